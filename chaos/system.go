@@ -1,0 +1,59 @@
+package chaos
+
+import "time"
+
+// System is what faults act on. A part is nil if the profile does not name it.
+// The real clients and the shop's models implement the same interfaces, and every
+// call returns within a few seconds.
+type System struct {
+	Cache Cache
+	// CacheKey turns a key's id into its name in the cache.
+	CacheKey func(id string) (string, error)
+	// Processes is set only for a cache that cachedrill started itself.
+	Processes Processes
+	Replica   Replica
+}
+
+// Cache controls a cache's primaries. Shards are numbered from 0 in order of
+// their lowest hash slot; a standalone server is shard 0.
+type Cache interface {
+	Shards() (int, error)
+	ShardOf(key string) (int, error)
+	// Plant stores a short-lived marker on the shard, and Planted reads it back
+	// with a keyed read. Together they show the data path's view of a fault.
+	Plant(shard int, marker string) error
+	Planted(shard int, marker string) (bool, error)
+	// Entries counts the shard's keys.
+	Entries(shard int) (int64, error)
+	// CanFlush checks the privilege for Flush without using it.
+	CanFlush(shard int) error
+	Flush(shard int) error
+}
+
+// Processes kills and restarts the servers of a Cache.
+type Processes interface {
+	// Kill ends the shard's primary at once.
+	Kill(shard int) error
+	// Restart starts it again, empty. It does nothing if the shard is running.
+	Restart(shard int) error
+}
+
+// Replica controls how far a database replica is behind its primary.
+type Replica interface {
+	// CanDelay checks the privileges for SetDelay and Lag without changing anything.
+	CanDelay() error
+	// Delay returns the setting in a form that SetDelay restores exactly.
+	Delay() (Delay, error)
+	SetDelay(Delay) error
+	// Lag commits an empty transaction on the primary and measures how long the
+	// replica takes to apply it. It gives up after limit, and returns limit.
+	Lag(limit time.Duration) (time.Duration, error)
+}
+
+// Delay is a replica's apply delay.
+type Delay struct {
+	Length time.Duration `json:"length"`
+	// Override is false if Length comes from the server's own configuration.
+	// Setting such a Delay removes the override instead of pinning Length.
+	Override bool `json:"override"`
+}

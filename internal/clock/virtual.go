@@ -1,0 +1,178 @@
+package clock
+
+import (
+	"errors"
+	"iter"
+	"time"
+)
+
+// ErrDeadlock means that every task waits for an event that nothing can fire.
+var ErrDeadlock = errors.New("every task in virtual time is waiting for ever")
+
+// Virtual is simulated time. One task runs at a time, in order of waking time
+// and then of scheduling, so a program has exactly one history. Nothing outside
+// Run's own tasks may use it while Run is active.
+type Virtual struct {
+	now     time.Duration
+	alarms  alarmQueue
+	running *coroutine
+	idle    []*coroutine
+	all     []*coroutine
+}
+
+// coroutine runs one task after another: creating one costs far more than a switch.
+type coroutine struct {
+	task   func()
+	resume func() (struct{}, bool)
+	stop   func()
+	yield  func(struct{}) bool
+	// wakes counts resumptions, which tells a live alarm from an outdated one.
+	wakes uint64
+}
+
+// abandoned unwinds a task that is still waiting when Run ends.
+type abandoned struct{}
+
+// NewVirtual returns a virtual clock that reads zero.
+func NewVirtual() *Virtual { return &Virtual{} }
+
+// Run runs main, and the tasks that it starts, until main returns. Tasks that
+// are still waiting then are abandoned.
+func (v *Virtual) Run(main func()) error {
+	defer v.abandonTasks()
+	finished := false
+	v.Go(func() {
+		main()
+		finished = true
+	})
+	for !finished {
+		next, ok := v.alarms.pop()
+		if !ok {
+			return ErrDeadlock
+		}
+		if next.wakes != next.sleeper.wakes {
+			continue
+		}
+		v.now, v.running = next.at, next.sleeper
+		v.running.wakes++
+		v.running.resume()
+	}
+	return nil
+}
+
+func (v *Virtual) abandonTasks() {
+	// By index: a deferred call in an abandoned task may start another.
+	for i := 0; i < len(v.all); i++ {
+		v.running = v.all[i]
+		v.running.stop()
+	}
+	*v = Virtual{now: v.now}
+}
+
+// Now implements Clock.
+func (v *Virtual) Now() time.Duration { return v.now }
+
+// Sleep implements Clock.
+func (v *Virtual) Sleep(d time.Duration) {
+	v.wake(v.running, d)
+	v.park()
+}
+
+// Go implements Clock.
+func (v *Virtual) Go(task func()) {
+	var c *coroutine
+	if last := len(v.idle) - 1; last >= 0 {
+		c, v.idle = v.idle[last], v.idle[:last]
+	} else {
+		c = v.newCoroutine()
+	}
+	c.task = task
+	v.wake(c, 0)
+}
+
+// NewEvent implements Clock.
+func (v *Virtual) NewEvent() Event { return &virtualEvent{clock: v} }
+
+func (v *Virtual) newCoroutine() *coroutine {
+	c := &coroutine{}
+	c.resume, c.stop = iter.Pull(func(yield func(struct{}) bool) {
+		defer func() {
+			if cause := recover(); cause != nil && cause != (abandoned{}) {
+				panic(cause)
+			}
+		}()
+		c.yield = yield
+		for {
+			c.task()
+			c.task = nil
+			v.idle = append(v.idle, c)
+			if !yield(struct{}{}) {
+				return
+			}
+		}
+	})
+	v.all = append(v.all, c)
+	return c
+}
+
+func (v *Virtual) wake(c *coroutine, after time.Duration) {
+	if after < Forever-v.now {
+		v.alarms.push(v.now+max(after, 0), c)
+	}
+}
+
+func (v *Virtual) park() {
+	if !v.running.yield(struct{}{}) {
+		panic(abandoned{})
+	}
+}
+
+type virtualEvent struct {
+	clock   *Virtual
+	fired   bool
+	waiters []waiter
+}
+
+type waiter struct {
+	sleeper *coroutine
+	wakes   uint64
+}
+
+func (w waiter) waiting() bool { return w.wakes == w.sleeper.wakes }
+
+func (e *virtualEvent) Fire() {
+	e.fired = true
+	for _, w := range e.waiters {
+		if w.waiting() {
+			e.clock.wake(w.sleeper, 0)
+		}
+	}
+	e.waiters = nil
+}
+
+func (e *virtualEvent) Fired() bool { return e.fired }
+
+func (e *virtualEvent) Wait(timeout time.Duration) bool {
+	if e.fired || timeout <= 0 {
+		return e.fired
+	}
+	if len(e.waiters) == cap(e.waiters) {
+		e.forgetTimedOut()
+	}
+	self := e.clock.running
+	e.waiters = append(e.waiters, waiter{self, self.wakes})
+	e.clock.wake(self, timeout)
+	e.clock.park()
+	return e.fired
+}
+
+// forgetTimedOut keeps an event that is polled for hours from growing.
+func (e *virtualEvent) forgetTimedOut() {
+	kept := e.waiters[:0]
+	for _, w := range e.waiters {
+		if w.waiting() {
+			kept = append(kept, w)
+		}
+	}
+	e.waiters = kept
+}

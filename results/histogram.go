@@ -1,0 +1,151 @@
+package results
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
+)
+
+// Durations are kept in microseconds to two significant digits, which is within
+// 0.8%. Three digits would cost seven times the memory for every open tick.
+const (
+	longestKept       = time.Hour
+	significantDigits = 2
+)
+
+// Histogram is an HdrHistogram of durations, packed for storage. The zero value is empty.
+type Histogram struct {
+	// Buckets holds pairs of unsigned varints: the distance from the previous
+	// used index in the HdrHistogram's counts array, and the count there.
+	Buckets []byte `json:"buckets"`
+	// Max is the exact greatest duration.
+	Max time.Duration `json:"max"`
+}
+
+// Distribution sums durations and histograms. The zero value is empty.
+type Distribution struct {
+	hdr *hdrhistogram.Histogram
+	max time.Duration
+}
+
+func newHdr() *hdrhistogram.Histogram {
+	return hdrhistogram.New(1, longestKept.Microseconds(), significantDigits)
+}
+
+// bucketFloors maps an index in the counts array to the least value counted there.
+var bucketFloors = func() []int64 {
+	full := newHdr()
+	_ = full.RecordValue(longestKept.Microseconds()) // in range by construction
+	var floors []int64
+	for _, bar := range full.Distribution() {
+		floors = append(floors, bar.From)
+	}
+	return floors
+}()
+
+// Record adds n durations of d. One of over an hour goes to the last bucket, but is exact in Max.
+func (s *Distribution) Record(d time.Duration, n int64) {
+	s.max = max(s.max, d)
+	s.record(min(max(d, 0), longestKept).Microseconds(), n)
+}
+
+func (s *Distribution) record(microseconds, n int64) {
+	if s.hdr == nil {
+		s.hdr = newHdr()
+	}
+	_ = s.hdr.RecordValues(microseconds, n) // callers keep it in range
+}
+
+// Add adds all durations in h.
+func (s *Distribution) Add(h Histogram) {
+	s.max = max(s.max, h.Max)
+	_ = h.each(func(index int, n int64) { s.record(bucketFloors[index], n) }) // checked when it was read
+}
+
+// Count is the number of durations.
+func (s *Distribution) Count() int64 {
+	if s.hdr == nil {
+		return 0
+	}
+	return s.hdr.TotalCount()
+}
+
+// Max is the exact greatest duration.
+func (s *Distribution) Max() time.Duration { return s.max }
+
+// Rank returns the limits between which the n-th shortest duration lies, counting from 1.
+func (s *Distribution) Rank(n int64) (least, most time.Duration) {
+	if n >= s.Count() {
+		return s.max, s.max
+	}
+	for index, count := range s.hdr.Export().Counts {
+		if n -= count; n <= 0 && count > 0 {
+			least, most = time.Duration(bucketFloors[index])*time.Microsecond, s.max
+			if index+1 < len(bucketFloors) {
+				most = min(most, time.Duration(bucketFloors[index+1])*time.Microsecond-1)
+			}
+			break
+		}
+	}
+	return least, most
+}
+
+// Percentile returns the upper limit of the p-th percentile, for p from 0 to 100.
+func (s *Distribution) Percentile(p float64) time.Duration {
+	_, most := s.Rank(NearestRank(p, s.Count()))
+	return most
+}
+
+// NearestRank is the position, from 1, of the p-th percentile among n values.
+func NearestRank(p float64, n int64) int64 {
+	// In whole millionths: 99.9/100*10000 is just over 9990 in floating point.
+	const whole = 1_000_000
+	share := int64(p*whole/100 + 0.5)
+	return max(1, (share*n+whole-1)/whole)
+}
+
+// Histogram packs the distribution.
+func (s *Distribution) Histogram() Histogram {
+	if s.Count() == 0 {
+		return Histogram{}
+	}
+	packed, previous := Histogram{Max: s.max}, 0
+	for index, count := range s.hdr.Export().Counts {
+		if count > 0 {
+			packed.Buckets = binary.AppendUvarint(packed.Buckets, uint64(index-previous))
+			packed.Buckets = binary.AppendUvarint(packed.Buckets, uint64(count))
+			previous = index
+		}
+	}
+	return packed
+}
+
+// Reset empties the distribution and keeps its memory.
+func (s *Distribution) Reset() {
+	if s.Count() > 0 {
+		s.hdr.Reset()
+	}
+	s.max = 0
+}
+
+func (h Histogram) each(visit func(index int, count int64)) error {
+	const mostCounted = 1 << 42
+	index := uint64(0)
+	for rest := h.Buckets; len(rest) > 0; {
+		distance, used := binary.Uvarint(rest)
+		count, usedToo := binary.Uvarint(rest[max(used, 0):])
+		if used <= 0 || usedToo <= 0 {
+			return errors.New("a histogram is cut short")
+		}
+		if distance >= uint64(len(bucketFloors))-index || count > mostCounted {
+			return fmt.Errorf("a histogram has an impossible bucket after number %d", index)
+		}
+		index += distance
+		visit(int(index), int64(count))
+		rest = rest[used+usedToo:]
+	}
+	return nil
+}

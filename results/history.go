@@ -1,0 +1,92 @@
+package results
+
+import "time"
+
+// Value is what a key holds: text, or nothing at all. Numbers are spelled in
+// one way only, so values can be compared with ==.
+type Value struct {
+	Text   string `json:"text,omitempty"`
+	Absent bool   `json:"absent,omitempty"`
+}
+
+func (v Value) String() string {
+	if v.Absent {
+		return "absent"
+	}
+	return v.Text
+}
+
+// Version orders a key's values where the target states one.
+type Version struct {
+	Number int64 `json:"number"`
+	Known  bool  `json:"known"`
+}
+
+// WriteOutcome is how a write ended.
+type WriteOutcome string
+
+// The outcomes of a write.
+const (
+	// Acknowledged writes got an expected status.
+	Acknowledged WriteOutcome = "acknowledged"
+	// Refused writes got a 4xx or never left the generator.
+	Refused WriteOutcome = "refused"
+	// Uncertain writes failed in any other way, and may land at any later time.
+	Uncertain WriteOutcome = "uncertain"
+)
+
+// Write is one attempt by a workload to change a key. It is recorded as
+// Uncertain before it is sent, and again under the same Number when it ends.
+type Write struct {
+	Number int    `json:"number"`
+	Key    string `json:"key"`
+	// Workload is an index into Plan.Workloads, which names the write route.
+	Workload int           `json:"workload"`
+	Value    Value         `json:"value"`
+	Version  Version       `json:"version,omitzero"`
+	Due      time.Duration `json:"due"`
+	Sent     time.Duration `json:"sent"`
+	Ended    time.Duration `json:"ended"`
+	// Lag is how late the generator itself was. Waiting for the key's previous write is not lag.
+	Lag     time.Duration `json:"lag"`
+	Outcome WriteOutcome  `json:"outcome"`
+	// Cause says why the write was not acknowledged.
+	Cause string `json:"cause,omitempty"`
+}
+
+// Sighting sums up the reads of one written key, on one read route, that
+// returned one value and version. Preflight reads have negative times.
+type Sighting struct {
+	Key     string  `json:"key"`
+	Route   string  `json:"route"`
+	Value   Value   `json:"value"`
+	Version Version `json:"version,omitzero"`
+	// Overflow marks the stand-in for values that came in too great a variety to keep.
+	Overflow bool          `json:"overflow,omitempty"`
+	FirstEnd time.Duration `json:"first_end"`
+	LastSent time.Duration `json:"last_sent"`
+	// Replaced is the end of the first read that was sent after LastSent and
+	// returned something else, or 0 if there was none.
+	Replaced time.Duration `json:"replaced,omitempty"`
+	Count    int64         `json:"count"`
+}
+
+// sightingID is what two sightings share if they can be merged.
+type sightingID struct {
+	key, route string
+	value      Value
+	version    Version
+	overflow   bool
+}
+
+func (s *Sighting) id() sightingID {
+	return sightingID{s.Key, s.Route, s.Value, s.Version, s.Overflow}
+}
+
+func (s *Sighting) merge(other Sighting) {
+	s.FirstEnd = min(s.FirstEnd, other.FirstEnd)
+	s.Count += other.Count
+	if other.LastSent > s.LastSent || other.LastSent == s.LastSent && s.Replaced == 0 {
+		s.LastSent, s.Replaced = other.LastSent, other.Replaced
+	}
+}

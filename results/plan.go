@@ -1,0 +1,94 @@
+package results
+
+import "time"
+
+// Plan is what a run set out to do. It is the first record of a recording.
+type Plan struct {
+	Format  int    `json:"format"`
+	Profile string `json:"profile"`
+	// Target describes what was under load, without secrets.
+	Target string `json:"target"`
+	// Command repeats the run.
+	Command   []string      `json:"command,omitempty"`
+	Seed      uint64        `json:"seed"`
+	Scale     float64       `json:"scale"`
+	Naive     bool          `json:"naive,omitempty"`
+	Simulated bool          `json:"simulated,omitempty"`
+	Started   time.Time     `json:"started"`
+	Duration  time.Duration `json:"duration"`
+	// Tick is the width of a Cell, and so the finest interval that can be judged.
+	Tick      time.Duration `json:"tick"`
+	Workloads []Workload    `json:"workloads"`
+	Reads     []ReadRoute   `json:"reads"`
+	Writes    []WriteRoute  `json:"writes,omitempty"`
+	Signals   []Signal      `json:"signals,omitempty"`
+	Steps     []PlannedStep `json:"steps,omitempty"`
+}
+
+// Span is the time from From up to, but not including, To.
+type Span struct {
+	From time.Duration `json:"from"`
+	To   time.Duration `json:"to"`
+}
+
+// Workload is one planned stream of requests.
+type Workload struct {
+	Name string `json:"name"`
+	Type string `json:"type"`
+	// Route names a write route if Writes is set, and otherwise a read route.
+	Route  string `json:"route"`
+	Writes bool   `json:"writes,omitempty"`
+	// Absent is set if the workload asks for keys that do not exist.
+	Absent     bool `json:"absent,omitempty"`
+	ClosedLoop bool `json:"closed_loop,omitempty"`
+	Span       Span `json:"span"`
+}
+
+// ReadRoute says what a named read extracts from its replies.
+type ReadRoute struct {
+	Name     string `json:"name"`
+	Value    bool   `json:"value,omitempty"`
+	Hit      bool   `json:"hit,omitempty"`
+	Degraded bool   `json:"degraded,omitempty"`
+}
+
+// WriteRoute is a named write and the read routes that show it.
+type WriteRoute struct {
+	Name   string   `json:"name"`
+	SeenBy []string `json:"seen_by"`
+}
+
+// SignalKind says how a signal's samples become a figure.
+type SignalKind string
+
+// The kinds of signal.
+const (
+	// Counter samples only grow; the figure is their increase per second.
+	Counter SignalKind = "counter"
+	// Gauge samples are the figure itself.
+	Gauge SignalKind = "gauge"
+	// Ratio samples hold two counters; the figure is one increase over the other.
+	Ratio SignalKind = "ratio"
+)
+
+// Signal is a number that is sampled from outside during the run.
+type Signal struct {
+	Name string     `json:"name"`
+	Kind SignalKind `json:"kind"`
+	// Source says where it comes from, without secrets.
+	Source string `json:"source"`
+	// Resolution is how often the source itself changes, or 0 if it is always current.
+	Resolution time.Duration `json:"resolution,omitempty"`
+}
+
+// PlannedStep is a chaos step as the profile states it.
+type PlannedStep struct {
+	Name string `json:"name"`
+	Type string `json:"type"`
+	// Span runs from injection to undo. It is empty for an instant step without "for".
+	Span Span `json:"span"`
+	// Recover is how long recovery may take after the undo.
+	Recover time.Duration `json:"recover"`
+	// Evicts is set if the fault removes cache entries, and so can hide staleness.
+	Evicts bool `json:"evicts,omitempty"`
+}

@@ -1,0 +1,114 @@
+// Package results holds what happened in a run, and its file format.
+//
+// A recording is the only input to a verdict. It keeps only what can be merged:
+// counts and histograms, never ratios or percentiles. All times are on one
+// monotonic clock that reads zero when the load starts.
+package results
+
+import "time"
+
+// Format is the version of the recording's file format.
+const Format = 1
+
+// Recording is a whole run, as read back from its file.
+type Recording struct {
+	Plan Plan
+	// Cells are in order of time, and then of workload.
+	Cells []Cell
+	// Samples are by signal name, in order of time.
+	Samples map[string][]Sample
+	// Steps has the latest state of each chaos step that began, in order of beginning.
+	Steps []Step
+	// Writes are in order of Number, which is the order of sending.
+	Writes    []Write
+	Sightings []Sighting
+	HotKeys   []HotKeys
+	Usage     []Usage
+	// Warnings are what preflight and the run had to say beside the verdict.
+	Warnings []string
+	// End is nil if the process was killed.
+	End *End
+}
+
+// Sample is one reading of a signal.
+type Sample struct {
+	Signal string `json:"signal"`
+	// At is the middle of the time that the reading took.
+	At   time.Duration `json:"at"`
+	Took time.Duration `json:"took,omitempty"`
+	// Value is a gauge's reading or a counter's total, with resets already added in.
+	Value float64 `json:"value"`
+	// Of is the total of a ratio's second counter.
+	Of float64 `json:"of,omitempty"`
+	// Problem says why there was no reading. Value means nothing then.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Step is what became of a chaos step. It is recorded again whenever it changes.
+type Step struct {
+	Name string `json:"name"`
+	// Began is when injection started, and Lag how late the generator was for that.
+	Began time.Duration `json:"began"`
+	Lag   time.Duration `json:"lag"`
+	// Confirmed is set once the fault was seen on the data path.
+	Confirmed   bool          `json:"confirmed"`
+	ConfirmedAt time.Duration `json:"confirmed_at,omitempty"`
+	// Undone is set once nothing is left to undo. An instant step without "for"
+	// is undone and recovered at the moment when it is confirmed.
+	Undone      bool          `json:"undone"`
+	UndoneAt    time.Duration `json:"undone_at,omitempty"`
+	Recovered   bool          `json:"recovered"`
+	RecoveredAt time.Duration `json:"recovered_at,omitempty"`
+	// Asked and Measured put the profile's figure beside the one seen, as in
+	// "200ms of lag" and "203ms of lag".
+	Asked    string `json:"asked"`
+	Measured string `json:"measured,omitempty"`
+	// Problem says why the step was not confirmed, undone or recovered.
+	Problem string `json:"problem,omitempty"`
+	// ByHand says how to undo the fault, if undoing it failed.
+	ByHand string `json:"by_hand,omitempty"`
+}
+
+// HotKeys holds the most read and most missed keys among the reads that ended in Span.
+type HotKeys struct {
+	Span   Span       `json:"span"`
+	Reads  []KeyCount `json:"reads,omitempty"`
+	Misses []KeyCount `json:"misses,omitempty"`
+}
+
+// KeyCount is a key and a lower bound on how often it came.
+type KeyCount struct {
+	Key   string `json:"key"`
+	Count int64  `json:"count"`
+}
+
+// Usage is the generator's own use of the machine.
+type Usage struct {
+	At time.Duration `json:"at"`
+	// CPU is the processor time used since the load started.
+	CPU time.Duration `json:"cpu"`
+	// Memory is the resident size in bytes.
+	Memory uint64 `json:"memory"`
+}
+
+// End closes a recording.
+type End struct {
+	// At is when the load stopped: Plan.Duration, unless Stopped is set.
+	At time.Duration `json:"at"`
+	// Stopped says why the run ended early, as in "interrupted".
+	Stopped string `json:"stopped,omitempty"`
+	// ClosingReads were sent only to observe written keys, and are in no Cell.
+	ClosingReads int64 `json:"closing_reads"`
+	// Restored counts the written keys that got their original value back.
+	Restored int `json:"restored"`
+	// Unrestored lists those that did not.
+	Unrestored []Unrestored `json:"unrestored,omitempty"`
+}
+
+// Unrestored is a key that still holds a value which the run wrote.
+type Unrestored struct {
+	Key      string `json:"key"`
+	Route    string `json:"route"`
+	Original Value  `json:"original"`
+	Problem  string `json:"problem"`
+}
