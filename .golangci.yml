@@ -1,0 +1,252 @@
+version: "2"
+
+run:
+  timeout: 10m
+
+linters:
+  default: none
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errcheck
+    - errorlint
+    - gocritic
+    - govet
+    - ineffassign
+    - misspell
+    - nolintlint
+    - revive
+    - staticcheck
+    - unconvert
+    - unparam
+    - unused
+    - usestdlibvars
+    - wastedassign
+  exclusions:
+    presets:
+      - std-error-handling
+    rules:
+      # A test's helper may well be called with one value only.
+      - path: _test\.go
+        linters: [unparam, bodyclose]
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    revive:
+      rules:
+        - name: blank-imports
+        - name: context-keys-type
+        - name: dot-imports
+        - name: error-naming
+        - name: error-return
+        - name: error-strings
+        - name: errorf
+        - name: exported
+        - name: increment-decrement
+        - name: indent-error-flow
+        - name: package-comments
+        - name: range
+        - name: receiver-naming
+        - name: superfluous-else
+        - name: time-naming
+        - name: unreachable-code
+        - name: var-declaration
+        - name: var-naming
+    # A package imports only lower floors; tests may import any. Each rule denies
+    # the whole module and allows what lies below, so a new package has to be given a floor.
+    depguard:
+      rules:
+        ground:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${base-path}/internal/clock/**"
+            - "${base-path}/internal/problem/**"
+            - "${base-path}/internal/units/**"
+            - "${base-path}/internal/secrets/**"
+            - "${base-path}/internal/template/**"
+          allow:
+            - github.com/cachedrill/cachedrill/internal/clock
+            - github.com/cachedrill/cachedrill/internal/problem
+            - github.com/cachedrill/cachedrill/internal/units
+            - github.com/cachedrill/cachedrill/internal/secrets
+            - github.com/cachedrill/cachedrill/internal/template
+          deny: &module
+            - pkg: github.com/cachedrill/cachedrill/
+              desc: a package imports only lower floors; see docs/architecture.md
+        floor-0:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${base-path}/workloads/**"
+            - "${base-path}/results/**"
+          allow:
+            - github.com/cachedrill/cachedrill/internal/clock
+            - github.com/cachedrill/cachedrill/internal/problem
+            - github.com/cachedrill/cachedrill/internal/units
+            - github.com/cachedrill/cachedrill/internal/secrets
+            - github.com/cachedrill/cachedrill/internal/template
+          deny: *module
+        floor-1:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${base-path}/chaos/**"
+            - "${base-path}/assertions/**"
+            - "${base-path}/internal/shop/**"
+            - "${base-path}/internal/logs/**"
+          allow:
+            - github.com/cachedrill/cachedrill/internal/clock
+            - github.com/cachedrill/cachedrill/internal/problem
+            - github.com/cachedrill/cachedrill/internal/units
+            - github.com/cachedrill/cachedrill/internal/secrets
+            - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/workloads
+            - github.com/cachedrill/cachedrill/results
+          deny: *module
+        floor-2:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${base-path}/internal/target/**"
+            - "${base-path}/internal/signals/**"
+            - "${base-path}/internal/model/**"
+            - "${base-path}/internal/report/**"
+            - "${base-path}/internal/fit/**"
+            - "${base-path}/internal/servers/**"
+            - "${base-path}/internal/valkeyctl/**"
+            - "${base-path}/internal/pgctl/**"
+          allow:
+            - github.com/cachedrill/cachedrill/internal/clock
+            - github.com/cachedrill/cachedrill/internal/problem
+            - github.com/cachedrill/cachedrill/internal/units
+            - github.com/cachedrill/cachedrill/internal/secrets
+            - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/workloads
+            - github.com/cachedrill/cachedrill/results
+            - github.com/cachedrill/cachedrill/chaos
+            - github.com/cachedrill/cachedrill/assertions
+            - github.com/cachedrill/cachedrill/internal/shop
+            - github.com/cachedrill/cachedrill/internal/logs
+          deny: *module
+        floor-3:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${base-path}/internal/stack/**"
+          allow:
+            - github.com/cachedrill/cachedrill/internal/clock
+            - github.com/cachedrill/cachedrill/internal/problem
+            - github.com/cachedrill/cachedrill/internal/units
+            - github.com/cachedrill/cachedrill/internal/secrets
+            - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/workloads
+            - github.com/cachedrill/cachedrill/results
+            - github.com/cachedrill/cachedrill/chaos
+            - github.com/cachedrill/cachedrill/assertions
+            - github.com/cachedrill/cachedrill/internal/shop
+            - github.com/cachedrill/cachedrill/internal/logs
+            - github.com/cachedrill/cachedrill/internal/target
+            - github.com/cachedrill/cachedrill/internal/signals
+            - github.com/cachedrill/cachedrill/internal/model
+            - github.com/cachedrill/cachedrill/internal/report
+            - github.com/cachedrill/cachedrill/internal/fit
+            - github.com/cachedrill/cachedrill/internal/servers
+            - github.com/cachedrill/cachedrill/internal/valkeyctl
+            - github.com/cachedrill/cachedrill/internal/pgctl
+          deny: *module
+        floor-4:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${base-path}/profiles/**"
+          allow:
+            - github.com/cachedrill/cachedrill/internal/clock
+            - github.com/cachedrill/cachedrill/internal/problem
+            - github.com/cachedrill/cachedrill/internal/units
+            - github.com/cachedrill/cachedrill/internal/secrets
+            - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/workloads
+            - github.com/cachedrill/cachedrill/results
+            - github.com/cachedrill/cachedrill/chaos
+            - github.com/cachedrill/cachedrill/assertions
+            - github.com/cachedrill/cachedrill/internal/shop
+            - github.com/cachedrill/cachedrill/internal/logs
+            - github.com/cachedrill/cachedrill/internal/target
+            - github.com/cachedrill/cachedrill/internal/signals
+            - github.com/cachedrill/cachedrill/internal/model
+            - github.com/cachedrill/cachedrill/internal/report
+            - github.com/cachedrill/cachedrill/internal/fit
+            - github.com/cachedrill/cachedrill/internal/servers
+            - github.com/cachedrill/cachedrill/internal/valkeyctl
+            - github.com/cachedrill/cachedrill/internal/pgctl
+            - github.com/cachedrill/cachedrill/internal/stack
+          deny: *module
+        floor-5:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${base-path}/internal/engine/**"
+          allow:
+            - github.com/cachedrill/cachedrill/internal/clock
+            - github.com/cachedrill/cachedrill/internal/problem
+            - github.com/cachedrill/cachedrill/internal/units
+            - github.com/cachedrill/cachedrill/internal/secrets
+            - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/workloads
+            - github.com/cachedrill/cachedrill/results
+            - github.com/cachedrill/cachedrill/chaos
+            - github.com/cachedrill/cachedrill/assertions
+            - github.com/cachedrill/cachedrill/internal/shop
+            - github.com/cachedrill/cachedrill/internal/logs
+            - github.com/cachedrill/cachedrill/internal/target
+            - github.com/cachedrill/cachedrill/internal/signals
+            - github.com/cachedrill/cachedrill/internal/model
+            - github.com/cachedrill/cachedrill/internal/report
+            - github.com/cachedrill/cachedrill/internal/fit
+            - github.com/cachedrill/cachedrill/internal/servers
+            - github.com/cachedrill/cachedrill/internal/valkeyctl
+            - github.com/cachedrill/cachedrill/internal/pgctl
+            - github.com/cachedrill/cachedrill/internal/stack
+            - github.com/cachedrill/cachedrill/profiles
+          deny: *module
+        floor-6:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${base-path}/internal/capacity/**"
+            - "${base-path}/internal/fleet/**"
+          allow:
+            - github.com/cachedrill/cachedrill/internal/clock
+            - github.com/cachedrill/cachedrill/internal/problem
+            - github.com/cachedrill/cachedrill/internal/units
+            - github.com/cachedrill/cachedrill/internal/secrets
+            - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/workloads
+            - github.com/cachedrill/cachedrill/results
+            - github.com/cachedrill/cachedrill/chaos
+            - github.com/cachedrill/cachedrill/assertions
+            - github.com/cachedrill/cachedrill/internal/shop
+            - github.com/cachedrill/cachedrill/internal/logs
+            - github.com/cachedrill/cachedrill/internal/target
+            - github.com/cachedrill/cachedrill/internal/signals
+            - github.com/cachedrill/cachedrill/internal/model
+            - github.com/cachedrill/cachedrill/internal/report
+            - github.com/cachedrill/cachedrill/internal/fit
+            - github.com/cachedrill/cachedrill/internal/servers
+            - github.com/cachedrill/cachedrill/internal/valkeyctl
+            - github.com/cachedrill/cachedrill/internal/pgctl
+            - github.com/cachedrill/cachedrill/internal/stack
+            - github.com/cachedrill/cachedrill/profiles
+            - github.com/cachedrill/cachedrill/internal/engine
+          deny: *module
+
+formatters:
+  enable:
+    - gofmt
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,130 @@
+package workloads
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/units"
+)
+
+// schedule is a workload's timing within one run.
+type schedule struct {
+	from, to time.Duration
+	// curve is empty for a closed loop and for writes without a rate.
+	curve curve
+	// exactly is the number of requests after which the workload is done, or 0 if time ends it.
+	exactly int64
+}
+
+func (w Workload) schedule(catalog *Catalog, duration time.Duration, scale float64) schedule {
+	s := schedule{from: min(w.At, duration), to: duration}
+	if w.For > 0 || w.writesOnce() {
+		s.to = s.from + min(w.For, duration-s.from)
+	}
+	switch {
+	case w.writesOnce():
+		s.exactly = w.writtenCount()
+	case w.ClosedLoop():
+		if w.scansOnce() {
+			s.exactly = catalog.Len()
+		}
+	default:
+		s.curve = w.curve(s.from, s.to, scale)
+		if !w.scansOnce() {
+			break
+		}
+		if whole, finishes := s.curve.upTo(float64(catalog.Len())); finishes {
+			s.curve, s.to, s.exactly = whole, whole[len(whole)-1].to, catalog.Len()
+		}
+	}
+	return s
+}
+
+func (w Workload) curve(from, to time.Duration, scale float64) curve {
+	scale = w.scaleBy(scale)
+	var c curve
+	rate := float64(w.Rate) * scale
+	for _, stage := range w.Stages {
+		next := float64(stage.Rate) * scale
+		c = c.then(from, stage.Over, to, rate, next)
+		from, rate = from+min(stage.Over, to-from), next
+	}
+	return c.then(from, to-from, to, rate, rate)
+}
+
+// scaleBy is the factor that a run's scale puts on this workload's rates.
+func (w Workload) scaleBy(scale float64) float64 {
+	if w.Writes() || scale == 0 {
+		return 1
+	}
+	return scale
+}
+
+// Span returns when the workload starts and ends. A scan at a rate ends when it
+// is done. Writes without a rate take no time unless they are given For.
+func (w Workload) Span(catalog *Catalog, duration time.Duration, scale float64) (from, to time.Duration) {
+	s := w.schedule(catalog, duration, scale)
+	return s.from, s.to
+}
+
+// Expected returns the mean number of requests that are due from from up to, but
+// not including, to. It is 0 for a closed loop, whose rate only the target decides.
+func (w Workload) Expected(catalog *Catalog, duration time.Duration, scale float64, from, to time.Duration) float64 {
+	s := w.schedule(catalog, duration, scale)
+	if w.writesOnce() {
+		return float64(max(0, s.spreadBefore(to)-s.spreadBefore(from)))
+	}
+	return max(0, s.curve.countAt(to)-s.curve.countAt(from))
+}
+
+// Warnings says where a valid workload will do less than its type suggests.
+func (w Workload) Warnings(catalog *Catalog, duration time.Duration, scale float64) []string {
+	s := w.schedule(catalog, duration, scale)
+	requests := s.curve.total()
+	say := func(format string, args ...any) []string {
+		return []string{fmt.Sprintf("workload %s ", w.Name) + fmt.Sprintf(format, args...)}
+	}
+	about := units.Count(int64(math.Round(requests)))
+	switch {
+	case len(s.curve) == 0:
+		return nil
+	case w.scansOnce() && s.exactly == 0:
+		return say("has time for only about %s of the %s keys; raise its rate or give it longer to scan them all",
+			about, units.Count(catalog.Len()))
+	case w.Type == Enumeration && requests > float64(catalog.absentIDs()):
+		return say("asks for about %s ids, but the format has room for only %s that do not exist; the rest will have more digits",
+			about, units.Count(catalog.absentIDs()))
+	case w.Arrivals != Even && s.exactly == 0 && requests < fewRequests:
+		return say("expects only %s requests, and by chance may send none; raise its rate or set arrivals: even", units.Number(requests))
+	}
+	return nil
+}
+
+// With fewer Poisson arrivals expected than this, there are none in about 1% of runs or more.
+const fewRequests = 5
+
+// PeakRate returns the highest rate that the workloads reach together. Closed
+// loops and writes without a rate have none, and are left out.
+func PeakRate(list []Workload, catalog *Catalog, duration time.Duration, scale float64) float64 {
+	curves := make([]curve, len(list))
+	for i, w := range list {
+		curves[i] = w.schedule(catalog, duration, scale).curve
+	}
+	// The sum is linear between corners, so it peaks just before or just after one.
+	sum := func(inside, corner time.Duration) (rate float64) {
+		for _, c := range curves {
+			if r := c.around(inside); r != nil {
+				rate += r.rateAt(corner)
+			}
+		}
+		return rate
+	}
+	var peak float64
+	for _, c := range curves {
+		for _, r := range c {
+			peak = max(peak, sum(r.from, r.from), sum(r.to-1, r.to))
+		}
+	}
+	return peak
+}

@@ -1,0 +1,81 @@
+// Package workloads decides which request is due when.
+//
+// It reads no clock and sends nothing. A workload's requests follow from its
+// settings, its name and the run's seed, so a run can be repeated exactly.
+package workloads
+
+import "time"
+
+// Type says which keys a workload asks for.
+type Type string
+
+// The types of workload.
+const (
+	Zipf        Type = "zipf"
+	HotKey      Type = "hot-key"
+	Enumeration Type = "enumeration"
+	Scan        Type = "scan"
+	Write       Type = "write"
+)
+
+// Arrivals says how requests are spaced.
+type Arrivals string
+
+// The ways to space requests.
+const (
+	Poisson Arrivals = "poisson"
+	Even    Arrivals = "even"
+)
+
+// Workload is one item of a profile's workloads. Its other methods expect that Validate accepted it.
+type Workload struct {
+	Name string        `yaml:"name" required:"true" doc:"What assertions, overrides and reports call this workload."`
+	Type Type          `yaml:"type" required:"true" enum:"zipf,hot-key,enumeration,scan,write" doc:"Which keys it asks for."`
+	At   time.Duration `yaml:"at" doc:"When it starts. Default 0s."`
+	For  time.Duration `yaml:"for" doc:"How long it lasts. Default: to the end of the run. Writes without a rate are spread over this time."`
+
+	Rate        Rate     `yaml:"rate" doc:"Requests per /s, /m or /h, or max for a closed loop. Stages ramp from here. Default 0/s; a write without a rate writes each key once."`
+	Stages      []Stage  `yaml:"stages" doc:"Linear ramps, one after another. The last rate then holds."`
+	Arrivals    Arrivals `yaml:"arrivals" enum:"poisson,even" doc:"How requests are spaced. Default poisson."`
+	Connections int      `yaml:"connections" for:"zipf,hot-key,enumeration,scan" doc:"How many requests a closed loop keeps in flight. Only with rate: max."`
+
+	Read  string `yaml:"read" for:"zipf,hot-key,enumeration,scan" doc:"The read route. May be left out if there is only one."`
+	Write string `yaml:"write" for:"write" doc:"The write route. May be left out if there is only one."`
+
+	Exponent float64  `yaml:"exponent" for:"zipf" doc:"The skew: the key of rank n is read in proportion to 1/n^exponent, so 0 is uniform. Default 1."`
+	Key      string   `yaml:"key" for:"hot-key,write" doc:"The id of the one key to use."`
+	Keys     []string `yaml:"keys" for:"hot-key,write" doc:"The ids of several keys, used equally."`
+	Absent   bool     `yaml:"absent" for:"hot-key" doc:"The named keys do not exist, so 404 is the right answer. Default false."`
+	Repeat   bool     `yaml:"repeat" for:"scan" doc:"Start again after the last key. Default false."`
+	Top      int64    `yaml:"top" for:"write" doc:"Write this many of the most popular keys."`
+	Sample   int64    `yaml:"sample" for:"write" doc:"Write this many keys, drawn evenly from all keys by the seed."`
+}
+
+// Stage ramps linearly from the rate before it.
+type Stage struct {
+	Rate Rate          `yaml:"rate" required:"true" doc:"The rate at the end of the stage."`
+	Over time.Duration `yaml:"over" required:"true" doc:"How long the ramp takes; 0s is a jump."`
+}
+
+// SetDefaults fills in what a profile may leave out.
+func (w *Workload) SetDefaults() {
+	w.Arrivals = Poisson
+	w.Exponent = 1
+}
+
+// Writes reports whether the requests go to a write route.
+func (w Workload) Writes() bool { return w.Type == Write }
+
+// AsksForAbsent reports whether the keys asked for do not exist.
+func (w Workload) AsksForAbsent() bool { return w.Type == Enumeration || w.Type == HotKey && w.Absent }
+
+// ClosedLoop reports whether each request follows a reply instead of a schedule.
+func (w Workload) ClosedLoop() bool { return w.Rate == closedLoop }
+
+// named returns the ids given by key or keys.
+func (w Workload) named() []string {
+	if w.Key != "" {
+		return []string{w.Key}
+	}
+	return w.Keys
+}
