@@ -1,0 +1,88 @@
+package assertions
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// quote makes outside text safe for one line of a terminal.
+func quote(text string) string {
+	const longest = 160
+	if len(text) > longest {
+		text = strings.ToValidUTF8(text[:longest], "") + "…"
+	}
+	return strconv.Quote(text)
+}
+
+func quoteValue(v results.Value) string {
+	if v.Absent {
+		return v.String()
+	}
+	return quote(v.Text)
+}
+
+// because appends a recorded problem, if there is one.
+func because(text, problem string) string {
+	if problem == "" {
+		return text
+	}
+	return text + ": " + quote(problem)
+}
+
+func between(span results.Span) string {
+	if span.From == span.To {
+		return "at " + units.Moment(span.From)
+	}
+	return "from " + units.Moment(span.From) + " to " + units.Moment(span.To)
+}
+
+// counted writes "1 write" or "1,200 writes".
+func counted[N int | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return units.Count(n) + " " + noun + "s"
+}
+
+func share(part, whole int64) string {
+	return fmt.Sprintf("%s of %s", units.Count(part), counted(whole, "request"))
+}
+
+// fate says what became of the requests, and always shows planned, sent and dropped.
+func fate(c results.Counts) string {
+	text := fmt.Sprintf("%s planned, %s sent, %s dropped", units.Count(c.Due), units.Count(c.Sent), units.Count(c.Dropped))
+	if c.Timeouts > 0 {
+		text += ", " + units.Count(c.Timeouts) + " timed out"
+	}
+	if c.Lost > 0 {
+		text += ", " + units.Count(c.Lost) + " lost by the generator"
+	}
+	return text
+}
+
+// commonest lists the most frequent causes, or is empty.
+func commonest(causes map[string]int64) string {
+	const shown = 3
+	names := slices.SortedFunc(maps.Keys(causes), func(a, b string) int {
+		return cmp.Or(cmp.Compare(causes[b], causes[a]), cmp.Compare(a, b))
+	})
+	var parts []string
+	for _, name := range names[:min(len(names), shown)] {
+		parts = append(parts, units.Count(causes[name])+" × "+quote(name))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// lines keeps the first three lines that are not empty.
+func lines(all ...string) []string {
+	const most = 3
+	all = slices.DeleteFunc(all, func(line string) bool { return line == "" })
+	return all[:min(len(all), most)]
+}
