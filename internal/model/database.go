@@ -1,0 +1,120 @@
+package model
+
+import (
+	"sync"
+	"time"
+
+	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/shop"
+)
+
+// lagPoll is how often Lag looks at the replica.
+const lagPoll = time.Millisecond
+
+// Database is a primary and its replica. It is a shop.Store and a chaos.Replica.
+type Database struct {
+	clock     clock.Clock
+	catalog   shop.Catalog
+	queryTime time.Duration
+
+	mu sync.Mutex
+	// changed holds, by shop.Role, only the rows that differ from shop.Original.
+	changed [2]map[string]shop.Product
+	// unapplied is the log that the replica has yet to apply, oldest first.
+	unapplied []commit
+	delay     chaos.Delay
+}
+
+type commit struct {
+	at      time.Duration
+	id      string
+	product shop.Product
+}
+
+// NewDatabase returns a database that holds the catalog, with no replica lag.
+func NewDatabase(c clock.Clock, config shop.DatabaseConfig, catalog shop.Catalog) *Database {
+	return &Database{
+		clock: c, catalog: catalog, queryTime: config.QueryTime,
+		changed: [2]map[string]shop.Product{{}, {}},
+	}
+}
+
+// Read implements shop.Store.
+func (d *Database) Read(from shop.Role, id string) (shop.Product, error) {
+	d.mu.Lock()
+	d.replay()
+	product := d.row(from, id)
+	d.mu.Unlock()
+	d.clock.Sleep(d.queryTime)
+	return product, nil
+}
+
+// SetPrice implements shop.Store. The commit comes at the end of the query.
+func (d *Database) SetPrice(id string, price int64) (shop.Product, error) {
+	d.clock.Sleep(d.queryTime)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	product := d.row(shop.Primary, id)
+	if product.Exists() {
+		product = shop.Product{Price: price, Version: product.Version + 1}
+		d.changed[shop.Primary][id] = product
+		d.unapplied = append(d.unapplied, commit{d.clock.Now(), id, product})
+		d.replay()
+	}
+	return product, nil
+}
+
+func (d *Database) row(from shop.Role, id string) shop.Product {
+	if product, found := d.changed[from][id]; found {
+		return product
+	}
+	if rank, found := d.catalog.Rank(id); found {
+		return shop.Original(rank)
+	}
+	return shop.Product{}
+}
+
+// replay brings the replica up to now. As in PostgreSQL, the delay in force applies
+// to all that is unapplied, and raising it takes nothing back.
+func (d *Database) replay() {
+	due := d.clock.Now() - d.delay.Length
+	for len(d.unapplied) > 0 && d.unapplied[0].at <= due {
+		d.changed[shop.Replica][d.unapplied[0].id] = d.unapplied[0].product
+		d.unapplied = d.unapplied[1:]
+	}
+}
+
+// CanDelay implements chaos.Replica.
+func (*Database) CanDelay() error { return nil }
+
+// Delay implements chaos.Replica.
+func (d *Database) Delay() (chaos.Delay, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.delay, nil
+}
+
+// SetDelay implements chaos.Replica.
+func (d *Database) SetDelay(delay chaos.Delay) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.replay()
+	if !delay.Override {
+		delay = chaos.Delay{}
+	}
+	d.delay = delay
+	return nil
+}
+
+// Lag implements chaos.Replica.
+func (d *Database) Lag(limit time.Duration) (time.Duration, error) {
+	committed := d.clock.Now()
+	for {
+		d.clock.Sleep(lagPoll)
+		delay, err := d.Delay()
+		if waited := d.clock.Now() - committed; waited >= min(delay.Length, limit) {
+			return min(waited, limit), err
+		}
+	}
+}

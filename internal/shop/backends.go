@@ -1,0 +1,77 @@
+package shop
+
+import "time"
+
+// Product is one row of the catalog. The zero Product is one that does not exist.
+type Product struct {
+	Price int64
+	// Version rises with every write. Absence is version 0, so any row outranks it.
+	Version int64
+}
+
+// Exists reports whether the database had the row.
+func (p Product) Exists() bool { return p.Version > 0 }
+
+// EntryKind says what a cache entry stands for.
+type EntryKind uint8
+
+const (
+	// Empty is a key that the cache does not hold.
+	Empty EntryKind = iota
+	// Copy is the database's answer, which may be that the product does not exist.
+	Copy
+	// Tombstone says that its Version exists, without saying what is in it.
+	Tombstone
+)
+
+// Entry is what the cache holds under one key.
+type Entry struct {
+	Kind EntryKind
+	Product
+}
+
+// OlderThan orders entries by version. A tombstone is older than the copy that it announces.
+func (e Entry) OlderThan(other Entry) bool {
+	if e.Version != other.Version {
+		return e.Version < other.Version
+	}
+	return e.Kind == Tombstone && other.Kind == Copy
+}
+
+// Cache is the shop's view of its cache. Calls block, and fail within a bounded
+// time if the key's shard is down. A ttl is positive; clock.Forever never expires.
+type Cache interface {
+	Get(key string) (Entry, error)
+	Set(key string, e Entry, ttl time.Duration) error
+	// SetUnlessOlder stores e unless it is OlderThan the key's entry, atomically.
+	SetUnlessOlder(key string, e Entry, ttl time.Duration) (stored bool, err error)
+	Delete(key string) error
+}
+
+// Role names one of the two database servers.
+type Role uint8
+
+// Fills read the replica; writes go to the primary.
+const (
+	Replica Role = iota
+	Primary
+)
+
+func (r Role) String() string {
+	if r == Primary {
+		return "primary"
+	}
+	return "replica"
+}
+
+// Store is the shop's view of its database. Calls block for one query. The shop
+// does the queueing, and never exceeds its configured connections to either server.
+type Store interface {
+	// Read returns the row as it was when the query began.
+	Read(from Role, id string) (Product, error)
+	// SetPrice commits on the primary and returns the new row. It creates nothing.
+	SetPrice(id string, price int64) (Product, error)
+}
+
+// CacheKey names a product in the cache. The braces make the id its hash tag.
+func CacheKey(id string) string { return "product:{" + id + "}" }

@@ -1,0 +1,112 @@
+package shop
+
+import (
+	"sync"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/clock"
+)
+
+const (
+	fillsPerServer = 2
+	lastKnownLife  = 5 * time.Second
+	// lastKnownGeneration bounds a server's copies to twice this many.
+	lastKnownGeneration = 32_768
+)
+
+// cappedFills keeps the database alive when the cache is dead or empty. A server
+// runs at most two fills at once. Other readers get what that server last saw of
+// the product, or else a degraded page, and send no query.
+//
+// The cap covers misses of every cause: one that covered only cache errors would
+// survive a dead shard and then collapse when the shard came back empty.
+func cappedFills(s *server) {
+	recent := &lastKnown{clock: s.shop.clock, young: map[string]sighting{}, old: map[string]sighting{}}
+	lookup := s.lookup
+	s.lookup = func(key string) (Entry, error) {
+		found, err := lookup(key)
+		if err == nil && found.Kind == Copy {
+			recent.remember(key, found.Product)
+		}
+		return found, err
+	}
+
+	places := permits{free: fillsPerServer}
+	fill := s.fill
+	s.fill = func(m miss) (Answer, error) {
+		product, known := recent.recall(m.key)
+		// A tombstone is proof that an earlier version is wrong.
+		known = known && product.Version >= m.found.Version
+		// A fill cannot mend a dead cache, so then the places go to readers without a copy.
+		if needed := !known || !m.cacheDown; needed && places.take() {
+			defer places.give()
+			answer, err := fill(m)
+			if err == nil {
+				recent.remember(m.key, answer.Product)
+			}
+			return answer, err
+		}
+		if known {
+			return Answer{product, LastKnown}, nil
+		}
+		return Answer{Source: Degraded}, nil
+	}
+}
+
+// permits is a semaphore that nobody waits for.
+type permits struct {
+	mu   sync.Mutex
+	free int
+}
+
+func (p *permits) take() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.free == 0 {
+		return false
+	}
+	p.free--
+	return true
+}
+
+func (p *permits) give() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.free++
+}
+
+// lastKnown holds a server's recent reads in two generations. Dropping the older
+// one whole bounds memory, and costs a cache hit no more than one map write.
+type lastKnown struct {
+	clock      clock.Clock
+	mu         sync.Mutex
+	young, old map[string]sighting
+	youngSince time.Duration
+}
+
+type sighting struct {
+	product Product
+	at      time.Duration
+}
+
+func (l *lastKnown) remember(key string, product Product) {
+	now := l.clock.Now()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if now-l.youngSince >= lastKnownLife || len(l.young) >= lastKnownGeneration {
+		clear(l.old)
+		l.young, l.old, l.youngSince = l.old, l.young, now
+	}
+	l.young[key] = sighting{product, now}
+}
+
+func (l *lastKnown) recall(key string) (Product, bool) {
+	now := l.clock.Now()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	seen, found := l.young[key]
+	if !found {
+		seen, found = l.old[key]
+	}
+	return seen.product, found && now-seen.at < lastKnownLife
+}

@@ -1,0 +1,138 @@
+package shop
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/units"
+)
+
+const (
+	maxServers     = 1000
+	maxRetries     = 10
+	maxShards      = 512
+	maxConnections = 10_000
+	maxTimeout     = time.Minute
+
+	cacheAside = "cache-aside"
+	allKeysLRU = "allkeys-lru"
+)
+
+// Config is a profile's shop block.
+type Config struct {
+	Servers  int            `yaml:"servers" doc:"App servers; each request goes to one at random. Default 8."`
+	TTL      TTL            `yaml:"ttl" doc:"How long a cached product lives, or none. Default 600s."`
+	Timeout  time.Duration  `yaml:"timeout" doc:"How long a reader waits for one query, queueing included. Default 1s."`
+	Retries  int            `yaml:"retries" doc:"How often a read starts again after its query failed. Default 1."`
+	Design   string         `yaml:"design" enum:"cache-aside" doc:"Where the cache sits. Default cache-aside."`
+	Warm     Warm           `yaml:"warm" doc:"What the cache holds at the start: steady (default), none, all, or {top, age}."`
+	Cache    CacheConfig    `yaml:"cache" doc:"The cache cluster."`
+	Database DatabaseConfig `yaml:"database" doc:"The primary and its read replica."`
+	Defences []string       `yaml:"defences" enum:"jitter,negative-cache,versioned-fill,capped-fills,single-flight" doc:"The defences to switch on, in any order. Default none."`
+}
+
+// CacheConfig describes the cache cluster.
+type CacheConfig struct {
+	Shards     int    `yaml:"shards" doc:"Shards, which split the hash slots evenly. Default 4."`
+	Replicas   int    `yaml:"replicas" doc:"Replicas of each shard. Only 0, the default, is supported."`
+	MaxEntries int64  `yaml:"max_entries" doc:"The cache's size. Only 0, the default, is supported: unlimited."`
+	Policy     string `yaml:"policy" enum:"allkeys-lru" doc:"The eviction policy, idle while the size is unlimited. Default allkeys-lru."`
+}
+
+// DatabaseConfig describes each of the two database servers.
+type DatabaseConfig struct {
+	Connections int           `yaml:"connections" doc:"Connections to each database server, shared by all app servers. Default 20."`
+	QueryTime   time.Duration `yaml:"query_time" doc:"How long a query holds its connection. Default 20ms."`
+}
+
+// SetDefaults describes the reference shop, with no defence.
+func (c *Config) SetDefaults() {
+	*c = Config{Servers: 8, TTL: TTL(600 * time.Second), Timeout: time.Second, Retries: 1, Design: cacheAside}
+	c.Cache.SetDefaults()
+	c.Database.SetDefaults()
+}
+
+// SetDefaults describes the reference cache.
+func (c *CacheConfig) SetDefaults() { *c = CacheConfig{Shards: 4, Policy: allKeysLRU} }
+
+// SetDefaults describes a replica that answers 1,000 queries a second.
+func (c *DatabaseConfig) SetDefaults() {
+	*c = DatabaseConfig{Connections: 20, QueryTime: 20 * time.Millisecond}
+}
+
+// Validate reports every key that the shop cannot honour.
+func (c *Config) Validate() error {
+	var problems problem.List
+	problems.Add("servers", between(c.Servers, 1, maxServers))
+	problems.Add("retries", between(c.Retries, 0, maxRetries))
+	problems.Add("cache.shards", between(c.Cache.Shards, 1, maxShards))
+	problems.Add("database.connections", between(c.Database.Connections, 1, maxConnections))
+	problems.Add("warm", c.Warm.validate())
+	if c.TTL < TTL(time.Millisecond) {
+		problems.Addf("ttl", "%s is too short to cache anything; write at least 1ms, or none for no expiry", c.TTL)
+	}
+	if c.Timeout <= 0 || c.Timeout > maxTimeout {
+		problems.Addf("timeout", "%s is out of range; write a time above 0s and up to %s",
+			units.Duration(c.Timeout), units.Duration(maxTimeout))
+	} else if c.Database.QueryTime < 0 || c.Database.QueryTime >= c.Timeout {
+		problems.Addf("database.query_time", "no query of %s can be answered within the timeout of %s; shorten it, or raise shop.timeout",
+			units.Duration(c.Database.QueryTime), units.Duration(c.Timeout))
+	}
+	if c.Design != cacheAside {
+		problems.Addf("design", "the shop has no design %q; use %s", c.Design, cacheAside)
+	}
+	if c.Cache.Replicas != 0 {
+		problems.Addf("cache.replicas", "the shop's cache has no replicas; write 0 or leave it out")
+	}
+	if c.Cache.MaxEntries != 0 {
+		problems.Addf("cache.max_entries", "the shop's cache has no size limit; write 0 or leave it out")
+	}
+	if c.Cache.Policy != allKeysLRU {
+		problems.Addf("cache.policy", "the shop's cache has no policy %q; use %s", c.Cache.Policy, allKeysLRU)
+	}
+	known := Defences()
+	for i, name := range c.Defences {
+		if !slices.Contains(known, name) {
+			problems.Addf(fmt.Sprint("defences.", i), "there is no defence %q; %s", name, problem.Suggest(name, known))
+		}
+	}
+	return problems.Err()
+}
+
+func between(n, lowest, highest int) error {
+	if n < lowest || n > highest {
+		return fmt.Errorf("%d is out of range; write a number from %d to %s", n, lowest, units.Count(highest))
+	}
+	return nil
+}
+
+// TTL is how long a cached product lives.
+type TTL time.Duration
+
+// NoTTL keeps an entry until something removes it.
+const NoTTL = TTL(clock.Forever)
+
+// UnmarshalText reads a time, or none.
+func (t *TTL) UnmarshalText(text []byte) error {
+	if strings.EqualFold(strings.TrimSpace(string(text)), "none") {
+		*t = NoTTL
+		return nil
+	}
+	d, err := units.ParseDuration(string(text))
+	if err != nil {
+		return fmt.Errorf("%w, or none for no expiry", err)
+	}
+	*t = TTL(d)
+	return nil
+}
+
+func (t TTL) String() string {
+	if t == NoTTL {
+		return "none"
+	}
+	return units.Duration(time.Duration(t))
+}

@@ -1,0 +1,35 @@
+package shop
+
+import "slices"
+
+// defences lists every defence, innermost first: each wraps those above it,
+// whatever order a profile names them in.
+var defences = []struct {
+	name string
+	wrap func(*server)
+}{
+	{"jitter", jitter},
+	{"negative-cache", negativeCache},
+	{"versioned-fill", versionedFill},
+	// Outside versioned-fill, so that the cap covers its second query.
+	{"capped-fills", cappedFills},
+	// Outside capped-fills, so that readers who share a fill take one place.
+	{"single-flight", singleFlight},
+}
+
+// Defences returns the names of all defences.
+func Defences() []string {
+	names := make([]string, len(defences))
+	for i, d := range defences {
+		names[i] = d.name
+	}
+	return names
+}
+
+func (s *server) defend(chosen []string) {
+	for _, d := range defences {
+		if slices.Contains(chosen, d.name) {
+			d.wrap(s)
+		}
+	}
+}

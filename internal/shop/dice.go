@@ -1,0 +1,29 @@
+package shop
+
+import (
+	"math/rand/v2"
+	"sync"
+)
+
+// Each use of chance has its own stream, so that switching a defence on changes
+// neither the routing of requests nor which products start in the cache.
+const (
+	routingStream uint64 = 0x73686f70<<32 + iota
+	warmStream
+	jitterStream
+)
+
+// dice is a seeded random source that tasks can share.
+type dice struct {
+	mu     sync.Mutex
+	random *rand.Rand
+}
+
+func newDice(seed, stream uint64) *dice { return &dice{random: rand.New(rand.NewPCG(seed, stream))} }
+
+// below draws evenly from 0 to n-1.
+func (d *dice) below(n int64) int64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.random.Int64N(n)
+}

@@ -1,0 +1,17 @@
+package shop
+
+import "time"
+
+const absentLife = 60 * time.Second
+
+// negativeCache remembers that a product does not exist, so that a dead link costs
+// one query a minute. Ids that never repeat still cost a query each, and now memory too.
+func negativeCache(s *server) {
+	lifetime := s.lifetime
+	s.lifetime = func(e Entry) time.Duration {
+		if !e.Exists() {
+			return absentLife
+		}
+		return lifetime(e)
+	}
+}

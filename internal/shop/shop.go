@@ -1,0 +1,146 @@
+// Package shop is the reference shop: app servers with a cache in front of a
+// database. It is ordinary blocking code over a clock, a Cache and a Store, so the
+// same lines run on real servers, on models, and in virtual time.
+//
+// server.go has the read path. Each defence is one file that wraps some of its steps.
+package shop
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/clock"
+)
+
+// invalidationDelay is the time from a commit to its invalidation being sent.
+const invalidationDelay = 5 * time.Millisecond
+
+// Source says where an answer came from.
+type Source uint8
+
+const (
+	// Miss is an answer that waited for the database.
+	Miss Source = iota
+	// Hit is an answer from the shared cache.
+	Hit
+	// LastKnown is an app server's own recent copy.
+	LastKnown
+	// Degraded is a page that says nothing about the product, not even whether it exists.
+	Degraded
+	// Sources is the number of sources.
+	Sources
+)
+
+func (s Source) String() string { return [Sources]string{"MISS", "HIT", "LAST-KNOWN", "DEGRADED"}[s] }
+
+// Answer is the outcome of a read.
+type Answer struct {
+	Product
+	Source Source
+}
+
+// Backends is what a shop runs on.
+type Backends struct {
+	Clock clock.Clock
+	Cache Cache
+	Store Store
+}
+
+// Shop is all the app servers, and the connection pools that they share.
+type Shop struct {
+	config  Config
+	seed    uint64
+	clock   clock.Clock
+	cache   Cache
+	store   Store
+	pools   [2]*pool // by Role
+	servers []*server
+	routing *dice
+
+	answers                                     [Sources]atomic.Int64
+	failedReads, cacheErrors, lostInvalidations atomic.Int64
+}
+
+// New returns a shop. The configuration must have passed Validate.
+func New(config Config, on Backends, seed uint64) *Shop {
+	s := &Shop{
+		config: config, seed: seed, clock: on.Clock, cache: on.Cache, store: on.Store,
+		routing: newDice(seed, routingStream),
+	}
+	for role := range s.pools {
+		s.pools[role] = &pool{clock: on.Clock, size: config.Database.Connections, timeout: config.Timeout}
+	}
+	for i := range config.Servers {
+		s.servers = append(s.servers, newServer(s, i))
+	}
+	return s
+}
+
+// Read serves a product's page. It fails only if the database did not answer.
+func (s *Shop) Read(id string) (Answer, error) {
+	answer, err := s.anyServer().read(id)
+	if err != nil {
+		s.failedReads.Add(1)
+		return Answer{}, err
+	}
+	s.answers[answer.Source].Add(1)
+	return answer, nil
+}
+
+// ReadPrimary returns the truth about a product, past the cache and the replica.
+func (s *Shop) ReadPrimary(id string) (Product, error) { return s.query(Primary, id) }
+
+// SetPrice commits a price, invalidates the cache, and returns the new row, or
+// the zero Product if there is none. A write that timed out may still commit.
+func (s *Shop) SetPrice(id string, price int64) (Product, error) {
+	server, invalidated := s.anyServer(), s.clock.NewEvent()
+	product, err := s.pools[Primary].run(func() (Product, error) {
+		product, err := s.store.SetPrice(id, price)
+		if err == nil && product.Exists() {
+			// A task of its own frees the connection, and outlives a writer that gave up.
+			s.clock.Go(func() {
+				s.clock.Sleep(invalidationDelay)
+				if server.invalidate(CacheKey(id), product) != nil {
+					s.lostInvalidations.Add(1)
+				}
+				invalidated.Fire()
+			})
+		}
+		return product, err
+	})
+	if err == nil && product.Exists() {
+		invalidated.Wait(clock.Forever)
+	}
+	return product, err
+}
+
+func (s *Shop) anyServer() *server { return s.servers[s.routing.below(int64(len(s.servers)))] }
+
+func (s *Shop) query(from Role, id string) (Product, error) {
+	return s.pools[from].run(func() (Product, error) { return s.store.Read(from, id) })
+}
+
+// Counters is what a shop has done since it started.
+type Counters struct {
+	Answers           [Sources]int64
+	FailedReads       int64
+	CacheErrors       int64
+	LostInvalidations int64
+	Pools             [2]PoolCounters // by Role
+}
+
+// Counters reads the counters, without stopping the shop.
+func (s *Shop) Counters() Counters {
+	c := Counters{
+		FailedReads:       s.failedReads.Load(),
+		CacheErrors:       s.cacheErrors.Load(),
+		LostInvalidations: s.lostInvalidations.Load(),
+	}
+	for source := range c.Answers {
+		c.Answers[source] = s.answers[source].Load()
+	}
+	for role, p := range s.pools {
+		c.Pools[role] = p.counters()
+	}
+	return c
+}

@@ -1,0 +1,100 @@
+package shop
+
+import (
+	"fmt"
+	"iter"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/problem"
+)
+
+// WarmMode is a named starting state of the cache.
+type WarmMode uint8
+
+const (
+	// WarmSteady is the cache after the catalog's traffic has run for a long time.
+	WarmSteady WarmMode = iota
+	// WarmNone is an empty cache.
+	WarmNone
+	// WarmAll is every product, loaded just now.
+	WarmAll
+)
+
+// Warm is what the cache holds at the start. Top, if given, overrides Mode.
+type Warm struct {
+	Mode WarmMode
+	Top  *int64        `yaml:"top" doc:"How many of the most popular products a job loaded together."`
+	Age  time.Duration `yaml:"age" doc:"How long before the start they were loaded. Default 0s."`
+}
+
+// UnmarshalText reads the name of a mode.
+func (w *Warm) UnmarshalText(text []byte) error {
+	modes := map[string]WarmMode{"steady": WarmSteady, "none": WarmNone, "all": WarmAll}
+	mode, known := modes[strings.ToLower(strings.TrimSpace(string(text)))]
+	if !known {
+		return fmt.Errorf("%q is not a way to warm the cache; write steady, none, all or {top: 10000, age: 300s}", text)
+	}
+	*w = Warm{Mode: mode}
+	return nil
+}
+
+func (w *Warm) validate() error {
+	switch {
+	case w.Top == nil && w.Age != 0:
+		return problem.At("top", "age does not say which products were loaded; add top, such as top: 10000")
+	case w.Top != nil && *w.Top < 1:
+		return problem.At("top", "%d loads nothing; write a number from 1 up, or warm: none", *w.Top)
+	}
+	return nil
+}
+
+// Preload is an entry that the cache holds at the start.
+type Preload struct {
+	Key   string
+	Entry Entry
+	// TTL is the time that it has left.
+	TTL time.Duration
+}
+
+// Preloads lists the cache's starting contents, most popular first. readRate gives
+// a product's steady reads a second; if it is nil, all are read constantly.
+func (s *Shop) Preloads(catalog Catalog, readRate func(rank int64) float64) iter.Seq[Preload] {
+	return func(yield func(Preload) bool) {
+		warm, count := s.config.Warm, catalog.Len()
+		if warm.Top != nil {
+			warm.Mode, count = WarmAll, min(count, *warm.Top)
+		}
+		if warm.Mode == WarmNone {
+			return
+		}
+		random := rand.New(rand.NewPCG(s.seed, warmStream))
+		for rank := int64(1); rank <= count; rank++ {
+			entry := Entry{Copy, Original(rank)}
+			life := s.servers[0].lifetime(entry)
+			// An entry that would have expired before the start was refilled at once.
+			left := life - warm.Age%life
+			if warm.Mode == WarmSteady {
+				presence, phase := random.Float64(), random.Float64()
+				if readRate != nil && presence >= shareCached(readRate(rank), life) {
+					continue
+				}
+				left = time.Duration(phase * float64(life))
+			}
+			if life == clock.Forever {
+				left = life
+			}
+			if !yield(Preload{CacheKey(catalog.ID(rank)), entry, max(left, time.Millisecond)}) {
+				return
+			}
+		}
+	}
+}
+
+// shareCached is the share of time that a key spends in the cache: one lifetime,
+// then on average 1/rate waiting for the read that refills it.
+func shareCached(rate float64, life time.Duration) float64 {
+	return 1 - 1/(1+rate*life.Seconds())
+}
