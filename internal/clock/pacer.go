@@ -1,0 +1,38 @@
+package clock
+
+import "time"
+
+// Pacer sleeps for the one task that keeps a schedule. On the real clock it is
+// finer than Sleep, which rounds short waits up to about a millisecond.
+type Pacer interface {
+	Sleep(d time.Duration)
+	// Breathe lets the tasks that the caller has started do their work. It takes no virtual time.
+	Breathe()
+	Close()
+}
+
+// shortestPause bounds the wake-ups a second, whatever the rate.
+const shortestPause = 80 * time.Microsecond
+
+// NewPacer returns a pacer on c.
+func NewPacer(c Clock) Pacer {
+	switch c := c.(type) {
+	case shifted:
+		return NewPacer(c.Clock)
+	case *Real:
+		return newRealPacer()
+	}
+	return plainPacer{c}
+}
+
+type plainPacer struct{ Clock }
+
+func (p plainPacer) Breathe() { p.Sleep(0) }
+func (plainPacer) Close()     {}
+
+// runtimePacer is the real pacer where the system offers no finer timer.
+type runtimePacer struct{}
+
+func (runtimePacer) Sleep(d time.Duration) { time.Sleep(max(d, shortestPause)) }
+func (runtimePacer) Breathe()              { time.Sleep(shortestPause) }
+func (runtimePacer) Close()                {}

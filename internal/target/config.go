@@ -1,0 +1,79 @@
+package target
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// Config is a profile's target block.
+type Config struct {
+	URL         string            `yaml:"url" doc:"Scheme, host and optional path prefix, such as https://staging.shop.example."`
+	Headers     map[string]string `yaml:"headers" doc:"Headers for every request."`
+	Timeout     time.Duration     `yaml:"timeout" doc:"How long a request may take, connecting included. Default 5s."`
+	MaxInFlight int               `yaml:"max_in_flight" doc:"A request that is due beyond this many unanswered ones is dropped and counted. Default 10000."`
+	Reads       map[string]Read   `yaml:"reads" required:"true" doc:"Named ways to read a key."`
+	Writes      map[string]Write  `yaml:"writes" doc:"Named ways to change a key."`
+}
+
+// SetDefaults fills in what a profile may leave out.
+func (c *Config) SetDefaults() { c.Timeout, c.MaxInFlight = 5*time.Second, 10_000 }
+
+// Call is what read and write routes have in common.
+type Call struct {
+	URL     string            `yaml:"url" doc:"Replaces the target's url for this route."`
+	Method  string            `yaml:"method" doc:"Default GET for a read and PUT for a write."`
+	Path    string            `yaml:"path" required:"true" doc:"Path and query, such as /products/${id}."`
+	Headers map[string]string `yaml:"headers" doc:"Added to the target's headers. An empty value removes one."`
+	Body    string            `yaml:"body" doc:"The request body."`
+	Expect  []int             `yaml:"expect" doc:"The statuses that are no error. Default 2xx and 304."`
+	Version *Field            `yaml:"version" doc:"Where the reply has a whole number that grows with every write."`
+}
+
+// Read is a named way to read a key.
+type Read struct {
+	Call     `yaml:",inline"`
+	Value    *Field `yaml:"value" doc:"Where the reply has the value that writes change."`
+	Hit      *Test  `yaml:"hit" doc:"How to tell that the cache answered."`
+	Degraded *Test  `yaml:"degraded" doc:"How to tell a fallback page from a full answer."`
+}
+
+// Write is a named way to change a key.
+type Write struct {
+	Call        `yaml:",inline"`
+	Values      Values   `yaml:"values" doc:"The range and format of the unique values that are written."`
+	SeenBy      []string `yaml:"seen_by" doc:"The read routes that show this write. Default: all that have a value."`
+	RestoreFrom string   `yaml:"restore_from" doc:"The read route that gives the original value, best an uncached one."`
+	Restore     *bool    `yaml:"restore" doc:"false leaves the written values in place."`
+}
+
+// SetDefaults fills in what a profile may leave out.
+func (w *Write) SetDefaults() { w.Values.SetDefaults() }
+
+// Field says where in a reply something is. Exactly one key is set.
+type Field struct {
+	JSON   string `yaml:"json" doc:"A path into the JSON body, such as data.product.price or items.0.price."`
+	Header string `yaml:"header" doc:"A response header."`
+	Regex  string `yaml:"regex" doc:"A regular expression over the body, with one group."`
+}
+
+// Test is a question about a field of a reply.
+type Test struct {
+	Field   `yaml:",inline"`
+	Equals  *string `yaml:"equals" doc:"True if the field has this text, in any letter case."`
+	Matches string  `yaml:"matches" doc:"True if this regular expression is found in the field."`
+}
+
+// ReadNames are the read routes in the order that Request.Route uses.
+func (c *Config) ReadNames() []string { return slices.Sorted(maps.Keys(c.Reads)) }
+
+// WriteNames are the write routes in the order that Request.Route uses.
+func (c *Config) WriteNames() []string { return slices.Sorted(maps.Keys(c.Writes)) }
+
+// SeenBy returns the read routes that show the named write.
+func (c *Config) SeenBy(write string) []string {
+	named := c.Writes[write].SeenBy
+	return slices.DeleteFunc(c.ReadNames(), func(name string) bool {
+		return c.Reads[name].Value == nil || len(named) > 0 && !slices.Contains(named, name)
+	})
+}

@@ -1,0 +1,56 @@
+package target
+
+import (
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"syscall"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/cachedrill/cachedrill/results"
+)
+
+var (
+	errUndecodable = errors.New("the body cannot be decompressed")
+	errHandshake   = errors.New("TLS handshake")
+)
+
+// fail sorts a transport error into the target's failures and the generator's own.
+func (r *Reply) fail(err error, deadline time.Time) {
+	r.Err, r.Fate = err, results.Failed
+	var lookup *net.DNSError
+	var certificate *tls.CertificateVerificationError
+	var operation *net.OpError
+	var small *fasthttp.ErrSmallBuffer
+	switch {
+	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+		r.Fate, r.Cause = results.Lost, "generator out of open files"
+	case errors.Is(err, syscall.EADDRNOTAVAIL), errors.Is(err, syscall.EADDRINUSE):
+		r.Fate, r.Cause = results.Lost, "generator out of local ports"
+	case errors.Is(err, syscall.ENOBUFS), errors.Is(err, syscall.ENOMEM):
+		r.Fate, r.Cause = results.Lost, "generator out of socket memory"
+	case errors.As(err, &lookup):
+		r.Cause = "name not resolved"
+	case !deadline.IsZero() && !time.Now().Before(deadline):
+		r.Fate, r.Cause = results.TimedOut, "timeout"
+	case errors.Is(err, syscall.ECONNREFUSED):
+		r.Cause = "connection refused"
+	case errors.As(err, &certificate):
+		r.Cause = "certificate not accepted"
+	case errors.Is(err, errHandshake):
+		r.Cause = "TLS handshake failed"
+	case errors.Is(err, fasthttp.ErrBodyTooLarge), errors.As(err, &small):
+		r.Cause = "reply too large"
+	case errors.Is(err, errUndecodable):
+		r.Cause = "undecodable body"
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+		r.Cause = "connection closed"
+	case errors.As(err, &operation):
+		r.Cause = "network error"
+	default:
+		r.Cause = "malformed reply"
+	}
+}

@@ -1,0 +1,53 @@
+// Package target sends requests to the system under test and reads its replies.
+package target
+
+import "github.com/cachedrill/cachedrill/results"
+
+// Target is the system under test. It is safe for concurrent use, and never retries.
+type Target interface {
+	// Do sends the request, waits for its end or its timeout, and overwrites reply.
+	Do(request *Request, reply *Reply)
+	Close()
+}
+
+// Request is a read or a write of one key.
+type Request struct {
+	// Route indexes the sorted names of the write routes if Write is set, or else of the read routes.
+	Route int
+	Write bool
+	// ID is the key, and Rank its place in the catalog, or 0 if it is not there.
+	ID   []byte
+	Rank int64
+	// Absent says that the key does not exist, so that 404 is the right answer.
+	Absent bool
+	// Value is what a write puts in.
+	Value []byte
+}
+
+// Reply is what came of a request.
+type Reply struct {
+	Fate results.Fate
+	// Cause is set unless Fate is Answered, and comes from a small, fixed set.
+	Cause string
+	// Err has the details of a transport error.
+	Err    error
+	Status int
+	// Unsent is set if the request failed before any of it left.
+	Unsent bool
+	results.Marks
+	// Value is valid if HasValue is set. Its memory is reused by the next request.
+	Value    []byte
+	HasValue bool
+	Version  results.Version
+}
+
+// Reset empties the reply and keeps its memory.
+func (r *Reply) Reset() { *r = Reply{Value: r.Value[:0]} }
+
+// Problem describes a reply that was not the expected one.
+func (r *Reply) Problem() string {
+	if r.Err != nil && r.Fate != results.TimedOut {
+		return r.Cause + " (" + r.Err.Error() + ")"
+	}
+	return r.Cause
+}

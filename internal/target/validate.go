@@ -1,0 +1,61 @@
+package target
+
+import (
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/units"
+)
+
+const (
+	longestTimeout = 10 * time.Minute
+	mostInFlight   = 1_000_000
+)
+
+// Validate checks the block without any lookup or connection.
+func (c *Config) Validate(inputs Inputs) error {
+	var problems problem.List
+	if c.Timeout < time.Millisecond || c.Timeout > longestTimeout {
+		problems.Addf("timeout", "%s is out of range; write a time from 1ms to 10m", c.Timeout)
+	}
+	if c.MaxInFlight < 1 || c.MaxInFlight > mostInFlight {
+		problems.Addf("max_in_flight", "%d is out of range; write a number from 1 to %s", c.MaxInFlight, units.Count(mostInFlight))
+	}
+	if len(c.Reads) == 0 {
+		problems.Addf("reads", `there is no read route; add one, such as product: {path: "/products/${id}"}`)
+	}
+	for _, name := range c.WriteNames() {
+		problems.Add("writes."+name, c.validateWrite(c.Writes[name]))
+	}
+	_, err := NewHTTP(c, inputs)
+	problems.Add("", err)
+	return problems.Err()
+}
+
+func (c *Config) validateWrite(w Write) error {
+	var problems problem.List
+	problems.Add("values", w.Values.validate())
+	for _, name := range w.SeenBy {
+		problems.Add("seen_by", c.showsValue(name))
+	}
+	switch left := w.Restore != nil && !*w.Restore; {
+	case left && w.RestoreFrom != "":
+		problems.Addf("restore", "false contradicts restore_from; remove one of them")
+	case w.RestoreFrom != "":
+		problems.Add("restore_from", c.showsValue(w.RestoreFrom))
+	case !left:
+		problems.Addf("", "nothing says how written keys get their values back; add restore_from: READ_ROUTE, or restore: false to leave them changed")
+	}
+	return problems.Err()
+}
+
+func (c *Config) showsValue(route string) error {
+	read, known := c.Reads[route]
+	switch {
+	case !known:
+		return problem.At("", "there is no read route %q; %s", route, problem.Suggest(route, c.ReadNames()))
+	case read.Value == nil:
+		return problem.At("", "the read route %q extracts no value; give it one, such as value: {json: price}", route)
+	}
+	return nil
+}

@@ -1,0 +1,179 @@
+package results
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+)
+
+// longestLine is far above the largest record, a plan or an end that lists every written key.
+const longestLine = 64 << 20
+
+// record is one line of a recording file. Exactly one field is set. Cells and
+// sightings may come in parts, which the reader merges, so that the recorder can
+// write out all it knows every second and a killed run loses only the last one.
+type record struct {
+	Plan     *Plan     `json:"plan,omitempty"`
+	Cell     *Cell     `json:"cell,omitempty"`
+	Sample   *Sample   `json:"sample,omitempty"`
+	Step     *Step     `json:"step,omitempty"`
+	Write    *Write    `json:"write,omitempty"`
+	Sighting *Sighting `json:"sighting,omitempty"`
+	HotKeys  *HotKeys  `json:"hot_keys,omitempty"`
+	Usage    *Usage    `json:"usage,omitempty"`
+	Warning  string    `json:"warning,omitempty"`
+	End      *End      `json:"end,omitempty"`
+}
+
+// Read reads a recording file. A last line that is cut short, as after a kill, is left out.
+func Read(r io.Reader) (*Recording, error) {
+	lines := bufio.NewScanner(r)
+	lines.Buffer(nil, longestLine)
+	lines.Split(wholeLines)
+	var b builder
+	for number := 1; lines.Scan(); number++ {
+		var next record
+		err := json.Unmarshal(lines.Bytes(), &next)
+		if err == nil {
+			err = b.add(next)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", number, err)
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return nil, err
+	}
+	if b.recording == nil {
+		return nil, errors.New("the recording is empty")
+	}
+	return b.finish(), nil
+}
+
+func wholeLines(data []byte, _ bool) (advance int, line []byte, err error) {
+	if line, _, found := bytes.Cut(data, []byte("\n")); found {
+		return len(line) + 1, line, nil
+	}
+	return 0, nil, nil
+}
+
+type cellID struct {
+	at       time.Duration
+	workload int
+}
+
+// builder merges records into a Recording. Its maps hold indexes into the recording's lists.
+type builder struct {
+	recording *Recording
+	cells     map[cellID]int
+	steps     map[string]int
+	writes    map[int]int
+	sightings map[sightingID]int
+	scratch   Distribution
+}
+
+func (b *builder) add(next record) error {
+	if b.recording == nil {
+		return b.begin(next.Plan)
+	}
+	r := b.recording
+	switch {
+	case next.Cell != nil:
+		return b.addCell(*next.Cell)
+	case next.Sample != nil:
+		r.Samples[next.Sample.Signal] = append(r.Samples[next.Sample.Signal], *next.Sample)
+	case next.Step != nil:
+		upsert(&r.Steps, b.steps, next.Step.Name, *next.Step, replace)
+	case next.Write != nil:
+		upsert(&r.Writes, b.writes, next.Write.Number, *next.Write, replace)
+		return b.checkWorkload(next.Write.Workload)
+	case next.Sighting != nil:
+		upsert(&r.Sightings, b.sightings, next.Sighting.id(), *next.Sighting, (*Sighting).merge)
+	case next.HotKeys != nil:
+		r.HotKeys = append(r.HotKeys, *next.HotKeys)
+	case next.Usage != nil:
+		r.Usage = append(r.Usage, *next.Usage)
+	case next.Warning != "":
+		r.Warnings = append(r.Warnings, next.Warning)
+	case next.End != nil:
+		r.End = next.End
+	case next.Plan != nil:
+		return errors.New("a second plan begins here; keep one run in a file")
+	}
+	return nil
+}
+
+func (b *builder) begin(plan *Plan) error {
+	switch {
+	case plan == nil:
+		return errors.New("this is not a cachedrill recording: it does not begin with a plan")
+	case plan.Format > Format:
+		return fmt.Errorf("the recording has format %d and this cachedrill reads up to %d; upgrade cachedrill", plan.Format, Format)
+	case plan.Format < 1 || plan.Tick <= 0 || plan.Duration <= 0:
+		return errors.New("the recording's plan lacks its format, tick or duration")
+	}
+	*b = builder{
+		recording: &Recording{Plan: *plan, Samples: map[string][]Sample{}},
+		cells:     map[cellID]int{},
+		steps:     map[string]int{},
+		writes:    map[int]int{},
+		sightings: map[sightingID]int{},
+	}
+	return nil
+}
+
+func (b *builder) checkWorkload(index int) error {
+	if index < 0 || index >= len(b.recording.Plan.Workloads) {
+		return fmt.Errorf("the plan has no workload number %d", index)
+	}
+	return nil
+}
+
+func (b *builder) addCell(cell Cell) error {
+	ignore := func(int, int64) {}
+	err := errors.Join(b.checkWorkload(cell.Workload), cell.Latency.each(ignore), cell.Service.each(ignore), cell.Lag.each(ignore))
+	if err != nil {
+		return err
+	}
+	upsert(&b.recording.Cells, b.cells, cellID{cell.At, cell.Workload}, cell, func(into *Cell, part Cell) {
+		into.Add(part.Counts)
+		into.Latency = b.sum(into.Latency, part.Latency)
+		into.Service = b.sum(into.Service, part.Service)
+		into.Lag = b.sum(into.Lag, part.Lag)
+	})
+	return nil
+}
+
+func (b *builder) sum(first, second Histogram) Histogram {
+	b.scratch.Reset()
+	b.scratch.Add(first)
+	b.scratch.Add(second)
+	return b.scratch.Histogram()
+}
+
+func (b *builder) finish() *Recording {
+	r := b.recording
+	slices.SortFunc(r.Cells, func(x, y Cell) int { return cmp.Or(cmp.Compare(x.At, y.At), x.Workload-y.Workload) })
+	slices.SortFunc(r.Writes, func(x, y Write) int { return x.Number - y.Number })
+	for _, samples := range r.Samples {
+		slices.SortStableFunc(samples, func(x, y Sample) int { return cmp.Compare(x.At, y.At) })
+	}
+	return r
+}
+
+func upsert[ID comparable, T any](list *[]T, index map[ID]int, id ID, item T, merge func(*T, T)) {
+	if at, seen := index[id]; seen {
+		merge(&(*list)[at], item)
+		return
+	}
+	index[id] = len(*list)
+	*list = append(*list, item)
+}
+
+func replace[T any](old *T, latest T) { *old = latest }
