@@ -1,0 +1,124 @@
+# shellcheck shell=bash
+# Source this file, then name the tools that you need:
+#
+#   . scripts/tools.sh
+#   need_tools nginx wrk
+#
+# What is missing is unpacked into .tools/ (or $CACHEDRILL_TOOLS) and put on PATH.
+# Nothing is installed on the system and no service is started, so root is not needed.
+
+# A tool's rows are tried in order, until all of one row's programs are there.
+tool_table() {
+	cat <<-'TABLE'
+		valkey         conda   valkey-server         valkey-server valkey-cli
+		valkey         debian  valkey-server         valkey-server valkey-cli
+		valkey         debian  redis-server          redis-server redis-cli
+		postgresql     conda   postgresql            postgres initdb pg_basebackup pg_ctl
+		postgresql     debian  postgresql            postgres initdb pg_basebackup pg_ctl
+		nginx          conda   nginx                 nginx
+		nginx          debian  nginx                 nginx
+		prometheus     conda   prometheus            prometheus
+		prometheus     debian  prometheus            prometheus
+		wrk            conda   wrk                   wrk
+		wrk            debian  wrk                   wrk
+		golangci-lint  conda   golangci-lint=2.12.2  golangci-lint
+		golangci-lint  go      github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2  golangci-lint
+	TABLE
+}
+
+tools_folder() {
+	local checkout folder
+	checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+	# PostgreSQL refuses to run as root, and no other user can reach a checkout below /root.
+	folder=$checkout
+	while [[ $EUID == 0 && -n $folder ]]; do
+		if [[ -z $(find "$folder" -maxdepth 0 -perm -o+x) ]]; then
+			echo /var/cache/cachedrill-tools
+			return
+		fi
+		folder=${folder%/*}
+	done
+	echo "$checkout/.tools"
+}
+
+TOOLS=${CACHEDRILL_TOOLS:-$(tools_folder)}
+[[ $TOOLS == /* ]] || TOOLS=$PWD/$TOOLS
+# Debian keeps nginx and PostgreSQL off a user's PATH.
+PATH=$TOOLS/bin:$PATH:/usr/sbin
+while read -r tools_postgres; do
+	PATH=$PATH:$tools_postgres
+done < <(compgen -G '/usr/lib/postgresql/*/bin' | sort -rV)
+export PATH
+
+have_programs() {
+	local program
+	for program; do
+		command -v "$program" >/dev/null || return 1
+		# Version 1 cannot read the configuration, and has no such command.
+		[[ $program != golangci-lint ]] || golangci-lint help formatters 2>/dev/null | grep 'default formatters' >/dev/null || return 1
+	done
+}
+
+fetch_conda() {
+	local package=$1 prefix=$TOOLS/conda/${1%%=*} program
+	shift
+	command -v micromamba >/dev/null || return 1
+	# Each package gets a prefix of its own, so that their dependencies cannot conflict.
+	micromamba create --yes --root-prefix "$TOOLS/mamba" --prefix "$prefix" --override-channels --channel conda-forge "$package" || return 1
+	for program; do
+		[[ -x $prefix/bin/$program ]] || return 1
+		ln -sf "$prefix/bin/$program" "$TOOLS/bin/"
+	done
+}
+
+fetch_debian() {
+	local package=$1 state=$TOOLS/apt root=$TOOLS/debian/$1 archive program found libraries
+	shift
+	command -v apt-get >/dev/null || return 1
+	local apt=(apt-get -o "Dir::State::Lists=$state/lists" -o "Dir::Cache=$state/cache" -o Debug::NoLocking=true -o "APT::Sandbox::User=$(id -un)")
+	rm -rf "$state/cache"
+	mkdir -p "$state/lists/partial" "$state/cache/archives/partial" "$root"
+	"${apt[@]}" update
+	"${apt[@]}" install --yes --download-only --reinstall --no-install-recommends "$package" || return 1
+	for archive in "$state"/cache/archives/*.deb; do
+		dpkg-deb --extract "$archive" "$root" || return 1
+	done
+	libraries=$(compgen -G "$root/usr/lib/*-linux-*" | paste -sd:):$(compgen -G "$root/lib/*-linux-*" | paste -sd:):$root/usr/lib
+	libraries=$(tr -s : <<<"$libraries")
+	for program; do
+		for found in "$root"/usr/{lib/postgresql/*/bin,bin,sbin}/"$program" ""; do
+			[[ ! -x $found ]] || break
+		done
+		[[ -n $found ]] || return 1
+		rm -f "$TOOLS/bin/$program"
+		printf '#!/bin/bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "${libraries#:}" "$found" >"$TOOLS/bin/$program"
+		chmod +x "$TOOLS/bin/$program"
+	done
+}
+
+fetch_go() {
+	GOBIN=$TOOLS/bin go install "$1"
+}
+
+need_tool() {
+	local wanted=$1 log=$TOOLS/$1.log tool source package programs
+	while read -r tool source package programs; do
+		[[ $tool == "$wanted" ]] || continue
+		read -ra programs <<<"$programs"
+		have_programs "${programs[@]}" && return
+		echo "looking for $package ($source)" >&2
+		(umask 022 && mkdir -p "$TOOLS/bin" && "fetch_$source" "$package" "${programs[@]}" >>"$log" 2>&1 </dev/null) || continue
+		hash -r
+		have_programs "${programs[@]}" && return
+	done < <(tool_table)
+	[[ ! -s $log ]] || tail -n 20 "$log" >&2
+	echo "could not get $wanted; install it, or put micromamba on PATH, and try again" >&2
+	return 1
+}
+
+need_tools() {
+	local tool
+	for tool; do
+		need_tool "$tool" || return 1
+	done
+}
