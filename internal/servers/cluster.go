@@ -1,0 +1,190 @@
+package servers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	psprocess "github.com/shirou/gopsutil/v3/process"
+
+	"github.com/cachedrill/cachedrill/internal/units"
+)
+
+const (
+	hashSlots = 16384
+	maxShards = 64
+)
+
+// ValkeyOptions describes a cluster.
+type ValkeyOptions struct {
+	// Shards is the number of primaries. They split the slots evenly, in order.
+	Shards int
+}
+
+// ValkeyCluster is a cluster of primaries without replicas. It is a chaos.Processes.
+type ValkeyCluster struct {
+	workspace *workspace
+	program   string
+	nodes     []*node
+}
+
+type node struct {
+	port, busPort int
+
+	mu      sync.Mutex
+	process *process
+}
+
+// StartValkeyCluster returns once every shard serves its slots.
+func StartValkeyCluster(ctx context.Context, options ValkeyOptions) (*ValkeyCluster, error) {
+	if options.Shards < 1 || options.Shards > maxShards {
+		return nil, fmt.Errorf("cannot start a cluster of %d shards; use 1 to %d", options.Shards, maxShards)
+	}
+	w, program, err := valkeyWorkspace()
+	if err != nil {
+		return nil, err
+	}
+	c := &ValkeyCluster{workspace: w, program: program}
+	err = onFreePorts(2*options.Shards, func(ports []int) error {
+		if err := w.haltAll(); err != nil {
+			return err
+		}
+		c.nodes = make([]*node, options.Shards)
+		for shard := range c.nodes {
+			c.nodes[shard] = &node{port: ports[2*shard], busPort: ports[2*shard+1]}
+		}
+		return c.launchAll(ctx)
+	})
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("starting the Valkey cluster: %w", err), w.close())
+	}
+	return c, nil
+}
+
+func (c *ValkeyCluster) launchAll(ctx context.Context) error {
+	for shard := range c.nodes {
+		if err := c.launch(ctx, shard); err != nil {
+			return err
+		}
+	}
+	for _, n := range c.nodes {
+		if err := n.process.awaitLog(ctx, "Cluster state changed: ok"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *ValkeyCluster) launch(ctx context.Context, shard int) error {
+	n, name := c.nodes[shard], fmt.Sprintf("shard-%d", shard)
+	if err := os.WriteFile(filepath.Join(c.workspace.dir, name+".conf"), c.nodeTable(shard), 0o600); err != nil {
+		return err
+	}
+	p, err := c.workspace.start(name, c.program, append(valkeyArgs(n.port),
+		"--cluster-enabled", "yes",
+		"--cluster-config-file", name+".conf",
+		"--cluster-port", strconv.Itoa(n.busPort),
+		"--dbfilename", name+".rdb",
+		"--cluster-require-full-coverage", "no",
+		// A node that sees half of its peers time out stops serving. With no
+		// replica to promote, there is nothing to gain from a timeout.
+		"--cluster-node-timeout", strconv.FormatInt(units.MaxDuration.Milliseconds(), 10),
+	)...)
+	if err != nil {
+		return err
+	}
+	if err := p.awaitLog(ctx, valkeyReady); err != nil {
+		return errors.Join(err, p.end(syscall.SIGKILL))
+	}
+	n.process = p
+	return nil
+}
+
+// nodeTable is one node's cluster configuration file. Knowing all its peers
+// from the start, it need not wait for gossip.
+func (c *ValkeyCluster) nodeTable(self int) []byte {
+	var table []byte
+	shards := len(c.nodes)
+	for shard, n := range c.nodes {
+		flags := "master"
+		if shard == self {
+			flags = "myself,master"
+		}
+		// The ports make the id differ from those of any other cluster on this machine.
+		id := strings.Repeat(fmt.Sprintf("%04x%04x", n.port, n.busPort), 5)
+		table = fmt.Appendf(table, "%s %s@%d %s - 0 0 %d connected %d-%d\n",
+			id, address(n.port), n.busPort, flags, shard+1, shard*hashSlots/shards, (shard+1)*hashSlots/shards-1)
+	}
+	return fmt.Appendf(table, "vars currentEpoch %d lastVoteEpoch 0\n", shards)
+}
+
+// Addrs has each shard's host and port, in order.
+func (c *ValkeyCluster) Addrs() []string {
+	addrs := make([]string, len(c.nodes))
+	for shard, n := range c.nodes {
+		addrs[shard] = address(n.port)
+	}
+	return addrs
+}
+
+// URL reaches the cluster through its first shard.
+func (c *ValkeyCluster) URL() string { return "redis://" + c.Addrs()[0] }
+
+func (c *ValkeyCluster) node(shard int) (*node, error) {
+	if shard < 0 || shard >= len(c.nodes) {
+		return nil, fmt.Errorf("there is no shard %d; use 0 to %d", shard, len(c.nodes)-1)
+	}
+	return c.nodes[shard], nil
+}
+
+// Kill sends the shard SIGKILL, and returns once its process is gone.
+func (c *ValkeyCluster) Kill(shard int) error {
+	n, err := c.node(shard)
+	if err != nil {
+		return err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !n.process.alive() {
+		return nil
+	}
+	if err := n.process.end(syscall.SIGKILL); err != nil {
+		return err
+	}
+	exists, err := psprocess.PidExists(int32(n.process.pid)) //nolint:gosec // process ids fit
+	if exists {
+		return fmt.Errorf("shard %d (process %d) is still there after SIGKILL", shard, n.process.pid)
+	}
+	return err
+}
+
+// Restart starts a dead shard again, empty, with its port and identity. It
+// returns once the port is open; the shard answers CLUSTERDOWN for two seconds more.
+func (c *ValkeyCluster) Restart(shard int) error {
+	const limit = 10 * time.Second
+	n, err := c.node(shard)
+	if err != nil {
+		return err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.process.alive() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	if err := c.launch(ctx, shard); err != nil {
+		return fmt.Errorf("restarting shard %d on %s: %w", shard, address(n.port), err)
+	}
+	return nil
+}
+
+// Close ends the servers and removes their folder. It is safe to repeat.
+func (c *ValkeyCluster) Close() error { return c.workspace.close() }

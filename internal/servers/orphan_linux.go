@@ -1,0 +1,7 @@
+package servers
+
+import "syscall"
+
+func dieWithParent(attributes *syscall.SysProcAttr, signal syscall.Signal) {
+	attributes.Pdeathsig = signal
+}

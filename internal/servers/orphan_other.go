@@ -1,0 +1,8 @@
+//go:build !linux
+
+package servers
+
+import "syscall"
+
+// dieWithParent leaves the work to the janitor where the kernel will not do it.
+func dieWithParent(*syscall.SysProcAttr, syscall.Signal) {}

@@ -1,0 +1,53 @@
+package servers
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"strconv"
+)
+
+const loopback = "127.0.0.1"
+
+var errPortTaken = errors.New("another program took its port")
+
+// pickPorts is replaced by tests that lose the race for a port.
+var pickPorts = freePorts
+
+func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
+
+// freePorts picks below the range that kernels give to outgoing connections,
+// one of which could otherwise take a dead shard's port before it restarts.
+func freePorts(count int) ([]int, error) {
+	const lowest, choices, tries = 20000, 12000, 2000
+	var ports []int
+	var last error
+	for range tries {
+		port := lowest + rand.IntN(choices) //nolint:gosec // only spreads concurrent runs apart
+		listener, err := net.Listen("tcp", address(port))
+		if err != nil {
+			last = err
+			continue
+		}
+		defer func() { _ = listener.Close() }() // held until the end, so that no port comes twice
+		if ports = append(ports, port); len(ports) == count {
+			return ports, nil
+		}
+	}
+	return nil, fmt.Errorf("no free port on %s: %w", loopback, last)
+}
+
+// onFreePorts calls start, and again with other ports if it loses a race for one.
+func onFreePorts(count int, start func(ports []int) error) error {
+	const attempts = 5
+	for attempt := 1; ; attempt++ {
+		ports, err := pickPorts(count)
+		if err != nil {
+			return err
+		}
+		if err = start(ports); !errors.Is(err, errPortTaken) || attempt == attempts {
+			return err
+		}
+	}
+}

@@ -1,0 +1,116 @@
+// Package servers starts real Valkey and PostgreSQL servers on loopback, and
+// leaves neither a process nor a file behind.
+package servers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const (
+	startLimit = 60 * time.Second
+	pollEvery  = 10 * time.Millisecond
+)
+
+// janitorScript outlives a cachedrill that was killed. Each line of its input
+// lists the process groups that are running; the input ends when cachedrill does.
+const janitorScript = `trap '' HUP INT TERM
+while read -r line; do groups=$line; done
+for group in $groups; do kill "-$2" "-$group"; done
+[ -z "$groups" ] || sleep 1
+rm -rf -- "$1"`
+
+// workspace is a temporary folder and the processes that run in it.
+type workspace struct {
+	dir   string
+	owner *account
+	// halt is the signal that ends one of its servers at once.
+	halt    syscall.Signal
+	janitor *exec.Cmd
+
+	mu        sync.Mutex
+	toJanitor io.WriteCloser
+	running   []*process
+	closed    bool
+}
+
+// account is a user to run programs as. Nil is the current user.
+type account struct {
+	name     string
+	uid, gid int
+}
+
+func newWorkspace(kind string, owner *account, halt syscall.Signal) (*workspace, error) {
+	dir, err := tempDir("cachedrill-"+kind+"-", owner)
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a folder for %s: %w; set TMPDIR to a writable folder", kind, err)
+	}
+	w := &workspace{dir: dir, owner: owner, halt: halt}
+	w.janitor = exec.Command("/bin/sh", "-c", janitorScript, "cachedrill-janitor", dir, fmt.Sprint(int(halt)))
+	w.janitor.SysProcAttr = ownGroup(nil)
+	if w.toJanitor, err = w.janitor.StdinPipe(); err == nil {
+		err = w.janitor.Start()
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot start the shell that cleans up: %w", err), os.RemoveAll(dir))
+	}
+	return w, nil
+}
+
+// tellJanitor needs w.mu.
+func (w *workspace) tellJanitor() {
+	line := ""
+	for _, p := range w.running {
+		line += fmt.Sprintf("%d ", p.pid)
+	}
+	_, _ = io.WriteString(w.toJanitor, line+"\n") // close does the same work without it
+}
+
+func (w *workspace) haltAll() error {
+	w.mu.Lock()
+	running := slices.Clone(w.running)
+	w.mu.Unlock()
+	var errs []error
+	for _, p := range slices.Backward(running) {
+		errs = append(errs, p.end(w.halt))
+	}
+	return errors.Join(errs...)
+}
+
+func (w *workspace) close() error {
+	w.mu.Lock()
+	already := w.closed
+	w.closed = true
+	w.mu.Unlock()
+	if already {
+		return nil
+	}
+	err := errors.Join(w.haltAll(), os.RemoveAll(w.dir))
+	_ = w.toJanitor.Close()
+	_ = w.janitor.Wait()
+	return err
+}
+
+// poll calls done until it reports true or an error, for at most startLimit.
+func poll(ctx context.Context, done func() (bool, error)) error {
+	ctx, cancel := context.WithTimeout(ctx, startLimit)
+	defer cancel()
+	for {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pollEvery):
+		}
+	}
+}
