@@ -1,0 +1,63 @@
+package chaos
+
+import (
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/problem"
+)
+
+// kinds lists every fault. Keep the enum tag of Step.Type in step with it.
+var kinds = []kind{killShardKind, flushKind, replicaLagKind}
+
+// kind is a type of fault.
+type kind struct {
+	name  string
+	needs Needs
+	// instant is set if the fault is over once injected, and leaves nothing to undo.
+	instant bool
+	evicts  bool
+	// validate checks the keys of a step that is to last for length.
+	validate func(s Step, length time.Duration) error
+	// prepare resolves the step and checks privileges. It changes nothing.
+	prepare func(s Step, system System) (fault, error)
+}
+
+func kindOf(s Step) (kind, error) {
+	var names []string
+	for _, k := range kinds {
+		if k.name == s.Type {
+			return k, nil
+		}
+		names = append(names, k.name)
+	}
+	return kind{}, problem.At("type", "there is no fault %q; %s", s.Type, problem.Suggest(s.Type, names))
+}
+
+// fault is one step's hold on the system. The runner keeps the time and repeats
+// arm, confirm and recovered until they succeed. It does not wait for a slow
+// confirm before it undoes the fault, so only arm may change the fault's fields.
+type fault interface {
+	// parts names what the fault acts on. Two faults never hold a part at once.
+	parts() []string
+	asked() string
+	// lead is how long before the injection arm should start.
+	lead() time.Duration
+	// arm notes how things are beforehand, and so what will undo the fault.
+	arm() (undo, error)
+	inject() error
+	// confirm looks for the fault on the data path. It says what it measured even if that is not enough.
+	confirm() (measured string, err error)
+}
+
+// lastingFault is the fault of a kind that is not instant.
+type lastingFault interface {
+	fault
+	// recovered looks on the data path for a system that works as before.
+	recovered() error
+}
+
+// usualLead is time enough for a few calls to a busy server.
+const usualLead = time.Second
+
+// hopeless marks an error that looking again cannot change.
+type hopeless struct{ error }

@@ -1,0 +1,98 @@
+package chaos
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/units"
+)
+
+var flushKind = kind{
+	name:     "flush",
+	needs:    Needs{Cache: true},
+	instant:  true,
+	evicts:   true,
+	validate: func(s Step, _ time.Duration) error { return validateShard(s) },
+	prepare: func(s Step, system System) (fault, error) {
+		shards, err := resolveShards(s, system)
+		if err != nil {
+			return nil, err
+		}
+		for _, shard := range shards {
+			if err := system.Cache.CanFlush(shard); err != nil {
+				return nil, problem.At("type", "cannot flush shard %d: %v", shard, err)
+			}
+		}
+		return &flush{cache: system.Cache, shards: shards, marker: s.Name}, nil
+	},
+}
+
+// flush empties shards. Counting entries could not confirm it, since traffic refills them at once.
+type flush struct {
+	cache  Cache
+	shards []int
+	marker string
+	// entries is what the shards held beforehand.
+	entries int64
+}
+
+func (f *flush) parts() []string {
+	parts := make([]string, len(f.shards))
+	for i, shard := range f.shards {
+		parts[i] = shardName(shard)
+	}
+	return parts
+}
+
+func (f *flush) asked() string {
+	if len(f.shards) == 1 {
+		return shardName(f.shards[0]) + " emptied"
+	}
+	return fmt.Sprintf("%d shards emptied", len(f.shards))
+}
+
+func (f *flush) lead() time.Duration { return usualLead }
+
+func (f *flush) arm() (undo, error) {
+	f.entries = 0
+	for _, shard := range f.shards {
+		entries, err := f.cache.Entries(shard)
+		if err != nil {
+			return undo{}, fmt.Errorf("cannot count the entries of shard %d: %w", shard, err)
+		}
+		f.entries += entries
+		if err := plant(f.cache, shard, f.marker); err != nil {
+			return undo{}, err
+		}
+	}
+	return undo{}, nil
+}
+
+func (f *flush) inject() error {
+	for _, shard := range f.shards {
+		if err := f.cache.Flush(shard); err != nil {
+			return fmt.Errorf("shard %d: %w", shard, err)
+		}
+	}
+	return nil
+}
+
+func (f *flush) confirm() (string, error) {
+	var kept []int
+	for _, shard := range f.shards {
+		there, err := f.cache.Planted(shard, f.marker)
+		if err != nil {
+			return "", fmt.Errorf("cannot read from shard %d: %w", shard, err)
+		}
+		if there {
+			kept = append(kept, shard)
+		}
+	}
+	if len(kept) > 0 {
+		// Waiting longer would let an eviction pass for the flush.
+		return fmt.Sprintf("%d of %d emptied", len(f.shards)-len(kept), len(f.shards)),
+			hopeless{fmt.Errorf("shard %d still holds the marker planted before the flush", kept[0])}
+	}
+	return fmt.Sprintf("%s of about %s entries", f.asked(), units.Count(f.entries)), nil
+}

@@ -1,0 +1,179 @@
+package chaos
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+const (
+	// armGrace is how far past its time a step may still be getting ready.
+	armGrace = 2 * time.Second
+	// instantConfirm is how long an instant fault has to be seen.
+	instantConfirm = 5 * time.Second
+	// recoverAfterStop covers the two seconds that a restarted shard refuses reads.
+	recoverAfterStop = 3 * time.Second
+	undoAttempts     = 4
+	undoPause        = 250 * time.Millisecond
+)
+
+// Run carries out the steps on c, which reads zero when the load starts, and
+// returns when each is undone and recovered, or given up. No fault lasts past end.
+// When stop fires, steps that have not begun are skipped and the others are undone
+// at once. Several tasks call record, each time that a step's state changes.
+func (p *Plan) Run(c clock.Clock, end time.Duration, stop clock.Event, record func(results.Step)) {
+	runs := make([]*stepRun, len(p.steps))
+	group := clock.NewGroup(c)
+	for place, s := range p.steps {
+		r := &stepRun{
+			preparedStep: s, system: p.system, end: end, record: record,
+			watcher:  watcher{clock: c, stop: stop},
+			released: c.NewEvent(),
+			state:    results.Step{Name: s.Name, Asked: s.fault.asked()},
+		}
+		for _, earlier := range s.follows {
+			r.earlier = append(r.earlier, runs[earlier])
+		}
+		runs[place] = r
+		group.Go(r.run)
+	}
+	group.Wait()
+}
+
+// stepRun takes one step from arming to recovery.
+type stepRun struct {
+	preparedStep
+	watcher
+	system  System
+	end     time.Duration
+	record  func(results.Step)
+	state   results.Step
+	earlier []*stepRun
+	// released fires when later steps may use the parts. From then on, stuck
+	// names the step whose fault could not be taken off them, if there is one.
+	released clock.Event
+	stuck    string
+}
+
+func (r *stepRun) run() {
+	defer r.settle()
+	defer r.released.Fire()
+	if r.At >= r.end {
+		return
+	}
+	reverse, err := r.getReady()
+	if !clock.Until(r.clock, r.At, r.stop) {
+		return
+	}
+	r.state.Began = r.clock.Now()
+	r.state.Lag = max(0, r.state.Began-r.At)
+	if err == nil && r.state.Began >= r.end {
+		err = errors.New("the run was over before the step was ready")
+	}
+	if err != nil {
+		r.complain("not injected: %v", err)
+		r.state.Undone, r.state.UndoneAt = true, r.state.Began
+		r.record(r.state)
+		return
+	}
+	r.record(r.state)
+
+	// A call that failed may still have taken effect, so it is undone too.
+	if err := r.fault.inject(); err != nil {
+		r.complain("injection failed: %v", err)
+	} else {
+		r.hold()
+	}
+	if r.undo(reverse) {
+		r.awaitRecovery()
+	}
+	r.record(r.state)
+}
+
+func (r *stepRun) getReady() (undo, error) {
+	for _, earlier := range r.earlier {
+		earlier.released.Wait(clock.Forever)
+		if earlier.stuck != "" {
+			r.stuck = earlier.stuck
+			return undo{}, fmt.Errorf("step %q was not undone", r.stuck)
+		}
+	}
+	if !clock.Until(r.clock, r.At-r.fault.lead(), r.stop) {
+		return undo{}, errStopped
+	}
+	deadline := max(r.At, r.clock.Now()+r.fault.lead()) + armGrace
+	return watch(&r.watcher, deadline, 0, r.fault.arm)
+}
+
+// hold confirms the fault, and returns when it is time to undo it.
+func (r *stepRun) hold() {
+	// A step that began late still gets its full length.
+	late := r.Step
+	late.At = r.state.Began
+	until := late.span(r.end).To
+	deadline := until
+	if r.instant {
+		deadline = r.clock.Now() + instantConfirm
+	}
+	measured, err := watch(&r.watcher, deadline, 0, r.fault.confirm)
+	r.state.Measured = measured
+	if err != nil {
+		r.complain("not confirmed: %v", err)
+	} else {
+		r.state.Confirmed, r.state.ConfirmedAt = true, r.clock.Now()
+	}
+	if r.instant {
+		r.released.Fire()
+	}
+	if until > r.clock.Now() {
+		r.record(r.state)
+		clock.Until(r.clock, until, r.stop)
+	}
+}
+
+func (r *stepRun) undo(reverse undo) bool {
+	err := reverse.apply(r.system)
+	for attempt := 1; err != nil && attempt < undoAttempts; attempt++ {
+		r.clock.Sleep(time.Duration(attempt) * undoPause)
+		err = reverse.apply(r.system)
+	}
+	if err != nil {
+		r.complain("not undone after %d attempts: %v", undoAttempts, err)
+		r.state.ByHand, r.stuck = reverse.byHand(), r.Name
+		return false
+	}
+	r.state.Undone, r.state.UndoneAt = true, r.clock.Now()
+	if r.instant && r.For == nil && r.state.Confirmed {
+		r.state.UndoneAt = r.state.ConfirmedAt
+	}
+	return true
+}
+
+func (r *stepRun) awaitRecovery() {
+	lasting, lasts := r.fault.(lastingFault)
+	if !lasts {
+		r.state.Recovered, r.state.RecoveredAt = true, r.state.UndoneAt
+		return
+	}
+	r.record(r.state)
+	_, err := watch(&r.watcher, r.state.UndoneAt+r.Recover, recoverAfterStop, func() (struct{}, error) {
+		return struct{}{}, lasting.recovered()
+	})
+	if err != nil {
+		r.complain("not recovered %s after the undo: %v", units.Duration(r.clock.Now()-r.state.UndoneAt), err)
+		return
+	}
+	r.state.Recovered, r.state.RecoveredAt = true, r.clock.Now()
+}
+
+// complain adds to the step's problem, keeping the first cause first.
+func (r *stepRun) complain(format string, args ...any) {
+	if r.state.Problem != "" {
+		r.state.Problem += "; "
+	}
+	r.state.Problem += fmt.Sprintf(format, args...)
+}

@@ -1,0 +1,100 @@
+// Package chaos injects faults on a schedule, confirms each from the data path,
+// undoes it and confirms the recovery. It runs in real or in virtual time.
+package chaos
+
+import (
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// Step is an item of a profile's chaos list.
+type Step struct {
+	Name    string         `yaml:"name" required:"true" doc:"What assertions and reports call this step."`
+	Type    string         `yaml:"type" required:"true" enum:"kill-shard,flush,replica-lag" doc:"The fault to inject."`
+	At      time.Duration  `yaml:"at" doc:"When the fault is injected. Default 0."`
+	For     *time.Duration `yaml:"for" doc:"How long until the fault is undone. Default: to the end of the run; for a flush, no time."`
+	Recover time.Duration  `yaml:"recover" doc:"How long recovery may take after the undo. Default 30s."`
+	Lag     time.Duration  `yaml:"lag" for:"replica-lag" doc:"How far the replica falls behind the primary."`
+	ShardOf string         `yaml:"shard_of" for:"kill-shard,flush" doc:"Picks the shard that holds the key with this id."`
+	Shard   *int           `yaml:"shard" for:"kill-shard,flush" doc:"Picks a shard by number, from 0 in order of hash slots."`
+}
+
+// Needs says which parts of a System a step uses.
+type Needs struct {
+	Cache, CacheKey, Processes bool
+	// Database means both a primary and a replica.
+	Database bool
+}
+
+// SetDefaults fills in what a profile may leave out.
+func (s *Step) SetDefaults() { s.Recover = 30 * time.Second }
+
+// Validate checks the step by itself, for a run of the given duration.
+func (s Step) Validate(duration time.Duration) error {
+	var problems problem.List
+	if s.Name == "" {
+		problems.Addf("name", "the step has no name; give it one for assertions and reports to use")
+	}
+	switch {
+	case s.At < 0 || s.At >= duration:
+		problems.Addf("at", "%s is outside the run, which lasts %s; start earlier or raise duration",
+			units.Duration(s.At), units.Duration(duration))
+	case s.For != nil && *s.For <= 0:
+		problems.Addf("for", "the step would last no time; give a time such as 5s, or leave the key out")
+	case s.For != nil && *s.For > duration-s.At:
+		problems.Addf("for", "the step would end at %s, after the run's %s; shorten it or raise duration",
+			units.Duration(s.At+*s.For), units.Duration(duration))
+	default:
+		problems.Add("", s.validateKind(s.span(duration).To-s.At))
+	}
+	if s.Recover <= 0 {
+		problems.Addf("recover", "no recovery takes no time; give a time such as 30s")
+	}
+	return problems.Err()
+}
+
+func (s Step) validateKind(length time.Duration) error {
+	k, err := kindOf(s)
+	if err != nil {
+		return err
+	}
+	return k.validate(s, length)
+}
+
+// Planned describes the step for the plan of a run of the given duration.
+func (s Step) Planned(duration time.Duration) results.PlannedStep {
+	k, _ := kindOf(s) // Validate reports an unknown type
+	return results.PlannedStep{Name: s.Name, Type: s.Type, Span: s.span(duration), Recover: s.Recover, Evicts: k.evicts}
+}
+
+// Needs says what the profile must provide for this step.
+func (s Step) Needs() Needs {
+	k, _ := kindOf(s) // Validate reports an unknown type
+	needs := k.needs
+	needs.CacheKey = needs.Cache && s.ShardOf != ""
+	return needs
+}
+
+// span runs from injection to undo, in a run that stops at end.
+func (s Step) span(end time.Duration) results.Span {
+	switch k, _ := kindOf(s); {
+	case s.For != nil:
+		return results.Span{From: s.At, To: min(s.At+*s.For, end)}
+	case k.instant:
+		return results.Span{From: s.At, To: s.At}
+	default:
+		return results.Span{From: s.At, To: end}
+	}
+}
+
+// heldUntil is when the step, by plan, stops keeping other steps off its parts.
+func (s Step) heldUntil() time.Duration {
+	if k, _ := kindOf(s); k.instant {
+		return s.At
+	}
+	return s.span(clock.Forever).To
+}
