@@ -1,0 +1,106 @@
+package pgctl
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cachedrill/cachedrill/chaos"
+)
+
+var errNeedsBoth = errors.New("a primary and a replica are both needed; give database.primary and database.replica")
+
+// CanDelay checks the servers' roles and the user's privileges.
+func (c *Control) CanDelay() error {
+	if c.primary == nil || c.replica == nil {
+		return errNeedsBoth
+	}
+	if err := c.canMeasure(); err != nil {
+		return err
+	}
+	var standby, superuser, grantable, reload, allowed, source string
+	err := c.replica.row(`SELECT pg_is_in_recovery(), current_setting('is_superuser')::bool,
+		current_setting('server_version_num')::int >= 150000, has_function_privilege('pg_reload_conf()', 'EXECUTE'),
+		current_setting('allow_alter_system', true), (SELECT source FROM pg_settings WHERE name = 'recovery_min_apply_delay')`,
+		&standby, &superuser, &grantable, &reload, &allowed, &source)
+	if err != nil {
+		return err
+	}
+	alter := superuser
+	if alter != yes && grantable == yes {
+		if err := c.replica.row("SELECT has_parameter_privilege('recovery_min_apply_delay', 'ALTER SYSTEM')", &alter); err != nil {
+			return err
+		}
+	}
+	switch role := c.replica.role(); {
+	case standby != yes:
+		return errors.New("database.replica is not a standby; point it at a streaming replica")
+	case source == "":
+		return errors.New("the replica has no recovery_min_apply_delay setting; use PostgreSQL 12 or later")
+	case allowed == "off":
+		return errors.New("the replica refuses ALTER SYSTEM; set allow_alter_system = on there")
+	case source == "command line":
+		return errors.New("recovery_min_apply_delay is fixed on the replica's command line; move it to postgresql.conf")
+	case alter != yes && grantable != yes:
+		return errors.New("before PostgreSQL 15 only a superuser may ALTER SYSTEM; connect to the replica as one")
+	case alter != yes || reload != yes:
+		return fmt.Errorf("user %s may not change the replica's settings; on the primary, run: "+
+			"GRANT ALTER SYSTEM ON PARAMETER recovery_min_apply_delay TO %[1]s; GRANT EXECUTE ON FUNCTION pg_reload_conf() TO %[1]s", role)
+	default:
+		return nil
+	}
+}
+
+// Delay reads recovery_min_apply_delay, and whether ALTER SYSTEM set it.
+func (c *Control) Delay() (chaos.Delay, error) {
+	delay, originKnown, err := c.readDelay()
+	if err == nil && !originKnown {
+		err = fmt.Errorf("user %s cannot see which file sets recovery_min_apply_delay, so it could not be restored exactly; "+
+			"on the primary, run: GRANT pg_read_all_settings TO %[1]s", c.replica.role())
+	}
+	return delay, err
+}
+
+func (c *Control) readDelay() (delay chaos.Delay, originKnown bool, err error) {
+	if c.replica == nil {
+		return delay, false, errNeedsBoth
+	}
+	var setting, source, file string
+	err = c.replica.row("SELECT setting, source, sourcefile FROM pg_settings WHERE name = 'recovery_min_apply_delay'", &setting, &source, &file)
+	if err != nil {
+		return delay, false, err
+	}
+	milliseconds, err := strconv.Atoi(setting)
+	delay = chaos.Delay{Length: time.Duration(milliseconds) * time.Millisecond, Override: strings.HasSuffix(file, "postgresql.auto.conf")}
+	return delay, source != "configuration file" || file != "", err
+}
+
+// SetDelay changes recovery_min_apply_delay, and waits until the replica has reloaded it.
+func (c *Control) SetDelay(delay chaos.Delay) error {
+	const reloadLimit = 3 * time.Second
+	if c.replica == nil {
+		return errNeedsBoth
+	}
+	change := "ALTER SYSTEM RESET recovery_min_apply_delay"
+	if delay.Override {
+		change = fmt.Sprintf("ALTER SYSTEM SET recovery_min_apply_delay = '%dms'", delay.Length.Milliseconds())
+	}
+	for _, statement := range []string{change, "SELECT pg_reload_conf()"} {
+		if _, err := c.replica.rows(statement); err != nil {
+			return err
+		}
+	}
+	for start := time.Now(); time.Since(start) < reloadLimit; time.Sleep(2 * time.Millisecond) {
+		now, originKnown, err := c.readDelay()
+		if err != nil {
+			return err
+		}
+		sameLength := now.Length.Milliseconds() == delay.Length.Milliseconds()
+		if originKnown && now.Override == delay.Override && (sameLength || !delay.Override) || !originKnown && sameLength {
+			return nil
+		}
+	}
+	return errors.New("the replica did not reload recovery_min_apply_delay; look in its log for an error in a configuration file")
+}
