@@ -89,8 +89,6 @@ func (a Assertion) width() time.Duration {
 	return a.Every
 }
 
-const staleWindowName = "stale_window"
-
 // unit is that of the bounds, which validation holds to one.
 func (a Assertion) unit() Unit {
 	switch {

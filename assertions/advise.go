@@ -1,0 +1,105 @@
+package assertions
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+const (
+	// An interval that expects ten requests is empty once in 22,000 times.
+	fewestRequests = 10
+	// Where five bad requests are allowed, a target that averages one breaks the
+	// bound once in 1,700 intervals. Where none is, a fifth of one does so once in six.
+	leastAllowance = 5
+)
+
+// Advise warns, before a run, where an interval will hold so few requests that
+// chance alone could break the bound or leave it without evidence. Expected gives
+// the number of requests that a workload, by its index in the plan, has due in a span.
+func Advise(a Assertion, plan results.Plan, expected func(workload int, span results.Span) float64) []string {
+	m, err := metricOf(a, plan)
+	if err != nil || m.isSignal() || a.width() == 0 || a.Validate(plan) != nil {
+		return nil
+	}
+	planned, chosen := a.plannedScope(plan), m.selection(a, plan)
+	thinnest := func(width time.Duration) (where results.Span, fewest float64) {
+		fewest = math.Inf(1)
+		for interval := range planned.intervals(width) {
+			if span := interval.extent(); chosen.activeIn(plan, span) {
+				if n := chosen.expectedIn(plan, span, expected); n < fewest {
+					where, fewest = span, n
+				}
+			}
+		}
+		return where, fewest
+	}
+
+	needed := a.requestsNeeded()
+	where, fewest := thinnest(a.width())
+	if fewest >= needed {
+		return nil
+	}
+	remedy := `raise the rate, or judge the scope as a whole`
+	for _, width := range roundWidths(a.width(), planned.length()) {
+		if _, n := thinnest(width); n >= needed {
+			remedy = "use every: " + width.String()
+			break
+		}
+	}
+	return []string{fmt.Sprintf("%s: only about %s requests are due %s, so few that chance alone could decide the verdict; %s",
+		a, units.Number(fewest), between(where), remedy)}
+}
+
+// expectedIn is infinite if a closed loop runs, whose rate no plan can tell.
+func (s selection) expectedIn(plan results.Plan, span results.Span, expected func(int, results.Span) float64) (n float64) {
+	for i, w := range plan.Workloads {
+		switch {
+		case !s[i]:
+		case !w.ClosedLoop:
+			n += expected(i, span)
+		case w.Span.From < span.To && span.From < w.Span.To:
+			return math.Inf(1)
+		}
+	}
+	return n
+}
+
+// requestsNeeded is how many an interval should hold. A bound that allows no bad
+// request at all means just that, and is not broken by chance.
+func (a Assertion) requestsNeeded() float64 {
+	var allowed []float64
+	switch {
+	case a.Metric == latencyName:
+		allowed = append(allowed, 1-a.Percentile/100)
+	case a.Max != nil:
+		allowed = append(allowed, a.Max.Value)
+	}
+	if a.Min != nil {
+		allowed = append(allowed, 1-a.Min.Value)
+	}
+	needed := float64(fewestRequests)
+	for _, share := range allowed {
+		if share > 0 {
+			needed = max(needed, math.Round(leastAllowance/share))
+		}
+	}
+	// An expected count is an integral, and may fall a rounding error short.
+	return needed - 0.01
+}
+
+// roundWidths lists the multiples of width by 2, 5, 10, 20 and so on, up to longest.
+func roundWidths(width, longest time.Duration) []time.Duration {
+	var widths []time.Duration
+	for ; width < longest; width *= 10 {
+		for _, wider := range []time.Duration{2 * width, 5 * width, 10 * width} {
+			if wider <= longest {
+				widths = append(widths, wider)
+			}
+		}
+	}
+	return widths
+}

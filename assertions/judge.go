@@ -1,0 +1,101 @@
+package assertions
+
+import (
+	"slices"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// Judge gives the verdict on a run. An assertion that does not fit the
+// recording is inconclusive. A run that stopped early is judged as far as it
+// went: it can fail, but not pass.
+func Judge(rec *results.Recording, list []Assertion) Judgement {
+	if rec == nil {
+		rec = &results.Recording{}
+	}
+	j := Judgement{Verdict: Pass, Doubts: runDoubts(rec), Notes: slices.Clone(rec.Warnings)}
+	for _, a := range list {
+		result, notes := judgeOne(rec, a, j.Doubts)
+		j.Results = append(j.Results, result)
+		if result.Verdict.outranks(j.Verdict) {
+			j.Verdict = result.Verdict
+		}
+		for _, note := range notes {
+			if !slices.Contains(j.Notes, note) {
+				j.Notes = append(j.Notes, note)
+			}
+		}
+	}
+
+	whole := scope{{To: rec.Plan.Duration}}
+	if len(list) == 0 {
+		j.Notes = append(j.Notes, "the profile has no assertions: the run checked that its load was delivered, and checked nothing else")
+		if doubt := undelivered(rec, whole); doubt != "" {
+			j.Doubts = append(j.Doubts, "the load was not delivered: "+doubt)
+		}
+	} else if doubt := generatorDoubt(rec, whole, whole.total(rec)); doubt != "" && j.Verdict == Pass {
+		j.Notes = append(j.Notes, "outside the assertions' scopes, "+doubt)
+	}
+	if len(j.Doubts) > 0 && j.Verdict == Pass {
+		j.Verdict = Inconclusive
+	}
+	return j
+}
+
+func judgeOne(rec *results.Recording, a Assertion, runDoubts []string) (Result, []string) {
+	unjudged := Result{Assertion: a, Verdict: Inconclusive, Unit: a.unit()}
+	if problems := problem.All(a.Validate(rec.Plan)); len(problems) > 0 {
+		unjudged.Reason = "it does not fit this run: " + problems[0].Message
+		return unjudged, nil
+	}
+	if rec.Plan.Tick <= 0 {
+		unjudged.Reason = "the recording does not say how wide its cells are"
+		return unjudged, nil
+	}
+
+	m, _ := metricOf(a, rec.Plan) // Validate has found it
+	t := &trial{
+		Assertion: a,
+		rec:       rec,
+		chosen:    m.selection(a, rec.Plan),
+		scope:     a.scopeIn(measuredTimeline(rec), loadEnd(rec), rec.Plan.Tick),
+	}
+	if len(t.scope) > 0 {
+		m.judge(t)
+	}
+	result := t.result()
+	switch {
+	case result.Verdict == Fail:
+	case len(t.scope) == 0 && len(runDoubts) > 0:
+		result.Reason = "no samples: " + runDoubts[0]
+	case result.Verdict == Pass:
+		if doubts := append(slices.Clone(runDoubts), t.scopeDoubts(m)...); len(doubts) > 0 {
+			result.Verdict, result.Reason = Inconclusive, "the bound was not broken, but "+doubts[0]
+		}
+	}
+	return result, t.notes
+}
+
+// loadEnd is when the load stopped, or the last sign of it if the process was killed.
+func loadEnd(rec *results.Recording) time.Duration {
+	var end time.Duration
+	if rec.End != nil {
+		end = rec.End.At
+	}
+	if n := len(rec.Cells); n > 0 {
+		end = max(end, rec.Cells[n-1].At+rec.Plan.Tick)
+	}
+	if rec.End == nil {
+		for _, samples := range rec.Samples {
+			if n := len(samples); n > 0 {
+				end = max(end, samples[n-1].At)
+			}
+		}
+		for _, w := range rec.Writes {
+			end = max(end, w.Due+1)
+		}
+	}
+	return min(end, rec.Plan.Duration)
+}

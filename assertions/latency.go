@@ -1,0 +1,112 @@
+package assertions
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+var latencyMetric = metric{
+	units:       []Unit{Seconds},
+	selects:     selectsRequests,
+	validate:    validateLatency,
+	judge:       judgeLatency,
+	countsDrops: true,
+}
+
+func validateLatency(a Assertion, _ results.Plan, problems *problem.List) {
+	refuseMin(a, problems)
+	switch {
+	case a.Percentile == 0:
+		problems.Addf("percentile", "latency needs a percentile above 0; add one such as 99, or 100 for the slowest request")
+	case !(a.Percentile > 0 && a.Percentile <= 100):
+		problems.Addf("percentile", "%v is not a percentile; write one above 0 and up to 100, such as 99.9", a.Percentile)
+	case a.Percentile < 1:
+		problems.Addf("percentile", "%v would bound only the fastest requests; percentiles run to 100, so write 99 for the slowest in a hundred", a.Percentile)
+	}
+	if a.Max != nil && a.Max.Value == 0 {
+		problems.Addf("max", "no request takes no time, so this cannot pass; raise it")
+	}
+}
+
+// Latency runs from when a request was due to its last byte. The percentile is
+// the nearest rank among all requests due, where a request that timed out, was
+// dropped or was lost exceeds every bound.
+//
+// It fails only if the target's share alone breaks the bound: service time, with
+// its timeouts and drops, and with every lost request taken to be instant.
+//
+// A histogram knows a percentile only to its bucket, so a bound inside that
+// bucket is neither kept nor broken. And a refused connection is quick, so
+// nothing passes unless some request got an expected reply.
+func judgeLatency(t *trial) {
+	bound := toDuration(t.Max.Value)
+	var latency, service, lag results.Distribution
+	t.judgeRequests(func(interval scope, c results.Counts) finding {
+		latency.Reset()
+		service.Reset()
+		lag.Reset()
+		for cell := range t.cells(interval) {
+			latency.Add(cell.Latency)
+			service.Add(cell.Service)
+			lag.Add(cell.Lag)
+		}
+		rank, unanswered := results.NearestRank(t.Percentile, c.Due), c.Timeouts+c.Dropped
+		seen := rankIn(&latency, rank)
+		// Whatever is neither timed nor unanswered is lost, and goes first.
+		targets := rankIn(&service, rank-max(0, c.Due-unanswered-service.Count()))
+
+		f := finding{verdict: Inconclusive, value: new(seen.most.Seconds()), atLeast: seen.endless}
+		figure := t.percentileName() + " " + between(interval.extent())
+		if seen.endless {
+			f.value = new(max(latency.Max(), bound).Seconds())
+		}
+		f.evidence = []string{fate(c), fmt.Sprintf("%s of service time %s, of the generator's lag %s", t.percentileName(),
+			units.Duration(service.Percentile(t.Percentile)), units.Duration(lag.Percentile(t.Percentile)))}
+
+		switch {
+		case targets.endless:
+			f.verdict = Fail
+			f.reason = fmt.Sprintf("%s exceeds every bound: %s timed out or were dropped", figure, share(unanswered, c.Due))
+		case seen.over(bound) && targets.over(bound):
+			f.verdict, f.reason = Fail, figure+" was "+t.against(*f.value)
+			if seen.endless {
+				f.reason = fmt.Sprintf("%s was at least %s, over the bound of %s", figure, units.Duration(targets.least), t.Max)
+			}
+		case seen.over(bound) && targets.within(bound):
+			f.reason = fmt.Sprintf("%s was over the bound of %s only through the generator's own lag or losses", figure, t.Max)
+		case !seen.within(bound):
+			f.reason = fmt.Sprintf("%s was too close to the bound of %s to tell: times are kept to within 1%%", figure, t.Max)
+		case answered(c) == 0:
+			f.reason = "no request got an expected reply " + between(interval.extent())
+			f.evidence[1] = commonest(c.Causes)
+		default:
+			f.verdict, f.reason = Pass, figure+" was "+t.against(*f.value)
+		}
+		return f
+	})
+}
+
+// ranked is what is known of the duration at one rank.
+type ranked struct {
+	least, most time.Duration
+	// endless is set if the rank falls on a request that never ended.
+	endless bool
+}
+
+func rankIn(d *results.Distribution, rank int64) ranked {
+	switch {
+	case rank <= 0:
+		return ranked{}
+	case rank > d.Count():
+		return ranked{endless: true}
+	}
+	least, most := d.Rank(rank)
+	return ranked{least: least, most: most}
+}
+
+func (r ranked) over(bound time.Duration) bool   { return r.endless || r.least > bound }
+func (r ranked) within(bound time.Duration) bool { return !r.endless && r.most <= bound }

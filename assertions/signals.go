@@ -1,0 +1,225 @@
+package assertions
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+func signalMetric(signal results.Signal) metric {
+	m := metric{
+		validate: func(a Assertion, _ results.Plan, problems *problem.List) { validateSignal(a, signal, problems) },
+		judge:    func(t *trial) { judgeSignal(t, signal) },
+	}
+	switch {
+	case signal.Name == hitRatioName:
+		m.units = []Unit{Ratio}
+	case signal.Name == dbQPSName || signal.Name == dbDemandName || signal.Kind == results.Counter:
+		m.units = []Unit{PerSecond}
+	case signal.Kind == results.Ratio:
+		m.units = []Unit{Ratio, Number}
+	}
+	return m
+}
+
+func validateSignal(a Assertion, signal results.Signal, problems *problem.List) {
+	const whole = "%s is a signal, which cannot be split by %s; remove this key"
+	if a.Workload != "" {
+		problems.Addf("workload", whole, a.Metric, "workload")
+	}
+	if a.Read != "" {
+		problems.Addf("read", whole, a.Metric, "route")
+	}
+	switch {
+	case signal.Kind != results.Counter && signal.Kind != results.Gauge && signal.Kind != results.Ratio:
+		problems.Addf("metric", "the signal %s is of the unknown kind %s; make it a counter, a gauge or a ratio", a.Metric, quote(string(signal.Kind)))
+	case signal.Kind == results.Counter && a.unit() != PerSecond:
+		problems.Addf("metric", "the signal %s is a counter, which gives a rate; make it a ratio of two counters, or a gauge", a.Metric)
+	case signal.Kind == results.Ratio && a.unit() == PerSecond:
+		problems.Addf("metric", "the signal %s is a ratio, and this metric is a rate; make it a counter", a.Metric)
+	}
+}
+
+// A source that changes less often than an interval lasts says nothing about
+// that interval: a counter that is updated every ten seconds shows nine seconds
+// of calm and one of ten times the truth. A gauge that breaks the bound has
+// still broken it.
+func judgeSignal(t *trial, signal results.Signal) {
+	s := newSeries(t.rec.Samples[signal.Name])
+	if len(s.good) == 0 {
+		t.doubt(because("no samples of "+t.Metric, s.firstProblem()), "source: "+quote(signal.Source))
+		return
+	}
+	width := t.scope.length()
+	if t.width() > 0 {
+		width = min(width, t.width())
+	}
+	if signal.Resolution > width {
+		t.doubt(fmt.Sprintf("the source is too coarse: it changes every %s, and the bound is on %s",
+			units.Duration(signal.Resolution), units.Duration(width)), "source: "+quote(signal.Source))
+		if signal.Kind != results.Gauge {
+			return
+		}
+	}
+	stalls := newStalls(t.rec)
+	for interval := range t.scope.intervals(t.width()) {
+		var f finding
+		switch signal.Kind {
+		case results.Gauge:
+			f = t.judgeGauge(s, interval)
+		case results.Ratio:
+			f = t.judgeQuotient(s.increase(interval, t.scope), interval)
+		default:
+			f = t.judgeRate(s.increase(interval, t.scope), interval, signal, stalls)
+		}
+		f.evidence = append(f.evidence, "source: "+quote(signal.Source))
+		t.report(f)
+	}
+	if signal.Kind == results.Counter && s.good[0].Value == s.good[len(s.good)-1].Value {
+		t.note("the counter behind %s never moved; check that it counts what the load causes", t.Metric)
+	}
+}
+
+// A gauge's samples are the figure itself, so each one must keep the bound.
+func (t *trial) judgeGauge(s series, interval scope) finding {
+	f := finding{verdict: Inconclusive, when: interval.extent()}
+	var gap string
+	count := 0
+	for _, piece := range interval {
+		if gap == "" {
+			gap = s.gapIn(piece)
+		}
+		for _, sample := range s.within(piece) {
+			count++
+			if t.Metric == hitRatioName && (sample.Value < 0 || sample.Value > 1) {
+				gap = fmt.Sprintf("the gauge read %s, and a ratio must run from 0 to 1", units.Number(sample.Value))
+			} else if f.value == nil || t.excess(sample.Value) > t.excess(*f.value) {
+				f.value, f.when = new(sample.Value), results.Span{From: sample.At, To: sample.At}
+			}
+		}
+	}
+	f.evidence = []string{"the worst of " + counted(count, "sample")}
+	switch {
+	case f.value != nil && !t.holds(*f.value):
+		f.verdict = Fail
+	case gap != "":
+		f.reason = gap
+		return f
+	default:
+		f.verdict = Pass
+	}
+	f.reason = t.figure(f)
+	return f
+}
+
+func (t *trial) figure(f finding) string {
+	return fmt.Sprintf("%s %s was %s", t.Metric, between(f.when), t.against(*f.value))
+}
+
+// A ratio signal is one counter's increase over the other's. Across a gap that
+// says nothing about the interval, and nor does it if the second stood still.
+func (t *trial) judgeQuotient(rise increase, interval scope) finding {
+	f := finding{verdict: Inconclusive, when: interval.extent(), reason: rise.gap}
+	switch {
+	case rise.gap != "":
+	case rise.of <= 0:
+		f.reason = fmt.Sprintf("no samples: the counter that %s divides by did not move %s", t.Metric, between(f.when))
+	default:
+		f.value = new(rise.value / rise.of)
+		f.verdict, f.reason = Pass, t.figure(f)
+		f.evidence = []string{fmt.Sprintf("%s of %s in %s", units.Number(rise.value), units.Number(rise.of), units.Duration(rise.measured))}
+		if !t.holds(*f.value) {
+			f.verdict = Fail
+		}
+	}
+	return f
+}
+
+// A counter's rate is its increase between the samples nearest the interval's
+// edges, over the measured time between them.
+//
+// A gap never passes. But a mean across it that is already over a max means
+// that some interval was, and so fails.
+//
+// A breach is the target's only if it survives all that is uncertain about the
+// time: a reading was made at some moment while it was being taken, the source
+// may be a resolution behind, and a generator that stalls for L moves up to L of
+// load out of one interval and into the next.
+func (t *trial) judgeRate(rise increase, interval scope, signal results.Signal, stalls stalls) finding {
+	f := finding{verdict: Inconclusive, when: interval.extent(), reason: rise.gap}
+	if rise.measured <= 0 {
+		return f
+	}
+	rate := func(over time.Duration) float64 { return rise.value / over.Seconds() }
+	f.value = new(rate(rise.measured))
+	f.evidence = []string{fmt.Sprintf("the counter rose by %s in %s", units.Number(rise.value), units.Duration(rise.measured))}
+
+	unsure := rise.unsure + time.Duration(len(interval))*signal.Resolution
+	var lag time.Duration
+	var broken bool
+	switch {
+	case t.tooHigh(*f.value):
+		for _, part := range rise.parts {
+			lag += stalls.backlog(part.From)
+		}
+		longest := rise.measured
+		if rise.gap != "" {
+			longest = max(longest, interval.length())
+		}
+		broken = t.tooHigh(rate(longest + unsure + lag))
+	case rise.gap != "":
+	case t.tooLow(*f.value):
+		for _, part := range rise.parts {
+			lag += stalls.backlog(part.To)
+		}
+		if c := interval.total(t.rec); c.Lost > 0 {
+			lag += time.Duration(float64(rise.measured) * float64(c.Lost) / float64(max(c.Due, c.Lost)))
+		}
+		shortest := rise.measured - unsure - lag
+		broken = shortest > 0 && t.tooLow(rate(shortest))
+	default:
+		f.verdict, f.reason = Pass, t.figure(f)
+		return f
+	}
+
+	switch {
+	case broken && rise.gap != "":
+		f.when = rise.parts.extent()
+		f.verdict, f.reason = Fail, t.figure(f)
+		f.evidence = append(f.evidence, "this is a mean, since "+rise.gap)
+	case broken:
+		f.verdict, f.reason = Fail, t.figure(f)
+	case rise.gap == "":
+		f.reason = t.figure(f) + ", but the generator's own lag or the timing of the samples could explain that"
+		f.evidence = append(f.evidence, fmt.Sprintf("the generator was %s behind; the samples' times are unsure by %s", units.Duration(lag), units.Duration(unsure)))
+	}
+	return f
+}
+
+// stalls tells how far behind the generator was at any moment.
+type stalls struct {
+	rec     *results.Recording
+	longest time.Duration
+}
+
+func newStalls(rec *results.Recording) stalls {
+	s := stalls{rec: rec}
+	for i := range rec.Cells {
+		s.longest = max(s.longest, rec.Cells[i].Lag.Max)
+	}
+	return s
+}
+
+// backlog is the most load, in time, that was due before a moment and sent after it.
+func (s stalls) backlog(at time.Duration) (most time.Duration) {
+	tick := s.rec.Plan.Tick
+	for cell := range (scope{{From: at - s.longest - tick, To: at}}).cellsIn(s.rec) {
+		if cell.At+tick+cell.Lag.Max > at {
+			most = max(most, min(cell.Lag.Max, at-cell.At))
+		}
+	}
+	return most
+}

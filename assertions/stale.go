@@ -1,0 +1,236 @@
+package assertions
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+const mostWindows = 20
+
+var staleWindowMetric = metric{
+	units:    []Unit{Seconds},
+	selects:  selectsWrites,
+	validate: validateStaleWindow,
+	judge:    judgeStaleWindow,
+}
+
+func selectsWrites(a Assertion, plan results.Plan, w results.Workload) bool {
+	return slices.ContainsFunc(seenBy(plan, w), func(route string) bool { return a.Read == "" || a.Read == route })
+}
+
+// seenBy lists the read routes with a value that show a workload's writes.
+func seenBy(plan results.Plan, w results.Workload) []string {
+	write, ok := find(plan.Writes, func(r results.WriteRoute) bool { return r.Name == w.Route })
+	var routes []string
+	for _, read := range plan.Reads {
+		if ok && w.Writes && read.Value && slices.Contains(write.SeenBy, read.Name) {
+			routes = append(routes, read.Name)
+		}
+	}
+	return routes
+}
+
+func validateStaleWindow(a Assertion, plan results.Plan, problems *problem.List) {
+	refuseMin(a, problems)
+	if a.Every != 0 {
+		problems.Addf("every", "stale_window is already the worst of all reads; remove this key")
+	}
+	var writes, shown bool
+	for _, w := range plan.Workloads {
+		if w.Writes && (a.Workload == "" || a.Workload == w.Name) {
+			writes, shown = true, shown || selectsWrites(a, plan, w)
+		}
+	}
+	switch {
+	case !writes && a.Workload != "":
+		problems.Addf("workload", `for stale_window this selects writes, and %s reads; name a write workload, or select reads with "read"`, quote(a.Workload))
+	case !writes:
+		problems.Addf("metric", "nothing goes stale unless it is written; add a workload of type write")
+	case !shown && a.Read != "":
+		problems.Addf("read", `%s shows none of the writes; give it "value" and list it in the write route's seen_by`, quote(a.Read))
+	case !shown:
+		problems.Addf("metric", `no read route shows the writes; give one "value" and list it in the write route's seen_by`)
+	}
+}
+
+// staleTrial gathers what the histories of all keys and routes show.
+type staleTrial struct {
+	*trial
+	bound     time.Duration
+	evictions []eviction
+
+	// Each of these holds the first case, and how many there were.
+	foreign, disorder, unread, unhealed cases
+	refused, uncertain, crowded, masked cases
+
+	known, keys int
+	reads       int64
+	// observed is set once some read was sent after a write was known.
+	observed  bool
+	firstSeen time.Duration
+}
+
+// cases words the first of any number of like cases.
+type cases struct {
+	first string
+	count int
+}
+
+func (c *cases) add(words func() string) {
+	if c.count++; c.count == 1 {
+		c.first = words()
+	}
+}
+
+func (c *cases) String() string {
+	if c.count > 1 {
+		return fmt.Sprintf("%s (and %s more)", c.first, units.Count(c.count-1))
+	}
+	return c.first
+}
+
+// The stale window is the greatest age of a stale read, over every written key
+// and every read route that shows it. Time scopes and "workload" select writes,
+// whose reads are followed to the end of the run; "read" selects routes.
+//
+// An age over the bound fails. Otherwise a pass needs at least one known write,
+// an observation of every written key on every route after the bound, every
+// value placed, and every stale value seen to heal.
+func judgeStaleWindow(t *trial) {
+	s := &staleTrial{trial: t, bound: toDuration(t.Max.Value), evictions: evictions(t.rec), firstSeen: never}
+	for _, key := range writtenKeys(t.rec) {
+		s.judgeKey(key)
+	}
+	s.trimWindows()
+
+	for _, warning := range []*cases{&s.refused, &s.uncertain, &s.crowded, &s.masked} {
+		if warning.count > 0 {
+			t.note("%s", warning)
+		}
+	}
+	t.report(s.finding())
+}
+
+func (s *staleTrial) judgeKey(key writtenKey) {
+	knownBefore := s.known
+	for _, w := range key.writes {
+		if w.selected = s.chosen.has(w.Workload) && s.scope.contains(w.Due); w.selected {
+			s.count(w)
+		}
+	}
+	if s.known > knownBefore {
+		s.keys++
+	}
+	for _, route := range s.rec.Plan.Reads {
+		if s.Read == "" || s.Read == route.Name {
+			s.judgeHistory(key.historyOn(route.Name))
+		}
+	}
+	if len(s.windows) > 50*mostWindows {
+		s.trimWindows()
+	}
+}
+
+func (s *staleTrial) count(w *write) {
+	switch {
+	case w.Outcome == results.Refused:
+		s.refused.add(func() string { return because("a write to "+quote(w.Key)+" was refused", w.Cause) })
+	case w.known == never:
+		s.uncertain.add(func() string { return because("a write to "+quote(w.Key)+" failed and was never seen", w.Cause) })
+	default:
+		s.known++
+	}
+}
+
+func (s *staleTrial) trimWindows() {
+	slices.SortStableFunc(s.windows, func(a, b StaleWindow) int { return cmp.Compare(b.Age, a.Age) })
+	s.windows = s.windows[:min(len(s.windows), mostWindows)]
+}
+
+func (s *staleTrial) finding() finding {
+	f := finding{verdict: Inconclusive, reason: "no read was stale"}
+	if s.observed {
+		f.value, f.when = new(0.0), results.Span{From: s.firstSeen, To: s.firstSeen}
+	}
+	var age time.Duration
+	if len(s.windows) > 0 {
+		worst := s.windows[0]
+		age = worst.Age
+		f.value, f.when = new(age.Seconds()), results.Span{From: worst.Known, To: worst.LastStale}
+		f.atLeast = s.unhealed.count > 0
+		f.reason = fmt.Sprintf("%s was stale for %s%s", subject(worst.Key, worst.Route), atLeastWords(worst), s.against(age.Seconds()))
+		f.evidence = describe(worst)
+	}
+	f.evidence = append(f.evidence, s.tallyLine(), s.refused.String(), s.uncertain.String())
+
+	switch {
+	case age > s.bound:
+		f.verdict = Fail
+	case s.foreign.count > 0:
+		f.reason = s.foreign.String()
+	case s.known == 0:
+		f.reason = "no samples: no write in the scope was acknowledged or seen"
+	case s.disorder.count > 0:
+		f.reason = s.disorder.String()
+	case s.unhealed.count > 0:
+		f.reason = s.unhealed.String()
+	case s.unread.count > 0:
+		f.reason = s.unread.String()
+		f.evidence = append([]string{s.valueless()}, f.evidence...)
+	default:
+		f.verdict = Pass
+	}
+	return f
+}
+
+func subject(key, route string) string { return quote(key) + " on " + quote(route) }
+
+func atLeastWords(w StaleWindow) string {
+	if w.AtLeast {
+		return "at least "
+	}
+	return ""
+}
+
+func ending(w StaleWindow) string {
+	switch {
+	case w.EvictedBy != "":
+		return "healed only when chaos step " + quote(w.EvictedBy) + " removed entries"
+	case w.AtLeast:
+		return "was not seen to heal"
+	}
+	return "then healed"
+}
+
+func describe(w StaleWindow) []string {
+	fresh := "never read"
+	if w.FirstFresh != 0 {
+		fresh = "first fresh read at " + units.Moment(w.FirstFresh)
+	}
+	return []string{
+		fmt.Sprintf("%s was written at %s; %s", quoteValue(w.Fresh), units.Moment(w.Known), fresh),
+		fmt.Sprintf("%s was still read at %s, and %s", quoteValue(w.Stale), units.Moment(w.LastStale), ending(w)),
+	}
+}
+
+func (s *staleTrial) tallyLine() string {
+	line := fmt.Sprintf("%s to %s, watched by %s", counted(s.known, "known write"), counted(s.keys, "key"), counted(s.reads, "read"))
+	if s.rec.End != nil {
+		line += "; " + counted(s.rec.End.ClosingReads, "closing read") + " in the run"
+	}
+	return line
+}
+
+// valueless points at the usual cause of a key that was read but not observed.
+func (s *staleTrial) valueless() string {
+	if n := s.wholeRun().total(s.rec).NoValue; n > 0 {
+		return fmt.Sprintf(`%s had no value in the reply; check the path under "value"`, counted(n, "read"))
+	}
+	return ""
+}

@@ -1,0 +1,155 @@
+package assertions
+
+import (
+	"fmt"
+	"iter"
+	"math"
+
+	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// finding is the verdict on one interval.
+type finding struct {
+	verdict Verdict
+	when    results.Span
+	// value is nil if the interval has no figure.
+	value    *float64
+	atLeast  bool
+	reason   string
+	evidence []string
+}
+
+// trial is one valid assertion on its way to a result. It keeps only the
+// findings that decide, so its memory does not grow with the intervals.
+type trial struct {
+	Assertion
+	rec    *results.Recording
+	scope  scope
+	chosen selection
+
+	// deciding is the worst finding among those with the worst verdict.
+	// It is not always the worst of all, which may be the generator's doing.
+	deciding, worst *finding
+	greatest        float64
+	tally           map[Verdict]int
+	windows         []StaleWindow
+	notes           []string
+}
+
+func (t *trial) report(f finding) {
+	if t.tally == nil {
+		t.tally = map[Verdict]int{}
+	}
+	t.tally[f.verdict]++
+	if d := t.deciding; d == nil || f.verdict.outranks(d.verdict) || f.verdict == d.verdict && t.badness(&f) > t.badness(d) {
+		t.deciding = &f
+	}
+	if f.value != nil {
+		t.greatest = max(t.greatest, *f.value)
+		if t.worst == nil || t.badness(&f) > t.badness(t.worst) {
+			t.worst = &f
+		}
+	}
+}
+
+func (t *trial) badness(f *finding) float64 {
+	switch {
+	case f.value == nil:
+		return math.Inf(-1)
+	case f.atLeast:
+		return math.Inf(1)
+	}
+	return t.excess(*f.value)
+}
+
+// doubt reports that the scope as a whole lacks evidence.
+func (t *trial) doubt(reason string, evidence ...string) {
+	t.report(finding{verdict: Inconclusive, when: t.scope.extent(), reason: reason, evidence: evidence})
+}
+
+func (t *trial) note(format string, args ...any) {
+	t.notes = append(t.notes, fmt.Sprintf(format, args...))
+}
+
+func (t *trial) result() Result {
+	r := Result{Assertion: t.Assertion, Unit: t.unit(), Scope: t.scope, Windows: t.windows}
+	if t.deciding == nil {
+		r.Verdict, r.Reason = Inconclusive, "no samples: nothing that the scope selects happened in the run"
+		return r
+	}
+	r.Verdict, r.Reason = t.deciding.verdict, t.deciding.reason
+	r.Evidence = lines(append([]string{t.intervalTally()}, t.deciding.evidence...)...)
+	if t.worst != nil {
+		r.Observed, r.AtLeast, r.When = t.worst.value, t.worst.atLeast, &t.worst.when
+		if r.AtLeast {
+			r.Observed = &t.greatest
+		}
+	}
+	return r
+}
+
+func (t *trial) intervalTally() string {
+	all := t.tally[Pass] + t.tally[Inconclusive] + t.tally[Fail]
+	switch {
+	case all == 1:
+		return ""
+	case t.tally[Fail] > 0:
+		return fmt.Sprintf("broken in %s of %s", units.Count(t.tally[Fail]), counted(all, "interval"))
+	case t.tally[Inconclusive] > 0:
+		return fmt.Sprintf("undecided in %s of %s", units.Count(t.tally[Inconclusive]), counted(all, "interval"))
+	}
+	return "held in all " + counted(all, "interval")
+}
+
+// cells yields the selected workloads' cells.
+func (t *trial) cells(s scope) iter.Seq[*results.Cell] {
+	return func(yield func(*results.Cell) bool) {
+		for cell := range s.cellsIn(t.rec) {
+			if t.chosen.has(cell.Workload) && !yield(cell) {
+				return
+			}
+		}
+	}
+}
+
+func (t *trial) total(s scope) (sum results.Counts) {
+	for cell := range t.cells(s) {
+		sum.Add(cell.Counts)
+	}
+	return sum
+}
+
+func (t *trial) wholeRun() scope { return scope{{To: t.rec.Plan.Duration}} }
+
+// judgeRequests judges each interval by the requests that were due in it. One
+// in which none was due has no evidence, unless none was planned either.
+func (t *trial) judgeRequests(judge func(interval scope, c results.Counts) finding) {
+	plan := t.rec.Plan
+	if t.width()%plan.Tick != 0 && t.width() < plan.Duration {
+		t.doubt(fmt.Sprintf("the source is too coarse: the run was recorded in ticks of %s, which do not make intervals of %s", plan.Tick, t.width()))
+		return
+	}
+	if t.splitsTick() {
+		t.doubt(fmt.Sprintf("the source is too coarse: the run was recorded in ticks of %s, and the scope starts or ends inside one", plan.Tick))
+	}
+	for interval := range t.scope.intervals(t.width()) {
+		span := interval.extent()
+		switch c := t.total(interval); {
+		case c.Due > 0:
+			f := judge(interval, c)
+			f.when = span
+			t.report(f)
+		case t.chosen.activeIn(plan, span):
+			t.report(finding{verdict: Inconclusive, when: span, reason: "no samples: no request was due " + between(span)})
+		}
+	}
+}
+
+// splitsTick reports whether "from" or "to" cut off a part of a tick that was to
+// be judged. It takes a run that was recorded for other assertions.
+func (t *trial) splitsTick() bool {
+	plan, extent := t.rec.Plan, t.scope.extent()
+	return t.From%plan.Tick != 0 && extent.From == roundUp(t.From, plan.Tick) && t.plannedScope(plan).contains(t.From) ||
+		t.To != nil && *t.To < plan.Duration && *t.To%plan.Tick != 0 && t.plannedScope(plan).contains(*t.To-1)
+}

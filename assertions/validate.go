@@ -1,0 +1,179 @@
+package assertions
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// mostIntervals allows a day in tenths of a second.
+const mostIntervals = 1_000_000
+
+// Validate refuses an assertion that could not be judged in a run of this plan,
+// or could not fail. Its errors are keyed relative to the assertion. It does not
+// need plan.Tick.
+func (a Assertion) Validate(plan results.Plan) error {
+	var problems problem.List
+	a.validateNames(plan, &problems)
+	a.validateTimes(&problems)
+	m, err := metricOf(a, plan)
+	if err != nil {
+		problems.Add("", err)
+		return problems.Err()
+	}
+	a.validateBounds(m, &problems)
+	if a.Percentile != 0 && a.Metric != latencyName {
+		problems.Addf("percentile", "only latency has percentiles; remove this key")
+	}
+	// The later checks would only repeat the earlier ones' findings in vaguer words.
+	if problems.Err() == nil {
+		m.validate(a, plan, &problems)
+	}
+	if problems.Err() == nil {
+		a.validateScope(m, plan, &problems)
+	}
+	return problems.Err()
+}
+
+func (a Assertion) validateNames(plan results.Plan, problems *problem.List) {
+	var workloads, reads, steps []string
+	for _, w := range plan.Workloads {
+		workloads = append(workloads, w.Name)
+	}
+	for _, r := range plan.Reads {
+		reads = append(reads, r.Name)
+	}
+	for _, s := range plan.Steps {
+		steps = append(steps, s.Name)
+	}
+	if a.Workload != "" && !slices.Contains(workloads, a.Workload) {
+		problems.Addf("workload", "there is no workload %s; %s", quote(a.Workload), problem.Suggest(a.Workload, workloads))
+	}
+	if a.Read != "" && !slices.Contains(reads, a.Read) {
+		problems.Addf("read", "there is no read route %s; %s", quote(a.Read), problem.Suggest(a.Read, reads))
+	}
+	check := func(key, name string, needsSpan bool) {
+		switch e, ok := plannedTimeline(plan)(name); {
+		case !ok:
+			problems.Addf(key, "there is no chaos step or workload %s; %s", quote(name), problem.Suggest(name, slices.Concat(steps, workloads)))
+		case slices.Contains(steps, name) && slices.Contains(workloads, name):
+			problems.Addf(key, "%s is both a chaos step and a workload; rename one", quote(name))
+		case needsSpan && length(e.span) <= 0:
+			problems.Addf(key, `%s takes no time, so it has no span; give it "for", or use "after"`, quote(name))
+		}
+	}
+	for i, name := range a.During {
+		check(fmt.Sprint("during.", i), name, true)
+	}
+	for i, name := range a.Except {
+		check(fmt.Sprint("except.", i), name, true)
+	}
+	if a.After != "" {
+		check("after", a.After, false)
+	}
+}
+
+func (a Assertion) validateTimes(problems *problem.List) {
+	check := func(key string, d time.Duration) {
+		switch {
+		case d < 0 || d > units.MaxDuration:
+			problems.Addf(key, "%s is out of range; write a time from 0s to a year", d)
+		case d%finestTick != 0:
+			problems.Addf(key, "%s is finer than a run is recorded; write a multiple of %s, such as %s", d, finestTick, roundUp(d, finestTick))
+		}
+	}
+	check("every", a.Every)
+	check("from", a.From)
+	check("within", a.Within)
+	if a.To != nil {
+		check("to", *a.To)
+		if *a.To <= a.From {
+			problems.Addf("to", "the scope would end at %s and start at %s; make \"to\" later than \"from\"", *a.To, a.From)
+		}
+	}
+	if a.Within != 0 && a.After == "" {
+		problems.Addf("within", `"within" counts from the end of something; add "after" with the name of a chaos step or workload`)
+	}
+}
+
+func (a Assertion) validateBounds(m metric, problems *problem.List) {
+	sound := func(key string, l *Limit) bool {
+		switch {
+		case l == nil:
+			return true
+		case len(m.units) > 0 && !slices.Contains(m.units, l.Unit) && l.Unit == Number:
+			problems.Addf(key, "%s has no unit; %s needs %s", l, a.Metric, m.units[0].example())
+		case len(m.units) > 0 && !slices.Contains(m.units, l.Unit):
+			problems.Addf(key, "%s has the wrong unit; %s needs %s", l, a.Metric, m.units[0].example())
+		case math.IsNaN(l.Value) || math.IsInf(l.Value, 0) || l.Value < 0 && len(m.units) > 0:
+			problems.Addf(key, "%s can never be %v; write a limit from 0 up", a.Metric, l.Value)
+		default:
+			return true
+		}
+		return false
+	}
+	if minSound, maxSound := sound("min", a.Min), sound("max", a.Max); !minSound || !maxSound {
+		return
+	}
+	// A gauge can be anything. All else starts at 0, and a percentage of requests ends at 100.
+	minBites := a.Min != nil && (a.Min.Value > 0 || len(m.units) == 0)
+	maxBites := a.Max != nil && (a.Max.Value < 1 || !slices.Equal(m.units, []Unit{Ratio}))
+	switch {
+	case a.Min == nil && a.Max == nil:
+		problems.Addf("", "%s has no bound; add min or max", a.Metric)
+	case a.Min != nil && a.Max != nil && a.Min.Unit != a.Max.Unit:
+		problems.Addf("max", "min is %s and max is %s; give both the same unit", a.Min, a.Max)
+	case a.Min != nil && a.Max != nil && a.Min.Value > a.Max.Value:
+		problems.Addf("min", "nothing is at least %s and at most %s; swap min and max", a.Min, a.Max)
+	case !maxBites && a.Min == nil:
+		problems.Addf("max", "%s is never over %s, so this cannot fail; lower it", a.Metric, a.Max)
+	case !minBites && !maxBites:
+		problems.Addf("min", "%s is never under %s, so this cannot fail; raise it", a.Metric, a.Min)
+	}
+}
+
+func refuseMin(a Assertion, problems *problem.List) {
+	if a.Min != nil {
+		problems.Addf("min", "a lower %s is never worse; bound it with max alone", a.Metric)
+	}
+}
+
+func (a Assertion) validateScope(m metric, plan results.Plan, problems *problem.List) {
+	planned, chosen := a.plannedScope(plan), m.selection(a, plan)
+	active := func(piece results.Span) bool { return chosen.activeIn(plan, piece) }
+	switch {
+	case len(planned) == 0:
+		problems.Addf(a.timeScopeKey(), "the scope leaves nothing of the run's %s, so it has no samples; widen it, or lengthen the run", plan.Duration)
+	case a.width() > 0 && planned.length()/a.width() > mostIntervals:
+		problems.Addf("every", "%s makes over %s intervals; widen it", a.width(), units.Count(mostIntervals))
+	case m.isSignal():
+	case !slices.Contains(chosen, true) && a.Read != "":
+		problems.Addf("read", "no selected workload gives %s samples on %s; name another route, or remove this key", a.Metric, quote(a.Read))
+	case !slices.ContainsFunc(planned, active):
+		problems.Addf(a.timeScopeKey(), "no workload that counts for %s runs %s, so it has no samples; move the scope or the workload", a.Metric, between(planned.extent()))
+	}
+}
+
+// timeScopeKey is the key most likely to blame for an empty scope.
+func (a Assertion) timeScopeKey() string {
+	switch {
+	case a.Within != 0:
+		return "within"
+	case a.After != "":
+		return "after"
+	case len(a.Except) > 0:
+		return "except"
+	case len(a.During) > 0:
+		return "during"
+	case a.From != 0:
+		return "from"
+	case a.To != nil:
+		return "to"
+	}
+	return ""
+}
