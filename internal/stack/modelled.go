@@ -1,0 +1,31 @@
+package stack
+
+import (
+	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/model"
+	"github.com/cachedrill/cachedrill/internal/shop"
+)
+
+// Modelled is a warm shop on the models, without HTTP. It needs no closing.
+type Modelled struct {
+	Shop   *shop.Shop
+	System chaos.System
+}
+
+// Model assembles the shop on any clock. It lets no time pass, so it may be
+// called before a virtual clock runs.
+func Model(c clock.Clock, o Options) (*Modelled, error) {
+	if err := o.validate(); err != nil {
+		return nil, err
+	}
+	return assemble(c, o), nil
+}
+
+func assemble(c clock.Clock, o Options) *Modelled {
+	cache := model.NewCache(c, o.Shop.Cache)
+	database := model.NewDatabase(c, o.Shop.Database, o.Catalog)
+	s := shop.New(o.Shop, shop.Backends{Clock: c, Cache: cache, Store: database}, o.Seed)
+	cache.Load(s.Preloads(o.Catalog, o.ReadRate))
+	return &Modelled{Shop: s, System: chaos.System{Cache: cache, CacheKey: cacheKey, Processes: cache, Replica: database}}
+}

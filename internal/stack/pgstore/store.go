@@ -1,0 +1,109 @@
+// Package pgstore is the shop's database on a real PostgreSQL primary and replica.
+package pgstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/cachedrill/cachedrill/internal/shop"
+)
+
+// The server sleeps whether or not the row exists, so every query holds its
+// connection for the configured time. A write sleeps before it locks the row.
+const (
+	readSQL = `SELECT coalesce(price, 0), coalesce(version, 0)
+		FROM pg_sleep($2) LEFT JOIN products ON id = $1`
+	setPriceSQL = `UPDATE products SET price = $3, version = version + 1
+		WHERE id = (SELECT $1::text FROM pg_sleep($2)) RETURNING price, version`
+)
+
+// Store implements shop.Store.
+type Store struct {
+	pools        [2]*pgxpool.Pool // by shop.Role
+	querySeconds float64
+	// open ends with Close, and takes the queries in flight with it.
+	open  context.Context
+	close context.CancelFunc
+}
+
+// Open connects to a seeded database. It opens all of the replica's connections
+// now, so that the first burst of misses does not pay for them.
+func Open(ctx context.Context, primaryDSN, replicaDSN string, config shop.DatabaseConfig) (*Store, error) {
+	s := &Store{querySeconds: config.QueryTime.Seconds()}
+	s.open, s.close = context.WithCancel(context.Background())
+	err := s.connect(ctx, shop.Replica, replicaDSN, config.Connections, config.Connections)
+	if err == nil {
+		err = s.connect(ctx, shop.Primary, primaryDSN, config.Connections, min(config.Connections, 8))
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) connect(ctx context.Context, role shop.Role, dsn string, most, ready int) error {
+	config, err := pgxpool.ParseConfig(dsn)
+	if err != nil {
+		return fmt.Errorf("the address of the shop's %s: %w", role, err)
+	}
+	config.MaxConns, config.MinConns = int32(most), int32(ready)
+	// A ping would add a round trip, and a query that the shop did not count.
+	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
+	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Prepare(ctx, readSQL, readSQL)
+		return err
+	}
+	if s.pools[role], err = pgxpool.NewWithConfig(s.open, config); err != nil {
+		return fmt.Errorf("connecting the shop to its %s: %w", role, err)
+	}
+	for i := range ready {
+		conn, err := s.pools[role].Acquire(ctx)
+		if err != nil {
+			return fmt.Errorf("opening the shop's connection %d of %d to its %s: %w", i+1, ready, role, err)
+		}
+		defer conn.Release() // Held until all are open, or one would be reused.
+	}
+	return nil
+}
+
+// Close drops the connections; queries in flight fail.
+func (s *Store) Close() error {
+	s.close()
+	for _, pool := range s.pools {
+		if pool != nil {
+			pool.Close()
+		}
+	}
+	return nil
+}
+
+// Read implements shop.Store.
+func (s *Store) Read(from shop.Role, id string) (shop.Product, error) {
+	return scan(s.pools[from].QueryRow(s.open, readSQL, asText(id), s.querySeconds))
+}
+
+// SetPrice implements shop.Store.
+func (s *Store) SetPrice(id string, price int64) (shop.Product, error) {
+	return scan(s.pools[shop.Primary].QueryRow(s.open, setPriceSQL, asText(id), s.querySeconds, price))
+}
+
+func scan(row pgx.Row) (product shop.Product, err error) {
+	if err = row.Scan(&product.Price, &product.Version); errors.Is(err, pgx.ErrNoRows) {
+		return shop.Product{}, nil
+	}
+	return product, err
+}
+
+// asText turns an id that PostgreSQL cannot hold into NULL, which matches no row.
+func asText(id string) *string {
+	if !utf8.ValidString(id) || strings.ContainsRune(id, 0) {
+		return nil
+	}
+	return &id
+}

@@ -1,0 +1,114 @@
+// Package stack starts the reference shop, on models or on real servers.
+package stack
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+
+	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/shop"
+	"github.com/cachedrill/cachedrill/internal/stack/web"
+)
+
+// Kind says what the shop runs on.
+type Kind string
+
+const (
+	// Embedded is in-process models of the cache and the database.
+	Embedded Kind = "embedded"
+	// Local is a Valkey cluster and a PostgreSQL pair, started on loopback.
+	Local Kind = "local"
+)
+
+// Options describes the shop to start.
+type Options struct {
+	Shop    shop.Config
+	Catalog shop.Catalog
+	Seed    uint64
+	// ReadRate gives a product's steady reads a second, for warm: steady.
+	// If it is nil, every product starts in the cache.
+	ReadRate func(rank int64) float64
+	// Listen is the HTTP address. The default is a free loopback port.
+	Listen string
+	// Progress, if set, is told of each slow step of the start-up.
+	Progress func(string)
+}
+
+func (o *Options) validate() error {
+	return errors.Join(problem.Under("shop", o.Shop.Validate()), problem.Under("keys", shop.CheckCatalog(o.Catalog)))
+}
+
+// Stack is a running shop.
+type Stack struct {
+	URL    string
+	System chaos.System
+	// These are set only on the local stack.
+	CacheURL, PrimaryDSN, ReplicaDSN string
+
+	mu      sync.Mutex
+	closers []func() error
+}
+
+// Start returns once the shop is warm and serving. Cancelling ctx aborts the
+// start-up and cleans up; it does not affect a stack that has started.
+func Start(ctx context.Context, kind Kind, o Options) (*Stack, error) {
+	if kind != Embedded && kind != Local {
+		return nil, fmt.Errorf("there is no stack %q; %s", kind, problem.Suggest(kind, []Kind{Embedded, Local}))
+	}
+	if err := o.validate(); err != nil {
+		return nil, err
+	}
+	// Listening first refuses a busy port before any server is started.
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(o.Listen, "127.0.0.1:0"))
+	if err != nil {
+		return nil, fmt.Errorf("the shop cannot listen: %w; give a free address, such as 127.0.0.1:0", err)
+	}
+	s := &Stack{URL: "http://" + dialable(listener.Addr())}
+	var running *shop.Shop
+	if kind == Local {
+		running, err = s.startLocal(ctx, o)
+	} else {
+		modelled := assemble(clock.NewReal(), o)
+		running, s.System = modelled.Shop, modelled.System
+	}
+	if err = cmp.Or(ctx.Err(), err); err != nil {
+		return nil, errors.Join(err, listener.Close(), s.Close())
+	}
+	s.onClose(web.Serve(running, listener).Close)
+	return s, nil
+}
+
+// dialable turns "every interface" into an address that a client can use.
+func dialable(addr net.Addr) string {
+	if tcp, ok := addr.(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
+		return fmt.Sprint("127.0.0.1:", tcp.Port)
+	}
+	return addr.String()
+}
+
+func (s *Stack) onClose(closer func() error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closers = append(s.closers, closer)
+}
+
+// Close stops the shop and its servers, and removes their files. Closing again does nothing.
+func (s *Stack) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var errs []error
+	for _, closer := range slices.Backward(s.closers) {
+		errs = append(errs, closer())
+	}
+	s.closers = nil
+	return errors.Join(errs...)
+}
+
+func cacheKey(id string) (string, error) { return shop.CacheKey(id), nil }

@@ -1,0 +1,51 @@
+package web
+
+import (
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/valyala/fasthttp"
+	"github.com/valyala/fasthttp/fasthttpadaptor"
+
+	"github.com/cachedrill/cachedrill/internal/shop"
+)
+
+var (
+	demand            = describe("shop_db_demand_total", "Queries sent or queued.", "pool")
+	queries           = describe("shop_db_queries_total", "Queries that the database ran.", "pool")
+	timeouts          = describe("shop_db_timeouts_total", "Queries whose reader gave up.", "pool")
+	waiting           = describe("shop_db_waiting", "Queries now waiting for a connection.", "pool")
+	reads             = describe("shop_reads_total", "Product reads, by where the answer came from.", "result")
+	cacheErrors       = describe("shop_cache_errors_total", "Lookups and fills that the cache failed.")
+	lostInvalidations = describe("shop_lost_invalidations_total", "Commits whose invalidation the cache failed.")
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, labels, nil)
+}
+
+func metricsHandler(s *shop.Shop) fasthttp.RequestHandler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { collect(s.Counters(), out) }))
+	return fasthttpadaptor.NewFastHTTPHandler(promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
+}
+
+func collect(c shop.Counters, out chan<- prometheus.Metric) {
+	counter := func(desc *prometheus.Desc, n int64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(n), labels...)
+	}
+	for role, pool := range c.Pools {
+		name := shop.Role(role).String()
+		counter(demand, pool.Demand, name)
+		counter(queries, pool.Queries, name)
+		counter(timeouts, pool.Timeouts, name)
+		out <- prometheus.MustNewConstMetric(waiting, prometheus.GaugeValue, float64(pool.Waiting), name)
+	}
+	for source, n := range c.Answers {
+		counter(reads, n, strings.ToLower(shop.Source(source).String()))
+	}
+	counter(reads, c.FailedReads, "error")
+	counter(cacheErrors, c.CacheErrors)
+	counter(lostInvalidations, c.LostInvalidations)
+}
