@@ -1,0 +1,136 @@
+package report
+
+import (
+	"encoding/xml"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/units"
+)
+
+type junitSuites struct {
+	XMLName xml.Name `xml:"testsuites"`
+	junitTotals
+	Suite junitSuite `xml:"testsuite"`
+}
+
+type junitTotals struct {
+	Name     string `xml:"name,attr"`
+	Tests    int    `xml:"tests,attr"`
+	Failures int    `xml:"failures,attr"`
+	Errors   int    `xml:"errors,attr"`
+	Time     string `xml:"time,attr"`
+}
+
+type junitSuite struct {
+	junitTotals
+	Timestamp string      `xml:"timestamp,attr,omitempty"`
+	Cases     []junitCase `xml:"testcase"`
+	Output    string      `xml:"system-out,omitempty"`
+}
+
+type junitCase struct {
+	Name    string        `xml:"name,attr"`
+	Class   string        `xml:"classname,attr"`
+	Time    string        `xml:"time,attr"`
+	Failure *junitProblem `xml:"failure"`
+	Error   *junitProblem `xml:"error"`
+	Output  string        `xml:"system-out,omitempty"`
+}
+
+type junitProblem struct {
+	Message string `xml:"message,attr"`
+	Type    string `xml:"type,attr"`
+	Text    string `xml:",chardata"`
+}
+
+// JUnit writes junit.xml: a test case for each bound, one for the evidence as a whole and
+// one for putting the target back. What is inconclusive is an error, because CI
+// servers show a run with skipped cases as green.
+func JUnit(w io.Writer, run Run) error {
+	plan := run.Recording.Plan
+	suite := junitSuite{Output: tameLines(run.Judgement.Notes)}
+	suite.Name, suite.Time = tame(plan.Profile), fmt.Sprintf("%.3f", run.elapsed().Seconds())
+	if plan.Simulated {
+		suite.Name += " (simulated)"
+	}
+	if !plan.Started.IsZero() {
+		suite.Timestamp = plan.Started.UTC().Format("2006-01-02T15:04:05")
+	}
+	seen := map[string]int{}
+	for _, c := range append(each(run.Judgement.Results, boundCase), evidenceCase(run), undoCase(run)) {
+		// GitLab keeps only one of the cases that share a name.
+		if seen[c.Name]++; seen[c.Name] > 1 {
+			c.Name += fmt.Sprintf(" #%d", seen[c.Name])
+		}
+		// Jenkins takes what follows the last point for the class.
+		c.Class, c.Time = "cachedrill."+strings.ReplaceAll(suite.Name, ".", "_"), "0"
+		suite.add(c)
+	}
+	text, err := xml.MarshalIndent(junitSuites{junitTotals: suite.junitTotals, Suite: suite}, "", "  ")
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(w, "%s%s\n", xml.Header, text)
+	return err
+}
+
+func (s *junitSuite) add(c junitCase) {
+	s.Cases = append(s.Cases, c)
+	s.Tests++
+	if c.Failure != nil {
+		s.Failures++
+	}
+	if c.Error != nil {
+		s.Errors++
+	}
+}
+
+func boundCase(result assertions.Result) junitCase {
+	c := junitCase{Name: tame(result.Assertion.String())}
+	// GitLab shows only the text, so it repeats the message.
+	figure := join(" ", "worst: "+worst(result), prefixed("at ", when(result.When)))
+	text := tameLines(append([]string{result.Reason, figure}, result.Evidence...))
+	switch result.Verdict {
+	case assertions.Pass:
+		c.Output = text
+	case assertions.Fail:
+		c.Failure = &junitProblem{tame(result.Reason), "fail", text}
+	default:
+		c.Error = &junitProblem{tame(result.Reason), "inconclusive", text}
+	}
+	return c
+}
+
+func evidenceCase(run Run) junitCase {
+	l := run.load()
+	c := junitCase{Name: "the run gave complete evidence"}
+	c.Output = fmt.Sprintf("%s planned, %s sent, %s dropped, %s",
+		units.Count(l.Due), units.Count(l.Sent), units.Count(l.Dropped+l.Lost), counted(l.Errors(), "error"))
+	doubts := run.Judgement.Doubts
+	// Whatever the reason, a run that did not pass has a case that is not green.
+	if len(doubts) == 0 && run.Judgement.Verdict != assertions.Pass && run.count(assertions.Pass) == len(run.Judgement.Results) {
+		doubts = []string{"the run did not pass"}
+	}
+	if len(doubts) > 0 {
+		c.Error = &junitProblem{tame(doubts[0]), "inconclusive", tameLines(doubts)}
+	}
+	return c
+}
+
+func undoCase(run Run) junitCase {
+	const mostKeys = 100
+	c := junitCase{Name: "every fault and write was undone"}
+	var lines []string
+	for _, left := range run.leftovers(mostKeys) {
+		lines = append(append(lines, left.what), strings.Split("by hand: "+left.byHand, "\n")...)
+	}
+	if len(lines) > 0 {
+		c.Failure = &junitProblem{tame(lines[0]), "not undone", tameLines(lines)}
+	}
+	return c
+}
+
+func tameLines(lines []string) string { return join("\n", each(lines, tame)...) }
