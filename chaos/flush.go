@@ -94,5 +94,5 @@ func (f *flush) confirm() (string, error) {
 		return fmt.Sprintf("%d of %d emptied", len(f.shards)-len(kept), len(f.shards)),
 			hopeless{fmt.Errorf("shard %d still holds the marker planted before the flush", kept[0])}
 	}
-	return fmt.Sprintf("%s of about %s entries", f.asked(), units.Count(f.entries)), nil
+	return fmt.Sprintf("%s (entries before: %s)", f.asked(), units.Count(f.entries)), nil
 }

@@ -158,7 +158,7 @@ func (c *ValkeyCluster) Kill(shard int) error {
 	if err := n.process.end(syscall.SIGKILL); err != nil {
 		return err
 	}
-	exists, err := psprocess.PidExists(int32(n.process.pid)) //nolint:gosec // process ids fit
+	exists, err := psprocess.PidExists(int32(n.process.pid))
 	if exists {
 		return fmt.Errorf("shard %d (process %d) is still there after SIGKILL", shard, n.process.pid)
 	}

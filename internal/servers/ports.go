@@ -24,7 +24,7 @@ func freePorts(count int) ([]int, error) {
 	var ports []int
 	var last error
 	for range tries {
-		port := lowest + rand.IntN(choices) //nolint:gosec // only spreads concurrent runs apart
+		port := lowest + rand.IntN(choices)
 		listener, err := net.Listen("tcp", address(port))
 		if err != nil {
 			last = err

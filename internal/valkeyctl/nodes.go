@@ -13,7 +13,10 @@ import (
 	"github.com/valkey-io/valkey-go"
 )
 
-const callLimit = 2 * time.Second
+const (
+	callLimit      = 2 * time.Second
+	leastPrivilege = "~cachedrill:* +ping +select +get +set +del +dbsize +flushdb +multi +discard +cluster|slots"
+)
 
 // nodes keeps a client for each server. A cluster client would follow redirects
 // and retry, and so hide the very faults that are being confirmed.
@@ -54,7 +57,7 @@ func remedy(err error) string {
 	case deniedAccess(err):
 		return "; check the user and password in cache.url"
 	case strings.Contains(text, "NOPERM"):
-		return "; grant the user ~cachedrill:* +@connection +get +set +del +dbsize +flushdb +multi +discard +cluster|slots"
+		return "; grant the user " + leastPrivilege
 	case strings.Contains(text, "READONLY"):
 		return "; give the URL of the primary, not of a replica"
 	case strings.Contains(text, "unknown command"):

@@ -1,0 +1,101 @@
+package chaos_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+func with(s chaos.Step, change func(*chaos.Step)) chaos.Step {
+	change(&s)
+	return s
+}
+
+func wantRefusal(t *testing.T, err error, start string) {
+	t.Helper()
+	if err == nil || !strings.HasPrefix(err.Error(), start) {
+		t.Errorf("got %v, want a problem that starts %q", err, start)
+	}
+}
+
+func TestValidate(t *testing.T) {
+	for want, s := range map[string]chaos.Step{
+		"name: ": flush("", 0, 0),
+		`type: there is no fault "flsh"; did you mean "flush"`: step("x", "flsh", 0, 0),
+		"at: 60s is outside":           flush("x", time.Minute, 0),
+		"for: the step would end":      flush("x", 50*second, 11*second),
+		"for: the step would last no":  with(flush("x", 0, 0), func(s *chaos.Step) { s.For = new(time.Duration) }),
+		"recover: ":                    with(flush("x", 0, 0), func(s *chaos.Step) { s.Recover = 0 }),
+		"shard_of: the step does not":  step("x", "kill-shard", 0, 0),
+		"shard: both":                  with(kill("x", 0, 0, 0), func(s *chaos.Step) { s.ShardOf = "k7" }),
+		"shard: there is no shard -1":  kill("x", -1, 0, 0),
+		"lag: the step does not say":   lag("x", 0, 0, 0),
+		"lag: 1ms of lag cannot":       lag("x", ms, 0, 0),
+		"for: the replica cannot fall": lag("x", 2*second, 0, 2*second),
+		"at: the run ends before":      lag("x", 2*second, 57*second, 0),
+	} {
+		wantRefusal(t, s.Validate(time.Minute), want)
+	}
+	if err := kill("x", 0, 50*second, 10*second).Validate(time.Minute); err != nil {
+		t.Errorf("a step may end with the run: %v", err)
+	}
+}
+
+func TestPlannedAndNeeds(t *testing.T) {
+	for _, c := range []struct {
+		step   chaos.Step
+		to     time.Duration
+		evicts bool
+		needs  chaos.Needs
+	}{
+		{flush("x", second, 0), second, true, chaos.Needs{Cache: true}},
+		{with(flush("x", second, 2*second), func(s *chaos.Step) { s.ShardOf = "k7" }), 3 * second, true, chaos.Needs{Cache: true, CacheKey: true}},
+		{kill("x", 0, second, 0), time.Minute, true, chaos.Needs{Cache: true, Processes: true}},
+		{lag("x", 200*ms, second, 4*second), 5 * second, false, chaos.Needs{Database: true}},
+	} {
+		want := results.PlannedStep{Name: "x", Type: c.step.Type, Span: results.Span{From: second, To: c.to}, Recover: 30 * second, Evicts: c.evicts}
+		if got := c.step.Planned(time.Minute); got != want || c.step.Needs() != c.needs {
+			t.Errorf("got %+v and %+v, want %+v and %+v", got, c.step.Needs(), want, c.needs)
+		}
+	}
+}
+
+func TestPrepareRefusesOverlaps(t *testing.T) {
+	for want, steps := range map[string][]chaos.Step{
+		`1.at: step "a" acts on the replica until 10s`: {lag("a", 200*ms, 0, 10*second), lag("b", second, 9*second, 5*second)},
+		`0.at: step "a" acts on shard 1 until 6s`:      {kill("b", 1, 3*second, second), kill("a", 1, second, 5*second)},
+		`1.at: step "a" acts on shard 3 until the end`: {kill("a", 3, second, 0), flush("b", 30*second, 0)},
+	} {
+		_, err := chaos.Prepare(steps, newFake().system())
+		wantRefusal(t, err, want)
+	}
+}
+
+func TestPrepareChecksTheSystem(t *testing.T) {
+	byKey := with(flush("x", 0, 0), func(s *chaos.Step) { s.ShardOf = "k7" })
+	for _, c := range []struct {
+		want  string
+		step  chaos.Step
+		spoil func(*fake, *chaos.System)
+	}{
+		{"0.shard: there is no shard 4", kill("x", 4, 0, 0), func(*fake, *chaos.System) {}},
+		{"0.type: flush needs a cache", byKey, func(_ *fake, s *chaos.System) { s.Cache = nil }},
+		{"0.shard_of: ", byKey, func(_ *fake, s *chaos.System) { s.CacheKey = nil }},
+		{"0.type: kill-shard works only", kill("x", 0, 0, 0), func(_ *fake, s *chaos.System) { s.Processes = nil }},
+		{"0.type: replica-lag needs", lag("x", second, 0, 0), func(_ *fake, s *chaos.System) { s.Replica = nil }},
+		{"0.type: cannot flush shard 0: permission", byKey, func(f *fake, _ *chaos.System) { f.denied = true }},
+		{"0.type: cannot delay the replica: permission", lag("x", second, 0, 0), func(f *fake, _ *chaos.System) { f.denied = true }},
+		{"0.type: cannot read from shard 2", flush("x", 0, 0), func(f *fake, _ *chaos.System) { f.dead[2] = true }},
+		{"0.lag: the replica is already delayed", lag("x", second, 0, 0), func(f *fake, _ *chaos.System) { f.delay.Length = second }},
+	} {
+		f := newFake()
+		system := f.system()
+		c.spoil(f, &system)
+		_, err := chaos.Prepare([]chaos.Step{c.step}, system)
+		wantRefusal(t, err, c.want)
+		wantChanges(t, f)
+	}
+}

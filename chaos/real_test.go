@@ -1,0 +1,104 @@
+package chaos_test
+
+import (
+	"io"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/pgctl"
+	"github.com/cachedrill/cachedrill/internal/servers"
+	"github.com/cachedrill/cachedrill/internal/valkeyctl"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+func keep(t *testing.T, opened io.Closer, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { opened.Close() })
+}
+
+func runReal(t *testing.T, system chaos.System, steps ...chaos.Step) map[string]results.Step {
+	t.Helper()
+	plan, err := chaos.Prepare(steps, system)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var mu sync.Mutex
+	states := map[string]results.Step{}
+	c := clock.NewReal()
+	plan.Run(c, time.Minute, c.NewEvent(), func(s results.Step) {
+		mu.Lock()
+		defer mu.Unlock()
+		states[s.Name] = s
+	})
+	t.Logf("%+v", states)
+	return states
+}
+
+// wantBystanders checks which shards keep an entry that the steps know nothing of.
+func wantBystanders(t *testing.T, system chaos.System, survive []bool, steps ...chaos.Step) {
+	t.Helper()
+	for shard := range survive {
+		if err := system.Cache.Plant(shard, "bystander"); err != nil {
+			t.Fatal(err)
+		}
+	}
+	got := runReal(t, system, steps...)
+	for _, s := range steps {
+		wantClean(t, got[s.Name])
+	}
+	for shard, want := range survive {
+		if there, err := system.Cache.Planted(shard, "bystander"); err != nil || there != want {
+			t.Errorf("shard %d: entry there %v, %v; want %v", shard, there, err, want)
+		}
+	}
+}
+
+func TestRealCluster(t *testing.T) {
+	t.Parallel()
+	cluster, err := servers.StartValkeyCluster(t.Context(), servers.ValkeyOptions{Shards: 4})
+	keep(t, cluster, err)
+	cache, err := valkeyctl.Open(valkeyctl.Config{URL: cluster.URL()})
+	keep(t, cache, err)
+	system := chaos.System{Cache: cache, Processes: cluster, CacheKey: func(id string) (string, error) { return "product:{" + id + "}", nil }}
+
+	byKey := with(step("b", "kill-shard", 0, 2*second), func(s *chaos.Step) { s.ShardOf = "k7" })
+	// Shard 0 is the one that the URL names.
+	wantBystanders(t, system, []bool{false, false, true, false}, byKey, kill("a", 0, 0, 2*second), onShard(flush("d", 500*ms, 0), 3))
+	wantBystanders(t, system, make([]bool, 4), flush("all", 0, 0))
+}
+
+func TestRealStandalone(t *testing.T) {
+	t.Parallel()
+	server, err := servers.StartValkey(t.Context())
+	keep(t, server, err)
+	cache, err := valkeyctl.Open(valkeyctl.Config{URL: server.URL()})
+	keep(t, cache, err)
+	wantBystanders(t, chaos.System{Cache: cache}, []bool{false}, flush("all", 0, 0))
+}
+
+// deafReplica accepts a delay and does nothing with it.
+type deafReplica struct{ chaos.Replica }
+
+func (deafReplica) SetDelay(chaos.Delay) error { return nil }
+
+func TestRealReplica(t *testing.T) {
+	t.Parallel()
+	postgres, err := servers.StartPostgres(t.Context())
+	keep(t, postgres, err)
+	replica, err := pgctl.Open(pgctl.Config{Primary: postgres.PrimaryDSN, Replica: postgres.ReplicaDSN})
+	keep(t, replica, err)
+
+	wantClean(t, runReal(t, chaos.System{Replica: replica}, lag("lag", 200*ms, 0, 3*second))["lag"])
+	if delay, err := replica.Delay(); err != nil || delay != (chaos.Delay{}) {
+		t.Errorf("left %+v, %v", delay, err)
+	}
+	if s := runReal(t, chaos.System{Replica: deafReplica{replica}}, lag("lag", 400*ms, 0, 1600*ms))["lag"]; s.Confirmed {
+		t.Errorf("confirmed a delay that was never set: %+v", s)
+	}
+}
