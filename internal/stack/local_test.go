@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -30,26 +31,33 @@ func raceARefill(t *testing.T, s *Stack, refill exchange) {
 }
 
 func inValkey(t *testing.T, s *Stack, key string) string {
-	option := valkey.MustParseURL(s.CacheURL)
-	option.DisableCache = true
-	client, err := valkey.NewClient(option)
+	return getFrom(t, strings.TrimPrefix(s.CacheURL, "redis://"), key)
+}
+
+func getFrom(t *testing.T, addr, key string) string {
+	client, err := valkey.NewClient(valkey.ClientOption{InitAddress: []string{addr}, ForceSingleClient: true, DisableCache: true})
 	must(t, err)
 	defer client.Close()
 	text, err := client.Do(t.Context(), client.B().Get().Key(key).Build()).ToString()
+	if refusal, ok := valkey.IsValkeyErr(err); ok {
+		if owner, moved := refusal.IsMoved(); moved {
+			return getFrom(t, owner, key)
+		}
+	}
 	must(t, err)
 	return text
 }
 
 func TestNaiveShopLeavesTheOldPriceInValkey(t *testing.T) {
 	t.Parallel()
-	s := start(t, Local, options(t, 2500))
+	s := start(t, Local, options(t, 5000))
 	raceARefill(t, s, exchange{"GET /products/k7", "", 200, "MISS", `"price":4900`})
 	if got := inValkey(t, s, "product:{k7}"); got != `{"version":7,"price":4900}` {
 		t.Errorf("Valkey holds %s", got)
 	}
 	s.expect(t,
 		exchange{"GET /products/k7", "", 200, "HIT", `"price":4900`},
-		exchange{"GET /products/k2500", "", 200, "HIT", ""},
+		exchange{"GET /products/k5000", "", 200, "HIT", ""},
 	)
 }
 

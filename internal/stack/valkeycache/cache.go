@@ -41,49 +41,55 @@ var (
 	errShardBusy = errors.New("the cache shard has too many calls in flight")
 )
 
-// Cache implements shop.Cache.
+// Cache implements shop.Cache. It has a client for each shard and routes by hash
+// slot, since the slots never move: a shard that returns is used again at once,
+// without waiting for anyone to learn the cluster's layout anew.
 type Cache struct {
-	client valkey.Client
 	script *valkey.Lua
 	clock  *clock.Real
-	nodes  []node
+	nodes  []*node
 }
 
 type node struct {
+	valkey.Client
 	inFlight  atomic.Int64
 	downUntil atomic.Int64
 }
 
-// Open connects to a cluster, given the address of each shard.
+// Open connects to a cluster whose shards, in the order given, split the slots evenly.
 func Open(addrs []string) (*Cache, error) {
-	client, err := valkey.NewClient(valkey.ClientOption{
-		InitAddress:       append([]string(nil), addrs...),
-		Dialer:            net.Dialer{Timeout: callTimeout},
-		ConnWriteTimeout:  callTimeout,
-		DisableRetry:      true,
-		DisableCache:      true,
-		PipelineMultiplex: -1,
-		RingScaleEachConn: ringScale,
-		ClusterOption:     valkey.ClusterOption{ShardsRefreshInterval: time.Second, MaxMovedRedirections: 3},
-	})
-	if err != nil {
-		return nil, fmt.Errorf("connecting the shop to its cache: %w", err)
+	c := &Cache{script: valkey.NewLuaScript(setUnlessOlder), clock: clock.NewReal()}
+	for shard, addr := range addrs {
+		client, err := valkey.NewClient(valkey.ClientOption{
+			InitAddress:       []string{addr},
+			ForceSingleClient: true,
+			Dialer:            net.Dialer{Timeout: callTimeout},
+			ConnWriteTimeout:  callTimeout,
+			DisableRetry:      true,
+			DisableCache:      true,
+			PipelineMultiplex: -1,
+			RingScaleEachConn: ringScale,
+		})
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("connecting the shop to cache shard %d: %w", shard, err), c.Close())
+		}
+		c.nodes = append(c.nodes, &node{Client: client})
 	}
-	return &Cache{
-		client: client, script: valkey.NewLuaScript(setUnlessOlder), clock: clock.NewReal(), nodes: make([]node, len(addrs)),
-	}, nil
+	return c, nil
 }
 
 // Close drops the connections; calls in flight fail.
 func (c *Cache) Close() error {
-	c.client.Close()
+	for _, n := range c.nodes {
+		n.Close()
+	}
 	return nil
 }
 
 // Get implements shop.Cache.
 func (c *Cache) Get(key string) (shop.Entry, error) {
-	reply, err := c.call(key, func(ctx context.Context) valkey.ValkeyResult {
-		return c.client.Do(ctx, c.client.B().Get().Key(key).Build())
+	reply, err := c.call(key, func(ctx context.Context, n *node) valkey.ValkeyResult {
+		return n.Do(ctx, n.B().Get().Key(key).Build())
 	})
 	if err != nil || reply.IsNil() {
 		return shop.Entry{}, err
@@ -97,14 +103,16 @@ func (c *Cache) Get(key string) (shop.Entry, error) {
 
 // Set implements shop.Cache.
 func (c *Cache) Set(key string, e shop.Entry, ttl time.Duration) error {
-	_, err := c.call(key, func(ctx context.Context) valkey.ValkeyResult { return c.client.Do(ctx, c.set(key, e, ttl)) })
+	_, err := c.call(key, func(ctx context.Context, n *node) valkey.ValkeyResult {
+		return n.Do(ctx, n.set(key, e, ttl))
+	})
 	return err
 }
 
 // SetUnlessOlder implements shop.Cache.
 func (c *Cache) SetUnlessOlder(key string, e shop.Entry, ttl time.Duration) (bool, error) {
-	reply, err := c.call(key, func(ctx context.Context) valkey.ValkeyResult {
-		return c.script.Exec(ctx, c.client, []string{key}, []string{encode(e), strconv.FormatInt(milliseconds(ttl), 10)})
+	reply, err := c.call(key, func(ctx context.Context, n *node) valkey.ValkeyResult {
+		return c.script.Exec(ctx, n.Client, []string{key}, []string{encode(e), strconv.FormatInt(milliseconds(ttl), 10)})
 	})
 	if err != nil {
 		return false, err
@@ -114,14 +122,14 @@ func (c *Cache) SetUnlessOlder(key string, e shop.Entry, ttl time.Duration) (boo
 
 // Delete implements shop.Cache.
 func (c *Cache) Delete(key string) error {
-	_, err := c.call(key, func(ctx context.Context) valkey.ValkeyResult {
-		return c.client.Do(ctx, c.client.B().Del().Key(key).Build())
+	_, err := c.call(key, func(ctx context.Context, n *node) valkey.ValkeyResult {
+		return n.Do(ctx, n.B().Del().Key(key).Build())
 	})
 	return err
 }
 
-func (c *Cache) call(key string, send func(context.Context) valkey.ValkeyResult) (valkey.ValkeyMessage, error) {
-	n := &c.nodes[model.ShardOf(key, len(c.nodes))]
+func (c *Cache) call(key string, send func(context.Context, *node) valkey.ValkeyResult) (valkey.ValkeyMessage, error) {
+	n := c.nodes[model.ShardOf(key, len(c.nodes))]
 	if c.clock.Now() < time.Duration(n.downUntil.Load()) {
 		return valkey.ValkeyMessage{}, errShardDown
 	}
@@ -131,7 +139,7 @@ func (c *Cache) call(key string, send func(context.Context) valkey.ValkeyResult)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
-	reply, err := send(ctx).ToMessage()
+	reply, err := send(ctx, n).ToMessage()
 	if err == nil || valkey.IsValkeyNil(err) {
 		return reply, nil
 	}
@@ -149,8 +157,8 @@ func isDown(err error) bool {
 	return !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, os.ErrDeadlineExceeded)
 }
 
-func (c *Cache) set(key string, e shop.Entry, ttl time.Duration) valkey.Completed {
-	set := c.client.B().Set().Key(key).Value(encode(e))
+func (n *node) set(key string, e shop.Entry, ttl time.Duration) valkey.Completed {
+	set := n.B().Set().Key(key).Value(encode(e))
 	if ms := milliseconds(ttl); ms > 0 {
 		return set.PxMilliseconds(ms).Build()
 	}
@@ -168,23 +176,30 @@ func milliseconds(ttl time.Duration) int64 {
 // Load stores entries in throttled, pipelined batches.
 func (c *Cache) Load(ctx context.Context, preloads iter.Seq[shop.Preload]) error {
 	throttle := ratelimit.New(loadBatchesPerSecond)
-	batch := make([]valkey.Completed, 0, loadBatch)
+	batches := make([][]valkey.Completed, len(c.nodes))
 	for p := range preloads {
-		if batch = append(batch, c.set(p.Key, p.Entry, p.TTL)); len(batch) == loadBatch {
+		shard := model.ShardOf(p.Key, len(c.nodes))
+		n := c.nodes[shard]
+		if batches[shard] = append(batches[shard], n.set(p.Key, p.Entry, p.TTL)); len(batches[shard]) == loadBatch {
 			throttle.Take()
-			if err := c.send(ctx, batch); err != nil {
+			if err := n.send(ctx, batches[shard]); err != nil {
 				return err
 			}
-			batch = batch[:0]
+			batches[shard] = batches[shard][:0]
 		}
 	}
-	return c.send(ctx, batch)
+	for shard, rest := range batches {
+		if err := c.nodes[shard].send(ctx, rest); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (c *Cache) send(ctx context.Context, batch []valkey.Completed) error {
+func (n *node) send(ctx context.Context, batch []valkey.Completed) error {
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
-	for _, result := range c.client.DoMulti(ctx, batch...) {
+	for _, result := range n.DoMulti(ctx, batch...) {
 		if err := result.Error(); err != nil {
 			return fmt.Errorf("warming the cache: %w", err)
 		}
