@@ -8,21 +8,22 @@
 # Nothing is installed on the system and no service is started, so root is not needed.
 
 # A tool's rows are tried in order, until all of one row's programs are there.
+# Columns: tool, source, packages, programs.
 tool_table() {
 	cat <<-'TABLE'
-		valkey         conda   valkey-server         valkey-server valkey-cli
-		valkey         debian  valkey-server         valkey-server valkey-cli
-		valkey         debian  redis-server          redis-server redis-cli
-		postgresql     conda   postgresql            postgres initdb pg_basebackup pg_ctl
-		postgresql     debian  postgresql            postgres initdb pg_basebackup pg_ctl
-		nginx          conda   nginx                 nginx
-		nginx          debian  nginx                 nginx
-		prometheus     conda   prometheus            prometheus
-		prometheus     debian  prometheus            prometheus
-		wrk            conda   wrk                   wrk
-		wrk            debian  wrk                   wrk
-		golangci-lint  conda   golangci-lint=2.12.2  golangci-lint
-		golangci-lint  go      github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2  golangci-lint
+		valkey         conda   valkey-server               valkey-server valkey-cli
+		valkey         debian  valkey-server,valkey-tools  valkey-server valkey-cli
+		valkey         debian  redis-server,redis-tools    redis-server redis-cli
+		postgresql     conda   postgresql                  postgres initdb pg_basebackup pg_ctl
+		postgresql     debian  postgresql                  postgres initdb pg_basebackup pg_ctl
+		nginx          conda   nginx                       nginx
+		nginx          debian  nginx                       nginx
+		prometheus     conda   prometheus                  prometheus
+		prometheus     debian  prometheus                  prometheus
+		wrk            conda   wrk                         wrk
+		wrk            debian  wrk                         wrk
+		golangci-lint  conda   golangci-lint=2.12.2        golangci-lint
+		golangci-lint  go      github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 golangci-lint
 	TABLE
 }
 
@@ -66,27 +67,33 @@ fetch_conda() {
 	# Each package gets a prefix of its own, so that their dependencies cannot conflict.
 	micromamba create --yes --root-prefix "$TOOLS/mamba" --prefix "$prefix" --override-channels --channel conda-forge "$package" || return 1
 	for program; do
-		[[ -x $prefix/bin/$program ]] || return 1
-		ln -sf "$prefix/bin/$program" "$TOOLS/bin/"
+		# bin/nginx is a script that loses its way when called through a link.
+		if [[ -x $prefix/sbin/$program ]]; then
+			ln -sf "$prefix/sbin/$program" "$TOOLS/bin/"
+		else
+			[[ -x $prefix/bin/$program ]] && ln -sf "$prefix/bin/$program" "$TOOLS/bin/" || return 1
+		fi
 	done
 }
 
 fetch_debian() {
-	local package=$1 state=$TOOLS/apt root=$TOOLS/debian/$1 archive program found libraries
+	local state=$TOOLS/apt root=$TOOLS/debian/${1%%,*} packages archive program found libraries
+	IFS=, read -ra packages <<<"$1"
 	shift
 	command -v apt-get >/dev/null || return 1
 	local apt=(apt-get -o "Dir::State::Lists=$state/lists" -o "Dir::Cache=$state/cache" -o Debug::NoLocking=true -o "APT::Sandbox::User=$(id -un)")
 	rm -rf "$state/cache"
 	mkdir -p "$state/lists/partial" "$state/cache/archives/partial" "$root"
 	"${apt[@]}" update
-	"${apt[@]}" install --yes --download-only --reinstall --no-install-recommends "$package" || return 1
+	"${apt[@]}" install --yes --download-only --reinstall --no-install-recommends "${packages[@]}" || return 1
 	for archive in "$state"/cache/archives/*.deb; do
 		dpkg-deb --extract "$archive" "$root" || return 1
 	done
 	libraries=$(compgen -G "$root/usr/lib/*-linux-*" | paste -sd:):$(compgen -G "$root/lib/*-linux-*" | paste -sd:):$root/usr/lib
 	libraries=$(tr -s : <<<"$libraries")
 	for program; do
-		for found in "$root"/usr/{lib/postgresql/*/bin,bin,sbin}/"$program" ""; do
+		# A dependency that the system has already, such as PostgreSQL's client, is not unpacked.
+		for found in {"$root",}/usr/{lib/postgresql/*/bin,bin,sbin}/"$program" ""; do
 			[[ ! -x $found ]] || break
 		done
 		[[ -n $found ]] || return 1

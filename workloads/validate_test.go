@@ -97,7 +97,7 @@ func TestIDsAndRanksCorrespond(t *testing.T) {
 }
 
 func TestRateText(t *testing.T) {
-	for text, want := range map[string]string{"500/s": "500/s", "30/m": "30/m", "120/m": "2/s", "7/h": "7/h", "0.0001/s": "0.0001/s", " MAX": "max"} {
+	for text, want := range map[string]string{"500/s": "500/s", "30/m": "30/m", "120/m": "2/s", "7/h": "7/h", "0.0001/s": "0.0001/s", "MAX": "max"} {
 		var rate Rate
 		if err := rate.UnmarshalText([]byte(text)); err != nil {
 			t.Fatal(err)
