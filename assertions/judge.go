@@ -56,11 +56,16 @@ func judgeOne(rec *results.Recording, a Assertion, runDoubts []string) (Result, 
 	}
 
 	m, _ := metricOf(a, rec.Plan) // Validate has found it
+	// Samples and writes have times of their own, and need no whole ticks.
+	grain := rec.Plan.Tick
+	if m.isSignal() || a.Metric == staleWindowName {
+		grain = 1
+	}
 	t := &trial{
 		Assertion: a,
 		rec:       rec,
 		chosen:    m.selection(a, rec.Plan),
-		scope:     a.scopeIn(measuredTimeline(rec), loadEnd(rec), rec.Plan.Tick),
+		scope:     a.scopeIn(measuredTimeline(rec), loadEnd(rec), grain),
 	}
 	if len(t.scope) > 0 {
 		m.judge(t)

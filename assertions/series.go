@@ -28,6 +28,15 @@ func newSeries(samples []results.Sample) series {
 	return s
 }
 
+// near keeps the samples in the scope, at its very edges, and after the end of the run.
+func (s series) near(whole scope, end time.Duration) series {
+	s.good = slices.DeleteFunc(slices.Clone(s.good), func(sample results.Sample) bool {
+		at := min(max(sample.At, 0), end)
+		return !whole.contains(at-finestTick) && !whole.contains(at+finestTick) && !whole.contains(at)
+	})
+	return s
+}
+
 func (s series) firstProblem() string {
 	if len(s.failed) == 0 {
 		return ""

@@ -64,16 +64,24 @@ func judgeSignal(t *trial, signal results.Signal) {
 			return
 		}
 	}
-	stalls := newStalls(t.rec)
+	stalls, inScope := newStalls(t.rec), s.near(t.scope, t.rec.Plan.Duration)
 	for interval := range t.scope.intervals(t.width()) {
-		var f finding
-		switch signal.Kind {
-		case results.Gauge:
-			f = t.judgeGauge(s, interval)
-		case results.Ratio:
-			f = t.judgeQuotient(s.increase(interval, t.scope), interval)
-		default:
-			f = t.judgeRate(s.increase(interval, t.scope), interval, signal, stalls)
+		judge := func(s series) finding {
+			switch signal.Kind {
+			case results.Gauge:
+				return t.judgeGauge(s, interval)
+			case results.Ratio:
+				return t.judgeQuotient(s.increase(interval, t.scope), interval)
+			default:
+				return t.judgeRate(s.increase(interval, t.scope), interval, signal, stalls)
+			}
+		}
+		f := judge(s)
+		// The sample nearest an edge may lie just inside a fault that the scope leaves out.
+		if f.verdict == Fail {
+			if strict := judge(inScope); strict.value != nil && t.holds(*strict.value) {
+				f.verdict, f.reason = Inconclusive, f.reason+", but only with a sample from just outside the scope"
+			}
 		}
 		f.evidence = append(f.evidence, "source: "+quote(signal.Source))
 		t.report(f)

@@ -127,7 +127,7 @@ func (k writtenKey) historyOn(route string) history {
 		if s.Route == route {
 			h.sightings = append(h.sightings, s)
 		}
-		if s.FirstEnd <= firstSent && !s.Overflow {
+		if s.FirstEnd < firstSent && !s.Overflow {
 			h.original = append(h.original, s)
 		}
 	}
