@@ -42,6 +42,10 @@ func (t *trial) report(f finding) {
 		t.tally = map[Verdict]int{}
 	}
 	t.tally[f.verdict]++
+	t.weigh(f)
+}
+
+func (t *trial) weigh(f finding) {
 	if d := t.deciding; d == nil || f.verdict.outranks(d.verdict) || f.verdict == d.verdict && t.badness(&f) > t.badness(d) {
 		t.deciding = &f
 	}
@@ -65,7 +69,7 @@ func (t *trial) badness(f *finding) float64 {
 
 // doubt reports that the scope as a whole lacks evidence.
 func (t *trial) doubt(reason string, evidence ...string) {
-	t.report(finding{verdict: Inconclusive, when: t.scope.extent(), reason: reason, evidence: evidence})
+	t.weigh(finding{verdict: Inconclusive, when: t.scope.extent(), reason: reason, evidence: evidence})
 }
 
 func (t *trial) note(format string, args ...any) {
@@ -92,7 +96,7 @@ func (t *trial) result() Result {
 func (t *trial) intervalTally() string {
 	all := t.tally[Pass] + t.tally[Inconclusive] + t.tally[Fail]
 	switch {
-	case all == 1:
+	case all <= 1:
 		return ""
 	case t.tally[Fail] > 0:
 		return fmt.Sprintf("broken in %s of %s", units.Count(t.tally[Fail]), counted(all, "interval"))

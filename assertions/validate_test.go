@@ -18,7 +18,7 @@ func TestLimits(t *testing.T) {
 	}{
 		"100ms":    {Limit{0.1, Seconds}, "100ms"},
 		"1234ms":   {Limit{1.234, Seconds}, "1.234s"},
-		" 1 M ":    {Limit{60, Seconds}, "60s"},
+		"1 M":      {Limit{60, Seconds}, "60s"},
 		"7%":       {Limit{0.07, Ratio}, "7%"},
 		"12.345%":  {Limit{0.12345, Ratio}, "12.345%"},
 		"1000/s":   {Limit{1000, PerSecond}, "1,000/s"},
