@@ -33,6 +33,8 @@ type ValkeyCluster struct {
 	workspace *workspace
 	program   string
 	nodes     []*node
+	// shardIDs is set unless the program is Redis 7.0, which would take one for a host name.
+	shardIDs bool
 }
 
 type node struct {
@@ -51,7 +53,11 @@ func StartValkeyCluster(ctx context.Context, options ValkeyOptions) (*ValkeyClus
 	if err != nil {
 		return nil, err
 	}
-	c := &ValkeyCluster{workspace: w, program: program}
+	version, err := w.run(ctx, program, "--version")
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("starting the Valkey cluster: %w", err), w.close())
+	}
+	c := &ValkeyCluster{workspace: w, program: program, shardIDs: !strings.Contains(version, " v=7.0.")}
 	err = onFreePorts(2*options.Shards, func(ports []int) error {
 		if err := w.haltAll(); err != nil {
 			return err
@@ -119,8 +125,13 @@ func (c *ValkeyCluster) nodeTable(self int) []byte {
 		}
 		// The ports make the id differ from those of any other cluster on this machine.
 		id := strings.Repeat(fmt.Sprintf("%04x%04x", n.port, n.busPort), 5)
-		table = fmt.Appendf(table, "%s %s@%d %s - 0 0 %d connected %d-%d\n",
-			id, address(n.port), n.busPort, flags, shard+1, shard*hashSlots/shards, (shard+1)*hashSlots/shards-1)
+		endpoint := fmt.Sprintf("%s@%d", address(n.port), n.busPort)
+		if c.shardIDs {
+			// Without one the node is missing from CLUSTER SHARDS, where clients look for it.
+			endpoint += ",,shard-id=" + id
+		}
+		table = fmt.Appendf(table, "%s %s %s - 0 0 %d connected %d-%d\n",
+			id, endpoint, flags, shard+1, shard*hashSlots/shards, (shard+1)*hashSlots/shards-1)
 	}
 	return fmt.Appendf(table, "vars currentEpoch %d lastVoteEpoch 0\n", shards)
 }

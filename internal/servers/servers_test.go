@@ -108,11 +108,25 @@ func loseFirstRace(t *testing.T) {
 	}
 }
 
+// wantAllShardsFound has a cluster client discover the shards from each node.
+func wantAllShardsFound(t *testing.T, addrs []string) {
+	t.Helper()
+	for _, seed := range addrs {
+		client, err := valkey.NewClient(valkey.ClientOption{InitAddress: []string{seed}, DisableCache: true, DisableRetry: true})
+		check(t, err)
+		if found := len(client.Nodes()); found != len(addrs) {
+			t.Errorf("%s announces %d of %d shards", seed, found, len(addrs))
+		}
+		client.Close()
+	}
+}
+
 func TestCluster(t *testing.T) {
 	loseFirstRace(t)
 	c, err := StartValkeyCluster(t.Context(), ValkeyOptions{Shards: 4})
 	keep(t, c, err)
 	addrs := c.Addrs()
+	wantAllShardsFound(t, addrs)
 	table, err := ask(addrs[1], "CLUSTER", "NODES")
 	check(t, err)
 	for line := range strings.Lines(table) {
@@ -146,6 +160,9 @@ func TestCluster(t *testing.T) {
 	if _, err := ask(addrs[3], "SET", "foo{a}", "1"); err != nil {
 		t.Errorf("dead shards took a living one down: %v", err)
 	}
+	check(t, c.Restart(0))
+	check(t, c.Restart(2))
+	wantAllShardsFound(t, addrs)
 	if c.Kill(4) == nil {
 		t.Error("killed a shard that does not exist")
 	}

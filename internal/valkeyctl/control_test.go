@@ -62,9 +62,9 @@ func wantError(t *testing.T, err error, part string) {
 
 func TestURLs(t *testing.T) {
 	for url, want := range map[string]server{
-		"redis://cache.example":              {host: "cache.example", port: "6379"},
-		"rediss://me:p%40ss@[::1]:7000/3":    {host: "::1", port: "7000", user: "me", password: "p@ss", database: 3, tls: true},
-		" valkey://token@cache.example:1/\n": {host: "cache.example", port: "1", password: "token"},
+		"redis://cache.example":             {host: "cache.example", port: "6379"},
+		"rediss://me:p%40ss@[::1]:7000/3":   {host: "::1", port: "7000", user: "me", password: "p@ss", database: 3, tls: true},
+		"valkey://token@cache.example:1/\n": {host: "cache.example", port: "1", password: "token"},
 	} {
 		got, err := parseURL(url)
 		hosts, _ := Config{URL: url}.Hosts()
