@@ -82,6 +82,7 @@ linters:
             - "!$test"
             - "${base-path}/workloads/**"
             - "${base-path}/results/**"
+            - "${base-path}/internal/yamldoc/**"
           allow:
             - github.com/cachedrill/cachedrill/internal/clock
             - github.com/cachedrill/cachedrill/internal/problem
@@ -105,6 +106,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/template
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
+            - github.com/cachedrill/cachedrill/internal/yamldoc
           deny: *module
         floor-2:
           list-mode: lax
@@ -126,6 +128,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/template
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
+            - github.com/cachedrill/cachedrill/internal/yamldoc
             - github.com/cachedrill/cachedrill/chaos
             - github.com/cachedrill/cachedrill/assertions
             - github.com/cachedrill/cachedrill/internal/shop
@@ -136,7 +139,9 @@ linters:
           files:
             - "!$test"
             - "${base-path}/internal/stack/**"
+            - "${base-path}/internal/saved/**"
           allow:
+            - github.com/cachedrill/cachedrill/internal/stack/ # its own parts
             - github.com/cachedrill/cachedrill/internal/clock
             - github.com/cachedrill/cachedrill/internal/problem
             - github.com/cachedrill/cachedrill/internal/units
@@ -144,6 +149,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/template
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
+            - github.com/cachedrill/cachedrill/internal/yamldoc
             - github.com/cachedrill/cachedrill/chaos
             - github.com/cachedrill/cachedrill/assertions
             - github.com/cachedrill/cachedrill/internal/shop
@@ -170,6 +176,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/template
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
+            - github.com/cachedrill/cachedrill/internal/yamldoc
             - github.com/cachedrill/cachedrill/chaos
             - github.com/cachedrill/cachedrill/assertions
             - github.com/cachedrill/cachedrill/internal/shop
@@ -183,6 +190,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/valkeyctl
             - github.com/cachedrill/cachedrill/internal/pgctl
             - github.com/cachedrill/cachedrill/internal/stack
+            - github.com/cachedrill/cachedrill/internal/saved
           deny: *module
         floor-5:
           list-mode: lax
@@ -197,6 +205,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/template
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
+            - github.com/cachedrill/cachedrill/internal/yamldoc
             - github.com/cachedrill/cachedrill/chaos
             - github.com/cachedrill/cachedrill/assertions
             - github.com/cachedrill/cachedrill/internal/shop
@@ -210,6 +219,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/valkeyctl
             - github.com/cachedrill/cachedrill/internal/pgctl
             - github.com/cachedrill/cachedrill/internal/stack
+            - github.com/cachedrill/cachedrill/internal/saved
             - github.com/cachedrill/cachedrill/profiles
           deny: *module
         floor-6:
@@ -226,6 +236,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/template
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
+            - github.com/cachedrill/cachedrill/internal/yamldoc
             - github.com/cachedrill/cachedrill/chaos
             - github.com/cachedrill/cachedrill/assertions
             - github.com/cachedrill/cachedrill/internal/shop
@@ -239,6 +250,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/valkeyctl
             - github.com/cachedrill/cachedrill/internal/pgctl
             - github.com/cachedrill/cachedrill/internal/stack
+            - github.com/cachedrill/cachedrill/internal/saved
             - github.com/cachedrill/cachedrill/profiles
             - github.com/cachedrill/cachedrill/internal/engine
           deny: *module
