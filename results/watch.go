@@ -22,8 +22,9 @@ type Watch struct {
 	recorder   *Recorder
 	key, route string
 	seen       []*seenValue
-	lastSent   time.Duration
-	changed    bool
+	// lastSent and lastEnded are of the observation that was sent last.
+	lastSent, lastEnded time.Duration
+	changed             bool
 }
 
 // seenValue remembers the spelling that came from the target, so that the usual
@@ -57,10 +58,15 @@ func (w *Watch) Observe(o Observation) {
 		w.changed = true
 		w.recorder.watched = append(w.recorder.watched, w)
 	}
-	w.lastSent = max(w.lastSent, o.Sent)
+	if o.Sent > w.lastSent {
+		w.lastSent, w.lastEnded = o.Sent, o.Ended
+	}
 	own := w.find(o)
 	own.merge(Sighting{FirstEnd: o.Ended, LastSent: o.Sent, Count: 1})
 	own.changed = true
+	if own.Replaced == 0 && own.LastSent < w.lastSent {
+		own.Replaced = w.lastEnded // a slow read, overtaken by one with another value
+	}
 	for _, other := range w.seen {
 		if other != own && other.Replaced == 0 && other.LastSent < o.Sent {
 			other.Replaced, other.changed = o.Ended, true

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"errors"
+	"net"
 	"net/url"
 	"strconv"
 	"strings"
@@ -25,6 +26,14 @@ type endpoint struct {
 	secure bool
 	host   string
 	port   uint16
+}
+
+func (e endpoint) String() string {
+	scheme := "http://"
+	if e.secure {
+		scheme = "https://"
+	}
+	return scheme + net.JoinHostPort(e.host, strconv.Itoa(int(e.port)))
 }
 
 // parseAddress never quotes the url in an error: it may hold a secret.

@@ -77,3 +77,17 @@ func (c *Config) SeenBy(write string) []string {
 		return c.Reads[name].Value == nil || len(named) > 0 && !slices.Contains(named, name)
 	})
 }
+
+// Restores reports whether written keys get their original values back.
+func (w Write) Restores() bool { return w.Restore == nil || *w.Restore }
+
+// String is the field as a profile has it.
+func (f *Field) String() string {
+	switch {
+	case f.Header != "":
+		return "header: " + f.Header
+	case f.Regex != "":
+		return "regex: " + f.Regex
+	}
+	return "json: " + f.JSON
+}

@@ -61,6 +61,15 @@ func (h *HTTP) Hosts() []string {
 	return hosts
 }
 
+// Origins lists where requests go, as in "https://shop.example:443".
+func (h *HTTP) Origins() []string {
+	var origins []string
+	for _, o := range h.origins {
+		origins = append(origins, o.String())
+	}
+	return origins
+}
+
 // Do implements Target.
 func (h *HTTP) Do(request *Request, reply *Reply) {
 	reply.Reset()

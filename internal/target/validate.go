@@ -38,7 +38,7 @@ func (c *Config) validateWrite(w Write) error {
 	for _, name := range w.SeenBy {
 		problems.Add("seen_by", c.showsValue(name))
 	}
-	switch left := w.Restore != nil && !*w.Restore; {
+	switch left := !w.Restores(); {
 	case left && w.RestoreFrom != "":
 		problems.Addf("restore", "false contradicts restore_from; remove one of them")
 	case w.RestoreFrom != "":

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cachedrill/cachedrill/internal/engine"
+	"github.com/cachedrill/cachedrill/internal/stack"
+	"github.com/cachedrill/cachedrill/profiles"
+)
+
+const (
+	leastScale    = 1e-6
+	greatestScale = 1e6
+)
+
+// profileFlags change a profile as it is loaded.
+type profileFlags struct {
+	command *cobra.Command
+	options profiles.Options
+	seed    uint64
+}
+
+func addProfileFlags(command *cobra.Command) *profileFlags {
+	f := &profileFlags{command: command}
+	flags := command.Flags()
+	flags.StringArrayVar(&f.options.Set, "set", nil, "override a profile key, as `PATH=YAML`; list items go by name: workloads.catalog.rate=500/s")
+	flags.Float64Var(&f.options.Scale, "scale", 1, "multiply every read rate by `X`")
+	flags.Uint64Var(&f.seed, "seed", 0, "fix every random draw with the seed `N` (default: the profile's)")
+	flags.BoolVar(&f.options.Naive, "naive", false, "apply the profile's naive: overrides; for the reference shop, no defences")
+	command.ValidArgsFunction = completeProfile
+	return f
+}
+
+func (f *profileFlags) load(c *console, source string) (*profiles.Profile, error) {
+	options := f.options
+	if !(options.Scale >= leastScale && options.Scale <= greatestScale) {
+		return nil, fmt.Errorf("--scale %v is out of range; give a factor from 0.000001 to 1000000", options.Scale)
+	}
+	if f.command.Flags().Changed("seed") {
+		options.Seed = &f.seed
+	}
+	options.Secrets = c.secrets
+	return profiles.Load(source, options)
+}
+
+// completeProfile offers the built-in names that fit, and otherwise files.
+func completeProfile(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	names := slices.DeleteFunc(profiles.BuiltinNames(), func(name string) bool { return !strings.HasPrefix(name, typed) })
+	return names, cobra.ShellCompDirectiveDefault
+}
+
+// stackFlag is the value of --stack.
+type stackFlag struct{ kind *stack.Kind }
+
+var stackKinds = []string{string(stack.Embedded), string(stack.Local)}
+
+func addStackFlag(command *cobra.Command, kind *stack.Kind) {
+	*kind = stack.Embedded
+	command.Flags().Var(stackFlag{kind}, "stack", "what the reference shop runs on: in-process models, or real Valkey and PostgreSQL")
+	_ = command.RegisterFlagCompletionFunc("stack", cobra.FixedCompletions(stackKinds, cobra.ShellCompDirectiveNoFileComp)) // defined just above
+}
+
+func (f stackFlag) String() string { return string(*f.kind) }
+func (stackFlag) Type() string     { return strings.Join(stackKinds, "|") }
+
+func (f stackFlag) Set(text string) error {
+	if !slices.Contains(stackKinds, text) {
+		return fmt.Errorf("use %s", strings.Join(stackKinds, " or "))
+	}
+	*f.kind = stack.Kind(text)
+	return nil
+}
+
+func addAccessFlags(command *cobra.Command) *engine.Access {
+	access := &engine.Access{}
+	addStackFlag(command, &access.Stack)
+	command.Flags().StringSliceVar(&access.Permissions.Hosts, "allow", nil, "allow load and faults on this `HOST` outside loopback; repeat it for each")
+	return access
+}
+
+var outFlag = regexp.MustCompile(`^--out(=|$)`)
+
+// repeatCommand is this command line without --out, which cannot be used twice.
+func (c *console) repeatCommand() []string {
+	command := []string{"cachedrill"}
+	for i := 0; i < len(c.args); i++ {
+		switch outFlag.FindString(c.args[i]) {
+		case "":
+			command = append(command, c.secrets.Redact(c.args[i]))
+		case "--out":
+			i++
+		}
+	}
+	return command
+}

@@ -1,0 +1,34 @@
+package main
+
+import (
+	"fmt"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cachedrill/cachedrill/profiles"
+)
+
+func newListCommand(c *console) *cobra.Command {
+	return &cobra.Command{
+		Use:     "list",
+		Short:   "List the built-in profiles",
+		Example: "  cachedrill list",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
+			for _, name := range profiles.BuiltinNames() {
+				text, err := profiles.Builtin(name)
+				if err != nil {
+					return err
+				}
+				p, err := profiles.Parse(name, text, profiles.Options{})
+				if err != nil {
+					return err
+				}
+				fmt.Fprintf(table, "%s\t%s\n", name, p.Description)
+			}
+			return table.Flush()
+		},
+	}
+}

@@ -1,0 +1,110 @@
+// Command cachedrill sends load and faults at a system with a cache in front of
+// a database, and judges what happens against stated bounds.
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/secrets"
+)
+
+// version is set by the linker for a release.
+var version string
+
+func main() { os.Exit(int(execute(os.Args[1:]))) }
+
+// console is where commands write. Everything passes through the secrets' keeper.
+type console struct {
+	args     []string
+	secrets  *secrets.Keeper
+	out, err io.Writer
+}
+
+func execute(args []string) exitCode {
+	// By default a closed output would end the process in the middle of a fault.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	keeper := &secrets.Keeper{}
+	c := &console{args: args, secrets: keeper, out: keeper.Writer(os.Stdout), err: keeper.Writer(os.Stderr)}
+	root := newRoot(c)
+	root.SetArgs(args)
+	err := root.Execute()
+	if err == nil {
+		return exitPass
+	}
+	code := exitUsage
+	errors.As(err, &code)
+	if message := strings.TrimSpace(err.Error()); message != "" {
+		fmt.Fprintln(c.err, "cachedrill: "+strings.ReplaceAll(message, "\n", "\n            "))
+	}
+	return code
+}
+
+func newRoot(c *console) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "cachedrill",
+		Short: "Load, chaos and a verdict for systems with a cache in front of a database",
+		Long: `cachedrill sends realistic reads and writes at a system while it kills shards, flushes
+caches or makes a replica lag. Then it checks stale windows, hit ratios and database
+query rates against your bounds. Missing evidence never passes.
+
+` + exitCodeHelp,
+		Example: `  cachedrill run flash-sale            watch the bundled shop survive a sale
+  cachedrill run flash-sale --naive    and fail without its defences
+  cachedrill show flash-sale > my.yaml start a profile of your own`,
+		Version:       buildVersion(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetOut(c.out)
+	root.SetErr(c.err)
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see \"%s --help\"", err, command.CommandPath())
+	})
+	root.AddCommand(newRunCommand(c), newListCommand(c), newShowCommand(c), newShopCommand(c))
+	return root
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" {
+		return cmp.Or(version, info.Main.Version, "devel")
+	}
+	return cmp.Or(version, "devel")
+}
+
+// oneArgument is cobra.ExactArgs(1) with a message that says what is wanted.
+func oneArgument(what string) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("%s takes %s; see \"%s --help\"", command.Name(), what, command.CommandPath())
+		}
+		return nil
+	}
+}
+
+func isTerminal(file *os.File) bool {
+	return term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+func styleOf(file *os.File) report.Style {
+	if !isTerminal(file) {
+		return report.Style{}
+	}
+	width, _, _ := term.GetSize(int(file.Fd())) // 0 stands for the default
+	return report.Style{Color: os.Getenv("NO_COLOR") == "", Width: width}
+}
+
+func (c *console) newLive() *report.Live {
+	return report.NewLive(c.err, isTerminal(os.Stderr), styleOf(os.Stderr))
+}

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cachedrill/cachedrill/internal/engine"
+	"github.com/cachedrill/cachedrill/internal/stack"
+	"github.com/cachedrill/cachedrill/profiles"
+)
+
+func newShopCommand(c *console) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "shop [PROFILE]",
+		Short: "Serve the reference shop and print the profile keys that reach it",
+		Long: `Serve the reference shop until interrupted, and print the profile keys that reach it.
+Its settings and products come from PROFILE's shop and keys; the default is flash-sale.`,
+		Example: `  cachedrill shop
+  cachedrill shop --naive --stack local --listen 127.0.0.1:8080
+  cachedrill shop --set shop.ttl=30s --set 'shop.defences=[single-flight]'`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	var kind stack.Kind
+	addStackFlag(command, &kind)
+	profile := addProfileFlags(command)
+	listen := command.Flags().String("listen", "127.0.0.1:0", "serve on this `ADDRESS`; port 0 is any free one")
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		p, err := profile.load(c, append(args, "flash-sale")[0])
+		if err != nil {
+			return err
+		}
+		if p.Shop == nil {
+			return fmt.Errorf("%s has no shop block; name a profile for the reference shop, or none", args[0])
+		}
+		options := engine.ShopOptions(p)
+		options.Listen = *listen
+		return c.serveShop(p, kind, options)
+	}
+	return command
+}
+
+func (c *console) serveShop(p *profiles.Profile, kind stack.Kind, options stack.Options) error {
+	options.Progress = func(line string) { fmt.Fprintln(c.err, line) }
+	interrupt := catchInterrupts(options.Progress)
+	shop, err := stack.Start(interrupt.context, kind, options)
+	if err != nil {
+		if code := interrupt.exitCode(); code != 0 {
+			return code
+		}
+		return err
+	}
+	var keys strings.Builder
+	keys.WriteString(profiles.ShopReach(shop.URL))
+	fmt.Fprintf(&keys, "keys: {count: %d, format: %q}\n", p.Keys.Count, p.Keys.Format)
+	if kind == stack.Local {
+		fmt.Fprintf(&keys, "cache: {url: %q, key: \"product:{${id}}\"}\n", shop.CacheURL)
+		fmt.Fprintf(&keys, "database:\n  primary: %q\n  replica: %q\n", shop.PrimaryDSN, shop.ReplicaDSN)
+	}
+	fmt.Fprint(c.out, keys.String())
+	fmt.Fprintf(c.err, "The shop is serving at %s/products/%s. Ctrl-C stops it.\n", shop.URL, p.Catalog().ID(1))
+	<-interrupt.context.Done()
+	return shop.Close()
+}

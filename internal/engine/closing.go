@@ -1,0 +1,90 @@
+package engine
+
+import (
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/ratelimit"
+
+	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/target"
+)
+
+// closingGrace lets ordinary traffic make the observation first.
+const closingGrace = 20 * time.Millisecond
+
+// closer makes sure that every written key is observed after its stale bounds.
+// It does not poll: a fast poller causes the very race that it looks for.
+type closer struct {
+	run *run
+	// bounds is indexed by read route.
+	bounds   [][]time.Duration
+	throttle ratelimit.Limiter
+	pending  *clock.Group
+	sent     atomic.Int64
+}
+
+func newCloser(r *run) *closer {
+	c := &closer{run: r, throttle: clock.NewThrottle(r.clock, housekeepingRate(r.profile)), pending: clock.NewGroup(r.clock)}
+	for _, route := range r.Plan.Reads {
+		c.bounds = append(c.bounds, assertions.StaleBounds(r.profile.Assertions, route.Name))
+	}
+	return c
+}
+
+// follow arranges the closing reads for a write that ended at the given time.
+func (c *closer) follow(key *writtenKey, ended time.Duration) {
+	for route, view := range key.views {
+		if view == nil {
+			continue
+		}
+		for _, bound := range c.bounds[route] {
+			c.pending.Go(func() { c.close(key, route, ended+bound) })
+		}
+	}
+}
+
+// close sends one read after the bound has expired. Only if that observes nothing,
+// as during an outage, does one more follow, at the end of the run.
+func (c *closer) close(key *writtenKey, route int, expires time.Duration) {
+	r := c.run
+	for _, at := range []time.Duration{expires + closingGrace, max(r.Plan.Duration, expires+time.Second)} {
+		if !clock.Until(r.clock, at, r.stop.event) || c.observe(key, route, expires) {
+			return
+		}
+	}
+}
+
+// observe reports whether the key has been seen since expires, or another task is about to look.
+func (c *closer) observe(key *writtenKey, route int, expires time.Duration) bool {
+	r, view := c.run, key.views[route]
+	if view.watch.SeenAfter(expires) || !key.setClosing(view, true) {
+		return true
+	}
+	c.throttle.Take()
+	key.setClosing(view, false)
+	if r.stop.fired() {
+		return true
+	}
+	var reply target.Reply
+	sent := r.clock.Now()
+	c.sent.Add(1)
+	r.world.Target.Do(key.request(route), &reply)
+	return view.observe(&reply, sent, r.clock.Now())
+}
+
+// setClosing reports whether it changed anything.
+func (k *writtenKey) setClosing(v *view, closing bool) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	changed := v.closing != closing
+	v.closing = closing
+	return changed
+}
+
+// wait returns the number of closing reads, once the last has ended.
+func (c *closer) wait() int64 {
+	c.pending.Wait()
+	return c.sent.Load()
+}

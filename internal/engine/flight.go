@@ -1,0 +1,90 @@
+package engine
+
+import (
+	"sync"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// flight holds the open loop's unanswered requests to max_in_flight.
+type flight struct {
+	run *run
+
+	mu     sync.Mutex
+	idle   []*sender
+	active int
+	// Sums over the active requests, of when they were started and how late that was.
+	startedSum, lagSum time.Duration
+	drained            clock.Event
+}
+
+func newFlight(r *run) *flight { return &flight{run: r} }
+
+// start sends the lane's next request on a task of its own, or records why not.
+func (f *flight) start(l *lane, now time.Duration) {
+	s, fate := f.admit(now, now-l.next.Due)
+	if s == nil {
+		f.run.recordUnsent(l, fate)
+		return
+	}
+	s.load(l)
+	f.run.clock.Go(s.task)
+}
+
+func (f *flight) admit(now, lag time.Duration) (*sender, results.Fate) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.active >= f.run.profile.Target.MaxInFlight {
+		// The places are full either because the target is slow or because the generator
+		// fell behind and then sent in a burst. Whichever took more time is to blame.
+		active := time.Duration(f.active)
+		if waited := (now*active - f.startedSum) / active; waited >= lag+f.lagSum/active {
+			return nil, results.Dropped
+		}
+		return nil, results.Lost
+	}
+	var s *sender
+	if last := len(f.idle) - 1; last >= 0 {
+		s, f.idle = f.idle[last], f.idle[:last]
+	} else {
+		s = f.newSender()
+	}
+	s.started, s.lag = now, lag
+	f.active, f.startedSum, f.lagSum = f.active+1, f.startedSum+now, f.lagSum+lag
+	return s, results.Answered
+}
+
+func (f *flight) newSender() *sender {
+	s := &sender{run: f.run}
+	s.task = func() {
+		if now := f.run.clock.Now(); s.request.Write {
+			s.write(now)
+		} else {
+			s.read(now)
+		}
+		f.release(s)
+	}
+	return s
+}
+
+func (f *flight) release(s *sender) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.idle = append(f.idle, s)
+	f.active, f.startedSum, f.lagSum = f.active-1, f.startedSum-s.started, f.lagSum-s.lag
+	if f.active == 0 && f.drained != nil {
+		f.drained.Fire()
+	}
+}
+
+// wait returns when every request has its reply or has timed out.
+func (f *flight) wait() {
+	f.mu.Lock()
+	if f.drained = f.run.clock.NewEvent(); f.active == 0 {
+		f.drained.Fire()
+	}
+	f.mu.Unlock()
+	f.drained.Wait(clock.Forever)
+}

@@ -1,0 +1,78 @@
+package engine
+
+import (
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// run is the state that the tasks of one run share.
+type run struct {
+	*Checked
+	// clock reads zero when the load starts.
+	clock    clock.Clock
+	recorder *results.Recorder
+	stop     *Stop
+	stalls   *stallWatch
+	flight   *flight
+	closer   *closer
+	monitor  *monitor
+	// lanes has one entry for each workload.
+	lanes  []*lane
+	writes atomic.Int64
+}
+
+// Run sends the load, applies the chaos, puts everything back and streams the
+// recording to out. progress, if set, is called once a second. The error is
+// out's: everything else that can go wrong is in the recording.
+func (c *Checked) Run(out io.Writer, stop *Stop, progress func(report.Progress)) (Leftovers, error) {
+	if !c.world.Simulated {
+		c.Plan.Started = time.Now().UTC()
+	}
+	r := c.newRun(out, stop, progress)
+	finished := r.clock.NewEvent()
+	background, faults := clock.NewGroup(r.clock), clock.NewGroup(r.clock)
+	background.Go(func() { r.stalls.watch(finished) })
+	background.Go(func() { r.monitor.watch(finished) })
+	for _, signal := range c.Plan.Signals {
+		background.Go(func() { r.sample(signal.Name) })
+	}
+	faults.Go(func() { c.chaos.Run(r.clock, c.Plan.Duration, stop.event, r.monitor.recordStep) })
+
+	end := results.End{At: r.sendLoad()}
+	r.flight.wait()
+	end.ClosingReads = r.closer.wait()
+	faults.Wait()
+	end.Stopped = stop.why()
+	r.restore(&end)
+
+	finished.Fire()
+	background.Wait()
+	return Leftovers{Faults: r.monitor.notUndone(), Keys: end.Unrestored}, r.recorder.Finish(r.clock.Now(), end)
+}
+
+// leadIn lets signals be sampled and faults be readied before the first request is due.
+const leadIn = 100 * time.Millisecond
+
+func (c *Checked) newRun(out io.Writer, stop *Stop, progress func(report.Progress)) *run {
+	r := &run{Checked: c, stop: stop, recorder: results.NewRecorder(out, c.Plan, c.profile.Secrets().Redact)}
+	for _, warning := range c.Warnings {
+		r.recorder.Warn(warning)
+	}
+	for _, key := range c.written.all {
+		for route, view := range key.views {
+			if view != nil {
+				view.watch = r.recorder.Watch(key.id, c.Plan.Reads[route].Name)
+				view.watch.Observe(view.before)
+			}
+		}
+	}
+	r.lanes = newLanes(c.profile)
+	r.clock = clock.From(c.world.Clock, c.world.Clock.Now()+leadIn)
+	r.stalls, r.flight, r.closer, r.monitor = newStallWatch(r.clock), newFlight(r), newCloser(r), newMonitor(r, progress)
+	return r
+}

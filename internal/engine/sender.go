@@ -1,0 +1,63 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// sender carries one request at a time. It is reused with its buffers and its
+// task, so that a request allocates nothing.
+type sender struct {
+	run     *run
+	task    func()
+	request target.Request
+	reply   target.Reply
+	outcome results.Outcome
+	// started and lag are for the flight's accounts.
+	started, lag time.Duration
+}
+
+// load takes over the lane's next request.
+func (s *sender) load(l *lane) {
+	id := append(s.request.ID[:0], l.next.ID...)
+	s.request = l.template
+	s.request.ID, s.request.Rank = id, l.next.Rank
+	s.outcome = results.Outcome{Workload: l.workload, Key: id, Due: l.next.Due}
+}
+
+func (s *sender) read(now time.Duration) {
+	s.exchange(now)
+	s.run.recorder.Request(&s.outcome)
+	if key := s.run.written.byID[string(s.request.ID)]; key != nil {
+		key.views[s.request.Route].observe(&s.reply, now, s.outcome.Ended)
+	}
+}
+
+// exchange sends the request and fills in the outcome.
+func (s *sender) exchange(now time.Duration) {
+	r, o := s.run, &s.outcome
+	stalledBefore := r.stalls.total(now)
+	r.world.Target.Do(&s.request, &s.reply)
+	o.Sent, o.Ended = now, r.clock.Now()
+	o.Stalled = min(max(r.stalls.total(o.Ended)-stalledBefore, 0), o.Ended-o.Sent)
+	o.Fate, o.Cause, o.Marks = s.reply.Fate, s.reply.Cause, s.reply.Marks
+	if o.Fate == results.TimedOut && o.Stalled > 0 {
+		// The reply may have been waiting while the generator slept through the deadline.
+		timeout := r.profile.Target.Timeout
+		if o.Stalled > timeout/2 || o.Ended-o.Sent > timeout+shortestStall {
+			o.Fate, o.Cause = results.Lost, "generator stood still"
+		}
+	}
+}
+
+// observe records what a read showed. A nil view is a route that shows none of the key's writes.
+func (v *view) observe(reply *target.Reply, sent, ended time.Duration) bool {
+	seen, ok := observation(reply)
+	if ok && v != nil {
+		seen.Sent, seen.Ended = sent, ended
+		v.watch.Observe(seen)
+	}
+	return ok
+}

@@ -1,0 +1,46 @@
+// Package engine joins a profile to a system, keeps the schedule and records what happens.
+// Apart from connecting, it uses only clock.Clock, so it runs in virtual time too.
+package engine
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/signals"
+	"github.com/cachedrill/cachedrill/internal/target"
+)
+
+// World is everything outside the engine that a run touches.
+type World struct {
+	Clock  clock.Clock
+	Target target.Target
+	// Signals has a source for each signal in the profile's plan.
+	Signals map[string]signals.Source
+	System  chaos.System
+	// Description says what is under load, without secrets.
+	Description string
+	// Simulated worlds have no wall clock, no entropy and no machine to measure.
+	Simulated bool
+
+	closers []func() error
+}
+
+func (w *World) onClose(release func() error) { w.closers = append(w.closers, release) }
+
+// Close disconnects, and stops whatever was started for the run.
+func (w *World) Close() error {
+	if w.Target != nil {
+		w.Target.Close()
+	}
+	for _, source := range w.Signals {
+		source.Close()
+	}
+	var errs []error
+	for _, release := range slices.Backward(w.closers) {
+		errs = append(errs, release())
+	}
+	*w = World{}
+	return errors.Join(errs...)
+}

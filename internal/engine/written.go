@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"math/rand/v2"
+	"slices"
+	"sync"
+
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// writtenKeys is every key that the run may write. The set is fixed before the
+// load starts, so that reads can look a key up without a lock.
+type writtenKeys struct {
+	byID map[string]*writtenKey
+	all  []*writtenKey
+}
+
+type writtenKey struct {
+	id   string
+	rank int64
+	// views is indexed by read route, and is nil where a route shows none of the key's writes.
+	views []*view
+	// uses has the write routes that may change the key.
+	uses []*use
+
+	mu sync.Mutex
+	// previous fires when the latest write that must go alone has ended.
+	previous clock.Event
+	// blocked is set after an uncertain write without a version: it could land after the next one.
+	blocked bool
+}
+
+// view is a written key as one read route shows it.
+type view struct {
+	before results.Observation
+	watch  *results.Watch
+	// closing is set while a closing read waits for its turn. The key's mu guards it.
+	closing bool
+}
+
+// use is a written key as one write route changes it. The key's mu guards it during the load.
+type use struct {
+	route    int
+	values   target.Sequence
+	original []byte
+	// changed is set once a write may have landed.
+	changed, uncertain bool
+}
+
+func newWrittenKeys(p *profiles.Profile, seeded bool) *writtenKeys {
+	// Values must differ between real runs, or an entry left by the last run would pass for fresh.
+	source := rand.NewPCG(rand.Uint64(), rand.Uint64())
+	if seeded {
+		source = rand.NewPCG(p.Seed, 0)
+	}
+	random := rand.New(source)
+	keys := &writtenKeys{byID: map[string]*writtenKey{}}
+	reads := p.Target.ReadNames()
+	for _, w := range p.Workloads {
+		route, seenBy := slices.Index(p.Target.WriteNames(), w.Write), p.Target.SeenBy(w.Write)
+		for _, rank := range w.WrittenRanks(p.Catalog(), p.Seed) {
+			id := p.Catalog().ID(rank)
+			key := keys.byID[id]
+			if key == nil {
+				key = &writtenKey{id: id, rank: rank, views: make([]*view, len(reads))}
+				keys.byID[id], keys.all = key, append(keys.all, key)
+			}
+			if key.use(route) == nil {
+				key.uses = append(key.uses, &use{route: route, values: p.Target.Writes[w.Write].Values.Sequence(random)})
+			}
+			for _, name := range seenBy {
+				key.views[slices.Index(reads, name)] = &view{}
+			}
+		}
+	}
+	return keys
+}
+
+func (k *writtenKey) use(route int) *use {
+	if at := slices.IndexFunc(k.uses, func(u *use) bool { return u.route == route }); at >= 0 {
+		return k.uses[at]
+	}
+	return nil
+}
+
+func (k *writtenKey) request(route int) *target.Request {
+	return &target.Request{Route: route, ID: []byte(k.id), Rank: k.rank}
+}
+
+// nextValue passes over any value that the key was seen to hold before the run.
+func (k *writtenKey) nextValue(u *use) (string, bool) {
+	for {
+		text, ok := u.values.Next()
+		isOld := func(old []byte) bool { return results.NewValue(string(old)) == results.NewValue(text) }
+		if !ok || !isOld(u.original) && !slices.ContainsFunc(k.views, func(v *view) bool { return v != nil && isOld(v.before.Text) }) {
+			return text, ok
+		}
+	}
+}
+
+// observation returns what a read showed of a key, if anything.
+func observation(reply *target.Reply) (results.Observation, bool) {
+	return results.Observation{Text: reply.Value, Version: reply.Version}, reply.Fate == results.Answered && reply.HasValue
+}

@@ -1,0 +1,119 @@
+// Package saved keeps runs in folders.
+package saved
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// The files of a run.
+const (
+	RecordingFile = "recording.jsonl"
+	ProfileFile   = "profile.yaml"
+	SummaryFile   = "summary.json"
+	JUnitFile     = "junit.xml"
+)
+
+const defaultParent = "cachedrill-runs"
+
+var unsafeInName = regexp.MustCompile(`[^\pL\pN_-]+`)
+
+// Folder is the folder of a run that is being recorded.
+type Folder struct {
+	Path      string
+	Recording *os.File
+}
+
+// Create claims a folder for a new run: path, or if that is empty a new one named
+// after the profile and the time. It never touches another run's files.
+func Create(path, profile string, now time.Time) (*Folder, error) {
+	if path != "" {
+		folder, err := claim(path)
+		if errors.Is(err, fs.ErrExist) {
+			return nil, fmt.Errorf("--out %s: %w; name a new or empty folder", path, err)
+		}
+		return folder, unwritable(path, err)
+	}
+	name := []rune(strings.Trim(unsafeInName.ReplaceAllString(profile, "-"), "-"))
+	base := filepath.Join(defaultParent, string(name[:min(len(name), 50)])+now.Format("-20060102-150405"))
+	for n, path := 2, base; ; n, path = n+1, fmt.Sprintf("%s-%d", base, n) {
+		if folder, err := claim(path); !errors.Is(err, fs.ErrExist) {
+			return folder, unwritable(path, err)
+		}
+	}
+}
+
+func unwritable(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("the run cannot be saved in %s: %w; name a writable folder with --out", path, err)
+}
+
+func claim(path string) (*Folder, error) {
+	if err := os.MkdirAll(path, 0o755); err != nil {
+		return nil, err
+	}
+	for _, name := range []string{RecordingFile, ProfileFile, SummaryFile, JUnitFile} {
+		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
+			return nil, fmt.Errorf("%s: %w", name, fs.ErrExist)
+		}
+	}
+	// Exclusive, so that of two runs started at once only one gets the folder.
+	file, err := os.OpenFile(filepath.Join(path, RecordingFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	return &Folder{Path: path, Recording: file}, err
+}
+
+// Discard removes the files of a run that never began, and the folder if nothing else is in it.
+func (f *Folder) Discard() {
+	_ = f.Recording.Close()
+	for _, name := range []string{RecordingFile, ProfileFile, "."} {
+		_ = os.Remove(filepath.Join(f.Path, name))
+	}
+	if filepath.Dir(f.Path) == defaultParent {
+		_ = os.Remove(defaultParent)
+	}
+}
+
+// WriteProfile saves the resolved profile.
+func (f *Folder) WriteProfile(text []byte) error {
+	return unwritable(f.Path, os.WriteFile(filepath.Join(f.Path, ProfileFile), text, 0o644))
+}
+
+// ReadRecording reads the recording of the run in dir.
+func ReadRecording(dir string) (*results.Recording, error) {
+	file, err := os.Open(filepath.Join(dir, RecordingFile))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	recording, err := results.Read(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file.Name(), err)
+	}
+	return recording, nil
+}
+
+// WriteReports renders the run into its folder.
+func WriteReports(run report.Run) error {
+	return errors.Join(render(run, SummaryFile, report.Summary), render(run, JUnitFile, report.JUnit))
+}
+
+func render(run report.Run, name string, write func(io.Writer, report.Run) error) error {
+	var text bytes.Buffer
+	if err := write(&text, run); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return os.WriteFile(filepath.Join(run.Dir, name), text.Bytes(), 0o644)
+}

@@ -1,0 +1,15 @@
+package signals
+
+import "github.com/cachedrill/cachedrill/results"
+
+// DatabaseQueries is the signal that a profile gets from naming its database.
+var DatabaseQueries = results.Signal{Name: "db_qps", Kind: results.Counter, Source: "pg_stat_statements"}
+
+// SeriesFunc is a Series that holds nothing which needs closing.
+type SeriesFunc func() (map[string]float64, error)
+
+// Values implements Series.
+func (f SeriesFunc) Values() (map[string]float64, error) { return f() }
+
+// Close implements Series.
+func (SeriesFunc) Close() {}

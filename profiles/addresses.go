@@ -1,0 +1,78 @@
+package profiles
+
+import (
+	"github.com/cachedrill/cachedrill/internal/pgctl"
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/internal/template"
+	"github.com/cachedrill/cachedrill/internal/valkeyctl"
+)
+
+// CacheConfig returns the cache block with its secrets filled in, or nil if there is none.
+func (p *Profile) CacheConfig() (_ *valkeyctl.Config, err error) {
+	if p.Cache == nil {
+		return nil, nil
+	}
+	config := *p.Cache
+	if config.URL, err = template.Expand(config.URL, p.Secrets().Env); err != nil {
+		return nil, problem.Under("url", err)
+	}
+	_, err = config.Hosts()
+	return &config, err
+}
+
+// CacheKey returns the function that names a key in the cache, or nil if the profile does not say.
+func (p *Profile) CacheKey() (func(id string) (string, error), error) {
+	if p.Cache == nil || p.Cache.Key == "" {
+		return nil, nil
+	}
+	key, err := template.Compile(p.Cache.Key, template.Plain, template.Scope{Variables: []string{"id"}, Env: p.Secrets().Env})
+	return func(id string) (string, error) {
+		return string(key.Append(nil, [][]byte{[]byte(id)})), nil
+	}, problem.Under("key", err)
+}
+
+// DatabaseConfig returns the database block with its secrets filled in, or nil if there is none.
+func (p *Profile) DatabaseConfig() (_ *pgctl.Config, err error) {
+	if p.Database == nil {
+		return nil, nil
+	}
+	config := *p.Database
+	if config.Primary, err = template.Expand(config.Primary, p.Secrets().Env); err != nil {
+		return nil, problem.Under("primary", err)
+	}
+	if config.Replica, err = template.Expand(config.Replica, p.Secrets().Env); err != nil {
+		return nil, problem.Under("replica", err)
+	}
+	_, err = config.Hosts()
+	return &config, err
+}
+
+// Host is a host that a run would contact, and the profile key that names it.
+type Host struct{ Name, Key string }
+
+// Hosts lists every host that the profile names. It makes no lookup or connection.
+func (p *Profile) Hosts() ([]Host, error) {
+	var hosts []Host
+	var problems problem.List
+	add := func(key string) func([]string, error) {
+		return func(names []string, err error) {
+			problems.Add(key, err)
+			for _, name := range names {
+				hosts = append(hosts, Host{name, key})
+			}
+		}
+	}
+	client, err := target.NewHTTP(p.Target, p.TargetInputs())
+	add("target")(client.Hosts(), err)
+	if cache, err := p.CacheConfig(); err == nil && cache != nil {
+		add("cache")(cache.Hosts())
+	}
+	if database, err := p.DatabaseConfig(); err == nil && database != nil {
+		add("database")(database.Hosts())
+	}
+	for _, name := range p.signalNames() {
+		add("signals." + name)(p.Signals[name].Hosts(p.Secrets().Env))
+	}
+	return hosts, problems.Err()
+}

@@ -1,0 +1,69 @@
+package profiles
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/signals"
+	"github.com/cachedrill/cachedrill/results"
+	"github.com/cachedrill/cachedrill/workloads"
+)
+
+// Plan describes the run that the profile asks for.
+func (p *Profile) Plan() results.Plan {
+	plan := results.Plan{
+		Format: results.Format, Profile: p.Name, Seed: p.Seed, Scale: p.Scale(), Naive: p.options.Naive, Duration: p.Duration,
+	}
+	for _, w := range p.Workloads {
+		from, to := w.Span(p.catalog, p.Duration, p.Scale())
+		plan.Workloads = append(plan.Workloads, results.Workload{
+			Name: w.Name, Type: string(w.Type), Route: cmp.Or(w.Read, w.Write), Writes: w.Writes(),
+			Absent: w.AsksForAbsent(), ClosedLoop: w.ClosedLoop(), Span: results.Span{From: from, To: to},
+		})
+	}
+	for _, name := range p.Target.ReadNames() {
+		read := p.Target.Reads[name]
+		plan.Reads = append(plan.Reads, results.ReadRoute{Name: name, Value: read.Value != nil, Hit: read.Hit != nil, Degraded: read.Degraded != nil})
+	}
+	for _, name := range p.Target.WriteNames() {
+		plan.Writes = append(plan.Writes, results.WriteRoute{Name: name, SeenBy: p.Target.SeenBy(name)})
+	}
+	for _, name := range p.signalNames() {
+		plan.Signals = append(plan.Signals, p.Signals[name].Planned(name))
+	}
+	if _, own := p.Signals[signals.DatabaseQueries.Name]; !own && p.Database != nil {
+		plan.Signals = append(plan.Signals, signals.DatabaseQueries)
+	}
+	for _, step := range p.Chaos {
+		plan.Steps = append(plan.Steps, step.Planned(p.Duration))
+	}
+	plan.Tick = assertions.Tick(p.Assertions, plan)
+	return plan
+}
+
+// PeakRate is the highest rate that the open-loop workloads reach together.
+func (p *Profile) PeakRate() float64 {
+	return workloads.PeakRate(p.Workloads, p.catalog, p.Duration, p.Scale())
+}
+
+// Bounds reports whether any assertion is on the named metric.
+func (p *Profile) Bounds(metric string) bool {
+	return slices.ContainsFunc(p.Assertions, func(a assertions.Assertion) bool { return a.Metric == metric })
+}
+
+// Warnings says where a valid profile may not do what its author meant.
+func (p *Profile) Warnings() []string {
+	var warnings []string
+	for _, w := range p.Workloads {
+		warnings = append(warnings, w.Warnings(p.catalog, p.Duration, p.Scale())...)
+	}
+	expected := func(workload int, span results.Span) float64 {
+		return p.Workloads[workload].Expected(p.catalog, p.Duration, p.Scale(), span.From, span.To)
+	}
+	plan := p.Plan()
+	for _, a := range p.Assertions {
+		warnings = append(warnings, assertions.Advise(a, plan, expected)...)
+	}
+	return warnings
+}

@@ -1,0 +1,68 @@
+// Package profiles reads and checks profiles, and holds the built-in ones.
+package profiles
+
+import (
+	"time"
+
+	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/pgctl"
+	"github.com/cachedrill/cachedrill/internal/secrets"
+	"github.com/cachedrill/cachedrill/internal/shop"
+	"github.com/cachedrill/cachedrill/internal/signals"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/internal/valkeyctl"
+	"github.com/cachedrill/cachedrill/internal/yamldoc"
+	"github.com/cachedrill/cachedrill/workloads"
+)
+
+// Version is the newest profile format that this cachedrill reads.
+const Version = 1
+
+// Profile is a checked profile, with its overrides applied.
+type Profile struct {
+	Version     int           `yaml:"version" doc:"The profile format. Default 1."`
+	Name        string        `yaml:"name" doc:"What reports and the run's folder call it. Default: the file's name."`
+	Description string        `yaml:"description" doc:"One line on what the profile tries."`
+	Seed        uint64        `yaml:"seed" doc:"Fixes every random draw. Default 1."`
+	Duration    time.Duration `yaml:"duration" required:"true" doc:"How long the load lasts, such as 60s."`
+
+	Shop  *shop.Config `yaml:"shop" doc:"Runs against the reference shop, in place of target, cache, database and signals."`
+	Reach `yaml:",inline"`
+	Keys  *workloads.Keys `yaml:"keys" doc:"The keys that exist, most popular first."`
+
+	Workloads  []workloads.Workload   `yaml:"workloads" required:"true" doc:"The streams of requests."`
+	Chaos      []chaos.Step           `yaml:"chaos" doc:"The faults, and when they happen."`
+	Assertions []assertions.Assertion `yaml:"assertions" doc:"The bounds that decide the verdict."`
+
+	document *yamldoc.Document
+	catalog  *workloads.Catalog
+	options  Options
+	hasNaive bool
+}
+
+// Reach holds the keys that say how to reach a system.
+type Reach struct {
+	Target   *target.Config            `yaml:"target" doc:"The HTTP service under load."`
+	Cache    *valkeyctl.Config         `yaml:"cache" doc:"The cache, for faults."`
+	Database *pgctl.Config             `yaml:"database" doc:"The database, for faults and db_qps."`
+	Signals  map[string]signals.Config `yaml:"signals" doc:"Numbers sampled during the run. Any of them can be a metric."`
+}
+
+// SetDefaults fills in what a profile may leave out.
+func (p *Profile) SetDefaults() { p.Version, p.Seed = Version, 1 }
+
+// Catalog returns the keys that exist.
+func (p *Profile) Catalog() *workloads.Catalog { return p.catalog }
+
+// Scale is the factor on every read rate.
+func (p *Profile) Scale() float64 { return p.options.Scale }
+
+// Secrets knows every secret that the profile has used so far.
+func (p *Profile) Secrets() *secrets.Keeper { return p.options.Secrets }
+
+// Locate gives file and line to the problems in err, whose keys start at the top of the profile.
+func (p *Profile) Locate(err error) error { return p.document.Locate(err) }
+
+// TargetInputs is what the target's templates draw on.
+func (p *Profile) TargetInputs() target.Inputs { return target.Inputs{Env: p.Secrets().Env} }

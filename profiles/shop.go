@@ -1,0 +1,76 @@
+package profiles
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/yamldoc"
+	"github.com/cachedrill/cachedrill/workloads"
+)
+
+// The routes that a shop profile's workloads use unless they name others.
+const (
+	shopRead  = "product"
+	shopWrite = "price"
+)
+
+// ShopReach returns the target and signals keys that reach the reference shop at url.
+// A run against the shop goes through exactly these, as it would to any other system.
+func ShopReach(url string) string {
+	return fmt.Sprintf(`target:
+  url: %[1]s
+  reads:
+    product:
+      path: "/products/${id}"
+      value: {json: price}
+      version: {json: version}
+      hit: {header: X-Cache, equals: HIT}
+      degraded: {json: degraded, equals: true}
+    primary:
+      path: "/admin/products/${id}"
+      value: {json: price}
+      version: {json: version}
+  writes:
+    price:
+      method: PUT
+      path: "/admin/products/${id}"
+      body: '{"price": ${value}}'
+      version: {json: version}
+      seen_by: [product]
+      restore_from: primary
+signals:
+  db_demand: {scrape: "%[1]s/metrics", counter: 'shop_db_demand_total{pool="replica"}'}
+  db_qps: {scrape: "%[1]s/metrics", counter: 'shop_db_queries_total{pool="replica"}'}
+`, url)
+}
+
+// ReachShopAt points a shop profile at the shop that was started for it.
+func (p *Profile) ReachShopAt(url string) error {
+	document, err := yamldoc.Parse("the shop's keys", []byte(ShopReach(url)))
+	if err != nil {
+		return err
+	}
+	return document.Locate(yamldoc.Decode(document, &p.Reach))
+}
+
+// completeShop fills in what the shop stands for.
+func (p *Profile) completeShop() error {
+	var problems problem.List
+	for _, key := range []string{"target", "cache", "database", "signals"} {
+		if p.document.Has(key) {
+			problems.Addf(key, "the reference shop brings its own; remove either this key or shop")
+		}
+	}
+	problems.Add("shop", p.Shop.Validate())
+	p.Keys = cmp.Or(p.Keys, &workloads.Keys{Count: 100_000, Format: "k${n}"})
+	for i := range p.Workloads {
+		if w := &p.Workloads[i]; w.Writes() {
+			w.Write = cmp.Or(w.Write, shopWrite)
+		} else {
+			w.Read = cmp.Or(w.Read, shopRead)
+		}
+	}
+	problems.Add("", p.ReachShopAt("http://127.0.0.1"))
+	return problems.Err()
+}

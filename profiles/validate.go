@@ -1,0 +1,174 @@
+package profiles
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/workloads"
+)
+
+const (
+	shortestRun = 10 * time.Millisecond
+	longestRun  = 7 * 24 * time.Hour
+	mostItems   = 1000
+)
+
+// Names appear in --set paths, whose steps are separated by dots, and in file names.
+var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN _-]{0,99}$`)
+
+// complete fills in what follows from other keys, and checks the whole. Each stage
+// relies on the ones before it, so the first that finds a problem is the last to run.
+func (p *Profile) complete() error {
+	for _, stage := range []func() error{p.keepTypedSecrets, p.checkOutline, p.checkParts, p.checkAssertions} {
+		if err := stage(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Profile) checkOutline() (err error) {
+	var problems problem.List
+	if p.Duration < shortestRun || p.Duration > longestRun {
+		problems.Addf("duration", "%s is out of range; write a time from 10ms to 168h", p.Duration)
+	}
+	if len(p.Workloads) == 0 {
+		problems.Addf("workloads", "the list is empty; add one, such as {name: catalog, type: zipf, rate: 100/s}")
+	}
+	if max(len(p.Workloads), len(p.Chaos), len(p.Assertions), len(p.Signals)) > mostItems {
+		problems.Addf("", "there are over %d workloads, chaos steps, assertions or signals; split the profile", mostItems)
+	}
+	switch {
+	case p.Shop != nil:
+		problems.Add("", p.completeShop())
+	case p.Target == nil:
+		problems.Addf("target", "the key is missing; add target: for your own system, or shop: {} for the reference shop")
+	case p.Keys == nil:
+		problems.Addf("keys", `the key is missing; say which keys exist, as in keys: {count: 100000, format: "k${n}"}`)
+	}
+	if p.Keys != nil {
+		p.catalog, err = p.Keys.Open()
+		problems.Add("keys", err)
+	}
+	return problems.Err()
+}
+
+func (p *Profile) checkParts() error {
+	var problems problem.List
+	problems.Add("target", p.Target.Validate(p.TargetInputs()))
+	problems.Add("", p.checkNames())
+	_, err := p.CacheConfig()
+	problems.Add("cache", err)
+	_, err = p.CacheKey()
+	problems.Add("cache", err)
+	_, err = p.DatabaseConfig()
+	problems.Add("database", err)
+	for _, name := range p.signalNames() {
+		problems.Add("signals."+name, p.Signals[name].Validate(p.Secrets().Env))
+	}
+	for i := range p.Workloads {
+		key := fmt.Sprintf("workloads.%d", i)
+		problems.Add(key, p.Workloads[i].Validate(p.catalog, p.Duration))
+		problems.Add(key, p.pickRoute(&p.Workloads[i]))
+	}
+	for i, step := range p.Chaos {
+		key := fmt.Sprintf("chaos.%d", i)
+		problems.Add(key, step.Validate(p.Duration))
+		problems.Add(key, p.checkNeeds(step))
+	}
+	if problems.Err() != nil {
+		return problems.Err()
+	}
+	if peak := p.PeakRate(); peak > workloads.MaxRate {
+		return problem.At("workloads", "together, and at this --scale, they peak at %s; stay under %s", units.Rate(peak), units.Rate(workloads.MaxRate))
+	}
+	return nil
+}
+
+// checkNames keeps workloads and chaos steps apart, since a scope can name either.
+func (p *Profile) checkNames() error {
+	var problems problem.List
+	spelling := func(key, name string) {
+		if !validName.MatchString(name) {
+			problems.Addf(key, "%q cannot be a name; use up to 100 letters, digits, - and _", name)
+		}
+	}
+	taken := map[string]bool{}
+	claim := func(key, name string) {
+		spelling(key, name)
+		if taken[name] {
+			problems.Addf(key, "another workload or chaos step is called %q; give each its own name", name)
+		}
+		taken[name] = true
+	}
+	for i, w := range p.Workloads {
+		claim(fmt.Sprintf("workloads.%d.name", i), w.Name)
+	}
+	for i, step := range p.Chaos {
+		claim(fmt.Sprintf("chaos.%d.name", i), step.Name)
+	}
+	for _, name := range p.Target.ReadNames() {
+		spelling("target.reads."+name, name)
+	}
+	for _, name := range p.Target.WriteNames() {
+		spelling("target.writes."+name, name)
+	}
+	for _, name := range p.signalNames() {
+		spelling("signals."+name, name)
+	}
+	return problems.Err()
+}
+
+// pickRoute checks the workload's route, or fills in the only one.
+func (p *Profile) pickRoute(w *workloads.Workload) error {
+	key, route, known := "read", &w.Read, p.Target.ReadNames()
+	if w.Writes() {
+		key, route, known = "write", &w.Write, p.Target.WriteNames()
+	}
+	switch {
+	case len(known) == 0:
+		return problem.At(key, "the target has no %s route; add one under target.%[1]ss", key)
+	case *route == "" && len(known) == 1:
+		*route = known[0]
+	case *route == "":
+		return problem.At(key, "the target has several %s routes; say which, as in %[1]s: %s", key, known[0])
+	case !slices.Contains(known, *route):
+		return problem.At(key, "there is no %s route %q; %s", key, *route, problem.Suggest(*route, known))
+	}
+	return nil
+}
+
+func (p *Profile) checkNeeds(step chaos.Step) error {
+	if _, exists := p.catalog.Rank(step.ShardOf); step.ShardOf != "" && !exists {
+		return problem.At("shard_of", "%q is not among the keys; name one, such as %q", step.ShardOf, p.catalog.ID(1))
+	}
+	switch needs := step.Needs(); {
+	case p.Shop != nil:
+	case needs.Processes:
+		return problem.At("type", "%s can kill only the servers that cachedrill started for the reference shop; use flush with shard_of instead", step.Type)
+	case needs.Cache && p.Cache == nil:
+		return problem.At("type", `%s needs the cache's address; add cache: {url: "redis://HOST:6379"}`, step.Type)
+	case needs.CacheKey && p.Cache.Key == "":
+		return problem.At("shard_of", `the key's name in the cache is not known; add it to cache, as in key: "product:${id}"`)
+	case needs.Database && (p.Database == nil || p.Database.Primary == "" || p.Database.Replica == ""):
+		return problem.At("type", "%s needs both servers; add database: {primary: DSN, replica: DSN}", step.Type)
+	}
+	return nil
+}
+
+func (p *Profile) checkAssertions() error {
+	var problems problem.List
+	plan := p.Plan()
+	for i, a := range p.Assertions {
+		problems.Add(fmt.Sprintf("assertions.%d", i), a.Validate(plan))
+	}
+	return problems.Err()
+}
+
+func (p *Profile) signalNames() []string { return slices.Sorted(maps.Keys(p.Signals)) }
