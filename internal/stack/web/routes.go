@@ -102,8 +102,8 @@ func refuseMethod(ctx *fasthttp.RequestCtx, allowed string) {
 func fail(ctx *fasthttp.RequestCtx, status int, message string) {
 	ctx.SetStatusCode(status)
 	ctx.SetContentType(contentType)
-	body := append(ctx.Response.SwapBody(nil)[:0], `{"error":`...)
-	ctx.Response.SwapBody(append(appendString(body, message), '}'))
+	body := []byte(`{"error":`)
+	ctx.SetBody(append(appendString(body, message), '}'))
 }
 
 func appendString(body []byte, text string) []byte {
