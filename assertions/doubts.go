@@ -64,6 +64,24 @@ func generatorDoubt(rec *results.Recording, s scope, c results.Counts) string {
 	return ""
 }
 
+// displaced counts an interval's requests that were sent so late that they may have
+// met a fault which the scope leaves out. Like lost ones, they cannot break a bound.
+func (t *trial) displaced(interval scope) (count int64) {
+	const ordinaryLag = 20 * time.Millisecond
+	for cell := range t.cells(interval) {
+		room := cell.Lag.Max
+		for _, step := range t.rec.Steps {
+			if step.Began >= cell.At && !t.scope.contains(step.Began) {
+				room = min(room, max(step.Began-cell.At-t.rec.Plan.Tick, ordinaryLag))
+			}
+		}
+		if room < cell.Lag.Max {
+			count += cell.Lag.Over(room)
+		}
+	}
+	return count
+}
+
 // A dropped request counts against latency and the error and hit ratios. It
 // flatters every other figure, because the target never had to serve it.
 func dropDoubt(c results.Counts) string {

@@ -57,7 +57,7 @@ func judgeLatency(t *trial) {
 		rank, unanswered := results.NearestRank(t.Percentile, c.Due), c.Timeouts+c.Dropped
 		seen := rankIn(&latency, rank)
 		// Whatever is neither timed nor unanswered is lost, and goes first.
-		targets := rankIn(&service, rank-max(0, c.Due-unanswered-service.Count()))
+		targets := rankIn(&service, rank-max(0, c.Due-unanswered-service.Count())-t.displaced(interval))
 
 		f := finding{verdict: Inconclusive, value: new(seen.most.Seconds()), atLeast: seen.endless}
 		figure := t.percentileName() + " " + between(interval.extent())

@@ -53,11 +53,13 @@ func (t *trial) judgePortion(p portion, interval scope, c results.Counts) findin
 		reason:   fmt.Sprintf("%s %s was %s", t.Metric, between(interval.extent()), t.against(of(p.count))),
 		evidence: []string{share(p.count, c.Due) + " " + p.noun + "; " + fate(c), commonest(c.Causes)},
 	}
-	switch {
-	case t.tooHigh(of(p.least)) || t.tooLow(of(p.most)):
+	switch displaced := t.displaced(interval); {
+	case t.tooHigh(of(p.least-displaced)) || t.tooLow(of(p.most+displaced)):
 		f.verdict = Fail
 	case t.holds(of(p.count)):
 		f.verdict = Pass
+	case displaced > 0:
+		f.reason += ", but the generator sent " + counted(displaced, "request") + " late, into the next fault"
 	default:
 		f.reason += ", but only through requests that the generator lost"
 	}

@@ -124,3 +124,14 @@ func TestFaultsOfOtherTools(t *testing.T) {
 		{"Chaos Mesh 3302: the fault changed nothing", noEffect, percentile(99, "1s"), Inconclusive, nil, false, `not confirmed: "the keys are still there"`},
 	})
 }
+
+func TestRequestsSentLateIntoAFaultAreNotTheTargetsFailure(t *testing.T) {
+	beforeFlush := Assertion{Metric: "hit_ratio", Min: limit("90%"), To: new(5 * sec)}
+	lateMisses := func(lag time.Duration) run {
+		return newRun(10*sec).step("wipe", 5*sec, 5*sec, 0).cell(4500*ms, catalog, hits(500), replies(500, ms, lag, results.Counts{HitField: 500}))
+	}
+	check(t, []expectation{
+		{"sent after the flush", lateMisses(700 * ms), beforeFlush, Inconclusive, new(0.5), false, "into the next fault"},
+		{"late, but before it", lateMisses(300 * ms), beforeFlush, Fail, new(0.5), false, ""},
+	})
+}

@@ -131,6 +131,16 @@ func (s *Distribution) Reset() {
 	s.max = 0
 }
 
+// Over counts the durations that are known to be longer than d.
+func (h Histogram) Over(d time.Duration) (count int64) {
+	_ = h.each(func(index int, n int64) { // checked when it was read
+		if bucketFloors[index] > d.Microseconds() {
+			count += n
+		}
+	})
+	return count
+}
+
 func (h Histogram) each(visit func(index int, count int64)) error {
 	const mostCounted = 1 << 42
 	index := uint64(0)

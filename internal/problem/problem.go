@@ -83,7 +83,9 @@ func Suggest[S ~string](name S, known []S) string {
 	nearest, distance := "", len(typed)+longestCompared
 	for i, candidate := range known {
 		names[i] = string(candidate)
-		if d := levenshtein.ComputeDistance(typed, strings.ToLower(names[i])); d < distance {
+		// Of two names that are equally near, "rat" means "rate" rather than "at".
+		d := levenshtein.ComputeDistance(typed, strings.ToLower(names[i]))
+		if d < distance || d == distance && strings.HasPrefix(names[i], typed) {
 			nearest, distance = names[i], d
 		}
 	}

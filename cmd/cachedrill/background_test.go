@@ -1,0 +1,66 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+func init() {
+	scriptCommands["start"] = cmdStart
+	scriptCommands["await"] = cmdAwait
+	scriptCommands["signal"] = cmdSignal
+}
+
+// started has each script's background processes by name. Scripts run one at a time.
+var started = map[string]*exec.Cmd{}
+
+// start NAME ARGS... runs cachedrill in the background, writing to NAME.out and NAME.err.
+// Unlike "exec &", its output can be watched and its exit code checked.
+func cmdStart(ts *testscript.TestScript, _ bool, args []string) {
+	command := exec.Command("cachedrill", args[1:]...)
+	command.Dir, command.Env = ts.MkAbs("."), os.Environ()
+	for _, name := range []string{"GORACE", "TMPDIR", "URL", "CACHE", "PRIMARY", "REPLICA", "TOKEN"} {
+		command.Env = append(command.Env, name+"="+ts.Getenv(name))
+	}
+	create := func(name string) *os.File {
+		file, err := os.Create(ts.MkAbs(name))
+		ts.Check(err)
+		ts.Defer(func() { file.Close() })
+		return file
+	}
+	command.Stdout, command.Stderr = create(args[0]+".out"), create(args[0]+".err")
+	ts.Check(command.Start())
+	started[args[0]] = command
+	ts.Defer(func() {
+		if command.Process.Signal(syscall.SIGTERM) == nil {
+			_ = command.Wait() // only to leave nothing behind
+		}
+	})
+}
+
+// await PATTERN FILE waits until the file matches.
+func cmdAwait(ts *testscript.TestScript, _ bool, args []string) {
+	pattern := regexp.MustCompile(args[0])
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if text, _ := os.ReadFile(ts.MkAbs(args[1])); pattern.Match(text) {
+			return
+		}
+	}
+	ts.Fatalf("%s never matched %s", args[1], args[0])
+}
+
+// signal NAME SIGNAL CODE signals a started process, waits for it and checks its exit code, which is -1 if it was killed.
+func cmdSignal(ts *testscript.TestScript, _ bool, args []string) {
+	command := started[args[0]]
+	ts.Check(command.Process.Signal(map[string]syscall.Signal{"INT": syscall.SIGINT, "TERM": syscall.SIGTERM, "KILL": syscall.SIGKILL}[args[1]]))
+	_ = command.Wait() // the code is checked below
+	if code := command.ProcessState.ExitCode(); strconv.Itoa(code) != args[2] {
+		ts.Fatalf("exit code %d, want %s\n%s%s", code, args[2], ts.ReadFile(args[0]+".out"), ts.ReadFile(args[0]+".err"))
+	}
+}

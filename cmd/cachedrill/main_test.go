@@ -1,0 +1,75 @@
+package main
+
+import (
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/tidwall/gjson"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"cachedrill": main})
+}
+
+// Scripts that keep a real-time schedule run one at a time: the machine may have only two cores.
+func TestScripts(t *testing.T) { runScripts(t, "testdata/script") }
+
+func runScripts(t *testing.T, dir string) {
+	testscript.RunT(oneAtATime{t}, testscript.Params{
+		Dir:                 dir,
+		RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			// The race detector's runtime would otherwise pause every process for a second as it exits.
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			return nil
+		},
+		Cmds: scriptCommands,
+	})
+}
+
+// scriptCommands can be added to by the file that implements a command.
+var scriptCommands = map[string]func(ts *testscript.TestScript, negated bool, args []string){
+	"exits": cmdExits,
+	"json":  cmdJSON,
+}
+
+type oneAtATime struct{ *testing.T }
+
+func (oneAtATime) Parallel()     {}
+func (oneAtATime) Verbose() bool { return testing.Verbose() }
+
+func (t oneAtATime) Run(name string, test func(testscript.T)) {
+	t.T.Run(name, func(t *testing.T) { test(oneAtATime{t}) })
+}
+
+// exits CODE ARGS... runs cachedrill and checks its exit code. CODE may list several, as in 0|3.
+func cmdExits(ts *testscript.TestScript, _ bool, args []string) {
+	code := 0
+	err := ts.Exec("cachedrill", args[1:]...)
+	if failed, ok := err.(interface{ ExitCode() int }); ok {
+		code = failed.ExitCode()
+	} else {
+		ts.Check(err)
+	}
+	if !slices.Contains(strings.Split(args[0], "|"), strconv.Itoa(code)) {
+		ts.Fatalf("exit code %d, want %s", code, args[0])
+	}
+}
+
+// json FILE PATH WANT checks a field. WANT is its text, or a range such as 1.4..1.6.
+func cmdJSON(ts *testscript.TestScript, _ bool, args []string) {
+	text, err := os.ReadFile(ts.MkAbs(args[0]))
+	ts.Check(err)
+	got := gjson.GetBytes(text, args[1])
+	right := got.Exists() && (got.String() == args[2] || got.Raw == args[2])
+	if least, most, isRange := strings.Cut(args[2], ".."); isRange {
+		right = got.Type == gjson.Number && got.Num >= gjson.Parse(least).Num && got.Num <= gjson.Parse(most).Num
+	}
+	if !right {
+		ts.Fatalf("%s is %s, want %s", args[1], got.Raw, args[2])
+	}
+}

@@ -1,0 +1,90 @@
+package clock
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+	"pgregory.net/rapid"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestVirtualTasksWakeInOrderOfTimeThenOfScheduling(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		delays := rapid.SliceOf(rapid.IntRange(0, 20)).Draw(t, "delays")
+		v := NewVirtual()
+		var got, want []int
+		err := v.Run(func() {
+			group := NewGroup(v)
+			for i, delay := range delays {
+				want = append(want, i)
+				group.Go(func() {
+					if v.Sleep(time.Duration(delay)); v.Now() == time.Duration(delay) {
+						got = append(got, i)
+					}
+				})
+			}
+			group.Wait()
+		})
+		slices.SortStableFunc(want, func(a, b int) int { return delays[a] - delays[b] })
+		if err != nil || !slices.Equal(got, want) {
+			t.Fatalf("woke as %v (%v), want %v", got, err, want)
+		}
+	})
+}
+
+func TestAnOutdatedTimeoutWakesNobody(t *testing.T) {
+	v := NewVirtual()
+	var log []string
+	err := v.Run(func() {
+		event := v.NewEvent()
+		v.Go(func() { v.Sleep(2 * time.Second); event.Fire() })
+		log = append(log, fmt.Sprint(event.Wait(time.Second), v.Now()), fmt.Sprint(event.Wait(5*time.Second), v.Now()))
+		v.Sleep(time.Minute)
+		log = append(log, fmt.Sprint(event.Wait(Forever), v.Now()))
+	})
+	if want := []string{"false 1s", "true 2s", "true 1m2s"}; err != nil || !slices.Equal(log, want) {
+		t.Errorf("got %v (%v), want %v", log, err, want)
+	}
+}
+
+func TestRunReportsADeadlockAndUnwindsItsTasks(t *testing.T) {
+	v := NewVirtual()
+	unwound := false
+	err := v.Run(func() {
+		defer func() { unwound = true }()
+		v.NewEvent().Wait(Forever)
+	})
+	if !errors.Is(err, ErrDeadlock) || !unwound {
+		t.Errorf("error %v, unwound %v", err, unwound)
+	}
+}
+
+func TestThrottleSpacesTurnsInVirtualTime(t *testing.T) {
+	v := NewVirtual()
+	err := v.Run(func() {
+		throttle := NewThrottle(v, 100)
+		for range 201 {
+			throttle.Take()
+		}
+	})
+	if err != nil || v.Now() != 2*time.Second {
+		t.Errorf("201 turns at 100/s took %v (%v)", v.Now(), err)
+	}
+}
+
+func TestRealPacerNeverWakesEarly(t *testing.T) {
+	c := From(NewReal(), time.Hour)
+	pacer := NewPacer(c)
+	defer pacer.Close()
+	for _, d := range []time.Duration{0, 200 * time.Microsecond, 3 * time.Millisecond} {
+		before := c.Now()
+		if pacer.Sleep(d); c.Now()-before < d {
+			t.Errorf("asked for %v, slept %v", d, c.Now()-before)
+		}
+	}
+}

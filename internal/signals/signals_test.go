@@ -1,0 +1,75 @@
+package signals
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+)
+
+func noEnv(name string) (string, error) { return "", fmt.Errorf("%s is not set", name) }
+
+// readings scrapes one page after another.
+func readings(t *testing.T, config Config, pages ...string) []string {
+	t.Helper()
+	next := make(chan string, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, <-next) }))
+	defer server.Close()
+	config.Scrape = server.URL
+	source, err := config.Open(noEnv)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer source.Close()
+	var got []string
+	for _, page := range pages {
+		next <- page
+		if reading, err := source.Read(); err != nil {
+			got = append(got, err.Error())
+		} else {
+			got = append(got, fmt.Sprint(reading.Value))
+		}
+	}
+	return got
+}
+
+func TestEachSeriesResetsByItself(t *testing.T) {
+	got := readings(t, Config{Counter: `queries_total{pool=~"replica.*", state!="idle"}`},
+		"# TYPE queries_total counter\nqueries_total{pool=\"replica1\"} 100\nqueries_total{pool=\"replica2\"} 100\nqueries_total{pool=\"primary\"} 1",
+		"queries_total{pool=\"replica1\"} 300\nqueries_total{pool=\"replica2\"} 5\nqueries_total{pool=\"primary\"} 900",
+		"queries_total{pool=\"replica1\"} 3.1e2 1700000000\nqueries_total{pool=\"replica3\"} 7\nqueries_total{pool=\"replica3\",state=\"idle\"} 50\nqueries_total_other 9",
+	)
+	if want := "[0 205 222]"; fmt.Sprint(got) != want {
+		t.Errorf("got %v, want %s", got, want)
+	}
+}
+
+func TestWhatIsNotThereIsNeverZero(t *testing.T) {
+	got := readings(t, Config{Gauge: `depth{queue="a"}`}, `depth{queue="a"} 4`, "<html>", `depth{queue="b"} 1`, `depth{queue="a"} NaN`, "depth{ 1")
+	for i, want := range []string{"4", "no metric depth", "none of the 1 series", "is NaN", "not Prometheus text"} {
+		if !strings.Contains(got[i], want) {
+			t.Errorf("page %d: got %q, want %q", i, got[i], want)
+		}
+	}
+}
+
+func TestALoadBalancedEndpointIsNoticed(t *testing.T) {
+	got := readings(t, Config{Counter: "n"}, "n 900", "n 10", "n 901", "n 11", "n 902", "n 12", "n 903", "n 13")
+	if last := got[len(got)-1]; !strings.Contains(last, "keeps going down") {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestMistakesAreKeyed(t *testing.T) {
+	for want, config := range map[string]Config{
+		"exactly one of counter and gauge":      {Scrape: "http://localhost/"},
+		"counter: \"rate(n[1m])\" is not":       {Scrape: "http://localhost/", Counter: "rate(n[1m])"},
+		"gauge: the labels cannot be read from": {Scrape: "http://localhost/", Gauge: "n{pool=replica}"},
+		"scrape: this is not an HTTP address":   {Scrape: "localhost:9090", Counter: "n"},
+	} {
+		if err := config.Validate(noEnv); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
