@@ -50,7 +50,7 @@ func validateSignal(a Assertion, signal results.Signal, problems *problem.List) 
 func judgeSignal(t *trial, signal results.Signal) {
 	s := newSeries(t.rec.Samples[signal.Name])
 	if len(s.good) == 0 {
-		t.doubt(because("no samples of "+t.Metric, s.firstProblem()), "source: "+quote(signal.Source))
+		t.doubt(because("no samples of "+t.Metric, s.firstProblem()), "source: "+signal.Source)
 		return
 	}
 	width := t.scope.length()
@@ -59,7 +59,7 @@ func judgeSignal(t *trial, signal results.Signal) {
 	}
 	if signal.Resolution > width {
 		t.doubt(fmt.Sprintf("the source is too coarse: it changes every %s, and the bound is on %s",
-			units.Duration(signal.Resolution), units.Duration(width)), "source: "+quote(signal.Source))
+			units.Duration(signal.Resolution), units.Duration(width)), "source: "+signal.Source)
 		if signal.Kind != results.Gauge {
 			return
 		}
@@ -83,7 +83,7 @@ func judgeSignal(t *trial, signal results.Signal) {
 				f.verdict, f.reason = Inconclusive, f.reason+", but only with a sample from just outside the scope"
 			}
 		}
-		f.evidence = append(f.evidence, "source: "+quote(signal.Source))
+		f.evidence = append(f.evidence, "source: "+signal.Source)
 		t.report(f)
 	}
 	if signal.Kind == results.Counter && s.good[0].Value == s.good[len(s.good)-1].Value {

@@ -16,10 +16,7 @@ const shortestPause = 80 * time.Microsecond
 
 // NewPacer returns a pacer on c.
 func NewPacer(c Clock) Pacer {
-	switch c := c.(type) {
-	case shifted:
-		return NewPacer(c.Clock)
-	case *Real:
+	if isReal(c) {
 		return newRealPacer()
 	}
 	return plainPacer{c}

@@ -49,3 +49,11 @@ func (e *realEvent) Wait(timeout time.Duration) bool {
 		return e.Fired()
 	}
 }
+
+func isReal(c Clock) bool {
+	if inner, ok := c.(shifted); ok {
+		return isReal(inner.Clock)
+	}
+	_, ok := c.(*Real)
+	return ok
+}

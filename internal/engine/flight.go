@@ -22,7 +22,7 @@ type flight struct {
 
 func newFlight(r *run) *flight { return &flight{run: r} }
 
-// start sends the lane's next request on a task of its own, or records why not.
+// start sends the lane's next request on a worker of its own, or records why not.
 func (f *flight) start(l *lane, now time.Duration) {
 	s, fate := f.admit(now, now-l.next.Due)
 	if s == nil {
@@ -30,7 +30,7 @@ func (f *flight) start(l *lane, now time.Duration) {
 		return
 	}
 	s.load(l)
-	f.run.clock.Go(s.task)
+	s.worker.Start()
 }
 
 func (f *flight) admit(now, lag time.Duration) (*sender, results.Fate) {
@@ -58,14 +58,14 @@ func (f *flight) admit(now, lag time.Duration) (*sender, results.Fate) {
 
 func (f *flight) newSender() *sender {
 	s := &sender{run: f.run}
-	s.task = func() {
+	s.worker = clock.NewWorker(f.run.clock, func() {
 		if now := f.run.clock.Now(); s.request.Write {
 			s.write(now)
 		} else {
 			s.read(now)
 		}
 		f.release(s)
-	}
+	})
 	return s
 }
 
@@ -87,4 +87,7 @@ func (f *flight) wait() {
 	}
 	f.mu.Unlock()
 	f.drained.Wait(clock.Forever)
+	for _, s := range f.idle {
+		s.worker.Close()
+	}
 }

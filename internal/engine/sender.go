@@ -3,15 +3,16 @@ package engine
 import (
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
 
 // sender carries one request at a time. It is reused with its buffers and its
-// task, so that a request allocates nothing.
+// worker, so that a request allocates nothing.
 type sender struct {
 	run     *run
-	task    func()
+	worker  *clock.Worker
 	request target.Request
 	reply   target.Reply
 	outcome results.Outcome

@@ -178,6 +178,18 @@ func TestAWriteArrivesAsWritten(t *testing.T) {
 	}
 }
 
+func TestARequestLargerThanTheSocketBufferArrivesWhole(t *testing.T) {
+	url, _ := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		size, _ := io.Copy(io.Discard, r.Body)
+		fmt.Fprintf(w, `{"price": %d}`, size)
+	})
+	config := productConfig(url)
+	config.Reads["product"] = Read{Call: Call{Method: "POST", Path: "/", Body: strings.Repeat("x", 16<<20)}, Value: &Field{JSON: "price"}}
+	if reply := get(open(t, config), "k1"); string(reply.Value) != "16777216" {
+		t.Errorf("got %+v", reply)
+	}
+}
+
 func TestConnectionsAreReusedAfterErrorsWithBodies(t *testing.T) {
 	var requests atomic.Int64
 	url, connections := serve(t, func(w http.ResponseWriter, _ *http.Request) {
@@ -236,7 +248,7 @@ func TestAConnectionClosedWhileIdleIsNoError(t *testing.T) {
 			t.Fatalf("got %+v", reply)
 		}
 		<-closed
-		time.Sleep(10 * probeAfter)
+		time.Sleep(2 * probeAfter)
 	}
 }
 

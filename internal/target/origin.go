@@ -17,7 +17,7 @@ import (
 const (
 	// A connection is checked before reuse once it has rested for probeAfter, and
 	// not reused after longestIdle, which is below the common keep-alive timeouts.
-	probeAfter  = 2 * time.Millisecond
+	probeAfter  = 25 * time.Millisecond
 	longestIdle = 4 * time.Second
 	// lookupEvery is how often a name is resolved again.
 	lookupEvery = 5 * time.Second
@@ -185,8 +185,11 @@ func (o *origin) dial(s *server, deadline time.Time) (*connection, error) {
 		return nil, err
 	}
 	c := &connection{stream: socket, server: s}
-	if c.probe, err = newCloseProbe(socket); err == nil && o.tls != nil {
-		secured := tls.Client(socket, o.tls)
+	if c.probe, err = newCloseProbe(socket); err == nil {
+		c.stream, err = quicken(socket)
+	}
+	if err == nil && o.tls != nil {
+		secured := tls.Client(c.stream, o.tls)
 		if c.stream, err = secured, secured.HandshakeContext(ctx); err != nil {
 			err = fmt.Errorf("%w: %w", errHandshake, err)
 		}
