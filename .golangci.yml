@@ -67,12 +67,16 @@ linters:
             - "${base-path}/internal/units/**"
             - "${base-path}/internal/secrets/**"
             - "${base-path}/internal/template/**"
+            - "${base-path}/internal/command/**"
+            - "${base-path}/internal/tlsconfig/**"
           allow:
             - github.com/cachedrill/cachedrill/internal/clock
             - github.com/cachedrill/cachedrill/internal/problem
             - github.com/cachedrill/cachedrill/internal/units
             - github.com/cachedrill/cachedrill/internal/secrets
             - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/internal/command
+            - github.com/cachedrill/cachedrill/internal/tlsconfig
           deny: &module
             - pkg: github.com/cachedrill/cachedrill/
               desc: a package imports only lower floors; see docs/architecture.md
@@ -89,6 +93,8 @@ linters:
             - github.com/cachedrill/cachedrill/internal/units
             - github.com/cachedrill/cachedrill/internal/secrets
             - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/internal/command
+            - github.com/cachedrill/cachedrill/internal/tlsconfig
           deny: *module
         floor-1:
           list-mode: lax
@@ -104,6 +110,8 @@ linters:
             - github.com/cachedrill/cachedrill/internal/units
             - github.com/cachedrill/cachedrill/internal/secrets
             - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/internal/command
+            - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -126,6 +134,8 @@ linters:
             - github.com/cachedrill/cachedrill/internal/units
             - github.com/cachedrill/cachedrill/internal/secrets
             - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/internal/command
+            - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -147,6 +157,8 @@ linters:
             - github.com/cachedrill/cachedrill/internal/units
             - github.com/cachedrill/cachedrill/internal/secrets
             - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/internal/command
+            - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -174,6 +186,8 @@ linters:
             - github.com/cachedrill/cachedrill/internal/units
             - github.com/cachedrill/cachedrill/internal/secrets
             - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/internal/command
+            - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -203,6 +217,8 @@ linters:
             - github.com/cachedrill/cachedrill/internal/units
             - github.com/cachedrill/cachedrill/internal/secrets
             - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/internal/command
+            - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -234,6 +250,8 @@ linters:
             - github.com/cachedrill/cachedrill/internal/units
             - github.com/cachedrill/cachedrill/internal/secrets
             - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/internal/command
+            - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strconv"
@@ -20,14 +21,14 @@ import (
 // Decode fills the struct that into points to, and returns problems for Locate.
 //
 // Keys are the fields' yaml tags. The tags required, enum and for restrict them,
-// and a SetDefaults method runs before a value's keys are filled in.
+// path marks a file name, and a SetDefaults method runs before a value's keys are filled in.
 func Decode[T any](d *Document, into *T) error {
-	return decode(d.root, reflect.ValueOf(into).Elem(), nil)
+	return d.decode(d.root, reflect.ValueOf(into).Elem(), nil)
 }
 
 type defaulter interface{ SetDefaults() }
 
-func decode(n *yaml.Node, v reflect.Value, enum []string) error {
+func (d *Document) decode(n *yaml.Node, v reflect.Value, enum []string) error {
 	if v.Kind() == reflect.Pointer {
 		v.Set(reflect.New(v.Type().Elem()))
 		v = v.Elem()
@@ -40,11 +41,11 @@ func decode(n *yaml.Node, v reflect.Value, enum []string) error {
 	case takesText && n.Kind == yaml.ScalarNode:
 		return fromText.UnmarshalText([]byte(n.Value))
 	case v.Kind() == reflect.Struct && len(fieldsOf(v.Type())) > 0:
-		return decodeStruct(n, v)
+		return d.decodeStruct(n, v)
 	case v.Kind() == reflect.Map:
-		return decodeMap(n, v)
+		return d.decodeMap(n, v)
 	case v.Kind() == reflect.Slice && !takesText:
-		return decodeList(n, v, enum)
+		return d.decodeList(n, v, enum)
 	case n.Kind != yaml.ScalarNode:
 		return errors.New("this must be a single value; if it is text that begins with { or [, put quotes around it")
 	}
@@ -69,10 +70,12 @@ func entries(n *yaml.Node, example string, fill func(key string, value *yaml.Nod
 	return problems.Err()
 }
 
-func decodeStruct(n *yaml.Node, v reflect.Value) error {
+func (d *Document) decodeStruct(n *yaml.Node, v reflect.Value) error {
 	fields := fieldsOf(v.Type())
 	itemType := typeOf(n, fields)
-	applies := func(f field) bool { return len(f.forTypes) == 0 || itemType == "" || slices.Contains(f.forTypes, itemType) }
+	applies := func(f field) bool {
+		return len(f.forTypes) == 0 || itemType == "" || slices.Contains(f.forTypes, itemType)
+	}
 	var known []string
 	for _, f := range fields {
 		if applies(f) {
@@ -88,7 +91,10 @@ func decodeStruct(n *yaml.Node, v reflect.Value) error {
 		case !applies(f):
 			return fmt.Errorf("type %s has no such key, only %s; remove it", itemType, strings.Join(f.forTypes, ", "))
 		case !isNull(value), mayBeEmpty(f.Type):
-			return decode(value, v.FieldByIndex(f.Index), f.enum)
+			if f.path {
+				d.anchor(value)
+			}
+			return d.decode(value, v.FieldByIndex(f.Index), f.enum)
 		}
 		return errors.New("the key has no value; give it one, or remove it")
 	})
@@ -102,6 +108,16 @@ func decodeStruct(n *yaml.Node, v reflect.Value) error {
 		}
 	}
 	return problems.Err()
+}
+
+// anchor makes file names absolute, in the document too, so that a saved copy of it works from anywhere.
+func (d *Document) anchor(n *yaml.Node) {
+	if n.Kind == yaml.ScalarNode && n.Value != "" && !filepath.IsAbs(n.Value) {
+		n.Value, n.Tag = filepath.Join(d.Dir(), n.Value), "!!str"
+	}
+	for _, item := range n.Content {
+		d.anchor(item)
+	}
 }
 
 // mayBeEmpty is true of blocks and lists, whose entries may all be commented out.
@@ -131,20 +147,20 @@ func unknownKey(key string, value *yaml.Node, known []string) error {
 	return fmt.Errorf("unknown key; %s", problem.Suggest(key, known))
 }
 
-func decodeMap(n *yaml.Node, v reflect.Value) error {
+func (d *Document) decodeMap(n *yaml.Node, v reflect.Value) error {
 	v.Set(reflect.MakeMap(v.Type()))
 	return entries(n, "NAME", func(key string, value *yaml.Node) error {
 		item := reflect.New(v.Type().Elem()).Elem()
 		if isNull(value) && !mayBeEmpty(item.Type()) {
 			return errors.New(`the key has no value; give it one, if only ""`)
 		}
-		err := decode(value, item, nil)
+		err := d.decode(value, item, nil)
 		v.SetMapIndex(reflect.ValueOf(key).Convert(v.Type().Key()), item)
 		return err
 	})
 }
 
-func decodeList(n *yaml.Node, v reflect.Value, enum []string) error {
+func (d *Document) decodeList(n *yaml.Node, v reflect.Value, enum []string) error {
 	items := n.Content
 	switch {
 	case n.Kind == yaml.MappingNode:
@@ -159,7 +175,7 @@ func decodeList(n *yaml.Node, v reflect.Value, enum []string) error {
 			problems.Addf(strconv.Itoa(i), "the item is empty; fill it in, or remove it")
 			continue
 		}
-		problems.Add(strconv.Itoa(i), decode(item, v.Index(i), enum))
+		problems.Add(strconv.Itoa(i), d.decode(item, v.Index(i), enum))
 	}
 	return problems.Err()
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -41,6 +42,14 @@ func Parse(name string, text []byte) (*Document, error) {
 		return nil, fmt.Errorf("%s:%d: this is not a set of keys; write lines such as duration: 60s", name, root.Line)
 	}
 	return &Document{name: name, root: root, origins: map[*yaml.Node]string{}}, nil
+}
+
+// Dir is the folder that the document's relative paths start from.
+func (d *Document) Dir() string {
+	if dir, err := filepath.Abs(filepath.Dir(d.name)); err == nil {
+		return dir
+	}
+	return filepath.Dir(d.name)
 }
 
 func parseNode(name string, text []byte) (*yaml.Node, error) {

@@ -13,6 +13,8 @@ type field struct {
 	// forTypes limits the key to items whose "type" is one of these.
 	forTypes []string
 	enum     []string
+	// path marks text that names a file, relative to the document's folder.
+	path bool
 }
 
 // fieldsOf lists a struct's tagged fields, with those of inline structs in their place.
@@ -28,7 +30,7 @@ func fieldsOf(t reflect.Type) []field {
 				fields = append(fields, inner)
 			}
 		default:
-			fields = append(fields, field{f, key, f.Tag.Get("required") == "true", tagList(f, "for"), tagList(f, "enum")})
+			fields = append(fields, field{f, key, f.Tag.Get("required") == "true", tagList(f, "for"), tagList(f, "enum"), f.Tag.Get("path") == "true"})
 		}
 	}
 	return fields
