@@ -43,7 +43,7 @@ type fault interface {
 	// lead is how long before the injection arm should start.
 	lead() time.Duration
 	// arm notes how things are beforehand, and so what will undo the fault.
-	arm() (undo, error)
+	arm() (Undo, error)
 	inject() error
 	// confirm looks for the fault on the data path. It says what it measured even if that is not enough.
 	confirm() (measured string, err error)

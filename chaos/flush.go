@@ -54,19 +54,19 @@ func (f *flush) asked() string {
 
 func (f *flush) lead() time.Duration { return usualLead }
 
-func (f *flush) arm() (undo, error) {
+func (f *flush) arm() (Undo, error) {
 	f.entries = 0
 	for _, shard := range f.shards {
 		entries, err := f.cache.Entries(shard)
 		if err != nil {
-			return undo{}, fmt.Errorf("cannot count the entries of shard %d: %w", shard, err)
+			return Undo{}, fmt.Errorf("cannot count the entries of shard %d: %w", shard, err)
 		}
 		f.entries += entries
 		if err := plant(f.cache, shard, f.marker); err != nil {
-			return undo{}, err
+			return Undo{}, err
 		}
 	}
-	return undo{}, nil
+	return Undo{}, nil
 }
 
 func (f *flush) inject() error {

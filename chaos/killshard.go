@@ -37,8 +37,8 @@ func (k *killShard) parts() []string     { return []string{shardName(k.shard)} }
 func (k *killShard) asked() string       { return shardName(k.shard) + " dead" }
 func (k *killShard) lead() time.Duration { return usualLead }
 
-func (k *killShard) arm() (undo, error) {
-	return undo{RestartShard: &k.shard}, plant(k.system.Cache, k.shard, k.marker)
+func (k *killShard) arm() (Undo, error) {
+	return Undo{RestartShard: &k.shard}, plant(k.system.Cache, k.shard, k.marker)
 }
 
 func (k *killShard) inject() error { return k.system.Processes.Kill(k.shard) }

@@ -75,23 +75,23 @@ func lagText(lag time.Duration) string { return units.Duration(lag) + " of lag" 
 
 func (r *replicaLag) standsOutFrom(baseline time.Duration) bool { return 4*baseline < 3*r.lag }
 
-func (r *replicaLag) arm() (undo, error) {
+func (r *replicaLag) arm() (Undo, error) {
 	previous, err := r.replica.Delay()
 	if err != nil {
-		return undo{}, fmt.Errorf("cannot read the replica's delay: %w", err)
+		return Undo{}, fmt.Errorf("cannot read the replica's delay: %w", err)
 	}
 	r.baseline = r.lag
 	for readings, spent := 0, time.Duration(0); readings < 3 && spent < usualLead/2; readings++ {
 		reading, err := r.replica.Lag(r.lag)
 		if err != nil {
-			return undo{}, fmt.Errorf("cannot measure lag: %w", err)
+			return Undo{}, fmt.Errorf("cannot measure lag: %w", err)
 		}
 		r.baseline, spent = min(r.baseline, reading), spent+reading
 	}
 	if !r.standsOutFrom(r.baseline) {
-		return undo{}, fmt.Errorf("the replica was already at least %s behind", units.Duration(r.baseline))
+		return Undo{}, fmt.Errorf("the replica was already at least %s behind", units.Duration(r.baseline))
 	}
-	return undo{RestoreDelay: &previous}, nil
+	return Undo{RestoreDelay: &previous}, nil
 }
 
 func (r *replicaLag) inject() error {

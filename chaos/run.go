@@ -74,6 +74,9 @@ func (r *stepRun) run() {
 	if err == nil && r.state.Began >= r.end {
 		err = errors.New("the run was over before the step was ready")
 	}
+	if err == nil {
+		err = r.journal(reverse)
+	}
 	if err != nil {
 		r.complain("not injected: %v", err)
 		r.state.Undone, r.state.UndoneAt = true, r.state.Began
@@ -94,19 +97,29 @@ func (r *stepRun) run() {
 	r.record(r.state)
 }
 
-func (r *stepRun) getReady() (undo, error) {
+func (r *stepRun) getReady() (Undo, error) {
 	for _, earlier := range r.earlier {
 		earlier.released.Wait(clock.Forever)
 		if earlier.stuck != "" {
 			r.stuck = earlier.stuck
-			return undo{}, fmt.Errorf("step %q was not undone", r.stuck)
+			return Undo{}, fmt.Errorf("step %q was not undone", r.stuck)
 		}
 	}
 	if !clock.Until(r.clock, r.At-r.fault.lead(), r.stop) {
-		return undo{}, errStopped
+		return Undo{}, errStopped
 	}
 	deadline := max(r.At, r.clock.Now()+r.fault.lead()) + armGrace
 	return watch(&r.watcher, deadline, 0, r.fault.arm)
+}
+
+func (r *stepRun) journal(reverse Undo) error {
+	if r.system.Journal == nil || reverse == (Undo{}) {
+		return nil
+	}
+	if err := r.system.Journal.Pending(r.Name, reverse); err != nil {
+		return fmt.Errorf("cannot save the undo first: %w", err)
+	}
+	return nil
 }
 
 // hold confirms the fault, and returns when it is time to undo it.
@@ -135,16 +148,19 @@ func (r *stepRun) hold() {
 	}
 }
 
-func (r *stepRun) undo(reverse undo) bool {
-	err := reverse.apply(r.system)
+func (r *stepRun) undo(reverse Undo) bool {
+	err := reverse.Apply(r.system)
 	for attempt := 1; err != nil && attempt < undoAttempts; attempt++ {
 		r.clock.Sleep(time.Duration(attempt) * undoPause)
-		err = reverse.apply(r.system)
+		err = reverse.Apply(r.system)
 	}
 	if err != nil {
 		r.complain("not undone after %d attempts: %v", undoAttempts, err)
-		r.state.ByHand, r.stuck = reverse.byHand(), r.Name
+		r.state.ByHand, r.stuck = reverse.ByHand(), r.Name
 		return false
+	}
+	if r.system.Journal != nil && reverse != (Undo{}) {
+		r.system.Journal.Done(r.Name)
 	}
 	r.state.Undone, r.state.UndoneAt = true, r.clock.Now()
 	if r.instant && r.For == nil && r.state.Confirmed {

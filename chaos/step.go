@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/command"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/units"
 	"github.com/cachedrill/cachedrill/results"
@@ -21,6 +22,13 @@ type Step struct {
 	Lag     time.Duration  `yaml:"lag" for:"replica-lag" doc:"How far the replica falls behind the primary."`
 	ShardOf string         `yaml:"shard_of" for:"kill-shard,flush" doc:"Picks the shard that holds the key with this id."`
 	Shard   *int           `yaml:"shard" for:"kill-shard,flush" doc:"Picks a shard by number, from 0 in order of hash slots."`
+
+	Run            command.Line  `yaml:"run" doc:"A program and its arguments that inject the fault in cachedrill's place. Needs --allow-exec."`
+	Undo           command.Line  `yaml:"undo" doc:"A program and its arguments that reverse run. It must be safe to repeat."`
+	Timeout        time.Duration `yaml:"timeout" doc:"How long each of the step's commands may take. Default 1m."`
+	Confirm        time.Duration `yaml:"confirm" doc:"How long after run ends, or after at for an observed step, the fault may take to show. Its for then counts from when it shows."`
+	Observe        bool          `yaml:"observe" doc:"Someone else injects and ends the fault; cachedrill only confirms it and the recovery."`
+	RestartsItself bool          `yaml:"restarts_itself" for:"kill-shard" doc:"Something else brings the killed server back, so the step needs no undo."`
 }
 
 // Needs says which parts of a System a step uses.
@@ -28,6 +36,7 @@ type Needs struct {
 	Cache, CacheKey, Processes bool
 	// Database means both a primary and a replica.
 	Database bool
+	Commands bool
 }
 
 // SetDefaults fills in what a profile may leave out.
@@ -76,8 +85,13 @@ func (s Step) Needs() Needs {
 	k, _ := kindOf(s) // Validate reports an unknown type
 	needs := k.needs
 	needs.CacheKey = needs.Cache && s.ShardOf != ""
+	needs.Processes = needs.Processes && !s.Delegated()
+	needs.Commands = len(s.Commands()) > 0
 	return needs
 }
+
+// Hosts lists the hosts that the step contacts, other than the profile's cache and database.
+func (s Step) Hosts() []string { return nil }
 
 // span runs from injection to undo, in a run that stops at end.
 func (s Step) span(end time.Duration) results.Span {

@@ -1,6 +1,11 @@
 package chaos
 
-import "time"
+import (
+	"errors"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/command"
+)
 
 // System is what faults act on. A part is nil if the profile does not name it.
 // The real clients and the shop's models implement the same interfaces, and every
@@ -12,6 +17,32 @@ type System struct {
 	// Processes is set only for a cache that cachedrill started itself.
 	Processes Processes
 	Replica   Replica
+	// Commands is set only if the user allows the profile to run commands.
+	Commands *command.Runner
+	Journal  Journal
+}
+
+// Journal keeps each undo where it outlives the process.
+type Journal interface {
+	// Pending is called before the injection, which does not happen if it fails.
+	Pending(step string, u Undo) error
+	// Done is called once the undo has succeeded.
+	Done(step string)
+}
+
+func (n Needs) missingFrom(system System) error {
+	switch {
+	case n.Commands && system.Commands == nil:
+		return errors.New("it runs a command; pass --allow-exec")
+	case n.Cache && system.Cache == nil:
+		return errors.New("there is no connection to the cache")
+	case n.Processes && system.Processes == nil:
+		return errors.New("the cache's servers belong to another process")
+	case n.Database && system.Replica == nil:
+		return errors.New("there is no connection to the database")
+	default:
+		return nil
+	}
 }
 
 // Cache controls a cache's primaries. Shards are numbered from 0 in order of

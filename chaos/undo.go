@@ -2,16 +2,23 @@ package chaos
 
 import "fmt"
 
-// undo is what reverses a fault. It is plain data, known before the injection,
-// so that it can be saved first and applied by another process. At most one
-// field is set, and applying it twice does no harm.
-type undo struct {
-	RestartShard *int   `json:"restart_shard,omitempty"`
-	RestoreDelay *Delay `json:"restore_delay,omitempty"`
+// Undo is what reverses a fault. It is plain data without secrets, known before
+// the injection, so that it can be saved first and applied by another process. At
+// most one field is set. Applying it twice, or without the injection, does no harm.
+type Undo struct {
+	Command      *UndoCommand `json:"command,omitempty"`
+	RestartShard *int         `json:"restart_shard,omitempty"`
+	RestoreDelay *Delay       `json:"restore_delay,omitempty"`
 }
 
-func (u undo) apply(system System) error {
+// Apply reverses the fault, on a system that has what Needs asks for.
+func (u Undo) Apply(system System) error {
+	if err := u.Needs().missingFrom(system); err != nil {
+		return err
+	}
 	switch {
+	case u.Command != nil:
+		return u.Command.apply(system.Commands)
 	case u.RestartShard != nil:
 		return system.Processes.Restart(*u.RestartShard)
 	case u.RestoreDelay != nil:
@@ -21,9 +28,28 @@ func (u undo) apply(system System) error {
 	}
 }
 
-// byHand tells a person how to do the same.
-func (u undo) byHand() string {
+// Needs says which parts of a System Apply uses.
+func (u Undo) Needs() Needs {
 	switch {
+	case u.Command != nil:
+		return Needs{Commands: true}
+	case u.RestartShard != nil:
+		return Needs{Processes: true}
+	case u.RestoreDelay != nil:
+		return Needs{Database: true}
+	default:
+		return Needs{}
+	}
+}
+
+// Hosts lists the hosts that Apply contacts, other than the profile's cache and database.
+func (u Undo) Hosts() []string { return nil }
+
+// ByHand tells a person how to do what Apply does.
+func (u Undo) ByHand() string {
+	switch {
+	case u.Command != nil:
+		return u.Command.byHand()
 	case u.RestartShard != nil:
 		return fmt.Sprintf("nothing to run: shard %d belongs to a temporary cluster that cachedrill removes when it exits", *u.RestartShard)
 	case u.RestoreDelay != nil:
