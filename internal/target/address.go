@@ -21,7 +21,7 @@ type address struct {
 	basicAuth string
 }
 
-// endpoint is what routes must have in common to share connections.
+// endpoint is where connections go.
 type endpoint struct {
 	secure bool
 	host   string

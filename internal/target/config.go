@@ -4,12 +4,18 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/cachedrill/cachedrill/internal/command"
+	"github.com/cachedrill/cachedrill/internal/tlsconfig"
 )
 
 // Config is a profile's target block.
 type Config struct {
 	URL         string            `yaml:"url" doc:"Scheme, host and optional path prefix, such as https://staging.shop.example."`
 	Headers     map[string]string `yaml:"headers" doc:"Headers for every request."`
+	TLS         *tlsconfig.Config `yaml:"tls" doc:"A private authority, a client certificate or another server name."`
+	HTTP2       bool              `yaml:"http2" doc:"Speak only HTTP/2: negotiated over TLS, by prior knowledge without. Default false."`
+	Token       *Token            `yaml:"token" doc:"Where ${token} comes from. It is renewed before it expires."`
 	Timeout     time.Duration     `yaml:"timeout" doc:"How long a request may take, connecting included. Default 5s."`
 	MaxInFlight int               `yaml:"max_in_flight" doc:"A request that is due beyond this many unanswered ones is dropped and counted. Default 10000."`
 	Reads       map[string]Read   `yaml:"reads" required:"true" doc:"Named ways to read a key."`
@@ -22,6 +28,8 @@ func (c *Config) SetDefaults() { c.Timeout, c.MaxInFlight = 5*time.Second, 10_00
 // Call is what read and write routes have in common.
 type Call struct {
 	URL     string            `yaml:"url" doc:"Replaces the target's url for this route."`
+	TLS     *tlsconfig.Config `yaml:"tls" doc:"Replaces the target's tls block for this route."`
+	HTTP2   *bool             `yaml:"http2" doc:"Replaces the target's http2 for this route."`
 	Method  string            `yaml:"method" doc:"Default GET for a read and PUT for a write."`
 	Path    string            `yaml:"path" required:"true" doc:"Path and query, such as /products/${id}."`
 	Headers map[string]string `yaml:"headers" doc:"Added to the target's headers. An empty value removes one."`
@@ -34,17 +42,18 @@ type Call struct {
 type Read struct {
 	Call     `yaml:",inline"`
 	Value    *Field `yaml:"value" doc:"Where the reply has the value that writes change."`
-	Hit      *Test  `yaml:"hit" doc:"How to tell that the cache answered."`
+	Hit      *Hit   `yaml:"hit" doc:"How to tell that the cache answered: a test, or the name of a preset."`
 	Degraded *Test  `yaml:"degraded" doc:"How to tell a fallback page from a full answer."`
 }
 
 // Write is a named way to change a key.
 type Write struct {
-	Call        `yaml:",inline"`
-	Values      Values   `yaml:"values" doc:"The range and format of the unique values that are written."`
-	SeenBy      []string `yaml:"seen_by" doc:"The read routes that show this write. Default: all that have a value."`
-	RestoreFrom string   `yaml:"restore_from" doc:"The read route that gives the original value, best an uncached one."`
-	Restore     *bool    `yaml:"restore" doc:"false leaves the written values in place."`
+	Call          `yaml:",inline"`
+	Values        Values   `yaml:"values" doc:"The range and format of the unique values that are written."`
+	SeenBy        []string `yaml:"seen_by" doc:"The read routes that show this write. Default: all that have a value."`
+	RestoreFrom   string   `yaml:"restore_from" doc:"The read route that gives the original value, best an uncached one."`
+	RestoreColumn string   `yaml:"restore_column" doc:"The column of the key file that has the original value."`
+	Restore       *bool    `yaml:"restore" doc:"false leaves the written values in place."`
 }
 
 // SetDefaults fills in what a profile may leave out.
@@ -62,6 +71,14 @@ type Test struct {
 	Field   `yaml:",inline"`
 	Equals  *string `yaml:"equals" doc:"True if the field has this text, in any letter case."`
 	Matches string  `yaml:"matches" doc:"True if this regular expression is found in the field."`
+}
+
+// Commands lists the command lines in the block, by key.
+func (c *Config) Commands() map[string]command.Line {
+	if c.Token == nil || len(c.Token.Command) == 0 {
+		return nil
+	}
+	return map[string]command.Line{"token.command": c.Token.Command}
 }
 
 // ReadNames are the read routes in the order that Request.Route uses.

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"net"
+	"net/http"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -24,12 +25,13 @@ type connection struct {
 	server *server
 	// lastUsed is when the latest request began.
 	lastUsed time.Time
+	// unconfirmed is set until a TLS server has said anything after the handshake.
+	unconfirmed bool
 
-	variables     [variableCount][]byte
-	request, body []byte
-	reader        *bufio.Reader
-	response      fasthttp.Response
-	current       message
+	rendered
+	reader   *bufio.Reader
+	response fasthttp.Response
+	current  message
 }
 
 // exchange sends c.request and reads the reply into c.response.
@@ -39,6 +41,13 @@ func (c *connection) exchange(headOnly bool, deadline time.Time) error {
 	}
 	if _, err := c.stream.Write(c.request); err != nil {
 		return err
+	}
+	if c.unconfirmed {
+		// fasthttp reports every error before a reply's first byte as the end of the stream.
+		if _, err := c.reader.Peek(1); err != nil {
+			return lateHandshakeError(err)
+		}
+		c.unconfirmed = false
 	}
 	c.response.SkipBody = headOnly
 	err := c.response.ReadLimitBody(c.reader, largestBody)
@@ -58,10 +67,29 @@ func isSmallBuffer(err error) bool {
 // message returns the reply, which is valid until the connection is given back.
 func (c *connection) message(withBody bool) (_ *message, err error) {
 	c.current = message{status: c.response.StatusCode(), headers: &c.response.Header, body: c.response.Body()}
-	if withBody && len(c.current.body) > 0 && string(c.response.Header.ContentEncoding()) != "identity" {
-		c.current.body, err = c.response.BodyUncompressedWithLimit(largestBody)
+	if withBody {
+		c.current.body, err = uncompressed(&c.response)
 	}
 	return &c.current, err
+}
+
+func uncompressed(response *fasthttp.Response) ([]byte, error) {
+	if len(response.Body()) == 0 || string(response.Header.ContentEncoding()) == "identity" {
+		return response.Body(), nil
+	}
+	return response.BodyUncompressedWithLimit(largestBody)
+}
+
+// raw copies the reply.
+func (c *connection) raw() Raw {
+	raw := Raw{Status: c.response.StatusCode(), Proto: string(c.response.Header.Protocol()), Header: http.Header{}}
+	c.response.Header.SetNoDefaultContentType(true)
+	for name, value := range c.response.Header.All() {
+		raw.Header.Add(string(name), string(value))
+	}
+	body, _ := uncompressed(&c.response) // the Reply has this error if the route needs the body
+	raw.Body = append(raw.Body, body...)
+	return raw
 }
 
 // reusable reports whether the next request can follow, and lets go of the reply's body.

@@ -55,7 +55,16 @@ func newReplyReader(read Read) (replyReader, error) {
 		return ask
 	}
 	r.value, r.version = field("value", read.Value), field("version", read.Version)
-	r.hit, r.degraded = test("hit", read.Hit), test("degraded", read.Degraded)
+	r.degraded = test("degraded", read.Degraded)
+	switch {
+	case read.Hit == nil:
+	case read.Hit.Preset == "":
+		r.hit = test("hit", &read.Hit.Test)
+	default:
+		var err error
+		r.hit, err = read.Hit.presetTester()
+		problems.Add("hit", err)
+	}
 	return r, problems.Err()
 }
 
@@ -94,7 +103,7 @@ func (f Field) finder() (finder, error) {
 	switch f {
 	case Field{}:
 	case Field{JSON: f.JSON}:
-		return jsonFinder(strings.TrimPrefix(f.JSON, "$.")), nil
+		return jsonFinder(jsonPath(f.JSON)), nil
 	case Field{Header: f.Header}:
 		if !httpguts.ValidHeaderFieldName(f.Header) {
 			return nil, problem.At("header", "%q is not a header name; use letters, digits and -", f.Header)
@@ -108,8 +117,12 @@ func (f Field) finder() (finder, error) {
 
 var jsonIndex = regexp.MustCompile(`\[(\d+)\]`)
 
+// jsonPath accepts $.items[0].price for items.0.price.
+func jsonPath(path string) string {
+	return strings.TrimPrefix(jsonIndex.ReplaceAllString(strings.TrimPrefix(path, "$."), ".$1"), ".")
+}
+
 func jsonFinder(path string) finder {
-	path = strings.TrimPrefix(jsonIndex.ReplaceAllString(path, ".$1"), ".")
 	return func(m *message) (string, bool) {
 		found := gjson.Get(view(m.body), path)
 		if found.Type == gjson.String {

@@ -9,14 +9,12 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
+	"golang.org/x/net/http2"
 
 	"github.com/cachedrill/cachedrill/results"
 )
 
-var (
-	errUndecodable = errors.New("the body cannot be decompressed")
-	errHandshake   = errors.New("TLS handshake")
-)
+var errUndecodable = errors.New("the body cannot be decompressed")
 
 // fail sorts a transport error into the target's failures and the generator's own.
 func (r *Reply) fail(err error, deadline time.Time) {
@@ -24,6 +22,7 @@ func (r *Reply) fail(err error, deadline time.Time) {
 	var lookup *net.DNSError
 	var certificate *tls.CertificateVerificationError
 	var operation *net.OpError
+	var reset http2.StreamError
 	var small *fasthttp.ErrSmallBuffer
 	switch {
 	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
@@ -39,14 +38,23 @@ func (r *Reply) fail(err error, deadline time.Time) {
 	case errors.Is(err, syscall.ECONNREFUSED):
 		r.Cause = "connection refused"
 	case errors.As(err, &certificate):
-		r.Cause = "certificate not accepted"
+		r.Cause = "TLS handshake failed: server certificate"
+	case errors.Is(err, errClientCertificate):
+		r.Cause = "TLS handshake failed: client certificate"
+	case errors.Is(err, errNoHTTP2):
+		r.Cause = "server does not speak HTTP/2"
+	case errors.Is(err, errNotProcessed):
+		r.Cause = "stream refused"
+	case errors.As(err, &reset):
+		r.Cause = "stream reset"
 	case errors.Is(err, errHandshake):
 		r.Cause = "TLS handshake failed"
 	case errors.Is(err, fasthttp.ErrBodyTooLarge), errors.As(err, &small):
 		r.Cause = "reply too large"
 	case errors.Is(err, errUndecodable):
 		r.Cause = "undecodable body"
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE),
+		errors.Is(err, errSessionEnded):
 		r.Cause = "connection closed"
 	case errors.As(err, &operation):
 		r.Cause = "network error"

@@ -11,17 +11,18 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// HTTP is a Target that speaks HTTP/1.1. In steady state a request allocates
-// nothing: it borrows a connection, appends to a pre-rendered request, and lets
-// fasthttp parse the reply. Library clients are slower, and retry silently.
+// HTTP is a Target that speaks HTTP/1.1 or HTTP/2. In steady state an HTTP/1.1 request
+// allocates nothing: it borrows a connection, appends to a pre-rendered request, and
+// lets fasthttp parse the reply. Library clients are slower, and retry silently.
 type HTTP struct {
 	config        *Config
 	inputs        Inputs
 	reads, writes []*route
 	origins       []*origin
+	token         *tokenKeeper
 }
 
-// NewHTTP compiles the routes. It makes no lookup or connection.
+// NewHTTP compiles the routes. It makes no lookup or connection, and runs no command.
 func NewHTTP(config *Config, inputs Inputs) (*HTTP, error) {
 	h := &HTTP{config: config, inputs: inputs}
 	var problems problem.List
@@ -41,37 +42,70 @@ func NewHTTP(config *Config, inputs Inputs) (*HTTP, error) {
 	for _, name := range config.WriteNames() {
 		h.writes = append(h.writes, compile("writes."+name, Read{Call: config.Writes[name].Call}, true))
 	}
+	if config.Token != nil {
+		problems.Add("token", config.Token.validate(inputs))
+		h.token = newTokenKeeper(config.Token, inputs)
+	}
+	if problems.Err() == nil {
+		return h, h.checkNothingIsUnused()
+	}
 	return h, problems.Err()
 }
 
-func (h *HTTP) originOf(a address) *origin {
-	at := slices.IndexFunc(h.origins, func(o *origin) bool { return o.endpoint == a.endpoint })
-	if at < 0 {
-		at, h.origins = len(h.origins), append(h.origins, newOrigin(a.endpoint))
+// checkNothingIsUnused refuses settings that would otherwise be ignored in silence.
+func (h *HTTP) checkNothingIsUnused() error {
+	var problems problem.List
+	if h.token != nil && !slices.ContainsFunc(slices.Concat(h.reads, h.writes), func(r *route) bool { return r.usesToken }) {
+		problems.Addf("token", `no request uses it; add, for example, headers: {Authorization: "Bearer ${token}"}`)
 	}
-	return h.origins[at]
+	if h.config.TLS != nil && !slices.ContainsFunc(h.origins, func(o *origin) bool { return o.secure }) {
+		problems.Addf("tls", "no url begins with https://; change the url, or remove this block")
+	}
+	return problems.Err()
+}
+
+// Start fetches the first token, if the target has one, and keeps it fresh until Close.
+func (h *HTTP) Start() error {
+	if h.token == nil {
+		return nil
+	}
+	return problem.Under("token", h.token.start())
 }
 
 // Hosts lists the hosts that requests go to.
-func (h *HTTP) Hosts() []string {
-	var hosts []string
-	for _, o := range h.origins {
-		hosts = append(hosts, o.host)
-	}
-	return hosts
-}
+func (h *HTTP) Hosts() []string { return h.distinct(func(o *origin) string { return o.host }) }
 
 // Origins lists where requests go, as in "https://shop.example:443".
-func (h *HTTP) Origins() []string {
-	var origins []string
+func (h *HTTP) Origins() []string { return h.distinct((*origin).String) }
+
+func (h *HTTP) distinct(describe func(*origin) string) []string {
+	var all []string
 	for _, o := range h.origins {
-		origins = append(origins, o.String())
+		if text := describe(o); !slices.Contains(all, text) {
+			all = append(all, text)
+		}
 	}
-	return origins
+	return all
 }
 
 // Do implements Target.
-func (h *HTTP) Do(request *Request, reply *Reply) {
+func (h *HTTP) Do(request *Request, reply *Reply) { h.do(request, reply, nil) }
+
+// Inspect is Do that also returns the whole reply, whatever its status.
+func (h *HTTP) Inspect(request *Request, reply *Reply) Raw {
+	var raw Raw
+	h.do(request, reply, &raw)
+	return raw
+}
+
+// attempt is one request on its way.
+type attempt struct {
+	request         *Request
+	token           []byte
+	began, deadline time.Time
+}
+
+func (h *HTTP) do(request *Request, reply *Reply, raw *Raw) {
 	reply.Reset()
 	routes := h.reads
 	if request.Write {
@@ -79,32 +113,63 @@ func (h *HTTP) Do(request *Request, reply *Reply) {
 	}
 	r := routes[request.Route]
 	now := time.Now()
-	deadline := now.Add(h.config.Timeout)
-	c, err := r.origin.take(now, deadline)
-	if err != nil {
-		reply.Unsent = true
-		reply.fail(err, deadline)
-		return
+	a := attempt{request: request, began: now, deadline: now.Add(h.config.Timeout)}
+	var token *credential
+	if r.usesToken {
+		if token = h.token.current.Load(); token.expired(now) {
+			reply.Unsent = true
+			h.token.blame(reply)
+			return
+		}
+		a.token = token.text
 	}
-	r.render(c, request)
-	if err := c.exchange(r.method == http.MethodHead, deadline); err != nil {
-		c.close()
-		reply.fail(err, deadline)
-		return
+	if r.origin.http2 {
+		r.overHTTP2(&a, reply, raw)
+	} else {
+		r.overHTTP1(&a, reply, raw)
 	}
-	r.judge(c, request, reply)
-	r.origin.giveBack(c, now)
+	refused := reply.Status == http.StatusUnauthorized || reply.Status == http.StatusForbidden
+	if refused && reply.Fate == results.Unexpected && r.usesToken && token.expired(time.Now()) {
+		h.token.blame(reply) // it ran out on the way
+	}
 }
 
-func (r *route) judge(c *connection, request *Request, reply *Reply) {
-	reply.Status = c.response.StatusCode()
-	if !r.expects(reply.Status, request.Absent) {
-		reply.Fate, reply.Cause = results.Unexpected, StatusCause(reply.Status)
+func (r *route) overHTTP1(a *attempt, reply *Reply, raw *Raw) {
+	c, err := r.origin.take(a.began, a.deadline)
+	if err != nil {
+		reply.Unsent = true
+		reply.fail(err, a.deadline)
 		return
 	}
-	m, err := c.message(r.reader.needsBody)
-	if err != nil {
-		reply.fail(errors.Join(errUndecodable, err), time.Time{})
+	r.render(&c.rendered, a.request, a.token)
+	if err := c.exchange(r.method == http.MethodHead, a.deadline); err != nil {
+		c.close()
+		reply.Unsent = errors.Is(err, errHandshake)
+		reply.fail(err, a.deadline)
+		return
+	}
+	if r.accepts(c.response.StatusCode(), a.request, reply) {
+		m, err := c.message(r.reader.needsBody)
+		r.extract(m, err, a.request, reply)
+	}
+	if raw != nil {
+		*raw = c.raw()
+	}
+	r.origin.giveBack(c, a.began)
+}
+
+// accepts notes the status, and reports whether it is an expected one.
+func (r *route) accepts(status int, request *Request, reply *Reply) bool {
+	if reply.Status = status; !r.expects(status, request.Absent) {
+		reply.Fate, reply.Cause = results.Unexpected, StatusCause(status)
+		return false
+	}
+	return true
+}
+
+func (r *route) extract(m *message, decoding error, request *Request, reply *Reply) {
+	if decoding != nil && r.reader.needsBody {
+		reply.fail(errors.Join(errUndecodable, decoding), time.Time{})
 		return
 	}
 	r.reader.read(m, request.Absent, reply)
@@ -127,6 +192,9 @@ func StatusCause(status int) string {
 
 // Close implements Target.
 func (h *HTTP) Close() {
+	if h.token != nil {
+		h.token.stop()
+	}
 	for _, o := range h.origins {
 		o.close()
 	}

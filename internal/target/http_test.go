@@ -24,7 +24,7 @@ func productConfig(url string) *Config {
 	config := &Config{URL: url, Reads: map[string]Read{"product": {
 		Call:     Call{Path: "/products/${id}", Version: &Field{JSON: "meta.version"}},
 		Value:    &Field{JSON: "price"},
-		Hit:      &Test{Field: Field{Header: "x-cache"}, Equals: new("HIT")},
+		Hit:      &Hit{Test: Test{Field: Field{Header: "x-cache"}, Equals: new("HIT")}},
 		Degraded: &Test{Field: Field{JSON: "degraded"}, Equals: new("true")},
 	}}}
 	config.SetDefaults()

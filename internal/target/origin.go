@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -25,9 +24,9 @@ const (
 	refusedFor = time.Second
 )
 
-// origin holds the idle connections to all addresses of one endpoint, and uses the addresses in turn.
+// origin holds the connections of one way to all addresses of its endpoint, and uses the addresses in turn.
 type origin struct {
-	endpoint
+	way
 	tls    *tls.Config
 	lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
 
@@ -44,14 +43,9 @@ type server struct {
 	idle      []*connection
 	refusedAt time.Time
 	retired   bool
-}
-
-func newOrigin(e endpoint) *origin {
-	o := &origin{endpoint: e, lookup: net.DefaultResolver.LookupNetIP}
-	if e.secure {
-		o.tls = &tls.Config{ServerName: e.host, ClientSessionCache: tls.NewLRUClientSessionCache(0), MinVersion: tls.VersionTLS12}
-	}
-	return o
+	// sessions are its HTTP/2 connections, and streams is how many requests the latest one allowed.
+	sessions []*session
+	streams  int
 }
 
 // take returns an idle connection, or a new one.
@@ -69,15 +63,19 @@ func (o *origin) take(now, deadline time.Time) (*connection, error) {
 			if refusals++; refusals >= choices || !errors.Is(err, syscall.ECONNREFUSED) {
 				return c, err
 			}
-			o.mu.Lock()
-			s.refusedAt = now
-			o.mu.Unlock()
+			o.passOver(s, now)
 		case now.Sub(c.lastUsed) < probeAfter || now.Sub(c.lastUsed) < longestIdle && c.probe.open():
 			return c, nil
 		default:
 			c.close()
 		}
 	}
+}
+
+func (o *origin) passOver(s *server, now time.Time) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	s.refusedAt = now
 }
 
 // next picks the server whose turn it is and, if it has one, an idle connection.
@@ -116,6 +114,7 @@ func (o *origin) closeExpired(now time.Time) {
 			}
 			return old
 		})
+		s.dropSessions(now)
 	}
 	go closeAll(expired)
 }
@@ -171,31 +170,33 @@ func (o *origin) useOnly(addresses []netip.Addr) {
 		if !slices.Contains(kept, s) {
 			closeAll(s.idle)
 			s.idle, s.retired = nil, true
+			s.dropSessions(time.Now())
 		}
 	}
 	o.servers, o.lookedUp = kept, time.Now()
 }
 
+func (s *server) dial(ctx context.Context) (*net.TCPConn, error) {
+	dialer := net.Dialer{KeepAlive: -1}
+	return dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, s.address)
+}
+
 func (o *origin) dial(s *server, deadline time.Time) (*connection, error) {
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
-	dialer := net.Dialer{KeepAlive: -1}
-	socket, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, s.address)
+	socket, err := s.dial(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &connection{stream: socket, server: s}
+	c := &connection{stream: socket, server: s, unconfirmed: o.secure}
 	if c.probe, err = newCloseProbe(socket); err == nil {
 		c.stream, err = quicken(socket)
 	}
-	if err == nil && o.tls != nil {
-		secured := tls.Client(c.stream, o.tls)
-		if c.stream, err = secured, secured.HandshakeContext(ctx); err != nil {
-			err = fmt.Errorf("%w: %w", errHandshake, err)
-		}
+	if err == nil && o.secure {
+		c.stream, err = o.handshake(ctx, c.stream)
 	}
 	if err != nil {
-		c.close()
+		_ = socket.Close()
 		return nil, err
 	}
 	c.reader = bufio.NewReaderSize(c.stream, usualHeaders)

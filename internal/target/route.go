@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/cachedrill/cachedrill/internal/command"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/template"
 )
@@ -18,13 +19,23 @@ import (
 type Inputs struct {
 	// Env looks up ${env:NAME}.
 	Env func(name string) (string, error)
+	// Columns names the key file's columns, and AppendColumn gives a key's value in one of them.
+	Columns      []string
+	AppendColumn func(dst []byte, rank int64, column int) []byte
+	// Commands is nil unless the user allowed commands.
+	Commands *command.Runner
+	// Secret, if set, is told every token before it is used.
+	Secret func(string)
+	// Warn, if set, is told when a token cannot be renewed. It is called from another goroutine.
+	Warn func(string)
 }
 
 // The indexes of a request's template variables.
 const (
 	idVariable = iota
 	valueVariable
-	variableCount
+	tokenVariable
+	firstColumnVariable
 )
 
 // route is a Call, rendered as far as it can be before a key is known.
@@ -37,6 +48,10 @@ type route struct {
 	hasBody  bool
 	expected []int
 	reader   replyReader
+	inputs   *Inputs
+	// columns are those of the key file that the templates use.
+	columns   []int
+	usesToken bool
 }
 
 // header is one request header, with the profile key that it came from.
@@ -45,10 +60,9 @@ type header struct{ key, name, value string }
 // newRoute compiles the call at the given key of the target block.
 func (h *HTTP) newRoute(key string, call Call, write bool) (*route, error) {
 	var problems problem.List
-	scope := template.Scope{Variables: []string{idVariable: "id"}, Env: h.inputs.Env}
-	r := &route{method: strings.ToUpper(cmp.Or(call.Method, http.MethodGet)), expected: call.Expect}
+	scope := template.Scope{Variables: h.variables(write), Env: h.inputs.Env}
+	r := &route{method: strings.ToUpper(cmp.Or(call.Method, http.MethodGet)), expected: call.Expect, inputs: &h.inputs}
 	if write {
-		scope.Variables = append(scope.Variables, "value")
 		r.method = strings.ToUpper(cmp.Or(call.Method, http.MethodPut))
 	}
 	problems.Add(key, call.validate(r.method))
@@ -61,7 +75,8 @@ func (h *HTTP) newRoute(key string, call Call, write bool) (*route, error) {
 	if err != nil {
 		return nil, problem.Under(urlKey, err)
 	}
-	r.origin = h.originOf(address)
+	r.origin, err = h.originOf(key, call, address.endpoint)
+	problems.Add("", err)
 
 	compile := func(key, text string, syntax template.Syntax) template.Template {
 		compiled, err := template.Compile(text, syntax, scope)
@@ -76,12 +91,18 @@ func (h *HTTP) newRoute(key string, call Call, write bool) (*route, error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		next := headers[name]
-		problems.Add(next.key, next.validate())
+		problems.Add(next.key, next.validate(r.origin.http2))
 		parts = append(parts, template.Literal(next.name+": "), compile(next.key, next.value, template.Header), template.Literal("\r\n"))
 	}
 	r.head = template.Join(parts...)
 	r.body = compile(key+".body", call.Body, bodySyntax(headers["content-type"].value))
 	r.hasBody = call.Body != "" || slices.Contains([]string{http.MethodPost, http.MethodPut, http.MethodPatch}, r.method)
+	r.usesToken = r.uses(tokenVariable)
+	for column := range h.inputs.Columns {
+		if r.uses(firstColumnVariable + column) {
+			r.columns = append(r.columns, column)
+		}
+	}
 
 	if problems.Err() == nil && write && !r.uses(valueVariable) {
 		problems.Addf(key, `the write sends no ${value}, so nothing could show when it arrives; put it in the body, as in '{"price": ${value}}'`)
@@ -126,7 +147,7 @@ func (h *HTTP) headersOf(key string, call Call, address address) map[string]head
 	return headers
 }
 
-func (h header) validate() error {
+func (h header) validate(http2 bool) error {
 	switch {
 	case !httpguts.ValidHeaderFieldName(h.name):
 		return problem.At("", "this is not a header name; use letters, digits and -")
@@ -136,6 +157,8 @@ func (h header) validate() error {
 		return problem.At("", "every request needs a Host; give it a value, or remove the key")
 	case strings.EqualFold(h.name, "Content-Length"), strings.EqualFold(h.name, "Transfer-Encoding"):
 		return problem.At("", "cachedrill sets this header from the body; remove it")
+	case http2 && slices.Contains([]string{"connection", "keep-alive", "upgrade"}, strings.ToLower(h.name)):
+		return problem.At("", "HTTP/2 forbids this header; remove it, or set http2: false")
 	}
 	return nil
 }
@@ -154,17 +177,43 @@ func bodySyntax(contentType string) template.Syntax {
 
 func (r *route) uses(variable int) bool { return r.head.Uses(variable) || r.body.Uses(variable) }
 
-// render writes the whole request into c.request.
-func (r *route) render(c *connection, request *Request) {
-	c.variables[idVariable], c.variables[valueVariable] = request.ID, request.Value
-	out := r.head.Append(c.request[:0], c.variables[:])
-	c.body = r.body.Append(c.body[:0], c.variables[:])
+// variables names what a route's templates may use. A name hides a later one that is the same.
+func (h *HTTP) variables(write bool) []string {
+	names := []string{idVariable: "id", tokenVariable: ""}
+	if write {
+		names[valueVariable] = "value"
+	}
+	if h.config.Token != nil {
+		names[tokenVariable] = "token"
+	}
+	return append(names, h.inputs.Columns...)
+}
+
+// rendered is a request in the form of HTTP/1.1. Its memory serves one request after another.
+type rendered struct {
+	variables [][]byte
+	// request ends with a copy of body.
+	request, body []byte
+}
+
+func (r *route) render(into *rendered, request *Request, token []byte) {
+	if into.variables == nil {
+		into.variables = make([][]byte, firstColumnVariable+len(r.inputs.Columns))
+	}
+	variables := into.variables
+	variables[idVariable], variables[valueVariable], variables[tokenVariable] = request.ID, request.Value, token
+	for _, column := range r.columns {
+		cell := &variables[firstColumnVariable+column]
+		*cell = r.inputs.AppendColumn((*cell)[:0], request.Rank, column)
+	}
+	out := r.head.Append(into.request[:0], variables)
+	into.body = r.body.Append(into.body[:0], variables)
 	if r.hasBody {
-		out = strconv.AppendInt(append(out, "Content-Length: "...), int64(len(c.body)), 10)
+		out = strconv.AppendInt(append(out, "Content-Length: "...), int64(len(into.body)), 10)
 		out = append(out, "\r\n"...)
 	}
 	out = append(out, "\r\n"...)
-	c.request = append(out, c.body...)
+	into.request = append(out, into.body...)
 }
 
 func (r *route) expects(status int, absent bool) bool {

@@ -1,9 +1,14 @@
 // Package target sends requests to the system under test and reads its replies.
 package target
 
-import "github.com/cachedrill/cachedrill/results"
+import (
+	"net/http"
 
-// Target is the system under test. It is safe for concurrent use, and never retries.
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// Target is the system under test. It is safe for concurrent use, and never repeats
+// a request that the server may have acted on.
 type Target interface {
 	// Do sends the request, waits for its end or its timeout, and overwrites reply.
 	Do(request *Request, reply *Reply)
@@ -32,13 +37,22 @@ type Reply struct {
 	// Err has the details of a transport error.
 	Err    error
 	Status int
-	// Unsent is set if the request failed before any of it left.
+	// Unsent is set if the request failed and the server cannot have acted on it.
 	Unsent bool
 	results.Marks
 	// Value is valid if HasValue is set. Its memory is reused by the next request.
 	Value    []byte
 	HasValue bool
 	Version  results.Version
+}
+
+// Raw is a reply as it came, but uncompressed. It is empty if no whole reply came.
+type Raw struct {
+	Status int
+	// Proto is the protocol, such as "HTTP/1.1" or "HTTP/2.0".
+	Proto  string
+	Header http.Header
+	Body   []byte
 }
 
 // Reset empties the reply and keeps its memory.

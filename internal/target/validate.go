@@ -1,6 +1,8 @@
 package target
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/problem"
@@ -25,14 +27,14 @@ func (c *Config) Validate(inputs Inputs) error {
 		problems.Addf("reads", `there is no read route; add one, such as product: {path: "/products/${id}"}`)
 	}
 	for _, name := range c.WriteNames() {
-		problems.Add("writes."+name, c.validateWrite(c.Writes[name]))
+		problems.Add("writes."+name, c.validateWrite(c.Writes[name], inputs.Columns))
 	}
 	_, err := NewHTTP(c, inputs)
 	problems.Add("", err)
 	return problems.Err()
 }
 
-func (c *Config) validateWrite(w Write) error {
+func (c *Config) validateWrite(w Write, columns []string) error {
 	var problems problem.List
 	problems.Add("values", w.Values.validate())
 	for _, name := range w.SeenBy {
@@ -41,12 +43,26 @@ func (c *Config) validateWrite(w Write) error {
 	switch left := !w.Restores(); {
 	case left && w.RestoreFrom != "":
 		problems.Addf("restore", "false contradicts restore_from; remove one of them")
+	case w.RestoreColumn != "" && (left || w.RestoreFrom != ""):
+		problems.Addf("restore_column", "only one of restore_column, restore_from and restore: false can hold; remove the others")
+	case w.RestoreColumn != "":
+		problems.Add("restore_column", hasColumn(columns, w.RestoreColumn))
 	case w.RestoreFrom != "":
 		problems.Add("restore_from", c.showsValue(w.RestoreFrom))
 	case !left:
-		problems.Addf("", "nothing says how written keys get their values back; add restore_from: READ_ROUTE, or restore: false to leave them changed")
+		problems.Addf("", "nothing says how written keys get their values back; add restore_from: READ_ROUTE, restore_column: NAME, or restore: false to leave them changed")
 	}
 	return problems.Err()
+}
+
+func hasColumn(columns []string, name string) error {
+	switch {
+	case len(columns) == 0:
+		return problem.At("", "the keys have no columns; take them from a file with a header row, as in keys: {file: skus.csv, column: sku}")
+	case !slices.ContainsFunc(columns, func(column string) bool { return strings.EqualFold(column, name) }):
+		return problem.At("", "the key file has no column %q; %s", name, problem.Suggest(name, columns))
+	}
+	return nil
 }
 
 func (c *Config) showsValue(route string) error {
