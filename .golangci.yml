@@ -69,6 +69,8 @@ linters:
             - "${base-path}/internal/template/**"
             - "${base-path}/internal/command/**"
             - "${base-path}/internal/tlsconfig/**"
+            - "${base-path}/internal/watchdog/**"
+            - "${base-path}/internal/keyfile/**"
           allow:
             - github.com/cachedrill/cachedrill/internal/clock
             - github.com/cachedrill/cachedrill/internal/problem
@@ -77,6 +79,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/template
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
+            - github.com/cachedrill/cachedrill/internal/keyfile
           deny: &module
             - pkg: github.com/cachedrill/cachedrill/
               desc: a package imports only lower floors; see docs/architecture.md
@@ -95,6 +98,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/template
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
+            - github.com/cachedrill/cachedrill/internal/keyfile
           deny: *module
         floor-1:
           list-mode: lax
@@ -112,6 +116,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/template
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
+            - github.com/cachedrill/cachedrill/internal/keyfile
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -128,6 +133,8 @@ linters:
             - "${base-path}/internal/servers/**"
             - "${base-path}/internal/valkeyctl/**"
             - "${base-path}/internal/pgctl/**"
+            - "${base-path}/internal/journal/**"
+            - "${base-path}/internal/live/**"
           allow:
             - github.com/cachedrill/cachedrill/internal/clock
             - github.com/cachedrill/cachedrill/internal/problem
@@ -136,6 +143,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/template
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
+            - github.com/cachedrill/cachedrill/internal/keyfile
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -159,6 +167,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/template
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
+            - github.com/cachedrill/cachedrill/internal/keyfile
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -174,6 +183,8 @@ linters:
             - github.com/cachedrill/cachedrill/internal/servers
             - github.com/cachedrill/cachedrill/internal/valkeyctl
             - github.com/cachedrill/cachedrill/internal/pgctl
+            - github.com/cachedrill/cachedrill/internal/journal
+            - github.com/cachedrill/cachedrill/internal/live
           deny: *module
         floor-4:
           list-mode: lax
@@ -188,6 +199,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/template
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
+            - github.com/cachedrill/cachedrill/internal/keyfile
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -203,6 +215,8 @@ linters:
             - github.com/cachedrill/cachedrill/internal/servers
             - github.com/cachedrill/cachedrill/internal/valkeyctl
             - github.com/cachedrill/cachedrill/internal/pgctl
+            - github.com/cachedrill/cachedrill/internal/journal
+            - github.com/cachedrill/cachedrill/internal/live
             - github.com/cachedrill/cachedrill/internal/stack
             - github.com/cachedrill/cachedrill/internal/saved
           deny: *module
@@ -219,6 +233,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/template
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
+            - github.com/cachedrill/cachedrill/internal/keyfile
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -234,6 +249,8 @@ linters:
             - github.com/cachedrill/cachedrill/internal/servers
             - github.com/cachedrill/cachedrill/internal/valkeyctl
             - github.com/cachedrill/cachedrill/internal/pgctl
+            - github.com/cachedrill/cachedrill/internal/journal
+            - github.com/cachedrill/cachedrill/internal/live
             - github.com/cachedrill/cachedrill/internal/stack
             - github.com/cachedrill/cachedrill/internal/saved
             - github.com/cachedrill/cachedrill/profiles
@@ -252,6 +269,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/template
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
+            - github.com/cachedrill/cachedrill/internal/keyfile
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -267,6 +285,8 @@ linters:
             - github.com/cachedrill/cachedrill/internal/servers
             - github.com/cachedrill/cachedrill/internal/valkeyctl
             - github.com/cachedrill/cachedrill/internal/pgctl
+            - github.com/cachedrill/cachedrill/internal/journal
+            - github.com/cachedrill/cachedrill/internal/live
             - github.com/cachedrill/cachedrill/internal/stack
             - github.com/cachedrill/cachedrill/internal/saved
             - github.com/cachedrill/cachedrill/profiles

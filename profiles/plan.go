@@ -54,7 +54,7 @@ func (p *Profile) Bounds(metric string) bool {
 
 // Warnings says where a valid profile may not do what its author meant.
 func (p *Profile) Warnings() []string {
-	var warnings []string
+	warnings := p.catalog.Warnings()
 	for _, w := range p.Workloads {
 		warnings = append(warnings, w.Warnings(p.catalog, p.Duration, p.Scale())...)
 	}

@@ -1,12 +1,15 @@
 package workloads
 
 import (
+	"cmp"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/cachedrill/cachedrill/internal/keyfile"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
@@ -15,33 +18,62 @@ const (
 	// Much further out, a float64 no longer tells neighbouring ranks apart when zipf draws one.
 	mostKeys      = int64(1_000_000_000_000)
 	widestPadding = 18
-	longestID     = 1024
+	longestID     = keyfile.LongestID
 )
 
 // Keys is a profile's keys block: the ids that exist.
 type Keys struct {
-	Count  int64  `yaml:"count" required:"true" doc:"How many keys exist. Key 1 is the most popular."`
+	Count  int64  `yaml:"count" doc:"How many numbered keys exist; key 1 is the most popular. Give this or file."`
 	Format string `yaml:"format" doc:"How key n is spelled, such as k${n}; ${n:6} pads with zeros to six digits. Default ${n}."`
+
+	File            string `yaml:"file" path:"true" doc:"A CSV or TSV file, or one id on each line, most popular first. Give this or count."`
+	keyfile.Options `yaml:",inline"`
 }
 
-// SetDefaults fills in what a profile may leave out.
-func (k *Keys) SetDefaults() { k.Format = "${n}" }
+// String is the block as one line of YAML.
+func (k Keys) String() string {
+	if k.File == "" {
+		return fmt.Sprintf("{count: %d, format: %q}", k.Count, cmp.Or(k.Format, "${n}"))
+	}
+	text := fmt.Sprintf("{file: %q", k.File)
+	for _, option := range [][2]string{{"column", k.Column}, {"weight", k.Weight}, {"separator", k.Separator}, {"decimal", k.Decimal}} {
+		if option[1] != "" {
+			text += fmt.Sprintf(", %s: %q", option[0], option[1])
+		}
+	}
+	if k.Header != nil {
+		text += fmt.Sprintf(", header: %t", *k.Header)
+	}
+	if k.Verbatim {
+		text += ", verbatim: true"
+	}
+	return text + "}"
+}
 
 // Catalog maps between ids and ranks; rank 1 is the most popular key. It is safe for concurrent use.
 type Catalog struct {
 	count          int64
 	prefix, suffix string
 	width          int
+	// table holds the keys if they come from a file, and aliases draws from it by weight.
+	table    *keyfile.Table
+	aliases  func() aliasTable
+	spelling func() spelling
 }
 
 var formatParts = regexp.MustCompile(`(?s)^(.*?)\$\{n(?::([0-9]+))?\}(.*)$`)
 
 // Open checks the block and returns its catalog.
 func (k Keys) Open() (*Catalog, error) {
+	if k.File != "" {
+		return k.openFile()
+	}
 	var problems problem.List
 	switch {
+	case k.Options != (keyfile.Options{}):
+		problems.Addf("file", "the key is missing, though others say how to read it; add file: PATH, or keep only count and format")
 	case k.Count < 1:
-		problems.Addf("count", "%d is not a number of keys; say how many exist, from 1 up", k.Count)
+		problems.Addf("count", "%d is not a number of keys; say how many exist, from 1 up, or list them with file: PATH", k.Count)
 	case k.Count > mostKeys:
 		problems.Addf("count", "%s is over the limit; use at most %s keys", units.Count(k.Count), units.Count(mostKeys))
 	}
@@ -52,6 +84,9 @@ func (k Keys) Open() (*Catalog, error) {
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
+	last := catalog.ID(k.Count)
+	ids := spelling{digits: catalog.prefix+catalog.suffix == "", padded: catalog.width > 1, longest: len(last)}
+	catalog.spelling = func() spelling { return ids }
 	return catalog, nil
 }
 
@@ -94,6 +129,9 @@ func (c *Catalog) Len() int64 { return c.count }
 
 // AppendID appends the id of the key with the given rank to dst.
 func (c *Catalog) AppendID(dst []byte, rank int64) []byte {
+	if c.table != nil {
+		return append(dst, c.table.ID(c.row(rank))...)
+	}
 	var room [20]byte
 	digits := strconv.AppendInt(room[:0], rank, 10)
 	dst = append(dst, c.prefix...)
@@ -111,6 +149,10 @@ func (c *Catalog) ID(rank int64) string {
 
 // Rank returns the rank of the key that is spelled exactly as id, if there is one.
 func (c *Catalog) Rank(id string) (int64, bool) {
+	if c.table != nil {
+		row, found := c.table.Find([]byte(id))
+		return int64(row) + 1, found
+	}
 	digits, hasPrefix := strings.CutPrefix(id, c.prefix)
 	digits, hasSuffix := strings.CutSuffix(digits, c.suffix)
 	if !hasPrefix || !hasSuffix || digits == "" || len(digits) < c.width || len(digits) > widestPadding {
@@ -130,6 +172,16 @@ func (c *Catalog) Rank(id string) (int64, bool) {
 		return 0, false
 	}
 	return rank, true
+}
+
+// has reports whether a key with the given id exists.
+func (c *Catalog) has(id []byte) (found bool) {
+	if c.table != nil {
+		_, found = c.table.Find(id)
+	} else if len(id) <= len(c.prefix)+widestPadding+len(c.suffix) {
+		_, found = c.Rank(string(id))
+	}
+	return found
 }
 
 // fill makes request ask for the key with the given rank.

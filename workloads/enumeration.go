@@ -1,6 +1,49 @@
 package workloads
 
-import "math"
+import (
+	"hash/crc32"
+	"math"
+)
+
+// pickEnumerated keeps the run's enumerations apart. Patterns can overlap in any way,
+// so where there is one, a hash of each id decides which of them may ask for it.
+func (w Workload) pickEnumerated(options Options) picker {
+	var pick picker
+	patterns := w.drawsPattern(options.Catalog)
+	if patterns {
+		pick = w.pickMatching(options)
+	} else {
+		pick = pickAbsent(w.Name, options)
+	}
+	turn, takers := uint64(0), uint64(1)
+	for _, other := range options.Workloads {
+		if other.Type == Enumeration && other.Name != w.Name {
+			takers++
+			patterns = patterns || other.drawsPattern(options.Catalog)
+			if other.Name < w.Name {
+				turn++
+			}
+		}
+	}
+	if !patterns || takers == 1 {
+		return pick
+	}
+	return func(request *Request) {
+		pick(request)
+		for scramble(uint64(crc32.ChecksumIEEE(request.ID)))%takers != turn {
+			pick(request)
+		}
+	}
+}
+
+// roomToEnumerate is the number of ids that an enumeration has before they grow longer.
+func (w Workload) roomToEnumerate(catalog *Catalog) int64 {
+	if !w.drawsPattern(catalog) {
+		return catalog.absentIDs()
+	}
+	ids, _ := w.language(catalog) // Validate has accepted it
+	return int64(catalog.absentIn(ids))
+}
 
 // absentIDs counts the numbers after the last key that a target should still take for ids:
 // those that fit the padding, or else a 32-bit column if the keys themselves easily do.

@@ -92,9 +92,9 @@ func (w Workload) Warnings(catalog *Catalog, duration time.Duration, scale float
 	case w.scansOnce() && s.exactly == 0:
 		return say("has time for only about %s of the %s keys; raise its rate or give it longer to scan them all",
 			about, units.Count(catalog.Len()))
-	case w.Type == Enumeration && requests > float64(catalog.absentIDs()):
+	case w.Type == Enumeration && requests > float64(w.roomToEnumerate(catalog)):
 		return say("asks for about %s ids, but the format has room for only %s that do not exist; the rest will have more digits",
-			about, units.Count(catalog.absentIDs()))
+			about, units.Count(w.roomToEnumerate(catalog)))
 	case w.Arrivals != Even && s.exactly == 0 && requests < fewRequests:
 		return say("expects only %s requests, and by chance may send none; raise its rate or set arrivals: even", units.Number(requests))
 	}

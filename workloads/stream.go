@@ -55,12 +55,15 @@ func (w Workload) picker(options Options) picker {
 	case HotKey:
 		return pickHot(options.Catalog, w.named(), random)
 	case Enumeration:
-		return pickAbsent(w.Name, options)
+		return w.pickEnumerated(options)
 	case Scan:
 		return pickInOrder(options.Catalog)
 	case Write:
 		return pickInTurn(options.Catalog, w.WrittenRanks(options.Catalog, options.Seed))
 	default:
+		if options.Catalog.Weighted() {
+			return pickByWeight(options.Catalog, random)
+		}
 		return pickZipf(options.Catalog, w.Exponent, random)
 	}
 }

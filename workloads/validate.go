@@ -42,12 +42,16 @@ func (w Workload) Validate(catalog *Catalog, duration time.Duration) error {
 	}
 	switch w.Type {
 	case Zipf:
-		problems.Add("", w.validateZipf())
+		problems.Add("", w.validateZipf(catalog))
 	case HotKey:
 		problems.Add("", w.validateHotKey(catalog))
 	case Write:
 		problems.Add("", w.validateWrite(catalog, duration))
-	case Enumeration, Scan:
+	case Enumeration:
+		if problems.Err() == nil {
+			problems.Add("", w.validateEnumeration(catalog, duration))
+		}
+	case Scan:
 	default:
 		problems.Addf("type", "%q is not a type of workload; %s", w.Type, problem.Suggest(w.Type, []Type{Zipf, HotKey, Enumeration, Scan, Write}))
 	}
@@ -141,6 +145,8 @@ func (w Workload) validateID(id string, catalog *Catalog) error {
 	}
 	_, exists := catalog.Rank(id)
 	switch {
+	case exists && w.AsksForAbsent() && catalog.table != nil:
+		return problem.At("", "%q is in the key file; remove absent: true, or use an id that does not exist", id)
 	case exists && w.AsksForAbsent():
 		return problem.At("", "%q is one of the keys that exist; remove absent: true, or use an id such as %q", id, catalog.ID(catalog.Len()+1))
 	case exists || w.AsksForAbsent():
@@ -149,6 +155,9 @@ func (w Workload) validateID(id string, catalog *Catalog) error {
 	remedy := "use one of those, or add absent: true if it does not exist"
 	if w.Writes() {
 		remedy = "use one of those, or change the keys block to include it"
+	}
+	if catalog.table != nil {
+		return problem.At("", "%q is not in the key file, which has ids such as %q; %s", id, catalog.ID(1), remedy)
 	}
 	return problem.At("", "%q is not among the keys %q to %q; %s", id, catalog.ID(1), catalog.ID(catalog.Len()), remedy)
 }

@@ -66,11 +66,11 @@ func TestOpenRefuses(t *testing.T) {
 	}{
 		{Keys{}, "count", "from 1 up"},
 		{Keys{Count: mostKeys + 1}, "count", "1,000,000,000,000"},
-		{Keys{1, "k${id}"}, "format", "no ${n}"},
-		{Keys{1, "${n}-${n}"}, "format", "more than one"},
-		{Keys{1, "${env:X}${n}"}, "format", "more than one"},
-		{Keys{1, "${n:99999999999999999999}"}, "format", "1 to 18"},
-		{Keys{1, "${n}\r"}, "format", "not text"},
+		{Keys{Count: 1, Format: "k${id}"}, "format", "no ${n}"},
+		{Keys{Count: 1, Format: "${n}-${n}"}, "format", "more than one"},
+		{Keys{Count: 1, Format: "${env:X}${n}"}, "format", "more than one"},
+		{Keys{Count: 1, Format: "${n:99999999999999999999}"}, "format", "1 to 18"},
+		{Keys{Count: 1, Format: "${n}\r"}, "format", "not text"},
 	} {
 		_, err := c.keys.Open()
 		wantProblem(t, err, c.key, c.words)

@@ -42,7 +42,8 @@ type Workload struct {
 	Read  string `yaml:"read" for:"zipf,hot-key,enumeration,scan" doc:"The read route. May be left out if there is only one."`
 	Write string `yaml:"write" for:"write" doc:"The write route. May be left out if there is only one."`
 
-	Exponent float64  `yaml:"exponent" for:"zipf" doc:"The skew: the key of rank n is read in proportion to 1/n^exponent, so 0 is uniform. Default 1."`
+	Exponent float64  `yaml:"exponent" for:"zipf" doc:"The skew: the key of rank n is read in proportion to 1/n^exponent, so 0 is uniform. Default 1. Keys with weights are read by those instead."`
+	Pattern  string   `yaml:"pattern" for:"enumeration" doc:"What the ids look like: digits, uuid or a regular expression. Default: like the keys, if they are numbered, all digits or all UUIDs."`
 	Key      string   `yaml:"key" for:"hot-key,write" doc:"The id of the one key to use."`
 	Keys     []string `yaml:"keys" for:"hot-key,write" doc:"The ids of several keys, used equally."`
 	Absent   bool     `yaml:"absent" for:"hot-key" doc:"The named keys do not exist, so 404 is the right answer. Default false."`

@@ -37,7 +37,7 @@ func (w Workload) validateWrite(catalog *Catalog, duration time.Duration) error 
 	case len(w.named()) > 0:
 		problems.Add("", w.validateNamed(catalog))
 	case catalog != nil && count > catalog.Len():
-		problems.Addf(given[0], "there are only %s keys; use at most that many, or raise keys.count", units.Count(catalog.Len()))
+		problems.Addf(given[0], "there are only %s keys; use at most that many, or add keys", units.Count(catalog.Len()))
 	}
 	if w.writesOnce() && w.At < duration && w.For > duration-w.At {
 		problems.Addf("for", "the run ends at %s, before these writes would; use at most %s, or lengthen the run", duration, duration-w.At)

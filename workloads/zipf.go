@@ -9,9 +9,12 @@ import (
 	"github.com/cachedrill/cachedrill/internal/problem"
 )
 
-func (w Workload) validateZipf() error {
+func (w Workload) validateZipf(catalog *Catalog) error {
 	if !(w.Exponent >= 0) || math.IsInf(w.Exponent, 0) {
 		return problem.At("exponent", "%v is not an exponent; use a number from 0 (uniform) up, such as 1", w.Exponent)
+	}
+	if catalog != nil && catalog.Weighted() && w.Exponent != 1 {
+		return problem.At("exponent", "the keys' weights already say how often each is read; remove either exponent or keys.weight")
 	}
 	return nil
 }
@@ -97,11 +100,15 @@ func SteadyRate(list []Workload, catalog *Catalog, scale float64) func(rank int6
 		topRate float64
 	}
 	var sources []source
+	var total float64
 	for _, w := range list {
 		if w.At == first {
-			law := newPowerLaw(w.Exponent)
-			sources = append(sources, source{law, float64(w.openingRate()) * w.scaleBy(scale) / law.total(catalog.Len())})
+			law, rate := newPowerLaw(w.Exponent), float64(w.openingRate())*w.scaleBy(scale)
+			sources, total = append(sources, source{law, rate / law.total(catalog.Len())}), total+rate
 		}
+	}
+	if catalog.Weighted() {
+		return func(rank int64) float64 { return total * catalog.Weight(rank) }
 	}
 	return func(rank int64) (rate float64) {
 		if rank < 1 || rank > catalog.Len() {

@@ -53,7 +53,7 @@ func (c *console) serveShop(p *profiles.Profile, kind stack.Kind, options stack.
 	}
 	var keys strings.Builder
 	keys.WriteString(profiles.ShopReach(shop.URL))
-	fmt.Fprintf(&keys, "keys: {count: %d, format: %q}\n", p.Keys.Count, p.Keys.Format)
+	fmt.Fprintf(&keys, "keys: %s\n", p.Keys)
 	if kind == stack.Local {
 		fmt.Fprintf(&keys, "cache: {url: %q, key: \"product:{${id}}\"}\n", shop.CacheURL)
 		fmt.Fprintf(&keys, "database:\n  primary: %q\n  replica: %q\n", shop.PrimaryDSN, shop.ReplicaDSN)
