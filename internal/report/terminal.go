@@ -45,8 +45,10 @@ func (p *page) look(verdict assertions.Verdict) (lipgloss.Style, string) {
 	}
 }
 
-func (p *page) headline(run Run, leftBehind bool) {
-	plan := run.Recording.Plan
+const simulatedNotice = "These figures come from a model in virtual time. No real system was measured."
+
+func (r Run) title() string {
+	plan := r.Recording.Plan
 	name := plan.Profile
 	if plan.Naive {
 		name += " (naive)"
@@ -54,20 +56,29 @@ func (p *page) headline(run Run, leftBehind bool) {
 	if plan.Simulated {
 		name += " (SIMULATED)"
 	}
-	style, word := p.look(run.Judgement.Verdict)
-	p.hang(style.Bold(true).Reverse(true).Render(" "+strings.ToUpper(word)+" ")+" ", p.strong, name+": "+tally(run))
+	return name
+}
 
+// setting says what was run against, for how long and with which seed.
+func (r Run) setting() string {
+	plan := r.Recording.Plan
 	length := units.Duration(plan.Duration)
-	if end := run.end(); end.Stopped != "" {
+	if end := r.end(); end.Stopped != "" {
 		length = fmt.Sprintf("stopped at %s of %s (%s)", units.Moment(end.At), length, end.Stopped)
 	}
 	setting := join(" · ", plan.Target, length, fmt.Sprint("seed ", plan.Seed))
 	if plan.Scale != 1 && plan.Scale != 0 {
 		setting += fmt.Sprint(" · scale ", plan.Scale)
 	}
-	p.hang(" ", p.faint, setting)
-	if plan.Simulated {
-		p.hang(" ", p.doubtful, "These figures come from a model in virtual time. No real system was measured.")
+	return setting
+}
+
+func (p *page) headline(run Run, leftBehind bool) {
+	style, word := p.look(run.Judgement.Verdict)
+	p.hang(style.Bold(true).Reverse(true).Render(" "+strings.ToUpper(word)+" ")+" ", p.strong, run.title()+": "+tally(run))
+	p.hang(" ", p.faint, run.setting())
+	if run.Recording.Plan.Simulated {
+		p.hang(" ", p.doubtful, simulatedNotice)
 	}
 	if leftBehind {
 		p.hang(" ", p.bad, "The target was NOT put back as it was: see the end of this report.")

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/journal"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -23,6 +24,7 @@ const (
 	ProfileFile   = "profile.yaml"
 	SummaryFile   = "summary.json"
 	JUnitFile     = "junit.xml"
+	MarkdownFile  = "summary.md"
 )
 
 const defaultParent = "cachedrill-runs"
@@ -65,7 +67,7 @@ func claim(path string) (*Folder, error) {
 	if err := os.MkdirAll(path, 0o755); err != nil {
 		return nil, err
 	}
-	for _, name := range []string{RecordingFile, ProfileFile, SummaryFile, JUnitFile} {
+	for _, name := range []string{RecordingFile, journal.File, ProfileFile, SummaryFile, JUnitFile, MarkdownFile} {
 		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
 			return nil, fmt.Errorf("%s: %w", name, fs.ErrExist)
 		}
@@ -78,7 +80,7 @@ func claim(path string) (*Folder, error) {
 // Discard removes the files of a run that never began, and the folder if nothing else is in it.
 func (f *Folder) Discard() {
 	_ = f.Recording.Close()
-	for _, name := range []string{RecordingFile, ProfileFile, "."} {
+	for _, name := range []string{RecordingFile, ProfileFile, journal.File, "."} {
 		_ = os.Remove(filepath.Join(f.Path, name))
 	}
 	if filepath.Dir(f.Path) == defaultParent {
@@ -107,7 +109,7 @@ func ReadRecording(dir string) (*results.Recording, error) {
 
 // WriteReports renders the run into its folder.
 func WriteReports(run report.Run) error {
-	return errors.Join(render(run, SummaryFile, report.Summary), render(run, JUnitFile, report.JUnit))
+	return errors.Join(render(run, SummaryFile, report.Summary), render(run, JUnitFile, report.JUnit), render(run, MarkdownFile, report.Markdown))
 }
 
 func render(run report.Run, name string, write func(io.Writer, report.Run) error) error {
