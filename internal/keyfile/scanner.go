@@ -26,7 +26,7 @@ type record struct {
 	// written counts the empty ones at the end too.
 	written  int
 	afterGap bool
-	// comment is set for a line that opens with "# ". An id may well open with "#".
+	// comment is set for a line that opens with "# ", and for a Markdown fence. An id may well open with "#".
 	comment bool
 }
 
@@ -93,7 +93,7 @@ func (s *scanner) next() bool {
 			return false
 		}
 		r.line, r.cells, s.text = s.line, r.cells[:0], s.text[:0]
-		r.comment = bytes.HasPrefix(line, []byte("# ")) || string(line) == "#"
+		r.comment = bytes.HasPrefix(line, []byte("# ")) || string(line) == "#" || bytes.HasPrefix(line, []byte("```"))
 		if !s.split(line) {
 			return false
 		}

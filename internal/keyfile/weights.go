@@ -22,10 +22,12 @@ func (b *builder) weigh() error {
 		r := &t.rows[i]
 		cell := t.cell(*r, b.weight)
 		weight, valid := parseWeight(cell, mark)
+		// A total can be labelled in any language, but its weight gives it away.
+		mayBeTotal := i == len(t.rows)-1 && i >= 3 && len(b.held) == 0 && !b.options.Verbatim
 		switch {
 		case !valid:
 			return b.badWeight(*r, mark)
-		case i == len(t.rows)-1 && i >= 3 && sum > 0 && math.Abs(weight-sum) <= sum*1e-9 && weight > t.rows[0].share && !b.options.Verbatim:
+		case mayBeTotal && sum > 0 && math.Abs(weight-sum) <= sum*1e-9:
 			return b.name.errorf(int(r.line), "the weight of %s is the sum of all the others; delete the row if it is a total, or add verbatim: true to keys", quote(t.ID(i)))
 		}
 		r.share, sum = weight, sum+weight
