@@ -58,6 +58,14 @@ linters:
     # the whole module and allows what lies below, so a new package has to be given a floor.
     depguard:
       rules:
+        # The test application stands for a system that someone else wrote.
+        outside:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/testapp/**"
+          deny:
+            - pkg: github.com/cachedrill/cachedrill/
+              desc: the test application shares no code with cachedrill
         ground:
           list-mode: lax
           files:
@@ -133,6 +141,7 @@ linters:
             - "${base-path}/internal/servers/**"
             - "${base-path}/internal/valkeyctl/**"
             - "${base-path}/internal/pgctl/**"
+            - "${base-path}/internal/netprobe/**"
             - "${base-path}/internal/journal/**"
             - "${base-path}/internal/live/**"
           allow:
@@ -158,6 +167,7 @@ linters:
             - "!$test"
             - "${base-path}/internal/stack/**"
             - "${base-path}/internal/saved/**"
+            - "${base-path}/internal/starter/**"
           allow:
             - github.com/cachedrill/cachedrill/internal/stack/ # its own parts
             - github.com/cachedrill/cachedrill/internal/clock
@@ -183,6 +193,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/servers
             - github.com/cachedrill/cachedrill/internal/valkeyctl
             - github.com/cachedrill/cachedrill/internal/pgctl
+            - github.com/cachedrill/cachedrill/internal/netprobe
             - github.com/cachedrill/cachedrill/internal/journal
             - github.com/cachedrill/cachedrill/internal/live
           deny: *module
@@ -215,6 +226,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/servers
             - github.com/cachedrill/cachedrill/internal/valkeyctl
             - github.com/cachedrill/cachedrill/internal/pgctl
+            - github.com/cachedrill/cachedrill/internal/netprobe
             - github.com/cachedrill/cachedrill/internal/journal
             - github.com/cachedrill/cachedrill/internal/live
             - github.com/cachedrill/cachedrill/internal/stack
@@ -249,6 +261,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/servers
             - github.com/cachedrill/cachedrill/internal/valkeyctl
             - github.com/cachedrill/cachedrill/internal/pgctl
+            - github.com/cachedrill/cachedrill/internal/netprobe
             - github.com/cachedrill/cachedrill/internal/journal
             - github.com/cachedrill/cachedrill/internal/live
             - github.com/cachedrill/cachedrill/internal/stack
@@ -285,10 +298,12 @@ linters:
             - github.com/cachedrill/cachedrill/internal/servers
             - github.com/cachedrill/cachedrill/internal/valkeyctl
             - github.com/cachedrill/cachedrill/internal/pgctl
+            - github.com/cachedrill/cachedrill/internal/netprobe
             - github.com/cachedrill/cachedrill/internal/journal
             - github.com/cachedrill/cachedrill/internal/live
             - github.com/cachedrill/cachedrill/internal/stack
             - github.com/cachedrill/cachedrill/internal/saved
+            - github.com/cachedrill/cachedrill/internal/starter
             - github.com/cachedrill/cachedrill/profiles
             - github.com/cachedrill/cachedrill/internal/engine
           deny: *module
