@@ -7,6 +7,7 @@ import (
 	"math"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +27,8 @@ func Decode[T any](d *Document, into *T) error {
 	return d.decode(d.root, reflect.ValueOf(into).Elem(), nil)
 }
 
+var curlyQuoted = regexp.MustCompile(`^[“„‘].*[”“’]$`)
+
 type defaulter interface{ SetDefaults() }
 
 func (d *Document) decode(n *yaml.Node, v reflect.Value, enum []string) error {
@@ -38,6 +41,8 @@ func (d *Document) decode(n *yaml.Node, v reflect.Value, enum []string) error {
 	}
 	fromText, takesText := v.Addr().Interface().(encoding.TextUnmarshaler)
 	switch {
+	case n.Style == 0 && curlyQuoted.MatchString(n.Value):
+		return errors.New(`YAML takes curly quotes for part of the text; replace them with straight ones, as in "text"`)
 	case takesText && n.Kind == yaml.ScalarNode:
 		return fromText.UnmarshalText([]byte(n.Value))
 	case v.Kind() == reflect.Struct && len(fieldsOf(v.Type())) > 0:
@@ -141,6 +146,9 @@ func typeOf(n *yaml.Node, fields []field) string {
 }
 
 func unknownKey(key string, value *yaml.Node, known []string) error {
+	if strings.Contains(key, noBreakSpace) {
+		return errors.New("unknown key; it has a no-break space, as pasted text often does, so type a plain one there")
+	}
 	if isNull(value) && strings.Contains(key, ":") {
 		return errors.New("unknown key; put a space after the colon")
 	}

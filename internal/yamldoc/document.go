@@ -64,7 +64,7 @@ func parseNode(name string, text []byte) (*yaml.Node, error) {
 			e := expander{name: name, budget: mostNodes}
 			return e.expand(root, 0)
 		case err != nil:
-			return nil, syntaxError(name, err)
+			return nil, syntaxError(name, text, err)
 		case isNull(next.Content[0]):
 		case !isNull(root):
 			return nil, fmt.Errorf("%s:%d: a second document begins here; remove the --- or move it to a file of its own", name, next.Line)
@@ -74,14 +74,23 @@ func parseNode(name string, text []byte) (*yaml.Node, error) {
 	}
 }
 
+const noBreakSpace = "\u00a0"
+
 var syntaxMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
-func syntaxError(name string, err error) error {
+func syntaxError(name string, text []byte, err error) error {
 	parts := syntaxMessage.FindStringSubmatch(err.Error())
 	remedy := "check the indentation, and put quotes around text with ${...}, a colon or a #"
 	switch message := parts[2]; {
 	case strings.Contains(message, "UTF-8"), strings.Contains(message, "control characters"):
 		remedy = "save the file as UTF-8"
+	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")):
+		remedy = "remove the ``` lines around it"
+	case strings.Contains(message, "unknown escape"), strings.Contains(message, "expected hex"):
+		remedy = "put text with a backslash, such as a pattern or a Windows path, in single quotes"
+	case bytes.Contains(text, []byte(noBreakSpace)):
+		line := 1 + bytes.Count(text[:bytes.Index(text, []byte(noBreakSpace))], []byte("\n"))
+		remedy = fmt.Sprintf("line %d has a no-break space, as pasted text often does, so type a plain one there, or else %s", line, remedy)
 	case strings.Contains(message, "cannot start any token"), strings.Contains(message, "tab character"):
 		remedy = "indent with spaces, not tabs, and put quotes around text that begins with a sign"
 	}
