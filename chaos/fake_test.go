@@ -24,6 +24,7 @@ type fake struct {
 	dead    [4]bool
 	upAt    [4]time.Duration
 	delay   chaos.Delay
+	paused  bool
 	// changes logs every call that changes the system, with its time.
 	changes []string
 
@@ -140,8 +141,21 @@ func (f *fake) SetDelay(delay chaos.Delay) error {
 
 func (f *fake) Lag(limit time.Duration) (time.Duration, error) {
 	lag := min(f.delay.Length+ms+f.extraLag(f.clock.Now()), limit)
+	if f.paused {
+		lag = limit
+	}
 	f.clock.Sleep(lag)
 	return lag, nil
+}
+
+func (f *fake) CanMeasure() error     { return nil }
+func (f *fake) CanPause() error       { return f.privilege() }
+func (f *fake) Paused() (bool, error) { return f.paused, nil }
+
+func (f *fake) SetPaused(paused bool) error {
+	f.log("paused %v", paused)
+	f.paused = paused && !f.noOp
+	return nil
 }
 
 const never = clock.Forever

@@ -3,11 +3,15 @@ package chaos
 import (
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/problem"
 )
 
 // kinds lists every fault. Keep the enum tag of Step.Type in step with it.
-var kinds = []kind{killShardKind, flushKind, replicaLagKind}
+var kinds = []kind{
+	killShardKind, flushKind, replicaLagKind,
+	pauseReplicationKind, slowDatabaseKind, networkKind, execKind,
+}
 
 // kind is a type of fault.
 type kind struct {
@@ -16,6 +20,8 @@ type kind struct {
 	// instant is set if the fault is over once injected, and leaves nothing to undo.
 	instant bool
 	evicts  bool
+	// lookEvery, if set, replaces the usual pause between two looks at the system.
+	lookEvery time.Duration
 	// validate checks the keys of a step that is to last for length.
 	validate func(s Step, length time.Duration) error
 	// prepare resolves the step and checks privileges. It changes nothing.
@@ -56,8 +62,38 @@ type lastingFault interface {
 	recovered() error
 }
 
+// describedFault tells the user's commands what it acts on.
+type describedFault interface {
+	// variables are NAME=value pairs without secrets. It is called after arm.
+	variables() []string
+}
+
+// stackingFault may begin while another holds its part, because their undos are
+// independent. The other's recovery is then confirmed after both are undone.
+type stackingFault interface {
+	// stackOn is called by Prepare, for each such fault. headStart is how long it
+	// takes to confirm that one and then to arm this one.
+	stackOn(earlier fault) (headStart time.Duration, ok bool)
+}
+
+// closingFault holds something that should end with its step.
+type closingFault interface{ close() }
+
 // usualLead is time enough for a few calls to a busy server.
 const usualLead = time.Second
 
 // hopeless marks an error that looking again cannot change.
 type hopeless struct{ error }
+
+// leastOf takes a baseline within the usual lead. A busy machine only ever adds to a reading.
+func leastOf(read func() (time.Duration, error)) (time.Duration, error) {
+	least := clock.Forever
+	for readings, spent := 0, time.Duration(0); readings < 3 && spent < usualLead/2; readings++ {
+		reading, err := read()
+		if err != nil {
+			return 0, err
+		}
+		least, spent = min(least, reading), spent+reading
+	}
+	return least, nil
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/problem"
@@ -27,6 +28,11 @@ type preparedStep struct {
 	fault   fault
 	// follows holds the places in Plan.steps of the last earlier steps on the same parts.
 	follows []int
+	// stacksOn holds the places of those that are still in force when it begins.
+	stacksOn []int
+	// busyUntil is when, by plan, the step and all that stack on it are undone.
+	busyUntil time.Duration
+	lookEvery time.Duration
 }
 
 // Prepare resolves shards, checks privileges and refuses steps that would act on
@@ -61,9 +67,12 @@ func prepareStep(s Step, system System) (preparedStep, error) {
 	if err := provides(system, s); err != nil {
 		return preparedStep{}, err
 	}
+	if err := s.checkCommands(system.Commands); err != nil {
+		return preparedStep{}, err
+	}
 	k, _ := kindOf(s) // Validate knew the type
 	f, err := k.prepare(s, system)
-	return preparedStep{Step: s, instant: k.instant, fault: f}, err
+	return preparedStep{Step: s, instant: k.instant, fault: f, busyUntil: s.heldUntil(), lookEvery: cmp.Or(k.lookEvery, lookEvery)}, err
 }
 
 func provides(system System, s Step) error {
@@ -74,6 +83,10 @@ func provides(system System, s Step) error {
 		return problem.At("type", "%s works only on servers that cachedrill started; use the reference shop, or flush the shard instead", s.Type)
 	case needs.CacheKey && system.CacheKey == nil:
 		return problem.At("shard_of", "the key's name in the cache is unknown; add cache.key to the profile, or use shard")
+	case needs.Shop && system.ShopDatabase == nil:
+		return problem.At("type", "%s works only on the reference shop; use network with latency instead", s.Type)
+	case needs.Network && system.Network == nil:
+		return problem.At("type", "%s works only on your own system, in real time; remove the step", s.Type)
 	case needs.Database && system.Replica == nil:
 		return problem.At("type", "%s needs a database; add database.primary and database.replica to the profile", s.Type)
 	default:
@@ -81,31 +94,55 @@ func provides(system System, s Step) error {
 	}
 }
 
-// chain puts the steps on each part in single file. Otherwise one step's undo
-// would end another's fault, or take that fault for the state to restore.
+// chain puts the steps on each part in single file, unless they stack. Otherwise one
+// step's undo would end another's fault, or take that fault for the state to restore.
 func (p *Plan) chain() error {
 	var problems problem.List
-	holders := map[string]int{}
+	holders := map[string][]int{}
 	for place := range p.steps {
 		s := &p.steps[place]
 		for _, part := range s.fault.parts() {
-			if holder, held := holders[part]; held {
-				if earlier := p.steps[holder]; s.At < earlier.heldUntil() {
-					problems.Add(strconv.Itoa(s.index), overlap(earlier.Step, part))
-					break
-				}
-				s.follows = append(s.follows, holder)
+			beneath, err := p.join(s, part, holders[part])
+			if err != nil {
+				problems.Add(strconv.Itoa(s.index), err)
+				break
 			}
-			holders[part] = place
+			holders[part] = append(beneath, place)
 		}
 	}
 	return problems.Err()
 }
 
-func overlap(earlier Step, part string) error {
-	if earlier.For == nil {
+// join puts s after or on top of each holder of the part, and returns those that it is on top of.
+func (p *Plan) join(s *preparedStep, part string, holders []int) (beneath []int, err error) {
+	for _, holder := range holders {
+		earlier := &p.steps[holder]
+		if s.At >= earlier.busyUntil {
+			s.follows = append(s.follows, holder)
+			continue
+		}
+		stacking, stacks := s.fault.(stackingFault)
+		if !stacks || earlier.Observe {
+			return nil, overlap(earlier, part)
+		}
+		switch headStart, ok := stacking.stackOn(earlier.fault); {
+		case !ok:
+			return nil, overlap(earlier, part)
+		case s.At < earlier.At+earlier.Confirm+headStart:
+			return nil, problem.At("at", "step %q must be confirmed before this one adds to it; start this one at %s or later",
+				earlier.Name, units.Duration(earlier.At+earlier.Confirm+headStart))
+		}
+		earlier.busyUntil = max(earlier.busyUntil, s.busyUntil)
+		beneath = append(beneath, holder)
+	}
+	s.stacksOn = append(s.stacksOn, beneath...)
+	return beneath, nil
+}
+
+func overlap(earlier *preparedStep, part string) error {
+	if earlier.busyUntil == clock.Forever {
 		return problem.At("at", "step %q acts on %s until the end of the run; give that step a `for` that ends before this one starts", earlier.Name, part)
 	}
 	return problem.At("at", "step %q acts on %s until %s; start this one after that step has recovered",
-		earlier.Name, part, units.Duration(earlier.heldUntil()))
+		earlier.Name, part, units.Duration(earlier.busyUntil))
 }

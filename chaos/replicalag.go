@@ -19,16 +19,19 @@ var replicaLagKind = kind{
 	needs:    Needs{Database: true},
 	validate: validateLag,
 	prepare: func(s Step, system System) (fault, error) {
+		r := &replicaLag{replica: system.Replica, lag: s.Lag, readings: 2, delegated: s.Delegated()}
+		if s.For != nil && *s.For < 4*s.Lag {
+			r.readings = 1
+		}
+		if r.delegated {
+			return r, problem.Under("type", system.Replica.CanMeasure())
+		}
 		if err := system.Replica.CanDelay(); err != nil {
 			return nil, problem.At("type", "cannot delay the replica: %v", err)
 		}
 		delay, err := system.Replica.Delay()
 		if err != nil {
 			return nil, problem.At("type", "cannot read the replica's delay: %v", err)
-		}
-		r := &replicaLag{replica: system.Replica, lag: s.Lag, readings: 2}
-		if s.For != nil && *s.For < 4*s.Lag {
-			r.readings = 1
 		}
 		if !r.standsOutFrom(delay.Length) {
 			return nil, problem.At("lag", "the replica is already delayed by %s; ask for at least half as much again", units.Duration(delay.Length))
@@ -63,6 +66,8 @@ type replicaLag struct {
 	// readings is how many in a row confirm the fault, so that one stall does not.
 	readings int
 	baseline time.Duration
+	// delegated is set if the setting is not ours to read or restore.
+	delegated bool
 }
 
 func (r *replicaLag) parts() []string { return []string{"the replica"} }
@@ -75,18 +80,15 @@ func lagText(lag time.Duration) string { return units.Duration(lag) + " of lag" 
 
 func (r *replicaLag) standsOutFrom(baseline time.Duration) bool { return 4*baseline < 3*r.lag }
 
-func (r *replicaLag) arm() (Undo, error) {
-	previous, err := r.replica.Delay()
-	if err != nil {
-		return Undo{}, fmt.Errorf("cannot read the replica's delay: %w", err)
-	}
-	r.baseline = r.lag
-	for readings, spent := 0, time.Duration(0); readings < 3 && spent < usualLead/2; readings++ {
-		reading, err := r.replica.Lag(r.lag)
-		if err != nil {
-			return Undo{}, fmt.Errorf("cannot measure lag: %w", err)
+func (r *replicaLag) arm() (_ Undo, err error) {
+	var previous Delay
+	if !r.delegated {
+		if previous, err = r.replica.Delay(); err != nil {
+			return Undo{}, fmt.Errorf("cannot read the replica's delay: %w", err)
 		}
-		r.baseline, spent = min(r.baseline, reading), spent+reading
+	}
+	if r.baseline, err = leastOf(func() (time.Duration, error) { return r.replica.Lag(r.lag) }); err != nil {
+		return Undo{}, fmt.Errorf("cannot measure lag: %w", err)
 	}
 	if !r.standsOutFrom(r.baseline) {
 		return Undo{}, fmt.Errorf("the replica was already at least %s behind", units.Duration(r.baseline))

@@ -31,14 +31,19 @@ func (p *Plan) Run(c clock.Clock, end time.Duration, stop clock.Event, record fu
 	for place, s := range p.steps {
 		r := &stepRun{
 			preparedStep: s, system: p.system, end: end, record: record,
-			watcher:  watcher{clock: c, stop: stop},
-			released: c.NewEvent(),
-			state:    results.Step{Name: s.Name, Asked: s.fault.asked()},
+			watcher: watcher{clock: c, stop: stop, every: s.lookEvery},
+			seen:    c.NewEvent(), lifted: c.NewEvent(), released: c.NewEvent(),
+			state: results.Step{Name: s.Name, Asked: s.fault.asked()},
 		}
 		for _, earlier := range s.follows {
 			r.earlier = append(r.earlier, runs[earlier])
 		}
+		for _, earlier := range s.stacksOn {
+			r.beneath, runs[earlier].above = append(r.beneath, runs[earlier]), append(runs[earlier].above, r)
+		}
 		runs[place] = r
+	}
+	for _, r := range runs {
 		group.Go(r.run)
 	}
 	group.Wait()
@@ -53,6 +58,10 @@ type stepRun struct {
 	record  func(results.Step)
 	state   results.Step
 	earlier []*stepRun
+	// beneath and above are the steps that this one stacks on, and those that stack on it.
+	beneath, above []*stepRun
+	// seen fires when confirming is over, and lifted when undoing is.
+	seen, lifted clock.Event
 	// released fires when later steps may use the parts. From then on, stuck
 	// names the step whose fault could not be taken off them, if there is one.
 	released clock.Event
@@ -61,7 +70,12 @@ type stepRun struct {
 
 func (r *stepRun) run() {
 	defer r.settle()
+	if closing, ok := r.fault.(closingFault); ok {
+		defer closing.close()
+	}
 	defer r.released.Fire()
+	defer r.lifted.Fire()
+	defer r.seen.Fire()
 	if r.At >= r.end {
 		return
 	}
@@ -75,6 +89,7 @@ func (r *stepRun) run() {
 		err = errors.New("the run was over before the step was ready")
 	}
 	if err == nil {
+		reverse = r.reversal(reverse)
 		err = r.journal(reverse)
 	}
 	if err != nil {
@@ -83,18 +98,34 @@ func (r *stepRun) run() {
 		r.record(r.state)
 		return
 	}
+	if r.Observe {
+		r.observe()
+	} else {
+		r.record(r.state)
+		r.carryOut(reverse)
+	}
 	r.record(r.state)
+}
 
+func (r *stepRun) carryOut(reverse Undo) {
 	// A call that failed may still have taken effect, so it is undone too.
-	if err := r.fault.inject(); err != nil {
+	if r.Delegated() {
+		r.runCommand()
+	} else if err := r.fault.inject(); err != nil {
 		r.complain("injection failed: %v", err)
 	} else {
 		r.hold()
 	}
-	if r.undo(reverse) {
-		r.awaitRecovery()
+	r.seen.Fire()
+	if r.RestartsItself {
+		r.awaitEnd(max(r.state.Began, r.state.ConfirmedAt) + r.heldFor())
+		return
 	}
-	r.record(r.state)
+	undone := r.undo(reverse)
+	r.lifted.Fire()
+	if undone {
+		r.awaitRecovery(r.state.UndoneAt)
+	}
 }
 
 func (r *stepRun) getReady() (Undo, error) {
@@ -104,6 +135,9 @@ func (r *stepRun) getReady() (Undo, error) {
 			r.stuck = earlier.stuck
 			return Undo{}, fmt.Errorf("step %q was not undone", r.stuck)
 		}
+	}
+	for _, under := range r.beneath {
+		under.seen.Wait(clock.Forever)
 	}
 	if !clock.Until(r.clock, r.At-r.fault.lead(), r.stop) {
 		return Undo{}, errStopped
@@ -124,11 +158,7 @@ func (r *stepRun) journal(reverse Undo) error {
 
 // hold confirms the fault, and returns when it is time to undo it.
 func (r *stepRun) hold() {
-	// A step that began late still gets its full length.
-	late := r.Step
-	late.At = r.state.Began
-	until := late.span(r.end).To
-	deadline := until
+	deadline := r.undoTime(r.state.Began)
 	if r.instant {
 		deadline = r.clock.Now() + instantConfirm
 	}
@@ -139,10 +169,23 @@ func (r *stepRun) hold() {
 	} else {
 		r.state.Confirmed, r.state.ConfirmedAt = true, r.clock.Now()
 	}
-	if r.instant {
+	r.seen.Fire()
+	r.waitOut(r.state.Began)
+}
+
+// undoTime gives a step that came into force late its full length.
+func (r *stepRun) undoTime(inForceAt time.Duration) time.Duration {
+	late := r.Step
+	late.At = inForceAt
+	return late.span(r.end).To
+}
+
+// waitOut returns when it is time to undo the fault.
+func (r *stepRun) waitOut(inForceAt time.Duration) {
+	if r.instant && len(r.Undo) == 0 {
 		r.released.Fire()
 	}
-	if until > r.clock.Now() {
+	if until := r.undoTime(inForceAt); until > r.clock.Now() && !r.endsItself() {
 		r.record(r.state)
 		clock.Until(r.clock, until, r.stop)
 	}
@@ -163,27 +206,35 @@ func (r *stepRun) undo(reverse Undo) bool {
 		r.system.Journal.Done(r.Name)
 	}
 	r.state.Undone, r.state.UndoneAt = true, r.clock.Now()
-	if r.instant && r.For == nil && r.state.Confirmed {
+	if r.instant && r.For == nil && r.state.Confirmed && len(r.Undo) == 0 {
 		r.state.UndoneAt = r.state.ConfirmedAt
 	}
 	return true
 }
 
-func (r *stepRun) awaitRecovery() {
+// awaitRecovery gives the system the step's recover time, counted from over.
+func (r *stepRun) awaitRecovery(over time.Duration) {
 	lasting, lasts := r.fault.(lastingFault)
 	if !lasts {
 		r.state.Recovered, r.state.RecoveredAt = true, r.state.UndoneAt
 		return
 	}
 	r.record(r.state)
-	_, err := watch(&r.watcher, r.state.UndoneAt+r.Recover, recoverAfterStop, func() (struct{}, error) {
+	for _, upper := range r.above {
+		upper.lifted.Wait(clock.Forever)
+		over = max(over, r.clock.Now())
+	}
+	_, err := watch(&r.watcher, over+r.Recover, recoverAfterStop, func() (struct{}, error) {
 		return struct{}{}, lasting.recovered()
 	})
-	if err != nil {
+	switch {
+	case err == nil:
+		r.state.Recovered, r.state.RecoveredAt = true, r.clock.Now()
+	case r.endsItself():
+		r.complain("not recovered by itself at %s: %v", units.Moment(r.clock.Now()), err)
+	default:
 		r.complain("not recovered %s after the undo: %v", units.Duration(r.clock.Now()-r.state.UndoneAt), err)
-		return
 	}
-	r.state.Recovered, r.state.RecoveredAt = true, r.clock.Now()
 }
 
 // complain adds to the step's problem, keeping the first cause first.

@@ -231,6 +231,7 @@ func TestAnyAcceptedPlanLeavesTheSystemAsItWas(t *testing.T) {
 			length := time.Duration(rapid.IntRange(0, 9).Draw(t, "for")) * second
 			s := rapid.SampledFrom([]chaos.Step{
 				kill(name, i%4, at, length), flush(name, at, length), lag(name, 200*ms, at, length),
+				step(name, "pause-replication", at, length),
 			}).Draw(t, "step")
 			if larger, err := chaos.Prepare(append(slices.Clone(steps), s), f.system()); err == nil {
 				plan, steps = larger, append(steps, s)
@@ -238,7 +239,7 @@ func TestAnyAcceptedPlanLeavesTheSystemAsItWas(t *testing.T) {
 		}
 		stopAt := time.Duration(rapid.IntRange(0, 80_000).Draw(t, "stop")) * ms
 		got, err := f.runPlan(plan, stopAt)
-		if err != nil || f.delay != before || f.dead != [4]bool{} {
+		if err != nil || f.delay != before || f.paused || f.dead != [4]bool{} {
 			t.Fatalf("%v: delay %+v, dead %v after %q", err, f.delay, f.dead, f.changes)
 		}
 		for _, s := range got {

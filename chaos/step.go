@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"errors"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
@@ -15,7 +16,7 @@ import (
 // Step is an item of a profile's chaos list.
 type Step struct {
 	Name    string         `yaml:"name" required:"true" doc:"What assertions and reports call this step."`
-	Type    string         `yaml:"type" required:"true" enum:"kill-shard,flush,replica-lag" doc:"The fault to inject."`
+	Type    string         `yaml:"type" required:"true" enum:"kill-shard,flush,replica-lag,pause-replication,slow-database,network,exec" doc:"The fault to inject."`
 	At      time.Duration  `yaml:"at" doc:"When the fault is injected. Default 0."`
 	For     *time.Duration `yaml:"for" doc:"How long until the fault is undone. Default: to the end of the run; for a flush, no time."`
 	Recover time.Duration  `yaml:"recover" doc:"How long recovery may take after the undo. Default 30s."`
@@ -23,10 +24,14 @@ type Step struct {
 	ShardOf string         `yaml:"shard_of" for:"kill-shard,flush" doc:"Picks the shard that holds the key with this id."`
 	Shard   *int           `yaml:"shard" for:"kill-shard,flush" doc:"Picks a shard by number, from 0 in order of hash slots."`
 
+	QueryTime time.Duration `yaml:"query_time" for:"slow-database" doc:"How long each of the shop's queries takes."`
+	Network   `yaml:",inline"`
+	Check     command.Line `yaml:"check" for:"exec" doc:"A program and its arguments that succeed only while the fault is in force. Without it the run cannot pass."`
+
 	Run            command.Line  `yaml:"run" doc:"A program and its arguments that inject the fault in cachedrill's place. Needs --allow-exec."`
 	Undo           command.Line  `yaml:"undo" doc:"A program and its arguments that reverse run. It must be safe to repeat."`
 	Timeout        time.Duration `yaml:"timeout" doc:"How long each of the step's commands may take. Default 1m."`
-	Confirm        time.Duration `yaml:"confirm" doc:"How long after run ends, or after at for an observed step, the fault may take to show. Its for then counts from when it shows."`
+	Confirm        time.Duration `yaml:"confirm" doc:"How long after run returns the fault may take to show. Default: the step's for, or 5s for a fault that is over at once."`
 	Observe        bool          `yaml:"observe" doc:"Someone else injects and ends the fault; cachedrill only confirms it and the recovery."`
 	RestartsItself bool          `yaml:"restarts_itself" for:"kill-shard" doc:"Something else brings the killed server back, so the step needs no undo."`
 }
@@ -36,7 +41,9 @@ type Needs struct {
 	Cache, CacheKey, Processes bool
 	// Database means both a primary and a replica.
 	Database bool
-	Commands bool
+	// Shop means the reference shop, in this process.
+	Shop              bool
+	Commands, Network bool
 }
 
 // SetDefaults fills in what a profile may leave out.
@@ -58,7 +65,7 @@ func (s Step) Validate(duration time.Duration) error {
 		problems.Addf("for", "the step would end at %s, after the run's %s; shorten it or raise duration",
 			units.Duration(s.At+*s.For), units.Duration(duration))
 	default:
-		problems.Add("", s.validateKind(s.span(duration).To-s.At))
+		problems.Add("", s.validateKind(duration))
 	}
 	if s.Recover <= 0 {
 		problems.Addf("recover", "no recovery takes no time; give a time such as 30s")
@@ -66,12 +73,12 @@ func (s Step) Validate(duration time.Duration) error {
 	return problems.Err()
 }
 
-func (s Step) validateKind(length time.Duration) error {
+func (s Step) validateKind(duration time.Duration) error {
 	k, err := kindOf(s)
 	if err != nil {
 		return err
 	}
-	return k.validate(s, length)
+	return errors.Join(k.validate(s, s.span(duration).To-s.At), s.validateDelegation(k, duration))
 }
 
 // Planned describes the step for the plan of a run of the given duration.
@@ -90,8 +97,9 @@ func (s Step) Needs() Needs {
 	return needs
 }
 
-// Hosts lists the hosts that the step contacts, other than the profile's cache and database.
-func (s Step) Hosts() []string { return nil }
+// Hosts lists the hosts that the step acts on, other than the profile's cache and
+// database. Those in Through are left out, since it may be a secret.
+func (s Step) Hosts() []string { return toxiproxyHosts(s.Toxiproxy) }
 
 // span runs from injection to undo, in a run that stops at end.
 func (s Step) span(end time.Duration) results.Span {
@@ -107,8 +115,12 @@ func (s Step) span(end time.Duration) results.Span {
 
 // heldUntil is when the step, by plan, stops keeping other steps off its parts.
 func (s Step) heldUntil() time.Duration {
-	if k, _ := kindOf(s); k.instant {
-		return s.At
+	switch k, _ := kindOf(s); {
+	case k.instant && !s.Observe && len(s.Undo) == 0:
+		return s.At + s.Confirm
+	case s.For == nil && !k.instant:
+		return clock.Forever
+	default:
+		return s.At + s.Confirm + s.heldFor()
 	}
-	return s.span(clock.Forever).To
 }

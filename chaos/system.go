@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/command"
+	"github.com/cachedrill/cachedrill/internal/tlsconfig"
 )
 
 // System is what faults act on. A part is nil if the profile does not name it.
@@ -17,6 +18,9 @@ type System struct {
 	// Processes is set only for a cache that cachedrill started itself.
 	Processes Processes
 	Replica   Replica
+	// ShopDatabase is set only for the reference shop.
+	ShopDatabase ShopDatabase
+	Network      Prober
 	// Commands is set only if the user allows the profile to run commands.
 	Commands *command.Runner
 	Journal  Journal
@@ -38,6 +42,8 @@ func (n Needs) missingFrom(system System) error {
 		return errors.New("there is no connection to the cache")
 	case n.Processes && system.Processes == nil:
 		return errors.New("the cache's servers belong to another process")
+	case n.Shop && system.ShopDatabase == nil:
+		return errors.New("the reference shop belongs to another process")
 	case n.Database && system.Replica == nil:
 		return errors.New("there is no connection to the database")
 	default:
@@ -76,6 +82,11 @@ type Replica interface {
 	// Delay returns the setting in a form that SetDelay restores exactly.
 	Delay() (Delay, error)
 	SetDelay(Delay) error
+	// CanMeasure checks the privileges for Lag alone, and CanPause those for SetPaused too.
+	CanMeasure() error
+	CanPause() error
+	Paused() (bool, error)
+	SetPaused(bool) error
 	// Lag commits an empty transaction on the primary and measures how long the
 	// replica takes to apply it. It gives up after limit, and returns limit.
 	Lag(limit time.Duration) (time.Duration, error)
@@ -88,3 +99,31 @@ type Delay struct {
 	// Setting such a Delay removes the override instead of pinning Length.
 	Override bool `json:"override"`
 }
+
+// ShopDatabase controls how long the reference shop's queries take.
+type ShopDatabase interface {
+	QueryTime() time.Duration
+	SetQueryTime(time.Duration)
+	// TimeQuery runs the shop's own query, outside its queue, and measures it.
+	TimeQuery() (time.Duration, error)
+}
+
+// Prober opens paths through the network.
+type Prober interface {
+	// Open checks the URL, which may hold ${env:NAME}. It does not connect.
+	Open(through string, certificates *tlsconfig.Config) (Path, error)
+}
+
+// Path is a way to a server. It is safe for concurrent use.
+type Path interface {
+	// Measure times a reply of size bytes, or the smallest one if size is 0. The
+	// time to connect is not in the result, but counts towards limit.
+	Measure(size int, limit time.Duration) (time.Duration, error)
+	Close()
+}
+
+// The ways in which a network fault makes Path.Measure fail.
+var (
+	ErrSilent = errors.New("no reply came")
+	ErrCut    = errors.New("the connection was cut")
+)

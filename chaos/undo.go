@@ -1,14 +1,20 @@
 package chaos
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // Undo is what reverses a fault. It is plain data without secrets, known before
 // the injection, so that it can be saved first and applied by another process. At
 // most one field is set. Applying it twice, or without the injection, does no harm.
 type Undo struct {
-	Command      *UndoCommand `json:"command,omitempty"`
-	RestartShard *int         `json:"restart_shard,omitempty"`
-	RestoreDelay *Delay       `json:"restore_delay,omitempty"`
+	Command          *UndoCommand   `json:"command,omitempty"`
+	RestartShard     *int           `json:"restart_shard,omitempty"`
+	RestoreDelay     *Delay         `json:"restore_delay,omitempty"`
+	ResumeReplay     bool           `json:"resume_replay,omitempty"`
+	RestoreQueryTime *time.Duration `json:"restore_query_time,omitempty"`
+	RemoveToxic      *Toxic         `json:"remove_toxic,omitempty"`
 }
 
 // Apply reverses the fault, on a system that has what Needs asks for.
@@ -23,6 +29,13 @@ func (u Undo) Apply(system System) error {
 		return system.Processes.Restart(*u.RestartShard)
 	case u.RestoreDelay != nil:
 		return system.Replica.SetDelay(*u.RestoreDelay)
+	case u.ResumeReplay:
+		return system.Replica.SetPaused(false)
+	case u.RestoreQueryTime != nil:
+		system.ShopDatabase.SetQueryTime(*u.RestoreQueryTime)
+		return nil
+	case u.RemoveToxic != nil:
+		return u.RemoveToxic.remove()
 	default:
 		return nil
 	}
@@ -35,15 +48,22 @@ func (u Undo) Needs() Needs {
 		return Needs{Commands: true}
 	case u.RestartShard != nil:
 		return Needs{Processes: true}
-	case u.RestoreDelay != nil:
+	case u.RestoreDelay != nil, u.ResumeReplay:
 		return Needs{Database: true}
+	case u.RestoreQueryTime != nil:
+		return Needs{Shop: true}
 	default:
 		return Needs{}
 	}
 }
 
 // Hosts lists the hosts that Apply contacts, other than the profile's cache and database.
-func (u Undo) Hosts() []string { return nil }
+func (u Undo) Hosts() []string {
+	if u.RemoveToxic != nil {
+		return toxiproxyHosts(u.RemoveToxic.Server)
+	}
+	return nil
+}
 
 // ByHand tells a person how to do what Apply does.
 func (u Undo) ByHand() string {
@@ -58,6 +78,12 @@ func (u Undo) ByHand() string {
 			change = fmt.Sprintf("SET recovery_min_apply_delay = '%dms'", u.RestoreDelay.Length.Milliseconds())
 		}
 		return "on the replica, run these one at a time: ALTER SYSTEM " + change + "; SELECT pg_reload_conf();"
+	case u.ResumeReplay:
+		return "on the replica, run: SELECT pg_wal_replay_resume();"
+	case u.RestoreQueryTime != nil:
+		return "nothing to run: the slow queries belong to the reference shop, which ends with cachedrill"
+	case u.RemoveToxic != nil:
+		return u.RemoveToxic.byHand()
 	default:
 		return ""
 	}

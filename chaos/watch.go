@@ -24,6 +24,8 @@ var (
 type watcher struct {
 	clock clock.Clock
 	stop  clock.Event
+	// every is the pause between two looks.
+	every time.Duration
 	// abandoned holds an event for the end of each look that was not waited for.
 	abandoned []clock.Event
 }
@@ -31,14 +33,20 @@ type watcher struct {
 // watch repeats look until it succeeds, the deadline passes, or the run has been
 // stopped for afterStop. It returns the outcome of the last look that finished.
 func watch[T any](w *watcher, deadline, afterStop time.Duration, look func() (T, error)) (T, error) {
-	stopped := false
+	return watchUntil(w, func() time.Duration { return deadline }, afterStop, look)
+}
+
+// watchUntil is watch with a deadline that may move.
+func watchUntil[T any](w *watcher, due func() time.Duration, afterStop time.Duration, look func() (T, error)) (T, error) {
+	stopped, latest := false, clock.Forever
+	deadline := func() time.Duration { return min(due(), latest) }
 	// await reports whether the event fired before until, and in time.
 	await := func(event clock.Event, until time.Duration) bool {
 		for {
 			if !stopped && w.stop.Fired() {
-				stopped, deadline = true, min(deadline, w.clock.Now()+afterStop)
+				stopped, latest = true, w.clock.Now()+afterStop
 			}
-			left := min(until, deadline) - w.clock.Now()
+			left := min(until, deadline()) - w.clock.Now()
 			if left <= 0 {
 				return false
 			}
@@ -50,7 +58,7 @@ func watch[T any](w *watcher, deadline, afterStop time.Duration, look func() (T,
 
 	var seen T
 	var failure error
-	for never := w.clock.NewEvent(); w.clock.Now() < deadline; await(never, w.clock.Now()+lookEvery) {
+	for never := w.clock.NewEvent(); w.clock.Now() < deadline(); await(never, w.clock.Now()+w.every) {
 		var value T
 		var err error
 		done := w.clock.NewEvent()
@@ -58,7 +66,7 @@ func watch[T any](w *watcher, deadline, afterStop time.Duration, look func() (T,
 			value, err = look()
 			done.Fire()
 		})
-		if !await(done, deadline) {
+		if !await(done, clock.Forever) {
 			w.abandoned = append(w.abandoned, done)
 			break
 		}

@@ -1,6 +1,9 @@
 package profiles
 
 import (
+	"fmt"
+
+	"github.com/cachedrill/cachedrill/internal/netprobe"
 	"github.com/cachedrill/cachedrill/internal/pgctl"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/target"
@@ -73,6 +76,13 @@ func (p *Profile) Hosts() ([]Host, error) {
 	}
 	for _, name := range p.signalNames() {
 		add("signals." + name)(p.Signals[name].Hosts(p.Secrets().Env))
+	}
+	for i, step := range p.Chaos {
+		key := fmt.Sprintf("chaos.%d.", i)
+		add(key+"toxiproxy")(step.Hosts(), nil)
+		if step.Through != "" {
+			add(key + "through")(netprobe.Hosts(step.Through, p.Secrets().Env))
+		}
 	}
 	return hosts, problems.Err()
 }

@@ -22,6 +22,7 @@ tool_table() {
 		prometheus     debian  prometheus                  prometheus
 		wrk            conda   wrk                         wrk
 		wrk            debian  wrk                         wrk
+		toxiproxy      go      github.com/Shopify/toxiproxy/v2/cmd/server@v2.11.0 toxiproxy-server
 		golangci-lint  conda   golangci-lint=2.12.2        golangci-lint
 		golangci-lint  go      github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 golangci-lint
 	TABLE
@@ -104,7 +105,11 @@ fetch_debian() {
 }
 
 fetch_go() {
-	GOBIN=$TOOLS/bin go install "$1"
+	local built=${1%@*}
+	built=${built##*/}
+	GOBIN=$TOOLS/bin go install "$1" || return 1
+	# Go names a program after its folder.
+	[[ $built == "$2" ]] || mv "$TOOLS/bin/$built" "$TOOLS/bin/$2"
 }
 
 need_tool() {

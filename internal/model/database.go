@@ -12,11 +12,11 @@ import (
 // lagPoll is how often Lag looks at the replica.
 const lagPoll = time.Millisecond
 
-// Database is a primary and its replica. It is a shop.Store and a chaos.Replica.
+// Database is a primary and its replica. It is a shop.Store, a chaos.Replica and a chaos.ShopDatabase.
 type Database struct {
-	clock     clock.Clock
-	catalog   shop.Catalog
-	queryTime time.Duration
+	shop.Pace
+	clock   clock.Clock
+	catalog shop.Catalog
 
 	mu sync.Mutex
 	// changed holds, by shop.Role, only the rows that differ from shop.Original.
@@ -24,6 +24,7 @@ type Database struct {
 	// unapplied is the log that the replica has yet to apply, oldest first.
 	unapplied []commit
 	delay     chaos.Delay
+	paused    bool
 }
 
 type commit struct {
@@ -34,10 +35,9 @@ type commit struct {
 
 // NewDatabase returns a database that holds the catalog, with no replica lag.
 func NewDatabase(c clock.Clock, config shop.DatabaseConfig, catalog shop.Catalog) *Database {
-	return &Database{
-		clock: c, catalog: catalog, queryTime: config.QueryTime,
-		changed: [2]map[string]shop.Product{{}, {}},
-	}
+	d := &Database{clock: c, catalog: catalog, changed: [2]map[string]shop.Product{{}, {}}}
+	d.SetQueryTime(config.QueryTime)
+	return d
 }
 
 // Read implements shop.Store.
@@ -46,13 +46,13 @@ func (d *Database) Read(from shop.Role, id string) (shop.Product, error) {
 	d.replay()
 	product := d.row(from, id)
 	d.mu.Unlock()
-	d.clock.Sleep(d.queryTime)
+	d.clock.Sleep(d.QueryTime())
 	return product, nil
 }
 
 // SetPrice implements shop.Store. The commit comes at the end of the query.
 func (d *Database) SetPrice(id string, price int64) (shop.Product, error) {
-	d.clock.Sleep(d.queryTime)
+	d.clock.Sleep(d.QueryTime())
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	product := d.row(shop.Primary, id)
@@ -79,7 +79,7 @@ func (d *Database) row(from shop.Role, id string) shop.Product {
 // to all that is unapplied, and raising it takes nothing back.
 func (d *Database) replay() {
 	due := d.clock.Now() - d.delay.Length
-	for len(d.unapplied) > 0 && d.unapplied[0].at <= due {
+	for !d.paused && len(d.unapplied) > 0 && d.unapplied[0].at <= due {
 		d.changed[shop.Replica][d.unapplied[0].id] = d.unapplied[0].product
 		d.unapplied = d.unapplied[1:]
 	}
@@ -112,9 +112,41 @@ func (d *Database) Lag(limit time.Duration) (time.Duration, error) {
 	committed := d.clock.Now()
 	for {
 		d.clock.Sleep(lagPoll)
-		delay, err := d.Delay()
-		if waited := d.clock.Now() - committed; waited >= min(delay.Length, limit) {
-			return min(waited, limit), err
+		d.mu.Lock()
+		waited := d.clock.Now() - committed
+		applied := !d.paused && waited >= d.delay.Length
+		d.mu.Unlock()
+		if applied || waited >= limit {
+			return min(waited, limit), nil
 		}
 	}
+}
+
+// CanMeasure implements chaos.Replica.
+func (*Database) CanMeasure() error { return nil }
+
+// CanPause implements chaos.Replica.
+func (*Database) CanPause() error { return nil }
+
+// Paused implements chaos.Replica.
+func (d *Database) Paused() (bool, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.paused, nil
+}
+
+// SetPaused implements chaos.Replica.
+func (d *Database) SetPaused(paused bool) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.replay()
+	d.paused = paused
+	return nil
+}
+
+// TimeQuery implements chaos.ShopDatabase.
+func (d *Database) TimeQuery() (time.Duration, error) {
+	start := d.clock.Now()
+	_, err := d.Read(shop.Replica, "")
+	return d.clock.Now() - start, err
 }

@@ -1,4 +1,4 @@
-// Package pgctl delays a PostgreSQL replica, measures its lag and counts its queries.
+// Package pgctl delays or pauses a PostgreSQL replica, measures its lag and counts its queries.
 package pgctl
 
 import (
@@ -12,8 +12,8 @@ import (
 
 // Config is a profile's database block.
 type Config struct {
-	Primary string `yaml:"primary" doc:"The PostgreSQL primary, as a URL or key=value DSN. Needed by replica-lag."`
-	Replica string `yaml:"replica" doc:"Its streaming replica. Needed by replica-lag; db_qps counts here, or on the primary if this is left out."`
+	Primary string `yaml:"primary" doc:"The PostgreSQL primary, as a URL or key=value DSN. Needed by replica-lag and pause-replication."`
+	Replica string `yaml:"replica" doc:"Its streaming replica. Needed by replica-lag and pause-replication; db_qps counts here, or on the primary if this is left out."`
 }
 
 // Hosts lists the hosts that Open may contact, without ports and without Unix

@@ -14,17 +14,14 @@ var errNeedsBoth = errors.New("a primary and a replica are both needed; give dat
 
 // CanDelay checks the servers' roles and the user's privileges.
 func (c *Control) CanDelay() error {
-	if c.primary == nil || c.replica == nil {
-		return errNeedsBoth
-	}
-	if err := c.canMeasure(); err != nil {
+	if err := c.CanMeasure(); err != nil {
 		return err
 	}
-	var standby, superuser, grantable, reload, allowed, source string
-	err := c.replica.row(`SELECT pg_is_in_recovery(), current_setting('is_superuser')::bool,
+	var superuser, grantable, reload, allowed, source string
+	err := c.replica.row(`SELECT current_setting('is_superuser')::bool,
 		current_setting('server_version_num')::int >= 150000, has_function_privilege('pg_reload_conf()', 'EXECUTE'),
 		current_setting('allow_alter_system', true), (SELECT source FROM pg_settings WHERE name = 'recovery_min_apply_delay')`,
-		&standby, &superuser, &grantable, &reload, &allowed, &source)
+		&superuser, &grantable, &reload, &allowed, &source)
 	if err != nil {
 		return err
 	}
@@ -35,8 +32,6 @@ func (c *Control) CanDelay() error {
 		}
 	}
 	switch role := c.replica.role(); {
-	case standby != yes:
-		return errors.New("database.replica is not a standby; point it at a streaming replica")
 	case source == "":
 		return errors.New("the replica has no recovery_min_apply_delay setting; use PostgreSQL 12 or later")
 	case allowed == "off":

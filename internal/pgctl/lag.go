@@ -11,7 +11,7 @@ import (
 // writer next wakes, which reads as up to 200 ms of lag that is not there.
 const probe = "SELECT set_config('synchronous_commit', 'local', true), lo_unlink(lo_create(0))"
 
-func (c *Control) canMeasure() error {
+func (c *Control) canProbe() error {
 	var standby, readOnly, permitted string
 	err := c.primary.row(`SELECT pg_is_in_recovery(), current_setting('transaction_read_only')::bool,
 		has_function_privilege('lo_create(oid)', 'EXECUTE') AND has_function_privilege('lo_unlink(oid)', 'EXECUTE')`,

@@ -95,5 +95,6 @@ func (s *Stack) startDatabase(ctx context.Context, o Options) (*pgstore.Store, e
 		return nil, err
 	}
 	s.onClose(store.Close)
+	s.System.ShopDatabase = store
 	return store, nil
 }

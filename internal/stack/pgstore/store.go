@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
@@ -23,10 +24,11 @@ const (
 		WHERE id = (SELECT $1::text FROM pg_sleep($2)) RETURNING price, version`
 )
 
-// Store implements shop.Store.
+// Store implements shop.Store and chaos.ShopDatabase.
 type Store struct {
-	pools        [2]*pgxpool.Pool // by shop.Role
-	querySeconds float64
+	shop.Pace
+	pools      [2]*pgxpool.Pool // by shop.Role
+	replicaDSN string
 	// open ends with Close, and takes the queries in flight with it.
 	open  context.Context
 	close context.CancelFunc
@@ -35,7 +37,8 @@ type Store struct {
 // Open connects to a seeded database. It opens all of the replica's connections
 // now, so that the first burst of misses does not pay for them.
 func Open(ctx context.Context, primaryDSN, replicaDSN string, config shop.DatabaseConfig) (*Store, error) {
-	s := &Store{querySeconds: config.QueryTime.Seconds()}
+	s := &Store{replicaDSN: replicaDSN}
+	s.SetQueryTime(config.QueryTime)
 	s.open, s.close = context.WithCancel(context.Background())
 	err := s.connect(ctx, shop.Replica, replicaDSN, config.Connections, config.Connections)
 	if err == nil {
@@ -85,12 +88,24 @@ func (s *Store) Close() error {
 
 // Read implements shop.Store.
 func (s *Store) Read(from shop.Role, id string) (shop.Product, error) {
-	return scan(s.pools[from].QueryRow(s.open, readSQL, asText(id), s.querySeconds))
+	return scan(s.pools[from].QueryRow(s.open, readSQL, asText(id), s.QueryTime().Seconds()))
 }
 
 // SetPrice implements shop.Store.
 func (s *Store) SetPrice(id string, price int64) (shop.Product, error) {
-	return scan(s.pools[shop.Primary].QueryRow(s.open, setPriceSQL, asText(id), s.querySeconds, price))
+	return scan(s.pools[shop.Primary].QueryRow(s.open, setPriceSQL, asText(id), s.QueryTime().Seconds(), price))
+}
+
+// TimeQuery times a read on a connection of its own, since the shop counts on all of the pool's.
+func (s *Store) TimeQuery() (time.Duration, error) {
+	conn, err := pgx.Connect(s.open, s.replicaDSN)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = conn.Close(s.open) }()
+	start := time.Now()
+	_, err = scan(conn.QueryRow(s.open, readSQL, "", s.QueryTime().Seconds()))
+	return time.Since(start), err
 }
 
 func scan(row pgx.Row) (product shop.Product, err error) {

@@ -1,0 +1,129 @@
+package chaos
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/command"
+)
+
+// Toxic names one toxic of one proxy in a Toxiproxy server.
+type Toxic struct {
+	// Server is the URL of Toxiproxy's API.
+	Server string `json:"server"`
+	Proxy  string `json:"proxy"`
+	Name   string `json:"name"`
+}
+
+var errNotInToxiproxy = errors.New("not found")
+
+// toxiproxyClient takes neither a proxy nor a redirect, which would reach a host that was not allowed.
+var toxiproxyClient = &http.Client{
+	Timeout:       5 * time.Second,
+	Transport:     &http.Transport{DisableKeepAlives: true},
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+// toxiproxyHost refuses what could not be saved in an Undo and checked against --allow.
+func toxiproxyHost(server string) (string, error) {
+	if strings.Contains(server, "${") {
+		return "", errors.New("the address is saved with the undo, so it cannot be a secret; write it out, or pass it with --set")
+	}
+	u, err := url.Parse(server)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || strings.ContainsAny(server, "?#") {
+		return "", errors.New("this is not the address of Toxiproxy's API; write it without a password or query, as in http://localhost:8474")
+	}
+	return u.Hostname(), nil
+}
+
+func toxiproxyHosts(server string) []string {
+	if host, err := toxiproxyHost(server); err == nil {
+		return []string{host}
+	}
+	return nil
+}
+
+func (t *Toxic) proxyURL() string {
+	return strings.TrimRight(t.Server, "/") + "/proxies/" + url.PathEscape(t.Proxy)
+}
+
+func (t *Toxic) url() string { return t.proxyURL() + "/toxics/" + url.PathEscape(t.Name) }
+
+func (t *Toxic) checkProxy() error {
+	reply, err := t.call(http.MethodGet, t.proxyURL(), nil)
+	var proxy struct{ Enabled *bool }
+	switch {
+	case errors.Is(err, errNotInToxiproxy):
+		return fmt.Errorf("there is no proxy %q in Toxiproxy; create it, or see toxiproxy-cli list", t.Proxy)
+	case err != nil:
+		return fmt.Errorf("%w; check toxiproxy, and that the server is up", err)
+	case json.Unmarshal(reply, &proxy) != nil || proxy.Enabled == nil:
+		return errors.New("the answer is not Toxiproxy's; point toxiproxy at the API, which is on port 8474 by default")
+	case !*proxy.Enabled:
+		return fmt.Errorf("the proxy %q is disabled; enable it", t.Proxy)
+	default:
+		return nil
+	}
+}
+
+// add puts the toxic on every reply that crosses the proxy.
+func (t *Toxic) add(kind string, attributes map[string]int64) error {
+	body, err := json.Marshal(struct {
+		Name       string           `json:"name"`
+		Type       string           `json:"type"`
+		Stream     string           `json:"stream"`
+		Attributes map[string]int64 `json:"attributes"`
+	}{t.Name, kind, "downstream", attributes})
+	if err == nil {
+		_, err = t.call(http.MethodPost, t.proxyURL()+"/toxics", body)
+	}
+	return err
+}
+
+func (t *Toxic) remove() error {
+	if _, err := toxiproxyHost(t.Server); err != nil {
+		return err
+	}
+	if _, err := t.call(http.MethodDelete, t.url(), nil); !errors.Is(err, errNotInToxiproxy) {
+		return err
+	}
+	return nil
+}
+
+func (t *Toxic) byHand() string {
+	return "run: " + command.Line{"curl", "-X", http.MethodDelete, t.url()}.String()
+}
+
+func (t *Toxic) call(method, address string, body []byte) ([]byte, error) {
+	const longestReply = 1 << 20
+	request, err := http.NewRequestWithContext(context.Background(), method, address, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	response, err := toxiproxyClient.Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach Toxiproxy: %w", err)
+	}
+	defer response.Body.Close()
+	reply, err := io.ReadAll(io.LimitReader(response.Body, longestReply))
+	if err != nil || response.StatusCode/100 == 2 {
+		return reply, err
+	}
+	// A 404 from anything in front of Toxiproxy does not mean that the toxic is gone.
+	var refusal struct{ Error string }
+	if json.Unmarshal(reply, &refusal) != nil || refusal.Error == "" {
+		return nil, fmt.Errorf("%s answered with status %d", t.Server, response.StatusCode)
+	}
+	if refusal.Error == "proxy not found" || refusal.Error == "toxic not found" {
+		return nil, errNotInToxiproxy
+	}
+	return nil, fmt.Errorf("refused by Toxiproxy: %q", refusal.Error)
+}

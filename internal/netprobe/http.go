@@ -1,0 +1,75 @@
+package netprobe
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// mostPages bounds the load that one reading of bandwidth adds.
+	mostPages = 50
+	// drained is how much of a page is read, after the timing, to keep the connection.
+	drained = 4 << 10
+)
+
+// httpConn takes any status for a reply, since it is the network that is measured.
+type httpConn struct {
+	url       *url.URL
+	transport *http.Transport
+}
+
+func httpDialer(u *url.URL, trust *tls.Config) dialer {
+	return func(context.Context) (conn, error) {
+		return httpConn{u, &http.Transport{TLSClientConfig: trust, DisableCompression: true}}, nil
+	}
+}
+
+func (c httpConn) close() { c.transport.CloseIdleConnections() }
+
+func (c httpConn) fetch(ctx context.Context, size int) (time.Duration, error) {
+	var total time.Duration
+	left := int64(size)
+	for range mostPages {
+		took, received, err := c.get(ctx, left)
+		if total, left = total+took, left-received; err != nil || left <= 0 {
+			return total, err
+		}
+	}
+	return 0, fmt.Errorf("the page is too small to show the bandwidth; name one of at least %d bytes", size/mostPages+1)
+}
+
+// get times one page, up to the given bytes of its body, leaving out the time to connect.
+func (c httpConn) get(ctx context.Context, most int64) (took time.Duration, received int64, err error) {
+	start := time.Now()
+	var connecting atomic.Int64
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn: func(httptrace.GotConnInfo) { connecting.Store(int64(time.Since(start))) },
+	})
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url.String(), nil)
+	if err != nil {
+		return 0, 0, errors.New("the URL cannot be requested")
+	}
+	request.Header.Set("User-Agent", "cachedrill")
+	if password, given := c.url.User.Password(); given {
+		request.SetBasicAuth(c.url.User.Username(), password)
+	}
+	response, err := c.transport.RoundTrip(request)
+	if err != nil {
+		return 0, 0, err
+	}
+	defer response.Body.Close()
+	received, err = io.Copy(io.Discard, io.LimitReader(response.Body, most))
+	took = time.Since(start) - time.Duration(connecting.Load())
+	if 0 <= response.ContentLength && response.ContentLength-received <= drained {
+		_, _ = io.Copy(io.Discard, response.Body) // a failure only costs the connection
+	}
+	return took, received, err
+}
