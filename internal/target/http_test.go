@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"net/netip"
 	"os"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -31,9 +32,20 @@ func productConfig(url string) *Config {
 	return config
 }
 
+// testInputs has a key file whose region is "r/" and the key's rank.
+func testInputs() Inputs {
+	return Inputs{
+		Env:     func(name string) (string, error) { return os.Getenv(name), nil },
+		Columns: []string{"sku", "region"},
+		AppendColumn: func(dst []byte, rank int64, column int) []byte {
+			return strconv.AppendInt(append(dst, [...]string{"s/", "r/"}[column]...), rank, 10)
+		},
+	}
+}
+
 func open(t testing.TB, config *Config) *HTTP {
 	t.Helper()
-	client, err := NewHTTP(config, Inputs{Env: func(name string) (string, error) { return os.Getenv(name), nil }})
+	client, err := NewHTTP(config, testInputs())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -253,40 +265,43 @@ func TestAConnectionClosedWhileIdleIsNoError(t *testing.T) {
 }
 
 func TestAllOfANamesAddressesAreUsedAndAChangeIsFollowed(t *testing.T) {
-	var counts [3]atomic.Int64
-	port := "0"
-	for i := range counts {
-		url := serveRaw(t, fmt.Sprintf("127.0.0.%d:%s", i+1, port), func(conn net.Conn) bool {
-			counts[i].Add(1)
-			return saying(productReply, true)(conn)
-		})
-		port = url[strings.LastIndex(url, ":")+1:]
-	}
-	client := open(t, productConfig("http://shop.test:"+port))
-	o := client.origins[0]
-	var current atomic.Pointer[[]netip.Addr]
-	o.lookup = func(context.Context, string, string) ([]netip.Addr, error) { return *current.Load(), nil }
+	inBothProtocols(t, func(t *testing.T, http2 bool) {
+		var counts [3]atomic.Int64
+		port := "0"
+		for i := range counts {
+			url := serveBoth(t, fmt.Sprintf("127.0.0.%d:%s", i+1, port), &http.Server{
+				Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) { counts[i].Add(1) }),
+			})
+			port = url[strings.LastIndex(url, ":")+1:]
+		}
+		config := productConfig("http://shop.test:" + port)
+		config.HTTP2 = http2
+		client := open(t, config)
+		o := client.origins[0]
+		var current atomic.Pointer[[]netip.Addr]
+		o.lookup = func(context.Context, string, string) ([]netip.Addr, error) { return *current.Load(), nil }
 
-	current.Store(&[]netip.Addr{netip.MustParseAddr("127.0.0.1"), netip.MustParseAddr("127.0.0.2")})
-	for range 10 {
-		get(client, "k1")
-	}
-	if counts[0].Load() != 5 || counts[1].Load() != 5 {
-		t.Errorf("the two addresses got %d and %d of 10", counts[0].Load(), counts[1].Load())
-	}
+		current.Store(&[]netip.Addr{netip.MustParseAddr("127.0.0.1"), netip.MustParseAddr("127.0.0.2")})
+		for range 10 {
+			get(client, "k1")
+		}
+		if counts[0].Load() != 5 || counts[1].Load() != 5 {
+			t.Errorf("the two addresses got %d and %d of 10", counts[0].Load(), counts[1].Load())
+		}
 
-	current.Store(&[]netip.Addr{netip.MustParseAddr("127.0.0.3")})
-	o.lookedUp = o.lookedUp.Add(-2 * lookupEvery)
-	for deadline := time.Now().Add(10 * time.Second); counts[2].Load() == 0 && time.Now().Before(deadline); {
-		get(client, "k1")
-	}
-	before := counts[2].Load()
-	for range 10 {
-		get(client, "k1")
-	}
-	if got := counts[2].Load() - before; got != 10 {
-		t.Errorf("the new address got %d of 10", got)
-	}
+		current.Store(&[]netip.Addr{netip.MustParseAddr("127.0.0.3")})
+		o.lookedUp = o.lookedUp.Add(-2 * lookupEvery)
+		for deadline := time.Now().Add(10 * time.Second); counts[2].Load() == 0 && time.Now().Before(deadline); {
+			get(client, "k1")
+		}
+		before := counts[2].Load()
+		for range 10 {
+			get(client, "k1")
+		}
+		if got := counts[2].Load() - before; got != 10 {
+			t.Errorf("the new address got %d of 10", got)
+		}
+	})
 }
 
 func BenchmarkRead(b *testing.B) {

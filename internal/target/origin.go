@@ -27,8 +27,9 @@ const (
 // origin holds the connections of one way to all addresses of its endpoint, and uses the addresses in turn.
 type origin struct {
 	way
-	tls    *tls.Config
-	lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	tls     *tls.Config
+	timeout time.Duration
+	lookup  func(ctx context.Context, network, host string) ([]netip.Addr, error)
 
 	mu       sync.Mutex
 	servers  []*server

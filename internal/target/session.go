@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -36,6 +37,8 @@ type session struct {
 	lastUsed time.Time
 }
 
+func (s *session) connecting() bool { return s.conn == nil && s.err == nil }
+
 // takeStream returns a session on which a stream is reserved, to be given back with leave.
 func (o *origin) takeStream(ctx context.Context, deadline time.Time) (*session, error) {
 	for refusals := 0; ; {
@@ -56,23 +59,18 @@ func (o *origin) takeStream(ctx context.Context, deadline time.Time) (*session, 
 }
 
 func (o *origin) streamAt(ctx context.Context, s *server, now time.Time) (*session, error) {
-	o.mu.Lock()
-	joined, reserved := s.join(now)
-	first := !reserved && joined.users == 1
-	o.mu.Unlock()
+	joined, reserved := o.join(s, now)
 	if reserved {
 		return joined, nil
-	}
-	if first {
-		o.establish(ctx, joined)
 	}
 	var err error
 	select {
 	case <-ctx.Done():
 		err = ctx.Err()
 	case <-joined.ready:
-		// Those who joined later have time left when the first one's runs out.
-		if err = joined.err; errors.Is(err, context.DeadlineExceeded) || err == nil && joined.conn.Reserve() != nil {
+		// Those who joined late have time left when the session's runs out.
+		if err = joined.err; errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) ||
+			err == nil && joined.conn.Reserve() != nil {
 			err = errNoRoom
 		}
 	}
@@ -84,13 +82,15 @@ func (o *origin) streamAt(ctx context.Context, s *server, now time.Time) (*sessi
 }
 
 // join prefers a free stream, then a place on a session that is still connecting, then a new session.
-func (s *server) join(now time.Time) (joined *session, reserved bool) {
+func (o *origin) join(s *server, now time.Time) (joined *session, reserved bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	for _, candidate := range s.sessions {
 		if reserved = candidate.conn != nil && candidate.conn.Available() > 0 && candidate.conn.Reserve() == nil; reserved {
 			joined = candidate
 			break
 		}
-		if candidate.conn == nil && candidate.err == nil && candidate.users < cmp.Or(s.streams, usualStreams) {
+		if candidate.connecting() && candidate.users < cmp.Or(s.streams, usualStreams) {
 			joined = candidate
 		}
 	}
@@ -98,6 +98,7 @@ func (s *server) join(now time.Time) (joined *session, reserved bool) {
 		s.dropSessions(now)
 		joined = &session{server: s, ready: make(chan struct{})}
 		s.sessions = append(s.sessions, joined)
+		go o.establish(joined)
 	}
 	joined.users, joined.lastUsed = joined.users+1, now
 	return joined, reserved
@@ -114,7 +115,8 @@ func (o *origin) leave(joined *session) {
 // dropSessions closes the sessions that nobody uses and nobody will.
 func (s *server) dropSessions(now time.Time) {
 	s.sessions = slices.DeleteFunc(s.sessions, func(old *session) bool {
-		spent := old.users == 0 && (old.conn == nil || s.retired || now.Sub(old.lastUsed) > longestIdle || old.conn.Available() == 0)
+		spent := old.users == 0 && !old.connecting() &&
+			(old.conn == nil || s.retired || now.Sub(old.lastUsed) > longestIdle || old.conn.Available() == 0)
 		if spent && old.conn != nil {
 			go old.conn.Close() //nolint:errcheck // closing may wait for the server, and nothing depends on it
 		}
@@ -122,7 +124,9 @@ func (s *server) dropSessions(now time.Time) {
 	})
 }
 
-func (o *origin) establish(ctx context.Context, joined *session) {
+func (o *origin) establish(joined *session) {
+	ctx, cancel := context.WithTimeout(context.Background(), o.timeout)
+	defer cancel()
 	conn, err := o.connectHTTP2(ctx, joined.server)
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -130,6 +134,9 @@ func (o *origin) establish(ctx context.Context, joined *session) {
 		joined.server.streams = cmp.Or(conn.Available(), joined.server.streams)
 	}
 	close(joined.ready)
+	if joined.server.retired {
+		joined.server.dropSessions(time.Now())
+	}
 }
 
 // connectHTTP2 returns once the server has stated its stream limit.
