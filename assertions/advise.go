@@ -18,11 +18,17 @@ const (
 )
 
 // Advise warns, before a run, where an interval will hold so few requests that
-// chance alone could break the bound or leave it without evidence. Expected gives
+// chance alone could break the bound or leave it without evidence, and where
+// a signal is too coarse for it. Expected gives
 // the number of requests that a workload, by its index in the plan, has due in a span.
 func Advise(a Assertion, plan results.Plan, expected func(workload int, span results.Span) float64) []string {
 	m, err := metricOf(a, plan)
-	if err != nil || m.isSignal() || a.width() == 0 || a.Validate(plan) != nil {
+	switch {
+	case err != nil || a.Validate(plan) != nil:
+		return nil
+	case m.isSignal():
+		return adviseResolution(a, plan)
+	case a.width() == 0:
 		return nil
 	}
 	planned, chosen := a.plannedScope(plan), m.selection(a, plan)

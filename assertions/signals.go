@@ -1,6 +1,7 @@
 package assertions
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -64,6 +65,13 @@ func judgeSignal(t *trial, signal results.Signal) {
 			return
 		}
 	}
+	if signal.Kind == results.Counter && s.good[0].Value == s.good[len(s.good)-1].Value {
+		t.note("the counter behind %s never moved; check that it counts what the load causes", t.Metric)
+	}
+	if signal.Resolution > 0 {
+		t.judgeCoarse(s, signal)
+		return
+	}
 	stalls, inScope := newStalls(t.rec), s.near(t.scope, t.rec.Plan.Duration)
 	for interval := range t.scope.intervals(t.width()) {
 		judge := func(s series) finding {
@@ -73,7 +81,7 @@ func judgeSignal(t *trial, signal results.Signal) {
 			case results.Ratio:
 				return t.judgeQuotient(s.increase(interval, t.scope), interval)
 			default:
-				return t.judgeRate(s.increase(interval, t.scope), interval, signal, stalls)
+				return t.judgeRate(s.increase(interval, t.scope), interval, stalls)
 			}
 		}
 		f := judge(s)
@@ -86,30 +94,29 @@ func judgeSignal(t *trial, signal results.Signal) {
 		f.evidence = append(f.evidence, "source: "+signal.Source)
 		t.report(f)
 	}
-	if signal.Kind == results.Counter && s.good[0].Value == s.good[len(s.good)-1].Value {
-		t.note("the counter behind %s never moved; check that it counts what the load causes", t.Metric)
-	}
 }
 
 // A gauge's samples are the figure itself, so each one must keep the bound.
 func (t *trial) judgeGauge(s series, interval scope) finding {
-	f := finding{verdict: Inconclusive, when: interval.extent()}
 	var gap string
-	count := 0
+	var samples []results.Sample
 	for _, piece := range interval {
-		if gap == "" {
-			gap = s.gapIn(piece)
-		}
-		for _, sample := range s.within(piece) {
-			count++
-			if t.Metric == hitRatioName && (sample.Value < 0 || sample.Value > 1) {
-				gap = fmt.Sprintf("the gauge read %s, and a ratio must run from 0 to 1", units.Number(sample.Value))
-			} else if f.value == nil || t.excess(sample.Value) > t.excess(*f.value) {
-				f.value, f.when = new(sample.Value), results.Span{From: sample.At, To: sample.At}
-			}
+		gap, samples = cmp.Or(gap, s.gapIn(piece)), append(samples, s.within(piece)...)
+	}
+	return t.judgeLevels(samples, interval, gap)
+}
+
+// judgeLevels needs a gap if there are no samples.
+func (t *trial) judgeLevels(samples []results.Sample, interval scope, gap string) finding {
+	f := finding{verdict: Inconclusive, when: interval.extent()}
+	for _, sample := range samples {
+		if t.Metric == hitRatioName && (sample.Value < 0 || sample.Value > 1) {
+			gap = fmt.Sprintf("the gauge read %s, and a ratio must run from 0 to 1", units.Number(sample.Value))
+		} else if f.value == nil || t.excess(sample.Value) > t.excess(*f.value) {
+			f.value, f.when = new(sample.Value), results.Span{From: sample.At, To: sample.At}
 		}
 	}
-	f.evidence = []string{"the worst of " + counted(count, "sample")}
+	f.evidence = []string{"the worst of " + counted(len(samples), "sample")}
 	switch {
 	case f.value != nil && !t.holds(*f.value):
 		f.verdict = Fail
@@ -127,12 +134,21 @@ func (t *trial) figure(f finding) string {
 	return fmt.Sprintf("%s %s was %s", t.Metric, between(f.when), t.against(*f.value))
 }
 
+// mostSkew allows for hits and lookups being counted a moment apart.
+const mostSkew = 1.05
+
+func overWhole(when results.Span) string {
+	return fmt.Sprintf(`there were more hits than lookups %s; if the second counter has the misses, use "misses" in place of "of"`, between(when))
+}
+
 // A ratio signal is one counter's increase over the other's. Across a gap that
 // says nothing about the interval, and nor does it if the second stood still.
 func (t *trial) judgeQuotient(rise increase, interval scope) finding {
 	f := finding{verdict: Inconclusive, when: interval.extent(), reason: rise.gap}
 	switch {
 	case rise.gap != "":
+	case t.Metric == hitRatioName && rise.value > rise.of*mostSkew && rise.of > 0:
+		f.reason = overWhole(f.when)
 	case rise.of <= 0:
 		f.reason = fmt.Sprintf("no samples: the counter that %s divides by did not move %s", t.Metric, between(f.when))
 	default:
@@ -153,10 +169,9 @@ func (t *trial) judgeQuotient(rise increase, interval scope) finding {
 // that some interval was, and so fails.
 //
 // A breach is the target's only if it survives all that is uncertain about the
-// time: a reading was made at some moment while it was being taken, the source
-// may be a resolution behind, and a generator that stalls for L moves up to L of
-// load out of one interval and into the next.
-func (t *trial) judgeRate(rise increase, interval scope, signal results.Signal, stalls stalls) finding {
+// time: a reading was made at some moment while it was being taken, and a
+// generator that stalls for L moves up to L of load out of one interval and into the next.
+func (t *trial) judgeRate(rise increase, interval scope, stalls stalls) finding {
 	f := finding{verdict: Inconclusive, when: interval.extent(), reason: rise.gap}
 	if rise.measured <= 0 {
 		return f
@@ -165,7 +180,7 @@ func (t *trial) judgeRate(rise increase, interval scope, signal results.Signal, 
 	f.value = new(rate(rise.measured))
 	f.evidence = []string{fmt.Sprintf("the counter rose by %s in %s", units.Number(rise.value), units.Duration(rise.measured))}
 
-	unsure := rise.unsure + time.Duration(len(interval))*signal.Resolution
+	unsure := rise.unsure
 	var lag time.Duration
 	var broken bool
 	switch {

@@ -3,77 +3,58 @@ package signals
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net/http"
-	"net/url"
-	"time"
+	"slices"
+	"sync"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
-
-	"github.com/cachedrill/cachedrill/internal/problem"
-	"github.com/cachedrill/cachedrill/internal/template"
 )
 
-const (
-	readTimeout = 2 * time.Second
-	largestPage = 64 << 20
-	longestLine = 1 << 20
-)
+const longestLine = 1 << 20
 
-// scraper reads the selected series from a Prometheus text endpoint.
+// scraper reads the selected series from Prometheus text endpoints.
 type scraper struct {
-	client   *http.Client
-	request  *http.Request
-	selector selector
+	endpoints []endpoint
+	selectors []selector
 }
 
 func newScraper(c Config, env Env) (*scraper, error) {
-	var problems problem.List
-	selected, err := parseSelector(cmp.Or(c.Counter, c.Gauge))
-	problems.Add(string(c.kind()), err)
-	request, err := newRequest(c.Scrape, env)
-	if err != nil {
-		problems.Add("scrape", err)
-		return nil, problems.Err()
-	}
-	for name, value := range c.Headers {
-		value, err := template.Expand(value, env)
-		problems.Add("headers."+name, err)
-		request.Header.Set(name, value)
-	}
-	// No proxy and no redirect: either would reach a host that was never allowed.
-	client := &http.Client{
-		Transport:     &http.Transport{},
-		Timeout:       readTimeout,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-	return &scraper{client, request, selected}, problems.Err()
+	selectors, malformed := c.selectors()
+	endpoints, err := c.endpoints(env)
+	return &scraper{endpoints, selectors}, errors.Join(malformed, err)
 }
 
-func newRequest(address string, env Env) (*http.Request, error) {
-	address, err := template.Expand(address, env)
-	if err != nil {
-		return nil, err
+// snapshot asks all endpoints at once, so that their sum is of one moment. It needs every one.
+func (s *scraper) snapshot() (snapshot, error) {
+	pages, errs := make([]snapshot, len(s.endpoints)), make([]error, len(s.endpoints))
+	var scraping sync.WaitGroup
+	for i, e := range s.endpoints {
+		scraping.Go(func() { pages[i], errs[i] = s.scrape(e) })
 	}
-	request, err := http.NewRequest(http.MethodGet, address, http.NoBody)
-	if err != nil || request.URL.Hostname() == "" || request.URL.Scheme != "http" && request.URL.Scheme != "https" {
-		return nil, errors.New("this is not an HTTP address; write, for example, http://HOST:PORT/metrics")
+	scraping.Wait()
+	if len(pages) == 1 {
+		return pages[0], errs[0]
 	}
-	request.Header.Set("Accept", "text/plain;version=0.0.4")
-	request.Header.Set("User-Agent", "cachedrill")
-	return request, nil
+	all := newSnapshot(len(s.selectors))
+	for i, page := range pages {
+		if errs[i] != nil {
+			return nil, fmt.Errorf("endpoint %d of %d: %w", i+1, len(pages), errs[i])
+		}
+		for term, values := range page {
+			for name, value := range values {
+				all[term][fmt.Sprintf("%s on endpoint %d", name, i+1)] = value
+			}
+		}
+	}
+	return all, nil
 }
 
-func (s *scraper) Values() (map[string]float64, error) {
-	response, err := s.client.Do(s.request)
-	if failure := (*url.Error)(nil); errors.As(err, &failure) {
-		return nil, failure.Err // without the URL, which may hold a secret
-	}
+func (s *scraper) scrape(e endpoint) (snapshot, error) {
+	response, err := e.get(e.url)
 	if err != nil {
 		return nil, err
 	}
@@ -81,53 +62,60 @@ func (s *scraper) Values() (map[string]float64, error) {
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("the endpoint answered with status %d", response.StatusCode)
 	}
-	return s.selector.read(http.MaxBytesReader(nil, response.Body, largestPage))
+	return s.read(response.Body)
 }
 
-func (s *scraper) Close() { s.client.CloseIdleConnections() }
+func (s *scraper) Close() { s.endpoints[0].client.CloseIdleConnections() }
 
 // read returns the matching series on a page of Prometheus text.
-func (s selector) read(page io.Reader) (map[string]float64, error) {
-	// Only the metric's own lines are parsed. That is far quicker on a large page,
+func (s *scraper) read(page io.Reader) (snapshot, error) {
+	// Only the metrics' own lines are parsed. That is far quicker on a large page,
 	// and makes a histogram's _count and _sum series like any other.
 	var own bytes.Buffer
 	lines := bufio.NewScanner(page)
 	lines.Buffer(nil, longestLine)
 	for lines.Scan() {
-		if line := bytes.TrimSpace(lines.Bytes()); bytes.HasPrefix(line, []byte(s.metric)) {
+		line := bytes.TrimSpace(lines.Bytes())
+		if slices.ContainsFunc(s.selectors, func(s selector) bool { return bytes.HasPrefix(line, []byte(s.metric)) }) {
 			own.Write(line)
 			own.WriteByte('\n')
 		}
 	}
 	if err := lines.Err(); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("the page cannot be read to its end: %w", err)
 	}
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(&own)
 	if err != nil {
 		return nil, fmt.Errorf("the page is not Prometheus text: %w", err)
 	}
-	all := families[s.metric].GetMetric()
-	values := map[string]float64{}
-	for _, series := range all {
-		labels := map[string]string{}
-		for _, pair := range series.GetLabel() {
-			labels[pair.GetName()] = pair.GetValue()
+	found := newSnapshot(len(s.selectors))
+	for term, selected := range s.selectors {
+		all := families[selected.metric].GetMetric()
+		for _, series := range all {
+			labels := map[string]string{model.MetricNameLabel: selected.metric}
+			for _, pair := range series.GetLabel() {
+				labels[pair.GetName()] = pair.GetValue()
+			}
+			if selected.matches(labels) {
+				found[term][seriesName(labels)] = series.GetUntyped().GetValue()
+			}
 		}
-		if !s.matches(labels) {
-			continue
+		switch {
+		case len(all) == 0:
+			return nil, fmt.Errorf("the page has no metric %s", selected.metric)
+		case len(found[term]) == 0:
+			return nil, fmt.Errorf("none of the %d series of %s matches %s", len(all), selected.metric, selected.text)
 		}
-		value := series.GetUntyped().GetValue()
-		if math.IsNaN(value) || math.IsInf(value, 0) {
-			return nil, fmt.Errorf("%s is %v", s.text, value)
-		}
-		values[fmt.Sprint(labels)] = value
 	}
-	switch {
-	case len(all) == 0:
-		return nil, fmt.Errorf("the page has no metric %s", s.metric)
-	case len(values) == 0:
-		return nil, fmt.Errorf("none of the %d series of %s matches %s", len(all), s.metric, s.text)
+	return found, nil
+}
+
+// seriesName writes a series as PromQL does.
+func seriesName(labels map[string]string) string {
+	metric := make(model.Metric, len(labels))
+	for name, value := range labels {
+		metric[model.LabelName(name)] = model.LabelValue(value)
 	}
-	return values, nil
+	return metric.String()
 }
