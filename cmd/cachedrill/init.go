@@ -1,0 +1,212 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cachedrill/cachedrill/internal/command"
+	"github.com/cachedrill/cachedrill/internal/engine"
+	"github.com/cachedrill/cachedrill/internal/starter"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+const (
+	defaultProfile = "cachedrill.yaml"
+	standardOutput = "-"
+)
+
+// initFlags describe the one request that init may send.
+type initFlags struct {
+	url, ca     string
+	headers     []string
+	permissions engine.Permissions
+}
+
+func newInitCommand(c *console) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "init [FILE]",
+		Short: "Write a starter profile",
+		Long: `Write a short, commented profile that only reads, and at a low rate. FILE is cachedrill.yaml
+by default, or - for standard output. It is never overwritten.
+
+With --url, one GET is sent, and the profile gets the route, keys, JSON fields and cache header
+that it reveals. A credential is written as a reference to an environment variable.`,
+		Example: `  cachedrill init
+  cachedrill init --url http://localhost:8080/products/42
+  cachedrill init staging.yaml --url https://staging.shop.example/products/42 \
+      --header 'Authorization: Bearer ${env:SHOP_TOKEN}' --allow staging.shop.example`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	var f initFlags
+	cmd.Flags().StringVar(&f.url, "url", "", "learn from the reply at this `URL` of one item that exists")
+	cmd.Flags().StringArrayVarP(&f.headers, "header", "H", nil, "send this `'Name: value'` with it; repeat it for each")
+	cmd.Flags().StringVar(&f.ca, "ca", "", "trust the certificates in this PEM `FILE`")
+	cmd.Flags().StringSliceVar(&f.permissions.Hosts, "allow", nil, "allow the request to this `HOST` outside loopback")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if f.url == "" && (cmd.Flags().Changed("url") || f.ca != "" || len(f.headers) > 0) {
+			return errors.New("there is no address to ask; add --url with that of one item")
+		}
+		return c.writeStarter(append(args, defaultProfile)[0], f)
+	}
+	return cmd
+}
+
+func (c *console) writeStarter(file string, f initFlags) (err error) {
+	name := file
+	if file == standardOutput {
+		name = defaultProfile
+	} else if _, err := os.Lstat(file); err == nil {
+		return fmt.Errorf("%s exists already; name another file, or - for standard output", file)
+	}
+	keyFile := strings.TrimSuffix(name, filepath.Ext(name)) + "-keys.txt"
+	draft := starter.Blank()
+	if f.url != "" {
+		if draft, err = c.draftFromReply(f, filepath.Base(keyFile), filepath.Dir(name)); err != nil {
+			return err
+		}
+	}
+	text, err := draft.Profile()
+	if err != nil {
+		return err
+	}
+	if file == standardOutput {
+		_, err = c.out.Write(text)
+	} else if err = createFile(file, text); err == nil {
+		fmt.Fprintf(c.err, "Wrote %s.\n", file)
+	}
+	if err != nil {
+		return fmt.Errorf("the profile cannot be written: %w; name a new file in a writable folder", err)
+	}
+	// Without a list of keys the profile would not load. A list that is there already is the user's.
+	if draft.KeyFile != "" && file != standardOutput {
+		if err := createFile(keyFile, []byte(draft.ID+"\n")); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	fmt.Fprintln(c.err, "Next:\n  "+strings.Join(nextSteps(draft, f, name, keyFile), "\n  "))
+	return nil
+}
+
+func createFile(path string, text []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(text)
+	if err = errors.Join(err, file.Close()); err != nil {
+		_ = os.Remove(path) // half a file would stand in the way of the next try
+	}
+	return err
+}
+
+func nextSteps(draft *starter.Draft, f initFlags, file, keyFile string) []string {
+	var steps []string
+	switch {
+	case f.url == "":
+		steps = append(steps, "Put in your service's url, path and keys.")
+	case draft.KeyFile != "":
+		steps = append(steps, fmt.Sprintf("List ids that exist in %s, one a line.", keyFile))
+	default:
+		steps = append(steps, "Correct keys: they are guessed from one id.")
+	}
+	if f.url != "" && draft.Value == "" {
+		steps = append(steps, "Fill in value: the reply had no likely JSON field.")
+	}
+	if f.url != "" && draft.Hit == "" {
+		steps = append(steps, "Fill in hit: the reply did not say whether it was cached.")
+	}
+	for _, variable := range slices.Sorted(maps.Keys(draft.Secrets)) {
+		steps = append(steps, fmt.Sprintf("Set %s to the credential that you typed, which was not saved.", variable))
+	}
+	check := command.Line{"cachedrill", "check", file}
+	for _, host := range f.permissions.Hosts {
+		check = append(check, "--allow", host)
+	}
+	return append(steps, "Run: "+check.String())
+}
+
+func (c *console) draftFromReply(f initFlags, keyFile, folder string) (*starter.Draft, error) {
+	draft, err := starter.FromRequest(f.url, f.headers, keyFile)
+	if err != nil {
+		return nil, err
+	}
+	// The request goes through the very references that the profile will have.
+	for variable, secret := range draft.Secrets {
+		c.secrets.Add(secret)
+		if err := os.Setenv(variable, secret); err != nil {
+			return nil, err
+		}
+	}
+	draft.CA = f.ca
+	raw, err := c.probe(draft, f.permissions)
+	if err != nil {
+		return nil, err
+	}
+	draft.Learn(raw.Header, raw.Body, c.secrets.Redact)
+	if f.ca != "" && !filepath.IsAbs(f.ca) {
+		draft.CA, err = relativeTo(folder, f.ca)
+	}
+	return draft, err
+}
+
+// relativeTo rewrites a path so that it starts from folder, as a profile's paths do.
+func relativeTo(folder, path string) (string, error) {
+	folder, folderErr := filepath.Abs(folder)
+	path, pathErr := filepath.Abs(path)
+	if relative, err := filepath.Rel(folder, path); err == nil {
+		path = relative
+	}
+	return filepath.ToSlash(path), errors.Join(folderErr, pathErr)
+}
+
+// placeInProbe is the file and line of a profile that the user never sees.
+var placeInProbe = regexp.MustCompile(`(?m)^probe:\d+: (target\.?(reads\.item\.?)?(: )?)?`)
+
+// probe sends the draft's request with the loader, guard and client of a run.
+func (c *console) probe(draft *starter.Draft, permissions engine.Permissions) (target.Raw, error) {
+	text, err := draft.Probe()
+	if err != nil {
+		return target.Raw{}, err
+	}
+	p, err := profiles.Parse("probe", text, profiles.Options{Secrets: c.secrets})
+	if err == nil {
+		err = permissions.Check(p)
+	}
+	if err != nil {
+		return target.Raw{}, errors.New(placeInProbe.ReplaceAllString(err.Error(), ""))
+	}
+	client, err := target.NewHTTP(p.Target, p.TargetInputs())
+	if err != nil {
+		return target.Raw{}, err
+	}
+	defer client.Close()
+	var reply target.Reply
+	raw := client.Inspect(&target.Request{ID: []byte(draft.ID)}, &reply)
+	if reply.Fate == results.Answered {
+		return raw, nil
+	}
+	remedy := "check the address, and that the service is up"
+	switch status := reply.Status; {
+	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+		remedy = "give valid credentials, as in --header 'Authorization: Bearer ${env:API_TOKEN}'"
+	case status == http.StatusNotFound:
+		remedy = "give the address of an item that exists"
+	case status/100 == 3:
+		remedy = fmt.Sprintf("redirects are not followed, so give the address that it points to, %q", raw.Header.Get("Location"))
+	case strings.Contains(reply.Problem(), "unknown authority"):
+		remedy = "name your CA's certificate with --ca"
+	}
+	return raw, fmt.Errorf("--url gave no item: %s; %s", reply.Problem(), remedy)
+}

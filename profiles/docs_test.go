@@ -1,0 +1,93 @@
+package profiles_test
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/cachedrill/cachedrill/profiles"
+)
+
+var (
+	yamlBlock    = regexp.MustCompile("(?s)```yaml\n(.*?)```")
+	ciWorkflow   = regexp.MustCompile(`(?m)^jobs:|^ +script:`)
+	wholeProfile = regexp.MustCompile(`(?m)^duration:`)
+	envReference = regexp.MustCompile(`\$\{env:(\w+)\}`)
+)
+
+func TestProfilesInTheDocs(t *testing.T) {
+	validateWhole, validateFragment := validator(t, func(any) {}), validator(t, forgetRequired)
+	wholes := 0
+	for _, page := range append(must(filepath.Glob("../docs/*.md")), "../README.md") {
+		for _, block := range yamlBlock.FindAllSubmatch(must(os.ReadFile(page)), -1) {
+			var err error
+			switch text := block[1]; {
+			case ciWorkflow.Match(text):
+			case wholeProfile.Match(text):
+				wholes++
+				_, err = profiles.Parse(filepath.Join(furnish(t, text), "profile.yaml"), text, profiles.Options{})
+				err = cmp.Or(err, validateWhole(text))
+			default:
+				err = validateFragment(text)
+			}
+			if err != nil {
+				t.Errorf("%s: %v in\n%s", page, err, block[1])
+			}
+		}
+	}
+	if wholes == 0 {
+		t.Error("found no complete profile")
+	}
+}
+
+// forgetRequired lets a fragment leave keys out. Conditions keep theirs.
+func forgetRequired(schema any) {
+	switch schema := schema.(type) {
+	case map[string]any:
+		delete(schema, "required")
+		for key, part := range schema {
+			if key != "if" {
+				forgetRequired(part)
+			}
+		}
+	case []any:
+		for _, part := range schema {
+			forgetRequired(part)
+		}
+	}
+}
+
+// furnish sets the variables that a profile names, and returns a folder with its key file.
+func furnish(t *testing.T, text []byte) string {
+	for _, reference := range envReference.FindAllSubmatch(text, -1) {
+		name, value := string(reference[1]), "a-secret"
+		switch {
+		case strings.HasSuffix(name, "DSN"):
+			value = "postgres://localhost/app"
+		case strings.HasSuffix(name, "CACHE_URL"):
+			value = "redis://localhost"
+		case strings.HasSuffix(name, "URL"):
+			value = "http://localhost"
+		}
+		t.Setenv(name, value)
+	}
+	dir := t.TempDir()
+	var p struct {
+		Keys struct{ File, Column, Weight string }
+	}
+	if err := yaml.Unmarshal(text, &p); err == nil && p.Keys.File != "" {
+		table := cmp.Or(p.Keys.Column, "id") + "," + cmp.Or(p.Keys.Weight, "weight") + "\n"
+		for _, id := range strings.Fields("k1 k2 k3 k4 k5 k6 k7 k8 k9 k10") {
+			table += id + ",1\n"
+		}
+		if err := os.WriteFile(filepath.Join(dir, p.Keys.File), []byte(table), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
