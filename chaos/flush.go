@@ -19,7 +19,13 @@ var flushKind = kind{
 		if err != nil {
 			return nil, err
 		}
+		if s.Pattern != "" {
+			return prepareFlushPattern(s, system, shards)
+		}
 		for _, shard := range shards {
+			if s.Delegated() {
+				break
+			}
 			if err := system.Cache.CanFlush(shard); err != nil {
 				return nil, problem.At("type", "cannot flush shard %d: %v", shard, err)
 			}
@@ -33,28 +39,27 @@ type flush struct {
 	cache  Cache
 	shards []int
 	marker string
+	// address is set if there is one shard.
+	address string
 	// entries is what the shards held beforehand.
 	entries int64
 }
 
-func (f *flush) parts() []string {
-	parts := make([]string, len(f.shards))
-	for i, shard := range f.shards {
-		parts[i] = shardName(shard)
-	}
-	return parts
-}
-
-func (f *flush) asked() string {
-	if len(f.shards) == 1 {
-		return shardName(f.shards[0]) + " emptied"
-	}
-	return fmt.Sprintf("%d shards emptied", len(f.shards))
-}
-
+func (f *flush) parts() []string     { return shardNames(f.shards) }
+func (f *flush) asked() string       { return shardsText(f.shards) + " emptied" }
 func (f *flush) lead() time.Duration { return usualLead }
 
+func (f *flush) variables() []string {
+	if len(f.shards) != 1 {
+		return nil
+	}
+	return shardVariables(f.shards[0], f.address)
+}
+
 func (f *flush) arm() (Undo, error) {
+	if len(f.shards) == 1 {
+		f.address = addressOf(f.cache, f.shards[0])
+	}
 	f.entries = 0
 	for _, shard := range f.shards {
 		entries, err := f.cache.Entries(shard)

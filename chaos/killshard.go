@@ -8,21 +8,24 @@ import (
 )
 
 var killShardKind = kind{
-	name:   "kill-shard",
-	needs:  Needs{Cache: true, Processes: true},
-	evicts: true,
-	validate: func(s Step, _ time.Duration) error {
-		if !s.picksShard() {
-			return problem.At("shard_of", "the step does not say which shard to kill; give shard_of (a key's id) or shard (a number from 0)")
-		}
-		return validateShard(s)
-	},
+	name:     "kill-shard",
+	needs:    Needs{Cache: true, Processes: true},
+	evicts:   true,
+	validate: func(s Step, _ time.Duration) error { return validateOneShard(s, "kill") },
 	prepare: func(s Step, system System) (fault, error) {
 		shards, err := resolveShards(s, system)
 		if err != nil {
 			return nil, err
 		}
-		return &killShard{system: system, shard: shards[0], marker: s.Name}, nil
+		own := !s.Delegated() && !s.RestartsItself
+		switch nodes, addressed := system.Cache.(CacheNodes); {
+		case s.RestartsItself && !s.Delegated() && (system.Processes != nil || !addressed):
+			return nil, problem.At("restarts_itself", "cachedrill restarts the shop's servers itself; remove this key")
+		case addressed && !own:
+			return prepareKillServer(s, system, nodes, shards[0])
+		default:
+			return &killShard{system: system, shard: shards[0], marker: s.Name, returnsEmpty: own}, nil
+		}
 	},
 }
 
@@ -31,10 +34,13 @@ type killShard struct {
 	system System
 	shard  int
 	marker string
+	// returnsEmpty is set if cachedrill restarts it.
+	returnsEmpty bool
 }
 
 func (k *killShard) parts() []string     { return []string{shardName(k.shard)} }
 func (k *killShard) asked() string       { return shardName(k.shard) + " dead" }
+func (k *killShard) variables() []string { return shardVariables(k.shard, "") }
 func (k *killShard) lead() time.Duration { return usualLead }
 
 func (k *killShard) arm() (Undo, error) {
@@ -57,7 +63,7 @@ func (k *killShard) recovered() error {
 	switch there, err := k.system.Cache.Planted(k.shard, k.marker); {
 	case err != nil:
 		return fmt.Errorf("shard %d still fails reads: %w", k.shard, err)
-	case there:
+	case there && k.returnsEmpty:
 		return hopeless{fmt.Errorf("shard %d did not return empty", k.shard)}
 	default:
 		return nil

@@ -80,7 +80,9 @@ func provides(system System, s Step) error {
 	case needs.Cache && system.Cache == nil:
 		return problem.At("type", "%s needs a cache; add cache.url to the profile", s.Type)
 	case needs.Processes && system.Processes == nil:
-		return problem.At("type", "%s works only on servers that cachedrill started; use the reference shop, or flush the shard instead", s.Type)
+		return problem.At("type", "%s works only on servers that cachedrill started, unless the step says how the server returns; add run and undo, or restarts_itself: true", s.Type)
+	case s.namesKeys() && (system.CacheKey == nil || s.Top > 0 && system.KeyID == nil):
+		return problem.At("type", "the keys' names in the cache are unknown; add cache.key to the profile, or use pattern")
 	case needs.CacheKey && system.CacheKey == nil:
 		return problem.At("shard_of", "the key's name in the cache is unknown; add cache.key to the profile, or use shard")
 	case needs.Shop && system.ShopDatabase == nil:

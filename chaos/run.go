@@ -230,6 +230,9 @@ func (r *stepRun) awaitRecovery(over time.Duration) {
 	switch {
 	case err == nil:
 		r.state.Recovered, r.state.RecoveredAt = true, r.clock.Now()
+		if teller, tells := r.fault.(interface{ aftermath() string }); tells && r.state.Confirmed {
+			r.state.Measured += "; " + teller.aftermath()
+		}
 	case r.endsItself():
 		r.complain("not recovered by itself at %s: %v", units.Moment(r.clock.Now()), err)
 	default:

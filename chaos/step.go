@@ -16,13 +16,20 @@ import (
 // Step is an item of a profile's chaos list.
 type Step struct {
 	Name    string         `yaml:"name" required:"true" doc:"What assertions and reports call this step."`
-	Type    string         `yaml:"type" required:"true" enum:"kill-shard,flush,replica-lag,pause-replication,slow-database,network,exec" doc:"The fault to inject."`
+	Type    string         `yaml:"type" required:"true" enum:"kill-shard,pause-shard,failover,expire,limit-memory,flush,replica-lag,pause-replication,slow-database,network,exec" doc:"The fault to inject."`
 	At      time.Duration  `yaml:"at" doc:"When the fault is injected. Default 0."`
-	For     *time.Duration `yaml:"for" doc:"How long until the fault is undone. Default: to the end of the run; for a flush, no time."`
+	For     *time.Duration `yaml:"for" doc:"How long until the fault is undone. Default: to the end of the run; for flush and expire, no time."`
 	Recover time.Duration  `yaml:"recover" doc:"How long recovery may take after the undo. Default 30s."`
 	Lag     time.Duration  `yaml:"lag" for:"replica-lag" doc:"How far the replica falls behind the primary."`
-	ShardOf string         `yaml:"shard_of" for:"kill-shard,flush" doc:"Picks the shard that holds the key with this id."`
-	Shard   *int           `yaml:"shard" for:"kill-shard,flush" doc:"Picks a shard by number, from 0 in order of hash slots."`
+	ShardOf string         `yaml:"shard_of" for:"kill-shard,pause-shard,failover,limit-memory,flush" doc:"Picks the shard that holds the key with this id."`
+	Shard   *int           `yaml:"shard" for:"kill-shard,pause-shard,failover,limit-memory,flush" doc:"Picks a shard by number, from 0 in order of hash slots."`
+
+	Key     string   `yaml:"key" for:"expire" doc:"The id of the one key that expires. Needs cache.key."`
+	Keys    []string `yaml:"keys" for:"expire" doc:"The ids of the keys that expire together. Needs cache.key."`
+	Top     int64    `yaml:"top" for:"expire" doc:"How many of the most popular keys expire together. Needs cache.key."`
+	Pattern string   `yaml:"pattern" for:"expire,flush" doc:"Picks entries by their names in the cache, such as product:*."`
+	Memory  Memory   `yaml:"memory" for:"limit-memory" doc:"Each server's new maxmemory: a size such as 64mb, or a share of what is in use such as 50%."`
+	Policy  string   `yaml:"policy" for:"limit-memory" enum:"noeviction,allkeys-lru,allkeys-lfu,allkeys-random,volatile-lru,volatile-lfu,volatile-random,volatile-ttl" doc:"The maxmemory-policy during the step. Default: the server's own."`
 
 	QueryTime time.Duration `yaml:"query_time" for:"slow-database" doc:"How long each of the shop's queries takes."`
 	Network   `yaml:",inline"`
@@ -91,8 +98,8 @@ func (s Step) Planned(duration time.Duration) results.PlannedStep {
 func (s Step) Needs() Needs {
 	k, _ := kindOf(s) // Validate reports an unknown type
 	needs := k.needs
-	needs.CacheKey = needs.Cache && s.ShardOf != ""
-	needs.Processes = needs.Processes && !s.Delegated()
+	needs.CacheKey = needs.Cache && (s.ShardOf != "" || s.namesKeys())
+	needs.Processes = needs.Processes && !s.Delegated() && !s.RestartsItself
 	needs.Commands = len(s.Commands()) > 0
 	return needs
 }

@@ -15,6 +15,8 @@ type System struct {
 	Cache Cache
 	// CacheKey turns a key's id into its name in the cache.
 	CacheKey func(id string) (string, error)
+	// KeyID gives the id of the key at a rank; 1 is the most popular.
+	KeyID func(rank int64) string
 	// Processes is set only for a cache that cachedrill started itself.
 	Processes Processes
 	Replica   Replica

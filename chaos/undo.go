@@ -11,6 +11,7 @@ import (
 type Undo struct {
 	Command          *UndoCommand   `json:"command,omitempty"`
 	RestartShard     *int           `json:"restart_shard,omitempty"`
+	Cache            *CacheUndo     `json:"cache,omitempty"`
 	RestoreDelay     *Delay         `json:"restore_delay,omitempty"`
 	ResumeReplay     bool           `json:"resume_replay,omitempty"`
 	RestoreQueryTime *time.Duration `json:"restore_query_time,omitempty"`
@@ -25,6 +26,8 @@ func (u Undo) Apply(system System) error {
 	switch {
 	case u.Command != nil:
 		return u.Command.apply(system.Commands)
+	case u.Cache != nil:
+		return u.Cache.apply(system.Cache)
 	case u.RestartShard != nil:
 		return system.Processes.Restart(*u.RestartShard)
 	case u.RestoreDelay != nil:
@@ -46,6 +49,8 @@ func (u Undo) Needs() Needs {
 	switch {
 	case u.Command != nil:
 		return Needs{Commands: true}
+	case u.Cache != nil:
+		return u.Cache.needs()
 	case u.RestartShard != nil:
 		return Needs{Processes: true}
 	case u.RestoreDelay != nil, u.ResumeReplay:
@@ -70,6 +75,8 @@ func (u Undo) ByHand() string {
 	switch {
 	case u.Command != nil:
 		return u.Command.byHand()
+	case u.Cache != nil:
+		return u.Cache.byHand()
 	case u.RestartShard != nil:
 		return fmt.Sprintf("nothing to run: shard %d belongs to a temporary cluster that cachedrill removes when it exits", *u.RestartShard)
 	case u.RestoreDelay != nil:

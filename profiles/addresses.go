@@ -1,6 +1,9 @@
 package profiles
 
 import (
+	"slices"
+	"strconv"
+
 	"fmt"
 
 	"github.com/cachedrill/cachedrill/internal/netprobe"
@@ -20,8 +23,25 @@ func (p *Profile) CacheConfig() (_ *valkeyctl.Config, err error) {
 	if config.URL, err = template.Expand(config.URL, p.Secrets().Env); err != nil {
 		return nil, problem.Under("url", err)
 	}
-	_, err = config.Hosts()
-	return &config, err
+	if p.Cache.Sentinel != nil {
+		sentinel := *p.Cache.Sentinel
+		sentinel.Others = slices.Clone(sentinel.Others)
+		var problems problem.List
+		expand := func(key string, text *string) {
+			*text, err = template.Expand(*text, p.Secrets().Env)
+			problems.Add("sentinel."+key, err)
+		}
+		expand("primary", &sentinel.Primary)
+		expand("user", &sentinel.User)
+		expand("password", &sentinel.Password)
+		for i := range sentinel.Others {
+			expand("others."+strconv.Itoa(i), &sentinel.Others[i])
+		}
+		if config.Sentinel = &sentinel; problems.Err() != nil {
+			return nil, problems.Err()
+		}
+	}
+	return &config, config.Validate()
 }
 
 // CacheKey returns the function that names a key in the cache, or nil if the profile does not say.

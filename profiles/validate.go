@@ -9,6 +9,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/signals"
 	"github.com/cachedrill/cachedrill/internal/units"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -54,6 +55,7 @@ func (p *Profile) checkOutline() (err error) {
 	}
 	if p.Keys != nil {
 		p.catalog, err = p.Keys.Open()
+		p.columns = p.catalog
 		problems.Add("keys", err)
 	}
 	return problems.Err()
@@ -71,6 +73,9 @@ func (p *Profile) checkParts() error {
 	problems.Add("database", err)
 	for _, name := range p.signalNames() {
 		problems.Add("signals."+name, p.Signals[name].Validate(p.Secrets().Env))
+		problems.Add("signals."+name, p.Signals[name].ValidateBlocks(signals.Blocks{
+			Cache: p.Cache != nil, Primary: p.Database != nil && p.Database.Primary != "", Replica: p.Database != nil && p.Database.Replica != "",
+		}))
 	}
 	for i := range p.Workloads {
 		key := fmt.Sprintf("workloads.%d", i)
@@ -145,15 +150,21 @@ func (p *Profile) pickRoute(w *workloads.Workload) error {
 }
 
 func (p *Profile) checkNeeds(step chaos.Step) error {
-	if _, exists := p.catalog.Rank(step.ShardOf); step.ShardOf != "" && !exists {
-		return problem.At("shard_of", "%q is not among the keys; name one, such as %q", step.ShardOf, p.catalog.ID(1))
+	if err := p.checkStepKeys(step); err != nil {
+		return err
 	}
 	switch needs := step.Needs(); {
+	case p.Shop != nil && needs.Network:
+		return problem.At("type", "the reference shop has no proxy for %s to act on; use slow-database or pause-shard instead", step.Type)
 	case p.Shop != nil:
+	case needs.Shop:
+		return problem.At("type", "%s works only on the reference shop; use network with latency in front of your database instead", step.Type)
 	case needs.Processes:
-		return problem.At("type", "%s can kill only the servers that cachedrill started for the reference shop; use flush with shard_of instead", step.Type)
+		return problem.At("type", "%s needs a way to bring back a server that cachedrill did not start; add run and undo, or restarts_itself: true", step.Type)
 	case needs.Cache && p.Cache == nil:
 		return problem.At("type", `%s needs the cache's address; add cache: {url: "redis://HOST:6379"}`, step.Type)
+	case needs.CacheKey && p.Cache.Key == "" && step.ShardOf == "":
+		return problem.At("type", `the keys' names in the cache are not known; add them to cache, as in key: "product:${id}", or use pattern`)
 	case needs.CacheKey && p.Cache.Key == "":
 		return problem.At("shard_of", `the key's name in the cache is not known; add it to cache, as in key: "product:${id}"`)
 	case needs.Database && (p.Database == nil || p.Database.Primary == "" || p.Database.Replica == ""):
@@ -162,12 +173,39 @@ func (p *Profile) checkNeeds(step chaos.Step) error {
 	return nil
 }
 
+// checkStepKeys refuses ids that the profile's keys do not have.
+func (p *Profile) checkStepKeys(step chaos.Step) error {
+	var problems problem.List
+	check := func(key, id string) {
+		if _, exists := p.catalog.Rank(id); !exists {
+			problems.Addf(key, "%q is not among the keys; name one, such as %q", id, p.catalog.ID(1))
+		}
+	}
+	if step.ShardOf != "" {
+		check("shard_of", step.ShardOf)
+	}
+	if step.Key != "" {
+		check("key", step.Key)
+	}
+	for i, id := range step.Keys {
+		check(fmt.Sprintf("keys.%d", i), id)
+	}
+	if step.Top > p.catalog.Len() {
+		problems.Addf("top", "there are only %s keys; ask for no more", units.Count(p.catalog.Len()))
+	}
+	return problems.Err()
+}
+
 func (p *Profile) checkAssertions() error {
 	var problems problem.List
 	plan := p.Plan()
 	for i, a := range p.Assertions {
 		problems.Add(fmt.Sprintf("assertions.%d", i), a.Validate(plan))
 	}
+	for i, rule := range p.Abort {
+		problems.Add(fmt.Sprintf("abort.%d", i), rule.Validate(plan))
+	}
+	problems.Add("warm_up", p.checkWarmUp())
 	return problems.Err()
 }
 

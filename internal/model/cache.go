@@ -12,7 +12,8 @@ import (
 // networkLeg is the time to or from a cache server.
 const networkLeg = 500 * time.Microsecond
 
-// Cache is a sharded cache. It is a shop.Cache, a chaos.Cache and a chaos.Processes.
+// Cache is a sharded cache. It is a shop.Cache, a chaos.Processes,
+// and a chaos.Cache that can be paused and reached by key.
 type Cache struct {
 	clock  clock.Clock
 	shards []shard
@@ -71,9 +72,20 @@ func (c *Cache) home(key string) *shard { return &c.shards[ShardOf(key, len(c.sh
 
 // call takes effect between its two network legs. A caller therefore acts on an
 // answer that is already out of date, which is what lets refills race.
-func (c *Cache) call(s *shard, effect func(now time.Duration)) (err error) {
+func (c *Cache) call(s *shard, effect func(now time.Duration)) error {
+	return c.callWithin(callTimeout, s, effect)
+}
+
+func (c *Cache) callWithin(timeout time.Duration, s *shard, effect func(now time.Duration)) (err error) {
 	c.clock.Sleep(networkLeg)
 	s.mu.Lock()
+	if resumed := s.resumed; resumed != nil {
+		s.mu.Unlock()
+		if !resumed.Wait(timeout) {
+			return errShardPaused
+		}
+		s.mu.Lock()
+	}
 	if s.down {
 		err = errShardDown
 	} else {

@@ -20,6 +20,8 @@ type shard struct {
 	down    bool
 	items   map[string]item
 	sweepAt int
+	// resumed is set while the shard is paused.
+	resumed clock.Event
 }
 
 type item struct {

@@ -26,13 +26,19 @@ const (
 type ValkeyOptions struct {
 	// Shards is the number of primaries. They split the slots evenly, in order.
 	Shards int
+	// Replicas is how many each primary has. With any, a dead primary is replaced.
+	Replicas int
+	// Certificate, if set, is a file from WriteValkeyCertificate, and all connections use TLS.
+	Certificate string
 }
 
-// ValkeyCluster is a cluster of primaries without replicas. It is a chaos.Processes.
+// ValkeyCluster is a chaos.Processes, which acts on the nodes that began as primaries.
 type ValkeyCluster struct {
 	workspace *workspace
 	program   string
-	nodes     []*node
+	options   ValkeyOptions
+	// nodes has the primaries, and then a replica for each in turn.
+	nodes []*node
 	// shardIDs is set unless the program is Redis 7.0, which would take one for a host name.
 	shardIDs bool
 }
@@ -57,12 +63,13 @@ func StartValkeyCluster(ctx context.Context, options ValkeyOptions) (*ValkeyClus
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the Valkey cluster: %w", err), w.close())
 	}
-	c := &ValkeyCluster{workspace: w, program: program, shardIDs: !strings.Contains(version, " v=7.0.")}
-	err = onFreePorts(2*options.Shards, func(ports []int) error {
+	c := &ValkeyCluster{workspace: w, program: program, options: options, shardIDs: !strings.Contains(version, " v=7.0.")}
+	count := options.Shards * (1 + options.Replicas)
+	err = onFreePorts(2*count, func(ports []int) error {
 		if err := w.haltAll(); err != nil {
 			return err
 		}
-		c.nodes = make([]*node, options.Shards)
+		c.nodes = make([]*node, count)
 		for shard := range c.nodes {
 			c.nodes[shard] = &node{port: ports[2*shard], busPort: ports[2*shard+1]}
 		}
@@ -85,23 +92,35 @@ func (c *ValkeyCluster) launchAll(ctx context.Context) error {
 			return err
 		}
 	}
+	for _, n := range c.nodes[c.options.Shards:] {
+		if err := n.process.awaitLog(ctx, valkeySynced); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
 func (c *ValkeyCluster) launch(ctx context.Context, shard int) error {
 	n, name := c.nodes[shard], fmt.Sprintf("shard-%d", shard)
-	if err := os.WriteFile(filepath.Join(c.workspace.dir, name+".conf"), c.nodeTable(shard), 0o600); err != nil {
-		return err
+	// A node that sees half of its peers time out stops serving. With no
+	// replica to promote, there is nothing to gain from a timeout.
+	args, timeout := append(valkeyArgs(n.port), valkeyTLSArgs(n.port, c.options.Certificate)...), units.MaxDuration
+	if c.options.Replicas > 0 {
+		args, timeout = append(args, quickReplication...), 2*time.Second
 	}
-	p, err := c.workspace.start(name, c.program, append(valkeyArgs(n.port),
+	// After a failover, only the node's own file has the roles.
+	if n.process == nil || c.options.Replicas == 0 {
+		if err := os.WriteFile(filepath.Join(c.workspace.dir, name+".conf"), c.nodeTable(shard), 0o600); err != nil {
+			return err
+		}
+	}
+	p, err := c.workspace.start(name, c.program, append(args,
 		"--cluster-enabled", "yes",
 		"--cluster-config-file", name+".conf",
 		"--cluster-port", strconv.Itoa(n.busPort),
 		"--dbfilename", name+".rdb",
 		"--cluster-require-full-coverage", "no",
-		// A node that sees half of its peers time out stops serving. With no
-		// replica to promote, there is nothing to gain from a timeout.
-		"--cluster-node-timeout", strconv.FormatInt(units.MaxDuration.Milliseconds(), 10),
+		"--cluster-node-timeout", strconv.FormatInt(timeout.Milliseconds(), 10),
 	)...)
 	if err != nil {
 		return err
@@ -117,26 +136,30 @@ func (c *ValkeyCluster) launch(ctx context.Context, shard int) error {
 // from the start, it need not wait for gossip.
 func (c *ValkeyCluster) nodeTable(self int) []byte {
 	var table []byte
-	shards := len(c.nodes)
-	for shard, n := range c.nodes {
-		flags := "master"
-		if shard == self {
-			flags = "myself,master"
+	shards := c.options.Shards
+	for place, n := range c.nodes {
+		shard := place % shards
+		flags, follows, slots := "master", "-", fmt.Sprintf(" %d-%d", shard*hashSlots/shards, (shard+1)*hashSlots/shards-1)
+		if place >= shards {
+			flags, follows, slots = "slave", c.nodes[shard].id(), ""
 		}
-		// The ports make the id differ from those of any other cluster on this machine.
-		id := strings.Repeat(fmt.Sprintf("%04x%04x", n.port, n.busPort), 5)
+		if place == self {
+			flags = "myself," + flags
+		}
 		endpoint := fmt.Sprintf("%s@%d", address(n.port), n.busPort)
 		if c.shardIDs {
 			// Without one the node is missing from CLUSTER SHARDS, where clients look for it.
-			endpoint += ",,shard-id=" + id
+			endpoint += ",,shard-id=" + c.nodes[shard].id()
 		}
-		table = fmt.Appendf(table, "%s %s %s - 0 0 %d connected %d-%d\n",
-			id, endpoint, flags, shard+1, shard*hashSlots/shards, (shard+1)*hashSlots/shards-1)
+		table = fmt.Appendf(table, "%s %s %s %s 0 0 %d connected%s\n", n.id(), endpoint, flags, follows, shard+1, slots)
 	}
 	return fmt.Appendf(table, "vars currentEpoch %d lastVoteEpoch 0\n", shards)
 }
 
-// Addrs has each shard's host and port, in order.
+// id is made of the ports, so that it differs from those of any other cluster on this machine.
+func (n *node) id() string { return strings.Repeat(fmt.Sprintf("%04x%04x", n.port, n.busPort), 5) }
+
+// Addrs has each shard's host and port, in order, and then those of the replicas.
 func (c *ValkeyCluster) Addrs() []string {
 	addrs := make([]string, len(c.nodes))
 	for shard, n := range c.nodes {
@@ -146,11 +169,11 @@ func (c *ValkeyCluster) Addrs() []string {
 }
 
 // URL reaches the cluster through its first shard.
-func (c *ValkeyCluster) URL() string { return "redis://" + c.Addrs()[0] }
+func (c *ValkeyCluster) URL() string { return valkeyScheme(c.options.Certificate) + c.Addrs()[0] }
 
 func (c *ValkeyCluster) node(shard int) (*node, error) {
-	if shard < 0 || shard >= len(c.nodes) {
-		return nil, fmt.Errorf("there is no shard %d; use 0 to %d", shard, len(c.nodes)-1)
+	if shard < 0 || shard >= c.options.Shards {
+		return nil, fmt.Errorf("there is no shard %d; use 0 to %d", shard, c.options.Shards-1)
 	}
 	return c.nodes[shard], nil
 }

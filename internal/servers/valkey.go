@@ -8,7 +8,13 @@ import (
 	"syscall"
 )
 
-const valkeyReady = "Ready to accept connections"
+const (
+	valkeyReady  = "Ready to accept connections"
+	valkeySynced = "REPLICA sync: Finished with success"
+)
+
+// quickReplication also keeps dumps off the disk, from where old values would return.
+var quickReplication = []string{"--repl-diskless-sync-delay", "0", "--repl-diskless-load", "swapdb", "--repl-ping-replica-period", "1"}
 
 // Valkey is a standalone server.
 type Valkey struct {

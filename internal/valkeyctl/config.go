@@ -1,4 +1,4 @@
-// Package valkeyctl lets faults act on a standalone or clustered Valkey or Redis.
+// Package valkeyctl lets faults act on Valkey or Redis: standalone, as a cluster, or behind Sentinel.
 package valkeyctl
 
 import (
@@ -9,12 +9,41 @@ import (
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/tlsconfig"
 )
 
 // Config is a profile's cache block.
 type Config struct {
-	URL string `yaml:"url" required:"true" doc:"The Valkey or Redis server, or any node of its cluster: redis://user:password@host:6379/0, or rediss:// for TLS."`
-	Key string `yaml:"key" doc:"A key's name in the cache, such as product:{${id}}. Needed by shard_of."`
+	URL string `yaml:"url" required:"true" doc:"The Valkey or Redis server, any node of its cluster, or a Sentinel: redis://user:password@host:6379/0, or rediss:// for TLS."`
+	Key string `yaml:"key" doc:"A key's name in the cache, such as product:{${id}}. Needed by shard_of and expire."`
+
+	TLS      *tlsconfig.Config `yaml:"tls" doc:"Whom to trust, and a client certificate. Needs a rediss:// URL."`
+	Sentinel *Sentinel         `yaml:"sentinel" doc:"Says that url names a Sentinel. The URL's user, password and database are then the primary's."`
+}
+
+// Sentinel says how to ask Sentinel for the primary.
+type Sentinel struct {
+	Primary  string   `yaml:"primary" required:"true" doc:"The name under which Sentinel watches the primary."`
+	User     string   `yaml:"user" doc:"The user on the Sentinels themselves. Default: none."`
+	Password string   `yaml:"password" doc:"The password on the Sentinels themselves. Default: none."`
+	Others   []string `yaml:"others" doc:"More Sentinels, as host:port, to ask when the URL's does not answer."`
+}
+
+// Validate checks the block and reads its certificates. It makes no lookup or connection.
+func (c Config) Validate() error {
+	if _, err := c.Hosts(); err != nil {
+		return err
+	}
+	var problems problem.List
+	if s, _ := parseURL(c.URL); c.TLS != nil && !s.tls { // Hosts parsed it
+		problems.Addf("tls", "the URL does not ask for TLS; start it with rediss://, or remove this key")
+	}
+	_, err := c.TLS.Load()
+	problems.Add("tls", err)
+	if c.Sentinel != nil && c.Sentinel.Primary == "" {
+		problems.Addf("sentinel.primary", "the name is empty; give the one in Sentinel's monitor line, such as mymaster")
+	}
+	return problems.Err()
 }
 
 // Hosts lists the hosts that Open contacts first, without ports. It makes no
@@ -24,7 +53,22 @@ func (c Config) Hosts() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []string{s.host}, nil
+	hosts := []string{s.host}
+	if c.Sentinel != nil {
+		for i, other := range c.Sentinel.Others {
+			host, port, err := net.SplitHostPort(other)
+			if err != nil || host == "" || !validPort(port) || strings.ContainsAny(host, "@/") {
+				return nil, problem.At("sentinel.others."+strconv.Itoa(i), "this is not an address; write host:port")
+			}
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts, nil
+}
+
+func validPort(text string) bool {
+	port, err := strconv.ParseUint(text, 10, 16)
+	return err == nil && port != 0
 }
 
 // server is a parsed URL.
@@ -57,7 +101,7 @@ func parseURL(text string) (server, error) {
 	if s.host == "" || strings.Contains(u.Host, ",") {
 		return refuse("the URL must name one host")
 	}
-	if port, err := strconv.ParseUint(s.port, 10, 16); err != nil || port == 0 {
+	if !validPort(s.port) {
 		return refuse("the port is not from 1 to 65535")
 	}
 	if u.RawQuery != "" || u.Fragment != "" {

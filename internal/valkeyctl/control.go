@@ -1,181 +1,196 @@
 package valkeyctl
 
 import (
-	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/cachedrill/cachedrill/internal/problem"
 )
 
-// markerLife bounds how long a killed run's markers stay in the cache.
-const markerLife = 10 * time.Minute
-
-// Control is a chaos.Cache. It is safe for concurrent use.
+// Control is a chaos.Cache, with all of its optional interfaces. It is safe for concurrent use.
 type Control struct {
 	nodes nodes
+	// sentinels is nil unless the URL names a Sentinel.
+	sentinels *sentinels
 	// run keeps this run's markers apart from those of others on the same cache.
 	run string
 
-	mu     sync.Mutex
+	mu sync.Mutex
+	// shards is replaced, never changed. It is empty until a node has answered.
 	shards []shard
 	// suspect is the address of a node that failed since the topology was read.
 	suspect string
-	// planted has the shard of each marker that may still be there, by key.
-	planted map[string]int
+	// planted has the key of each marker that may still be there.
+	planted map[marker]string
+	pauses  map[int]*pause
 }
 
-// Open connects to the server and, if it is part of a cluster, finds the primaries.
+// Open connects and finds the primaries. If nothing answers at the URL, the calls that need
+// the topology say so instead: an undo names its nodes, and must work while that one is down.
 func Open(config Config) (*Control, error) {
-	s, err := parseURL(config.URL)
-	if err != nil {
+	if err := config.Validate(); err != nil {
 		return nil, err
 	}
+	s, _ := parseURL(config.URL) // Validate parsed it
 	c := &Control{
-		nodes:   nodes{server: s, clients: map[string]valkey.Client{}},
+		nodes:   nodes{server: s, login: "cache.url", clients: map[string]valkey.Client{}},
 		run:     rand.Text(),
-		planted: map[string]int{},
+		planted: map[marker]string{},
+		pauses:  map[int]*pause{},
 	}
-	if c.shards, err = c.discover(s.address()); err != nil {
-		c.nodes.close()
-		return nil, problem.At("url", "cannot use the cache at %v", err)
+	if s.tls {
+		var err error
+		if c.nodes.tls, err = config.TLS.Load(); err != nil {
+			return nil, problem.Under("tls", err)
+		}
+	}
+	if config.Sentinel != nil {
+		c.sentinels = newSentinels(*config.Sentinel, s, c.nodes.tls)
+	}
+	if _, err := c.topology(); err != nil && !unreachable(err) {
+		c.disconnect()
+		return nil, problem.At("url", "%v", err)
 	}
 	return c, nil
 }
 
-// Close removes the markers that no fault removed, and disconnects.
+// Close ends any pause, removes the markers that no fault removed, and disconnects.
 func (c *Control) Close() error {
 	c.mu.Lock()
-	planted, shards := c.planted, c.shards
-	c.planted = map[string]int{}
+	planted, pauses := c.planted, c.pauses
+	c.planted, c.pauses = map[marker]string{}, map[int]*pause{}
 	c.mu.Unlock()
+	for _, p := range pauses {
+		p.end()
+	}
 	var deleting sync.WaitGroup
-	for key, index := range planted {
-		deleting.Go(func() {
-			// A marker that cannot be deleted expires.
-			_ = c.nodes.call(shards[index].address, func(ctx context.Context, client valkey.Client) error {
-				return client.Do(ctx, client.B().Del().Key(key).Build()).Error()
-			})
-		})
+	for _, key := range planted {
+		deleting.Go(func() { _, _ = c.onKeys([]string{key}, plainly("DEL")) }) // one that cannot be deleted expires
 	}
 	deleting.Wait()
-	c.nodes.close()
+	c.disconnect()
 	return nil
 }
 
+func (c *Control) disconnect() {
+	c.nodes.close()
+	if c.sentinels != nil {
+		c.sentinels.nodes.close()
+	}
+}
+
 // Shards counts the primaries.
-func (c *Control) Shards() (int, error) { return len(c.topology()), nil }
+func (c *Control) Shards() (int, error) {
+	shards, err := c.topology()
+	return len(shards), err
+}
 
 // ShardOf finds the shard that serves a key.
 func (c *Control) ShardOf(key string) (int, error) {
-	slot := slotOf(key)
-	index := slices.IndexFunc(c.topology(), func(s shard) bool { return s.holds(slot) })
+	shards, err := c.topology()
+	if err != nil {
+		return 0, err
+	}
+	return owner(shards, slotOf(key))
+}
+
+func owner(shards []shard, slot int) (int, error) {
+	index := slices.IndexFunc(shards, func(s shard) bool { return s.holds(slot) })
 	if index < 0 {
 		return 0, fmt.Errorf("no shard serves slot %d; repair the cluster", slot)
 	}
 	return index, nil
 }
 
-func (c *Control) onShard(index int, commands func(context.Context, valkey.Client, shard) error) error {
-	shards := c.topology()
-	if index < 0 || index >= len(shards) {
-		return fmt.Errorf("there is no shard %d; use 0 to %d", index, len(shards)-1)
-	}
-	s := shards[index]
-	err := c.nodes.call(s.address, func(ctx context.Context, client valkey.Client) error { return commands(ctx, client, s) })
+func (c *Control) shard(index int) (shard, error) {
+	shards, err := c.topology()
 	if err != nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.suspect = s.address
+		return shard{}, err
 	}
-	return err
+	if index < 0 || index >= len(shards) {
+		return shard{}, fmt.Errorf("there is no shard %d; use 0 to %d", index, len(shards)-1)
+	}
+	return shards[index], nil
 }
 
-func (c *Control) markerKey(s shard, marker string) string {
-	return "cachedrill:{" + s.tag + "}:" + c.run + ":" + marker
-}
-
-func setMarker(b valkey.Builder, key string) valkey.Completed {
-	return b.Set().Key(key).Value("1").Ex(markerLife).Build()
-}
-
-// Plant stores a marker on the shard.
-func (c *Control) Plant(index int, marker string) error {
-	return c.onShard(index, func(ctx context.Context, client valkey.Client, s shard) error {
-		key := c.markerKey(s, marker)
-		c.mu.Lock()
-		c.planted[key] = index
-		c.mu.Unlock()
-		return client.Do(ctx, setMarker(client.B(), key)).Error()
-	})
-}
-
-// Planted reports whether the marker is still on the shard.
-func (c *Control) Planted(index int, marker string) (there bool, err error) {
-	err = c.onShard(index, func(ctx context.Context, client valkey.Client, s shard) error {
-		key := c.markerKey(s, marker)
-		err := client.Do(ctx, client.B().Get().Key(key).Build()).Error()
-		if valkey.IsValkeyNil(err) {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			delete(c.planted, key)
-			return nil
+// onShard runs a keyed command on the shard's primary and returns its address. act gets a hash tag
+// for the key, and is called again if that slot is moving or another node has become the primary.
+func (c *Control) onShard(index int, act func(address, tag string) error) (address string, err error) {
+	const attempts = 5
+	for attempt := range attempts {
+		var s shard
+		if s, err = c.shard(index); err != nil {
+			return "", err
 		}
-		there = err == nil
+		if len(s.ranges) == 0 {
+			return "", fmt.Errorf("shard %d no longer serves any slot", index)
+		}
+		address = s.primary().address
+		if err = act(address, tags()[s.slot(attempt, attempts)]); !redirected(err) {
+			break
+		}
+		_ = c.refresh(address) // if this fails, so does the next attempt
+	}
+	if err != nil {
+		c.distrust(address)
+	}
+	return address, err
+}
+
+// primaryOf proves the role with a keyed read, since a replica takes most keyless commands too.
+func (c *Control) primaryOf(index int) (string, error) {
+	return c.onShard(index, func(address, tag string) error {
+		_, err := c.nodes.do(address, "GET", c.markerKey(tag, probe))
 		return err
 	})
-	return there, err
+}
+
+func (c *Control) onPrimary(index int, words ...string) (valkey.ValkeyMessage, error) {
+	address, err := c.primaryOf(index)
+	if err != nil {
+		return valkey.ValkeyMessage{}, err
+	}
+	return c.nodes.do(address, words...)
 }
 
 // Entries counts the keys in the shard's database.
-func (c *Control) Entries(index int) (entries int64, err error) {
-	err = c.onShard(index, func(ctx context.Context, client valkey.Client, _ shard) (err error) {
-		entries, err = client.Do(ctx, client.B().Dbsize().Build()).AsInt64()
-		return err
-	})
-	return entries, err
+func (c *Control) Entries(index int) (int64, error) {
+	reply, err := c.onPrimary(index, "DBSIZE")
+	if err != nil {
+		return 0, err
+	}
+	return reply.AsInt64()
 }
 
-// CanFlush queues a flush's commands in a transaction and discards it. The server
-// checks privileges as it queues, which managed services allow where ACL DRYRUN is not.
+// flushCommand frees memory in the background, or a large cache would also stall.
+var flushCommand = []string{"FLUSHDB", "ASYNC"}
+
+// CanFlush checks the privileges for a flush.
 func (c *Control) CanFlush(index int) error {
-	return c.onShard(index, func(ctx context.Context, client valkey.Client, s shard) error {
-		return client.Dedicated(func(conn valkey.DedicatedClient) error {
-			// Send nothing before MULTI is acknowledged: without it the flush would be real.
-			if err := conn.Do(ctx, conn.B().Multi().Build()).Error(); err != nil {
-				return err
-			}
-			defer conn.Close() // if DISCARD is refused, nobody may inherit the transaction
-			for _, command := range []valkey.Completed{
-				conn.B().Dbsize().Build(),
-				setMarker(conn.B(), c.markerKey(s, "preflight")),
-				flushCommand(conn.B()),
-			} {
-				reply, err := conn.Do(ctx, command).ToMessage()
-				if err != nil {
-					return err
-				}
-				if text, _ := reply.ToString(); text != "QUEUED" {
-					return errors.New("the server does not queue commands after MULTI")
-				}
-			}
-			return conn.Do(ctx, conn.B().Discard().Build()).Error()
-		})
-	})
+	return c.shardPermits(index, []string{"DBSIZE"}, flushCommand)
+}
+
+func (c *Control) shardPermits(index int, commands ...[]string) error {
+	address, err := c.primaryOf(index)
+	if err != nil {
+		return err
+	}
+	return c.permits(address, commands...)
+}
+
+// permits checks the privileges for commands, and for the marker that confirms them.
+func (c *Control) permits(address string, commands ...[]string) error {
+	key := c.markerKey("0", probe)
+	return c.nodes.permits(address, append(commands, setMarker(key), []string{"DEL", key})...)
 }
 
 // Flush empties the database that the URL names, and no other.
 func (c *Control) Flush(index int) error {
-	return c.onShard(index, func(ctx context.Context, client valkey.Client, _ shard) error {
-		return client.Do(ctx, flushCommand(client.B())).Error()
-	})
+	c.gatherMarkers(index)
+	_, err := c.onPrimary(index, flushCommand...)
+	return err
 }
-
-// flushCommand frees memory in the background, or a large cache would also stall.
-func flushCommand(b valkey.Builder) valkey.Completed { return b.Flushdb().Async().Build() }

@@ -4,24 +4,23 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/valkey-io/valkey-go"
 )
 
-const (
-	callLimit      = 2 * time.Second
-	leastPrivilege = "~cachedrill:* +ping +select +get +set +del +dbsize +flushdb +multi +discard +cluster|slots"
-)
+const callLimit = 2 * time.Second
 
-// nodes keeps a client for each server. A cluster client would follow redirects
-// and retry, and so hide the very faults that are being confirmed.
+// nodes keeps a client for each server. A cluster client would retry and follow
+// every redirect, and so hide the very faults that are being confirmed.
 type nodes struct {
 	server server
+	// tls is nil for plain connections.
+	tls *tls.Config
+	// login names the profile key that holds the credentials.
+	login string
 
 	mu sync.Mutex
 	// clients is nil once closed.
@@ -36,35 +35,42 @@ func (n *nodes) call(address string, commands func(context.Context, valkey.Clien
 		defer cancel()
 		err = commands(ctx, client)
 	}
-	if err == nil {
-		return nil
-	}
-	text := err.Error()
-	if n.server.password != "" {
-		// A server that does not know HELLO or AUTH quotes their arguments back.
-		text, _, _ = strings.Cut(text, ", with args beginning with")
-		text = strings.ReplaceAll(text, n.server.password, "***")
-	}
-	return fmt.Errorf("%s: %s%s", address, text, remedy(err))
+	return n.explain(address, err)
 }
 
-func deniedAccess(err error) bool {
-	return strings.Contains(err.Error(), "NOAUTH") || strings.Contains(err.Error(), "WRONGPASS")
+// do sends one command. A nil reply is not an error.
+func (n *nodes) do(address string, words ...string) (reply valkey.ValkeyMessage, err error) {
+	err = n.call(address, func(ctx context.Context, client valkey.Client) (err error) {
+		if reply, err = client.Do(ctx, client.B().Arbitrary(words...).Build()).ToMessage(); valkey.IsValkeyNil(err) {
+			return nil
+		}
+		return err
+	})
+	return reply, err
 }
 
-func remedy(err error) string {
-	switch text := err.Error(); {
-	case deniedAccess(err):
-		return "; check the user and password in cache.url"
-	case strings.Contains(text, "NOPERM"):
-		return "; grant the user " + leastPrivilege
-	case strings.Contains(text, "READONLY"):
-		return "; give the URL of the primary, not of a replica"
-	case strings.Contains(text, "unknown command"):
-		return "; the server has that command disabled or renamed"
-	default:
-		return ""
-	}
+// permits queues commands in a transaction and discards it. The server checks
+// privileges as it queues, which managed services allow where ACL DRYRUN is not.
+func (n *nodes) permits(address string, commands ...[]string) error {
+	return n.call(address, func(ctx context.Context, client valkey.Client) error {
+		return client.Dedicated(func(conn valkey.DedicatedClient) error {
+			// Send nothing before MULTI is acknowledged: without it the commands would be real.
+			if err := conn.Do(ctx, conn.B().Multi().Build()).Error(); err != nil {
+				return err
+			}
+			defer conn.Close() // if DISCARD is refused, nobody may inherit the transaction
+			for _, words := range commands {
+				switch text, err := conn.Do(ctx, conn.B().Arbitrary(words...).Build()).ToString(); {
+				case redirected(err): // privileges are checked before slots
+				case err != nil:
+					return err
+				case text != "QUEUED":
+					return errors.New("the server does not queue commands after MULTI")
+				}
+			}
+			return conn.Do(ctx, conn.B().Discard().Build()).Error()
+		})
+	})
 }
 
 func (n *nodes) client(address string) (valkey.Client, error) {
@@ -106,6 +112,7 @@ func (n *nodes) options(address string) valkey.ClientOption {
 		Username:            n.server.user,
 		Password:            n.server.password,
 		SelectDB:            n.server.database,
+		TLSConfig:           n.tlsFor(address),
 		ForceSingleClient:   true,
 		DisableCache:        true,
 		DisableRetry:        true,
@@ -115,15 +122,19 @@ func (n *nodes) options(address string) valkey.ClientOption {
 		ReadBufferEachConn:  smallBuffer,
 		WriteBufferEachConn: smallBuffer,
 	}
-	if n.server.tls {
-		// Clusters often announce addresses, while their certificates hold the name in the URL.
-		name, _, _ := net.SplitHostPort(address)
-		if net.ParseIP(name) != nil {
-			name = n.server.host
-		}
-		options.TLSConfig = &tls.Config{ServerName: name, MinVersion: tls.VersionTLS12}
-	}
 	return options
+}
+
+func (n *nodes) tlsFor(address string) *tls.Config {
+	if n.tls == nil || n.tls.ServerName != "" {
+		return n.tls
+	}
+	// Clusters often announce addresses, while their certificates hold the name in the URL.
+	config := n.tls.Clone()
+	if config.ServerName, _, _ = net.SplitHostPort(address); net.ParseIP(config.ServerName) != nil {
+		config.ServerName = n.server.host
+	}
+	return config
 }
 
 func (n *nodes) close() {
@@ -131,7 +142,9 @@ func (n *nodes) close() {
 	clients := n.clients
 	n.clients = nil
 	n.mu.Unlock()
+	var closing sync.WaitGroup
 	for _, client := range clients {
-		client.Close()
+		closing.Go(client.Close)
 	}
+	closing.Wait()
 }

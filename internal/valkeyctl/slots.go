@@ -3,6 +3,7 @@ package valkeyctl
 import (
 	"strconv"
 	"strings"
+	"sync"
 )
 
 const hashSlots = 16384
@@ -24,11 +25,15 @@ func slotOf(key string) int {
 	return int(crc) % hashSlots
 }
 
-// tagFor finds a hash tag that lands in the slot. Every slot has one below 110,000.
-func tagFor(slot int) string {
-	for n := 0; ; n++ {
-		if tag := strconv.Itoa(n); slotOf(tag) == slot {
-			return tag
+// tags has a hash tag for each slot. Every slot has one below 110,000.
+var tags = sync.OnceValue(func() []string {
+	table := make([]string, hashSlots)
+	for n, missing := 0, hashSlots; missing > 0; n++ {
+		tag := strconv.Itoa(n)
+		if slot := slotOf(tag); table[slot] == "" {
+			table[slot] = tag
+			missing--
 		}
 	}
-}
+	return table
+})

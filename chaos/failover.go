@@ -1,0 +1,77 @@
+package chaos
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/problem"
+)
+
+var failoverKind = kind{
+	name:     "failover",
+	needs:    Needs{Cache: true},
+	validate: func(s Step, _ time.Duration) error { return validateShard(s) },
+	prepare: func(s Step, system System) (fault, error) {
+		roles, err := offered[CacheFailover](s, system, "replicas")
+		if err != nil {
+			return nil, err
+		}
+		shards, err := resolveShards(s, system)
+		if err != nil {
+			return nil, err
+		}
+		if len(shards) > 1 {
+			return nil, validateOneShard(s, "fail over")
+		}
+		f := &failover{cache: system.Cache, roles: roles, shard: shards[0], marker: s.Name}
+		if f.leader, err = roles.Leader(f.shard); err == nil && !s.Delegated() {
+			err = roles.CanFailOver(f.shard)
+		}
+		if err != nil {
+			return nil, problem.At("type", "cannot fail shard %d over: %v", f.shard, err)
+		}
+		return f, nil
+	},
+}
+
+// failover has a replica take over from a living primary, which later gets its role back.
+type failover struct {
+	cache   Cache
+	roles   CacheFailover
+	shard   int
+	marker  string
+	leader  Leader
+	healthy int
+}
+
+func (f *failover) parts() []string     { return []string{shardName(f.shard)} }
+func (f *failover) asked() string       { return "a new primary for " + shardName(f.shard) }
+func (f *failover) lead() time.Duration { return usualLead }
+func (f *failover) variables() []string { return shardVariables(f.shard, f.leader.Address) }
+func (f *failover) inject() error       { return f.roles.FailOver(f.shard) }
+
+func (f *failover) arm() (_ Undo, err error) {
+	if f.healthy, err = f.roles.Healthy(f.shard); err == nil {
+		f.leader, err = f.roles.Leader(f.shard)
+	}
+	if err != nil {
+		return Undo{}, fmt.Errorf("cannot fail shard %d over: %w", f.shard, err)
+	}
+	return Undo{Cache: &CacheUndo{Reinstate: new(f.leader)}}, takesWrites(f.cache, f.shard, f.marker)
+}
+
+func (f *failover) confirm() (string, error) {
+	now, err := f.roles.Primary(f.shard)
+	if err != nil {
+		return "no primary", fmt.Errorf("shard %d fails reads: %w", f.shard, err)
+	}
+	if now.Address == f.leader.Address {
+		return "the same primary", fmt.Errorf("%s is still the primary of shard %d", now.Address, f.shard)
+	}
+	return fmt.Sprintf("%s took over from %s", now.Address, f.leader.Address), takesWrites(f.cache, f.shard, f.marker)
+}
+
+// recovered leaves the roles to the undo: a managed service does not hand them back.
+func (f *failover) recovered() error {
+	return atFullStrength(f.cache, f.roles, f.shard, f.marker, f.healthy)
+}

@@ -1,0 +1,62 @@
+package chaos
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/problem"
+)
+
+// flushSample is how many of the matching entries are watched.
+const flushSample = 1000
+
+// flushPattern is a flush of the entries whose names match, one after the other.
+type flushPattern struct {
+	witnesses
+	shards  []int
+	pattern string
+}
+
+func prepareFlushPattern(s Step, system System, shards []int) (fault, error) {
+	cache, err := offered[CacheKeys](s, system, "key patterns")
+	if err != nil {
+		return nil, err
+	}
+	if err = canWatch(cache, shards, s.Pattern); err == nil && !s.Delegated() {
+		err = cache.CanRemove(s.Pattern)
+	}
+	if err != nil {
+		return nil, problem.At("pattern", "cannot flush %q: %v", s.Pattern, err)
+	}
+	return &flushPattern{witnesses: witnesses{cache: cache}, shards: shards, pattern: s.Pattern}, nil
+}
+
+// canWatch tries the reads that confirm a fault on a pattern, which stands in for a key that it matches.
+func canWatch(cache CacheKeys, shards []int, pattern string) error {
+	_, _, err := cache.Matching(shards, pattern, 1)
+	if err == nil {
+		_, _, err = cache.Expiries([]string{pattern})
+	}
+	return err
+}
+
+func (f *flushPattern) parts() []string { return shardNames(f.shards) }
+func (f *flushPattern) asked() string {
+	return fmt.Sprintf("%q removed from %s", f.pattern, shardsText(f.shards))
+}
+func (f *flushPattern) lead() time.Duration { return scanLead }
+func (f *flushPattern) variables() []string { return []string{"CACHEDRILL_PATTERN=" + f.pattern} }
+
+func (f *flushPattern) arm() (Undo, error) {
+	keys, _, err := f.cache.Matching(f.shards, f.pattern, flushSample)
+	if err != nil {
+		return Undo{}, fmt.Errorf("cannot scan for %q: %w", f.pattern, err)
+	}
+	return Undo{}, f.note(keys)
+}
+
+func (f *flushPattern) inject() error {
+	removed, err := f.cache.Remove(f.shards, f.pattern)
+	f.removed.Store(removed)
+	return err
+}

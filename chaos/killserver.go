@@ -1,0 +1,110 @@
+package chaos
+
+import (
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/units"
+)
+
+// killServer is kill-shard on a server that something else brings back. It may return
+// before anyone looks, with or without its data, or find that a replica has taken over.
+type killServer struct {
+	cache  Cache
+	nodes  CacheNodes
+	shard  int
+	marker string
+	victim Node
+	// healthy is how many servers the shard had beforehand.
+	healthy  int
+	returned atomic.Pointer[string]
+}
+
+func prepareKillServer(s Step, system System, nodes CacheNodes, shard int) (fault, error) {
+	victim, err := primaryOf(nodes, shard)
+	if err != nil {
+		return nil, err
+	}
+	if !s.Delegated() {
+		if err := nodes.CanShutDown(victim.Address); err != nil {
+			return nil, problem.At("type", "cannot shut shard %d down: %v", shard, err)
+		}
+	}
+	return &killServer{cache: system.Cache, nodes: nodes, shard: shard, marker: s.Name, victim: victim}, nil
+}
+
+func (k *killServer) parts() []string     { return []string{shardName(k.shard)} }
+func (k *killServer) asked() string       { return shardName(k.shard) + " dead" }
+func (k *killServer) lead() time.Duration { return usualLead }
+func (k *killServer) variables() []string { return shardVariables(k.shard, k.victim.Address) }
+func (k *killServer) inject() error       { return k.nodes.ShutDown(k.victim.Address) }
+
+func (k *killServer) arm() (_ Undo, err error) {
+	if k.healthy, err = k.nodes.Healthy(k.shard); err == nil {
+		k.victim, err = k.nodes.Primary(k.shard)
+	}
+	if err != nil {
+		return Undo{}, fmt.Errorf("cannot look at shard %d: %w", k.shard, err)
+	}
+	return Undo{}, plant(k.cache, k.shard, k.marker)
+}
+
+func (k *killServer) confirm() (string, error) {
+	name := shardName(k.shard)
+	// One failure could be a broken connection to a living server.
+	for range 2 {
+		switch now, err := k.nodes.Node(k.victim.Address); {
+		case err != nil:
+		case now.RunID != k.victim.RunID:
+			return name + " restarted", nil
+		default:
+			return name + " answering reads", fmt.Errorf("shard %d still answers, and %s has not restarted", k.shard, now.Address)
+		}
+	}
+	switch now, err := k.nodes.Primary(k.shard); {
+	case err != nil:
+		return name + " failing reads", nil
+	case now.Address == k.victim.Address && now.RunID == k.victim.RunID:
+		return name + " answering reads", fmt.Errorf("shard %d still answers reads", k.shard)
+	default:
+		return name + " lost its primary", nil
+	}
+}
+
+func (k *killServer) recovered() error {
+	kept, err := k.cache.Planted(k.shard, k.marker)
+	if err != nil {
+		return fmt.Errorf("shard %d still fails reads: %w", k.shard, err)
+	}
+	if err := atFullStrength(k.cache, k.nodes, k.shard, k.marker, k.healthy); err != nil {
+		return err
+	}
+	now, err := k.nodes.Primary(k.shard)
+	if err != nil {
+		return fmt.Errorf("shard %d fails reads again: %w", k.shard, err)
+	}
+	how := "came back empty"
+	switch {
+	case now.Address != k.victim.Address && kept:
+		how = now.Address + " took over with its data"
+	case now.Address != k.victim.Address:
+		how = now.Address + " took over without its latest writes"
+	case now.RunID == k.victim.RunID:
+		how = "the same process still serves it"
+	case kept:
+		how = "came back with its data"
+	case now.Loaded > 0:
+		how = fmt.Sprintf("came back with older data from disk (entries: %s)", units.Count(now.Loaded))
+	}
+	k.returned.Store(&how)
+	return nil
+}
+
+func (k *killServer) aftermath() string {
+	if how := k.returned.Load(); how != nil {
+		return *how
+	}
+	return ""
+}

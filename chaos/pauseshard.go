@@ -1,0 +1,82 @@
+package chaos
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/units"
+)
+
+const (
+	// stallWait is far more than a working cache takes for a read.
+	stallWait     = 300 * time.Millisecond
+	shortestPause = time.Second
+)
+
+var pauseShardKind = kind{
+	name:  "pause-shard",
+	needs: Needs{Cache: true},
+	validate: func(s Step, length time.Duration) error {
+		if length < shortestPause {
+			return problem.At("for", "a pause of %s cannot be told from a busy server; make it at least 1s", units.Duration(length))
+		}
+		return validateOneShard(s, "pause")
+	},
+	prepare: func(s Step, system System) (fault, error) {
+		pauser, err := offered[CachePauser](s, system, "pause")
+		if err != nil {
+			return nil, err
+		}
+		shards, err := resolveShards(s, system)
+		if err != nil {
+			return nil, err
+		}
+		if !s.Delegated() {
+			if err := pauser.CanPause(shards[0]); err != nil {
+				return nil, problem.At("type", "cannot pause shard %d: %v", shards[0], err)
+			}
+		}
+		return &pauseShard{cache: system.Cache, pauser: pauser, shard: shards[0], marker: s.Name}, nil
+	},
+}
+
+// pauseShard keeps a shard's connections open and its data intact, and lets it answer nothing.
+type pauseShard struct {
+	cache   Cache
+	pauser  CachePauser
+	shard   int
+	marker  string
+	address string
+}
+
+func (p *pauseShard) parts() []string     { return []string{shardName(p.shard)} }
+func (p *pauseShard) asked() string       { return shardName(p.shard) + " paused" }
+func (p *pauseShard) lead() time.Duration { return usualLead }
+func (p *pauseShard) variables() []string { return shardVariables(p.shard, p.address) }
+func (p *pauseShard) inject() error       { return p.pauser.Pause(p.shard) }
+
+func (p *pauseShard) arm() (Undo, error) {
+	p.address = addressOf(p.cache, p.shard)
+	return Undo{Cache: &CacheUndo{ResumeShard: &p.shard}}, takesWrites(p.cache, p.shard, p.marker)
+}
+
+func (p *pauseShard) confirm() (string, error) {
+	// One slow read could be a busy machine.
+	for range 2 {
+		switch stalls, err := p.pauser.Stalls(p.shard, stallWait); {
+		case err != nil:
+			return shardName(p.shard) + " failing reads", fmt.Errorf("shard %d fails reads instead of holding them: %w", p.shard, err)
+		case !stalls:
+			return shardName(p.shard) + " answering reads", fmt.Errorf("shard %d still answers reads", p.shard)
+		}
+	}
+	return shardName(p.shard) + " holding reads", nil
+}
+
+func (p *pauseShard) recovered() error {
+	if err := p.pauser.PauseBroke(p.shard); err != nil {
+		return hopeless{fmt.Errorf("the pause had ended early: %w", err)}
+	}
+	return takesWrites(p.cache, p.shard, p.marker)
+}

@@ -1,0 +1,75 @@
+package model
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Expiries implements chaos.CacheKeys.
+func (c *Cache) Expiries(keys []string) ([]time.Duration, time.Duration, error) {
+	ends := make([]time.Duration, len(keys))
+	err := c.onKeys(keys, func(_ *shard, place int, held item) { ends[place] = held.expires })
+	return ends, c.clock.Now(), err
+}
+
+// CanExpire implements chaos.CacheKeys.
+func (*Cache) CanExpire(string, bool) error { return nil }
+
+// Expire implements chaos.CacheKeys.
+func (c *Cache) Expire(keys []string) (count int64, err error) {
+	err = c.onKeys(keys, func(s *shard, place int, _ item) {
+		delete(s.items, keys[place])
+		count++
+	})
+	return count, err
+}
+
+// onKeys acts on the keys that are cached, on all their shards in one instant.
+func (c *Cache) onKeys(keys []string, effect func(s *shard, place int, held item)) (err error) {
+	c.clock.Sleep(networkLeg)
+	now := c.clock.Now()
+	for place, key := range keys {
+		s := c.home(key)
+		s.mu.Lock()
+		if s.down || s.resumed != nil {
+			err = errShardDown
+		} else if held := s.items[key]; now < held.expires {
+			effect(s, place, held)
+		}
+		s.mu.Unlock()
+	}
+	c.clock.Sleep(networkLeg)
+	return err
+}
+
+// Matching implements chaos.CacheKeys.
+func (c *Cache) Matching(shards []int, pattern string, limit int) ([]string, bool, error) {
+	var keys []string
+	for _, index := range shards {
+		err := c.callShard(index, func(s *shard, now time.Duration) {
+			s.sweep(now)
+			keys = slices.AppendSeq(keys, maps.Keys(s.items))
+		})
+		if err != nil {
+			return nil, false, err
+		}
+	}
+	keys = slices.DeleteFunc(keys, func(key string) bool { return strings.HasPrefix(key, markerPrefix) || !matches(pattern, key) })
+	slices.Sort(keys)
+	return keys[:min(len(keys), limit)], len(keys) <= limit, nil
+}
+
+// CanRemove implements chaos.CacheKeys.
+func (*Cache) CanRemove(string) error { return nil }
+
+// Remove implements chaos.CacheKeys. Unlike a scan of real servers, it takes no time.
+func (c *Cache) Remove(shards []int, pattern string) (int64, error) {
+	keys, _, err := c.Matching(shards, pattern, math.MaxInt)
+	if err != nil {
+		return 0, err
+	}
+	return c.Expire(keys)
+}

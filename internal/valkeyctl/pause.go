@@ -1,0 +1,158 @@
+package valkeyctl
+
+import (
+	"bufio"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+// pausesAhead is how many renewals wait at the server. A paused server holds back the
+// renewal too, but then takes its clients in the order in which it stopped them. With the
+// next renewal always in its buffer, this connection stays first, and nobody gets in between.
+const pausesAhead = 4
+
+// pauseCommand is short, because nothing can end a pause early.
+var pauseCommand = []string{"CLIENT", "PAUSE", "200", "ALL"}
+
+// pause has a connection of its own, since the client library waits for queued commands
+// when it closes. Closing this one drops them, as the death of the process would.
+type pause struct {
+	conn    net.Conn
+	replies *bufio.Reader
+	ended   atomic.Bool
+	broke   atomic.Pointer[error]
+}
+
+func (p *pause) send(times int, words ...string) error {
+	command := fmt.Sprintf("*%d\r\n", len(words))
+	for _, word := range words {
+		command += fmt.Sprintf("$%d\r\n%s\r\n", len(word), word)
+	}
+	if err := p.conn.SetDeadline(time.Now().Add(5 * callLimit)); err != nil {
+		return err
+	}
+	if _, err := p.conn.Write([]byte(strings.Repeat(command, times))); err != nil {
+		return err
+	}
+	line, err := p.replies.ReadSlice('\n')
+	if err == nil && line[0] != '+' {
+		return errors.New(strings.TrimSpace(string(line[1:])))
+	}
+	return err
+}
+
+func (p *pause) end() {
+	p.ended.Store(true)
+	_ = p.conn.Close() // whatever happens, the pause runs out
+}
+
+func (n *nodes) startPause(address string) (*pause, error) {
+	dialer := &net.Dialer{Timeout: callLimit}
+	p := &pause{}
+	var err error
+	if secure := n.tlsFor(address); secure != nil {
+		p.conn, err = tls.DialWithDialer(dialer, "tcp", address, secure)
+	} else {
+		p.conn, err = dialer.Dial("tcp", address)
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.replies = bufio.NewReader(p.conn)
+	if n.server.user != "" {
+		err = p.send(1, "AUTH", n.server.user, n.server.password)
+	} else if n.server.password != "" {
+		err = p.send(1, "AUTH", n.server.password)
+	}
+	if err == nil {
+		err = p.send(pausesAhead, pauseCommand...)
+	}
+	if err != nil {
+		p.end()
+		return nil, err
+	}
+	go func() {
+		var err error
+		for err == nil {
+			err = p.send(1, pauseCommand...)
+		}
+		if err = n.explain(address, err); !p.ended.Load() {
+			p.broke.Store(&err)
+		}
+	}()
+	return p, nil
+}
+
+// CanPause checks the privileges for Pause.
+func (c *Control) CanPause(index int) error { return c.shardPermits(index, pauseCommand) }
+
+// Pause stops the shard's primary from answering, until Resume or the end of this process.
+func (c *Control) Pause(index int) error {
+	address, err := c.primaryOf(index)
+	if err != nil {
+		return err
+	}
+	p, err := c.nodes.startPause(address)
+	if err != nil {
+		return c.nodes.explain(address, err)
+	}
+	c.Resume(index)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.pauses[index] = p
+	return nil
+}
+
+// Resume stops renewing the pause, which then runs out.
+func (c *Control) Resume(index int) {
+	if p := c.lastPause(index); p != nil {
+		p.end()
+	}
+}
+
+// PauseBroke says why the shard's last pause ended before Resume, if it did.
+func (c *Control) PauseBroke(index int) error {
+	if p := c.lastPause(index); p != nil && p.broke.Load() != nil {
+		return *p.broke.Load()
+	}
+	return nil
+}
+
+func (c *Control) lastPause(index int) *pause {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.pauses[index]
+}
+
+// Stalls reports whether a keyed read gets neither an answer nor an error within wait.
+func (c *Control) Stalls(index int, wait time.Duration) (bool, error) {
+	s, err := c.shard(index)
+	if err != nil {
+		return false, err
+	}
+	if len(s.ranges) == 0 {
+		return false, fmt.Errorf("shard %d no longer serves any slot", index)
+	}
+	// Even a paused server redirects, so the slot must be its own. Moves start from the ends.
+	key := c.markerKey(tags()[s.slot(1, 2)], probe)
+	answered := make(chan error, 1)
+	go func() {
+		_, err := c.nodes.do(s.primary().address, "GET", key)
+		answered <- err
+	}()
+	select {
+	case err = <-answered:
+	case <-time.After(wait):
+		return true, nil
+	}
+	if redirected(err) {
+		c.distrust(s.primary().address)
+		return false, nil
+	}
+	return false, err
+}

@@ -1,0 +1,99 @@
+package valkeyctl
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net"
+	"strings"
+	"sync/atomic"
+
+	"github.com/valkey-io/valkey-go"
+)
+
+// sentinels asks one Sentinel for as long as it answers, since they learn of a failover at different times.
+type sentinels struct {
+	nodes     nodes
+	service   string
+	addresses []string
+	current   atomic.Int64
+}
+
+func newSentinels(config Sentinel, first server, secure *tls.Config) *sentinels {
+	return &sentinels{
+		nodes: nodes{
+			server:  server{host: first.host, user: config.User, password: config.Password},
+			tls:     secure,
+			login:   "cache.sentinel",
+			clients: map[string]valkey.Client{},
+		},
+		service:   config.Primary,
+		addresses: append([]string{first.address()}, config.Others...),
+	}
+}
+
+func (s *sentinels) ask(subcommand, service string) (reply valkey.ValkeyMessage, err error) {
+	first := int(s.current.Load())
+	for i := range s.addresses {
+		at := (first + i) % len(s.addresses)
+		reply, err = s.nodes.do(s.addresses[at], "SENTINEL", subcommand, service)
+		if _, refused := refusal(err); err == nil || refused {
+			s.current.Store(int64(at))
+			break
+		}
+	}
+	return reply, err
+}
+
+// watched is what Sentinel says of a server.
+type watched map[string]string
+
+func (w watched) address() string          { return net.JoinHostPort(w["ip"], w["port"]) }
+func (w watched) flagged(flag string) bool { return strings.Contains(w["flags"], flag) }
+
+func (s *sentinels) replicas() ([]watched, error) {
+	reply, err := s.ask("REPLICAS", s.service)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := reply.ToArray()
+	replicas := make([]watched, len(entries))
+	for i := range entries {
+		if replicas[i], err = entries[i].AsStrMap(); err != nil {
+			break
+		}
+	}
+	return replicas, err
+}
+
+func (s *sentinels) failingOver() (bool, error) {
+	reply, err := s.ask("MASTER", s.service)
+	if err != nil {
+		return false, err
+	}
+	fields, err := reply.AsStrMap()
+	return watched(fields).flagged("failover_in_progress"), err
+}
+
+func (s *sentinels) discover() ([]shard, error) {
+	reply, err := s.ask("GET-MASTER-ADDR-BY-NAME", s.service)
+	asked := s.addresses[s.current.Load()]
+	if says(err, "unknown command") {
+		return nil, fmt.Errorf("%s: this is not a Sentinel; give a Sentinel's address, or remove cache.sentinel", asked)
+	}
+	if err != nil {
+		return nil, err
+	}
+	parts, _ := reply.AsStrSlice()
+	if len(parts) != 2 {
+		return nil, fmt.Errorf("%s: Sentinel watches no primary called %q; SENTINEL MASTERS lists the names", asked, s.service)
+	}
+	primary := net.JoinHostPort(parts[0], parts[1])
+	found := shard{members: []member{{primary, primary}}, ranges: everySlot}
+	replicas, err := s.replicas()
+	for _, replica := range replicas {
+		if address := replica.address(); address != primary {
+			found.members = append(found.members, member{address, address})
+		}
+	}
+	return []shard{found}, err
+}

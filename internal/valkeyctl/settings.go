@@ -1,0 +1,49 @@
+package valkeyctl
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/cachedrill/cachedrill/chaos"
+)
+
+// CanShutDown checks the privilege for SHUTDOWN. That cannot be queued, so it is
+// sent with a word that the server refuses only after it has checked the user.
+func (c *Control) CanShutDown(address string) error {
+	if _, err := c.nodes.do(address, "SHUTDOWN", "cachedrill-preflight"); !says(err, "syntax error") {
+		return err
+	}
+	return c.permits(address)
+}
+
+// ShutDown ends the server without saving.
+func (c *Control) ShutDown(address string) error {
+	_, err := c.nodes.do(address, "SHUTDOWN", "NOSAVE")
+	if _, refused := refusal(err); refused {
+		return err
+	}
+	return nil // a server that obeys hangs up without a reply
+}
+
+// CanLimit checks the privileges for Limit.
+func (c *Control) CanLimit(address string) error {
+	return c.permits(address, []string{"CONFIG", "SET", "maxmemory", "0"})
+}
+
+// Limit sets a server's maxmemory and policy, in the order in which the lower limit never meets the other policy.
+func (c *Control) Limit(limit chaos.MemoryLimit) error {
+	now, err := c.Node(limit.Address)
+	if err != nil {
+		return err
+	}
+	settings := [][2]string{{"maxmemory", strconv.FormatInt(limit.Bytes, 10)}, {"maxmemory-policy", limit.Policy}}
+	if limit.Bytes != 0 && (now.MaxMemory == 0 || limit.Bytes < now.MaxMemory) {
+		slices.Reverse(settings)
+	}
+	for _, setting := range settings {
+		if _, err := c.nodes.do(limit.Address, "CONFIG", "SET", setting[0], setting[1]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
