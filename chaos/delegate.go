@@ -140,7 +140,7 @@ func (r *stepRun) observe() {
 	r.seen.Fire()
 	r.state.Measured = seen.measured
 	if err != nil {
-		r.complain("nobody injected the fault between %s and %s: %v", units.Moment(r.state.Began), units.Moment(r.clock.Now()), err)
+		r.complain("the fault was not seen between %s and %s: %v", units.Moment(r.state.Began), units.Moment(r.clock.Now()), err)
 		r.state.UndoneAt = r.clock.Now()
 		return
 	}
