@@ -87,14 +87,8 @@ func decode(path string, text []byte, options Options) (*Profile, error) {
 		return nil, err
 	}
 	p := &Profile{document: document, options: options, hasNaive: document.Has(naiveKey)}
-	overrides, err := p.overrides(path)
-	if err != nil {
+	if err := p.applyOverrides(path); err != nil {
 		return nil, err
-	}
-	for _, override := range overrides {
-		if err := document.Apply(override); err != nil {
-			return nil, err
-		}
 	}
 	err = yamldoc.Decode(document, p)
 	if p.Version != Version {
@@ -102,6 +96,14 @@ func decode(path string, text []byte, options Options) (*Profile, error) {
 		err = problem.At("version", "this cachedrill reads only version %d; write that, or upgrade cachedrill", Version)
 	}
 	return p, document.Locate(err)
+}
+
+func (p *Profile) applyOverrides(path string) error {
+	overrides, err := p.overrides(path)
+	for i := 0; err == nil && i < len(overrides); i++ {
+		err = p.document.Apply(overrides[i])
+	}
+	return err
 }
 
 // overrides lists what the options ask for, in the order of applying.

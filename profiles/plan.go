@@ -58,6 +58,9 @@ func (p *Profile) Warnings() []string {
 	for _, w := range p.Workloads {
 		warnings = append(warnings, w.Warnings(p.catalog, p.Duration, p.Scale())...)
 	}
+	for _, step := range p.Chaos {
+		warnings = append(warnings, step.Warnings()...)
+	}
 	expected := func(workload int, span results.Span) float64 {
 		return p.Workloads[workload].Expected(p.catalog, p.Duration, p.Scale(), span.From, span.To)
 	}

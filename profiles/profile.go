@@ -6,6 +6,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/live"
 	"github.com/cachedrill/cachedrill/internal/pgctl"
 	"github.com/cachedrill/cachedrill/internal/secrets"
 	"github.com/cachedrill/cachedrill/internal/shop"
@@ -31,12 +32,15 @@ type Profile struct {
 	Reach `yaml:",inline"`
 	Keys  *workloads.Keys `yaml:"keys" doc:"The keys that exist, most popular first."`
 
+	WarmUp     *WarmUp                `yaml:"warm_up" doc:"Load before time zero, which no bound sees: a time, or {for, until_hit_ratio}."`
 	Workloads  []workloads.Workload   `yaml:"workloads" required:"true" doc:"The streams of requests."`
 	Chaos      []chaos.Step           `yaml:"chaos" doc:"The faults, and when they happen."`
 	Assertions []assertions.Assertion `yaml:"assertions" doc:"The bounds that decide the verdict."`
+	Abort      []live.Rule            `yaml:"abort" doc:"Limits past which the run stops and undoes everything."`
 
 	document *yamldoc.Document
 	catalog  *workloads.Catalog
+	columns  Columns
 	options  Options
 	hasNaive bool
 }
@@ -65,4 +69,9 @@ func (p *Profile) Secrets() *secrets.Keeper { return p.options.Secrets }
 func (p *Profile) Locate(err error) error { return p.document.Locate(err) }
 
 // TargetInputs is what the target's templates draw on.
-func (p *Profile) TargetInputs() target.Inputs { return target.Inputs{Env: p.Secrets().Env} }
+func (p *Profile) TargetInputs() target.Inputs {
+	return target.Inputs{
+		Env: p.Secrets().Env, Secret: p.Secrets().Add, Commands: p.Runner(),
+		Columns: p.columns.Columns(), AppendColumn: p.columns.AppendColumn,
+	}
+}

@@ -13,16 +13,18 @@ var credentialKey = regexp.MustCompile(`(?i)authorization|cookie|token|secret|pa
 // Resolved returns the profile as YAML with its overrides written in. References
 // to the environment stay as they are, and credentials that were typed in are masked.
 func (p *Profile) Resolved() ([]byte, error) {
-	text, err := p.document.Render(func(key, value string) string {
-		for _, secret := range typedSecrets(key, value) {
-			value = strings.ReplaceAll(value, secret, secrets.Mask)
-		}
-		return value
-	})
+	text, err := p.document.Render(maskTypedSecrets)
 	if p.Scale() != 1 {
 		text = fmt.Appendf(nil, "# Run with --scale %v.\n%s", p.Scale(), text)
 	}
 	return text, err
+}
+
+func maskTypedSecrets(key, value string) string {
+	for _, secret := range typedSecrets(key, value) {
+		value = strings.ReplaceAll(value, secret, secrets.Mask)
+	}
+	return value
 }
 
 // keepTypedSecrets treats credentials in the profile's own text as secrets too.

@@ -16,6 +16,8 @@ type Plan struct {
 	Simulated bool          `json:"simulated,omitempty"`
 	Started   time.Time     `json:"started"`
 	Duration  time.Duration `json:"duration"`
+	// WarmUp is what came before time zero, if anything did.
+	WarmUp *WarmUp `json:"warm_up,omitempty"`
 	// Tick is the width of a Cell, and so the finest interval that can be judged.
 	Tick      time.Duration `json:"tick"`
 	Workloads []Workload    `json:"workloads"`
@@ -23,6 +25,13 @@ type Plan struct {
 	Writes    []WriteRoute  `json:"writes,omitempty"`
 	Signals   []Signal      `json:"signals,omitempty"`
 	Steps     []PlannedStep `json:"steps,omitempty"`
+}
+
+// WarmUp is load that was sent before the run, and not recorded.
+type WarmUp struct {
+	Lasted time.Duration `json:"lasted"`
+	// HitRatio is that of its last second, if one was measured.
+	HitRatio *float64 `json:"hit_ratio,omitempty"`
 }
 
 // Span is the time from From up to, but not including, To.

@@ -82,8 +82,14 @@ func (r *Recorder) Warn(text string) { r.add(record{Warning: r.redact(text)}) }
 type Recent struct {
 	Span Span
 	// ByWorkload is indexed like Plan.Workloads.
-	ByWorkload []Counts
+	ByWorkload []RecentWorkload
 	P99        time.Duration
+}
+
+// RecentWorkload is one workload's part of Recent.
+type RecentWorkload struct {
+	Counts
+	Service Histogram
 }
 
 // Flush writes out all that was recorded so far. The error is the first that the file ever gave.

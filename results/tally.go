@@ -48,7 +48,8 @@ type tally struct {
 	workloads     []workloadTally
 	free          []*openCell
 	reads, misses keyCounter
-	latency       Distribution
+	// latency and service are scratch space for draining.
+	latency, service Distribution
 }
 
 type workloadTally struct {
@@ -143,7 +144,7 @@ func one(counted bool) int64 {
 // drain empties the tally into records.
 func (t *tally) drain(span Span) ([]record, Recent) {
 	var records []record
-	recent := Recent{Span: span, ByWorkload: make([]Counts, len(t.workloads))}
+	recent := Recent{Span: span, ByWorkload: make([]RecentWorkload, len(t.workloads))}
 	t.latency.Reset()
 	for index := range t.workloads {
 		w := &t.workloads[index]
@@ -152,8 +153,11 @@ func (t *tally) drain(span Span) ([]record, Recent) {
 			records = append(records, record{Cell: &cell})
 			recent.ByWorkload[index].Add(cell.Counts)
 			t.latency.Add(cell.Latency)
+			t.service.Add(cell.Service)
 			t.free = append(t.free, w.cells[at])
 		}
+		recent.ByWorkload[index].Service = t.service.Histogram()
+		t.service.Reset()
 		clear(w.cells)
 		w.latest = nil
 	}

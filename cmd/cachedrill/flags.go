@@ -82,8 +82,13 @@ func (f stackFlag) Set(text string) error {
 func addAccessFlags(command *cobra.Command) *engine.Access {
 	access := &engine.Access{}
 	addStackFlag(command, &access.Stack)
-	command.Flags().StringSliceVar(&access.Permissions.Hosts, "allow", nil, "allow load and faults on this `HOST` outside loopback; repeat it for each")
+	addPermissionFlags(command, &access.Permissions)
 	return access
+}
+
+func addPermissionFlags(command *cobra.Command, permissions *engine.Permissions) {
+	command.Flags().StringSliceVar(&permissions.Hosts, "allow", nil, "allow load and faults on this `HOST` outside loopback; repeat it for each")
+	command.Flags().BoolVar(&permissions.Exec, "allow-exec", false, "allow the profile to run its commands")
 }
 
 var outFlag = regexp.MustCompile(`^--out(=|$)`)

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/command"
 	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/saved"
@@ -55,17 +56,20 @@ func (c *console) run(p *profiles.Profile, access engine.Access, out string) err
 	if err != nil {
 		return err
 	}
-	world, checked, err := prepare(p, access, interrupt, folder)
+	world, checked, err := preflight(p, access, interrupt)
 	if err != nil {
 		folder.Discard()
-		if code := interrupt.exitCode(); code != 0 {
-			return errors.Join(engine.ErrStopped, code)
-		}
 		return err
+	}
+	release, err := prepareFolder(p, checked, access.Permissions, folder)
+	if err != nil {
+		folder.Discard()
+		return errors.Join(err, world.Close())
 	}
 	announce(live, p, checked)
 	checked.Plan.Command = c.repeatCommand()
 	left, err := checked.Run(folder.Recording, interrupt.stop, live.Update)
+	release()
 	err = errors.Join(err, folder.Recording.Close())
 	if err := world.Close(); err != nil {
 		live.Say("warning: " + err.Error())
@@ -74,29 +78,40 @@ func (c *console) run(p *profiles.Profile, access engine.Access, out string) err
 
 	code, err := c.conclude(folder.Path, p.Assertions, err)
 	if left.Any() {
-		return errors.Join(err, left, exitNotUndone)
+		return errors.Join(err, left, retryHint(p, folder.Path), exitNotUndone)
 	}
 	return errors.Join(err, cmp.Or(interrupt.exitCode(), code))
 }
 
-// prepare does all that comes before the load.
-func prepare(p *profiles.Profile, access engine.Access, interrupt *interrupt, folder *saved.Folder) (*engine.World, *engine.Checked, error) {
+func retryHint(p *profiles.Profile, dir string) error {
+	if p.Shop != nil {
+		return nil
+	}
+	return fmt.Errorf("to try again: cachedrill undo %s, with the same --allow flags", command.Line{dir})
+}
+
+func preflight(p *profiles.Profile, access engine.Access, interrupt *interrupt) (world *engine.World, checked *engine.Checked, err error) {
+	if world, err = engine.Connect(interrupt.context, p, access); err == nil {
+		if checked, err = engine.Preflight(p, world, interrupt.stop); err != nil {
+			err = errors.Join(err, world.Close())
+		}
+	}
+	if code := interrupt.exitCode(); err != nil && code != 0 {
+		err = errors.Join(engine.ErrStopped, code)
+	}
+	return world, checked, err
+}
+
+// prepareFolder saves what must be on disk before the load.
+func prepareFolder(p *profiles.Profile, checked *engine.Checked, permissions engine.Permissions, folder *saved.Folder) (release func(), err error) {
 	resolved, err := p.Resolved()
 	if err == nil {
 		err = folder.WriteProfile(resolved)
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	world, err := engine.Connect(interrupt.context, p, access)
-	if err != nil {
-		return nil, nil, err
-	}
-	checked, err := engine.Preflight(p, world, interrupt.stop)
-	if err != nil {
-		return nil, nil, errors.Join(err, world.Close())
-	}
-	return world, checked, nil
+	return protect(p, checked, permissions, folder.Path)
 }
 
 func announce(live *report.Live, p *profiles.Profile, checked *engine.Checked) {

@@ -47,6 +47,8 @@ type Runner struct {
 	Dir string
 	// Env looks up ${env:NAME}.
 	Env func(name string) (string, error)
+	// Track, if set, is told when each command begins and ends.
+	Track func(pid int, ended bool)
 }
 
 // Check finds the line's program and secrets, without running anything.
@@ -99,7 +101,7 @@ func (r *Runner) Run(ctx context.Context, l Line, timeout time.Duration, variabl
 	}
 	var out, complaints boundedBuffer
 	cmd.Stdout, cmd.Stderr, cmd.Env = &out, &complaints, append(os.Environ(), variables...)
-	switch err := cmd.Run(); {
+	switch err := r.await(cmd); {
 	case err == nil, errors.Is(err, exec.ErrWaitDelay):
 		return out.kept.Bytes(), nil
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
@@ -107,6 +109,17 @@ func (r *Runner) Run(ctx context.Context, l Line, timeout time.Duration, variabl
 	default:
 		return nil, fmt.Errorf("%s: %w%s", l[0], err, complaints.lastLine())
 	}
+}
+
+func (r *Runner) await(cmd *exec.Cmd) error {
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	if r.Track != nil {
+		r.Track(cmd.Process.Pid, false)
+		defer r.Track(cmd.Process.Pid, true)
+	}
+	return cmd.Wait()
 }
 
 // boundedBuffer keeps the start of what is written to it.

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/command"
+	"github.com/cachedrill/cachedrill/internal/netprobe"
 	"github.com/cachedrill/cachedrill/internal/pgctl"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/signals"
@@ -28,6 +28,14 @@ type Access struct {
 	Say func(string)
 }
 
+// runner is nil unless commands were allowed.
+func (a Access) runner(p *profiles.Profile) *command.Runner {
+	if !a.Permissions.Exec {
+		return nil
+	}
+	return p.Runner()
+}
+
 // Connect starts the shop if the profile has one, and opens the clients that the run needs.
 func Connect(ctx context.Context, p *profiles.Profile, access Access) (*World, error) {
 	if err := access.Permissions.Check(p); err != nil {
@@ -40,8 +48,14 @@ func Connect(ctx context.Context, p *profiles.Profile, access Access) (*World, e
 	} else {
 		err = p.Locate(errors.Join(problem.Under("cache", w.openCache(p)), problem.Under("database", w.openDatabase(p))))
 	}
+	w.System.Commands = access.runner(p)
+	prober := netprobe.New(p.Secrets().Env)
+	w.onClose(prober.Close)
+	w.System.Network = prober
 	if err == nil {
-		err = p.Locate(w.openTarget(p))
+		inputs := p.TargetInputs()
+		inputs.Warn = access.Say
+		err = p.Locate(w.openTargetWith(p, inputs))
 	}
 	if err != nil {
 		return nil, errors.Join(err, w.Close())
@@ -70,11 +84,8 @@ func (w *World) startShop(ctx context.Context, p *profiles.Profile, access Acces
 }
 
 func (w *World) openCache(p *profiles.Profile) error {
-	if !slices.ContainsFunc(p.Chaos, func(s chaos.Step) bool { return s.Needs().Cache }) {
-		return nil
-	}
 	config, err := p.CacheConfig()
-	if err != nil {
+	if config == nil || err != nil {
 		return err
 	}
 	cache, err := valkeyctl.Open(*config)
@@ -102,19 +113,19 @@ func (w *World) openDatabase(p *profiles.Profile) error {
 	return nil
 }
 
-func (w *World) openTarget(p *profiles.Profile) error {
+func (w *World) openTarget(p *profiles.Profile) error { return w.openTargetWith(p, p.TargetInputs()) }
+
+func (w *World) openTargetWith(p *profiles.Profile, inputs target.Inputs) error {
 	var problems problem.List
-	client, err := target.NewHTTP(p.Target, p.TargetInputs())
+	client, err := target.NewHTTP(p.Target, inputs)
+	if err == nil {
+		err = client.Start()
+	}
 	problems.Add("target", err)
 	w.Target = client
 	if w.Description == "" {
 		w.Description = p.Secrets().Redact(strings.Join(client.Origins(), ", "))
 	}
-	for name, config := range p.Signals {
-		source, err := config.Open(p.Secrets().Env)
-		if problems.Add("signals."+name, err); err == nil {
-			w.Signals[name] = source
-		}
-	}
+	problems.Add("", w.openSignals(p))
 	return problems.Err()
 }

@@ -1,11 +1,14 @@
 package engine
 
 import (
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
 	"strings"
 
+	"github.com/cachedrill/cachedrill/internal/command"
+	"github.com/cachedrill/cachedrill/internal/journal"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/profiles"
 )
@@ -14,16 +17,47 @@ import (
 type Permissions struct {
 	// Hosts may be contacted although they are outside loopback.
 	Hosts []string
+	// Exec lets the profile run commands.
+	Exec bool
 }
 
 // Check refuses a profile that needs more than was allowed. It makes no lookup or connection.
 func (a Permissions) Check(p *profiles.Profile) error {
 	hosts, err := p.Hosts()
+	return a.check(p, hosts, p.Commands(), err)
+}
+
+// checkUndo is Check for what undoing will contact and run.
+func (a Permissions) checkUndo(p *profiles.Profile, pending *journal.Pending) error {
+	hosts, err := p.Hosts()
+	used, commands := map[string]bool{"target": len(pending.Keys) > 0}, map[string]command.Line{}
+	if used["target"] {
+		commands = p.Commands()
+	}
+	for _, fault := range pending.Faults {
+		needs, key := fault.Undo.Needs(), "undo of "+fault.Step
+		used["cache"], used["database"], used[key] = used["cache"] || needs.Cache, used["database"] || needs.Database, true
+		for _, name := range fault.Undo.Hosts() {
+			hosts = append(hosts, profiles.Host{Name: name, Key: key})
+		}
+		if fault.Undo.Command != nil {
+			commands[key] = fault.Undo.Command.Line
+		}
+	}
+	return a.check(p, slices.DeleteFunc(hosts, func(h profiles.Host) bool { return !used[h.Key] }), commands, err)
+}
+
+func (a Permissions) check(p *profiles.Profile, hosts []profiles.Host, commands map[string]command.Line, err error) error {
 	var problems problem.List
 	problems.Add("", err)
 	for _, host := range hosts {
 		if !a.allows(host.Name) {
 			problems.Addf(host.Key, "%s is outside loopback; if you may send load and faults there, add --allow %[1]s", host.Name)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(commands)) {
+		if !a.Exec {
+			problems.Addf(key, "this would run %s; if you trust it, add --allow-exec", commands[key])
 		}
 	}
 	return p.Locate(problems.Err())

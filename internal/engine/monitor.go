@@ -6,32 +6,28 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/live"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// monitor flushes the recording every second and tells the user how the run is going.
+// monitor flushes the recording every second, applies the abort rules and tells the user how the run is going.
 type monitor struct {
 	run      *run
 	progress func(report.Progress)
 	usage    *usageMeter
+	meter    *live.Meter
+	// eachSecond, if set, sees the meter after every second of load.
+	eachSecond func(*live.Meter)
 
 	mu    sync.Mutex
 	steps []results.Step
-	// database names the counter that the view shows; previous and latest are its samples.
-	database         string
-	previous, latest results.Sample
 }
 
 func newMonitor(r *run, progress func(report.Progress)) *monitor {
-	m := &monitor{run: r, progress: progress}
+	m := &monitor{run: r, progress: progress, meter: live.NewMeter(&r.Plan)}
 	if !r.world.Simulated {
 		m.usage = newUsageMeter()
-	}
-	for _, name := range []string{"db_qps", "db_demand"} {
-		if slices.ContainsFunc(r.Plan.Signals, func(s results.Signal) bool { return s.Name == name && s.Kind == results.Counter }) {
-			m.database = name
-		}
 	}
 	return m
 }
@@ -45,11 +41,7 @@ func (m *monitor) recordStep(step results.Step) {
 
 func (m *monitor) recordSample(sample results.Sample) {
 	m.run.recorder.Sample(sample)
-	if sample.Signal == m.database && sample.Problem == "" {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.latest = sample
-	}
+	m.meter.Sample(sample)
 }
 
 func (m *monitor) notUndone() []results.Step {
@@ -60,6 +52,7 @@ func (m *monitor) notUndone() []results.Step {
 
 func (m *monitor) watch(finished clock.Event) {
 	r := m.run
+	guard := live.NewGuard(r.profile.Abort)
 	for next := time.Second; ; next = r.clock.Now().Truncate(time.Second) + time.Second {
 		running := clock.Until(r.clock, next, finished)
 		if usage, err := m.usage.read(r.clock.Now()); err == nil {
@@ -72,36 +65,43 @@ func (m *monitor) watch(finished clock.Event) {
 		if err != nil {
 			r.stop.Fire("the recording cannot be written")
 		}
+		m.meter.Advance(recent)
+		// The replies that trail in after the load are the slow ones, and say little.
+		if next > r.Plan.Duration || r.stop.fired() {
+			continue
+		}
 		if m.progress != nil {
 			m.progress(m.describe(recent))
+		}
+		if m.eachSecond != nil {
+			m.eachSecond(m.meter)
+		}
+		if reason := guard.Check(m.meter); reason != "" && next < r.Plan.Duration {
+			r.stop.Fire(reason)
 		}
 	}
 }
 
 func (m *monitor) describe(recent results.Recent) report.Progress {
-	plan := &m.run.Plan
-	var all, cacheable results.Counts
-	for i, counts := range recent.ByWorkload {
-		all.Add(counts)
-		if counts.HitField > 0 && !plan.Workloads[i].Absent {
-			cacheable.Add(counts)
+	var all results.Counts
+	for _, workload := range recent.ByWorkload {
+		all.Add(workload.Counts)
+	}
+	first := func(metrics ...string) *float64 {
+		for _, metric := range metrics {
+			if figure := m.meter.Measure(metric, 0, live.Scope{}); figure.Known && figure.Problem == "" {
+				return &figure.Value
+			}
 		}
+		return nil
 	}
 	view := report.Progress{
-		Elapsed: recent.Span.To, Duration: plan.Duration, P99: recent.P99, Errors: all.Errors() + all.Dropped + all.Lost,
-		Rate: float64(all.Sent) / (recent.Span.To - recent.Span.From).Seconds(),
-	}
-	if cacheable.Due > 0 {
-		view.HitRatio = new(float64(cacheable.Hits) / float64(cacheable.Due))
+		Elapsed: recent.Span.To, Duration: m.run.Plan.Duration, P99: recent.P99, Errors: all.Errors() + all.Dropped + all.Lost,
+		Rate:     float64(all.Sent) / (recent.Span.To - recent.Span.From).Seconds(),
+		HitRatio: first("hit_ratio"), DatabaseRate: first("db_demand", "db_qps"),
 	}
 	for _, step := range m.notUndone() {
 		view.Faults = append(view.Faults, step.Name)
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.latest.At > m.previous.At {
-		view.DatabaseRate = new((m.latest.Value - m.previous.Value) / (m.latest.At - m.previous.At).Seconds())
-	}
-	m.previous = m.latest
 	return view
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -12,13 +13,8 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// Housekeeping, unlike load, is tried again: its aim is the answer, not the measurement.
-const (
-	housekeepingTries = 3
-	housekeepingPause = 200 * time.Millisecond
-	// beforeLoad is the time of every preflight observation.
-	beforeLoad = -time.Nanosecond
-)
+// beforeLoad is the time of every preflight observation.
+const beforeLoad = -time.Nanosecond
 
 // readOriginals reads each key that will be written, on the routes that will show it
 // and the one that its original comes from.
@@ -26,14 +22,15 @@ func (c *Checked) readOriginals(stop *Stop) error {
 	var mu sync.Mutex
 	var failure error
 	var fromCache int
-	eachThrottled(c.world.Clock, c.profile, c.written.all, func(key *writtenKey, take func()) {
+	chores := c.housekeeper()
+	chores.each(len(c.written.all), func(i int, take func()) {
 		mu.Lock()
 		pointless := failure != nil || stop.fired()
 		mu.Unlock()
 		if pointless {
 			return
 		}
-		cached, err := c.readKey(key, take)
+		cached, err := c.readKey(chores, c.written.all[i], take)
 		mu.Lock()
 		defer mu.Unlock()
 		if cached {
@@ -50,16 +47,25 @@ func (c *Checked) readOriginals(stop *Stop) error {
 	return failure
 }
 
-func (c *Checked) readKey(key *writtenKey, take func()) (originalFromCache bool, err error) {
+func (c *Checked) readKey(chores *housekeeper, key *writtenKey, take func()) (originalFromCache bool, err error) {
 	config := c.profile.Target
 	writes := config.WriteNames()
+	for _, u := range key.uses {
+		if column := config.Writes[writes[u.route]].RestoreColumn; column != "" {
+			catalog := c.profile.Catalog()
+			index := slices.IndexFunc(catalog.Columns(), func(name string) bool { return strings.EqualFold(name, column) })
+			if u.original = catalog.AppendColumn(nil, key.rank, index); len(u.original) == 0 {
+				return false, problem.At("target.writes."+writes[u.route]+".restore_column", "%q will be written, and its cell is empty; fill it in", key.id)
+			}
+		}
+	}
 	for route, name := range config.ReadNames() {
 		restored := slices.DeleteFunc(slices.Clone(key.uses), func(u *use) bool { return config.Writes[writes[u.route]].RestoreFrom != name })
 		if key.views[route] == nil && len(restored) == 0 {
 			continue
 		}
 		var reply target.Reply
-		if !c.insist(key.request(route), &reply, take, func() bool { return reply.HasValue }) {
+		if !chores.insist(key.request(route), &reply, take) {
 			return false, problem.At("target.reads."+name, "%q will be written, but its present value cannot be read: %s",
 				key.id, whyNoValue(config.Reads[name], &reply))
 		}
@@ -69,21 +75,12 @@ func (c *Checked) readKey(key *writtenKey, take func()) (originalFromCache bool,
 		}
 		for _, u := range restored {
 			u.original, originalFromCache = reply.Value, originalFromCache || reply.Hit
+			if text := string(reply.Value); c.profile.Secrets().Redact(text) != text {
+				return false, problem.At("target.reads."+name+".value", "the value of %q holds a secret, so it cannot be saved for restoring; extract another field", key.id)
+			}
 		}
 	}
 	return originalFromCache, nil
-}
-
-// insist sends a housekeeping request until its reply is good, or the tries run out.
-func (c *Checked) insist(request *target.Request, reply *target.Reply, take func(), good func() bool) bool {
-	for try := range housekeepingTries {
-		c.world.Clock.Sleep(time.Duration(try) * housekeepingPause)
-		take()
-		if c.world.Target.Do(request, reply); reply.Fate == results.Answered && good() {
-			return true
-		}
-	}
-	return false
 }
 
 func whyNoValue(read target.Read, reply *target.Reply) string {
@@ -94,37 +91,4 @@ func whyNoValue(read target.Read, reply *target.Reply) string {
 		return "the answer was degraded; wait until the target is healthy"
 	}
 	return fmt.Sprintf("the reply has nothing at %s; correct the route's value", read.Value)
-}
-
-// restore puts back the original of every key that a write may have changed.
-func (r *run) restore(end *results.End) {
-	var mu sync.Mutex
-	uncertain := 0
-	writes := r.profile.Target.WriteNames()
-	eachThrottled(r.clock, r.profile, r.written.all, func(key *writtenKey, take func()) {
-		for _, u := range key.uses {
-			if !u.changed || !r.profile.Target.Writes[writes[u.route]].Restores() {
-				continue
-			}
-			request := key.request(u.route)
-			request.Write, request.Value = true, u.original
-			var reply target.Reply
-			restored := r.insist(request, &reply, take, func() bool { return true })
-			mu.Lock()
-			if u.uncertain {
-				uncertain++
-			}
-			if restored {
-				end.Restored++
-			} else {
-				end.Unrestored = append(end.Unrestored, results.Unrestored{
-					Key: key.id, Route: writes[u.route], Original: results.Value{Text: string(u.original)}, Problem: reply.Problem(),
-				})
-			}
-			mu.Unlock()
-		}
-	})
-	if uncertain > 0 {
-		r.recorder.Warn(fmt.Sprintf("a write got no clear answer on %s of the written keys, and could still land after the restore; check their values", units.Count(uncertain)))
-	}
 }

@@ -30,29 +30,35 @@ type run struct {
 // recording to out. progress, if set, is called once a second. The error is
 // out's: everything else that can go wrong is in the recording.
 func (c *Checked) Run(out io.Writer, stop *Stop, progress func(report.Progress)) (Leftovers, error) {
+	c.Plan.WarmUp = c.warmUp(stop, progress)
 	if !c.world.Simulated {
 		c.Plan.Started = time.Now().UTC()
 	}
 	r := c.newRun(out, stop, progress)
+	end := r.execute()
+	return Leftovers{Faults: r.monitor.notUndone(), Keys: end.Unrestored}, r.recorder.Finish(r.clock.Now(), end)
+}
+
+func (r *run) execute() results.End {
 	finished := r.clock.NewEvent()
 	background, faults := clock.NewGroup(r.clock), clock.NewGroup(r.clock)
 	background.Go(func() { r.stalls.watch(finished) })
 	background.Go(func() { r.monitor.watch(finished) })
-	for _, signal := range c.Plan.Signals {
-		background.Go(func() { r.sample(signal.Name) })
+	for _, signal := range r.Plan.Signals {
+		background.Go(func() { r.sample(signal) })
 	}
-	faults.Go(func() { c.chaos.Run(r.clock, c.Plan.Duration, stop.event, r.monitor.recordStep) })
+	faults.Go(func() { r.chaos.Run(r.clock, r.Plan.Duration, r.stop.event, r.monitor.recordStep) })
 
 	end := results.End{At: r.sendLoad()}
 	r.flight.wait()
 	end.ClosingReads = r.closer.wait()
 	faults.Wait()
-	end.Stopped = stop.why()
+	end.Stopped = r.stop.why()
 	r.restore(&end)
 
 	finished.Fire()
 	background.Wait()
-	return Leftovers{Faults: r.monitor.notUndone(), Keys: end.Unrestored}, r.recorder.Finish(r.clock.Now(), end)
+	return end
 }
 
 // leadIn lets signals be sampled and faults be readied before the first request is due.

@@ -19,7 +19,7 @@ const (
 	// longestNap bounds how long the schedule takes to notice a stop.
 	longestNap = 50 * time.Millisecond
 	// burst is how many overdue requests start before the replies get a turn.
-	burst = 128
+	burst = 512
 )
 
 // lane is one workload's place in the schedule.

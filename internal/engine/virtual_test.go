@@ -137,8 +137,8 @@ func TestAFrozenServerShowsInTheLatencyOfEveryRequestThatWasDue(t *testing.T) {
 
 func TestDropsBehindASlowTargetAreCountedAndAreItsOwn(t *testing.T) {
 	s := scripted{behave: func(s *scripted, _ *target.Request, _ *target.Reply) bool {
-		s.clock.Sleep(100 * time.Millisecond)
-		return true
+		s.clock.Sleep(99 * time.Millisecond)
+		return false
 	}}
 	o := s.run(t, steadyReads+"assertions: [{metric: error_ratio, max: 1%}]", "workloads.reads.rate=1000/s", "target.max_in_flight=10")
 	if o.expect(t, assertions.Fail, 0.89, 0.91); o.total.Due != 10_000 || o.total.Sent+o.total.Dropped != 10_000 {
@@ -153,7 +153,7 @@ func TestSlowRepliesAreNotClampedAndTimeoutsAreCounted(t *testing.T) {
 			reply.Fate = results.TimedOut
 		}
 		s.clock.Sleep(5 * time.Second)
-		return true
+		return reply.Fate == results.TimedOut
 	}}
 	o := s.run(t, steadyReads+"assertions: [{metric: latency, percentile: 50, max: 3s}]", "target.timeout=7s")
 	if o.expect(t, assertions.Fail, 4.99, 5.05); o.total.Timeouts != 100 {

@@ -13,6 +13,11 @@ func (s *sender) write(now time.Duration) {
 	r, o := s.run, &s.outcome
 	key := r.written.byID[string(s.request.ID)]
 	u := key.use(s.request.Route)
+	if err := r.journalOriginal(key, u); err != nil {
+		r.stop.Fire(err.Error())
+	} else if r.journal != nil {
+		now = r.clock.Now() // the wait for the disk is the generator's own lag
+	}
 	versioned := r.profile.Target.Writes[r.Plan.Writes[u.route].Name].Version != nil
 	if !versioned {
 		defer key.awaitTurn(r.clock).Fire()

@@ -48,6 +48,10 @@ type use struct {
 	original []byte
 	// changed is set once a write may have landed.
 	changed, uncertain bool
+
+	journalOnce sync.Once
+	journalErr  error
+	journalled  bool
 }
 
 func newWrittenKeys(p *profiles.Profile, seeded bool) *writtenKeys {

@@ -26,6 +26,8 @@ type Progress struct {
 	Errors int64
 	// Faults names those in force.
 	Faults []string
+	// WarmingUp is set while the times are the warm-up's.
+	WarmingUp bool
 }
 
 // Live shows progress. It is safe for concurrent use, and ignores
@@ -42,6 +44,7 @@ type Live struct {
 	view []string
 	// Elsewhere, a line is written at nextLine or when faults change.
 	nextLine time.Duration
+	elapsed  time.Duration
 	faults   []string
 }
 
@@ -54,7 +57,10 @@ func NewLive(w io.Writer, terminal bool, style Style) *Live {
 func (l *Live) Update(p Progress) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch {
+	if p.Elapsed < l.elapsed {
+		l.nextLine = 0 // the warm-up is over
+	}
+	switch l.elapsed = p.Elapsed; {
 	case l.closed:
 	case l.terminal:
 		l.redraw("", l.draw(p))
@@ -106,8 +112,8 @@ func (l *Live) draw(p Progress) []string {
 	bar := min(widestBar, l.width/3)
 	done := int(float64(bar) * min(1, max(0, p.Elapsed.Seconds()/max(p.Duration, 1).Seconds())))
 	head := l.palette.good.Render(strings.Repeat("█", done)) + l.palette.faint.Render(strings.Repeat("░", bar-done)) + "  " + left
-	if len(p.Faults) > 0 {
-		head += "  " + l.palette.doubtful.Render(faultNames(p))
+	if phase(p) != "" {
+		head += "  " + l.palette.doubtful.Render(phase(p))
 	}
 
 	// A line that the terminal wrapped could not be counted, and so not erased.
@@ -151,10 +157,15 @@ func plainLine(p Progress) string {
 	for _, g := range gauges(p) {
 		parts = append(parts, g.name+" "+padRight(g.value, g.width))
 	}
-	return join("  ", append(parts, faultNames(p))...)
+	return join("  ", append(parts, phase(p))...)
 }
 
-func faultNames(p Progress) string { return prefixed("faults: ", tame(strings.Join(p.Faults, ", "))) }
+func phase(p Progress) string {
+	if p.WarmingUp {
+		return "warming up"
+	}
+	return prefixed("faults: ", tame(strings.Join(p.Faults, ", ")))
+}
 
 // lineInterval keeps a log to about sixty lines of progress, but writes one
 // every minute, since CI servers end a job that stays silent.

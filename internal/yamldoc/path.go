@@ -56,6 +56,17 @@ func (d *Document) Has(key string) bool {
 	return at >= 0 && !isNull(d.root.Content[at+1])
 }
 
+// Only returns a view of the document with just the given top-level keys.
+func (d *Document) Only(keys []string) *Document {
+	view := &Document{name: d.name, root: &yaml.Node{Kind: yaml.MappingNode}, origins: d.origins}
+	for key, value := range pairs(d.root) {
+		if slices.Contains(keys, key.Value) {
+			view.root.Content = append(view.root.Content, key, value)
+		}
+	}
+	return view
+}
+
 // Locate turns the problems in err into lines of "file:line: key: message", in the order of the file.
 func (d *Document) Locate(err error) error {
 	type located struct {

@@ -1,0 +1,11 @@
+package chaos
+
+import "slices"
+
+// UseJournal has the plan note each undo in j, which need not exist until preflight has passed.
+func (p *Plan) UseJournal(j Journal) { p.system.Journal = j }
+
+// Asked says what the step with this index in the profile will do, with its shard resolved.
+func (p *Plan) Asked(index int) string {
+	return p.steps[slices.IndexFunc(p.steps, func(s preparedStep) bool { return s.index == index })].fault.asked()
+}

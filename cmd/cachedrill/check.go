@@ -1,0 +1,46 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cachedrill/cachedrill/internal/engine"
+	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+func newCheckCommand(c *console) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "check PROFILE",
+		Short: "Try a profile's routes, signals and privileges, and print its plan",
+		Long: `Do all that run does before the load: validate the profile, read a key on each route, read
+each signal and check each fault's privileges. Then print what was found and what a run would do.
+It sends no load, write or fault.
+
+Exit codes: 0 ready to run; 2 not.`,
+		Example: `  cachedrill check flash-sale
+  cachedrill check staging.yaml --allow staging.shop.example`,
+		Args: oneArgument("one profile: a file or a built-in name"),
+	}
+	profile, access := addProfileFlags(command), addAccessFlags(command)
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		p, err := profile.load(c, args[0])
+		if err != nil {
+			return err
+		}
+		access.Say = c.newLive().Say
+		world, checked, err := preflight(p, *access, catchInterrupts(access.Say))
+		if err != nil {
+			return err
+		}
+		err = errors.Join(world.Close(), report.Sections(c.out, checked.Describe(), styleOf(os.Stdout)))
+		if slices.ContainsFunc(checked.Routes, func(t engine.RouteTrial) bool { return t.Reply.Fate != results.Answered }) {
+			return errors.Join(err, errors.New("a route gave no expected reply, so its fields could not be checked; try again when the target is healthy"))
+		}
+		return err
+	}
+	return command
+}

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cachedrill/cachedrill/internal/engine"
+	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/saved"
+	"github.com/cachedrill/cachedrill/internal/secrets"
+	"github.com/cachedrill/cachedrill/profiles"
+)
+
+func newUndoCommand(c *console) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "undo DIR",
+		Short: "Undo what a killed run left behind",
+		Long: `Undo the faults and restore the keys that the run saved in DIR did not put back. It is safe
+to repeat. Give it the run's environment variables, and its --allow and --allow-exec.
+
+Exit codes: 0 nothing is left; 2 bad usage; 4 something could not be undone.`,
+		Example: `  cachedrill undo cachedrill-runs/staging-20260301-120000 --allow staging.shop.example`,
+		Args:    oneArgument("the folder of one run"),
+	}
+	var job undoJob
+	addPermissionFlags(command, &job.Permissions)
+	command.Flags().StringArrayVar(&job.set, "set", nil, "override a key of target, cache or database, as `PATH=YAML`")
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		job.Dir = args[0]
+		catchInterrupts(func(string) {})
+		return c.undo(job)
+	}
+	return command
+}
+
+// undoJob is also the watchdog's orders.
+type undoJob struct {
+	Dir         string
+	Permissions engine.Permissions
+	// Reach, if set, stands in for the journal's, in which typed credentials are masked.
+	Reach string
+	set   []string
+}
+
+func (c *console) undo(job undoJob) error {
+	j, pending, err := journal.Open(job.Dir)
+	switch _, notRun := os.Stat(filepath.Join(job.Dir, saved.RecordingFile)); {
+	case errors.Is(err, fs.ErrNotExist) && notRun != nil:
+		return fmt.Errorf("%s holds no run; name the folder that has %s", job.Dir, journal.File)
+	case errors.Is(err, fs.ErrNotExist):
+		fmt.Fprintln(c.out, "Nothing to undo: the run changed nothing that lasts.")
+		return nil
+	case errors.Is(err, journal.ErrInUse):
+		return fmt.Errorf("%w; wait for it, or stop the run with Ctrl-C or SIGTERM", err)
+	case err != nil:
+		return err
+	}
+	defer j.Close()
+	if pending.Empty() {
+		fmt.Fprintln(c.out, "Nothing to undo: everything was put back.")
+		return nil
+	}
+	dir := pending.Header.Dir
+	if _, err := os.Stat(dir); err != nil {
+		dir = "." // on another machine
+	}
+	reach := cmp.Or(job.Reach, pending.Header.Reach)
+	p, err := profiles.ParseReach(dir, reach, pending, profiles.Options{Set: job.set, Secrets: c.secrets})
+	if err != nil {
+		return err
+	}
+	left, err := engine.Undo(p, j, pending, engine.Access{Permissions: job.Permissions, Say: func(line string) { fmt.Fprintln(c.out, line) }})
+	switch {
+	case err != nil:
+		return err
+	case !left.Any():
+		fmt.Fprintln(c.out, "Everything is put back.")
+		return nil
+	case strings.Contains(reach, secrets.Mask):
+		err = errors.New("the credentials that were typed into the profile were not saved; give them again with --set")
+	}
+	return errors.Join(left, err, exitNotUndone)
+}

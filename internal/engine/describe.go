@@ -1,0 +1,146 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/results"
+	"github.com/cachedrill/cachedrill/workloads"
+)
+
+// Describe says what preflight found, and what the run would do.
+func (c *Checked) Describe() []report.Section {
+	p := c.profile
+	routes, bounds, warnings := report.Section{Title: "Routes"}, report.Section{Title: "Bounds"}, report.Section{Title: "Warnings"}
+	for _, trial := range c.Routes {
+		routes.Facts = append(routes.Facts, report.Fact{Subject: trial.Route, Text: c.describeTrial(trial)})
+	}
+	for index, name := range p.Target.WriteNames() {
+		routes.Facts = append(routes.Facts, report.Fact{Subject: name, Text: c.describeWrite(index, name)})
+	}
+	signals := report.Section{Title: "Signals"}
+	for _, finding := range c.Findings {
+		name, text, _ := strings.Cut(finding, ": ")
+		signals.Facts = append(signals.Facts, report.Fact{Subject: name, Text: text})
+	}
+	for _, a := range p.Assertions {
+		bounds.Facts = append(bounds.Facts, report.Fact{Subject: "assert", Text: a.String()})
+	}
+	for _, rule := range p.Abort {
+		bounds.Facts = append(bounds.Facts, report.Fact{Subject: "abort", Text: "once broken: " + rule.String()})
+	}
+	for _, warning := range c.Warnings {
+		warnings.Facts = append(warnings.Facts, report.Fact{Subject: "!", Text: warning})
+	}
+	return []report.Section{
+		{Title: p.Name, Facts: []report.Fact{
+			{Subject: "target", Text: c.Plan.Target},
+			{Subject: "keys", Text: fmt.Sprintf("%s, the most popular %q", units.Count(p.Catalog().Len()), p.Catalog().ID(1))},
+			{Subject: "load", Text: c.describeLoad()},
+		}},
+		routes, signals, {Title: "Timeline", Facts: c.timeline()}, bounds, warnings,
+	}
+}
+
+func (c *Checked) describeTrial(t RouteTrial) string {
+	read, reply := c.profile.Target.Reads[t.Route], t.Reply
+	if reply.Fate != results.Answered {
+		return fmt.Sprintf("%q: %s", t.Key, reply.Problem())
+	}
+	parts := []string{fmt.Sprintf("%q: status %d", t.Key, reply.Status)}
+	if reply.HasValue {
+		parts = append(parts, fmt.Sprintf("value %.80q", c.profile.Secrets().Redact(string(reply.Value))))
+	}
+	if reply.Version.Known {
+		parts = append(parts, fmt.Sprintf("version %d", reply.Version.Number))
+	}
+	mark := func(name string, defined, carried, holds bool) {
+		switch {
+		case holds:
+			parts = append(parts, name)
+		case carried:
+			parts = append(parts, "not "+name)
+		case defined:
+			parts = append(parts, "no "+name+" field")
+		}
+	}
+	mark("hit", read.Hit != nil, reply.HitField, reply.Hit)
+	mark("degraded", read.Degraded != nil, reply.DegradedField, reply.Degraded)
+	return strings.Join(parts, ", ")
+}
+
+func (c *Checked) describeWrite(route int, name string) string {
+	keys := 0
+	for _, key := range c.written.all {
+		if key.use(route) != nil {
+			keys++
+		}
+	}
+	write, fate := c.profile.Target.Writes[name], "NOT restored"
+	if write.Restores() {
+		fate = "restored from " + cmp.Or(write.RestoreFrom, "the column "+write.RestoreColumn)
+	}
+	return fmt.Sprintf("not tried; keys that it would write: %s, %s", units.Count(keys), fate)
+}
+
+func (c *Checked) describeLoad() string {
+	p := c.profile
+	var requests float64
+	for _, w := range p.Workloads {
+		requests += w.Expected(p.Catalog(), p.Duration, p.Scale(), 0, p.Duration)
+	}
+	text := fmt.Sprintf("about %s requests in %s, peak rate %s", units.Count(int64(requests)), units.Duration(p.Duration), units.Rate(p.PeakRate()))
+	if slices.ContainsFunc(p.Workloads, workloads.Workload.ClosedLoop) {
+		text += ", and a closed loop as fast as the target answers"
+	}
+	return text
+}
+
+func (c *Checked) timeline() []report.Fact {
+	type entry struct {
+		span results.Span
+		text string
+	}
+	p := c.profile
+	var entries []entry
+	for i, w := range p.Workloads {
+		planned, pace := c.Plan.Workloads[i], ""
+		switch peak := workloads.PeakRate(p.Workloads[i:i+1], p.Catalog(), p.Duration, p.Scale()); {
+		case w.ClosedLoop():
+			pace = fmt.Sprintf(", closed loop of %d", w.Connections)
+		case peak > 0:
+			pace = ", up to " + units.Rate(peak)
+		}
+		entries = append(entries, entry{planned.Span, fmt.Sprintf("%s: %s on %s%s", w.Name, w.Type, planned.Route, pace)})
+	}
+	for i, step := range p.Chaos {
+		text := fmt.Sprintf("%s: FAULT %s (%s)", step.Name, step.Type, c.chaos.Asked(i))
+		if run := step.Commands()["run"]; len(run) > 0 {
+			text += ", by running " + run.String()
+		}
+		entries = append(entries, entry{c.Plan.Steps[i].Span, text})
+	}
+	slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.span.From, b.span.From) })
+
+	var facts []report.Fact
+	if warm := p.WarmUpProfile(); warm != nil {
+		text := fmt.Sprintf("warm-up at %s for %s", units.Rate(warm.PeakRate()), units.Duration(warm.Duration))
+		if goal := p.WarmUp.UntilHitRatio; goal != nil {
+			text += fmt.Sprintf(", or until the hit ratio is %s", goal)
+		}
+		facts = append(facts, report.Fact{Subject: "before", Text: text})
+	}
+	for _, e := range entries {
+		when := units.Moment(e.span.From)
+		if e.span.To-e.span.From >= time.Millisecond {
+			when += " to " + units.Moment(e.span.To)
+		}
+		facts = append(facts, report.Fact{Subject: when, Text: e.text})
+	}
+	return facts
+}

@@ -1,0 +1,43 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/cachedrill/cachedrill/internal/journal"
+)
+
+// ChangesSystem reports whether a killed run could leave something behind that has an undo.
+// The reference shop ends with the process.
+func (c *Checked) ChangesSystem() bool {
+	p := c.profile
+	restores := func(key *writtenKey) bool {
+		return slices.ContainsFunc(key.uses, func(u *use) bool { return p.Target.Writes[c.Plan.Writes[u.route].Name].Restores() })
+	}
+	return p.Shop == nil && (len(p.Chaos) > 0 || slices.ContainsFunc(c.written.all, restores))
+}
+
+// Protect has every undo written to j before it is needed, and every command reported to track.
+func (c *Checked) Protect(j *journal.Journal, track func(pid int, ended bool)) {
+	c.journal = j
+	c.chaos.UseJournal(j)
+	if runner := c.world.System.Commands; runner != nil {
+		runner.Track = track
+	}
+}
+
+// journalOriginal returns once a killed run's watchdog would restore the key.
+func (r *run) journalOriginal(key *writtenKey, u *use) error {
+	name := r.Plan.Writes[u.route].Name
+	if r.journal == nil || !r.profile.Target.Writes[name].Restores() {
+		return nil
+	}
+	u.journalOnce.Do(func() {
+		entry := journal.Key{KeyID: journal.KeyID{ID: key.id, Route: name}, Original: string(u.original)}
+		for column := range r.profile.Catalog().Columns() {
+			entry.Cells = append(entry.Cells, string(r.profile.Catalog().AppendColumn(nil, key.rank, column)))
+		}
+		u.journalErr = r.journal.Changing(entry)
+		u.journalled = u.journalErr == nil
+	})
+	return u.journalErr
+}

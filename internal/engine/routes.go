@@ -1,0 +1,127 @@
+package engine
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/results"
+	"github.com/cachedrill/cachedrill/workloads"
+)
+
+// keysTried is how many keys a route gets before it is called wrong: one product may be odd.
+const keysTried = 3
+
+// RouteTrial is what preflight saw of a read route.
+type RouteTrial struct {
+	Route, Key string
+	Reply      target.Reply
+	raw        target.Raw
+}
+
+// inspector is a Target that can show a whole reply.
+type inspector interface {
+	Inspect(*target.Request, *target.Reply) target.Raw
+}
+
+// tryRoutes reads a key on every read route.
+func (c *Checked) tryRoutes() error {
+	var problems problem.List
+	for index, name := range c.profile.Target.ReadNames() {
+		var trial RouteTrial
+		var err error
+		for _, request := range c.sampleRequests(name) {
+			request.Route = index
+			trial = RouteTrial{Route: name, Key: string(request.ID)}
+			if client, ok := c.world.Target.(inspector); ok {
+				trial.raw = client.Inspect(&request, &trial.Reply)
+			} else {
+				c.world.Target.Do(&request, &trial.Reply)
+			}
+			if err = c.mistakeIn(&trial, request.Absent); err == nil || trial.Reply.Unsent {
+				break
+			}
+		}
+		problems.Add("target.reads."+name, err)
+		if c.Routes = append(c.Routes, trial); err == nil {
+			c.warnOf(&trial)
+		}
+	}
+	return problems.Err()
+}
+
+// sampleRequests picks keys of the route's own workloads, since a route need not serve
+// every key. It prefers keys that exist: only those show the route's fields.
+func (c *Checked) sampleRequests(route string) []target.Request {
+	var existing, absent []target.Request
+	for _, w := range c.profile.Workloads {
+		if w.Read != route && !(w.Writes() && c.readsBack(route, w.Write)) {
+			continue
+		}
+		stream := w.Stream(streamOptions(c.profile))
+		for range keysTried {
+			var next workloads.Request
+			switch {
+			case !stream.Next(&next):
+			case w.AsksForAbsent():
+				absent = append(absent, target.Request{ID: next.ID, Absent: true})
+			default:
+				existing = append(existing, target.Request{ID: next.ID, Rank: next.Rank})
+			}
+		}
+	}
+	switch {
+	case len(existing) > 0:
+		return existing[:min(len(existing), keysTried)]
+	case len(absent) > 0:
+		return absent[:1]
+	}
+	return []target.Request{{ID: []byte(c.profile.Catalog().ID(1)), Rank: 1}}
+}
+
+func (c *Checked) readsBack(read, write string) bool {
+	return c.profile.Target.Writes[write].RestoreFrom == read || slices.Contains(c.profile.Target.SeenBy(write), read)
+}
+
+// mistakeIn returns what a trial shows to be wrong with the profile. A target that
+// times out or answers 5xx is a finding for the run instead.
+func (c *Checked) mistakeIn(t *RouteTrial, absent bool) error {
+	read, reply := c.profile.Target.Reads[t.Route], &t.Reply
+	switch {
+	case reply.Unsent, strings.Contains(reply.Cause, "TLS"), strings.Contains(reply.Cause, "certificate"):
+		return fmt.Errorf("the target cannot be reached: %s; check the url and tls, and that the service is up", reply.Problem())
+	case reply.Fate == results.Unexpected && reply.Status < http.StatusInternalServerError && reply.Status != http.StatusTooManyRequests:
+		return fmt.Errorf("reading %q got %s; %s", t.Key, reply.Cause, remedyFor(reply.Status))
+	case reply.Fate != results.Answered || absent || reply.Degraded || reply.Status == http.StatusNotModified:
+		return nil
+	case read.Value != nil && !reply.HasValue:
+		return problem.At("value", "the reply for %q has nothing at %s; %s", t.Key, read.Value, t.raw.Suggest(read.Value))
+	case read.Version != nil && !reply.Version.Known:
+		return problem.At("version", "the reply for %q has no whole number at %s; correct it, or remove version", t.Key, read.Version)
+	}
+	return nil
+}
+
+func remedyFor(status int) string {
+	switch {
+	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+		return "check the headers and the token"
+	case status == http.StatusNotFound:
+		return "check the path, and that the keys exist"
+	case status/100 == 3:
+		return "redirects are not followed, so give the final address"
+	}
+	return "check the request, or list the status under expect"
+}
+
+func (c *Checked) warnOf(t *RouteTrial) {
+	switch read := c.profile.Target.Reads[t.Route]; {
+	case t.Reply.Fate != results.Answered:
+		c.warnf("preflight read %q on the route %s and got: %s", t.Key, t.Route, t.Reply.Problem())
+	case read.Hit != nil && !t.Reply.HitField:
+		c.warnf("the reply for %q on the route %s did not carry the hit field; if none does, hit_ratio has no evidence", t.Key, t.Route)
+	}
+}

@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/signals"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// lastWritesLand is how long the writes that a killed run had in flight get, before their keys are restored.
+const lastWritesLand = 500 * time.Millisecond
+
+// Undo puts back what a journal has pending, and notes each success in it. p needs
+// only to reach the system. The error is a refusal, before anything was contacted.
+func Undo(p *profiles.Profile, j *journal.Journal, pending *journal.Pending, access Access) (Leftovers, error) {
+	if err := access.Permissions.checkUndo(p, pending); err != nil {
+		return Leftovers{}, err
+	}
+	w := &World{Clock: clock.NewReal(), Signals: map[string]signals.Source{}}
+	defer w.Close()
+	w.System.Commands = access.runner(p)
+	left := Leftovers{Faults: w.undoFaults(p, j, pending.Faults, access.Say)}
+	if len(pending.Keys) > 0 {
+		w.Clock.Sleep(lastWritesLand - w.Clock.Now())
+		left.Keys = w.restoreKeys(p, j, pending.Keys)
+		access.Say(fmt.Sprintf("restored %d of %d keys", len(pending.Keys)-len(left.Keys), len(pending.Keys)))
+	}
+	return left, nil
+}
+
+// undoFaults goes from the last to the first. Faults that need a connection come after
+// those that need none, since a dead server or a cut network may be what a command undoes.
+func (w *World) undoFaults(p *profiles.Profile, j *journal.Journal, faults []journal.Fault, say func(string)) []results.Step {
+	faults = slices.Clone(faults)
+	slices.Reverse(faults)
+	connects := func(f journal.Fault) int {
+		if needs := f.Undo.Needs(); needs.Cache || needs.Database {
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(faults, func(a, b journal.Fault) int { return connects(a) - connects(b) })
+	var left []results.Step
+	for try := range housekeepingTries {
+		w.Clock.Sleep(time.Duration(min(len(faults), 1)*try) * time.Second)
+		left = nil
+		faults = slices.DeleteFunc(faults, func(f journal.Fault) bool {
+			err := w.applyUndo(p, f.Undo)
+			if err != nil {
+				left = append(left, results.Step{Name: f.Step, Problem: err.Error(), ByHand: f.Undo.ByHand()})
+				return false
+			}
+			j.Done(f.Step)
+			say("undid " + f.Step)
+			return true
+		})
+	}
+	return left
+}
+
+func (w *World) applyUndo(p *profiles.Profile, undo chaos.Undo) error {
+	var err error
+	if undo.Needs().Cache && w.System.Cache == nil {
+		err = w.openCache(p)
+	}
+	if undo.Needs().Database && w.System.Replica == nil {
+		err = errors.Join(err, w.openDatabase(p))
+	}
+	if err != nil {
+		return err
+	}
+	return undo.Apply(w.System)
+}
+
+func (w *World) restoreKeys(p *profiles.Profile, j *journal.Journal, keys []journal.Key) []results.Unrestored {
+	// Fast enough to be done in five seconds, within what housekeeping may ask of a target.
+	chores := housekeeper{world: w, rate: min(max(leastHousekeepingRate, len(keys)/5), greatestHousekeepingRate), atOnce: 32}
+	unreachable := w.openTarget(p)
+	var mu sync.Mutex
+	var left []results.Unrestored
+	chores.each(len(keys), func(i int, take func()) {
+		key, err := keys[i], unreachable
+		route := slices.Index(p.Target.WriteNames(), key.Route)
+		if err == nil && route < 0 {
+			err = errors.New("the profile has no such write route")
+		}
+		if err == nil {
+			err = chores.write(&target.Request{Route: route, ID: []byte(key.ID), Rank: int64(i + 1), Value: []byte(key.Original)}, take)
+		}
+		if err == nil {
+			j.Restored(key.KeyID)
+			return
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		left = append(left, results.Unrestored{Key: key.ID, Route: key.Route, Original: results.Value{Text: key.Original}, Problem: err.Error()})
+	})
+	return left
+}

@@ -1,0 +1,143 @@
+// Package journal keeps on disk what would undo a run's faults and writes.
+package journal
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/cachedrill/cachedrill/chaos"
+)
+
+// Format is the version of the journal's file format.
+const Format = 1
+
+// File is the journal's name in a run's folder.
+const File = "undo.jsonl"
+
+// ErrInUse means that another process holds the journal.
+var ErrInUse = errors.New("the run, or its watchdog, is still going")
+
+// Header says how to reach the system again.
+type Header struct {
+	Format int `json:"format"`
+	// Reach is the profile's target, cache and database blocks, without secrets.
+	Reach string `json:"reach"`
+	// Dir is the profile's folder, where its commands run.
+	Dir string `json:"dir"`
+	// Columns names the key file's columns.
+	Columns []string `json:"columns,omitempty"`
+}
+
+// Fault is a chaos step that may be in force.
+type Fault struct {
+	Step string     `json:"step"`
+	Undo chaos.Undo `json:"undo"`
+}
+
+// Key is a key that a write route may have changed.
+type Key struct {
+	KeyID
+	Original string `json:"original"`
+	// Cells is the key's row in the key file, so that undoing does not need that file.
+	Cells []string `json:"cells,omitempty"`
+}
+
+// KeyID tells a journal's keys apart.
+type KeyID struct {
+	ID    string `json:"id"`
+	Route string `json:"route"`
+}
+
+// record is one line of the file. Exactly one field is set.
+type record struct {
+	Header   *Header `json:"header,omitempty"`
+	Fault    *Fault  `json:"fault,omitempty"`
+	Key      *Key    `json:"key,omitempty"`
+	Undone   string  `json:"undone,omitempty"`
+	Restored *KeyID  `json:"restored,omitempty"`
+}
+
+// Journal is an open journal, which no other process can open meanwhile. It is safe for concurrent use.
+type Journal struct {
+	file *os.File
+
+	mu      sync.Mutex
+	written int64
+	err     error
+
+	syncMu sync.Mutex
+	synced int64
+}
+
+// Create begins the journal of the run in dir.
+func Create(dir string, header Header) (*Journal, error) {
+	file, err := os.OpenFile(filepath.Join(dir, File), os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o644)
+	if err != nil {
+		return nil, err
+	}
+	j := &Journal{file: file}
+	header.Format = Format
+	if err := errors.Join(lock(file), j.keep(record{Header: &header})); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	// The file's name must survive a crash too. Not every system can sync a folder.
+	if folder, err := os.Open(dir); err == nil {
+		_, _ = folder.Sync(), folder.Close()
+	}
+	return j, nil
+}
+
+// Pending implements chaos.Journal.
+func (j *Journal) Pending(step string, undo chaos.Undo) error {
+	return j.keep(record{Fault: &Fault{step, undo}})
+}
+
+// Done implements chaos.Journal. If the note is lost, the undo is only repeated.
+func (j *Journal) Done(step string) { _ = j.keep(record{Undone: step}) }
+
+// Changing returns once the key's original is safe on disk.
+func (j *Journal) Changing(key Key) error { return j.keep(record{Key: &key}) }
+
+// Restored notes that the key has its original again. If the note is lost, the restore is only repeated.
+func (j *Journal) Restored(id KeyID) { _, _ = j.append(record{Restored: &id}) }
+
+// Close lets other processes open the journal.
+func (j *Journal) Close() error { return errors.Join(j.file.Sync(), j.file.Close()) }
+
+// append refuses to go on after an error, which may have left half a line.
+func (j *Journal) append(next record) (number int64, err error) {
+	line, err := json.Marshal(next)
+	if err != nil {
+		return 0, err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.err == nil {
+		_, j.err = j.file.Write(append(line, '\n'))
+		j.written++
+	}
+	return j.written, j.err
+}
+
+// keep appends and syncs. One sync serves all the records that were waiting for it.
+func (j *Journal) keep(next record) error {
+	number, err := j.append(next)
+	j.syncMu.Lock()
+	defer j.syncMu.Unlock()
+	if err == nil && j.synced < number {
+		j.mu.Lock()
+		covered := j.written
+		j.mu.Unlock()
+		if err = j.file.Sync(); err == nil {
+			j.synced = covered
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("the undo journal cannot be written: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+package journal
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// Pending is what a journal has not seen undone.
+type Pending struct {
+	Header Header
+	// Faults are in the order of injection.
+	Faults []Fault
+	Keys   []Key
+}
+
+// Empty reports whether there is nothing to undo.
+func (p *Pending) Empty() bool { return len(p.Faults)+len(p.Keys) == 0 }
+
+// Columns names the key file's columns.
+func (p *Pending) Columns() []string { return p.Header.Columns }
+
+// AppendColumn appends a cell of Keys[rank-1], as a catalog does for the key of that rank.
+func (p *Pending) AppendColumn(dst []byte, rank int64, column int) []byte {
+	return append(dst, p.Keys[rank-1].Cells[column]...)
+}
+
+// Open takes over the journal of the run in dir.
+func Open(dir string) (*Journal, *Pending, error) {
+	file, err := os.OpenFile(filepath.Join(dir, File), os.O_RDWR|os.O_APPEND, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	pending, err := readLocked(file)
+	if err != nil {
+		return nil, nil, errors.Join(fmt.Errorf("%s: %w", file.Name(), err), file.Close())
+	}
+	return &Journal{file: file}, pending, nil
+}
+
+func readLocked(file *os.File) (*Pending, error) {
+	if err := lock(file); err != nil {
+		return nil, err
+	}
+	text, err := io.ReadAll(file)
+	if err != nil {
+		return nil, err
+	}
+	// Half a line was never synced, so what it announces was never done.
+	whole := text[:bytes.LastIndexByte(text, '\n')+1]
+	pending, err := parse(whole)
+	if err == nil && len(whole) < len(text) {
+		err = file.Truncate(int64(len(whole)))
+	}
+	return pending, err
+}
+
+func parse(text []byte) (*Pending, error) {
+	var p Pending
+	restored := map[KeyID]bool{}
+	number := 0
+	for line := range bytes.Lines(text) {
+		number++
+		var next record
+		// An undo of a kind that this version does not know must not pass for done.
+		decoder := json.NewDecoder(bytes.NewReader(line))
+		decoder.DisallowUnknownFields()
+		switch err := decoder.Decode(&next); {
+		case next.Header != nil && next.Header.Format > Format:
+			return nil, fmt.Errorf("it has format %d and this cachedrill reads up to %d; upgrade cachedrill", next.Header.Format, Format)
+		case err != nil:
+			return nil, fmt.Errorf("line %d: %w; use the cachedrill that made the run, or undo by hand what the file lists", number, err)
+		case (next.Header != nil) != (number == 1), next.Key != nil && len(next.Key.Cells) != len(p.Header.Columns):
+			return nil, fmt.Errorf("line %d does not belong in this journal; undo by hand what the file lists", number)
+		case next.Header != nil:
+			p.Header = *next.Header
+		case next.Fault != nil:
+			p.Faults = append(p.Faults, *next.Fault)
+		case next.Key != nil:
+			p.Keys = append(p.Keys, *next.Key)
+		case next.Restored != nil:
+			restored[*next.Restored] = true
+		default:
+			p.Faults = slices.DeleteFunc(p.Faults, func(f Fault) bool { return f.Step == next.Undone })
+		}
+	}
+	p.Keys = slices.DeleteFunc(p.Keys, func(k Key) bool { return restored[k.KeyID] })
+	return &p, nil
+}

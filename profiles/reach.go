@@ -1,0 +1,74 @@
+package profiles
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+
+	"github.com/cachedrill/cachedrill/internal/command"
+	"github.com/cachedrill/cachedrill/internal/secrets"
+	"github.com/cachedrill/cachedrill/internal/yamldoc"
+)
+
+// reachKeys are all that undoing needs of a profile.
+var reachKeys = []string{"target", "cache", "database"}
+
+// Columns is a key file's columns, by rank.
+type Columns interface {
+	Columns() []string
+	AppendColumn(dst []byte, rank int64, column int) []byte
+}
+
+// Dir is the folder that the profile's paths and commands start from.
+func (p *Profile) Dir() string { return p.document.Dir() }
+
+// ReachYAML returns the keys that reach the system: as they may be saved, and with typed credentials left in.
+func (p *Profile) ReachYAML() (masked, whole string, err error) {
+	reach := p.document.Only(reachKeys)
+	maskedText, err := reach.Render(maskTypedSecrets)
+	if err != nil {
+		return "", "", err
+	}
+	wholeText, err := reach.Render(func(_, value string) string { return value })
+	return string(maskedText), string(wholeText), err
+}
+
+// ParseReach reads what ReachYAML wrote for a profile in dir. The result can reach
+// the system, but has no keys or workloads to run.
+func ParseReach(dir, text string, columns Columns, options Options) (*Profile, error) {
+	document, err := yamldoc.Parse(filepath.Join(dir, "(the run's profile)"), []byte(text))
+	if err != nil {
+		return nil, err
+	}
+	options.Secrets = cmp.Or(options.Secrets, &secrets.Keeper{})
+	p := &Profile{document: document, options: options, columns: columns}
+	if err := p.applyOverrides(dir); err != nil {
+		return nil, err
+	}
+	if err := yamldoc.Decode(document, &p.Reach); err != nil {
+		return nil, p.Locate(err)
+	}
+	if p.Target == nil {
+		return nil, fmt.Errorf("%s: the run's profile has no target", dir)
+	}
+	return p, p.keepTypedSecrets()
+}
+
+// Runner runs the profile's commands. The caller must have the user's permission.
+func (p *Profile) Runner() *command.Runner {
+	return &command.Runner{Dir: p.Dir(), Env: p.Secrets().Env}
+}
+
+// Commands returns every command that the profile would run, by key.
+func (p *Profile) Commands() map[string]command.Line {
+	all := map[string]command.Line{}
+	for key, line := range p.Target.Commands() {
+		all["target."+key] = line
+	}
+	for i, step := range p.Chaos {
+		for key, line := range step.Commands() {
+			all[fmt.Sprintf("chaos.%d.%s", i, key)] = line
+		}
+	}
+	return all
+}
