@@ -8,14 +8,9 @@ import (
 )
 
 // kinds lists every fault. Keep the enum tag of Step.Type in step with it.
-var kinds []kind
-
-// A kind may ask a Step about itself, which looks in kinds: an initializer would be a cycle.
-func init() {
-	kinds = []kind{
-		killShardKind, pauseShardKind, failoverKind, expireKind, limitMemoryKind, flushKind, replicaLagKind,
-		pauseReplicationKind, slowDatabaseKind, networkKind, execKind,
-	}
+var kinds = []kind{
+	killShardKind, pauseShardKind, failoverKind, expireKind, limitMemoryKind, flushKind, replicaLagKind,
+	pauseReplicationKind, slowDatabaseKind, networkKind, execKind,
 }
 
 // kind is a type of fault.
