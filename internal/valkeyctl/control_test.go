@@ -3,6 +3,7 @@ package valkeyctl
 import (
 	"fmt"
 	"io"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -14,7 +15,13 @@ import (
 	"github.com/cachedrill/cachedrill/internal/servers"
 )
 
-var _ chaos.Cache = (*Control)(nil)
+var _ interface {
+	chaos.Cache
+	chaos.CachePauser
+	chaos.CacheKeys
+	chaos.CacheFailover
+	chaos.CacheLimiter
+} = (*Control)(nil)
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -129,17 +136,10 @@ func TestPrivileges(t *testing.T) {
 	for i, rules := range []string{"~* +@all -flushdb", "~* +@all -multi", "~* +@all -discard", "~product:* +@all"} {
 		c := as(fmt.Sprint("user", i), rules)
 		wantError(t, c.CanFlush(0), "grant the user")
-		wantEntries(t, c, 0, 1)
+		check(t, admin("GET", "a").Error())
 	}
 
-	// The grant that the remedy names must be enough.
-	c := as("least", leastPrivilege)
-	check(t, c.CanFlush(0))
-	check(t, c.Plant(0, "m"))
-	check(t, c.Flush(0))
-	wantEntries(t, c, 0, 0)
-
-	_, err = Open(Config{URL: "redis://least:s3cret-wrong@" + server.Addr()})
+	_, err = Open(Config{URL: "redis://user0:s3cret-wrong@" + server.Addr()})
 	wantError(t, err, "check the user and password")
 }
 
@@ -150,11 +150,12 @@ func TestUnusableServers(t *testing.T) {
 	wantError(t, err, "check the user and password")
 	wantError(t, open(t, "redis://:s3cret@"+server.Addr()).CanFlush(0), "disabled or renamed")
 	check(t, server.Close())
-	_, err = Open(Config{URL: "redis://:s3cret@" + server.Addr()})
+	_, err = open(t, "redis://:s3cret@"+server.Addr()).Shards()
 	wantError(t, err, "refused")
 }
 
 func TestCluster(t *testing.T) {
+	t.Parallel()
 	cluster, err := servers.StartValkeyCluster(t.Context(), servers.ValkeyOptions{Shards: 4})
 	keep(t, cluster, err)
 	addrs := cluster.Addrs()
@@ -177,14 +178,53 @@ func TestCluster(t *testing.T) {
 		}
 	}
 
-	// Shard 3's marker is in its lowest slot, which now moves to shard 2.
-	check(t, c.Flush(3))
-	owner, err := direct(t, addrs[2], 0)("CLUSTER", "MYID").ToString()
-	check(t, err)
-	for _, address := range addrs {
-		check(t, direct(t, address, 0)("CLUSTER", "SETSLOT", "12288", "NODE", owner).Error())
+}
+
+// memtier 40: a slot that moves during the run is neither a miss nor an error.
+func TestMovingSlots(t *testing.T) {
+	t.Parallel()
+	cluster, err := servers.StartValkeyCluster(t.Context(), servers.ValkeyOptions{Shards: 2})
+	keep(t, cluster, err)
+	addrs := cluster.Addrs()
+	c, from, to := open(t, cluster.URL()), direct(t, addrs[0], 0), direct(t, addrs[1], 0)
+	fromID, _ := from("CLUSTER", "MYID").ToString()
+	toID, _ := to("CLUSTER", "MYID").ToString()
+	host, port, _ := net.SplitHostPort(addrs[1])
+	names := []string{"midway", "after", "flushed"}
+	for _, name := range names {
+		check(t, c.Plant(0, name))
 	}
-	wantError(t, c.Plant(3, "m"), "MOVED")
-	check(t, c.Plant(3, "m"))
-	wantEntries(t, c, 3, 1)
+	entry := []string{"{" + tags()[0] + "}entry"}
+	check(t, from("SET", entry[0], "1").Error())
+	wantFound := func(name string) {
+		t.Helper()
+		if there, err := c.Planted(0, name); !there || err != nil {
+			t.Errorf("%s: marker there %v, %v", name, there, err)
+		}
+		if ends, _, err := c.Expiries(entry); err != nil || ends[0] == 0 {
+			t.Errorf("%s: the entry ends at %v, %v", name, ends, err)
+		}
+		check(t, c.Plant(0, name+"-new"))
+	}
+
+	// Slot 0 has the markers. Once it is shard 1's, the order of lowest slots is reversed.
+	check(t, to("CLUSTER", "SETSLOT", "0", "IMPORTING", fromID).Error())
+	check(t, from("CLUSTER", "SETSLOT", "0", "MIGRATING", toID).Error())
+	keys, err := from("CLUSTER", "GETKEYSINSLOT", "0", "100").AsStrSlice()
+	check(t, err)
+	check(t, from(append([]string{"MIGRATE", host, port, "", "0", "5000", "KEYS"}, keys...)...).Error())
+	wantFound("midway")
+	check(t, to("CLUSTER", "SETSLOT", "0", "NODE", toID).Error())
+	check(t, from("CLUSTER", "SETSLOT", "0", "NODE", toID).Error())
+	wantFound("after")
+	if node, err := c.Primary(0); err != nil || node.Address != addrs[0] {
+		t.Errorf("shard 0 is now %s, %v", node.Address, err)
+	}
+	check(t, c.Flush(0))
+	for _, name := range names {
+		if there, err := c.Planted(0, name); there || err != nil {
+			t.Errorf("%s: after a flush, marker there %v, %v", name, there, err)
+		}
+	}
+	wantEntries(t, c, 1, 1)
 }

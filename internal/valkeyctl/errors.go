@@ -2,6 +2,7 @@ package valkeyctl
 
 import (
 	"errors"
+	"io"
 	"net"
 	"regexp"
 	"strings"
@@ -74,6 +75,11 @@ func unreachable(err error) bool {
 	failure, failed := errors.AsType[net.Error](err)
 	op, _ := errors.AsType[*net.OpError](err)
 	return failed && failure.Timeout() || op != nil && op.Op == "dial"
+}
+
+func hungUp(err error) bool {
+	_, broke := errors.AsType[*net.OpError](err)
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || broke && !unreachable(err)
 }
 
 // redirect reads a MOVED or ASK reply from the node at asked.

@@ -27,8 +27,16 @@ type nodes struct {
 	clients map[string]valkey.Client
 }
 
-// call runs commands on one node, within callLimit. Its error is safe to show.
+// call runs commands on one node, and again if it had hung up: Sentinel has a server
+// drop its clients when its role changes. The error is safe to show.
 func (n *nodes) call(address string, commands func(context.Context, valkey.Client) error) error {
+	if err := n.once(address, commands); !hungUp(err) {
+		return err
+	}
+	return n.once(address, commands)
+}
+
+func (n *nodes) once(address string, commands func(context.Context, valkey.Client) error) error {
 	client, err := n.client(address)
 	if err == nil {
 		ctx, cancel := context.WithTimeout(context.Background(), callLimit)

@@ -13,7 +13,8 @@ import (
 
 // pausesAhead is how many renewals wait at the server. A paused server holds back the
 // renewal too, but then takes its clients in the order in which it stopped them. With the
-// next renewal always in its buffer, this connection stays first, and nobody gets in between.
+// next renewal always in its buffer, this connection stays first, and those who wait go on
+// waiting. Only a command that arrives just as a renewal falls due is answered.
 const pausesAhead = 4
 
 // pauseCommand is short, because nothing can end a pause early.

@@ -1,8 +1,11 @@
 package valkeyctl
 
 import (
+	"context"
 	"slices"
 	"strconv"
+
+	"github.com/valkey-io/valkey-go"
 
 	"github.com/cachedrill/cachedrill/chaos"
 )
@@ -18,7 +21,13 @@ func (c *Control) CanShutDown(address string) error {
 
 // ShutDown ends the server without saving.
 func (c *Control) ShutDown(address string) error {
-	_, err := c.nodes.do(address, "SHUTDOWN", "NOSAVE")
+	// A second try could hit the server that has just returned, so a broken connection is replaced first.
+	if _, err := c.nodes.do(address, "PING"); err != nil {
+		return err
+	}
+	err := c.nodes.once(address, func(ctx context.Context, client valkey.Client) error {
+		return client.Do(ctx, client.B().Shutdown().Nosave().Build()).Error()
+	})
 	if _, refused := refusal(err); refused {
 		return err
 	}

@@ -1,0 +1,108 @@
+package model_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/model"
+	"github.com/cachedrill/cachedrill/internal/shop"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// withFault runs a step at 5s on a shard of 20 entries, and beside next to it.
+func withFault(t *testing.T, s chaos.Step, beside func(clock.Clock, *model.Cache)) (last results.Step, refusal error) {
+	t.Helper()
+	c := clock.NewVirtual()
+	cache := model.NewCache(c, shop.CacheConfig{Shards: 1})
+	s.SetDefaults()
+	s.Name, s.At = "x", 5*time.Second
+	err := c.Run(func() {
+		for n := range 20 {
+			_ = cache.Set(fmt.Sprint("p/", n+1), shop.Entry{Kind: shop.Copy}, time.Hour)
+		}
+		var plan *chaos.Plan
+		plan, refusal = chaos.Prepare([]chaos.Step{s}, chaos.System{
+			Cache: cache, KeyID: func(rank int64) string { return fmt.Sprint(rank) },
+			CacheKey: func(id string) (string, error) { return "p/" + id, nil },
+		})
+		if refusal == nil {
+			tasks := clock.NewGroup(c)
+			tasks.Go(func() { beside(c, cache) })
+			plan.Run(c, time.Minute, c.NewEvent(), func(state results.Step) { last = state })
+			tasks.Wait()
+		}
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return last, refusal
+}
+
+func TestPausedShardHoldsCallsAndKeepsItsData(t *testing.T) {
+	got, err := withFault(t, chaos.Step{Type: "pause-shard", Shard: new(0), For: new(2 * time.Second)}, func(c clock.Clock, cache *model.Cache) {
+		c.Sleep(5500*time.Millisecond - c.Now())
+		if _, err := cache.Get("p/1"); err == nil || c.Now().Round(10*time.Millisecond) != 6500*time.Millisecond {
+			t.Errorf("a read ended at %v with %v, want a timeout", c.Now(), err)
+		}
+		if entry, err := cache.Get("p/1"); err != nil || entry.Kind != shop.Copy || c.Now().Round(10*time.Millisecond) != 7*time.Second {
+			t.Errorf("a read ended at %v with %v, %v; want the entry as the pause ends", c.Now(), entry, err)
+		}
+	})
+	if err != nil || !got.Confirmed || !got.Recovered {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestFaultsOnKeys(t *testing.T) {
+	for _, c := range []struct {
+		step    chaos.Step
+		removed int
+	}{
+		{chaos.Step{Type: "expire", Top: 3}, 3},
+		{chaos.Step{Type: "expire", Key: "7"}, 1},
+		{chaos.Step{Type: "expire", Key: "21"}, 0},
+		{chaos.Step{Type: "expire", Pattern: "p/1?"}, 10},
+		{chaos.Step{Type: "flush", Pattern: "*1*"}, 11},
+		{chaos.Step{Type: "flush", Pattern: `\p/[^2-8]`}, 2},
+		{chaos.Step{Type: "flush", Pattern: "q*"}, 0},
+	} {
+		got, err := withFault(t, c.step, func(on clock.Clock, cache *model.Cache) {
+			on.Sleep(6 * time.Second)
+			if left, _ := cache.Entries(0); int(left) != 20-c.removed {
+				t.Errorf("%d entries are left, want %d removed", left, c.removed)
+			}
+		})
+		if err != nil || got.Confirmed != (c.removed > 0) {
+			t.Errorf("got %+v, %v", got, err)
+		}
+	}
+}
+
+func TestRefusedCacheFaults(t *testing.T) {
+	var half chaos.Memory
+	for _, text := range []string{"", "50", "0%", "0mb", "-1gb", "mb", "1e30tb", "150%"} {
+		if half.UnmarshalText([]byte(text)) == nil {
+			t.Errorf("%q was taken for %v", text, half)
+		}
+	}
+	if err := half.UnmarshalText([]byte("50%")); err != nil {
+		t.Fatal(err)
+	}
+	for want, s := range map[string]chaos.Step{
+		"has no replicas":       {Type: "failover"},
+		"has no memory limit":   {Type: "limit-memory", Memory: half},
+		"0.memory: ":            {Type: "limit-memory"},
+		"one of key, keys, top": {Type: "expire", Key: "1", Top: 2},
+		"use 1 to 100,000":      {Type: "expire", Top: 100_001},
+		"at least 1s":           {Type: "pause-shard", Shard: new(0), For: new(time.Millisecond)},
+		"0.restarts_itself: ":   {Type: "kill-shard", Shard: new(0), RestartsItself: true},
+	} {
+		if _, err := withFault(t, s, nil); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
