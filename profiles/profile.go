@@ -70,8 +70,12 @@ func (p *Profile) Locate(err error) error { return p.document.Locate(err) }
 
 // TargetInputs is what the target's templates draw on.
 func (p *Profile) TargetInputs() target.Inputs {
-	return target.Inputs{
+	inputs := target.Inputs{
 		Env: p.Secrets().Env, Secret: p.Secrets().Add, Commands: p.Runner(),
 		Columns: p.columns.Columns(), AppendColumn: p.columns.AppendColumn,
 	}
+	if p.catalog != nil {
+		inputs.IDColumn = p.catalog.IDColumn()
+	}
+	return inputs
 }

@@ -41,6 +41,14 @@ func (c *Catalog) Columns() []string {
 	return slices.Clone(c.table.Columns())
 }
 
+// IDColumn names the column that holds the ids, if there is one.
+func (c *Catalog) IDColumn() string {
+	if c.table == nil {
+		return ""
+	}
+	return c.table.IDColumn()
+}
+
 // AppendColumn appends a key's cell to dst; column is an index into Columns.
 // A rank that no key has, such as 0, gets the cell of the most popular key.
 func (c *Catalog) AppendColumn(dst []byte, rank int64, column int) []byte {

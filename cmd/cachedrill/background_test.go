@@ -25,7 +25,7 @@ var started = map[string]*exec.Cmd{}
 func cmdStart(ts *testscript.TestScript, _ bool, args []string) {
 	command := exec.Command("cachedrill", args[1:]...)
 	command.Dir, command.Env = ts.MkAbs("."), os.Environ()
-	for _, name := range []string{"GORACE", "TMPDIR", "URL", "CACHE", "PRIMARY", "REPLICA", "TOKEN"} {
+	for _, name := range []string{"GORACE", "TMPDIR", "URL", "CACHE", "PRIMARY", "REPLICA", "TOKEN", "PROXIED", "CACHE_PID"} {
 		command.Env = append(command.Env, name+"="+ts.Getenv(name))
 	}
 	create := func(name string) *os.File {
@@ -47,10 +47,14 @@ func cmdStart(ts *testscript.TestScript, _ bool, args []string) {
 // await PATTERN FILE waits until the file matches.
 func cmdAwait(ts *testscript.TestScript, _ bool, args []string) {
 	pattern := regexp.MustCompile(args[0])
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		if text, _ := os.ReadFile(ts.MkAbs(args[1])); pattern.Match(text) {
 			return
 		}
+	}
+	for name := range started {
+		text, _ := os.ReadFile(ts.MkAbs(name + ".err"))
+		ts.Logf("%s", text)
 	}
 	ts.Fatalf("%s never matched %s", args[1], args[0])
 }

@@ -16,12 +16,14 @@ func init() {
 	scriptCommands["sql"] = cmdSQL
 }
 
-// valkey starts a standalone server and sets $CACHE.
+// valkey starts a standalone server and sets $CACHE, $NODES and $CACHE_PID.
 func cmdValkey(ts *testscript.TestScript, _ bool, _ []string) {
 	server, err := servers.StartValkey(context.Background())
 	ts.Check(err)
 	ts.Defer(func() { server.Close() })
 	ts.Setenv("CACHE", server.URL())
+	ts.Setenv("NODES", server.Addr())
+	ts.Setenv("CACHE_PID", nodeInfo(server.Addr(), "PING")["process_id"])
 }
 
 // postgres starts a primary and its replica, and sets $PRIMARY and $REPLICA.

@@ -58,7 +58,7 @@ func (c *Checked) tryRoutes() error {
 func (c *Checked) sampleRequests(route string) []target.Request {
 	var existing, absent []target.Request
 	for _, w := range c.profile.Workloads {
-		if w.Read != route && !(w.Writes() && c.readsBack(route, w.Write)) {
+		if w.Read != route && (!w.Writes() || !c.readsBack(route, w.Write)) {
 			continue
 		}
 		stream := w.Stream(streamOptions(c.profile))
@@ -122,6 +122,6 @@ func (c *Checked) warnOf(t *RouteTrial) {
 	case t.Reply.Fate != results.Answered:
 		c.warnf("preflight read %q on the route %s and got: %s", t.Key, t.Route, t.Reply.Problem())
 	case read.Hit != nil && !t.Reply.HitField:
-		c.warnf("the reply for %q on the route %s did not carry the hit field; if none does, hit_ratio has no evidence", t.Key, t.Route)
+		c.warnf("the reply for %q on the route %s has nothing at %s; if none has, hit_ratio has no evidence", t.Key, t.Route, read.Hit)
 	}
 }

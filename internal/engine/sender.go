@@ -22,10 +22,10 @@ type sender struct {
 
 // load takes over the lane's next request.
 func (s *sender) load(l *lane) {
-	id := append(s.request.ID[:0], l.next.ID...)
+	spare := s.request.ID[:0]
 	s.request = l.template
-	s.request.ID, s.request.Rank = id, l.next.Rank
-	s.outcome = results.Outcome{Workload: l.workload, Key: id, Due: l.next.Due}
+	s.request.ID, s.request.Rank = append(spare, l.next.ID...), l.next.Rank
+	s.outcome = results.Outcome{Workload: l.workload, Key: s.request.ID, Due: l.next.Due}
 }
 
 func (s *sender) read(now time.Duration) {

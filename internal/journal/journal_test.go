@@ -52,10 +52,10 @@ func TestOnlyWhatWasNotUndoneIsPending(t *testing.T) {
 func TestAJournalThatIsNotUnderstoodIsRefused(t *testing.T) {
 	const header = `{"header":{"format":1}}` + "\n"
 	for text, want := range map[string]string{
-		`{"header":{"format":2,"new":1}}` + "\n":                      "upgrade cachedrill",
+		`{"header":{"format":2,"new":1}}` + "\n":                         "upgrade cachedrill",
 		header + `{"fault":{"step":"x","undo":{"unheard_of":1}}}` + "\n": "line 2",
-		`{"undone":"x"}` + "\n":                                       "line 1 does not belong",
-		header + `{"key":{"id":"k1","cells":["extra"]}}` + "\n":         "line 2 does not belong",
+		`{"undone":"x"}` + "\n":                                          "line 1 does not belong",
+		header + `{"key":{"id":"k1","cells":["extra"]}}` + "\n":          "line 2 does not belong",
 	} {
 		dir := t.TempDir()
 		must(t, os.WriteFile(filepath.Join(dir, File), []byte(text), 0o600))

@@ -38,6 +38,14 @@ func (t *Table) ID(row int) []byte { return t.Cell(row, t.id) }
 // Cell returns a cell, which the caller must not change.
 func (t *Table) Cell(row, column int) []byte { return t.cell(t.rows[row], column) }
 
+// IDColumn is the name of the column that holds the ids, or "" if the file has no header.
+func (t *Table) IDColumn() string {
+	if t.id >= len(t.columns) {
+		return ""
+	}
+	return t.columns[t.id]
+}
+
 // Weighted reports whether the rows have weights.
 func (t *Table) Weighted() bool { return t.weighted }
 

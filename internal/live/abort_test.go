@@ -26,7 +26,9 @@ func abortsAt(sample func(second int) results.Sample) (int, string) {
 }
 
 func TestACountersRateAborts(t *testing.T) {
-	second, reason := abortsAt(func(second int) results.Sample { return results.Sample{Value: float64(50*second + 450*max(second-10, 0))} })
+	second, reason := abortsAt(func(second int) results.Sample {
+		return results.Sample{Value: float64(50*second + 450*max(second-10, 0))}
+	})
 	if second != 12 || !strings.Contains(reason, "queries was 500/s") {
 		t.Errorf("at %d: %s", second, reason)
 	}

@@ -73,7 +73,7 @@ func (s *session) exchange(ctx context.Context, request *http.Request) (got Raw,
 		// After a timeout, the headers may yet be written.
 		return got, ctx.Err() == nil && (!begun.Load() || isRefusal(err) || isBeyondGoAway(err)), s.explain(err)
 	}
-	defer response.Body.Close() //nolint:errcheck // reading has reported any error
+	defer response.Body.Close() // reading has reported any error
 	got = Raw{Status: response.StatusCode, Proto: response.Proto, Header: response.Header}
 	if got.Body, err = io.ReadAll(io.LimitReader(response.Body, largestBody+1)); err != nil {
 		return got, false, s.explain(err)

@@ -22,7 +22,7 @@ func newCloseProbe(socket *net.TCPConn) (*closeProbe, error) {
 	p.peek = func(descriptor uintptr) {
 		// Anything that can be read from an idle connection announces its end.
 		_, err := syscall.Read(int(descriptor), p.buffer[:])
-		p.quiet = err == syscall.EAGAIN //nolint:errorlint // a bare errno
+		p.quiet = err == syscall.EAGAIN
 	}
 	return p, err
 }

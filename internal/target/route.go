@@ -22,6 +22,8 @@ type Inputs struct {
 	// Columns names the key file's columns, and AppendColumn gives a key's value in one of them.
 	Columns      []string
 	AppendColumn func(dst []byte, rank int64, column int) []byte
+	// IDColumn, if set, is another name for the id, and so serves for keys outside the file too.
+	IDColumn string
 	// Commands is nil unless the user allowed commands.
 	Commands *command.Runner
 	// Secret, if set, is told every token before it is used.
@@ -204,7 +206,11 @@ func (r *route) render(into *rendered, request *Request, token []byte) {
 	variables[idVariable], variables[valueVariable], variables[tokenVariable] = request.ID, request.Value, token
 	for _, column := range r.columns {
 		cell := &variables[firstColumnVariable+column]
-		*cell = r.inputs.AppendColumn((*cell)[:0], request.Rank, column)
+		if r.inputs.Columns[column] == r.inputs.IDColumn {
+			*cell = append((*cell)[:0], request.ID...)
+		} else {
+			*cell = r.inputs.AppendColumn((*cell)[:0], request.Rank, column)
+		}
 	}
 	out := r.head.Append(into.request[:0], variables)
 	into.body = r.body.Append(into.body[:0], variables)
@@ -212,8 +218,7 @@ func (r *route) render(into *rendered, request *Request, token []byte) {
 		out = strconv.AppendInt(append(out, "Content-Length: "...), int64(len(into.body)), 10)
 		out = append(out, "\r\n"...)
 	}
-	out = append(out, "\r\n"...)
-	into.request = append(out, into.body...)
+	into.request = append(append(out, "\r\n"...), into.body...)
 }
 
 func (r *route) expects(status int, absent bool) bool {

@@ -118,7 +118,7 @@ func (s *server) dropSessions(now time.Time) {
 		spent := old.users == 0 && !old.connecting() &&
 			(old.conn == nil || s.retired || now.Sub(old.lastUsed) > longestIdle || old.conn.Available() == 0)
 		if spent && old.conn != nil {
-			go old.conn.Close() //nolint:errcheck // closing may wait for the server, and nothing depends on it
+			go old.conn.Close() // closing may wait for the server, and nothing depends on it
 		}
 		return spent
 	})

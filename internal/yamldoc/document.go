@@ -89,7 +89,8 @@ func syntaxError(name string, text []byte, err error) error {
 	case strings.Contains(message, "unknown escape"), strings.Contains(message, "expected hex"):
 		remedy = "put text with a backslash, such as a pattern or a Windows path, in single quotes"
 	case bytes.Contains(text, []byte(noBreakSpace)):
-		line := 1 + bytes.Count(text[:bytes.Index(text, []byte(noBreakSpace))], []byte("\n"))
+		before, _, _ := bytes.Cut(text, []byte(noBreakSpace))
+		line := 1 + bytes.Count(before, []byte("\n"))
 		remedy = fmt.Sprintf("line %d has a no-break space, as pasted text often does, so type a plain one there, or else %s", line, remedy)
 	case strings.Contains(message, "cannot start any token"), strings.Contains(message, "tab character"):
 		remedy = "indent with spaces, not tabs, and put quotes around text that begins with a sign"
