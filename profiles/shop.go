@@ -42,6 +42,7 @@ func ShopReach(url string) string {
 signals:
   db_demand: {scrape: "%[1]s/metrics", counter: 'shop_db_demand_total{pool="replica"}'}
   db_qps: {scrape: "%[1]s/metrics", counter: 'shop_db_queries_total{pool="replica"}'}
+  db_timeouts: {scrape: "%[1]s/metrics", counter: 'shop_db_timeouts_total{pool="replica"}'}
 `, url)
 }
 

@@ -72,7 +72,7 @@ query rates against your bounds. Missing evidence never passes.
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see \"%s --help\"", err, command.CommandPath())
 	})
-	root.AddCommand(newRunCommand(c), newCheckCommand(c), newUndoCommand(c), newWatchdogCommand(c), newListCommand(c), newShowCommand(c), newShopCommand(c))
+	root.AddCommand(newRunCommand(c), newSimulateCommand(c), newCheckCommand(c), newUndoCommand(c), newWatchdogCommand(c), newListCommand(c), newShowCommand(c), newShopCommand(c))
 	root.AddCommand(newInitCommand(c), newSchemaCommand(c))
 	return root
 }

@@ -118,7 +118,11 @@ func announce(live *report.Live, p *profiles.Profile, checked *engine.Checked) {
 	for _, warning := range checked.Warnings {
 		live.Say("warning: " + warning)
 	}
-	line := fmt.Sprintf("Running %s against %s for %s", p.Name, checked.Plan.Target, units.Duration(p.Duration))
+	verb := "Running"
+	if checked.Plan.Simulated {
+		verb = "Simulating"
+	}
+	line := fmt.Sprintf("%s %s against %s for %s", verb, p.Name, checked.Plan.Target, units.Duration(p.Duration))
 	if peak := p.PeakRate(); peak > 0 {
 		line += ", at up to " + units.Rate(peak)
 	}

@@ -189,6 +189,8 @@ func (c Config) Open(env Env, systems Systems) (Source, error) {
 		from = newStatements(c, systems)
 	case c.Info != "":
 		from, err = newInfo(c, systems)
+	case systems.Page != nil:
+		from, err = newPageReader(c, systems.Page)
 	default:
 		from, err = newScraper(c, env)
 	}

@@ -119,3 +119,24 @@ func seriesName(labels map[string]string) string {
 	}
 	return metric.String()
 }
+
+// pageReader is a scraper whose page comes without HTTP.
+type pageReader struct {
+	scraper
+	page func() (io.Reader, error)
+}
+
+func newPageReader(c Config, page func() (io.Reader, error)) (*pageReader, error) {
+	selectors, err := c.selectors()
+	return &pageReader{scraper{selectors: selectors}, page}, err
+}
+
+func (p *pageReader) snapshot() (snapshot, error) {
+	page, err := p.page()
+	if err != nil {
+		return nil, err
+	}
+	return p.read(page)
+}
+
+func (*pageReader) Close() {}

@@ -2,6 +2,7 @@
 package signals
 
 import (
+	"io"
 	"time"
 
 	"github.com/cachedrill/cachedrill/results"
@@ -46,4 +47,6 @@ type Systems struct {
 	Primary, Replica string
 	// Info gives the cache's INFO fields by node, and an error for any node that it leaves out.
 	Info func() (map[string]map[string]string, error)
+	// Page, if set, stands in for every scrape endpoint, as in a simulation.
+	Page func() (io.Reader, error)
 }

@@ -1,10 +1,13 @@
 package web
 
 import (
+	"bytes"
+	"io"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/common/expfmt"
 	"github.com/valyala/fasthttp"
 	"github.com/valyala/fasthttp/fasthttpadaptor"
 
@@ -25,10 +28,27 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc(name, help, labels, nil)
 }
 
-func metricsHandler(s *shop.Shop) fasthttp.RequestHandler {
+func newRegistry(s *shop.Shop) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { collect(s.Counters(), out) }))
-	return fasthttpadaptor.NewFastHTTPHandler(promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
+	return registry
+}
+
+func metricsHandler(s *shop.Shop) fasthttp.RequestHandler {
+	return fasthttpadaptor.NewFastHTTPHandler(promhttp.HandlerFor(newRegistry(s), promhttp.HandlerOpts{DisableCompression: true}))
+}
+
+// MetricsPage returns a function that renders /metrics without HTTP.
+func MetricsPage(s *shop.Shop) func() (io.Reader, error) {
+	registry := newRegistry(s)
+	return func() (io.Reader, error) {
+		families, err := registry.Gather()
+		var page bytes.Buffer
+		for i := 0; err == nil && i < len(families); i++ {
+			_, err = expfmt.MetricFamilyToText(&page, families[i])
+		}
+		return &page, err
+	}
 }
 
 func collect(c shop.Counters, out chan<- prometheus.Metric) {

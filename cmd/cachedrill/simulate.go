@@ -1,0 +1,83 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cachedrill/cachedrill/internal/engine"
+	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/saved"
+	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/profiles"
+)
+
+func newSimulateCommand(c *console) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "simulate PROFILE",
+		Short: "Run a shop profile in virtual time",
+		Long: `Run a profile with a shop block in virtual time: the same workloads, faults, shop code and
+assertions as run, on models of the cache and the database. One seed gives one result.
+
+` + exitCodeHelp,
+		Example: `  cachedrill simulate flash-sale
+  cachedrill simulate flash-sale --naive --seed 7
+  cachedrill simulate production.yaml --scale 3 --set shop.database.connections=40`,
+		Args: oneArgument("one profile: a file or a built-in name"),
+	}
+	profile := addProfileFlags(command)
+	out := command.Flags().String("out", "", "save the run in `DIR` (default cachedrill-runs/NAME-TIME)")
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		p, err := profile.load(c, args[0])
+		if err == nil {
+			err = engine.Simulable(p)
+		}
+		if err != nil {
+			return err
+		}
+		return c.simulate(p, *out)
+	}
+	return command
+}
+
+func (c *console) simulate(p *profiles.Profile, out string) error {
+	live := c.newLive()
+	defer live.Close()
+	interrupt := catchInterrupts(live.Say)
+	resolved, err := p.Resolved()
+	if err != nil {
+		return err
+	}
+	folder, err := saved.Create(out, p.Name, time.Now())
+	if err != nil {
+		return err
+	}
+	began, shown, started := time.Now(), time.Now(), false
+	watch := engine.Watch{
+		Command: c.repeatCommand(),
+		Checked: func(checked *engine.Checked) {
+			started = true
+			announce(live, p, checked)
+		},
+		Progress: func(progress report.Progress) {
+			if time.Since(shown) >= 250*time.Millisecond {
+				shown = time.Now()
+				live.Update(progress)
+			}
+		},
+	}
+	if err = folder.WriteProfile(resolved); err == nil {
+		err = engine.Simulate(interrupt.context, p, folder.Recording, watch)
+	}
+	if !started {
+		folder.Discard()
+		return errors.Join(err, cmp.Or(interrupt.exitCode(), exitUsage))
+	}
+	live.Close()
+	live.Say(fmt.Sprintf("The simulation took %s.", units.Duration(time.Since(began))))
+	code, err := c.conclude(folder.Path, p.Assertions, errors.Join(err, folder.Recording.Close()))
+	return errors.Join(err, cmp.Or(interrupt.exitCode(), code))
+}

@@ -1,0 +1,77 @@
+package stack
+
+import (
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/shop"
+	"github.com/cachedrill/cachedrill/internal/stack/web"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// direct is a target that calls the shop without HTTP, and replies as the shop's routes would.
+type direct struct {
+	shop    *shop.Shop
+	clock   clock.Clock
+	timeout time.Duration
+	// primary is the index of the read route that goes past the cache.
+	primary int
+}
+
+// Target reaches the shop through the routes of config, which must be the shop's own.
+func (m *Modelled) Target(c clock.Clock, config *target.Config) target.Target {
+	d := &direct{shop: m.Shop, clock: c, timeout: config.Timeout}
+	for i, name := range config.ReadNames() {
+		if config.Reads[name].Hit == nil {
+			d.primary = i
+		}
+	}
+	return d
+}
+
+// Metrics returns a function that renders the shop's /metrics page.
+func (m *Modelled) Metrics() func() (io.Reader, error) { return web.MetricsPage(m.Shop) }
+
+func (d *direct) Do(request *target.Request, reply *target.Reply) {
+	reply.Reset()
+	began, id := d.clock.Now(), string(request.ID)
+	var answer shop.Answer
+	var err error
+	switch {
+	case request.Write:
+		price, _ := strconv.ParseInt(string(request.Value), 10, 64) // the shop's route writes whole numbers
+		answer.Product, err = d.shop.SetPrice(id, price)
+	case request.Route == d.primary:
+		answer.Product, err = d.shop.ReadPrimary(id)
+	default:
+		answer, err = d.shop.Read(id)
+		reply.Hit, reply.HitField = answer.Source == shop.Hit, true
+		reply.Degraded = answer.Source == shop.Degraded
+		reply.DegradedField = reply.Degraded || answer.Exists()
+	}
+	switch reply.Status = http.StatusOK; {
+	case d.clock.Now()-began > d.timeout:
+		*reply = target.Reply{Fate: results.TimedOut, Cause: "timeout"}
+	case err != nil:
+		unexpected(reply, http.StatusServiceUnavailable)
+	case reply.Degraded:
+	case answer.Exists():
+		reply.Value, reply.HasValue = strconv.AppendInt(reply.Value, answer.Price, 10), true
+		reply.Version = results.Version{Number: answer.Version, Known: true}
+	case request.Absent:
+		reply.Status = http.StatusNotFound
+	default:
+		unexpected(reply, http.StatusNotFound)
+	}
+}
+
+func unexpected(reply *target.Reply, status int) {
+	reply.Reset()
+	reply.Fate, reply.Status, reply.Cause = results.Unexpected, status, target.StatusCause(status)
+}
+
+func (*direct) Close() {}
