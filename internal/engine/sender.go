@@ -22,9 +22,9 @@ type sender struct {
 
 // load takes over the lane's next request.
 func (s *sender) load(l *lane) {
-	spare := s.request.ID[:0]
-	s.request = l.template
-	s.request.ID, s.request.Rank = append(spare, l.next.ID...), l.next.Rank
+	s.request.Route, s.request.Write, s.request.Absent = l.template.Route, l.template.Write, l.template.Absent
+	s.request.ID = append(s.request.ID[:0], l.next.ID...)
+	s.request.Rank = l.next.Rank
 	s.outcome = results.Outcome{Workload: l.workload, Key: s.request.ID, Due: l.next.Due}
 }
 
