@@ -15,7 +15,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestVirtualTasksWakeInOrderOfTimeThenOfScheduling(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		delays := rapid.SliceOf(rapid.IntRange(0, 20)).Draw(t, "delays")
+		const unit = longestInLane / 5
+		delays := rapid.SliceOfN(rapid.IntRange(0, 8), 0, 200).Draw(t, "delays")
 		v := NewVirtual()
 		var got, want []int
 		err := v.Run(func() {
@@ -23,7 +24,7 @@ func TestVirtualTasksWakeInOrderOfTimeThenOfScheduling(t *testing.T) {
 			for i, delay := range delays {
 				want = append(want, i)
 				group.Go(func() {
-					if v.Sleep(time.Duration(delay)); v.Now() == time.Duration(delay) {
+					if v.Sleep(time.Duration(delay) * unit); v.Now() == time.Duration(delay)*unit {
 						got = append(got, i)
 					}
 				})

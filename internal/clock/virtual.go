@@ -18,6 +18,8 @@ type Virtual struct {
 	running *coroutine
 	idle    []*coroutine
 	all     []*coroutine
+	// abandoning is set once Run's main task has returned.
+	abandoning bool
 }
 
 // coroutine runs one task after another: creating one costs far more than a switch.
@@ -61,6 +63,7 @@ func (v *Virtual) Run(main func()) error {
 }
 
 func (v *Virtual) abandonTasks() {
+	v.abandoning = true
 	// By index: a deferred call in an abandoned task may start another.
 	for i := 0; i < len(v.all); i++ {
 		v.running = v.all[i]
@@ -74,6 +77,11 @@ func (v *Virtual) Now() time.Duration { return v.now }
 
 // Sleep implements Clock.
 func (v *Virtual) Sleep(d time.Duration) {
+	// If nothing else happens meanwhile, there is no need to leave the task.
+	if next, _ := v.alarms.first(); next != nil && d >= 0 && d < next.at-v.now && !v.abandoning {
+		v.now += d
+		return
+	}
 	v.wake(v.running, d)
 	v.park()
 }
@@ -117,7 +125,7 @@ func (v *Virtual) newCoroutine() *coroutine {
 
 func (v *Virtual) wake(c *coroutine, after time.Duration) {
 	if after < Forever-v.now {
-		v.alarms.push(v.now+max(after, 0), c)
+		v.alarms.push(v.now, max(after, 0), c)
 	}
 }
 
