@@ -128,7 +128,7 @@ func (deafDatabase) SetQueryTime(time.Duration) {}
 
 func TestDatabaseFaultsReachTheModel(t *testing.T) {
 	f := newFake()
-	database := model.NewDatabase(f.clock, shop.DatabaseConfig{QueryTime: 20 * ms}, oneProduct{})
+	database := model.NewDatabase(f.clock, shop.DatabaseConfig{QueryTime: shop.QueryTime{Median: 20 * ms}}, oneProduct{})
 	plan, err := chaos.Prepare([]chaos.Step{slowQueries(200*ms, 5*second), pauseReplica("pause", 0, 5*second)},
 		chaos.System{Replica: database, ShopDatabase: database})
 	if err != nil {
@@ -154,7 +154,7 @@ func TestDatabaseFaultsReachTheModel(t *testing.T) {
 	wantClean(t, got["pause"])
 
 	f = newFake()
-	deaf := chaos.System{ShopDatabase: deafDatabase{model.NewDatabase(f.clock, shop.DatabaseConfig{QueryTime: 20 * ms}, oneProduct{})}}
+	deaf := chaos.System{ShopDatabase: deafDatabase{model.NewDatabase(f.clock, shop.DatabaseConfig{QueryTime: shop.QueryTime{Median: 20 * ms}}, oneProduct{})}}
 	if plan, err = chaos.Prepare([]chaos.Step{slowQueries(200*ms, 5*second)}, deaf); err != nil {
 		t.Fatal(err)
 	}
@@ -202,7 +202,7 @@ func TestRealDatabaseFaults(t *testing.T) {
 	if err := postgres.WaitForReplay(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	store, err := pgstore.Open(t.Context(), postgres.PrimaryDSN, postgres.ReplicaDSN, shop.DatabaseConfig{Connections: 1, QueryTime: 5 * ms})
+	store, err := pgstore.Open(t.Context(), postgres.PrimaryDSN, postgres.ReplicaDSN, shop.DatabaseConfig{Connections: 1, QueryTime: shop.QueryTime{Median: 5 * ms}})
 	keep(t, store, err)
 	inProcess := chaos.System{ShopDatabase: store}
 	undoMidway(t, inProcess, slowQueries(500*ms, 20*second), func() chaos.System { return inProcess }, func() bool {

@@ -36,7 +36,7 @@ type commit struct {
 // NewDatabase returns a database that holds the catalog, with no replica lag.
 func NewDatabase(c clock.Clock, config shop.DatabaseConfig, catalog shop.Catalog) *Database {
 	d := &Database{clock: c, catalog: catalog, changed: [2]map[string]shop.Product{{}, {}}}
-	d.SetQueryTime(config.QueryTime)
+	d.Follow(config.QueryTime)
 	return d
 }
 
@@ -46,13 +46,13 @@ func (d *Database) Read(from shop.Role, id string) (shop.Product, error) {
 	d.replay()
 	product := d.row(from, id)
 	d.mu.Unlock()
-	d.clock.Sleep(d.QueryTime())
+	d.clock.Sleep(d.NextQueryTime())
 	return product, nil
 }
 
 // SetPrice implements shop.Store. The commit comes at the end of the query.
 func (d *Database) SetPrice(id string, price int64) (shop.Product, error) {
-	d.clock.Sleep(d.QueryTime())
+	d.clock.Sleep(d.NextQueryTime())
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	product := d.row(shop.Primary, id)
@@ -147,6 +147,6 @@ func (d *Database) SetPaused(paused bool) error {
 // TimeQuery implements chaos.ShopDatabase.
 func (d *Database) TimeQuery() (time.Duration, error) {
 	start := d.clock.Now()
-	_, err := d.Read(shop.Replica, "")
-	return d.clock.Now() - start, err
+	d.clock.Sleep(d.QueryTime())
+	return d.clock.Now() - start, nil
 }

@@ -5,17 +5,33 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/problem"
 )
 
 const (
-	fillsPerServer = 2
-	lastKnownLife  = 5 * time.Second
+	lastKnownLife = 5 * time.Second
 	// lastKnownGeneration bounds a server's copies to twice this many.
 	lastKnownGeneration = 32_768
 )
 
+// FillCaps says how many fills each server may have in flight under capped-fills.
+type FillCaps struct {
+	PerServer int `yaml:"per_server" doc:"Fills that each app server may have in flight. Default 2."`
+	CacheDown int `yaml:"cache_down" doc:"A separate budget on each app server for reads that the cache failed, as on a dead shard. Default 0: they share per_server."`
+}
+
+// SetDefaults lets eight servers use 16 of the replica's 20 connections.
+func (c *FillCaps) SetDefaults() { *c = FillCaps{PerServer: 2} }
+
+func (c *FillCaps) validate() error {
+	var problems problem.List
+	problems.Add("per_server", between(c.PerServer, 1, maxConnections))
+	problems.Add("cache_down", between(c.CacheDown, 0, maxConnections))
+	return problems.Err()
+}
+
 // cappedFills keeps the database alive when the cache is dead or empty. A server
-// runs at most two fills at once. Other readers get what that server last saw of
+// runs only a few fills at once. Other readers get what that server last saw of
 // the product, or else a degraded page, and send no query.
 //
 // The cap covers misses of every cause: one that covered only cache errors would
@@ -31,9 +47,14 @@ func cappedFills(s *server) {
 		return found, err
 	}
 
-	places := permits{free: fillsPerServer}
+	caps := s.shop.config.Fills
+	shared, outage := &permits{free: caps.PerServer}, &permits{free: caps.CacheDown}
 	fill := s.fill
 	s.fill = func(m miss) (Answer, error) {
+		places := shared
+		if m.cacheDown && caps.CacheDown > 0 {
+			places = outage
+		}
 		product, known := recent.recall(m.key)
 		// A tombstone is proof that an earlier version is wrong.
 		known = known && product.Version >= m.found.Version

@@ -12,11 +12,10 @@ import (
 )
 
 const (
-	maxServers     = 1000
-	maxRetries     = 10
-	maxShards      = 512
-	maxConnections = 10_000
-	maxTimeout     = time.Minute
+	maxServers = 1000
+	maxRetries = 10
+	maxShards  = 512
+	maxTimeout = time.Minute
 
 	cacheAside = "cache-aside"
 	allKeysLRU = "allkeys-lru"
@@ -33,6 +32,7 @@ type Config struct {
 	Cache    CacheConfig    `yaml:"cache" doc:"The cache cluster."`
 	Database DatabaseConfig `yaml:"database" doc:"The primary and its read replica."`
 	Defences []string       `yaml:"defences" enum:"jitter,negative-cache,versioned-fill,capped-fills,single-flight" doc:"The defences to switch on, in any order. Default none."`
+	Fills    FillCaps       `yaml:"capped_fills" doc:"The limits of the capped-fills defence, which are idle without it."`
 }
 
 // CacheConfig describes the cache cluster.
@@ -43,26 +43,16 @@ type CacheConfig struct {
 	Policy     string `yaml:"policy" enum:"allkeys-lru" doc:"The eviction policy, idle while the size is unlimited. Default allkeys-lru."`
 }
 
-// DatabaseConfig describes each of the two database servers.
-type DatabaseConfig struct {
-	Connections int           `yaml:"connections" doc:"Connections to each database server, shared by all app servers. Default 20."`
-	QueryTime   time.Duration `yaml:"query_time" doc:"How long a query holds its connection. Default 20ms."`
-}
-
 // SetDefaults describes the reference shop, with no defence.
 func (c *Config) SetDefaults() {
 	*c = Config{Servers: 8, TTL: TTL(600 * time.Second), Timeout: time.Second, Retries: 1, Design: cacheAside}
 	c.Cache.SetDefaults()
 	c.Database.SetDefaults()
+	c.Fills.SetDefaults()
 }
 
 // SetDefaults describes the reference cache.
 func (c *CacheConfig) SetDefaults() { *c = CacheConfig{Shards: 4, Policy: allKeysLRU} }
-
-// SetDefaults describes a replica that answers 1,000 queries a second.
-func (c *DatabaseConfig) SetDefaults() {
-	*c = DatabaseConfig{Connections: 20, QueryTime: 20 * time.Millisecond}
-}
 
 // Validate reports every key that the shop cannot honour.
 func (c *Config) Validate() error {
@@ -70,7 +60,8 @@ func (c *Config) Validate() error {
 	problems.Add("servers", between(c.Servers, 1, maxServers))
 	problems.Add("retries", between(c.Retries, 0, maxRetries))
 	problems.Add("cache.shards", between(c.Cache.Shards, 1, maxShards))
-	problems.Add("database.connections", between(c.Database.Connections, 1, maxConnections))
+	problems.Add("database", c.Database.validate())
+	problems.Add("capped_fills", c.Fills.validate())
 	problems.Add("warm", c.Warm.validate())
 	if c.TTL < TTL(time.Millisecond) {
 		problems.Addf("ttl", "%s is too short to cache anything; write at least 1ms, or none for no expiry", c.TTL)
@@ -78,9 +69,9 @@ func (c *Config) Validate() error {
 	if c.Timeout <= 0 || c.Timeout > maxTimeout {
 		problems.Addf("timeout", "%s is out of range; write a time above 0s and up to %s",
 			units.Duration(c.Timeout), units.Duration(maxTimeout))
-	} else if c.Database.QueryTime < 0 || c.Database.QueryTime >= c.Timeout {
+	} else if usual := c.Database.QueryTime.Median; usual < 0 || usual >= c.Timeout {
 		problems.Addf("database.query_time", "no query of %s can be answered within the timeout of %s; shorten it, or raise shop.timeout",
-			units.Duration(c.Database.QueryTime), units.Duration(c.Timeout))
+			units.Duration(usual), units.Duration(c.Timeout))
 	}
 	if c.Design != cacheAside {
 		problems.Addf("design", "the shop has no design %q; use %s", c.Design, cacheAside)

@@ -23,7 +23,7 @@ func TestValidateNamesTheKeyAndARemedy(t *testing.T) {
 		"cache.max_entries":    func(c *shop.Config) { c.Cache.MaxEntries = 10 },
 		"cache.policy":         func(c *shop.Config) { c.Cache.Policy = "exact-lru" },
 		"database.connections": func(c *shop.Config) { c.Database.Connections = 0 },
-		"database.query_time":  func(c *shop.Config) { c.Database.QueryTime = time.Second },
+		"database.query_time":  func(c *shop.Config) { c.Database.QueryTime.Median = time.Second },
 		"defences.1":           func(c *shop.Config) { c.Defences = []string{"jitter", "singleflight"} },
 	} {
 		config := defaults()

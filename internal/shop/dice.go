@@ -11,6 +11,7 @@ const (
 	routingStream uint64 = 0x73686f70<<32 + iota
 	warmStream
 	jitterStream
+	queryStream
 )
 
 // dice is a seeded random source that tasks can share.
@@ -20,6 +21,13 @@ type dice struct {
 }
 
 func newDice(seed, stream uint64) *dice { return &dice{random: rand.New(rand.NewPCG(seed, stream))} }
+
+// normal draws from the standard normal distribution.
+func (d *dice) normal() float64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.random.NormFloat64()
+}
 
 // below draws evenly from 0 to n-1.
 func (d *dice) below(n int64) int64 {

@@ -1,6 +1,7 @@
 package shop
 
 import (
+	"cmp"
 	"errors"
 	"sync"
 	"time"
@@ -8,107 +9,157 @@ import (
 	"github.com/cachedrill/cachedrill/internal/clock"
 )
 
-// ErrTimeout means that the database did not answer within the shop's timeout.
-var ErrTimeout = errors.New("the database did not answer in time")
+var (
+	// ErrTimeout means that the database did not answer within the shop's timeout.
+	ErrTimeout = errors.New("the database did not answer in time")
+	// ErrShed means that a query was refused because too many were waiting.
+	ErrShed = errors.New("the database's queue is full")
+)
 
 // PoolCounters describes the queries to one database server.
 type PoolCounters struct {
-	// Demand counts queries sent or queued, and Queries those that got a connection.
+	// Demand counts queries sent, queued or shed, and Queries those that got a connection.
 	Demand, Queries int64
-	// Timeouts counts readers that gave up, whether or not their query ran.
-	Timeouts int64
+	// Each query of Demand ends as one of these three. Timeouts counts readers
+	// that gave up, whether or not their query ran.
+	InTime, Timeouts, Shed int64
 	// Waiting is the length of the queue now.
 	Waiting int64
 }
 
-// pool shares a fixed number of connections through one FIFO queue.
+// pool shares a fixed number of connections through one queue.
 //
-// A queued query whose reader has gone is dropped, but one that has started runs
-// to its end. Under overload the head of the queue is always about to time out, so
-// the database works flat out on answers that nobody receives.
+// A query that has started runs to its end. Under overload the oldest query is
+// always about to time out, so by the default rules the database works flat out
+// on answers that nobody receives.
 type pool struct {
 	clock   clock.Clock
 	size    int
 	timeout time.Duration
+	rules   Overload
 
 	mu    sync.Mutex
 	busy  int
-	queue []*query
+	queue deque
 	count PoolCounters
 }
 
+// statement is a query on one product. Taking the id lets reads share one function.
+type statement func(id string) (Product, error)
+
+// lateAnswer receives a row whose reader has gone. It must not block.
+type lateAnswer func(id string, product Product)
+
 type query struct {
-	run      func() (Product, error)
+	run      statement
+	id       string
+	late     lateAnswer
 	deadline time.Duration
 	answered clock.Event
-	product  Product
-	err      error
+	// settled is set by the answer or the timeout, whichever comes first.
+	settled bool
+	product Product
+	err     error
 }
 
-func (p *pool) run(run func() (Product, error)) (Product, error) {
-	q := &query{run: run, answered: p.clock.NewEvent()}
-	p.submit(q)
-	if !q.answered.Wait(p.timeout) {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.count.Timeouts++
-		p.dropAbandoned()
+// run waits for a connection and the answer. late may be nil.
+func (p *pool) run(run statement, id string, late lateAnswer) (Product, error) {
+	q := p.submit(run, id, late)
+	if q == nil {
+		return Product{}, ErrShed
+	}
+	if !q.answered.Wait(p.timeout) && p.abandon(q) {
 		return Product{}, ErrTimeout
 	}
 	return q.product, q.err
 }
 
-func (p *pool) submit(q *query) {
+// submit returns nil if the queue is full.
+func (p *pool) submit(run statement, id string, late lateAnswer) *query {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.count.Demand++
+	if p.queue.length >= cmp.Or(p.rules.MaxQueue, longestQueue) {
+		p.count.Shed++
+		return nil
+	}
+	q := &query{run: run, id: id, late: late, deadline: p.clock.Now() + p.timeout, answered: p.clock.NewEvent()}
 	if p.busy == p.size {
-		q.deadline = p.clock.Now() + p.timeout
-		p.queue = append(p.queue, q)
-		return
+		p.queue.push(q)
+		return q
 	}
 	p.busy++
 	p.count.Queries++
 	p.clock.Go(func() { p.serve(q) })
+	return q
+}
+
+// abandon reports false if the answer came after all.
+func (p *pool) abandon(q *query) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if q.settled {
+		return false
+	}
+	q.settled = true
+	p.count.Timeouts++
+	p.dropAbandoned()
+	return true
 }
 
 // serve holds one connection until the queue is empty.
 func (p *pool) serve(q *query) {
 	for ; q != nil; q = p.next() {
-		q.product, q.err = q.run()
-		q.answered.Fire()
+		q.product, q.err = q.run(q.id)
+		if p.deliver(q) {
+			q.answered.Fire()
+		} else if p.rules.LateFills && q.late != nil && q.err == nil {
+			q.late(q.id, q.product)
+		}
 	}
+}
+
+// deliver reports whether the reader is still there.
+func (p *pool) deliver(q *query) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if q.settled {
+		return false
+	}
+	q.settled = true
+	p.count.InTime++
+	return true
 }
 
 func (p *pool) next() *query {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.dropAbandoned()
-	if len(p.queue) == 0 {
+	if p.queue.length == 0 {
 		p.busy--
 		return nil
 	}
 	p.count.Queries++
-	return p.pop()
-}
-
-// dropAbandoned looks only at the head, since deadlines rise along the queue.
-func (p *pool) dropAbandoned() {
-	for now := p.clock.Now(); len(p.queue) > 0 && p.queue[0].deadline <= now; {
-		p.pop()
+	if p.rules.Queue == LIFO {
+		return p.queue.popNewest()
 	}
+	return p.queue.popOldest()
 }
 
-func (p *pool) pop() *query {
-	head := p.queue[0]
-	p.queue[0], p.queue = nil, p.queue[1:]
-	return head
+// dropAbandoned looks only at the oldest, since deadlines rise along the queue.
+func (p *pool) dropAbandoned() {
+	if !p.rules.DropAbandoned {
+		return
+	}
+	for now := p.clock.Now(); p.queue.length > 0 && p.queue.oldest().deadline <= now; {
+		p.queue.popOldest()
+	}
 }
 
 func (p *pool) counters() PoolCounters {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	count := p.count
-	count.Waiting = int64(len(p.queue))
+	count.Waiting = int64(p.queue.length)
 	return count
 }

@@ -24,6 +24,8 @@ type server struct {
 	put func(key string, e Entry, ttl time.Duration) (bool, error)
 	// invalidate follows a commit.
 	invalidate func(key string, written Product) error
+	// keepLate caches an answer whose reader has gone.
+	keepLate lateAnswer
 }
 
 // miss is a read that the cache did not answer.
@@ -52,21 +54,34 @@ func (s *server) read(id string) (Answer, error) {
 }
 
 // queryAndPut is the plain fill. The reader itself stores the answer, so one that
-// comes after the timeout fills nothing.
+// comes after the timeout fills nothing, unless the pool hands it to keepLate.
 func (s *server) queryAndPut(m miss) (Answer, error) {
-	product, err := s.shop.query(m.from, m.id)
+	late := s.keepLate
+	if m.cacheDown {
+		late = nil
+	}
+	product, err := s.shop.query(m.from, m.id, late)
 	if err != nil {
 		return Answer{}, err
 	}
-	answer, entry := Answer{product, Miss}, Entry{Copy, product}
-	if ttl := s.lifetime(entry); ttl > 0 && !m.cacheDown {
-		if stored, err := s.put(m.key, entry, ttl); err != nil {
-			s.shop.cacheErrors.Add(1)
-		} else if !stored {
-			return answer, errOutdated
-		}
+	if !m.cacheDown && s.keep(m.key, product) {
+		err = errOutdated
 	}
-	return answer, nil
+	return Answer{product, Miss}, err
+}
+
+// keep caches the database's answer, and reports whether the cache knew of a newer one.
+func (s *server) keep(key string, product Product) (outdated bool) {
+	entry := Entry{Copy, product}
+	ttl := s.lifetime(entry)
+	if ttl <= 0 {
+		return false
+	}
+	stored, err := s.put(key, entry, ttl)
+	if err != nil {
+		s.shop.cacheErrors.Add(1)
+	}
+	return err == nil && !stored
 }
 
 func newServer(shop *Shop, index int) *server {
@@ -80,6 +95,7 @@ func newServer(shop *Shop, index int) *server {
 	}
 	s.put = func(key string, e Entry, ttl time.Duration) (bool, error) { return true, shop.cache.Set(key, e, ttl) }
 	s.invalidate = func(key string, _ Product) error { return shop.cache.Delete(key) }
+	s.keepLate = func(id string, product Product) { shop.clock.Go(func() { s.keep(CacheKey(id), product) }) }
 	s.defend(shop.config.Defences)
 	return s
 }

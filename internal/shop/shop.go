@@ -53,7 +53,8 @@ type Shop struct {
 	clock   clock.Clock
 	cache   Cache
 	store   Store
-	pools   [2]*pool // by Role
+	pools   [2]*pool     // by Role
+	reads   [2]statement // by Role
 	servers []*server
 	routing *dice
 
@@ -68,7 +69,11 @@ func New(config Config, on Backends, seed uint64) *Shop {
 		routing: newDice(seed, routingStream),
 	}
 	for role := range s.pools {
-		s.pools[role] = &pool{clock: on.Clock, size: config.Database.Connections, timeout: config.Timeout}
+		s.pools[role] = &pool{clock: on.Clock, size: config.Database.Connections, timeout: config.Timeout, rules: config.Database.Overload}
+		s.reads[role] = func(id string) (Product, error) { return s.store.Read(Role(role), id) }
+	}
+	if store, ok := on.Store.(paced); ok {
+		store.seedPace(seed)
 	}
 	for i := range config.Servers {
 		s.servers = append(s.servers, newServer(s, i))
@@ -88,13 +93,13 @@ func (s *Shop) Read(id string) (Answer, error) {
 }
 
 // ReadPrimary returns the truth about a product, past the cache and the replica.
-func (s *Shop) ReadPrimary(id string) (Product, error) { return s.query(Primary, id) }
+func (s *Shop) ReadPrimary(id string) (Product, error) { return s.query(Primary, id, nil) }
 
 // SetPrice commits a price, invalidates the cache, and returns the new row, or
 // the zero Product if there is none. A write that timed out may still commit.
 func (s *Shop) SetPrice(id string, price int64) (Product, error) {
 	server, invalidated := s.anyServer(), s.clock.NewEvent()
-	product, err := s.pools[Primary].run(func() (Product, error) {
+	product, err := s.pools[Primary].run(func(id string) (Product, error) {
 		product, err := s.store.SetPrice(id, price)
 		if err == nil && product.Exists() {
 			// A task of its own frees the connection, and outlives a writer that gave up.
@@ -107,7 +112,7 @@ func (s *Shop) SetPrice(id string, price int64) (Product, error) {
 			})
 		}
 		return product, err
-	})
+	}, id, nil)
 	if err == nil && product.Exists() {
 		invalidated.Wait(clock.Forever)
 	}
@@ -116,8 +121,8 @@ func (s *Shop) SetPrice(id string, price int64) (Product, error) {
 
 func (s *Shop) anyServer() *server { return s.servers[s.routing.below(int64(len(s.servers)))] }
 
-func (s *Shop) query(from Role, id string) (Product, error) {
-	return s.pools[from].run(func() (Product, error) { return s.store.Read(from, id) })
+func (s *Shop) query(from Role, id string, late lateAnswer) (Product, error) {
+	return s.pools[from].run(s.reads[from], id, late)
 }
 
 // Counters is what a shop has done since it started.

@@ -55,7 +55,7 @@ func TestInvalidationFollowsTheCommit(t *testing.T) {
 func narrow(retries int) shop.Config {
 	config := warmed(shop.WarmNone)
 	config.Retries = retries
-	config.Database = shop.DatabaseConfig{Connections: 1, QueryTime: 400 * ms}
+	config.Database.Connections, config.Database.QueryTime.Median = 1, 400*ms
 	return config
 }
 
@@ -79,7 +79,7 @@ func TestOverloadRules(t *testing.T) {
 			}
 		}
 	})
-	if got, want := w.replica(), (shop.PoolCounters{Demand: 5, Queries: 3, Timeouts: 3}); got != want {
+	if got, want := w.replica(), (shop.PoolCounters{Demand: 5, Queries: 3, InTime: 2, Timeouts: 3}); got != want {
 		t.Errorf("the pool counted %+v, want %+v", got, want)
 	}
 }

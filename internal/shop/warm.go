@@ -28,6 +28,7 @@ type Warm struct {
 	Mode WarmMode
 	Top  *int64        `yaml:"top" doc:"How many of the most popular products a job loaded together."`
 	Age  time.Duration `yaml:"age" doc:"How long before the start they were loaded. Default 0s."`
+	Rest string        `yaml:"rest" enum:"none,steady" doc:"What the cache holds of the other products. Default none."`
 }
 
 // UnmarshalText reads the name of a mode.
@@ -45,6 +46,8 @@ func (w *Warm) validate() error {
 	switch {
 	case w.Top == nil && w.Age != 0:
 		return problem.At("top", "age does not say which products were loaded; add top, such as top: 10000")
+	case w.Top == nil && w.Rest != "":
+		return problem.At("top", "rest does not say which products were loaded; add top, such as top: 10000")
 	case w.Top != nil && *w.Top < 1:
 		return problem.At("top", "%d loads nothing; write a number from 1 up, or warm: none", *w.Top)
 	}
@@ -64,8 +67,12 @@ type Preload struct {
 func (s *Shop) Preloads(catalog Catalog, readRate func(rank int64) float64) iter.Seq[Preload] {
 	return func(yield func(Preload) bool) {
 		warm, count := s.config.Warm, catalog.Len()
+		var loaded int64 // by a job, all at once
 		if warm.Top != nil {
-			warm.Mode, count = WarmAll, min(count, *warm.Top)
+			warm.Mode, loaded = WarmSteady, min(count, *warm.Top)
+			if warm.Rest != "steady" {
+				count = loaded
+			}
 		}
 		if warm.Mode == WarmNone {
 			return
@@ -76,7 +83,7 @@ func (s *Shop) Preloads(catalog Catalog, readRate func(rank int64) float64) iter
 			life := s.servers[0].lifetime(entry)
 			// An entry that would have expired before the start was refilled at once.
 			left := life - warm.Age%life
-			if warm.Mode == WarmSteady {
+			if warm.Mode == WarmSteady && rank > loaded {
 				presence, phase := random.Float64(), random.Float64()
 				if readRate != nil && presence >= shareCached(readRate(rank), life) {
 					continue

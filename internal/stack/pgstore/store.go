@@ -38,7 +38,7 @@ type Store struct {
 // now, so that the first burst of misses does not pay for them.
 func Open(ctx context.Context, primaryDSN, replicaDSN string, config shop.DatabaseConfig) (*Store, error) {
 	s := &Store{replicaDSN: replicaDSN}
-	s.SetQueryTime(config.QueryTime)
+	s.Follow(config.QueryTime)
 	s.open, s.close = context.WithCancel(context.Background())
 	err := s.connect(ctx, shop.Replica, replicaDSN, config.Connections, config.Connections)
 	if err == nil {
@@ -88,12 +88,12 @@ func (s *Store) Close() error {
 
 // Read implements shop.Store.
 func (s *Store) Read(from shop.Role, id string) (shop.Product, error) {
-	return scan(s.pools[from].QueryRow(s.open, readSQL, asText(id), s.QueryTime().Seconds()))
+	return scan(s.pools[from].QueryRow(s.open, readSQL, asText(id), s.NextQueryTime().Seconds()))
 }
 
 // SetPrice implements shop.Store.
 func (s *Store) SetPrice(id string, price int64) (shop.Product, error) {
-	return scan(s.pools[shop.Primary].QueryRow(s.open, setPriceSQL, asText(id), s.QueryTime().Seconds(), price))
+	return scan(s.pools[shop.Primary].QueryRow(s.open, setPriceSQL, asText(id), s.NextQueryTime().Seconds(), price))
 }
 
 // TimeQuery times a read on a connection of its own, since the shop counts on all of the pool's.

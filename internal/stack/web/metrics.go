@@ -15,9 +15,10 @@ import (
 )
 
 var (
-	demand            = describe("shop_db_demand_total", "Queries sent or queued.", "pool")
+	demand            = describe("shop_db_demand_total", "Queries sent, queued or shed.", "pool")
 	queries           = describe("shop_db_queries_total", "Queries that the database ran.", "pool")
 	timeouts          = describe("shop_db_timeouts_total", "Queries whose reader gave up.", "pool")
+	shed              = describe("shop_db_shed_total", "Queries refused by a full queue.", "pool")
 	waiting           = describe("shop_db_waiting", "Queries now waiting for a connection.", "pool")
 	reads             = describe("shop_reads_total", "Product reads, by where the answer came from.", "result")
 	cacheErrors       = describe("shop_cache_errors_total", "Lookups and fills that the cache failed.")
@@ -60,6 +61,7 @@ func collect(c shop.Counters, out chan<- prometheus.Metric) {
 		counter(demand, pool.Demand, name)
 		counter(queries, pool.Queries, name)
 		counter(timeouts, pool.Timeouts, name)
+		counter(shed, pool.Shed, name)
 		out <- prometheus.MustNewConstMetric(waiting, prometheus.GaugeValue, float64(pool.Waiting), name)
 	}
 	for source, n := range c.Answers {

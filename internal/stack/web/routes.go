@@ -75,7 +75,7 @@ const contentType = "application/json"
 // reply appends its JSON by hand: the shop shares its cores with the load generator.
 func reply(ctx *fasthttp.RequestCtx, id string, product shop.Product, err error, ending string) {
 	switch {
-	case errors.Is(err, shop.ErrTimeout):
+	case errors.Is(err, shop.ErrTimeout), errors.Is(err, shop.ErrShed):
 		fail(ctx, fasthttp.StatusServiceUnavailable, err.Error())
 	case err != nil:
 		fail(ctx, fasthttp.StatusServiceUnavailable, "the database failed")

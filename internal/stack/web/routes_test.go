@@ -21,7 +21,7 @@ func burst(t *testing.T, defences []string, paths ...string) *fasthttp.Response 
 	var config shop.Config
 	config.SetDefaults()
 	config.Servers, config.Retries, config.Defences = 1, 0, defences
-	config.Database = shop.DatabaseConfig{Connections: 1, QueryTime: 400 * time.Millisecond}
+	config.Database.Connections, config.Database.QueryTime.Median = 1, 400*time.Millisecond
 	v := clock.NewVirtual()
 	on := shop.Backends{Clock: v, Cache: model.NewCache(v, config.Cache), Store: model.NewDatabase(v, config.Database, catalog)}
 	r := &routes{shop: shop.New(config, on, 1)}
