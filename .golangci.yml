@@ -116,6 +116,7 @@ linters:
             - "${base-path}/assertions/**"
             - "${base-path}/internal/shop/**"
             - "${base-path}/internal/logs/**"
+            - "${base-path}/internal/predict/**"
           allow:
             - github.com/cachedrill/cachedrill/internal/clock
             - github.com/cachedrill/cachedrill/internal/problem
@@ -160,6 +161,7 @@ linters:
             - github.com/cachedrill/cachedrill/assertions
             - github.com/cachedrill/cachedrill/internal/shop
             - github.com/cachedrill/cachedrill/internal/logs
+            - github.com/cachedrill/cachedrill/internal/predict
           deny: *module
         floor-3:
           list-mode: lax
@@ -185,6 +187,7 @@ linters:
             - github.com/cachedrill/cachedrill/assertions
             - github.com/cachedrill/cachedrill/internal/shop
             - github.com/cachedrill/cachedrill/internal/logs
+            - github.com/cachedrill/cachedrill/internal/predict
             - github.com/cachedrill/cachedrill/internal/target
             - github.com/cachedrill/cachedrill/internal/signals
             - github.com/cachedrill/cachedrill/internal/model
@@ -218,6 +221,7 @@ linters:
             - github.com/cachedrill/cachedrill/assertions
             - github.com/cachedrill/cachedrill/internal/shop
             - github.com/cachedrill/cachedrill/internal/logs
+            - github.com/cachedrill/cachedrill/internal/predict
             - github.com/cachedrill/cachedrill/internal/target
             - github.com/cachedrill/cachedrill/internal/signals
             - github.com/cachedrill/cachedrill/internal/model
@@ -253,6 +257,7 @@ linters:
             - github.com/cachedrill/cachedrill/assertions
             - github.com/cachedrill/cachedrill/internal/shop
             - github.com/cachedrill/cachedrill/internal/logs
+            - github.com/cachedrill/cachedrill/internal/predict
             - github.com/cachedrill/cachedrill/internal/target
             - github.com/cachedrill/cachedrill/internal/signals
             - github.com/cachedrill/cachedrill/internal/model
@@ -274,6 +279,7 @@ linters:
             - "!$test"
             - "${base-path}/internal/capacity/**"
             - "${base-path}/internal/fleet/**"
+            - "${base-path}/internal/figures/**"
           allow:
             - github.com/cachedrill/cachedrill/internal/clock
             - github.com/cachedrill/cachedrill/internal/problem
@@ -290,6 +296,7 @@ linters:
             - github.com/cachedrill/cachedrill/assertions
             - github.com/cachedrill/cachedrill/internal/shop
             - github.com/cachedrill/cachedrill/internal/logs
+            - github.com/cachedrill/cachedrill/internal/predict
             - github.com/cachedrill/cachedrill/internal/target
             - github.com/cachedrill/cachedrill/internal/signals
             - github.com/cachedrill/cachedrill/internal/model
