@@ -14,12 +14,12 @@ import (
 	"github.com/cachedrill/cachedrill/internal/valkeyctl"
 )
 
-// CacheConfig returns the cache block with its secrets filled in, or nil if there is none.
+// CacheConfig returns the cache block with its secrets filled in, or nil if it names no server.
 func (p *Profile) CacheConfig() (_ *valkeyctl.Config, err error) {
-	if p.Cache == nil {
+	if !p.Cache.reachable() {
 		return nil, nil
 	}
-	config := *p.Cache
+	config := p.Cache.Config
 	if config.URL, err = template.Expand(config.URL, p.Secrets().Env); err != nil {
 		return nil, problem.Under("url", err)
 	}
@@ -55,12 +55,12 @@ func (p *Profile) CacheKey() (func(id string) (string, error), error) {
 	}, problem.Under("key", err)
 }
 
-// DatabaseConfig returns the database block with its secrets filled in, or nil if there is none.
+// DatabaseConfig returns the database block with its secrets filled in, or nil if it names no server.
 func (p *Profile) DatabaseConfig() (_ *pgctl.Config, err error) {
-	if p.Database == nil {
+	if !p.Database.reachable() {
 		return nil, nil
 	}
-	config := *p.Database
+	config := p.Database.Config
 	if config.Primary, err = template.Expand(config.Primary, p.Secrets().Env); err != nil {
 		return nil, problem.Under("primary", err)
 	}

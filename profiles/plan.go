@@ -32,7 +32,7 @@ func (p *Profile) Plan() results.Plan {
 	for _, name := range p.signalNames() {
 		plan.Signals = append(plan.Signals, p.Signals[name].Planned(name))
 	}
-	if _, own := p.Signals[signals.DatabaseQueries.Name]; !own && p.Database != nil {
+	if _, own := p.Signals[signals.DatabaseQueries.Name]; !own && p.Database.reachable() {
 		plan.Signals = append(plan.Signals, signals.DatabaseQueries)
 	}
 	for _, step := range p.Chaos {

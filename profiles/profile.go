@@ -7,12 +7,10 @@ import (
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/live"
-	"github.com/cachedrill/cachedrill/internal/pgctl"
 	"github.com/cachedrill/cachedrill/internal/secrets"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/signals"
 	"github.com/cachedrill/cachedrill/internal/target"
-	"github.com/cachedrill/cachedrill/internal/valkeyctl"
 	"github.com/cachedrill/cachedrill/internal/yamldoc"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -48,8 +46,8 @@ type Profile struct {
 // Reach holds the keys that say how to reach a system.
 type Reach struct {
 	Target   *target.Config            `yaml:"target" doc:"The HTTP service under load."`
-	Cache    *valkeyctl.Config         `yaml:"cache" doc:"The cache, for faults."`
-	Database *pgctl.Config             `yaml:"database" doc:"The database, for faults and db_qps."`
+	Cache    *cacheBlock               `yaml:"cache" doc:"The cache, for faults and predictions."`
+	Database *databaseBlock            `yaml:"database" doc:"The database, for faults, db_qps and predictions."`
 	Signals  map[string]signals.Config `yaml:"signals" doc:"Numbers sampled during the run. Any of them can be a metric."`
 }
 

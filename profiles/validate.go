@@ -65,6 +65,8 @@ func (p *Profile) checkParts() error {
 	var problems problem.List
 	problems.Add("target", p.Target.Validate(p.TargetInputs()))
 	problems.Add("", p.checkNames())
+	problems.Add("cache", p.Cache.validate())
+	problems.Add("database", p.Database.validate())
 	_, err := p.CacheConfig()
 	problems.Add("cache", err)
 	_, err = p.CacheKey()
@@ -74,7 +76,7 @@ func (p *Profile) checkParts() error {
 	for _, name := range p.signalNames() {
 		problems.Add("signals."+name, p.Signals[name].Validate(p.Secrets().Env))
 		problems.Add("signals."+name, p.Signals[name].ValidateBlocks(signals.Blocks{
-			Cache: p.Cache != nil, Primary: p.Database != nil && p.Database.Primary != "", Replica: p.Database != nil && p.Database.Replica != "",
+			Cache: p.Cache.reachable(), Primary: p.Database != nil && p.Database.Primary != "", Replica: p.Database != nil && p.Database.Replica != "",
 		}))
 	}
 	for i := range p.Workloads {
@@ -161,7 +163,7 @@ func (p *Profile) checkNeeds(step chaos.Step) error {
 		return problem.At("type", "%s works only on the reference shop; use network with latency in front of your database instead", step.Type)
 	case needs.Processes:
 		return problem.At("type", "%s needs a way to bring back a server that cachedrill did not start; add run and undo, or restarts_itself: true", step.Type)
-	case needs.Cache && p.Cache == nil:
+	case needs.Cache && !p.Cache.reachable():
 		return problem.At("type", `%s needs the cache's address; add cache: {url: "redis://HOST:6379"}`, step.Type)
 	case needs.CacheKey && p.Cache.Key == "" && step.ShardOf == "":
 		return problem.At("type", `the keys' names in the cache are not known; add them to cache, as in key: "product:${id}", or use pattern`)

@@ -17,8 +17,8 @@ func newCheckCommand(c *console) *cobra.Command {
 		Use:   "check PROFILE",
 		Short: "Try a profile's routes, signals and privileges, and print its plan",
 		Long: `Do all that run does before the load: validate the profile, read a key on each route, read
-each signal and check each fault's privileges. Then print what was found and what a run would do.
-It sends no load, write or fault.
+each signal and check each fault's privileges. Then print what was found, what a run would do,
+and the hit ratio and database load that arithmetic predicts. It sends no load, write or fault.
 
 Exit codes: 0 ready to run; 2 not.`,
 		Example: `  cachedrill check flash-sale
@@ -36,7 +36,8 @@ Exit codes: 0 ready to run; 2 not.`,
 		if err != nil {
 			return err
 		}
-		err = errors.Join(world.Close(), report.Sections(c.out, checked.Describe(), styleOf(os.Stdout)))
+		sections := checked.Describe()
+		err = errors.Join(world.Close(), report.Sections(c.out, sections, styleOf(os.Stdout)))
 		if slices.ContainsFunc(checked.Routes, func(t engine.RouteTrial) bool { return t.Reply.Fate != results.Answered }) {
 			return errors.Join(err, errors.New("a route gave no expected reply, so its fields could not be checked; try again when the target is healthy"))
 		}

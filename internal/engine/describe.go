@@ -13,7 +13,7 @@ import (
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
-// Describe says what preflight found, and what the run would do.
+// Describe says what preflight found, and what the run would do. The world must still be open.
 func (c *Checked) Describe() []report.Section {
 	p := c.profile
 	routes, bounds, warnings := report.Section{Title: "Routes"}, report.Section{Title: "Bounds"}, report.Section{Title: "Warnings"}
@@ -43,7 +43,7 @@ func (c *Checked) Describe() []report.Section {
 			{Subject: "keys", Text: fmt.Sprintf("%s, the most popular %q", units.Count(p.Catalog().Len()), p.Catalog().ID(1))},
 			{Subject: "load", Text: c.describeLoad()},
 		}},
-		routes, signals, {Title: "Timeline", Facts: c.timeline()}, bounds, warnings,
+		routes, signals, {Title: "Timeline", Facts: c.timeline()}, bounds, c.predictions(), warnings,
 	}
 }
 

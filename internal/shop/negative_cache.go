@@ -2,7 +2,8 @@ package shop
 
 import "time"
 
-const absentLife = 60 * time.Second
+// AbsentLife is how long negative-cache remembers that a product does not exist.
+const AbsentLife = 60 * time.Second
 
 // negativeCache remembers that a product does not exist, so that a dead link costs
 // one query a minute. Ids that never repeat still cost a query each, and now memory too.
@@ -10,7 +11,7 @@ func negativeCache(s *server) {
 	lifetime := s.lifetime
 	s.lifetime = func(e Entry) time.Duration {
 		if !e.Exists() {
-			return absentLife
+			return AbsentLife
 		}
 		return lifetime(e)
 	}
