@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/command"
 	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/internal/report"
@@ -17,6 +19,8 @@ import (
 	"github.com/cachedrill/cachedrill/internal/units"
 	"github.com/cachedrill/cachedrill/profiles"
 )
+
+var errStackWithTarget = errors.New("--stack is for the reference shop, and this profile has a target of its own; leave the flag out")
 
 func newRunCommand(c *console) *cobra.Command {
 	command := &cobra.Command{
@@ -40,7 +44,7 @@ the name of a built-in profile. The verdict goes to standard output, progress to
 			return err
 		}
 		if p.Shop == nil && command.Flags().Changed("stack") {
-			return errors.New("--stack is for the reference shop, and this profile has a target of its own; leave the flag out")
+			return errStackWithTarget
 		}
 		return c.run(p, *access, *out)
 	}
@@ -48,39 +52,75 @@ the name of a built-in profile. The verdict goes to standard output, progress to
 }
 
 func (c *console) run(p *profiles.Profile, access engine.Access, out string) error {
+	r := c.newRunner(access)
+	done, err := r.perform(p, out, c.repeatCommand())
+	r.live.Close()
+	if err != nil {
+		return err
+	}
+	code, err := c.conclude(done.dir, p.Assertions, done.saveErr)
+	if done.left.Any() {
+		return errors.Join(err, done.left, retryHint(p, done.dir), exitNotUndone)
+	}
+	return errors.Join(err, cmp.Or(r.interrupt.exitCode(), code))
+}
+
+// runner makes runs in real time: the one of run, and each trial of capacity.
+type runner struct {
+	access    engine.Access
+	live      *report.Live
+	interrupt *interrupt
+}
+
+func (c *console) newRunner(access engine.Access) *runner {
 	live := c.newLive()
-	defer live.Close()
 	access.Say = live.Say
-	interrupt := catchInterrupts(live.Say)
+	return &runner{access: access, live: live, interrupt: catchInterrupts(live.Say)}
+}
+
+// performed is a run whose load has ended.
+type performed struct {
+	dir     string
+	left    engine.Leftovers
+	saveErr error
+}
+
+// perform runs a profile and records it in the folder out. An error means that no load was sent.
+func (r *runner) perform(p *profiles.Profile, out string, command []string) (performed, error) {
 	folder, err := saved.Create(out, p.Name, time.Now())
 	if err != nil {
-		return err
+		return performed{}, err
 	}
-	world, checked, err := preflight(p, access, interrupt)
+	world, checked, err := preflight(p, r.access, r.interrupt)
 	if err != nil {
 		folder.Discard()
-		return err
+		return performed{}, err
 	}
-	release, err := prepareFolder(p, checked, access.Permissions, folder)
+	release, err := prepareFolder(p, checked, r.access.Permissions, folder)
 	if err != nil {
 		folder.Discard()
-		return errors.Join(err, world.Close())
+		return performed{}, errors.Join(err, world.Close())
 	}
-	announce(live, p, checked)
-	checked.Plan.Command = c.repeatCommand()
-	left, err := checked.Run(folder.Recording, interrupt.stop, live.Update)
+	announce(r.live, p, checked)
+	checked.Plan.Command = command
+	stop, forget := r.newStop()
+	defer forget()
+	left, err := checked.Run(folder.Recording, stop, r.live.Update)
 	release()
 	err = errors.Join(err, folder.Recording.Close())
 	if err := world.Close(); err != nil {
-		live.Say("warning: " + err.Error())
+		r.live.Say("warning: " + err.Error())
 	}
-	live.Close()
+	return performed{dir: folder.Path, left: left, saveErr: err}, nil
+}
 
-	code, err := c.conclude(folder.Path, p.Assertions, err)
-	if left.Any() {
-		return errors.Join(err, left, retryHint(p, folder.Path), exitNotUndone)
+// newStop gives a run a stop of its own, so that its abort does not end the runs after it.
+func (r *runner) newStop() (stop *engine.Stop, forget func() bool) {
+	stop = engine.NewStop(clock.NewReal())
+	if r.interrupt.exitCode() != 0 {
+		stop.Fire("interrupted")
 	}
-	return errors.Join(err, cmp.Or(interrupt.exitCode(), code))
+	return stop, context.AfterFunc(r.interrupt.context, func() { stop.Fire("interrupted") })
 }
 
 func retryHint(p *profiles.Profile, dir string) error {
@@ -104,14 +144,18 @@ func preflight(p *profiles.Profile, access engine.Access, interrupt *interrupt) 
 
 // prepareFolder saves what must be on disk before the load.
 func prepareFolder(p *profiles.Profile, checked *engine.Checked, permissions engine.Permissions, folder *saved.Folder) (release func(), err error) {
-	resolved, err := p.Resolved()
-	if err == nil {
-		err = folder.WriteProfile(resolved)
-	}
-	if err != nil {
+	if err := saveProfile(p, folder); err != nil {
 		return nil, err
 	}
 	return protect(p, checked, permissions, folder.Path)
+}
+
+func saveProfile(p *profiles.Profile, folder *saved.Folder) error {
+	resolved, err := p.Resolved()
+	if err != nil {
+		return err
+	}
+	return folder.WriteProfile(resolved)
 }
 
 func announce(live *report.Live, p *profiles.Profile, checked *engine.Checked) {
@@ -133,14 +177,26 @@ func announce(live *report.Live, p *profiles.Profile, checked *engine.Checked) {
 // A run whose evidence could not be saved is no pass.
 func (c *console) conclude(dir string, bounds []assertions.Assertion, saveErr error) (exitCode, error) {
 	code := exitInconclusive
+	run, err := judgeSaved(dir, bounds, saveErr)
+	if run != nil {
+		code = exitFor(run.Judgement.Verdict)
+		_ = report.Terminal(c.out, *run, styleOf(os.Stdout)) // the exit code and the files still tell
+	}
+	if err != nil {
+		code = cmp.Or(code, exitInconclusive)
+	}
+	return code, err
+}
+
+// judgeSaved judges the recording in dir and saves the reports. The run is nil if the recording cannot be read.
+func judgeSaved(dir string, bounds []assertions.Assertion, saveErr error) (run *report.Run, err error) {
 	recording, err := saved.ReadRecording(dir)
 	if err == nil {
-		run := report.Run{Recording: recording, Judgement: assertions.Judge(recording, bounds), Dir: dir}
-		code, err = exitFor(run.Judgement.Verdict), saved.WriteReports(run)
-		_ = report.Terminal(c.out, run, styleOf(os.Stdout)) // the exit code and the files still tell
+		run = &report.Run{Recording: recording, Judgement: assertions.Judge(recording, bounds), Dir: dir}
+		err = saved.WriteReports(*run)
 	}
 	if err = cmp.Or(saveErr, err); err != nil {
-		return cmp.Or(code, exitInconclusive), fmt.Errorf("the run could not be saved in full: %w; free some space, or use another --out", err)
+		err = fmt.Errorf("the run could not be saved in full: %w; free some space, or use another --out", err)
 	}
-	return code, nil
+	return run, err
 }

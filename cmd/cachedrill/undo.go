@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cachedrill/cachedrill/internal/capacity"
 	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/internal/journal"
 	"github.com/cachedrill/cachedrill/internal/saved"
@@ -27,17 +28,33 @@ to repeat. Give it the run's environment variables, and its --allow and --allow-
 
 Exit codes: 0 nothing is left; 2 bad usage; 4 something could not be undone.`,
 		Example: `  cachedrill undo cachedrill-runs/staging-20260301-120000 --allow staging.shop.example`,
-		Args:    oneArgument("the folder of one run"),
+		Args:    oneArgument("the folder of one run or search"),
 	}
 	var job undoJob
 	addPermissionFlags(command, &job.Permissions)
 	command.Flags().StringArrayVar(&job.set, "set", nil, "override a key of target, cache or database, as `PATH=YAML`")
 	command.RunE = func(_ *cobra.Command, args []string) error {
-		job.Dir = args[0]
+		job.Dir = trialToUndo(args[0])
 		catchInterrupts(func(string) {})
 		return c.undo(job)
 	}
 	return command
+}
+
+// trialToUndo is dir itself, unless that holds a capacity search. A search ends at the
+// first trial that leaves something behind, so there is at most one such trial.
+func trialToUndo(dir string) string {
+	for _, trial := range capacity.Folder(dir).Runs() {
+		dir = trial
+		j, pending, err := journal.Open(trial)
+		if err == nil {
+			_ = j.Close() // it was only read
+		}
+		if err == nil && !pending.Empty() || err != nil && !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return dir
 }
 
 // undoJob is also the watchdog's orders.

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cachedrill/cachedrill/internal/capacity"
+	"github.com/cachedrill/cachedrill/internal/engine"
+	"github.com/cachedrill/cachedrill/internal/units"
+)
+
+const (
+	defaultSimulatedMax = 32
+	// A model takes no harm from a trial far past its limit.
+	realGrowth, simulatedGrowth = 1.5, 2
+	// leastSearchScale leaves room to descend and to probe above leastScale.
+	leastSearchScale = 1e-4
+	mostRepeats      = 10
+)
+
+type capacityFlags struct {
+	command        *cobra.Command
+	profile        *profileFlags
+	access         *engine.Access
+	settings       capacity.Settings
+	precision, out string
+	vary           []string
+	simulate       bool
+	rest, recovery time.Duration
+}
+
+func addCapacityFlags(command *cobra.Command) *capacityFlags {
+	f := &capacityFlags{command: command, profile: addProfileFlags(command), access: addAccessFlags(command)}
+	flags := command.Flags()
+	_ = flags.MarkHidden("scale") // defined just above, and refused with a remedy
+	flags.BoolVar(&f.simulate, "simulate", false, "search in virtual time, against the reference shop")
+	flags.Float64Var(&f.settings.Max, "max", 0, "never go past the scale `X`; required in real time (default with --simulate: 32)")
+	flags.Float64Var(&f.settings.Start, "start", 0, "begin at the scale `X` (default 1, or in real time a quarter of --max if that is less)")
+	flags.Float64Var(&f.settings.Need, "need", 0, "exit 1 if the limit is below the scale `X`")
+	flags.StringVar(&f.precision, "precision", "5%", "stop once a failure is within this `PERCENT` of a pass")
+	flags.IntVar(&f.settings.Repeats, "repeats", 2, "the answer must pass `N` more times")
+	flags.StringArrayVar(&f.vary, "vary", nil, "search once for each value, as `PATH=A,B,C`; repeat it for every combination")
+	flags.DurationVar(&f.rest, "rest", 10*time.Second, "leave a real target alone for this `TIME` between trials")
+	flags.DurationVar(&f.recovery, "recover", 5*time.Minute, "give up if a real target has not recovered from a trial in this `TIME`")
+	flags.StringVar(&f.out, "out", "", "save the search in `DIR` (default cachedrill-runs/NAME-capacity-TIME)")
+	return f
+}
+
+// settle checks the flags and fills in the defaults that depend on others.
+func (f *capacityFlags) settle() (s capacity.Settings, err error) {
+	given := f.command.Flags().Changed
+	s = f.settings
+	for name, scale := range map[string]float64{"max": s.Max, "start": s.Start, "need": s.Need} {
+		if given(name) && !(scale >= leastSearchScale && scale <= greatestScale) {
+			return s, fmt.Errorf("--%s %v is out of range; give a scale from 0.0001 to 1000000", name, scale)
+		}
+	}
+	start := min(1, s.Max/4)
+	s.Growth, s.Noisy = realGrowth, true
+	if f.simulate {
+		if !given("max") {
+			s.Max = max(defaultSimulatedMax, s.Start, s.Need)
+		}
+		start, s.Growth, s.Noisy = min(1, s.Max), simulatedGrowth, false
+	}
+	if !given("start") {
+		s.Start = start
+	}
+	parse := units.ParseNumber
+	if strings.HasSuffix(f.precision, "%") {
+		parse = units.ParseRatio
+	}
+	s.Precision, err = parse(f.precision)
+	switch {
+	case given("scale"):
+		return s, errors.New("--scale is what capacity looks for; use --start for the first one and --max for the highest")
+	case s.Max == 0:
+		return s, errors.New("a search raises the load until something breaks, so it needs a ceiling; add --max with the highest scale that you may send, or --simulate")
+	case max(s.Start, s.Need) > s.Max:
+		return s, fmt.Errorf("--start and --need cannot be above --max %v; lower them, or raise it", s.Max)
+	case err != nil || s.Precision < 0.01 || s.Precision > 0.5:
+		return s, fmt.Errorf("--precision %s is out of range; give a percentage from 1%% to 50%%", f.precision)
+	case s.Repeats < 1 || s.Repeats > mostRepeats:
+		return s, fmt.Errorf("--repeats %d is out of range; give a number from 1 to %d", s.Repeats, mostRepeats)
+	case f.rest < 0 || f.recovery < 0:
+		return s, errors.New("--rest and --recover cannot be negative; give a time such as 30s")
+	case f.simulate && given("stack"):
+		return s, errors.New("--stack is for real time, and --simulate runs on models; leave one out")
+	}
+	return s, nil
+}

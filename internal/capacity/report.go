@@ -1,0 +1,114 @@
+package capacity
+
+import (
+	"cmp"
+	"encoding/csv"
+	"encoding/json"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cachedrill/cachedrill/assertions"
+)
+
+// Pipelines read these fields, so one may be added but never renamed or given another meaning.
+const reportFormat = 1
+
+// Report is a search as far as it has come, and the content of capacity.json.
+type Report struct {
+	Format    int      `json:"format"`
+	Profile   string   `json:"profile"`
+	Simulated bool     `json:"simulated"`
+	Naive     bool     `json:"naive"`
+	Command   []string `json:"command"`
+	Settings  Settings `json:"search"`
+	// Answer is that of the variant with the least scale, with the worst verdict of any.
+	Answer
+	// Stopped says why the search ended early.
+	Stopped  string    `json:"stopped,omitempty"`
+	Variants []Variant `json:"variants"`
+}
+
+// Variant is the search under one set of overrides.
+type Variant struct {
+	// Set has the overrides, as PATH=YAML.
+	Set []string `json:"set"`
+	Answer
+	Trials []Trial `json:"trials"`
+}
+
+func (v Variant) name() string { return strings.Join(v.Set, " ") }
+
+// AddVariant adds a variant that has no trials yet.
+func (r *Report) AddVariant(set []string) {
+	r.Variants = append(r.Variants, Variant{Set: set, Answer: r.Settings.answer(nil), Trials: []Trial{}})
+	r.sumUp()
+}
+
+// Add adds a variant's next trial.
+func (r *Report) Add(variant int, trial Trial) {
+	v := &r.Variants[variant]
+	v.Trials = append(v.Trials, trial)
+	v.Answer = r.Settings.answer(v.Trials)
+	r.sumUp()
+}
+
+// Empty reports whether no trial has been made.
+func (r *Report) Empty() bool {
+	return !slices.ContainsFunc(r.Variants, func(v Variant) bool { return len(v.Trials) > 0 })
+}
+
+func (r *Report) sumUp() {
+	r.Format = reportFormat
+	r.Answer = slices.MinFunc(r.Variants, func(a, b Variant) int { return cmp.Compare(a.Scale, b.Scale) }).Answer
+	for _, v := range r.Variants {
+		if v.Verdict == assertions.Fail || r.Verdict == assertions.Pass {
+			r.Verdict = v.Verdict
+		}
+	}
+}
+
+func (r *Report) writeJSON(w io.Writer) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(r)
+}
+
+// writeCSV writes a row for each bound of each trial, so the columns are the same for every profile.
+func (r *Report) writeCSV(w io.Writer) error {
+	rows := [][]string{{
+		"variant", "capacity", "outcome", "simulated", "trial", "purpose", "scale", "peak_rate", "seed", "verdict", "aborted",
+		"metric", "bound", "bound_verdict", "observed", "at_least", "min", "max", "unit", "dir",
+	}}
+	for _, v := range r.Variants {
+		for i, t := range v.Trials {
+			for _, b := range t.Bounds {
+				rows = append(rows, []string{
+					textCell(v.name()), numberCell(&v.Scale), string(v.Outcome), strconv.FormatBool(r.Simulated),
+					strconv.Itoa(i + 1), string(t.Purpose), numberCell(&t.Scale), numberCell(&t.PeakRate),
+					strconv.FormatUint(t.Seed, 10), string(t.Verdict), strconv.FormatBool(t.Aborted),
+					textCell(b.Metric), textCell(b.Bound), string(b.Verdict), numberCell(b.Observed), strconv.FormatBool(b.AtLeast),
+					numberCell(b.Min), numberCell(b.Max), string(b.Unit), t.Dir,
+				})
+			}
+		}
+	}
+	return csv.NewWriter(w).WriteAll(rows)
+}
+
+// textCell keeps a spreadsheet from taking a user's text for a formula.
+func textCell(text string) string {
+	if strings.IndexAny(strings.TrimLeft(text, " "), "=+-@\t\r\n") == 0 {
+		return "'" + text
+	}
+	return text
+}
+
+func numberCell(n *float64) string {
+	if n == nil {
+		return ""
+	}
+	return strconv.FormatFloat(*n, 'f', -1, 64)
+}

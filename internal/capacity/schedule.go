@@ -1,0 +1,155 @@
+package capacity
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/cachedrill/cachedrill/assertions"
+)
+
+// Search makes the trials of every variant.
+//
+// Each trial depends on the one before, so spare workers run ahead: they try
+// what would follow a pass and what would follow a failure. Only the trials
+// that a lone worker would have made are kept, in its order.
+type Search struct {
+	Settings Settings
+	Variants int
+	// Workers is how many trials may run at once. With 1, none is made in vain.
+	Workers int
+	// Try makes a trial. An error ends the search; a trial that comes with it is still kept.
+	Try func(context.Context, Step) (*Trial, error)
+	// Keep is given each trial that counts, and Discard each step that was tried in vain.
+	Keep    func(variant int, trial Trial) error
+	Discard func(Step)
+}
+
+type attempt struct {
+	step  Step
+	trial *Trial
+	err   error
+}
+
+type scheduler struct {
+	Search
+	kept     [][]Trial
+	running  map[Step]context.CancelFunc
+	dropped  map[Step]bool
+	finished map[Step]attempt
+	ended    chan attempt
+}
+
+// Run returns once no trial is running. If ctx ends, no further one is started.
+func (s Search) Run(ctx context.Context) error {
+	r := &scheduler{
+		Search: s, kept: make([][]Trial, s.Variants), ended: make(chan attempt),
+		running: map[Step]context.CancelFunc{}, dropped: map[Step]bool{}, finished: map[Step]attempt{},
+	}
+	var err error
+	for {
+		if err == nil && ctx.Err() == nil {
+			r.work(ctx, r.wanted())
+		} else if err != nil {
+			r.work(ctx, nil)
+		}
+		if len(r.running) == 0 {
+			break
+		}
+		r.collect(<-r.ended)
+		if err == nil {
+			err = r.advance()
+		}
+	}
+	for step := range r.finished {
+		s.Discard(step)
+	}
+	return err
+}
+
+// wanted lists the trials most worth a worker: those that are certain to count, and then the nearest guesses.
+func (r *scheduler) wanted() (steps []Step) {
+	type future struct {
+		variant int
+		trials  []Trial
+	}
+	var queue []future
+	for variant, trials := range r.kept {
+		queue = append(queue, future{variant, trials})
+	}
+	// Many futures share their steps, so the search for new ones needs an end.
+	const futuresPerWorker = 8
+	for i := 0; i < len(queue) && i < r.Variants+futuresPerWorker*r.Workers && len(steps) < r.Workers; i++ {
+		f := queue[i]
+		step, _, more := r.Settings.next(f.trials)
+		step.Variant = f.variant
+		suppose := func(t Trial) { queue = append(queue, future{f.variant, append(slices.Clip(f.trials), t)}) }
+		switch done, known := r.finished[step]; {
+		case !more, done.err != nil:
+		case known:
+			suppose(*done.trial)
+		default:
+			if !slices.Contains(steps, step) {
+				steps = append(steps, step)
+			}
+			suppose(Trial{Scale: step.Scale, Verdict: assertions.Pass})
+			suppose(Trial{Scale: step.Scale, Verdict: assertions.Fail})
+		}
+	}
+	return steps
+}
+
+// work stops the trials that are no longer wanted, and starts others as far as there are workers.
+func (r *scheduler) work(ctx context.Context, wanted []Step) {
+	for step, cancel := range r.running {
+		if !slices.Contains(wanted, step) {
+			r.dropped[step] = true
+			cancel()
+		}
+	}
+	for _, step := range wanted {
+		if r.running[step] == nil && len(r.running) < r.Workers {
+			trialCtx, cancel := context.WithCancel(ctx)
+			r.running[step] = cancel
+			go func() {
+				trial, err := r.Try(trialCtx, step)
+				r.ended <- attempt{step, trial, err}
+			}()
+		}
+	}
+}
+
+func (r *scheduler) collect(done attempt) {
+	r.running[done.step]()
+	if r.dropped[done.step] {
+		r.Discard(done.step)
+	} else {
+		r.finished[done.step] = done
+	}
+	delete(r.running, done.step)
+	delete(r.dropped, done.step)
+}
+
+// advance keeps the finished trials whose turn has come.
+func (r *scheduler) advance() error {
+	for variant := range r.kept {
+		for {
+			step, purpose, more := r.Settings.next(r.kept[variant])
+			step.Variant = variant
+			done, known := r.finished[step]
+			if !more || !known {
+				break
+			}
+			delete(r.finished, step)
+			if done.trial != nil {
+				done.trial.Purpose = purpose
+				r.kept[variant] = append(r.kept[variant], *done.trial)
+				done.err = errors.Join(done.err, r.Keep(variant, *done.trial))
+			}
+			if done.err != nil {
+				return done.err
+			}
+		}
+	}
+	return nil
+}

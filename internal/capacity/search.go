@@ -1,0 +1,201 @@
+// Package capacity finds the largest scale at which a profile passes.
+//
+// The search is a pure function from the trials so far to the next one, so it
+// knows nothing of load, clocks or files.
+package capacity
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/cachedrill/cachedrill/assertions"
+)
+
+const (
+	// mostTrials ends a search whose target never behaves the same way twice.
+	mostTrials = 60
+	// deepestDescent is how far below its start a search looks for a pass.
+	deepestDescent = 16
+	// mostUnknowns is how often a scale may be inconclusive before it is given up.
+	mostUnknowns = 2
+	// A failure is tried until it has been seen twice, in at most three trials.
+	failuresToConfirm, triesToConfirm = 2, 3
+)
+
+// Settings steer a search.
+type Settings struct {
+	// Start is the first scale, and Max one that no trial exceeds.
+	Start float64 `json:"start"`
+	Max   float64 `json:"max"`
+	// Growth is the most that a trial exceeds the highest pass by, as a factor.
+	Growth float64 `json:"growth"`
+	// Precision is the widest gap between the answer and a failure, as a share of the answer.
+	Precision float64 `json:"precision"`
+	// Repeats is how many more times the answer must pass.
+	Repeats int `json:"repeats"`
+	// Need, unless 0, is the scale that has to pass.
+	Need float64 `json:"need,omitempty"`
+	// Noisy lets one failure well below the limit be set aside, if its scale then
+	// passes twice. A real system has hiccups; a model's failure is always its own.
+	Noisy bool `json:"-"`
+}
+
+// Purpose says why a trial was made.
+type Purpose string
+
+const (
+	climb   Purpose = "climb"
+	descend Purpose = "descend"
+	narrow  Purpose = "narrow"
+	retry   Purpose = "retry"
+	confirm Purpose = "confirm"
+)
+
+// Step names a trial. Its result may depend on nothing else.
+type Step struct {
+	// Variant is an index into the search's variants.
+	Variant int
+	Scale   float64
+	// Repeat counts the variant's earlier trials at this scale.
+	Repeat int
+}
+
+// level is what the trials at one scale came to. The zero value stands for no such scale.
+type level struct {
+	scale                      float64
+	passes, failures, unknowns int
+	aborted                    bool
+}
+
+func (l level) exists() bool { return l.scale > 0 }
+func (l level) tries() int   { return l.passes + l.failures + l.unknowns }
+
+// An abort needs no second showing: that would hurt the target again.
+func (l level) failsForSure() bool { return l.aborted || l.failures >= failuresToConfirm }
+
+func levelsOf(trials []Trial) map[float64]level {
+	levels := map[float64]level{}
+	for _, t := range trials {
+		l := levels[t.Scale]
+		l.scale, l.aborted = t.Scale, l.aborted || t.Aborted
+		switch t.Verdict {
+		case assertions.Pass:
+			l.passes++
+		case assertions.Fail:
+			l.failures++
+		default:
+			l.unknowns++
+		}
+		levels[t.Scale] = l
+	}
+	return levels
+}
+
+// position is where a search stands. A pass above a failure counts for nothing,
+// since load has to rise through the one to reach the other.
+type position struct {
+	// best is the highest pass below failed, which is the lowest failure.
+	best, failed level
+	// blind is the lowest scale between them, at which evidence was missing.
+	blind level
+	// fluke is a failure that was set aside.
+	fluke level
+}
+
+// ceiling is the lowest scale above best that did not pass.
+func (p position) ceiling() level { return cmp.Or(p.blind, p.failed) }
+
+func (s Settings) survey(levels map[float64]level) position {
+	p := locate(levels, s.Noisy)
+	if p.fluke.exists() && p.fluke == p.best && s.closedIn(p) {
+		return locate(levels, false) // so near the limit, a failure is no fluke
+	}
+	return p
+}
+
+func locate(levels map[float64]level, forgive bool) (p position) {
+	for _, scale := range slices.Sorted(maps.Keys(levels)) {
+		switch l := levels[scale]; {
+		case forgive && l.failures == 1 && !l.aborted && l.passes >= 2:
+			p.best, p.blind, p.fluke, forgive = l, level{}, l, false
+		case l.failures > 0:
+			p.failed = l
+			return p
+		case l.passes > 0 && l.unknowns < mostUnknowns:
+			p.best, p.blind = l, level{}
+		case !p.blind.exists():
+			p.blind = l
+		}
+	}
+	return p
+}
+
+func (s Settings) near(low, high level) bool {
+	const rounding = 1 + 1e-9
+	return high.exists() && high.scale <= low.scale*(1+s.Precision)*rounding
+}
+
+func (s Settings) closedIn(p position) bool {
+	return p.best.scale >= s.Max || s.near(p.best, p.ceiling())
+}
+
+// next returns the trial that follows these, or false if the search is over.
+func (s Settings) next(trials []Trial) (step Step, purpose Purpose, more bool) {
+	levels := levelsOf(trials)
+	step.Scale, purpose = s.choose(levels)
+	step.Repeat = levels[step.Scale].tries()
+	return step, purpose, step.Scale > 0 && len(trials) < mostTrials
+}
+
+// choose returns 0 if nothing is left to try.
+func (s Settings) choose(levels map[float64]level) (float64, Purpose) {
+	p := s.survey(levels)
+	best, ceiling := p.best.scale, p.ceiling().scale
+	edge := min(roundDown(best*(1+s.Precision)), s.Max)
+	switch {
+	case len(levels) == 0:
+		return s.Start, climb
+	case p.blind.exists() && p.blind.unknowns < mostUnknowns:
+		return p.blind.scale, retry
+	case !p.best.exists() && ceiling > s.Start/deepestDescent:
+		return max(roundDown(ceiling/2), s.Start/deepestDescent), descend
+	case !p.best.exists():
+		return 0, ""
+	case ceiling == 0 && best < s.Max:
+		return min(roundDown(best*s.Growth), s.Max), climb
+	case !s.closedIn(p):
+		return min(between(best, ceiling), roundDown(best*s.Growth)), narrow
+	case best < s.Need && s.Need < ceiling:
+		return s.Need, narrow
+	case p.blind.exists() && !s.near(p.best, p.failed) && edge > ceiling && !levels[edge].exists():
+		// Evidence is often missing right at a limit, and plain just past it.
+		return edge, narrow
+	case p.best.passes <= s.Repeats:
+		return best, confirm
+	case s.near(p.best, p.failed) && !p.failed.failsForSure() && p.failed.tries() < triesToConfirm:
+		return p.failed.scale, confirm
+	}
+	return 0, ""
+}
+
+// between is the geometric mean, in three digits if they can tell it from both ends.
+func between(low, high float64) float64 {
+	middle := math.Sqrt(low * high)
+	if short := roundDown(middle); short > low {
+		return short
+	}
+	return middle
+}
+
+// roundDown keeps three digits, so that a scale can be typed again.
+func roundDown(x float64) float64 {
+	if x <= 0 {
+		return 0
+	}
+	unit := math.Pow(10, math.Floor(math.Log10(x))-2)
+	short, _ := strconv.ParseFloat(strconv.FormatFloat(math.Floor(x/unit+1e-9)*unit, 'g', 3, 64), 64) // it was just written
+	return short
+}
