@@ -20,61 +20,83 @@ func (c *Cache) ShardOf(key string) (int, error) { return ShardOf(key, len(c.sha
 
 // Plant implements chaos.Cache.
 func (c *Cache) Plant(index int, marker string) error {
-	return c.callShard(index, func(s *shard, now time.Duration) {
-		s.set(markerPrefix+marker, shop.Entry{Kind: shop.Copy}, now, markerLife)
+	return c.control(index, func(s *shard, now time.Duration) error {
+		return s.set(markerPrefix+marker, shop.Entry{Kind: shop.Copy}, now, markerLife)
 	})
 }
 
 // Planted implements chaos.Cache.
 func (c *Cache) Planted(index int, marker string) (found bool, err error) {
-	err = c.callShard(index, func(s *shard, now time.Duration) {
+	err = c.control(index, func(s *shard, now time.Duration) error {
 		found = s.get(markerPrefix+marker, now).Kind != shop.Empty
+		return nil
 	})
 	return found, err
 }
 
 // Entries implements chaos.Cache.
 func (c *Cache) Entries(index int) (count int64, err error) {
-	err = c.callShard(index, func(s *shard, now time.Duration) {
-		s.sweep(now)
-		count = int64(len(s.items))
+	err = c.control(index, func(s *shard, now time.Duration) error {
+		count = s.entries(now)
+		return nil
 	})
 	return count, err
 }
 
 // CanFlush implements chaos.Cache.
-func (c *Cache) CanFlush(index int) error { return c.callShard(index, func(*shard, time.Duration) {}) }
+func (c *Cache) CanFlush(index int) error { return c.control(index, ping) }
 
 // Flush implements chaos.Cache.
 func (c *Cache) Flush(index int) error {
-	return c.callShard(index, func(s *shard, _ time.Duration) { s.empty() })
+	return c.control(index, func(s *shard, _ time.Duration) error {
+		s.empty()
+		return nil
+	})
 }
 
 // Kill implements chaos.Processes.
-func (c *Cache) Kill(index int) error { return c.setDown(index, true) }
+func (c *Cache) Kill(index int) error {
+	return c.atOnce(index, func(s *shard) { s.kill(c.clock.Now(), c.config.FailoverTime) })
+}
 
 // Restart implements chaos.Processes.
-func (c *Cache) Restart(index int) error { return c.setDown(index, false) }
+func (c *Cache) Restart(index int) error {
+	return c.atOnce(index, func(s *shard) { s.restart(c.clock.Now()) })
+}
 
-func (c *Cache) setDown(index int, down bool) error {
+func (c *Cache) atOnce(index int, effect func(s *shard)) error {
 	s, err := c.shard(index)
 	if err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.down = down; down {
-		s.empty()
-	}
+	effect(s)
 	return nil
 }
 
-func (c *Cache) callShard(index int, effect func(s *shard, now time.Duration)) error {
+func ping(*shard, time.Duration) error { return nil }
+
+// control makes a fault's call. Having its own connection, it does not queue behind the shop's.
+func (c *Cache) control(index int, effect func(s *shard, now time.Duration) error) error {
+	return c.controlWithin(callTimeout, index, effect)
+}
+
+func (c *Cache) controlWithin(timeout time.Duration, index int, effect func(s *shard, now time.Duration) error) error {
 	s, err := c.shard(index)
 	if err != nil {
 		return err
 	}
-	return c.call(s, func(now time.Duration) { effect(s, now) })
+	c.clock.Sleep(networkLeg)
+	s.mu.Lock()
+	_, err = s.awaitResume(c.clock, timeout)
+	if now := c.clock.Now(); !s.serving(now) {
+		err = errShardDown
+	} else if err == nil {
+		err = effect(s, now)
+	}
+	c.leave(s)
+	return err
 }
 
 func (c *Cache) shard(index int) (*shard, error) {

@@ -26,7 +26,7 @@ func withFault(t *testing.T, s chaos.Step, beside func(clock.Clock, *model.Cache
 		}
 		var plan *chaos.Plan
 		plan, refusal = chaos.Prepare([]chaos.Step{s}, chaos.System{
-			Cache: cache, KeyID: func(rank int64) string { return fmt.Sprint(rank) },
+			Cache: cache, Processes: cache, KeyID: func(rank int64) string { return fmt.Sprint(rank) },
 			CacheKey: func(id string) (string, error) { return "p/" + id, nil },
 		})
 		if refusal == nil {
@@ -94,7 +94,6 @@ func TestRefusedCacheFaults(t *testing.T) {
 	}
 	for want, s := range map[string]chaos.Step{
 		"has no replicas":       {Type: "failover"},
-		"has no memory limit":   {Type: "limit-memory", Memory: half},
 		"0.memory: ":            {Type: "limit-memory"},
 		"one of key, keys, top": {Type: "expire", Key: "1", Top: 2},
 		"use 1 to 100,000":      {Type: "expire", Top: 100_001},

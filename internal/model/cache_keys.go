@@ -21,7 +21,7 @@ func (*Cache) CanExpire(string, bool) error { return nil }
 // Expire implements chaos.CacheKeys.
 func (c *Cache) Expire(keys []string) (count int64, err error) {
 	err = c.onKeys(keys, func(s *shard, place int, _ item) {
-		delete(s.items, keys[place])
+		s.delete(keys[place], c.clock.Now())
 		count++
 	})
 	return count, err
@@ -34,10 +34,10 @@ func (c *Cache) onKeys(keys []string, effect func(s *shard, place int, held item
 	for place, key := range keys {
 		s := c.home(key)
 		s.mu.Lock()
-		if s.down || s.resumed != nil {
+		if !s.serving(now) || s.resumed != nil {
 			err = errShardDown
-		} else if held := s.items[key]; now < held.expires {
-			effect(s, place, held)
+		} else if held := s.peek(key, now); held != 0 {
+			effect(s, place, s.items[held])
 		}
 		s.mu.Unlock()
 	}
@@ -49,9 +49,10 @@ func (c *Cache) onKeys(keys []string, effect func(s *shard, place int, held item
 func (c *Cache) Matching(shards []int, pattern string, limit int) ([]string, bool, error) {
 	var keys []string
 	for _, index := range shards {
-		err := c.callShard(index, func(s *shard, now time.Duration) {
-			s.sweep(now)
-			keys = slices.AppendSeq(keys, maps.Keys(s.items))
+		err := c.control(index, func(s *shard, now time.Duration) error {
+			s.dropExpired(now)
+			keys = slices.AppendSeq(keys, maps.Keys(s.byKey))
+			return nil
 		})
 		if err != nil {
 			return nil, false, err

@@ -2,56 +2,68 @@ package model
 
 import (
 	"errors"
-	"maps"
 	"sync"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
-	"github.com/cachedrill/cachedrill/internal/shop"
 )
 
-var errShardDown = errors.New("the cache shard is down")
+// callTimeout is how long the shop's real client waits for a cache server.
+const callTimeout = time.Second
 
-const smallestSweep = 1024
+var (
+	errShardDown = errors.New("the cache shard is down")
+	errShardSlow = errors.New("the cache shard did not answer in time")
+)
 
-// shard is one cache server's memory. Its methods need mu held.
+// shard is a primary and its replicas. Its methods need mu held.
 type shard struct {
-	mu      sync.Mutex
-	down    bool
-	items   map[string]item
-	sweepAt int
+	mu   sync.Mutex
+	down bool
 	// resumed is set while the shard is paused.
-	resumed clock.Event
+	resumed    clock.Event
+	operations int64
+	// busyUntil is when the calls that are queued under max_ops will all have been served.
+	busyUntil time.Duration
+	memory
+
+	servers []server
+	primary int
+	// election is when a shard that is down gets a new primary.
+	election time.Duration
 }
 
-type item struct {
-	entry   shop.Entry
-	expires time.Duration
-}
-
-func (s *shard) empty() { s.items, s.sweepAt = map[string]item{}, smallestSweep }
-
-func (s *shard) get(key string, now time.Duration) shop.Entry {
-	if held := s.items[key]; now < held.expires {
-		return held.entry
+// awaitResume lets go of mu while the shard is paused. It returns what is left of the timeout.
+func (s *shard) awaitResume(c clock.Clock, timeout time.Duration) (time.Duration, error) {
+	resumed := s.resumed
+	if resumed == nil {
+		return timeout, nil
 	}
-	return shop.Entry{}
+	s.mu.Unlock()
+	start := c.Now()
+	inTime := resumed.Wait(timeout)
+	s.mu.Lock()
+	if !inTime {
+		return 0, errShardSlow
+	}
+	return timeout - (c.Now() - start), nil
 }
 
-func (s *shard) set(key string, e shop.Entry, now, ttl time.Duration) {
-	expires := now + ttl
-	if ttl == clock.Forever {
-		expires = ttl
+// awaitTurn lets go of mu until the calls ahead, and then this one, have had their
+// service time. A call that cannot be served in time waits in vain, and delays nobody.
+func (s *shard) awaitTurn(c clock.Clock, service, timeout time.Duration) (err error) {
+	now := c.Now()
+	if !s.serving(now) {
+		return errShardDown
 	}
-	s.items[key] = item{e, expires}
-	if len(s.items) >= s.sweepAt {
-		s.sweep(now)
+	wait := max(s.busyUntil-now, 0) + service
+	if wait > timeout {
+		wait, err = timeout, errShardSlow
+	} else {
+		s.busyUntil = now + wait
 	}
-}
-
-// sweep frees expired entries. Sweeping whenever the shard has doubled bounds its
-// memory at a constant cost for each write, and map order cannot affect the outcome.
-func (s *shard) sweep(now time.Duration) {
-	maps.DeleteFunc(s.items, func(_ string, held item) bool { return held.expires <= now })
-	s.sweepAt = max(2*len(s.items), smallestSweep)
+	s.mu.Unlock()
+	c.Sleep(wait)
+	s.mu.Lock()
+	return err
 }

@@ -46,6 +46,18 @@ type Cache interface {
 	// SetUnlessOlder stores e unless it is OlderThan the key's entry, atomically.
 	SetUnlessOlder(key string, e Entry, ttl time.Duration) (stored bool, err error)
 	Delete(key string) error
+	// Counters has an element for each shard. It does not block.
+	Counters() []ShardCounters
+}
+
+// ShardCounters is what one shard has done since the shop started, across restarts and failovers.
+type ShardCounters struct {
+	// Operations counts the shop's calls, answered or not.
+	Operations int64
+	// Entries is what the shard holds now, and 0 while it is down.
+	Entries int64
+	// Evictions and RefusedWrites are what a full shard has cost.
+	Evictions, RefusedWrites int64
 }
 
 // Role names one of the two database servers.

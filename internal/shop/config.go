@@ -14,11 +14,9 @@ import (
 const (
 	maxServers = 1000
 	maxRetries = 10
-	maxShards  = 512
 	maxTimeout = time.Minute
 
 	cacheAside = "cache-aside"
-	allKeysLRU = "allkeys-lru"
 )
 
 // Config is a profile's shop block.
@@ -35,14 +33,6 @@ type Config struct {
 	Fills    FillCaps       `yaml:"capped_fills" doc:"The limits of the capped-fills defence, which are idle without it."`
 }
 
-// CacheConfig describes the cache cluster.
-type CacheConfig struct {
-	Shards     int    `yaml:"shards" doc:"Shards, which split the hash slots evenly. Default 4."`
-	Replicas   int    `yaml:"replicas" doc:"Replicas of each shard. Only 0, the default, is supported."`
-	MaxEntries int64  `yaml:"max_entries" doc:"The cache's size. Only 0, the default, is supported: unlimited."`
-	Policy     string `yaml:"policy" enum:"allkeys-lru" doc:"The eviction policy, idle while the size is unlimited. Default allkeys-lru."`
-}
-
 // SetDefaults describes the reference shop, with no defence.
 func (c *Config) SetDefaults() {
 	*c = Config{Servers: 8, TTL: TTL(600 * time.Second), Timeout: time.Second, Retries: 1, Design: cacheAside}
@@ -51,15 +41,12 @@ func (c *Config) SetDefaults() {
 	c.Fills.SetDefaults()
 }
 
-// SetDefaults describes the reference cache.
-func (c *CacheConfig) SetDefaults() { *c = CacheConfig{Shards: 4, Policy: allKeysLRU} }
-
 // Validate reports every key that the shop cannot honour.
 func (c *Config) Validate() error {
 	var problems problem.List
 	problems.Add("servers", between(c.Servers, 1, maxServers))
 	problems.Add("retries", between(c.Retries, 0, maxRetries))
-	problems.Add("cache.shards", between(c.Cache.Shards, 1, maxShards))
+	problems.Add("cache", c.Cache.validate())
 	problems.Add("database", c.Database.validate())
 	problems.Add("capped_fills", c.Fills.validate())
 	problems.Add("warm", c.Warm.validate())
@@ -75,15 +62,6 @@ func (c *Config) Validate() error {
 	}
 	if c.Design != cacheAside {
 		problems.Addf("design", "the shop has no design %q; use %s", c.Design, cacheAside)
-	}
-	if c.Cache.Replicas != 0 {
-		problems.Addf("cache.replicas", "the shop's cache has no replicas; write 0 or leave it out")
-	}
-	if c.Cache.MaxEntries != 0 {
-		problems.Addf("cache.max_entries", "the shop's cache has no size limit; write 0 or leave it out")
-	}
-	if c.Cache.Policy != allKeysLRU {
-		problems.Addf("cache.policy", "the shop's cache has no policy %q; use %s", c.Cache.Policy, allKeysLRU)
 	}
 	known := Defences()
 	for i, name := range c.Defences {

@@ -132,6 +132,7 @@ type Counters struct {
 	CacheErrors       int64
 	LostInvalidations int64
 	Pools             [2]PoolCounters // by Role
+	Shards            []ShardCounters
 }
 
 // Counters reads the counters, without stopping the shop.
@@ -140,6 +141,7 @@ func (s *Shop) Counters() Counters {
 		FailedReads:       s.failedReads.Load(),
 		CacheErrors:       s.cacheErrors.Load(),
 		LostInvalidations: s.lostInvalidations.Load(),
+		Shards:            s.cache.Counters(),
 	}
 	for source := range c.Answers {
 		c.Answers[source] = s.answers[source].Load()

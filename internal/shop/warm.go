@@ -60,6 +60,10 @@ type Preload struct {
 	Entry Entry
 	// TTL is the time that it has left.
 	TTL time.Duration
+	// Age is the time since it was stored, and clock.Forever if that is out of mind.
+	Age time.Duration
+	// Rate is its reads a second before the start, and 0 if they are not known.
+	Rate float64
 }
 
 // Preloads lists the cache's starting contents, most popular first. readRate gives
@@ -83,17 +87,24 @@ func (s *Shop) Preloads(catalog Catalog, readRate func(rank int64) float64) iter
 			life := s.servers[0].lifetime(entry)
 			// An entry that would have expired before the start was refilled at once.
 			left := life - warm.Age%life
+			p := Preload{Entry: entry, Age: life - left}
+			if readRate != nil {
+				p.Rate = readRate(rank)
+			}
 			if warm.Mode == WarmSteady && rank > loaded {
 				presence, phase := random.Float64(), random.Float64()
-				if readRate != nil && presence >= shareCached(readRate(rank), life) {
+				if readRate != nil && presence >= shareCached(p.Rate, life) {
 					continue
 				}
 				left = time.Duration(phase * float64(life))
+				if p.Age = life - left; life == clock.Forever {
+					p.Age = life
+				}
 			}
 			if life == clock.Forever {
 				left = life
 			}
-			if !yield(Preload{CacheKey(catalog.ID(rank)), entry, max(left, time.Millisecond)}) {
+			if p.Key, p.TTL = CacheKey(catalog.ID(rank)), max(left, time.Millisecond); !yield(p) {
 				return
 			}
 		}

@@ -8,37 +8,33 @@ import (
 
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/model"
 	"github.com/cachedrill/cachedrill/internal/pgctl"
 	"github.com/cachedrill/cachedrill/internal/servers"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/stack/pgstore"
 	"github.com/cachedrill/cachedrill/internal/stack/valkeycache"
 	"github.com/cachedrill/cachedrill/internal/units"
-	"github.com/cachedrill/cachedrill/internal/valkeyctl"
 )
 
 func (s *Stack) startLocal(ctx context.Context, o Options) (*shop.Shop, error) {
-	progress := o.Progress
-	if progress == nil {
-		progress = func(string) {}
-	}
-	progress(fmt.Sprintf("starting a %d-shard cache cluster, and PostgreSQL with a replica and %s products",
+	o.say(fmt.Sprintf("starting a %d-shard cache cluster, and PostgreSQL with a replica and %s products",
 		o.Shop.Cache.Shards, units.Count(o.Catalog.Len())))
 	cache, store, err := s.startServers(ctx, o)
 	if err != nil {
 		return nil, err
 	}
 	// Last, because the entries age from the moment that they are stored.
-	progress("warming the cache")
+	o.say("warming the cache")
 	running := shop.New(o.Shop, shop.Backends{Clock: clock.NewReal(), Cache: cache, Store: store}, o.Seed)
-	return running, cache.Load(ctx, running.Preloads(o.Catalog, o.ReadRate))
+	return running, cache.Load(ctx, model.Residents(o.Shop.Cache, o.Seed, running.Preloads(o.Catalog, o.ReadRate)))
 }
 
 func (s *Stack) startServers(ctx context.Context, o Options) (cache *valkeycache.Cache, store *pgstore.Store, err error) {
 	s.System = chaos.System{CacheKey: cacheKey}
 	both, ctx := errgroup.WithContext(ctx)
 	both.Go(func() (err error) {
-		cache, err = s.startCache(ctx, o.Shop.Cache)
+		cache, err = s.startCache(ctx, o)
 		return err
 	})
 	both.Go(func() (err error) {
@@ -47,28 +43,6 @@ func (s *Stack) startServers(ctx context.Context, o Options) (cache *valkeycache
 	})
 	err = both.Wait()
 	return cache, store, err
-}
-
-func (s *Stack) startCache(ctx context.Context, config shop.CacheConfig) (*valkeycache.Cache, error) {
-	cluster, err := servers.StartValkeyCluster(ctx, servers.ValkeyOptions{Shards: config.Shards})
-	if err != nil {
-		return nil, err
-	}
-	s.onClose(cluster.Close)
-	// Faults get connections of their own, so that they never queue behind the load.
-	control, err := valkeyctl.Open(valkeyctl.Config{URL: cluster.URL()})
-	if err != nil {
-		return nil, err
-	}
-	s.onClose(control.Close)
-	s.CacheURL, s.System.Cache, s.System.Processes = cluster.URL(), control, cluster
-
-	cache, err := valkeycache.Open(cluster.Addrs())
-	if err != nil {
-		return nil, err
-	}
-	s.onClose(cache.Close)
-	return cache, nil
 }
 
 func (s *Stack) startDatabase(ctx context.Context, o Options) (*pgstore.Store, error) {

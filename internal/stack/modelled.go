@@ -23,7 +23,7 @@ func Model(c clock.Clock, o Options) (*Modelled, error) {
 }
 
 func assemble(c clock.Clock, o Options) *Modelled {
-	cache := model.NewCache(c, o.Shop.Cache)
+	cache := model.NewCache(c, o.Shop.Cache).Seeded(o.Seed)
 	database := model.NewDatabase(c, o.Shop.Database, o.Catalog)
 	s := shop.New(o.Shop, shop.Backends{Clock: c, Cache: cache, Store: database}, o.Seed)
 	cache.Load(s.Preloads(o.Catalog, o.ReadRate))

@@ -14,6 +14,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/shop"
+	"github.com/cachedrill/cachedrill/internal/stack/valkeycache"
 	"github.com/cachedrill/cachedrill/internal/stack/web"
 )
 
@@ -45,12 +46,20 @@ func (o *Options) validate() error {
 	return errors.Join(problem.Under("shop", o.Shop.Validate()), problem.Under("keys", shop.CheckCatalog(o.Catalog)))
 }
 
+func (o *Options) say(step string) {
+	if o.Progress != nil {
+		o.Progress(step)
+	}
+}
+
 // Stack is a running shop.
 type Stack struct {
 	URL    string
 	System chaos.System
 	// These are set only on the local stack.
 	CacheURL, PrimaryDSN, ReplicaDSN string
+	// CacheSize is what max_entries came to.
+	CacheSize valkeycache.Size
 
 	mu      sync.Mutex
 	closers []func() error
@@ -64,6 +73,11 @@ func Start(ctx context.Context, kind Kind, o Options) (*Stack, error) {
 	}
 	if err := o.validate(); err != nil {
 		return nil, err
+	}
+	if kind == Local {
+		if err := problem.Under("shop.cache", checkLocalCache(o.Shop.Cache)); err != nil {
+			return nil, err
+		}
 	}
 	// Listening first refuses a busy port before any server is started.
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(o.Listen, "127.0.0.1:0"))

@@ -5,15 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"net"
-	"os"
 	"strconv"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/valkey-io/valkey-go"
-	"go.uber.org/ratelimit"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/model"
@@ -30,10 +27,6 @@ const (
 	ringScale   = 13
 	// redialPause keeps thousands of readers a second from each dialling a dead shard.
 	redialPause = 50 * time.Millisecond
-
-	loadBatch            = 1000
-	loadBatchesPerSecond = 300
-	loadTimeout          = 10 * time.Second
 )
 
 var (
@@ -41,25 +34,32 @@ var (
 	errShardBusy = errors.New("the cache shard has too many calls in flight")
 )
 
-// Cache implements shop.Cache. It has a client for each shard and routes by hash
-// slot, since the slots never move: a shard that returns is used again at once,
-// without waiting for anyone to learn the cluster's layout anew.
+// Cache implements shop.Cache. It has a client for each server and routes by hash
+// slot, since slots never move between shards: a shard that returns is used again at
+// once, without waiting for anyone to learn the cluster's layout anew.
 type Cache struct {
 	script *valkey.Lua
 	clock  *clock.Real
-	nodes  []*node
+	shards []*shard
+
+	// Configure sets these. limits has each shard's maxmemory, and is nil without max_entries.
+	settings  [][2]string
+	limits    []int64
+	countsUse bool
+
+	surveys     sync.WaitGroup
+	stopSurveys context.CancelFunc
 }
 
-type node struct {
-	valkey.Client
-	inFlight  atomic.Int64
-	downUntil atomic.Int64
-}
-
-// Open connects to a cluster whose shards, in the order given, split the slots evenly.
-func Open(addrs []string) (*Cache, error) {
-	c := &Cache{script: valkey.NewLuaScript(setUnlessOlder), clock: clock.NewReal()}
-	for shard, addr := range addrs {
+// Open connects to a cluster whose shards split the slots evenly. addrs has their
+// primaries in order, and then a replica for each in turn.
+func Open(addrs []string, shards int) (*Cache, error) {
+	ctx, stop := context.WithCancel(context.Background())
+	c := &Cache{script: valkey.NewLuaScript(setUnlessOlder), clock: clock.NewReal(), stopSurveys: stop}
+	for range shards {
+		c.shards = append(c.shards, &shard{})
+	}
+	for place, addr := range addrs {
 		client, err := valkey.NewClient(valkey.ClientOption{
 			InitAddress:       []string{addr},
 			ForceSingleClient: true,
@@ -71,24 +71,32 @@ func Open(addrs []string) (*Cache, error) {
 			RingScaleEachConn: ringScale,
 		})
 		if err != nil {
-			return nil, errors.Join(fmt.Errorf("connecting the shop to cache shard %d: %w", shard, err), c.Close())
+			return nil, errors.Join(fmt.Errorf("connecting the shop to cache shard %d: %w", place%shards, err), c.Close())
 		}
-		c.nodes = append(c.nodes, &node{Client: client})
+		s := c.shards[place%shards]
+		s.addrs, s.servers = append(s.addrs, addr), append(s.servers, client)
+	}
+	for _, s := range c.shards {
+		c.surveys.Go(func() { s.survey(ctx) })
 	}
 	return c, nil
 }
 
 // Close drops the connections; calls in flight fail.
 func (c *Cache) Close() error {
-	for _, n := range c.nodes {
-		n.Close()
+	c.stopSurveys()
+	for _, s := range c.shards {
+		for _, server := range s.servers {
+			server.Close()
+		}
 	}
+	c.surveys.Wait()
 	return nil
 }
 
 // Get implements shop.Cache.
 func (c *Cache) Get(key string) (shop.Entry, error) {
-	reply, err := c.call(key, func(ctx context.Context, n *node) valkey.ValkeyResult {
+	reply, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
 		return n.Do(ctx, n.B().Get().Key(key).Build())
 	})
 	if err != nil || reply.IsNil() {
@@ -103,16 +111,16 @@ func (c *Cache) Get(key string) (shop.Entry, error) {
 
 // Set implements shop.Cache.
 func (c *Cache) Set(key string, e shop.Entry, ttl time.Duration) error {
-	_, err := c.call(key, func(ctx context.Context, n *node) valkey.ValkeyResult {
-		return n.Do(ctx, n.set(key, e, ttl))
+	_, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
+		return n.Do(ctx, set(n, key, e, ttl))
 	})
 	return err
 }
 
 // SetUnlessOlder implements shop.Cache.
 func (c *Cache) SetUnlessOlder(key string, e shop.Entry, ttl time.Duration) (bool, error) {
-	reply, err := c.call(key, func(ctx context.Context, n *node) valkey.ValkeyResult {
-		return c.script.Exec(ctx, n.Client, []string{key}, []string{encode(e), strconv.FormatInt(milliseconds(ttl), 10)})
+	reply, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
+		return c.script.Exec(ctx, n, []string{key}, []string{encode(e), strconv.FormatInt(milliseconds(ttl), 10)})
 	})
 	if err != nil {
 		return false, err
@@ -122,47 +130,41 @@ func (c *Cache) SetUnlessOlder(key string, e shop.Entry, ttl time.Duration) (boo
 
 // Delete implements shop.Cache.
 func (c *Cache) Delete(key string) error {
-	_, err := c.call(key, func(ctx context.Context, n *node) valkey.ValkeyResult {
+	_, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
 		return n.Do(ctx, n.B().Del().Key(key).Build())
 	})
 	return err
 }
 
-func (c *Cache) call(key string, send func(context.Context, *node) valkey.ValkeyResult) (valkey.ValkeyMessage, error) {
-	n := c.nodes[model.ShardOf(key, len(c.nodes))]
-	if c.clock.Now() < time.Duration(n.downUntil.Load()) {
+func (c *Cache) call(key string, r request) (valkey.ValkeyMessage, error) {
+	s := c.shards[model.ShardOf(key, len(c.shards))]
+	s.operations.Add(1)
+	if c.clock.Now() < time.Duration(s.downUntil.Load()) {
 		return valkey.ValkeyMessage{}, errShardDown
 	}
-	defer n.inFlight.Add(-1)
-	if n.inFlight.Add(1) > maxInFlight {
+	defer s.inFlight.Add(-1)
+	if s.inFlight.Add(1) > maxInFlight {
 		return valkey.ValkeyMessage{}, errShardBusy
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
-	reply, err := send(ctx, n).ToMessage()
-	if err == nil || valkey.IsValkeyNil(err) {
-		return reply, nil
-	}
-	if isDown(err) {
-		n.downUntil.Store(int64(c.clock.Now() + redialPause))
+	reply, err := s.send(ctx, r)
+	switch {
+	case err == nil:
+	case isFull(err):
+		s.refused.Add(1)
+	case isDown(err):
+		s.downUntil.Store(int64(c.clock.Now() + redialPause))
 	}
 	return reply, err
 }
 
-// isDown tells a dead or restarting server from a slow one, or one that refused a command.
-func isDown(err error) bool {
-	if refusal, answered := valkey.IsValkeyErr(err); answered {
-		return refusal.IsClusterDown()
-	}
-	return !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, os.ErrDeadlineExceeded)
-}
-
-func (n *node) set(key string, e shop.Entry, ttl time.Duration) valkey.Completed {
-	set := n.B().Set().Key(key).Value(encode(e))
+func set(n valkey.Client, key string, e shop.Entry, ttl time.Duration) valkey.Completed {
+	command := n.B().Set().Key(key).Value(encode(e))
 	if ms := milliseconds(ttl); ms > 0 {
-		return set.PxMilliseconds(ms).Build()
+		return command.PxMilliseconds(ms).Build()
 	}
-	return set.Build()
+	return command.Build()
 }
 
 // milliseconds is 0 only for no expiry.
@@ -171,38 +173,4 @@ func milliseconds(ttl time.Duration) int64 {
 		return 0
 	}
 	return max(ttl.Milliseconds(), 1)
-}
-
-// Load stores entries in throttled, pipelined batches.
-func (c *Cache) Load(ctx context.Context, preloads iter.Seq[shop.Preload]) error {
-	throttle := ratelimit.New(loadBatchesPerSecond)
-	batches := make([][]valkey.Completed, len(c.nodes))
-	for p := range preloads {
-		shard := model.ShardOf(p.Key, len(c.nodes))
-		n := c.nodes[shard]
-		if batches[shard] = append(batches[shard], n.set(p.Key, p.Entry, p.TTL)); len(batches[shard]) == loadBatch {
-			throttle.Take()
-			if err := n.send(ctx, batches[shard]); err != nil {
-				return err
-			}
-			batches[shard] = batches[shard][:0]
-		}
-	}
-	for shard, rest := range batches {
-		if err := c.nodes[shard].send(ctx, rest); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (n *node) send(ctx context.Context, batch []valkey.Completed) error {
-	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
-	defer cancel()
-	for _, result := range n.DoMulti(ctx, batch...) {
-		if err := result.Error(); err != nil {
-			return fmt.Errorf("warming the cache: %w", err)
-		}
-	}
-	return nil
 }

@@ -3,6 +3,7 @@ package web
 import (
 	"bytes"
 	"io"
+	"strconv"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -23,6 +24,10 @@ var (
 	reads             = describe("shop_reads_total", "Product reads, by where the answer came from.", "result")
 	cacheErrors       = describe("shop_cache_errors_total", "Lookups and fills that the cache failed.")
 	lostInvalidations = describe("shop_lost_invalidations_total", "Commits whose invalidation the cache failed.")
+	operations        = describe("shop_cache_operations_total", "Calls that the shop made to a shard.", "shard")
+	entries           = describe("shop_cache_entries", "Entries that a shard holds.", "shard")
+	evictions         = describe("shop_cache_evictions_total", "Entries evicted to make room.", "shard")
+	refusedWrites     = describe("shop_cache_refused_writes_total", "Writes refused for want of room.", "shard")
 )
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
@@ -63,6 +68,13 @@ func collect(c shop.Counters, out chan<- prometheus.Metric) {
 		counter(timeouts, pool.Timeouts, name)
 		counter(shed, pool.Shed, name)
 		out <- prometheus.MustNewConstMetric(waiting, prometheus.GaugeValue, float64(pool.Waiting), name)
+	}
+	for index, shard := range c.Shards {
+		name := strconv.Itoa(index)
+		counter(operations, shard.Operations, name)
+		counter(evictions, shard.Evictions, name)
+		counter(refusedWrites, shard.RefusedWrites, name)
+		out <- prometheus.MustNewConstMetric(entries, prometheus.GaugeValue, float64(shard.Entries), name)
 	}
 	for source, n := range c.Answers {
 		counter(reads, n, strings.ToLower(shop.Source(source).String()))
