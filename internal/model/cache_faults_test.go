@@ -16,8 +16,13 @@ import (
 // withFault runs a step at 5s on a shard of 20 entries, and beside next to it.
 func withFault(t *testing.T, s chaos.Step, beside func(clock.Clock, *model.Cache)) (last results.Step, refusal error) {
 	t.Helper()
+	return withFaultOn(t, shop.CacheConfig{Shards: 1}, s, beside)
+}
+
+func withFaultOn(t *testing.T, config shop.CacheConfig, s chaos.Step, beside func(clock.Clock, *model.Cache)) (last results.Step, refusal error) {
+	t.Helper()
 	c := clock.NewVirtual()
-	cache := model.NewCache(c, shop.CacheConfig{Shards: 1})
+	cache := model.NewCache(c, config)
 	s.SetDefaults()
 	s.Name, s.At = "x", 5*time.Second
 	err := c.Run(func() {
@@ -77,6 +82,45 @@ func TestFaultsOnKeys(t *testing.T) {
 			}
 		})
 		if err != nil || got.Confirmed != (c.removed > 0) {
+			t.Errorf("got %+v, %v", got, err)
+		}
+	}
+}
+
+func TestFailoverAndItsUndo(t *testing.T) {
+	step := chaos.Step{Type: "failover", Shard: new(0), For: new(2 * time.Second)}
+	got, err := withFaultOn(t, shop.CacheConfig{Shards: 1, Replicas: 1}, step, func(c clock.Clock, cache *model.Cache) {
+		for _, want := range []string{"shard-0/server-0", "shard-0/server-1", "shard-0/server-0"} {
+			primary, _ := cache.Primary(0)
+			if entry, _ := cache.Get("p/1"); primary.Address != want || entry.Kind != shop.Copy {
+				t.Errorf("at %v %s has %+v, want %s with the entry", c.Now(), primary.Address, entry, want)
+			}
+			c.Sleep(6 * time.Second)
+		}
+	})
+	if err != nil || !got.Confirmed || !got.Recovered {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestLimitMemoryAndItsUndo(t *testing.T) {
+	for policy, during := range map[string]int64{"": 8, shop.AllKeysLFU: 8, shop.NoEviction: 20} {
+		step := chaos.Step{Type: "limit-memory", Policy: policy, For: new(2 * time.Second)}
+		if err := step.Memory.UnmarshalText([]byte("1kb")); err != nil {
+			t.Fatal(err)
+		}
+		got, err := withFault(t, step, func(c clock.Clock, cache *model.Cache) {
+			c.Sleep(6 * time.Second)
+			err := cache.Set("new", shop.Entry{Kind: shop.Copy}, time.Hour)
+			if held, _ := cache.Entries(0); held != during || (err != nil) != (policy == shop.NoEviction) {
+				t.Errorf("under %q a write gave %v and left %d entries, want %d", policy, err, held, during)
+			}
+			c.Sleep(2 * time.Second)
+			if node, _ := cache.Primary(0); node.MaxMemory != 0 || node.Policy != shop.AllKeysLRU {
+				t.Errorf("the undo left %+v", node)
+			}
+		})
+		if err != nil || !got.Confirmed || !got.Recovered {
 			t.Errorf("got %+v, %v", got, err)
 		}
 	}

@@ -44,8 +44,11 @@ func Residents(config shop.CacheConfig, seed uint64, preloads iter.Seq[shop.Prel
 		}
 		for shard, all := range claims {
 			kept := strongest(all, config.ShardEntries(shard), rule, random)
-			// Last used, last stored: that is the order which exact-lru needs.
-			for _, c := range slices.Backward(kept) {
+			// The hottest come first, in case a real server fills early; but exact-lru learns its order from the loading.
+			if rule.criterion == byExactRecency {
+				slices.Reverse(kept)
+			}
+			for _, c := range kept {
 				if !yield(shard, c.Resident) {
 					return
 				}

@@ -73,6 +73,10 @@ func (c *Cache) Configure(ctx context.Context, config shop.Config, catalog shop.
 
 func (c *Cache) limit(ctx context.Context, f *filler, entries int64) (Size, error) {
 	measured := min(entries, mostMeasured)
+	// Resetting frees the latency histograms of earlier commands, which would pass for room.
+	if _, err := sendAll(ctx, f.server, []valkey.Completed{f.server.B().ConfigResetstat().Build()}); err != nil {
+		return Size{}, err
+	}
 	var used [3]int64
 	for i, count := range []int64{0, measured / 2, measured} {
 		var err error
