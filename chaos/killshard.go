@@ -29,13 +29,15 @@ var killShardKind = kind{
 	},
 }
 
-// killShard ends a shard's process, and later brings it back empty.
+// killShard ends a shard's primary, and later brings it back empty. A replica may take over meanwhile.
 type killShard struct {
 	system System
 	shard  int
 	marker string
 	// returnsEmpty is set if cachedrill restarts it.
 	returnsEmpty bool
+	// healthy is how many servers the shard had beforehand, if cachedrill restarts it.
+	healthy int
 }
 
 func (k *killShard) parts() []string     { return []string{shardName(k.shard)} }
@@ -43,7 +45,12 @@ func (k *killShard) asked() string       { return shardName(k.shard) + " dead" }
 func (k *killShard) variables() []string { return shardVariables(k.shard, "") }
 func (k *killShard) lead() time.Duration { return usualLead }
 
-func (k *killShard) arm() (Undo, error) {
+func (k *killShard) arm() (_ Undo, err error) {
+	if nodes, addressed := k.system.Cache.(CacheNodes); addressed && k.returnsEmpty {
+		if k.healthy, err = nodes.Healthy(k.shard); err != nil {
+			return Undo{}, fmt.Errorf("cannot look at shard %d: %w", k.shard, err)
+		}
+	}
 	return Undo{RestartShard: &k.shard}, plant(k.system.Cache, k.shard, k.marker)
 }
 
@@ -63,6 +70,8 @@ func (k *killShard) recovered() error {
 	switch there, err := k.system.Cache.Planted(k.shard, k.marker); {
 	case err != nil:
 		return fmt.Errorf("shard %d still fails reads: %w", k.shard, err)
+	case k.healthy > 1:
+		return atFullStrength(k.system.Cache, k.system.Cache.(CacheNodes), k.shard, k.marker, k.healthy)
 	case there && k.returnsEmpty:
 		return hopeless{fmt.Errorf("shard %d did not return empty", k.shard)}
 	default:

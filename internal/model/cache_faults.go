@@ -61,7 +61,7 @@ func (c *Cache) Kill(index int) error {
 
 // Restart implements chaos.Processes.
 func (c *Cache) Restart(index int) error {
-	return c.atOnce(index, func(s *shard) { s.restart(c.clock.Now()) })
+	return c.atOnce(index, func(s *shard) { s.restart(c.clock.Now(), c.config.RejoinTime) })
 }
 
 func (c *Cache) atOnce(index int, effect func(s *shard)) error {

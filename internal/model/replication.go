@@ -76,8 +76,12 @@ func (s *shard) promote(replica int, now time.Duration) {
 
 // serving holds any election that is due, and reports whether the shard has a primary.
 func (s *shard) serving(now time.Duration) bool {
-	if s.down && now >= s.election {
+	switch {
+	case !s.down || now < s.election:
+	case s.servers[s.primary].down:
 		s.promote(s.successor(), s.election)
+	default:
+		s.down = false // the restarted primary has rejoined
 	}
 	return !s.down
 }
@@ -97,10 +101,11 @@ func (s *shard) kill(now, failoverTime time.Duration) {
 }
 
 // restart brings the dead servers back empty. One that was replaced becomes a replica.
-// One that was not is the primary still, and its replicas copy its emptiness.
-func (s *shard) restart(now time.Duration) {
-	if !s.serving(now) {
-		s.down = false
+// One that was not is the primary still, and its replicas copy its emptiness;
+// it refuses keys for rejoinTime.
+func (s *shard) restart(now, rejoinTime time.Duration) {
+	if !s.serving(now) && s.servers[s.primary].down {
+		s.election = now + rejoinTime
 		s.empty()
 	}
 	for i, was := range s.servers {

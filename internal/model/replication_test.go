@@ -73,6 +73,10 @@ func TestAShardDiesWithItsLastServer(t *testing.T) {
 			t.Errorf("a read gave %v", err)
 		}
 		must(t, cache.Restart(0))
+		if _, err := cache.Get("warm"); !errors.Is(err, errShardDown) {
+			t.Errorf("a read before the shard had rejoined gave %v", err)
+		}
+		v.Sleep(2 * time.Second)
 		holds("warm", shop.Entry{})
 	})
 }

@@ -29,7 +29,7 @@ type shard struct {
 
 	servers []server
 	primary int
-	// election is when a shard that is down gets a new primary.
+	// election is when a shard that is down gets a new primary, or its restarted one back.
 	election time.Duration
 }
 

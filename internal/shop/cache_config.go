@@ -45,6 +45,7 @@ type CacheConfig struct {
 	Replicas     int           `yaml:"replicas" doc:"Replicas of each shard; one takes over from a dead primary. Default 0."`
 	ReplicaLag   time.Duration `yaml:"replica_lag" doc:"How far a modelled cache replica is behind; a dead primary takes those writes with it. Default 1ms."`
 	FailoverTime time.Duration `yaml:"failover_time" doc:"How long a modelled shard is down before a replica takes over. Default 3s."`
+	RejoinTime   time.Duration `yaml:"rejoin_time" doc:"In the models, how long a restarted primary refuses keys. Default 2s, as in a Valkey cluster."`
 	MaxEntries   int64         `yaml:"max_entries" doc:"Entries that the cache can hold, split evenly among the shards. Default 0: unlimited."`
 	Policy       string        `yaml:"policy" enum:"allkeys-lru,allkeys-lfu,allkeys-random,volatile-lru,volatile-lfu,volatile-random,volatile-ttl,noeviction,exact-lru" doc:"What a full shard evicts: one of Valkey's policies, or exact-lru on the models. Default allkeys-lru."`
 	Samples      int           `yaml:"samples" doc:"Entries examined for each eviction, as in maxmemory-samples. Default 5."`
@@ -53,7 +54,7 @@ type CacheConfig struct {
 
 // SetDefaults describes the reference cache.
 func (c *CacheConfig) SetDefaults() {
-	*c = CacheConfig{Shards: 4, ReplicaLag: time.Millisecond, FailoverTime: 3 * time.Second, Policy: AllKeysLRU, Samples: 5}
+	*c = CacheConfig{Shards: 4, ReplicaLag: time.Millisecond, RejoinTime: 2 * time.Second, FailoverTime: 3 * time.Second, Policy: AllKeysLRU, Samples: 5}
 }
 
 // ShardEntries is one shard's part of MaxEntries, and so 0 if there is no limit.

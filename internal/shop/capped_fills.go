@@ -2,16 +2,8 @@ package shop
 
 import (
 	"sync"
-	"time"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/problem"
-)
-
-const (
-	lastKnownLife = 5 * time.Second
-	// lastKnownGeneration bounds a server's copies to twice this many.
-	lastKnownGeneration = 32_768
 )
 
 // FillCaps says how many fills each server may have in flight under capped-fills.
@@ -37,7 +29,7 @@ func (c *FillCaps) validate() error {
 // The cap covers misses of every cause: one that covered only cache errors would
 // survive a dead shard and then collapse when the shard came back empty.
 func cappedFills(s *server) {
-	recent := &lastKnown{clock: s.shop.clock, young: map[string]sighting{}, old: map[string]sighting{}}
+	recent := newLastKnown(s.shop.clock, s.shop.config.Servers)
 	lookup := s.lookup
 	s.lookup = func(key string) (Entry, error) {
 		found, err := lookup(key)
@@ -94,40 +86,4 @@ func (p *permits) give() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.free++
-}
-
-// lastKnown holds a server's recent reads in two generations. Dropping the older
-// one whole bounds memory, and costs a cache hit no more than one map write.
-type lastKnown struct {
-	clock      clock.Clock
-	mu         sync.Mutex
-	young, old map[string]sighting
-	youngSince time.Duration
-}
-
-type sighting struct {
-	product Product
-	at      time.Duration
-}
-
-func (l *lastKnown) remember(key string, product Product) {
-	now := l.clock.Now()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if now-l.youngSince >= lastKnownLife || len(l.young) >= lastKnownGeneration {
-		clear(l.old)
-		l.young, l.old, l.youngSince = l.old, l.young, now
-	}
-	l.young[key] = sighting{product, now}
-}
-
-func (l *lastKnown) recall(key string) (Product, bool) {
-	now := l.clock.Now()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	seen, found := l.young[key]
-	if !found {
-		seen, found = l.old[key]
-	}
-	return seen.product, found && now-seen.at < lastKnownLife
 }

@@ -139,8 +139,7 @@ func flashSale(w *world) (peak int64, stale time.Duration) {
 		written, writtenAt = w.write("k7", 3900), w.clock.Now()
 		w.until(3 * time.Second)
 		must(w.t, w.cache.Kill(w.shardOf("k7")))
-		w.until(5 * time.Second)
-		must(w.t, w.cache.Restart(w.shardOf("k7")))
+		must(w.t, w.cache.Restart(w.shardOf("k7"))) // it rejoins at 5s
 		w.until(6 * time.Second)
 		for shard := range 4 {
 			must(w.t, w.cache.Flush(shard))

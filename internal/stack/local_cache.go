@@ -38,6 +38,9 @@ func checkLocalCache(config shop.CacheConfig) error {
 	if config.FailoverTime != usual.FailoverTime {
 		problems.Addf("failover_time", "the local cluster holds its own elections; remove this key, %s", useModels)
 	}
+	if config.RejoinTime != usual.RejoinTime {
+		problems.Addf("rejoin_time", "a real node takes its own time; remove this key, %s", useModels)
+	}
 	if config.Replicas > 0 && config.Shards < fewestVoters {
 		problems.Addf("replicas", "a real replica needs the votes of most primaries to take over; write shards: %d or more, %s", fewestVoters, useModels)
 	}

@@ -31,5 +31,5 @@ assertions:
   - {metric: hit_ratio, workload: catalog, min: 95%, every: 1s, to: 5s}
   - {metric: degraded_ratio, max: 1%, to: 5s}
   # It must also come back, after the shard returns empty and after the flush.
-  - {metric: hit_ratio, workload: catalog, min: 90%, every: 1s, after: shard-b, within: 8s, to: 29s}
-  - {metric: hit_ratio, workload: catalog, min: 60%, every: 1s, after: wipe, within: 8s}
+  - {metric: hit_ratio, workload: catalog, min: 90%, every: 1s, after: shard-b, within: 4s, to: 29s}
+  - {metric: hit_ratio, workload: catalog, min: 80%, every: 1s, after: wipe, within: 8s}
