@@ -65,7 +65,7 @@ func (r *Report) facts(a Answer) []report.Fact {
 	if a.FailsAt != nil {
 		subject, text := "Gives first", a.GivesFirst
 		if a.AtLeast {
-			subject = "Broke later" // something else may break between the two scales
+			subject = "Broken" // something else may break between the two scales
 		}
 		if len(a.broken) > 0 {
 			text += ": " + a.broken[0].figure()
