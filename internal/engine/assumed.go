@@ -60,8 +60,14 @@ func assumeShop(config *shop.Config) assumed {
 	if slices.Contains(config.Defences, "negative-cache") {
 		a.AbsentTTL = shop.AbsentLife
 	}
-	if policy := string(config.Cache.Policy); a.MaxEntries > 0 && !strings.HasSuffix(policy, "-lru") {
+	if policy := config.Cache.Policy; a.MaxEntries > 0 && !strings.HasSuffix(policy, "-lru") {
 		a.notes = append(a.notes, fmt.Sprintf("not your %s, which only simulate models", policy))
+	}
+	if config.Cache.Replicas > 0 {
+		a.notes = append(a.notes, "a lost shard as it is until its failover")
+	}
+	if config.Cache.MaxOps != 0 {
+		a.notes = append(a.notes, "no shard slowed by max_ops")
 	}
 	if slices.ContainsFunc(config.Defences, func(name string) bool { return name != "negative-cache" }) {
 		a.notes = append(a.notes, "no defence that limits fills")

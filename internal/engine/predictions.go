@@ -106,7 +106,7 @@ func (a assumed) steady(p predict.Prediction) string {
 }
 
 func (a assumed) cold(c predict.Cold) string {
-	text := units.Number(c.FirstSecond) + " queries in the first second"
+	text := "at least " + units.Number(c.FirstSecond) + " queries in the first second"
 	switch {
 	case a.Ceiling == 0:
 		return text
