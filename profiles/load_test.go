@@ -128,6 +128,7 @@ func TestTheResolvedProfileHoldsNoSecret(t *testing.T) {
 	p, err := Parse("p.yaml", []byte(valid), Options{Set: []string{
 		`target.headers={Authorization: "Bearer typed-token", X-Api-Key: "${env:TOKEN}"}`,
 		`cache={url: "redis://drill:typed-password@127.0.0.1:1"}`,
+		`target.reads.extra={path: "/p/${id}?auth=none&api_key=typed-parameter&lang=portuguese"}`, "workloads.0.read=extra",
 	}})
 	if err != nil {
 		t.Fatal(err)
@@ -136,7 +137,7 @@ func TestTheResolvedProfileHoldsNoSecret(t *testing.T) {
 	if text := string(resolved); err != nil || strings.Contains(text, "typed-") || strings.Contains(text, "from-the") || !strings.Contains(text, "${env:TOKEN}") {
 		t.Errorf("%v in\n%s", err, text)
 	}
-	if echo := p.Secrets().Redact("typed-token typed-password from-the-environment"); echo != "[secret] [secret] [secret]" {
+	if echo := p.Secrets().Redact("typed-token typed-password typed-parameter from-the-environment none portuguese"); echo != "[secret] [secret] [secret] [secret] none portuguese" {
 		t.Errorf("an echo came out as %q", echo)
 	}
 }

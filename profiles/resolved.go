@@ -39,7 +39,7 @@ func (p *Profile) keepTypedSecrets() error {
 }
 
 func typedSecrets(key, value string) []string {
-	candidates := secrets.Passwords(value)
+	candidates := append(secrets.Passwords(value), secrets.QueryCredentials(value)...)
 	if words := strings.Fields(value); credentialKey.MatchString(key) && len(words) > 0 && !strings.Contains(value, "${") {
 		if strings.EqualFold(key, "authorization") {
 			value = words[len(words)-1] // without the scheme, since an echo may have only the token

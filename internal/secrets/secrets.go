@@ -23,6 +23,12 @@ const shortest = 4
 
 var passwordInAddress = regexp.MustCompile(`://[^/:@\s]*:([^\s/]+)@|(?i:password)\s*=\s*('[^']*'|[^\s&]+)`)
 
+var (
+	credentialName = regexp.MustCompile(`(?i)auth($|[^o]|oriz)|cookie|token|secret|passw|credential|signature|session|jwt|(api|access|subscription|private)[-_]?key|^(x-.*-)?(key|sig)$`)
+	// A short value, as in auth=none, is more likely a setting.
+	longParameter = regexp.MustCompile(`[?&]([^=&?\s]+)=([^&#\s]{8,})`)
+)
+
 // Keeper remembers the secrets that it has seen. The zero value is ready and
 // safe for concurrent use.
 type Keeper struct {
@@ -62,6 +68,20 @@ func Passwords(address string) []string {
 	var found []string
 	for _, match := range passwordInAddress.FindAllStringSubmatch(address, -1) {
 		found = append(found, strings.Trim(cmp.Or(match[1], match[2]), "'"))
+	}
+	return found
+}
+
+// NamesCredential reports whether a header or a query parameter is named like a credential.
+func NamesCredential(name string) bool { return credentialName.MatchString(name) }
+
+// QueryCredentials returns the values of the parameters in a URL or path that are named like credentials.
+func QueryCredentials(address string) []string {
+	var found []string
+	for _, match := range longParameter.FindAllStringSubmatch(address, -1) {
+		if NamesCredential(match[1]) {
+			found = append(found, match[2])
+		}
 	}
 	return found
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/cachedrill/cachedrill/internal/secrets"
 )
 
 const (
@@ -21,14 +23,13 @@ const (
 
 var (
 	// net/url cannot parse an address with ${env:NAME} in its host.
-	addressParts   = regexp.MustCompile(`^((?i:https?)://[^/?#]+|\$\{env:[^/?#]+)([^?#]*)(?:\?([^#]*))?`)
-	typedPassword  = regexp.MustCompile(`^(.*?://)([^:]*:)?(.+)(@[^@]*)$`)
-	credentialName = regexp.MustCompile(`(?i)auth($|[^o]|oriz)|cookie|token|secret|passw|credential|signature|session|jwt|(api|access|subscription|private)[-_]?key|^(x-.*-)?(key|sig)$`)
-	authScheme     = regexp.MustCompile(`^(?i:bearer|basic|token|apikey) +`)
-	notInVariable  = regexp.MustCompile(`[^A-Z0-9]+`)
-	idParameter    = regexp.MustCompile(`^(?i:id|sku|uuid|slug|.*[-_]id)$|[a-z]I[dD]$`)
-	apiVersion     = regexp.MustCompile(`^(v\d{1,2}([a-z]+\d*|\.\d+)?|\d{4}-\d\d(-\d\d)?)$`)
-	serialID       = regexp.MustCompile(`^([A-Za-z_-]{0,20})(\d+)$`)
+	addressParts  = regexp.MustCompile(`^((?i:https?)://[^/?#]+|\$\{env:[^/?#]+)([^?#]*)(?:\?([^#]*))?`)
+	typedPassword = regexp.MustCompile(`^(.*?://)([^:]*:)?(.+)(@[^@]*)$`)
+	authScheme    = regexp.MustCompile(`^(?i:bearer|basic|token|apikey) +`)
+	notInVariable = regexp.MustCompile(`[^A-Z0-9]+`)
+	idParameter   = regexp.MustCompile(`^(?i:id|sku|uuid|slug|.*[-_]id)$|[a-z]I[dD]$`)
+	apiVersion    = regexp.MustCompile(`^(v\d{1,2}([a-z]+\d*|\.\d+)?|\d{4}-\d\d(-\d\d)?)$`)
+	serialID      = regexp.MustCompile(`^([A-Za-z_-]{0,20})(\d+)$`)
 )
 
 // FromRequest drafts a profile from the address of one item and headers of the form "Name: value".
@@ -51,7 +52,7 @@ func FromRequest(address string, headers []string, keyFile string) (*Draft, erro
 	segments, parameters := strings.Split(parts[2], "/"), strings.FieldsFunc(parts[3], func(r rune) bool { return r == '&' })
 	for i, parameter := range parameters {
 		name, value, _ := strings.Cut(parameter, "=")
-		if plain, err := url.QueryUnescape(value); credentialName.MatchString(name) && value != "" && !strings.Contains(value, "${") {
+		if plain, err := url.QueryUnescape(value); secrets.NamesCredential(name) && value != "" && !strings.Contains(value, "${") {
 			if err != nil {
 				plain = value
 			}
@@ -81,7 +82,7 @@ func (d *Draft) addHeader(header, typed string) error {
 		}
 	}
 	scheme := authScheme.FindString(value)
-	if (scheme != "" || credentialName.MatchString(name)) && !strings.Contains(value, "${") {
+	if (scheme != "" || secrets.NamesCredential(name)) && !strings.Contains(value, "${") {
 		variable := name
 		if strings.EqualFold(name, "Authorization") {
 			variable = "API_TOKEN"
