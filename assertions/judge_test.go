@@ -155,3 +155,10 @@ func TestARecordingWithoutTicksIsInconclusive(t *testing.T) {
 		t.Errorf("got %+v", j)
 	}
 }
+
+func TestRepliesWithoutTheirValueAreNoted(t *testing.T) {
+	pages := newRun(10*sec).cell(sec, catalog, hits(90), replies(10, ms, 0, results.Counts{NoValue: 10}))
+	check(t, []expectation{
+		{"error pages with status 200", pages, Assertion{Metric: "error_ratio", Max: limit("1%")}, Pass, new(0.0), false, "10 of the replies had an expected status but not"},
+	})
+}

@@ -67,6 +67,10 @@ func judgeSignal(t *trial, signal results.Signal) {
 	}
 	if signal.Kind == results.Counter && s.good[0].Value == s.good[len(s.good)-1].Value {
 		t.note("the counter behind %s never moved; check that it counts what the load causes", t.Metric)
+		// A counter that is stuck, or is of another service, would keep any max.
+		if misses := reportedMisses(t.rec); misses > 0 && (t.Metric == "db_demand" || t.Metric == "db_qps") {
+			t.doubt(fmt.Sprintf("the counter never moved, though %s of the replies said that they missed the cache", units.Count(misses)), "source: "+signal.Source)
+		}
 	}
 	if signal.Resolution > 0 {
 		t.judgeCoarse(s, signal)
@@ -94,6 +98,16 @@ func judgeSignal(t *trial, signal results.Signal) {
 		f.evidence = append(f.evidence, "source: "+signal.Source)
 		t.report(f)
 	}
+}
+
+// reportedMisses counts the replies for existing keys that said they were neither hits nor degraded.
+func reportedMisses(rec *results.Recording) (misses int64) {
+	for _, cell := range rec.Cells {
+		if i := cell.Workload; i >= 0 && i < len(rec.Plan.Workloads) && !rec.Plan.Workloads[i].Absent {
+			misses += max(0, cell.HitField-cell.Hits-cell.Degraded)
+		}
+	}
+	return misses
 }
 
 // A gauge's samples are the figure itself, so each one must keep the bound.

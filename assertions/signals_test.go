@@ -55,6 +55,7 @@ func TestCounters(t *testing.T) {
 		{"a counter that goes backwards", steady(1).with(func(r *results.Recording) { r.Samples["db_qps"][40].Value = 0 }), each, Inconclusive, nil, false, "backwards"},
 		{"a reading that is no number", steady(1).with(func(r *results.Recording) { r.Samples["db_qps"][40].Value = math.NaN() }).dropSamples("db_qps", 9100*ms, 9900*ms), each, Inconclusive, nil, false, ""},
 		{"a counter that never moves", steady(0), each, Pass, new(0.0), false, "never moved"},
+		{"not even for a miss", steady(0).cell(sec, catalog, misses(3)), each, Inconclusive, nil, false, "3 of the replies"},
 	})
 }
 
