@@ -31,6 +31,9 @@ Exit codes: 0 ready to run; 2 not.`,
 		if err != nil {
 			return err
 		}
+		if p.Shop == nil && command.Flags().Changed("stack") {
+			return errStackWithTarget
+		}
 		access.Say = c.newLive().Say
 		world, checked, err := preflight(p, *access, catchInterrupts(access.Say))
 		if err != nil {

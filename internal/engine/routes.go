@@ -91,6 +91,8 @@ func (c *Checked) readsBack(read, write string) bool {
 func (c *Checked) mistakeIn(t *RouteTrial, absent bool) error {
 	read, reply := c.profile.Target.Reads[t.Route], &t.Reply
 	switch {
+	case strings.Contains(reply.Problem(), "unknown authority"):
+		return fmt.Errorf("the target cannot be reached: %s; name your CA's certificate, as in tls: {ca: ca.pem}", reply.Problem())
 	case reply.Unsent, strings.Contains(reply.Cause, "TLS"), strings.Contains(reply.Cause, "certificate"):
 		return fmt.Errorf("the target cannot be reached: %s; check the url and tls, and that the service is up", reply.Problem())
 	case reply.Fate == results.Unexpected && reply.Status < http.StatusInternalServerError && reply.Status != http.StatusTooManyRequests:
