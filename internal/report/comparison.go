@@ -1,0 +1,144 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/charmbracelet/lipgloss"
+
+	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/units"
+)
+
+// Comparison sets two runs side by side.
+type Comparison struct {
+	Before, After Run
+	// Margin is how much worse a figure may get, as a share of its value before.
+	// It is nil if none was stated, and then no row has regressed.
+	Margin *float64
+	// Bounds has a row for each bound of either run, and Figures one for each overall figure.
+	Bounds, Figures []ComparisonRow
+	// Notes say how the runs differ in what they did.
+	Notes []string
+}
+
+// ComparisonRow is one bound or figure in both runs.
+type ComparisonRow struct {
+	Label         string
+	Unit          assertions.Unit
+	Before, After Reading
+	// Change is in words, such as "+25%, worse". It is empty if there is nothing to say.
+	Change string
+	// Regressed is set if the row got worse beyond the margin.
+	Regressed bool
+	// Unknown is set if there is a margin, and evidence is missing to tell whether the row kept it.
+	Unknown bool
+}
+
+// Reading is one run's side of a row.
+type Reading struct {
+	// Value is nil if the run has no such figure.
+	Value *float64
+	// AtLeast is set if the true value may be any amount greater.
+	AtLeast bool
+	// Verdict is empty unless the row is a bound of this run.
+	Verdict assertions.Verdict
+	// Text is the value in words, without the verdict: "at least 5.97s", "no figure".
+	Text string
+}
+
+func (c Comparison) count() (regressed, unknown int) {
+	for _, rows := range [][]ComparisonRow{c.Bounds, c.Figures} {
+		for _, r := range rows {
+			if r.Regressed {
+				regressed++
+			} else if r.Unknown {
+				unknown++
+			}
+		}
+	}
+	return regressed, unknown
+}
+
+// Verdict fails on a regression, and is inconclusive if one cannot be ruled out. Without a margin it passes.
+func (c Comparison) Verdict() assertions.Verdict {
+	switch regressed, unknown := c.count(); {
+	case regressed > 0:
+		return assertions.Fail
+	case unknown > 0:
+		return assertions.Inconclusive
+	}
+	return assertions.Pass
+}
+
+// Headline sums up the comparison in one line.
+func (c Comparison) Headline() string {
+	if c.Margin == nil {
+		return fmt.Sprintf("%s before, %s after", c.Before.Judgement.Verdict, c.After.Judgement.Verdict)
+	}
+	beyond := " beyond a margin of " + units.Percent(*c.Margin)
+	switch regressed, unknown := c.count(); {
+	case regressed > 0:
+		return counted(regressed, "regression") + beyond
+	case unknown > 0:
+		return "evidence is missing to rule out a regression" + beyond
+	}
+	return "no regression" + beyond
+}
+
+// TerminalComparison writes a comparison for a person to read.
+func TerminalComparison(w io.Writer, c Comparison, style Style) error {
+	p := &page{palette: style.palette(), width: style.width()}
+	lead := ""
+	if c.Margin != nil {
+		look, word := p.look(c.Verdict())
+		lead = look.Bold(true).Reverse(true).Render(" "+strings.ToUpper(word)+" ") + " "
+	}
+	p.hang(lead, p.strong, c.Headline())
+	p.facts(p.label("Before"), c.Before.Dir, c.Before.title(), c.Before.setting())
+	p.facts(p.label("After"), c.After.Dir, c.After.title(), c.After.setting())
+	p.compared("Bounds", c.Bounds)
+	p.compared("Figures", c.Figures)
+	if len(c.Notes) > 0 {
+		p.gap()
+	}
+	for _, note := range c.Notes {
+		p.hang(p.label("Note"), p.plain, note)
+	}
+	_, err := io.WriteString(w, strings.Join(p.lines, "\n")+"\n")
+	return err
+}
+
+func (p *page) compared(title string, all []ComparisonRow) {
+	if len(all) == 0 {
+		return
+	}
+	cell := func(r Reading) string {
+		if r.Verdict == "" {
+			return r.Text
+		}
+		_, word := p.look(r.Verdict)
+		return r.Text + " " + word
+	}
+	before, after := len("Before"), len("After")
+	for _, r := range all {
+		before, after = max(before, lipgloss.Width(cell(r.Before))), max(after, lipgloss.Width(cell(r.After)))
+	}
+	columns := func(a, b, change string) string {
+		return padLeft(a, before) + "  " + padLeft(b, after) + "  " + change
+	}
+	rows := []row{{style: p.faint, subject: title, figures: columns("Before", "After", "Change")}}
+	for _, r := range all {
+		line := row{lead: "   ", style: p.plain, subject: r.Label, figures: columns(cell(r.Before), cell(r.After), r.Change)}
+		switch {
+		case r.Regressed:
+			line.lead, line.style = " "+p.bad.Render("✗")+" ", p.strong
+		case r.Unknown:
+			line.lead, line.style = " "+p.doubtful.Render("?")+" ", p.strong
+		}
+		rows = append(rows, line)
+	}
+	p.gap()
+	p.table(len(" x   "), rows)
+}
