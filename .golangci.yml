@@ -137,7 +137,7 @@ linters:
             - "${base-path}/internal/target/**"
             - "${base-path}/internal/signals/**"
             - "${base-path}/internal/model/**"
-            - "${base-path}/internal/report/**"
+            - "${base-path}/internal/report/*.go"
             - "${base-path}/internal/fit/**"
             - "${base-path}/internal/servers/**"
             - "${base-path}/internal/valkeyctl/**"
@@ -169,7 +169,10 @@ linters:
             - "!$test"
             - "${base-path}/internal/stack/**"
             - "${base-path}/internal/saved/**"
+            - "${base-path}/internal/report/html/**"
             - "${base-path}/internal/starter/**"
+            - "${base-path}/internal/compare/**"
+            - "${base-path}/internal/export/**"
           allow:
             - github.com/cachedrill/cachedrill/internal/stack/ # its own parts
             - github.com/cachedrill/cachedrill/internal/clock

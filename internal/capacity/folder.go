@@ -69,15 +69,15 @@ func (f Folder) Runs() (dirs []string) {
 
 // Discard removes the files of a search that made no trial, and the folder if nothing else is in it.
 func (f Folder) Discard() {
-	for _, name := range []string{jsonFile, csvFile, trialsDir} {
+	for _, name := range []string{jsonFile, csvFile, saved.HTMLFile, trialsDir} {
 		_ = os.Remove(filepath.Join(string(f), name))
 	}
 	(&saved.Folder{Path: string(f)}).Discard()
 }
 
-// Save replaces capacity.json and capacity.csv. A reader sees the old file or the new, never a part.
+// Save replaces capacity.json, capacity.csv and report.html. A reader sees the old file or the new, never a part.
 func (f Folder) Save(r *Report) error {
-	if err := errors.Join(f.replace(jsonFile, r.writeJSON), f.replace(csvFile, r.writeCSV)); err != nil {
+	if err := errors.Join(f.replace(jsonFile, r.writeJSON), f.replace(csvFile, r.writeCSV), f.replace(saved.HTMLFile, r.writeHTML)); err != nil {
 		return fmt.Errorf("the search could not be saved: %w; free some space, or use another --out", err)
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/journal"
 	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/report/html"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -24,6 +25,7 @@ const (
 	ProfileFile   = "profile.yaml"
 	SummaryFile   = "summary.json"
 	JUnitFile     = "junit.xml"
+	HTMLFile      = "report.html"
 	MarkdownFile  = "summary.md"
 )
 
@@ -67,7 +69,7 @@ func claim(path string) (*Folder, error) {
 	if err := os.MkdirAll(path, 0o755); err != nil {
 		return nil, err
 	}
-	for _, name := range []string{RecordingFile, journal.File, ProfileFile, SummaryFile, JUnitFile, MarkdownFile} {
+	for _, name := range []string{RecordingFile, journal.File, ProfileFile, SummaryFile, JUnitFile, HTMLFile, MarkdownFile} {
 		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
 			return nil, fmt.Errorf("%s: %w", name, fs.ErrExist)
 		}
@@ -109,7 +111,7 @@ func ReadRecording(dir string) (*results.Recording, error) {
 
 // WriteReports renders the run into its folder.
 func WriteReports(run report.Run) error {
-	return errors.Join(render(run, SummaryFile, report.Summary), render(run, JUnitFile, report.JUnit), render(run, MarkdownFile, report.Markdown))
+	return errors.Join(render(run, SummaryFile, report.Summary), render(run, JUnitFile, report.JUnit), render(run, HTMLFile, html.Run), render(run, MarkdownFile, report.Markdown))
 }
 
 func render(run report.Run, name string, write func(io.Writer, report.Run) error) error {

@@ -1,0 +1,74 @@
+package html
+
+import (
+	"io"
+	"slices"
+
+	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/report"
+)
+
+type comparisonBody struct {
+	report.Comparison
+	Sides []side
+}
+
+type side struct {
+	report.Account
+	Name    string
+	Verdict assertions.Verdict
+	Command []string
+}
+
+// Comparison writes two runs side by side, with each figure of both on one chart.
+func Comparison(w io.Writer, c report.Comparison) error {
+	before, after := c.Before.Account(), c.After.Account()
+	g := newGrid(max(before.Elapsed, after.Elapsed), c.Before, c.After)
+	p := g.plot()
+	p.overlay("before", 1, chartsOf(c.Before, before.Elapsed, g))
+	p.overlay("after", 0, chartsOf(c.After, after.Elapsed, g))
+	p.Faults = faultsOf(c.After.Recording, after.Elapsed)
+	p.Note += " Faults are those of the run after."
+	whole := page{
+		Kind: "comparison", Title: before.Title + " → " + after.Title, Headline: c.Headline(), Verdict: c.Verdict(), Plot: p,
+		Simulated: c.Before.Recording.Plan.Simulated && c.After.Recording.Plan.Simulated,
+		Body: comparisonBody{c, []side{
+			{before, "Before", c.Before.Judgement.Verdict, c.Before.Recording.Plan.Command},
+			{after, "After", c.After.Judgement.Verdict, c.After.Recording.Plan.Command},
+		}},
+	}
+	if c.Margin == nil {
+		// Nothing was asked of the comparison, so it has no verdict of its own.
+		whole.Verdict, whole.Word = c.After.Judgement.Verdict, "after: "+string(c.After.Judgement.Verdict)
+	}
+	return whole.write(w)
+}
+
+// overlay gives each line of a run a chart, which it shares with the same line of the other run.
+func (p *plot) overlay(run string, look int, charts []*chart) {
+	for _, from := range charts {
+		for n, l := range from.Lines {
+			limits := slices.DeleteFunc(slices.Clone(from.Limits), func(b limit) bool { return b.line != l.Name })
+			if usual := n == 0 || n == 1 && (from.Title == "Load" || from.Title == "Database"); !usual && len(limits) == 0 {
+				continue
+			}
+			title := from.Title + ": " + l.Name
+			i := slices.IndexFunc(p.Charts, func(c *chart) bool { return c.Title == title })
+			if i < 0 {
+				if len(p.Charts) == mostCharts {
+					continue
+				}
+				i, p.Charts = len(p.Charts), append(p.Charts, &chart{Title: title, Unit: from.Unit, Log: from.Log})
+			}
+			c := p.Charts[i]
+			l.Name, l.Look = run, look
+			c.Lines = append(c.Lines, l)
+			if len(limits) > 0 {
+				c.Limits = limits
+			}
+			for i := range limits {
+				limits[i].Verdict = "" // it would be that of one run only
+			}
+		}
+	}
+}

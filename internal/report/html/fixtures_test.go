@@ -1,0 +1,127 @@
+package html
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+const (
+	second  = time.Second
+	hostile = `</script><img src="http://127.0.0.1:1/x" onerror="window.pwned=1"><script>window.pwned=1</script>'"{{.}}<!--` + "\u202e"
+)
+
+func took(n int64, d time.Duration) results.Histogram {
+	var all results.Distribution
+	all.Record(d, n)
+	return all.Histogram()
+}
+
+// incident has the given name wherever text comes from outside. A cell and a sample
+// come each second, but at 20s all is bad, at 30s nothing replies, and 40s to 43s is not sampled.
+func incident(name string, length time.Duration) report.Run {
+	rec := &results.Recording{
+		Plan: results.Plan{
+			Profile: name, Target: name, Command: []string{"cachedrill", "run", name, "--set", "a=b c"}, Simulated: true, Duration: length, Tick: second,
+			Workloads: []results.Workload{{Name: name, Route: "product", Span: results.Span{To: length}}},
+			Reads:     []results.ReadRoute{{Name: "product", Hit: true}},
+			Signals:   []results.Signal{{Name: "db_demand", Kind: results.Counter}, {Name: name, Kind: results.Gauge}},
+			Steps:     []results.PlannedStep{{Name: name, Type: "flush", Span: results.Span{From: 19 * second, To: 22 * second}}},
+		},
+		Steps:    []results.Step{{Name: name, Began: 19 * second, Confirmed: true, Undone: true, UndoneAt: 22 * second, Recovered: true, RecoveredAt: 24 * second, Asked: name}},
+		HotKeys:  []results.HotKeys{{Reads: []results.KeyCount{{Key: "k1", Count: 7}, {Key: name, Count: 5}}}, {Reads: []results.KeyCount{{Key: name, Count: 5}}}},
+		Samples:  map[string][]results.Sample{},
+		Warnings: []string{name},
+		End:      &results.End{At: length, Unrestored: []results.Unrestored{{Key: name}}},
+	}
+	quick, queries := took(1000, time.Millisecond), 0.0
+	for at := time.Duration(0); at <= length; at += second {
+		if at <= 40*second || at >= 43*second {
+			rec.Samples["db_demand"] = append(rec.Samples["db_demand"], results.Sample{At: at, Value: queries})
+			rec.Samples[name] = append(rec.Samples[name], results.Sample{At: at, Value: 3})
+		}
+		cell := results.Cell{At: at, Counts: results.Counts{Due: 1000, Sent: 1000, Hits: 987, HitField: 1000}, Latency: quick, Service: quick}
+		queries += 13
+		switch at {
+		case 20 * second:
+			slow := took(1000, second/2)
+			cell.Hits, cell.Latency, cell.Service, queries = 100, slow, slow, queries+887
+		case 30 * second:
+			cell = results.Cell{At: at, Counts: results.Counts{Due: 1000, Sent: 1000, Timeouts: 1000, Causes: map[string]int64{name: 1}}}
+		}
+		if at < length {
+			rec.Cells = append(rec.Cells, cell)
+		}
+	}
+	judgement := assertions.Judge(rec, []assertions.Assertion{
+		{Metric: "db_demand", Max: &assertions.Limit{Value: 500, Unit: assertions.PerSecond}, Every: second, To: new(35 * second)},
+		{Metric: "hit_ratio", Workload: name, Min: &assertions.Limit{Value: 0.9, Unit: assertions.Ratio}, Every: second, To: new(25 * second)},
+		{Metric: name, Max: &assertions.Limit{Value: 5, Unit: assertions.Number}, To: new(35 * second)},
+	})
+	judgement.Results = append(judgement.Results, assertions.Result{
+		Assertion: assertions.Assertion{Metric: "stale_window", Max: &assertions.Limit{Value: 1, Unit: assertions.Seconds}},
+		Verdict:   assertions.Fail, Reason: name, Evidence: []string{name},
+		Windows: []assertions.StaleWindow{{
+			Key: name, Route: name, Stale: results.Value{Text: name}, EvictedBy: name, AtLeast: true,
+			Written: 10 * second, Known: 10 * second, FirstFresh: 12 * second, LastStale: 18 * second, Age: 8 * second,
+		}},
+	})
+	return report.Run{Recording: rec, Judgement: judgement}
+}
+
+func search(name string) Search {
+	s := Search{Title: name, Headline: name, Stopped: name, Verdict: assertions.Pass, Command: []string{name}}
+	for n, variant := range []string{name, "other"} {
+		v := Variant{Name: variant, Facts: []report.Fact{{Subject: name, Text: name}}}
+		for repeat, scale := range []float64{1, 2 + float64(n), 1} {
+			v.Trials = append(v.Trials, Trial{Scale: scale, Verdict: assertions.Pass, Detail: name, Report: "trials/1/report.html", Bounds: []Reading{
+				{Bound: name, Unit: assertions.PerSecond, Observed: new(scale*100 - float64(repeat)), Max: new(250.0)},
+			}})
+		}
+		s.Variants = append(s.Variants, v)
+	}
+	return s
+}
+
+func comparison(name string) report.Comparison {
+	rows := []report.ComparisonRow{{Label: name, Change: name, Regressed: true, After: report.Reading{Text: name, Verdict: assertions.Fail}}}
+	return report.Comparison{Before: incident(name, 50*second), After: incident(name, time.Minute), Margin: new(0.1), Bounds: rows, Figures: rows, Notes: []string{name}}
+}
+
+func rendered[T any](t *testing.T, write func(io.Writer, T) error, subject T) string {
+	t.Helper()
+	var text bytes.Buffer
+	if err := write(&text, subject); err != nil {
+		t.Fatal(err)
+	}
+	return text.String()
+}
+
+// plotIn reads a page's data back. A gap reads as 0.
+func plotIn(t *testing.T, page string) (p plot) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(regexp.MustCompile(`id="plot">(.*)</script>`).FindStringSubmatch(page)[1]), &p); err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func (p plot) find(t *testing.T, title, name string) (*chart, line) {
+	t.Helper()
+	for _, c := range p.Charts {
+		for _, l := range c.Lines {
+			if c.Title == title && l.Name == name {
+				return c, l
+			}
+		}
+	}
+	t.Fatalf("there is no line %q on a chart %q", name, title)
+	return nil, line{}
+}

@@ -1,0 +1,71 @@
+// Package html renders runs, comparisons and capacity searches as pages that need no other file.
+package html
+
+import (
+	"crypto/sha256"
+	"embed"
+	"encoding/base64"
+	"html/template"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/command"
+	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/units"
+)
+
+//go:embed assets
+var assets embed.FS
+
+// page is what all kinds of page share. Body goes to the template of its kind.
+type page struct {
+	Kind, Title, Headline, Setting string
+	Verdict                        assertions.Verdict
+	// Word stands in for the verdict's own word, if it is set.
+	Word      string
+	Simulated bool
+	Plot      plot
+	Body      any
+}
+
+var templates = sync.OnceValue(func() *template.Template {
+	style := asset("uplot/uPlot.min.css") + asset("page.css")
+	script := "/*\n" + asset("uplot/LICENSE") + "*/\n" + asset("uplot/uPlot.iife.min.js") + asset("charts.js")
+	// Only these very bytes may run, so even text that slipped past escaping could do nothing.
+	policy := "default-src 'none'; base-uri 'none'; form-action 'none'; style-src " + digest(style) + "; script-src " + digest(script)
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"policy": func() string { return policy },
+		"style":  func() template.CSS { return template.CSS(style) },
+		"script": func() template.JS { return template.JS(script) },
+		"text":   report.Visible,
+		"shell":  func(words []string) string { return command.Line(words).String() },
+		"count":  units.Count[int64],
+		"sign":   sign,
+	}).ParseFS(assets, "assets/*.tmpl"))
+})
+
+// asset has the line ends that a browser hashes, whatever the checkout's are.
+func asset(name string) string {
+	text, _ := assets.ReadFile("assets/" + name) // embedded
+	return strings.ReplaceAll(string(text), "\r\n", "\n")
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}
+
+func sign(verdict assertions.Verdict) string {
+	switch verdict {
+	case assertions.Pass:
+		return "✓"
+	case assertions.Fail:
+		return "✗"
+	default:
+		return "?"
+	}
+}
+
+func (p page) write(w io.Writer) error { return templates().ExecuteTemplate(w, p.Kind, p) }
