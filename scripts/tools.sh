@@ -22,6 +22,7 @@ tool_table() {
 		prometheus     debian  prometheus                  prometheus
 		wrk            conda   wrk                         wrk
 		wrk            debian  wrk                         wrk
+		chromium       debian  chromium,chromium-common,fontconfig-config,fonts-dejavu-core chromium
 		toxiproxy      go      github.com/Shopify/toxiproxy/v2/cmd/server@v2.11.0 toxiproxy-server
 		golangci-lint  conda   golangci-lint=2.12.2        golangci-lint
 		golangci-lint  go      github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 golangci-lint
@@ -78,7 +79,7 @@ fetch_conda() {
 }
 
 fetch_debian() {
-	local state=$TOOLS/apt root=$TOOLS/debian/${1%%,*} packages archive program found libraries
+	local state=$TOOLS/apt root=$TOOLS/debian/${1%%,*} packages archive program found libraries fonts=
 	IFS=, read -ra packages <<<"$1"
 	shift
 	command -v apt-get >/dev/null || return 1
@@ -92,14 +93,17 @@ fetch_debian() {
 	done
 	libraries=$(compgen -G "$root/usr/lib/*-linux-*" | paste -sd:):$(compgen -G "$root/lib/*-linux-*" | paste -sd:):$root/usr/lib
 	libraries=$(tr -s : <<<"$libraries")
+	# A browser needs a font, and the system may have none.
+	[[ ! -d $root/etc/fonts ]] || printf -v fonts 'FONTCONFIG_PATH=%q XDG_DATA_HOME=%q ' "$root/etc/fonts" "$root/usr/share"
 	for program; do
 		# A dependency that the system has already, such as PostgreSQL's client, is not unpacked.
-		for found in {"$root",}/usr/{lib/postgresql/*/bin,bin,sbin}/"$program" ""; do
+		# bin/chromium is a script that looks for the browser on the system.
+		for found in {"$root",}/usr/{lib/postgresql/*/bin,lib/chromium,bin,sbin}/"$program" ""; do
 			[[ ! -x $found ]] || break
 		done
 		[[ -n $found ]] || return 1
 		rm -f "$TOOLS/bin/$program"
-		printf '#!/bin/bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "${libraries#:}" "$found" >"$TOOLS/bin/$program"
+		printf '#!/bin/bash\n%sLD_LIBRARY_PATH=%q exec %q "$@"\n' "$fonts" "${libraries#:}" "$found" >"$TOOLS/bin/$program"
 		chmod +x "$TOOLS/bin/$program"
 	done
 }

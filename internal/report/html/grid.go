@@ -61,8 +61,8 @@ func (g grid) plot() plot {
 	return p
 }
 
-// gauge measures one interval. It returns NaN if there was nothing to measure,
-// missing for a reading that should be there, and +Inf for want of a reply.
+// gauge measures one interval. The value is NaN if there was nothing to measure and +Inf
+// for want of a reply. Missing is set if a reading should be there and is not.
 type gauge func(results.Span) (value float64, missing bool)
 
 // trace measures every interval up to until, in order; a remainder joins the last one.

@@ -34,7 +34,7 @@ type chart struct {
 
 type line struct {
 	Name string `json:"name"`
-	// Look picks a colour together with a dash and a marker.
+	// Look picks a colour together with a dash.
 	Look   int    `json:"look"`
 	Values values `json:"values"`
 	// Endless lists the points that are above every value, for want of a reply.

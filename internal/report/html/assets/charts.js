@@ -94,16 +94,16 @@
       for (const [style, width] of [[colour("card"), 5], [red, 2.5]]) {
         for (const d of [-4.5, 4.5]) pen.stroke(style, width, [], [x - 4.5, y - d], [x + 4.5, y + d]);
       }
-      if (breach.label) pen.label(breach.label, red, x + 9, y + (y > (pen.top + pen.bottom) / 2 ? 9 : -8));
+      if (breach.label) pen.label(breach.label, red, x + 9, y + (chart.limits?.[0]?.floor && y < pen.bottom - 20 ? 11 : -9));
     }
     for (const limit of chart.limits ?? []) {
       const spans = (limit.spans ?? [[whole.min, whole.max]]).filter(span => pen.shows(...span));
       const y = pen.y(limit.value), style = limit.verdict === "fail" ? red : ink, side = limit.floor ? 1 : -1;
       for (const [a, b] of spans.map(span => span.map(pen.x))) {
-        pen.stroke(style, 1.25, [4, 4], [a, y], [b, y]);
-        for (const x of [a, b]) pen.stroke(style, 1.5, [], [x, y], [x, y + 5 * side]);
+        pen.stroke(style, 1, [], [a, y], [b, y]);
+        for (let x = a; x < b - 3; x += 7) pen.stroke(style + "99", 1, [], [x, y], [x + 4, y + 4 * side]);
       }
-      const heights = [10, 23, -10].map(d => y + d * side).filter(h => h < pen.bottom - 4 && h > pen.top);
+      const heights = [12, 25, -10].map(d => y + d * side).filter(h => h < pen.bottom - 4 && h > pen.top);
       if (spans.length) pen.label((signs[limit.verdict] ?? "") + limit.label, style, pen.x(spans[0][0]) + 4, ...heights);
     }
   }
@@ -126,7 +126,7 @@
     const all = [low, high, ...(chart.limits ?? []).map(l => l.value), ...(chart.breaches ?? []).map(b => b.y)].filter(Number.isFinite);
     if (!all.length) return chart.log ? [1e-3, 1] : [0, 1];
     [low, high] = [Math.min(...all), Math.max(...all)];
-    if (chart.log) return [10 ** Math.floor(Math.log10(Math.max(low, 1e-6))), Math.max(high, 1e-5) * 3];
+    if (chart.log) return [10 ** Math.floor(Math.log10(Math.max(low, 1e-6))) * 0.6, Math.max(high, 1e-5) * 3];
     if (chart.unit === "ratio" && low > 0.3 && high <= 1) return [Math.max(0, low - Math.max(0.01, (1 - low) * 0.3)), 1 + (1 - low) * 0.04];
     return [Math.min(0, low * 1.1), high > 0 ? high * (chart.unit === "ratio" && high > 0.85 ? 1.03 : 1.18) : chart.unit === "ratio" ? 0.01 : 1];
   }
@@ -173,7 +173,7 @@
         y: { distr: chart.log ? 3 : 1, range: (_, low, high) => yRange(chart, low, high) },
       },
       axes: [
-        { ...axis, size: 26, gap: 3, space: 70, grid: { show: false }, ...(incrs && { incrs }), values: (_, ticks) => ticks.map(formatX) },
+        { ...axis, size: 28, gap: 6, space: 70, grid: { show: false }, ...(incrs && { incrs }), values: (_, ticks) => ticks.map(formatX) },
         { ...axis, size: 72, space: 26, ...(chart.log && { splits: decades, filter: (_, ticks) => ticks }), values: (_, ticks) => ticks.map(n => (formats[chart.unit] ?? number)(n)) },
       ],
       series: [{}, ...chart.lines.map(line => ({
