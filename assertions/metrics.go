@@ -75,7 +75,7 @@ type selection []bool
 func (m metric) selection(a Assertion, plan results.Plan) selection {
 	chosen := make(selection, len(plan.Workloads))
 	for i, w := range plan.Workloads {
-		chosen[i] = !m.isSignal() && (a.Workload == "" || a.Workload == w.Name) && m.selects(a, plan, w)
+		chosen[i] = !m.isSignal() && (a.Workload == "" || w.Within(a.Workload)) && m.selects(a, plan, w)
 	}
 	return chosen
 }

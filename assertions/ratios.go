@@ -90,7 +90,7 @@ func judgeErrorRatio(t *trial) {
 
 // An absent key cannot be a hit in most caches, so its workload counts only if it is named.
 func selectsCacheReads(a Assertion, plan results.Plan, w results.Workload) bool {
-	return selectsReads(a, plan, w) && readRoute(plan, w.Route).Hit && (!w.Absent || a.Workload != "")
+	return selectsReads(a, plan, w) && readRoute(plan, w.Route).Hit && (!w.Absent || a.Workload == w.Name)
 }
 
 func validateHitRatio(a Assertion, plan results.Plan, problems *problem.List) {

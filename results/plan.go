@@ -51,7 +51,12 @@ type Workload struct {
 	Absent     bool `json:"absent,omitempty"`
 	ClosedLoop bool `json:"closed_loop,omitempty"`
 	Span       Span `json:"span"`
+	// PartOf names the replay whose requests these are, if they are those that found no page.
+	PartOf string `json:"part_of,omitempty"`
 }
+
+// Within reports whether w is the named workload or a part of it.
+func (w Workload) Within(name string) bool { return name == w.Name || name != "" && name == w.PartOf }
 
 // ReadRoute says what a named read extracts from its replies.
 type ReadRoute struct {

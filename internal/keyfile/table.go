@@ -26,6 +26,16 @@ type row struct {
 	start, line uint32
 }
 
+// Of returns a table of so many ids, which must all differ.
+func Of(count int, id func(row int) string) *Table {
+	t := &Table{columns: []string{"id"}, rows: make([]row, 0, count)}
+	for i := range count {
+		t.add([][]byte{[]byte(id(i))}, i+1)
+	}
+	t.buildIndex()
+	return t
+}
+
 // Len is the number of keys, at least 1.
 func (t *Table) Len() int { return len(t.rows) }
 

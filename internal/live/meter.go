@@ -118,11 +118,11 @@ func (m *Meter) Measure(metric string, percentile float64, scope Scope) Figure {
 
 func (m *Meter) counts(metric string, scope Scope, w results.Workload) bool {
 	switch {
-	case scope.Workload != "" && scope.Workload != w.Name, scope.Read != "" && (w.Writes || scope.Read != w.Route):
+	case scope.Workload != "" && !w.Within(scope.Workload), scope.Read != "" && (w.Writes || scope.Read != w.Route):
 		return false
 	case metric == "hit_ratio":
 		definesHit := slices.ContainsFunc(m.plan.Reads, func(r results.ReadRoute) bool { return r.Name == w.Route && r.Hit })
-		return !w.Writes && definesHit && (!w.Absent || scope.Workload != "")
+		return !w.Writes && definesHit && (!w.Absent || scope.Workload == w.Name)
 	}
 	return metric != "degraded_ratio" || !w.Writes
 }

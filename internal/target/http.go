@@ -142,7 +142,7 @@ func (r *route) overHTTP1(a *attempt, reply *Reply, raw *Raw) {
 		return
 	}
 	r.render(&c.rendered, a.request, a.token)
-	if err := c.exchange(r.method == http.MethodHead, a.deadline); err != nil {
+	if err := c.exchange(r.methodOf(a.request) == http.MethodHead, a.deadline); err != nil {
 		c.close()
 		reply.Unsent = errors.Is(err, errHandshake)
 		reply.fail(err, a.deadline)
@@ -160,7 +160,7 @@ func (r *route) overHTTP1(a *attempt, reply *Reply, raw *Raw) {
 
 // accepts notes the status, and reports whether it is an expected one.
 func (r *route) accepts(status int, request *Request, reply *Reply) bool {
-	if reply.Status = status; !r.expects(status, request.Absent) {
+	if reply.Status = status; !r.expects(status, request) {
 		reply.Fate, reply.Cause = results.Unexpected, StatusCause(status)
 		return false
 	}
@@ -172,7 +172,11 @@ func (r *route) extract(m *message, decoding error, request *Request, reply *Rep
 		reply.fail(errors.Join(errUndecodable, decoding), time.Time{})
 		return
 	}
-	r.reader.read(m, request.Absent, reply)
+	r.reader.read(m, !request.ShowsKey(), reply)
+	// Another page, a redirect or a refusal may well have something where a key's page has its value.
+	if len(request.Path) > 0 && len(request.ID) == 0 || m.status == request.Also {
+		reply.Value, reply.HasValue, reply.Version = reply.Value[:0], false, results.Version{}
+	}
 }
 
 var statusCauses = func() (causes [600]string) {

@@ -45,12 +45,14 @@ type route struct {
 	origin *origin
 	method string
 	// head runs from the request line to the last header but Content-Length.
-	head     template.Template
-	body     template.Template
-	hasBody  bool
-	expected []int
-	reader   replyReader
-	inputs   *Inputs
+	head template.Template
+	// afterPath is the part of head that follows the path.
+	afterPath template.Template
+	body      template.Template
+	hasBody   bool
+	expected  []int
+	reader    replyReader
+	inputs    *Inputs
 	// columns are those of the key file that the templates use.
 	columns   []int
 	usesToken bool
@@ -96,7 +98,7 @@ func (h *HTTP) newRoute(key string, call Call, write bool) (*route, error) {
 		problems.Add(next.key, next.validate(r.origin.http2))
 		parts = append(parts, template.Literal(next.name+": "), compile(next.key, next.value, template.Header), template.Literal("\r\n"))
 	}
-	r.head = template.Join(parts...)
+	r.head, r.afterPath = template.Join(parts...), template.Join(parts[2:]...)
 	r.body = compile(key+".body", call.Body, bodySyntax(headers["content-type"].value))
 	r.hasBody = call.Body != "" || slices.Contains([]string{http.MethodPost, http.MethodPut, http.MethodPatch}, r.method)
 	r.usesToken = r.uses(tokenVariable)
@@ -212,6 +214,11 @@ func (r *route) render(into *rendered, request *Request, token []byte) {
 			*cell = r.inputs.AppendColumn((*cell)[:0], request.Rank, column)
 		}
 	}
+	if len(request.Path) > 0 {
+		out := append(append(append(into.request[:0], r.methodOf(request)...), ' '), request.Path...)
+		into.request, into.body = append(r.afterPath.Append(out, variables), "\r\n"...), into.body[:0]
+		return
+	}
 	out := r.head.Append(into.request[:0], variables)
 	into.body = r.body.Append(into.body[:0], variables)
 	if r.hasBody {
@@ -221,9 +228,19 @@ func (r *route) render(into *rendered, request *Request, token []byte) {
 	into.request = append(append(out, "\r\n"...), into.body...)
 }
 
-func (r *route) expects(status int, absent bool) bool {
+func (r *route) methodOf(request *Request) string {
 	switch {
-	case absent && status == http.StatusNotFound:
+	case len(request.Path) == 0:
+		return r.method
+	case request.Head:
+		return http.MethodHead
+	}
+	return http.MethodGet
+}
+
+func (r *route) expects(status int, request *Request) bool {
+	switch {
+	case request.Absent && status == http.StatusNotFound, request.Also != 0 && status == request.Also:
 		return true
 	case len(r.expected) > 0:
 		return slices.Contains(r.expected, status)

@@ -27,6 +27,18 @@ type Request struct {
 	Absent bool
 	// Value is what a write puts in.
 	Value []byte
+
+	// Path, if set, is a logged path and query. It is sent as it stands, with GET or else Head,
+	// to the route's origin and with its headers. ID is empty if it is not a key's page.
+	Path []byte
+	Head bool
+	// Also, if set, is one more status that is no error.
+	Also int
+}
+
+// ShowsKey reports whether the reply should have a key's value.
+func (r *Request) ShowsKey() bool {
+	return !r.Absent && r.Also == 0 && (len(r.Path) == 0 || len(r.ID) > 0 && !r.Head)
 }
 
 // Reply is what came of a request.
