@@ -141,6 +141,17 @@ func (h Histogram) Over(d time.Duration) (count int64) {
 	return count
 }
 
+// Each visits the used buckets, shortest first, with the limits between which their durations lie.
+func (h Histogram) Each(visit func(least, most time.Duration, count int64)) {
+	_ = h.each(func(index int, n int64) { // checked when it was read
+		most := h.Max
+		if index+1 < len(bucketFloors) {
+			most = time.Duration(bucketFloors[index+1])*time.Microsecond - 1
+		}
+		visit(time.Duration(bucketFloors[index])*time.Microsecond, most, n)
+	})
+}
+
 func (h Histogram) each(visit func(index int, count int64)) error {
 	const mostCounted = 1 << 42
 	index := uint64(0)

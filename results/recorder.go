@@ -84,6 +84,8 @@ type Recent struct {
 	// ByWorkload is indexed like Plan.Workloads.
 	ByWorkload []RecentWorkload
 	P99        time.Duration
+	// Cells are the parts that were written out.
+	Cells []Cell
 }
 
 // RecentWorkload is one workload's part of Recent.

@@ -97,6 +97,9 @@ type End struct {
 	At time.Duration `json:"at"`
 	// Stopped says why the run ended early, as in "interrupted".
 	Stopped string `json:"stopped,omitempty"`
+	// PastLimit is set if an abort rule stopped the run for what the target did,
+	// and not because its signal could not be read.
+	PastLimit bool `json:"past_limit,omitempty"`
 	// ClosingReads were sent only to observe written keys, and are in no Cell.
 	ClosingReads int64 `json:"closing_reads"`
 	// Restored counts the written keys that got their original value back.

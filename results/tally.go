@@ -151,6 +151,7 @@ func (t *tally) drain(span Span) ([]record, Recent) {
 		for _, at := range slices.Sorted(maps.Keys(w.cells)) {
 			cell := w.cells[at].pack(index)
 			records = append(records, record{Cell: &cell})
+			recent.Cells = append(recent.Cells, cell)
 			recent.ByWorkload[index].Add(cell.Counts)
 			t.latency.Add(cell.Latency)
 			t.service.Add(cell.Service)

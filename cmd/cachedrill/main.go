@@ -74,6 +74,7 @@ query rates against your bounds. Missing evidence never passes.
 	})
 	root.AddCommand(newRunCommand(c), newSimulateCommand(c), newCheckCommand(c), newUndoCommand(c), newWatchdogCommand(c), newListCommand(c), newShowCommand(c), newShopCommand(c))
 	root.AddCommand(newCapacityCommand(c), newInitCommand(c), newSchemaCommand(c))
+	root.AddCommand(newReportCommand(c), newCompareCommand(c))
 	return root
 }
 

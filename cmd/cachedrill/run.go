@@ -14,6 +14,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/command"
 	"github.com/cachedrill/cachedrill/internal/engine"
+	"github.com/cachedrill/cachedrill/internal/export"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/saved"
 	"github.com/cachedrill/cachedrill/internal/units"
@@ -38,6 +39,7 @@ the name of a built-in profile. The verdict goes to standard output, progress to
 	}
 	profile, access := addProfileFlags(command), addAccessFlags(command)
 	out := command.Flags().String("out", "", "save the run in `DIR` (default cachedrill-runs/NAME-TIME)")
+	metrics := command.Flags().String("metrics", "", "serve Prometheus metrics at `[HOST:]PORT` during the run; without a host, on loopback")
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		p, err := profile.load(c, args[0])
 		if err != nil {
@@ -46,13 +48,23 @@ the name of a built-in profile. The verdict goes to standard output, progress to
 		if p.Shop == nil && command.Flags().Changed("stack") {
 			return errStackWithTarget
 		}
-		return c.run(p, *access, *out)
+		return c.run(p, *access, *out, *metrics)
 	}
 	return command
 }
 
-func (c *console) run(p *profiles.Profile, access engine.Access, out string) error {
+func (c *console) run(p *profiles.Profile, access engine.Access, out, metrics string) error {
 	r := c.newRunner(access)
+	if metrics != "" {
+		server, err := export.Serve(metrics)
+		if err != nil {
+			r.live.Close()
+			return fmt.Errorf("--metrics %s: %w", metrics, err)
+		}
+		defer server.Close()
+		r.metrics = &server.Metrics
+		r.live.Say("Serving metrics at " + server.URL)
+	}
 	done, err := r.perform(p, out, c.repeatCommand())
 	r.live.Close()
 	if err != nil {
@@ -70,6 +82,8 @@ type runner struct {
 	access    engine.Access
 	live      *report.Live
 	interrupt *interrupt
+	// metrics is nil unless they are served.
+	metrics *export.Metrics
 }
 
 func (c *console) newRunner(access engine.Access) *runner {
@@ -91,6 +105,10 @@ func (r *runner) perform(p *profiles.Profile, out string, command []string) (per
 	if err != nil {
 		return performed{}, err
 	}
+	if err := refuseAbandoned(folder.Path); err != nil {
+		folder.Discard()
+		return performed{}, err
+	}
 	world, checked, err := preflight(p, r.access, r.interrupt)
 	if err != nil {
 		folder.Discard()
@@ -103,6 +121,9 @@ func (r *runner) perform(p *profiles.Profile, out string, command []string) (per
 	}
 	announce(r.live, p, checked)
 	checked.Plan.Command = command
+	if r.metrics != nil {
+		checked.Follower = r.metrics.Follow(checked.Plan)
+	}
 	stop, forget := r.newStop()
 	defer forget()
 	left, err := checked.Run(folder.Recording, stop, r.live.Update)

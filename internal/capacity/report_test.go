@@ -55,16 +55,17 @@ func TestOnlyTheTargetsAbortIsItsLimit(t *testing.T) {
 	const tooSlow = "aborted: latency was 3s, past the abort limit of 2s for 1s"
 	for _, c := range []struct {
 		stopped string
+		past    bool
 		late    int64
 		want    assertions.Verdict
 	}{
-		{tooSlow, 0, fail},
-		{tooSlow + ", during the warm-up", 0, fail},
-		{tooSlow, 20, unknown},
-		{"aborted: db_qps could not be read for 5s: refused", 0, unknown},
-		{"interrupted", 0, unknown},
+		{tooSlow, true, 0, fail},
+		{tooSlow + ", during the warm-up", true, 0, fail},
+		{tooSlow, true, 20, unknown},
+		{"aborted: db_qps could not be read for 5s: refused", false, 0, unknown},
+		{"interrupted", false, 0, unknown},
 	} {
-		rec := &results.Recording{End: &results.End{Stopped: c.stopped}, Cells: []results.Cell{{Counts: results.Counts{Due: 100, Sent: 100, Late: c.late}}}}
+		rec := &results.Recording{End: &results.End{Stopped: c.stopped, PastLimit: c.past}, Cells: []results.Cell{{Counts: results.Counts{Due: 100, Sent: 100, Late: c.late}}}}
 		trial := NewTrial(Step{Scale: 1}, 100, rec, assertions.Judge(rec, nil))
 		if trial.Verdict != c.want || trial.Aborted != (c.want == fail) || !strings.Contains(trial.Reason, c.stopped) {
 			t.Errorf("%+v: %+v", c, trial)

@@ -3,7 +3,6 @@ package capacity
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/results"
@@ -60,10 +59,9 @@ func NewTrial(step Step, peakRate float64, rec *results.Recording, judgement ass
 }
 
 // targetAborted reports whether an abort rule stopped the run for what the target did.
-// A rule also stops it if its signal cannot be read, and a generator that fell
-// behind sends in bursts; neither is evidence of the target's limit.
+// A generator that fell behind sends in bursts, which is no evidence of the target's limit.
 func targetAborted(rec *results.Recording) bool {
-	if rec.End == nil || !strings.HasPrefix(rec.End.Stopped, "aborted: ") || strings.Contains(rec.End.Stopped, " could not be read for ") {
+	if rec.End == nil || !rec.End.PastLimit {
 		return false
 	}
 	var all results.Counts

@@ -66,6 +66,7 @@ func (m *monitor) watch(finished clock.Event) {
 			r.stop.Fire("the recording cannot be written")
 		}
 		m.meter.Advance(recent)
+		m.publish()
 		// The replies that trail in after the load are the slow ones, and say little.
 		if next > r.Plan.Duration || r.stop.fired() {
 			continue
@@ -76,10 +77,21 @@ func (m *monitor) watch(finished clock.Event) {
 		if m.eachSecond != nil {
 			m.eachSecond(m.meter)
 		}
-		if reason := guard.Check(m.meter); reason != "" && next < r.Plan.Duration {
-			r.stop.Fire(reason)
+		if reason, pastLimit := guard.Check(m.meter); reason != "" && next < r.Plan.Duration {
+			r.stop.fire(stopReason{reason, pastLimit})
 		}
 	}
+}
+
+func (m *monitor) publish() {
+	if m.run.Follower == nil {
+		return
+	}
+	second := m.meter.Second()
+	for _, step := range m.notUndone() {
+		second.Faults = append(second.Faults, step.Name)
+	}
+	m.run.Follower(second)
 }
 
 func (m *monitor) describe(recent results.Recent) report.Progress {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/live"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/profiles"
 	"github.com/cachedrill/cachedrill/results"
@@ -19,6 +20,8 @@ var ErrStopped = errors.New("stopped before any load was sent")
 type Checked struct {
 	Plan     results.Plan
 	Warnings []string
+	// Follower, if set, is given every second of the run after the warm-up. It must not wait.
+	Follower func(live.Second)
 	Routes   []RouteTrial
 	// Findings has a line for each signal, with its kind, first reading and resolution.
 	Findings []string

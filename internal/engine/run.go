@@ -53,7 +53,7 @@ func (r *run) execute() results.End {
 	r.flight.wait()
 	end.ClosingReads = r.closer.wait()
 	faults.Wait()
-	end.Stopped = r.stop.why()
+	end.Stopped, end.PastLimit = r.stop.why(), r.stop.pastLimit()
 	r.restore(&end)
 
 	finished.Fire()

@@ -65,7 +65,7 @@ func (c *Checked) warmUp(stop *Stop, progress func(report.Progress)) *results.Wa
 	switch {
 	case own.why() == warmedUp:
 	case own.why() != "":
-		stop.Fire(own.why() + ", during the warm-up")
+		stop.fire(stopReason{own.why() + ", during the warm-up", own.pastLimit()})
 	case goal != nil && outcome.HitRatio == nil:
 		stop.Fire("the warm-up measured no hit ratio")
 	case goal != nil:

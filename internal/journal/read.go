@@ -17,6 +17,9 @@ type Pending struct {
 	// Faults are in the order of injection.
 	Faults []Fault
 	Keys   []Key
+	// Undone names the steps that it has seen undone, and Restored counts such keys.
+	Undone   []string
+	Restored int
 }
 
 // Empty reports whether there is nothing to undo.
@@ -86,9 +89,11 @@ func parse(text []byte) (*Pending, error) {
 		case next.Restored != nil:
 			restored[*next.Restored] = true
 		default:
+			p.Undone = append(p.Undone, next.Undone)
 			p.Faults = slices.DeleteFunc(p.Faults, func(f Fault) bool { return f.Step == next.Undone })
 		}
 	}
 	p.Keys = slices.DeleteFunc(p.Keys, func(k Key) bool { return restored[k.KeyID] })
+	p.Restored = len(restored)
 	return &p, nil
 }

@@ -58,7 +58,8 @@ func NewGuard(rules []Rule) *Guard {
 }
 
 // Check looks at the meter's latest second, and returns why the run must stop, if it must.
-func (g *Guard) Check(m *Meter) (reason string) {
+// pastLimit tells a broken limit from a signal that cannot be read.
+func (g *Guard) Check(m *Meter) (reason string, pastLimit bool) {
 	for i, rule := range g.rules {
 		figure := m.Measure(rule.Metric, rule.Percentile, rule.Scope)
 		if g.blind[i] += time.Second; figure.Problem == "" {
@@ -67,18 +68,18 @@ func (g *Guard) Check(m *Meter) (reason string) {
 		limit := rule.brokenBy(figure.Value)
 		switch {
 		case g.blind[i] >= max(rule.For, longestBlind):
-			return fmt.Sprintf("aborted: %s could not be read for %s: %s", rule.Metric, units.Duration(g.blind[i]), figure.Problem)
+			return fmt.Sprintf("aborted: %s could not be read for %s: %s", rule.Metric, units.Duration(g.blind[i]), figure.Problem), false
 		case !figure.Known || figure.Problem != "":
 			// No request ends while a target is frozen, which is no sign of recovery.
 		case limit == nil:
 			g.broken[i] = 0
 		default:
 			if g.broken[i] += time.Second; g.broken[i] >= rule.For {
-				return fmt.Sprintf("aborted: %s was %s, past the abort limit of %s for %s", rule.Metric, describe(figure, limit), limit, units.Duration(g.broken[i]))
+				return fmt.Sprintf("aborted: %s was %s, past the abort limit of %s for %s", rule.Metric, describe(figure, limit), limit, units.Duration(g.broken[i])), true
 			}
 		}
 	}
-	return ""
+	return "", false
 }
 
 func (r Rule) brokenBy(value float64) *assertions.Limit {

@@ -10,7 +10,7 @@ import (
 )
 
 // abortsAt returns the second at which a rule on a counter stops the run, and why.
-func abortsAt(sample func(second int) results.Sample) (int, string) {
+func abortsAt(sample func(second int) results.Sample) (second int, reason string, pastLimit bool) {
 	meter := NewMeter(&results.Plan{Signals: []results.Signal{{Name: "queries", Kind: results.Counter}}})
 	guard := NewGuard([]Rule{{Metric: "queries", Max: &assertions.Limit{Value: 100, Unit: assertions.PerSecond}, For: 2 * time.Second}})
 	for second := range 30 {
@@ -18,30 +18,30 @@ func abortsAt(sample func(second int) results.Sample) (int, string) {
 		s.Signal, s.At = "queries", time.Duration(second)*time.Second
 		meter.Sample(s)
 		meter.Advance(results.Recent{})
-		if reason := guard.Check(meter); reason != "" {
-			return second, reason
+		if reason, pastLimit := guard.Check(meter); reason != "" {
+			return second, reason, pastLimit
 		}
 	}
-	return -1, ""
+	return -1, "", false
 }
 
 func TestACountersRateAborts(t *testing.T) {
-	second, reason := abortsAt(func(second int) results.Sample {
+	second, reason, pastLimit := abortsAt(func(second int) results.Sample {
 		return results.Sample{Value: float64(50*second + 450*max(second-10, 0))}
 	})
-	if second != 12 || !strings.Contains(reason, "queries was 500/s") {
+	if second != 12 || !pastLimit || !strings.Contains(reason, "queries was 500/s") {
 		t.Errorf("at %d: %s", second, reason)
 	}
 }
 
 func TestASignalThatCannotBeReadAborts(t *testing.T) {
-	second, reason := abortsAt(func(second int) results.Sample {
+	second, reason, pastLimit := abortsAt(func(second int) results.Sample {
 		if second > 10 {
 			return results.Sample{Problem: "connection refused"}
 		}
 		return results.Sample{}
 	})
-	if second != 15 || !strings.Contains(reason, "could not be read for 5s: connection refused") {
+	if second != 15 || pastLimit || !strings.Contains(reason, "could not be read for 5s: connection refused") {
 		t.Errorf("at %d: %s", second, reason)
 	}
 }

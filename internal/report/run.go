@@ -3,6 +3,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,6 +18,21 @@ type Run struct {
 	Judgement assertions.Judgement
 	// Dir is where the run is saved, or empty if it is not.
 	Dir string
+	// AfterKill is set for a killed run of which it is known what was put back.
+	AfterKill *AfterKill
+}
+
+// AfterKill is what became of a killed run's changes.
+type AfterKill struct {
+	// Undone names the chaos steps that were undone at some time after the recording ends.
+	Undone     []string
+	Restored   int
+	Unrestored []results.Unrestored
+}
+
+// NotUndone reports whether a fault or a key is known not to have been put back.
+func (r Run) NotUndone() bool {
+	return len(r.end().Unrestored) > 0 || slices.ContainsFunc(r.steps(), step.leftBehind)
 }
 
 // elapsed is how long the load ran.
@@ -33,7 +49,11 @@ func (r Run) elapsed() time.Duration {
 // end stands in for the closing record that a killed run lacks.
 func (r Run) end() results.End {
 	if r.Recording.End == nil {
-		return results.End{At: r.elapsed(), Stopped: "killed"}
+		end := results.End{At: r.elapsed(), Stopped: "killed"}
+		if r.AfterKill != nil {
+			end.Restored, end.Unrestored = r.AfterKill.Restored, r.AfterKill.Unrestored
+		}
+		return end
 	}
 	return *r.Recording.End
 }
@@ -53,6 +73,8 @@ type step struct {
 	results.Step
 	planned results.PlannedStep
 	began   bool
+	// undoneLater is set if the undo came after a kill, at a time that is not known.
+	undoneLater bool
 }
 
 // steps are in the profile's order.
@@ -60,6 +82,7 @@ func (r Run) steps() []step {
 	steps := make([]step, len(r.Recording.Plan.Steps))
 	for i, planned := range r.Recording.Plan.Steps {
 		steps[i] = step{Step: results.Step{Name: planned.Name}, planned: planned}
+		steps[i].undoneLater = r.AfterKill != nil && slices.Contains(r.AfterKill.Undone, planned.Name)
 		for _, recorded := range r.Recording.Steps {
 			if recorded.Name == planned.Name {
 				steps[i].Step, steps[i].began = recorded, true
@@ -85,6 +108,8 @@ func (s step) outcome() string {
 	switch {
 	case !s.Undone:
 		return confirmed + ", NOT UNDONE"
+	case s.undoneLater:
+		return confirmed + ", undone after the kill"
 	case !s.Confirmed:
 		return confirmed
 	case !s.Recovered:
@@ -129,7 +154,7 @@ func (r Run) leftovers(mostKeys int) []leftover {
 	if more := len(keys) - mostKeys; more > 0 {
 		all = append(all, leftover{counted(more, "more key") + " not restored", "set each back to its original, listed under unrestored in summary.json"})
 	}
-	if r.Recording.End == nil && r.writes()[results.Refused] < len(r.Recording.Writes) {
+	if r.Recording.End == nil && r.AfterKill == nil && r.writes()[results.Refused] < len(r.Recording.Writes) {
 		all = append(all, leftover{"the run was killed, so the keys that it wrote may still hold its values", "set them back to the values that the recording shows before the first write"})
 	}
 	return all

@@ -203,7 +203,7 @@ func summarizeStep(s step) stepSummary {
 		Name: s.Name, Type: s.planned.Type,
 		Began: s.began, Confirmed: s.Confirmed, Undone: !s.leftBehind(), Recovered: s.Recovered,
 		BeganAt: seconds(s.Began, s.began), ConfirmedAt: seconds(s.ConfirmedAt, s.Confirmed),
-		UndoneAt: seconds(s.UndoneAt, s.Undone), RecoveredAt: seconds(s.RecoveredAt, s.Recovered),
+		UndoneAt: seconds(s.UndoneAt, s.Undone && !s.undoneLater), RecoveredAt: seconds(s.RecoveredAt, s.Recovered),
 		Asked: s.Asked, Measured: s.Measured, Problem: s.Problem, ByHand: s.ByHand,
 	}
 }

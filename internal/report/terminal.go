@@ -174,7 +174,7 @@ func stepTime(s step) string {
 	switch {
 	case !s.began:
 		return when(&s.planned.Span)
-	case !s.Undone:
+	case !s.Undone, s.undoneLater:
 		return "from " + units.Moment(s.Began)
 	case s.planned.Span.From == s.planned.Span.To:
 		return units.Moment(s.Began)

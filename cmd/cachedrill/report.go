@@ -1,0 +1,171 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/export"
+	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/saved"
+	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+type reportFlags struct {
+	profile, out, csv, hdr string
+	set                    []string
+	interval               time.Duration
+}
+
+func newReportCommand(c *console) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "report DIR [PROFILE]",
+		Short: "Judge and render a saved run again",
+		Long: `Judge the run saved in DIR again, and write its reports. It sends no load and needs only the folder.
+Given other assertions, it saves the new verdict as a run of its own and leaves DIR as it is.
+
+Exit codes: 0 pass; 1 fail; 2 bad usage or profile; 3 inconclusive; 4 the run left something behind.`,
+		Example: `  cachedrill report results
+  cachedrill report results --profile stricter.yaml --out stricter
+  cachedrill report results --set assertions.stale_window.max=500ms
+  cachedrill report results --csv run.csv --hdr run.hlog --interval 5s`,
+	}
+	var f reportFlags
+	flags := command.Flags()
+	flags.StringVar(&f.profile, "profile", "", "judge against the assertions in `FILE`, which needs no other key")
+	flags.StringArrayVar(&f.set, "set", nil, "override a key of the assertions, as `PATH=YAML`: assertions.0.max=2s")
+	flags.StringVar(&f.out, "out", "", "save the verdict, with a copy of the recording, in `DIR` (default for new bounds: cachedrill-runs/NAME-TIME)")
+	flags.StringVar(&f.csv, "csv", "", "write the figures of each interval to `FILE`")
+	flags.StringVar(&f.hdr, "hdr", "", "write latency to `FILE` as an HdrHistogram interval log")
+	flags.DurationVar(&f.interval, "interval", time.Second, "the `WIDTH` of an interval in --csv and --hdr")
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) == 2 && f.profile == "":
+			f.profile = args[1]
+		case len(args) != 1:
+			return errors.New(`report takes the folder of a run, and at most one profile; see "cachedrill report --help"`)
+		}
+		if flags.Changed("interval") && f.csv == "" && f.hdr == "" {
+			return errors.New("--interval is for exports; add --csv or --hdr, or change a bound's every with --set")
+		}
+		return c.report(args[0], f)
+	}
+	return command
+}
+
+func (c *console) report(dir string, f reportFlags) error {
+	run, own, err := reopen(dir)
+	if err != nil {
+		return err
+	}
+	bounds, changed := own, f.profile != "" || len(f.set) > 0
+	if changed {
+		source := cmp.Or(f.profile, filepath.Join(dir, saved.ProfileFile))
+		if bounds, err = profiles.LoadBounds(source, f.set, run.Recording.Plan); err != nil {
+			return err
+		}
+		if len(bounds.Assertions) == 0 {
+			return fmt.Errorf("%s: there are no assertions to judge the run against; add an assertions key that lists some", source)
+		}
+		run.Judgement = assertions.Judge(run.Recording, bounds.Assertions)
+	}
+	if err := f.export(run.Recording); err != nil {
+		return err
+	}
+	if changed || f.out != "" || saved.JudgedOtherwise(dir, bounds.Assertions) {
+		profile, err := bounds.Within(own)
+		if err == nil {
+			run.Dir, err = saved.Copy(dir, f.out, run.Recording.Plan.Profile, profile)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	code := exitFor(run.Judgement.Verdict)
+	_ = report.Terminal(c.out, run, styleOf(os.Stdout)) // the exit code and the files still tell
+	if err = saved.WriteReports(run); err != nil {
+		code, err = cmp.Or(code, exitInconclusive), fmt.Errorf("the reports could not be saved: %w; name a writable folder with --out", err)
+	}
+	if run.NotUndone() {
+		return errors.Join(err, undoAdvice(dir), exitNotUndone)
+	}
+	return errors.Join(err, code)
+}
+
+// reopen judges the run in dir against its own bounds.
+func reopen(dir string) (report.Run, *profiles.Bounds, error) {
+	run, err := saved.Reopen(dir)
+	if err == nil && run.Recording.End == nil {
+		if err = awaitOwner(dir); err == nil {
+			run, err = saved.Reopen(dir) // it may have ended meanwhile
+		}
+	}
+	if err != nil {
+		return run, nil, err
+	}
+	bounds, err := profiles.LoadBounds(filepath.Join(dir, saved.ProfileFile), nil, run.Recording.Plan)
+	if err == nil {
+		err = saved.Settle(&run, bounds.OnShop())
+	}
+	if err != nil {
+		return run, nil, err
+	}
+	run.Judgement = assertions.Judge(run.Recording, bounds.Assertions)
+	return run, bounds, nil
+}
+
+// awaitOwner gives the watchdog of a run that was just killed time to finish.
+func awaitOwner(dir string) error {
+	const patience = 10 * time.Second
+	for began := time.Now(); ; time.Sleep(100 * time.Millisecond) {
+		if _, err := journal.Peek(dir); !errors.Is(err, journal.ErrInUse) {
+			return nil
+		} else if time.Since(began) > patience {
+			return fmt.Errorf("%w; wait for it to end", err)
+		}
+	}
+}
+
+func (f reportFlags) export(rec *results.Recording) error {
+	if f.csv == "" && f.hdr == "" {
+		return nil
+	}
+	if filepath.Clean(f.csv) == filepath.Clean(f.hdr) {
+		return errors.New("--csv and --hdr name the same file; give each its own")
+	}
+	if err := export.CheckInterval(rec, f.interval); err != nil {
+		return fmt.Errorf("--interval: %w", err)
+	}
+	return errors.Join(
+		writeOutput("--csv", f.csv, func(w io.Writer) error { return export.CSV(w, rec, f.interval) }),
+		writeOutput("--hdr", f.hdr, func(w io.Writer) error { return export.HdrLog(w, rec, f.interval) }))
+}
+
+// writeOutput writes the file that a flag names, if it names one.
+func writeOutput(flag, path string, write func(io.Writer) error) error {
+	if path == "" {
+		return nil
+	}
+	if saved.IsRunFile(path) {
+		return fmt.Errorf("%s %s: this is one of a run's own files; choose another name", flag, path)
+	}
+	var text bytes.Buffer
+	err := errors.Join(write(&text), os.MkdirAll(filepath.Dir(path), 0o755))
+	if err == nil {
+		err = os.WriteFile(path, text.Bytes(), 0o644)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w; name a file that can be written", flag, err)
+	}
+	return nil
+}
