@@ -52,7 +52,10 @@ func (p *plot) overlay(run string, look int, charts []*chart) {
 			if usual := n == 0 || n == 1 && (from.Title == "Load" || from.Title == "Database"); !usual && len(limits) == 0 {
 				continue
 			}
-			title := from.Title + ": " + l.Name
+			title := from.Title
+			if n > 0 || title == "Load" || title == "Database" || title == "Latency" {
+				title += ": " + l.Name
+			}
 			i := slices.IndexFunc(p.Charts, func(c *chart) bool { return c.Title == title })
 			if i < 0 {
 				if len(p.Charts) == mostCharts {
