@@ -79,6 +79,7 @@ linters:
             - "${base-path}/internal/tlsconfig/**"
             - "${base-path}/internal/watchdog/**"
             - "${base-path}/internal/keyfile/**"
+            - "${base-path}/internal/logs/**"
           allow:
             - github.com/cachedrill/cachedrill/internal/clock
             - github.com/cachedrill/cachedrill/internal/problem
@@ -107,6 +108,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
+            - github.com/cachedrill/cachedrill/internal/logs
           deny: *module
         floor-1:
           list-mode: lax
@@ -115,7 +117,6 @@ linters:
             - "${base-path}/chaos/**"
             - "${base-path}/assertions/**"
             - "${base-path}/internal/shop/**"
-            - "${base-path}/internal/logs/**"
             - "${base-path}/internal/predict/**"
           allow:
             - github.com/cachedrill/cachedrill/internal/clock
@@ -126,6 +127,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
+            - github.com/cachedrill/cachedrill/internal/logs
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc

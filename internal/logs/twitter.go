@@ -1,0 +1,35 @@
+package logs
+
+import "bytes"
+
+// parseTwitter reads a row of Twitter's cache traces: time, key, key size, value size, client,
+// operation, TTL. Keys are not quoted and may hold commas, so the other cells are cut from the ends.
+func parseTwitter(line []byte, r *record) reason {
+	const keySize, valueSize, operation, ttl = 0, 1, 3, 4
+	when, key, _ := bytes.Cut(line, []byte(","))
+	var cells [ttl + 1][]byte
+	for i := ttl; i >= 0; i-- {
+		comma := bytes.LastIndexByte(key, ',')
+		if comma <= 0 {
+			return unreadable
+		}
+		key, cells[i] = key[:comma], key[comma+1:]
+	}
+	if number(cells[keySize]) < 0 || number(cells[valueSize]) < 0 || len(cells[ttl]) == 0 {
+		return unreadable
+	}
+	if r.stamp, r.timed = parseEpoch(when, second); !r.timed {
+		return badTime
+	}
+	for _, c := range cells[operation] {
+		r.buffer = append(r.buffer, c|0x20)
+	}
+	switch string(r.buffer) {
+	case "get", "gets":
+		r.keys = append(r.keys, key)
+		return accepted
+	case "set", "add", "replace", "cas", "append", "prepend", "delete", "incr", "decr":
+		return notRead
+	}
+	return unreadable
+}
