@@ -73,7 +73,7 @@ query rates against your bounds. Missing evidence never passes.
 		return fmt.Errorf("%w; see \"%s --help\"", err, command.CommandPath())
 	})
 	root.AddCommand(newRunCommand(c), newSimulateCommand(c), newCheckCommand(c), newUndoCommand(c), newWatchdogCommand(c), newListCommand(c), newShowCommand(c), newShopCommand(c))
-	root.AddCommand(newCapacityCommand(c), newInitCommand(c), newSchemaCommand(c))
+	root.AddCommand(newCapacityCommand(c), newFitCommand(c), newInitCommand(c), newSchemaCommand(c))
 	root.AddCommand(newReportCommand(c), newCompareCommand(c))
 	return root
 }
