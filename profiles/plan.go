@@ -2,10 +2,12 @@ package profiles
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/signals"
+	"github.com/cachedrill/cachedrill/internal/units"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -22,6 +24,7 @@ func (p *Profile) Plan() results.Plan {
 			Absent: w.AsksForAbsent(), ClosedLoop: w.ClosedLoop(), Span: results.Span{From: from, To: to},
 		})
 	}
+	p.planNoPages(&plan)
 	for _, name := range p.Target.ReadNames() {
 		read := p.Target.Reads[name]
 		plan.Reads = append(plan.Reads, results.ReadRoute{Name: name, Value: read.Value != nil, Hit: read.Hit != nil, Degraded: read.Degraded != nil})
@@ -61,10 +64,12 @@ func (p *Profile) Warnings() []string {
 	for _, step := range p.Chaos {
 		warnings = append(warnings, step.Warnings()...)
 	}
-	expected := func(workload int, span results.Span) float64 {
-		return p.Workloads[workload].Expected(p.catalog, p.Duration, p.Scale(), span.From, span.To)
+	if p.unlisted > 0 {
+		warnings = append(warnings, fmt.Sprintf("only the log's first %s ids became keys; its %s reads of others are sent, but nothing else can name those",
+			units.Count(p.catalog.Len()), units.Count(p.unlisted)))
 	}
 	plan := p.Plan()
+	expected := func(workload int, span results.Span) float64 { return p.expected(plan.Workloads[workload], span) }
 	for _, a := range p.Assertions {
 		warnings = append(warnings, assertions.Advise(a, plan, expected)...)
 	}

@@ -28,7 +28,7 @@ type Profile struct {
 
 	Shop  *shop.Config `yaml:"shop" doc:"Runs against the reference shop, in place of target, cache, database and signals."`
 	Reach `yaml:",inline"`
-	Keys  *workloads.Keys `yaml:"keys" doc:"The keys that exist, most popular first."`
+	Keys  *workloads.Keys `yaml:"keys" doc:"The keys that exist, most popular first. With a replay, the default is the ids in its log."`
 
 	WarmUp     *WarmUp                `yaml:"warm_up" doc:"Load before time zero, which no bound sees: a time, or {for, until_hit_ratio}."`
 	Workloads  []workloads.Workload   `yaml:"workloads" required:"true" doc:"The streams of requests."`
@@ -41,6 +41,9 @@ type Profile struct {
 	columns  Columns
 	options  Options
 	hasNaive bool
+	// If the keys come from logs, keyless says that those had none, and unlisted counts the reads of ids that did not fit.
+	keyless  bool
+	unlisted int64
 }
 
 // Reach holds the keys that say how to reach a system.

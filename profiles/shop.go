@@ -64,7 +64,9 @@ func (p *Profile) completeShop() error {
 		}
 	}
 	problems.Add("shop", p.Shop.Validate())
-	p.Keys = cmp.Or(p.Keys, &workloads.Keys{Count: 100_000, Format: "k${n}"})
+	if p.Keys == nil && !p.replays() {
+		p.Keys = &workloads.Keys{Count: 100_000, Format: "k${n}"}
+	}
 	for i := range p.Workloads {
 		if w := &p.Workloads[i]; w.Writes() {
 			w.Write = cmp.Or(w.Write, shopWrite)

@@ -26,7 +26,7 @@ var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN _-]{0,99}$`)
 // complete fills in what follows from other keys, and checks the whole. Each stage
 // relies on the ones before it, so the first that finds a problem is the last to run.
 func (p *Profile) complete() error {
-	for _, stage := range []func() error{p.keepTypedSecrets, p.checkOutline, p.checkParts, p.checkAssertions} {
+	for _, stage := range []func() error{p.keepTypedSecrets, p.checkOutline, p.readLogs, p.checkParts, p.checkAssertions} {
 		if err := stage(); err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func (p *Profile) checkOutline() (err error) {
 		problems.Add("", p.completeShop())
 	case p.Target == nil:
 		problems.Addf("target", "the key is missing; add target: for your own system, or shop: {} for the reference shop")
-	case p.Keys == nil:
+	case p.Keys == nil && !p.replays():
 		problems.Addf("keys", `the key is missing; say which keys exist, as in keys: {count: 100000, format: "k${n}"}`)
 	}
 	if p.Keys != nil {

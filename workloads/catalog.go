@@ -175,13 +175,18 @@ func (c *Catalog) Rank(id string) (int64, bool) {
 }
 
 // has reports whether a key with the given id exists.
-func (c *Catalog) has(id []byte) (found bool) {
+func (c *Catalog) has(id []byte) bool { return c.rankOf(id) != 0 }
+
+// rankOf is 0 for an id that no key has.
+func (c *Catalog) rankOf(id []byte) (rank int64) {
 	if c.table != nil {
-		_, found = c.table.Find(id)
-	} else if len(id) <= len(c.prefix)+widestPadding+len(c.suffix) {
-		_, found = c.Rank(string(id))
+		row, _ := c.table.Find(id) // -1 if there is none
+		return int64(row) + 1
 	}
-	return found
+	if len(id) <= len(c.prefix)+widestPadding+len(c.suffix) {
+		rank, _ = c.Rank(string(id))
+	}
+	return rank
 }
 
 // fill makes request ask for the key with the given rank.

@@ -19,10 +19,14 @@ func (k Keys) openFile() (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
+	return catalogOf(table), nil
+}
+
+func catalogOf(table *keyfile.Table) *Catalog {
 	c := &Catalog{count: int64(table.Len()), table: table}
 	c.aliases = sync.OnceValue(func() aliasTable { return newAliasTable(table.Len(), table.Share) })
 	c.spelling = sync.OnceValue(func() spelling { return spellingOf(table) })
-	return c, nil
+	return c
 }
 
 // row lets the first row stand in for a key that is not in the file.

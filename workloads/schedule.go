@@ -25,17 +25,20 @@ func (w Workload) schedule(catalog *Catalog, duration time.Duration, scale float
 	switch {
 	case w.writesOnce():
 		s.exactly = w.writtenCount()
-	case w.ClosedLoop():
-		if w.scansOnce() {
-			s.exactly = catalog.Len()
+	case w.timed():
+		if s.curve = w.survey.loggedCurve(s.from, s.to, w.scaleBy(scale)); len(s.curve) > 0 {
+			s.to = s.curve[len(s.curve)-1].to
 		}
+	case w.ClosedLoop():
+		s.exactly = w.listLength(catalog)
 	default:
 		s.curve = w.curve(s.from, s.to, scale)
-		if !w.scansOnce() {
+		length := w.listLength(catalog)
+		if length == 0 {
 			break
 		}
-		if whole, finishes := s.curve.upTo(float64(catalog.Len())); finishes {
-			s.curve, s.to, s.exactly = whole, whole[len(whole)-1].to, catalog.Len()
+		if whole, finishes := s.curve.upTo(float64(length)); finishes {
+			s.curve, s.to, s.exactly = whole, whole[len(whole)-1].to, length
 		}
 	}
 	return s
@@ -71,6 +74,11 @@ func (w Workload) Span(catalog *Catalog, duration time.Duration, scale float64) 
 // Expected returns the mean number of requests that are due from from up to, but
 // not including, to. It is 0 for a closed loop, whose rate only the target decides.
 func (w Workload) Expected(catalog *Catalog, duration time.Duration, scale float64, from, to time.Duration) float64 {
+	if w.timed() {
+		// This is asked for every interval, so it does without a curve of its own.
+		rate, end := w.survey.rate, w.end(duration)
+		return w.scaleBy(scale) * max(0, rate.countAt(min(to, end)-w.At)-rate.countAt(from-w.At))
+	}
 	s := w.schedule(catalog, duration, scale)
 	if w.writesOnce() {
 		return float64(max(0, s.spreadBefore(to)-s.spreadBefore(from)))
@@ -87,6 +95,8 @@ func (w Workload) Warnings(catalog *Catalog, duration time.Duration, scale float
 	}
 	about := units.Count(int64(math.Round(requests)))
 	switch {
+	case w.survey != nil:
+		return w.replayWarnings(s, duration)
 	case len(s.curve) == 0:
 		return nil
 	case w.scansOnce() && s.exactly == 0:

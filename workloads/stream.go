@@ -1,6 +1,9 @@
 package workloads
 
-import "time"
+import (
+	"bytes"
+	"time"
+)
 
 // Request is one read or write that a workload asks for.
 type Request struct {
@@ -10,6 +13,36 @@ type Request struct {
 	Rank int64
 	// ID is overwritten in place by Next, which reuses its capacity.
 	ID []byte
+
+	// Path is a logged path and query, to be sent in place of the route's. It is reused like ID,
+	// which is empty if the path is not a key's page. The query may hold secrets: show only Name.
+	Path []byte
+	// Head asks for HEAD in place of GET.
+	Head bool
+	// NoPage is the status with which a logged request found no page, such as 404 or 301, or else 0.
+	NoPage int
+	// guessed is set if NoPage follows from the catalog, and not from the log.
+	guessed bool
+}
+
+// Name is the id, or else the start of Path, without its query or parameters.
+func (r *Request) Name() []byte {
+	const longestName = 200
+	if len(r.ID) > 0 {
+		return r.ID
+	}
+	name := r.Path[:min(len(r.Path), longestName)]
+	if end := bytes.IndexAny(name, "?;#"); end >= 0 {
+		return name[:end]
+	}
+	return name
+}
+
+// copy makes r say what other does, in its own memory.
+func (r *Request) copy(other *Request) {
+	id, path := append(r.ID[:0], other.ID...), append(r.Path[:0], other.Path...)
+	*r = *other
+	r.ID, r.Path = id, path
 }
 
 // Options is what a stream needs to know of the run.
@@ -30,16 +63,24 @@ type Stream struct {
 	pick picker
 	// left counts down the requests of a workload that is done after so many; otherwise it is negative.
 	left int64
+	// replayer is nil unless the requests come from a log.
+	replayer *replayer
+	closed   bool
 }
 
 // picker sets the next request's Rank and ID.
 type picker func(*Request)
 
-// Stream starts the workload from its first request.
+// Stream starts the workload from its first request. That of a replay must be closed.
 func (w Workload) Stream(options Options) *Stream {
 	s := w.schedule(options.Catalog, options.Duration, options.Scale)
 	// Times and keys have separate sources, so that another rate leaves the order of keys alone.
-	stream := &Stream{pace: w.pacer(s, randomFor(options.Seed, "arrivals", w.Name)), pick: w.picker(options), left: -1}
+	stream := &Stream{pace: w.pacer(s, randomFor(options.Seed, "arrivals", w.Name)), left: -1}
+	if w.survey != nil {
+		w.replay(stream, s, options)
+	} else {
+		stream.pick = w.picker(options)
+	}
 	switch {
 	case s.from >= options.Duration:
 		stream.left = 0

@@ -35,9 +35,11 @@ func (w Workload) Validate(catalog *Catalog, duration time.Duration) error {
 	if known := []Arrivals{Poisson, Even}; w.Arrivals != "" && w.Arrivals != Poisson && w.Arrivals != Even {
 		problems.Addf("arrivals", "%q is not a kind of arrivals; %s", w.Arrivals, problem.Suggest(w.Arrivals, known))
 	}
-	if w.ClosedLoop() {
+	switch {
+	case w.timed():
+	case w.ClosedLoop():
 		problems.Add("", w.validateClosedLoop())
-	} else {
+	default:
 		problems.Add("", w.validateOpenLoop(duration))
 	}
 	switch w.Type {
@@ -51,9 +53,11 @@ func (w Workload) Validate(catalog *Catalog, duration time.Duration) error {
 		if problems.Err() == nil {
 			problems.Add("", w.validateEnumeration(catalog, duration))
 		}
+	case Replay:
+		problems.Add("", w.validateReplay())
 	case Scan:
 	default:
-		problems.Addf("type", "%q is not a type of workload; %s", w.Type, problem.Suggest(w.Type, []Type{Zipf, HotKey, Enumeration, Scan, Write}))
+		problems.Addf("type", "%q is not a type of workload; %s", w.Type, problem.Suggest(w.Type, []Type{Zipf, HotKey, Enumeration, Scan, Replay, Write}))
 	}
 	return problems.Err()
 }

@@ -1,10 +1,14 @@
 // Package workloads decides which request is due when.
 //
 // It reads no clock and sends nothing. A workload's requests follow from its
-// settings, its name and the run's seed, so a run can be repeated exactly.
+// settings, its name, the run's seed and any log, so a run can be repeated exactly.
 package workloads
 
-import "time"
+import (
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/logs"
+)
 
 // Type says which keys a workload asks for.
 type Type string
@@ -15,6 +19,7 @@ const (
 	HotKey      Type = "hot-key"
 	Enumeration Type = "enumeration"
 	Scan        Type = "scan"
+	Replay      Type = "replay"
 	Write       Type = "write"
 )
 
@@ -30,26 +35,31 @@ const (
 // Workload is one item of a profile's workloads. Its other methods expect that Validate accepted it.
 type Workload struct {
 	Name string        `yaml:"name" required:"true" doc:"What assertions, overrides and reports call this workload."`
-	Type Type          `yaml:"type" required:"true" enum:"zipf,hot-key,enumeration,scan,write" doc:"Which keys it asks for."`
+	Type Type          `yaml:"type" required:"true" enum:"zipf,hot-key,enumeration,scan,replay,write" doc:"Which keys it asks for."`
 	At   time.Duration `yaml:"at" doc:"When it starts. Default 0s."`
 	For  time.Duration `yaml:"for" doc:"How long it lasts. Default: to the end of the run. Writes without a rate are spread over this time."`
 
 	Rate        Rate     `yaml:"rate" doc:"Requests per /s, /m or /h, or max for a closed loop. Stages ramp from here. Default 0/s; a write without a rate writes each key once."`
 	Stages      []Stage  `yaml:"stages" doc:"Linear ramps, one after another. The last rate then holds."`
 	Arrivals    Arrivals `yaml:"arrivals" enum:"poisson,even" doc:"How requests are spaced. Default poisson."`
-	Connections int      `yaml:"connections" for:"zipf,hot-key,enumeration,scan" doc:"How many requests a closed loop keeps in flight. Only with rate: max."`
+	Connections int      `yaml:"connections" for:"zipf,hot-key,enumeration,scan,replay" doc:"How many requests a closed loop keeps in flight. Only with rate: max."`
 
-	Read  string `yaml:"read" for:"zipf,hot-key,enumeration,scan" doc:"The read route. May be left out if there is only one."`
+	Read  string `yaml:"read" for:"zipf,hot-key,enumeration,scan,replay" doc:"The read route. May be left out if there is only one."`
 	Write string `yaml:"write" for:"write" doc:"The write route. May be left out if there is only one."`
 
 	Exponent float64  `yaml:"exponent" for:"zipf" doc:"The skew: the key of rank n is read in proportion to 1/n^exponent, so 0 is uniform. Default 1. Keys with weights are read by those instead."`
-	Pattern  string   `yaml:"pattern" for:"enumeration" doc:"What the ids look like: digits, uuid or a regular expression. Default: like the keys, if they are numbered, all digits or all UUIDs."`
+	Pattern  string   `yaml:"pattern" for:"enumeration,replay" doc:"For a replay, where the id is in a logged path or key, such as /products/${id}; default: the route's path. For an enumeration, what the ids look like: digits, uuid or a regular expression. Default: like the keys, if they are numbered, all digits or all UUIDs."`
 	Key      string   `yaml:"key" for:"hot-key,write" doc:"The id of the one key to use."`
 	Keys     []string `yaml:"keys" for:"hot-key,write" doc:"The ids of several keys, used equally."`
 	Absent   bool     `yaml:"absent" for:"hot-key" doc:"The named keys do not exist, so 404 is the right answer. Default false."`
 	Repeat   bool     `yaml:"repeat" for:"scan" doc:"Start again after the last key. Default false."`
 	Top      int64    `yaml:"top" for:"write" doc:"Write this many of the most popular keys."`
 	Sample   int64    `yaml:"sample" for:"write" doc:"Write this many keys, drawn evenly from all keys by the seed."`
+
+	Log   logs.Config `yaml:",inline"`
+	Speed float64     `yaml:"speed" for:"replay" doc:"How many seconds of the log pass in one of the run. Default 1."`
+	// survey is set by ReadLog.
+	survey *survey
 }
 
 // Stage ramps linearly from the rate before it.
@@ -61,7 +71,7 @@ type Stage struct {
 // SetDefaults fills in what a profile may leave out.
 func (w *Workload) SetDefaults() {
 	w.Arrivals = Poisson
-	w.Exponent = 1
+	w.Exponent, w.Speed = 1, 1
 }
 
 // Writes reports whether the requests go to a write route.

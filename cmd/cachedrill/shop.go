@@ -53,7 +53,9 @@ func (c *console) serveShop(p *profiles.Profile, kind stack.Kind, options stack.
 	}
 	var keys strings.Builder
 	keys.WriteString(profiles.ShopReach(shop.URL))
-	fmt.Fprintf(&keys, "keys: %s\n", p.Keys)
+	if p.Keys != nil {
+		fmt.Fprintf(&keys, "keys: %s\n", p.Keys)
+	}
 	if kind == stack.Local {
 		fmt.Fprintf(&keys, "cache: {url: %q, key: \"product:{${id}}\"}\n", shop.CacheURL)
 		fmt.Fprintf(&keys, "database:\n  primary: %q\n  replica: %q\n", shop.PrimaryDSN, shop.ReplicaDSN)

@@ -40,11 +40,21 @@ func (c *Checked) Describe() []report.Section {
 	return []report.Section{
 		{Title: p.Name, Facts: []report.Fact{
 			{Subject: "target", Text: c.Plan.Target},
-			{Subject: "keys", Text: fmt.Sprintf("%s, the most popular %q", units.Count(p.Catalog().Len()), p.Catalog().ID(1))},
+			{Subject: "keys", Text: p.DescribeKeys()},
 			{Subject: "load", Text: c.describeLoad()},
 		}},
-		routes, signals, {Title: "Timeline", Facts: c.timeline()}, bounds, c.predictions(), warnings,
+		routes, c.describeLogs(), signals, {Title: "Timeline", Facts: c.timeline()}, bounds, c.predictions(), warnings,
 	}
+}
+
+func (c *Checked) describeLogs() report.Section {
+	section := report.Section{Title: "Logs"}
+	for _, w := range c.profile.Workloads {
+		if text := w.DescribeLog(); text != "" {
+			section.Facts = append(section.Facts, report.Fact{Subject: w.Name, Text: text})
+		}
+	}
+	return section
 }
 
 func (c *Checked) describeTrial(t RouteTrial) string {

@@ -35,13 +35,13 @@ func (c *Checked) tryRoutes() error {
 		var err error
 		for _, request := range c.sampleRequests(name) {
 			request.Route = index
-			trial = RouteTrial{Route: name, Key: string(request.ID)}
+			trial = RouteTrial{Route: name, Key: string((&workloads.Request{ID: request.ID, Path: request.Path}).Name())}
 			if client, ok := c.world.Target.(inspector); ok {
 				trial.raw = client.Inspect(&request, &trial.Reply)
 			} else {
 				c.world.Target.Do(&request, &trial.Reply)
 			}
-			if err = c.mistakeIn(&trial, request.Absent); err == nil || trial.Reply.Unsent {
+			if err = c.mistakeIn(&trial, !request.ShowsKey()); err == nil || trial.Reply.Unsent {
 				break
 			}
 		}
@@ -61,6 +61,17 @@ func (c *Checked) sampleRequests(route string) []target.Request {
 		if w.Read != route && (!w.Writes() || !c.readsBack(route, w.Write)) {
 			continue
 		}
+		if w.Type == workloads.Replay {
+			for _, sample := range w.Samples() {
+				var request target.Request
+				if ask(&request, &sample); request.ShowsKey() {
+					existing = append(existing, request)
+				} else {
+					absent = append(absent, request)
+				}
+			}
+			continue
+		}
 		stream := w.Stream(streamOptions(c.profile))
 		for range keysTried {
 			var next workloads.Request
@@ -77,7 +88,7 @@ func (c *Checked) sampleRequests(route string) []target.Request {
 	case len(existing) > 0:
 		return existing[:min(len(existing), keysTried)]
 	case len(absent) > 0:
-		return absent[:1]
+		return absent[:min(len(absent), keysTried)]
 	}
 	return []target.Request{{ID: []byte(c.profile.Catalog().ID(1)), Rank: 1}}
 }
@@ -88,7 +99,7 @@ func (c *Checked) readsBack(read, write string) bool {
 
 // mistakeIn returns what a trial shows to be wrong with the profile. A target that
 // times out or answers 5xx is a finding for the run instead.
-func (c *Checked) mistakeIn(t *RouteTrial, absent bool) error {
+func (c *Checked) mistakeIn(t *RouteTrial, valueless bool) error {
 	read, reply := c.profile.Target.Reads[t.Route], &t.Reply
 	switch {
 	case strings.Contains(reply.Problem(), "unknown authority"):
@@ -97,7 +108,7 @@ func (c *Checked) mistakeIn(t *RouteTrial, absent bool) error {
 		return fmt.Errorf("the target cannot be reached: %s; check the url and tls, and that the service is up", reply.Problem())
 	case reply.Fate == results.Unexpected && reply.Status < http.StatusInternalServerError && reply.Status != http.StatusTooManyRequests:
 		return fmt.Errorf("reading %q got %s; %s", t.Key, reply.Cause, remedyFor(reply.Status))
-	case reply.Fate != results.Answered || absent || reply.Degraded || reply.Status == http.StatusNotModified:
+	case reply.Fate != results.Answered || valueless || reply.Degraded || reply.Status == http.StatusNotModified:
 		return nil
 	case read.Value != nil && !reply.HasValue:
 		return problem.At("value", "the reply for %q has nothing at %s; %s", t.Key, read.Value, t.raw.Suggest(read.Value))

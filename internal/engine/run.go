@@ -77,7 +77,7 @@ func (c *Checked) newRun(out io.Writer, stop *Stop, progress func(report.Progres
 			}
 		}
 	}
-	r.lanes = newLanes(c.profile)
+	r.lanes = newLanes(c.profile, c.Plan)
 	r.clock = clock.From(c.world.Clock, c.world.Clock.Now()+leadIn)
 	r.stalls, r.flight, r.closer, r.monitor = newStallWatch(r.clock), newFlight(r), newCloser(r), newMonitor(r, progress)
 	return r

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -24,17 +25,19 @@ const (
 
 // lane is one workload's place in the schedule.
 type lane struct {
-	workload int
-	stream   *workloads.Stream
-	next     workloads.Request
+	// workload and noPage index the plan's workloads. noPage takes a replay's requests that found no page.
+	workload, noPage int
+	stream           *workloads.Stream
+	next             workloads.Request
 	// template has what all of the workload's requests share.
 	template target.Request
 }
 
-func newLanes(p *profiles.Profile) []*lane {
+func newLanes(p *profiles.Profile, plan results.Plan) []*lane {
 	var lanes []*lane
 	for i, w := range p.Workloads {
 		l := &lane{workload: i, stream: w.Stream(streamOptions(p))}
+		l.noPage = slices.IndexFunc(plan.Workloads, func(part results.Workload) bool { return part.PartOf == w.Name })
 		l.template = target.Request{Route: slices.Index(p.Target.ReadNames(), w.Read), Absent: w.AsksForAbsent()}
 		if w.Writes() {
 			l.template = target.Request{Route: slices.Index(p.Target.WriteNames(), w.Write), Write: true}
@@ -44,6 +47,34 @@ func newLanes(p *profiles.Profile) []*lane {
 	return lanes
 }
 
+// countedAs is the workload of the plan to which the next request belongs.
+func (l *lane) countedAs() int {
+	if l.next.NoPage != 0 {
+		return l.noPage
+	}
+	return l.workload
+}
+
+// advance moves a lane to its next request. A replay that cannot go on stops the run, which then cannot pass.
+func (r *run) advance(l *lane) bool {
+	if l.stream.Next(&l.next) {
+		return true
+	}
+	if err := l.stream.Err(); err != nil {
+		r.stop.Fire(fmt.Sprintf("workload %s could not go on: %v", r.Plan.Workloads[l.workload].Name, err))
+	}
+	return false
+}
+
+func (r *run) closeLanes() {
+	for _, l := range r.lanes {
+		if l.stream.Close(); l.stream.LogGrew() {
+			r.recorder.Warn(fmt.Sprintf("the log of workload %s grew after the run was planned, and its new lines were not sent; replay a copy that nothing writes to",
+				r.Plan.Workloads[l.workload].Name))
+		}
+	}
+}
+
 // sendLoad starts every request when it is due, and returns when the load ended.
 func (r *run) sendLoad() time.Duration {
 	var open []*lane
@@ -51,7 +82,7 @@ func (r *run) sendLoad() time.Duration {
 	for _, l := range r.lanes {
 		if r.Plan.Workloads[l.workload].ClosedLoop {
 			r.startClosedLoop(l, loops)
-		} else if l.stream.Next(&l.next) {
+		} else if r.advance(l) {
 			open = append(open, l)
 		}
 	}
@@ -59,6 +90,7 @@ func (r *run) sendLoad() time.Duration {
 	clock.Until(r.clock, r.Plan.Duration, r.stop.event)
 	ended := min(max(r.clock.Now(), 0), r.Plan.Duration)
 	loops.Wait()
+	r.closeLanes()
 	return ended
 }
 
@@ -88,14 +120,14 @@ func (r *run) keepSchedule(lanes []*lane) {
 				pacer.Breathe()
 			}
 		}
-		if !l.stream.Next(&l.next) {
+		if !r.advance(l) {
 			lanes = slices.Delete(lanes, first, first+1)
 		}
 	}
 }
 
 func (r *run) recordUnsent(l *lane, fate results.Fate) {
-	outcome := results.Outcome{Workload: l.workload, Key: l.next.ID, Due: l.next.Due, Fate: fate}
+	outcome := results.Outcome{Workload: l.countedAs(), Key: l.next.Name(), Due: l.next.Due, Fate: fate}
 	if fate == results.Lost {
 		outcome.Cause = "generator too far behind"
 	}
@@ -111,7 +143,7 @@ func (r *run) startClosedLoop(l *lane, loops *clock.Group) {
 	take := func(s *sender) bool {
 		mu.Lock()
 		defer mu.Unlock()
-		more := l.stream.Next(&l.next)
+		more := r.advance(l)
 		s.load(l)
 		return more
 	}

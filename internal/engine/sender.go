@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"net/http"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
+	"github.com/cachedrill/cachedrill/workloads"
 )
 
 // sender carries one request at a time. It is reused with its buffers and its
@@ -23,9 +25,18 @@ type sender struct {
 // load takes over the lane's next request.
 func (s *sender) load(l *lane) {
 	s.request.Route, s.request.Write, s.request.Absent = l.template.Route, l.template.Write, l.template.Absent
-	s.request.ID = append(s.request.ID[:0], l.next.ID...)
-	s.request.Rank = l.next.Rank
-	s.outcome = results.Outcome{Workload: l.workload, Key: s.request.ID, Due: l.next.Due}
+	ask(&s.request, &l.next)
+	s.outcome = results.Outcome{Workload: l.countedAs(), Key: s.request.ID, Due: l.next.Due}
+	if len(s.request.ID) == 0 {
+		s.outcome.Key = s.request.Path[:len(l.next.Name())]
+	}
+}
+
+// ask copies a workload's request into one for the target.
+func ask(request *target.Request, next *workloads.Request) {
+	request.ID, request.Path = append(request.ID[:0], next.ID...), append(request.Path[:0], next.Path...)
+	request.Rank, request.Head, request.Also = next.Rank, next.Head, next.NoPage
+	request.Absent = request.Absent || next.NoPage == http.StatusNotFound || next.NoPage == http.StatusGone
 }
 
 func (s *sender) read(now time.Duration) {

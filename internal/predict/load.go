@@ -18,10 +18,10 @@ func (l Load) Rate() (rate float64) {
 	return rate
 }
 
-// Covers reports whether predictions count the workload. A scan has no steady
-// state, and only the target decides the rate of a closed loop.
+// Covers reports whether predictions count the workload. A scan or a replay has no
+// steady state, and only the target decides the rate of a closed loop.
 func Covers(w workloads.Workload) bool {
-	return !w.Writes() && !w.ClosedLoop() && w.Type != workloads.Scan
+	return !w.Writes() && !w.ClosedLoop() && w.Type != workloads.Scan && w.Type != workloads.Replay
 }
 
 // Loads returns the traffic when the first zipf workload starts and, if it
