@@ -39,6 +39,9 @@ func (t *Traffic) Profile(keyFile string) (profile, keys []byte) {
 	if d.length < t.timeline.length {
 		d.line("# The log is longer than a run may be; this is its start.")
 	}
+	if d.length > time.Hour {
+		d.line("# Even a simulation of this length is slow; fit with --from and --to for a shorter one.")
+	}
 	d.line("duration: %s\n", d.length)
 	d.target()
 	keys = d.catalog(keyFile)
