@@ -85,6 +85,10 @@ func (s *source) chooseFormat(set *settings) error {
 	if len(head) > tarMagicAt && bytes.HasPrefix(head[tarMagicAt:], []byte("ustar")) && bytes.IndexByte(head[:tarMagicAt], 0) >= 0 {
 		return fmt.Errorf("%s is a tar archive; unpack it and name the logs inside", s.name)
 	}
+	raw, readErr := s.file.text.Peek(maxLine)
+	if text := bytes.TrimSpace(raw); bytes.IndexByte(text, '\r') >= 0 && !bytes.ContainsAny(text, "\n\x00") {
+		return fmt.Errorf("%s:1: its lines end in a carriage return alone; save it with LF or CRLF", s.name)
+	}
 	if s.format = set.format; s.format != nil {
 		return nil
 	}
@@ -92,8 +96,8 @@ func (s *source) chooseFormat(set *settings) error {
 	if s.format, empty = recognise(head, set.fields); s.format != nil || empty && all {
 		return nil
 	}
-	if _, err := s.file.text.Peek(maxLine); err != nil && !errors.Is(err, io.EOF) {
-		return damaged(s.name, int64(bytes.Count(head, []byte("\n"))), err)
+	if readErr != nil && !errors.Is(readErr, io.EOF) {
+		return damaged(s.name, int64(bytes.Count(head, []byte("\n"))), readErr)
 	}
 	if bytes.IndexByte(head, 0) >= 0 {
 		return fmt.Errorf("%s is not text, gzip or zstd; unpack it, or save it as UTF-8", s.name)
