@@ -62,7 +62,7 @@ func forgetRequired(schema any) {
 	}
 }
 
-// furnish sets the variables that a profile names, and returns a folder with its key file.
+// furnish sets the variables that a profile names, and returns a folder with its key file and a log.
 func furnish(t *testing.T, text []byte) string {
 	for _, reference := range envReference.FindAllSubmatch(text, -1) {
 		name, value := string(reference[1]), "a-secret"
@@ -77,6 +77,10 @@ func furnish(t *testing.T, text []byte) string {
 		t.Setenv(name, value)
 	}
 	dir := t.TempDir()
+	const logLine = `192.0.2.1 - - [01/Mar/2025:10:00:00 +0000] "GET /products/k1 HTTP/1.1" 200 1 "-" "-"` + "\n"
+	if err := os.WriteFile(filepath.Join(dir, "access.log"), []byte(logLine), 0o644); err != nil {
+		t.Fatal(err)
+	}
 	var p struct {
 		Keys struct{ File, Column, Weight string }
 	}
