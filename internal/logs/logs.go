@@ -10,7 +10,7 @@ const (
 	maxTarget    = 32 << 10 // a path or a key
 	maxFiles     = 100_000
 	maxOpenFiles = 512
-	maxHeld      = 64 << 20 // bytes waiting to be put in order
+	maxHeld      = 48 << 20 // bytes waiting to be put in order
 )
 
 // DefaultReorder is how far out of order a line may be, unless Config says otherwise.

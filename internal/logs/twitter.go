@@ -13,12 +13,12 @@ func parseTwitter(line []byte, r *record) reason {
 		if comma <= 0 {
 			return unreadable
 		}
-		key, cells[i] = key[:comma], key[comma+1:]
+		key, cells[i] = key[:comma], bareCell(key[comma+1:])
 	}
-	if number(cells[keySize]) < 0 || number(cells[valueSize]) < 0 || len(cells[ttl]) == 0 {
+	if key = bareCell(key); len(key) == 0 || number(cells[keySize]) < 0 || number(cells[valueSize]) < 0 || len(cells[ttl]) == 0 {
 		return unreadable
 	}
-	if r.stamp, r.timed = parseEpoch(when, second); !r.timed {
+	if r.stamp, r.timed = parseEpoch(bareCell(when), second); !r.timed {
 		return badTime
 	}
 	for _, c := range cells[operation] {
@@ -33,3 +33,6 @@ func parseTwitter(line []byte, r *record) reason {
 	}
 	return unreadable
 }
+
+// bareCell removes the padding and quotes that a spreadsheet may have added.
+func bareCell(cell []byte) []byte { return bytes.Trim(cell, ` "`) }
