@@ -1,0 +1,100 @@
+//go:build !race
+
+package drills_test
+
+import (
+	"bytes"
+	"flag"
+	"slices"
+	"testing"
+
+	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/engine"
+	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+var seeds = flag.Uint64("seeds", 3, "how many seeds to try each drill with")
+
+// drill is what a built-in profile promises.
+type drill struct {
+	name string
+	// fails is the metric of its first assertion, which --naive must break.
+	fails string
+	// causes are those that may be named for that; "" stands for none.
+	causes []string
+	// cures are other defences, each as overrides on top of --naive. Each must pass.
+	cures [][]string
+}
+
+var drills = []drill{
+	{name: "flash-sale", fails: "stale_window", causes: []string{""}},
+	// Herds.
+	// Absent keys.
+	// Requests that should stop early.
+	// Shards and memory.
+}
+
+func simulate(t *testing.T, name string, options profiles.Options) (*results.Recording, assertions.Judgement) {
+	t.Helper()
+	p, err := profiles.Load(name, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var file bytes.Buffer
+	if err := engine.Simulate(t.Context(), p, &file, engine.Watch{}); err != nil {
+		t.Fatal(err)
+	}
+	recording, err := results.Read(&file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return recording, assertions.Judge(recording, p.Assertions)
+}
+
+func mustPass(t *testing.T, name string, options profiles.Options) {
+	t.Helper()
+	if _, j := simulate(t, name, options); j.Verdict != assertions.Pass {
+		t.Errorf("seed %d with %v: %s %v", *options.Seed, options.Set, j.Verdict, j.Doubts)
+		for _, r := range j.Results {
+			t.Logf("%s: %s: %s", r.Verdict, r.Assertion, r.Reason)
+		}
+	}
+}
+
+func TestSweepDrills(t *testing.T) {
+	for _, d := range drills {
+		t.Run(d.name, func(t *testing.T) {
+			t.Parallel()
+			for seed := range *seeds {
+				mustPass(t, d.name, profiles.Options{Seed: &seed})
+				for _, cure := range d.cures {
+					mustPass(t, d.name, profiles.Options{Seed: &seed, Naive: true, Set: cure})
+				}
+				d.mustFail(t, seed)
+			}
+		})
+	}
+}
+
+func (d drill) mustFail(t *testing.T, seed uint64) {
+	t.Helper()
+	_, j := simulate(t, d.name, profiles.Options{Seed: &seed, Naive: true})
+	if first := j.Results[0]; first.Assertion.Metric != d.fails || first.Verdict != assertions.Fail {
+		t.Errorf("seed %d, naive: %s is %s: %s", seed, first.Assertion, first.Verdict, first.Reason)
+	}
+}
+
+func TestSweepEveryBuiltinIsAShortDrill(t *testing.T) {
+	for _, name := range profiles.BuiltinNames() {
+		p, err := profiles.Load(name, profiles.Options{})
+		switch {
+		case err != nil:
+			t.Error(err)
+		case !slices.ContainsFunc(drills, func(d drill) bool { return d.name == name }):
+			t.Errorf("%s has no row in the table", name)
+		case name != "flash-sale" && (p.Duration.Seconds() > 25 || p.PeakRate() > 2000):
+			t.Errorf("%s lasts %v at up to %v/s", name, p.Duration, p.PeakRate())
+		}
+	}
+}
