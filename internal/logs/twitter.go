@@ -18,6 +18,9 @@ func parseTwitter(line []byte, r *record) reason {
 	if key = bareCell(key); len(key) == 0 || number(cells[keySize]) < 0 || number(cells[valueSize]) < 0 || len(cells[ttl]) == 0 {
 		return unreadable
 	}
+	if bytes.Contains(key, []byte(", ")) || bytes.Contains(key, []byte(`","`)) {
+		return unreadable // a spreadsheet split the key at its comma
+	}
 	if r.stamp, r.timed = parseEpoch(bareCell(when), second); !r.timed {
 		return badTime
 	}
