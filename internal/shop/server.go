@@ -14,6 +14,8 @@ type server struct {
 	shop  *Shop
 	index int
 
+	// admit comes before the cache. It refuses a read with an error, or with ErrAbsent answers "no such product".
+	admit func(Request) error
 	// lookup asks the cache.
 	lookup func(key string) (Entry, error)
 	// fill answers a read that the cache could not.
@@ -37,8 +39,11 @@ type miss struct {
 	from      Role
 }
 
-func (s *server) read(id string) (Answer, error) {
-	key := CacheKey(id)
+func (s *server) read(r Request) (Answer, error) {
+	if err := s.admit(r); err != nil {
+		return turnAway(err)
+	}
+	id, key := r.ID, CacheKey(r.ID)
 	for attempt, source := 0, Hit; ; attempt, source = attempt+1, Miss {
 		found, err := s.lookup(key)
 		if err != nil {
@@ -86,6 +91,7 @@ func (s *server) keep(key string, product Product) (outdated bool) {
 
 func newServer(shop *Shop, index int) *server {
 	s := &server{shop: shop, index: index, lookup: shop.cache.Get}
+	s.admit = func(Request) error { return nil }
 	s.fill = s.queryAndPut
 	s.lifetime = func(e Entry) time.Duration {
 		if !e.Exists() {

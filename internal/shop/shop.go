@@ -81,9 +81,12 @@ func New(config Config, on Backends, seed uint64) *Shop {
 	return s
 }
 
-// Read serves a product's page. It fails only if the database did not answer.
-func (s *Shop) Read(id string) (Answer, error) {
-	answer, err := s.anyServer().read(id)
+// Read serves a product's page to a client that gave no name.
+func (s *Shop) Read(id string) (Answer, error) { return s.Serve(Request{ID: id}) }
+
+// Serve serves a product's page. It fails if the read was not admitted or the database did not answer.
+func (s *Shop) Serve(r Request) (Answer, error) {
+	answer, err := s.anyServer().read(r)
 	if err != nil {
 		s.failedReads.Add(1)
 		return Answer{}, err
