@@ -55,10 +55,12 @@ func metricOf(a Assertion, plan results.Plan) (metric, error) {
 		return signalMetric(signal), nil
 	case a.Metric == dbQPSName:
 		return metric{}, problem.At("metric", "db_qps has no source; add a signal named db_qps, or a database with pg_stat_statements")
+	case a.Metric == shardShareName:
+		return metric{}, problem.At("metric", "shard_share has no source; add cache.url, or a signal named shard_share with scrape, counter and share_by")
 	case a.Metric == dbDemandName:
 		return metric{}, problem.At("metric", "db_demand has no source; add a signal named db_demand that counts the queries which the application sends or queues")
 	}
-	known := []string{latencyName, errorRatioName, hitRatioName, degradedRatioName, staleWindowName, dbQPSName, dbDemandName}
+	known := []string{latencyName, errorRatioName, hitRatioName, degradedRatioName, staleWindowName, dbQPSName, dbDemandName, shardShareName}
 	for _, s := range plan.Signals {
 		if !slices.Contains(known, s.Name) {
 			known = append(known, s.Name)

@@ -96,6 +96,8 @@ func noSample(span results.Span) string { return "there are no samples " + betwe
 // increase is how far a signal's counters rose over an interval.
 type increase struct {
 	value, of float64
+	// byPart is set if the counter is split, as by node.
+	byPart map[string]float64
 	// parts run from sample to sample, and measured is their total length.
 	parts    scope
 	measured time.Duration
@@ -137,6 +139,7 @@ func (s series) increase(interval, whole scope) increase {
 		sum.gap = cmp.Or(sum.gap, gap)
 		sum.value += last.Value - first.Value
 		sum.of += last.Of - first.Of
+		sum.addParts(first, last)
 		sum.parts = append(sum.parts, results.Span{From: first.At, To: last.At})
 		sum.measured += last.At - first.At
 		sum.unsure += (first.Took + last.Took) / 2

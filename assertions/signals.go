@@ -16,7 +16,7 @@ func signalMetric(signal results.Signal) metric {
 		judge:    func(t *trial) { judgeSignal(t, signal) },
 	}
 	switch {
-	case signal.Name == hitRatioName:
+	case signal.Name == hitRatioName || signal.Name == shardShareName:
 		m.units = []Unit{Ratio}
 	case signal.Name == dbQPSName || signal.Name == dbDemandName || signal.Kind == results.Counter:
 		m.units = []Unit{PerSecond}
@@ -158,6 +158,9 @@ func overWhole(when results.Span) string {
 // A ratio signal is one counter's increase over the other's. Across a gap that
 // says nothing about the interval, and nor does it if the second stood still.
 func (t *trial) judgeQuotient(rise increase, interval scope) finding {
+	if rise.byPart != nil {
+		return t.judgeShare(rise, interval)
+	}
 	f := finding{verdict: Inconclusive, when: interval.extent(), reason: rise.gap}
 	switch {
 	case rise.gap != "":

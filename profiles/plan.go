@@ -38,6 +38,9 @@ func (p *Profile) Plan() results.Plan {
 	if _, own := p.Signals[signals.DatabaseQueries.Name]; !own && p.Database.reachable() {
 		plan.Signals = append(plan.Signals, signals.DatabaseQueries)
 	}
+	if _, own := p.Signals[signals.ShardShare.Name]; !own && p.Cache != nil && p.Bounds(signals.ShardShare.Name) {
+		plan.Signals = append(plan.Signals, signals.ShardShare)
+	}
 	for _, step := range p.Chaos {
 		plan.Steps = append(plan.Steps, step.Planned(p.Duration))
 	}

@@ -23,6 +23,7 @@ func ShopReach(url string) string {
   reads:
     product:
       path: "/products/${id}"
+      headers: {X-Client: "${client}"}
       value: {json: price}
       version: {json: version}
       hit: {header: X-Cache, equals: HIT}
@@ -43,6 +44,10 @@ signals:
   db_demand: {scrape: "%[1]s/metrics", counter: 'shop_db_demand_total{pool="replica"}'}
   db_qps: {scrape: "%[1]s/metrics", counter: 'shop_db_queries_total{pool="replica"}'}
   db_timeouts: {scrape: "%[1]s/metrics", counter: 'shop_db_timeouts_total{pool="replica"}'}
+  cache_errors: {scrape: "%[1]s/metrics", counter: shop_cache_errors_total}
+  cache_evictions: {scrape: "%[1]s/metrics", counter: shop_cache_evictions_total}
+  cache_refused_writes: {scrape: "%[1]s/metrics", counter: shop_cache_refused_writes_total}
+  shard_share: {scrape: "%[1]s/metrics", counter: shop_cache_node_operations_total, share_by: node}
 `, url)
 }
 

@@ -40,6 +40,9 @@ type Sample struct {
 	Value float64 `json:"value"`
 	// Of is the total of a ratio's second counter.
 	Of float64 `json:"of,omitempty"`
+	// Parts is set for a share, such as shard_share: it has each node's total, and Of is their sum.
+	// Value then adds up the greatest increase in each sample, which errs high when nodes take turns.
+	Parts map[string]float64 `json:"parts,omitempty"`
 	// Problem says why there was no reading. Value means nothing then.
 	Problem string `json:"problem,omitempty"`
 }

@@ -61,7 +61,7 @@ func (r *run) takeSamples(signal results.Signal) (samples []results.Sample) {
 		from := r.clock.Now() - signal.Resolution
 		reading, err := source.Read()
 		now := r.clock.Now()
-		samples = []results.Sample{{At: (from + now) / 2, Took: now - from, Value: reading.Value, Of: reading.Of}}
+		samples = []results.Sample{{At: (from + now) / 2, Took: now - from, Value: reading.Value, Of: reading.Of, Parts: reading.Parts}}
 		if err != nil {
 			samples[0].Problem = err.Error()
 		}

@@ -28,6 +28,7 @@ func (w *World) openSignals(p *profiles.Profile) error {
 	if database, err := p.DatabaseConfig(); err == nil && database != nil {
 		systems.Primary, systems.Replica = database.Primary, database.Replica
 	}
+	w.Signals[signals.ShardShare.Name] = signals.NewShardShare(systems) // unless the profile has its own
 	for name, config := range p.Signals {
 		source, err := config.Open(p.Secrets().Env, systems)
 		if problems.Add("signals."+name, err); err == nil {
@@ -52,6 +53,8 @@ func (c *Checked) trySignals() error {
 			c.Findings = append(c.Findings, c.profile.Secrets().Redact(describeReading(signal, reading)))
 		case declared:
 			problems.Addf("signals."+signal.Name, "it cannot be read: %v; check the source, and what the signal asks of it", err)
+		case signal.Name == signals.ShardShare.Name:
+			problems.Addf("cache", "%s cannot be read: %v; allow INFO on every node, or add a signal of that name with share_by", signal.Name, err)
 		case c.profile.Bounds(signal.Name):
 			problems.Addf("database", "%s cannot be read: %v", signal.Name, err)
 		default:

@@ -109,7 +109,7 @@ func (c *Cache) Counters() []shop.ShardCounters {
 	for i := range c.shards {
 		s := &c.shards[i]
 		s.mu.Lock()
-		all[i] = shop.ShardCounters{Operations: s.operations, Evictions: s.evicted, RefusedWrites: s.refused}
+		all[i] = shop.ShardCounters{Operations: s.operations, ReplicaReads: s.replicaReads, Evictions: s.evicted, RefusedWrites: s.refused}
 		if now := c.clock.Now(); s.serving(now) {
 			all[i].Entries = s.entries(now)
 		}

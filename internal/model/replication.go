@@ -54,6 +54,8 @@ func (m *memory) loseUnreplicated(now time.Duration) {
 type server struct {
 	down     bool
 	restarts int
+	// busyUntil ends its queue of reads while it is a replica.
+	busyUntil time.Duration
 }
 
 // successor is the replica that would take over, or -1.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/shop"
 )
 
 // callTimeout is how long the shop's real client waits for a cache server.
@@ -23,6 +24,8 @@ type shard struct {
 	// resumed is set while the shard is paused.
 	resumed    clock.Event
 	operations int64
+	// replicaReads are among the operations.
+	replicaReads [shop.MaxCacheReplicas]int64
 	// busyUntil is when the calls that are queued under max_ops will all have been served.
 	busyUntil time.Duration
 	memory
@@ -51,16 +54,20 @@ func (s *shard) awaitResume(c clock.Clock, timeout time.Duration) (time.Duration
 
 // awaitTurn lets go of mu until the calls ahead, and then this one, have had their
 // service time. A call that cannot be served in time waits in vain, and delays nobody.
-func (s *shard) awaitTurn(c clock.Clock, service, timeout time.Duration) (err error) {
-	now := c.Now()
-	if !s.serving(now) {
+func (s *shard) awaitTurn(c clock.Clock, service, timeout time.Duration) error {
+	if !s.serving(c.Now()) {
 		return errShardDown
 	}
-	wait := max(s.busyUntil-now, 0) + service
+	return s.queue(c, &s.busyUntil, service, timeout)
+}
+
+func (s *shard) queue(c clock.Clock, busyUntil *time.Duration, service, timeout time.Duration) (err error) {
+	now := c.Now()
+	wait := max(*busyUntil-now, 0) + service
 	if wait > timeout {
 		wait, err = timeout, errShardSlow
 	} else {
-		s.busyUntil = now + wait
+		*busyUntil = now + wait
 	}
 	s.mu.Unlock()
 	c.Sleep(wait)

@@ -42,6 +42,8 @@ func (e Entry) OlderThan(other Entry) bool {
 // time if the key's shard is down. A ttl is positive; clock.Forever never expires.
 type Cache interface {
 	Get(key string) (Entry, error)
+	// GetFromReplica asks one of the shard's replicas, counted from 0. It may be behind.
+	GetFromReplica(key string, replica int) (Entry, error)
 	Set(key string, e Entry, ttl time.Duration) error
 	// SetUnlessOlder stores e unless it is OlderThan the key's entry, atomically.
 	SetUnlessOlder(key string, e Entry, ttl time.Duration) (stored bool, err error)
@@ -54,6 +56,8 @@ type Cache interface {
 type ShardCounters struct {
 	// Operations counts the shop's calls, answered or not.
 	Operations int64
+	// ReplicaReads are those of the calls that went to each replica.
+	ReplicaReads [MaxCacheReplicas]int64
 	// Entries is what the shard holds now, and 0 while it is down.
 	Entries int64
 	// Evictions and RefusedWrites are what a full shard has cost.

@@ -10,9 +10,11 @@ import (
 	"github.com/cachedrill/cachedrill/internal/units"
 )
 
+// MaxCacheReplicas is the most replicas that a shard can have.
+const MaxCacheReplicas = 5
+
 const (
-	maxShards   = 512
-	maxReplicas = 5
+	maxShards = 512
 	// maxSamples is Valkey's own limit.
 	maxSamples = 64
 	maxEntries = 1_000_000_000_000
@@ -65,7 +67,7 @@ func (c *CacheConfig) ShardEntries(shard int) int64 {
 func (c *CacheConfig) validate() error {
 	var problems problem.List
 	problems.Add("shards", between(c.Shards, 1, maxShards))
-	problems.Add("replicas", between(c.Replicas, 0, maxReplicas))
+	problems.Add("replicas", between(c.Replicas, 0, MaxCacheReplicas))
 	problems.Add("samples", between(c.Samples, 1, maxSamples))
 	if c.MaxEntries < 0 || c.MaxEntries > maxEntries || c.MaxEntries > 0 && c.MaxEntries < int64(c.Shards) {
 		problems.Addf("max_entries", "%d is out of range; write a number from %d (one for each shard) to %s, or 0 for no limit",

@@ -25,6 +25,8 @@ type Config struct {
 	Of      string `yaml:"of" doc:"A second counter, written like the first. The signal is the first's increase over this one's."`
 	Misses  string `yaml:"misses" doc:"A second counter, written like the first. The signal is the first's increase over that of both."`
 
+	ShareBy string `yaml:"share_by" doc:"For a scraped counter, the label that tells shards apart. The signal is the busiest one's share of the increase."`
+
 	On         string            `yaml:"on" enum:"primary,replica" doc:"Where sql runs. Default: the replica if there is one."`
 	Node       string            `yaml:"node" doc:"For info: busiest, or one node's host:port. Default: all nodes, summed."`
 	Resolution time.Duration     `yaml:"resolution" doc:"How old or how smoothed the number may be, where cachedrill cannot see that."`
@@ -34,7 +36,7 @@ type Config struct {
 
 // sourceKeys has the keys that go with each source, beside resolution.
 var sourceKeys = map[string][]string{
-	"scrape":     {"counter", "gauge", "of", "misses", "headers", "tls"},
+	"scrape":     {"counter", "gauge", "of", "misses", "share_by", "headers", "tls"},
 	"prometheus": {"counter", "gauge", "query", "as", "of", "misses", "headers", "tls"},
 	"sql":        {"as", "of", "misses", "on"},
 	"info":       {"as", "of", "misses", "node"},
@@ -46,7 +48,7 @@ func (c Config) given(keys ...string) []string {
 		"scrape": len(c.Scrape) > 0, "prometheus": c.Prometheus != "", "sql": c.SQL != "", "info": c.Info != "",
 		"counter": c.Counter != "", "gauge": c.Gauge != "", "query": c.Query != "", "as": c.As != "",
 		"of": c.Of != "", "misses": c.Misses != "", "on": c.On != "", "node": c.Node != "",
-		"headers": len(c.Headers) > 0, "tls": c.TLS != nil,
+		"headers": len(c.Headers) > 0, "tls": c.TLS != nil, "share_by": c.ShareBy != "",
 	}
 	return slices.DeleteFunc(keys, func(key string) bool { return !set[key] })
 }
@@ -58,12 +60,12 @@ func (c Config) Validate(env Env) error {
 		return problem.At("", "it must have one source; give exactly one of scrape, prometheus, sql and info")
 	}
 	var problems problem.List
-	for _, key := range c.given("counter", "gauge", "query", "as", "on", "node", "headers", "tls") {
+	for _, key := range c.given("counter", "gauge", "query", "as", "on", "node", "share_by", "headers", "tls") {
 		if own := sourceKeys[sources[0]]; !slices.Contains(own, key) {
 			problems.Addf(key, "this key does not go with %s; remove it, and use %s", sources[0], strings.Join(own, ", "))
 		}
 	}
-	if err := cmp.Or(problems.Err(), c.checkKind()); err != nil {
+	if err := cmp.Or(problems.Err(), c.checkKind(), c.checkShare()); err != nil {
 		return err
 	}
 	_, err := c.Open(env, Systems{})
@@ -121,6 +123,8 @@ func (c Config) Planned(name string) results.Signal {
 		source += " of " + c.Of
 	case c.Misses != "":
 		source += " against " + c.Misses
+	case c.ShareBy != "":
+		source += " by " + c.ShareBy
 	}
 	switch {
 	case len(c.Scrape) > 1:
@@ -137,7 +141,7 @@ func (c Config) Planned(name string) results.Signal {
 
 func (c Config) kind() results.SignalKind {
 	switch {
-	case c.Of != "" || c.Misses != "":
+	case c.Of != "" || c.Misses != "" || c.ShareBy != "":
 		return results.Ratio
 	case c.Counter != "" || strings.EqualFold(c.As, "counter"):
 		return results.Counter

@@ -32,6 +32,8 @@ type Reading struct {
 	Value float64
 	// Of is the total of a ratio's second counter.
 	Of float64
+	// Parts has the total of each part of a share, as in results.Sample.
+	Parts map[string]float64
 	// Series counts the series or nodes behind Value.
 	Series int
 	// Resolution is how often the source itself changes, or 0 if it is always current.

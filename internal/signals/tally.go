@@ -29,12 +29,17 @@ type tally struct {
 	misses   bool
 	combine  func(a, b float64) float64
 	counters [2]counter
+	// split is set for a share.
+	split *byLabel
 }
 
 func newTally(c Config) *tally {
 	t := &tally{kind: c.kind(), misses: c.Misses != "", combine: sum}
 	if c.busiest() {
 		t.combine = math.Max
+	}
+	if c.ShareBy != "" {
+		t.split = newByLabel(c.ShareBy)
 	}
 	return t
 }
@@ -46,6 +51,9 @@ func (t *tally) add(s snapshot) (Reading, error) {
 				return Reading{}, fmt.Errorf("%s is %v", name, value)
 			}
 		}
+	}
+	if t.split != nil {
+		return t.split.add(s[0])
 	}
 	r := Reading{Series: len(s[0])}
 	if t.kind == results.Gauge {

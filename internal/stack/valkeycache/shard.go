@@ -28,6 +28,7 @@ type shard struct {
 	downUntil atomic.Int64
 
 	operations, entries, evictions, refused atomic.Int64
+	replicaReads                            [shop.MaxCacheReplicas]atomic.Int64
 }
 
 type request func(context.Context, valkey.Client) valkey.ValkeyResult
@@ -76,6 +77,10 @@ func (c *Cache) Counters() []shop.ShardCounters {
 		all[i] = shop.ShardCounters{
 			Operations: s.operations.Load(), Entries: s.entries.Load(),
 			Evictions: s.evictions.Load(), RefusedWrites: s.refused.Load(),
+		}
+		for replica := range s.replicaReads {
+			all[i].ReplicaReads[replica] = s.replicaReads[replica].Load()
+			all[i].Operations += all[i].ReplicaReads[replica]
 		}
 	}
 	return all

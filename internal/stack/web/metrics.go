@@ -25,6 +25,7 @@ var (
 	cacheErrors       = describe("shop_cache_errors_total", "Lookups and fills that the cache failed.")
 	lostInvalidations = describe("shop_lost_invalidations_total", "Commits whose invalidation the cache failed.")
 	operations        = describe("shop_cache_operations_total", "Calls that the shop made to a shard.", "shard")
+	nodeOperations    = describe("shop_cache_node_operations_total", "Calls that the shop made to a shard's primary, or to one of its replicas.", "node")
 	entries           = describe("shop_cache_entries", "Entries that a shard holds.", "shard")
 	evictions         = describe("shop_cache_evictions_total", "Entries evicted to make room.", "shard")
 	refusedWrites     = describe("shop_cache_refused_writes_total", "Writes refused for want of room.", "shard")
@@ -72,6 +73,13 @@ func collect(c shop.Counters, out chan<- prometheus.Metric) {
 	for index, shard := range c.Shards {
 		name := strconv.Itoa(index)
 		counter(operations, shard.Operations, name)
+		onPrimary := shard.Operations
+		for replica, n := range shard.ReplicaReads {
+			if onPrimary -= n; n > 0 {
+				counter(nodeOperations, n, "shard-"+name+"/replica-"+strconv.Itoa(replica))
+			}
+		}
+		counter(nodeOperations, onPrimary, "shard-"+name)
 		counter(evictions, shard.Evictions, name)
 		counter(refusedWrites, shard.RefusedWrites, name)
 		out <- prometheus.MustNewConstMetric(entries, prometheus.GaugeValue, float64(shard.Entries), name)
