@@ -172,7 +172,6 @@ linters:
             - "${base-path}/internal/stack/**"
             - "${base-path}/internal/saved/**"
             - "${base-path}/internal/report/html/**"
-            - "${base-path}/internal/starter/**"
             - "${base-path}/internal/compare/**"
             - "${base-path}/internal/export/**"
           allow:
@@ -246,6 +245,7 @@ linters:
           files:
             - "!$test"
             - "${base-path}/internal/engine/**"
+            - "${base-path}/internal/starter/**"
           allow:
             - github.com/cachedrill/cachedrill/internal/clock
             - github.com/cachedrill/cachedrill/internal/problem

@@ -29,7 +29,9 @@ const (
 
 // initFlags describe the one request that init may send.
 type initFlags struct {
-	url, ca     string
+	url, ca string
+	// drill names the built-in profile to start from, if any.
+	drill       string
 	headers     []string
 	permissions engine.Permissions
 }
@@ -42,9 +44,12 @@ func newInitCommand(c *console) *cobra.Command {
 by default, or - for standard output. It is never overwritten.
 
 With --url, one GET is sent, and the profile gets the route, keys, JSON fields and cache header
-that it reveals. A credential is written as a reference to an environment variable.`,
+that it reveals. A credential is written as a reference to an environment variable.
+
+With --from, the profile has a drill's load, faults and bounds instead, with places to fill in.`,
 		Example: `  cachedrill init
   cachedrill init --url http://localhost:8080/products/42
+  cachedrill init --from stampede
   cachedrill init staging.yaml --url https://staging.shop.example/products/42 \
       --header 'Authorization: Bearer ${env:SHOP_TOKEN}' --allow staging.shop.example`,
 		Args: cobra.MaximumNArgs(1),
@@ -54,9 +59,14 @@ that it reveals. A credential is written as a reference to an environment variab
 	cmd.Flags().StringArrayVarP(&f.headers, "header", "H", nil, "send this `'Name: value'` with it; repeat it for each")
 	cmd.Flags().StringVar(&f.ca, "ca", "", "trust the certificates in this PEM `FILE`")
 	cmd.Flags().StringSliceVar(&f.permissions.Hosts, "allow", nil, "allow the request to this `HOST` outside loopback")
+	cmd.Flags().StringVar(&f.drill, "from", "", "start from this built-in `DRILL`; see \"cachedrill list\"")
+	_ = cmd.RegisterFlagCompletionFunc("from", cobra.FixedCompletions(profiles.BuiltinNames(), cobra.ShellCompDirectiveNoFileComp)) // defined just above
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if f.url == "" && (cmd.Flags().Changed("url") || f.ca != "" || len(f.headers) > 0) {
 			return errors.New("there is no address to ask; add --url with that of one item")
+		}
+		if _, err := profiles.Builtin(f.drill); err != nil && cmd.Flags().Changed("from") {
+			return err
 		}
 		return c.writeStarter(append(args, defaultProfile)[0], f)
 	}
@@ -77,7 +87,7 @@ func (c *console) writeStarter(file string, f initFlags) (err error) {
 			return err
 		}
 	}
-	text, err := draft.Profile()
+	text, err := f.render(draft)
 	if err != nil {
 		return err
 	}
@@ -97,6 +107,16 @@ func (c *console) writeStarter(file string, f initFlags) (err error) {
 	}
 	fmt.Fprintln(c.err, "Next:\n  "+strings.Join(nextSteps(draft, f, name, keyFile), "\n  "))
 	return nil
+}
+
+func (f initFlags) render(draft *starter.Draft) ([]byte, error) {
+	switch {
+	case f.drill == "":
+		return draft.Profile()
+	case f.url == "":
+		return starter.FromDrill(f.drill, nil)
+	}
+	return starter.FromDrill(f.drill, draft)
 }
 
 func createFile(path string, text []byte) error {
@@ -129,6 +149,9 @@ func nextSteps(draft *starter.Draft, f initFlags, file, keyFile string) []string
 	}
 	for _, variable := range slices.Sorted(maps.Keys(draft.Secrets)) {
 		steps = append(steps, fmt.Sprintf("Set %s to the credential that you typed, which was not saved.", variable))
+	}
+	if f.drill != "" {
+		steps = append(steps, "Fill in what the comments ask for, and scale the rates and bounds to your system.")
 	}
 	check := command.Line{"cachedrill", "check", file}
 	for _, host := range f.permissions.Hosts {
