@@ -75,6 +75,7 @@ linters:
             - "${base-path}/internal/units/**"
             - "${base-path}/internal/secrets/**"
             - "${base-path}/internal/template/**"
+            - "${base-path}/internal/branded/**"
             - "${base-path}/internal/command/**"
             - "${base-path}/internal/tlsconfig/**"
             - "${base-path}/internal/watchdog/**"
@@ -86,6 +87,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/units
             - github.com/cachedrill/cachedrill/internal/secrets
             - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/internal/branded
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
@@ -105,6 +107,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/units
             - github.com/cachedrill/cachedrill/internal/secrets
             - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/internal/branded
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
@@ -124,6 +127,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/units
             - github.com/cachedrill/cachedrill/internal/secrets
             - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/internal/branded
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
@@ -131,6 +135,17 @@ linters:
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
+          deny: *module
+        # Between floors 1 and 2: it reads verdicts, and reports show its causes.
+        diagnose:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "${base-path}/internal/diagnose/**"
+          allow:
+            - github.com/cachedrill/cachedrill/internal/units
+            - github.com/cachedrill/cachedrill/results
+            - github.com/cachedrill/cachedrill/assertions
           deny: *module
         floor-2:
           list-mode: lax
@@ -153,6 +168,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/units
             - github.com/cachedrill/cachedrill/internal/secrets
             - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/internal/branded
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
@@ -161,6 +177,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/yamldoc
             - github.com/cachedrill/cachedrill/chaos
             - github.com/cachedrill/cachedrill/assertions
+            - github.com/cachedrill/cachedrill/internal/diagnose
             - github.com/cachedrill/cachedrill/internal/shop
             - github.com/cachedrill/cachedrill/internal/logs
             - github.com/cachedrill/cachedrill/internal/predict
@@ -181,6 +198,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/units
             - github.com/cachedrill/cachedrill/internal/secrets
             - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/internal/branded
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
@@ -189,6 +207,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/yamldoc
             - github.com/cachedrill/cachedrill/chaos
             - github.com/cachedrill/cachedrill/assertions
+            - github.com/cachedrill/cachedrill/internal/diagnose
             - github.com/cachedrill/cachedrill/internal/shop
             - github.com/cachedrill/cachedrill/internal/logs
             - github.com/cachedrill/cachedrill/internal/predict
@@ -215,6 +234,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/units
             - github.com/cachedrill/cachedrill/internal/secrets
             - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/internal/branded
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
@@ -223,6 +243,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/yamldoc
             - github.com/cachedrill/cachedrill/chaos
             - github.com/cachedrill/cachedrill/assertions
+            - github.com/cachedrill/cachedrill/internal/diagnose
             - github.com/cachedrill/cachedrill/internal/shop
             - github.com/cachedrill/cachedrill/internal/logs
             - github.com/cachedrill/cachedrill/internal/predict
@@ -252,6 +273,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/units
             - github.com/cachedrill/cachedrill/internal/secrets
             - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/internal/branded
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
@@ -260,6 +282,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/yamldoc
             - github.com/cachedrill/cachedrill/chaos
             - github.com/cachedrill/cachedrill/assertions
+            - github.com/cachedrill/cachedrill/internal/diagnose
             - github.com/cachedrill/cachedrill/internal/shop
             - github.com/cachedrill/cachedrill/internal/logs
             - github.com/cachedrill/cachedrill/internal/predict
@@ -291,6 +314,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/units
             - github.com/cachedrill/cachedrill/internal/secrets
             - github.com/cachedrill/cachedrill/internal/template
+            - github.com/cachedrill/cachedrill/internal/branded
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
@@ -299,6 +323,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/yamldoc
             - github.com/cachedrill/cachedrill/chaos
             - github.com/cachedrill/cachedrill/assertions
+            - github.com/cachedrill/cachedrill/internal/diagnose
             - github.com/cachedrill/cachedrill/internal/shop
             - github.com/cachedrill/cachedrill/internal/logs
             - github.com/cachedrill/cachedrill/internal/predict

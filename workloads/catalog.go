@@ -24,7 +24,7 @@ const (
 // Keys is a profile's keys block: the ids that exist.
 type Keys struct {
 	Count  int64  `yaml:"count" doc:"How many numbered keys exist; key 1 is the most popular. Give this or file."`
-	Format string `yaml:"format" doc:"How key n is spelled, such as k${n}; ${n:6} pads with zeros to six digits. Default ${n}."`
+	Format string `yaml:"format" doc:"How key n is spelled, such as k${n}; ${n:6} pads with zeros to six digits, and PRD${snowflake} makes branded ids. Default ${n}."`
 
 	File            string `yaml:"file" path:"true" doc:"A CSV or TSV file, or one id on each line, most popular first. Give this or count."`
 	keyfile.Options `yaml:",inline"`
@@ -55,6 +55,8 @@ type Catalog struct {
 	count          int64
 	prefix, suffix string
 	width          int
+	// branded is set if the prefix is a namespace, and a snowflake follows it.
+	branded bool
 	// table holds the keys if they come from a file, and aliases draws from it by weight.
 	table    *keyfile.Table
 	aliases  func() aliasTable
@@ -86,6 +88,9 @@ func (k Keys) Open() (*Catalog, error) {
 	}
 	last := catalog.ID(k.Count)
 	ids := spelling{digits: catalog.prefix+catalog.suffix == "", padded: catalog.width > 1, longest: len(last)}
+	if catalog.branded {
+		ids.namespace = catalog.prefix
+	}
 	catalog.spelling = func() spelling { return ids }
 	return catalog, nil
 }
@@ -93,6 +98,9 @@ func (k Keys) Open() (*Catalog, error) {
 func (c *Catalog) setFormat(format string) error {
 	if err := checkID(format); err != nil {
 		return err
+	}
+	if strings.Contains(format, snowflakeMark) {
+		return c.setBranded(format)
 	}
 	parts := formatParts.FindStringSubmatch(format)
 	if parts == nil {
@@ -132,6 +140,9 @@ func (c *Catalog) AppendID(dst []byte, rank int64) []byte {
 	if c.table != nil {
 		return append(dst, c.table.ID(c.row(rank))...)
 	}
+	if c.branded {
+		return c.appendBranded(dst, rank)
+	}
 	var room [20]byte
 	digits := strconv.AppendInt(room[:0], rank, 10)
 	dst = append(dst, c.prefix...)
@@ -152,6 +163,9 @@ func (c *Catalog) Rank(id string) (int64, bool) {
 	if c.table != nil {
 		row, found := c.table.Find([]byte(id))
 		return int64(row) + 1, found
+	}
+	if c.branded {
+		return c.brandedRank(id)
 	}
 	digits, hasPrefix := strings.CutPrefix(id, c.prefix)
 	digits, hasSuffix := strings.CutSuffix(digits, c.suffix)

@@ -20,12 +20,17 @@ type spelling struct {
 	// padded is set if a number opens with a zero, and capitals if a UUID has any.
 	padded, capitals bool
 	longest          int
+	// namespace is set if the ids are branded.
+	namespace string
 }
 
 func spellingOf(table *keyfile.Table) spelling {
-	s := spelling{digits: true, uuids: true}
-	for row := 0; row < table.Len() && (s.digits || s.uuids); row++ {
+	s := spelling{digits: true, uuids: true, namespace: namespaceOf(table.ID(0))}
+	for row := 0; row < table.Len() && (s.digits || s.uuids || s.namespace != ""); row++ {
 		id := table.ID(row)
+		if s.namespace != "" && namespaceOf(id) != s.namespace {
+			s.namespace = ""
+		}
 		s.digits = s.digits && !bytes.ContainsFunc(id, func(r rune) bool { return r < '0' || r > '9' })
 		s.uuids = s.uuids && isUUID(id)
 		s.padded = s.padded || len(id) > 1 && id[0] == '0'
@@ -80,6 +85,8 @@ func (w Workload) language(catalog *Catalog) (*language, error) {
 		return compileLanguage(ids.uuidExpression())
 	case named == "digits" || named == "" && ids.digits:
 		return compileLanguage(ids.digitsExpression())
+	case named == "" && ids.namespace != "":
+		return compileLanguage(ids.brandedExpression())
 	case named == "":
 		return nil, fmt.Errorf(`ids such as %q do not show what one that does not exist looks like; add pattern: with digits, uuid or a regular expression, such as 'SKU-\d{6}'`, catalog.ID(1))
 	case len(w.Pattern) > longestID:

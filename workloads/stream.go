@@ -40,9 +40,11 @@ func (r *Request) Name() []byte {
 
 // copy makes r say what other does, in its own memory.
 func (r *Request) copy(other *Request) {
-	id, path := append(r.ID[:0], other.ID...), append(r.Path[:0], other.Path...)
+	own := *r
 	*r = *other
-	r.ID, r.Path = id, path
+	r.ID, r.Path = own.ID[:0], own.Path[:0]
+	r.ID = append(r.ID, other.ID...)
+	r.Path = append(r.Path, other.Path...)
 }
 
 // Options is what a stream needs to know of the run.
@@ -96,11 +98,11 @@ func (w Workload) picker(options Options) picker {
 	case HotKey:
 		return pickHot(options.Catalog, w.named(), random)
 	case Enumeration:
-		return w.pickEnumerated(options)
+		return w.spoiled(w.pickEnumerated(options), options.Catalog)
 	case Scan:
 		return pickInOrder(options.Catalog)
 	case Write:
-		return pickInTurn(options.Catalog, w.WrittenRanks(options.Catalog, options.Seed))
+		return pickInTurn(options.Catalog, w.WrittenIDs(options.Catalog, options.Seed))
 	default:
 		if options.Catalog.Weighted() {
 			return pickByWeight(options.Catalog, random)

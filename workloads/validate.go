@@ -29,6 +29,9 @@ func (w Workload) Validate(catalog *Catalog, duration time.Duration) error {
 	case w.At >= duration:
 		problems.Addf("at", "%s is not before the end of the run at %s; start sooner, or lengthen the run", w.At, duration)
 	}
+	if len(w.Client) > longestID || strings.ContainsFunc(w.Client, func(r rune) bool { return r < ' ' || r > '~' }) {
+		problems.Addf("client", "the name cannot be sent in a header; use up to %s printable ASCII characters", units.Count(longestID))
+	}
 	if w.For < 0 {
 		problems.Addf("for", "%s is negative; write a time from 0s up", w.For)
 	}
@@ -50,6 +53,7 @@ func (w Workload) Validate(catalog *Catalog, duration time.Duration) error {
 	case Write:
 		problems.Add("", w.validateWrite(catalog, duration))
 	case Enumeration:
+		problems.Add("", w.validateMalformed(catalog))
 		if problems.Err() == nil {
 			problems.Add("", w.validateEnumeration(catalog, duration))
 		}
@@ -158,7 +162,7 @@ func (w Workload) validateID(id string, catalog *Catalog) error {
 	}
 	remedy := "use one of those, or add absent: true if it does not exist"
 	if w.Writes() {
-		remedy = "use one of those, or change the keys block to include it"
+		remedy = "use one of those, or change the keys block to include it, or add absent: true to create it"
 	}
 	if catalog.table != nil {
 		return problem.At("", "%q is not in the key file, which has ids such as %q; %s", id, catalog.ID(1), remedy)

@@ -47,11 +47,14 @@ type Workload struct {
 	Read  string `yaml:"read" for:"zipf,hot-key,enumeration,scan,replay" doc:"The read route. May be left out if there is only one."`
 	Write string `yaml:"write" for:"write" doc:"The write route. May be left out if there is only one."`
 
+	Client    string `yaml:"client" doc:"Who sends the requests, for ${client} in a route. 429 is a right answer to a named client that asks for absent keys. Default: empty."`
+	Malformed []Flaw `yaml:"malformed" for:"enumeration" enum:"length,alphabet,namespace,range,future" doc:"Give each id one of these flaws, in turn; 400, 404 and 422 are then right answers. Default: well-formed ids."`
+
 	Exponent float64  `yaml:"exponent" for:"zipf" doc:"The skew: the key of rank n is read in proportion to 1/n^exponent, so 0 is uniform. Default 1. Keys with weights are read by those instead."`
-	Pattern  string   `yaml:"pattern" for:"enumeration,replay" doc:"For a replay, where the id is in a logged path or key, such as /products/${id}; default: the route's path. For an enumeration, what the ids look like: digits, uuid or a regular expression. Default: like the keys, if they are numbered, all digits or all UUIDs."`
+	Pattern  string   `yaml:"pattern" for:"enumeration,replay" doc:"For a replay, where the id is in a logged path or key, such as /products/${id}; default: the route's path. For an enumeration, what the ids look like: digits, uuid or a regular expression. Default: like the keys, if they are numbered, branded, all digits or all UUIDs."`
 	Key      string   `yaml:"key" for:"hot-key,write" doc:"The id of the one key to use."`
 	Keys     []string `yaml:"keys" for:"hot-key,write" doc:"The ids of several keys, used equally."`
-	Absent   bool     `yaml:"absent" for:"hot-key" doc:"The named keys do not exist, so 404 is the right answer. Default false."`
+	Absent   bool     `yaml:"absent" for:"hot-key,write" doc:"The named keys do not exist before the run: 404 is the right answer, until a write creates them. Default false."`
 	Repeat   bool     `yaml:"repeat" for:"scan" doc:"Start again after the last key. Default false."`
 	Top      int64    `yaml:"top" for:"write" doc:"Write this many of the most popular keys."`
 	Sample   int64    `yaml:"sample" for:"write" doc:"Write this many keys, drawn evenly from all keys by the seed."`
@@ -78,7 +81,9 @@ func (w *Workload) SetDefaults() {
 func (w Workload) Writes() bool { return w.Type == Write }
 
 // AsksForAbsent reports whether the keys asked for do not exist.
-func (w Workload) AsksForAbsent() bool { return w.Type == Enumeration || w.Type == HotKey && w.Absent }
+func (w Workload) AsksForAbsent() bool {
+	return w.Type == Enumeration || (w.Type == HotKey || w.Writes()) && w.Absent
+}
 
 // ClosedLoop reports whether each request follows a reply instead of a schedule.
 func (w Workload) ClosedLoop() bool { return w.Rate == closedLoop }

@@ -63,7 +63,7 @@ func (c *Checked) sampleRequests(route string) []target.Request {
 		}
 		if w.Type == workloads.Replay {
 			for _, sample := range w.Samples() {
-				var request target.Request
+				request := target.Request{Client: []byte(w.Client)}
 				if ask(&request, &sample); request.ShowsKey() {
 					existing = append(existing, request)
 				} else {
@@ -78,9 +78,9 @@ func (c *Checked) sampleRequests(route string) []target.Request {
 			switch {
 			case !stream.Next(&next):
 			case w.AsksForAbsent():
-				absent = append(absent, target.Request{ID: next.ID, Absent: true})
+				absent = append(absent, target.Request{ID: next.ID, Absent: true, Malformed: len(w.Malformed) > 0, Client: []byte(w.Client)})
 			default:
-				existing = append(existing, target.Request{ID: next.ID, Rank: next.Rank})
+				existing = append(existing, target.Request{ID: next.ID, Rank: next.Rank, Client: []byte(w.Client)})
 			}
 		}
 	}

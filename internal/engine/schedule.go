@@ -42,6 +42,7 @@ func newLanes(p *profiles.Profile, plan results.Plan) []*lane {
 		if w.Writes() {
 			l.template = target.Request{Route: slices.Index(p.Target.WriteNames(), w.Write), Write: true}
 		}
+		l.template.Client, l.template.Malformed = []byte(w.Client), len(w.Malformed) > 0
 		lanes = append(lanes, l)
 	}
 	return lanes

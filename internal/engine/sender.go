@@ -25,6 +25,7 @@ type sender struct {
 // load takes over the lane's next request.
 func (s *sender) load(l *lane) {
 	s.request.Route, s.request.Write, s.request.Absent = l.template.Route, l.template.Write, l.template.Absent
+	s.request.Client, s.request.Malformed = l.template.Client, l.template.Malformed
 	ask(&s.request, &l.next)
 	s.outcome = results.Outcome{Workload: l.countedAs(), Key: s.request.ID, Due: l.next.Due}
 	if len(s.request.ID) == 0 {
@@ -40,10 +41,15 @@ func ask(request *target.Request, next *workloads.Request) {
 }
 
 func (s *sender) read(now time.Duration) {
+	key := s.run.written.byID[string(s.request.ID)]
+	if key != nil && key.comesAndGoes {
+		s.request.AllowAbsence()
+	}
 	s.exchange(now)
+	s.judgeExistence(key)
 	s.run.recorder.Request(&s.outcome)
-	if key := s.run.written.byID[string(s.request.ID)]; key != nil {
-		key.views[s.request.Route].observe(&s.reply, now, s.outcome.Ended)
+	if key != nil {
+		key.observe(key.views[s.request.Route], &s.reply, now, s.outcome.Ended)
 	}
 }
 
@@ -65,8 +71,8 @@ func (s *sender) exchange(now time.Duration) {
 }
 
 // observe records what a read showed. A nil view is a route that shows none of the key's writes.
-func (v *view) observe(reply *target.Reply, sent, ended time.Duration) bool {
-	seen, ok := observation(reply)
+func (k *writtenKey) observe(v *view, reply *target.Reply, sent, ended time.Duration) bool {
+	seen, ok := k.observation(reply)
 	if ok && v != nil {
 		seen.Sent, seen.Ended = sent, ended
 		v.watch.Observe(seen)

@@ -29,8 +29,16 @@ type Config struct {
 	Warm     Warm           `yaml:"warm" doc:"What the cache holds at the start: steady (default), none, all, or {top, age}."`
 	Cache    CacheConfig    `yaml:"cache" doc:"The cache cluster."`
 	Database DatabaseConfig `yaml:"database" doc:"The primary and its read replica."`
-	Defences []string       `yaml:"defences" enum:"jitter,negative-cache,versioned-fill,capped-fills,single-flight" doc:"The defences to switch on, in any order. Default none."`
+	Defences []string       `yaml:"defences" enum:"xfetch,refresh-ahead,jitter,stale-while-revalidate,negative-cache,versioned-fill,capped-fills,leases,single-flight,warming,validate-ids,rate-limit" doc:"The defences to switch on, in any order. Default none."`
 	Fills    FillCaps       `yaml:"capped_fills" doc:"The limits of the capped-fills defence, which are idle without it."`
+	Leases   LeaseConfig    `yaml:"leases" doc:"The times of the leases defence."`
+	Stale    StaleConfig    `yaml:"stale_while_revalidate" doc:"The window of the stale-while-revalidate defence."`
+	Ahead    AheadConfig    `yaml:"refresh_ahead" doc:"When the refresh-ahead defence refreshes."`
+	XFetch   XFetchConfig   `yaml:"xfetch" doc:"How early the xfetch defence refreshes."`
+	Warming  WarmingConfig  `yaml:"warming" doc:"The limits of the warming defence."`
+
+	RateLimit RateLimit `yaml:"rate_limit" doc:"What the rate-limit defence allows each client."`
+	IDs       IDRules   `yaml:"validate_ids" doc:"Which ids the validate-ids defence lets through."`
 }
 
 // SetDefaults describes the reference shop, with no defence.
@@ -39,6 +47,12 @@ func (c *Config) SetDefaults() {
 	c.Cache.SetDefaults()
 	c.Database.SetDefaults()
 	c.Fills.SetDefaults()
+	c.Leases.SetDefaults()
+	c.Stale.SetDefaults()
+	c.XFetch.SetDefaults()
+	c.Warming.SetDefaults()
+	c.RateLimit.SetDefaults()
+	c.IDs.SetDefaults()
 }
 
 // Validate reports every key that the shop cannot honour.
@@ -49,6 +63,13 @@ func (c *Config) Validate() error {
 	problems.Add("cache", c.Cache.validate())
 	problems.Add("database", c.Database.validate())
 	problems.Add("capped_fills", c.Fills.validate())
+	problems.Add("rate_limit", c.RateLimit.validate())
+	problems.Add("validate_ids", c.IDs.validate())
+	problems.Add("leases", c.Leases.validate())
+	problems.Add("stale_while_revalidate.window", lasting(c.Stale.Window, 24*time.Hour))
+	problems.Add("refresh_ahead", c.Ahead.validate(c.TTL))
+	problems.Add("xfetch", c.XFetch.validate())
+	problems.Add("warming", c.Warming.validate())
 	problems.Add("warm", c.Warm.validate())
 	if c.TTL < TTL(time.Millisecond) {
 		problems.Addf("ttl", "%s is too short to cache anything; write at least 1ms, or none for no expiry", c.TTL)

@@ -8,13 +8,24 @@ var defences = []struct {
 	name string
 	wrap func(*server)
 }{
+	// These two and stale-while-revalidate replace the plain lookup, so nothing may wrap it before them.
+	{"xfetch", xfetch},
+	{"refresh-ahead", refreshAhead},
 	{"jitter", jitter},
+	// Outside jitter, so that the window has one length.
+	{"stale-while-revalidate", staleWhileRevalidate},
 	{"negative-cache", negativeCache},
 	{"versioned-fill", versionedFill},
 	// Outside versioned-fill, so that the cap covers its second query.
 	{"capped-fills", cappedFills},
+	// Outside capped-fills, so that waiting for a lease takes no place.
+	{"leases", leases},
 	// Outside capped-fills, so that readers who share a fill take one place.
 	{"single-flight", singleFlight},
+	{"warming", warming},
+	{"validate-ids", validateIDs},
+	// Outermost, so that a refused id counts against its client too.
+	{"rate-limit", rateLimit},
 }
 
 // Defences returns the names of all defences.

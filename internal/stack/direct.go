@@ -48,7 +48,7 @@ func (d *direct) Do(request *target.Request, reply *target.Reply) {
 	case request.Route == d.primary:
 		answer.Product, err = d.shop.ReadPrimary(id)
 	default:
-		answer, err = d.shop.Read(id)
+		answer, err = d.shop.Serve(shop.Request{ID: id, Client: string(request.Client)})
 		reply.Hit, reply.HitField = answer.Source == shop.Hit, true
 		reply.Degraded = answer.Source == shop.Degraded
 		reply.DegradedField = reply.Degraded || answer.Exists()
@@ -56,8 +56,10 @@ func (d *direct) Do(request *target.Request, reply *target.Reply) {
 	switch reply.Status = http.StatusOK; {
 	case d.clock.Now()-began > d.timeout:
 		*reply = target.Reply{Fate: results.TimedOut, Cause: "timeout"}
+	case err != nil && request.Deserves(web.StatusOf(err)):
+		reply.Status = web.StatusOf(err)
 	case err != nil:
-		unexpected(reply, http.StatusServiceUnavailable)
+		unexpected(reply, web.StatusOf(err))
 	case reply.Degraded:
 	case answer.Exists():
 		reply.Value, reply.HasValue = strconv.AppendInt(reply.Value, answer.Price, 10), true

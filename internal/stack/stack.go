@@ -43,7 +43,7 @@ type Options struct {
 }
 
 func (o *Options) validate() error {
-	return errors.Join(problem.Under("shop", o.Shop.Validate()), problem.Under("keys", shop.CheckCatalog(o.Catalog)))
+	return errors.Join(problem.Under("shop", o.Shop.Validate()), problem.Under("keys", shop.CheckCatalog(o.Catalog)), problem.Under("keys", o.Shop.CheckIDs(o.Catalog)))
 }
 
 func (o *Options) say(step string) {

@@ -37,6 +37,7 @@ const (
 	idVariable = iota
 	valueVariable
 	tokenVariable
+	clientVariable
 	firstColumnVariable
 )
 
@@ -61,13 +62,14 @@ type route struct {
 // header is one request header, with the profile key that it came from.
 type header struct{ key, name, value string }
 
-// newRoute compiles the call at the given key of the target block.
-func (h *HTTP) newRoute(key string, call Call, write bool) (*route, error) {
+// newRoute compiles the call at the given key of the target block. A read has no effect.
+func (h *HTTP) newRoute(key string, call Call, effect Effect) (*route, error) {
 	var problems problem.List
+	write := effect != ""
 	scope := template.Scope{Variables: h.variables(write), Env: h.inputs.Env}
 	r := &route{method: strings.ToUpper(cmp.Or(call.Method, http.MethodGet)), expected: call.Expect, inputs: &h.inputs}
 	if write {
-		r.method = strings.ToUpper(cmp.Or(call.Method, http.MethodPut))
+		r.method = strings.ToUpper(cmp.Or(call.Method, effect.method()))
 	}
 	problems.Add(key, call.validate(r.method))
 
@@ -108,7 +110,11 @@ func (h *HTTP) newRoute(key string, call Call, write bool) (*route, error) {
 		}
 	}
 
-	if problems.Err() == nil && write && !r.uses(valueVariable) {
+	switch sendsValue := r.uses(valueVariable); {
+	case problems.Err() != nil:
+	case effect == Delete && sendsValue:
+		problems.Addf(key, "a delete has no ${value} to send; remove it, or the effect")
+	case write && effect != Delete && !sendsValue:
 		problems.Addf(key, `the write sends no ${value}, so nothing could show when it arrives; put it in the body, as in '{"price": ${value}}'`)
 	}
 	return r, problems.Err()
@@ -183,7 +189,10 @@ func (r *route) uses(variable int) bool { return r.head.Uses(variable) || r.body
 
 // variables names what a route's templates may use. A name hides a later one that is the same.
 func (h *HTTP) variables(write bool) []string {
-	names := []string{idVariable: "id", tokenVariable: ""}
+	names := []string{idVariable: "id", tokenVariable: "", clientVariable: ""}
+	if !slices.ContainsFunc(h.inputs.Columns, func(column string) bool { return strings.EqualFold(column, "client") }) {
+		names[clientVariable] = "client"
+	}
 	if write {
 		names[valueVariable] = "value"
 	}
@@ -206,6 +215,7 @@ func (r *route) render(into *rendered, request *Request, token []byte) {
 	}
 	variables := into.variables
 	variables[idVariable], variables[valueVariable], variables[tokenVariable] = request.ID, request.Value, token
+	variables[clientVariable] = request.Client
 	for _, column := range r.columns {
 		cell := &variables[firstColumnVariable+column]
 		if r.inputs.Columns[column] == r.inputs.IDColumn {
@@ -240,7 +250,7 @@ func (r *route) methodOf(request *Request) string {
 
 func (r *route) expects(status int, request *Request) bool {
 	switch {
-	case request.Absent && status == http.StatusNotFound, request.Also != 0 && status == request.Also:
+	case request.Absent && status == http.StatusNotFound, request.Also != 0 && status == request.Also, request.Deserves(status):
 		return true
 	case len(r.expected) > 0:
 		return slices.Contains(r.expected, status)

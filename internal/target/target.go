@@ -25,6 +25,10 @@ type Request struct {
 	Rank int64
 	// Absent says that the key does not exist, so that 404 is the right answer.
 	Absent bool
+	// Malformed says that no key could have this id.
+	Malformed bool
+	// Client names who sends the request. It may be empty, and is never written to.
+	Client []byte
 	// Value is what a write puts in.
 	Value []byte
 
@@ -39,6 +43,18 @@ type Request struct {
 // ShowsKey reports whether the reply should have a key's value.
 func (r *Request) ShowsKey() bool {
 	return !r.Absent && r.Also == 0 && (len(r.Path) == 0 || len(r.ID) > 0 && !r.Head)
+}
+
+// Deserves reports whether status is a refusal that the request has earned: that of a
+// malformed id, or the throttling of a named client that asks for what does not exist.
+func (r *Request) Deserves(status int) bool {
+	switch status {
+	case http.StatusBadRequest, http.StatusUnprocessableEntity:
+		return r.Malformed
+	case http.StatusTooManyRequests:
+		return r.Absent && len(r.Client) > 0
+	}
+	return false
 }
 
 // Reply is what came of a request.

@@ -48,7 +48,7 @@ func (r *routes) serve(ctx *fasthttp.RequestCtx) {
 }
 
 func (r *routes) read(ctx *fasthttp.RequestCtx, id string) {
-	answer, err := r.shop.Read(id)
+	answer, err := r.shop.Serve(shop.Request{ID: id, Client: string(ctx.Request.Header.Peek("X-Client"))})
 	ctx.Response.Header.Set("X-Cache", answer.Source.String())
 	if answer.Source == shop.Degraded {
 		ctx.SetContentType(contentType)
@@ -77,6 +77,8 @@ func reply(ctx *fasthttp.RequestCtx, id string, product shop.Product, err error,
 	switch {
 	case errors.Is(err, shop.ErrTimeout), errors.Is(err, shop.ErrShed):
 		fail(ctx, fasthttp.StatusServiceUnavailable, err.Error())
+	case err != nil && StatusOf(err) != fasthttp.StatusServiceUnavailable:
+		fail(ctx, StatusOf(err), err.Error())
 	case err != nil:
 		fail(ctx, fasthttp.StatusServiceUnavailable, "the database failed")
 	case !product.Exists():
@@ -87,6 +89,17 @@ func reply(ctx *fasthttp.RequestCtx, id string, product shop.Product, err error,
 		ctx.SetContentType(contentType)
 		ctx.Response.SwapBody(append(body, ending...))
 	}
+}
+
+// StatusOf is the HTTP status for one of the shop's errors.
+func StatusOf(err error) int {
+	switch {
+	case errors.Is(err, shop.ErrMalformed):
+		return fasthttp.StatusBadRequest
+	case errors.Is(err, shop.ErrLimited):
+		return fasthttp.StatusTooManyRequests
+	}
+	return fasthttp.StatusServiceUnavailable
 }
 
 // begin borrows the response's buffer and opens a product's object in it.
