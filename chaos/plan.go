@@ -85,6 +85,8 @@ func provides(system System, s Step) error {
 		return problem.At("type", "the keys' names in the cache are unknown; add cache.key to the profile, or use pattern")
 	case needs.CacheKey && system.CacheKey == nil:
 		return problem.At("shard_of", "the key's name in the cache is unknown; add cache.key to the profile, or use shard")
+	case s.Type == deployKind.name && system.ShopRelease == nil:
+		return problem.At("type", "deploy works only on the reference shop; use exec with your own deploy command, or flush")
 	case needs.Shop && system.ShopDatabase == nil:
 		return problem.At("type", "%s works only on the reference shop; use network with latency instead", s.Type)
 	case needs.Network && system.Network == nil:

@@ -20,8 +20,9 @@ type System struct {
 	// Processes is set only for a cache that cachedrill started itself.
 	Processes Processes
 	Replica   Replica
-	// ShopDatabase is set only for the reference shop.
+	// ShopDatabase and ShopRelease are set only for the reference shop.
 	ShopDatabase ShopDatabase
+	ShopRelease  ShopRelease
 	Network      Prober
 	// Commands is set only if the user allows the profile to run commands.
 	Commands *command.Runner

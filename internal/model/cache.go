@@ -98,6 +98,7 @@ func (c *Cache) Delete(key string) error {
 	now, err := c.arrive(s)
 	if err == nil {
 		s.delete(key, now)
+		s.delete(shop.LeaseKey(key), now)
 	}
 	c.leave(s)
 	return err

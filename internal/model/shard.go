@@ -24,6 +24,8 @@ type shard struct {
 	// resumed is set while the shard is paused.
 	resumed    clock.Event
 	operations int64
+	// tokens is the last lease that was granted.
+	tokens shop.Token
 	// replicaReads are among the operations.
 	replicaReads [shop.MaxCacheReplicas]int64
 	// busyUntil is when the calls that are queued under max_ops will all have been served.

@@ -5,12 +5,14 @@ import "time"
 // Product is one row of the catalog. The zero Product is one that does not exist.
 type Product struct {
 	Price int64
-	// Version rises with every write. Absence is version 0, so any row outranks it.
+	// Version rises with every write. What never existed has version 0, so any row outranks it.
 	Version int64
+	// Deleted marks what a delete leaves. It keeps the version, so that a later create still outranks every copy.
+	Deleted bool
 }
 
 // Exists reports whether the database had the row.
-func (p Product) Exists() bool { return p.Version > 0 }
+func (p Product) Exists() bool { return p.Version > 0 && !p.Deleted }
 
 // EntryKind says what a cache entry stands for.
 type EntryKind uint8
@@ -28,6 +30,8 @@ const (
 type Entry struct {
 	Kind EntryKind
 	Product
+	// Lease is the token under which a fill offers the entry. The cache does not store it.
+	Lease Token
 }
 
 // OlderThan orders entries by version. A tombstone is older than the copy that it announces.
@@ -42,12 +46,18 @@ func (e Entry) OlderThan(other Entry) bool {
 // time if the key's shard is down. A ttl is positive; clock.Forever never expires.
 type Cache interface {
 	Get(key string) (Entry, error)
+	// GetWithTTL also says how long the entry has left.
+	GetWithTTL(key string) (Entry, time.Duration, error)
 	// GetFromReplica asks one of the shard's replicas, counted from 0. It may be behind.
 	GetFromReplica(key string, replica int) (Entry, error)
 	Set(key string, e Entry, ttl time.Duration) error
 	// SetUnlessOlder stores e unless it is OlderThan the key's entry, atomically.
 	SetUnlessOlder(key string, e Entry, ttl time.Duration) (stored bool, err error)
+	// Delete also voids the key's lease.
 	Delete(key string) error
+	Leaser
+	// ShardOf is the index of the key's shard. It does not block.
+	ShardOf(key string) (int, error)
 	// Counters has an element for each shard. It does not block.
 	Counters() []ShardCounters
 }
@@ -83,10 +93,14 @@ func (r Role) String() string {
 // Store is the shop's view of its database. Calls block for one query. The shop
 // does the queueing, and never exceeds its configured connections to either server.
 type Store interface {
+	LoginStore
 	// Read returns the row as it was when the query began.
 	Read(from Role, id string) (Product, error)
 	// SetPrice commits on the primary and returns the new row. It creates nothing.
 	SetPrice(id string, price int64) (Product, error)
+	// Create and Delete do likewise. They return the zero Product if there is one already, and if there is none.
+	Create(id string, price int64) (Product, error)
+	Delete(id string) (Product, error)
 }
 
 // CacheKey names a product in the cache. The braces make the id its hash tag.

@@ -29,7 +29,7 @@ type Config struct {
 	Warm     Warm           `yaml:"warm" doc:"What the cache holds at the start: steady (default), none, all, or {top, age}."`
 	Cache    CacheConfig    `yaml:"cache" doc:"The cache cluster."`
 	Database DatabaseConfig `yaml:"database" doc:"The primary and its read replica."`
-	Defences []string       `yaml:"defences" enum:"xfetch,refresh-ahead,jitter,stale-while-revalidate,negative-cache,versioned-fill,capped-fills,leases,single-flight,warming,validate-ids,rate-limit" doc:"The defences to switch on, in any order. Default none."`
+	Defences []string       `yaml:"defences" enum:"xfetch,refresh-ahead,jitter,stale-while-revalidate,negative-cache,versioned-fill,capped-fills,leases,single-flight,warming,bloom-filter,bypass-uncertain-filter,validate-ids,rate-limit,cache-timeout,circuit-breaker,cache-logins" doc:"The defences to switch on, in any order. Default none."`
 	Fills    FillCaps       `yaml:"capped_fills" doc:"The limits of the capped-fills defence, which are idle without it."`
 	Leases   LeaseConfig    `yaml:"leases" doc:"The times of the leases defence."`
 	Stale    StaleConfig    `yaml:"stale_while_revalidate" doc:"The window of the stale-while-revalidate defence."`
@@ -37,8 +37,10 @@ type Config struct {
 	XFetch   XFetchConfig   `yaml:"xfetch" doc:"How early the xfetch defence refreshes."`
 	Warming  WarmingConfig  `yaml:"warming" doc:"The limits of the warming defence."`
 
-	RateLimit RateLimit `yaml:"rate_limit" doc:"What the rate-limit defence allows each client."`
-	IDs       IDRules   `yaml:"validate_ids" doc:"Which ids the validate-ids defence lets through."`
+	RateLimit    RateLimit    `yaml:"rate_limit" doc:"What the rate-limit defence allows each client."`
+	IDs          IDRules      `yaml:"validate_ids" doc:"Which ids the validate-ids defence lets through."`
+	CacheTimeout CacheTimeout `yaml:"cache_timeout" doc:"How long the cache-timeout and cache-logins defences wait for the cache."`
+	Breaker      Breaker      `yaml:"circuit_breaker" doc:"When the circuit-breaker defence gives up on a shard."`
 }
 
 // SetDefaults describes the reference shop, with no defence.
@@ -47,12 +49,15 @@ func (c *Config) SetDefaults() {
 	c.Cache.SetDefaults()
 	c.Database.SetDefaults()
 	c.Fills.SetDefaults()
+	c.Filter.SetDefaults()
 	c.Leases.SetDefaults()
 	c.Stale.SetDefaults()
 	c.XFetch.SetDefaults()
 	c.Warming.SetDefaults()
 	c.RateLimit.SetDefaults()
 	c.IDs.SetDefaults()
+	c.CacheTimeout.SetDefaults()
+	c.Breaker.SetDefaults()
 }
 
 // Validate reports every key that the shop cannot honour.
@@ -65,11 +70,15 @@ func (c *Config) Validate() error {
 	problems.Add("capped_fills", c.Fills.validate())
 	problems.Add("rate_limit", c.RateLimit.validate())
 	problems.Add("validate_ids", c.IDs.validate())
+	problems.Add("cache_timeout", c.CacheTimeout.validate())
+	problems.Add("circuit_breaker", c.Breaker.validate())
+	problems.Add("cache.replicas", c.validateCachedLogins())
 	problems.Add("leases", c.Leases.validate())
 	problems.Add("stale_while_revalidate.window", lasting(c.Stale.Window, 24*time.Hour))
 	problems.Add("refresh_ahead", c.Ahead.validate(c.TTL))
 	problems.Add("xfetch", c.XFetch.validate())
 	problems.Add("warming", c.Warming.validate())
+	problems.Add("", c.validateFilter())
 	problems.Add("warm", c.Warm.validate())
 	if c.TTL < TTL(time.Millisecond) {
 		problems.Addf("ttl", "%s is too short to cache anything; write at least 1ms, or none for no expiry", c.TTL)

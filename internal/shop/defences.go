@@ -16,6 +16,9 @@ var defences = []struct {
 	{"stale-while-revalidate", staleWhileRevalidate},
 	{"negative-cache", negativeCache},
 	{"versioned-fill", versionedFill},
+	// Outside all that choose how to call the cache, and inside all that can answer without it.
+	{"cache-timeout", cacheTimeout},
+	{"circuit-breaker", circuitBreaker},
 	// Outside versioned-fill, so that the cap covers its second query.
 	{"capped-fills", cappedFills},
 	// Outside capped-fills, so that waiting for a lease takes no place.
@@ -23,6 +26,10 @@ var defences = []struct {
 	// Outside capped-fills, so that readers who share a fill take one place.
 	{"single-flight", singleFlight},
 	{"warming", warming},
+	{"cache-logins", cacheLogins},
+	// Outside every other fill, so that an id which is ruled out takes no place, lease or flight.
+	{bloomFilterName, bloomFilter},
+	{bypassName, bypassUncertainFilter},
 	{"validate-ids", validateIDs},
 	// Outermost, so that a refused id counts against its client too.
 	{"rate-limit", rateLimit},

@@ -20,6 +20,10 @@ type server struct {
 	lookup func(key string) (Entry, error)
 	// fill answers a read that the cache could not.
 	fill func(miss) (Answer, error)
+	// due says whether a hit on a copy with so long left should refresh it. It is nil if none does.
+	due func(left time.Duration) bool
+	// ruledOut asks the filter, where there is one, whether an id cannot exist.
+	ruledOut func(id string) bool
 	// lifetime is how long a fill's entry should live; 0 leaves it out of the cache.
 	lifetime func(Entry) time.Duration
 	// put stores a fill's entry, and reports whether the cache took it.
@@ -28,6 +32,8 @@ type server struct {
 	invalidate func(key string, written Product) error
 	// keepLate caches an answer whose reader has gone.
 	keepLate lateAnswer
+	// login is a handler of its own, beside the read path.
+	login func(id string, rightPassword bool) (Admission, error)
 }
 
 // miss is a read that the cache did not answer.
@@ -37,13 +43,16 @@ type miss struct {
 	found     Entry
 	cacheDown bool
 	from      Role
+	// left is the life that found still had, if this is a refresh.
+	left  time.Duration
+	lease Token
 }
 
 func (s *server) read(r Request) (Answer, error) {
 	if err := s.admit(r); err != nil {
 		return turnAway(err)
 	}
-	id, key := r.ID, CacheKey(r.ID)
+	id, key := r.ID, s.shop.Key(r.ID)
 	for attempt, source := 0, Hit; ; attempt, source = attempt+1, Miss {
 		found, err := s.lookup(key)
 		if err != nil {
@@ -69,15 +78,15 @@ func (s *server) queryAndPut(m miss) (Answer, error) {
 	if err != nil {
 		return Answer{}, err
 	}
-	if !m.cacheDown && s.keep(m.key, product) {
+	if !m.cacheDown && s.keep(m.key, product, m.lease) {
 		err = errOutdated
 	}
 	return Answer{product, Miss}, err
 }
 
 // keep caches the database's answer, and reports whether the cache knew of a newer one.
-func (s *server) keep(key string, product Product) (outdated bool) {
-	entry := Entry{Copy, product}
+func (s *server) keep(key string, product Product, lease Token) (outdated bool) {
+	entry := Entry{Copy, product, lease}
 	ttl := s.lifetime(entry)
 	if ttl <= 0 {
 		return false
@@ -101,7 +110,14 @@ func newServer(shop *Shop, index int) *server {
 	}
 	s.put = func(key string, e Entry, ttl time.Duration) (bool, error) { return true, shop.cache.Set(key, e, ttl) }
 	s.invalidate = func(key string, _ Product) error { return shop.cache.Delete(key) }
-	s.keepLate = func(id string, product Product) { shop.clock.Go(func() { s.keep(CacheKey(id), product) }) }
+	s.keepLate = func(id string, product Product) { shop.clock.Go(func() { s.keep(shop.Key(id), product, 0) }) }
+	s.login = func(id string, rightPassword bool) (Admission, error) {
+		admission, _, err := shop.recordLogin(id, rightPassword)
+		return admission, err
+	}
 	s.defend(shop.config.Defences)
+	if shop.config.ErrorsAsAbsent {
+		errorsAsAbsent(s)
+	}
 	return s
 }

@@ -6,6 +6,7 @@
 package shop
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -44,6 +45,10 @@ type Backends struct {
 	Clock clock.Clock
 	Cache Cache
 	Store Store
+	// Catalog is what the Store holds at the start.
+	Catalog Catalog
+	// Catalog lists the products, for the defences that need them all.
+	Catalog Catalog
 }
 
 // Shop is all the app servers, and the connection pools that they share.
@@ -53,19 +58,25 @@ type Shop struct {
 	clock   clock.Clock
 	cache   Cache
 	store   Store
+	catalog Catalog
 	pools   [2]*pool     // by Role
 	reads   [2]statement // by Role
 	servers []*server
 	routing *dice
+	// filter is nil without the bloom-filter defence.
+	filter  *idFilter
+	warmer  warmer
+	deploys atomic.Int64
 
 	answers                                     [Sources]atomic.Int64
 	failedReads, cacheErrors, lostInvalidations atomic.Int64
+	cacheTimeouts, loginWrites                  atomic.Int64
 }
 
 // New returns a shop. The configuration must have passed Validate.
 func New(config Config, on Backends, seed uint64) *Shop {
 	s := &Shop{
-		config: config, seed: seed, clock: on.Clock, cache: on.Cache, store: on.Store,
+		config: config, seed: seed, clock: on.Clock, cache: on.Cache, store: on.Store, catalog: on.Catalog,
 		routing: newDice(seed, routingStream),
 	}
 	for role := range s.pools {
@@ -74,6 +85,9 @@ func New(config Config, on Backends, seed uint64) *Shop {
 	}
 	if store, ok := on.Store.(paced); ok {
 		store.seedPace(seed)
+	}
+	if slices.Contains(config.Defences, bloomFilterName) {
+		s.filter = newIDFilter(config.Filter, on)
 	}
 	for i := range config.Servers {
 		s.servers = append(s.servers, newServer(s, i))
@@ -101,14 +115,19 @@ func (s *Shop) ReadPrimary(id string) (Product, error) { return s.query(Primary,
 // SetPrice commits a price, invalidates the cache, and returns the new row, or
 // the zero Product if there is none. A write that timed out may still commit.
 func (s *Shop) SetPrice(id string, price int64) (Product, error) {
+	return s.commit(id, func(id string) (Product, error) { return s.store.SetPrice(id, price) })
+}
+
+// commit runs a write on the primary, and invalidates the cache if that made a new version.
+func (s *Shop) commit(id string, write statement) (Product, error) {
 	server, invalidated := s.anyServer(), s.clock.NewEvent()
 	product, err := s.pools[Primary].run(func(id string) (Product, error) {
-		product, err := s.store.SetPrice(id, price)
-		if err == nil && product.Exists() {
+		product, err := write(id)
+		if err == nil && product.Version > 0 {
 			// A task of its own frees the connection, and outlives a writer that gave up.
 			s.clock.Go(func() {
 				s.clock.Sleep(invalidationDelay)
-				if server.invalidate(CacheKey(id), product) != nil {
+				if server.invalidate(s.Key(id), product) != nil {
 					s.lostInvalidations.Add(1)
 				}
 				invalidated.Fire()
@@ -116,7 +135,7 @@ func (s *Shop) SetPrice(id string, price int64) (Product, error) {
 		}
 		return product, err
 	}, id, nil)
-	if err == nil && product.Exists() {
+	if err == nil && product.Version > 0 {
 		invalidated.Wait(clock.Forever)
 	}
 	return product, err
@@ -134,6 +153,8 @@ type Counters struct {
 	FailedReads       int64
 	CacheErrors       int64
 	LostInvalidations int64
+	CacheTimeouts     int64
+	LoginWrites       int64
 	Pools             [2]PoolCounters // by Role
 	Shards            []ShardCounters
 }
@@ -144,6 +165,8 @@ func (s *Shop) Counters() Counters {
 		FailedReads:       s.failedReads.Load(),
 		CacheErrors:       s.cacheErrors.Load(),
 		LostInvalidations: s.lostInvalidations.Load(),
+		CacheTimeouts:     s.cacheTimeouts.Load(),
+		LoginWrites:       s.loginWrites.Load(),
 		Shards:            s.cache.Counters(),
 	}
 	for source := range c.Answers {

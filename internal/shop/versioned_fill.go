@@ -18,7 +18,7 @@ func versionedFill(s *server) {
 	cache := s.shop.cache
 	s.put = cache.SetUnlessOlder
 	s.invalidate = func(key string, written Product) error {
-		_, err := cache.SetUnlessOlder(key, Entry{Tombstone, Product{Version: written.Version}}, tombstoneLife)
+		_, err := cache.SetUnlessOlder(key, Entry{Kind: Tombstone, Product: Product{Version: written.Version}}, tombstoneLife)
 		return err
 	}
 	fill := s.fill

@@ -81,10 +81,10 @@ func (s *Shop) Preloads(catalog Catalog, readRate func(rank int64) float64) iter
 		if warm.Mode == WarmNone {
 			return
 		}
-		random := rand.New(rand.NewPCG(s.seed, warmStream))
+		random, stale := rand.New(rand.NewPCG(s.seed, warmStream)), s.config.staleWindow()
 		for rank := int64(1); rank <= count; rank++ {
-			entry := Entry{Copy, Original(rank)}
-			life := s.servers[0].lifetime(entry)
+			entry := Entry{Kind: Copy, Product: Original(rank)}
+			life := s.servers[0].lifetime(entry) - stale
 			// An entry that would have expired before the start was refilled at once.
 			left := life - warm.Age%life
 			p := Preload{Entry: entry, Age: life - left}
@@ -104,7 +104,7 @@ func (s *Shop) Preloads(catalog Catalog, readRate func(rank int64) float64) iter
 			if life == clock.Forever {
 				left = life
 			}
-			if p.Key, p.TTL = CacheKey(catalog.ID(rank)), max(left, time.Millisecond); !yield(p) {
+			if p.Key, p.TTL = CacheKey(catalog.ID(rank)), max(left+stale, time.Millisecond); !yield(p) {
 				return
 			}
 		}

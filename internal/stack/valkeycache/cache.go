@@ -131,10 +131,13 @@ func (c *Cache) SetUnlessOlder(key string, e shop.Entry, ttl time.Duration) (boo
 // Delete implements shop.Cache.
 func (c *Cache) Delete(key string) error {
 	_, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
-		return n.Do(ctx, n.B().Del().Key(key).Build())
+		return deleteWithLease(ctx, n, key)
 	})
 	return err
 }
+
+// ShardOf implements shop.Cache.
+func (c *Cache) ShardOf(key string) (int, error) { return model.ShardOf(key, len(c.shards)), nil }
 
 func (c *Cache) call(key string, r request) (valkey.ValkeyMessage, error) {
 	s := c.shards[model.ShardOf(key, len(c.shards))]

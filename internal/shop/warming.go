@@ -1,0 +1,111 @@
+package shop
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/units"
+)
+
+// The cache counts as cold once coldMisses of coldSample lookups found no copy of a product on the list.
+const coldMisses, coldSample = 10, 200
+
+const fastestWarming = 1_000_000
+
+// WarmingConfig has the limits of the warming defence.
+type WarmingConfig struct {
+	Top  int64      `yaml:"top" doc:"How many of the most popular products the job loads. Default 10000."`
+	Rate Throughput `yaml:"rate" doc:"The most queries that the job sends, such as 400/s. Default 400/s."`
+}
+
+// SetDefaults leaves readers most of the reference replica's 1,000 queries a second.
+func (c *WarmingConfig) SetDefaults() { *c = WarmingConfig{Top: 10_000, Rate: 400} }
+
+func (c *WarmingConfig) validate() error {
+	var problems problem.List
+	if c.Top < 1 || c.Top > MaxProducts {
+		problems.Addf("top", "%d is out of range; write a number from 1 to %s", c.Top, units.Count(MaxProducts))
+	}
+	if c.Rate < 1 || c.Rate > fastestWarming {
+		problems.Addf("rate", "%s is out of range; write a rate from 1/s to %s that the database can spare", c.Rate, units.Rate(fastestWarming))
+	}
+	return problems.Err()
+}
+
+// warmer is the one warming job that all servers share.
+type warmer struct {
+	mu              sync.Mutex
+	lookups, misses int
+	running         bool
+	nextQuery       time.Duration
+}
+
+// warming refills a cold cache without waiting for a reader to ask for each product.
+// When popular products go missing, whatever the reason, a job walks them from the most
+// popular down and loads those that are not cached, at a capped rate. It shortens the
+// cold spell; to limit what readers send meanwhile, add capped-fills.
+func warming(s *server) {
+	job, catalog := &s.shop.warmer, s.shop.catalog
+	top, lookup := min(s.shop.config.Warming.Top, catalog.Len()), s.lookup
+	s.lookup = func(key string) (Entry, error) {
+		found, err := lookup(key)
+		missing := false
+		if err == nil && found.Kind == Empty {
+			rank, stocked := catalog.Rank(idIn(key))
+			missing = stocked && rank <= top
+		}
+		if job.shouldStart(missing) {
+			s.shop.clock.Go(func() { job.run(s, lookup, top) })
+		}
+		return found, err
+	}
+}
+
+func (w *warmer) shouldStart(missing bool) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.running {
+		return false
+	}
+	if w.lookups++; missing {
+		w.misses++
+	}
+	if w.running = w.misses == coldMisses; w.running || w.lookups == coldSample {
+		w.lookups, w.misses = 0, 0
+	}
+	return w.running
+}
+
+// run makes one pass, on at most half of the pool's connections.
+func (w *warmer) run(s *server, lookup func(string) (Entry, error), top int64) {
+	var taken atomic.Int64
+	workers := clock.NewGroup(s.shop.clock)
+	for range max(s.shop.config.Database.Connections/2, 1) {
+		workers.Go(func() {
+			for rank := taken.Add(1); rank <= top; rank = taken.Add(1) {
+				id := s.shop.catalog.ID(rank)
+				key := s.shop.Key(id)
+				if found, err := lookup(key); err == nil && found.Kind != Copy {
+					w.awaitTurn(s.shop.clock, s.shop.config.Warming.Rate)
+					// A product that fails to load is left to its next reader.
+					_, _ = s.fill(miss{id: id, key: key, found: found, from: Replica})
+				}
+			}
+		})
+	}
+	workers.Wait()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.running = false
+}
+
+func (w *warmer) awaitTurn(c clock.Clock, rate Throughput) {
+	w.mu.Lock()
+	turn := max(w.nextQuery, c.Now())
+	w.nextQuery = turn + time.Duration(float64(time.Second)/float64(rate))
+	w.mu.Unlock()
+	c.Sleep(turn - c.Now())
+}

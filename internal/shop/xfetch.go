@@ -1,0 +1,59 @@
+package shop
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/problem"
+)
+
+const (
+	maxBeta             = 100
+	xfetchStream uint64 = 0x786665746368
+)
+
+// XFetchConfig has the setting of the xfetch defence.
+type XFetchConfig struct {
+	Beta float64 `yaml:"beta" doc:"How eager early refreshes are; above 1 they come sooner. Default 1."`
+}
+
+// SetDefaults takes the value that XFetch's authors recommend.
+func (c *XFetchConfig) SetDefaults() { c.Beta = 1 }
+
+func (c *XFetchConfig) validate() error {
+	if c.Beta > 0 && c.Beta <= maxBeta {
+		return nil
+	}
+	return problem.At("beta", "%v is out of range; write a number above 0 and up to %d", c.Beta, maxBeta)
+}
+
+// xfetch has each read refresh a copy with probability exp(-left / (beta × fill time)).
+// The hotter the key and the slower the fill, the sooner some reader draws the
+// refresh, so there is no threshold to tune (Vattani, Chierichetti and Lowenstein, 2015).
+func xfetch(s *server) {
+	s.refreshInBackground()
+	clock, beta := s.shop.clock, s.shop.config.XFetch.Beta
+	// All products cost the same query, so the server's last fill stands for each key's own.
+	var fillTime atomic.Int64
+	fillTime.Store(int64(s.shop.config.Database.QueryTime.Median))
+	fill := s.fill
+	s.fill = func(m miss) (Answer, error) {
+		began := clock.Now()
+		answer, err := fill(m)
+		if err == nil {
+			fillTime.Store(int64(clock.Now() - began))
+		}
+		return answer, err
+	}
+	chance, due := newDice(s.shop.seed+uint64(s.index)<<32, xfetchStream), s.due
+	s.due = func(left time.Duration) bool {
+		return float64(left) <= float64(fillTime.Load())*beta*chance.exponential() || due(left)
+	}
+}
+
+// exponential draws -ln(U), whose mean is 1.
+func (d *dice) exponential() float64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.random.ExpFloat64()
+}
