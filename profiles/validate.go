@@ -26,7 +26,7 @@ var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN _-]{0,99}$`)
 // complete fills in what follows from other keys, and checks the whole. Each stage
 // relies on the ones before it, so the first that finds a problem is the last to run.
 func (p *Profile) complete() error {
-	for _, stage := range []func() error{p.keepTypedSecrets, p.checkOutline, p.readLogs, p.checkParts, p.checkAssertions} {
+	for _, stage := range []func() error{p.keepTypedSecrets, p.checkOutline, p.readLogs, p.checkParts, p.checkEffects, p.checkAssertions} {
 		if err := stage(); err != nil {
 			return err
 		}
@@ -143,6 +143,8 @@ func (p *Profile) pickRoute(w *workloads.Workload) error {
 		return problem.At(key, "the target has no %s route; add one under target.%[1]ss", key)
 	case *route == "" && len(known) == 1:
 		*route = known[0]
+	case *route == "" && w.Writes() && len(p.likelyWrites(w)) == 1:
+		*route = p.likelyWrites(w)[0]
 	case *route == "":
 		return problem.At(key, "the target has several %s routes; say which, as in %[1]s: %s", key, known[0])
 	case !slices.Contains(known, *route):
@@ -159,6 +161,8 @@ func (p *Profile) checkNeeds(step chaos.Step) error {
 	case p.Shop != nil && needs.Network:
 		return problem.At("type", "the reference shop has no proxy for %s to act on; use slow-database or pause-shard instead", step.Type)
 	case p.Shop != nil:
+	case step.Type == "deploy":
+		return problem.At("type", "deploy works only on the reference shop; use exec with your own deploy command, or flush")
 	case needs.Shop:
 		return problem.At("type", "%s works only on the reference shop; use network with latency in front of your database instead", step.Type)
 	case needs.Processes:

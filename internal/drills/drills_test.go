@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/diagnose"
 	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/profiles"
 	"github.com/cachedrill/cachedrill/results"
@@ -30,8 +31,23 @@ type drill struct {
 var drills = []drill{
 	{name: "flash-sale", fails: "stale_window", causes: []string{""}},
 	// Herds.
+	{name: "stampede", fails: "db_demand", causes: []string{"herd"}, cures: [][]string{
+		{"shop.defences=[leases]"}, {"shop.defences=[stale-while-revalidate]"}, {"shop.defences=[refresh-ahead]"}, {"shop.defences=[xfetch]"},
+	}},
+	{name: "avalanche", fails: "db_demand", causes: []string{"many-keys"}},
+	{name: "cold-start", fails: "hit_ratio", causes: []string{"cold-cache"}, cures: [][]string{{"shop.cache.replicas=1"}}},
 	// Absent keys.
+	{name: "penetration", fails: "db_demand", causes: []string{"absent-ids"}, cures: [][]string{
+		{"shop.defences=[capped-fills]", "shop.servers=2", "shop.capped_fills.per_server=1"},
+	}},
+	{name: "enumeration", fails: "db_demand", causes: []string{"absent-ids"}, cures: [][]string{{"shop.defences=[rate-limit]"}}},
+	{name: "false-absent", fails: "false_absent", causes: []string{"false-absent"}, cures: [][]string{
+		{"shop.errors_as_absent=false", "shop.bloom_filter.update_lag=0s"},
+	}},
 	// Requests that should stop early.
+	{name: "malformed-ids", fails: "db_demand", causes: []string{"absent-ids"}, cures: [][]string{{"shop.defences=[rate-limit]"}}},
+	{name: "slow-cache", fails: "latency", causes: []string{"slow-cache"}},
+	{name: "login-writes", fails: "login_writes", causes: []string{""}},
 	// Shards and memory.
 }
 
@@ -79,9 +95,16 @@ func TestSweepDrills(t *testing.T) {
 
 func (d drill) mustFail(t *testing.T, seed uint64) {
 	t.Helper()
-	_, j := simulate(t, d.name, profiles.Options{Seed: &seed, Naive: true})
+	recording, j := simulate(t, d.name, profiles.Options{Seed: &seed, Naive: true})
 	if first := j.Results[0]; first.Assertion.Metric != d.fails || first.Verdict != assertions.Fail {
 		t.Errorf("seed %d, naive: %s is %s: %s", seed, first.Assertion, first.Verdict, first.Reason)
+	}
+	var named diagnose.Cause
+	if cause := diagnose.Explain(recording, j)[0]; cause != nil {
+		named = *cause
+	}
+	if !slices.Contains(d.causes, string(named.Kind)) {
+		t.Errorf("seed %d, naive: the cause is %q, want one of %q: %s %q", seed, named.Kind, d.causes, named.Summary, named.Evidence)
 	}
 }
 

@@ -44,6 +44,8 @@ func (b backends) test(t *testing.T) {
 	t.Run("entries", b.entries)
 	t.Run("expiry", b.expiry)
 	t.Run("versions", b.versions)
+	t.Run("leases", b.leases)
+	t.Run("time left", b.timeLeft)
 	t.Run("placement", b.placement)
 	t.Run("rows", b.rows)
 	t.Run("lag", b.lag)
