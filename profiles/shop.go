@@ -11,8 +11,9 @@ import (
 
 // The routes that a shop profile's workloads use unless they name others.
 const (
-	shopRead  = "product"
-	shopWrite = "price"
+	shopRead   = "product"
+	shopWrite  = "price"
+	shopCreate = "create"
 )
 
 // ShopReach returns the target and signals keys that reach the reference shop at url.
@@ -40,11 +41,25 @@ func ShopReach(url string) string {
       version: {json: version}
       seen_by: [product]
       restore_from: primary
+    create:
+      effect: create
+      path: "/admin/products/${id}"
+      body: '{"price": ${value}}'
+      seen_by: [product]
+      restore_from: primary
+    delete:
+      effect: delete
+      path: "/admin/products/${id}"
+      seen_by: [product]
+      restore_from: primary
 signals:
   db_demand: {scrape: "%[1]s/metrics", counter: 'shop_db_demand_total{pool="replica"}'}
   db_qps: {scrape: "%[1]s/metrics", counter: 'shop_db_queries_total{pool="replica"}'}
   db_timeouts: {scrape: "%[1]s/metrics", counter: 'shop_db_timeouts_total{pool="replica"}'}
   cache_errors: {scrape: "%[1]s/metrics", counter: shop_cache_errors_total}
+  cache_calls: {scrape: "%[1]s/metrics", counter: shop_cache_operations_total}
+  cache_timeouts: {scrape: "%[1]s/metrics", counter: shop_cache_timeouts_total}
+  login_writes: {scrape: "%[1]s/metrics", counter: shop_login_writes_total}
   cache_evictions: {scrape: "%[1]s/metrics", counter: shop_cache_evictions_total}
   cache_refused_writes: {scrape: "%[1]s/metrics", counter: shop_cache_refused_writes_total}
   shard_share: {scrape: "%[1]s/metrics", counter: shop_cache_node_operations_total, share_by: node}
@@ -53,7 +68,7 @@ signals:
 
 // ReachShopAt points a shop profile at the shop that was started for it.
 func (p *Profile) ReachShopAt(url string) error {
-	document, err := yamldoc.Parse("the shop's keys", []byte(ShopReach(url)))
+	document, err := yamldoc.Parse("the shop's keys", []byte(p.withLogins(ShopReach(url))))
 	if err != nil {
 		return err
 	}
@@ -73,7 +88,9 @@ func (p *Profile) completeShop() error {
 		p.Keys = &workloads.Keys{Count: 100_000, Format: "k${n}"}
 	}
 	for i := range p.Workloads {
-		if w := &p.Workloads[i]; w.Writes() {
+		if w := &p.Workloads[i]; w.Writes() && w.Absent {
+			w.Write = cmp.Or(w.Write, shopCreate)
+		} else if w.Writes() {
 			w.Write = cmp.Or(w.Write, shopWrite)
 		} else {
 			w.Read = cmp.Or(w.Read, shopRead)

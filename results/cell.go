@@ -49,6 +49,14 @@ type Counts struct {
 	DegradedField int64 `json:"degraded_field,omitempty"`
 	// NoValue counts expected, undegraded replies for existing keys that lacked the route's value.
 	NoValue int64 `json:"no_value,omitempty"`
+
+	// Found and FalseAbsent count the reads of keys known to exist that got a full answer, and "not found".
+	Found       int64 `json:"found,omitempty"`
+	FalseAbsent int64 `json:"false_absent,omitempty"`
+	// Gone counts, in a workload of existing keys, the reads that were not of one: the run had
+	// deleted it, or the page was no key's. Created counts, in one of absent keys, the reads that were.
+	Gone    int64 `json:"gone,omitempty"`
+	Created int64 `json:"created,omitempty"`
 }
 
 // Errors counts the sent requests that got no expected reply.
@@ -69,6 +77,10 @@ func (c *Counts) Add(other Counts) {
 	c.HitField += other.HitField
 	c.DegradedField += other.DegradedField
 	c.NoValue += other.NoValue
+	c.Found += other.Found
+	c.FalseAbsent += other.FalseAbsent
+	c.Gone += other.Gone
+	c.Created += other.Created
 	for cause, n := range other.Causes {
 		if c.Causes == nil {
 			c.Causes = map[string]int64{}

@@ -33,6 +33,8 @@ type Outcome struct {
 	// Cause comes from a small, fixed set.
 	Cause string
 	Marks
+	// These say whether a read's key existed, as in Counts.
+	Found, FalseAbsent, Gone, Created bool
 }
 
 // Marks is what an expected reply said about itself.
@@ -48,6 +50,7 @@ type tally struct {
 	workloads     []workloadTally
 	free          []*openCell
 	reads, misses keyCounter
+	failures      keyCounter
 	// latency and service are scratch space for draining.
 	latency, service Distribution
 }
@@ -82,6 +85,8 @@ func (t *tally) add(o *Outcome) {
 		t.reads.add(o.Key)
 		if o.HitField && !o.Hit {
 			t.misses.add(o.Key)
+		} else if o.Fate != Answered && o.Fate != Lost {
+			t.failures.add(o.Key)
 		}
 	}
 }
@@ -115,6 +120,10 @@ func (c *openCell) add(o *Outcome) {
 		return
 	}
 	n.Sent++
+	n.Found += one(o.Found)
+	n.FalseAbsent += one(o.FalseAbsent)
+	n.Gone += one(o.Gone)
+	n.Created += one(o.Created)
 	n.Late += one(o.Sent-o.Due > lateAfter)
 	c.lag.Record(o.Sent-o.Due, 1)
 	if o.Fate == TimedOut {
@@ -163,7 +172,7 @@ func (t *tally) drain(span Span) ([]record, Recent) {
 		w.latest = nil
 	}
 	recent.P99 = t.latency.Percentile(99)
-	if hot := (HotKeys{span, t.reads.drain(), t.misses.drain()}); len(hot.Reads)+len(hot.Misses) > 0 {
+	if hot := (HotKeys{span, t.reads.drain(), t.misses.drain(), t.failures.drain()}); len(hot.Reads)+len(hot.Misses) > 0 {
 		records = append(records, record{HotKeys: &hot})
 	}
 	return records, recent

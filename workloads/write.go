@@ -1,6 +1,7 @@
 package workloads
 
 import (
+	"slices"
 	"sort"
 	"time"
 
@@ -30,6 +31,8 @@ func (w Workload) validateWrite(catalog *Catalog, duration time.Duration) error 
 		problems.Addf("key", "a write workload needs keys to write; add key: ID, keys: [ID, ID], top: N or sample: N")
 	case len(given) > 1:
 		problems.Addf(given[1], "%s and %s both choose the keys to write; keep one", given[0], given[1])
+	case w.Absent && len(w.named()) == 0:
+		problems.Addf("absent", "%s chooses keys that exist; name the new ids with key or keys", given[0])
 	case count < 1:
 		problems.Addf(given[0], "%d is not a number of keys; use 1 or more", count)
 	case count > mostWrittenKeys:
@@ -70,12 +73,25 @@ func (w Workload) WrittenRanks(catalog *Catalog, seed uint64) []int64 {
 	return ranks
 }
 
+// WrittenIDs returns the ids of WrittenRanks. A key that does not exist yet has the rank 0, but an id.
+func (w Workload) WrittenIDs(catalog *Catalog, seed uint64) []string {
+	if w.Writes() && len(w.named()) > 0 {
+		return slices.Clone(w.named())
+	}
+	var ids []string
+	for _, rank := range w.WrittenRanks(catalog, seed) {
+		ids = append(ids, catalog.ID(rank))
+	}
+	return ids
+}
+
 // pickInTurn keeps each key's writes as far apart as it can: a write that
 // comes soon after another clears a stuck entry before it is seen.
-func pickInTurn(catalog *Catalog, ranks []int64) picker {
+func pickInTurn(catalog *Catalog, ids []string) picker {
+	ranks := ranksOf(catalog, ids)
 	var turn int
 	return func(request *Request) {
-		catalog.fill(request, ranks[turn])
+		request.Rank, request.ID = ranks[turn], append(request.ID[:0], ids[turn]...)
 		turn = (turn + 1) % len(ranks)
 	}
 }

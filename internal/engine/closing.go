@@ -71,7 +71,7 @@ func (c *closer) observe(key *writtenKey, route int, expires time.Duration) bool
 	sent := r.clock.Now()
 	c.sent.Add(1)
 	r.world.Target.Do(key.request(route), &reply)
-	return view.observe(&reply, sent, r.clock.Now())
+	return key.observe(view, &reply, sent, r.clock.Now())
 }
 
 // setClosing reports whether it changed anything.

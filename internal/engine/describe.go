@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/internal/units"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
@@ -21,7 +22,10 @@ func (c *Checked) Describe() []report.Section {
 		routes.Facts = append(routes.Facts, report.Fact{Subject: trial.Route, Text: c.describeTrial(trial)})
 	}
 	for index, name := range p.Target.WriteNames() {
-		routes.Facts = append(routes.Facts, report.Fact{Subject: name, Text: c.describeWrite(index, name)})
+		// An idle create or delete is there as another's way back, and is named with that.
+		if p.Target.Writes[name].Does() == target.Update || slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return w.Write == name }) {
+			routes.Facts = append(routes.Facts, report.Fact{Subject: name, Text: c.describeWrite(index, name)})
+		}
 	}
 	signals := report.Section{Title: "Signals"}
 	for _, finding := range c.Findings {
@@ -95,7 +99,13 @@ func (c *Checked) describeWrite(route int, name string) string {
 	if write.Restores() {
 		fate = "restored from " + cmp.Or(write.RestoreFrom, "the column "+write.RestoreColumn)
 	}
-	return fmt.Sprintf("not tried; keys that it would write: %s, %s", units.Count(keys), fate)
+	verb := "write"
+	if write.Does() != target.Update {
+		if verb = string(write.Does()); write.Restores() {
+			fate += " through the route " + c.profile.Target.Opposite(write)
+		}
+	}
+	return fmt.Sprintf("not tried; keys that it would %s: %s, %s", verb, units.Count(keys), fate)
 }
 
 func (c *Checked) describeLoad() string {

@@ -51,21 +51,21 @@ func (h *housekeeper) each(count int, do func(index int, take func())) {
 	group.Wait()
 }
 
-// insist sends a request until it is answered, with a value if it is a read, or the tries run out.
+// insist sends a request until it is answered, with a value or an allowed "not found" if it is a read, or the tries run out.
 func (h *housekeeper) insist(request *target.Request, reply *target.Reply, take func()) bool {
 	for try := range housekeepingTries {
 		h.world.Clock.Sleep(time.Duration(try) * housekeepingPause)
 		take()
-		if h.world.Target.Do(request, reply); reply.Fate == results.Answered && (request.Write || reply.HasValue) {
+		if h.world.Target.Do(request, reply); reply.Fate == results.Answered && (request.Write || reply.HasValue || request.Absent && reply.NotFound()) {
 			return true
 		}
 	}
 	return false
 }
 
-func (h *housekeeper) write(request *target.Request, take func()) error {
+func (h *housekeeper) write(request *target.Request, take func()) (status int, err error) {
 	if h.unanswered.Load() >= hopelessAfter {
-		return errors.New("not tried, since the target had stopped answering")
+		return 0, errors.New("not tried, since the target had stopped answering")
 	}
 	request.Write = true
 	var reply target.Reply
@@ -74,7 +74,7 @@ func (h *housekeeper) write(request *target.Request, take func()) error {
 		h.unanswered.Store(0)
 	}
 	if done {
-		return nil
+		return reply.Status, nil
 	}
-	return errors.New(reply.Problem())
+	return reply.Status, errors.New(reply.Problem())
 }

@@ -24,6 +24,10 @@ func (l Leftovers) Error() string {
 		lines = append(lines, fmt.Sprintf("the fault %s is still in force; %s", step.Name, step.ByHand))
 	}
 	for _, key := range l.Keys[:min(len(l.Keys), mostKeysNamed)] {
+		if key.Original.Absent {
+			lines = append(lines, fmt.Sprintf("%q was created and not removed; delete it through the route %s", key.Key, key.Route))
+			continue
+		}
 		lines = append(lines, fmt.Sprintf("%q was not restored; set it to %q through the route %s", key.Key, key.Original, key.Route))
 	}
 	if more := len(l.Keys) - mostKeysNamed; more > 0 {

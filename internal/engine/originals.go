@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/internal/units"
 	"github.com/cachedrill/cachedrill/results"
+	"github.com/cachedrill/cachedrill/workloads"
 )
 
 // beforeLoad is the time of every preflight observation.
@@ -44,6 +46,12 @@ func (c *Checked) readOriginals(stop *Stop) error {
 		c.warnf("the original value of %s of the %s written keys came from a cache hit and may be stale; point restore_from at an uncached route",
 			units.Count(fromCache), units.Count(len(c.written.all)))
 	}
+	for _, name := range c.profile.Target.WritesThat(target.Delete) {
+		write := c.profile.Target.Writes[name]
+		if c.profile.Shop == nil && write.Restores() && slices.ContainsFunc(c.profile.Workloads, func(w workloads.Workload) bool { return w.Write == name && !w.Absent }) {
+			c.warnf("keys that the route %s deletes come back with only what the route %s sends; delete none that hold more", name, c.profile.Target.Opposite(write))
+		}
+	}
 	return failure
 }
 
@@ -51,7 +59,7 @@ func (c *Checked) readKey(chores *housekeeper, key *writtenKey, take func()) (or
 	config := c.profile.Target
 	writes := config.WriteNames()
 	for _, u := range key.uses {
-		if column := config.Writes[writes[u.route]].RestoreColumn; column != "" {
+		if column := config.Writes[writes[u.route]].RestoreColumn; column != "" && !key.absentBefore() {
 			catalog := c.profile.Catalog()
 			index := slices.IndexFunc(catalog.Columns(), func(name string) bool { return strings.EqualFold(name, column) })
 			if u.original = catalog.AppendColumn(nil, key.rank, index); len(u.original) == 0 {
@@ -65,16 +73,27 @@ func (c *Checked) readKey(chores *housekeeper, key *writtenKey, take func()) (or
 			continue
 		}
 		var reply target.Reply
-		if !chores.insist(key.request(route), &reply, take) {
+		request := key.request(route)
+		if key.absentBefore() {
+			request.AllowAbsence()
+		}
+		switch answered := chores.insist(request, &reply, take); {
+		case key.absentBefore() && (!answered || !reply.NotFound()):
+			return false, problem.At("target.reads."+name, "%q will be created, but reading it got %s and not 404; use an id that does not exist",
+				key.id, cmp.Or(reply.Problem(), target.StatusCause(reply.Status)))
+		case !answered:
 			return false, problem.At("target.reads."+name, "%q will be written, but its present value cannot be read: %s",
 				key.id, whyNoValue(config.Reads[name], &reply))
 		}
 		if view := key.views[route]; view != nil {
-			view.before, _ = observation(&reply)
+			view.before, _ = key.observation(&reply)
 			view.before.Sent, view.before.Ended = beforeLoad, beforeLoad
 		}
 		for _, u := range restored {
-			u.original, originalFromCache = reply.Value, originalFromCache || reply.Hit
+			if originalFromCache = originalFromCache || reply.Hit; key.absentBefore() {
+				continue
+			}
+			u.original = reply.Value
 			if text := string(reply.Value); c.profile.Secrets().Redact(text) != text {
 				return false, problem.At("target.reads."+name+".value", "the value of %q holds a secret, so it cannot be saved for restoring; extract another field", key.id)
 			}

@@ -27,12 +27,11 @@ func (c *Checked) Protect(j *journal.Journal, track func(pid int, ended bool)) {
 
 // journalOriginal returns once a killed run's watchdog would restore the key.
 func (r *run) journalOriginal(key *writtenKey, u *use) error {
-	name := r.Plan.Writes[u.route].Name
-	if r.journal == nil || !r.profile.Target.Writes[name].Restores() {
+	entry, wanted := wayBack(r.profile.Target, key, u)
+	if r.journal == nil || !wanted {
 		return nil
 	}
 	u.journalOnce.Do(func() {
-		entry := journal.Key{KeyID: journal.KeyID{ID: key.id, Route: name}, Original: string(u.original)}
 		for column := range r.profile.Catalog().Columns() {
 			entry.Cells = append(entry.Cells, string(r.profile.Catalog().AppendColumn(nil, key.rank, column)))
 		}

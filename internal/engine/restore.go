@@ -1,30 +1,87 @@
 package engine
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/internal/units"
 	"github.com/cachedrill/cachedrill/results"
 )
+
+// wayBack returns the write that takes a use back, if one is wanted. A create and
+// a delete of one key share theirs: it brings the key to where it started.
+func wayBack(config *target.Config, key *writtenKey, u *use) (journal.Key, bool) {
+	route, write := u.name, config.Writes[u.name]
+	if key.absentBefore() && u.effect == target.Create || !key.absentBefore() && u.effect == target.Delete {
+		route = config.Opposite(write)
+	}
+	back := journal.Key{KeyID: journal.KeyID{ID: key.id, Route: route}, Original: string(u.original), Absent: key.absentBefore()}
+	return back, write.Restores() && (u.effect != target.Update || !key.absentBefore())
+}
+
+// existenceFirst orders one key's ways back: it must exist again before it can be updated.
+func existenceFirst(config *target.Config, a, b journal.Key) int {
+	place := func(k journal.Key) int {
+		if config.Writes[k.Route].Does() == target.Update {
+			return 1
+		}
+		return 0
+	}
+	return place(a) - place(b)
+}
+
+// debt is a way back, with what the uses that share it have done.
+type debt struct {
+	journal.Key
+	changed, uncertain, journalled bool
+}
+
+func (k *writtenKey) debts(config *target.Config) []debt {
+	var debts []debt
+	for _, u := range k.uses {
+		back, wanted := wayBack(config, k, u)
+		if !wanted {
+			continue
+		}
+		at := slices.IndexFunc(debts, func(d debt) bool { return d.KeyID == back.KeyID })
+		if at < 0 {
+			at, debts = len(debts), append(debts, debt{Key: back})
+		}
+		d := &debts[at]
+		d.changed, d.uncertain, d.journalled = d.changed || u.changed, d.uncertain || u.uncertain, d.journalled || u.journalled
+	}
+	slices.SortStableFunc(debts, func(a, b debt) int { return existenceFirst(config, a.Key, b.Key) })
+	return debts
+}
 
 // restore puts back the original of every key that a write may have changed.
 func (r *run) restore(end *results.End) {
 	var mu sync.Mutex
 	uncertain := 0
-	chores := r.housekeeper()
+	chores, config := r.housekeeper(), r.profile.Target
 	chores.each(len(r.written.all), func(i int, take func()) {
 		key := r.written.all[i]
-		for _, u := range key.uses {
-			attempted, left := r.restoreUse(chores, key, u, take)
+		for _, d := range key.debts(config) {
+			var err error
+			if d.changed {
+				err = chores.putBack(config, d.Key, key.rank, take)
+			}
+			if err == nil && d.journalled {
+				r.journal.Restored(d.KeyID)
+			}
 			mu.Lock()
-			if attempted && u.uncertain {
+			if d.uncertain {
 				uncertain++
 			}
-			if left != nil {
-				end.Unrestored = append(end.Unrestored, *left)
-			} else if attempted {
+			if err != nil {
+				end.Unrestored = append(end.Unrestored, unrestored(d.Key, err))
+			} else if d.changed {
 				end.Restored++
 			}
 			mu.Unlock()
@@ -35,17 +92,41 @@ func (r *run) restore(end *results.End) {
 	}
 }
 
-func (r *run) restoreUse(chores *housekeeper, key *writtenKey, u *use, take func()) (attempted bool, left *results.Unrestored) {
-	name := r.Plan.Writes[u.route].Name
-	if attempted = u.changed && r.profile.Target.Writes[name].Restores(); attempted {
-		request := key.request(u.route)
-		request.Value = u.original
-		if err := chores.write(request, take); err != nil {
-			return true, &results.Unrestored{Key: key.id, Route: name, Original: results.Value{Text: string(u.original)}, Problem: err.Error()}
+func unrestored(key journal.Key, err error) results.Unrestored {
+	return results.Unrestored{Key: key.ID, Route: key.Route, Original: results.Value{Text: key.Original, Absent: key.Absent}, Problem: err.Error()}
+}
+
+// putBack sends one way back. It may be repeated, and need not know whether the change ever landed.
+func (h *housekeeper) putBack(config *target.Config, key journal.Key, rank int64, take func()) error {
+	send := func(name string) (status int, err error) {
+		request := &target.Request{Route: slices.Index(config.WriteNames(), name), ID: []byte(key.ID), Rank: rank, Value: []byte(key.Original)}
+		if request.Route < 0 {
+			return 0, errors.New("the profile has no such write route")
+		}
+		if config.Writes[name].Does() == target.Delete {
+			request.AllowAbsence()
+		}
+		return h.write(request, take)
+	}
+	write := config.Writes[key.Route]
+	status, err := send(key.Route)
+	if err == nil || write.Does() != target.Create || status/100 != 4 {
+		return err
+	}
+	// A create is refused if the key is there: never deleted, already restored, or created with another value.
+	remove := config.Opposite(write)
+	if route := slices.Index(config.ReadNames(), cmp.Or(config.Writes[remove].RestoreFrom, write.RestoreFrom)); route >= 0 {
+		var reply target.Reply
+		if h.insist(&target.Request{Route: route, ID: []byte(key.ID), Rank: rank}, &reply, take) && !reply.Hit &&
+			results.NewValue(string(reply.Value)) == results.NewValue(key.Original) {
+			return nil
 		}
 	}
-	if u.journalled {
-		r.journal.Restored(journal.KeyID{ID: key.id, Route: name})
+	if status != http.StatusConflict || remove == "" {
+		return err
 	}
-	return attempted, nil
+	if _, err = send(remove); err == nil {
+		_, err = send(key.Route)
+	}
+	return err
 }

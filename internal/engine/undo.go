@@ -11,7 +11,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/journal"
 	"github.com/cachedrill/cachedrill/internal/signals"
-	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/profiles"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -87,22 +86,30 @@ func (w *World) restoreKeys(p *profiles.Profile, j *journal.Journal, keys []jour
 	unreachable := w.openTarget(p)
 	var mu sync.Mutex
 	var left []results.Unrestored
-	chores.each(len(keys), func(i int, take func()) {
-		key, err := keys[i], unreachable
-		route := slices.Index(p.Target.WriteNames(), key.Route)
-		if err == nil && route < 0 {
-			err = errors.New("the profile has no such write route")
+	// One key's entries go in order; each is an index into keys, which is also its row of cells.
+	var groups [][]int
+	groupOf := map[string]int{}
+	for i, key := range keys {
+		if _, seen := groupOf[key.ID]; !seen {
+			groupOf[key.ID], groups = len(groups), append(groups, nil)
 		}
-		if err == nil {
-			err = chores.write(&target.Request{Route: route, ID: []byte(key.ID), Rank: int64(i + 1), Value: []byte(key.Original)}, take)
+		groups[groupOf[key.ID]] = append(groups[groupOf[key.ID]], i)
+	}
+	chores.each(len(groups), func(group int, take func()) {
+		slices.SortStableFunc(groups[group], func(a, b int) int { return existenceFirst(p.Target, keys[a], keys[b]) })
+		for _, i := range groups[group] {
+			err := unreachable
+			if err == nil {
+				err = chores.putBack(p.Target, keys[i], int64(i+1), take)
+			}
+			if err == nil {
+				j.Restored(keys[i].KeyID)
+				continue
+			}
+			mu.Lock()
+			left = append(left, unrestored(keys[i], err))
+			mu.Unlock()
 		}
-		if err == nil {
-			j.Restored(key.KeyID)
-			return
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		left = append(left, results.Unrestored{Key: key.ID, Route: key.Route, Original: results.Value{Text: key.Original}, Problem: err.Error()})
 	})
 	return left
 }

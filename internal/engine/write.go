@@ -4,11 +4,12 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
 
 // write sends a workload's write. Unless the route extracts a version that orders
-// them, a key's writes go one at a time.
+// them, a key's writes go one at a time. Absence has no version.
 func (s *sender) write(now time.Duration) {
 	r, o := s.run, &s.outcome
 	key := r.written.byID[string(s.request.ID)]
@@ -18,7 +19,7 @@ func (s *sender) write(now time.Duration) {
 	} else if r.journal != nil {
 		now = r.clock.Now() // the wait for the disk is the generator's own lag
 	}
-	versioned := r.profile.Target.Writes[r.Plan.Writes[u.route].Name].Version != nil
+	versioned := r.profile.Target.Writes[u.name].Version != nil && !key.comesAndGoes
 	if !versioned {
 		defer key.awaitTurn(r.clock).Fire()
 	}
@@ -33,7 +34,9 @@ func (s *sender) write(now time.Duration) {
 		Number: int(r.writes.Add(1)), Key: key.id, Workload: o.Workload, Value: results.NewValue(value),
 		Due: o.Due, Sent: r.clock.Now(), Lag: now - o.Due, Outcome: results.Uncertain,
 	}
+	w.Value.Absent = u.effect == target.Delete
 	r.recorder.Write(w)
+	ended := key.trackPresence(u.effect)
 	s.exchange(w.Sent)
 	o.Sent = now // the wait for the key's previous write is the target's time, not lag
 
@@ -44,6 +47,7 @@ func (s *sender) write(now time.Duration) {
 	case s.reply.Unsent, s.reply.Status/100 == 4:
 		w.Outcome = results.Refused
 	}
+	ended(&w)
 	r.recorder.Write(w)
 	if w.Outcome == results.Refused {
 		return

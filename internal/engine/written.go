@@ -25,8 +25,11 @@ type writtenKey struct {
 	views []*view
 	// uses has the write routes that may change the key.
 	uses []*use
+	// comesAndGoes is set if the run creates or deletes the key, so that "not found" is one of its values.
+	comesAndGoes bool
 
-	mu sync.Mutex
+	mu       sync.Mutex
+	presence presence
 	// previous fires when the latest write that must go alone has ended.
 	previous clock.Event
 	// blocked is set after an uncertain write without a version: it could land after the next one.
@@ -44,6 +47,8 @@ type view struct {
 // use is a written key as one write route changes it. The key's mu guards it during the load.
 type use struct {
 	route    int
+	name     string
+	effect   target.Effect
 	values   target.Sequence
 	original []byte
 	// changed is set once a write may have landed.
@@ -65,16 +70,20 @@ func newWrittenKeys(p *profiles.Profile, seeded bool) *writtenKeys {
 	reads := p.Target.ReadNames()
 	for _, w := range p.Workloads {
 		route, seenBy := slices.Index(p.Target.WriteNames(), w.Write), p.Target.SeenBy(w.Write)
-		for _, rank := range w.WrittenRanks(p.Catalog(), p.Seed) {
-			id := p.Catalog().ID(rank)
+		write, ranks := p.Target.Writes[w.Write], w.WrittenRanks(p.Catalog(), p.Seed)
+		for i, id := range w.WrittenIDs(p.Catalog(), p.Seed) {
 			key := keys.byID[id]
 			if key == nil {
-				key = &writtenKey{id: id, rank: rank, views: make([]*view, len(reads))}
+				key = &writtenKey{id: id, rank: ranks[i], views: make([]*view, len(reads)), presence: presence{known: !w.Absent, since: beforeLoad}}
+				if w.Absent {
+					key.rank = 0
+				}
 				keys.byID[id], keys.all = key, append(keys.all, key)
 			}
 			if key.use(route) == nil {
-				key.uses = append(key.uses, &use{route: route, values: p.Target.Writes[w.Write].Values.Sequence(random)})
+				key.uses = append(key.uses, &use{route: route, name: w.Write, effect: write.Does(), values: write.Values.Sequence(random)})
 			}
+			key.comesAndGoes = key.comesAndGoes || write.Does() != target.Update
 			for _, name := range seenBy {
 				key.views[slices.Index(reads, name)] = &view{}
 			}
@@ -96,6 +105,9 @@ func (k *writtenKey) request(route int) *target.Request {
 
 // nextValue passes over any value that the key was seen to hold before the run.
 func (k *writtenKey) nextValue(u *use) (string, bool) {
+	if u.effect == target.Delete {
+		return "", true
+	}
 	for {
 		text, ok := u.values.Next()
 		isOld := func(old []byte) bool { return results.NewValue(string(old)) == results.NewValue(text) }
@@ -106,6 +118,9 @@ func (k *writtenKey) nextValue(u *use) (string, bool) {
 }
 
 // observation returns what a read showed of a key, if anything.
-func observation(reply *target.Reply) (results.Observation, bool) {
+func (k *writtenKey) observation(reply *target.Reply) (results.Observation, bool) {
+	if k.comesAndGoes && reply.NotFound() {
+		return results.Observation{Absent: true}, true
+	}
 	return results.Observation{Text: reply.Value, Version: reply.Version}, reply.Fate == results.Answered && reply.HasValue
 }

@@ -38,10 +38,12 @@ type Fault struct {
 	Undo chaos.Undo `json:"undo"`
 }
 
-// Key is a key that a write route may have changed.
+// Key is a key that may have been changed, and the write route that puts it back.
 type Key struct {
 	KeyID
 	Original string `json:"original"`
+	// Absent is set if the key did not exist, so that the route deletes it.
+	Absent bool `json:"absent,omitempty"`
 	// Cells is the key's row in the key file, so that undoing does not need that file.
 	Cells []string `json:"cells,omitempty"`
 }

@@ -65,7 +65,7 @@ func readLocked(file *os.File) (*Pending, error) {
 
 func parse(text []byte) (*Pending, error) {
 	var p Pending
-	restored := map[KeyID]bool{}
+	listed, restored := map[KeyID]bool{}, map[KeyID]bool{}
 	number := 0
 	for line := range bytes.Lines(text) {
 		number++
@@ -84,8 +84,9 @@ func parse(text []byte) (*Pending, error) {
 			p.Header = *next.Header
 		case next.Fault != nil:
 			p.Faults = append(p.Faults, *next.Fault)
+		case next.Key != nil && listed[next.Key.KeyID]: // a key's create and its delete have one way back
 		case next.Key != nil:
-			p.Keys = append(p.Keys, *next.Key)
+			p.Keys, listed[next.Key.KeyID] = append(p.Keys, *next.Key), true
 		case next.Restored != nil:
 			restored[*next.Restored] = true
 		default:

@@ -39,6 +39,8 @@ func (r Rule) Validate(plan results.Plan) error {
 	switch {
 	case r.Metric == "stale_window":
 		return problem.At("metric", "a stale window is known only after the run; move this to assertions")
+	case r.Metric == "false_absent":
+		return problem.At("metric", "false_absent is judged only after the run; move this to assertions, or watch error_ratio")
 	case r.For < time.Second:
 		return problem.At("for", "rules are checked once a second; write 1s or more")
 	}

@@ -25,6 +25,7 @@ type Database struct {
 	unapplied []commit
 	delay     chaos.Delay
 	paused    bool
+	logins    logins
 }
 
 type commit struct {
@@ -50,19 +51,9 @@ func (d *Database) Read(from shop.Role, id string) (shop.Product, error) {
 	return product, nil
 }
 
-// SetPrice implements shop.Store. The commit comes at the end of the query.
+// SetPrice implements shop.Store.
 func (d *Database) SetPrice(id string, price int64) (shop.Product, error) {
-	d.clock.Sleep(d.NextQueryTime())
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	product := d.row(shop.Primary, id)
-	if product.Exists() {
-		product = shop.Product{Price: price, Version: product.Version + 1}
-		d.changed[shop.Primary][id] = product
-		d.unapplied = append(d.unapplied, commit{d.clock.Now(), id, product})
-		d.replay()
-	}
-	return product, nil
+	return d.change(id, true, shop.Product{Price: price}), nil
 }
 
 func (d *Database) row(from shop.Role, id string) shop.Product {

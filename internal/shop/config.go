@@ -41,6 +41,9 @@ type Config struct {
 	IDs          IDRules      `yaml:"validate_ids" doc:"Which ids the validate-ids defence lets through."`
 	CacheTimeout CacheTimeout `yaml:"cache_timeout" doc:"How long the cache-timeout and cache-logins defences wait for the cache."`
 	Breaker      Breaker      `yaml:"circuit_breaker" doc:"When the circuit-breaker defence gives up on a shard."`
+
+	Filter         BloomFilter `yaml:"bloom_filter" doc:"The filter of the bloom-filter defence."`
+	ErrorsAsAbsent bool        `yaml:"errors_as_absent" doc:"A mistake to try out: answer 404 when a query fails. Default false."`
 }
 
 // SetDefaults describes the reference shop, with no defence.

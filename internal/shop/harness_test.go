@@ -73,7 +73,7 @@ func newWorld(t testing.TB, config shop.Config, products int64, seed uint64) *wo
 		t: t, clock: c, tasks: clock.NewGroup(c), random: rand.New(rand.NewPCG(seed, 0)),
 		cache: model.NewCache(c, config.Cache), db: model.NewDatabase(c, config.Database, catalog),
 	}
-	w.Shop = shop.New(config, shop.Backends{Clock: c, Cache: w.cache, Store: w.db, Catalog: catalogOf(t, products), Catalog: catalog}, seed)
+	w.Shop = shop.New(config, shop.Backends{Clock: c, Cache: w.cache, Store: w.db, Catalog: catalog}, seed)
 	w.cache.Load(w.Preloads(catalog, nil))
 	return w
 }

@@ -45,8 +45,6 @@ type Backends struct {
 	Clock clock.Clock
 	Cache Cache
 	Store Store
-	// Catalog is what the Store holds at the start.
-	Catalog Catalog
 	// Catalog lists the products, for the defences that need them all.
 	Catalog Catalog
 }

@@ -20,15 +20,21 @@ type direct struct {
 	timeout time.Duration
 	// primary is the index of the read route that goes past the cache.
 	primary int
+	// effects is indexed by write route.
+	effects []target.Effect
+	logins  map[int]loginRoute
 }
 
 // Target reaches the shop through the routes of config, which must be the shop's own.
 func (m *Modelled) Target(c clock.Clock, config *target.Config) target.Target {
-	d := &direct{shop: m.Shop, clock: c, timeout: config.Timeout}
+	d := &direct{shop: m.Shop, clock: c, timeout: config.Timeout, logins: loginRoutes(config)}
 	for i, name := range config.ReadNames() {
-		if config.Reads[name].Hit == nil {
+		if read := config.Reads[name]; read.Hit == nil && read.Value != nil {
 			d.primary = i
 		}
+	}
+	for _, name := range config.WriteNames() {
+		d.effects = append(d.effects, config.Writes[name].Does())
 	}
 	return d
 }
@@ -39,12 +45,15 @@ func (m *Modelled) Metrics() func() (io.Reader, error) { return web.MetricsPage(
 func (d *direct) Do(request *target.Request, reply *target.Reply) {
 	reply.Reset()
 	began, id := d.clock.Now(), string(request.ID)
+	if route, found := d.logins[request.Route]; found && !request.Write {
+		d.login(route, id, reply)
+		return
+	}
 	var answer shop.Answer
 	var err error
 	switch {
 	case request.Write:
-		price, _ := strconv.ParseInt(string(request.Value), 10, 64) // the shop's route writes whole numbers
-		answer.Product, err = d.shop.SetPrice(id, price)
+		answer.Product, err = d.write(request, id)
 	case request.Route == d.primary:
 		answer.Product, err = d.shop.ReadPrimary(id)
 	default:
@@ -61,6 +70,8 @@ func (d *direct) Do(request *target.Request, reply *target.Reply) {
 	case err != nil:
 		unexpected(reply, web.StatusOf(err))
 	case reply.Degraded:
+	case request.Write && answer.Deleted:
+		reply.Status = http.StatusNoContent
 	case answer.Exists():
 		reply.Value, reply.HasValue = strconv.AppendInt(reply.Value, answer.Price, 10), true
 		reply.Version = results.Version{Number: answer.Version, Known: true}
@@ -69,6 +80,17 @@ func (d *direct) Do(request *target.Request, reply *target.Reply) {
 	default:
 		unexpected(reply, http.StatusNotFound)
 	}
+}
+
+func (d *direct) write(request *target.Request, id string) (shop.Product, error) {
+	price, _ := strconv.ParseInt(string(request.Value), 10, 64) // the shop's routes write whole numbers
+	switch d.effects[request.Route] {
+	case target.Create:
+		return d.shop.Create(id, price)
+	case target.Delete:
+		return d.shop.Delete(id)
+	}
+	return d.shop.SetPrice(id, price)
 }
 
 func unexpected(reply *target.Reply, status int) {

@@ -26,7 +26,7 @@ func (s *Stack) startLocal(ctx context.Context, o Options) (*shop.Shop, error) {
 	}
 	// Last, because the entries age from the moment that they are stored.
 	o.say("warming the cache")
-	running := shop.New(o.Shop, shop.Backends{Clock: clock.NewReal(), Cache: cache, Store: store, Catalog: o.Catalog, Catalog: o.Catalog}, o.Seed)
+	running := shop.New(o.Shop, shop.Backends{Clock: clock.NewReal(), Cache: cache, Store: store, Catalog: o.Catalog}, o.Seed)
 	s.System.ShopRelease = running
 	return running, cache.Load(ctx, model.Residents(o.Shop.Cache, o.Seed, running.Preloads(o.Catalog, o.ReadRate)))
 }

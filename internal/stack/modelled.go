@@ -25,7 +25,7 @@ func Model(c clock.Clock, o Options) (*Modelled, error) {
 func assemble(c clock.Clock, o Options) *Modelled {
 	cache := model.NewCache(c, o.Shop.Cache).Seeded(o.Seed)
 	database := model.NewDatabase(c, o.Shop.Database, o.Catalog)
-	s := shop.New(o.Shop, shop.Backends{Clock: c, Cache: cache, Store: database, Catalog: o.Catalog, Catalog: o.Catalog}, o.Seed)
+	s := shop.New(o.Shop, shop.Backends{Clock: c, Cache: cache, Store: database, Catalog: o.Catalog}, o.Seed)
 	cache.Load(s.Preloads(o.Catalog, o.ReadRate))
 	return &Modelled{Shop: s, System: chaos.System{Cache: cache, CacheKey: cacheKey, Processes: cache, Replica: database, ShopDatabase: database, ShopRelease: s}}
 }

@@ -30,7 +30,7 @@ type Call struct {
 	URL     string            `yaml:"url" doc:"Replaces the target's url for this route."`
 	TLS     *tlsconfig.Config `yaml:"tls" doc:"Replaces the target's tls block for this route."`
 	HTTP2   *bool             `yaml:"http2" doc:"Replaces the target's http2 for this route."`
-	Method  string            `yaml:"method" doc:"Default GET for a read and PUT for a write."`
+	Method  string            `yaml:"method" doc:"Default GET for a read, PUT for an update, POST for a create and DELETE for a delete."`
 	Path    string            `yaml:"path" required:"true" doc:"Path and query, such as /products/${id}."`
 	Headers map[string]string `yaml:"headers" doc:"Added to the target's headers. An empty value removes one."`
 	Body    string            `yaml:"body" doc:"The request body."`
@@ -49,6 +49,8 @@ type Read struct {
 // Write is a named way to change a key.
 type Write struct {
 	Call          `yaml:",inline"`
+	Effect        Effect   `yaml:"effect" enum:"update,create,delete" doc:"What the route does to a key. Default update."`
+	RestoreWith   string   `yaml:"restore_with" doc:"The write route that takes a create or a delete back. Default: the only one with the opposite effect."`
 	Values        Values   `yaml:"values" doc:"The range and format of the unique values that are written."`
 	SeenBy        []string `yaml:"seen_by" doc:"The read routes that show this write. Default: all that have a value."`
 	RestoreFrom   string   `yaml:"restore_from" doc:"The read route that gives the original value, best an uncached one."`

@@ -26,8 +26,8 @@ type HTTP struct {
 func NewHTTP(config *Config, inputs Inputs) (*HTTP, error) {
 	h := &HTTP{config: config, inputs: inputs}
 	var problems problem.List
-	compile := func(key string, read Read, write bool) *route {
-		r, err := h.newRoute(key, read.Call, write)
+	compile := func(key string, read Read, effect Effect) *route {
+		r, err := h.newRoute(key, read.Call, effect)
 		problems.Add("", err)
 		reader, err := newReplyReader(read)
 		problems.Add(key, err)
@@ -37,10 +37,10 @@ func NewHTTP(config *Config, inputs Inputs) (*HTTP, error) {
 		return r
 	}
 	for _, name := range config.ReadNames() {
-		h.reads = append(h.reads, compile("reads."+name, config.Reads[name], false))
+		h.reads = append(h.reads, compile("reads."+name, config.Reads[name], ""))
 	}
 	for _, name := range config.WriteNames() {
-		h.writes = append(h.writes, compile("writes."+name, Read{Call: config.Writes[name].Call}, true))
+		h.writes = append(h.writes, compile("writes."+name, Read{Call: config.Writes[name].Call}, config.Writes[name].Does()))
 	}
 	if config.Token != nil {
 		problems.Add("token", config.Token.validate(inputs))

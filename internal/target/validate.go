@@ -37,6 +37,7 @@ func (c *Config) Validate(inputs Inputs) error {
 func (c *Config) validateWrite(w Write, columns []string) error {
 	var problems problem.List
 	problems.Add("values", w.Values.validate())
+	problems.Add("", c.validateEffect(w))
 	for _, name := range w.SeenBy {
 		problems.Add("seen_by", c.showsValue(name))
 	}

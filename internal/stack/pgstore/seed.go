@@ -17,8 +17,9 @@ func Seed(ctx context.Context, primaryDSN string, catalog shop.Catalog) error {
 	}
 	defer func() { _ = conn.Close(ctx) }()
 
-	const create = `CREATE TABLE products (id text COLLATE "C" NOT NULL, price bigint NOT NULL, version bigint NOT NULL)`
-	if _, err := conn.Exec(ctx, create); err != nil {
+	const create = `CREATE TABLE products (id text COLLATE "C" NOT NULL, price bigint NOT NULL, version bigint NOT NULL,
+		deleted boolean NOT NULL DEFAULT false)`
+	if _, err := conn.Exec(ctx, create+"; "+createLoginsSQL); err != nil {
 		return fmt.Errorf("creating the shop's table: %w", err)
 	}
 	rows := pgx.CopyFromSlice(int(catalog.Len()), func(i int) ([]any, error) {

@@ -18,10 +18,15 @@ import (
 // The server sleeps whether or not the row exists, so every query holds its
 // connection for the configured time. A write sleeps before it locks the row.
 const (
-	readSQL = `SELECT coalesce(price, 0), coalesce(version, 0)
+	readSQL = `SELECT coalesce(price, 0), coalesce(version, 0), coalesce(deleted, false)
 		FROM pg_sleep($2) LEFT JOIN products ON id = $1`
 	setPriceSQL = `UPDATE products SET price = $3, version = version + 1
-		WHERE id = (SELECT $1::text FROM pg_sleep($2)) RETURNING price, version`
+		WHERE id = (SELECT $1::text FROM pg_sleep($2)) AND NOT deleted RETURNING price, version, deleted`
+	createSQL = `INSERT INTO products AS p (id, price, version) SELECT $1::text, $3::bigint, 1 FROM pg_sleep($2)
+		ON CONFLICT (id) DO UPDATE SET price = excluded.price, version = p.version + 1, deleted = false
+		WHERE p.deleted RETURNING price, version, deleted`
+	deleteSQL = `UPDATE products SET price = 0, version = version + 1, deleted = true
+		WHERE id = (SELECT $1::text FROM pg_sleep($2)) AND NOT deleted RETURNING price, version, deleted`
 )
 
 // Store implements shop.Store and chaos.ShopDatabase.
@@ -96,6 +101,16 @@ func (s *Store) SetPrice(id string, price int64) (shop.Product, error) {
 	return scan(s.pools[shop.Primary].QueryRow(s.open, setPriceSQL, asText(id), s.NextQueryTime().Seconds(), price))
 }
 
+// Create implements shop.Store.
+func (s *Store) Create(id string, price int64) (shop.Product, error) {
+	return scan(s.pools[shop.Primary].QueryRow(s.open, createSQL, asText(id), s.NextQueryTime().Seconds(), price))
+}
+
+// Delete implements shop.Store.
+func (s *Store) Delete(id string) (shop.Product, error) {
+	return scan(s.pools[shop.Primary].QueryRow(s.open, deleteSQL, asText(id), s.NextQueryTime().Seconds()))
+}
+
 // TimeQuery times a read on a connection of its own, since the shop counts on all of the pool's.
 func (s *Store) TimeQuery() (time.Duration, error) {
 	conn, err := pgx.Connect(s.open, s.replicaDSN)
@@ -109,7 +124,7 @@ func (s *Store) TimeQuery() (time.Duration, error) {
 }
 
 func scan(row pgx.Row) (product shop.Product, err error) {
-	if err = row.Scan(&product.Price, &product.Version); errors.Is(err, pgx.ErrNoRows) {
+	if err = row.Scan(&product.Price, &product.Version, &product.Deleted); errors.Is(err, pgx.ErrNoRows) {
 		return shop.Product{}, nil
 	}
 	return product, err

@@ -35,6 +35,8 @@ func decode(text string) (shop.Entry, error) {
 		e.Price = price.Int()
 	} else if gjson.Get(text, "tombstone").Bool() {
 		e.Kind = shop.Tombstone
+	} else if gjson.Get(text, "absent").Bool() {
+		e.Deleted = e.Version > 0
 	}
 	return e, nil
 }

@@ -25,6 +25,10 @@ func (r *routes) serve(ctx *fasthttp.RequestCtx) {
 		r.metrics(ctx)
 		return
 	}
+	if account, isLogin := bytes.CutPrefix(path, []byte("/logins/")); isLogin {
+		r.login(ctx, account)
+		return
+	}
 	path, admin := bytes.CutPrefix(path, []byte("/admin"))
 	escaped, routed := bytes.CutPrefix(path, []byte("/products/"))
 	id, err := url.PathUnescape(string(escaped))
@@ -41,9 +45,14 @@ func (r *routes) serve(ctx *fasthttp.RequestCtx) {
 		product, err := r.shop.ReadPrimary(id)
 		reply(ctx, id, product, err, "}")
 	case ctx.IsPut():
-		r.setPrice(ctx, id)
+		writePrice(ctx, id, r.shop.SetPrice)
+	case ctx.IsPost():
+		ctx.SetStatusCode(fasthttp.StatusCreated)
+		writePrice(ctx, id, r.shop.Create)
+	case ctx.IsDelete():
+		r.delete(ctx, id)
 	default:
-		refuseMethod(ctx, "GET, HEAD, PUT")
+		refuseMethod(ctx, "GET, HEAD, PUT, POST, DELETE")
 	}
 }
 
@@ -58,7 +67,15 @@ func (r *routes) read(ctx *fasthttp.RequestCtx, id string) {
 	reply(ctx, id, answer.Product, err, `,"degraded":false}`)
 }
 
-func (r *routes) setPrice(ctx *fasthttp.RequestCtx, id string) {
+func (r *routes) delete(ctx *fasthttp.RequestCtx, id string) {
+	if product, err := r.shop.Delete(id); err != nil || !product.Deleted {
+		reply(ctx, id, product, err, "}")
+		return
+	}
+	ctx.SetStatusCode(fasthttp.StatusNoContent)
+}
+
+func writePrice(ctx *fasthttp.RequestCtx, id string, write func(id string, price int64) (shop.Product, error)) {
 	var body struct {
 		Price *int64 `json:"price"`
 	}
@@ -66,7 +83,7 @@ func (r *routes) setPrice(ctx *fasthttp.RequestCtx, id string) {
 		fail(ctx, fasthttp.StatusBadRequest, `the body has no whole price that fits 64 bits; send {"price": 3900}`)
 		return
 	}
-	product, err := r.shop.SetPrice(id, *body.Price)
+	product, err := write(id, *body.Price)
 	reply(ctx, id, product, err, "}")
 }
 
@@ -96,6 +113,8 @@ func StatusOf(err error) int {
 	switch {
 	case errors.Is(err, shop.ErrMalformed):
 		return fasthttp.StatusBadRequest
+	case errors.Is(err, shop.ErrExists):
+		return fasthttp.StatusConflict
 	case errors.Is(err, shop.ErrLimited):
 		return fasthttp.StatusTooManyRequests
 	}
