@@ -10,9 +10,10 @@ import (
 
 // The published traffic. A shop profile's default keys are the published catalog.
 const (
-	catalog = "{name: catalog, type: zipf, rate: 20000/s}"
-	sale    = "{name: sale, type: hot-key, key: k7, rate: 12000/s}"
-	bot     = "{name: bot, type: enumeration, rate: 300/s}"
+	catalog  = "{name: catalog, type: zipf, rate: 20000/s}"
+	sale     = "{name: sale, type: hot-key, key: k7, rate: 12000/s}"
+	bot      = "{name: bot, type: enumeration, rate: 300/s}"
+	deadLink = "{name: link, type: hot-key, key: deleted, absent: true, rate: 500/s}"
 	// shardB holds k7.
 	shardB = 1
 )
@@ -50,6 +51,11 @@ var rows = []row{
 	{name: "herd-single-flight", run: simulated(hotKeyExpires("single-flight"), func(s *sheet, r recorded) {
 		s.add("The same with single-flight", r.increase("db_qps"), exactly(8))
 	})},
+	{name: "herd-lease", run: simulated(hotKeyExpires("leases"), func(s *sheet, r recorded) {
+		s.add("The same with a lease", r.increase("db_qps"), exactly(1))
+	})},
+
+	{name: "deleted-product", run: driven(profile("60s", "warm: none, defences: [negative-cache, leases]", deadLink), deletedProduct)},
 
 	{name: "enumeration", run: driven(profile("120s", "warm: none, defences: [negative-cache]", bot), func(s *sheet, r *rig) error {
 		s.add("Queries for 300 random ids/s, with negative caching", float64(r.replicaAt(2*time.Minute).Queries)/120, near(300, perSecond, 3))
@@ -60,7 +66,7 @@ var rows = []row{
 
 	{name: "shard-loss", slow: true, run: driven(profile("120s", "", catalog+", "+sale), shardLoss)},
 	{name: "shard-loss-capped", slow: true, run: driven(
-		profile("280s", "defences: [capped-fills, single-flight], capped_fills: {cache_down: 2}", catalog+", "+sale), cappedShardLoss)},
+		profile("280s", "defences: [capped-fills, single-flight, leases], capped_fills: {cache_down: 2}", catalog+", "+sale), cappedShardLoss)},
 }
 
 func profile(duration, settings, workloads string) string {
@@ -118,6 +124,12 @@ func avalanche(s *sheet, r *rig) error {
 	return nil
 }
 
+func deletedProduct(s *sheet, r *rig) error {
+	s.add("Queries in a minute for a deleted product read 500 times a second, with negative caching and a lease",
+		float64(r.replicaAt(time.Minute).Queries), between("1", count, 1, 2))
+	return nil
+}
+
 func shardLoss(s *sheet, r *rig) error {
 	err := r.System.Processes.Kill(shardB)
 	first, last := r.replicaAt(time.Second), r.replicaAt(2*time.Minute)
@@ -161,7 +173,7 @@ func cappedShardLoss(s *sheet, r *rig) error {
 	for settled > 0 && percentage(back[settled-1].hits, back[settled-1].reads) >= 99 {
 		settled--
 	}
-	s.add("Back empty, its hit ratio stays at 99% after (single-flight in place of a lease)", float64(settled), near(100, seconds, 25))
+	s.add("Back empty, its hit ratio stays at 99% after (with leases)", float64(settled), near(100, seconds, 25))
 	return err
 }
 
