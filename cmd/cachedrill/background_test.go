@@ -3,8 +3,10 @@ package main
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -17,8 +19,8 @@ func init() {
 	scriptCommands["signal"] = cmdSignal
 }
 
-// started has each script's background processes by name. Scripts run one at a time.
-var started = map[string]*exec.Cmd{}
+// started has the background processes of all scripts, by the path of their standard error.
+var started sync.Map
 
 // start NAME ARGS... runs cachedrill in the background, writing to NAME.out and NAME.err.
 // Unlike "exec &", its output can be watched and its exit code checked.
@@ -36,7 +38,7 @@ func cmdStart(ts *testscript.TestScript, _ bool, args []string) {
 	}
 	command.Stdout, command.Stderr = create(args[0]+".out"), create(args[0]+".err")
 	ts.Check(command.Start())
-	started[args[0]] = command
+	started.Store(ts.MkAbs(args[0]+".err"), command)
 	ts.Defer(func() {
 		if command.Process.Signal(syscall.SIGTERM) == nil {
 			_ = command.Wait() // only to leave nothing behind
@@ -52,16 +54,17 @@ func cmdAwait(ts *testscript.TestScript, _ bool, args []string) {
 			return
 		}
 	}
-	for name := range started {
-		text, _ := os.ReadFile(ts.MkAbs(name + ".err"))
-		ts.Logf("%s", text)
+	logs, _ := filepath.Glob(ts.MkAbs("*.err"))
+	for _, log := range logs {
+		ts.Logf("%s", ts.ReadFile(log))
 	}
 	ts.Fatalf("%s never matched %s", args[1], args[0])
 }
 
 // signal NAME SIGNAL CODE signals a started process, waits for it and checks its exit code, which is -1 if it was killed.
 func cmdSignal(ts *testscript.TestScript, _ bool, args []string) {
-	command := started[args[0]]
+	process, _ := started.Load(ts.MkAbs(args[0] + ".err"))
+	command := process.(*exec.Cmd)
 	ts.Check(command.Process.Signal(map[string]syscall.Signal{"INT": syscall.SIGINT, "TERM": syscall.SIGTERM, "KILL": syscall.SIGKILL}[args[1]]))
 	_ = command.Wait() // the code is checked below
 	if code := command.ProcessState.ExitCode(); strconv.Itoa(code) != args[2] {

@@ -21,9 +21,12 @@ func init() {
 	scriptCommands["deploy"] = cmdDeploy
 }
 
-func TestExample(t *testing.T) { runScripts(t, "testdata/example") }
+func TestExample(t *testing.T) {
+	t.Parallel()
+	testscript.Run(t, scriptsIn("testdata/example"))
+}
 
-// adsSite is the test application and what stands around it. Scripts run one at a time, and so share one.
+// adsSite is the test application and what stands around it. Only one script uses it.
 var adsSite struct {
 	app        *testapp.App
 	prometheus *servers.Prometheus

@@ -15,11 +15,13 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"cachedrill": main})
 }
 
-// Scripts that keep a real-time schedule run one at a time: the machine may have only two cores.
-func TestScripts(t *testing.T) { runScripts(t, "testdata/script") }
+func TestScripts(t *testing.T) {
+	t.Parallel()
+	testscript.Run(t, scriptsIn("testdata/script"))
+}
 
-func runScripts(t *testing.T, dir string) {
-	testscript.RunT(oneAtATime{t}, testscript.Params{
+func scriptsIn(dir string) testscript.Params {
+	return testscript.Params{
 		Dir:                 dir,
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
@@ -28,22 +30,13 @@ func runScripts(t *testing.T, dir string) {
 			return nil
 		},
 		Cmds: scriptCommands,
-	})
+	}
 }
 
 // scriptCommands can be added to by the file that implements a command.
 var scriptCommands = map[string]func(ts *testscript.TestScript, negated bool, args []string){
 	"exits": cmdExits,
 	"json":  cmdJSON,
-}
-
-type oneAtATime struct{ *testing.T }
-
-func (oneAtATime) Parallel()     {}
-func (oneAtATime) Verbose() bool { return testing.Verbose() }
-
-func (t oneAtATime) Run(name string, test func(testscript.T)) {
-	t.T.Run(name, func(t *testing.T) { test(oneAtATime{t}) })
 }
 
 // exits CODE ARGS... runs cachedrill and checks its exit code. CODE may list several, as in 0|3.

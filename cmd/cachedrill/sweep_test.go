@@ -2,7 +2,22 @@
 
 package main
 
-import "testing"
+import (
+	"testing"
 
-// These send thousands of requests a second in real time, which the race detector cannot keep up with.
-func TestSweepFullRate(t *testing.T) { runScripts(t, "testdata/sweep") }
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+func TestSweepVirtual(t *testing.T) { testscript.Run(t, scriptsIn("testdata/virtual")) }
+
+// These measure in real time, at rates that the race detector cannot keep up with, and need the machine to themselves.
+func TestSweepFullRate(t *testing.T) { testscript.RunT(oneAtATime{t}, scriptsIn("testdata/sweep")) }
+
+type oneAtATime struct{ *testing.T }
+
+func (oneAtATime) Parallel()     {}
+func (oneAtATime) Verbose() bool { return testing.Verbose() }
+
+func (t oneAtATime) Run(name string, test func(testscript.T)) {
+	t.T.Run(name, func(t *testing.T) { test(oneAtATime{t}) })
+}
