@@ -21,7 +21,7 @@ func (l Leftovers) Error() string {
 	const mostKeysNamed = 5
 	var lines []string
 	for _, step := range l.Faults {
-		lines = append(lines, fmt.Sprintf("the fault %s is still in force; %s", step.Name, step.ByHand))
+		lines = append(lines, fmt.Sprintf("the fault %s is still in force; %s", step.Name, step.ByHand), "  why: "+step.Problem)
 	}
 	for _, key := range l.Keys[:min(len(l.Keys), mostKeysNamed)] {
 		if key.Original.Absent {
@@ -30,8 +30,11 @@ func (l Leftovers) Error() string {
 		}
 		lines = append(lines, fmt.Sprintf("%q was not restored; set it to %q through the route %s", key.Key, key.Original, key.Route))
 	}
+	if len(l.Keys) > 0 {
+		lines = append(lines, "  why: "+l.Keys[0].Problem)
+	}
 	if more := len(l.Keys) - mostKeysNamed; more > 0 {
-		lines = append(lines, fmt.Sprintf("summary.json lists %d more keys", more))
+		lines = append(lines, fmt.Sprintf("%d more keys are left too; undo.jsonl has their originals", more))
 	}
 	return strings.Join(lines, "\n")
 }

@@ -3,6 +3,7 @@ package target
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -88,8 +89,10 @@ func (r *Reply) Reset() { *r = Reply{Value: r.Value[:0]} }
 
 // Problem describes a reply that was not the expected one.
 func (r *Reply) Problem() string {
-	if r.Err != nil && r.Fate != results.TimedOut {
-		return r.Cause + " (" + r.Err.Error() + ")"
+	if r.Err == nil || r.Fate == results.TimedOut {
+		return r.Cause
 	}
-	return r.Cause
+	detail := strings.TrimPrefix(r.Err.Error(), errHandshake.Error()+": ")
+	// A dial error names a local address even if there is none.
+	return r.Cause + " (" + strings.Replace(detail, " :0->", " ", 1) + ")"
 }
