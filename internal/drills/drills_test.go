@@ -37,9 +37,7 @@ var drills = []drill{
 	{name: "avalanche", fails: "db_demand", causes: []string{"many-keys"}},
 	{name: "cold-start", fails: "hit_ratio", causes: []string{"cold-cache"}, cures: [][]string{{"shop.cache.replicas=1"}}},
 	// Absent keys.
-	{name: "penetration", fails: "db_demand", causes: []string{"absent-ids"}, cures: [][]string{
-		{"shop.defences=[capped-fills]", "shop.servers=2", "shop.capped_fills.per_server=1"},
-	}},
+	{name: "penetration", fails: "db_demand", causes: []string{"absent-ids"}, cures: [][]string{{"shop.defences=[bloom-filter]"}}},
 	{name: "enumeration", fails: "db_demand", causes: []string{"absent-ids"}, cures: [][]string{{"shop.defences=[rate-limit]"}}},
 	{name: "false-absent", fails: "false_absent", causes: []string{"false-absent"}, cures: [][]string{
 		{"shop.errors_as_absent=false", "shop.bloom_filter.update_lag=0s"},

@@ -30,7 +30,7 @@ func Undo(p *profiles.Profile, j *journal.Journal, pending *journal.Pending, acc
 	left := Leftovers{Faults: w.undoFaults(p, j, pending.Faults, access.Say)}
 	if len(pending.Keys) > 0 {
 		w.Clock.Sleep(lastWritesLand - w.Clock.Now())
-		left.Keys = w.restoreKeys(p, j, pending.Keys)
+		left.Keys = w.restoreKeys(p, j, pending.Keys, w.openTarget(p))
 		access.Say(fmt.Sprintf("restored %d of %d keys", len(pending.Keys)-len(left.Keys), len(pending.Keys)))
 	}
 	return left, nil
@@ -80,10 +80,10 @@ func (w *World) applyUndo(p *profiles.Profile, undo chaos.Undo) error {
 	return undo.Apply(w.System)
 }
 
-func (w *World) restoreKeys(p *profiles.Profile, j *journal.Journal, keys []journal.Key) []results.Unrestored {
+// restoreKeys leaves every key, for that reason, if unreachable is set.
+func (w *World) restoreKeys(p *profiles.Profile, j *journal.Journal, keys []journal.Key, unreachable error) []results.Unrestored {
 	// Fast enough to be done in five seconds, within what housekeeping may ask of a target.
 	chores := housekeeper{world: w, rate: min(max(leastHousekeepingRate, len(keys)/5), greatestHousekeepingRate), atOnce: 32}
-	unreachable := w.openTarget(p)
 	var mu sync.Mutex
 	var left []results.Unrestored
 	// One key's entries go in order; each is an index into keys, which is also its row of cells.

@@ -48,6 +48,7 @@ func (b backends) test(t *testing.T) {
 	t.Run("time left", b.timeLeft)
 	t.Run("placement", b.placement)
 	t.Run("rows", b.rows)
+	t.Run("creates and deletes", b.lifecycle)
 	t.Run("lag", b.lag)
 	t.Run("flush", b.flush)
 	t.Run("kill", b.kill)
@@ -155,6 +156,31 @@ func (b backends) rows(t *testing.T) {
 			t.Errorf("writing %q gave %+v, %v; want %+v", id, got, err, after)
 		}
 	}
+}
+
+// lifecycle needs versions to rise across a delete, or a cached "absent" would outrank the next create.
+func (b backends) lifecycle(t *testing.T) {
+	create := func(id string) (shop.Product, error) { return b.Store.Create(id, 5) }
+	setPrice := func(id string) (shop.Product, error) { return b.Store.SetPrice(id, 6) }
+	for i, step := range []struct {
+		write func(string) (shop.Product, error)
+		want  shop.Product
+	}{
+		{b.Store.Delete, shop.Product{}}, {create, shop.Product{Price: 5, Version: 1}}, {create, shop.Product{}},
+		{b.Store.Delete, shop.Product{Version: 2, Deleted: true}}, {setPrice, shop.Product{}}, {b.Store.Delete, shop.Product{}},
+		{create, shop.Product{Price: 5, Version: 3}},
+	} {
+		got, err := step.write("new")
+		if err != nil || got != step.want {
+			t.Errorf("step %d gave %+v, %v; want %+v", i, got, err, step.want)
+		}
+		if got.Version > 0 {
+			entry := shop.Entry{Kind: shop.Copy, Product: b.row(t, shop.Primary, "new")}
+			must(t, b.Cache.Set("new", entry, time.Hour))
+			b.holds(t, "new", shop.Entry{Kind: shop.Copy, Product: got})
+		}
+	}
+	must(t, b.Cache.Delete("new"))
 }
 
 func (b backends) lag(t *testing.T) {

@@ -96,7 +96,7 @@ func TestRoutes(t *testing.T) {
 		exchange{"PUT /admin/products/k7", `{"price": 1.5}`, 400, "", "whole price"},
 		exchange{"PUT /admin/products/k7", `{}`, 400, "", "whole price"},
 		exchange{"PUT /products/k7", `{"price": 1}`, 405, "", "GET"},
-		exchange{"DELETE /admin/products/k7", "", 405, "", "PUT"},
+		exchange{"PATCH /admin/products/k7", "", 405, "", "PUT"},
 		exchange{"GET /products/", "", 404, "", "no such route"},
 		exchange{"GET /metrics", "", 200, "", "shop_db_demand_total{pool=\"primary\"} 3\nshop_db_demand_total{pool=\"replica\"} 2\n"},
 		exchange{"GET /metrics", "", 200, "", "shop_db_queries_total{pool=\"replica\"} 2\n"},
@@ -109,6 +109,17 @@ type oneProduct string
 func (oneProduct) Len() int64                     { return 1 }
 func (p oneProduct) ID(int64) string              { return string(p) }
 func (p oneProduct) Rank(id string) (int64, bool) { return 1, id == string(p) }
+
+func TestCreateAndDeleteRoutes(t *testing.T) {
+	start(t, Embedded, options(t, 10, "negative-cache")).expect(t,
+		exchange{"POST /admin/products/new", `{"price": 5}`, 201, "", `"price":5,"version":1`},
+		exchange{"POST /admin/products/new", `{"price": 6}`, 409, "", "exists"},
+		exchange{"GET /products/new", "", 200, "MISS", `"price":5`},
+		exchange{"DELETE /admin/products/new", "", 204, "", ""},
+		exchange{"DELETE /admin/products/new", "", 404, "", "no such product"},
+		exchange{"GET /products/new", "", 404, "MISS", "no such product"},
+	)
+}
 
 func TestAnIDStaysText(t *testing.T) {
 	o := options(t, 1)

@@ -7,11 +7,12 @@ duration: 18s
 # A cache holds only what was found, so a link to a deleted product misses every time.
 # negative-cache remembers "no such product" for a minute. That answer can go stale like
 # any other, so the create at 12s must replace it: without versioned-fill, a read that
-# began just before the create puts "absent" back afterwards.
+# began just before the create puts "absent" back afterwards. See that with:
+#   --set 'shop.defences=[negative-cache]'
 #
-# bloom-filter does not help here, since a filter cannot forget an id. capped-fills does,
-# by turning most of these readers away with the server's last answer:
-#   --naive --set 'shop.defences=[capped-fills]' --set shop.servers=2 --set shop.capped_fills.per_server=1
+# A Bloom filter cannot forget, so it helps only once it has been built anew without the id.
+# That is so for k2001, and never for a product deleted just now:
+#   --naive --set 'shop.defences=[bloom-filter]'
 shop:
   warm: all
   defences: [negative-cache, versioned-fill]
@@ -20,13 +21,14 @@ keys: {count: 2000, format: "k${n}"}
 
 workloads:
   - {name: catalog, type: zipf, rate: 400/s}
-  - {name: old-link, type: hot-key, key: k1900, rate: 600/s}
-  - {name: withdraw, type: write, write: delete, key: k1900, at: 3s}
-  - {name: relaunch, type: write, write: create, key: k1900, at: 12s}
+  # k2001 was deleted before the run. A link to it goes round, and then it is sold again.
+  - {name: old-link, type: hot-key, key: k2001, absent: true, rate: 600/s, at: 4s}
+  - {name: relaunch, type: write, write: create, key: k2001, absent: true, at: 12s}
+  - {name: withdraw, type: write, write: delete, key: k50, at: 8s}
 
 assertions:
   - {metric: db_demand, max: 250/s, every: 1s}
-  # The product must vanish, and come back, within a second.
+  # One product must come back, and the other vanish, within a second.
   - {metric: stale_window, max: 1s}
   - {metric: hit_ratio, workload: catalog, min: 95%}
   - {metric: error_ratio, max: 0.5%}
