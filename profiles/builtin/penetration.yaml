@@ -6,8 +6,8 @@ duration: 18s
 
 # A cache holds only what was found, so a link to a deleted product misses every time.
 # negative-cache remembers "no such product" for a minute. That answer can go stale like
-# any other, so the create at 12s must replace it: without versioned-fill, a read that
-# began just before the create puts "absent" back afterwards. See that with:
+# any other, so the create at 12s must replace it: without versioned-fill, the next read
+# puts "absent" back from the lagging replica. See that with:
 #   --set 'shop.defences=[negative-cache]'
 #
 # A Bloom filter cannot forget, so it helps only once it has been built anew without the id.
@@ -25,6 +25,9 @@ workloads:
   - {name: old-link, type: hot-key, key: k2001, absent: true, rate: 600/s, at: 4s}
   - {name: relaunch, type: write, write: create, key: k2001, absent: true, at: 12s}
   - {name: withdraw, type: write, write: delete, key: k50, at: 8s}
+
+chaos:
+  - {name: lag, type: replica-lag, lag: 150ms, at: 10s, for: 5s}
 
 assertions:
   - {metric: db_demand, max: 250/s, every: 1s}
