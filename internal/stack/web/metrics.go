@@ -24,6 +24,8 @@ var (
 	reads             = describe("shop_reads_total", "Product reads, by where the answer came from.", "result")
 	cacheErrors       = describe("shop_cache_errors_total", "Lookups and fills that the cache failed.")
 	lostInvalidations = describe("shop_lost_invalidations_total", "Commits whose invalidation the cache failed.")
+	cacheTimeouts     = describe("shop_cache_timeouts_total", "Cache calls that the shop stopped waiting for.")
+	loginWrites       = describe("shop_login_writes_total", "Login attempts sent to the database.")
 	operations        = describe("shop_cache_operations_total", "Calls that the shop made to a shard.", "shard")
 	nodeOperations    = describe("shop_cache_node_operations_total", "Calls that the shop made to a shard's primary, or to one of its replicas.", "node")
 	entries           = describe("shop_cache_entries", "Entries that a shard holds.", "shard")
@@ -90,4 +92,6 @@ func collect(c shop.Counters, out chan<- prometheus.Metric) {
 	counter(reads, c.FailedReads, "error")
 	counter(cacheErrors, c.CacheErrors)
 	counter(lostInvalidations, c.LostInvalidations)
+	counter(cacheTimeouts, c.CacheTimeouts)
+	counter(loginWrites, c.LoginWrites)
 }

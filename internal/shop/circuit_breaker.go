@@ -1,0 +1,90 @@
+package shop
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/units"
+)
+
+const mostBreakerFailures = 1000
+
+var errCircuitOpen = errors.New("the cache shard is being left alone")
+
+// Breaker says when circuit-breaker gives up on a shard, and when it tries again.
+type Breaker struct {
+	Failures int           `yaml:"failures" doc:"Lookups in a row that a shard must fail before a server stops calling it. Default 5."`
+	Rest     time.Duration `yaml:"rest" doc:"The time between a server's probes of such a shard. Default 1s."`
+}
+
+// SetDefaults rides out a stray failure, and notices a recovery within a second.
+func (b *Breaker) SetDefaults() { *b = Breaker{Failures: 5, Rest: time.Second} }
+
+func (b *Breaker) validate() error {
+	var problems problem.List
+	problems.Add("failures", between(b.Failures, 1, mostBreakerFailures))
+	if b.Rest < time.Millisecond || b.Rest > maxTimeout {
+		problems.Addf("rest", "%s is out of range; write a time from 1ms to %s", units.Duration(b.Rest), units.Duration(maxTimeout))
+	}
+	return problems.Err()
+}
+
+// circuitBreaker stops asking a shard that keeps failing, so readers skip the wait and
+// calls do not pile up on it. Each shard has its own circuit: one for the whole cache
+// would send the healthy shards' readers to the database too.
+//
+// It learns only from calls that have ended, so against a hang it needs cacheTimeout.
+// Invalidations are always tried.
+func circuitBreaker(s *server) {
+	circuits := make([]circuit, s.shop.config.Cache.Shards)
+	rules, clock, lookup := s.shop.config.Breaker, s.shop.clock, s.lookup
+	try := func(c *circuit, key string) (Entry, error) {
+		found, err := lookup(key)
+		c.record(err, clock.Now(), rules)
+		return found, err
+	}
+	s.lookup = func(key string) (Entry, error) {
+		shard, err := s.shop.cache.ShardOf(key)
+		if err != nil {
+			return Entry{}, err
+		}
+		c := &circuits[shard]
+		open, probe := c.state(clock.Now(), rules)
+		if !open {
+			return try(c, key)
+		}
+		if probe {
+			clock.Go(func() { _, _ = try(c, key) }) // No reader waits for a probe.
+		}
+		return Entry{}, errCircuitOpen
+	}
+}
+
+// circuit is what one server knows of one shard.
+type circuit struct {
+	mu        sync.Mutex
+	failures  int
+	nextProbe time.Duration
+}
+
+func (c *circuit) state(now time.Duration, rules Breaker) (open, probe bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	open = c.failures >= rules.Failures
+	if probe = open && now >= c.nextProbe; probe {
+		c.nextProbe = now + rules.Rest
+	}
+	return open, probe
+}
+
+func (c *circuit) record(err error, now time.Duration, rules Breaker) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err == nil {
+		c.failures = 0
+	} else if c.failures++; c.failures == rules.Failures {
+		c.nextProbe = now + rules.Rest
+	}
+}
