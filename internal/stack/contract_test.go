@@ -48,6 +48,7 @@ func (b backends) test(t *testing.T) {
 	t.Run("time left", b.timeLeft)
 	t.Run("placement", b.placement)
 	t.Run("rows", b.rows)
+	t.Run("logins", b.logins)
 	t.Run("creates and deletes", b.lifecycle)
 	t.Run("lag", b.lag)
 	t.Run("flush", b.flush)
