@@ -33,6 +33,10 @@ func ShopReach(url string) string {
       path: "/admin/products/${id}"
       value: {json: price}
       version: {json: version}
+    scan:
+      path: "/export/products/${id}"
+      hit: {header: X-Cache, equals: HIT}
+      degraded: {json: degraded, equals: true}
   writes:
     price:
       method: PUT

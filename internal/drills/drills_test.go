@@ -47,6 +47,13 @@ var drills = []drill{
 	{name: "slow-cache", fails: "latency", causes: []string{"slow-cache"}},
 	{name: "login-writes", fails: "login_writes", causes: []string{""}},
 	// Shards and memory.
+	{name: "hot-key", fails: "shard_share", causes: []string{"hot-shard"}, cures: [][]string{
+		{"shop.defences=[versioned-fill, key-splitting]"},
+		{"shop.defences=[versioned-fill, replica-reads]", "shop.cache.replicas=2"},
+	}},
+	{name: "nightly-scan", fails: "hit_ratio", causes: []string{"scan"}, cures: [][]string{{"shop.cache.policy=allkeys-lfu"}}},
+	{name: "undersized", fails: "hit_ratio", causes: []string{"small-cache"}},
+	{name: "shard-loss", fails: "db_demand", causes: []string{"sustained-overload"}},
 }
 
 func simulate(t *testing.T, name string, options profiles.Options) (*results.Recording, assertions.Judgement) {

@@ -29,7 +29,7 @@ type Config struct {
 	Warm     Warm           `yaml:"warm" doc:"What the cache holds at the start: steady (default), none, all, or {top, age}."`
 	Cache    CacheConfig    `yaml:"cache" doc:"The cache cluster."`
 	Database DatabaseConfig `yaml:"database" doc:"The primary and its read replica."`
-	Defences []string       `yaml:"defences" enum:"xfetch,refresh-ahead,jitter,stale-while-revalidate,negative-cache,versioned-fill,capped-fills,leases,single-flight,warming,bloom-filter,bypass-uncertain-filter,validate-ids,rate-limit,cache-timeout,circuit-breaker,cache-logins" doc:"The defences to switch on, in any order. Default none."`
+	Defences []string       `yaml:"defences" enum:"replica-reads,xfetch,refresh-ahead,jitter,stale-while-revalidate,negative-cache,versioned-fill,capped-fills,leases,single-flight,warming,bloom-filter,bypass-uncertain-filter,key-splitting,local-cache,scan-bypass,validate-ids,rate-limit,cache-timeout,circuit-breaker,cache-logins" doc:"The defences to switch on, in any order. Default none."`
 	Fills    FillCaps       `yaml:"capped_fills" doc:"The limits of the capped-fills defence, which are idle without it."`
 	Leases   LeaseConfig    `yaml:"leases" doc:"The times of the leases defence."`
 	Stale    StaleConfig    `yaml:"stale_while_revalidate" doc:"The window of the stale-while-revalidate defence."`
@@ -44,6 +44,10 @@ type Config struct {
 
 	Filter         BloomFilter `yaml:"bloom_filter" doc:"The filter of the bloom-filter defence."`
 	ErrorsAsAbsent bool        `yaml:"errors_as_absent" doc:"A mistake to try out: answer 404 when a query fails. Default false."`
+
+	LocalCache   LocalCache   `yaml:"local_cache" doc:"How long the local-cache defence keeps a copy."`
+	KeySplitting KeySplitting `yaml:"key_splitting" doc:"Which products the key-splitting defence splits."`
+	ScanBypass   ScanBypass   `yaml:"scan_bypass" doc:"How much of the database the scan-bypass defence gives to batch jobs."`
 }
 
 // SetDefaults describes the reference shop, with no defence.
@@ -52,6 +56,9 @@ func (c *Config) SetDefaults() {
 	c.Cache.SetDefaults()
 	c.Database.SetDefaults()
 	c.Fills.SetDefaults()
+	c.LocalCache.SetDefaults()
+	c.KeySplitting.SetDefaults()
+	c.ScanBypass.SetDefaults()
 	c.Filter.SetDefaults()
 	c.Leases.SetDefaults()
 	c.Stale.SetDefaults()
@@ -82,6 +89,19 @@ func (c *Config) Validate() error {
 	problems.Add("xfetch", c.XFetch.validate())
 	problems.Add("warming", c.Warming.validate())
 	problems.Add("", c.validateFilter())
+	problems.Add("local_cache", c.LocalCache.validate())
+	problems.Add("key_splitting", c.KeySplitting.validate(slices.Contains(c.Defences, "key-splitting")))
+	problems.Add("scan_bypass", c.ScanBypass.validate())
+	if slices.Contains(c.Defences, "replica-reads") && c.Cache.Replicas == 0 {
+		problems.Addf("cache.replicas", "replica-reads has no replica to read; write replicas: 1 or more")
+	}
+	for _, spreads := range []string{"replica-reads", "key-splitting"} {
+		for _, refreshes := range []string{"xfetch", "refresh-ahead", "stale-while-revalidate"} {
+			if slices.Contains(c.Defences, spreads) && slices.Contains(c.Defences, refreshes) {
+				problems.Addf("defences", "%s watches one entry on its primary, and %s reads others; remove one, or use local-cache", refreshes, spreads)
+			}
+		}
+	}
 	problems.Add("warm", c.Warm.validate())
 	if c.TTL < TTL(time.Millisecond) {
 		problems.Addf("ttl", "%s is too short to cache anything; write at least 1ms, or none for no expiry", c.TTL)

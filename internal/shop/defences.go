@@ -8,6 +8,7 @@ var defences = []struct {
 	name string
 	wrap func(*server)
 }{
+	{"replica-reads", replicaReads},
 	// These two and stale-while-revalidate replace the plain lookup, so nothing may wrap it before them.
 	{"xfetch", xfetch},
 	{"refresh-ahead", refreshAhead},
@@ -30,6 +31,10 @@ var defences = []struct {
 	// Outside every other fill, so that an id which is ruled out takes no place, lease or flight.
 	{bloomFilterName, bloomFilter},
 	{bypassName, bypassUncertainFilter},
+	// Outside all that use the key, so that they see only the copy's.
+	{"key-splitting", keySplitting},
+	{"local-cache", localCache},
+	{"scan-bypass", scanBypass},
 	{"validate-ids", validateIDs},
 	// Outermost, so that a refused id counts against its client too.
 	{"rate-limit", rateLimit},

@@ -24,6 +24,7 @@ const (
 // It keeps a key's 64-bit hash in place of the key.
 type lastKnown struct {
 	clock  clock.Clock
+	life   time.Duration
 	mu     sync.Mutex
 	copies []lastCopy
 }
@@ -35,7 +36,7 @@ type lastCopy struct {
 }
 
 func newLastKnown(c clock.Clock, servers int) *lastKnown {
-	return &lastKnown{clock: c, copies: make([]lastCopy, min(mostLastKnown, allLastKnown>>bits.Len(uint(servers))))}
+	return &lastKnown{clock: c, life: lastKnownLife, copies: make([]lastCopy, min(mostLastKnown, allLastKnown>>bits.Len(uint(servers))))}
 }
 
 // place returns where the key is or, if it is nowhere, the copy that it should replace.
@@ -55,7 +56,7 @@ func (l *lastKnown) place(key string) (place *lastCopy, hash uint64) {
 }
 
 func (l *lastKnown) remember(key string, product Product) {
-	expires := l.clock.Now() + lastKnownLife
+	expires := l.clock.Now() + l.life
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	place, hash := l.place(key)

@@ -32,6 +32,8 @@ type server struct {
 	invalidate func(key string, written Product) error
 	// keepLate caches an answer whose reader has gone.
 	keepLate lateAnswer
+	// export serves a batch job.
+	export func(Request) (Answer, error)
 	// login is a handler of its own, beside the read path.
 	login func(id string, rightPassword bool) (Admission, error)
 }
@@ -115,6 +117,7 @@ func newServer(shop *Shop, index int) *server {
 		admission, _, err := shop.recordLogin(id, rightPassword)
 		return admission, err
 	}
+	s.export = s.read
 	s.defend(shop.config.Defences)
 	if shop.config.ErrorsAsAbsent {
 		errorsAsAbsent(s)

@@ -97,8 +97,9 @@ func New(config Config, on Backends, seed uint64) *Shop {
 func (s *Shop) Read(id string) (Answer, error) { return s.Serve(Request{ID: id}) }
 
 // Serve serves a product's page. It fails if the read was not admitted or the database did not answer.
-func (s *Shop) Serve(r Request) (Answer, error) {
-	answer, err := s.anyServer().read(r)
+func (s *Shop) Serve(r Request) (Answer, error) { return s.counted(s.anyServer().read(r)) }
+
+func (s *Shop) counted(answer Answer, err error) (Answer, error) {
 	if err != nil {
 		s.failedReads.Add(1)
 		return Answer{}, err

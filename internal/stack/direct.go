@@ -3,6 +3,7 @@ package stack
 import (
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -20,6 +21,8 @@ type direct struct {
 	timeout time.Duration
 	// primary is the index of the read route that goes past the cache.
 	primary int
+	// scan is that of the route for batch jobs, or -1.
+	scan int
 	// effects is indexed by write route.
 	effects []target.Effect
 	logins  map[int]loginRoute
@@ -28,6 +31,7 @@ type direct struct {
 // Target reaches the shop through the routes of config, which must be the shop's own.
 func (m *Modelled) Target(c clock.Clock, config *target.Config) target.Target {
 	d := &direct{shop: m.Shop, clock: c, timeout: config.Timeout, logins: loginRoutes(config)}
+	d.scan = slices.Index(config.ReadNames(), "scan")
 	for i, name := range config.ReadNames() {
 		if read := config.Reads[name]; read.Hit == nil && read.Value != nil {
 			d.primary = i
@@ -57,7 +61,11 @@ func (d *direct) Do(request *target.Request, reply *target.Reply) {
 	case request.Route == d.primary:
 		answer.Product, err = d.shop.ReadPrimary(id)
 	default:
-		answer, err = d.shop.Serve(shop.Request{ID: id, Client: string(request.Client)})
+		serve := d.shop.Serve
+		if request.Route == d.scan {
+			serve = d.shop.Export
+		}
+		answer, err = serve(shop.Request{ID: id, Client: string(request.Client)})
 		reply.Hit, reply.HitField = answer.Source == shop.Hit, true
 		reply.Degraded = answer.Source == shop.Degraded
 		reply.DegradedField = reply.Degraded || answer.Exists()

@@ -29,7 +29,11 @@ func (r *routes) serve(ctx *fasthttp.RequestCtx) {
 		r.login(ctx, account)
 		return
 	}
+	serve := r.shop.Serve
 	path, admin := bytes.CutPrefix(path, []byte("/admin"))
+	if rest, export := bytes.CutPrefix(path, []byte("/export")); export && !admin {
+		path, serve = rest, r.shop.Export
+	}
 	escaped, routed := bytes.CutPrefix(path, []byte("/products/"))
 	id, err := url.PathUnescape(string(escaped))
 	switch {
@@ -38,7 +42,7 @@ func (r *routes) serve(ctx *fasthttp.RequestCtx) {
 	case err != nil:
 		fail(ctx, fasthttp.StatusBadRequest, "the id is badly escaped; write a percent sign as %25")
 	case !admin && (ctx.IsGet() || ctx.IsHead()):
-		r.read(ctx, id)
+		read(ctx, id, serve)
 	case !admin:
 		refuseMethod(ctx, "GET, HEAD")
 	case ctx.IsGet() || ctx.IsHead():
@@ -56,8 +60,8 @@ func (r *routes) serve(ctx *fasthttp.RequestCtx) {
 	}
 }
 
-func (r *routes) read(ctx *fasthttp.RequestCtx, id string) {
-	answer, err := r.shop.Serve(shop.Request{ID: id, Client: string(ctx.Request.Header.Peek("X-Client"))})
+func read(ctx *fasthttp.RequestCtx, id string, serve func(shop.Request) (shop.Answer, error)) {
+	answer, err := serve(shop.Request{ID: id, Client: string(ctx.Request.Header.Peek("X-Client"))})
 	ctx.Response.Header.Set("X-Cache", answer.Source.String())
 	if answer.Source == shop.Degraded {
 		ctx.SetContentType(contentType)
