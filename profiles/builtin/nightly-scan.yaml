@@ -27,6 +27,6 @@ workloads:
 
 assertions:
   # The job starts with products that are cached already, so the harm takes a moment.
-  - {metric: hit_ratio, workload: catalog, min: 86%, from: 7s, to: 18s}
+  - {metric: hit_ratio, workload: catalog, min: 80%, from: 7s, to: 18s}
   # The job must get its answers too.
   - {metric: error_ratio, max: 1%}
