@@ -2,8 +2,10 @@ package shop
 
 import (
 	"errors"
+	"sync"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
@@ -56,30 +58,51 @@ func lasting(d, longest time.Duration) error {
 // that queried before a write cannot store its answer after it. One that queries a
 // lagging replica after the write still can: that takes versioned-fill.
 func leases(s *server) {
-	cache, clock, config := s.shop.cache, s.shop.clock, s.shop.config
-	s.put = cache.Redeem
+	s.put = s.shop.cache.Redeem
 	// A late answer has no token, so nothing could void it.
 	s.keepLate = nil
+	var polls sync.Map
 	fill := s.fill
 	s.fill = func(m miss) (Answer, error) {
-		for giveUp := clock.Now() + config.Timeout; !m.cacheDown; {
-			found, token, err := cache.Lease(m.key, config.Leases.Life, m.left)
-			switch {
-			case err != nil:
-				s.shop.cacheErrors.Add(1)
-				m.cacheDown = true
-			case found.Kind == Copy:
-				return Answer{found.Product, Miss}, nil
-			case token != 0:
-				m.lease = token
-				return s.fillAsHolder(fill, m)
-			case clock.Now() >= giveUp:
-				return Answer{}, ErrTimeout
-			default:
-				clock.Sleep(config.Leases.Retry)
-			}
+		if m.cacheDown {
+			return fill(m)
 		}
-		return fill(m)
+		found, token, err := s.awaitLease(m, &polls)
+		switch {
+		case errors.Is(err, ErrTimeout):
+			return Answer{}, err
+		case err != nil:
+			s.shop.cacheErrors.Add(1)
+			m.cacheDown = true
+			return fill(m)
+		case token == 0:
+			return Answer{found.Product, Miss}, nil
+		}
+		m.lease = token
+		return s.fillAsHolder(fill, m)
+	}
+}
+
+// awaitLease asks until it gets a copy or a token. Only one of a server's waiters polls for a key,
+// and the others ask again when it stops: hundreds of pollers would move the herd onto the cache.
+func (s *server) awaitLease(m miss, polls *sync.Map) (Entry, Token, error) {
+	c, config := s.shop.clock, &s.shop.config
+	giveUp, stopped := c.Now()+config.Timeout, c.NewEvent()
+	defer stopped.Fire()
+	defer polls.CompareAndDelete(m.key, stopped)
+	for {
+		found, token, err := s.shop.cache.Lease(m.key, config.Leases.Life, m.left)
+		if err != nil || token != 0 || found.Kind == Copy {
+			return found, token, err
+		}
+		if c.Now() >= giveUp {
+			return Entry{}, 0, ErrTimeout
+		}
+		if poller, _ := polls.LoadOrStore(m.key, stopped); poller == stopped {
+			c.Sleep(config.Leases.Retry)
+		} else {
+			poller.(clock.Event).Wait(giveUp - c.Now())
+		}
 	}
 }
 
