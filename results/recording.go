@@ -77,6 +77,8 @@ type HotKeys struct {
 	Span   Span       `json:"span"`
 	Reads  []KeyCount `json:"reads,omitempty"`
 	Misses []KeyCount `json:"misses,omitempty"`
+	// Failures are the keys that most often got no expected reply, which is how a miss ends under overload.
+	Failures []KeyCount `json:"failures,omitempty"`
 }
 
 // KeyCount is a key and a lower bound on how often it came.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/diagnose"
 	"github.com/cachedrill/cachedrill/internal/units"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -30,7 +31,7 @@ type BoundAccount struct {
 	Bound, Worst, When, Reason string
 	Evidence                   []string
 	// Cause is the likely cause of a failure, if one is known.
-	Cause string
+	Cause *diagnose.Cause
 }
 
 // StepAccount is what became of a chaos step.
@@ -46,10 +47,11 @@ func Visible(text string) string { return tame(text) }
 func (r Run) Account() Account {
 	const mostItems = 20
 	a := Account{Title: r.title(), Setting: r.setting(), Tally: tally(r), Elapsed: r.elapsed()}
-	for _, result := range r.Judgement.Results {
+	likely := r.likelyCauses()
+	for i, result := range r.Judgement.Results {
 		a.Bounds = append(a.Bounds, BoundAccount{
 			Verdict: result.Verdict, Bound: result.Assertion.String(), Worst: worst(result), When: when(result.When),
-			Reason: result.Reason, Evidence: result.Evidence,
+			Reason: result.Reason, Evidence: result.Evidence, Cause: likely[i],
 		})
 	}
 	for _, s := range r.steps() {

@@ -4,9 +4,11 @@ import (
 	"encoding/xml"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/diagnose"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
 
@@ -60,7 +62,11 @@ func JUnit(w io.Writer, run Run) error {
 		suite.Timestamp = plan.Started.UTC().Format("2006-01-02T15:04:05")
 	}
 	seen := map[string]int{}
-	for _, c := range append(each(run.Judgement.Results, boundCase), evidenceCase(run), undoCase(run)) {
+	var cases []junitCase
+	for i, cause := range run.likelyCauses() {
+		cases = append(cases, boundCase(run.Judgement.Results[i], cause))
+	}
+	for _, c := range append(cases, evidenceCase(run), undoCase(run)) {
 		// GitLab keeps only one of the cases that share a name.
 		if seen[c.Name]++; seen[c.Name] > 1 {
 			c.Name += fmt.Sprintf(" #%d", seen[c.Name])
@@ -88,11 +94,11 @@ func (s *junitSuite) add(c junitCase) {
 	}
 }
 
-func boundCase(result assertions.Result) junitCase {
+func boundCase(result assertions.Result, cause *diagnose.Cause) junitCase {
 	c := junitCase{Name: tame(result.Assertion.String())}
 	// GitLab shows only the text, so it repeats the message.
 	figure := join(" ", "worst: "+worst(result), prefixed("at ", when(result.When)))
-	text := tameLines(append([]string{result.Reason, figure}, result.Evidence...))
+	text := tameLines(slices.Concat([]string{result.Reason, figure}, result.Evidence, causeLines(cause)))
 	switch result.Verdict {
 	case assertions.Pass:
 		c.Output = text

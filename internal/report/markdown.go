@@ -29,7 +29,7 @@ func Markdown(w io.Writer, run Run) error {
 		return plainText(left.what) + "<br>By hand: " + plainLines(strings.Split(left.byHand, "\n"))
 	}))
 	m.list("Doubts", each(run.Judgement.Doubts, plainText))
-	m.bounds(run.Judgement)
+	m.bounds(run.Judgement, run.causesOnce())
 	m.chaos(run.steps())
 	m.list("Load", each(loadFacts(run), plainText))
 	m.list("Warnings", each(run.Judgement.Notes, plainText))
@@ -79,15 +79,15 @@ func (m *markdown) list(heading string, items []string) {
 
 func tableRow(cells ...string) string { return "| " + strings.Join(cells, " | ") + " |" }
 
-func (m *markdown) bounds(judgement assertions.Judgement) {
+func (m *markdown) bounds(judgement assertions.Judgement, causes [][]string) {
 	if len(judgement.Results) == 0 {
 		return
 	}
 	rows := []string{tableRow("Verdict", "Bound", "Worst", "When", "Why"), "|---|---|--:|---|---|"}
-	for _, result := range judgement.Results {
+	for i, result := range judgement.Results {
 		var why []string
 		if result.Verdict != assertions.Pass {
-			why = append([]string{result.Reason}, result.Evidence...)
+			why = slices.Concat([]string{result.Reason}, result.Evidence, causes[i])
 		}
 		rows = append(rows, tableRow(markdownVerdict(result.Verdict), plainText(result.Assertion.String()), worst(result), when(result.When), plainLines(why)))
 	}

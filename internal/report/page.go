@@ -89,6 +89,8 @@ type row struct {
 	subject string
 	figures string
 	details []string
+	// cause is set off below the details, with its first line in bold.
+	cause []string
 }
 
 // table starts all figures in one column, wrapping subjects that reach into it.
@@ -115,6 +117,13 @@ func (p *page) table(detailIndent int, rows []row) {
 		for _, detail := range r.details {
 			if detail != "" {
 				p.hang(indent, p.plain, detail)
+			}
+		}
+		for i, line := range r.cause {
+			if i == 0 {
+				p.hang(indent+"→ ", p.strong, line)
+			} else {
+				p.hang(indent+"  ", p.plain, line)
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/diagnose"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -123,6 +124,7 @@ type resultSummary struct {
 	When     *spanSummary       `json:"when"`
 	Reason   string             `json:"reason"`
 	Evidence []string           `json:"evidence"`
+	Cause    *diagnose.Cause    `json:"cause,omitempty"`
 	Windows  []windowSummary    `json:"windows,omitempty"`
 }
 
@@ -164,6 +166,9 @@ func Summary(w io.Writer, run Run) error {
 		Assertions: each(run.Judgement.Results, summarizeResult),
 		Doubts:     neverNull(run.Judgement.Doubts),
 		Warnings:   neverNull(run.Judgement.Notes),
+	}
+	for i, cause := range run.likelyCauses() {
+		s.Assertions[i].Cause = cause
 	}
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")

@@ -21,7 +21,7 @@ func Terminal(w io.Writer, run Run, style Style) error {
 	p := &page{palette: style.palette(), width: style.width()}
 	leftovers := run.leftovers(mostListed)
 	p.headline(run, len(leftovers) > 0)
-	p.bounds(run.Judgement)
+	p.bounds(run.Judgement, run.causesOnce())
 	p.chaos(run.steps())
 	p.figures(run)
 	p.list("Warning", run.Judgement.Notes)
@@ -106,7 +106,7 @@ func tally(run Run) string {
 	return fmt.Sprintf("%d of %s held", all, counted(all, "bound"))
 }
 
-func (p *page) bounds(judgement assertions.Judgement) {
+func (p *page) bounds(judgement assertions.Judgement, causes [][]string) {
 	if len(judgement.Results) == 0 {
 		return
 	}
@@ -115,13 +115,14 @@ func (p *page) bounds(judgement assertions.Judgement) {
 		worstWidth = max(worstWidth, lipgloss.Width(worst(result)))
 	}
 	rows := []row{{style: p.faint, subject: "Bounds", figures: padLeft("Worst", worstWidth) + "  When"}}
-	for _, result := range judgement.Results {
+	for i, result := range judgement.Results {
 		style, word := p.look(result.Verdict)
 		r := row{
 			lead:    " " + style.Render(word) + "  ",
 			style:   p.plain,
 			subject: result.Assertion.String(),
 			figures: padLeft(worst(result), worstWidth) + "  " + when(result.When),
+			cause:   causes[i],
 		}
 		if result.Verdict != assertions.Pass {
 			r.style = p.strong
