@@ -15,7 +15,7 @@ import (
 // longestLine is far above the largest record, a plan or an end that lists every written key.
 const longestLine = 64 << 20
 
-// record is one line of a recording file. Exactly one field is set. Cells and
+// record is one line of a recording file. Exactly one field is set, besides Checksum. Cells and
 // sightings may come in parts, which the reader merges, so that the recorder can
 // write out all it knows every second and a killed run loses only the last one.
 type record struct {
@@ -29,6 +29,8 @@ type record struct {
 	Usage    *Usage    `json:"usage,omitempty"`
 	Warning  string    `json:"warning,omitempty"`
 	End      *End      `json:"end,omitempty"`
+	// Checksum closes the line that has End. See checksum.
+	Checksum *uint32 `json:"crc32,omitempty"`
 }
 
 // Read reads a recording file. A last line that is cut short, as after a kill, is left out.
@@ -37,11 +39,15 @@ func Read(r io.Reader) (*Recording, error) {
 	lines.Buffer(nil, longestLine)
 	lines.Split(wholeLines)
 	var b builder
+	var sum checksum
 	for number := 1; lines.Scan(); number++ {
 		var next record
 		err := json.Unmarshal(lines.Bytes(), &next)
 		if err == nil {
 			err = b.add(next)
+		}
+		if err == nil {
+			err = sum.verify(lines.Bytes(), next.Checksum)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", number, err)

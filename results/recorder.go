@@ -28,6 +28,7 @@ type Recorder struct {
 	spare   *tally
 	flushed time.Duration
 	lines   bytes.Buffer
+	sum     checksum
 	out     io.Writer
 	err     error
 }
@@ -142,7 +143,10 @@ func (r *Recorder) write(records []record) {
 	encoder := json.NewEncoder(&r.lines)
 	for _, next := range records {
 		if r.err == nil {
-			r.err = encoder.Encode(next)
+			start := r.lines.Len()
+			if r.err = encoder.Encode(next); r.err == nil {
+				r.sum.note(&r.lines, start, next.End != nil)
+			}
 		}
 	}
 	if r.err == nil {

@@ -2,6 +2,7 @@ package results
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -135,6 +136,29 @@ func TestARecordingCutAnywhereOpensWithoutItsEnd(t *testing.T) {
 		if recording, err := Read(bytes.NewReader(file[:cut])); err != nil || recording.End != nil {
 			t.Fatalf("cut at %d: %v", cut, err)
 		}
+	}
+}
+
+func TestAFinishedRecordingThatWasChangedIsRefused(t *testing.T) {
+	_, whole := recorded(t, func(r *Recorder) {
+		r.Request(&Outcome{Fate: TimedOut})
+		r.Request(&Outcome{Due: time.Second, Ended: 2 * time.Second})
+	})
+	file := string(whole)
+	lines := strings.SplitAfter(file, "\n")
+	for name, changed := range map[string]string{
+		"a lost line":          strings.Replace(file, lines[1], "", 1),
+		"a repeated line":      strings.Replace(file, lines[2], lines[2]+lines[2], 1),
+		"a changed count":      strings.Replace(file, `"timeouts":1`, `"timeouts":0`, 1),
+		"a changed end":        strings.Replace(file, `"restored":0`, `"restored":1`, 1),
+		"a line after the end": file + lines[2],
+	} {
+		if _, err := Read(strings.NewReader(changed)); !errors.Is(err, errChanged) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+	if _, err := Read(strings.NewReader(strings.ReplaceAll(file, "\n", "\r\n"))); err != nil {
+		t.Errorf("Windows line ends: %v", err)
 	}
 }
 
