@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -99,7 +100,7 @@ func TestSamplesKeepTheirScrapeTimes(t *testing.T) {
 	}
 	for i, sample := range good {
 		want := results.Sample{At: time.Duration(i)*time.Second - 2750*ms, Took: 302 * ms, Value: 19450 + 200*float64(i)}
-		if sample != want {
+		if !reflect.DeepEqual(sample, want) {
 			t.Errorf("got %+v, want %+v", sample, want)
 		}
 	}
