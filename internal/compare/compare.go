@@ -16,7 +16,7 @@ func Compare(before, after report.Run, margin Margin) report.Comparison {
 		c.Margin = &margin.Share
 	}
 	p := pair{before, after, margin}
-	c.Bounds, c.Figures = p.bounds(), p.figures()
+	c.Bounds, c.Figures = p.bounds(), append(p.figures(), p.easierTest()...)
 	return c
 }
 

@@ -71,6 +71,22 @@ func TestTheMargin(t *testing.T) {
 	}
 }
 
+func TestAnEasierTestRulesOutNoRegression(t *testing.T) {
+	for label, harden := range map[string]func(*results.Recording){
+		"requests planned": func(r *results.Recording) { r.Cells = append(r.Cells, r.Cells[0]) },
+		"chaos steps":      func(r *results.Recording) { r.Plan.Steps = []results.PlannedStep{{Name: "crash"}} },
+		"kind of run":      func(r *results.Recording) { r.Plan.Simulated = false },
+	} {
+		before, after := drill{service: time.Millisecond}.run(), drill{service: time.Millisecond}.run()
+		before.Recording.Plan.Simulated, after.Recording.Plan.Simulated = true, true
+		harden(before.Recording)
+		got := Compare(before, after, Margin{Stated: true, Share: 0.1})
+		if last := got.Figures[len(got.Figures)-1]; got.Verdict() != assertions.Inconclusive || last.Label != label {
+			t.Errorf("%s: %s with %+v", label, got.Verdict(), got.Figures)
+		}
+	}
+}
+
 func TestNotesSayHowTheRunsDiffer(t *testing.T) {
 	before, after := drill{}.run(), drill{}.run()
 	if notes := Compare(before, after, Margin{}).Notes; len(notes) > 0 {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/units"
 	"github.com/cachedrill/cachedrill/results"
@@ -28,8 +29,7 @@ func differences(before, after report.Run) (notes []string) {
 	dueBefore, dueAfter := due(before.Recording), due(after.Recording)
 	for _, w := range a.Workloads {
 		was, is := dueBefore[w.Name], dueAfter[w.Name]
-		// Random arrivals differ by chance: allow four standard deviations, or 2%.
-		if is > 0 && math.Abs(float64(was-is)) > max(4*math.Sqrt(float64(was+is)), 0.02*float64(was)) {
+		if is > 0 && beyondChance(was, is) {
 			differ("the load of "+w.Name, units.Count(was)+" requests", units.Count(is))
 		}
 	}
@@ -40,6 +40,44 @@ func differences(before, after report.Run) (notes []string) {
 		notes = append(notes, "after, "+doubt)
 	}
 	return notes
+}
+
+// beyondChance allows random arrivals four standard deviations, or 2%.
+func beyondChance(was, is int64) bool {
+	return math.Abs(float64(was-is)) > max(4*math.Sqrt(float64(was+is)), 0.02*float64(was))
+}
+
+// easierTest has a row for each way in which the run after was spared what the run before
+// went through. Its figures may then hold although the system got worse.
+func (p pair) easierTest() (rows []report.ComparisonRow) {
+	if !p.margin.Stated {
+		return nil
+	}
+	spared := func(label, was, is string) {
+		row := report.ComparisonRow{Label: label, Before: report.Reading{Text: was}, After: report.Reading{Text: is}, Change: "not the same test"}
+		rows = append(rows, p.marked(row, assertions.Inconclusive))
+	}
+	a, b := p.before.Recording, p.after.Recording
+	if a.Plan.Simulated != b.Plan.Simulated {
+		spared("kind of run", kind(a.Plan), kind(b.Plan))
+	}
+	if was, is := scheduled(a), scheduled(b); float64(is)*(1+p.margin.Share) < float64(was) && beyondChance(was, is) {
+		spared("requests planned", units.Count(was), units.Count(is))
+	}
+	if was, is := len(a.Plan.Steps), len(b.Plan.Steps); is < was {
+		spared("chaos steps", units.Count(was), units.Count(is))
+	}
+	return rows
+}
+
+// scheduled leaves out closed loops, whose number of requests is the target's doing.
+func scheduled(rec *results.Recording) (requests int64) {
+	for _, cell := range rec.Cells {
+		if !rec.Plan.Workloads[cell.Workload].ClosedLoop {
+			requests += cell.Due
+		}
+	}
+	return requests
 }
 
 func kind(plan results.Plan) string {

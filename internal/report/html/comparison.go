@@ -2,6 +2,7 @@ package html
 
 import (
 	"io"
+	"path/filepath"
 	"slices"
 
 	"github.com/cachedrill/cachedrill/assertions"
@@ -16,6 +17,7 @@ type comparisonBody struct {
 type side struct {
 	report.Account
 	Name    string
+	Folder  string
 	Verdict assertions.Verdict
 	Command []string
 }
@@ -33,8 +35,8 @@ func Comparison(w io.Writer, c report.Comparison) error {
 		Kind: "comparison", Title: before.Title + " → " + after.Title, Headline: c.Headline(), Verdict: c.Verdict(), Plot: p,
 		Simulated: c.Before.Recording.Plan.Simulated && c.After.Recording.Plan.Simulated,
 		Body: comparisonBody{c, []side{
-			{before, "Before", c.Before.Judgement.Verdict, c.Before.Recording.Plan.Command},
-			{after, "After", c.After.Judgement.Verdict, c.After.Recording.Plan.Command},
+			{before, "Before", filepath.Base(c.Before.Dir), c.Before.Judgement.Verdict, c.Before.Recording.Plan.Command},
+			{after, "After", filepath.Base(c.After.Dir), c.After.Judgement.Verdict, c.After.Recording.Plan.Command},
 		}},
 	}
 	if c.Margin == nil {

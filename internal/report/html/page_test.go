@@ -69,6 +69,15 @@ func TestCurveKeepsTheWorstTrialAtEachScale(t *testing.T) {
 	}
 }
 
+func TestComparisonTellsRunsOfOneProfileApartByFolder(t *testing.T) {
+	c := comparison("sale")
+	c.Before.Dir, c.After.Dir = "runs/last-release", "runs/candidate"
+	page := rendered(t, Comparison, c)
+	if !strings.Contains(page, ">last-release · ") || !strings.Contains(page, ">candidate · ") {
+		t.Error("the page does not name both folders")
+	}
+}
+
 func TestComparisonOverlaysRunsOfUnequalLength(t *testing.T) {
 	p := plotIn(t, rendered(t, Comparison, comparison("sale")))
 	c, before := p.find(t, "Database: demand (db_demand)", "before")
