@@ -32,7 +32,12 @@ type AfterKill struct {
 
 // NotUndone reports whether a fault or a key is known not to have been put back.
 func (r Run) NotUndone() bool {
-	return len(r.end().Unrestored) > 0 || slices.ContainsFunc(r.steps(), step.leftBehind)
+	return len(r.end().Unrestored) > 0 || slices.ContainsFunc(r.steps(), step.leftBehind) || r.writesUnaccounted()
+}
+
+// writesUnaccounted reports whether a killed run wrote keys, and no journal says what became of them.
+func (r Run) writesUnaccounted() bool {
+	return r.Recording.End == nil && r.AfterKill == nil && r.writes()[results.Refused] < len(r.Recording.Writes)
 }
 
 // elapsed is how long the load ran.
@@ -154,7 +159,7 @@ func (r Run) leftovers(mostKeys int) []leftover {
 	if more := len(keys) - mostKeys; more > 0 {
 		all = append(all, leftover{counted(more, "more key") + " not restored", "set each back to its original, listed under unrestored in summary.json"})
 	}
-	if r.Recording.End == nil && r.AfterKill == nil && r.writes()[results.Refused] < len(r.Recording.Writes) {
+	if r.writesUnaccounted() {
 		all = append(all, leftover{"the run was killed, so the keys that it wrote may still hold its values", "set them back to the values that the recording shows before the first write"})
 	}
 	return all

@@ -1,0 +1,17 @@
+package report
+
+import (
+	"testing"
+
+	"github.com/cachedrill/cachedrill/results"
+)
+
+func TestAKilledRunsWritesAreNotUndoneUntilAJournalSaysSo(t *testing.T) {
+	run := Run{Recording: &results.Recording{Writes: []results.Write{{Key: "k7", Outcome: results.Acknowledged}}}}
+	if !run.NotUndone() {
+		t.Error("undone without a journal")
+	}
+	if run.AfterKill = (&AfterKill{Restored: 1}); run.NotUndone() {
+		t.Error("not undone although the journal has nothing left")
+	}
+}
