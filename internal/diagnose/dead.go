@@ -13,7 +13,7 @@ func deadShard(s *scene) *Cause {
 	erring := errors != nil && s.excess(errors) >= most*lost.sum(s.window)
 	switch f, found := s.culprit(lost, "kill-shard", "failover"); {
 	case found && (erring || overlap(f.acted, s.window.span()) && s.inScope(f.acted)):
-		cause.Summary, cause.acted = "a cache node was down in "+f.String()+", and its reads went unanswered by the cache", f.acted
+		cause.Summary, cause.acted = "a cache node was down in "+f.String()+", and its keys could not be served from the cache", f.acted
 	case erring:
 		end := s.peak + 1
 		for end < len(s.cells) && beyondChance(errors(end), s.usual(errors)) {

@@ -1,8 +1,6 @@
 package diagnose
 
-import (
-	"fmt"
-)
+import "fmt"
 
 // manyKeys: reads that used to hit suddenly miss, on no key in particular, and no fault but an expiry accounts for it.
 func manyKeys(s *scene) *Cause {

@@ -1,6 +1,10 @@
 package diagnose
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/cachedrill/cachedrill/internal/units"
+)
 
 var scanDefences = []string{"let scans bypass the cache", "throttle them", "evict by frequency (LFU)"}
 
@@ -16,7 +20,7 @@ func scan(s *scene) *Cause {
 		cause.Summary = "a scan filled the cache with keys that are read once, and pushed out the popular ones"
 		scanned := s.count(scanning, s.missed).sum(seconds{0, s.window.to})
 		cause.Evidence = lines(s.change("misses of other reads", s.misses(ordinary)),
-			fmt.Sprintf("they rose with the scan, which had missed %.0f times by then", scanned), s.change(cacheEvictions, s.signal(cacheEvictions)))
+			fmt.Sprintf("they rose with the scan, which had missed %s times by then", units.Count(int64(scanned))), s.change(cacheEvictions, s.signal(cacheEvictions)))
 	default:
 		return hiddenScan(s)
 	}
@@ -56,7 +60,7 @@ func hiddenScan(s *scene) *Cause {
 	return &Cause{
 		Kind:     Scan,
 		Summary:  "extra reads went through keys that the cache does not hold, about once each, as a scan or a crawler does",
-		Evidence: lines(s.change("reads", reads), s.missLine(), fmt.Sprintf("the most missed key was counted %.0f times", repeats)),
+		Evidence: lines(s.change("reads", reads), s.missLine(), fmt.Sprintf("the highest count of misses for one key: %.0f", repeats)),
 		Defences: scanDefences,
 		acted:    seconds{s.onset(s.lostHits()), end}.span(),
 	}
