@@ -16,10 +16,10 @@ const (
 	shopCreate = "create"
 )
 
-// ShopReach returns the target and signals keys that reach the reference shop at url.
+// ShopReach returns the target and signals keys with which the profile reaches the reference shop at url.
 // A run against the shop goes through exactly these, as it would to any other system.
-func ShopReach(url string) string {
-	return fmt.Sprintf(`target:
+func (p *Profile) ShopReach(url string) string {
+	return p.withLogins(fmt.Sprintf(`target:
   url: %[1]s
   reads:
     product:
@@ -67,12 +67,12 @@ signals:
   cache_evictions: {scrape: "%[1]s/metrics", counter: shop_cache_evictions_total}
   cache_refused_writes: {scrape: "%[1]s/metrics", counter: shop_cache_refused_writes_total}
   shard_share: {scrape: "%[1]s/metrics", counter: shop_cache_node_operations_total, share_by: node}
-`, url)
+`, url))
 }
 
 // ReachShopAt points a shop profile at the shop that was started for it.
 func (p *Profile) ReachShopAt(url string) error {
-	document, err := yamldoc.Parse("the shop's keys", []byte(p.withLogins(ShopReach(url))))
+	document, err := yamldoc.Parse("the shop's keys", []byte(p.ShopReach(url)))
 	if err != nil {
 		return err
 	}

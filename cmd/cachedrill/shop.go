@@ -52,7 +52,7 @@ func (c *console) serveShop(p *profiles.Profile, kind stack.Kind, options stack.
 		return err
 	}
 	var keys strings.Builder
-	keys.WriteString(profiles.ShopReach(shop.URL))
+	keys.WriteString(p.ShopReach(shop.URL))
 	if p.Keys != nil {
 		fmt.Fprintf(&keys, "keys: %s\n", p.Keys)
 	}

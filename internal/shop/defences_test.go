@@ -3,6 +3,7 @@ package shop_test
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,7 +15,8 @@ import (
 
 func TestProfilesCanNameEveryDefence(t *testing.T) {
 	field, _ := reflect.TypeFor[shop.Config]().FieldByName("Defences")
-	if got, want := field.Tag.Get("enum"), strings.Join(shop.Defences(), ","); got != want {
+	got, want := slices.Sorted(strings.SplitSeq(field.Tag.Get("enum"), ",")), slices.Sorted(slices.Values(shop.Defences()))
+	if !slices.Equal(got, want) {
 		t.Errorf("the enum tag is %q, want %q", got, want)
 	}
 }
@@ -42,10 +44,16 @@ func TestRefillRace(t *testing.T) {
 func TestVersionedFillsEndOnTheLastWrite(t *testing.T) {
 	catalogSize := int64(10)
 	rapid.Check(t, func(r *rapid.T) {
-		defences := rapid.SliceOf(rapid.SampledFrom(shop.Defences())).Draw(r, "defences")
+		defences := []string{"versioned-fill"}
+		for _, name := range rapid.SliceOf(rapid.SampledFrom(shop.Defences())).Draw(r, "defences") {
+			// A local copy is stale by design, and these ids are not branded.
+			if config := defaults(append(slices.Clone(defences), name)...); config.Validate() == nil && name != "local-cache" && name != "validate-ids" {
+				defences = append(defences, name)
+			}
+		}
 		lag := time.Duration(rapid.IntRange(0, 300).Draw(r, "lag")) * ms
 		gaps := rapid.SliceOfN(rapid.IntRange(0, 60), 1, 6).Draw(r, "gaps")
-		w := newWorld(t, warmed(shop.WarmNone, append(defences, "versioned-fill")...), catalogSize, rapid.Uint64().Draw(r, "seed"))
+		w := newWorld(t, warmed(shop.WarmNone, defences...), catalogSize, rapid.Uint64().Draw(r, "seed"))
 		var last observation
 		w.run(func() {
 			w.lag(lag)

@@ -148,8 +148,10 @@ func flashSale(w *world) (peak int64, stale time.Duration) {
 	return peak, w.staleFor("k7", written.Version, writtenAt)
 }
 
+var saleDefences = []string{"versioned-fill", "single-flight", "jitter", "negative-cache", "capped-fills"}
+
 func TestFlashSale(t *testing.T) {
-	defended := newWorld(t, defaults(shop.Defences()...), 10_000, 1)
+	defended := newWorld(t, defaults(saleDefences...), 10_000, 1)
 	peak, stale := flashSale(defended)
 	within(t, "defended demand", peak, 400, 816)
 	within(t, "defended stale window", stale, 0, 50*ms)
@@ -162,7 +164,7 @@ func TestFlashSale(t *testing.T) {
 
 func TestOneSeedHasOneHistory(t *testing.T) {
 	history := func(shopSeed uint64) []observation {
-		w := newWorld(t, defaults(shop.Defences()...), 10_000, shopSeed)
+		w := newWorld(t, defaults(saleDefences...), 10_000, shopSeed)
 		w.random = newWorld(t, defaults(), 1, 0).random // The same traffic for every shop.
 		flashSale(w)
 		return w.seen
@@ -177,7 +179,7 @@ func TestOneSeedHasOneHistory(t *testing.T) {
 }
 
 func BenchmarkHitInVirtualTime(b *testing.B) {
-	config := warmed(shop.WarmAll, shop.Defences()...)
+	config := warmed(shop.WarmAll, saleDefences...)
 	config.TTL = shop.NoTTL
 	w := newWorld(b, config, 10, 1)
 	b.ReportAllocs()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/workloads"
 )
 
 // Placeholders lie outside loopback, so that nothing runs until they are replaced or allowed.
@@ -37,9 +38,9 @@ func FromDrill(name string, learnt *Draft) ([]byte, error) {
 		return nil, err
 	}
 	c := &conversion{drill: drill, learnt: learnt, out: &yaml.Node{Kind: yaml.MappingNode}}
-	c.source, c.reach = c.parse(string(text)), c.parse(profiles.ShopReach(placeholderURL))
+	c.source, c.reach = c.parse(string(text)), c.parse(drill.ShopReach(placeholderURL))
 	if learnt != nil && plainURL.MatchString(learnt.URL) {
-		c.reach = c.parse(profiles.ShopReach(learnt.URL))
+		c.reach = c.parse(drill.ShopReach(learnt.URL))
 	}
 	c.carry("version", "name", "description", "duration")
 	c.target()
@@ -95,6 +96,9 @@ func (c *conversion) target() {
 			put(item, "read", c.parse(w.Read), "")
 		}
 	}
+	if slices.Contains(writes, "create") || slices.Contains(writes, "delete") {
+		writes = append(writes, "create", "delete") // each takes the other back
+	}
 	target := get(c.reach, "target")
 	keepUsed(get(target, "writes"), writes)
 	if len(get(target, "writes").Content) == 0 {
@@ -120,6 +124,12 @@ func (c *conversion) useLearntRoute(target *yaml.Node) {
 		}
 	}
 	route, shops := get(get(own, "reads"), "item"), get(get(target, "reads"), "product")
+	if shops == nil {
+		return
+	}
+	if client := get(shops, "headers"); slices.ContainsFunc(c.drill.Workloads, func(w workloads.Workload) bool { return w.Client != "" }) {
+		put(route, "headers", client, "Put in how your service tells clients apart.")
+	}
 	// A field that the drill's bounds need, and the reply did not reveal, stays as an example.
 	for key, needed := range map[string]bool{"value": get(target, "writes") != nil, "hit": c.drill.Bounds("hit_ratio"), "degraded": c.drill.Bounds("degraded_ratio")} {
 		if get(route, key) != nil || !needed {
@@ -152,6 +162,9 @@ func (c *conversion) keys() {
 	// The one id that is known to exist stands in for each that the drill names.
 	for _, list := range []string{"workloads", "chaos"} {
 		for _, item := range children(get(c.source, list)) {
+			if get(item, "malformed") != nil {
+				put(item, "malformed", c.parse("[length, alphabet]"), "") // the flaws that ids of any kind can have
+			}
 			for _, key := range []string{"key", "keys", "shard_of"} {
 				if slices.ContainsFunc(scalarsIn(get(item, key)), c.inCatalog) {
 					put(item, key, c.parse(strconv.Quote(d.ID)), "")
