@@ -28,7 +28,7 @@ workloads:
 
 assertions:
   # An even share of four shards is 25%.
-  # The intervals are wide because every reader goes to the shard while k7 refills after the write.
+  # The intervals are wide because all readers go to the shard while a local copy is being replaced.
   - {metric: shard_share, max: 40%, every: 10s}
   # Each defence makes more copies of k7, and a write must reach or outlast them all.
   - {metric: stale_window, max: 2s}
