@@ -11,8 +11,10 @@ import (
 )
 
 const (
-	// NamespaceLength and Length are in bytes.
-	NamespaceLength, Length = 3, 14
+	// NamespaceLength is in bytes.
+	NamespaceLength = 3
+	// Length is that of a whole id, in bytes.
+	Length = 14
 
 	digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 	base   = uint64(len(digits))

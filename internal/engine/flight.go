@@ -23,14 +23,17 @@ type flight struct {
 func newFlight(r *run) *flight { return &flight{run: r} }
 
 // start sends the lane's next request on a worker of its own, or records why not.
-func (f *flight) start(l *lane, now time.Duration) {
+// It reports whether more requests are now in flight than ever before.
+func (f *flight) start(l *lane, now time.Duration) (grew bool) {
 	s, fate := f.admit(now, now-l.next.Due)
 	if s == nil {
 		f.run.recordUnsent(l, fate)
-		return
+		return false
 	}
+	grew, s.used = !s.used, true
 	s.load(l)
 	s.worker.Start()
+	return grew
 }
 
 func (f *flight) admit(now, lag time.Duration) (*sender, results.Fate) {

@@ -21,6 +21,9 @@ const (
 	longestNap = 50 * time.Millisecond
 	// burst is how many overdue requests start before the replies get a turn.
 	burst = 512
+	// connectionCost is how many more a request counts for if it has to connect. Catching up
+	// with new connections, instead of waiting for replies to free some, puts it further behind.
+	connectionCost = 7
 )
 
 // lane is one workload's place in the schedule.
@@ -116,9 +119,12 @@ func (r *run) keepSchedule(lanes []*lane) {
 		case late > tooLate:
 			r.recordUnsent(l, results.Lost)
 		default:
-			r.flight.start(l, now)
-			if started++; started%burst == 0 {
+			if started++; r.flight.start(l, now) {
+				started += connectionCost
+			}
+			if started >= burst {
 				pacer.Breathe()
+				started = 0
 			}
 		}
 		if !r.advance(l) {

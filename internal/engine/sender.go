@@ -18,7 +18,8 @@ type sender struct {
 	request target.Request
 	reply   target.Reply
 	outcome results.Outcome
-	// started and lag are for the flight's accounts.
+	// used, started and lag are for the flight's accounts.
+	used         bool
 	started, lag time.Duration
 }
 

@@ -105,7 +105,7 @@ func simulatedWorld(virtual *clock.Virtual, p *profiles.Profile) (*World, error)
 		Clock: virtual, Target: shop.Target(virtual, p.Target), System: shop.System, Signals: map[string]signals.Source{},
 		Description: "the reference shop's models", Simulated: true,
 	}
-	systems := signals.Systems{Page: shop.Metrics()}
+	systems := signals.Systems{Page: shop.Metrics(virtual)}
 	for _, name := range slices.Sorted(maps.Keys(p.Signals)) {
 		if w.Signals[name], err = p.Signals[name].Open(p.Secrets().Env, systems); err != nil {
 			return nil, err

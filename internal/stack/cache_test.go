@@ -139,6 +139,10 @@ func TestFailoverKeepsWarmthAndLosesAnInvalidation(t *testing.T) {
 		}
 		first, err := roles.Primary(shard)
 		must(t, err)
+		eventually(t, "the replica has the entry too", func() bool {
+			entry, err := b.Cache.GetFromReplica(key, 0)
+			return err == nil && entry.Product == shop.Original(7)
+		})
 		for range 2 {
 			time.Sleep(300 * time.Millisecond) // for the replica to catch up
 			must(t, b.system.Processes.Kill(shard))

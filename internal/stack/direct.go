@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"bytes"
 	"io"
 	"net/http"
 	"slices"
@@ -43,8 +44,20 @@ func (m *Modelled) Target(c clock.Clock, config *target.Config) target.Target {
 	return d
 }
 
-// Metrics returns a function that renders the shop's /metrics page.
-func (m *Modelled) Metrics() func() (io.Reader, error) { return web.MetricsPage(m.Shop) }
+// Metrics returns a function that gives the shop's /metrics page, for one task at a time. The
+// signals that are sampled in one instant share a rendering.
+func (m *Modelled) Metrics(c clock.Clock) func() (io.Reader, error) {
+	render, rendered := web.MetricsPage(m.Shop), -clock.Forever
+	var page []byte
+	var err error
+	return func() (io.Reader, error) {
+		if now := c.Now(); now != rendered {
+			rendered = now
+			page, err = render()
+		}
+		return bytes.NewReader(page), err
+	}
+}
 
 func (d *direct) Do(request *target.Request, reply *target.Reply) {
 	reply.Reset()

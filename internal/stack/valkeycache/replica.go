@@ -23,9 +23,10 @@ func (c *Cache) GetFromReplica(key string, replica int) (shop.Entry, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
-	// READONLY goes with every read, because the client may have reconnected since the last.
+	// READONLY is for this read alone. Left on the shared connection, it would let a
+	// replica answer the calls that are meant for a dead primary.
 	n := s.servers[(int(s.leader.Load())+1+replica)%len(s.servers)]
-	reply, err := n.DoMulti(ctx, n.B().Readonly().Build(), n.B().Get().Key(key).Build())[1].ToMessage()
+	reply, err := n.DoMulti(ctx, n.B().Readonly().Build(), n.B().Get().Key(key).Build(), n.B().Readwrite().Build())[1].ToMessage()
 	if reply.IsNil() {
 		return shop.Entry{}, nil
 	}

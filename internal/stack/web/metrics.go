@@ -2,7 +2,6 @@ package web
 
 import (
 	"bytes"
-	"io"
 	"strconv"
 	"strings"
 
@@ -48,15 +47,15 @@ func metricsHandler(s *shop.Shop) fasthttp.RequestHandler {
 }
 
 // MetricsPage returns a function that renders /metrics without HTTP.
-func MetricsPage(s *shop.Shop) func() (io.Reader, error) {
+func MetricsPage(s *shop.Shop) func() ([]byte, error) {
 	registry := newRegistry(s)
-	return func() (io.Reader, error) {
+	return func() ([]byte, error) {
 		families, err := registry.Gather()
 		var page bytes.Buffer
 		for i := 0; err == nil && i < len(families); i++ {
 			_, err = expfmt.MetricFamilyToText(&page, families[i])
 		}
-		return &page, err
+		return page.Bytes(), err
 	}
 }
 
