@@ -19,6 +19,9 @@ import (
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
+// shopInFlight is lower than the usual limit, because both ends of each connection to the shop are files of this process.
+const shopInFlight = 8000
+
 // Access says how to reach a profile's system in real time.
 type Access struct {
 	Permissions Permissions
@@ -80,7 +83,11 @@ func (w *World) startShop(ctx context.Context, p *profiles.Profile, access Acces
 	}
 	w.onClose(shop.Close)
 	w.System, w.Description = shop.System, fmt.Sprintf("the reference shop (%s stack)", access.Stack)
-	return p.ReachShopAt(shop.URL)
+	if err := p.ReachShopAt(shop.URL); err != nil {
+		return err
+	}
+	p.Target.MaxInFlight = shopInFlight
+	return nil
 }
 
 func (w *World) openCache(p *profiles.Profile) error {

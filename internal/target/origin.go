@@ -179,7 +179,13 @@ func (o *origin) useOnly(addresses []netip.Addr) {
 
 func (s *server) dial(ctx context.Context) (*net.TCPConn, error) {
 	dialer := net.Dialer{KeepAlive: -1}
-	return dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, s.address)
+	socket, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, s.address)
+	if err == nil {
+		// Closing with a reset frees the local port at once. An overload closes thousands,
+		// and with their ports in TIME_WAIT each new connection searches long for a free one.
+		_ = socket.SetLinger(0) // without it, closing is only slower
+	}
+	return socket, err
 }
 
 func (o *origin) dial(s *server, deadline time.Time) (*connection, error) {

@@ -49,9 +49,22 @@ func Serve(s *shop.Shop, listener net.Listener) *Server {
 	}
 	go func() {
 		defer close(server.stopped)
-		_ = server.http.Serve(listener) // Clients see a dead listener as refused connections.
+		_ = server.http.Serve(patientListener{listener}) // It ends only when the listener is closed.
 	}()
 	return server
+}
+
+// patientListener waits out a shortage of files, at which fasthttp would stop serving for good.
+type patientListener struct{ net.Listener }
+
+func (l patientListener) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err == nil || errors.Is(err, net.ErrClosed) {
+			return conn, err
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 func (s *Server) track(conn net.Conn, state fasthttp.ConnState) {
