@@ -26,6 +26,8 @@ type drill struct {
 	causes []string
 	// cures are other defences, each as overrides on top of --naive. Each must pass.
 	cures [][]string
+	// placebos are overrides, likewise, that are often tried and do not help. Each must still fail.
+	placebos [][]string
 }
 
 var drills = []drill{
@@ -93,6 +95,12 @@ func TestSweepDrills(t *testing.T) {
 					mustPass(t, d.name, profiles.Options{Seed: &seed, Naive: true, Set: cure})
 				}
 				d.mustFail(t, seed)
+				for _, placebo := range d.placebos {
+					_, j := simulate(t, d.name, profiles.Options{Seed: &seed, Naive: true, Set: placebo})
+					if first := j.Results[0]; first.Verdict != assertions.Fail {
+						t.Errorf("seed %d with %v: %s is %s: %s", seed, placebo, first.Assertion, first.Verdict, first.Reason)
+					}
+				}
 			}
 		})
 	}
