@@ -15,8 +15,6 @@ const (
 	maxServers = 1000
 	maxRetries = 10
 	maxTimeout = time.Minute
-
-	cacheAside = "cache-aside"
 )
 
 // Config is a profile's shop block.
@@ -25,7 +23,7 @@ type Config struct {
 	TTL      TTL            `yaml:"ttl" doc:"How long a cached product lives, or none. Default 600s."`
 	Timeout  time.Duration  `yaml:"timeout" doc:"How long a reader waits for one query, queueing included. Default 1s."`
 	Retries  int            `yaml:"retries" doc:"How often a read starts again after its query failed. Default 1."`
-	Design   string         `yaml:"design" enum:"cache-aside" doc:"Where the cache sits. Default cache-aside."`
+	Design   string         `yaml:"design" enum:"cache-aside,read-through,write-through,write-behind,refresh-ahead,full-copy" doc:"Where the cache sits. Default cache-aside."`
 	Warm     Warm           `yaml:"warm" doc:"What the cache holds at the start: steady (default), none, all, or {top, age}."`
 	Cache    CacheConfig    `yaml:"cache" doc:"The cache cluster."`
 	Database DatabaseConfig `yaml:"database" doc:"The primary and its read replica."`
@@ -113,9 +111,7 @@ func (c *Config) Validate() error {
 		problems.Addf("database.query_time", "no query of %s can be answered within the timeout of %s; shorten it, or raise shop.timeout",
 			units.Duration(usual), units.Duration(c.Timeout))
 	}
-	if c.Design != cacheAside {
-		problems.Addf("design", "the shop has no design %q; use %s", c.Design, cacheAside)
-	}
+	problems.Add("", c.validateDesign())
 	known := Defences()
 	for i, name := range c.Defences {
 		if !slices.Contains(known, name) {

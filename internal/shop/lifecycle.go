@@ -11,7 +11,7 @@ func (s *Shop) Create(id string, price int64) (Product, error) {
 	if s.filter != nil {
 		s.filter.announce(id)
 	}
-	product, err := s.commit(id, func(id string) (Product, error) { return s.store.Create(id, price) })
+	product, err := s.anyServer().write(edit{create, id, price})
 	if err == nil && !product.Exists() {
 		err = ErrExists
 	}
@@ -19,7 +19,9 @@ func (s *Shop) Create(id string, price int64) (Product, error) {
 }
 
 // Delete removes a product and invalidates the cache. The result is Deleted, unless there was no such product.
-func (s *Shop) Delete(id string) (Product, error) { return s.commit(id, s.store.Delete) }
+func (s *Shop) Delete(id string) (Product, error) {
+	return s.anyServer().write(edit{kind: remove, id: id})
+}
 
 // errorsAsAbsent is a mistake, here to be seen failing: a reader whose query failed is told
 // that there is no such product. The error ratio of a dashboard that counts only 5xx stays flat.

@@ -28,6 +28,8 @@ type server struct {
 	lifetime func(Entry) time.Duration
 	// put stores a fill's entry, and reports whether the cache took it.
 	put func(key string, e Entry, ttl time.Duration) (bool, error)
+	// write commits an edit and then invalidates. It returns the zero Product if nothing changed.
+	write func(edit) (Product, error)
 	// invalidate follows a commit.
 	invalidate func(key string, written Product) error
 	// keepLate caches an answer whose reader has gone.
@@ -111,6 +113,7 @@ func newServer(shop *Shop, index int) *server {
 		return time.Duration(shop.config.TTL)
 	}
 	s.put = func(key string, e Entry, ttl time.Duration) (bool, error) { return true, shop.cache.Set(key, e, ttl) }
+	s.write = s.commitAndInvalidate
 	s.invalidate = func(key string, _ Product) error { return shop.cache.Delete(key) }
 	s.keepLate = func(id string, product Product) { shop.clock.Go(func() { s.keep(shop.Key(id), product, 0) }) }
 	s.login = func(id string, rightPassword bool) (Admission, error) {
@@ -118,6 +121,7 @@ func newServer(shop *Shop, index int) *server {
 		return admission, err
 	}
 	s.export = s.read
+	s.follow(shop.config.Design)
 	s.defend(shop.config.Defences)
 	if shop.config.ErrorsAsAbsent {
 		errorsAsAbsent(s)

@@ -2,19 +2,16 @@
 // database. It is ordinary blocking code over a clock, a Cache and a Store, so the
 // same lines run on real servers, on models, and in virtual time.
 //
-// server.go has the read path. Each defence is one file that wraps some of its steps.
+// server.go has the read path and write.go the write path. Each design or defence is
+// one file that wraps some of their steps.
 package shop
 
 import (
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
 )
-
-// invalidationDelay is the time from a commit to its invalidation being sent.
-const invalidationDelay = 5 * time.Millisecond
 
 // Source says where an answer came from.
 type Source uint8
@@ -110,35 +107,6 @@ func (s *Shop) counted(answer Answer, err error) (Answer, error) {
 
 // ReadPrimary returns the truth about a product, past the cache and the replica.
 func (s *Shop) ReadPrimary(id string) (Product, error) { return s.query(Primary, id, nil) }
-
-// SetPrice commits a price, invalidates the cache, and returns the new row, or
-// the zero Product if there is none. A write that timed out may still commit.
-func (s *Shop) SetPrice(id string, price int64) (Product, error) {
-	return s.commit(id, func(id string) (Product, error) { return s.store.SetPrice(id, price) })
-}
-
-// commit runs a write on the primary, and invalidates the cache if that made a new version.
-func (s *Shop) commit(id string, write statement) (Product, error) {
-	server, invalidated := s.anyServer(), s.clock.NewEvent()
-	product, err := s.pools[Primary].run(func(id string) (Product, error) {
-		product, err := write(id)
-		if err == nil && product.Version > 0 {
-			// A task of its own frees the connection, and outlives a writer that gave up.
-			s.clock.Go(func() {
-				s.clock.Sleep(invalidationDelay)
-				if server.invalidate(s.Key(id), product) != nil {
-					s.lostInvalidations.Add(1)
-				}
-				invalidated.Fire()
-			})
-		}
-		return product, err
-	}, id, nil)
-	if err == nil && product.Version > 0 {
-		invalidated.Wait(clock.Forever)
-	}
-	return product, err
-}
 
 func (s *Shop) anyServer() *server { return s.servers[s.routing.below(int64(len(s.servers)))] }
 
