@@ -80,6 +80,7 @@ linters:
             - "${base-path}/internal/tlsconfig/**"
             - "${base-path}/internal/watchdog/**"
             - "${base-path}/internal/keyfile/**"
+            - "${base-path}/internal/httpcache/**"
             - "${base-path}/internal/logs/**"
           allow:
             - github.com/cachedrill/cachedrill/internal/clock
@@ -91,6 +92,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
+            - github.com/cachedrill/cachedrill/internal/httpcache
           deny: &module
             - pkg: github.com/cachedrill/cachedrill/
               desc: a package imports only lower floors; see docs/architecture.md
@@ -111,6 +113,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
+            - github.com/cachedrill/cachedrill/internal/httpcache
             - github.com/cachedrill/cachedrill/internal/logs
           deny: *module
         floor-1:
@@ -131,6 +134,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
+            - github.com/cachedrill/cachedrill/internal/httpcache
             - github.com/cachedrill/cachedrill/internal/logs
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
@@ -172,6 +176,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
+            - github.com/cachedrill/cachedrill/internal/httpcache
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -202,6 +207,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
+            - github.com/cachedrill/cachedrill/internal/httpcache
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -238,6 +244,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
+            - github.com/cachedrill/cachedrill/internal/httpcache
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -277,6 +284,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
+            - github.com/cachedrill/cachedrill/internal/httpcache
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -318,6 +326,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
+            - github.com/cachedrill/cachedrill/internal/httpcache
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
