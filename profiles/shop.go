@@ -19,7 +19,7 @@ const (
 // ShopReach returns the target and signals keys with which the profile reaches the reference shop at url.
 // A run against the shop goes through exactly these, as it would to any other system.
 func (p *Profile) ShopReach(url string) string {
-	return p.withLogins(fmt.Sprintf(`target:
+	return p.withExtras(url, fmt.Sprintf(`target:
   url: %[1]s
   reads:
     product:

@@ -57,7 +57,7 @@ func Connect(ctx context.Context, p *profiles.Profile, access Access) (*World, e
 	w.System.Network = prober
 	if err == nil {
 		inputs := p.TargetInputs()
-		inputs.Warn = access.Say
+		inputs.Warn, inputs.Clock = access.Say, w.Clock
 		err = p.Locate(w.openTargetWith(p, inputs))
 	}
 	if err != nil {

@@ -102,8 +102,11 @@ func simulatedWorld(virtual *clock.Virtual, p *profiles.Profile) (*World, error)
 	}
 	p.Target.MaxInFlight = simulatedInFlight
 	w := &World{
-		Clock: virtual, Target: shop.Target(virtual, p.Target), System: shop.System, Signals: map[string]signals.Source{},
+		Clock: virtual, System: shop.System, Signals: map[string]signals.Source{},
 		Description: "the reference shop's models", Simulated: true,
+	}
+	if w.Target, err = shop.Target(virtual, p.Target, p.TargetInputs()); err != nil {
+		return nil, p.Locate(problem.Under("target", err))
 	}
 	systems := signals.Systems{Page: shop.Metrics(virtual)}
 	for _, name := range slices.Sorted(maps.Keys(p.Signals)) {

@@ -15,33 +15,44 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// direct is a target that calls the shop without HTTP, and replies as the shop's routes would.
+// direct is a target that calls the shop without a network. The plainest requests, which
+// are most of any load, skip HTTP as well, and get the reply that the shop's routes would give.
 type direct struct {
 	shop    *shop.Shop
 	clock   clock.Clock
 	timeout time.Duration
-	// primary is the index of the read route that goes past the cache.
-	primary int
-	// scan is that of the route for batch jobs, or -1.
-	scan int
-	// effects is indexed by write route.
+	http    *target.HTTP
+	// These index the read routes, or are -1.
+	product, primary, scan int
+	// effects is indexed by write route, and is empty for one that has no shortcut.
 	effects []target.Effect
-	logins  map[int]loginRoute
 }
 
 // Target reaches the shop through the routes of config, which must be the shop's own.
-func (m *Modelled) Target(c clock.Clock, config *target.Config) target.Target {
-	d := &direct{shop: m.Shop, clock: c, timeout: config.Timeout, logins: loginRoutes(config)}
-	d.scan = slices.Index(config.ReadNames(), "scan")
-	for i, name := range config.ReadNames() {
-		if read := config.Reads[name]; read.Hit == nil && read.Value != nil {
-			d.primary = i
-		}
+func (m *Modelled) Target(c clock.Clock, config *target.Config, inputs target.Inputs) (target.Target, error) {
+	inputs.Clock, inputs.Handler = c, web.Handler(m.Shop)
+	client, err := target.NewHTTP(config, inputs)
+	reads := config.ReadNames()
+	d := &direct{
+		shop: m.Shop, clock: c, timeout: config.Timeout, http: client,
+		product: slices.Index(reads, "product"), primary: slices.Index(reads, "primary"), scan: slices.Index(reads, "scan"),
 	}
 	for _, name := range config.WriteNames() {
-		d.effects = append(d.effects, config.Writes[name].Does())
+		var effect target.Effect
+		if write := config.Writes[name]; write.Path == "/admin/products/${id}" {
+			effect = write.Does()
+		}
+		d.effects = append(d.effects, effect)
 	}
-	return d
+	return d, err
+}
+
+// plain reports whether the request can skip HTTP.
+func (d *direct) plain(request *target.Request) bool {
+	if request.Write {
+		return d.effects[request.Route] != ""
+	}
+	return request.Route == d.product || request.Route == d.primary || request.Route == d.scan
 }
 
 // Metrics returns a function that gives the shop's /metrics page, for one task at a time. The
@@ -60,12 +71,12 @@ func (m *Modelled) Metrics(c clock.Clock) func() (io.Reader, error) {
 }
 
 func (d *direct) Do(request *target.Request, reply *target.Reply) {
-	reply.Reset()
-	began, id := d.clock.Now(), string(request.ID)
-	if route, found := d.logins[request.Route]; found && !request.Write {
-		d.login(route, id, reply)
+	if !d.plain(request) {
+		d.http.Do(request, reply)
 		return
 	}
+	reply.Reset()
+	began, id := d.clock.Now(), string(request.ID)
 	var answer shop.Answer
 	var err error
 	switch {
@@ -119,4 +130,4 @@ func unexpected(reply *target.Reply, status int) {
 	reply.Fate, reply.Status, reply.Cause = results.Unexpected, status, target.StatusCause(status)
 }
 
-func (*direct) Close() {}
+func (d *direct) Close() { d.http.Close() }

@@ -95,7 +95,7 @@ func Start(ctx context.Context, kind Kind, o Options) (*Stack, error) {
 	if err = cmp.Or(ctx.Err(), err); err != nil {
 		return nil, errors.Join(err, listener.Close(), s.Close())
 	}
-	s.onClose(web.Serve(running, listener).Close)
+	s.onClose(web.Serve(web.Handler(running), listener).Close)
 	return s, nil
 }
 

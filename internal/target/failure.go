@@ -33,7 +33,7 @@ func (r *Reply) fail(err error, deadline time.Time) {
 		r.Fate, r.Cause = results.Lost, "generator out of socket memory"
 	case errors.As(err, &lookup):
 		r.Cause = "name not resolved"
-	case !deadline.IsZero() && !time.Now().Before(deadline):
+	case !deadline.IsZero() && !time.Now().Before(deadline), errors.Is(err, errTooSlow):
 		r.Fate, r.Cause = results.TimedOut, "timeout"
 	case errors.Is(err, syscall.ECONNREFUSED):
 		r.Cause = "connection refused"

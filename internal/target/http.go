@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -24,6 +25,9 @@ type HTTP struct {
 
 // NewHTTP compiles the routes. It makes no lookup or connection, and runs no command.
 func NewHTTP(config *Config, inputs Inputs) (*HTTP, error) {
+	if inputs.Clock == nil {
+		inputs.Clock = clock.NewReal()
+	}
 	h := &HTTP{config: config, inputs: inputs}
 	var problems problem.List
 	compile := func(key string, read Read, effect Effect) *route {

@@ -29,12 +29,15 @@ type origin struct {
 	way
 	tls     *tls.Config
 	timeout time.Duration
+	inputs  *Inputs
 	lookup  func(ctx context.Context, network, host string) ([]netip.Addr, error)
 
 	mu       sync.Mutex
 	servers  []*server
 	turn     int
 	lookedUp time.Time
+	// idleInProcess takes the place of servers if there is an Inputs.Handler.
+	idleInProcess []*connection
 }
 
 // server is one address of an origin.
@@ -51,6 +54,9 @@ type server struct {
 
 // take returns an idle connection, or a new one.
 func (o *origin) take(now, deadline time.Time) (*connection, error) {
+	if o.inputs.Handler != nil {
+		return o.takeInProcess(), nil
+	}
 	for refusals := 0; ; {
 		s, c, choices := o.next(now)
 		switch {
@@ -127,6 +133,10 @@ func closeAll(connections []*connection) {
 }
 
 func (o *origin) giveBack(c *connection, used time.Time) {
+	if o.inputs.Handler != nil {
+		o.giveBackInProcess(c)
+		return
+	}
 	c.lastUsed = used
 	keep := c.reusable()
 	o.mu.Lock()

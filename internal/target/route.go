@@ -8,8 +8,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/valyala/fasthttp"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/command"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/template"
@@ -30,6 +32,10 @@ type Inputs struct {
 	Secret func(string)
 	// Warn, if set, is told when a token cannot be renewed. It is called from another goroutine.
 	Warn func(string)
+	// Clock is the run's.
+	Clock clock.Clock
+	// Handler, if set, answers every request in place of the network.
+	Handler fasthttp.RequestHandler
 }
 
 // The indexes of a request's template variables.

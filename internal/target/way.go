@@ -49,7 +49,7 @@ func (h *HTTP) originOf(key string, call Call, e endpoint) (*origin, error) {
 	if at := slices.IndexFunc(h.origins, func(o *origin) bool { return o.way == w }); at >= 0 {
 		return h.origins[at], nil
 	}
-	o := &origin{way: w, timeout: h.config.Timeout, lookup: net.DefaultResolver.LookupNetIP}
+	o := &origin{way: w, timeout: h.config.Timeout, inputs: &h.inputs, lookup: net.DefaultResolver.LookupNetIP}
 	h.origins = append(h.origins, o)
 	if !w.secure {
 		if w.trust != (tlsconfig.Config{}) {

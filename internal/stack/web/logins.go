@@ -10,8 +10,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/shop"
 )
 
-// LoginStatus is the HTTP status for the outcome of a login.
-func LoginStatus(admission shop.Admission) int {
+func loginStatus(admission shop.Admission) int {
 	switch admission {
 	case shop.Denied:
 		return fasthttp.StatusUnauthorized
@@ -45,7 +44,7 @@ func (r *routes) login(ctx *fasthttp.RequestCtx, escaped []byte) {
 		source = shop.Hit
 	}
 	ctx.Response.Header.Set("X-Cache", source.String())
-	ctx.SetStatusCode(LoginStatus(admission))
+	ctx.SetStatusCode(loginStatus(admission))
 	ctx.SetContentType(contentType)
 	page := strconv.AppendBool(append(begin(ctx, id), `,"locked":`...), admission == shop.Locked)
 	ctx.Response.SwapBody(append(page, '}'))

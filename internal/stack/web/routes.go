@@ -18,6 +18,11 @@ type routes struct {
 	metrics fasthttp.RequestHandler
 }
 
+// Handler answers all of the shop's routes.
+func Handler(s *shop.Shop) fasthttp.RequestHandler {
+	return (&routes{shop: s, metrics: metricsHandler(s)}).serve
+}
+
 func (r *routes) serve(ctx *fasthttp.RequestCtx) {
 	// The path as sent, so that an id may hold an escaped slash or dots.
 	path := ctx.URI().PathOriginal()

@@ -1,4 +1,4 @@
-// Package web serves a shop that runs on the real clock over HTTP.
+// Package web is the shop's HTTP interface. Its handlers run on either clock.
 package web
 
 import (
@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
-
-	"github.com/cachedrill/cachedrill/internal/shop"
 )
 
 const (
@@ -33,10 +31,10 @@ type Server struct {
 }
 
 // Serve answers requests on listener until Close, which also closes the listener.
-func Serve(s *shop.Shop, listener net.Listener) *Server {
+func Serve(handler fasthttp.RequestHandler, listener net.Listener) *Server {
 	server := &Server{listener: listener, stopped: make(chan struct{}), connections: map[net.Conn]struct{}{}}
 	server.http = fasthttp.Server{
-		Handler:               (&routes{shop: s, metrics: metricsHandler(s)}).serve,
+		Handler:               handler,
 		ConnState:             server.track,
 		ReadBufferSize:        maxHeaderBytes,
 		WriteBufferSize:       1 << 10,
