@@ -26,6 +26,7 @@ type Database struct {
 	delay     chaos.Delay
 	paused    bool
 	logins    logins
+	outbox    outbox
 }
 
 type commit struct {

@@ -25,6 +25,7 @@ func (d *Database) change(id string, mustExist bool, next shop.Product) shop.Pro
 	next.Version = old.Version + 1
 	d.changed[shop.Primary][id] = next
 	d.unapplied = append(d.unapplied, commit{d.clock.Now(), id, next})
+	d.outbox.add(commit{d.clock.Now(), id, next})
 	d.replay()
 	return next
 }

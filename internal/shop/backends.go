@@ -94,6 +94,7 @@ func (r Role) String() string {
 // does the queueing, and never exceeds its configured connections to either server.
 type Store interface {
 	LoginStore
+	Stream
 	// Read returns the row as it was when the query began.
 	Read(from Role, id string) (Product, error)
 	// SetPrice commits on the primary and returns the new row. It creates nothing.

@@ -40,6 +40,8 @@ type Config struct {
 	CacheTimeout CacheTimeout `yaml:"cache_timeout" doc:"How long the cache-timeout and cache-logins defences wait for the cache."`
 	Breaker      Breaker      `yaml:"circuit_breaker" doc:"When the circuit-breaker defence gives up on a shard."`
 
+	Stream StreamConfig `yaml:"change_stream" doc:"The pace of the invalidators that follow the database's change stream."`
+
 	Filter         BloomFilter `yaml:"bloom_filter" doc:"The filter of the bloom-filter defence."`
 	ErrorsAsAbsent bool        `yaml:"errors_as_absent" doc:"A mistake to try out: answer 404 when a query fails. Default false."`
 
@@ -66,6 +68,7 @@ func (c *Config) SetDefaults() {
 	c.IDs.SetDefaults()
 	c.CacheTimeout.SetDefaults()
 	c.Breaker.SetDefaults()
+	c.Stream.SetDefaults()
 }
 
 // Validate reports every key that the shop cannot honour.
@@ -81,6 +84,7 @@ func (c *Config) Validate() error {
 	problems.Add("cache_timeout", c.CacheTimeout.validate())
 	problems.Add("circuit_breaker", c.Breaker.validate())
 	problems.Add("cache.replicas", c.validateCachedLogins())
+	problems.Add("change_stream", c.Stream.validate())
 	problems.Add("leases", c.Leases.validate())
 	problems.Add("stale_while_revalidate.window", lasting(c.Stale.Window, 24*time.Hour))
 	problems.Add("refresh_ahead", c.Ahead.validate(c.TTL))

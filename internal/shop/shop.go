@@ -63,6 +63,11 @@ type Shop struct {
 	warmer  warmer
 	deploys atomic.Int64
 
+	// background tasks start once the shop is built, and end when closed fires.
+	background   []func()
+	closed       clock.Event
+	invalidators []*invalidator
+
 	answers                                     [Sources]atomic.Int64
 	failedReads, cacheErrors, lostInvalidations atomic.Int64
 	cacheTimeouts, loginWrites                  atomic.Int64
@@ -72,7 +77,7 @@ type Shop struct {
 func New(config Config, on Backends, seed uint64) *Shop {
 	s := &Shop{
 		config: config, seed: seed, clock: on.Clock, cache: on.Cache, store: on.Store, catalog: on.Catalog,
-		routing: newDice(seed, routingStream),
+		routing: newDice(seed, routingStream), closed: on.Clock.NewEvent(),
 	}
 	for role := range s.pools {
 		s.pools[role] = &pool{clock: on.Clock, size: config.Database.Connections, timeout: config.Timeout, rules: config.Database.Overload}
@@ -87,7 +92,16 @@ func New(config Config, on Backends, seed uint64) *Shop {
 	for i := range config.Servers {
 		s.servers = append(s.servers, newServer(s, i))
 	}
+	for _, task := range s.background {
+		s.clock.Go(task)
+	}
 	return s
+}
+
+// Close tells the background tasks to end.
+func (s *Shop) Close() error {
+	s.closed.Fire()
+	return nil
 }
 
 // Read serves a product's page to a client that gave no name.
@@ -124,6 +138,7 @@ type Counters struct {
 	LoginWrites       int64
 	Pools             [2]PoolCounters // by Role
 	Shards            []ShardCounters
+	Stream            StreamCounters
 }
 
 // Counters reads the counters, without stopping the shop.
@@ -135,6 +150,7 @@ func (s *Shop) Counters() Counters {
 		CacheTimeouts:     s.cacheTimeouts.Load(),
 		LoginWrites:       s.loginWrites.Load(),
 		Shards:            s.cache.Counters(),
+		Stream:            s.streamCounters(),
 	}
 	for source := range c.Answers {
 		c.Answers[source] = s.answers[source].Load()

@@ -92,6 +92,9 @@ func Start(ctx context.Context, kind Kind, o Options) (*Stack, error) {
 		modelled := assemble(clock.NewReal(), o)
 		running, s.System = modelled.Shop, modelled.System
 	}
+	if running != nil {
+		s.onClose(running.Close)
+	}
 	if err = cmp.Or(ctx.Err(), err); err != nil {
 		return nil, errors.Join(err, listener.Close(), s.Close())
 	}

@@ -34,5 +34,5 @@ func Seed(ctx context.Context, primaryDSN string, catalog shop.Catalog) error {
 	if _, err := conn.Exec(ctx, `ALTER TABLE products ADD PRIMARY KEY (id); ANALYZE products`); err != nil {
 		return fmt.Errorf("indexing the shop's products: %w", err)
 	}
-	return nil
+	return createOutbox(ctx, conn)
 }

@@ -33,6 +33,7 @@ const (
 type Store struct {
 	shop.Pace
 	pools      [2]*pgxpool.Pool // by shop.Role
+	outboxes   [2]*pgxpool.Pool
 	replicaDSN string
 	// open ends with Close, and takes the queries in flight with it.
 	open  context.Context
@@ -77,13 +78,13 @@ func (s *Store) connect(ctx context.Context, role shop.Role, dsn string, most, r
 		}
 		defer conn.Release() // Held until all are open, or one would be reused.
 	}
-	return nil
+	return s.prepareOutbox(role, dsn)
 }
 
 // Close drops the connections; queries in flight fail.
 func (s *Store) Close() error {
 	s.close()
-	for _, pool := range s.pools {
+	for _, pool := range append(s.pools[:], s.outboxes[:]...) {
 		if pool != nil {
 			pool.Close()
 		}
