@@ -22,6 +22,7 @@ func (p *Profile) Plan() results.Plan {
 		plan.Workloads = append(plan.Workloads, results.Workload{
 			Name: w.Name, Type: string(w.Type), Route: cmp.Or(w.Read, w.Write), Writes: w.Writes(),
 			Absent: w.AsksForAbsent(), ClosedLoop: w.ClosedLoop(), Span: results.Span{From: from, To: to},
+			Personas: w.Personas, VariedQuery: w.VariedQuery(),
 		})
 	}
 	p.planNoPages(&plan)

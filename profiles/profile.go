@@ -30,6 +30,8 @@ type Profile struct {
 	Reach `yaml:",inline"`
 	Keys  *workloads.Keys `yaml:"keys" doc:"The keys that exist, most popular first. With a replay, the default is the ids in its log."`
 
+	Personas target.Personas `yaml:"personas" doc:"Kinds of visitor, each with its own headers and with what it may and may not see."`
+
 	WarmUp     *WarmUp                `yaml:"warm_up" doc:"Load before time zero, which no bound sees: a time, or {for, until_hit_ratio}."`
 	Workloads  []workloads.Workload   `yaml:"workloads" required:"true" doc:"The streams of requests."`
 	Chaos      []chaos.Step           `yaml:"chaos" doc:"The faults, and when they happen."`
@@ -73,7 +75,7 @@ func (p *Profile) Locate(err error) error { return p.document.Locate(err) }
 func (p *Profile) TargetInputs() target.Inputs {
 	inputs := target.Inputs{
 		Env: p.Secrets().Env, Secret: p.Secrets().Add, Commands: p.Runner(),
-		Columns: p.columns.Columns(), AppendColumn: p.columns.AppendColumn,
+		Columns: p.columns.Columns(), AppendColumn: p.columns.AppendColumn, Personas: p.Personas,
 	}
 	if p.catalog != nil {
 		inputs.IDColumn = p.catalog.IDColumn()

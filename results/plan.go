@@ -51,6 +51,10 @@ type Workload struct {
 	Absent     bool `json:"absent,omitempty"`
 	ClosedLoop bool `json:"closed_loop,omitempty"`
 	Span       Span `json:"span"`
+	// Personas are those as whom the requests are sent.
+	Personas []string `json:"personas,omitempty"`
+	// VariedQuery names the query parameters that differ between two requests for one key.
+	VariedQuery []string `json:"varied_query,omitempty"`
 	// PartOf names the replay whose requests these are, if they are those that found no page.
 	PartOf string `json:"part_of,omitempty"`
 }

@@ -13,6 +13,10 @@ type Request struct {
 	Rank int64
 	// ID is overwritten in place by Next, which reuses its capacity.
 	ID []byte
+	// Persona indexes the workload's Personas, if it has any.
+	Persona int
+	// Query holds the workload's parameters, escaped and joined. It is valid until the stream's next request.
+	Query []byte
 
 	// Path is a logged path and query, to be sent in place of the route's. It is reused like ID,
 	// which is empty if the path is not a key's page. The query may hold secrets: show only Name.
@@ -63,6 +67,8 @@ type Options struct {
 type Stream struct {
 	pace pacer
 	pick picker
+	// varier is nil unless the workload has personas or a query.
+	varier *varier
 	// left counts down the requests of a workload that is done after so many; otherwise it is negative.
 	left int64
 	// replayer is nil unless the requests come from a log.
@@ -77,7 +83,7 @@ type picker func(*Request)
 func (w Workload) Stream(options Options) *Stream {
 	s := w.schedule(options.Catalog, options.Duration, options.Scale)
 	// Times and keys have separate sources, so that another rate leaves the order of keys alone.
-	stream := &Stream{pace: w.pacer(s, randomFor(options.Seed, "arrivals", w.Name)), left: -1}
+	stream := &Stream{pace: w.pacer(s, randomFor(options.Seed, "arrivals", w.Name)), varier: w.varier(options.Seed), left: -1}
 	if w.survey != nil {
 		w.replay(stream, s, options)
 	} else {
@@ -125,5 +131,8 @@ func (s *Stream) Next(request *Request) bool {
 	s.left--
 	request.Due = due
 	s.pick(request)
+	if s.varier != nil {
+		s.varier.vary(request)
+	}
 	return true
 }

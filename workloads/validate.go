@@ -32,6 +32,8 @@ func (w Workload) Validate(catalog *Catalog, duration time.Duration) error {
 	if len(w.Client) > longestID || strings.ContainsFunc(w.Client, func(r rune) bool { return r < ' ' || r > '~' }) {
 		problems.Addf("client", "the name cannot be sent in a header; use up to %s printable ASCII characters", units.Count(longestID))
 	}
+	_, queryErr := w.parameters()
+	problems.Add("query", queryErr)
 	if w.For < 0 {
 		problems.Addf("for", "%s is negative; write a time from 0s up", w.For)
 	}

@@ -50,6 +50,9 @@ type Workload struct {
 	Client    string `yaml:"client" doc:"Who sends the requests, for ${client} in a route. 429 is a right answer to a named client that asks for absent keys. Default: empty."`
 	Malformed []Flaw `yaml:"malformed" for:"enumeration" enum:"length,alphabet,namespace,range,future" doc:"Give each id one of these flaws, in turn; 400, 404 and 422 are then right answers. Default: well-formed ids."`
 
+	Personas []string            `yaml:"personas" for:"zipf,hot-key,enumeration,scan,replay" doc:"Each request is sent as one of these personas, drawn evenly. Default: as none."`
+	Query    map[string][]string `yaml:"query" for:"zipf,hot-key,enumeration,scan,replay" doc:"Parameters added to each request, each drawn from a list of values that may hold ${random} and ${id}. An empty value leaves the parameter out."`
+
 	Exponent float64  `yaml:"exponent" for:"zipf" doc:"The skew: the key of rank n is read in proportion to 1/n^exponent, so 0 is uniform. Default 1. Keys with weights are read by those instead."`
 	Pattern  string   `yaml:"pattern" for:"enumeration,replay" doc:"For a replay, where the id is in a logged path or key, such as /products/${id}; default: the route's path. For an enumeration, what the ids look like: digits, uuid or a regular expression. Default: like the keys, if they are numbered, branded, all digits or all UUIDs."`
 	Key      string   `yaml:"key" for:"hot-key,write" doc:"The id of the one key to use."`

@@ -181,7 +181,9 @@ func (s *scene) lostHits() series {
 	}
 }
 
-func only(w results.Workload) filter { return func(other results.Workload) bool { return other == w } }
+func only(w results.Workload) filter {
+	return func(other results.Workload) bool { return other.Name == w.Name }
+}
 
 // hitsWereLost reports whether most of the excess is ordinary reads that used to hit.
 func (s *scene) hitsWereLost() bool { return s.share(s.lostHits().sum(s.window)) >= most }

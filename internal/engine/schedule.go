@@ -34,6 +34,8 @@ type lane struct {
 	next             workloads.Request
 	// template has what all of the workload's requests share.
 	template target.Request
+	// personas has the target's number for each of the workload's.
+	personas []int
 }
 
 func newLanes(p *profiles.Profile, plan results.Plan) []*lane {
@@ -46,6 +48,9 @@ func newLanes(p *profiles.Profile, plan results.Plan) []*lane {
 			l.template = target.Request{Route: slices.Index(p.Target.WriteNames(), w.Write), Write: true}
 		}
 		l.template.Client, l.template.Malformed = []byte(w.Client), len(w.Malformed) > 0
+		for _, name := range w.Personas {
+			l.personas = append(l.personas, p.Personas.Number(name))
+		}
 		lanes = append(lanes, l)
 	}
 	return lanes

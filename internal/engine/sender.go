@@ -28,6 +28,9 @@ func (s *sender) load(l *lane) {
 	s.request.Route, s.request.Write, s.request.Absent = l.template.Route, l.template.Write, l.template.Absent
 	s.request.Client, s.request.Malformed = l.template.Client, l.template.Malformed
 	ask(&s.request, &l.next)
+	if s.request.Persona = 0; len(l.personas) > 0 {
+		s.request.Persona = l.personas[l.next.Persona]
+	}
 	s.outcome = results.Outcome{Workload: l.countedAs(), Key: s.request.ID, Due: l.next.Due}
 	if len(s.request.ID) == 0 {
 		s.outcome.Key = s.request.Path[:len(l.next.Name())]
@@ -37,6 +40,7 @@ func (s *sender) load(l *lane) {
 // ask copies a workload's request into one for the target.
 func ask(request *target.Request, next *workloads.Request) {
 	request.ID, request.Path = append(request.ID[:0], next.ID...), append(request.Path[:0], next.Path...)
+	request.Query = append(request.Query[:0], next.Query...)
 	request.Rank, request.Head, request.Also = next.Rank, next.Head, next.NoPage
 	request.Absent = request.Absent || next.NoPage == http.StatusNotFound || next.NoPage == http.StatusGone
 }

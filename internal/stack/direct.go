@@ -26,6 +26,8 @@ type direct struct {
 	product, primary, scan int
 	// effects is indexed by write route, and is empty for one that has no shortcut.
 	effects []target.Effect
+	// personas is set if the profile has any: every reply must then be searched for what is theirs.
+	personas bool
 }
 
 // Target reaches the shop through the routes of config, which must be the shop's own.
@@ -34,7 +36,7 @@ func (m *Modelled) Target(c clock.Clock, config *target.Config, inputs target.In
 	client, err := target.NewHTTP(config, inputs)
 	reads := config.ReadNames()
 	d := &direct{
-		shop: m.Shop, clock: c, timeout: config.Timeout, http: client,
+		shop: m.Shop, clock: c, timeout: config.Timeout, http: client, personas: len(inputs.Personas) > 0,
 		product: slices.Index(reads, "product"), primary: slices.Index(reads, "primary"), scan: slices.Index(reads, "scan"),
 	}
 	for _, name := range config.WriteNames() {
@@ -49,6 +51,9 @@ func (m *Modelled) Target(c clock.Clock, config *target.Config, inputs target.In
 
 // plain reports whether the request can skip HTTP.
 func (d *direct) plain(request *target.Request) bool {
+	if d.personas || len(request.Query) > 0 {
+		return false
+	}
 	if request.Write {
 		return d.effects[request.Route] != ""
 	}

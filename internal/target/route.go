@@ -26,6 +26,8 @@ type Inputs struct {
 	AppendColumn func(dst []byte, rank int64, column int) []byte
 	// IDColumn, if set, is another name for the id, and so serves for keys outside the file too.
 	IDColumn string
+	// Personas must have passed Validate.
+	Personas Personas
 	// Commands is nil unless the user allowed commands.
 	Commands *command.Runner
 	// Secret, if set, is told every token before it is used.
@@ -51,10 +53,10 @@ const (
 type route struct {
 	origin *origin
 	method string
-	// head runs from the request line to the last header but Content-Length.
-	head template.Template
-	// afterPath is the part of head that follows the path.
-	afterPath template.Template
+	// line is the method and the path.
+	line template.Template
+	// afterPath runs to the last header but Content-Length. It is indexed by Request.Persona.
+	afterPath []template.Template
 	body      template.Template
 	hasBody   bool
 	expected  []int
@@ -96,17 +98,14 @@ func (h *HTTP) newRoute(key string, call Call, effect Effect) (*route, error) {
 		return compiled
 	}
 	headers := h.headersOf(key, call, address)
-	parts := []template.Template{
-		template.Literal(r.method + " " + address.prefix),
-		compile(key+".path", call.Path, template.URLPath),
-		template.Literal(" HTTP/1.1\r\n"),
+	r.line = template.Join(template.Literal(r.method+" "+address.prefix), compile(key+".path", call.Path, template.URLPath))
+	afterPath, err := compileHeaders(headers, scope, r.origin.http2)
+	problems.Add("", err)
+	r.afterPath = append(r.afterPath, afterPath)
+	for _, name := range h.inputs.Personas.Names() {
+		afterPath, _ = compileHeaders(h.inputs.Personas[name].over(headers), scope, r.origin.http2) // each part has been checked
+		r.afterPath = append(r.afterPath, afterPath)
 	}
-	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		next := headers[name]
-		problems.Add(next.key, next.validate(r.origin.http2))
-		parts = append(parts, template.Literal(next.name+": "), compile(next.key, next.value, template.Header), template.Literal("\r\n"))
-	}
-	r.head, r.afterPath = template.Join(parts...), template.Join(parts[2:]...)
 	r.body = compile(key+".body", call.Body, bodySyntax(headers["content-type"].value))
 	r.hasBody = call.Body != "" || slices.Contains([]string{http.MethodPost, http.MethodPut, http.MethodPatch}, r.method)
 	r.usesToken = r.uses(tokenVariable)
@@ -191,7 +190,10 @@ func bodySyntax(contentType string) template.Syntax {
 	return template.Plain
 }
 
-func (r *route) uses(variable int) bool { return r.head.Uses(variable) || r.body.Uses(variable) }
+func (r *route) uses(variable int) bool {
+	return r.line.Uses(variable) || r.body.Uses(variable) ||
+		slices.ContainsFunc(r.afterPath, func(headers template.Template) bool { return headers.Uses(variable) })
+}
 
 // variables names what a route's templates may use. A name hides a later one that is the same.
 func (h *HTTP) variables(write bool) []string {
@@ -230,12 +232,20 @@ func (r *route) render(into *rendered, request *Request, token []byte) {
 			*cell = r.inputs.AppendColumn((*cell)[:0], request.Rank, column)
 		}
 	}
-	if len(request.Path) > 0 {
-		out := append(append(append(into.request[:0], r.methodOf(request)...), ' '), request.Path...)
-		into.request, into.body = append(r.afterPath.Append(out, variables), "\r\n"...), into.body[:0]
+	out, logged := into.request[:0], len(request.Path) > 0
+	if logged {
+		out = append(append(append(out, r.methodOf(request)...), ' '), request.Path...)
+	} else {
+		out = r.line.Append(out, variables)
+	}
+	if len(request.Query) > 0 {
+		out = appendQuery(out, request.Query)
+	}
+	out = r.afterPath[request.Persona].Append(out, variables)
+	if logged {
+		into.request, into.body = append(out, "\r\n"...), into.body[:0]
 		return
 	}
-	out := r.head.Append(into.request[:0], variables)
 	into.body = r.body.Append(into.body[:0], variables)
 	if r.hasBody {
 		out = strconv.AppendInt(append(out, "Content-Length: "...), int64(len(into.body)), 10)
