@@ -28,7 +28,7 @@ func (p *Profile) Plan() results.Plan {
 	p.planNoPages(&plan)
 	for _, name := range p.Target.ReadNames() {
 		read := p.Target.Reads[name]
-		plan.Reads = append(plan.Reads, results.ReadRoute{Name: name, Value: read.Value != nil, Hit: read.Hit != nil, Degraded: read.Degraded != nil})
+		plan.Reads = append(plan.Reads, results.ReadRoute{Name: name, Value: read.Value != nil, Hit: read.Hit != nil || read.Browser != nil, Degraded: read.Degraded != nil})
 	}
 	for _, name := range p.Target.WriteNames() {
 		plan.Writes = append(plan.Writes, results.WriteRoute{Name: name, SeenBy: p.Target.SeenBy(name)})

@@ -150,6 +150,9 @@ func (p *Profile) pickRoute(w *workloads.Workload) error {
 	case !slices.Contains(known, *route):
 		return problem.At(key, "there is no %s route %q; %s", key, *route, problem.Suggest(*route, known))
 	}
+	if w.ClosedLoop() && p.Target.Reads[w.Read].Browser != nil {
+		return problem.At("rate", "max would only measure how fast the browsers of %s answer from memory; give a rate, or use a route without browser", w.Read)
+	}
 	return nil
 }
 

@@ -59,7 +59,9 @@ func (c *closer) close(key *writtenKey, route int, expires time.Duration) {
 // observe reports whether the key has been seen since expires, or another task is about to look.
 func (c *closer) observe(key *writtenKey, route int, expires time.Duration) bool {
 	r, view := c.run, key.views[route]
-	if view.watch.SeenAfter(expires) || !key.setClosing(view, true) {
+	seen := view.watch.SeenAfter(expires)
+	c.lookInBrowsers(key, route)
+	if seen || !key.setClosing(view, true) {
 		return true
 	}
 	c.throttle.Take()

@@ -63,7 +63,7 @@ func (c *Checked) predictable() (counted []workloads.Workload, leftOut []string)
 	p := c.profile
 	for _, w := range p.Workloads {
 		// The shop's other route, which reports no hits, goes past the cache.
-		if predict.Covers(w) && (p.Shop == nil || p.Target.Reads[w.Read].Hit != nil) {
+		if predict.Covers(w) && p.Target.Reads[w.Read].Browser == nil && (p.Shop == nil || p.Target.Reads[w.Read].Hit != nil) {
 			counted = append(counted, w)
 		} else {
 			leftOut = append(leftOut, w.Name)

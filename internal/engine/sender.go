@@ -50,7 +50,11 @@ func (s *sender) read(now time.Duration) {
 	if key != nil && key.comesAndGoes {
 		s.request.AllowAbsence()
 	}
+	if s.request.Via = target.AnyBrowser; key != nil {
+		s.request.Via = target.WatchedBrowser
+	}
 	s.exchange(now)
+	s.request.Via = target.PastBrowsers
 	s.judgeExistence(key)
 	s.run.recorder.Request(&s.outcome)
 	if key != nil {

@@ -41,9 +41,10 @@ type Call struct {
 // Read is a named way to read a key.
 type Read struct {
 	Call     `yaml:",inline"`
-	Value    *Field `yaml:"value" doc:"Where the reply has the value that writes change."`
-	Hit      *Hit   `yaml:"hit" doc:"How to tell that the cache answered: a test, or the name of a preset."`
-	Degraded *Test  `yaml:"degraded" doc:"How to tell a fallback page from a full answer."`
+	Value    *Field   `yaml:"value" doc:"Where the reply has the value that writes change."`
+	Hit      *Hit     `yaml:"hit" doc:"How to tell that the cache answered: a test, or the name of a preset."`
+	Degraded *Test    `yaml:"degraded" doc:"How to tell a fallback page from a full answer."`
+	Browser  *Browser `yaml:"browser" doc:"Send the reads through private caches, as browsers would."`
 }
 
 // Write is a named way to change a key.

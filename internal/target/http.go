@@ -37,6 +37,10 @@ func NewHTTP(config *Config, inputs Inputs) (*HTTP, error) {
 		problems.Add(key, err)
 		if r != nil {
 			r.reader = reader
+			if read.Browser != nil {
+				r.browsers, err = h.newBrowsers(key, *read.Browser, r)
+				problems.Add(key+".browser", err)
+			}
 		}
 		return r
 	}
@@ -93,7 +97,13 @@ func (h *HTTP) distinct(describe func(*origin) string) []string {
 }
 
 // Do implements Target.
-func (h *HTTP) Do(request *Request, reply *Reply) { h.do(request, reply, nil) }
+func (h *HTTP) Do(request *Request, reply *Reply) {
+	if request.Via != PastBrowsers && !request.Write && !request.Head && h.reads[request.Route].browsers != nil {
+		h.reads[request.Route].browsers.do(request, reply)
+		return
+	}
+	h.do(request, reply, nil)
+}
 
 // Inspect is Do that also returns the whole reply, whatever its status.
 func (h *HTTP) Inspect(request *Request, reply *Reply) Raw {

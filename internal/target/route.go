@@ -32,7 +32,7 @@ type Inputs struct {
 	Commands *command.Runner
 	// Secret, if set, is told every token before it is used.
 	Secret func(string)
-	// Warn, if set, is told when a token cannot be renewed. It is called from another goroutine.
+	// Warn, if set, is told when a token cannot be renewed or browsers are full. It is called from another goroutine.
 	Warn func(string)
 	// Clock is the run's.
 	Clock clock.Clock
@@ -65,6 +65,8 @@ type route struct {
 	// columns are those of the key file that the templates use.
 	columns   []int
 	usesToken bool
+	// browsers is nil unless the route has some.
+	browsers *browsers
 }
 
 // header is one request header, with the profile key that it came from.
@@ -241,7 +243,7 @@ func (r *route) render(into *rendered, request *Request, token []byte) {
 	if len(request.Query) > 0 {
 		out = appendQuery(out, request.Query)
 	}
-	out = r.afterPath[request.Persona].Append(out, variables)
+	out = append(r.afterPath[request.Persona].Append(out, variables), request.condition...)
 	if logged {
 		into.request, into.body = append(out, "\r\n"...), into.body[:0]
 		return
@@ -267,6 +269,8 @@ func (r *route) methodOf(request *Request) string {
 func (r *route) expects(status int, request *Request) bool {
 	switch {
 	case request.Absent && status == http.StatusNotFound, request.Also != 0 && status == request.Also, request.Deserves(status):
+		return true
+	case status == http.StatusNotModified && request.condition != "":
 		return true
 	case len(r.expected) > 0:
 		return slices.Contains(r.expected, status)

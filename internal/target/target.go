@@ -34,6 +34,10 @@ type Request struct {
 	Persona int
 	// Query is added to the path's own, and is already escaped.
 	Query []byte
+	// Via matters only on a read route that has browsers.
+	Via Via
+	// condition is a header line with which a browser asks whether its copy is still right.
+	condition string
 	// Value is what a write puts in.
 	Value []byte
 
