@@ -16,7 +16,7 @@ import (
 // Step is an item of a profile's chaos list.
 type Step struct {
 	Name    string         `yaml:"name" required:"true" doc:"What assertions and reports call this step."`
-	Type    string         `yaml:"type" required:"true" enum:"kill-shard,pause-shard,failover,expire,limit-memory,flush,replica-lag,pause-replication,slow-database,deploy,network,exec" doc:"The fault to inject."`
+	Type    string         `yaml:"type" required:"true" enum:"kill-shard,pause-shard,failover,expire,limit-memory,flush,replica-lag,pause-replication,slow-database,deploy,fail-origin,network,exec" doc:"The fault to inject."`
 	At      time.Duration  `yaml:"at" doc:"When the fault is injected. Default 0."`
 	For     *time.Duration `yaml:"for" doc:"How long until the fault is undone. Default: to the end of the run; for flush and expire, no time."`
 	Recover time.Duration  `yaml:"recover" doc:"How long recovery may take after the undo. Default 30s."`

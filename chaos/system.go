@@ -20,9 +20,10 @@ type System struct {
 	// Processes is set only for a cache that cachedrill started itself.
 	Processes Processes
 	Replica   Replica
-	// ShopDatabase and ShopRelease are set only for the reference shop.
+	// ShopDatabase, ShopRelease and ShopOrigin are set only for the reference shop.
 	ShopDatabase ShopDatabase
 	ShopRelease  ShopRelease
+	ShopOrigin   ShopOrigin
 	Network      Prober
 	// Commands is set only if the user allows the profile to run commands.
 	Commands *command.Runner

@@ -15,6 +15,7 @@ type Undo struct {
 	RestoreDelay     *Delay         `json:"restore_delay,omitempty"`
 	ResumeReplay     bool           `json:"resume_replay,omitempty"`
 	RestoreQueryTime *time.Duration `json:"restore_query_time,omitempty"`
+	RestoreOrigin    bool           `json:"restore_origin,omitempty"`
 	RemoveToxic      *Toxic         `json:"remove_toxic,omitempty"`
 }
 
@@ -37,6 +38,9 @@ func (u Undo) Apply(system System) error {
 	case u.RestoreQueryTime != nil:
 		system.ShopDatabase.SetQueryTime(*u.RestoreQueryTime)
 		return nil
+	case u.RestoreOrigin:
+		system.ShopOrigin.SetFailing(false)
+		return nil
 	case u.RemoveToxic != nil:
 		return u.RemoveToxic.remove()
 	default:
@@ -55,7 +59,7 @@ func (u Undo) Needs() Needs {
 		return Needs{Processes: true}
 	case u.RestoreDelay != nil, u.ResumeReplay:
 		return Needs{Database: true}
-	case u.RestoreQueryTime != nil:
+	case u.RestoreQueryTime != nil, u.RestoreOrigin:
 		return Needs{Shop: true}
 	default:
 		return Needs{}
@@ -89,6 +93,8 @@ func (u Undo) ByHand() string {
 		return "on the replica, run: SELECT pg_wal_replay_resume();"
 	case u.RestoreQueryTime != nil:
 		return "nothing to run: the slow queries belong to the reference shop, which ends with cachedrill"
+	case u.RestoreOrigin:
+		return "nothing to run: the failing pages belong to the reference shop, which ends with cachedrill"
 	case u.RemoveToxic != nil:
 		return u.RemoveToxic.byHand()
 	default:

@@ -20,6 +20,9 @@ type shopExtra struct {
 }
 
 var shopExtras = []shopExtra{
+	{needed: usesPages, reads: pageRoute, signals: originSignal, shows: []string{"page"}},
+	{needed: (*Profile).UsesEdge, reads: edgeRoute, shows: []string{"edge"}},
+	{needed: usesRead("browser"), reads: browserRoute, shows: []string{"browser"}},
 	// A locked account's answer counts as degraded, so that an assertion can demand it or forbid it.
 	{needed: usesRead("login", "wrong-password"), reads: `
     login:
@@ -56,5 +59,5 @@ func (p *Profile) withExtras(url, reach string) string {
 			reach = strings.ReplaceAll(reach, seenBy, seenBy+", "+route)
 		}
 	}
-	return strings.ReplaceAll(reach, "SHOP_URL", url)
+	return strings.ReplaceAll(p.withEdge(reach), "SHOP_URL", url)
 }

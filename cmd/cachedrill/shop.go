@@ -18,6 +18,7 @@ func newShopCommand(c *console) *cobra.Command {
 		Long: `Serve the reference shop until interrupted, and print the profile keys that reach it.
 Its settings and products come from PROFILE's shop and keys; the default is flash-sale.`,
 		Example: `  cachedrill shop
+  cachedrill shop edge-stale
   cachedrill shop --naive --stack local --listen 127.0.0.1:8080
   cachedrill shop --set shop.ttl=30s --set 'shop.defences=[single-flight]'`,
 		Args: cobra.MaximumNArgs(1),
@@ -51,8 +52,9 @@ func (c *console) serveShop(p *profiles.Profile, kind stack.Kind, options stack.
 		}
 		return err
 	}
+	p.ReachEdgeAt(shop.EdgeURL)
 	var keys strings.Builder
-	keys.WriteString(p.ShopReach(shop.URL))
+	keys.WriteString(p.WholeShopReach(shop.URL))
 	if p.Keys != nil {
 		fmt.Fprintf(&keys, "keys: %s\n", p.Keys)
 	}
@@ -61,6 +63,9 @@ func (c *console) serveShop(p *profiles.Profile, kind stack.Kind, options stack.
 		fmt.Fprintf(&keys, "database:\n  primary: %q\n  replica: %q\n", shop.PrimaryDSN, shop.ReplicaDSN)
 	}
 	fmt.Fprint(c.out, keys.String())
+	if kind == stack.Local && !p.UsesEdge() {
+		fmt.Fprintln(c.err, "The edge is a model. For nginx, name a profile that reads through it, such as edge-stale.")
+	}
 	fmt.Fprintf(c.err, "The shop is serving at %s/products/%s. Ctrl-C stops it.\n", shop.URL, p.Catalog().ID(1))
 	<-interrupt.context.Done()
 	return shop.Close()

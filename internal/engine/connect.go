@@ -69,7 +69,7 @@ func Connect(ctx context.Context, p *profiles.Profile, access Access) (*World, e
 // ShopOptions describes the shop of a shop profile.
 func ShopOptions(p *profiles.Profile) stack.Options {
 	return stack.Options{
-		Shop: *p.Shop, Catalog: p.Catalog(), Seed: p.Seed,
+		Shop: *p.Shop, Catalog: p.Catalog(), Seed: p.Seed, Edge: p.UsesEdge(),
 		ReadRate: workloads.SteadyRate(p.Workloads, p.Catalog(), p.Scale()),
 	}
 }
@@ -83,6 +83,7 @@ func (w *World) startShop(ctx context.Context, p *profiles.Profile, access Acces
 	}
 	w.onClose(shop.Close)
 	w.System, w.Description = shop.System, fmt.Sprintf("the reference shop (%s stack)", access.Stack)
+	p.ReachEdgeAt(shop.EdgeURL)
 	if err := p.ReachShopAt(shop.URL); err != nil {
 		return err
 	}

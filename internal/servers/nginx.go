@@ -17,7 +17,8 @@ pid nginx.pid;
 lock_file nginx.lock;
 error_log stderr notice;
 error_log error.log warn;
-events { worker_connections 1024; }
+worker_rlimit_nofile 16384;
+events { worker_connections 8192; }
 http {
 access_log access.log;
 client_body_temp_path body.tmp;

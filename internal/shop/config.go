@@ -48,6 +48,9 @@ type Config struct {
 	LocalCache   LocalCache   `yaml:"local_cache" doc:"How long the local-cache defence keeps a copy."`
 	KeySplitting KeySplitting `yaml:"key_splitting" doc:"Which products the key-splitting defence splits."`
 	ScanBypass   ScanBypass   `yaml:"scan_bypass" doc:"How much of the database the scan-bypass defence gives to batch jobs."`
+
+	Pages PageConfig `yaml:"pages" doc:"What the pages show, and how long they may be cached."`
+	Edge  EdgeConfig `yaml:"edge" doc:"The shared HTTP cache in front of the pages."`
 }
 
 // SetDefaults describes the reference shop, with no defence.
@@ -68,6 +71,8 @@ func (c *Config) SetDefaults() {
 	c.IDs.SetDefaults()
 	c.CacheTimeout.SetDefaults()
 	c.Breaker.SetDefaults()
+	c.Pages.SetDefaults()
+	c.Edge.SetDefaults()
 	c.Stream.SetDefaults()
 }
 
@@ -85,6 +90,8 @@ func (c *Config) Validate() error {
 	problems.Add("circuit_breaker", c.Breaker.validate())
 	problems.Add("cache.replicas", c.validateCachedLogins())
 	problems.Add("change_stream", c.Stream.validate())
+	problems.Add("pages", c.Pages.validate())
+	problems.Add("edge", c.Edge.validate())
 	problems.Add("leases", c.Leases.validate())
 	problems.Add("stale_while_revalidate.window", lasting(c.Stale.Window, 24*time.Hour))
 	problems.Add("refresh_ahead", c.Ahead.validate(c.TTL))

@@ -123,6 +123,9 @@ func newServer(shop *Shop, index int) *server {
 	s.export = s.read
 	s.follow(shop.config.Design)
 	s.defend(shop.config.Defences)
+	if shop.config.Edge.Purge {
+		purgeAfterWrites(s)
+	}
 	if shop.config.ErrorsAsAbsent {
 		errorsAsAbsent(s)
 	}

@@ -60,6 +60,7 @@ type Shop struct {
 	routing *dice
 	// filter is nil without the bloom-filter defence.
 	filter  *idFilter
+	origin  Origin
 	warmer  warmer
 	deploys atomic.Int64
 
@@ -79,6 +80,7 @@ func New(config Config, on Backends, seed uint64) *Shop {
 		config: config, seed: seed, clock: on.Clock, cache: on.Cache, store: on.Store, catalog: on.Catalog,
 		routing: newDice(seed, routingStream), closed: on.Clock.NewEvent(),
 	}
+	s.origin.shop = s
 	for role := range s.pools {
 		s.pools[role] = &pool{clock: on.Clock, size: config.Database.Connections, timeout: config.Timeout, rules: config.Database.Overload}
 		s.reads[role] = func(id string) (Product, error) { return s.store.Read(Role(role), id) }
@@ -136,6 +138,7 @@ type Counters struct {
 	LostInvalidations int64
 	CacheTimeouts     int64
 	LoginWrites       int64
+	OriginFetches     int64
 	Pools             [2]PoolCounters // by Role
 	Shards            []ShardCounters
 	Stream            StreamCounters
@@ -149,6 +152,7 @@ func (s *Shop) Counters() Counters {
 		LostInvalidations: s.lostInvalidations.Load(),
 		CacheTimeouts:     s.cacheTimeouts.Load(),
 		LoginWrites:       s.loginWrites.Load(),
+		OriginFetches:     s.origin.fetches.Load(),
 		Shards:            s.cache.Counters(),
 		Stream:            s.streamCounters(),
 	}

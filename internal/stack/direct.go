@@ -32,7 +32,7 @@ type direct struct {
 
 // Target reaches the shop through the routes of config, which must be the shop's own.
 func (m *Modelled) Target(c clock.Clock, config *target.Config, inputs target.Inputs) (target.Target, error) {
-	inputs.Clock, inputs.Handler = c, web.Handler(m.Shop)
+	inputs.Clock, inputs.Handler = c, withModelEdge(m.Shop.Origin(), web.Handler(m.Shop))
 	client, err := target.NewHTTP(config, inputs)
 	reads := config.ReadNames()
 	d := &direct{

@@ -27,5 +27,5 @@ func assemble(c clock.Clock, o Options) *Modelled {
 	database := model.NewDatabase(c, o.Shop.Database, o.Catalog)
 	s := shop.New(o.Shop, shop.Backends{Clock: c, Cache: cache, Store: database, Catalog: o.Catalog}, o.Seed)
 	cache.Load(s.Preloads(o.Catalog, o.ReadRate))
-	return &Modelled{Shop: s, System: chaos.System{Cache: cache, CacheKey: cacheKey, Processes: cache, Replica: database, ShopDatabase: database, ShopRelease: s}}
+	return &Modelled{Shop: s, System: chaos.System{Cache: cache, CacheKey: cacheKey, Processes: cache, Replica: database, ShopDatabase: database, ShopOrigin: s.Origin(), ShopRelease: s}}
 }

@@ -38,6 +38,8 @@ type Options struct {
 	ReadRate func(rank int64) float64
 	// Listen is the HTTP address. The default is a free loopback port.
 	Listen string
+	// Edge asks the local stack for nginx. Otherwise the edge is a model.
+	Edge bool
 	// Progress, if set, is told of each slow step of the start-up.
 	Progress func(string)
 }
@@ -56,6 +58,8 @@ func (o *Options) say(step string) {
 type Stack struct {
 	URL    string
 	System chaos.System
+	// EdgeURL takes the place of URL for pages that are to come through the edge.
+	EdgeURL string
 	// These are set only on the local stack.
 	CacheURL, PrimaryDSN, ReplicaDSN string
 	// CacheSize is what max_entries came to.
@@ -98,7 +102,11 @@ func Start(ctx context.Context, kind Kind, o Options) (*Stack, error) {
 	if err = cmp.Or(ctx.Err(), err); err != nil {
 		return nil, errors.Join(err, listener.Close(), s.Close())
 	}
-	s.onClose(web.Serve(web.Handler(running), listener).Close)
+	handler, err := s.startEdge(ctx, kind, o, running.Origin(), web.Handler(running))
+	if err != nil {
+		return nil, errors.Join(err, listener.Close(), s.Close())
+	}
+	s.onClose(web.Serve(handler, listener).Close)
 	return s, nil
 }
 

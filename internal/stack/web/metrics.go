@@ -25,6 +25,7 @@ var (
 	lostInvalidations = describe("shop_lost_invalidations_total", "Commits whose invalidation the cache failed.")
 	cacheTimeouts     = describe("shop_cache_timeouts_total", "Cache calls that the shop stopped waiting for.")
 	loginWrites       = describe("shop_login_writes_total", "Login attempts sent to the database.")
+	originFetches     = describe("shop_origin_fetches_total", "Pages and links that the shop was asked for.")
 	operations        = describe("shop_cache_operations_total", "Calls that the shop made to a shard.", "shard")
 	nodeOperations    = describe("shop_cache_node_operations_total", "Calls that the shop made to a shard's primary, or to one of its replicas.", "node")
 	entries           = describe("shop_cache_entries", "Entries that a shard holds.", "shard")
@@ -93,4 +94,5 @@ func collect(c shop.Counters, out chan<- prometheus.Metric) {
 	counter(lostInvalidations, c.LostInvalidations)
 	counter(cacheTimeouts, c.CacheTimeouts)
 	counter(loginWrites, c.LoginWrites)
+	counter(originFetches, c.OriginFetches)
 }

@@ -30,6 +30,10 @@ func (r *routes) serve(ctx *fasthttp.RequestCtx) {
 		r.metrics(ctx)
 		return
 	}
+	if rest, isPage := bytes.CutPrefix(path, []byte("/p/")); isPage {
+		r.page(ctx, rest)
+		return
+	}
 	if account, isLogin := bytes.CutPrefix(path, []byte("/logins/")); isLogin {
 		r.login(ctx, account)
 		return
