@@ -57,9 +57,9 @@ func (p *Profile) ShopReach(url string) string {
       seen_by: [product]
       restore_from: primary
 signals:
-  db_demand: {scrape: "%[1]s/metrics", counter: 'shop_db_demand_total{pool="replica"}'}
-  db_qps: {scrape: "%[1]s/metrics", counter: 'shop_db_queries_total{pool="replica"}'}
-  db_timeouts: {scrape: "%[1]s/metrics", counter: 'shop_db_timeouts_total{pool="replica"}'}
+  db_demand: {scrape: "%[1]s/metrics", counter: 'shop_db_demand_total{pool="%[2]s"}'}
+  db_qps: {scrape: "%[1]s/metrics", counter: 'shop_db_queries_total{pool="%[2]s"}'}
+  db_timeouts: {scrape: "%[1]s/metrics", counter: 'shop_db_timeouts_total{pool="%[2]s"}'}
   cache_errors: {scrape: "%[1]s/metrics", counter: shop_cache_errors_total}
   cache_calls: {scrape: "%[1]s/metrics", counter: shop_cache_operations_total}
   cache_timeouts: {scrape: "%[1]s/metrics", counter: shop_cache_timeouts_total}
@@ -67,7 +67,7 @@ signals:
   cache_evictions: {scrape: "%[1]s/metrics", counter: shop_cache_evictions_total}
   cache_refused_writes: {scrape: "%[1]s/metrics", counter: shop_cache_refused_writes_total}
   shard_share: {scrape: "%[1]s/metrics", counter: shop_cache_node_operations_total, share_by: node}
-`, url))
+`, url, p.Shop.FillSource()))
 }
 
 // ReachShopAt points a shop profile at the shop that was started for it.

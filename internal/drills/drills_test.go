@@ -32,6 +32,35 @@ type drill struct {
 
 var drills = []drill{
 	{name: "flash-sale", fails: "stale_window", causes: []string{""}},
+	// Where invalidations come from.
+	{name: "lost-invalidation", fails: "stale_window", causes: []string{"never-invalidated"}, cures: [][]string{
+		{"shop.defences=[replica-stream]"}, {"shop.defences=[key-per-version]"}, {"shop.design=full-copy"},
+	}, placebos: [][]string{{"shop.defences=[versioned-fill]"}, {"shop.defences=[leases]"}}},
+	{name: "bulk-import", fails: "stale_window", causes: []string{"invalidator-lag"}, placebos: [][]string{
+		{"shop.defences=[change-stream, versioned-fill]"}, {"shop.defences=[]", "shop.design=full-copy"},
+	}},
+	{name: "failover-stale", fails: "stale_window", causes: []string{"failover"}, cures: [][]string{
+		{"shop.defences=[rewind]", "shop.design=full-copy"},
+	}, placebos: [][]string{
+		{"shop.defences=[change-stream, versioned-fill]"}, {"shop.defences=[]", "shop.design=full-copy"},
+		{"shop.defences=[change-stream, rewind]", "shop.rewind.window=1s"},
+	}},
+	// Races between fills and writes.
+	{name: "refill-race", fails: "stale_window", causes: []string{"refill-race"}, cures: [][]string{
+		{"shop.defences=[replica-stream]"}, {"shop.defences=[overwrite]"}, {"shop.defences=[fill-from-primary]"}, {"shop.defences=[double-delete]"},
+	}, placebos: [][]string{
+		{"shop.defences=[leases]"}, {"shop.defences=[single-flight]"}, {"shop.defences=[fill-if-absent]"},
+		{"shop.defences=[delete-before-commit]"}, {"shop.defences=[change-stream]"},
+		{"shop.defences=[double-delete]", "shop.double_delete.after=100ms"},
+	}},
+	{name: "slow-reader", fails: "stale_window", causes: []string{"refill-race"}, cures: [][]string{
+		{"shop.defences=[leases]"}, {"shop.defences=[overwrite]"}, {"shop.defences=[versioned-fill]"},
+	}, placebos: [][]string{
+		{"shop.defences=[fill-from-primary]"}, {"shop.defences=[delete-before-commit]"}, {"shop.defences=[double-delete]"}, {"shop.defences=[replica-stream]"},
+	}},
+	{name: "crossed-writers", fails: "stale_window", causes: []string{"crossed-writes"}, cures: [][]string{
+		{"shop.defences=[overwrite, versioned-fill]"}, {"shop.design=cache-aside"},
+	}, placebos: [][]string{{"shop.defences=[overwrite]"}, {"shop.defences=[leases]"}}},
 	// Herds.
 	{name: "stampede", fails: "db_demand", causes: []string{"herd"}, cures: [][]string{
 		{"shop.defences=[leases]"}, {"shop.defences=[stale-while-revalidate]"}, {"shop.defences=[refresh-ahead]"}, {"shop.defences=[xfetch]"},
@@ -56,6 +85,31 @@ var drills = []drill{
 	{name: "nightly-scan", fails: "hit_ratio", causes: []string{"scan"}, cures: [][]string{{"shop.cache.policy=allkeys-lfu"}}},
 	{name: "undersized", fails: "hit_ratio", causes: []string{"small-cache"}},
 	{name: "shard-loss", fails: "db_demand", causes: []string{"sustained-overload"}},
+	// The edge.
+	{name: "edge-key", fails: "origin_fetches", causes: []string{"split-key"}, cures: [][]string{{"shop.edge.key.query=false"}}, placebos: [][]string{
+		{"shop.edge.collapse=true"}, {"shop.edge.min_ttl=60s"}, {"shop.edge.key.query=false", "shop.edge.collapse=false"},
+	}},
+	{name: "edge-stale", fails: "stale_window", causes: []string{"stale-edge"}, cures: [][]string{
+		{"shop.edge.purge=true", `shop.pages.cache_control="max-age=1, s-maxage=60"`},
+		{"shop.edge.versioned_urls=true", `shop.pages.cache_control="max-age=3600"`},
+	}, placebos: [][]string{
+		{`shop.pages.cache_control="max-age=1, s-maxage=60"`},
+		{"shop.edge.purge=true", `shop.pages.cache_control="max-age=60"`},
+		{"shop.edge.versioned_urls=true", `shop.pages.link_cache_control="max-age=60"`},
+		{`shop.pages.cache_control="max-age=5, s-maxage=5, stale-if-error=300"`},
+	}},
+	{name: "poisoning", fails: "leaks", causes: []string{"wrong-persona"}, cures: [][]string{
+		{"shop.pages.cache_control=private", "shop.pages.error_cache_control=private"},
+		{"shop.pages.cache_control=private", "shop.edge.error_ttl=0s"},
+	}, placebos: [][]string{
+		{"shop.pages.cache_control=private", "shop.pages.error_cache_control=private", "shop.edge.min_ttl=1s"},
+		{"shop.pages.cache_control=private"},
+		// Each of the four leaks by itself.
+		{"shop.edge.key={headers: [Accept-Language, X-Forwarded-Host, X-Theme]}"},
+		{"shop.edge.key={cookies: [user], headers: [X-Forwarded-Host, X-Theme]}"},
+		{"shop.edge.key={cookies: [user], headers: [Accept-Language, X-Theme]}"},
+		{"shop.edge.key={cookies: [user], headers: [Accept-Language, X-Forwarded-Host]}"},
+	}},
 }
 
 func simulate(t *testing.T, name string, options profiles.Options) (*results.Recording, assertions.Judgement) {

@@ -80,6 +80,17 @@ func (c *Cache) Set(key string, e shop.Entry, ttl time.Duration) error {
 	return err
 }
 
+// SetIfAbsent implements shop.Cache.
+func (c *Cache) SetIfAbsent(key string, e shop.Entry, ttl time.Duration) error {
+	s := c.home(key)
+	now, err := c.arrive(s)
+	if err == nil && s.get(key, now).Kind == shop.Empty {
+		err = s.set(key, e, now, ttl)
+	}
+	c.leave(s)
+	return err
+}
+
 // SetUnlessOlder implements shop.Cache.
 func (c *Cache) SetUnlessOlder(key string, e shop.Entry, ttl time.Duration) (stored bool, err error) {
 	s := c.home(key)

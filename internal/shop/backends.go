@@ -51,6 +51,8 @@ type Cache interface {
 	// GetFromReplica asks one of the shard's replicas, counted from 0. It may be behind.
 	GetFromReplica(key string, replica int) (Entry, error)
 	Set(key string, e Entry, ttl time.Duration) error
+	// SetIfAbsent stores e only if the key holds nothing, as SET NX does.
+	SetIfAbsent(key string, e Entry, ttl time.Duration) error
 	// SetUnlessOlder stores e unless it is OlderThan the key's entry, atomically.
 	SetUnlessOlder(key string, e Entry, ttl time.Duration) (stored bool, err error)
 	// Delete also voids the key's lease.
@@ -58,6 +60,8 @@ type Cache interface {
 	Leaser
 	// ShardOf is the index of the key's shard. It does not block.
 	ShardOf(key string) (int, error)
+	// Failovers rises when a shard gets another primary, before any call to that one returns. It does not block.
+	Failovers(shard int) int64
 	// Counters has an element for each shard. It does not block.
 	Counters() []ShardCounters
 }

@@ -27,7 +27,7 @@ type Config struct {
 	Warm     Warm           `yaml:"warm" doc:"What the cache holds at the start: steady (default), none, all, or {top, age}."`
 	Cache    CacheConfig    `yaml:"cache" doc:"The cache cluster."`
 	Database DatabaseConfig `yaml:"database" doc:"The primary and its read replica."`
-	Defences []string       `yaml:"defences" enum:"replica-reads,xfetch,refresh-ahead,jitter,stale-while-revalidate,negative-cache,versioned-fill,capped-fills,leases,single-flight,warming,bloom-filter,bypass-uncertain-filter,key-splitting,local-cache,scan-bypass,validate-ids,rate-limit,cache-timeout,circuit-breaker,cache-logins" doc:"The defences to switch on, in any order. Default none."`
+	Defences []string       `yaml:"defences" enum:"replica-reads,xfetch,refresh-ahead,jitter,stale-while-revalidate,negative-cache,versioned-fill,overwrite,fill-if-absent,fill-from-primary,delete-before-commit,double-delete,capped-fills,leases,single-flight,warming,bloom-filter,bypass-uncertain-filter,key-splitting,local-cache,scan-bypass,validate-ids,rate-limit,cache-timeout,circuit-breaker,cache-logins,change-stream,replica-stream,rewind" doc:"The defences to switch on, in any order. Default none."`
 	Fills    FillCaps       `yaml:"capped_fills" doc:"The limits of the capped-fills defence, which are idle without it."`
 	Leases   LeaseConfig    `yaml:"leases" doc:"The times of the leases defence."`
 	Stale    StaleConfig    `yaml:"stale_while_revalidate" doc:"The window of the stale-while-revalidate defence."`
@@ -40,7 +40,13 @@ type Config struct {
 	CacheTimeout CacheTimeout `yaml:"cache_timeout" doc:"How long the cache-timeout and cache-logins defences wait for the cache."`
 	Breaker      Breaker      `yaml:"circuit_breaker" doc:"When the circuit-breaker defence gives up on a shard."`
 
-	Stream StreamConfig `yaml:"change_stream" doc:"The pace of the invalidators that follow the database's change stream."`
+	Stream            StreamConfig `yaml:"change_stream" doc:"The pace of the invalidators that follow the database's change stream."`
+	Rewind            RewindConfig `yaml:"rewind" doc:"How far back the rewind defence goes."`
+	LoseInvalidations float64      `yaml:"lose_invalidations" doc:"A mishap to try out: the share of the application's own invalidations that never arrive, from 0 to 1. Default 0."`
+
+	DoubleDelete DoubleDelete `yaml:"double_delete" doc:"When the double-delete defence deletes again."`
+	SlowReader   HoldUp       `yaml:"slow_reader" doc:"A mishap to try out: a product's first fill stalls between its query and its store."`
+	SlowWriter   HoldUp       `yaml:"slow_writer" doc:"A mishap to try out: a product's first write stalls between its commit and the cache."`
 
 	Filter         BloomFilter `yaml:"bloom_filter" doc:"The filter of the bloom-filter defence."`
 	ErrorsAsAbsent bool        `yaml:"errors_as_absent" doc:"A mistake to try out: answer 404 when a query fails. Default false."`
@@ -71,9 +77,11 @@ func (c *Config) SetDefaults() {
 	c.IDs.SetDefaults()
 	c.CacheTimeout.SetDefaults()
 	c.Breaker.SetDefaults()
+	c.DoubleDelete.SetDefaults()
 	c.Pages.SetDefaults()
 	c.Edge.SetDefaults()
 	c.Stream.SetDefaults()
+	c.Rewind.SetDefaults()
 }
 
 // Validate reports every key that the shop cannot honour.
@@ -89,7 +97,7 @@ func (c *Config) Validate() error {
 	problems.Add("cache_timeout", c.CacheTimeout.validate())
 	problems.Add("circuit_breaker", c.Breaker.validate())
 	problems.Add("cache.replicas", c.validateCachedLogins())
-	problems.Add("change_stream", c.Stream.validate())
+	problems.Add("", c.validateStream())
 	problems.Add("pages", c.Pages.validate())
 	problems.Add("edge", c.Edge.validate())
 	problems.Add("leases", c.Leases.validate())
@@ -105,8 +113,8 @@ func (c *Config) Validate() error {
 		problems.Addf("cache.replicas", "replica-reads has no replica to read; write replicas: 1 or more")
 	}
 	for _, spreads := range []string{"replica-reads", "key-splitting"} {
-		for _, refreshes := range []string{"xfetch", "refresh-ahead", "stale-while-revalidate"} {
-			if slices.Contains(c.Defences, spreads) && slices.Contains(c.Defences, refreshes) {
+		for _, refreshes := range refreshers {
+			if c.uses(spreads) && c.uses(refreshes) {
 				problems.Addf("defences", "%s watches one entry on its primary, and %s reads others; remove one, or use local-cache", refreshes, spreads)
 			}
 		}
@@ -123,6 +131,7 @@ func (c *Config) Validate() error {
 			units.Duration(usual), units.Duration(c.Timeout))
 	}
 	problems.Add("", c.validateDesign())
+	problems.Add("", c.validateWritePath())
 	known := Defences()
 	for i, name := range c.Defences {
 		if !slices.Contains(known, name) {

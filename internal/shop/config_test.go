@@ -16,7 +16,7 @@ func TestValidateNamesTheKeyAndARemedy(t *testing.T) {
 		"ttl":                  func(c *shop.Config) { c.TTL = 0 },
 		"timeout":              func(c *shop.Config) { c.Timeout = 0 },
 		"retries":              func(c *shop.Config) { c.Retries = -1 },
-		"design":               func(c *shop.Config) { c.Design = "write-behind" },
+		"design":               func(c *shop.Config) { c.Design = "write-around" },
 		"warm.top":             func(c *shop.Config) { c.Warm.Age = time.Second },
 		"cache.shards":         func(c *shop.Config) { c.Cache.Shards = 1 << 20 },
 		"cache.replicas":       func(c *shop.Config) { c.Cache.Replicas = -1 },

@@ -8,6 +8,9 @@ var defences = []struct {
 	name string
 	wrap func(*server)
 }{
+	// This replaces the plain write, so nothing may wrap that before it.
+	{"delete-before-commit", deleteBeforeCommit},
+	{"double-delete", doubleDelete},
 	{"replica-reads", replicaReads},
 	// These two and stale-while-revalidate replace the plain lookup, so nothing may wrap it before them.
 	{"xfetch", xfetch},
@@ -16,10 +19,16 @@ var defences = []struct {
 	// Outside jitter, so that the window has one length.
 	{"stale-while-revalidate", staleWhileRevalidate},
 	{"negative-cache", negativeCache},
+	{"fill-from-primary", fillFromPrimary},
+	{"fill-if-absent", fillIfAbsent},
+	// Inside versioned-fill, which puts its comparison on both of its stores.
+	{"overwrite", overwrite},
 	{"versioned-fill", versionedFill},
 	// Outside all that choose how to call the cache, and inside all that can answer without it.
 	{"cache-timeout", cacheTimeout},
 	{"circuit-breaker", circuitBreaker},
+	// Outside circuit-breaker, so that a replay does not count as a dead shard.
+	{rewindName, rewind},
 	// Outside versioned-fill, so that the cap covers its second query.
 	{"capped-fills", cappedFills},
 	// Outside capped-fills, so that waiting for a lease takes no place.
@@ -33,6 +42,9 @@ var defences = []struct {
 	{bypassName, bypassUncertainFilter},
 	// Outside all that use the key, so that they see only the copy's.
 	{"key-splitting", keySplitting},
+	// Outside all that choose what an invalidation is, since they send the same.
+	{changeStreamName, changeStream},
+	{replicaStreamName, replicaStream},
 	{"local-cache", localCache},
 	{"scan-bypass", scanBypass},
 	{"validate-ids", validateIDs},

@@ -15,6 +15,10 @@ var designs = []struct {
 	wrap func(*server)
 }{
 	{cacheAside, func(*server) {}},
+	{"read-through", readThrough},
+	{"write-through", writeThrough},
+	{"refresh-ahead", refreshingReadThrough},
+	{fullCopyName, fullCopy},
 }
 
 // Designs returns the names of all designs.

@@ -32,6 +32,8 @@ type server struct {
 	write func(edit) (Product, error)
 	// invalidate follows a commit.
 	invalidate func(key string, written Product) error
+	// successor is what a write leaves in the cache, and for how long. It is nil if a write leaves no copy.
+	successor func(written Product) (Entry, time.Duration)
 	// keepLate caches an answer whose reader has gone.
 	keepLate lateAnswer
 	// export serves a batch job.
@@ -82,6 +84,7 @@ func (s *server) queryAndPut(m miss) (Answer, error) {
 	if err != nil {
 		return Answer{}, err
 	}
+	s.shop.holdUp(s.shop.config.SlowReader, &s.shop.readerHeld, m.id)
 	if !m.cacheDown && s.keep(m.key, product, m.lease) {
 		err = errOutdated
 	}
@@ -125,6 +128,9 @@ func newServer(shop *Shop, index int) *server {
 	s.defend(shop.config.Defences)
 	if shop.config.Edge.Purge {
 		purgeAfterWrites(s)
+	}
+	if shop.config.LoseInvalidations > 0 {
+		loseInvalidations(s)
 	}
 	if shop.config.ErrorsAsAbsent {
 		errorsAsAbsent(s)

@@ -63,11 +63,19 @@ type Shop struct {
 	origin  Origin
 	warmer  warmer
 	deploys atomic.Int64
+	// loads are those of a cache that loads its own misses.
+	loads flights
+	// readerHeld and writerHeld say that slow_reader and slow_writer have had their turn.
+	readerHeld, writerHeld atomic.Bool
 
 	// background tasks start once the shop is built, and end when closed fires.
 	background   []func()
 	closed       clock.Event
 	invalidators []*invalidator
+	// replayed has, by shard, the count of failovers that the rewind defence has made good.
+	replayed []atomic.Int64
+	// ownInvalidations is counted only under lose_invalidations.
+	ownInvalidations atomic.Int64
 
 	answers                                     [Sources]atomic.Int64
 	failedReads, cacheErrors, lostInvalidations atomic.Int64

@@ -6,37 +6,57 @@ import (
 	"github.com/cachedrill/cachedrill/internal/clock"
 )
 
+// singleFlight lets the readers of a key on one server share one fill, so a hot
+// key's expiry costs a query for each server instead of one for each reader.
+// They share its failure too, and then its retry.
+func singleFlight(s *server) {
+	var own flights
+	fill := s.fill
+	s.fill = func(m miss) (Answer, error) { return own.share(s.shop.clock, m, fill) }
+}
+
+// flights are the fills under way. The zero value has none.
+type flights struct {
+	mu    sync.Mutex
+	aloft map[flightPlan]*flight
+}
+
+// flightPlan is what two fills must agree on to be one: a reader that was sent
+// to the primary, or holds a newer lease, must not be handed an older answer.
+type flightPlan struct {
+	key   string
+	from  Role
+	lease Token
+}
+
 type flight struct {
 	landed clock.Event
 	answer Answer
 	err    error
 }
 
-// singleFlight lets the readers of a key on one server share one fill, so a hot
-// key's expiry costs a query for each server instead of one for each reader.
-// They share its failure too, and then its retry.
-func singleFlight(s *server) {
-	var mu sync.Mutex
-	flights := map[string]*flight{}
-	fill := s.fill
-	s.fill = func(m miss) (Answer, error) {
-		mu.Lock()
-		f, joined := flights[m.key]
-		if !joined {
-			f = &flight{landed: s.shop.clock.NewEvent()}
-			flights[m.key] = f
+// share runs fill, or waits for the same one that another reader began.
+func (all *flights) share(c clock.Clock, m miss, fill func(miss) (Answer, error)) (Answer, error) {
+	plan := flightPlan{m.key, m.from, m.lease}
+	all.mu.Lock()
+	f, joined := all.aloft[plan]
+	if !joined {
+		if all.aloft == nil {
+			all.aloft = map[flightPlan]*flight{}
 		}
-		mu.Unlock()
+		f = &flight{landed: c.NewEvent()}
+		all.aloft[plan] = f
+	}
+	all.mu.Unlock()
 
-		if joined {
-			f.landed.Wait(clock.Forever) // The fill has timeouts of its own.
-			return f.answer, f.err
-		}
-		f.answer, f.err = fill(m)
-		mu.Lock()
-		delete(flights, m.key)
-		mu.Unlock()
-		f.landed.Fire()
+	if joined {
+		f.landed.Wait(clock.Forever) // The fill has timeouts of its own.
 		return f.answer, f.err
 	}
+	f.answer, f.err = fill(m)
+	all.mu.Lock()
+	delete(all.aloft, plan)
+	all.mu.Unlock()
+	f.landed.Fire()
+	return f.answer, f.err
 }

@@ -13,12 +13,17 @@ const tombstoneLife = 60 * time.Second
 // A delete leaves no trace, so a fill that read a lagging replica, or read just
 // before the commit, can land after it and stay for a whole TTL. Here a write leaves
 // a tombstone with its version, and the cache refuses anything older. Tombstones
-// go through the same comparison, or two writers could cross.
+// go through the same comparison, or two writers could cross. So does the row
+// itself, where a write stores that instead.
 func versionedFill(s *server) {
 	cache := s.shop.cache
 	s.put = cache.SetUnlessOlder
 	s.invalidate = func(key string, written Product) error {
-		_, err := cache.SetUnlessOlder(key, Entry{Kind: Tombstone, Product: Product{Version: written.Version}}, tombstoneLife)
+		entry, ttl := Entry{Kind: Tombstone, Product: Product{Version: written.Version}}, tombstoneLife
+		if s.successor != nil {
+			entry, ttl = s.successor(written)
+		}
+		_, err := cache.SetUnlessOlder(key, entry, ttl)
 		return err
 	}
 	fill := s.fill

@@ -41,6 +41,7 @@ func (s *server) commitAndInvalidate(e edit) (Product, error) {
 			// A task of its own frees the connection, and outlives a writer that gave up.
 			shop.clock.Go(func() {
 				shop.clock.Sleep(invalidationDelay)
+				shop.holdUp(shop.config.SlowWriter, &shop.writerHeld, e.id)
 				if s.invalidate(shop.Key(e.id), product) != nil {
 					shop.lostInvalidations.Add(1)
 				}

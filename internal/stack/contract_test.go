@@ -44,6 +44,7 @@ func (b backends) test(t *testing.T) {
 	t.Run("entries", b.entries)
 	t.Run("expiry", b.expiry)
 	t.Run("versions", b.versions)
+	t.Run("set if absent", b.setIfAbsent)
 	t.Run("leases", b.leases)
 	t.Run("time left", b.timeLeft)
 	t.Run("placement", b.placement)
@@ -113,6 +114,18 @@ func (b backends) versions(t *testing.T) {
 				t.Errorf("%+v over %+v: stored %v, %v", offered, held, stored, err)
 			}
 			b.holds(t, "versions", oldestFirst[max(i, j)])
+		}
+	}
+}
+
+func (b backends) setIfAbsent(t *testing.T) {
+	const key = "first come"
+	for _, ttl := range []time.Duration{time.Hour, clock.Forever} {
+		must(t, b.Cache.Delete(key))
+		must(t, b.Cache.SetIfAbsent(key, copyOf(1), ttl))
+		must(t, b.Cache.SetIfAbsent(key, copyOf(2), time.Minute))
+		if found, left, err := b.Cache.GetWithTTL(key); err != nil || found != copyOf(1) || left > ttl || left < ttl-time.Minute {
+			t.Errorf("after a TTL of %v it holds %+v for %v, %v", ttl, found, left, err)
 		}
 	}
 }

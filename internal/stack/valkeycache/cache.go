@@ -117,6 +117,18 @@ func (c *Cache) Set(key string, e shop.Entry, ttl time.Duration) error {
 	return err
 }
 
+// SetIfAbsent implements shop.Cache.
+func (c *Cache) SetIfAbsent(key string, e shop.Entry, ttl time.Duration) error {
+	_, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
+		command := n.B().Set().Key(key).Value(encode(e)).Nx()
+		if ms := milliseconds(ttl); ms > 0 {
+			return n.Do(ctx, command.PxMilliseconds(ms).Build())
+		}
+		return n.Do(ctx, command.Build())
+	})
+	return err
+}
+
 // SetUnlessOlder implements shop.Cache.
 func (c *Cache) SetUnlessOlder(key string, e shop.Entry, ttl time.Duration) (bool, error) {
 	reply, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
