@@ -10,7 +10,7 @@ import (
 // kinds lists every fault. Keep the enum tag of Step.Type in step with it.
 var kinds = []kind{
 	killShardKind, pauseShardKind, failoverKind, expireKind, limitMemoryKind, flushKind, replicaLagKind,
-	pauseReplicationKind, slowDatabaseKind, deployKind, failOriginKind, networkKind, execKind,
+	pauseReplicationKind, slowDatabaseKind, deployKind, cutReplicasKind, failOriginKind, networkKind, execKind,
 }
 
 // kind is a type of fault.

@@ -16,13 +16,13 @@ import (
 // Step is an item of a profile's chaos list.
 type Step struct {
 	Name    string         `yaml:"name" required:"true" doc:"What assertions and reports call this step."`
-	Type    string         `yaml:"type" required:"true" enum:"kill-shard,pause-shard,failover,expire,limit-memory,flush,replica-lag,pause-replication,slow-database,deploy,fail-origin,network,exec" doc:"The fault to inject."`
+	Type    string         `yaml:"type" required:"true" enum:"kill-shard,pause-shard,failover,expire,limit-memory,flush,replica-lag,pause-replication,slow-database,deploy,cut-replicas,fail-origin,network,exec" doc:"The fault to inject."`
 	At      time.Duration  `yaml:"at" doc:"When the fault is injected. Default 0."`
 	For     *time.Duration `yaml:"for" doc:"How long until the fault is undone. Default: to the end of the run; for flush and expire, no time."`
 	Recover time.Duration  `yaml:"recover" doc:"How long recovery may take after the undo. Default 30s."`
 	Lag     time.Duration  `yaml:"lag" for:"replica-lag" doc:"How far the replica falls behind the primary."`
-	ShardOf string         `yaml:"shard_of" for:"kill-shard,pause-shard,failover,limit-memory,flush" doc:"Picks the shard that holds the key with this id."`
-	Shard   *int           `yaml:"shard" for:"kill-shard,pause-shard,failover,limit-memory,flush" doc:"Picks a shard by number, from 0 in order of hash slots."`
+	ShardOf string         `yaml:"shard_of" for:"kill-shard,pause-shard,failover,limit-memory,flush,cut-replicas" doc:"Picks the shard that holds the key with this id."`
+	Shard   *int           `yaml:"shard" for:"kill-shard,pause-shard,failover,limit-memory,flush,cut-replicas" doc:"Picks a shard by number, from 0 in order of hash slots."`
 
 	Key     string   `yaml:"key" for:"expire" doc:"The id of the one key that expires. Needs cache.key."`
 	Keys    []string `yaml:"keys" for:"expire" doc:"The ids of the keys that expire together. Needs cache.key."`

@@ -24,6 +24,8 @@ type System struct {
 	ShopDatabase ShopDatabase
 	ShopRelease  ShopRelease
 	ShopOrigin   ShopOrigin
+	// ShopReplicas is set only for the reference shop, if its cache has replicas.
+	ShopReplicas ShopReplicas
 	Network      Prober
 	// Commands is set only if the user allows the profile to run commands.
 	Commands *command.Runner

@@ -16,6 +16,7 @@ type Undo struct {
 	ResumeReplay     bool           `json:"resume_replay,omitempty"`
 	RestoreQueryTime *time.Duration `json:"restore_query_time,omitempty"`
 	RestoreOrigin    bool           `json:"restore_origin,omitempty"`
+	JoinReplicas     *int           `json:"join_replicas,omitempty"`
 	RemoveToxic      *Toxic         `json:"remove_toxic,omitempty"`
 }
 
@@ -41,6 +42,8 @@ func (u Undo) Apply(system System) error {
 	case u.RestoreOrigin:
 		system.ShopOrigin.SetFailing(false)
 		return nil
+	case u.JoinReplicas != nil && system.ShopReplicas != nil:
+		return system.ShopReplicas.CutReplicas(*u.JoinReplicas, false)
 	case u.RemoveToxic != nil:
 		return u.RemoveToxic.remove()
 	default:
@@ -59,7 +62,7 @@ func (u Undo) Needs() Needs {
 		return Needs{Processes: true}
 	case u.RestoreDelay != nil, u.ResumeReplay:
 		return Needs{Database: true}
-	case u.RestoreQueryTime != nil, u.RestoreOrigin:
+	case u.RestoreQueryTime != nil, u.RestoreOrigin, u.JoinReplicas != nil:
 		return Needs{Shop: true}
 	default:
 		return Needs{}
@@ -95,6 +98,8 @@ func (u Undo) ByHand() string {
 		return "nothing to run: the slow queries belong to the reference shop, which ends with cachedrill"
 	case u.RestoreOrigin:
 		return "nothing to run: the failing pages belong to the reference shop, which ends with cachedrill"
+	case u.JoinReplicas != nil:
+		return "nothing to run: the replicas belong to the reference shop, which ends with cachedrill"
 	case u.RemoveToxic != nil:
 		return u.RemoveToxic.byHand()
 	default:

@@ -20,6 +20,8 @@ type shopExtra struct {
 }
 
 var shopExtras = []shopExtra{
+	{needed: func(p *Profile) bool { return p.Shop != nil && p.Shop.FollowsStream() }, signals: `
+  invalidator_lag: {scrape: "SHOP_URL/metrics", gauge: shop_invalidator_lag_seconds}`},
 	{needed: usesPages, reads: pageRoute, signals: originSignal, shows: []string{"page"}},
 	{needed: (*Profile).UsesEdge, reads: edgeRoute, shows: []string{"edge"}},
 	{needed: usesRead("browser"), reads: browserRoute, shows: []string{"browser"}},
@@ -42,7 +44,9 @@ var shopExtras = []shopExtra{
 // usesRead reports whether a workload or an assertion names one of the read routes.
 func usesRead(names ...string) func(*Profile) bool {
 	return func(p *Profile) bool {
-		return slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return slices.Contains(names, w.Read) }) ||
+		return slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool {
+			return slices.Contains(names, w.Read) || slices.Contains(names, w.ReadBack)
+		}) ||
 			slices.ContainsFunc(p.Assertions, func(a assertions.Assertion) bool { return slices.Contains(names, a.Read) })
 	}
 }

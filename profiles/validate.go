@@ -26,7 +26,7 @@ var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN _-]{0,99}$`)
 // complete fills in what follows from other keys, and checks the whole. Each stage
 // relies on the ones before it, so the first that finds a problem is the last to run.
 func (p *Profile) complete() error {
-	for _, stage := range []func() error{p.keepTypedSecrets, p.checkOutline, p.readLogs, p.checkPersonas, p.checkParts, p.checkEffects, p.checkAssertions} {
+	for _, stage := range []func() error{p.keepTypedSecrets, p.checkOutline, p.readLogs, p.checkPersonas, p.checkParts, p.checkEffects, p.checkReadBacks, p.checkAssertions} {
 		if err := stage(); err != nil {
 			return err
 		}
@@ -166,6 +166,8 @@ func (p *Profile) checkNeeds(step chaos.Step) error {
 	case p.Shop != nil:
 	case step.Type == "deploy":
 		return problem.At("type", "deploy works only on the reference shop; use exec with your own deploy command, or flush")
+	case step.Type == "cut-replicas":
+		return problem.At("type", "cut-replicas works only on the reference shop; use exec with a command that holds your cache's replica back")
 	case needs.Shop:
 		return problem.At("type", "%s works only on the reference shop; use network with latency in front of your database instead", step.Type)
 	case needs.Processes:

@@ -14,6 +14,8 @@ const (
 	sale     = "{name: sale, type: hot-key, key: k7, rate: 12000/s}"
 	bot      = "{name: bot, type: enumeration, rate: 300/s}"
 	deadLink = "{name: link, type: hot-key, key: deleted, absent: true, rate: 500/s}"
+	// mailClicks is the sale as the edge sees it.
+	mailClicks = `{name: sale, type: hot-key, key: k7, read: edge, rate: 12000/s, query: {utm_campaign: [flash], sub: "${random}"}}`
 	// shardB holds k7.
 	shardB = 1
 )
@@ -38,6 +40,8 @@ var rows = []row{
 	{name: "refill-versioned", run: simulated(priceChange("versioned-fill"), func(s *sheet, r recorded) {
 		s.add("The same with versioned fills", 1000*r.observed(), under("milliseconds", millis, 50))
 	})},
+	{name: "invalidator-backlog", run: driven(
+		profile("60s", "warm: none, lose_invalidations: 1, defences: [change-stream], database: {connections: 100}", "{name: k7, type: hot-key, key: k7, rate: 236/s}"), invalidatorBacklog)},
 
 	{name: "avalanche", run: driven(profile("62s", "warm: {top: 10000, age: 599s, rest: steady}", catalog), avalanche)},
 	{name: "jitter", run: simulated(profile("120s", "warm: {top: 10000, age: 540s, rest: steady}, defences: [jitter]", catalog), func(s *sheet, r recorded) {
@@ -67,6 +71,11 @@ var rows = []row{
 	{name: "shard-loss", slow: true, run: driven(profile("120s", "", catalog+", "+sale), shardLoss)},
 	{name: "shard-loss-capped", slow: true, run: driven(
 		profile("280s", "defences: [capped-fills, single-flight, leases], capped_fills: {cache_down: 2}", catalog+", "+sale), cappedShardLoss)},
+
+	// Two minutes, so that one fetch more or less is 4% of the figure.
+	{name: "edge", slow: true, run: simulated(profile("120s", "", mailClicks), func(s *sheet, r recorded) {
+		s.add("Origin fetches with the edge keyed on the path, at 12,000 views/s", r.rate("origin_fetches"), near(0.2, perSecond, 10))
+	})},
 }
 
 func profile(duration, settings, workloads string) string {

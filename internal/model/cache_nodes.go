@@ -104,6 +104,9 @@ func (c *Cache) withSuccessor(index int, effect func(s *shard, now time.Duration
 		if s.successor() < 0 {
 			return errNoSuccessor
 		}
+		if s.backlog.withheld != nil {
+			return errCutOff
+		}
 		effect(s, now)
 		return nil
 	})

@@ -14,6 +14,8 @@ type backlog struct {
 	// lag is 0 if there is no replica.
 	lag     time.Duration
 	changes []change
+	// withheld is not nil while the replicas are cut off. It has the keys that have changed since.
+	withheld map[string]bool
 }
 
 type change struct {
@@ -24,14 +26,19 @@ type change struct {
 }
 
 func (b *backlog) note(now time.Duration, key string, before *item) {
-	if b.lag > 0 {
+	if b.withheld != nil {
+		// Only a key's first change says what the replicas hold.
+		if !b.withheld[key] {
+			b.withheld[key], b.changes = true, append(b.changes, change{now, key, *before})
+		}
+	} else if b.lag > 0 {
 		b.deliver(now)
 		b.changes = append(b.changes, change{now, key, *before})
 	}
 }
 
 func (b *backlog) deliver(now time.Duration) {
-	for len(b.changes) > 0 && b.changes[0].at+b.lag <= now {
+	for b.withheld == nil && len(b.changes) > 0 && b.changes[0].at+b.lag <= now {
 		b.changes = b.changes[1:]
 	}
 }
@@ -48,6 +55,7 @@ func (m *memory) loseUnreplicated(now time.Duration) {
 		}
 	}
 	m.backlog.changes = nil
+	clear(m.backlog.withheld)
 }
 
 // server is one of a shard's processes.
@@ -71,6 +79,7 @@ func (s *shard) successor() int {
 // promote makes a replica the primary. It has seen no reads, so it cannot tell hot entries from cold.
 func (s *shard) promote(replica int, now time.Duration) {
 	s.primary, s.down, s.pool = replica, false, nil
+	s.failovers++
 	for i := 1; i < len(s.items); i++ {
 		s.items[i].used, s.items[i].frequency = now, lfuInitial
 	}

@@ -32,8 +32,9 @@ type shard struct {
 	busyUntil time.Duration
 	memory
 
-	servers []server
-	primary int
+	servers   []server
+	primary   int
+	failovers int64
 	// election is when a shard that is down gets a new primary, or its restarted one back.
 	election time.Duration
 }

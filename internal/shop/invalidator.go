@@ -186,12 +186,13 @@ func (v *invalidator) landed() Position {
 	return position
 }
 
-// rewind applies the changes after a position again.
-func (v *invalidator) rewind(to Position) {
+// rewind applies the changes after a position again. It returns how far the invalidator had come.
+func (v *invalidator) rewind(to Position) (was Position) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.started = min(v.started, to)
+	was, v.started = v.started, min(v.started, to)
 	v.rewinds++
+	return was
 }
 
 // StreamCounters is the state of the shop's invalidators.

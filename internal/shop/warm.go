@@ -71,6 +71,9 @@ type Preload struct {
 func (s *Shop) Preloads(catalog Catalog, readRate func(rank int64) float64) iter.Seq[Preload] {
 	return func(yield func(Preload) bool) {
 		warm, count := s.config.Warm, catalog.Len()
+		if s.config.Design == fullCopyName {
+			warm = Warm{Mode: WarmAll}
+		}
 		var loaded int64 // by a job, all at once
 		if warm.Top != nil {
 			warm.Mode, loaded = WarmSteady, min(count, *warm.Top)

@@ -71,6 +71,9 @@ func (s *Stack) startCache(ctx context.Context, o Options) (*valkeycache.Cache, 
 	s.onClose(cache.Close)
 	s.CacheURL, s.System.Cache = cluster.URL(), control
 	s.System.Processes = localProcesses{cluster: cluster, control: control, cache: cache, replicated: config.Replicas > 0}
+	if config.Replicas > 0 {
+		s.System.ShopReplicas = cache
+	}
 
 	if s.CacheSize, err = cache.Configure(ctx, o.Shop, o.Catalog); err != nil {
 		return nil, err

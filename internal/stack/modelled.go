@@ -3,6 +3,7 @@ package stack
 import (
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/layers"
 	"github.com/cachedrill/cachedrill/internal/model"
 	"github.com/cachedrill/cachedrill/internal/shop"
 )
@@ -11,6 +12,7 @@ import (
 type Modelled struct {
 	Shop   *shop.Shop
 	System chaos.System
+	Layers layers.Sources
 }
 
 // Model assembles the shop on any clock. It lets no time pass, so it may be
@@ -27,5 +29,9 @@ func assemble(c clock.Clock, o Options) *Modelled {
 	database := model.NewDatabase(c, o.Shop.Database, o.Catalog)
 	s := shop.New(o.Shop, shop.Backends{Clock: c, Cache: cache, Store: database, Catalog: o.Catalog}, o.Seed)
 	cache.Load(s.Preloads(o.Catalog, o.ReadRate))
-	return &Modelled{Shop: s, System: chaos.System{Cache: cache, CacheKey: cacheKey, Processes: cache, Replica: database, ShopDatabase: database, ShopOrigin: s.Origin(), ShopRelease: s}}
+	modelled := &Modelled{Shop: s, Layers: modelledLayers(cache, database), System: chaos.System{Cache: cache, CacheKey: cacheKey, Processes: cache, Replica: database, ShopDatabase: database, ShopOrigin: s.Origin(), ShopRelease: s}}
+	if o.Shop.Cache.Replicas > 0 {
+		modelled.System.ShopReplicas = cache
+	}
+	return modelled
 }

@@ -23,12 +23,14 @@ type shard struct {
 	addrs   []string
 	servers []valkey.Client
 	// leader is the server that is believed to be the primary.
-	leader    atomic.Int32
-	inFlight  atomic.Int64
-	downUntil atomic.Int64
+	leader atomic.Int32
+	// lastServer is the last that answered as the primary.
+	lastServer atomic.Int32
+	inFlight   atomic.Int64
+	downUntil  atomic.Int64
 
-	operations, entries, evictions, refused atomic.Int64
-	replicaReads                            [shop.MaxCacheReplicas]atomic.Int64
+	operations, entries, evictions, refused, failovers atomic.Int64
+	replicaReads                                       [shop.MaxCacheReplicas]atomic.Int64
 }
 
 type request func(context.Context, valkey.Client) valkey.ValkeyResult
@@ -48,6 +50,7 @@ func (s *shard) send(ctx context.Context, r request) (valkey.ValkeyMessage, erro
 		}
 	}
 	if err == nil || valkey.IsValkeyNil(err) {
+		s.servedBy(asked)
 		return reply, nil
 	}
 	if isDown(err) {
@@ -55,6 +58,17 @@ func (s *shard) send(ctx context.Context, r request) (valkey.ValkeyMessage, erro
 	}
 	return reply, err
 }
+
+// servedBy counts first: calls that race may count one failover twice, but none returns before it is counted.
+func (s *shard) servedBy(server int32) {
+	if s.lastServer.Load() != server {
+		s.failovers.Add(1)
+		s.lastServer.Store(server)
+	}
+}
+
+// Failovers implements shop.Cache.
+func (c *Cache) Failovers(shard int) int64 { return c.shards[shard].failovers.Load() }
 
 // isDown tells a dead or restarting server from a slow one, or one that refused a command.
 func isDown(err error) bool {
@@ -103,7 +117,10 @@ func (s *shard) survey(ctx context.Context) {
 		case err != nil && !isDown(err):
 		case err != nil || !strings.Contains(string(state), "role:master"):
 			s.entries.Store(0)
+			// A failover must be noticed even if nobody calls the shard.
+			s.leader.CompareAndSwap(asked, (asked+1)%int32(len(s.servers)))
 		default:
+			s.servedBy(asked)
 			total := state.number("evicted_keys:")
 			if total < evicted[asked] {
 				evicted[asked] = 0 // it restarted

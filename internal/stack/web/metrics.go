@@ -26,6 +26,8 @@ var (
 	cacheTimeouts     = describe("shop_cache_timeouts_total", "Cache calls that the shop stopped waiting for.")
 	loginWrites       = describe("shop_login_writes_total", "Login attempts sent to the database.")
 	originFetches     = describe("shop_origin_fetches_total", "Pages and links that the shop was asked for.")
+	invalidatorLag    = describe("shop_invalidator_lag_seconds", "The age of the oldest change that an invalidator has yet to land.")
+	missedChanges     = describe("shop_missed_changes_total", "Changes that left the outbox before an invalidator read them.")
 	operations        = describe("shop_cache_operations_total", "Calls that the shop made to a shard.", "shard")
 	nodeOperations    = describe("shop_cache_node_operations_total", "Calls that the shop made to a shard's primary, or to one of its replicas.", "node")
 	entries           = describe("shop_cache_entries", "Entries that a shard holds.", "shard")
@@ -94,5 +96,9 @@ func collect(c shop.Counters, out chan<- prometheus.Metric) {
 	counter(lostInvalidations, c.LostInvalidations)
 	counter(cacheTimeouts, c.CacheTimeouts)
 	counter(loginWrites, c.LoginWrites)
+	if c.Stream.Followed {
+		counter(missedChanges, c.Stream.Missed)
+		out <- prometheus.MustNewConstMetric(invalidatorLag, prometheus.GaugeValue, c.Stream.Lag.Seconds())
+	}
 	counter(originFetches, c.OriginFetches)
 }

@@ -1,0 +1,58 @@
+package shop
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/problem"
+)
+
+const fullCopyName = "full-copy"
+
+// fullCopy keeps every row in the cache for ever, written only by the change stream and
+// only if newer. No reader fills, so no fill can race, and a missing key means that
+// there is no such product. A delete is stored too, or a replayed change would bring the row back.
+//
+// The price is that the cache must never lose a key. Nothing reloads it: after a flush, or a
+// node's return without a replica, each lost product is "not found" until it is next written.
+func fullCopy(s *server) {
+	shop := s.shop
+	s.lifetime = func(Entry) time.Duration { return clock.Forever }
+	s.invalidate = func(string, Product) error { return nil }
+	// A shard that does not answer says nothing about the product, so that error still leads to the database.
+	s.lookup = func(key string) (Entry, error) {
+		found, err := shop.cache.Get(key)
+		found.Kind = Copy
+		return found, err
+	}
+	if s.index == 0 {
+		shop.tail(shop.store, Primary, func(c Change) error {
+			_, err := shop.cache.SetUnlessOlder(shop.Key(c.ID), Entry{Kind: Copy, Product: c.Product}, clock.Forever)
+			return err
+		})
+	}
+}
+
+// besideFullCopy lists the defences that neither store, expire nor remove an entry.
+var besideFullCopy = []string{
+	rewindName, "cache-timeout", "circuit-breaker", "capped-fills", "single-flight", "local-cache", "cache-logins", "validate-ids", "rate-limit",
+}
+
+func (c *Config) validateFullCopy() error {
+	if c.Design != fullCopyName {
+		return nil
+	}
+	var problems problem.List
+	if c.Cache.MaxEntries != 0 {
+		problems.Addf("cache.max_entries", "a full copy would take an evicted product for one that does not exist; remove this key")
+	}
+	for _, name := range c.Defences {
+		if !slices.Contains(besideFullCopy, name) && slices.Contains(Defences(), name) {
+			problems.Addf("defences", "a full copy has no fills or invalidations for %s to act on; remove it, and keep only any of %s",
+				name, strings.Join(besideFullCopy, ", "))
+		}
+	}
+	return problems.Err()
+}
