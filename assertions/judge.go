@@ -30,6 +30,9 @@ func Judge(rec *results.Recording, list []Assertion) Judgement {
 		}
 	}
 
+	if note := unboundedLeaks(rec, list); note != "" {
+		j.Notes = append(j.Notes, note)
+	}
 	whole := scope{{To: rec.Plan.Duration}}
 	if n := whole.total(rec).NoValue; n > 0 {
 		j.Notes = append(j.Notes, units.Count(n)+" of the replies had an expected status but not the route's value; if those are error pages, error_ratio misses them")
@@ -62,7 +65,7 @@ func judgeOne(rec *results.Recording, a Assertion, runDoubts []string) (Result, 
 	m, _ := metricOf(a, rec.Plan) // Validate has found it
 	// Samples and writes have times of their own, and need no whole ticks.
 	grain := rec.Plan.Tick
-	if m.isSignal() || a.Metric == staleWindowName {
+	if m.isSignal() || a.followsWrites() {
 		grain = 1
 	}
 	t := &trial{

@@ -39,6 +39,10 @@ var builtIn = map[string]metric{
 	degradedRatioName: degradedRatioMetric,
 	staleWindowName:   staleWindowMetric,
 	falseAbsentName:   falseAbsentMetric,
+	leaksName:         leaksMetric,
+
+	lostWritesName:      lostWritesMetric,
+	missedOwnWritesName: missedOwnWritesMetric,
 }
 
 // metricOf finds the assertion's metric, or says why there is none.
@@ -61,7 +65,7 @@ func metricOf(a Assertion, plan results.Plan) (metric, error) {
 	case a.Metric == dbDemandName:
 		return metric{}, problem.At("metric", "db_demand has no source; add a signal named db_demand that counts the queries which the application sends or queues")
 	}
-	known := []string{latencyName, errorRatioName, hitRatioName, degradedRatioName, staleWindowName, falseAbsentName, dbQPSName, dbDemandName, shardShareName}
+	known := []string{latencyName, errorRatioName, hitRatioName, degradedRatioName, staleWindowName, falseAbsentName, leaksName, lostWritesName, missedOwnWritesName, dbQPSName, dbDemandName, shardShareName}
 	for _, s := range plan.Signals {
 		if !slices.Contains(known, s.Name) {
 			known = append(known, s.Name)

@@ -34,6 +34,8 @@ type trial struct {
 	greatest        float64
 	tally           map[Verdict]int
 	windows         []StaleWindow
+	missingWrites   []results.Write
+	leaks           []Leak
 	notes           []string
 }
 
@@ -77,7 +79,7 @@ func (t *trial) note(format string, args ...any) {
 }
 
 func (t *trial) result() Result {
-	r := Result{Assertion: t.Assertion, Unit: t.unit(), Scope: t.scope, Windows: t.windows}
+	r := Result{Assertion: t.Assertion, Unit: t.unit(), Scope: t.scope, Windows: t.windows, Leaks: t.leaks, Missing: t.missingWrites}
 	if t.deciding == nil {
 		r.Verdict, r.Reason = Inconclusive, "no samples: nothing that the scope selects happened in the run"
 		return r

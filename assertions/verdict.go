@@ -51,6 +51,10 @@ type Result struct {
 	// Windows has the worst window of each key and route that served a stale
 	// read: worst first, and at most twenty. Only stale_window has any.
 	Windows []StaleWindow
+	// Leaks has the commonest kinds of leak in scope, at most twenty. Only leaks has any.
+	Leaks []Leak
+	// Missing has up to twenty of the writes that lost_writes or missed_own_writes counted.
+	Missing []results.Write
 }
 
 // StaleWindow is the time for which a read route returned an outdated value of one key.

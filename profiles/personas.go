@@ -2,14 +2,26 @@ package profiles
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/secrets"
+	"github.com/cachedrill/cachedrill/internal/template"
+	"github.com/cachedrill/cachedrill/results"
+	"github.com/cachedrill/cachedrill/workloads"
 )
 
 // checkPersonas comes before the target is checked, whose routes are compiled for each persona.
 func (p *Profile) checkPersonas() error {
 	var problems problem.List
-	problems.Add("personas", p.Personas.Validate(p.Target, p.TargetInputs()))
+	if err := p.Personas.Validate(p.Target, p.TargetInputs()); err != nil {
+		return problem.Under("personas", err)
+	}
+	for _, text := range p.privateTexts() {
+		text, _ = template.Expand(text, p.Secrets().Env) // Validate has done so too
+		p.Secrets().Add(text)
+	}
 	names := p.Personas.Names()
 	for _, name := range names {
 		if !validName.MatchString(name) {
@@ -28,4 +40,57 @@ func (p *Profile) checkPersonas() error {
 		}
 	}
 	return problems.Err()
+}
+
+// privateTexts are the personas' private texts, as the profile has them. One that is
+// part of a persona's name is left out, since every report shows that.
+func (p *Profile) privateTexts() []string {
+	names := p.Personas.Names()
+	var texts []string
+	for _, name := range names {
+		for _, text := range p.Personas[name].Private {
+			if !slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, text) }) {
+				texts = append(texts, text)
+			}
+		}
+	}
+	return texts
+}
+
+// masker takes the credentials and the private texts that were typed in out of the profile's values.
+func (p *Profile) masker() func(key, value string) string {
+	texts := slices.DeleteFunc(p.privateTexts(), func(text string) bool { return strings.Contains(text, "${env:") })
+	slices.SortFunc(texts, func(a, b string) int { return len(b) - len(a) })
+	return func(key, value string) string {
+		value = maskTypedSecrets(key, value)
+		// The saved assertions must still find what they name.
+		if slices.Contains([]string{"name", "metric", "workload", "read", "during", "except", "after"}, key) {
+			return value
+		}
+		for _, text := range texts {
+			value = strings.ReplaceAll(value, text, secrets.Mask)
+		}
+		return value
+	}
+}
+
+func (p *Profile) plannedRules() []results.Rule {
+	rules := p.Personas.Rules(p.Secrets().Env)
+	for i := range rules {
+		rules[i].Field = p.Secrets().Redact(rules[i].Field)
+	}
+	return rules
+}
+
+func (p *Profile) personaWarnings() []string {
+	var warnings []string
+	for _, name := range p.Personas.Names() {
+		if !slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return slices.Contains(w.Personas, name) }) {
+			warnings = append(warnings, fmt.Sprintf("no workload is sent as the persona %s; add personas: [%[1]s] to one", name))
+		}
+	}
+	if len(p.plannedRules()) > 0 && !p.Bounds("leaks") {
+		warnings = append(warnings, "the personas have rules, but a leak would not fail the run; add {metric: leaks, max: 0} to the assertions")
+	}
+	return warnings
 }

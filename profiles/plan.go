@@ -20,18 +20,20 @@ func (p *Profile) Plan() results.Plan {
 	for _, w := range p.Workloads {
 		from, to := w.Span(p.catalog, p.Duration, p.Scale())
 		plan.Workloads = append(plan.Workloads, results.Workload{
-			Name: w.Name, Type: string(w.Type), Route: cmp.Or(w.Read, w.Write), Writes: w.Writes(),
+			Name: w.Name, Type: string(w.Type), Route: cmp.Or(w.Read, w.Write), Writes: w.Writes(), ReadBack: w.ReadBack,
 			Absent: w.AsksForAbsent(), ClosedLoop: w.ClosedLoop(), Span: results.Span{From: from, To: to},
 			Personas: w.Personas, VariedQuery: w.VariedQuery(),
 		})
 	}
 	p.planNoPages(&plan)
+	plan.Rules = p.plannedRules()
+	plan.CacheTTL = p.statedTTL()
 	for _, name := range p.Target.ReadNames() {
 		read := p.Target.Reads[name]
-		plan.Reads = append(plan.Reads, results.ReadRoute{Name: name, Value: read.Value != nil, Hit: read.Hit != nil || read.Browser != nil, Degraded: read.Degraded != nil})
+		plan.Reads = append(plan.Reads, results.ReadRoute{Name: name, Value: read.Value != nil, Hit: read.Hit != nil || read.Browser != nil, Degraded: read.Degraded != nil, InFrontOf: read.InFrontOf})
 	}
 	for _, name := range p.Target.WriteNames() {
-		plan.Writes = append(plan.Writes, results.WriteRoute{Name: name, SeenBy: p.Target.SeenBy(name)})
+		plan.Writes = append(plan.Writes, results.WriteRoute{Name: name, SeenBy: p.Target.SeenBy(name), StoredIn: p.Target.Writes[name].Truth()})
 	}
 	for _, name := range p.signalNames() {
 		plan.Signals = append(plan.Signals, p.Signals[name].Planned(name))
@@ -61,7 +63,7 @@ func (p *Profile) Bounds(metric string) bool {
 
 // Warnings says where a valid profile may not do what its author meant.
 func (p *Profile) Warnings() []string {
-	warnings := p.catalog.Warnings()
+	warnings := slices.Concat(p.catalog.Warnings(), p.personaWarnings())
 	for _, w := range p.Workloads {
 		warnings = append(warnings, w.Warnings(p.catalog, p.Duration, p.Scale())...)
 	}

@@ -13,7 +13,7 @@ var credentialKey = regexp.MustCompile(`(?i)authorization|cookie|token|secret|pa
 // Resolved returns the profile as YAML with its overrides written in. References
 // to the environment stay as they are, and credentials that were typed in are masked.
 func (p *Profile) Resolved() ([]byte, error) {
-	text, err := p.document.Render(maskTypedSecrets)
+	text, err := p.document.Render(p.masker())
 	if p.Scale() != 1 {
 		text = fmt.Appendf(nil, "# Run with --scale %v.\n%s", p.Scale(), text)
 	}

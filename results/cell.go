@@ -57,6 +57,9 @@ type Counts struct {
 	// deleted it, or the page was no key's. Created counts, in one of absent keys, the reads that were.
 	Gone    int64 `json:"gone,omitempty"`
 	Created int64 `json:"created,omitempty"`
+
+	// Privacy is empty unless the plan has Rules.
+	Privacy Privacy `json:"privacy,omitzero"`
 }
 
 // Errors counts the sent requests that got no expected reply.
@@ -81,6 +84,7 @@ func (c *Counts) Add(other Counts) {
 	c.FalseAbsent += other.FalseAbsent
 	c.Gone += other.Gone
 	c.Created += other.Created
+	c.Privacy.add(other.Privacy)
 	for cause, n := range other.Causes {
 		if c.Causes == nil {
 			c.Causes = map[string]int64{}

@@ -25,6 +25,9 @@ type record struct {
 	Step     *Step     `json:"step,omitempty"`
 	Write    *Write    `json:"write,omitempty"`
 	Sighting *Sighting `json:"sighting,omitempty"`
+	Audit    *Audit    `json:"audit,omitempty"`
+	Look     *Look     `json:"look,omitempty"`
+	Leak     *Leak     `json:"leak,omitempty"`
 	HotKeys  *HotKeys  `json:"hot_keys,omitempty"`
 	Usage    *Usage    `json:"usage,omitempty"`
 	Warning  string    `json:"warning,omitempty"`
@@ -81,6 +84,7 @@ type builder struct {
 	steps     map[string]int
 	writes    map[int]int
 	sightings map[sightingID]int
+	leaks     map[leakID]int
 	scratch   Distribution
 }
 
@@ -101,6 +105,12 @@ func (b *builder) add(next record) error {
 		return b.checkWorkload(next.Write.Workload)
 	case next.Sighting != nil:
 		upsert(&r.Sightings, b.sightings, next.Sighting.id(), *next.Sighting, (*Sighting).merge)
+	case next.Audit != nil:
+		r.Audits = append(r.Audits, *next.Audit)
+	case next.Look != nil:
+		r.Looks = append(r.Looks, *next.Look)
+	case next.Leak != nil:
+		return b.addLeak(*next.Leak)
 	case next.HotKeys != nil:
 		r.HotKeys = append(r.HotKeys, *next.HotKeys)
 	case next.Usage != nil:
@@ -130,6 +140,7 @@ func (b *builder) begin(plan *Plan) error {
 		steps:     map[string]int{},
 		writes:    map[int]int{},
 		sightings: map[sightingID]int{},
+		leaks:     map[leakID]int{},
 	}
 	return nil
 }
@@ -167,6 +178,7 @@ func (b *builder) finish() *Recording {
 	r := b.recording
 	slices.SortFunc(r.Cells, func(x, y Cell) int { return cmp.Or(cmp.Compare(x.At, y.At), x.Workload-y.Workload) })
 	slices.SortFunc(r.Writes, func(x, y Write) int { return x.Number - y.Number })
+	slices.SortStableFunc(r.Looks, func(x, y Look) int { return cmp.Compare(x.At, y.At) })
 	for _, samples := range r.Samples {
 		slices.SortStableFunc(samples, func(x, y Sample) int { return cmp.Compare(x.At, y.At) })
 	}

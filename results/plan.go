@@ -18,6 +18,8 @@ type Plan struct {
 	Duration  time.Duration `json:"duration"`
 	// WarmUp is what came before time zero, if anything did.
 	WarmUp *WarmUp `json:"warm_up,omitempty"`
+	// CacheTTL is how long the profile says that an entry lives, or 0.
+	CacheTTL time.Duration `json:"cache_ttl,omitempty"`
 	// Tick is the width of a Cell, and so the finest interval that can be judged.
 	Tick      time.Duration `json:"tick"`
 	Workloads []Workload    `json:"workloads"`
@@ -25,6 +27,8 @@ type Plan struct {
 	Writes    []WriteRoute  `json:"writes,omitempty"`
 	Signals   []Signal      `json:"signals,omitempty"`
 	Steps     []PlannedStep `json:"steps,omitempty"`
+	// Rules say what the personas may and may not see.
+	Rules []Rule `json:"rules,omitempty"`
 }
 
 // WarmUp is load that was sent before the run, and not recorded.
@@ -55,6 +59,8 @@ type Workload struct {
 	Personas []string `json:"personas,omitempty"`
 	// VariedQuery names the query parameters that differ between two requests for one key.
 	VariedQuery []string `json:"varied_query,omitempty"`
+	// ReadBack names the read route that follows each acknowledged write.
+	ReadBack string `json:"read_back,omitempty"`
 	// PartOf names the replay whose requests these are, if they are those that found no page.
 	PartOf string `json:"part_of,omitempty"`
 }
@@ -68,12 +74,16 @@ type ReadRoute struct {
 	Value    bool   `json:"value,omitempty"`
 	Hit      bool   `json:"hit,omitempty"`
 	Degraded bool   `json:"degraded,omitempty"`
+	// InFrontOf names the read route from which this one's cache fills, if the profile says.
+	InFrontOf string `json:"in_front_of,omitempty"`
 }
 
 // WriteRoute is a named write and the read routes that show it.
 type WriteRoute struct {
 	Name   string   `json:"name"`
 	SeenBy []string `json:"seen_by"`
+	// StoredIn names the read route that reaches the source of truth, if any does.
+	StoredIn string `json:"stored_in,omitempty"`
 }
 
 // SignalKind says how a signal's samples become a figure.
@@ -107,6 +117,8 @@ type PlannedStep struct {
 	Span Span `json:"span"`
 	// Recover is how long recovery may take after the undo.
 	Recover time.Duration `json:"recover"`
+	// Lag is the delay that a replica-lag step asks for.
+	Lag time.Duration `json:"lag,omitempty"`
 	// Evicts is set if the fault removes cache entries, and so can hide staleness.
 	Evicts bool `json:"evicts,omitempty"`
 }

@@ -70,6 +70,9 @@ func (r *Recorder) Step(s Step) {
 // Write records the latest state of a write.
 func (r *Recorder) Write(w Write) {
 	w.Value.Text = r.redact(w.Value.Text)
+	if w.ReadBack != nil {
+		w.ReadBack = new(r.redactReadout(*w.ReadBack))
+	}
 	r.add(record{Write: &w})
 }
 
@@ -103,6 +106,7 @@ func (r *Recorder) Flush(now time.Duration) (Recent, error) {
 	r.tally, r.spare = r.spare, r.tally
 	r.tallyMu.Unlock()
 	requests, recent := r.spare.drain(Span{r.flushed, now})
+	requests = append(requests, r.spare.leaks.drain(r.redact)...)
 	r.flushed = now
 
 	// Sightings are taken first so that the file never has one without the write that caused it.

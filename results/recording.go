@@ -22,8 +22,13 @@ type Recording struct {
 	// Writes are in order of Number, which is the order of sending.
 	Writes    []Write
 	Sightings []Sighting
+	Looks     []Look
 	HotKeys   []HotKeys
 	Usage     []Usage
+	// Audits are of the written keys that an assertion needed read from the source of truth.
+	Audits []Audit
+	// Leaks describe what Counts.Privacy counts, unless there were too many kinds at once.
+	Leaks []Leak
 	// Warnings are what preflight and the run had to say beside the verdict.
 	Warnings []string
 	// End is nil if the process was killed.

@@ -35,6 +35,8 @@ type Outcome struct {
 	Marks
 	// These say whether a read's key existed, as in Counts.
 	Found, FalseAbsent, Gone, Created bool
+	// Search is nil unless the reply was searched for leaks.
+	Search *Search
 }
 
 // Marks is what an expected reply said about itself.
@@ -51,6 +53,7 @@ type tally struct {
 	free          []*openCell
 	reads, misses keyCounter
 	failures      keyCounter
+	leaks         leakList
 	// latency and service are scratch space for draining.
 	latency, service Distribution
 }
@@ -68,7 +71,7 @@ type openCell struct {
 }
 
 func newTally(plan Plan) *tally {
-	t := &tally{tick: plan.Tick}
+	t := &tally{tick: plan.Tick, leaks: leakList{rules: plan.Rules, index: map[leakID]int{}}}
 	for _, w := range plan.Workloads {
 		t.workloads = append(t.workloads, workloadTally{writes: w.Writes, cells: map[time.Duration]*openCell{}})
 	}
@@ -81,6 +84,10 @@ func (t *tally) add(o *Outcome) {
 		w.latest = t.open(w, o.Due.Truncate(t.tick))
 	}
 	w.latest.add(o)
+	if o.Search != nil {
+		w.latest.counts.Privacy.count(o.Search)
+		t.leaks.add(o)
+	}
 	if !w.writes {
 		t.reads.add(o.Key)
 		if o.HitField && !o.Hit {

@@ -67,6 +67,15 @@ func Explain(rec *results.Recording, judgement assertions.Judgement) []*Cause {
 }
 
 func explain(run *timeline, result assertions.Result) *Cause {
+	if result.Assertion.Metric == leaksMetric {
+		return wrongPersona(result)
+	}
+	switch result.Assertion.Metric {
+	case "lost_writes":
+		return lostWrite(run, result)
+	case "missed_own_writes":
+		return ownWrite(run, result)
+	}
 	s := newScene(run, result)
 	if s == nil || s.generatorStruggled() {
 		return nil
@@ -79,7 +88,7 @@ func explain(run *timeline, result assertions.Result) *Cause {
 	case shardShare:
 		return hotShard(s)
 	}
-	if cause := s.first(falseAbsent, afterOverload); cause != nil {
+	if cause := s.first(falseAbsent, afterOverload, splitKey); cause != nil {
 		return cause
 	}
 	if s.neverHealthy() {

@@ -47,7 +47,7 @@ func (c *Checked) Describe() []report.Section {
 			{Subject: "keys", Text: p.DescribeKeys()},
 			{Subject: "load", Text: c.describeLoad()},
 		}},
-		routes, c.describeLogs(), signals, {Title: "Timeline", Facts: c.timeline()}, bounds, c.predictions(), warnings,
+		routes, c.describePersonas(), c.describeLogs(), signals, {Title: "Timeline", Facts: c.timeline()}, bounds, c.predictions(), warnings,
 	}
 }
 
@@ -136,7 +136,10 @@ func (c *Checked) timeline() []report.Fact {
 		case peak > 0:
 			pace = ", up to " + units.Rate(peak)
 		}
-		entries = append(entries, entry{planned.Span, fmt.Sprintf("%s: %s on %s%s", w.Name, w.Type, planned.Route, pace)})
+		if w.ReadBack != "" {
+			pace += ", each read back on " + w.ReadBack
+		}
+		entries = append(entries, entry{planned.Span, fmt.Sprintf("%s: %s on %s%s", w.Name, w.Type, planned.Route, pace+describeVariety(w))})
 	}
 	for i, step := range p.Chaos {
 		text := fmt.Sprintf("%s: FAULT %s (%s)", step.Name, step.Type, c.chaos.Asked(i))

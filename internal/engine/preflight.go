@@ -30,6 +30,9 @@ type Checked struct {
 	world   *World
 	chaos   *chaos.Plan
 	written *writtenKeys
+	// firstLooks are timed by the world's clock.
+	firstLooks    []results.Look
+	personaTrials []personaTrial
 	// journal is nil unless Protect was called.
 	journal *journal.Journal
 }
@@ -53,6 +56,7 @@ func Preflight(p *profiles.Profile, world *World, stop *Stop) (*Checked, error) 
 	case err != nil:
 		return nil, p.Locate(err)
 	}
+	c.tryLayers()
 	return c, nil
 }
 

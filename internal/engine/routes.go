@@ -31,20 +31,10 @@ type inspector interface {
 func (c *Checked) tryRoutes() error {
 	var problems problem.List
 	for index, name := range c.profile.Target.ReadNames() {
-		var trial RouteTrial
-		var err error
-		for _, request := range c.sampleRequests(name) {
-			request.Route = index
-			trial = RouteTrial{Route: name, Key: string((&workloads.Request{ID: request.ID, Path: request.Path}).Name())}
-			if client, ok := c.world.Target.(inspector); ok {
-				trial.raw = client.Inspect(&request, &trial.Reply)
-			} else {
-				c.world.Target.Do(&request, &trial.Reply)
-			}
-			if err = c.mistakeIn(&trial, !request.ShowsKey()); err == nil || trial.Reply.Unsent {
-				break
-			}
+		if c.profile.OnlyReadsBack(name) {
+			continue
 		}
+		trial, err := c.tryReaders(index, name)
 		problems.Add("target.reads."+name, err)
 		if c.Routes = append(c.Routes, trial); err == nil {
 			c.warnOf(&trial)
@@ -53,12 +43,29 @@ func (c *Checked) tryRoutes() error {
 	return problems.Err()
 }
 
+// tryRoute sends the requests until one shows no mistake.
+func (c *Checked) tryRoute(index int, name string, requests []target.Request) (trial RouteTrial, err error) {
+	for _, request := range requests {
+		request.Route = index
+		trial = RouteTrial{Route: name, Key: string((&workloads.Request{ID: request.ID, Path: request.Path}).Name())}
+		if client, ok := c.world.Target.(inspector); ok {
+			trial.raw = client.Inspect(&request, &trial.Reply)
+		} else {
+			c.world.Target.Do(&request, &trial.Reply)
+		}
+		if err = c.mistakeIn(&trial, !request.ShowsKey()); err == nil || trial.Reply.Unsent {
+			break
+		}
+	}
+	return trial, err
+}
+
 // sampleRequests picks keys of the route's own workloads, since a route need not serve
 // every key. It prefers keys that exist: only those show the route's fields.
 func (c *Checked) sampleRequests(route string) []target.Request {
 	var existing, absent []target.Request
 	for _, w := range c.profile.Workloads {
-		if w.Read != route && (!w.Writes() || !c.readsBack(route, w.Write)) {
+		if w.Read != route && w.ReadBack != route && (!w.Writes() || !c.readsBack(route, w.Write)) {
 			continue
 		}
 		if w.Type == workloads.Replay {
@@ -78,9 +85,9 @@ func (c *Checked) sampleRequests(route string) []target.Request {
 			switch {
 			case !stream.Next(&next):
 			case w.AsksForAbsent():
-				absent = append(absent, target.Request{ID: next.ID, Absent: true, Malformed: len(w.Malformed) > 0, Client: []byte(w.Client)})
+				absent = append(absent, target.Request{ID: next.ID, Absent: true, Malformed: len(w.Malformed) > 0, Client: []byte(w.Client), Query: slices.Clone(next.Query)})
 			default:
-				existing = append(existing, target.Request{ID: next.ID, Rank: next.Rank, Client: []byte(w.Client)})
+				existing = append(existing, target.Request{ID: next.ID, Rank: next.Rank, Client: []byte(w.Client), Query: slices.Clone(next.Query)})
 			}
 		}
 	}
@@ -94,7 +101,7 @@ func (c *Checked) sampleRequests(route string) []target.Request {
 }
 
 func (c *Checked) readsBack(read, write string) bool {
-	return c.profile.Target.Writes[write].RestoreFrom == read || slices.Contains(c.profile.Target.SeenBy(write), read)
+	return c.profile.Target.Writes[write].RestoreFrom == read || c.profile.Target.Writes[write].StoredIn == read || slices.Contains(c.profile.Target.SeenBy(write), read)
 }
 
 // mistakeIn returns what a trial shows to be wrong with the profile. A target that

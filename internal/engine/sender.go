@@ -70,6 +70,9 @@ func (s *sender) exchange(now time.Duration) {
 	o.Sent, o.Ended = now, r.clock.Now()
 	o.Stalled = min(max(r.stalls.total(o.Ended)-stalledBefore, 0), o.Ended-o.Sent)
 	o.Fate, o.Cause, o.Marks = s.reply.Fate, s.reply.Cause, s.reply.Marks
+	if o.Search = nil; s.reply.Search.Done {
+		o.Search = &s.reply.Search
+	}
 	if o.Fate == results.TimedOut && o.Stalled > 0 {
 		// The reply may have been waiting while the generator slept through the deadline.
 		timeout := r.profile.Target.Timeout
@@ -84,7 +87,9 @@ func (k *writtenKey) observe(v *view, reply *target.Reply, sent, ended time.Dura
 	seen, ok := k.observation(reply)
 	if ok && v != nil {
 		seen.Sent, seen.Ended = sent, ended
+		seen.Hit, seen.Miss = reply.Hit, reply.HitField && !reply.Hit
 		v.watch.Observe(seen)
+		v.consider(seen)
 	}
 	return ok
 }

@@ -41,6 +41,10 @@ func (r Rule) Validate(plan results.Plan) error {
 		return problem.At("metric", "a stale window is known only after the run; move this to assertions")
 	case r.Metric == "false_absent":
 		return problem.At("metric", "false_absent is judged only after the run; move this to assertions, or watch error_ratio")
+	case r.Metric == "lost_writes", r.Metric == "missed_own_writes":
+		return problem.At("metric", "%s is counted only after the run; move this to assertions", r.Metric)
+	case r.Metric == "leaks":
+		return problem.At("metric", "leaks is judged only after the run; move this to assertions")
 	case r.For < time.Second:
 		return problem.At("for", "rules are checked once a second; write 1s or more")
 	}

@@ -84,6 +84,7 @@ type writesSummary struct {
 	Refused      int                 `json:"refused"`
 	Uncertain    int                 `json:"uncertain"`
 	ClosingReads int64               `json:"closing_reads"`
+	ReadBacks    int64               `json:"read_backs,omitempty"`
 	Restored     int                 `json:"restored"`
 	Unrestored   []unrestoredSummary `json:"unrestored"`
 }
@@ -126,6 +127,7 @@ type resultSummary struct {
 	Evidence []string           `json:"evidence"`
 	Cause    *diagnose.Cause    `json:"cause,omitempty"`
 	Windows  []windowSummary    `json:"windows,omitempty"`
+	Leaks    []leakSummary      `json:"leaks,omitempty"`
 }
 
 type spanSummary struct {
@@ -196,7 +198,7 @@ func summarizeWrites(run Run) writesSummary {
 	writes, end := run.writes(), run.end()
 	return writesSummary{
 		Acknowledged: writes[results.Acknowledged], Refused: writes[results.Refused], Uncertain: writes[results.Uncertain],
-		ClosingReads: end.ClosingReads, Restored: end.Restored,
+		ClosingReads: end.ClosingReads, ReadBacks: run.readBacks(), Restored: end.Restored,
 		Unrestored: each(end.Unrestored, func(u results.Unrestored) unrestoredSummary {
 			return unrestoredSummary{u.Key, u.Route, valueText(u.Original), u.Problem}
 		}),
@@ -217,6 +219,7 @@ func summarizeResult(r assertions.Result) resultSummary {
 	s := resultSummary{
 		Metric: r.Assertion.Metric, Bound: r.Assertion.String(), Verdict: r.Verdict,
 		Observed: r.Observed, AtLeast: r.AtLeast, Unit: r.Unit, Reason: r.Reason, Evidence: neverNull(r.Evidence),
+		Leaks: each(r.Leaks, summarizeLeak),
 		Windows: each(r.Windows, func(w assertions.StaleWindow) windowSummary {
 			return windowSummary{
 				Key: w.Key, Route: w.Route, Stale: valueText(w.Stale), Fresh: valueText(w.Fresh),

@@ -55,6 +55,10 @@ func NewHTTP(config *Config, inputs Inputs) (*HTTP, error) {
 		h.token = newTokenKeeper(config.Token, inputs)
 	}
 	if problems.Err() == nil {
+		problems.Add("", h.compileLinks(compile))
+	}
+	if problems.Err() == nil {
+		h.searchWith(newSearcher(inputs.Personas, inputs.Env))
 		return h, h.checkNothingIsUnused()
 	}
 	return h, problems.Err()
@@ -98,6 +102,10 @@ func (h *HTTP) distinct(describe func(*origin) string) []string {
 
 // Do implements Target.
 func (h *HTTP) Do(request *Request, reply *Reply) {
+	if h.follows(request) {
+		h.follow(request, reply, h.Do)
+		return
+	}
 	if request.Via != PastBrowsers && !request.Write && !request.Head && h.reads[request.Route].browsers != nil {
 		h.reads[request.Route].browsers.do(request, reply)
 		return
@@ -108,6 +116,10 @@ func (h *HTTP) Do(request *Request, reply *Reply) {
 // Inspect is Do that also returns the whole reply, whatever its status.
 func (h *HTTP) Inspect(request *Request, reply *Reply) Raw {
 	var raw Raw
+	if h.follows(request) {
+		h.follow(request, reply, func(step *Request, reply *Reply) { raw = h.Inspect(step, reply) })
+		return raw
+	}
 	h.do(request, reply, &raw)
 	return raw
 }
@@ -162,10 +174,11 @@ func (r *route) overHTTP1(a *attempt, reply *Reply, raw *Raw) {
 		reply.fail(err, a.deadline)
 		return
 	}
-	if r.accepts(c.response.StatusCode(), a.request, reply) {
-		m, err := c.message(r.reader.needsBody)
+	m, err := c.message(r.searcher != nil || r.reader.needsBody && r.expects(c.response.StatusCode(), a.request))
+	if r.accepts(m.status, a.request, reply) {
 		r.extract(m, err, a.request, reply)
 	}
+	r.search(m, err, &c.rendered, a.request, reply)
 	if raw != nil {
 		*raw = c.raw()
 	}

@@ -44,7 +44,7 @@ func (r *route) overHTTP2(a *attempt, reply *Reply, raw *Raw) {
 			again = untouched
 		}
 		if err == nil {
-			r.judgeHTTP2(got, a.request, reply, raw)
+			r.judgeHTTP2(got, &out, a.request, reply, raw)
 			return
 		}
 		if isRefusal(err) {
@@ -126,17 +126,19 @@ func (r *rendered) forHTTP2(secure bool) *http.Request {
 	return request
 }
 
-func (r *route) judgeHTTP2(got Raw, request *Request, reply *Reply, raw *Raw) {
+func (r *route) judgeHTTP2(got Raw, sent *rendered, request *Request, reply *Reply, raw *Raw) {
 	var err error
-	if encoding := got.Header.Get("Content-Encoding"); encoding != "" && (r.reader.needsBody || raw != nil) {
+	if encoding := got.Header.Get("Content-Encoding"); encoding != "" && (r.reader.needsBody || r.searcher != nil || raw != nil) {
 		var packed fasthttp.Response
 		packed.Header.SetContentEncoding(encoding)
 		packed.SetBodyRaw(got.Body)
 		got.Body, err = uncompressed(&packed)
 	}
+	m := &message{status: got.Status, headers: headerMap(got.Header), body: got.Body}
 	if r.accepts(got.Status, request, reply) {
-		r.extract(&message{status: got.Status, headers: headerMap(got.Header), body: got.Body}, err, request, reply)
+		r.extract(m, err, request, reply)
 	}
+	r.search(m, err, sent, request, reply)
 	if raw != nil {
 		*raw = got
 	}

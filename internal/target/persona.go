@@ -44,6 +44,8 @@ func (p Personas) Validate(config *Config, inputs Inputs) error {
 		_, err := compileHeaders(p[name].over(nil), scope, http2)
 		problems.Add(name, err)
 	}
+	_, err := p.rules(inputs.Env)
+	problems.Add("", err)
 	return problems.Err()
 }
 

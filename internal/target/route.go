@@ -46,6 +46,7 @@ const (
 	valueVariable
 	tokenVariable
 	clientVariable
+	versionVariable
 	firstColumnVariable
 )
 
@@ -65,8 +66,15 @@ type route struct {
 	// columns are those of the key file that the templates use.
 	columns   []int
 	usesToken bool
+	// searcher is nil unless the personas have rules.
+	searcher  *searcher
+	originSum uint64
+
+	usesVersion bool
 	// browsers is nil unless the route has some.
 	browsers *browsers
+	// link indexes the read route that this one starts with, or is 0.
+	link int
 }
 
 // header is one request header, with the profile key that it came from.
@@ -111,6 +119,7 @@ func (h *HTTP) newRoute(key string, call Call, effect Effect) (*route, error) {
 	r.body = compile(key+".body", call.Body, bodySyntax(headers["content-type"].value))
 	r.hasBody = call.Body != "" || slices.Contains([]string{http.MethodPost, http.MethodPut, http.MethodPatch}, r.method)
 	r.usesToken = r.uses(tokenVariable)
+	r.usesVersion = r.uses(versionVariable)
 	for column := range h.inputs.Columns {
 		if r.uses(firstColumnVariable + column) {
 			r.columns = append(r.columns, column)
@@ -199,12 +208,14 @@ func (r *route) uses(variable int) bool {
 
 // variables names what a route's templates may use. A name hides a later one that is the same.
 func (h *HTTP) variables(write bool) []string {
-	names := []string{idVariable: "id", tokenVariable: "", clientVariable: ""}
+	names := []string{idVariable: "id", tokenVariable: "", clientVariable: "", versionVariable: ""}
 	if !slices.ContainsFunc(h.inputs.Columns, func(column string) bool { return strings.EqualFold(column, "client") }) {
 		names[clientVariable] = "client"
 	}
 	if write {
 		names[valueVariable] = "value"
+	} else {
+		names[valueVariable], names[versionVariable] = h.unlessColumn("value"), h.unlessColumn("version")
 	}
 	if h.config.Token != nil {
 		names[tokenVariable] = "token"
@@ -226,6 +237,9 @@ func (r *route) render(into *rendered, request *Request, token []byte) {
 	variables := into.variables
 	variables[idVariable], variables[valueVariable], variables[tokenVariable] = request.ID, request.Value, token
 	variables[clientVariable] = request.Client
+	if r.usesVersion {
+		variables[versionVariable] = strconv.AppendInt(variables[versionVariable][:0], request.Version, 10)
+	}
 	for _, column := range r.columns {
 		cell := &variables[firstColumnVariable+column]
 		if r.inputs.Columns[column] == r.inputs.IDColumn {

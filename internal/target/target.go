@@ -38,8 +38,9 @@ type Request struct {
 	Via Via
 	// condition is a header line with which a browser asks whether its copy is still right.
 	condition string
-	// Value is what a write puts in.
-	Value []byte
+	// Value is what a write puts in. A read that follows a write has its Value, and the Version that it returned.
+	Value   []byte
+	Version int64
 
 	// Path, if set, is a logged path and query. It is sent as it stands, with GET or else Head,
 	// to the route's origin and with its headers. ID is empty if it is not a key's page.
@@ -81,6 +82,8 @@ type Reply struct {
 	Value    []byte
 	HasValue bool
 	Version  results.Version
+	// Search is empty unless the personas have rules.
+	Search results.Search
 }
 
 // Raw is a reply as it came, but uncompressed. It is empty if no whole reply came.

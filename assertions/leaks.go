@@ -1,0 +1,177 @@
+package assertions
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+const (
+	leaksName = "leaks"
+	mostLeaks = 20
+)
+
+var leaksMetric = metric{
+	units:    []Unit{Number, Ratio},
+	selects:  selectsRequests,
+	validate: validateLeaks,
+	judge:    judgeLeaks,
+}
+
+func validateLeaks(a Assertion, plan results.Plan, problems *problem.List) {
+	refuseMin(a, problems)
+	if a.Max != nil && a.Max.Unit == Ratio && a.Max.Value >= 1 {
+		problems.Addf("max", "leaks is never over %s, so this cannot fail; write max: 0", a.Max)
+	}
+	if len(plan.Rules) == 0 {
+		problems.Addf("metric", "nothing says what a leak is; give a persona private, must_see or never_sees")
+		return
+	}
+	for _, rule := range plan.Rules {
+		reads := func(w results.Workload) bool { return w.SendsAs(rule.Persona) }
+		switch {
+		case !slices.ContainsFunc(plan.Workloads, reads):
+			problems.Addf("metric", "no workload is sent as %s, so %s cannot be tested; add personas: [%[1]s] to a workload, or remove the persona", rule.Persona, rule)
+			return
+		case !slices.ContainsFunc(plan.Workloads, func(w results.Workload) bool { return sendsAsOther(w, rule.Persona) }):
+			problems.Addf("metric", "only %s reads anything, so nothing can leak; add a second persona, or a workload without any", rule.Persona)
+			return
+		}
+	}
+	if !rulesAtStake(a, plan).Any() {
+		problems.Addf("metric", "no persona's rule bears on the requests in this scope, so it cannot be tested; select a route that several personas read")
+	}
+}
+
+func sendsAsOther(w results.Workload, persona string) bool {
+	return !w.Writes && (len(w.Personas) == 0 || slices.ContainsFunc(w.Personas, func(name string) bool { return name != persona }))
+}
+
+func (a Assertion) selectsAll() bool { return a.Workload == "" && a.Read == "" }
+
+// rulesAtStake has the rules that the selected workloads are meant to test.
+func rulesAtStake(a Assertion, plan results.Plan) (rules results.RuleSet) {
+	for _, w := range plan.Workloads {
+		if a.Workload != "" && !w.Within(a.Workload) || !selectsReads(a, plan, w) {
+			continue
+		}
+		for i, rule := range plan.Rules[:min(len(plan.Rules), results.MostRules)] {
+			if rule.Kind != results.Private {
+				rules.Set(i, w.SendsAs(rule.Persona))
+				continue
+			}
+			ownerReadsRoute := slices.ContainsFunc(plan.Workloads, func(other results.Workload) bool {
+				return other.Route == w.Route && other.SendsAs(rule.Persona)
+			})
+			rules.Set(i, sendsAsOther(w, rule.Persona) && (ownerReadsRoute || a.selectsAll()))
+		}
+	}
+	return rules
+}
+
+// Leaks is the number of replies that broke a persona's rule, or their share of all replies.
+//
+// A run without any shows nothing unless a careless cache would have leaked. So a pass needs
+// each rule to fit the target, and to have been put at risk: see results.Privacy.
+func judgeLeaks(t *trial) {
+	if reason := t.untestedRule(); reason != "" {
+		t.doubt(reason)
+	}
+	t.leaks = t.leaksIn(t.scope)
+	t.judgeRequests(func(interval scope, c results.Counts) finding {
+		p, when := c.Privacy, between(interval.extent())
+		if p.Searched == 0 {
+			return finding{verdict: Inconclusive, reason: "no samples: no reply came " + when, evidence: []string{fate(c), commonest(c.Causes)}}
+		}
+		value := float64(p.Leaks)
+		if t.unit() == Ratio {
+			value /= float64(p.Searched)
+		}
+		f := finding{verdict: Pass, value: &value}
+		f.reason = fmt.Sprintf("%s of %s replies showed what their viewer may not see", units.Count(p.Leaks), units.Count(p.Searched))
+		f.evidence = []string{units.Count(p.Chances) + " of them were for an address at which a careless cache would have leaked"}
+		switch {
+		case t.tooHigh(value):
+			f.verdict, f.evidence = Fail, nil
+			for _, leak := range t.leaksIn(interval) {
+				f.evidence = append(f.evidence, leak.Text)
+			}
+		case p.Unreadable > 0:
+			f.verdict = Inconclusive
+			f.reason = fmt.Sprintf("the bodies of %s replies could not be uncompressed and searched; send Accept-Encoding: gzip, or none", units.Count(p.Unreadable))
+		case p.Chances == 0 && t.width() > 0:
+			f.verdict, f.reason = Inconclusive, "no reply "+when+" was for an address that someone else had been shown"
+		}
+		return f
+	})
+}
+
+// untestedRule says why the absence of leaks would mean nothing, or is empty.
+func (t *trial) untestedRule() string {
+	plan := t.rec.Plan
+	atStake, tested := rulesAtStake(t.Assertion, plan), t.total(t.scope).Privacy.Tested
+	confirmed := t.wholeRun().total(t.rec).Privacy.Confirmed
+	// One route need not show all that a persona has, so a part of the load has to test only one rule of each.
+	covered := map[string]bool{}
+	for i, rule := range plan.Rules {
+		covered[rule.Persona] = covered[rule.Persona] || tested.Has(i) && !t.selectsAll()
+	}
+	for i, rule := range plan.Rules {
+		switch {
+		case !atStake.Has(i) || confirmed.Has(i):
+		case rule.Kind == results.Private:
+			return fmt.Sprintf("%s never saw its own text %s, so nobody else could; check the text, and that the login still works", rule.Persona, rule)
+		case rule.Kind == results.MustSee:
+			return fmt.Sprintf("no reply to %s had anything at %s; correct %s", rule.Persona, rule.Field, rule)
+		}
+	}
+	for i, rule := range plan.Rules {
+		if atStake.Has(i) && !tested.Has(i) && !covered[rule.Persona] {
+			return fmt.Sprintf("%s was never put to the test: %s", rule, whyUntested(rule))
+		}
+	}
+	return ""
+}
+
+func whyUntested(rule results.Rule) string {
+	const remedy = "; give the personas the same few keys and the same query"
+	switch rule.Kind {
+	case results.Private:
+		return "nobody else got an answer for an address at which " + rule.Persona + " had seen the text" + remedy
+	case results.MustSee:
+		return rule.Persona + " got no answer for an address at which someone else had seen another value" + remedy + ", and headers that change the value"
+	}
+	return rule.Persona + " got no answer for an address at which the request that could plant the text had missed the cache" + remedy + ", and let entries expire during the run"
+}
+
+// leaksIn lists the selected workloads' leaks that reach into a scope, the commonest first.
+func (t *trial) leaksIn(s scope) []Leak {
+	plan := t.rec.Plan
+	var found []results.Leak
+	for _, leak := range t.rec.Leaks {
+		if t.chosen.has(leak.Workload) && slices.ContainsFunc(s, func(piece results.Span) bool { return leak.First < piece.To && leak.Last >= piece.From }) {
+			found = append(found, leak)
+		}
+	}
+	slices.SortStableFunc(found, func(a, b results.Leak) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.First, b.First)) })
+	var leaks []Leak
+	for _, leak := range found[:min(len(found), mostLeaks)] {
+		leaks = append(leaks, Leak{
+			Leak: leak, Route: plan.Workloads[leak.Workload].Route, Broke: plan.Rules[leak.Rule],
+			Text: describeLeak(leak, plan) + ": " + detailLeak(leak, plan),
+		})
+	}
+	return leaks
+}
+
+// unboundedLeaks is a note on leaks that no assertion looks at, or is empty.
+func unboundedLeaks(rec *results.Recording, list []Assertion) string {
+	if len(rec.Leaks) == 0 || slices.ContainsFunc(list, func(a Assertion) bool { return a.Metric == leaksName }) {
+		return ""
+	}
+	return describeLeak(rec.Leaks[0], rec.Plan) + ", and no assertion bounds that; add {metric: leaks, max: 0}"
+}

@@ -1,0 +1,155 @@
+package target
+
+import (
+	"bytes"
+	"hash/crc64"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// addressesKept bounds the memory of who was shown what. Forgetting an address
+// only loses evidence, and the popular ones come back at once.
+const addressesKept = 1 << 15
+
+var addressTable = crc64.MakeTable(crc64.ECMA)
+
+// searcher holds every reply against the personas' rules.
+type searcher struct {
+	rules []rule
+	// viewers is indexed by Request.Persona.
+	viewers []viewer
+
+	mu        sync.Mutex
+	addresses []shownAt
+}
+
+// viewer is what the rules mean for one persona, or for requests without any.
+type viewer struct {
+	name string
+	// bound has the rules that its replies can break, and private those of its own texts.
+	bound, private results.RuleSet
+	// contrasts has the must_see rules of others, and provokes the never_sees rules that its requests may make others break.
+	contrasts, provokes results.RuleSet
+}
+
+// shownAt has the rules that a cache would break by repeating an earlier reply for the address.
+type shownAt struct {
+	address uint64
+	atRisk  results.RuleSet
+}
+
+// newSearcher returns nil if there is nothing to search for.
+func newSearcher(personas Personas, env func(string) (string, error)) *searcher {
+	rules, _ := personas.rules(env) // Validate has accepted them
+	if len(rules) == 0 {
+		return nil
+	}
+	s := &searcher{rules: rules, addresses: make([]shownAt, addressesKept)}
+	for _, name := range append([]string{""}, personas.Names()...) {
+		v := viewer{name: name}
+		for i, r := range rules {
+			own := r.Persona == name
+			v.bound.Set(i, r.Kind != results.Private && own || r.Kind == results.Private && !owns(rules, name, r.text))
+			v.private.Set(i, r.Kind == results.Private && own)
+			v.contrasts.Set(i, r.Kind == results.MustSee && !own)
+			v.provokes.Set(i, r.Kind == results.NeverSees && !own && (len(r.SentBy) == 0 || slices.Contains(r.SentBy, name)))
+		}
+		s.viewers = append(s.viewers, v)
+	}
+	return s
+}
+
+// search fills in reply.Search. decoding is the error from uncompressing the body.
+func (r *route) search(m *message, decoding error, sent *rendered, request *Request, reply *Reply) {
+	if r.searcher == nil {
+		return
+	}
+	v, found := &r.searcher.viewers[request.Persona], &reply.Search
+	*found = results.Search{Done: true, Unreadable: decoding != nil, Viewer: v.name, Status: m.status}
+	if r.reader.hit != nil {
+		found.Hit, found.HitField = r.reader.hit(m)
+	}
+	// offending has the rules that this reply breaks if it goes to someone whom they bind.
+	var offending, present results.RuleSet
+	r.searcher.searchHeaders(m, &found.InHeader)
+	for i := range r.searcher.rules {
+		if rule := &r.searcher.rules[i]; rule.test != nil {
+			holds, has := rule.test(m)
+			found.Matched.Set(i, holds)
+			present.Set(i, has)
+			offending.Set(i, has && !holds)
+		} else if found.InHeader.Has(i) || bytes.Contains(m.body, rule.text) {
+			found.Matched.Set(i, true)
+			offending.Set(i, true)
+		}
+	}
+	found.Broken = offending.And(v.bound)
+	found.Confirmed = offending.And(v.private).Or(present.And(v.bound))
+	if m.status == http.StatusNotModified || r.methodOf(request) == http.MethodHead && !offending.Any() {
+		return
+	}
+	risked := offending.And(v.private.Or(v.contrasts))
+	// A request that the cache answered cannot have put anything into it.
+	if !found.Hit {
+		risked = risked.Or(v.provokes)
+	}
+	atRisk := r.searcher.remember(r.addressOf(sent), risked, v.private)
+	if reply.Fate == results.Answered && decoding == nil {
+		found.Tested = atRisk.And(v.bound)
+	}
+}
+
+func (s *searcher) searchHeaders(m *message, found *results.RuleSet) {
+	switch headers := m.headers.(type) {
+	case *fasthttp.ResponseHeader:
+		for _, value := range headers.All() {
+			s.searchHeader(value, found)
+		}
+	case headerMap:
+		for _, values := range headers {
+			for _, value := range values {
+				s.searchHeader([]byte(value), found)
+			}
+		}
+	}
+}
+
+func (s *searcher) searchHeader(value []byte, found *results.RuleSet) {
+	for i := range s.rules {
+		found.Set(i, s.rules[i].test == nil && bytes.Contains(value, s.rules[i].text))
+	}
+}
+
+// remember returns the rules that were at risk at the address, and adds more. Those in
+// renewed stay only if they are risked again: a persona whose login ran out tests nothing.
+func (s *searcher) remember(address uint64, risked, renewed results.RuleSet) results.RuleSet {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	slot := &s.addresses[address%addressesKept]
+	var before results.RuleSet
+	if slot.address == address {
+		before = slot.atRisk
+	} else if !risked.Any() {
+		return before
+	}
+	*slot = shownAt{address, before.Without(renewed).Or(risked)}
+	return before
+}
+
+// addressOf sums up all of a request but its headers, since any cache tells those parts apart.
+func (r *route) addressOf(sent *rendered) uint64 {
+	line, _, _ := bytes.Cut(sent.request, []byte("\r"))
+	return crc64.Update(crc64.Update(r.originSum, addressTable, line), addressTable, sent.body)
+}
+
+// searchWith makes the routes search their replies, if the personas have rules.
+func (h *HTTP) searchWith(s *searcher) {
+	for _, r := range slices.Concat(h.reads, h.writes) {
+		r.searcher, r.originSum = s, crc64.Checksum([]byte(r.origin.String()), addressTable)
+	}
+}

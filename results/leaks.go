@@ -1,0 +1,165 @@
+package results
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// mostLeaks bounds the kinds of leak that are described in one flush. The cells count them all.
+const mostLeaks = 200
+
+// Search is what the personas' rules found in one reply, whatever its status.
+type Search struct {
+	// Done is set if a whole reply came, and Unreadable if its body could not be uncompressed.
+	Done, Unreadable bool
+	// Viewer is the persona that asked, or empty.
+	Viewer        string
+	Status        int
+	Hit, HitField bool
+	// Matched has the rules whose text was found or whose test held, and InHeader those found in a header.
+	Matched, InHeader RuleSet
+	// Broken has the rules that forbid the viewer this reply.
+	Broken RuleSet
+	// Confirmed and Tested are as in Privacy.
+	Confirmed, Tested RuleSet
+}
+
+// Privacy sums up the searches of replies.
+type Privacy struct {
+	// Searched counts the replies, Unreadable those of which only the headers could
+	// be searched, and Leaks those that broke any rule.
+	Searched   int64 `json:"searched,omitempty"`
+	Unreadable int64 `json:"unreadable,omitempty"`
+	Leaks      int64 `json:"leaks,omitempty"`
+	// Confirmed has the rules that were seen to fit the target: the
+	// persona was shown its own private text, or a must_see field.
+	Confirmed RuleSet `json:"confirmed,omitzero"`
+	// Tested has the rules that a careless cache would have broken: someone else had been given a
+	// reply for the same address which the viewer must not get. Chances counts the replies that tested any.
+	Tested  RuleSet `json:"tested,omitzero"`
+	Chances int64   `json:"chances,omitempty"`
+}
+
+func (p *Privacy) add(other Privacy) {
+	p.Searched += other.Searched
+	p.Unreadable += other.Unreadable
+	p.Leaks += other.Leaks
+	p.Chances += other.Chances
+	p.Confirmed, p.Tested = p.Confirmed.Or(other.Confirmed), p.Tested.Or(other.Tested)
+}
+
+func (p *Privacy) count(s *Search) {
+	p.add(Privacy{
+		Searched: 1, Unreadable: one(s.Unreadable), Leaks: one(s.Broken.Any()),
+		Confirmed: s.Confirmed, Tested: s.Tested, Chances: one(s.Tested.Any()),
+	})
+}
+
+// Leak sums up the replies by which one workload's viewer broke one rule.
+type Leak struct {
+	// Workload indexes Plan.Workloads, and Rule indexes Plan.Rules.
+	Workload int `json:"workload"`
+	Rule     int `json:"rule"`
+	// Viewer is empty for requests without a persona.
+	Viewer string `json:"viewer,omitempty"`
+	// Owner is the persona whose reply it seems to have been, if that is known.
+	Owner string `json:"owner,omitempty"`
+	Count int64  `json:"count"`
+	// Hits and Misses count the replies that said which they were.
+	Hits      int64 `json:"hits,omitempty"`
+	Misses    int64 `json:"misses,omitempty"`
+	InHeaders int64 `json:"in_headers,omitempty"`
+	// First and Last are when the requests were due. Key and Status are the first one's.
+	First  time.Duration `json:"first"`
+	Last   time.Duration `json:"last"`
+	Key    string        `json:"key"`
+	Status int           `json:"status"`
+}
+
+type leakID struct {
+	workload, rule int
+	viewer, owner  string
+}
+
+func (l *Leak) id() leakID { return leakID{l.Workload, l.Rule, l.Viewer, l.Owner} }
+
+func (l *Leak) merge(part Leak) {
+	if part.First < l.First {
+		l.First, l.Key, l.Status = part.First, part.Key, part.Status
+	}
+	l.Last = max(l.Last, part.Last)
+	l.Count += part.Count
+	l.Hits += part.Hits
+	l.Misses += part.Misses
+	l.InHeaders += part.InHeaders
+}
+
+// leakList gathers the leaks between two flushes.
+type leakList struct {
+	rules []Rule
+	leaks []Leak
+	index map[leakID]int
+}
+
+func (list *leakList) add(o *Outcome) {
+	s := o.Search
+	for rule := range s.Broken.all() {
+		next := Leak{
+			Workload: o.Workload, Rule: rule, Viewer: s.Viewer, Owner: list.owner(rule, s), Count: 1, First: o.Due, Last: o.Due, Status: s.Status,
+			Hits: one(s.Hit), Misses: one(s.HitField && !s.Hit), InHeaders: one(s.InHeader.Has(rule)),
+		}
+		at, known := list.index[next.id()]
+		if !known && len(list.leaks) == mostLeaks {
+			continue
+		}
+		if !known || o.Due < list.leaks[at].First {
+			next.Key = string(o.Key)
+		}
+		upsert(&list.leaks, list.index, next.id(), next, (*Leak).merge)
+	}
+}
+
+func (list *leakList) owner(broken int, s *Search) string {
+	switch rule := list.rules[broken]; {
+	case rule.Kind == Private:
+		return rule.Persona
+	case len(rule.SentBy) == 1:
+		return rule.SentBy[0]
+	case rule.Kind == NeverSees:
+		return ""
+	}
+	// A value that several personas expect is nobody's in particular.
+	owner := ""
+	for i := range s.Matched.all() {
+		if other := list.rules[i]; other.Field == list.rules[broken].Field && other.Persona != s.Viewer && other.Persona != owner {
+			if owner != "" {
+				return ""
+			}
+			owner = other.Persona
+		}
+	}
+	return owner
+}
+
+func (list *leakList) drain(redact func(string) string) []record {
+	var records []record
+	for _, leak := range list.leaks {
+		leak.Key = redact(leak.Key)
+		records = append(records, record{Leak: &leak})
+	}
+	list.leaks = list.leaks[:0]
+	clear(list.index)
+	return records
+}
+
+func (b *builder) addLeak(leak Leak) error {
+	if leak.Rule < 0 || leak.Rule >= len(b.recording.Plan.Rules) {
+		return fmt.Errorf("the plan has no rule number %d", leak.Rule)
+	}
+	upsert(&b.recording.Leaks, b.leaks, leak.id(), leak, (*Leak).merge)
+	return b.checkWorkload(leak.Workload)
+}
+
+// SendsAs reports whether any of the workload's requests are the named persona's.
+func (w Workload) SendsAs(persona string) bool { return slices.Contains(w.Personas, persona) }
