@@ -65,6 +65,7 @@ func (p *Profile) checkParts() error {
 	var problems problem.List
 	problems.Add("target", p.Target.Validate(p.TargetInputs()))
 	problems.Add("", p.checkNames())
+	problems.Add("", p.checkHoldUps())
 	problems.Add("cache", p.Cache.validate())
 	problems.Add("database", p.Database.validate())
 	_, err := p.CacheConfig()
