@@ -18,12 +18,15 @@ const (
 	edgeRoute = `
     edge:
       EDGE_PAGE
+      in_front_of: page
       value: {json: price}
       version: {json: version}
       hit: nginx`
 	browserRoute = `
     browser:
       EDGE_PAGE
+      in_front_of: edge
+      browser: {count: 200}
       value: {json: price}
       version: {json: version}
       hit: nginx`
@@ -58,5 +61,8 @@ func (p *Profile) ReachEdgeAt(url string) { p.edgeURL = url }
 
 func (p *Profile) withEdge(reach string) string {
 	page := `path: "/p/${id}"`
+	if p.Shop.Edge.VersionedURLs {
+		page = `path: "/p/${id}/link"` + "\n      follow: {json: href}"
+	}
 	return strings.ReplaceAll(reach, "EDGE_PAGE", "url: "+cmp.Or(p.edgeURL, "SHOP_URL"+shop.EdgePrefix)+"\n      "+page)
 }

@@ -41,10 +41,13 @@ type Call struct {
 // Read is a named way to read a key.
 type Read struct {
 	Call     `yaml:",inline"`
-	Value    *Field   `yaml:"value" doc:"Where the reply has the value that writes change."`
-	Hit      *Hit     `yaml:"hit" doc:"How to tell that the cache answered: a test, or the name of a preset."`
-	Degraded *Test    `yaml:"degraded" doc:"How to tell a fallback page from a full answer."`
-	Browser  *Browser `yaml:"browser" doc:"Send the reads through private caches, as browsers would."`
+	Value    *Field `yaml:"value" doc:"Where the reply has the value that writes change."`
+	Hit      *Hit   `yaml:"hit" doc:"How to tell that the cache answered: a test, or the name of a preset."`
+	Degraded *Test  `yaml:"degraded" doc:"How to tell a fallback page from a full answer."`
+	// InFrontOf changes no request.
+	InFrontOf string   `yaml:"in_front_of" doc:"The read route that this one caches, as an edge does its origin. It helps to name the cause of staleness."`
+	Browser   *Browser `yaml:"browser" doc:"Send the reads through private caches, as browsers would."`
+	Follow    *Field   `yaml:"follow" doc:"Where the reply has a relative link, such as a versioned URL. That is read next, and its reply is the one judged."`
 }
 
 // Write is a named way to change a key.
@@ -57,10 +60,16 @@ type Write struct {
 	RestoreFrom   string   `yaml:"restore_from" doc:"The read route that gives the original value, best an uncached one."`
 	RestoreColumn string   `yaml:"restore_column" doc:"The column of the key file that has the original value."`
 	Restore       *bool    `yaml:"restore" doc:"false leaves the written values in place."`
+
+	StoredIn string        `yaml:"stored_in" doc:"The uncached read route on which lost_writes looks for this write. Default: that of restore_from."`
+	Settle   time.Duration `yaml:"settle" doc:"How long after the run lost_writes waits for a write to be stored. Default 10s."`
 }
 
 // SetDefaults fills in what a profile may leave out.
-func (w *Write) SetDefaults() { w.Values.SetDefaults() }
+func (w *Write) SetDefaults() {
+	w.Values.SetDefaults()
+	w.Settle = usualSettle
+}
 
 // Field says where in a reply something is. Exactly one key is set.
 type Field struct {
