@@ -30,15 +30,21 @@ const (
       value: {json: price}
       version: {json: version}
       hit: nginx`
+	// edgeOrErrorRoute is for a client whose own request earns it an error page.
+	edgeOrErrorRoute = `
+    edge-or-error:
+      EDGE_PAGE
+      expect: [200, 400]
+      hit: nginx`
 	originSignal = `
   origin_fetches: {scrape: "SHOP_URL/metrics", counter: shop_origin_fetches_total}`
 )
 
 // UsesEdge reports whether a shop profile reads through the edge.
-func (p *Profile) UsesEdge() bool { return usesRead("edge", "browser")(p) }
+func (p *Profile) UsesEdge() bool { return usesRead("edge", "edge-or-error", "browser")(p) }
 
 func usesPages(p *Profile) bool {
-	return usesRead("page", "edge", "browser")(p) || p.Bounds("origin_fetches")
+	return p.UsesEdge() || usesRead("page")(p) || p.Bounds("origin_fetches")
 }
 
 // WholeShopReach is ShopReach with the pages and the edge, whether or not the profile reads them.

@@ -20,11 +20,21 @@ type shopExtra struct {
 }
 
 var shopExtras = []shopExtra{
+	{needed: usesRead("preview"), reads: `
+    preview:
+      path: "/preview/${id}?at_least=${version}"
+      value: {json: price}
+      version: {json: version}
+      hit: {header: X-Cache, equals: HIT}
+      degraded: {json: degraded, equals: true}`},
 	{needed: func(p *Profile) bool { return p.Shop != nil && p.Shop.FollowsStream() }, signals: `
   invalidator_lag: {scrape: "SHOP_URL/metrics", gauge: shop_invalidator_lag_seconds}`},
 	{needed: usesPages, reads: pageRoute, signals: originSignal, shows: []string{"page"}},
 	{needed: (*Profile).UsesEdge, reads: edgeRoute, shows: []string{"edge"}},
+	{needed: usesRead("edge-or-error"), reads: edgeOrErrorRoute},
 	{needed: usesRead("browser"), reads: browserRoute, shows: []string{"browser"}},
+	{needed: usesRead("listing"), reads: listingRoute, shows: []string{"listing"}},
+	{needed: (*Profile).UsesRegion, reads: regionRoute, shows: []string{"region"}},
 	// A locked account's answer counts as degraded, so that an assertion can demand it or forbid it.
 	{needed: usesRead("login", "wrong-password"), reads: `
     login:

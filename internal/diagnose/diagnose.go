@@ -88,6 +88,9 @@ func explain(run *timeline, result assertions.Result) *Cause {
 	case shardShare:
 		return hotShard(s)
 	}
+	if s.originFailed() {
+		return nil // the errors are the fault itself, and would pass for misses
+	}
 	if cause := s.first(falseAbsent, afterOverload, splitKey); cause != nil {
 		return cause
 	}

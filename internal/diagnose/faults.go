@@ -70,3 +70,9 @@ func (t *timeline) disturbed(w seconds, except ...string) bool {
 	harmless := append([]string{"replica-lag", "pause-replication"}, except...)
 	return slices.ContainsFunc(t.faults(), func(f fault) bool { return !slices.Contains(harmless, f.Type) && overlap(f.acted, w.span()) })
 }
+
+// originFailed reports whether reads failed while the origin behind an edge was made to.
+func (s *scene) originFailed() bool {
+	return s.rose(s.count(ordinary, failed)) &&
+		slices.ContainsFunc(s.faults("fail-origin"), func(f fault) bool { return overlap(f.acted, s.window.span()) })
+}

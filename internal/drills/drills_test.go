@@ -77,6 +77,15 @@ var drills = []drill{
 	{name: "malformed-ids", fails: "db_demand", causes: []string{"absent-ids"}, cures: [][]string{{"shop.defences=[rate-limit]"}}},
 	{name: "slow-cache", fails: "latency", causes: []string{"slow-cache"}},
 	{name: "login-writes", fails: "login_writes", causes: []string{""}},
+	// Writes that the writer misses, or that are lost.
+	{name: "read-your-writes", fails: "missed_own_writes", causes: []string{"own-write"},
+		cures:    [][]string{{"shop.defences=[versioned-fill]"}, {"shop.design=write-through", "shop.defences=[versioned-fill]"}},
+		placebos: [][]string{{"shop.defences=[leases]"}, {"shop.defences=[double-delete]"}},
+	},
+	{name: "write-behind-loss", fails: "lost_writes", causes: []string{"lost-write"},
+		cures:    [][]string{{"shop.design=cache-aside"}},
+		placebos: [][]string{{"shop.defences=[versioned-fill]"}},
+	},
 	// Shards and memory.
 	{name: "hot-key", fails: "shard_share", causes: []string{"hot-shard"}, cures: [][]string{
 		{"shop.defences=[versioned-fill, key-splitting]"},
@@ -85,6 +94,13 @@ var drills = []drill{
 	{name: "nightly-scan", fails: "hit_ratio", causes: []string{"scan"}, cures: [][]string{{"shop.cache.policy=allkeys-lfu"}}},
 	{name: "undersized", fails: "hit_ratio", causes: []string{"small-cache"}},
 	{name: "shard-loss", fails: "db_demand", causes: []string{"sustained-overload"}},
+	// Copies that the product's own invalidation does not settle.
+	{name: "query-cache", fails: "stale_window", causes: []string{"never-invalidated"},
+		cures:    [][]string{{"shop.listings.ttl=1s"}},
+		placebos: [][]string{{"shop.defences=[versioned-fill, change-stream]"}, {"shop.ttl=1s"}}},
+	{name: "second-region", fails: "stale_window", causes: []string{"refill-race"},
+		cures:    [][]string{{"shop.defences=[versioned-fill]"}, {"shop.defences=[key-per-version]", "shop.key_per_version.pointer_ttl=500ms"}},
+		placebos: [][]string{{"shop.defences=[change-stream]"}, {"shop.defences=[leases]"}}},
 	// The edge.
 	{name: "edge-key", fails: "origin_fetches", causes: []string{"split-key"}, cures: [][]string{{"shop.edge.key.query=false"}}, placebos: [][]string{
 		{"shop.edge.collapse=true"}, {"shop.edge.min_ttl=60s"}, {"shop.edge.key.query=false", "shop.edge.collapse=false"},
