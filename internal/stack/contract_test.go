@@ -50,8 +50,12 @@ func (b backends) test(t *testing.T) {
 	t.Run("placement", b.placement)
 	t.Run("rows", b.rows)
 	t.Run("logins", b.logins)
+	t.Run("views", b.views)
+	t.Run("listings", b.listings)
 	t.Run("creates and deletes", b.lifecycle)
 	t.Run("lag", b.lag)
+	t.Run("stream under writers", b.streamUnderWriters)
+	t.Run("stream under lag", b.streamUnderLag)
 	t.Run("flush", b.flush)
 	t.Run("kill", b.kill)
 }
