@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/problem"
@@ -64,10 +65,11 @@ type staleTrial struct {
 	*trial
 	bound     time.Duration
 	evictions []eviction
+	audits    audits
 
 	// Each of these holds the first case, and how many there were.
-	foreign, disorder, unread, unhealed cases
-	refused, uncertain, crowded, masked cases
+	foreign, disorder, unread, unhealed, unseen cases
+	refused, uncertain, crowded, masked         cases
 
 	known, keys int
 	reads       int64
@@ -101,9 +103,11 @@ func (c *cases) String() string {
 //
 // An age over the bound fails. Otherwise a pass needs at least one known write,
 // an observation of every written key on every route after the bound, every
-// value placed, and every stale value seen to heal.
+// value placed, and every stale value seen to heal. A write that failed must have
+// been seen, or be shown not to have landed: a commit whose invalidation timed
+// out looks just like no commit at all.
 func judgeStaleWindow(t *trial) {
-	s := &staleTrial{trial: t, bound: toDuration(t.Max.Value), evictions: evictions(t.rec), firstSeen: never}
+	s := &staleTrial{trial: t, bound: toDuration(t.Max.Value), evictions: evictions(t.rec), audits: auditsOf(t.rec), firstSeen: never}
 	for _, key := range writtenKeys(t.rec) {
 		s.judgeKey(key)
 	}
@@ -118,10 +122,10 @@ func judgeStaleWindow(t *trial) {
 }
 
 func (s *staleTrial) judgeKey(key writtenKey) {
-	knownBefore := s.known
+	knownBefore, values := s.known, sync.OnceValue(key.ledger)
 	for _, w := range key.writes {
 		if w.selected = s.chosen.has(w.Workload) && s.scope.contains(w.Due); w.selected {
-			s.count(w)
+			s.count(w, values)
 		}
 	}
 	if s.known > knownBefore {
@@ -137,12 +141,16 @@ func (s *staleTrial) judgeKey(key writtenKey) {
 	}
 }
 
-func (s *staleTrial) count(w *write) {
+func (s *staleTrial) count(w *write, values func() ledger) {
 	switch {
 	case w.Outcome == results.Refused:
 		s.refused.add(func() string { return because("a write to "+quote(w.Key)+" was refused", w.Cause) })
+	case w.known == never && s.audits.neverLanded(s.rec.Plan, values(), w):
+		s.uncertain.add(func() string { return because("a write to "+quote(w.Key)+" failed and was not stored", w.Cause) })
 	case w.known == never:
-		s.uncertain.add(func() string { return because("a write to "+quote(w.Key)+" failed and was never seen", w.Cause) })
+		s.unseen.add(func() string {
+			return because("a write to "+quote(w.Key)+" failed and was never seen, so it may have landed behind a stale cache", w.Cause)
+		})
 	default:
 		s.known++
 	}
@@ -167,7 +175,7 @@ func (s *staleTrial) finding() finding {
 		f.reason = fmt.Sprintf("%s was stale for %s%s", subject(worst.Key, worst.Route), atLeastWords(worst), s.against(age.Seconds()))
 		f.evidence = describe(worst)
 	}
-	f.evidence = append(f.evidence, s.tallyLine(), s.refused.String(), s.uncertain.String())
+	f.evidence = append(f.evidence, s.tallyLine(), s.refused.String(), s.uncertain.String(), s.unseen.String())
 
 	switch {
 	case age > s.bound:
@@ -183,6 +191,9 @@ func (s *staleTrial) finding() finding {
 	case s.unread.count > 0:
 		f.reason = s.unread.String()
 		f.evidence = append([]string{s.valueless()}, f.evidence...)
+	case s.unseen.count > 0:
+		f.reason = s.unseen.String()
+		f.evidence = []string{s.tallyLine(), s.refused.String()}
 	default:
 		f.verdict = Pass
 	}

@@ -52,6 +52,8 @@ type Write struct {
 	Outcome WriteOutcome  `json:"outcome"`
 	// Cause says why the write was not acknowledged.
 	Cause string `json:"cause,omitempty"`
+	// ReadBack is the read that followed the acknowledgement, if the workload has one.
+	ReadBack *Readout `json:"read_back,omitempty"`
 }
 
 // Sighting sums up the reads of one written key, on one read route, that
@@ -69,6 +71,14 @@ type Sighting struct {
 	// returned something else, or 0 if there was none.
 	Replaced time.Duration `json:"replaced,omitempty"`
 	Count    int64         `json:"count"`
+	// Resumed is the latest time at which a read of this value was sent right after one of another.
+	Resumed time.Duration `json:"resumed,omitempty"`
+	// Hits and Misses count the replies that said which they were.
+	Hits   int64 `json:"hits,omitempty"`
+	Misses int64 `json:"misses,omitempty"`
+	// LastMissSent and LastMissEnd show until when the value came from behind the route's cache.
+	LastMissSent time.Duration `json:"last_miss_sent,omitempty"`
+	LastMissEnd  time.Duration `json:"last_miss_end,omitempty"`
 }
 
 // sightingID is what two sightings share if they can be merged.
@@ -83,9 +93,20 @@ func (s *Sighting) id() sightingID {
 	return sightingID{s.Key, s.Route, s.Value, s.Version, s.Overflow}
 }
 
+// Add takes in the reads of another sighting, whatever their value. The zero Sighting has none.
+func (s *Sighting) Add(other Sighting) {
+	if s.Count == 0 {
+		*s = other
+		return
+	}
+	s.merge(other)
+}
+
 func (s *Sighting) merge(other Sighting) {
 	s.FirstEnd = min(s.FirstEnd, other.FirstEnd)
-	s.Count += other.Count
+	s.Count, s.Hits, s.Misses = s.Count+other.Count, s.Hits+other.Hits, s.Misses+other.Misses
+	s.Resumed = max(s.Resumed, other.Resumed)
+	s.LastMissSent, s.LastMissEnd = max(s.LastMissSent, other.LastMissSent), max(s.LastMissEnd, other.LastMissEnd)
 	if other.LastSent > s.LastSent || other.LastSent == s.LastSent && s.Replaced == 0 {
 		s.LastSent, s.Replaced = other.LastSent, other.Replaced
 	}

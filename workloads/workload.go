@@ -47,6 +47,8 @@ type Workload struct {
 	Read  string `yaml:"read" for:"zipf,hot-key,enumeration,scan,replay" doc:"The read route. May be left out if there is only one."`
 	Write string `yaml:"write" for:"write" doc:"The write route. May be left out if there is only one."`
 
+	ReadBack string `yaml:"read_back" for:"write" doc:"A read route to send as soon as each write is acknowledged, for missed_own_writes. It may use ${version} and ${value}. Default: none."`
+
 	Client    string `yaml:"client" doc:"Who sends the requests, for ${client} in a route. 429 is a right answer to a named client that asks for absent keys. Default: empty."`
 	Malformed []Flaw `yaml:"malformed" for:"enumeration" enum:"length,alphabet,namespace,range,future" doc:"Give each id one of these flaws, in turn; 400, 404 and 422 are then right answers. Default: well-formed ids."`
 

@@ -69,7 +69,8 @@ func (c *Checked) readKey(chores *housekeeper, key *writtenKey, take func()) (or
 	}
 	for route, name := range config.ReadNames() {
 		restored := slices.DeleteFunc(slices.Clone(key.uses), func(u *use) bool { return config.Writes[writes[u.route]].RestoreFrom != name })
-		if key.views[route] == nil && len(restored) == 0 {
+		checked, truth := c.checksOn(key, name)
+		if key.views[route] == nil && len(restored) == 0 && !checked {
 			continue
 		}
 		var reply target.Reply
@@ -84,7 +85,10 @@ func (c *Checked) readKey(chores *housekeeper, key *writtenKey, take func()) (or
 		case !answered:
 			return false, problem.At("target.reads."+name, "%q will be written, but its present value cannot be read: %s",
 				key.id, whyNoValue(config.Reads[name], &reply))
+		case truth && reply.Hit:
+			return false, problem.At("target.reads."+name, "%q came from a cache, which cannot show whether a write was stored; for lost_writes, point the write's stored_in at an uncached route", key.id)
 		}
+		key.noteBefore(&reply)
 		if view := key.views[route]; view != nil {
 			view.before, _ = key.observation(&reply)
 			view.before.Sent, view.before.Ended = beforeLoad, beforeLoad

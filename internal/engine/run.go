@@ -20,6 +20,7 @@ type run struct {
 	stalls   *stallWatch
 	flight   *flight
 	closer   *closer
+	looker   *looker
 	monitor  *monitor
 	// lanes has one entry for each workload.
 	lanes  []*lane
@@ -52,8 +53,10 @@ func (r *run) execute() results.End {
 	end := results.End{At: r.sendLoad()}
 	r.flight.wait()
 	end.ClosingReads = r.closer.wait()
+	r.looker.pending.Wait()
 	faults.Wait()
 	end.Stopped, end.PastLimit = r.stop.why(), r.stop.pastLimit()
+	r.auditWrites()
 	r.restore(&end)
 
 	finished.Fire()
@@ -74,11 +77,13 @@ func (c *Checked) newRun(out io.Writer, stop *Stop, progress func(report.Progres
 			if view != nil {
 				view.watch = r.recorder.Watch(key.id, c.Plan.Reads[route].Name)
 				view.watch.Observe(view.before)
+				view.consider = func(seen results.Observation) { r.looker.consider(key, route, seen) }
 			}
 		}
 	}
 	r.lanes = newLanes(c.profile, c.Plan)
 	r.clock = clock.From(c.world.Clock, c.world.Clock.Now()+leadIn)
 	r.stalls, r.flight, r.closer, r.monitor = newStallWatch(r.clock), newFlight(r), newCloser(r), newMonitor(r, progress)
+	r.looker = newLooker(r)
 	return r
 }

@@ -20,6 +20,8 @@ func (s *sender) write(now time.Duration) {
 		now = r.clock.Now() // the wait for the disk is the generator's own lag
 	}
 	versioned := r.profile.Target.Writes[u.name].Version != nil && !key.comesAndGoes
+	var w results.Write
+	defer s.readBack(key, &w) // last of all, so that it holds up no other write
 	if !versioned {
 		defer key.awaitTurn(r.clock).Fire()
 	}
@@ -30,12 +32,13 @@ func (s *sender) write(now time.Duration) {
 		return
 	}
 	s.request.Value = []byte(value)
-	w := results.Write{
+	w = results.Write{
 		Number: int(r.writes.Add(1)), Key: key.id, Workload: o.Workload, Value: results.NewValue(value),
 		Due: o.Due, Sent: r.clock.Now(), Lag: now - o.Due, Outcome: results.Uncertain,
 	}
 	w.Value.Absent = u.effect == target.Delete
 	r.recorder.Write(w)
+	key.lookout.note(w)
 	ended := key.trackPresence(u.effect)
 	s.exchange(w.Sent)
 	o.Sent = now // the wait for the key's previous write is the target's time, not lag
@@ -49,11 +52,13 @@ func (s *sender) write(now time.Duration) {
 	}
 	ended(&w)
 	r.recorder.Write(w)
+	key.lookout.note(w)
 	if w.Outcome == results.Refused {
 		return
 	}
 	key.mu.Lock()
 	u.changed, u.uncertain = true, u.uncertain || w.Outcome == results.Uncertain
+	u.noteAcknowledged(w)
 	key.blocked = key.blocked || w.Outcome == results.Uncertain && !versioned
 	key.mu.Unlock()
 	r.closer.follow(key, w.Ended)

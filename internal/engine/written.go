@@ -25,8 +25,11 @@ type writtenKey struct {
 	views []*view
 	// uses has the write routes that may change the key.
 	uses []*use
+	// before has the values that preflight saw, on any route.
+	before []results.Value
 	// comesAndGoes is set if the run creates or deletes the key, so that "not found" is one of its values.
 	comesAndGoes bool
+	lookout      lookout
 
 	mu       sync.Mutex
 	presence presence
@@ -40,6 +43,8 @@ type writtenKey struct {
 type view struct {
 	before results.Observation
 	watch  *results.Watch
+	// consider looks at the layers if a read was stale.
+	consider func(results.Observation)
 	// closing is set while a closing read waits for its turn. The key's mu guards it.
 	closing bool
 }
@@ -53,6 +58,10 @@ type use struct {
 	original []byte
 	// changed is set once a write may have landed.
 	changed, uncertain bool
+	// latest is the newest acknowledged write.
+	latest *results.Write
+	// readBacks names the routes that follow its writes and can be read beforehand.
+	readBacks []string
 
 	journalOnce sync.Once
 	journalErr  error
@@ -71,6 +80,7 @@ func newWrittenKeys(p *profiles.Profile, seeded bool) *writtenKeys {
 	for _, w := range p.Workloads {
 		route, seenBy := slices.Index(p.Target.WriteNames(), w.Write), p.Target.SeenBy(w.Write)
 		write, ranks := p.Target.Writes[w.Write], w.WrittenRanks(p.Catalog(), p.Seed)
+		readsBack := w.ReadBack != "" && !p.OnlyReadsBack(w.ReadBack)
 		for i, id := range w.WrittenIDs(p.Catalog(), p.Seed) {
 			key := keys.byID[id]
 			if key == nil {
@@ -82,6 +92,9 @@ func newWrittenKeys(p *profiles.Profile, seeded bool) *writtenKeys {
 			}
 			if key.use(route) == nil {
 				key.uses = append(key.uses, &use{route: route, name: w.Write, effect: write.Does(), values: write.Values.Sequence(random)})
+			}
+			if u := key.use(route); readsBack {
+				u.readBacks = append(u.readBacks, w.ReadBack)
 			}
 			key.comesAndGoes = key.comesAndGoes || write.Does() != target.Update
 			for _, name := range seenBy {
@@ -110,8 +123,7 @@ func (k *writtenKey) nextValue(u *use) (string, bool) {
 	}
 	for {
 		text, ok := u.values.Next()
-		isOld := func(old []byte) bool { return results.NewValue(string(old)) == results.NewValue(text) }
-		if !ok || !isOld(u.original) && !slices.ContainsFunc(k.views, func(v *view) bool { return v != nil && isOld(v.before.Text) }) {
+		if value := results.NewValue(text); !ok || value != results.NewValue(string(u.original)) && !slices.Contains(k.before, value) {
 			return text, ok
 		}
 	}

@@ -51,7 +51,7 @@ func (r Run) Account() Account {
 	for i, result := range r.Judgement.Results {
 		a.Bounds = append(a.Bounds, BoundAccount{
 			Verdict: result.Verdict, Bound: result.Assertion.String(), Worst: worst(result), When: when(result.When),
-			Reason: result.Reason, Evidence: result.Evidence, Cause: likely[i],
+			Reason: result.Reason, Evidence: r.evidence(result), Cause: likely[i],
 		})
 	}
 	for _, s := range r.steps() {
@@ -93,7 +93,7 @@ func (r Run) totals(l *load) []Fact {
 	if end, writes := r.end(), r.writes(); len(writes) > 0 {
 		facts = append(facts, Fact{"Writes", join(", ", units.Count(writes[results.Acknowledged])+" acknowledged",
 			ifAny(writes[results.Refused], "refused"), ifAny(writes[results.Uncertain], "uncertain"),
-			counted(end.ClosingReads, "closing read"), counted(end.Restored, "key")+" restored")})
+			r.writeChecks(), counted(end.ClosingReads, "closing read"), counted(end.Restored, "key")+" restored")})
 	}
 	if u, measured := r.usage(); measured {
 		facts = append(facts, Fact{"Generator", fmt.Sprintf("%.0f%% of a core, %s MB at peak", u.cores*100, units.Number(float64(u.peakMemory)/1e6))})

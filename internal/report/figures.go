@@ -16,7 +16,7 @@ func (p *page) figures(run Run) {
 	p.requests(l)
 	if end, writes := run.end(), run.writes(); len(writes) > 0 || end.ClosingReads > 0 {
 		outcomes := join(", ", units.Count(writes[results.Acknowledged])+" acknowledged",
-			ifAny(writes[results.Refused], "refused"), ifAny(writes[results.Uncertain], "uncertain"))
+			ifAny(writes[results.Refused], "refused"), ifAny(writes[results.Uncertain], "uncertain"), run.writeChecks())
 		p.facts(p.label("Writes"), outcomes, counted(end.ClosingReads, "closing read"), counted(end.Restored, "key")+" restored")
 	}
 	if l.Sent > 0 {

@@ -26,6 +26,9 @@ func (c *Config) Validate(inputs Inputs) error {
 	if len(c.Reads) == 0 {
 		problems.Addf("reads", `there is no read route; add one, such as product: {path: "/products/${id}"}`)
 	}
+	for _, name := range c.ReadNames() {
+		problems.Add("reads."+name+".in_front_of", c.validateInFrontOf(name))
+	}
 	for _, name := range c.WriteNames() {
 		problems.Add("writes."+name, c.validateWrite(c.Writes[name], inputs.Columns))
 	}
@@ -38,6 +41,7 @@ func (c *Config) validateWrite(w Write, columns []string) error {
 	var problems problem.List
 	problems.Add("values", w.Values.validate())
 	problems.Add("", c.validateEffect(w))
+	problems.Add("", c.validateTruth(w))
 	for _, name := range w.SeenBy {
 		problems.Add("seen_by", c.showsValue(name))
 	}
@@ -64,6 +68,19 @@ func hasColumn(columns []string, name string) error {
 		return problem.At("", "the key file has no column %q; %s", name, problem.Suggest(name, columns))
 	}
 	return nil
+}
+
+func (c *Config) validateInFrontOf(route string) error {
+	behind := c.Reads[route].InFrontOf
+	if _, isRoute := c.Reads[behind]; behind == "" || behind == "database" && !isRoute {
+		return nil
+	}
+	for next, hops := behind, 0; next != "" && hops < len(c.Reads); next, hops = c.Reads[next].InFrontOf, hops+1 {
+		if next == route {
+			return problem.At("", "that puts %q in front of itself; name the route that is nearer to the database", route)
+		}
+	}
+	return c.showsValue(behind)
 }
 
 func (c *Config) showsValue(route string) error {
