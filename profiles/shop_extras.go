@@ -73,5 +73,5 @@ func (p *Profile) withExtras(url, reach string) string {
 			reach = strings.ReplaceAll(reach, seenBy, seenBy+", "+route)
 		}
 	}
-	return strings.ReplaceAll(p.withEdge(reach), "SHOP_URL", url)
+	return strings.ReplaceAll(p.withSettle(p.withEdge(reach)), "SHOP_URL", url)
 }

@@ -31,7 +31,7 @@ type drill struct {
 }
 
 var drills = []drill{
-	{name: "flash-sale", fails: "stale_window", causes: []string{""}},
+	{name: "flash-sale", fails: "stale_window", causes: []string{"refill-race"}},
 	// Where invalidations come from.
 	{name: "lost-invalidation", fails: "stale_window", causes: []string{"never-invalidated"}, cures: [][]string{
 		{"shop.defences=[replica-stream]"}, {"shop.defences=[key-per-version]"}, {"shop.design=full-copy"},

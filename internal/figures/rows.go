@@ -68,6 +68,8 @@ var rows = []row{
 		return err
 	})},
 
+	{name: "write-behind", run: driven(profile("31s", "warm: all, write_behind: {views: [k7]}", viewedInTheSale), lostViews)},
+
 	{name: "shard-loss", slow: true, run: driven(profile("120s", "", catalog+", "+sale), shardLoss)},
 	{name: "shard-loss-capped", slow: true, run: driven(
 		profile("280s", "defences: [capped-fills, single-flight, leases], capped_fills: {cache_down: 2}", catalog+", "+sale), cappedShardLoss)},

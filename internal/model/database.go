@@ -12,6 +12,8 @@ import (
 // lagPoll is how often Lag looks at the replica.
 const lagPoll = time.Millisecond
 
+const versionQueryTime = time.Millisecond
+
 // Database is a primary and its replica. It is a shop.Store, a chaos.Replica and a chaos.ShopDatabase.
 type Database struct {
 	shop.Pace
@@ -26,6 +28,7 @@ type Database struct {
 	delay     chaos.Delay
 	paused    bool
 	logins    logins
+	views     map[string]int64
 	outbox    outbox
 }
 
@@ -50,6 +53,16 @@ func (d *Database) Read(from shop.Role, id string) (shop.Product, error) {
 	d.mu.Unlock()
 	d.clock.Sleep(d.NextQueryTime())
 	return product, nil
+}
+
+// Version implements shop.Store.
+func (d *Database) Version(from shop.Role, id string) (int64, error) {
+	d.mu.Lock()
+	d.replay()
+	product := d.row(from, id)
+	d.mu.Unlock()
+	d.clock.Sleep(versionQueryTime)
+	return product.Version, nil
 }
 
 // SetPrice implements shop.Store.

@@ -58,6 +58,8 @@ type Cache interface {
 	// Delete also voids the key's lease.
 	Delete(key string) error
 	Leaser
+	Counting
+	ListingCache
 	// ShardOf is the index of the key's shard. It does not block.
 	ShardOf(key string) (int, error)
 	// Failovers rises when a shard gets another primary, before any call to that one returns. It does not block.
@@ -98,9 +100,13 @@ func (r Role) String() string {
 // does the queueing, and never exceeds its configured connections to either server.
 type Store interface {
 	LoginStore
+	ViewStore
+	ListingStore
 	Stream
 	// Read returns the row as it was when the query began.
 	Read(from Role, id string) (Product, error)
+	// Version is the version of that row. It is a look at an index, and quick whatever a row's query takes.
+	Version(from Role, id string) (int64, error)
 	// SetPrice commits on the primary and returns the new row. It creates nothing.
 	SetPrice(id string, price int64) (Product, error)
 	// Create and Delete do likewise. They return the zero Product if there is one already, and if there is none.

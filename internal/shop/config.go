@@ -27,7 +27,7 @@ type Config struct {
 	Warm     Warm           `yaml:"warm" doc:"What the cache holds at the start: steady (default), none, all, or {top, age}."`
 	Cache    CacheConfig    `yaml:"cache" doc:"The cache cluster."`
 	Database DatabaseConfig `yaml:"database" doc:"The primary and its read replica."`
-	Defences []string       `yaml:"defences" enum:"replica-reads,xfetch,refresh-ahead,jitter,stale-while-revalidate,negative-cache,versioned-fill,overwrite,fill-if-absent,fill-from-primary,delete-before-commit,double-delete,capped-fills,leases,single-flight,warming,bloom-filter,bypass-uncertain-filter,key-splitting,local-cache,scan-bypass,validate-ids,rate-limit,cache-timeout,circuit-breaker,cache-logins,change-stream,replica-stream,rewind" doc:"The defences to switch on, in any order. Default none."`
+	Defences []string       `yaml:"defences" enum:"replica-reads,xfetch,refresh-ahead,jitter,stale-while-revalidate,negative-cache,versioned-fill,overwrite,fill-if-absent,fill-from-primary,delete-before-commit,double-delete,capped-fills,leases,single-flight,warming,bloom-filter,bypass-uncertain-filter,key-splitting,local-cache,scan-bypass,validate-ids,rate-limit,cache-timeout,circuit-breaker,cache-logins,at-least-version,key-per-version,versioned-listings,change-stream,replica-stream,rewind" doc:"The defences to switch on, in any order. Default none."`
 	Fills    FillCaps       `yaml:"capped_fills" doc:"The limits of the capped-fills defence, which are idle without it."`
 	Leases   LeaseConfig    `yaml:"leases" doc:"The times of the leases defence."`
 	Stale    StaleConfig    `yaml:"stale_while_revalidate" doc:"The window of the stale-while-revalidate defence."`
@@ -48,12 +48,18 @@ type Config struct {
 	SlowReader   HoldUp       `yaml:"slow_reader" doc:"A mishap to try out: a product's first fill stalls between its query and its store."`
 	SlowWriter   HoldUp       `yaml:"slow_writer" doc:"A mishap to try out: a product's first write stalls between its commit and the cache."`
 
+	Behind WriteBehind `yaml:"write_behind" doc:"When the write-behind design and the view counter flush."`
+
 	Filter         BloomFilter `yaml:"bloom_filter" doc:"The filter of the bloom-filter defence."`
 	ErrorsAsAbsent bool        `yaml:"errors_as_absent" doc:"A mistake to try out: answer 404 when a query fails. Default false."`
 
 	LocalCache   LocalCache   `yaml:"local_cache" doc:"How long the local-cache defence keeps a copy."`
 	KeySplitting KeySplitting `yaml:"key_splitting" doc:"Which products the key-splitting defence splits."`
 	ScanBypass   ScanBypass   `yaml:"scan_bypass" doc:"How much of the database the scan-bypass defence gives to batch jobs."`
+
+	KeyPerVersion KeyPerVersion `yaml:"key_per_version" doc:"How long the key-per-version defence trusts a version."`
+	Listings      ListingConfig `yaml:"listings" doc:"The cached listings behind the route listing."`
+	Region        RegionConfig  `yaml:"region" doc:"The second region, which is started if a profile reads the route region."`
 
 	Pages PageConfig `yaml:"pages" doc:"What the pages show, and how long they may be cached."`
 	Edge  EdgeConfig `yaml:"edge" doc:"The shared HTTP cache in front of the pages."`
@@ -77,7 +83,11 @@ func (c *Config) SetDefaults() {
 	c.IDs.SetDefaults()
 	c.CacheTimeout.SetDefaults()
 	c.Breaker.SetDefaults()
+	c.Behind.SetDefaults()
 	c.DoubleDelete.SetDefaults()
+	c.KeyPerVersion.SetDefaults()
+	c.Listings.SetDefaults()
+	c.Region.SetDefaults()
 	c.Pages.SetDefaults()
 	c.Edge.SetDefaults()
 	c.Stream.SetDefaults()
@@ -97,7 +107,11 @@ func (c *Config) Validate() error {
 	problems.Add("cache_timeout", c.CacheTimeout.validate())
 	problems.Add("circuit_breaker", c.Breaker.validate())
 	problems.Add("cache.replicas", c.validateCachedLogins())
+	problems.Add("", c.validateWriteBehind())
 	problems.Add("", c.validateStream())
+	problems.Add("", c.validateVersionedKeys())
+	problems.Add("listings", c.Listings.validate())
+	problems.Add("region", c.Region.validate())
 	problems.Add("pages", c.Pages.validate())
 	problems.Add("edge", c.Edge.validate())
 	problems.Add("leases", c.Leases.validate())

@@ -42,10 +42,13 @@ var defences = []struct {
 	{bypassName, bypassUncertainFilter},
 	// Outside all that use the key, so that they see only the copy's.
 	{"key-splitting", keySplitting},
+	{keyPerVersionName, keyPerVersion},
+	{versionedListingsName, versionedListings},
 	// Outside all that choose what an invalidation is, since they send the same.
 	{changeStreamName, changeStream},
 	{replicaStreamName, replicaStream},
 	{"local-cache", localCache},
+	{atLeastVersionName, atLeastVersion},
 	{"scan-bypass", scanBypass},
 	{"validate-ids", validateIDs},
 	// Outermost, so that a refused id counts against its client too.

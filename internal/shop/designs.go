@@ -15,6 +15,7 @@ var designs = []struct {
 	wrap func(*server)
 }{
 	{cacheAside, func(*server) {}},
+	{writeBehindName, writeBehind},
 	{"read-through", readThrough},
 	{"write-through", writeThrough},
 	{"refresh-ahead", refreshingReadThrough},

@@ -36,8 +36,12 @@ type server struct {
 	successor func(written Product) (Entry, time.Duration)
 	// keepLate caches an answer whose reader has gone.
 	keepLate lateAnswer
+	// preview serves a writer, who has just written the given version.
+	preview func(r Request, written int64) (Answer, error)
 	// export serves a batch job.
 	export func(Request) (Answer, error)
+	// locateListing says where the listing that begins with a product is cached.
+	locateListing func(first string) (listingSource, error)
 	// login is a handler of its own, beside the read path.
 	login func(id string, rightPassword bool) (Admission, error)
 }
@@ -124,13 +128,21 @@ func newServer(shop *Shop, index int) *server {
 		return admission, err
 	}
 	s.export = s.read
+	s.preview = func(r Request, _ int64) (Answer, error) { return s.read(r) }
+	s.locateListing = plainListing
 	s.follow(shop.config.Design)
 	s.defend(shop.config.Defences)
 	if shop.config.Edge.Purge {
 		purgeAfterWrites(s)
 	}
+	if shop.region != nil {
+		broadcast(s)
+	}
 	if shop.config.LoseInvalidations > 0 {
 		loseInvalidations(s)
+	}
+	if len(shop.config.Behind.Views) > 0 {
+		countViews(s)
 	}
 	if shop.config.ErrorsAsAbsent {
 		errorsAsAbsent(s)

@@ -44,6 +44,8 @@ type Backends struct {
 	Store Store
 	// Catalog lists the products, for the defences that need them all.
 	Catalog Catalog
+	// Region is nil for a shop with one region.
+	Region *RegionBackends
 }
 
 // Shop is all the app servers, and the connection pools that they share.
@@ -67,6 +69,13 @@ type Shop struct {
 	loads flights
 	// readerHeld and writerHeld say that slow_reader and slow_writer have had their turn.
 	readerHeld, writerHeld atomic.Bool
+
+	// region is nil unless there is a second one.
+	region          *Shop
+	listingVersions atomic.Int64
+
+	// backlog is nil unless the design is write-behind.
+	backlog *backlog
 
 	// background tasks start once the shop is built, and end when closed fires.
 	background   []func()
@@ -99,6 +108,9 @@ func New(config Config, on Backends, seed uint64) *Shop {
 	if slices.Contains(config.Defences, bloomFilterName) {
 		s.filter = newIDFilter(config.Filter, on)
 	}
+	if on.Region != nil {
+		s.region = s.newRegion(*on.Region)
+	}
 	for i := range config.Servers {
 		s.servers = append(s.servers, newServer(s, i))
 	}
@@ -111,6 +123,9 @@ func New(config Config, on Backends, seed uint64) *Shop {
 // Close tells the background tasks to end.
 func (s *Shop) Close() error {
 	s.closed.Fire()
+	if s.region != nil {
+		return s.region.Close()
+	}
 	return nil
 }
 

@@ -88,7 +88,7 @@ func (c *conversion) carry(keys ...string) {
 func (c *conversion) target() {
 	var reads, writes []string
 	for i, w := range c.drill.Workloads {
-		reads, writes = append(reads, w.Read), append(writes, w.Write)
+		reads, writes = append(reads, w.Read, w.ReadBack), append(writes, w.Write)
 		// Only a shop profile may leave out which of several routes it means.
 		if item := get(c.source, "workloads").Content[i]; w.Writes() {
 			put(item, "write", c.parse(w.Write), "")

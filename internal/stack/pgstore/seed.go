@@ -19,7 +19,7 @@ func Seed(ctx context.Context, primaryDSN string, catalog shop.Catalog) error {
 
 	const create = `CREATE TABLE products (id text COLLATE "C" NOT NULL, price bigint NOT NULL, version bigint NOT NULL,
 		deleted boolean NOT NULL DEFAULT false)`
-	if _, err := conn.Exec(ctx, create+"; "+createLoginsSQL); err != nil {
+	if _, err := conn.Exec(ctx, create+"; "+createLoginsSQL+"; "+createViewsSQL); err != nil {
 		return fmt.Errorf("creating the shop's table: %w", err)
 	}
 	rows := pgx.CopyFromSlice(int(catalog.Len()), func(i int) ([]any, error) {

@@ -34,8 +34,19 @@ func (r *routes) serve(ctx *fasthttp.RequestCtx) {
 		r.page(ctx, rest)
 		return
 	}
+	if id, isPreview := bytes.CutPrefix(path, []byte("/preview/")); isPreview {
+		r.preview(ctx, id)
+		return
+	}
+	if id, isViews := bytes.CutPrefix(path, []byte("/admin/views/")); isViews {
+		r.views(ctx, id)
+		return
+	}
 	if account, isLogin := bytes.CutPrefix(path, []byte("/logins/")); isLogin {
 		r.login(ctx, account)
+		return
+	}
+	if r.otherView(ctx, path) {
 		return
 	}
 	serve := r.shop.Serve
