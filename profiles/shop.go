@@ -100,6 +100,9 @@ func (p *Profile) completeShop() error {
 			w.Read = cmp.Or(w.Read, shopRead)
 		}
 	}
+	if p.UsesRegion() {
+		problems.Add("shop", p.Shop.CheckRegion())
+	}
 	problems.Add("", p.ReachShopAt("http://127.0.0.1"))
 	return problems.Err()
 }

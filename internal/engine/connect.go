@@ -51,6 +51,9 @@ func Connect(ctx context.Context, p *profiles.Profile, access Access) (*World, e
 	} else {
 		err = p.Locate(errors.Join(problem.Under("cache", w.openCache(p)), problem.Under("database", w.openDatabase(p))))
 	}
+	if !w.Layers.Any() {
+		w.Layers = serverLayers(w.System)
+	}
 	w.System.Commands = access.runner(p)
 	prober := netprobe.New(p.Secrets().Env)
 	w.onClose(prober.Close)
@@ -69,7 +72,7 @@ func Connect(ctx context.Context, p *profiles.Profile, access Access) (*World, e
 // ShopOptions describes the shop of a shop profile.
 func ShopOptions(p *profiles.Profile) stack.Options {
 	return stack.Options{
-		Shop: *p.Shop, Catalog: p.Catalog(), Seed: p.Seed, Edge: p.UsesEdge(),
+		Shop: *p.Shop, Catalog: p.Catalog(), Seed: p.Seed, Edge: p.UsesEdge(), Region: p.UsesRegion(),
 		ReadRate: workloads.SteadyRate(p.Workloads, p.Catalog(), p.Scale()),
 	}
 }
@@ -82,6 +85,7 @@ func (w *World) startShop(ctx context.Context, p *profiles.Profile, access Acces
 		return err
 	}
 	w.onClose(shop.Close)
+	w.Layers = shop.Layers
 	w.System, w.Description = shop.System, fmt.Sprintf("the reference shop (%s stack)", access.Stack)
 	p.ReachEdgeAt(shop.EdgeURL)
 	if err := p.ReachShopAt(shop.URL); err != nil {

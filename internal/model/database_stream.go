@@ -15,6 +15,8 @@ type outbox struct {
 	commits []commit
 	// dropped counts those that came before.
 	dropped int
+	// mirror, if set, is told of each commit.
+	mirror func(commit)
 }
 
 func (o *outbox) add(c commit) {
@@ -22,6 +24,9 @@ func (o *outbox) add(c commit) {
 		o.commits, o.dropped = o.commits[1:], o.dropped+1
 	}
 	o.commits = append(o.commits, c)
+	if o.mirror != nil {
+		o.mirror(c)
+	}
 }
 
 // Changes implements shop.Stream.

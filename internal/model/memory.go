@@ -25,6 +25,8 @@ type memory struct {
 	pool     []candidate
 	random   *rand.Rand
 	backlog  backlog
+	// listings has the rows of the entries that are listings, and of some that have gone.
+	listings map[string][]shop.Product
 
 	evicted, refused int64
 }

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -104,29 +106,42 @@ func (p *Postgres) startPrimary(ctx context.Context) error {
 	return err
 }
 
-func (p *Postgres) startReplica(ctx context.Context) error {
-	// The password goes through a file, because anyone can read a command line.
-	if err := p.workspace.writeSecret("pgpass", "*:*:*:*:"+p.password); err != nil {
-		return err
-	}
-	source := strings.Replace(p.PrimaryDSN, ":"+p.password, "", 1) + "&passfile=pgpass"
-	err := p.run(ctx, "pg_basebackup", "--pgdata=replica", "--dbname="+source, "--no-password",
-		"--write-recovery-conf", "--create-slot", "--slot=replica", "--checkpoint=fast", "--no-sync")
-	if err != nil {
-		return err
-	}
-	// The replica looks for that file in its own folder.
-	if err := p.workspace.writeSecret(filepath.Join("replica", "pgpass"), "*:*:*:*:"+p.password); err != nil {
-		return err
-	}
-	p.ReplicaDSN, err = p.serve(ctx, "replica")
+func (p *Postgres) startReplica(ctx context.Context) (err error) {
+	p.ReplicaDSN, err = p.startStandby(ctx, "replica")
 	return err
 }
 
-func (p *Postgres) serve(ctx context.Context, folder string) (dsn string, err error) {
+// AddDelayedStandby starts one more replica, which applies each commit only after the delay, and returns its DSN.
+func (p *Postgres) AddDelayedStandby(ctx context.Context, delay time.Duration) (string, error) {
+	dsn, err := p.startStandby(ctx, "delayed", fmt.Sprintf("recovery_min_apply_delay=%dms", delay.Milliseconds()))
+	if err != nil {
+		return "", fmt.Errorf("starting a second PostgreSQL replica: %w", err)
+	}
+	return dsn, nil
+}
+
+func (p *Postgres) startStandby(ctx context.Context, folder string, settings ...string) (dsn string, err error) {
+	// The password goes through a file, because anyone can read a command line.
+	if err := p.workspace.writeSecret("pgpass", "*:*:*:*:"+p.password); err != nil {
+		return "", err
+	}
+	source := strings.Replace(p.PrimaryDSN, ":"+p.password, "", 1) + "&passfile=pgpass"
+	err = p.run(ctx, "pg_basebackup", "--pgdata="+folder, "--dbname="+source, "--no-password",
+		"--write-recovery-conf", "--create-slot", "--slot="+folder, "--checkpoint=fast", "--no-sync")
+	if err != nil {
+		return "", err
+	}
+	// The replica looks for that file in its own folder.
+	if err := p.workspace.writeSecret(filepath.Join(folder, "pgpass"), "*:*:*:*:"+p.password); err != nil {
+		return "", err
+	}
+	return p.serve(ctx, folder, settings...)
+}
+
+func (p *Postgres) serve(ctx context.Context, folder string, settings ...string) (dsn string, err error) {
 	err = onFreePorts(1, func(ports []int) error {
 		args := []string{"-D", folder, "-p", strconv.Itoa(ports[0])}
-		for _, setting := range postgresSettings {
+		for _, setting := range slices.Concat(postgresSettings, settings) {
 			args = append(args, "-c", setting)
 		}
 		server, err := p.workspace.start(folder, filepath.Join(p.programs, "postgres"), args...)

@@ -107,7 +107,7 @@ func (s *Shop) Preloads(catalog Catalog, readRate func(rank int64) float64) iter
 			if life == clock.Forever {
 				left = life
 			}
-			if p.Key, p.TTL = CacheKey(catalog.ID(rank)), max(left+stale, time.Millisecond); !yield(p) {
+			if p.Key, p.TTL = s.config.preloadKey(catalog.ID(rank), entry.Product), max(left+stale, time.Millisecond); !yield(p) {
 				return
 			}
 		}

@@ -26,7 +26,10 @@ func (s *Stack) startLocal(ctx context.Context, o Options) (*shop.Shop, error) {
 	}
 	// Last, because the entries age from the moment that they are stored.
 	o.say("warming the cache")
-	running := shop.New(o.Shop, shop.Backends{Clock: clock.NewReal(), Cache: cache, Store: store, Catalog: o.Catalog}, o.Seed)
+	running := shop.New(o.Shop, shop.Backends{Clock: clock.NewReal(), Cache: cache, Store: store, Catalog: o.Catalog, Region: s.region.backends()}, o.Seed)
+	if err := s.region.warm(ctx, o, running); err != nil {
+		return running, err
+	}
 	s.System.ShopRelease = running
 	return running, cache.Load(ctx, model.Residents(o.Shop.Cache, o.Seed, running.Preloads(o.Catalog, o.ReadRate)))
 }
@@ -42,6 +45,10 @@ func (s *Stack) startServers(ctx context.Context, o Options) (cache *valkeycache
 		store, err = s.startDatabase(ctx, o)
 		return err
 	})
+	if o.Region {
+		o.say("starting a second cache cluster and a delayed standby, for the second region")
+		both.Go(func() error { return s.startRegionCache(ctx, o) })
+	}
 	err = both.Wait()
 	return cache, store, err
 }
@@ -58,7 +65,12 @@ func (s *Stack) startDatabase(ctx context.Context, o Options) (*pgstore.Store, e
 	if err := postgres.WaitForReplay(ctx); err != nil {
 		return nil, err
 	}
-	control, err := pgctl.Open(pgctl.Config{Primary: postgres.PrimaryDSN, Replica: postgres.ReplicaDSN})
+	if o.Region {
+		if err := s.startRegionDatabase(ctx, o, postgres); err != nil {
+			return nil, err
+		}
+	}
+	control, err := pgctl.Open(pgctl.Config{Primary: postgres.PrimaryDSN, Replica: postgres.ReplicaDSN, Value: priceQuery})
 	if err != nil {
 		return nil, err
 	}

@@ -27,7 +27,9 @@ func Model(c clock.Clock, o Options) (*Modelled, error) {
 func assemble(c clock.Clock, o Options) *Modelled {
 	cache := model.NewCache(c, o.Shop.Cache).Seeded(o.Seed)
 	database := model.NewDatabase(c, o.Shop.Database, o.Catalog)
-	s := shop.New(o.Shop, shop.Backends{Clock: c, Cache: cache, Store: database, Catalog: o.Catalog}, o.Seed)
+	region, warmRegion := modelRegion(c, o, database)
+	s := shop.New(o.Shop, shop.Backends{Clock: c, Cache: cache, Store: database, Catalog: o.Catalog, Region: region}, o.Seed)
+	warmRegion(s)
 	cache.Load(s.Preloads(o.Catalog, o.ReadRate))
 	modelled := &Modelled{Shop: s, Layers: modelledLayers(cache, database), System: chaos.System{Cache: cache, CacheKey: cacheKey, Processes: cache, Replica: database, ShopDatabase: database, ShopOrigin: s.Origin(), ShopRelease: s}}
 	if o.Shop.Cache.Replicas > 0 {

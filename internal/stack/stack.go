@@ -12,6 +12,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/layers"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/stack/valkeycache"
@@ -40,6 +41,8 @@ type Options struct {
 	Listen string
 	// Edge asks the local stack for nginx. Otherwise the edge is a model.
 	Edge bool
+	// Region starts the second region.
+	Region bool
 	// Progress, if set, is told of each slow step of the start-up.
 	Progress func(string)
 }
@@ -58,12 +61,16 @@ func (o *Options) say(step string) {
 type Stack struct {
 	URL    string
 	System chaos.System
+	// Layers is set only on the embedded stack. The local one's servers are looked at like any others.
+	Layers layers.Sources
 	// EdgeURL takes the place of URL for pages that are to come through the edge.
 	EdgeURL string
 	// These are set only on the local stack.
 	CacheURL, PrimaryDSN, ReplicaDSN string
 	// CacheSize is what max_entries came to.
 	CacheSize valkeycache.Size
+
+	region localRegion
 
 	mu      sync.Mutex
 	closers []func() error
@@ -95,6 +102,7 @@ func Start(ctx context.Context, kind Kind, o Options) (*Stack, error) {
 	} else {
 		modelled := assemble(clock.NewReal(), o)
 		running, s.System = modelled.Shop, modelled.System
+		s.Layers = modelled.Layers
 	}
 	if running != nil {
 		s.onClose(running.Close)

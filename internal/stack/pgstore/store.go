@@ -97,6 +97,12 @@ func (s *Store) Read(from shop.Role, id string) (shop.Product, error) {
 	return scan(s.pools[from].QueryRow(s.open, readSQL, asText(id), s.NextQueryTime().Seconds()))
 }
 
+// Version implements shop.Store.
+func (s *Store) Version(from shop.Role, id string) (version int64, err error) {
+	err = s.pools[from].QueryRow(s.open, `SELECT coalesce((SELECT version FROM products WHERE id = $1), 0)`, asText(id)).Scan(&version)
+	return version, err
+}
+
 // SetPrice implements shop.Store.
 func (s *Store) SetPrice(id string, price int64) (shop.Product, error) {
 	return scan(s.pools[shop.Primary].QueryRow(s.open, setPriceSQL, asText(id), s.NextQueryTime().Seconds(), price))

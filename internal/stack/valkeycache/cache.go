@@ -175,7 +175,11 @@ func (c *Cache) call(key string, r request) (valkey.ValkeyMessage, error) {
 }
 
 func set(n valkey.Client, key string, e shop.Entry, ttl time.Duration) valkey.Completed {
-	command := n.B().Set().Key(key).Value(encode(e))
+	return setText(n, key, encode(e), ttl)
+}
+
+func setText(n valkey.Client, key, text string, ttl time.Duration) valkey.Completed {
+	command := n.B().Set().Key(key).Value(text)
 	if ms := milliseconds(ttl); ms > 0 {
 		return command.PxMilliseconds(ms).Build()
 	}
