@@ -19,12 +19,8 @@ var clashes = []struct {
 }{
 	{
 		these: []string{"delete-before-commit", "double-delete"},
-		those: []string{"write-through", "write-behind", "overwrite", "versioned-fill"},
+		those: []string{"write-through", "overwrite", "versioned-fill"},
 		why:   "%s needs a write that deletes, and with %s none does; remove one",
-	},
-	{
-		these: []string{"overwrite"}, those: []string{"write-behind"},
-		why: "%s stores a row after its commit, when %s may already hold a newer one; remove one",
 	},
 	{
 		these: []string{"fill-if-absent"}, those: []string{"versioned-fill", "leases"},
