@@ -164,6 +164,7 @@ linters:
             - "${base-path}/internal/valkeyctl/**"
             - "${base-path}/internal/pgctl/**"
             - "${base-path}/internal/netprobe/**"
+            - "${base-path}/internal/layers/**"
             - "${base-path}/internal/journal/**"
             - "${base-path}/internal/live/**"
           allow:
@@ -226,6 +227,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/valkeyctl
             - github.com/cachedrill/cachedrill/internal/pgctl
             - github.com/cachedrill/cachedrill/internal/netprobe
+            - github.com/cachedrill/cachedrill/internal/layers
             - github.com/cachedrill/cachedrill/internal/journal
             - github.com/cachedrill/cachedrill/internal/live
           deny: *module
@@ -263,6 +265,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/valkeyctl
             - github.com/cachedrill/cachedrill/internal/pgctl
             - github.com/cachedrill/cachedrill/internal/netprobe
+            - github.com/cachedrill/cachedrill/internal/layers
             - github.com/cachedrill/cachedrill/internal/journal
             - github.com/cachedrill/cachedrill/internal/live
             - github.com/cachedrill/cachedrill/internal/stack
@@ -303,6 +306,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/valkeyctl
             - github.com/cachedrill/cachedrill/internal/pgctl
             - github.com/cachedrill/cachedrill/internal/netprobe
+            - github.com/cachedrill/cachedrill/internal/layers
             - github.com/cachedrill/cachedrill/internal/journal
             - github.com/cachedrill/cachedrill/internal/live
             - github.com/cachedrill/cachedrill/internal/stack
@@ -345,6 +349,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/valkeyctl
             - github.com/cachedrill/cachedrill/internal/pgctl
             - github.com/cachedrill/cachedrill/internal/netprobe
+            - github.com/cachedrill/cachedrill/internal/layers
             - github.com/cachedrill/cachedrill/internal/journal
             - github.com/cachedrill/cachedrill/internal/live
             - github.com/cachedrill/cachedrill/internal/stack

@@ -91,7 +91,7 @@ func (s Step) validateKind(duration time.Duration) error {
 // Planned describes the step for the plan of a run of the given duration.
 func (s Step) Planned(duration time.Duration) results.PlannedStep {
 	k, _ := kindOf(s) // Validate reports an unknown type
-	return results.PlannedStep{Name: s.Name, Type: s.Type, Span: s.span(duration), Recover: s.Recover, Evicts: k.evicts}
+	return results.PlannedStep{Name: s.Name, Type: s.Type, Span: s.span(duration), Recover: s.Recover, Lag: s.Lag, Evicts: k.evicts}
 }
 
 // Needs says what the profile must provide for this step.

@@ -3,6 +3,7 @@ package profiles
 import (
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/pgctl"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/shop"
@@ -44,6 +45,20 @@ func (c *cacheBlock) validate() error {
 	return problems.Err()
 }
 
+// statedTTL is how long the profile says that an entry lives, or 0 if it does not or none expires.
+func (p *Profile) statedTTL() time.Duration {
+	var ttl shop.TTL
+	if p.Shop != nil {
+		ttl = p.Shop.TTL
+	} else if p.Cache != nil && p.Cache.TTL != nil {
+		ttl = *p.Cache.TTL
+	}
+	if time.Duration(ttl) == clock.Forever {
+		return 0
+	}
+	return time.Duration(ttl)
+}
+
 // databaseBlock says how to reach the database, describes its pool for predictions, or both.
 type databaseBlock struct {
 	pgctl.Config `yaml:",inline"`
@@ -58,6 +73,11 @@ func (d *databaseBlock) reachable() bool {
 }
 
 func (d *databaseBlock) validate() error {
+	if d != nil {
+		if err := d.ValidateValue(); err != nil {
+			return err
+		}
+	}
 	switch {
 	case d == nil || d.Connections == 0 && d.QueryTime == 0:
 	case d.Connections < 1:

@@ -30,7 +30,8 @@ func (p *Profile) Plan() results.Plan {
 	plan.CacheTTL = p.statedTTL()
 	for _, name := range p.Target.ReadNames() {
 		read := p.Target.Reads[name]
-		plan.Reads = append(plan.Reads, results.ReadRoute{Name: name, Value: read.Value != nil, Hit: read.Hit != nil || read.Browser != nil, Degraded: read.Degraded != nil, InFrontOf: read.InFrontOf})
+		plan.Reads = append(plan.Reads, results.ReadRoute{Name: name, Value: read.Value != nil, Hit: read.Hit != nil || read.Browser != nil, Degraded: read.Degraded != nil,
+			InFrontOf: read.InFrontOf, Browser: read.Browser != nil, Proxy: read.Browser != nil || read.Hit != nil && read.Hit.Preset != ""})
 	}
 	for _, name := range p.Target.WriteNames() {
 		plan.Writes = append(plan.Writes, results.WriteRoute{Name: name, SeenBy: p.Target.SeenBy(name), StoredIn: p.Target.Writes[name].Truth()})

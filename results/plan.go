@@ -74,8 +74,11 @@ type ReadRoute struct {
 	Value    bool   `json:"value,omitempty"`
 	Hit      bool   `json:"hit,omitempty"`
 	Degraded bool   `json:"degraded,omitempty"`
-	// InFrontOf names the read route from which this one's cache fills, if the profile says.
+	// InFrontOf names the read route from which this one's cache fills, or the database, if the profile says.
 	InFrontOf string `json:"in_front_of,omitempty"`
+	// Proxy is set if an HTTP cache answers, and Browser if that is a browser's.
+	Proxy   bool `json:"proxy,omitempty"`
+	Browser bool `json:"browser,omitempty"`
 }
 
 // WriteRoute is a named write and the read routes that show it.

@@ -15,6 +15,8 @@ type Observation struct {
 	Absent      bool
 	Version     Version
 	Sent, Ended time.Duration
+	// Hit or Miss is set if the reply said so.
+	Hit, Miss bool
 }
 
 // Watch collects the reads of one written key on one read route.
@@ -24,7 +26,9 @@ type Watch struct {
 	seen       []*seenValue
 	// lastSent and lastEnded are of the observation that was sent last.
 	lastSent, lastEnded time.Duration
-	changed             bool
+	// last is the value of that observation.
+	last    *seenValue
+	changed bool
 }
 
 // seenValue remembers the spelling that came from the target, so that the usual
@@ -58,11 +62,19 @@ func (w *Watch) Observe(o Observation) {
 		w.changed = true
 		w.recorder.watched = append(w.recorder.watched, w)
 	}
+	own, read := w.find(o), Sighting{FirstEnd: o.Ended, LastSent: o.Sent, Count: 1}
 	if o.Sent > w.lastSent {
-		w.lastSent, w.lastEnded = o.Sent, o.Ended
+		if w.last != nil && w.last.id() != own.id() {
+			read.Resumed = o.Sent
+		}
+		w.lastSent, w.lastEnded, w.last = o.Sent, o.Ended, own
 	}
-	own := w.find(o)
-	own.merge(Sighting{FirstEnd: o.Ended, LastSent: o.Sent, Count: 1})
+	if o.Hit {
+		read.Hits = 1
+	} else if o.Miss {
+		read.Misses, read.LastMissSent, read.LastMissEnd = 1, o.Sent, o.Ended
+	}
+	own.merge(read)
 	own.changed = true
 	if own.Replaced == 0 && own.LastSent < w.lastSent {
 		own.Replaced = w.lastEnded // a slow read, overtaken by one with another value
@@ -103,7 +115,7 @@ func (l *watchList) drain() []Sighting {
 				changed = append(changed, s.Sighting)
 			}
 			if s.Replaced == 0 && !s.Overflow {
-				s.Count, s.changed = 0, false
+				s.Count, s.Hits, s.Misses, s.changed = 0, 0, 0, false
 				current = append(current, s)
 			}
 		}

@@ -103,7 +103,7 @@ func simulatedWorld(virtual *clock.Virtual, p *profiles.Profile) (*World, error)
 	p.Target.MaxInFlight = simulatedInFlight
 	w := &World{
 		Clock: virtual, System: shop.System, Signals: map[string]signals.Source{},
-		Description: "the reference shop's models", Simulated: true,
+		Description: "the reference shop's models", Simulated: true, Layers: shop.Layers,
 	}
 	if w.Target, err = shop.Target(virtual, p.Target, p.TargetInputs()); err != nil {
 		return nil, p.Locate(problem.Under("target", err))

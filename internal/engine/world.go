@@ -8,6 +8,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/layers"
 	"github.com/cachedrill/cachedrill/internal/signals"
 	"github.com/cachedrill/cachedrill/internal/target"
 )
@@ -19,6 +20,7 @@ type World struct {
 	// Signals has a source for each signal in the profile's plan.
 	Signals map[string]signals.Source
 	System  chaos.System
+	Layers  layers.Sources
 	// Description says what is under load, without secrets.
 	Description string
 	// Simulated worlds have no wall clock, no entropy and no machine to measure.

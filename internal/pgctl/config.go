@@ -14,6 +14,7 @@ import (
 type Config struct {
 	Primary string `yaml:"primary" doc:"The PostgreSQL primary, as a URL or key=value DSN. Needed by replica-lag and pause-replication."`
 	Replica string `yaml:"replica" doc:"Its streaming replica. Needed by replica-lag and pause-replication; db_qps counts here, or on the primary if this is left out."`
+	Value   string `yaml:"value" doc:"A query for the value of the key $1, such as SELECT price FROM products WHERE id = $1. After a stale read it shows which server has the old one."`
 }
 
 // Hosts lists the hosts that Open may contact, without ports and without Unix

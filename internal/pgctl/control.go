@@ -11,6 +11,8 @@ type Control struct {
 	// primary and replica are nil if the profile leaves them out.
 	primary, replica *session
 	statements       statements
+	// These are nil too without a query for the value.
+	primaryValue, replicaValue *ValueReader
 }
 
 // Open connects to the servers that config names.
@@ -34,6 +36,7 @@ func Open(config Config) (*Control, error) {
 	if counted := cmp.Or(replica, primary); counted != nil {
 		c.statements.session = &session{config: counted}
 	}
+	c.primaryValue, c.replicaValue = newValueReader(c.primary, config.Value), newValueReader(c.replica, config.Value)
 	return c, nil
 }
 
@@ -42,5 +45,7 @@ func (c *Control) Close() error {
 	c.primary.close()
 	c.replica.close()
 	c.statements.session.close()
+	c.primaryValue.close()
+	c.replicaValue.close()
 	return nil
 }

@@ -63,8 +63,9 @@ func JUnit(w io.Writer, run Run) error {
 	}
 	seen := map[string]int{}
 	var cases []junitCase
+	shown := run.judgementWithLooks().Results
 	for i, cause := range run.likelyCauses() {
-		cases = append(cases, boundCase(run.Judgement.Results[i], cause))
+		cases = append(cases, boundCase(shown[i], cause))
 	}
 	for _, c := range append(cases, evidenceCase(run), undoCase(run)) {
 		// GitLab keeps only one of the cases that share a name.

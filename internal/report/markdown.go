@@ -29,7 +29,7 @@ func Markdown(w io.Writer, run Run) error {
 		return plainText(left.what) + "<br>By hand: " + plainLines(strings.Split(left.byHand, "\n"))
 	}))
 	m.list("Doubts", each(run.Judgement.Doubts, plainText))
-	m.bounds(run.Judgement, run.causesOnce())
+	m.bounds(run.judgementWithLooks(), run.causesOnce())
 	m.chaos(run.steps())
 	m.list("Load", each(loadFacts(run), plainText))
 	m.list("Warnings", each(run.Judgement.Notes, plainText))

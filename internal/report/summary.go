@@ -145,6 +145,8 @@ type windowSummary struct {
 	Age       float64 `json:"age"`
 	AtLeast   bool    `json:"at_least"`
 	EvictedBy string  `json:"evicted_by,omitempty"`
+	// Looks say what the layers held meanwhile.
+	Looks []lookSummary `json:"looks,omitempty"`
 }
 
 // Summary writes summary.json.
@@ -171,6 +173,7 @@ func Summary(w io.Writer, run Run) error {
 	}
 	for i, cause := range run.likelyCauses() {
 		s.Assertions[i].Cause = cause
+		run.addLooks(&s.Assertions[i], run.Judgement.Results[i])
 	}
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")

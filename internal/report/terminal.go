@@ -21,7 +21,7 @@ func Terminal(w io.Writer, run Run, style Style) error {
 	p := &page{palette: style.palette(), width: style.width()}
 	leftovers := run.leftovers(mostListed)
 	p.headline(run, len(leftovers) > 0)
-	p.bounds(run.Judgement, run.causesOnce())
+	p.bounds(run.judgementWithLooks(), run.causesOnce())
 	p.chaos(run.steps())
 	p.figures(run)
 	p.list("Warning", run.Judgement.Notes)

@@ -45,7 +45,7 @@ type Read struct {
 	Hit      *Hit   `yaml:"hit" doc:"How to tell that the cache answered: a test, or the name of a preset."`
 	Degraded *Test  `yaml:"degraded" doc:"How to tell a fallback page from a full answer."`
 	// InFrontOf changes no request.
-	InFrontOf string   `yaml:"in_front_of" doc:"The read route that this one caches, as an edge does its origin. It helps to name the cause of staleness."`
+	InFrontOf string   `yaml:"in_front_of" doc:"The read route that this one caches, as an edge does its origin, or database if it caches none. It helps to name the cause of staleness."`
 	Browser   *Browser `yaml:"browser" doc:"Send the reads through private caches, as browsers would."`
 	Follow    *Field   `yaml:"follow" doc:"Where the reply has a relative link, such as a versioned URL. That is read next, and its reply is the one judged."`
 }

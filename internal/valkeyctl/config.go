@@ -15,7 +15,7 @@ import (
 // Config is a profile's cache block.
 type Config struct {
 	URL string `yaml:"url" doc:"Needed by faults and INFO signals. The Valkey or Redis server, any node of its cluster, or a Sentinel: redis://user:password@host:6379/0, or rediss:// for TLS."`
-	Key string `yaml:"key" doc:"A key's name in the cache, such as product:{${id}}. Needed by shard_of, expire and the prediction of each shard's share."`
+	Key string `yaml:"key" doc:"A key's name in the cache, such as product:{${id}}. Needed by shard_of, expire, the look at a stale entry and the prediction of each shard's share."`
 
 	TLS      *tlsconfig.Config `yaml:"tls" doc:"Whom to trust, and a client certificate. Needs a rediss:// URL."`
 	Sentinel *Sentinel         `yaml:"sentinel" doc:"Says that url names a Sentinel. The URL's user, password and database are then the primary's."`

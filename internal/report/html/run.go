@@ -10,10 +10,13 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
+const mostLeaks = 100
+
 type runBody struct {
 	report.Account
 	Doubts, Notes []string
 	Windows       []window
+	Leaks         []string
 	Reads, Misses []hotKey
 	Command       []string
 }
@@ -32,11 +35,24 @@ func Run(w io.Writer, run report.Run) error {
 		Verdict: run.Judgement.Verdict, Simulated: rec.Plan.Simulated, Plot: p,
 		Body: runBody{
 			Account: account, Doubts: shortened(run.Judgement.Doubts), Notes: shortened(run.Judgement.Notes),
-			Windows: windowsOf(run.Judgement), Command: rec.Plan.Command,
+			Windows: windowsOf(run), Leaks: leaksOf(run), Command: rec.Plan.Command,
 			Reads:  hottest(rec, func(h results.HotKeys) []results.KeyCount { return h.Reads }),
 			Misses: hottest(rec, func(h results.HotKeys) []results.KeyCount { return h.Misses }),
 		},
 	}.write(w)
+}
+
+// leaksOf lists each kind of leak once, however many bounds it bears on.
+func leaksOf(run report.Run) []string {
+	var leaks []string
+	for _, result := range run.Judgement.Results {
+		for _, leak := range result.Leaks {
+			if len(leaks) < mostLeaks && !slices.Contains(leaks, leak.Text) {
+				leaks = append(leaks, leak.Text)
+			}
+		}
+	}
+	return leaks
 }
 
 func shortened(list []string) []string {

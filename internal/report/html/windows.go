@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
 
@@ -18,6 +19,7 @@ type window struct {
 	// StaleFrom and StaleWidth place the bar, in per cent.
 	StaleFrom, StaleWidth string
 	Events                []event
+	Looks                 []string
 }
 
 type event struct {
@@ -26,12 +28,14 @@ type event struct {
 	at                  time.Duration
 }
 
-func windowsOf(judgement assertions.Judgement) (windows []window) {
+func windowsOf(run report.Run) (windows []window) {
 	const mostWindows = 100
-	for _, result := range judgement.Results {
+	for _, result := range run.Judgement.Results {
 		for _, w := range result.Windows {
 			if bound := result.Assertion.Max; bound != nil && len(windows) < mostWindows {
-				windows = append(windows, newWindow(w, *bound))
+				shown := newWindow(w, *bound)
+				shown.Looks = run.Looks(w)
+				windows = append(windows, shown)
 			}
 		}
 	}
