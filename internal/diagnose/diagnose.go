@@ -76,13 +76,14 @@ func explain(run *timeline, result assertions.Result) *Cause {
 	case "missed_own_writes":
 		return ownWrite(run, result)
 	}
+	if result.Assertion.Metric == staleWindow {
+		return staleness(run, result) // that shows in the history of writes, not in misses
+	}
 	s := newScene(run, result)
 	if s == nil || s.generatorStruggled() {
 		return nil
 	}
 	switch result.Assertion.Metric {
-	case staleWindow:
-		return nil // staleness shows in the history of writes, not in misses
 	case falseAbsentMetric:
 		return falseAbsent(s)
 	case shardShare:
