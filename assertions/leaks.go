@@ -145,7 +145,7 @@ func whyUntested(rule results.Rule) string {
 	case results.MustSee:
 		return rule.Persona + " got no answer for an address at which someone else had seen another value" + remedy + ", and headers that change the value"
 	}
-	return rule.Persona + " got no answer for an address at which the request that could plant the text had missed the cache" + remedy + ", and let entries expire during the run"
+	return rule.Persona + " got no answer for an address at which the request that could plant the text was seen to miss the cache" + remedy + ", give the route a hit test, and let entries expire during the run"
 }
 
 // leaksIn lists the selected workloads' leaks that reach into a scope, the commonest first.

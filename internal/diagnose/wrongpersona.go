@@ -15,22 +15,18 @@ const WrongPersona Kind = "wrong-persona"
 
 const leaksMetric = "leaks"
 
-// wrongPersona names a cache only if it is implicated: the replies were hits, or were
-// recognisably another's. A wrong value that is nobody's may be the origin's own mistake, and
-// so may any on a miss, unless it is another's private text, which no request could have asked for.
+// wrongPersona names a cache only if it is implicated. A text or a value that also comes
+// on misses may be the origin's own mistake, unless it is private to someone else.
 func wrongPersona(result assertions.Result) *Cause {
-	var all, hits, misses, owned, private int64
+	var all, hits, misses, implicating int64
 	for _, leak := range result.Leaks {
 		all, hits, misses = all+leak.Count, hits+leak.Hits, misses+leak.Misses
-		if leak.Owner != "" {
-			owned += leak.Count
-		}
-		if leak.Broke.Kind == results.Private {
-			private += leak.Count
+		if leak.Broke.Kind == results.Private || leak.Misses == 0 && (leak.Hits > 0 || leak.Owner != "") {
+			implicating += leak.Count
 		}
 	}
 	mostly := func(part int64) bool { return part > 0 && float64(part) >= most*float64(all) }
-	if !mostly(hits) && !mostly(private) && (!mostly(owned) || mostly(misses)) {
+	if !mostly(implicating) {
 		return nil
 	}
 	worst := result.Leaks[0]
@@ -42,7 +38,7 @@ func wrongPersona(result assertions.Result) *Cause {
 	switch {
 	case mostly(misses):
 		cause.Summary = fmt.Sprintf("something behind the cache that the route %s reports on gave one visitor the reply that was made for another", worst.Route)
-		layer = percent(float64(misses)/float64(all)) + " of the leaks were misses, so look for an inner cache or shared state"
+		layer = percent(float64(misses)/float64(all)) + " of the leaks were misses, so look for an inner cache or shared state, unless the text is on everybody's page"
 	case hits+misses > 0:
 		layer = percent(float64(hits)/float64(all)) + " of the leaks were cache hits"
 	}
@@ -58,12 +54,12 @@ func wrongPersona(result assertions.Result) *Cause {
 
 func defenceAgainst(leak assertions.Leak) string {
 	switch {
+	case leak.Status >= 400:
+		return "do not store error pages"
 	case leak.Broke.Kind == results.Private && leak.InHeaders == leak.Count:
 		return "never store a reply that sets a cookie or has another personal header"
 	case leak.Broke.Kind == results.Private:
 		return "send Cache-Control: private with personal replies, and let no minimum TTL override it"
-	case leak.Status >= 400:
-		return "do not store error pages"
 	case leak.Broke.Kind == results.MustSee:
 		return "put every header that the reply depends on into the cache key"
 	}

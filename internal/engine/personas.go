@@ -37,9 +37,9 @@ func (c *Checked) readersOf(route string) []string {
 	exposure := func(name string) (most int) {
 		for _, rule := range c.Plan.Rules {
 			switch {
-			case slices.Contains(rule.SentBy, name):
-				most = max(most, 3)
 			case rule.Persona == name && rule.Kind == results.Private:
+				most = max(most, 3)
+			case slices.Contains(rule.SentBy, name):
 				most = max(most, 2)
 			case rule.Persona != name && name != "":
 				most = max(most, 1)
@@ -94,6 +94,7 @@ func (c *Checked) spareRank(persona int) int64 {
 // tryReaders tries a read route as each of its readers, and returns the first one's trial.
 func (c *Checked) tryReaders(index int, route string) (RouteTrial, error) {
 	var first RouteTrial
+	var broken results.RuleSet
 	for i, persona := range c.readersOf(route) {
 		trial, err := c.tryRoute(index, route, c.trialRequests(route, persona))
 		if i == 0 {
@@ -109,9 +110,10 @@ func (c *Checked) tryReaders(index int, route string) (RouteTrial, error) {
 		if persona != "" {
 			c.personaTrials = append(c.personaTrials, personaTrial{persona, trial})
 		}
-		if broken := c.ruleNames(trial.Reply.Search.Broken); broken != "" {
-			c.warnf("preflight's own read of %q on the route %s broke %s", trial.Key, route, broken)
-		}
+		broken = broken.Or(trial.Reply.Search.Broken)
+	}
+	if broken.Any() {
+		c.warnf("preflight's own reads on the route %s already broke %s", route, c.ruleNames(broken))
 	}
 	return first, nil
 }
@@ -161,7 +163,7 @@ func (c *Checked) describePersonas() report.Section {
 // describeVariety says in what a workload's requests differ, besides their keys.
 func describeVariety(w workloads.Workload) (text string) {
 	if len(w.Personas) > 0 {
-		text += ", as " + strings.Join(slices.Compact(slices.Sorted(slices.Values(w.Personas))), " or ")
+		text += ", as " + strings.Join(slices.Compact(slices.Sorted(slices.Values(w.Personas))), "/")
 	}
 	if len(w.Query) > 0 {
 		text += ", with the query " + strings.Join(slices.Sorted(maps.Keys(w.Query)), " and ")

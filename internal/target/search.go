@@ -93,9 +93,9 @@ func (r *route) search(m *message, decoding error, sent *rendered, request *Requ
 	if m.status == http.StatusNotModified || r.methodOf(request) == http.MethodHead && !offending.Any() {
 		return
 	}
-	risked := offending.And(v.private.Or(v.contrasts))
-	// A request that the cache answered cannot have put anything into it.
-	if !found.Hit {
+	risked := offending.And(v.private.Or(v.contrasts).Or(v.provokes))
+	// A request that got no forbidden text back shows something only if it is known to have passed the cache.
+	if found.HitField && !found.Hit {
 		risked = risked.Or(v.provokes)
 	}
 	atRisk := r.searcher.remember(r.addressOf(sent), risked, v.private)

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"context"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/cachedrill/cachedrill/internal/servers"
+	"github.com/cachedrill/cachedrill/internal/testapp"
+)
+
+func init() { scriptCommands["accounts"] = cmdAccounts }
+
+// accounts [public-pages] starts the test application's personal pages behind a cold nginx, with
+// that fault or none. It writes the profile in docs/personas.md to accounts.yaml, pointed at nginx.
+func cmdAccounts(ts *testscript.TestScript, _ bool, args []string) {
+	app := testapp.StartAccounts()
+	ts.Defer(app.Close)
+	app.PublicPages.Store(slices.Contains(args, "public-pages"))
+	edge, err := servers.StartNginx(context.Background(), app.EdgeConfig)
+	ts.Check(err)
+	ts.Defer(func() { edge.Close() })
+
+	page, err := os.ReadFile("../../docs/personas.md")
+	ts.Check(err)
+	block := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindSubmatch(page)
+	if block == nil {
+		ts.Fatalf("docs/personas.md has no profile")
+	}
+	ts.Check(os.WriteFile(ts.MkAbs("accounts.yaml"), []byte(strings.ReplaceAll(string(block[1]), "https://www.ads.example", edge.URL())), 0o644))
+}

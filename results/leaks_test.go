@@ -1,0 +1,47 @@
+package results
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestLeaksMergeAcrossFlushesAndStayBounded(t *testing.T) {
+	plan := Plan{Duration: time.Minute, Tick: time.Second, Workloads: []Workload{{Name: "visitors"}}, Rules: make([]Rule, MostRules)}
+	for i := range plan.Rules {
+		plan.Rules[i] = Rule{Persona: "anna", Kind: Private, Index: i}
+	}
+	var file bytes.Buffer
+	recorder := NewRecorder(&file, plan, strings.NewReplacer("hidden", "*").Replace)
+	leak := func(due time.Duration, key string, rule int, hit bool) {
+		search := &Search{Done: true, Viewer: "ben", Status: 200, Hit: hit, HitField: true}
+		search.Broken.Set(rule, true)
+		search.Tested = search.Broken
+		recorder.Request(&Outcome{Key: []byte(key), Due: due, Sent: due, Ended: due, Search: search})
+	}
+	leak(5, "later", 255, true)
+	if _, err := recorder.Flush(6); err != nil {
+		t.Fatal(err)
+	}
+	leak(9, "last", 255, true)
+	leak(2, "k-hidden", 255, false)
+	for rule := range 255 {
+		leak(3, "k", rule, true)
+	}
+	if err := recorder.Finish(10, End{}); err != nil {
+		t.Fatal(err)
+	}
+	rec, err := Read(&file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := Leak{Rule: 255, Viewer: "ben", Owner: "anna", Count: 3, Hits: 2, Misses: 1, First: 2, Last: 9, Key: "k-*", Status: 200}
+	if len(rec.Leaks) != mostLeaks || rec.Leaks[0] != want {
+		t.Errorf("%d kinds of leak, the first %+v", len(rec.Leaks), rec.Leaks[0])
+	}
+	all := ^uint64(0)
+	if got := rec.Cells[0].Privacy; got != (Privacy{Searched: 258, Leaks: 258, Chances: 258, Tested: RuleSet{all, all, all, all}}) {
+		t.Errorf("the cell has %+v", got)
+	}
+}
