@@ -32,6 +32,9 @@ func TestLeaksMergeAcrossFlushesAndStayBounded(t *testing.T) {
 	if err := recorder.Finish(10, End{}); err != nil {
 		t.Fatal(err)
 	}
+	if strings.Contains(file.String(), "hidden") {
+		t.Error("a key was not redacted")
+	}
 	rec, err := Read(&file)
 	if err != nil {
 		t.Fatal(err)

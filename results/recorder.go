@@ -106,6 +106,7 @@ func (r *Recorder) Flush(now time.Duration) (Recent, error) {
 	r.tally, r.spare = r.spare, r.tally
 	r.tallyMu.Unlock()
 	requests, recent := r.spare.drain(Span{r.flushed, now})
+	r.redactHotKeys(requests)
 	requests = append(requests, r.spare.leaks.drain(r.redact)...)
 	r.flushed = now
 
@@ -124,6 +125,19 @@ func (r *Recorder) Flush(now time.Duration) (Recent, error) {
 	}
 	r.write(append(records, requests...))
 	return recent, r.err
+}
+
+// redactHotKeys is for an id that is also a persona's private text.
+func (r *Recorder) redactHotKeys(records []record) {
+	for _, next := range records {
+		if hot := next.HotKeys; hot != nil {
+			for _, keys := range [][]KeyCount{hot.Reads, hot.Misses, hot.Failures} {
+				for i := range keys {
+					keys[i].Key = r.redact(keys[i].Key)
+				}
+			}
+		}
+	}
 }
 
 // Finish flushes and ends the recording.

@@ -134,6 +134,8 @@ func TestLeaksAreFoundAndTheirAbsencePassesOnlyWithEvidence(t *testing.T) {
 		"a text within one":  {sound, []string{"personas.mal.private=cart-of-ann"}, []string{"refused", "personas.anna.private.0 has this text in it"}},
 		"a short text":       {sound, []string{"personas.mal.private=m"}, []string{"refused", "at least 4 characters"}},
 		"a forbidden own":    {sound, []string{"personas.anna.never_sees=cart"}, []string{"refused", "is the persona's own"}},
+		"a header twice":     {sound, []string{"personas.anna.headers.cookie=more"}, []string{"refused", "is the same header"}},
+		"a written value":    {sound, []string{`personas.anna.headers.X="${value}"`}, []string{"refused", "means nothing here"}},
 		"an empty query":     {sound, []string{"workloads.visitors.query={a: []}"}, []string{"refused", "has no value"}},
 	} {
 		got := c.site.outcome(t, c.set)

@@ -36,6 +36,7 @@ func (p Personas) Validate(config *Config, inputs Inputs) error {
 	}
 	var problems problem.List
 	scope := template.Scope{Variables: (&HTTP{config: config, inputs: inputs}).variables(false), Env: inputs.Env}
+	scope.Variables[valueVariable], scope.Variables[versionVariable] = "", "" // only a read-back has these
 	http2 := config.HTTP2
 	for _, read := range config.Reads {
 		http2 = http2 || read.HTTP2 != nil && *read.HTTP2
@@ -43,10 +44,22 @@ func (p Personas) Validate(config *Config, inputs Inputs) error {
 	for _, name := range p.Names() {
 		_, err := compileHeaders(p[name].over(nil), scope, http2)
 		problems.Add(name, err)
+		problems.Add(name, p[name].checkEachHeaderOnce())
 	}
 	_, err := p.rules(inputs.Env)
 	problems.Add("", err)
 	return problems.Err()
+}
+
+func (p Persona) checkEachHeaderOnce() error {
+	spelled := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(p.Headers)) {
+		if other, twice := spelled[strings.ToLower(name)]; twice {
+			return problem.At("headers."+name, "%q is the same header; keep one, with both values in it", other)
+		}
+		spelled[strings.ToLower(name)] = name
+	}
+	return nil
 }
 
 // over returns a route's headers as the persona sends them.
