@@ -157,7 +157,9 @@ func (t *trial) leaksIn(s scope) []Leak {
 			found = append(found, leak)
 		}
 	}
-	slices.SortStableFunc(found, func(a, b results.Leak) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.First, b.First)) })
+	slices.SortStableFunc(found, func(a, b results.Leak) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.First, b.First))
+	})
 	var leaks []Leak
 	for _, leak := range found[:min(len(found), mostLeaks)] {
 		leaks = append(leaks, Leak{
