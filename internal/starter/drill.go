@@ -48,7 +48,7 @@ func FromDrill(name string, learnt *Draft) ([]byte, error) {
 	c.servers()
 	c.signals()
 	c.translateFaults()
-	c.carry("warm_up", "workloads", "chaos", "assertions", "abort")
+	c.carry("personas", "warm_up", "workloads", "chaos", "assertions", "abort")
 	c.out.HeadComment = fmt.Sprintf("The drill %s, for a system of your own. Its rates, times and bounds suit a small shop:\n"+
 		"\"cachedrill show %[1]s\" has that shop's settings. Scale them to your TTL, keys and database.", name)
 

@@ -2,7 +2,7 @@ version: 1
 name: edge-stale
 description: The edge's and the browser's lifetimes add up, and then the origin fails
 seed: 42
-duration: 18s
+duration: 20s
 
 # The origin shows a new price at once, but nobody tells the edge or the browsers. With
 # --naive each keeps a page for 5s. A browser that gets the edge's copy at its last moment
@@ -28,15 +28,15 @@ keys: {count: 100, format: "k${n}"}
 workloads:
   - {name: visitors, type: hot-key, key: k7, read: browser, rate: 100/s}
   - {name: newcomers, type: hot-key, key: k7, read: edge, rate: 50/s}
-  - {name: monitor, type: hot-key, key: k7, read: page, rate: 10/s, for: 11s}
+  - {name: monitor, type: hot-key, key: k7, read: page, rate: 10/s, for: 10s}
   - {name: price-change, type: write, key: k7, at: 500ms}
 
 chaos:
-  - {name: outage, type: fail-origin, at: 12s, for: 5s}
+  - {name: outage, type: fail-origin, at: 11s, for: 8s}
 
 assertions:
   - {metric: stale_window, max: 5s}
   - {metric: error_ratio, max: 1%, during: outage}
   # Caching nothing would never be stale.
-  - {metric: hit_ratio, workload: newcomers, min: 80%, to: 12s}
+  - {metric: hit_ratio, workload: newcomers, min: 80%, to: 11s}
   - {metric: error_ratio, max: 1%, except: outage}
