@@ -2,7 +2,7 @@ version: 1
 name: query-cache
 description: A write updates the product's own entry, but not the cached listings that show it
 seed: 42
-duration: 12s
+duration: 10s
 
 # A listing is cached under its query, as in DAX's query cache, and a write knows only the
 # product's key. With --naive the product's page shows the new price at once, and its listing
@@ -18,11 +18,11 @@ shop:
   listings: {size: 20, ttl: 8s}
   defences: [versioned-listings]
 
-keys: {count: 400, format: "k${n}"}
+keys: {count: 200, format: "k${n}"}
 
 workloads:
-  - {name: catalog, type: zipf, rate: 200/s}
-  - {name: browsing, type: zipf, read: listing, rate: 400/s}
+  - {name: catalog, type: zipf, rate: 50/s}
+  - {name: browsing, type: zipf, read: listing, rate: 200/s}
   - {name: price-change, type: write, key: k7, at: 2s}
 
 assertions:

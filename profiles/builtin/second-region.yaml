@@ -2,7 +2,7 @@ version: 1
 name: second-region
 description: An invalidation reaches another region before the data does, and the old value is cached again
 seed: 42
-duration: 12s
+duration: 10s
 
 # The second region has its own servers, cache and replica. A write's invalidation gets there
 # in 80ms, and its row in 1s. With --naive the next reader refills the old price, which then stays
@@ -25,10 +25,10 @@ shop:
 keys: {count: 1000, format: "k${n}"}
 
 workloads:
-  - {name: home, type: zipf, rate: 200/s}
-  - {name: abroad, type: zipf, read: region, rate: 200/s}
-  - {name: sale-abroad, type: hot-key, key: k7, read: region, rate: 100/s}
-  - {name: price-change, type: write, key: k7, at: 3s}
+  - {name: home, type: zipf, rate: 50/s}
+  - {name: abroad, type: zipf, read: region, rate: 100/s}
+  - {name: sale-abroad, type: hot-key, key: k7, read: region, rate: 50/s}
+  - {name: price-change, type: write, key: k7, at: 2s}
 
 assertions:
   # No cache there can be fresher than the replica, unless it asks the primary.
