@@ -32,7 +32,7 @@ var adsSite struct {
 	prometheus *servers.Prometheus
 }
 
-// ads starts the test application on real servers, sets $ORIGIN, $API_KEY, $PRIMARY_DSN
+// ads starts the test application on real servers, sets $ORIGIN, $API_KEY, $CACHE_URL, $PRIMARY_DSN
 // and $REPLICA_DSN, and writes ads.csv and login.sh.
 func cmdAds(ts *testscript.TestScript, _ bool, _ []string) {
 	ctx := context.Background()
@@ -57,6 +57,7 @@ func cmdAds(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Check(os.WriteFile(ts.MkAbs("login.sh"), []byte(app.LoginScript()), 0o755))
 	ts.Setenv("ORIGIN", app.URL())
 	ts.Setenv("API_KEY", app.APIKey())
+	ts.Setenv("CACHE_URL", "redis://"+cache.Addr())
 	ts.Setenv("PRIMARY_DSN", database.PrimaryDSN)
 	ts.Setenv("REPLICA_DSN", database.ReplicaDSN)
 }

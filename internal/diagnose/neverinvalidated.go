@@ -7,16 +7,18 @@ func neverInvalidated(c *staleCase) *Cause {
 	if c.mayBeRefilled() || !c.onlyHits() && !c.sameEntry() {
 		return nil
 	}
+	// Old and new in turns are several copies, of which the write reached only some.
+	inTurns := c.fresh.Count > 0 && c.fresh.FirstEnd < c.LastStale
+	toTheEnd := c.AtLeast || inTurns && c.fresh.LastSent-c.LastStale < c.Age/20
 	// A value that went away by itself may have had a late invalidation, unless another route's came in time.
 	var elsewhere string
 	if other := c.healedElsewhere(func(other *staleCase) bool { return other.fresh.Hits > 0 && other.Age <= c.bound }); other != nil {
 		elsewhere = fmt.Sprintf("the write did reach the cache behind %q", other.Route)
-	} else if !c.AtLeast && !c.rewritten() {
+	} else if !toTheEnd && !c.rewritten() {
 		return nil
 	}
-	// Old and new in turns are several copies, of which the write reached only some.
 	summary := "the write never invalidated the cached copy"
-	if c.fresh.Count > 0 && c.fresh.FirstEnd < c.LastStale {
+	if inTurns {
 		summary = "the write never invalidated some of the cached copies, such as those inside each server"
 	}
 	return &Cause{

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/layers"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/profiles"
 	"github.com/cachedrill/cachedrill/results"
@@ -30,6 +31,7 @@ type scripted struct {
 	clock  *pausable
 	stop   *Stop
 	values map[string]string
+	layers layers.Sources
 	// behave may delay a request or set its reply. It returns false to have the store answer.
 	behave        func(s *scripted, request *target.Request, reply *target.Reply) bool
 	reads, writes int
@@ -94,7 +96,7 @@ func (s *scripted) run(t *testing.T, profile string, set ...string) outcome {
 	var o outcome
 	deadlock := s.clock.Run(func() {
 		var checked *Checked
-		if checked, err = Preflight(p, &World{Clock: s.clock, Target: s, Simulated: true}, s.stop); err == nil {
+		if checked, err = Preflight(p, &World{Clock: s.clock, Target: s, Layers: s.layers, Simulated: true}, s.stop); err == nil {
 			o.left, err = checked.Run(&file, s.stop, nil)
 		}
 	})

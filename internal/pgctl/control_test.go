@@ -90,6 +90,7 @@ func TestOnRealServers(t *testing.T) {
 	defer postgres.Close()
 	p := pair{postgres}
 	t.Run("queries", p.queries)
+	t.Run("values", p.values)
 	t.Run("lag", p.lag)
 	t.Run("remedies", p.remedies)
 	t.Run("restore", p.restore)
