@@ -98,7 +98,7 @@ func TestStaleWindowAgreesWithEveryReadJudgedAlone(t *testing.T) {
 		bound, from := tenths(t, "bound", 0, 50), tenths(t, "from", 0, 20)
 
 		var age time.Duration
-		lastKnown := -never
+		lastKnown, unseen := -never, false
 		for i, w := range r.Writes {
 			known := never
 			if w.Outcome == results.Acknowledged {
@@ -109,7 +109,7 @@ func TestStaleWindowAgreesWithEveryReadJudgedAlone(t *testing.T) {
 					known = min(known, one.end)
 				}
 			}
-			if known == never || w.Due < from {
+			if unseen = unseen || known == never && w.Due >= from; known == never || w.Due < from {
 				continue
 			}
 			lastKnown = max(lastKnown, known)
@@ -123,7 +123,7 @@ func TestStaleWindowAgreesWithEveryReadJudgedAlone(t *testing.T) {
 		switch {
 		case age > bound:
 			want = Fail
-		case lastKnown != -never && slices.ContainsFunc(reads, func(one read) bool { return one.sent > lastKnown+bound }):
+		case !unseen && lastKnown != -never && slices.ContainsFunc(reads, func(one read) bool { return one.sent > lastKnown+bound }):
 			want = Pass
 		}
 

@@ -84,6 +84,11 @@ func (p *Profile) plannedRules() []results.Rule {
 
 func (p *Profile) personaWarnings() []string {
 	var warnings []string
+	for _, w := range p.Workloads {
+		if w.Writes() && len(w.Personas) > 0 && p.Target.Writes[w.Write].Restores() {
+			warnings = append(warnings, fmt.Sprintf("workload %s writes as personas, but its keys are restored without one; the target's own headers must reach the same keys", w.Name))
+		}
+	}
 	for _, name := range p.Personas.Names() {
 		if !slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return slices.Contains(w.Personas, name) }) {
 			warnings = append(warnings, fmt.Sprintf("no workload is sent as the persona %s; add personas: [%[1]s] to one", name))

@@ -161,5 +161,7 @@ func (b *builder) addLeak(leak Leak) error {
 	return b.checkWorkload(leak.Workload)
 }
 
-// SendsAs reports whether any of the workload's requests are the named persona's.
-func (w Workload) SendsAs(persona string) bool { return slices.Contains(w.Personas, persona) }
+// SendsAs reports whether any of the workload's reads are the named persona's. Replies to writes are not searched.
+func (w Workload) SendsAs(persona string) bool {
+	return !w.Writes && slices.Contains(w.Personas, persona)
+}

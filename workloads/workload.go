@@ -52,7 +52,7 @@ type Workload struct {
 	Client    string `yaml:"client" doc:"Who sends the requests, for ${client} in a route. 429 is a right answer to a named client that asks for absent keys. Default: empty."`
 	Malformed []Flaw `yaml:"malformed" for:"enumeration" enum:"length,alphabet,namespace,range,future" doc:"Give each id one of these flaws, in turn; 400, 404 and 422 are then right answers. Default: well-formed ids."`
 
-	Personas []string            `yaml:"personas" for:"zipf,hot-key,enumeration,scan,replay" doc:"Each request is sent as one of these personas, drawn evenly. Default: as none."`
+	Personas []string            `yaml:"personas" doc:"Each request is sent as one of these personas, drawn evenly. Default: as none."`
 	Query    map[string][]string `yaml:"query" for:"zipf,hot-key,enumeration,scan,replay" doc:"Parameters added to each request, each drawn from a list of values that may hold ${random} and ${id}. An empty value leaves the parameter out."`
 
 	Exponent float64  `yaml:"exponent" for:"zipf" doc:"The skew: the key of rank n is read in proportion to 1/n^exponent, so 0 is uniform. Default 1. Keys with weights are read by those instead."`
