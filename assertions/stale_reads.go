@@ -217,6 +217,9 @@ func (s *staleTrial) checkSpacing(h history, o order) {
 	for i := 1; i < len(writes); i++ {
 		if before := writes[i-1]; before.selected && writes[i].Sent-before.known < s.bound {
 			s.crowded.add(func() string {
+				if writes[i].Sent < before.known {
+					return fmt.Sprintf("writes to %s overlapped, so one may have cleared an entry that the other left stuck", quote(h.key))
+				}
 				return fmt.Sprintf("writes to %s came %s apart, closer than the stale_window bound of %s, so one may have cleared an entry that the other left stuck",
 					quote(h.key), units.Duration(writes[i].Sent-before.Sent), s.Max)
 			})

@@ -53,7 +53,8 @@ func (r *run) audits() []*audit {
 		first := len(audits)
 		for _, u := range key.uses {
 			write := config.Writes[u.name]
-			if write.Truth() == "" || !(all && u.changed || u.uncertain && r.profile.Bounds("stale_window")) {
+			wanted := all && u.changed || u.uncertain && r.profile.Bounds("stale_window")
+			if write.Truth() == "" || !wanted {
 				continue
 			}
 			at := slices.IndexFunc(audits[first:], func(a *audit) bool { return a.record.Route == write.Truth() })
@@ -113,13 +114,14 @@ func (r *run) auditOnce(chores *housekeeper, a *audit, began time.Duration, take
 		}
 	}
 	previous, stored := a.record.Stored, look(a.route)
-	if stored.Problem == "" {
+	switch {
+	case stored.Problem == "":
 		chores.unanswered.Store(0)
 		moved := previous.Sent != 0 && previous.Value != stored.Value
 		a.record.Late = a.record.Late || moved && stored.Ended >= began+a.settle*3/4
-	} else if !last {
+	case !last:
 		return
-	} else {
+	default:
 		chores.unanswered.Add(1)
 	}
 	a.record.Stored = stored

@@ -73,14 +73,13 @@ type unlanded struct {
 
 // tail starts an invalidator, which runs until the shop closes and counts towards its InvalidatorLag.
 // It may be called only while the shop is being built.
-func (s *Shop) tail(stream Stream, from Role, apply func(Change) error) *invalidator {
+func (s *Shop) tail(stream Stream, from Role, apply func(Change) error) {
 	v := &invalidator{
 		clock: s.clock, closed: s.closed, config: s.config.Stream,
 		stream: stream, from: from, apply: apply, backlog: clock.Forever,
 	}
 	s.invalidators = append(s.invalidators, v)
 	s.background = append(s.background, v.run)
-	return v
 }
 
 func (v *invalidator) run() {

@@ -38,9 +38,10 @@ type browserCopy struct {
 }
 
 func (c *browserCopy) serve(reply *Reply) {
-	value := append(reply.Value[:0], c.reply.Value...)
+	own := reply.Value[:0]
 	*reply = c.reply
-	reply.Value = value
+	reply.Value = own
+	reply.Value = append(reply.Value, c.reply.Value...)
 	if reply.Fate == results.Answered {
 		reply.Hit, reply.HitField = true, true
 	}

@@ -262,7 +262,8 @@ func (r *route) render(into *rendered, request *Request, token []byte) {
 	}
 	out = append(r.afterPath[request.Persona].Append(out, variables), request.condition...)
 	if logged {
-		into.request, into.body = append(out, "\r\n"...), into.body[:0]
+		out = append(out, "\r\n"...)
+		into.request, into.body = out, into.body[:0]
 		return
 	}
 	into.body = r.body.Append(into.body[:0], variables)

@@ -70,12 +70,12 @@ func leakyPages(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusNotFound)
 		packed := gzip.NewWriter(w)
 		defer packed.Close()
-		io.WriteString(packed, strings.Repeat("cart-of-", 100)+"anna")
+		_, _ = io.WriteString(packed, strings.Repeat("cart-of-", 100)+"anna")
 	case "garbled":
 		w.Header().Set("Content-Encoding", "compress")
-		io.WriteString(w, "?")
+		_, _ = io.WriteString(w, "?")
 	case "dollars":
-		io.WriteString(w, `{"currency": "USD"}`)
+		_, _ = io.WriteString(w, `{"currency": "USD"}`)
 	}
 }
 
