@@ -70,13 +70,13 @@ func TestSightingsSurviveFlushesAndOvertaking(t *testing.T) {
 			text        string
 			sent, ended time.Duration
 		}{{"49", 1, 2}, {"39", 3, 4}, {"49.0", 5, 6}, {"49.0", 7, 8}, {"39", 10, 11}, {"49", 9, 12}} {
-			watch.Observe(Observation{Text: []byte(read.text), Sent: read.sent, Ended: read.ended})
+			watch.Observe(Observation{Text: []byte(read.text), Sent: read.sent, Ended: read.ended, Hit: read.sent != 5, Miss: read.sent == 5})
 			_, _ = r.Flush(read.ended)
 		}
 	})
 	want := []Sighting{
-		{Key: "k7", Route: "product", Value: Value{Text: "49"}, FirstEnd: 2, LastSent: 9, Replaced: 11, Count: 4},
-		{Key: "k7", Route: "product", Value: Value{Text: "39"}, FirstEnd: 4, LastSent: 10, Count: 2},
+		{Key: "k7", Route: "product", Value: Value{Text: "49"}, FirstEnd: 2, LastSent: 9, Replaced: 11, Count: 4, Resumed: 5, Hits: 3, Misses: 1, LastMissSent: 5, LastMissEnd: 6},
+		{Key: "k7", Route: "product", Value: Value{Text: "39"}, FirstEnd: 4, LastSent: 10, Count: 2, Resumed: 10, Hits: 2},
 	}
 	if !slices.Equal(recording.Sightings, want) {
 		t.Errorf("got %+v\nwant %+v", recording.Sightings, want)

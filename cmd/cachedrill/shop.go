@@ -60,7 +60,7 @@ func (c *console) serveShop(p *profiles.Profile, kind stack.Kind, options stack.
 	}
 	if kind == stack.Local {
 		fmt.Fprintf(&keys, "cache: {url: %q, key: \"product:{${id}}\"}\n", shop.CacheURL)
-		fmt.Fprintf(&keys, "database:\n  primary: %q\n  replica: %q\n", shop.PrimaryDSN, shop.ReplicaDSN)
+		fmt.Fprintf(&keys, "database:\n  primary: %q\n  replica: %q\n  value: %q\n", shop.PrimaryDSN, shop.ReplicaDSN, stack.PriceQuery)
 	}
 	fmt.Fprint(c.out, keys.String())
 	if kind == stack.Local && !p.UsesEdge() {

@@ -21,7 +21,8 @@ func invalidatorLag(c *staleCase) *Cause {
 	switch {
 	case sampled && float64(lag) >= most*float64(c.Age):
 		evidence = fmt.Sprintf("%s was %s at %s", invalidatorLagSignal, units.Duration(lag), units.Moment(at))
-	case !sampled && known && !c.AtLeast && expiry > c.healedBy()+2*instant && !c.rewritten() && !c.mayBeEvicted():
+	// An early refresh also replaces an entry, but near its end or with no miss.
+	case !sampled && known && !c.AtLeast && expiry > c.healedBy()+c.Age && c.fresh.Misses > 0 && !c.rewritten() && !c.mayBeEvicted():
 		evidence = fmt.Sprintf("the entry was gone by %s, although its TTL ran until %s", units.Moment(c.healedBy()), units.Moment(expiry))
 	default:
 		return nil

@@ -161,6 +161,8 @@ func stalePlots() []plot {
 
 		{name: "the invalidator is as far behind", reads: healedAt6, backlog: 4, want: diagnose.InvalidatorLag},
 		{name: "the entry goes long before its TTL", reads: healedAt6, looks: []results.Look{entryAt(3, 60)}, want: diagnose.InvalidatorLag},
+		{name: "it is refreshed shortly before its TTL", reads: healedAt6, looks: []results.Look{entryAt(3, 7)}},
+		{name: "it is refreshed in the background", reads: []served{oldHits(0, 6), newHits(6, 12)}, looks: []results.Look{entryAt(3, 60)}},
 		{name: "the next write removes it", reads: []served{oldHits(0, 6), {value: "next", from: 6.02, to: 12, how: "hit"}}, looks: []results.Look{entryAt(3, 60)},
 			writes: []results.Write{{Value: results.Value{Text: "next"}, Sent: moment(6), Ended: moment(6.01)}}, want: diagnose.NeverInvalidated},
 

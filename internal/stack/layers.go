@@ -8,8 +8,8 @@ import (
 	"github.com/cachedrill/cachedrill/internal/shop"
 )
 
-// priceQuery is the shop's database.value.
-const priceQuery = "SELECT price FROM products WHERE id = $1 AND NOT deleted"
+// PriceQuery is the shop's database.value.
+const PriceQuery = "SELECT price FROM products WHERE id = $1 AND NOT deleted"
 
 func modelledLayers(cache *model.Cache, database *model.Database) layers.Sources {
 	row := func(from shop.Role) layers.Source {

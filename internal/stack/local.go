@@ -70,7 +70,7 @@ func (s *Stack) startDatabase(ctx context.Context, o Options) (*pgstore.Store, e
 			return nil, err
 		}
 	}
-	control, err := pgctl.Open(pgctl.Config{Primary: postgres.PrimaryDSN, Replica: postgres.ReplicaDSN, Value: priceQuery})
+	control, err := pgctl.Open(pgctl.Config{Primary: postgres.PrimaryDSN, Replica: postgres.ReplicaDSN, Value: PriceQuery})
 	if err != nil {
 		return nil, err
 	}

@@ -29,6 +29,8 @@ func TestMistakesAreNamedByKey(t *testing.T) {
 		`did you mean "nginx"`:         func(c *Config) { read(c, root, &Hit{Preset: "ngnix"}) },
 		"hit.preset: a preset knows":   func(c *Config) { read(c, root, &Hit{Preset: "nginx", Test: Test{Matches: "a"}}) },
 		"restore_column: the key file": func(c *Config) { restoring(c, "cost", "") },
+		"in_front_of: that puts":       func(c *Config) { c.Reads["product"] = Read{Call: root, InFrontOf: "product"} },
+		"in_front_of: there is no":     func(c *Config) { c.Reads["product"] = Read{Call: root, InFrontOf: "orign"} },
 		"restore_column: only one":     func(c *Config) { restoring(c, "region", "product") },
 	} {
 		config := productConfig("http://shop.test")
