@@ -25,6 +25,17 @@ type Search struct {
 	Confirmed, Tested RuleSet
 }
 
+// Include adds the search of an earlier reply to the same read. The status and the hit are those of a reply that leaked, if one did.
+func (s *Search) Include(earlier Search) {
+	other := earlier
+	if !s.Done || earlier.Broken.Any() && !s.Broken.Any() {
+		*s, other = earlier, *s
+	}
+	s.Unreadable = s.Unreadable || other.Unreadable
+	s.Matched, s.InHeader, s.Broken = s.Matched.Or(other.Matched), s.InHeader.Or(other.InHeader), s.Broken.Or(other.Broken)
+	s.Confirmed, s.Tested = s.Confirmed.Or(other.Confirmed), s.Tested.Or(other.Tested)
+}
+
 // Privacy sums up the searches of replies.
 type Privacy struct {
 	// Searched counts the replies, Unreadable those of which only the headers could

@@ -52,6 +52,8 @@ func (h *HTTP) follow(request *Request, reply *Reply, send func(*Request, *Reply
 	if send(&first, reply); reply.Fate != results.Answered || request.Absent && !reply.HasValue {
 		return
 	}
+	link := reply.Search
+	defer func() { reply.Search.Include(link) }()
 	second := *request
 	if request.Via == OldestCopy {
 		if !reply.HasValue {

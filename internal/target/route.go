@@ -113,9 +113,6 @@ func (h *HTTP) newRoute(key string, call Call, effect Effect) (*route, error) {
 	problems.Add("", err)
 	r.afterPath = append(r.afterPath, afterPath)
 	for _, name := range h.inputs.Personas.Names() {
-		if write {
-			break
-		}
 		afterPath, _ = compileHeaders(h.inputs.Personas[name].over(headers), scope, r.origin.http2) // each part has been checked
 		r.afterPath = append(r.afterPath, afterPath)
 	}

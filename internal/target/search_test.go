@@ -99,3 +99,34 @@ func TestEveryKindOfReplyIsSearched(t *testing.T) {
 		}
 	})
 }
+
+func TestAWriteIsSentAsItsPersona(t *testing.T) {
+	url := serveBoth(t, "127.0.0.1:0", &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, r.Header.Get("Cookie"))
+	})})
+	config := &Config{URL: url, Writes: map[string]Write{"edit": {Call: Call{Path: "/p/${id}", Body: "${value}"}}}}
+	config.SetDefaults()
+	request := &Request{Write: true, ID: []byte("k7"), Value: []byte("1"), Persona: 1}
+	if got := string(openWithPersonas(t, config).Inspect(request, &Reply{}).Body); got != "sid=s3" {
+		t.Errorf("the write had the cookie %q", got)
+	}
+}
+
+func TestBothRepliesOfAFollowedReadAreSearched(t *testing.T) {
+	url := serveBoth(t, "127.0.0.1:0", &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, map[string]string{
+			"/first": `{"href": "clean", "cart": "cart-of-anna"}`, "/second": `{"href": "cart"}`, "/cart": "cart-of-anna",
+			"/linkless": `{"href": "//127.0.0.1/", "cart": "cart-of-anna"}`, "/neither": `{"href": "clean"}`,
+		}[r.URL.Path])
+	})})
+	config := &Config{URL: url, Reads: map[string]Read{"page": {Call: Call{Path: "/${id}"}, Follow: &Field{JSON: "href"}}}}
+	config.SetDefaults()
+	client := openWithPersonas(t, config)
+	for id, leaks := range map[string]bool{"first": true, "second": true, "linkless": true, "neither": false} {
+		var reply Reply
+		client.Do(&Request{ID: []byte(id), Persona: 2}, &reply)
+		if found := reply.Search; !found.Done || found.Viewer != "ben" || found.Broken.Any() != leaks {
+			t.Errorf("%s: searched %v as %q, and leaked %v", id, found.Done, found.Viewer, found.Broken.Any())
+		}
+	}
+}
