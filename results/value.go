@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// longestValue is how much of a value is kept as it is. The rest is hashed.
+// longestValue is the longest that is kept as it is. A longer one is hashed.
 const longestValue = 200
 
 // The exponent is short so that no reply can ask for a number with a billion digits.
@@ -18,7 +18,8 @@ var decimalNumber = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2}
 func NewValue(text string) Value {
 	if len(text) > longestValue {
 		sum := sha256.Sum256([]byte(text))
-		return Value{Text: fmt.Sprintf("%s… (sha256 %x)", strings.ToValidUTF8(text[:40], ""), sum[:8])}
+		// None of it is kept: a secret that was cut in two could no longer be masked.
+		return Value{Text: fmt.Sprintf("(%d bytes, sha256 %x)", len(text), sum[:8])}
 	}
 	if decimalNumber.MatchString(text) {
 		if number, ok := new(big.Rat).SetString(text); ok {

@@ -25,6 +25,7 @@ var passwordInAddress = regexp.MustCompile(`://[^/:@\s]*:([^\s/]+)@|(?i:password
 
 var (
 	credentialName = regexp.MustCompile(`(?i)auth($|[^o]|oriz)|cookie|token|secret|passw|credential|signature|session|jwt|(api|access|subscription|private)[-_]?key|^(x-.*-)?(key|sig)$`)
+	cookieList     = regexp.MustCompile(`^[\w.-]+=[^\s;]*(; *[\w.-]+=[^\s;]*)*;?$`)
 	// A short value, as in auth=none, is more likely a setting.
 	longParameter = regexp.MustCompile(`[?&]([^=&?\s]+)=([^&#\s]{8,})`)
 )
@@ -48,11 +49,11 @@ func (k *Keeper) Env(name string) (string, error) {
 	return value, nil
 }
 
-// Add makes value a secret, along with its escaped forms and any password in it.
+// Add makes value a secret, along with its escaped forms and any password or cookie in it.
 func (k *Keeper) Add(value string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for _, secret := range append(Passwords(value), value) {
+	for _, secret := range slices.Concat(Passwords(value), cookieValues(value), []string{value}) {
 		quoted, _ := json.Marshal(secret) // a string always encodes
 		unescaped, _ := url.PathUnescape(secret)
 		for _, form := range []string{secret, unescaped, url.QueryEscape(secret), url.PathEscape(secret), string(quoted[1 : len(quoted)-1])} {
@@ -61,6 +62,22 @@ func (k *Keeper) Add(value string) {
 			}
 		}
 	}
+}
+
+// cookieValues returns the longer values in a Cookie header, since a reply echoes a session id without its name.
+func cookieValues(header string) []string {
+	const shortestID = 8
+	if !cookieList.MatchString(header) {
+		return nil
+	}
+	var found []string
+	for cookie := range strings.SplitSeq(header, ";") {
+		_, value, _ := strings.Cut(cookie, "=")
+		if value = strings.Trim(value, `"`); len(value) >= shortestID {
+			found = append(found, value)
+		}
+	}
+	return found
 }
 
 // Passwords returns the passwords in a URL or a PostgreSQL connection string.
