@@ -56,7 +56,7 @@ func TestPlannedAndNeeds(t *testing.T) {
 		{kill("x", 0, second, 0), time.Minute, true, chaos.Needs{Cache: true, Processes: true}},
 		{lag("x", 200*ms, second, 4*second), 5 * second, false, chaos.Needs{Database: true}},
 	} {
-		want := results.PlannedStep{Name: "x", Type: c.step.Type, Span: results.Span{From: second, To: c.to}, Recover: 30 * second, Evicts: c.evicts}
+		want := results.PlannedStep{Name: "x", Type: c.step.Type, Span: results.Span{From: second, To: c.to}, Recover: 30 * second, Lag: c.step.Lag, Evicts: c.evicts}
 		if got := c.step.Planned(time.Minute); got != want || c.step.Needs() != c.needs {
 			t.Errorf("got %+v and %+v, want %+v and %+v", got, c.step.Needs(), want, c.needs)
 		}
