@@ -134,6 +134,25 @@ func (t *trial) untestedRule() string {
 			return fmt.Sprintf("%s was never put to the test: %s", rule, whyUntested(rule))
 		}
 	}
+	return t.untestedRoute()
+}
+
+// untestedRoute keeps one route from vouching for another. A cache that a harmless page
+// reached first shows nobody their own text, and looks just like a route that has none.
+func (t *trial) untestedRoute() string {
+	plan := t.rec.Plan
+	read, tested := map[string]bool{}, map[string]bool{}
+	for cell := range t.cells(t.scope) {
+		w := plan.Workloads[cell.Workload]
+		read[w.Route] = read[w.Route] || len(w.Personas) > 0
+		tested[w.Route] = tested[w.Route] || cell.Privacy.Tested.Any()
+	}
+	for _, w := range plan.Workloads {
+		if read[w.Route] && !tested[w.Route] {
+			return fmt.Sprintf("personas read the route %s, but no rule was put to the test there; add a rule for what it shows, "+
+				"let no request without a persona fill its cache first, or select the other routes with read", w.Route)
+		}
+	}
 	return ""
 }
 

@@ -39,7 +39,9 @@ func TestLeaksByScope(t *testing.T) {
 		"every rule counts":     {halfTested, Assertion{Max: limit("0")}, Inconclusive, "private.1 was never put to the test"},
 		"one does for a route":  {halfTested, Assertion{Max: limit("0"), Read: "product"}, Pass, "0 of 100"},
 		"but not from another":  {halfTested, Assertion{Max: limit("0"), Read: "listing"}, Inconclusive, "never put to the test"},
-		"an unreadable body":    {personal(results.Privacy{Tested: both}, results.Privacy{Unreadable: 1}), Assertion{Max: limit("0")}, Inconclusive, "uncompressed"},
+		"an untested route":     {personal(results.Privacy{Tested: both}, results.Privacy{}), Assertion{Max: limit("0")}, Inconclusive, "the route listing, but no rule"},
+		"unless it is not read": {personal(results.Privacy{Tested: both}, results.Privacy{}), Assertion{Max: limit("0"), To: new(sec)}, Pass, "0 of 100"},
+		"an unreadable body":    {personal(results.Privacy{Tested: both}, results.Privacy{Tested: both, Unreadable: 1}), Assertion{Max: limit("0")}, Inconclusive, "uncompressed"},
 		"a bound that is none":  {leaky, Assertion{Max: limit("100%")}, Inconclusive, "cannot fail"},
 		"a scope with no rules": {leaky, Assertion{Max: limit("0"), Workload: "reprice"}, Inconclusive, "no persona's rule bears"},
 	} {
