@@ -45,6 +45,9 @@ func (s *personalSite) serve(ctx *fasthttp.RequestCtx) {
 		ctx.SetStatusCode(fasthttp.StatusForbidden)
 		return
 	}
+	if key == "/p/en" { // where a followed link leads
+		return
+	}
 	for _, name := range s.keyedOn {
 		key += "|" + sent(name)
 	}
@@ -90,6 +93,14 @@ func (s personalSite) outcome(t *testing.T, set []string) string {
 	judgement := assertions.Judge(rec, p.Assertions)
 	result, cause := judgement.Results[0], cmp.Or(diagnose.Explain(rec, judgement)[0], &diagnose.Cause{Kind: "none"})
 	return fmt.Sprint(result.Verdict, ": ", result.Reason, result.Evidence, judgement.Notes, " cause ", cause.Kind)
+}
+
+func TestALeakInALinkSaysWhetherItWasAHit(t *testing.T) {
+	got := personalSite{}.outcome(t, []string{"personas.abe={}", "target.reads.page.follow={json: language}",
+		`workloads=[{name: a, type: hot-key, key: "7", rate: 9/s, personas: [anna]}, {name: b, type: hot-key, key: "7", rate: 9/s, at: 1s}]`})
+	if !strings.HasPrefix(got, "fail") || !strings.Contains(got, "from the cache") {
+		t.Error(got)
+	}
 }
 
 func TestLeaksAreFoundAndTheirAbsencePassesOnlyWithEvidence(t *testing.T) {

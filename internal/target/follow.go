@@ -16,7 +16,7 @@ import (
 func linkRead(read Read) Read {
 	call := read.Call
 	call.Version = nil
-	return Read{Call: call, Value: read.Follow, Browser: read.Browser}
+	return Read{Call: call, Value: read.Follow, Hit: read.Hit, Browser: read.Browser}
 }
 
 // compileLinks needs the named read routes compiled, and valid.
@@ -55,7 +55,7 @@ func (h *HTTP) follow(request *Request, reply *Reply, send func(*Request, *Reply
 	link := reply.Search
 	defer func() { reply.Search.Include(link) }()
 	second := *request
-	if request.Via == OldestCopy {
+	if request.Via == OldestCopy || request.Via == ReturningBrowser {
 		if !reply.HasValue {
 			return
 		}
