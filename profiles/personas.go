@@ -85,8 +85,8 @@ func (p *Profile) plannedRules() []results.Rule {
 func (p *Profile) personaWarnings() []string {
 	var warnings []string
 	for _, w := range p.Workloads {
-		if w.Writes() && len(w.Personas) > 0 && p.Target.Writes[w.Write].Restores() {
-			warnings = append(warnings, fmt.Sprintf("workload %s writes as personas, but its keys are restored without one; the target's own headers must reach the same keys", w.Name))
+		if w.Writes() && len(w.Personas) > 0 && p.Target.Writes[w.Write].PerPersona == nil {
+			warnings = append(warnings, fmt.Sprintf("workload %s writes as a persona, and every reader is expected to see that; if each has this data apart, give the route %s per_persona: true", w.Name, w.Write))
 		}
 	}
 	for _, name := range p.Personas.Names() {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/command"
 	"github.com/cachedrill/cachedrill/internal/secrets"
+	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/internal/yamldoc"
 )
 
@@ -24,8 +25,11 @@ func (p *Profile) Dir() string { return p.document.Dir() }
 
 // ReachYAML returns the keys that reach the system: as they may be saved, and with typed credentials left in.
 func (p *Profile) ReachYAML() (masked, whole string, err error) {
-	reach := p.document.Only(reachKeys)
-	maskedText, err := reach.Render(maskTypedSecrets)
+	reach, mask := p.document.Only(reachKeys), maskTypedSecrets
+	if p.restoresAsPersona() {
+		reach, mask = p.document.Only(append([]string{"personas"}, reachKeys...)), p.masker()
+	}
+	maskedText, err := reach.Render(mask)
 	if err != nil {
 		return "", "", err
 	}
@@ -45,8 +49,16 @@ func ParseReach(dir, text string, columns Columns, options Options) (*Profile, e
 	if err := p.applyOverrides(dir); err != nil {
 		return nil, err
 	}
-	if err := yamldoc.Decode(document, &p.Reach); err != nil {
+	var saved struct {
+		Reach    `yaml:",inline"`
+		Personas target.Personas `yaml:"personas"`
+	}
+	if err := yamldoc.Decode(document, &saved); err != nil {
 		return nil, p.Locate(err)
+	}
+	p.Reach, p.Personas = saved.Reach, saved.Personas
+	for name, persona := range p.Personas {
+		p.Personas[name] = target.Persona{Headers: persona.Headers} // undoing searches no reply
 	}
 	if p.Target == nil {
 		return nil, fmt.Errorf("%s: the run's profile has no target", dir)

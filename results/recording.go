@@ -124,4 +124,6 @@ type Unrestored struct {
 	Route    string `json:"route"`
 	Original Value  `json:"original"`
 	Problem  string `json:"problem"`
+	// Persona names the one as whom it has to be put back, if any.
+	Persona string `json:"persona,omitempty"`
 }

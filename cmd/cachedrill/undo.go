@@ -32,7 +32,7 @@ Exit codes: 0 nothing is left; 2 bad usage; 4 something could not be undone.`,
 	}
 	var job undoJob
 	addPermissionFlags(command, &job.Permissions)
-	command.Flags().StringArrayVar(&job.set, "set", nil, "override a key of target, cache or database, as `PATH=YAML`")
+	command.Flags().StringArrayVar(&job.set, "set", nil, "override a key of target, personas, cache or database, as `PATH=YAML`")
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		job.Dir = trialToUndo(args[0])
 		catchInterrupts(func(string) {})

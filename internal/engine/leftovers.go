@@ -24,6 +24,9 @@ func (l Leftovers) Error() string {
 		lines = append(lines, fmt.Sprintf("the fault %s is still in force; %s", step.Name, step.ByHand), "  why: "+step.Problem)
 	}
 	for _, key := range l.Keys[:min(len(l.Keys), mostKeysNamed)] {
+		if key.Persona != "" {
+			key.Route += ", as " + key.Persona
+		}
 		if key.Original.Absent {
 			lines = append(lines, fmt.Sprintf("%q was created and not removed; delete it through the route %s", key.Key, key.Route))
 			continue

@@ -32,6 +32,9 @@ func (c *Checked) readersOf(route string) []string {
 		}
 	}
 	if len(readers) == 0 {
+		readers = c.checkersOn(route)
+	}
+	if len(readers) == 0 {
 		return []string{""}
 	}
 	exposure := func(name string) (most int) {
@@ -169,4 +172,14 @@ func describeVariety(w workloads.Workload) (text string) {
 		text += ", with the query " + strings.Join(slices.Sorted(maps.Keys(w.Query)), " and ")
 	}
 	return text
+}
+
+// checkersOn lists as whom a route is read for the sake of written keys.
+func (c *Checked) checkersOn(route string) (personas []string) {
+	for _, w := range c.profile.Workloads {
+		if w.Writes() && (w.ReadBack == route || c.readsBack(route, w.Write)) {
+			personas = append(personas, c.profile.KeepersOf(w)[0].Persona)
+		}
+	}
+	return personas
 }

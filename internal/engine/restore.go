@@ -21,7 +21,7 @@ func wayBack(config *target.Config, key *writtenKey, u *use) (journal.Key, bool)
 	if key.absentBefore() && u.effect == target.Create || !key.absentBefore() && u.effect == target.Delete {
 		route = config.Opposite(write)
 	}
-	back := journal.Key{KeyID: journal.KeyID{ID: key.id, Route: route}, Original: string(u.original), Absent: key.absentBefore()}
+	back := journal.Key{KeyID: journal.KeyID{ID: key.id, Route: route}, Original: string(u.original), Absent: key.absentBefore(), Persona: key.keeper.Persona}
 	return back, write.Restores() && (u.effect != target.Update || !key.absentBefore())
 }
 
@@ -70,7 +70,7 @@ func (r *run) restore(end *results.End) {
 		for _, d := range key.debts(config) {
 			var err error
 			if d.changed {
-				err = chores.putBack(config, d.Key, key.rank, take)
+				err = chores.putBack(config, d.Key, key.rank, key.persona, take)
 			}
 			if err == nil && d.journalled {
 				r.journal.Restored(d.KeyID)
@@ -93,13 +93,13 @@ func (r *run) restore(end *results.End) {
 }
 
 func unrestored(key journal.Key, err error) results.Unrestored {
-	return results.Unrestored{Key: key.ID, Route: key.Route, Original: results.Value{Text: key.Original, Absent: key.Absent}, Problem: err.Error()}
+	return results.Unrestored{Key: key.ID, Route: key.Route, Persona: key.Persona, Original: results.Value{Text: key.Original, Absent: key.Absent}, Problem: err.Error()}
 }
 
 // putBack sends one way back. It may be repeated, and need not know whether the change ever landed.
-func (h *housekeeper) putBack(config *target.Config, key journal.Key, rank int64, take func()) error {
+func (h *housekeeper) putBack(config *target.Config, key journal.Key, rank int64, persona int, take func()) error {
 	send := func(name string) (status int, err error) {
-		request := &target.Request{Route: slices.Index(config.WriteNames(), name), ID: []byte(key.ID), Rank: rank, Value: []byte(key.Original)}
+		request := &target.Request{Route: slices.Index(config.WriteNames(), name), ID: []byte(key.ID), Rank: rank, Persona: persona, Value: []byte(key.Original)}
 		if request.Route < 0 {
 			return 0, errors.New("the profile has no such write route")
 		}
@@ -117,7 +117,7 @@ func (h *housekeeper) putBack(config *target.Config, key journal.Key, rank int64
 	remove := config.Opposite(write)
 	if route := slices.Index(config.ReadNames(), cmp.Or(config.Writes[remove].RestoreFrom, write.RestoreFrom)); route >= 0 {
 		var reply target.Reply
-		if h.insist(&target.Request{Route: route, ID: []byte(key.ID), Rank: rank}, &reply, take) && !reply.Hit &&
+		if h.insist(&target.Request{Route: route, ID: []byte(key.ID), Rank: rank, Persona: persona}, &reply, take) && !reply.Hit &&
 			results.NewValue(string(reply.Value)) == results.NewValue(key.Original) {
 			return nil
 		}

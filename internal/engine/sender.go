@@ -47,6 +47,9 @@ func ask(request *target.Request, next *workloads.Request) {
 
 func (s *sender) read(now time.Duration) {
 	key := s.run.written.byID[string(s.request.ID)]
+	if key != nil && key.keeper.Apart && s.request.Persona != key.persona {
+		key = nil // this reader's data of that name is not written
+	}
 	if key != nil && key.comesAndGoes {
 		s.request.AllowAbsence()
 	}

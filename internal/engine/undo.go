@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,6 +22,11 @@ const lastWritesLand = 500 * time.Millisecond
 // Undo puts back what a journal has pending, and notes each success in it. p needs
 // only to reach the system. The error is a refusal, before anything was contacted.
 func Undo(p *profiles.Profile, j *journal.Journal, pending *journal.Pending, access Access) (Leftovers, error) {
+	var keepers []string
+	for _, key := range pending.Keys {
+		keepers = append(keepers, key.Persona)
+	}
+	unusable := p.KeepOnlyPersonas(keepers)
 	if err := access.Permissions.checkUndo(p, pending); err != nil {
 		return Leftovers{}, err
 	}
@@ -30,7 +36,7 @@ func Undo(p *profiles.Profile, j *journal.Journal, pending *journal.Pending, acc
 	left := Leftovers{Faults: w.undoFaults(p, j, pending.Faults, access.Say)}
 	if len(pending.Keys) > 0 {
 		w.Clock.Sleep(lastWritesLand - w.Clock.Now())
-		left.Keys = w.restoreKeys(p, j, pending.Keys, w.openTarget(p))
+		left.Keys = w.restoreKeys(p, j, pending.Keys, cmp.Or(unusable, w.openTarget(p)))
 		access.Say(fmt.Sprintf("restored %d of %d keys", len(pending.Keys)-len(left.Keys), len(pending.Keys)))
 	}
 	return left, nil
@@ -100,7 +106,7 @@ func (w *World) restoreKeys(p *profiles.Profile, j *journal.Journal, keys []jour
 		for _, i := range groups[group] {
 			err := unreachable
 			if err == nil {
-				err = chores.putBack(p.Target, keys[i], int64(i+1), take)
+				err = chores.putBack(p.Target, keys[i], int64(i+1), p.Personas.Number(keys[i].Persona), take)
 			}
 			if err == nil {
 				j.Restored(keys[i].KeyID)

@@ -21,6 +21,9 @@ type writtenKeys struct {
 type writtenKey struct {
 	id   string
 	rank int64
+	// keeper is as whom the key is checked and restored, and persona the target's number for that.
+	keeper  profiles.Keeper
+	persona int
 	// views is indexed by read route, and is nil where a route shows none of the key's writes.
 	views []*view
 	// uses has the write routes that may change the key.
@@ -85,6 +88,8 @@ func newWrittenKeys(p *profiles.Profile, seeded bool) *writtenKeys {
 			key := keys.byID[id]
 			if key == nil {
 				key = &writtenKey{id: id, rank: ranks[i], views: make([]*view, len(reads)), presence: presence{known: !w.Absent, since: beforeLoad}}
+				key.keeper = p.KeepersOf(w)[0]
+				key.persona = p.Personas.Number(key.keeper.Persona)
 				if w.Absent {
 					key.rank = 0
 				}
@@ -113,7 +118,7 @@ func (k *writtenKey) use(route int) *use {
 }
 
 func (k *writtenKey) request(route int) *target.Request {
-	return &target.Request{Route: route, ID: []byte(k.id), Rank: k.rank}
+	return &target.Request{Route: route, ID: []byte(k.id), Rank: k.rank, Persona: k.persona}
 }
 
 // nextValue passes over any value that the key was seen to hold before the run.

@@ -42,6 +42,8 @@ type Fault struct {
 type Key struct {
 	KeyID
 	Original string `json:"original"`
+	// Persona names the one as whom the key is put back, if any.
+	Persona string `json:"persona,omitempty"`
 	// Absent is set if the key did not exist, so that the route deletes it.
 	Absent bool `json:"absent,omitempty"`
 	// Cells is the key's row in the key file, so that undoing does not need that file.

@@ -154,6 +154,9 @@ func (r Run) leftovers(mostKeys int) []leftover {
 		if key.Original.Absent {
 			byHand = fmt.Sprintf("delete %q, which did not exist before the run", key.Key)
 		}
+		if key.Persona != "" {
+			byHand = "as " + key.Persona + ", " + byHand
+		}
 		all = append(all, leftover{join(": ", fmt.Sprintf("key %q was not restored", key.Key), key.Problem), byHand})
 	}
 	if more := len(keys) - mostKeys; more > 0 {

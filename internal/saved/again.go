@@ -50,7 +50,7 @@ func Settle(run *report.Run, onShop bool) error {
 	after := &report.AfterKill{Restored: pending.Restored}
 	for _, key := range pending.Keys {
 		after.Unrestored = append(after.Unrestored, results.Unrestored{
-			Key: key.ID, Route: key.Route, Original: results.Value{Text: key.Original, Absent: key.Absent}, Problem: "the run was killed",
+			Key: key.ID, Route: key.Route, Persona: key.Persona, Original: results.Value{Text: key.Original, Absent: key.Absent}, Problem: "the run was killed",
 		})
 	}
 	last := lastSignOfLife(rec)

@@ -60,6 +60,7 @@ type Write struct {
 	RestoreFrom   string   `yaml:"restore_from" doc:"The read route that gives the original value, best an uncached one."`
 	RestoreColumn string   `yaml:"restore_column" doc:"The column of the key file that has the original value."`
 	Restore       *bool    `yaml:"restore" doc:"false leaves the written values in place."`
+	PerPersona    *bool    `yaml:"per_persona" doc:"true if each persona has this data apart, as with a cart. false if all share it, and the target's own headers check and restore it. Default: shared, and checked and restored as its one writer."`
 
 	StoredIn string        `yaml:"stored_in" doc:"The uncached read route on which lost_writes looks for this write. Default: that of restore_from."`
 	Settle   time.Duration `yaml:"settle" doc:"How long after the run lost_writes waits for a write to be stored. Default 10s."`

@@ -30,7 +30,7 @@ type Request struct {
 	Malformed bool
 	// Client names who sends the request. It may be empty, and is never written to.
 	Client []byte
-	// Persona counts from 1 in the sorted names of the personas. 0 is none, as for every write.
+	// Persona counts from 1 in the sorted names of the personas. 0 is none.
 	Persona int
 	// Query is added to the path's own, and is already escaped.
 	Query []byte
