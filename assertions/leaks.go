@@ -144,7 +144,7 @@ func (t *trial) untestedRoute() string {
 	read, tested := map[string]bool{}, map[string]bool{}
 	for cell := range t.cells(t.scope) {
 		w := plan.Workloads[cell.Workload]
-		read[w.Route] = read[w.Route] || len(w.Personas) > 0
+		read[w.Route] = read[w.Route] || !w.Writes && len(w.Personas) > 0
 		tested[w.Route] = tested[w.Route] || cell.Privacy.Tested.Any()
 	}
 	for _, w := range plan.Workloads {

@@ -23,6 +23,8 @@ func TestLeaksByScope(t *testing.T) {
 		return r
 	}
 	leaky := personal(results.Privacy{Tested: both}, results.Privacy{Tested: both, Leaks: 2})
+	written := personal(results.Privacy{Tested: both}, results.Privacy{})
+	written.Plan.Workloads[search].Writes = true
 	halfTested := personal(results.Privacy{Tested: first}, results.Privacy{})
 	for name, c := range map[string]struct {
 		run     run
@@ -41,6 +43,7 @@ func TestLeaksByScope(t *testing.T) {
 		"but not from another":  {halfTested, Assertion{Max: limit("0"), Read: "listing"}, Inconclusive, "never put to the test"},
 		"an untested route":     {personal(results.Privacy{Tested: both}, results.Privacy{}), Assertion{Max: limit("0")}, Inconclusive, "the route listing, but no rule"},
 		"unless it is not read": {personal(results.Privacy{Tested: both}, results.Privacy{}), Assertion{Max: limit("0"), To: new(sec)}, Pass, "0 of 100"},
+		"a write tests none":    {written, Assertion{Max: limit("0"), To: new(2 * sec)}, Pass, "0 of"},
 		"an unreadable body":    {personal(results.Privacy{Tested: both}, results.Privacy{Tested: both, Unreadable: 1}), Assertion{Max: limit("0")}, Inconclusive, "uncompressed"},
 		"a bound that is none":  {leaky, Assertion{Max: limit("100%")}, Inconclusive, "cannot fail"},
 		"a scope with no rules": {leaky, Assertion{Max: limit("0"), Workload: "reprice"}, Inconclusive, "no persona's rule bears"},

@@ -24,7 +24,7 @@ func TestOnlyWhatWasNotUndoneIsPending(t *testing.T) {
 	must(t, err)
 	delay := chaos.Undo{RestoreDelay: &chaos.Delay{Length: time.Second, Override: true}}
 	must(t, j.Pending("first", delay), j.Pending("second", delay),
-		j.Changing(Key{KeyID{"k1", "price"}, "49", false, []string{"eu"}}), j.Changing(Key{KeyID{"k2", "price"}, "59", true, []string{"us"}}))
+		j.Changing(Key{KeyID: KeyID{"k1", "price"}, Original: "49", Absent: false, Cells: []string{"eu"}}), j.Changing(Key{KeyID: KeyID{"k2", "price"}, Original: "59", Absent: true, Cells: []string{"us"}}))
 	j.Done("first")
 	j.Restored(KeyID{"k1", "price"})
 	if _, _, err := Open(dir); !errors.Is(err, ErrInUse) {
