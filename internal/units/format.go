@@ -23,10 +23,10 @@ func Number(n float64) string {
 	return decimals(n, 2-int(math.Floor(math.Log10(math.Abs(n)))))
 }
 
-// Duration writes d with three significant digits: "412µs", "6.99s".
+// Duration writes d with three significant digits: "412µs", "6.99s". Less than 1µs is "0s".
 func Duration(d time.Duration) string {
 	switch size := d.Abs(); {
-	case size == 0:
+	case size < time.Microsecond:
 		return "0s"
 	case size < time.Millisecond:
 		return Number(float64(d)/float64(time.Microsecond)) + "µs"

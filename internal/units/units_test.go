@@ -38,6 +38,8 @@ func TestFormatting(t *testing.T) {
 		{Count(1234567), "1,234,567"},
 		{Rate(1249.6), "1,250/s"},
 		{Duration(6991 * time.Millisecond), "6.99s"},
+		{Duration(999 * time.Nanosecond), "0s"},
+		{Duration(time.Microsecond), "1µs"},
 		{Duration(412 * time.Microsecond), "412µs"},
 		{Moment(120250 * time.Millisecond), "120.25s"},
 		{Percent(0.99996), "99.996%"},
