@@ -61,13 +61,18 @@ func (c *closer) observe(key *writtenKey, route int, expires time.Duration) bool
 	r, view := c.run, key.views[route]
 	seen := view.watch.SeenAfter(expires)
 	c.lookInBrowsers(key, route)
-	if seen || !key.setClosing(view, true) {
+	if seen && !c.hasBrowsers(route) || !key.setClosing(view, true) {
 		return true
 	}
 	c.throttle.Take()
 	key.setClosing(view, false)
 	if r.stop.fired() {
 		return true
+	}
+	// The copies come last, or a fresh reply from the server would pass for their healing.
+	defer c.lookInBrowsers(key, route)
+	if asked, observed := c.revalidate(key, route); asked || seen {
+		return observed || !asked
 	}
 	var reply target.Reply
 	sent := r.clock.Now()
@@ -88,5 +93,6 @@ func (k *writtenKey) setClosing(v *view, closing bool) bool {
 // wait returns the number of closing reads, once the last has ended.
 func (c *closer) wait() int64 {
 	c.pending.Wait()
+	c.lookInAllBrowsers()
 	return c.sent.Load()
 }

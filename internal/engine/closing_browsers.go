@@ -6,7 +6,7 @@ import "github.com/cachedrill/cachedrill/internal/target"
 // One fresh reply, from the server or from another browser, says nothing about that.
 func (c *closer) lookInBrowsers(key *writtenKey, route int) {
 	r := c.run
-	if r.profile.Target.Reads[r.Plan.Reads[route].Name].Browser == nil {
+	if !c.hasBrowsers(route) {
 		return
 	}
 	request, now := key.request(route), r.clock.Now()
@@ -14,4 +14,38 @@ func (c *closer) lookInBrowsers(key *writtenKey, route int) {
 	var reply target.Reply
 	r.world.Target.Do(request, &reply)
 	key.observe(key.views[route], &reply, now, r.clock.Now())
+}
+
+func (c *closer) hasBrowsers(route int) bool { return c.run.Plan.Reads[route].Browser }
+
+// lookInAllBrowsers ends the run, so that another visitor's fresh read does not pass for the healing of a copy.
+func (c *closer) lookInAllBrowsers() {
+	for route, bounds := range c.bounds {
+		if len(bounds) == 0 || !c.hasBrowsers(route) {
+			continue
+		}
+		for _, key := range c.run.written.all {
+			if key.views[route] != nil && !c.run.stop.fired() {
+				c.lookInBrowsers(key, route)
+			}
+		}
+	}
+}
+
+// revalidate reads as the visitor with the oldest expired copy would on returning, if there is one.
+// A validator that does not change with the value keeps such a copy stale for ever.
+func (c *closer) revalidate(key *writtenKey, route int) (asked, observed bool) {
+	if !c.hasBrowsers(route) {
+		return false, false
+	}
+	r := c.run
+	request, sent := key.request(route), r.clock.Now()
+	request.Via = target.ReturningBrowser
+	var reply target.Reply
+	r.world.Target.Do(request, &reply)
+	if reply.Status == 0 && reply.Problem() == "" {
+		return false, false
+	}
+	c.sent.Add(1)
+	return true, key.observe(key.views[route], &reply, sent, r.clock.Now())
 }

@@ -39,7 +39,7 @@ func TestACopyThatNoVisitorReadsAgainIsStillObserved(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := assertions.Judge(recording, p.Assertions).Results[0]; got.Verdict != want {
+		if got := assertions.Judge(recording, p.Assertions).Results[0]; got.Verdict != want || want == assertions.Fail && !got.AtLeast {
 			t.Errorf("max-age=%s: %s: %s", age, got.Verdict, got.Reason)
 		}
 	}

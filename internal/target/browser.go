@@ -35,6 +35,9 @@ const (
 	// OldestCopy sends nothing. Its reply is the oldest copy that a WatchedBrowser could still
 	// get of the key, and has no value if there is none.
 	OldestCopy
+	// ReturningBrowser revalidates the oldest expired copy that a WatchedBrowser holds of the key.
+	// If none has a validator it sends nothing, and the reply has neither status nor problem.
+	ReturningBrowser
 )
 
 // browsers is all the private caches of one route.
@@ -81,6 +84,10 @@ func (b *browsers) do(request *Request, reply *Reply) {
 	now := b.target.inputs.Clock.Now()
 	if request.Via == OldestCopy {
 		b.showOldest(string(request.ID), now, reply)
+		return
+	}
+	if request.Via == ReturningBrowser {
+		b.revalidateOldest(string(request.ID), now, reply)
 		return
 	}
 	v := b.begin(request, now)
@@ -160,7 +167,8 @@ func (b *browsers) fetch(v visit, held *browserCopy, reply *Reply) {
 		return
 	}
 	next := &browserCopy{place: v.place, asked: v.began, header: http.Header{}}
-	if raw.Status == http.StatusNotModified && request.condition != "" {
+	confirmed := raw.Status == http.StatusNotModified && request.condition != ""
+	if confirmed {
 		hit, hitField := reply.Hit, reply.HitField
 		held.serve(reply)
 		reply.Hit, reply.HitField = hit && reply.Fate == results.Answered, hitField
@@ -171,10 +179,16 @@ func (b *browsers) fetch(v visit, held *browserCopy, reply *Reply) {
 	if !next.policy.Storable && failed(reply) {
 		return
 	}
+	if next.born = next.asked - next.policy.Age; confirmed {
+		next.born = held.born
+	}
 	next.variant, next.reply = v.variant(next.policy), *reply
 	next.reply.Value = bytes.Clone(reply.Value)
 	if request.Via == WatchedBrowser {
 		next.watchedID = string(request.ID)
+		if next.condition() != "" {
+			next.visit = new(v.detached())
+		}
 	}
 	b.mu.Lock()
 	lost := b.copies.replace(next)
@@ -204,10 +218,7 @@ func (b *browsers) revalidateLater(v visit, held *browserCopy) {
 	}
 	held.revalidating = true
 	b.revalidating++
-	// The caller reuses its request.
-	request := *v.request
-	request.ID, request.Path, request.Query = bytes.Clone(request.ID), bytes.Clone(request.Path), bytes.Clone(request.Query)
-	v.request = &request
+	v = v.detached()
 	b.target.inputs.Clock.Go(func() {
 		b.fetch(v, held, &Reply{})
 		b.mu.Lock()
@@ -220,9 +231,30 @@ func (b *browsers) revalidateLater(v visit, held *browserCopy) {
 func (b *browsers) showOldest(id string, now time.Duration, reply *Reply) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if oldest := b.copies.oldest(id, now); oldest != nil {
+	if oldest := b.copies.oldest(id, func(c *browserCopy) bool { return c.usable(now) }); oldest != nil {
 		oldest.serve(reply)
 	} else {
 		reply.Reset()
 	}
+}
+
+func (b *browsers) revalidateOldest(id string, now time.Duration, reply *Reply) {
+	b.mu.Lock()
+	held := b.copies.oldest(id, func(c *browserCopy) bool { return c.visit != nil && !c.usable(now) })
+	b.mu.Unlock()
+	if held == nil {
+		reply.Reset()
+		return
+	}
+	v := *held.visit
+	v.began = now
+	b.fetch(v, held, reply)
+}
+
+// detached is the visit with a request of its own, since the caller reuses theirs.
+func (v visit) detached() visit {
+	request := *v.request
+	request.ID, request.Path, request.Query = bytes.Clone(request.ID), bytes.Clone(request.Path), bytes.Clone(request.Query)
+	v.request = &request
+	return v
 }

@@ -1,6 +1,8 @@
 package target
 
 import (
+	"bytes"
+	"cmp"
 	"container/list"
 	"net/http"
 	"time"
@@ -33,7 +35,11 @@ type browserCopy struct {
 	header    http.Header
 	policy    httpcache.Policy
 	// asked is when the request for it was sent, from which RFC 9111 counts its age.
-	asked        time.Duration
+	asked time.Duration
+	// born is when its body left the origin. A 304 does not move that, for it may be wrong.
+	born time.Duration
+	// visit fetched it. It is kept to revalidate a watched copy.
+	visit        *visit
 	revalidating bool
 }
 
@@ -67,12 +73,20 @@ func (c *browserCopy) condition() string {
 	return ""
 }
 
+// usable reports whether a browser would serve the copy without waiting for the server.
+func (c *browserCopy) usable(now time.Duration) bool {
+	return c.policy.UsableWhileRevalidating(now - c.asked)
+}
+
 func (c *browserCopy) worthKeeping() bool {
 	return c.policy.UsableWhileRevalidating(0) || c.policy.UsableOnError(0) || c.policy.Storable && c.condition() != ""
 }
 
 func (c *browserCopy) size() int {
 	size := copyOverhead + len(c.url) + len(c.watchedID) + len(c.variant) + len(c.reply.Value)
+	if c.visit != nil {
+		size += copyOverhead/3 + len(c.visit.head) + len(c.url)
+	}
 	for _, values := range c.header {
 		for _, value := range values {
 			size += len(value)
@@ -152,12 +166,12 @@ func (s *copies) remove(e *list.Element) {
 	delete(s.byID[c.watchedID], c)
 }
 
-// oldest returns, of a written key's copies that could be served now, the one that left the origin first.
-func (s *copies) oldest(id string, now time.Duration) *browserCopy {
+// oldest returns, of a written key's copies that suit, the one that left the origin first.
+func (s *copies) oldest(id string, suits func(*browserCopy) bool) *browserCopy {
 	var oldest *browserCopy
 	for c := range s.byID[id] {
 		observes := c.reply.HasValue || c.reply.NotFound()
-		if observes && c.policy.UsableWhileRevalidating(now-c.asked) && (oldest == nil || c.olderThan(oldest)) {
+		if observes && suits(c) && (oldest == nil || c.olderThan(oldest)) {
 			oldest = c
 		}
 	}
@@ -166,8 +180,9 @@ func (s *copies) oldest(id string, now time.Duration) *browserCopy {
 
 // olderThan breaks ties by what the copies hold, so that the map's order changes nothing.
 func (c *browserCopy) olderThan(other *browserCopy) bool {
-	if a, b := c.asked-c.policy.Age, other.asked-other.policy.Age; a != b {
-		return a < b
+	if c.born != other.born {
+		return c.born < other.born
 	}
-	return string(c.reply.Value) < string(other.reply.Value)
+	return cmp.Or(bytes.Compare(c.reply.Value, other.reply.Value), cmp.Compare(c.persona, other.persona),
+		cmp.Compare(c.browser, other.browser), cmp.Compare(c.url, other.url)) < 0
 }

@@ -170,3 +170,18 @@ func TestBrowserRefusals(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAReturningBrowserRevalidatesTheOldestBody(t *testing.T) {
+	for tag, want := range map[string]string{"ETag: PRICE": "2 miss", "ETag: 2": "1 miss", "X-No-Validator: 1": " miss"} {
+		browse(t, Browser{Count: 1}, "Cache-Control: no-cache\n"+tag, func(s *site) {
+			s.get(Request{Via: WatchedBrowser})
+			s.price = 2
+			s.get(Request{Via: WatchedBrowser, Query: []byte("later=1")})
+			for range 2 {
+				if got := s.get(Request{Via: ReturningBrowser}); got != want {
+					t.Errorf("%s: got %q, want %q", tag, got, want)
+				}
+			}
+		})
+	}
+}
