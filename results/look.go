@@ -48,9 +48,19 @@ func (r *Recorder) Look(l Look) {
 }
 
 // LooksAt returns the looks that followed reads of a stale value, in order of time.
+// A route in front of the database has an entry of its own, so its looks lack the cache.
 func (r *Recording) LooksAt(key, route string, stale Value) []Look {
+	ownEntry := false
+	for _, read := range r.Plan.Reads {
+		ownEntry = ownEntry || read.Name == route && read.InFrontOf == "database"
+	}
 	var looks []Look
 	for _, l := range r.Looks {
+		if ownEntry {
+			if l.Cache = (Layer{}); l.Primary == (Layer{}) && l.Replica == (Layer{}) {
+				continue
+			}
+		}
 		if l.Key == key && l.Route == route && l.Stale == stale {
 			looks = append(looks, l)
 		}

@@ -22,6 +22,12 @@ func lostWrite(run *timeline, result assertions.Result) *Cause {
 		Defences: []string{"commit before acknowledging (write-through)", "queue writes in a durable log", "keep write-behind for data that can be lost"},
 		acted:    lost,
 	}
+	if !slices.ContainsFunc(result.Missing, func(w results.Write) bool { return !overwritten(run, w) }) {
+		cause.Summary = "writes crossed in the store: an older one ended last, and overwrote the newer"
+		cause.Defences = []string{"have the store compare versions, and refuse the older", "lock the row for the whole of a write"}
+		cause.Evidence = lines("the lost writes were acknowledged "+between(lost), "the store holds the value of an earlier write that was still under way then")
+		return cause
+	}
 	var trigger, served string
 	for _, f := range slices.Backward(run.faults()) {
 		survivor := slices.ContainsFunc(run.Writes, func(w results.Write) bool {
@@ -41,4 +47,13 @@ func lostWrite(run *timeline, result assertions.Result) *Cause {
 	}
 	cause.Evidence = lines("the lost writes were acknowledged "+between(lost), trigger, served)
 	return cause
+}
+
+// overwritten reports whether the store ended up with a write that began before the lost one and ended after it.
+func overwritten(run *timeline, lost results.Write) bool {
+	return slices.ContainsFunc(run.Audits, func(a results.Audit) bool {
+		return a.Key == lost.Key && slices.ContainsFunc(run.Writes, func(w results.Write) bool {
+			return w.Key == lost.Key && w.Value == a.Stored.Value && w.Sent < lost.Sent && w.Ended > lost.Ended
+		})
+	})
 }

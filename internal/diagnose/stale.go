@@ -27,7 +27,7 @@ const (
 const instant = 100 * time.Millisecond
 
 // staleRules explain a route's own staleness. Where two fit, the earlier rests on more particular evidence.
-var staleRules = []func(*staleCase) *Cause{failover, crossedWrites, replicaLag, invalidatorLag, refillRace, untilExpiry, neverInvalidated}
+var staleRules = []func(*staleCase) *Cause{keptByBrowsers, failover, crossedWrites, replicaLag, invalidatorLag, refillRace, untilExpiry, neverInvalidated}
 
 // staleness explains the worst of the windows over the bound that it can.
 func staleness(run *timeline, result assertions.Result) *Cause {
@@ -92,7 +92,7 @@ func (c *staleCase) on(route string) *staleCase {
 
 func (c *staleCase) explain() *Cause {
 	// No cache is to blame for a write that the database itself does not have.
-	if len(c.looks) > 0 && c.looks[len(c.looks)-1].Primary.Holds == results.HoldsOld {
+	if len(c.looks) > 0 && c.looks[len(c.looks)-1].Primary.Holds == results.HoldsOld || c.storeIsOld() {
 		return nil
 	}
 	if cause, settled := c.explainByRoutes(); settled {
@@ -104,6 +104,15 @@ func (c *staleCase) explain() *Cause {
 		}
 	}
 	return nil
+}
+
+// storeIsOld reports whether the source of truth lacked the write after the run.
+func (c *staleCase) storeIsOld() bool {
+	return slices.ContainsFunc(c.Audits, func(a results.Audit) bool {
+		held := a.Stored
+		return a.Key == c.Key && held.Problem == "" && !held.Hit && (held.Value == c.Stale || held.Original) &&
+			!slices.ContainsFunc(c.Writes, func(w results.Write) bool { return w.Key == c.Key && w.Value == held.Value && w.Sent > c.Written })
+	})
 }
 
 func (c *staleCase) route() results.ReadRoute {
@@ -130,9 +139,9 @@ func (c *staleCase) missedOld() bool { return c.old.Misses > 0 && c.old.LastMiss
 func (c *staleCase) onlyHits() bool { return c.old.Hits > 0 && !c.missedOld() }
 
 // cameBack reports whether a newer value was read, and then the old one without a break for a good part of
-// its time. Values that take turns are those of several caches, such as one in each server.
+// its time. Values that take turns are those of several caches, such as one in each server or browser.
 func (c *staleCase) cameBack() bool {
-	return c.fresh.Count > 0 && c.fresh.FirstEnd < c.LastStale && c.old.Resumed > c.Written && c.LastStale-c.old.Resumed >= c.Age/5
+	return !c.route().Browser && c.fresh.Count > 0 && c.fresh.FirstEnd < c.LastStale && c.old.Resumed > c.Written && c.LastStale-c.old.Resumed >= c.Age/5
 }
 
 // rewritten reports whether another write may be what ended the staleness.

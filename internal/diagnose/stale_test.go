@@ -40,8 +40,10 @@ type plot struct {
 	// backlog is the signal invalidator_lag, if it is not 0.
 	backlog, ttl float64
 	looks        []results.Look
-	want         diagnose.Kind
-	says         string
+	// stored is what the store held after the run, if it was read.
+	stored string
+	want   diagnose.Kind
+	says   string
 }
 
 func oldHits(from, to float64) served { return served{value: "old", from: from, to: to, how: "hit"} }
@@ -88,6 +90,9 @@ func (p plot) record(t *testing.T) *results.Recording {
 	}
 	for at := 0.0; at <= 12 && p.backlog != 0; at++ {
 		r.Sample(results.Sample{Signal: "invalidator_lag", At: moment(at), Value: p.backlog})
+	}
+	if p.stored != "" {
+		r.Audit(results.Audit{Key: "k", Route: "c", Stored: results.Readout{Sent: moment(12), Ended: moment(12), Value: results.Value{Text: p.stored}}})
 	}
 	for _, look := range p.looks {
 		look.Key, look.Stale = "k", results.Value{Text: "old"}
@@ -138,6 +143,11 @@ func stalePlots() []plot {
 		{name: "no hit field, and the entry from before the run", reads: unmarked, looks: []results.Look{entryAt(-1, 60), entryAt(3, 60)}, want: diagnose.NeverInvalidated},
 		{name: "hits only, but the entry is another", reads: stuck, looks: []results.Look{entryAt(-1, 30), entryAt(3, 62)}},
 		{name: "the primary never got the write", reads: stuck, looks: []results.Look{{Route: "a", At: moment(3), Primary: layer(results.HoldsOld)}}},
+		{name: "the store is old after the run", reads: stuck, stored: "old"},
+		{name: "the store is new after the run", reads: stuck, stored: "new", want: diagnose.NeverInvalidated},
+		{name: "writes crossed in the store", writes: slowWrite, reads: []served{newHits(2.01, 3), {value: "mid", from: 3, to: 12, how: "hit"}}, stored: "mid"},
+		{name: "a fresh closing read among browsers", a: results.ReadRoute{Browser: true}, reads: []served{oldHits(0, 12), missAt("new", 3.02)}, want: diagnose.StaleEdge, says: "in browsers"},
+		{name: "a listing is not the entry that was looked at", a: results.ReadRoute{InFrontOf: "database"}, reads: healedAt6, looks: []results.Look{entryAt(3, 6)}},
 		{name: "servers that take turns", reads: []served{oldHits(0, 12), newHits(2.02, 12)}, want: diagnose.NeverInvalidated, says: "some of"},
 
 		{name: "a miss of the old value, then hits", reads: refilled, want: diagnose.RefillRace},

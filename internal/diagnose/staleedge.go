@@ -77,7 +77,7 @@ func staleEdge(c, behind *staleCase) *Cause {
 	}
 	if c.route().Browser {
 		cause.Summary = fmt.Sprintf("stale in browsers but not behind them: those on %q kept their copies after %q had the new value", c.Route, behind.Route)
-		cause.Defences = []string{"a shorter max-age in Cache-Control, since no purge reaches a browser", "versioned URLs"}
+		cause.Defences = browserDefences()
 	}
 	// A browser's fetch counts as a hit if the edge had the page, so only an edge is known to have kept one copy.
 	detail := c.onlyHitsLine()
@@ -87,4 +87,22 @@ func staleEdge(c, behind *staleCase) *Cause {
 	cause.Evidence = lines(fmt.Sprintf("%q had the new value of %q by %s, and %q served the old one until %s",
 		behind.Route, c.Key, units.Moment(behind.healedBy()), c.Route, units.Moment(c.LastStale)), detail)
 	return cause
+}
+
+func browserDefences() []string {
+	return []string{"a shorter max-age in Cache-Control, since no purge reaches a browser", "versioned URLs"}
+}
+
+// keptByBrowsers: the route's own server gave the new value, and copies went on showing the old.
+func keptByBrowsers(c *staleCase) *Cause {
+	if !c.route().Browser || !c.onlyHits() || c.fresh.Count == 0 || c.fresh.FirstEnd > c.LastStale || len(c.oldEntries()) > 0 {
+		return nil
+	}
+	return &Cause{
+		Kind:    StaleEdge,
+		Summary: fmt.Sprintf("stale in browsers but not behind them: those on %q kept their copies after the server had the new value", c.Route),
+		Evidence: lines(fmt.Sprintf("the server gave the new value of %q by %s, and browsers held the old one until %s",
+			c.Key, units.Moment(c.fresh.FirstEnd), units.Moment(c.LastStale))),
+		Defences: browserDefences(),
+	}
 }

@@ -38,6 +38,12 @@ func editing(flushed time.Duration, change func(*results.Recording)) *results.Re
 func TestMissingWritesAreToldApart(t *testing.T) {
 	old := results.Readout{Value: results.NewValue("old"), Original: true}
 	loses := func(rec *results.Recording) { rec.Audits[1].Stored = old }
+	crosses := func(rec *results.Recording) {
+		older, newer := &rec.Writes[0], &rec.Writes[1]
+		older.Key, older.Value, older.Ended = "k2", results.NewValue("mid"), 6*time.Second
+		older.Version, newer.Version = results.Version{Number: 1, Known: true}, results.Version{Number: 2, Known: true}
+		rec.Audits[1].Stored.Value, rec.Audits[1].Stored.Version = older.Value, older.Version
+	}
 	misses := func(rec *results.Recording) { rec.Writes[1].ReadBack = new(old) }
 	for _, c := range []struct {
 		metric string
@@ -47,6 +53,7 @@ func TestMissingWritesAreToldApart(t *testing.T) {
 	}{
 		{"lost_writes", editing(6*time.Second, loses), LostWrite, "as under write-behind"},
 		{"lost_writes", editing(3*time.Second, loses), LostWrite, "never arrived"},
+		{"lost_writes", editing(0, crosses), LostWrite, "overwrote the newer"},
 		{"missed_own_writes", editing(0, misses), OwnWrite, "lagging replica"},
 		{"missed_own_writes", editing(0, func(rec *results.Recording) { misses(rec); rec.Writes[1].ReadBack.Hit = true }), OwnWrite, "the cache still held"},
 		{"missed_own_writes", editing(0, func(rec *results.Recording) { misses(rec); loses(rec) }), LostWrite, "never arrived"},
