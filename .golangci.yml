@@ -320,6 +320,7 @@ linters:
             - "${base-path}/internal/capacity/**"
             - "${base-path}/internal/fleet/**"
             - "${base-path}/internal/figures/**"
+            - "${base-path}/internal/bench/**"
           allow:
             - github.com/cachedrill/cachedrill/internal/clock
             - github.com/cachedrill/cachedrill/internal/problem

@@ -22,6 +22,10 @@ tool_table() {
 		prometheus     debian  prometheus                  prometheus
 		wrk            conda   wrk                         wrk
 		wrk            debian  wrk                         wrk
+		k6             conda   k6                          k6
+		vegeta         go      github.com/tsenart/vegeta/v12@v12.13.0 vegeta
+		bombardier     go      github.com/codesenberg/bombardier@v1.2.6 bombardier
+		valkey-benchmark conda valkey-server               valkey-benchmark
 		chromium       debian  chromium,chromium-common,fontconfig-config,fonts-dejavu-core chromium
 		toxiproxy      go      github.com/Shopify/toxiproxy/v2/cmd/server@v2.11.0 toxiproxy-server
 		golangci-lint  conda   golangci-lint=2.12.2        golangci-lint
@@ -113,7 +117,7 @@ fetch_go() {
 	built=${built##*/}
 	GOBIN=$TOOLS/bin go install "$1" || return 1
 	# Go names a program after its folder.
-	[[ $built == "$2" ]] || mv "$TOOLS/bin/$built" "$TOOLS/bin/$2"
+	[[ -x $TOOLS/bin/$2 ]] || mv "$TOOLS/bin/$built" "$TOOLS/bin/$2"
 }
 
 need_tool() {
