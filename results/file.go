@@ -30,6 +30,7 @@ type record struct {
 	Leak     *Leak     `json:"leak,omitempty"`
 	HotKeys  *HotKeys  `json:"hot_keys,omitempty"`
 	Usage    *Usage    `json:"usage,omitempty"`
+	Worker   *Worker   `json:"worker,omitempty"`
 	Warning  string    `json:"warning,omitempty"`
 	End      *End      `json:"end,omitempty"`
 	// Checksum closes the line that has End. See checksum.

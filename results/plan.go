@@ -16,6 +16,8 @@ type Plan struct {
 	Simulated bool          `json:"simulated,omitempty"`
 	Started   time.Time     `json:"started"`
 	Duration  time.Duration `json:"duration"`
+	// Workers is how many processes shared the load, or 0 for a run in one.
+	Workers int `json:"workers,omitempty"`
 	// WarmUp is what came before time zero, if anything did.
 	WarmUp *WarmUp `json:"warm_up,omitempty"`
 	// CacheTTL is how long the profile says that an entry lives, or 0.

@@ -31,6 +31,8 @@ type Recording struct {
 	Leaks []Leak
 	// Warnings are what preflight and the run had to say beside the verdict.
 	Warnings []string
+	// Workers has the latest state of each that was heard of, in order of Index.
+	Workers []Worker
 	// End is nil if the process was killed.
 	End *End
 }
