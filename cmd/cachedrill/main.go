@@ -74,7 +74,7 @@ query rates against your bounds. Missing evidence never passes.
 	})
 	root.AddCommand(newRunCommand(c), newSimulateCommand(c), newCheckCommand(c), newUndoCommand(c), newWatchdogCommand(c), newListCommand(c), newShowCommand(c), newShopCommand(c))
 	root.AddCommand(newCapacityCommand(c), newFitCommand(c), newInitCommand(c), newSchemaCommand(c))
-	root.AddCommand(newReportCommand(c), newCompareCommand(c))
+	root.AddCommand(newReportCommand(c), newCompareCommand(c), newWorkerCommand(c))
 	return root
 }
 

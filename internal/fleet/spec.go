@@ -1,0 +1,202 @@
+// Package fleet makes one run out of a fixed set of pods: what they say to each other, and to the launcher.
+//
+// Pod 0 leads. The others follow, and pod 1 is also the deputy, which holds a copy of the undo
+// journal and undoes if the leader goes away. Nothing here reads the wall clock.
+package fleet
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/engine"
+	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/secrets"
+	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/results"
+	"github.com/cachedrill/cachedrill/workloads"
+)
+
+const (
+	// Port is where the leader and the deputy serve HTTPS, to pods and to the launcher.
+	Port = 7411
+	// ShopPort is where the leader serves the reference shop, if the profile has one.
+	ShopPort = 7412
+
+	leaderPod = 0
+	deputyPod = 1
+	protocol  = 1
+)
+
+// Spec is all that a pod is told about the run. It holds secrets, and travels as JSON.
+type Spec struct {
+	Versions Versions `json:"versions"`
+	// Source is the profile's path or built-in name as the user gave it, and Dir its folder on the user's machine.
+	Source  string `json:"source"`
+	Dir     string `json:"dir"`
+	Profile string `json:"profile"`
+	// Set, Naive, Seed and Scale are as in profiles.Options.
+	Set   []string `json:"set,omitempty"`
+	Naive bool     `json:"naive,omitempty"`
+	Seed  *uint64  `json:"seed,omitempty"`
+	Scale float64  `json:"scale,omitempty"`
+	// Env has the variables that the profile refers to.
+	Env         map[string]string  `json:"env,omitempty"`
+	Permissions engine.Permissions `json:"permissions"`
+	// Command repeats the run, and goes into the recording.
+	Command []string `json:"command,omitempty"`
+	// Workers send load. Pods is one more if a lone worker needs a deputy.
+	Workers int    `json:"workers"`
+	Pods    int    `json:"pods"`
+	Timing  Timing `json:"timing"`
+	// Secret is drawn for each run. Whoever holds it is part of the run.
+	Secret string `json:"secret"`
+
+	// loaded is known only to the launcher.
+	loaded *profiles.Profile
+}
+
+// Versions must be the same in the launcher and in every pod, apart from Build.
+type Versions struct {
+	Protocol  int `json:"protocol"`
+	Recording int `json:"recording"`
+	Journal   int `json:"journal"`
+	// Build names the cachedrill, for messages.
+	Build string `json:"build"`
+}
+
+func ownVersions(build string) Versions {
+	return Versions{Protocol: protocol, Recording: results.Format, Journal: journal.Format, Build: build}
+}
+
+func (v Versions) String() string {
+	return fmt.Sprintf("cachedrill %s (protocol %d, recording format %d, journal format %d)", v.Build, v.Protocol, v.Recording, v.Journal)
+}
+
+// accept refuses the versions of a pod that this launcher cannot work with.
+func (v Versions) accept(pod Versions) error {
+	if v.Protocol == pod.Protocol && v.Recording == pod.Recording && v.Journal == pod.Journal {
+		return nil
+	}
+	return fmt.Errorf("the image has %s, and the run was started by %s; give --image an image of the same version", pod, v)
+}
+
+// Timing holds every wait of a run.
+type Timing struct {
+	// Start is how long the pods have to start and join.
+	Start time.Duration `json:"start"`
+	// Beat is the time between two calls to the leader.
+	Beat time.Duration `json:"beat"`
+	// Silence is how long a pod may go unheard before it counts as lost.
+	Silence time.Duration `json:"silence"`
+	// Abandon is how long the launcher may go unheard before the run is stopped.
+	Abandon time.Duration `json:"abandon"`
+	// Barrier is how far ahead a start is announced.
+	Barrier time.Duration `json:"barrier"`
+}
+
+// Launch is what the command line says about a run on many workers.
+type Launch struct {
+	// Source and Options are what the profile was loaded with.
+	Source      string
+	Options     profiles.Options
+	Permissions engine.Permissions
+	Workers     int
+	// StartTimeout is two minutes if it is zero.
+	StartTimeout time.Duration
+	Command      []string
+	// Build is this cachedrill's version.
+	Build string
+}
+
+// NewSpec describes a run of the loaded profile p, with a new secret.
+func NewSpec(p *profiles.Profile, launch Launch) (*Spec, error) {
+	text, err := profileText(launch.Source)
+	if err != nil {
+		return nil, err
+	}
+	options := launch.Options
+	s := &Spec{
+		Versions: ownVersions(launch.Build), Source: launch.Source, Dir: p.Dir(), Profile: string(text),
+		Set: slices.Clone(options.Set), Naive: options.Naive, Seed: options.Seed, Scale: options.Scale,
+		Env: map[string]string{}, Permissions: launch.Permissions, Command: launch.Command,
+		Workers: launch.Workers, Pods: launch.Workers, Secret: rand.Text() + rand.Text(), loaded: p,
+		Timing: Timing{Start: 2 * time.Minute, Beat: 250 * time.Millisecond, Silence: 8 * time.Second, Abandon: 20 * time.Second, Barrier: time.Second},
+	}
+	if launch.StartTimeout > 0 {
+		s.Timing.Start = launch.StartTimeout
+	}
+	if p.Shop == nil && (len(p.Chaos) > 0 || slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return w.Writes() })) {
+		s.Pods = max(s.Pods, deputyPod+1)
+	}
+	// The resolved profile has no comments, and nothing that an override took away.
+	resolved, err := p.Resolved()
+	if err != nil {
+		return nil, err
+	}
+	_, reach, err := p.ReachYAML()
+	if err != nil {
+		return nil, err
+	}
+	for _, match := range envReference.FindAllStringSubmatch(string(resolved)+reach, -1) {
+		if value, err := p.Secrets().Env(match[1]); err == nil { // a pod that needs a missing one says so, with its line
+			s.Env[match[1]] = value
+		}
+	}
+	p.Secrets().Add(s.Secret)
+	return s, nil
+}
+
+var envReference = regexp.MustCompile(`\$\{env:\s*([A-Za-z_][A-Za-z0-9_]*)`)
+
+func profileText(source string) ([]byte, error) {
+	info, err := os.Stat(source)
+	if builtin, notBuiltin := profiles.Builtin(source); notBuiltin == nil && (err != nil || info.IsDir()) {
+		return builtin, nil
+	}
+	if err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s: --workers cannot take a profile from a pipe; save it in a file", source)
+	}
+	return os.ReadFile(source)
+}
+
+// ReadSpec reads the JSON of a Spec. One of another version is read as far as it goes, so that the pod can refuse it in words.
+func ReadSpec(path string) (*Spec, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var s Spec
+	err = json.Unmarshal(text, &s)
+	t := s.Timing
+	switch {
+	case s.Secret == "" || s.Workers < 1 || s.Pods < s.Workers || min(t.Start, t.Beat, t.Silence, t.Abandon, t.Barrier) <= 0:
+	case err == nil || s.Versions.Protocol != protocol:
+		return &s, nil
+	}
+	return nil, fmt.Errorf("%s does not describe a run; workers are started by \"cachedrill run --workers\" of the same version", path)
+}
+
+// load reads the profile in a pod, where files stands for the profile's folder.
+func (s *Spec) load(files string, keeper *secrets.Keeper) (*profiles.Profile, error) {
+	for name, value := range s.Env {
+		if err := os.Setenv(name, value); err != nil {
+			return nil, err
+		}
+	}
+	return profiles.Parse(s.pathIn(files), []byte(s.Profile), profiles.Options{Naive: s.Naive, Set: s.Set, Seed: s.Seed, Scale: s.Scale, Secrets: keeper})
+}
+
+func (s *Spec) pathIn(files string) string { return filepath.Join(files, filepath.Base(s.Source)) }
+
+// forUser words a pod's error with the profile's path as the user knows it, and without secrets.
+func (s *Spec) forUser(err error, files string, keeper *secrets.Keeper) error {
+	return errors.New(keeper.Redact(strings.ReplaceAll(err.Error(), s.pathIn(files), s.Source)))
+}
