@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
+	"slices"
 	"time"
 
 	"github.com/HdrHistogram/hdrhistogram-go"
@@ -26,18 +28,19 @@ type Histogram struct {
 }
 
 // Distribution sums durations and histograms. The zero value is empty.
+//
+// It has HdrHistogram's buckets but its own counts, since the library gives those out only as a
+// copy: a megabyte of garbage a second, whose page faults held up the schedule for milliseconds.
 type Distribution struct {
-	hdr *hdrhistogram.Histogram
-	max time.Duration
-}
-
-func newHdr() *hdrhistogram.Histogram {
-	return hdrhistogram.New(1, longestKept.Microseconds(), significantDigits)
+	// counts ends at the last used bucket. Its spare capacity is all zeros.
+	counts []int64
+	total  int64
+	max    time.Duration
 }
 
 // bucketFloors maps an index in the counts array to the least value counted there.
 var bucketFloors = func() []int64 {
-	full := newHdr()
+	full := hdrhistogram.New(1, longestKept.Microseconds(), significantDigits)
 	_ = full.RecordValue(longestKept.Microseconds()) // in range by construction
 	var floors []int64
 	for _, bar := range full.Distribution() {
@@ -46,32 +49,34 @@ var bucketFloors = func() []int64 {
 	return floors
 }()
 
+// bucketOf inverts bucketFloors: the first 256 values have a bucket each, and every doubling adds 128.
+func bucketOf(microseconds int64) int {
+	doublings := bits.Len64(uint64(microseconds) >> 8)
+	return doublings<<7 + int(microseconds>>doublings)
+}
+
 // Record adds n durations of d. One of over an hour goes to the last bucket, but is exact in Max.
 func (s *Distribution) Record(d time.Duration, n int64) {
 	s.max = max(s.max, d)
-	s.record(min(max(d, 0), longestKept).Microseconds(), n)
+	s.count(bucketOf(min(max(d, 0), longestKept).Microseconds()), n)
 }
 
-func (s *Distribution) record(microseconds, n int64) {
-	if s.hdr == nil {
-		s.hdr = newHdr()
+func (s *Distribution) count(bucket int, n int64) {
+	if bucket >= len(s.counts) {
+		s.counts = slices.Grow(s.counts, bucket+1-len(s.counts))[:bucket+1]
 	}
-	_ = s.hdr.RecordValues(microseconds, n) // callers keep it in range
+	s.counts[bucket] += n
+	s.total += n
 }
 
 // Add adds all durations in h.
 func (s *Distribution) Add(h Histogram) {
 	s.max = max(s.max, h.Max)
-	_ = h.each(func(index int, n int64) { s.record(bucketFloors[index], n) }) // checked when it was read
+	_ = h.each(s.count) // checked when it was read
 }
 
 // Count is the number of durations.
-func (s *Distribution) Count() int64 {
-	if s.hdr == nil {
-		return 0
-	}
-	return s.hdr.TotalCount()
-}
+func (s *Distribution) Count() int64 { return s.total }
 
 // Max is the exact greatest duration.
 func (s *Distribution) Max() time.Duration { return s.max }
@@ -81,7 +86,7 @@ func (s *Distribution) Rank(n int64) (least, most time.Duration) {
 	if n >= s.Count() {
 		return s.max, s.max
 	}
-	for index, count := range s.hdr.Export().Counts {
+	for index, count := range s.counts {
 		if n -= count; n <= 0 && count > 0 {
 			least, most = time.Duration(bucketFloors[index])*time.Microsecond, s.max
 			if index+1 < len(bucketFloors) {
@@ -113,7 +118,7 @@ func (s *Distribution) Histogram() Histogram {
 		return Histogram{}
 	}
 	packed, previous := Histogram{Max: s.max}, 0
-	for index, count := range s.hdr.Export().Counts {
+	for index, count := range s.counts {
 		if count > 0 {
 			packed.Buckets = binary.AppendUvarint(packed.Buckets, uint64(index-previous))
 			packed.Buckets = binary.AppendUvarint(packed.Buckets, uint64(count))
@@ -125,10 +130,8 @@ func (s *Distribution) Histogram() Histogram {
 
 // Reset empties the distribution and keeps its memory.
 func (s *Distribution) Reset() {
-	if s.Count() > 0 {
-		s.hdr.Reset()
-	}
-	s.max = 0
+	clear(s.counts)
+	*s = Distribution{counts: s.counts[:0]}
 }
 
 // Over counts the durations that are known to be longer than d.

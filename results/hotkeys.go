@@ -43,13 +43,23 @@ func (c *keyCounter) add(key []byte) {
 // drain returns the most frequent keys and starts afresh.
 func (c *keyCounter) drain() []KeyCount {
 	var top []KeyCount
+	// floor is a count that enough keys have reached. Below it, a key is not worth a string.
+	floor := int64(1)
 	for i := range c.slots {
 		slot := &c.slots[i]
-		if slot.count > 0 {
+		if slot.count >= floor {
 			top = append(top, KeyCount{string(slot.key), slot.count})
+		}
+		if len(top) == 4*hotKeysKept {
+			top = hottest(top)
+			floor = top[hotKeysKept-1].Count
 		}
 		slot.votes, slot.count = 0, 0
 	}
+	return hottest(top)
+}
+
+func hottest(top []KeyCount) []KeyCount {
 	slices.SortFunc(top, func(a, b KeyCount) int { return cmp.Or(cmp.Compare(b.Count, a.Count), strings.Compare(a.Key, b.Key)) })
 	return top[:min(len(top), hotKeysKept)]
 }

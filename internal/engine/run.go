@@ -45,6 +45,7 @@ func (r *run) execute() results.End {
 	background, faults := clock.NewGroup(r.clock), clock.NewGroup(r.clock)
 	background.Go(func() { r.stalls.watch(finished) })
 	background.Go(func() { r.monitor.watch(finished) })
+	r.ready(background)
 	for _, signal := range r.Plan.Signals {
 		background.Go(func() { r.sample(signal) })
 	}

@@ -20,7 +20,7 @@ const (
 	// longestNap bounds how long the schedule takes to notice a stop.
 	longestNap = 50 * time.Millisecond
 	// burst is how many overdue requests start before the replies get a turn.
-	burst = 512
+	burst = 64
 	// connectionCost is how many more a request counts for if it has to connect. Catching up
 	// with new connections, instead of waiting for replies to free some, puts it further behind.
 	connectionCost = 7
