@@ -9,18 +9,18 @@ import (
 // pacer returns when the next request is due, or false if no more are.
 type pacer func() (time.Duration, bool)
 
-func (w Workload) pacer(s schedule, random *rand.Rand) pacer {
+func (w Workload) pacer(s schedule, random *rand.Rand, share Share) pacer {
 	switch {
 	case w.ClosedLoop():
 		return func() (time.Duration, bool) { return s.from, true }
 	case w.writesOnce():
 		return s.spread()
 	case w.Arrivals == Even:
-		return s.follow(evenCounts())
+		return s.follow(share.dealCounts(evenCounts()))
 	case s.exactly > 0:
-		return s.follow(poissonCountsOf(s.exactly, random))
+		return s.follow(share.dealCounts(poissonCountsOf(s.exactly, random)))
 	}
-	return s.follow(poissonCounts(random))
+	return s.follow(share.dealCounts(poissonCounts(random)))
 }
 
 // follow turns arrivals at a rate of 1 into arrivals along the curve: a request that comes

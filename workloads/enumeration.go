@@ -83,13 +83,12 @@ func pickAbsent(name string, options Options) picker {
 		}
 	}
 
+	next := options.Share.positions()
 	return func(request *Request) {
-		n := beyond
-		if left > 0 {
-			n = catalog.Len() + 1 + ring.at(place)
-			place, left = (place+1)%size, left-1
-		} else {
-			beyond += takers
+		step := next()
+		n := beyond + (step-left)*takers
+		if step < left {
+			n = catalog.Len() + 1 + ring.at((place+step)%size)
 		}
 		request.Rank, request.ID = 0, catalog.AppendID(request.ID[:0], n)
 	}

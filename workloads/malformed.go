@@ -64,11 +64,12 @@ func (w Workload) validateMalformed(catalog *Catalog) error {
 }
 
 // spoiled gives each id that pick draws one of the workload's flaws, in turn.
-func (w Workload) spoiled(pick picker, catalog *Catalog) picker {
+func (w Workload) spoiled(pick picker, options Options) picker {
 	if len(w.Malformed) == 0 {
 		return pick
 	}
-	ids, turn := catalog.spelling(), 0
+	catalog := options.Catalog
+	ids, turn := catalog.spelling(), options.Share.Index%len(w.Malformed)
 	return func(request *Request) {
 		for taken := true; taken; taken = catalog.has(request.ID) {
 			pick(request)

@@ -137,15 +137,14 @@ func (w Workload) pickMatching(options Options) picker {
 	random := randomFor(options.Seed, "pattern", w.Name)
 	size := int64(ids.size())
 	order, salt, stem := newPermutation(size, random), random.Uint64(), ids.appendLongest(nil)
-	var drawn int64
+	next := options.Share.positions()
 	return func(request *Request) {
 		for taken := true; taken; taken = options.Catalog.has(request.ID) {
-			if drawn < size {
+			if drawn := next(); drawn < size {
 				request.ID = ids.appendAt(request.ID[:0], uint64(order.at(drawn)), salt)
 			} else {
 				request.ID = strconv.AppendInt(append(request.ID[:0], stem...), drawn-size, 10)
 			}
-			drawn++
 		}
 		request.Rank = 0
 	}

@@ -14,10 +14,7 @@ func (w Workload) listLength(catalog *Catalog) int64 {
 }
 
 // pickInOrder goes through the catalog from the most popular key, and round again.
-func pickInOrder(catalog *Catalog) picker {
-	var rank int64
-	return func(request *Request) {
-		rank = rank%catalog.Len() + 1
-		catalog.fill(request, rank)
-	}
+func pickInOrder(catalog *Catalog, share Share) picker {
+	next := share.positions()
+	return func(request *Request) { catalog.fill(request, next()%catalog.Len()+1) }
 }

@@ -61,6 +61,8 @@ type Options struct {
 	// Workloads lists all of the run's workloads, so that no two enumerations ask
 	// for the same id. Without it, only the size of the id space keeps them apart.
 	Workloads []Workload
+	// Share selects one worker's requests.
+	Share Share
 }
 
 // Stream produces one workload's requests. It is not safe for concurrent use.
@@ -82,31 +84,37 @@ type picker func(*Request)
 // Stream starts the workload from its first request. That of a replay must be closed.
 func (w Workload) Stream(options Options) *Stream {
 	s := w.schedule(options.Catalog, options.Duration, options.Scale)
+	if options.Share = w.sharedBy(options.Share); options.Share.Index >= options.Share.stride() {
+		return &Stream{}
+	}
 	// Times and keys have separate sources, so that another rate leaves the order of keys alone.
-	stream := &Stream{pace: w.pacer(s, randomFor(options.Seed, "arrivals", w.Name)), varier: w.varier(options.Seed), left: -1}
+	arrivals := randomFor(options.Seed, "arrivals", w.Name)
+	stream := &Stream{varier: w.varier(options.Seed, options.Share), left: -1}
 	if w.survey != nil {
+		stream.pace = w.pacer(s, arrivals, Share{})
 		w.replay(stream, s, options)
+		stream.pace = options.Share.dealPace(stream.pace)
 	} else {
-		stream.pick = w.picker(options)
+		stream.pace, stream.pick = w.pacer(s, arrivals, options.Share), w.picker(options)
 	}
 	switch {
 	case s.from >= options.Duration:
 		stream.left = 0
 	case s.exactly > 0:
-		stream.left = s.exactly
+		stream.left = options.Share.part(s.exactly)
 	}
 	return stream
 }
 
 func (w Workload) picker(options Options) picker {
-	random := randomFor(options.Seed, "keys", w.Name)
+	random := options.Share.random(options.Seed, "keys", w.Name)
 	switch w.Type {
 	case HotKey:
 		return pickHot(options.Catalog, w.named(), random)
 	case Enumeration:
-		return w.spoiled(w.pickEnumerated(options), options.Catalog)
+		return w.spoiled(w.pickEnumerated(options), options)
 	case Scan:
-		return pickInOrder(options.Catalog)
+		return pickInOrder(options.Catalog, options.Share)
 	case Write:
 		return pickInTurn(options.Catalog, w.WrittenIDs(options.Catalog, options.Seed))
 	default:

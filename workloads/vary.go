@@ -53,14 +53,14 @@ type varier struct {
 }
 
 // varier returns nil if the workload's requests differ only in their keys.
-func (w Workload) varier(seed uint64) *varier {
+func (w Workload) varier(seed uint64, share Share) *varier {
 	if len(w.Personas) == 0 && len(w.Query) == 0 {
 		return nil
 	}
 	parameters, _ := w.parameters() // Validate has accepted them
 	return &varier{
 		personas: len(w.Personas), parameters: parameters,
-		persona: randomFor(seed, "personas", w.Name), values: randomFor(seed, "query", w.Name),
+		persona: share.random(seed, "personas", w.Name), values: share.random(seed, "query", w.Name),
 	}
 }
 

@@ -19,14 +19,17 @@ func (c *closer) lookInBrowsers(key *writtenKey, route int) {
 func (c *closer) hasBrowsers(route int) bool { return c.run.Plan.Reads[route].Browser }
 
 // lookInAllBrowsers ends the run, so that another visitor's fresh read does not pass for the healing of a copy.
-func (c *closer) lookInAllBrowsers() {
+func (c *closer) lookInAllBrowsers() { c.inAllBrowsers(c.lookInBrowsers) }
+
+// inAllBrowsers calls do for each written key on each route that has browsers and a bound.
+func (c *closer) inAllBrowsers(do func(key *writtenKey, route int)) {
 	for route, bounds := range c.bounds {
 		if len(bounds) == 0 || !c.hasBrowsers(route) {
 			continue
 		}
 		for _, key := range c.run.written.all {
 			if key.views[route] != nil && !c.run.stop.fired() {
-				c.lookInBrowsers(key, route)
+				do(key, route)
 			}
 		}
 	}

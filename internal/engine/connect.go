@@ -29,6 +29,12 @@ type Access struct {
 	Stack stack.Kind
 	// Say is told of each slow step.
 	Say func(string)
+	// Share is this worker's part of a run on many. Any but worker 0 connects only to the target.
+	Share workloads.Share
+	// Listen is where the shop is served, as IP:PORT. The default is a free loopback port.
+	Listen string
+	// ShopAt is the URL of a shop that runs elsewhere, to be used in place of starting one.
+	ShopAt string
 }
 
 // runner is nil unless commands were allowed.
@@ -44,11 +50,14 @@ func Connect(ctx context.Context, p *profiles.Profile, access Access) (*World, e
 	if err := access.Permissions.Check(p); err != nil {
 		return nil, err
 	}
-	w := &World{Clock: clock.NewReal(), Signals: map[string]signals.Source{}}
+	w := &World{Clock: clock.NewReal(), Signals: map[string]signals.Source{}, Share: access.Share}
 	var err error
-	if p.Shop != nil {
+	switch follows := access.Share.Index > 0; {
+	case p.Shop != nil && (follows || access.ShopAt != ""):
+		err = w.reachShop(p, access.ShopAt)
+	case p.Shop != nil:
 		err = w.startShop(ctx, p, access)
-	} else {
+	case !follows:
 		err = p.Locate(errors.Join(problem.Under("cache", w.openCache(p)), problem.Under("database", w.openDatabase(p))))
 	}
 	if !w.Layers.Any() {
@@ -60,7 +69,7 @@ func Connect(ctx context.Context, p *profiles.Profile, access Access) (*World, e
 	w.System.Network = prober
 	if err == nil {
 		inputs := p.TargetInputs()
-		inputs.Warn, inputs.Clock = access.Say, w.Clock
+		inputs.Warn, inputs.Clock, inputs.Part = access.Say, w.Clock, access.Share.Part
 		err = p.Locate(w.openTargetWith(p, inputs))
 	}
 	if err != nil {
@@ -79,13 +88,16 @@ func ShopOptions(p *profiles.Profile) stack.Options {
 
 func (w *World) startShop(ctx context.Context, p *profiles.Profile, access Access) error {
 	options := ShopOptions(p)
-	options.Progress = access.Say
+	options.Progress, options.Listen = access.Say, access.Listen
+	if access.Share.Of > 1 && access.Stack == stack.Local && options.Edge {
+		return errors.New("the local stack's nginx serves only this machine, so other workers cannot reach it; use --stack embedded")
+	}
 	shop, err := stack.Start(ctx, access.Stack, options)
 	if err != nil {
 		return err
 	}
 	w.onClose(shop.Close)
-	w.Layers = shop.Layers
+	w.Layers, w.shopURL = shop.Layers, shop.URL
 	w.System, w.Description = shop.System, fmt.Sprintf("the reference shop (%s stack)", access.Stack)
 	p.ReachEdgeAt(shop.EdgeURL)
 	if err := p.ReachShopAt(shop.URL); err != nil {
@@ -93,6 +105,17 @@ func (w *World) startShop(ctx context.Context, p *profiles.Profile, access Acces
 	}
 	p.Target.MaxInFlight = shopInFlight
 	return nil
+}
+
+// reachShop points the profile at a shop that another process serves, with its modelled edge.
+func (w *World) reachShop(p *profiles.Profile, url string) error {
+	if url == "" {
+		return errors.New("a follower does not start the shop; give it the address of the leader's")
+	}
+	w.Description = "the reference shop at " + url
+	err := p.ReachShopAt(url)
+	p.Target.MaxInFlight = shopInFlight
+	return err
 }
 
 func (w *World) openCache(p *profiles.Profile) error {
@@ -138,6 +161,8 @@ func (w *World) openTargetWith(p *profiles.Profile, inputs target.Inputs) error 
 	if w.Description == "" {
 		w.Description = p.Secrets().Redact(strings.Join(client.Origins(), ", "))
 	}
-	problems.Add("", w.openSignals(p))
+	if w.Share.Index == 0 {
+		problems.Add("", w.openSignals(p))
+	}
 	return problems.Err()
 }

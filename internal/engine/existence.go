@@ -56,7 +56,7 @@ func (s *sender) judgeExistence(key *writtenKey) {
 	planned := !s.run.Plan.Workloads[o.Workload].Absent
 	existed := planned && len(s.request.ID) > 0
 	if key != nil && key.comesAndGoes {
-		existed = key.existedSince(o.Sent)
+		existed = key.existedSince(o.Sent) && o.Ended < key.doubtedFrom
 		// The request allowed for absence, so the target did not insist on a value.
 		o.NoValue = existed && !o.Degraded && !s.reply.NotFound() && !s.reply.HasValue && s.run.Plan.Reads[s.request.Route].Value
 	}

@@ -11,6 +11,8 @@ import (
 // flight holds the open loop's unanswered requests to max_in_flight.
 type flight struct {
 	run *run
+	// places is this worker's part of max_in_flight.
+	places int
 
 	mu     sync.Mutex
 	idle   []*sender
@@ -20,7 +22,9 @@ type flight struct {
 	drained            clock.Event
 }
 
-func newFlight(r *run) *flight { return &flight{run: r} }
+func newFlight(r *run) *flight {
+	return &flight{run: r, places: max(r.world.Share.Part(r.profile.Target.MaxInFlight), 1)}
+}
 
 // start sends the lane's next request on a worker of its own, or records why not.
 // It reports whether more requests are now in flight than ever before.
@@ -39,7 +43,7 @@ func (f *flight) start(l *lane, now time.Duration) (grew bool) {
 func (f *flight) admit(now, lag time.Duration) (*sender, results.Fate) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.active >= f.run.profile.Target.MaxInFlight {
+	if f.active >= f.places {
 		// The places are full either because the target is slow or because the generator
 		// fell behind and then sent in a burst. Whichever took more time is to blame.
 		active := time.Duration(f.active)

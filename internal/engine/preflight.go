@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/journal"
@@ -35,12 +36,19 @@ type Checked struct {
 	personaTrials []personaTrial
 	// journal is nil unless Protect was called.
 	journal *journal.Journal
+
+	phase Phase
+	// crew is nil unless Lead was called.
+	crew Crew
+	// follows is set on a follower, which is told zero on its world's clock.
+	follows bool
+	zero    time.Duration
 }
 
 // Preflight tries every read route, every signal and every privilege, and
 // reads the keys that will be written. It sends no load, write or fault.
 func Preflight(p *profiles.Profile, world *World, stop *Stop) (*Checked, error) {
-	c := &Checked{Plan: p.Plan(), Warnings: p.Warnings(), profile: p, world: world}
+	c := &Checked{Plan: p.Plan(), Warnings: p.Warnings(), profile: p, world: world, phase: Load}
 	c.Plan.Target, c.Plan.Simulated = world.Description, world.Simulated
 	var err error
 	world.System.KeyID = p.Catalog().ID

@@ -25,6 +25,8 @@ type run struct {
 	// lanes has one entry for each workload.
 	lanes  []*lane
 	writes atomic.Int64
+	// missedUntil is when a follower that came late began. What was due before is not sent.
+	missedUntil time.Duration
 }
 
 // Run sends the load, applies the chaos, puts everything back and streams the
@@ -50,12 +52,14 @@ func (r *run) execute() results.End {
 		background.Go(func() { r.sample(signal) })
 	}
 	faults.Go(func() { r.chaos.Run(r.clock, r.Plan.Duration, r.stop.event, r.monitor.recordStep) })
+	waitForCrew := r.escort()
 
 	end := results.End{At: r.sendLoad()}
 	r.flight.wait()
 	end.ClosingReads = r.closer.wait()
 	r.looker.pending.Wait()
 	faults.Wait()
+	waitForCrew() // a follower must not see a restored value, nor an audit's reads disturb what it sees
 	end.Stopped, end.PastLimit = r.stop.why(), r.stop.pastLimit()
 	r.auditWrites()
 	r.restore(&end)
@@ -77,13 +81,15 @@ func (c *Checked) newRun(out io.Writer, stop *Stop, progress func(report.Progres
 		for route, view := range key.views {
 			if view != nil {
 				view.watch = r.recorder.Watch(key.id, c.Plan.Reads[route].Name)
-				view.watch.Observe(view.before)
+				if !c.follows {
+					view.watch.Observe(view.before)
+				}
 				view.consider = func(seen results.Observation) { r.looker.consider(key, route, seen) }
 			}
 		}
 	}
-	r.lanes = newLanes(c.profile, c.Plan)
-	r.clock = clock.From(c.world.Clock, c.world.Clock.Now()+leadIn)
+	r.lanes = c.newLanes()
+	r.clock = clock.From(c.world.Clock, r.begin())
 	r.stalls, r.flight, r.closer, r.monitor = newStallWatch(r.clock), newFlight(r), newCloser(r), newMonitor(r, progress)
 	r.looker = newLooker(r)
 	return r

@@ -8,7 +8,6 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/target"
-	"github.com/cachedrill/cachedrill/profiles"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -36,12 +35,16 @@ type lane struct {
 	template target.Request
 	// personas has the target's number for each of the workload's.
 	personas []int
+	// connections is this worker's part of a closed loop's.
+	connections int
 }
 
-func newLanes(p *profiles.Profile, plan results.Plan) []*lane {
+func (c *Checked) newLanes() []*lane {
 	var lanes []*lane
+	p, plan, options := c.profile, c.Plan, streamOptions(c.profile)
 	for i, w := range p.Workloads {
-		l := &lane{workload: i, stream: w.Stream(streamOptions(p))}
+		options.Share = c.shareOf(w)
+		l := &lane{workload: i, stream: w.Stream(options), connections: options.Share.Part(w.Connections)}
 		l.noPage = slices.IndexFunc(plan.Workloads, func(part results.Workload) bool { return part.PartOf == w.Name })
 		l.template = target.Request{Route: slices.Index(p.Target.ReadNames(), w.Read), Absent: w.AsksForAbsent()}
 		if w.Writes() {
@@ -121,7 +124,7 @@ func (r *run) keepSchedule(lanes []*lane) {
 			pacer.Sleep(min(-late, longestNap))
 			started = 0
 			continue
-		case late > tooLate:
+		case late > tooLate, l.next.Due < r.missedUntil:
 			r.recordUnsent(l, results.Lost)
 		default:
 			if started++; r.flight.start(l, now) {
@@ -159,7 +162,7 @@ func (r *run) startClosedLoop(l *lane, loops *clock.Group) {
 		s.load(l)
 		return more
 	}
-	for range r.profile.Workloads[l.workload].Connections {
+	for range l.connections {
 		loops.Go(func() {
 			s := &sender{run: r}
 			clock.Until(r.clock, span.From, r.stop.event)

@@ -20,15 +20,25 @@ const (
 	warmedUp = "warmed up"
 )
 
-// warmUp sends the profile's warm-up, if it has one, as a run whose recording is
-// thrown away. If the cache does not get warm, it stops the real run before that begins.
-func (c *Checked) warmUp(stop *Stop, progress func(report.Progress)) *results.WarmUp {
+// warmUpRun is nil if the profile has no warm-up.
+func (c *Checked) warmUpRun() *Checked {
 	p := c.profile.WarmUpProfile()
 	if p == nil {
 		return nil
 	}
-	warm := &Checked{Plan: p.Plan(), profile: p, world: c.world, chaos: &chaos.Plan{}, written: &writtenKeys{}}
+	warm := &Checked{Plan: p.Plan(), profile: p, world: c.world, chaos: &chaos.Plan{}, written: &writtenKeys{}, phase: WarmUp, crew: c.crew, follows: c.follows}
 	warm.Plan.Signals = slices.DeleteFunc(slices.Clone(c.Plan.Signals), func(s results.Signal) bool { return !p.WatchesLive(s.Name) })
+	warm.Plan.Workers = c.Plan.Workers
+	return warm
+}
+
+// warmUp sends the profile's warm-up, if it has one, as a run whose recording is
+// thrown away. If the cache does not get warm, it stops the real run before that begins.
+func (c *Checked) warmUp(stop *Stop, progress func(report.Progress)) *results.WarmUp {
+	warm := c.warmUpRun()
+	if warm == nil {
+		return nil
+	}
 	own, goal := NewStop(c.world.Clock), c.profile.WarmUp.UntilHitRatio
 	var outcome results.WarmUp
 	streak := 0

@@ -11,6 +11,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/layers"
 	"github.com/cachedrill/cachedrill/internal/signals"
 	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/workloads"
 )
 
 // World is everything outside the engine that a run touches.
@@ -25,7 +26,10 @@ type World struct {
 	Description string
 	// Simulated worlds have no wall clock, no entropy and no machine to measure.
 	Simulated bool
+	// Share is this worker's part of the load.
+	Share workloads.Share
 
+	shopURL string
 	closers []func() error
 }
 

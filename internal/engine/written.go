@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/target"
@@ -33,6 +34,8 @@ type writtenKey struct {
 	// comesAndGoes is set if the run creates or deletes the key, so that "not found" is one of its values.
 	comesAndGoes bool
 	lookout      lookout
+	// doubtedFrom is when a follower stops vouching for the key's existence.
+	doubtedFrom time.Duration
 
 	mu       sync.Mutex
 	presence presence
@@ -88,7 +91,7 @@ func newWrittenKeys(p *profiles.Profile, seeded bool) *writtenKeys {
 			key := keys.byID[id]
 			if key == nil {
 				key = &writtenKey{id: id, rank: ranks[i], views: make([]*view, len(reads)), presence: presence{known: !w.Absent, since: beforeLoad}}
-				key.keeper = p.KeepersOf(w)[0]
+				key.keeper, key.doubtedFrom = p.KeepersOf(w)[0], clock.Forever
 				key.persona = p.Personas.Number(key.keeper.Persona)
 				if w.Absent {
 					key.rank = 0

@@ -62,6 +62,9 @@ func (h *HTTP) newBrowsers(key string, config Browser, r *route) (*browsers, err
 	if r.method != http.MethodGet {
 		problems.Addf("", "a browser keeps only replies to GET, and this route sends %s; remove this block", r.method)
 	}
+	if h.inputs.Part != nil {
+		config.Count = max(h.inputs.Part(config.Count), 1)
+	}
 	b := &browsers{Browser: config, target: h, route: r, random: rand.New(rand.NewPCG(0, 0)), copies: newCopies(browserBytes)}
 	b.warnOfLoss = sync.OnceFunc(func() {
 		if h.inputs.Warn != nil {

@@ -36,6 +36,8 @@ type Inputs struct {
 	Warn func(string)
 	// Clock is the run's.
 	Clock clock.Clock
+	// Part, if set, says how many of a route's browsers are this worker's.
+	Part func(total int) int
 	// Handler, if set, answers every request in place of the network.
 	Handler fasthttp.RequestHandler
 }

@@ -1,0 +1,48 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/cachedrill/cachedrill/workloads"
+)
+
+const falseAbsent = "false_absent"
+
+// shareOf is this worker's part of a workload. A worker without a place in flight, or without
+// a browser for the route, leaves the workload to those that have one.
+func (c *Checked) shareOf(w workloads.Workload) workloads.Share {
+	share := c.world.Share
+	if c.keptByLeader(w) {
+		return share.Among(1)
+	}
+	if browser := c.profile.Target.Reads[w.Read].Browser; browser != nil {
+		share = share.Among(browser.Count)
+	}
+	if w.ClosedLoop() {
+		return share
+	}
+	return share.Among(c.profile.Target.MaxInFlight)
+}
+
+// keptByLeader reports whether a workload names keys whose existence is judged, and known only to the leader.
+func (c *Checked) keptByLeader(w workloads.Workload) bool {
+	return w.Type == workloads.HotKey && c.profile.Bounds(falseAbsent) &&
+		slices.ContainsFunc(append([]string{w.Key}, w.Keys...), func(id string) bool {
+			key := c.written.byID[id]
+			return key != nil && key.comesAndGoes
+		})
+}
+
+func (c *Checked) warnOfSharing() {
+	if c.world.Share.Of < 2 || !c.profile.Bounds(falseAbsent) {
+		return
+	}
+	for _, w := range c.profile.Workloads {
+		if c.keptByLeader(w) {
+			c.warnf("the leader sends all of workload %s, since only it knows when a key that the run creates or deletes exists", w.Name)
+		}
+	}
+	if slices.ContainsFunc(c.written.all, func(key *writtenKey) bool { return key.comesAndGoes && !key.absentBefore() }) {
+		c.warnf("once keys are being deleted, false_absent counts only the leader's reads of them; read them with a hot-key workload, which the leader sends whole")
+	}
+}
