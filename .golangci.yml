@@ -103,6 +103,7 @@ linters:
             - "${base-path}/workloads/**"
             - "${base-path}/results/**"
             - "${base-path}/internal/yamldoc/**"
+            - "${base-path}/internal/kube/**"
           allow:
             - github.com/cachedrill/cachedrill/internal/clock
             - github.com/cachedrill/cachedrill/internal/problem

@@ -36,13 +36,18 @@ func addProfileFlags(command *cobra.Command) *profileFlags {
 	return f
 }
 
-func (f *profileFlags) load(c *console, source string) (*profiles.Profile, error) {
+func (f *profileFlags) chosen() profiles.Options {
 	options := f.options
-	if !(options.Scale >= leastScale && options.Scale <= greatestScale) {
-		return nil, fmt.Errorf("--scale %v is out of range; give a factor from 0.000001 to 1000000", options.Scale)
-	}
 	if f.command.Flags().Changed("seed") {
 		options.Seed = &f.seed
+	}
+	return options
+}
+
+func (f *profileFlags) load(c *console, source string) (*profiles.Profile, error) {
+	options := f.chosen()
+	if !(options.Scale >= leastScale && options.Scale <= greatestScale) {
+		return nil, fmt.Errorf("--scale %v is out of range; give a factor from 0.000001 to 1000000", options.Scale)
 	}
 	options.Secrets = c.secrets
 	return profiles.Load(source, options)

@@ -15,6 +15,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/command"
 	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/internal/export"
+	"github.com/cachedrill/cachedrill/internal/fleet"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/saved"
 	"github.com/cachedrill/cachedrill/internal/units"
@@ -34,19 +35,27 @@ the name of a built-in profile. The verdict goes to standard output, progress to
 		Example: `  cachedrill run flash-sale
   cachedrill run flash-sale --naive --stack local
   cachedrill run flash-sale --set workloads.catalog.rate=500/s --seed 7
-  cachedrill run staging.yaml --allow staging.shop.example --scale 0.5 --out results`,
+  cachedrill run staging.yaml --allow staging.shop.example --scale 0.5 --out results
+  cachedrill run staging.yaml --allow staging.shop.example --workers 10 --image IMAGE`,
 		Args: oneArgument("one profile: a file or a built-in name"),
 	}
 	profile, access := addProfileFlags(command), addAccessFlags(command)
 	out := command.Flags().String("out", "", "save the run in `DIR` (default cachedrill-runs/NAME-TIME)")
 	metrics := command.Flags().String("metrics", "", "serve Prometheus metrics at `[HOST:]PORT` during the run; without a host, on loopback")
+	cluster := addClusterFlags(command)
 	command.RunE = func(_ *cobra.Command, args []string) error {
+		if err := cluster.check(access.Stack); err != nil {
+			return err
+		}
 		p, err := profile.load(c, args[0])
 		if err != nil {
 			return err
 		}
 		if p.Shop == nil && command.Flags().Changed("stack") {
 			return errStackWithTarget
+		}
+		if cluster.wanted() {
+			return c.runOnCluster(p, fleet.Launch{Source: args[0], Options: profile.chosen(), Permissions: access.Permissions}, cluster, *out)
 		}
 		return c.run(p, *access, *out, *metrics)
 	}
@@ -70,11 +79,16 @@ func (c *console) run(p *profiles.Profile, access engine.Access, out, metrics st
 	if err != nil {
 		return err
 	}
+	return c.finish(p, done, r.interrupt)
+}
+
+// finish judges a performed run, and ranks the reasons for an exit code.
+func (c *console) finish(p *profiles.Profile, done performed, interrupt *interrupt) error {
 	code, err := c.conclude(done.dir, p.Assertions, done.saveErr)
 	if done.left.Any() {
 		return errors.Join(err, done.left, retryHint(p, done.dir), exitNotUndone)
 	}
-	return errors.Join(err, cmp.Or(r.interrupt.exitCode(), code))
+	return errors.Join(err, cmp.Or(interrupt.exitCode(), code))
 }
 
 // runner makes runs in real time: the one of run, and each trial of capacity.

@@ -63,14 +63,16 @@ func (a Permissions) check(p *profiles.Profile, hosts []profiles.Host, commands 
 	return p.Locate(problems.Err())
 }
 
-// allows takes only "localhost" and literal addresses for loopback: any other name
+// IsLoopback takes only "localhost" and literal addresses for loopback: any other name
 // would need a lookup, and could resolve to something else a moment later.
-func (a Permissions) allows(host string) bool {
+func IsLoopback(host string) bool {
 	host = bareHost(host)
-	if address, err := netip.ParseAddr(host); host == "localhost" || err == nil && address.Unmap().IsLoopback() {
-		return true
-	}
-	return slices.ContainsFunc(a.Hosts, func(allowed string) bool { return bareHost(allowed) == host })
+	address, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && address.Unmap().IsLoopback()
+}
+
+func (a Permissions) allows(host string) bool {
+	return IsLoopback(host) || slices.ContainsFunc(a.Hosts, func(allowed string) bool { return bareHost(allowed) == bareHost(host) })
 }
 
 func bareHost(host string) string {

@@ -1,0 +1,144 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+)
+
+// ErrEnded is wrapped by Call when the pod will never answer again.
+var ErrEnded = errors.New("has ended")
+
+// Job is a run that was started on a cluster.
+type Job struct {
+	cluster    Cluster
+	name       string
+	pods, port int
+
+	mutex sync.Mutex
+	// names has the pods that were seen running, by index.
+	names map[int]string
+}
+
+// Start creates the Job, and then what it owns, for which its pods wait. After an error nothing is left.
+func (c *Cluster) Start(ctx context.Context, r Run) (*Job, error) {
+	j := &Job{cluster: *c, name: r.Name, pods: r.Pods, port: r.Port, names: map[int]string{}}
+	reply, err := j.create(ctx, "Job", r.job(), "json")
+	if err != nil {
+		_ = j.Delete() // it may exist all the same; without its Secret it never starts, and its deadline removes it
+		return nil, err
+	}
+	if err := j.furnish(ctx, r, reply); err != nil {
+		return nil, errors.Join(err, j.Delete())
+	}
+	return j, nil
+}
+
+func (j *Job) furnish(ctx context.Context, r Run, reply []byte) error {
+	var created job
+	if err := json.Unmarshal(reply, &created); err != nil {
+		return fmt.Errorf("kubectl did not print the Job that it created: %w", err)
+	}
+	if created.Spec.BackoffLimitPerIndex == nil {
+		return errors.New("this cluster lacks backoffLimitPerIndex, and would restart a lost worker into the run; use Kubernetes 1.29 or later")
+	}
+	j.cluster.namespace = created.Metadata.Namespace
+	owners := []owner{{created.APIVersion, created.Kind, j.name, created.Metadata.UID}}
+	// The Secret is last, so that no pod starts unless all is there.
+	if _, err := j.create(ctx, "Service", r.service(owners), "name"); err != nil {
+		return err
+	}
+	if _, err := j.create(ctx, "ConfigMap", r.configMap(owners), "name"); err != nil {
+		return err
+	}
+	_, err := j.create(ctx, "Secret", r.secret(owners), "name")
+	return err
+}
+
+// create never uses apply, which would copy a Secret into an annotation.
+func (j *Job) create(ctx context.Context, kind string, manifest any, output string) ([]byte, error) {
+	text, err := json.Marshal(manifest)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := j.cluster.kubectl(ctx, text, "create", "--filename=-", "--output="+output)
+	switch {
+	case err == nil:
+		return reply, nil
+	case strings.Contains(err.Error(), "cannot create resource"):
+		err = fmt.Errorf("%w; %s", err, grantRemedy)
+	}
+	return nil, fmt.Errorf("the %s cannot be created: %w", kind, err)
+}
+
+// String says which Job this is, and where.
+func (j *Job) String() string {
+	text := fmt.Sprintf("Job %s in namespace %s", j.name, j.cluster.namespace)
+	if j.cluster.context != "" {
+		text += " of " + j.cluster.context
+	}
+	return text
+}
+
+// Delete has Kubernetes remove the Job and all that it owns. A pod that still runs gets its grace period.
+func (j *Job) Delete() (err error) {
+	for range 3 { // Ctrl-C at a terminal also reaches kubectl
+		_, err = j.cluster.kubectl(context.Background(), nil, "delete", "jobs.batch", j.name, "--cascade=background", "--wait=false", "--ignore-not-found")
+		if err == nil {
+			return nil
+		}
+		if errors.Is(err, context.DeadlineExceeded) {
+			break
+		}
+	}
+	return fmt.Errorf("%s could not be deleted: %w; Kubernetes removes it %.0f minutes after it ends", j, err, keptFor.Minutes())
+}
+
+// Call posts body to a pod over HTTPS, through the API server's proxy. An error says why the pod is not running, if that is known.
+func (j *Job) Call(ctx context.Context, index int, path string, body []byte) ([]byte, error) {
+	j.mutex.Lock()
+	name := j.names[index]
+	j.mutex.Unlock()
+	if name == "" {
+		var err error
+		if name, err = j.find(ctx, index, false); err != nil {
+			return nil, err
+		}
+		j.mutex.Lock()
+		j.names[index] = name
+		j.mutex.Unlock()
+	}
+	address := fmt.Sprintf("/api/v1/namespaces/%s/pods/https:%s:%d/proxy%s", j.cluster.namespace, name, j.port, path)
+	reply, err := j.cluster.kubectl(ctx, body, "create", "--raw="+address, "--filename=-")
+	if err == nil {
+		return reply, nil
+	}
+	if _, why := j.find(ctx, index, true); errors.Is(why, ErrEnded) {
+		return nil, why
+	}
+	return nil, err
+}
+
+// find returns the name of a running pod, or why there is none.
+func (j *Job) find(ctx context.Context, index int, seenBefore bool) (string, error) {
+	pods, err := j.listPods(ctx, fmt.Sprintf(",%s=%d", indexKey, index))
+	p, exists := pods[index]
+	switch {
+	case err != nil:
+		return "", err
+	case !exists && seenBefore:
+		return "", fmt.Errorf("pod %d %w: it was deleted", index, ErrEnded)
+	case p.ended():
+		return "", fmt.Errorf("pod %d %w: %s", index, ErrEnded, p.ending())
+	case p.Status.Phase == "Running":
+		return p.Metadata.Name, nil
+	}
+	why := j.whyWaiting(p, j.warnings(ctx))
+	if why == "" {
+		return "", fmt.Errorf("pod %d has not started", index)
+	}
+	return "", fmt.Errorf("pod %d has not started: %s", index, why)
+}
