@@ -18,7 +18,7 @@ func overOnePercent(part, whole int64) bool { return part*100 > whole }
 // profile describes: it reached its end, and every chaos step was seen to take
 // effect and then to recover.
 func runDoubts(rec *results.Recording) []string {
-	var doubts []string
+	doubts := workerDoubts(rec)
 	stopped := rec.End == nil || rec.End.Stopped != "" || rec.End.At < rec.Plan.Duration
 	switch {
 	case rec.End == nil:
@@ -75,6 +75,7 @@ func (t *trial) displaced(interval scope) (count int64) {
 				room = min(room, max(step.Began-cell.At-t.rec.Plan.Tick, ordinaryLag))
 			}
 		}
+		count += t.misdated(cell)
 		if room < cell.Lag.Max {
 			count += cell.Lag.Over(room)
 		}
@@ -96,7 +97,7 @@ func dropDoubt(c results.Counts) string {
 // under which the bound was to hold.
 func (t *trial) scopeDoubts(m metric) []string {
 	all, selected := t.scope.total(t.rec), t.total(t.scope)
-	doubts := []string{generatorDoubt(t.rec, t.scope, selected), generatorDoubt(t.rec, t.scope, all)}
+	doubts := []string{generatorDoubt(t.rec, t.scope, selected), generatorDoubt(t.rec, t.scope, all), t.clockDoubt()}
 	if !m.countsDrops {
 		doubts = append(doubts, dropDoubt(selected), dropDoubt(all))
 	}

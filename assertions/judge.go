@@ -17,8 +17,9 @@ func Judge(rec *results.Recording, list []Assertion) Judgement {
 		rec = &results.Recording{}
 	}
 	j := Judgement{Verdict: Pass, Doubts: runDoubts(rec), Notes: slices.Clone(rec.Warnings)}
+	padded := withAbsentLoad(rec)
 	for _, a := range list {
-		result, notes := judgeOne(rec, a, j.Doubts)
+		result, notes := judgeOne(rec, padded, a, j.Doubts)
 		j.Results = append(j.Results, result)
 		if result.Verdict.outranks(j.Verdict) {
 			j.Verdict = result.Verdict
@@ -51,7 +52,7 @@ func Judge(rec *results.Recording, list []Assertion) Judgement {
 	return j
 }
 
-func judgeOne(rec *results.Recording, a Assertion, runDoubts []string) (Result, []string) {
+func judgeOne(rec, padded *results.Recording, a Assertion, runDoubts []string) (Result, []string) {
 	unjudged := Result{Assertion: a, Verdict: Inconclusive, Unit: a.unit()}
 	if problems := problem.All(a.Validate(rec.Plan)); len(problems) > 0 {
 		unjudged.Reason = "it does not fit this run: " + problems[0].Message
@@ -71,10 +72,12 @@ func judgeOne(rec *results.Recording, a Assertion, runDoubts []string) (Result, 
 	t := &trial{
 		Assertion: a,
 		rec:       rec,
+		unsure:    rec.ClockUncertainty(),
 		chosen:    m.selection(a, rec.Plan),
 		scope:     a.scopeIn(measuredTimeline(rec), loadEnd(rec), grain),
 	}
 	if len(t.scope) > 0 {
+		t.allowForAbsence(m, padded)
 		m.judge(t)
 	}
 	result := t.result()

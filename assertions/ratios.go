@@ -58,6 +58,8 @@ func (t *trial) judgePortion(p portion, interval scope, c results.Counts) findin
 		f.verdict = Fail
 	case t.holds(of(p.count)):
 		f.verdict = Pass
+	case displaced > 0 && t.unsure > 0:
+		f.reason += ", but lag or the workers' clocks may have put " + counted(displaced, "request") + " into a fault"
 	case displaced > 0:
 		f.reason += ", but the generator sent " + counted(displaced, "request") + " late, into the next fault"
 	default:

@@ -243,10 +243,12 @@ func (t *trial) judgeRate(rise increase, interval scope, stalls stalls) finding 
 type stalls struct {
 	rec     *results.Recording
 	longest time.Duration
+	// unsure is the error of the workers' clocks, which moves load as a stall does.
+	unsure time.Duration
 }
 
 func newStalls(rec *results.Recording) stalls {
-	s := stalls{rec: rec}
+	s := stalls{rec: rec, unsure: rec.ClockUncertainty()}
 	for i := range rec.Cells {
 		s.longest = max(s.longest, rec.Cells[i].Lag.Max)
 	}
@@ -261,5 +263,5 @@ func (s stalls) backlog(at time.Duration) (most time.Duration) {
 			most = max(most, min(cell.Lag.Max, at-cell.At))
 		}
 	}
-	return most
+	return most + s.unsure
 }

@@ -76,6 +76,8 @@ type staleTrial struct {
 	// observed is set once some read was sent after a write was known.
 	observed  bool
 	firstSeen time.Duration
+	// The greatest age lies between these, which differ only on many workers.
+	leastAge, mostAge time.Duration
 }
 
 // cases words the first of any number of like cases.
@@ -178,7 +180,7 @@ func (s *staleTrial) finding() finding {
 	f.evidence = append(f.evidence, s.tallyLine(), s.refused.String(), s.uncertain.String(), s.unseen.String())
 
 	switch {
-	case age > s.bound:
+	case s.leastAge > s.bound:
 		f.verdict = Fail
 	case s.foreign.count > 0:
 		f.reason = s.foreign.String()
@@ -194,6 +196,9 @@ func (s *staleTrial) finding() finding {
 	case s.unseen.count > 0:
 		f.reason = s.unseen.String()
 		f.evidence = []string{s.tallyLine(), s.refused.String()}
+	case s.mostAge > s.bound:
+		f.reason = fmt.Sprintf("the longest window was between %s and %s, and the bound is %s: the workers' clocks are unsure by %s",
+			units.Duration(s.leastAge), units.Duration(s.mostAge), s.Max, units.Duration(s.unsure))
 	default:
 		f.verdict = Pass
 	}
@@ -234,6 +239,9 @@ func (s *staleTrial) tallyLine() string {
 	line := fmt.Sprintf("%s to %s, watched by %s", counted(s.known, "known write"), counted(s.keys, "key"), counted(s.reads, "read"))
 	if s.rec.End != nil {
 		line += "; " + counted(s.rec.End.ClosingReads, "closing read") + " in the run"
+	}
+	if s.unsure > 0 {
+		line += "; clocks unsure by " + units.Duration(s.unsure)
 	}
 	return line
 }

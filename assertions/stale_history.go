@@ -17,6 +17,8 @@ type write struct {
 	seenBy []string
 	// known is from when a read must return this write or a newer one.
 	known time.Duration
+	// sooner is by how much it may have been known before that, for the error of a follower's clock.
+	sooner time.Duration
 	// version is the write's own, or else the least with which its value was read.
 	version  results.Version
 	selected bool
@@ -27,6 +29,8 @@ type writtenKey struct {
 	name      string
 	writes    []*write
 	sightings []*results.Sighting
+	// unsure is the most by which the times of a sighting can be off.
+	unsure time.Duration
 }
 
 // writtenKeys returns the keys in the order of their first writes.
@@ -36,6 +40,7 @@ func writtenKeys(rec *results.Recording) []writtenKey {
 		routes[i] = seenBy(rec.Plan, w)
 	}
 	var keys []writtenKey
+	unsure := rec.ClockUncertainty()
 	index := map[string]int{}
 	writes := make([]write, len(rec.Writes))
 	for i := range rec.Writes {
@@ -47,7 +52,7 @@ func writtenKeys(rec *results.Recording) []writtenKey {
 		at, ok := index[w.Key]
 		if !ok {
 			at, index[w.Key] = len(keys), len(keys)
-			keys = append(keys, writtenKey{name: w.Key})
+			keys = append(keys, writtenKey{name: w.Key, unsure: unsure})
 		}
 		keys[at].writes = append(keys[at].writes, &writes[i])
 	}
@@ -81,7 +86,7 @@ func (k writtenKey) dateWrites() {
 		}
 	}
 	for _, s := range k.sightings {
-		if w := sole[s.Value]; w != nil && !s.Overflow && s.FirstEnd < w.Sent {
+		if w := sole[s.Value]; w != nil && !s.Overflow && s.FirstEnd+k.unsure < w.Sent {
 			sole[s.Value] = nil
 		}
 	}
@@ -90,7 +95,9 @@ func (k writtenKey) dateWrites() {
 		if w == nil || s.Overflow || !slices.Contains(w.seenBy, s.Route) {
 			continue
 		}
-		w.known = min(w.known, s.FirstEnd)
+		earliest := min(w.known-w.sooner, max(s.FirstEnd-k.unsure, w.Sent))
+		w.known = min(w.known, s.FirstEnd+k.unsure)
+		w.sooner = w.known - earliest
 		if s.Version.Known && !w.Version.Known && (!w.version.Known || s.Version.Number < w.version.Number) {
 			w.version = s.Version
 		}
@@ -127,7 +134,7 @@ func (k writtenKey) historyOn(route string) history {
 		if s.Route == route {
 			h.sightings = append(h.sightings, s)
 		}
-		if s.FirstEnd < firstSent && !s.Overflow {
+		if s.FirstEnd+k.unsure < firstSent && !s.Overflow {
 			h.original = append(h.original, s)
 		}
 	}

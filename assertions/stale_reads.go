@@ -113,17 +113,23 @@ func (s *staleTrial) checkRefused(h history, explained func(results.Value) bool)
 //
 // The age is only a lower limit if no later read returned anything fresher, or
 // if the value lasted until a fault removed entries.
+//
+// On many workers an age has a least and a most, for the error of their clocks.
 func (s *staleTrial) measure(h history, all []placed) {
 	slices.SortStableFunc(all, func(a, b placed) int { return cmp.Compare(a.staleFrom(), b.staleFrom()) })
 	// The values that are fresher than all[i] are a tail of all.
 	type tail struct{ firstEnd, lastSent time.Duration }
 	fresher, passed := tail{never, -never}, tail{never, -never}
 	var worst StaleWindow
+	var sooner time.Duration
+	for _, w := range h.writes {
+		sooner = max(sooner, w.sooner)
+	}
 	for i, p := range slices.Backward(all) {
 		if i+1 < len(all) && all[i+1].staleFrom() > p.staleFrom() {
 			fresher = passed
 		}
-		passed = tail{min(passed.firstEnd, p.FirstEnd), max(passed.lastSent, p.LastSent)}
+		passed = tail{min(passed.firstEnd, p.FirstEnd), max(passed.lastSent, s.surelyLast(p.Sighting))}
 		if p.by == nil {
 			continue
 		}
@@ -131,19 +137,21 @@ func (s *staleTrial) measure(h history, all []placed) {
 		w := StaleWindow{
 			Key: h.key, Route: h.route, Stale: p.Value, Fresh: p.by.Value,
 			Written: p.by.Sent, Known: p.by.known, LastStale: p.LastSent, Age: p.LastSent - p.by.known,
-			AtLeast: fresher.lastSent <= p.LastSent,
+			AtLeast: fresher.lastSent <= p.LastSent+s.unsure,
 		}
+		most := w.Age + s.unsure + sooner
+		s.leastAge, s.mostAge = max(s.leastAge, s.surelyLast(p.Sighting)-w.Known), max(s.mostAge, most)
 		if fresher.firstEnd != never {
 			w.FirstFresh = fresher.firstEnd
 		}
 		if !w.AtLeast {
-			w.EvictedBy = s.evictedBy(w, cmp.Or(p.Replaced, fresher.lastSent))
+			w.EvictedBy = s.evictedBy(w, w.Known-sooner, cmp.Or(p.Replaced, fresher.lastSent+s.unsure)+s.unsure)
 			w.AtLeast = w.EvictedBy != ""
 		}
 		switch {
-		case w.Age > 0 && w.AtLeast:
+		case most > 0 && w.AtLeast:
 			s.unhealed.add(func() string {
-				return fmt.Sprintf("%s was stale for at least %s, and %s", subject(h.key, h.route), units.Duration(w.Age), ending(w))
+				return fmt.Sprintf("%s was stale for at least %s, and %s", subject(h.key, h.route), units.Duration(max(w.Age, 0)), ending(w))
 			})
 		case w.EvictedBy != "":
 			s.masked.add(func() string {
@@ -180,8 +188,8 @@ func evictions(rec *results.Recording) []eviction {
 }
 
 // evictedBy names a fault that began while the value was stale, and that the value did not outlive.
-func (s *staleTrial) evictedBy(w StaleWindow, replaced time.Duration) string {
-	e, _ := find(s.evictions, func(e eviction) bool { return w.Known <= e.From && e.From <= replaced && w.LastStale <= e.To })
+func (s *staleTrial) evictedBy(w StaleWindow, known, replaced time.Duration) string {
+	e, _ := find(s.evictions, func(e eviction) bool { return known <= e.From && e.From <= replaced && w.LastStale-s.unsure <= e.To })
 	return e.name
 }
 
@@ -199,7 +207,7 @@ func (s *staleTrial) checkObserved(h history, o order) {
 	}
 	lastRead := -never
 	for _, sighting := range h.sightings {
-		lastRead = max(lastRead, sighting.LastSent)
+		lastRead = max(lastRead, s.surelyLast(sighting))
 	}
 	if lastRead > first.known {
 		s.observed, s.firstSeen = true, min(s.firstSeen, first.known)

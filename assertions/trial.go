@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"time"
 
 	"github.com/cachedrill/cachedrill/internal/units"
 	"github.com/cachedrill/cachedrill/results"
@@ -27,6 +28,12 @@ type trial struct {
 	rec    *results.Recording
 	scope  scope
 	chosen selection
+	// unsure is the most by which a follower's times can be off.
+	unsure time.Duration
+	// excused, if set, tells the breaches that an absent worker could explain.
+	// breaches, if set, collects the times of all.
+	excused  func(finding) bool
+	breaches map[results.Span]bool
 
 	// deciding is the worst finding among those with the worst verdict.
 	// It is not always the worst of all, which may be the generator's doing.
@@ -42,6 +49,12 @@ type trial struct {
 func (t *trial) report(f finding) {
 	if t.tally == nil {
 		t.tally = map[Verdict]int{}
+	}
+	if f.verdict == Fail && t.breaches != nil {
+		t.breaches[f.when] = true
+	}
+	if f.verdict == Fail && t.excused != nil && t.excused(f) {
+		f.verdict, f.reason = Inconclusive, f.reason+", but the load that a worker did not send could explain that"
 	}
 	t.tally[f.verdict]++
 	t.weigh(f)

@@ -33,6 +33,8 @@ type record struct {
 	Worker   *Worker   `json:"worker,omitempty"`
 	Warning  string    `json:"warning,omitempty"`
 	End      *End      `json:"end,omitempty"`
+	// Flushed closes each flush of a run on many workers, so that the leader can line up their seconds.
+	Flushed *time.Duration `json:"flushed,omitempty"`
 	// Checksum closes the line that has End. See checksum.
 	Checksum *uint32 `json:"crc32,omitempty"`
 }
@@ -86,7 +88,7 @@ type builder struct {
 	writes    map[int]int
 	sightings map[sightingID]int
 	leaks     map[leakID]int
-	scratch   Distribution
+	workers   map[int]int
 }
 
 func (b *builder) add(next record) error {
@@ -116,6 +118,8 @@ func (b *builder) add(next record) error {
 		r.HotKeys = append(r.HotKeys, *next.HotKeys)
 	case next.Usage != nil:
 		r.Usage = append(r.Usage, *next.Usage)
+	case next.Worker != nil:
+		upsert(&r.Workers, b.workers, next.Worker.Index, *next.Worker, replace)
 	case next.Warning != "":
 		r.Warnings = append(r.Warnings, next.Warning)
 	case next.End != nil:
@@ -134,6 +138,8 @@ func (b *builder) begin(plan *Plan) error {
 		return fmt.Errorf("the recording has format %d and this cachedrill reads up to %d; upgrade cachedrill", plan.Format, Format)
 	case plan.Format < 1 || plan.Tick <= 0 || plan.Duration <= 0:
 		return errors.New("the recording's plan lacks its format, tick or duration")
+	case plan.Workers < 0 || plan.Workers > mostWorkers:
+		return fmt.Errorf("the recording's plan has %d workers, and a run has at most %d", plan.Workers, mostWorkers)
 	}
 	*b = builder{
 		recording: &Recording{Plan: *plan, Samples: map[string][]Sample{}},
@@ -142,6 +148,7 @@ func (b *builder) begin(plan *Plan) error {
 		writes:    map[int]int{},
 		sightings: map[sightingID]int{},
 		leaks:     map[leakID]int{},
+		workers:   map[int]int{},
 	}
 	return nil
 }
@@ -159,29 +166,20 @@ func (b *builder) addCell(cell Cell) error {
 	if err != nil {
 		return err
 	}
-	upsert(&b.recording.Cells, b.cells, cellID{cell.At, cell.Workload}, cell, func(into *Cell, part Cell) {
-		into.Add(part.Counts)
-		into.Latency = b.sum(into.Latency, part.Latency)
-		into.Service = b.sum(into.Service, part.Service)
-		into.Lag = b.sum(into.Lag, part.Lag)
-	})
+	upsert(&b.recording.Cells, b.cells, cellID{cell.At, cell.Workload}, cell, (*Cell).merge)
 	return nil
-}
-
-func (b *builder) sum(first, second Histogram) Histogram {
-	b.scratch.Reset()
-	b.scratch.Add(first)
-	b.scratch.Add(second)
-	return b.scratch.Histogram()
 }
 
 func (b *builder) finish() *Recording {
 	r := b.recording
-	slices.SortFunc(r.Cells, func(x, y Cell) int { return cmp.Or(cmp.Compare(x.At, y.At), x.Workload-y.Workload) })
+	slices.SortFunc(r.Cells, compareCells)
 	slices.SortFunc(r.Writes, func(x, y Write) int { return x.Number - y.Number })
 	slices.SortStableFunc(r.Looks, func(x, y Look) int { return cmp.Compare(x.At, y.At) })
 	for _, samples := range r.Samples {
 		slices.SortStableFunc(samples, func(x, y Sample) int { return cmp.Compare(x.At, y.At) })
+	}
+	if r.Plan.Workers > 0 {
+		r.reconcile()
 	}
 	return r
 }

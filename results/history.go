@@ -67,8 +67,12 @@ type Sighting struct {
 	Overflow bool          `json:"overflow,omitempty"`
 	FirstEnd time.Duration `json:"first_end"`
 	LastSent time.Duration `json:"last_sent"`
+	// FirstSent is when the read that ended first was sent, and LeaderLastSent is the leader's own
+	// LastSent, which no clock's error touches, or 0. Only a run on many workers has them.
+	FirstSent      time.Duration `json:"first_sent,omitempty"`
+	LeaderLastSent time.Duration `json:"leader_last_sent,omitempty"`
 	// Replaced is the end of the first read that was sent after LastSent and
-	// returned something else, or 0 if there was none.
+	// returned something else, or 0 if there was none. On many workers it is the first that is known to be such.
 	Replaced time.Duration `json:"replaced,omitempty"`
 	Count    int64         `json:"count"`
 	// Resumed is the latest time at which a read of this value was sent right after one of another.
@@ -103,11 +107,16 @@ func (s *Sighting) Add(other Sighting) {
 }
 
 func (s *Sighting) merge(other Sighting) {
-	s.FirstEnd = min(s.FirstEnd, other.FirstEnd)
+	if other.FirstEnd < s.FirstEnd || other.FirstEnd == s.FirstEnd && other.FirstSent < s.FirstSent {
+		s.FirstSent, s.FirstEnd = other.FirstSent, other.FirstEnd
+	}
+	s.LeaderLastSent = max(s.LeaderLastSent, other.LeaderLastSent)
 	s.Count, s.Hits, s.Misses = s.Count+other.Count, s.Hits+other.Hits, s.Misses+other.Misses
 	s.Resumed = max(s.Resumed, other.Resumed)
 	s.LastMissSent, s.LastMissEnd = max(s.LastMissSent, other.LastMissSent), max(s.LastMissEnd, other.LastMissEnd)
-	if other.LastSent > s.LastSent || other.LastSent == s.LastSent && s.Replaced == 0 {
+	if other.LastSent > s.LastSent {
 		s.LastSent, s.Replaced = other.LastSent, other.Replaced
+	} else if other.LastSent == s.LastSent {
+		s.Replaced = earliestSet(s.Replaced, other.Replaced)
 	}
 }

@@ -96,7 +96,7 @@ type leakID struct {
 func (l *Leak) id() leakID { return leakID{l.Workload, l.Rule, l.Viewer, l.Owner} }
 
 func (l *Leak) merge(part Leak) {
-	if part.First < l.First {
+	if part.First < l.First || part.First == l.First && part.Key != "" && part.Key < l.Key {
 		l.First, l.Key, l.Status = part.First, part.Key, part.Status
 	}
 	l.Last = max(l.Last, part.Last)

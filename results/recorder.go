@@ -24,6 +24,8 @@ type Recorder struct {
 	pendingMu sync.Mutex
 	pending   []record
 
+	crew *crew
+
 	flushMu sync.Mutex
 	spare   *tally
 	flushed time.Duration
@@ -37,6 +39,7 @@ type Recorder struct {
 func NewRecorder(out io.Writer, plan Plan, redact func(string) string) *Recorder {
 	plan.Format = Format
 	r := &Recorder{plan: plan, redact: redact, out: out, tally: newTally(plan), spare: newTally(plan)}
+	r.crew = newCrew(&r.plan)
 	r.add(record{Plan: &plan})
 	return r
 }
@@ -80,11 +83,20 @@ func (r *Recorder) Write(w Write) {
 func (r *Recorder) Usage(u Usage) { r.add(record{Usage: &u}) }
 
 // Warn records something that the user should know beside the verdict.
-func (r *Recorder) Warn(text string) { r.add(record{Warning: r.redact(text)}) }
+func (r *Recorder) Warn(text string) {
+	if text = r.redact(text); r.plan.Workers == 0 || !r.crew.repeats(text) {
+		r.add(record{Warning: text})
+	}
+}
 
 // Recent sums up the requests that ended since the previous flush.
+//
+// On many workers ByWorkload and P99 are of the next second that all have sent in, up to two
+// seconds back, and Span is as long as the time that they cover. No request is in them twice.
 type Recent struct {
 	Span Span
+	// Waiting is set, and those figures are empty, if that second is not complete yet.
+	Waiting bool
 	// ByWorkload is indexed like Plan.Workloads.
 	ByWorkload []RecentWorkload
 	P99        time.Duration
@@ -111,6 +123,9 @@ func (r *Recorder) Flush(now time.Duration) (Recent, error) {
 	r.flushed = now
 
 	// Sightings are taken first so that the file never has one without the write that caused it.
+	if r.plan.Workers > 0 {
+		requests = append(append(requests, r.crew.drain(now, &recent)...), record{Flushed: &now})
+	}
 	r.watchMu.Lock()
 	sightings := r.watched.drain()
 	r.watchMu.Unlock()
@@ -121,6 +136,11 @@ func (r *Recorder) Flush(now time.Duration) (Recent, error) {
 
 	for i := range sightings {
 		sightings[i].Value.Text = r.redact(sightings[i].Value.Text)
+		if r.plan.Workers > 0 {
+			sightings[i].LeaderLastSent = max(sightings[i].LastSent, 0)
+		} else {
+			sightings[i].FirstSent = 0
+		}
 		records = append(records, record{Sighting: &sightings[i]})
 	}
 	r.write(append(records, requests...))
@@ -152,7 +172,7 @@ func (r *Recorder) Finish(now time.Duration, end End) error {
 	}
 	r.flushMu.Lock()
 	defer r.flushMu.Unlock()
-	r.write([]record{{End: &end}})
+	r.write(append(r.crew.close(&end), record{End: &end}))
 	return r.err
 }
 

@@ -101,6 +101,8 @@ type Usage struct {
 	CPU time.Duration `json:"cpu"`
 	// Memory is the resident size in bytes.
 	Memory uint64 `json:"memory"`
+	// Worker is the index of the one whose use this is. A follower's Memory is the peak since its last.
+	Worker int `json:"worker,omitempty"`
 }
 
 // End closes a recording.

@@ -62,7 +62,7 @@ func (w *Watch) Observe(o Observation) {
 		w.changed = true
 		w.recorder.watched = append(w.recorder.watched, w)
 	}
-	own, read := w.find(o), Sighting{FirstEnd: o.Ended, LastSent: o.Sent, Count: 1}
+	own, read := w.find(o), Sighting{FirstSent: o.Sent, FirstEnd: o.Ended, LastSent: o.Sent, Count: 1}
 	if o.Sent > w.lastSent {
 		if w.last != nil && w.last.id() != own.id() {
 			read.Resumed = o.Sent
@@ -93,7 +93,7 @@ func (w *Watch) find(o Observation) *seenValue {
 			return s
 		}
 	}
-	s := &seenValue{Sighting: Sighting{Key: w.key, Route: w.route, FirstEnd: o.Ended, LastSent: o.Sent}}
+	s := &seenValue{Sighting: Sighting{Key: w.key, Route: w.route, FirstSent: o.Sent, FirstEnd: o.Ended, LastSent: o.Sent}}
 	if len(w.seen) >= valuesPerFlush {
 		s.Overflow = true
 	} else {

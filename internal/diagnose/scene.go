@@ -228,6 +228,11 @@ func (s *scene) againstNothing() *scene {
 func (s *scene) generatorStruggled() bool {
 	const tolerated, longestLag = 0.01, 250 * time.Millisecond
 	around := seconds{s.window.from - 1, s.window.to}
+	for _, absent := range s.Absences() {
+		if secondOf(absent.From) < around.to && around.from <= secondOf(absent.To) {
+			return true
+		}
+	}
 	astray := s.count(anyRead, func(c *results.Cell) int64 { return c.Lost + max(c.Late, c.Lag.Over(longestLag)) })
 	return astray.sum(around) > tolerated*s.count(anyRead, due).sum(around)
 }

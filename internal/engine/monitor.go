@@ -71,7 +71,7 @@ func (m *monitor) watch(finished clock.Event) {
 		if next > r.Plan.Duration || r.stop.fired() {
 			continue
 		}
-		if m.progress != nil {
+		if m.progress != nil && !recent.Waiting {
 			m.progress(m.describe(recent))
 		}
 		if m.eachSecond != nil {

@@ -98,6 +98,9 @@ func (r Run) totals(l *load) []Fact {
 	if u, measured := r.usage(); measured {
 		facts = append(facts, Fact{"Generator", fmt.Sprintf("%.0f%% of a core, %s MB at peak", u.cores*100, units.Number(float64(u.peakMemory)/1e6))})
 	}
+	if workers := r.workerFacts(); workers != nil {
+		facts = append(facts, Fact{"Workers", join(", ", workers...)})
+	}
 	return facts
 }
 

@@ -27,6 +27,9 @@ func (p *page) figures(run Run) {
 	if u, measured := run.usage(); measured {
 		p.hang(p.label("Generator"), p.plain, fmt.Sprintf("%.0f%% of a core · %s MB of memory at peak", u.cores*100, units.Number(float64(u.peakMemory)/1e6)))
 	}
+	if facts := run.workerFacts(); facts != nil {
+		p.facts(p.label("Workers"), facts...)
+	}
 }
 
 func (p *page) requests(l *load) {

@@ -105,12 +105,24 @@ type usage struct {
 	peakMemory uint64
 }
 
-func (r Run) usage() (u usage, measured bool) {
+// usage sums up all workers.
+func (r Run) usage() (sum usage, measured bool) {
+	used := r.usageByWorker()
+	for _, index := range slices.Sorted(maps.Keys(used)) {
+		u := used[index]
+		sum = usage{sum.cpu + u.cpu, sum.cores + u.cores, sum.peakMemory + u.peakMemory}
+	}
+	return sum, len(used) > 0
+}
+
+// usageByWorker has those that were measured after the load began.
+func (r Run) usageByWorker() map[int]usage {
+	used, peaks := map[int]usage{}, map[int]uint64{}
 	for _, sample := range r.Recording.Usage {
-		u.peakMemory = max(u.peakMemory, sample.Memory)
+		peaks[sample.Worker] = max(peaks[sample.Worker], sample.Memory)
 		if sample.At > 0 {
-			u.cpu, u.cores, measured = sample.CPU, sample.CPU.Seconds()/sample.At.Seconds(), true
+			used[sample.Worker] = usage{sample.CPU, sample.CPU.Seconds() / sample.At.Seconds(), peaks[sample.Worker]}
 		}
 	}
-	return u, measured
+	return used
 }

@@ -139,6 +139,9 @@ func loadFacts(run Run) []string {
 			facts = append(facts, fmt.Sprintf("Closed loop: %s reached %s, and slows down when the target does", w.Name, units.Rate(w.rate)))
 		}
 	}
+	if workers := run.workerFacts(); workers != nil {
+		facts = append(facts, "Workers: "+join(", ", workers...))
+	}
 	return facts
 }
 

@@ -34,6 +34,7 @@ type summary struct {
 	Latency    timingSummary      `json:"latency"`
 	Service    timingSummary      `json:"service_time"`
 	Generator  generatorSummary   `json:"generator"`
+	Workers    []workerSummary    `json:"workers,omitempty"`
 	Writes     writesSummary      `json:"writes"`
 	Chaos      []stepSummary      `json:"chaos"`
 	Assertions []resultSummary    `json:"assertions"`
@@ -165,6 +166,7 @@ func Summary(w io.Writer, run Run) error {
 		Latency:    summarizeTiming(&l.latency),
 		Service:    summarizeTiming(&l.service),
 		Generator:  summarizeGenerator(run, &l.lag),
+		Workers:    each(run.workers(), summarizeWorker),
 		Writes:     summarizeWrites(run),
 		Chaos:      each(run.steps(), summarizeStep),
 		Assertions: each(run.Judgement.Results, summarizeResult),
