@@ -15,12 +15,8 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-const (
-	// reportAhead is how much earlier than the leader a follower flushes, so that its second is in the leader's.
-	reportAhead = 200 * time.Millisecond
-	// clockDoubt is far more than a follower's clock may be off the leader's.
-	clockDoubt = time.Second
-)
+// clockDoubt is far more than a follower's clock may be off the leader's.
+const clockDoubt = time.Second
 
 // Orders is what a follower needs of the leader's preflight. It holds no secret.
 type Orders struct {
@@ -121,10 +117,10 @@ func (r *run) follow() results.End {
 	return end
 }
 
-// report flushes a follower's recording every second. The abort rules are the leader's to apply.
+// report flushes a follower's recording at each whole second, as the leader does. The abort rules are the leader's to apply.
 func (r *run) report(finished clock.Event) {
 	for running := true; running; {
-		running = clock.Until(r.clock, max(r.clock.Now()+reportAhead, 0).Truncate(time.Second)+time.Second-reportAhead, finished)
+		running = clock.Until(r.clock, max(r.clock.Now(), 0).Truncate(time.Second)+time.Second, finished)
 		if usage, err := r.monitor.usage.read(r.clock.Now()); err == nil {
 			r.recorder.Usage(usage)
 		}

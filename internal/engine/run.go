@@ -59,7 +59,7 @@ func (r *run) execute() results.End {
 	end.ClosingReads = r.closer.wait()
 	r.looker.pending.Wait()
 	faults.Wait()
-	waitForCrew() // a follower must not see a restored value, nor an audit's reads disturb what it sees
+	waitForCrew() // or a follower would take a restored value for a stale one
 	end.Stopped, end.PastLimit = r.stop.why(), r.stop.pastLimit()
 	r.auditWrites()
 	r.restore(&end)
