@@ -104,6 +104,7 @@ func (r *run) follow() results.End {
 	background, browsers := clock.NewGroup(r.clock), clock.NewGroup(r.clock)
 	background.Go(func() { r.stalls.watch(finished) })
 	background.Go(func() { r.report(finished) })
+	r.ready(background)
 	browsers.Go(func() { r.closer.watchBrowsers(loaded) })
 
 	end := results.End{At: r.sendLoad()}
