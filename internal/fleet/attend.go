@@ -1,12 +1,17 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"time"
 
+	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/saved"
+	"github.com/cachedrill/cachedrill/internal/units"
 )
 
 // Way is how the launcher reaches pod 0 or pod 1.
@@ -30,6 +35,8 @@ type View interface {
 type Outcome struct {
 	// Left is what is not known to be put back.
 	Left engine.Leftovers
+	// Unknown is set if more may be left than Left says, because neither the leader nor the deputy could tell.
+	Unknown error
 	// SaveErr is set if the folder could not take the whole run.
 	SaveErr error
 }
@@ -41,5 +48,165 @@ type Outcome struct {
 // An error means that no load was sent and that there is no recording: preflight refused, or it is engine.ErrStopped.
 // Pods that never start are no error: the recording then says so, and is inconclusive.
 func Attend(ctx context.Context, way Way, spec *Spec, into *saved.Folder, view View) (Outcome, error) {
-	return Outcome{}, errors.ErrUnsupported
+	trust, err := newTrust(spec.Secret)
+	if err != nil {
+		return Outcome{}, err
+	}
+	a := &attendant{way: way, spec: spec, timing: spec.Timing, trust: trust, clock: clock.NewReal(), view: view, files: &download{folder: into}}
+	a.leader.pod, a.deputy.pod = leaderPod, deputyPod
+	switch err := a.awaitLeader(ctx); {
+	case ctx.Err() != nil:
+		return Outcome{}, engine.ErrStopped
+	case err != nil:
+		why := fmt.Sprintf("it had not started after %s: %v", units.Duration(a.clock.Now().Round(time.Second)), err)
+		return Outcome{SaveErr: a.files.endWithoutLeader(spec, why)}, nil
+	}
+	return a.follow(ctx)
+}
+
+// visitEvery is in beats. Each visit costs the user's machine a process.
+const visitEvery = 4
+
+// attendant is the launcher's side of a run.
+type attendant struct {
+	way            Way
+	spec           *Spec
+	timing         Timing
+	trust          *trust
+	clock          clock.Clock
+	view           View
+	files          *download
+	leader, deputy contact
+}
+
+// contact is what the launcher knows of a pod.
+type contact struct {
+	pod    int
+	self   string
+	visits uint64
+	said   int
+	heard  time.Duration
+}
+
+// visit is not cut short by Ctrl-C, after which there is still much to hear.
+func (a *attendant) visit(ctx context.Context, c *contact, v visit) (news, error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.timing.Silence)
+	defer cancel()
+	c.visits++
+	v.Number, v.Self, v.Said = c.visits, c.self, c.said
+	sealed, err := a.trust.wrap(v, visitTo(c.pod))
+	if err != nil {
+		return news{}, err
+	}
+	var n news
+	reply, err := a.way.Call(ctx, c.pod, visitPath, sealed)
+	if err == nil {
+		err = a.trust.unwrap(reply, sealed, &n)
+	}
+	if err != nil {
+		return news{}, err
+	}
+	if c.self = cmp.Or(c.self, n.Self); c.self != n.Self {
+		return news{}, fmt.Errorf("%w, and another has taken its place", ErrGone)
+	}
+	c.heard, c.said = a.clock.Now(), c.said+len(n.Said)
+	for _, line := range n.Said {
+		a.view.Say(line)
+	}
+	return n, nil
+}
+
+// rest ends early at the first Ctrl-C, so that the leader hears of it at once.
+func (a *attendant) rest(ctx context.Context, leaderKnows bool) {
+	if leaderKnows {
+		ctx = context.WithoutCancel(ctx)
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(visitEvery * a.timing.Beat):
+	}
+}
+
+// awaitLeader only learns who leads. No load is sent before a second visit, so it is safe to walk away.
+func (a *attendant) awaitLeader(ctx context.Context) error {
+	for {
+		_, err := a.visit(ctx, &a.leader, visit{})
+		if err == nil || errors.Is(err, ErrGone) || ctx.Err() != nil || a.clock.Now() > a.timing.Start {
+			return err
+		}
+		a.rest(ctx, false)
+	}
+}
+
+func (a *attendant) follow(ctx context.Context) (Outcome, error) {
+	for {
+		interrupted := ctx.Err() != nil
+		n, err := a.visit(ctx, &a.leader, visit{Recording: a.files.recorded, Journal: a.files.journalled, Stop: interrupted || a.files.err != nil})
+		if err != nil {
+			if outcome, over := a.withoutLeader(ctx, err); over {
+				return outcome, nil
+			}
+			a.rest(ctx, true)
+			continue
+		}
+		a.files.add(n.Recording, n.Journal)
+		if n.Progress != nil {
+			a.view.Update(*n.Progress)
+		}
+		if n.Ending != nil && !n.More {
+			a.leave(ctx, &a.leader)
+			return a.conclude(*n.Ending, interrupted)
+		}
+		if !n.More {
+			a.rest(ctx, interrupted)
+		}
+	}
+}
+
+func (a *attendant) leave(ctx context.Context, c *contact) {
+	_, _ = a.visit(ctx, c, visit{Leaving: true}) // otherwise the pod ends a little later
+}
+
+func (a *attendant) conclude(end ending, interrupted bool) (Outcome, error) {
+	switch {
+	case end.Refusal != "" && interrupted:
+		return Outcome{}, engine.ErrStopped
+	case end.Refusal != "":
+		return Outcome{}, errors.New(end.Refusal)
+	case end.Unsaved != "":
+		return Outcome{Left: end.Left, SaveErr: errors.New("on pod 0: " + end.Unsaved)}, nil
+	}
+	return Outcome{Left: end.Left, SaveErr: a.files.err}, nil
+}
+
+// withoutLeader decides what a failed visit means. The leader itself holds out for
+// Abandon, so a shorter break in the way to it costs nothing.
+func (a *attendant) withoutLeader(ctx context.Context, failure error) (outcome Outcome, over bool) {
+	hopeless := func(c *contact, err error) bool {
+		return errors.Is(err, ErrGone) || a.clock.Now()-max(c.heard, a.leader.heard) > a.timing.Abandon+a.timing.Silence
+	}
+	if !a.spec.Deputy && !hopeless(&a.leader, failure) {
+		return Outcome{}, false
+	}
+	if a.spec.Deputy {
+		n, err := a.visit(ctx, &a.deputy, visit{Journal: int64(len(a.files.deputyJournal))})
+		a.files.deputyJournal = append(a.files.deputyJournal, n.Journal...)
+		switch {
+		case n.Ending != nil && !n.More:
+			a.leave(ctx, &a.deputy)
+			a.files.adoptDeputyJournal()
+			outcome.Left = n.Ending.Left
+			if n.Ending.Refusal != "" {
+				outcome.Unknown = errors.New("the deputy could not undo: " + n.Ending.Refusal)
+			}
+		case err != nil && hopeless(&a.leader, failure) && hopeless(&a.deputy, err):
+			outcome.Left = pendingIn(a.files.folder.Path, "neither the leader nor its deputy can be reached")
+			outcome.Unknown = fmt.Errorf("neither the leader nor its deputy can be reached, so it is not known what was put back: %w; "+
+				"the saved journal may lack the run's last seconds, so check the faults and writes that were due then", err)
+		default:
+			return Outcome{}, false
+		}
+	}
+	outcome.SaveErr = a.files.endWithoutLeader(a.spec, "it was lost: "+failure.Error())
+	return outcome, true
 }

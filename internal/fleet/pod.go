@@ -2,10 +2,19 @@ package fleet
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/internal/secrets"
+	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/workloads"
 )
 
 // Pod is one process of a run.
@@ -16,7 +25,7 @@ type Pod struct {
 	Files, Out string
 	// Listen, Leader and Deputy are HOST or HOST:PORT.
 	Listen, Leader, Deputy string
-	// Skew moves the origin of the pod's clock, and its wall time.
+	// Skew puts the pod's clock ahead, and the wall time that its TLS is given.
 	Skew time.Duration
 	// Build is this cachedrill's version.
 	Build   string
@@ -25,5 +34,91 @@ type Pod struct {
 	Log func(string)
 }
 
+// node is what the leader, a follower and the deputy have in common.
+type node struct {
+	Pod
+	timing Timing
+	trust  *trust
+	clock  clock.Clock
+	// self tells this process from another with the same index.
+	self, name string
+	// dir is this process's own folder in Out.
+	dir string
+}
+
 // Work does the pod's part. Cancelling ctx stops the run; Work returns once everything is put back.
-func Work(ctx context.Context, pod Pod) error { return errors.ErrUnsupported }
+// The error is what could not be told to the launcher or the leader.
+func Work(ctx context.Context, pod Pod) error {
+	n, err := newNode(pod)
+	switch {
+	case err != nil:
+		return err
+	case pod.Index == leaderPod:
+		return lead(ctx, n)
+	case pod.Index == deputyPod && pod.Spec.Deputy:
+		return standBy(ctx, n)
+	}
+	return newFollower(n).follow(ctx)
+}
+
+func newNode(pod Pod) (*node, error) {
+	switch {
+	case pod.Index < 0 || pod.Index >= pod.Spec.Pods:
+		return nil, fmt.Errorf("--index %d is not of this run; give one from 0 to %d", pod.Index, pod.Spec.Pods-1)
+	case pod.Index != leaderPod && pod.Leader == "":
+		return nil, errors.New("--leader is missing; give the host name of pod 0")
+	case pod.Index == leaderPod && pod.Spec.Deputy && pod.Deputy == "":
+		return nil, errors.New("--deputy is missing; give the host name of pod 1")
+	}
+	pod.Secrets.Add(pod.Spec.Secret)
+	n := &node{Pod: pod, timing: pod.Spec.Timing, clock: clock.From(clock.NewReal(), -pod.Skew), self: rand.Text()}
+	n.name, _ = os.Hostname() // the index names it too
+	var err error
+	if n.trust, err = newTrust(pod.Spec.Secret); err != nil {
+		return nil, err
+	}
+	n.trust.wallTime = func() time.Time { return time.Now().Add(pod.Skew) }
+	if pod.Index == leaderPod || pod.Index == deputyPod && pod.Spec.Deputy {
+		if err = os.MkdirAll(pod.Out, 0o755); err == nil {
+			n.dir, err = os.MkdirTemp(pod.Out, fmt.Sprintf("pod-%d-", pod.Index))
+		}
+	}
+	return n, err
+}
+
+func (n *node) loadProfile() (*profiles.Profile, error) {
+	if err := n.Spec.Versions.accept(ownVersions(n.Build)); err != nil {
+		return nil, err
+	}
+	return n.Spec.load(n.Files, n.Secrets)
+}
+
+func (n *node) access(say func(string)) engine.Access {
+	return engine.Access{Permissions: n.Spec.Permissions, Say: say, Share: workloads.Share{Index: n.Index, Of: n.Spec.Workers}}
+}
+
+// forUser words an error with the profile's path as the user knows it, and without secrets.
+func (n *node) forUser(err error) string {
+	return n.Secrets.Redact(strings.ReplaceAll(err.Error(), n.Spec.pathIn(n.Files), n.Spec.Source))
+}
+
+// redacted hides what only this pod knows to be secret, such as a token that it fetched.
+func (n *node) redacted(left engine.Leftovers) engine.Leftovers {
+	left.Faults, left.Keys = slices.Clone(left.Faults), slices.Clone(left.Keys)
+	for i, step := range left.Faults {
+		left.Faults[i].Problem, left.Faults[i].ByHand = n.Secrets.Redact(step.Problem), n.Secrets.Redact(step.ByHand)
+	}
+	for i, key := range left.Keys {
+		left.Keys[i].Problem = n.Secrets.Redact(key.Problem)
+	}
+	return left
+}
+
+// until polls, since what it waits for includes the passing of time.
+func (n *node) until(done func() bool) {
+	for !done() {
+		n.clock.Sleep(n.timing.Beat / 10)
+	}
+}
+
+func toldToEnd(pod int) string { return fmt.Sprintf("Kubernetes told pod %d to end", pod) }

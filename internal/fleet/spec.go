@@ -7,13 +7,11 @@ package fleet
 import (
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/engine"
@@ -33,6 +31,7 @@ const (
 	leaderPod = 0
 	deputyPod = 1
 	protocol  = 1
+	mostPods  = 100_000 // in an Indexed Job
 )
 
 // Spec is all that a pod is told about the run. It holds secrets, and travels as JSON.
@@ -42,6 +41,8 @@ type Spec struct {
 	Source  string `json:"source"`
 	Dir     string `json:"dir"`
 	Profile string `json:"profile"`
+	// Reach goes into the journal, so that a copy of that works on the user's machine.
+	Reach string `json:"reach"`
 	// Set, Naive, Seed and Scale are as in profiles.Options.
 	Set   []string `json:"set,omitempty"`
 	Naive bool     `json:"naive,omitempty"`
@@ -53,9 +54,11 @@ type Spec struct {
 	// Command repeats the run, and goes into the recording.
 	Command []string `json:"command,omitempty"`
 	// Workers send load. Pods is one more if a lone worker needs a deputy.
-	Workers int    `json:"workers"`
-	Pods    int    `json:"pods"`
-	Timing  Timing `json:"timing"`
+	Workers int `json:"workers"`
+	Pods    int `json:"pods"`
+	// Deputy is set if the run may change something that outlasts it.
+	Deputy bool   `json:"deputy,omitempty"`
+	Timing Timing `json:"timing"`
 	// Secret is drawn for each run. Whoever holds it is part of the run.
 	Secret string `json:"secret"`
 
@@ -128,21 +131,21 @@ func NewSpec(p *profiles.Profile, launch Launch) (*Spec, error) {
 		Set: slices.Clone(options.Set), Naive: options.Naive, Seed: options.Seed, Scale: options.Scale,
 		Env: map[string]string{}, Permissions: launch.Permissions, Command: launch.Command,
 		Workers: launch.Workers, Pods: launch.Workers, Secret: rand.Text() + rand.Text(), loaded: p,
-		Timing: Timing{Start: 2 * time.Minute, Beat: 250 * time.Millisecond, Silence: 8 * time.Second, Abandon: 20 * time.Second, Barrier: time.Second},
+		Timing: Timing{Start: 2 * time.Minute, Beat: 250 * time.Millisecond, Silence: 8 * time.Second, Abandon: 20 * time.Second, Barrier: 1500 * time.Millisecond},
 	}
 	if launch.StartTimeout > 0 {
 		s.Timing.Start = launch.StartTimeout
 	}
 	if p.Shop == nil && (len(p.Chaos) > 0 || slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return w.Writes() })) {
-		s.Pods = max(s.Pods, deputyPod+1)
+		s.Deputy, s.Pods = true, max(s.Pods, deputyPod+1)
 	}
 	// The resolved profile has no comments, and nothing that an override took away.
 	resolved, err := p.Resolved()
 	if err != nil {
 		return nil, err
 	}
-	_, reach, err := p.ReachYAML()
-	if err != nil {
+	var reach string
+	if s.Reach, reach, err = p.ReachYAML(); err != nil {
 		return nil, err
 	}
 	for _, match := range envReference.FindAllStringSubmatch(string(resolved)+reach, -1) {
@@ -177,7 +180,7 @@ func ReadSpec(path string) (*Spec, error) {
 	err = json.Unmarshal(text, &s)
 	t := s.Timing
 	switch {
-	case s.Secret == "" || s.Workers < 1 || s.Pods < s.Workers || min(t.Start, t.Beat, t.Silence, t.Abandon, t.Barrier) <= 0:
+	case s.Secret == "" || s.Workers < 1 || s.Pods < s.Workers || s.Pods > mostPods || min(t.Start, t.Beat, t.Silence, t.Abandon, t.Barrier) <= 0:
 	case err == nil || s.Versions.Protocol != protocol:
 		return &s, nil
 	}
@@ -195,8 +198,3 @@ func (s *Spec) load(files string, keeper *secrets.Keeper) (*profiles.Profile, er
 }
 
 func (s *Spec) pathIn(files string) string { return filepath.Join(files, filepath.Base(s.Source)) }
-
-// forUser words a pod's error with the profile's path as the user knows it, and without secrets.
-func (s *Spec) forUser(err error, files string, keeper *secrets.Keeper) error {
-	return errors.New(keeper.Redact(strings.ReplaceAll(err.Error(), s.pathIn(files), s.Source)))
-}

@@ -68,6 +68,8 @@ type record struct {
 // Journal is an open journal, which no other process can open meanwhile. It is safe for concurrent use.
 type Journal struct {
 	file *os.File
+	// catchUp is nil unless the journal has a mirror.
+	catchUp func() error
 
 	mu      sync.Mutex
 	written int64
@@ -136,7 +138,10 @@ func (j *Journal) keep(next record) error {
 		j.mu.Lock()
 		covered := j.written
 		j.mu.Unlock()
-		if err = j.file.Sync(); err == nil {
+		if err = j.file.Sync(); err == nil && j.catchUp != nil {
+			err = j.catchUp()
+		}
+		if err == nil {
 			j.synced = covered
 		}
 	}

@@ -1,0 +1,132 @@
+package fleet
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/engine"
+	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/saved"
+	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// download fills the run's folder on the user's machine.
+type download struct {
+	folder *saved.Folder
+	// recorded and journalled count the bytes of the leader's files that have arrived.
+	recorded, journalled int64
+	// halfLine waits for its end, so that a recording that breaks off can still be added to.
+	halfLine      []byte
+	deputyJournal []byte
+	// err is the first that the folder gave.
+	err error
+}
+
+func (d *download) journalPath() string { return filepath.Join(d.folder.Path, journal.File) }
+
+func (d *download) add(recording, entries []byte) {
+	d.recorded, d.journalled = d.recorded+int64(len(recording)), d.journalled+int64(len(entries))
+	text := append(d.halfLine, recording...) //nolint:gocritic // halfLine is replaced below
+	whole := wholeLines(text)
+	if d.halfLine = text[len(whole):]; d.err == nil {
+		_, d.err = d.folder.Recording.Write(whole)
+	}
+	if d.err == nil {
+		d.err = appendDurably(d.journalPath(), entries)
+	}
+}
+
+// adoptDeputyJournal replaces the copy of the leader's. What the deputy never got was never done.
+func (d *download) adoptDeputyJournal() {
+	if len(d.deputyJournal) == 0 {
+		return
+	}
+	draft := d.journalPath() + ".new"
+	err := appendDurably(draft, d.deputyJournal)
+	if err == nil {
+		err = os.Rename(draft, d.journalPath())
+	}
+	d.err = cmp.Or(d.err, err)
+}
+
+// endWithoutLeader says in the recording why it goes no further.
+func (d *download) endWithoutLeader(spec *Spec, why string) error {
+	p := spec.loaded
+	leader := results.Worker{Index: leaderPod, Problem: p.Secrets().Redact(why)}
+	if d.recorded == int64(len(d.halfLine)) {
+		return cmp.Or(d.err, recordNoLoad(d.folder.Recording, spec, p, "the leader did not begin the load", []results.Worker{leader}))
+	}
+	recording, err := saved.ReadRecording(d.folder.Path)
+	if err != nil || recording.End != nil {
+		return cmp.Or(d.err, err)
+	}
+	for _, known := range recording.Workers {
+		if known.Index == leaderPod {
+			known.Problem = leader.Problem
+			leader = known
+		}
+	}
+	return cmp.Or(d.err, json.NewEncoder(d.folder.Recording).Encode(map[string]results.Worker{"worker": leader}))
+}
+
+// recordNoLoad writes the whole recording of a run whose workers never came together.
+func recordNoLoad(out io.Writer, spec *Spec, p *profiles.Profile, why string, workers []results.Worker) error {
+	plan := p.Plan()
+	plan.Target, plan.Workers, plan.Command, plan.Started = "the profile's target", spec.Workers, spec.Command, time.Now().UTC()
+	recorder := results.NewRecorder(out, plan, p.Secrets().Redact)
+	for _, worker := range workers {
+		recorder.Worker(worker)
+	}
+	return recorder.Finish(0, results.End{Stopped: why})
+}
+
+// pendingIn lists what the journal in dir has not seen undone, as far as it can be read.
+func pendingIn(dir, why string) (left engine.Leftovers) {
+	pending, err := journal.Peek(dir)
+	if err != nil {
+		return left
+	}
+	for _, fault := range pending.Faults {
+		left.Faults = append(left.Faults, results.Step{Name: fault.Step, Problem: why, ByHand: fault.Undo.ByHand()})
+	}
+	for _, key := range pending.Keys {
+		left.Keys = append(left.Keys, results.Unrestored{
+			Key: key.ID, Route: key.Route, Persona: key.Persona, Original: results.Value{Text: key.Original, Absent: key.Absent}, Problem: why,
+		})
+	}
+	return left
+}
+
+func wholeLines(text []byte) []byte { return text[:bytes.LastIndexByte(text, '\n')+1] }
+
+func appendDurably(path string, text []byte) error {
+	if len(text) == 0 {
+		return nil
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(text)
+	return errors.Join(err, file.Sync(), file.Close())
+}
+
+// readFrom returns at most limit bytes of a growing file, which need not exist yet.
+func readFrom(path string, offset, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.NewSectionReader(file, offset, limit))
+}
