@@ -63,6 +63,7 @@ linters:
           list-mode: lax
           files:
             - "${base-path}/internal/testapp/**"
+            - "${base-path}/internal/testcluster/**"
           deny:
             - pkg: github.com/cachedrill/cachedrill/
               desc: the test application shares no code with cachedrill
@@ -195,6 +196,7 @@ linters:
             - "!$test"
             - "${base-path}/internal/stack/**"
             - "${base-path}/internal/saved/**"
+            - "${base-path}/internal/valkeytarget/**"
             - "${base-path}/internal/report/html/**"
             - "${base-path}/internal/compare/**"
             - "${base-path}/internal/export/**"
@@ -271,6 +273,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/live
             - github.com/cachedrill/cachedrill/internal/stack
             - github.com/cachedrill/cachedrill/internal/saved
+            - github.com/cachedrill/cachedrill/internal/valkeytarget
           deny: *module
         floor-5:
           list-mode: lax
@@ -312,6 +315,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/live
             - github.com/cachedrill/cachedrill/internal/stack
             - github.com/cachedrill/cachedrill/internal/saved
+            - github.com/cachedrill/cachedrill/internal/valkeytarget
             - github.com/cachedrill/cachedrill/profiles
           deny: *module
         floor-6:
@@ -356,6 +360,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/live
             - github.com/cachedrill/cachedrill/internal/stack
             - github.com/cachedrill/cachedrill/internal/saved
+            - github.com/cachedrill/cachedrill/internal/valkeytarget
             - github.com/cachedrill/cachedrill/internal/starter
             - github.com/cachedrill/cachedrill/profiles
             - github.com/cachedrill/cachedrill/internal/engine

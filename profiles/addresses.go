@@ -9,7 +9,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/netprobe"
 	"github.com/cachedrill/cachedrill/internal/pgctl"
 	"github.com/cachedrill/cachedrill/internal/problem"
-	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/internal/template"
 	"github.com/cachedrill/cachedrill/internal/valkeyctl"
 )
@@ -86,8 +85,7 @@ func (p *Profile) Hosts() ([]Host, error) {
 			}
 		}
 	}
-	client, err := target.NewHTTP(p.Target, p.TargetInputs())
-	add("target")(client.Hosts(), err)
+	add("target")(p.targetHosts())
 	if cache, err := p.CacheConfig(); err == nil && cache != nil {
 		add("cache")(cache.Hosts())
 	}

@@ -51,7 +51,7 @@ type Profile struct {
 
 // Reach holds the keys that say how to reach a system.
 type Reach struct {
-	Target   *target.Config            `yaml:"target" doc:"The HTTP service under load."`
+	Target   *target.Config            `yaml:"target" doc:"The HTTP service, or the Valkey server or cluster, under load."`
 	Cache    *cacheBlock               `yaml:"cache" doc:"The cache, for faults and predictions."`
 	Database *databaseBlock            `yaml:"database" doc:"The database, for faults, db_qps and predictions."`
 	Signals  map[string]signals.Config `yaml:"signals" doc:"Numbers sampled during the run. Any of them can be a metric."`

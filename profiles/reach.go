@@ -63,7 +63,7 @@ func ParseReach(dir, text string, columns Columns, options Options) (*Profile, e
 	if p.Target == nil {
 		return nil, fmt.Errorf("%s: the run's profile has no target", dir)
 	}
-	return p, p.keepTypedSecrets()
+	return p, cmp.Or(p.keepTypedSecrets(), p.Locate(p.resolveTarget()))
 }
 
 // Runner runs the profile's commands. The caller must have the user's permission.

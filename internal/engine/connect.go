@@ -51,8 +51,9 @@ func Connect(ctx context.Context, p *profiles.Profile, access Access) (*World, e
 		return nil, err
 	}
 	w := &World{Clock: clock.NewReal(), Signals: map[string]signals.Source{}, Share: access.Share}
-	var err error
+	err := p.Locate(w.openValkey(p)) // before the cache, which is the same server, so that a mistake is told once
 	switch follows := access.Share.Index > 0; {
+	case err != nil:
 	case p.Shop != nil && (follows || access.ShopAt != ""):
 		err = w.reachShop(p, access.ShopAt)
 	case p.Shop != nil:
@@ -151,6 +152,12 @@ func (w *World) openDatabase(p *profiles.Profile) error {
 func (w *World) openTarget(p *profiles.Profile) error { return w.openTargetWith(p, p.TargetInputs()) }
 
 func (w *World) openTargetWith(p *profiles.Profile, inputs target.Inputs) error {
+	if p.Target.IsValkey() {
+		if err := w.openValkey(p); err != nil || w.Share.Index > 0 {
+			return err
+		}
+		return w.openSignals(p)
+	}
 	var problems problem.List
 	client, err := target.NewHTTP(p.Target, inputs)
 	if err == nil {

@@ -66,6 +66,9 @@ func (c *Checked) describeTrial(t RouteTrial) string {
 	if reply.Fate != results.Answered {
 		return fmt.Sprintf("%q: %s", t.Key, reply.Problem())
 	}
+	if c.profile.Target.IsValkey() {
+		return describeEntry(t)
+	}
 	parts := []string{fmt.Sprintf("%q: status %d", t.Key, reply.Status)}
 	if reply.HasValue {
 		parts = append(parts, fmt.Sprintf("value %.80q", c.profile.Secrets().Redact(string(reply.Value))))

@@ -13,6 +13,8 @@ type flight struct {
 	run *run
 	// places is this worker's part of max_in_flight.
 	places int
+	// batches takes every request instead, if the target takes batches.
+	batches *batchFlight
 
 	mu     sync.Mutex
 	idle   []*sender
@@ -23,12 +25,17 @@ type flight struct {
 }
 
 func newFlight(r *run) *flight {
-	return &flight{run: r, places: max(r.world.Share.Part(r.profile.Target.MaxInFlight), 1)}
+	places := max(r.world.Share.Part(r.profile.Target.MaxInFlight), 1)
+	return &flight{run: r, places: places, batches: newBatchFlight(r, places)}
 }
 
 // start sends the lane's next request on a worker of its own, or records why not.
 // It reports whether more requests are now in flight than ever before.
 func (f *flight) start(l *lane, now time.Duration) (grew bool) {
+	if f.batches != nil {
+		f.batches.add(l, now)
+		return false
+	}
 	s, fate := f.admit(now, now-l.next.Due)
 	if s == nil {
 		f.run.recordUnsent(l, fate)
@@ -88,6 +95,7 @@ func (f *flight) release(s *sender) {
 
 // wait returns when every request has its reply or has timed out.
 func (f *flight) wait() {
+	f.batches.wait()
 	f.mu.Lock()
 	if f.drained = f.run.clock.NewEvent(); f.active == 0 {
 		f.drained.Fire()

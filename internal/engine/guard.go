@@ -51,7 +51,9 @@ func (a Permissions) check(p *profiles.Profile, hosts []profiles.Host, commands 
 	var problems problem.List
 	problems.Add("", err)
 	for _, host := range hosts {
-		if !a.allows(host.Name) {
+		// A Valkey target is the cache too.
+		repeated := host.Key == "cache" && p.Target.IsValkey() && slices.Contains(hosts, profiles.Host{Name: host.Name, Key: "target"})
+		if !repeated && !a.allows(host.Name) {
 			problems.Addf(host.Key, "%s is outside loopback; if you may send load and faults there, add --allow %[1]s", host.Name)
 		}
 	}

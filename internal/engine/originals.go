@@ -56,6 +56,9 @@ func (c *Checked) readOriginals(stop *Stop) error {
 }
 
 func (c *Checked) readKey(chores *housekeeper, key *writtenKey, take func()) (originalFromCache bool, err error) {
+	if cache, snapshots := c.world.Target.(target.Snapshotter); snapshots {
+		return false, c.snapshotKey(cache, key, take)
+	}
 	config := c.profile.Target
 	writes := config.WriteNames()
 	for _, u := range key.uses {

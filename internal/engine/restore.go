@@ -99,7 +99,7 @@ func unrestored(key journal.Key, err error) results.Unrestored {
 // putBack sends one way back. It may be repeated, and need not know whether the change ever landed.
 func (h *housekeeper) putBack(config *target.Config, key journal.Key, rank int64, persona int, take func()) error {
 	send := func(name string) (status int, err error) {
-		request := &target.Request{Route: slices.Index(config.WriteNames(), name), ID: []byte(key.ID), Rank: rank, Persona: persona, Value: []byte(key.Original)}
+		request := &target.Request{Route: slices.Index(config.WriteNames(), name), ID: []byte(key.ID), Rank: rank, Persona: persona, Value: []byte(key.Original), Restores: true}
 		if request.Route < 0 {
 			return 0, errors.New("the profile has no such write route")
 		}

@@ -29,6 +29,9 @@ type inspector interface {
 
 // tryRoutes reads a key on every read route.
 func (c *Checked) tryRoutes() error {
+	if c.profile.Target.IsValkey() {
+		return c.tryValkey()
+	}
 	var problems problem.List
 	for index, name := range c.profile.Target.ReadNames() {
 		if c.profile.OnlyReadsBack(name) {

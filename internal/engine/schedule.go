@@ -111,6 +111,7 @@ func (r *run) sendLoad() time.Duration {
 func (r *run) keepSchedule(lanes []*lane) {
 	pacer := clock.NewPacer(r.clock)
 	defer pacer.Close()
+	defer func() { r.flight.batches.flush(r.clock.Now()) }()
 	for started := 0; len(lanes) > 0 && !r.stop.fired(); {
 		first := 0
 		for i, l := range lanes {
@@ -121,6 +122,7 @@ func (r *run) keepSchedule(lanes []*lane) {
 		l, now := lanes[first], r.clock.Now()
 		switch late := now - l.next.Due; {
 		case late < 0:
+			r.flight.batches.flush(now)
 			pacer.Sleep(min(-late, longestNap))
 			started = 0
 			continue
@@ -131,6 +133,7 @@ func (r *run) keepSchedule(lanes []*lane) {
 				started += connectionCost
 			}
 			if started >= burst {
+				r.flight.batches.flush(now)
 				pacer.Breathe()
 				started = 0
 			}
@@ -151,6 +154,10 @@ func (r *run) recordUnsent(l *lane, fate results.Fate) {
 
 // startClosedLoop gives each connection a task that sends as soon as it has a reply.
 func (r *run) startClosedLoop(l *lane, loops *clock.Group) {
+	if r.flight.batches != nil {
+		r.startBatchedLoop(l, r.flight.batches.to, loops)
+		return
+	}
 	// A target that refuses connections answers at once, which would use up the local ports.
 	const pauseAfterFailure = 10 * time.Millisecond
 	var mu sync.Mutex

@@ -67,11 +67,17 @@ func (s *sender) read(now time.Duration) {
 
 // exchange sends the request and fills in the outcome.
 func (s *sender) exchange(now time.Duration) {
-	r, o := s.run, &s.outcome
+	r := s.run
 	stalledBefore := r.stalls.total(now)
 	r.world.Target.Do(&s.request, &s.reply)
-	o.Sent, o.Ended = now, r.clock.Now()
-	o.Stalled = min(max(r.stalls.total(o.Ended)-stalledBefore, 0), o.Ended-o.Sent)
+	ended := r.clock.Now()
+	s.conclude(now, ended, r.stalls.total(ended)-stalledBefore)
+}
+
+// conclude fills in the outcome from the reply.
+func (s *sender) conclude(sent, ended, stalled time.Duration) {
+	r, o := s.run, &s.outcome
+	o.Sent, o.Ended, o.Stalled = sent, ended, min(max(stalled, 0), ended-sent)
 	o.Fate, o.Cause, o.Marks = s.reply.Fate, s.reply.Cause, s.reply.Marks
 	if o.Search = nil; s.reply.Search.Done {
 		o.Search = &s.reply.Search

@@ -11,15 +11,18 @@ import (
 
 // Config is a profile's target block.
 type Config struct {
-	URL         string            `yaml:"url" doc:"Scheme, host and optional path prefix, such as https://staging.shop.example."`
+	URL         string            `yaml:"url" doc:"Scheme, host and optional path prefix, such as https://staging.shop.example. With redis:// or rediss://, the load goes straight to Valkey."`
 	Headers     map[string]string `yaml:"headers" doc:"Headers for every request."`
 	TLS         *tlsconfig.Config `yaml:"tls" doc:"A private authority, a client certificate or another server name."`
 	HTTP2       bool              `yaml:"http2" doc:"Speak only HTTP/2: negotiated over TLS, by prior knowledge without. Default false."`
 	Token       *Token            `yaml:"token" doc:"Where ${token} comes from. It is renewed before it expires."`
 	Timeout     time.Duration     `yaml:"timeout" doc:"How long a request may take, connecting included. Default 5s."`
 	MaxInFlight int               `yaml:"max_in_flight" doc:"A request that is due beyond this many unanswered ones is dropped and counted. Default 10000."`
-	Reads       map[string]Read   `yaml:"reads" required:"true" doc:"Named ways to read a key."`
+	Reads       map[string]Read   `yaml:"reads" doc:"Named ways to read a key. An HTTP target needs at least one."`
 	Writes      map[string]Write  `yaml:"writes" doc:"Named ways to change a key."`
+
+	Entries `yaml:",inline"`
+	valkey  bool
 }
 
 // SetDefaults fills in what a profile may leave out.

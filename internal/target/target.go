@@ -41,6 +41,8 @@ type Request struct {
 	// Value is what a write puts in. A read that follows a write has its Value, and the Version that it returned.
 	Value   []byte
 	Version int64
+	// Restores says that Value is the key's original.
+	Restores bool
 
 	// Path, if set, is a logged path and query. It is sent as it stands, with GET or else Head,
 	// to the route's origin and with its headers. ID is empty if it is not a key's page.

@@ -23,6 +23,9 @@ func (c *Config) Validate(inputs Inputs) error {
 	if c.MaxInFlight < 1 || c.MaxInFlight > mostInFlight {
 		problems.Addf("max_in_flight", "%d is out of range; write a number from 1 to %s", c.MaxInFlight, units.Count(mostInFlight))
 	}
+	if c.valkey {
+		return problems.Err() // Resolve has checked the rest
+	}
 	if len(c.Reads) == 0 {
 		problems.Addf("reads", `there is no read route; add one, such as product: {path: "/products/${id}"}`)
 	}

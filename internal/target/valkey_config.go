@@ -1,0 +1,123 @@
+package target
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/template"
+	"github.com/cachedrill/cachedrill/internal/units"
+)
+
+const (
+	// WrittenMark starts every value that a write puts into Valkey.
+	WrittenMark = "cachedrill-"
+
+	usualValueSize = 100
+	largestValue   = 16 << 20
+)
+
+// Entries has the keys that only a Valkey target takes.
+type Entries struct {
+	Key       string        `yaml:"key" doc:"Valkey only: a key's name in the cache, such as product:{${id}}. Default ${id}."`
+	ValueSize *ValueSize    `yaml:"value_size" doc:"Valkey only: the bytes in a value that is filled or written: a number, or {min, max}. Default 100."`
+	TTL       time.Duration `yaml:"ttl" doc:"Valkey only: how long an entry lives after a fill or a write. Default: a write keeps the entry's expiry."`
+	TTLJitter time.Duration `yaml:"ttl_jitter" doc:"Valkey only: up to this much is added to each ttl, at random. Default 0s."`
+	Fill      bool          `yaml:"fill" doc:"Valkey only: after a miss, add an entry unless one has appeared. Needs ttl. Default false."`
+}
+
+// ValueSize is a range of sizes.
+type ValueSize struct {
+	Min int `yaml:"min" required:"true" doc:"The fewest bytes."`
+	Max int `yaml:"max" required:"true" doc:"The most bytes."`
+}
+
+// UnmarshalText takes one size.
+func (s *ValueSize) UnmarshalText(text []byte) error {
+	size, err := strconv.Atoi(string(text))
+	if *s = (ValueSize{size, size}); err != nil {
+		return fmt.Errorf("%q is not a size; write a number of bytes, such as 512, or {min: 100, max: 4000}", text)
+	}
+	return nil
+}
+
+// Sizes returns the range of value sizes.
+func (e Entries) Sizes() ValueSize {
+	return *cmp.Or(e.ValueSize, &ValueSize{usualValueSize, usualValueSize})
+}
+
+// KeyTemplate compiles Key. Its one variable is the id.
+func (e Entries) KeyTemplate(env func(string) (string, error)) (template.Template, error) {
+	key, err := template.Compile(e.Key, template.Plain, template.Scope{Variables: []string{"id"}, Env: env})
+	if err == nil && !key.Uses(0) {
+		err = problem.At("", `every request would go to one entry; put ${id} in it, as in "product:${id}"`)
+	}
+	return key, problem.Under("key", err)
+}
+
+// IsValkey reports whether Resolve found the url to be a cache's.
+func (c *Config) IsValkey() bool { return c.valkey }
+
+// Resolve tells a Valkey target from an HTTP one, and refuses the keys of the other kind.
+// A Valkey target gets the read route "get" and the write route "set".
+func (c *Config) Resolve(env func(string) (string, error)) error {
+	if c.valkey {
+		return nil
+	}
+	url, err := template.Expand(c.URL, env)
+	if err != nil && len(c.Reads) == 0 {
+		return problem.Under("url", err)
+	}
+	var problems problem.List
+	refuse := func(key string, given bool, why string) {
+		if given {
+			problems.Addf(key, "%s", why)
+		}
+	}
+	scheme, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(url)), "://")
+	if !slices.Contains([]string{"redis", "rediss", "valkey", "valkeys"}, scheme) {
+		const why = "this is for a url that starts with redis://; remove it, or describe the cache behind your service under cache"
+		refuse("key", c.Key != "", why)
+		refuse("value_size", c.ValueSize != nil, why)
+		refuse("ttl", c.TTL != 0, why)
+		refuse("ttl_jitter", c.TTLJitter != 0, why)
+		refuse("fill", c.Fill, why)
+		return problems.Err()
+	}
+	const login = "this is for HTTP; remove it, and put any login in the url, as in redis://user:${env:PASSWORD}@host:6379"
+	refuse("headers", len(c.Headers) > 0, login)
+	refuse("token", c.Token != nil, login)
+	refuse("http2", c.HTTP2, "this is for HTTP; remove it")
+	refuse("reads", len(c.Reads) > 0, `Valkey is read with GET and needs no route; remove this, and name the entries with key: "product:${id}"`)
+	refuse("writes", len(c.Writes) > 0, "Valkey is written with SET and needs no route; remove this, and shape the entries with value_size and ttl")
+
+	set := Write{RestoreFrom: "get"}
+	set.SetDefaults()
+	set.Values.Format = WrittenMark + numberMark
+	c.valkey, c.Key = true, cmp.Or(c.Key, "${id}")
+	c.Reads, c.Writes = map[string]Read{"get": {Value: &Field{}, Hit: &Hit{}}}, map[string]Write{"set": set}
+	problems.Add("", c.validateEntries(env))
+	return problems.Err()
+}
+
+func (e Entries) validateEntries(env func(string) (string, error)) error {
+	var problems problem.List
+	_, err := e.KeyTemplate(env)
+	problems.Add("", err)
+	if size := e.Sizes(); size.Min < 1 || size.Min > size.Max || size.Max > largestValue {
+		problems.Addf("value_size", "this is out of range; write sizes from 1 to %s bytes, with min no greater than max", units.Count(largestValue))
+	}
+	switch {
+	case e.TTL == 0 && e.Fill:
+		problems.Addf("fill", "filled entries are left behind, and would stay for ever; add a ttl, such as ttl: 60s")
+	case e.TTL == 0 && e.TTLJitter != 0:
+		problems.Addf("ttl_jitter", "there is no ttl to add it to; add one, such as ttl: 60s")
+	case e.TTL != 0 && e.TTL < time.Millisecond:
+		problems.Addf("ttl", "%s is shorter than Valkey can count; write at least 1ms", e.TTL)
+	}
+	return problems.Err()
+}
