@@ -86,7 +86,10 @@ func (c *console) run(p *profiles.Profile, access engine.Access, out, metrics st
 func (c *console) finish(p *profiles.Profile, done performed, interrupt *interrupt) error {
 	code, err := c.conclude(done.dir, p.Assertions, done.saveErr)
 	if done.left.Any() {
-		return errors.Join(err, done.left, retryHint(p, done.dir), exitNotUndone)
+		err = errors.Join(err, done.left)
+	}
+	if done.left.Any() || done.unknown != nil {
+		return errors.Join(err, done.unknown, retryHint(p, done.dir), exitNotUndone)
 	}
 	return errors.Join(err, cmp.Or(interrupt.exitCode(), code))
 }
@@ -111,6 +114,8 @@ type performed struct {
 	dir     string
 	left    engine.Leftovers
 	saveErr error
+	// unknown says why more may be left.
+	unknown error
 }
 
 // perform runs a profile and records it in the folder out. An error means that no load was sent.

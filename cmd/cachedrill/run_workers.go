@@ -134,7 +134,7 @@ func (r *runner) performOnCluster(p *profiles.Profile, run kube.Run, spec *fleet
 		folder.Discard()
 		return performed{}, err
 	}
-	return performed{dir: folder.Path, left: outcome.Left, saveErr: errors.Join(outcome.SaveErr, folder.Recording.Close())}, nil
+	return performed{dir: folder.Path, left: outcome.Left, unknown: outcome.Unknown, saveErr: errors.Join(outcome.SaveErr, folder.Recording.Close())}, nil
 }
 
 func (r *runner) startJob(p *profiles.Profile, run kube.Run, folder *saved.Folder) (*kube.Job, error) {
