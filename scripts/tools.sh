@@ -28,6 +28,10 @@ tool_table() {
 		valkey-benchmark conda valkey-server               valkey-benchmark
 		chromium       debian  chromium,chromium-common,fontconfig-config,fonts-dejavu-core chromium
 		toxiproxy      go      github.com/Shopify/toxiproxy/v2/cmd/server@v2.11.0 toxiproxy-server
+		etcd           conda   etcd                        etcd
+		etcd           debian  etcd-server                 etcd
+		kubernetes     conda   kubernetes-server           kube-apiserver kube-controller-manager
+		kubectl        conda   kubernetes-client           kubectl
 		golangci-lint  conda   golangci-lint=2.12.2        golangci-lint
 		golangci-lint  go      github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 golangci-lint
 	TABLE
