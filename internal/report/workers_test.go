@@ -1,0 +1,45 @@
+package report
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cachedrill/cachedrill/results"
+)
+
+func TestWorkersAreShown(t *testing.T) {
+	run := passing()
+	rec := run.Recording
+	rec.Plan.Workers = 3
+	rec.Workers = []results.Worker{{Finished: true}, {Index: 1, Name: "pod-1", Finished: true, Offset: time.Minute, Uncertainty: 2 * time.Millisecond, Sent: 7, Bytes: 3e6}}
+	rec.Usage = []results.Usage{
+		{At: 10 * time.Second, CPU: 2 * time.Second, Memory: 50e6},
+		{Worker: 1, At: 5 * time.Second, CPU: time.Second, Memory: 80e6},
+		{Worker: 1, At: 10 * time.Second, CPU: 5 * time.Second, Memory: 60e6},
+	}
+	const want = "2 of 3 did their share, clocks known to ±2ms, 3 MB sent to the leader, at most 50% of a core and 80 MB each"
+	load := run.Account().Load
+	if !slices.Contains(load, Fact{"Workers", want}) || !slices.Contains(load, Fact{"Generator", "70% of a core, 130 MB at peak"}) {
+		t.Errorf("the page has %q", load)
+	}
+	for _, text := range []string{render(t, terminal(Style{}), run), render(t, Markdown, run)} {
+		for fact := range strings.SplitSeq(want, ", ") {
+			if !strings.Contains(text, fact) {
+				t.Errorf("no %q in\n%s", fact, text)
+			}
+		}
+	}
+	var s struct{ Workers []workerSummary }
+	if err := json.Unmarshal([]byte(render(t, Summary, run)), &s); err != nil || len(s.Workers) != 3 {
+		t.Fatal(s, err)
+	}
+	if w := s.Workers[1]; w.Offset != 60 || w.Uncertainty != 0.002 || *w.CPUCores != 0.5 || *w.PeakMemory != 80e6 || w.Sent != 7 || w.Bytes != 3e6 {
+		t.Errorf("%+v", w)
+	}
+	if w := s.Workers[2]; w.Finished || w.Problem == "" || w.CPUCores != nil {
+		t.Errorf("%+v", w)
+	}
+}
