@@ -29,7 +29,6 @@ tool_table() {
 		chromium       debian  chromium,chromium-common,fontconfig-config,fonts-dejavu-core chromium
 		toxiproxy      go      github.com/Shopify/toxiproxy/v2/cmd/server@v2.11.0 toxiproxy-server
 		etcd           conda   etcd                        etcd
-		etcd           debian  etcd-server                 etcd
 		kubernetes     conda   kubernetes-server           kube-apiserver kube-controller-manager
 		kubectl        conda   kubernetes-client           kubectl
 		golangci-lint  conda   golangci-lint=2.12.2        golangci-lint

@@ -63,7 +63,8 @@ func (c *Cluster) startNode() {
 		"daemonEndpoints": object{"kubeletEndpoint": object{"Port": port}},
 	}})
 	must(c.t, err)
-	events, err := c.open(http.MethodGet, "/api/v1/pods?watch=true", nil)
+	// Without a version, the watch needs a newer etcd than some systems have.
+	events, err := c.open(http.MethodGet, "/api/v1/pods?watch=true&resourceVersion=0", nil)
 	must(c.t, err)
 	go func() {
 		defer events.Close()
@@ -86,7 +87,9 @@ func (c *Cluster) findPod(matches func(*Pod) bool) *Pod {
 func (c *Cluster) notice(change string, manifest gjson.Result) {
 	meta := manifest.Get("metadata")
 	dir := filepath.Join(c.dir, "pods", meta.Get("uid").Str)
-	if change == "ADDED" {
+	if change == "ERROR" {
+		c.t.Errorf("watching pods: %s", manifest.Get("message"))
+	} else if change == "ADDED" {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		pod := &Pod{
