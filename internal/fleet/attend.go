@@ -22,7 +22,7 @@ type Way interface {
 	Call(ctx context.Context, pod int, path string, body []byte) ([]byte, error)
 }
 
-// ErrGone, wrapped in a Way's error, says that the pod has ended for good. It saves waiting for it.
+// ErrGone is wrapped in a Way's error if the pod has ended for good. It saves waiting for it.
 var ErrGone = errors.New("the pod has ended")
 
 // View shows a run to the user. A *report.Live is one.

@@ -125,7 +125,7 @@ func (c *crew) hear(b beat) (word, error) {
 	if !b.HasOrders {
 		w.Orders = c.orders
 	}
-	w.Dismissed = c.disbanded || (c.over || m.Finished) && !(c.Spec.Deputy && m.Index == deputyPod)
+	w.Dismissed = c.disbanded || (c.over || m.Finished) && (!c.Spec.Deputy || m.Index != deputyPod)
 	m.dismissed = w.Dismissed
 	return w, nil
 }

@@ -76,7 +76,7 @@ func (c *Cluster) kubectl(ctx context.Context, input []byte, args ...string) ([]
 func withoutLog(complaint string) string {
 	var kept strings.Builder
 	for line := range strings.Lines(complaint) {
-		if len(line) < 6 || !strings.Contains("IWE", line[:1]) || strings.Trim(line[1:5], "0123456789") != "" {
+		if len(line) < 6 || !strings.ContainsAny(line[:1], "IWE") || strings.Trim(line[1:5], "0123456789") != "" {
 			kept.WriteString(line)
 		}
 	}
