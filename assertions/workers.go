@@ -22,7 +22,7 @@ func workerDoubts(rec *results.Recording) []string {
 			doubts = append(doubts, because(w.String()+" did not do its share", w.Problem))
 		case w.Late():
 			doubts = append(doubts, fmt.Sprintf("%s started %s late", w, units.Duration(w.StartedLate)))
-		case w.Index > 0 && !w.Finished && rec.End != nil:
+		case w.Index > 0 && !w.Finished && rec.End != nil && rec.End.At > 0:
 			doubts = append(doubts, fmt.Sprintf("%s did not finish: its records end at %s", w, units.Moment(w.Reached)))
 		}
 	}

@@ -154,7 +154,7 @@ func simulateTrial(ctx context.Context, plan *searchPlan, step capacity.Step, di
 }
 
 func judgeTrial(p *profiles.Profile, step capacity.Step, dir string, saveErr error) (*capacity.Trial, error) {
-	run, err := judgeSaved(dir, p.Assertions, saveErr)
+	run, err := judgeSaved(dir, p, saveErr)
 	if run == nil {
 		return nil, err
 	}

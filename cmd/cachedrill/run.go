@@ -84,7 +84,7 @@ func (c *console) run(p *profiles.Profile, access engine.Access, out, metrics st
 
 // finish judges a performed run, and ranks the reasons for an exit code.
 func (c *console) finish(p *profiles.Profile, done performed, interrupt *interrupt) error {
-	code, err := c.conclude(done.dir, p.Assertions, done.saveErr)
+	code, err := c.conclude(done.dir, p, done.saveErr)
 	if done.left.Any() {
 		err = errors.Join(err, done.left)
 	}
@@ -215,9 +215,9 @@ func announce(live *report.Live, p *profiles.Profile, checked *engine.Checked) {
 
 // conclude judges the recording in dir, prints the verdict and saves the reports.
 // A run whose evidence could not be saved is no pass.
-func (c *console) conclude(dir string, bounds []assertions.Assertion, saveErr error) (exitCode, error) {
+func (c *console) conclude(dir string, p *profiles.Profile, saveErr error) (exitCode, error) {
 	code := exitInconclusive
-	run, err := judgeSaved(dir, bounds, saveErr)
+	run, err := judgeSaved(dir, p, saveErr)
 	if run != nil {
 		code = exitFor(run.Judgement.Verdict)
 		_ = report.Terminal(c.out, *run, styleOf(os.Stdout)) // the exit code and the files still tell
@@ -229,11 +229,16 @@ func (c *console) conclude(dir string, bounds []assertions.Assertion, saveErr er
 }
 
 // judgeSaved judges the recording in dir and saves the reports. The run is nil if the recording cannot be read.
-func judgeSaved(dir string, bounds []assertions.Assertion, saveErr error) (run *report.Run, err error) {
+func judgeSaved(dir string, p *profiles.Profile, saveErr error) (run *report.Run, err error) {
 	recording, err := saved.ReadRecording(dir)
 	if err == nil {
-		run = &report.Run{Recording: recording, Judgement: assertions.Judge(recording, bounds), Dir: dir}
-		err = saved.WriteReports(*run)
+		run = &report.Run{Recording: recording, Dir: dir}
+		if recording.Plan.Workers > 0 {
+			// Only the journal knows what the deputy of a lost leader has put back.
+			err = saved.Settle(run, p.Shop != nil)
+		}
+		run.Judgement = assertions.Judge(recording, p.Assertions)
+		err = errors.Join(err, saved.WriteReports(*run))
 	}
 	if err = cmp.Or(saveErr, err); err != nil {
 		err = fmt.Errorf("the run could not be saved in full: %w; free some space, or use another --out", err)

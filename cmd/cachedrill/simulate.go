@@ -78,6 +78,6 @@ func (c *console) simulate(p *profiles.Profile, out string) error {
 	}
 	live.Close()
 	live.Say(fmt.Sprintf("The simulation took %s.", units.Duration(time.Since(began))))
-	code, err := c.conclude(folder.Path, p.Assertions, errors.Join(err, folder.Recording.Close()))
+	code, err := c.conclude(folder.Path, p, errors.Join(err, folder.Recording.Close()))
 	return errors.Join(err, cmp.Or(interrupt.exitCode(), code))
 }

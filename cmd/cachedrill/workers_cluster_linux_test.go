@@ -16,6 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/saved"
 	"github.com/cachedrill/cachedrill/internal/testcluster"
 )
 
@@ -41,13 +42,15 @@ func TestSweepFullRateOnKubernetes(t *testing.T) {
 	scenario("fails", nil, func(t *testing.T, n *testcluster.Namespace) { sameAsOneProcess(t, n, 4*time.Second) })
 	scenario("skewed", map[int]testcluster.Trouble{2: {Ahead: 3 * time.Minute, Args: []string{"--skew=3m"}}}, skewedClock)
 	scenario("follower-killed", nil, killedFollower)
-	scenario("leader-killed", nil, killedLeader)
+	scenario("leader-killed", nil, func(t *testing.T, n *testcluster.Namespace) { killedLeader(t, n, true) })
+	scenario("leader-killed-early", nil, func(t *testing.T, n *testcluster.Namespace) { killedLeader(t, n, false) })
 	scenario("leader-evicted", nil, evictedLeader)
 	scenario("deputy-killed-too", nil, killedLeaderAndDeputy)
 	scenario("launcher-killed", nil, killedLauncher)
 	scenario("interrupted", nil, interruptedLauncher)
 	scenario("no-image", map[int]testcluster.Trouble{2: {NoImage: true}}, podNeverStarts)
 	scenario("shop", nil, shopOnWorkers)
+	scenario("valkey", nil, valkeyOnWorkers)
 }
 
 func sameAsOneProcess(t *testing.T, namespace *testcluster.Namespace, staleFor time.Duration) gjson.Result {
@@ -137,12 +140,18 @@ func killedFollower(t *testing.T, namespace *testcluster.Namespace) {
 	s.wantUnchanged()
 }
 
-func killedLeader(t *testing.T, namespace *testcluster.Namespace) {
+func killedLeader(t *testing.T, namespace *testcluster.Namespace, onceRecorded bool) {
 	s := startStaging(t, 0)
 	l := newLaunch(t, s.env).runIn(namespace, endless...)
 	s.awaitChanges(true)
+	if onceRecorded {
+		l.awaitSaved(saved.RecordingFile, `"name":"squeeze".*"confirmed":true`)
+	}
 	namespace.Pod(0).Kill()
 	summary := l.exits(3)
+	wantField(t, summary, "chaos.1.began", "true")
+	wantField(t, summary, "chaos.1.undone", "true")
+	wantField(t, summary, "writes.restored", "1")
 	wantField(t, summary, "verdict", "inconclusive")
 	wantField(t, summary, "left_behind", "false")
 	s.wantUnchanged()
@@ -214,6 +223,7 @@ func podNeverStarts(t *testing.T, namespace *testcluster.Namespace) {
 	summary := l.exits(3)
 	wantField(t, summary, "verdict", "inconclusive")
 	wantField(t, summary, "workers.2.finished", "false")
+	wantField(t, summary, `doubts.#(%"*worker 1*")#`, "[]")
 	l.wantOutput("worker 2")
 	l.wantOutput("ImagePullBackOff")
 	s.wantUnchanged()
@@ -239,5 +249,24 @@ assertions:
 	summary := l.runIn(namespace).exits(0)
 	wantField(t, summary, "load.sent", "241")
 	wantField(t, summary, "chaos.0.confirmed", "true")
+	wantEqualShares(t, summary)
+}
+
+func valkeyOnWorkers(t *testing.T, namespace *testcluster.Namespace) {
+	s := startStaging(t, 0)
+	l := newLaunch(t, s.env)
+	l.write("p.yaml", []byte(`
+duration: 4s
+target: {url: "${env:CACHE}", key: "drill:${id}", fill: true, ttl: 10m}
+keys: {file: skus.csv, column: sku}
+workloads:
+  - {name: cold, type: scan, rate: 150/s, arrivals: even}
+  - {name: warm, type: scan, rate: 150/s, arrivals: even, at: 2500ms}
+assertions:
+  - {metric: hit_ratio, workload: warm, min: 100%}
+`))
+	summary := l.runIn(namespace).exits(0)
+	wantField(t, summary, "workloads.#.sent", "[150,150]")
+	wantField(t, summary, "workloads.#.hits", "[0,150]")
 	wantEqualShares(t, summary)
 }

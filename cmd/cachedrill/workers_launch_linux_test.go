@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -95,13 +96,13 @@ func (l *launch) exits(want int) gjson.Result {
 	return gjson.ParseBytes(text)
 }
 
-func (l *launch) awaitSaved(file, text string) {
+func (l *launch) awaitSaved(file, pattern string) {
 	l.t.Helper()
 	if !testcluster.Eventually(time.Minute, func() bool {
 		saved, _ := os.ReadFile(filepath.Join(l.dir, "out", file)) // not there at first
-		return bytes.Contains(saved, []byte(text))
+		return regexp.MustCompile(pattern).Match(saved)
 	}) {
-		l.t.Fatalf("%s never had %q", file, text)
+		l.t.Fatalf("%s never matched %s", file, pattern)
 	}
 }
 

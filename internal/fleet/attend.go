@@ -59,7 +59,7 @@ func Attend(ctx context.Context, way Way, spec *Spec, into *saved.Folder, view V
 		return Outcome{}, engine.ErrStopped
 	case err != nil:
 		why := fmt.Sprintf("it had not started after %s: %v", units.Duration(a.clock.Now().Round(time.Second)), err)
-		return Outcome{SaveErr: a.files.endWithoutLeader(spec, why)}, nil
+		return Outcome{SaveErr: a.files.endUnled(spec, why)}, nil
 	}
 	return a.follow(ctx)
 }

@@ -56,12 +56,23 @@ func (d *download) adoptDeputyJournal() {
 	d.err = cmp.Or(d.err, err)
 }
 
+// endUnled records a run whose leader was never reached, and so sent no load.
+func (d *download) endUnled(spec *Spec, why string) error {
+	return recordNoLoad(d.folder.Recording, spec, spec.loaded, "the leader did not begin the load", []results.Worker{{Index: leaderPod, Problem: why}})
+}
+
 // endWithoutLeader says in the recording why it goes no further.
 func (d *download) endWithoutLeader(spec *Spec, why string) error {
 	p := spec.loaded
 	leader := results.Worker{Index: leaderPod, Problem: p.Secrets().Redact(why)}
 	if d.recorded == int64(len(d.halfLine)) {
-		return cmp.Or(d.err, recordNoLoad(d.folder.Recording, spec, p, "the leader did not begin the load", []results.Worker{leader}))
+		// The load may have begun since the last visit, so the recording gets no end.
+		workers := []results.Worker{leader}
+		for index := 1; index < spec.Workers; index++ {
+			workers = append(workers, results.Worker{Index: index, Problem: "any records that it sent were lost with the leader"})
+		}
+		_, err := recordWorkers(d.folder.Recording, spec, p, workers).Flush(0)
+		return cmp.Or(d.err, err)
 	}
 	recording, err := saved.ReadRecording(d.folder.Path)
 	if err != nil || recording.End != nil {
@@ -78,13 +89,17 @@ func (d *download) endWithoutLeader(spec *Spec, why string) error {
 
 // recordNoLoad writes the whole recording of a run whose workers never came together.
 func recordNoLoad(out io.Writer, spec *Spec, p *profiles.Profile, why string, workers []results.Worker) error {
+	return recordWorkers(out, spec, p, workers).Finish(0, results.End{Stopped: why})
+}
+
+func recordWorkers(out io.Writer, spec *Spec, p *profiles.Profile, workers []results.Worker) *results.Recorder {
 	plan := p.Plan()
 	plan.Target, plan.Workers, plan.Command, plan.Started = "the profile's target", spec.Workers, spec.Command, time.Now().UTC()
 	recorder := results.NewRecorder(out, plan, p.Secrets().Redact)
 	for _, worker := range workers {
 		recorder.Worker(worker)
 	}
-	return recorder.Finish(0, results.End{Stopped: why})
+	return recorder
 }
 
 // pendingIn lists what the journal in dir has not seen undone, as far as it can be read.

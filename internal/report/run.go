@@ -80,13 +80,15 @@ type step struct {
 	began   bool
 	// undoneLater is set if the undo came after a kill, at a time that is not known.
 	undoneLater bool
+	// unheard is set if the last records were lost with a leader, so that the step may have begun unseen.
+	unheard bool
 }
 
 // steps are in the profile's order.
 func (r Run) steps() []step {
 	steps := make([]step, len(r.Recording.Plan.Steps))
 	for i, planned := range r.Recording.Plan.Steps {
-		steps[i] = step{Step: results.Step{Name: planned.Name}, planned: planned}
+		steps[i] = step{Step: results.Step{Name: planned.Name}, planned: planned, unheard: r.Recording.End == nil && r.Recording.Plan.Workers > 0}
 		steps[i].undoneLater = r.AfterKill != nil && slices.Contains(r.AfterKill.Undone, planned.Name)
 		for _, recorded := range r.Recording.Steps {
 			if recorded.Name == planned.Name {
@@ -103,6 +105,9 @@ func (s step) wentWell() bool { return s.Confirmed && s.Undone && s.Recovered }
 
 // outcome says how far the step got, and how quickly.
 func (s step) outcome() string {
+	if !s.began && s.unheard {
+		return "not on record"
+	}
 	if !s.began {
 		return "never began"
 	}

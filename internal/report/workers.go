@@ -31,7 +31,7 @@ func megabytes[N int64 | uint64](bytes N) string { return units.Number(float64(b
 // workerFacts sums the workers up. The doubts name any that fell short.
 func (r Run) workerFacts() []string {
 	workers := r.workers()
-	if len(workers) == 0 {
+	if len(workers) == 0 || r.elapsed() == 0 {
 		return nil
 	}
 	var done int
