@@ -1,6 +1,7 @@
 package testcluster
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -63,16 +64,27 @@ func (c *Cluster) startNode() {
 		"daemonEndpoints": object{"kubeletEndpoint": object{"Port": port}},
 	}})
 	must(c.t, err)
+	go c.watchPods()
+}
+
+// watchPods resumes where it was cut off, since the API server drops a watcher that falls behind.
+func (c *Cluster) watchPods() {
 	// Without a version, the watch needs a newer etcd than some systems have.
-	events, err := c.open(http.MethodGet, "/api/v1/pods?watch=true&resourceVersion=0", nil)
-	must(c.t, err)
-	go func() {
-		defer events.Close()
+	for version := "0"; ; {
+		events, err := c.open(http.MethodGet, "/api/v1/pods?watch=true&resourceVersion="+version, nil)
+		if err != nil {
+			c.t.Errorf("watching pods: %v", err)
+			return
+		}
 		var event json.RawMessage
 		for decoder := json.NewDecoder(events); decoder.Decode(&event) == nil; {
-			c.notice(gjson.GetBytes(event, "type").Str, gjson.GetBytes(event, "object"))
+			manifest := gjson.GetBytes(event, "object")
+			version = cmp.Or(manifest.Get("metadata.resourceVersion").Str, version)
+			c.notice(gjson.GetBytes(event, "type").Str, manifest)
 		}
-	}()
+		events.Close()
+		time.Sleep(50 * time.Millisecond)
+	}
 }
 
 func (c *Cluster) findPod(matches func(*Pod) bool) *Pod {
