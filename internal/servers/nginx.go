@@ -18,7 +18,8 @@ lock_file nginx.lock;
 error_log stderr notice;
 error_log error.log warn;
 worker_rlimit_nofile 16384;
-events { worker_connections 8192; }
+# A busy worker that accepts one connection a turn keeps new ones waiting for seconds.
+events { worker_connections 8192; multi_accept on; }
 http {
 access_log access.log;
 client_body_temp_path body.tmp;
