@@ -99,7 +99,10 @@ fetch_debian() {
 		dpkg-deb --extract "$archive" "$root" || return 1
 	done
 	libraries=$(compgen -G "$root/usr/lib/*-linux-*" | paste -sd:):$(compgen -G "$root/lib/*-linux-*" | paste -sd:):$root/usr/lib
+	# libpulse looks for its other half by an absolute path.
+	libraries+=:$(compgen -G "$root/usr/lib/*-linux-*/pulseaudio" | paste -sd:)
 	libraries=$(tr -s : <<<"$libraries")
+	libraries=${libraries%:}
 	# A browser needs a font, and the system may have none.
 	[[ ! -d $root/etc/fonts ]] || printf -v fonts 'FONTCONFIG_PATH=%q XDG_DATA_HOME=%q ' "$root/etc/fonts" "$root/usr/share"
 	for program; do
