@@ -77,14 +77,15 @@ func needReply(f finding, interval scope, c results.Counts) finding {
 }
 
 // The error ratio is transport errors, timeouts, drops and unexpected statuses
-// over requests due, reads and writes alike. A lost request got no reply either.
+// over requests due, reads and writes alike. A lost request is not in the figure,
+// since the target never failed it, but a pass must survive its being an error.
 func judgeErrorRatio(t *trial) {
 	t.judgeRequests(func(interval scope, c results.Counts) finding {
 		targets := c.Errors() + c.Dropped
-		p := portion{noun: "failed", count: targets + c.Lost, least: targets, most: targets + c.Lost}
+		p := portion{noun: "failed", count: targets, least: targets, most: targets + c.Lost}
 		f := t.judgePortion(p, interval, c)
-		if f.verdict == Pass && t.tooLow(float64(targets)/float64(c.Due)) {
-			f.verdict, f.reason = Inconclusive, f.reason+", but only through requests that the generator lost"
+		if f.verdict == Pass && t.tooHigh(float64(p.most)/float64(c.Due)) {
+			f.verdict, f.reason = Inconclusive, f.reason+", but the "+counted(c.Lost, "request")+" that the generator lost could have broken it"
 		}
 		return f
 	})
@@ -181,13 +182,25 @@ func validateDegradedRatio(a Assertion, plan results.Plan, problems *problem.Lis
 }
 
 // The degraded ratio is degraded answers over reads due. Many services leave the
-// flag out of a healthy reply, so one that never came is a warning, not a doubt.
+// flag out of a healthy reply, and a misspelt flag looks the same. So on a route
+// where it never came, only the route's value shows that a reply was a full answer.
+// Any other reply there can neither break the bound nor help to keep it.
 func judgeDegradedRatio(t *trial) {
-	t.judgeRequests(func(interval scope, c results.Counts) finding {
-		p := portion{noun: "were degraded", count: c.Degraded, least: c.Degraded, most: c.Degraded + c.Lost}
-		return needReply(t.judgePortion(p, interval, c), interval, c)
-	})
 	silent := t.routesWithout(func(c results.Counts) int64 { return c.DegradedField })
+	t.judgeRequests(func(interval scope, c results.Counts) finding {
+		unknown, route := t.perhapsDegraded(interval, silent)
+		p := portion{noun: "were degraded", count: c.Degraded, least: c.Degraded, most: c.Degraded + c.Lost + unknown}
+		f := t.judgePortion(p, interval, c)
+		if unknown == c.Due {
+			f.verdict, f.value = Inconclusive, nil
+		}
+		if unknown > 0 && (f.verdict == Inconclusive || f.verdict == Pass && t.tooHigh(float64(c.Degraded+unknown)/float64(c.Due))) {
+			f.verdict = Inconclusive
+			f.reason = fmt.Sprintf(`no reply on %s ever carried the degraded field, and %s had no value to show a full answer; `+
+				`check the path under "degraded", or give the route a "value" that fallback answers lack`, quote(route), counted(unknown, "read"))
+		}
+		return needReply(f, interval, c)
+	})
 	for i, w := range t.rec.Plan.Workloads {
 		switch {
 		case !t.chosen[i]:
@@ -197,4 +210,18 @@ func judgeDegradedRatio(t *trial) {
 			t.note(`no reply on %s carried the degraded field: either healthy replies leave it out, or the path under "degraded" is wrong`, quote(w.Route))
 		}
 	}
+}
+
+// perhapsDegraded counts the replies without a value on silent routes, and names one such route.
+func (t *trial) perhapsDegraded(interval scope, silent map[string]bool) (count int64, name string) {
+	for cell := range t.cells(interval) {
+		route, valueless := readRoute(t.rec.Plan, t.rec.Plan.Workloads[cell.Workload].Route), cell.NoValue
+		if !route.Value {
+			valueless = answered(cell.Counts)
+		}
+		if route.Degraded && silent[route.Name] && valueless > 0 {
+			count, name = count+valueless, route.Name
+		}
+	}
+	return count, name
 }

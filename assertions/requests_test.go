@@ -48,8 +48,8 @@ func TestErrorRatio(t *testing.T) {
 		{"the bound itself passes", once(hits(990), refused(10)), most, Pass, new(0.01), false, ""},
 		{"every kind counts", once(hits(988), refused(3), timeouts(3), dropped(3), status), most, Fail, new(0.012), false, `3 × "status 503"`},
 		{"a degraded answer is no error", once(degraded(1000)), most, Pass, new(0.0), false, ""},
-		{"broken only with lost requests", once(hits(985), refused(8), lost(7)), most, Inconclusive, new(0.015), false, "generator lost"},
-		{"broken without them", once(hits(489), refused(11), lost(500)), most, Fail, nil, false, ""},
+		{"broken only with lost requests", once(hits(985), refused(8), lost(7)), most, Inconclusive, new(0.008), false, "7 requests that the generator lost could have broken it"},
+		{"broken without them", once(hits(489), refused(11), lost(500)), most, Fail, new(0.011), false, "11 of 1,000 requests failed"},
 		{"a min is not met by lost requests", once(hits(990), lost(10)), least, Inconclusive, nil, false, "generator lost"},
 		{"a min is missed", once(hits(1000)), least, Fail, new(0.0), false, "under the bound"},
 		{"a decimal bound is exact", once(hits(999), refused(1)), Assertion{Metric: "error_ratio", Max: limit("0.1%")}, Pass, nil, false, ""},
@@ -82,7 +82,18 @@ func TestHitRatio(t *testing.T) {
 
 func TestDegradedRatio(t *testing.T) {
 	most := Assertion{Metric: "degraded_ratio", Max: limit("5%")}
+	least := Assertion{Metric: "degraded_ratio", Min: limit("5%")}
+	valueless := func(n int64) batch { return replies(n, ms, 0, results.Counts{NoValue: n}) }
+	withoutValue := func(r *results.Recording) { r.Plan.Reads[0].Value = false }
+	const unshown = "no value to show a full answer"
 	check(t, []expectation{
+		{"neither flag nor value came", once(hits(94), valueless(6)), most, Inconclusive, new(0.0), false, "6 reads had " + unshown},
+		{"too seldom to matter", once(hits(95), valueless(5)), most, Pass, new(0.0), false, ""},
+		{"nor does that break a min", once(hits(94), valueless(6)), least, Inconclusive, nil, false, unshown},
+		{"full answers do", once(hits(100)), least, Fail, new(0.0), false, ""},
+		{"a route with no value to go by", once(hits(100)).with(withoutValue), most, Inconclusive, nothing, false, unshown},
+		{"one flag proves the path", once(hits(99), degraded(1)).with(withoutValue), most, Pass, new(0.01), false, ""},
+		{"a route that defines no flag", once(hits(10)).cell(0, search, took(90, ms)), most, Pass, new(0.0), false, `has no "degraded"`},
 		{"over reads due", once(degraded(5), hits(45)).cell(0, bot, misses(50)).cell(0, reprice, took(900, ms)), most, Pass, new(0.05), false, ""},
 		{"broken", once(degraded(6), hits(94)), most, Fail, new(0.06), false, ""},
 		{"the flag never came", once(hits(100)), most, Pass, new(0.0), false, `the path under "degraded" is wrong`},

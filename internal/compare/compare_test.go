@@ -59,6 +59,8 @@ func TestTheMargin(t *testing.T) {
 		"a few more misses": {drill{service: ms, hits: 990}, drill{service: ms, hits: 985}, pass},
 		"figure missing":    {drill{service: ms, hits: 990}, drill{service: ms, noHitField: true}, unknown},
 		"killed":            {drill{service: ms}, drill{service: ms, killed: true}, unknown},
+		"killed baseline":   {drill{service: ms, killed: true}, drill{service: ms}, unknown},
+		"spared baseline":   {drill{service: ms, killed: true}, drill{service: 100 * ms}, unknown},
 		"generator's lag":   {drill{service: ms}, drill{service: ms, lag: 100 * ms}, unknown},
 	} {
 		before, after := c.before.run(), c.after.run()

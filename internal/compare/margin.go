@@ -39,6 +39,8 @@ func (p pair) kept(before, after assertions.Result) assertions.Verdict {
 	switch {
 	case !p.margin.Stated:
 		return assertions.Pass
+	case len(p.before.Judgement.Doubts) > 0:
+		return assertions.Inconclusive // the figures of half a test are no baseline, for better or worse
 	case before.Observed == nil || after.Observed == nil, before.AtLeast && after.AtLeast, before.Unit != after.Unit:
 		return assertions.Inconclusive
 	case before.AtLeast, a.Min != nil && a.Max != nil:

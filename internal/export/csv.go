@@ -60,7 +60,7 @@ func requestFields(rec *results.Recording, span results.Span, cells []results.Ce
 		row = append(row, strconv.FormatInt(n, 10))
 	}
 	row = append(row, quotient(float64(all.Sent), (span.To-span.From).Seconds()),
-		quotient(float64(cacheable.Hits), float64(cacheable.Due)), quotient(float64(all.Errors()+all.Dropped+all.Lost), float64(all.Due)))
+		quotient(float64(cacheable.Hits), float64(cacheable.Due)), quotient(float64(all.Errors()+all.Dropped), float64(all.Due)))
 	for _, p := range []float64{50, 90, 99, 99.9, 100} {
 		field := ""
 		if rank := results.NearestRank(p, latency.Count()+all.Timeouts+all.Dropped); rank <= latency.Count() {

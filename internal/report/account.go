@@ -51,7 +51,7 @@ func (r Run) Account() Account {
 	for i, result := range r.Judgement.Results {
 		a.Bounds = append(a.Bounds, BoundAccount{
 			Verdict: result.Verdict, Bound: result.Assertion.String(), Worst: worst(result), When: when(result.When),
-			Reason: result.Reason, Evidence: r.evidence(result), Cause: likely[i],
+			Reason: ownReason(r.Judgement, result), Evidence: r.evidence(result), Cause: likely[i],
 		})
 	}
 	for _, s := range r.steps() {

@@ -87,7 +87,7 @@ func (m *markdown) bounds(judgement assertions.Judgement, causes [][]string) {
 	for i, result := range judgement.Results {
 		var why []string
 		if result.Verdict != assertions.Pass {
-			why = slices.Concat([]string{result.Reason}, result.Evidence, causes[i])
+			why = slices.Concat([]string{ownReason(judgement, result)}, result.Evidence, causes[i])
 		}
 		rows = append(rows, tableRow(markdownVerdict(result.Verdict), plainText(result.Assertion.String()), worst(result), when(result.When), plainLines(why)))
 	}

@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/charmbracelet/lipgloss"
@@ -126,8 +125,7 @@ func (p *page) bounds(judgement assertions.Judgement, causes [][]string) {
 		}
 		if result.Verdict != assertions.Pass {
 			r.style = p.strong
-			// A doubt about the whole run stands above once, not under every bound.
-			if result.Verdict == assertions.Fail || !slices.Contains(judgement.Doubts, result.Reason) {
+			if !repeatsDoubt(judgement, result) {
 				r.details = append([]string{result.Reason}, result.Evidence...)
 			}
 		}

@@ -44,7 +44,11 @@ func (r Run) workerFacts() []string {
 		bytes += w.Bytes
 		most.cores, most.peakMemory = max(most.cores, w.usage.cores), max(most.peakMemory, w.usage.peakMemory)
 	}
-	facts := []string{fmt.Sprintf("%d of %d did their share", done, len(workers))}
+	did := "did their share"
+	if end := r.Recording.End; end != nil && end.At < r.Recording.Plan.Duration {
+		did = "ran until the stop at " + units.Moment(end.At)
+	}
+	facts := []string{fmt.Sprintf("%d of %d %s", done, len(workers), did)}
 	if bytes > 0 {
 		facts = append(facts, "clocks known to ±"+fineDuration(r.Recording.ClockUncertainty()), megabytes(bytes)+" sent to the leader")
 	}

@@ -43,7 +43,7 @@ func (r requests) ever(count func(*results.Cell) int64) bool {
 
 func due(c *results.Cell) int64      { return c.Due }
 func answered(c *results.Cell) int64 { return c.Sent - c.Errors() }
-func failed(c *results.Cell) int64   { return c.Errors() + c.Dropped + c.Lost }
+func failed(c *results.Cell) int64   { return c.Errors() + c.Dropped }
 func hits(c *results.Cell) int64     { return c.Hits }
 func degraded(c *results.Cell) int64 { return c.Degraded }
 
