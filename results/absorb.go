@@ -112,7 +112,7 @@ func (p *Plan) admits(next record) error {
 	case next.End != nil:
 		what, fits = "the end", datable(next.End.At) && next.End.Restored == 0 && len(next.End.Unrestored) == 0
 	}
-	if !fits {
+	if !fits || !next.plausible() {
 		return errors.New(what + " does not fit this run")
 	}
 	return nil
@@ -138,14 +138,7 @@ func (p *Plan) admitsCell(c *Cell) bool {
 			return false
 		}
 	}
-	for _, n := range c.Causes {
-		if !countable(n) {
-			return false
-		}
-	}
-	return countable(c.Due, c.Sent, c.Dropped, c.Lost, c.Late, c.Timeouts, c.Failed, c.Unexpected, c.Hits, c.Degraded,
-		c.HitField, c.DegradedField, c.NoValue, c.Found, c.FalseAbsent, c.Gone, c.Created,
-		c.Privacy.Searched, c.Privacy.Unreadable, c.Privacy.Leaks, c.Privacy.Chances) &&
+	return c.plausible() &&
 		c.Due == c.Sent+c.Dropped+c.Lost && c.Errors()+c.Hits+c.Degraded <= c.Sent
 }
 

@@ -92,6 +92,9 @@ type builder struct {
 }
 
 func (b *builder) add(next record) error {
+	if !next.plausible() {
+		return errImplausible
+	}
 	if b.recording == nil {
 		return b.begin(next.Plan)
 	}

@@ -163,7 +163,7 @@ func TestAFinishedRecordingThatWasChangedIsRefused(t *testing.T) {
 }
 
 func TestDamagedRecordingsAreRefused(t *testing.T) {
-	const plan = `{"plan":{"format":1,"tick":1,"duration":1,"workloads":[{}]}}` + "\n"
+	const plan = `{"plan":{"format":1,"tick":1000000,"duration":1,"workloads":[{}]}}` + "\n"
 	for file, want := range map[string]string{
 		"":                                      "empty",
 		"{}\n":                                  "not a cachedrill recording",

@@ -56,6 +56,9 @@ func (w *Watch) SeenAfter(moment time.Duration) bool {
 
 // Observe records a read.
 func (w *Watch) Observe(o Observation) {
+	if len(o.Text) > longestValue {
+		o.Text = []byte(NewValue(string(o.Text)).Text) // or thousands would be kept whole
+	}
 	w.recorder.watchMu.Lock()
 	defer w.recorder.watchMu.Unlock()
 	if !w.changed {
