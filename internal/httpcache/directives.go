@@ -8,14 +8,15 @@ import (
 // Directives are those of a Cache-Control header, by lower-case name, with their arguments unquoted.
 type Directives map[string]string
 
-// Parse reads a Cache-Control header. Of a directive that is repeated, the first counts.
+// Parse reads a Cache-Control header. Of a directive that is repeated, the first counts, but a
+// no-cache for the whole reply outranks one for some headers.
 func Parse(header string) Directives {
 	directives := Directives{}
 	for header != "" {
 		var item string
 		item, header = cutItem(header)
 		name, argument, _ := strings.Cut(item, "=")
-		if name = strings.ToLower(strings.TrimSpace(name)); name != "" && !directives.Has(name) {
+		if name = strings.ToLower(strings.TrimSpace(name)); name != "" && (!directives.Has(name) || name == "no-cache" && argument == "") {
 			directives[name] = strings.Trim(strings.TrimSpace(argument), `"`)
 		}
 	}

@@ -45,9 +45,13 @@ const heuristicShare = 10
 // PolicyOf reads a reply's headers. The time at which it was received only stands in for a missing Date.
 func PolicyOf(kind Kind, status int, header http.Header, received time.Time) Policy {
 	directives := Parse(strings.Join(header.Values("Cache-Control"), ","))
+	// RFC 9111 gives Pragma no meaning in a reply, but without Cache-Control both Chromium and Firefox obey it.
+	if kind == Private && len(directives) == 0 && Parse(header.Get("Pragma")).Has("no-cache") {
+		directives["no-cache"] = ""
+	}
 	age, _ := cutItem(header.Get("Age"))
 	p := Policy{Age: seconds(strings.TrimSpace(age)), Vary: varyOf(header), Explicit: true}
-	date, err := http.ParseTime(header.Get("Date"))
+	date, err := parseTime(header.Get("Date"))
 	if err != nil {
 		date = received
 	}
@@ -58,12 +62,12 @@ func PolicyOf(kind Kind, status int, header http.Header, received time.Time) Pol
 	case directives.Has("max-age"):
 		p.Lifetime = directives.Seconds("max-age")
 	case len(header.Values("Expires")) > 0:
-		if expires, err := http.ParseTime(header.Get("Expires")); err == nil {
+		if expires, err := parseTime(header.Get("Expires")); err == nil {
 			p.Lifetime = between(date, expires)
 		}
 	default:
 		p.Explicit = false
-		if modified, err := http.ParseTime(header.Get("Last-Modified")); err == nil {
+		if modified, err := parseTime(header.Get("Last-Modified")); err == nil {
 			p.Lifetime = between(modified, date) / heuristicShare
 		}
 	}
@@ -83,6 +87,17 @@ func PolicyOf(kind Kind, status int, header http.Header, received time.Time) Pol
 		p.StaleIfError = directives.Seconds("stale-if-error")
 	}
 	return p
+}
+
+// looseTimes are not HTTP's, but servers send them and browsers take them.
+var looseTimes = []string{"Mon, 2 Jan 2006 15:04:05 UTC", "Mon, 2 Jan 2006 15:04:05 GMT", "Mon, 2 Jan 2006 15:04:05 -0700", "Mon, 2-Jan-2006 15:04:05 GMT"}
+
+func parseTime(text string) (time.Time, error) {
+	moment, err := http.ParseTime(text)
+	for i := 0; err != nil && text != "" && i < len(looseTimes); i++ {
+		moment, err = time.Parse(looseTimes[i], text)
+	}
+	return moment, err
 }
 
 func between(from, to time.Time) time.Duration {

@@ -162,7 +162,7 @@ func (b *browsers) fetch(v visit, held *browserCopy, reply *Reply) {
 	if held != nil {
 		request.condition = held.condition()
 	}
-	var raw Raw
+	raw := Raw{headersOnly: true}
 	b.target.do(&request, reply, &raw)
 	// Without a test of the route's own, the browser is the only cache that is known of.
 	reply.HitField = reply.HitField || b.route.reader.hit == nil && reply.Fate == results.Answered

@@ -55,22 +55,23 @@ func (c *browserCopy) serve(reply *Reply) {
 
 // keepHeaders takes over those that decide the copy's fate.
 func (c *browserCopy) keepHeaders(from http.Header) {
-	for _, name := range []string{"Cache-Control", "Date", "Etag", "Expires", "Last-Modified", "Vary"} {
+	for _, name := range []string{"Cache-Control", "Date", "Etag", "Expires", "Last-Modified", "Pragma", "Vary"} {
 		if values := from.Values(name); len(values) > 0 {
 			c.header[name] = values
 		}
 	}
 }
 
-// condition is the header line that asks whether the copy is still right, or empty if it has no validator.
-func (c *browserCopy) condition() string {
+// condition has the header lines that ask whether the copy is still right, and is empty if it has no validator.
+// Browsers send both, so a server that goes by the date alone must get the chance to be wrong.
+func (c *browserCopy) condition() (lines string) {
 	if tag := c.header.Get("Etag"); tag != "" {
-		return "If-None-Match: " + tag + "\r\n"
+		lines = "If-None-Match: " + tag + "\r\n"
 	}
 	if modified := c.header.Get("Last-Modified"); modified != "" {
-		return "If-Modified-Since: " + modified + "\r\n"
+		lines += "If-Modified-Since: " + modified + "\r\n"
 	}
-	return ""
+	return lines
 }
 
 // usable reports whether a browser would serve the copy without waiting for the server.

@@ -12,7 +12,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/httpcache"
 )
 
-// site is a server in virtual time, behind browsers. Its price is also its ETag.
+// site is a server in virtual time, behind browsers. Its price is also its ETag, and its date never changes.
 type site struct {
 	*HTTP
 	clock          clock.Clock
@@ -33,7 +33,7 @@ func browse(t *testing.T, browser Browser, headers string, script func(*site)) {
 			name, value, _ := strings.Cut(line, ": ")
 			ctx.Response.Header.Add(name, value)
 		}
-		if string(ctx.Request.Header.Peek("If-None-Match")) == fmt.Sprint(s.price) {
+		if string(ctx.Request.Header.Peek("If-None-Match")) == fmt.Sprint(s.price) || ctx.Request.Header.Peek("If-Modified-Since") != nil {
 			s.notAgain++
 			ctx.SetStatusCode(304)
 			return
@@ -120,6 +120,16 @@ func TestBrowserRenewsACopyOnNotModified(t *testing.T) {
 		s.clock.Sleep(6 * time.Second)
 		if got := s.get(Request{Via: AnyBrowser}) + ", " + s.get(Request{Via: AnyBrowser}); got != "1 miss, 1 hit" || s.notAgain != 1 {
 			t.Errorf("got %s after %d revalidations", got, s.notAgain)
+		}
+	})
+}
+
+func TestBrowserAsksWithBothValidators(t *testing.T) {
+	browse(t, Browser{Count: 1}, "Pragma: no-cache\nETag: PRICE\nLast-Modified: Sat, 01 Jan 1994 12:00:00 GMT", func(s *site) {
+		s.get(Request{Via: AnyBrowser})
+		s.price = 2
+		if got := s.get(Request{Via: AnyBrowser}); got != "1 miss" {
+			t.Errorf("got %s, and a visitor would be told that 1 has not been modified", got)
 		}
 	})
 }

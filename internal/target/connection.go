@@ -15,6 +15,8 @@ const (
 	largestBody    = 64 << 20
 	largestHeaders = 256 << 10
 	usualHeaders   = 4 << 10
+	// mostHeaders bounds what parsing makes of them: a line of four bytes takes a hundred.
+	mostHeaders = 1000
 )
 
 // connection is one keep-alive connection with the buffers of its current request.
@@ -28,13 +30,17 @@ type connection struct {
 	// unconfirmed is set until a TLS server has said anything after the handshake.
 	unconfirmed bool
 
+	// ownReader is set while reader is a larger one, borrowed for one reply.
+	ownReader *bufio.Reader
+
 	rendered
 	reader   *bufio.Reader
 	response fasthttp.Response
+	body     body
 	current  message
 }
 
-// exchange sends c.request and reads the reply into c.response.
+// exchange sends c.request and reads the reply's headers into c.response.
 func (c *connection) exchange(headOnly bool, deadline time.Time) error {
 	if err := c.stream.SetDeadline(deadline); err != nil {
 		return err
@@ -49,14 +55,31 @@ func (c *connection) exchange(headOnly bool, deadline time.Time) error {
 		}
 		c.unconfirmed = false
 	}
-	c.response.SkipBody = headOnly
-	err := c.response.ReadLimitBody(c.reader, largestBody)
-	if err != nil && c.reader.Size() < largestHeaders && isSmallBuffer(err) {
+	c.response.SkipBody, c.response.StreamBody = headOnly, true
+	err := c.response.Read(c.reader)
+	for err != nil && c.reader.Size() < largestHeaders && isSmallBuffer(err) {
+		size := ownBytes
+		if c.reader.Size() == ownBytes {
+			if size, c.ownReader = largestHeaders, c.reader; !c.body.charge(2 * size) { // as read, and as parsed
+				return errNoMemory
+			}
+		}
 		// Nothing was consumed, so a larger reader on top of this one sees the same reply.
-		c.reader = bufio.NewReaderSize(c.reader, largestHeaders)
-		err = c.response.ReadLimitBody(c.reader, largestBody)
+		c.reader = bufio.NewReaderSize(c.reader, size)
+		err = c.response.Read(c.reader)
+	}
+	if err == nil && c.reader.Size() > usualHeaders && c.response.Header.Len() > mostHeaders {
+		return fasthttp.ErrBodyTooLarge
 	}
 	return err
+}
+
+func (c *connection) readBody(keep bool) error {
+	stream := c.response.BodyStream()
+	if stream == nil {
+		return nil
+	}
+	return c.body.read(stream, int64(c.response.Header.ContentLength()), keep)
 }
 
 func isSmallBuffer(err error) bool {
@@ -65,19 +88,10 @@ func isSmallBuffer(err error) bool {
 }
 
 // message returns the reply, which is valid until the connection is given back.
-func (c *connection) message(withBody bool) (_ *message, err error) {
-	c.current = message{status: c.response.StatusCode(), headers: &c.response.Header, body: c.response.Body()}
-	if withBody {
-		c.current.body, err = uncompressed(&c.response)
-	}
+func (c *connection) message(deadline time.Time) (_ *message, err error) {
+	c.current = message{status: c.response.StatusCode(), headers: &c.response.Header}
+	c.current.body, err = c.body.uncompressed(c.response.Header.ContentEncoding(), deadline)
 	return &c.current, err
-}
-
-func uncompressed(response *fasthttp.Response) ([]byte, error) {
-	if len(response.Body()) == 0 || string(response.Header.ContentEncoding()) == "identity" {
-		return response.Body(), nil
-	}
-	return response.BodyUncompressedWithLimit(largestBody)
 }
 
 // raw copies the reply.
@@ -87,8 +101,7 @@ func (c *connection) raw() Raw {
 	for name, value := range c.response.Header.All() {
 		raw.Header.Add(string(name), string(value))
 	}
-	body, _ := uncompressed(&c.response) // the Reply has this error if the route needs the body
-	raw.Body = append(raw.Body, body...)
+	raw.Body = append(raw.Body, c.current.body...)
 	return raw
 }
 
@@ -96,8 +109,13 @@ func (c *connection) raw() Raw {
 func (c *connection) reusable() bool {
 	c.current = message{}
 	c.response.ResetBody()
+	c.body.release()
 	// Bytes beyond the reply would be taken for the answer to the next request.
-	return !c.response.ConnectionClose() && c.reader.Buffered() == 0
+	reusable := !c.response.ConnectionClose() && c.reader.Buffered() == 0
+	if c.ownReader != nil {
+		c.reader, c.ownReader, c.response.Header = c.ownReader, nil, fasthttp.ResponseHeader{}
+	}
+	return reusable
 }
 
 func (c *connection) close() { _ = c.stream.Close() }

@@ -27,10 +27,13 @@ func (r *Reply) fail(err error, deadline time.Time) {
 	switch {
 	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
 		r.Fate, r.Cause = results.Lost, "generator out of open files"
+		ranOutOfFiles.Store(true)
 	case errors.Is(err, syscall.EADDRNOTAVAIL), errors.Is(err, syscall.EADDRINUSE):
 		r.Fate, r.Cause = results.Lost, "generator out of local ports"
 	case errors.Is(err, syscall.ENOBUFS), errors.Is(err, syscall.ENOMEM):
 		r.Fate, r.Cause = results.Lost, "generator out of socket memory"
+	case errors.Is(err, errNoMemory):
+		r.Fate, r.Cause = results.Lost, "generator out of memory for replies"
 	case errors.As(err, &lookup):
 		r.Cause = "name not resolved"
 	case !deadline.IsZero() && !time.Now().Before(deadline), errors.Is(err, errTooSlow):

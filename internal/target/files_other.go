@@ -2,4 +2,8 @@
 
 package target
 
+import "syscall"
+
 func reserveFiles(int) {}
+
+func leaveSpareFiles(_, _ string, _ syscall.RawConn) error { return nil }

@@ -21,6 +21,7 @@ type HTTP struct {
 	reads, writes []*route
 	origins       []*origin
 	token         *tokenKeeper
+	room          *room
 }
 
 // NewHTTP compiles the routes. It makes no lookup or connection, and runs no command.
@@ -28,7 +29,7 @@ func NewHTTP(config *Config, inputs Inputs) (*HTTP, error) {
 	if inputs.Clock == nil {
 		inputs.Clock = clock.NewReal()
 	}
-	h := &HTTP{config: config, inputs: inputs}
+	h := &HTTP{config: config, inputs: inputs, room: newRoom()}
 	var problems problem.List
 	compile := func(key string, read Read, effect Effect) *route {
 		r, err := h.newRoute(key, read.Call, effect)
@@ -129,6 +130,7 @@ type attempt struct {
 	request         *Request
 	token           []byte
 	began, deadline time.Time
+	room            *room
 }
 
 func (h *HTTP) do(request *Request, reply *Reply, raw *Raw) {
@@ -139,7 +141,7 @@ func (h *HTTP) do(request *Request, reply *Reply, raw *Raw) {
 	}
 	r := routes[request.Route]
 	now := time.Now()
-	a := attempt{request: request, began: now, deadline: now.Add(h.config.Timeout)}
+	a := attempt{request: request, began: now, deadline: now.Add(h.config.Timeout), room: h.room}
 	var token *credential
 	if r.usesToken {
 		if token = h.token.current.Load(); token.expired(now) {
@@ -168,13 +170,18 @@ func (r *route) overHTTP1(a *attempt, reply *Reply, raw *Raw) {
 		return
 	}
 	r.render(&c.rendered, a.request, a.token)
-	if err := c.exchange(r.methodOf(a.request) == http.MethodHead, a.deadline); err != nil {
+	c.body.room = a.room
+	if err = c.exchange(r.methodOf(a.request) == http.MethodHead, a.deadline); err == nil {
+		err = c.readBody(r.wantsBody(c.response.StatusCode(), a.request, raw))
+	}
+	if err != nil {
+		c.body.release()
 		c.close()
 		reply.Unsent = errors.Is(err, errHandshake)
 		reply.fail(err, a.deadline)
 		return
 	}
-	m, err := c.message(r.searcher != nil || r.reader.needsBody && r.expects(c.response.StatusCode(), a.request))
+	m, err := c.message(a.deadline)
 	if r.accepts(m.status, a.request, reply) {
 		r.extract(m, err, a.request, reply)
 	}
@@ -183,6 +190,10 @@ func (r *route) overHTTP1(a *attempt, reply *Reply, raw *Raw) {
 		*raw = c.raw()
 	}
 	r.origin.giveBack(c, a.began)
+}
+
+func (r *route) wantsBody(status int, request *Request, raw *Raw) bool {
+	return r.searcher != nil || raw != nil && !raw.headersOnly || r.reader.needsBody && r.expects(status, request)
 }
 
 // accepts notes the status, and reports whether it is an expected one.

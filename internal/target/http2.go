@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/valyala/fasthttp"
 	"golang.org/x/net/http2"
 )
 
@@ -33,18 +32,22 @@ func (r *route) overHTTP2(a *attempt, reply *Reply, raw *Raw) {
 	ctx, cancel := context.WithDeadline(context.Background(), a.deadline)
 	defer cancel()
 	var out rendered
+	content := body{room: a.room}
+	defer content.release()
+	wanted := func(status int) bool { return r.wantsBody(status, a.request, raw) }
 	r.render(&out, a.request, a.token)
 	for refusals, sessions := 0, 0; ; {
 		var got Raw
 		joined, err := r.origin.takeStream(ctx, a.deadline)
 		untouched, again := err != nil, errors.Is(err, errNoRoom)
 		if err == nil {
-			got, untouched, err = joined.exchange(ctx, out.forHTTP2(r.origin.secure))
+			got, untouched, err = joined.exchange(ctx, out.forHTTP2(r.origin.secure), &content, wanted)
 			r.origin.leave(joined)
 			again = untouched
 		}
 		if err == nil {
-			r.judgeHTTP2(got, &out, a.request, reply, raw)
+			got.Body, err = content.uncompressed([]byte(got.Header.Get("Content-Encoding")), a.deadline)
+			r.judgeHTTP2(got, err, &out, a.request, reply, raw)
 			return
 		}
 		if isRefusal(err) {
@@ -65,7 +68,7 @@ func (r *route) overHTTP2(a *attempt, reply *Reply, raw *Raw) {
 }
 
 // exchange uses the reserved stream. untouched says that the server provably did not act on the request.
-func (s *session) exchange(ctx context.Context, request *http.Request) (got Raw, untouched bool, err error) {
+func (s *session) exchange(ctx context.Context, request *http.Request, content *body, wanted func(status int) bool) (got Raw, untouched bool, err error) {
 	var begun atomic.Bool
 	trace := &httptrace.ClientTrace{WroteHeaderField: func(string, []string) { begun.Store(true) }}
 	response, err := s.conn.RoundTrip(request.WithContext(httptrace.WithClientTrace(ctx, trace)))
@@ -75,13 +78,28 @@ func (s *session) exchange(ctx context.Context, request *http.Request) (got Raw,
 	}
 	defer response.Body.Close() // reading has reported any error
 	got = Raw{Status: response.StatusCode, Proto: response.Proto, Header: response.Header}
-	if got.Body, err = io.ReadAll(io.LimitReader(response.Body, largestBody+1)); err != nil {
+	if size := sizeOf(got.Header); size > ownBytes && !content.charge(size) {
+		return got, false, errNoMemory
+	}
+	length := response.ContentLength
+	if request.Method == http.MethodHead || got.Status == http.StatusNotModified {
+		length = 0 // it is that of a body which is not sent
+	}
+	if err = content.read(response.Body, length, wanted(got.Status)); err != nil {
 		return got, false, s.explain(err)
 	}
-	if len(got.Body) > largestBody {
-		return got, false, fasthttp.ErrBodyTooLarge
-	}
 	return got, false, nil
+}
+
+// sizeOf is about how much memory the headers take.
+func sizeOf(header http.Header) (size int) {
+	const overhead = 64
+	for name, values := range header {
+		for _, value := range values {
+			size += len(name) + len(value) + overhead
+		}
+	}
+	return size
 }
 
 func (s *session) explain(err error) error {
@@ -126,14 +144,8 @@ func (r *rendered) forHTTP2(secure bool) *http.Request {
 	return request
 }
 
-func (r *route) judgeHTTP2(got Raw, sent *rendered, request *Request, reply *Reply, raw *Raw) {
-	var err error
-	if encoding := got.Header.Get("Content-Encoding"); encoding != "" && (r.reader.needsBody || r.searcher != nil || raw != nil) {
-		var packed fasthttp.Response
-		packed.Header.SetContentEncoding(encoding)
-		packed.SetBodyRaw(got.Body)
-		got.Body, err = uncompressed(&packed)
-	}
+// judgeHTTP2 takes the error from uncompressing the body.
+func (r *route) judgeHTTP2(got Raw, err error, sent *rendered, request *Request, reply *Reply, raw *Raw) {
 	m := &message{status: got.Status, headers: headerMap(got.Header), body: got.Body}
 	if r.accepts(got.Status, request, reply) {
 		r.extract(m, err, request, reply)
@@ -141,6 +153,7 @@ func (r *route) judgeHTTP2(got Raw, sent *rendered, request *Request, reply *Rep
 	r.search(m, err, sent, request, reply)
 	if raw != nil {
 		*raw = got
+		raw.Body = bytes.Clone(got.Body)
 	}
 }
 

@@ -188,7 +188,7 @@ func (o *origin) useOnly(addresses []netip.Addr) {
 }
 
 func (s *server) dial(ctx context.Context) (*net.TCPConn, error) {
-	dialer := net.Dialer{KeepAlive: -1}
+	dialer := net.Dialer{KeepAlive: -1, Control: leaveSpareFiles}
 	socket, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, s.address)
 	if err == nil {
 		// Closing with a reset frees the local port at once. An overload closes thousands,

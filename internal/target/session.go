@@ -19,6 +19,9 @@ import (
 // usualStreams is the stream limit to assume until a server has stated its own.
 const usualStreams = 100
 
+// unreadBytes is how far a server may send ahead of the readers on one connection. By default it is 4 MiB for each stream.
+const unreadBytes = 4 << 20
+
 var (
 	errNoHTTP2 = errors.New("turn HTTP/2 on there, or set http2: false")
 	errNoRoom  = errors.New("the connection takes no more streams")
@@ -162,6 +165,7 @@ func (o *origin) connectHTTP2(ctx context.Context, s *server) (_ *http.ClientCon
 		DialContext:        func(context.Context, string, string) (net.Conn, error) { return watched, nil },
 		Protocols:          new(http.Protocols),
 		DisableCompression: true, MaxResponseHeaderBytes: largestHeaders,
+		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerConnection: unreadBytes, MaxReadFrameSize: 64 << 10},
 	}
 	transport.Protocols.SetUnencryptedHTTP2(true)
 	conn, err := transport.NewClientConn(ctx, "http", s.address.String())

@@ -95,10 +95,16 @@ type Raw struct {
 	Proto  string
 	Header http.Header
 	Body   []byte
+	// headersOnly is set beforehand by a caller that has no use for Body.
+	headersOnly bool
 }
 
-// Reset empties the reply and keeps its memory.
-func (r *Reply) Reset() { *r = Reply{Value: r.Value[:0]} }
+// Reset empties the reply and keeps its memory, unless that is a lot: each request in flight has a Reply.
+func (r *Reply) Reset() {
+	if *r = (Reply{Value: r.Value[:0]}); cap(r.Value) > ownBytes {
+		r.Value = nil
+	}
+}
 
 // Problem describes a reply that was not the expected one.
 func (r *Reply) Problem() string {

@@ -27,6 +27,9 @@ func Decode[T any](d *Document, into *T) error {
 	return d.decode(d.root, reflect.ValueOf(into).Elem(), nil)
 }
 
+// mostNames bounds a map, such as that of routes or headers, whose entries are checked against each other.
+const mostNames = 1000
+
 var curlyQuoted = regexp.MustCompile(`^[“„‘].*[”“’]$`)
 
 type defaulter interface{ SetDefaults() }
@@ -156,6 +159,9 @@ func unknownKey(key string, value *yaml.Node, known []string) error {
 }
 
 func (d *Document) decodeMap(n *yaml.Node, v reflect.Value) error {
+	if len(n.Content) > 2*mostNames {
+		return fmt.Errorf("there are over %d names here; use fewer", mostNames)
+	}
 	v.Set(reflect.MakeMap(v.Type()))
 	return entries(n, "NAME", func(key string, value *yaml.Node) error {
 		item := reflect.New(v.Type().Elem()).Elem()

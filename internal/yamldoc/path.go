@@ -75,9 +75,12 @@ func (d *Document) Locate(err error) error {
 	}
 	var all []located
 	for _, p := range problem.All(err) {
+		if len(all) > mostShown {
+			break
+		}
 		n, key := d.find(p.Key)
 		next := located{n.Line, d.placeOf(n) + ": " + (&problem.Problem{Key: key, Message: p.Message}).Error()}
-		if len(all) <= mostShown && !slices.Contains(all, next) {
+		if !slices.Contains(all, next) {
 			all = append(all, next)
 		}
 	}

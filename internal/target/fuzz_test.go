@@ -1,0 +1,69 @@
+package target
+
+import (
+	"bufio"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/cachedrill/cachedrill/results"
+)
+
+func FuzzHitPresets(f *testing.F) {
+	for _, seed := range []string{"HIT", "MISS, HIT-STALE", "Hit from cloudfront", "5 3", `a; fwd=miss, "b,\""; hit=?1`} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		for name, p := range presets {
+			if hit, known := p.judge(text); hit && !known {
+				t.Errorf("%s sees a hit in a value that it does not know", name)
+			}
+		}
+	})
+}
+
+func FuzzToken(f *testing.F) {
+	for _, seed := range []string{"abc\n", `{"access_token":"a","expires_in":1e99,"expiry":"2030-01-01T00:00:00Z"}`, "a.eyJleHAiOjE3MDAwMDAwMDB9.c"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		issued := time.Unix(1e9, 0)
+		token, expires, err := (&Token{Lifetime: time.Hour}).parse([]byte(text), issued)
+		if err == nil && (token == "" || strings.ContainsAny(token, "\r\n") || expires.After(issued.Add(time.Hour))) {
+			t.Errorf("it reads as %q until %s", token, expires)
+		}
+	})
+}
+
+func FuzzAddress(f *testing.F) {
+	for _, seed := range []string{"https://u:p@shop.example:8443/a%20b/", "http://[::1]", "http://${env:HOST}:0"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		a, err := parseAddress(text, func(string) (string, error) { return "shop.example", nil })
+		if err == nil && (a.host == "" || a.port == 0 || strings.ContainsAny(a.authority+a.prefix+a.basicAuth, "\r\n")) {
+			t.Errorf("it reads as %+v", a)
+		}
+	})
+}
+
+func FuzzReply(f *testing.F) {
+	for _, seed := range []string{productReply, "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\na: b\r\n\r\n",
+		"HTTP/1.0 200 OK\r\nContent-Encoding: zstd\r\n\r\n\x28\xb5\x2f\xfd"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		config := productConfig("http://127.0.0.1:1")
+		inputs := testInputs()
+		inputs.Handler = func(*fasthttp.RequestCtx) {}
+		client := must(NewHTTP(config, inputs))
+		c := client.origins[0].takeInProcess()
+		c.reader = bufio.NewReaderSize(strings.NewReader(text), usualHeaders)
+		client.origins[0].idleInProcess = []*connection{c}
+		if reply := get(client, "k1"); (reply.Fate == results.Answered) != (reply.Cause == "") || client.room.free.Load() != sharedBytes {
+			t.Errorf("%+v, and %d bytes free", reply, client.room.free.Load())
+		}
+	})
+}
