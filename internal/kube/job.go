@@ -85,8 +85,14 @@ func (j *Job) String() string {
 
 // Delete has Kubernetes remove the Job and all that it owns. A pod that still runs gets its grace period.
 func (j *Job) Delete() (err error) {
+	// A kuberc can make kubectl ask first, and without an answer it deletes nothing and succeeds.
+	const noQuestion = "--interactive=false"
+	args := []string{"delete", "jobs.batch", j.name, "--cascade=background", "--wait=false", "--ignore-not-found", noQuestion}
 	for range 3 { // Ctrl-C at a terminal also reaches kubectl
-		_, err = j.cluster.kubectl(context.Background(), nil, "delete", "jobs.batch", j.name, "--cascade=background", "--wait=false", "--ignore-not-found")
+		_, err = j.cluster.kubectl(context.Background(), nil, args...)
+		if err != nil && strings.Contains(err.Error(), "unknown flag: --interactive") { // before kubectl 1.29
+			_, err = j.cluster.kubectl(context.Background(), nil, args[:len(args)-1]...)
+		}
 		if err == nil {
 			return nil
 		}

@@ -19,7 +19,8 @@ echo "$*" >> calls
 case "$*$input" in
   config*) name=context ;;
   auth*) name=auth ;;
-  delete*) name=delete ;;
+  delete*--interactive=false*) name=delete ;;
+  delete*) name=asking ;;
   *proxy*) name=proxy ;;
   */pods\?*) name=pods ;;
   */events\?*) name=events ;;
@@ -122,6 +123,19 @@ func TestAFailedStartLeavesNothing(t *testing.T) {
 				t.Errorf("created: %v, deleted: %v", created, deleted)
 			}
 		})
+	}
+}
+
+func TestDeleteForbidsQuestionsWhereKubectlHasThem(t *testing.T) {
+	f := newFake(t)
+	job := f.started()
+	f.set("asking.error", "deletion is cancelled")
+	if err := job.Delete(); err != nil {
+		t.Error(err)
+	}
+	f.set("delete.error", "error: unknown flag: --interactive")
+	if err := errors.Join(os.Remove(filepath.Join(f.dir, "asking.error")), job.Delete()); err != nil {
+		t.Errorf("with an older kubectl: %v", err)
 	}
 }
 

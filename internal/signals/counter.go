@@ -68,6 +68,11 @@ func (s *seriesCounter) Read() (Reading, error) {
 	if err != nil {
 		return Reading{}, err
 	}
+	// One that is not there was evicted or reset, and counts from zero if it returns.
+	maps.DeleteFunc(s.counter.last, func(name string, _ float64) bool {
+		_, there := values[name]
+		return !there
+	})
 	total, err := s.counter.add(values, sum)
 	return Reading{Value: total, Series: len(values)}, err
 }

@@ -18,6 +18,9 @@ import (
 const (
 	largestPage   = 64 << 20
 	mostEndpoints = 256
+	// largestAnswer is smaller than a page, since a Prometheus server's answer is held whole.
+	largestAnswer  = 16 << 20
+	largestHeaders = 256 << 10
 )
 
 // endpoint is an HTTP address, with the headers and certificates for it.
@@ -43,7 +46,7 @@ func (c Config) endpoints(env Env) ([]endpoint, error) {
 	problems.Add("tls", err)
 	// No proxy and no redirect: either would reach a host that was never allowed.
 	client := &http.Client{
-		Transport:     &http.Transport{TLSClientConfig: tls, MaxIdleConnsPerHost: len(addresses)},
+		Transport:     &http.Transport{TLSClientConfig: tls, MaxIdleConnsPerHost: len(addresses), MaxResponseHeaderBytes: largestHeaders},
 		Timeout:       readTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,10 +18,15 @@ type info struct {
 	fields []term
 	// only is the address of the one node that counts, or empty.
 	only string
+	// seen has the fields that some node has had.
+	seen map[string]bool
 }
 
+// keyCount matches the fields that INFO leaves out while a database is empty, as after a flush.
+var keyCount = regexp.MustCompile(`^db\d+\.(?:keys|expires)$`)
+
 func newInfo(c Config, systems Systems) (*info, error) {
-	i := &info{ask: systems.Info, fields: c.terms()}
+	i := &info{ask: systems.Info, fields: c.terms(), seen: map[string]bool{}}
 	if c.Node != "" && !c.busiest() {
 		if _, _, err := net.SplitHostPort(c.Node); err != nil {
 			return nil, problem.At("node", "%q names no node; write busiest or host:port, or leave this key out to sum all nodes", c.Node)
@@ -45,9 +51,13 @@ func (i *info) snapshot() (snapshot, error) {
 		for address, fields := range nodes {
 			// Some fields are only on primaries, or only on replicas.
 			text, there := infoField(fields, field.text)
+			if !there && i.seen[field.text] && keyCount.MatchString(field.text) {
+				text, there = "0", true
+			}
 			if !there {
 				continue
 			}
+			i.seen[field.text] = true
 			if found[term][field.text+" on "+address], err = strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64); err != nil {
 				return nil, fmt.Errorf("%s in INFO is %q, which is not a number", field.text, text)
 			}

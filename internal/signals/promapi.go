@@ -46,12 +46,14 @@ func (api promAPI) ask(query string, at time.Duration) (model.ValueType, json.Ra
 			Result     json.RawMessage
 		}
 	}
-	err = json.NewDecoder(response.Body).Decode(&answer)
+	err = json.NewDecoder(http.MaxBytesReader(nil, response.Body, largestAnswer)).Decode(&answer)
 	switch {
 	case answer.Error != "":
 		err = fmt.Errorf("the Prometheus server refused the query: %.300q", answer.Error)
 	case response.StatusCode != http.StatusOK:
 		err = fmt.Errorf("the Prometheus server answered with status %d", response.StatusCode)
+	case errors.As(err, new(*http.MaxBytesError)):
+		err = errors.New("the answer is over 16 MiB; select fewer series")
 	case err != nil:
 		err = fmt.Errorf("the answer is not that of a Prometheus server: %w", err)
 	case answer.Status != "success":

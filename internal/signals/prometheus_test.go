@@ -23,7 +23,7 @@ const ms = time.Millisecond
 func TestOutline(t *testing.T) {
 	for query, want := range map[string]string{
 		`sum by (job) (rate(n{a="x}[1h]", b=~'y'}[10s])) / on(job) group_left sum(m) # old[1d]`: `[n{a="x}[1h]", b=~'y'} m] 10s`,
-		`max_over_time(rate(n[30s])[1m30s:5s]) > bool 1e3 or vector(0)`:                         `[n] 1m30s`,
+		`max_over_time(rate(n[30s])[1m30s:5s]) > bool 1e3 or vector(0)`:                         `[n] 2m0s`,
 		`label_replace({__name__="n"}, "a", "$1", "b", "(.*)") * button_total`:                  `[{__name__="n"} button_total] 0s`,
 		`histogram_quantile(0.99, SUM WITHOUT(pod) (increase(n_bucket [2m])))`:                  `[n_bucket] 2m0s`,
 	} {

@@ -9,31 +9,46 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 )
 
-const longestLine = 1 << 20
+const (
+	longestLine = 1 << 20
+	// mostLabels keeps the parser quick, whose time grows with their square.
+	mostLabels = 256
+	// batchSize is how much text is parsed at a time. Parsed, it takes fifty times the memory.
+	batchSize = 16 << 10
+	// selectedBytes bounds one reading of all endpoints. A series takes its name and seriesOverhead.
+	selectedBytes  = 32 << 20
+	seriesOverhead = 100
+)
+
+var errTooManySeries = errors.New("too many series match; narrow the selector with labels, or read a sum through a Prometheus server")
 
 // scraper reads the selected series from Prometheus text endpoints.
 type scraper struct {
 	endpoints []endpoint
 	selectors []selector
+	// hasResolution is set if the profile says how old a sample may be.
+	hasResolution bool
 }
 
 func newScraper(c Config, env Env) (*scraper, error) {
 	selectors, malformed := c.selectors()
 	endpoints, err := c.endpoints(env)
-	return &scraper{endpoints, selectors}, errors.Join(malformed, err)
+	return &scraper{endpoints, selectors, c.Resolution > 0}, errors.Join(malformed, err)
 }
 
 // snapshot asks all endpoints at once, so that their sum is of one moment. It needs every one.
 func (s *scraper) snapshot() (snapshot, error) {
 	pages, errs := make([]snapshot, len(s.endpoints)), make([]error, len(s.endpoints))
 	var scraping sync.WaitGroup
+	var used atomic.Int64
 	for i, e := range s.endpoints {
-		scraping.Go(func() { pages[i], errs[i] = s.scrape(e) })
+		scraping.Go(func() { pages[i], errs[i] = s.scrape(e, &used) })
 	}
 	scraping.Wait()
 	if len(pages) == 1 {
@@ -53,7 +68,7 @@ func (s *scraper) snapshot() (snapshot, error) {
 	return all, nil
 }
 
-func (s *scraper) scrape(e endpoint) (snapshot, error) {
+func (s *scraper) scrape(e endpoint, used *atomic.Int64) (snapshot, error) {
 	response, err := e.get(e.url)
 	if err != nil {
 		return nil, err
@@ -62,53 +77,89 @@ func (s *scraper) scrape(e endpoint) (snapshot, error) {
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("the endpoint answered with status %d", response.StatusCode)
 	}
-	return s.read(response.Body)
+	return s.read(response.Body, used)
 }
 
 func (s *scraper) Close() { s.endpoints[0].client.CloseIdleConnections() }
 
-// read returns the matching series on a page of Prometheus text.
-func (s *scraper) read(page io.Reader) (snapshot, error) {
+// read returns the matching series on a page of Prometheus text, and adds their size to used.
+func (s *scraper) read(page io.Reader, used *atomic.Int64) (snapshot, error) {
 	// Only the metrics' own lines are parsed. That is far quicker on a large page,
 	// and makes a histogram's _count and _sum series like any other.
+	picked := selection{scraper: s, found: newSnapshot(len(s.selectors)), seen: make([]int, len(s.selectors)), used: used}
 	var own bytes.Buffer
 	lines := bufio.NewScanner(page)
 	lines.Buffer(nil, longestLine)
 	for lines.Scan() {
 		line := bytes.TrimSpace(lines.Bytes())
-		if slices.ContainsFunc(s.selectors, func(s selector) bool { return bytes.HasPrefix(line, []byte(s.metric)) }) {
-			own.Write(line)
-			own.WriteByte('\n')
+		if !slices.ContainsFunc(s.selectors, func(s selector) bool { return bytes.HasPrefix(line, []byte(s.metric)) }) {
+			continue
+		}
+		if bytes.Count(line, []byte(`"`))-bytes.Count(line, []byte(`\"`)) > 2*mostLabels {
+			return nil, fmt.Errorf("a series has over %d labels", mostLabels)
+		}
+		own.Write(line)
+		if own.WriteByte('\n'); own.Len() >= batchSize {
+			if err := picked.take(&own); err != nil {
+				return nil, err
+			}
 		}
 	}
 	if err := lines.Err(); err != nil {
 		return nil, fmt.Errorf("the page cannot be read to its end: %w", err)
 	}
-	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(&own)
-	if err != nil {
-		return nil, fmt.Errorf("the page is not Prometheus text: %w", err)
+	if err := picked.take(&own); err != nil {
+		return nil, err
 	}
-	found := newSnapshot(len(s.selectors))
 	for term, selected := range s.selectors {
-		all := families[selected.metric].GetMetric()
-		for _, series := range all {
+		switch {
+		case picked.seen[term] == 0:
+			return nil, fmt.Errorf("the page has no metric %s", selected.metric)
+		case len(picked.found[term]) == 0:
+			return nil, fmt.Errorf("none of the %d series of %s matches %s", picked.seen[term], selected.metric, selected.text)
+		}
+	}
+	return picked.found, nil
+}
+
+// selection gathers a page's matching series.
+type selection struct {
+	*scraper
+	found snapshot
+	// seen counts each selector's metric's series, matching or not.
+	seen []int
+	used *atomic.Int64
+}
+
+// take empties lines.
+func (s *selection) take(lines *bytes.Buffer) error {
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(lines)
+	if err != nil {
+		return fmt.Errorf("the page is not Prometheus text: %.300s", err.Error())
+	}
+	for term, selected := range s.selectors {
+		for _, series := range families[selected.metric].GetMetric() {
+			s.seen[term]++
 			labels := map[string]string{model.MetricNameLabel: selected.metric}
 			for _, pair := range series.GetLabel() {
 				labels[pair.GetName()] = pair.GetValue()
 			}
-			if selected.matches(labels) {
-				found[term][seriesName(labels)] = series.GetUntyped().GetValue()
+			if !selected.matches(labels) {
+				continue
 			}
-		}
-		switch {
-		case len(all) == 0:
-			return nil, fmt.Errorf("the page has no metric %s", selected.metric)
-		case len(found[term]) == 0:
-			return nil, fmt.Errorf("none of the %d series of %s matches %s", len(all), selected.metric, selected.text)
+			// As from /federate or cAdvisor. Read as current, such a counter stands still and then jumps.
+			if series.TimestampMs != nil && !s.hasResolution {
+				return fmt.Errorf("%s has a timestamp, so it may be older than the page; give how often it is renewed as resolution", selected.metric)
+			}
+			name := seriesName(labels)
+			if s.used.Add(int64(len(name)+seriesOverhead)) > selectedBytes {
+				return errTooManySeries
+			}
+			s.found[term][name] = series.GetUntyped().GetValue()
 		}
 	}
-	return found, nil
+	return nil
 }
 
 // seriesName writes a series as PromQL does.
@@ -136,7 +187,7 @@ func (p *pageReader) snapshot() (snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p.read(page)
+	return p.read(page, new(atomic.Int64))
 }
 
 func (*pageReader) Close() {}

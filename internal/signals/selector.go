@@ -23,7 +23,7 @@ type matcher struct {
 
 var (
 	selectorSyntax = regexp.MustCompile(`(?s)^\s*([a-zA-Z_:][\w:]*)\s*(?:\{(.*)\})?\s*$`)
-	matcherSyntax  = regexp.MustCompile(`^\s*([a-zA-Z_]\w*)\s*(=~|!~|!=|=)\s*("(?:[^"\\]|\\.)*"|'[^']*')\s*(?:,|$)`)
+	matcherSyntax  = regexp.MustCompile(`^\s*([a-zA-Z_]\w*)\s*(=~|!~|!=|=)\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`" + `)\s*(?:,|$)`)
 )
 
 func parseSelector(text string) (selector, error) {
@@ -46,12 +46,16 @@ func parseSelector(text string) (selector, error) {
 	return s, nil
 }
 
+// inDoubleQuotes rewrites the inside of single quotes, where PromQL has the same escapes.
+var inDoubleQuotes = strings.NewReplacer(`\\`, `\\`, `\'`, `'`, `"`, `\"`)
+
 func newMatcher(label, operator, quoted string) (m matcher, err error) {
-	value := quoted[1 : len(quoted)-1]
-	if quoted[0] == '"' {
-		if value, err = strconv.Unquote(quoted); err != nil {
-			return matcher{}, err
-		}
+	if quoted[0] == '\'' {
+		quoted = `"` + inDoubleQuotes.Replace(quoted[1:len(quoted)-1]) + `"`
+	}
+	value, err := strconv.Unquote(quoted)
+	if err != nil {
+		return matcher{}, err
 	}
 	if !strings.HasSuffix(operator, "~") {
 		value = regexp.QuoteMeta(value)

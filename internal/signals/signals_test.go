@@ -38,7 +38,7 @@ func TestEachSeriesResetsByItself(t *testing.T) {
 	got := readings(t, Config{Counter: `queries_total{pool=~"replica.*", state!="idle"}`},
 		"# TYPE queries_total counter\nqueries_total{pool=\"replica1\"} 100\nqueries_total{pool=\"replica2\"} 100\nqueries_total{pool=\"primary\"} 1",
 		"queries_total{pool=\"replica1\"} 300\nqueries_total{pool=\"replica2\"} 5\nqueries_total{pool=\"primary\"} 900",
-		"queries_total{pool=\"replica1\"} 3.1e2 1700000000\nqueries_total{pool=\"replica2\"} 5\nqueries_total{pool=\"replica3\"} 7\nqueries_total{pool=\"replica3\",state=\"idle\"} 50\nqueries_total_other 9",
+		"queries_total{pool=\"replica1\"} 3.1e2\nqueries_total{pool=\"replica2\"} 5\nqueries_total{pool=\"replica3\"} 7\nqueries_total{pool=\"replica3\",state=\"idle\"} 50\nqueries_total_other 9",
 	)
 	if want := "[200 405 422]"; fmt.Sprint(got) != want {
 		t.Errorf("got %v, want %s", got, want)

@@ -67,6 +67,10 @@ type hop struct {
 // send fills in the replies at places, following the keys that have moved.
 func (b batch) send(to hop, places []int, redirectsLeft int) error {
 	moved, refusedKey := map[hop][]int{}, ""
+	name, own := b.command(to.address, "")[0], b.control.footprintOn(to.address)
+	if inBulk(name) {
+		own.turn.Lock()
+	}
 	err := b.control.nodes.call(to.address, func(ctx context.Context, client valkey.Client) error {
 		var commands valkey.Commands
 		for _, place := range places {
@@ -76,6 +80,9 @@ func (b batch) send(to hop, places []int, redirectsLeft int) error {
 			commands = append(commands, client.B().Arbitrary(b.command(to.address, b.keys[place])...).Build())
 		}
 		results := client.DoMulti(ctx, commands...)
+		if inBulk(name) {
+			own.count(name, results)
+		}
 		each := len(results) / len(places)
 		for i, place := range places {
 			if err := results[i*each].Error(); to.asking && err != nil {
@@ -91,6 +98,9 @@ func (b batch) send(to hop, places []int, redirectsLeft int) error {
 		}
 		return nil
 	})
+	if inBulk(name) {
+		own.turn.Unlock()
+	}
 	if err = forKeys(err, refusedKey); err != nil || len(moved) > 0 {
 		b.control.distrust(to.address)
 	}

@@ -18,6 +18,8 @@ type Control struct {
 	sentinels *sentinels
 	// run keeps this run's markers apart from those of others on the same cache.
 	run string
+	// footprints has a *footprint for each address.
+	footprints sync.Map
 
 	mu sync.Mutex
 	// shards is replaced, never changed. It is empty until a node has answered.

@@ -16,6 +16,7 @@ const (
 	reinstateEvery = 100 * time.Millisecond
 	// clusterFailoverLimit is when a cluster gives up on a manual failover.
 	clusterFailoverLimit = 5 * time.Second
+	sentinelCatchUp      = 3 * time.Second
 	firstPriority        = "1"
 )
 
@@ -108,7 +109,12 @@ func (c *Control) sentinelsPermit(s shard) error {
 func (c *Control) FailOver(index int) error {
 	replicas, err := c.successors(index)
 	if err == nil && c.sentinels != nil {
-		_, err = c.sentinels.ask("FAILOVER", c.sentinels.service)
+		// Sentinel refuses until it has heard from a replica itself.
+		for deadline := time.Now().Add(sentinelCatchUp); ; time.Sleep(reinstateEvery) {
+			if _, err = c.sentinels.ask("FAILOVER", c.sentinels.service); !says(err, "NOGOODSLAVE") || time.Now().After(deadline) {
+				break
+			}
+		}
 	} else if err == nil {
 		_, err = c.nodes.do(replicas[0], "CLUSTER", "FAILOVER")
 	}

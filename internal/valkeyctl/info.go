@@ -37,11 +37,15 @@ func (c *Control) info(address string, sections ...string) (info, error) {
 }
 
 // survey asks all the members at once, and leaves out those that fail.
-func (c *Control) survey(members []member, sections ...string) (map[string]map[string]string, error) {
+func (c *Control) survey(members []member) (map[string]map[string]string, error) {
+	return c.surveyBy(members, func(address string) (info, error) { return c.info(address) })
+}
+
+func (c *Control) surveyBy(members []member, ask func(address string) (info, error)) (map[string]map[string]string, error) {
 	infos, errs := make([]info, len(members)), make([]error, len(members))
 	var asking sync.WaitGroup
 	for i, m := range members {
-		asking.Go(func() { infos[i], errs[i] = c.info(m.address, sections...) })
+		asking.Go(func() { infos[i], errs[i] = ask(m.address) })
 	}
 	asking.Wait()
 	byAddress := map[string]map[string]string{}
@@ -66,7 +70,7 @@ func (c *Control) Info() (map[string]map[string]string, error) {
 	for _, s := range shards {
 		members = append(members, s.members...)
 	}
-	return c.survey(members, "all")
+	return c.surveyBy(members, c.othersInfo)
 }
 
 // Node asks the server at an address about itself.

@@ -19,14 +19,18 @@ func (c *Control) CanShutDown(address string) error {
 	return c.permits(address)
 }
 
-// ShutDown ends the server without saving.
+// ShutDown ends the server as a crash would: without saving, and without letting its replicas catch up.
 func (c *Control) ShutDown(address string) error {
 	// A second try could hit the server that has just returned, so a broken connection is replaced first.
 	if _, err := c.nodes.do(address, "PING"); err != nil {
 		return err
 	}
 	err := c.nodes.once(address, func(ctx context.Context, client valkey.Client) error {
-		return client.Do(ctx, client.B().Shutdown().Nosave().Build()).Error()
+		err := client.Do(ctx, client.B().Arbitrary("SHUTDOWN", "NOSAVE", "NOW").Build()).Error()
+		if says(err, "syntax error") { // before Redis 7, which waits for no replica
+			return client.Do(ctx, client.B().Shutdown().Nosave().Build()).Error()
+		}
+		return err
 	})
 	if _, refused := refusal(err); refused {
 		return err
