@@ -326,6 +326,7 @@ linters:
             - "${base-path}/internal/fleet/**"
             - "${base-path}/internal/figures/**"
             - "${base-path}/internal/bench/**"
+            - "${base-path}/internal/release/**"
           allow:
             - github.com/cachedrill/cachedrill/internal/clock
             - github.com/cachedrill/cachedrill/internal/problem

@@ -2,6 +2,7 @@ package profiles_test
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -14,7 +15,8 @@ import (
 )
 
 var (
-	yamlBlock    = regexp.MustCompile("(?s)```yaml\n(.*?)```")
+	codeBlock    = regexp.MustCompile("(?s)```(\\w*)[^\n]*\n(.*?)```")
+	profileKey   = regexp.MustCompile(`(?m)^\W*(duration|target|shop|keys|cache|database|signals|personas|workloads|chaos|assertions|abort|warm_up|naive)"?:|- \{(name|metric):`)
 	ciWorkflow   = regexp.MustCompile(`(?m)^jobs:|^ +script:`)
 	wholeProfile = regexp.MustCompile(`(?m)^duration:`)
 	envReference = regexp.MustCompile(`\$\{env:(\w+)\}`)
@@ -24,10 +26,12 @@ func TestProfilesInTheDocs(t *testing.T) {
 	validateWhole, validateFragment := validator(t, func(any) {}), validator(t, forgetRequired)
 	wholes := 0
 	for _, page := range append(must(filepath.Glob("../docs/*.md")), "../README.md") {
-		for _, block := range yamlBlock.FindAllSubmatch(must(os.ReadFile(page)), -1) {
+		for _, block := range codeBlock.FindAllSubmatch(must(os.ReadFile(page)), -1) {
 			var err error
-			switch text := block[1]; {
-			case ciWorkflow.Match(text):
+			switch language, text := string(block[1]), block[2]; {
+			case language != "yaml" && profileKey.Match(text):
+				err = errors.New("this looks like a profile; mark the block as yaml, so that it is checked")
+			case language != "yaml", ciWorkflow.Match(text):
 			case wholeProfile.Match(text):
 				wholes++
 				_, err = profiles.Parse(filepath.Join(furnish(t, text), "profile.yaml"), text, profiles.Options{})
@@ -36,12 +40,25 @@ func TestProfilesInTheDocs(t *testing.T) {
 				err = validateFragment(text)
 			}
 			if err != nil {
-				t.Errorf("%s: %v in\n%s", page, err, block[1])
+				t.Errorf("%s: %v in\n%s", page, err, block[2])
 			}
 		}
 	}
 	if wholes == 0 {
 		t.Error("found no complete profile")
+	}
+}
+
+func TestReadmeLeadsToEveryPage(t *testing.T) {
+	readme := string(must(os.ReadFile("../README.md")))
+	for _, page := range must(filepath.Glob("../docs/*.md")) {
+		if link := "(docs/" + filepath.Base(page) + ")"; !strings.Contains(readme, link) {
+			t.Errorf("README.md has no link to %s", link)
+		}
+	}
+	// The checks here would pass over such a page.
+	if nested := must(filepath.Glob("../docs/*/*.md")); len(nested) > 0 {
+		t.Errorf("move %v into docs itself", nested)
 	}
 }
 

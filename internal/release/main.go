@@ -1,0 +1,94 @@
+// Command release builds static archives of cachedrill, with their checksums. It runs at the top of the checkout.
+package main
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const program = "./cmd/cachedrill"
+
+var (
+	platforms = []string{"darwin/amd64", "darwin/arm64", "linux/amd64", "linux/arm64"}
+	// A version goes into file names and the linker's flags.
+	validVersion = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z.+-]*$`)
+)
+
+func main() {
+	version := flag.String("version", "", "the `VERSION` that the binary reports (default: from git describe)")
+	only := flag.String("platform", "", "build only `OS/ARCH`: "+strings.Join(platforms, ", "))
+	out := flag.String("out", "dist", "the `DIR` for the archives, from the top of the checkout")
+	flag.Parse()
+	err := errors.New("it takes only flags; see --help")
+	if flag.NArg() == 0 {
+		err = release(*version, *only, *out)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "release:", err)
+		os.Exit(1)
+	}
+}
+
+func release(version, only, out string) error {
+	if version == "" {
+		described, err := output(exec.Command("git", "describe", "--tags", "--always", "--dirty"))
+		if err != nil {
+			return fmt.Errorf("%w; name the version with --version", err)
+		}
+		version = described
+	}
+	if !validVersion.MatchString(version) {
+		return fmt.Errorf("%q cannot be a version; give --version one such as v1.2.0", version)
+	}
+	if only != "" && !slices.Contains(platforms, only) {
+		return fmt.Errorf("there is no release for %q; choose one of %s", only, strings.Join(platforms, ", "))
+	}
+	if err := os.MkdirAll(out, 0o755); err != nil {
+		return err
+	}
+	// The sums cover this version's archives from earlier calls too, so that platforms can be built one at a time.
+	var sums bytes.Buffer
+	for _, platform := range platforms {
+		name := "cachedrill_" + version + "_" + strings.ReplaceAll(platform, "/", "_")
+		path := filepath.Join(out, name+".tar.gz")
+		if only == "" || only == platform {
+			if err := writeArchive(path, name, version, platform); err != nil {
+				return fmt.Errorf("%s: %w", platform, err)
+			}
+			fmt.Println(path)
+		}
+		if archive, err := os.ReadFile(path); err == nil {
+			fmt.Fprintf(&sums, "%x  %s\n", sha256.Sum256(archive), filepath.Base(path))
+		} else if !errors.Is(err, os.ErrNotExist) {
+			return err
+		}
+	}
+	return os.WriteFile(filepath.Join(out, "SHA256SUMS"), sums.Bytes(), 0o644)
+}
+
+// goFor is the go command for a platform, with the settings pinned that would make two people's binaries differ.
+func goFor(platform string, args ...string) *exec.Cmd {
+	system, arch, _ := strings.Cut(platform, "/")
+	command := exec.Command("go", args...)
+	command.Env = append(os.Environ(), "GOOS="+system, "GOARCH="+arch, "CGO_ENABLED=0", "GOAMD64=v1", "GOARM64=v8.0", "GOWORK=off",
+		"GOFLAGS=-trimpath -buildvcs=false "+os.Getenv("RELEASE_GOFLAGS"))
+	return command
+}
+
+func output(command *exec.Cmd) (string, error) {
+	command.Stderr = os.Stderr
+	text, err := command.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", strings.Join(command.Args[:2], " "), err)
+	}
+	return strings.TrimSpace(string(text)), nil
+}
