@@ -1,0 +1,6 @@
+package engine
+
+// These let the oracle stand between a simulation and its shop.
+var SimulatedWorld = simulatedWorld
+
+const LeadIn = leadIn
