@@ -17,14 +17,17 @@ var networkKind = kind{
 	validate: validateNetwork,
 	prepare: func(s Step, system System) (fault, error) {
 		n := &network{Network: s.Network}
+		var err error
 		if !s.Delegated() {
 			// The name is this run's alone, so that the undo cannot remove another's toxic.
 			n.ours = &Toxic{Server: s.Toxiproxy, Proxy: s.Proxy, Name: "cachedrill-" + strings.ToLower(rand.Text()[:10])}
-			if err := n.ours.checkProxy(); err != nil {
+			if n.api, _, err = n.ours.expanded(system.Env); err != nil {
+				return nil, problem.Under("toxiproxy", err)
+			}
+			if err := n.api.checkProxy(); err != nil {
 				return nil, problem.Under("proxy", err)
 			}
 		}
-		var err error
 		if n.path, err = system.Network.Open(s.Through, s.TLS); err != nil {
 			return nil, err
 		}
@@ -40,6 +43,8 @@ type network struct {
 	Network
 	// ours is nil if someone else injects the fault.
 	ours *Toxic
+	// api is ours with its secrets filled in.
+	api  *Toxic
 	path Path
 	// beneath is the most that steps already in force add to a reading.
 	beneath  time.Duration
@@ -117,13 +122,13 @@ func (n *network) rate(took time.Duration) Bandwidth {
 func (n *network) inject() error {
 	switch toxic := n.toxic(); toxic {
 	case latencyToxic:
-		return n.ours.add(toxic, map[string]int64{"latency": n.Latency.Milliseconds(), "jitter": n.Jitter.Milliseconds()})
+		return n.api.add(toxic, map[string]int64{"latency": n.Latency.Milliseconds(), "jitter": n.Jitter.Milliseconds()})
 	case bandwidthToxic:
-		return n.ours.add(toxic, map[string]int64{"rate": int64(n.Bandwidth)})
+		return n.api.add(toxic, map[string]int64{"rate": int64(n.Bandwidth)})
 	case timeoutToxic:
-		return n.ours.add(toxic, map[string]int64{"timeout": 0})
+		return n.api.add(toxic, map[string]int64{"timeout": 0})
 	default:
-		return n.ours.add("reset_peer", map[string]int64{"timeout": 0})
+		return n.api.add("reset_peer", map[string]int64{"timeout": 0})
 	}
 }
 

@@ -104,6 +104,7 @@ func validateNetwork(s Step, length time.Duration) error {
 		problems.Addf("toxiproxy", "the step does not say where Toxiproxy is; give its API, as in http://localhost:8474")
 	case s.Proxy == "":
 		problems.Addf("proxy", "the step does not say which proxy to act on; give its name in Toxiproxy")
+	case strings.Contains(s.Toxiproxy, "${"): // checked once it is filled in
 	default:
 		_, err := toxiproxyHost(s.Toxiproxy)
 		problems.Add("toxiproxy", err)

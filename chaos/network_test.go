@@ -144,23 +144,23 @@ func TestToxicIsNotTakenForRemovedOnAnyRefusal(t *testing.T) {
 	defer server.Close()
 	undo := chaos.Undo{RemoveToxic: &chaos.Toxic{Server: server.URL, Proxy: "a/b", Name: "c"}}
 	wantRefusal(t, undo.Apply(chaos.System{}), server.URL+" answered with status 404")
-	if got := undo.ByHand(); got != "run: curl -X DELETE "+server.URL+"/proxies/a%2Fb/toxics/c" || undo.Hosts()[0] != "127.0.0.1" {
-		t.Errorf("got %q and hosts %q", got, undo.Hosts())
+	hosts, _ := undo.Hosts(nil)
+	if got := undo.ByHand(); got != "run: curl -X DELETE "+server.URL+"/proxies/a%2Fb/toxics/c" || hosts[0] != "127.0.0.1" {
+		t.Errorf("got %q and hosts %q", got, hosts)
 	}
 }
 
 func TestNetworkKeys(t *testing.T) {
 	for want, spoil := range map[string]func(*chaos.Step){
-		"through: ":                 func(s *chaos.Step) { s.Through = "" },
-		"proxy: ":                   func(s *chaos.Step) { s.Proxy = "" },
-		"toxiproxy: this is not":    func(s *chaos.Step) { s.Toxiproxy = "localhost:8474" },
-		"toxiproxy: the address is": func(s *chaos.Step) { s.Toxiproxy = "${env:API}" },
-		"toxiproxy: with run":       func(s *chaos.Step) { s.Observe = true },
-		"toxic: the step does not":  func(s *chaos.Step) { s.Latency = 0 },
-		"toxic: a step has one":     func(s *chaos.Step) { s.Bandwidth = 5 },
-		"jitter: ":                  func(s *chaos.Step) { s.Jitter = 2 * second },
-		"latency: ":                 func(s *chaos.Step) { s.Latency = ms },
-		"for: ":                     func(s *chaos.Step) { s.Latency = 4 * second },
+		"through: ":                func(s *chaos.Step) { s.Through = "" },
+		"proxy: ":                  func(s *chaos.Step) { s.Proxy = "" },
+		"toxiproxy: this is not":   func(s *chaos.Step) { s.Toxiproxy = "localhost:8474" },
+		"toxiproxy: with run":      func(s *chaos.Step) { s.Observe = true },
+		"toxic: the step does not": func(s *chaos.Step) { s.Latency = 0 },
+		"toxic: a step has one":    func(s *chaos.Step) { s.Bandwidth = 5 },
+		"jitter: ":                 func(s *chaos.Step) { s.Jitter = 2 * second },
+		"latency: ":                func(s *chaos.Step) { s.Latency = ms },
+		"for: ":                    func(s *chaos.Step) { s.Latency = 4 * second },
 	} {
 		s := step("x", "network", 0, 10*second)
 		s.Network = chaos.Network{Latency: second, Toxiproxy: "http://localhost:8474", Proxy: "app", Through: "redis://localhost"}

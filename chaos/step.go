@@ -105,8 +105,10 @@ func (s Step) Needs() Needs {
 }
 
 // Hosts lists the hosts that the step acts on, other than the profile's cache and
-// database. Those in Through are left out, since it may be a secret.
-func (s Step) Hosts() []string { return toxiproxyHosts(s.Toxiproxy) }
+// database, and other than those in Through. env looks up ${env:NAME}.
+func (s Step) Hosts(env func(name string) (string, error)) ([]string, error) {
+	return toxiproxyHosts(s.Toxiproxy, env)
+}
 
 // span runs from injection to undo, in a run that stops at end.
 func (s Step) span(end time.Duration) results.Span {

@@ -30,6 +30,8 @@ type System struct {
 	// Commands is set only if the user allows the profile to run commands.
 	Commands *command.Runner
 	Journal  Journal
+	// Env looks up ${env:NAME} in the address of Toxiproxy.
+	Env func(name string) (string, error)
 }
 
 // Journal keeps each undo where it outlives the process.

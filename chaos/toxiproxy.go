@@ -13,11 +13,12 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/command"
+	"github.com/cachedrill/cachedrill/internal/template"
 )
 
 // Toxic names one toxic of one proxy in a Toxiproxy server.
 type Toxic struct {
-	// Server is the URL of Toxiproxy's API.
+	// Server is the URL of Toxiproxy's API. It may hold ${env:NAME}.
 	Server string `json:"server"`
 	Proxy  string `json:"proxy"`
 	Name   string `json:"name"`
@@ -34,9 +35,6 @@ var toxiproxyClient = &http.Client{
 
 // toxiproxyHost refuses what could not be saved in an Undo and checked against --allow.
 func toxiproxyHost(server string) (string, error) {
-	if strings.Contains(server, "${") {
-		return "", errors.New("the address is saved with the undo, so it cannot be a secret; write it out, or pass it with --set")
-	}
 	u, err := url.Parse(server)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || strings.ContainsAny(server, "?#") {
 		return "", errors.New("this is not the address of Toxiproxy's API; write it without a password or query, as in http://localhost:8474")
@@ -44,11 +42,28 @@ func toxiproxyHost(server string) (string, error) {
 	return u.Hostname(), nil
 }
 
-func toxiproxyHosts(server string) []string {
-	if host, err := toxiproxyHost(server); err == nil {
-		return []string{host}
+// expanded returns the toxic with ${env:NAME} filled into its server's address, and that host. It must not be saved.
+func (t Toxic) expanded(env func(string) (string, error)) (_ *Toxic, host string, err error) {
+	if env == nil {
+		env = func(name string) (string, error) {
+			return "", fmt.Errorf("there is no environment to take %s from", name)
+		}
 	}
-	return nil
+	if t.Server, err = template.Expand(t.Server, env); err == nil {
+		host, err = toxiproxyHost(t.Server)
+	}
+	return &t, host, err
+}
+
+func toxiproxyHosts(server string, env func(string) (string, error)) ([]string, error) {
+	if server == "" {
+		return nil, nil
+	}
+	_, host, err := Toxic{Server: server}.expanded(env)
+	if err != nil {
+		return nil, err
+	}
+	return []string{host}, nil
 }
 
 func (t *Toxic) proxyURL() string {
@@ -88,18 +103,23 @@ func (t *Toxic) add(kind string, attributes map[string]int64) error {
 	return err
 }
 
-func (t *Toxic) remove() error {
-	if _, err := toxiproxyHost(t.Server); err != nil {
+func (t *Toxic) remove(env func(string) (string, error)) error {
+	api, _, err := t.expanded(env)
+	if err != nil {
 		return err
 	}
-	if _, err := t.call(http.MethodDelete, t.url(), nil); !errors.Is(err, errNotInToxiproxy) {
+	if _, err := api.call(http.MethodDelete, api.url(), nil); !errors.Is(err, errNotInToxiproxy) {
 		return err
 	}
 	return nil
 }
 
 func (t *Toxic) byHand() string {
-	return "run: " + command.Line{"curl", "-X", http.MethodDelete, t.url()}.String()
+	line := command.Line{"curl", "-X", http.MethodDelete, t.url()}.String()
+	if strings.Contains(t.Server, "${env:") {
+		return "with each ${env:NAME} filled in, run: " + line
+	}
+	return "run: " + line
 }
 
 func (t *Toxic) call(method, address string, body []byte) ([]byte, error) {

@@ -45,7 +45,7 @@ func (u Undo) Apply(system System) error {
 	case u.JoinReplicas != nil && system.ShopReplicas != nil:
 		return system.ShopReplicas.CutReplicas(*u.JoinReplicas, false)
 	case u.RemoveToxic != nil:
-		return u.RemoveToxic.remove()
+		return u.RemoveToxic.remove(system.Env)
 	default:
 		return nil
 	}
@@ -70,11 +70,11 @@ func (u Undo) Needs() Needs {
 }
 
 // Hosts lists the hosts that Apply contacts, other than the profile's cache and database.
-func (u Undo) Hosts() []string {
+func (u Undo) Hosts(env func(name string) (string, error)) ([]string, error) {
 	if u.RemoveToxic != nil {
-		return toxiproxyHosts(u.RemoveToxic.Server)
+		return toxiproxyHosts(u.RemoveToxic.Server, env)
 	}
-	return nil
+	return nil, nil
 }
 
 // ByHand tells a person how to do what Apply does.

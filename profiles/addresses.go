@@ -97,7 +97,7 @@ func (p *Profile) Hosts() ([]Host, error) {
 	}
 	for i, step := range p.Chaos {
 		key := fmt.Sprintf("chaos.%d.", i)
-		add(key+"toxiproxy")(step.Hosts(), nil)
+		add(key + "toxiproxy")(step.Hosts(p.Secrets().Env))
 		if step.Through != "" {
 			add(key + "through")(netprobe.Hosts(step.Through, p.Secrets().Env))
 		}

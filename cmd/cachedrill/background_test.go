@@ -27,7 +27,7 @@ var started sync.Map
 func cmdStart(ts *testscript.TestScript, _ bool, args []string) {
 	command := exec.Command("cachedrill", args[1:]...)
 	command.Dir, command.Env = ts.MkAbs("."), os.Environ()
-	for _, name := range []string{"GORACE", "TMPDIR", "URL", "CACHE", "PRIMARY", "REPLICA", "TOKEN", "PROXIED", "CACHE_PID"} {
+	for _, name := range []string{"GORACE", "TMPDIR", "URL", "CACHE", "PRIMARY", "REPLICA", "TOKEN", "PROXIED", "TOXIPROXY", "CACHE_PID"} {
 		command.Env = append(command.Env, name+"="+ts.Getenv(name))
 	}
 	create := func(name string) *os.File {

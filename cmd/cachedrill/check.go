@@ -35,7 +35,7 @@ Exit codes: 0 ready to run; 2 not.`,
 			return errStackWithTarget
 		}
 		access.Say = c.newLive().Say
-		world, checked, err := preflight(p, *access, catchInterrupts(access.Say))
+		world, checked, err := preflight(p, *access, c.catchInterrupts(access.Say))
 		if err != nil {
 			return err
 		}

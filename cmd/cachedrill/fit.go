@@ -96,6 +96,9 @@ func (c *console) writeFitted(traffic *fit.Traffic, path string) error {
 		written += " and " + keyFileBeside(path)
 	}
 	if err := createFitted(path, profile); err != nil {
+		if keys != nil {
+			_ = os.Remove(keyFileBeside(path)) // it would be in the way of the next try
+		}
 		return err
 	}
 	fmt.Fprintf(c.err, "\nWrote %s. Try it with: cachedrill simulate %s\n", written, path)

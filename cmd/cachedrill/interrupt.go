@@ -20,11 +20,16 @@ type interrupt struct {
 }
 
 // catchInterrupts keeps catching for the rest of the process: a second Ctrl-C must not cut the undoing short.
-func catchInterrupts(say func(string)) *interrupt {
+// Since no signal ends the process any more, it must not wait for ever on standard output either.
+func (c *console) catchInterrupts(say func(string)) *interrupt {
+	c.out = c.secrets.Writer(c.newOutlet(os.Stdout))
 	ctx, cancel := context.WithCancel(context.Background())
 	i := &interrupt{context: ctx, stop: engine.NewStop(clock.NewReal())}
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	go func() {
 		number, _ := (<-signals).(syscall.Signal)
 		i.code.Store(int32(exitSignal) + int32(number))

@@ -30,13 +30,16 @@ type console struct {
 	args     []string
 	secrets  *secrets.Keeper
 	out, err io.Writer
+	outlets  []*outlet
 }
 
 func execute(args []string) exitCode {
 	// By default a closed output would end the process in the middle of a fault.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	keeper := &secrets.Keeper{}
-	c := &console{args: args, secrets: keeper, out: keeper.Writer(os.Stdout), err: keeper.Writer(os.Stderr)}
+	c := &console{args: args, secrets: keeper, out: keeper.Writer(os.Stdout)}
+	c.err = keeper.Writer(c.newOutlet(os.Stderr))
+	defer c.drain()
 	root := newRoot(c)
 	root.SetArgs(args)
 	err := root.Execute()

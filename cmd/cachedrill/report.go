@@ -92,10 +92,10 @@ func (c *console) report(dir string, f reportFlags) error {
 		}
 	}
 	code := exitFor(run.Judgement.Verdict)
-	_ = report.Terminal(c.out, run, styleOf(os.Stdout)) // the exit code and the files still tell
 	if err = saved.WriteReports(run); err != nil {
 		code, err = cmp.Or(code, exitInconclusive), fmt.Errorf("the reports could not be saved: %w; name a writable folder with --out", err)
 	}
+	_ = report.Terminal(c.out, run, styleOf(os.Stdout)) // the exit code and the files still tell
 	if run.NotUndone() {
 		return errors.Join(err, undoAdvice(dir), exitNotUndone)
 	}
@@ -162,7 +162,7 @@ func writeOutput(flag, path string, write func(io.Writer) error) error {
 	var text bytes.Buffer
 	err := errors.Join(write(&text), os.MkdirAll(filepath.Dir(path), 0o755))
 	if err == nil {
-		err = os.WriteFile(path, text.Bytes(), 0o644)
+		err = saved.Replace(path, text.Bytes())
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w; name a file that can be written", flag, err)

@@ -101,12 +101,14 @@ type runner struct {
 	interrupt *interrupt
 	// metrics is nil unless they are served.
 	metrics *export.Metrics
+	// warned has the warnings of earlier trials.
+	warned map[string]bool
 }
 
 func (c *console) newRunner(access engine.Access) *runner {
 	live := c.newLive()
 	access.Say = live.Say
-	return &runner{access: access, live: live, interrupt: catchInterrupts(live.Say)}
+	return &runner{access: access, live: live, interrupt: c.catchInterrupts(live.Say), warned: map[string]bool{}}
 }
 
 // performed is a run whose load has ended.
@@ -128,24 +130,32 @@ func (r *runner) perform(p *profiles.Profile, out string, command []string) (per
 		folder.Discard()
 		return performed{}, err
 	}
+	held, err := claimSystem(p)
+	if err != nil {
+		folder.Discard()
+		return performed{}, err
+	}
+	defer held.release()
 	world, checked, err := preflight(p, r.access, r.interrupt)
 	if err != nil {
 		folder.Discard()
 		return performed{}, err
 	}
-	release, err := prepareFolder(p, checked, r.access.Permissions, folder)
+	release, err := prepareFolder(p, checked, r.access.Permissions, folder, held)
 	if err != nil {
 		folder.Discard()
 		return performed{}, errors.Join(err, world.Close())
 	}
-	announce(r.live, p, checked)
+	announce(r.live, p, checked, r.warned)
 	checked.Plan.Command = command
 	if r.metrics != nil {
 		checked.Follower = r.metrics.Follow(checked.Plan)
 	}
 	stop, forget := r.newStop()
 	defer forget()
-	left, err := checked.Run(folder.Recording, stop, r.live.Update)
+	recording := folder.Reserve(func() { stop.Fire("the disk is full") })
+	left, err := checked.Run(recording, stop, r.live.Update)
+	recording.Release()
 	release()
 	err = errors.Join(err, folder.Recording.Close())
 	if err := world.Close(); err != nil {
@@ -183,11 +193,11 @@ func preflight(p *profiles.Profile, access engine.Access, interrupt *interrupt) 
 }
 
 // prepareFolder saves what must be on disk before the load.
-func prepareFolder(p *profiles.Profile, checked *engine.Checked, permissions engine.Permissions, folder *saved.Folder) (release func(), err error) {
+func prepareFolder(p *profiles.Profile, checked *engine.Checked, permissions engine.Permissions, folder *saved.Folder, held claims) (release func(), err error) {
 	if err := saveProfile(p, folder); err != nil {
 		return nil, err
 	}
-	return protect(p, checked, permissions, folder.Path)
+	return protect(p, checked, permissions, folder.Path, held)
 }
 
 func saveProfile(p *profiles.Profile, folder *saved.Folder) error {
@@ -198,9 +208,13 @@ func saveProfile(p *profiles.Profile, folder *saved.Folder) error {
 	return folder.WriteProfile(resolved)
 }
 
-func announce(live *report.Live, p *profiles.Profile, checked *engine.Checked) {
+// announce gives each warning once, and notes it in warned.
+func announce(live *report.Live, p *profiles.Profile, checked *engine.Checked, warned map[string]bool) {
 	for _, warning := range checked.Warnings {
-		live.Say("warning: " + warning)
+		if !warned[warning] {
+			warned[warning] = true
+			live.Say("warning: " + warning)
+		}
 	}
 	verb := "Running"
 	if checked.Plan.Simulated {
@@ -233,10 +247,8 @@ func judgeSaved(dir string, p *profiles.Profile, saveErr error) (run *report.Run
 	recording, err := saved.ReadRecording(dir)
 	if err == nil {
 		run = &report.Run{Recording: recording, Dir: dir}
-		if recording.Plan.Workers > 0 {
-			// Only the journal knows what the deputy of a lost leader has put back.
-			err = saved.Settle(run, p.Shop != nil)
-		}
+		// If a full disk or a lost leader cut the recording short, only the journal knows what was put back.
+		err = saved.Settle(run, p.Shop != nil)
 		run.Judgement = assertions.Judge(recording, p.Assertions)
 		err = errors.Join(err, saved.WriteReports(*run))
 	}

@@ -44,7 +44,7 @@ Its settings and products come from PROFILE's shop and keys; the default is flas
 
 func (c *console) serveShop(p *profiles.Profile, kind stack.Kind, options stack.Options) error {
 	options.Progress = func(line string) { fmt.Fprintln(c.err, line) }
-	interrupt := catchInterrupts(options.Progress)
+	interrupt := c.catchInterrupts(options.Progress)
 	shop, err := stack.Start(interrupt.context, kind, options)
 	if err != nil {
 		if code := interrupt.exitCode(); code != 0 {

@@ -46,7 +46,7 @@ assertions as run, on models of the cache and the database. One seed gives one r
 func (c *console) simulate(p *profiles.Profile, out string) error {
 	live := c.newLive()
 	defer live.Close()
-	interrupt := catchInterrupts(live.Say)
+	interrupt := c.catchInterrupts(live.Say)
 	resolved, err := p.Resolved()
 	if err != nil {
 		return err
@@ -60,7 +60,7 @@ func (c *console) simulate(p *profiles.Profile, out string) error {
 		Command: c.repeatCommand(),
 		Checked: func(checked *engine.Checked) {
 			started = true
-			announce(live, p, checked)
+			announce(live, p, checked, map[string]bool{})
 		},
 		Progress: func(progress report.Progress) {
 			if time.Since(shown) >= 250*time.Millisecond {

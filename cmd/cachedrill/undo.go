@@ -35,7 +35,7 @@ Exit codes: 0 nothing is left; 2 bad usage; 4 something could not be undone.`,
 	command.Flags().StringArrayVar(&job.set, "set", nil, "override a key of target, personas, cache or database, as `PATH=YAML`")
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		job.Dir = trialToUndo(args[0])
-		catchInterrupts(func(string) {})
+		c.catchInterrupts(func(string) {})
 		return c.undo(job)
 	}
 	return command
@@ -63,7 +63,9 @@ type undoJob struct {
 	Permissions engine.Permissions
 	// Reach, if set, stands in for the journal's, in which typed credentials are masked.
 	Reach string
-	set   []string
+	// Claims counts the files that the watchdog inherits.
+	Claims int
+	set    []string
 }
 
 func (c *console) undo(job undoJob) error {

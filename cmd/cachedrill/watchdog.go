@@ -20,7 +20,7 @@ import (
 const watchdogLog = "watchdog.log"
 
 // protect gives a run that changes someone's system a journal in dir, and a watchdog that reads it.
-func protect(p *profiles.Profile, checked *engine.Checked, permissions engine.Permissions, dir string) (release func(), err error) {
+func protect(p *profiles.Profile, checked *engine.Checked, permissions engine.Permissions, dir string, held claims) (release func(), err error) {
 	if !checked.ChangesSystem() {
 		return func() {}, nil
 	}
@@ -30,9 +30,9 @@ func protect(p *profiles.Profile, checked *engine.Checked, permissions engine.Pe
 	}
 	j, err := journal.Create(dir, journal.Header{Reach: masked, Dir: p.Dir(), Columns: p.Catalog().Columns()})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; free some space, or use another --out", err)
 	}
-	dog, err := watchdog.Start([]string{"watchdog"}, undoJob{Dir: dir, Permissions: permissions, Reach: whole})
+	dog, err := watchdog.Start([]string{"watchdog"}, undoJob{Dir: dir, Permissions: permissions, Reach: whole, Claims: len(held)}, held...)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("the watchdog cannot be started: %w", err), j.Close())
 	}
@@ -56,6 +56,7 @@ func newWatchdogCommand(c *console) *cobra.Command {
 			if !killed {
 				return err
 			}
+			keepClaims(job.Claims)
 			if log, err := os.Create(filepath.Join(job.Dir, watchdogLog)); err == nil {
 				c.out, c.err = c.secrets.Writer(log), c.secrets.Writer(log)
 			}

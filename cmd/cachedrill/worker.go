@@ -31,7 +31,7 @@ func newWorkerCommand(c *console) *cobra.Command {
 		if pod.Spec, err = fleet.ReadSpec(*spec); err != nil {
 			return err
 		}
-		return fleet.Work(catchInterrupts(pod.Log).context, pod)
+		return fleet.Work(c.catchInterrupts(pod.Log).context, pod)
 	}
 	return command
 }

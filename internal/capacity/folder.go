@@ -88,11 +88,5 @@ func (f Folder) replace(name string, write func(io.Writer) error) error {
 	if err := write(&text); err != nil {
 		return err
 	}
-	path := filepath.Join(string(f), name)
-	draft := path + ".tmp"
-	defer os.Remove(draft)
-	if err := os.WriteFile(draft, text.Bytes(), 0o644); err != nil {
-		return err
-	}
-	return os.Rename(draft, path)
+	return saved.Replace(filepath.Join(string(f), name), text.Bytes())
 }

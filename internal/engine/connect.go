@@ -64,7 +64,7 @@ func Connect(ctx context.Context, p *profiles.Profile, access Access) (*World, e
 	if !w.Layers.Any() {
 		w.Layers = serverLayers(w.System)
 	}
-	w.System.Commands = access.runner(p)
+	w.System.Commands, w.System.Env = access.runner(p), p.Secrets().Env
 	prober := netprobe.New(p.Secrets().Env)
 	w.onClose(prober.Close)
 	w.System.Network = prober

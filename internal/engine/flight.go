@@ -84,6 +84,7 @@ func (f *flight) newSender() *sender {
 }
 
 func (f *flight) release(s *sender) {
+	s.reply.Reset() // an idle sender must not hold on to a huge value
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.idle = append(f.idle, s)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"maps"
 	"net"
 	"net/netip"
@@ -37,7 +38,9 @@ func (a Permissions) checkUndo(p *profiles.Profile, pending *journal.Pending) er
 	for _, fault := range pending.Faults {
 		needs, key := fault.Undo.Needs(), "undo of "+fault.Step
 		used["cache"], used["database"], used[key] = used["cache"] || needs.Cache, used["database"] || needs.Database, true
-		for _, name := range fault.Undo.Hosts() {
+		names, unknown := fault.Undo.Hosts(p.Secrets().Env)
+		err = errors.Join(err, problem.Under(key, unknown))
+		for _, name := range names {
 			hosts = append(hosts, profiles.Host{Name: name, Key: key})
 		}
 		if fault.Undo.Command != nil {

@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/target"
@@ -112,6 +114,8 @@ func (c *Checked) readsBack(read, write string) bool {
 func (c *Checked) mistakeIn(t *RouteTrial, valueless bool) error {
 	read, reply := c.profile.Target.Reads[t.Route], &t.Reply
 	switch {
+	case errors.Is(reply.Err, syscall.EMFILE):
+		return errors.New("cachedrill has no open files to spare for a connection; raise the limit, as with ulimit -n 16384")
 	case strings.Contains(reply.Problem(), "unknown authority"):
 		return fmt.Errorf("the target cannot be reached: %s; name your CA's certificate, as in tls: {ca: ca.pem}", reply.Problem())
 	case reply.Unsent, strings.Contains(reply.Cause, "TLS"), strings.Contains(reply.Cause, "certificate"):

@@ -61,6 +61,9 @@ func (r *run) execute() results.End {
 	faults.Wait()
 	waitForCrew() // or a follower would take a restored value for a stale one
 	end.Stopped, end.PastLimit = r.stop.why(), r.stop.pastLimit()
+	if client, connects := r.world.Target.(interface{ FreeFiles() }); connects {
+		client.FreeFiles()
+	}
 	r.auditWrites()
 	r.restore(&end)
 

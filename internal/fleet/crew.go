@@ -131,8 +131,12 @@ func (c *crew) hear(b beat) (word, error) {
 }
 
 func (c *crew) absorb(m *member, b beat) {
-	if b.From > m.absorbed {
+	if b.From < 0 || b.From > m.absorbed {
 		c.lose(m, "a part of its recording is missing")
+		return
+	}
+	if max(b.Offset.Uncertainty.Abs(), b.Late.Abs()) > 24*time.Hour {
+		c.lose(m, "it states times that no run can have")
 		return
 	}
 	// What a lost reply has the follower send again is not counted again.

@@ -69,7 +69,7 @@ func (d *deputy) take(part journalPart) (none struct{}, err error) {
 		return none, errors.New("the deputy has taken over")
 	case d.leader != part.Leader:
 		return none, errors.New("the deputy serves another leader")
-	case part.From > d.size:
+	case part.From < 0, part.From > d.size:
 		return none, errors.New("the deputy lacks an earlier part")
 	}
 	fresh := part.Lines[min(d.size-part.From, int64(len(part.Lines))):]

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/cachedrill/cachedrill/chaos"
 )
@@ -74,6 +75,8 @@ type Journal struct {
 	mu      sync.Mutex
 	written int64
 	err     error
+	// owed has the notes that found no room, for Close to try again.
+	owed []record
 
 	syncMu sync.Mutex
 	synced int64
@@ -87,7 +90,13 @@ func Create(dir string, header Header) (*Journal, error) {
 	}
 	j := &Journal{file: file}
 	header.Format = Format
-	if err := errors.Join(lock(file), j.keep(record{Header: &header})); err != nil {
+	// A run that starts beside this one may be peeking.
+	err = lock(file)
+	for try := 0; err != nil && try < 100; try++ {
+		time.Sleep(10 * time.Millisecond)
+		err = lock(file)
+	}
+	if err := errors.Join(err, j.keep(record{Header: &header})); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	// The file's name must survive a crash too. Not every system can sync a folder.
@@ -112,9 +121,18 @@ func (j *Journal) Changing(key Key) error { return j.keep(record{Key: &key}) }
 func (j *Journal) Restored(id KeyID) { _, _ = j.append(record{Restored: &id}) }
 
 // Close lets other processes open the journal.
-func (j *Journal) Close() error { return errors.Join(j.file.Sync(), j.file.Close()) }
+func (j *Journal) Close() error {
+	j.mu.Lock()
+	owed := j.owed
+	j.mu.Unlock()
+	var err error
+	for i := 0; i < len(owed) && err == nil; i++ {
+		_, err = j.append(owed[i])
+	}
+	return errors.Join(err, j.file.Sync(), j.file.Close())
+}
 
-// append refuses to go on after an error, which may have left half a line.
+// append takes back the half line that a full disk leaves. If it cannot, it refuses to go on.
 func (j *Journal) append(next record) (number int64, err error) {
 	line, err := json.Marshal(next)
 	if err != nil {
@@ -122,11 +140,20 @@ func (j *Journal) append(next record) (number int64, err error) {
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.err == nil {
-		_, j.err = j.file.Write(append(line, '\n'))
-		j.written++
+	if j.err != nil {
+		return j.written, j.err
 	}
-	return j.written, j.err
+	part, err := j.file.Write(append(line, '\n'))
+	if j.written++; err == nil {
+		return j.written, nil
+	}
+	if info, unknown := j.file.Stat(); unknown != nil || j.file.Truncate(info.Size()-int64(part)) != nil {
+		j.err = err
+	}
+	if next.Undone != "" || next.Restored != nil {
+		j.owed = append(j.owed, next)
+	}
+	return j.written, err
 }
 
 // keep appends and syncs. One sync serves all the records that were waiting for it.

@@ -78,6 +78,8 @@ func parse(text []byte) (*Pending, error) {
 			return nil, fmt.Errorf("it has format %d and this cachedrill reads up to %d; upgrade cachedrill", next.Header.Format, Format)
 		case err != nil:
 			return nil, fmt.Errorf("line %d: %w; use the cachedrill that made the run, or undo by hand what the file lists", number, err)
+		case next.kinds() != 1, len(bytes.TrimSpace(line[decoder.InputOffset():])) > 0:
+			return nil, fmt.Errorf("line %d is not one record; mend it, or undo by hand what the file lists", number)
 		case (next.Header != nil) != (number == 1), next.Key != nil && len(next.Key.Cells) != len(p.Header.Columns):
 			return nil, fmt.Errorf("line %d does not belong in this journal; undo by hand what the file lists", number)
 		case next.Header != nil:
@@ -97,4 +99,14 @@ func parse(text []byte) (*Pending, error) {
 	p.Keys = slices.DeleteFunc(p.Keys, func(k Key) bool { return restored[k.KeyID] })
 	p.Restored = len(restored)
 	return &p, nil
+}
+
+// kinds counts the fields that are set. Of two, one would be passed over, and never undone.
+func (r record) kinds() (n int) {
+	for _, set := range []bool{r.Header != nil, r.Fault != nil, r.Key != nil, r.Undone != "", r.Restored != nil} {
+		if set {
+			n++
+		}
+	}
+	return n
 }

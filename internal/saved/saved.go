@@ -66,7 +66,10 @@ func unwritable(path string, err error) error {
 }
 
 func claim(path string) (*Folder, error) {
-	if err := os.MkdirAll(path, 0o755); err != nil {
+	if err := os.MkdirAll(path, 0o755); errors.Is(err, fs.ErrExist) {
+		// No other name below it would do better.
+		return nil, errors.New("a link on the way leads nowhere")
+	} else if err != nil {
 		return nil, err
 	}
 	for _, name := range []string{RecordingFile, journal.File, ProfileFile, SummaryFile, JUnitFile, HTMLFile, MarkdownFile} {
@@ -119,5 +122,5 @@ func render(run report.Run, name string, write func(io.Writer, report.Run) error
 	if err := write(&text, run); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	return os.WriteFile(filepath.Join(run.Dir, name), text.Bytes(), 0o644)
+	return Replace(filepath.Join(run.Dir, name), text.Bytes())
 }

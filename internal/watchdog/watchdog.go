@@ -34,13 +34,15 @@ type Watchdog struct {
 
 // Start runs this program with args, which must lead to Watch, and waits until that has the
 // orders. They may hold secrets: a pipe, unlike a command line, is seen by nobody else.
-func Start[Orders any](args []string, orders Orders) (*Watchdog, error) {
+// The watchdog keeps the held files open for as long as it lives.
+func Start[Orders any](args []string, orders Orders, held ...*os.File) (*Watchdog, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	w := &Watchdog{process: exec.Command(self, args...)}
 	detach(w.process)
+	w.process.ExtraFiles = held
 	if w.pipe, err = w.process.StdinPipe(); err != nil {
 		return nil, err
 	}
