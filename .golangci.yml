@@ -105,6 +105,8 @@ linters:
             - "${base-path}/results/**"
             - "${base-path}/internal/yamldoc/**"
             - "${base-path}/internal/kube/**"
+            - "${base-path}/internal/control/**"
+            - "${base-path}/profiles/builtin/**"
           allow:
             - github.com/cachedrill/cachedrill/internal/clock
             - github.com/cachedrill/cachedrill/internal/problem
@@ -141,6 +143,8 @@ linters:
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
+            - github.com/cachedrill/cachedrill/internal/control
+            - github.com/cachedrill/cachedrill/profiles/builtin
           deny: *module
         # Between floors 1 and 2: it reads verdicts, and reports show its causes.
         diagnose:
@@ -183,6 +187,8 @@ linters:
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
+            - github.com/cachedrill/cachedrill/internal/control
+            - github.com/cachedrill/cachedrill/profiles/builtin
             - github.com/cachedrill/cachedrill/chaos
             - github.com/cachedrill/cachedrill/assertions
             - github.com/cachedrill/cachedrill/internal/diagnose
@@ -215,6 +221,8 @@ linters:
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
+            - github.com/cachedrill/cachedrill/internal/control
+            - github.com/cachedrill/cachedrill/profiles/builtin
             - github.com/cachedrill/cachedrill/chaos
             - github.com/cachedrill/cachedrill/assertions
             - github.com/cachedrill/cachedrill/internal/diagnose
@@ -238,7 +246,7 @@ linters:
           list-mode: lax
           files:
             - "!$test"
-            - "${base-path}/profiles/**"
+            - "${base-path}/internal/profiles/**"
           allow:
             - github.com/cachedrill/cachedrill/internal/clock
             - github.com/cachedrill/cachedrill/internal/problem
@@ -253,6 +261,8 @@ linters:
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
+            - github.com/cachedrill/cachedrill/internal/control
+            - github.com/cachedrill/cachedrill/profiles/builtin
             - github.com/cachedrill/cachedrill/chaos
             - github.com/cachedrill/cachedrill/assertions
             - github.com/cachedrill/cachedrill/internal/diagnose
@@ -281,6 +291,7 @@ linters:
             - "!$test"
             - "${base-path}/internal/engine/**"
             - "${base-path}/internal/starter/**"
+            - "${base-path}/profiles/*.go"
           allow:
             - github.com/cachedrill/cachedrill/internal/clock
             - github.com/cachedrill/cachedrill/internal/problem
@@ -295,6 +306,8 @@ linters:
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
+            - github.com/cachedrill/cachedrill/internal/control
+            - github.com/cachedrill/cachedrill/profiles/builtin
             - github.com/cachedrill/cachedrill/chaos
             - github.com/cachedrill/cachedrill/assertions
             - github.com/cachedrill/cachedrill/internal/diagnose
@@ -316,7 +329,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/stack
             - github.com/cachedrill/cachedrill/internal/saved
             - github.com/cachedrill/cachedrill/internal/valkeytarget
-            - github.com/cachedrill/cachedrill/profiles
+            - github.com/cachedrill/cachedrill/internal/profiles
           deny: *module
         floor-6:
           list-mode: lax
@@ -341,6 +354,8 @@ linters:
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
+            - github.com/cachedrill/cachedrill/internal/control
+            - github.com/cachedrill/cachedrill/profiles/builtin
             - github.com/cachedrill/cachedrill/chaos
             - github.com/cachedrill/cachedrill/assertions
             - github.com/cachedrill/cachedrill/internal/diagnose
@@ -363,7 +378,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/saved
             - github.com/cachedrill/cachedrill/internal/valkeytarget
             - github.com/cachedrill/cachedrill/internal/starter
-            - github.com/cachedrill/cachedrill/profiles
+            - github.com/cachedrill/cachedrill/internal/profiles
             - github.com/cachedrill/cachedrill/internal/engine
           deny: *module
 

@@ -49,7 +49,7 @@ func runDoubts(rec *results.Recording) []string {
 func generatorDoubt(rec *results.Recording, s scope, c results.Counts) string {
 	if overOnePercent(c.Lost+c.Late, c.Due) {
 		return fmt.Sprintf("the generator lost %s of %s and sent %s over a second late",
-			units.Count(c.Lost), counted(c.Due, "request"), units.Count(c.Late))
+			units.Count(c.Lost), units.Counted(c.Due, "request"), units.Count(c.Late))
 	}
 	for _, step := range rec.Steps {
 		if step.Lag > longestEventLag && (s.contains(step.Began) || s.contains(step.Began-step.Lag)) {

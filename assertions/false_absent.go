@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/units"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -63,7 +64,7 @@ func judgeFalseAbsent(t *trial) {
 		case f.verdict != Pass:
 		case t.tooHigh(float64(c.FalseAbsent+c.NoValue) / float64(existing)):
 			f.verdict = Inconclusive
-			f.reason = fmt.Sprintf(`%s had no value in the reply, which may stand for "not found"; check the path under "value"`, counted(c.NoValue, "read"))
+			f.reason = fmt.Sprintf(`%s had no value in the reply, which may stand for "not found"; check the path under "value"`, units.Counted(c.NoValue, "read"))
 		case found == 0:
 			f.verdict, f.reason = Inconclusive, "no read found an existing key "+between(interval.extent())
 		}

@@ -105,7 +105,7 @@ func judgeLostWrites(t *trial) {
 		}
 	}
 	if replaced > 0 {
-		t.note("%s had been replaced by later ones when lost_writes was checked, which would hide their loss; write each key once to check them all", counted(replaced, "write"))
+		t.note("%s had been replaced by later ones when lost_writes was checked, which would hide their loss; write each key once to check them all", units.Counted(replaced, "write"))
 	}
 	t.report(c.finding("lost", fmt.Sprintf("%s stored, %s replaced by a later write, %s undecided",
 		units.Count(held), units.Count(replaced), units.Count(c.undecided.count))))

@@ -59,9 +59,9 @@ func (t *trial) judgePortion(p portion, interval scope, c results.Counts) findin
 	case t.holds(of(p.count)):
 		f.verdict = Pass
 	case displaced > 0 && t.unsure > 0:
-		f.reason += ", but lag or the workers' clocks may have put " + counted(displaced, "request") + " into a fault"
+		f.reason += ", but lag or the workers' clocks may have put " + units.Counted(displaced, "request") + " into a fault"
 	case displaced > 0:
-		f.reason += ", but the generator sent " + counted(displaced, "request") + " late, into the next fault"
+		f.reason += ", but the generator sent " + units.Counted(displaced, "request") + " late, into the next fault"
 	default:
 		f.reason += ", but only through requests that the generator lost"
 	}
@@ -85,7 +85,7 @@ func judgeErrorRatio(t *trial) {
 		p := portion{noun: "failed", count: targets, least: targets, most: targets + c.Lost}
 		f := t.judgePortion(p, interval, c)
 		if f.verdict == Pass && t.tooHigh(float64(p.most)/float64(c.Due)) {
-			f.verdict, f.reason = Inconclusive, f.reason+", but the "+counted(c.Lost, "request")+" that the generator lost could have broken it"
+			f.verdict, f.reason = Inconclusive, f.reason+", but the "+units.Counted(c.Lost, "request")+" that the generator lost could have broken it"
 		}
 		return f
 	})
@@ -197,7 +197,7 @@ func judgeDegradedRatio(t *trial) {
 		if unknown > 0 && (f.verdict == Inconclusive || f.verdict == Pass && t.tooHigh(float64(c.Degraded+unknown)/float64(c.Due))) {
 			f.verdict = Inconclusive
 			f.reason = fmt.Sprintf(`no reply on %s ever carried the degraded field, and %s had no value to show a full answer; `+
-				`check the path under "degraded", or give the route a "value" that fallback answers lack`, quote(route), counted(unknown, "read"))
+				`check the path under "degraded", or give the route a "value" that fallback answers lack`, quote(route), units.Counted(unknown, "read"))
 		}
 		return needReply(f, interval, c)
 	})

@@ -130,7 +130,7 @@ func (t *trial) judgeLevels(samples []results.Sample, interval scope, gap string
 			f.value, f.when = new(sample.Value), results.Span{From: sample.At, To: sample.At}
 		}
 	}
-	f.evidence = []string{"the worst of " + counted(len(samples), "sample")}
+	f.evidence = []string{"the worst of " + units.Counted(len(samples), "sample")}
 	switch {
 	case f.value != nil && !t.holds(*f.value):
 		f.verdict = Fail

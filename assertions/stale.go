@@ -236,9 +236,9 @@ func describe(w StaleWindow) []string {
 }
 
 func (s *staleTrial) tallyLine() string {
-	line := fmt.Sprintf("%s to %s, watched by %s", counted(s.known, "known write"), counted(s.keys, "key"), counted(s.reads, "read"))
+	line := fmt.Sprintf("%s to %s, watched by %s", units.Counted(s.known, "known write"), units.Counted(s.keys, "key"), units.Counted(s.reads, "read"))
 	if s.rec.End != nil {
-		line += "; " + counted(s.rec.End.ClosingReads, "closing read") + " in the run"
+		line += "; " + units.Counted(s.rec.End.ClosingReads, "closing read") + " in the run"
 	}
 	if s.unsure > 0 {
 		line += "; clocks unsure by " + units.Duration(s.unsure)
@@ -249,7 +249,7 @@ func (s *staleTrial) tallyLine() string {
 // valueless points at the usual cause of a key that was read but not observed.
 func (s *staleTrial) valueless() string {
 	if n := s.wholeRun().total(s.rec).NoValue; n > 0 {
-		return fmt.Sprintf(`%s had no value in the reply; check the path under "value"`, counted(n, "read"))
+		return fmt.Sprintf(`%s had no value in the reply; check the path under "value"`, units.Counted(n, "read"))
 	}
 	return ""
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/units"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -120,7 +121,7 @@ func (c *writeCount) finding(what string, evidence ...string) finding {
 	if c.acknowledged > c.undecided.count {
 		f.value = &count
 	}
-	f.reason = "of " + counted(c.acknowledged, "acknowledged write") + ", " + what + ": " + c.against(count)
+	f.reason = "of " + units.Counted(c.acknowledged, "acknowledged write") + ", " + what + ": " + c.against(count)
 	switch {
 	case c.tooHigh(count):
 		f.verdict = Fail

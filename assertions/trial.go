@@ -114,11 +114,11 @@ func (t *trial) intervalTally() string {
 	case all <= 1:
 		return ""
 	case t.tally[Fail] > 0:
-		return fmt.Sprintf("broken in %s of %s", units.Count(t.tally[Fail]), counted(all, "interval"))
+		return fmt.Sprintf("broken in %s of %s", units.Count(t.tally[Fail]), units.Counted(all, "interval"))
 	case t.tally[Inconclusive] > 0:
-		return fmt.Sprintf("undecided in %s of %s", units.Count(t.tally[Inconclusive]), counted(all, "interval"))
+		return fmt.Sprintf("undecided in %s of %s", units.Count(t.tally[Inconclusive]), units.Counted(all, "interval"))
 	}
-	return "held in all " + counted(all, "interval")
+	return "held in all " + units.Counted(all, "interval")
 }
 
 // cells yields the selected workloads' cells.

@@ -43,16 +43,8 @@ func between(span results.Span) string {
 	return "from " + units.Moment(span.From) + " to " + units.Moment(span.To)
 }
 
-// counted writes "1 write" or "1,200 writes".
-func counted[N int | int64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return units.Count(n) + " " + noun + "s"
-}
-
 func share(part, whole int64) string {
-	return fmt.Sprintf("%s of %s", units.Count(part), counted(whole, "request"))
+	return fmt.Sprintf("%s of %s", units.Count(part), units.Counted(whole, "request"))
 }
 
 // fate says what became of the requests, and always shows planned, sent and dropped.

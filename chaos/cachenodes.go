@@ -5,29 +5,30 @@ import (
 	"net"
 	"strconv"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 )
 
 // offered returns the cache as one of its optional interfaces.
-func offered[T any](s Step, system System, lacks string) (T, error) {
+func offered[T any](s Step, system control.System) (T, error) {
 	cache, offers := system.Cache.(T)
 	if !offers {
-		return cache, problem.At("type", "%s needs real servers, since the modelled cache has no %s; use --stack local, or a cache of your own", s.Type, lacks)
+		return cache, problem.At("type", "this cache offers no way to inject %s; use exec with a command of your own", s.Type)
 	}
 	return cache, nil
 }
 
-func primaryOf(nodes CacheNodes, shard int) (Node, error) {
+func primaryOf(nodes control.CacheNodes, shard int) (control.Node, error) {
 	node, err := nodes.Primary(shard)
 	if err != nil {
-		return Node{}, problem.At("type", "cannot look at shard %d: %v", shard, err)
+		return control.Node{}, problem.At("type", "cannot look at shard %d: %v", shard, err)
 	}
 	return node, nil
 }
 
 // addressOf is the address of the shard's primary, or empty if it cannot be known.
-func addressOf(cache Cache, shard int) string {
-	nodes, addressed := cache.(CacheNodes)
+func addressOf(cache control.Cache, shard int) string {
+	nodes, addressed := cache.(control.CacheNodes)
 	if !addressed {
 		return ""
 	}
@@ -45,12 +46,12 @@ func shardVariables(shard int, address string) []string {
 }
 
 // takesWrites uses a marker of its own, so that the step's stays as the fault left it.
-func takesWrites(cache Cache, shard int, marker string) error {
+func takesWrites(cache control.Cache, shard int, marker string) error {
 	return plant(cache, shard, marker+".write")
 }
 
 // atFullStrength checks that the shard takes writes, and has as many working servers as before.
-func atFullStrength(cache Cache, nodes CacheNodes, shard int, marker string, before int) error {
+func atFullStrength(cache control.Cache, nodes control.CacheNodes, shard int, marker string, before int) error {
 	switch healthy, err := nodes.Healthy(shard); {
 	case err != nil:
 		return fmt.Errorf("shard %d still fails reads: %w", shard, err)

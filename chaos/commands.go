@@ -2,10 +2,8 @@ package chaos
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/command"
@@ -19,9 +17,9 @@ const (
 	longestMarkerWatch = 9 * time.Minute
 )
 
-// Delegated reports whether a command or someone else injects the fault, so
+// delegated reports whether a command or someone else injects the fault, so
 // that cachedrill needs only the privileges to confirm it.
-func (s Step) Delegated() bool { return len(s.Run) > 0 || s.Observe }
+func (s Step) delegated() bool { return len(s.Run) > 0 || s.Observe }
 
 // endsItself reports whether the fault goes away without an undo.
 func (s Step) endsItself() bool { return s.Observe || s.RestartsItself }
@@ -90,28 +88,4 @@ func (s Step) checkCommands(runner *command.Runner) error {
 		}
 	}
 	return problems.Err()
-}
-
-// UndoCommand is a step's undo line, with what it needs to run.
-type UndoCommand struct {
-	Line    command.Line  `json:"line"`
-	Timeout time.Duration `json:"timeout"`
-	// Variables are added to the environment, as NAME=value.
-	Variables []string `json:"variables,omitempty"`
-}
-
-func (u *UndoCommand) apply(runner *command.Runner) error {
-	_, err := runner.Run(context.Background(), u.Line, u.Timeout, u.Variables...)
-	return err
-}
-
-func (u *UndoCommand) byHand() string {
-	line := u.Line
-	if len(u.Variables) > 0 {
-		line = slices.Concat(command.Line{"env"}, u.Variables, line)
-	}
-	if strings.Contains(line.String(), "${env:") {
-		return "in the profile's folder, with each ${env:NAME} filled in, run: " + line.String()
-	}
-	return "in the profile's folder, run: " + line.String()
 }

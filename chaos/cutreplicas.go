@@ -5,24 +5,17 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
 
-// ShopReplicas controls the replication within the reference shop's cache.
-type ShopReplicas interface {
-	// CutReplicas keeps a shard's replicas from receiving anything, or lets them catch up. They can still be promoted.
-	CutReplicas(shard int, cut bool) error
-	// Replicates reports whether a write to the shard's primary reaches a replica, allowing wait beyond the usual lag.
-	Replicates(shard int, wait time.Duration) (bool, error)
-}
-
 var cutReplicasKind = kind{
 	name:  "cut-replicas",
-	needs: Needs{Cache: true, Shop: true},
+	needs: control.Needs{Cache: true, Shop: true},
 	validate: func(s Step, length time.Duration) error {
 		switch {
-		case s.Delegated():
+		case s.delegated():
 			return problem.At("type", "only cachedrill can cut off the reference shop's replicas; remove run and observe, or use exec")
 		case length < 4*standstill:
 			return problem.At("for", "a cut of %s cannot be told from a busy moment; make it 2s or longer", units.Duration(length))
@@ -30,7 +23,7 @@ var cutReplicasKind = kind{
 			return validateOneShard(s, "cut off from its replicas")
 		}
 	},
-	prepare: func(s Step, system System) (fault, error) {
+	prepare: func(s Step, system control.System) (fault, error) {
 		shards, err := resolveShards(s, system)
 		if err != nil {
 			return nil, err
@@ -44,15 +37,17 @@ var cutReplicasKind = kind{
 
 // cutReplicas leaves a shard's replicas behind, so that a kill-shard meanwhile loses acknowledged writes.
 type cutReplicas struct {
-	replicas ShopReplicas
+	replicas control.ShopReplicas
 	shard    int
 }
 
 func (c *cutReplicas) parts() []string     { return []string{"the replicas of " + shardName(c.shard)} }
 func (c *cutReplicas) asked() string       { return c.parts()[0] + " cut off" }
 func (c *cutReplicas) lead() time.Duration { return usualLead }
-func (c *cutReplicas) arm() (Undo, error)  { return Undo{JoinReplicas: &c.shard}, c.recovered() }
-func (c *cutReplicas) inject() error       { return c.replicas.CutReplicas(c.shard, true) }
+func (c *cutReplicas) arm() (control.Undo, error) {
+	return control.Undo{JoinReplicas: &c.shard}, c.recovered()
+}
+func (c *cutReplicas) inject() error { return c.replicas.CutReplicas(c.shard, true) }
 
 func (c *cutReplicas) confirm() (string, error) {
 	switch reached, err := c.replicas.Replicates(c.shard, standstill); {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/model"
 	"github.com/cachedrill/cachedrill/internal/pgctl"
 	"github.com/cachedrill/cachedrill/internal/servers"
@@ -21,14 +22,14 @@ type savedUndo struct{ text []byte }
 
 func (s *savedUndo) Done(string) {}
 
-func (s *savedUndo) Pending(_ string, u chaos.Undo) (err error) {
+func (s *savedUndo) Pending(_ string, u control.Undo) (err error) {
 	s.text, err = json.Marshal(u)
 	return err
 }
 
 // undoMidway runs the step and, once it is confirmed, does what another process
 // would: it applies the saved undo twice, each time on a fresh system.
-func undoMidway(t *testing.T, system chaos.System, s chaos.Step, fresh func() chaos.System, inForce func() bool) (undo chaos.Undo) {
+func undoMidway(t *testing.T, system control.System, s chaos.Step, fresh func() control.System, inForce func() bool) (undo control.Undo) {
 	t.Helper()
 	saved := &savedUndo{}
 	system.Journal = saved
@@ -122,7 +123,7 @@ func (oneProduct) Len() int64                   { return 1 }
 func (oneProduct) ID(int64) string              { return "1" }
 func (oneProduct) Rank(id string) (int64, bool) { return 1, id == "1" }
 
-type deafDatabase struct{ chaos.ShopDatabase }
+type deafDatabase struct{ control.ShopDatabase }
 
 func (deafDatabase) SetQueryTime(time.Duration) {}
 
@@ -130,7 +131,7 @@ func TestDatabaseFaultsReachTheModel(t *testing.T) {
 	f := newFake()
 	database := model.NewDatabase(f.clock, shop.DatabaseConfig{QueryTime: shop.QueryTime{Median: 20 * ms}}, oneProduct{})
 	plan, err := chaos.Prepare([]chaos.Step{slowQueries(200*ms, 5*second), pauseReplica("pause", 0, 5*second)},
-		chaos.System{Replica: database, ShopDatabase: database})
+		control.System{Replica: database, ShopDatabase: database})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -154,7 +155,7 @@ func TestDatabaseFaultsReachTheModel(t *testing.T) {
 	wantClean(t, got["pause"])
 
 	f = newFake()
-	deaf := chaos.System{ShopDatabase: deafDatabase{model.NewDatabase(f.clock, shop.DatabaseConfig{QueryTime: shop.QueryTime{Median: 20 * ms}}, oneProduct{})}}
+	deaf := control.System{ShopDatabase: deafDatabase{model.NewDatabase(f.clock, shop.DatabaseConfig{QueryTime: shop.QueryTime{Median: 20 * ms}}, oneProduct{})}}
 	if plan, err = chaos.Prepare([]chaos.Step{slowQueries(200*ms, 5*second)}, deaf); err != nil {
 		t.Fatal(err)
 	}
@@ -168,10 +169,10 @@ func TestRealDatabaseFaults(t *testing.T) {
 	t.Parallel()
 	postgres, err := servers.StartPostgres(t.Context())
 	keep(t, postgres, err)
-	connect := func() chaos.System {
+	connect := func() control.System {
 		replica, err := pgctl.Open(pgctl.Config{Primary: postgres.PrimaryDSN, Replica: postgres.ReplicaDSN})
 		keep(t, replica, err)
-		return chaos.System{Replica: replica}
+		return control.System{Replica: replica}
 	}
 	system := connect()
 
@@ -180,7 +181,7 @@ func TestRealDatabaseFaults(t *testing.T) {
 		return paused || err != nil
 	})
 
-	before := chaos.Delay{Length: 15 * ms, Override: true}
+	before := control.Delay{Length: 15 * ms, Override: true}
 	if err := system.Replica.SetDelay(before); err != nil {
 		t.Fatal(err)
 	}
@@ -204,8 +205,8 @@ func TestRealDatabaseFaults(t *testing.T) {
 	}
 	store, err := pgstore.Open(t.Context(), postgres.PrimaryDSN, postgres.ReplicaDSN, shop.DatabaseConfig{Connections: 1, QueryTime: shop.QueryTime{Median: 5 * ms}})
 	keep(t, store, err)
-	inProcess := chaos.System{ShopDatabase: store}
-	undoMidway(t, inProcess, slowQueries(500*ms, 20*second), func() chaos.System { return inProcess }, func() bool {
+	inProcess := control.System{ShopDatabase: store}
+	undoMidway(t, inProcess, slowQueries(500*ms, 20*second), func() control.System { return inProcess }, func() bool {
 		start := time.Now()
 		_, err := store.Read(shop.Replica, "1")
 		return time.Since(start) >= 500*ms || err != nil

@@ -7,16 +7,17 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
 
 // reversal puts the user's undo, or none, in the place of the fault's own.
-func (r *stepRun) reversal(own Undo) Undo {
+func (r *stepRun) reversal(own control.Undo) control.Undo {
 	switch {
 	case len(r.Undo) > 0:
-		return Undo{Command: &UndoCommand{Line: r.Undo, Timeout: r.commandTimeout(), Variables: r.variables()}}
-	case r.Delegated() || r.RestartsItself:
-		return Undo{}
+		return control.Undo{Command: &control.UndoCommand{Line: r.Undo, Timeout: r.commandTimeout(), Variables: r.variables()}}
+	case r.delegated() || r.RestartsItself:
+		return control.Undo{}
 	default:
 		return own
 	}

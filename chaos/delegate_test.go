@@ -11,6 +11,7 @@ import (
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/command"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -41,7 +42,7 @@ type notebook struct {
 	full bool
 }
 
-func (n notebook) Pending(step string, _ chaos.Undo) error {
+func (n notebook) Pending(step string, _ control.Undo) error {
 	if n.full {
 		return errors.New("disk full")
 	}
@@ -235,10 +236,10 @@ func TestCommandsAreCheckedUpFront(t *testing.T) {
 		"0.check: the check gave no answer":      {execStep("true", "true", "no-such-program", second)},
 		`1.at: step "x" acts on what is checked`: {good, with(good, func(s *chaos.Step) { s.At = second })},
 	} {
-		_, err := chaos.Prepare(steps, chaos.System{Commands: runnerIn(t)})
+		_, err := chaos.Prepare(steps, control.System{Commands: runnerIn(t)})
 		wantRefusal(t, err, want)
 	}
-	_, err := chaos.Prepare([]chaos.Step{good}, chaos.System{})
+	_, err := chaos.Prepare([]chaos.Step{good}, control.System{})
 	wantRefusal(t, err, "0.check: it runs a command")
 }
 
@@ -246,10 +247,10 @@ func TestRealExec(t *testing.T) {
 	t.Parallel()
 	runner := runnerIn(t)
 	s := execStep("echo ${env:TOKEN} > down", "rm -f down", "test -e down", 2*second)
-	undo := undoMidway(t, chaos.System{Commands: runner}, s, func() chaos.System { return chaos.System{Commands: runner} }, func() bool {
+	undo := undoMidway(t, control.System{Commands: runner}, s, func() control.System { return control.System{Commands: runner} }, func() bool {
 		return fileIn(runner, "down") == "s3cret\n"
 	})
-	wantRefusal(t, undo.Apply(chaos.System{}), "it runs a command")
+	wantRefusal(t, undo.Apply(control.System{}), "it runs a command")
 }
 
 func TestSlowRunCommand(t *testing.T) {
@@ -262,7 +263,7 @@ func TestSlowRunCommand(t *testing.T) {
 		runner := runnerIn(t)
 		s := execStep(hang, "rm -f down; echo once >> undone", "test -e down", 30*second)
 		s.Timeout = c.timeout
-		plan, err := chaos.Prepare([]chaos.Step{s}, chaos.System{Commands: runner})
+		plan, err := chaos.Prepare([]chaos.Step{s}, control.System{Commands: runner})
 		if err != nil {
 			t.Fatal(err)
 		}

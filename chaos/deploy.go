@@ -5,29 +5,23 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 )
 
-// ShopRelease controls the format of the reference shop's cache keys.
-type ShopRelease interface {
-	// NextKeys is a pattern for the names that the shop will use after Deploy.
-	NextKeys() string
-	Deploy()
-}
-
 var deployKind = kind{
 	name:    "deploy",
-	needs:   Needs{Cache: true, Shop: true},
+	needs:   control.Needs{Cache: true, Shop: true},
 	instant: true,
 	evicts:  true,
 	validate: func(s Step, _ time.Duration) error {
-		if s.Delegated() {
+		if s.delegated() {
 			return problem.At("type", "only cachedrill can deploy the reference shop; remove run and observe, or use exec")
 		}
 		return nil
 	},
-	prepare: func(s Step, system System) (fault, error) {
-		cache, err := offered[CacheKeys](s, system, "key patterns")
+	prepare: func(s Step, system control.System) (fault, error) {
+		cache, err := offered[control.CacheKeys](s, system)
 		if err != nil {
 			return nil, err
 		}
@@ -38,8 +32,8 @@ var deployKind = kind{
 
 // deploy changes the shop's key format, which leaves the cache full and every key cold.
 type deploy struct {
-	release ShopRelease
-	cache   CacheKeys
+	release control.ShopRelease
+	cache   control.CacheKeys
 	shards  []int
 	pattern string
 }
@@ -48,13 +42,13 @@ func (d *deploy) parts() []string     { return shardNames(d.shards) }
 func (d *deploy) asked() string       { return "a new key format" }
 func (d *deploy) lead() time.Duration { return usualLead }
 
-func (d *deploy) arm() (Undo, error) {
+func (d *deploy) arm() (control.Undo, error) {
 	d.pattern = d.release.NextKeys()
 	used, err := d.inUse()
 	if used {
 		err = fmt.Errorf("the cache already holds entries named %q", d.pattern)
 	}
-	return Undo{}, err
+	return control.Undo{}, err
 }
 
 func (d *deploy) inject() error {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/command"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 )
 
@@ -17,7 +18,7 @@ var execKind = kind{
 	lookEvery: 250 * time.Millisecond,
 	validate: func(s Step, _ time.Duration) error {
 		switch {
-		case !s.Delegated():
+		case !s.delegated():
 			return problem.At("run", "the step has no command; add run and undo, each as [PROGRAM, ARGUMENTS...]")
 		case s.Observe && len(s.Check) == 0:
 			return problem.At("check", "there is nothing to observe the fault with; add a check command that succeeds only while it is in force")
@@ -25,7 +26,7 @@ var execKind = kind{
 			return nil
 		}
 	},
-	prepare: func(s Step, system System) (fault, error) {
+	prepare: func(s Step, system control.System) (fault, error) {
 		e := &execFault{runner: system.Commands, check: s.Check, undo: s.Undo, timeout: s.commandTimeout()}
 		e.open, e.cancel = context.WithCancel(context.Background())
 		_, err := e.arm()
@@ -86,15 +87,15 @@ func (e *execFault) inForce() (bool, error) {
 	}
 }
 
-func (e *execFault) arm() (Undo, error) {
+func (e *execFault) arm() (control.Undo, error) {
 	if len(e.check) == 0 {
-		return Undo{}, nil
+		return control.Undo{}, nil
 	}
 	inForce, err := e.inForce()
 	if inForce {
 		err = errors.New("the check succeeds before the fault, so it cannot show it; make it succeed only while the fault is in force")
 	}
-	return Undo{}, err
+	return control.Undo{}, err
 }
 
 func (e *execFault) inject() error { return errors.New("only a command can inject this fault") }

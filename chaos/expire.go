@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
@@ -14,12 +15,12 @@ const mostExpired = 100_000
 
 var expireKind = kind{
 	name:     "expire",
-	needs:    Needs{Cache: true},
+	needs:    control.Needs{Cache: true},
 	instant:  true,
 	evicts:   true,
 	validate: validateExpire,
-	prepare: func(s Step, system System) (fault, error) {
-		cache, err := offered[CacheKeys](s, system, "expiry")
+	prepare: func(s Step, system control.System) (fault, error) {
+		cache, err := offered[control.CacheKeys](s, system)
 		if err != nil {
 			return nil, err
 		}
@@ -33,7 +34,7 @@ var expireKind = kind{
 		if len(e.named) > 0 {
 			name = e.named[0]
 		}
-		if err == nil && !s.Delegated() {
+		if err == nil && !s.delegated() {
 			err = cache.CanExpire(name, s.Pattern != "")
 		}
 		if err != nil {
@@ -69,7 +70,7 @@ type expire struct {
 	pattern string
 }
 
-func (e *expire) resolveKeys(s Step, system System) error {
+func (e *expire) resolveKeys(s Step, system control.System) error {
 	ids := s.Keys
 	if s.Key != "" {
 		ids = []string{s.Key}
@@ -127,17 +128,17 @@ func (e *expire) variables() []string {
 	}
 }
 
-func (e *expire) arm() (Undo, error) {
+func (e *expire) arm() (control.Undo, error) {
 	if e.pattern == "" {
-		return Undo{}, e.note(e.named)
+		return control.Undo{}, e.note(e.named)
 	}
 	switch keys, all, err := e.cache.Matching(e.shards, e.pattern, mostExpired); {
 	case err != nil:
-		return Undo{}, fmt.Errorf("cannot scan for %q: %w", e.pattern, err)
+		return control.Undo{}, fmt.Errorf("cannot scan for %q: %w", e.pattern, err)
 	case !all:
-		return Undo{}, hopeless{fmt.Errorf("%q matches over %s keys, or the cache is too large to scan in time; use top, or flush the pattern", e.pattern, units.Count(mostExpired))}
+		return control.Undo{}, hopeless{fmt.Errorf("%q matches over %s keys, or the cache is too large to scan in time; use top, or flush the pattern", e.pattern, units.Count(mostExpired))}
 	default:
-		return Undo{}, e.note(keys)
+		return control.Undo{}, e.note(keys)
 	}
 }
 

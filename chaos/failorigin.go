@@ -4,20 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"time"
-)
 
-// ShopOrigin controls the reference shop's pages, which stand behind its edge.
-type ShopOrigin interface {
-	SetFailing(bool)
-	// TryPage renders a page as it would for the edge.
-	TryPage() error
-}
+	"github.com/cachedrill/cachedrill/internal/control"
+)
 
 var failOriginKind = kind{
 	name:     "fail-origin",
-	needs:    Needs{Shop: true},
+	needs:    control.Needs{Shop: true},
 	validate: func(Step, time.Duration) error { return nil },
-	prepare: func(_ Step, system System) (fault, error) {
+	prepare: func(_ Step, system control.System) (fault, error) {
 		if system.ShopOrigin == nil {
 			return nil, errors.New("the reference shop's pages belong to another process")
 		}
@@ -26,17 +21,17 @@ var failOriginKind = kind{
 }
 
 // failOrigin makes the shop answer 503 for every page. Its other routes go on working.
-type failOrigin struct{ origin ShopOrigin }
+type failOrigin struct{ origin control.ShopOrigin }
 
 func (failOrigin) parts() []string     { return []string{"the shop's pages"} }
 func (failOrigin) asked() string       { return "pages that fail" }
 func (failOrigin) lead() time.Duration { return usualLead }
 
-func (f failOrigin) arm() (Undo, error) {
+func (f failOrigin) arm() (control.Undo, error) {
 	if err := f.origin.TryPage(); err != nil {
-		return Undo{}, fmt.Errorf("pages fail already: %w", err)
+		return control.Undo{}, fmt.Errorf("pages fail already: %w", err)
 	}
-	return Undo{RestoreOrigin: true}, nil
+	return control.Undo{RestoreOrigin: true}, nil
 }
 
 func (f failOrigin) inject() error {

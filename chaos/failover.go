@@ -4,15 +4,16 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 )
 
 var failoverKind = kind{
 	name:     "failover",
-	needs:    Needs{Cache: true},
+	needs:    control.Needs{Cache: true},
 	validate: func(s Step, _ time.Duration) error { return validateShard(s) },
-	prepare: func(s Step, system System) (fault, error) {
-		roles, err := offered[CacheFailover](s, system, "replicas")
+	prepare: func(s Step, system control.System) (fault, error) {
+		roles, err := offered[control.CacheFailover](s, system)
 		if err != nil {
 			return nil, err
 		}
@@ -24,7 +25,7 @@ var failoverKind = kind{
 			return nil, validateOneShard(s, "fail over")
 		}
 		f := &failover{cache: system.Cache, roles: roles, shard: shards[0], marker: s.Name}
-		if f.leader, err = roles.Leader(f.shard); err == nil && !s.Delegated() {
+		if f.leader, err = roles.Leader(f.shard); err == nil && !s.delegated() {
 			err = roles.CanFailOver(f.shard)
 		}
 		if err != nil {
@@ -36,11 +37,11 @@ var failoverKind = kind{
 
 // failover has a replica take over from a living primary, which later gets its role back.
 type failover struct {
-	cache   Cache
-	roles   CacheFailover
+	cache   control.Cache
+	roles   control.CacheFailover
 	shard   int
 	marker  string
-	leader  Leader
+	leader  control.Leader
 	healthy int
 }
 
@@ -50,14 +51,14 @@ func (f *failover) lead() time.Duration { return usualLead }
 func (f *failover) variables() []string { return shardVariables(f.shard, f.leader.Address) }
 func (f *failover) inject() error       { return f.roles.FailOver(f.shard) }
 
-func (f *failover) arm() (_ Undo, err error) {
+func (f *failover) arm() (_ control.Undo, err error) {
 	if f.healthy, err = f.roles.Healthy(f.shard); err == nil {
 		f.leader, err = f.roles.Leader(f.shard)
 	}
 	if err != nil {
-		return Undo{}, fmt.Errorf("cannot fail shard %d over: %w", f.shard, err)
+		return control.Undo{}, fmt.Errorf("cannot fail shard %d over: %w", f.shard, err)
 	}
-	return Undo{Cache: &CacheUndo{Reinstate: new(f.leader)}}, takesWrites(f.cache, f.shard, f.marker)
+	return control.Undo{Cache: &control.CacheUndo{Reinstate: new(f.leader)}}, takesWrites(f.cache, f.shard, f.marker)
 }
 
 func (f *failover) confirm() (string, error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -23,7 +24,7 @@ type fake struct {
 	markers [4]map[string]bool
 	dead    [4]bool
 	upAt    [4]time.Duration
-	delay   chaos.Delay
+	delay   control.Delay
 	paused  bool
 	// changes logs every call that changes the system, with its time.
 	changes []string
@@ -44,8 +45,8 @@ func newFake() *fake {
 	return f
 }
 
-func (f *fake) system() chaos.System {
-	return chaos.System{Cache: f, Processes: f, Replica: f, CacheKey: func(id string) (string, error) { return "p:" + id, nil }}
+func (f *fake) system() control.System {
+	return control.System{Cache: f, Processes: f, Replica: f, CacheKey: func(id string) (string, error) { return "p:" + id, nil }}
 }
 
 func (f *fake) log(format string, args ...any) {
@@ -81,7 +82,7 @@ func (f *fake) ShardOf(key string) (int, error)  { return len(key) % len(f.dead)
 func (f *fake) Entries(shard int) (int64, error) { return 1000, f.reach(shard) }
 func (f *fake) CanFlush(int) error               { return f.privilege() }
 func (f *fake) CanDelay() error                  { return f.privilege() }
-func (f *fake) Delay() (chaos.Delay, error)      { return f.delay, nil }
+func (f *fake) Delay() (control.Delay, error)    { return f.delay, nil }
 
 func (f *fake) Plant(shard int, marker string) error {
 	err := f.reach(shard)
@@ -122,7 +123,7 @@ func (f *fake) Restart(shard int) error {
 	return nil
 }
 
-func (f *fake) SetDelay(delay chaos.Delay) error {
+func (f *fake) SetDelay(delay control.Delay) error {
 	injecting := delay.Length >= 100*ms
 	if !injecting {
 		if err := f.undoFailure(); err != nil {

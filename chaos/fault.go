@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 )
 
@@ -16,7 +17,7 @@ var kinds = []kind{
 // kind is a type of fault.
 type kind struct {
 	name  string
-	needs Needs
+	needs control.Needs
 	// instant is set if the fault is over once injected, and leaves nothing to undo.
 	instant bool
 	evicts  bool
@@ -25,7 +26,7 @@ type kind struct {
 	// validate checks the keys of a step that is to last for length.
 	validate func(s Step, length time.Duration) error
 	// prepare resolves the step and checks privileges. It changes nothing.
-	prepare func(s Step, system System) (fault, error)
+	prepare func(s Step, system control.System) (fault, error)
 }
 
 func kindOf(s Step) (kind, error) {
@@ -49,7 +50,7 @@ type fault interface {
 	// lead is how long before the injection arm should start.
 	lead() time.Duration
 	// arm notes how things are beforehand, and so what will undo the fault.
-	arm() (Undo, error)
+	arm() (control.Undo, error)
 	inject() error
 	// confirm looks for the fault on the data path. It says what it measured even if that is not enough.
 	confirm() (measured string, err error)

@@ -4,17 +4,18 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
 
 var flushKind = kind{
 	name:     "flush",
-	needs:    Needs{Cache: true},
+	needs:    control.Needs{Cache: true},
 	instant:  true,
 	evicts:   true,
 	validate: func(s Step, _ time.Duration) error { return validateShard(s) },
-	prepare: func(s Step, system System) (fault, error) {
+	prepare: func(s Step, system control.System) (fault, error) {
 		shards, err := resolveShards(s, system)
 		if err != nil {
 			return nil, err
@@ -23,7 +24,7 @@ var flushKind = kind{
 			return prepareFlushPattern(s, system, shards)
 		}
 		for _, shard := range shards {
-			if s.Delegated() {
+			if s.delegated() {
 				break
 			}
 			if err := system.Cache.CanFlush(shard); err != nil {
@@ -36,7 +37,7 @@ var flushKind = kind{
 
 // flush empties shards. Counting entries could not confirm it, since traffic refills them at once.
 type flush struct {
-	cache  Cache
+	cache  control.Cache
 	shards []int
 	marker string
 	// address is set if there is one shard.
@@ -56,7 +57,7 @@ func (f *flush) variables() []string {
 	return shardVariables(f.shards[0], f.address)
 }
 
-func (f *flush) arm() (Undo, error) {
+func (f *flush) arm() (control.Undo, error) {
 	if len(f.shards) == 1 {
 		f.address = addressOf(f.cache, f.shards[0])
 	}
@@ -64,14 +65,14 @@ func (f *flush) arm() (Undo, error) {
 	for _, shard := range f.shards {
 		entries, err := f.cache.Entries(shard)
 		if err != nil {
-			return Undo{}, fmt.Errorf("cannot count the entries of shard %d: %w", shard, err)
+			return control.Undo{}, fmt.Errorf("cannot count the entries of shard %d: %w", shard, err)
 		}
 		f.entries += entries
 		if err := plant(f.cache, shard, f.marker); err != nil {
-			return Undo{}, err
+			return control.Undo{}, err
 		}
 	}
-	return Undo{}, nil
+	return control.Undo{}, nil
 }
 
 func (f *flush) inject() error {

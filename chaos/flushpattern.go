@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 )
 
@@ -17,12 +18,12 @@ type flushPattern struct {
 	pattern string
 }
 
-func prepareFlushPattern(s Step, system System, shards []int) (fault, error) {
-	cache, err := offered[CacheKeys](s, system, "key patterns")
+func prepareFlushPattern(s Step, system control.System, shards []int) (fault, error) {
+	cache, err := offered[control.CacheKeys](s, system)
 	if err != nil {
 		return nil, err
 	}
-	if err = canWatch(cache, shards, s.Pattern); err == nil && !s.Delegated() {
+	if err = canWatch(cache, shards, s.Pattern); err == nil && !s.delegated() {
 		err = cache.CanRemove(s.Pattern)
 	}
 	if err != nil {
@@ -32,7 +33,7 @@ func prepareFlushPattern(s Step, system System, shards []int) (fault, error) {
 }
 
 // canWatch tries the reads that confirm a fault on a pattern, which stands in for a key that it matches.
-func canWatch(cache CacheKeys, shards []int, pattern string) error {
+func canWatch(cache control.CacheKeys, shards []int, pattern string) error {
 	_, _, err := cache.Matching(shards, pattern, 1)
 	if err == nil {
 		_, _, err = cache.Expiries([]string{pattern})
@@ -47,12 +48,12 @@ func (f *flushPattern) asked() string {
 func (f *flushPattern) lead() time.Duration { return scanLead }
 func (f *flushPattern) variables() []string { return []string{"CACHEDRILL_PATTERN=" + f.pattern} }
 
-func (f *flushPattern) arm() (Undo, error) {
+func (f *flushPattern) arm() (control.Undo, error) {
 	keys, _, err := f.cache.Matching(f.shards, f.pattern, flushSample)
 	if err != nil {
-		return Undo{}, fmt.Errorf("cannot scan for %q: %w", f.pattern, err)
+		return control.Undo{}, fmt.Errorf("cannot scan for %q: %w", f.pattern, err)
 	}
-	return Undo{}, f.note(keys)
+	return control.Undo{}, f.note(keys)
 }
 
 func (f *flushPattern) inject() error {

@@ -1,9 +1,13 @@
 package chaos
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/cachedrill/cachedrill/internal/control"
+)
 
 // UseJournal has the plan note each undo in j, which need not exist until preflight has passed.
-func (p *Plan) UseJournal(j Journal) { p.system.Journal = j }
+func (p *Plan) UseJournal(j control.Journal) { p.system.Journal = j }
 
 // Asked says what the step with this index in the profile will do, with its shard resolved.
 func (p *Plan) Asked(index int) string {

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
@@ -12,22 +13,22 @@ import (
 // killServer is kill-shard on a server that something else brings back. It may return
 // before anyone looks, with or without its data, or find that a replica has taken over.
 type killServer struct {
-	cache  Cache
-	nodes  CacheNodes
+	cache  control.Cache
+	nodes  control.CacheNodes
 	shard  int
 	marker string
-	victim Node
+	victim control.Node
 	// healthy is how many servers the shard had beforehand.
 	healthy  int
 	returned atomic.Pointer[string]
 }
 
-func prepareKillServer(s Step, system System, nodes CacheNodes, shard int) (fault, error) {
+func prepareKillServer(s Step, system control.System, nodes control.CacheNodes, shard int) (fault, error) {
 	victim, err := primaryOf(nodes, shard)
 	if err != nil {
 		return nil, err
 	}
-	if !s.Delegated() {
+	if !s.delegated() {
 		if err := nodes.CanShutDown(victim.Address); err != nil {
 			return nil, problem.At("type", "cannot shut shard %d down: %v", shard, err)
 		}
@@ -41,14 +42,14 @@ func (k *killServer) lead() time.Duration { return usualLead }
 func (k *killServer) variables() []string { return shardVariables(k.shard, k.victim.Address) }
 func (k *killServer) inject() error       { return k.nodes.ShutDown(k.victim.Address) }
 
-func (k *killServer) arm() (_ Undo, err error) {
+func (k *killServer) arm() (_ control.Undo, err error) {
 	if k.healthy, err = k.nodes.Healthy(k.shard); err == nil {
 		k.victim, err = k.nodes.Primary(k.shard)
 	}
 	if err != nil {
-		return Undo{}, fmt.Errorf("cannot look at shard %d: %w", k.shard, err)
+		return control.Undo{}, fmt.Errorf("cannot look at shard %d: %w", k.shard, err)
 	}
-	return Undo{}, plant(k.cache, k.shard, k.marker)
+	return control.Undo{}, plant(k.cache, k.shard, k.marker)
 }
 
 func (k *killServer) confirm() (string, error) {

@@ -4,22 +4,23 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 )
 
 var killShardKind = kind{
 	name:     "kill-shard",
-	needs:    Needs{Cache: true, Processes: true},
+	needs:    control.Needs{Cache: true, Processes: true},
 	evicts:   true,
 	validate: func(s Step, _ time.Duration) error { return validateOneShard(s, "kill") },
-	prepare: func(s Step, system System) (fault, error) {
+	prepare: func(s Step, system control.System) (fault, error) {
 		shards, err := resolveShards(s, system)
 		if err != nil {
 			return nil, err
 		}
-		own := !s.Delegated() && !s.RestartsItself
-		switch nodes, addressed := system.Cache.(CacheNodes); {
-		case s.RestartsItself && !s.Delegated() && (system.Processes != nil || !addressed):
+		own := !s.delegated() && !s.RestartsItself
+		switch nodes, addressed := system.Cache.(control.CacheNodes); {
+		case s.RestartsItself && !s.delegated() && (system.Processes != nil || !addressed):
 			return nil, problem.At("restarts_itself", "cachedrill restarts the shop's servers itself; remove this key")
 		case addressed && !own:
 			return prepareKillServer(s, system, nodes, shards[0])
@@ -31,7 +32,7 @@ var killShardKind = kind{
 
 // killShard ends a shard's primary, and later brings it back empty. A replica may take over meanwhile.
 type killShard struct {
-	system System
+	system control.System
 	shard  int
 	marker string
 	// returnsEmpty is set if cachedrill restarts it.
@@ -45,13 +46,13 @@ func (k *killShard) asked() string       { return shardName(k.shard) + " dead" }
 func (k *killShard) variables() []string { return shardVariables(k.shard, "") }
 func (k *killShard) lead() time.Duration { return usualLead }
 
-func (k *killShard) arm() (_ Undo, err error) {
-	if nodes, addressed := k.system.Cache.(CacheNodes); addressed && k.returnsEmpty {
+func (k *killShard) arm() (_ control.Undo, err error) {
+	if nodes, addressed := k.system.Cache.(control.CacheNodes); addressed && k.returnsEmpty {
 		if k.healthy, err = nodes.Healthy(k.shard); err != nil {
-			return Undo{}, fmt.Errorf("cannot look at shard %d: %w", k.shard, err)
+			return control.Undo{}, fmt.Errorf("cannot look at shard %d: %w", k.shard, err)
 		}
 	}
-	return Undo{RestartShard: &k.shard}, plant(k.system.Cache, k.shard, k.marker)
+	return control.Undo{RestartShard: &k.shard}, plant(k.system.Cache, k.shard, k.marker)
 }
 
 func (k *killShard) inject() error { return k.system.Processes.Kill(k.shard) }
@@ -71,7 +72,7 @@ func (k *killShard) recovered() error {
 	case err != nil:
 		return fmt.Errorf("shard %d still fails reads: %w", k.shard, err)
 	case k.healthy > 1:
-		return atFullStrength(k.system.Cache, k.system.Cache.(CacheNodes), k.shard, k.marker, k.healthy)
+		return atFullStrength(k.system.Cache, k.system.Cache.(control.CacheNodes), k.shard, k.marker, k.healthy)
 	case there && k.returnsEmpty:
 		return hopeless{fmt.Errorf("shard %d did not return empty", k.shard)}
 	default:

@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
 
 var limitMemoryKind = kind{
 	name:   "limit-memory",
-	needs:  Needs{Cache: true},
+	needs:  control.Needs{Cache: true},
 	evicts: true,
 	validate: func(s Step, _ time.Duration) error {
 		if s.Memory == (Memory{}) {
@@ -19,8 +20,8 @@ var limitMemoryKind = kind{
 		}
 		return validateShard(s)
 	},
-	prepare: func(s Step, system System) (fault, error) {
-		limiter, err := offered[CacheLimiter](s, system, "memory limit")
+	prepare: func(s Step, system control.System) (fault, error) {
+		limiter, err := offered[control.CacheLimiter](s, system)
 		if err != nil {
 			return nil, err
 		}
@@ -36,7 +37,7 @@ var limitMemoryKind = kind{
 			if node.MaxMemory != 0 && s.Memory.bytes >= node.MaxMemory {
 				return nil, problem.At("memory", "shard %d is already limited to %s; ask for less", shard, sizeText(node.MaxMemory))
 			}
-			if s.Delegated() {
+			if s.delegated() {
 				continue
 			}
 			if err := limiter.CanLimit(node.Address); err != nil {
@@ -49,14 +50,14 @@ var limitMemoryKind = kind{
 
 // limitMemory lowers maxmemory on primaries, so that they evict entries or refuse writes.
 type limitMemory struct {
-	cache   Cache
-	limiter CacheLimiter
+	cache   control.Cache
+	limiter control.CacheLimiter
 	shards  []int
 	marker  string
 	memory  Memory
 	policy  string
 	// before has each shard's primary.
-	before []Node
+	before []control.Node
 }
 
 func (l *limitMemory) parts() []string { return shardNames(l.shards) }
@@ -74,27 +75,27 @@ func (l *limitMemory) variables() []string {
 		fmt.Sprint("CACHEDRILL_MAXMEMORY=", l.memory.of(node.UsedMemory)), fmt.Sprint("CACHEDRILL_PREVIOUS_MAXMEMORY=", node.MaxMemory))
 }
 
-func (l *limitMemory) arm() (Undo, error) {
-	var before []Node
-	reverse := &CacheUndo{}
+func (l *limitMemory) arm() (control.Undo, error) {
+	var before []control.Node
+	reverse := &control.CacheUndo{}
 	for _, shard := range l.shards {
 		node, err := l.limiter.Primary(shard)
 		if err != nil {
-			return Undo{}, fmt.Errorf("cannot look at shard %d: %w", shard, err)
+			return control.Undo{}, fmt.Errorf("cannot look at shard %d: %w", shard, err)
 		}
 		if node.MaxMemory != 0 && l.memory.of(node.UsedMemory) >= node.MaxMemory {
-			return Undo{}, fmt.Errorf("shard %d is already limited to %s", shard, sizeText(node.MaxMemory))
+			return control.Undo{}, fmt.Errorf("shard %d is already limited to %s", shard, sizeText(node.MaxMemory))
 		}
 		before = append(before, node)
-		reverse.Limits = append(reverse.Limits, MemoryLimit{node.Address, node.MaxMemory, node.Policy})
+		reverse.Limits = append(reverse.Limits, control.MemoryLimit{Address: node.Address, Bytes: node.MaxMemory, Policy: node.Policy})
 	}
 	l.before = before
-	return Undo{Cache: reverse}, nil
+	return control.Undo{Cache: reverse}, nil
 }
 
 func (l *limitMemory) inject() error {
 	for _, node := range l.before {
-		if err := l.limiter.Limit(MemoryLimit{node.Address, l.memory.of(node.UsedMemory), cmp.Or(l.policy, node.Policy)}); err != nil {
+		if err := l.limiter.Limit(control.MemoryLimit{Address: node.Address, Bytes: l.memory.of(node.UsedMemory), Policy: cmp.Or(l.policy, node.Policy)}); err != nil {
 			return err
 		}
 	}

@@ -7,24 +7,25 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
 
 var networkKind = kind{
 	name:     "network",
-	needs:    Needs{Network: true},
+	needs:    control.Needs{Network: true},
 	validate: validateNetwork,
-	prepare: func(s Step, system System) (fault, error) {
+	prepare: func(s Step, system control.System) (fault, error) {
 		n := &network{Network: s.Network}
 		var err error
-		if !s.Delegated() {
+		if !s.delegated() {
 			// The name is this run's alone, so that the undo cannot remove another's toxic.
-			n.ours = &Toxic{Server: s.Toxiproxy, Proxy: s.Proxy, Name: "cachedrill-" + strings.ToLower(rand.Text()[:10])}
-			if n.api, _, err = n.ours.expanded(system.Env); err != nil {
+			n.ours = &control.Toxic{Server: s.Toxiproxy, Proxy: s.Proxy, Name: "cachedrill-" + strings.ToLower(rand.Text()[:10])}
+			if n.api, _, err = n.ours.Expanded(system.Env); err != nil {
 				return nil, problem.Under("toxiproxy", err)
 			}
-			if err := n.api.checkProxy(); err != nil {
+			if err := n.api.CheckProxy(); err != nil {
 				return nil, problem.Under("proxy", err)
 			}
 		}
@@ -42,10 +43,10 @@ var networkKind = kind{
 type network struct {
 	Network
 	// ours is nil if someone else injects the fault.
-	ours *Toxic
+	ours *control.Toxic
 	// api is ours with its secrets filled in.
-	api  *Toxic
-	path Path
+	api  *control.Toxic
+	path control.Path
 	// beneath is the most that steps already in force add to a reading.
 	beneath  time.Duration
 	baseline time.Duration
@@ -55,7 +56,7 @@ func (n *network) parts() []string {
 	if n.ours == nil {
 		return []string{"the network"}
 	}
-	return []string{"the proxy " + n.ours.proxyURL()}
+	return []string{"the proxy " + n.ours.ProxyURL()}
 }
 
 func (n *network) asked() string {
@@ -105,14 +106,14 @@ func (n *network) margin() time.Duration {
 	return transferTime / 2
 }
 
-func (n *network) arm() (_ Undo, err error) {
+func (n *network) arm() (_ control.Undo, err error) {
 	if n.baseline, err = leastOf(func() (time.Duration, error) { return n.measure(n.patience()) }); err != nil {
-		return Undo{}, fmt.Errorf("the path does not work before the fault: %w", err)
+		return control.Undo{}, fmt.Errorf("the path does not work before the fault: %w", err)
 	}
 	if n.Bandwidth > 0 && n.baseline-n.beneath > transferTime/2 {
-		return Undo{}, fmt.Errorf("the path carries only %s without the fault; ask for under half of that, or name a larger page", n.rate(n.baseline))
+		return control.Undo{}, fmt.Errorf("the path carries only %s without the fault; ask for under half of that, or name a larger page", n.rate(n.baseline))
 	}
-	return Undo{RemoveToxic: n.ours}, nil
+	return control.Undo{RemoveToxic: n.ours}, nil
 }
 
 func (n *network) rate(took time.Duration) Bandwidth {
@@ -122,13 +123,13 @@ func (n *network) rate(took time.Duration) Bandwidth {
 func (n *network) inject() error {
 	switch toxic := n.toxic(); toxic {
 	case latencyToxic:
-		return n.api.add(toxic, map[string]int64{"latency": n.Latency.Milliseconds(), "jitter": n.Jitter.Milliseconds()})
+		return n.api.Add(toxic, map[string]int64{"latency": n.Latency.Milliseconds(), "jitter": n.Jitter.Milliseconds()})
 	case bandwidthToxic:
-		return n.api.add(toxic, map[string]int64{"rate": int64(n.Bandwidth)})
+		return n.api.Add(toxic, map[string]int64{"rate": int64(n.Bandwidth)})
 	case timeoutToxic:
-		return n.api.add(toxic, map[string]int64{"timeout": 0})
+		return n.api.Add(toxic, map[string]int64{"timeout": 0})
 	default:
-		return n.api.add("reset_peer", map[string]int64{"timeout": 0})
+		return n.api.Add("reset_peer", map[string]int64{"timeout": 0})
 	}
 }
 
@@ -137,9 +138,9 @@ func (n *network) confirm() (string, error) {
 	if n.slows() {
 		return n.confirmSlow()
 	}
-	want, limit := ErrCut, n.patience()
+	want, limit := control.ErrCut, n.patience()
 	if n.toxic() == timeoutToxic {
-		want, limit = ErrSilent, n.baseline+n.beneath+silence
+		want, limit = control.ErrSilent, n.baseline+n.beneath+silence
 	}
 	for range 2 {
 		switch took, err := n.measure(limit); {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/tlsconfig"
 	"github.com/cachedrill/cachedrill/internal/units"
@@ -97,16 +98,16 @@ func validateNetwork(s Step, length time.Duration) error {
 			"reaches the server behind the proxy, as in redis://localhost:26379")
 	}
 	switch {
-	case s.Delegated() && cmp.Or(s.Toxiproxy, s.Proxy) != "":
+	case s.delegated() && cmp.Or(s.Toxiproxy, s.Proxy) != "":
 		problems.Addf("toxiproxy", "with run or observe, cachedrill does not call Toxiproxy; remove toxiproxy and proxy")
-	case s.Delegated():
+	case s.delegated():
 	case s.Toxiproxy == "":
 		problems.Addf("toxiproxy", "the step does not say where Toxiproxy is; give its API, as in http://localhost:8474")
 	case s.Proxy == "":
 		problems.Addf("proxy", "the step does not say which proxy to act on; give its name in Toxiproxy")
 	case strings.Contains(s.Toxiproxy, "${"): // checked once it is filled in
 	default:
-		_, err := toxiproxyHost(s.Toxiproxy)
+		_, err := control.ToxiproxyHost(s.Toxiproxy)
 		problems.Add("toxiproxy", err)
 	}
 	switch toxic := s.toxic(); {

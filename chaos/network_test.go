@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/netprobe"
 	"github.com/cachedrill/cachedrill/internal/servers"
 )
@@ -25,7 +26,7 @@ var everyToxic = map[string]chaos.Network{
 type proxied struct {
 	toxiproxy       *servers.Toxiproxy
 	direct, through string
-	system          chaos.System
+	system          control.System
 }
 
 func behindToxiproxy(t *testing.T, direct string) *proxied {
@@ -46,7 +47,7 @@ func behindToxiproxy(t *testing.T, direct string) *proxied {
 	prober := netprobe.New(func(string) (string, error) { return "s3cret", nil })
 	keep(t, prober, nil)
 	through := strings.NewReplacer(u.Host, listen, "s3cret", "${env:PASSWORD}").Replace(direct)
-	return &proxied{toxiproxy, direct, through, chaos.System{Network: prober}}
+	return &proxied{toxiproxy, direct, through, control.System{Network: prober}}
 }
 
 func (p *proxied) step(name string, keys chaos.Network, at, length time.Duration) chaos.Step {
@@ -88,7 +89,7 @@ func TestRealToxics(t *testing.T) {
 			t.Parallel()
 			p := behindToxiproxy(t, start(t))
 			for name, keys := range everyToxic {
-				undoMidway(t, p.system, p.step(name, keys, 0, 15*second), func() chaos.System { return chaos.System{} }, func() bool { return p.changed(t) })
+				undoMidway(t, p.system, p.step(name, keys, 0, 15*second), func() control.System { return control.System{} }, func() bool { return p.changed(t) })
 			}
 		})
 	}
@@ -142,8 +143,8 @@ func TestRealToxicsStack(t *testing.T) {
 func TestToxicIsNotTakenForRemovedOnAnyRefusal(t *testing.T) {
 	server := httptest.NewServer(http.NotFoundHandler())
 	defer server.Close()
-	undo := chaos.Undo{RemoveToxic: &chaos.Toxic{Server: server.URL, Proxy: "a/b", Name: "c"}}
-	wantRefusal(t, undo.Apply(chaos.System{}), server.URL+" answered with status 404")
+	undo := control.Undo{RemoveToxic: &control.Toxic{Server: server.URL, Proxy: "a/b", Name: "c"}}
+	wantRefusal(t, undo.Apply(control.System{}), server.URL+" answered with status 404")
 	hosts, _ := undo.Hosts(nil)
 	if got := undo.ByHand(); got != "run: curl -X DELETE "+server.URL+"/proxies/a%2Fb/toxics/c" || hosts[0] != "127.0.0.1" {
 		t.Errorf("got %q and hosts %q", got, hosts)

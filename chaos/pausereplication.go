@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
@@ -14,16 +15,16 @@ const standstill = 500 * time.Millisecond
 
 var pauseReplicationKind = kind{
 	name:  "pause-replication",
-	needs: Needs{Database: true},
+	needs: control.Needs{Database: true},
 	validate: func(_ Step, length time.Duration) error {
 		if length < 4*standstill {
 			return problem.At("for", "a pause of %s cannot be told from a busy moment; make it 2s or longer", units.Duration(length))
 		}
 		return nil
 	},
-	prepare: func(s Step, system System) (fault, error) {
+	prepare: func(s Step, system control.System) (fault, error) {
 		can := system.Replica.CanPause
-		if s.Delegated() {
+		if s.delegated() {
 			can = system.Replica.CanMeasure
 		}
 		p := &pauseReplication{replica: system.Replica}
@@ -40,7 +41,7 @@ var pauseReplicationKind = kind{
 
 // pauseReplication stops a replica from applying what it receives.
 type pauseReplication struct {
-	replica Replica
+	replica control.Replica
 	// beneath is the lag of a step that is in force when this one begins.
 	beneath  time.Duration
 	baseline time.Duration
@@ -72,20 +73,20 @@ func (p *pauseReplication) checkRunning() error {
 	}
 }
 
-func (p *pauseReplication) arm() (Undo, error) {
+func (p *pauseReplication) arm() (control.Undo, error) {
 	if err := p.checkRunning(); err != nil {
-		return Undo{}, fmt.Errorf("cannot pause the replica: %w", err)
+		return control.Undo{}, fmt.Errorf("cannot pause the replica: %w", err)
 	}
 	limit := p.beneath + 2*time.Second
 	baseline, err := leastOf(func() (time.Duration, error) { return p.replica.Lag(limit) })
 	switch {
 	case err != nil:
-		return Undo{}, fmt.Errorf("cannot measure lag: %w", err)
+		return control.Undo{}, fmt.Errorf("cannot measure lag: %w", err)
 	case baseline >= limit:
-		return Undo{}, fmt.Errorf("the replica was already at least %s behind", units.Duration(baseline))
+		return control.Undo{}, fmt.Errorf("the replica was already at least %s behind", units.Duration(baseline))
 	}
 	p.baseline = baseline
-	return Undo{ResumeReplay: true}, nil
+	return control.Undo{ResumeReplay: true}, nil
 }
 
 func (p *pauseReplication) inject() error { return p.replica.SetPaused(true) }

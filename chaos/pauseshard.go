@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
@@ -16,15 +17,15 @@ const (
 
 var pauseShardKind = kind{
 	name:  "pause-shard",
-	needs: Needs{Cache: true},
+	needs: control.Needs{Cache: true},
 	validate: func(s Step, length time.Duration) error {
 		if length < shortestPause {
 			return problem.At("for", "a pause of %s cannot be told from a busy server; make it at least 1s", units.Duration(length))
 		}
 		return validateOneShard(s, "pause")
 	},
-	prepare: func(s Step, system System) (fault, error) {
-		pauser, err := offered[CachePauser](s, system, "pause")
+	prepare: func(s Step, system control.System) (fault, error) {
+		pauser, err := offered[control.CachePauser](s, system)
 		if err != nil {
 			return nil, err
 		}
@@ -32,7 +33,7 @@ var pauseShardKind = kind{
 		if err != nil {
 			return nil, err
 		}
-		if !s.Delegated() {
+		if !s.delegated() {
 			if err := pauser.CanPause(shards[0]); err != nil {
 				return nil, problem.At("type", "cannot pause shard %d: %v", shards[0], err)
 			}
@@ -43,8 +44,8 @@ var pauseShardKind = kind{
 
 // pauseShard keeps a shard's connections open and its data intact, and lets it answer nothing.
 type pauseShard struct {
-	cache   Cache
-	pauser  CachePauser
+	cache   control.Cache
+	pauser  control.CachePauser
 	shard   int
 	marker  string
 	address string
@@ -56,9 +57,9 @@ func (p *pauseShard) lead() time.Duration { return usualLead }
 func (p *pauseShard) variables() []string { return shardVariables(p.shard, p.address) }
 func (p *pauseShard) inject() error       { return p.pauser.Pause(p.shard) }
 
-func (p *pauseShard) arm() (Undo, error) {
+func (p *pauseShard) arm() (control.Undo, error) {
 	p.address = addressOf(p.cache, p.shard)
-	return Undo{Cache: &CacheUndo{ResumeShard: &p.shard}}, takesWrites(p.cache, p.shard, p.marker)
+	return control.Undo{Cache: &control.CacheUndo{ResumeShard: &p.shard}}, takesWrites(p.cache, p.shard, p.marker)
 }
 
 func (p *pauseShard) confirm() (string, error) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
@@ -15,7 +16,7 @@ const maxSteps = 1000
 
 // Plan is a list of steps that passed preflight. It can be run once.
 type Plan struct {
-	system System
+	system control.System
 	// steps are in order of time.
 	steps []preparedStep
 }
@@ -37,7 +38,7 @@ type preparedStep struct {
 
 // Prepare resolves shards, checks privileges and refuses steps that would act on
 // one part at once. It changes nothing. Problems are keyed by step, as in "0.shard".
-func Prepare(steps []Step, system System) (*Plan, error) {
+func Prepare(steps []Step, system control.System) (*Plan, error) {
 	if len(steps) > maxSteps {
 		return nil, problem.At("", "there are %d chaos steps; keep to %d", len(steps), maxSteps)
 	}
@@ -60,7 +61,7 @@ func Prepare(steps []Step, system System) (*Plan, error) {
 	return plan, nil
 }
 
-func prepareStep(s Step, system System) (preparedStep, error) {
+func prepareStep(s Step, system control.System) (preparedStep, error) {
 	if err := s.Validate(clock.Forever); err != nil {
 		return preparedStep{}, err
 	}
@@ -75,7 +76,7 @@ func prepareStep(s Step, system System) (preparedStep, error) {
 	return preparedStep{Step: s, instant: k.instant, fault: f, busyUntil: s.heldUntil(), lookEvery: cmp.Or(k.lookEvery, lookEvery)}, err
 }
 
-func provides(system System, s Step) error {
+func provides(system control.System, s Step) error {
 	switch needs := s.Needs(); {
 	case needs.Cache && system.Cache == nil:
 		return problem.At("type", "%s needs a cache; add cache.url to the profile", s.Type)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -49,12 +50,12 @@ func TestPlannedAndNeeds(t *testing.T) {
 		step   chaos.Step
 		to     time.Duration
 		evicts bool
-		needs  chaos.Needs
+		needs  control.Needs
 	}{
-		{flush("x", second, 0), second, true, chaos.Needs{Cache: true}},
-		{with(flush("x", second, 2*second), func(s *chaos.Step) { s.ShardOf = "k7" }), 3 * second, true, chaos.Needs{Cache: true, CacheKey: true}},
-		{kill("x", 0, second, 0), time.Minute, true, chaos.Needs{Cache: true, Processes: true}},
-		{lag("x", 200*ms, second, 4*second), 5 * second, false, chaos.Needs{Database: true}},
+		{flush("x", second, 0), second, true, control.Needs{Cache: true}},
+		{with(flush("x", second, 2*second), func(s *chaos.Step) { s.ShardOf = "k7" }), 3 * second, true, control.Needs{Cache: true, CacheKey: true}},
+		{kill("x", 0, second, 0), time.Minute, true, control.Needs{Cache: true, Processes: true}},
+		{lag("x", 200*ms, second, 4*second), 5 * second, false, control.Needs{Database: true}},
 	} {
 		want := results.PlannedStep{Name: "x", Type: c.step.Type, Span: results.Span{From: second, To: c.to}, Recover: 30 * second, Lag: c.step.Lag, Evicts: c.evicts}
 		if got := c.step.Planned(time.Minute); got != want || c.step.Needs() != c.needs {
@@ -79,17 +80,17 @@ func TestPrepareChecksTheSystem(t *testing.T) {
 	for _, c := range []struct {
 		want  string
 		step  chaos.Step
-		spoil func(*fake, *chaos.System)
+		spoil func(*fake, *control.System)
 	}{
-		{"0.shard: there is no shard 4", kill("x", 4, 0, 0), func(*fake, *chaos.System) {}},
-		{"0.type: flush needs a cache", byKey, func(_ *fake, s *chaos.System) { s.Cache = nil }},
-		{"0.shard_of: ", byKey, func(_ *fake, s *chaos.System) { s.CacheKey = nil }},
-		{"0.type: kill-shard works only", kill("x", 0, 0, 0), func(_ *fake, s *chaos.System) { s.Processes = nil }},
-		{"0.type: replica-lag needs", lag("x", second, 0, 0), func(_ *fake, s *chaos.System) { s.Replica = nil }},
-		{"0.type: cannot flush shard 0: permission", byKey, func(f *fake, _ *chaos.System) { f.denied = true }},
-		{"0.type: cannot delay the replica: permission", lag("x", second, 0, 0), func(f *fake, _ *chaos.System) { f.denied = true }},
-		{"0.type: cannot read from shard 2", flush("x", 0, 0), func(f *fake, _ *chaos.System) { f.dead[2] = true }},
-		{"0.lag: the replica is already delayed", lag("x", second, 0, 0), func(f *fake, _ *chaos.System) { f.delay.Length = second }},
+		{"0.shard: there is no shard 4", kill("x", 4, 0, 0), func(*fake, *control.System) {}},
+		{"0.type: flush needs a cache", byKey, func(_ *fake, s *control.System) { s.Cache = nil }},
+		{"0.shard_of: ", byKey, func(_ *fake, s *control.System) { s.CacheKey = nil }},
+		{"0.type: kill-shard works only", kill("x", 0, 0, 0), func(_ *fake, s *control.System) { s.Processes = nil }},
+		{"0.type: replica-lag needs", lag("x", second, 0, 0), func(_ *fake, s *control.System) { s.Replica = nil }},
+		{"0.type: cannot flush shard 0: permission", byKey, func(f *fake, _ *control.System) { f.denied = true }},
+		{"0.type: cannot delay the replica: permission", lag("x", second, 0, 0), func(f *fake, _ *control.System) { f.denied = true }},
+		{"0.type: cannot read from shard 2", flush("x", 0, 0), func(f *fake, _ *control.System) { f.dead[2] = true }},
+		{"0.lag: the replica is already delayed", lag("x", second, 0, 0), func(f *fake, _ *control.System) { f.delay.Length = second }},
 	} {
 		f := newFake()
 		system := f.system()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/pgctl"
 	"github.com/cachedrill/cachedrill/internal/servers"
 	"github.com/cachedrill/cachedrill/internal/valkeyctl"
@@ -22,7 +23,7 @@ func keep(t *testing.T, opened io.Closer, err error) {
 	t.Cleanup(func() { opened.Close() })
 }
 
-func runReal(t *testing.T, system chaos.System, steps ...chaos.Step) map[string]results.Step {
+func runReal(t *testing.T, system control.System, steps ...chaos.Step) map[string]results.Step {
 	t.Helper()
 	plan, err := chaos.Prepare(steps, system)
 	if err != nil {
@@ -41,7 +42,7 @@ func runReal(t *testing.T, system chaos.System, steps ...chaos.Step) map[string]
 }
 
 // wantBystanders checks which shards keep an entry that the steps know nothing of.
-func wantBystanders(t *testing.T, system chaos.System, survive []bool, steps ...chaos.Step) {
+func wantBystanders(t *testing.T, system control.System, survive []bool, steps ...chaos.Step) {
 	t.Helper()
 	for shard := range survive {
 		if err := system.Cache.Plant(shard, "bystander"); err != nil {
@@ -65,7 +66,7 @@ func TestRealCluster(t *testing.T) {
 	keep(t, cluster, err)
 	cache, err := valkeyctl.Open(valkeyctl.Config{URL: cluster.URL()})
 	keep(t, cache, err)
-	system := chaos.System{Cache: cache, Processes: cluster, CacheKey: func(id string) (string, error) { return "product:{" + id + "}", nil }}
+	system := control.System{Cache: cache, Processes: cluster, CacheKey: func(id string) (string, error) { return "product:{" + id + "}", nil }}
 
 	byKey := with(step("b", "kill-shard", 0, 2*second), func(s *chaos.Step) { s.ShardOf = "k7" })
 	// Shard 0 is the one that the URL names.
@@ -79,13 +80,13 @@ func TestRealStandalone(t *testing.T) {
 	keep(t, server, err)
 	cache, err := valkeyctl.Open(valkeyctl.Config{URL: server.URL()})
 	keep(t, cache, err)
-	wantBystanders(t, chaos.System{Cache: cache}, []bool{false}, flush("all", 0, 0))
+	wantBystanders(t, control.System{Cache: cache}, []bool{false}, flush("all", 0, 0))
 }
 
 // deafReplica accepts a delay and does nothing with it.
-type deafReplica struct{ chaos.Replica }
+type deafReplica struct{ control.Replica }
 
-func (deafReplica) SetDelay(chaos.Delay) error { return nil }
+func (deafReplica) SetDelay(control.Delay) error { return nil }
 
 func TestRealReplica(t *testing.T) {
 	t.Parallel()
@@ -94,11 +95,11 @@ func TestRealReplica(t *testing.T) {
 	replica, err := pgctl.Open(pgctl.Config{Primary: postgres.PrimaryDSN, Replica: postgres.ReplicaDSN})
 	keep(t, replica, err)
 
-	wantClean(t, runReal(t, chaos.System{Replica: replica}, lag("lag", 200*ms, 0, 3*second))["lag"])
-	if delay, err := replica.Delay(); err != nil || delay != (chaos.Delay{}) {
+	wantClean(t, runReal(t, control.System{Replica: replica}, lag("lag", 200*ms, 0, 3*second))["lag"])
+	if delay, err := replica.Delay(); err != nil || delay != (control.Delay{}) {
 		t.Errorf("left %+v, %v", delay, err)
 	}
-	if s := runReal(t, chaos.System{Replica: deafReplica{replica}}, lag("lag", 400*ms, 0, 1600*ms))["lag"]; s.Confirmed {
+	if s := runReal(t, control.System{Replica: deafReplica{replica}}, lag("lag", 400*ms, 0, 1600*ms))["lag"]; s.Confirmed {
 		t.Errorf("confirmed a delay that was never set: %+v", s)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
@@ -16,10 +17,10 @@ const (
 
 var replicaLagKind = kind{
 	name:     "replica-lag",
-	needs:    Needs{Database: true},
+	needs:    control.Needs{Database: true},
 	validate: validateLag,
-	prepare: func(s Step, system System) (fault, error) {
-		r := &replicaLag{replica: system.Replica, lag: s.Lag, readings: 2, delegated: s.Delegated()}
+	prepare: func(s Step, system control.System) (fault, error) {
+		r := &replicaLag{replica: system.Replica, lag: s.Lag, readings: 2, delegated: s.delegated()}
 		if s.For != nil && *s.For < 4*s.Lag {
 			r.readings = 1
 		}
@@ -61,7 +62,7 @@ func validateLag(s Step, length time.Duration) error {
 // A busy machine only ever adds to a reading of lag, so every figure here is the
 // least of its readings, and the tolerance is wide above and narrow below.
 type replicaLag struct {
-	replica Replica
+	replica control.Replica
 	lag     time.Duration
 	// readings is how many in a row confirm the fault, so that one stall does not.
 	readings int
@@ -80,24 +81,24 @@ func lagText(lag time.Duration) string { return units.Duration(lag) + " of lag" 
 
 func (r *replicaLag) standsOutFrom(baseline time.Duration) bool { return 4*baseline < 3*r.lag }
 
-func (r *replicaLag) arm() (_ Undo, err error) {
-	var previous Delay
+func (r *replicaLag) arm() (_ control.Undo, err error) {
+	var previous control.Delay
 	if !r.delegated {
 		if previous, err = r.replica.Delay(); err != nil {
-			return Undo{}, fmt.Errorf("cannot read the replica's delay: %w", err)
+			return control.Undo{}, fmt.Errorf("cannot read the replica's delay: %w", err)
 		}
 	}
 	if r.baseline, err = leastOf(func() (time.Duration, error) { return r.replica.Lag(r.lag) }); err != nil {
-		return Undo{}, fmt.Errorf("cannot measure lag: %w", err)
+		return control.Undo{}, fmt.Errorf("cannot measure lag: %w", err)
 	}
 	if !r.standsOutFrom(r.baseline) {
-		return Undo{}, fmt.Errorf("the replica was already at least %s behind", units.Duration(r.baseline))
+		return control.Undo{}, fmt.Errorf("the replica was already at least %s behind", units.Duration(r.baseline))
 	}
-	return Undo{RestoreDelay: &previous}, nil
+	return control.Undo{RestoreDelay: &previous}, nil
 }
 
 func (r *replicaLag) inject() error {
-	return r.replica.SetDelay(Delay{Length: r.lag, Override: true})
+	return r.replica.SetDelay(control.Delay{Length: r.lag, Override: true})
 }
 
 func (r *replicaLag) confirm() (string, error) {

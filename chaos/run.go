@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/units"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -53,7 +54,7 @@ func (p *Plan) Run(c clock.Clock, end time.Duration, stop clock.Event, record fu
 type stepRun struct {
 	preparedStep
 	watcher
-	system  System
+	system  control.System
 	end     time.Duration
 	record  func(results.Step)
 	state   results.Step
@@ -107,9 +108,9 @@ func (r *stepRun) run() {
 	r.record(r.state)
 }
 
-func (r *stepRun) carryOut(reverse Undo) {
+func (r *stepRun) carryOut(reverse control.Undo) {
 	// A call that failed may still have taken effect, so it is undone too.
-	if r.Delegated() {
+	if r.delegated() {
 		r.runCommand()
 	} else if err := r.fault.inject(); err != nil {
 		r.complain("injection failed: %v", err)
@@ -128,26 +129,26 @@ func (r *stepRun) carryOut(reverse Undo) {
 	}
 }
 
-func (r *stepRun) getReady() (Undo, error) {
+func (r *stepRun) getReady() (control.Undo, error) {
 	for _, earlier := range r.earlier {
 		earlier.released.Wait(clock.Forever)
 		if earlier.stuck != "" {
 			r.stuck = earlier.stuck
-			return Undo{}, fmt.Errorf("step %q was not undone", r.stuck)
+			return control.Undo{}, fmt.Errorf("step %q was not undone", r.stuck)
 		}
 	}
 	for _, under := range r.beneath {
 		under.seen.Wait(clock.Forever)
 	}
 	if !clock.Until(r.clock, r.At-r.fault.lead(), r.stop) {
-		return Undo{}, errStopped
+		return control.Undo{}, errStopped
 	}
 	deadline := max(r.At, r.clock.Now()+r.fault.lead()) + armGrace
 	return watch(&r.watcher, deadline, 0, r.fault.arm)
 }
 
-func (r *stepRun) journal(reverse Undo) error {
-	if r.system.Journal == nil || reverse == (Undo{}) {
+func (r *stepRun) journal(reverse control.Undo) error {
+	if r.system.Journal == nil || reverse == (control.Undo{}) {
 		return nil
 	}
 	if err := r.system.Journal.Pending(r.Name, reverse); err != nil {
@@ -191,7 +192,7 @@ func (r *stepRun) waitOut(inForceAt time.Duration) {
 	}
 }
 
-func (r *stepRun) undo(reverse Undo) bool {
+func (r *stepRun) undo(reverse control.Undo) bool {
 	err := reverse.Apply(r.system)
 	for attempt := 1; err != nil && attempt < undoAttempts; attempt++ {
 		r.clock.Sleep(time.Duration(attempt) * undoPause)
@@ -202,7 +203,7 @@ func (r *stepRun) undo(reverse Undo) bool {
 		r.state.ByHand, r.stuck = reverse.ByHand(), r.Name
 		return false
 	}
-	if r.system.Journal != nil && reverse != (Undo{}) {
+	if r.system.Journal != nil && reverse != (control.Undo{}) {
 		r.system.Journal.Done(r.Name)
 	}
 	r.state.Undone, r.state.UndoneAt = true, r.clock.Now()

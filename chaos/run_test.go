@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -128,7 +129,7 @@ func TestUndoIsRetried(t *testing.T) {
 }
 
 func TestFailedUndoSaysWhatToRun(t *testing.T) {
-	for previous, byHand := range map[chaos.Delay]string{
+	for previous, byHand := range map[control.Delay]string{
 		{Length: 30 * ms}:                 "ALTER SYSTEM RESET recovery_min_apply_delay; SELECT pg_reload_conf();",
 		{Length: 30 * ms, Override: true}: "ALTER SYSTEM SET recovery_min_apply_delay = '30ms'; SELECT pg_reload_conf();",
 	} {
@@ -221,7 +222,7 @@ func TestStepWaitsForTheLastOneToRecover(t *testing.T) {
 func TestAnyAcceptedPlanLeavesTheSystemAsItWas(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		f := newFake()
-		before := chaos.Delay{Length: 20 * ms, Override: rapid.Bool().Draw(t, "override")}
+		before := control.Delay{Length: 20 * ms, Override: rapid.Bool().Draw(t, "override")}
 		f.delay = before
 		var steps []chaos.Step
 		plan, _ := chaos.Prepare(nil, f.system())

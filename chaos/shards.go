@@ -3,6 +3,7 @@ package chaos
 import (
 	"fmt"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 )
 
@@ -21,7 +22,7 @@ func validateShard(s Step) error {
 
 // resolveShards returns the shard that the step picks, or all if it picks none.
 // Each has answered a keyed read, as confirming will need it to.
-func resolveShards(s Step, system System) ([]int, error) {
+func resolveShards(s Step, system control.System) ([]int, error) {
 	shards, err := pickShards(s, system)
 	if err != nil {
 		return nil, err
@@ -34,7 +35,7 @@ func resolveShards(s Step, system System) ([]int, error) {
 	return shards, nil
 }
 
-func pickShards(s Step, system System) ([]int, error) {
+func pickShards(s Step, system control.System) ([]int, error) {
 	count, err := system.Cache.Shards()
 	if err != nil {
 		return nil, problem.At("type", "cannot list the cache's shards: %v", err)
@@ -65,7 +66,7 @@ func pickShards(s Step, system System) ([]int, error) {
 func shardName(shard int) string { return fmt.Sprintf("shard %d", shard) }
 
 // plant reads the marker back, because one that was never there proves nothing by its absence.
-func plant(cache Cache, shard int, marker string) error {
+func plant(cache control.Cache, shard int, marker string) error {
 	if err := cache.Plant(shard, marker); err != nil {
 		return fmt.Errorf("cannot plant a marker on shard %d: %w", shard, err)
 	}

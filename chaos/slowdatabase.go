@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
@@ -12,7 +13,7 @@ const slowestQuery = 10 * time.Second
 
 var slowDatabaseKind = kind{
 	name:  "slow-database",
-	needs: Needs{Shop: true},
+	needs: control.Needs{Shop: true},
 	validate: func(s Step, length time.Duration) error {
 		switch {
 		case s.QueryTime == 0:
@@ -26,7 +27,7 @@ var slowDatabaseKind = kind{
 			return nil
 		}
 	},
-	prepare: func(s Step, system System) (fault, error) {
+	prepare: func(s Step, system control.System) (fault, error) {
 		d := &slowDatabase{database: system.ShopDatabase, queryTime: s.QueryTime, usual: system.ShopDatabase.QueryTime()}
 		if !d.standsOutFrom(d.usual) {
 			return nil, problem.At("query_time", "a query takes %s already; ask for at least half as much again", units.Duration(d.usual))
@@ -37,7 +38,7 @@ var slowDatabaseKind = kind{
 
 // slowDatabase makes each of the shop's queries hold its connection for longer.
 type slowDatabase struct {
-	database         ShopDatabase
+	database         control.ShopDatabase
 	queryTime, usual time.Duration
 	baseline         time.Duration
 }
@@ -50,15 +51,15 @@ func queryText(took time.Duration) string { return units.Duration(took) + " a qu
 
 func (d *slowDatabase) standsOutFrom(baseline time.Duration) bool { return 4*baseline < 3*d.queryTime }
 
-func (d *slowDatabase) arm() (_ Undo, err error) {
+func (d *slowDatabase) arm() (_ control.Undo, err error) {
 	previous := d.database.QueryTime()
 	if d.baseline, err = leastOf(d.database.TimeQuery); err != nil {
-		return Undo{}, fmt.Errorf("cannot time a query: %w", err)
+		return control.Undo{}, fmt.Errorf("cannot time a query: %w", err)
 	}
 	if !d.standsOutFrom(d.baseline) {
-		return Undo{}, fmt.Errorf("a query already took %s", units.Duration(d.baseline))
+		return control.Undo{}, fmt.Errorf("a query already took %s", units.Duration(d.baseline))
 	}
-	return Undo{RestoreQueryTime: &previous}, nil
+	return control.Undo{RestoreQueryTime: &previous}, nil
 }
 
 func (d *slowDatabase) inject() error {

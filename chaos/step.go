@@ -8,6 +8,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/command"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/units"
 	"github.com/cachedrill/cachedrill/results"
@@ -41,16 +42,6 @@ type Step struct {
 	Confirm        time.Duration `yaml:"confirm" doc:"How long after run returns the fault may take to show. Default: the step's for, or 5s for a fault that is over at once."`
 	Observe        bool          `yaml:"observe" doc:"Someone else injects and ends the fault; cachedrill only confirms it and the recovery."`
 	RestartsItself bool          `yaml:"restarts_itself" for:"kill-shard" doc:"Something else brings the killed server back, so the step needs no undo."`
-}
-
-// Needs says which parts of a System a step uses.
-type Needs struct {
-	Cache, CacheKey, Processes bool
-	// Database means both a primary and a replica.
-	Database bool
-	// Shop means the reference shop, in this process.
-	Shop              bool
-	Commands, Network bool
 }
 
 // SetDefaults fills in what a profile may leave out.
@@ -95,11 +86,11 @@ func (s Step) Planned(duration time.Duration) results.PlannedStep {
 }
 
 // Needs says what the profile must provide for this step.
-func (s Step) Needs() Needs {
+func (s Step) Needs() control.Needs {
 	k, _ := kindOf(s) // Validate reports an unknown type
 	needs := k.needs
 	needs.CacheKey = needs.Cache && (s.ShardOf != "" || s.namesKeys())
-	needs.Processes = needs.Processes && !s.Delegated() && !s.RestartsItself
+	needs.Processes = needs.Processes && !s.delegated() && !s.RestartsItself
 	needs.Commands = len(s.Commands()) > 0
 	return needs
 }
@@ -107,7 +98,7 @@ func (s Step) Needs() Needs {
 // Hosts lists the hosts that the step acts on, other than the profile's cache and
 // database, and other than those in Through. env looks up ${env:NAME}.
 func (s Step) Hosts(env func(name string) (string, error)) ([]string, error) {
-	return toxiproxyHosts(s.Toxiproxy, env)
+	return control.ToxiproxyHosts(s.Toxiproxy, env)
 }
 
 // span runs from injection to undo, in a run that stops at end.

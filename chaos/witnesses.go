@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
 
@@ -16,7 +17,7 @@ const scanLead = 4 * time.Second
 // witnesses are entries that a fault should remove. Traffic may put one back at once with the
 // same value, so each is known by the moment at which it ends: a refill has another.
 type witnesses struct {
-	cache CacheKeys
+	cache control.CacheKeys
 	keys  []string
 	ends  []time.Duration
 	// removed counts the entries that the servers said they removed. It is the only

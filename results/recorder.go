@@ -57,6 +57,15 @@ func (r *Recorder) Request(o *Outcome) {
 	r.tallyMu.Unlock()
 }
 
+// Requests is Request for several that ended together.
+func (r *Recorder) Requests(outcomes []*Outcome) {
+	r.tallyMu.Lock()
+	defer r.tallyMu.Unlock()
+	for _, o := range outcomes {
+		r.tally.add(o)
+	}
+}
+
 // Sample records a reading of a signal.
 func (r *Recorder) Sample(s Sample) {
 	s.Problem = r.redact(s.Problem)

@@ -135,8 +135,8 @@ func checkID(id string) error {
 // Len is the number of keys.
 func (c *Catalog) Len() int64 { return c.count }
 
-// AppendID appends the id of the key with the given rank to dst.
-func (c *Catalog) AppendID(dst []byte, rank int64) []byte {
+// appendID appends the id of the key with the given rank to dst.
+func (c *Catalog) appendID(dst []byte, rank int64) []byte {
 	if c.table != nil {
 		return append(dst, c.table.ID(c.row(rank))...)
 	}
@@ -155,7 +155,7 @@ func (c *Catalog) AppendID(dst []byte, rank int64) []byte {
 // ID returns the id of the key with the given rank.
 func (c *Catalog) ID(rank int64) string {
 	var room [64]byte
-	return string(c.AppendID(room[:0], rank))
+	return string(c.appendID(room[:0], rank))
 }
 
 // Rank returns the rank of the key that is spelled exactly as id, if there is one.
@@ -205,5 +205,5 @@ func (c *Catalog) rankOf(id []byte) (rank int64) {
 
 // fill makes request ask for the key with the given rank.
 func (c *Catalog) fill(request *Request, rank int64) {
-	request.Rank, request.ID = rank, c.AppendID(request.ID[:0], rank)
+	request.Rank, request.ID = rank, c.appendID(request.ID[:0], rank)
 }

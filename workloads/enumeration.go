@@ -90,6 +90,6 @@ func pickAbsent(name string, options Options) picker {
 		if step < left {
 			n = catalog.Len() + 1 + ring.at((place+step)%size)
 		}
-		request.Rank, request.ID = 0, catalog.AppendID(request.ID[:0], n)
+		request.Rank, request.ID = 0, catalog.appendID(request.ID[:0], n)
 	}
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/capacity"
 	"github.com/cachedrill/cachedrill/internal/engine"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/yamldoc"
-	"github.com/cachedrill/cachedrill/profiles"
 )
 
 // searchPlan makes the profile of each trial.

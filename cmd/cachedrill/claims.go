@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 )
 
 // claims keep other runs on this machine off what a run changes. Each lasts until

@@ -16,9 +16,10 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/command"
 	"github.com/cachedrill/cachedrill/internal/engine"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/starter"
 	"github.com/cachedrill/cachedrill/internal/target"
-	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/profiles/builtin"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -60,12 +61,12 @@ With --from, the profile has a drill's load, faults and bounds instead, with pla
 	cmd.Flags().StringVar(&f.ca, "ca", "", "trust the certificates in this PEM `FILE`")
 	cmd.Flags().StringSliceVar(&f.permissions.Hosts, "allow", nil, "allow the request to this `HOST` outside loopback")
 	cmd.Flags().StringVar(&f.drill, "from", "", "start from this built-in `DRILL`; see \"cachedrill list\"")
-	_ = cmd.RegisterFlagCompletionFunc("from", cobra.FixedCompletions(profiles.BuiltinNames(), cobra.ShellCompDirectiveNoFileComp)) // defined just above
+	_ = cmd.RegisterFlagCompletionFunc("from", cobra.FixedCompletions(builtin.Names(), cobra.ShellCompDirectiveNoFileComp)) // defined just above
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if f.url == "" && (cmd.Flags().Changed("url") || f.ca != "" || len(f.headers) > 0) {
 			return errors.New("there is no address to ask; add --url with that of one item")
 		}
-		if _, err := profiles.Builtin(f.drill); err != nil && cmd.Flags().Changed("from") {
+		if _, err := builtin.YAML(f.drill); err != nil && cmd.Flags().Changed("from") {
 			return err
 		}
 		return c.writeStarter(append(args, defaultProfile)[0], f)

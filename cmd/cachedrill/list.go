@@ -6,7 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/profiles/builtin"
 )
 
 func newListCommand(c *console) *cobra.Command {
@@ -17,8 +18,8 @@ func newListCommand(c *console) *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
-			for _, name := range profiles.BuiltinNames() {
-				text, err := profiles.Builtin(name)
+			for _, name := range builtin.Names() {
+				text, err := builtin.YAML(name)
 				if err != nil {
 					return err
 				}

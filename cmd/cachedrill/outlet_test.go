@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/engine"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/report"
-	"github.com/cachedrill/cachedrill/profiles"
 )
 
 func TestAStuckReaderHoldsNothingUp(t *testing.T) {

@@ -16,10 +16,10 @@ import (
 	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/internal/export"
 	"github.com/cachedrill/cachedrill/internal/fleet"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/saved"
 	"github.com/cachedrill/cachedrill/internal/units"
-	"github.com/cachedrill/cachedrill/profiles"
 )
 
 var errStackWithTarget = errors.New("--stack is for the reference shop, and this profile has a target of its own; leave the flag out")

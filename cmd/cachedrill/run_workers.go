@@ -14,8 +14,8 @@ import (
 	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/internal/fleet"
 	"github.com/cachedrill/cachedrill/internal/kube"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/saved"
-	"github.com/cachedrill/cachedrill/profiles"
 )
 
 const (

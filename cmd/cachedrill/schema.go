@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 )
 
 func newSchemaCommand(c *console) *cobra.Command {

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cachedrill/cachedrill/internal/engine"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/stack"
-	"github.com/cachedrill/cachedrill/profiles"
 )
 
 func newShopCommand(c *console) *cobra.Command {

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/profiles/builtin"
 )
 
 func newShowCommand(c *console) *cobra.Command {
@@ -12,9 +12,9 @@ func newShowCommand(c *console) *cobra.Command {
 		Short:             "Print a built-in profile as YAML",
 		Example:           "  cachedrill show flash-sale > my-sale.yaml",
 		Args:              oneArgument("the name of one built-in profile"),
-		ValidArgsFunction: cobra.FixedCompletions(profiles.BuiltinNames(), cobra.ShellCompDirectiveNoFileComp),
+		ValidArgsFunction: cobra.FixedCompletions(builtin.Names(), cobra.ShellCompDirectiveNoFileComp),
 		RunE: func(_ *cobra.Command, args []string) error {
-			text, err := profiles.Builtin(args[0])
+			text, err := builtin.YAML(args[0])
 			if err == nil {
 				_, err = c.out.Write(text)
 			}

@@ -14,9 +14,9 @@ import (
 	"github.com/cachedrill/cachedrill/internal/capacity"
 	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/saved"
 	"github.com/cachedrill/cachedrill/internal/secrets"
-	"github.com/cachedrill/cachedrill/profiles"
 )
 
 func newUndoCommand(c *console) *cobra.Command {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/watchdog"
-	"github.com/cachedrill/cachedrill/profiles"
 )
 
 const watchdogLog = "watchdog.log"

@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/internal/diagnose"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/html"
-	"github.com/cachedrill/cachedrill/profiles"
 )
 
 func TestSweepCausesIgnoreNamesAndNeedNoSignals(t *testing.T) {

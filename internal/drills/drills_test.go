@@ -11,7 +11,8 @@ import (
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/diagnose"
 	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/profiles/builtin"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -192,7 +193,7 @@ func (d drill) mustFail(t *testing.T, seed uint64) {
 }
 
 func TestSweepEveryBuiltinIsAShortDrill(t *testing.T) {
-	for _, name := range profiles.BuiltinNames() {
+	for _, name := range builtin.Names() {
 		p, err := profiles.Load(name, profiles.Options{})
 		switch {
 		case err != nil:

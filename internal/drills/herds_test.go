@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 )
 
 const deploy = "chaos=[{name: cold, type: deploy, at: 5s}]"

@@ -113,11 +113,7 @@ func (c *Checked) describeWrite(route int, name string) string {
 
 func (c *Checked) describeLoad() string {
 	p := c.profile
-	var requests float64
-	for _, w := range p.Workloads {
-		requests += w.Expected(p.Catalog(), p.Duration, p.Scale(), 0, p.Duration)
-	}
-	text := fmt.Sprintf("about %s requests in %s, peak rate %s", units.Count(int64(requests)), units.Duration(p.Duration), units.Rate(p.PeakRate()))
+	text := fmt.Sprintf("about %s requests in %s, peak rate %s", units.Count(int64(p.ExpectedRequests())), units.Duration(p.Duration), units.Rate(p.PeakRate()))
 	if slices.ContainsFunc(p.Workloads, workloads.Workload.ClosedLoop) {
 		text += ", and a closed loop as fast as the target answers"
 	}

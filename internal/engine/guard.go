@@ -11,7 +11,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/command"
 	"github.com/cachedrill/cachedrill/internal/journal"
 	"github.com/cachedrill/cachedrill/internal/problem"
-	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 )
 
 // Permissions is what the user allowed on the command line. A profile cannot grant them to itself.

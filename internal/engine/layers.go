@@ -1,14 +1,14 @@
 package engine
 
 import (
-	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/layers"
 	"github.com/cachedrill/cachedrill/internal/pgctl"
 	"github.com/cachedrill/cachedrill/internal/valkeyctl"
 )
 
 // serverLayers looks at whichever real servers the system has.
-func serverLayers(system chaos.System) (sources layers.Sources) {
+func serverLayers(system control.System) (sources layers.Sources) {
 	if cache, isServer := system.Cache.(*valkeyctl.Control); isServer && system.CacheKey != nil {
 		sources.Cache = func(id string) (layers.Content, error) {
 			key, err := system.CacheKey(id)

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/shop"
-	"github.com/cachedrill/cachedrill/profiles"
 )
 
 var (

@@ -9,8 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/template"
-	"github.com/cachedrill/cachedrill/profiles"
 )
 
 // Part is something that a run changes and puts back.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/predict"
-	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/results"
 )
 

@@ -11,11 +11,11 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/signals"
 	"github.com/cachedrill/cachedrill/internal/stack"
 	"github.com/cachedrill/cachedrill/internal/units"
-	"github.com/cachedrill/cachedrill/profiles"
 )
 
 const (
@@ -85,11 +85,7 @@ func Simulable(p *profiles.Profile) error {
 			problems.Addf(key, "a simulation has no network for Toxiproxy to act on; use pause-shard or slow-database")
 		}
 	}
-	var requests float64
-	for _, w := range p.Workloads {
-		requests += w.Expected(p.Catalog(), p.Duration, p.Scale(), 0, p.Duration)
-	}
-	if requests > mostSimulated {
+	if requests := p.ExpectedRequests(); requests > mostSimulated {
 		problems.Addf("duration", "%s requests would take days to simulate; shorten the run, or scale the rates and the shop down together", units.Count(int64(requests)))
 	}
 	return p.Locate(problems.Err())

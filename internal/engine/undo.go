@@ -8,11 +8,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/signals"
-	"github.com/cachedrill/cachedrill/profiles"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -72,7 +72,7 @@ func (w *World) undoFaults(p *profiles.Profile, j *journal.Journal, faults []jou
 	return left
 }
 
-func (w *World) applyUndo(p *profiles.Profile, undo chaos.Undo) error {
+func (w *World) applyUndo(p *profiles.Profile, undo control.Undo) error {
 	var err error
 	if undo.Needs().Cache && w.System.Cache == nil {
 		err = w.openCache(p)

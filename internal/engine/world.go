@@ -6,8 +6,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/layers"
 	"github.com/cachedrill/cachedrill/internal/signals"
 	"github.com/cachedrill/cachedrill/internal/target"
@@ -20,7 +20,7 @@ type World struct {
 	Target target.Target
 	// Signals has a source for each signal in the profile's plan.
 	Signals map[string]signals.Source
-	System  chaos.System
+	System  control.System
 	Layers  layers.Sources
 	// Description says what is under load, without secrets.
 	Description string

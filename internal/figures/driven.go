@@ -7,9 +7,9 @@ import (
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/internal/model"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/stack"
-	"github.com/cachedrill/cachedrill/profiles"
 	"github.com/cachedrill/cachedrill/workloads"
 )
 

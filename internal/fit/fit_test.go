@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 )
 
 func load(t *testing.T, traffic *Traffic) (p *profiles.Profile, written string) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/internal/journal"
-	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 )
 
 // deputy keeps a copy of the leader's journal, and is to a run on many pods what the watchdog is to one process.

@@ -15,10 +15,10 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/saved"
 	"github.com/cachedrill/cachedrill/internal/stack"
 	"github.com/cachedrill/cachedrill/internal/units"
-	"github.com/cachedrill/cachedrill/profiles"
 )
 
 // leader is pod 0.

@@ -10,8 +10,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/journal"
 	"github.com/cachedrill/cachedrill/internal/secrets"
 )
@@ -71,7 +71,7 @@ func TestNoFaultIsKeptOnceTheDeputyHasTakenOver(t *testing.T) {
 	defer m.close()
 	j.Mirror(m.catchUp)
 
-	r.must(j.Pending("first", chaos.Undo{}))
+	r.must(j.Pending("first", control.Undo{}))
 	if left := pendingIn(d.dir, ""); len(left.Faults) != 1 || d.takeOver() {
 		t.Fatalf("the deputy should stand by with one fault, and has %v", left)
 	}
@@ -81,7 +81,7 @@ func TestNoFaultIsKeptOnceTheDeputyHasTakenOver(t *testing.T) {
 		d.mu.Unlock()
 		return d.takeOver()
 	})
-	if err := j.Pending("second", chaos.Undo{}); !errors.Is(err, errNoDeputy) || !stopped.Wait(patience) {
+	if err := j.Pending("second", control.Undo{}); !errors.Is(err, errNoDeputy) || !stopped.Wait(patience) {
 		t.Errorf("the second fault gave %v; stopped: %t", err, stopped.Fired())
 	}
 }

@@ -16,8 +16,9 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/secrets"
-	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/profiles/builtin"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -161,7 +162,7 @@ var envReference = regexp.MustCompile(`\$\{env:\s*([A-Za-z_][A-Za-z0-9_]*)`)
 
 func profileText(source string) ([]byte, error) {
 	info, err := os.Stat(source)
-	if builtin, notBuiltin := profiles.Builtin(source); notBuiltin == nil && (err != nil || info.IsDir()) {
+	if builtin, notBuiltin := builtin.YAML(source); notBuiltin == nil && (err != nil || info.IsDir()) {
 		return builtin, nil
 	}
 	if err == nil && !info.Mode().IsRegular() {

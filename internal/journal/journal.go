@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 )
 
 // Format is the version of the journal's file format.
@@ -35,8 +35,8 @@ type Header struct {
 
 // Fault is a chaos step that may be in force.
 type Fault struct {
-	Step string     `json:"step"`
-	Undo chaos.Undo `json:"undo"`
+	Step string       `json:"step"`
+	Undo control.Undo `json:"undo"`
 }
 
 // Key is a key that may have been changed, and the write route that puts it back.
@@ -106,12 +106,12 @@ func Create(dir string, header Header) (*Journal, error) {
 	return j, nil
 }
 
-// Pending implements chaos.Journal.
-func (j *Journal) Pending(step string, undo chaos.Undo) error {
+// Pending implements control.Journal.
+func (j *Journal) Pending(step string, undo control.Undo) error {
 	return j.keep(record{Fault: &Fault{step, undo}})
 }
 
-// Done implements chaos.Journal. If the note is lost, the undo is only repeated.
+// Done implements control.Journal. If the note is lost, the undo is only repeated.
 func (j *Journal) Done(step string) { _ = j.keep(record{Undone: step}) }
 
 // Changing returns once the key's original is safe on disk.

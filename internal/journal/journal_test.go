@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 )
 
 func must(t *testing.T, errs ...error) {
@@ -22,7 +22,7 @@ func TestOnlyWhatWasNotUndoneIsPending(t *testing.T) {
 	dir := t.TempDir()
 	j, err := Create(dir, Header{Columns: []string{"region"}})
 	must(t, err)
-	delay := chaos.Undo{RestoreDelay: &chaos.Delay{Length: time.Second, Override: true}}
+	delay := control.Undo{RestoreDelay: &control.Delay{Length: time.Second, Override: true}}
 	must(t, j.Pending("first", delay), j.Pending("second", delay),
 		j.Changing(Key{KeyID: KeyID{"k1", "price"}, Original: "49", Absent: false, Cells: []string{"eu"}}), j.Changing(Key{KeyID: KeyID{"k2", "price"}, Original: "59", Absent: true, Cells: []string{"us"}}))
 	j.Done("first")

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/tlsconfig"
-	"github.com/cachedrill/cachedrill/profiles"
 )
 
 func write(t *testing.T, path, content string) string {

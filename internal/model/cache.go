@@ -18,7 +18,7 @@ const (
 	firstShardStream
 )
 
-// Cache is a sharded cache. It is a shop.Cache, a chaos.Processes, and a chaos.Cache
+// Cache is a sharded cache. It is a shop.Cache, a control.Processes, and a control.Cache
 // that offers every optional control.
 type Cache struct {
 	clock  clock.Clock

@@ -16,7 +16,7 @@ func (c *Cache) Failovers(index int) int64 {
 	return s.failovers
 }
 
-// CutReplicas implements chaos.ShopReplicas.
+// CutReplicas implements control.ShopReplicas.
 func (c *Cache) CutReplicas(index int, cut bool) error {
 	return c.atOnce(index, func(s *shard) {
 		b := &s.backlog
@@ -28,7 +28,7 @@ func (c *Cache) CutReplicas(index int, cut bool) error {
 	})
 }
 
-// Replicates implements chaos.ShopReplicas.
+// Replicates implements control.ShopReplicas.
 func (c *Cache) Replicates(index int, wait time.Duration) (reached bool, err error) {
 	err = c.control(index, func(s *shard, _ time.Duration) error {
 		reached = s.backlog.withheld == nil && s.successor() >= 0

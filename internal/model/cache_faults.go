@@ -12,20 +12,20 @@ const (
 	markerLife   = time.Minute
 )
 
-// Shards implements chaos.Cache.
+// Shards implements control.Cache.
 func (c *Cache) Shards() (int, error) { return len(c.shards), nil }
 
-// ShardOf implements chaos.Cache.
+// ShardOf implements control.Cache.
 func (c *Cache) ShardOf(key string) (int, error) { return ShardOf(key, len(c.shards)), nil }
 
-// Plant implements chaos.Cache.
+// Plant implements control.Cache.
 func (c *Cache) Plant(index int, marker string) error {
 	return c.control(index, func(s *shard, now time.Duration) error {
 		return s.set(markerPrefix+marker, shop.Entry{Kind: shop.Copy}, now, markerLife)
 	})
 }
 
-// Planted implements chaos.Cache.
+// Planted implements control.Cache.
 func (c *Cache) Planted(index int, marker string) (found bool, err error) {
 	err = c.control(index, func(s *shard, now time.Duration) error {
 		found = s.get(markerPrefix+marker, now).Kind != shop.Empty
@@ -34,7 +34,7 @@ func (c *Cache) Planted(index int, marker string) (found bool, err error) {
 	return found, err
 }
 
-// Entries implements chaos.Cache.
+// Entries implements control.Cache.
 func (c *Cache) Entries(index int) (count int64, err error) {
 	err = c.control(index, func(s *shard, now time.Duration) error {
 		count = s.entries(now)
@@ -43,10 +43,10 @@ func (c *Cache) Entries(index int) (count int64, err error) {
 	return count, err
 }
 
-// CanFlush implements chaos.Cache.
+// CanFlush implements control.Cache.
 func (c *Cache) CanFlush(index int) error { return c.control(index, ping) }
 
-// Flush implements chaos.Cache.
+// Flush implements control.Cache.
 func (c *Cache) Flush(index int) error {
 	return c.control(index, func(s *shard, _ time.Duration) error {
 		s.empty()
@@ -54,12 +54,12 @@ func (c *Cache) Flush(index int) error {
 	})
 }
 
-// Kill implements chaos.Processes.
+// Kill implements control.Processes.
 func (c *Cache) Kill(index int) error {
 	return c.atOnce(index, func(s *shard) { s.kill(c.clock.Now(), c.config.FailoverTime) })
 }
 
-// Restart implements chaos.Processes.
+// Restart implements control.Processes.
 func (c *Cache) Restart(index int) error {
 	return c.atOnce(index, func(s *shard) { s.restart(c.clock.Now(), c.config.RejoinTime) })
 }

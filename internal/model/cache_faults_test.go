@@ -8,6 +8,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/model"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/results"
@@ -30,7 +31,7 @@ func withFaultOn(t *testing.T, config shop.CacheConfig, s chaos.Step, beside fun
 			_ = cache.Set(fmt.Sprint("p/", n+1), shop.Entry{Kind: shop.Copy}, time.Hour)
 		}
 		var plan *chaos.Plan
-		plan, refusal = chaos.Prepare([]chaos.Step{s}, chaos.System{
+		plan, refusal = chaos.Prepare([]chaos.Step{s}, control.System{
 			Cache: cache, Processes: cache, KeyID: func(rank int64) string { return fmt.Sprint(rank) },
 			CacheKey: func(id string) (string, error) { return "p/" + id, nil },
 		})

@@ -8,17 +8,17 @@ import (
 	"time"
 )
 
-// Expiries implements chaos.CacheKeys.
+// Expiries implements control.CacheKeys.
 func (c *Cache) Expiries(keys []string) ([]time.Duration, time.Duration, error) {
 	ends := make([]time.Duration, len(keys))
 	err := c.onKeys(keys, func(_ *shard, place int, held item) { ends[place] = held.expires })
 	return ends, c.clock.Now(), err
 }
 
-// CanExpire implements chaos.CacheKeys.
+// CanExpire implements control.CacheKeys.
 func (*Cache) CanExpire(string, bool) error { return nil }
 
-// Expire implements chaos.CacheKeys.
+// Expire implements control.CacheKeys.
 func (c *Cache) Expire(keys []string) (count int64, err error) {
 	err = c.onKeys(keys, func(s *shard, place int, _ item) {
 		s.delete(keys[place], c.clock.Now())
@@ -45,7 +45,7 @@ func (c *Cache) onKeys(keys []string, effect func(s *shard, place int, held item
 	return err
 }
 
-// Matching implements chaos.CacheKeys.
+// Matching implements control.CacheKeys.
 func (c *Cache) Matching(shards []int, pattern string, limit int) ([]string, bool, error) {
 	var keys []string
 	for _, index := range shards {
@@ -63,10 +63,10 @@ func (c *Cache) Matching(shards []int, pattern string, limit int) ([]string, boo
 	return keys[:min(len(keys), limit)], len(keys) <= limit, nil
 }
 
-// CanRemove implements chaos.CacheKeys.
+// CanRemove implements control.CacheKeys.
 func (*Cache) CanRemove(string) error { return nil }
 
-// Remove implements chaos.CacheKeys. Unlike a scan of real servers, it takes no time.
+// Remove implements control.CacheKeys. Unlike a scan of real servers, it takes no time.
 func (c *Cache) Remove(shards []int, pattern string) (int64, error) {
 	keys, _, err := c.Matching(shards, pattern, math.MaxInt)
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 )
 
 // addressFormat has no port, so that no command is ever told to connect to it.
@@ -19,8 +19,8 @@ var (
 
 func address(index, server int) string { return fmt.Sprintf(addressFormat, index, server) }
 
-// Primary implements chaos.CacheNodes.
-func (c *Cache) Primary(index int) (node chaos.Node, err error) {
+// Primary implements control.CacheNodes.
+func (c *Cache) Primary(index int) (node control.Node, err error) {
 	err = c.control(index, func(s *shard, now time.Duration) error {
 		node = s.describe(index, s.primary, now)
 		return nil
@@ -28,23 +28,23 @@ func (c *Cache) Primary(index int) (node chaos.Node, err error) {
 	return node, err
 }
 
-// Node implements chaos.CacheNodes.
-func (c *Cache) Node(address string) (node chaos.Node, err error) {
+// Node implements control.CacheNodes.
+func (c *Cache) Node(address string) (node control.Node, err error) {
 	err = c.controlServer(address, func(s *shard, index, server int, now time.Duration) {
 		node = s.describe(index, server, now)
 	})
 	return node, err
 }
 
-func (s *shard) describe(index, server int, now time.Duration) chaos.Node {
-	return chaos.Node{
+func (s *shard) describe(index, server int, now time.Duration) control.Node {
+	return control.Node{
 		Address: address(index, server), RunID: strconv.Itoa(s.servers[server].restarts),
 		MaxMemory: s.maxBytes, UsedMemory: s.entries(now) * entryBytes, Policy: s.policy.name,
 		Evicted: s.evicted, Refused: s.refused,
 	}
 }
 
-// Healthy implements chaos.CacheNodes. A restarted replica is in step at once.
+// Healthy implements control.CacheNodes. A restarted replica is in step at once.
 func (c *Cache) Healthy(index int) (count int, err error) {
 	err = c.control(index, func(s *shard, _ time.Duration) error {
 		for _, server := range s.servers {
@@ -57,32 +57,32 @@ func (c *Cache) Healthy(index int) (count int, err error) {
 	return count, err
 }
 
-// CanShutDown implements chaos.CacheNodes.
+// CanShutDown implements control.CacheNodes.
 func (*Cache) CanShutDown(string) error {
 	return errors.New("nothing would restart a modelled server; leave the killing to cachedrill")
 }
 
-// ShutDown implements chaos.CacheNodes.
+// ShutDown implements control.CacheNodes.
 func (c *Cache) ShutDown(address string) error { return c.CanShutDown(address) }
 
-// Leader implements chaos.CacheFailover.
-func (c *Cache) Leader(index int) (leader chaos.Leader, err error) {
+// Leader implements control.CacheFailover.
+func (c *Cache) Leader(index int) (leader control.Leader, err error) {
 	err = c.withSuccessor(index, func(s *shard, _ time.Duration) { leader.Address = address(index, s.primary) })
 	return leader, err
 }
 
-// CanFailOver implements chaos.CacheFailover.
+// CanFailOver implements control.CacheFailover.
 func (c *Cache) CanFailOver(index int) error {
 	return c.withSuccessor(index, func(*shard, time.Duration) {})
 }
 
-// FailOver implements chaos.CacheFailover.
+// FailOver implements control.CacheFailover.
 func (c *Cache) FailOver(index int) error {
 	return c.withSuccessor(index, func(s *shard, now time.Duration) { s.handOver(s.successor(), now) })
 }
 
-// Reinstate implements chaos.CacheFailover.
-func (c *Cache) Reinstate(leader chaos.Leader) error {
+// Reinstate implements control.CacheFailover.
+func (c *Cache) Reinstate(leader control.Leader) error {
 	return c.controlServer(leader.Address, func(s *shard, _, server int, now time.Duration) {
 		if server != s.primary {
 			s.handOver(server, now)
@@ -112,14 +112,14 @@ func (c *Cache) withSuccessor(index int, effect func(s *shard, now time.Duration
 	})
 }
 
-// CanLimit implements chaos.CacheLimiter.
+// CanLimit implements control.CacheLimiter.
 func (c *Cache) CanLimit(address string) error {
 	_, err := c.Node(address)
 	return err
 }
 
-// Limit implements chaos.CacheLimiter. The limit is the whole shard's.
-func (c *Cache) Limit(limit chaos.MemoryLimit) error {
+// Limit implements control.CacheLimiter. The limit is the whole shard's.
+func (c *Cache) Limit(limit control.MemoryLimit) error {
 	return c.controlServer(limit.Address, func(s *shard, _, _ int, now time.Duration) {
 		s.limit(limit.Bytes, policyNamed(limit.Policy), now)
 	})

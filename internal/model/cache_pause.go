@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-// CanPause implements chaos.CachePauser.
+// CanPause implements control.CachePauser.
 func (c *Cache) CanPause(index int) error { return c.CanFlush(index) }
 
-// Pause implements chaos.CachePauser.
+// Pause implements control.CachePauser.
 func (c *Cache) Pause(index int) error {
 	return c.control(index, func(s *shard, _ time.Duration) error {
 		s.resumed = c.clock.NewEvent()
@@ -16,7 +16,7 @@ func (c *Cache) Pause(index int) error {
 	})
 }
 
-// Resume implements chaos.CachePauser.
+// Resume implements control.CachePauser.
 func (c *Cache) Resume(index int) {
 	s, err := c.shard(index)
 	if err != nil {
@@ -31,10 +31,10 @@ func (c *Cache) Resume(index int) {
 	}
 }
 
-// PauseBroke implements chaos.CachePauser.
+// PauseBroke implements control.CachePauser.
 func (*Cache) PauseBroke(int) error { return nil }
 
-// Stalls implements chaos.CachePauser.
+// Stalls implements control.CachePauser.
 func (c *Cache) Stalls(index int, wait time.Duration) (bool, error) {
 	err := c.controlWithin(wait, index, ping)
 	if errors.Is(err, errShardSlow) {

@@ -4,8 +4,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/shop"
 )
 
@@ -14,7 +14,7 @@ const lagPoll = time.Millisecond
 
 const versionQueryTime = time.Millisecond
 
-// Database is a primary and its replica. It is a shop.Store, a chaos.Replica and a chaos.ShopDatabase.
+// Database is a primary and its replica. It is a shop.Store, a control.Replica and a control.ShopDatabase.
 type Database struct {
 	shop.Pace
 	clock   clock.Clock
@@ -25,7 +25,7 @@ type Database struct {
 	changed [2]map[string]shop.Product
 	// unapplied is the log that the replica has yet to apply, oldest first.
 	unapplied []commit
-	delay     chaos.Delay
+	delay     control.Delay
 	paused    bool
 	logins    logins
 	views     map[string]int64
@@ -90,29 +90,29 @@ func (d *Database) replay() {
 	}
 }
 
-// CanDelay implements chaos.Replica.
+// CanDelay implements control.Replica.
 func (*Database) CanDelay() error { return nil }
 
-// Delay implements chaos.Replica.
-func (d *Database) Delay() (chaos.Delay, error) {
+// Delay implements control.Replica.
+func (d *Database) Delay() (control.Delay, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.delay, nil
 }
 
-// SetDelay implements chaos.Replica.
-func (d *Database) SetDelay(delay chaos.Delay) error {
+// SetDelay implements control.Replica.
+func (d *Database) SetDelay(delay control.Delay) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.replay()
 	if !delay.Override {
-		delay = chaos.Delay{}
+		delay = control.Delay{}
 	}
 	d.delay = delay
 	return nil
 }
 
-// Lag implements chaos.Replica.
+// Lag implements control.Replica.
 func (d *Database) Lag(limit time.Duration) (time.Duration, error) {
 	committed := d.clock.Now()
 	for {
@@ -127,20 +127,20 @@ func (d *Database) Lag(limit time.Duration) (time.Duration, error) {
 	}
 }
 
-// CanMeasure implements chaos.Replica.
+// CanMeasure implements control.Replica.
 func (*Database) CanMeasure() error { return nil }
 
-// CanPause implements chaos.Replica.
+// CanPause implements control.Replica.
 func (*Database) CanPause() error { return nil }
 
-// Paused implements chaos.Replica.
+// Paused implements control.Replica.
 func (d *Database) Paused() (bool, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.paused, nil
 }
 
-// SetPaused implements chaos.Replica.
+// SetPaused implements control.Replica.
 func (d *Database) SetPaused(paused bool) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -149,7 +149,7 @@ func (d *Database) SetPaused(paused bool) error {
 	return nil
 }
 
-// TimeQuery implements chaos.ShopDatabase.
+// TimeQuery implements control.ShopDatabase.
 func (d *Database) TimeQuery() (time.Duration, error) {
 	start := d.clock.Now()
 	d.clock.Sleep(d.QueryTime())

@@ -3,7 +3,7 @@ package model
 import (
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/shop"
 )
 
@@ -11,7 +11,7 @@ import (
 // of its own that is so far behind. It must come before any write, and is only for reading.
 func (d *Database) Distant(config shop.DatabaseConfig, lag time.Duration) *Database {
 	far := NewDatabase(d.clock, config, d.catalog)
-	far.delay = chaos.Delay{Length: lag, Override: true}
+	far.delay = control.Delay{Length: lag, Override: true}
 	d.outbox.mirror = func(c commit) {
 		far.mu.Lock()
 		defer far.mu.Unlock()

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -75,7 +75,7 @@ func TestReplicaDelay(t *testing.T) {
 	must(t, err)
 	v := clock.NewVirtual()
 	db := NewDatabase(v, shop.DatabaseConfig{}, catalog)
-	delay := func(d time.Duration) { must(t, db.SetDelay(chaos.Delay{Length: d, Override: d > 0})) }
+	delay := func(d time.Duration) { must(t, db.SetDelay(control.Delay{Length: d, Override: d > 0})) }
 	write := func(price int64) {
 		_, err := db.SetPrice("k7", price)
 		must(t, err)

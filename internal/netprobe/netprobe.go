@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/template"
 	"github.com/cachedrill/cachedrill/internal/tlsconfig"
@@ -62,7 +62,7 @@ func parse(through string, env Env, trust *tls.Config) (dialer, []string, error)
 var errMalformed = errors.New("this is not a URL that can be measured; write redis://HOST:PORT, postgres://USER@HOST:PORT/DATABASE " +
 	"or http://HOST:PORT/PAGE, with special characters in a password percent-encoded")
 
-// Prober is a chaos.Prober. It is safe for concurrent use.
+// Prober is a control.Prober. It is safe for concurrent use.
 type Prober struct {
 	env  Env
 	open context.Context
@@ -82,8 +82,8 @@ func (p *Prober) Close() error {
 	return nil
 }
 
-// Open implements chaos.Prober.
-func (p *Prober) Open(through string, certificates *tlsconfig.Config) (chaos.Path, error) {
+// Open implements control.Prober.
+func (p *Prober) Open(through string, certificates *tlsconfig.Config) (control.Path, error) {
 	trust, err := certificates.Load()
 	if err != nil {
 		return nil, problem.Under("tls", err)
@@ -152,9 +152,9 @@ func classify(ctx context.Context, err error) error {
 	var failed *net.OpError
 	switch {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return chaos.ErrSilent
+		return control.ErrSilent
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.As(err, &failed) && (failed.Op == "read" || failed.Op == "write"):
-		return chaos.ErrCut
+		return control.ErrCut
 	default:
 		return errors.New(strings.Join(strings.Fields(err.Error()), " "))
 	}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/cachedrill/cachedrill/internal/control"
 )
 
 type postgresConn struct{ *pgconn.PgConn }
@@ -36,7 +38,7 @@ func postgresDialer(dsn string) (dialer, []string, error) {
 func (c postgresConn) fetch(ctx context.Context, size int) (time.Duration, error) {
 	start := time.Now()
 	// The comment keeps the statement out of db_qps.
-	_, err := c.Exec(ctx, fmt.Sprintf("SELECT /* cachedrill:control */ repeat('x', %d)", size)).ReadAll()
+	_, err := c.Exec(ctx, fmt.Sprintf("SELECT "+control.QueryMark+" repeat('x', %d)", size)).ReadAll()
 	return time.Since(start), err
 }
 

@@ -6,7 +6,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/problem"
 )
 
-// Control is a chaos.Replica and a source of query counts. It is safe for concurrent use.
+// Control is a control.Replica and a source of query counts. It is safe for concurrent use.
 type Control struct {
 	// primary and replica are nil if the profile leaves them out.
 	primary, replica *session

@@ -11,11 +11,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/servers"
 )
 
-var _ chaos.Replica = (*Control)(nil)
+var _ control.Replica = (*Control)(nil)
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -116,7 +116,7 @@ func (p pair) queries(t *testing.T) {
 	run(t, elsewhere, "SELECT 1")
 	run(t, p.PrimaryDSN, "SELECT 1")
 	check(t, c.CanDelay())
-	check(t, c.SetDelay(chaos.Delay{}))
+	check(t, c.SetDelay(control.Delay{}))
 	_, err := c.Lag(time.Second)
 	check(t, err)
 	total(t, c)
@@ -135,7 +135,7 @@ func (p pair) queries(t *testing.T) {
 func (p pair) lag(t *testing.T) {
 	const delay = 300 * time.Millisecond
 	c := open(t, p.PrimaryDSN, p.ReplicaDSN)
-	check(t, c.SetDelay(chaos.Delay{Length: delay, Override: true}))
+	check(t, c.SetDelay(control.Delay{Length: delay, Override: true}))
 	time.Sleep(delay)
 	if lag, err := c.Lag(time.Minute); err != nil || lag < delay*9/10 || lag == time.Minute {
 		t.Errorf("measured %v, %v; want about %v", lag, err, delay)
@@ -146,7 +146,7 @@ func (p pair) lag(t *testing.T) {
 
 	// The undo must get through although the connection was cut meanwhile.
 	run(t, p.ReplicaDSN, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'cachedrill'")
-	check(t, c.SetDelay(chaos.Delay{}))
+	check(t, c.SetDelay(control.Delay{}))
 	least := time.Minute
 	for range 10 {
 		lag, err := c.Lag(time.Minute)
@@ -171,14 +171,14 @@ func (p pair) remedies(t *testing.T) {
 	c := open(t, as("drill", "s3cret", p.PrimaryDSN), as("drill", "s3cret", p.ReplicaDSN))
 	follow(c.CanDelay())
 	check(t, c.CanDelay())
-	check(t, c.SetDelay(chaos.Delay{Length: 20 * time.Millisecond, Override: true}))
+	check(t, c.SetDelay(control.Delay{Length: 20 * time.Millisecond, Override: true}))
 	_, err := c.Lag(time.Second)
 	check(t, err)
 	_, err = c.Delay()
 	follow(err)
 	_, err = c.Delay()
 	check(t, err)
-	check(t, c.SetDelay(chaos.Delay{}))
+	check(t, c.SetDelay(control.Delay{}))
 	_, err = c.Queries()
 	follow(err)
 	total(t, c)
@@ -192,18 +192,18 @@ func (p pair) remedies(t *testing.T) {
 
 func (p pair) restore(t *testing.T) {
 	c := open(t, p.PrimaryDSN, p.ReplicaDSN)
-	roundTrip := func(want chaos.Delay) {
+	roundTrip := func(want control.Delay) {
 		t.Helper()
-		for _, setting := range []chaos.Delay{{Length: time.Second, Override: true}, want} {
+		for _, setting := range []control.Delay{{Length: time.Second, Override: true}, want} {
 			check(t, c.SetDelay(setting))
 			if got, err := c.Delay(); err != nil || got != setting {
 				t.Errorf("got %+v, %v; want %+v", got, err, setting)
 			}
 		}
 	}
-	roundTrip(chaos.Delay{})
-	roundTrip(chaos.Delay{Override: true})
-	roundTrip(chaos.Delay{Length: 40 * time.Millisecond, Override: true})
+	roundTrip(control.Delay{})
+	roundTrip(control.Delay{Override: true})
+	roundTrip(control.Delay{Length: 40 * time.Millisecond, Override: true})
 
 	// A delay from the server's own file shows through once the override is gone.
 	var file string
@@ -213,5 +213,5 @@ func (p pair) restore(t *testing.T) {
 	defer conf.Close()
 	_, err = conf.WriteString("recovery_min_apply_delay = 70ms\n")
 	check(t, err)
-	roundTrip(chaos.Delay{Length: 70 * time.Millisecond})
+	roundTrip(control.Delay{Length: 70 * time.Millisecond})
 }

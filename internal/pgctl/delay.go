@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 )
 
 var errNeedsBoth = errors.New("a primary and a replica are both needed; give database.primary and database.replica")
@@ -49,7 +49,7 @@ func (c *Control) CanDelay() error {
 }
 
 // Delay reads recovery_min_apply_delay, and whether ALTER SYSTEM set it.
-func (c *Control) Delay() (chaos.Delay, error) {
+func (c *Control) Delay() (control.Delay, error) {
 	delay, originKnown, err := c.readDelay()
 	if err == nil && !originKnown {
 		err = fmt.Errorf("user %s cannot see which file sets recovery_min_apply_delay, so it could not be restored exactly; "+
@@ -58,7 +58,7 @@ func (c *Control) Delay() (chaos.Delay, error) {
 	return delay, err
 }
 
-func (c *Control) readDelay() (delay chaos.Delay, originKnown bool, err error) {
+func (c *Control) readDelay() (delay control.Delay, originKnown bool, err error) {
 	if c.replica == nil {
 		return delay, false, errNeedsBoth
 	}
@@ -68,12 +68,12 @@ func (c *Control) readDelay() (delay chaos.Delay, originKnown bool, err error) {
 		return delay, false, err
 	}
 	milliseconds, err := strconv.Atoi(setting)
-	delay = chaos.Delay{Length: time.Duration(milliseconds) * time.Millisecond, Override: strings.HasSuffix(file, "postgresql.auto.conf")}
+	delay = control.Delay{Length: time.Duration(milliseconds) * time.Millisecond, Override: strings.HasSuffix(file, "postgresql.auto.conf")}
 	return delay, source != "configuration file" || file != "", err
 }
 
 // SetDelay changes recovery_min_apply_delay, and waits until the replica has reloaded it.
-func (c *Control) SetDelay(delay chaos.Delay) error {
+func (c *Control) SetDelay(delay control.Delay) error {
 	const reloadLimit = 3 * time.Second
 	if c.replica == nil {
 		return errNeedsBoth

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/cachedrill/cachedrill/internal/control"
 )
 
 // statements reads pg_stat_statements on a connection of its own, so that a fault never delays a sample.
@@ -92,7 +94,7 @@ type statementRow struct {
 
 func (s *statements) read(texts bool) ([]statementRow, error) {
 	rows, err := s.session.rows(fmt.Sprintf("SELECT userid, queryid, calls, strpos(query, '%s') > 0 FROM %s(%t) WHERE %s",
-		ownMark, s.view, texts, s.filter))
+		control.QueryMark, s.view, texts, s.filter))
 	if err != nil {
 		return nil, fmt.Errorf("reading pg_stat_statements: %w", err)
 	}

@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/cachedrill/cachedrill/internal/control"
 )
 
 const (
 	callLimit = 5 * time.Second
-	// ownMark is in each of our statements, so that Queries can leave them out.
-	ownMark = "/* cachedrill:control */"
 )
 
 // session is one connection, made again if it breaks.
@@ -69,7 +69,7 @@ func (s *session) rows(statement string) ([][]string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), callLimit)
 	defer cancel()
 	// The mark follows the first word, because newer servers drop a leading comment.
-	statement = strings.Replace(statement, " ", " "+ownMark+" ", 1)
+	statement = strings.Replace(statement, " ", " "+control.QueryMark+" ", 1)
 	if s.conn != nil && !s.conn.IsClosed() {
 		// Every statement here is safe to repeat, and an idle connection may have been cut.
 		if rows, err := s.exec(ctx, statement); err == nil || !s.conn.IsClosed() || ctx.Err() != nil {

@@ -8,15 +8,16 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 )
 
 // pg_stat_statements tells statements apart by their structure and not by their comments. These two
 // have one that no application's has, or the mark would hide the application's calls along with ours.
 const (
-	readOnlySQL = "SELECT " + ownMark + " set_config('transaction_read_only', 'on', true), set_config('statement_timeout', '2s', true) " +
+	readOnlySQL = "SELECT " + control.QueryMark + " set_config('transaction_read_only', 'on', true), set_config('statement_timeout', '2s', true) " +
 		"FROM (SELECT NULL::name) AS cachedrill"
-	valueSQL = "SELECT " + ownMark + " left(found::text, 1048576), NULL::name FROM (%s\n) AS cachedrill (found) LIMIT 1"
+	valueSQL = "SELECT " + control.QueryMark + " left(found::text, 1048576), NULL::name FROM (%s\n) AS cachedrill (found) LIMIT 1"
 )
 
 // ValidateValue checks the key "value" without a connection.

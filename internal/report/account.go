@@ -93,7 +93,7 @@ func (r Run) totals(l *load) []Fact {
 	if end, writes := r.end(), r.writes(); len(writes) > 0 {
 		facts = append(facts, Fact{"Writes", join(", ", units.Count(writes[results.Acknowledged])+" acknowledged",
 			ifAny(writes[results.Refused], "refused"), ifAny(writes[results.Uncertain], "uncertain"),
-			r.writeChecks(), counted(end.ClosingReads, "closing read"), counted(end.Restored, "key")+" restored")})
+			r.writeChecks(), units.Counted(end.ClosingReads, "closing read"), units.Counted(end.Restored, "key")+" restored")})
 	}
 	if u, measured := r.usage(); measured {
 		facts = append(facts, Fact{"Generator", fmt.Sprintf("%.0f%% of a core, %s MB at peak", u.cores*100, units.Number(float64(u.peakMemory)/1e6))})

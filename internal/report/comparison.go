@@ -80,7 +80,7 @@ func (c Comparison) Headline() string {
 	beyond := " beyond a margin of " + units.Percent(*c.Margin)
 	switch regressed, unknown := c.count(); {
 	case regressed > 0:
-		return counted(regressed, "regression") + beyond
+		return units.Counted(regressed, "regression") + beyond
 	case unknown > 0:
 		return "evidence is missing to rule out a regression" + beyond
 	}

@@ -17,7 +17,7 @@ func (p *page) figures(run Run) {
 	if end, writes := run.end(), run.writes(); len(writes) > 0 || end.ClosingReads > 0 {
 		outcomes := join(", ", units.Count(writes[results.Acknowledged])+" acknowledged",
 			ifAny(writes[results.Refused], "refused"), ifAny(writes[results.Uncertain], "uncertain"), run.writeChecks())
-		p.facts(p.label("Writes"), outcomes, counted(end.ClosingReads, "closing read"), counted(end.Restored, "key")+" restored")
+		p.facts(p.label("Writes"), outcomes, units.Counted(end.ClosingReads, "closing read"), units.Counted(end.Restored, "key")+" restored")
 	}
 	if l.Sent > 0 {
 		p.timing("Latency", &l.latency, "from when a request was due")
@@ -39,7 +39,7 @@ func (p *page) requests(l *load) {
 	}
 	p.facts(p.label("Load"),
 		units.Count(l.Due)+" planned", fmt.Sprintf("%s sent (%s)", units.Count(l.Sent), units.Rate(l.rate)),
-		dropped, counted(l.Errors(), "error"), ifAny(l.Late, "sent over 1s late"))
+		dropped, units.Counted(l.Errors(), "error"), ifAny(l.Late, "sent over 1s late"))
 	for _, w := range l.byWorkload {
 		if w.ClosedLoop {
 			p.hang(p.label(""), p.plain, fmt.Sprintf("%s is a closed loop: it reached %s, and slows down when the target does", w.Name, units.Rate(w.rate)))

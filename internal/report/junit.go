@@ -115,7 +115,7 @@ func evidenceCase(run Run) junitCase {
 	l := run.load()
 	c := junitCase{Name: "the run gave complete evidence"}
 	c.Output = fmt.Sprintf("%s planned, %s sent, %s dropped, %s",
-		units.Count(l.Due), units.Count(l.Sent), units.Count(l.Dropped+l.Lost), counted(l.Errors(), "error"))
+		units.Count(l.Due), units.Count(l.Sent), units.Count(l.Dropped+l.Lost), units.Counted(l.Errors(), "error"))
 	doubts := run.Judgement.Doubts
 	// Whatever the reason, a run that did not pass has a case that is not green.
 	if len(doubts) == 0 && run.Judgement.Verdict != assertions.Pass && run.count(assertions.Pass) == len(run.Judgement.Results) {

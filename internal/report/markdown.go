@@ -116,7 +116,7 @@ func (m *markdown) chaos(steps []step) {
 func loadFacts(run Run) []string {
 	l := run.load()
 	facts := []string{fmt.Sprintf("Requests: %s planned, %s sent (%s), %s dropped, %s",
-		units.Count(l.Due), units.Count(l.Sent), units.Rate(l.rate), units.Count(l.Dropped+l.Lost), counted(l.Errors(), "error"))}
+		units.Count(l.Due), units.Count(l.Sent), units.Rate(l.rate), units.Count(l.Dropped+l.Lost), units.Counted(l.Errors(), "error"))}
 	if causes := l.causes(); len(causes) > 0 {
 		commonest := each(causes[:min(len(causes), mostListed)], func(c cause) string { return units.Count(c.count) + " × " + c.name })
 		facts = append(facts, "Commonest causes: "+join(", ", commonest...))
@@ -132,7 +132,7 @@ func loadFacts(run Run) []string {
 	}
 	if writes := run.writes(); len(writes) > 0 {
 		facts = append(facts, "Writes: "+join(", ", units.Count(writes[results.Acknowledged])+" acknowledged",
-			ifAny(writes[results.Refused], "refused"), ifAny(writes[results.Uncertain], "uncertain"), counted(run.end().Restored, "key")+" restored"))
+			ifAny(writes[results.Refused], "refused"), ifAny(writes[results.Uncertain], "uncertain"), units.Counted(run.end().Restored, "key")+" restored"))
 	}
 	for _, w := range l.byWorkload {
 		if w.ClosedLoop {

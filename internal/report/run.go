@@ -165,7 +165,7 @@ func (r Run) leftovers(mostKeys int) []leftover {
 		all = append(all, leftover{join(": ", fmt.Sprintf("key %q was not restored", key.Key), key.Problem), byHand})
 	}
 	if more := len(keys) - mostKeys; more > 0 {
-		all = append(all, leftover{counted(more, "more key") + " not restored", "set each back to its original, listed under unrestored in summary.json"})
+		all = append(all, leftover{units.Counted(more, "more key") + " not restored", "set each back to its original, listed under unrestored in summary.json"})
 	}
 	if r.writesUnaccounted() {
 		all = append(all, leftover{"the run was killed, so the keys that it wrote may still hold its values", "set them back to the values that the recording shows before the first write"})

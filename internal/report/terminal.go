@@ -96,13 +96,13 @@ func tally(run Run) string {
 	case all == 0:
 		return "there are no assertions, and the run itself is in doubt"
 	case failed > 0:
-		return join(", ", fmt.Sprintf("%d of %s broken", failed, counted(all, "bound")), ifAny(open, "inconclusive"))
+		return join(", ", fmt.Sprintf("%d of %s broken", failed, units.Counted(all, "bound")), ifAny(open, "inconclusive"))
 	case open > 0:
-		return fmt.Sprintf("evidence is missing for %d of %s", open, counted(all, "bound"))
+		return fmt.Sprintf("evidence is missing for %d of %s", open, units.Counted(all, "bound"))
 	case run.Judgement.Verdict != assertions.Pass:
 		return "no bound was broken, but the run itself is in doubt"
 	}
-	return fmt.Sprintf("%d of %s held", all, counted(all, "bound"))
+	return fmt.Sprintf("%d of %s held", all, units.Counted(all, "bound"))
 }
 
 func (p *page) bounds(judgement assertions.Judgement, causes [][]string) {

@@ -78,13 +78,6 @@ func prefixed(prefix, text string) string {
 	return prefix + text
 }
 
-func counted[N int | int64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return units.Count(n) + " " + noun
-}
-
 // ifAny is empty for 0, and otherwise puts n before the words.
 func ifAny[N int | int64](n N, words string) string {
 	if n == 0 {

@@ -143,6 +143,6 @@ func IsRunFile(path string) bool {
 	if _, err := os.Stat(filepath.Join(filepath.Dir(path), RecordingFile)); err != nil {
 		return false
 	}
-	own := []string{RecordingFile, journal.File, ProfileFile, SummaryFile, JUnitFile, MarkdownFile, "report.html"}
+	own := []string{RecordingFile, journal.File, ProfileFile, SummaryFile, JUnitFile, MarkdownFile, HTMLFile}
 	return slices.Contains(own, strings.ToLower(filepath.Base(path)))
 }

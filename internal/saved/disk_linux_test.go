@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/journal"
 )
 
@@ -62,11 +62,11 @@ func TestAJournalCatchesUpOnceThereIsRoom(t *testing.T) {
 	dir := t.TempDir()
 	j, err := journal.Create(dir, journal.Header{})
 	must(t, err)
-	must(t, j.Pending("first", chaos.Undo{ResumeReplay: true}))
+	must(t, j.Pending("first", control.Undo{ResumeReplay: true}))
 	info, err := os.Stat(filepath.Join(dir, journal.File))
 	must(t, err)
 	lift := limitFiles(t, info.Size()+5)
-	refusal := j.Pending("second", chaos.Undo{ResumeReplay: true})
+	refusal := j.Pending("second", control.Undo{ResumeReplay: true})
 	j.Done("first")
 	lift()
 	must(t, j.Close())

@@ -32,7 +32,7 @@ type ValkeyOptions struct {
 	Certificate string
 }
 
-// ValkeyCluster is a chaos.Processes, which acts on the nodes that began as primaries.
+// ValkeyCluster is a control.Processes, which acts on the nodes that began as primaries.
 type ValkeyCluster struct {
 	workspace *workspace
 	program   string

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/cachedrill/cachedrill/internal/control"
 )
 
 // postgresSettings trade durability, which a temporary folder does not need, for speed.
@@ -102,7 +104,7 @@ func (p *Postgres) startPrimary(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = primary.Close(ctx) }()
-	_, err = primary.Exec(ctx, "CREATE /* cachedrill:control */ EXTENSION pg_stat_statements")
+	_, err = primary.Exec(ctx, "CREATE "+control.QueryMark+" EXTENSION pg_stat_statements")
 	return err
 }
 
@@ -169,11 +171,11 @@ func (p *Postgres) WaitForReplay(ctx context.Context) error {
 
 	// The comments keep these statements out of db_qps.
 	var position string
-	if err := primary.QueryRow(ctx, "SELECT /* cachedrill:control */ pg_current_wal_flush_lsn()::text").Scan(&position); err != nil {
+	if err := primary.QueryRow(ctx, "SELECT "+control.QueryMark+" pg_current_wal_flush_lsn()::text").Scan(&position); err != nil {
 		return err
 	}
 	err = poll(ctx, func() (applied bool, err error) {
-		err = replica.QueryRow(ctx, "SELECT /* cachedrill:control */ pg_last_wal_replay_lsn() >= $1::pg_lsn", position).Scan(&applied)
+		err = replica.QueryRow(ctx, "SELECT "+control.QueryMark+" pg_last_wal_replay_lsn() >= $1::pg_lsn", position).Scan(&applied)
 		return applied, err
 	})
 	if err != nil {

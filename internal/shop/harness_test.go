@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/model"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/workloads"
@@ -130,7 +130,7 @@ func (w *world) write(id string, price int64) shop.Product {
 }
 
 func (w *world) lag(d time.Duration) {
-	must(w.t, w.db.SetDelay(chaos.Delay{Length: d, Override: true}))
+	must(w.t, w.db.SetDelay(control.Delay{Length: d, Override: true}))
 }
 
 func (w *world) shardOf(id string) int { return model.ShardOf(shop.CacheKey(id), 4) }

@@ -10,10 +10,12 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/cachedrill/cachedrill/internal/control"
 )
 
 // ownSelect begins each statement with the mark by which db_qps leaves it out.
-const ownSelect = "SELECT /* cachedrill:control */ "
+const ownSelect = "SELECT " + control.QueryMark + " "
 
 // statements reads numbers from PostgreSQL, on a connection of its own.
 type statements struct {

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/model"
 	"github.com/cachedrill/cachedrill/internal/shop"
 )
@@ -24,7 +24,7 @@ func cacheOn(t *testing.T, kind Kind, o Options) (backends, int64) {
 	preloads := shop.New(o.Shop, shop.Backends{Clock: c, Cache: modelled}, o.Seed).Preloads(o.Catalog, o.ReadRate)
 	if kind == Embedded {
 		modelled.Load(preloads)
-		return backends{shop.Backends{Cache: modelled}, chaos.System{Cache: modelled, Processes: modelled}}, o.Shop.Cache.MaxEntries
+		return backends{shop.Backends{Cache: modelled}, control.System{Cache: modelled, Processes: modelled}}, o.Shop.Cache.MaxEntries
 	}
 	s := &Stack{}
 	t.Cleanup(func() { must(t, s.Close()) })
@@ -128,7 +128,7 @@ func TestFailoverKeepsWarmthAndLosesAnInvalidation(t *testing.T) {
 		o := options(t, 10)
 		o.Shop.Cache.Shards, o.Shop.Cache.Replicas, o.Shop.Cache.MaxEntries, o.Shop.Cache.Policy = 3, 1, 3000, shop.AllKeysLFU
 		b, _ := cacheOn(t, kind, o)
-		roles, key := b.system.Cache.(chaos.CacheFailover), product(7)
+		roles, key := b.system.Cache.(control.CacheFailover), product(7)
 		shard := model.ShardOf(key, 3)
 		stillWarm := func() {
 			eventually(t, "the shard answers", func() bool {
@@ -158,7 +158,7 @@ func TestFailoverKeepsWarmthAndLosesAnInvalidation(t *testing.T) {
 				return healthy == 2
 			})
 		}
-		must(t, roles.Reinstate(chaos.Leader{Address: first.Address}))
+		must(t, roles.Reinstate(control.Leader{Address: first.Address}))
 		stillWarm()
 		if now, err := roles.Primary(shard); err != nil || now.Address != first.Address || now.MaxMemory != first.MaxMemory || now.Policy != first.Policy {
 			t.Errorf("the primary was %+v, and is now %+v, %v", first, now, err)

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/shop"
 )
 
@@ -89,7 +89,7 @@ func TestAReplicaThatWasCutOffIsPromotedWithTheOldValue(t *testing.T) {
 		o := contractOptions(t)
 		o.Shop.Cache.Replicas, o.Shop.Cache.FailoverTime = 1, time.Second
 		b, _ := cacheOn(t, kind, o)
-		replicas := b.Cache.(chaos.ShopReplicas)
+		replicas := b.Cache.(control.ShopReplicas)
 		replicates := func() bool {
 			reached, err := replicas.Replicates(0, 100*time.Millisecond)
 			return err == nil && reached

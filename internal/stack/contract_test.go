@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/model"
 	"github.com/cachedrill/cachedrill/internal/shop"
 )
@@ -15,7 +15,7 @@ import (
 // backends is one implementation of everything that the shop and the faults rely on.
 type backends struct {
 	shop.Backends
-	system chaos.System
+	system control.System
 }
 
 // Three shards do not divide the slots evenly, which tests the boundaries.
@@ -28,7 +28,7 @@ func contractOptions(t *testing.T) Options {
 func TestModelsBehaveAsSpecified(t *testing.T) {
 	o, c := contractOptions(t), clock.NewReal()
 	cache, db := model.NewCache(c, o.Shop.Cache), model.NewDatabase(c, o.Shop.Database, o.Catalog)
-	backends{shop.Backends{Cache: cache, Store: db}, chaos.System{Cache: cache, Processes: cache, Replica: db}}.test(t)
+	backends{shop.Backends{Cache: cache, Store: db}, control.System{Cache: cache, Processes: cache, Replica: db}}.test(t)
 }
 
 func TestRealServersBehaveAsSpecified(t *testing.T) {

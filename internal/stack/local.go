@@ -6,8 +6,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/model"
 	"github.com/cachedrill/cachedrill/internal/pgctl"
 	"github.com/cachedrill/cachedrill/internal/servers"
@@ -35,7 +35,7 @@ func (s *Stack) startLocal(ctx context.Context, o Options) (*shop.Shop, error) {
 }
 
 func (s *Stack) startServers(ctx context.Context, o Options) (cache *valkeycache.Cache, store *pgstore.Store, err error) {
-	s.System = chaos.System{CacheKey: cacheKey}
+	s.System = control.System{CacheKey: cacheKey}
 	both, ctx := errgroup.WithContext(ctx)
 	both.Go(func() (err error) {
 		cache, err = s.startCache(ctx, o)
@@ -70,12 +70,12 @@ func (s *Stack) startDatabase(ctx context.Context, o Options) (*pgstore.Store, e
 			return nil, err
 		}
 	}
-	control, err := pgctl.Open(pgctl.Config{Primary: postgres.PrimaryDSN, Replica: postgres.ReplicaDSN, Value: PriceQuery})
+	replica, err := pgctl.Open(pgctl.Config{Primary: postgres.PrimaryDSN, Replica: postgres.ReplicaDSN, Value: PriceQuery})
 	if err != nil {
 		return nil, err
 	}
-	s.onClose(control.Close)
-	s.PrimaryDSN, s.ReplicaDSN, s.System.Replica = postgres.PrimaryDSN, postgres.ReplicaDSN, control
+	s.onClose(replica.Close)
+	s.PrimaryDSN, s.ReplicaDSN, s.System.Replica = postgres.PrimaryDSN, postgres.ReplicaDSN, replica
 
 	store, err := pgstore.Open(ctx, postgres.PrimaryDSN, postgres.ReplicaDSN, o.Shop.Database)
 	if err != nil {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/servers"
 	"github.com/cachedrill/cachedrill/internal/shop"
@@ -59,18 +59,18 @@ func (s *Stack) startCache(ctx context.Context, o Options) (*valkeycache.Cache, 
 	}
 	s.onClose(cluster.Close)
 	// Faults get connections of their own, so that they never queue behind the load.
-	control, err := valkeyctl.Open(valkeyctl.Config{URL: cluster.URL()})
+	nodes, err := valkeyctl.Open(valkeyctl.Config{URL: cluster.URL()})
 	if err != nil {
 		return nil, err
 	}
-	s.onClose(control.Close)
+	s.onClose(nodes.Close)
 	cache, err := valkeycache.Open(cluster.Addrs(), config.Shards)
 	if err != nil {
 		return nil, err
 	}
 	s.onClose(cache.Close)
-	s.CacheURL, s.System.Cache = cluster.URL(), control
-	s.System.Processes = localProcesses{cluster: cluster, control: control, cache: cache, replicated: config.Replicas > 0}
+	s.CacheURL, s.System.Cache = cluster.URL(), nodes
+	s.System.Processes = localProcesses{cluster: cluster, control: nodes, cache: cache, replicated: config.Replicas > 0}
 	if config.Replicas > 0 {
 		s.System.ShopReplicas = cache
 	}
@@ -89,7 +89,7 @@ func (s *Stack) startCache(ctx context.Context, o Options) (*valkeycache.Cache, 
 	return cache, nil
 }
 
-// localProcesses is the chaos.Processes of the local cluster.
+// localProcesses is the Processes of the local cluster.
 type localProcesses struct {
 	cluster    *servers.ValkeyCluster
 	control    *valkeyctl.Control
@@ -101,7 +101,7 @@ type localProcesses struct {
 func (p localProcesses) Kill(shard int) error {
 	if p.replicated {
 		if now, err := p.control.Primary(shard); err == nil && now.Address != p.cluster.Addrs()[shard] {
-			if err := p.control.Reinstate(chaos.Leader{Address: p.cluster.Addrs()[shard]}); err != nil {
+			if err := p.control.Reinstate(control.Leader{Address: p.cluster.Addrs()[shard]}); err != nil {
 				return err
 			}
 		}

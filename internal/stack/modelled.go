@@ -1,8 +1,8 @@
 package stack
 
 import (
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/layers"
 	"github.com/cachedrill/cachedrill/internal/model"
 	"github.com/cachedrill/cachedrill/internal/shop"
@@ -11,7 +11,7 @@ import (
 // Modelled is a warm shop on the models, without HTTP. It needs no closing.
 type Modelled struct {
 	Shop   *shop.Shop
-	System chaos.System
+	System control.System
 	Layers layers.Sources
 }
 
@@ -31,7 +31,7 @@ func assemble(c clock.Clock, o Options) *Modelled {
 	s := shop.New(o.Shop, shop.Backends{Clock: c, Cache: cache, Store: database, Catalog: o.Catalog, Region: region}, o.Seed)
 	warmRegion(s)
 	cache.Load(s.Preloads(o.Catalog, o.ReadRate))
-	modelled := &Modelled{Shop: s, Layers: modelledLayers(cache, database), System: chaos.System{Cache: cache, CacheKey: cacheKey, Processes: cache, Replica: database, ShopDatabase: database, ShopOrigin: s.Origin(), ShopRelease: s}}
+	modelled := &Modelled{Shop: s, Layers: modelledLayers(cache, database), System: control.System{Cache: cache, CacheKey: cacheKey, Processes: cache, Replica: database, ShopDatabase: database, ShopOrigin: s.Origin(), ShopRelease: s}}
 	if o.Shop.Cache.Replicas > 0 {
 		modelled.System.ShopReplicas = cache
 	}

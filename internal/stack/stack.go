@@ -10,8 +10,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/layers"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/shop"
@@ -60,7 +60,7 @@ func (o *Options) say(step string) {
 // Stack is a running shop.
 type Stack struct {
 	URL    string
-	System chaos.System
+	System control.System
 	// Layers is set only on the embedded stack. The local one's servers are looked at like any others.
 	Layers layers.Sources
 	// EdgeURL takes the place of URL for pages that are to come through the edge.

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -50,10 +50,10 @@ func start(t *testing.T, kind Kind, o Options) *Stack {
 }
 
 // holdReplica stops the replica for longer than any test, and returns the setting that frees it.
-func holdReplica(t *testing.T, replica chaos.Replica) chaos.Delay {
+func holdReplica(t *testing.T, replica control.Replica) control.Delay {
 	original, err := replica.Delay()
 	must(t, err)
-	must(t, replica.SetDelay(chaos.Delay{Length: time.Hour, Override: true}))
+	must(t, replica.SetDelay(control.Delay{Length: time.Hour, Override: true}))
 	eventually(t, "the replica lags", func() bool {
 		lag, err := replica.Lag(300 * time.Millisecond)
 		return err == nil && lag == 300*time.Millisecond

@@ -12,7 +12,9 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cachedrill/cachedrill/chaos"
-	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/internal/control"
+	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/profiles/builtin"
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
@@ -29,7 +31,7 @@ var plainURL = regexp.MustCompile(`^https?://[\w.-]+(:\d+)?$`)
 // FromDrill returns a built-in drill's workloads, faults and bounds as a profile for
 // another system. If the draft was learnt from a reply, its route and keys are used.
 func FromDrill(name string, learnt *Draft) ([]byte, error) {
-	text, err := profiles.Builtin(name)
+	text, err := builtin.YAML(name)
 	if err != nil {
 		return nil, err
 	}
@@ -180,13 +182,13 @@ func (c *conversion) inCatalog(id string) bool {
 }
 
 func (c *conversion) servers() {
-	needs := func(has func(chaos.Needs) bool) bool {
+	needs := func(has func(control.Needs) bool) bool {
 		return slices.ContainsFunc(c.drill.Chaos, func(s chaos.Step) bool { return has(s.Needs()) })
 	}
-	if c.drill.Bounds("shard_share") || needs(func(n chaos.Needs) bool { return n.Cache }) {
+	if c.drill.Bounds("shard_share") || needs(func(n control.Needs) bool { return n.Cache }) {
 		put(c.out, "cache", c.parse(placeholderCache), "Your cache, and a key's name in it.")
 	}
-	if needs(func(n chaos.Needs) bool { return n.Database }) {
+	if needs(func(n control.Needs) bool { return n.Database }) {
 		put(c.out, "database", c.parse(placeholderDatabase), "Your database. Give a password as ${env:NAME}.")
 	}
 }

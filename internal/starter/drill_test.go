@@ -6,7 +6,8 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/profiles/builtin"
 )
 
 func TestEveryDrillBecomesAProfileForAnotherSystem(t *testing.T) {
@@ -15,7 +16,7 @@ func TestEveryDrillBecomesAProfileForAnotherSystem(t *testing.T) {
 		t.Fatal(err)
 	}
 	learnt.Learn(http.Header{"X-Varnish": {"1"}}, []byte(`{"cents": 1}`), unredacted)
-	for _, name := range profiles.BuiltinNames() {
+	for _, name := range builtin.Names() {
 		drill, err := profiles.Load(name, profiles.Options{})
 		if err != nil {
 			t.Fatal(err)

@@ -15,6 +15,14 @@ var english = message.NewPrinter(language.English)
 // Count writes 12345 as "12,345".
 func Count[N ~int | ~int64 | ~uint64](n N) string { return english.Sprintf("%d", int64(n)) }
 
+// Counted puts a count before a noun whose plural ends in s.
+func Counted[N ~int | ~int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return Count(n) + " " + noun
+}
+
 // Number writes n with three significant digits, or as a whole number from 100 up.
 func Number(n float64) string {
 	if n == 0 || math.Abs(n) >= 99.95 {

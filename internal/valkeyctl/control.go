@@ -11,7 +11,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/problem"
 )
 
-// Control is a chaos.Cache, with all of its optional interfaces. It is safe for concurrent use.
+// Control is a control.Cache, with all of its optional interfaces. It is safe for concurrent use.
 type Control struct {
 	nodes nodes
 	// sentinels is nil unless the URL names a Sentinel.

@@ -11,16 +11,16 @@ import (
 	"github.com/valkey-io/valkey-go"
 	"pgregory.net/rapid"
 
-	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/servers"
 )
 
 var _ interface {
-	chaos.Cache
-	chaos.CachePauser
-	chaos.CacheKeys
-	chaos.CacheFailover
-	chaos.CacheLimiter
+	control.Cache
+	control.CachePauser
+	control.CacheKeys
+	control.CacheFailover
+	control.CacheLimiter
 } = (*Control)(nil)
 
 func check(t *testing.T, err error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/command"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/servers"
 	"github.com/cachedrill/cachedrill/internal/tlsconfig"
 	"github.com/cachedrill/cachedrill/results"
@@ -83,8 +84,8 @@ func (d *drill) open() *Control {
 	return c
 }
 
-func (d *drill) system() chaos.System {
-	return chaos.System{
+func (d *drill) system() control.System {
+	return control.System{
 		Cache: d.open(), Commands: &command.Runner{Dir: d.TempDir()},
 		CacheKey: func(id string) (string, error) { return "product:" + id, nil },
 		KeyID:    func(rank int64) string { return fmt.Sprint(rank) },
@@ -116,14 +117,14 @@ type savedUndo struct{ text []byte }
 
 func (*savedUndo) Done(string) {}
 
-func (s *savedUndo) Pending(_ string, u chaos.Undo) (err error) {
+func (s *savedUndo) Pending(_ string, u control.Undo) (err error) {
 	s.text, err = json.Marshal(u)
 	return err
 }
 
 // run carries out a step. If midway is given, it is called once the fault
 // is confirmed, with the undo as another process would read it, and ends the run.
-func (d *drill) run(s chaos.Step, midway func(chaos.Undo)) (last results.Step) {
+func (d *drill) run(s chaos.Step, midway func(control.Undo)) (last results.Step) {
 	d.Helper()
 	system, saved := d.system(), &savedUndo{}
 	system.Journal = saved
@@ -143,7 +144,7 @@ func (d *drill) run(s chaos.Step, midway func(chaos.Undo)) (last results.Step) {
 	defer over.Wait(clock.Forever)
 	defer stop.Fire()
 	if midway != nil && confirmed.Wait(20*time.Second) {
-		var undo chaos.Undo
+		var undo control.Undo
 		if err := json.Unmarshal(saved.text, &undo); err != nil || strings.Contains(string(saved.text), "s3cret") || undo.ByHand() == "" {
 			d.Errorf("saved %s, %v", saved.text, err)
 		}
@@ -161,7 +162,7 @@ func (d *drill) run(s chaos.Step, midway func(chaos.Undo)) (last results.Step) {
 func (d *drill) undoElsewhere(s chaos.Step, state func() string) {
 	d.Helper()
 	before := state()
-	got := d.run(s, func(undo chaos.Undo) {
+	got := d.run(s, func(undo control.Undo) {
 		if state() == before {
 			d.Errorf("the fault left %s", before)
 		}

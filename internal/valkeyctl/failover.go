@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 )
 
 const (
@@ -40,12 +40,12 @@ func (c *Control) successors(index int) ([]string, error) {
 }
 
 // Leader describes the shard's primary. It fails if no replica could take over.
-func (c *Control) Leader(index int) (chaos.Leader, error) {
+func (c *Control) Leader(index int) (control.Leader, error) {
 	if _, err := c.successors(index); err != nil {
-		return chaos.Leader{}, err
+		return control.Leader{}, err
 	}
 	s := c.known()[index]
-	leader := chaos.Leader{Address: s.primary().address}
+	leader := control.Leader{Address: s.primary().address}
 	if c.sentinels != nil {
 		leader.Service = c.sentinels.service
 	}
@@ -122,7 +122,7 @@ func (c *Control) FailOver(index int) error {
 }
 
 // Reinstate returns once the server is its shard's primary.
-func (c *Control) Reinstate(leader chaos.Leader) error {
+func (c *Control) Reinstate(leader control.Leader) error {
 	var asked time.Time
 	advance := func() error { return c.advanceCluster(leader.Address, &asked) }
 	if leader.Service != "" {
@@ -181,7 +181,7 @@ func (c *Control) takesWrites(address string) error {
 }
 
 // advanceSentinel takes the next step towards the leader being the one primary, and returns nil once it is.
-func (c *Control) advanceSentinel(leader chaos.Leader) error {
+func (c *Control) advanceSentinel(leader control.Leader) error {
 	busy, err := c.sentinels.failingOver()
 	if err == nil {
 		err = c.refresh()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/command"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/servers"
 )
 
@@ -171,7 +172,7 @@ func TestKillSupervisedServer(t *testing.T) {
 	d.do(server.Addr(), "SAVE")
 	d.wantClean(byCommand, "failing reads; came back with older data from disk")
 
-	d.run(byCommand, func(undo chaos.Undo) {
+	d.run(byCommand, func(undo control.Undo) {
 		system := d.system() // while the only server is dead
 		check(t, errors.Join(undo.Apply(system), undo.Apply(system)))
 		eventually(t, func() error { return system.Cache.Plant(0, "m") })
@@ -219,7 +220,7 @@ func TestClusterWithReplicasOverTLS(t *testing.T) {
 	if len(infos) != 5 || infos[all[3]]["role"] != "master" {
 		t.Errorf("got %d nodes, and the role %q", len(infos), infos[all[3]]["role"])
 	}
-	check(t, d.open().Limit(chaos.MemoryLimit{Address: all[1], Policy: "noeviction"}))
+	check(t, d.open().Limit(control.MemoryLimit{Address: all[1], Policy: "noeviction"}))
 }
 
 func TestKilledPrimaryIsReplaced(t *testing.T) {

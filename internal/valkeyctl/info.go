@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 )
 
 // info is a server's INFO fields.
@@ -74,9 +74,9 @@ func (c *Control) Info() (map[string]map[string]string, error) {
 }
 
 // Node asks the server at an address about itself.
-func (c *Control) Node(address string) (chaos.Node, error) {
+func (c *Control) Node(address string) (control.Node, error) {
 	i, err := c.info(address)
-	return chaos.Node{
+	return control.Node{
 		Address: address, RunID: i["run_id"], Loaded: i.number("rdb_last_load_keys_loaded"),
 		MaxMemory: i.number("maxmemory"), UsedMemory: i.number("used_memory"), Policy: i["maxmemory_policy"],
 		Evicted: i.number("evicted_keys"), Refused: i.number("errorstat_OOM"),
@@ -84,10 +84,10 @@ func (c *Control) Node(address string) (chaos.Node, error) {
 }
 
 // Primary is the server that answers a keyed read on the shard.
-func (c *Control) Primary(index int) (chaos.Node, error) {
+func (c *Control) Primary(index int) (control.Node, error) {
 	address, err := c.primaryOf(index)
 	if err != nil {
-		return chaos.Node{}, err
+		return control.Node{}, err
 	}
 	return c.Node(address)
 }

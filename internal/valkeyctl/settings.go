@@ -7,7 +7,7 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
-	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 )
 
 // CanShutDown checks the privilege for SHUTDOWN. That cannot be queued, so it is
@@ -44,7 +44,7 @@ func (c *Control) CanLimit(address string) error {
 }
 
 // Limit sets a server's maxmemory and policy, in the order in which the lower limit never meets the other policy.
-func (c *Control) Limit(limit chaos.MemoryLimit) error {
+func (c *Control) Limit(limit control.MemoryLimit) error {
 	now, err := c.Node(limit.Address)
 	if err != nil {
 		return err

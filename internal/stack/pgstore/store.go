@@ -29,7 +29,7 @@ const (
 		WHERE id = (SELECT $1::text FROM pg_sleep($2)) AND NOT deleted RETURNING price, version, deleted`
 )
 
-// Store implements shop.Store and chaos.ShopDatabase.
+// Store implements shop.Store and control.ShopDatabase.
 type Store struct {
 	shop.Pace
 	pools      [2]*pgxpool.Pool // by shop.Role

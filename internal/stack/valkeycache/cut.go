@@ -10,7 +10,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 )
 
-// CutReplicas implements chaos.ShopReplicas. A replica whose link was dropped, and which offers
+// CutReplicas implements control.ShopReplicas. A replica whose link was dropped, and which offers
 // a password that its primary does not want, keeps its data and its vote but cannot link up again.
 // Stopping its process would not do: the socket would hold the writes for it.
 func (c *Cache) CutReplicas(shard int, cut bool) error {
@@ -47,7 +47,7 @@ func setPrimaryPassword(ctx context.Context, n valkey.Client, password string) e
 	return n.Do(ctx, n.B().ConfigSet().ParameterValue().ParameterValue("masterauth", password).Build()).Error()
 }
 
-// Replicates implements chaos.ShopReplicas.
+// Replicates implements control.ShopReplicas.
 func (c *Cache) Replicates(shard int, wait time.Duration) (reached bool, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), wait+callTimeout)
 	defer cancel()

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/cachedrill/cachedrill/profiles/builtin"
 )
 
 const valid = `version: 1
@@ -143,7 +145,7 @@ func TestTheResolvedProfileHoldsNoSecret(t *testing.T) {
 }
 
 func TestBuiltinsLoadBothWays(t *testing.T) {
-	for _, name := range BuiltinNames() {
+	for _, name := range builtin.Names() {
 		defended, err := Load(name, Options{})
 		if err != nil {
 			t.Fatal(err)
@@ -156,7 +158,7 @@ func TestBuiltinsLoadBothWays(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(valid))
-	builtin, _ := Builtin("flash-sale")
+	builtin, _ := builtin.YAML("flash-sale")
 	f.Add(builtin)
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if _, err := Parse("p.yaml", text, Options{}); err != nil && !strings.HasPrefix(err.Error(), "p.yaml") {

@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 )
 
 var (
@@ -25,7 +25,7 @@ var (
 func TestProfilesInTheDocs(t *testing.T) {
 	validateWhole, validateFragment := validator(t, func(any) {}), validator(t, forgetRequired)
 	wholes := 0
-	for _, page := range append(must(filepath.Glob("../docs/*.md")), "../README.md") {
+	for _, page := range append(must(filepath.Glob("../../docs/*.md")), "../../README.md") {
 		for _, block := range codeBlock.FindAllSubmatch(must(os.ReadFile(page)), -1) {
 			var err error
 			switch language, text := string(block[1]), block[2]; {
@@ -50,14 +50,14 @@ func TestProfilesInTheDocs(t *testing.T) {
 }
 
 func TestReadmeLeadsToEveryPage(t *testing.T) {
-	readme := string(must(os.ReadFile("../README.md")))
-	for _, page := range must(filepath.Glob("../docs/*.md")) {
+	readme := string(must(os.ReadFile("../../README.md")))
+	for _, page := range must(filepath.Glob("../../docs/*.md")) {
 		if link := "(docs/" + filepath.Base(page) + ")"; !strings.Contains(readme, link) {
 			t.Errorf("README.md has no link to %s", link)
 		}
 	}
 	// The checks here would pass over such a page.
-	if nested := must(filepath.Glob("../docs/*/*.md")); len(nested) > 0 {
+	if nested := must(filepath.Glob("../../docs/*/*.md")); len(nested) > 0 {
 		t.Errorf("move %v into docs itself", nested)
 	}
 }

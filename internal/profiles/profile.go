@@ -1,4 +1,5 @@
-// Package profiles reads and checks profiles, and holds the built-in ones.
+// Package profiles is the profile format with all its keys, and what a run derives from them.
+// The top-level package of the same name shows other programs a part of it.
 package profiles
 
 import (
@@ -65,6 +66,14 @@ func (p *Profile) Catalog() *workloads.Catalog { return p.catalog }
 
 // Scale is the factor on every read rate.
 func (p *Profile) Scale() float64 { return p.options.Scale }
+
+// ExpectedRequests is the mean number of requests in the whole run, closed loops aside.
+func (p *Profile) ExpectedRequests() (requests float64) {
+	for _, w := range p.Workloads {
+		requests += w.Expected(p.catalog, p.Duration, p.Scale(), 0, p.Duration)
+	}
+	return requests
+}
 
 // Secrets knows every secret that the profile has used so far.
 func (p *Profile) Secrets() *secrets.Keeper { return p.options.Secrets }

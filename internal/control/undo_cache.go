@@ -1,4 +1,4 @@
-package chaos
+package control
 
 import (
 	"errors"

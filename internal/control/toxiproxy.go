@@ -1,4 +1,4 @@
-package chaos
+package control
 
 import (
 	"bytes"
@@ -33,8 +33,8 @@ var toxiproxyClient = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-// toxiproxyHost refuses what could not be saved in an Undo and checked against --allow.
-func toxiproxyHost(server string) (string, error) {
+// ToxiproxyHost refuses what could not be saved in an Undo and checked against --allow.
+func ToxiproxyHost(server string) (string, error) {
 	u, err := url.Parse(server)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || strings.ContainsAny(server, "?#") {
 		return "", errors.New("this is not the address of Toxiproxy's API; write it without a password or query, as in http://localhost:8474")
@@ -42,38 +42,41 @@ func toxiproxyHost(server string) (string, error) {
 	return u.Hostname(), nil
 }
 
-// expanded returns the toxic with ${env:NAME} filled into its server's address, and that host. It must not be saved.
-func (t Toxic) expanded(env func(string) (string, error)) (_ *Toxic, host string, err error) {
+// Expanded returns the toxic with ${env:NAME} filled into its server's address, and that host. It must not be saved.
+func (t Toxic) Expanded(env func(string) (string, error)) (_ *Toxic, host string, err error) {
 	if env == nil {
 		env = func(name string) (string, error) {
 			return "", fmt.Errorf("there is no environment to take %s from", name)
 		}
 	}
 	if t.Server, err = template.Expand(t.Server, env); err == nil {
-		host, err = toxiproxyHost(t.Server)
+		host, err = ToxiproxyHost(t.Server)
 	}
 	return &t, host, err
 }
 
-func toxiproxyHosts(server string, env func(string) (string, error)) ([]string, error) {
+// ToxiproxyHosts has the host of a server whose address may hold ${env:NAME}, unless the address is empty.
+func ToxiproxyHosts(server string, env func(string) (string, error)) ([]string, error) {
 	if server == "" {
 		return nil, nil
 	}
-	_, host, err := Toxic{Server: server}.expanded(env)
+	_, host, err := Toxic{Server: server}.Expanded(env)
 	if err != nil {
 		return nil, err
 	}
 	return []string{host}, nil
 }
 
-func (t *Toxic) proxyURL() string {
+// ProxyURL is the proxy's address in the API.
+func (t *Toxic) ProxyURL() string {
 	return strings.TrimRight(t.Server, "/") + "/proxies/" + url.PathEscape(t.Proxy)
 }
 
-func (t *Toxic) url() string { return t.proxyURL() + "/toxics/" + url.PathEscape(t.Name) }
+func (t *Toxic) url() string { return t.ProxyURL() + "/toxics/" + url.PathEscape(t.Name) }
 
-func (t *Toxic) checkProxy() error {
-	reply, err := t.call(http.MethodGet, t.proxyURL(), nil)
+// CheckProxy makes sure that the proxy exists and is enabled.
+func (t *Toxic) CheckProxy() error {
+	reply, err := t.call(http.MethodGet, t.ProxyURL(), nil)
 	var proxy struct{ Enabled *bool }
 	switch {
 	case errors.Is(err, errNotInToxiproxy):
@@ -89,8 +92,8 @@ func (t *Toxic) checkProxy() error {
 	}
 }
 
-// add puts the toxic on every reply that crosses the proxy.
-func (t *Toxic) add(kind string, attributes map[string]int64) error {
+// Add puts the toxic on every reply that crosses the proxy.
+func (t *Toxic) Add(kind string, attributes map[string]int64) error {
 	body, err := json.Marshal(struct {
 		Name       string           `json:"name"`
 		Type       string           `json:"type"`
@@ -98,13 +101,13 @@ func (t *Toxic) add(kind string, attributes map[string]int64) error {
 		Attributes map[string]int64 `json:"attributes"`
 	}{t.Name, kind, "downstream", attributes})
 	if err == nil {
-		_, err = t.call(http.MethodPost, t.proxyURL()+"/toxics", body)
+		_, err = t.call(http.MethodPost, t.ProxyURL()+"/toxics", body)
 	}
 	return err
 }
 
 func (t *Toxic) remove(env func(string) (string, error)) error {
-	api, _, err := t.expanded(env)
+	api, _, err := t.Expanded(env)
 	if err != nil {
 		return err
 	}

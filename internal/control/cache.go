@@ -1,8 +1,32 @@
-package chaos
+package control
 
 import "time"
 
-// A Cache offers any of the interfaces in this file for which it has the mechanism.
+// Cache controls a cache's primaries. Shards are numbered from 0 in order of
+// their lowest hash slot; a standalone server is shard 0.
+type Cache interface {
+	Shards() (int, error)
+	ShardOf(key string) (int, error)
+	// Plant stores a short-lived marker on the shard, and Planted reads it back
+	// with a keyed read. Together they show the data path's view of a fault.
+	Plant(shard int, marker string) error
+	Planted(shard int, marker string) (bool, error)
+	// Entries counts the shard's keys.
+	Entries(shard int) (int64, error)
+	// CanFlush checks the privilege for Flush without using it.
+	CanFlush(shard int) error
+	Flush(shard int) error
+}
+
+// Processes kills and restarts the servers of a Cache.
+type Processes interface {
+	// Kill ends the shard's primary at once.
+	Kill(shard int) error
+	// Restart starts it again, empty. It does nothing if the shard is running.
+	Restart(shard int) error
+}
+
+// A Cache offers any of the interfaces below for which it has the mechanism.
 
 // CacheNodes is a cache whose servers can be told apart.
 type CacheNodes interface {

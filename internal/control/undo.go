@@ -1,4 +1,4 @@
-package chaos
+package control
 
 import (
 	"fmt"
@@ -72,7 +72,7 @@ func (u Undo) Needs() Needs {
 // Hosts lists the hosts that Apply contacts, other than the profile's cache and database.
 func (u Undo) Hosts(env func(name string) (string, error)) ([]string, error) {
 	if u.RemoveToxic != nil {
-		return toxiproxyHosts(u.RemoveToxic.Server, env)
+		return ToxiproxyHosts(u.RemoveToxic.Server, env)
 	}
 	return nil, nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/secrets"
 	"github.com/cachedrill/cachedrill/internal/yamldoc"
+	"github.com/cachedrill/cachedrill/profiles/builtin"
 )
 
 const naiveKey = "naive"
@@ -43,8 +44,8 @@ func Load(source string, options Options) (*Profile, error) {
 
 func read(source string) ([]byte, error) {
 	info, err := os.Stat(source)
-	if builtin, notBuiltin := Builtin(source); notBuiltin == nil && (err != nil || info.IsDir()) {
-		return builtin, nil
+	if drill, notBuiltin := builtin.YAML(source); notBuiltin == nil && (err != nil || info.IsDir()) {
+		return drill, nil
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

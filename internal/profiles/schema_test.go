@@ -12,8 +12,9 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/starter"
-	"github.com/cachedrill/cachedrill/profiles"
+	"github.com/cachedrill/cachedrill/profiles/builtin"
 )
 
 var update = flag.Bool("update", false, "rewrite schema.json")
@@ -50,12 +51,12 @@ func validator(t *testing.T, edit func(schema any)) func(text []byte) error {
 func TestSchemaFileIsInStep(t *testing.T) {
 	want := must(profiles.Schema())
 	if *update {
-		if err := os.WriteFile("schema.json", want, 0o644); err != nil {
+		if err := os.WriteFile("../../profiles/schema.json", want, 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if got, err := os.ReadFile("schema.json"); err != nil || !bytes.Equal(got, want) {
-		t.Errorf("schema.json is out of date (%v); run go test ./profiles -run Schema -update", err)
+	if got, err := os.ReadFile("../../profiles/schema.json"); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("schema.json is out of date (%v); run go test ./internal/profiles -run Schema -update", err)
 	}
 }
 
@@ -65,8 +66,8 @@ func TestSchemaAcceptsBuiltinsAndStarters(t *testing.T) {
 	learnt.Learn(http.Header{"X-Varnish": {"1"}}, []byte(`{"price": 1, "version": 2, "degraded": false}`), func(text string) string { return text })
 	blank := must(starter.Blank().Profile())
 	texts := [][]byte{blank, must(learnt.Profile()), regexp.MustCompile(`(?m)^( *)#([^ ]|  )`).ReplaceAll(blank, []byte("$1$2"))}
-	for _, name := range profiles.BuiltinNames() {
-		texts = append(texts, must(profiles.Builtin(name)))
+	for _, name := range builtin.Names() {
+		texts = append(texts, must(builtin.YAML(name)))
 	}
 	for _, text := range texts {
 		if err := validate(text); err != nil {
