@@ -2,6 +2,8 @@ package chaos_test
 
 import (
 	"encoding/json"
+	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -137,6 +139,40 @@ func TestRealToxicsStack(t *testing.T) {
 	} {
 		_, err := chaos.Prepare(steps, p.system)
 		wantRefusal(t, err, want)
+	}
+}
+
+// An application that times out hangs up on replies that the toxic still holds.
+func TestRealToxicIsRemovedThoughItsClientHasLeft(t *testing.T) {
+	t.Parallel()
+	server, err := servers.StartValkey(t.Context())
+	keep(t, server, err)
+	toxiproxy, err := servers.StartToxiproxy(t.Context())
+	keep(t, toxiproxy, err)
+	listen, err := toxiproxy.AddProxy(t.Context(), "app", server.Addr())
+	if err != nil {
+		t.Fatal(err)
+	}
+	toxic := &control.Toxic{Server: toxiproxy.URL, Proxy: "app", Name: "ours"}
+	for kind, attributes := range map[string]map[string]int64{"latency": {"latency": 60_000}, "bandwidth": {"rate": 1}} {
+		if err := toxic.Add(kind, attributes); err != nil {
+			t.Fatal(err)
+		}
+		conn, err := net.Dial("tcp", listen)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for range 20 {
+			_, _ = fmt.Fprintf(conn, "ECHO %s\r\n", strings.Repeat("x", 2000))
+			time.Sleep(5 * ms) // so that each reply is held by itself
+		}
+		conn.Close()
+		if err := (control.Undo{RemoveToxic: toxic}).Apply(control.System{}); err != nil {
+			t.Fatalf("%s: %v", kind, err)
+		}
+		if left, err := toxiproxy.Call(t.Context(), http.MethodGet, "/proxies/app/toxics", ""); err != nil || string(left) != "[]" {
+			t.Fatalf("%s: left %s, %v", kind, left, err)
+		}
 	}
 }
 

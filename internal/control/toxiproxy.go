@@ -111,8 +111,30 @@ func (t *Toxic) remove(env func(string) (string, error)) error {
 	if err != nil {
 		return err
 	}
-	if _, err := api.call(http.MethodDelete, api.url(), nil); !errors.Is(err, errNotInToxiproxy) {
+	if err = api.drain(); err == nil {
+		_, err = api.call(http.MethodDelete, api.url(), nil)
+	}
+	if errors.Is(err, errNotInToxiproxy) {
+		return nil
+	}
+	return err
+}
+
+// drain lets through what a slowing toxic holds. Removing it at once would lock the whole
+// proxy for five seconds on each reply that is held for a client that has hung up.
+func (t *Toxic) drain() error {
+	const drainTime = 200 * time.Millisecond
+	reply, err := t.call(http.MethodGet, t.url(), nil)
+	if err != nil {
 		return err
+	}
+	// A timeout toxic has dropped data, so its connections must close and not carry on.
+	var toxic struct{ Type string }
+	if json.Unmarshal(reply, &toxic) == nil && (toxic.Type == "latency" || toxic.Type == "bandwidth") {
+		// Raising a bandwidth toxic's rate instead can crash Toxiproxy. If this is refused, the removal may still work.
+		if _, err := t.call(http.MethodPost, t.url(), []byte(`{"toxicity": 0}`)); err == nil {
+			time.Sleep(drainTime)
+		}
 	}
 	return nil
 }
