@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -30,8 +31,8 @@ type connection struct {
 	// unconfirmed is set until a TLS server has said anything after the handshake.
 	unconfirmed bool
 
-	// ownReader is set while reader is a larger one, borrowed for one reply.
-	ownReader *bufio.Reader
+	// outgrown are the readers that reader lies on top of, smallest first. One of largestHeaders is borrowed for one reply.
+	outgrown []*bufio.Reader
 
 	rendered
 	reader   *bufio.Reader
@@ -60,12 +61,12 @@ func (c *connection) exchange(headOnly bool, deadline time.Time) error {
 	for err != nil && c.reader.Size() < largestHeaders && isSmallBuffer(err) {
 		size := ownBytes
 		if c.reader.Size() == ownBytes {
-			if size, c.ownReader = largestHeaders, c.reader; !c.body.charge(2 * size) { // as read, and as parsed
+			if size = largestHeaders; !c.body.charge(2 * size) { // as read, and as parsed
 				return errNoMemory
 			}
 		}
 		// Nothing was consumed, so a larger reader on top of this one sees the same reply.
-		c.reader = bufio.NewReaderSize(c.reader, size)
+		c.outgrown, c.reader = append(c.outgrown, c.reader), bufio.NewReaderSize(c.reader, size)
 		err = c.response.Read(c.reader)
 	}
 	if err == nil && c.reader.Size() > usualHeaders && c.response.Header.Len() > mostHeaders {
@@ -111,11 +112,13 @@ func (c *connection) reusable() bool {
 	c.response.ResetBody()
 	c.body.release()
 	// Bytes beyond the reply would be taken for the answer to the next request.
-	reusable := !c.response.ConnectionClose() && c.reader.Buffered() == 0
-	if c.ownReader != nil {
-		c.reader, c.ownReader, c.response.Header = c.ownReader, nil, fasthttp.ResponseHeader{}
+	reusable := !c.response.ConnectionClose() && !holdsBytes(c.reader) && !slices.ContainsFunc(c.outgrown, holdsBytes)
+	if last := len(c.outgrown) - 1; c.reader.Size() == largestHeaders {
+		c.reader, c.outgrown, c.response.Header = c.outgrown[last], c.outgrown[:last], fasthttp.ResponseHeader{}
 	}
 	return reusable
 }
+
+func holdsBytes(reader *bufio.Reader) bool { return reader.Buffered() > 0 }
 
 func (c *connection) close() { _ = c.stream.Close() }

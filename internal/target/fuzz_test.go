@@ -1,12 +1,9 @@
 package target
 
 import (
-	"bufio"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/valyala/fasthttp"
 
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -55,15 +52,22 @@ func FuzzReply(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		config := productConfig("http://127.0.0.1:1")
-		inputs := testInputs()
-		inputs.Handler = func(*fasthttp.RequestCtx) {}
-		client := must(NewHTTP(config, inputs))
-		c := client.origins[0].takeInProcess()
-		c.reader = bufio.NewReaderSize(strings.NewReader(text), usualHeaders)
-		client.origins[0].idleInProcess = []*connection{c}
+		client := hearing(strings.NewReader(text))
 		if reply := get(client, "k1"); (reply.Fate == results.Answered) != (reply.Cause == "") || client.room.free.Load() != sharedBytes {
 			t.Errorf("%+v, and %d bytes free", reply, client.room.free.Load())
+		}
+	})
+}
+
+func FuzzLink(f *testing.F) {
+	for _, seed := range []string{"v3", "/files/k7.jpg?a=b#c", "//elsewhere.example/", "../%2e%2e/a b", "a:b"} {
+		f.Add(seed)
+	}
+	client := hearing(nil)
+	f.Fuzz(func(t *testing.T, link string) {
+		path := string(client.resolve(&Request{ID: []byte("k1")}, &Reply{Value: []byte(link)}))
+		if path != "" && (path[0] != '/' || strings.ContainsAny(path, " \r\n")) {
+			t.Errorf("it leads to %q", path)
 		}
 	})
 }
