@@ -1,6 +1,7 @@
 package report
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/diagnose"
@@ -18,17 +19,39 @@ func causeLines(c *diagnose.Cause) []string {
 	return append(lines, "Defences: "+strings.Join(c.Defences, "; "))
 }
 
-// causesOnce has the lines for each bound, and tells each cause in full only the first time.
-func (r Run) causesOnce() [][]string {
-	told := map[string]bool{}
-	return each(r.likelyCauses(), func(c *diagnose.Cause) []string {
-		switch {
-		case c == nil:
+// causesOnce has the lines for each bound. Only what no bound above has said is told in full.
+func (r Run) causesOnce() [][]string { return tellOnce(r.likelyCauses()) }
+
+func tellOnce(causes []*diagnose.Cause) [][]string {
+	var told []*diagnose.Cause
+	return each(causes, func(c *diagnose.Cause) []string {
+		if c == nil {
 			return nil
-		case told[c.Summary]:
-			return []string{"Likely cause: " + string(c.Kind) + ", as above"}
 		}
-		told[c.Summary] = true
-		return causeLines(c)
+		if slices.ContainsFunc(told, func(earlier *diagnose.Cause) bool { return earlier.Summary == c.Summary }) {
+			return []string{"Likely cause: " + asAbove(c)}
+		}
+		brief := *c
+		brief.Summary += " (" + string(c.Kind) + ")"
+		brief.Evidence = slices.DeleteFunc(each(c.Evidence, func(line string) string { return untold(line, told) }),
+			func(line string) bool { return line == "" })
+		told = append(told, c)
+		return causeLines(&brief)
 	})
 }
+
+// untold is empty for evidence that was given already, and short for evidence that quotes an earlier cause.
+func untold(line string, told []*diagnose.Cause) string {
+	label, quoted, _ := strings.Cut(line, ": ")
+	for _, earlier := range told {
+		switch {
+		case slices.Contains(earlier.Evidence, line):
+			return ""
+		case quoted != "" && strings.HasPrefix(earlier.Summary+";", quoted+";"):
+			return label + ": " + asAbove(earlier)
+		}
+	}
+	return line
+}
+
+func asAbove(c *diagnose.Cause) string { return string(c.Kind) + ", as above" }

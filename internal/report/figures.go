@@ -19,7 +19,11 @@ func (p *page) figures(run Run) {
 			ifAny(writes[results.Refused], "refused"), ifAny(writes[results.Uncertain], "uncertain"), run.writeChecks())
 		p.facts(p.label("Writes"), outcomes, units.Counted(end.ClosingReads, "closing read"), units.Counted(end.Restored, "key")+" restored")
 	}
-	if l.Sent > 0 {
+	switch lag, _ := l.lag.at(100); {
+	case l.Sent == 0:
+	case run.Recording.Plan.Simulated && lag == 0:
+		p.timing("Latency", &l.latency, "each request was sent when it was due")
+	default:
 		p.timing("Latency", &l.latency, "from when a request was due")
 		p.timing("Service", &l.service, "from when it was sent")
 		p.timing("Send lag", &l.lag, "the generator's own delay")

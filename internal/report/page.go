@@ -88,6 +88,8 @@ type row struct {
 	style   lipgloss.Style
 	subject string
 	figures string
+	// reason has a line to itself, while details share lines where they fit.
+	reason  string
 	details []string
 	// cause is set off below the details, with its first line in bold.
 	cause []string
@@ -114,10 +116,11 @@ func (p *page) table(detailIndent int, rows []row) {
 				p.facts(indent, each(strings.Split(r.figures, "  "), strings.TrimSpace)...)
 			}
 		}
-		for _, detail := range r.details {
-			if detail != "" {
-				p.hang(indent, p.plain, detail)
-			}
+		if r.reason != "" {
+			p.hang(indent, p.plain, r.reason)
+		}
+		if join("", r.details...) != "" {
+			p.facts(indent, r.details...)
 		}
 		for i, line := range r.cause {
 			if i == 0 {

@@ -126,13 +126,29 @@ func (p *page) bounds(judgement assertions.Judgement, causes [][]string) {
 		if result.Verdict != assertions.Pass {
 			r.style = p.strong
 			if !repeatsDoubt(judgement, result) {
-				r.details = append([]string{result.Reason}, result.Evidence...)
+				r.reason, r.details = reasonBeyondRow(result), result.Evidence
 			}
 		}
 		rows = append(rows, r)
 	}
 	p.gap()
 	p.table(len(" x pass  "), rows)
+}
+
+// reasonBeyondRow is empty if the reason only puts the bound, its worst figure and the time into a sentence.
+func reasonBeyondRow(result assertions.Result) string {
+	if result.When == nil {
+		return result.Reason
+	}
+	row := fmt.Sprintf(" from %s to %s was %s, ", units.Moment(result.When.From), units.Moment(result.When.To), worst(result))
+	_, rest, _ := strings.Cut(result.Reason, row)
+	if most := result.Assertion.Max; most != nil && rest == "over the bound of "+most.String() {
+		return ""
+	}
+	if least := result.Assertion.Min; least != nil && rest == "under the bound of "+least.String() {
+		return ""
+	}
+	return result.Reason
 }
 
 func (p *page) chaos(steps []step) {

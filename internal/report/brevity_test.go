@@ -1,0 +1,42 @@
+package report
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/cachedrill/cachedrill/internal/diagnose"
+)
+
+func TestCausesSayNothingTwice(t *testing.T) {
+	dead := &diagnose.Cause{Kind: diagnose.DeadShard, Summary: "a node was down; it went on", Evidence: []string{"misses: 9/s", "84% failed"}, Defences: []string{"a replica"}}
+	after := &diagnose.Cause{
+		Kind: diagnose.SustainedOverload, Summary: "it outlived its trigger", Defences: []string{"a budget"},
+		Evidence: []string{"the trigger: a node was down", "84% failed", "misses: 8/s", "the trigger: a node"},
+	}
+	want := [][]string{
+		{"Likely cause: a node was down; it went on (dead-shard)", "misses: 9/s", "84% failed", "Defences: a replica"},
+		nil,
+		{"Likely cause: dead-shard, as above"},
+		{"Likely cause: it outlived its trigger (sustained-overload)", "the trigger: dead-shard, as above", "misses: 8/s", "the trigger: a node", "Defences: a budget"},
+	}
+	if got := tellOnce([]*diagnose.Cause{dead, nil, dead, after}); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q\nwant %q", got, want)
+	}
+}
+
+func TestReasonIsLeftOutOnlyIfTheRowSaysItAll(t *testing.T) {
+	const same = "db_demand from 19s to 20s was 5,480/s, over the bound of 1,000/s"
+	for reason, shown := range map[string]bool{
+		same:                                  false,
+		same + ", but the generator was late": true,
+		strings.Replace(same, "5,480", "2,000", 1): true,
+		strings.Replace(same, "19s", "18s", 1):     true,
+	} {
+		run := failing()
+		run.Judgement.Results[1].Reason = reason
+		if got := strings.Contains(render(t, terminal(Style{Width: 120}), run), reason); got != shown {
+			t.Errorf("%q: shown is %v, want %v", reason, got, shown)
+		}
+	}
+}
