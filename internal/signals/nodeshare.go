@@ -16,8 +16,8 @@ var ShardShare = results.Signal{Name: "shard_share", Kind: results.Ratio, Source
 // housekeeping is what monitoring, replication and cachedrill itself send. It is
 // spread evenly, so on a quiet cache it would hide a hot node.
 var housekeeping = []string{
-	"acl", "auth", "client", "cluster", "command", "config", "dbsize", "hello", "info", "latency", "ping",
-	"psync", "publish", "readonly", "replconf", "role", "scan", "select", "slowlog", "subscribe", "time",
+	"acl", "auth", "client", "cluster", "command", "commandlog", "config", "dbsize", "hello", "info", "latency", "memory",
+	"ping", "psync", "publish", "readonly", "replconf", "role", "scan", "select", "slowlog", "subscribe", "time",
 }
 
 // work is what a node has done since it started.

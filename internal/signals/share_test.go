@@ -26,7 +26,7 @@ func TestShardShareCountsOnlyTheApplication(t *testing.T) {
 		n++
 		calls := func(each int) string { return fmt.Sprintf("calls=%d,usec=1", each*n) }
 		return map[string]map[string]string{
-			"p": {"role": "master", "cmdstat_get": calls(10), "cmdstat_set": calls(5), "cmdstat_cluster|slots": calls(99)},
+			"p": {"role": "master", "cmdstat_get": calls(10), "cmdstat_set": calls(5), "cmdstat_cluster|slots": calls(99), "cmdstat_commandlog|get": calls(7)},
 			"r": {"role": "slave", "cmdstat_get": calls(3), "cmdstat_set": calls(5), "keyspace_hits": fmt.Sprint(3 * n)},
 		}, down
 	}})
