@@ -81,24 +81,33 @@ func (c *cloudFront) parse(line []byte, r *record) reason {
 		}
 	}
 	r.host = c.cell(c.host)
-	r.buffer = appendEncodedOnce(r.buffer, c.cell(c.stem))
+	r.buffer = appendAsSent(r.buffer, c.cell(c.stem))
 	if query := c.cell(c.query); len(query) > 0 && bytes.IndexByte(r.buffer, '?') < 0 {
-		r.buffer = appendEncodedOnce(append(r.buffer, '?'), query)
+		r.buffer = appendAsSent(append(r.buffer, '?'), query)
 	}
 	return r.setRequest(c.cell(c.method), r.buffer)
 }
 
-// appendEncodedOnce undoes CloudFront's second encoding, by which a client's %20 is logged as %2520.
-func appendEncodedOnce(dst, text []byte) []byte {
+// encodedByCloudFront are the characters that it encodes and that a request line may hold as they are.
+const encodedByCloudFront = "<>\"{}|\\^~[]`'"
+
+// appendAsSent undoes CloudFront's encoding, by which a client's [ is logged as %5B, and its %5B as %255B.
+func appendAsSent(dst, text []byte) []byte {
 	for {
-		before, after, found := bytes.Cut(text, []byte("%25"))
+		before, after, found := bytes.Cut(text, []byte("%"))
 		if dst, text = append(dst, before...), after; !found {
 			return dst
 		}
-		if _, twice := hexByte(after); twice {
-			dst = append(dst, '%')
+		c, encoded := hexByte(after)
+		if encoded && c == '%' {
+			_, encoded = hexByte(after[2:])
 		} else {
-			dst = append(dst, "%25"...)
+			encoded = encoded && strings.IndexByte(encodedByCloudFront, c) >= 0
+		}
+		if encoded {
+			dst, text = append(dst, c), after[2:]
+		} else {
+			dst = append(dst, '%')
 		}
 	}
 }

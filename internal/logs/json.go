@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 )
@@ -79,9 +80,7 @@ func (j *jsonLines) parse(line []byte, r *record) reason {
 	}
 	if j.caddy && !r.whole {
 		// Caddy logs the reply. The arrival is what to replay, and in an incident the two are far apart.
-		if took := gjson.Get(object, "duration").Num; took > 0 && took < 24*3600 {
-			r.nanos = max(0, r.nanos-int64(took*float64(second)))
-		}
+		r.nanos = max(0, r.nanos-int64(caddyDuration(object)))
 	}
 	r.status, r.host = max(0, parseStatus(j.status.text(object))), j.host.text(object)
 	var why reason
@@ -97,6 +96,19 @@ func (j *jsonLines) parse(line []byte, r *record) reason {
 		r.path = appendEscapedURL(append(r.path, '?'), query)
 	}
 	return why
+}
+
+// caddyDuration is 0 for a whole number, which by Caddy's duration_format may be milliseconds or nanoseconds.
+func caddyDuration(object string) time.Duration {
+	found := gjson.Get(object, "duration")
+	text := found.Str
+	if found.Type == gjson.Number && strings.Contains(found.Raw, ".") {
+		text = found.Raw + "s"
+	}
+	if took, err := time.ParseDuration(text); err == nil && took > 0 && took < 24*time.Hour {
+		return took
+	}
+	return 0
 }
 
 // isCaddyAccess is false for Caddy's error and proxy logs, which repeat a request of the access log.

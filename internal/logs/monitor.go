@@ -6,6 +6,7 @@ import "bytes"
 //
 //	1772373900.107412 [0 192.0.2.1:60866] "get" "product:7"
 func parseMonitor(line []byte, r *record) reason {
+	line = bytes.TrimPrefix(line, []byte("+")) // as saved from nc or telnet
 	if string(line) == "OK" {
 		return blank
 	}

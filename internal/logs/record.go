@@ -2,6 +2,7 @@ package logs
 
 import (
 	"bytes"
+	"net/http"
 )
 
 // reason is why a line is skipped.
@@ -63,6 +64,11 @@ func (r *record) setRequestLine(line []byte) reason {
 
 // setRequest is the only way to a path, so every format drops the host and escapes alike.
 func (r *record) setRequest(method, target []byte) reason {
+	if r.status == http.StatusSwitchingProtocols || string(method) == "CONNECT" {
+		// A WebSocket is logged when it closes, so its arrival may be hours before the log's start.
+		r.timed = false
+		return notRead
+	}
 	r.head = bytes.EqualFold(method, []byte("HEAD"))
 	if !r.head && !bytes.EqualFold(method, []byte("GET")) {
 		return notRead
