@@ -15,7 +15,7 @@ import (
 // Assertion is a bound on a metric, and the scope in which it must hold.
 // Scopes combine: a request counts only if every one of them selects it.
 type Assertion struct {
-	Metric     string         `yaml:"metric" required:"true" doc:"What to bound: latency, error_ratio, hit_ratio, degraded_ratio, stale_window, lost_writes, missed_own_writes, db_qps, db_demand or the name of a signal."`
+	Metric     string         `yaml:"metric" required:"true" doc:"What to bound: latency, error_ratio, hit_ratio, degraded_ratio, stale_window, false_absent, leaks, lost_writes, missed_own_writes, db_qps, db_demand or the name of a signal."`
 	Min        *Limit         `yaml:"min" doc:"The least value that passes, with its unit, such as 95%."`
 	Max        *Limit         `yaml:"max" doc:"The greatest value that passes, with its unit, such as 100ms, 0.1% or 1000/s."`
 	Percentile float64        `yaml:"percentile" doc:"Which percentile of latency to bound, such as 99.9; 100 is the slowest request."`

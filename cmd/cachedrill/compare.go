@@ -31,7 +31,7 @@ Exit codes: 0 shown, or no regression; 1 a regression; 2 bad usage; 3 evidence i
 	}
 	marginText := command.Flags().String("margin", "", "fail if a figure is worse by more than `PERCENT`, or a bound that held is broken")
 	page := command.Flags().String("html", "", "write the comparison as a page to `FILE`")
-	out := command.Flags().String("out", "", "write that page to "+comparisonFile+" in `DIR`")
+	out := command.Flags().String("out", "", "write the comparison as a page to "+comparisonFile+" in `DIR`")
 	command.RunE = func(_ *cobra.Command, args []string) (err error) {
 		if len(args) != 2 {
 			return errors.New(`compare takes the folders of two runs, the earlier first; see "cachedrill compare --help"`)

@@ -22,16 +22,16 @@ type logFlags struct {
 
 func addLogFlags(command *cobra.Command) *logFlags {
 	f, flags := &logFlags{}, command.Flags()
-	flags.StringVar(&f.Format, "format", "auto", "the logs' `FORMAT`: combined, cloudfront, alb, json, monitor, twitter or keys")
+	flags.StringVar(&f.Format, "format", "auto", "the logs' `FORMAT`: combined, cloudfront, alb, json, monitor, twitter or keys; auto recognises it")
 	flags.StringVar(&f.Pattern, "pattern", "", "find the key by this `PATTERN`: '/products/${id}', or a regular expression with one group")
 	flags.StringArrayVar(&f.fields, "field", nil, "where JSON lines keep time, time_format, method, path, query, status or host, as `NAME=KEY`; repeat it for each")
 	flags.DurationVar(&f.Reorder, "reorder", logs.DefaultReorder, "put lines in order that are up to this `TIME` late")
 	flags.StringVar(&f.From, "from", "", "begin at this `TIME`: an offset such as 10m, or 2026-03-01T14:05:00Z")
-	flags.StringVar(&f.To, "to", "", "stop at this `TIME`")
+	flags.StringVar(&f.To, "to", "", "stop at this `TIME`, written as for --from")
 	flags.StringVar(&f.Include, "include", "", "keep only the paths or keys that match this `REGEX`")
 	flags.StringVar(&f.Exclude, "exclude", "", "leave out the paths or keys that match this `REGEX`")
-	flags.StringSliceVar(&f.Hosts, "host", nil, "keep only requests that were logged for this `HOST`")
-	flags.StringSliceVar(&f.Statuses, "status", nil, "keep only requests with this `STATUS`, such as 200 or 2xx")
+	flags.StringSliceVar(&f.Hosts, "host", nil, "keep only requests that were logged for this `HOST`; repeat it for each")
+	flags.StringSliceVar(&f.Statuses, "status", nil, "keep only requests with this `STATUS`, such as 200 or 2xx; repeat it for each")
 	return f
 }
 

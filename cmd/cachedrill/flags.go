@@ -93,7 +93,7 @@ func addAccessFlags(command *cobra.Command) *engine.Access {
 }
 
 func addPermissionFlags(command *cobra.Command, permissions *engine.Permissions) {
-	command.Flags().StringSliceVar(&permissions.Hosts, "allow", nil, "allow load and faults on this `HOST` outside loopback; repeat it for each")
+	command.Flags().StringSliceVar(&permissions.Hosts, "allow", nil, "allow contact with this `HOST` outside loopback; repeat it, or give a list with commas")
 	command.Flags().BoolVar(&permissions.Exec, "allow-exec", false, "allow the profile to run its commands")
 }
 

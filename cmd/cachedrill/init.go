@@ -53,13 +53,13 @@ With --from, the profile has a drill's load, faults and bounds instead, with pla
   cachedrill init --from stampede
   cachedrill init staging.yaml --url https://staging.shop.example/products/42 \
       --header 'Authorization: Bearer ${env:SHOP_TOKEN}' --allow staging.shop.example`,
-		Args: cobra.MaximumNArgs(1),
+		Args: arguments(0, 1, "at most one file to write, and an address only after --url"),
 	}
 	var f initFlags
 	cmd.Flags().StringVar(&f.url, "url", "", "learn from the reply at this `URL` of one item that exists")
-	cmd.Flags().StringArrayVarP(&f.headers, "header", "H", nil, "send this `'Name: value'` with it; repeat it for each")
-	cmd.Flags().StringVar(&f.ca, "ca", "", "trust the certificates in this PEM `FILE`")
-	cmd.Flags().StringSliceVar(&f.permissions.Hosts, "allow", nil, "allow the request to this `HOST` outside loopback")
+	cmd.Flags().StringArrayVarP(&f.headers, "header", "H", nil, "with --url, send this header, as `'NAME: VALUE'`; repeat it for each")
+	cmd.Flags().StringVar(&f.ca, "ca", "", "with --url, trust the certificates in this PEM `FILE`")
+	cmd.Flags().StringSliceVar(&f.permissions.Hosts, "allow", nil, "with --url, allow the request to this `HOST` outside loopback")
 	cmd.Flags().StringVar(&f.drill, "from", "", "start from this built-in `DRILL`; see \"cachedrill list\"")
 	_ = cmd.RegisterFlagCompletionFunc("from", cobra.FixedCompletions(builtin.Names(), cobra.ShellCompDirectiveNoFileComp)) // defined just above
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
@@ -79,7 +79,7 @@ func (c *console) writeStarter(file string, f initFlags) (err error) {
 	if file == standardOutput {
 		name = defaultProfile
 	} else if _, err := os.Lstat(file); err == nil {
-		return fmt.Errorf("%s exists already; name another file, or - for standard output", file)
+		return fmt.Errorf("%s already exists; name another file, or - for standard output", file)
 	}
 	keyFile := strings.TrimSuffix(name, filepath.Ext(name)) + "-keys.txt"
 	draft := starter.Blank()
@@ -106,7 +106,11 @@ func (c *console) writeStarter(file string, f initFlags) (err error) {
 			return err
 		}
 	}
-	fmt.Fprintln(c.err, "Next:\n  "+strings.Join(nextSteps(draft, f, name, keyFile), "\n  "))
+	steps := nextSteps(draft, f, name, keyFile)
+	if file == standardOutput {
+		steps = slices.Insert(steps, 0, "Save the profile, for example as "+name+".")
+	}
+	fmt.Fprintln(c.err, "Next:\n  "+strings.Join(steps, "\n  "))
 	return nil
 }
 
@@ -140,7 +144,7 @@ func nextSteps(draft *starter.Draft, f initFlags, file, keyFile string) []string
 	case draft.KeyFile != "":
 		steps = append(steps, fmt.Sprintf("List ids that exist in %s, one a line.", keyFile))
 	default:
-		steps = append(steps, "Correct keys: they are guessed from one id.")
+		steps = append(steps, "Put in how many keys exist: their count and format are guessed from one id.")
 	}
 	if f.url != "" && draft.Value == "" {
 		steps = append(steps, "Fill in value: the reply had no likely JSON field.")

@@ -15,7 +15,7 @@ func newListCommand(c *console) *cobra.Command {
 		Use:     "list",
 		Short:   "List the built-in profiles",
 		Example: "  cachedrill list",
-		Args:    cobra.NoArgs,
+		Args:    arguments(0, 0, "no arguments"),
 		RunE: func(*cobra.Command, []string) error {
 			table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
 			for _, name := range builtin.Names() {

@@ -72,9 +72,7 @@ query rates against your bounds. Missing evidence never passes.
 	}
 	root.SetOut(c.out)
 	root.SetErr(c.err)
-	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see \"%s --help\"", err, command.CommandPath())
-	})
+	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(newRunCommand(c), newSimulateCommand(c), newCheckCommand(c), newUndoCommand(c), newWatchdogCommand(c), newListCommand(c), newShowCommand(c), newShopCommand(c))
 	root.AddCommand(newCapacityCommand(c), newFitCommand(c), newInitCommand(c), newSchemaCommand(c))
 	root.AddCommand(newReportCommand(c), newCompareCommand(c), newWorkerCommand(c))
@@ -86,16 +84,6 @@ func buildVersion() string {
 		return cmp.Or(version, info.Main.Version, "devel")
 	}
 	return cmp.Or(version, "devel")
-}
-
-// oneArgument is cobra.ExactArgs(1) with a message that says what is wanted.
-func oneArgument(what string) cobra.PositionalArgs {
-	return func(command *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return fmt.Errorf("%s takes %s; see \"%s --help\"", command.Name(), what, command.CommandPath())
-		}
-		return nil
-	}
 }
 
 func isTerminal(file *os.File) bool {

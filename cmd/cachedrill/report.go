@@ -32,7 +32,8 @@ func newReportCommand(c *console) *cobra.Command {
 		Use:   "report DIR [PROFILE]",
 		Short: "Judge and render a saved run again",
 		Long: `Judge the run saved in DIR again, and write its reports. It sends no load and needs only the folder.
-Given other assertions, it saves the new verdict as a run of its own and leaves DIR as it is.
+Given other assertions, by --set or in PROFILE, it saves the new verdict as a run of its own and
+leaves DIR as it is.
 
 Exit codes: 0 pass; 1 fail; 2 bad usage or profile; 3 inconclusive; 4 the run left something behind.`,
 		Example: `  cachedrill report results
@@ -42,7 +43,7 @@ Exit codes: 0 pass; 1 fail; 2 bad usage or profile; 3 inconclusive; 4 the run le
 	}
 	var f reportFlags
 	flags := command.Flags()
-	flags.StringVar(&f.profile, "profile", "", "judge against the assertions in `FILE`, which needs no other key")
+	flags.StringVar(&f.profile, "profile", "", "judge against the assertions in `FILE`, which needs no other key; the same as giving PROFILE")
 	flags.StringArrayVar(&f.set, "set", nil, "override a key of the assertions, as `PATH=YAML`: assertions.0.max=2s")
 	flags.StringVar(&f.out, "out", "", "save the verdict, with a copy of the recording, in `DIR` (default for new bounds: cachedrill-runs/NAME-TIME)")
 	flags.StringVar(&f.csv, "csv", "", "write the figures of each interval to `FILE`")

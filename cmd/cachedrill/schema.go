@@ -15,7 +15,7 @@ checks keys in a profile that begins with this line:
 
   # yaml-language-server: $schema=cachedrill.schema.json`,
 		Example: "  cachedrill schema > cachedrill.schema.json",
-		Args:    cobra.NoArgs,
+		Args:    arguments(0, 0, "no arguments"),
 		RunE: func(*cobra.Command, []string) error {
 			text, err := profiles.Schema()
 			if err == nil {

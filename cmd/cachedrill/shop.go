@@ -16,12 +16,13 @@ func newShopCommand(c *console) *cobra.Command {
 		Use:   "shop [PROFILE]",
 		Short: "Serve the reference shop and print the profile keys that reach it",
 		Long: `Serve the reference shop until interrupted, and print the profile keys that reach it.
-Its settings and products come from PROFILE's shop and keys; the default is flash-sale.`,
+Its settings and products come from PROFILE's shop and keys; the default is flash-sale.
+It sends no load: the profile's read rates, and so --scale, only decide what a warm cache holds.`,
 		Example: `  cachedrill shop
   cachedrill shop edge-stale
   cachedrill shop --naive --stack local --listen 127.0.0.1:8080
   cachedrill shop --set shop.ttl=30s --set 'shop.defences=[single-flight]'`,
-		Args: cobra.MaximumNArgs(1),
+		Args: arguments(0, 1, "at most one profile: a file or a built-in name"),
 	}
 	var kind stack.Kind
 	addStackFlag(command, &kind)
