@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"time"
 
@@ -154,7 +155,10 @@ func (t *Toxic) call(method, address string, body []byte) ([]byte, error) {
 		return nil, err
 	}
 	response, err := toxiproxyClient.Do(request)
-	if err != nil {
+	if os.IsTimeout(err) {
+		// It can deadlock if a toxic changes just as it fails to write to a client (Shopify/toxiproxy#558).
+		return nil, fmt.Errorf("no answer from Toxiproxy: %w; if it has locked up, restart it, which removes every toxic", err)
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot reach Toxiproxy: %w", err)
 	}
 	defer response.Body.Close()
