@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -17,6 +18,7 @@ func init() {
 	scriptCommands["start"] = cmdStart
 	scriptCommands["await"] = cmdAwait
 	scriptCommands["signal"] = cmdSignal
+	scriptCommands["ends"] = cmdEnds
 }
 
 // started has the background processes of all scripts, by the path of their standard error.
@@ -25,6 +27,9 @@ var started sync.Map
 // start NAME ARGS... runs cachedrill in the background, writing to NAME.out and NAME.err.
 // Unlike "exec &", its output can be watched and its exit code checked.
 func cmdStart(ts *testscript.TestScript, _ bool, args []string) {
+	if signal.Ignored(syscall.SIGHUP) { // as under nohup, which the command would inherit
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	command := exec.Command("cachedrill", args[1:]...)
 	command.Dir, command.Env = ts.MkAbs("."), os.Environ()
 	for _, name := range []string{"GORACE", "TMPDIR", "URL", "CACHE", "PRIMARY", "REPLICA", "TOKEN", "PROXIED", "TOXIPROXY", "CACHE_PID"} {
@@ -61,13 +66,23 @@ func cmdAwait(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Fatalf("%s never matched %s", args[1], args[0])
 }
 
-// signal NAME SIGNAL CODE signals a started process, waits for it and checks its exit code, which is -1 if it was killed.
+func startedAs(ts *testscript.TestScript, name string) *exec.Cmd {
+	process, _ := started.Load(ts.MkAbs(name + ".err"))
+	return process.(*exec.Cmd)
+}
+
+// signal NAME SIGNAL CODE signals a started process, and then does as ends.
 func cmdSignal(ts *testscript.TestScript, _ bool, args []string) {
-	process, _ := started.Load(ts.MkAbs(args[0] + ".err"))
-	command := process.(*exec.Cmd)
-	ts.Check(command.Process.Signal(map[string]syscall.Signal{"INT": syscall.SIGINT, "TERM": syscall.SIGTERM, "KILL": syscall.SIGKILL}[args[1]]))
+	signals := map[string]syscall.Signal{"HUP": syscall.SIGHUP, "INT": syscall.SIGINT, "TERM": syscall.SIGTERM, "KILL": syscall.SIGKILL}
+	ts.Check(startedAs(ts, args[0]).Process.Signal(signals[args[1]]))
+	cmdEnds(ts, false, []string{args[0], args[2]})
+}
+
+// ends NAME CODE waits for a started process and checks its exit code, which is -1 if it was killed.
+func cmdEnds(ts *testscript.TestScript, _ bool, args []string) {
+	command := startedAs(ts, args[0])
 	_ = command.Wait() // the code is checked below
-	if code := command.ProcessState.ExitCode(); strconv.Itoa(code) != args[2] {
-		ts.Fatalf("exit code %d, want %s\n%s%s", code, args[2], ts.ReadFile(args[0]+".out"), ts.ReadFile(args[0]+".err"))
+	if code := command.ProcessState.ExitCode(); strconv.Itoa(code) != args[1] {
+		ts.Fatalf("exit code %d, want %s\n%s%s", code, args[1], ts.ReadFile(args[0]+".out"), ts.ReadFile(args[0]+".err"))
 	}
 }

@@ -40,7 +40,8 @@ Exit codes: 0 ready to run; 2 not.`,
 			return err
 		}
 		sections := checked.Describe()
-		err = errors.Join(world.Close(), report.Sections(c.out, sections, styleOf(os.Stdout)))
+		err = world.Close()
+		_ = report.Sections(c.out, sections, styleOf(os.Stdout)) // the exit code still tells
 		if slices.ContainsFunc(checked.Routes, func(t engine.RouteTrial) bool { return t.Reply.Fate != results.Answered }) {
 			return errors.Join(err, errors.New("a route gave no expected reply, so its fields could not be checked; try again when the target is healthy"))
 		}

@@ -24,6 +24,8 @@ import (
 
 var errStackWithTarget = errors.New("--stack is for the reference shop, and this profile has a target of its own; leave the flag out")
 
+var errDiskFull = errors.New("the disk is full")
+
 func newRunCommand(c *console) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run PROFILE",
@@ -126,24 +128,36 @@ func (r *runner) perform(p *profiles.Profile, out string, command []string) (per
 	if err != nil {
 		return performed{}, err
 	}
-	if err := refuseAbandoned(folder.Path); err != nil {
-		folder.Discard()
-		return performed{}, err
-	}
-	held, err := claimSystem(p)
+	done, err := r.performIn(folder, p, command)
 	if err != nil {
 		folder.Discard()
+	}
+	return done, err
+}
+
+func (r *runner) performIn(folder *saved.Folder, p *profiles.Profile, command []string) (performed, error) {
+	held, err := claimSystem(p)
+	if err != nil {
 		return performed{}, err
 	}
 	defer held.release()
+	// After the claims, since a watchdog gives up its journal before it gives up those.
+	if err := refuseAbandoned(folder.Path); err != nil {
+		return performed{}, err
+	}
+	stop, forget := r.newStop()
+	defer forget()
+	recording, err := folder.Reserve(func() { stop.Fire(errDiskFull.Error()) })
+	if err != nil {
+		return performed{}, err
+	}
+	defer recording.Release()
 	world, checked, err := preflight(p, r.access, r.interrupt)
 	if err != nil {
-		folder.Discard()
 		return performed{}, err
 	}
 	release, err := prepareFolder(p, checked, r.access.Permissions, folder, held)
 	if err != nil {
-		folder.Discard()
 		return performed{}, errors.Join(err, world.Close())
 	}
 	announce(r.live, p, checked, r.warned)
@@ -151,9 +165,6 @@ func (r *runner) perform(p *profiles.Profile, out string, command []string) (per
 	if r.metrics != nil {
 		checked.Follower = r.metrics.Follow(checked.Plan)
 	}
-	stop, forget := r.newStop()
-	defer forget()
-	recording := folder.Reserve(func() { stop.Fire("the disk is full") })
 	left, err := checked.Run(recording, stop, r.live.Update)
 	recording.Release()
 	release()
@@ -174,22 +185,10 @@ func (r *runner) newStop() (stop *engine.Stop, forget func() bool) {
 }
 
 func retryHint(p *profiles.Profile, dir string) error {
-	if p.Shop != nil {
+	if p.Shop != nil && !engine.ReachesPastShop(p) {
 		return nil
 	}
 	return fmt.Errorf("to try again: cachedrill undo %s, with the same --allow flags", command.Line{dir})
-}
-
-func preflight(p *profiles.Profile, access engine.Access, interrupt *interrupt) (world *engine.World, checked *engine.Checked, err error) {
-	if world, err = engine.Connect(interrupt.context, p, access); err == nil {
-		if checked, err = engine.Preflight(p, world, interrupt.stop); err != nil {
-			err = errors.Join(err, world.Close())
-		}
-	}
-	if code := interrupt.exitCode(); err != nil && code != 0 {
-		err = errors.Join(engine.ErrStopped, code)
-	}
-	return world, checked, err
 }
 
 // prepareFolder saves what must be on disk before the load.

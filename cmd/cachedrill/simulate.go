@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -70,7 +71,7 @@ func (c *console) simulate(p *profiles.Profile, out string) error {
 		},
 	}
 	if err = folder.WriteProfile(resolved); err == nil {
-		err = engine.Simulate(interrupt.context, p, folder.Recording, watch)
+		err = simulateInto(interrupt.context, folder, p, watch)
 	}
 	if !started {
 		folder.Discard()
@@ -80,4 +81,15 @@ func (c *console) simulate(p *profiles.Profile, out string) error {
 	live.Say(fmt.Sprintf("The simulation took %s.", units.Duration(time.Since(began))))
 	code, err := c.conclude(folder.Path, p, errors.Join(err, folder.Recording.Close()))
 	return errors.Join(err, cmp.Or(interrupt.exitCode(), code))
+}
+
+func simulateInto(ctx context.Context, folder *saved.Folder, p *profiles.Profile, watch engine.Watch) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	recording, err := folder.Reserve(func() { stop(errDiskFull) })
+	if err != nil {
+		return err
+	}
+	defer recording.Release()
+	return engine.Simulate(ctx, p, recording, watch)
 }

@@ -35,7 +35,7 @@ Exit codes: 0 nothing is left; 2 bad usage; 4 something could not be undone.`,
 	command.Flags().StringArrayVar(&job.set, "set", nil, "override a key of target, personas, cache or database, as `PATH=YAML`")
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		job.Dir = trialToUndo(args[0])
-		c.catchInterrupts(func(string) {})
+		c.catchInterrupts(func(string) { fmt.Fprintln(c.err, "Still putting everything back.") })
 		return c.undo(job)
 	}
 	return command

@@ -21,12 +21,16 @@ const watchdogLog = "watchdog.log"
 
 // protect gives a run that changes someone's system a journal in dir, and a watchdog that reads it.
 func protect(p *profiles.Profile, checked *engine.Checked, permissions engine.Permissions, dir string, held claims) (release func(), err error) {
-	if !checked.ChangesSystem() {
+	if !checked.ChangesSystem() && !engine.ReachesPastShop(p) {
 		return func() {}, nil
 	}
 	masked, whole, err := p.ReachYAML()
 	if err != nil {
 		return nil, err
+	}
+	if p.Shop != nil {
+		masked = p.ShopReach(p.Target.URL) // undoing needs a target, though it will not contact this one
+		whole = masked
 	}
 	j, err := journal.Create(dir, journal.Header{Reach: masked, Dir: p.Dir(), Columns: p.Catalog().Columns()})
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
@@ -112,6 +113,9 @@ func (r *Runner) Run(ctx context.Context, l Line, timeout time.Duration, variabl
 }
 
 func (r *Runner) await(cmd *exec.Cmd) error {
+	// Linux kills the command when the thread that started it ends, so keep that thread.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	if err := cmd.Start(); err != nil {
 		return err
 	}

@@ -11,5 +11,8 @@ import (
 // cut an undo short, and a timeout ends its children too.
 func isolate(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	dieWithParent(cmd.SysProcAttr)
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 }
+
+func killWithChildren(pid int) { _ = syscall.Kill(-pid, syscall.SIGKILL) } // it may just have ended

@@ -35,6 +35,8 @@ type Access struct {
 	Listen string
 	// ShopAt is the URL of a shop that runs elsewhere, to be used in place of starting one.
 	ShopAt string
+	// Track, if set, is told when each command begins and ends.
+	Track func(pid int, ended bool)
 }
 
 // runner is nil unless commands were allowed.
@@ -42,7 +44,9 @@ func (a Access) runner(p *profiles.Profile) *command.Runner {
 	if !a.Permissions.Exec {
 		return nil
 	}
-	return p.Runner()
+	runner := p.Runner()
+	runner.Track = a.Track
+	return runner
 }
 
 // Connect starts the shop if the profile has one, and opens the clients that the run needs.
@@ -71,6 +75,7 @@ func Connect(ctx context.Context, p *profiles.Profile, access Access) (*World, e
 	if err == nil {
 		inputs := p.TargetInputs()
 		inputs.Warn, inputs.Clock, inputs.Part = access.Say, w.Clock, access.Share.Part
+		inputs.Commands.Track = access.Track
 		err = p.Locate(w.openTargetWith(p, inputs))
 	}
 	if err != nil {

@@ -61,10 +61,7 @@ func (m *monitor) watch(finished clock.Event) {
 		if !running {
 			return
 		}
-		recent, err := r.recorder.Flush(r.clock.Now())
-		if err != nil {
-			r.stop.Fire("the recording cannot be written")
-		}
+		recent := r.flush(r.clock.Now())
 		m.meter.Advance(recent)
 		m.publish()
 		// The replies that trail in after the load are the slow ones, and say little.

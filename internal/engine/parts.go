@@ -22,9 +22,6 @@ type Part struct {
 // ChangedParts lists what two runs must not change at once. It makes no lookup or
 // connection, and leaves it to preflight to report a bad address.
 func ChangedParts(p *profiles.Profile) (parts []Part) {
-	if p.Shop != nil {
-		return nil
-	}
 	add := func(name string, identity ...string) {
 		part := Part{name, strings.Join(identity, "\n")}
 		if !slices.ContainsFunc(parts, func(other Part) bool { return other.Identity == part.Identity }) {
@@ -41,7 +38,7 @@ func ChangedParts(p *profiles.Profile) (parts []Part) {
 		return serverIdentity(u.Hostname(), cmp.Or(u.Port(), usual, "6379"))
 	}
 	for _, w := range p.Workloads {
-		if write := p.Target.Writes[w.Write]; w.Writes() && write.Restores() {
+		if write := p.Target.Writes[w.Write]; p.Shop == nil && w.Writes() && write.Restores() {
 			add("keys through the route "+w.Write, "keys", server(cmp.Or(write.URL, p.Target.URL)), write.Path)
 		}
 	}
@@ -58,6 +55,8 @@ func ChangedParts(p *profiles.Profile) (parts []Part) {
 			}
 		case step.Toxiproxy != "":
 			add("the proxy "+step.Proxy, "proxy", server(step.Toxiproxy), step.Proxy)
+		case len(step.Undo) > 0 && p.Shop != nil: // which has no address yet
+			add("what step "+step.Name+" acts on", "command", p.Dir(), step.Undo.String())
 		case len(step.Undo) > 0:
 			add("what step "+step.Name+" acts on", "command", server(p.Target.URL), step.Undo.String())
 		}

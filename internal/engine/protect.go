@@ -3,7 +3,10 @@ package engine
 import (
 	"slices"
 
+	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/profiles"
 )
 
 // ChangesSystem reports whether a killed run could leave something behind that has an undo.
@@ -16,10 +19,29 @@ func (c *Checked) ChangesSystem() bool {
 	return p.Shop == nil && (len(p.Chaos) > 0 || slices.ContainsFunc(c.written.all, restores))
 }
 
+// ReachesPastShop reports whether a shop profile has a fault that would outlast the shop.
+func ReachesPastShop(p *profiles.Profile) bool {
+	return p.Shop != nil && slices.ContainsFunc(p.Chaos, func(step chaos.Step) bool { return len(step.Undo) > 0 || step.Toxiproxy != "" })
+}
+
+// pastShop journals only the undos that are still needed once the shop has ended.
+type pastShop struct{ control.Journal }
+
+func (j pastShop) Pending(step string, undo control.Undo) error {
+	if undo.Command == nil && undo.RemoveToxic == nil {
+		return nil
+	}
+	return j.Journal.Pending(step, undo)
+}
+
 // Protect has every undo written to j before it is needed, and every command reported to track.
 func (c *Checked) Protect(j *journal.Journal, track func(pid int, ended bool)) {
-	c.journal = j
-	c.chaos.UseJournal(j)
+	if c.profile.Shop != nil {
+		c.chaos.UseJournal(pastShop{j})
+	} else {
+		c.journal = j
+		c.chaos.UseJournal(j)
+	}
 	if runner := c.world.System.Commands; runner != nil {
 		runner.Track = track
 	}

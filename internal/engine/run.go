@@ -38,6 +38,9 @@ func (c *Checked) Run(out io.Writer, stop *Stop, progress func(report.Progress))
 		c.Plan.Started = time.Now().UTC()
 	}
 	r := c.newRun(out, stop, progress)
+	if c.Plan.Workers == 0 {
+		r.flush(0) // or a run that is killed in its first second would leave nothing to judge
+	}
 	end := r.execute()
 	return Leftovers{Faults: r.monitor.notUndone(), Keys: end.Unrestored}, r.recorder.Finish(r.clock.Now(), end)
 }
@@ -70,6 +73,15 @@ func (r *run) execute() results.End {
 	finished.Fire()
 	background.Wait()
 	return end
+}
+
+// flush stops a run that can no longer be recorded.
+func (r *run) flush(now time.Duration) results.Recent {
+	recent, err := r.recorder.Flush(now)
+	if err != nil {
+		r.stop.Fire("the recording cannot be written")
+	}
+	return recent
 }
 
 // leadIn lets signals be sampled and faults be readied before the first request is due.

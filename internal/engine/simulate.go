@@ -37,7 +37,7 @@ type Watch struct {
 
 // Simulate runs a shop profile in virtual time, and streams the recording to out. It uses
 // one core and shares nothing, so several can run at once, each with a profile of its own.
-// Cancelling ctx stops the run early.
+// Cancelling ctx stops the run early, for its cause if it has one.
 func Simulate(ctx context.Context, p *profiles.Profile, out io.Writer, watch Watch) error {
 	if err := Simulable(p); err != nil {
 		return err
@@ -52,6 +52,9 @@ func Simulate(ctx context.Context, p *profiles.Profile, out io.Writer, watch Wat
 		virtual.Go(func() {
 			for ctx.Err() == nil {
 				virtual.Sleep(50 * time.Millisecond)
+			}
+			if cause := context.Cause(ctx); !errors.Is(cause, ctx.Err()) {
+				stop.Fire(cause.Error())
 			}
 			stop.Fire("interrupted")
 		})

@@ -23,6 +23,9 @@ func Reopen(dir string) (report.Run, error) {
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return report.Run{}, fmt.Errorf("%s is a file; name the folder of a run", dir)
 	}
+	if info, err := os.Stat(filepath.Join(dir, RecordingFile)); err == nil && info.Size() == 0 {
+		return report.Run{}, fmt.Errorf("the run in %s did not get past its preflight or warm-up, so there is nothing to judge", dir)
+	}
 	recording, err := ReadRecording(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s holds no run; name the folder that has %s, which for a capacity search is one of its trials", dir, RecordingFile)
@@ -31,17 +34,16 @@ func Reopen(dir string) (report.Run, error) {
 }
 
 // Settle tells a killed run what its recording cannot know: what has been put back since,
-// and what was changed in its last moments. The reference shop ends with the process, and so has no journal.
+// and what was changed in its last moments. The reference shop ends with the process, so no journal has its faults.
 func Settle(run *report.Run, onShop bool) error {
 	rec := run.Recording
 	if rec.End != nil {
 		return nil
 	}
 	pending, err := journal.Peek(run.Dir)
-	how := "the journal shows it undone since"
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case missing && onShop:
-		pending, how = &journal.Pending{}, "it ended with the reference shop"
+		pending = &journal.Pending{}
 	case missing:
 		return nil
 	case err != nil:
@@ -64,11 +66,17 @@ func Settle(run *report.Run, onShop bool) error {
 	undone := pending.Undone
 	if onShop {
 		for _, s := range rec.Steps {
-			undone = append(undone, s.Name)
+			if !slices.ContainsFunc(pending.Faults, func(f journal.Fault) bool { return f.Step == s.Name }) {
+				undone = append(undone, s.Name)
+			}
 		}
 	}
 	for _, name := range undone {
 		if s := step(name); !s.Undone {
+			how := "it ended with the reference shop"
+			if slices.Contains(pending.Undone, name) {
+				how = "the journal shows it undone since"
+			}
 			// As far as the recording goes, the fault was in force.
 			s.Undone, s.UndoneAt, s.ByHand, s.Problem = true, last, "", "the run was killed during it, and "+how
 			after.Undone = append(after.Undone, name)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -20,24 +21,26 @@ type Reserve struct {
 	full      func()
 }
 
-// Reserve sets room aside, if there is any. When a write to the recording fails, the room
-// is given up, full is called to stop the run, and the write goes on.
-func (f *Folder) Reserve(full func()) *Reserve {
+// Reserve sets room aside, or refuses a disk too full to save a run on. When a write to the
+// recording fails, the room is given up, full is called to stop the run, and the write goes on.
+func (f *Folder) Reserve(full func()) (*Reserve, error) {
 	r := &Reserve{recording: f.Recording, full: full}
 	file, err := os.CreateTemp(f.Path, ".reserve-")
+	if err == nil {
+		// Without a name it ends with the process. Not every system can remove an open file.
+		if os.Remove(file.Name()) != nil {
+			_, _ = file.Close(), os.Remove(file.Name())
+			return r, nil
+		}
+		r.room = file
+		// A file system that compresses would keep no room for zeros.
+		_, err = io.CopyN(file, rand.Reader, reserveSize)
+	}
 	if err != nil {
-		return r
+		r.Release()
+		return nil, fmt.Errorf("a run needs %d MB free in %s: %w; free some space, or use another --out", reserveSize>>20, f.Path, cmp.Or(errors.Unwrap(err), err))
 	}
-	// Without a name it ends with the process. Not every system can remove an open file.
-	if err = os.Remove(file.Name()); err == nil {
-		_, err = file.Write(make([]byte, reserveSize))
-	}
-	if err != nil {
-		_, _ = file.Close(), os.Remove(file.Name())
-		return r
-	}
-	r.room = file
-	return r
+	return r, nil
 }
 
 func (r *Reserve) Write(text []byte) (int, error) {

@@ -47,7 +47,8 @@ func TestTheReserveLetsARecordingEnd(t *testing.T) {
 	defer folder.Discard()
 	var lift func()
 	stops := 0
-	reserve := folder.Reserve(func() { stops++; lift() })
+	reserve, err := folder.Reserve(func() { stops++; lift() })
+	must(t, err)
 	lift = limitFiles(t, 10)
 	want := []byte("a line that does not fit\n")
 	n, err := reserve.Write(want)

@@ -37,13 +37,19 @@ var unsafeInName = regexp.MustCompile(`[^\pL\pN_-]+`)
 type Folder struct {
 	Path      string
 	Recording *os.File
+	// given is set if the user had made the folder.
+	given bool
 }
 
 // Create claims a folder for a new run: path, or if that is empty a new one named
 // after the profile and the time. It never touches another run's files.
 func Create(path, profile string, now time.Time) (*Folder, error) {
 	if path != "" {
+		_, absent := os.Stat(path)
 		folder, err := claim(path)
+		if err == nil {
+			folder.given = absent == nil
+		}
 		if errors.Is(err, fs.ErrExist) {
 			return nil, fmt.Errorf("--out %s: %w; name a new or empty folder", path, err)
 		}
@@ -65,7 +71,17 @@ func unwritable(path string, err error) error {
 	return fmt.Errorf("the run cannot be saved in %s: %w; name a writable folder with --out", path, err)
 }
 
-func claim(path string) (*Folder, error) {
+// claim tries again if a folder on the way was just removed, as a run that was refused does with its own.
+func claim(path string) (folder *Folder, err error) {
+	for range 5 {
+		if folder, err = claimOnce(path); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return folder, err
+}
+
+func claimOnce(path string) (*Folder, error) {
 	if err := os.MkdirAll(path, 0o755); errors.Is(err, fs.ErrExist) {
 		// No other name below it would do better.
 		return nil, errors.New("a link on the way leads nowhere")
@@ -82,12 +98,16 @@ func claim(path string) (*Folder, error) {
 	return &Folder{Path: path, Recording: file}, err
 }
 
-// Discard removes the files of a run that never began, and the folder if nothing else is in it.
+// Discard removes the files of a run that never began, and the folder if it was made for the run and is empty.
 func (f *Folder) Discard() {
 	_ = f.Recording.Close()
-	for _, name := range []string{RecordingFile, ProfileFile, journal.File, "."} {
+	for _, name := range []string{RecordingFile, ProfileFile, journal.File} {
 		_ = os.Remove(filepath.Join(f.Path, name))
 	}
+	if f.given {
+		return
+	}
+	_ = os.Remove(f.Path)
 	if filepath.Dir(f.Path) == defaultParent {
 		_ = os.Remove(defaultParent)
 	}

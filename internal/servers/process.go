@@ -131,17 +131,20 @@ func (p *process) failure() error {
 	return fmt.Errorf("%s stopped (%s):\n%s", p.name, status, strings.Join(lines[max(0, len(lines)-linesShown):], "\n"))
 }
 
-// end signals the process's group and waits for it, resorting to SIGKILL.
+// end signals the process's group and waits for it, resorting to SIGKILL. The signal is
+// repeated, since initdb heeds it only between steps, and may have just begun another.
 func (p *process) end(first syscall.Signal) error {
-	const patience = 10 * time.Second
+	const patience, again = 10 * time.Second, 200 * time.Millisecond
 	for _, signal := range []syscall.Signal{first, syscall.SIGKILL} {
-		if p.alive() {
-			signalGroup(p.pid, signal)
-		}
-		select {
-		case <-p.exited:
-			return nil
-		case <-time.After(patience):
+		for range patience / again {
+			if p.alive() {
+				signalGroup(p.pid, signal)
+			}
+			select {
+			case <-p.exited:
+				return nil
+			case <-time.After(again):
+			}
 		}
 	}
 	return fmt.Errorf("%s (process %d) survived SIGKILL", p.name, p.pid)
