@@ -107,7 +107,7 @@ func (c *console) report(dir string, f reportFlags) error {
 func reopen(dir string) (report.Run, *profiles.Bounds, error) {
 	run, err := saved.Reopen(dir)
 	if err == nil && run.Recording.End == nil {
-		if err = awaitOwner(dir); err == nil {
+		if err = awaitOwner(dir, 10*time.Second); err == nil {
 			run, err = saved.Reopen(dir) // it may have ended meanwhile
 		}
 	}
@@ -126,8 +126,7 @@ func reopen(dir string) (report.Run, *profiles.Bounds, error) {
 }
 
 // awaitOwner gives the watchdog of a run that was just killed time to finish.
-func awaitOwner(dir string) error {
-	const patience = 10 * time.Second
+func awaitOwner(dir string, patience time.Duration) error {
 	for began := time.Now(); ; time.Sleep(100 * time.Millisecond) {
 		if _, err := journal.Peek(dir); !errors.Is(err, journal.ErrInUse) {
 			return nil

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -35,10 +36,23 @@ Exit codes: 0 nothing is left; 2 bad usage; 4 something could not be undone.`,
 	command.Flags().StringArrayVar(&job.set, "set", nil, "override a key of target, personas, cache or database, as `PATH=YAML`")
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		job.Dir = trialToUndo(args[0])
+		c.awaitWatchdog(job.Dir)
 		c.catchInterrupts(func(string) { fmt.Fprintln(c.err, "Still putting everything back.") })
 		return c.undo(job)
 	}
 	return command
+}
+
+// awaitWatchdog lets a watchdog that is at work finish. A CI job that went on without it would end, and take it along.
+func (c *console) awaitWatchdog(dir string) {
+	const patience = 2 * time.Minute
+	if _, err := os.Stat(filepath.Join(dir, watchdogLog)); err != nil {
+		return
+	}
+	if _, err := journal.Peek(dir); errors.Is(err, journal.ErrInUse) {
+		fmt.Fprintln(c.err, "The run was killed, and its watchdog is putting things back. Waiting for it.")
+		_ = awaitOwner(dir, patience) // undo finds the journal still in use, and says so
+	}
 }
 
 // trialToUndo is dir itself, unless that holds a capacity search. A search ends at the

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -73,6 +74,8 @@ func (r *Runner) prepare(ctx context.Context, l Line) (*exec.Cmd, error) {
 	switch {
 	case err != nil && len(l) == 1 && strings.Contains(l[0], " "):
 		return nil, fmt.Errorf("there is no program %q, and no shell to split it; list the words, as in [%s]", l[0], strings.Join(strings.Fields(l[0]), ", "))
+	case errors.Is(err, fs.ErrPermission):
+		return nil, fmt.Errorf("the program %q may not be run; make it executable, as with chmod +x", l[0])
 	case err != nil:
 		return nil, fmt.Errorf("the program %q cannot be found or run; install it, or give its path", l[0])
 	}

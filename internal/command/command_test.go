@@ -27,6 +27,7 @@ func TestFailuresSayWhy(t *testing.T) {
 	for want, line := range map[string]Line{
 		"exit status 3: no such container": {"sh", "-c", "echo no such container >&2; exit 3"},
 		"did not end within 1s":            {"sh", "-c", "sleep 60 & wait"},
+		"make it executable":               {os.DevNull},
 		"as in [docker, stop, cache]":      {"docker stop cache"},
 		"cannot be found":                  {"no-such-program"},
 	} {
