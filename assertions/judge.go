@@ -36,7 +36,7 @@ func Judge(rec *results.Recording, list []Assertion) Judgement {
 	}
 	whole := scope{{To: rec.Plan.Duration}}
 	if n := whole.total(rec).NoValue; n > 0 {
-		j.Notes = append(j.Notes, units.Count(n)+" of the replies had an expected status but not the route's value; if those are error pages, error_ratio misses them")
+		j.Notes = append(j.Notes, units.Count(n)+" of the replies had an expected status but not the route's value; if those are error pages, the figures miss them")
 	}
 	if len(list) == 0 {
 		j.Notes = append(j.Notes, "the profile has no assertions: the run checked that its load was delivered, and checked nothing else")

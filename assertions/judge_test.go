@@ -156,9 +156,12 @@ func TestARecordingWithoutTicksIsInconclusive(t *testing.T) {
 	}
 }
 
-func TestRepliesWithoutTheirValueAreNoted(t *testing.T) {
-	pages := newRun(10*sec).cell(sec, catalog, hits(90), replies(10, ms, 0, results.Counts{NoValue: 10}))
+func TestRepliesWithoutTheirValueMayBeErrors(t *testing.T) {
+	pages := newRun(10*sec).cell(sec, catalog, hits(88), refused(2), replies(10, ms, 0, results.Counts{NoValue: 10}))
+	most := func(share string) Assertion { return Assertion{Metric: "error_ratio", Max: limit(share)} }
 	check(t, []expectation{
-		{"error pages with status 200", pages, Assertion{Metric: "error_ratio", Max: limit("1%")}, Pass, new(0.0), false, "10 of the replies had an expected status but not"},
+		{"enough to break the bound", pages, most("11%"), Inconclusive, new(0.02), false, "10 reads had no value"},
+		{"too few to break it", pages, most("12%"), Pass, new(0.02), false, "10 of the replies had an expected status but not"},
+		{"broken without them", pages, most("1%"), Fail, new(0.02), false, ""},
 	})
 }

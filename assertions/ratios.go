@@ -79,13 +79,20 @@ func needReply(f finding, interval scope, c results.Counts) finding {
 // The error ratio is transport errors, timeouts, drops and unexpected statuses
 // over requests due, reads and writes alike. A lost request is not in the figure,
 // since the target never failed it, but a pass must survive its being an error.
+// So it is with a reply that lacks the route's value: GraphQL and login pages report errors under a 200.
 func judgeErrorRatio(t *trial) {
 	t.judgeRequests(func(interval scope, c results.Counts) finding {
 		targets := c.Errors() + c.Dropped
 		p := portion{noun: "failed", count: targets, least: targets, most: targets + c.Lost}
 		f := t.judgePortion(p, interval, c)
-		if f.verdict == Pass && t.tooHigh(float64(p.most)/float64(c.Due)) {
+		switch {
+		case f.verdict != Pass:
+		case t.tooHigh(float64(p.most) / float64(c.Due)):
 			f.verdict, f.reason = Inconclusive, f.reason+", but the "+units.Counted(c.Lost, "request")+" that the generator lost could have broken it"
+		case t.tooHigh(float64(p.most+c.NoValue) / float64(c.Due)):
+			f.verdict = Inconclusive
+			f.reason += fmt.Sprintf(`, but %s had no value in the reply, which may stand for an error; `+
+				`point "value" at a field that every full answer has, or mark fallbacks with "degraded"`, units.Counted(c.NoValue, "read"))
 		}
 		return f
 	})

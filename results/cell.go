@@ -47,7 +47,7 @@ type Counts struct {
 	HitField int64 `json:"hit_field,omitempty"`
 	// DegradedField counts the replies that carried the degraded field, whatever it said.
 	DegradedField int64 `json:"degraded_field,omitempty"`
-	// NoValue counts expected, undegraded replies for existing keys that lacked the route's value.
+	// NoValue counts expected, undegraded 2xx replies for existing keys that lacked the route's value.
 	NoValue int64 `json:"no_value,omitempty"`
 
 	// Found and FalseAbsent count the reads of keys known to exist that got a full answer, and "not found".

@@ -83,7 +83,7 @@ func (r *replyReader) read(m *message, absent bool, reply *Reply) {
 		var text string
 		text, reply.HasValue = r.value(m)
 		reply.Value = append(reply.Value, text...)
-		reply.NoValue = !reply.HasValue && !absent
+		reply.NoValue = !reply.HasValue && !absent && CarriesValue(m.status)
 	}
 	if r.version != nil {
 		if text, found := r.version(m); found {
@@ -95,6 +95,10 @@ func (r *replyReader) read(m *message, absent bool, reply *Reply) {
 		}
 	}
 }
+
+// CarriesValue reports whether a reply with this status should have the route's value.
+// A 304 has no body, and any other status is expected only on the route's own word.
+func CarriesValue(status int) bool { return status/100 == 2 }
 
 // view is data as a string, without the copy that would cost an allocation for every reply.
 func view(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
