@@ -54,6 +54,8 @@ func TestEdgesOfAScope(t *testing.T) {
 		{"a step without recovery lasts to the end", unrecovered, noErrors(func(a *Assertion) { a.Except = []string{"kill"} }), Inconclusive, new(0.0), false, "recovery"},
 		{"nothing comes after a step in force", inForce, noErrors(func(a *Assertion) { a.After = "kill" }), Inconclusive, nothing, false, "no samples"},
 		{"a killed run's last write", old(29*sec).wrote("new", 10*sec).with(killed), oneSecond, Fail, nil, true, ""},
+		{"a killed run's last tick", newRun(10*sec).cell(0, catalog, hits(9)).cell(5*sec, catalog, refused(1)).with(killed), noErrors(func(*Assertion) {}), Fail, nil, false, ""},
+		{"one step inside another", healthy().step("long", 2*sec, 8*sec, 0).step("short", 3*sec, 4*sec, 0).cell(6*sec, catalog, refused(1)), noErrors(func(a *Assertion) { a.During = []string{"long", "short"} }), Fail, nil, false, ""},
 		{"a killed run's last samples", newRun(10*sec).queries(5, 50, 8, 9).with(killed), Assertion{Metric: "db_qps", Max: limit("10/s"), Every: sec}, Fail, nil, false, ""},
 		{"sent late into a fault in the scope", sentLate, Assertion{Metric: "hit_ratio", Min: limit("90%")}, Fail, new(0.5), false, ""},
 		{"slow only in a fault outside it", sentLate, beforeFlush, Inconclusive, nil, false, "generator"},
@@ -89,8 +91,15 @@ func TestLeaksNeedEvidenceInEveryInterval(t *testing.T) {
 		return r
 	}
 	none := Assertion{Metric: "leaks", Max: limit("0"), Every: sec, Workload: "catalog"}
+	both := results.Privacy{Searched: 100, Chances: 50, Confirmed: results.RuleSet{3}, Tested: results.RuleSet{3}}
+	twoRules := personal(results.Private, searched(both), searched(good))
+	twoRules.Plan.Rules = append(twoRules.Plan.Rules, results.Rule{Persona: "anna", Kind: results.Private, Index: 1})
+	leaky := good
+	leaky.Leaks = 2
 	check(t, []expectation{
 		{"tested throughout", personal(results.Private, searched(good), searched(good)), none, Pass, new(0.0), false, ""},
+		{"a rule was tested only outside the scope", twoRules, Assertion{Metric: "leaks", Max: limit("0"), From: sec}, Inconclusive, nil, false, "never put to the test"},
+		{"timeouts do not dilute a share", personal(results.Private, searched(leaky), timeouts(100)), Assertion{Metric: "leaks", Max: limit("1.5%")}, Fail, new(0.02), false, ""},
 		{"no chance to leak", personal(results.Private, searched(good), searched(results.Privacy{Searched: 100})), none, Inconclusive, nil, false, "someone else had been shown"},
 		{"no reply", personal(results.Private, searched(good), timeouts(100)), none, Inconclusive, nil, false, "no reply came"},
 		{"the owner never saw the text", personal(results.Private, searched(unconfirmed), searched(unconfirmed)), none, Inconclusive, nil, false, "never saw its own text"},

@@ -88,6 +88,7 @@ func TestDegradedRatio(t *testing.T) {
 	const unshown = "no value to show a full answer"
 	check(t, []expectation{
 		{"neither flag nor value came", once(hits(94), valueless(6)), most, Inconclusive, new(0.0), false, "6 reads had " + unshown},
+		{"with those degraded on another route", once(hits(94), degraded(3)).cell(0, search, took(3, ms)).with(func(r *results.Recording) { r.Plan.Reads[1].Degraded = true }), most, Inconclusive, new(0.03), false, unshown},
 		{"too seldom to matter", once(hits(95), valueless(5)), most, Pass, new(0.0), false, ""},
 		{"nor does that break a min", once(hits(94), valueless(6)), least, Inconclusive, nil, false, unshown},
 		{"full answers do", once(hits(100)), least, Fail, new(0.0), false, ""},

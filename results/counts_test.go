@@ -125,3 +125,50 @@ func TestEdgesOfAWorkersShare(t *testing.T) {
 		t.Errorf("absences %v, want %v", got, want)
 	}
 }
+
+func TestASlowRequestCountsInTheTickWhenItWasDue(t *testing.T) {
+	got, _ := recorded(t, func(r *Recorder) {
+		r.Request(&Outcome{Due: time.Second, Sent: time.Second, Ended: time.Second})
+		r.Request(&Outcome{Ended: 2 * time.Second})
+	})
+	if len(got.Cells) != 2 || got.Cells[0].Latency.Max != 2*time.Second {
+		t.Errorf("got %+v", got.Cells)
+	}
+}
+
+func TestASumKeepsTheLongestDuration(t *testing.T) {
+	var all Distribution
+	for _, d := range []time.Duration{time.Second, milli} {
+		var part Distribution
+		part.Record(d, 1)
+		all.Add(part.Histogram())
+	}
+	if got := all.Percentile(100); got != time.Second {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestARankBetweenTwoRoundsUp(t *testing.T) {
+	if got := NearestRank(99, 130); got != 129 {
+		t.Errorf("got %d", got)
+	}
+}
+
+func TestAValueIsReplacedAtTheEarliestKnownTime(t *testing.T) {
+	sum := Sighting{Count: 1, LastSent: 3}
+	for _, at := range []time.Duration{5, 9, 0} {
+		if sum.Add(Sighting{Count: 1, LastSent: 3, Replaced: at}); sum.Replaced != 5 {
+			t.Errorf("after adding %d: got %d", at, sum.Replaced)
+		}
+	}
+}
+
+// A read at the very end of a bound is no observation after it, and must not spare the closing read.
+func TestSeenAfterLeavesOutTheMomentItself(t *testing.T) {
+	recorded(t, func(r *Recorder) {
+		watch := r.Watch("k7", "product")
+		if watch.Observe(Observation{Sent: 5, Ended: 6}); watch.SeenAfter(5) || !watch.SeenAfter(4) {
+			t.Error("a read sent at 5 is after 4, and not after 5")
+		}
+	})
+}
