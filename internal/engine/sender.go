@@ -63,7 +63,15 @@ func (s *sender) read(now time.Duration) {
 	if key != nil {
 		key.observe(key.views[s.request.Route], &s.reply, now, s.outcome.Ended)
 	}
+	// A reply from a server's own memory takes no virtual time, so a closed loop would never reach its end.
+	if r := s.run; r.world.Simulated && s.outcome.Ended == now && r.Plan.Workloads[s.outcome.Workload].ClosedLoop {
+		r.clock.Sleep(shortestLap)
+		s.outcome.Ended = r.clock.Now()
+	}
 }
+
+// shortestLap is about a round trip over loopback.
+const shortestLap = 100 * time.Microsecond
 
 // exchange sends the request and fills in the outcome.
 func (s *sender) exchange(now time.Duration) {
