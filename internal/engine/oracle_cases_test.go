@@ -72,7 +72,8 @@ func (d dice) run() (r trialRun, err error) {
 }
 
 func (d dice) shop() string {
-	defences := shop.Defences()
+	// validate-ids would refuse these keys.
+	defences := slices.DeleteFunc(shop.Defences(), func(name string) bool { return name == "validate-ids" })
 	d.Shuffle(len(defences), func(i, j int) { defences[i], defences[j] = defences[j], defences[i] })
 	if defences = defences[:d.IntN(4)]; d.oneIn(4) && !slices.Contains(defences, "capped-fills") {
 		defences = append(defences, "capped-fills")
@@ -83,7 +84,7 @@ func (d dice) shop() string {
 		"ttl: " + oneOf(d, "300ms", "1500ms", "600s"),
 		"timeout: " + oneOf(d, "200ms", "1s"),
 		"warm: " + oneOf(d, "steady", "all", "none"),
-		fmt.Sprintf("cache: {shards: %d, replicas: %d, max_entries: %d, rejoin_time: 300ms}", oneOf(d, 1, 3), d.IntN(2), oneOf(d, 0, 0, 12)),
+		fmt.Sprintf("cache: {shards: %d, replicas: %d, max_entries: %d, rejoin_time: 300ms}", oneOf(d, 1, 3), oneOf(d, 0, 1, 1), oneOf(d, 0, 0, 12)),
 		fmt.Sprintf("database: {connections: %d, query_time: %s}", oneOf(d, 2, 20), oneOf(d, "20ms", "{median: 15ms, p99: 150ms}")),
 		"write_behind: {flush_every: 700ms}", "key_splitting: {keys: [k1]}", "listings: {size: 5, ttl: 2s}",
 		`pages: {cache_control: "public, max-age=2, s-maxage=1, stale-if-error=300"}`,

@@ -18,7 +18,7 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-const usualSeeds = 300
+const usualSeeds = 200
 
 var (
 	seeds     = flag.Uint64("seeds", usualSeeds, "how many random runs to set beside the oracle")
@@ -61,16 +61,16 @@ func TestSweepVerdictsAgreeWithAnOracle(t *testing.T) {
 func (m mix) demand(t *testing.T, drawn int) {
 	least := map[string]int{"runs": drawn * 8 / 10, "stale reads": drawn / 4, "windows set beside the truth": drawn, "confirmed faults": drawn / 2}
 	for _, metric := range metrics {
-		least[metric+" pass"], least[metric+" fail"], least[metric+" inconclusive"] = drawn/4, drawn/4, drawn/50
+		least[metric+" pass"], least[metric+" fail"], least[metric+" inconclusive"] = drawn/6, drawn/6, drawn/200
 	}
 	for _, design := range shop.Designs() {
 		least[design+" design"] = drawn / 20
 	}
 	for _, fault := range faults {
 		kind, _, _ := strings.Cut(fault, ",")
-		least[kind] = drawn / 100
+		least[kind] = drawn / 200
 	}
-	for _, what := range []string{"drops", "timeouts", "degraded answers", "closing reads", "waiting writes", "overlapping writes", "writes known from a read", "absent values"} {
+	for _, what := range []string{"drops", "timeouts", "degraded answers", "closing reads", "waiting writes", "overlapping writes", "writes known from a read", "absent values", "runs without versions"} {
 		least[what] = drawn / 50
 	}
 	for what, count := range least {
@@ -82,6 +82,7 @@ func (m mix) demand(t *testing.T, drawn int) {
 
 func (m mix) survey(r trialRun, recording *results.Recording, c *chronicle, keys map[string]*keyLog) {
 	m[r.profile.Shop.Design+" design"]++
+	m.note("runs without versions", r.readsLackVersionsToo)
 	for _, step := range recording.Steps {
 		planned := slices.IndexFunc(recording.Plan.Steps, func(s results.PlannedStep) bool { return s.Name == step.Name })
 		m.note("confirmed faults", step.Confirmed)

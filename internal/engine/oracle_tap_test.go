@@ -104,6 +104,12 @@ func (r trialRun) simulate(d dice) (*results.Recording, *chronicle, error) {
 		price.Version = nil
 		p.Target.Writes["price"] = price
 	}
+	for name, route := range p.Target.Reads {
+		if r.readsLackVersionsToo {
+			route.Version = nil
+			p.Target.Reads[name] = route
+		}
+	}
 	t := &tap{Target: world.Target, trialRun: r, dice: d, clock: virtual, zero: time.Hour, reads: p.Target.ReadNames(), writes: p.Target.WriteNames()}
 	world.Target = t
 	var file bytes.Buffer
