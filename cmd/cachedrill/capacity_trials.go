@@ -148,6 +148,9 @@ func simulateTrial(ctx context.Context, plan *searchPlan, step capacity.Step, di
 		err = engine.Simulate(ctx, p, folder.Recording, engine.Watch{Command: command})
 	}
 	if err = cmp.Or(err, folder.Recording.Close(), ctx.Err()); err != nil {
+		if unsaved := (*os.PathError)(nil); errors.As(err, &unsaved) && unsaved.Path == folder.Recording.Name() {
+			err = fmt.Errorf("%w; free some space, or use another --out", err)
+		}
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
 	return judgeTrial(p, step, dir, nil)

@@ -21,14 +21,14 @@ func (c *Checked) ChangesSystem() bool {
 
 // ReachesPastShop reports whether a shop profile has a fault that would outlast the shop.
 func ReachesPastShop(p *profiles.Profile) bool {
-	return p.Shop != nil && slices.ContainsFunc(p.Chaos, func(step chaos.Step) bool { return len(step.Undo) > 0 || step.Toxiproxy != "" })
+	return p.Shop != nil && slices.ContainsFunc(p.Chaos, func(step chaos.Step) bool { return len(step.Undo) > 0 })
 }
 
 // pastShop journals only the undos that are still needed once the shop has ended.
 type pastShop struct{ control.Journal }
 
 func (j pastShop) Pending(step string, undo control.Undo) error {
-	if undo.Command == nil && undo.RemoveToxic == nil {
+	if undo.Command == nil {
 		return nil
 	}
 	return j.Journal.Pending(step, undo)

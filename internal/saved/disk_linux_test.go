@@ -77,6 +77,18 @@ func TestAJournalCatchesUpOnceThereIsRoom(t *testing.T) {
 	}
 }
 
+func TestATightDiskIsRefused(t *testing.T) {
+	folder, err := Create(t.TempDir(), "", time.Time{})
+	must(t, err)
+	defer folder.Discard()
+	lift := limitFiles(t, reserveSize-1)
+	_, err = folder.Reserve(nil)
+	lift()
+	if files, _ := os.ReadDir(folder.Path); !errors.Is(err, syscall.EFBIG) || len(files) != 1 {
+		t.Errorf("got %v and %v", err, files)
+	}
+}
+
 func TestALinkToNowhereIsRefused(t *testing.T) {
 	t.Chdir(t.TempDir())
 	must(t, os.Symlink("gone", defaultParent))
