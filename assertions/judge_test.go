@@ -163,5 +163,6 @@ func TestRepliesWithoutTheirValueMayBeErrors(t *testing.T) {
 		{"enough to break the bound", pages, most("11%"), Inconclusive, new(0.02), false, "10 reads had no value"},
 		{"too few to break it", pages, most("12%"), Pass, new(0.02), false, "10 of the replies had an expected status but not"},
 		{"broken without them", pages, most("1%"), Fail, new(0.02), false, ""},
+		{"losses are named first", once(hits(999), lost(1)), most("0%"), Inconclusive, new(0.0), false, "generator lost could have broken it"},
 	})
 }
