@@ -15,7 +15,9 @@ type batchFlight struct {
 	run    *run
 	to     target.Batcher
 	places int
-	// forming is indexed by node. Only the schedule's task touches it and spare.
+	// landed, if set, is shown each batch that has ended.
+	landed func(*batch)
+	// forming is indexed by node. Only the task that adds touches it and spare.
 	forming []*voyage
 	spare   []*sender
 
@@ -66,6 +68,11 @@ func newBatchFlight(r *run, places int) *batchFlight {
 func (f *batchFlight) add(l *lane, now time.Duration) {
 	s := takeSender(f.run, &f.spare)
 	s.load(l)
+	f.take(s, now)
+}
+
+// take takes over a loaded sender. It comes back in spare.
+func (f *batchFlight) take(s *sender, now time.Duration) {
 	node := f.to.NodeOf(&s.request)
 	for node >= len(f.forming) {
 		f.forming = append(f.forming, nil)
@@ -159,6 +166,9 @@ func (f *batchFlight) travel(t *voyage) {
 		t.senders[0].write(now)
 	} else {
 		t.read(f.to, now)
+	}
+	if f.landed != nil {
+		f.landed(&t.batch)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -155,7 +155,7 @@ func (r *run) recordUnsent(l *lane, fate results.Fate) {
 // startClosedLoop gives each connection a task that sends as soon as it has a reply.
 func (r *run) startClosedLoop(l *lane, loops *clock.Group) {
 	if r.flight.batches != nil {
-		r.startBatchedLoop(l, r.flight.batches.to, loops)
+		loops.Go(func() { r.runBatchedLoop(l, r.flight.batches.to) })
 		return
 	}
 	// A target that refuses connections answers at once, which would use up the local ports.
