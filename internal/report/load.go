@@ -38,6 +38,13 @@ func (r Run) load() *load {
 		l.service.Add(cell.Service)
 		l.lag.Add(cell.Lag)
 	}
+	for workload, owed := range r.absentReads() {
+		if owed > 0 {
+			lost := results.Counts{Due: owed, Lost: owed, Causes: map[string]int64{absentCause: owed}}
+			l.Add(lost)
+			l.byWorkload[workload].Add(lost)
+		}
+	}
 	l.latency.unanswered, l.service.unanswered = l.Timeouts+l.Dropped, l.Timeouts
 	l.rate = perSecond(l.Sent, r.elapsed())
 	for i, planned := range plan.Workloads {

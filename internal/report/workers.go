@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/units"
@@ -25,6 +26,29 @@ func (r Run) workers() []worker {
 }
 
 func (w worker) didItsShare() bool { return w.Finished && w.Problem == "" && !w.Late() }
+
+const absentCause = "worker absent (estimated)"
+
+// absentReads estimates, by workload, the planned reads of workers that were late or lost, of which
+// nothing is on record. Shares are equal, so the others' reads say how many those were.
+func (r Run) absentReads() []int64 {
+	plan, absences := r.Recording.Plan, r.Recording.Absences()
+	if len(absences) == 0 {
+		return nil
+	}
+	owed := make([]float64, len(plan.Workloads))
+	for _, cell := range r.Recording.Cells {
+		if w := plan.Workloads[cell.Workload]; w.Writes || w.ClosedLoop {
+			continue
+		}
+		var absent float64
+		for _, span := range absences {
+			absent += float64(max(min(span.To, cell.At+plan.Tick)-max(span.From, cell.At), 0)) / float64(plan.Tick)
+		}
+		owed[cell.Workload] += float64(cell.Due) * absent / max(float64(plan.Workers)-absent, 1)
+	}
+	return each(owed, func(reads float64) int64 { return int64(math.Round(reads)) })
+}
 
 func megabytes[N int64 | uint64](bytes N) string { return units.Number(float64(bytes)/1e6) + " MB" }
 

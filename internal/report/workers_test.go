@@ -43,3 +43,29 @@ func TestWorkersAreShown(t *testing.T) {
 		t.Errorf("%+v", w)
 	}
 }
+
+func TestPlannedHasTheShareOfALostWorker(t *testing.T) {
+	const tick = time.Second
+	rec := &results.Recording{
+		Plan: results.Plan{Duration: 10 * tick, Tick: tick, Workers: 3, Workloads: []results.Workload{
+			{Name: "reads"}, {Name: "writes", Writes: true}, {Name: "loop", ClosedLoop: true},
+		}},
+		Workers: []results.Worker{{Finished: true}, {Index: 1, Finished: true}, {Index: 2, Problem: "it went silent", Reached: 4500 * time.Millisecond}},
+		End:     &results.End{At: 10 * tick},
+	}
+	for i, due := range []int64{30, 30, 30, 30, 25, 20, 20, 20, 20, 20} {
+		for workload := range rec.Plan.Workloads {
+			rec.Cells = append(rec.Cells, results.Cell{At: time.Duration(i) * tick, Workload: workload, Counts: results.Counts{Due: due, Sent: due}})
+		}
+	}
+	var s summary
+	if err := json.Unmarshal([]byte(render(t, Summary, Run{Recording: rec})), &s); err != nil {
+		t.Fatal(err)
+	}
+	if l := s.Load; l.Planned != 300+2*245 || l.Sent != 3*245 || l.Dropped != 55 || l.Lost != 55 || l.Causes[absentCause] != 55 {
+		t.Errorf("%+v", l)
+	}
+	if planned := each(s.Workloads, func(w workloadSummary) int64 { return w.Planned }); !slices.Equal(planned, []int64{300, 245, 245}) {
+		t.Errorf("the workloads planned %v", planned)
+	}
+}
