@@ -33,7 +33,8 @@ const absentCause = "worker absent (estimated)"
 // nothing is on record. Shares are equal, so the others' reads say how many those were.
 func (r Run) absentReads() []int64 {
 	plan, absences := r.Recording.Plan, r.Recording.Absences()
-	if len(absences) == 0 {
+	// A recording that breaks off has followers' reads from after their last stated progress.
+	if len(absences) == 0 || r.Recording.End == nil {
 		return nil
 	}
 	owed := make([]float64, len(plan.Workloads))
