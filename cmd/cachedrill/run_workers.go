@@ -152,10 +152,10 @@ func (r *runner) startJob(p *profiles.Profile, run kube.Run, folder *saved.Folde
 }
 
 // podProxy is the launcher's way to the pods of a Job.
-type podProxy struct{ job *kube.Job }
+type podProxy struct{ *kube.Job }
 
 func (w podProxy) Call(ctx context.Context, pod int, path string, body []byte) ([]byte, error) {
-	reply, err := w.job.Call(ctx, pod, path, body)
+	reply, err := w.Job.Call(ctx, pod, path, body)
 	if errors.Is(err, kube.ErrEnded) {
 		err = podGone{err}
 	}

@@ -137,6 +137,8 @@ func killedFollower(t *testing.T, namespace *testcluster.Namespace) {
 	wantField(t, summary, "verdict", "inconclusive")
 	wantField(t, summary, "workers.2.finished", "false")
 	l.wantOutput("worker 2")
+	// Worker 1 sent a third.
+	wantBetween(t, summary, "load.planned", 2.9*summary.Get("workers.1.sent").Num, 3.1*summary.Get("workers.1.sent").Num)
 	s.wantUnchanged()
 }
 
@@ -154,6 +156,9 @@ func killedLeader(t *testing.T, namespace *testcluster.Namespace, onceRecorded b
 	wantField(t, summary, "writes.restored", "1")
 	wantField(t, summary, "verdict", "inconclusive")
 	wantField(t, summary, "left_behind", "false")
+	if strings.Contains(l.output.String(), "Pod 1 failed") {
+		t.Error("the deputy is said to have failed")
+	}
 	s.wantUnchanged()
 	l.start("undo", "out").exits(0)
 	l.wantOutput("Nothing to undo")
@@ -226,6 +231,7 @@ func podNeverStarts(t *testing.T, namespace *testcluster.Namespace) {
 	wantField(t, summary, `doubts.#(%"*worker 1*")#`, "[]")
 	l.wantOutput("worker 2")
 	l.wantOutput("ImagePullBackOff")
+	wantField(t, summary, `warnings.#(%"Pod 2 cannot start: ImagePullBackOff*")#|#`, "1")
 	s.wantUnchanged()
 }
 

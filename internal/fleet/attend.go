@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
@@ -20,6 +21,8 @@ type Way interface {
 	// server that is .../pods/https:NAME:7411/proxy/PATH. Both bodies are binary, and sealed with the run's secret, so the
 	// certificate need not be checked. Attend retries. The last error is shown to the user, so it should say why a pod is not running.
 	Call(ctx context.Context, pod int, path string, body []byte) ([]byte, error)
+	// Troubles is what the cluster last said about pods that do not run, a line for each reason.
+	Troubles() []string
 }
 
 // ErrGone is wrapped in a Way's error if the pod has ended for good. It saves waiting for it.
@@ -141,7 +144,11 @@ func (a *attendant) awaitLeader(ctx context.Context) error {
 func (a *attendant) follow(ctx context.Context) (Outcome, error) {
 	for {
 		interrupted := ctx.Err() != nil
-		n, err := a.visit(ctx, &a.leader, visit{Recording: a.files.recorded, Journal: a.files.journalled, Stop: interrupted || a.files.err != nil})
+		troubles := []byte(strings.Join(a.way.Troubles(), "\n"))
+		n, err := a.visit(ctx, &a.leader, visit{
+			Recording: a.files.recorded, Journal: a.files.journalled, Stop: interrupted || a.files.err != nil,
+			Troubles: troubles[:min(len(troubles), largestVisit/2)],
+		})
 		if err != nil {
 			if outcome, over := a.withoutLeader(ctx, err); over {
 				return outcome, nil

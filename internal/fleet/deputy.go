@@ -57,8 +57,11 @@ func standBy(ctx context.Context, n *node) error {
 		}
 	}
 	desk.expect(n.timing.Abandon)
-	desk.close(ctx, end)
-	return lost
+	if !desk.close(ctx, end) {
+		return lost
+	}
+	n.Log(n.forUser(lost))
+	return nil
 }
 
 func (d *deputy) take(part journalPart) (none struct{}, err error) {

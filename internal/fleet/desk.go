@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -27,6 +28,8 @@ type visit struct {
 	Said      int    `json:"said,omitempty"`
 	Stop      bool   `json:"stop,omitempty"`
 	Leaving   bool   `json:"leaving,omitempty"`
+	// Troubles has the lines of Way.Troubles. As bytes, their size in JSON is known.
+	Troubles []byte `json:"troubles,omitempty"`
 }
 
 // news answers a visit.
@@ -67,6 +70,7 @@ type desk struct {
 	dueBy    time.Duration
 	left     bool
 	said     []string
+	troubles []byte
 	progress *report.Progress
 	ending   *ending
 }
@@ -98,6 +102,13 @@ func (d *desk) launcher() (attended, gone bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.attended, d.left || d.clock.Now() > d.dueBy
+}
+
+// podTroubles says why pods are missing, which only the launcher can ask the cluster.
+func (d *desk) podTroubles() []string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return strings.FieldsFunc(string(d.troubles), func(r rune) bool { return r == '\n' })
 }
 
 // close keeps the last word on offer until the launcher has it or is gone. A pod that was told to end has less patience.
@@ -164,6 +175,7 @@ func (d *desk) receive(v visit) (news, error) {
 	if v.Stop {
 		d.stop(interrupted)
 	}
+	d.troubles = v.Troubles
 	d.attended, d.left, d.dueBy = true, d.left || v.Leaving, d.clock.Now()+d.timing.Abandon
 	reply := news{Self: d.self, Said: d.said[min(max(v.Said, 0), len(d.said)):], Progress: d.progress, Ending: d.ending}
 	d.progress = nil

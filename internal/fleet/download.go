@@ -88,8 +88,12 @@ func (d *download) endWithoutLeader(spec *Spec, why string) error {
 }
 
 // recordNoLoad writes the whole recording of a run whose workers never came together.
-func recordNoLoad(out io.Writer, spec *Spec, p *profiles.Profile, why string, workers []results.Worker) error {
-	return recordWorkers(out, spec, p, workers).Finish(0, results.End{Stopped: why})
+func recordNoLoad(out io.Writer, spec *Spec, p *profiles.Profile, why string, workers []results.Worker, warnings ...string) error {
+	recorder := recordWorkers(out, spec, p, workers)
+	for _, warning := range warnings {
+		recorder.Warn(warning)
+	}
+	return recorder.Finish(0, results.End{Stopped: why})
 }
 
 func recordWorkers(out io.Writer, spec *Spec, p *profiles.Profile, workers []results.Worker) *results.Recorder {

@@ -105,6 +105,9 @@ func lostLeader(t *testing.T) {
 	r.wantInconclusive(recording)
 	r.wantPutBack()
 	r.awaitEnd(pods...)
+	if pods[1].err != nil {
+		t.Errorf("the deputy did its job, and failed with: %v", pods[1].err)
+	}
 }
 
 func lostDeputy(t *testing.T) {
@@ -145,6 +148,7 @@ func missingWorker(t *testing.T) {
 	leader := r.start(0, func(p *Pod) { p.Spec.Timing.Start = 2 * time.Second })
 	recording := r.saved(r.attend())
 	wantWords(t, recording.Workers[1].Problem, "did not join within 2s")
+	wantWords(t, recording.Warnings, "Pod 1 cannot start: ErrImagePull")
 	if r.wantInconclusive(recording); len(recording.Cells) > 0 {
 		t.Error("load was sent")
 	}

@@ -117,7 +117,7 @@ func (l *leader) perform(running context.Context) (ending, error) {
 	case refusal != "":
 		return ending{}, errors.New(refusal)
 	case missing != "":
-		return ending{Unsaved: words(recordNoLoad(recording, l.Spec, p, missing, workers))}, nil
+		return ending{Unsaved: words(recordNoLoad(recording, l.Spec, p, missing, workers, l.desk.podTroubles()...))}, nil
 	}
 	return l.run(p, checked, recording), nil
 }

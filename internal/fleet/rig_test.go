@@ -221,6 +221,11 @@ func (r *rig) Call(ctx context.Context, pod int, path string, body []byte) ([]by
 	return reply, err
 }
 
+// Troubles is more than fits in a visit.
+func (r *rig) Troubles() []string {
+	return []string{"Pod 1 cannot start: ErrImagePull", strings.Repeat("<", largestVisit)}
+}
+
 func (r *rig) post(ctx context.Context, pod int, path string, body []byte) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+r.listen[pod]+path, bytes.NewReader(body))
 	if err != nil {

@@ -21,6 +21,8 @@ type Job struct {
 	mutex sync.Mutex
 	// names has the pods that were seen running, by index.
 	names map[int]string
+	// troubled is what Watch last saw.
+	troubled []string
 }
 
 // Start creates the Job, and then what it owns, for which its pods wait. After an error nothing is left.

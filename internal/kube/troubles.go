@@ -156,7 +156,17 @@ func (j *Job) troubles(ctx context.Context) (lines []string, allStarted bool) {
 		}
 		lines = append(lines, who+" "+reason)
 	}
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	j.troubled = lines
 	return lines, warnings == nil
+}
+
+// Troubles is what was wrong at Watch's last look.
+func (j *Job) Troubles() []string {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	return j.troubled
 }
 
 // Watch says what keeps pods from starting, each thing once, until all have started.
