@@ -146,5 +146,5 @@ func (p *batchedLoop) hand(d *driver, node int) {
 	drawn := p.nodes[node].drawn
 	count := min(d.size, len(drawn))
 	d.node, d.senders = node, append(d.senders, drawn[:count]...)
-	p.nodes[node].drawn = append(drawn[:0], drawn[count:]...)
+	p.nodes[node].drawn = drawn[:copy(drawn, drawn[count:])]
 }
