@@ -3,38 +3,53 @@ package results
 import (
 	"cmp"
 	"encoding/binary"
+	"math"
 	"slices"
 	"sort"
 	"time"
 )
 
-// plus sums two valid histograms without unpacking them.
+// plus sums two valid histograms without unpacking them. A leader spends most of its time here.
 func (h Histogram) plus(other Histogram) Histogram {
-	type bucket struct {
-		index int
-		count int64
+	sum := Histogram{Max: max(h.Max, other.Max)}
+	if size := max(len(h.Buckets), len(other.Buckets)); size > 0 {
+		sum.Buckets = make([]byte, 0, size+size/8)
 	}
-	var rest []bucket
-	_ = other.each(func(index int, n int64) { rest = append(rest, bucket{index, n}) })
-	sum, previous := Histogram{Max: max(h.Max, other.Max)}, 0
-	put := func(b bucket) {
-		sum.Buckets = binary.AppendUvarint(binary.AppendUvarint(sum.Buckets, uint64(b.index-previous)), uint64(b.count))
-		previous = b.index
-	}
-	_ = h.each(func(index int, n int64) {
-		for ; len(rest) > 0 && rest[0].index <= index; rest = rest[1:] {
-			if rest[0].index == index {
-				n += rest[0].count
-			} else {
-				put(rest[0])
-			}
+	a, b := bucketCursor{rest: h.Buckets}, bucketCursor{rest: other.Buckets}
+	a.advance()
+	b.advance()
+	for previous := uint64(0); min(a.index, b.index) != pastLastBucket; {
+		index, count := min(a.index, b.index), uint64(0)
+		if a.index == index {
+			count += a.count
+			a.advance()
 		}
-		put(bucket{index, n})
-	})
-	for _, b := range rest {
-		put(b)
+		if b.index == index {
+			count += b.count
+			b.advance()
+		}
+		sum.Buckets = binary.AppendUvarint(binary.AppendUvarint(sum.Buckets, index-previous), count)
+		previous = index
 	}
 	return sum
+}
+
+const pastLastBucket = math.MaxUint64
+
+// bucketCursor stands on one bucket of a packed histogram.
+type bucketCursor struct {
+	rest         []byte
+	index, count uint64
+}
+
+func (c *bucketCursor) advance() {
+	distance, used := binary.Uvarint(c.rest)
+	count, usedToo := binary.Uvarint(c.rest[max(used, 0):])
+	if used <= 0 || usedToo <= 0 {
+		c.index = pastLastBucket
+		return
+	}
+	c.rest, c.index, c.count = c.rest[used+usedToo:], c.index+distance, count
 }
 
 func (c *Cell) merge(part Cell) {
