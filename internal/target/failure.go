@@ -3,6 +3,7 @@ package target
 import (
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"syscall"
@@ -14,7 +15,10 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-var errUndecodable = errors.New("the body cannot be decompressed")
+var (
+	errUndecodable = errors.New("the body cannot be decompressed")
+	errTooLarge    = fmt.Errorf("a body may have %d MiB, and headers %d KiB in %d lines", largestBody>>20, largestHeaders>>10, mostHeaders)
+)
 
 // fail sorts a transport error into the target's failures and the generator's own.
 func (r *Reply) fail(err error, deadline time.Time) {
@@ -33,7 +37,7 @@ func (r *Reply) fail(err error, deadline time.Time) {
 	case errors.Is(err, syscall.ENOBUFS), errors.Is(err, syscall.ENOMEM):
 		r.Fate, r.Cause = results.Lost, "generator out of socket memory"
 	case errors.Is(err, errNoMemory):
-		r.Fate, r.Cause = results.Lost, "generator out of memory for replies"
+		r.Err, r.Fate, r.Cause = errNoMemory, results.Lost, "generator out of memory for replies"
 	case errors.As(err, &lookup):
 		r.Cause = "name not resolved"
 	case !deadline.IsZero() && !time.Now().Before(deadline), errors.Is(err, errTooSlow):
@@ -53,7 +57,7 @@ func (r *Reply) fail(err error, deadline time.Time) {
 	case errors.Is(err, errHandshake):
 		r.Cause = "TLS handshake failed"
 	case errors.Is(err, fasthttp.ErrBodyTooLarge), errors.As(err, &small):
-		r.Cause = "reply too large"
+		r.Err, r.Cause = errTooLarge, "reply too large"
 	case errors.Is(err, errUndecodable):
 		r.Cause = "undecodable body"
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE),

@@ -2,6 +2,7 @@ package target
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -207,7 +208,7 @@ func (r *route) accepts(status int, request *Request, reply *Reply) bool {
 
 func (r *route) extract(m *message, decoding error, request *Request, reply *Reply) {
 	if decoding != nil && r.reader.needsBody {
-		reply.fail(errors.Join(errUndecodable, decoding), time.Time{})
+		reply.fail(fmt.Errorf("%w: %w", errUndecodable, decoding), time.Time{})
 		return
 	}
 	r.reader.read(m, !request.ShowsKey(), reply)
