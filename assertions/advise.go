@@ -15,6 +15,8 @@ const (
 	// Where five bad requests are allowed, a target that averages one breaks the
 	// bound once in 1,700 intervals. Where none is, a fifth of one does so once in six.
 	leastAllowance = 5
+	// After the first mostExamined intervals, at most as many again stand for the rest.
+	mostExamined = 10_000
 )
 
 // Advise warns, before a run, where an interval will hold so few requests that
@@ -34,11 +36,17 @@ func Advise(a Assertion, plan results.Plan, expected func(workload int, span res
 	planned, chosen := a.plannedScope(plan), m.selection(a, plan)
 	thinnest := func(width time.Duration) (where results.Span, fewest float64) {
 		fewest = math.Inf(1)
+		index, stride := -1, 1+int(planned.length()/width/mostExamined)
 		for interval := range planned.intervals(width) {
-			if span := interval.extent(); chosen.activeIn(plan, span) {
-				if n := chosen.expectedIn(plan, span, expected); n < fewest {
-					where, fewest = span, n
-				}
+			span := interval.extent()
+			if !chosen.activeIn(plan, span) {
+				continue
+			}
+			if index++; index > mostExamined && index%stride > 0 {
+				continue
+			}
+			if n := chosen.expectedIn(plan, span, expected); n < fewest {
+				where, fewest = span, n
 			}
 		}
 		return where, fewest

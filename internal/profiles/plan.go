@@ -3,6 +3,7 @@ package profiles
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/cachedrill/cachedrill/assertions"
@@ -75,10 +76,30 @@ func (p *Profile) Warnings() []string {
 		warnings = append(warnings, fmt.Sprintf("only the log's first %s ids became keys; its %s reads of others are sent, but nothing else can name those",
 			units.Count(p.catalog.Len()), units.Count(p.unlisted)))
 	}
+	return append(warnings, p.advice(adviceEffort)...)
+}
+
+// adviceEffort is about a second's work, in ramps looked at: intervals, workloads, stages and assertions all multiply it.
+const adviceEffort = 5_000_000
+
+func (p *Profile) advice(effort int) (warnings []string) {
 	plan := p.Plan()
-	expected := func(workload int, span results.Span) float64 { return p.expected(plan.Workloads[workload], span) }
+	expected := make([]func(results.Span) float64, len(plan.Workloads))
+	for i, planned := range plan.Workloads {
+		w, share := p.partOf(planned)
+		expected[i] = func(span results.Span) float64 {
+			if effort -= 1 + len(w.Stages); effort < 0 {
+				return math.Inf(1)
+			}
+			return share * w.Expected(p.catalog, p.Duration, p.Scale(), span.From, span.To)
+		}
+	}
 	for _, a := range p.Assertions {
-		warnings = append(warnings, assertions.Advise(a, plan, expected)...)
+		advice := assertions.Advise(a, plan, func(workload int, span results.Span) float64 { return expected[workload](span) })
+		if effort < 0 {
+			return append(warnings, fmt.Sprintf("%s: the profile is too large to tell beforehand whether the intervals of this and later bounds hold enough requests", a))
+		}
+		warnings = append(warnings, advice...)
 	}
 	return warnings
 }

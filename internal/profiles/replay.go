@@ -104,12 +104,11 @@ func (p *Profile) planNoPages(plan *results.Plan) {
 	}
 }
 
-// expected is the mean number of requests that a workload of the plan has due in a span.
-func (p *Profile) expected(planned results.Workload, span results.Span) float64 {
-	w := p.Workloads[slices.IndexFunc(p.Workloads, func(w workloads.Workload) bool { return planned.Within(w.Name) })]
-	share := 1 - w.NoPageShare()
+// partOf returns the workload behind a planned one, and the share of its requests that the planned one has.
+func (p *Profile) partOf(planned results.Workload) (w workloads.Workload, share float64) {
+	w = p.Workloads[slices.IndexFunc(p.Workloads, func(w workloads.Workload) bool { return planned.Within(w.Name) })]
 	if planned.PartOf != "" {
-		share = w.NoPageShare()
+		return w, w.NoPageShare()
 	}
-	return share * w.Expected(p.catalog, p.Duration, p.Scale(), span.From, span.To)
+	return w, 1 - w.NoPageShare()
 }

@@ -17,7 +17,6 @@ import (
 const (
 	shortestRun = 10 * time.Millisecond
 	longestRun  = 7 * 24 * time.Hour
-	mostItems   = 1000
 )
 
 // Names appear in --set paths, whose steps are separated by dots, and in file names.
@@ -42,9 +41,7 @@ func (p *Profile) checkOutline() (err error) {
 	if len(p.Workloads) == 0 {
 		problems.Addf("workloads", "the list is empty; add one, such as {name: catalog, type: zipf, rate: 100/s}")
 	}
-	if max(len(p.Workloads), len(p.Chaos), len(p.Assertions), len(p.Signals)) > mostItems {
-		problems.Addf("", "there are over %d workloads, chaos steps, assertions or signals; split the profile", mostItems)
-	}
+	problems.Add("", p.checkLengths())
 	switch {
 	case p.Shop != nil:
 		problems.Add("", p.completeShop())
@@ -93,10 +90,7 @@ func (p *Profile) checkParts() error {
 	if problems.Err() != nil {
 		return problems.Err()
 	}
-	if peak := p.PeakRate(); peak > workloads.MaxRate {
-		return problem.At("workloads", "together, and at this --scale, they peak at %s; stay under %s", units.Rate(peak), units.Rate(workloads.MaxRate))
-	}
-	return nil
+	return p.checkTotals()
 }
 
 // checkNames keeps workloads and chaos steps apart, since a scope can name either.

@@ -32,6 +32,8 @@ const mostNames = 1000
 
 var curlyQuoted = regexp.MustCompile(`^[“„‘].*[”“’]$`)
 
+var errEmptyItem = errors.New("the item is empty; fill it in, or remove it")
+
 type defaulter interface{ SetDefaults() }
 
 func (d *Document) decode(n *yaml.Node, v reflect.Value, enum []string) error {
@@ -66,14 +68,19 @@ func entries(n *yaml.Node, example string, fill func(key string, value *yaml.Nod
 		return fmt.Errorf("this must be a set of keys; write {%s: ...}, with a space after each colon", example)
 	}
 	var problems problem.List
-	lines := map[string]int{}
+	lines, mistakes := map[string]int{}, 0
 	for key, value := range pairs(n) {
 		if first, repeated := lines[key.Value]; repeated {
 			problems.Addf(key.Value, "the key is given twice, on lines %d and %d; keep one", first, key.Line)
 			continue
 		}
 		lines[key.Value] = key.Line
-		problems.Add(key.Value, fill(key.Value, value))
+		if err := fill(key.Value, value); err != nil {
+			problems.Add(key.Value, err)
+			if mistakes++; mistakes > mostShown {
+				break
+			}
+		}
 	}
 	return problems.Err()
 }
@@ -184,12 +191,15 @@ func (d *Document) decodeList(n *yaml.Node, v reflect.Value, enum []string) erro
 	}
 	var problems problem.List
 	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
-	for i, item := range items {
-		if isNull(item) {
-			problems.Addf(strconv.Itoa(i), "the item is empty; fill it in, or remove it")
-			continue
+	for i, mistakes := 0, 0; i < len(items) && mistakes <= mostShown; i++ {
+		err := errEmptyItem
+		if !isNull(items[i]) {
+			err = d.decode(items[i], v.Index(i), enum)
 		}
-		problems.Add(strconv.Itoa(i), d.decode(item, v.Index(i), enum))
+		if err != nil {
+			problems.Add(strconv.Itoa(i), err)
+			mistakes++
+		}
 	}
 	return problems.Err()
 }

@@ -15,10 +15,10 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Limits on a document, counted after aliases are expanded.
+// Limits on a document. Parsing takes up to 250 times its size. Nodes and levels count with aliases expanded.
 const (
-	MaxSize   = 4 << 20
-	mostNodes = 500_000
+	MaxSize   = 1 << 20
+	mostNodes = 100_000
 	deepest   = 32
 )
 
@@ -86,6 +86,8 @@ func syntaxError(name string, text []byte, err error) error {
 		remedy = "save the file as UTF-8"
 	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")):
 		remedy = "remove the ``` lines around it"
+	case strings.Contains(message, "max depth"):
+		remedy = fmt.Sprintf("use at most %d levels", deepest)
 	case strings.Contains(message, "unknown escape"), strings.Contains(message, "expected hex"):
 		remedy = "put text with a backslash, such as a pattern or a Windows path, in single quotes"
 	case bytes.Contains(text, []byte(noBreakSpace)):
