@@ -28,7 +28,7 @@ func TestAbsurdProfilesAreRefusedWithPlaceAndRemedy(t *testing.T) {
 		"p.yaml:3: with its aliases":               "a: " + strings.Repeat("[", 40) + strings.Repeat("]", 40),
 		"p.yaml:4: with its aliases":               "\na: &a {<<: *a}",
 		"p.yaml:5: with its aliases":               "\n\na: &a " + strings.Repeat("x", 100_000) + "\nb: " + listOf(100, "*a"),
-		"and more":                                 "workloads: " + listOf(5000, "{nmae: a}"),
+		"and more":                                 "workloads: " + listOf(5000, "{label: a}"),
 		"p.yaml:3: workloads: there are over":      "workloads: " + listOf(1001, "{name: a#, type: zipf}"),
 		"p.yaml:4: abort: there are over":          oneWorkload + "abort: " + listOf(1001, "{metric: error_ratio, max: 1%}"),
 		"p.yaml:4: keys.count: 9,":                 oneWorkload + "keys: {count: 9e18}",

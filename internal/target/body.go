@@ -91,7 +91,7 @@ func (b *body) read(from io.Reader, length int64, keep bool) error {
 		if err != nil && !keep {
 			b.text = nil
 		}
-		if err == io.EOF { //nolint:errorlint // one that wraps it is a body cut short
+		if err == io.EOF { // one that wraps it is a body cut short
 			return nil
 		} else if err != nil {
 			return err
