@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -243,6 +244,9 @@ func (c *console) conclude(dir string, p *profiles.Profile, saveErr error) (exit
 
 // judgeSaved judges the recording in dir and saves the reports. The run is nil if the recording cannot be read.
 func judgeSaved(dir string, p *profiles.Profile, saveErr error) (run *report.Run, err error) {
+	// The whole recording comes into memory now. By default it would take twice its size, on top of what the load left.
+	debug.FreeOSMemory()
+	defer debug.SetGCPercent(debug.SetGCPercent(30))
 	recording, err := saved.ReadRecording(dir)
 	if err == nil {
 		run = &report.Run{Recording: recording, Dir: dir}

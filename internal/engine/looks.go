@@ -112,6 +112,13 @@ func newLooker(r *run) *looker {
 	return l
 }
 
+// note remembers a write, unless no look could ever need it.
+func (l *looker) note(key *writtenKey, w results.Write) {
+	if l.run.world.Layers.Any() && slices.Min(l.bounds) != clock.Forever {
+		key.lookout.note(w)
+	}
+}
+
 // consider is told of every read of a written key. For a value that it has just seen, it neither parses nor allocates.
 func (l *looker) consider(key *writtenKey, route int, seen results.Observation) {
 	bound, out := l.bounds[route], &key.lookout

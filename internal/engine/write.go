@@ -38,7 +38,7 @@ func (s *sender) write(now time.Duration) {
 	}
 	w.Value.Absent = u.effect == target.Delete
 	r.recorder.Write(w)
-	key.lookout.note(w)
+	r.looker.note(key, w)
 	ended := key.trackPresence(u.effect)
 	s.exchange(w.Sent)
 	o.Sent = now // the wait for the key's previous write is the target's time, not lag
@@ -52,7 +52,7 @@ func (s *sender) write(now time.Duration) {
 	}
 	ended(&w)
 	r.recorder.Write(w)
-	key.lookout.note(w)
+	r.looker.note(key, w)
 	if w.Outcome == results.Refused {
 		return
 	}
