@@ -2,6 +2,7 @@ package clock
 
 import (
 	"os"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -10,10 +11,15 @@ import (
 // timerPacer waits on a timerfd through Go's network poller. That is as fine as
 // nanosleep, but leaves the processor to other goroutines and is served in turn
 // with the replies, so that sending cannot starve receiving.
+//
+// The timer is never read. Setting it clears it, and an ordinary system call after
+// every pause would wake the runtime's monitor thread too.
 type timerPacer struct {
-	descriptor  int
-	timer       *os.File
-	expirations [8]byte
+	timer *os.File
+	raw   syscall.RawConn
+	step  func(descriptor uintptr) (done bool)
+	// pause is zero once the timer has been set.
+	pause time.Duration
 }
 
 func newRealPacer() Pacer {
@@ -21,18 +27,30 @@ func newRealPacer() Pacer {
 	if err != nil {
 		return runtimePacer{}
 	}
-	return &timerPacer{descriptor: descriptor, timer: os.NewFile(uintptr(descriptor), "timerfd")}
+	p := &timerPacer{timer: os.NewFile(uintptr(descriptor), "timerfd")}
+	p.step = p.setOrEnd
+	if p.raw, err = p.timer.SyscallConn(); err != nil {
+		p.Close()
+		return runtimePacer{}
+	}
+	return p
 }
 
 func (p *timerPacer) Sleep(d time.Duration) {
 	d = max(d, shortestPause)
-	err := unix.TimerfdSettime(p.descriptor, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(d))}, nil)
-	if err == nil {
-		_, err = p.timer.Read(p.expirations[:])
-	}
-	if err != nil {
+	p.pause = d
+	if err := p.raw.Read(p.step); err != nil || p.pause != 0 {
 		time.Sleep(d)
 	}
+}
+
+// setOrEnd is called once the poller is armed, and again when the timer has run out.
+func (p *timerPacer) setOrEnd(descriptor uintptr) (done bool) {
+	if p.pause == 0 || unix.TimerfdSettime(int(descriptor), 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(p.pause))}, nil) != nil {
+		return true
+	}
+	p.pause = 0
+	return false
 }
 
 func (p *timerPacer) Breathe() { p.Sleep(0) }
