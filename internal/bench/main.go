@@ -14,6 +14,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/shirou/gopsutil/v3/cpu"
 )
 
 // A measure prints one part of the table.
@@ -68,10 +70,26 @@ func (b *bench) run(chosen []string) error {
 		if len(chosen) > 0 && !slices.Contains(chosen, m.name) {
 			continue
 		}
-		if err := m.take(b); err != nil {
+		if err := b.take(m); err != nil {
 			return fmt.Errorf("%s: %w", m.name, err)
 		}
-		fmt.Println()
 	}
 	return nil
+}
+
+// take also says how much time a virtual machine's host withheld, since that shows up as send lag.
+func (b *bench) take(m measure) error {
+	began := time.Now()
+	before, err := cpu.Times(false)
+	if err != nil {
+		return err
+	}
+	if err := m.take(b); err != nil {
+		return err
+	}
+	after, err := cpu.Times(false)
+	if err == nil {
+		fmt.Printf("  steal time: %.1f%% of a core\n\n", 100*(after[0].Steal-before[0].Steal)/time.Since(began).Seconds())
+	}
+	return err
 }
