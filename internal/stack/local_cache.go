@@ -3,6 +3,7 @@ package stack
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
@@ -70,7 +71,7 @@ func (s *Stack) startCache(ctx context.Context, o Options) (*valkeycache.Cache, 
 	}
 	s.onClose(cache.Close)
 	s.CacheURL, s.System.Cache = cluster.URL(), nodes
-	s.System.Processes = localProcesses{cluster: cluster, control: nodes, cache: cache, replicated: config.Replicas > 0}
+	s.System.Processes = localProcesses{cluster: cluster, control: nodes, cache: cache, replicas: config.Replicas}
 	if config.Replicas > 0 {
 		s.System.ShopReplicas = cache
 	}
@@ -91,22 +92,36 @@ func (s *Stack) startCache(ctx context.Context, o Options) (*valkeycache.Cache, 
 
 // localProcesses is the Processes of the local cluster.
 type localProcesses struct {
-	cluster    *servers.ValkeyCluster
-	control    *valkeyctl.Control
-	cache      *valkeycache.Cache
-	replicated bool
+	cluster  *servers.ValkeyCluster
+	control  *valkeyctl.Control
+	cache    *valkeycache.Cache
+	replicas int
 }
 
 // Kill first undoes any earlier election, since the cluster kills only the server that began as the primary.
 func (p localProcesses) Kill(shard int) error {
-	if p.replicated {
+	if p.replicas > 0 {
 		if now, err := p.control.Primary(shard); err == nil && now.Address != p.cluster.Addrs()[shard] {
-			if err := p.control.Reinstate(control.Leader{Address: p.cluster.Addrs()[shard]}); err != nil {
+			if err := p.handBack(shard); err != nil {
 				return err
 			}
 		}
 	}
 	return p.cluster.Kill(shard)
+}
+
+// handBack waits for the deposed server to follow, since a replica that never reached its primary stands in no election.
+func (p localProcesses) handBack(shard int) error {
+	const limit, every = 10 * time.Second, 20 * time.Millisecond
+	if err := p.control.Reinstate(control.Leader{Address: p.cluster.Addrs()[shard]}); err != nil {
+		return err
+	}
+	for deadline := time.Now().Add(limit); time.Now().Before(deadline); time.Sleep(every) {
+		if healthy, err := p.control.Healthy(shard); err == nil && healthy > p.replicas {
+			return nil
+		}
+	}
+	return fmt.Errorf("the replicas of shard %d were not in step %s after its first primary took over again", shard, limit)
 }
 
 // Restart has the settings in place before the server accepts keys, which takes it two seconds.
