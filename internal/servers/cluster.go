@@ -65,7 +65,7 @@ func StartValkeyCluster(ctx context.Context, options ValkeyOptions) (*ValkeyClus
 	}
 	c := &ValkeyCluster{workspace: w, program: program, options: options, shardIDs: !strings.Contains(version, " v=7.0.")}
 	count := options.Shards * (1 + options.Replicas)
-	err = onFreePorts(2*count, func(ports []int) error {
+	err = w.onFreePorts(2*count, func(ports []int) error {
 		if err := w.haltAll(); err != nil {
 			return err
 		}

@@ -52,7 +52,7 @@ func StartNginx(ctx context.Context, httpBlock func(port int) string) (*Nginx, e
 		return nil, err
 	}
 	n := &Nginx{workspace: w}
-	err = onFreePorts(1, func(ports []int) error {
+	err = w.onFreePorts(1, func(ports []int) error {
 		n.port = ports[0]
 		config := filepath.Join(w.dir, "nginx.conf")
 		if err := os.WriteFile(config, fmt.Appendf(nil, nginxConfig, nginxUser(), httpBlock(n.port)), 0o600); err != nil {

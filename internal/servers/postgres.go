@@ -141,7 +141,7 @@ func (p *Postgres) startStandby(ctx context.Context, folder string, settings ...
 }
 
 func (p *Postgres) serve(ctx context.Context, folder string, settings ...string) (dsn string, err error) {
-	err = onFreePorts(1, func(ports []int) error {
+	err = p.workspace.onFreePorts(1, func(ports []int) error {
 		args := []string{"-D", folder, "-p", strconv.Itoa(ports[0])}
 		for _, setting := range slices.Concat(postgresSettings, settings) {
 			args = append(args, "-c", setting)

@@ -56,7 +56,7 @@ func (p *Prometheus) start(ctx context.Context, program string, options Promethe
 	if err := os.WriteFile(filepath.Join(p.workspace.dir, "prometheus.yml"), config, 0o600); err != nil {
 		return err
 	}
-	err := onFreePorts(1, func(ports []int) error {
+	err := p.workspace.onFreePorts(1, func(ports []int) error {
 		p.port = ports[0]
 		server, err := p.workspace.start("prometheus", program,
 			"--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address="+address(p.port))

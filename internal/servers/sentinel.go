@@ -44,7 +44,7 @@ func StartSentinel(ctx context.Context, options ValkeyOptions) (*Sentinel, error
 		return err
 	}
 	s := &Sentinel{workspace: w}
-	err = onFreePorts(2+options.Replicas, func(ports []int) error {
+	err = w.onFreePorts(2+options.Replicas, func(ports []int) error {
 		if err := w.haltAll(); err != nil {
 			return err
 		}

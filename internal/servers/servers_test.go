@@ -97,15 +97,32 @@ func wantCleanClose(t *testing.T, w *workspace) {
 func loseFirstRace(t *testing.T) {
 	rival, err := net.Listen("tcp", address(0))
 	keep(t, rival, err)
-	t.Cleanup(func() { pickPorts = freePorts })
-	pickPorts = func(count int) ([]int, error) {
-		pickPorts = freePorts
-		ports, err := freePorts(count)
+	t.Cleanup(func() { pickPorts = (*workspace).freePorts })
+	pickPorts = func(w *workspace, count int) ([]int, error) {
+		pickPorts = (*workspace).freePorts
+		ports, err := w.freePorts(count)
 		if err == nil {
 			ports[max(0, count-2)] = rival.Addr().(*net.TCPAddr).Port
 		}
 		return ports, err
 	}
+}
+
+func TestAPortWithoutItsServerStaysReserved(t *testing.T) {
+	open := func() *workspace {
+		w, err := newWorkspace("ports", nil, syscall.SIGKILL)
+		check(t, err)
+		t.Cleanup(func() { check(t, w.close()) })
+		return w
+	}
+	first, second := open(), open()
+	ports, err := first.freePorts(1)
+	check(t, err)
+	if second.reserve(ports[0]) == nil {
+		t.Error("two workspaces got one port")
+	}
+	check(t, first.close())
+	check(t, second.reserve(ports[0]))
 }
 
 // wantAllShardsFound has a cluster client discover the shards from each node.

@@ -31,7 +31,7 @@ func StartSupervisedValkey(ctx context.Context, extraArgs ...string) (*Supervise
 		Kill:   []string{"/bin/sh", "-c", `touch "$1" && kill -9 "$(cat "$2")" && rm "$2"`, "kill", held, pid},
 		Start:  []string{"rm", "-f", held},
 	}
-	err = onFreePorts(1, func(ports []int) error {
+	err = w.onFreePorts(1, func(ports []int) error {
 		if err := w.haltAll(); err != nil {
 			return err
 		}

@@ -30,7 +30,7 @@ func StartToxiproxy(ctx context.Context) (*Toxiproxy, error) {
 		return nil, err
 	}
 	t := &Toxiproxy{workspace: w}
-	err = onFreePorts(1, func(ports []int) error {
+	err = w.onFreePorts(1, func(ports []int) error {
 		t.URL = "http://" + address(ports[0])
 		p, err := w.start("toxiproxy", programs[0], "-host", loopback, "-port", strconv.Itoa(ports[0]))
 		if err != nil {

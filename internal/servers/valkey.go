@@ -29,7 +29,7 @@ func StartValkey(ctx context.Context, extraArgs ...string) (*Valkey, error) {
 		return nil, err
 	}
 	v := &Valkey{workspace: w}
-	err = onFreePorts(1, func(ports []int) error {
+	err = w.onFreePorts(1, func(ports []int) error {
 		v.port = ports[0]
 		p, err := w.start("valkey", program, append(valkeyArgs(v.port), extraArgs...)...)
 		if err != nil {

@@ -39,6 +39,7 @@ type workspace struct {
 	mu        sync.Mutex
 	toJanitor io.WriteCloser
 	running   []*process
+	reserved  []io.Closer
 	closed    bool
 }
 
@@ -87,13 +88,16 @@ func (w *workspace) haltAll() error {
 
 func (w *workspace) close() error {
 	w.mu.Lock()
-	already := w.closed
+	already, reserved := w.closed, w.reserved
 	w.closed = true
 	w.mu.Unlock()
 	if already {
 		return nil
 	}
 	err := errors.Join(w.haltAll(), os.RemoveAll(w.dir))
+	for _, port := range reserved {
+		_ = port.Close()
+	}
 	_ = w.toJanitor.Close()
 	_ = w.janitor.Wait()
 	return err
