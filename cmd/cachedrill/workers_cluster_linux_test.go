@@ -224,7 +224,7 @@ func interruptedLauncher(t *testing.T, namespace *testcluster.Namespace) {
 
 func podNeverStarts(t *testing.T, namespace *testcluster.Namespace) {
 	s := startStaging(t, 0)
-	l := newLaunch(t, s.env).runIn(namespace, "--start-timeout", "10s")
+	l := newLaunch(t, s.env).runIn(namespace, "--start-timeout", "20s")
 	summary := l.exits(3)
 	wantField(t, summary, "verdict", "inconclusive")
 	wantField(t, summary, "workers.2.finished", "false")

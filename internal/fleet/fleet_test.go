@@ -3,7 +3,9 @@ package fleet
 import (
 	"errors"
 	"path/filepath"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -24,6 +26,7 @@ func TestRuns(t *testing.T) {
 		"a lost follower":      lostFollower,
 		"a lost launcher":      lostLauncher,
 		"a missing worker":     missingWorker,
+		"a late launcher":      lateLauncher,
 		"a missing leader":     missingLeader,
 		"a refusing preflight": refusingPreflight,
 		"another version":      anotherVersion,
@@ -153,6 +156,25 @@ func missingWorker(t *testing.T) {
 		t.Error("load was sent")
 	}
 	r.awaitEnd(leader)
+}
+
+// lateLauncher arrives after the leader has given up on a worker.
+func lateLauncher(t *testing.T) {
+	r := newRig(t, 2, readsOnly)
+	var gaveUp atomic.Bool
+	leader := r.start(0, func(p *Pod) {
+		p.Spec.Timing.Start, p.Spec.Timing.Abandon = 500*time.Millisecond, patience
+		p.Log = func(line string) {
+			if strings.Contains(line, "did not join") {
+				gaveUp.Store(true)
+			}
+		}
+	})
+	r.await("the start timeout", gaveUp.Load)
+	time.Sleep(10 * r.spec.Timing.Beat)
+	wantWords(t, r.saved(r.attend()).Workers[1].Problem, "did not join within 500ms")
+	r.awaitEnd(leader)
+	r.must(leader.err)
 }
 
 func missingLeader(t *testing.T) {

@@ -37,7 +37,8 @@ func lead(ctx context.Context, n *node) error {
 	defer cancel(nil)
 	l := &leader{node: n, began: n.clock.Now(), stop: engine.NewStop(n.clock), cancel: cancel}
 	l.desk = &desk{node: n, stop: l.stopRun}
-	l.desk.expect(n.timing.Start)
+	// The launcher may first get through just as the start timeout ends.
+	l.desk.expect(n.timing.Start + n.timing.Abandon)
 	l.crew = newCrew(n, l.desk.say, l.stopRun)
 
 	routes := http.NewServeMux()
