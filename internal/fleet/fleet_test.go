@@ -218,7 +218,7 @@ func anotherVersion(t *testing.T) {
 
 func strangersAndTwins(t *testing.T) {
 	r, pods, attended := newFaultRig(t, 3)
-	twin, stranger := r.start(2), r.start(2, func(p *Pod) { p.Spec.Secret, p.Spec.Timing.Start = "another run's", time.Second })
+	twin, stranger := r.start(2), r.start(2, func(p *Pod) { p.Spec.Secret, p.Spec.Timing.Start = "another run's", 2*time.Second })
 	r.awaitEnd(twin, stranger)
 	wantWords(t, twin.err, "already joined")
 	wantWords(t, stranger.err, errStranger.Error())

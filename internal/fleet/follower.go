@@ -99,10 +99,15 @@ func (f *follower) reachYAML() string {
 }
 
 func (f *follower) keepBeating(ctx context.Context) error {
+	var cause error
 	for deadline := f.clock.Now() + f.timing.Start; ; {
 		b := f.nextBeat()
 		var w word
 		err := f.leader.call(min(f.timing.Silence/2, max(deadline-f.clock.Now(), f.timing.Beat)), beatPath, b, &w)
+		// The last try has little time, and its timeout must not hide what the earlier ones found.
+		if cause == nil || !errors.Is(err, context.DeadlineExceeded) {
+			cause = err
+		}
 		switch {
 		case err == nil && w.Dismissed:
 			return nil
@@ -112,7 +117,7 @@ func (f *follower) keepBeating(ctx context.Context) error {
 		case isRefusal(err):
 			return fmt.Errorf("the leader refuses this pod: %w", err)
 		case f.clock.Now() >= deadline, ctx.Err() != nil && b.Leader == "":
-			return fmt.Errorf("the leader cannot be reached: %w", err)
+			return fmt.Errorf("the leader cannot be reached: %w", cause)
 		}
 		select {
 		case <-f.wake:
