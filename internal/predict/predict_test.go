@@ -166,6 +166,19 @@ func TestFiguresStayInRange(t *testing.T) {
 	})
 }
 
+// The stay of a key that is read once in months overflows long before e^(rate × idle) does.
+func TestRareKeysLifetimeIsANumber(t *testing.T) {
+	const rate = 1e-7
+	for _, ttl := range []float64{1e10, math.Inf(1)} {
+		for reads := 1.0; reads < 800; reads++ {
+			idle := reads / rate
+			if stay := lifetime(rate, ttl, idle); !(stay >= idle && stay <= ttl*(1+1e-9)) {
+				t.Fatalf("with a TTL of %g s and eviction after %g s, an entry stays %g s", ttl, idle, stay)
+			}
+		}
+	}
+}
+
 func TestLoads(t *testing.T) {
 	catalog, sale, late := numbered(100), hot("k7", 0), zipf(0, 1)
 	sale.At, sale.Stages = 10*time.Second, []workloads.Stage{{Rate: 900, Over: 5 * time.Second}, {Rate: 0, Over: 0}}

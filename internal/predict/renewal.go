@@ -7,16 +7,18 @@ import "math"
 // lifetime is how long an entry stays on average, if it is read rate times a second,
 // expires ttl after its fill and is evicted once it has not been read for idle.
 func lifetime(rate, ttl, idle float64) float64 {
-	const surelyKept = 700 // e to the power of more overflows
-	reads := rate * idle
-	if ttl <= idle || reads > surelyKept {
+	if ttl <= idle {
 		return ttl
 	}
+	reads := rate * idle
 	// The entry stays for idle. If it was read by then, the rest of its stay is taken as
 	// exponential, with the mean that makes the whole exact where there is no TTL.
 	rest := math.Expm1(reads)/rate - idle
-	if rest <= 0 {
+	switch {
+	case rest <= 0:
 		return idle
+	case math.IsInf(rest, 1): // never evicted
+		return ttl
 	}
 	return idle - rest*math.Expm1((ttl-idle)*math.Expm1(-reads)/rest)
 }
