@@ -4,6 +4,7 @@ package assertions
 
 import (
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -49,10 +50,26 @@ func TestSweepAnySplitIsJudgedAsTheWhole(t *testing.T) {
 			if g.Verdict != w.Verdict && (w.Verdict != Pass || g.Verdict != Inconclusive || !g.AtLeast) || !reflect.DeepEqual(g.Observed, w.Observed) {
 				t.Fatalf("got %+v\nwant %+v", g, w)
 			}
+			if s.flushMayHaveHealed() && (g.Verdict == Pass || w.Verdict == Pass) {
+				t.Fatalf("a flush passed for a cure: %+v\nin one process %+v", g, w)
+			}
 			got, want = Judgement{Results: got.Results[1:]}, Judgement{Results: want.Results[1:]}
 		}
 		if !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %+v\nwant %+v", got, want)
 		}
+	})
+}
+
+// flushMayHaveHealed reports whether no read showed the new value between the last stale read and the flush.
+func (s script) flushMayHaveHealed() bool {
+	var lastStale time.Duration
+	for _, read := range s.reads {
+		if read.fate == results.Answered && read.value == "old" {
+			lastStale = max(lastStale, read.sent)
+		}
+	}
+	return sec < lastStale && lastStale <= s.flushAt && !slices.ContainsFunc(s.reads, func(read sharedRead) bool {
+		return read.fate == results.Answered && read.sent > lastStale && read.sent+read.took < s.flushAt
 	})
 }

@@ -2,7 +2,9 @@ package assertions
 
 import (
 	"bytes"
+	"cmp"
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -41,6 +43,9 @@ func (s script) record(t rapid.TB, workers int, pick func(n int) int) *results.R
 	if base.Plan.Workers = workers; s.flushAt > 0 {
 		base.step("wipe", s.flushAt, s.flushAt, 0)
 	}
+	// The engine records a read when it ends.
+	reads := slices.Clone(s.reads)
+	slices.SortStableFunc(reads, func(a, b sharedRead) int { return cmp.Compare(a.sent+a.took, b.sent+b.took) })
 	files := make([]bytes.Buffer, max(workers, 1))
 	var leader *results.Recorder
 	for i := range files {
@@ -51,7 +56,7 @@ func (s script) record(t rapid.TB, workers int, pick func(n int) int) *results.R
 			watch.Observe(results.Observation{Text: []byte("old"), Sent: -sec, Ended: -sec})
 		}
 		for now := sec; now <= 5*sec; now += sec {
-			for _, read := range s.reads {
+			for _, read := range reads {
 				if ended := read.sent + read.took; read.worker%len(files) == i && now-sec <= ended && ended < now {
 					r.Request(&results.Outcome{Due: read.sent, Sent: read.sent, Ended: ended, Fate: read.fate, Marks: results.Marks{Hit: read.hit, HitField: true}})
 					if read.fate == results.Answered {
@@ -123,5 +128,18 @@ func TestAClockThreeMinutesOffChangesNoFigure(t *testing.T) {
 	check(t, []expectation{
 		{"the window", run{split}, oneSecond, Fail, new(1.51), false, "still read at 2.51s"},
 		{"each second", run{split}, Assertion{Metric: "hit_ratio", Min: limit("100%"), Every: sec}, Pass, new(1.0), false, "held in all 4"},
+	})
+}
+
+// No worker saw both the last stale read and the one after it, which was on its way when the cache was emptied.
+func TestAFlushDuringTheHealingReadIsNoCure(t *testing.T) {
+	s := script{flushAt: 3950 * ms, reads: []sharedRead{
+		{worker: 0, sent: 1050 * ms, took: 300 * ms, value: "new"},
+		{worker: 0, sent: 1700 * ms, took: 150 * ms, value: "old"},
+		{worker: 1, sent: 3900 * ms, took: 100 * ms, value: "new"},
+	}}
+	check(t, []expectation{
+		{"one process", run{s.record(t, 0, inOrder)}, oneSecond, Inconclusive, new(0.7), true, `chaos step "wipe"`},
+		{"two workers", run{s.record(t, 2, inOrder)}, oneSecond, Inconclusive, new(0.7), true, `chaos step "wipe"`},
 	})
 }

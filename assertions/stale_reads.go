@@ -145,7 +145,7 @@ func (s *staleTrial) measure(h history, all []placed) {
 			w.FirstFresh = fresher.firstEnd
 		}
 		if !w.AtLeast {
-			w.EvictedBy = s.evictedBy(w, w.Known-sooner, cmp.Or(p.Replaced, fresher.lastSent+s.unsure)+s.unsure)
+			w.EvictedBy = s.evictedBy(w, w.Known-sooner, cmp.Or(p.Replaced, never))
 			w.AtLeast = w.EvictedBy != ""
 		}
 		switch {
@@ -188,8 +188,10 @@ func evictions(rec *results.Recording) []eviction {
 }
 
 // evictedBy names a fault that began while the value was stale, and that the value did not outlive.
+// If no worker saw the value replaced, any later fault may have done it: a fresher read that
+// was sent before the fault may have been answered after it.
 func (s *staleTrial) evictedBy(w StaleWindow, known, replaced time.Duration) string {
-	e, _ := find(s.evictions, func(e eviction) bool { return known <= e.From && e.From <= replaced && w.LastStale-s.unsure <= e.To })
+	e, _ := find(s.evictions, func(e eviction) bool { return known <= e.From && e.From-s.unsure <= replaced && w.LastStale-s.unsure <= e.To })
 	return e.name
 }
 
