@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,9 +16,12 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// The properties run on one seed, unless the command line gives another.
+// The properties run on one seed, unless the command line or the environment gives another.
 func TestMain(m *testing.M) {
 	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "300", "rapid.nofailfile": "true"} {
+		if os.Getenv(strings.ToUpper(strings.ReplaceAll(name, ".", "_"))) != "" {
+			continue
+		}
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}
