@@ -191,7 +191,9 @@ func evictions(rec *results.Recording) []eviction {
 // If no worker saw the value replaced, any later fault may have done it: a fresher read that
 // was sent before the fault may have been answered after it.
 func (s *staleTrial) evictedBy(w StaleWindow, known, replaced time.Duration) string {
-	e, _ := find(s.evictions, func(e eviction) bool { return known <= e.From && e.From-s.unsure <= replaced && w.LastStale-s.unsure <= e.To })
+	e, _ := find(s.evictions, func(e eviction) bool {
+		return known <= e.From && e.From-s.unsure <= replaced && w.LastStale-s.unsure <= e.To
+	})
 	return e.name
 }
 
