@@ -69,6 +69,9 @@ type describedFault interface {
 	variables() []string
 }
 
+// scopedFault can tell, before the run, which servers it would touch and which keys would be lost.
+type scopedFault interface{ scope() control.Scope }
+
 // stackingFault may begin while another holds its part, because their undos are
 // independent. The other's recovery is then confirmed after both are undone.
 type stackingFault interface {

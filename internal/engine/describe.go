@@ -47,8 +47,23 @@ func (c *Checked) Describe() []report.Section {
 			{Subject: "keys", Text: p.DescribeKeys()},
 			{Subject: "load", Text: c.describeLoad()},
 		}},
-		routes, c.describePersonas(), c.describeLogs(), signals, {Title: "Timeline", Facts: c.timeline()}, bounds, c.predictions(), warnings,
+		routes, c.describePersonas(), c.describeLogs(), signals, {Title: "Timeline", Facts: c.timeline()}, c.describeFaults(), bounds, c.predictions(), warnings,
 	}
+}
+
+// describeFaults shows the servers that each fault would touch, and a sample of the keys that would go.
+func (c *Checked) describeFaults() report.Section {
+	section := report.Section{Title: "Faults"}
+	for i, step := range c.profile.Chaos {
+		scope := c.chaos.Scope(i)
+		if len(scope.Servers) > 0 {
+			section.Facts = append(section.Facts, report.Fact{Subject: step.Name, Text: "touches " + strings.Join(scope.Servers, ", ")})
+		}
+		if len(scope.Keys) > 0 {
+			section.Facts = append(section.Facts, report.Fact{Subject: step.Name, Text: fmt.Sprintf("loses keys such as %.80q", scope.Keys)})
+		}
+	}
+	return section
 }
 
 func (c *Checked) describeLogs() report.Section {

@@ -2,14 +2,12 @@ package engine
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
-	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/journal"
 	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/signals"
@@ -40,50 +38,6 @@ func Undo(p *profiles.Profile, j *journal.Journal, pending *journal.Pending, acc
 		access.Say(fmt.Sprintf("restored %d of %d keys", len(pending.Keys)-len(left.Keys), len(pending.Keys)))
 	}
 	return left, nil
-}
-
-// undoFaults goes from the last to the first. Faults that need a connection come after
-// those that need none, since a dead server or a cut network may be what a command undoes.
-func (w *World) undoFaults(p *profiles.Profile, j *journal.Journal, faults []journal.Fault, say func(string)) []results.Step {
-	faults = slices.Clone(faults)
-	slices.Reverse(faults)
-	connects := func(f journal.Fault) int {
-		if needs := f.Undo.Needs(); needs.Cache || needs.Database {
-			return 1
-		}
-		return 0
-	}
-	slices.SortStableFunc(faults, func(a, b journal.Fault) int { return connects(a) - connects(b) })
-	var left []results.Step
-	for try := range housekeepingTries {
-		w.Clock.Sleep(time.Duration(min(len(faults), 1)*try) * time.Second)
-		left = nil
-		faults = slices.DeleteFunc(faults, func(f journal.Fault) bool {
-			err := w.applyUndo(p, f.Undo)
-			if err != nil {
-				left = append(left, results.Step{Name: f.Step, Problem: err.Error(), ByHand: f.Undo.ByHand()})
-				return false
-			}
-			j.Done(f.Step)
-			say("undid " + f.Step)
-			return true
-		})
-	}
-	return left
-}
-
-func (w *World) applyUndo(p *profiles.Profile, undo control.Undo) error {
-	var err error
-	if undo.Needs().Cache && w.System.Cache == nil {
-		err = w.openCache(p)
-	}
-	if undo.Needs().Database && w.System.Replica == nil {
-		err = errors.Join(err, w.openDatabase(p))
-	}
-	if err != nil {
-		return err
-	}
-	return undo.Apply(w.System)
 }
 
 // restoreKeys leaves every key, for that reason, if unreachable is set.
