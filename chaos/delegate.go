@@ -30,6 +30,13 @@ func (r *stepRun) variables() []string {
 	return nil
 }
 
+// allowRestarts keeps later steps working: what a command or someone else does may restart a cache server.
+func (r *stepRun) allowRestarts() {
+	if identities, ok := r.system.Cache.(control.CacheIdentities); ok {
+		identities.AllowRestarts()
+	}
+}
+
 // launch is a run command under way. Its err and endedAt are valid once ended has fired.
 type launch struct {
 	cancel  func()
@@ -67,6 +74,7 @@ func (r *stepRun) finish(l *launch) (cut bool) {
 // to undo it. It looks while the command runs, since one that waits for a restart
 // returns only after its fault is over.
 func (r *stepRun) runCommand() {
+	r.allowRestarts()
 	l := r.launch()
 	patience, last := cmp.Or(r.Confirm, r.heldFor(), r.end), r.end
 	if r.instant && r.Confirm == 0 {
@@ -121,6 +129,7 @@ func (r *stepRun) look(mayYetCome bool) (string, error) {
 
 // observe follows a fault that someone else injects and ends.
 func (r *stepRun) observe() {
+	r.allowRestarts()
 	r.state.Undone, r.state.UndoneAt = true, r.state.Began
 	r.record(r.state)
 	until := r.span(r.end).To

@@ -19,7 +19,9 @@ type killServer struct {
 	marker string
 	victim control.Node
 	// healthy is how many servers the shard had beforehand.
-	healthy  int
+	healthy int
+	// killed is set once there is a reason for another server to answer at the victim's address.
+	killed   atomic.Bool
 	returned atomic.Pointer[string]
 }
 
@@ -40,7 +42,6 @@ func (k *killServer) parts() []string     { return []string{shardName(k.shard)} 
 func (k *killServer) asked() string       { return shardName(k.shard) + " dead" }
 func (k *killServer) lead() time.Duration { return usualLead }
 func (k *killServer) variables() []string { return shardVariables(k.shard, k.victim.Address) }
-func (k *killServer) inject() error       { return k.nodes.ShutDown(k.victim.Address) }
 
 func (k *killServer) arm() (_ control.Undo, err error) {
 	if k.healthy, err = k.nodes.Healthy(k.shard); err == nil {
@@ -52,7 +53,21 @@ func (k *killServer) arm() (_ control.Undo, err error) {
 	return control.Undo{}, plant(k.cache, k.shard, k.marker)
 }
 
+func (k *killServer) inject() error {
+	err := k.nodes.ShutDown(k.victim.Address)
+	k.killed.Store(err == nil)
+	return err
+}
+
 func (k *killServer) confirm() (string, error) {
+	measured, err := k.seenDead()
+	if err == nil {
+		k.killed.Store(true)
+	}
+	return measured, err
+}
+
+func (k *killServer) seenDead() (string, error) {
 	name := shardName(k.shard)
 	// One failure could be a broken connection to a living server.
 	for range 2 {
@@ -75,6 +90,9 @@ func (k *killServer) confirm() (string, error) {
 }
 
 func (k *killServer) recovered() error {
+	if identities, ok := k.cache.(control.CacheIdentities); ok && k.killed.Load() {
+		identities.Reidentify(k.victim.Address)
+	}
 	kept, err := k.cache.Planted(k.shard, k.marker)
 	if err != nil {
 		return fmt.Errorf("shard %d still fails reads: %w", k.shard, err)

@@ -87,7 +87,7 @@ func (l *limitMemory) arm() (control.Undo, error) {
 			return control.Undo{}, fmt.Errorf("shard %d is already limited to %s", shard, sizeText(node.MaxMemory))
 		}
 		before = append(before, node)
-		reverse.Limits = append(reverse.Limits, control.MemoryLimit{Address: node.Address, Bytes: node.MaxMemory, Policy: node.Policy})
+		reverse.Limits = append(reverse.Limits, control.MemoryLimit{Address: node.Address, Identity: node.Identity, Bytes: node.MaxMemory, Policy: node.Policy})
 	}
 	l.before = before
 	return control.Undo{Cache: reverse}, nil
@@ -95,7 +95,8 @@ func (l *limitMemory) arm() (control.Undo, error) {
 
 func (l *limitMemory) inject() error {
 	for _, node := range l.before {
-		if err := l.limiter.Limit(control.MemoryLimit{Address: node.Address, Bytes: l.memory.of(node.UsedMemory), Policy: cmp.Or(l.policy, node.Policy)}); err != nil {
+		limit := control.MemoryLimit{Address: node.Address, Identity: node.Identity, Bytes: l.memory.of(node.UsedMemory), Policy: cmp.Or(l.policy, node.Policy)}
+		if err := l.limiter.Limit(limit); err != nil {
 			return err
 		}
 	}

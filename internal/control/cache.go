@@ -32,7 +32,7 @@ type Processes interface {
 type CacheNodes interface {
 	// Primary is the server that answers a keyed read on the shard.
 	Primary(shard int) (Node, error)
-	// Node asks the server at an address about itself, whatever its role.
+	// Node asks the server at an address about itself, whatever its role or identity.
 	Node(address string) (Node, error)
 	// Healthy counts the shard's servers that answer and, if they are replicas, are in step.
 	Healthy(shard int) (int, error)
@@ -44,6 +44,8 @@ type CacheNodes interface {
 // Node is a cache server at one moment.
 type Node struct {
 	Address string
+	// Identity is set by Primary.
+	Identity CacheIdentity
 	// RunID changes whenever the server restarts.
 	RunID string
 	// Loaded counts the entries that it read from disk when it started.
@@ -98,7 +100,8 @@ type CacheFailover interface {
 
 // Leader is a primary that is to get its role back.
 type Leader struct {
-	Address string `json:"address"`
+	Address  string        `json:"address"`
+	Identity CacheIdentity `json:"identity,omitzero"`
 	// Service is the name under which Sentinel watches it, and empty in a cluster.
 	Service string `json:"service,omitempty"`
 	// Priority is its replica-priority, if steering Sentinel's choice has to change that.
@@ -109,12 +112,14 @@ type Leader struct {
 type CacheLimiter interface {
 	CacheNodes
 	CanLimit(address string) error
+	// Limit succeeds only if the server then shows those settings.
 	Limit(MemoryLimit) error
 }
 
 // MemoryLimit is one server's maxmemory and maxmemory-policy.
 type MemoryLimit struct {
-	Address string `json:"address"`
-	Bytes   int64  `json:"bytes"`
-	Policy  string `json:"policy"`
+	Address  string        `json:"address"`
+	Identity CacheIdentity `json:"identity,omitzero"`
+	Bytes    int64         `json:"bytes"`
+	Policy   string        `json:"policy"`
 }

@@ -46,7 +46,7 @@ func (u *CacheUndo) byHand() string {
 	case leader == nil:
 		lines := make([]string, len(u.Limits))
 		for i, limit := range u.Limits {
-			lines[i] = fmt.Sprintf("on %s, run CONFIG SET maxmemory %d and CONFIG SET maxmemory-policy %s", limit.Address, limit.Bytes, limit.Policy)
+			lines[i] = fmt.Sprintf("on %s, run CONFIG SET maxmemory %d and CONFIG SET maxmemory-policy %s", limit.Identity.Label(limit.Address), limit.Bytes, limit.Policy)
 		}
 		return strings.Join(lines, "; ")
 	case leader.Service == "":

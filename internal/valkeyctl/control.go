@@ -13,7 +13,11 @@ import (
 
 // Control is a control.Cache, with all of its optional interfaces. It is safe for concurrent use.
 type Control struct {
-	nodes nodes
+	// nodes reaches only the servers that were identified. Faults and undos go through it.
+	nodes *nodes
+	// observers only read, and so go on across a restart.
+	observers  *nodes
+	identities *identities
 	// sentinels is nil unless the URL names a Sentinel.
 	sentinels *sentinels
 	// run keeps this run's markers apart from those of others on the same cache.
@@ -38,11 +42,13 @@ func Open(config Config) (*Control, error) {
 		return nil, err
 	}
 	s, _ := parseURL(config.URL) // Validate parsed it
+	ids := &identities{announced: map[string]string{}, pins: map[string]pin{}}
 	c := &Control{
-		nodes:   nodes{server: s, login: "cache.url", clients: map[string]valkey.Client{}},
-		run:     rand.Text(),
-		planted: map[marker]string{},
-		pauses:  map[int]*pause{},
+		nodes:      &nodes{server: s, login: "cache.url", identities: ids, pinned: true, clients: map[string]valkey.Client{}},
+		identities: ids,
+		run:        rand.Text(),
+		planted:    map[marker]string{},
+		pauses:     map[int]*pause{},
 	}
 	if s.tls {
 		var err error
@@ -50,6 +56,7 @@ func Open(config Config) (*Control, error) {
 			return nil, problem.Under("tls", err)
 		}
 	}
+	c.observers = c.nodes.another(s.database, false)
 	if config.Sentinel != nil {
 		c.sentinels = newSentinels(*config.Sentinel, s, c.nodes.tls)
 	}
@@ -80,6 +87,7 @@ func (c *Control) Close() error {
 
 func (c *Control) disconnect() {
 	c.nodes.close()
+	c.observers.close()
 	if c.sentinels != nil {
 		c.sentinels.nodes.close()
 	}

@@ -45,7 +45,7 @@ func (c *Control) Leader(index int) (control.Leader, error) {
 		return control.Leader{}, err
 	}
 	s := c.known()[index]
-	leader := control.Leader{Address: s.primary().address}
+	leader := control.Leader{Address: s.primary().address, Identity: c.identities.at(s.primary().address)}
 	if c.sentinels != nil {
 		leader.Service = c.sentinels.service
 	}
@@ -123,6 +123,8 @@ func (c *Control) FailOver(index int) error {
 
 // Reinstate returns once the server is its shard's primary.
 func (c *Control) Reinstate(leader control.Leader) error {
+	// A role outlasts a restart, and so does the need to give it back.
+	c.expect(leader.Address, pin{CacheIdentity: leader.Identity, mayRestart: true})
 	var asked time.Time
 	advance := func() error { return c.advanceCluster(leader.Address, &asked) }
 	if leader.Service != "" {
@@ -143,7 +145,7 @@ func (c *Control) Reinstate(leader control.Leader) error {
 
 // advanceCluster takes the next step towards address being a primary, and returns nil once it is.
 func (c *Control) advanceCluster(address string, asked *time.Time) error {
-	state, err := c.info(address)
+	state, err := c.nodes.info(address)
 	switch {
 	case err != nil:
 		return err
@@ -193,6 +195,14 @@ func (c *Control) advanceSentinel(leader control.Leader) error {
 		return waiting("Sentinel is still failing over")
 	}
 	s := c.known()[0]
+	if !s.has(member{leader.Address, leader.Address}) {
+		return fmt.Errorf("%s is not among the servers that Sentinel watches as %q", leader.Address, leader.Service)
+	}
+	// Nothing is changed, or called done, before the right server has answered.
+	state, err := c.nodes.info(leader.Address)
+	if err != nil {
+		return err
+	}
 	if err := c.demoteRivals(s); err != nil || s.primary().address == leader.Address {
 		return err
 	}
@@ -201,9 +211,7 @@ func (c *Control) advanceSentinel(leader control.Leader) error {
 			return err
 		}
 	}
-	if state, err := c.info(leader.Address); err != nil {
-		return err
-	} else if !state.inStep() {
+	if !state.inStep() {
 		return waiting(leader.Address + " is not in step with the new primary")
 	}
 	replicas, err := c.sentinels.replicas()
@@ -247,7 +255,11 @@ func (c *Control) setPriority(address, priority string) error {
 		return err
 	}
 	c.rewriteConfig(address)
-	return nil
+	now, err := c.priority(address)
+	if err == nil && now != priority {
+		err = fmt.Errorf("%s accepted replica-priority %s, but shows %s", address, priority, now)
+	}
+	return err
 }
 
 // rewriteConfig follows Sentinel, which saves a server's settings whenever it changes its role.

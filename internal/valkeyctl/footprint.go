@@ -74,7 +74,7 @@ func (c *Control) othersInfo(address string) (info, error) {
 	f := c.footprintOn(address)
 	f.turn.RLock()
 	defer f.turn.RUnlock()
-	fields, err := c.info(address, "all")
+	fields, err := c.observers.info(address, "all")
 	if err == nil {
 		f.removeFrom(fields)
 	}

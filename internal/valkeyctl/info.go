@@ -21,24 +21,28 @@ func (i info) number(field string) int64 {
 	return n
 }
 
-func (c *Control) info(address string, sections ...string) (info, error) {
-	reply, err := c.nodes.do(address, append([]string{"INFO"}, sections...)...)
-	if err != nil {
-		return nil, err
-	}
-	text, err := reply.ToString()
+func parseInfo(text string) info {
 	fields := info{}
 	for line := range strings.Lines(text) {
 		if name, value, found := strings.Cut(strings.TrimSpace(line), ":"); found {
 			fields[name] = value
 		}
 	}
-	return fields, c.nodes.explain(address, err)
+	return fields
+}
+
+func (n *nodes) info(address string, sections ...string) (info, error) {
+	reply, err := n.do(address, append([]string{"INFO"}, sections...)...)
+	if err != nil {
+		return nil, err
+	}
+	text, err := reply.ToString()
+	return parseInfo(text), n.explain(address, err)
 }
 
 // survey asks all the members at once, and leaves out those that fail.
 func (c *Control) survey(members []member) (map[string]map[string]string, error) {
-	return c.surveyBy(members, func(address string) (info, error) { return c.info(address) })
+	return c.surveyBy(members, func(address string) (info, error) { return c.observers.info(address) })
 }
 
 func (c *Control) surveyBy(members []member, ask func(address string) (info, error)) (map[string]map[string]string, error) {
@@ -73,9 +77,11 @@ func (c *Control) Info() (map[string]map[string]string, error) {
 	return c.surveyBy(members, c.othersInfo)
 }
 
-// Node asks the server at an address about itself.
-func (c *Control) Node(address string) (control.Node, error) {
-	i, err := c.info(address)
+// Node asks whichever server answers at an address about itself.
+func (c *Control) Node(address string) (control.Node, error) { return c.observers.node(address) }
+
+func (n *nodes) node(address string) (control.Node, error) {
+	i, err := n.info(address)
 	return control.Node{
 		Address: address, RunID: i["run_id"], Loaded: i.number("rdb_last_load_keys_loaded"),
 		MaxMemory: i.number("maxmemory"), UsedMemory: i.number("used_memory"), Policy: i["maxmemory_policy"],
@@ -89,7 +95,9 @@ func (c *Control) Primary(index int) (control.Node, error) {
 	if err != nil {
 		return control.Node{}, err
 	}
-	return c.Node(address)
+	node, err := c.nodes.node(address)
+	node.Identity = c.identities.at(address)
+	return node, err
 }
 
 // Healthy counts the shard's primary, and its replicas that are in step.

@@ -67,7 +67,7 @@ func (l *Layout) Refresh(suspect string) error {
 
 // ClientOption logs in to one node, and neither retries nor follows a redirect.
 func (l *Layout) ClientOption(address string) valkey.ClientOption {
-	return l.control.nodes.options(address)
+	return l.control.observers.options(address)
 }
 
 // Explain words an error of the node at address so that it is safe to show, with a remedy if one is known.

@@ -21,10 +21,21 @@ type nodes struct {
 	tls *tls.Config
 	// login names the profile key that holds the credentials.
 	login string
+	// identities is nil for Sentinels, to which no fault is sent.
+	identities *identities
+	// pinned is set if every connection to an address must reach the same server.
+	pinned bool
 
 	mu sync.Mutex
 	// clients is nil once closed.
 	clients map[string]valkey.Client
+}
+
+// another returns nodes that log in alike, on connections of their own.
+func (n *nodes) another(database int, pinned bool) *nodes {
+	other := &nodes{server: n.server, tls: n.tls, login: n.login, identities: n.identities, pinned: pinned, clients: map[string]valkey.Client{}}
+	other.server.database = database
+	return other
 }
 
 // call runs commands on one node, and again if it had hung up: Sentinel has a server
@@ -124,6 +135,7 @@ func (n *nodes) options(address string) valkey.ClientOption {
 		ForceSingleClient:   true,
 		DisableCache:        true,
 		DisableRetry:        true,
+		DialCtxFn:           n.dial,
 		Dialer:              net.Dialer{Timeout: callLimit},
 		ConnWriteTimeout:    callLimit,
 		PipelineMultiplex:   -1,
@@ -131,6 +143,28 @@ func (n *nodes) options(address string) valkey.ClientOption {
 		WriteBufferEachConn: smallBuffer,
 	}
 	return options
+}
+
+// dial opens every connection of the client library, including those with which it quietly replaces a broken one.
+func (n *nodes) dial(ctx context.Context, address string, dialer *net.Dialer, secure *tls.Config) (net.Conn, error) {
+	if !n.identities.checks(n.pinned) {
+		return dial(ctx, address, dialer, secure)
+	}
+	raw, err := n.connect(ctx, address, dialer, secure)
+	if err != nil {
+		return nil, err
+	}
+	return raw.Conn, nil
+}
+
+// drop makes the next call to an address open a new connection.
+func (n *nodes) drop(address string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if client := n.clients[address]; client != nil {
+		delete(n.clients, address)
+		go client.Close() // which waits for a server that hangs
+	}
 }
 
 func (n *nodes) tlsFor(address string) *tls.Config {

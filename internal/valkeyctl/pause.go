@@ -1,12 +1,9 @@
 package valkeyctl
 
 import (
-	"bufio"
-	"crypto/tls"
-	"errors"
+	"context"
 	"fmt"
 	"net"
-	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -23,27 +20,20 @@ var pauseCommand = []string{"CLIENT", "PAUSE", "200", "ALL"}
 // pause has a connection of its own, since the client library waits for queued commands
 // when it closes. Closing this one drops them, as the death of the process would.
 type pause struct {
-	conn    net.Conn
-	replies *bufio.Reader
-	ended   atomic.Bool
-	broke   atomic.Pointer[error]
+	conn  *rawConn
+	ended atomic.Bool
+	broke atomic.Pointer[error]
 }
 
-func (p *pause) send(times int, words ...string) error {
-	command := fmt.Sprintf("*%d\r\n", len(words))
-	for _, word := range words {
-		command += fmt.Sprintf("$%d\r\n%s\r\n", len(word), word)
-	}
+// renew queues more pauses, and waits for the server to take one.
+func (p *pause) renew(times int) error {
 	if err := p.conn.SetDeadline(time.Now().Add(5 * callLimit)); err != nil {
 		return err
 	}
-	if _, err := p.conn.Write([]byte(strings.Repeat(command, times))); err != nil {
+	if err := p.conn.send(times, pauseCommand...); err != nil {
 		return err
 	}
-	line, err := p.replies.ReadSlice('\n')
-	if err == nil && line[0] != '+' {
-		return errors.New(strings.TrimSpace(string(line[1:])))
-	}
+	_, err := p.conn.receive()
 	return err
 }
 
@@ -53,34 +43,19 @@ func (p *pause) end() {
 }
 
 func (n *nodes) startPause(address string) (*pause, error) {
-	dialer := &net.Dialer{Timeout: callLimit}
-	p := &pause{}
-	var err error
-	if secure := n.tlsFor(address); secure != nil {
-		p.conn, err = tls.DialWithDialer(dialer, "tcp", address, secure)
-	} else {
-		p.conn, err = dialer.Dial("tcp", address)
-	}
+	conn, err := n.connect(context.Background(), address, &net.Dialer{Timeout: callLimit}, n.tlsFor(address))
 	if err != nil {
 		return nil, err
 	}
-	p.replies = bufio.NewReader(p.conn)
-	if n.server.user != "" {
-		err = p.send(1, "AUTH", n.server.user, n.server.password)
-	} else if n.server.password != "" {
-		err = p.send(1, "AUTH", n.server.password)
-	}
-	if err == nil {
-		err = p.send(pausesAhead, pauseCommand...)
-	}
-	if err != nil {
+	p := &pause{conn: conn}
+	if err := p.renew(pausesAhead); err != nil {
 		p.end()
 		return nil, err
 	}
 	go func() {
 		var err error
 		for err == nil {
-			err = p.send(1, pauseCommand...)
+			err = p.renew(1)
 		}
 		if err = n.explain(address, err); !p.ended.Load() {
 			p.broke.Store(&err)

@@ -37,7 +37,7 @@ func (c *Control) Peek(key string) (entry Entry, err error) {
 			return Entry{}, err
 		}
 		address := s.primary().address
-		err = c.nodes.call(address, func(ctx context.Context, client valkey.Client) error {
+		err = c.observers.call(address, func(ctx context.Context, client valkey.Client) error {
 			// NO-TOUCH belongs to a connection, so everything has to go over the same one.
 			return client.Dedicated(func(conn valkey.DedicatedClient) (err error) {
 				entry, err = peek(key, func(words ...string) valkey.ValkeyResult {

@@ -65,13 +65,26 @@ func (s *sentinels) replicas() ([]watched, error) {
 	return replicas, err
 }
 
-func (s *sentinels) failingOver() (bool, error) {
+func (s *sentinels) primary() (watched, error) {
 	reply, err := s.ask("MASTER", s.service)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	fields, err := reply.AsStrMap()
-	return watched(fields).flagged("failover_in_progress"), err
+	return reply.AsStrMap()
+}
+
+// servers lists the primary and its replicas, as far as the user may ask for them.
+func (s *sentinels) servers() []watched {
+	servers, _ := s.replicas()
+	if primary, err := s.primary(); err == nil {
+		servers = append(servers, primary)
+	}
+	return servers
+}
+
+func (s *sentinels) failingOver() (bool, error) {
+	primary, err := s.primary()
+	return primary.flagged("failover_in_progress"), err
 }
 
 func (s *sentinels) discover() ([]shard, error) {

@@ -2,6 +2,8 @@ package valkeyctl
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -32,7 +34,7 @@ func (c *Control) ShutDown(address string) error {
 		}
 		return err
 	})
-	if _, refused := refusal(err); refused {
+	if _, refused := refusal(err); refused || errors.As(err, new(*otherServer)) {
 		return err
 	}
 	return nil // a server that obeys hangs up without a reply
@@ -43,9 +45,17 @@ func (c *Control) CanLimit(address string) error {
 	return c.permits(address, []string{"CONFIG", "SET", "maxmemory", "0"})
 }
 
-// Limit sets a server's maxmemory and policy, in the order in which the lower limit never meets the other policy.
+// Limit sets a server's maxmemory and policy, in the order in which the lower
+// limit never meets the other policy, and reads them back.
 func (c *Control) Limit(limit control.MemoryLimit) error {
-	now, err := c.Node(limit.Address)
+	c.expect(limit.Address, pin{CacheIdentity: limit.Identity})
+	now, err := c.nodes.node(limit.Address)
+	if other, is := errors.AsType[*otherServer](err); is && other.restarted {
+		// A restart ends a limit. Whether it brought back the old settings can be read.
+		if now, readErr := c.Node(limit.Address); readErr == nil && now.RunID == other.found.RunID && hasLimit(now, limit) {
+			return nil
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -58,5 +68,13 @@ func (c *Control) Limit(limit control.MemoryLimit) error {
 			return err
 		}
 	}
-	return nil
+	now, err = c.nodes.node(limit.Address)
+	if err == nil && !hasLimit(now, limit) {
+		err = fmt.Errorf("%s accepted maxmemory %d with %s, but shows %d with %s", limit.Address, limit.Bytes, limit.Policy, now.MaxMemory, now.Policy)
+	}
+	return err
+}
+
+func hasLimit(node control.Node, limit control.MemoryLimit) bool {
+	return node.MaxMemory == limit.Bytes && node.Policy == limit.Policy
 }

@@ -103,6 +103,10 @@ func (c *Control) refresh(witnesses ...string) error {
 	var a answer
 	for range witnesses {
 		if a = <-answers; a.err == nil {
+			c.identities.announce(a.shards)
+			if c.sentinels != nil && c.known() == nil {
+				c.identities.pinWatched(c.sentinels.servers())
+			}
 			c.mu.Lock()
 			c.shards = renumber(c.shards, a.shards)
 			c.mu.Unlock()
@@ -147,7 +151,7 @@ func renumber(known, fresh []shard) []shard {
 // discover asks one node for the shards, in order of their lowest slot.
 func (c *Control) discover(address string) ([]shard, error) {
 	// HELLO needs no privilege, but old servers and some proxies lack it.
-	reply, err := c.nodes.do(address, "HELLO")
+	reply, err := c.observers.do(address, "HELLO")
 	if _, refused := refusal(err); err != nil && !refused {
 		return nil, err
 	}
@@ -158,7 +162,7 @@ func (c *Control) discover(address string) ([]shard, error) {
 		return nil, errors.New(address + ": this is a Sentinel; add sentinel: {primary: NAME} to cache")
 	}
 	if mode != "standalone" {
-		reply, err := c.nodes.do(address, "CLUSTER", "SLOTS")
+		reply, err := c.observers.do(address, "CLUSTER", "SLOTS")
 		if err == nil {
 			shards, err := parseSlots(reply, address)
 			slices.SortFunc(shards, func(a, b shard) int { return cmp.Compare(a.ranges[0].first, b.ranges[0].first) })
