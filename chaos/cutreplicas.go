@@ -31,12 +31,13 @@ var cutReplicasKind = kind{
 		if system.ShopReplicas == nil {
 			return nil, problem.At("type", "the shop's cache has no replicas; set shop.cache.replicas")
 		}
-		return &cutReplicas{replicas: system.ShopReplicas, shard: shards[0]}, nil
+		return &cutReplicas{system: system, replicas: system.ShopReplicas, shard: shards[0]}, nil
 	},
 }
 
 // cutReplicas leaves a shard's replicas behind, so that a kill-shard meanwhile loses acknowledged writes.
 type cutReplicas struct {
+	system   control.System
 	replicas control.ShopReplicas
 	shard    int
 }
@@ -48,6 +49,10 @@ func (c *cutReplicas) arm() (control.Undo, error) {
 	return control.Undo{JoinReplicas: &c.shard}, c.recovered()
 }
 func (c *cutReplicas) inject() error { return c.replicas.CutReplicas(c.shard, true) }
+
+func (c *cutReplicas) scope() control.Scope {
+	return control.Scope{Servers: serversOf(c.system, []int{c.shard}, true)}
+}
 
 func (c *cutReplicas) confirm() (string, error) {
 	switch reached, err := c.replicas.Replicates(c.shard, standstill); {

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -24,11 +25,11 @@ var expireKind = kind{
 		if err != nil {
 			return nil, err
 		}
-		e := &expire{witnesses: witnesses{cache: cache}, pattern: s.Pattern}
+		e := &expire{system: system, witnesses: witnesses{cache: cache}, pattern: s.Pattern}
 		if s.Pattern == "" {
 			err = e.resolveKeys(s, system)
 		} else if e.shards, err = pickShards(s, system); err == nil {
-			err = canWatch(cache, e.shards, s.Pattern)
+			err = canWatch(cache, e.shards, s.Pattern, s.Pattern)
 		}
 		name := s.Pattern
 		if len(e.named) > 0 {
@@ -40,7 +41,7 @@ var expireKind = kind{
 		if err != nil {
 			return nil, problem.At("type", "cannot expire the entries: %v", err)
 		}
-		return e, nil
+		return e, checkDatabase(system, e.shards, cmp.Or(s.Pattern, system.EntryPattern()))
 	},
 }
 
@@ -64,6 +65,7 @@ func (s Step) namesKeys() bool { return s.Key != "" || len(s.Keys) > 0 || s.Top 
 // expire ends entries in one instant, as happens to those that were cached together with one TTL.
 type expire struct {
 	witnesses
+	system control.System
 	shards []int
 	// Either the keys are named, or they match the pattern when the step is armed.
 	named   []string
@@ -115,6 +117,13 @@ func (e *expire) lead() time.Duration {
 		return scanLead
 	}
 	return usualLead
+}
+
+func (e *expire) scope() control.Scope {
+	if e.pattern != "" {
+		return patternScope(e.system, e.shards, e.pattern)
+	}
+	return control.Scope{Servers: serversOf(e.system, e.shards, false), Keys: showable(e.named)}
 }
 
 func (e *expire) variables() []string {

@@ -31,12 +31,21 @@ var failoverKind = kind{
 		if err != nil {
 			return nil, problem.At("type", "cannot fail shard %d over: %v", f.shard, err)
 		}
-		return f, nil
+		// A cluster holds writes back until the replica has them all. Sentinel does not
+		// stop the old primary, and what that takes meanwhile is thrown away.
+		loss := control.LosesNothing
+		if f.leader.Service != "" {
+			loss = control.LosesEverything
+		}
+		f.blastRadius, err = newBlastRadius(s, system, shards, loss)
+		f.replicas = true
+		return f, err
 	},
 }
 
 // failover has a replica take over from a living primary, which later gets its role back.
 type failover struct {
+	blastRadius
 	cache   control.Cache
 	roles   control.CacheFailover
 	shard   int
@@ -47,11 +56,12 @@ type failover struct {
 
 func (f *failover) parts() []string     { return []string{shardName(f.shard)} }
 func (f *failover) asked() string       { return "a new primary for " + shardName(f.shard) }
-func (f *failover) lead() time.Duration { return usualLead }
 func (f *failover) variables() []string { return shardVariables(f.shard, f.leader.Address) }
-func (f *failover) inject() error       { return f.roles.FailOver(f.shard) }
 
 func (f *failover) arm() (_ control.Undo, err error) {
+	if err := f.recheck(); err != nil {
+		return control.Undo{}, err
+	}
 	if f.healthy, err = f.roles.Healthy(f.shard); err == nil {
 		f.leader, err = f.roles.Leader(f.shard)
 	}
@@ -59,6 +69,13 @@ func (f *failover) arm() (_ control.Undo, err error) {
 		return control.Undo{}, fmt.Errorf("cannot fail shard %d over: %w", f.shard, err)
 	}
 	return control.Undo{Cache: &control.CacheUndo{Reinstate: new(f.leader)}}, takesWrites(f.cache, f.shard, f.marker)
+}
+
+func (f *failover) inject() error {
+	if err := f.lastCheck(); err != nil {
+		return err
+	}
+	return f.roles.FailOver(f.shard)
 }
 
 func (f *failover) confirm() (string, error) {

@@ -14,32 +14,41 @@ const flushSample = 1000
 // flushPattern is a flush of the entries whose names match, one after the other.
 type flushPattern struct {
 	witnesses
+	system  control.System
 	shards  []int
 	pattern string
 }
 
-func prepareFlushPattern(s Step, system control.System, shards []int) (fault, error) {
+// prepareFlushPattern tries the privileges on example, a name that the pattern covers.
+func prepareFlushPattern(s Step, system control.System, shards []int, pattern, example string) (fault, error) {
 	cache, err := offered[control.CacheKeys](s, system)
 	if err != nil {
 		return nil, err
 	}
-	if err = canWatch(cache, shards, s.Pattern); err == nil && !s.delegated() {
-		err = cache.CanRemove(s.Pattern)
+	err = canWatch(cache, shards, pattern, example)
+	if err == nil && !s.delegated() {
+		err = cache.CanRemove(example)
 	}
-	if err != nil {
-		return nil, problem.At("pattern", "cannot flush %q: %v", s.Pattern, err)
+	switch {
+	case err != nil && s.Pattern == "":
+		return nil, problem.At("type", "cannot flush %q, the entries under cache.key: %v; or, %s", pattern, err, orDisposable)
+	case err != nil:
+		return nil, problem.At("pattern", "cannot flush %q: %v", pattern, err)
+	default:
+		return &flushPattern{witnesses: witnesses{cache: cache}, system: system, shards: shards, pattern: pattern}, checkDatabase(system, shards, pattern)
 	}
-	return &flushPattern{witnesses: witnesses{cache: cache}, shards: shards, pattern: s.Pattern}, nil
 }
 
-// canWatch tries the reads that confirm a fault on a pattern, which stands in for a key that it matches.
-func canWatch(cache control.CacheKeys, shards []int, pattern string) error {
+// canWatch tries the reads that confirm a fault on a pattern.
+func canWatch(cache control.CacheKeys, shards []int, pattern, example string) error {
 	_, _, err := cache.Matching(shards, pattern, 1)
 	if err == nil {
-		_, _, err = cache.Expiries([]string{pattern})
+		_, _, err = cache.Expiries([]string{example})
 	}
 	return err
 }
+
+func (f *flushPattern) scope() control.Scope { return patternScope(f.system, f.shards, f.pattern) }
 
 func (f *flushPattern) parts() []string { return shardNames(f.shards) }
 func (f *flushPattern) asked() string {

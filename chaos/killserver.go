@@ -3,7 +3,6 @@ package chaos
 import (
 	"fmt"
 	"sync/atomic"
-	"time"
 
 	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
@@ -13,6 +12,7 @@ import (
 // killServer is kill-shard on a server that something else brings back. It may return
 // before anyone looks, with or without its data, or find that a replica has taken over.
 type killServer struct {
+	blastRadius
 	cache  control.Cache
 	nodes  control.CacheNodes
 	shard  int
@@ -35,15 +35,18 @@ func prepareKillServer(s Step, system control.System, nodes control.CacheNodes, 
 			return nil, problem.At("type", "cannot shut shard %d down: %v", shard, err)
 		}
 	}
-	return &killServer{cache: system.Cache, nodes: nodes, shard: shard, marker: s.Name, victim: victim}, nil
+	radius, err := newBlastRadius(s, system, []int{shard}, control.LosesEverything)
+	return &killServer{blastRadius: radius, cache: system.Cache, nodes: nodes, shard: shard, marker: s.Name, victim: victim}, err
 }
 
 func (k *killServer) parts() []string     { return []string{shardName(k.shard)} }
 func (k *killServer) asked() string       { return shardName(k.shard) + " dead" }
-func (k *killServer) lead() time.Duration { return usualLead }
 func (k *killServer) variables() []string { return shardVariables(k.shard, k.victim.Address) }
 
 func (k *killServer) arm() (_ control.Undo, err error) {
+	if err := k.recheck(); err != nil {
+		return control.Undo{}, err
+	}
 	if k.healthy, err = k.nodes.Healthy(k.shard); err == nil {
 		k.victim, err = k.nodes.Primary(k.shard)
 	}
@@ -54,6 +57,9 @@ func (k *killServer) arm() (_ control.Undo, err error) {
 }
 
 func (k *killServer) inject() error {
+	if err := k.lastCheck(); err != nil {
+		return err
+	}
 	err := k.nodes.ShutDown(k.victim.Address)
 	k.killed.Store(err == nil)
 	return err

@@ -25,14 +25,15 @@ var killShardKind = kind{
 		case addressed && !own:
 			return prepareKillServer(s, system, nodes, shards[0])
 		default:
-			return &killShard{system: system, shard: shards[0], marker: s.Name, returnsEmpty: own}, nil
+			radius, err := newBlastRadius(s, system, shards, control.LosesEverything)
+			return &killShard{blastRadius: radius, shard: shards[0], marker: s.Name, returnsEmpty: own}, err
 		}
 	},
 }
 
 // killShard ends a shard's primary, and later brings it back empty. A replica may take over meanwhile.
 type killShard struct {
-	system control.System
+	blastRadius
 	shard  int
 	marker string
 	// returnsEmpty is set if cachedrill restarts it.
@@ -44,7 +45,6 @@ type killShard struct {
 func (k *killShard) parts() []string     { return []string{shardName(k.shard)} }
 func (k *killShard) asked() string       { return shardName(k.shard) + " dead" }
 func (k *killShard) variables() []string { return shardVariables(k.shard, "") }
-func (k *killShard) lead() time.Duration { return usualLead }
 
 func (k *killShard) arm() (_ control.Undo, err error) {
 	if nodes, addressed := k.system.Cache.(control.CacheNodes); addressed && k.returnsEmpty {

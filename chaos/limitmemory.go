@@ -3,6 +3,7 @@ package chaos
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/control"
@@ -29,6 +30,7 @@ var limitMemoryKind = kind{
 		if err != nil {
 			return nil, err
 		}
+		var primaries []control.Node
 		for _, shard := range shards {
 			node, err := primaryOf(limiter, shard)
 			if err != nil {
@@ -37,6 +39,7 @@ var limitMemoryKind = kind{
 			if node.MaxMemory != 0 && s.Memory.bytes >= node.MaxMemory {
 				return nil, problem.At("memory", "shard %d is already limited to %s; ask for less", shard, sizeText(node.MaxMemory))
 			}
+			primaries = append(primaries, node)
 			if s.delegated() {
 				continue
 			}
@@ -44,15 +47,31 @@ var limitMemoryKind = kind{
 				return nil, problem.At("type", "cannot limit the memory of shard %d: %v", shard, err)
 			}
 		}
-		return &limitMemory{cache: system.Cache, limiter: limiter, shards: shards, marker: s.Name, memory: s.Memory, policy: s.Policy}, nil
+		radius, err := newBlastRadius(s, system, shards, evictionLoss(s.Policy, primaries))
+		return &limitMemory{blastRadius: radius, cache: system.Cache, limiter: limiter, marker: s.Name, memory: s.Memory, policy: s.Policy}, err
 	},
+}
+
+// evictionLoss is what the servers could evict under a policy, or under their own if it is empty.
+func evictionLoss(policy string, servers []control.Node) control.Loss {
+	loss := control.LosesNothing
+	for _, server := range servers {
+		switch inForce := cmp.Or(policy, server.Policy); {
+		case inForce == "noeviction":
+		case strings.HasPrefix(inForce, "volatile-"):
+			loss = control.LosesExpiring
+		default:
+			return control.LosesEverything
+		}
+	}
+	return loss
 }
 
 // limitMemory lowers maxmemory on primaries, so that they evict entries or refuse writes.
 type limitMemory struct {
+	blastRadius
 	cache   control.Cache
 	limiter control.CacheLimiter
-	shards  []int
 	marker  string
 	memory  Memory
 	policy  string
@@ -64,7 +83,6 @@ func (l *limitMemory) parts() []string { return shardNames(l.shards) }
 func (l *limitMemory) asked() string {
 	return fmt.Sprintf("%s limited to %s", shardsText(l.shards), l.memory)
 }
-func (l *limitMemory) lead() time.Duration { return usualLead }
 
 func (l *limitMemory) variables() []string {
 	if len(l.before) != 1 {
@@ -89,11 +107,14 @@ func (l *limitMemory) arm() (control.Undo, error) {
 		before = append(before, node)
 		reverse.Limits = append(reverse.Limits, control.MemoryLimit{Address: node.Address, Identity: node.Identity, Bytes: node.MaxMemory, Policy: node.Policy})
 	}
-	l.before = before
-	return control.Undo{Cache: reverse}, nil
+	l.before, l.loss = before, evictionLoss(l.policy, before)
+	return control.Undo{Cache: reverse}, l.recheck()
 }
 
 func (l *limitMemory) inject() error {
+	if err := l.lastCheck(); err != nil {
+		return err
+	}
 	for _, node := range l.before {
 		limit := control.MemoryLimit{Address: node.Address, Identity: node.Identity, Bytes: l.memory.of(node.UsedMemory), Policy: cmp.Or(l.policy, node.Policy)}
 		if err := l.limiter.Limit(limit); err != nil {

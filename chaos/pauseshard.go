@@ -1,9 +1,11 @@
 package chaos
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/units"
@@ -13,6 +15,8 @@ const (
 	// stallWait is far more than a working cache takes for a read.
 	stallWait     = 300 * time.Millisecond
 	shortestPause = time.Second
+	// pauseOverhang is how long the last renewal may outlast the undo.
+	pauseOverhang = time.Second
 )
 
 var pauseShardKind = kind{
@@ -33,31 +37,61 @@ var pauseShardKind = kind{
 		if err != nil {
 			return nil, err
 		}
-		if !s.delegated() {
-			if err := pauser.CanPause(shards[0]); err != nil {
-				return nil, problem.At("type", "cannot pause shard %d: %v", shards[0], err)
-			}
+		p := &pauseShard{blastRadius: blastRadius{system: system, shards: shards}, cache: system.Cache, pauser: pauser, shard: shards[0], marker: s.Name}
+		if s.delegated() {
+			return p, nil
 		}
-		return &pauseShard{cache: system.Cache, pauser: pauser, shard: shards[0], marker: s.Name}, nil
+		if err := pauser.CanPause(p.shard); err != nil {
+			return nil, problem.At("type", "cannot pause shard %d: %v", p.shard, err)
+		}
+		p.length = cmp.Or(s.heldFor(), cmp.Or(system.RunLength, clock.Forever)-s.At)
+		return p, problem.Under("for", p.checkDownAfter())
 	},
 }
 
 // pauseShard keeps a shard's connections open and its data intact, and lets it answer nothing.
 type pauseShard struct {
+	blastRadius
 	cache   control.Cache
 	pauser  control.CachePauser
 	shard   int
 	marker  string
 	address string
+	// length is 0 if cachedrill does not do the pausing.
+	length time.Duration
 }
 
 func (p *pauseShard) parts() []string     { return []string{shardName(p.shard)} }
 func (p *pauseShard) asked() string       { return shardName(p.shard) + " paused" }
-func (p *pauseShard) lead() time.Duration { return usualLead }
 func (p *pauseShard) variables() []string { return shardVariables(p.shard, p.address) }
 func (p *pauseShard) inject() error       { return p.pauser.Pause(p.shard) }
 
+// checkDownAfter refuses a pause that would end in a failover, which ending the pause does not undo.
+func (p *pauseShard) checkDownAfter() error {
+	watched, isWatched := p.cache.(control.CacheWatched)
+	if !isWatched || p.length == 0 {
+		return nil
+	}
+	downAfter, err := watched.DownAfter(p.shard)
+	if err != nil {
+		return fmt.Errorf("cannot tell whether the pause would cause a failover: %w", err)
+	}
+	longest := downAfter - pauseOverhang
+	if downAfter == 0 || p.length <= longest {
+		return nil
+	}
+	remedy := "raise down-after-milliseconds"
+	if longest >= shortestPause {
+		remedy = "set `for` to " + units.Duration(longest) + " or less"
+	}
+	return hopeless{fmt.Errorf("a primary that is silent for %s is replaced by Sentinel, and ending the pause would not undo that; %s, or use a failover step",
+		units.Duration(downAfter), remedy)}
+}
+
 func (p *pauseShard) arm() (control.Undo, error) {
+	if err := p.checkDownAfter(); err != nil {
+		return control.Undo{}, err
+	}
 	p.address = addressOf(p.cache, p.shard)
 	return control.Undo{Cache: &control.CacheUndo{ResumeShard: &p.shard}}, takesWrites(p.cache, p.shard, p.marker)
 }

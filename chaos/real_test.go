@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/valkey-io/valkey-go"
+
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/control"
@@ -80,7 +82,15 @@ func TestRealStandalone(t *testing.T) {
 	keep(t, server, err)
 	cache, err := valkeyctl.Open(valkeyctl.Config{URL: server.URL()})
 	keep(t, cache, err)
-	wantBystanders(t, control.System{Cache: cache}, []bool{false}, flush("all", 0, 0))
+	client, err := valkey.NewClient(valkey.ClientOption{InitAddress: []string{server.Addr()}, DisableCache: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	if err := client.Do(t.Context(), client.B().Set().Key("entry").Value("1").Build()).Error(); err != nil {
+		t.Fatal(err)
+	}
+	wantBystanders(t, control.System{Cache: cache, CacheDisposable: true}, []bool{false}, flush("all", 0, 0))
 }
 
 // deafReplica accepts a delay and does nothing with it.

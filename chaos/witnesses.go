@@ -68,6 +68,6 @@ func (w *witnesses) confirm() (string, error) {
 	case unclear > 0:
 		return measured, errors.New("the entries are there and have no TTL, so a refill cannot be told from no change")
 	default:
-		return "nothing cached", hopeless{errors.New("none of the keys was cached; check cache.key or the pattern, or start later")}
+		return "nothing cached", hopeless{errors.New("none of the keys was cached; check cache.key or the pattern, and the database number in cache.url, or start later")}
 	}
 }

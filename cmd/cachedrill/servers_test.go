@@ -6,12 +6,14 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/valkey-io/valkey-go"
 
 	"github.com/cachedrill/cachedrill/internal/servers"
 )
 
 func init() {
 	scriptCommands["valkey"] = cmdValkey
+	scriptCommands["cache"] = cmdCache
 	scriptCommands["postgres"] = cmdPostgres
 	scriptCommands["sql"] = cmdSQL
 }
@@ -24,6 +26,16 @@ func cmdValkey(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Setenv("CACHE", server.URL())
 	ts.Setenv("NODES", server.Addr())
 	ts.Setenv("CACHE_PID", nodeInfo(server.Addr(), "PING")["process_id"])
+}
+
+// cache WORD... sends a command to the standalone server, and prints the reply.
+func cmdCache(ts *testscript.TestScript, _ bool, args []string) {
+	client, err := valkey.NewClient(valkey.ClientOption{InitAddress: []string{ts.Getenv("NODES")}, ForceSingleClient: true, DisableCache: true})
+	ts.Check(err)
+	defer client.Close()
+	reply, err := client.Do(context.Background(), client.B().Arbitrary(args...).Build()).ToAny()
+	ts.Check(err)
+	fmt.Fprintln(ts.Stdout(), reply)
 }
 
 // postgres starts a primary and its replica, and sets $PRIMARY and $REPLICA.

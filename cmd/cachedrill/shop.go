@@ -60,7 +60,7 @@ func (c *console) serveShop(p *profiles.Profile, kind stack.Kind, options stack.
 		fmt.Fprintf(&keys, "keys: %s\n", p.Keys)
 	}
 	if kind == stack.Local {
-		fmt.Fprintf(&keys, "cache: {url: %q, key: \"product:{${id}}\"}\n", shop.CacheURL)
+		fmt.Fprintf(&keys, "cache: {url: %q, key: \"product:{${id}}\", disposable: true}\n", shop.CacheURL)
 		fmt.Fprintf(&keys, "database:\n  primary: %q\n  replica: %q\n  value: %q\n", shop.PrimaryDSN, shop.ReplicaDSN, stack.PriceQuery)
 	}
 	fmt.Fprint(c.out, keys.String())

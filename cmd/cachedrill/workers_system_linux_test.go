@@ -59,6 +59,8 @@ func startStaging(t *testing.T, staleFor time.Duration) *staging {
 	s.cache, err = valkey.NewClient(valkey.ClientOption{InitAddress: []string{cache.Addr()}, Password: stagingSecret, ForceSingleClient: true, DisableCache: true})
 	noError(t, err)
 	t.Cleanup(s.cache.Close)
+	// A flush of an empty cache would not be confirmed.
+	noError(t, s.cache.Do(context.Background(), s.cache.B().Set().Key("item:sku-1").Value(usualCents).Build()).Error())
 	listener, err := net.Listen("tcp", testcluster.Host+":0")
 	noError(t, err)
 	server := &http.Server{Handler: s}

@@ -70,6 +70,12 @@ type CachePauser interface {
 	Stalls(shard int, wait time.Duration) (bool, error)
 }
 
+// CacheWatched is a cache whose primaries something may replace when they stop answering.
+type CacheWatched interface {
+	// DownAfter is how long the shard's primary can be paused before that happens, or 0 if it never does.
+	DownAfter(shard int) (time.Duration, error)
+}
+
 // CacheKeys is a cache whose entries can be reached by name. Patterns are globs, as SCAN takes them.
 type CacheKeys interface {
 	// Expiries gives the moment at which each entry ends, and the present one: 0 for

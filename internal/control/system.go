@@ -4,6 +4,7 @@ package control
 
 import (
 	"errors"
+	"time"
 
 	"github.com/cachedrill/cachedrill/internal/command"
 )
@@ -15,6 +16,10 @@ type System struct {
 	Cache Cache
 	// CacheKey turns a key's id into its name in the cache.
 	CacheKey func(id string) (string, error)
+	// CacheDisposable is the profile's word that everything on the cache's servers may go.
+	CacheDisposable bool
+	// RunLength is how long the load lasts, which a fault without `for` does too. It is 0 if unknown.
+	RunLength time.Duration
 	// KeyID gives the id of the key at a rank; 1 is the most popular.
 	KeyID func(rank int64) string
 	// Processes is set only for a cache that cachedrill started itself.

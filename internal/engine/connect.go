@@ -134,7 +134,7 @@ func (w *World) openCache(p *profiles.Profile) error {
 		return err
 	}
 	w.onClose(cache.Close)
-	w.System.Cache = cache
+	w.System.Cache, w.System.CacheDisposable, w.System.RunLength = cache, config.Disposable, p.Duration
 	w.System.CacheKey, err = p.CacheKey()
 	return err
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/cachedrill/cachedrill/internal/control"
 )
 
 // Expiries implements control.CacheKeys.
@@ -58,7 +60,7 @@ func (c *Cache) Matching(shards []int, pattern string, limit int) ([]string, boo
 			return nil, false, err
 		}
 	}
-	keys = slices.DeleteFunc(keys, func(key string) bool { return strings.HasPrefix(key, markerPrefix) || !matches(pattern, key) })
+	keys = slices.DeleteFunc(keys, func(key string) bool { return strings.HasPrefix(key, markerPrefix) || !control.Matches(pattern, key) })
 	slices.Sort(keys)
 	return keys[:min(len(keys), limit)], len(keys) <= limit, nil
 }

@@ -15,7 +15,9 @@ import (
 // Config is a profile's cache block.
 type Config struct {
 	URL string `yaml:"url" doc:"Needed by faults and INFO signals. The Valkey or Redis server, any node of its cluster, or a Sentinel: redis://user:password@host:6379/0, or rediss:// for TLS."`
-	Key string `yaml:"key" doc:"A key's name in the cache, such as product:{${id}}. Needed by shard_of, expire, the look at a stale entry and the prediction of each shard's share."`
+	Key string `yaml:"key" doc:"A key's name in the cache, such as product:{${id}}. Faults lose only keys of this form. Needed by flush, kill-shard, limit-memory, shard_of, expire, the look at a stale entry and the prediction of each shard's share."`
+
+	Disposable bool `yaml:"disposable" doc:"States that everything on these servers may go, so that a fault need not spare keys outside cache.key. Default false."`
 
 	TLS      *tlsconfig.Config `yaml:"tls" doc:"Whom to trust, and a client certificate. Needs a rediss:// URL."`
 	Sentinel *Sentinel         `yaml:"sentinel" doc:"Says that url names a Sentinel. The URL's user, password and database are then the primary's."`
@@ -76,7 +78,9 @@ type server struct {
 	host, port     string
 	user, password string
 	database       int
-	tls            bool
+	// databaseGiven is false if the database is 0 only by default.
+	databaseGiven bool
+	tls           bool
 }
 
 func (s server) address() string { return net.JoinHostPort(s.host, s.port) }
@@ -111,7 +115,7 @@ func parseURL(text string) (server, error) {
 	if err != nil {
 		return refuse("the URL's path is not a database number")
 	}
-	s.database = int(database)
+	s.database, s.databaseGiven = int(database), strings.Trim(u.Path, "/") != ""
 	if password, given := u.User.Password(); given {
 		s.user, s.password = u.User.Username(), password
 	} else {

@@ -21,6 +21,9 @@ var _ interface {
 	control.CacheKeys
 	control.CacheFailover
 	control.CacheLimiter
+	control.CacheIdentities
+	control.CacheCensus
+	control.CacheWatched
 } = (*Control)(nil)
 
 func check(t *testing.T, err error) {
@@ -70,7 +73,7 @@ func wantError(t *testing.T, err error, part string) {
 func TestURLs(t *testing.T) {
 	for url, want := range map[string]server{
 		"redis://cache.example":             {host: "cache.example", port: "6379"},
-		"rediss://me:p%40ss@[::1]:7000/3":   {host: "::1", port: "7000", user: "me", password: "p@ss", database: 3, tls: true},
+		"rediss://me:p%40ss@[::1]:7000/3":   {host: "::1", port: "7000", user: "me", password: "p@ss", database: 3, databaseGiven: true, tls: true},
 		"valkey://token@cache.example:1/\n": {host: "cache.example", port: "1", password: "token"},
 	} {
 		got, err := parseURL(url)

@@ -47,7 +47,7 @@ func certificate(t *testing.T) string {
 }
 
 func newDrill(t *testing.T, url, certificate string) *drill {
-	d := &drill{T: t, config: Config{URL: strings.Replace(url, "://", "://drill:s3cret@", 1)}, admin: &nodes{clients: map[string]valkey.Client{}}}
+	d := &drill{T: t, config: Config{URL: strings.Replace(url, "://", "://drill:s3cret@", 1), Key: "product:${id}"}, admin: &nodes{clients: map[string]valkey.Client{}}}
 	t.Cleanup(d.admin.close)
 	if certificate != "" {
 		var err error
@@ -85,11 +85,14 @@ func (d *drill) open() *Control {
 }
 
 func (d *drill) system() control.System {
-	return control.System{
-		Cache: d.open(), Commands: &command.Runner{Dir: d.TempDir()},
-		CacheKey: func(id string) (string, error) { return "product:" + id, nil },
-		KeyID:    func(rank int64) string { return fmt.Sprint(rank) },
+	system := control.System{
+		Cache: d.open(), CacheDisposable: d.config.Disposable, Commands: &command.Runner{Dir: d.TempDir()},
+		KeyID: func(rank int64) string { return fmt.Sprint(rank) },
 	}
+	if key := d.config.Key; key != "" {
+		system.CacheKey = func(id string) (string, error) { return strings.ReplaceAll(key, "${id}", id), nil }
+	}
+	return system
 }
 
 func fault(kind string, length time.Duration, change func(*chaos.Step)) chaos.Step {

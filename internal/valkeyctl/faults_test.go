@@ -52,10 +52,15 @@ func TestPreflightNamesTheMissingGrant(t *testing.T) {
 	before := state()
 	for part, s := range map[string]chaos.Step{
 		"+shutdown": shutDownStep, "+client|pause": pauseStep, "+config|set": limit("50%", ""), "+pexpiretime": top(1),
-		"+scan": matching("flush", "product:*"), "+dbsize": fault("flush", 0, firstShard),
 	} {
 		d.wantRefused(s, "grant the user "+part)
 	}
+	d.do(address, "ACL", "SETUSER", "drill", "-scan", "+shutdown")
+	d.wantRefused(flushStep, "grant the user +scan")
+	d.wantRefused(shutDownStep, "grant the user +scan; or, if everything on these servers may go")
+	d.config.Disposable = true
+	d.wantRefused(flushStep, "grant the user +dbsize")
+	d.config.Disposable = false
 	d.wantRefused(failoverStep, "a standalone server cannot fail over")
 	d.do(address, "ACL", "SETUSER", "drill", "+@all")
 	d.wantRefused(top(1), "covers ~product:1")
@@ -87,7 +92,7 @@ func TestExpireAndFlushByPattern(t *testing.T) {
 	})
 	d.wantClean(refill, "0 gone and 1 refilled")
 
-	d.grant("`flush` with `pattern`", address)
+	d.grant("`flush`", address)
 	d.do(address, "SET", "session:1", "1")
 	d.fill(address, 3000)
 	d.wantUnconfirmed(idle(matching("flush", "product:*")), "have no TTL")
@@ -96,8 +101,12 @@ func TestExpireAndFlushByPattern(t *testing.T) {
 	if d.do(address, "GET", "session:1").IsNil() {
 		t.Error("the flush took a key that does not match")
 	}
-	d.grant("`flush`", address)
-	d.wantClean(fault("flush", 0, firstShard), "shard 0 emptied")
+	d.fill(address, 1)
+	d.wantClean(flushStep, "entries removed: 1 ")
+	d.fill(address, 1)
+	d.config.Disposable = true
+	d.grant("`flush` of a disposable cache", address)
+	d.wantClean(flushStep, "shard 0 emptied")
 }
 
 func TestLimitMemory(t *testing.T) {
@@ -203,7 +212,7 @@ func TestClusterWithReplicasOverTLS(t *testing.T) {
 
 	d.grant("`expire`", all...)
 	d.wantClean(top(3000), "entries removed: 3,000 (3,000 gone")
-	d.grant("`flush` with `pattern`", all...)
+	d.grant("`flush`", all...)
 	d.wantClean(matching("flush", "product:8???"), "entries removed: 1,000 ")
 	d.wantEntries(5000, all[:3]...)
 	d.grant("`pause-shard`", all...)

@@ -157,33 +157,42 @@ func (c *Control) Remove(shards []int, pattern string) (int64, error) {
 		return true, err
 	})
 	if err == nil && !all {
-		err = fmt.Errorf("the scan was not over after %s and %s entries; flush whole shards instead", units.Duration(removeLimit), units.Count(removed.Load()))
+		err = fmt.Errorf("the scan was not over after %s and %s entries; if everything on these servers may go, add disposable: true to cache and flush without a pattern", units.Duration(removeLimit), units.Count(removed.Load()))
 	}
 	return removed.Load(), err
 }
 
-// scan walks the shards at once, each until visit wants no more or the time is up. It skips markers.
-func (c *Control) scan(shards []int, pattern string, limit time.Duration, visit func([]string) (more bool, err error)) (all bool, err error) {
+// pageVisitor is given each page of a scan that has keys.
+type pageVisitor func(keys []string) (more bool, err error)
+
+// scan walks one server until visit wants no more or the time is up. It skips markers.
+func (n *nodes) scan(address, pattern string, deadline time.Time, visit pageVisitor) (all bool, err error) {
+	for cursor, more := uint64(0), true; more && time.Now().Before(deadline); {
+		reply, err := n.do(address, "SCAN", strconv.FormatUint(cursor, 10), "MATCH", pattern, "COUNT", strconv.Itoa(batchSize))
+		if err != nil {
+			return false, err
+		}
+		page, err := reply.AsScanEntry()
+		if keys := slices.DeleteFunc(page.Elements, func(key string) bool { return strings.HasPrefix(key, markerPrefix) }); len(keys) > 0 {
+			more, err = visit(keys)
+		}
+		cursor = page.Cursor
+		if err != nil || cursor == 0 {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+// scan walks the shards' primaries at once.
+func (c *Control) scan(shards []int, pattern string, limit time.Duration, visit pageVisitor) (all bool, err error) {
 	deadline := time.Now().Add(limit)
 	walk := func(index int) (bool, error) {
 		address, err := c.primaryOf(index)
-		for cursor, more := uint64(0), true; err == nil && more && time.Now().Before(deadline); {
-			var reply valkey.ValkeyMessage
-			var page valkey.ScanEntry
-			if reply, err = c.nodes.do(address, "SCAN", strconv.FormatUint(cursor, 10), "MATCH", pattern, "COUNT", strconv.Itoa(batchSize)); err != nil {
-				break
-			}
-			if page, err = reply.AsScanEntry(); err != nil {
-				break
-			}
-			if keys := slices.DeleteFunc(page.Elements, func(key string) bool { return strings.HasPrefix(key, markerPrefix) }); len(keys) > 0 {
-				more, err = visit(keys)
-			}
-			if cursor = page.Cursor; cursor == 0 {
-				return true, err
-			}
+		if err != nil {
+			return false, err
 		}
-		return false, err
+		return c.nodes.scan(address, pattern, deadline, visit)
 	}
 	finished, errs := make([]bool, len(shards)), make([]error, len(shards))
 	var walking sync.WaitGroup

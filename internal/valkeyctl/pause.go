@@ -67,6 +67,40 @@ func (n *nodes) startPause(address string) (*pause, error) {
 // CanPause checks the privileges for Pause.
 func (c *Control) CanPause(index int) error { return c.shardPermits(index, pauseCommand) }
 
+// DownAfter is how long Sentinel lets the primary be silent. A cluster has no such limit for a
+// pause: its nodes watch each other on the cluster bus, which CLIENT PAUSE leaves running.
+func (c *Control) DownAfter(index int) (time.Duration, error) {
+	s, err := c.shard(index)
+	switch {
+	case err != nil || s.clustered:
+		return 0, err
+	case c.sentinels == nil:
+		return 0, c.checkUnwatched(s.primary().address)
+	case len(s.members) == 1:
+		return 0, nil // there is no replica to promote
+	default:
+		return c.sentinels.downAfter()
+	}
+}
+
+// checkUnwatched fails if the URL names a primary that Sentinels could replace. They subscribe to a channel on it.
+func (c *Control) checkUnwatched(address string) error {
+	const channel = "__sentinel__:hello"
+	state, err := c.nodes.info(address)
+	if err != nil || state.number("connected_slaves") == 0 || state.number("pubsub_channels") == 0 {
+		return err
+	}
+	reply, err := c.nodes.do(address, "PUBSUB", "NUMSUB", channel)
+	if err != nil {
+		return err
+	}
+	subscribers, err := reply.AsIntMap()
+	if subscribers[channel] > 0 {
+		return fmt.Errorf("a Sentinel watches %s; put a Sentinel's address in cache.url, and add sentinel: {primary: NAME} to cache", address)
+	}
+	return err
+}
+
 // Pause stops the shard's primary from answering, until Resume or the end of this process.
 func (c *Control) Pause(index int) error {
 	address, err := c.primaryOf(index)

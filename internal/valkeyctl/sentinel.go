@@ -4,8 +4,10 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/valkey-io/valkey-go"
 )
@@ -85,6 +87,32 @@ func (s *sentinels) servers() []watched {
 func (s *sentinels) failingOver() (bool, error) {
 	primary, err := s.primary()
 	return primary.flagged("failover_in_progress"), err
+}
+
+// downAfter is the shortest down-after-milliseconds among the Sentinels that answer, since each has its own.
+func (s *sentinels) downAfter() (time.Duration, error) {
+	var limits []time.Duration
+	var failure error
+	for _, address := range s.addresses {
+		reply, err := s.nodes.do(address, "SENTINEL", "MASTER", s.service)
+		if unreachable(err) {
+			failure = err
+			continue
+		}
+		if err != nil {
+			return 0, err
+		}
+		fields, _ := reply.AsStrMap()
+		ms := info(fields).number("down-after-milliseconds")
+		if ms <= 0 {
+			return 0, fmt.Errorf("%s: Sentinel does not give its down-after-milliseconds", address)
+		}
+		limits = append(limits, time.Duration(ms)*time.Millisecond)
+	}
+	if len(limits) == 0 {
+		return 0, failure
+	}
+	return slices.Min(limits), nil
 }
 
 func (s *sentinels) discover() ([]shard, error) {

@@ -11,7 +11,7 @@ target:
   writes:
     price: {method: PUT, path: "/items/${id}", body: '{"cents": ${value}}', seen_by: [item], restore_from: stored}
 keys: {file: skus.csv, column: sku}
-cache: {url: "${env:CACHE}"}
+cache: {url: "${env:CACHE}", disposable: true}
 workloads:
   - {name: browse, type: zipf, read: item, rate: 50/s}
   - {name: watch, type: hot-key, key: sku-1, read: item, rate: 30/s, arrivals: even}

@@ -1,4 +1,4 @@
-package model
+package control
 
 import (
 	"strings"
@@ -14,7 +14,7 @@ func FuzzGlob(f *testing.F) {
 		for _, b := range []byte(text) {
 			escaped.Write([]byte{'\\', b})
 		}
-		if !matches(escaped.String(), text) || matches(text, "product:1") && !matches("*"+text, "old:product:1") {
+		if !Matches(escaped.String(), text) || Matches(text, "product:1") && !Matches("*"+text, "old:product:1") {
 			t.Error("it does not match")
 		}
 	})

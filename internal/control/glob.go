@@ -1,7 +1,7 @@
-package model
+package control
 
-// matches follows Valkey's globs, in which, unlike path.Match's, a star crosses slashes.
-func matches(pattern, key string) bool {
+// Matches follows Valkey's globs, in which, unlike path.Match's, a star crosses slashes.
+func Matches(pattern, key string) bool {
 	// After a mismatch, the last star takes one byte more.
 	starred, afterStar, taken := false, "", ""
 	for key != "" {
