@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/valkey-io/valkey-go"
+
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/servers"
@@ -225,6 +227,21 @@ func TestAClusterAnnouncesAnotherServersAddress(t *testing.T) {
 	d.wantRefused(flushStep, tun.address+": the server that answers here is not one of the cluster's nodes")
 	tun.lead(otherNode)
 	d.wantRefused(flushStep, tun.address+": the cluster announces node ")
+	// Nor does a Valkey target's load go there.
+	layout, err := OpenLayout(d.config)
+	check(t, err)
+	defer layout.Close()
+	client, err := valkey.NewClient(layout.ClientOption(tun.address))
+	if client != nil {
+		client.Close()
+	}
+	wantError(t, err, "the cluster announces node ")
+	// Nor an undo from the journal of a run on that other cluster.
+	theirs, err := open(t, "redis://"+otherNode).Primary(0)
+	check(t, err)
+	tun.lead(node)
+	wantError(t, d.open().Reinstate(control.Leader{Address: tun.address, Identity: theirs.Identity}), "node "+theirs.Identity.NodeID)
+	tun.lead(otherNode)
 	// A user who may not ask for a node's own id is protected too.
 	for _, address := range []string{node, otherNode} {
 		d.do(address, "ACL", "SETUSER", "drill", "-cluster|myid")
