@@ -25,7 +25,7 @@ var networkKind = kind{
 			if n.api, _, err = n.ours.Expanded(system.Env); err != nil {
 				return nil, problem.Under("toxiproxy", err)
 			}
-			if err := n.api.CheckProxy(); err != nil {
+			if n.upstream, err = n.api.CheckProxy(); err != nil {
 				return nil, problem.Under("proxy", err)
 			}
 		}
@@ -45,8 +45,10 @@ type network struct {
 	// ours is nil if someone else injects the fault.
 	ours *control.Toxic
 	// api is ours with its secrets filled in.
-	api  *control.Toxic
-	path control.Path
+	api *control.Toxic
+	// upstream is the server behind the proxy.
+	upstream string
+	path     control.Path
 	// beneath is the most that steps already in force add to a reading.
 	beneath  time.Duration
 	baseline time.Duration
@@ -57,6 +59,13 @@ func (n *network) parts() []string {
 		return []string{"the network"}
 	}
 	return []string{"the proxy " + n.ours.ProxyURL()}
+}
+
+func (n *network) scope() control.Scope {
+	if n.ours == nil {
+		return control.Scope{}
+	}
+	return control.Scope{Servers: []string{fmt.Sprintf("the proxy %s of Toxiproxy at %s, which leads to %s", n.ours.Proxy, n.ours.Server, n.upstream)}}
 }
 
 func (n *network) asked() string {

@@ -187,6 +187,27 @@ func TestToxicIsNotTakenForRemovedOnAnyRefusal(t *testing.T) {
 	}
 }
 
+func TestToxicThatOutlivesItsRemovalIsNotUndone(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(`{"type": "timeout"}`)) }))
+	defer server.Close()
+	undo := control.Undo{RemoveToxic: &control.Toxic{Server: server.URL, Proxy: "a", Name: "b"}}
+	wantRefusal(t, undo.Apply(control.System{}), "the removal was accepted, but Toxiproxy still has the toxic")
+}
+
+func TestRealToxicNamesItsProxyAndServer(t *testing.T) {
+	t.Parallel()
+	p := behindToxiproxy(t, pageServer(t))
+	plan, err := chaos.Prepare([]chaos.Step{p.step("slow", everyToxic["latency"], 0, 5*second)}, p.system)
+	if err != nil {
+		t.Fatal(err)
+	}
+	direct, _ := url.Parse(p.direct)
+	want := "the proxy app of Toxiproxy at " + p.toxiproxy.URL + ", which leads to " + direct.Host
+	if got := plan.Scope(0).Servers; len(got) != 1 || got[0] != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestNetworkKeys(t *testing.T) {
 	for want, spoil := range map[string]func(*chaos.Step){
 		"through: ":                func(s *chaos.Step) { s.Through = "" },

@@ -75,21 +75,24 @@ func (t *Toxic) ProxyURL() string {
 
 func (t *Toxic) url() string { return t.ProxyURL() + "/toxics/" + url.PathEscape(t.Name) }
 
-// CheckProxy makes sure that the proxy exists and is enabled.
-func (t *Toxic) CheckProxy() error {
+// CheckProxy makes sure that the proxy exists and is enabled, and returns the address of the server behind it.
+func (t *Toxic) CheckProxy() (upstream string, err error) {
 	reply, err := t.call(http.MethodGet, t.ProxyURL(), nil)
-	var proxy struct{ Enabled *bool }
+	var proxy struct {
+		Enabled  *bool
+		Upstream string
+	}
 	switch {
 	case errors.Is(err, errNotInToxiproxy):
-		return fmt.Errorf("there is no proxy %q in Toxiproxy; create it, or see toxiproxy-cli list", t.Proxy)
+		return "", fmt.Errorf("there is no proxy %q in Toxiproxy; create it, or see toxiproxy-cli list", t.Proxy)
 	case err != nil:
-		return fmt.Errorf("%w; check toxiproxy, and that the server is up", err)
+		return "", fmt.Errorf("%w; check toxiproxy, and that the server is up", err)
 	case json.Unmarshal(reply, &proxy) != nil || proxy.Enabled == nil:
-		return errors.New("the answer is not Toxiproxy's; point toxiproxy at the API, which is on port 8474 by default")
+		return "", errors.New("the answer is not Toxiproxy's; point toxiproxy at the API, which is on port 8474 by default")
 	case !*proxy.Enabled:
-		return fmt.Errorf("the proxy %q is disabled; enable it", t.Proxy)
+		return "", fmt.Errorf("the proxy %q is disabled; enable it", t.Proxy)
 	default:
-		return nil
+		return proxy.Upstream, nil
 	}
 }
 
@@ -107,18 +110,27 @@ func (t *Toxic) Add(kind string, attributes map[string]int64) error {
 	return err
 }
 
+// remove succeeds only when Toxiproxy says that it has no such toxic.
 func (t *Toxic) remove(env func(string) (string, error)) error {
 	api, _, err := t.Expanded(env)
 	if err != nil {
 		return err
 	}
-	if err = api.drain(); err == nil {
+	err = api.drain()
+	if err == nil {
 		_, err = api.call(http.MethodDelete, api.url(), nil)
 	}
-	if errors.Is(err, errNotInToxiproxy) {
-		return nil
+	if err == nil {
+		_, err = api.call(http.MethodGet, api.url(), nil)
 	}
-	return err
+	switch {
+	case errors.Is(err, errNotInToxiproxy):
+		return nil
+	case err == nil:
+		return errors.New("the removal was accepted, but Toxiproxy still has the toxic")
+	default:
+		return err
+	}
 }
 
 // drain lets through what a slowing toxic holds. Removing it at once would lock the whole
