@@ -27,7 +27,7 @@ var pauseReplicationKind = kind{
 		if s.delegated() {
 			can = system.Replica.CanMeasure
 		}
-		p := &pauseReplication{replica: system.Replica}
+		p := &pauseReplication{replicaFault: newReplicaFault(s, system)}
 		err := can()
 		if err == nil {
 			err = p.checkRunning()
@@ -35,19 +35,18 @@ var pauseReplicationKind = kind{
 		if err != nil {
 			return nil, problem.At("type", "cannot pause the replica: %v", err)
 		}
-		return p, nil
+		return p, p.preflight()
 	},
 }
 
 // pauseReplication stops a replica from applying what it receives.
 type pauseReplication struct {
-	replica control.Replica
+	replicaFault
 	// beneath is the lag of a step that is in force when this one begins.
 	beneath  time.Duration
 	baseline time.Duration
 }
 
-func (p *pauseReplication) parts() []string     { return []string{"the replica"} }
 func (p *pauseReplication) asked() string       { return "replication paused" }
 func (p *pauseReplication) lead() time.Duration { return usualLead + p.beneath }
 
@@ -86,7 +85,7 @@ func (p *pauseReplication) arm() (control.Undo, error) {
 		return control.Undo{}, fmt.Errorf("the replica was already at least %s behind", units.Duration(baseline))
 	}
 	p.baseline = baseline
-	return control.Undo{ResumeReplay: true}, nil
+	return control.Undo{ResumeReplay: true, Replica: p.identity()}, p.checkCommits()
 }
 
 func (p *pauseReplication) inject() error { return p.replica.SetPaused(true) }

@@ -20,7 +20,7 @@ var replicaLagKind = kind{
 	needs:    control.Needs{Database: true},
 	validate: validateLag,
 	prepare: func(s Step, system control.System) (fault, error) {
-		r := &replicaLag{replica: system.Replica, lag: s.Lag, readings: 2, delegated: s.delegated()}
+		r := &replicaLag{replicaFault: newReplicaFault(s, system), lag: s.Lag, readings: 2, delegated: s.delegated()}
 		if s.For != nil && *s.For < 4*s.Lag {
 			r.readings = 1
 		}
@@ -37,7 +37,7 @@ var replicaLagKind = kind{
 		if !r.standsOutFrom(delay.Length) {
 			return nil, problem.At("lag", "the replica is already delayed by %s; ask for at least half as much again", units.Duration(delay.Length))
 		}
-		return r, nil
+		return r, r.preflight()
 	},
 }
 
@@ -62,8 +62,8 @@ func validateLag(s Step, length time.Duration) error {
 // A busy machine only ever adds to a reading of lag, so every figure here is the
 // least of its readings, and the tolerance is wide above and narrow below.
 type replicaLag struct {
-	replica control.Replica
-	lag     time.Duration
+	replicaFault
+	lag time.Duration
 	// readings is how many in a row confirm the fault, so that one stall does not.
 	readings int
 	baseline time.Duration
@@ -71,8 +71,7 @@ type replicaLag struct {
 	delegated bool
 }
 
-func (r *replicaLag) parts() []string { return []string{"the replica"} }
-func (r *replicaLag) asked() string   { return lagText(r.lag) }
+func (r *replicaLag) asked() string { return lagText(r.lag) }
 
 // lead leaves room for a baseline reading that takes as long as the lag.
 func (r *replicaLag) lead() time.Duration { return usualLead + r.lag }
@@ -94,7 +93,7 @@ func (r *replicaLag) arm() (_ control.Undo, err error) {
 	if !r.standsOutFrom(r.baseline) {
 		return control.Undo{}, fmt.Errorf("the replica was already at least %s behind", units.Duration(r.baseline))
 	}
-	return control.Undo{RestoreDelay: &previous}, nil
+	return control.Undo{RestoreDelay: &previous, Replica: r.identity()}, r.checkCommits()
 }
 
 func (r *replicaLag) inject() error {

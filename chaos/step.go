@@ -25,6 +25,8 @@ type Step struct {
 	ShardOf string         `yaml:"shard_of" for:"kill-shard,pause-shard,failover,limit-memory,flush,cut-replicas" doc:"Picks the shard that holds the key with this id."`
 	Shard   *int           `yaml:"shard" for:"kill-shard,pause-shard,failover,limit-memory,flush,cut-replicas" doc:"Picks a shard by number, from 0 in order of hash slots."`
 
+	BlocksCommits bool `yaml:"blocks_commits" for:"replica-lag,pause-replication" doc:"Allows the fault on a synchronous replica under remote_apply, where commits on the primary wait for it."`
+
 	Key     string   `yaml:"key" for:"expire" doc:"The id of the one key that expires. Needs cache.key."`
 	Keys    []string `yaml:"keys" for:"expire" doc:"The ids of the keys that expire together. Needs cache.key."`
 	Top     int64    `yaml:"top" for:"expire" doc:"How many of the most popular keys expire together. Needs cache.key."`

@@ -1,6 +1,9 @@
 package control
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // QueryMark goes into each of cachedrill's own statements, so that db_qps leaves them out.
 const QueryMark = "/* cachedrill:control */"
@@ -11,15 +14,26 @@ type Replica interface {
 	CanDelay() error
 	// Delay returns the setting in a form that SetDelay restores exactly.
 	Delay() (Delay, error)
+	// SetDelay and SetPaused succeed only once the replica has been read to be in that state.
 	SetDelay(Delay) error
+	SetPaused(bool) error
 	// CanMeasure checks the privileges for Lag alone, and CanPause those for SetPaused too.
 	CanMeasure() error
 	CanPause() error
 	Paused() (bool, error)
-	SetPaused(bool) error
 	// Lag commits an empty transaction on the primary and measures how long the
 	// replica takes to apply it. It gives up after limit, and returns limit.
 	Lag(limit time.Duration) (time.Duration, error)
+}
+
+// ReplicaServer is a Replica that is a real server. Its address may stand for
+// several, so it talks only to the one that it has identified.
+type ReplicaServer interface {
+	Identity() ServerID
+	// Pin makes every later call go to that server, or fail.
+	Pin(ServerID)
+	// BlocksCommits says why commits on the primary may wait for this replica to apply them, or "" if none does.
+	BlocksCommits() (why string, err error)
 }
 
 // Delay is a replica's apply delay.
@@ -28,4 +42,48 @@ type Delay struct {
 	// Override is false if Length comes from the server's own configuration.
 	// Setting such a Delay removes the override instead of pinning Length.
 	Override bool `json:"override"`
+}
+
+// ServerID tells one database server from the others of its cluster, by what any user may read.
+type ServerID struct {
+	// Cluster is the system identifier, which a primary shares with its replicas.
+	Cluster string `json:"cluster"`
+	// Address is the server's own, and not that of a balancer in front of it.
+	Address string `json:"address"`
+	// Slot is the replication slot that it streams from, if any.
+	Slot string `json:"slot,omitempty"`
+	// Started is when its process began, and Seen when it was identified, both by its own clock.
+	Started time.Time `json:"started"`
+	Seen    time.Time `json:"seen"`
+}
+
+// SameProcess reports whether other is this server, and has not restarted since.
+// The address is left out, since one server can have several.
+func (id ServerID) SameProcess(other ServerID) bool {
+	return id.Cluster == other.Cluster && id.Started.Equal(other.Started)
+}
+
+// RestartedAs reports whether other could be this server after a restart.
+//
+// An address is not enough: two replicas that each sit behind a pooler of their own both
+// say 127.0.0.1:5432. But a server that was already up when this one was seen is not this one.
+func (id ServerID) RestartedAs(other ServerID) bool {
+	switch {
+	case id.Cluster != other.Cluster || !other.Started.After(id.Seen):
+		return false
+	case id.Slot != "" && other.Slot != "":
+		// A container may come back at another address, and keeps its slot.
+		return id.Slot == other.Slot
+	default:
+		return id.Address == other.Address
+	}
+}
+
+// String gives a person enough to find the server.
+func (id ServerID) String() string {
+	slot := ""
+	if id.Slot != "" {
+		slot = "slot " + id.Slot + ", "
+	}
+	return fmt.Sprintf("%s (%ssystem identifier %s, started %s)", id.Address, slot, id.Cluster, id.Started.UTC().Format(time.RFC3339))
 }

@@ -7,7 +7,7 @@ import (
 
 // Undo is what reverses a fault. It is plain data without secrets, known before
 // the injection, so that it can be saved first and applied by another process. At
-// most one field is set. Applying it twice, or without the injection, does no harm.
+// most one field is set, apart from Replica. Applying it twice, or without the injection, does no harm.
 type Undo struct {
 	Command          *UndoCommand   `json:"command,omitempty"`
 	RestartShard     *int           `json:"restart_shard,omitempty"`
@@ -18,12 +18,18 @@ type Undo struct {
 	RestoreOrigin    bool           `json:"restore_origin,omitempty"`
 	JoinReplicas     *int           `json:"join_replicas,omitempty"`
 	RemoveToxic      *Toxic         `json:"remove_toxic,omitempty"`
+
+	// Replica is the server for RestoreDelay or ResumeReplay. Without it, as in an older journal, any that answers is taken.
+	Replica *ServerID `json:"replica,omitempty"`
 }
 
 // Apply reverses the fault, on a system that has what Needs asks for.
 func (u Undo) Apply(system System) error {
 	if err := u.Needs().missingFrom(system); err != nil {
 		return err
+	}
+	if server, isServer := system.Replica.(ReplicaServer); isServer && u.Replica != nil {
+		server.Pin(*u.Replica)
 	}
 	switch {
 	case u.Command != nil:
@@ -91,9 +97,9 @@ func (u Undo) ByHand() string {
 		if u.RestoreDelay.Override {
 			change = fmt.Sprintf("SET recovery_min_apply_delay = '%dms'", u.RestoreDelay.Length.Milliseconds())
 		}
-		return "on the replica, run these one at a time: ALTER SYSTEM " + change + "; SELECT pg_reload_conf();"
+		return u.onReplica() + ", run these one at a time: ALTER SYSTEM " + change + "; SELECT pg_reload_conf();"
 	case u.ResumeReplay:
-		return "on the replica, run: SELECT pg_wal_replay_resume();"
+		return u.onReplica() + ", run: SELECT pg_wal_replay_resume();"
 	case u.RestoreQueryTime != nil:
 		return "nothing to run: the slow queries belong to the reference shop, which ends with cachedrill"
 	case u.RestoreOrigin:
@@ -105,4 +111,11 @@ func (u Undo) ByHand() string {
 	default:
 		return ""
 	}
+}
+
+func (u Undo) onReplica() string {
+	if u.Replica == nil {
+		return "on the replica"
+	}
+	return "on the replica " + u.Replica.String()
 }

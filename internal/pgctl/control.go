@@ -6,7 +6,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/problem"
 )
 
-// Control is a control.Replica and a source of query counts. It is safe for concurrent use.
+// Control is a control.Replica, a control.ReplicaServer and a source of query counts. It is safe for concurrent use.
 type Control struct {
 	// primary and replica are nil if the profile leaves them out.
 	primary, replica *session
@@ -23,18 +23,18 @@ func Open(config Config) (*Control, error) {
 	}
 	c := &Control{}
 	if primary != nil {
-		if c.primary, err = connect(primary); err != nil {
+		if c.primary, err = connect(primary, false); err != nil {
 			return nil, problem.At("primary", "%v; check the DSN, and that the server is up", err)
 		}
 	}
 	if replica != nil {
-		if c.replica, err = connect(replica); err != nil {
+		if c.replica, err = connect(replica, true); err != nil {
 			c.primary.close()
 			return nil, problem.At("replica", "%v; check the DSN, and that the server is up", err)
 		}
 	}
-	if counted := cmp.Or(replica, primary); counted != nil {
-		c.statements.session = &session{config: counted}
+	if counted := cmp.Or(c.replica, c.primary); counted != nil {
+		c.statements.session = counted.another()
 	}
 	c.primaryValue, c.replicaValue = newValueReader(c.primary, config.Value), newValueReader(c.replica, config.Value)
 	return c, nil

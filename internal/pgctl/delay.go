@@ -10,11 +10,11 @@ import (
 	"github.com/cachedrill/cachedrill/internal/control"
 )
 
-var errNeedsBoth = errors.New("a primary and a replica are both needed; give database.primary and database.replica")
+const reloadLimit = 3 * time.Second
 
 // CanDelay checks the servers' roles and the user's privileges.
 func (c *Control) CanDelay() error {
-	if err := c.CanMeasure(); err != nil {
+	if err := c.canChange(); err != nil {
 		return err
 	}
 	var superuser, grantable, reload, allowed, source string
@@ -74,7 +74,6 @@ func (c *Control) readDelay() (delay control.Delay, originKnown bool, err error)
 
 // SetDelay changes recovery_min_apply_delay, and waits until the replica has reloaded it.
 func (c *Control) SetDelay(delay control.Delay) error {
-	const reloadLimit = 3 * time.Second
 	if c.replica == nil {
 		return errNeedsBoth
 	}
@@ -82,19 +81,53 @@ func (c *Control) SetDelay(delay control.Delay) error {
 	if delay.Override {
 		change = fmt.Sprintf("ALTER SYSTEM SET recovery_min_apply_delay = '%dms'", delay.Length.Milliseconds())
 	}
-	for _, statement := range []string{change, "SELECT pg_reload_conf()"} {
-		if _, err := c.replica.rows(statement); err != nil {
-			return err
-		}
+	switch _, err := c.replica.rows(change); {
+	case refused(err) && c.needsNoChange(delay):
+		return nil
+	case refused(err):
+		return fmt.Errorf("the replica refused ALTER SYSTEM: %w; check that it can write postgresql.auto.conf, or give the step run and undo", err)
+	case err != nil:
+		return err
+	}
+	return c.reloadUntil(func() (bool, error) { return c.hasDelay(delay) })
+}
+
+// needsNoChange serves the undo of a fault that was refused, as by a read-only postgresql.auto.conf.
+// The setting in force is not enough: the file could hold a delay that was never loaded.
+func (c *Control) needsNoChange(delay control.Delay) bool {
+	const loadedSQL = "SELECT pg_conf_load_time()"
+	var before, after string
+	if has, err := c.hasDelay(delay); err != nil || !has || c.replica.row(loadedSQL, &before) != nil {
+		return false
+	}
+	err := c.reloadUntil(func() (bool, error) {
+		err := c.replica.row(loadedSQL, &after)
+		return after != before, err
+	})
+	if err != nil {
+		return false
+	}
+	has, err := c.hasDelay(delay)
+	return err == nil && has
+}
+
+func (c *Control) hasDelay(delay control.Delay) (bool, error) {
+	now, originKnown, err := c.readDelay()
+	sameLength := now.Length.Milliseconds() == delay.Length.Milliseconds()
+	if !originKnown {
+		return sameLength, err
+	}
+	return now.Override == delay.Override && (sameLength || !delay.Override), err
+}
+
+// reloadUntil polls, because pg_reload_conf only sends a signal.
+func (c *Control) reloadUntil(done func() (bool, error)) error {
+	if _, err := c.replica.rows("SELECT pg_reload_conf()"); err != nil {
+		return err
 	}
 	for start := time.Now(); time.Since(start) < reloadLimit; time.Sleep(2 * time.Millisecond) {
-		now, originKnown, err := c.readDelay()
-		if err != nil {
+		if reloaded, err := done(); err != nil || reloaded {
 			return err
-		}
-		sameLength := now.Length.Milliseconds() == delay.Length.Milliseconds()
-		if originKnown && now.Override == delay.Override && (sameLength || !delay.Override) || !originKnown && sameLength {
-			return nil
 		}
 	}
 	return errors.New("the replica did not reload recovery_min_apply_delay; look in its log for an error in a configuration file")

@@ -11,6 +11,11 @@ import (
 // writer next wakes, which reads as up to 200 ms of lag that is not there.
 const probe = "SELECT set_config('synchronous_commit', 'local', true), lo_unlink(lo_create(0))"
 
+const (
+	flushedSQL  = "SELECT pg_current_wal_flush_lsn() - '0/0'"
+	replayedSQL = "SELECT pg_last_wal_replay_lsn() - '0/0'"
+)
+
 func (c *Control) canProbe() error {
 	var standby, readOnly, permitted string
 	err := c.primary.row(`SELECT pg_is_in_recovery(), current_setting('transaction_read_only')::bool,
@@ -40,19 +45,12 @@ func (c *Control) Lag(limit time.Duration) (time.Duration, error) {
 	if _, err := c.primary.rows(probe); err != nil {
 		return 0, err
 	}
-	var position string
-	if err := c.primary.row("SELECT pg_current_wal_flush_lsn() - '0/0'", &position); err != nil {
-		return 0, err
-	}
-	committed, err := parsePosition(position)
+	committed, err := c.primary.position(flushedSQL)
 	if err != nil {
 		return 0, err
 	}
 	for {
-		if err := c.replica.row("SELECT pg_last_wal_replay_lsn() - '0/0'", &position); err != nil {
-			return 0, err
-		}
-		replayed, err := parsePosition(position)
+		replayed, err := c.replica.position(replayedSQL)
 		if err != nil {
 			return 0, err
 		}
@@ -65,7 +63,11 @@ func (c *Control) Lag(limit time.Duration) (time.Duration, error) {
 	}
 }
 
-func parsePosition(text string) (position uint64, err error) {
+func (s *session) position(statement string) (position uint64, err error) {
+	var text string
+	if err := s.row(statement, &text); err != nil {
+		return 0, err
+	}
 	if _, err := fmt.Sscan(text, &position); err != nil {
 		return 0, errors.New("the server reports no WAL position; check that database.replica is a standby")
 	}

@@ -1,28 +1,12 @@
 package pgctl
 
 import (
-	"errors"
 	"fmt"
 )
 
-// CanMeasure checks the servers' roles, and the privileges that Lag needs.
-func (c *Control) CanMeasure() error {
-	if c.primary == nil || c.replica == nil {
-		return errNeedsBoth
-	}
-	if err := c.canProbe(); err != nil {
-		return err
-	}
-	var standby string
-	if err := c.replica.row("SELECT pg_is_in_recovery()", &standby); err != nil || standby == yes {
-		return err
-	}
-	return errors.New("database.replica is not a standby; point it at a streaming replica")
-}
-
 // CanPause checks the privileges for SetPaused and Lag.
 func (c *Control) CanPause() error {
-	if err := c.CanMeasure(); err != nil {
+	if err := c.canChange(); err != nil {
 		return err
 	}
 	var permitted string
@@ -41,11 +25,11 @@ func (c *Control) Paused() (bool, error) {
 		return false, errNeedsBoth
 	}
 	var paused string
-	err := c.replica.row("SELECT pg_is_wal_replay_paused()", &paused)
+	err := c.replica.row("SELECT CASE WHEN pg_is_in_recovery() THEN pg_is_wal_replay_paused() ELSE false END", &paused)
 	return paused == yes, err
 }
 
-// SetPaused pauses or resumes the replica. One that was promoted meanwhile has nothing to resume.
+// SetPaused pauses or resumes the replica, and reads that back. One that was promoted meanwhile has nothing to resume.
 func (c *Control) SetPaused(paused bool) error {
 	if c.replica == nil {
 		return errNeedsBoth
@@ -54,6 +38,12 @@ func (c *Control) SetPaused(paused bool) error {
 	if paused {
 		change = "SELECT pg_wal_replay_pause()"
 	}
-	_, err := c.replica.rows(change)
+	if _, err := c.replica.rows(change); err != nil {
+		return err
+	}
+	now, err := c.Paused()
+	if err == nil && now != paused {
+		return fmt.Errorf("the replica accepted the call, but pg_is_wal_replay_paused() is %t; find what else pauses or resumes it", now)
+	}
 	return err
 }

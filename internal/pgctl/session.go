@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"strings"
 	"sync"
 	"time"
@@ -14,48 +13,42 @@ import (
 	"github.com/cachedrill/cachedrill/internal/control"
 )
 
-const (
-	callLimit = 5 * time.Second
-)
+const callLimit = 5 * time.Second
 
-// session is one connection, made again if it breaks.
+// session is one connection, made again if it breaks. A DSN can stand for
+// several servers, so each new connection looks for the one that the first reached.
 type session struct {
 	config *pgconn.Config
+	// pinned is set if no other server will do. A session that makes no fault
+	// takes what answers once its own server is gone, as after a failover.
+	pinned bool
 
 	mu     sync.Mutex
+	id     control.ServerID
 	conn   *pgconn.PgConn
 	closed bool
 }
 
-// connect opens a session that stays with the server it first reached. A DSN can
-// stand for several, and a delay must be undone on the one where it was set.
-func connect(config *pgconn.Config) (*session, error) {
-	s := &session{config: config}
+func connect(config *pgconn.Config, pinned bool) (*session, error) {
+	s := &session{config: config, pinned: pinned}
 	ctx, cancel := context.WithTimeout(context.Background(), 2*callLimit)
 	defer cancel()
 	if err := s.dial(ctx); err != nil {
 		return nil, err
 	}
-	reached, dial := s.conn.Conn().RemoteAddr(), config.DialFunc
-	if reached.Network() == "tcp" {
-		config.DialFunc = func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return dial(ctx, "tcp", reached.String())
-		}
-	}
 	return s, nil
 }
 
-func (s *session) dial(ctx context.Context) error {
-	conn, err := pgconn.ConnectConfig(ctx, s.config)
-	if err != nil {
-		text := strings.Join(strings.Fields(err.Error()), " ")
-		if s.config.Password != "" {
-			text = strings.ReplaceAll(text, s.config.Password, "***")
-		}
-		return errors.New(text)
+// another is a second session to the same server, which connects when it is first used.
+func (s *session) another() *session { return &session{config: s.config, id: s.identity()} }
+
+func (s *session) identity() control.ServerID {
+	if s == nil {
+		return control.ServerID{}
 	}
-	s.conn = conn
-	return nil
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.id
 }
 
 // rows runs one statement and returns its rows as text, with NULL as "". It uses
@@ -68,8 +61,6 @@ func (s *session) rows(statement string) ([][]string, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), callLimit)
 	defer cancel()
-	// The mark follows the first word, because newer servers drop a leading comment.
-	statement = strings.Replace(statement, " ", " "+control.QueryMark+" ", 1)
 	if s.conn != nil && !s.conn.IsClosed() {
 		// Every statement here is safe to repeat, and an idle connection may have been cut.
 		if rows, err := s.exec(ctx, statement); err == nil || !s.conn.IsClosed() || ctx.Err() != nil {
@@ -82,8 +73,43 @@ func (s *session) rows(statement string) ([][]string, error) {
 	return s.exec(ctx, statement)
 }
 
+// exec has a pinned session's reads say who answered, in the same transaction.
+// A pooler can hand each transaction of one connection to another server.
 func (s *session) exec(ctx context.Context, statement string) ([][]string, error) {
-	results, err := s.conn.Exec(ctx, statement).ReadAll()
+	if !s.pinned || s.id.Started.IsZero() || !strings.HasPrefix(statement, "SELECT") {
+		return query(ctx, s.conn, marked(statement))
+	}
+	rows, err := query(ctx, s.conn, marked(statement)+"; "+marked("SELECT "+startedSQL))
+	if err != nil {
+		return nil, err
+	}
+	var started time.Time
+	if last := len(rows) - 1; last >= 0 {
+		started, rows = parseMicroseconds(rows[last][0]), rows[:last]
+	}
+	if started.Equal(s.id.Started) {
+		return rows, nil
+	}
+	if started.After(s.id.Seen) {
+		// The server may have restarted behind the pooler, which a new connection will show.
+		hangUp(s.conn)
+	}
+	return nil, errors.New("one connection to database.replica reaches several servers; point it at one replica, past the pooler")
+}
+
+// marked puts the mark after the first word, because newer servers drop a leading comment.
+func marked(statement string) string {
+	return strings.Replace(statement, " ", " "+control.QueryMark+" ", 1)
+}
+
+// refused reports whether the server answered with an error, as opposed to not answering.
+func refused(err error) bool {
+	_, answered := errors.AsType[*pgconn.PgError](err)
+	return answered
+}
+
+func query(ctx context.Context, conn *pgconn.PgConn, statement string) ([][]string, error) {
+	results, err := conn.Exec(ctx, statement).ReadAll()
 	if err != nil {
 		return nil, err
 	}
@@ -125,10 +151,14 @@ func (s *session) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
-	if s.conn != nil {
+	hangUp(s.conn)
+}
+
+func hangUp(conn *pgconn.PgConn) {
+	if conn != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
-		_ = s.conn.Close(ctx) // the socket is closed whatever it returns
+		_ = conn.Close(ctx) // the socket is closed whatever it returns
 	}
 }
 

@@ -46,7 +46,7 @@ func newValueReader(on *session, query string) *ValueReader {
 	if on == nil || query == "" {
 		return nil
 	}
-	return &ValueReader{&session{config: on.config}, fmt.Sprintf(valueSQL, strings.TrimRight(query, "; \t\r\n"))}
+	return &ValueReader{on.another(), fmt.Sprintf(valueSQL, strings.TrimRight(query, "; \t\r\n"))}
 }
 
 // Read returns the first column of the first row, in a read-only transaction.
@@ -77,7 +77,7 @@ func (r *ValueReader) query(ctx context.Context, id string) (text string, found 
 	batch.ExecParams(readOnlySQL, nil, nil, nil, nil)
 	batch.ExecParams(r.statement, [][]byte{[]byte(id)}, nil, nil, nil)
 	replies, err := r.session.conn.ExecBatch(ctx, &batch).ReadAll()
-	if refusal, refused := errors.AsType[*pgconn.PgError](err); refused && strings.HasPrefix(refusal.Code, "22") {
+	if refusal, answered := errors.AsType[*pgconn.PgError](err); answered && strings.HasPrefix(refusal.Code, "22") {
 		// The message of a data exception may quote a row.
 		return "", false, fmt.Errorf("the query met a value that does not fit its type (SQLSTATE %s); check its casts", refusal.Code)
 	}

@@ -38,6 +38,8 @@ type Postgres struct {
 	programs  string
 	// password keeps the machine's other users from becoming a superuser, who can run commands.
 	password string
+	// restarts has the way to restart each server, by its DSN.
+	restarts map[string]func(context.Context) error
 }
 
 // StartPostgres returns once the replica has caught up with the primary.
@@ -50,7 +52,7 @@ func StartPostgres(ctx context.Context) (*Postgres, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Postgres{workspace: w, password: rand.Text()}
+	p := &Postgres{workspace: w, password: rand.Text(), restarts: map[string]func(context.Context) error{}}
 	for _, stage := range []func(context.Context) error{p.choosePrograms, p.startPrimary, p.startReplica, p.WaitForReplay} {
 		if err := stage(ctx); err != nil {
 			return nil, errors.Join(fmt.Errorf("starting PostgreSQL: %w", err), w.close())
@@ -122,6 +124,11 @@ func (p *Postgres) AddDelayedStandby(ctx context.Context, delay time.Duration) (
 	return dsn, nil
 }
 
+// AddStandby starts one more replica, with name as its slot and its cluster_name, and returns its DSN.
+func (p *Postgres) AddStandby(ctx context.Context, name string, settings ...string) (string, error) {
+	return p.startStandby(ctx, name, append([]string{"cluster_name=" + name}, settings...)...)
+}
+
 func (p *Postgres) startStandby(ctx context.Context, folder string, settings ...string) (dsn string, err error) {
 	// The password goes through a file, because anyone can read a command line.
 	if err := p.workspace.writeSecret("pgpass", "*:*:*:*:"+p.password); err != nil {
@@ -146,15 +153,22 @@ func (p *Postgres) serve(ctx context.Context, folder string, settings ...string)
 		for _, setting := range slices.Concat(postgresSettings, settings) {
 			args = append(args, "-c", setting)
 		}
-		server, err := p.workspace.start(folder, filepath.Join(p.programs, "postgres"), args...)
-		if err != nil {
-			return err
+		var server *process
+		start := func(ctx context.Context) (err error) {
+			if server, err = p.workspace.start(folder, filepath.Join(p.programs, "postgres"), args...); err != nil {
+				return err
+			}
+			return server.awaitLog(ctx, "database system is ready to accept")
 		}
 		dsn = fmt.Sprintf("postgres://postgres:%s@%s/postgres?sslmode=disable", p.password, address(ports[0]))
-		return server.awaitLog(ctx, "database system is ready to accept")
+		p.restarts[dsn] = func(ctx context.Context) error { return errors.Join(server.end(syscall.SIGINT), start(ctx)) }
+		return start(ctx)
 	})
 	return dsn, err
 }
+
+// Restart shuts down the server with this DSN, and starts it again on the same port.
+func (p *Postgres) Restart(ctx context.Context, dsn string) error { return p.restarts[dsn](ctx) }
 
 // WaitForReplay returns once the replica has applied all that the primary has committed.
 func (p *Postgres) WaitForReplay(ctx context.Context) error {
