@@ -59,6 +59,10 @@ type stepRun struct {
 	record  func(results.Step)
 	state   results.Step
 	earlier []*stepRun
+	// reverse is the undo, from just before the injection.
+	reverse control.Undo
+	// watchdogEndedAt is when the watchdog undid the fault, if it did.
+	watchdogEndedAt *time.Duration
 	// beneath and above are the steps that this one stacks on, and those that stack on it.
 	beneath, above []*stepRun
 	// seen fires when confirming is over, and lifted when undoing is.
@@ -80,7 +84,7 @@ func (r *stepRun) run() {
 	if r.At >= r.end {
 		return
 	}
-	reverse, err := r.getReady()
+	own, err := r.getReady()
 	if !clock.Until(r.clock, r.At, r.stop) {
 		return
 	}
@@ -90,8 +94,8 @@ func (r *stepRun) run() {
 		err = errors.New("the run was over before the step was ready")
 	}
 	if err == nil {
-		reverse = r.reversal(reverse)
-		err = r.journal(reverse)
+		r.reverse = r.reversal(own)
+		err = r.journal()
 	}
 	if err != nil {
 		r.complain("not injected: %v", err)
@@ -103,12 +107,13 @@ func (r *stepRun) run() {
 		r.observe()
 	} else {
 		r.record(r.state)
-		r.carryOut(reverse)
+		r.carryOut()
 	}
 	r.record(r.state)
 }
 
-func (r *stepRun) carryOut(reverse control.Undo) {
+func (r *stepRun) carryOut() {
+	r.expectUndoAt(r.undoTime(r.state.Began + r.Confirm))
 	// A call that failed may still have taken effect, so it is undone too.
 	if r.delegated() {
 		r.runCommand()
@@ -122,10 +127,10 @@ func (r *stepRun) carryOut(reverse control.Undo) {
 		r.awaitEnd(max(r.state.Began, r.state.ConfirmedAt) + r.heldFor())
 		return
 	}
-	undone := r.undo(reverse)
+	undone := r.undo()
 	r.lifted.Fire()
 	if undone {
-		r.awaitRecovery(r.state.UndoneAt)
+		r.awaitRecovery(r.clock.Now())
 	}
 }
 
@@ -143,15 +148,16 @@ func (r *stepRun) getReady() (control.Undo, error) {
 	if !clock.Until(r.clock, r.At-r.fault.lead(), r.stop) {
 		return control.Undo{}, errStopped
 	}
+	r.awaitWatchdog()
 	deadline := max(r.At, r.clock.Now()+r.fault.lead()) + armGrace
 	return watch(&r.watcher, deadline, 0, r.fault.arm)
 }
 
-func (r *stepRun) journal(reverse control.Undo) error {
-	if r.system.Journal == nil || reverse == (control.Undo{}) {
+func (r *stepRun) journal() error {
+	if r.system.Journal == nil || r.reverse == (control.Undo{}) {
 		return nil
 	}
-	if err := r.system.Journal.Pending(r.Name, reverse); err != nil {
+	if err := r.system.Journal.Pending(r.Name, r.reverse); err != nil {
 		return fmt.Errorf("cannot save the undo first: %w", err)
 	}
 	return nil
@@ -187,28 +193,42 @@ func (r *stepRun) waitOut(inForceAt time.Duration) {
 		r.released.Fire()
 	}
 	if until := r.undoTime(inForceAt); until > r.clock.Now() && !r.endsItself() {
+		r.expectUndoAt(until)
 		r.record(r.state)
 		clock.Until(r.clock, until, r.stop)
 	}
 }
 
-func (r *stepRun) undo(reverse control.Undo) bool {
-	err := reverse.Apply(r.system)
+func (r *stepRun) undo() bool {
+	r.expectUndoAt(r.clock.Now())
+	apply := func() error {
+		r.awaitWatchdog()
+		// The run may also be stopped in the middle of the undo.
+		defer r.awaitWatchdog()
+		return r.reverse.Apply(r.system)
+	}
+	err := apply()
 	for attempt := 1; err != nil && attempt < undoAttempts; attempt++ {
 		r.clock.Sleep(time.Duration(attempt) * undoPause)
-		err = reverse.Apply(r.system)
+		err = apply()
 	}
 	if err != nil {
 		r.complain("not undone after %d attempts: %v", undoAttempts, err)
-		r.state.ByHand, r.stuck = reverse.ByHand(), r.Name
+		r.state.ByHand, r.stuck = r.reverse.ByHand(), r.Name
 		return false
 	}
-	if r.system.Journal != nil && reverse != (control.Undo{}) {
+	if r.system.Journal != nil && r.reverse != (control.Undo{}) {
 		r.system.Journal.Done(r.Name)
+	}
+	if r.system.Watchdog != nil {
+		r.system.Watchdog.Undone(r.Name)
 	}
 	r.state.Undone, r.state.UndoneAt = true, r.clock.Now()
 	if r.instant && r.For == nil && r.state.Confirmed && len(r.Undo) == 0 {
 		r.state.UndoneAt = r.state.ConfirmedAt
+	}
+	if r.watchdogEndedAt != nil {
+		r.state.UndoneAt = *r.watchdogEndedAt
 	}
 	return true
 }

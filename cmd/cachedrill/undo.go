@@ -46,7 +46,7 @@ Exit codes: 0 nothing is left; 2 bad usage; 4 something could not be undone.`,
 // awaitWatchdog lets a watchdog that is at work finish. A CI job that went on without it would end, and take it along.
 func (c *console) awaitWatchdog(dir string) {
 	const patience = 2 * time.Minute
-	if _, err := os.Stat(filepath.Join(dir, watchdogLog)); err != nil {
+	if state, _ := lastRunState(dir); state != runKilled {
 		return
 	}
 	if _, err := journal.Peek(dir); errors.Is(err, journal.ErrInUse) {
@@ -91,7 +91,7 @@ func (c *console) undo(job undoJob) error {
 		fmt.Fprintln(c.out, "Nothing to undo: the run changed nothing that lasts.")
 		return nil
 	case errors.Is(err, journal.ErrInUse):
-		return fmt.Errorf("%w; wait for it, or stop the run with Ctrl-C or SIGTERM", err)
+		return fmt.Errorf("%w; %s", err, liveRunAdvice(job.Dir))
 	case err != nil:
 		return err
 	}

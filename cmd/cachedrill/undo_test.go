@@ -3,8 +3,6 @@
 package main
 
 import (
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/cachedrill/cachedrill/internal/journal"
@@ -27,9 +25,13 @@ func TestUndoWaitsForAWatchdogButNotForTheRun(t *testing.T) {
 	c := &console{err: writerFunc(func() { t.Fatal("it waits for a run that is alive") })}
 	c.awaitWatchdog(dir)
 
-	if err := os.WriteFile(filepath.Join(dir, watchdogLog), nil, 0o600); err != nil {
-		t.Fatal(err)
+	watchdog := &console{out: watchdogLog(dir)}
+	for _, state := range []runState{runStopped, runResumed} {
+		watchdog.logEvent(string(state))
+		c.awaitWatchdog(dir)
 	}
+
+	watchdog.logEvent(string(runKilled))
 	c.err = writerFunc(func() { go func() { _ = owner.Close() }() })
 	c.awaitWatchdog(dir)
 	if _, err := journal.Peek(dir); err != nil {

@@ -5,19 +5,26 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/internal/journal"
 	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/watchdog"
 )
 
-const watchdogLog = "watchdog.log"
+// watchdogOrders is what a watchdog needs in order to undo, also while the run keeps it out of the journal.
+type watchdogOrders struct {
+	Job undoJob
+	// Run is the run's process id.
+	Run int
+	// Header has the profile's folder and the key file's columns.
+	Header journal.Header
+}
 
 // protect gives a run that changes someone's system a journal in dir, and a watchdog that reads it.
 func protect(p *profiles.Profile, checked *engine.Checked, permissions engine.Permissions, dir string, held claims) (release func(), err error) {
@@ -36,11 +43,15 @@ func protect(p *profiles.Profile, checked *engine.Checked, permissions engine.Pe
 	if err != nil {
 		return nil, fmt.Errorf("%w; free some space, or use another --out", err)
 	}
-	dog, err := watchdog.Start([]string{"watchdog"}, undoJob{Dir: dir, Permissions: permissions, Reach: whole, Claims: len(held)}, held...)
+	dog, err := watchdog.Start[control.Undo]([]string{"watchdog"}, watchdogOrders{
+		Job: undoJob{Dir: dir, Permissions: permissions, Reach: whole, Claims: len(held)},
+		Run: os.Getpid(), Header: journal.Header{Dir: p.Dir(), Columns: p.Catalog().Columns()},
+	}, held...)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("the watchdog cannot be started: %w", err), j.Close())
 	}
 	checked.Protect(j, dog.Track)
+	checked.UseWatchdog(dog)
 	return func() {
 		dog.Dismiss()
 		_ = j.Close() // all that matters was synced as it was written
@@ -50,29 +61,84 @@ func protect(p *profiles.Profile, checked *engine.Checked, permissions engine.Pe
 func newWatchdogCommand(c *console) *cobra.Command {
 	return &cobra.Command{
 		Use:    "watchdog",
-		Short:  "Started by run, to undo everything if that is killed",
+		Short:  "Started by run, to undo everything if that is killed, and its faults if it is stopped",
 		Hidden: true,
 		Args:   cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			// A CI runner may signal every process of a job. The run's end is the only cue.
+			// A CI runner may signal every process of a job. Only the run's own state is a cue.
 			signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-			job, killed, err := watchdog.Watch[undoJob](os.Stdin, os.Stdout)
-			if !killed {
+			watcher, orders, err := watchdog.Accept[control.Undo, watchdogOrders](os.Stdin, os.Stdout)
+			if err != nil {
 				return err
 			}
+			job := orders.Job
 			keepClaims(job.Claims)
-			if log, err := os.Create(filepath.Join(job.Dir, watchdogLog)); err == nil {
-				c.out, c.err = c.secrets.Writer(log), c.secrets.Writer(log)
+			log := c.secrets.Writer(watchdogLog(job.Dir))
+			c.out, c.err = log, log
+			if !watcher.Watch(stoppedRun{c, orders}) {
+				watcher.FinishEnding()
+				return nil
 			}
-			fmt.Fprintf(c.out, "%s: the run was killed; undoing.\n", time.Now().UTC().Format(time.RFC3339))
-			// The system may close the dying run's pipe a moment before its journal.
-			for range 50 {
-				if err = c.undo(job); !errors.Is(err, journal.ErrInUse) {
-					break
-				}
-				time.Sleep(50 * time.Millisecond)
+			c.logEvent(string(runKilled) + "; undoing.")
+			if watcher.Ending() {
+				// A journal that cannot be opened is reported below.
+				_ = onceReleased(func() error { return holdJournal(job.Dir, watcher.FinishEnding) })
+				watcher.FinishEnding()
 			}
-			return err
+			return onceReleased(func() error { return c.undo(job) })
 		},
+	}
+}
+
+// onceReleased retries, because the system may close a dying run's pipe a moment before its journal.
+func onceReleased(useJournal func() error) (err error) {
+	for range 50 {
+		if err = useJournal(); !errors.Is(err, journal.ErrInUse) {
+			break
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+	return err
+}
+
+// holdJournal keeps "cachedrill undo" waiting during work, so that no undo command runs twice at once.
+func holdJournal(dir string, work func()) error {
+	j, _, err := journal.Open(dir)
+	if err != nil {
+		return err
+	}
+	work()
+	return j.Close()
+}
+
+// stoppedRun is what the watchdog does about a run that is alive but does not answer.
+type stoppedRun struct {
+	*console
+	orders watchdogOrders
+}
+
+func (s stoppedRun) Stopped() {
+	s.logEvent(fmt.Sprintf("%s; resume it with kill -CONT %d, or end it with kill -KILL %[2]d and its watchdog puts everything back. "+
+		"Until then its keys stay as written, and its faults end once one is %s past its span.", runStopped, s.orders.Run, watchdog.Grace))
+}
+
+func (s stoppedRun) Resumed() { s.logEvent(string(runResumed) + ".") }
+
+func (s stoppedRun) End(faults []watchdog.Fault[control.Undo], ended func(step string)) {
+	s.logEvent("a fault has outlived its span; undoing every fault.")
+	job, pending := s.orders.Job, &journal.Pending{Header: s.orders.Header}
+	for _, f := range faults {
+		pending.Faults = append(pending.Faults, journal.Fault{Step: f.Step, Undo: f.Undo})
+	}
+	p, err := profiles.ParseReach(pending.Header.Dir, job.Reach, pending, profiles.Options{Secrets: s.secrets})
+	var left engine.Leftovers
+	if err == nil {
+		left, err = engine.UndoFaults(p, pending.Faults, engine.Access{Permissions: job.Permissions, Say: s.logEvent}, ended)
+	}
+	switch {
+	case err != nil:
+		s.logEvent("nothing was undone: " + err.Error())
+	case left.Any():
+		s.logEvent(left.Error())
 	}
 }

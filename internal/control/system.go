@@ -35,6 +35,7 @@ type System struct {
 	// Commands is set only if the user allows the profile to run commands.
 	Commands *command.Runner
 	Journal  Journal
+	Watchdog Watchdog
 	// Env looks up ${env:NAME} in the address of Toxiproxy.
 	Env func(name string) (string, error)
 }

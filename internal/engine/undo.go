@@ -31,7 +31,7 @@ func Undo(p *profiles.Profile, j *journal.Journal, pending *journal.Pending, acc
 	w := &World{Clock: clock.NewReal(), Signals: map[string]signals.Source{}}
 	defer w.Close()
 	w.System.Commands, w.System.Env = access.runner(p), p.Secrets().Env
-	left := Leftovers{Faults: w.undoFaults(p, j, pending.Faults, access.Say)}
+	left := Leftovers{Faults: w.undoFaults(p, j.Done, pending.Faults, access.Say)}
 	if len(pending.Keys) > 0 {
 		w.Clock.Sleep(lastWritesLand - w.Clock.Now())
 		left.Keys = w.restoreKeys(p, j, pending.Keys, cmp.Or(unusable, w.openTarget(p)))

@@ -5,18 +5,49 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/journal"
 	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/signals"
 	"github.com/cachedrill/cachedrill/results"
 )
 
 // undoTries is how often a fault's undo is applied before it is given up.
 const undoTries = 3
 
+// UseWatchdog has w end the faults that outlive their spans while this process is stopped.
+func (c *Checked) UseWatchdog(w control.Watchdog) {
+	if c.profile.Shop != nil {
+		w = commandsOnly{w}
+	}
+	c.chaos.UseWatchdog(w)
+}
+
+// commandsOnly leaves out the reference shop's own faults, which no other process can reach.
+type commandsOnly struct{ control.Watchdog }
+
+func (w commandsOnly) Expect(step string, undo control.Undo, left time.Duration) {
+	if undo.Command != nil {
+		w.Watchdog.Expect(step, undo, left)
+	}
+}
+
+// UndoFaults is Undo for the faults of a run that is stopped. That run still owns
+// its journal, so each success goes to done.
+func UndoFaults(p *profiles.Profile, faults []journal.Fault, access Access, done func(step string)) (Leftovers, error) {
+	if err := access.Permissions.checkUndo(p, &journal.Pending{Faults: faults}); err != nil {
+		return Leftovers{}, err
+	}
+	w := &World{Clock: clock.NewReal(), Signals: map[string]signals.Source{}}
+	defer w.Close()
+	w.System.Commands, w.System.Env = access.runner(p), p.Secrets().Env
+	return Leftovers{Faults: w.undoFaults(p, done, faults, access.Say)}, nil
+}
+
 // undoFaults goes from the last to the first. Faults that need a connection come after
 // those that need none, since a dead server or a cut network may be what a command undoes.
-func (w *World) undoFaults(p *profiles.Profile, j *journal.Journal, faults []journal.Fault, say func(string)) []results.Step {
+func (w *World) undoFaults(p *profiles.Profile, done func(step string), faults []journal.Fault, say func(string)) []results.Step {
 	faults = slices.Clone(faults)
 	slices.Reverse(faults)
 	connects := func(f journal.Fault) int {
@@ -36,7 +67,7 @@ func (w *World) undoFaults(p *profiles.Profile, j *journal.Journal, faults []jou
 				left = append(left, results.Step{Name: f.Step, Problem: err.Error(), ByHand: f.Undo.ByHand()})
 				return false
 			}
-			j.Done(f.Step)
+			done(f.Step)
 			say("undid " + f.Step)
 			return true
 		})
