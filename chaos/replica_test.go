@@ -221,6 +221,16 @@ func (r replicaSet) anotherProcess(t *testing.T) {
 		}))
 	}
 
+	// Without sslmode, each connection takes two of the balancer's turns, and the second is the other replica's.
+	inStep, err := pgctl.Open(pgctl.Config{Replica: "postgres://drill:s3cret@" + newBalancer(t, r.ours, r.other).address + "/postgres"})
+	keep(t, inStep, err)
+	ask(t, r.ours, "SELECT pg_wal_replay_pause()")
+	ours := r.connect(t, hostOf(r.ours)).Replica.(control.ReplicaServer).Identity()
+	succeed(t, control.Undo{ResumeReplay: true, Replica: &ours}.Apply(control.System{Replica: inStep}))
+	if faulted(t, r.ours) || !faulted(t, r.other) {
+		t.Error("the undo went to the wrong replica")
+	}
+
 	var unidentified control.Undo
 	succeed(t, json.Unmarshal([]byte(`{"resume_replay":true}`), &unidentified))
 	succeed(t, unidentified.Apply(r.connect(t, hostOf(r.other))))

@@ -15,7 +15,10 @@ import (
 	"github.com/cachedrill/cachedrill/internal/servers"
 )
 
-var _ control.Replica = (*Control)(nil)
+var (
+	_ control.Replica       = (*Control)(nil)
+	_ control.ReplicaServer = (*Control)(nil)
+)
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -94,6 +97,8 @@ func TestOnRealServers(t *testing.T) {
 	t.Run("lag", p.lag)
 	t.Run("remedies", p.remedies)
 	t.Run("restore", p.restore)
+	t.Run("pooler", p.pooler)
+	t.Run("hidden cluster", p.hiddenCluster)
 }
 
 func total(t *testing.T, c *Control) (sum float64) {
@@ -214,4 +219,20 @@ func (p pair) restore(t *testing.T) {
 	_, err = conf.WriteString("recovery_min_apply_delay = 70ms\n")
 	check(t, err)
 	roundTrip(control.Delay{Length: 70 * time.Millisecond})
+}
+
+// pooler swaps the server under an open connection, as a pooler can between two transactions.
+func (p pair) pooler(t *testing.T) {
+	c := open(t, p.PrimaryDSN, p.ReplicaDSN)
+	_, err := c.Paused()
+	check(t, err)
+	c.replica.conn, c.primary.conn = c.primary.conn, c.replica.conn
+	wantError(t, c.SetPaused(false), "reaches several servers")
+}
+
+func (p pair) hiddenCluster(t *testing.T) {
+	p.onPrimary(t, "CREATE USER limited PASSWORD 's3cret'", "REVOKE EXECUTE ON FUNCTION pg_control_system() FROM PUBLIC")
+	c := open(t, as("limited", "s3cret", p.PrimaryDSN), as("limited", "s3cret", p.ReplicaDSN))
+	check(t, c.CanMeasure())
+	wantError(t, c.CanPause(), "GRANT EXECUTE ON FUNCTION pg_control_system()")
 }

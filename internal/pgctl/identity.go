@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"strconv"
 	"strings"
@@ -120,7 +121,9 @@ func timeLeft(ctx context.Context) time.Duration {
 type rotation struct {
 	config *pgconn.Config
 	used   map[string]bool
-	last   string
+	// last is the address dialled last. skipTurn is set if it was dialled twice for one connection.
+	last     string
+	skipTurn func(context.Context)
 }
 
 func newRotation(config *pgconn.Config) *rotation {
@@ -129,6 +132,13 @@ func newRotation(config *pgconn.Config) *rotation {
 		if r.used[address] {
 			return nil, errors.New("already tried")
 		}
+		if address == r.last {
+			r.skipTurn = func(ctx context.Context) {
+				if conn, err := config.DialFunc(ctx, network, address); err == nil {
+					_ = conn.Close() // nothing was sent
+				}
+			}
+		}
 		r.last = address
 		return config.DialFunc(ctx, network, address)
 	}
@@ -136,6 +146,12 @@ func newRotation(config *pgconn.Config) *rotation {
 }
 
 func (r *rotation) next(ctx context.Context) (candidate, error) {
+	// With sslmode=prefer, a server without TLS takes two dials. A balancer that
+	// alternates between two such servers would then give the same one every time.
+	if r.skipTurn != nil && rand.N(2) == 0 {
+		r.skipTurn(ctx)
+	}
+	r.last, r.skipTurn = "", nil
 	conn, err := pgconn.ConnectConfig(ctx, r.config)
 	if err != nil && len(r.used) > 0 {
 		clear(r.used)
