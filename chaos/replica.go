@@ -60,3 +60,17 @@ func (r replicaFault) checkCommits() error {
 
 // preflight is checkCommits, under the key that would allow the step.
 func (r replicaFault) preflight() error { return problem.Under("blocks_commits", r.checkCommits()) }
+
+// pinReplica sends the injection to the server that its undo names.
+func (r *stepRun) pinReplica() {
+	if server, isServer := r.system.Replica.(control.ReplicaServer); isServer && r.reverse.Replica != nil {
+		server.Pin(*r.reverse.Replica)
+	}
+}
+
+// allowNewReplica is for the faults that others inject, which may replace the server, as deleting its pod does.
+func (r *stepRun) allowNewReplica() {
+	if server, isServer := r.system.Replica.(control.ReplicaServer); isServer {
+		server.AllowReplacement()
+	}
+}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/command"
 	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/pgctl"
 	"github.com/cachedrill/cachedrill/internal/servers"
@@ -189,6 +190,7 @@ func TestRealReplicaSet(t *testing.T) {
 	t.Run("a read-only postgresql.auto.conf", r.readOnlySettings)
 	t.Run("remote_apply", r.remoteApply)
 	t.Run("a restart", r.restart)
+	t.Run("a replacement", r.replacement)
 	t.Run("another cluster", r.anotherCluster)
 }
 
@@ -272,6 +274,24 @@ func (r replicaSet) restart(t *testing.T) {
 	if !got.Confirmed || !got.Undone {
 		t.Errorf("got %+v", got)
 	}
+}
+
+func (r replicaSet) replacement(t *testing.T) {
+	b := newBalancer(t, r.ours)
+	system := r.connect(t, b.address)
+	system.Commands = &command.Runner{}
+	redeploy := with(step("redeploy", "exec", 0, 10*ms), func(s *chaos.Step) { s.Run, s.Undo = command.Line{"true"}, command.Line{"true"} })
+	fresh, err := r.AddStandby(t.Context(), "fresh")
+	succeed(t, err)
+
+	b.reroute(r.other, fresh)
+	wantRefusal(t, system.Replica.CanPause(), "database.replica no longer leads to")
+	runReal(t, system, redeploy)
+	wantClean(t, interrupt(t, system, replicaSteps()[0], func(control.Undo) {
+		if !faulted(t, fresh) || faulted(t, r.other) {
+			t.Error("the fault is not on the new replica alone")
+		}
+	}))
 }
 
 func (r replicaSet) readOnlySettings(t *testing.T) {

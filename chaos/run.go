@@ -103,6 +103,10 @@ func (r *stepRun) run() {
 		r.record(r.state)
 		return
 	}
+	if r.delegated() {
+		r.allowNewReplica()
+		defer r.allowNewReplica() // a step that overlaps this one may have pinned it again
+	}
 	if r.Observe {
 		r.observe()
 	} else {
@@ -114,6 +118,7 @@ func (r *stepRun) run() {
 
 func (r *stepRun) carryOut() {
 	r.expectUndoAt(r.undoTime(r.state.Began + r.Confirm))
+	r.pinReplica()
 	// A call that failed may still have taken effect, so it is undone too.
 	if r.delegated() {
 		r.runCommand()

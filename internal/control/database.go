@@ -32,6 +32,8 @@ type ReplicaServer interface {
 	Identity() ServerID
 	// Pin makes every later call go to that server, or fail.
 	Pin(ServerID)
+	// AllowReplacement lets a server that has started since take this one's place, if this one is gone. Pin ends that.
+	AllowReplacement()
 	// BlocksCommits says why commits on the primary may wait for this replica to apply them, or "" if none does.
 	BlocksCommits() (why string, err error)
 }
@@ -63,13 +65,18 @@ func (id ServerID) SameProcess(other ServerID) bool {
 	return id.Cluster == other.Cluster && id.Started.Equal(other.Started)
 }
 
+// Precedes reports whether other is a server of the same cluster that has started since this one was seen.
+func (id ServerID) Precedes(other ServerID) bool {
+	return id.Cluster == other.Cluster && other.Started.After(id.Seen)
+}
+
 // RestartedAs reports whether other could be this server after a restart.
 //
 // An address is not enough: two replicas that each sit behind a pooler of their own both
 // say 127.0.0.1:5432. But a server that was already up when this one was seen is not this one.
 func (id ServerID) RestartedAs(other ServerID) bool {
 	switch {
-	case id.Cluster != other.Cluster || !other.Started.After(id.Seen):
+	case !id.Precedes(other):
 		return false
 	case id.Slot != "" && other.Slot != "":
 		// A container may come back at another address, and keeps its slot.

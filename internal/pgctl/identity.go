@@ -37,9 +37,17 @@ func (c *Control) Pin(id control.ServerID) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.replaceable.Store(false)
 	if !s.id.SameProcess(id) {
 		hangUp(s.conn)
 		s.id = id
+	}
+}
+
+// AllowReplacement implements control.ReplicaServer.
+func (c *Control) AllowReplacement() {
+	if c.replica != nil {
+		c.replica.replaceable.Store(true)
 	}
 }
 
@@ -84,7 +92,7 @@ func (s *session) dial(ctx context.Context) error {
 	// The statement that follows needs some of the time.
 	ctx, cancel := context.WithTimeout(ctx, timeLeft(ctx)*4/5)
 	defer cancel()
-	hosts := newRotation(s.config)
+	hosts, replaceable := newRotation(s.config), s.replaceable.Load()
 	var best candidate
 	for range maxDials {
 		next, err := hosts.next(ctx)
@@ -96,14 +104,15 @@ func (s *session) dial(ctx context.Context) error {
 			hangUp(best.conn)
 			s.conn, s.id = next.conn, next.id
 			return nil
-		case best.conn == nil || s.id.RestartedAs(next.id):
+		case best.conn == nil || s.id.RestartedAs(next.id) || s.id.Precedes(next.id) && !s.id.Precedes(best.id):
 			hangUp(best.conn)
 			best = next
 		default:
 			hangUp(next.conn)
 		}
 	}
-	if s.pinned && !s.id.RestartedAs(best.id) {
+	replaced := replaceable && s.id.Precedes(best.id)
+	if s.pinned && !s.id.RestartedAs(best.id) && !replaced {
 		hangUp(best.conn)
 		return fmt.Errorf("database.replica no longer leads to the server %s, but to %s", s.id, best.id)
 	}

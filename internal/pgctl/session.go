@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -22,6 +23,8 @@ type session struct {
 	// pinned is set if no other server will do. A session that makes no fault
 	// takes what answers once its own server is gone, as after a failover.
 	pinned bool
+	// replaceable lets a pinned session move to a server that has started since its own was seen.
+	replaceable atomic.Bool
 
 	mu     sync.Mutex
 	id     control.ServerID
