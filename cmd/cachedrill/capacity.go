@@ -110,11 +110,3 @@ func (c *console) concludeSearch(found *capacity.Report, folder capacity.Folder,
 	}
 	return errors.Join(err, code)
 }
-
-func (c *console) redactAll(texts []string) []string {
-	redacted := make([]string, len(texts))
-	for i, text := range texts {
-		redacted[i] = c.secrets.Redact(text)
-	}
-	return redacted
-}

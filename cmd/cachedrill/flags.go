@@ -105,10 +105,24 @@ func (c *console) repeatCommand() []string {
 	for i := 0; i < len(c.args); i++ {
 		switch outFlag.FindString(c.args[i]) {
 		case "":
-			command = append(command, c.secrets.Redact(c.args[i]))
+			command = append(command, c.args[i])
 		case "--out":
 			i++
 		}
 	}
-	return command
+	return c.redactAll(command)
+}
+
+// redactAll takes the secrets out of a command's arguments. An override is masked as the saved profile
+// is, since a credential that is short, or escaped as YAML, is recognised only by its place.
+func (c *console) redactAll(args []string) []string {
+	redacted := make([]string, len(args))
+	for i, arg := range args {
+		setting := strings.TrimPrefix(arg, "--set=")
+		if !strings.HasPrefix(setting, "-") && strings.Contains(setting, "=") {
+			arg = strings.TrimSuffix(arg, setting) + profiles.MaskSetting(setting)
+		}
+		redacted[i] = c.secrets.Redact(arg)
+	}
+	return redacted
 }

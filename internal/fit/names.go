@@ -6,11 +6,13 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/cachedrill/cachedrill/internal/secrets"
 )
 
-// private matches keys that may hold an address, a host, a query or a credential.
+// private matches keys that may hold an address, a host or a query.
 var private = regexp.MustCompile(`(?i)\d{1,3}(\.\d{1,3}){3}|([0-9a-f]{1,4}(:|%3a)){7}|(::|%3a%3a)[0-9a-f]{1,4}\b|(@|%40)[\w-]+\.[a-z]{2}[a-z.]*($|[/:])|` +
-	`//|%2f%2f|\?|%3f|eyJ[\w-]{8}|(sess(ion)?s?(_?id)?|\bsid|tokens?|cookies?|secrets?|passw(or)?d|api[_-]?keys?|reset|bearer)[:=/_.-].{8}`)
+	`//|%2f%2f|\?|%3f`)
 
 // plain reports whether a terminal, a spreadsheet and a profile would all take text for text.
 func plain(text string) bool {
@@ -22,7 +24,7 @@ func plain(text string) bool {
 const standInPrefix = "withheld-"
 
 func showable(text string) bool {
-	return plain(text) && !private.MatchString(text) && !strings.HasPrefix(text, standInPrefix)
+	return plain(text) && !private.MatchString(text) && !secrets.KeyHoldsToken(text) && !strings.HasPrefix(text, standInPrefix)
 }
 
 func standIn(rank int) string { return fmt.Sprint(standInPrefix, rank) }

@@ -66,5 +66,5 @@ func (b *Bounds) OnShop() bool { return b.document.Has("shop") }
 
 // Within returns the whole profile that other came from as YAML, with these assertions in place of its own.
 func (b *Bounds) Within(other *Bounds) ([]byte, error) {
-	return other.document.With(assertionsKey, b.document).Render(maskTypedSecrets)
+	return other.document.With(assertionsKey, b.document).Render(maskTyped)
 }

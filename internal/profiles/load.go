@@ -71,7 +71,7 @@ func Parse(path string, text []byte, options Options) (*Profile, error) {
 	}
 	if !options.Naive && p.hasNaive {
 		// A mistake there should not wait for the day when someone needs it.
-		if _, err := decode(path, text, Options{Naive: true, Set: options.Set}); err != nil {
+		if _, err := decode(path, text, Options{Naive: true, Set: options.Set, Secrets: options.Secrets}); err != nil {
 			return nil, err
 		}
 	}
@@ -99,12 +99,24 @@ func decode(path string, text []byte, options Options) (*Profile, error) {
 	return p, document.Locate(err)
 }
 
+// applyOverrides also learns the typed credentials, before any message could quote one.
 func (p *Profile) applyOverrides(path string) error {
 	overrides, err := p.overrides(path)
-	for i := 0; err == nil && i < len(overrides); i++ {
-		err = p.document.Apply(overrides[i])
+	if err != nil {
+		return err
 	}
-	return err
+	// A value that an override replaces is still on the command line, and may still be valid.
+	p.document.Walk(p.keepTyped)
+	for _, override := range overrides {
+		override.Walk(p.keepTyped)
+		if err := p.document.Apply(override); err != nil {
+			return err
+		}
+	}
+	if len(overrides) > 0 {
+		p.document.Walk(p.keepTyped)
+	}
+	return nil
 }
 
 // overrides lists what the options ask for, in the order of applying.

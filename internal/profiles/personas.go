@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/problem"
-	"github.com/cachedrill/cachedrill/internal/secrets"
 	"github.com/cachedrill/cachedrill/internal/template"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
@@ -55,23 +54,6 @@ func (p *Profile) privateTexts() []string {
 		}
 	}
 	return texts
-}
-
-// masker takes the credentials and the private texts that were typed in out of the profile's values.
-func (p *Profile) masker() func(key, value string) string {
-	texts := slices.DeleteFunc(p.privateTexts(), func(text string) bool { return strings.Contains(text, "${env:") })
-	slices.SortFunc(texts, func(a, b string) int { return len(b) - len(a) })
-	return func(key, value string) string {
-		value = maskTypedSecrets(key, value)
-		// The saved assertions must still find what they name.
-		if slices.Contains([]string{"name", "metric", "workload", "read", "during", "except", "after"}, key) {
-			return value
-		}
-		for _, text := range texts {
-			value = strings.ReplaceAll(value, text, secrets.Mask)
-		}
-		return value
-	}
 }
 
 func (p *Profile) plannedRules() []results.Rule {

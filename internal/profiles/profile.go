@@ -45,6 +45,8 @@ type Profile struct {
 	columns  Columns
 	options  Options
 	hasNaive bool
+	// typed has the credentials that are written out in the file or in an override, even one that was replaced.
+	typed []string
 	// If the keys come from logs, keyless says that those had none, and unlisted counts the reads of ids that did not fit.
 	keyless  bool
 	unlisted int64

@@ -25,15 +25,15 @@ func (p *Profile) Dir() string { return p.document.Dir() }
 
 // ReachYAML returns the keys that reach the system: as they may be saved, and with typed credentials left in.
 func (p *Profile) ReachYAML() (masked, whole string, err error) {
-	reach, mask := p.document.Only(reachKeys), maskTypedSecrets
+	reach, mask := p.document.Only(reachKeys), p.masker(nil)
 	if p.restoresAsPersona() {
-		reach, mask = p.document.Only(append([]string{"personas"}, reachKeys...)), p.masker()
+		reach, mask = p.document.Only(append([]string{"personas"}, reachKeys...)), p.masker(p.privateTexts())
 	}
 	maskedText, err := reach.Render(mask)
 	if err != nil {
 		return "", "", err
 	}
-	wholeText, err := reach.Render(func(_, value string) string { return value })
+	wholeText, err := reach.Render(nil)
 	return string(maskedText), string(wholeText), err
 }
 
@@ -63,7 +63,7 @@ func ParseReach(dir, text string, columns Columns, options Options) (*Profile, e
 	if p.Target == nil {
 		return nil, fmt.Errorf("%s: the run's profile has no target", dir)
 	}
-	return p, cmp.Or(p.keepTypedSecrets(), p.Locate(p.resolveTarget()))
+	return p, p.Locate(p.resolveTarget())
 }
 
 // Runner runs the profile's commands. The caller must have the user's permission.

@@ -2,55 +2,67 @@ package profiles
 
 import (
 	"fmt"
-	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/secrets"
+	"github.com/cachedrill/cachedrill/internal/yamldoc"
 )
-
-var credentialKey = regexp.MustCompile(`(?i)authorization|cookie|token|secret|password|api[-_]?key`)
 
 // Resolved returns the profile as YAML with its overrides written in. References
 // to the environment stay as they are, and credentials that were typed in are masked.
 func (p *Profile) Resolved() ([]byte, error) {
-	text, err := p.document.Render(p.masker())
+	text, err := p.document.Render(p.masker(p.privateTexts()))
 	if p.Scale() != 1 {
 		text = fmt.Appendf(nil, "# Run with --scale %v.\n%s", p.Scale(), text)
 	}
 	return text, err
 }
 
-func maskTypedSecrets(key, value string) string {
-	for _, secret := range typedSecrets(key, value) {
-		value = strings.ReplaceAll(value, secret, secrets.Mask)
+// maskTyped masks each credential that is recognised where it stands.
+func maskTyped(path, values []string) []string {
+	masked := make([]string, len(values))
+	for i, found := range credentialsIn(path, values) {
+		masked[i] = found.Masked()
 	}
-	return value
+	return masked
 }
 
-// keepTypedSecrets treats credentials in the profile's own text as secrets too.
-func (p *Profile) keepTypedSecrets() error {
-	_, err := p.document.Render(func(key, value string) string {
-		for _, secret := range typedSecrets(key, value) {
-			p.Secrets().Add(secret)
+// masker is maskTyped, and also masks the private texts, and a credential that is repeated where nothing marks it as one.
+func (p *Profile) masker(private []string) yamldoc.Edit {
+	// A password such as "postgres" is an ordinary word anywhere else.
+	texts := slices.DeleteFunc(slices.Clone(p.typed), func(credential string) bool { return !secrets.LooksRandom(credential) })
+	texts = slices.DeleteFunc(append(texts, private...), func(text string) bool { return text == "" || strings.Contains(text, "${env:") })
+	slices.SortFunc(texts, func(a, b string) int { return len(b) - len(a) })
+	var pairs []string
+	for _, text := range texts {
+		pairs = append(pairs, text, secrets.Mask)
+	}
+	repeats := strings.NewReplacer(pairs...)
+	return func(path, values []string) []string {
+		masked := maskTyped(path, values)
+		// The saved assertions must still find what they name.
+		_, key, _ := placeOf(path)
+		if slices.Contains([]string{"name", "metric", "workload", "read", "during", "except", "after"}, key) {
+			return masked
 		}
-		return value
-	})
-	return err
+		for i := range masked {
+			masked[i] = repeats.Replace(masked[i])
+		}
+		return masked
+	}
 }
 
-func typedSecrets(key, value string) []string {
-	candidates := append(secrets.Passwords(value), secrets.QueryCredentials(value)...)
-	if words := strings.Fields(value); credentialKey.MatchString(key) && len(words) > 0 && !strings.Contains(value, "${") {
-		if strings.EqualFold(key, "authorization") {
-			value = words[len(words)-1] // without the scheme, since an echo may have only the token
-		}
-		candidates = append(candidates, value)
+// MaskSetting returns an override in the form PATH=YAML without the credentials that are typed in it.
+func MaskSetting(setting string) string {
+	key, value, _ := strings.Cut(setting, "=")
+	override, err := yamldoc.NewOverride("--set", key, value)
+	if err != nil {
+		return setting
 	}
-	var typed []string
-	for _, candidate := range candidates {
-		if candidate != "" && !strings.Contains(candidate, "${") {
-			typed = append(typed, candidate)
-		}
+	masked, err := override.Render(maskTyped)
+	if err != nil || strings.Count(masked, secrets.Mask) == strings.Count(value, secrets.Mask) {
+		return setting
 	}
-	return typed
+	return key + "=" + masked
 }

@@ -1,41 +1,35 @@
-// Package secrets hands out secret values and keeps them out of all output.
+// Package secrets says what a credential is, and keeps credentials out of all output.
+//
+// InText, InHeader, InField and InCommand find one by its name, its place or its shape.
+// A Keeper remembers those, and values from the environment, and masks them wherever they are echoed.
 package secrets
 
 import (
-	"cmp"
-	"encoding/json"
+	"encoding/base64"
 	"fmt"
 	"io"
+	"maps"
 	"net/url"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // Mask stands where a secret was.
 const Mask = "[secret]"
 
-// shortest is the length below which replacing a value would garble unrelated
-// text. Nothing prints a secret on purpose; Redact catches echoes in errors and replies.
-const shortest = 4
-
-var passwordInAddress = regexp.MustCompile(`://[^/:@\s]*:([^\s/]+)@|(?i:password)\s*=\s*('[^']*'|[^\s&]+)`)
-
-var (
-	credentialName = regexp.MustCompile(`(?i)auth($|[^o]|oriz)|cookie|token|secret|passw|credential|signature|session|jwt|(api|access|subscription|private)[-_]?key|^(x-.*-)?(key|sig)$`)
-	cookieList     = regexp.MustCompile(`^[\w.-]+=[^\s;]*(; *[\w.-]+=[^\s;]*)*;?$`)
-	// A short value, as in auth=none, is more likely a setting.
-	longParameter = regexp.MustCompile(`[?&]([^=&?\s]+)=([^&#\s]{8,})`)
-)
-
 // Keeper remembers the secrets that it has seen. The zero value is ready and
 // safe for concurrent use.
 type Keeper struct {
-	mu       sync.Mutex
-	known    []string
-	replacer *strings.Replacer
+	mu    sync.Mutex
+	known map[string]bool
+	// knownIndex is nil while it lacks some of known. An index is never changed once it is here.
+	knownIndex   *index
+	columns      map[string]*index
+	tokensInKeys atomic.Bool
 }
 
 // Env returns an environment variable, and treats it as a secret from now on.
@@ -49,77 +43,116 @@ func (k *Keeper) Env(name string) (string, error) {
 	return value, nil
 }
 
-// Add makes value a secret, along with its escaped forms and any password or cookie in it.
+// Add makes value a secret, along with any credential within it.
 func (k *Keeper) Add(value string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for _, secret := range slices.Concat(Passwords(value), cookieValues(value), []string{value}) {
-		quoted, _ := json.Marshal(secret) // a string always encodes
-		unescaped, _ := url.PathUnescape(secret)
-		for _, form := range []string{secret, unescaped, url.QueryEscape(secret), url.PathEscape(secret), string(quoted[1 : len(quoted)-1])} {
-			if len(form) >= shortest && !slices.Contains(k.known, form) {
-				k.known, k.replacer = append(k.known, form), nil
+	if k.known == nil {
+		k.known = map[string]bool{}
+	}
+	for _, secret := range slices.Concat([]string{value}, partsOf(value)) {
+		forms := []string{secret}
+		// A typed credential is written as its place demands, and comes back without that escaping.
+		for _, e := range escapings {
+			plain, _ := e.undo(secret)
+			forms = append(forms, plain)
+		}
+		for _, form := range forms {
+			if len(form) >= shortest && !k.known[form] {
+				k.known[form], k.knownIndex = true, nil
 			}
 		}
 	}
 }
 
-// cookieValues returns the longer values in a Cookie header, since a reply echoes a session id without its name.
-func cookieValues(header string) []string {
-	const shortestID = 8
-	if !cookieList.MatchString(header) {
+// AddLogin makes a secret of the Authorization header that the user and password in an address become.
+func (k *Keeper) AddLogin(address string) {
+	for _, login := range basicLogin(address) {
+		k.Add(login)
+	}
+}
+
+var cookieList = regexp.MustCompile(`^[\w.-]+=[^\s;]*(; *[\w.-]+=[^\s;]*)*;?$`)
+
+// partsOf returns what a reply may echo of a secret without the rest, such as a session id without the cookie's name.
+func partsOf(value string) []string {
+	parts := slices.Concat(InText(value).Typed(), basicLogin(value))
+	if cookieList.MatchString(value) {
+		parts = append(parts, InHeader("Cookie", value).Typed()...)
+	}
+	bare := value[len(loginScheme.FindString(value)):]
+	login, err := base64.StdEncoding.DecodeString(bare)
+	_, password, isLogin := strings.Cut(string(login), ":")
+	if err == nil && isLogin {
+		parts = append(parts, password)
+	}
+	return append(parts, bare)
+}
+
+func basicLogin(address string) []string {
+	u, err := url.Parse(strings.TrimSpace(address))
+	if err != nil || u.User == nil || !strings.HasPrefix(u.Scheme, "http") {
 		return nil
 	}
-	var found []string
-	for cookie := range strings.SplitSeq(header, ";") {
-		_, value, _ := strings.Cut(cookie, "=")
-		if value = strings.Trim(value, `"`); len(value) >= shortestID {
-			found = append(found, value)
+	password, _ := u.User.Password()
+	return []string{base64.StdEncoding.EncodeToString([]byte(u.User.Username() + ":" + password))}
+}
+
+// AddColumn makes secrets of the cells of a key file's column, which may have millions. It replaces an
+// earlier column of that name. A short word or number is left out: among so many, it would match ordinary text.
+func (k *Keeper) AddColumn(name string, rows int, appendCell func(dst []byte, row int) []byte) {
+	cells := newIndex(rows)
+	var cell []byte
+	for row := range rows {
+		cell = appendCell(cell[:0], row)
+		if len(cell) >= shortestID || len(cell) >= shortest && mixesLettersAndDigits(string(cell)) {
+			cells.add(cell)
 		}
 	}
-	return found
-}
-
-// Passwords returns the passwords in a URL or a PostgreSQL connection string.
-func Passwords(address string) []string {
-	var found []string
-	for _, match := range passwordInAddress.FindAllStringSubmatch(address, -1) {
-		found = append(found, strings.Trim(cmp.Or(match[1], match[2]), "'"))
-	}
-	return found
-}
-
-// NamesCredential reports whether a header or a query parameter is named like a credential.
-func NamesCredential(name string) bool { return credentialName.MatchString(name) }
-
-// QueryCredentials returns the values of the parameters in a URL or path that are named like credentials.
-func QueryCredentials(address string) []string {
-	var found []string
-	for _, match := range longParameter.FindAllStringSubmatch(address, -1) {
-		if NamesCredential(match[1]) {
-			found = append(found, match[2])
-		}
-	}
-	return found
-}
-
-// Redact replaces every known secret in text.
-func (k *Keeper) Redact(text string) string {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	if k.columns == nil {
+		k.columns = map[string]*index{}
+	}
+	k.columns[name] = cells
+}
+
+// AddTokensInKeys makes a secret of each token in a logged path or key. Those are told by their shape: a log is too large to remember.
+func (k *Keeper) AddTokensInKeys() { k.tokensInKeys.Store(true) }
+
+func (k *Keeper) indexes() []*index {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	all := slices.Collect(maps.Values(k.columns))
 	if len(k.known) == 0 {
-		return text
+		return all
 	}
-	if k.replacer == nil {
-		// Longest first, or a secret that begins with another would be left half visible.
-		slices.SortStableFunc(k.known, func(a, b string) int { return len(b) - len(a) })
-		var pairs []string
-		for _, secret := range k.known {
-			pairs = append(pairs, secret, Mask)
+	if k.knownIndex == nil {
+		k.knownIndex = newIndex(len(k.known))
+		for secret := range k.known {
+			k.knownIndex.add([]byte(secret))
 		}
-		k.replacer = strings.NewReplacer(pairs...)
 	}
-	return k.replacer.Replace(text)
+	return append(all, k.knownIndex)
+}
+
+// Redact replaces every known secret in text, however it is escaped there.
+func (k *Keeper) Redact(text string) string {
+	indexes := k.indexes()
+	spans := findEscaped(text, maxEscapings, map[string]int{}, func(text string) (spans []span) {
+		for _, x := range indexes {
+			spans = x.appendMatches(spans, text)
+		}
+		return spans
+	})
+	if k.tokensInKeys.Load() {
+		spans = append(spans, tokensInKeys(text)...)
+	}
+	// Text may pass through here twice, and somebody's password is "secret".
+	spans = slices.DeleteFunc(spans, func(s span) bool {
+		return s.from > 0 && strings.HasPrefix(text[s.from-1:], Mask) && s.to < s.from+len(Mask)
+	})
+	return replaceSpans(text, spans, func(string) string { return Mask })
 }
 
 // Writer redacts each write to w. A secret must not be split over two writes.

@@ -25,7 +25,6 @@ var (
 	// net/url cannot parse an address with ${env:NAME} in its host.
 	addressParts  = regexp.MustCompile(`^((?i:https?)://[^/?#]+|\$\{env:[^/?#]+)([^?#]*)(?:\?([^#]*))?`)
 	typedPassword = regexp.MustCompile(`^(.*?://)([^:]*:)?(.+)(@[^@]*)$`)
-	authScheme    = regexp.MustCompile(`^(?i:bearer|basic|token|apikey) +`)
 	notInVariable = regexp.MustCompile(`[^A-Z0-9]+`)
 	idParameter   = regexp.MustCompile(`^(?i:id|sku|uuid|slug|.*[-_]id)$|[a-z]I[dD]$`)
 	apiVersion    = regexp.MustCompile(`^(v\d{1,2}([a-z]+\d*|\.\d+)?|\d{4}-\d\d(-\d\d)?)$`)
@@ -52,12 +51,17 @@ func FromRequest(address string, headers []string, keyFile string) (*Draft, erro
 	segments, parameters := strings.Split(parts[2], "/"), strings.FieldsFunc(parts[3], func(r rune) bool { return r == '&' })
 	for i, parameter := range parameters {
 		name, value, _ := strings.Cut(parameter, "=")
-		if plain, err := url.QueryUnescape(value); secrets.NamesCredential(name) && value != "" && !strings.Contains(value, "${") {
-			if err != nil {
-				plain = value
-			}
-			parameters[i] = name + "=" + d.hide(name, plain, typed)
+		hide := func(credential string) string { return d.hide(name, unescaped(credential), typed) }
+		switch {
+		case value == "":
+		case secrets.NamesCredential(name) && !strings.Contains(value, "${"):
+			parameters[i] = name + "=" + hide(value) // even a short one, which could otherwise be taken for the id
+		default:
+			parameters[i] = name + "=" + secrets.InField(name, value).Replace(hide)
 		}
+	}
+	for i, segment := range segments {
+		segments[i] = secrets.InText(segment).Replace(func(credential string) string { return d.hide("PATH_TOKEN", credential, typed) })
 	}
 	if !d.takeID(segments, parameters) {
 		return nil, errors.New("--url names no item; give the address of one that exists, such as https://staging.shop.example/products/42")
@@ -81,16 +85,26 @@ func (d *Draft) addHeader(header, typed string) error {
 			return fmt.Errorf("repeats %s; join the values in one", earlier)
 		}
 	}
-	scheme := authScheme.FindString(value)
-	if (scheme != "" || secrets.NamesCredential(name)) && !strings.Contains(value, "${") {
-		variable := name
-		if strings.EqualFold(name, "Authorization") {
-			variable = "API_TOKEN"
-		}
-		value = scheme + d.hide(variable, value[len(scheme):], typed)
+	variable := name
+	if strings.EqualFold(name, "Authorization") {
+		variable = "API_TOKEN"
 	}
-	d.Headers[name] = value
+	hide := func(credential string) string { return d.hide(variable, credential, typed) }
+	credentials := secrets.InHeader(name, value)
+	if strings.EqualFold(name, "Cookie") && len(credentials.Typed()) > 0 && !strings.Contains(value, "${") {
+		d.Headers[name] = hide(value) // one variable for all that was copied from a browser
+		return nil
+	}
+	d.Headers[name] = credentials.Replace(hide)
 	return nil
+}
+
+func unescaped(parameter string) string {
+	plain, err := url.QueryUnescape(parameter)
+	if err != nil {
+		return parameter
+	}
+	return plain
 }
 
 // hide returns a reference to a new environment variable, one that the typed arguments do not use.

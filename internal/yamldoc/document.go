@@ -156,31 +156,3 @@ func mergeKeys(mapping *yaml.Node) {
 		}
 	}
 }
-
-// Render writes the document as YAML, with every value passed through edit.
-func (d *Document) Render(edit func(key, value string) string) ([]byte, error) {
-	var out bytes.Buffer
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	err := errors.Join(encoder.Encode(edited(d.root, "", edit)), encoder.Close())
-	return out.Bytes(), err
-}
-
-func edited(n *yaml.Node, key string, edit func(key, value string) string) *yaml.Node {
-	out := *n
-	out.Content = slices.Clone(n.Content)
-	if n.Kind == yaml.ScalarNode {
-		if out.Value = edit(key, n.Value); out.Value != n.Value {
-			out.Tag, out.Style = "!!str", yaml.DoubleQuotedStyle
-		}
-	}
-	for i, child := range n.Content {
-		switch {
-		case n.Kind != yaml.MappingNode:
-			out.Content[i] = edited(child, key, edit)
-		case i%2 == 1:
-			out.Content[i] = edited(child, n.Content[i-1].Value, edit)
-		}
-	}
-	return &out
-}

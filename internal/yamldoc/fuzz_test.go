@@ -19,7 +19,7 @@ func FuzzOverride(f *testing.F) {
 		if err := d.Apply(o); err != nil && !strings.HasPrefix(err.Error(), "--set: ") {
 			t.Errorf("the error has no place: %v", err)
 		}
-		_, _ = d.Render(func(_, value string) string { return value })
+		_, _ = d.Render(func(_, values []string) []string { return values })
 	})
 }
 

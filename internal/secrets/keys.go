@@ -1,0 +1,32 @@
+package secrets
+
+import (
+	"regexp"
+	"strings"
+)
+
+var (
+	// A report may have cut a JWT short, so its start is enough.
+	jwtStart      = regexp.MustCompile(`eyJ[\w.-]{8,}`)
+	labelledToken = regexp.MustCompile(`(?i)(?:sess(?:ion)?s?(?:_?id)?|\bsid|tokens?|cookies?|secrets?|passw(?:or)?d|api[_-]?keys?|reset|bearer)[:=/_.-]([^\s/?"'\\,;]{8,})`)
+)
+
+// KeyHoldsToken reports whether a logged path or cache key has a credential in it, as /reset/TOKEN and session:TOKEN do.
+func KeyHoldsToken(key string) bool {
+	return jwtStart.MatchString(key) || labelledToken.MatchString(key)
+}
+
+// tokensInKeys is KeyHoldsToken for any text that may mention such a key. It leaves what
+// is as likely a name, such as /sessions/overview or the folder session-replay-20260301.
+func tokensInKeys(text string) (spans []span) {
+	for _, at := range jwtStart.FindAllStringIndex(text, -1) {
+		spans = append(spans, span{at[0], at[1]})
+	}
+	for _, at := range labelledToken.FindAllStringSubmatchIndex(text, -1) {
+		from, to := at[2], at[3]
+		if strings.Contains(":=/", text[from-1:from]) && !plainWords.MatchString(text[from:to]) {
+			spans = append(spans, span{from, to})
+		}
+	}
+	return spans
+}
