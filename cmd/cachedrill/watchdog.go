@@ -36,8 +36,9 @@ func protect(p *profiles.Profile, checked *engine.Checked, permissions engine.Pe
 		return nil, err
 	}
 	if p.Shop != nil {
-		masked = p.ShopReach(p.Target.URL) // undoing needs a target, though it will not contact this one
-		whole = masked
+		shop := p.ShopReach(p.Target.URL) // undoing needs a target, though it will not contact this one
+		masked, whole = p.UndoCommandsYAML()
+		masked, whole = masked+shop, whole+shop
 	}
 	j, err := journal.Create(dir, journal.Header{Reach: masked, Dir: p.Dir(), Columns: p.Catalog().Columns()})
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/secrets"
 	"github.com/cachedrill/cachedrill/internal/template"
 )
 
@@ -27,7 +28,7 @@ const (
 )
 
 // Line is a program and its arguments. They may hold ${env:NAME}, which is filled
-// in only when it runs, so a Line is safe to save and to show.
+// in only when it runs.
 type Line []string
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
@@ -65,6 +66,9 @@ func (r *Runner) prepare(ctx context.Context, l Line) (*exec.Cmd, error) {
 	}
 	words := make([]string, len(l))
 	for i, word := range l {
+		if strings.Contains(word, secrets.Mask) {
+			return nil, problem.At(strconv.Itoa(i), "%s stands for a credential that was not saved; give it again, best as ${env:NAME}", secrets.Mask)
+		}
 		var err error
 		if words[i], err = template.Expand(word, r.Env); err != nil {
 			return nil, problem.Under(strconv.Itoa(i), err)
@@ -93,7 +97,7 @@ func (r *Runner) locate(program string) string {
 	return filepath.Join(r.Dir, program)
 }
 
-// Run waits for the line to succeed, and returns its standard output. variables,
+// Run waits for the line to succeed, and returns its standard output, even if it fails. variables,
 // as NAME=value, are added to its environment. At the timeout, or when ctx ends,
 // it is killed with its children.
 func (r *Runner) Run(ctx context.Context, l Line, timeout time.Duration, variables ...string) ([]byte, error) {
@@ -111,7 +115,7 @@ func (r *Runner) Run(ctx context.Context, l Line, timeout time.Duration, variabl
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return nil, fmt.Errorf("%s did not end within %s", l[0], timeout)
 	default:
-		return nil, fmt.Errorf("%s: %w%s", l[0], err, complaints.lastLine())
+		return out.kept.Bytes(), fmt.Errorf("%s: %w%s", l[0], err, complaints.lastLine())
 	}
 }
 

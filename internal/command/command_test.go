@@ -36,3 +36,14 @@ func TestFailuresSayWhy(t *testing.T) {
 		}
 	}
 }
+
+func TestACommandWithAMaskIsNotRun(t *testing.T) {
+	runner := Runner{Dir: t.TempDir()}
+	_, err := runner.Run(t.Context(), Line{"touch", "ran", "a[secret]"}, time.Minute)
+	if err == nil || !strings.Contains(err.Error(), "give it again") {
+		t.Errorf("got %v", err)
+	}
+	if _, err := runner.Run(t.Context(), Line{"test", "!", "-e", "ran"}, time.Minute); err != nil {
+		t.Errorf("it ran all the same: %v", err)
+	}
+}

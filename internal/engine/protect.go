@@ -37,10 +37,10 @@ func (j pastShop) Pending(step string, undo control.Undo) error {
 // Protect has every undo written to j before it is needed, and every command reported to track.
 func (c *Checked) Protect(j *journal.Journal, track func(pid int, ended bool)) {
 	if c.profile.Shop != nil {
-		c.chaos.UseJournal(pastShop{j})
+		c.chaos.UseJournal(pastShop{maskingJournal{j, c.profile}})
 	} else {
 		c.journal = j
-		c.chaos.UseJournal(j)
+		c.chaos.UseJournal(maskingJournal{j, c.profile})
 	}
 	if runner := c.world.System.Commands; runner != nil {
 		runner.Track = track

@@ -24,14 +24,15 @@ func Undo(p *profiles.Profile, j *journal.Journal, pending *journal.Pending, acc
 	for _, key := range pending.Keys {
 		keepers = append(keepers, key.Persona)
 	}
-	unusable := p.KeepOnlyPersonas(keepers)
+	unusable := cmp.Or(p.KeepOnlyPersonas(keepers), requireCredentials(p, pending.Keys))
 	if err := access.Permissions.checkUndo(p, pending); err != nil {
 		return Leftovers{}, err
 	}
 	w := &World{Clock: clock.NewReal(), Signals: map[string]signals.Source{}}
 	defer w.Close()
 	w.System.Commands, w.System.Env = access.runner(p), p.Secrets().Env
-	left := Leftovers{Faults: w.undoFaults(p, j.Done, pending.Faults, access.Say)}
+	faults, masked := unmaskFaults(p, pending.Faults)
+	left := Leftovers{Faults: append(masked, w.undoFaults(p, j.Done, faults, access.Say)...)}
 	if len(pending.Keys) > 0 {
 		w.Clock.Sleep(lastWritesLand - w.Clock.Now())
 		left.Keys = w.restoreKeys(p, j, pending.Keys, cmp.Or(unusable, w.openTarget(p)))

@@ -47,6 +47,8 @@ type Profile struct {
 	hasNaive bool
 	// typed has the credentials that are written out in the file or in an override, even one that was replaced.
 	typed []string
+	// undoCommands is set only by ParseReach.
+	undoCommands []undoCommand
 	// If the keys come from logs, keyless says that those had none, and unlisted counts the reads of ids that did not fit.
 	keyless  bool
 	unlisted int64

@@ -34,7 +34,8 @@ func (p *Profile) ReachYAML() (masked, whole string, err error) {
 		return "", "", err
 	}
 	wholeText, err := reach.Render(nil)
-	return string(maskedText), string(wholeText), err
+	maskedUndos, wholeUndos := p.UndoCommandsYAML()
+	return string(maskedText) + maskedUndos, string(wholeText) + wholeUndos, err
 }
 
 // ParseReach reads what ReachYAML wrote for a profile in dir. The result can reach
@@ -52,11 +53,12 @@ func ParseReach(dir, text string, columns Columns, options Options) (*Profile, e
 	var saved struct {
 		Reach    `yaml:",inline"`
 		Personas target.Personas `yaml:"personas"`
+		Chaos    []undoCommand   `yaml:"chaos"`
 	}
 	if err := yamldoc.Decode(document, &saved); err != nil {
 		return nil, p.Locate(err)
 	}
-	p.Reach, p.Personas = saved.Reach, saved.Personas
+	p.Reach, p.Personas, p.undoCommands = saved.Reach, saved.Personas, saved.Chaos
 	for name, persona := range p.Personas {
 		p.Personas[name] = target.Persona{Headers: persona.Headers} // undoing searches no reply
 	}

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cachedrill/cachedrill/internal/command"
 	"github.com/cachedrill/cachedrill/internal/template"
 )
 
@@ -30,7 +29,7 @@ func TestASecretIsMaskedHoweverItIsEscaped(t *testing.T) {
 		}
 		request := string(compiled.Append(nil, [][]byte{[]byte(secret)}))
 		asJSON, _ := json.Marshal(request)
-		for _, echo := range []string{request, string(asJSON), strconv.Quote(request), strconv.QuoteToASCII(request), command.Line{request}.String()} {
+		for _, echo := range []string{request, string(asJSON), strconv.Quote(request), strconv.QuoteToASCII(request), strings.ReplaceAll(request, "'", `'\''`)} {
 			for _, keeper := range []*Keeper{&fromEnv, &fromFile} {
 				if got := keeper.Redact(echo); strings.Count(got, Mask) != 1 || strings.Contains(got, "TAIL") {
 					t.Errorf("%s came out as %s", echo, got)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/command"
 	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/secrets"
 )
 
 const (
@@ -77,10 +78,25 @@ func (t *Token) read(ctx context.Context, inputs Inputs) (text []byte, issued ti
 		err = errors.New("the profile runs a command to get it; read the command, and then pass --allow-exec")
 	default:
 		if text, err = inputs.Commands.Run(ctx, t.Command, tokenCommandTimeout); err != nil {
-			err = fmt.Errorf("%w; check that the command prints a token when you run it", err)
+			return nil, issued, t.commandFailure(err, text)
 		}
 	}
 	return text, issued, err
+}
+
+// commandFailure quotes the command's complaint without any token: a script may print one, and then fail.
+func (t *Token) commandFailure(failure error, printed []byte) error {
+	var keeper secrets.Keeper
+	token, _, err := t.parse(printed, time.Time{})
+	if err == nil {
+		keeper.Add(token)
+	}
+	complaint, named := strings.CutPrefix(failure.Error(), t.Command[0])
+	complaint = secrets.MaskTokens(keeper.Redact(complaint))
+	if named {
+		complaint = t.Command[0] + complaint
+	}
+	return fmt.Errorf("%s; check that the command prints a token when you run it", complaint)
 }
 
 func readTokenFile(path string) (text []byte, written time.Time, err error) {

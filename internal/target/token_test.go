@@ -169,3 +169,17 @@ func TestStartSaysWhyThereIsNoToken(t *testing.T) {
 		}
 	}
 }
+
+func TestAFailedCommandShowsItsComplaintWithoutTheToken(t *testing.T) {
+	for script, want := range map[string]string{
+		"echo plain-word; echo got plain-word >&2; exit 1":         ": got [secret]; check",
+		"echo + TOKEN=a1b2-c3d4e5f6 then 9f86d081884c >&2; exit 1": ": + TOKEN=[secret] then [secret]; check",
+		"echo AccessDenied in us-east-1, status 403 >&2; exit 1":   ": AccessDenied in us-east-1, status 403; check",
+	} {
+		inputs := Inputs{Commands: &command.Runner{}}
+		err := openWithToken(t, Token{Command: command.Line{"sh", "-c", script}}, inputs, nil).Start()
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("want %s, got %v", want, err)
+		}
+	}
+}

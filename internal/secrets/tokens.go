@@ -2,6 +2,7 @@ package secrets
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -29,4 +30,20 @@ func tokensInKeys(text string) (spans []span) {
 		}
 	}
 	return spans
+}
+
+var (
+	tokenWord    = regexp.MustCompile(`[\w.~+/=-]+`)
+	alphanumeric = regexp.MustCompile(`[A-Za-z0-9]{8,}`)
+)
+
+// MaskTokens masks each word that may be a token. It is for the complaints of a
+// program that handles tokens, and that may print one which nobody has seen yet.
+func MaskTokens(text string) string {
+	return tokenWord.ReplaceAllStringFunc(InText(text).Masked(), func(word string) string {
+		if slices.ContainsFunc(alphanumeric.FindAllString(word, -1), mixesLettersAndDigits) {
+			return Mask
+		}
+		return word
+	})
 }
