@@ -32,6 +32,8 @@ type System struct {
 	// ShopReplicas is set only for the reference shop, if its cache has replicas.
 	ShopReplicas ShopReplicas
 	Network      Prober
+	// Filler is set only for a Valkey target.
+	Filler FillerRemover
 	// Commands is set only if the user allows the profile to run commands.
 	Commands *command.Runner
 	Journal  Journal
@@ -56,6 +58,8 @@ type Needs struct {
 	// Shop means the reference shop, in this process.
 	Shop              bool
 	Commands, Network bool
+	// Target means a Valkey target, which need not be the profile's cache.
+	Target bool
 }
 
 func (n Needs) missingFrom(system System) error {
@@ -64,6 +68,8 @@ func (n Needs) missingFrom(system System) error {
 		return errors.New("it runs a command; pass --allow-exec")
 	case n.Cache && system.Cache == nil:
 		return errors.New("there is no connection to the cache")
+	case n.Target && system.Filler == nil:
+		return errors.New("there is no connection to a Valkey target")
 	case n.Processes && system.Processes == nil:
 		return errors.New("the cache's servers belong to another process")
 	case n.Shop && system.ShopDatabase == nil:

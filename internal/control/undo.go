@@ -18,6 +18,7 @@ type Undo struct {
 	RestoreOrigin    bool           `json:"restore_origin,omitempty"`
 	JoinReplicas     *int           `json:"join_replicas,omitempty"`
 	RemoveToxic      *Toxic         `json:"remove_toxic,omitempty"`
+	RemoveFiller     *Filler        `json:"remove_filler,omitempty"`
 
 	// Replica is the server for RestoreDelay or ResumeReplay. Without it, as in an older journal, any that answers is taken.
 	Replica *ServerID `json:"replica,omitempty"`
@@ -34,6 +35,8 @@ func (u Undo) Apply(system System) error {
 	switch {
 	case u.Command != nil:
 		return u.Command.apply(system.Commands)
+	case u.RemoveFiller != nil:
+		return system.Filler.RemoveFiller(u.RemoveFiller.Mark)
 	case u.Cache != nil:
 		return u.Cache.apply(system.Cache)
 	case u.RestartShard != nil:
@@ -62,6 +65,8 @@ func (u Undo) Needs() Needs {
 	switch {
 	case u.Command != nil:
 		return Needs{Commands: true}
+	case u.RemoveFiller != nil:
+		return Needs{Target: true}
 	case u.Cache != nil:
 		return u.Cache.needs()
 	case u.RestartShard != nil:
@@ -88,6 +93,8 @@ func (u Undo) ByHand() string {
 	switch {
 	case u.Command != nil:
 		return u.Command.byHand()
+	case u.RemoveFiller != nil:
+		return u.RemoveFiller.byHand()
 	case u.Cache != nil:
 		return u.Cache.byHand()
 	case u.RestartShard != nil:

@@ -34,7 +34,7 @@ type Crew interface {
 func (c *Checked) Lead(crew Crew) Orders {
 	c.crew, c.Plan.Workers = crew, max(c.world.Share.Of, 1)
 	c.warnOfSharing()
-	return Orders{Workers: c.Plan.Workers, ShopAt: c.world.shopURL, Digest: c.digest()}
+	return Orders{Workers: c.Plan.Workers, ShopAt: c.world.shopURL, Digest: c.digest(), FillerMark: c.fillerMark()}
 }
 
 // begin returns time zero on the world's clock.

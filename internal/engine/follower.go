@@ -25,6 +25,8 @@ type Orders struct {
 	ShopAt string `json:"shop_at,omitempty"`
 	// Digest sums up the planned load and the written keys.
 	Digest string `json:"digest"`
+	// FillerMark begins the value of each fill, if the run makes any.
+	FillerMark string `json:"filler_mark,omitempty"`
 }
 
 // digest tells a worker that was given other files or options from one that plans the same run.
@@ -60,6 +62,7 @@ func Follow(p *profiles.Profile, world *World, orders Orders) (*Follower, error)
 		return nil, p.Locate(err)
 	}
 	c.doubtExistence()
+	c.useFillerMark(orders.FillerMark)
 	return &Follower{c}, nil
 }
 

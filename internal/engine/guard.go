@@ -38,6 +38,7 @@ func (a Permissions) checkUndo(p *profiles.Profile, pending *journal.Pending) er
 	for _, fault := range pending.Faults {
 		needs, key := fault.Undo.Needs(), "undo of "+fault.Step
 		used["cache"], used["database"], used[key] = used["cache"] || needs.Cache, used["database"] || needs.Database, true
+		used["target"] = used["target"] || needs.Target
 		names, unknown := fault.Undo.Hosts(p.Secrets().Env)
 		err = errors.Join(err, problem.Under(key, unknown))
 		for _, name := range names {

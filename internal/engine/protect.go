@@ -16,7 +16,7 @@ func (c *Checked) ChangesSystem() bool {
 	restores := func(key *writtenKey) bool {
 		return slices.ContainsFunc(key.uses, func(u *use) bool { return p.Target.Writes[c.Plan.Writes[u.route].Name].Restores() })
 	}
-	return p.Shop == nil && (len(p.Chaos) > 0 || slices.ContainsFunc(c.written.all, restores))
+	return p.Shop == nil && (len(p.Chaos) > 0 || p.Target.Fill || slices.ContainsFunc(c.written.all, restores))
 }
 
 // ReachesPastShop reports whether a shop profile has a fault that would outlast the shop.

@@ -33,6 +33,7 @@ type run struct {
 // recording to out. progress, if set, is called once a second. The error is
 // out's: everything else that can go wrong is in the recording.
 func (c *Checked) Run(out io.Writer, stop *Stop, progress func(report.Progress)) (Leftovers, error) {
+	c.journalFiller(stop)
 	c.Plan.WarmUp = c.warmUp(stop, progress)
 	if !c.world.Simulated {
 		c.Plan.Started = time.Now().UTC()
@@ -42,7 +43,8 @@ func (c *Checked) Run(out io.Writer, stop *Stop, progress func(report.Progress))
 		r.flush(0) // or a run that is killed in its first second would leave nothing to judge
 	}
 	end := r.execute()
-	return Leftovers{Faults: r.monitor.notUndone(), Keys: end.Unrestored}, r.recorder.Finish(r.clock.Now(), end)
+	filler := r.removeFiller()
+	return Leftovers{Faults: append(r.monitor.notUndone(), filler...), Keys: end.Unrestored}, r.recorder.Finish(r.clock.Now(), end)
 }
 
 func (r *run) execute() results.End {

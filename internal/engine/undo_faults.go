@@ -51,7 +51,7 @@ func (w *World) undoFaults(p *profiles.Profile, done func(step string), faults [
 	faults = slices.Clone(faults)
 	slices.Reverse(faults)
 	connects := func(f journal.Fault) int {
-		if needs := f.Undo.Needs(); needs.Cache || needs.Database {
+		if needs := f.Undo.Needs(); needs.Cache || needs.Database || needs.Target {
 			return 1
 		}
 		return 0
@@ -82,6 +82,9 @@ func (w *World) applyUndo(p *profiles.Profile, undo control.Undo) error {
 	}
 	if undo.Needs().Database && w.System.Replica == nil {
 		err = errors.Join(err, w.openDatabase(p))
+	}
+	if undo.Needs().Target {
+		err = w.openValkey(p)
 	}
 	if err != nil {
 		return err

@@ -34,11 +34,11 @@ func (w *World) openValkey(p *profiles.Profile) error {
 	if err != nil {
 		return problem.Under("target", err)
 	}
-	w.Target, w.Description = client, p.Secrets().Redact(client.String())
+	w.Target, w.System.Filler, w.Description = client, client, p.Secrets().Redact(client.String())
 	return nil
 }
 
-// tryValkey reads one key, and says what the run will leave behind.
+// tryValkey reads one key, and checks that fills can be taken back.
 func (c *Checked) tryValkey() error {
 	config := c.profile.Target
 	name := config.ReadNames()[0]
@@ -54,11 +54,7 @@ func (c *Checked) tryValkey() error {
 	case reply.Fate != results.Answered:
 		c.warnf("preflight read %q and got: %s", trial.Key, reply.Problem())
 	}
-	if config.Fill {
-		c.warnf("fills leave entries of filler at %s for up to %s after the run; choose a key that no application reads",
-			config.Key, units.Duration(config.TTL+config.TTLJitter))
-	}
-	return nil
+	return c.checkFiller()
 }
 
 // describeEntry is describeTrial for Valkey. It shows no value: that is the user's data, and may be binary.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/servers"
 	"github.com/cachedrill/cachedrill/internal/valkeyctl"
@@ -36,6 +37,23 @@ func valkeyAt(t *testing.T, address, password string) func(words ...string) stri
 // driveValkey calls meanwhile between preflight and the load, and returns each workload's counts.
 func driveValkey(t *testing.T, text string, meanwhile func()) []results.Counts {
 	t.Helper()
+	return driveValkeyWith(t, text, meanwhile, func() {})
+}
+
+// beforeRemoval lets a test see the filler.
+type beforeRemoval struct {
+	control.FillerRemover
+	look func()
+}
+
+func (b beforeRemoval) RemoveFiller(mark string) error {
+	b.look()
+	return b.FillerRemover.RemoveFiller(mark)
+}
+
+// driveValkeyWith also calls filled, after the load and before its filler is removed.
+func driveValkeyWith(t *testing.T, text string, meanwhile, filled func()) []results.Counts {
+	t.Helper()
 	p, err := profiles.Parse("p.yaml", []byte(text), profiles.Options{})
 	if err != nil {
 		t.Fatal(err)
@@ -45,6 +63,7 @@ func driveValkey(t *testing.T, text string, meanwhile func()) []results.Counts {
 		t.Fatal(err)
 	}
 	defer world.Close()
+	world.System.Filler = beforeRemoval{world.System.Filler, filled}
 	stop := NewStop(world.Clock)
 	checked, err := Preflight(p, world, stop)
 	if err != nil {
@@ -80,7 +99,7 @@ func TestValkeyIsFilledWrittenAndRestored(t *testing.T) {
 	do("SET", "p:4", "the user's")
 	expiry := do("PEXPIRETIME", "p:1")
 
-	counts := driveValkey(t, `
+	counts := driveValkeyWith(t, `
 duration: 300ms
 target: {url: "valkey://:open-sesame@`+server.Addr()+`", key: "p:${id}", fill: true, ttl: 100s, ttl_jitter: 100s, value_size: {min: 50, max: 60}}
 keys: {count: 500}
@@ -93,6 +112,17 @@ workloads:
 		if size := do("DBSIZE"); size != "3" {
 			t.Errorf("preflight left %s entries", size)
 		}
+	}, func() {
+		if size := do("DBSIZE"); size != "499" {
+			t.Errorf("the load ended with %s entries", size)
+		}
+		const ranges = `local ttls, sizes = {}, {}
+for n = 5, 500 do ttls[#ttls+1] = redis.call('TTL', 'p:'..n); sizes[#sizes+1] = redis.call('STRLEN', 'p:'..n) end
+local least, most = math.min(unpack(ttls)), math.max(unpack(ttls))
+return {math.min(unpack(sizes)), math.max(unpack(sizes)), least > 50 and least < 110 and 1, most > 150 and most <= 200 and 1}`
+		if got := do("EVAL", ranges, "0"); got != "[50 60 1 1]" {
+			t.Errorf("least and greatest size, and whether the TTLs span their range: %s", got)
+		}
 	})
 	if scan := counts[0]; scan.Sent != 500 || scan.HitField != 500 || scan.Hits < 3 || scan.Hits > 4 {
 		t.Errorf("scan: %+v", scan)
@@ -102,18 +132,11 @@ workloads:
 	}
 	for command, want := range map[string]string{
 		"GET p:1": binary, "PEXPIRETIME p:1": expiry, "GET p:2": "lasting", "TTL p:2": "-1", "EXISTS p:3": "0",
-		"GET p:4": "the user's", "TTL p:4": "-1", "DBSIZE": "499",
+		"GET p:4": "the user's", "TTL p:4": "-1", "DBSIZE": "3",
 	} {
 		if got := do(strings.Fields(command)...); got != want {
 			t.Errorf("%s = %q, want %q", command, got, want)
 		}
-	}
-	const ranges = `local ttls, sizes = {}, {}
-for n = 5, 500 do ttls[#ttls+1] = redis.call('TTL', 'p:'..n); sizes[#sizes+1] = redis.call('STRLEN', 'p:'..n) end
-local least, most = math.min(unpack(ttls)), math.max(unpack(ttls))
-return {math.min(unpack(sizes)), math.max(unpack(sizes)), least > 50 and least < 110 and 1, most > 150 and most <= 200 and 1}`
-	if got := do("EVAL", ranges, "0"); got != "[50 60 1 1]" {
-		t.Errorf("least and greatest size, and whether the TTLs span their range: %s", got)
 	}
 
 	p, err := profiles.Parse("p.yaml", []byte(`{duration: 1s, target: {url: "redis://:wrong-word@`+server.Addr()+`"}, keys: {count: 1}, workloads: [{name: r, type: zipf, rate: 1/s}]}`), profiles.Options{})
@@ -132,6 +155,7 @@ func TestValkeyCluster(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer cluster.Close()
+	t.Run("filler is removed from every shard", func(t *testing.T) { testFillerInACluster(t, cluster) })
 	t.Run("a slot that moves is no miss", func(t *testing.T) { testMovingSlots(t, cluster) })
 	t.Run("shards fail alone", func(t *testing.T) { testFailingShards(t, cluster) })
 }

@@ -31,6 +31,8 @@ func TestRuns(t *testing.T) {
 		"a refusing preflight": refusingPreflight,
 		"another version":      anotherVersion,
 		"strangers and twins":  strangersAndTwins,
+		"every worker fills":   fillsOfAllWorkers,
+		"fills, and no leader": fillsOfALostLeader,
 	} {
 		all.Go(func() { t.Run(name, run) })
 	}

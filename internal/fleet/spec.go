@@ -137,7 +137,7 @@ func NewSpec(p *profiles.Profile, launch Launch) (*Spec, error) {
 	if launch.StartTimeout > 0 {
 		s.Timing.Start = launch.StartTimeout
 	}
-	if p.Shop == nil && (len(p.Chaos) > 0 || slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return w.Writes() })) {
+	if p.Shop == nil && (len(p.Chaos) > 0 || p.Target.Fill || slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return w.Writes() })) {
 		s.Deputy, s.Pods = true, max(s.Pods, deputyPod+1)
 	}
 	// The resolved profile has no comments, and nothing that an override took away.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/journal"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/results"
@@ -49,6 +50,7 @@ func Settle(run *report.Run, onShop bool) error {
 	case err != nil:
 		return err
 	}
+	settleFiller(rec, pending)
 	after := &report.AfterKill{Restored: pending.Restored}
 	for _, key := range pending.Keys {
 		after.Unrestored = append(after.Unrestored, results.Unrestored{
@@ -89,6 +91,16 @@ func Settle(run *report.Run, onShop bool) error {
 	}
 	run.AfterKill = after
 	return nil
+}
+
+// settleFiller takes a run's fills out of pending, since they are no chaos step, and warns if they were not removed.
+func settleFiller(rec *results.Recording, pending *journal.Pending) {
+	pending.Undone = slices.DeleteFunc(pending.Undone, func(name string) bool { return name == control.FillStep })
+	at := slices.IndexFunc(pending.Faults, func(f journal.Fault) bool { return f.Step == control.FillStep })
+	if at >= 0 {
+		rec.Warnings = append(rec.Warnings, "filler may be left in the cache: the run was killed; use cachedrill undo, or "+pending.Faults[at].Undo.ByHand())
+		pending.Faults = slices.Delete(pending.Faults, at, at+1)
+	}
 }
 
 func lastSignOfLife(rec *results.Recording) (last time.Duration) {

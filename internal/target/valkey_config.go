@@ -27,7 +27,7 @@ type Entries struct {
 	ValueSize *ValueSize    `yaml:"value_size" doc:"Valkey only: the bytes in a value that is filled or written: a number, or {min, max}. Default 100."`
 	TTL       time.Duration `yaml:"ttl" doc:"Valkey only: how long an entry lives after a fill or a write. Default: a write keeps the entry's expiry."`
 	TTLJitter time.Duration `yaml:"ttl_jitter" doc:"Valkey only: up to this much is added to each ttl, at random. Default 0s."`
-	Fill      bool          `yaml:"fill" doc:"Valkey only: after a miss, add an entry unless one has appeared. Needs ttl. Default false."`
+	Fill      bool          `yaml:"fill" doc:"Valkey only: after a miss, add an entry unless one has appeared. They are removed after the run. Needs ttl. Default false."`
 }
 
 // ValueSize is a range of sizes.
@@ -113,7 +113,7 @@ func (e Entries) validateEntries(env func(string) (string, error)) error {
 	}
 	switch {
 	case e.TTL == 0 && e.Fill:
-		problems.Addf("fill", "filled entries are left behind, and would stay for ever; add a ttl, such as ttl: 60s")
+		problems.Addf("fill", "if the filler could not be removed, it would stay for ever; add a ttl, such as ttl: 60s")
 	case e.TTL == 0 && e.TTLJitter != 0:
 		problems.Addf("ttl_jitter", "there is no ttl to add it to; add one, such as ttl: 60s")
 	case e.TTL != 0 && e.TTL < time.Millisecond:

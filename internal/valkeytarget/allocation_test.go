@@ -4,6 +4,7 @@ package valkeytarget
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/cachedrill/cachedrill/internal/servers"
@@ -35,5 +36,16 @@ func TestSweepNothingIsAllocatedForEachRead(t *testing.T) {
 	allocations := testing.AllocsPerRun(200, func() { client.DoBatch(0, batch) })
 	if last := batch[63].Reply; allocations > 4 || !last.HitField || last.Hit {
 		t.Errorf("%v allocations for a batch of 64, whose last reply is %+v", allocations, last)
+	}
+}
+
+func TestSweepTheFillerIsNotAllocated(t *testing.T) {
+	config := &target.Config{Entries: target.Entries{ValueSize: &target.ValueSize{Min: 1, Max: 100}}}
+	client := &Target{config: config, padding: strings.Repeat(pad, 100)}
+	client.UseMark(newMark())
+	var value string
+	id := []byte("k7")
+	if allocations := testing.AllocsPerRun(100, func() { value = client.fillerFor(id) }); allocations > 0 || !strings.HasPrefix(value, client.Filler().Mark) {
+		t.Errorf("%v allocations for %q", allocations, value)
 	}
 }

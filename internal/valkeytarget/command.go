@@ -55,7 +55,7 @@ func (t *Target) render(build valkey.Builder, c *command) valkey.Completed {
 	case c.verb == get:
 		return build.Get().Key(c.key).Build()
 	case c.verb == fill:
-		return build.Set().Key(c.key).Value(t.padding[:t.sizeOf(c.request.ID)]).Nx().Px(t.nextTTL()).Build()
+		return build.Set().Key(c.key).Value(t.fillerFor(c.request.ID)).Nx().Px(t.nextTTL()).Build()
 	case c.verb == expiry:
 		return build.Pexpiretime().Key(c.key).Build()
 	case c.request.Restores:

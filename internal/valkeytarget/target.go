@@ -19,14 +19,16 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// Target is a target.Batcher and a target.Snapshotter.
+// Target is a target.Batcher, a target.Snapshotter and a control.FillerRemover.
 type Target struct {
 	config *target.Config
 	key    template.Template
 	// written has the ids that the run writes. They are never filled, since a filler would be a foreign value.
 	written map[string]bool
 	padding string
-	draws   atomic.Uint64
+	// filler is the run's mark, padded to the largest size.
+	filler string
+	draws  atomic.Uint64
 
 	clock    *clock.Real
 	deadline atomic.Pointer[deadline]
@@ -58,6 +60,7 @@ func Open(config *target.Config, options Options) (*Target, error) {
 		config: config, key: key, written: map[string]bool{}, padding: strings.Repeat(pad, config.Sizes().Max),
 		clock: clock.NewReal(), routes: newRoutes(layout, config.Timeout),
 	}
+	t.UseMark(newMark())
 	for _, id := range options.Written {
 		t.written[id] = true
 	}
