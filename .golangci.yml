@@ -81,6 +81,7 @@ linters:
             - "${base-path}/internal/tlsconfig/**"
             - "${base-path}/internal/watchdog/**"
             - "${base-path}/internal/keyfile/**"
+            - "${base-path}/internal/inputfile/**"
             - "${base-path}/internal/httpcache/**"
             - "${base-path}/internal/logs/**"
           allow:
@@ -93,6 +94,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
+            - github.com/cachedrill/cachedrill/internal/inputfile
             - github.com/cachedrill/cachedrill/internal/httpcache
           deny: &module
             - pkg: github.com/cachedrill/cachedrill/
@@ -117,6 +119,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
+            - github.com/cachedrill/cachedrill/internal/inputfile
             - github.com/cachedrill/cachedrill/internal/httpcache
             - github.com/cachedrill/cachedrill/internal/logs
           deny: *module
@@ -138,6 +141,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
+            - github.com/cachedrill/cachedrill/internal/inputfile
             - github.com/cachedrill/cachedrill/internal/httpcache
             - github.com/cachedrill/cachedrill/internal/logs
             - github.com/cachedrill/cachedrill/workloads
@@ -183,6 +187,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
+            - github.com/cachedrill/cachedrill/internal/inputfile
             - github.com/cachedrill/cachedrill/internal/httpcache
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
@@ -217,6 +222,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
+            - github.com/cachedrill/cachedrill/internal/inputfile
             - github.com/cachedrill/cachedrill/internal/httpcache
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
@@ -257,6 +263,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
+            - github.com/cachedrill/cachedrill/internal/inputfile
             - github.com/cachedrill/cachedrill/internal/httpcache
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
@@ -302,6 +309,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
+            - github.com/cachedrill/cachedrill/internal/inputfile
             - github.com/cachedrill/cachedrill/internal/httpcache
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
@@ -350,6 +358,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/command
             - github.com/cachedrill/cachedrill/internal/tlsconfig
             - github.com/cachedrill/cachedrill/internal/keyfile
+            - github.com/cachedrill/cachedrill/internal/inputfile
             - github.com/cachedrill/cachedrill/internal/httpcache
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results

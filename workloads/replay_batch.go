@@ -45,6 +45,7 @@ type batch struct {
 }
 
 func (s logSource) open() (*logPass, error) {
+	s.config.ReadTwice = true // once to plan the run, and once to send it
 	reader, err := logs.Open(s.config, s.seed)
 	return &logPass{logSource: s, reader: reader}, err
 }

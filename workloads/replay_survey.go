@@ -2,8 +2,6 @@ package workloads
 
 import (
 	"errors"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/logs"
@@ -56,7 +54,6 @@ func (w *Workload) ReadLog(options LogOptions) error {
 	var problems problem.List
 	problems.Add("", source.config.Validate())
 	problems.Add("", w.validateSpeed())
-	problems.Add("log", checkRereadable(w.Log.Log))
 	if err := problems.Err(); err != nil {
 		return err
 	}
@@ -79,19 +76,6 @@ func (w *Workload) ReadLog(options LogOptions) error {
 		return problem.At("pattern", "it matches none of the log's %s paths; correct it, or remove it", units.Count(s.reads))
 	}
 	w.survey = s
-	return nil
-}
-
-// checkRereadable refuses pipes, on which the second pass would wait for ever.
-func checkRereadable(globs []string) error {
-	for _, glob := range globs {
-		paths, _ := filepath.Glob(glob) // opening the log reports a bad one
-		for _, path := range append(paths, glob) {
-			if info, err := os.Stat(path); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
-				return problem.At("", "%s is not a plain file, and a replay reads its log twice; save it to a file first", path)
-			}
-		}
-	}
 	return nil
 }
 

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strconv"
@@ -11,8 +10,8 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/capacity"
 	"github.com/cachedrill/cachedrill/internal/engine"
+	"github.com/cachedrill/cachedrill/internal/inputfile"
 	"github.com/cachedrill/cachedrill/internal/profiles"
-	"github.com/cachedrill/cachedrill/internal/yamldoc"
 )
 
 // searchPlan makes the profile of each trial.
@@ -84,12 +83,8 @@ func readIfFile(source string) ([]byte, error) {
 	if info, err := os.Stat(source); err != nil || info.IsDir() {
 		return nil, nil // a built-in, or an error that loading puts better
 	}
-	file, err := os.Open(source)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, yamldoc.MaxSize+1))
+	text, _, err := inputfile.Profile.Read(source)
+	return text, err
 }
 
 func (s *searchPlan) load(variant int, scale float64, seed *uint64) (*profiles.Profile, error) {

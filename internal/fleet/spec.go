@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/engine"
+	"github.com/cachedrill/cachedrill/internal/inputfile"
 	"github.com/cachedrill/cachedrill/internal/journal"
 	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/secrets"
@@ -168,12 +169,13 @@ func profileText(source string) ([]byte, error) {
 	if err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s: --workers cannot take a profile from a pipe; save it in a file", source)
 	}
-	return os.ReadFile(source)
+	text, _, err := inputfile.Profile.Read(source)
+	return text, err
 }
 
 // ReadSpec reads the JSON of a Spec. One of another version is read as far as it goes, so that the pod can refuse it in words.
 func ReadSpec(path string) (*Spec, error) {
-	text, err := os.ReadFile(path)
+	text, _, err := inputfile.Settings.Read(path)
 	if err != nil {
 		return nil, err
 	}

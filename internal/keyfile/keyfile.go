@@ -8,12 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/cachedrill/cachedrill/internal/inputfile"
 	"github.com/cachedrill/cachedrill/internal/problem"
 )
 
@@ -21,7 +20,6 @@ import (
 const LongestID = 1024
 
 const (
-	largestFile = 2 << 30
 	mostKeys    = 50_000_000
 	longestRow  = 64 << 10
 	mostColumns = 1000
@@ -42,22 +40,12 @@ type Options struct {
 
 // Load reads the file at path. Its errors are problems at "file" or at the option to change.
 func Load(path string, options Options) (*Table, error) {
-	info, err := os.Stat(path)
-	name := source(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, name.errorf(0, "there is no such file; check the path, which starts from the profile's folder")
-	case err == nil && info.IsDir():
-		return nil, name.errorf(0, "this is a folder; name the file itself")
-	case err == nil && info.Size() > largestFile:
-		return nil, name.tooLarge()
-	}
-	file, openErr := os.Open(path)
-	if err != nil || openErr != nil {
-		return nil, problem.At("file", "%v; make the file readable", errors.Join(openErr, err))
+	file, info, err := inputfile.Keys.Open(path)
+	if err != nil {
+		return nil, problem.Under("file", err)
 	}
 	defer file.Close()
-	return read(name, file, int(info.Size()), options)
+	return read(source(path), file, int(info.Size()), options)
 }
 
 // read takes size as a hint only, since a pipe has none.
@@ -118,7 +106,7 @@ func (s source) errorf(line int, format string, args ...any) error {
 func (s source) unreadable(err error) error { return s.errorf(0, "%v; make the file readable", err) }
 
 func (s source) tooLarge() error {
-	return s.errorf(0, "the file is over %d GiB or %d million keys; keep the most popular keys and the columns that you use", largestFile>>30, mostKeys/1_000_000)
+	return s.errorf(0, "the file is over %s or %d million keys; keep the most popular keys and the columns that you use", inputfile.Keys.LimitText(), mostKeys/1_000_000)
 }
 
 func (s source) rowTooLong(line int) error {

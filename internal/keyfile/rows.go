@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"unicode"
+
+	"github.com/cachedrill/cachedrill/internal/inputfile"
 )
 
 // builder fills a table with the rows that are keys.
@@ -105,7 +107,7 @@ func (b *builder) add(r record) error {
 		return b.name.errorf(r.line, "the id is %d bytes long; use at most %d", len(id), LongestID)
 	case bytes.ContainsFunc(id, func(r rune) bool { return unicode.IsControl(r) || r == unicode.ReplacementChar }):
 		return b.name.errorf(r.line, "the id %s holds a character that is not text; remove it, or export the file again as CSV UTF-8", quote(id))
-	case len(b.table.rows) == mostKeys || int64(len(b.table.arena)) > largestFile:
+	case len(b.table.rows) == mostKeys || int64(len(b.table.arena)) > inputfile.Keys.Limit:
 		return b.name.tooLarge()
 	}
 	b.table.add(r.cells, r.line)

@@ -25,6 +25,8 @@ type Config struct {
 	// Pattern maps a path or key to an id: "/products/${id}", or a regular expression with one group.
 	// It has no tag because a workload has a `pattern` key of its own, which it must copy here.
 	Pattern string
+	// ReadTwice refuses a pipe, for a caller that will open the logs again.
+	ReadTwice bool
 }
 
 // Fields names the keys of a JSON line. A dot goes into a nested object.

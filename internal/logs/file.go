@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -15,11 +14,12 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/cachedrill/cachedrill/internal/inputfile"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
 
 // expand turns names and globs into files, each once, so that overlapping globs do not double the traffic.
-func expand(patterns []string) ([]*source, error) {
+func expand(patterns []string, kind inputfile.Kind) ([]*source, error) {
 	var sources []*source
 	seen := map[string]bool{}
 	for _, pattern := range patterns {
@@ -32,11 +32,11 @@ func expand(patterns []string) ([]*source, error) {
 		found := false
 		for _, name := range names {
 			info, err := os.Stat(name)
-			if err != nil {
-				return nil, cannotOpen(name, err)
-			}
-			if info.IsDir() {
+			if err == nil && info.IsDir() {
 				continue
+			}
+			if info, err = kind.Check(name); err != nil {
+				return nil, err
 			}
 			found = true
 			if identity := realPath(name); !seen[identity] {
@@ -64,13 +64,6 @@ func realPath(name string) string {
 	return name
 }
 
-func cannotOpen(name string, err error) error {
-	if inner, ok := errors.AsType[*fs.PathError](err); ok {
-		err = inner.Err
-	}
-	return fmt.Errorf("cannot open %s: %w; check the path and its permissions", name, err)
-}
-
 // textFile is an open file, decompressed and in UTF-8.
 type textFile struct {
 	file *os.File
@@ -79,9 +72,9 @@ type textFile struct {
 }
 
 func openText(name string) (*textFile, error) {
-	file, err := os.Open(name)
+	file, _, err := inputfile.FittedLog.Open(name) // expand has refused a pipe where one will not do
 	if err != nil {
-		return nil, cannotOpen(name, err)
+		return nil, err
 	}
 	t := &textFile{file: file}
 	raw := bufio.NewReaderSize(file, 32<<10)

@@ -1,5 +1,5 @@
 // Package logs streams the reads in access logs and cache traces, in time order.
-// It starts no goroutine and reads no clock, so it also serves virtual time.
+// Except to open a pipe, it starts no goroutine and reads no clock, so it also serves virtual time.
 package logs
 
 import "time"

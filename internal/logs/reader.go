@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/inputfile"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
 
@@ -47,7 +48,11 @@ func Open(c Config, seed uint64) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	sources, err := expand(c.Log)
+	kind := inputfile.FittedLog
+	if c.ReadTwice {
+		kind = inputfile.ReplayedLog
+	}
+	sources, err := expand(c.Log, kind)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package profiles
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 
@@ -65,6 +66,9 @@ func (p *Profile) DatabaseConfig() (_ *pgctl.Config, err error) {
 	}
 	if config.Replica, err = template.Expand(config.Replica, p.Secrets().Env); err != nil {
 		return nil, problem.Under("replica", err)
+	}
+	if err := errors.Join(problem.Under("primary", checkPostgresFiles(config.Primary)), problem.Under("replica", checkPostgresFiles(config.Replica))); err != nil {
+		return nil, err
 	}
 	_, err = config.Hosts()
 	return &config, err

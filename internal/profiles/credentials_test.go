@@ -46,3 +46,50 @@ workloads: [{name: reads, type: zipf, rate: 1/s, personas: [anna]}]
 		t.Errorf("an echo came out as %q", got)
 	}
 }
+
+func TestEchoesOfLoginsAndLoggedTokensAreMasked(t *testing.T) {
+	t.Setenv("PASSWORD", "open-sesame")
+	const text = `
+duration: 1s
+target: {url: "http://anna:${env:PASSWORD}@localhost", reads: {item: {path: "/p/${id}"}}}
+keys: {count: 3}
+signals: {carts: {scrape: "http://localhost/metrics", gauge: 'carts{session="checkout"}'}}
+workloads: [{name: again, type: replay, log: a.log}]
+`
+	files := map[string]string{"a.log": `10.0.0.1 - - [01/Mar/2026:14:05:00 +0000] "GET /reset/9f86d081884c HTTP/1.1" 200 1 "-" "-"` + "\n"}
+	p, err := loadBeside(t, text, files)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := p.Secrets().Redact("Basic YW5uYTpvcGVuLXNlc2FtZQ== /reset/9f86d081884c anna checkout")
+	if got != "Basic [secret] /reset/[secret] anna checkout" {
+		t.Errorf("an echo came out as %q", got)
+	}
+}
+
+func TestTheShopsUndoCommandIsMaskedAndCanBeGivenAgain(t *testing.T) {
+	p, err := loadBeside(t, `
+duration: 1s
+shop: {}
+workloads: [{name: reads, type: zipf, rate: 1/s}]
+chaos:
+  - {name: typed, type: exec, run: ["true"], undo: [valkey-cli, -a, "it's \"open\"", ping]}
+  - {name: plain, type: exec, run: ["true"], undo: [docker, start, cache-1]}
+`, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	masked, whole := p.UndoCommandsYAML()
+	for _, step := range p.Chaos {
+		for text, usable := range map[string]bool{whole: true, masked: step.Name == "plain"} {
+			reach, err := ParseReach(".", text+p.ShopReach("http://localhost"), p.Catalog(), Options{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			line, err := reach.WholeUndo(step.Name, p.MaskCommand(step.Undo))
+			if (err == nil) != usable || slices.Equal(line, step.Undo) != usable {
+				t.Errorf("from %s the step %s gets %s: %v", text, step.Name, line, err)
+			}
+		}
+	}
+}

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 
+	"github.com/cachedrill/cachedrill/internal/inputfile"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/secrets"
 	"github.com/cachedrill/cachedrill/internal/yamldoc"
@@ -47,18 +47,11 @@ func read(source string) ([]byte, error) {
 	if drill, notBuiltin := builtin.YAML(source); notBuiltin == nil && (err != nil || info.IsDir()) {
 		return drill, nil
 	}
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s: there is no such file or built-in profile; check the path, or see \"cachedrill list\"", source)
-	case err == nil && info.IsDir():
-		return nil, fmt.Errorf("%s: this is a folder; name the YAML file itself", source)
 	}
-	file, err := os.Open(source)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, yamldoc.MaxSize+1))
+	text, _, err := inputfile.Profile.Read(source)
+	return text, err
 }
 
 // Parse is Load for text that was read from the given path.

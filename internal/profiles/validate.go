@@ -25,7 +25,7 @@ var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN _-]{0,99}$`)
 // complete fills in what follows from other keys, and checks the whole. Each stage
 // relies on the ones before it, so the first that finds a problem is the last to run.
 func (p *Profile) complete() error {
-	for _, stage := range []func() error{p.refuseMaskedWrites, p.resolveTarget, p.checkOutline, p.keepSecretsInFiles, p.readLogs, p.checkPersonas, p.checkParts, p.checkEffects, p.checkKeepers, p.checkReadBacks, p.checkAssertions} {
+	for _, stage := range []func() error{p.refuseMaskedWrites, p.resolveTarget, p.checkOutline, p.keepSecretsInFiles, p.readLogs, p.checkPersonas, p.checkProbedFiles, p.checkParts, p.checkEffects, p.checkKeepers, p.checkReadBacks, p.checkAssertions} {
 		if err := stage(); err != nil {
 			return err
 		}

@@ -6,8 +6,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strings"
 	"time"
 	"unicode"
@@ -15,12 +13,12 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/cachedrill/cachedrill/internal/command"
+	"github.com/cachedrill/cachedrill/internal/inputfile"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/secrets"
 )
 
 const (
-	largestTokenText    = 64 << 10
 	tokenCommandTimeout = 30 * time.Second
 	// longestLife keeps absurd expiry times within what a Duration holds.
 	longestLife = 10 * 365 * 24 * time.Hour
@@ -71,9 +69,11 @@ func (t *Token) read(ctx context.Context, inputs Inputs) (text []byte, issued ti
 		value, err := inputs.Env(t.Env)
 		return []byte(value), issued, err
 	case t.File != "":
-		if text, issued, err = readTokenFile(t.File); err != nil {
-			err = fmt.Errorf("%w; check the path, which starts from the profile's folder", err)
+		text, info, err := inputfile.Token.Read(t.File)
+		if err != nil {
+			return nil, issued, err
 		}
+		return text, info.ModTime(), nil
 	case inputs.Commands == nil:
 		err = errors.New("the profile runs a command to get it; read the command, and then pass --allow-exec")
 	default:
@@ -99,28 +99,11 @@ func (t *Token) commandFailure(failure error, printed []byte) error {
 	return fmt.Errorf("%s; check that the command prints a token when you run it", complaint)
 }
 
-func readTokenFile(path string) (text []byte, written time.Time, err error) {
-	// Opening a pipe would block until someone writes to it.
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, written, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, written, fmt.Errorf("%s is not a regular file", path)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, written, err
-	}
-	text, err = io.ReadAll(io.LimitReader(file, largestTokenText+1))
-	return text, info.ModTime(), errors.Join(err, file.Close())
-}
-
 // parse finds the token in a source's text, and the earliest expiry that anything
 // states, which is zero if nothing does. Its errors never quote the text.
 func (t *Token) parse(source []byte, issued time.Time) (token string, expires time.Time, err error) {
-	if len(source) > largestTokenText {
-		return "", expires, errors.New("its source has more than 64 KiB; give the token alone")
+	if int64(len(source)) > inputfile.Token.Limit {
+		return "", expires, fmt.Errorf("its source has more than %s; give the token alone", inputfile.Token.LimitText())
 	}
 	endsBy := func(moment time.Time) {
 		if !moment.IsZero() && (expires.IsZero() || moment.Before(expires)) {

@@ -4,8 +4,8 @@ package tlsconfig
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"os"
 
+	"github.com/cachedrill/cachedrill/internal/inputfile"
 	"github.com/cachedrill/cachedrill/internal/problem"
 )
 
@@ -32,24 +32,37 @@ func (c *Config) Load() (*tls.Config, error) {
 	}
 	switch {
 	case c.Cert != "":
-		key := c.Key
-		if key == "" {
-			key = c.Cert
-		}
-		pair, err := tls.LoadX509KeyPair(c.Cert, key)
-		if config.Certificates = []tls.Certificate{pair}; err != nil {
-			problems.Addf("cert", "%v; name a PEM certificate and its unencrypted key", err)
-		}
+		pair, err := c.keyPair()
+		config.Certificates = []tls.Certificate{pair}
+		problems.Add("", err)
 	case c.Key != "":
 		problems.Addf("key", "a key is of no use without its certificate; add cert")
 	}
 	return config, problems.Err()
 }
 
-func authorities(path string) (*x509.CertPool, error) {
-	pem, err := os.ReadFile(path)
+func (c *Config) keyPair() (tls.Certificate, error) {
+	cert, _, err := inputfile.Certificate.Read(c.Cert)
 	if err != nil {
-		return nil, problem.At("", "%v; a relative path starts from the profile's folder", err)
+		return tls.Certificate{}, problem.Under("cert", err)
+	}
+	key := cert
+	if c.Key != "" {
+		if key, _, err = inputfile.Certificate.Read(c.Key); err != nil {
+			return tls.Certificate{}, problem.Under("key", err)
+		}
+	}
+	pair, err := tls.X509KeyPair(cert, key)
+	if err != nil {
+		return pair, problem.At("cert", "%v; name a PEM certificate and its unencrypted key", err)
+	}
+	return pair, nil
+}
+
+func authorities(path string) (*x509.CertPool, error) {
+	pem, _, err := inputfile.Certificate.Read(path)
+	if err != nil {
+		return nil, err
 	}
 	pool, err := x509.SystemCertPool()
 	if err != nil {

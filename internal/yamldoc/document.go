@@ -13,11 +13,13 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/cachedrill/cachedrill/internal/inputfile"
 )
 
 // Limits on a document. Parsing takes up to 250 times its size. Nodes and levels count with aliases expanded.
 const (
-	MaxSize   = 1 << 20
+	MaxSize   = inputfile.MaxProfile
 	mostNodes = 100_000
 	deepest   = 32
 )
