@@ -95,7 +95,7 @@ func (f *Found) searchValue(match []int) int {
 	nameFrom, from := max(match[2], match[4], match[6]), match[1]
 	name := f.bare[nameFrom:max(match[3], match[5], match[7])]
 	s := strengthOf(name)
-	inQuery := nameFrom > 0 && strings.Contains("?&", f.bare[nameFrom-1:nameFrom])
+	inQuery := nameFrom > 0 && strings.ContainsAny(f.bare[nameFrom-1:nameFrom], "?&")
 	if s == ordinary && (!inQuery || !isBareKey(name)) {
 		return from
 	}

@@ -139,6 +139,9 @@ func (k *Keeper) indexes() []*index {
 // Redact replaces every known secret in text, however it is escaped there.
 func (k *Keeper) Redact(text string) string {
 	indexes := k.indexes()
+	if len(indexes) == 0 && !k.tokensInKeys.Load() {
+		return text
+	}
 	spans := findEscaped(text, maxEscapings, map[string]int{}, func(text string) (spans []span) {
 		for _, x := range indexes {
 			spans = x.appendMatches(spans, text)

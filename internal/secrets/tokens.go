@@ -25,7 +25,7 @@ func tokensInKeys(text string) (spans []span) {
 	}
 	for _, at := range labelledToken.FindAllStringSubmatchIndex(text, -1) {
 		from, to := at[2], at[3]
-		if strings.Contains(":=/", text[from-1:from]) && !plainWords.MatchString(text[from:to]) {
+		if strings.ContainsAny(text[from-1:from], ":=/") && !plainWords.MatchString(text[from:to]) {
 			spans = append(spans, span{from, to})
 		}
 	}
