@@ -83,6 +83,7 @@ linters:
             - "${base-path}/internal/keyfile/**"
             - "${base-path}/internal/inputfile/**"
             - "${base-path}/internal/httpcache/**"
+            - "${base-path}/internal/digest/**"
             - "${base-path}/internal/logs/**"
           allow:
             - github.com/cachedrill/cachedrill/internal/clock
@@ -96,6 +97,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/keyfile
             - github.com/cachedrill/cachedrill/internal/inputfile
             - github.com/cachedrill/cachedrill/internal/httpcache
+            - github.com/cachedrill/cachedrill/internal/digest
           deny: &module
             - pkg: github.com/cachedrill/cachedrill/
               desc: a package imports only lower floors; see docs/architecture.md
@@ -121,6 +123,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/keyfile
             - github.com/cachedrill/cachedrill/internal/inputfile
             - github.com/cachedrill/cachedrill/internal/httpcache
+            - github.com/cachedrill/cachedrill/internal/digest
             - github.com/cachedrill/cachedrill/internal/logs
           deny: *module
         floor-1:
@@ -143,6 +146,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/keyfile
             - github.com/cachedrill/cachedrill/internal/inputfile
             - github.com/cachedrill/cachedrill/internal/httpcache
+            - github.com/cachedrill/cachedrill/internal/digest
             - github.com/cachedrill/cachedrill/internal/logs
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
@@ -189,6 +193,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/keyfile
             - github.com/cachedrill/cachedrill/internal/inputfile
             - github.com/cachedrill/cachedrill/internal/httpcache
+            - github.com/cachedrill/cachedrill/internal/digest
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -224,6 +229,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/keyfile
             - github.com/cachedrill/cachedrill/internal/inputfile
             - github.com/cachedrill/cachedrill/internal/httpcache
+            - github.com/cachedrill/cachedrill/internal/digest
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -265,6 +271,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/keyfile
             - github.com/cachedrill/cachedrill/internal/inputfile
             - github.com/cachedrill/cachedrill/internal/httpcache
+            - github.com/cachedrill/cachedrill/internal/digest
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -297,6 +304,7 @@ linters:
           files:
             - "!$test"
             - "${base-path}/internal/engine/**"
+            - "${base-path}/internal/run/writes/**"
             - "${base-path}/internal/starter/**"
             - "${base-path}/profiles/*.go"
           allow:
@@ -311,6 +319,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/keyfile
             - github.com/cachedrill/cachedrill/internal/inputfile
             - github.com/cachedrill/cachedrill/internal/httpcache
+            - github.com/cachedrill/cachedrill/internal/digest
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -338,6 +347,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/saved
             - github.com/cachedrill/cachedrill/internal/valkeytarget
             - github.com/cachedrill/cachedrill/internal/profiles
+            - github.com/cachedrill/cachedrill/internal/run/writes
           deny: *module
         floor-6:
           list-mode: lax
@@ -360,6 +370,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/keyfile
             - github.com/cachedrill/cachedrill/internal/inputfile
             - github.com/cachedrill/cachedrill/internal/httpcache
+            - github.com/cachedrill/cachedrill/internal/digest
             - github.com/cachedrill/cachedrill/workloads
             - github.com/cachedrill/cachedrill/results
             - github.com/cachedrill/cachedrill/internal/yamldoc
@@ -388,6 +399,7 @@ linters:
             - github.com/cachedrill/cachedrill/internal/valkeytarget
             - github.com/cachedrill/cachedrill/internal/starter
             - github.com/cachedrill/cachedrill/internal/profiles
+            - github.com/cachedrill/cachedrill/internal/run/writes
             - github.com/cachedrill/cachedrill/internal/engine
           deny: *module
 

@@ -179,6 +179,10 @@ func (r *Recorder) Finish(now time.Duration, end End) error {
 		left := &end.Unrestored[i]
 		left.Problem, left.Original.Text = r.redact(left.Problem), r.redact(left.Original.Text)
 	}
+	for i := range end.NotUndone {
+		left := &end.NotUndone[i]
+		left.Problem, left.ByHand = r.redact(left.Problem), r.redact(left.ByHand)
+	}
 	r.flushMu.Lock()
 	defer r.flushMu.Unlock()
 	r.write(append(r.crew.close(&end), record{End: &end}))

@@ -120,9 +120,34 @@ type End struct {
 	Restored int `json:"restored"`
 	// Unrestored lists those that did not.
 	Unrestored []Unrestored `json:"unrestored,omitempty"`
+	// NotUndone has what else the run left behind that is no chaos step, such as filler in a cache.
+	NotUndone []Step `json:"not_undone,omitempty"`
+	// Restore is what reading the keys back showed. It is nil if they were not read back.
+	Restore *Restore `json:"restore,omitempty"`
 }
 
-// Unrestored is a key that still holds a value which the run wrote.
+// Restore is what the keys were found to hold after they were put back. End.Restored counts those that were verified.
+type Restore struct {
+	// ChangedByOthers names the keys that someone else wrote during the run. They have that value, and not the original.
+	ChangedByOthers []string `json:"changed_by_others,omitempty"`
+	// StillServed names the read routes whose caches still served a written value.
+	StillServed []string `json:"still_served,omitempty"`
+	// Repaired lists the keys that a write damaged, and that are whole again.
+	Repaired []Damage `json:"repaired,omitempty"`
+	// Unproven counts the verified keys whose acknowledged writes no route ever showed.
+	Unproven int `json:"unproven,omitempty"`
+	// Reads were sent during the load, just before and after writes, and are in no Cell.
+	Reads int64 `json:"reads,omitempty"`
+}
+
+// Damage is what a write changed in a key beside its value.
+type Damage struct {
+	Key    string   `json:"key"`
+	Route  string   `json:"route"`
+	Fields []string `json:"fields"`
+}
+
+// Unrestored is a key that could not be read back as it was.
 type Unrestored struct {
 	Key      string `json:"key"`
 	Route    string `json:"route"`
@@ -130,4 +155,6 @@ type Unrestored struct {
 	Problem  string `json:"problem"`
 	// Persona names the one as whom it has to be put back, if any.
 	Persona string `json:"persona,omitempty"`
+	// InJournal is set if Original is not all that has to be put back, and the undo journal has the rest.
+	InJournal bool `json:"in_journal,omitempty"`
 }

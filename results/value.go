@@ -1,11 +1,11 @@
 package results
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"math/big"
 	"regexp"
 	"strings"
+
+	"github.com/cachedrill/cachedrill/internal/digest"
 )
 
 // longestValue is the longest that is kept as it is. A longer one is hashed.
@@ -17,9 +17,8 @@ var decimalNumber = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2}
 // NewValue returns text as a Value that equals every other spelling of the same number.
 func NewValue(text string) Value {
 	if len(text) > longestValue {
-		sum := sha256.Sum256([]byte(text))
 		// None of it is kept: a secret that was cut in two could no longer be masked.
-		return Value{Text: fmt.Sprintf("(%d bytes, sha256 %x)", len(text), sum[:8])}
+		return Value{Text: string(digest.Append(nil, text))}
 	}
 	if decimalNumber.MatchString(text) {
 		if number, ok := new(big.Rat).SetString(text); ok {

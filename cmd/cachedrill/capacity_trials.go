@@ -47,12 +47,13 @@ func (r *realTrials) try(ctx context.Context, step capacity.Step) (*capacity.Tri
 	if err != nil {
 		return nil, err
 	}
+	forgetOriginals(done.dir)
 	trial, err := judgeTrial(p, step, done.dir, done.saveErr)
 	r.made, r.strained = r.made+1, trial == nil || trial.Verdict != assertions.Pass
 	if done.left.Any() {
-		return trial, errors.Join(done.left, err, retryHint(p, done.dir), exitNotUndone)
+		return trial, errors.Join(done.left, err, r.console.retryHint(p, done.dir), exitNotUndone)
 	}
-	return trial, cmp.Or(err, ctx.Err())
+	return trial, cmp.Or(err, done.damage, ctx.Err())
 }
 
 // ready returns once the target is fit for the next trial.

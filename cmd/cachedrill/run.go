@@ -13,12 +13,12 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/clock"
-	"github.com/cachedrill/cachedrill/internal/command"
 	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/internal/export"
 	"github.com/cachedrill/cachedrill/internal/fleet"
 	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/saved"
 	"github.com/cachedrill/cachedrill/internal/units"
 )
@@ -87,18 +87,20 @@ func (c *console) run(p *profiles.Profile, access engine.Access, out, metrics st
 
 // finish judges a performed run, and ranks the reasons for an exit code.
 func (c *console) finish(p *profiles.Profile, done performed, interrupt *interrupt) error {
+	forgetOriginals(done.dir)
 	code, err := c.conclude(done.dir, p, done.saveErr)
 	if done.left.Any() {
 		err = errors.Join(err, done.left)
 	}
 	if done.left.Any() || done.unknown != nil {
-		return errors.Join(err, done.unknown, retryHint(p, done.dir), exitNotUndone)
+		return errors.Join(err, done.unknown, c.retryHint(p, done.dir), exitNotUndone)
 	}
 	return errors.Join(err, cmp.Or(interrupt.exitCode(), code))
 }
 
 // runner makes runs in real time: the one of run, and each trial of capacity.
 type runner struct {
+	console   *console
 	access    engine.Access
 	live      *report.Live
 	interrupt *interrupt
@@ -110,8 +112,8 @@ type runner struct {
 
 func (c *console) newRunner(access engine.Access) *runner {
 	live := c.newLive()
-	access.Say = live.Say
-	return &runner{access: access, live: live, interrupt: c.catchInterrupts(live.Say), warned: map[string]bool{}}
+	access.Say, access.History = live.Say, &writes.History{}
+	return &runner{console: c, access: access, live: live, interrupt: c.catchInterrupts(live.Say), warned: map[string]bool{}}
 }
 
 // performed is a run whose load has ended.
@@ -119,6 +121,8 @@ type performed struct {
 	dir     string
 	left    engine.Leftovers
 	saveErr error
+	// damage is set if a write had to be repaired, and would do the same again.
+	damage error
 	// unknown says why more may be left.
 	unknown error
 }
@@ -173,7 +177,7 @@ func (r *runner) performIn(folder *saved.Folder, p *profiles.Profile, command []
 	if err := world.Close(); err != nil {
 		r.live.Say("warning: " + err.Error())
 	}
-	return performed{dir: folder.Path, left: left, saveErr: err}, nil
+	return performed{dir: folder.Path, left: left, damage: checked.Damage(), saveErr: err}, nil
 }
 
 // newStop gives a run a stop of its own, so that its abort does not end the runs after it.
@@ -185,11 +189,11 @@ func (r *runner) newStop() (stop *engine.Stop, forget func() bool) {
 	return stop, context.AfterFunc(r.interrupt.context, func() { stop.Fire("interrupted") })
 }
 
-func retryHint(p *profiles.Profile, dir string) error {
+func (c *console) retryHint(p *profiles.Profile, dir string) error {
 	if p.Shop != nil && !engine.ReachesPastShop(p) {
 		return nil
 	}
-	return fmt.Errorf("to try again: cachedrill undo %s, with the same --allow flags", command.Line{dir})
+	return errors.New("to try again: " + report.UndoCommand(dir, c.args))
 }
 
 // prepareFolder saves what must be on disk before the load.

@@ -82,6 +82,11 @@ type undoJob struct {
 	set    []string
 }
 
+// forgetOriginals drops from a closed journal what has been restored.
+func forgetOriginals(dir string) {
+	_ = journal.Forget(dir) // a run may have no journal, and one that cannot be rewritten still only its owner can read
+}
+
 func (c *console) undo(job undoJob) error {
 	j, pending, err := journal.Open(job.Dir)
 	switch _, notRun := os.Stat(filepath.Join(job.Dir, saved.RecordingFile)); {
@@ -95,6 +100,7 @@ func (c *console) undo(job undoJob) error {
 	case err != nil:
 		return err
 	}
+	defer forgetOriginals(job.Dir)
 	defer j.Close()
 	if pending.Empty() {
 		fmt.Fprintln(c.out, "Nothing to undo: everything was put back.")

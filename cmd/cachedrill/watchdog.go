@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/internal/journal"
 	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/saved"
 	"github.com/cachedrill/cachedrill/internal/watchdog"
 )
 
@@ -44,6 +46,8 @@ func protect(p *profiles.Profile, checked *engine.Checked, permissions engine.Pe
 	if err != nil {
 		return nil, fmt.Errorf("%w; free some space, or use another --out", err)
 	}
+	// The recording has the values that the keys held, so it is as private as the journal.
+	_ = os.Chmod(filepath.Join(dir, saved.RecordingFile), journal.Mode) // not every file system has modes
 	dog, err := watchdog.Start[control.Undo]([]string{"watchdog"}, watchdogOrders{
 		Job: undoJob{Dir: dir, Permissions: permissions, Reach: whole, Claims: len(held)},
 		Run: os.Getpid(), Header: journal.Header{Dir: p.Dir(), Columns: p.Catalog().Columns()},

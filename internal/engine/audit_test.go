@@ -73,7 +73,7 @@ func TestAReadBackFollowsItsWriteAndCountsNowhereElse(t *testing.T) {
 	s := scripted{behave: func(s *scripted, request *target.Request, reply *target.Reply) bool {
 		if request.Write {
 			reply.Version = results.Version{Number: 8, Known: true}
-		} else if s.writes > 0 {
+		} else if request.Version != 0 {
 			followed = append(followed, *request)
 		}
 		return false
@@ -142,12 +142,13 @@ func TestAWriteThatTimedOutPassesOnlyIfItWasNotStored(t *testing.T) {
 }
 
 func TestACachedRouteIsNoSourceOfTruth(t *testing.T) {
-	p, err := profiles.Parse("p.yaml", []byte(routes+"workloads: [{name: edit, type: write, key: k7}]\nassertions: [{metric: lost_writes, max: 0}]\n"), profiles.Options{})
+	p, err := profiles.Parse("p.yaml", []byte(routes+"workloads: [{name: edit, type: write, key: k7}]\nassertions: [{metric: lost_writes, max: 0}]\n"),
+		profiles.Options{Set: append([]string{"target.writes.price.stored_in=product"}, withStore...)})
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &scripted{clock: &pausable{Virtual: clock.NewVirtual()}, behave: func(_ *scripted, _ *target.Request, reply *target.Reply) bool {
-		reply.Hit = true
+	s := &scripted{clock: &pausable{Virtual: clock.NewVirtual()}, behave: func(_ *scripted, request *target.Request, reply *target.Reply) bool {
+		reply.Hit = request.Route == 1
 		return false
 	}}
 	deadlock := s.clock.Run(func() { _, err = Preflight(p, &World{Clock: s.clock, Target: s, Simulated: true}, NewStop(s.clock)) })

@@ -34,9 +34,9 @@ func (b *batch) read(to target.Batcher, now time.Duration) (failed bool) {
 	stalled := r.stalls.total(ended) - stalledBefore
 	for i, s := range b.senders {
 		s.conclude(now, ended-b.exchanges[i].Early, stalled)
-		key := r.written.byID[string(s.request.ID)]
+		key := r.written.Find(s.request.ID)
 		if s.judgeExistence(key); key != nil {
-			key.observe(key.views[s.request.Route], &s.reply, now, s.outcome.Ended)
+			r.observe(key, s.request.Route, &s.reply, now, s.outcome.Ended)
 		}
 		failed = s.reply.Fate == results.Failed
 	}

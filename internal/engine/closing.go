@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/target"
 )
 
@@ -23,10 +25,12 @@ type closer struct {
 	throttle ratelimit.Limiter
 	pending  *clock.Group
 	sent     atomic.Int64
+	// closing has each view whose closing read waits for its turn.
+	closing sync.Map
 }
 
 func newCloser(r *run) *closer {
-	c := &closer{run: r, throttle: clock.NewThrottle(r.clock, housekeepingRate(r.profile)), pending: clock.NewGroup(r.clock)}
+	c := &closer{run: r, throttle: clock.NewThrottle(r.clock, writes.SideRate(r.profile)), pending: clock.NewGroup(r.clock)}
 	for _, route := range r.Plan.Reads {
 		c.bounds = append(c.bounds, assertions.StaleBounds(r.profile.Assertions, route.Name))
 	}
@@ -34,8 +38,8 @@ func newCloser(r *run) *closer {
 }
 
 // follow arranges the closing reads for a write that ended at the given time.
-func (c *closer) follow(key *writtenKey, ended time.Duration) {
-	for route, view := range key.views {
+func (c *closer) follow(key *writes.Key, ended time.Duration) {
+	for route, view := range key.Views {
 		if view == nil {
 			continue
 		}
@@ -47,7 +51,7 @@ func (c *closer) follow(key *writtenKey, ended time.Duration) {
 
 // close sends one read after the bound has expired. Only if that observes nothing,
 // as during an outage, does one more follow, at the end of the run.
-func (c *closer) close(key *writtenKey, route int, expires time.Duration) {
+func (c *closer) close(key *writes.Key, route int, expires time.Duration) {
 	r := c.run
 	for _, at := range []time.Duration{expires + closingGrace, max(r.Plan.Duration, expires+time.Second)} {
 		if !clock.Until(r.clock, at, r.stop.event) || c.observe(key, route, expires) {
@@ -57,15 +61,15 @@ func (c *closer) close(key *writtenKey, route int, expires time.Duration) {
 }
 
 // observe reports whether the key has been seen since expires, or another task is about to look.
-func (c *closer) observe(key *writtenKey, route int, expires time.Duration) bool {
-	r, view := c.run, key.views[route]
-	seen := view.watch.SeenAfter(expires)
+func (c *closer) observe(key *writes.Key, route int, expires time.Duration) bool {
+	r, view := c.run, key.Views[route]
+	seen := view.Watch.SeenAfter(expires)
 	c.lookInBrowsers(key, route)
-	if seen && !c.hasBrowsers(route) || !key.setClosing(view, true) {
+	if seen && !c.hasBrowsers(route) || !c.setClosing(view, true) {
 		return true
 	}
 	c.throttle.Take()
-	key.setClosing(view, false)
+	c.setClosing(view, false)
 	if r.stop.fired() {
 		return true
 	}
@@ -77,17 +81,18 @@ func (c *closer) observe(key *writtenKey, route int, expires time.Duration) bool
 	var reply target.Reply
 	sent := r.clock.Now()
 	c.sent.Add(1)
-	r.world.Target.Do(key.request(route), &reply)
-	return key.observe(view, &reply, sent, r.clock.Now())
+	r.world.Target.Do(key.Request(route), &reply)
+	return r.observe(key, route, &reply, sent, r.clock.Now())
 }
 
 // setClosing reports whether it changed anything.
-func (k *writtenKey) setClosing(v *view, closing bool) bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	changed := v.closing != closing
-	v.closing = closing
-	return changed
+func (c *closer) setClosing(view *writes.View, closing bool) bool {
+	if !closing {
+		c.closing.Delete(view)
+		return true
+	}
+	_, already := c.closing.LoadOrStore(view, true)
+	return !already
 }
 
 // wait returns the number of closing reads, once the last has ended.

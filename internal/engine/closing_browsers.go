@@ -1,19 +1,22 @@
 package engine
 
-import "github.com/cachedrill/cachedrill/internal/target"
+import (
+	"github.com/cachedrill/cachedrill/internal/run/writes"
+	"github.com/cachedrill/cachedrill/internal/target"
+)
 
 // lookInBrowsers observes the oldest copy of the key that a browser would still serve.
 // One fresh reply, from the server or from another browser, says nothing about that.
-func (c *closer) lookInBrowsers(key *writtenKey, route int) {
+func (c *closer) lookInBrowsers(key *writes.Key, route int) {
 	r := c.run
 	if !c.hasBrowsers(route) {
 		return
 	}
-	request, now := key.request(route), r.clock.Now()
+	request, now := key.Request(route), r.clock.Now()
 	request.Via = target.OldestCopy
 	var reply target.Reply
 	r.world.Target.Do(request, &reply)
-	key.observe(key.views[route], &reply, now, r.clock.Now())
+	r.observe(key, route, &reply, now, r.clock.Now())
 }
 
 func (c *closer) hasBrowsers(route int) bool { return c.run.Plan.Reads[route].Browser }
@@ -22,13 +25,13 @@ func (c *closer) hasBrowsers(route int) bool { return c.run.Plan.Reads[route].Br
 func (c *closer) lookInAllBrowsers() { c.inAllBrowsers(c.lookInBrowsers) }
 
 // inAllBrowsers calls do for each written key on each route that has browsers and a bound.
-func (c *closer) inAllBrowsers(do func(key *writtenKey, route int)) {
+func (c *closer) inAllBrowsers(do func(key *writes.Key, route int)) {
 	for route, bounds := range c.bounds {
 		if len(bounds) == 0 || !c.hasBrowsers(route) {
 			continue
 		}
-		for _, key := range c.run.written.all {
-			if key.views[route] != nil && !c.run.stop.fired() {
+		for _, key := range c.run.written.All {
+			if key.Views[route] != nil && !c.run.stop.fired() {
 				do(key, route)
 			}
 		}
@@ -37,12 +40,12 @@ func (c *closer) inAllBrowsers(do func(key *writtenKey, route int)) {
 
 // revalidate reads as the visitor with the oldest expired copy would on returning, if there is one.
 // A validator that does not change with the value keeps such a copy stale for ever.
-func (c *closer) revalidate(key *writtenKey, route int) (asked, observed bool) {
+func (c *closer) revalidate(key *writes.Key, route int) (asked, observed bool) {
 	if !c.hasBrowsers(route) {
 		return false, false
 	}
 	r := c.run
-	request, sent := key.request(route), r.clock.Now()
+	request, sent := key.Request(route), r.clock.Now()
 	request.Via = target.ReturningBrowser
 	var reply target.Reply
 	r.world.Target.Do(request, &reply)
@@ -50,5 +53,5 @@ func (c *closer) revalidate(key *writtenKey, route int) (asked, observed bool) {
 		return false, false
 	}
 	c.sent.Add(1)
-	return true, key.observe(key.views[route], &reply, sent, r.clock.Now())
+	return true, r.observe(key, route, &reply, sent, r.clock.Now())
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/pgctl"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/signals"
 	"github.com/cachedrill/cachedrill/internal/stack"
 	"github.com/cachedrill/cachedrill/internal/target"
@@ -37,6 +38,8 @@ type Access struct {
 	ShopAt string
 	// Track, if set, is told when each command begins and ends.
 	Track func(pid int, ended bool)
+	// History is shared by the runs of a command that makes several.
+	History *writes.History
 }
 
 // runner is nil unless commands were allowed.
@@ -54,7 +57,7 @@ func Connect(ctx context.Context, p *profiles.Profile, access Access) (*World, e
 	if err := access.Permissions.Check(p); err != nil {
 		return nil, err
 	}
-	w := &World{Clock: clock.NewReal(), Signals: map[string]signals.Source{}, Share: access.Share}
+	w := &World{Clock: clock.NewReal(), Signals: map[string]signals.Source{}, Share: access.Share, Say: access.Say, History: access.History}
 	err := p.Locate(w.openValkey(p)) // before the cache, which is the same server, so that a mistake is told once
 	switch follows := access.Share.Index > 0; {
 	case err != nil:

@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/journal"
 	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/results"
-	"slices"
 )
 
 // maskingJournal keeps the credentials that were typed into an undo command off the disk.
@@ -40,13 +42,18 @@ func unmaskFaults(p *profiles.Profile, faults []journal.Fault) (ready []journal.
 	return ready, left
 }
 
-// requireCredentials says what must be given again before the keys can be restored.
+// requireCredentials says what must be given again before the keys can be restored and read back.
+// It takes the credentials among their cells from the key file.
 func requireCredentials(p *profiles.Profile, keys []journal.Key) error {
-	var routes []string
+	if len(keys) == 0 {
+		return nil
+	}
+	paths := map[string]bool{"target.url": true, "target.headers": true, "target.token": true}
 	for _, key := range keys {
-		if !slices.Contains(routes, key.Route) {
-			routes = append(routes, key.Route)
+		paths["target.writes."+key.Route], paths["target.reads."+key.Source] = true, true
+		if err := p.UnmaskCells(key.ID, key.Cells); err != nil {
+			return err
 		}
 	}
-	return p.RequireWriteCredentials(routes...)
+	return p.RequireCredentials(slices.Sorted(maps.Keys(paths))...)
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/report"
-	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/internal/units"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
@@ -20,12 +19,6 @@ func (c *Checked) Describe() []report.Section {
 	routes, bounds, warnings := report.Section{Title: "Routes"}, report.Section{Title: "Bounds"}, report.Section{Title: "Warnings"}
 	for _, trial := range c.Routes {
 		routes.Facts = append(routes.Facts, report.Fact{Subject: trial.Route, Text: c.describeTrial(trial)})
-	}
-	for index, name := range p.Target.WriteNames() {
-		// An idle create or delete is there as another's way back, and is named with that.
-		if p.Target.Writes[name].Does() == target.Update || slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return w.Write == name }) {
-			routes.Facts = append(routes.Facts, report.Fact{Subject: name, Text: c.describeWrite(index, name)})
-		}
 	}
 	signals := report.Section{Title: "Signals"}
 	for _, finding := range c.Findings {
@@ -47,7 +40,7 @@ func (c *Checked) Describe() []report.Section {
 			{Subject: "keys", Text: p.DescribeKeys()},
 			{Subject: "load", Text: c.describeLoad()},
 		}},
-		routes, c.describePersonas(), c.describeLogs(), signals, {Title: "Timeline", Facts: c.timeline()}, c.describeFaults(), bounds, c.predictions(), warnings,
+		routes, c.describeWrites(), c.describePersonas(), c.describeLogs(), signals, {Title: "Timeline", Facts: c.timeline()}, c.describeFaults(), bounds, c.predictions(), warnings,
 	}
 }
 
@@ -104,26 +97,6 @@ func (c *Checked) describeTrial(t RouteTrial) string {
 	mark("hit", read.Hit != nil, reply.HitField, reply.Hit)
 	mark("degraded", read.Degraded != nil, reply.DegradedField, reply.Degraded)
 	return strings.Join(parts, ", ")
-}
-
-func (c *Checked) describeWrite(route int, name string) string {
-	keys := 0
-	for _, key := range c.written.all {
-		if key.use(route) != nil {
-			keys++
-		}
-	}
-	write, fate := c.profile.Target.Writes[name], "NOT restored"
-	if write.Restores() {
-		fate = "restored from " + cmp.Or(write.RestoreFrom, "the column "+write.RestoreColumn)
-	}
-	verb := "write"
-	if write.Does() != target.Update {
-		if verb = string(write.Does()); write.Restores() {
-			fate += " through the route " + c.profile.Target.Opposite(write)
-		}
-	}
-	return fmt.Sprintf("not tried; keys that it would %s: %s, %s", verb, units.Count(keys), fate)
 }
 
 func (c *Checked) describeLoad() string {

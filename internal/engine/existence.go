@@ -3,62 +3,20 @@ package engine
 import (
 	"net/http"
 	"slices"
-	"time"
 
+	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// presence is what the run knows of a key that it creates or deletes. The key is known to exist from
-// preflight or its create's acknowledgement, until its delete is sent. The key's mu guards it.
-type presence struct {
-	known bool
-	since time.Duration
-}
-
-// absentBefore reports whether the key did not exist before the run.
-func (k *writtenKey) absentBefore() bool { return k.rank == 0 }
-
-// swapPresence returns what was known until now.
-func (k *writtenKey) swapPresence(next presence) presence {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	previous := k.presence
-	k.presence = next
-	return previous
-}
-
-// existedSince reports whether the key has been known to exist ever since before the given moment.
-func (k *writtenKey) existedSince(moment time.Duration) bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.presence.known && k.presence.since < moment
-}
-
-// trackPresence is called as a write is sent, and its result once that has ended.
-func (k *writtenKey) trackPresence(effect target.Effect) func(*results.Write) {
-	var before presence
-	if effect == target.Delete {
-		before = k.swapPresence(presence{})
-	}
-	return func(w *results.Write) {
-		switch {
-		case effect == target.Create && w.Outcome == results.Acknowledged:
-			k.swapPresence(presence{known: true, since: w.Ended})
-		case effect == target.Delete && w.Outcome == results.Refused:
-			k.swapPresence(before)
-		}
-	}
-}
-
 // judgeExistence notes whether a read that has just ended was of an existing key, and was
 // told otherwise. key is nil unless the run writes it.
-func (s *sender) judgeExistence(key *writtenKey) {
+func (s *sender) judgeExistence(key *writes.Key) {
 	o := &s.outcome
 	planned := !s.run.Plan.Workloads[o.Workload].Absent
 	existed := planned && len(s.request.ID) > 0
-	if key != nil && key.comesAndGoes {
-		existed = key.existedSince(o.Sent) && o.Ended < key.doubtedFrom
+	if key != nil && key.ComesAndGoes {
+		existed = key.ExistedThroughout(o.Sent, o.Ended)
 		// The request allowed for absence, so the target did not insist on a value.
 		o.NoValue = existed && !o.Degraded && target.CarriesValue(s.reply.Status) && !s.request.Head &&
 			!s.reply.HasValue && s.run.Plan.Reads[s.request.Route].Value

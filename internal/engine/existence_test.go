@@ -12,6 +12,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/journal"
 	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -102,7 +103,9 @@ func (s *shelf) run(t *testing.T, profile string, j *journal.Journal) (o outcome
 		var checked *Checked
 		stop := NewStop(virtual)
 		if checked, err = Preflight(p, &World{Clock: virtual, Target: s, Simulated: true}, stop); err == nil {
-			checked.journal = j
+			if j != nil {
+				checked.Protect(j, nil)
+			}
 			o.left, err = checked.Run(&file, stop, nil)
 		}
 	}); deadlock != nil {
@@ -229,7 +232,7 @@ func TestAbsenceAndPresenceAreRestoredFromTheJournal(t *testing.T) {
 		return 0
 	}}
 	o, err := s.run(t, everyEffect, j)
-	if err != nil || !strings.Contains(o.left.Error(), `"new" was created and not removed; delete it through the route drop`) || j.Close() != nil {
+	if err != nil || !strings.Contains(o.left.Error(), `"new" was not restored; delete "new", which did not exist before the run, as write route drop does`) || j.Close() != nil {
 		t.Fatalf("got %v, and left %v", err, o.left)
 	}
 	j, pending, err := journal.Open(dir)
@@ -246,7 +249,10 @@ func TestAbsenceAndPresenceAreRestoredFromTheJournal(t *testing.T) {
 		virtual := clock.NewVirtual()
 		s.clock, s.status = virtual, nil
 		var left []results.Unrestored
-		err := virtual.Run(func() { left = (&World{Clock: virtual, Target: &s}).restoreKeys(p, j, pending.Keys, nil) })
+		err := virtual.Run(func() {
+			keys, _ := writes.Resume(p, writes.System{Clock: virtual, Target: &s}, j, pending)
+			left = keys.Restore().Left
+		})
 		if err != nil || len(left) > 0 || !maps.Equal(s.rows, stocked()) {
 			t.Errorf("got %v; left %v in %v", err, left, s.rows)
 		}

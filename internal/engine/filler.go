@@ -73,7 +73,5 @@ func (r *run) removeFiller() []results.Step {
 			return nil
 		}
 	}
-	left := results.Step{Name: control.FillStep, Problem: err.Error(), ByHand: r.fillerUndo().ByHand()}
-	r.recorder.Warn("filler may be left in the cache: " + left.Problem + "; " + left.ByHand)
-	return []results.Step{left}
+	return []results.Step{{Name: control.FillStep, Problem: err.Error(), ByHand: r.fillerUndo().ByHand()}}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -37,8 +38,8 @@ func (c *Checked) digest() string {
 	for _, w := range p.Workloads {
 		text = fmt.Appendf(text, " %.0f %q", w.Expected(p.Catalog(), p.Duration, p.Scale(), 0, p.Duration), w.DescribeLog())
 	}
-	for _, key := range c.written.all {
-		text = fmt.Appendf(text, " %q", key.id)
+	for _, key := range c.written.All {
+		text = fmt.Appendf(text, " %q", key.ID)
 	}
 	return fmt.Sprintf("%x", sha256.Sum256(text))
 }
@@ -53,7 +54,7 @@ func Follow(p *profiles.Profile, world *World, orders Orders) (*Follower, error)
 	if share := world.Share; share.Index < 1 || share.Index >= share.Of || share.Of != orders.Workers {
 		return nil, fmt.Errorf("worker %d of %d cannot follow a leader of %d; give each worker its own index, and all the same count", share.Index, share.Of, orders.Workers)
 	}
-	c := &Checked{Plan: p.Plan(), profile: p, world: world, written: newWrittenKeys(p, true), phase: Load, follows: true}
+	c := &Checked{Plan: p.Plan(), profile: p, world: world, written: writes.Plan(p, world.writeSystem(), true), phase: Load, follows: true}
 	c.Plan.Target, c.Plan.Simulated, c.Plan.Workers = world.Description, world.Simulated, orders.Workers
 	if c.digest() != orders.Digest {
 		return nil, errors.New("this worker plans another load than the leader; give all workers the same image, key files and logs")
@@ -75,8 +76,7 @@ func (c *Checked) doubtExistence() {
 			continue
 		}
 		for _, id := range w.WrittenIDs(p.Catalog(), p.Seed) {
-			key := c.written.byID[id]
-			key.doubtedFrom = min(key.doubtedFrom, w.At-clockDoubt)
+			c.written.Find([]byte(id)).DoubtFrom(w.At - clockDoubt)
 		}
 	}
 }
@@ -154,7 +154,7 @@ func (c *closer) watchBrowsers(loaded clock.Event) {
 	if len(bounds) == 0 || first == clock.Forever {
 		return
 	}
-	period := max(min(slices.Min(bounds)/looksPerBound, 5*closingGrace), closingGrace, time.Duration(len(r.written.all))*perKey)
+	period := max(min(slices.Min(bounds)/looksPerBound, 5*closingGrace), closingGrace, time.Duration(len(r.written.All))*perKey)
 	end := last + r.profile.Target.Timeout + slices.Max(bounds) + closingGrace
 	for at := first; !loaded.Fired() || r.clock.Now() < end; at = r.clock.Now() + period {
 		if !clock.Until(r.clock, at, r.stop.event) {
@@ -162,7 +162,7 @@ func (c *closer) watchBrowsers(loaded clock.Event) {
 		}
 		c.lookInAllBrowsers()
 	}
-	c.inAllBrowsers(func(key *writtenKey, route int) {
+	c.inAllBrowsers(func(key *writes.Key, route int) {
 		c.throttle.Take()
 		c.revalidate(key, route)
 	})

@@ -31,7 +31,7 @@ func (a Permissions) Check(p *profiles.Profile) error {
 // checkUndo is Check for what undoing will contact and run.
 func (a Permissions) checkUndo(p *profiles.Profile, pending *journal.Pending) error {
 	hosts, err := p.Hosts()
-	used, commands := map[string]bool{"target": len(pending.Keys) > 0}, map[string]command.Line{}
+	used, commands := map[string]bool{"target": len(pending.Keys) > 0, "database": readsDatabase(pending)}, map[string]command.Line{}
 	if used["target"] {
 		commands = p.Commands()
 	}

@@ -63,7 +63,11 @@ func TestSeveralWritersOfAKeyMustShareIt(t *testing.T) {
 
 func TestUndoRestoresAsThePersonaOrNotAtAll(t *testing.T) {
 	got := make(chan string, 10)
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			fmt.Fprintf(w, `{"price": %d}`, 23-len(got))
+			return
+		}
 		body, _ := io.ReadAll(r.Body)
 		got <- r.Header.Get("Cookie") + string(body)
 	}))
@@ -77,7 +81,7 @@ func TestUndoRestoresAsThePersonaOrNotAtAll(t *testing.T) {
 		t.Fatal(err, masked)
 	}
 	for text, restored := range map[string]int{masked: 0, whole: 1} {
-		pending := &journal.Pending{Keys: []journal.Key{{KeyID: journal.KeyID{ID: "k7", Route: "price"}, Original: "22", Persona: "ben"}}}
+		pending := &journal.Pending{Header: journal.Header{Format: 1}, Keys: []journal.Key{{KeyID: journal.KeyID{ID: "k7", Route: "price"}, Original: "22", Persona: "ben"}}}
 		reach, err := profiles.ParseReach(t.TempDir(), text, pending, profiles.Options{})
 		if err != nil {
 			t.Fatal(err)

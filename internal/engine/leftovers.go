@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/cachedrill/cachedrill/internal/control"
+	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -21,20 +23,14 @@ func (l Leftovers) Error() string {
 	const mostKeysNamed = 5
 	var lines []string
 	for _, step := range l.Faults {
-		lines = append(lines, fmt.Sprintf("the fault %s is still in force; %s", step.Name, step.ByHand), "  why: "+step.Problem)
+		what := fmt.Sprintf("the fault %s is still in force", step.Name)
+		if step.Name == control.FillStep {
+			what = "filler is still in the cache"
+		}
+		lines = append(lines, what+"; "+step.ByHand, "  why: "+step.Problem)
 	}
 	for _, key := range l.Keys[:min(len(l.Keys), mostKeysNamed)] {
-		if key.Persona != "" {
-			key.Route += ", as " + key.Persona
-		}
-		if key.Original.Absent {
-			lines = append(lines, fmt.Sprintf("%q was created and not removed; delete it through the route %s", key.Key, key.Route))
-			continue
-		}
-		lines = append(lines, fmt.Sprintf("%q was not restored; set it to %q through the route %s", key.Key, key.Original, key.Route))
-	}
-	if len(l.Keys) > 0 {
-		lines = append(lines, "  why: "+l.Keys[0].Problem)
+		lines = append(lines, fmt.Sprintf("%q was not restored; %s", key.Key, report.RestoreByHand(key)), "  why: "+key.Problem)
 	}
 	if more := len(l.Keys) - mostKeysNamed; more > 0 {
 		lines = append(lines, fmt.Sprintf("%d more keys are left too; undo.jsonl has their originals", more))

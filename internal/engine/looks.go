@@ -9,6 +9,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -91,6 +92,8 @@ type looker struct {
 	// bounds has each read route's tightest, or clock.Forever.
 	bounds  []time.Duration
 	pending *clock.Group
+	// lookouts is indexed as the written keys are.
+	lookouts []lookout
 
 	mu sync.Mutex
 	// next is the earliest time for another look.
@@ -100,7 +103,7 @@ type looker struct {
 }
 
 func newLooker(r *run) *looker {
-	l := &looker{run: r, pending: clock.NewGroup(r.clock), warned: map[string]bool{}}
+	l := &looker{run: r, pending: clock.NewGroup(r.clock), warned: map[string]bool{}, lookouts: make([]lookout, len(r.written.All))}
 	for _, route := range r.Plan.Reads {
 		l.bounds = append(l.bounds, slices.Min(append(assertions.StaleBounds(r.profile.Assertions, route.Name), clock.Forever)))
 	}
@@ -113,15 +116,15 @@ func newLooker(r *run) *looker {
 }
 
 // note remembers a write, unless no look could ever need it.
-func (l *looker) note(key *writtenKey, w results.Write) {
+func (l *looker) note(key *writes.Key, w results.Write) {
 	if l.run.world.Layers.Any() && slices.Min(l.bounds) != clock.Forever {
-		key.lookout.note(w)
+		l.lookouts[key.Index].note(w)
 	}
 }
 
 // consider is told of every read of a written key. For a value that it has just seen, it neither parses nor allocates.
-func (l *looker) consider(key *writtenKey, route int, seen results.Observation) {
-	bound, out := l.bounds[route], &key.lookout
+func (l *looker) consider(key *writes.Key, route int, seen results.Observation) {
+	bound, out := l.bounds[route], &l.lookouts[key.Index]
 	if bound == clock.Forever || !l.run.world.Layers.Any() {
 		return
 	}
@@ -148,7 +151,7 @@ func (l *looker) consider(key *writtenKey, route int, seen results.Observation) 
 		q.until, q.pause = clock.Forever, 0
 	case seen.Sent-since <= bound:
 		q.until, q.pause = since+bound, 0
-	case l.start(key.id, route, value, newer):
+	case l.start(key.ID, route, value, newer):
 		q.pause = max(2*q.pause, firstRelook)
 		q.until = seen.Sent + q.pause
 	default:
@@ -206,13 +209,13 @@ func (c *Checked) tryLayers() {
 		return
 	}
 	warnings := len(c.Warnings)
-	for _, key := range c.written.all[:min(len(c.written.all), keysLookedAtFirst)] {
-		shown := slices.IndexFunc(key.views, func(v *view) bool { return v != nil })
-		if shown < 0 || key.views[shown].before.Absent {
+	for _, key := range c.written.All[:min(len(c.written.All), keysLookedAtFirst)] {
+		shown := slices.IndexFunc(key.Views, func(v *writes.View) bool { return v != nil })
+		if shown < 0 || key.Views[shown].Before.Absent {
 			continue
 		}
 		at := c.world.Clock.Now()
-		look := c.world.Layers.Look(key.id, results.NewValue(string(key.views[shown].before.Text)), nil)
+		look := c.world.Layers.Look(key.ID, results.NewValue(string(key.Views[shown].Before.Text)), nil)
 		look.At = at
 		c.firstLooks = append(c.firstLooks, look)
 		for _, layer := range layersOf(look) {
@@ -221,7 +224,7 @@ func (c *Checked) tryLayers() {
 			}
 		}
 		if holds := look.Primary.Holds; holds == results.HoldsOther || holds == results.HoldsNothing {
-			c.warnf("database.value does not give the value that %q has on the route %s; select the same field, in the same unit", key.id, c.Plan.Reads[shown].Name)
+			c.warnf("database.value does not give the value that %q has on the route %s; select the same field, in the same unit", key.ID, c.Plan.Reads[shown].Name)
 		}
 		if len(c.Warnings) > warnings {
 			return

@@ -10,6 +10,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/live"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -27,10 +28,11 @@ type Checked struct {
 	// Findings has a line for each signal, with its kind, first reading and resolution.
 	Findings []string
 
-	profile *profiles.Profile
-	world   *World
-	chaos   *chaos.Plan
-	written *writtenKeys
+	profile  *profiles.Profile
+	world    *World
+	chaos    *chaos.Plan
+	written  *writes.Keys
+	repaired []results.Damage
 	// firstLooks are timed by the world's clock.
 	firstLooks    []results.Look
 	personaTrials []personaTrial
@@ -55,8 +57,9 @@ func Preflight(p *profiles.Profile, world *World, stop *Stop) (*Checked, error) 
 	c.chaos, err = chaos.Prepare(p.Chaos, world.System)
 	err = errors.Join(problem.Under("chaos", err), c.tryRoutes(), c.trySignals())
 	if err == nil {
-		c.written = newWrittenKeys(p, world.Simulated)
-		err = c.readOriginals(stop)
+		c.written = writes.Plan(p, world.writeSystem(), world.Simulated)
+		c.written.Remember(world.History)
+		err = c.written.ReadOriginals(stop.event)
 	}
 	switch {
 	case stop.fired():

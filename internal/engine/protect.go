@@ -13,10 +13,7 @@ import (
 // The reference shop ends with the process.
 func (c *Checked) ChangesSystem() bool {
 	p := c.profile
-	restores := func(key *writtenKey) bool {
-		return slices.ContainsFunc(key.uses, func(u *use) bool { return p.Target.Writes[c.Plan.Writes[u.route].Name].Restores() })
-	}
-	return p.Shop == nil && (len(p.Chaos) > 0 || p.Target.Fill || slices.ContainsFunc(c.written.all, restores))
+	return p.Shop == nil && (len(p.Chaos) > 0 || p.Target.Fill || c.written.Restores())
 }
 
 // ReachesPastShop reports whether a shop profile has a fault that would outlast the shop.
@@ -41,24 +38,9 @@ func (c *Checked) Protect(j *journal.Journal, track func(pid int, ended bool)) {
 	} else {
 		c.journal = j
 		c.chaos.UseJournal(maskingJournal{j, c.profile})
+		c.written.UseJournal(j)
 	}
 	if runner := c.world.System.Commands; runner != nil {
 		runner.Track = track
 	}
-}
-
-// journalOriginal returns once a killed run's watchdog would restore the key.
-func (r *run) journalOriginal(key *writtenKey, u *use) error {
-	entry, wanted := wayBack(r.profile.Target, key, u)
-	if r.journal == nil || !wanted {
-		return nil
-	}
-	u.journalOnce.Do(func() {
-		for column := range r.profile.Catalog().Columns() {
-			entry.Cells = append(entry.Cells, string(r.profile.Catalog().AppendColumn(nil, key.rank, column)))
-		}
-		u.journalErr = r.journal.Changing(entry)
-		u.journalled = u.journalErr == nil
-	})
-	return u.journalErr
 }

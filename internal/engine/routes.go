@@ -24,11 +24,6 @@ type RouteTrial struct {
 	raw        target.Raw
 }
 
-// inspector is a Target that can show a whole reply.
-type inspector interface {
-	Inspect(*target.Request, *target.Reply) target.Raw
-}
-
 // tryRoutes reads a key on every read route.
 func (c *Checked) tryRoutes() error {
 	if c.profile.Target.IsValkey() {
@@ -53,7 +48,7 @@ func (c *Checked) tryRoute(index int, name string, requests []target.Request) (t
 	for _, request := range requests {
 		request.Route = index
 		trial = RouteTrial{Route: name, Key: string((&workloads.Request{ID: request.ID, Path: request.Path}).Name())}
-		if client, ok := c.world.Target.(inspector); ok {
+		if client, ok := c.world.Target.(target.Inspector); ok {
 			trial.raw = client.Inspect(&request, &trial.Reply)
 		} else {
 			c.world.Target.Do(&request, &trial.Reply)

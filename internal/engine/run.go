@@ -8,6 +8,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/results"
+	"github.com/cachedrill/cachedrill/workloads"
 )
 
 // run is the state that the tasks of one run share.
@@ -34,6 +35,9 @@ type run struct {
 // out's: everything else that can go wrong is in the recording.
 func (c *Checked) Run(out io.Writer, stop *Stop, progress func(report.Progress)) (Leftovers, error) {
 	c.journalFiller(stop)
+	if reason := c.written.WriteCanaries(stop.event); reason != "" {
+		stop.Fire(reason)
+	}
 	c.Plan.WarmUp = c.warmUp(stop, progress)
 	if !c.world.Simulated {
 		c.Plan.Started = time.Now().UTC()
@@ -43,8 +47,8 @@ func (c *Checked) Run(out io.Writer, stop *Stop, progress func(report.Progress))
 		r.flush(0) // or a run that is killed in its first second would leave nothing to judge
 	}
 	end := r.execute()
-	filler := r.removeFiller()
-	return Leftovers{Faults: append(r.monitor.notUndone(), filler...), Keys: end.Unrestored}, r.recorder.Finish(r.clock.Now(), end)
+	end.NotUndone = r.removeFiller()
+	return Leftovers{Faults: append(r.monitor.notUndone(), end.NotUndone...), Keys: end.Unrestored}, r.recorder.Finish(r.clock.Now(), end)
 }
 
 func (r *run) execute() results.End {
@@ -58,6 +62,7 @@ func (r *run) execute() results.End {
 	}
 	faults.Go(func() { r.chaos.Run(r.clock, r.Plan.Duration, r.stop.event, r.monitor.recordStep) })
 	waitForCrew := r.escort()
+	endGuard := r.written.Guard(r.clock, func(w workloads.Workload) *workloads.Stream { return w.Stream(streamOptions(r.profile)) }, r.stop.Fire)
 
 	end := results.End{At: r.sendLoad()}
 	r.flight.wait()
@@ -65,12 +70,13 @@ func (r *run) execute() results.End {
 	r.looker.pending.Wait()
 	faults.Wait()
 	waitForCrew() // or a follower would take a restored value for a stale one
+	guardReads := endGuard()
 	end.Stopped, end.PastLimit = r.stop.why(), r.stop.pastLimit()
 	if client, connects := r.world.Target.(interface{ FreeFiles() }); connects {
 		client.FreeFiles()
 	}
-	r.auditWrites()
-	r.restore(&end)
+	r.written.Audit(r.clock, r.recorder, r.stop.event)
+	r.restore(&end, guardReads)
 
 	finished.Fire()
 	background.Wait()
@@ -94,14 +100,13 @@ func (c *Checked) newRun(out io.Writer, stop *Stop, progress func(report.Progres
 	for _, warning := range c.Warnings {
 		r.recorder.Warn(warning)
 	}
-	for _, key := range c.written.all {
-		for route, view := range key.views {
+	for _, key := range c.written.All {
+		for route, view := range key.Views {
 			if view != nil {
-				view.watch = r.recorder.Watch(key.id, c.Plan.Reads[route].Name)
+				view.Watch = r.recorder.Watch(key.ID, c.Plan.Reads[route].Name)
 				if !c.follows {
-					view.watch.Observe(view.before)
+					view.Watch.Observe(view.Before)
 				}
-				view.consider = func(seen results.Observation) { r.looker.consider(key, route, seen) }
 			}
 		}
 	}

@@ -46,11 +46,11 @@ func ask(request *target.Request, next *workloads.Request) {
 }
 
 func (s *sender) read(now time.Duration) {
-	key := s.run.written.byID[string(s.request.ID)]
-	if key != nil && key.keeper.Apart && s.request.Persona != key.persona {
+	key := s.run.written.Find(s.request.ID)
+	if key != nil && !key.ShownTo(s.request.Persona) {
 		key = nil // this reader's data of that name is not written
 	}
-	if key != nil && key.comesAndGoes {
+	if key != nil && key.ComesAndGoes {
 		s.request.AllowAbsence()
 	}
 	if s.request.Via = target.AnyBrowser; key != nil {
@@ -61,7 +61,7 @@ func (s *sender) read(now time.Duration) {
 	s.judgeExistence(key)
 	s.run.recorder.Request(&s.outcome)
 	if key != nil {
-		key.observe(key.views[s.request.Route], &s.reply, now, s.outcome.Ended)
+		s.run.observe(key, s.request.Route, &s.reply, now, s.outcome.Ended)
 	}
 	// A reply from a server's own memory takes no virtual time, so a closed loop would never reach its end.
 	if r := s.run; r.world.Simulated && s.outcome.Ended == now && r.Plan.Workloads[s.outcome.Workload].ClosedLoop {
@@ -97,16 +97,4 @@ func (s *sender) conclude(sent, ended, stalled time.Duration) {
 			o.Fate, o.Cause = results.Lost, "generator stood still"
 		}
 	}
-}
-
-// observe records what a read showed. A nil view is a route that shows none of the key's writes.
-func (k *writtenKey) observe(v *view, reply *target.Reply, sent, ended time.Duration) bool {
-	seen, ok := k.observation(reply)
-	if ok && v != nil {
-		seen.Sent, seen.Ended = sent, ended
-		seen.Hit, seen.Miss = reply.Hit, reply.HitField && !reply.Hit
-		v.watch.Observe(seen)
-		v.consider(seen)
-	}
-	return ok
 }

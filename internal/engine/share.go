@@ -28,8 +28,8 @@ func (c *Checked) shareOf(w workloads.Workload) workloads.Share {
 func (c *Checked) keptByLeader(w workloads.Workload) bool {
 	return w.Type == workloads.HotKey && c.profile.Bounds(falseAbsent) &&
 		slices.ContainsFunc(append([]string{w.Key}, w.Keys...), func(id string) bool {
-			key := c.written.byID[id]
-			return key != nil && key.comesAndGoes
+			key := c.written.Find([]byte(id))
+			return key != nil && key.ComesAndGoes
 		})
 }
 
@@ -42,7 +42,7 @@ func (c *Checked) warnOfSharing() {
 			c.warnf("the leader sends all of workload %s, since only it knows when a key that the run creates or deletes exists", w.Name)
 		}
 	}
-	if slices.ContainsFunc(c.written.all, func(key *writtenKey) bool { return key.comesAndGoes && !key.absentBefore() }) {
+	if c.deletesKeys() {
 		c.warnf("once keys are being deleted, false_absent counts only the leader's reads of them; read them with a hot-key workload, which the leader sends whole")
 	}
 }

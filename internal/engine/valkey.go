@@ -3,18 +3,12 @@ package engine
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/profiles"
-	"github.com/cachedrill/cachedrill/internal/target"
-	"github.com/cachedrill/cachedrill/internal/units"
 	"github.com/cachedrill/cachedrill/internal/valkeytarget"
 	"github.com/cachedrill/cachedrill/results"
 )
-
-// largestOriginal bounds a value that is kept in memory and in the journal, to be restored.
-const largestOriginal = 1 << 20
 
 // openValkey connects to a Valkey target, unless that has been done or the target is none.
 func (w *World) openValkey(p *profiles.Profile) error {
@@ -63,30 +57,4 @@ func describeEntry(t RouteTrial) string {
 		return fmt.Sprintf("%q: hit", t.Key)
 	}
 	return fmt.Sprintf("%q: miss", t.Key)
-}
-
-// snapshotKey is readKey for a cache, where a key that is not there is no mistake, and is restored by removing it.
-func (c *Checked) snapshotKey(from target.Snapshotter, key *writtenKey, take func()) error {
-	var reply target.Reply
-	var original string
-	for try := range housekeepingTries {
-		c.world.Clock.Sleep(time.Duration(try) * housekeepingPause)
-		take()
-		if original = from.Snapshot(key.request(0), &reply); reply.Fate == results.Answered {
-			break
-		}
-	}
-	switch text := string(reply.Value); {
-	case reply.Fate != results.Answered:
-		return problem.At("target", "%q will be written, but its value and expiry cannot be read: %s; write only entries that are strings, on a server that has PEXPIRETIME",
-			key.id, reply.Problem())
-	case len(text) > largestOriginal:
-		return problem.At("target", "%q will be written, and its %s bytes are too many to save for restoring; write another key", key.id, units.Count(len(text)))
-	case c.profile.Secrets().Redact(text) != text:
-		return problem.At("target", "the value of %q holds a secret, so it cannot be saved for restoring; write another key", key.id)
-	}
-	key.noteBefore(&reply)
-	key.views[0].before = results.Observation{Text: reply.Value, Absent: !reply.Hit, Sent: beforeLoad, Ended: beforeLoad}
-	key.uses[0].original = []byte(original)
-	return nil
 }

@@ -222,9 +222,9 @@ workloads:
 	if open, closed := counts[0], counts[1]; open.Hits == 0 || open.Hits != open.Due || closed.Hits != closed.Due {
 		t.Errorf("open: %+v, closed: %+v", open, closed)
 	}
-	// Preflight found neither key, so restoring removes them where they are now.
-	if writes, left := counts[2], to("DBSIZE"); writes.Sent != 2 || len(writes.Causes) > 0 || left != "0" {
-		t.Errorf("writes: %+v, and %s entries are left", writes, left)
+	// Both keys were set after preflight, so restoring gives them that value again where they are now.
+	if writes, left := counts[2], to("DBSIZE")+to("GET", "3"); writes.Sent != 2 || len(writes.Causes) > 0 || left != "2v" {
+		t.Errorf("writes: %+v; the count of entries and the value of 3 are %s", writes, left)
 	}
 }
 

@@ -184,7 +184,8 @@ func TestClosingReadsAreSentOnlyWhereTrafficDoesNotLook(t *testing.T) {
 	for key, want := range map[string]int64{"k7": 0, "k8": 1} {
 		var s scripted
 		o := s.run(t, priceChange, "workloads.change.key="+key)
-		if o.expect(t, assertions.Pass, 0, 0); o.End.ClosingReads != want || o.total.Due != 1001 || int64(s.reads) != 1002+want {
+		// Beside the load: four in preflight, one before and one after the write, and two at the restore.
+		if o.expect(t, assertions.Pass, 0, 0); o.End.ClosingReads != want || o.total.Due != 1001 || o.End.Restore.Reads != 2 || int64(s.reads) != 1008+want {
 			t.Errorf("%s: %d closing reads, %d due, %d reads arrived", key, o.End.ClosingReads, o.total.Due, s.reads)
 		}
 		if s.values[key] != "49" || o.End.Restored != 1 {
@@ -243,7 +244,7 @@ func TestAFailedRestoreIsALeftover(t *testing.T) {
 		return reply.Cause != ""
 	}}
 	o := s.run(t, priceChange)
-	if want := `"k7" was not restored; set it to "49"`; !o.left.Any() || !strings.Contains(o.left.Error(), want) || len(o.End.Unrestored) != 1 {
+	if want := `"k7" was not restored; set "k7" back to "49"`; !o.left.Any() || !strings.Contains(o.left.Error(), want) || len(o.End.Unrestored) != 1 {
 		t.Errorf("got %v", o.left)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/live"
 	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/units"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -26,7 +27,7 @@ func (c *Checked) warmUpRun() *Checked {
 	if p == nil {
 		return nil
 	}
-	warm := &Checked{Plan: p.Plan(), profile: p, world: c.world, chaos: &chaos.Plan{}, written: &writtenKeys{}, phase: WarmUp, crew: c.crew, follows: c.follows}
+	warm := &Checked{Plan: p.Plan(), profile: p, world: c.world, chaos: &chaos.Plan{}, written: writes.Plan(p, c.world.writeSystem(), true), phase: WarmUp, crew: c.crew, follows: c.follows}
 	warm.Plan.Signals = slices.DeleteFunc(slices.Clone(c.Plan.Signals), func(s results.Signal) bool { return !p.WatchesLive(s.Name) })
 	warm.Plan.Workers = c.Plan.Workers
 	return warm

@@ -9,6 +9,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/layers"
+	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/signals"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/workloads"
@@ -28,6 +29,10 @@ type World struct {
 	Simulated bool
 	// Share is this worker's part of the load.
 	Share workloads.Share
+	// Say, if set, is told of each slow step.
+	Say func(string)
+	// History, if set, has what the command's earlier runs learnt of the written keys.
+	History *writes.History
 
 	shopURL string
 	closers []func() error

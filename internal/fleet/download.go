@@ -115,11 +115,7 @@ func pendingIn(dir, why string) (left engine.Leftovers) {
 	for _, fault := range pending.Faults {
 		left.Faults = append(left.Faults, results.Step{Name: fault.Step, Problem: why, ByHand: fault.Undo.ByHand()})
 	}
-	for _, key := range pending.Keys {
-		left.Keys = append(left.Keys, results.Unrestored{
-			Key: key.ID, Route: key.Route, Persona: key.Persona, Original: results.Value{Text: key.Original, Absent: key.Absent}, Problem: why,
-		})
-	}
+	left.Keys = pending.Unrestored(why)
 	return left
 }
 
@@ -129,7 +125,7 @@ func appendDurably(path string, text []byte) error {
 	if len(text) == 0 {
 		return nil
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, journal.Mode)
 	if err != nil {
 		return err
 	}

@@ -14,10 +14,13 @@ import (
 )
 
 // Format is the version of the journal's file format.
-const Format = 1
+const Format = 2
 
 // File is the journal's name in a run's folder.
 const File = "undo.jsonl"
+
+// Mode lets only its owner read a journal, since it holds the system's own data.
+const Mode = 0o600
 
 // ErrInUse means that another process holds the journal.
 var ErrInUse = errors.New("the run, or its watchdog, is still going")
@@ -39,31 +42,14 @@ type Fault struct {
 	Undo control.Undo `json:"undo"`
 }
 
-// Key is a key that may have been changed, and the write route that puts it back.
-type Key struct {
-	KeyID
-	Original string `json:"original"`
-	// Persona names the one as whom the key is put back, if any.
-	Persona string `json:"persona,omitempty"`
-	// Absent is set if the key did not exist, so that the route deletes it.
-	Absent bool `json:"absent,omitempty"`
-	// Cells is the key's row in the key file, so that undoing does not need that file.
-	Cells []string `json:"cells,omitempty"`
-}
-
-// KeyID tells a journal's keys apart.
-type KeyID struct {
-	ID    string `json:"id"`
-	Route string `json:"route"`
-}
-
 // record is one line of the file. Exactly one field is set.
 type record struct {
-	Header   *Header `json:"header,omitempty"`
-	Fault    *Fault  `json:"fault,omitempty"`
-	Key      *Key    `json:"key,omitempty"`
-	Undone   string  `json:"undone,omitempty"`
-	Restored *KeyID  `json:"restored,omitempty"`
+	Header   *Header   `json:"header,omitempty"`
+	Fault    *Fault    `json:"fault,omitempty"`
+	Key      *Key      `json:"key,omitempty"`
+	Note     *Note     `json:"note,omitempty"`
+	Undone   string    `json:"undone,omitempty"`
+	Restored *restored `json:"restored,omitempty"`
 }
 
 // Journal is an open journal, which no other process can open meanwhile. It is safe for concurrent use.
@@ -84,7 +70,7 @@ type Journal struct {
 
 // Create begins the journal of the run in dir.
 func Create(dir string, header Header) (*Journal, error) {
-	file, err := os.OpenFile(filepath.Join(dir, File), os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o644)
+	file, err := os.OpenFile(filepath.Join(dir, File), os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, Mode)
 	if err != nil {
 		return nil, err
 	}
@@ -113,12 +99,6 @@ func (j *Journal) Pending(step string, undo control.Undo) error {
 
 // Done implements control.Journal. If the note is lost, the undo is only repeated.
 func (j *Journal) Done(step string) { _ = j.keep(record{Undone: step}) }
-
-// Changing returns once the key's original is safe on disk.
-func (j *Journal) Changing(key Key) error { return j.keep(record{Key: &key}) }
-
-// Restored notes that the key has its original again. If the note is lost, the restore is only repeated.
-func (j *Journal) Restored(id KeyID) { _, _ = j.append(record{Restored: &id}) }
 
 // Close lets other processes open the journal.
 func (j *Journal) Close() error {
@@ -157,8 +137,12 @@ func (j *Journal) append(next record) (number int64, err error) {
 }
 
 // keep appends and syncs. One sync serves all the records that were waiting for it.
-func (j *Journal) keep(next record) error {
-	number, err := j.append(next)
+func (j *Journal) keep(records ...record) error {
+	var number int64
+	var err error
+	for i := 0; i < len(records) && err == nil; i++ {
+		number, err = j.append(records[i])
+	}
 	j.syncMu.Lock()
 	defer j.syncMu.Unlock()
 	if err == nil && j.synced < number {

@@ -24,9 +24,9 @@ func TestOnlyWhatWasNotUndoneIsPending(t *testing.T) {
 	must(t, err)
 	delay := control.Undo{RestoreDelay: &control.Delay{Length: time.Second, Override: true}}
 	must(t, j.Pending("first", delay), j.Pending("second", delay),
-		j.Changing(Key{KeyID: KeyID{"k1", "price"}, Original: "49", Absent: false, Cells: []string{"eu"}}), j.Changing(Key{KeyID: KeyID{"k2", "price"}, Original: "59", Absent: true, Cells: []string{"us"}}))
+		j.Changing([]Key{{KeyID: KeyID{"k1", "price"}, Original: "49", Cells: []string{"eu"}}, {KeyID: KeyID{"k2", "price"}, Original: "59", Absent: true, Cells: []string{"us"}}}))
 	j.Done("first")
-	j.Restored(KeyID{"k1", "price"})
+	j.Restored(KeyID{"k1", "price"}, false)
 	if _, _, err := Open(dir); !errors.Is(err, ErrInUse) {
 		t.Errorf("opened while in use: %v", err)
 	}
@@ -40,7 +40,7 @@ func TestOnlyWhatWasNotUndoneIsPending(t *testing.T) {
 		t.Fatalf("got %+v", pending)
 	}
 	j.Done("second")
-	j.Restored(pending.Keys[0].KeyID)
+	j.Restored(pending.Keys[0].KeyID, false)
 	must(t, j.Close())
 
 	j, pending, err = Open(dir)
@@ -52,7 +52,7 @@ func TestOnlyWhatWasNotUndoneIsPending(t *testing.T) {
 func TestAJournalThatIsNotUnderstoodIsRefused(t *testing.T) {
 	const header = `{"header":{"format":1}}` + "\n"
 	for text, want := range map[string]string{
-		`{"header":{"format":2,"new":1}}` + "\n":                         "upgrade cachedrill",
+		`{"header":{"format":3,"new":1}}` + "\n":                         "upgrade cachedrill",
 		header + `{"fault":{"step":"x","undo":{"unheard_of":1}}}` + "\n": "line 2",
 		`{"undone":"x"}` + "\n":                                          "line 1 does not belong",
 		header + `{"key":{"id":"k1","cells":["extra"]}}` + "\n":          "line 2 does not belong",

@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/cachedrill/cachedrill/results"
 )
 
 // Pending is what a journal has not seen undone.
@@ -17,13 +20,23 @@ type Pending struct {
 	// Faults are in the order of injection.
 	Faults []Fault
 	Keys   []Key
-	// Undone names the steps that it has seen undone, and Restored counts such keys.
-	Undone   []string
+	// Undone names the steps that it has seen undone.
+	Undone []string
+	// Restored counts the keys that were put back, and ByOthers names those that keep someone else's value.
 	Restored int
+	ByOthers []string
 }
 
 // Empty reports whether there is nothing to undo.
 func (p *Pending) Empty() bool { return len(p.Faults)+len(p.Keys) == 0 }
+
+// Unrestored lists the keys for a report, all for one reason.
+func (p *Pending) Unrestored(problem string) (left []results.Unrestored) {
+	for _, key := range p.Keys {
+		left = append(left, key.Unrestored(problem))
+	}
+	return left
+}
 
 // Columns names the key file's columns.
 func (p *Pending) Columns() []string { return p.Header.Columns }
@@ -65,7 +78,8 @@ func readLocked(file *os.File) (*Pending, error) {
 
 func parse(text []byte) (*Pending, error) {
 	var p Pending
-	listed, restored := map[KeyID]bool{}, map[KeyID]bool{}
+	// places indexes p.Keys, and closed has the last word on each key that needs nothing more.
+	places, closed := map[KeyID]int{}, map[KeyID]*restored{}
 	number := 0
 	for line := range bytes.Lines(text) {
 		number++
@@ -86,24 +100,53 @@ func parse(text []byte) (*Pending, error) {
 			p.Header = *next.Header
 		case next.Fault != nil:
 			p.Faults = append(p.Faults, *next.Fault)
-		case next.Key != nil && listed[next.Key.KeyID]: // a key's create and its delete have one way back
 		case next.Key != nil:
-			p.Keys, listed[next.Key.KeyID] = append(p.Keys, *next.Key), true
+			place, listed := places[next.Key.KeyID]
+			if !listed {
+				place, p.Keys = len(p.Keys), append(p.Keys, Key{})
+			}
+			if closed[next.Key.KeyID] == nil {
+				next.Key.Notes = p.Keys[place].Notes
+			}
+			p.Keys[place], places[next.Key.KeyID] = *next.Key, place
+			delete(closed, next.Key.KeyID)
+		case next.Note != nil:
+			if place, listed := places[next.Note.KeyID]; listed {
+				p.Keys[place].Notes = append(p.Keys[place].Notes, *next.Note)
+			}
 		case next.Restored != nil:
-			restored[*next.Restored] = true
+			closed[next.Restored.KeyID] = next.Restored
 		default:
 			p.Undone = append(p.Undone, next.Undone)
 			p.Faults = slices.DeleteFunc(p.Faults, func(f Fault) bool { return f.Step == next.Undone })
 		}
 	}
-	p.Keys = slices.DeleteFunc(p.Keys, func(k Key) bool { return restored[k.KeyID] })
-	p.Restored = len(restored)
+	p.Keys = slices.DeleteFunc(p.Keys, func(k Key) bool { return closed[k.KeyID] != nil })
+	p.count(closed)
 	return &p, nil
+}
+
+// count takes a key once, however many routes restore it.
+func (p *Pending) count(closed map[KeyID]*restored) {
+	byOthers := map[string]bool{}
+	for id, key := range closed {
+		byOthers[id.ID] = byOthers[id.ID] || key.ByOthers
+	}
+	for _, key := range p.Keys {
+		delete(byOthers, key.ID)
+	}
+	for _, id := range slices.Sorted(maps.Keys(byOthers)) {
+		if byOthers[id] {
+			p.ByOthers = append(p.ByOthers, id)
+		} else {
+			p.Restored++
+		}
+	}
 }
 
 // kinds counts the fields that are set. Of two, one would be passed over, and never undone.
 func (r record) kinds() (n int) {
-	for _, set := range []bool{r.Header != nil, r.Fault != nil, r.Key != nil, r.Undone != "", r.Restored != nil} {
+	for _, set := range []bool{r.Header != nil, r.Fault != nil, r.Key != nil, r.Note != nil, r.Undone != "", r.Restored != nil} {
 		if set {
 			n++
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cachedrill/cachedrill/internal/digest"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -16,7 +17,8 @@ const mostUnpacked = 1 << 20
 
 func containsAny(texts []string, values []results.Value) bool {
 	return slices.ContainsFunc(texts, func(text string) bool {
-		return slices.ContainsFunc(leaves(unpacked(text)), func(leaf string) bool {
+		// Of a long value, or of a Valkey target's own entry, only the digest is known.
+		return slices.Contains(values, results.Value{Text: string(digest.Append(nil, text))}) || slices.ContainsFunc(leaves(unpacked(text)), func(leaf string) bool {
 			return slices.ContainsFunc(values, func(v results.Value) bool { return contains(leaf, v) })
 		})
 	})

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/cachedrill/cachedrill/internal/command"
 	"github.com/cachedrill/cachedrill/internal/secrets"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/internal/yamldoc"
+	"github.com/cachedrill/cachedrill/workloads"
 )
 
 // reachKeys are all that undoing needs of a profile.
@@ -25,10 +27,14 @@ func (p *Profile) Dir() string { return p.document.Dir() }
 
 // ReachYAML returns the keys that reach the system: as they may be saved, and with typed credentials left in.
 func (p *Profile) ReachYAML() (masked, whole string, err error) {
-	reach, mask := p.document.Only(reachKeys), p.masker(nil)
+	keys, mask := slices.Clone(reachKeys), p.masker(nil)
 	if p.restoresAsPersona() {
-		reach, mask = p.document.Only(append([]string{"personas"}, reachKeys...)), p.masker(p.privateTexts())
+		keys, mask = append(keys, "personas"), p.masker(p.privateTexts())
 	}
+	if len(p.catalog.Columns()) > 0 {
+		keys = append(keys, "keys") // the journal leaves any credentials in the key file
+	}
+	reach := p.document.Only(keys)
 	maskedText, err := reach.Render(mask)
 	if err != nil {
 		return "", "", err
@@ -39,7 +45,7 @@ func (p *Profile) ReachYAML() (masked, whole string, err error) {
 }
 
 // ParseReach reads what ReachYAML wrote for a profile in dir. The result can reach
-// the system, but has no keys or workloads to run.
+// the system, but has no catalog or workloads to run.
 func ParseReach(dir, text string, columns Columns, options Options) (*Profile, error) {
 	document, err := yamldoc.Parse(filepath.Join(dir, "(the run's profile)"), []byte(text))
 	if err != nil {
@@ -54,11 +60,12 @@ func ParseReach(dir, text string, columns Columns, options Options) (*Profile, e
 		Reach    `yaml:",inline"`
 		Personas target.Personas `yaml:"personas"`
 		Chaos    []undoCommand   `yaml:"chaos"`
+		Keys     *workloads.Keys `yaml:"keys"`
 	}
 	if err := yamldoc.Decode(document, &saved); err != nil {
 		return nil, p.Locate(err)
 	}
-	p.Reach, p.Personas, p.undoCommands = saved.Reach, saved.Personas, saved.Chaos
+	p.Reach, p.Personas, p.undoCommands, p.Keys = saved.Reach, saved.Personas, saved.Chaos, saved.Keys
 	for name, persona := range p.Personas {
 		p.Personas[name] = target.Persona{Headers: persona.Headers} // undoing searches no reply
 	}

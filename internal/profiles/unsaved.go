@@ -80,13 +80,35 @@ func (p *Profile) RequireCredentials(paths ...string) error {
 	return errors.Join(missing...)
 }
 
-// RequireWriteCredentials is RequireCredentials for all that a request through one of the write routes is made of.
-func (p *Profile) RequireWriteCredentials(routes ...string) error {
-	paths := []string{"target.url", "target.headers", "target.token"}
-	for _, route := range routes {
-		paths = append(paths, "target.writes."+route)
+// UnmaskCells replaces the masked cells of a journal's key with those of the key file, which is opened when the first is needed.
+func (p *Profile) UnmaskCells(id string, cells []string) error {
+	if !slices.Contains(cells, secrets.Mask) {
+		return nil
 	}
-	return p.RequireCredentials(paths...)
+	const why = "its requests take a credential from the key file, which the journal does not keep"
+	if p.catalog == nil {
+		if p.Keys == nil {
+			return fmt.Errorf("%s; name the file with --set keys.file=PATH", why)
+		}
+		catalog, err := p.Keys.Open()
+		if err != nil {
+			return fmt.Errorf("%s: %w; put it back, or name it with --set keys.file=PATH", why, err)
+		}
+		p.catalog = catalog
+	}
+	rank, listed := p.catalog.Rank(id)
+	for i, name := range p.columns.Columns() {
+		if cells[i] != secrets.Mask {
+			continue
+		}
+		column := slices.Index(p.catalog.Columns(), name)
+		if !listed || column < 0 {
+			return fmt.Errorf("%s, and that file no longer has the column %s of %q; name the run's with --set keys.file=PATH", why, name, id)
+		}
+		cells[i] = string(p.catalog.AppendColumn(nil, rank, column))
+		p.Secrets().Add(cells[i])
+	}
+	return nil
 }
 
 // refuseMaskedWrites is for a run's saved profile that is run again.

@@ -29,6 +29,9 @@ func (p *Profile) resolveTarget() error {
 	if p.Target == nil || p.Shop != nil {
 		return nil
 	}
+	if p.Database != nil && p.Database.Primary != "" && p.Database.Value != "" {
+		p.Target.UseDatabase()
+	}
 	if err := p.Target.Resolve(p.Secrets().Env); err != nil || !p.Target.IsValkey() {
 		return problem.Under("target", err)
 	}

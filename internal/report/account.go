@@ -66,6 +66,9 @@ func (r Run) Account() Account {
 	for _, left := range r.leftovers(mostItems) {
 		a.Leftovers = append(a.Leftovers, Fact{left.what, left.byHand})
 	}
+	if retry := r.retryCommand(); retry != "" {
+		a.Leftovers = append(a.Leftovers, Fact{"To try again", retry})
+	}
 	l := r.load()
 	a.Load, a.Timings = r.totals(l), l.percentileRows()
 	causes := l.causes()
@@ -93,7 +96,10 @@ func (r Run) totals(l *load) []Fact {
 	if end, writes := r.end(), r.writes(); len(writes) > 0 {
 		facts = append(facts, Fact{"Writes", join(", ", units.Count(writes[results.Acknowledged])+" acknowledged",
 			ifAny(writes[results.Refused], "refused"), ifAny(writes[results.Uncertain], "uncertain"),
-			r.writeChecks(), units.Counted(end.ClosingReads, "closing read"), units.Counted(end.Restored, "key")+" restored")})
+			r.writeChecks(), sideReads(end))})
+	}
+	for _, line := range r.restoreLines() {
+		facts = append(facts, Fact{"Restore", line})
 	}
 	if u, measured := r.usage(); measured {
 		facts = append(facts, Fact{"Generator", fmt.Sprintf("%.0f%% of a core, %s MB at peak", u.cores*100, units.Number(float64(u.peakMemory)/1e6))})

@@ -17,7 +17,7 @@ func (p *page) figures(run Run) {
 	if end, writes := run.end(), run.writes(); len(writes) > 0 || end.ClosingReads > 0 {
 		outcomes := join(", ", units.Count(writes[results.Acknowledged])+" acknowledged",
 			ifAny(writes[results.Refused], "refused"), ifAny(writes[results.Uncertain], "uncertain"), run.writeChecks())
-		p.facts(p.label("Writes"), outcomes, units.Counted(end.ClosingReads, "closing read"), units.Counted(end.Restored, "key")+" restored")
+		p.facts(p.label("Writes"), outcomes, sideReads(end))
 	}
 	switch lag, _ := l.lag.at(100); {
 	case l.Sent == 0:

@@ -87,7 +87,7 @@ func passing() Run {
 		},
 		Writes: []results.Write{{Key: "k7", Outcome: results.Acknowledged}},
 		Usage:  []results.Usage{{At: 20 * second, CPU: 5 * second, Memory: 48e6}, {At: 40 * second, CPU: 10 * second, Memory: 41e6}},
-		End:    &results.End{At: 40 * second, ClosingReads: 1, Restored: 1},
+		End:    &results.End{At: 40 * second, ClosingReads: 1, Restored: 1, Restore: &results.Restore{}},
 	}
 	for at := time.Duration(0); at < 40*second; at += second {
 		rec.Cells = append(rec.Cells, results.Cell{
@@ -149,13 +149,16 @@ func troubled() Run {
 			Problem: "its port is in use", ByHand: "cd /srv/shard-1\nvalkey-server valkey.conf",
 		},
 	}
-	rec.End = &results.End{At: 20 * second, Stopped: "interrupted", Unrestored: []results.Unrestored{
+	rec.End = &results.End{At: 20 * second, Stopped: "interrupted", Restored: 2, Restore: &results.Restore{
+		ChangedByOthers: []string{"k3"}, StillServed: []string{"edge"}, Unproven: 1, Reads: 6,
+		Repaired: []results.Damage{{Key: "k4", Route: "price", Fields: []string{"stock", "title"}}},
+	}, Unrestored: []results.Unrestored{
 		{Key: "k7", Route: "price", Original: results.Value{Text: "4900"}, Problem: "status 503"},
 		{Key: "k8", Route: "price", Original: results.Value{Absent: true}, Problem: "timeout"},
 	}}
 	j := &run.Judgement
 	j.Verdict, j.Results = assertions.Inconclusive, []assertions.Result{j.Results[2], j.Results[5]}
-	j.Doubts, j.Notes = []string{"the run stopped at 20s"}, []string{"the original of k7 was read from a cache hit"}
+	j.Doubts, j.Notes = []string{"the run stopped at 20s"}, []string{"the replica could not be looked at"}
 	j.Results[0].Verdict, j.Results[0].Reason, j.Results[0].When = assertions.Inconclusive, j.Doubts[0], span(0, 20*second)
 	j.Results[1].Verdict, j.Results[1].Reason, j.Results[1].Observed, j.Results[1].When = assertions.Inconclusive, "no samples", nil, nil
 	return run

@@ -28,6 +28,9 @@ func Markdown(w io.Writer, run Run) error {
 	m.list("🚨 Not undone: put these right by hand", each(run.leftovers(mostMarkdownItems/2), func(left leftover) string {
 		return plainText(left.what) + "<br>By hand: " + plainLines(strings.Split(left.byHand, "\n"))
 	}))
+	if retry := run.retryCommand(); retry != "" {
+		m.list("To try again", []string{plainText(retry)})
+	}
 	m.list("Doubts", each(run.Judgement.Doubts, plainText))
 	m.bounds(run.judgementWithLooks(), run.causesOnce())
 	m.chaos(run.steps())
@@ -132,7 +135,10 @@ func loadFacts(run Run) []string {
 	}
 	if writes := run.writes(); len(writes) > 0 {
 		facts = append(facts, "Writes: "+join(", ", units.Count(writes[results.Acknowledged])+" acknowledged",
-			ifAny(writes[results.Refused], "refused"), ifAny(writes[results.Uncertain], "uncertain"), units.Counted(run.end().Restored, "key")+" restored"))
+			ifAny(writes[results.Refused], "refused"), ifAny(writes[results.Uncertain], "uncertain")))
+	}
+	for _, line := range run.restoreLines() {
+		facts = append(facts, "Restore: "+line)
 	}
 	for _, w := range l.byWorkload {
 		if w.ClosedLoop {

@@ -20,6 +20,8 @@ type Run struct {
 	Dir string
 	// AfterKill is set for a killed run of which it is known what was put back.
 	AfterKill *AfterKill
+	// Undoable is set if the run's journal has something left for undo to try.
+	Undoable bool
 }
 
 // AfterKill is what became of a killed run's changes.
@@ -28,11 +30,13 @@ type AfterKill struct {
 	Undone     []string
 	Restored   int
 	Unrestored []results.Unrestored
+	Restore    *results.Restore
+	NotUndone  []results.Step
 }
 
 // NotUndone reports whether a fault or a key is known not to have been put back.
 func (r Run) NotUndone() bool {
-	return len(r.end().Unrestored) > 0 || slices.ContainsFunc(r.steps(), step.leftBehind) || r.writesUnaccounted()
+	return len(r.end().Unrestored)+len(r.end().NotUndone) > 0 || slices.ContainsFunc(r.steps(), step.leftBehind) || r.writesUnaccounted()
 }
 
 // writesUnaccounted reports whether a killed run wrote keys, and no journal says what became of them.
@@ -56,7 +60,8 @@ func (r Run) end() results.End {
 	if r.Recording.End == nil {
 		end := results.End{At: r.elapsed(), Stopped: "killed"}
 		if r.AfterKill != nil {
-			end.Restored, end.Unrestored = r.AfterKill.Restored, r.AfterKill.Unrestored
+			end.Restored, end.Unrestored, end.Restore = r.AfterKill.Restored, r.AfterKill.Unrestored, r.AfterKill.Restore
+			end.NotUndone = r.AfterKill.NotUndone
 		}
 		return end
 	}
@@ -153,16 +158,12 @@ func (r Run) leftovers(mostKeys int) []leftover {
 		}
 		all = append(all, left)
 	}
+	for _, left := range r.end().NotUndone {
+		all = append(all, leftover{join(": ", left.Name+" was not taken back", left.Problem), left.ByHand})
+	}
 	keys := r.end().Unrestored
 	for _, key := range keys[:min(len(keys), mostKeys)] {
-		byHand := fmt.Sprintf("set %q back to %q, as write route %s does", key.Key, key.Original.Text, key.Route)
-		if key.Original.Absent {
-			byHand = fmt.Sprintf("delete %q, which did not exist before the run", key.Key)
-		}
-		if key.Persona != "" {
-			byHand = "as " + key.Persona + ", " + byHand
-		}
-		all = append(all, leftover{join(": ", fmt.Sprintf("key %q was not restored", key.Key), key.Problem), byHand})
+		all = append(all, leftover{join(": ", fmt.Sprintf("key %q was not restored", key.Key), key.Problem), RestoreByHand(key)})
 	}
 	if more := len(keys) - mostKeys; more > 0 {
 		all = append(all, leftover{units.Counted(more, "more key") + " not restored", "set each back to its original, listed under unrestored in summary.json"})

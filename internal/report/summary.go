@@ -36,6 +36,7 @@ type summary struct {
 	Generator  generatorSummary   `json:"generator"`
 	Workers    []workerSummary    `json:"workers,omitempty"`
 	Writes     writesSummary      `json:"writes"`
+	Restore    restoreSummary     `json:"restore"`
 	Chaos      []stepSummary      `json:"chaos"`
 	Assertions []resultSummary    `json:"assertions"`
 	Doubts     []string           `json:"doubts"`
@@ -168,6 +169,7 @@ func Summary(w io.Writer, run Run) error {
 		Generator:  summarizeGenerator(run, &l.lag),
 		Workers:    each(run.workers(), summarizeWorker),
 		Writes:     summarizeWrites(run),
+		Restore:    summarizeRestore(run.end()),
 		Chaos:      each(run.steps(), summarizeStep),
 		Assertions: each(run.Judgement.Results, summarizeResult),
 		Doubts:     neverNull(run.Judgement.Doubts),

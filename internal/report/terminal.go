@@ -27,7 +27,15 @@ func Terminal(w io.Writer, run Run, style Style) error {
 	if run.Dir != "" {
 		p.verbatim(p.label("Saved in"), run.Dir)
 	}
+	lead := p.label("Restore")
+	for _, line := range run.restoreLines() {
+		p.hang(lead, p.plain, line)
+		lead = p.label("")
+	}
 	p.leftovers(leftovers)
+	if retry := run.retryCommand(); retry != "" {
+		p.verbatim(" "+p.strong.Render("to try again:")+" ", retry)
+	}
 	_, err := io.WriteString(w, strings.Join(p.lines, "\n")+"\n")
 	return err
 }

@@ -38,10 +38,11 @@ func Reopen(dir string) (report.Run, error) {
 // and what was changed in its last moments. The reference shop ends with the process, so no journal has its faults.
 func Settle(run *report.Run, onShop bool) error {
 	rec := run.Recording
+	pending, err := journal.Peek(run.Dir)
+	run.Undoable = err == nil && !pending.Empty()
 	if rec.End != nil {
 		return nil
 	}
-	pending, err := journal.Peek(run.Dir)
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case missing && onShop:
 		pending = &journal.Pending{}
@@ -50,12 +51,9 @@ func Settle(run *report.Run, onShop bool) error {
 	case err != nil:
 		return err
 	}
-	settleFiller(rec, pending)
-	after := &report.AfterKill{Restored: pending.Restored}
-	for _, key := range pending.Keys {
-		after.Unrestored = append(after.Unrestored, results.Unrestored{
-			Key: key.ID, Route: key.Route, Persona: key.Persona, Original: results.Value{Text: key.Original, Absent: key.Absent}, Problem: "the run was killed",
-		})
+	after := &report.AfterKill{Restored: pending.Restored, Unrestored: pending.Unrestored("the run was killed"), NotUndone: takeFiller(pending)}
+	if pending.Header.Format > 1 {
+		after.Restore = &results.Restore{ChangedByOthers: pending.ByOthers}
 	}
 	last := lastSignOfLife(rec)
 	step := func(name string) *results.Step {
@@ -93,14 +91,16 @@ func Settle(run *report.Run, onShop bool) error {
 	return nil
 }
 
-// settleFiller takes a run's fills out of pending, since they are no chaos step, and warns if they were not removed.
-func settleFiller(rec *results.Recording, pending *journal.Pending) {
+// takeFiller takes a run's fills out of pending, since they are no chaos step, and returns them if they were not removed.
+func takeFiller(pending *journal.Pending) []results.Step {
 	pending.Undone = slices.DeleteFunc(pending.Undone, func(name string) bool { return name == control.FillStep })
 	at := slices.IndexFunc(pending.Faults, func(f journal.Fault) bool { return f.Step == control.FillStep })
-	if at >= 0 {
-		rec.Warnings = append(rec.Warnings, "filler may be left in the cache: the run was killed; use cachedrill undo, or "+pending.Faults[at].Undo.ByHand())
-		pending.Faults = slices.Delete(pending.Faults, at, at+1)
+	if at < 0 {
+		return nil
 	}
+	left := results.Step{Name: control.FillStep, Problem: "the run was killed", ByHand: pending.Faults[at].Undo.ByHand()}
+	pending.Faults = slices.Delete(pending.Faults, at, at+1)
+	return []results.Step{left}
 }
 
 func lastSignOfLife(rec *results.Recording) (last time.Duration) {
@@ -145,7 +145,7 @@ func Copy(dir, path, name string, profile []byte) (string, error) {
 	if pending, unread := journal.Peek(dir); err == nil && unread == nil && pending.Empty() {
 		var text []byte
 		if text, err = os.ReadFile(filepath.Join(dir, journal.File)); err == nil {
-			err = os.WriteFile(filepath.Join(folder.Path, journal.File), text, 0o644)
+			err = os.WriteFile(filepath.Join(folder.Path, journal.File), text, journal.Mode)
 		}
 	}
 	if err = errors.Join(unwritable(folder.Path, errors.Join(err, folder.Recording.Close())), folder.WriteProfile(profile)); err != nil {

@@ -25,6 +25,8 @@ type Exchange struct {
 type Snapshotter interface {
 	// Snapshot reads a key into reply. If that is answered, original is the Value of the write that Restores the key.
 	Snapshot(request *Request, reply *Reply) (original string)
+	// Restored reports whether a later snapshot shows the key as original had it.
+	Restored(original, snapshot string) bool
 }
 
 // Fail sorts a transport error into the target's failures and the generator's own.

@@ -33,7 +33,7 @@ type Call struct {
 	URL     string            `yaml:"url" doc:"Replaces the target's url for this route."`
 	TLS     *tlsconfig.Config `yaml:"tls" doc:"Replaces the target's tls block for this route."`
 	HTTP2   *bool             `yaml:"http2" doc:"Replaces the target's http2 for this route."`
-	Method  string            `yaml:"method" doc:"Default GET for a read, PUT for an update, POST for a create and DELETE for a delete."`
+	Method  string            `yaml:"method" doc:"Default GET for a read, PURGE for a purge, PUT for an update, POST for a create and DELETE for a delete."`
 	Path    string            `yaml:"path" required:"true" doc:"Path and query, such as /products/${id}."`
 	Headers map[string]string `yaml:"headers" doc:"Added to the target's headers. An empty value removes one."`
 	Body    string            `yaml:"body" doc:"The request body."`
@@ -51,6 +51,8 @@ type Read struct {
 	InFrontOf string   `yaml:"in_front_of" doc:"The read route that this one caches, as an edge does its origin, or database if it caches none. It helps to name the cause of staleness."`
 	Browser   *Browser `yaml:"browser" doc:"Send the reads through private caches, as browsers would."`
 	Follow    *Field   `yaml:"follow" doc:"Where the reply has a relative link, such as a versioned URL. That is read next, and its reply is the one judged."`
+	Purge     *Call    `yaml:"purge" doc:"The request that purges one key, or all, from this route's cache. It is sent if the route still serves a written value after the restore."`
+	Ignore    []string `yaml:"ignore" doc:"Fields of this route's reply that a write may leave changed, such as updated_by."`
 }
 
 // Write is a named way to change a key.
@@ -58,22 +60,22 @@ type Write struct {
 	Call          `yaml:",inline"`
 	Effect        Effect   `yaml:"effect" enum:"update,create,delete" doc:"What the route does to a key. Default update."`
 	RestoreWith   string   `yaml:"restore_with" doc:"The write route that takes a create or a delete back. Default: the only one with the opposite effect."`
-	Values        Values   `yaml:"values" doc:"The range and format of the unique values that are written."`
+	Values        Values   `yaml:"values" doc:"The range and format of the unique values that are written. Default: near the original, and of its type."`
 	SeenBy        []string `yaml:"seen_by" doc:"The read routes that show this write. Default: all that have a value."`
-	RestoreFrom   string   `yaml:"restore_from" doc:"The read route that gives the original value, best an uncached one."`
+	RestoreFrom   string   `yaml:"restore_from" doc:"The uncached read route that gives the original value, or database for the query under database.value."`
 	RestoreColumn string   `yaml:"restore_column" doc:"The column of the key file that has the original value."`
 	Restore       *bool    `yaml:"restore" doc:"false leaves the written values in place."`
+	Ignore        []string `yaml:"ignore" doc:"Fields of the restore_from reply that this write may leave changed, such as updated_by."`
 	PerPersona    *bool    `yaml:"per_persona" doc:"true if each persona has this data apart, as with a cart. false if all share it, and the target's own headers check and restore it. Default: shared, and checked and restored as its one writer."`
 
 	StoredIn string        `yaml:"stored_in" doc:"The uncached read route on which lost_writes looks for this write. Default: that of restore_from."`
-	Settle   time.Duration `yaml:"settle" doc:"How long after the run lost_writes waits for a write to be stored. Default 10s."`
+	Settle   time.Duration `yaml:"settle" doc:"How long a write may take to be stored, for lost_writes and for reading a restore back. Default 10s."`
+
+	fromDatabase bool
 }
 
 // SetDefaults fills in what a profile may leave out.
-func (w *Write) SetDefaults() {
-	w.Values.SetDefaults()
-	w.Settle = usualSettle
-}
+func (w *Write) SetDefaults() { w.Settle = usualSettle }
 
 // Field says where in a reply something is. Exactly one key is set.
 type Field struct {

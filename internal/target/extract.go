@@ -107,7 +107,7 @@ func (f Field) finder() (finder, error) {
 	switch f {
 	case Field{}:
 	case Field{JSON: f.JSON}:
-		return jsonFinder(jsonPath(f.JSON)), nil
+		return jsonFinder(JSONPath(f.JSON)), nil
 	case Field{Header: f.Header}:
 		if !httpguts.ValidHeaderFieldName(f.Header) {
 			return nil, problem.At("header", "%q is not a header name; use letters, digits and -", f.Header)
@@ -121,8 +121,8 @@ func (f Field) finder() (finder, error) {
 
 var jsonIndex = regexp.MustCompile(`\[(\d+)\]`)
 
-// jsonPath accepts $.items[0].price for items.0.price.
-func jsonPath(path string) string {
+// JSONPath accepts $.items[0].price for items.0.price.
+func JSONPath(path string) string {
 	return strings.TrimPrefix(jsonIndex.ReplaceAllString(strings.TrimPrefix(path, "$."), ".$1"), ".")
 }
 

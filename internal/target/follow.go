@@ -42,7 +42,7 @@ func (h *HTTP) compileLinks(compile func(key string, read Read, effect Effect) *
 
 // follows reports whether the request starts with a link. A logged path is sent as it stands.
 func (h *HTTP) follows(request *Request) bool {
-	return !request.Write && h.reads[request.Route].link > 0 && len(request.Path) == 0
+	return !request.Write && !request.Purge && h.reads[request.Route].link > 0 && len(request.Path) == 0
 }
 
 // follow sends both steps. If the first leads nowhere, its reply is the outcome.

@@ -46,11 +46,13 @@ var presets = map[string]preset{
 	"nginx":        {"X-Cache-Status", statusWordHit},
 }
 
+func presetNames() []string { return slices.Sorted(maps.Keys(presets)) }
+
 func (h *Hit) preset() (preset, error) {
 	name := strings.ToLower(h.Preset)
 	p, known := presets[name]
 	if !known {
-		return p, problem.At("", "there is no preset %q; %s", name, problem.Suggest(name, slices.Sorted(maps.Keys(presets))))
+		return p, problem.At("", "there is no preset %q; %s", name, problem.Suggest(name, presetNames()))
 	}
 	p.header = cmp.Or(h.Header, p.header)
 	return p, nil

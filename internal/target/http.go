@@ -20,9 +20,11 @@ type HTTP struct {
 	config        *Config
 	inputs        Inputs
 	reads, writes []*route
-	origins       []*origin
-	token         *tokenKeeper
-	room          *room
+	// purges is indexed as the named reads are, and is nil where a route has none.
+	purges  []*route
+	origins []*origin
+	token   *tokenKeeper
+	room    *room
 }
 
 // NewHTTP compiles the routes. It makes no lookup or connection, and runs no command.
@@ -48,6 +50,11 @@ func NewHTTP(config *Config, inputs Inputs) (*HTTP, error) {
 	}
 	for _, name := range config.ReadNames() {
 		h.reads = append(h.reads, compile("reads."+name, config.Reads[name], ""))
+		var purge *route
+		if config.Reads[name].Purge != nil {
+			purge = compile("reads."+name+".purge", Read{Call: config.Reads[name].purgeCall()}, "")
+		}
+		h.purges = append(h.purges, purge)
 	}
 	for _, name := range config.WriteNames() {
 		h.writes = append(h.writes, compile("writes."+name, Read{Call: config.Writes[name].Call}, config.Writes[name].Does()))
@@ -69,7 +76,7 @@ func NewHTTP(config *Config, inputs Inputs) (*HTTP, error) {
 // checkNothingIsUnused refuses settings that would otherwise be ignored in silence.
 func (h *HTTP) checkNothingIsUnused() error {
 	var problems problem.List
-	if h.token != nil && !slices.ContainsFunc(slices.Concat(h.reads, h.writes), func(r *route) bool { return r.usesToken }) {
+	if h.token != nil && !slices.ContainsFunc(slices.Concat(h.reads, h.writes, h.purges), func(r *route) bool { return r != nil && r.usesToken }) {
 		problems.Addf("token", `no request uses it; add, for example, headers: {Authorization: "Bearer ${token}"}`)
 	}
 	if h.config.TLS != nil && !slices.ContainsFunc(h.origins, func(o *origin) bool { return o.secure }) {
@@ -115,7 +122,7 @@ func (h *HTTP) Do(request *Request, reply *Reply) {
 	h.do(request, reply, nil)
 }
 
-// Inspect is Do that also returns the whole reply, whatever its status.
+// Inspect implements Inspector.
 func (h *HTTP) Inspect(request *Request, reply *Reply) Raw {
 	var raw Raw
 	if h.follows(request) {
@@ -124,6 +131,16 @@ func (h *HTTP) Inspect(request *Request, reply *Reply) Raw {
 	}
 	h.do(request, reply, &raw)
 	return raw
+}
+
+func (h *HTTP) routeOf(request *Request) *route {
+	switch {
+	case request.Write:
+		return h.writes[request.Route]
+	case request.Purge:
+		return h.purges[request.Route]
+	}
+	return h.reads[request.Route]
 }
 
 // attempt is one request on its way.
@@ -136,11 +153,7 @@ type attempt struct {
 
 func (h *HTTP) do(request *Request, reply *Reply, raw *Raw) {
 	reply.Reset()
-	routes := h.reads
-	if request.Write {
-		routes = h.writes
-	}
-	r := routes[request.Route]
+	r := h.routeOf(request)
 	now := time.Now()
 	a := attempt{request: request, began: now, deadline: now.Add(h.config.Timeout), room: h.room}
 	var token *credential

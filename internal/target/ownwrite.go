@@ -14,6 +14,24 @@ const (
 	longestSettle = time.Hour
 )
 
+// Database stands for the database wherever a key takes a read route, unless a route has that name.
+const Database = "database"
+
+// UseDatabase is for a profile that has database.value on its primary. That query then
+// gives the originals of the writes that ask for it, or that name no other source.
+func (c *Config) UseDatabase() {
+	_, isRoute := c.Reads[Database]
+	for name, w := range c.Writes {
+		if w.Restores() && w.RestoreColumn == "" && (w.RestoreFrom == "" || w.RestoreFrom == Database && !isRoute) {
+			w.RestoreFrom, w.fromDatabase = "", true
+			c.Writes[name] = w
+		}
+	}
+}
+
+// FromDatabase reports whether the originals come from database.value.
+func (w Write) FromDatabase() bool { return w.fromDatabase }
+
 // Truth names the read route that shows whether a write was stored, and is empty if there is none.
 func (w Write) Truth() string { return cmp.Or(w.StoredIn, w.RestoreFrom) }
 

@@ -49,6 +49,8 @@ const (
 	tokenVariable
 	clientVariable
 	versionVariable
+	// valueJSONVariable has no name: it stands in for valueVariable.
+	valueJSONVariable
 	firstColumnVariable
 )
 
@@ -61,6 +63,9 @@ type route struct {
 	// afterPath runs to the last header but Content-Length. It is indexed by Request.Persona.
 	afterPath []template.Template
 	body      template.Template
+	// typedBody is body for a request that has ValueJSON.
+	typedBody template.Template
+	syntax    template.Syntax
 	hasBody   bool
 	expected  []int
 	reader    replyReader
@@ -118,7 +123,9 @@ func (h *HTTP) newRoute(key string, call Call, effect Effect) (*route, error) {
 		afterPath, _ = compileHeaders(h.inputs.Personas[name].over(headers), scope, r.origin.http2) // each part has been checked
 		r.afterPath = append(r.afterPath, afterPath)
 	}
-	r.body = compile(key+".body", call.Body, bodySyntax(headers["content-type"].value))
+	r.syntax = bodySyntax(headers["content-type"].value)
+	r.body = compile(key+".body", call.Body, r.syntax)
+	r.typedBody = r.body.Typed(valueVariable, valueJSONVariable)
 	r.hasBody = call.Body != "" || slices.Contains([]string{http.MethodPost, http.MethodPut, http.MethodPatch}, r.method)
 	r.usesToken = r.uses(tokenVariable)
 	r.usesVersion = r.uses(versionVariable)
@@ -210,7 +217,7 @@ func (r *route) uses(variable int) bool {
 
 // variables names what a route's templates may use. A name hides a later one that is the same.
 func (h *HTTP) variables(write bool) []string {
-	names := []string{idVariable: "id", tokenVariable: "", clientVariable: "", versionVariable: ""}
+	names := []string{idVariable: "id", tokenVariable: "", clientVariable: "", versionVariable: "", valueJSONVariable: ""}
 	if !slices.ContainsFunc(h.inputs.Columns, func(column string) bool { return strings.EqualFold(column, "client") }) {
 		names[clientVariable] = "client"
 	}
@@ -238,7 +245,7 @@ func (r *route) render(into *rendered, request *Request, token []byte) {
 	}
 	variables := into.variables
 	variables[idVariable], variables[valueVariable], variables[tokenVariable] = request.ID, request.Value, token
-	variables[clientVariable] = request.Client
+	variables[clientVariable], variables[valueJSONVariable] = request.Client, request.ValueJSON
 	if r.usesVersion {
 		variables[versionVariable] = strconv.AppendInt(variables[versionVariable][:0], request.Version, 10)
 	}
@@ -265,7 +272,14 @@ func (r *route) render(into *rendered, request *Request, token []byte) {
 		into.request, into.body = out, into.body[:0]
 		return
 	}
-	into.body = r.body.Append(into.body[:0], variables)
+	switch {
+	case request.Body != nil:
+		into.body = append(into.body[:0], request.Body...)
+	case len(request.ValueJSON) > 0:
+		into.body = r.typedBody.Append(into.body[:0], variables)
+	default:
+		into.body = r.body.Append(into.body[:0], variables)
+	}
 	if r.hasBody {
 		out = strconv.AppendInt(append(out, "Content-Length: "...), int64(len(into.body)), 10)
 		out = append(out, "\r\n"...)

@@ -16,6 +16,16 @@ type Target interface {
 	Close()
 }
 
+// Inspector is a Target that can show whole requests and replies.
+type Inspector interface {
+	// Inspect is Do that also returns the whole reply, whatever its status.
+	Inspect(*Request, *Reply) Raw
+	// Preview returns what would be sent for the request.
+	Preview(*Request) Preview
+	// Columns lists the key file's columns that the request's route uses.
+	Columns(*Request) []int
+}
+
 // Request is a read or a write of one key.
 type Request struct {
 	// Route indexes the sorted names of the write routes if Write is set, or else of the read routes.
@@ -41,8 +51,14 @@ type Request struct {
 	// Value is what a write puts in. A read that follows a write has its Value, and the Version that it returned.
 	Value   []byte
 	Version int64
+	// ValueJSON, if set, is Value with its type, and is sent wherever a JSON body has ${value} outside quotes.
+	ValueJSON []byte
 	// Restores says that Value is the key's original.
 	Restores bool
+	// Body, if set, is sent in place of the route's own.
+	Body []byte
+	// Purge sends the read route's purge in place of the read.
+	Purge bool
 
 	// Path, if set, is a logged path and query. It is sent as it stands, with GET or else Head,
 	// to the route's origin and with its headers. ID is empty if it is not a key's page.

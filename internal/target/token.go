@@ -136,7 +136,7 @@ func (t *Token) parse(source []byte, issued time.Time) (token string, expires ti
 func (t *Token) tokenIn(document string) (string, error) {
 	paths := tokenPaths
 	if t.JSON != "" {
-		paths = []string{jsonPath(t.JSON)}
+		paths = []string{JSONPath(t.JSON)}
 	}
 	if found := firstOf(document, paths); found.Type == gjson.String && gjson.Valid(document) {
 		return found.Str, nil

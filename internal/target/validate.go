@@ -55,6 +55,9 @@ func (c *Config) validateWrite(w Write, columns []string) error {
 		problems.Addf("restore_column", "only one of restore_column, restore_from and restore: false can hold; remove the others")
 	case w.RestoreColumn != "":
 		problems.Add("restore_column", hasColumn(columns, w.RestoreColumn))
+	case w.fromDatabase:
+	case w.RestoreFrom == Database && c.Reads[Database].Path == "":
+		problems.Addf("restore_from", "there is no query to ask; add database: {primary: DSN, value: SELECT price FROM products WHERE id = $1}")
 	case w.RestoreFrom != "":
 		problems.Add("restore_from", c.showsValue(w.RestoreFrom))
 	case !left:
@@ -75,7 +78,7 @@ func hasColumn(columns []string, name string) error {
 
 func (c *Config) validateInFrontOf(route string) error {
 	behind := c.Reads[route].InFrontOf
-	if _, isRoute := c.Reads[behind]; behind == "" || behind == "database" && !isRoute {
+	if _, isRoute := c.Reads[behind]; behind == "" || behind == Database && !isRoute {
 		return nil
 	}
 	for next, hops := behind, 0; next != "" && hops < len(c.Reads); next, hops = c.Reads[next].InFrontOf, hops+1 {

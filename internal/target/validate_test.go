@@ -23,7 +23,7 @@ func TestMistakesAreNamedByKey(t *testing.T) {
 		"headers.A: ${token} means":    func(c *Config) { c.Headers = map[string]string{"A": "${token}"} },
 		"headers.Upgrade: HTTP/2":      func(c *Config) { c.HTTP2, c.Headers = true, map[string]string{"Upgrade": "x"} },
 		"tls: no url begins":           func(c *Config) { c.TLS = &tlsconfig.Config{ServerName: "a"} },
-		"tls.ca: open":                 func(c *Config) { c.URL, c.TLS = "https://shop.test", &tlsconfig.Config{CA: "none.pem"} },
+		"tls.ca: none.pem: no such file":                 func(c *Config) { c.URL, c.TLS = "https://shop.test", &tlsconfig.Config{CA: "none.pem"} },
 		"product.tls: the route's url": func(c *Config) { read(c, Call{Path: "/", TLS: &tlsconfig.Config{ServerName: "a"}}, nil) },
 		`here; did you mean "region"`:  func(c *Config) { read(c, Call{Path: "/${regoin}"}, nil) },
 		`did you mean "nginx"`:         func(c *Config) { read(c, root, &Hit{Preset: "ngnix"}) },

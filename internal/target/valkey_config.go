@@ -97,7 +97,7 @@ func (c *Config) Resolve(env func(string) (string, error)) error {
 
 	set := Write{RestoreFrom: "get"}
 	set.SetDefaults()
-	set.Values.Format = WrittenMark + numberMark
+	set.Values = Values{Min: new(int64(usualMin)), Format: WrittenMark + NumberMark}
 	c.valkey, c.Key = true, cmp.Or(c.Key, "${id}")
 	c.Reads, c.Writes = map[string]Read{"get": {Value: &Field{}, Hit: &Hit{}}}, map[string]Write{"set": set}
 	problems.Add("", c.validateEntries(env))

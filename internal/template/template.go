@@ -41,6 +41,8 @@ type slot struct {
 	before   []byte
 	variable int
 	escape   escaper
+	// bare is set outside the quotes of a JSON text, where the value decides its own type.
+	bare bool
 }
 
 // Compile parses text. "$${" stands for a literal "${".
@@ -61,14 +63,15 @@ func Compile(text string, syntax Syntax, scope Scope) (Template, error) {
 		if !closed {
 			return Template{}, fmt.Errorf("a ${ is never closed; add the }, or write $${ for the characters themselves")
 		}
-		if err := t.addPlaceholder(strings.TrimSpace(name), place.escaper(), scope); err != nil {
+		if err := t.addPlaceholder(strings.TrimSpace(name), place, scope); err != nil {
 			return Template{}, err
 		}
 		text = rest
 	}
 }
 
-func (t *Template) addPlaceholder(name string, escape escaper, scope Scope) error {
+func (t *Template) addPlaceholder(name string, place position, scope Scope) error {
+	escape := place.escaper()
 	if variable, isEnv := strings.CutPrefix(name, "env:"); isEnv {
 		secret, err := scope.Env(strings.TrimSpace(variable))
 		t.tail = escape(t.tail, []byte(secret))
@@ -79,7 +82,7 @@ func (t *Template) addPlaceholder(name string, escape escaper, scope Scope) erro
 		known := slices.DeleteFunc(append(slices.Clone(scope.Variables), "env:"+name), func(s string) bool { return s == "" })
 		return fmt.Errorf("${%s} means nothing here; %s", name, problem.Suggest(name, known))
 	}
-	t.slots, t.tail = append(t.slots, slot{t.tail, index, escape}), nil
+	t.slots, t.tail = append(t.slots, slot{t.tail, index, escape, place.syntax == JSON && !place.inString}), nil
 	return nil
 }
 
@@ -101,6 +104,18 @@ func (t Template) Append(dst []byte, values [][]byte) []byte {
 // Uses reports whether the variable with the given index appears in the template.
 func (t Template) Uses(variable int) bool {
 	return slices.ContainsFunc(t.slots, func(s slot) bool { return s.variable == variable })
+}
+
+// Typed returns a template that keeps a value's JSON type. Wherever variable stands outside
+// quotes in JSON, it inserts the variable encoded as it is, which must hold valid JSON.
+func (t Template) Typed(variable, encoded int) Template {
+	t.slots = slices.Clone(t.slots)
+	for i := range t.slots {
+		if s := &t.slots[i]; s.bare && s.variable == variable {
+			s.variable, s.escape = encoded, (&position{syntax: Plain}).escaper()
+		}
+	}
+	return t
 }
 
 // Literal is a template that produces exactly text.

@@ -10,6 +10,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/valkey-io/valkey-go"
 
+	"github.com/cachedrill/cachedrill/internal/digest"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -77,10 +78,8 @@ func (t *Target) settle(c *command, result *valkey.ValkeyResult) bool {
 		value, err := result.ToString()
 		reply.HitField, reply.Hit = true, err == nil
 		if reply.Hit && c.keepValue {
-			if c.whole = value; strings.HasPrefix(value, target.WrittenMark) {
-				value = strings.TrimRight(value, pad)
-			}
-			reply.Value, reply.HasValue = append(reply.Value, value...), true
+			c.whole = value
+			reply.Value, reply.HasValue = appendShown(reply.Value, value), true
 		}
 		if !reply.Hit && t.config.Fill && !c.keepValue && !c.request.Absent {
 			c.verb = fill
@@ -91,6 +90,14 @@ func (t *Target) settle(c *command, result *valkey.ValkeyResult) bool {
 	case fill, set:
 	}
 	return false
+}
+
+// appendShown appends what a reply may show of an entry. The application's own are its users' data, so they are hashed.
+func appendShown(dst []byte, value string) []byte {
+	if strings.HasPrefix(value, target.WrittenMark) {
+		return append(dst, strings.TrimRight(value, pad)...)
+	}
+	return digest.Append(dst, value)
 }
 
 // sizeOf gives a key the same size in every run and on every worker.
@@ -143,6 +150,12 @@ func (t *Target) Snapshot(request *target.Request, reply *target.Reply) string {
 	default:
 		return strconv.Quote(value) + expiresAt + strconv.FormatInt(at, 10)
 	}
+}
+
+// Restored implements target.Snapshotter. An entry that had an expiry may have reached it by now.
+func (*Target) Restored(original, snapshot string) bool {
+	quoted, _ := strconv.QuotedPrefix(original)
+	return snapshot == original || snapshot == noEntry && strings.HasPrefix(original[len(quoted):], expiresAt)
 }
 
 func restoring(build valkey.Builder, key, original string) valkey.Completed {

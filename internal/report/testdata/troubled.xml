@@ -12,8 +12,8 @@
       <system-out>120,300 planned, 120,000 sent, 300 dropped, 0 errors</system-out>
     </testcase>
     <testcase name="every fault and write was undone" classname="cachedrill.flash-sale" time="0">
-      <failure message="shard-b (kill-shard) may still be in force: its port is in use" type="not undone">shard-b (kill-shard) may still be in force: its port is in use&#xA;by hand: cd /srv/shard-1&#xA;valkey-server valkey.conf&#xA;key &#34;k7&#34; was not restored: status 503&#xA;by hand: set &#34;k7&#34; back to &#34;4900&#34;, as write route price does&#xA;key &#34;k8&#34; was not restored: timeout&#xA;by hand: delete &#34;k8&#34;, which did not exist before the run</failure>
+      <failure message="shard-b (kill-shard) may still be in force: its port is in use" type="not undone">shard-b (kill-shard) may still be in force: its port is in use&#xA;by hand: cd /srv/shard-1&#xA;valkey-server valkey.conf&#xA;key &#34;k7&#34; was not restored: status 503&#xA;by hand: set &#34;k7&#34; back to &#34;4900&#34;, as write route price does&#xA;key &#34;k8&#34; was not restored: timeout&#xA;by hand: delete &#34;k8&#34;, which did not exist before the run, as write route price does</failure>
     </testcase>
-    <system-out>the original of k7 was read from a cache hit</system-out>
+    <system-out>the replica could not be looked at</system-out>
   </testsuite>
 </testsuites>

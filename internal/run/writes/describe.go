@@ -1,0 +1,79 @@
+package writes
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/cachedrill/cachedrill/internal/target"
+)
+
+// Description is what a write route would do, shown on the first of its keys.
+type Description struct {
+	Route string
+	// Effect is what it does to each of its Keys.
+	Effect target.Effect
+	Keys   int
+	// Write and Restore are requests, without their headers. Restore is empty if the keys are left as written.
+	Write, Restore string
+	// Source says where the originals come from, and ReadBack names the routes that can prove a restore.
+	Source   string
+	ReadBack []string
+	// Canary is the key that is written and restored once more before the load, if any.
+	Canary string
+	// Guarded is set if the source is read just before and after a write.
+	Guarded bool
+}
+
+// Describe sends nothing. The originals must have been read.
+func (ks *Keys) Describe() (all []Description) {
+	for _, r := range ks.routes {
+		if len(r.keys) == 0 {
+			continue
+		}
+		k := r.keys[0]
+		u := k.use(r.index)
+		values := u.values
+		example, _ := values.next()
+		d := Description{Route: r.name, Effect: r.Does(), Keys: len(r.keys), Write: ks.describeRequest(k.writeRequest(r, example))}
+		if canary := ks.canary(r); canary != nil {
+			d.Canary = canary.ID
+		}
+		if o := u.original; o != nil {
+			via := k.restoreRoute(u)
+			if via == nil {
+				via = o.routes[0]
+			}
+			d.Restore, d.Guarded = ks.describeRequest(k.restoreRequest(o, via, nil)), o.hasSource && !ks.disposable()
+			d.Source = "the route " + r.RestoreFrom
+			switch {
+			case r.fromDatabase:
+				d.Source = "database.value"
+			case r.RestoreColumn != "":
+				d.Source = "the column " + r.RestoreColumn
+			}
+			for _, c := range o.checks {
+				d.ReadBack = append(d.ReadBack, ks.nameOf(c))
+			}
+		}
+		all = append(all, d)
+	}
+	return all
+}
+
+func (ks *Keys) describeRequest(request *target.Request) string {
+	const shown = 400
+	inspector, inspects := ks.system.Target.(target.Inspector)
+	switch {
+	case !inspects && request.Restores:
+		return fmt.Sprintf("SET %q to the entry and the expiry that it had, or DEL it if it had none", request.ID)
+	case !inspects:
+		return fmt.Sprintf("SET %q to %s", request.ID, request.Value)
+	}
+	preview := inspector.Preview(request)
+	// Secrets are masked first: one that was cut in two could no longer be.
+	text := ks.profile.Secrets().Redact(strings.TrimSpace(fmt.Sprintf("%s %s %s", preview.Method, preview.Path, preview.Body)))
+	if len(text) > shown {
+		text = strings.ToValidUTF8(text[:shown], "") + "…"
+	}
+	return text
+}

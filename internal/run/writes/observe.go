@@ -1,0 +1,313 @@
+package writes
+
+import (
+	"bytes"
+	"math/big"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// View is a key as one read route shows it.
+type View struct {
+	// Before is what preflight read.
+	Before results.Observation
+	// Watch records its reads. The run sets it.
+	Watch *results.Watch
+
+	// originals are those that this route can prove restored.
+	originals []*original
+	// shown is set once traffic has seen a write here, and later reads have nothing to add.
+	shown atomic.Bool
+	// other is the last value that traffic saw here and that was no write. The key's mu guards it.
+	other []byte
+}
+
+// Observe records what a read showed of the key, and reports whether it showed anything.
+// For a value that it has just seen, it neither parses nor allocates.
+func (k *Key) Observe(route int, reply *target.Reply, sent, ended time.Duration) (results.Observation, bool) {
+	seen := results.Observation{Sent: sent, Ended: ended, Hit: reply.Hit, Miss: reply.HitField && !reply.Hit}
+	switch {
+	case k.ComesAndGoes && reply.NotFound():
+		seen.Absent = true
+	case reply.Fate == results.Answered && reply.HasValue:
+		seen.Text, seen.Version = reply.Value, reply.Version
+	default:
+		return seen, false
+	}
+	if v := k.Views[route]; v != nil {
+		v.Watch.Observe(seen)
+		if len(v.originals) > 0 && !v.shown.Load() && (seen.Absent != v.Before.Absent || !bytes.Equal(seen.Text, v.Before.Text)) {
+			k.noteTraffic(route, seen)
+		}
+	}
+	return seen, true
+}
+
+func (k *Key) noteTraffic(route int, seen results.Observation) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	v := k.Views[route]
+	if !seen.Absent && bytes.Equal(seen.Text, v.other) {
+		return
+	}
+	v.other = append(v.other[:0], seen.Text...)
+	for _, o := range v.originals {
+		c := o.checks[slices.IndexFunc(o.checks, func(c *check) bool { return c.route == route })]
+		if k.markSeen(o, c, reading{value: value{text: string(seen.Text)}, absent: seen.Absent}) && c.shown {
+			v.shown.Store(true)
+		}
+	}
+}
+
+// holding says whose value a read showed.
+type holding uint8
+
+const (
+	// holdsUnknown is for a read that showed nothing.
+	holdsUnknown holding = iota
+	holdsOriginal
+	holdsWritten
+	// holdsOther is neither. It need not be someone else's: the store may have made it of a write.
+	holdsOther
+)
+
+// place says whose value a reading has, and notes any write that it shows.
+func (k *Key) place(o *original, c *check, r reading) holding {
+	if r.problem != "" {
+		return holdsUnknown
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	defer func() { c.wasAbsent = r.absent }()
+	switch {
+	case k.showsOriginal(o, c, r):
+		return holdsOriginal
+	// An entry that has gone may have ended by the expiry that a write gave it.
+	case k.markSeen(o, c, r), o.unconditional, r.absent && k.set.targetIsCache():
+		return holdsWritten
+	}
+	return holdsOther
+}
+
+func (k *Key) showsOriginal(o *original, c *check, r reading) bool {
+	if cache, isCache := k.set.system.Target.(target.Snapshotter); isCache {
+		return cache.Restored(o.text, string(r.body))
+	}
+	switch {
+	case o.absent || r.absent:
+		return o.absent && r.absent
+	case o.isComposite() && r.isComposite():
+		return sameJSON(gjson.Parse(o.json), gjson.Parse(r.json))
+	}
+	return r.recorded() == o.recorded() || c.before != nil && r.recorded() == *c.before
+}
+
+// markSeen reports whether the reading is one of the key's writes. The key's mu must be held.
+func (k *Key) markSeen(o *original, c *check, r reading) bool {
+	at := k.writeShownBy(c, r)
+	if at < 0 {
+		return k.taken[r.recorded()]
+	}
+	w := &k.writes[at]
+	if w.original != o {
+		return true
+	}
+	verbatim := w.value == r.recorded()
+	if !c.shown || !w.seen {
+		k.note(o, journal.Note{Shown: &journal.Shown{Route: k.set.nameOf(c), Value: k.set.savable(r.recorded())}})
+	}
+	w.seen, c.shown, c.verbatim = true, true, c.verbatim || verbatim
+	if o.hasSource && c == o.checks[0] && c.before == nil {
+		o.learnConversion(w.value.Text, r)
+	}
+	return true
+}
+
+// writeShownBy returns the index of the write that a reading shows, or -1.
+func (k *Key) writeShownBy(c *check, r reading) int {
+	shown, last := r.recorded(), -1
+	for i, w := range slices.Backward(k.writes) {
+		switch {
+		case w.value != shown:
+		case !shown.Absent:
+			return i
+		// All deletes look alike, so each time that the key goes away counts for the earliest that has not been seen.
+		case last < 0, !c.wasAbsent && !w.seen, c.wasAbsent && !k.writes[last].seen:
+			last = i
+		}
+	}
+	if last >= 0 || shown.Absent {
+		return last
+	}
+	for i := len(k.writes) - 1; i >= max(len(k.writes)-2*maxReserved, 0); i-- {
+		if written := k.writes[i].value; isRounded(shown.Text, written.Text) || !c.verbatim && isConverted(r.text, written.Text) {
+			return i
+		}
+	}
+	return -1
+}
+
+// isRounded reports whether shown is the number written, cut or rounded to fewer places.
+func isRounded(shown, written string) bool {
+	a, b := number(shown), number(written)
+	if a == nil || b == nil {
+		return false
+	}
+	kept, _ := a.FloatPrec()
+	sent, _ := b.FloatPrec()
+	gap := new(big.Rat).Sub(a, b)
+	return kept < sent && gap.Abs(gap).Mul(gap, powerOfTen(kept)).Cmp(big.NewRat(1, 1)) < 0
+}
+
+// isConverted reports whether shown is the value written in another unit, or with a currency and separators.
+func isConverted(shown, written string) bool {
+	if number(shown) != nil && number(written) != nil {
+		return unitRatio(written, shown) != nil
+	}
+	shown, written = lettersAndDigits(shown), lettersAndDigits(written)
+	return len(written) >= 3 && len(shown) <= len(written)+8 && strings.Contains(shown, written)
+}
+
+// unitRatio returns written over shown if that is a small power of ten, as it is for cents and euros.
+func unitRatio(written, shown string) *big.Rat {
+	a, b := number(written), number(shown)
+	if a == nil || b == nil || b.Sign() == 0 {
+		return nil
+	}
+	ratio := a.Quo(a, b)
+	for _, power := range []int{0, 2, -2, 3, -3} {
+		if ratio.Cmp(powerOfTen(power)) == 0 {
+			return ratio
+		}
+	}
+	return nil
+}
+
+// learnConversion notices a store that shows a number in another unit or spelling than it takes.
+// Sending the original back as it was read would then store something else.
+func (o *original) learnConversion(written string, r reading) {
+	ratio, original := unitRatio(written, r.text), number(o.text)
+	sentAsNumber := !slices.ContainsFunc(o.routes, func(r *route) bool { return r.Values == target.Values{} })
+	if ratio == nil || original == nil || ratio.Cmp(powerOfTen(0)) == 0 && !(sentAsNumber && r.isString() && r.text != written) {
+		return
+	}
+	original.Mul(original, ratio)
+	places, _ := original.FloatPrec()
+	o.converted = &value{text: original.FloatString(places)}
+}
+
+// number is nil unless text is a decimal number.
+func number(text string) *big.Rat {
+	text = results.NewValue(text).Text
+	if strings.Trim(text, "-.0123456789") != "" {
+		return nil
+	}
+	n, _ := new(big.Rat).SetString(text)
+	return n
+}
+
+func powerOfTen(power int) *big.Rat {
+	n := new(big.Rat).SetInt(new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(max(power, -power))), nil))
+	if power < 0 {
+		return n.Inv(n)
+	}
+	return n
+}
+
+func lettersAndDigits(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, text)
+}
+
+// isMangledOriginal reports whether a reading looks like the original after a store has cut, rounded or converted it.
+func (o *original) isMangledOriginal(r reading) bool {
+	if number(r.text) != nil && number(o.text) != nil {
+		return isRounded(r.text, o.text) || isConverted(r.text, o.text)
+	}
+	shown := lettersAndDigits(r.text)
+	return !r.absent && !o.absent && strings.HasPrefix(lettersAndDigits(o.text), shown)
+}
+
+// isOthers reports whether a value that is neither the original nor a write must be someone else's. That takes a route
+// that has shown one of the key's writes: on any other, the value may be what the store made of a write.
+func (k *Key) isOthers(o *original, c *check) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return c.shown || k.set.targetIsCache() || !k.mayHaveLanded(o, func(results.Value) bool { return true })
+}
+
+// mayHaveLanded reports whether a write with such a value was seen, or was not turned down. The key's mu must be held.
+func (k *Key) mayHaveLanded(o *original, such func(results.Value) bool) bool {
+	return slices.ContainsFunc(k.writes, func(w sentWrite) bool {
+		return w.original == o && such(w.value) && (w.seen || w.answer == acknowledged || w.answer == unanswered)
+	})
+}
+
+// adopt makes someone else's value the one to leave behind, since it is newer than the original.
+func (k *Key) adopt(o *original, c *check, r reading) error {
+	k.journalMu.Lock()
+	defer k.journalMu.Unlock()
+	k.mu.Lock()
+	o.byOthers, o.stays = true, true
+	// Only the source has the value in the form that a restore sends.
+	usable := o.hasSource && c == o.checks[0] && c.before == nil && !r.absent && !o.absent && k.set.profile.Secrets().Redact(r.text) == r.text
+	if usable {
+		o.value, o.converted = r.value, nil
+		if k.set.targetIsCache() {
+			o.value = value{text: string(r.body)}
+		}
+		for _, other := range o.checks {
+			other.before = nil
+		}
+	}
+	if !usable {
+		k.blocked = "key changed by someone else" // a further write could not be taken back
+	}
+	listed := o.listed
+	o.listed = false
+	k.mu.Unlock()
+	if !listed {
+		return nil
+	}
+	return k.keep(o)
+}
+
+// settledAt is when the last of the original's writes that could still land has had its time. A write needs no
+// more time once it has been seen, or once it has been answered and a later one has been seen.
+func (k *Key) settledAt(o *original) (at time.Duration, anyUnanswered bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	at, patience, lastSeen := -clock.Forever, k.patience(o), -clock.Forever
+	for _, w := range k.writes {
+		if w.original == o && w.seen {
+			lastSeen = max(lastSeen, w.ended)
+		}
+	}
+	for _, w := range k.writes {
+		if w.original == o && !w.seen && w.answer != unsent && (w.answer == unanswered || w.sent >= lastSeen) {
+			at, anyUnanswered = max(at, w.sent+patience), anyUnanswered || w.answer == unanswered
+		}
+	}
+	return at, anyUnanswered
+}
+
+func (ks *Keys) nameOf(c *check) string {
+	if c.route == database {
+		return target.Database
+	}
+	return ks.readNames[c.route]
+}

@@ -1,0 +1,309 @@
+package writes
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+const (
+	// beforeLoad is the time of every preflight observation.
+	beforeLoad = -time.Nanosecond
+	// maxReply bounds one reply that is kept for restoring, and maxKept all of them together.
+	maxReply = 8 << 20
+	maxKept  = 1 << 30
+)
+
+// ReadOriginals reads each key on the routes that will show its writes, and from its source of truth. It writes nothing.
+func (ks *Keys) ReadOriginals(stop clock.Event) error {
+	c := ks.newClient(SideRate(ks.profile))
+	var done atomic.Int64
+	defer ks.showProgress(func() string {
+		return fmt.Sprintf("Reading the originals: %s of %s.", units.Count(done.Load()), units.Counted(len(ks.All), "key"))
+	})()
+	for _, r := range ks.routes {
+		if err := ks.checkSource(c, r); err != nil {
+			return err
+		}
+	}
+	var failure atomic.Pointer[error]
+	shown := make([][]value, len(ks.All))
+	c.each(len(ks.All), func(i int) {
+		if failure.Load() != nil || stop.Fired() {
+			return
+		}
+		var err error
+		shown[i], err = ks.All[i].readOriginals(c)
+		if err != nil {
+			failure.CompareAndSwap(nil, &err)
+		}
+		done.Add(1)
+	})
+	if failure.Load() != nil {
+		return *failure.Load()
+	}
+	if stop.Fired() {
+		return nil
+	}
+	// One key after another, so that a seed gives the same values however the reads interleaved.
+	for i, k := range ks.All {
+		k.chooseValues(shown[i])
+	}
+	ks.history.keep(ks)
+	return ks.checkRepairable()
+}
+
+// checkSource reads one key of the route twice. A cache gives itself away by the second read, and a page shows how much of it changes by itself.
+func (ks *Keys) checkSource(c *client, r *route) error {
+	if len(r.keys) == 0 || ks.targetIsCache() {
+		return nil
+	}
+	source, k := ks.readRoute(r.RestoreFrom), r.keys[0]
+	r.typical = ks.readTypical(c, r)
+	if source < 0 || ks.disposable() {
+		return nil
+	}
+	first, second := k.readWithRetry(c, source), k.readWithRetry(c, source)
+	r.noise = wordsThatDiffer(first.body, second.body)
+	cached := cmp.Or(second.cached, first.cached)
+	if cached == "" {
+		return nil
+	}
+	// The database can serve if it gives the value in the form that the route does.
+	if row := k.readRow(c); row.problem == "" && second.problem == "" && row.recorded() == second.recorded() {
+		r.fromDatabase = true
+		return nil
+	}
+	return cachedSource(r, k, cached)
+}
+
+// readTypical reads the most popular key, if the route writes keys that have no original for their values to be like.
+func (ks *Keys) readTypical(c *client, r *route) value {
+	names := append([]string{r.RestoreFrom}, ks.profile.Target.SeenBy(r.name)...)
+	at := slices.IndexFunc(names, func(name string) bool { return name != "" })
+	if at < 0 || r.Does() == target.Delete || !slices.ContainsFunc(r.keys, func(k *Key) bool { return k.absent }) {
+		return value{}
+	}
+	popular := &Key{ID: ks.profile.Catalog().ID(1), set: ks, rank: 1, persona: r.keys[0].persona}
+	return popular.read(c, ks.readRoute(names[at])).value
+}
+
+func cachedSource(r *route, k *Key, cached string) error {
+	return problem.At("target.writes."+r.name+".restore_from", "%q came from a cache on the route %s, by %s, so its original could be an old value, and no restore could be read back; "+
+		"point restore_from at a route that no cache serves, or add database.value and write restore_from: database, or use restore_column", k.ID, r.RestoreFrom, cached)
+}
+
+// readOriginals returns what the key's views show.
+func (k *Key) readOriginals(c *client) (shown []value, err error) {
+	earlier := k.set.history.inherit(k)
+	readings := map[int]reading{}
+	for _, route := range k.routesToRead() {
+		r := k.readWithRetry(c, route)
+		if err := k.checkReading(route, r); err != nil {
+			return nil, err
+		}
+		readings[route], k.before = r, append(k.before, r.recorded())
+		if route != database && k.Views[route] != nil {
+			k.Views[route].setBefore(r)
+			shown = append(shown, r.value)
+		}
+	}
+	sources := map[string]*original{}
+	for _, u := range k.uses {
+		back := k.restoreRoute(u)
+		if back == nil {
+			continue
+		}
+		source := fmt.Sprint(u.route.fromDatabase, u.route.RestoreFrom, "/", u.route.RestoreColumn)
+		if k.absent {
+			source = ""
+		}
+		if sources[source] == nil {
+			if sources[source], err = k.newOriginal(u.route, readings); err != nil {
+				return nil, err
+			}
+			k.originals = append(k.originals, sources[source])
+		}
+		u.original = sources[source]
+		if !slices.Contains(u.original.routes, back) {
+			u.original.routes = append(u.original.routes, back)
+		}
+	}
+	if k.absent {
+		// Deleting the key takes back every write to it.
+		for _, u := range k.uses {
+			u.original = sources[""]
+		}
+	}
+	k.sortOriginals()
+	k.preferEarlierOriginals(earlier)
+	return shown, nil
+}
+
+// routesToRead lists the key's views and sources, and the routes that will check on its writes.
+func (k *Key) routesToRead() (routes []int) {
+	for route, name := range k.set.readNames {
+		used := slices.ContainsFunc(k.uses, func(u *use) bool {
+			return u.route.RestoreFrom == name || u.route.StoredIn == name || slices.Contains(u.readBacks, name)
+		})
+		if used || k.Views[route] != nil {
+			routes = append(routes, route)
+		}
+	}
+	if slices.ContainsFunc(k.uses, func(u *use) bool { return u.route.fromDatabase }) {
+		routes = append(routes, database)
+	}
+	return routes
+}
+
+// checkReading refuses a key that is not as the profile says.
+func (k *Key) checkReading(route int, r reading) error {
+	ks, place, name := k.set, "database.value", ""
+	if route != database {
+		name = ks.readNames[route]
+		place = "target.reads." + name
+	}
+	isTruth := slices.ContainsFunc(k.uses, func(u *use) bool { return name != "" && u.route.Truth() == name })
+	switch {
+	case ks.targetIsCache() && r.problem != "":
+		return problem.At("target", "%q will be written, but its value and expiry cannot be read: %s; write only entries that are strings, on a server that has PEXPIRETIME", k.ID, r.problem)
+	case ks.targetIsCache():
+	case k.absent && !r.absent:
+		return problem.At(place, "%q will be created, but reading it got %s and not 404; use an id that does not exist", k.ID, cmp.Or(r.problem, "a value"))
+	case r.degraded:
+		return problem.At(place, "%q will be written, but its present value cannot be read: %s; wait until the target is healthy", k.ID, r.problem)
+	case r.problem != "", r.absent && !k.absent:
+		return problem.At(place, "%q will be written, but its present value cannot be read: %s; check the route and its value, and that the key exists", k.ID, cmp.Or(r.problem, "it was not found"))
+	case isTruth && r.cached != "" && ks.profile.Bounds(lostWrites):
+		return problem.At(place, "%q came from a cache, which cannot show whether a write was stored; for lost_writes, point the write's stored_in at an uncached route", k.ID)
+	}
+	return nil
+}
+
+// newOriginal takes the original from the route's source, and lists the reads that can prove its restore.
+func (k *Key) newOriginal(via *route, readings map[int]reading) (*original, error) {
+	ks := k.set
+	o := &original{absent: k.absent, noise: via.noise, readAt: ks.now(), hasSource: via.fromDatabase || via.Truth() != ""}
+	source := ks.readRoute(cmp.Or(via.RestoreFrom, via.StoredIn))
+	switch {
+	case via.fromDatabase:
+		source, o.value = database, readings[database].value
+	case via.RestoreColumn != "":
+		o.text = k.cell(via.RestoreColumn)
+		if o.text == "" {
+			return nil, problem.At("target.writes."+via.name+".restore_column", "%q will be written, and its cell is empty; fill it in", k.ID)
+		}
+	case readings[source].cached != "" && !ks.disposable():
+		return nil, cachedSource(via, k, readings[source].cached)
+	case ks.targetIsCache():
+		o.text = string(readings[source].body)
+	default:
+		o.value = readings[source].value
+	}
+
+	var routes []int
+	if o.hasSource {
+		routes = append(routes, source)
+	}
+	for _, name := range append([]string{via.RestoreFrom, via.StoredIn}, ks.profile.Target.SeenBy(via.name)...) {
+		if route := ks.readRoute(name); route >= 0 && !slices.Contains(routes, route) {
+			routes = append(routes, route)
+		}
+	}
+	if len(routes) == 0 {
+		return nil, problem.At("target.writes."+via.name, "no read route has a value, so a restore could not be read back; give one a value, such as value: {json: price}")
+	}
+	for _, route := range routes {
+		k.addCheck(o, route, readings[route])
+	}
+	if c := o.documentCheck(); c != nil && !ks.disposable() && !ks.targetIsCache() && !k.absent {
+		o.reply = readings[c.route].body
+	}
+	return o, k.checkKeepable(o, via)
+}
+
+func (k *Key) addCheck(o *original, route int, r reading) {
+	c := &check{route: route, wasAbsent: r.absent}
+	o.checks = append(o.checks, c)
+	switch {
+	case k.absent, k.set.targetIsCache():
+	case r.recorded() != o.recorded():
+		c.before = new(r.recorded())
+	case o.json == "" && r.isString():
+		// A column and the database give only text. A reply that has the same value knows its type.
+		o.value = quoted(o.text)
+	case o.json == "" && (r.isBoolean() || r.isComposite()):
+		o.json = r.json
+	}
+	if route != database && k.Views[route] != nil {
+		k.Views[route].originals = append(k.Views[route].originals, o)
+	}
+}
+
+func (k *Key) cell(column string) string {
+	catalog := k.set.profile.Catalog()
+	index := slices.IndexFunc(catalog.Columns(), func(name string) bool { return strings.EqualFold(name, column) })
+	return string(catalog.AppendColumn(nil, k.rank, index))
+}
+
+// checkKeepable refuses an original that the journal may not, or could not, hold.
+func (k *Key) checkKeepable(o *original, via *route) error {
+	ks, place := k.set, "target.writes."+via.name
+	if ks.targetIsCache() {
+		place = "target"
+	}
+	ks.keptMu.Lock()
+	ks.keptBytes += len(o.reply) + len(o.text)
+	kept := ks.keptBytes
+	ks.keptMu.Unlock()
+	switch size := max(len(o.reply), len(o.text)); {
+	case size > maxReply:
+		return problem.At(place, "%q will be written, and its %s bytes are over the 8 MiB that can be kept for restoring; write another key, or restore from a smaller reply", k.ID, units.Count(size))
+	case kept > maxKept:
+		return problem.At(place, "the replies that are kept for restoring add up to over 1 GiB; write fewer keys, or restore from a smaller reply")
+	case ks.profile.Secrets().Redact(o.text) != o.text:
+		return problem.At(place, "the value of %q holds a secret, so it cannot be saved for restoring; write another key, or extract another field", k.ID)
+	}
+	return nil
+}
+
+// preferEarlierOriginals undoes the mistake of taking an earlier run's value, which a copy that is behind may still show, for the original.
+func (k *Key) preferEarlierOriginals(earlier *Key) {
+	if earlier == nil || len(earlier.originals) != len(k.originals) {
+		return
+	}
+	for i, o := range k.originals {
+		if k.taken[o.recorded()] {
+			o.value, o.reply = earlier.originals[i].value, earlier.originals[i].reply
+		}
+	}
+}
+
+// chooseValues gives each of the key's routes its values.
+func (k *Key) chooseValues(shown []value) {
+	for _, u := range k.uses {
+		sample := u.route.typical
+		switch {
+		case k.absent:
+		case u.original != nil:
+			sample = u.original.value
+		case len(shown) > 0:
+			sample = shown[0]
+		}
+		same := k.absent || !slices.ContainsFunc(shown, func(v value) bool { return v.recorded() != sample.recorded() })
+		u.values = newSequence(u.route.Values, sample, same, k.set.random)
+	}
+}
+
+func (v *View) setBefore(r reading) {
+	v.Before = results.Observation{Text: []byte(r.text), Absent: r.absent, Version: r.version, Sent: beforeLoad, Ended: beforeLoad}
+}

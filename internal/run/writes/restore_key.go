@@ -1,0 +1,414 @@
+package writes
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+const (
+	// A key is polled after firstPoll, and then ever more rarely, up to slowestPoll.
+	firstPoll   = 20 * time.Millisecond
+	slowestPoll = time.Second
+	// A restore that was acknowledged and does not show is sent again after resendAfter, and then ever more rarely.
+	resendAfter = 2 * time.Second
+	// sendBlindAfter failing reads, the restore goes out anyway: the written value may be what makes them fail.
+	sendBlindAfter = 3 * time.Second
+	// clockTick lets a timestamp in whole seconds change again at the restore.
+	clockTick = 1100 * time.Millisecond
+)
+
+// restore puts one original back: it reads, sends what the read calls for, and reads again, until the original is proven or time is up.
+type restore struct {
+	key      *Key
+	original *original
+
+	sends, answers int
+	// gotThrough is set once a send was not turned down, and mayHaveLanded once one was not certainly so.
+	gotThrough, mayHaveLanded bool
+	// lastAnswer is what the last send got.
+	lastAnswer string
+	// seenAtSend counts the writes that had been seen by then. One more is a write that has landed since.
+	seenAtSend int
+	// repair has the damaged fields that go with each send.
+	repair []change
+
+	lastSent, nextSend, deadline, failingSince, pause time.Duration
+}
+
+func newRestore(k *Key, o *original) *restore {
+	r := &restore{key: k, original: o, deadline: clock.Forever, failingSince: clock.Forever, pause: firstPoll}
+	if last := len(k.writes) - 1; o.compared != nil && len(o.compared.Changed) > 0 && last >= 0 {
+		r.nextSend = min(k.writes[last].ended, k.set.now()) + clockTick
+	}
+	return r
+}
+
+// state is what one round of reads showed.
+type state struct {
+	at    time.Duration
+	holds holding
+	// check is the route that says so, and reading what it showed.
+	check   *check
+	reading reading
+	// proven is set if the original was read on a route that has shown a write, or if none has.
+	proven bool
+	// document is the reading whose whole reply has the damage.
+	document reading
+	damage   []change
+}
+
+// step returns when the next one is due. That is clock.Forever if the key waits only for the last round.
+func (r *restore) step(c *client, lastRound bool) (next time.Duration) {
+	k, o := r.key, r.original
+	s := r.inspect(c)
+	if r.planSend(s) {
+		r.send(c, s)
+		s = r.inspect(c)
+	}
+	settledAt, anyUnanswered := k.settledAt(o)
+	if r.mayDamageUnseen() {
+		settledAt = max(settledAt, r.lastSent+k.patience(o))
+	}
+	_, unreadable := c.givenUp(false)
+	switch {
+	case r.isDone(s) && s.at < settledAt:
+	case r.isDone(s) && anyUnanswered && !lastRound:
+		return clock.Forever
+	case r.isDone(s):
+		r.succeed()
+	case s.reading.mayPass && !unreadable:
+	case s.reading.mayPass && r.sends == 0:
+		r.send(c, s)
+		r.fail(s)
+	case s.reading.mayPass, s.at >= max(r.deadline, settledAt):
+		r.fail(s)
+	}
+	next, r.pause = k.set.now()+r.pause, min(2*r.pause, slowestPoll)
+	return next
+}
+
+// mayDamageUnseen reports whether a whole reply may be from before the restore, which could yet do damage of its own.
+// That is so if no write has been seen to come and go, or if an earlier process has repaired the key.
+func (r *restore) mayDamageUnseen() bool {
+	o := r.original
+	hasOtherFields := o.reply != nil && (!isJSON(o.reply) || len(fieldsOf(nil, "", gjson.ParseBytes(o.reply), 0)) > 1)
+	return r.mayHaveLanded && hasOtherFields && (!o.anyShown() || o.compared != nil && o.compared.Damaged)
+}
+
+func (r *restore) isDone(s state) bool {
+	o := r.original
+	if len(s.damage) > 0 || s.holds == holdsUnknown {
+		return false
+	}
+	if o.stays {
+		return true
+	}
+	// Where no route has shown a write, a copy that is behind would show the original too. Then the restore must at least have got through.
+	convincing := r.gotThrough || o.anyShown() || r.answers > 0 && !r.key.mayHaveLanded(o, func(results.Value) bool { return true })
+	return s.holds == holdsOriginal && s.proven && r.sends > 0 && convincing
+}
+
+func (o *original) anyShown() bool {
+	return slices.ContainsFunc(o.checks, func(c *check) bool { return c.shown })
+}
+
+// inspect reads the source of truth, and the other routes too if that alone proves nothing.
+func (r *restore) inspect(c *client) state {
+	k, o := r.key, r.original
+	s := state{at: k.set.now()}
+	var states []state
+	for i, check := range o.checks {
+		one := state{at: s.at, check: check, reading: k.read(c, check.route)}
+		one.holds = k.place(o, check, one.reading)
+		states = append(states, one)
+		settledAt, _ := k.settledAt(o)
+		if i == 0 && o.hasSource && (one.holds != holdsOriginal || o.unconditional || check.shown && s.at >= settledAt) {
+			break
+		}
+	}
+	s = r.weigh(states)
+	if !s.reading.mayPass {
+		r.failingSince = clock.Forever
+	} else {
+		r.failingSince = min(r.failingSince, s.at)
+	}
+	switch {
+	case s.holds == holdsWritten:
+		o.stays = false
+	case s.holds == holdsOther && r.isOthers(s):
+		_ = k.adopt(o, s.check, s.reading) // if the journal cannot take it, undo finds the value out again
+	case s.holds == holdsOther:
+		o.stays = false
+	}
+	if document := o.documentCheck(); o.reply != nil && (s.holds == holdsOriginal || o.stays && s.holds == holdsOther) {
+		at := slices.IndexFunc(states, func(one state) bool { return one.check == document })
+		if at < 0 {
+			one := state{reading: k.read(c, document.route)}
+			one.holds = k.place(o, document, one.reading)
+			at, states = len(states), append(states, one)
+		}
+		if states[at].holds == s.holds {
+			s.document = states[at].reading
+			s.damage = k.damage(o, s.document, r.repair)
+		}
+	}
+	return s
+}
+
+// weigh picks the read that decides. A source of truth does, unless it shows the original without ever having shown a write:
+// it may then be a copy that is behind, and the routes that have shown one decide.
+func (r *restore) weigh(states []state) state {
+	o := r.original
+	if first := states[0]; o.hasSource && (first.holds != holdsOriginal || first.check.shown) {
+		first.proven = true
+		return first
+	}
+	if o.anyShown() {
+		states = slices.DeleteFunc(slices.Clone(states), func(s state) bool { return !s.check.shown })
+	}
+	for _, holds := range []holding{holdsOriginal, holdsOther, holdsWritten} {
+		if at := slices.IndexFunc(states, func(s state) bool { return s.holds == holds }); at >= 0 {
+			states[at].proven = true
+			return states[at]
+		}
+	}
+	return states[0]
+}
+
+// isOthers rules out that the value is what the store made of a restore, this one or an earlier process's.
+func (r *restore) isOthers(s state) bool {
+	k, o := r.key, r.original
+	switch {
+	case k.set.targetIsCache():
+		return true
+	case r.mayHaveLanded && !o.stays, o.unexplained != nil && *o.unexplained == k.set.savable(s.reading.recorded()), k.set.resumed && o.isMangledOriginal(s.reading):
+		return false
+	}
+	return k.isOthers(o, s.check)
+}
+
+// planSend reports whether to send the restore now, and adds any new damage to it.
+func (r *restore) planSend(s state) bool {
+	k, o := r.key, r.original
+	now := k.set.now()
+	fresh := slices.DeleteFunc(slices.Clone(s.damage), func(c change) bool {
+		return slices.ContainsFunc(r.repair, func(sent change) bool { return strings.HasPrefix(c.path+".", sent.path+".") })
+	})
+	// One field that the request surely changed shows that it replaces more than its value. Without
+	// one, the changes could be someone else's, and a repair would overwrite them.
+	repairs := slices.ContainsFunc(fresh, func(c change) bool { return k.isCertain(o, c, s.document) && (!o.stays || c.path != wholeText) })
+	switch {
+	case repairs && s.holds == holdsOriginal && (r.sends > 0 || o.stays):
+		r.repair, r.answers, r.deadline = append(r.repair, fresh...), 0, clock.Forever
+		r.noteDamage(r.repair)
+		return true
+	case s.holds == holdsOther, o.stays && len(r.repair) == 0:
+		if r.deadline == clock.Forever {
+			r.deadline = now
+		}
+		return false
+	case s.reading.mayPass && now-r.failingSince < sendBlindAfter:
+		return false
+	case r.sends > 0 && s.holds == holdsWritten && k.countSeen(o) > r.seenAtSend:
+		r.answers, r.deadline = 0, clock.Forever
+		return true
+	case r.isDone(s), s.holds == holdsOriginal && r.gotThrough && len(r.repair) == 0:
+		return false
+	}
+	return now >= r.nextSend && now < r.deadline
+}
+
+func (k *Key) countSeen(o *original) (n int) {
+	for _, w := range k.writes {
+		if w.original == o && w.seen {
+			n++
+		}
+	}
+	return n
+}
+
+// send does what it takes to get from what was read to the original.
+func (r *restore) send(c *client, s state) {
+	k, o := r.key, r.original
+	r.sends, r.seenAtSend, r.lastSent = r.sends+1, k.countSeen(o), k.set.now()
+	reply := target.Reply{} // an answer, if nothing needs sending
+	updates, creates := o.routesThat(target.Update), o.routesThat(target.Create)
+	switch gone := s.reading.absent && s.holds != holdsUnknown; {
+	case o.absent:
+		// A create that was refused may have met someone else's key, hidden from reads as a draft is.
+		if s.holds == holdsWritten || k.mayHaveLanded(o, func(v results.Value) bool { return !v.Absent }) {
+			reply = r.request(c, o.routes[0], nil)
+		}
+	case len(creates) > 0 && len(updates) == 0 && !gone && (s.holds == holdsWritten || len(s.damage) > 0 && len(r.repair) > 0):
+		reply = r.replace(c, creates[0])
+	case len(creates) > 0 && (gone || s.holds != holdsWritten && len(r.repair) == 0 && k.mayHaveLanded(o, isAbsent)):
+		reply = r.create(c, creates[0])
+		if gone || mayPass(&reply) {
+			break
+		}
+		fallthrough
+	default:
+		for _, via := range updates {
+			reply = r.request(c, via, r.repair)
+		}
+	}
+	r.noteAnswer(c, &reply)
+	if s.holds == holdsWritten && (!o.hasSource || s.check != o.checks[0]) {
+		k.purge(c, s.check) // its cache would hide the restore
+	}
+}
+
+func (r *restore) noteAnswer(c *client, reply *target.Reply) {
+	now := r.key.set.now()
+	_, unwritable := c.givenUp(true)
+	switch {
+	case mayPass(reply) && unwritable:
+		r.deadline = min(r.deadline, now)
+	case mayPass(reply):
+		// The time to be read back has not begun. The client gives up on a target that stays down.
+		r.nextSend = now + r.pause
+		if r.answers == 0 {
+			r.deadline = clock.Forever
+		}
+	default:
+		if r.answers == 0 {
+			r.deadline = now + r.key.patience(r.original)
+		}
+		r.nextSend, r.pause = now+resendAfter<<min(r.answers, 8), firstPoll
+		r.answers++
+		// A redirect after a save is usual, and a conflict means that the key is there.
+		r.gotThrough = r.gotThrough || reply.Fate == results.Answered || reply.Status/100 == 3 || reply.Status == http.StatusConflict && len(r.original.routesThat(target.Create)) > 0
+	}
+}
+
+// create goes without the repair if that is refused, since a damaged key is better than none.
+func (r *restore) create(c *client, via *route) target.Reply {
+	reply := r.request(c, via, r.repair)
+	if len(r.repair) > 0 && reply.Status/100 == 4 && reply.Status != http.StatusConflict {
+		reply = r.request(c, via, nil)
+	}
+	return reply
+}
+
+// replace is for a key that is there in the wrong state, and has no update route.
+func (r *restore) replace(c *client, via *route) target.Reply {
+	k, o := r.key, r.original
+	reply := r.request(c, via, r.repair)
+	remove := k.set.route(k.set.profile.Target.Opposite(via.Write))
+	if reply.Status != http.StatusConflict || remove == nil {
+		return reply
+	}
+	// This delete is a write like the load's: it has to be seen, or waited for.
+	sent := sentWrite{value: results.Value{Absent: true}, original: o, sent: k.set.now()}
+	if k.keep(o, journal.Note{Writing: []results.Value{sent.value}}) != nil {
+		return reply
+	}
+	reply = r.request(c, remove, nil)
+	sent.ended = k.set.now()
+	k.writes = append(k.writes, sent)
+	if reply.Fate != results.Answered {
+		return reply
+	}
+	k.place(o, o.checks[0], k.read(c, o.checks[0].route))
+	r.seenAtSend = k.countSeen(o)
+	return r.create(c, via)
+}
+
+func (r *restore) request(c *client, via *route, repair []change) (reply target.Reply) {
+	k, o := r.key, r.original
+	raw := c.send(k.restoreRequest(o, via, repair), &reply)
+	// Many an API shows a decimal as a string and takes only a number. The read-back will tell if the type has changed.
+	if o.isString() && o.converted == nil && number(o.text) != nil && rejectsValue(&reply) {
+		o.converted = &value{text: o.text}
+		raw = c.send(k.restoreRequest(o, via, repair), &reply)
+		if reply.Fate != results.Answered {
+			o.converted = nil
+		}
+	}
+	r.mayHaveLanded = r.mayHaveLanded || !reply.Unsent && reply.Status/100 != 4
+	r.lastAnswer = k.set.describeAnswer(&reply, raw)
+	return reply
+}
+
+func rejectsValue(reply *target.Reply) bool {
+	return reply.Status == http.StatusBadRequest || reply.Status == http.StatusUnprocessableEntity
+}
+
+// describeAnswer shows the start of the reply, which is where an API that refuses under a 200 says why.
+func (ks *Keys) describeAnswer(reply *target.Reply, raw target.Raw) string {
+	const shown = 200
+	if raw.Status == 0 {
+		return cmp.Or(reply.Problem(), "an acknowledgement")
+	}
+	text := target.StatusCause(raw.Status)
+	if location := raw.Header.Get("Location"); location != "" {
+		return text + " to " + ks.profile.Secrets().Redact(location)
+	}
+	content := strings.Join(strings.Fields(ks.maskReply(raw.Body)), " ")
+	if strings.HasPrefix(content, "<") {
+		content = strings.Join(wordsOf([]byte(content), nil), " ")
+	}
+	if len(content) > shown {
+		content = strings.ToValidUTF8(content[:shown], "") + "…"
+	}
+	return strings.TrimSuffix(text+": "+content, ": ")
+}
+
+func (r *restore) succeed() {
+	k, o := r.key, r.original
+	o.outcome = outcome{ended: true, repaired: pathsOf(r.repair)}
+	o.outcome.unproven = !o.anyShown() && slices.ContainsFunc(k.writes, func(w sentWrite) bool { return w.original == o && w.answer == acknowledged })
+	o.pending, o.listed = false, false
+	if k.set.journal != nil {
+		for _, via := range o.routes {
+			k.set.journal.Restored(journal.KeyID{ID: k.ID, Route: via.name}, o.byOthers)
+		}
+	}
+}
+
+func (r *restore) fail(s state) {
+	k, o := r.key, r.original
+	route, held := k.set.nameOf(s.check), fmt.Sprintf("%q", s.reading.recorded())
+	if s.reading.absent {
+		held = "nothing"
+	}
+	var why string
+	switch {
+	case len(s.damage) > 0:
+		why = fmt.Sprintf("its value is back, but the write also changed %s, and that could not be repaired; if the system does that itself, list it under the route's ignore", listFields(pathsOf(s.damage)))
+		r.noteDamage(slices.Concat(r.repair, s.damage))
+	case s.holds == holdsUnknown:
+		why = fmt.Sprintf("it could not be read back on the route %s: %s", route, s.reading.problem)
+	case s.holds == holdsOther:
+		why = fmt.Sprintf("the route %s shows %s, which this run did not send; it may be someone else's value, or what the store made of one of ours", route, held)
+		k.note(o, journal.Note{Unexplained: new(k.set.savable(s.reading.recorded()))})
+	case s.holds == holdsWritten:
+		why = fmt.Sprintf("the route %s still shows %s", route, held)
+	default:
+		why = "no route has shown the write, so reading the original proves nothing"
+	}
+	if r.lastAnswer != "" && (len(s.damage) == 0 || len(r.repair) > 0) {
+		why += "; the restore got " + r.lastAnswer
+	}
+	o.pending, o.outcome = false, outcome{ended: true, left: why, needsReply: len(s.damage) > 0}
+}
+
+// noteDamage has a later undo look for the same fields.
+func (r *restore) noteDamage(damage []change) {
+	compared := &journal.Compared{Changed: map[string]string{}, Damaged: true}
+	for _, c := range damage {
+		compared.Changed[c.path] = c.fingerprint()
+	}
+	r.key.note(r.original, journal.Note{Compared: compared})
+}

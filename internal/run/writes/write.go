@@ -1,0 +1,256 @@
+package writes
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// maxReserved bounds the values that the journal is told of at once. Their number doubles up to this,
+// so that a key that is written often seldom waits for the disk, and one that is written once has one value.
+const maxReserved = 256
+
+// ErrValuesUsedUp means that a key has had every value of its route's range.
+var ErrValuesUsedUp = errors.New("write values used up")
+
+// sentWrite is a write that may have reached the target.
+type sentWrite struct {
+	value results.Value
+	// original is what takes it back, or nil.
+	original    *original
+	sent, ended time.Duration
+	answer      answer
+	// seen is set once any route has shown it.
+	seen bool
+}
+
+// answer is what the target said to a write. None of them proves what it did.
+type answer uint8
+
+const (
+	unanswered answer = iota
+	acknowledged
+	refused
+	unsent
+)
+
+// Write is one write on its way.
+type Write struct {
+	// Value is what it puts in.
+	Value results.Value
+
+	key   *Key
+	use   *use
+	index int
+	// presence is what was known of the key before a delete.
+	presence presence
+}
+
+// overlaps reports whether a route's writes may overlap, which takes a version to order them. Absence has no version.
+func (k *Key) overlaps(u *use) bool { return u.route.Version != nil && !k.ComesAndGoes }
+
+// AwaitTurn waits for the key's earlier writes, unless they may overlap. Calling the result lets the next one go.
+func (k *Key) AwaitTurn(route int) (end func()) {
+	if k.overlaps(k.use(route)) {
+		return func() {}
+	}
+	done := k.set.system.Clock.NewEvent()
+	k.mu.Lock()
+	previous := k.previous
+	k.previous = done
+	k.mu.Unlock()
+	if previous != nil {
+		previous.Wait(clock.Forever)
+	}
+	return done.Fire
+}
+
+// Blocked says why the key takes no more writes. It is empty if it does.
+func (k *Key) Blocked() string {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.blocked
+}
+
+// Begin gives a write request its value. It returns once a killed run's watchdog would take the write back.
+func (k *Key) Begin(request *target.Request) (*Write, error) {
+	u := k.use(request.Route)
+	next, err := k.nextValue(u)
+	if err != nil {
+		return nil, err
+	}
+	next.into(request)
+	w := &Write{Value: u.recorded(next), key: k, use: u}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	w.index, w.presence = len(k.writes), k.presence
+	k.writes = append(k.writes, sentWrite{value: w.Value, original: u.original, sent: k.set.now(), ended: clock.Forever})
+	if u.original != nil {
+		u.original.pending, u.original.stays = true, false
+	}
+	if w.Value.Absent {
+		k.presence.known = false
+	}
+	return w, nil
+}
+
+func (u *use) recorded(v value) results.Value {
+	if u.route.Does() == target.Delete {
+		return results.Value{Absent: true}
+	}
+	return v.recorded()
+}
+
+// nextValue passes over any value that the key was seen to hold before.
+func (k *Key) nextValue(u *use) (value, error) {
+	k.journalMu.Lock()
+	defer k.journalMu.Unlock()
+	for {
+		if len(u.ready) == 0 {
+			if err := k.reserve(u); err != nil {
+				return value{}, err
+			}
+		}
+		next := u.ready[0]
+		u.ready = u.ready[1:]
+		// Someone else may have written this very value since it was reserved.
+		if u.route.Does() == target.Delete || !k.isOriginal(next.recorded()) {
+			return next, nil
+		}
+	}
+}
+
+func (k *Key) isOriginal(v results.Value) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return slices.Contains(k.before, v) || slices.ContainsFunc(k.originals, func(o *original) bool { return o.recorded() == v })
+}
+
+// reserve draws the use's next values, and puts them in the journal with the original.
+func (k *Key) reserve(u *use) error {
+	count := 1
+	if u.route.Does() == target.Update && k.set.journal != nil {
+		count = min(max(u.reserved, 1), maxReserved)
+	}
+	var drawn []value
+	var note journal.Note
+	for len(drawn) < count {
+		next, ok := k.draw(u)
+		if !ok {
+			break
+		}
+		drawn, note.Writing = append(drawn, next), append(note.Writing, u.recorded(next))
+	}
+	if len(drawn) == 0 {
+		return ErrValuesUsedUp
+	}
+	if err := k.keep(u.original, note); err != nil {
+		return err
+	}
+	u.ready, u.reserved = drawn, u.reserved+len(drawn)
+	return nil
+}
+
+func (k *Key) draw(u *use) (value, bool) {
+	if u.route.Does() == target.Delete {
+		return value{}, true
+	}
+	for {
+		next, ok := u.values.next()
+		if !ok || !k.isOriginal(next.recorded()) && k.claim(next.recorded()) {
+			return next, ok
+		}
+	}
+}
+
+// claim keeps a key's routes from writing each other's values. One route alone never repeats itself.
+func (k *Key) claim(v results.Value) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.taken[v] {
+		return false
+	}
+	if len(k.uses) > 1 {
+		k.take(v)
+	}
+	return true
+}
+
+// End fills in the record's outcome from the reply.
+func (w *Write) End(record *results.Write, reply *target.Reply) {
+	k, u, said := w.key, w.use, unanswered
+	switch {
+	case reply.Fate == results.Answered:
+		said, record.Outcome = acknowledged, results.Acknowledged
+	case reply.Unsent:
+		said, record.Outcome = unsent, results.Refused
+	case reply.Status/100 == http.StatusBadRequest/100:
+		said, record.Outcome = refused, results.Refused
+	default:
+		record.Outcome = results.Uncertain
+	}
+
+	k.mu.Lock()
+	sent := &k.writes[w.index]
+	sent.answer, sent.ended = said, k.set.now()
+	u.changed, u.uncertain = u.changed || record.Outcome != results.Refused, u.uncertain || said == unanswered
+	if said == unanswered && !k.overlaps(u) {
+		k.blocked = "key's earlier write unanswered" // it could land after the next one
+	}
+	if said == acknowledged && supersedes(record, u.latest) {
+		u.latest = new(*record)
+	}
+	switch does := u.route.Does(); {
+	case does == target.Create && said == acknowledged:
+		k.presence.known, k.presence.since = true, record.Ended
+	case does == target.Delete && record.Outcome == results.Refused:
+		k.presence = w.presence
+	}
+	k.mu.Unlock()
+
+	if u.values.isString && number(w.Value.Text) != nil && rejectsValue(reply) {
+		u.route.refusedString.Store(true)
+	}
+	if k.ComesAndGoes && record.Outcome == results.Refused {
+		// Or the watchdog would delete a key that was someone else's all along.
+		k.note(u.original, journal.Note{Refused: &w.Value})
+	}
+	if g := k.set.guard; g != nil {
+		g.afterWrite(w, said, reply)
+	}
+}
+
+// supersedes only decides how long to wait. The verdict orders the writes for itself.
+func supersedes(w, other *results.Write) bool {
+	switch {
+	case w == nil || other == nil:
+		return w != nil
+	case w.Sent < other.Ended && other.Sent < w.Ended && w.Version.Known && other.Version.Known:
+		return w.Version.Number > other.Version.Number
+	}
+	return w.Number > other.Number
+}
+
+// presence is what the run knows of a key that it creates or deletes. The key is known to exist from
+// preflight or its create's acknowledgement, until its delete is sent.
+type presence struct {
+	known bool
+	// until is when a follower, which hears of no write, stops vouching for the key.
+	since, until time.Duration
+}
+
+// ExistedThroughout reports whether the key is known to have existed for the whole of a read.
+func (k *Key) ExistedThroughout(sent, ended time.Duration) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.presence.known && k.presence.since < sent && ended < k.presence.until
+}
+
+// DoubtFrom has the key's existence count as unknown from the given time on. It is for use before the load.
+func (k *Key) DoubtFrom(at time.Duration) { k.presence.until = min(k.presence.until, at) }
