@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -24,6 +25,8 @@ type stranger struct {
 	mu      sync.Mutex
 	items   map[string]strangerItem
 	queries int
+	// documents are replaced whole, as REST has it.
+	documents map[string]string
 }
 
 type strangerItem struct {
@@ -40,11 +43,18 @@ var staleAtAge = map[string]func(age time.Duration) bool{
 
 // stranger starts the service and sets $URL.
 func cmdStranger(ts *testscript.TestScript, _ bool, _ []string) {
-	s := &stranger{items: map[string]strangerItem{}}
+	s := &stranger{items: map[string]strangerItem{}, documents: map[string]string{}}
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /items/{id}", s.read)
 	routes.HandleFunc("POST /items/{id}", s.write)
 	routes.HandleFunc("GET /truth/{id}", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, s.item(r).value) })
+	routes.HandleFunc("GET /documents/{id}", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, cmp.Or(s.documents[r.PathValue("id")], `{"cents":49,"title":"Kettle"}`))
+	})
+	routes.HandleFunc("PUT /documents/{id}", func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		s.documents[r.PathValue("id")] = string(body)
+	})
 	routes.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "queries_total", s.queries) })
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.mu.Lock()

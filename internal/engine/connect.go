@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/command"
@@ -57,7 +58,7 @@ func Connect(ctx context.Context, p *profiles.Profile, access Access) (*World, e
 	if err := access.Permissions.Check(p); err != nil {
 		return nil, err
 	}
-	w := &World{Clock: clock.NewReal(), Signals: map[string]signals.Source{}, Share: access.Share, Say: access.Say, History: access.History}
+	w := &World{Clock: clock.NewReal(), Signals: map[string]signals.Source{}, Today: time.Now(), Share: access.Share, Say: access.Say, History: access.History}
 	err := p.Locate(w.openValkey(p)) // before the cache, which is the same server, so that a mistake is told once
 	switch follows := access.Share.Index > 0; {
 	case err != nil:

@@ -17,10 +17,7 @@ import (
 
 // writeSystem is the part of the world that written keys are read and restored through.
 func (w *World) writeSystem() writes.System {
-	system := writes.System{Clock: w.Clock, Target: w.Target, Say: w.Say}
-	if !w.Simulated {
-		system.Today = time.Now()
-	}
+	system := writes.System{Clock: w.Clock, Target: w.Target, Say: w.Say, Today: w.Today}
 	if primary := w.Layers.Primary; primary != nil {
 		system.Row = func(id string) (string, bool, error) {
 			row, err := primary(id)

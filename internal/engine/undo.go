@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/journal"
@@ -24,7 +25,7 @@ func Undo(p *profiles.Profile, j *journal.Journal, pending *journal.Pending, acc
 	if err := access.Permissions.checkUndo(p, pending); err != nil {
 		return Leftovers{}, err
 	}
-	w := &World{Clock: clock.NewReal(), Signals: map[string]signals.Source{}, Say: access.Say}
+	w := &World{Clock: clock.NewReal(), Signals: map[string]signals.Source{}, Today: time.Now(), Say: access.Say}
 	defer w.Close()
 	w.System.Commands, w.System.Env = access.runner(p), p.Secrets().Env
 	faults, masked := unmaskFaults(p, pending.Faults)

@@ -5,6 +5,7 @@ package engine
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/control"
@@ -27,6 +28,8 @@ type World struct {
 	Description string
 	// Simulated worlds have no wall clock, no entropy and no machine to measure.
 	Simulated bool
+	// Today is the wall-clock time at the start, or zero in a simulation.
+	Today time.Time
 	// Share is this worker's part of the load.
 	Share workloads.Share
 	// Say, if set, is told of each slow step.

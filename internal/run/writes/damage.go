@@ -87,6 +87,17 @@ func (k *Key) isCertain(o *original, c change, r reading) bool {
 	})
 }
 
+// isAsSent reports whether the field now holds what a restoring request has for it.
+func (k *Key) isAsSent(o *original, c change, r reading) bool {
+	return slices.ContainsFunc(o.routes, func(via *route) bool {
+		b := k.bodyOf(o, via, r.value)
+		path, _ := b.placeOf(c)
+		return slices.ContainsFunc(b.fields, func(f field) bool {
+			return f.path == path && strings.TrimSpace(f.text) == strings.TrimSpace(textOf(c.after))
+		})
+	})
+}
+
 // compareAfterWrite notes which fields a write changed, given the first reading that shows it.
 // It returns those that are damage beyond doubt, and so are reason to write nothing more.
 func (k *Key) compareAfterWrite(o *original, via *route, r reading) (damaged []string) {
@@ -116,6 +127,9 @@ func (k *Key) damage(o *original, r reading, repairing []change) []change {
 	return slices.DeleteFunc(k.changes(o, r), func(c change) bool {
 		switch {
 		case o.compared != nil && o.compared.Changed[c.path] == c.fingerprint():
+			return false
+		// A text with the value in it changes again at the restore, but to just what the request has.
+		case o.compared != nil && o.compared.Changed[c.path] != "" && (c.lost || k.isAsSent(o, c, r)):
 			return false
 		case slices.ContainsFunc(repairing, func(sent change) bool { return strings.HasPrefix(c.path+".", sent.path+".") }):
 			return false

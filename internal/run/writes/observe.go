@@ -198,7 +198,8 @@ func unitRatio(written, shown string) *big.Rat {
 func (o *original) learnConversion(written string, r reading) {
 	ratio, original := unitRatio(written, r.text), number(o.text)
 	sentAsNumber := !slices.ContainsFunc(o.routes, func(r *route) bool { return r.Values == target.Values{} })
-	if ratio == nil || original == nil || ratio.Cmp(powerOfTen(0)) == 0 && !(sentAsNumber && r.isString() && r.text != written) {
+	respelt := sentAsNumber && r.isString() && r.text != written
+	if ratio == nil || original == nil || ratio.Cmp(powerOfTen(0)) == 0 && !respelt {
 		return
 	}
 	original.Mul(original, ratio)

@@ -19,6 +19,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/layers"
 	"github.com/cachedrill/cachedrill/internal/profiles"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
+	"github.com/cachedrill/cachedrill/internal/signals"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -208,13 +209,18 @@ type drill struct {
 	row func(id string) (string, bool, error)
 	// history is shared by runs as it is by those of one command.
 	history *writes.History
+	// today, if set, is the date on the wall.
+	today time.Time
+	// withoutJournal saves thousands of keys their syncs.
+	withoutJournal bool
 	// killAt is the number of the request at which the process dies, counted from its start, or 0.
 	// With killAfter the store still gets that request.
 	killAt    int
 	killAfter bool
 
-	// end and refusal are the last run's, and killed says whether the last process was.
+	// end, writes and refusal are the last run's, and killed says whether the last process was.
 	end     results.End
+	writes  []results.Write
 	refusal error
 	killed  bool
 	said    []string
@@ -278,7 +284,7 @@ func (d *drill) run() {
 	d.process(d.profile, func(client target.Target) {
 		virtual := d.store.clock
 		stop := engine.NewStop(virtual)
-		world := &engine.World{Clock: virtual, Target: client, Simulated: true, History: d.history, Say: func(line string) { d.said = append(d.said, line) }}
+		world := &engine.World{Clock: virtual, Target: client, Simulated: true, Today: d.today, History: d.history, Say: func(line string) { d.said = append(d.said, line) }}
 		d.addDatabase(world)
 		checked, err := engine.Preflight(d.profile, world, stop)
 		d.refusal = err
@@ -290,14 +296,16 @@ func (d *drill) run() {
 		j, err := journal.Create(d.dir, journal.Header{Reach: reach, Columns: d.profile.Catalog().Columns()})
 		d.must(err)
 		d.Cleanup(func() { _ = j.Close() })
-		checked.Protect(j, nil)
+		if !d.withoutJournal {
+			checked.Protect(j, nil)
+		}
 		var file bytes.Buffer
 		_, err = checked.Run(&file, stop, nil)
 		d.must(err)
 		d.must(j.Close())
 		recording, err := results.Read(&file)
 		d.must(err)
-		d.end = *recording.End
+		d.end, d.writes = *recording.End, recording.Writes
 	})
 }
 
@@ -312,6 +320,9 @@ func (d *drill) undo(set ...string) (report writes.Report) {
 	defer j.Close()
 	p, err := profiles.ParseReach(".", pending.Header.Reach, pending, profiles.Options{Set: set})
 	d.must(err)
+	for _, key := range pending.Keys {
+		d.must(p.UnmaskCells(key.ID, key.Cells))
+	}
 	d.process(p, func(client target.Target) {
 		keys, unusable := writes.Resume(p, writes.System{Clock: d.store.clock, Target: client, Row: d.row}, j, pending)
 		report = keys.Restore()
@@ -355,6 +366,8 @@ func (s *store) later(at time.Duration, do func()) {
 
 func (d *drill) addDatabase(world *engine.World) {
 	if d.row != nil {
+		queries := signals.SeriesFunc(func() (map[string]float64, error) { return map[string]float64{"": 0}, nil })
+		world.Signals = map[string]signals.Source{signals.DatabaseQueries.Name: signals.NewCounter(queries)}
 		world.Layers.Primary = func(id string) (layers.Content, error) {
 			text, found, err := d.row(id)
 			return layers.Content{Found: found, Texts: []string{text}}, err

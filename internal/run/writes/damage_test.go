@@ -1,0 +1,217 @@
+package writes_test
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/journal"
+)
+
+const fourWrites = "workloads: [{name: change, type: write, write: price, top: 4, at: 1s, for: 4s}]\n"
+
+func (d *drill) wantRepaired(id string, fields ...string) {
+	d.Helper()
+	repaired := d.end.Restore.Repaired
+	if len(repaired) != 1 || repaired[0].Key != id || !slices.Equal(repaired[0].Fields, fields) || len(d.end.Unrestored)+len(d.pending()) > 0 {
+		d.Fatalf("want %s of %s repaired, got %+v and %+v", fields, id, d.end, d.end.Restore)
+	}
+}
+
+func TestDamageIsFoundOnOneKeyAndRepaired(t *testing.T) {
+	for canary, workloads := range map[string]string{"k1": oneWrite, "k4": fourWrites} {
+		d := newDrill(t, newStore(kettles(4)), workloads, "target.writes.price.method=PUT")
+		d.play(d.run).wantRepaired(canary, "stock", "title")
+		d.wantContent(canary, kettle)
+		others := slices.ContainsFunc(d.store.writesSent(), func(line string) bool { return !strings.Contains(line, canary) })
+		if others || !strings.Contains(d.end.Stopped, "also changed stock and title") {
+			t.Errorf("stopped for %q after %q", d.end.Stopped, d.store.writesSent())
+		}
+	}
+}
+
+func TestTheCanaryMovesNoWriteAndASoundStorePasses(t *testing.T) {
+	d := newDrill(t, newStore(kettles(4)), fourWrites)
+	d.play(d.run).wantVerified(4)
+	if d.end.Stopped != "" || len(d.end.Restore.Repaired) > 0 || len(d.store.writesSent()) != 2+4+4 {
+		t.Errorf("got %+v after %q", d.end, d.store.writesSent())
+	}
+	for _, w := range d.writes {
+		if w.Sent != w.Due {
+			t.Errorf("%+v was moved", w)
+		}
+	}
+}
+
+func TestDamageThatTheCanaryLacksStopsTheRunAtTheFirstKeyWithIt(t *testing.T) {
+	documents := kettles(4)
+	documents["k2"]["title"] = `"Toaster"`
+	d := newDrill(t, newStore(documents), fourWrites, `target.writes.price.body='{"price": ${value}, "title": "Kettle"}'`)
+	d.play(d.run).wantRepaired("k2", "title")
+	if d.wantContent("k2", documents["k2"].content()); len(d.store.history["k3"]) > 1 {
+		t.Errorf("it went on: %q", d.store.writesSent())
+	}
+}
+
+func TestDamageThatCannotBeRepairedIsLeftWithItsReply(t *testing.T) {
+	s := newStore(kettles(4))
+	s.intercept = func(c *call) bool {
+		c.fields = document{"price": c.fields["price"]}
+		return false
+	}
+	d := newDrill(t, s, oneWrite, "target.writes.price.method=PUT")
+	d.play(d.run).wantLeft("also changed stock and title")
+	text, _ := os.ReadFile(filepath.Join(d.dir, journal.File))
+	if !d.end.Unrestored[0].InJournal || !strings.Contains(string(text), `\"title\":\"Kettle\"`) {
+		t.Errorf("the reply is not kept: %s", text)
+	}
+	if d.play(func() { d.undo() }); len(d.pending()) != 1 {
+		t.Error("undo overlooked the damage")
+	}
+	s.history["k1"] = append(s.history["k1"], revision{0, kettles(1)["k1"]})
+	s.intercept = nil
+	if d.play(func() { d.undo() }); len(d.pending()) != 0 {
+		t.Error("undo did not see that it was put right by hand")
+	}
+}
+
+func TestWhatTheSystemChangesItselfIsNoDamage(t *testing.T) {
+	for name, c := range map[string]struct {
+		field, before string
+		after         func(price string) string
+		set           string
+		damage        bool
+	}{
+		"derived from the value": {"with_tax", `"4900+"`, func(price string) string { return `"` + price + `+"` }, "", false},
+		"today's date":           {"edited", `"2020-01-01"`, func(string) string { return `"2031-03-01"` }, "", false},
+		"another date":           {"expires", `"2020-01-01"`, func(string) string { return `"2040-01-01"` }, "", true},
+		"an editor":              {"updated_by", `"anna"`, func(string) string { return `"drill"` }, "", true},
+		"ignored on the write":   {"updated_by", `"anna"`, func(string) string { return `"drill"` }, "target.writes.price.ignore=[updated_by]", false},
+		"ignored on the read":    {"meta", `{"by":"anna"}`, func(string) string { return `{"by":"drill"}` }, "target.reads.stored.ignore=['$.meta.*']", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			documents := kettles(4)
+			documents["k1"][c.field] = c.before
+			s := newStore(documents)
+			s.intercept = func(call *call) bool {
+				call.fields[c.field] = c.after(call.fields["price"])
+				return false
+			}
+			d := newDrill(t, s, oneWrite, strings.Fields(c.set)...)
+			d.today = time.Date(2031, 3, 1, 12, 0, 0, 0, time.UTC)
+			if d.play(d.run); c.damage {
+				d.wantLeft("also changed " + c.field)
+			} else {
+				d.wantVerified(1)
+			}
+		})
+	}
+}
+
+func TestAFieldThatSomeoneElseChangesIsNoDamage(t *testing.T) {
+	for _, at := range []time.Duration{time.Second, 4 * time.Second} {
+		s := newStore(kettles(4))
+		d := newDrill(t, s, oneWrite)
+		d.play(func() {
+			s.later(at, func() { s.apply("PATCH", "k1", document{"stock": "0", "title": `""`}) })
+			d.run()
+		}).wantVerified(1)
+		d.wantContent("k1", `{"price":4900,"stock":0,"title":""}`)
+	}
+}
+
+func TestADeletedKeyComesBackWhole(t *testing.T) {
+	documents := kettles(4)
+	documents["k1"]["colour"] = `"red"`
+	d := newDrill(t, newStore(documents), "workloads: [{name: withdraw, type: write, write: drop, key: k1, at: 1s}]\n")
+	d.play(d.run).wantRepaired("k1", "colour")
+	d.wantContent("k1", documents["k1"].content())
+}
+
+func TestAFormIsRepairedAsABrowserWouldSendIt(t *testing.T) {
+	documents := kettles(4)
+	documents["k1"]["on_sale"] = "false"
+	s := newStore(documents)
+	s.intercept = func(c *call) bool {
+		form, _ := url.ParseQuery(string(c.PostBody()))
+		c.fields = document{"price": form.Get("price"), "title": fmt.Sprintf("%q", form.Get("title")), "on_sale": fmt.Sprint(form.Has("on_sale"))}
+		return false
+	}
+	d := newDrill(t, s, oneWrite, "target.writes.price.headers={Content-Type: application/x-www-form-urlencoded}", "target.writes.price.body=on_sale=on&price=${value}")
+	d.play(d.run).wantRepaired("k1", "on_sale", "title")
+	d.wantContent("k1", documents["k1"].content())
+}
+
+// wiki keeps one article, which an edit replaces whole. shown is how /db presents it.
+func wiki(shown func(text string, edits int) string) (*store, *string) {
+	s, text, edits := newStore(kettles(4)), article, 0
+	s.intercept = func(c *call) bool {
+		if c.isWrite() {
+			form, _ := url.ParseQuery(string(c.PostBody()))
+			text, edits = form.Get("text"), edits+1
+		}
+		c.SetBodyString(shown(text, edits))
+		return true
+	}
+	return s, &text
+}
+
+const article = "A town on the river, with a mill and a weekly market.\n\nPopulation: 5001.\n\nIt was founded in 1201 by monks."
+
+func asPage(text string, edits int) string {
+	return fmt.Sprintf("<html><script>var t = %d</script><p>%s</p><p>Edited %d times, last on %s</p>", edits, regexp.MustCompile(`\n+`).ReplaceAllString(text, "</p><p>"), edits, time.Weekday(edits%7))
+}
+
+func wikiRoutes(body string, more ...string) []string {
+	const value = `{regex: 'Population: (\d+)'}`
+	return append([]string{"target.reads.page.value=" + value, "target.reads.stored.value=" + value,
+		"target.writes.price.headers={Content-Type: application/x-www-form-urlencoded}", "target.writes.price.body='" + body + "'"}, more...)
+}
+
+func TestAnArticleThatWasCutToOneLineIsRepaired(t *testing.T) {
+	for field, shown := range map[string]func(string, int) string{
+		"its text": func(text string, _ int) string { return text },
+		"source": func(text string, edits int) string {
+			return fmt.Sprintf(`{"latest": {"id": %d}, "source": %q}`, edits, text)
+		},
+	} {
+		s, text := wiki(shown)
+		d := newDrill(t, s, oneWrite, wikiRoutes("text=Population: ${value}.")...)
+		if d.play(d.run).wantRepaired("k1", field); *text != article || d.end.Stopped == "" {
+			t.Errorf("stopped for %q, with %q", d.end.Stopped, *text)
+		}
+	}
+}
+
+func TestAPageCannotRepairAnArticle(t *testing.T) {
+	s, text := wiki(asPage)
+	d := newDrill(t, s, oneWrite, wikiRoutes("text=Population: ${value}.")...)
+	if d.play(d.run); !strings.Contains(fmt.Sprint(d.refusal), "would replace all of text") || *text != article {
+		t.Errorf("got %v, with %q", d.refusal, *text)
+	}
+
+	// Where that cannot be foreseen, it is at least seen.
+	s, _ = wiki(asPage)
+	whole := `value={regex: '(Population: \d+\.)'}`
+	d = newDrill(t, s, oneWrite, wikiRoutes("text=${value}", "target.reads.page."+whole, "target.reads.stored."+whole)...)
+	d.play(d.run).wantLeft("also changed its text")
+}
+
+func TestAPageThatOnlyShowsTheValueIsSound(t *testing.T) {
+	s, text := wiki(func(text string, edits int) string {
+		if text != article {
+			text = strings.Replace(article, "5001", text, 1)
+		}
+		return asPage(text, edits)
+	})
+	d := newDrill(t, s, oneWrite, wikiRoutes("text=${value}")...)
+	if d.play(d.run).wantVerified(1); *text != "5001" || d.end.Stopped != "" {
+		t.Errorf("stopped for %q, with %q", d.end.Stopped, *text)
+	}
+}
