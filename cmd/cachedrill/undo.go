@@ -34,6 +34,7 @@ Exit codes: 0 nothing is left; 2 bad usage; 4 something could not be undone.`,
 	var job undoJob
 	addPermissionFlags(command, &job.Permissions)
 	command.Flags().StringArrayVar(&job.set, "set", nil, "override a key of target, personas, cache or database, as `PATH=YAML`")
+	command.Flags().BoolVar(&job.keep, "keep", false, "take a value that is neither a key's original nor the run's for someone else's, and leave it")
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		job.Dir = trialToUndo(args[0])
 		c.awaitWatchdog(job.Dir)
@@ -80,6 +81,7 @@ type undoJob struct {
 	// Claims counts the files that the watchdog inherits.
 	Claims int
 	set    []string
+	keep   bool
 }
 
 // forgetOriginals drops from a closed journal what has been restored.
@@ -115,7 +117,7 @@ func (c *console) undo(job undoJob) error {
 	if err != nil {
 		return err
 	}
-	left, err := engine.Undo(p, j, pending, engine.Access{Permissions: job.Permissions, Say: func(line string) { fmt.Fprintln(c.out, line) }})
+	left, err := engine.Undo(p, j, pending, engine.Access{Permissions: job.Permissions, KeepUnexplained: job.keep, Say: func(line string) { fmt.Fprintln(c.out, line) }})
 	switch {
 	case err != nil:
 		return err

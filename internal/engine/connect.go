@@ -41,6 +41,8 @@ type Access struct {
 	Track func(pid int, ended bool)
 	// History is shared by the runs of a command that makes several.
 	History *writes.History
+	// KeepUnexplained has Undo take a value that is neither an original nor a write for someone else's.
+	KeepUnexplained bool
 }
 
 // runner is nil unless commands were allowed.

@@ -37,7 +37,7 @@ func (w *World) writeSystem() writes.System {
 }
 
 // restore puts every written key back, and says in end what reading them showed.
-func (r *run) restore(end *results.End, guardReads int64) {
+func (r *run) restore(end *results.End) {
 	if !r.written.Restores() {
 		return
 	}
@@ -45,7 +45,7 @@ func (r *run) restore(end *results.End, guardReads int64) {
 	for _, warning := range done.Warnings {
 		r.recorder.Warn(warning)
 	}
-	done.Reads, r.repaired = guardReads, done.Repaired
+	r.repaired = done.Repaired
 	end.Restored, end.Unrestored, end.Restore = done.Verified, done.Left, &done.Restore
 }
 
@@ -76,8 +76,8 @@ func (c *Checked) describeWrites() report.Section {
 		} else {
 			lines = append(lines, fmt.Sprintf("restores from %s, as in: %s", d.Source, d.Restore), "reads the restore back on "+strings.Join(d.ReadBack, ", "))
 		}
-		if d.Guarded {
-			lines = append(lines, "also reads each key on "+d.ReadBack[0]+" just before it is written, and after its first write")
+		if len(d.Guarded) > 0 {
+			lines = append(lines, "also reads each key on "+strings.Join(d.Guarded, " and ")+" just before and after a write, at most every 5s")
 		}
 		if d.Canary != "" {
 			lines = append(lines, fmt.Sprintf("one extra write: %q is written and restored before the load, to find any damage on one key", d.Canary))

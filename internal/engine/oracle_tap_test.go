@@ -39,11 +39,17 @@ func (t *tap) delay() {
 	}
 }
 
-func (t *tap) Do(request *target.Request, reply *target.Reply) {
-	if request.Restores {
+// Inspect serves preflight and the restore. The restore's requests are no evidence, and are left out of the log.
+func (t *tap) Inspect(request *target.Request, reply *target.Reply) target.Raw {
+	if t.now() >= 0 {
 		t.Target.Do(request, reply)
-		return
+	} else {
+		t.Do(request, reply)
 	}
+	return target.Raw{}
+}
+
+func (t *tap) Do(request *target.Request, reply *target.Reply) {
 	e := &exchange{workload: string(request.Client), key: string(request.ID), write: request.Write, sent: t.now(), arrived: endless}
 	if t.log = append(t.log, e); e.sent < 0 {
 		e.workload = ""

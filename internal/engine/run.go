@@ -70,13 +70,13 @@ func (r *run) execute() results.End {
 	r.looker.pending.Wait()
 	faults.Wait()
 	waitForCrew() // or a follower would take a restored value for a stale one
-	guardReads := endGuard()
+	endGuard()
 	end.Stopped, end.PastLimit = r.stop.why(), r.stop.pastLimit()
 	if client, connects := r.world.Target.(interface{ FreeFiles() }); connects {
 		client.FreeFiles()
 	}
 	r.written.Audit(r.clock, r.recorder, r.stop.event)
-	r.restore(&end, guardReads)
+	r.restore(&end)
 
 	finished.Fire()
 	background.Wait()

@@ -41,6 +41,9 @@ func Undo(p *profiles.Profile, j *journal.Journal, pending *journal.Pending, acc
 		return left, nil
 	}
 	keys, unknown := writes.Resume(p, w.writeSystem(), j, pending)
+	if access.KeepUnexplained {
+		keys.KeepUnexplained()
+	}
 	done := keys.Restore()
 	left.Keys = slices.Concat(unknown, done.Left)
 	for _, line := range report.RestoreLines(results.End{Restored: done.Verified, Unrestored: left.Keys, Restore: &done.Restore}) {

@@ -69,6 +69,8 @@ type Note struct {
 
 // Compared maps each changed field's path to a hash of what the write left there.
 type Compared struct {
+	// Route names the write route whose write it was.
+	Route string `json:"route,omitempty"`
 	Changed map[string]string `json:"changed,omitempty"`
 	// Damaged is set if they are known to be damage, because the restore did not bring them back.
 	Damaged bool `json:"damaged,omitempty"`

@@ -22,7 +22,7 @@ type Preview struct {
 	Syntax  template.Syntax
 }
 
-// Preview implements Inspector.
+// Preview implements Previewer.
 func (h *HTTP) Preview(request *Request) Preview {
 	r, token := h.routeOf(request), []byte(secrets.Mask)
 	if h.token != nil && h.token.current.Load() != nil {
@@ -34,7 +34,7 @@ func (h *HTTP) Preview(request *Request) Preview {
 	return Preview{Method: r.method, Path: strings.Fields(line)[1], Headers: headers, Body: out.body, Syntax: r.syntax}
 }
 
-// Columns implements Inspector.
+// Columns implements Previewer.
 func (h *HTTP) Columns(request *Request) []int { return h.routeOf(request).columns }
 
 // purgeCall goes to the route's own server unless it names another.

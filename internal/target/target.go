@@ -16,10 +16,14 @@ type Target interface {
 	Close()
 }
 
-// Inspector is a Target that can show whole requests and replies.
+// Inspector is a Target that can show a whole reply.
 type Inspector interface {
 	// Inspect is Do that also returns the whole reply, whatever its status.
 	Inspect(*Request, *Reply) Raw
+}
+
+// Previewer is a Target that can tell what a request is made of, without sending it.
+type Previewer interface {
 	// Preview returns what would be sent for the request.
 	Preview(*Request) Preview
 	// Columns lists the key file's columns that the request's route uses.

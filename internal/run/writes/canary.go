@@ -28,7 +28,9 @@ func (ks *Keys) canary(r *route) *Key {
 // does not work, costs one key and moves no schedule. It returns why the run must not go on, if it must not.
 func (ks *Keys) WriteCanaries(stop clock.Event) (reason string) {
 	for _, r := range ks.routes {
-		r.harmless = ks.history.tried[r.name]
+		if tried := ks.history.tried[r.name]; tried != nil {
+			r.harmless, r.canary = tried.harmless, tried.canary
+		}
 		k := ks.canary(r)
 		if k == nil || stop.Fired() {
 			continue
@@ -45,10 +47,8 @@ func (ks *Keys) WriteCanaries(stop clock.Event) (reason string) {
 
 func (k *Key) writeCanary(c *client, u *use, stop clock.Event) (reason string) {
 	ks, o := k.set, u.original
-	if o.hasSource {
-		if err := k.readBeforeWrite(c, o); err != nil {
-			return err.Error()
-		}
+	if _, err := k.readBeforeWrite(c, o); err != nil {
+		return err.Error()
 	}
 	if k.Blocked() != "" {
 		return ""
@@ -62,39 +62,44 @@ func (k *Key) writeCanary(c *client, u *use, stop clock.Event) (reason string) {
 	var record results.Write
 	c.send(request, &reply)
 	w.End(&record, &reply)
-	if !k.awaitCanary(c, u, record.Outcome == results.Refused, stop) && record.Outcome == results.Refused {
+	shown, after := k.awaitCanary(c, u, record.Outcome == results.Refused, stop)
+	if !shown && record.Outcome == results.Refused {
 		return "" // the load's writes will be refused too, and the verdict will say so
 	}
 
+	o.backToBack = ks.now()-o.readAt < time.Second
 	ks.restore(c, []*Key{k})
+	o.backToBack = false
 	switch {
 	case o.outcome.left != "":
-		return fmt.Sprintf("%q could not be restored after the first write through the route %s", k.ID, u.route.name)
+		return fmt.Sprintf("%s could not be restored after its write through the route %s", k.ID, u.route.name)
 	case len(o.outcome.repaired) > 0:
 		return damageReason(k, u.route, o.outcome.repaired)
 	}
-	if o.compared != nil {
-		u.route.harmless = slices.Sorted(maps.Keys(o.compared.Changed))
+	if len(o.watched) > 0 {
+		u.route.harmless, u.route.canary = slices.Sorted(maps.Keys(o.changed)), after
 	}
 	if ks.history.tried == nil {
-		ks.history.tried = map[string][]string{}
+		ks.history.tried = map[string]*route{}
 	}
-	ks.history.tried[u.route.name] = u.route.harmless
+	ks.history.tried[u.route.name] = u.route
 	ks.purgeStillServed(c, []*Key{k})
 	k.startAfresh(c, u)
 	return ""
 }
 
-// awaitCanary reports whether the source of truth showed the write in time.
-func (k *Key) awaitCanary(c *client, u *use, refused bool, stop clock.Event) bool {
-	deadline := k.set.now() + k.patience(u.original)
-	for pause := firstPoll; u.original.hasSource; pause = min(2*pause, time.Second) {
-		shown, _ := k.readAfterWrite(c, u)
-		if shown || refused || k.set.now() >= deadline || stop.Wait(pause) {
-			return shown
+// awaitCanary reports whether the write was shown in time, and returns the whole reply that did so.
+func (k *Key) awaitCanary(c *client, u *use, refused bool, stop clock.Event) (shown bool, after []byte) {
+	o := u.original
+	deadline := k.set.now() + k.patience(o)
+	for pause := firstPoll; ; pause = min(2*pause, time.Second) {
+		shown, _, after = k.readAfterWrite(c, u)
+		// A route that is no source of truth may be cached for hours, and is not waited for.
+		stored := !o.hasSource || o.checks[0].shown
+		if shown || refused || stored && pause >= time.Second || k.set.now() >= deadline || stop.Wait(pause) {
+			return shown, after
 		}
 	}
-	return false
 }
 
 // startAfresh has the load meet the key as if it had not been written. A cache may have kept the canary's
@@ -104,7 +109,10 @@ func (k *Key) startAfresh(c *client, u *use) {
 	k.presence.known = true
 	u.changed, u.uncertain, u.latest, u.ready, u.reserved = false, false, nil, nil, 0
 	o := u.original
-	o.compared = nil
+	o.used, o.watched, o.changed, o.recent = nil, nil, nil, document{}
+	if u.values.bounded {
+		u.values.used = 0 // a boolean has no other value to give
+	}
 	for _, c := range o.checks {
 		c.shown = false
 	}
@@ -117,4 +125,5 @@ func (k *Key) startAfresh(c *client, u *use) {
 			k.before = append(k.before, r.recorded())
 		}
 	}
+	_, _ = k.readBeforeWrite(c, o) // for a write at the very start; nothing is in the journal that could fail
 }

@@ -45,6 +45,8 @@ type client struct {
 	// impatient is set for the reads beside the load. They are sent once, and an outage never ends them for good.
 	impatient bool
 
+	sent atomic.Int64
+
 	mu            sync.Mutex
 	rate, maxRate float64
 	// next is the earliest time for another request, and pausedUntil the end of a wait that the target asked for.
@@ -112,6 +114,7 @@ func (c *client) sendOnce(request *target.Request, reply *target.Reply) (raw tar
 }
 
 func (c *client) awaitTurn() {
+	c.sent.Add(1)
 	for paused := true; paused; {
 		c.mu.Lock()
 		now := c.system.Clock.Now()
@@ -121,7 +124,7 @@ func (c *client) awaitTurn() {
 		c.system.Clock.Sleep(turn - now)
 
 		c.mu.Lock()
-		paused = c.pausedUntil > turn
+		paused = c.pausedUntil > turn && !c.impatient
 		c.mu.Unlock()
 	}
 }
@@ -156,7 +159,9 @@ func (c *client) adapt(write bool, reply *target.Reply, retryAfter time.Duration
 	if now >= c.pausedUntil {
 		c.rate = max(c.rate/2, slowestRate)
 	}
-	c.pausedUntil = max(c.pausedUntil, now+retryAfter)
+	if retryAfter > 0 {
+		c.pausedUntil = max(c.pausedUntil, now+retryAfter)
+	}
 }
 
 func (c *client) outageOf(write bool) *outage {

@@ -3,6 +3,7 @@ package writes
 import (
 	"bytes"
 	"errors"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,126 +22,226 @@ import (
 //
 // A changed field has three other explanations. The system keeps it itself, as with a revision: then it
 // takes yet another value at the restore. It is derived from the value: then it returns with that. Or someone
-// else changed it, as a sale does the stock. Only a pair of reads close around the write rules that out. Without
-// such a pair, a field counts only if it was emptied or reset, or if the request itself sets it.
+// else changed it, as a sale does the stock. A pair of reads close around the write makes that unlikely, and
+// the canary can prove it: a write that left the canary's stock at 12 does not set stock to 11.
 
 // closeAround is the most that may lie between the two reads of such a pair.
 const closeAround = 5 * time.Second
 
-// changes compares a reading with the reply that was kept.
-func (k *Key) changes(o *original, r reading) []change {
-	ignore := k.ignoreList(o)
-	if !isJSON(o.reply) || !isJSON(r.body) {
-		return compareText(o.reply, r.body, o.text, r.text, o.noise, ignore)
+// document is a whole reply, and the value that it held.
+type document struct {
+	body  []byte
+	value string
+}
+
+// comparison sets a reading beside an earlier reply. It has its own copy of the
+// original, so that a large reply is compared without holding up the key's reads and writes.
+type comparison struct {
+	key      *Key
+	original original
+	before   document
+	reading  reading
+	// bodies has what each of the routes would send for the reading's value.
+	bodies  []body
+	changes []change
+}
+
+func (k *Key) compare(o *original, before document, r reading, routes []*route) *comparison {
+	k.mu.Lock()
+	c := &comparison{key: k, original: *o, before: before, reading: r}
+	k.mu.Unlock()
+	for _, via := range routes {
+		c.bodies = append(c.bodies, k.bodyOf(&c.original, via, r.value))
 	}
-	all := compareJSON(nil, "", gjson.ParseBytes(o.reply), gjson.ParseBytes(r.body), 0)
-	return slices.DeleteFunc(all, func(c change) bool {
+	ignore := k.ignoreList(&c.original)
+	if !isJSON(before.body) || !isJSON(r.body) {
+		c.changes = compareText(before, document{r.body, r.text}, o.noise, ignore)
+		return c
+	}
+	c.changes = slices.DeleteFunc(compareJSON(nil, "", gjson.ParseBytes(before.body), gjson.ParseBytes(r.body), 0), func(one change) bool {
 		// The journal masks credentials, so of those it can only be told whether they are still there.
-		masked := strings.Contains(c.before.Raw, secrets.Mask) && !c.lost
-		return masked || isIgnored(c.path, ignore) || isToday(c.after, k.set.system.Today) || k.isValue(o, c, r)
+		masked := strings.Contains(one.before.Raw, secrets.Mask) && !one.lost
+		addedBySystem := !one.before.Exists() && !c.requestSets(one)
+		return masked || addedBySystem || isIgnored(one.path, ignore) || isToday(one.after, k.set.system.Today) || c.isValue(one)
 	})
+	return c
 }
 
 func (k *Key) ignoreList(o *original) []string {
-	ignore := slices.Clone(k.set.profile.Target.Reads[k.set.nameOf(o.documentCheck())].Ignore)
+	config := k.set.profile.Target
+	ignore := slices.Clone(config.Reads[k.set.nameOf(o.documentCheck())].Ignore)
 	for _, r := range o.routes {
 		ignore = append(ignore, r.Ignore...)
 		if r.Does() != target.Update {
-			ignore = append(ignore, k.set.profile.Target.Writes[k.set.profile.Target.Opposite(r.Write)].Ignore...)
+			ignore = append(ignore, config.Writes[config.Opposite(r.Write)].Ignore...)
 		}
 	}
 	return ignore
 }
 
 // isValue reports whether the change is only that of a written value: this original's, or that of another of the key's routes.
-func (k *Key) isValue(o *original, c change, r reading) bool {
-	before, after := textOf(c.before), textOf(c.after)
-	if c.isRespelt() {
+func (c *comparison) isValue(one change) bool {
+	k, before, after, was, now := c.key, textOf(one.before), textOf(one.after), c.before.value, c.reading.text
+	switch {
+	case one.isRespelt():
+		return false
+	case results.NewValue(after) == results.NewValue(now) && (results.NewValue(before) == results.NewValue(was) || c.original.byOthers):
+		return true
+	case now != "" && now != was && strings.Contains(after, now) && (strings.ReplaceAll(after, now, was) == before || c.original.byOthers):
+		return true
+	case len(k.originals) < 2 || after == now:
 		return false
 	}
-	// The kept reply need not have the original: that may have come from a column.
-	kept := o.text
-	if shown := o.documentCheck().before; shown != nil {
-		kept = shown.Text
-	}
-	if results.NewValue(after) == r.recorded() && (results.NewValue(before) == results.NewValue(kept) || o.byOthers) {
-		return true
-	}
-	if r.text != "" && r.text != kept && strings.Contains(after, r.text) && (strings.ReplaceAll(after, r.text, kept) == before || o.byOthers) {
-		return true
-	}
-	return len(k.originals) > 1 && slices.ContainsFunc(k.writes, func(w sentWrite) bool {
-		return w.original != o && (w.value == results.NewValue(before) || w.value == results.NewValue(after))
-	})
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.taken[results.NewValue(before)] || k.taken[results.NewValue(after)]
 }
 
 // isRespelt reports whether the field has the same value in another type or spelling, as "32" and 32 are.
 func (c change) isRespelt() bool {
-	return c.after.Exists() && results.NewValue(textOf(c.before)) == results.NewValue(textOf(c.after))
+	return c.before.Exists() && c.after.Exists() && results.NewValue(textOf(c.before)) == results.NewValue(textOf(c.after))
 }
 
-// isCertain reports whether the request itself must have made the change.
-func (k *Key) isCertain(o *original, c change, r reading) bool {
-	return c.lost || c.isRespelt() || slices.ContainsFunc(o.routes, func(via *route) bool {
-		_, sets := k.bodyOf(o, via, r.value).placeOf(c)
+// requestSets reports whether a body names the field.
+func (c *comparison) requestSets(one change) bool {
+	return slices.ContainsFunc(c.bodies, func(b body) bool {
+		_, sets := b.placeOf(one)
 		return sets
 	})
 }
 
-// isAsSent reports whether the field now holds what a restoring request has for it.
-func (k *Key) isAsSent(o *original, c change, r reading) bool {
-	return slices.ContainsFunc(o.routes, func(via *route) bool {
-		b := k.bodyOf(o, via, r.value)
-		path, _ := b.placeOf(c)
+// isAsSent reports whether the field holds just what a body has for it.
+func (c *comparison) isAsSent(one change) bool {
+	return slices.ContainsFunc(c.bodies, func(b body) bool {
+		path, _ := b.placeOf(one)
 		return slices.ContainsFunc(b.fields, func(f field) bool {
-			return f.path == path && strings.TrimSpace(f.text) == strings.TrimSpace(textOf(c.after))
+			return f.path == path && strings.TrimSpace(f.text) == strings.TrimSpace(textOf(one.after))
 		})
 	})
 }
 
-// compareAfterWrite notes which fields a write changed, given the first reading that shows it.
-// It returns those that are damage beyond doubt, and so are reason to write nothing more.
+// isSpared reports whether the canary's write left that field at something else, so that this change is not the route's doing.
+func (r *route) isSpared(one change) bool {
+	if r.canary == nil || one.path == wholeText || slices.Contains(r.harmless, one.path) {
+		return false
+	}
+	kept := gjson.GetBytes(r.canary, one.path)
+	return kept.Exists() && canonical(kept) != canonical(one.after) && !isEmpty(kept)
+}
+
+// compareAfterWrite notes which fields a route's first write changed, given the first reading that shows it.
+// It returns those that are reason to write nothing more.
 func (k *Key) compareAfterWrite(o *original, via *route, r reading) (damaged []string) {
 	k.mu.Lock()
-	defer k.mu.Unlock()
-	if o.reply == nil || r.absent || o.documentCheck() != o.checks[0] || o.compared != nil || k.set.now()-o.readAt > closeAround {
+	before := o.recent
+	isPair := before.body != nil && !r.absent && via.Does() == target.Update && !slices.Contains(o.watched, via.name) && k.set.now()-o.readAt <= closeAround
+	k.mu.Unlock()
+	if !isPair {
 		return nil
 	}
-	o.compared = &journal.Compared{Changed: map[string]string{}}
-	for _, c := range k.changes(o, r) {
-		o.compared.Changed[c.path] = c.fingerprint()
-		if k.isCertain(o, c, r) && !slices.Contains(via.harmless, c.path) {
-			damaged = append(damaged, c.path)
+	c, changed := k.compare(o, before, r, []*route{via}), map[string]string{}
+	var lost int
+	for _, one := range c.changes {
+		if one.lost {
+			lost++
 		}
 	}
-	k.note(o, journal.Note{Compared: o.compared})
+	// A number that has gone, such as a discount, may be derived from the value. Only the restore can tell, unless much else went too.
+	wiped := lost > 1 && 2*lost >= len(fieldsOf(nil, "", gjson.ParseBytes(before.body), 0))-1
+	for _, one := range c.changes {
+		sets := c.requestSets(one)
+		if !sets && via.isSpared(one) {
+			continue
+		}
+		changed[one.path] = one.fingerprint()
+		if (sets || one.isRespelt() || one.lost && (wiped || one.before.Type != gjson.Number)) && !slices.Contains(via.harmless, one.path) {
+			damaged = append(damaged, one.path)
+		}
+	}
+	note := journal.Compared{Route: via.name, Changed: changed}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	o.noteCompared(note)
+	k.note(o, journal.Note{Compared: &note})
 	return damaged
 }
 
-// damage returns the fields that are not back although the value is. repairing has those that a repair has been sent for.
-func (k *Key) damage(o *original, r reading, repairing []change) []change {
-	if o.reply == nil || r.absent {
+func (o *original) noteCompared(note journal.Compared) {
+	// A copy, since a comparison may be reading the old one.
+	changed := maps.Clone(note.Changed)
+	if changed == nil {
+		changed = map[string]string{}
+	}
+	for path, fingerprint := range o.changed {
+		if changed[path] == "" {
+			changed[path] = fingerprint
+		}
+	}
+	o.changed, o.damaged = changed, o.damaged || note.Damaged
+	if note.Route != "" {
+		o.watched = append(slices.Clone(o.watched), note.Route)
+	}
+}
+
+// systemField matches the names of the fields that a store gives a new record, whatever it is sent.
+var systemField = regexp.MustCompile(`[a-z](Id|At)$|(?i:(^|[._-])(id|uuid|at|rev)$|revision|version|etag|sequence|stamp|created|updated|modified)`)
+
+// damage returns the fields that are not back although the value is, and marks those that must be the run's doing.
+// repairing has the ones that a repair has been sent for.
+func (k *Key) damage(o *original, r reading, repairing []change) (damage []change) {
+	if o.reply.body == nil || r.absent {
 		return nil
 	}
-	// A key that was created again, or repaired, has had a write that no pair of reads was around.
-	unwatched := o.compared == nil || len(repairing) > 0 || k.mayHaveLanded(o, isAbsent)
-	return slices.DeleteFunc(k.changes(o, r), func(c change) bool {
+	updates, recreated := o.usedThat(target.Update), k.mayHaveLanded(o, isAbsent)
+	unwatched := len(repairing) > 0 || slices.ContainsFunc(updates, func(via *route) bool { return !slices.Contains(o.watched, via.name) })
+	c, repaired := k.compare(o, o.reply, r, o.used), covering(repairing)
+	for _, one := range c.changes {
+		noted := o.changed[one.path]
 		switch {
-		case o.compared != nil && o.compared.Changed[c.path] == c.fingerprint():
-			return false
 		// A text with the value in it changes again at the restore, but to just what the request has.
-		case o.compared != nil && o.compared.Changed[c.path] != "" && (c.lost || k.isAsSent(o, c, r)):
-			return false
-		case slices.ContainsFunc(repairing, func(sent change) bool { return strings.HasPrefix(c.path+".", sent.path+".") }):
-			return false
+		case noted == one.fingerprint(), noted != "" && (one.lost || c.isAsSent(one)):
+			one.ours = one.lost || one.isRespelt() || c.requestSets(one) || recreated || o.backToBack
+		case repaired(one.path):
+			one.ours = true
 		case o.stays:
 			// Whoever changed the value may have changed the rest too.
-			return !unwatched || c.after.Exists()
-		case c.isRespelt() && results.NewValue(textOf(c.before)) == o.recorded():
-			return false
+			if !unwatched || one.after.Exists() {
+				continue
+			}
+			one.ours = true
+		case one.isRespelt() && results.NewValue(textOf(one.before)) == o.recorded():
+			one.ours = true
+		case recreated:
+			if !one.lost && systemField.MatchString(one.path) {
+				continue
+			}
+			one.ours = true
+		case !unwatched:
+			continue
+		case c.requestSets(one), !one.after.Exists(), one.path == wholeText:
+			one.ours = true
+		case !one.lost && !one.isReset(), slices.ContainsFunc(updates, func(via *route) bool { return via.isSpared(one) }):
+			continue
 		}
-		return !unwatched || !k.isCertain(o, c, r) && !c.isReset()
-	})
+		damage = append(damage, one)
+	}
+	return damage
+}
+
+// covering returns a test of whether a path is that of one of the changes, or lies below one.
+func covering(changes []change) func(path string) bool {
+	paths := map[string]bool{}
+	for _, c := range changes {
+		paths[c.path] = true
+	}
+	return func(path string) bool {
+		for ; !paths[path]; path = path[:strings.LastIndexByte(path, '.')] {
+			if !strings.Contains(path, ".") {
+				return false
+			}
+		}
+		return true
+	}
 }
 
 func isAbsent(v results.Value) bool { return v.Absent }
@@ -177,7 +278,7 @@ func (ks *Keys) checkRepairable() error {
 		}
 		k := r.keys[0]
 		o := k.use(r.index).original
-		if o == nil || r.RestoreFrom == "" || !bytes.HasPrefix(bytes.TrimSpace(o.reply), []byte("<")) {
+		if o == nil || r.RestoreFrom == "" || !bytes.HasPrefix(bytes.TrimSpace(o.reply.body), []byte("<")) {
 			continue
 		}
 		const mark = "0918273645"

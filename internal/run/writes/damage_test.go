@@ -1,6 +1,7 @@
 package writes_test
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"os"
@@ -213,5 +214,111 @@ func TestAPageThatOnlyShowsTheValueIsSound(t *testing.T) {
 	d := newDrill(t, s, oneWrite, wikiRoutes("text=${value}")...)
 	if d.play(d.run).wantVerified(1); *text != "5001" || d.end.Stopped != "" {
 		t.Errorf("stopped for %q, with %q", d.end.Stopped, *text)
+	}
+}
+
+func TestEachOfAKeysRoutesIsWatchedForDamage(t *testing.T) {
+	const two = "workloads: [{name: a, type: write, write: price, top: %d, at: 1s}, {name: b, type: write, write: whole, top: %[1]d, at: 3s}]\n"
+	for _, keys := range []int{1, 4} {
+		for method, repaired := range map[string]int{"PUT": 1, "PATCH": 0} {
+			d := newDrill(t, newStore(kettles(4)), fmt.Sprintf(two, keys),
+				`target.writes.whole={method: `+method+`, path: "/db/${id}", body: '{"price": ${value}}', seen_by: [page], restore_from: stored}`)
+			d.play(d.run)
+			for id := range d.store.history {
+				d.wantContent(id, kettle)
+			}
+			if len(d.end.Restore.Repaired) != repaired || len(d.end.Unrestored) > 0 {
+				t.Errorf("%s on %d keys: %+v and %+v", method, keys, d.end, d.end.Restore)
+			}
+		}
+	}
+}
+
+func TestAFieldThatTheBodyAddsOrFillsWithTheValueIsDamage(t *testing.T) {
+	for field, body := range map[string]string{"title": `"title": "drill ${value}"`, "on_sale": `"on_sale": true`} {
+		d := newDrill(t, newStore(kettles(4)), fourWrites, `target.writes.price.body='{"price": ${value}, `+body+`}'`)
+		d.play(d.run).wantRepaired("k4", field)
+		if got := strings.Replace(d.store.now("k4").content(), `"on_sale":null,`, "", 1); got != kettle {
+			t.Errorf("k4 ended as %s", got)
+		}
+	}
+}
+
+// withColumn takes the originals from a key file, so that no route is a source of truth.
+func withColumn(t *testing.T) []string {
+	path := filepath.Join(t.TempDir(), "keys.csv")
+	if err := os.WriteFile(path, []byte("id,cents\nk1,4900\nk2,4900\nk3,4900\nk4,4900\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return []string{"keys={file: " + path + ", column: id}", "target.writes.price.restore_from=null", "target.writes.price.restore_column=cents"}
+}
+
+func TestAFieldThatGoesBackToItsDefaultIsRepaired(t *testing.T) {
+	const deletes = "workloads: [{name: withdraw, type: write, write: drop, key: k4, at: 1s}]\n"
+	for name, c := range map[string]struct {
+		workloads string
+		set       []string
+	}{"by an update": {fourWrites, nil}, "without a source": {fourWrites, withColumn(t)}, "by a create": {deletes, nil}} {
+		t.Run(name, func(t *testing.T) {
+			documents := kettles(4)
+			documents["k4"]["status"] = `"published"`
+			s := newStore(documents)
+			s.intercept = func(c *call) bool {
+				c.fields["status"] = cmp.Or(c.fields["status"], `"draft"`)
+				return false
+			}
+			d := newDrill(t, s, c.workloads, c.set...)
+			d.play(d.run).wantRepaired("k4", "status")
+			d.wantContent("k4", documents["k4"].content())
+		})
+	}
+}
+
+func TestWithoutASourceAnothersEditIsStillNoDamage(t *testing.T) {
+	s := newStore(kettles(4))
+	d := newDrill(t, s, oneWrite, withColumn(t)...)
+	d.play(func() {
+		s.later(4*time.Second, func() { s.apply("PATCH", "k1", document{"stock": "0", "title": "null"}) })
+		d.run()
+	}).wantVerified(1)
+	d.wantContent("k1", `{"price":4900,"stock":0,"title":null}`)
+}
+
+func TestASaleDuringAWriteIsNoDamageOnceTheCanaryHasSparedTheStock(t *testing.T) {
+	s, sold := newStore(kettles(4)), false
+	s.intercept = func(c *call) bool {
+		if c.isWrite() && c.id == "k2" && !sold {
+			sold = true
+			s.apply("PATCH", "k2", document{"stock": "11"})
+		}
+		return false
+	}
+	d := newDrill(t, s, fourWrites)
+	d.play(d.run).wantVerified(4)
+	d.wantContent("k2", `{"price":4900,"stock":11,"title":"Kettle"}`)
+}
+
+func TestANumberThatComesAndGoesWithTheValueStopsNothing(t *testing.T) {
+	documents := kettles(4)
+	documents["k1"]["discount"] = "10"
+	s := newStore(documents)
+	s.intercept = func(c *call) bool {
+		c.fields["discount"] = map[bool]string{true: "10", false: "null"}[c.fields["price"] == "4900"]
+		return false
+	}
+	d := newDrill(t, s, oneWrite)
+	if d.play(d.run).wantVerified(1); d.end.Stopped != "" {
+		t.Errorf("stopped: %s", d.end.Stopped)
+	}
+}
+
+func TestTheCanaryLeavesABooleanItsOneValue(t *testing.T) {
+	documents := kettles(4)
+	for _, d := range documents {
+		d["price"] = "true"
+	}
+	d := newDrill(t, newStore(documents), fourWrites)
+	if d.play(d.run).wantVerified(4); len(d.writes) != 4 {
+		t.Errorf("got %+v", d.writes)
 	}
 }

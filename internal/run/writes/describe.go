@@ -1,6 +1,7 @@
 package writes
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -20,8 +21,8 @@ type Description struct {
 	ReadBack []string
 	// Canary is the key that is written and restored once more before the load, if any.
 	Canary string
-	// Guarded is set if the source is read just before and after a write.
-	Guarded bool
+	// Guarded names the routes that are read just before and after a write.
+	Guarded []string
 }
 
 // Describe sends nothing. The originals must have been read.
@@ -39,11 +40,12 @@ func (ks *Keys) Describe() (all []Description) {
 			d.Canary = canary.ID
 		}
 		if o := u.original; o != nil {
-			via := k.restoreRoute(u)
-			if via == nil {
-				via = o.routes[0]
+			d.Restore = ks.describeRequest(k.restoreRequest(o, cmp.Or(k.restoreRoute(u), o.routes[0]), nil))
+			for _, c := range o.guardedChecks() {
+				if !ks.disposable() {
+					d.Guarded = append(d.Guarded, ks.nameOf(c))
+				}
 			}
-			d.Restore, d.Guarded = ks.describeRequest(k.restoreRequest(o, via, nil)), o.hasSource && !ks.disposable()
 			d.Source = "the route " + r.RestoreFrom
 			switch {
 			case r.fromDatabase:
@@ -62,14 +64,14 @@ func (ks *Keys) Describe() (all []Description) {
 
 func (ks *Keys) describeRequest(request *target.Request) string {
 	const shown = 400
-	inspector, inspects := ks.system.Target.(target.Inspector)
+	previewer, previews := ks.system.Target.(target.Previewer)
 	switch {
-	case !inspects && request.Restores:
+	case !previews && request.Restores:
 		return fmt.Sprintf("SET %q to the entry and the expiry that it had, or DEL it if it had none", request.ID)
-	case !inspects:
+	case !previews:
 		return fmt.Sprintf("SET %q to %s", request.ID, request.Value)
 	}
-	preview := inspector.Preview(request)
+	preview := previewer.Preview(request)
 	// Secrets are masked first: one that was cut in two could no longer be.
 	text := ks.profile.Secrets().Redact(strings.TrimSpace(fmt.Sprintf("%s %s %s", preview.Method, preview.Path, preview.Body)))
 	if len(text) > shown {

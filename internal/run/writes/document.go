@@ -2,6 +2,7 @@ package writes
 
 import (
 	"bytes"
+	"maps"
 	"path"
 	"slices"
 	"strconv"
@@ -23,16 +24,18 @@ const (
 	maxDepth = 64
 )
 
-// change is a field that vanished or changed between two replies.
+// change is a field that vanished, changed or appeared between two replies.
 type change struct {
 	// path is in gjson's syntax, or is wholeText.
 	path          string
 	before, after gjson.Result
 	// lost is set if the content is gone, and has not just been replaced.
 	lost bool
+	// ours is set if the run must have made it, so that a repair overwrites nobody's work.
+	ours bool
 }
 
-// compareJSON appends the changes from before to after. A field that only after has is none.
+// compareJSON appends the changes from before to after.
 func compareJSON(changes []change, at string, before, after gjson.Result, depth int) []change {
 	below := func(name string) string { return strings.TrimPrefix(at+"."+name, ".") }
 	switch {
@@ -40,6 +43,10 @@ func compareJSON(changes []change, at string, before, after gjson.Result, depth 
 		fields := after.Map()
 		for name, field := range before.ForEach {
 			changes = compareJSON(changes, below(gjson.Escape(name.Str)), field, fields[name.Str], depth+1)
+			delete(fields, name.Str)
+		}
+		for _, name := range slices.Sorted(maps.Keys(fields)) {
+			changes = compareJSON(changes, below(gjson.Escape(name)), gjson.Result{}, fields[name], depth+1)
 		}
 		return changes
 	// An array that grew is a history, whose items have all moved.
@@ -56,7 +63,7 @@ func compareJSON(changes []change, at string, before, after gjson.Result, depth 
 }
 
 func sameJSON(a, b gjson.Result) bool {
-	return len(compareJSON(compareJSON(nil, "", a, b, 0), "", b, a, 0)) == 0
+	return len(compareJSON(nil, "", a, b, 0)) == 0
 }
 
 // canonical is the same for every spelling of a value. A null field is as good as none.
@@ -97,19 +104,17 @@ func textOf(field gjson.Result) string {
 
 // compareText finds a page or a text that has lost words, apart from those of its value. Which words it has cannot
 // be compared: dates, counters and tokens replace each other all the time. noise is how many do so from read to read.
-func compareText(before, after []byte, valueBefore, valueAfter string, noise int, ignore []string) []change {
-	count := func(body []byte, value string) int {
-		return len(wordsOf(body, ignore)) - len(strings.Fields(value))
-	}
-	had := count(before, valueBefore)
-	lost := had - count(after, valueAfter) - 2*noise
-	quarter := lost > 0 && 4*lost >= had
-	if lost < 3 && !quarter {
+// A few words, such as "You save 20%" or "2 years ago", come and go on any page.
+func compareText(before, after document, noise int, ignore []string) []change {
+	const manyWords = 10
+	count := func(d document) int { return len(wordsOf(d.body, ignore)) - len(strings.Fields(d.value)) }
+	had := count(before)
+	lost := had - count(after) - 2*noise
+	if lost < manyWords && (lost <= 0 || 4*lost < had) {
 		return nil
 	}
-	text := func(body []byte) gjson.Result { return gjson.Result{Type: gjson.String, Str: string(body)} }
-	// A few words, such as "You save 20%", can depend on the value.
-	return []change{{path: wholeText, before: text(before), after: text(after), lost: lost >= 10 || quarter}}
+	text := func(d document) gjson.Result { return gjson.Result{Type: gjson.String, Str: string(d.body)} }
+	return []change{{path: wholeText, before: text(before), after: text(after), lost: true}}
 }
 
 // wordsOf returns the words that a visitor would see, apart from the lines that hold a text to ignore.

@@ -1,8 +1,10 @@
 package writes
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,9 +18,11 @@ const (
 	// readAhead is how long before a write its key's source is read, and rereadAfter how long such a read stays good.
 	readAhead   = 300 * time.Millisecond
 	rereadAfter = 5 * time.Second
+	// restAfterThrottling is how long the guard keeps out of the way of a load that has met a rate limit.
+	restAfterThrottling = time.Minute
 )
 
-// followUps are the pauses before the reads that look for a key's first write, until one shows it.
+// followUps are the pauses before the reads that look for a write, until one shows it.
 var followUps = []time.Duration{0, 200 * time.Millisecond, time.Second, 2 * time.Second}
 
 // guard reads a key's source of truth just before and just after it is written. The read before finds a value
@@ -30,7 +34,9 @@ type guard struct {
 	stop   func(reason string)
 	ended  clock.Event
 	tasks  *clock.Group
-	reads  atomic.Int64
+	// lead is how long before a write its read is queued, and unread counts the writes that went without one.
+	lead   time.Duration
+	unread atomic.Int64
 
 	mu      sync.Mutex
 	queue   []func()
@@ -38,24 +44,32 @@ type guard struct {
 }
 
 // Guard watches over the writes of a load that is timed by run, and calls stop if one does damage.
-// Its result ends that, and returns how many reads it took.
-func (ks *Keys) Guard(run clock.Clock, streams func(workloads.Workload) *workloads.Stream, stop func(reason string)) (end func() (reads int64)) {
+// Its result ends that, and must be called before Restore.
+func (ks *Keys) Guard(run clock.Clock, streams func(workloads.Workload) *workloads.Stream, stop func(reason string)) (end func()) {
 	if ks.disposable() || !ks.Restores() {
-		return func() int64 { return 0 }
+		return func() {}
 	}
-	g := &guard{keys: ks, client: ks.newClient(2 * SideRate(ks.profile)), run: run, stop: stop, ended: run.NewEvent(), tasks: clock.NewGroup(run)}
+	p, rate := ks.profile, 2*SideRate(ks.profile)
+	// Keys that are written all at once are read as nearly all at once.
+	burst := 0
+	for _, w := range p.Workloads {
+		if w.Writes() && w.For == 0 && w.Rate == 0 && len(w.Stages) == 0 {
+			burst += len(w.WrittenRanks(p.Catalog(), p.Seed))
+		}
+	}
+	rate = min(max(rate, 4*burst), maxRate)
+	g := &guard{keys: ks, client: ks.newClient(rate), run: run, stop: stop, ended: run.NewEvent(), tasks: clock.NewGroup(run)}
 	g.client.impatient, g.client.maxRate = true, g.client.rate
+	g.lead = readAhead + time.Duration(burst)*time.Second/time.Duration(rate)
 	ks.guard = g
-	for _, w := range ks.profile.Workloads {
+	for _, w := range p.Workloads {
 		if w.Writes() {
 			g.tasks.Go(func() { g.readAheadOf(streams(w), ks.route(w.Write)) })
 		}
 	}
-	return func() int64 {
+	return func() {
 		g.ended.Fire()
 		g.tasks.Wait()
-		ks.guard = nil
-		return g.reads.Load()
 	}
 }
 
@@ -65,65 +79,123 @@ func (g *guard) readAheadOf(stream *workloads.Stream, via *route) {
 	var next workloads.Request
 	for stream.Next(&next) {
 		k, due := g.keys.Find(next.ID), next.Due
-		o := k.use(via.index).original
-		if o == nil || !o.hasSource || due < readAgainAt[k] {
+		u := k.use(via.index)
+		if u.original == nil || due < readAgainAt[k] {
 			continue
 		}
 		readAgainAt[k] = due + rereadAfter
-		if !clock.Until(g.run, due-readAhead, g.ended) {
+		if !clock.Until(g.run, due-g.lead, g.ended) {
 			return
 		}
-		g.add(func() {
-			if g.run.Now() >= due {
-				return
-			}
-			g.reads.Add(1)
-			if err := k.readBeforeWrite(g.client, o); err != nil {
-				g.stop(err.Error())
-			}
-		})
+		g.add(func() { g.readBefore(k, u, due) })
 	}
 }
 
-// readBeforeWrite brings the original up to date.
-func (k *Key) readBeforeWrite(c *client, o *original) error {
-	source := o.checks[0]
-	r := k.read(c, source.route)
-	holds := k.place(o, source, r)
+func (g *guard) readBefore(k *Key, u *use, due time.Duration) {
 	k.mu.Lock()
-	unwritten := !o.pending
-	othersValue := holds == holdsOther && (unwritten || source.shown)
-	if unwritten && o.reply != nil && source == o.documentCheck() && (holds == holdsOriginal || othersValue && !r.absent) && len(r.body) <= maxReply {
-		o.reply, o.readAt = r.body, k.set.now()
-	}
+	u.followed = false
 	k.mu.Unlock()
-	if !othersValue {
-		return nil
+	read := false
+	if g.run.Now() < due && !g.isResting() {
+		var err error
+		read, err = k.readBeforeWrite(g.client, u.original)
+		if err != nil {
+			g.stop(err.Error())
+		}
 	}
-	return k.adopt(o, source, r)
+	// A write at the very start has had its read in preflight.
+	if !read && due > g.lead {
+		g.unread.Add(1)
+	}
+}
+
+// isResting reports whether the target has lately throttled anything. What it allows is then for the load alone.
+func (g *guard) isResting() bool {
+	g.client.mu.Lock()
+	defer g.client.mu.Unlock()
+	return g.client.pausedUntil > 0 && g.keys.now() < g.client.pausedUntil+restAfterThrottling
+}
+
+// guardedChecks are the source of truth, and the route whose whole reply is compared. Mostly they are one.
+func (o *original) guardedChecks() (checks []*check) {
+	if o.hasSource {
+		checks = append(checks, o.checks[0])
+	}
+	if whole := o.documentCheck(); o.reply.body != nil && !slices.Contains(checks, whole) {
+		checks = append(checks, whole)
+	}
+	return checks
+}
+
+// readBeforeWrite brings the original up to date, and reports whether its reads were answered.
+func (k *Key) readBeforeWrite(c *client, o *original) (answered bool, err error) {
+	k.mu.Lock()
+	checks, keptBody := o.guardedChecks(), o.reply.body
+	k.mu.Unlock()
+	answered = true
+	for _, check := range checks {
+		r := k.read(c, check.route)
+		holds, isSource := k.place(o, check, r), o.hasSource && check == o.checks[0]
+		answered = answered && holds != holdsUnknown
+		byOthers := holds == holdsOther && isSource && k.isOthers(o, check)
+		if holds == holdsOther && isSource && !byOthers {
+			k.block("key holds a value that is not explained") // a further write would hide it
+		}
+		if keptBody != nil && check == o.documentCheck() && holds != holdsUnknown && !r.absent && r.cached == "" && len(r.body) <= maxReply {
+			k.noteRecent(o, r, keptBody, holds == holdsOriginal || byOthers)
+		}
+		if byOthers {
+			err = k.adopt(o, check, r)
+		}
+	}
+	return answered, err
+}
+
+// noteRecent keeps a reply as the first of a pair. Until the key is written, it also replaces the one that is kept for a repair.
+func (k *Key) noteRecent(o *original, r reading, keptBody []byte, isOriginal bool) {
+	keep := func() {}
+	if bytes.Equal(r.body, keptBody) {
+		r.body = keptBody
+	} else if isOriginal {
+		keep = k.keepReply(o, r)
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	o.recent, o.readAt = document{r.body, r.text}, k.set.now()
+	if len(o.used) == 0 {
+		keep()
+	}
+}
+
+func (k *Key) block(why string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.blocked = why
 }
 
 func (g *guard) afterWrite(w *Write, said answer, reply *target.Reply) {
 	if reply.Status == http.StatusTooManyRequests {
-		g.client.adapt(true, reply, 0) // what the target allows is for the load first
+		g.client.adapt(true, reply, 0)
 	}
-	k, o := w.key, w.use.original
-	if o == nil || !o.hasSource || said == refused || said == unsent {
+	k, u := w.key, w.use
+	if u.original == nil || said == refused || said == unsent {
 		return
 	}
 	k.mu.Lock()
-	first := !o.guarded
-	o.guarded = true
+	first := !u.followed
+	u.followed = true
 	k.mu.Unlock()
 	if first {
-		g.followUp(k, w.use, followUps)
+		g.followUp(k, u, followUps)
 	}
 }
 
 func (g *guard) followUp(k *Key, u *use, pauses []time.Duration) {
 	read := func() {
-		g.reads.Add(1)
-		shown, damaged := k.readAfterWrite(g.client, u)
+		if g.isResting() {
+			return
+		}
+		shown, damaged, _ := k.readAfterWrite(g.client, u)
 		if len(damaged) > 0 {
 			g.stop(damageReason(k, u.route, damaged))
 		}
@@ -138,17 +210,37 @@ func (g *guard) followUp(k *Key, u *use, pauses []time.Duration) {
 	})
 }
 
-func (k *Key) readAfterWrite(c *client, u *use) (shown bool, damaged []string) {
+// readAfterWrite reports whether every guarded route shows a write by now. after is the whole reply that does.
+func (k *Key) readAfterWrite(c *client, u *use) (shown bool, damaged []string, after []byte) {
 	o := u.original
-	r := k.read(c, o.checks[0].route)
-	if k.place(o, o.checks[0], r) != holdsWritten {
-		return false, nil
+	k.mu.Lock()
+	checks := o.guardedChecks()
+	k.mu.Unlock()
+	shown = true
+	for _, check := range checks {
+		r := k.read(c, check.route)
+		switch written := k.place(o, check, r) == holdsWritten; {
+		case !written:
+			shown = false
+		case check == o.documentCheck() && k.isLatest(u, r):
+			damaged = k.compareAfterWrite(o, u.route, r)
+			after = r.body
+		default:
+			shown = shown && check != o.documentCheck()
+		}
 	}
-	return true, k.compareAfterWrite(o, u.route, r)
+	return shown, damaged, after
+}
+
+// isLatest reports whether a reading shows a later write than the read before did.
+func (k *Key) isLatest(u *use, r reading) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return r.absent || r.text != u.original.recent.value
 }
 
 func damageReason(k *Key, via *route, fields []string) string {
-	return fmt.Sprintf("a write through the route %s also changed %s of %q", via.name, listFields(fields), k.ID)
+	return fmt.Sprintf("a write to %s through the route %s also changed %s", k.ID, via.name, listFields(fields))
 }
 
 // add queues a read. A burst of writes then brings no burst of reads.

@@ -26,15 +26,15 @@ func (k *Key) keep(o *original, notes ...journal.Note) error {
 	}
 	var entries []journal.Key
 	k.mu.Lock()
-	for _, via := range o.routes {
+	for _, via := range o.used {
 		if !o.listed {
 			entries = append(entries, k.entry(o, via))
 		}
 	}
-	k.mu.Unlock()
 	for i := range notes {
-		notes[i].KeyID = journal.KeyID{ID: k.ID, Route: o.routes[0].name}
+		notes[i].KeyID = journal.KeyID{ID: k.ID, Route: o.used[0].name}
 	}
+	k.mu.Unlock()
 	if err := k.set.journal.Changing(entries, notes...); err != nil {
 		return err
 	}
@@ -45,8 +45,8 @@ func (k *Key) keep(o *original, notes ...journal.Note) error {
 }
 
 func (k *Key) note(o *original, note journal.Note) {
-	if k.set.journal != nil && o != nil && !o.unconditional {
-		note.KeyID = journal.KeyID{ID: k.ID, Route: o.routes[0].name}
+	if k.set.journal != nil && o != nil && len(o.used) > 0 && !o.unconditional {
+		note.KeyID = journal.KeyID{ID: k.ID, Route: o.used[0].name}
 		k.set.journal.Note(note)
 	}
 }
@@ -70,8 +70,8 @@ func (k *Key) entry(o *original, via *route) journal.Key {
 	if !utf8.ValidString(o.text) {
 		entry.Bytes, entry.JSON = []byte(o.text), ""
 	}
-	if via == o.routes[0] {
-		entry.Reply = ks.maskReply(o.reply)
+	if via == o.used[0] {
+		entry.Reply = o.masked
 	}
 	for i, c := range o.checks {
 		isSource := i == 0 && o.hasSource
@@ -93,12 +93,12 @@ func (k *Key) cells() []string {
 	p := k.set.profile
 	inputs := p.TargetInputs()
 	cells := make([]string, len(inputs.Columns))
-	inspector, inspects := k.set.system.Target.(target.Inspector)
-	if !inspects || len(cells) == 0 {
+	previewer, previews := k.set.system.Target.(target.Previewer)
+	if !previews || len(cells) == 0 {
 		return cells
 	}
 	for _, request := range k.restoringRequests() {
-		for _, column := range inspector.Columns(request) {
+		for _, column := range previewer.Columns(request) {
 			cells[column] = string(inputs.AppendColumn(nil, k.rank, column))
 			isCredential := slices.Contains(k.set.secretColumns(), inputs.Columns[column])
 			if cells[column] != "" && (isCredential || p.Secrets().Redact(cells[column]) != cells[column]) {
@@ -130,9 +130,10 @@ func (k *Key) restoringRequests() (requests []*target.Request) {
 // maskReply hides the secrets that are known, and whatever else is a credential by its name or shape. JSON stays JSON.
 func (ks *Keys) maskReply(reply []byte) string {
 	text := string(reply)
-	if !isJSON(reply) {
-		return ks.profile.Secrets().Redact(secrets.InText(text).Masked())
+	if masked := ks.profile.Secrets().Redact(secrets.InText(text).Masked()); !isJSON(reply) || gjson.Valid(masked) {
+		return masked
 	}
+	// The mask has landed outside quotes, as on a number.
 	for _, f := range fieldsOf(nil, "", gjson.Parse(text), 0) {
 		name := f.path[strings.LastIndexByte(f.path, '.')+1:]
 		if masked := ks.profile.Secrets().Redact(secrets.InField(name, f.text).Masked()); masked != f.text {
@@ -171,6 +172,7 @@ func Resume(p *profiles.Profile, system System, j *journal.Journal, pending *jou
 		}
 		o = k.originals[same]
 		o.routes = append(o.routes, via)
+		o.used = o.routes
 		k.replay(o, entry.Notes, via)
 	}
 	for _, k := range ks.All {
@@ -179,14 +181,14 @@ func Resume(p *profiles.Profile, system System, j *journal.Journal, pending *jou
 	return ks, unusable
 }
 
+// KeepUnexplained takes the user's word that a value which is neither an original nor a write is someone else's.
+func (ks *Keys) KeepUnexplained() { ks.keepUnexplained = true }
+
 func (k *Key) resumeOriginal(entry journal.Key, via *route, format1 bool) *original {
 	ks, config := k.set, k.set.profile.Target
 	o := &original{value: value{entry.Original, entry.JSON}, absent: entry.Absent, byOthers: entry.ByOthers, noise: entry.Noise, unconditional: format1, listed: true, pending: true}
 	if entry.Bytes != nil {
 		o.text = string(entry.Bytes)
-	}
-	if entry.Reply != "" {
-		o.reply = []byte(entry.Reply)
 	}
 	if format1 {
 		// It names no routes, so they follow from the write route that is being taken back.
@@ -217,6 +219,9 @@ func (k *Key) resumeOriginal(entry journal.Key, via *route, format1 bool) *origi
 			o.checks[slices.IndexFunc(o.checks, func(c *check) bool { return c.route == route })].before = &shown.Value
 		}
 	}
+	if whole := o.documentCheck(); entry.Reply != "" && whole != nil {
+		o.reply, o.masked = document{[]byte(entry.Reply), cmp.Or(whole.before, &results.Value{Text: o.text}).Text}, entry.Reply
+	}
 	return o
 }
 
@@ -230,6 +235,7 @@ func (k *Key) replay(o *original, notes []journal.Note, via *route) {
 	for _, note := range notes {
 		for _, v := range note.Writing {
 			k.writes = append(k.writes, sentWrite{value: v, original: o, sent: now, ended: now})
+			k.taken = withValue(k.taken, v)
 		}
 		switch {
 		case note.Refused != nil:
@@ -239,7 +245,7 @@ func (k *Key) replay(o *original, notes []journal.Note, via *route) {
 		case note.Shown != nil:
 			k.replayShown(o, *note.Shown)
 		case note.Compared != nil:
-			o.compared = note.Compared
+			o.noteCompared(*note.Compared)
 		case note.Unexplained != nil:
 			o.unexplained = note.Unexplained
 		}
@@ -250,7 +256,9 @@ func (k *Key) replayShown(o *original, shown journal.Shown) {
 	for _, c := range o.checks {
 		r := reading{value: value{text: shown.Value.Text}, absent: shown.Value.Absent}
 		if at := k.writeShownBy(c, r); at >= 0 && k.set.nameOf(c) == shown.Route {
-			k.writes[at].seen, c.shown, c.verbatim = true, true, c.verbatim || k.writes[at].value == shown.Value
+			w := &k.writes[at]
+			w.seen, w.verbatim, c.shown = true, w.verbatim || w.value == shown.Value, true
+			c.verbatim = c.verbatim || w.verbatim
 		}
 	}
 }

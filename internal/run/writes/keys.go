@@ -49,7 +49,9 @@ type Keys struct {
 	journal *journal.Journal
 	// resumed is set if the keys come from a journal, and so may have had a restore already.
 	resumed bool
-	history *History
+	// keepUnexplained is the user's word that a value which cannot be explained is someone else's.
+	keepUnexplained bool
+	history         *History
 	// secretColumns names the key file's columns that are credentials.
 	secretColumns func() []string
 	guard         *guard
@@ -73,6 +75,8 @@ type route struct {
 	typical value
 	// harmless has the fields that its canary write changed without damage.
 	harmless []string
+	// canary is the reply just after that write, if it was compared with one from just before.
+	canary []byte
 	// refusedString is set once it has turned down a number that was sent as a string because the original is one.
 	refusedString atomic.Bool
 }
@@ -107,9 +111,9 @@ type Key struct {
 	mu sync.Mutex
 	// writes are in order of sending.
 	writes []sentWrite
-	// taken has the values of earlier writes that are not in writes, and of the key's other routes. It is mostly nil.
-	taken    map[results.Value]bool
-	presence presence
+	// taken has every value drawn, if the key has several routes. earlier has those of its canary and of the command's earlier runs.
+	taken, earlier map[results.Value]bool
+	presence       presence
 	// previous fires when the latest write that must go alone has ended.
 	previous clock.Event
 	// blocked says why the key takes no more writes, if it does not.
@@ -131,6 +135,8 @@ type use struct {
 
 	// The key's mu guards the rest. changed is set once a write may have landed.
 	changed, uncertain bool
+	// followed is set once a read has been arranged to follow the latest write that was read ahead of.
+	followed bool
 	// latest is the newest acknowledged write.
 	latest *results.Write
 }

@@ -2,6 +2,7 @@ package writes
 
 import (
 	"bytes"
+	"math"
 	"math/big"
 	"slices"
 	"strings"
@@ -116,7 +117,7 @@ func (k *Key) showsOriginal(o *original, c *check, r reading) bool {
 func (k *Key) markSeen(o *original, c *check, r reading) bool {
 	at := k.writeShownBy(c, r)
 	if at < 0 {
-		return k.taken[r.recorded()]
+		return k.earlier[r.recorded()]
 	}
 	w := &k.writes[at]
 	if w.original != o {
@@ -126,7 +127,7 @@ func (k *Key) markSeen(o *original, c *check, r reading) bool {
 	if !c.shown || !w.seen {
 		k.note(o, journal.Note{Shown: &journal.Shown{Route: k.set.nameOf(c), Value: k.set.savable(r.recorded())}})
 	}
-	w.seen, c.shown, c.verbatim = true, true, c.verbatim || verbatim
+	w.seen, w.verbatim, c.shown, c.verbatim = true, w.verbatim || verbatim, true, c.verbatim || verbatim
 	if o.hasSource && c == o.checks[0] && c.before == nil {
 		o.learnConversion(w.value.Text, r)
 	}
@@ -149,15 +150,22 @@ func (k *Key) writeShownBy(c *check, r reading) int {
 	if last >= 0 || shown.Absent {
 		return last
 	}
-	for i := len(k.writes) - 1; i >= max(len(k.writes)-2*maxReserved, 0); i-- {
-		if written := k.writes[i].value; isRounded(shown.Text, written.Text) || !c.verbatim && isConverted(r.text, written.Text) {
+	// Only the latest writes can be showing. After a kill it is not known which of the reserved values those were.
+	latest := 4
+	if k.set.resumed {
+		latest = 2 * maxReserved
+	}
+	for i := len(k.writes) - 1; i >= max(len(k.writes)-latest, 0) && !k.writes[i].verbatim; i-- {
+		written := k.writes[i].value.Text
+		if isRounded(shown.Text, written) || !c.verbatim && isConverted(r.text, written) {
 			return i
 		}
 	}
 	return -1
 }
 
-// isRounded reports whether shown is the number written, cut or rounded to fewer places.
+// isRounded reports whether shown is the number written, after a store has cut it to fewer places,
+// rounded it to five cents, or kept it in a binary fraction.
 func isRounded(shown, written string) bool {
 	a, b := number(shown), number(written)
 	if a == nil || b == nil {
@@ -165,8 +173,10 @@ func isRounded(shown, written string) bool {
 	}
 	kept, _ := a.FloatPrec()
 	sent, _ := b.FloatPrec()
-	gap := new(big.Rat).Sub(a, b)
-	return kept < sent && gap.Abs(gap).Mul(gap, powerOfTen(kept)).Cmp(big.NewRat(1, 1)) < 0
+	gap, _ := new(big.Rat).Sub(a, b).Float64()
+	size, _ := b.Float64()
+	gap = math.Abs(gap)
+	return kept < sent && gap < math.Pow10(-kept) || sent > 0 && gap < 0.05 || gap <= math.Abs(size)/(1<<23)
 }
 
 // isConverted reports whether shown is the value written in another unit, or with a currency and separators.
@@ -243,12 +253,17 @@ func (o *original) isMangledOriginal(r reading) bool {
 	return !r.absent && !o.absent && strings.HasPrefix(lettersAndDigits(o.text), shown)
 }
 
-// isOthers reports whether a value that is neither the original nor a write must be someone else's. That takes a route
-// that has shown one of the key's writes: on any other, the value may be what the store made of a write.
+// isOthers reports whether a value that is neither the original nor a write must be someone else's. That takes
+// a route that has shown the key's writes, down to the last: of one that was never seen, the store may have made this value.
 func (k *Key) isOthers(o *original, c *check) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return c.shown || k.set.targetIsCache() || !k.mayHaveLanded(o, func(results.Value) bool { return true })
+	for _, w := range slices.Backward(k.writes) {
+		if w.original == o && (w.seen || w.answer == acknowledged || w.answer == unanswered) {
+			return c.shown && w.seen || k.set.targetIsCache()
+		}
+	}
+	return true
 }
 
 // mayHaveLanded reports whether a write with such a value was seen, or was not turned down. The key's mu must be held.

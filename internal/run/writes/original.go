@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/journal"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -21,27 +20,36 @@ type original struct {
 	stays bool
 	// routes restore it: the key's update routes, and the opposite of one that creates or deletes it.
 	routes []*route
+	// used has those of them that a write has called for. No other is sent, or journalled.
+	used []*route
 	// checks are the reads that can prove the restore. With hasSource, the first shows what is stored.
 	checks    []*check
 	hasSource bool
 	// unconditional is set for a journal of format 1. That lacks the written values, so none can be told from another's.
 	unconditional bool
 
-	// reply is the whole reply of documentCheck, or nil if that has nothing to damage.
-	reply []byte
+	// reply is the whole reply of documentCheck. Its body is nil if there is nothing to damage.
+	reply document
+	// masked is that body as the journal may have it.
+	masked string
 	// noise is how many words of a reply that is no JSON differ between two reads.
 	noise int
-	// readAt is when reply was last known to be true.
+	// recent is the latest reply from before a write, if that did not come from a cache, and readAt its time.
+	recent document
 	readAt time.Duration
-	// compared is nil unless the replies just before and just after a write were compared.
-	compared *journal.Compared
+	// watched names the routes for which the replies just before and just after a write were compared,
+	// and changed has a fingerprint of each field that differed.
+	watched []string
+	changed map[string]string
+	// backToBack is set if those two reads were a canary's, and so close together that no other writer is likely between them.
+	backToBack bool
+	// damaged is set if an earlier process found damage, and may have repaired it.
+	damaged bool
 	// unexplained is a value that the key held after an earlier restore.
 	unexplained *results.Value
 	// converted, if set, is what to send so that the store will show the original.
 	converted *value
 
-	// guarded is set once a read has been arranged to follow one of its writes.
-	guarded bool
 	// listed is set while the journal has it as pending.
 	listed bool
 	// pending is set from its first write until a restore ends, and outcome says how the last one did.
@@ -70,8 +78,14 @@ func (o *original) documentCheck() *check {
 	return o.checks[at]
 }
 
-func (o *original) routesThat(effect target.Effect) []*route {
-	return slices.DeleteFunc(slices.Clone(o.routes), func(r *route) bool { return r.Does() != effect })
+func (o *original) usedThat(effect target.Effect) []*route {
+	return slices.DeleteFunc(slices.Clone(o.used), func(r *route) bool { return r.Does() != effect })
+}
+
+// keepReply is slow for a large reply, so it is called without the key's mu, and its result with it.
+func (k *Key) keepReply(o *original, r reading) (keep func()) {
+	masked := k.set.maskReply(r.body)
+	return func() { o.reply, o.masked = document{r.body, r.text}, masked }
 }
 
 // patience is how long a write may take to land and to be shown.
@@ -96,15 +110,17 @@ func (k *Key) restoreRoute(u *use) *route {
 
 // sortOriginals brings a key back into existence before anything of it is updated.
 func (k *Key) sortOriginals() {
-	place := func(o *original) int { return min(len(o.routesThat(target.Create)), 1) }
+	place := func(o *original) int {
+		return min(slices.IndexFunc(o.routes, func(r *route) bool { return r.Does() == target.Create }), 0)
+	}
 	slices.SortStableFunc(k.originals, func(a, b *original) int { return place(b) - place(a) })
 }
 
 // History lets the runs of one command share what the first of them learnt. The zero value is ready.
 type History struct {
 	keys map[string]*Key
-	// tried has the harmless fields of each write route that has had its canary write.
-	tried map[string][]string
+	// tried has each write route that has had its canary write, by name.
+	tried map[string]*route
 }
 
 // Remember has this run read no original again that an earlier run's value may still be hiding.
@@ -119,7 +135,7 @@ func (h *History) inherit(k *Key) *Key {
 	earlier := h.keys[k.ID]
 	if earlier != nil {
 		earlier.retireWrites()
-		k.taken = earlier.taken
+		k.earlier = earlier.earlier
 	}
 	return earlier
 }
@@ -136,16 +152,17 @@ func (h *History) keep(ks *Keys) {
 // retireWrites keeps only the values of writes that are over and done with.
 func (k *Key) retireWrites() {
 	for _, w := range k.writes {
-		k.take(w.value)
+		k.earlier = withValue(k.earlier, w.value)
 	}
-	k.writes, k.blocked = nil, ""
+	k.writes, k.taken, k.blocked = nil, nil, ""
 }
 
-func (k *Key) take(v results.Value) {
-	if k.taken == nil {
-		k.taken = map[results.Value]bool{}
+func withValue(values map[results.Value]bool, v results.Value) map[results.Value]bool {
+	if values == nil {
+		values = map[results.Value]bool{}
 	}
 	if !v.Absent {
-		k.taken[v] = true
+		values[v] = true
 	}
+	return values
 }

@@ -226,7 +226,10 @@ func (k *Key) newOriginal(via *route, readings map[int]reading) (*original, erro
 		k.addCheck(o, route, readings[route])
 	}
 	if c := o.documentCheck(); c != nil && !ks.disposable() && !ks.targetIsCache() && !k.absent {
-		o.reply = readings[c.route].body
+		k.keepReply(o, readings[c.route])()
+		if readings[c.route].cached == "" {
+			o.recent = o.reply
+		}
 	}
 	return o, k.checkKeepable(o, via)
 }
@@ -262,10 +265,10 @@ func (k *Key) checkKeepable(o *original, via *route) error {
 		place = "target"
 	}
 	ks.keptMu.Lock()
-	ks.keptBytes += len(o.reply) + len(o.text)
+	ks.keptBytes += len(o.reply.body) + len(o.text)
 	kept := ks.keptBytes
 	ks.keptMu.Unlock()
-	switch size := max(len(o.reply), len(o.text)); {
+	switch size := max(len(o.reply.body), len(o.text)); {
 	case size > maxReply:
 		return problem.At(place, "%q will be written, and its %s bytes are over the 8 MiB that can be kept for restoring; write another key, or restore from a smaller reply", k.ID, units.Count(size))
 	case kept > maxKept:
@@ -282,8 +285,9 @@ func (k *Key) preferEarlierOriginals(earlier *Key) {
 		return
 	}
 	for i, o := range k.originals {
-		if k.taken[o.recorded()] {
-			o.value, o.reply = earlier.originals[i].value, earlier.originals[i].reply
+		if k.earlier[o.recorded()] {
+			first := earlier.originals[i]
+			o.value, o.reply, o.masked = first.value, first.reply, first.masked
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package writes
 
 import (
+	"cmp"
 	"maps"
 	"net/url"
 	"slices"
@@ -28,11 +29,11 @@ type field struct{ path, text string }
 
 // bodyOf returns what the route sends to give the key a value.
 func (k *Key) bodyOf(o *original, via *route, v value) body {
-	inspector, inspects := k.set.system.Target.(target.Inspector)
-	if !inspects || via.Does() == target.Delete {
+	previewer, previews := k.set.system.Target.(target.Previewer)
+	if !previews || via.Does() == target.Delete {
 		return body{}
 	}
-	preview := inspector.Preview(k.writeRequest(via, v))
+	preview := previewer.Preview(k.writeRequest(via, v))
 	b := body{text: preview.Body, syntax: preview.Syntax}
 	switch b.syntax {
 	case template.JSON:
@@ -46,7 +47,7 @@ func (k *Key) bodyOf(o *original, via *route, v value) body {
 		b.fields = []field{{"", string(b.text)}}
 	default:
 	}
-	b.findRoots(fieldsOf(nil, "", gjson.ParseBytes(o.reply), 0), k.set.profile.Target.Reads[k.set.nameOf(o.documentCheck())].Value, o.text, v.text)
+	b.findRoots(fieldsOf(nil, "", gjson.ParseBytes(o.reply.body), 0), k.set.profile.Target.Reads[k.set.nameOf(o.documentCheck())].Value, o.reply.value, v.text)
 	return b
 }
 
@@ -113,7 +114,7 @@ func (b body) repaired(damage []change) []byte {
 		case b.syntax == template.JSON && c.path == wholeText:
 			text, _ = sjson.SetBytes(text, path, c.before.Str) // the path is one that the body has
 		case b.syntax == template.JSON:
-			if changed, err := sjson.SetRawBytes(text, path, []byte(c.before.Raw)); err == nil {
+			if changed, err := sjson.SetRawBytes(text, path, []byte(cmp.Or(c.before.Raw, "null"))); err == nil {
 				text = changed
 			}
 		case b.syntax == template.Form:
@@ -134,7 +135,7 @@ func setInForm(form url.Values, name string, to gjson.Result) {
 		form.Set(name, to.Raw)
 	case to.Type == gjson.True:
 		form.Set(name, "on")
-	case to.Type == gjson.False:
+	case to.Type == gjson.False, !to.Exists():
 		form.Del(name)
 	case to.Type == gjson.Null:
 		form.Set(name, "")

@@ -38,6 +38,13 @@ func (ks *Keys) Restore() Report {
 	c := ks.newClient(SideRate(ks.profile))
 	ks.restore(c, ks.All)
 	report := ks.report()
+	if g := ks.guard; g != nil {
+		report.Reads = g.client.sent.Load()
+		if unread := g.unread.Load(); unread > 0 {
+			report.Warnings = append(report.Warnings, units.Counted(unread, "write")+" went without the read just before, since the target was slow, failing or throttling; "+
+				"a value that someone else had written since preflight would have been overwritten")
+		}
+	}
 	report.StillServed = ks.purgeStillServed(c, ks.All)
 	return report
 }
@@ -113,10 +120,10 @@ func (ks *Keys) report() (report Report) {
 		for _, o := range k.originals {
 			ended, byOthers, unproven = ended || o.outcome.ended, byOthers || o.byOthers, unproven || o.outcome.unproven
 			if len(o.outcome.repaired) > 0 {
-				report.Repaired = append(report.Repaired, results.Damage{Key: k.ID, Route: o.routes[0].name, Fields: o.outcome.repaired})
+				report.Repaired = append(report.Repaired, results.Damage{Key: k.ID, Route: o.used[0].name, Fields: o.outcome.repaired})
 			}
 			if o.outcome.left != "" {
-				unrestored := k.entry(o, o.routes[0]).Unrestored(o.outcome.left)
+				unrestored := k.entry(o, o.used[0]).Unrestored(o.outcome.left)
 				unrestored.InJournal = unrestored.InJournal || o.outcome.needsReply
 				left, report.Left = true, append(report.Left, unrestored)
 			}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -43,12 +44,34 @@ type restore struct {
 	// repair has the damaged fields that go with each send.
 	repair []change
 
-	lastSent, nextSend, deadline, failingSince, pause time.Duration
+	lastSent, nextSend, deadline, pause time.Duration
+	// The client gives up on a target that fails every request. These are for one that fails only this key's.
+	failedReads, failedSends streak
 }
 
+// streak is a run of failures that waiting might cure.
+type streak struct {
+	count        int
+	since, until time.Duration
+}
+
+func (s *streak) note(failed bool, now time.Duration) {
+	switch {
+	case !failed:
+		*s = streak{}
+	case s.count == 0:
+		*s = streak{1, now, now}
+	default:
+		s.count, s.until = s.count+1, now
+	}
+}
+
+// isHopeless also asks for several tries, since among many keys one key's turns can lie far apart.
+func (s *streak) isHopeless() bool { return s.count >= 5 && s.until-s.since > maxOutage }
+
 func newRestore(k *Key, o *original) *restore {
-	r := &restore{key: k, original: o, deadline: clock.Forever, failingSince: clock.Forever, pause: firstPoll}
-	if last := len(k.writes) - 1; o.compared != nil && len(o.compared.Changed) > 0 && last >= 0 {
+	r := &restore{key: k, original: o, deadline: clock.Forever, pause: firstPoll}
+	if last := len(k.writes) - 1; len(o.changed) > 0 && last >= 0 {
 		r.nextSend = min(k.writes[last].ended, k.set.now()) + clockTick
 	}
 	return r
@@ -63,9 +86,7 @@ type state struct {
 	reading reading
 	// proven is set if the original was read on a route that has shown a write, or if none has.
 	proven bool
-	// document is the reading whose whole reply has the damage.
-	document reading
-	damage   []change
+	damage []change
 }
 
 // step returns when the next one is due. That is clock.Forever if the key waits only for the last round.
@@ -81,6 +102,7 @@ func (r *restore) step(c *client, lastRound bool) (next time.Duration) {
 		settledAt = max(settledAt, r.lastSent+k.patience(o))
 	}
 	_, unreadable := c.givenUp(false)
+	unreadable = unreadable || r.failedReads.isHopeless()
 	switch {
 	case r.isDone(s) && s.at < settledAt:
 	case r.isDone(s) && anyUnanswered && !lastRound:
@@ -102,8 +124,10 @@ func (r *restore) step(c *client, lastRound bool) (next time.Duration) {
 // That is so if no write has been seen to come and go, or if an earlier process has repaired the key.
 func (r *restore) mayDamageUnseen() bool {
 	o := r.original
-	hasOtherFields := o.reply != nil && (!isJSON(o.reply) || len(fieldsOf(nil, "", gjson.ParseBytes(o.reply), 0)) > 1)
-	return r.mayHaveLanded && hasOtherFields && (!o.anyShown() || o.compared != nil && o.compared.Damaged)
+	if !r.mayHaveLanded || o.anyShown() && !o.damaged {
+		return false
+	}
+	return o.reply.body != nil && (!isJSON(o.reply.body) || len(fieldsOf(nil, "", gjson.ParseBytes(o.reply.body), 0)) > 1)
 }
 
 func (r *restore) isDone(s state) bool {
@@ -138,11 +162,7 @@ func (r *restore) inspect(c *client) state {
 		}
 	}
 	s = r.weigh(states)
-	if !s.reading.mayPass {
-		r.failingSince = clock.Forever
-	} else {
-		r.failingSince = min(r.failingSince, s.at)
-	}
+	r.failedReads.note(s.reading.mayPass, s.at)
 	switch {
 	case s.holds == holdsWritten:
 		o.stays = false
@@ -151,7 +171,7 @@ func (r *restore) inspect(c *client) state {
 	case s.holds == holdsOther:
 		o.stays = false
 	}
-	if document := o.documentCheck(); o.reply != nil && (s.holds == holdsOriginal || o.stays && s.holds == holdsOther) {
+	if document := o.documentCheck(); o.reply.body != nil && (s.holds == holdsOriginal || o.stays && s.holds == holdsOther) {
 		at := slices.IndexFunc(states, func(one state) bool { return one.check == document })
 		if at < 0 {
 			one := state{reading: k.read(c, document.route)}
@@ -159,8 +179,7 @@ func (r *restore) inspect(c *client) state {
 			at, states = len(states), append(states, one)
 		}
 		if states[at].holds == s.holds {
-			s.document = states[at].reading
-			s.damage = k.damage(o, s.document, r.repair)
+			s.damage = k.damage(o, states[at].reading, r.repair)
 		}
 	}
 	return s
@@ -190,7 +209,7 @@ func (r *restore) weigh(states []state) state {
 func (r *restore) isOthers(s state) bool {
 	k, o := r.key, r.original
 	switch {
-	case k.set.targetIsCache():
+	case k.set.targetIsCache(), k.set.keepUnexplained:
 		return true
 	case r.mayHaveLanded && !o.stays, o.unexplained != nil && *o.unexplained == k.set.savable(s.reading.recorded()), k.set.resumed && o.isMangledOriginal(s.reading):
 		return false
@@ -202,12 +221,11 @@ func (r *restore) isOthers(s state) bool {
 func (r *restore) planSend(s state) bool {
 	k, o := r.key, r.original
 	now := k.set.now()
-	fresh := slices.DeleteFunc(slices.Clone(s.damage), func(c change) bool {
-		return slices.ContainsFunc(r.repair, func(sent change) bool { return strings.HasPrefix(c.path+".", sent.path+".") })
-	})
+	sent := covering(r.repair)
+	fresh := slices.DeleteFunc(slices.Clone(s.damage), func(c change) bool { return sent(c.path) })
 	// One field that the request surely changed shows that it replaces more than its value. Without
 	// one, the changes could be someone else's, and a repair would overwrite them.
-	repairs := slices.ContainsFunc(fresh, func(c change) bool { return k.isCertain(o, c, s.document) && (!o.stays || c.path != wholeText) })
+	repairs := slices.ContainsFunc(fresh, func(c change) bool { return c.ours && (!o.stays || c.path != wholeText) })
 	switch {
 	case repairs && s.holds == holdsOriginal && (r.sends > 0 || o.stays):
 		r.repair, r.answers, r.deadline = append(r.repair, fresh...), 0, clock.Forever
@@ -218,7 +236,7 @@ func (r *restore) planSend(s state) bool {
 			r.deadline = now
 		}
 		return false
-	case s.reading.mayPass && now-r.failingSince < sendBlindAfter:
+	case s.reading.mayPass && now-r.failedReads.since < sendBlindAfter:
 		return false
 	case r.sends > 0 && s.holds == holdsWritten && k.countSeen(o) > r.seenAtSend:
 		r.answers, r.deadline = 0, clock.Forever
@@ -243,12 +261,12 @@ func (r *restore) send(c *client, s state) {
 	k, o := r.key, r.original
 	r.sends, r.seenAtSend, r.lastSent = r.sends+1, k.countSeen(o), k.set.now()
 	reply := target.Reply{} // an answer, if nothing needs sending
-	updates, creates := o.routesThat(target.Update), o.routesThat(target.Create)
+	updates, creates := o.usedThat(target.Update), o.usedThat(target.Create)
 	switch gone := s.reading.absent && s.holds != holdsUnknown; {
 	case o.absent:
 		// A create that was refused may have met someone else's key, hidden from reads as a draft is.
 		if s.holds == holdsWritten || k.mayHaveLanded(o, func(v results.Value) bool { return !v.Absent }) {
-			reply = r.request(c, o.routes[0], nil)
+			reply = r.request(c, o.used[0], nil)
 		}
 	case len(creates) > 0 && len(updates) == 0 && !gone && (s.holds == holdsWritten || len(s.damage) > 0 && len(r.repair) > 0):
 		reply = r.replace(c, creates[0])
@@ -260,7 +278,10 @@ func (r *restore) send(c *client, s state) {
 		fallthrough
 	default:
 		for _, via := range updates {
-			reply = r.request(c, via, r.repair)
+			// Of several answers, a failure is the one that counts.
+			if answer := r.request(c, via, r.repair); via == updates[0] || reply.Fate == results.Answered {
+				reply = answer
+			}
 		}
 	}
 	r.noteAnswer(c, &reply)
@@ -272,8 +293,9 @@ func (r *restore) send(c *client, s state) {
 func (r *restore) noteAnswer(c *client, reply *target.Reply) {
 	now := r.key.set.now()
 	_, unwritable := c.givenUp(true)
+	r.failedSends.note(mayPass(reply), now)
 	switch {
-	case mayPass(reply) && unwritable:
+	case mayPass(reply) && (unwritable || r.failedSends.isHopeless()):
 		r.deadline = min(r.deadline, now)
 	case mayPass(reply):
 		// The time to be read back has not begun. The client gives up on a target that stays down.
@@ -288,7 +310,7 @@ func (r *restore) noteAnswer(c *client, reply *target.Reply) {
 		r.nextSend, r.pause = now+resendAfter<<min(r.answers, 8), firstPoll
 		r.answers++
 		// A redirect after a save is usual, and a conflict means that the key is there.
-		r.gotThrough = r.gotThrough || reply.Fate == results.Answered || reply.Status/100 == 3 || reply.Status == http.StatusConflict && len(r.original.routesThat(target.Create)) > 0
+		r.gotThrough = r.gotThrough || reply.Fate == results.Answered || reply.Status/100 == 3 || reply.Status == http.StatusConflict && len(r.original.usedThat(target.Create)) > 0
 	}
 }
 
@@ -345,24 +367,39 @@ func rejectsValue(reply *target.Reply) bool {
 	return reply.Status == http.StatusBadRequest || reply.Status == http.StatusUnprocessableEntity
 }
 
-// describeAnswer shows the start of the reply, which is where an API that refuses under a 200 says why.
+// complaint matches the names of the fields in which an API says what went wrong.
+var complaint = regexp.MustCompile(`(?i)(^|\.)_?(errors?|message|msg|status|result|reason|detail|warnings?|success|ok)($|\.)`)
+
+// describeAnswer quotes what the reply complains of, which is where an API that refuses under
+// a 200 says why. The rest is often the record itself, and so no business of a report.
 func (ks *Keys) describeAnswer(reply *target.Reply, raw target.Raw) string {
 	const shown = 200
 	if raw.Status == 0 {
 		return cmp.Or(reply.Problem(), "an acknowledgement")
 	}
-	text := target.StatusCause(raw.Status)
+	status := target.StatusCause(raw.Status)
 	if location := raw.Header.Get("Location"); location != "" {
-		return text + " to " + ks.profile.Secrets().Redact(location)
+		return status + " to " + ks.maskReply([]byte(location))
 	}
-	content := strings.Join(strings.Fields(ks.maskReply(raw.Body)), " ")
-	if strings.HasPrefix(content, "<") {
-		content = strings.Join(wordsOf([]byte(content), nil), " ")
+	var parts []string
+	switch {
+	case isJSON(raw.Body):
+		for _, f := range fieldsOf(nil, "", gjson.ParseBytes(raw.Body), 0) {
+			if complaint.MatchString(f.path) || raw.Status >= http.StatusBadRequest {
+				parts = append(parts, f.path+": "+f.text+";")
+			}
+		}
+	case raw.Status >= http.StatusBadRequest:
+		parts = wordsOf(raw.Body, nil)
+	}
+	content := strings.TrimSuffix(ks.maskReply([]byte(strings.Join(parts, " "))), ";")
+	if content == "" {
+		return status
 	}
 	if len(content) > shown {
 		content = strings.ToValidUTF8(content[:shown], "") + "…"
 	}
-	return strings.TrimSuffix(text+": "+content, ": ")
+	return status + " (" + content + ")"
 }
 
 func (r *restore) succeed() {
@@ -371,7 +408,7 @@ func (r *restore) succeed() {
 	o.outcome.unproven = !o.anyShown() && slices.ContainsFunc(k.writes, func(w sentWrite) bool { return w.original == o && w.answer == acknowledged })
 	o.pending, o.listed = false, false
 	if k.set.journal != nil {
-		for _, via := range o.routes {
+		for _, via := range o.used {
 			k.set.journal.Restored(journal.KeyID{ID: k.ID, Route: via.name}, o.byOthers)
 		}
 	}
@@ -391,7 +428,7 @@ func (r *restore) fail(s state) {
 	case s.holds == holdsUnknown:
 		why = fmt.Sprintf("it could not be read back on the route %s: %s", route, s.reading.problem)
 	case s.holds == holdsOther:
-		why = fmt.Sprintf("the route %s shows %s, which this run did not send; it may be someone else's value, or what the store made of one of ours", route, held)
+		why = fmt.Sprintf("the route %s shows %s, which this run did not send; it may be someone else's value, or what the store made of one of ours; if it is theirs, undo --keep leaves it", route, held)
 		k.note(o, journal.Note{Unexplained: new(k.set.savable(s.reading.recorded()))})
 	case s.holds == holdsWritten:
 		why = fmt.Sprintf("the route %s still shows %s", route, held)

@@ -2,9 +2,11 @@ package writes_test
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -54,8 +56,8 @@ func (s *store) from(moment time.Duration, on *bool, answer func(*call)) {
 
 func TestAnAcknowledgementProvesNoRestore(t *testing.T) {
 	for says, answer := range map[string]func(*call){
-		`status 200: {"error": "bad token"}`: func(c *call) { c.SetBodyString(`{"error": "bad token"}`) },
-		"status 202":                         func(c *call) { c.SetStatusCode(fasthttp.StatusAccepted) },
+		"status 200 (error: bad token)": func(c *call) { c.SetBodyString(`{"error": "bad token", "owner": "anna@example.test"}`) },
+		"status 202":                    func(c *call) { c.SetStatusCode(fasthttp.StatusAccepted) },
 		"status 302 to /login": func(c *call) {
 			c.SetStatusCode(fasthttp.StatusFound)
 			c.Response.Header.Set("Location", "/login")
@@ -156,6 +158,10 @@ func TestAValueThatTheStoreMadeOfAWriteIsNotTakenForAnothers(t *testing.T) {
 	d.play(func() { d.undo() })
 	if !slices.Equal(d.pending(), []string{"k1"}) {
 		t.Error("undo took it for someone else's value")
+	}
+	d.keep = true
+	if d.play(func() { d.undo() }); len(d.pending()) > 0 || s.now("k1")["price"] != "1" {
+		t.Errorf("on the user's word it should have, but %v is pending", d.pending())
 	}
 }
 
@@ -437,5 +443,114 @@ func TestTheJournalHoldsWhatUndoNeedsAndNoMore(t *testing.T) {
 	info, _ := os.Stat(path)
 	if pending, err := journal.Peek(d.dir); err != nil || pending.Restored != 1 || strings.Contains(string(text), `"reply"`) || info.Mode().Perm() != 0o600 {
 		t.Errorf("%v, mode %s: %s", err, info.Mode(), text)
+	}
+}
+
+func TestAValueThatTheStoreRoundsIsStillTheRunsOwn(t *testing.T) {
+	for name, round := range map[string]func(float64) string{
+		"single precision": func(n float64) string { return fmt.Sprint(float64(float32(n))) },
+		"five cents":       func(n float64) string { return fmt.Sprintf("%.2f", math.Round(n*20)/20) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			documents := kettles(4)
+			documents["k1"]["price"] = "199.75"
+			s := newStore(documents)
+			s.intercept = func(c *call) bool {
+				n, _ := strconv.ParseFloat(c.fields["price"], 64)
+				c.fields["price"] = round(n)
+				return false
+			}
+			for seed := range 10 {
+				d := newDrill(t, s, "workloads: [{name: change, type: write, write: price, key: k1, rate: 5/s}]\n", "duration=12s", fmt.Sprint("seed=", seed))
+				d.play(d.run).wantVerified(1)
+				d.wantContent("k1", documents["k1"].content())
+			}
+		})
+	}
+}
+
+func TestARoundPriceNearAWriteThatWasSeenIsSomeoneElses(t *testing.T) {
+	documents := kettles(4)
+	documents["k1"]["price"] = "19.99"
+	s := newStore(documents)
+	d := newDrill(t, s, oneWrite)
+	var theirs string
+	d.play(func() {
+		s.later(4*time.Second, func() {
+			theirs, _, _ = strings.Cut(s.now("k1")["price"], ".")
+			s.apply("PATCH", "k1", document{"price": theirs})
+		})
+		d.run()
+	})
+	if got := s.now("k1")["price"]; got != theirs || len(d.end.Restore.ChangedByOthers) != 1 {
+		t.Errorf("they wrote %s, and it ended as %s", theirs, got)
+	}
+}
+
+func TestEveryKeyOfABurstIsReadBeforeItsWrite(t *testing.T) {
+	const keys = 2000
+	s := newStore(kettles(keys))
+	d := newDrill(t, s, fmt.Sprintf("workloads: [{name: change, type: write, write: price, top: %d, at: 4s}]\n", keys), fmt.Sprint("keys.count=", keys))
+	d.withoutJournal = true
+	d.play(func() {
+		s.intercept = func(c *call) bool {
+			if c.isWrite() && len(s.history[c.id]) == 1 && c.id == fmt.Sprint("k", keys) {
+				s.later(s.clock.Now()+3*time.Second, func() {
+					for n := range keys {
+						s.apply("PATCH", fmt.Sprint("k", n+1), document{"price": "111"})
+					}
+				})
+			}
+			return false
+		}
+		d.run()
+	})
+	for id := range s.history {
+		d.wantContent(id, `{"price":111,"stock":12,"title":"Kettle"}`)
+	}
+}
+
+func TestAKeyThatAloneKeepsFailingIsGivenUp(t *testing.T) {
+	for name, fails := range map[string]func(*call) bool{
+		"its reads":  func(c *call) bool { return c.route == "p" },
+		"its writes": func(c *call) bool { return c.isWrite() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStore(kettles(4))
+			s.intercept = func(c *call) bool {
+				switch {
+				case s.clock.Now() > 5*time.Second && fails(c):
+					c.SetStatusCode(fasthttp.StatusInternalServerError)
+				case c.route == "db" && !c.isWrite():
+					c.SetBodyString(kettle) // it is no source of truth at all
+				default:
+					return false
+				}
+				return true
+			}
+			d := newDrill(t, s, oneWrite)
+			if d.play(d.run).wantLeft("status 500"); s.clock.Now() > 3*time.Minute {
+				t.Errorf("it took until %s", s.clock.Now())
+			}
+		})
+	}
+}
+
+func TestALoadThatMeetsARateLimitHasItToItself(t *testing.T) {
+	s, readsSince := newStore(kettles(60)), -1
+	s.intercept = func(c *call) bool {
+		switch now := s.clock.Now(); {
+		case readsSince < 0 && now > 3*time.Second:
+			readsSince = 0
+			c.SetStatusCode(fasthttp.StatusTooManyRequests)
+			return true
+		case readsSince >= 0 && !c.isWrite() && now < 6*time.Second:
+			readsSince++
+		}
+		return false
+	}
+	d := newDrill(t, s, manyWrites, "keys.count=60", "duration=7s")
+	if d.play(d.run).wantVerified(60); readsSince > 1 || !strings.Contains(fmt.Sprint(d.warnings), "went without the read just before") {
+		t.Errorf("%d reads followed the 429, and the warnings are %q", readsSince, d.warnings)
 	}
 }

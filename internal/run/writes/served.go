@@ -74,15 +74,15 @@ func (ks *Keys) purgeAll(c *client, copies []staleCopy) {
 		path, headers, body string
 	}
 	var sent sync.Map
-	inspector, _ := ks.system.Target.(target.Inspector)
+	previewer, _ := ks.system.Target.(target.Previewer)
 	c.each(len(copies), func(i int) {
 		s := copies[i]
 		s.key.evict(c)
 		request := s.key.purgeRequest(s.check)
-		if request == nil || inspector == nil {
+		if request == nil || previewer == nil {
 			return
 		}
-		preview := inspector.Preview(request)
+		preview := previewer.Preview(request)
 		if _, repeated := sent.LoadOrStore(purge{request.Route, preview.Path, preview.Headers, string(preview.Body)}, true); !repeated {
 			c.send(request, &target.Reply{})
 		}

@@ -213,17 +213,20 @@ type drill struct {
 	today time.Time
 	// withoutJournal saves thousands of keys their syncs.
 	withoutJournal bool
+	// keep is the flag of undo.
+	keep bool
 	// killAt is the number of the request at which the process dies, counted from its start, or 0.
 	// With killAfter the store still gets that request.
 	killAt    int
 	killAfter bool
 
-	// end, writes and refusal are the last run's, and killed says whether the last process was.
-	end     results.End
-	writes  []results.Write
-	refusal error
-	killed  bool
-	said    []string
+	// end, writes, warnings and refusal are the last run's, and killed says whether the last process was.
+	end      results.End
+	writes   []results.Write
+	warnings []string
+	refusal  error
+	killed   bool
+	said     []string
 }
 
 func newDrill(t testing.TB, s *store, workloads string, set ...string) *drill {
@@ -305,7 +308,7 @@ func (d *drill) run() {
 		d.must(j.Close())
 		recording, err := results.Read(&file)
 		d.must(err)
-		d.end, d.writes = *recording.End, recording.Writes
+		d.end, d.writes, d.warnings = *recording.End, recording.Writes, recording.Warnings
 	})
 }
 
@@ -325,6 +328,9 @@ func (d *drill) undo(set ...string) (report writes.Report) {
 	}
 	d.process(p, func(client target.Target) {
 		keys, unusable := writes.Resume(p, writes.System{Clock: d.store.clock, Target: client, Row: d.row}, j, pending)
+		if d.keep {
+			keys.KeepUnexplained()
+		}
 		report = keys.Restore()
 		report.Left = append(report.Left, unusable...)
 	})

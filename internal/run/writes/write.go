@@ -1,6 +1,7 @@
 package writes
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"slices"
@@ -26,8 +27,8 @@ type sentWrite struct {
 	original    *original
 	sent, ended time.Duration
 	answer      answer
-	// seen is set once any route has shown it.
-	seen bool
+	// seen is set once any route has shown it, and verbatim if one did so just as it was sent.
+	seen, verbatim bool
 }
 
 // answer is what the target said to a write. None of them proves what it did.
@@ -150,11 +151,26 @@ func (k *Key) reserve(u *use) error {
 	if len(drawn) == 0 {
 		return ErrValuesUsedUp
 	}
+	k.callFor(u)
 	if err := k.keep(u.original, note); err != nil {
 		return err
 	}
 	u.ready, u.reserved = drawn, u.reserved+len(drawn)
 	return nil
+}
+
+// callFor has the route that takes the use back sent at the restore.
+func (k *Key) callFor(u *use) {
+	o := u.original
+	if o == nil {
+		return
+	}
+	back := cmp.Or(k.restoreRoute(u), o.routes[0])
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !slices.Contains(o.used, back) {
+		o.used, o.listed = append(slices.Clone(o.used), back), false
+	}
 }
 
 func (k *Key) draw(u *use) (value, bool) {
@@ -163,21 +179,22 @@ func (k *Key) draw(u *use) (value, bool) {
 	}
 	for {
 		next, ok := u.values.next()
-		if !ok || !k.isOriginal(next.recorded()) && k.claim(next.recorded()) {
+		if !ok || !k.isOriginal(next.recorded()) && k.claim(u, next.recorded()) {
 			return next, ok
 		}
 	}
 }
 
-// claim keeps a key's routes from writing each other's values. One route alone never repeats itself.
-func (k *Key) claim(v results.Value) bool {
+// claim keeps a key's routes from writing each other's values: one route alone never repeats itself.
+// An earlier run's values are passed over too, unless the range is one that could run out.
+func (k *Key) claim(u *use, v results.Value) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.taken[v] {
+	if k.taken[v] || k.earlier[v] && !u.values.bounded {
 		return false
 	}
 	if len(k.uses) > 1 {
-		k.take(v)
+		k.taken = withValue(k.taken, v)
 	}
 	return true
 }
