@@ -87,7 +87,7 @@ func (b *blastRadius) check(limit time.Duration) (time.Duration, error) {
 	if !listable {
 		return 0, hopeless{fmt.Errorf("could lose more than cache entries: the keys of %s cannot be listed; %s", place, orDisposable)}
 	}
-	census, err := cache.Census(b.shards, b.loss, pattern, limit)
+	census, err := cache.Census(b.shards, b.loss, pattern, b.system.IsEntry, limit)
 	switch {
 	case err != nil && pattern == "":
 		return 0, hopeless{fmt.Errorf("could lose more than cache entries, as nothing tells them from other keys; %s, or, %s", addCacheKey, orDisposable)}
@@ -134,7 +134,7 @@ func (b *blastRadius) scope() control.Scope {
 	if !listable || b.loss == control.LosesNothing {
 		return scope
 	}
-	census, _ := cache.Census(b.shards, b.loss, distinctPattern(b.system), sampleLimit)
+	census, _ := cache.Census(b.shards, b.loss, distinctPattern(b.system), b.system.IsEntry, sampleLimit)
 	scope.Keys = append(showable(census.Entries), groupTexts(census)...)
 	return scope
 }
@@ -160,11 +160,11 @@ func serversOf(system control.System, shards []int, replicas bool) (labels []str
 }
 
 // patternScope is the scope of a fault that takes only the keys which match.
-func patternScope(system control.System, shards []int, pattern string) control.Scope {
+func patternScope(system control.System, shards []int, pattern string, only func(name string) bool) control.Scope {
 	scope := control.Scope{Servers: serversOf(system, shards, false)}
 	if cache, named := system.Cache.(control.CacheKeys); named && len(scope.Servers) > 0 {
-		keys, _, _ := cache.Matching(shards, pattern, shownKeys) // preflight has tried the scan
-		scope.Keys = showable(keys)
+		keys, _, _ := cache.Matching(shards, pattern, smallCensus) // preflight has tried the scan
+		scope.Keys = showable(slices.DeleteFunc(keys, func(key string) bool { return only != nil && !only(key) }))
 	}
 	return scope
 }
@@ -193,6 +193,31 @@ func groupTexts(census control.Census) (texts []string) {
 
 func groupsText(census control.Census) string {
 	return cmp.Or(strings.Join(groupTexts(census), ", "), "no keys so far")
+}
+
+// CheckFill refuses to add entries to servers that would make room for them by evicting keys which are no cache entries.
+func CheckFill(system control.System) error {
+	nodes, addressed := system.Cache.(control.CacheNodes)
+	if !addressed || system.CacheDisposable {
+		return nil
+	}
+	count, err := system.Cache.Shards()
+	if err != nil {
+		return err
+	}
+	b := blastRadius{system: system, guarded: true}
+	var limited []control.Node
+	for shard := range count {
+		// A server that will not say has no limit that could be known.
+		if node, err := nodes.Primary(shard); err == nil && node.MaxMemory > 0 {
+			b.shards, limited = append(b.shards, shard), append(limited, node)
+		}
+	}
+	b.loss = evictionLoss("", limited)
+	if _, err := b.check(censusLimit); err != nil {
+		return fmt.Errorf("on a server that evicts, filling %w", err)
+	}
+	return nil
 }
 
 // checkDatabase refuses a URL that leads to database 0 only by default, while the entries are in

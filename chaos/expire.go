@@ -121,7 +121,7 @@ func (e *expire) lead() time.Duration {
 
 func (e *expire) scope() control.Scope {
 	if e.pattern != "" {
-		return patternScope(e.system, e.shards, e.pattern)
+		return patternScope(e.system, e.shards, e.pattern, nil)
 	}
 	return control.Scope{Servers: serversOf(e.system, e.shards, false), Keys: showable(e.named)}
 }

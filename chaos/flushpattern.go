@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/control"
@@ -17,6 +18,8 @@ type flushPattern struct {
 	system  control.System
 	shards  []int
 	pattern string
+	// only is nil for the step's own pattern, which takes all that it matches.
+	only func(name string) bool
 }
 
 // prepareFlushPattern tries the privileges on example, a name that the pattern covers.
@@ -34,9 +37,12 @@ func prepareFlushPattern(s Step, system control.System, shards []int, pattern, e
 		return nil, problem.At("type", "cannot flush %q, the entries under cache.key: %v; or, %s", pattern, err, orDisposable)
 	case err != nil:
 		return nil, problem.At("pattern", "cannot flush %q: %v", pattern, err)
-	default:
-		return &flushPattern{witnesses: witnesses{cache: cache}, system: system, shards: shards, pattern: pattern}, checkDatabase(system, shards, pattern)
 	}
+	f := &flushPattern{witnesses: witnesses{cache: cache}, system: system, shards: shards, pattern: pattern}
+	if s.Pattern == "" {
+		f.only = system.IsEntry
+	}
+	return f, checkDatabase(system, shards, pattern)
 }
 
 // canWatch tries the reads that confirm a fault on a pattern.
@@ -48,7 +54,9 @@ func canWatch(cache control.CacheKeys, shards []int, pattern, example string) er
 	return err
 }
 
-func (f *flushPattern) scope() control.Scope { return patternScope(f.system, f.shards, f.pattern) }
+func (f *flushPattern) scope() control.Scope {
+	return patternScope(f.system, f.shards, f.pattern, f.only)
+}
 
 func (f *flushPattern) parts() []string { return shardNames(f.shards) }
 func (f *flushPattern) asked() string {
@@ -62,11 +70,11 @@ func (f *flushPattern) arm() (control.Undo, error) {
 	if err != nil {
 		return control.Undo{}, fmt.Errorf("cannot scan for %q: %w", f.pattern, err)
 	}
-	return control.Undo{}, f.note(keys)
+	return control.Undo{}, f.note(slices.DeleteFunc(keys, func(key string) bool { return f.only != nil && !f.only(key) }))
 }
 
 func (f *flushPattern) inject() error {
-	removed, err := f.cache.Remove(f.shards, f.pattern)
+	removed, err := f.cache.Remove(f.shards, f.pattern, f.only)
 	f.removed.Store(removed)
 	return err
 }

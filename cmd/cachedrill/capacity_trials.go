@@ -38,6 +38,9 @@ func (r *realTrials) try(ctx context.Context, step capacity.Step) (*capacity.Tri
 	// With an earlier trial's seed, the cache would hold exactly the keys that this one asks for.
 	p, command, err := r.plan.trial(step, r.made)
 	if err == nil && p.Shop == nil { // the shop is started afresh for every trial
+		err = refuseAbandoned(string(r.folder))
+	}
+	if err == nil && p.Shop == nil {
 		err = r.ready(ctx, p, step.Variant)
 	}
 	if err != nil {

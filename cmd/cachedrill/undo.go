@@ -24,8 +24,9 @@ func newUndoCommand(c *console) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "undo DIR",
 		Short: "Undo what a killed run left behind",
-		Long: `Undo the faults and restore the keys that the run saved in DIR did not put back. It is safe
-to repeat. Give it the run's environment variables, and its --allow and --allow-exec.
+		Long: `Undo the faults and restore the keys that the run saved in DIR did not put back, and read
+them back. It is safe to repeat.
+Give it the run's environment variables, and its --allow and --allow-exec.
 
 Exit codes: 0 nothing is left; 2 bad usage; 4 something could not be undone.`,
 		Example: `  cachedrill undo cachedrill-runs/staging-20260301-120000 --allow staging.shop.example`,
@@ -34,7 +35,7 @@ Exit codes: 0 nothing is left; 2 bad usage; 4 something could not be undone.`,
 	var job undoJob
 	addPermissionFlags(command, &job.Permissions)
 	command.Flags().StringArrayVar(&job.set, "set", nil, "override a key of target, personas, cache or database, as `PATH=YAML`")
-	command.Flags().BoolVar(&job.keep, "keep", false, "take a value that is neither a key's original nor the run's for someone else's, and leave it")
+	command.Flags().BoolVar(&job.keep, "keep", false, "accept each key as it is, unless it holds a value that the run wrote")
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		job.Dir = trialToUndo(args[0])
 		c.awaitWatchdog(job.Dir)
@@ -115,9 +116,9 @@ func (c *console) undo(job undoJob) error {
 	reach := cmp.Or(job.Reach, pending.Header.Reach)
 	p, err := profiles.ParseReach(dir, reach, pending, profiles.Options{Set: job.set, Secrets: c.secrets})
 	if err != nil {
-		return err
+		return errors.Join(err, errors.New("nothing was undone"), exitNotUndone)
 	}
-	left, err := engine.Undo(p, j, pending, engine.Access{Permissions: job.Permissions, KeepUnexplained: job.keep, Say: func(line string) { fmt.Fprintln(c.out, line) }})
+	left, err := engine.Undo(p, j, pending, engine.Access{Permissions: job.Permissions, KeepAsIs: job.keep, Say: func(line string) { fmt.Fprintln(c.out, line) }})
 	switch {
 	case err != nil:
 		return err

@@ -88,8 +88,8 @@ type CacheKeys interface {
 	// Expire ends the entries in one instant, returns after it, and counts them.
 	Expire(keys []string) (int64, error)
 	CanRemove(pattern string) error
-	// Remove deletes the entries that match, and counts them. It gives up after some seconds.
-	Remove(shards []int, pattern string) (int64, error)
+	// Remove deletes the entries that match, and that only accepts if it is set, and counts them. It gives up after some seconds.
+	Remove(shards []int, pattern string, only func(name string) bool) (int64, error)
 }
 
 // CacheFailover is a cache whose replicas can take over.

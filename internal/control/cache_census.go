@@ -19,9 +19,9 @@ const (
 // CacheCensus is a cache whose servers may hold other things too, and can say what.
 type CacheCensus interface {
 	// Census finds the keys that a loss would take on the shards. Those in the cache's own database
-	// that match the pattern are entries; an empty pattern matches none. It stops when the time is
+	// that match the pattern, and that isEntry accepts if it is set, are entries; an empty pattern matches none. It stops when the time is
 	// up, and soon after it has found a key that is no entry.
-	Census(shards []int, loss Loss, pattern string, limit time.Duration) (Census, error)
+	Census(shards []int, loss Loss, pattern string, isEntry func(name string) bool, limit time.Duration) (Census, error)
 	// OtherDatabase finds a database that has keys which match the pattern, if the cache's URL
 	// gives no number and database 0 has none. Otherwise it returns 0. An empty pattern finds any other database with keys.
 	OtherDatabase(shards []int, pattern string) (int, error)

@@ -29,6 +29,9 @@ func ShowableKey(key string) string {
 	return key
 }
 
+// anyID stands for the id in a name.
+const anyID = "\x00"
+
 var globEscaper = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`)
 
 // EntryPattern is the glob for the names that CacheKey gives, whatever the id. It is empty if those are unknown.
@@ -36,10 +39,29 @@ func (s System) EntryPattern() string {
 	if s.CacheKey == nil {
 		return ""
 	}
-	const anyID = "\x00"
 	name, err := s.CacheKey(anyID)
 	if err != nil {
 		return ""
 	}
 	return strings.ReplaceAll(globEscaper.Replace(name), anyID, "*")
+}
+
+// IsEntry reports whether a name that fits EntryPattern has an id in the id's place. Beside product:7,
+// a server may well hold product:7:views and product:reindex-queue.
+func (s System) IsEntry(name string) bool {
+	if s.CacheKey == nil || s.LooksLikeID == nil {
+		return true
+	}
+	template, _ := s.CacheKey(anyID) // one that fails has given no pattern
+	parts := strings.Split(template, anyID)
+	slots := len(parts) - 1
+	if slots == 0 {
+		return true
+	}
+	length := (len(name) - len(template) + slots) / slots
+	if length < 0 || len(parts[0])+length > len(name) {
+		return false
+	}
+	id := name[len(parts[0]):][:length]
+	return strings.Join(parts, id) == name && s.LooksLikeID(id)
 }

@@ -16,6 +16,8 @@ type System struct {
 	Cache Cache
 	// CacheKey turns a key's id into its name in the cache.
 	CacheKey func(id string) (string, error)
+	// LooksLikeID, if set, reports whether text could be a key's id.
+	LooksLikeID func(text string) bool
 	// CacheDisposable is the profile's word that everything on the cache's servers may go.
 	CacheDisposable bool
 	// RunLength is how long the load lasts, which a fault without `for` does too. It is 0 if unknown.

@@ -41,8 +41,8 @@ type Access struct {
 	Track func(pid int, ended bool)
 	// History is shared by the runs of a command that makes several.
 	History *writes.History
-	// KeepUnexplained has Undo take a value that is neither an original nor a write for someone else's.
-	KeepUnexplained bool
+	// KeepAsIs has Undo accept each key as it is, unless it holds a value that the run wrote.
+	KeepAsIs bool
 }
 
 // runner is nil unless commands were allowed.

@@ -79,7 +79,7 @@ func (c *Checked) describeTrial(t RouteTrial) string {
 	}
 	parts := []string{fmt.Sprintf("%q: status %d", t.Key, reply.Status)}
 	if reply.HasValue {
-		parts = append(parts, fmt.Sprintf("value %.80q", c.profile.Secrets().Redact(string(reply.Value))))
+		parts = append(parts, fmt.Sprintf("value %.80q", c.redact(string(reply.Value))))
 	}
 	if reply.Version.Known {
 		parts = append(parts, fmt.Sprintf("version %d", reply.Version.Number))

@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/control"
 	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/valkeytarget"
@@ -18,7 +19,7 @@ func (c *Checked) filling() *valkeytarget.Target {
 	return client
 }
 
-// checkFiller refuses to fill what could not be cleaned up.
+// checkFiller refuses to fill what could not be cleaned up, or what would push other keys out.
 func (c *Checked) checkFiller() error {
 	if c.filling() == nil {
 		return nil
@@ -26,7 +27,11 @@ func (c *Checked) checkFiller() error {
 	if err := c.filling().CheckRemoval(); err != nil {
 		return problem.At("target.fill", "the filler could not be removed after the run (%v); allow the user SCAN, GETRANGE, EVAL and DEL, or remove fill", err)
 	}
-	return nil
+	// The faults' connection is the target's unless the profile names another cache.
+	if c.profile.Cache.URL != c.profile.Target.URL {
+		return nil
+	}
+	return problem.Under("target.fill", chaos.CheckFill(c.world.System))
 }
 
 // fillerMark is empty unless the run fills.

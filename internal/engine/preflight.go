@@ -53,7 +53,7 @@ func Preflight(p *profiles.Profile, world *World, stop *Stop) (*Checked, error) 
 	c := &Checked{Plan: p.Plan(), Warnings: p.Warnings(), profile: p, world: world, phase: Load}
 	c.Plan.Target, c.Plan.Simulated = world.Description, world.Simulated
 	var err error
-	world.System.KeyID = p.Catalog().ID
+	world.System.KeyID, world.System.LooksLikeID = p.Catalog().ID, p.LooksLikeID()
 	c.chaos, err = chaos.Prepare(p.Chaos, world.System)
 	err = errors.Join(problem.Under("chaos", err), c.tryRoutes(), c.trySignals())
 	if err == nil {
@@ -67,6 +67,7 @@ func Preflight(p *profiles.Profile, world *World, stop *Stop) (*Checked, error) 
 	case err != nil:
 		return nil, p.Locate(err)
 	}
+	c.Warnings = append(c.Warnings, c.written.Warnings...)
 	c.tryLayers()
 	return c, nil
 }

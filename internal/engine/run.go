@@ -2,11 +2,13 @@ package engine
 
 import (
 	"io"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/clock"
 	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/secrets"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -92,11 +94,19 @@ func (r *run) flush(now time.Duration) results.Recent {
 	return recent
 }
 
+// redact also masks the credentials within a value that is a JSON object.
+func (c *Checked) redact(text string) string {
+	if strings.HasPrefix(text, "{") {
+		text = secrets.InText(text).Masked()
+	}
+	return c.profile.Secrets().Redact(text)
+}
+
 // leadIn lets signals be sampled and faults be readied before the first request is due.
 const leadIn = 100 * time.Millisecond
 
 func (c *Checked) newRun(out io.Writer, stop *Stop, progress func(report.Progress)) *run {
-	r := &run{Checked: c, stop: stop, recorder: results.NewRecorder(out, c.Plan, c.profile.Secrets().Redact)}
+	r := &run{Checked: c, stop: stop, recorder: results.NewRecorder(out, c.Plan, c.redact)}
 	for _, warning := range c.Warnings {
 		r.recorder.Warn(warning)
 	}

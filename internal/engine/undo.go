@@ -41,8 +41,8 @@ func Undo(p *profiles.Profile, j *journal.Journal, pending *journal.Pending, acc
 		return left, nil
 	}
 	keys, unknown := writes.Resume(p, w.writeSystem(), j, pending)
-	if access.KeepUnexplained {
-		keys.KeepUnexplained()
+	if access.KeepAsIs {
+		keys.KeepAsIs()
 	}
 	done := keys.Restore()
 	left.Keys = slices.Concat(unknown, done.Left)

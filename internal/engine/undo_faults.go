@@ -76,7 +76,16 @@ func (w *World) undoFaults(p *profiles.Profile, done func(step string), faults [
 }
 
 func (w *World) applyUndo(p *profiles.Profile, undo control.Undo) error {
-	var err error
+	var blocks []string
+	for block, needed := range map[string]bool{"cache": undo.Needs().Cache, "database": undo.Needs().Database} {
+		if needed {
+			blocks = append(blocks, block)
+		}
+	}
+	err := p.RequireCredentials(blocks...)
+	if err != nil {
+		return err
+	}
 	if undo.Needs().Cache && w.System.Cache == nil {
 		err = w.openCache(p)
 	}

@@ -22,7 +22,7 @@ type Key struct {
 	JSON string `json:"json,omitempty"`
 	// Absent is set if the key did not exist, so that the route deletes it.
 	Absent bool `json:"absent,omitempty"`
-	// Private is set if no report may show Original, which is a cache's raw entry.
+	// Private is set if no report may show Original, as with a cache's raw entry or a whole object.
 	Private bool `json:"private,omitempty"`
 	// ByOthers is set if Original is a value that someone else wrote during the run.
 	ByOthers bool `json:"by_others,omitempty"`
@@ -70,7 +70,7 @@ type Note struct {
 // Compared maps each changed field's path to a hash of what the write left there.
 type Compared struct {
 	// Route names the write route whose write it was.
-	Route string `json:"route,omitempty"`
+	Route   string            `json:"route,omitempty"`
 	Changed map[string]string `json:"changed,omitempty"`
 	// Damaged is set if they are known to be damage, because the restore did not bring them back.
 	Damaged bool `json:"damaged,omitempty"`

@@ -69,10 +69,10 @@ func (c *Cache) Matching(shards []int, pattern string, limit int) ([]string, boo
 func (*Cache) CanRemove(string) error { return nil }
 
 // Remove implements control.CacheKeys. Unlike a scan of real servers, it takes no time.
-func (c *Cache) Remove(shards []int, pattern string) (int64, error) {
+func (c *Cache) Remove(shards []int, pattern string, only func(name string) bool) (int64, error) {
 	keys, _, err := c.Matching(shards, pattern, math.MaxInt)
 	if err != nil {
 		return 0, err
 	}
-	return c.Expire(keys)
+	return c.Expire(slices.DeleteFunc(keys, func(key string) bool { return only != nil && !only(key) }))
 }

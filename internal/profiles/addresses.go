@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
+	"unicode"
 
 	"fmt"
 
@@ -107,4 +109,31 @@ func (p *Profile) Hosts() ([]Host, error) {
 		}
 	}
 	return hosts, problems.Err()
+}
+
+// LooksLikeID returns a test of whether a text could be an id: it is among the keys, or has no kind of character that they lack.
+func (p *Profile) LooksLikeID() func(text string) bool {
+	const sample = 1000
+	kind := func(r rune) rune {
+		switch {
+		case unicode.IsDigit(r):
+			return '0'
+		case unicode.IsLetter(r):
+			return 'a'
+		}
+		return r
+	}
+	kinds := map[rune]bool{}
+	for rank := range min(p.catalog.Len(), sample) {
+		for _, r := range p.catalog.ID(rank + 1) {
+			kinds[kind(r)] = true
+		}
+	}
+	return func(text string) bool {
+		if !strings.ContainsFunc(text, func(r rune) bool { return !kinds[kind(r)] }) {
+			return true
+		}
+		_, listed := p.catalog.Rank(text)
+		return listed
+	}
 }

@@ -72,7 +72,11 @@ func ParseReach(dir, text string, columns Columns, options Options) (*Profile, e
 	if p.Target == nil {
 		return nil, fmt.Errorf("%s: the run's profile has no target", dir)
 	}
-	return p, p.Locate(p.resolveTarget())
+	if err := p.resolveTarget(); err != nil {
+		// A masked password makes nonsense of an address.
+		return nil, cmp.Or(p.RequireCredentials("target.url"), p.Locate(err))
+	}
+	return p, nil
 }
 
 // Runner runs the profile's commands. The caller must have the user's permission.

@@ -18,7 +18,7 @@ func RestoreLines(end results.End) []string {
 	}
 	lines := []string{join(", ", units.Counted(end.Restored, "key")+" restored and read back", ifAny(len(found.ChangedByOthers), "changed by others"), ifAny(left, "left"))}
 	if len(found.ChangedByOthers) > 0 {
-		lines = append(lines, "someone else wrote "+someKeys(found.ChangedByOthers)+" meanwhile, and that value was kept")
+		lines = append(lines, "someone else changed "+someKeys(found.ChangedByOthers)+" meanwhile, and that was kept")
 	}
 	for _, damage := range found.Repaired[:min(len(found.Repaired), mostListed)] {
 		lines = append(lines, DescribeRepair(damage))

@@ -101,8 +101,11 @@ type serverCensus struct {
 }
 
 // Census scans the servers at once. It reads names and TTLs, and no value.
-func (c *Control) Census(shards []int, loss control.Loss, pattern string, limit time.Duration) (control.Census, error) {
+func (c *Control) Census(shards []int, loss control.Loss, pattern string, isEntry func(name string) bool, limit time.Duration) (control.Census, error) {
 	began := time.Now()
+	matches := func(key string) bool {
+		return pattern != "" && control.Matches(pattern, key) && (isEntry == nil || isEntry(key))
+	}
 	servers := make([][]serverCensus, len(shards))
 	var scanning sync.WaitGroup
 	defer scanning.Wait()
@@ -120,7 +123,7 @@ func (c *Control) Census(shards []int, loss control.Loss, pattern string, limit 
 		}
 		servers[i] = make([]serverCensus, len(addresses))
 		for place, address := range addresses {
-			scanning.Go(func() { servers[i][place] = c.censusOf(address, loss, pattern, began.Add(limit)) })
+			scanning.Go(func() { servers[i][place] = c.censusOf(address, loss, matches, began.Add(limit)) })
 		}
 	}
 	scanning.Wait()
@@ -163,7 +166,7 @@ func mergeCensuses(shards [][]serverCensus) (control.Census, error) {
 	return census, nil
 }
 
-func (c *Control) censusOf(address string, loss control.Loss, pattern string, deadline time.Time) serverCensus {
+func (c *Control) censusOf(address string, loss control.Loss, matches func(key string) bool, deadline time.Time) serverCensus {
 	list, err := c.databases(address)
 	if err != nil {
 		return serverCensus{err: err}
@@ -176,8 +179,8 @@ func (c *Control) censusOf(address string, loss control.Loss, pattern string, de
 		}
 		all, err := c.scanDatabase(db, "*", deadline, func(keys []string) (bool, error) {
 			census.seen += int64(len(keys))
-			if own && pattern != "" {
-				keys = census.takeEntries(keys, pattern)
+			if own {
+				keys = census.takeEntries(keys, matches)
 			}
 			if own && loss == control.LosesExpiring {
 				keys = c.expiring(keys)
@@ -194,9 +197,9 @@ func (c *Control) censusOf(address string, loss control.Loss, pattern string, de
 }
 
 // takeEntries samples the keys that match, and returns the rest.
-func (s *serverCensus) takeEntries(keys []string, pattern string) []string {
+func (s *serverCensus) takeEntries(keys []string, matches func(key string) bool) []string {
 	return slices.DeleteFunc(keys, func(key string) bool {
-		isEntry := control.Matches(pattern, key)
+		isEntry := matches(key)
 		if isEntry && len(s.entries) < entrySample {
 			s.entries = append(s.entries, key)
 		}

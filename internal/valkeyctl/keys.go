@@ -149,9 +149,10 @@ func (c *Control) Matching(shards []int, pattern string, limit int) ([]string, b
 }
 
 // Remove unlinks the entries that match, and counts them.
-func (c *Control) Remove(shards []int, pattern string) (int64, error) {
+func (c *Control) Remove(shards []int, pattern string, only func(name string) bool) (int64, error) {
 	var removed atomic.Int64
 	all, err := c.scan(shards, pattern, removeLimit, func(page []string) (bool, error) {
+		page = slices.DeleteFunc(page, func(key string) bool { return only != nil && !only(key) })
 		replies, err := c.onKeys(page, plainly("UNLINK"))
 		removed.Add(sum(replies))
 		return true, err

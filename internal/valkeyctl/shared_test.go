@@ -188,7 +188,7 @@ func TestCensusIsBounded(t *testing.T) {
 	d, address := shared(t)
 	d.fill(address, 3*batchSize)
 	for limit, want := range map[time.Duration]bool{0: false, time.Minute: true} {
-		census, err := d.open().Census([]int{0}, control.LosesEverything, "product:*", limit)
+		census, err := d.open().Census([]int{0}, control.LosesEverything, "product:*", nil, limit)
 		if err != nil || census.Complete != want || len(census.Others) > 0 {
 			t.Errorf("within %s: got %+v, %v", limit, census, err)
 		}
@@ -202,8 +202,8 @@ func TestCensusIsBounded(t *testing.T) {
 // hurried is a cache that is too large for any census.
 type hurried struct{ *Control }
 
-func (h hurried) Census(shards []int, loss control.Loss, pattern string, _ time.Duration) (control.Census, error) {
-	return h.Control.Census(shards, loss, pattern, 0)
+func (h hurried) Census(shards []int, loss control.Loss, pattern string, isEntry func(string) bool, _ time.Duration) (control.Census, error) {
+	return h.Control.Census(shards, loss, pattern, isEntry, 0)
 }
 
 func TestUnderSentinelNothingIsLostOrLeftPromoted(t *testing.T) {

@@ -1,8 +1,6 @@
 package writes
 
 import (
-	"bytes"
-	"errors"
 	"maps"
 	"regexp"
 	"slices"
@@ -12,7 +10,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/cachedrill/cachedrill/internal/journal"
-	"github.com/cachedrill/cachedrill/internal/problem"
 	"github.com/cachedrill/cachedrill/internal/secrets"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
@@ -264,32 +261,4 @@ func listFields(paths []string) string {
 		return paths[0]
 	}
 	return strings.Join(paths[:last], ", ") + " and " + paths[last]
-}
-
-var words = regexp.MustCompile(`\pL{2}`)
-
-// checkRepairable refuses a write that puts its value into a sentence, if the original comes from a page. Such a
-// request replaces a whole field, of which the page shows neither the end nor the source, so no repair could follow.
-func (ks *Keys) checkRepairable() error {
-	var errs []error
-	for _, r := range ks.routes {
-		if len(r.keys) == 0 || r.Does() != target.Update {
-			continue
-		}
-		k := r.keys[0]
-		o := k.use(r.index).original
-		if o == nil || r.RestoreFrom == "" || !bytes.HasPrefix(bytes.TrimSpace(o.reply.body), []byte("<")) {
-			continue
-		}
-		const mark = "0918273645"
-		for _, field := range k.bodyOf(o, r, value{text: mark}).fields {
-			// GraphQL has words around the value too, which are no part of the field.
-			if strings.Contains(field.text, mark) && words.MatchString(field.text) && !strings.Contains(field.text, "{") {
-				errs = append(errs, problem.At("target.writes."+r.name+".body", "this would replace all of %s with %q, and the page on the route %s cannot show what else that holds, or put it back; "+
-					"point restore_from at a route whose value is the whole field, send %[1]s as ${value} alone, and move the words into values.format",
-					field.path, strings.ReplaceAll(field.text, mark, "${value}"), r.RestoreFrom))
-			}
-		}
-	}
-	return errors.Join(errs...)
 }

@@ -76,8 +76,7 @@ func TestDamageThatCannotBeRepairedIsLeftWithItsReply(t *testing.T) {
 		t.Error("undo overlooked the damage")
 	}
 	s.history["k1"] = append(s.history["k1"], revision{0, kettles(1)["k1"]})
-	s.intercept = nil
-	if d.play(func() { d.undo() }); len(d.pending()) != 0 {
+	if d.play(func() { d.undo() }).wantContent("k1", kettle); len(d.pending()) != 0 {
 		t.Error("undo did not see that it was put right by hand")
 	}
 }
@@ -130,9 +129,39 @@ func TestAFieldThatSomeoneElseChangesIsNoDamage(t *testing.T) {
 func TestADeletedKeyComesBackWhole(t *testing.T) {
 	documents := kettles(4)
 	documents["k1"]["colour"] = `"red"`
-	d := newDrill(t, newStore(documents), "workloads: [{name: withdraw, type: write, write: drop, key: k1, at: 1s}]\n")
-	d.play(d.run).wantRepaired("k1", "colour")
-	d.wantContent("k1", documents["k1"].content())
+	for _, duplicate := range []int{409, 400} {
+		s := newStore(documents)
+		s.intercept = func(c *call) bool {
+			exists := c.method == "POST" && s.now(c.id) != nil
+			if exists {
+				c.SetStatusCode(duplicate)
+			}
+			return exists
+		}
+		d := newDrill(t, s, "workloads: [{name: withdraw, type: write, write: drop, key: k1, at: 1s}]\n")
+		d.play(d.run).wantRepaired("k1", "colour")
+		if d.wantContent("k1", documents["k1"].content()); !strings.Contains(fmt.Sprint(d.warnings), `create "k1" again without colour;`) {
+			t.Errorf("the warnings are %q", d.warnings)
+		}
+	}
+}
+
+func TestAWatchdogRepairsFieldsThatAreNamedLikeCredentials(t *testing.T) {
+	documents := kettles(4)
+	documents["k1"]["api_key"] = `"Zx81Lq0aa7Tt5n"`
+	s := newStore(documents)
+	d := newDrill(t, s, oneWrite, "target.writes.price.method=PUT")
+	s.intercept = func(c *call) bool {
+		if c.isWrite() && len(s.history["k1"]) == 1 {
+			d.killAt = len(s.requests) + 1
+		}
+		return false
+	}
+	d.play(func() {
+		d.run()
+		d.killAt = 0
+		d.undo()
+	}).wantContent("k1", documents["k1"].content())
 }
 
 func TestAFormIsRepairedAsABrowserWouldSendIt(t *testing.T) {

@@ -73,7 +73,7 @@ func (ks *Keys) describeRequest(request *target.Request) string {
 	}
 	preview := previewer.Preview(request)
 	// Secrets are masked first: one that was cut in two could no longer be.
-	text := ks.profile.Secrets().Redact(strings.TrimSpace(fmt.Sprintf("%s %s %s", preview.Method, preview.Path, preview.Body)))
+	text := ks.forReport(strings.TrimSpace(fmt.Sprintf("%s %s %s", preview.Method, preview.Path, preview.Body)))
 	if len(text) > shown {
 		text = strings.ToValidUTF8(text[:shown], "") + "…"
 	}

@@ -3,7 +3,6 @@ package writes
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
@@ -62,7 +61,7 @@ func (k *Key) entry(o *original, via *route) journal.Key {
 	ks := k.set
 	entry := journal.Key{
 		KeyID: journal.KeyID{ID: k.ID, Route: via.name}, Original: o.text, JSON: o.json, Absent: o.absent, ByOthers: o.byOthers,
-		Private: ks.targetIsCache(), Persona: k.keeper.Persona, Cells: k.cells(), Noise: o.noise,
+		Private: ks.targetIsCache() || o.isComposite(), Persona: k.keeper.Persona, Cells: k.cells(), Noise: o.noise,
 	}
 	if entry.JSON == entry.Original && number(o.text) != nil {
 		entry.JSON = "" // a number goes out as one anyway
@@ -127,20 +126,25 @@ func (k *Key) restoringRequests() (requests []*target.Request) {
 	return slices.DeleteFunc(requests, func(r *target.Request) bool { return r == nil })
 }
 
-// maskReply hides the secrets that are known, and whatever else is a credential by its name or shape. JSON stays JSON.
+// maskReply hides the profile's secrets, and leaves JSON as JSON. The record's own
+// fields stay, whatever their names: a repair could not do without them.
 func (ks *Keys) maskReply(reply []byte) string {
-	text := string(reply)
-	if masked := ks.profile.Secrets().Redact(secrets.InText(text).Masked()); !isJSON(reply) || gjson.Valid(masked) {
+	text, redact := string(reply), ks.profile.Secrets().Redact
+	if masked := redact(text); !isJSON(reply) || gjson.Valid(masked) {
 		return masked
 	}
 	// The mask has landed outside quotes, as on a number.
 	for _, f := range fieldsOf(nil, "", gjson.Parse(text), 0) {
-		name := f.path[strings.LastIndexByte(f.path, '.')+1:]
-		if masked := ks.profile.Secrets().Redact(secrets.InField(name, f.text).Masked()); masked != f.text {
+		if masked := redact(f.text); masked != f.text {
 			text, _ = sjson.Set(text, f.path, masked) // the path is one that the reply has
 		}
 	}
 	return text
+}
+
+// forReport also hides whatever else is a credential by its name or shape.
+func (ks *Keys) forReport(text string) string {
+	return ks.profile.Secrets().Redact(secrets.InText(text).Masked())
 }
 
 // Resume takes over the keys that a journal has pending, so that Restore can put them back. p needs only to reach the system.
@@ -181,8 +185,8 @@ func Resume(p *profiles.Profile, system System, j *journal.Journal, pending *jou
 	return ks, unusable
 }
 
-// KeepUnexplained takes the user's word that a value which is neither an original nor a write is someone else's.
-func (ks *Keys) KeepUnexplained() { ks.keepUnexplained = true }
+// KeepAsIs takes the user's word that whatever a key holds, other than a written value, is right.
+func (ks *Keys) KeepAsIs() { ks.keepAsIs = true }
 
 func (k *Key) resumeOriginal(entry journal.Key, via *route, format1 bool) *original {
 	ks, config := k.set, k.set.profile.Target

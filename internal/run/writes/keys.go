@@ -37,6 +37,8 @@ type System struct {
 // starts, so that reads can look a key up without a lock.
 type Keys struct {
 	All []*Key
+	// Warnings are what ReadOriginals has to say.
+	Warnings []string
 
 	system  System
 	profile *profiles.Profile
@@ -49,9 +51,9 @@ type Keys struct {
 	journal *journal.Journal
 	// resumed is set if the keys come from a journal, and so may have had a restore already.
 	resumed bool
-	// keepUnexplained is the user's word that a value which cannot be explained is someone else's.
-	keepUnexplained bool
-	history         *History
+	// keepAsIs is the user's word that whatever a key holds, other than a written value, is right.
+	keepAsIs bool
+	history  *History
 	// secretColumns names the key file's columns that are credentials.
 	secretColumns func() []string
 	guard         *guard

@@ -93,11 +93,17 @@ func (k *Key) place(o *original, c *check, r reading) holding {
 	switch {
 	case k.showsOriginal(o, c, r):
 		return holdsOriginal
-	// An entry that has gone may have ended by the expiry that a write gave it.
-	case k.markSeen(o, c, r), o.unconditional, r.absent && k.set.targetIsCache():
+	case k.markSeen(o, c, r), o.unconditional, r.absent && k.mayHaveExpired():
 		return holdsWritten
 	}
 	return holdsOther
+}
+
+// mayHaveExpired reports whether a cache's entry may have ended by the expiry that a write gave it.
+// Otherwise one that has gone was invalidated or evicted, and bringing it back could make it stale.
+func (k *Key) mayHaveExpired() bool {
+	ttl, last := k.set.profile.Target.TTL, len(k.writes)-1
+	return ttl > 0 && last >= 0 && (k.set.resumed || k.set.now() >= k.writes[last].sent+ttl)
 }
 
 func (k *Key) showsOriginal(o *original, c *check, r reading) bool {
@@ -280,7 +286,7 @@ func (k *Key) adopt(o *original, c *check, r reading) error {
 	k.mu.Lock()
 	o.byOthers, o.stays = true, true
 	// Only the source has the value in the form that a restore sends.
-	usable := o.hasSource && c == o.checks[0] && c.before == nil && !r.absent && !o.absent && k.set.profile.Secrets().Redact(r.text) == r.text
+	usable := o.hasSource && c == o.checks[0] && c.before == nil && (!r.absent || k.set.targetIsCache()) && !r.otherType && !o.absent && k.set.profile.Secrets().Redact(r.text) == r.text
 	if usable {
 		o.value, o.converted = r.value, nil
 		if k.set.targetIsCache() {

@@ -59,31 +59,8 @@ func (ks *Keys) ReadOriginals(stop clock.Event) error {
 		k.chooseValues(shown[i])
 	}
 	ks.history.keep(ks)
+	ks.warnOfRisks()
 	return ks.checkRepairable()
-}
-
-// checkSource reads one key of the route twice. A cache gives itself away by the second read, and a page shows how much of it changes by itself.
-func (ks *Keys) checkSource(c *client, r *route) error {
-	if len(r.keys) == 0 || ks.targetIsCache() {
-		return nil
-	}
-	source, k := ks.readRoute(r.RestoreFrom), r.keys[0]
-	r.typical = ks.readTypical(c, r)
-	if source < 0 || ks.disposable() {
-		return nil
-	}
-	first, second := k.readWithRetry(c, source), k.readWithRetry(c, source)
-	r.noise = wordsThatDiffer(first.body, second.body)
-	cached := cmp.Or(second.cached, first.cached)
-	if cached == "" {
-		return nil
-	}
-	// The database can serve if it gives the value in the form that the route does.
-	if row := k.readRow(c); row.problem == "" && second.problem == "" && row.recorded() == second.recorded() {
-		r.fromDatabase = true
-		return nil
-	}
-	return cachedSource(r, k, cached)
 }
 
 // readTypical reads the most popular key, if the route writes keys that have no original for their values to be like.
@@ -95,11 +72,6 @@ func (ks *Keys) readTypical(c *client, r *route) value {
 	}
 	popular := &Key{ID: ks.profile.Catalog().ID(1), set: ks, rank: 1, persona: r.keys[0].persona}
 	return popular.read(c, ks.readRoute(names[at])).value
-}
-
-func cachedSource(r *route, k *Key, cached string) error {
-	return problem.At("target.writes."+r.name+".restore_from", "%q came from a cache on the route %s, by %s, so its original could be an old value, and no restore could be read back; "+
-		"point restore_from at a route that no cache serves, or add database.value and write restore_from: database, or use restore_column", k.ID, r.RestoreFrom, cached)
 }
 
 // readOriginals returns what the key's views show.
@@ -165,30 +137,6 @@ func (k *Key) routesToRead() (routes []int) {
 	return routes
 }
 
-// checkReading refuses a key that is not as the profile says.
-func (k *Key) checkReading(route int, r reading) error {
-	ks, place, name := k.set, "database.value", ""
-	if route != database {
-		name = ks.readNames[route]
-		place = "target.reads." + name
-	}
-	isTruth := slices.ContainsFunc(k.uses, func(u *use) bool { return name != "" && u.route.Truth() == name })
-	switch {
-	case ks.targetIsCache() && r.problem != "":
-		return problem.At("target", "%q will be written, but its value and expiry cannot be read: %s; write only entries that are strings, on a server that has PEXPIRETIME", k.ID, r.problem)
-	case ks.targetIsCache():
-	case k.absent && !r.absent:
-		return problem.At(place, "%q will be created, but reading it got %s and not 404; use an id that does not exist", k.ID, cmp.Or(r.problem, "a value"))
-	case r.degraded:
-		return problem.At(place, "%q will be written, but its present value cannot be read: %s; wait until the target is healthy", k.ID, r.problem)
-	case r.problem != "", r.absent && !k.absent:
-		return problem.At(place, "%q will be written, but its present value cannot be read: %s; check the route and its value, and that the key exists", k.ID, cmp.Or(r.problem, "it was not found"))
-	case isTruth && r.cached != "" && ks.profile.Bounds(lostWrites):
-		return problem.At(place, "%q came from a cache, which cannot show whether a write was stored; for lost_writes, point the write's stored_in at an uncached route", k.ID)
-	}
-	return nil
-}
-
 // newOriginal takes the original from the route's source, and lists the reads that can prove its restore.
 func (k *Key) newOriginal(via *route, readings map[int]reading) (*original, error) {
 	ks := k.set
@@ -231,7 +179,7 @@ func (k *Key) newOriginal(via *route, readings map[int]reading) (*original, erro
 			o.recent = o.reply
 		}
 	}
-	return o, k.checkKeepable(o, via)
+	return o, cmp.Or(k.checkColumn(o, via, readings), k.checkKeepable(o, via))
 }
 
 func (k *Key) addCheck(o *original, route int, r reading) {
@@ -256,27 +204,6 @@ func (k *Key) cell(column string) string {
 	catalog := k.set.profile.Catalog()
 	index := slices.IndexFunc(catalog.Columns(), func(name string) bool { return strings.EqualFold(name, column) })
 	return string(catalog.AppendColumn(nil, k.rank, index))
-}
-
-// checkKeepable refuses an original that the journal may not, or could not, hold.
-func (k *Key) checkKeepable(o *original, via *route) error {
-	ks, place := k.set, "target.writes."+via.name
-	if ks.targetIsCache() {
-		place = "target"
-	}
-	ks.keptMu.Lock()
-	ks.keptBytes += len(o.reply.body) + len(o.text)
-	kept := ks.keptBytes
-	ks.keptMu.Unlock()
-	switch size := max(len(o.reply.body), len(o.text)); {
-	case size > maxReply:
-		return problem.At(place, "%q will be written, and its %s bytes are over the 8 MiB that can be kept for restoring; write another key, or restore from a smaller reply", k.ID, units.Count(size))
-	case kept > maxKept:
-		return problem.At(place, "the replies that are kept for restoring add up to over 1 GiB; write fewer keys, or restore from a smaller reply")
-	case ks.profile.Secrets().Redact(o.text) != o.text:
-		return problem.At(place, "the value of %q holds a secret, so it cannot be saved for restoring; write another key, or extract another field", k.ID)
-	}
-	return nil
 }
 
 // preferEarlierOriginals undoes the mistake of taking an earlier run's value, which a copy that is behind may still show, for the original.

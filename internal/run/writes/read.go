@@ -16,8 +16,9 @@ const database = -1
 // reading is one read of a key that is no part of the load.
 type reading struct {
 	value
-	absent  bool
-	version results.Version
+	// otherType is set for an entry in a cache that is no string.
+	absent, otherType bool
+	version           results.Version
 	// body is the whole reply, or from a cache the snapshot of its entry.
 	body []byte
 	// cached says how the reply shows that it came from a cache, if it does.
@@ -72,6 +73,8 @@ func (ks *Keys) readingOf(route int, reply *target.Reply, raw target.Raw) readin
 	switch {
 	case reply.NotFound(), ks.targetIsCache() && reply.Fate == results.Answered && !reply.Hit:
 		r.absent = true
+	case reply.Cause == "error WRONGTYPE":
+		r.otherType, r.text = true, "no string"
 	case reply.Fate != results.Answered:
 		r.problem, r.mayPass = reply.Problem(), mayPass(reply)
 	case reply.Degraded:

@@ -138,9 +138,22 @@ func (r *restore) isDone(s state) bool {
 	if o.stays {
 		return true
 	}
+	if s.holds == holdsOriginal && r.needsNoSend(s) {
+		return true
+	}
 	// Where no route has shown a write, a copy that is behind would show the original too. Then the restore must at least have got through.
 	convincing := r.gotThrough || o.anyShown() || r.answers > 0 && !r.key.mayHaveLanded(o, func(results.Value) bool { return true })
 	return s.holds == holdsOriginal && s.proven && r.sends > 0 && convincing
+}
+
+// needsNoSend reports whether the original that was read cannot be an old copy's. Another restore could then only do harm.
+func (r *restore) needsNoSend(s state) bool {
+	k, o := r.key, r.original
+	if k.set.targetIsCache() && !o.unconditional {
+		// An entry that would have ended by now is put back if a write may have cut its life short.
+		return !s.reading.absent || !k.mayHaveExpired()
+	}
+	return k.set.keepAsIs || o.damaged || o.hasSource && o.checks[0].shown
 }
 
 func (o *original) anyShown() bool {
@@ -178,7 +191,7 @@ func (r *restore) inspect(c *client) state {
 			one.holds = k.place(o, document, one.reading)
 			at, states = len(states), append(states, one)
 		}
-		if states[at].holds == s.holds {
+		if states[at].holds == s.holds && !k.set.keepAsIs {
 			s.damage = k.damage(o, states[at].reading, r.repair)
 		}
 	}
@@ -209,7 +222,7 @@ func (r *restore) weigh(states []state) state {
 func (r *restore) isOthers(s state) bool {
 	k, o := r.key, r.original
 	switch {
-	case k.set.targetIsCache(), k.set.keepUnexplained:
+	case k.set.targetIsCache(), k.set.keepAsIs:
 		return true
 	case r.mayHaveLanded && !o.stays, o.unexplained != nil && *o.unexplained == k.set.savable(s.reading.recorded()), k.set.resumed && o.isMangledOriginal(s.reading):
 		return false
@@ -227,7 +240,7 @@ func (r *restore) planSend(s state) bool {
 	// one, the changes could be someone else's, and a repair would overwrite them.
 	repairs := slices.ContainsFunc(fresh, func(c change) bool { return c.ours && (!o.stays || c.path != wholeText) })
 	switch {
-	case repairs && s.holds == holdsOriginal && (r.sends > 0 || o.stays):
+	case repairs && s.holds == holdsOriginal && (r.sends > 0 || o.stays || r.needsNoSend(s)):
 		r.repair, r.answers, r.deadline = append(r.repair, fresh...), 0, clock.Forever
 		r.noteDamage(r.repair)
 		return true
@@ -242,6 +255,9 @@ func (r *restore) planSend(s state) bool {
 		r.answers, r.deadline = 0, clock.Forever
 		return true
 	case r.isDone(s), s.holds == holdsOriginal && r.gotThrough && len(r.repair) == 0:
+		return false
+	case s.holds == holdsOriginal && len(r.repair) == 0 && r.needsNoSend(s):
+		r.deadline = min(r.deadline, now+k.patience(o))
 		return false
 	}
 	return now >= r.nextSend && now < r.deadline
@@ -328,7 +344,8 @@ func (r *restore) replace(c *client, via *route) target.Reply {
 	k, o := r.key, r.original
 	reply := r.request(c, via, r.repair)
 	remove := k.set.route(k.set.profile.Target.Opposite(via.Write))
-	if reply.Status != http.StatusConflict || remove == nil {
+	// Not every API says 409 of a key that is there.
+	if reply.Status != http.StatusConflict && !rejectsValue(&reply) || remove == nil {
 		return reply
 	}
 	// This delete is a write like the load's: it has to be seen, or waited for.
@@ -379,7 +396,7 @@ func (ks *Keys) describeAnswer(reply *target.Reply, raw target.Raw) string {
 	}
 	status := target.StatusCause(raw.Status)
 	if location := raw.Header.Get("Location"); location != "" {
-		return status + " to " + ks.maskReply([]byte(location))
+		return status + " to " + ks.forReport(location)
 	}
 	var parts []string
 	switch {
@@ -392,7 +409,7 @@ func (ks *Keys) describeAnswer(reply *target.Reply, raw target.Raw) string {
 	case raw.Status >= http.StatusBadRequest:
 		parts = wordsOf(raw.Body, nil)
 	}
-	content := strings.TrimSuffix(ks.maskReply([]byte(strings.Join(parts, " "))), ";")
+	content := strings.TrimSuffix(ks.forReport(strings.Join(parts, " ")), ";")
 	if content == "" {
 		return status
 	}
@@ -416,14 +433,14 @@ func (r *restore) succeed() {
 
 func (r *restore) fail(s state) {
 	k, o := r.key, r.original
-	route, held := k.set.nameOf(s.check), fmt.Sprintf("%q", s.reading.recorded())
+	route, held := k.set.nameOf(s.check), fmt.Sprintf("%q", k.set.forReport(s.reading.recorded().Text))
 	if s.reading.absent {
 		held = "nothing"
 	}
 	var why string
 	switch {
 	case len(s.damage) > 0:
-		why = fmt.Sprintf("its value is back, but the write also changed %s, and that could not be repaired; if the system does that itself, list it under the route's ignore", listFields(pathsOf(s.damage)))
+		why = fmt.Sprintf("its value is back, but the write also changed %s, and that could not be repaired; if the system does that itself, list it under the route's ignore, and accept it this once with undo --keep", listFields(pathsOf(s.damage)))
 		r.noteDamage(slices.Concat(r.repair, s.damage))
 	case s.holds == holdsUnknown:
 		why = fmt.Sprintf("it could not be read back on the route %s: %s", route, s.reading.problem)
@@ -433,7 +450,7 @@ func (r *restore) fail(s state) {
 	case s.holds == holdsWritten:
 		why = fmt.Sprintf("the route %s still shows %s", route, held)
 	default:
-		why = "no route has shown the write, so reading the original proves nothing"
+		why = "no route has shown the write, so reading the original proves nothing; if it is right, say so with undo --keep"
 	}
 	if r.lastAnswer != "" && (len(s.damage) == 0 || len(r.repair) > 0) {
 		why += "; the restore got " + r.lastAnswer

@@ -428,7 +428,7 @@ func TestTheJournalHoldsWhatUndoNeedsAndNoMore(t *testing.T) {
 	d.play(d.run)
 	path := filepath.Join(d.dir, journal.File)
 	text, _ := os.ReadFile(path)
-	for secret, kept := range map[string]bool{token: false, email: false, apiKey: false, `"reply"`: true, `"eu"`: true} {
+	for secret, kept := range map[string]bool{token: false, email: false, apiKey: true, `"reply"`: true, `"eu"`: true} {
 		if strings.Contains(string(text), secret) != kept {
 			t.Errorf("%s is kept: want %t in %s", secret, kept, text)
 		}
@@ -552,5 +552,21 @@ func TestALoadThatMeetsARateLimitHasItToItself(t *testing.T) {
 	d := newDrill(t, s, manyWrites, "keys.count=60", "duration=7s")
 	if d.play(d.run).wantVerified(60); readsSince > 1 || !strings.Contains(fmt.Sprint(d.warnings), "went without the read just before") {
 		t.Errorf("%d reads followed the 429, and the warnings are %q", readsSince, d.warnings)
+	}
+}
+
+func TestAColumnThatIsOutOfDateIsRefusedOrWarnedOf(t *testing.T) {
+	for _, c := range []struct{ price, storedIn, refusal, warning string }{
+		{"4900", "stored", "", ""}, {"5100", "stored", "bring the key file up to date", ""},
+		{"4900", "null", "", ""}, {"5100", "null", "", "if the key file is out of date"},
+	} {
+		documents := kettles(4)
+		documents["k1"]["price"] = c.price
+		d := newDrill(t, newStore(documents), oneWrite, append(withColumn(t), "target.writes.price.stored_in="+c.storedIn)...)
+		d.play(d.run)
+		refusal, warnings := fmt.Sprint(d.refusal), strings.Join(d.warnings, "\n")
+		if (d.refusal == nil) != (c.refusal == "") || !strings.Contains(refusal, c.refusal) || (warnings == "") != (c.warning == "") || !strings.Contains(warnings, c.warning) {
+			t.Errorf("%+v: got %v and %q", c, d.refusal, warnings)
+		}
 	}
 }

@@ -329,7 +329,7 @@ func (d *drill) undo(set ...string) (report writes.Report) {
 	d.process(p, func(client target.Target) {
 		keys, unusable := writes.Resume(p, writes.System{Clock: d.store.clock, Target: client, Row: d.row}, j, pending)
 		if d.keep {
-			keys.KeepUnexplained()
+			keys.KeepAsIs()
 		}
 		report = keys.Restore()
 		report.Left = append(report.Left, unusable...)
