@@ -129,20 +129,21 @@ var drills = []drill{
 	}},
 }
 
-func simulate(t *testing.T, name string, options profiles.Options) (*results.Recording, assertions.Judgement) {
+// record simulates a profile, and returns it with the bytes of its recording.
+func record(t *testing.T, name string, options profiles.Options) (*profiles.Profile, []byte) {
 	t.Helper()
 	p, err := profiles.Load(name, options)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	var file bytes.Buffer
-	if err := engine.Simulate(t.Context(), p, &file, engine.Watch{}); err != nil {
-		t.Fatal(err)
-	}
-	recording, err := results.Read(&file)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, engine.Simulate(t.Context(), p, &file, engine.Watch{}))
+	return p, file.Bytes()
+}
+
+func simulate(t *testing.T, name string, options profiles.Options) (*results.Recording, assertions.Judgement) {
+	t.Helper()
+	p, file := record(t, name, options)
+	recording, err := results.Read(bytes.NewReader(file))
+	check(t, err)
 	return recording, assertions.Judge(recording, p.Assertions)
 }
 
