@@ -3,7 +3,7 @@ package assertions
 import (
 	"slices"
 
-	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/results"
 )
 

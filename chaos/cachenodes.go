@@ -5,8 +5,8 @@ import (
 	"net"
 	"strconv"
 
-	"github.com/cachedrill/cachedrill/internal/control"
-	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
 // offered returns the cache as one of its optional interfaces.

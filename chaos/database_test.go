@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/chaos"
-	"github.com/cachedrill/cachedrill/internal/clock"
-	"github.com/cachedrill/cachedrill/internal/control"
-	"github.com/cachedrill/cachedrill/internal/model"
-	"github.com/cachedrill/cachedrill/internal/pgctl"
-	"github.com/cachedrill/cachedrill/internal/servers"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/shop"
-	"github.com/cachedrill/cachedrill/internal/stack/pgstore"
+	"github.com/cachedrill/cachedrill/internal/shop/model"
+	"github.com/cachedrill/cachedrill/internal/shop/servers"
+	"github.com/cachedrill/cachedrill/internal/shop/stack/pgstore"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/internal/system/pgctl"
 	"github.com/cachedrill/cachedrill/results"
 )
 

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
-	"github.com/cachedrill/cachedrill/internal/control"
-	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
 // reversal puts the user's undo, or none, in the place of the fault's own.

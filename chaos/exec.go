@@ -7,9 +7,9 @@ import (
 	"os/exec"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/command"
-	"github.com/cachedrill/cachedrill/internal/control"
-	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/base/command"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
 var execKind = kind{

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/control"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
 var failOriginKind = kind{

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/chaos"
-	"github.com/cachedrill/cachedrill/internal/clock"
-	"github.com/cachedrill/cachedrill/internal/control"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/results"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/control"
-	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
 // flushSample is how many of the matching entries are watched.

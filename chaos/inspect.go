@@ -3,7 +3,7 @@ package chaos
 import (
 	"slices"
 
-	"github.com/cachedrill/cachedrill/internal/control"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
 // UseJournal has the plan note each undo in j, which need not exist until preflight has passed.

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/chaos"
-	"github.com/cachedrill/cachedrill/internal/control"
-	"github.com/cachedrill/cachedrill/internal/netprobe"
-	"github.com/cachedrill/cachedrill/internal/servers"
+	"github.com/cachedrill/cachedrill/internal/shop/servers"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/internal/system/netprobe"
 )
 
 var everyToxic = map[string]chaos.Network{

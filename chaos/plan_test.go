@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/chaos"
-	"github.com/cachedrill/cachedrill/internal/control"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/results"
 )
 

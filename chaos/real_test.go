@@ -9,11 +9,11 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/cachedrill/cachedrill/chaos"
-	"github.com/cachedrill/cachedrill/internal/clock"
-	"github.com/cachedrill/cachedrill/internal/control"
-	"github.com/cachedrill/cachedrill/internal/pgctl"
-	"github.com/cachedrill/cachedrill/internal/servers"
-	"github.com/cachedrill/cachedrill/internal/valkeyctl"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/shop/servers"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/internal/system/pgctl"
+	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
 	"github.com/cachedrill/cachedrill/results"
 )
 

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
-	"github.com/cachedrill/cachedrill/internal/control"
-	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/results"
 )
 

@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/cachedrill/cachedrill/chaos"
-	"github.com/cachedrill/cachedrill/internal/control"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/results"
 )
 

@@ -3,8 +3,8 @@ package chaos
 import (
 	"fmt"
 
-	"github.com/cachedrill/cachedrill/internal/control"
-	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
 func (s Step) picksShard() bool { return s.Shard != nil || s.ShardOf != "" }

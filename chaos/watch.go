@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
 )
 
 const (

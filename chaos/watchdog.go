@@ -3,8 +3,8 @@ package chaos
 import (
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/control"
-	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
 // UseWatchdog has the plan tell w when each fault should be over.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/chaos"
-	format "github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -41,7 +41,7 @@ type Options struct {
 // the key file and the logs that the profile names, and makes no connection.
 // An error has a line for each problem, with its place and a remedy.
 func Load(source string, options Options) (*Profile, error) {
-	p, err := format.Load(source, format.Options{Naive: options.Naive, Set: options.Set})
+	p, err := profile.Load(source, profile.Options{Naive: options.Naive, Set: options.Set})
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func Load(source string, options Options) (*Profile, error) {
 // LoadAssertions reads only a profile's assertions, and checks them against the plan of a
 // recorded run. It needs none of the files or environment variables that the profile names.
 func LoadAssertions(source string, plan results.Plan) ([]assertions.Assertion, error) {
-	bounds, err := format.LoadBounds(source, nil, plan)
+	bounds, err := profile.LoadBounds(source, nil, plan)
 	if err != nil {
 		return nil, err
 	}

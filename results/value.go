@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/cachedrill/cachedrill/internal/digest"
+	"github.com/cachedrill/cachedrill/internal/base/digest"
 )
 
 // longestValue is the longest that is kept as it is. A longer one is hashed.

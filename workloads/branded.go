@@ -3,8 +3,8 @@ package workloads
 import (
 	"strings"
 
-	"github.com/cachedrill/cachedrill/internal/branded"
-	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/traffic/branded"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/cachedrill/cachedrill/internal/keyfile"
+	"github.com/cachedrill/cachedrill/internal/traffic/keyfile"
 )
 
 // A census stops taking new ids at either limit.

@@ -3,7 +3,7 @@ package workloads
 import (
 	"math/rand/v2"
 
-	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
 )
 
 func (w Workload) validateHotKey(catalog *Catalog) error {

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/cachedrill/cachedrill/internal/keyfile"
-	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/traffic/keyfile"
 )
 
 func (k Keys) openFile() (*Catalog, error) {

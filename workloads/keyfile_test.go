@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/cachedrill/cachedrill/internal/keyfile"
+	"github.com/cachedrill/cachedrill/internal/traffic/keyfile"
 )
 
 func openText(t *testing.T, text, weight string) *Catalog {

@@ -6,7 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/cachedrill/cachedrill/internal/branded"
+	"github.com/cachedrill/cachedrill/internal/traffic/branded"
 )
 
 func TestBrandedIDsGiveBackTheirRank(t *testing.T) {

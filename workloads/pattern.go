@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/keyfile"
-	"github.com/cachedrill/cachedrill/internal/problem"
-	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/traffic/keyfile"
 )
 
 // spelling is what all of a catalog's ids have in common.

@@ -9,7 +9,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/cachedrill/cachedrill/internal/logs"
+	"github.com/cachedrill/cachedrill/internal/traffic/logs"
 )
 
 // A batch ends at whichever limit it reaches first.

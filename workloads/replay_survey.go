@@ -4,9 +4,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/logs"
-	"github.com/cachedrill/cachedrill/internal/problem"
-	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/traffic/logs"
 )
 
 const (

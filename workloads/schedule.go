@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/internal/base/units"
 )
 
 // schedule is a workload's timing within one run.

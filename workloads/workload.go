@@ -7,7 +7,7 @@ package workloads
 import (
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/logs"
+	"github.com/cachedrill/cachedrill/internal/traffic/logs"
 )
 
 // Type says which keys a workload asks for.

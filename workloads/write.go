@@ -5,8 +5,8 @@ import (
 	"sort"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/problem"
-	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
 )
 
 // Every written key is read before the run, watched during it and restored after it.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
 )
 
 func (w Workload) validateZipf(catalog *Catalog) error {

@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cachedrill/cachedrill/internal/capacity"
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/inputfile"
-	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/base/inputfile"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/search/capacity"
 )
 
 // searchPlan makes the profile of each trial.
@@ -20,7 +20,7 @@ type searchPlan struct {
 	name, source string
 	// text is the file as it was at the start, so that an edit cannot change a search midway. A built-in has none.
 	text    []byte
-	options profiles.Options
+	options profile.Options
 	// variants has the overrides of each variant, and seeds its first seed.
 	variants [][]string
 	seeds    []uint64
@@ -67,7 +67,7 @@ func (c *console) planSearch(source string, flags *capacityFlags, settings capac
 	return plan, nil
 }
 
-func checkSearchable(p *profiles.Profile, flags *capacityFlags) error {
+func checkSearchable(p *profile.Profile, flags *capacityFlags) error {
 	switch err := capacity.Check(p); {
 	case err != nil:
 		return err
@@ -87,17 +87,17 @@ func readIfFile(source string) ([]byte, error) {
 	return text, err
 }
 
-func (s *searchPlan) load(variant int, scale float64, seed *uint64) (*profiles.Profile, error) {
+func (s *searchPlan) load(variant int, scale float64, seed *uint64) (*profile.Profile, error) {
 	options := s.options
 	options.Set, options.Scale, options.Seed = slices.Concat(options.Set, s.variants[variant]), scale, seed
 	if s.text == nil {
-		return profiles.Load(s.source, options)
+		return profile.Load(s.source, options)
 	}
-	return profiles.Parse(s.source, s.text, options)
+	return profile.Parse(s.source, s.text, options)
 }
 
 // trial returns a step's profile, with a seed that far past the variant's own, and the command that runs it alone.
-func (s *searchPlan) trial(step capacity.Step, seedsUsed int) (p *profiles.Profile, command []string, err error) {
+func (s *searchPlan) trial(step capacity.Step, seedsUsed int) (p *profile.Profile, command []string, err error) {
 	seed := s.seeds[step.Variant] + uint64(seedsUsed)
 	if p, err = s.load(step.Variant, step.Scale, &seed); err != nil {
 		return nil, nil, err

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/internal/capacity"
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/profiles"
-	"github.com/cachedrill/cachedrill/internal/saved"
-	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/search/capacity"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -60,7 +60,7 @@ func (r *realTrials) try(ctx context.Context, step capacity.Step) (*capacity.Tri
 }
 
 // ready returns once the target is fit for the next trial.
-func (r *realTrials) ready(ctx context.Context, p *profiles.Profile, variant int) error {
+func (r *realTrials) ready(ctx context.Context, p *profile.Profile, variant int) error {
 	if r.baseline != nil {
 		if err := r.awaitRecovery(ctx); err != nil || variant == r.variant {
 			return err
@@ -160,7 +160,7 @@ func simulateTrial(ctx context.Context, plan *searchPlan, step capacity.Step, di
 	return judgeTrial(p, step, dir, nil)
 }
 
-func judgeTrial(p *profiles.Profile, step capacity.Step, dir string, saveErr error) (*capacity.Trial, error) {
+func judgeTrial(p *profile.Profile, step capacity.Step, dir string, saveErr error) (*capacity.Trial, error) {
 	run, err := judgeSaved(dir, p, saveErr)
 	if run == nil {
 		return nil, err

@@ -5,8 +5,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
 )
 
 // claims keep other runs on this machine off what a run changes. Each lasts until
@@ -14,7 +14,7 @@ import (
 type claims []*os.File
 
 // claimSystem must come before preflight, which reads the originals.
-func claimSystem(p *profiles.Profile) (held claims, err error) {
+func claimSystem(p *profile.Profile) (held claims, err error) {
 	for _, part := range engine.ChangedParts(p) {
 		file, taken := claim(part.Identity)
 		// A watchdog that has just reported its work done takes a moment to end.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cachedrill/cachedrill/internal/compare"
+	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/report/compare"
 	"github.com/cachedrill/cachedrill/internal/report/html"
-	"github.com/cachedrill/cachedrill/internal/units"
 )
 
 const comparisonFile = "compare.html"

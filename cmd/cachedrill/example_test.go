@@ -12,8 +12,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/cachedrill/cachedrill/internal/servers"
-	"github.com/cachedrill/cachedrill/internal/testapp"
+	"github.com/cachedrill/cachedrill/internal/dev/testapp"
+	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
 func init() {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cachedrill/cachedrill/internal/fit"
+	"github.com/cachedrill/cachedrill/internal/traffic/fit"
 )
 
 func newFitCommand(c *console) *cobra.Command {

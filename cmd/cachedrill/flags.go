@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/profiles"
-	"github.com/cachedrill/cachedrill/internal/stack"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/shop/stack"
 	"github.com/cachedrill/cachedrill/profiles/builtin"
 )
 
@@ -22,7 +22,7 @@ const (
 // profileFlags change a profile as it is loaded.
 type profileFlags struct {
 	command *cobra.Command
-	options profiles.Options
+	options profile.Options
 	seed    uint64
 }
 
@@ -37,7 +37,7 @@ func addProfileFlags(command *cobra.Command) *profileFlags {
 	return f
 }
 
-func (f *profileFlags) chosen() profiles.Options {
+func (f *profileFlags) chosen() profile.Options {
 	options := f.options
 	if f.command.Flags().Changed("seed") {
 		options.Seed = &f.seed
@@ -45,13 +45,13 @@ func (f *profileFlags) chosen() profiles.Options {
 	return options
 }
 
-func (f *profileFlags) load(c *console, source string) (*profiles.Profile, error) {
+func (f *profileFlags) load(c *console, source string) (*profile.Profile, error) {
 	options := f.chosen()
 	if !(options.Scale >= leastScale && options.Scale <= greatestScale) {
 		return nil, fmt.Errorf("--scale %v is out of range; give a factor from 0.000001 to 1000000", options.Scale)
 	}
 	options.Secrets = c.secrets
-	return profiles.Load(source, options)
+	return profile.Load(source, options)
 }
 
 // completeProfile offers the built-in names that fit, and otherwise files.
@@ -120,7 +120,7 @@ func (c *console) redactAll(args []string) []string {
 	for i, arg := range args {
 		setting := strings.TrimPrefix(arg, "--set=")
 		if !strings.HasPrefix(setting, "-") && strings.Contains(setting, "=") {
-			arg = strings.TrimSuffix(arg, setting) + profiles.MaskSetting(setting)
+			arg = strings.TrimSuffix(arg, setting) + profile.MaskSetting(setting)
 		}
 		redacted[i] = c.secrets.Redact(arg)
 	}

@@ -12,8 +12,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/cachedrill/cachedrill/internal/journal"
-	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -28,7 +28,7 @@ func format1Environment(t *testing.T) {
 
 func TestAProfileOfFormat1MeansTheSame(t *testing.T) {
 	format1Environment(t)
-	p, err := profiles.Load(format1+"/profile/profile.yaml", profiles.Options{})
+	p, err := profile.Load(format1+"/profile/profile.yaml", profile.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -41,7 +41,7 @@ func TestAProfileOfFormat1MeansTheSame(t *testing.T) {
 		meaning.Bounds = append(meaning.Bounds, a.String())
 	}
 	wantAllOf(t, fixture(t, "profile/plan.json"), asJSON(t, meaning))
-	if _, err := profiles.Load(format1+"/profile/profile.yaml", profiles.Options{Naive: true}); err != nil {
+	if _, err := profile.Load(format1+"/profile/profile.yaml", profile.Options{Naive: true}); err != nil {
 		t.Error(err)
 	}
 }
@@ -86,7 +86,7 @@ func TestAJournalOfFormat1OpensWhole(t *testing.T) {
 		got = append(got, asJSON(t, key))
 	}
 	wantAllOf(t, []byte("["+strings.Join(left, ",")+"]"), asJSON(t, got))
-	if _, err := profiles.ParseReach(".", pending.Header.Reach, pending, profiles.Options{}); err != nil {
+	if _, err := profile.ParseReach(".", pending.Header.Reach, pending, profile.Options{}); err != nil {
 		t.Errorf("the way back to the system is lost: %v", err)
 	}
 }

@@ -13,9 +13,9 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/internal/compare"
-	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/report/compare"
 	"github.com/cachedrill/cachedrill/internal/report/html"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -37,7 +37,7 @@ func FuzzEditedRecording(f *testing.F) {
 		if err != nil {
 			return
 		}
-		bounds, err := profiles.LoadBounds(filepath.Join(dir, "profile.yaml"), nil, recording.Plan)
+		bounds, err := profile.LoadBounds(filepath.Join(dir, "profile.yaml"), nil, recording.Plan)
 		if err != nil {
 			return
 		}

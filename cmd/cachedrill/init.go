@@ -14,10 +14,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cachedrill/cachedrill/internal/command"
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/profiles"
-	"github.com/cachedrill/cachedrill/internal/starter"
+	"github.com/cachedrill/cachedrill/internal/base/command"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/profile/starter"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/profiles/builtin"
 	"github.com/cachedrill/cachedrill/results"
@@ -208,7 +208,7 @@ func (c *console) probe(draft *starter.Draft, permissions engine.Permissions) (t
 	if err != nil {
 		return target.Raw{}, err
 	}
-	p, err := profiles.Parse("probe", text, profiles.Options{Secrets: c.secrets})
+	p, err := profile.Parse("probe", text, profile.Options{Secrets: c.secrets})
 	if err == nil {
 		err = permissions.Check(p)
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/profiles/builtin"
 )
 
@@ -23,7 +23,7 @@ func newListCommand(c *console) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				p, err := profiles.Parse(name, text, profiles.Options{})
+				p, err := profile.Parse(name, text, profile.Options{})
 				if err != nil {
 					return err
 				}

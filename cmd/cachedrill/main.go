@@ -16,8 +16,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/report"
-	"github.com/cachedrill/cachedrill/internal/secrets"
 )
 
 // version is set by the linker for a release.

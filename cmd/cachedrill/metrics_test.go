@@ -10,7 +10,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/cachedrill/cachedrill/internal/servers"
+	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
 func init() { scriptCommands["metered"] = cmdMetered }

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
 )
 
 func TestAStuckReaderHoldsNothingUp(t *testing.T) {
@@ -35,7 +35,7 @@ func TestAStuckReaderHoldsNothingUp(t *testing.T) {
 }
 
 func TestTrialsGiveEachWarningOnce(t *testing.T) {
-	p, err := profiles.Load("flash-sale", profiles.Options{})
+	p, err := profile.Load("flash-sale", profile.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/command"
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/base/command"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
 )
 
 // preflightPatience is how long an interrupted preflight gets to close its connections.
@@ -20,7 +20,7 @@ type preflighted struct {
 
 // preflight connects to the profile's system and checks it. Nothing has been changed yet, so an
 // interrupt waits for no command or server that hangs. The process must end soon after that error.
-func preflight(p *profiles.Profile, access engine.Access, interrupt *interrupt) (*engine.World, *engine.Checked, error) {
+func preflight(p *profile.Profile, access engine.Access, interrupt *interrupt) (*engine.World, *engine.Checked, error) {
 	var commands command.Running
 	access.Track = commands.Track
 	// The shop's own servers heed the interrupt, and are worth waiting for.
@@ -49,7 +49,7 @@ func preflight(p *profiles.Profile, access engine.Access, interrupt *interrupt) 
 	return nil, nil, errors.Join(engine.ErrStopped, interrupt.exitCode())
 }
 
-func connectAndCheck(p *profiles.Profile, access engine.Access, interrupt *interrupt) preflighted {
+func connectAndCheck(p *profile.Profile, access engine.Access, interrupt *interrupt) preflighted {
 	world, err := engine.Connect(interrupt.context, p, access)
 	if err != nil {
 		return preflighted{err: err}

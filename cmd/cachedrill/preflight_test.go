@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
 )
 
 func TestAnInterruptedPreflightWaitsForNoReply(t *testing.T) {
@@ -34,7 +34,7 @@ func TestAnInterruptedPreflightWaitsForNoReply(t *testing.T) {
 	if err := os.WriteFile(file, text, 0o644); err != nil {
 		t.Fatal(err)
 	}
-	p, err := profiles.Load(file, profiles.Options{})
+	p, err := profile.Load(file, profile.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

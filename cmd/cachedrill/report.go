@@ -13,11 +13,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/internal/export"
-	"github.com/cachedrill/cachedrill/internal/journal"
-	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
-	"github.com/cachedrill/cachedrill/internal/saved"
+	"github.com/cachedrill/cachedrill/internal/report/export"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -72,7 +72,7 @@ func (c *console) report(dir string, f reportFlags) error {
 	bounds, changed := own, f.profile != "" || len(f.set) > 0
 	if changed {
 		source := cmp.Or(f.profile, filepath.Join(dir, saved.ProfileFile))
-		if bounds, err = profiles.LoadBounds(source, f.set, run.Recording.Plan); err != nil {
+		if bounds, err = profile.LoadBounds(source, f.set, run.Recording.Plan); err != nil {
 			return err
 		}
 		if len(bounds.Assertions) == 0 {
@@ -104,7 +104,7 @@ func (c *console) report(dir string, f reportFlags) error {
 }
 
 // reopen judges the run in dir against its own bounds.
-func reopen(dir string) (report.Run, *profiles.Bounds, error) {
+func reopen(dir string) (report.Run, *profile.Bounds, error) {
 	run, err := saved.Reopen(dir)
 	if err == nil && run.Recording.End == nil {
 		if err = awaitOwner(dir, 10*time.Second); err == nil {
@@ -114,7 +114,7 @@ func reopen(dir string) (report.Run, *profiles.Bounds, error) {
 	if err != nil {
 		return run, nil, err
 	}
-	bounds, err := profiles.LoadBounds(filepath.Join(dir, saved.ProfileFile), nil, run.Recording.Plan)
+	bounds, err := profile.LoadBounds(filepath.Join(dir, saved.ProfileFile), nil, run.Recording.Plan)
 	if err == nil {
 		err = saved.Settle(&run, bounds.OnShop())
 	}

@@ -12,15 +12,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/internal/clock"
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/export"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/fleet"
-	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/report/export"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
-	"github.com/cachedrill/cachedrill/internal/saved"
-	"github.com/cachedrill/cachedrill/internal/units"
 )
 
 var errStackWithTarget = errors.New("--stack is for the reference shop, and this profile has a target of its own; leave the flag out")
@@ -65,7 +65,7 @@ the name of a built-in profile. The verdict goes to standard output, progress to
 	return command
 }
 
-func (c *console) run(p *profiles.Profile, access engine.Access, out, metrics string) error {
+func (c *console) run(p *profile.Profile, access engine.Access, out, metrics string) error {
 	r := c.newRunner(access)
 	if metrics != "" {
 		server, err := export.Serve(metrics)
@@ -86,7 +86,7 @@ func (c *console) run(p *profiles.Profile, access engine.Access, out, metrics st
 }
 
 // finish judges a performed run, and ranks the reasons for an exit code.
-func (c *console) finish(p *profiles.Profile, done performed, interrupt *interrupt) error {
+func (c *console) finish(p *profile.Profile, done performed, interrupt *interrupt) error {
 	forgetOriginals(done.dir)
 	code, err := c.conclude(done.dir, p, done.saveErr)
 	if done.left.Any() {
@@ -128,7 +128,7 @@ type performed struct {
 }
 
 // perform runs a profile and records it in the folder out. An error means that no load was sent.
-func (r *runner) perform(p *profiles.Profile, out string, command []string) (performed, error) {
+func (r *runner) perform(p *profile.Profile, out string, command []string) (performed, error) {
 	folder, err := saved.Create(out, p.Name, time.Now())
 	if err != nil {
 		return performed{}, err
@@ -140,7 +140,7 @@ func (r *runner) perform(p *profiles.Profile, out string, command []string) (per
 	return done, err
 }
 
-func (r *runner) performIn(folder *saved.Folder, p *profiles.Profile, command []string) (performed, error) {
+func (r *runner) performIn(folder *saved.Folder, p *profile.Profile, command []string) (performed, error) {
 	held, err := claimSystem(p)
 	if err != nil {
 		return performed{}, err
@@ -189,7 +189,7 @@ func (r *runner) newStop() (stop *engine.Stop, forget func() bool) {
 	return stop, context.AfterFunc(r.interrupt.context, func() { stop.Fire("interrupted") })
 }
 
-func (c *console) retryHint(p *profiles.Profile, dir string) error {
+func (c *console) retryHint(p *profile.Profile, dir string) error {
 	if p.Shop != nil && !engine.ReachesPastShop(p) {
 		return nil
 	}
@@ -197,14 +197,14 @@ func (c *console) retryHint(p *profiles.Profile, dir string) error {
 }
 
 // prepareFolder saves what must be on disk before the load.
-func prepareFolder(p *profiles.Profile, checked *engine.Checked, permissions engine.Permissions, folder *saved.Folder, held claims) (release func(), err error) {
+func prepareFolder(p *profile.Profile, checked *engine.Checked, permissions engine.Permissions, folder *saved.Folder, held claims) (release func(), err error) {
 	if err := saveProfile(p, folder); err != nil {
 		return nil, err
 	}
 	return protect(p, checked, permissions, folder.Path, held)
 }
 
-func saveProfile(p *profiles.Profile, folder *saved.Folder) error {
+func saveProfile(p *profile.Profile, folder *saved.Folder) error {
 	resolved, err := p.Resolved()
 	if err != nil {
 		return err
@@ -213,7 +213,7 @@ func saveProfile(p *profiles.Profile, folder *saved.Folder) error {
 }
 
 // announce gives each warning once, and notes it in warned.
-func announce(live *report.Live, p *profiles.Profile, checked *engine.Checked, warned map[string]bool) {
+func announce(live *report.Live, p *profile.Profile, checked *engine.Checked, warned map[string]bool) {
 	for _, warning := range checked.Warnings {
 		if !warned[warning] {
 			warned[warning] = true
@@ -233,7 +233,7 @@ func announce(live *report.Live, p *profiles.Profile, checked *engine.Checked, w
 
 // conclude judges the recording in dir, prints the verdict and saves the reports.
 // A run whose evidence could not be saved is no pass.
-func (c *console) conclude(dir string, p *profiles.Profile, saveErr error) (exitCode, error) {
+func (c *console) conclude(dir string, p *profile.Profile, saveErr error) (exitCode, error) {
 	code := exitInconclusive
 	run, err := judgeSaved(dir, p, saveErr)
 	if run != nil {
@@ -247,7 +247,7 @@ func (c *console) conclude(dir string, p *profiles.Profile, saveErr error) (exit
 }
 
 // judgeSaved judges the recording in dir and saves the reports. The run is nil if the recording cannot be read.
-func judgeSaved(dir string, p *profiles.Profile, saveErr error) (run *report.Run, err error) {
+func judgeSaved(dir string, p *profile.Profile, saveErr error) (run *report.Run, err error) {
 	// The whole recording comes into memory now. By default it would take twice its size, on top of what the load left.
 	debug.FreeOSMemory()
 	defer debug.SetGCPercent(debug.SetGCPercent(30))

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/engine"
 	"github.com/cachedrill/cachedrill/internal/fleet"
-	"github.com/cachedrill/cachedrill/internal/kube"
-	"github.com/cachedrill/cachedrill/internal/profiles"
-	"github.com/cachedrill/cachedrill/internal/saved"
+	"github.com/cachedrill/cachedrill/internal/fleet/kube"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 )
 
 // runOnCluster is run with --workers: this process only launches, attends and judges.
-func (c *console) runOnCluster(p *profiles.Profile, launch fleet.Launch, flags *clusterFlags, out string) error {
+func (c *console) runOnCluster(p *profile.Profile, launch fleet.Launch, flags *clusterFlags, out string) error {
 	launch.Workers, launch.StartTimeout = flags.workers, flags.startTimeout
 	launch.Command, launch.Build = c.repeatCommand(), buildVersion()
 	run, spec, err := describeRun(p, launch, flags.settings)
@@ -56,7 +56,7 @@ func (c *console) runOnCluster(p *profiles.Profile, launch fleet.Launch, flags *
 }
 
 // describeRun makes every check that needs no cluster.
-func describeRun(p *profiles.Profile, launch fleet.Launch, settings kube.Settings) (kube.Run, *fleet.Spec, error) {
+func describeRun(p *profile.Profile, launch fleet.Launch, settings kube.Settings) (kube.Run, *fleet.Spec, error) {
 	if err := launch.Permissions.Check(p); err != nil {
 		return kube.Run{}, nil, err
 	}
@@ -81,7 +81,7 @@ func describeRun(p *profiles.Profile, launch fleet.Launch, settings kube.Setting
 }
 
 // timeToUndo allows for every fault being in force at once, and undone in turn.
-func timeToUndo(p *profiles.Profile) time.Duration {
+func timeToUndo(p *profile.Profile) time.Duration {
 	total := leastGrace
 	for _, step := range p.Chaos {
 		total += cmp.Or(step.Timeout, time.Minute) + step.Recover
@@ -90,7 +90,7 @@ func timeToUndo(p *profiles.Profile) time.Duration {
 }
 
 // clusterWarnings says what a profile may take for granted on this machine, and not find in a pod.
-func clusterWarnings(p *profiles.Profile, run kube.Run) (warnings []string) {
+func clusterWarnings(p *profile.Profile, run kube.Run) (warnings []string) {
 	hosts, _ := p.Hosts() // checked with the permissions
 	var local []string
 	for _, host := range hosts {
@@ -113,7 +113,7 @@ func clusterWarnings(p *profiles.Profile, run kube.Run) (warnings []string) {
 }
 
 // performOnCluster is perform for many workers. An error means that no load was sent.
-func (r *runner) performOnCluster(p *profiles.Profile, run kube.Run, spec *fleet.Spec, out string) (performed, error) {
+func (r *runner) performOnCluster(p *profile.Profile, run kube.Run, spec *fleet.Spec, out string) (performed, error) {
 	folder, err := saved.Create(out, p.Name, time.Now())
 	if err != nil {
 		return performed{}, err
@@ -137,7 +137,7 @@ func (r *runner) performOnCluster(p *profiles.Profile, run kube.Run, spec *fleet
 	return performed{dir: folder.Path, left: outcome.Left, unknown: outcome.Unknown, saveErr: errors.Join(outcome.SaveErr, folder.Recording.Close())}, nil
 }
 
-func (r *runner) startJob(p *profiles.Profile, run kube.Run, folder *saved.Folder) (*kube.Job, error) {
+func (r *runner) startJob(p *profile.Profile, run kube.Run, folder *saved.Folder) (*kube.Job, error) {
 	if err := refuseAbandoned(folder.Path); err != nil {
 		return nil, err
 	}

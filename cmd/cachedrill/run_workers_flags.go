@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/cachedrill/cachedrill/internal/kube"
-	"github.com/cachedrill/cachedrill/internal/stack"
-	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/fleet/kube"
+	"github.com/cachedrill/cachedrill/internal/shop/stack"
 )
 
 const (

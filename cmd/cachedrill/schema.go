@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/profile"
 )
 
 func newSchemaCommand(c *console) *cobra.Command {
@@ -17,7 +17,7 @@ checks keys in a profile that begins with this line:
 		Example: "  cachedrill schema > cachedrill.schema.json",
 		Args:    arguments(0, 0, "no arguments"),
 		RunE: func(*cobra.Command, []string) error {
-			text, err := profiles.Schema()
+			text, err := profile.Schema()
 			if err == nil {
 				_, err = c.out.Write(text)
 			}

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/profiles"
-	"github.com/cachedrill/cachedrill/internal/stack"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/shop/stack"
 )
 
 func newShopCommand(c *console) *cobra.Command {
@@ -43,7 +43,7 @@ It sends no load: the profile's read rates, and so --scale, only decide what a w
 	return command
 }
 
-func (c *console) serveShop(p *profiles.Profile, kind stack.Kind, options stack.Options) error {
+func (c *console) serveShop(p *profile.Profile, kind stack.Kind, options stack.Options) error {
 	options.Progress = func(line string) { fmt.Fprintln(c.err, line) }
 	interrupt := c.catchInterrupts(options.Progress)
 	shop, err := stack.Start(interrupt.context, kind, options)

@@ -7,9 +7,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/cachedrill/cachedrill/internal/capacity"
-	"github.com/cachedrill/cachedrill/internal/command"
-	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/base/command"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/search/capacity"
 )
 
 // refuseAbandoned looks beside a new run's folder for a run that left changes which nobody is undoing.

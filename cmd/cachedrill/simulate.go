@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
-	"github.com/cachedrill/cachedrill/internal/saved"
-	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
 )
 
 func newSimulateCommand(c *console) *cobra.Command {
@@ -44,7 +44,7 @@ assertions as run, on models of the cache and the database. One seed gives one r
 	return command
 }
 
-func (c *console) simulate(p *profiles.Profile, out string) error {
+func (c *console) simulate(p *profile.Profile, out string) error {
 	live := c.newLive()
 	defer live.Close()
 	interrupt := c.catchInterrupts(live.Say)
@@ -83,7 +83,7 @@ func (c *console) simulate(p *profiles.Profile, out string) error {
 	return errors.Join(err, cmp.Or(interrupt.exitCode(), code))
 }
 
-func simulateInto(ctx context.Context, folder *saved.Folder, p *profiles.Profile, watch engine.Watch) error {
+func simulateInto(ctx context.Context, folder *saved.Folder, p *profile.Profile, watch engine.Watch) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	recording, err := folder.Reserve(func() { stop(errDiskFull) })

@@ -9,7 +9,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/valkey-io/valkey-go"
 
-	"github.com/cachedrill/cachedrill/internal/servers"
+	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
 func init() {

@@ -12,12 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cachedrill/cachedrill/internal/capacity"
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/journal"
-	"github.com/cachedrill/cachedrill/internal/profiles"
-	"github.com/cachedrill/cachedrill/internal/saved"
-	"github.com/cachedrill/cachedrill/internal/secrets"
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/search/capacity"
 )
 
 func newUndoCommand(c *console) *cobra.Command {
@@ -114,7 +114,7 @@ func (c *console) undo(job undoJob) error {
 		dir = "." // on another machine
 	}
 	reach := cmp.Or(job.Reach, pending.Header.Reach)
-	p, err := profiles.ParseReach(dir, reach, pending, profiles.Options{Set: job.set, Secrets: c.secrets})
+	p, err := profile.ParseReach(dir, reach, pending, profile.Options{Set: job.set, Secrets: c.secrets})
 	if err != nil {
 		return errors.Join(err, errors.New("nothing was undone"), exitNotUndone)
 	}

@@ -5,7 +5,7 @@ package main
 import (
 	"testing"
 
-	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
 )
 
 // writerFunc lets a test act at the moment that something is said.

@@ -11,12 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cachedrill/cachedrill/internal/control"
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/journal"
-	"github.com/cachedrill/cachedrill/internal/profiles"
-	"github.com/cachedrill/cachedrill/internal/saved"
-	"github.com/cachedrill/cachedrill/internal/watchdog"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/run/watchdog"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
 // watchdogOrders is what a watchdog needs in order to undo, also while the run keeps it out of the journal.
@@ -29,7 +29,7 @@ type watchdogOrders struct {
 }
 
 // protect gives a run that changes someone's system a journal in dir, and a watchdog that reads it.
-func protect(p *profiles.Profile, checked *engine.Checked, permissions engine.Permissions, dir string, held claims) (release func(), err error) {
+func protect(p *profile.Profile, checked *engine.Checked, permissions engine.Permissions, dir string, held claims) (release func(), err error) {
 	if !checked.ChangesSystem() && !engine.ReachesPastShop(p) {
 		return func() {}, nil
 	}
@@ -135,7 +135,7 @@ func (s stoppedRun) End(faults []watchdog.Fault[control.Undo], ended func(step s
 	for _, f := range faults {
 		pending.Faults = append(pending.Faults, journal.Fault{Step: f.Step, Undo: f.Undo})
 	}
-	p, err := profiles.ParseReach(pending.Header.Dir, job.Reach, pending, profiles.Options{Secrets: s.secrets})
+	p, err := profile.ParseReach(pending.Header.Dir, job.Reach, pending, profile.Options{Secrets: s.secrets})
 	var left engine.Leftovers
 	if err == nil {
 		left, err = engine.UndoFaults(p, pending.Faults, engine.Access{Permissions: job.Permissions, Say: s.logEvent}, ended)

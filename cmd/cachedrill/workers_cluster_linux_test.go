@@ -15,9 +15,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/cachedrill/cachedrill/internal/journal"
-	"github.com/cachedrill/cachedrill/internal/saved"
-	"github.com/cachedrill/cachedrill/internal/testcluster"
+	"github.com/cachedrill/cachedrill/internal/dev/testcluster"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
 )
 
 // endless makes a run, and its fault, last longer than any test waits.

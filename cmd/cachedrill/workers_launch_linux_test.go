@@ -19,7 +19,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/cachedrill/cachedrill/internal/testcluster"
+	"github.com/cachedrill/cachedrill/internal/dev/testcluster"
 )
 
 const (

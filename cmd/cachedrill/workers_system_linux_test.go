@@ -18,8 +18,8 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/valkey-io/valkey-go"
 
-	"github.com/cachedrill/cachedrill/internal/servers"
-	"github.com/cachedrill/cachedrill/internal/testcluster"
+	"github.com/cachedrill/cachedrill/internal/dev/testcluster"
+	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
 const (

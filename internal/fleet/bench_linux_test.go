@@ -15,9 +15,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -82,8 +82,8 @@ func leadHundred(b *testing.B, plan results.Plan, overHTTPS bool) {
 
 // BenchmarkShareOfAHundred is what a worker spends on its schedule, for which it draws all workers' arrival times.
 func BenchmarkShareOfAHundred(b *testing.B) {
-	p, err := profiles.Parse("p.yaml", fmt.Appendf(nil, "{duration: %ds, shop: {}, keys: {count: 100000}, workloads: [{name: reads, type: zipf, rate: %d/s}]}",
-		benchSeconds, benchWorkers*benchRate), profiles.Options{})
+	p, err := profile.Parse("p.yaml", fmt.Appendf(nil, "{duration: %ds, shop: {}, keys: {count: 100000}, workloads: [{name: reads, type: zipf, rate: %d/s}]}",
+		benchSeconds, benchWorkers*benchRate), profile.Options{})
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/journal"
-	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
 )
 
 // deputy keeps a copy of the leader's journal, and is to a run on many pods what the watchdog is to one process.
@@ -101,7 +101,7 @@ func (d *deputy) undo(reach string, say func(string)) (engine.Leftovers, error) 
 	if pending.Empty() {
 		return engine.Leftovers{}, nil
 	}
-	p, err := profiles.ParseReach(d.Files, reach, pending, profiles.Options{Secrets: d.Secrets})
+	p, err := profile.ParseReach(d.Files, reach, pending, profile.Options{Secrets: d.Secrets})
 	if err != nil {
 		return engine.Leftovers{}, err
 	}

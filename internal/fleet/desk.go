@@ -10,10 +10,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/journal"
 	"github.com/cachedrill/cachedrill/internal/report"
-	"github.com/cachedrill/cachedrill/internal/saved"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
 )
 
 // visit is the launcher's heartbeat and question. It says how much it has, so any visit can be lost or repeated.

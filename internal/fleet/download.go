@@ -10,10 +10,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/journal"
-	"github.com/cachedrill/cachedrill/internal/profiles"
-	"github.com/cachedrill/cachedrill/internal/saved"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -88,7 +88,7 @@ func (d *download) endWithoutLeader(spec *Spec, why string) error {
 }
 
 // recordNoLoad writes the whole recording of a run whose workers never came together.
-func recordNoLoad(out io.Writer, spec *Spec, p *profiles.Profile, why string, workers []results.Worker, warnings ...string) error {
+func recordNoLoad(out io.Writer, spec *Spec, p *profile.Profile, why string, workers []results.Worker, warnings ...string) error {
 	recorder := recordWorkers(out, spec, p, workers)
 	for _, warning := range warnings {
 		recorder.Warn(warning)
@@ -96,7 +96,7 @@ func recordNoLoad(out io.Writer, spec *Spec, p *profiles.Profile, why string, wo
 	return recorder.Finish(0, results.End{Stopped: why})
 }
 
-func recordWorkers(out io.Writer, spec *Spec, p *profiles.Profile, workers []results.Worker) *results.Recorder {
+func recordWorkers(out io.Writer, spec *Spec, p *profile.Profile, workers []results.Worker) *results.Recorder {
 	plan := p.Plan()
 	plan.Target, plan.Workers, plan.Command, plan.Started = "the profile's target", spec.Workers, spec.Command, time.Now().UTC()
 	recorder := results.NewRecorder(out, plan, p.Secrets().Redact)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
-	"github.com/cachedrill/cachedrill/internal/servers"
+	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
 // newFillRig returns once three workers have filled most keys. The server also has one entry of the application's.

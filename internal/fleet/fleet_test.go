@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/saved"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
 )
 
 // The runs mostly wait, so they all go at once, however few the cores.

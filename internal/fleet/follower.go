@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/engine"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
 )
 
 const (

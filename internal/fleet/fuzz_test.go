@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/results"
 )
 

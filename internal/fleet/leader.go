@@ -13,12 +13,12 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/journal"
-	"github.com/cachedrill/cachedrill/internal/profiles"
-	"github.com/cachedrill/cachedrill/internal/saved"
-	"github.com/cachedrill/cachedrill/internal/stack"
-	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/shop/stack"
 )
 
 // leader is pod 0.
@@ -142,7 +142,7 @@ func (l *leader) gather(running context.Context, orders engine.Orders) {
 	})
 }
 
-func (l *leader) run(p *profiles.Profile, checked *engine.Checked, recording io.Writer) ending {
+func (l *leader) run(p *profile.Profile, checked *engine.Checked, recording io.Writer) ending {
 	if checked.ChangesSystem() {
 		release, err := l.protect(p, checked)
 		if err != nil {
@@ -168,7 +168,7 @@ func (l *leader) run(p *profiles.Profile, checked *engine.Checked, recording io.
 }
 
 // protect has every undo reach the deputy before it is needed.
-func (l *leader) protect(p *profiles.Profile, checked *engine.Checked) (release func(), err error) {
+func (l *leader) protect(p *profile.Profile, checked *engine.Checked) (release func(), err error) {
 	if !l.Spec.Deputy {
 		return nil, errors.New("the run would change the system, and has no deputy to undo it")
 	}

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
-	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
 )
 
 // journalPart is the leader's journal from byte From on.

@@ -3,7 +3,7 @@ package fleet
 import (
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
 )
 
 const roundTrips = 8

@@ -10,10 +10,10 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
-	"github.com/cachedrill/cachedrill/internal/control"
-	"github.com/cachedrill/cachedrill/internal/journal"
-	"github.com/cachedrill/cachedrill/internal/secrets"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
 // handClock moves only when told to.

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/profiles"
-	"github.com/cachedrill/cachedrill/internal/secrets"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
@@ -86,7 +86,7 @@ func newNode(pod Pod) (*node, error) {
 	return n, err
 }
 
-func (n *node) loadProfile() (*profiles.Profile, error) {
+func (n *node) loadProfile() (*profile.Profile, error) {
 	if err := n.Spec.Versions.accept(ownVersions(n.Build)); err != nil {
 		return nil, err
 	}

@@ -20,11 +20,11 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
-	"github.com/cachedrill/cachedrill/internal/saved"
-	"github.com/cachedrill/cachedrill/internal/secrets"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -54,7 +54,7 @@ chaos:
 type rig struct {
 	*testing.T
 	spec    *Spec
-	profile *profiles.Profile
+	profile *profile.Profile
 	folder  *saved.Folder
 	root    string
 	listen  [2]string
@@ -76,8 +76,8 @@ func newRig(t *testing.T, workers int, text string, set ...string) *rig {
 	source := filepath.Join(r.root, "drill.yaml")
 	r.must(os.WriteFile(source, []byte(strings.NewReplacer("URL", target.URL, "MARK", r.mark()).Replace(text)), 0o600))
 	var err error
-	options := profiles.Options{Set: set}
-	r.profile, err = profiles.Load(source, options)
+	options := profile.Options{Set: set}
+	r.profile, err = profile.Load(source, options)
 	r.must(err)
 	r.spec, err = NewSpec(r.profile, Launch{Source: source, Options: options, Workers: workers, Permissions: engine.Permissions{Exec: true}, Build: "v1"})
 	r.must(err)

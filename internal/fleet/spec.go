@@ -14,11 +14,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/inputfile"
-	"github.com/cachedrill/cachedrill/internal/journal"
-	"github.com/cachedrill/cachedrill/internal/profiles"
-	"github.com/cachedrill/cachedrill/internal/secrets"
+	"github.com/cachedrill/cachedrill/internal/base/inputfile"
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/profiles/builtin"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
@@ -45,7 +45,7 @@ type Spec struct {
 	Profile string `json:"profile"`
 	// Reach goes into the journal, so that a copy of that works on the user's machine.
 	Reach string `json:"reach"`
-	// Set, Naive, Seed and Scale are as in profiles.Options.
+	// Set, Naive, Seed and Scale are as in profile.Options.
 	Set   []string `json:"set,omitempty"`
 	Naive bool     `json:"naive,omitempty"`
 	Seed  *uint64  `json:"seed,omitempty"`
@@ -65,7 +65,7 @@ type Spec struct {
 	Secret string `json:"secret"`
 
 	// loaded is known only to the launcher.
-	loaded *profiles.Profile
+	loaded *profile.Profile
 }
 
 // Versions must be the same in the launcher and in every pod, apart from Build.
@@ -111,7 +111,7 @@ type Timing struct {
 type Launch struct {
 	// Source and Options are what the profile was loaded with.
 	Source      string
-	Options     profiles.Options
+	Options     profile.Options
 	Permissions engine.Permissions
 	Workers     int
 	// StartTimeout is two minutes if it is zero.
@@ -122,7 +122,7 @@ type Launch struct {
 }
 
 // NewSpec describes a run of the loaded profile p, with a new secret.
-func NewSpec(p *profiles.Profile, launch Launch) (*Spec, error) {
+func NewSpec(p *profile.Profile, launch Launch) (*Spec, error) {
 	text, err := profileText(launch.Source)
 	if err != nil {
 		return nil, err
@@ -191,13 +191,13 @@ func ReadSpec(path string) (*Spec, error) {
 }
 
 // load reads the profile in a pod, where files stands for the profile's folder.
-func (s *Spec) load(files string, keeper *secrets.Keeper) (*profiles.Profile, error) {
+func (s *Spec) load(files string, keeper *secrets.Keeper) (*profile.Profile, error) {
 	for name, value := range s.Env {
 		if err := os.Setenv(name, value); err != nil {
 			return nil, err
 		}
 	}
-	return profiles.Parse(s.pathIn(files), []byte(s.Profile), profiles.Options{Naive: s.Naive, Set: s.Set, Seed: s.Seed, Scale: s.Scale, Secrets: keeper})
+	return profile.Parse(s.pathIn(files), []byte(s.Profile), profile.Options{Naive: s.Naive, Set: s.Set, Seed: s.Seed, Scale: s.Scale, Secrets: keeper})
 }
 
 func (s *Spec) pathIn(files string) string { return filepath.Join(files, filepath.Base(s.Source)) }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cachedrill/cachedrill/internal/diagnose"
+	"github.com/cachedrill/cachedrill/internal/report/diagnose"
 )
 
 func TestCausesSayNothingTwice(t *testing.T) {

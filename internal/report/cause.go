@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cachedrill/cachedrill/internal/diagnose"
+	"github.com/cachedrill/cachedrill/internal/report/diagnose"
 )
 
 // likelyCauses has a cause or nil for each bound.

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/internal/diagnose"
-	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/report/diagnose"
 )
 
 type junitSuites struct {

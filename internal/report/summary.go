@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/internal/diagnose"
+	"github.com/cachedrill/cachedrill/internal/report/diagnose"
 	"github.com/cachedrill/cachedrill/results"
 )
 

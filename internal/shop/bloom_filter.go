@@ -7,8 +7,8 @@ import (
 
 	"github.com/bits-and-blooms/bloom/v3"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
-	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
 )
 
 const (

@@ -3,7 +3,7 @@ package shop
 import (
 	"sync"
 
-	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
 )
 
 // FillCaps says how many fills each server may have in flight under capped-fills.

@@ -3,7 +3,7 @@ package shop
 import (
 	"fmt"
 
-	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/internal/base/units"
 )
 
 // MaxProducts is the largest catalog that the shop stocks: start-up touches every product.

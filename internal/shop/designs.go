@@ -3,7 +3,7 @@ package shop
 import (
 	"slices"
 
-	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
 )
 
 const cacheAside = "cache-aside"

@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/problem"
-	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
 )
 
 // EdgePrefix is the path under which the shop itself serves a modelled edge.

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/model"
 	"github.com/cachedrill/cachedrill/internal/shop"
+	"github.com/cachedrill/cachedrill/internal/shop/model"
 )
 
 func TestRateLimitHoldsBackOnlyTheGreedyClient(t *testing.T) {

@@ -3,7 +3,7 @@ package shop
 import (
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
 )
 
 // jitter moves each lifetime by up to 10% either way, so that entries which were

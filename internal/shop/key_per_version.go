@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
 )
 
 const keyPerVersionName = "key-per-version"

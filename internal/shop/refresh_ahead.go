@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/problem"
-	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
 )
 
 // AheadConfig has the setting of the refresh-ahead defence.

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/problem"
-	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
 )
 
 // RegionConfig is the region block.

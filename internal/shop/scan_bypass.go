@@ -1,6 +1,6 @@
 package shop
 
-import "github.com/cachedrill/cachedrill/internal/problem"
+import "github.com/cachedrill/cachedrill/internal/base/problem"
 
 // ScanBypass holds the settings of the scan-bypass defence.
 type ScanBypass struct {

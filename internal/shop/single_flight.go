@@ -3,7 +3,7 @@ package shop
 import (
 	"sync"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
 )
 
 // singleFlight lets the readers of a key on one server share one fill, so a hot

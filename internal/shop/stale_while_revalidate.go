@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
 )
 
 // StaleConfig has the setting of the stale-while-revalidate defence.

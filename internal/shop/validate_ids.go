@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/branded"
-	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/traffic/branded"
 )
 
 // mintingSkew is how far ahead the clock of a server that makes ids may be.

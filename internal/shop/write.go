@@ -3,7 +3,7 @@ package shop
 import (
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
 )
 
 // invalidationDelay is the time from a commit to its invalidation being sent.

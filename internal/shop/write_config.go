@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
 )
 
 var refreshers = []string{"xfetch", "refresh-ahead", "stale-while-revalidate"}

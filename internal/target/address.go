@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cachedrill/cachedrill/internal/template"
+	"github.com/cachedrill/cachedrill/internal/base/template"
 )
 
 // address is a parsed target url.

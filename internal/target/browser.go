@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/httpcache"
-	"github.com/cachedrill/cachedrill/internal/problem"
-	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/target/httpcache"
 	"github.com/cachedrill/cachedrill/results"
 )
 

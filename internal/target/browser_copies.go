@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/httpcache"
+	"github.com/cachedrill/cachedrill/internal/target/httpcache"
 	"github.com/cachedrill/cachedrill/results"
 )
 

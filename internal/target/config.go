@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/command"
-	"github.com/cachedrill/cachedrill/internal/tlsconfig"
+	"github.com/cachedrill/cachedrill/internal/base/command"
+	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
 )
 
 // Config is a profile's target block.

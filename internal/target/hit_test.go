@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/servers"
+	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
 func TestPresets(t *testing.T) {

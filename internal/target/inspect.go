@@ -9,8 +9,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/cachedrill/cachedrill/internal/secrets"
-	"github.com/cachedrill/cachedrill/internal/template"
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/base/template"
 )
 
 // Preview is a request as it would be sent. Any part may hold secrets.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/problem"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cachedrill/cachedrill/internal/problem"
-	"github.com/cachedrill/cachedrill/internal/template"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/template"
 	"github.com/cachedrill/cachedrill/results"
 )
 

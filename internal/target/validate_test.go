@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/tlsconfig"
+	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
 )
 
 func TestMistakesAreNamedByKey(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/problem"
-	"github.com/cachedrill/cachedrill/internal/template"
-	"github.com/cachedrill/cachedrill/internal/units"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/template"
+	"github.com/cachedrill/cachedrill/internal/base/units"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cachedrill/cachedrill/internal/problem"
-	"github.com/cachedrill/cachedrill/internal/tlsconfig"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
 )
 
 var (

@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/tlsconfig"
+	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
 )
 
 func must[T any](value T, err error) T {

@@ -11,9 +11,9 @@ import (
 	"sync"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/internal/command"
+	"github.com/cachedrill/cachedrill/internal/base/command"
+	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/report"
-	"github.com/cachedrill/cachedrill/internal/units"
 )
 
 //go:embed assets

@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
-	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -28,7 +28,7 @@ const (
 
 // SideRate is the rate a second for requests that are no part of the load: a small
 // share of that, but enough to keep up with the keys that it writes.
-func SideRate(p *profiles.Profile) int {
+func SideRate(p *profile.Profile) int {
 	rate := max(minRate, p.PeakRate()/10)
 	for _, w := range p.Workloads {
 		if w.Writes() && w.For > 0 {

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
 )
 
 const fourWrites = "workloads: [{name: change, type: write, write: price, top: 4, at: 1s, for: 4s}]\n"

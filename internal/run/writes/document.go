@@ -12,7 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/net/html"
 
-	"github.com/cachedrill/cachedrill/internal/digest"
+	"github.com/cachedrill/cachedrill/internal/base/digest"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )

@@ -8,9 +8,9 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
-	"github.com/cachedrill/cachedrill/internal/journal"
-	"github.com/cachedrill/cachedrill/internal/profiles"
-	"github.com/cachedrill/cachedrill/internal/secrets"
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -148,13 +148,13 @@ func (ks *Keys) forReport(text string) string {
 }
 
 // Resume takes over the keys that a journal has pending, so that Restore can put them back. p needs only to reach the system.
-func Resume(p *profiles.Profile, system System, j *journal.Journal, pending *journal.Pending) (ks *Keys, unusable []results.Unrestored) {
+func Resume(p *profile.Profile, system System, j *journal.Journal, pending *journal.Pending) (ks *Keys, unusable []results.Unrestored) {
 	ks = newKeys(p, system)
 	ks.journal, ks.resumed = j, true
 	for i, entry := range pending.Keys {
 		k := ks.byID[entry.ID]
 		if k == nil {
-			k = ks.add(entry.ID, profiles.Keeper{Persona: entry.Persona})
+			k = ks.add(entry.ID, profile.Keeper{Persona: entry.Persona})
 			// The journal stands in for the key file, and its place there for the key's rank.
 			k.rank, k.absent = int64(i+1), entry.Absent
 		}

@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
-	"github.com/cachedrill/cachedrill/internal/journal"
-	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -41,7 +41,7 @@ type Keys struct {
 	Warnings []string
 
 	system  System
-	profile *profiles.Profile
+	profile *profile.Profile
 	byID    map[string]*Key
 	// readNames and routes are in the order of target.Request.Route.
 	readNames []string
@@ -99,7 +99,7 @@ type Key struct {
 	// absent is set if the key did not exist before the run.
 	absent bool
 	// keeper is as whom the key is checked and restored, and persona the target's number for that.
-	keeper  profiles.Keeper
+	keeper  profile.Keeper
 	persona int
 	uses    []*use
 	// originals has what must be put back, in that order. There is one for each source that the key's routes name.
@@ -144,7 +144,7 @@ type use struct {
 }
 
 // Plan lists the keys that a profile writes. With seeded, the values follow from the profile's seed.
-func Plan(p *profiles.Profile, system System, seeded bool) *Keys {
+func Plan(p *profile.Profile, system System, seeded bool) *Keys {
 	ks := newKeys(p, system)
 	// Values must differ between real runs, or an entry left by the last run would pass for fresh.
 	ks.random = rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
@@ -183,7 +183,7 @@ func Plan(p *profiles.Profile, system System, seeded bool) *Keys {
 	return ks
 }
 
-func newKeys(p *profiles.Profile, system System) *Keys {
+func newKeys(p *profile.Profile, system System) *Keys {
 	ks := &Keys{system: system, profile: p, byID: map[string]*Key{}, readNames: p.Target.ReadNames(), history: &History{}, secretColumns: sync.OnceValue(p.SecretColumns)}
 	for index, name := range p.Target.WriteNames() {
 		write := p.Target.Writes[name]
@@ -192,7 +192,7 @@ func newKeys(p *profiles.Profile, system System) *Keys {
 	return ks
 }
 
-func (ks *Keys) add(id string, keeper profiles.Keeper) *Key {
+func (ks *Keys) add(id string, keeper profile.Keeper) *Key {
 	k := &Key{ID: id, Index: len(ks.All), Views: make([]*View, len(ks.readNames)), set: ks, keeper: keeper, persona: ks.profile.Personas.Number(keeper.Persona)}
 	ks.byID[id], ks.All = k, append(ks.All, k)
 	return k

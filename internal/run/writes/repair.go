@@ -10,9 +10,9 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
-	"github.com/cachedrill/cachedrill/internal/secrets"
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/base/template"
 	"github.com/cachedrill/cachedrill/internal/target"
-	"github.com/cachedrill/cachedrill/internal/template"
 )
 
 // body is the body of a write request, seen as fields that stand for fields of the kept reply.

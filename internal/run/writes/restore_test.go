@@ -13,7 +13,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/cachedrill/cachedrill/internal/journal"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
 )
 

@@ -13,13 +13,13 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/cachedrill/cachedrill/internal/clock"
-	"github.com/cachedrill/cachedrill/internal/engine"
-	"github.com/cachedrill/cachedrill/internal/journal"
-	"github.com/cachedrill/cachedrill/internal/layers"
-	"github.com/cachedrill/cachedrill/internal/profiles"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
-	"github.com/cachedrill/cachedrill/internal/signals"
+	"github.com/cachedrill/cachedrill/internal/system/layers"
+	"github.com/cachedrill/cachedrill/internal/system/signals"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -202,7 +202,7 @@ workloads:
 type drill struct {
 	testing.TB
 	store   *store
-	profile *profiles.Profile
+	profile *profile.Profile
 	// dir has the journal. A kill moves that on, as it was at that moment.
 	dir string
 	// row, if set, stands for database.value.
@@ -231,7 +231,7 @@ type drill struct {
 
 func newDrill(t testing.TB, s *store, workloads string, set ...string) *drill {
 	t.Helper()
-	p, err := profiles.Parse("p.yaml", []byte(routes+workloads), profiles.Options{Set: set})
+	p, err := profile.Parse("p.yaml", []byte(routes+workloads), profile.Options{Set: set})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -239,7 +239,7 @@ func newDrill(t testing.TB, s *store, workloads string, set ...string) *drill {
 }
 
 // process runs work with a target of its own, and returns when that has ended or been killed.
-func (d *drill) process(p *profiles.Profile, work func(target.Target)) {
+func (d *drill) process(p *profile.Profile, work func(target.Target)) {
 	virtual := d.store.clock
 	ended, requests := virtual.NewEvent(), 0
 	d.killed = false
@@ -321,7 +321,7 @@ func (d *drill) undo(set ...string) (report writes.Report) {
 	}
 	d.must(err)
 	defer j.Close()
-	p, err := profiles.ParseReach(".", pending.Header.Reach, pending, profiles.Options{Set: set})
+	p, err := profile.ParseReach(".", pending.Header.Reach, pending, profile.Options{Set: set})
 	d.must(err)
 	for _, key := range pending.Keys {
 		d.must(p.UnmaskCells(key.ID, key.Cells))

@@ -1,0 +1,122 @@
+package yamldoc
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+)
+
+// mostShown bounds the list of problems: the first few usually cause the rest.
+const mostShown = 20
+
+func pairs(mapping *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
+	return func(yield func(key, value *yaml.Node) bool) {
+		for i := 0; mapping.Kind == yaml.MappingNode && i+1 < len(mapping.Content); i += 2 {
+			if !yield(mapping.Content[i], mapping.Content[i+1]) {
+				return
+			}
+		}
+	}
+}
+
+// keyIndex is the index of key in a mapping's Content, or -1.
+func keyIndex(mapping *yaml.Node, key string) int {
+	for i := 0; mapping.Kind == yaml.MappingNode && i+1 < len(mapping.Content); i += 2 {
+		if mapping.Content[i].Value == key {
+			return i
+		}
+	}
+	return -1
+}
+
+// valueOf is the text of a mapping's key, or "".
+func valueOf(mapping *yaml.Node, key string) string {
+	if at := keyIndex(mapping, key); at >= 0 {
+		return mapping.Content[at+1].Value
+	}
+	return ""
+}
+
+// itemName is what a path calls a list item: its name, or else its index.
+func itemName(list *yaml.Node, index int) string {
+	return cmp.Or(valueOf(list.Content[index], "name"), strconv.Itoa(index))
+}
+
+// Has reports whether the document gives a value for a top-level key.
+func (d *Document) Has(key string) bool {
+	at := keyIndex(d.root, key)
+	return at >= 0 && !isNull(d.root.Content[at+1])
+}
+
+// Only returns a view of the document with just the given top-level keys.
+func (d *Document) Only(keys []string) *Document {
+	view := &Document{name: d.name, root: &yaml.Node{Kind: yaml.MappingNode}, origins: d.origins}
+	for key, value := range pairs(d.root) {
+		if slices.Contains(keys, key.Value) {
+			view.root.Content = append(view.root.Content, key, value)
+		}
+	}
+	return view
+}
+
+// Locate turns the problems in err into lines of "file:line: key: message", in the order of the file.
+func (d *Document) Locate(err error) error {
+	type located struct {
+		line int
+		text string
+	}
+	var all []located
+	for _, p := range problem.All(err) {
+		if len(all) > mostShown {
+			break
+		}
+		n, key := d.find(p.Key)
+		next := located{n.Line, d.placeOf(n) + ": " + (&problem.Problem{Key: key, Message: p.Message}).Error()}
+		if !slices.Contains(all, next) {
+			all = append(all, next)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b located) int { return a.line - b.line })
+	var lines []error
+	for i, next := range all {
+		if i == mostShown {
+			next.text = "and more"
+		}
+		lines = append(lines, errors.New(next.text))
+	}
+	return errors.Join(lines...)
+}
+
+func (d *Document) placeOf(n *yaml.Node) string {
+	return cmp.Or(d.origins[n], fmt.Sprintf("%s:%d", d.name, n.Line))
+}
+
+// find returns the deepest node on a path by index, and the path with list items by name.
+func (d *Document) find(path string) (place *yaml.Node, named string) {
+	steps := strings.Split(path, ".")
+	place = d.root
+	n := d.root
+	for i, step := range steps {
+		index, err := strconv.Atoi(step)
+		if at := keyIndex(n, step); at >= 0 {
+			place, n = n.Content[at], n.Content[at+1]
+		} else if n.Kind == yaml.SequenceNode && err == nil && index >= 0 && index < len(n.Content) {
+			steps[i] = itemName(n, index)
+			place, n = n.Content[index], n.Content[index]
+		} else {
+			break
+		}
+		if d.origins[n] != "" {
+			place = n
+		}
+	}
+	return place, strings.Join(steps, ".")
+}

@@ -1,0 +1,34 @@
+//go:build !race
+
+package main
+
+import (
+	"os"
+	"strings"
+	"testing"
+)
+
+func TestSweepQuickRowsMatchThePublishedFigures(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/figures.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, r := range rows {
+		if !strings.Contains(string(page), "\n| "+r.name+" |") {
+			t.Errorf("the table lacks a row; run scripts/figures -write docs/figures.md %s", r.name)
+		}
+		if r.slow {
+			continue
+		}
+		t.Run(r.name, func(t *testing.T) {
+			t.Parallel()
+			figures, err := r.measure()
+			if err != nil || len(figures) == 0 {
+				t.Fatalf("got %d figures: %v", len(figures), err)
+			}
+			if err := check(figures); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}

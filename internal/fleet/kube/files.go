@@ -1,0 +1,144 @@
+package kube
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+)
+
+// objectLimit is what the values of one ConfigMap or Secret may add up to.
+const objectLimit = 1 << 20
+
+// Files are those that a profile names, packed for the pods.
+type Files struct {
+	// Set points the profile's keys at the files' places in a pod, as overrides in the form PATH=YAML.
+	Set []string
+	// OnVolume are the paths that the volume must hold.
+	OnVolume []string
+	// plain go in the ConfigMap and private in the Secret, by their names there.
+	plain, private map[string][]byte
+}
+
+// file is one file, however many keys name it.
+type file struct {
+	source, key string
+	size        int64
+	private     bool
+	// place is where a pod finds it, from the folder that stands for the profile's.
+	place string
+}
+
+// Pack reads the files that a decoded profile names. Key files and logs go in the ConfigMap, smallest first.
+// Those left over are refused, unless there is a volume: its root then stands for dir, the profile's folder.
+// Problems are keyed from the top of the profile.
+func Pack(profile any, dir string, hasVolume bool) (Files, error) {
+	uses := usesIn(profile)
+	bySource := map[string]*file{}
+	var all []*file
+	var problems problem.List
+	for _, u := range uses {
+		if slices.ContainsFunc(u.steps, func(step string) bool { return strings.Contains(step, ".") }) {
+			problems.Addf(u.key(), "with --workers, a block that names a file can have no dot in its name; rename it")
+		}
+		for _, source := range u.sources {
+			if bySource[source] == nil {
+				bySource[source] = &file{source: source, key: u.key()}
+				all = append(all, bySource[source])
+				problems.Add(u.key(), bySource[source].measure())
+			}
+			bySource[source].private = bySource[source].private || u.private()
+		}
+	}
+	if problems.Err() != nil {
+		return Files{}, problems.Err()
+	}
+	slices.SortStableFunc(all, func(a, b *file) int { return cmp.Compare(a.size, b.size) })
+	files := Files{plain: map[string][]byte{}, private: map[string][]byte{}}
+	for i, f := range all {
+		if err := files.add(f, i, dir, hasVolume); err != nil {
+			return Files{}, problem.Under(f.key, err)
+		}
+	}
+	for _, u := range uses {
+		var places []string
+		for _, source := range u.sources {
+			places = append(places, bySource[source].place)
+		}
+		value, _ := json.Marshal(places) // strings always marshal
+		if !u.list {
+			value = value[1 : len(value)-1]
+		}
+		files.Set = append(files.Set, u.key()+"="+string(value))
+	}
+	return files, nil
+}
+
+func (f *file) measure() error {
+	info, err := os.Stat(f.source)
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w; with --workers it is read here, and sent to the pods", err)
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%s cannot be sent to the pods; save it in an ordinary file", f.source)
+	}
+	f.size = info.Size()
+	return nil
+}
+
+var notInKey = regexp.MustCompile(`[^-._a-zA-Z0-9]`)
+
+func (files *Files) add(f *file, serial int, dir string, hasVolume bool) (err error) {
+	// The end of the name stays, since it may tell the format.
+	name := notInKey.ReplaceAllString(filepath.Base(f.source), "_")
+	name = fmt.Sprintf("%d-%s", serial+1, name[max(0, len(name)-100):])
+	switch {
+	case f.private && total(files.private)+f.size > objectLimit:
+		return fmt.Errorf("%s does not fit in a Secret, which holds 1 MiB; leave in it only the certificates that are needed", f.source)
+	case f.private:
+		f.place = path.Join("..", secretVolume, name)
+		files.private[name], err = os.ReadFile(f.source)
+	case total(files.plain)+f.size <= objectLimit:
+		f.place = name
+		files.plain[name], err = os.ReadFile(f.source)
+	case !hasVolume:
+		return fmt.Errorf("%s (%.1f MiB) does not fit in a ConfigMap, which holds 1 MiB in all; copy it to a PersistentVolumeClaim as %s, and add --volume CLAIM",
+			f.source, float64(f.size)/(1<<20), onVolume(f.source, dir))
+	case slices.Contains(files.OnVolume, onVolume(f.source, dir)):
+		return fmt.Errorf("two files would be %s on the volume; move %s into the profile's folder, or rename it", onVolume(f.source, dir), f.source)
+	default:
+		f.place = path.Join("..", claimVolume, onVolume(f.source, dir))
+		files.OnVolume = append(files.OnVolume, onVolume(f.source, dir))
+	}
+	return err
+}
+
+// onVolume is a file's path from the profile's folder, or its bare name if it lies elsewhere.
+func onVolume(source, dir string) string {
+	if inside, err := filepath.Rel(dir, source); err == nil && filepath.IsLocal(inside) {
+		return filepath.ToSlash(inside)
+	}
+	return filepath.Base(source)
+}
+
+func total(contents map[string][]byte) (size int64) {
+	for _, content := range contents {
+		size += int64(len(content))
+	}
+	return size
+}
+
+// Fits refuses a run whose Secret the cluster would refuse.
+func (r Run) Fits() error {
+	if size := total(r.secret(nil).Data); size > objectLimit {
+		return fmt.Errorf("the profile, its variables and its certificates take %.1f MiB, and a Secret holds 1 MiB; keep long lists of keys in a key file", float64(size)/(1<<20))
+	}
+	return nil
+}

@@ -1,0 +1,200 @@
+// Package kube starts a run's workers as a Kubernetes Indexed Job, and reaches them, through kubectl.
+package kube
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+)
+
+const (
+	runLabel = "app.kubernetes.io/instance"
+	// The Job controller gives each pod a label and an annotation of this name.
+	indexKey = "batch.kubernetes.io/job-completion-index"
+
+	// A pod's mounts are siblings in one folder, each named like its volume,
+	// so that a path relative to the files reaches the others.
+	mountRoot    = "/cachedrill/"
+	secretVolume = "secret"
+	filesVolume  = "files"
+	claimVolume  = "volume"
+	outVolume    = "out"
+	specFile     = "spec.json"
+
+	// keptFor is how long a Job whose launcher went away can still be looked at.
+	keptFor = 10 * time.Minute
+)
+
+// Run is what a run needs of a cluster.
+type Run struct {
+	// Name is that of the Job and of everything that it owns.
+	Name string
+	Settings
+	Pods, Port int
+	// Spec is the workers' orders, secrets and all.
+	Spec  []byte
+	Files Files
+	// Deadline is when Kubernetes ends the pods, and Grace how long they then have to undo.
+	Deadline, Grace time.Duration
+}
+
+var notInName = regexp.MustCompile(`[^a-z0-9]+`)
+
+// NewName makes a name that no other run has, and that is a host name even with a pod's index after it.
+func NewName(profile string) string {
+	name := "cachedrill-" + notInName.ReplaceAllString(strings.ToLower(profile), "-")
+	return strings.TrimRight(name[:min(len(name), 40)], "-") + "-" + strings.ToLower(rand.Text()[:6])
+}
+
+func (r Run) labels() map[string]string {
+	return map[string]string{"app.kubernetes.io/name": "cachedrill", runLabel: r.Name}
+}
+
+func (r Run) object(apiVersion, kind string, owners []owner) object {
+	return object{apiVersion, kind, metadata{Name: r.Name, Namespace: r.Namespace, Labels: r.labels(), OwnerReferences: owners}}
+}
+
+func (r Run) job() job {
+	return job{r.object("batch/v1", "Job", nil), jobSpec{
+		CompletionMode: "Indexed", Completions: r.Pods, Parallelism: r.Pods,
+		// With backoffLimit: 0, one failed pod would have the controller kill those that are undoing.
+		BackoffLimitPerIndex:    new(0),
+		PodReplacementPolicy:    "Failed",
+		ActiveDeadlineSeconds:   seconds(r.Deadline),
+		TTLSecondsAfterFinished: seconds(keptFor),
+		Template: podTemplate{metadata{Labels: r.labels(), Annotations: map[string]string{
+			"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+			"karpenter.sh/do-not-disrupt":                    "true",
+		}}, r.pod()},
+	}}
+}
+
+func seconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
+
+func (r Run) pod() podSpec {
+	pod := podSpec{
+		RestartPolicy: "Never", Subdomain: r.Name, TerminationGracePeriodSeconds: seconds(r.Grace), NodeSelector: r.NodeSelector,
+		Volumes: []volume{
+			{Name: secretVolume, Secret: &secretSource{r.Name}},
+			{Name: filesVolume, ConfigMap: &named{r.Name}},
+			{Name: outVolume, EmptyDir: &struct{}{}},
+		},
+	}
+	if r.Claim != "" {
+		pod.Volumes = append(pod.Volumes, volume{Name: claimVolume, Claim: &claimSource{r.Claim, true}})
+	}
+	for _, name := range r.PullSecrets {
+		pod.ImagePullSecrets = append(pod.ImagePullSecrets, named{name})
+	}
+	pod.SecurityContext.RunAsNonRoot, pod.SecurityContext.SeccompProfile.Type = true, "RuntimeDefault"
+
+	// The deputy is of most use if it outlives the leader's node.
+	apart := weightedTerm{Weight: 100}
+	apart.Term.TopologyKey = "kubernetes.io/hostname"
+	apart.Term.LabelSelector.MatchExpressions = []requirement{{runLabel, "In", []string{r.Name}}, {indexKey, "In", []string{"0", "1"}}}
+	pod.Affinity.PodAntiAffinity.Preferred = []weightedTerm{apart}
+
+	worker := r.container()
+	for _, v := range pod.Volumes {
+		worker.VolumeMounts = append(worker.VolumeMounts, mount{v.Name, mountRoot + v.Name, v.EmptyDir == nil})
+	}
+	pod.Containers = []container{worker}
+	return pod
+}
+
+func (r Run) container() container {
+	c := container{
+		Name: "worker", Image: r.Image, Command: []string{"cachedrill"},
+		Args: []string{
+			"worker", "--spec", mountRoot + secretVolume + "/" + specFile, "--files", mountRoot + filesVolume,
+			"--index", "$(JOB_COMPLETION_INDEX)", "--listen", "$(POD_IP)",
+			"--leader", r.host(0), "--deputy", r.host(1), "--out", mountRoot + outVolume,
+		},
+		Env:   []variable{fromField("JOB_COMPLETION_INDEX", "metadata.annotations['"+indexKey+"']"), fromField("POD_IP", "status.podIP")},
+		Ports: []containerPort{{"workers", r.Port}},
+		// No CPU limit: throttling would make requests late.
+		Resources:                resources{map[string]string{"cpu": r.CPU, "memory": r.Memory}, map[string]string{"memory": r.Memory}},
+		TerminationMessagePolicy: "FallbackToLogsOnError",
+	}
+	c.SecurityContext.ReadOnlyRootFilesystem, c.SecurityContext.Capabilities.Drop = true, []string{"ALL"}
+	return c
+}
+
+// host is the name that the headless Service gives a pod within its namespace.
+func (r Run) host(index int) string { return fmt.Sprintf("%s-%d.%[1]s", r.Name, index) }
+
+func fromField(name, path string) variable {
+	v := variable{Name: name}
+	v.ValueFrom.FieldRef.FieldPath = path
+	return v
+}
+
+func (r Run) secret(owners []owner) secret {
+	data := map[string][]byte{specFile: r.Spec}
+	maps.Copy(data, r.Files.private)
+	return secret{object: r.object("v1", "Secret", owners), Immutable: true, Data: data}
+}
+
+func (r Run) configMap(owners []owner) configMap {
+	return configMap{object: r.object("v1", "ConfigMap", owners), Immutable: true, BinaryData: r.Files.plain}
+}
+
+func (r Run) service(owners []owner) service {
+	return service{r.object("v1", "Service", owners), serviceSpec{
+		ClusterIP: "None", PublishNotReadyAddresses: true, Selector: r.labels(), Ports: []servicePort{{"workers", r.Port}},
+	}}
+}
+
+// Manifests returns the run's objects as YAML, with the Secret's values masked and each file's size in place of its contents.
+func (r Run) Manifests() ([]byte, error) {
+	hidden, files := r.secret(nil), r.configMap(nil)
+	hidden.StringData, files.Data = map[string]string{}, map[string]string{}
+	for name := range hidden.Data {
+		hidden.StringData[name] = secrets.Mask
+	}
+	for name, content := range files.BinaryData {
+		files.Data[name] = fmt.Sprintf("[%s bytes]", units.Count(int64(len(content))))
+	}
+	hidden.Data, files.BinaryData = nil, nil
+
+	out := bytes.NewBufferString("# A run creates the Job first, and names it as the owner of the other three.\n")
+	encoder := yaml.NewEncoder(out)
+	encoder.SetIndent(2)
+	for _, manifest := range []any{r.job(), hidden, files, r.service(nil)} {
+		text, err := json.Marshal(manifest)
+		if err != nil {
+			return nil, err
+		}
+		var node yaml.Node
+		if err := yaml.Unmarshal(text, &node); err != nil {
+			return nil, err
+		}
+		unflow(&node)
+		if err := encoder.Encode(&node); err != nil {
+			return nil, err
+		}
+	}
+	err := encoder.Close()
+	return out.Bytes(), err
+}
+
+// unflow turns JSON's layout into YAML's. Values keep their quotes, since kubectl would read a bare yes as true.
+func unflow(node *yaml.Node) {
+	node.Style &^= yaml.FlowStyle
+	for i, child := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 0 {
+			child.Style = 0
+		}
+		unflow(child)
+	}
+}

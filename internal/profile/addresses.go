@@ -1,0 +1,139 @@
+package profile
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"fmt"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/template"
+	"github.com/cachedrill/cachedrill/internal/system/netprobe"
+	"github.com/cachedrill/cachedrill/internal/system/pgctl"
+	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
+)
+
+// CacheConfig returns the cache block with its secrets filled in, or nil if it names no server.
+func (p *Profile) CacheConfig() (_ *valkeyctl.Config, err error) {
+	if !p.Cache.reachable() {
+		return nil, nil
+	}
+	config := p.Cache.Config
+	if config.URL, err = template.Expand(config.URL, p.Secrets().Env); err != nil {
+		return nil, problem.Under("url", err)
+	}
+	if p.Cache.Sentinel != nil {
+		sentinel := *p.Cache.Sentinel
+		sentinel.Others = slices.Clone(sentinel.Others)
+		var problems problem.List
+		expand := func(key string, text *string) {
+			*text, err = template.Expand(*text, p.Secrets().Env)
+			problems.Add("sentinel."+key, err)
+		}
+		expand("primary", &sentinel.Primary)
+		expand("user", &sentinel.User)
+		expand("password", &sentinel.Password)
+		for i := range sentinel.Others {
+			expand("others."+strconv.Itoa(i), &sentinel.Others[i])
+		}
+		if config.Sentinel = &sentinel; problems.Err() != nil {
+			return nil, problems.Err()
+		}
+	}
+	return &config, config.Validate()
+}
+
+// CacheKey returns the function that names a key in the cache, or nil if the profile does not say.
+func (p *Profile) CacheKey() (func(id string) (string, error), error) {
+	if p.Cache == nil || p.Cache.Key == "" {
+		return nil, nil
+	}
+	key, err := template.Compile(p.Cache.Key, template.Plain, template.Scope{Variables: []string{"id"}, Env: p.Secrets().Env})
+	return func(id string) (string, error) {
+		return string(key.Append(nil, [][]byte{[]byte(id)})), nil
+	}, problem.Under("key", err)
+}
+
+// DatabaseConfig returns the database block with its secrets filled in, or nil if it names no server.
+func (p *Profile) DatabaseConfig() (_ *pgctl.Config, err error) {
+	if !p.Database.reachable() {
+		return nil, nil
+	}
+	config := p.Database.Config
+	if config.Primary, err = template.Expand(config.Primary, p.Secrets().Env); err != nil {
+		return nil, problem.Under("primary", err)
+	}
+	if config.Replica, err = template.Expand(config.Replica, p.Secrets().Env); err != nil {
+		return nil, problem.Under("replica", err)
+	}
+	if err := errors.Join(problem.Under("primary", checkPostgresFiles(config.Primary)), problem.Under("replica", checkPostgresFiles(config.Replica))); err != nil {
+		return nil, err
+	}
+	_, err = config.Hosts()
+	return &config, err
+}
+
+// Host is a host that a run would contact, and the profile key that names it.
+type Host struct{ Name, Key string }
+
+// Hosts lists every host that the profile names. It makes no lookup or connection.
+func (p *Profile) Hosts() ([]Host, error) {
+	var hosts []Host
+	var problems problem.List
+	add := func(key string) func([]string, error) {
+		return func(names []string, err error) {
+			problems.Add(key, err)
+			for _, name := range names {
+				hosts = append(hosts, Host{name, key})
+			}
+		}
+	}
+	add("target")(p.targetHosts())
+	if cache, err := p.CacheConfig(); err == nil && cache != nil {
+		add("cache")(cache.Hosts())
+	}
+	if database, err := p.DatabaseConfig(); err == nil && database != nil {
+		add("database")(database.Hosts())
+	}
+	for _, name := range p.signalNames() {
+		add("signals." + name)(p.Signals[name].Hosts(p.Secrets().Env))
+	}
+	for i, step := range p.Chaos {
+		key := fmt.Sprintf("chaos.%d.", i)
+		add(key + "toxiproxy")(step.Hosts(p.Secrets().Env))
+		if step.Through != "" {
+			add(key + "through")(netprobe.Hosts(step.Through, p.Secrets().Env))
+		}
+	}
+	return hosts, problems.Err()
+}
+
+// LooksLikeID returns a test of whether a text could be an id: it is among the keys, or has no kind of character that they lack.
+func (p *Profile) LooksLikeID() func(text string) bool {
+	const sample = 1000
+	kind := func(r rune) rune {
+		switch {
+		case unicode.IsDigit(r):
+			return '0'
+		case unicode.IsLetter(r):
+			return 'a'
+		}
+		return r
+	}
+	kinds := map[rune]bool{}
+	for rank := range min(p.catalog.Len(), sample) {
+		for _, r := range p.catalog.ID(rank + 1) {
+			kinds[kind(r)] = true
+		}
+	}
+	return func(text string) bool {
+		if !strings.ContainsFunc(text, func(r rune) bool { return !kinds[kind(r)] }) {
+			return true
+		}
+		_, listed := p.catalog.Rank(text)
+		return listed
+	}
+}

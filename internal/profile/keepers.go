@@ -1,0 +1,88 @@
+package profile
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/workloads"
+)
+
+// Keeper says as whom a written key is read beforehand, checked and restored.
+type Keeper struct {
+	// Persona is empty for the target's own headers.
+	Persona string
+	// Apart is set if nobody else is shown the key's writes.
+	Apart bool
+}
+
+// KeepersOf lists those that a write workload calls for. In a checked profile, they are all the same.
+func (p *Profile) KeepersOf(w workloads.Workload) []Keeper {
+	stated := p.Target.Writes[w.Write].PerPersona
+	apart := stated != nil && *stated
+	if len(w.Personas) == 0 || stated != nil && !apart {
+		return []Keeper{{Apart: apart}}
+	}
+	var keepers []Keeper
+	for _, name := range w.Personas {
+		keepers = append(keepers, Keeper{name, apart})
+	}
+	return keepers
+}
+
+// checkKeepers gives each key one keeper. It has one original, so a second writer's own data would stay changed.
+func (p *Profile) checkKeepers() error {
+	keeperOf := map[string]Keeper{}
+	for i, w := range p.Workloads {
+		if !w.Writes() {
+			continue
+		}
+		place, keepers := fmt.Sprintf("workloads.%d", i), slices.Compact(p.KeepersOf(w))
+		for _, route := range p.Target.SeenBy(w.Write) {
+			if keepers[0].Apart && p.Target.Reads[route].Browser != nil {
+				return problem.At("target.writes."+w.Write+".per_persona", "the browsers of the route %s cannot be checked for one persona alone; leave it out of seen_by", route)
+			}
+		}
+		for _, id := range w.WrittenIDs(p.catalog, p.Seed) {
+			for _, keeper := range keepers {
+				switch first, seen := keeperOf[id]; {
+				case !seen:
+					keeperOf[id] = keeper
+				case first.Apart != keeper.Apart:
+					return problem.At(place, "%q is written through routes with and without per_persona: true; give them different keys", id)
+				case first != keeper && keeper.Apart:
+					return problem.At(place, "%q has several writers on a per_persona route, and only one's data could be restored; give each persona a workload with keys of its own", id)
+				case first != keeper:
+					return problem.At(place, "%q has several writers, and is restored only once; if they share the data, give its write routes per_persona: false, or else give each persona a workload with keys of its own", id)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (p *Profile) restoresAsPersona() bool {
+	return slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return w.Writes() && p.KeepersOf(w)[0].Persona != "" })
+}
+
+// KeepOnlyPersonas leaves a result of ParseReach with the named personas, and says why one
+// of them cannot be sent. A restore without its login could succeed on somebody else's data.
+func (p *Profile) KeepOnlyPersonas(names []string) error {
+	maps.DeleteFunc(p.Personas, func(name string, _ target.Persona) bool { return !slices.Contains(names, name) })
+	for _, name := range names {
+		persona, known := p.Personas[name]
+		if name != "" && !known {
+			return fmt.Errorf("the run's profile has no persona %q; restore its keys by hand", name)
+		}
+		for header, value := range persona.Headers {
+			if strings.Contains(value, secrets.Mask) {
+				return fmt.Errorf("the login of %s was not saved; give it with --set personas.%[1]s.headers.%s=VALUE", name, header)
+			}
+		}
+	}
+	return problem.Under("personas", p.Personas.Validate(p.Target, p.TargetInputs()))
+}

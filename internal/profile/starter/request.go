@@ -1,0 +1,178 @@
+package starter
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
+)
+
+const (
+	mostKeysGuessed = 1000
+	// Past this, a number is more likely a barcode or a timestamp than a count of rows.
+	largestSerial = 1_000_000
+)
+
+var (
+	// net/url cannot parse an address with ${env:NAME} in its host.
+	addressParts  = regexp.MustCompile(`^((?i:https?)://[^/?#]+|\$\{env:[^/?#]+)([^?#]*)(?:\?([^#]*))?`)
+	typedPassword = regexp.MustCompile(`^(.*?://)([^:]*:)?(.+)(@[^@]*)$`)
+	notInVariable = regexp.MustCompile(`[^A-Z0-9]+`)
+	idParameter   = regexp.MustCompile(`^(?i:id|sku|uuid|slug|.*[-_]id)$|[a-z]I[dD]$`)
+	apiVersion    = regexp.MustCompile(`^(v\d{1,2}([a-z]+\d*|\.\d+)?|\d{4}-\d\d(-\d\d)?)$`)
+	serialID      = regexp.MustCompile(`^([A-Za-z_-]{0,20})(\d+)$`)
+)
+
+// FromRequest drafts a profile from the address of one item and headers of the form "Name: value".
+// keyFile is where the profile will look for ids that are not numbered. Errors quote no credential.
+func FromRequest(address string, headers []string, keyFile string) (*Draft, error) {
+	parts := addressParts.FindStringSubmatch(strings.TrimSpace(address))
+	if parts == nil || !utf8.ValidString(address) {
+		return nil, errors.New("--url is not an HTTP address; give that of one item, such as https://staging.shop.example/products/42")
+	}
+	d := &Draft{URL: parts[1], Headers: map[string]string{}, Secrets: map[string]string{}}
+	typed := address + strings.Join(headers, "\n")
+	if user := typedPassword.FindStringSubmatch(d.URL); user != nil && !strings.Contains(user[2]+user[3], "${") {
+		d.URL = user[1] + user[2] + d.hide("TARGET_PASSWORD", user[3], typed) + user[4]
+	}
+	for i, header := range headers {
+		if err := d.addHeader(header, typed); err != nil {
+			return nil, fmt.Errorf("--header number %d %w", i+1, err)
+		}
+	}
+	segments, parameters := strings.Split(parts[2], "/"), strings.FieldsFunc(parts[3], func(r rune) bool { return r == '&' })
+	for i, parameter := range parameters {
+		name, value, _ := strings.Cut(parameter, "=")
+		hide := func(credential string) string { return d.hide(name, unescaped(credential), typed) }
+		switch {
+		case value == "":
+		case secrets.NamesCredential(name) && !strings.Contains(value, "${"):
+			parameters[i] = name + "=" + hide(value) // even a short one, which could otherwise be taken for the id
+		default:
+			parameters[i] = name + "=" + secrets.InField(name, value).Replace(hide)
+		}
+	}
+	for i, segment := range segments {
+		segments[i] = secrets.InText(segment).Replace(func(credential string) string { return d.hide("PATH_TOKEN", credential, typed) })
+	}
+	if !d.takeID(segments, parameters) {
+		return nil, errors.New("--url names no item; give the address of one that exists, such as https://staging.shop.example/products/42")
+	}
+	d.Path = "/" + strings.TrimPrefix(strings.Join(segments, "/"), "/")
+	if len(parameters) > 0 {
+		d.Path += "?" + strings.Join(parameters, "&")
+	}
+	d.guessKeys(keyFile)
+	return d, nil
+}
+
+func (d *Draft) addHeader(header, typed string) error {
+	name, value, found := strings.Cut(header, ":")
+	name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+	if !found || name == "" || value == "" || strings.ContainsAny(name, " $") || !utf8.ValidString(header) {
+		return errors.New("is not a header; write it as 'Name: value'")
+	}
+	for earlier := range d.Headers {
+		if strings.EqualFold(earlier, name) {
+			return fmt.Errorf("repeats %s; join the values in one", earlier)
+		}
+	}
+	variable := name
+	if strings.EqualFold(name, "Authorization") {
+		variable = "API_TOKEN"
+	}
+	hide := func(credential string) string { return d.hide(variable, credential, typed) }
+	credentials := secrets.InHeader(name, value)
+	if strings.EqualFold(name, "Cookie") && len(credentials.Typed()) > 0 && !strings.Contains(value, "${") {
+		d.Headers[name] = hide(value) // one variable for all that was copied from a browser
+		return nil
+	}
+	d.Headers[name] = credentials.Replace(hide)
+	return nil
+}
+
+func unescaped(parameter string) string {
+	plain, err := url.QueryUnescape(parameter)
+	if err != nil {
+		return parameter
+	}
+	return plain
+}
+
+// hide returns a reference to a new environment variable, one that the typed arguments do not use.
+func (d *Draft) hide(name, secret, typed string) string {
+	base := strings.TrimPrefix(strings.Trim(notInVariable.ReplaceAllString(strings.ToUpper(name), "_"), "_"), "X_")
+	if base == "" || base[0] <= '9' {
+		base = "TARGET_" + base
+	}
+	variable := base
+	for n := 2; d.Secrets[variable] != "" || strings.Contains(typed, "${env:"+variable+"}"); n++ {
+		variable = base + "_" + strconv.Itoa(n)
+	}
+	d.Secrets[variable] = secret
+	return "${env:" + variable + "}"
+}
+
+// takeID puts ${id} in place of the likeliest id: a parameter that is named like one, the last
+// segment with a digit, a parameter with a digit, or else the last segment.
+func (d *Draft) takeID(segments, parameters []string) bool {
+	hasDigit := func(text string) bool { return strings.ContainsAny(text, "0123456789") }
+	take := func(text string, unescape func(string) (string, error)) bool {
+		id, err := unescape(text)
+		d.ID = id
+		return err == nil && id != "" && utf8.ValidString(id) && !strings.Contains(text, "${") && !strings.ContainsFunc(id, unicode.IsControl)
+	}
+	inQuery := func(fits func(name, value string) bool) bool {
+		for i, parameter := range parameters {
+			if name, value, _ := strings.Cut(parameter, "="); fits(name, value) && take(value, url.QueryUnescape) {
+				parameters[i] = name + "=${id}"
+				return true
+			}
+		}
+		return false
+	}
+	inPath := func(fits func(segment string) bool) bool {
+		for i, segment := range slices.Backward(segments) {
+			extension := path.Ext(segment)
+			if !slices.Contains([]string{".json", ".html", ".xml"}, extension) {
+				extension = ""
+			}
+			if stem := strings.TrimSuffix(segment, extension); fits(stem) && take(stem, url.PathUnescape) {
+				segments[i] = "${id}" + extension
+				return true
+			}
+		}
+		return false
+	}
+	return inQuery(func(name, _ string) bool { return strings.EqualFold(name, "id") }) ||
+		inPath(func(segment string) bool { return hasDigit(segment) && !apiVersion.MatchString(segment) }) ||
+		inQuery(func(name, _ string) bool { return idParameter.MatchString(name) }) ||
+		inPath(func(string) bool { return true }) ||
+		inQuery(func(string, string) bool { return true })
+}
+
+// guessKeys takes a numbered id as a sign that the lower numbers exist too.
+func (d *Draft) guessKeys(keyFile string) {
+	parts := serialID.FindStringSubmatch(d.ID)
+	if parts == nil {
+		d.KeyFile = keyFile
+		return
+	}
+	prefix, digits := parts[1], parts[2]
+	switch n, err := strconv.ParseInt(digits, 10, 64); {
+	case err != nil || n < 1 || n > largestSerial || len(digits) > 12:
+		d.KeyFile = keyFile
+	case digits[0] == '0':
+		d.Count, d.Format = min(n, mostKeysGuessed), fmt.Sprintf("%s${n:%d}", prefix, len(digits))
+	default:
+		d.Count, d.Format = min(n, mostKeysGuessed), prefix+"${n}"
+	}
+}

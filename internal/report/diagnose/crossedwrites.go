@@ -1,0 +1,31 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// crossedWrites: the old value is that of a write which was still under way when the newer one was done.
+func crossedWrites(c *staleCase) *Cause {
+	i := slices.IndexFunc(c.Writes, func(w results.Write) bool { return w.Key == c.Key && w.Value == c.Stale })
+	if i < 0 || c.missedOld() {
+		return nil
+	}
+	older := c.Writes[i]
+	// It must not have been served all along, or else it is the newer write that never reached the cache.
+	if older.Outcome != results.Acknowledged || older.Ended < c.Known || max(c.old.FirstEnd, c.old.Resumed) < c.Written {
+		return nil
+	}
+	return &Cause{
+		Kind:    CrossedWrites,
+		Summary: "two writes crossed: the older one reached the cache last, and replaced the newer",
+		Evidence: lines(
+			fmt.Sprintf("the write of %q took %s; the newer one, of %q, was done at %s", c.Stale,
+				between(results.Span{From: older.Sent, To: older.Ended}), c.Fresh, units.Moment(c.Known)),
+			c.comebackLine(), c.onlyHitsLine()),
+		Defences: []string{"have the cache compare versions, and refuse the older", "delete the entry on a write, in place of storing it"},
+	}
+}

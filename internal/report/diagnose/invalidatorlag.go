@@ -1,0 +1,56 @@
+package diagnose
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/units"
+)
+
+// invalidatorLagSignal is the age, in seconds, of the oldest change that awaits its invalidation.
+const invalidatorLagSignal = "invalidator_lag"
+
+// invalidatorLag: the invalidation came, or was on its way, but late.
+func invalidatorLag(c *staleCase) *Cause {
+	if c.mayBeRefilled() {
+		return nil
+	}
+	var evidence string
+	lag, at, sampled := c.lagNearLastStale()
+	expiry, known := c.expiry()
+	switch {
+	case sampled && float64(lag) >= most*float64(c.Age):
+		evidence = fmt.Sprintf("%s was %s at %s", invalidatorLagSignal, units.Duration(lag), units.Moment(at))
+	// An early refresh also replaces an entry, but near its end or with no miss.
+	case !sampled && known && !c.AtLeast && expiry > c.healedBy()+c.Age && c.fresh.Misses > 0 && !c.rewritten() && !c.mayBeEvicted():
+		evidence = fmt.Sprintf("the entry was gone by %s, although its TTL ran until %s", units.Moment(c.healedBy()), units.Moment(expiry))
+	default:
+		return nil
+	}
+	return &Cause{
+		Kind:     InvalidatorLag,
+		Summary:  "invalidations came late, and the old value was served while they waited",
+		Evidence: lines(fmt.Sprintf("%s was stale for %s, until %s", c.subject(), c.lasted(), units.Moment(c.LastStale)), evidence),
+		Defences: []string{"give the invalidator the throughput for the busiest burst of writes", "alarm on its lag", "also invalidate in the write itself"},
+	}
+}
+
+// lagNearLastStale is the signal's peak within a second or so of the last stale read.
+func (c *staleCase) lagNearLastStale() (lag, at time.Duration, sampled bool) {
+	for _, s := range c.Samples[invalidatorLagSignal] {
+		if s.Problem == "" && (s.At-c.LastStale).Abs() <= time.Second+s.Took {
+			if value := time.Duration(s.Value * float64(time.Second)); !sampled || value > lag {
+				lag, at, sampled = value, s.At, true
+			}
+		}
+	}
+	return lag, at, sampled
+}
+
+// mayBeEvicted holds if the cache is known to evict, or the key was read too rarely to be safe from that.
+func (c *staleCase) mayBeEvicted() bool {
+	if evictions := c.signal(cacheEvictions); evictions != nil {
+		return evictions.sum(seconds{secondOf(c.LastStale), secondOf(c.healedBy()) + 1}) > 0
+	}
+	return c.healedBy()-c.LastStale > time.Second
+}

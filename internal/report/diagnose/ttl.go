@@ -1,0 +1,52 @@
+package diagnose
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/units"
+)
+
+// untilExpiry: the old value went when its entry's time was up, and not before.
+func untilExpiry(c *staleCase) *Cause {
+	if c.AtLeast || c.missedOld() || c.cameBack() || c.rewritten() {
+		return nil
+	}
+	var evidence string
+	expiry, known := c.expiry()
+	lifetime, measured := c.lifetime()
+	switch ttl := c.Plan.CacheTTL; {
+	case known && c.healedAt(expiry, 2*instant):
+		evidence = "that is when the cache's entry was to expire: at " + units.Moment(expiry)
+	case known:
+		return nil
+	case measured && c.missesEvery(lifetime):
+		evidence = fmt.Sprintf("the old entry lived for %s from its fill, and the new value misses at that interval too", units.Duration(lifetime))
+	case ttl > 0 && (c.healedAt(c.Known+ttl, 2*instant) || measured && c.healedAt(c.old.LastMissEnd+ttl, 2*instant)):
+		evidence = "that is one TTL, of " + units.Duration(ttl) + ", after the write or the fill before it"
+	default:
+		return nil
+	}
+	return &Cause{
+		Kind:     TTL,
+		Summary:  "the old value was served until its TTL ran out, and nothing removed it sooner",
+		Evidence: lines(fmt.Sprintf("%s was stale for %s, until %s", c.subject(), c.lasted(), units.Moment(c.LastStale)), evidence, c.onlyHitsLine()),
+		Defences: []string{"invalidate on every write, with a change stream as the guarantee", "a TTL within the bound"},
+	}
+}
+
+// lifetime runs from the miss that cached the old value to the first read of a newer one.
+func (c *staleCase) lifetime() (time.Duration, bool) {
+	return c.fresh.FirstEnd - c.old.LastMissEnd, c.old.Misses > 0 && c.old.Hits > 0
+}
+
+// missesEvery reports whether the last miss of the new value came one, two or three lifetimes after its first.
+func (c *staleCase) missesEvery(lifetime time.Duration) bool {
+	since := c.fresh.LastMissEnd - c.fresh.FirstEnd
+	for n := time.Duration(1); n <= 3; n++ {
+		if c.fresh.Misses > int64(n) && (since-n*lifetime).Abs() <= min(n*instant, lifetime/10) {
+			return true
+		}
+	}
+	return false
+}

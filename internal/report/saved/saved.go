@@ -1,0 +1,146 @@
+// Package saved keeps runs in folders.
+package saved
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/report/html"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// The files of a run.
+const (
+	RecordingFile = "recording.jsonl"
+	ProfileFile   = "profile.yaml"
+	SummaryFile   = "summary.json"
+	JUnitFile     = "junit.xml"
+	HTMLFile      = "report.html"
+	MarkdownFile  = "summary.md"
+)
+
+const defaultParent = "cachedrill-runs"
+
+var unsafeInName = regexp.MustCompile(`[^\pL\pN_-]+`)
+
+// Folder is the folder of a run that is being recorded.
+type Folder struct {
+	Path      string
+	Recording *os.File
+	// given is set if the user had made the folder.
+	given bool
+}
+
+// Create claims a folder for a new run: path, or if that is empty a new one named
+// after the profile and the time. It never touches another run's files.
+func Create(path, profile string, now time.Time) (*Folder, error) {
+	if path != "" {
+		_, absent := os.Stat(path)
+		folder, err := claim(path)
+		if err == nil {
+			folder.given = absent == nil
+		}
+		if errors.Is(err, fs.ErrExist) {
+			return nil, fmt.Errorf("--out %s: %w; name a new or empty folder", path, err)
+		}
+		return folder, unwritable(path, err)
+	}
+	name := []rune(strings.Trim(unsafeInName.ReplaceAllString(profile, "-"), "-"))
+	base := filepath.Join(defaultParent, string(name[:min(len(name), 50)])+now.Format("-20060102-150405"))
+	for n, path := 2, base; ; n, path = n+1, fmt.Sprintf("%s-%d", base, n) {
+		if folder, err := claim(path); !errors.Is(err, fs.ErrExist) {
+			return folder, unwritable(path, err)
+		}
+	}
+}
+
+func unwritable(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("the run cannot be saved in %s: %w; name a writable folder with --out", path, err)
+}
+
+// claim tries again if a folder on the way was just removed, as a run that was refused does with its own.
+func claim(path string) (folder *Folder, err error) {
+	for range 5 {
+		if folder, err = claimOnce(path); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return folder, err
+}
+
+func claimOnce(path string) (*Folder, error) {
+	if err := os.MkdirAll(path, 0o755); errors.Is(err, fs.ErrExist) {
+		// No other name below it would do better.
+		return nil, errors.New("a link on the way leads nowhere")
+	} else if err != nil {
+		return nil, err
+	}
+	for _, name := range []string{RecordingFile, journal.File, ProfileFile, SummaryFile, JUnitFile, HTMLFile, MarkdownFile} {
+		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
+			return nil, fmt.Errorf("%s: %w", name, fs.ErrExist)
+		}
+	}
+	// Exclusive, so that of two runs started at once only one gets the folder.
+	file, err := os.OpenFile(filepath.Join(path, RecordingFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	return &Folder{Path: path, Recording: file}, err
+}
+
+// Discard removes the files of a run that never began, and the folder if it was made for the run and is empty.
+func (f *Folder) Discard() {
+	_ = f.Recording.Close()
+	for _, name := range []string{RecordingFile, ProfileFile, journal.File} {
+		_ = os.Remove(filepath.Join(f.Path, name))
+	}
+	if f.given {
+		return
+	}
+	_ = os.Remove(f.Path)
+	if filepath.Dir(f.Path) == defaultParent {
+		_ = os.Remove(defaultParent)
+	}
+}
+
+// WriteProfile saves the resolved profile.
+func (f *Folder) WriteProfile(text []byte) error {
+	return unwritable(f.Path, os.WriteFile(filepath.Join(f.Path, ProfileFile), text, 0o644))
+}
+
+// ReadRecording reads the recording of the run in dir.
+func ReadRecording(dir string) (*results.Recording, error) {
+	file, err := os.Open(filepath.Join(dir, RecordingFile))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	recording, err := results.Read(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file.Name(), err)
+	}
+	return recording, nil
+}
+
+// WriteReports renders the run into its folder.
+func WriteReports(run report.Run) error {
+	return errors.Join(render(run, SummaryFile, report.Summary), render(run, JUnitFile, report.JUnit), render(run, HTMLFile, html.Run), render(run, MarkdownFile, report.Markdown))
+}
+
+func render(run report.Run, name string, write func(io.Writer, report.Run) error) error {
+	var text bytes.Buffer
+	if err := write(&text, run); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return Replace(filepath.Join(run.Dir, name), text.Bytes())
+}

@@ -1,0 +1,112 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/shop/servers"
+	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
+)
+
+func TestOnlyThisRunsFillerIsRemoved(t *testing.T) {
+	t.Parallel()
+	server, err := servers.StartValkey(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	do := valkeyAt(t, server.Addr(), "")
+	do("SELECT", "2")
+	const otherRuns = "filler-OTHERRUN2___"
+	do("SET", "p[*]:1", "there before")
+	do("SET", "p[*]:2", otherRuns)
+	do("HSET", "p[*]:hash", "field", "value")
+
+	// The values are too small for the mark, and the key has signs that mean something to SCAN.
+	text := `
+duration: 200ms
+target: {url: "` + server.URL() + `/2", key: "p[*]:${id}", fill: true, ttl: 1h, value_size: 1}
+keys: {count: 2500}
+workloads: [{name: all, type: scan, rate: 25000/s}]
+`
+	driveValkeyWith(t, text, func() {}, func() {
+		if size := do("DBSIZE"); size != "2501" {
+			t.Errorf("the load ended with %s entries", size)
+		}
+		do("SET", "p[*]:3", "stored since")
+	})
+	for command, want := range map[string]string{"GET p[*]:1": "there before", "GET p[*]:2": otherRuns, "GET p[*]:3": "stored since", "DBSIZE": "4"} {
+		if got := do(strings.Fields(command)...); got != want {
+			t.Errorf("%s = %q, want %q", command, got, want)
+		}
+	}
+
+	for i, denied := range []string{"-scan", "-getrange", "-eval", "-del"} {
+		user := fmt.Sprint("user", i)
+		do("ACL", "SETUSER", user, "on", ">open-sesame", "~*", "+@all", denied)
+		url := "target.url=redis://" + user + ":open-sesame@" + server.Addr()
+		if err := preflightValkey(t, text, url); !strings.Contains(fmt.Sprint(err), "target.fill: the filler could not be removed") {
+			t.Errorf("with %s: %v", denied, err)
+		}
+		if err := preflightValkey(t, text, url, "target.fill=false"); err != nil {
+			t.Errorf("with %s and no fills: %v", denied, err)
+		}
+	}
+}
+
+func preflightValkey(t *testing.T, text string, set ...string) error {
+	p, err := profile.Parse("p.yaml", []byte(text), profile.Options{Set: set})
+	if err != nil {
+		t.Fatal(err)
+	}
+	world, err := Connect(t.Context(), p, Access{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer world.Close()
+	_, err = Preflight(p, world, NewStop(world.Clock))
+	return err
+}
+
+// The key b is on the first of three shards.
+func testFillerInACluster(t *testing.T, cluster *servers.ValkeyCluster) {
+	var nodes []func(...string) string
+	for _, address := range cluster.Addrs() {
+		nodes = append(nodes, valkeyAt(t, address, ""))
+	}
+	sizes := func() (all []string) {
+		for _, do := range nodes {
+			all = append(all, do("DBSIZE"))
+		}
+		return all
+	}
+	from, to := nodes[0], nodes[1]
+	var moving, slot string
+	driveValkeyWith(t, `
+duration: 200ms
+target: {url: "`+cluster.URL()+`", key: "p:${id}", fill: true, ttl: 1h}
+keys: {count: 300}
+workloads: [{name: all, type: scan, rate: 3000/s}]
+`, func() { from("SET", "b", "the application's") }, func() {
+		if all := sizes(); slices.Contains(all, "0") {
+			t.Errorf("the shards hold %v entries", all)
+		}
+		// One entry is caught halfway to another shard.
+		moving = strings.Fields(strings.Trim(from("KEYS", "p:*"), "[]"))[0]
+		slot = fmt.Sprint(valkeyctl.SlotOf(moving))
+		host, port, _ := strings.Cut(cluster.Addrs()[1], ":")
+		replies := to("CLUSTER", "SETSLOT", slot, "IMPORTING", from("CLUSTER", "MYID")) +
+			from("CLUSTER", "SETSLOT", slot, "MIGRATING", to("CLUSTER", "MYID")) + from("MIGRATE", host, port, moving, "0", "5000")
+		if replies != "OKOKOK" {
+			t.Errorf("moving %s: %s", moving, replies)
+		}
+	})
+	if all := sizes(); !slices.Equal(all, []string{"1", "0", "0"}) || from("GETDEL", "b") != "the application's" {
+		t.Errorf("the shards are left with %v entries", all)
+	}
+	to("CLUSTER", "SETSLOT", slot, "STABLE")
+	from("CLUSTER", "SETSLOT", slot, "STABLE")
+}

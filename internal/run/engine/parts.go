@@ -1,0 +1,72 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/cachedrill/cachedrill/internal/base/template"
+	"github.com/cachedrill/cachedrill/internal/profile"
+)
+
+// Part is something that a run changes and puts back.
+type Part struct {
+	// Name is for people. Identity is the same in every profile that reaches the part by the same address.
+	Name, Identity string
+}
+
+// ChangedParts lists what two runs must not change at once. It makes no lookup or
+// connection, and leaves it to preflight to report a bad address.
+func ChangedParts(p *profile.Profile) (parts []Part) {
+	add := func(name string, identity ...string) {
+		part := Part{name, strings.Join(identity, "\n")}
+		if !slices.ContainsFunc(parts, func(other Part) bool { return other.Identity == part.Identity }) {
+			parts = append(parts, part)
+		}
+	}
+	server := func(address string) string {
+		address, _ = template.Expand(address, p.Secrets().Env)
+		u, err := url.Parse(strings.TrimSpace(address))
+		if err != nil {
+			return address
+		}
+		usual := map[string]string{"http": "80", "https": "443"}[u.Scheme]
+		return serverIdentity(u.Hostname(), cmp.Or(u.Port(), usual, "6379"))
+	}
+	for _, w := range p.Workloads {
+		if write := p.Target.Writes[w.Write]; p.Shop == nil && w.Writes() && write.Restores() {
+			add("keys through the route "+w.Write, "keys", server(cmp.Or(write.URL, p.Target.URL)), write.Path)
+		}
+	}
+	cache, _ := p.CacheConfig()
+	database, _ := p.DatabaseConfig()
+	for _, step := range p.Chaos {
+		switch needs := step.Needs(); {
+		case step.Observe:
+		case needs.Cache && cache != nil:
+			add("the cache", "cache", server(cache.URL))
+		case needs.Database && database != nil:
+			if replica, err := pgconn.ParseConfig(strings.TrimSpace(database.Replica)); err == nil {
+				add("the replica", "replica", serverIdentity(replica.Host, fmt.Sprint(replica.Port)))
+			}
+		case step.Toxiproxy != "":
+			add("the proxy "+step.Proxy, "proxy", server(step.Toxiproxy), step.Proxy)
+		case len(step.Undo) > 0 && p.Shop != nil: // which has no address yet
+			add("what step "+step.Name+" acts on", "command", p.Dir(), step.Undo.String())
+		case len(step.Undo) > 0:
+			add("what step "+step.Name+" acts on", "command", server(p.Target.URL), step.Undo.String())
+		}
+	}
+	return parts
+}
+
+func serverIdentity(host, port string) string {
+	if host = bareHost(host); host == "localhost" {
+		host = "127.0.0.1"
+	}
+	return host + " " + port
+}

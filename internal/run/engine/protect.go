@@ -1,0 +1,46 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+)
+
+// ChangesSystem reports whether a killed run could leave something behind that has an undo.
+// The reference shop ends with the process.
+func (c *Checked) ChangesSystem() bool {
+	p := c.profile
+	return p.Shop == nil && (len(p.Chaos) > 0 || p.Target.Fill || c.written.Restores())
+}
+
+// ReachesPastShop reports whether a shop profile has a fault that would outlast the shop.
+func ReachesPastShop(p *profile.Profile) bool {
+	return p.Shop != nil && slices.ContainsFunc(p.Chaos, func(step chaos.Step) bool { return len(step.Undo) > 0 })
+}
+
+// pastShop journals only the undos that are still needed once the shop has ended.
+type pastShop struct{ control.Journal }
+
+func (j pastShop) Pending(step string, undo control.Undo) error {
+	if undo.Command == nil {
+		return nil
+	}
+	return j.Journal.Pending(step, undo)
+}
+
+// Protect has every undo written to j before it is needed, and every command reported to track.
+func (c *Checked) Protect(j *journal.Journal, track func(pid int, ended bool)) {
+	if c.profile.Shop != nil {
+		c.chaos.UseJournal(pastShop{maskingJournal{j, c.profile}})
+	} else {
+		c.journal = j
+		c.chaos.UseJournal(maskingJournal{j, c.profile})
+		c.written.UseJournal(j)
+	}
+	if runner := c.world.System.Commands; runner != nil {
+		runner.Track = track
+	}
+}

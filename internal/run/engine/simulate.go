@@ -1,0 +1,117 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/shop/stack"
+	"github.com/cachedrill/cachedrill/internal/system/signals"
+)
+
+const (
+	// simulatedInFlight stands in for max_in_flight: simulated readers need no sockets,
+	// and a collapse has tens of thousands waiting. Each takes about 8 KB.
+	simulatedInFlight = 200_000
+	// mostSimulated requests take about a day.
+	mostSimulated = 50e9
+)
+
+// Watch follows a simulation. Any part may be left out.
+type Watch struct {
+	// Command repeats the simulation.
+	Command []string
+	// Checked is called once preflight has passed.
+	Checked  func(*Checked)
+	Progress func(report.Progress)
+}
+
+// Simulate runs a shop profile in virtual time, and streams the recording to out. It uses
+// one core and shares nothing, so several can run at once, each with a profile of its own.
+// Cancelling ctx stops the run early, for its cause if it has one.
+func Simulate(ctx context.Context, p *profile.Profile, out io.Writer, watch Watch) error {
+	if err := Simulable(p); err != nil {
+		return err
+	}
+	virtual := clock.NewVirtual()
+	world, err := simulatedWorld(virtual, p)
+	if err != nil {
+		return err
+	}
+	stop := NewStop(virtual)
+	deadlock := virtual.Run(func() {
+		virtual.Go(func() {
+			for ctx.Err() == nil {
+				virtual.Sleep(50 * time.Millisecond)
+			}
+			if cause := context.Cause(ctx); !errors.Is(cause, ctx.Err()) {
+				stop.Fire(cause.Error())
+			}
+			stop.Fire("interrupted")
+		})
+		var checked *Checked
+		if checked, err = Preflight(p, world, stop); err != nil {
+			return
+		}
+		if checked.Plan.Command = watch.Command; watch.Checked != nil {
+			watch.Checked(checked)
+		}
+		// What the run leaves behind ends with the models, and is in the recording.
+		_, err = checked.Run(out, stop, watch.Progress)
+	})
+	return errors.Join(deadlock, err, world.Close())
+}
+
+// Simulable says why a profile cannot be simulated, if it cannot.
+func Simulable(p *profile.Profile) error {
+	if p.Shop == nil {
+		return p.Locate(problem.At("target", "only the reference shop can be simulated, since nothing is known of what is behind a URL; "+
+			"describe your system with shop: in place of target, cache, database and signals, and keep the rest"))
+	}
+	var problems problem.List
+	for i, step := range p.Chaos {
+		switch key := fmt.Sprintf("chaos.%d", i); {
+		case step.Observe:
+			problems.Addf(key+".observe", "nobody else can inject a fault into a simulation; remove this key")
+		case len(step.Commands()) > 0:
+			problems.Addf(key, "a command cannot act on a simulation; use a fault that the shop models, without run and undo")
+		case step.Needs().Network:
+			problems.Addf(key, "a simulation has no network for Toxiproxy to act on; use pause-shard or slow-database")
+		}
+	}
+	if requests := p.ExpectedRequests(); requests > mostSimulated {
+		problems.Addf("duration", "%s requests would take days to simulate; shorten the run, or scale the rates and the shop down together", units.Count(int64(requests)))
+	}
+	return p.Locate(problems.Err())
+}
+
+func simulatedWorld(virtual *clock.Virtual, p *profile.Profile) (*World, error) {
+	shop, err := stack.Model(virtual, ShopOptions(p))
+	if err != nil {
+		return nil, p.Locate(err)
+	}
+	p.Target.MaxInFlight = simulatedInFlight
+	w := &World{
+		Clock: virtual, System: shop.System, Signals: map[string]signals.Source{},
+		Description: "the reference shop's models", Simulated: true, Layers: shop.Layers,
+	}
+	if w.Target, err = shop.Target(virtual, p.Target, p.TargetInputs()); err != nil {
+		return nil, p.Locate(problem.Under("target", err))
+	}
+	systems := signals.Systems{Page: shop.Metrics(virtual)}
+	for _, name := range slices.Sorted(maps.Keys(p.Signals)) {
+		if w.Signals[name], err = p.Signals[name].Open(p.Secrets().Env, systems); err != nil {
+			return nil, err
+		}
+	}
+	return w, nil
+}

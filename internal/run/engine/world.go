@@ -1,0 +1,60 @@
+// Package engine joins a profile to a system, keeps the schedule and records what happens.
+// Apart from connecting, it uses only clock.Clock, so it runs in virtual time too.
+package engine
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/run/writes"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/internal/system/layers"
+	"github.com/cachedrill/cachedrill/internal/system/signals"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/workloads"
+)
+
+// World is everything outside the engine that a run touches.
+type World struct {
+	Clock  clock.Clock
+	Target target.Target
+	// Signals has a source for each signal in the profile's plan.
+	Signals map[string]signals.Source
+	System  control.System
+	Layers  layers.Sources
+	// Description says what is under load, without secrets.
+	Description string
+	// Simulated worlds have no wall clock, no entropy and no machine to measure.
+	Simulated bool
+	// Today is the wall-clock time at the start, or zero in a simulation.
+	Today time.Time
+	// Share is this worker's part of the load.
+	Share workloads.Share
+	// Say, if set, is told of each slow step.
+	Say func(string)
+	// History, if set, has what the command's earlier runs learnt of the written keys.
+	History *writes.History
+
+	shopURL string
+	closers []func() error
+}
+
+func (w *World) onClose(release func() error) { w.closers = append(w.closers, release) }
+
+// Close disconnects, and stops whatever was started for the run.
+func (w *World) Close() error {
+	if w.Target != nil {
+		w.Target.Close()
+	}
+	for _, source := range w.Signals {
+		source.Close()
+	}
+	var errs []error
+	for _, release := range slices.Backward(w.closers) {
+		errs = append(errs, release())
+	}
+	*w = World{}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,66 @@
+package journal
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/system/control"
+)
+
+func must(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestOnlyWhatWasNotUndoneIsPending(t *testing.T) {
+	dir := t.TempDir()
+	j, err := Create(dir, Header{Columns: []string{"region"}})
+	must(t, err)
+	delay := control.Undo{RestoreDelay: &control.Delay{Length: time.Second, Override: true}}
+	must(t, j.Pending("first", delay), j.Pending("second", delay),
+		j.Changing([]Key{{KeyID: KeyID{"k1", "price"}, Original: "49", Cells: []string{"eu"}}, {KeyID: KeyID{"k2", "price"}, Original: "59", Absent: true, Cells: []string{"us"}}}))
+	j.Done("first")
+	j.Restored(KeyID{"k1", "price"}, false)
+	if _, _, err := Open(dir); !errors.Is(err, ErrInUse) {
+		t.Errorf("opened while in use: %v", err)
+	}
+	_, err = j.file.WriteString(`{"fault":{"step":"cut sh`)
+	must(t, err, j.Close())
+
+	j, pending, err := Open(dir)
+	must(t, err)
+	if len(pending.Faults) != 1 || *pending.Faults[0].Undo.RestoreDelay != *delay.RestoreDelay ||
+		len(pending.Keys) != 1 || string(pending.AppendColumn(nil, 1, 0)) != "us" {
+		t.Fatalf("got %+v", pending)
+	}
+	j.Done("second")
+	j.Restored(pending.Keys[0].KeyID, false)
+	must(t, j.Close())
+
+	j, pending, err = Open(dir)
+	if must(t, err, j.Close()); !pending.Empty() {
+		t.Errorf("got %+v", pending)
+	}
+}
+
+func TestAJournalThatIsNotUnderstoodIsRefused(t *testing.T) {
+	const header = `{"header":{"format":1}}` + "\n"
+	for text, want := range map[string]string{
+		`{"header":{"format":3,"new":1}}` + "\n":                         "upgrade cachedrill",
+		header + `{"fault":{"step":"x","undo":{"unheard_of":1}}}` + "\n": "line 2",
+		`{"undone":"x"}` + "\n":                                          "line 1 does not belong",
+		header + `{"key":{"id":"k1","cells":["extra"]}}` + "\n":          "line 2 does not belong",
+	} {
+		dir := t.TempDir()
+		must(t, os.WriteFile(filepath.Join(dir, File), []byte(text), 0o600))
+		if _, _, err := Open(dir); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}

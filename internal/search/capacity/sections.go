@@ -1,0 +1,162 @@
+package capacity
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/report"
+)
+
+// Sections puts the search into words: the answer, and then the trials behind it.
+func (r *Report) Sections(dir Folder) []report.Section {
+	head := report.Section{Title: "Capacity of " + r.Profile}
+	if r.Naive {
+		head.Title += " (naive)"
+	}
+	if r.Simulated {
+		head.Title += " (SIMULATED)"
+		head.Facts = append(head.Facts, fact("Simulated", "These figures come from a model in virtual time. No real system was measured."))
+	}
+	if r.Stopped != "" {
+		head.Facts = append(head.Facts, fact("Stopped", r.Stopped))
+	}
+	savedIn := fact("Saved in", string(dir))
+	if only := r.Variants[0]; len(only.Set) == 0 {
+		head.Facts = append(append(head.Facts, r.facts(only.Answer)...), savedIn)
+		return []report.Section{head, trialTable("Trials", only.Trials)}
+	}
+	head.Facts = append(head.Facts, savedIn)
+	sections := []report.Section{head}
+	for _, v := range r.Variants {
+		sections = append(sections, report.Section{Title: "With " + v.name(), Facts: r.facts(v.Answer)}, trialTable("Trials with "+v.name(), v.Trials))
+	}
+	// Last, where it is still on the screen.
+	return append(sections, r.sideBySide())
+}
+
+func fact(subject, text string) report.Fact { return report.Fact{Subject: subject, Text: text} }
+
+func (a Answer) headroom() (scale, peak string) {
+	switch {
+	case a.Outcome == none:
+		return "none", ""
+	case a.Scale == 0:
+		return "unknown", ""
+	case a.AtLeast:
+		return "at least " + scaleText(a.Scale), units.Rate(a.PeakRate)
+	}
+	return scaleText(a.Scale), units.Rate(a.PeakRate)
+}
+
+func (r *Report) facts(a Answer) []report.Fact {
+	headroom, peak := a.headroom()
+	if peak != "" {
+		headroom += " times the profile's load, a peak of " + peak
+	}
+	facts := []report.Fact{fact("Headroom", headroom), fact("Because", a.Reason)}
+	if need := r.Settings.Need; need > 0 {
+		met := map[assertions.Verdict]string{assertions.Pass: "met", assertions.Fail: "NOT MET", assertions.Inconclusive: "not shown"}
+		facts = append(facts, fact("Needed", "scale "+scaleText(need)+": "+met[a.Verdict]))
+	}
+	if a.FailsAt != nil {
+		subject, text := "Gives first", a.GivesFirst
+		if a.AtLeast {
+			subject = "Broken" // something else may break between the two scales
+		}
+		if len(a.broken) > 0 {
+			text += ": " + a.broken[0].figure()
+		}
+		facts = append(facts, fact(subject, text+", at scale "+scaleText(*a.FailsAt)))
+		for _, b := range a.broken[min(1, len(a.broken)):] {
+			facts = append(facts, fact("Also broken", b.Bound+": "+b.figure()))
+		}
+	}
+	for _, warning := range a.Warnings {
+		facts = append(facts, fact("Warning", warning))
+	}
+	return facts
+}
+
+func (r *Report) sideBySide() report.Section {
+	var heading []string
+	for _, setting := range r.Variants[0].Set {
+		path, _, _ := strings.Cut(setting, "=")
+		heading = append(heading, path)
+	}
+	rows := [][]string{append(heading, "Scale", "Peak", "Gives first")}
+	for _, v := range r.Variants {
+		var row []string
+		for _, setting := range v.Set {
+			_, value, _ := strings.Cut(setting, "=")
+			row = append(row, value)
+		}
+		scale, peak := v.headroom()
+		limit := v.GivesFirst
+		if v.AtLeast {
+			limit = map[Outcome]string{atMax: "nothing up to --max", inconclusive: "unknown: inconclusive", unfinished: "unknown: unfinished"}[v.Outcome]
+		}
+		rows = append(rows, append(row, scale, peak, limit))
+	}
+	if r.Simulated {
+		return table("Side by side (SIMULATED)", rows)
+	}
+	return table("Side by side", rows)
+}
+
+func trialTable(title string, trials []Trial) report.Section {
+	rows := [][]string{{"Step", "Scale", "Peak", "Seed", "Verdict", "Tightest bound"}}
+	for _, t := range trials {
+		rows = append(rows, []string{string(t.Purpose), scaleText(t.Scale), units.Rate(t.PeakRate), strconv.FormatUint(t.Seed, 10), t.word(), t.detail()})
+	}
+	return table(title, rows)
+}
+
+func (t Trial) word() string {
+	if t.Verdict == assertions.Fail {
+		return "FAIL"
+	}
+	return string(t.Verdict)
+}
+
+func (t Trial) detail() string {
+	if b, ok := t.telling(); ok && !t.Aborted && t.Verdict != assertions.Inconclusive {
+		return b.Bound + ": " + b.figure()
+	}
+	return t.Reason
+}
+
+// String is the trial as a line of progress.
+func (t Trial) String() string {
+	return fmt.Sprintf("scale %s (%s), %s: %s", scaleText(t.Scale), units.Rate(t.PeakRate), t.word(), t.detail())
+}
+
+// table numbers the rows below the heading. All columns but the last are
+// the subject, so that a long last one wraps within itself.
+func table(title string, rows [][]string) report.Section {
+	section := report.Section{Title: title}
+	if len(rows) == 1 {
+		return section
+	}
+	last := len(rows[0]) - 1
+	widths := make([]int, last)
+	for _, row := range rows {
+		for i, cell := range row[:last] {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+		}
+	}
+	for n, row := range rows {
+		subject := fmt.Sprintf("%2d", n)
+		if n == 0 {
+			subject = " #"
+		}
+		for i, cell := range row[:last] {
+			subject += fmt.Sprintf("  %-*s", widths[i], cell)
+		}
+		section.Facts = append(section.Facts, fact(subject, row[last]))
+	}
+	return section
+}

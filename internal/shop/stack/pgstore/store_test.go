@@ -1,0 +1,47 @@
+package pgstore
+
+import (
+	"testing"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/shop"
+	"github.com/cachedrill/cachedrill/internal/shop/servers"
+	"github.com/cachedrill/cachedrill/workloads"
+)
+
+func TestQueriesTakeTheTimesDrawn(t *testing.T) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	postgres, err := servers.StartPostgres(t.Context())
+	must(err)
+	defer func() { must(postgres.Close()) }()
+	catalog, err := workloads.Keys{Count: 1, Format: "k${n}"}.Open()
+	must(err)
+	must(Seed(t.Context(), postgres.PrimaryDSN, catalog))
+	must(postgres.WaitForReplay(t.Context()))
+	config := shop.DatabaseConfig{Connections: 1, QueryTime: shop.QueryTime{Median: 10 * time.Millisecond, P99: 100 * time.Millisecond}}
+	store, err := Open(t.Context(), postgres.PrimaryDSN, postgres.ReplicaDSN, config)
+	must(err)
+	defer func() { must(store.Close()) }()
+
+	var twin shop.Pace
+	twin.Follow(config.QueryTime)
+	var longest time.Duration
+	for range 40 {
+		drawn, start := twin.NextQueryTime(), time.Now()
+		_, err := store.Read(shop.Replica, "k1")
+		must(err)
+		// The server's clock counts whole microseconds.
+		if took := time.Since(start); took < drawn-time.Microsecond {
+			t.Errorf("a query of %v took %v", drawn, took)
+		}
+		longest = max(longest, drawn)
+	}
+	if longest < 2*config.QueryTime.Mean() {
+		t.Errorf("the longest query, of %v, does not tell a distribution from its mean", longest)
+	}
+}

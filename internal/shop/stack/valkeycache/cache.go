@@ -1,0 +1,195 @@
+// Package valkeycache is the shop's cache on a real Valkey or Redis cluster.
+package valkeycache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/shop"
+	"github.com/cachedrill/cachedrill/internal/shop/model"
+)
+
+const (
+	// callTimeout is long, so that a busy machine's pauses do not look like a dead
+	// cache. A killed shard refuses connections, and so fails at once anyway.
+	callTimeout = time.Second
+	// The client ignores deadlines once a connection's ring is full, and an abandoned
+	// call keeps its slot until the connection is given up, so the ring is far larger.
+	maxInFlight = 2048
+	ringScale   = 13
+	// redialPause keeps thousands of readers a second from each dialling a dead shard.
+	redialPause = 50 * time.Millisecond
+)
+
+var (
+	errShardDown = errors.New("the cache shard is down")
+	errShardBusy = errors.New("the cache shard has too many calls in flight")
+)
+
+// Cache implements shop.Cache. It has a client for each server and routes by hash
+// slot, since slots never move between shards: a shard that returns is used again at
+// once, without waiting for anyone to learn the cluster's layout anew.
+type Cache struct {
+	script *valkey.Lua
+	clock  *clock.Real
+	shards []*shard
+
+	// Configure sets these. limits has each shard's maxmemory, and is nil without max_entries.
+	settings  [][2]string
+	limits    []int64
+	countsUse bool
+
+	surveys     sync.WaitGroup
+	stopSurveys context.CancelFunc
+}
+
+// Open connects to a cluster whose shards split the slots evenly. addrs has their
+// primaries in order, and then a replica for each in turn.
+func Open(addrs []string, shards int) (*Cache, error) {
+	ctx, stop := context.WithCancel(context.Background())
+	c := &Cache{script: valkey.NewLuaScript(setUnlessOlder), clock: clock.NewReal(), stopSurveys: stop}
+	for range shards {
+		c.shards = append(c.shards, &shard{})
+	}
+	for place, addr := range addrs {
+		client, err := valkey.NewClient(valkey.ClientOption{
+			InitAddress:       []string{addr},
+			ForceSingleClient: true,
+			Dialer:            net.Dialer{Timeout: callTimeout},
+			ConnWriteTimeout:  callTimeout,
+			DisableRetry:      true,
+			DisableCache:      true,
+			PipelineMultiplex: -1,
+			RingScaleEachConn: ringScale,
+		})
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("connecting the shop to cache shard %d: %w", place%shards, err), c.Close())
+		}
+		s := c.shards[place%shards]
+		s.addrs, s.servers = append(s.addrs, addr), append(s.servers, client)
+	}
+	for _, s := range c.shards {
+		c.surveys.Go(func() { s.survey(ctx) })
+	}
+	return c, nil
+}
+
+// Close drops the connections; calls in flight fail.
+func (c *Cache) Close() error {
+	c.stopSurveys()
+	for _, s := range c.shards {
+		for _, server := range s.servers {
+			server.Close()
+		}
+	}
+	c.surveys.Wait()
+	return nil
+}
+
+// Get implements shop.Cache.
+func (c *Cache) Get(key string) (shop.Entry, error) {
+	reply, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
+		return n.Do(ctx, n.B().Get().Key(key).Build())
+	})
+	if err != nil || reply.IsNil() {
+		return shop.Entry{}, err
+	}
+	text, err := reply.ToString()
+	if err != nil {
+		return shop.Entry{}, err
+	}
+	return decode(text)
+}
+
+// Set implements shop.Cache.
+func (c *Cache) Set(key string, e shop.Entry, ttl time.Duration) error {
+	_, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
+		return n.Do(ctx, set(n, key, e, ttl))
+	})
+	return err
+}
+
+// SetIfAbsent implements shop.Cache.
+func (c *Cache) SetIfAbsent(key string, e shop.Entry, ttl time.Duration) error {
+	_, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
+		command := n.B().Set().Key(key).Value(encode(e)).Nx()
+		if ms := milliseconds(ttl); ms > 0 {
+			return n.Do(ctx, command.PxMilliseconds(ms).Build())
+		}
+		return n.Do(ctx, command.Build())
+	})
+	return err
+}
+
+// SetUnlessOlder implements shop.Cache.
+func (c *Cache) SetUnlessOlder(key string, e shop.Entry, ttl time.Duration) (bool, error) {
+	reply, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
+		return c.script.Exec(ctx, n, []string{key}, []string{encode(e), strconv.FormatInt(milliseconds(ttl), 10)})
+	})
+	if err != nil {
+		return false, err
+	}
+	return reply.AsBool()
+}
+
+// Delete implements shop.Cache.
+func (c *Cache) Delete(key string) error {
+	_, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
+		return deleteWithLease(ctx, n, key)
+	})
+	return err
+}
+
+// ShardOf implements shop.Cache.
+func (c *Cache) ShardOf(key string) (int, error) { return model.ShardOf(key, len(c.shards)), nil }
+
+func (c *Cache) call(key string, r request) (valkey.ValkeyMessage, error) {
+	s := c.shards[model.ShardOf(key, len(c.shards))]
+	s.operations.Add(1)
+	if c.clock.Now() < time.Duration(s.downUntil.Load()) {
+		return valkey.ValkeyMessage{}, errShardDown
+	}
+	defer s.inFlight.Add(-1)
+	if s.inFlight.Add(1) > maxInFlight {
+		return valkey.ValkeyMessage{}, errShardBusy
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+	defer cancel()
+	reply, err := s.send(ctx, r)
+	switch {
+	case err == nil:
+	case isFull(err):
+		s.refused.Add(1)
+	case isDown(err):
+		s.downUntil.Store(int64(c.clock.Now() + redialPause))
+	}
+	return reply, err
+}
+
+func set(n valkey.Client, key string, e shop.Entry, ttl time.Duration) valkey.Completed {
+	return setText(n, key, encode(e), ttl)
+}
+
+func setText(n valkey.Client, key, text string, ttl time.Duration) valkey.Completed {
+	command := n.B().Set().Key(key).Value(text)
+	if ms := milliseconds(ttl); ms > 0 {
+		return command.PxMilliseconds(ms).Build()
+	}
+	return command.Build()
+}
+
+// milliseconds is 0 only for no expiry.
+func milliseconds(ttl time.Duration) int64 {
+	if ttl == clock.Forever {
+		return 0
+	}
+	return max(ttl.Milliseconds(), 1)
+}

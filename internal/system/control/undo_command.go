@@ -1,0 +1,34 @@
+package control
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/command"
+)
+
+// UndoCommand is a step's undo line, with what it needs to run.
+type UndoCommand struct {
+	Line    command.Line  `json:"line"`
+	Timeout time.Duration `json:"timeout"`
+	// Variables are added to the environment, as NAME=value.
+	Variables []string `json:"variables,omitempty"`
+}
+
+func (u *UndoCommand) apply(runner *command.Runner) error {
+	_, err := runner.Run(context.Background(), u.Line, u.Timeout, u.Variables...)
+	return err
+}
+
+func (u *UndoCommand) byHand() string {
+	line := u.Line
+	if len(u.Variables) > 0 {
+		line = slices.Concat(command.Line{"env"}, u.Variables, line)
+	}
+	if strings.Contains(line.String(), "${env:") {
+		return "in the profile's folder, with each ${env:NAME} filled in, run: " + line.String()
+	}
+	return "in the profile's folder, run: " + line.String()
+}

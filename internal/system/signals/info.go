@@ -1,0 +1,97 @@
+package signals
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+)
+
+// info reads fields of INFO from the cache's nodes.
+type info struct {
+	ask    func() (map[string]map[string]string, error)
+	fields []term
+	// only is the address of the one node that counts, or empty.
+	only string
+	// seen has the fields that some node has had.
+	seen map[string]bool
+}
+
+// keyCount matches the fields that INFO leaves out while a database is empty, as after a flush.
+var keyCount = regexp.MustCompile(`^db\d+\.(?:keys|expires)$`)
+
+func newInfo(c Config, systems Systems) (*info, error) {
+	i := &info{ask: systems.Info, fields: c.terms(), seen: map[string]bool{}}
+	if c.Node != "" && !c.busiest() {
+		if _, _, err := net.SplitHostPort(c.Node); err != nil {
+			return nil, problem.At("node", "%q names no node; write busiest or host:port, or leave this key out to sum all nodes", c.Node)
+		}
+		i.only = c.Node
+	}
+	return i, nil
+}
+
+func (i *info) snapshot() (snapshot, error) {
+	nodes, err := i.ask()
+	if fields, answered := nodes[i.only]; answered {
+		nodes, err = map[string]map[string]string{i.only: fields}, nil
+	} else if i.only != "" && err == nil {
+		err = fmt.Errorf("the cache has no node %s; %s", i.only, problem.Suggest(i.only, slices.Sorted(maps.Keys(nodes))))
+	}
+	if err != nil {
+		return nil, err
+	}
+	found := newSnapshot(len(i.fields))
+	for term, field := range i.fields {
+		for address, fields := range nodes {
+			// Some fields are only on primaries, or only on replicas.
+			text, there := infoField(fields, field.text)
+			if !there && i.seen[field.text] && keyCount.MatchString(field.text) {
+				text, there = "0", true
+			}
+			if !there {
+				continue
+			}
+			i.seen[field.text] = true
+			if found[term][field.text+" on "+address], err = strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64); err != nil {
+				return nil, fmt.Errorf("%s in INFO is %q, which is not a number", field.text, text)
+			}
+		}
+		if len(found[term]) == 0 {
+			return nil, fmt.Errorf("INFO has no field %s%s", field.text, nearestField(nodes, field.text))
+		}
+	}
+	return found, nil
+}
+
+// infoField also finds db0.keys in the line "db0:keys=7,expires=0".
+func infoField(fields map[string]string, name string) (string, bool) {
+	if text, there := fields[name]; there {
+		return text, true
+	}
+	line, part, _ := strings.Cut(name, ".")
+	for pair := range strings.SplitSeq(fields[line], ",") {
+		if text, found := strings.CutPrefix(pair, part+"="); found {
+			return text, true
+		}
+	}
+	return "", false
+}
+
+// nearestField leaves out the list of all fields, which runs to hundreds.
+func nearestField(nodes map[string]map[string]string, name string) string {
+	var known []string
+	for _, fields := range nodes {
+		known = slices.AppendSeq(known, maps.Keys(fields))
+	}
+	slices.Sort(known)
+	nearest, _, _ := strings.Cut(problem.Suggest(name, known), ";")
+	return " (" + nearest + ")"
+}
+
+func (*info) Close() {}

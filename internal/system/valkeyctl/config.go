@@ -1,0 +1,125 @@
+// Package valkeyctl lets faults act on Valkey or Redis: standalone, as a cluster, or behind Sentinel.
+package valkeyctl
+
+import (
+	"cmp"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
+)
+
+// Config is a profile's cache block.
+type Config struct {
+	URL string `yaml:"url" doc:"Needed by faults and INFO signals. The Valkey or Redis server, any node of its cluster, or a Sentinel: redis://user:password@host:6379/0, or rediss:// for TLS."`
+	Key string `yaml:"key" doc:"A key's name in the cache, such as product:{${id}}. Faults lose only keys of this form. Needed by flush, kill-shard, limit-memory, shard_of, expire, the look at a stale entry and the prediction of each shard's share."`
+
+	Disposable bool `yaml:"disposable" doc:"States that everything on these servers may go, so that a fault need not spare keys outside cache.key. Default false."`
+
+	TLS      *tlsconfig.Config `yaml:"tls" doc:"Whom to trust, and a client certificate. Needs a rediss:// URL."`
+	Sentinel *Sentinel         `yaml:"sentinel" doc:"Says that url names a Sentinel. The URL's user, password and database are then the primary's."`
+}
+
+// Sentinel says how to ask Sentinel for the primary.
+type Sentinel struct {
+	Primary  string   `yaml:"primary" required:"true" doc:"The name under which Sentinel watches the primary."`
+	User     string   `yaml:"user" doc:"The user on the Sentinels themselves. Default: none."`
+	Password string   `yaml:"password" doc:"The password on the Sentinels themselves. Default: none."`
+	Others   []string `yaml:"others" doc:"More Sentinels, as host:port, to ask when the URL's does not answer."`
+}
+
+// Validate checks the block and reads its certificates. It makes no lookup or connection.
+func (c Config) Validate() error {
+	if _, err := c.Hosts(); err != nil {
+		return err
+	}
+	var problems problem.List
+	if s, _ := parseURL(c.URL); c.TLS != nil && !s.tls { // Hosts parsed it
+		problems.Addf("tls", "the URL does not ask for TLS; start it with rediss://, or remove this key")
+	}
+	_, err := c.TLS.Load()
+	problems.Add("tls", err)
+	if c.Sentinel != nil && c.Sentinel.Primary == "" {
+		problems.Addf("sentinel.primary", "the name is empty; give the one in Sentinel's monitor line, such as mymaster")
+	}
+	return problems.Err()
+}
+
+// Hosts lists the hosts that Open contacts first, without ports. It makes no
+// lookup or connection, so it cannot know the nodes that a cluster will announce.
+func (c Config) Hosts() ([]string, error) {
+	s, err := parseURL(c.URL)
+	if err != nil {
+		return nil, err
+	}
+	hosts := []string{s.host}
+	if c.Sentinel != nil {
+		for i, other := range c.Sentinel.Others {
+			host, port, err := net.SplitHostPort(other)
+			if err != nil || host == "" || !validPort(port) || strings.ContainsAny(host, "@/") {
+				return nil, problem.At("sentinel.others."+strconv.Itoa(i), "this is not an address; write host:port")
+			}
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts, nil
+}
+
+func validPort(text string) bool {
+	port, err := strconv.ParseUint(text, 10, 16)
+	return err == nil && port != 0
+}
+
+// server is a parsed URL.
+type server struct {
+	host, port     string
+	user, password string
+	database       int
+	// databaseGiven is false if the database is 0 only by default.
+	databaseGiven bool
+	tls           bool
+}
+
+func (s server) address() string { return net.JoinHostPort(s.host, s.port) }
+
+// parseURL quotes nothing in its errors: in a malformed URL, any part may be the password.
+func parseURL(text string) (server, error) {
+	refuse := func(what string) (server, error) {
+		return server{}, problem.At("url", "%s; write redis://user:password@host:6379/0, with special characters in the password percent-encoded", what)
+	}
+	u, err := url.Parse(strings.TrimSpace(text))
+	if err != nil {
+		return refuse("this is not a URL")
+	}
+	s := server{host: u.Hostname(), port: cmp.Or(u.Port(), "6379")}
+	switch u.Scheme {
+	case "redis", "valkey":
+	case "rediss", "valkeys":
+		s.tls = true
+	default:
+		return refuse("the URL does not start with redis://, rediss://, valkey:// or valkeys://")
+	}
+	if s.host == "" || strings.Contains(u.Host, ",") {
+		return refuse("the URL must name one host")
+	}
+	if !validPort(s.port) {
+		return refuse("the port is not from 1 to 65535")
+	}
+	if u.RawQuery != "" || u.Fragment != "" {
+		return refuse("the URL takes nothing after ? or #")
+	}
+	database, err := strconv.ParseUint(cmp.Or(strings.Trim(u.Path, "/"), "0"), 10, 31)
+	if err != nil {
+		return refuse("the URL's path is not a database number")
+	}
+	s.database, s.databaseGiven = int(database), strings.Trim(u.Path, "/") != ""
+	if password, given := u.User.Password(); given {
+		s.user, s.password = u.User.Username(), password
+	} else {
+		s.password = u.User.Username() // as valkey-cli reads it
+	}
+	return s, nil
+}

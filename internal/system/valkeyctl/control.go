@@ -1,0 +1,206 @@
+package valkeyctl
+
+import (
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/valkey-io/valkey-go"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+)
+
+// Control is a control.Cache, with all of its optional interfaces. It is safe for concurrent use.
+type Control struct {
+	// nodes reaches only the servers that were identified. Faults and undos go through it.
+	nodes *nodes
+	// observers only read, and so go on across a restart.
+	observers  *nodes
+	identities *identities
+	// sentinels is nil unless the URL names a Sentinel.
+	sentinels *sentinels
+	// run keeps this run's markers apart from those of others on the same cache.
+	run string
+	// footprints has a *footprint for each address.
+	footprints sync.Map
+
+	mu sync.Mutex
+	// shards is replaced, never changed. It is empty until a node has answered.
+	shards []shard
+	// suspect is the address of a node that failed since the topology was read.
+	suspect string
+	// planted has the key of each marker that may still be there.
+	planted map[marker]string
+	pauses  map[int]*pause
+}
+
+// Open connects and finds the primaries. If nothing answers at the URL, the calls that need
+// the topology say so instead: an undo names its nodes, and must work while that one is down.
+func Open(config Config) (*Control, error) {
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
+	s, _ := parseURL(config.URL) // Validate parsed it
+	ids := &identities{announced: map[string]string{}, pins: map[string]pin{}}
+	c := &Control{
+		nodes:      &nodes{server: s, login: "cache.url", identities: ids, pinned: true, clients: map[string]valkey.Client{}},
+		identities: ids,
+		run:        rand.Text(),
+		planted:    map[marker]string{},
+		pauses:     map[int]*pause{},
+	}
+	if s.tls {
+		var err error
+		if c.nodes.tls, err = config.TLS.Load(); err != nil {
+			return nil, problem.Under("tls", err)
+		}
+	}
+	c.observers = c.nodes.another(s.database, false)
+	if config.Sentinel != nil {
+		c.sentinels = newSentinels(*config.Sentinel, s, c.nodes.tls)
+	}
+	if _, err := c.topology(); err != nil && !unreachable(err) {
+		c.disconnect()
+		return nil, problem.At("url", "%v", err)
+	}
+	return c, nil
+}
+
+// Close ends any pause, removes the markers that no fault removed, and disconnects.
+func (c *Control) Close() error {
+	c.mu.Lock()
+	planted, pauses := c.planted, c.pauses
+	c.planted, c.pauses = map[marker]string{}, map[int]*pause{}
+	c.mu.Unlock()
+	for _, p := range pauses {
+		p.end()
+	}
+	var deleting sync.WaitGroup
+	for _, key := range planted {
+		deleting.Go(func() { _, _ = c.onKeys([]string{key}, plainly("DEL")) }) // one that cannot be deleted expires
+	}
+	deleting.Wait()
+	c.disconnect()
+	return nil
+}
+
+func (c *Control) disconnect() {
+	c.nodes.close()
+	c.observers.close()
+	if c.sentinels != nil {
+		c.sentinels.nodes.close()
+	}
+}
+
+// Shards counts the primaries.
+func (c *Control) Shards() (int, error) {
+	shards, err := c.topology()
+	return len(shards), err
+}
+
+// ShardOf finds the shard that serves a key.
+func (c *Control) ShardOf(key string) (int, error) {
+	shards, err := c.topology()
+	if err != nil {
+		return 0, err
+	}
+	return owner(shards, slotOf(key))
+}
+
+func owner(shards []shard, slot int) (int, error) {
+	index := slices.IndexFunc(shards, func(s shard) bool { return s.holds(slot) })
+	if index < 0 {
+		return 0, fmt.Errorf("no shard serves slot %d; repair the cluster", slot)
+	}
+	return index, nil
+}
+
+func (c *Control) shard(index int) (shard, error) {
+	shards, err := c.topology()
+	if err != nil {
+		return shard{}, err
+	}
+	if index < 0 || index >= len(shards) {
+		return shard{}, fmt.Errorf("there is no shard %d; use 0 to %d", index, len(shards)-1)
+	}
+	return shards[index], nil
+}
+
+// onShard runs a keyed command on the shard's primary and returns its address. act gets a hash tag
+// for the key, and is called again if that slot is moving or another node has become the primary.
+func (c *Control) onShard(index int, act func(address, tag string) error) (address string, err error) {
+	const attempts = 5
+	for attempt := range attempts {
+		var s shard
+		if s, err = c.shard(index); err != nil {
+			return "", err
+		}
+		if len(s.ranges) == 0 {
+			return "", fmt.Errorf("shard %d no longer serves any slot", index)
+		}
+		address = s.primary().address
+		if err = act(address, tags()[s.slot(attempt, attempts)]); !redirected(err) {
+			break
+		}
+		_ = c.refresh(address) // if this fails, so does the next attempt
+	}
+	if err != nil {
+		c.distrust(address)
+	}
+	return address, err
+}
+
+// primaryOf proves the role with a keyed read, since a replica takes most keyless commands too.
+func (c *Control) primaryOf(index int) (string, error) {
+	return c.onShard(index, func(address, tag string) error {
+		_, err := c.nodes.do(address, "GET", c.markerKey(tag, probe))
+		return err
+	})
+}
+
+func (c *Control) onPrimary(index int, words ...string) (valkey.ValkeyMessage, error) {
+	address, err := c.primaryOf(index)
+	if err != nil {
+		return valkey.ValkeyMessage{}, err
+	}
+	return c.nodes.do(address, words...)
+}
+
+// Entries counts the keys in the shard's database.
+func (c *Control) Entries(index int) (int64, error) {
+	reply, err := c.onPrimary(index, "DBSIZE")
+	if err != nil {
+		return 0, err
+	}
+	return reply.AsInt64()
+}
+
+// flushCommand frees memory in the background, or a large cache would also stall.
+var flushCommand = []string{"FLUSHDB", "ASYNC"}
+
+// CanFlush checks the privileges for a flush.
+func (c *Control) CanFlush(index int) error {
+	return c.shardPermits(index, []string{"DBSIZE"}, flushCommand)
+}
+
+func (c *Control) shardPermits(index int, commands ...[]string) error {
+	address, err := c.primaryOf(index)
+	if err != nil {
+		return err
+	}
+	return c.permits(address, commands...)
+}
+
+// permits checks the privileges for commands, and for the marker that confirms them.
+func (c *Control) permits(address string, commands ...[]string) error {
+	key := c.markerKey("0", probe)
+	return c.nodes.permits(address, append(commands, setMarker(key), []string{"DEL", key})...)
+}
+
+// Flush empties the database that the URL names, and no other.
+func (c *Control) Flush(index int) error {
+	c.gatherMarkers(index)
+	_, err := c.onPrimary(index, flushCommand...)
+	return err
+}

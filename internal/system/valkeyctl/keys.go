@@ -1,0 +1,205 @@
+package valkeyctl
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+)
+
+const (
+	matchLimit  = 3 * time.Second
+	removeLimit = 20 * time.Second
+	// An expiry is set far enough ahead for every key to be told of it first.
+	expiryNotice, noticePerKey = 20 * time.Millisecond, 10 * time.Microsecond
+	// widestInstant is how long after the others the last key may expire.
+	widestInstant = 500 * time.Millisecond
+)
+
+// Expiries gives the moment at which each entry ends, as time since 1970.
+func (c *Control) Expiries(keys []string) (ends []time.Duration, now time.Duration, err error) {
+	replies, err := c.onKeys(keys, plainly("PEXPIRETIME"))
+	if err != nil {
+		return nil, 0, err
+	}
+	ends = make([]time.Duration, len(keys))
+	for i := range replies {
+		switch ms, err := replies[i].AsInt64(); {
+		case err != nil:
+			return nil, 0, err
+		case ms == -1 || ms > clock.Forever.Milliseconds():
+			ends[i] = clock.Forever
+		case ms > 0:
+			ends[i] = time.Duration(ms) * time.Millisecond
+		}
+	}
+	return ends, time.Duration(time.Now().UnixNano()), nil
+}
+
+// CanExpire checks the privileges for Expire on a key, or on a pattern.
+func (c *Control) CanExpire(name string, pattern bool) error {
+	commands := [][]string{{"PEXPIREAT", name, "1"}, {"TIME"}}
+	if pattern {
+		commands = append(commands, []string{"SCAN", "0"})
+	}
+	return c.keysPermit(name, commands...)
+}
+
+// CanRemove checks the privileges for Remove.
+func (c *Control) CanRemove(pattern string) error {
+	return c.keysPermit(pattern, []string{"UNLINK", pattern}, []string{"SCAN", "0"})
+}
+
+// keysPermit asks every primary, since each has users of its own.
+func (c *Control) keysPermit(name string, commands ...[]string) error {
+	shards, err := c.topology()
+	for _, s := range shards {
+		if err == nil {
+			err = c.nodes.permits(s.primary().address, commands...)
+		}
+	}
+	return forKeys(err, name)
+}
+
+// Expire gives the entries one deadline, by each server's own clock, and waits for it.
+func (c *Control) Expire(keys []string) (int64, error) {
+	ahead, err := c.clocksAhead(keys)
+	if err != nil {
+		return 0, err
+	}
+	moment := time.Now().Add(expiryNotice + time.Duration(len(keys))*noticePerKey)
+	replies, err := c.onKeys(keys, func(address, key string) []string {
+		return []string{"PEXPIREAT", key, strconv.FormatInt(moment.Add(ahead[address]).UnixMilli(), 10)}
+	})
+	if late := time.Since(moment); err == nil && late > widestInstant {
+		err = fmt.Errorf("the cache was too slow for one instant: the last keys expired %s after the first", units.Duration(late))
+	}
+	time.Sleep(time.Until(moment) + 2*time.Millisecond) // servers count whole milliseconds
+	return sum(replies), err
+}
+
+// clocksAhead measures how far the clock of each primary with one of the keys is ahead of ours.
+func (c *Control) clocksAhead(keys []string) (map[string]time.Duration, error) {
+	shards, err := c.topology()
+	if err != nil {
+		return nil, err
+	}
+	ahead := map[string]time.Duration{}
+	for _, s := range shards {
+		if !slices.ContainsFunc(keys, func(key string) bool { return s.holds(slotOf(key)) }) {
+			continue
+		}
+		address := s.primary().address
+		reply, err := c.nodes.do(address, "TIME")
+		if err != nil {
+			return nil, err
+		}
+		parts, _ := reply.AsIntSlice()
+		if len(parts) != 2 {
+			return nil, fmt.Errorf("%s: cannot read the reply to TIME", address)
+		}
+		// Leaving out the reply's travel errs early, so no entry outlives the wait.
+		ahead[address] = time.Until(time.Unix(parts[0], parts[1]*int64(time.Microsecond)))
+	}
+	return ahead, nil
+}
+
+func sum(replies []valkey.ValkeyMessage) (total int64) {
+	for i := range replies {
+		if replies[i].IsInt64() {
+			n, _ := replies[i].AsInt64() // it is one
+			total += n
+		}
+	}
+	return total
+}
+
+// Matching lists up to limit keys, spread over the shards, and reports whether those are all.
+func (c *Control) Matching(shards []int, pattern string, limit int) ([]string, bool, error) {
+	var mu sync.Mutex
+	found := map[string]bool{} // SCAN may give a key twice
+	var keys []string
+	all, err := c.scan(shards, pattern, matchLimit, func(page []string) (bool, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		for _, key := range page {
+			if !found[key] {
+				found[key], keys = true, append(keys, key)
+			}
+		}
+		return len(keys) <= limit, nil
+	})
+	if len(keys) <= limit {
+		return keys, all, err
+	}
+	spread := make([]string, limit)
+	for i := range spread {
+		spread[i] = keys[i*len(keys)/limit]
+	}
+	return spread, false, err
+}
+
+// Remove unlinks the entries that match, and counts them.
+func (c *Control) Remove(shards []int, pattern string, only func(name string) bool) (int64, error) {
+	var removed atomic.Int64
+	all, err := c.scan(shards, pattern, removeLimit, func(page []string) (bool, error) {
+		page = slices.DeleteFunc(page, func(key string) bool { return only != nil && !only(key) })
+		replies, err := c.onKeys(page, plainly("UNLINK"))
+		removed.Add(sum(replies))
+		return true, err
+	})
+	if err == nil && !all {
+		err = fmt.Errorf("the scan was not over after %s and %s entries; if everything on these servers may go, add disposable: true to cache and flush without a pattern", units.Duration(removeLimit), units.Count(removed.Load()))
+	}
+	return removed.Load(), err
+}
+
+// pageVisitor is given each page of a scan that has keys.
+type pageVisitor func(keys []string) (more bool, err error)
+
+// scan walks one server until visit wants no more or the time is up. It skips markers.
+func (n *nodes) scan(address, pattern string, deadline time.Time, visit pageVisitor) (all bool, err error) {
+	for cursor, more := uint64(0), true; more && time.Now().Before(deadline); {
+		reply, err := n.do(address, "SCAN", strconv.FormatUint(cursor, 10), "MATCH", pattern, "COUNT", strconv.Itoa(batchSize))
+		if err != nil {
+			return false, err
+		}
+		page, err := reply.AsScanEntry()
+		if keys := slices.DeleteFunc(page.Elements, func(key string) bool { return strings.HasPrefix(key, markerPrefix) }); len(keys) > 0 {
+			more, err = visit(keys)
+		}
+		cursor = page.Cursor
+		if err != nil || cursor == 0 {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+// scan walks the shards' primaries at once.
+func (c *Control) scan(shards []int, pattern string, limit time.Duration, visit pageVisitor) (all bool, err error) {
+	deadline := time.Now().Add(limit)
+	walk := func(index int) (bool, error) {
+		address, err := c.primaryOf(index)
+		if err != nil {
+			return false, err
+		}
+		return c.nodes.scan(address, pattern, deadline, visit)
+	}
+	finished, errs := make([]bool, len(shards)), make([]error, len(shards))
+	var walking sync.WaitGroup
+	for i, index := range shards {
+		walking.Go(func() { finished[i], errs[i] = walk(index) })
+	}
+	walking.Wait()
+	return !slices.Contains(finished, false), cmp.Or(errs...)
+}

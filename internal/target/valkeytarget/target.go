@@ -1,0 +1,156 @@
+// Package valkeytarget sends a run's reads and writes straight to Valkey or Redis, standalone or as a cluster.
+//
+// It keeps a valkey-go client for each node and routes by itself: the library's cluster client
+// returns a batch only when its slowest node has answered, and so would spread one shard's pause to all.
+package valkeytarget
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/template"
+	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// Target is a target.Batcher, a target.Snapshotter and a control.FillerRemover.
+type Target struct {
+	config *target.Config
+	key    template.Template
+	// written has the ids that the run writes. They are never filled, since a filler would be a foreign value.
+	written map[string]bool
+	padding string
+	// filler is the run's mark, padded to the largest size.
+	filler string
+	draws  atomic.Uint64
+
+	clock    *clock.Real
+	deadline atomic.Pointer[deadline]
+	routes   *routes
+	trips    sync.Pool
+}
+
+// Options is what a target needs beside its block.
+type Options struct {
+	// Server has the block's url, with its secrets filled in, and its tls.
+	Server valkeyctl.Config
+	Env    func(name string) (string, error)
+	// Written lists the ids that the run writes.
+	Written []string
+	Seed    uint64
+}
+
+// Open connects to every primary. config must have been resolved.
+func Open(config *target.Config, options Options) (*Target, error) {
+	key, err := config.KeyTemplate(options.Env)
+	if err != nil {
+		return nil, err
+	}
+	layout, err := valkeyctl.OpenLayout(options.Server)
+	if err != nil {
+		return nil, err
+	}
+	t := &Target{
+		config: config, key: key, written: map[string]bool{}, padding: strings.Repeat(pad, config.Sizes().Max),
+		clock: clock.NewReal(), routes: newRoutes(layout, config.Timeout),
+	}
+	t.UseMark(newMark())
+	for _, id := range options.Written {
+		t.written[id] = true
+	}
+	t.draws.Store(options.Seed)
+	t.deadline.Store(&deadline{})
+	t.trips.New = func() any { return &trip{Target: t} }
+	return t, nil
+}
+
+// String says what is under load.
+func (t *Target) String() string {
+	if t.routes.clustered {
+		return fmt.Sprintf("the Valkey cluster at %s, %d shards", t.routes.layout.Address(), len(t.routes.layout.Primaries()))
+	}
+	return "Valkey at " + t.routes.layout.Address()
+}
+
+// Sharded implements target.Batcher.
+func (t *Target) Sharded() bool { return t.routes.clustered }
+
+// NodeOf implements target.Batcher.
+func (t *Target) NodeOf(request *target.Request) int {
+	if !t.routes.clustered {
+		return 0
+	}
+	trip := t.trips.Get().(*trip)
+	defer t.trips.Put(trip)
+	trip.names = trip.names[:0]
+	return t.routes.ownerOf(trip.name(request.ID))
+}
+
+// Do implements target.Target. It never fills, so preflight, closing reads and restoring add no entry.
+func (t *Target) Do(request *target.Request, reply *target.Reply) {
+	if request.Restores && !isOriginal(string(request.Value)) {
+		*reply = target.Reply{Fate: results.Unexpected, Status: refusedStatus, Cause: "the saved original is damaged", Unsent: true}
+		return
+	}
+	verb := get
+	if request.Write {
+		verb = set
+	}
+	t.one(verb, request, reply)
+}
+
+// one sends a command alone, and returns it with what it came to.
+func (t *Target) one(verb verb, request *target.Request, reply *target.Reply) command {
+	trip := t.begin()
+	defer trip.end()
+	trip.add(verb, &target.Exchange{Request: request, Reply: reply})
+	trip.commands[0].keepValue = true
+	trip.send(t.routes.node(t.routes.ownerOf(trip.commands[0].key)), trip.pending, false)
+	return trip.commands[0]
+}
+
+// DoBatch implements target.Batcher. A miss that is filled ends when its fill does.
+func (t *Target) DoBatch(node int, batch []target.Exchange) {
+	trip := t.begin()
+	defer trip.end()
+	for i := range batch {
+		trip.add(get, &batch[i])
+	}
+	trip.send(t.routes.node(node), trip.pending, false)
+	var last time.Duration
+	for i := range trip.commands {
+		last = max(last, trip.commands[i].ended)
+	}
+	for i := range batch {
+		batch[i].Early = last - trip.commands[i].ended
+	}
+}
+
+// Close implements target.Target.
+func (t *Target) Close() { t.routes.close() }
+
+// deadline is shared by the trips that begin close together, since each context costs a timer and allocations.
+type deadline struct {
+	at     time.Duration
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
+// contextFrom ends when the timeout has passed since began, or up to 1% later.
+func (t *Target) contextFrom(began time.Duration) context.Context {
+	timeout := t.config.Timeout
+	d := t.deadline.Load()
+	if d.at < began+timeout {
+		timeout += min(timeout/100, 5*time.Millisecond)
+		d = &deadline{at: began + timeout}
+		d.ctx, d.cancel = context.WithTimeout(context.Background(), timeout)
+		t.deadline.Store(d)
+	}
+	return d.ctx
+}
