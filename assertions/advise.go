@@ -42,7 +42,8 @@ func Advise(a Assertion, plan results.Plan, expected func(workload int, span res
 			if !chosen.activeIn(plan, span) {
 				continue
 			}
-			if index++; index > mostExamined && index%stride > 0 {
+			index++
+			if index > mostExamined && index%stride > 0 {
 				continue
 			}
 			if n := chosen.expectedIn(plan, span, expected); n < fewest {

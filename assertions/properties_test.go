@@ -56,7 +56,8 @@ func drawHistory(t *rapid.T) (r run, reads []read, rank []int) {
 		if (overlap || i == count-1) && rapid.IntRange(0, 3).Draw(t, "fails") == 0 {
 			uncertain(&r.Writes[i])
 		}
-		if at = ended; overlap {
+		at = ended
+		if overlap {
 			at, r.Writes[i].Version = sent, version(int64(lands))
 		}
 		landed = append(landed, lands)
@@ -113,7 +114,8 @@ func TestStaleWindowAgreesWithEveryReadJudgedAlone(t *testing.T) {
 					known = min(known, one.end)
 				}
 			}
-			if unseen = unseen || known == never && w.Due >= from; known == never || w.Due < from {
+			unseen = unseen || known == never && w.Due >= from
+			if known == never || w.Due < from {
 				continue
 			}
 			lastKnown = max(lastKnown, known)

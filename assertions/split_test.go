@@ -40,7 +40,8 @@ func (s script) record(t rapid.TB, workers int, pick func(n int) int) *results.R
 		}
 	}
 	base := newRun(4*sec).wrote("new", sec)
-	if base.Plan.Workers = workers; s.flushAt > 0 {
+	base.Plan.Workers = workers
+	if s.flushAt > 0 {
 		base.step("wipe", s.flushAt, s.flushAt, 0)
 	}
 	// The engine records a read when it ends.

@@ -87,7 +87,8 @@ type cases struct {
 }
 
 func (c *cases) add(words func() string) {
-	if c.count++; c.count == 1 {
+	c.count++
+	if c.count == 1 {
 		c.first = words()
 	}
 }
@@ -126,7 +127,8 @@ func judgeStaleWindow(t *trial) {
 func (s *staleTrial) judgeKey(key writtenKey) {
 	knownBefore, values := s.known, sync.OnceValue(key.ledger)
 	for _, w := range key.writes {
-		if w.selected = s.chosen.has(w.Workload) && s.scope.contains(w.Due); w.selected {
+		w.selected = s.chosen.has(w.Workload) && s.scope.contains(w.Due)
+		if w.selected {
 			s.count(w, values)
 		}
 	}

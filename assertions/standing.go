@@ -102,7 +102,8 @@ func (c *writeCount) selects(w *write) bool {
 }
 
 func (c *writeCount) miss(w *write, words func() string) {
-	if c.missing.add(words); c.missing.count == 1 {
+	c.missing.add(words)
+	if c.missing.count == 1 {
 		c.when = results.Span{From: w.Ended, To: w.Ended}
 	}
 	c.when = results.Span{From: min(c.when.From, w.Ended), To: max(c.when.To, w.Ended)}

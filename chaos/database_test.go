@@ -41,7 +41,8 @@ func undoMidway(t *testing.T, system control.System, s chaos.Step, fresh func() 
 	wall := clock.NewReal()
 	stop := wall.NewEvent()
 	plan.Run(wall, time.Minute, stop, func(state results.Step) {
-		if last = state; !state.Confirmed || stop.Fired() {
+		last = state
+		if !state.Confirmed || stop.Fired() {
 			return
 		}
 		defer stop.Fire()
@@ -93,7 +94,8 @@ func TestPauseThatChangesNothingIsNotConfirmed(t *testing.T) {
 	f := newFake()
 	f.noOp = true
 	got := f.run(t, never, pauseReplica("x", 2*second, 5*second))["x"]
-	if wantProblem(t, got, "still applies commits"); got.Confirmed {
+	wantProblem(t, got, "still applies commits")
+	if got.Confirmed {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -156,10 +158,12 @@ func TestDatabaseFaultsReachTheModel(t *testing.T) {
 
 	f = newFake()
 	deaf := control.System{ShopDatabase: deafDatabase{model.NewDatabase(f.clock, shop.DatabaseConfig{QueryTime: shop.QueryTime{Median: 20 * ms}}, oneProduct{})}}
-	if plan, err = chaos.Prepare([]chaos.Step{slowQueries(200*ms, 5*second)}, deaf); err != nil {
+	plan, err = chaos.Prepare([]chaos.Step{slowQueries(200*ms, 5*second)}, deaf)
+	if err != nil {
 		t.Fatal(err)
 	}
-	if got, err = f.runPlan(plan, never); err != nil || got["slow"].Confirmed {
+	got, err = f.runPlan(plan, never)
+	if err != nil || got["slow"].Confirmed {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	wantProblem(t, got["slow"], "a query takes only 20ms")
@@ -193,7 +197,8 @@ func TestRealDatabaseFaults(t *testing.T) {
 
 	got := runReal(t, system, lag("lag", 200*ms, 0, 3*second), pauseReplica("pause", 2*second, 3*second))
 	wantClean(t, got["lag"])
-	if wantClean(t, got["pause"]); delayed() {
+	wantClean(t, got["pause"])
+	if delayed() {
 		t.Error("the delay was not restored")
 	}
 

@@ -60,7 +60,8 @@ func (r *stepRun) launch() *launch {
 func (r *stepRun) finish(l *launch) (cut bool) {
 	defer l.cancel()
 	for !l.ended.Fired() {
-		if cut = r.stop.Fired() || r.clock.Now() >= r.end; cut {
+		cut = r.stop.Fired() || r.clock.Now() >= r.end
+		if cut {
 			l.cancel()
 			l.ended.Wait(clock.Forever)
 			break

@@ -271,7 +271,8 @@ func TestSlowRunCommand(t *testing.T) {
 		wall := clock.NewReal()
 		stop := wall.NewEvent()
 		plan.Run(wall, time.Minute, stop, func(s results.Step) {
-			if got = s; s.Confirmed && c.timeout == 0 {
+			got = s
+			if s.Confirmed && c.timeout == 0 {
 				stop.Fire()
 			}
 		})

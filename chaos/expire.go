@@ -89,7 +89,8 @@ func (e *expire) resolveKeys(s Step, system control.System) error {
 		if err != nil {
 			return err
 		}
-		if e.named = append(e.named, key); !slices.Contains(e.shards, shard) {
+		e.named = append(e.named, key)
+		if !slices.Contains(e.shards, shard) {
 			e.shards = append(e.shards, shard)
 		}
 	}

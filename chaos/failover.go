@@ -25,7 +25,8 @@ var failoverKind = kind{
 			return nil, validateOneShard(s, "fail over")
 		}
 		f := &failover{cache: system.Cache, roles: roles, shard: shards[0], marker: s.Name}
-		if f.leader, err = roles.Leader(f.shard); err == nil && !s.delegated() {
+		f.leader, err = roles.Leader(f.shard)
+		if err == nil && !s.delegated() {
 			err = roles.CanFailOver(f.shard)
 		}
 		if err != nil {
@@ -62,7 +63,8 @@ func (f *failover) arm() (_ control.Undo, err error) {
 	if err := f.recheck(); err != nil {
 		return control.Undo{}, err
 	}
-	if f.healthy, err = f.roles.Healthy(f.shard); err == nil {
+	f.healthy, err = f.roles.Healthy(f.shard)
+	if err == nil {
 		f.leader, err = f.roles.Leader(f.shard)
 	}
 	if err != nil {

@@ -71,7 +71,8 @@ func (f *fake) privilege() error {
 }
 
 func (f *fake) undoFailure() error {
-	if f.undoFailures--; f.undoFailures >= 0 {
+	f.undoFailures--
+	if f.undoFailures >= 0 {
 		return errors.New("server unreachable")
 	}
 	return nil

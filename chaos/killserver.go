@@ -47,7 +47,8 @@ func (k *killServer) arm() (_ control.Undo, err error) {
 	if err := k.recheck(); err != nil {
 		return control.Undo{}, err
 	}
-	if k.healthy, err = k.nodes.Healthy(k.shard); err == nil {
+	k.healthy, err = k.nodes.Healthy(k.shard)
+	if err == nil {
 		k.victim, err = k.nodes.Primary(k.shard)
 	}
 	if err != nil {

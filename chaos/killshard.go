@@ -48,7 +48,8 @@ func (k *killShard) variables() []string { return shardVariables(k.shard, "") }
 
 func (k *killShard) arm() (_ control.Undo, err error) {
 	if nodes, addressed := k.system.Cache.(control.CacheNodes); addressed && k.returnsEmpty {
-		if k.healthy, err = nodes.Healthy(k.shard); err != nil {
+		k.healthy, err = nodes.Healthy(k.shard)
+		if err != nil {
 			return control.Undo{}, fmt.Errorf("cannot look at shard %d: %w", k.shard, err)
 		}
 	}

@@ -27,7 +27,8 @@ func (m *Memory) UnmarshalText(text []byte) error {
 	for power, unit := range sizeUnits {
 		digits, found := strings.CutSuffix(strings.Replace(typed, "ib", "b", 1), unit)
 		n, err := units.ParseNumber(strings.TrimSpace(digits))
-		if n *= float64(int64(1) << (10 * power)); found && err == nil && n >= 1 && n < 1<<60 {
+		n *= float64(int64(1) << (10 * power))
+		if found && err == nil && n >= 1 && n < 1<<60 {
 			*m = Memory{bytes: int64(n)}
 			return nil
 		}

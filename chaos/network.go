@@ -22,14 +22,17 @@ var networkKind = kind{
 		if !s.delegated() {
 			// The name is this run's alone, so that the undo cannot remove another's toxic.
 			n.ours = &control.Toxic{Server: s.Toxiproxy, Proxy: s.Proxy, Name: "cachedrill-" + strings.ToLower(rand.Text()[:10])}
-			if n.api, _, err = n.ours.Expanded(system.Env); err != nil {
+			n.api, _, err = n.ours.Expanded(system.Env)
+			if err != nil {
 				return nil, problem.Under("toxiproxy", err)
 			}
-			if n.upstream, err = n.api.CheckProxy(); err != nil {
+			n.upstream, err = n.api.CheckProxy()
+			if err != nil {
 				return nil, problem.Under("proxy", err)
 			}
 		}
-		if n.path, err = system.Network.Open(s.Through, s.TLS); err != nil {
+		n.path, err = system.Network.Open(s.Through, s.TLS)
+		if err != nil {
 			return nil, err
 		}
 		if _, err := n.arm(); err != nil {
@@ -116,7 +119,8 @@ func (n *network) margin() time.Duration {
 }
 
 func (n *network) arm() (_ control.Undo, err error) {
-	if n.baseline, err = leastOf(func() (time.Duration, error) { return n.measure(n.patience()) }); err != nil {
+	n.baseline, err = leastOf(func() (time.Duration, error) { return n.measure(n.patience()) })
+	if err != nil {
 		return control.Undo{}, fmt.Errorf("the path does not work before the fault: %w", err)
 	}
 	if n.Bandwidth > 0 && n.baseline-n.beneath > transferTime/2 {
@@ -176,7 +180,8 @@ func (n *network) confirmSlow() (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("the path fails altogether: %w", err)
 		}
-		if least = min(least, took); least < floor {
+		least = min(least, took)
+		if least < floor {
 			return n.describe(least), fmt.Errorf("the path shows %s; check that through crosses the proxy", n.describe(least))
 		}
 	}

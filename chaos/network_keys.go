@@ -55,7 +55,8 @@ func (b *Bandwidth) UnmarshalText(text []byte) error {
 		}
 	}
 	n, err := strconv.ParseFloat(number, 64)
-	if n *= scale; err != nil || !(n >= 1 && n <= widestBandwidth) {
+	n *= scale
+	if err != nil || !(n >= 1 && n <= widestBandwidth) {
 		return fmt.Errorf("%q is not a bandwidth that can be confirmed; write one from 1KB/s to 20MB/s", text)
 	}
 	*b = Bandwidth(n)

@@ -83,11 +83,13 @@ func (r *replicaLag) standsOutFrom(baseline time.Duration) bool { return 4*basel
 func (r *replicaLag) arm() (_ control.Undo, err error) {
 	var previous control.Delay
 	if !r.delegated {
-		if previous, err = r.replica.Delay(); err != nil {
+		previous, err = r.replica.Delay()
+		if err != nil {
 			return control.Undo{}, fmt.Errorf("cannot read the replica's delay: %w", err)
 		}
 	}
-	if r.baseline, err = leastOf(func() (time.Duration, error) { return r.replica.Lag(r.lag) }); err != nil {
+	r.baseline, err = leastOf(func() (time.Duration, error) { return r.replica.Lag(r.lag) })
+	if err != nil {
 		return control.Undo{}, fmt.Errorf("cannot measure lag: %w", err)
 	}
 	if !r.standsOutFrom(r.baseline) {
@@ -108,7 +110,8 @@ func (r *replicaLag) confirm() (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("cannot measure lag: %w", err)
 		}
-		if least = min(least, reading); least < floor {
+		least = min(least, reading)
+		if least < floor {
 			return lagText(least), fmt.Errorf("the replica is only %s behind", units.Duration(least))
 		}
 	}

@@ -53,7 +53,8 @@ func (d *slowDatabase) standsOutFrom(baseline time.Duration) bool { return 4*bas
 
 func (d *slowDatabase) arm() (_ control.Undo, err error) {
 	previous := d.database.QueryTime()
-	if d.baseline, err = leastOf(d.database.TimeQuery); err != nil {
+	d.baseline, err = leastOf(d.database.TimeQuery)
+	if err != nil {
 		return control.Undo{}, fmt.Errorf("cannot time a query: %w", err)
 	}
 	if !d.standsOutFrom(d.baseline) {
@@ -71,7 +72,8 @@ func (d *slowDatabase) confirm() (string, error) {
 	var readings [2]time.Duration
 	for i := range readings {
 		var err error
-		if readings[i], err = d.database.TimeQuery(); err != nil {
+		readings[i], err = d.database.TimeQuery()
+		if err != nil {
 			return "", fmt.Errorf("cannot time a query: %w", err)
 		}
 		if readings[i] < d.queryTime-d.queryTime/10 {

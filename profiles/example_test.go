@@ -32,7 +32,8 @@ func ExampleLoadAssertions() {
 		log.Fatal(err)
 	}
 	recording, err := results.Read(file)
-	if _ = file.Close(); err != nil {
+	_ = file.Close()
+	if err != nil {
 		log.Fatal(err)
 	}
 	bounds, err := profiles.LoadAssertions(run+"/profile.yaml", recording.Plan)

@@ -117,7 +117,8 @@ func TestTheFileDoesNotGrowWithTheWorkers(t *testing.T) {
 				m.flush(i, at+time.Second)
 				m.deliver(i)
 			}
-			if m.flush(0, at+time.Second); at == 0 {
+			m.flush(0, at+time.Second)
+			if at == 0 {
 				m.files[0].Reset() // the roster
 			}
 		}
@@ -155,7 +156,8 @@ func TestALateSecondMakesNoDipAndCountsOnce(t *testing.T) {
 			m.all[1].Request(&Outcome{Fate: Failed})
 		}
 		// Its second comes before the leader's flush, or after it, and none does after the seventh.
-		if m.flush(1, now); slices.Contains([]int{1, 3, 4, 7}, second) {
+		m.flush(1, now)
+		if slices.Contains([]int{1, 3, 4, 7}, second) {
 			m.deliver(1)
 		}
 		recent := m.flush(0, now)

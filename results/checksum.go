@@ -44,7 +44,8 @@ func (c *checksum) verify(line []byte, stated *uint32) error {
 		return nil
 	}
 	c.add(line[:max(0, bytes.LastIndex(line, []byte(checksumKey)))])
-	if c.closed = true; c.crc != *stated {
+	c.closed = true
+	if c.crc != *stated {
 		return errChanged
 	}
 	return nil

@@ -42,7 +42,8 @@ func TestEveryFateAndMarkIsCountedInEachFlush(t *testing.T) {
 		longest time.Duration
 	}{"latency": {cell.Latency, 14, 5 * time.Second}, "service": {cell.Service, 14, time.Second - 1}, "lag": {cell.Lag, 16, time.Second + 1}} {
 		var all Distribution
-		if all.Add(c.Histogram); all.Count() != c.count || all.Max() != c.longest {
+		all.Add(c.Histogram)
+		if all.Count() != c.count || all.Max() != c.longest {
 			t.Errorf("%s has %d up to %v, want %d up to %v", name, all.Count(), all.Max(), c.count, c.longest)
 		}
 	}
@@ -157,7 +158,8 @@ func TestARankBetweenTwoRoundsUp(t *testing.T) {
 func TestAValueIsReplacedAtTheEarliestKnownTime(t *testing.T) {
 	sum := Sighting{Count: 1, LastSent: 3}
 	for _, at := range []time.Duration{5, 9, 0} {
-		if sum.Add(Sighting{Count: 1, LastSent: 3, Replaced: at}); sum.Replaced != 5 {
+		sum.Add(Sighting{Count: 1, LastSent: 3, Replaced: at})
+		if sum.Replaced != 5 {
 			t.Errorf("after adding %d: got %d", at, sum.Replaced)
 		}
 	}
@@ -167,7 +169,8 @@ func TestAValueIsReplacedAtTheEarliestKnownTime(t *testing.T) {
 func TestSeenAfterLeavesOutTheMomentItself(t *testing.T) {
 	recorded(t, func(r *Recorder) {
 		watch := r.Watch("k7", "product")
-		if watch.Observe(Observation{Sent: 5, Ended: 6}); watch.SeenAfter(5) || !watch.SeenAfter(4) {
+		watch.Observe(Observation{Sent: 5, Ended: 6})
+		if watch.SeenAfter(5) || !watch.SeenAfter(4) {
 			t.Error("a read sent at 5 is after 4, and not after 5")
 		}
 	})

@@ -103,7 +103,8 @@ func (c *crew) take(m *member, next record, redact func(string) string) error {
 	}
 	switch {
 	case next.Cell != nil:
-		if m.open.addCell(*next.Cell); len(m.open.workloads[next.Cell.Workload].Causes) > mostCauses {
+		m.open.addCell(*next.Cell)
+		if len(m.open.workloads[next.Cell.Workload].Causes) > mostCauses {
 			return errors.New("they name more causes of failure than there are")
 		}
 		m.sent += next.Cell.Sent
@@ -116,7 +117,8 @@ func (c *crew) take(m *member, next record, redact func(string) string) error {
 	case next.HotKeys != nil:
 		h.addHotKeys(next.HotKeys)
 	case next.Usage != nil:
-		if next.Usage.Worker = m.index; m.usage != nil {
+		next.Usage.Worker = m.index
+		if m.usage != nil {
 			next.Usage.Memory = max(next.Usage.Memory, m.usage.Memory)
 		}
 		m.usage = next.Usage

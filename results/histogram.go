@@ -87,7 +87,8 @@ func (s *Distribution) Rank(n int64) (least, most time.Duration) {
 		return s.max, s.max
 	}
 	for index, count := range s.counts {
-		if n -= count; n <= 0 && count > 0 {
+		n -= count
+		if n <= 0 && count > 0 {
 			least, most = time.Duration(bucketFloors[index])*time.Microsecond, s.max
 			if index+1 < len(bucketFloors) {
 				most = min(most, time.Duration(bucketFloors[index+1])*time.Microsecond-1)

@@ -57,7 +57,8 @@ func (r *Recording) LooksAt(key, route string, stale Value) []Look {
 	var looks []Look
 	for _, l := range r.Looks {
 		if ownEntry {
-			if l.Cache = (Layer{}); l.Primary == (Layer{}) && l.Replica == (Layer{}) {
+			l.Cache = (Layer{})
+			if l.Primary == (Layer{}) && l.Replica == (Layer{}) {
 				continue
 			}
 		}

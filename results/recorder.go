@@ -93,7 +93,8 @@ func (r *Recorder) Usage(u Usage) { r.add(record{Usage: &u}) }
 
 // Warn records something that the user should know beside the verdict.
 func (r *Recorder) Warn(text string) {
-	if text = r.redact(text); r.plan.Workers == 0 || !r.crew.repeats(text) {
+	text = r.redact(text)
+	if r.plan.Workers == 0 || !r.crew.repeats(text) {
 		r.add(record{Warning: text})
 	}
 }
@@ -195,7 +196,8 @@ func (r *Recorder) write(records []record) {
 	for _, next := range records {
 		if r.err == nil {
 			start := r.lines.Len()
-			if r.err = encoder.Encode(next); r.err == nil {
+			r.err = encoder.Encode(next)
+			if r.err == nil {
 				r.sum.note(&r.lines, start, next.End != nil)
 			}
 		}

@@ -80,7 +80,8 @@ func (c *crew) gather(now time.Duration, recent *Recent) {
 		q.ownSent += cell.Sent
 		own.addCell(cell)
 	}
-	if q.ownFlushed = now; c.plan.Workers == 1 {
+	q.ownFlushed = now
+	if c.plan.Workers == 1 {
 		return
 	}
 	q.add(now, own)
@@ -95,7 +96,8 @@ func (c *crew) gather(now time.Duration, recent *Recent) {
 	}
 	until := max(min(complete, q.shown+time.Second), wholeSeconds(now)-longestWait)
 	clear(recent.ByWorkload)
-	if recent.P99, recent.Waiting = 0, until <= q.shown; recent.Waiting {
+	recent.P99, recent.Waiting = 0, until <= q.shown
+	if recent.Waiting {
 		return
 	}
 	recent.Span.From = now - (until - q.shown)

@@ -103,7 +103,8 @@ func (c *Catalog) absentIn(ids *language) float64 {
 	var id []byte
 	var absent float64
 	for i := range min(size, sampled) {
-		if id = ids.appendAt(id[:0], uint64(order.at(i)), 0); !c.has(id) {
+		id = ids.appendAt(id[:0], uint64(order.at(i)), 0)
+		if !c.has(id) {
 			absent++
 		}
 	}

@@ -39,7 +39,8 @@ func (p *permutation) at(position int64) int64 {
 		for _, key := range &p.roundKeys {
 			left, right = right, left^(scramble(right+key)&mask)
 		}
-		if n = left<<p.halfBits | right; n < p.size {
+		n = left<<p.halfBits | right
+		if n < p.size {
 			return int64(n)
 		}
 	}

@@ -96,14 +96,16 @@ func (s logSource) request(e *logs.Entry) (r Request, usable bool) {
 		if r.NoPage == http.StatusGone {
 			r.NoPage = http.StatusNotFound
 		}
-		if r.Path, r.Head = nil, false; r.NoPage != 0 && r.NoPage != http.StatusNotFound {
+		r.Path, r.Head = nil, false
+		if r.NoPage != 0 && r.NoPage != http.StatusNotFound {
 			return r, false
 		}
 	}
 	if s.catalog != nil && len(r.ID) > 0 {
 		// Only a logged answer can outweigh the profile's word on which keys exist.
 		served := e.Status/100 == 2 || e.Status == http.StatusNotModified
-		if r.Rank = s.catalog.rankOf(r.ID); r.Rank == 0 && r.NoPage == 0 && !served {
+		r.Rank = s.catalog.rankOf(r.ID)
+		if r.Rank == 0 && r.NoPage == 0 && !served {
 			r.NoPage, r.guessed = http.StatusNotFound, true
 		}
 	}

@@ -56,13 +56,15 @@ func (r *replayer) readAhead(s *survey) error {
 		case <-r.quit:
 			return nil
 		}
-		if pass.fillUpTo(b, min(left, batchRequests)); b.sum != sum {
+		pass.fillUpTo(b, min(left, batchRequests))
+		if b.sum != sum {
 			if err := pass.reader.Err(); err != nil {
 				return err
 			}
 			return errLogChanged
 		}
-		if left -= int64(len(b.requests)); left == 0 {
+		left -= int64(len(b.requests))
+		if left == 0 {
 			r.grew.Store(pass.fillUpTo(new(batch), 1))
 		}
 		r.filled <- b
@@ -75,7 +77,8 @@ func (r *replayer) turn() {
 	if r.current != nil {
 		r.free <- r.current
 	}
-	if r.current, r.at = <-r.filled, 0; r.current == nil {
+	r.current, r.at = <-r.filled, 0
+	if r.current == nil {
 		r.err = r.failure
 	}
 }
@@ -95,7 +98,8 @@ func (r *replayer) next() *Request {
 func (r *replayer) fill(request, logged *Request) {
 	due := request.Due
 	request.copy(logged)
-	if request.Due = due; request.Rank == 0 && len(request.ID) > 0 {
+	request.Due = due
+	if request.Rank == 0 && len(request.ID) > 0 {
 		request.Rank = r.catalog.rankOf(request.ID)
 	}
 }

@@ -26,7 +26,8 @@ func (w Workload) schedule(catalog *Catalog, duration time.Duration, scale float
 	case w.writesOnce():
 		s.exactly = w.writtenCount()
 	case w.timed():
-		if s.curve = w.survey.loggedCurve(s.from, s.to, w.scaleBy(scale)); len(s.curve) > 0 {
+		s.curve = w.survey.loggedCurve(s.from, s.to, w.scaleBy(scale))
+		if len(s.curve) > 0 {
 			s.to = s.curve[len(s.curve)-1].to
 		}
 	case w.ClosedLoop():

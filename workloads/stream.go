@@ -84,7 +84,8 @@ type picker func(*Request)
 // Stream starts the workload from its first request. That of a replay must be closed.
 func (w Workload) Stream(options Options) *Stream {
 	s := w.schedule(options.Catalog, options.Duration, options.Scale)
-	if options.Share = w.sharedBy(options.Share); options.Share.Index >= options.Share.stride() {
+	options.Share = w.sharedBy(options.Share)
+	if options.Share.Index >= options.Share.stride() {
 		return &Stream{}
 	}
 	// Times and keys have separate sources, so that another rate leaves the order of keys alone.

@@ -76,7 +76,8 @@ func (v *varier) vary(request *Request) {
 			binary.BigEndian.PutUint64(number[:], v.values.Uint64())
 			hex.Encode(v.random[:], number[:])
 		}
-		if v.value = value.Append(v.value[:0], [][]byte{idVariable: request.ID, randomVariable: v.random[:]}); len(v.value) == 0 {
+		v.value = value.Append(v.value[:0], [][]byte{idVariable: request.ID, randomVariable: v.random[:]})
+		if len(v.value) == 0 {
 			continue
 		}
 		if len(v.query) > 0 {

@@ -30,7 +30,8 @@ func TestPersonasAndQueriesAreDrawnEvenlyAndLeaveKeysAndTimesAlone(t *testing.T)
 	for stream := varied.Stream(options); stream.Next(&request); {
 		query, _ := url.ParseQuery(string(request.Query))
 		combinations[2*request.Persona+len(query["source"])]++
-		if clicks[query.Get("click")] = true; !strings.HasPrefix(query.Get("click"), string(request.ID)+"-") {
+		clicks[query.Get("click")] = true
+		if !strings.HasPrefix(query.Get("click"), string(request.ID)+"-") {
 			t.Fatalf("%s has the query %s", request.ID, request.Query)
 		}
 	}

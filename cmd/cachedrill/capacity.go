@@ -83,7 +83,8 @@ func (c *console) search(plan *searchPlan, flags *capacityFlags, settings capaci
 		}
 		search.Discard = func(step capacity.Step) { _ = os.RemoveAll(folder.Of(step)) } // at worst it takes up room
 	}
-	if err = folder.Save(found); err == nil {
+	err = folder.Save(found)
+	if err == nil {
 		err = search.Run(runner.interrupt.context)
 	}
 	runner.live.Close()

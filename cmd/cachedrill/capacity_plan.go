@@ -36,10 +36,12 @@ func (c *console) planSearch(source string, flags *capacityFlags, settings capac
 	if !flags.simulate {
 		plan.verb, plan.accessArgs = "run", accessArgs(*flags.access, flags.command.Flags().Changed("stack"))
 	}
-	if plan.variants, err = capacity.Variants(flags.vary); err != nil {
+	plan.variants, err = capacity.Variants(flags.vary)
+	if err != nil {
 		return nil, err
 	}
-	if plan.text, err = readIfFile(source); err != nil {
+	plan.text, err = readIfFile(source)
+	if err != nil {
 		return nil, err
 	}
 	var seed *uint64
@@ -99,7 +101,8 @@ func (s *searchPlan) load(variant int, scale float64, seed *uint64) (*profile.Pr
 // trial returns a step's profile, with a seed that far past the variant's own, and the command that runs it alone.
 func (s *searchPlan) trial(step capacity.Step, seedsUsed int) (p *profile.Profile, command []string, err error) {
 	seed := s.seeds[step.Variant] + uint64(seedsUsed)
-	if p, err = s.load(step.Variant, step.Scale, &seed); err != nil {
+	p, err = s.load(step.Variant, step.Scale, &seed)
+	if err != nil {
 		return nil, nil, err
 	}
 	command = []string{"cachedrill", s.verb, s.source, "--scale", strconv.FormatFloat(step.Scale, 'f', -1, 64), "--seed", strconv.FormatUint(seed, 10)}

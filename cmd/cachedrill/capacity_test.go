@@ -32,14 +32,16 @@ func cmdCeiling(ts *testscript.TestScript, _ bool, args []string) {
 			return 0, false
 		}
 		wait = max(0, free.Sub(now))
-		if free = now.Add(wait + time.Second/time.Duration(rate)); wait > 300*time.Millisecond {
+		free = now.Add(wait + time.Second/time.Duration(rate))
+		if wait > 300*time.Millisecond {
 			back = now.Add(outage)
 		}
 		return wait, true
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		wait, up := admit()
-		if time.Sleep(wait); !up {
+		time.Sleep(wait)
+		if !up {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	}))

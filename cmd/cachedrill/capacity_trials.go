@@ -98,7 +98,8 @@ func (r *realTrials) awaitRecovery(ctx context.Context) error {
 			return nil
 		}
 		health, err := r.probe()
-		switch err = cmp.Or(ctx.Err(), err, health.Against(*r.baseline)); {
+		err = cmp.Or(ctx.Err(), err, health.Against(*r.baseline))
+		switch {
 		case err == nil:
 			r.live.Say("The target has recovered.")
 			return nil
@@ -148,7 +149,8 @@ func simulateTrial(ctx context.Context, plan *searchPlan, step capacity.Step, di
 	if err != nil {
 		return nil, err
 	}
-	if err = saveProfile(p, folder); err == nil {
+	err = saveProfile(p, folder)
+	if err == nil {
 		err = engine.Simulate(ctx, p, folder.Recording, engine.Watch{Command: command})
 	}
 	if err = cmp.Or(err, folder.Recording.Close(), ctx.Err()); err != nil {

@@ -38,7 +38,8 @@ Exit codes: 0 shown, or no regression; 1 a regression; 2 bad usage; 3 evidence i
 		}
 		var margin compare.Margin
 		if command.Flags().Changed("margin") {
-			if margin, err = parseMargin(*marginText); err != nil {
+			margin, err = parseMargin(*marginText)
+			if err != nil {
 				return err
 			}
 		}
@@ -49,7 +50,8 @@ Exit codes: 0 shown, or no regression; 1 a regression; 2 bad usage; 3 evidence i
 		}
 		comparison := compare.Compare(before, after, margin)
 		render := func(w io.Writer) error { return html.Comparison(w, comparison) }
-		if err = writeOutput("--html", *page, render); err == nil && *out != "" {
+		err = writeOutput("--html", *page, render)
+		if err == nil && *out != "" {
 			err = writeOutput("--out", filepath.Join(*out, comparisonFile), render)
 		}
 		if err != nil {

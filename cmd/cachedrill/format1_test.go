@@ -78,7 +78,8 @@ func TestAJournalOfFormat1OpensWhole(t *testing.T) {
 	}
 	var got []json.RawMessage
 	for _, fault := range pending.Faults {
-		if got = append(got, asJSON(t, fault)); fault.Undo.ByHand() == "" {
+		got = append(got, asJSON(t, fault))
+		if fault.Undo.ByHand() == "" {
 			t.Errorf("the undo of %s is no longer known", fault.Step)
 		}
 	}

@@ -84,7 +84,8 @@ func (c *console) writeStarter(file string, f initFlags) (err error) {
 	keyFile := strings.TrimSuffix(name, filepath.Ext(name)) + "-keys.txt"
 	draft := starter.Blank()
 	if f.url != "" {
-		if draft, err = c.draftFromReply(f, filepath.Base(keyFile), filepath.Dir(name)); err != nil {
+		draft, err = c.draftFromReply(f, filepath.Base(keyFile), filepath.Dir(name))
+		if err != nil {
 			return err
 		}
 	}

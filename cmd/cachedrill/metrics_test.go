@@ -35,7 +35,8 @@ func (m *metered) page(second bool) http.Handler {
 		case "/hide":
 			m.hides++
 		case "/metrics":
-			if fmt.Fprintln(w, "running 1"); !second || m.hides < 6 {
+			fmt.Fprintln(w, "running 1")
+			if !second || m.hides < 6 {
 				fmt.Fprintf(w, "queries_total %v\nhits_total %v\n", float64(m.queries)/2, float64(m.hits)/2)
 			}
 		}

@@ -38,7 +38,8 @@ func TestAnInterruptedPreflightWaitsForNoReply(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, _, err = preflight(p, engine.Access{}, signalled); !errors.Is(err, exitCode(130)) {
+	_, _, err = preflight(p, engine.Access{}, signalled)
+	if !errors.Is(err, exitCode(130)) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -72,7 +72,8 @@ func (c *console) report(dir string, f reportFlags) error {
 	bounds, changed := own, f.profile != "" || len(f.set) > 0
 	if changed {
 		source := cmp.Or(f.profile, filepath.Join(dir, saved.ProfileFile))
-		if bounds, err = profile.LoadBounds(source, f.set, run.Recording.Plan); err != nil {
+		bounds, err = profile.LoadBounds(source, f.set, run.Recording.Plan)
+		if err != nil {
 			return err
 		}
 		if len(bounds.Assertions) == 0 {
@@ -107,7 +108,8 @@ func (c *console) report(dir string, f reportFlags) error {
 func reopen(dir string) (report.Run, *profile.Bounds, error) {
 	run, err := saved.Reopen(dir)
 	if err == nil && run.Recording.End == nil {
-		if err = awaitOwner(dir, 10*time.Second); err == nil {
+		err = awaitOwner(dir, 10*time.Second)
+		if err == nil {
 			run, err = saved.Reopen(dir) // it may have ended meanwhile
 		}
 	}

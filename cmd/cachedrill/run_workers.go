@@ -74,7 +74,8 @@ func describeRun(p *profile.Profile, launch fleet.Launch, settings kube.Settings
 	if warmUp := p.WarmUpProfile(); warmUp != nil {
 		run.Deadline += warmUp.Duration
 	}
-	if run.Spec, err = json.Marshal(spec); err != nil {
+	run.Spec, err = json.Marshal(spec)
+	if err != nil {
 		return kube.Run{}, nil, err
 	}
 	return run, spec, run.Fits()

@@ -70,7 +70,8 @@ func (c *console) simulate(p *profile.Profile, out string) error {
 			}
 		},
 	}
-	if err = folder.WriteProfile(resolved); err == nil {
+	err = folder.WriteProfile(resolved)
+	if err == nil {
 		err = simulateInto(interrupt.context, folder, p, watch)
 	}
 	if !started {

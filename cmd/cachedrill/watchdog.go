@@ -98,7 +98,8 @@ func newWatchdogCommand(c *console) *cobra.Command {
 // onceReleased retries, because the system may close a dying run's pipe a moment before its journal.
 func onceReleased(useJournal func() error) (err error) {
 	for range 50 {
-		if err = useJournal(); !errors.Is(err, journal.ErrInUse) {
+		err = useJournal()
+		if !errors.Is(err, journal.ErrInUse) {
 			break
 		}
 		time.Sleep(50 * time.Millisecond)

@@ -28,7 +28,8 @@ func newWorkerCommand(c *console) *cobra.Command {
 	_ = flags.MarkHidden("skew")         // defined just above
 	_ = command.MarkFlagRequired("spec") // likewise
 	command.RunE = func(*cobra.Command, []string) (err error) {
-		if pod.Spec, err = fleet.ReadSpec(*spec); err != nil {
+		pod.Spec, err = fleet.ReadSpec(*spec)
+		if err != nil {
 			return err
 		}
 		return fleet.Work(c.catchInterrupts(pod.Log).context, pod)

@@ -120,7 +120,8 @@ func (l *launch) wantSecretKept(namespace *testcluster.Namespace, objects map[st
 	kinds := map[string]int{}
 	for name, object := range objects {
 		kind, _, _ := strings.Cut(name, "/")
-		if kinds[kind]++; kind != "secrets" {
+		kinds[kind]++
+		if kind != "secrets" {
 			places[name] = object.Raw + decodedValues(object.Get("binaryData"))
 		} else if !strings.Contains(decodedValues(object.Get("data")), stagingSecret) {
 			l.t.Errorf("%s lacks the secret", name)

@@ -109,7 +109,8 @@ func (a *attendant) visit(ctx context.Context, c *contact, v visit) (news, error
 	if err != nil {
 		return news{}, err
 	}
-	if c.self = cmp.Or(c.self, n.Self); c.self != n.Self {
+	c.self = cmp.Or(c.self, n.Self)
+	if c.self != n.Self {
 		return news{}, fmt.Errorf("%w, and another has taken its place", ErrGone)
 	}
 	c.heard, c.said = a.clock.Now(), c.said+len(n.Said)

@@ -230,7 +230,8 @@ func (c *crew) Begin(phase engine.Phase, into *results.Recorder) time.Duration {
 	into.Worker(results.Worker{Index: leaderPod, Name: c.name})
 	for i := range c.members {
 		m := &c.members[i]
-		if m.absorbed, m.ended, m.Uncertainty = 0, !c.works(m), 0; c.works(m) {
+		m.absorbed, m.ended, m.Uncertainty = 0, !c.works(m), 0
+		if c.works(m) {
 			into.Worker(m.Worker)
 		}
 	}

@@ -52,7 +52,8 @@ func standBy(ctx context.Context, n *node) error {
 	var end ending
 	if d.size > 0 {
 		desk.say("The leader is gone, so its deputy puts everything back.")
-		if end.Left, err = d.undo(f.reachYAML(), desk.say); err != nil {
+		end.Left, err = d.undo(f.reachYAML(), desk.say)
+		if err != nil {
 			end = ending{Refusal: n.forUser(err), Left: pendingIn(n.dir, n.forUser(err))}
 		}
 	}
@@ -67,7 +68,8 @@ func standBy(ctx context.Context, n *node) error {
 func (d *deputy) take(part journalPart) (none struct{}, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	switch d.leader = cmp.Or(d.leader, part.Leader); {
+	d.leader = cmp.Or(d.leader, part.Leader)
+	switch {
 	case d.closed:
 		return none, errors.New("the deputy has taken over")
 	case d.leader != part.Leader:

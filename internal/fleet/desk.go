@@ -183,7 +183,8 @@ func (d *desk) receive(v visit) (news, error) {
 }
 
 func (d *desk) attachFiles(v visit, reply *news) (err error) {
-	if reply.Recording, err = readFrom(filepath.Join(d.dir, saved.RecordingFile), v.Recording, chunk); err != nil {
+	reply.Recording, err = readFrom(filepath.Join(d.dir, saved.RecordingFile), v.Recording, chunk)
+	if err != nil {
 		return err
 	}
 	reply.Journal, err = readFrom(filepath.Join(d.dir, journal.File), v.Journal, chunk)

@@ -35,7 +35,8 @@ func (d *download) add(recording, entries []byte) {
 	d.recorded, d.journalled = d.recorded+int64(len(recording)), d.journalled+int64(len(entries))
 	text := append(d.halfLine, recording...) //nolint:gocritic // halfLine is replaced below
 	whole := wholeLines(text)
-	if d.halfLine = text[len(whole):]; d.err == nil {
+	d.halfLine = text[len(whole):]
+	if d.err == nil {
 		_, d.err = d.folder.Recording.Write(whole)
 	}
 	if d.err == nil {

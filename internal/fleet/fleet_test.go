@@ -154,7 +154,8 @@ func missingWorker(t *testing.T) {
 	recording := r.saved(r.attend())
 	wantWords(t, recording.Workers[1].Problem, "did not join within 2s")
 	wantWords(t, recording.Warnings, "Pod 1 cannot start: ErrImagePull")
-	if r.wantInconclusive(recording); len(recording.Cells) > 0 {
+	r.wantInconclusive(recording)
+	if len(recording.Cells) > 0 {
 		t.Error("load was sent")
 	}
 	r.awaitEnd(leader)

@@ -186,7 +186,8 @@ func (f *follower) work(ctx context.Context) error {
 		return err
 	}
 	onlyDeputy := f.Index >= f.Spec.Workers
-	if f.tell(func(b *beat) { f.reach, b.Ready = reach, onlyDeputy }); onlyDeputy {
+	f.tell(func(b *beat) { f.reach, b.Ready = reach, onlyDeputy })
+	if onlyDeputy {
 		return nil
 	}
 	var orders engine.Orders

@@ -107,7 +107,8 @@ func (l *leader) perform(running context.Context) (ending, error) {
 	}
 	workers, missing, refusal := l.crew.roster()
 	if stopped := context.Cause(running); stopped != nil {
-		if missing = cmp.Or(missing, stopped.Error()); stopped.Error() == interrupted {
+		missing = cmp.Or(missing, stopped.Error())
+		if stopped.Error() == interrupted {
 			return ending{}, engine.ErrStopped
 		}
 		err = nil

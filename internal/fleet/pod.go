@@ -74,12 +74,14 @@ func newNode(pod Pod) (*node, error) {
 	n := &node{Pod: pod, timing: pod.Spec.Timing, clock: clock.From(clock.NewReal(), -pod.Skew), self: rand.Text()}
 	n.name, _ = os.Hostname() // the index names it too
 	var err error
-	if n.trust, err = newTrust(pod.Spec.Secret); err != nil {
+	n.trust, err = newTrust(pod.Spec.Secret)
+	if err != nil {
 		return nil, err
 	}
 	n.trust.wallTime = func() time.Time { return time.Now().Add(pod.Skew) }
 	if pod.Index == leaderPod || pod.Index == deputyPod && pod.Spec.Deputy {
-		if err = os.MkdirAll(pod.Out, 0o755); err == nil {
+		err = os.MkdirAll(pod.Out, 0o755)
+		if err == nil {
 			n.dir, err = os.MkdirTemp(pod.Out, fmt.Sprintf("pod-%d-", pod.Index))
 		}
 	}

@@ -147,7 +147,8 @@ func NewSpec(p *profile.Profile, launch Launch) (*Spec, error) {
 		return nil, err
 	}
 	var reach string
-	if s.Reach, reach, err = p.ReachYAML(); err != nil {
+	s.Reach, reach, err = p.ReachYAML()
+	if err != nil {
 		return nil, err
 	}
 	for _, match := range envReference.FindAllStringSubmatch(string(resolved)+reach, -1) {

@@ -22,7 +22,8 @@ func (p *Profile) CacheConfig() (_ *valkeyctl.Config, err error) {
 		return nil, nil
 	}
 	config := p.Cache.Config
-	if config.URL, err = template.Expand(config.URL, p.Secrets().Env); err != nil {
+	config.URL, err = template.Expand(config.URL, p.Secrets().Env)
+	if err != nil {
 		return nil, problem.Under("url", err)
 	}
 	if p.Cache.Sentinel != nil {
@@ -39,7 +40,8 @@ func (p *Profile) CacheConfig() (_ *valkeyctl.Config, err error) {
 		for i := range sentinel.Others {
 			expand("others."+strconv.Itoa(i), &sentinel.Others[i])
 		}
-		if config.Sentinel = &sentinel; problems.Err() != nil {
+		config.Sentinel = &sentinel
+		if problems.Err() != nil {
 			return nil, problems.Err()
 		}
 	}
@@ -63,10 +65,12 @@ func (p *Profile) DatabaseConfig() (_ *pgctl.Config, err error) {
 		return nil, nil
 	}
 	config := p.Database.Config
-	if config.Primary, err = template.Expand(config.Primary, p.Secrets().Env); err != nil {
+	config.Primary, err = template.Expand(config.Primary, p.Secrets().Env)
+	if err != nil {
 		return nil, problem.Under("primary", err)
 	}
-	if config.Replica, err = template.Expand(config.Replica, p.Secrets().Env); err != nil {
+	config.Replica, err = template.Expand(config.Replica, p.Secrets().Env)
+	if err != nil {
 		return nil, problem.Under("replica", err)
 	}
 	if err := errors.Join(problem.Under("primary", checkPostgresFiles(config.Primary)), problem.Under("replica", checkPostgresFiles(config.Replica))); err != nil {

@@ -88,7 +88,8 @@ func (p *Profile) advice(effort int) (warnings []string) {
 	for i, planned := range plan.Workloads {
 		w, share := p.partOf(planned)
 		expected[i] = func(span results.Span) float64 {
-			if effort -= 1 + len(w.Stages); effort < 0 {
+			effort -= 1 + len(w.Stages)
+			if effort < 0 {
 				return math.Inf(1)
 			}
 			return share * w.Expected(p.catalog, p.Duration, p.Scale(), span.From, span.To)

@@ -69,7 +69,8 @@ func JUnit(w io.Writer, run Run) error {
 	}
 	for _, c := range append(cases, evidenceCase(run), undoCase(run)) {
 		// GitLab keeps only one of the cases that share a name.
-		if seen[c.Name]++; seen[c.Name] > 1 {
+		seen[c.Name]++
+		if seen[c.Name] > 1 {
 			c.Name += fmt.Sprintf(" #%d", seen[c.Name])
 		}
 		// Jenkins takes what follows the last point for the class.

@@ -11,7 +11,8 @@ func TestAKilledRunsWritesAreNotUndoneUntilAJournalSaysSo(t *testing.T) {
 	if !run.NotUndone() {
 		t.Error("undone without a journal")
 	}
-	if run.AfterKill = (&AfterKill{Restored: 1}); run.NotUndone() {
+	run.AfterKill = (&AfterKill{Restored: 1})
+	if run.NotUndone() {
 		t.Error("not undone although the journal has nothing left")
 	}
 }

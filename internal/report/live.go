@@ -60,7 +60,8 @@ func (l *Live) Update(p Progress) {
 	if p.Elapsed < l.elapsed {
 		l.nextLine = 0 // the warm-up is over
 	}
-	switch l.elapsed = p.Elapsed; {
+	l.elapsed = p.Elapsed
+	switch {
 	case l.closed:
 	case l.terminal:
 		l.redraw("", l.draw(p))
@@ -180,7 +181,8 @@ func lineInterval(duration time.Duration) time.Duration {
 }
 
 func wholeSeconds(d time.Duration) string {
-	if d = d.Round(time.Second); d <= 2*time.Minute {
+	d = d.Round(time.Second)
+	if d <= 2*time.Minute {
 		return fmt.Sprintf("%.0fs", d.Seconds())
 	}
 	return d.String()

@@ -68,7 +68,8 @@ func TestPlannedHasTheShareOfALostWorker(t *testing.T) {
 	if planned := each(s.Workloads, func(w workloadSummary) int64 { return w.Planned }); !slices.Equal(planned, []int64{300, 245, 245}) {
 		t.Errorf("the workloads planned %v", planned)
 	}
-	if rec.End = nil; (Run{Recording: rec}).load().Lost > 0 {
+	rec.End = nil
+	if (Run{Recording: rec}).load().Lost > 0 {
 		t.Error("a recording that breaks off does not say who was absent")
 	}
 }

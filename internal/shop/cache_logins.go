@@ -103,7 +103,8 @@ func (g *generation) renew() {
 	number, err := g.add(0)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.renewing = false; err == nil {
+	g.renewing = false
+	if err == nil {
 		g.number, g.expires = number, asked+trustLease
 	}
 }

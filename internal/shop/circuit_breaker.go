@@ -73,7 +73,8 @@ func (c *circuit) state(now time.Duration, rules Breaker) (open, probe bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	open = c.failures >= rules.Failures
-	if probe = open && now >= c.nextProbe; probe {
+	probe = open && now >= c.nextProbe
+	if probe {
 		c.nextProbe = now + rules.Rest
 	}
 	return open, probe

@@ -42,7 +42,8 @@ func startCold(t *testing.T, change func(*shop.Overload)) (c coldStart) {
 	for _, o := range w.seen {
 		c.slowestRead = max(c.slowestRead, o.done-o.sent)
 		if o.sent > 25*time.Second {
-			if reads++; o.err == nil && o.Source == shop.Hit {
+			reads++
+			if o.err == nil && o.Source == shop.Hit {
 				hits++
 			}
 		}

@@ -37,7 +37,8 @@ func keyPerVersion(s *server) {
 			return "", err
 		}
 		if pointer.Kind == Empty {
-			if pointer.Product, err = shop.pools[Replica].run(askVersion, idIn(key), nil); err != nil {
+			pointer.Product, err = shop.pools[Replica].run(askVersion, idIn(key), nil)
+			if err != nil {
 				return "", nil
 			}
 			pointer.Kind = Tombstone

@@ -195,7 +195,8 @@ func TestClosingTheShopEndsItsInvalidator(t *testing.T) {
 		w.until(time.Second)
 		must(t, w.Close())
 		w.clock.Go(func() {
-			if w.clock.Sleep(time.Minute); w.Counters().Shards[w.shardOf("k7")].Operations > 12 {
+			w.clock.Sleep(time.Minute)
+			if w.Counters().Shards[w.shardOf("k7")].Operations > 12 {
 				t.Error("the invalidation is still being retried")
 			}
 		})

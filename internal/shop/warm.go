@@ -100,14 +100,16 @@ func (s *Shop) Preloads(catalog Catalog, readRate func(rank int64) float64) iter
 					continue
 				}
 				left = time.Duration(phase * float64(life))
-				if p.Age = life - left; life == clock.Forever {
+				p.Age = life - left
+				if life == clock.Forever {
 					p.Age = life
 				}
 			}
 			if life == clock.Forever {
 				left = life
 			}
-			if p.Key, p.TTL = s.config.preloadKey(catalog.ID(rank), entry.Product), max(left+stale, time.Millisecond); !yield(p) {
+			p.Key, p.TTL = s.config.preloadKey(catalog.ID(rank), entry.Product), max(left+stale, time.Millisecond)
+			if !yield(p) {
 				return
 			}
 		}

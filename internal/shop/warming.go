@@ -70,10 +70,12 @@ func (w *warmer) shouldStart(missing bool) bool {
 	if w.running {
 		return false
 	}
-	if w.lookups++; missing {
+	w.lookups++
+	if missing {
 		w.misses++
 	}
-	if w.running = w.misses == coldMisses; w.running || w.lookups == coldSample {
+	w.running = w.misses == coldMisses
+	if w.running || w.lookups == coldSample {
 		w.lookups, w.misses = 0, 0
 	}
 	return w.running

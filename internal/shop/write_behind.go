@@ -116,7 +116,8 @@ func (b *backlog) turn(id string) func() {
 	return func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if done.Fire(); b.turns[id] == done {
+		done.Fire()
+		if b.turns[id] == done {
 			delete(b.turns, id)
 		}
 	}
@@ -154,11 +155,13 @@ func (b *backlog) setDue(id string, versions []int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	old, listed := b.due[id]
-	if b.size += len(versions) - len(old); versions == nil {
+	b.size += len(versions) - len(old)
+	if versions == nil {
 		delete(b.due, id)
 		return
 	}
-	if b.due[id] = versions; !listed {
+	b.due[id] = versions
+	if !listed {
 		b.order = append(b.order, id)
 	}
 	if !b.flushing {

@@ -70,7 +70,8 @@ func TestWriteBehindLosesOnlyWhatTheDeadShardHeld(t *testing.T) {
 
 func TestWriteBehindRefusesADefenceThatWouldReplaceAWaitingPrice(t *testing.T) {
 	config := defaults("stale-while-revalidate")
-	if config.Design = "write-behind"; config.Validate() == nil {
+	config.Design = "write-behind"
+	if config.Validate() == nil {
 		t.Error("it was accepted")
 	}
 }

@@ -85,7 +85,8 @@ func (b *body) read(from io.Reader, length int64, keep bool) error {
 		}
 		n, err := from.Read(b.text[len(b.text):cap(b.text)])
 		b.text = b.text[:len(b.text)+n]
-		if total += n; total > largestBody {
+		total += n
+		if total > largestBody {
 			return fasthttp.ErrBodyTooLarge
 		}
 		if err != nil && !keep {
@@ -121,7 +122,8 @@ func (b *body) grow(expected int) bool {
 }
 
 func (b *body) dropText() {
-	if b.text = nil; b.large != nil {
+	b.text = nil
+	if b.large != nil {
 		size := int64(cap(*b.large))
 		b.room.free.Add(size)
 		b.charged, b.large = b.charged-size, nil
@@ -147,7 +149,8 @@ func (b *body) uncompressed(encoding []byte, deadline time.Time) ([]byte, error)
 	if !errors.Is(err, fasthttp.ErrBodyTooLarge) {
 		return plain, err
 	}
-	if b.leave(); !b.enter(b.room.unpackingLarge, deadline) {
+	b.leave()
+	if !b.enter(b.room.unpackingLarge, deadline) {
 		return nil, errNoMemory
 	}
 	return packed.BodyUncompressedWithLimit(largestBody)

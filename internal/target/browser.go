@@ -182,7 +182,8 @@ func (b *browsers) fetch(v visit, held *browserCopy, reply *Reply) {
 	if !next.policy.Storable && failed(reply) {
 		return
 	}
-	if next.born = next.asked - next.policy.Age; confirmed {
+	next.born = next.asked - next.policy.Age
+	if confirmed {
 		next.born = held.born
 	}
 	next.variant, next.reply = v.variant(next.policy), *reply

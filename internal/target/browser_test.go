@@ -26,7 +26,8 @@ func browse(t *testing.T, browser Browser, headers string, script func(*site)) {
 	s := &site{clock: virtual, price: 1, status: 200}
 	handler := func(ctx *fasthttp.RequestCtx) {
 		virtual.Sleep(10 * time.Millisecond)
-		if ctx.SetStatusCode(s.status); s.status != 200 {
+		ctx.SetStatusCode(s.status)
+		if s.status != 200 {
 			return
 		}
 		for line := range strings.SplitSeq(strings.ReplaceAll(headers, "PRICE", fmt.Sprint(s.price)), "\n") {
@@ -47,7 +48,8 @@ func browse(t *testing.T, browser Browser, headers string, script func(*site)) {
 	}}}
 	config.SetDefaults()
 	var err error
-	if s.HTTP, err = NewHTTP(config, Inputs{Clock: virtual, Handler: handler, Personas: Personas{"anna": {}}}); err != nil {
+	s.HTTP, err = NewHTTP(config, Inputs{Clock: virtual, Handler: handler, Personas: Personas{"anna": {}}})
+	if err != nil {
 		t.Fatal(err)
 	}
 	if err := virtual.Run(func() { script(s) }); err != nil {
@@ -59,7 +61,8 @@ func browse(t *testing.T, browser Browser, headers string, script func(*site)) {
 func (s *site) get(request Request) string {
 	var reply Reply
 	request.ID = []byte("k1")
-	switch s.Do(&request, &reply); {
+	s.Do(&request, &reply)
+	switch {
 	case reply.Problem() != "":
 		return reply.Problem()
 	case reply.Hit:
@@ -107,7 +110,8 @@ func TestBrowserKeepsVisitorsApart(t *testing.T) {
 			{Request{Via: AnyBrowser, Persona: 1}, "3 hit"},
 			{Request{Via: AnyBrowser, Client: []byte("app")}, "7 miss"},
 		} {
-			if s.price = i; s.get(step.request) != step.want {
+			s.price = i
+			if s.get(step.request) != step.want {
 				t.Errorf("step %d did not get %s", i, step.want)
 			}
 		}
@@ -142,7 +146,8 @@ func TestBrowserHidesErrorsOnlyIfTold(t *testing.T) {
 			s.clock.Sleep(4 * time.Second)
 			got := s.get(Request{Via: AnyBrowser})
 			s.clock.Sleep(4 * time.Second)
-			if got += ", " + s.get(Request{Via: AnyBrowser}); got != want {
+			got += ", " + s.get(Request{Via: AnyBrowser})
+			if got != want {
 				t.Errorf("stale_if_error %v: got %s", honoured, got)
 			}
 		})
@@ -156,7 +161,8 @@ func TestBrowserShowsItsOldestCopy(t *testing.T) {
 		}
 		got := s.get(Request{Via: OldestCopy})
 		s.clock.Sleep(time.Minute)
-		if got += "," + s.get(Request{Via: OldestCopy}); got != "1 hit, miss" || s.full != 20 {
+		got += "," + s.get(Request{Via: OldestCopy})
+		if got != "1 hit, miss" || s.full != 20 {
 			t.Errorf("got %q after %d fetches", got, s.full)
 		}
 	})

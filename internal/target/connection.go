@@ -61,7 +61,8 @@ func (c *connection) exchange(headOnly bool, deadline time.Time) error {
 	for err != nil && c.reader.Size() < largestHeaders && isSmallBuffer(err) {
 		size := ownBytes
 		if c.reader.Size() == ownBytes {
-			if size = largestHeaders; !c.body.charge(2 * size) { // as read, and as parsed
+			size = largestHeaders
+			if !c.body.charge(2 * size) { // as read, and as parsed
 				return errNoMemory
 			}
 		}

@@ -49,7 +49,8 @@ func (h *HTTP) follows(request *Request) bool {
 func (h *HTTP) follow(request *Request, reply *Reply, send func(*Request, *Reply)) {
 	first := *request
 	first.Route = h.reads[request.Route].link
-	if send(&first, reply); reply.Fate != results.Answered || request.Absent && !reply.HasValue {
+	send(&first, reply)
+	if reply.Fate != results.Answered || request.Absent && !reply.HasValue {
 		return
 	}
 	link := reply.Search
@@ -62,7 +63,8 @@ func (h *HTTP) follow(request *Request, reply *Reply, send func(*Request, *Reply
 		// Old copies stay in the browsers, but a visitor reaches only those that a link still names.
 		second.Via = WatchedBrowser
 	}
-	if second.Path, second.Query = h.resolve(&first, reply), nil; second.Path == nil {
+	second.Path, second.Query = h.resolve(&first, reply), nil
+	if second.Path == nil {
 		status := reply.Status
 		reply.Reset()
 		reply.Status, reply.Fate, reply.Cause = status, results.Unexpected, "no link to follow"

@@ -76,7 +76,8 @@ func TestAReplyWithoutABodyShowsNothingOfTheOneBefore(t *testing.T) {
 		}
 		next.Store(&c.text)
 		var reply Reply
-		if client.Do(&Request{ID: []byte("k1"), Path: []byte("/products/k1"), Head: c.head}, &reply); reply.Fate != results.Answered || reply.HasValue || reply.HitField {
+		client.Do(&Request{ID: []byte("k1"), Path: []byte("/products/k1"), Head: c.head}, &reply)
+		if reply.Fate != results.Answered || reply.HasValue || reply.HitField {
 			t.Errorf("%q: %+v", c.text, reply)
 		}
 	}

@@ -121,7 +121,8 @@ func varnishHit(value string) (hit, known bool) {
 func cacheStatusHit(list string) (hit, known bool) {
 	for more := true; more; {
 		var member string
-		if member, list, more = cutUnquoted(list, ','); strings.TrimSpace(member) != "" {
+		member, list, more = cutUnquoted(list, ',')
+		if strings.TrimSpace(member) != "" {
 			hit, known = memberHit(member)
 		}
 	}

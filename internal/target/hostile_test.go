@@ -43,7 +43,8 @@ func TestRepliesShareTheirMemory(t *testing.T) {
 					if lost := free == 0 && size > ownBytes; lost != (reply.Fate == results.Lost) || lost == (string(reply.Value) == "39.50") || reply.Unsent {
 						t.Errorf("%s with %d bytes free: %+v", id, free, reply)
 					}
-					if client.Do(&Request{Route: 1, ID: []byte(id)}, reply); how != "header" && reply.Fate != results.Answered {
+					client.Do(&Request{Route: 1, ID: []byte(id)}, reply)
+					if how != "header" && reply.Fate != results.Answered {
 						t.Errorf("%s took room though nothing is read from it: %+v", id, reply)
 					}
 					if left := client.room.free.Load(); left != free {
@@ -63,7 +64,8 @@ func (blanks) Read(into []byte) (int, error) { return len(into), nil }
 func TestEndlessBodyIsTheTargetsFaultEvenWithoutRoom(t *testing.T) {
 	b := body{room: &room{}}
 	var reply Reply
-	if reply.fail(b.read(blanks{}, -1, true), time.Time{}); reply.Cause != "reply too large" || cap(b.text) > ownBytes {
+	reply.fail(b.read(blanks{}, -1, true), time.Time{})
+	if reply.Cause != "reply too large" || cap(b.text) > ownBytes {
 		t.Errorf("%+v, holding %d bytes", reply, cap(b.text))
 	}
 }
@@ -99,18 +101,21 @@ func TestLargeBodiesTakeTurnsToBeUncompressed(t *testing.T) {
 	}
 	var reply Reply
 	_, err := second.uncompressed(gzip, time.Now())
-	if reply.fail(err, time.Time{}); reply.Fate != results.Lost {
+	reply.fail(err, time.Time{})
+	if reply.Fate != results.Lost {
 		t.Errorf("a second was uncompressed beside the first: %+v", reply)
 	}
 	first.release()
-	if second.release(); len(shared.unpacking)+len(shared.unpackingLarge) > 0 {
+	second.release()
+	if len(shared.unpacking)+len(shared.unpackingLarge) > 0 {
 		t.Error("a place was not given back")
 	}
 }
 
 func TestReplyLetsGoOfAHugeValue(t *testing.T) {
 	reply := Reply{Value: make([]byte, 2*ownBytes)}
-	if reply.Reset(); cap(reply.Value) > 0 {
+	reply.Reset()
+	if cap(reply.Value) > 0 {
 		t.Error("it is kept")
 	}
 }

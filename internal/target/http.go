@@ -158,7 +158,8 @@ func (h *HTTP) do(request *Request, reply *Reply, raw *Raw) {
 	a := attempt{request: request, began: now, deadline: now.Add(h.config.Timeout), room: h.room}
 	var token *credential
 	if r.usesToken {
-		if token = h.token.current.Load(); token.expired(now) {
+		token = h.token.current.Load()
+		if token.expired(now) {
 			reply.Unsent = true
 			h.token.blame(reply)
 			return
@@ -185,7 +186,8 @@ func (r *route) overHTTP1(a *attempt, reply *Reply, raw *Raw) {
 	}
 	r.render(&c.rendered, a.request, a.token)
 	c.body.room = a.room
-	if err = c.exchange(r.methodOf(a.request) == http.MethodHead, a.deadline); err == nil {
+	err = c.exchange(r.methodOf(a.request) == http.MethodHead, a.deadline)
+	if err == nil {
 		err = c.readBody(r.wantsBody(c.response.StatusCode(), a.request, raw))
 	}
 	if err != nil {
@@ -212,7 +214,8 @@ func (r *route) wantsBody(status int, request *Request, raw *Raw) bool {
 
 // accepts notes the status, and reports whether it is an expected one.
 func (r *route) accepts(status int, request *Request, reply *Reply) bool {
-	if reply.Status = status; !r.expects(status, request) {
+	reply.Status = status
+	if !r.expects(status, request) {
 		reply.Fate, reply.Cause = results.Unexpected, StatusCause(status)
 		return false
 	}

@@ -128,7 +128,8 @@ func TestGoAwayEveryHundredRequestsIsNoError(t *testing.T) {
 		}
 		return true
 	})
-	if allAnswered(t, openHTTP2(t, url), 20, 100); processed.Load() != 2000 {
+	allAnswered(t, openHTTP2(t, url), 20, 100)
+	if processed.Load() != 2000 {
 		t.Errorf("the server processed %d of 2000", processed.Load())
 	}
 }
@@ -193,7 +194,8 @@ func TestTheStreamLimitOpensConnectionsInsteadOfQueueing(t *testing.T) {
 			}
 		}),
 	})
-	if allAnswered(t, openHTTP2(t, url), requests, 1); connections.Load() > 2*requests/limit {
+	allAnswered(t, openHTTP2(t, url), requests, 1)
+	if connections.Load() > 2*requests/limit {
 		t.Errorf("%d connections for %d streams each", connections.Load(), limit)
 	}
 }

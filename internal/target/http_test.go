@@ -168,7 +168,8 @@ func TestStatuses(t *testing.T) {
 		config := productConfig(url)
 		config.Reads["product"] = Read{Call: Call{Path: "/products/${id}", Expect: c.expect}}
 		var reply Reply
-		if open(t, config).Do(&Request{ID: []byte(c.status), Absent: c.absent}, &reply); reply.Fate != c.want {
+		open(t, config).Do(&Request{ID: []byte(c.status), Absent: c.absent}, &reply)
+		if reply.Fate != c.want {
 			t.Errorf("%+v: got %+v", c, reply)
 		}
 	}
@@ -309,7 +310,8 @@ func BenchmarkRead(b *testing.B) {
 	request, reply := Request{ID: []byte("k7")}, Reply{}
 	b.ReportAllocs()
 	for b.Loop() {
-		if client.Do(&request, &reply); !reply.HasValue {
+		client.Do(&request, &reply)
+		if !reply.HasValue {
 			b.Fatalf("got %+v", reply)
 		}
 	}

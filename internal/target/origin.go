@@ -67,7 +67,8 @@ func (o *origin) take(now, deadline time.Time) (*connection, error) {
 		case c == nil:
 			c, err := o.dial(s, deadline)
 			// Nothing was sent yet, so trying the name's next address is no retry.
-			if refusals++; refusals >= choices || !errors.Is(err, syscall.ECONNREFUSED) {
+			refusals++
+			if refusals >= choices || !errors.Is(err, syscall.ECONNREFUSED) {
 				return c, err
 			}
 			o.passOver(s, now)
@@ -100,7 +101,8 @@ func (o *origin) next(now time.Time) (s *server, c *connection, choices int) {
 	}
 	for range o.servers {
 		o.turn = (o.turn + 1) % len(o.servers)
-		if s = o.servers[o.turn]; len(o.servers) == 1 || now.Sub(s.refusedAt) > refusedFor {
+		s = o.servers[o.turn]
+		if len(o.servers) == 1 || now.Sub(s.refusedAt) > refusedFor {
 			break
 		}
 	}
@@ -140,7 +142,8 @@ func (o *origin) giveBack(c *connection, used time.Time) {
 	c.lastUsed = used
 	keep := c.reusable()
 	o.mu.Lock()
-	if keep = keep && !c.server.retired; keep {
+	keep = keep && !c.server.retired
+	if keep {
 		c.server.idle = append(c.server.idle, c)
 	}
 	o.mu.Unlock()
@@ -206,7 +209,8 @@ func (o *origin) dial(s *server, deadline time.Time) (*connection, error) {
 		return nil, err
 	}
 	c := &connection{stream: socket, server: s, unconfirmed: o.secure}
-	if c.probe, err = newCloseProbe(socket); err == nil {
+	c.probe, err = newCloseProbe(socket)
+	if err == nil {
 		c.stream, err = quicken(socket)
 	}
 	if err == nil && o.secure {

@@ -199,7 +199,8 @@ func (h header) validate(http2 bool) error {
 }
 
 func bodySyntax(contentType string) template.Syntax {
-	switch contentType = strings.ToLower(contentType); {
+	contentType = strings.ToLower(contentType)
+	switch {
 	case strings.Contains(contentType, "json"), strings.Contains(contentType, "graphql"):
 		return template.JSON
 	case strings.Contains(contentType, "x-www-form-urlencoded"):

@@ -54,7 +54,8 @@ func (o *origin) takeStream(ctx context.Context, deadline time.Time) (*session, 
 			continue
 		}
 		joined, err := o.streamAt(ctx, s, now)
-		if refusals++; refusals >= choices || !errors.Is(err, syscall.ECONNREFUSED) {
+		refusals++
+		if refusals >= choices || !errors.Is(err, syscall.ECONNREFUSED) {
 			return joined, err
 		}
 		o.passOver(s, now)
@@ -72,7 +73,8 @@ func (o *origin) streamAt(ctx context.Context, s *server, now time.Time) (*sessi
 		err = ctx.Err()
 	case <-joined.ready:
 		// Those who joined late have time left when the session's runs out.
-		if err = joined.err; errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) ||
+		err = joined.err
+		if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) ||
 			err == nil && joined.conn.Reserve() != nil {
 			err = errNoRoom
 		}
@@ -89,7 +91,8 @@ func (o *origin) join(s *server, now time.Time) (joined *session, reserved bool)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, candidate := range s.sessions {
-		if reserved = candidate.conn != nil && candidate.conn.Available() > 0 && candidate.conn.Reserve() == nil; reserved {
+		reserved = candidate.conn != nil && candidate.conn.Available() > 0 && candidate.conn.Reserve() == nil
+		if reserved {
 			joined = candidate
 			break
 		}
@@ -110,7 +113,8 @@ func (o *origin) join(s *server, now time.Time) (joined *session, reserved bool)
 func (o *origin) leave(joined *session) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if joined.users--; joined.users == 0 && joined.server.retired {
+	joined.users--
+	if joined.users == 0 && joined.server.retired {
 		joined.server.dropSessions(time.Now())
 	}
 }
@@ -133,7 +137,8 @@ func (o *origin) establish(joined *session) {
 	conn, err := o.connectHTTP2(ctx, joined.server)
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if joined.conn, joined.err = conn, err; err == nil {
+	joined.conn, joined.err = conn, err
+	if err == nil {
 		joined.server.streams = cmp.Or(conn.Available(), joined.server.streams)
 	}
 	close(joined.ready)
@@ -155,7 +160,8 @@ func (o *origin) connectHTTP2(ctx context.Context, s *server) (_ *http.ClientCon
 	}()
 	var stream net.Conn = socket
 	if o.secure {
-		if stream, err = o.handshake(ctx, socket); err != nil {
+		stream, err = o.handshake(ctx, socket)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -203,13 +209,15 @@ func (g *greeting) Read(into []byte) (int, error) {
 	}
 	if !g.over && (err != nil || g.unread <= 0) {
 		g.over = true
-		if g.done <- err; err != nil {
+		g.done <- err
+		if err != nil {
 			return 0, err
 		}
 	}
 	n, err := g.reader.Read(into)
 	if !g.over {
-		if g.unread -= n; err != nil {
+		g.unread -= n
+		if err != nil {
 			g.over = true
 			g.done <- err
 		}

@@ -121,7 +121,8 @@ type Raw struct {
 
 // Reset empties the reply and keeps its memory, unless that is a lot: each request in flight has a Reply.
 func (r *Reply) Reset() {
-	if *r = (Reply{Value: r.Value[:0]}); cap(r.Value) > ownBytes {
+	*r = (Reply{Value: r.Value[:0]})
+	if cap(r.Value) > ownBytes {
 		r.Value = nil
 	}
 }

@@ -77,7 +77,8 @@ func (t *Token) read(ctx context.Context, inputs Inputs) (text []byte, issued ti
 	case inputs.Commands == nil:
 		err = errors.New("the profile runs a command to get it; read the command, and then pass --allow-exec")
 	default:
-		if text, err = inputs.Commands.Run(ctx, t.Command, tokenCommandTimeout); err != nil {
+		text, err = inputs.Commands.Run(ctx, t.Command, tokenCommandTimeout)
+		if err != nil {
 			return nil, issued, t.commandFailure(err, text)
 		}
 	}
@@ -112,7 +113,8 @@ func (t *Token) parse(source []byte, issued time.Time) (token string, expires ti
 	}
 	token = string(bytes.TrimSpace(bytes.TrimPrefix(source, []byte("\ufeff"))))
 	if document := token; t.JSON != "" || strings.HasPrefix(document, "{") {
-		if token, err = t.tokenIn(document); err != nil {
+		token, err = t.tokenIn(document)
+		if err != nil {
 			return "", expires, err
 		}
 		if seconds := firstOf(document, lifePaths).Float(); seconds > 0 {

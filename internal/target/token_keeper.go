@@ -112,7 +112,8 @@ func (k *tokenKeeper) keepFresh(ctx context.Context) {
 		}
 		k.failure.Store(&err)
 		// One failure may be no more than a file that was read while it was written.
-		if failures++; failures == 2 && k.inputs.Warn != nil {
+		failures++
+		if failures == 2 && k.inputs.Warn != nil {
 			k.inputs.Warn("warning: the token cannot be renewed, and the old one serves until it expires: " + err.Error())
 		}
 	}

@@ -62,7 +62,8 @@ func TestATokenIsRenewedInTimeAndOutlastsFailures(t *testing.T) {
 		k.read = func(context.Context, Inputs) ([]byte, time.Time, error) {
 			runs.Add(1)
 			began := time.Now()
-			if time.Sleep(2 * time.Second); broken.Load() {
+			time.Sleep(2 * time.Second)
+			if broken.Load() {
 				return nil, began, errors.New("the vault is sealed")
 			}
 			return strconv.AppendInt(nil, began.Unix(), 10), began, nil
@@ -135,7 +136,8 @@ func TestAFileIsFollowedAndAnExpiredTokenIsTheGeneratorsLoss(t *testing.T) {
 	file := writeFile(t, filepath.Join(t.TempDir(), "token"), `{"token": "first", "expires_in": 2}`)
 	var reached atomic.Int64
 	client := openWithToken(t, Token{File: file}, Inputs{}, func(w http.ResponseWriter, r *http.Request) {
-		if reached.Add(1); r.Header.Get("Authorization") == "first" {
+		reached.Add(1)
+		if r.Header.Get("Authorization") == "first" {
 			time.Sleep(2 * time.Second)
 			w.WriteHeader(http.StatusUnauthorized)
 		}

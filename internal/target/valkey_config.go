@@ -39,7 +39,8 @@ type ValueSize struct {
 // UnmarshalText takes one size.
 func (s *ValueSize) UnmarshalText(text []byte) error {
 	size, err := strconv.Atoi(string(text))
-	if *s = (ValueSize{size, size}); err != nil {
+	*s = (ValueSize{size, size})
+	if err != nil {
 		return fmt.Errorf("%q is not a size; write a number of bytes, such as 512, or {min: 100, max: 4000}", text)
 	}
 	return nil

@@ -58,7 +58,8 @@ func (h *HTTP) originOf(key string, call Call, e endpoint) (*origin, error) {
 		return o, nil
 	}
 	var err error
-	if o.tls, err = w.trust.Load(); err != nil {
+	o.tls, err = w.trust.Load()
+	if err != nil {
 		return o, problem.Under(tlsKey, err)
 	}
 	o.tls.ServerName = cmp.Or(o.tls.ServerName, w.host)

@@ -67,7 +67,8 @@ func (g *Group) Go(task func()) {
 		task()
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		if g.running--; g.running == 0 && g.idle != nil {
+		g.running--
+		if g.running == 0 && g.idle != nil {
 			g.idle.Fire()
 			g.idle = nil
 		}

@@ -24,7 +24,8 @@ func TestVirtualTasksWakeInOrderOfTimeThenOfScheduling(t *testing.T) {
 			for i, delay := range delays {
 				want = append(want, i)
 				group.Go(func() {
-					if v.Sleep(time.Duration(delay) * unit); v.Now() == time.Duration(delay)*unit {
+					v.Sleep(time.Duration(delay) * unit)
+					if v.Now() == time.Duration(delay)*unit {
 						got = append(got, i)
 					}
 				})
@@ -84,7 +85,8 @@ func TestRealPacerNeverWakesEarly(t *testing.T) {
 	defer pacer.Close()
 	for _, d := range []time.Duration{0, 200 * time.Microsecond, 3 * time.Millisecond} {
 		before := c.Now()
-		if pacer.Sleep(d); c.Now()-before < d {
+		pacer.Sleep(d)
+		if c.Now()-before < d {
 			t.Errorf("asked for %v, slept %v", d, c.Now()-before)
 		}
 	}

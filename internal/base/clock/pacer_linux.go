@@ -29,7 +29,8 @@ func newRealPacer() Pacer {
 	}
 	p := &timerPacer{timer: os.NewFile(uintptr(descriptor), "timerfd")}
 	p.step = p.setOrEnd
-	if p.raw, err = p.timer.SyscallConn(); err != nil {
+	p.raw, err = p.timer.SyscallConn()
+	if err != nil {
 		p.Close()
 		return runtimePacer{}
 	}

@@ -37,7 +37,8 @@ var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 func (l Line) String() string {
 	words := make([]string, len(l))
 	for i, word := range l {
-		if words[i] = word; !plainWord.MatchString(word) {
+		words[i] = word
+		if !plainWord.MatchString(word) {
 			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}
@@ -70,7 +71,8 @@ func (r *Runner) prepare(ctx context.Context, l Line) (*exec.Cmd, error) {
 			return nil, problem.At(strconv.Itoa(i), "%s stands for a credential that was not saved; give it again, best as ${env:NAME}", secrets.Mask)
 		}
 		var err error
-		if words[i], err = template.Expand(word, r.Env); err != nil {
+		words[i], err = template.Expand(word, r.Env)
+		if err != nil {
 			return nil, problem.Under(strconv.Itoa(i), err)
 		}
 	}

@@ -170,7 +170,8 @@ func (f *Found) searchHeader(name string, at span) bool {
 	value := f.bare[at.from:at.to]
 	scheme := loginScheme.FindString(value)
 	s := strengthOf(name)
-	switch name = strings.ToLower(name); {
+	name = strings.ToLower(name)
+	switch {
 	case name == "cookie":
 		f.searchCookies(at)
 	case strings.HasSuffix(name, "authorization"):

@@ -48,7 +48,8 @@ func (c *Config) keyPair() (tls.Certificate, error) {
 	}
 	key := cert
 	if c.Key != "" {
-		if key, _, err = inputfile.Certificate.Read(c.Key); err != nil {
+		key, _, err = inputfile.Certificate.Read(c.Key)
+		if err != nil {
 			return tls.Certificate{}, problem.Under("key", err)
 		}
 	}

@@ -77,7 +77,8 @@ func entries(n *yaml.Node, example string, fill func(key string, value *yaml.Nod
 		lines[key.Value] = key.Line
 		if err := fill(key.Value, value); err != nil {
 			problems.Add(key.Value, err)
-			if mistakes++; mistakes > mostShown {
+			mistakes++
+			if mistakes > mostShown {
 				break
 			}
 		}

@@ -112,7 +112,8 @@ type expander struct {
 }
 
 func (e *expander) expand(n *yaml.Node, depth int) (*yaml.Node, error) {
-	if e.budget -= 1 + len(n.Value)/64; e.budget < 0 || depth > deepest {
+	e.budget -= 1 + len(n.Value)/64
+	if e.budget < 0 || depth > deepest {
 		return nil, fmt.Errorf("%s:%d: with its aliases written out, the file has over %d values or %d levels; use fewer", e.name, n.Line, mostNodes, deepest)
 	}
 	if n.Kind == yaml.AliasNode {

@@ -72,7 +72,8 @@ func (d *Document) Apply(o Override) error {
 			continue
 		}
 		d.mark(o.value, o.origin)
-		if n.Content[at] = o.value; isNull(o.value) {
+		n.Content[at] = o.value
+		if isNull(o.value) {
 			n.Content = slices.Delete(n.Content, at+1-width, at+1)
 		}
 	}
@@ -104,7 +105,8 @@ func itemIndex(list *yaml.Node, step string) (int, error) {
 	var names []string
 	var sameMetric []int
 	for i, item := range list.Content {
-		if names = append(names, itemName(list, i)); names[i] == step {
+		names = append(names, itemName(list, i))
+		if names[i] == step {
 			return i, nil
 		}
 		if valueOf(item, "metric") == step {

@@ -43,7 +43,8 @@ func (b *bench) prepare(ctx context.Context) (release func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if b.dir, err = os.MkdirTemp("", "cachedrill-bench-"); err != nil {
+	b.dir, err = os.MkdirTemp("", "cachedrill-bench-")
+	if err != nil {
 		_ = nginx.Close()
 		return nil, err
 	}

@@ -83,7 +83,8 @@ func (b *bench) valkey() error {
 	}
 	var c comparison
 	for range b.rounds {
-		if theirs, err = theirRate("get", int(theirs*b.each.Seconds())); err != nil {
+		theirs, err = theirRate("get", int(theirs*b.each.Seconds()))
+		if err != nil {
 			return err
 		}
 		ours, err := b.drillHits(fmt.Sprintf(valkeyProfile, b.each, server.URL(), keys-1, clients*pipeline))

@@ -37,7 +37,8 @@ func driven(text string, script func(*sheet, *rig) error) func(*sheet) error {
 			return err
 		}
 		r := &rig{clock: clock.NewVirtual(), profile: p, onAnswer: func(read, shop.Source) {}}
-		if r.Modelled, err = stack.Model(r.clock, engine.ShopOptions(p)); err != nil {
+		r.Modelled, err = stack.Model(r.clock, engine.ShopOptions(p))
+		if err != nil {
 			return err
 		}
 		deadlock := r.clock.Run(func() {

@@ -90,7 +90,8 @@ func (f figure) within() bool { return f.simulated >= f.least && f.simulated <= 
 func (f figure) cells() []string {
 	verdict := "yes"
 	if !f.within() {
-		if verdict = "NO"; f.missedBecause != "" {
+		verdict = "NO"
+		if f.missedBecause != "" {
 			verdict = "no: " + f.missedBecause
 		}
 	}

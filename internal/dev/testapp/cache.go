@@ -12,7 +12,8 @@ func (a *App) read(ctx context.Context, id string) (ad string, cached bool, err 
 	if err == nil {
 		return ad, true, nil
 	}
-	if ad, err = a.fromReplica(ctx, id); err != nil {
+	ad, err = a.fromReplica(ctx, id)
+	if err != nil {
 		return "", false, err
 	}
 	// NX keeps a slow refill from replacing what a write put there meanwhile.

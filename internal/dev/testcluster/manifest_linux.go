@@ -114,7 +114,8 @@ func (p *Pod) entries(resource, name string) (map[string][]byte, error) {
 		}
 	}
 	for key, value := range found.Get(encoded).Map() {
-		if entries[key], err = base64.StdEncoding.DecodeString(value.Str); err != nil {
+		entries[key], err = base64.StdEncoding.DecodeString(value.Str)
+		if err != nil {
 			return nil, err
 		}
 	}

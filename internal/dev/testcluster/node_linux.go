@@ -187,7 +187,8 @@ func (p *Pod) run(container *os.Process) {
 	p.report("Running", "running", object{"startedAt": began})
 	code := 128
 	if state, err := container.Wait(); err == nil {
-		if code = state.ExitCode(); code < 0 {
+		code = state.ExitCode()
+		if code < 0 {
 			code = 128 + int(state.Sys().(syscall.WaitStatus).Signal())
 		}
 	}

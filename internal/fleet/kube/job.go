@@ -112,7 +112,8 @@ func (j *Job) Call(ctx context.Context, index int, path string, body []byte) ([]
 	j.mutex.Unlock()
 	if name == "" {
 		var err error
-		if name, err = j.find(ctx, index, false); err != nil {
+		name, err = j.find(ctx, index, false)
+		if err != nil {
 			return nil, err
 		}
 		j.mutex.Lock()

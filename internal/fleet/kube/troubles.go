@@ -145,7 +145,8 @@ func (j *Job) troubles(ctx context.Context) (lines []string, allStarted bool) {
 				reason = "cannot start: " + why
 			}
 		}
-		if indexes[reason] = append(indexes[reason], index); reason != "" && len(indexes[reason]) == 1 {
+		indexes[reason] = append(indexes[reason], index)
+		if reason != "" && len(indexes[reason]) == 1 {
 			reasons = append(reasons, reason)
 		}
 	}

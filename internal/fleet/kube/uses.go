@@ -30,7 +30,8 @@ func usesIn(profile any) []use {
 
 func usesBelow(v reflect.Value, steps []string) (uses []use) {
 	below := func(step string) []string { return append(slices.Clip(steps), step) }
-	switch v = reflect.Indirect(v); v.Kind() {
+	v = reflect.Indirect(v)
+	switch v.Kind() {
 	case reflect.Slice:
 		for i := range v.Len() {
 			uses = append(uses, usesBelow(v.Index(i), below(strconv.Itoa(i)))...)

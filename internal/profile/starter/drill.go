@@ -200,7 +200,8 @@ func (c *conversion) signals() {
 	for _, a := range c.drill.Assertions {
 		used = append(used, a.Metric)
 	}
-	if keepUsed(signals, used); len(signals.Content) > 0 {
+	keepUsed(signals, used)
+	if len(signals.Content) > 0 {
 		put(c.out, "signals", signals, "These are the reference shop's counters. Put in the ones that your service keeps.")
 	}
 }

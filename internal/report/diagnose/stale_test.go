@@ -109,7 +109,8 @@ func (p plot) record(t *testing.T) *results.Recording {
 		watch := r.Watch("k", route)
 		for i, o := range all {
 			// Sightings have to survive being written out in parts.
-			if watch.Observe(o); i%7 == 0 {
+			watch.Observe(o)
+			if i%7 == 0 {
 				r.Flush(0)
 			}
 		}

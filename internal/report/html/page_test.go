@@ -44,7 +44,8 @@ func TestPageTellsTheStory(t *testing.T) {
 		"p99.9", "no reply", "<code>sale</code>", "<td>10</td>", "<code>k1</code>", "cachedrill run sale --set &#39;a=b c&#39;", "Leon Sorokin",
 	} {
 		var found bool
-		if _, rest, found = strings.Cut(rest, want); !found {
+		_, rest, found = strings.Cut(rest, want)
+		if !found {
 			t.Fatalf("%q is missing, or out of order", want)
 		}
 	}

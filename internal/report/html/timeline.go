@@ -133,7 +133,8 @@ func (t *timeline) signal(signal results.Signal, a assertions.Assertion, unit as
 	c, r := t.chart(title, cmp.Or(unit, assertions.Number)), readingsOf(t.rec, signal)
 	// Where a point stands for many readings, a bound on the other side needs the other extreme.
 	if many := t.perPoint > 1 || signal.Kind == results.Gauge; many && a.Min != nil && title != "Hit ratio" {
-		if t.add(c, name+", lowest", true, r.gauge(true)); a.Max == nil {
+		t.add(c, name+", lowest", true, r.gauge(true))
+		if a.Max == nil {
 			return c
 		}
 	}

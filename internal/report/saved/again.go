@@ -144,7 +144,8 @@ func Copy(dir, path, name string, profile []byte) (string, error) {
 	// A journal with work left stays in one place, so that nothing is undone twice.
 	if pending, unread := journal.Peek(dir); err == nil && unread == nil && pending.Empty() {
 		var text []byte
-		if text, err = os.ReadFile(filepath.Join(dir, journal.File)); err == nil {
+		text, err = os.ReadFile(filepath.Join(dir, journal.File))
+		if err == nil {
 			err = os.WriteFile(filepath.Join(folder.Path, journal.File), text, journal.Mode)
 		}
 	}

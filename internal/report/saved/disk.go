@@ -75,7 +75,8 @@ func Replace(path string, content []byte) error {
 	if err == nil {
 		defer os.Remove(draft.Name())
 		_, err = draft.Write(content)
-		if err = cmp.Or(err, draft.Close()); err == nil {
+		err = cmp.Or(err, draft.Close())
+		if err == nil {
 			err = os.Rename(draft.Name(), path)
 		}
 	}

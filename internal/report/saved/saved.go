@@ -74,7 +74,8 @@ func unwritable(path string, err error) error {
 // claim tries again if a folder on the way was just removed, as a run that was refused does with its own.
 func claim(path string) (folder *Folder, err error) {
 	for range 5 {
-		if folder, err = claimOnce(path); !errors.Is(err, fs.ErrNotExist) {
+		folder, err = claimOnce(path)
+		if !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}

@@ -124,7 +124,8 @@ func (c *Checked) placeKeys(a *assumed) {
 		a.notes = append(a.notes, fmt.Sprintf("%d shards with equal slot ranges", a.Shards))
 	case connected:
 		var err error
-		if a.Shards, shardOf, err = control.Placement(); err != nil {
+		a.Shards, shardOf, err = control.Placement()
+		if err != nil {
 			a.missing = append(a.missing, fmt.Sprintf("cache.shards, since the slots could not be read (%s)", c.profile.Secrets().Redact(err.Error())))
 			return
 		}

@@ -30,7 +30,8 @@ func behind(stored, cached time.Duration) *scripted {
 			s.clock.Go(func() { s.clock.Sleep(cached); delete(cache, id) })
 			return true
 		}
-		if reply.HasValue = request.Route == 1 && cache[id] != ""; reply.HasValue {
+		reply.HasValue = request.Route == 1 && cache[id] != ""
+		if reply.HasValue {
 			reply.Value = append(reply.Value, cache[id]...)
 		}
 		return reply.HasValue
@@ -125,7 +126,8 @@ func TestAWriteThatTimedOutPassesOnlyIfItWasNotStored(t *testing.T) {
 			switch {
 			case string(request.ID) != "k2":
 			case request.Write && string(request.Value) != "49":
-				if reply.Fate, reply.Cause = results.TimedOut, "timeout"; landed {
+				reply.Fate, reply.Cause = results.TimedOut, "timeout"
+				if landed {
 					s.values["k2"] = string(request.Value)
 				}
 				return true

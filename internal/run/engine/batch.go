@@ -35,7 +35,8 @@ func (b *batch) read(to target.Batcher, now time.Duration) (failed bool) {
 	for i, s := range b.senders {
 		s.conclude(now, ended-b.exchanges[i].Early, stalled)
 		key := r.written.Find(s.request.ID)
-		if s.judgeExistence(key); key != nil {
+		s.judgeExistence(key)
+		if key != nil {
 			r.observe(key, s.request.Route, &s.reply, now, s.outcome.Ended)
 		}
 		failed = s.reply.Fate == results.Failed

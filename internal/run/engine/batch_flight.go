@@ -84,7 +84,8 @@ func (f *batchFlight) take(s *sender, now time.Duration) {
 		f.forming[node] = f.takeVoyage(node)
 	}
 	t := f.forming[node]
-	if t.senders = append(t.senders, s); s.request.Write || len(t.senders) == largestBatch {
+	t.senders = append(t.senders, s)
+	if s.request.Write || len(t.senders) == largestBatch {
 		f.launch(node, now)
 	}
 }
@@ -151,12 +152,14 @@ func (f *batchFlight) launch(node int, now time.Duration) {
 	f.mu.Unlock()
 
 	for _, s := range refused {
-		if s.outcome.Fate = inTheWay.blame(now, now-s.outcome.Due); s.outcome.Fate == results.Lost {
+		s.outcome.Fate = inTheWay.blame(now, now-s.outcome.Due)
+		if s.outcome.Fate == results.Lost {
 			s.outcome.Cause = "generator too far behind"
 		}
 		f.run.recorder.Request(&s.outcome)
 	}
-	if f.spare = append(f.spare, refused...); admitted > 0 {
+	f.spare = append(f.spare, refused...)
+	if admitted > 0 {
 		t.worker.Start()
 	}
 }
@@ -174,7 +177,8 @@ func (f *batchFlight) travel(t *voyage) {
 	defer f.mu.Unlock()
 	f.all.add(t, -1)
 	f.nodes[t.node].add(t, -1)
-	if f.idle = append(f.idle, t); f.all.count == 0 && f.drained != nil {
+	f.idle = append(f.idle, t)
+	if f.all.count == 0 && f.drained != nil {
 		f.drained.Fire()
 	}
 }
@@ -185,7 +189,8 @@ func (f *batchFlight) wait() {
 		return
 	}
 	f.mu.Lock()
-	if f.drained = f.run.clock.NewEvent(); f.all.count == 0 {
+	f.drained = f.run.clock.NewEvent()
+	if f.all.count == 0 {
 		f.drained.Fire()
 	}
 	f.mu.Unlock()

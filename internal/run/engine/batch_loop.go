@@ -113,7 +113,8 @@ func (p *batchedLoop) lasts(now time.Duration) bool {
 // draw goes on until one node has enough reads for the driver, or takes what is left after the stream's end.
 func (p *batchedLoop) draw(d *driver) bool {
 	for !p.ended {
-		if p.ended = !p.run.advance(p.lane); p.ended {
+		p.ended = !p.run.advance(p.lane)
+		if p.ended {
 			break
 		}
 		s := takeSender(p.run, &p.spare)
@@ -128,7 +129,8 @@ func (p *batchedLoop) draw(d *driver) bool {
 		} else if p.passBy(s) {
 			continue
 		}
-		if n.drawn = append(n.drawn, s); len(n.drawn) >= d.size {
+		n.drawn = append(n.drawn, s)
+		if len(n.drawn) >= d.size {
 			p.hand(d, node)
 			return true
 		}

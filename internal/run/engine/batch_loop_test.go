@@ -34,7 +34,8 @@ func (*shards) Do(_ *target.Request, reply *target.Reply) { reply.Reset() }
 func (s *shards) DoBatch(node int, batch []target.Exchange) {
 	took, fate := s.roundTrip, results.Answered
 	if now := s.clock.Now() - leadIn; s.troubled[node] && now >= time.Second && now < 2*time.Second {
-		if took += 2*time.Second - now; s.dead {
+		took += 2*time.Second - now
+		if s.dead {
 			took, fate = 0, results.Failed
 		} else if took > shardTimeout {
 			took, fate = shardTimeout, results.TimedOut
@@ -67,7 +68,8 @@ workloads: [{name: loop, rate: max, `+workload+`}]`), profile.Options{})
 	deadlock := s.clock.Run(func() {
 		var checked *Checked
 		stop := NewStop(s.clock)
-		if checked, err = Preflight(p, &World{Clock: s.clock, Target: s, Simulated: true}, stop); err == nil {
+		checked, err = Preflight(p, &World{Clock: s.clock, Target: s, Simulated: true}, stop)
+		if err == nil {
 			_, err = checked.Run(&file, stop, nil)
 		}
 	})

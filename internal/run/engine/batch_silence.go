@@ -41,7 +41,8 @@ func (p *batchedLoop) relieveSilent() {
 			continue
 		}
 		n.waited += listenEvery
-		if n.silent = p.lagsBehind(node); !n.silent {
+		n.silent = p.lagsBehind(node)
+		if !n.silent {
 			continue
 		}
 		for place, d := range p.drivers {

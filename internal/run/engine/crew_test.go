@@ -44,7 +44,8 @@ func (t *tappedTarget) Do(request *target.Request, reply *target.Reply) {
 	if request.Write {
 		t.writes, t.lastWrite = t.writes+1, t.clock.Now()
 	}
-	if t.Target.Do(request, reply); !request.Write {
+	t.Target.Do(request, reply)
+	if !request.Write {
 		t.reads, t.lastRead = t.reads+1, t.clock.Now()
 	}
 }
@@ -70,7 +71,8 @@ func (m *memoryCrew) Begin(phase Phase, into *results.Recorder) time.Duration {
 				m.virtual.Sleep(m.delay)
 			}
 			late, err := follower.Run(phase, zero-originOf(i+1), absorber{into, i + 1}, stop)
-			if m.late = max(m.late, late); err != nil {
+			m.late = max(m.late, late)
+			if err != nil {
 				m.t.Error(err)
 			}
 			into.Worker(results.Worker{Index: i + 1, StartedLate: late, Finished: true})
@@ -124,14 +126,16 @@ func (m *memoryCrew) run(t *testing.T, workers int, text string, set ...string) 
 	stop := NewStop(m.virtual)
 	deadlock := m.virtual.Run(func() {
 		var checked *Checked
-		if checked, err = Preflight(p, worlds[0], stop); err != nil {
+		checked, err = Preflight(p, worlds[0], stop)
+		if err != nil {
 			return
 		}
 		if workers > 1 {
 			orders := checked.Lead(m)
 			m.followers = make([]*Follower, workers-1)
 			for i := range m.followers {
-				if m.followers[i], err = Follow(all[i+1], worlds[i+1], orders); err != nil {
+				m.followers[i], err = Follow(all[i+1], worlds[i+1], orders)
+				if err != nil {
 					return
 				}
 			}
@@ -147,7 +151,8 @@ func (m *memoryCrew) run(t *testing.T, workers int, text string, set ...string) 
 	if deadlock != nil || err != nil {
 		t.Fatal(deadlock, err)
 	}
-	if o.Recording, err = results.Read(&file); err != nil {
+	o.Recording, err = results.Read(&file)
+	if err != nil {
 		t.Fatal(err)
 	}
 	o.Judgement = assertions.Judge(o.Recording, p.Assertions)

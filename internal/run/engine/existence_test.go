@@ -102,7 +102,8 @@ func (s *shelf) run(t *testing.T, source string, j *journal.Journal) (o outcome,
 	if deadlock := virtual.Run(func() {
 		var checked *Checked
 		stop := NewStop(virtual)
-		if checked, err = Preflight(p, &World{Clock: virtual, Target: s, Simulated: true}, stop); err == nil {
+		checked, err = Preflight(p, &World{Clock: virtual, Target: s, Simulated: true}, stop)
+		if err == nil {
 			if j != nil {
 				checked.Protect(j, nil)
 			}
@@ -114,7 +115,8 @@ func (s *shelf) run(t *testing.T, source string, j *journal.Journal) (o outcome,
 	if err != nil {
 		return o, err
 	}
-	if o.Recording, err = results.Read(&file); err != nil {
+	o.Recording, err = results.Read(&file)
+	if err != nil {
 		t.Fatal(err)
 	}
 	o.Judgement = assertions.Judge(o.Recording, p.Assertions)

@@ -71,7 +71,8 @@ func (r *run) removeFiller() []results.Step {
 	var err error
 	for try := range undoTries {
 		r.clock.Sleep(time.Duration(try) * time.Second)
-		if err = r.fillerUndo().Apply(r.world.System); err == nil {
+		err = r.fillerUndo().Apply(r.world.System)
+		if err == nil {
 			if r.journal != nil {
 				r.journal.Done(control.FillStep)
 			}

@@ -98,7 +98,8 @@ func (f *flight) release(s *sender) {
 func (f *flight) wait() {
 	f.batches.wait()
 	f.mu.Lock()
-	if f.drained = f.run.clock.NewEvent(); f.active == 0 {
+	f.drained = f.run.clock.NewEvent()
+	if f.active == 0 {
 		f.drained.Fire()
 	}
 	f.mu.Unlock()

@@ -95,7 +95,8 @@ func (f *Follower) Run(phase Phase, zero time.Duration, out io.Writer, stop *Sto
 	c.zero = zero
 	r := c.newRun(out, stop, nil)
 	// Catching up in one burst would be a load that nobody asked for, and could fail a sound target.
-	if late = max(r.clock.Now(), 0); late > leadIn {
+	late = max(r.clock.Now(), 0)
+	if late > leadIn {
 		r.missedUntil = late
 	}
 	end := r.follow()

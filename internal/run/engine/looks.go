@@ -72,7 +72,8 @@ func (l *lookout) outdated(value results.Value, shown func(workload int) bool) (
 		if w.Outcome == results.Refused || !shown(w.Workload) || own != nil && !isNewerWrite(w, own) {
 			continue
 		}
-		if newer = append(newer, w.Value); w.Outcome == results.Acknowledged {
+		newer = append(newer, w.Value)
+		if w.Outcome == results.Acknowledged {
 			since = min(since, w.Ended)
 		}
 	}

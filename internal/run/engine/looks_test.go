@@ -66,7 +66,8 @@ func TestLooksFollowStaleReadsEverMoreRarely(t *testing.T) {
 
 func TestNoLookWithinTheBound(t *testing.T) {
 	o := staleUntil(1900*time.Millisecond, oldEntry).run(t, repriced)
-	if o.expect(t, assertions.Pass, 0.5, 1); len(afterStaleReads(o)) > 0 {
+	o.expect(t, assertions.Pass, 0.5, 1)
+	if len(afterStaleReads(o)) > 0 {
 		t.Errorf("%+v", o.Looks)
 	}
 }
@@ -95,7 +96,8 @@ func TestAFailedLookIsOnlyANote(t *testing.T) {
 	down := func(string) (layers.Content, error) { return layers.Content{}, errors.New("it is down") }
 	staleUntil(0, down).run(t, repriced).expect(t, assertions.Pass, 0, 0)
 	o := staleUntil(5*time.Second, down).run(t, repriced)
-	if o.expect(t, assertions.Fail, 3.8, 4); strings.Count(strings.Join(o.Notes, "\n"), "it is down") != 2 {
+	o.expect(t, assertions.Fail, 3.8, 4)
+	if strings.Count(strings.Join(o.Notes, "\n"), "it is down") != 2 {
 		t.Errorf("want one note from preflight and one from the run: %q", o.Notes)
 	}
 }

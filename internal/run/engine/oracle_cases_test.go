@@ -64,7 +64,8 @@ func (d dice) run() (r trialRun, err error) {
 		duration := oneOf(d, 4*time.Second, 6*time.Second, 7300*ms)
 		r.text = fmt.Sprintf("seed: %d\nduration: %s\nkeys: {count: 40, format: \"k${n}\"}\nshop:\n  design: %s\n%sworkloads:\n%s%s",
 			d.Uint32(), duration, design, d.shop(), d.workloads(duration, r.inFlight == 0), d.chaos(duration))
-		if r.profile, err = profile.Parse("random.yaml", []byte(r.text), profile.Options{}); err == nil {
+		r.profile, err = profile.Parse("random.yaml", []byte(r.text), profile.Options{})
+		if err == nil {
 			break
 		}
 	}
@@ -75,7 +76,8 @@ func (d dice) shop() string {
 	// validate-ids would refuse these keys.
 	defences := slices.DeleteFunc(shop.Defences(), func(name string) bool { return name == "validate-ids" })
 	d.Shuffle(len(defences), func(i, j int) { defences[i], defences[j] = defences[j], defences[i] })
-	if defences = defences[:d.IntN(4)]; d.oneIn(4) && !slices.Contains(defences, "capped-fills") {
+	defences = defences[:d.IntN(4)]
+	if d.oneIn(4) && !slices.Contains(defences, "capped-fills") {
 		defences = append(defences, "capped-fills")
 	}
 	lines := []string{

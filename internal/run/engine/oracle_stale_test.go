@@ -74,7 +74,8 @@ func (k *keyLog) date() {
 			if r.value != w.value {
 				continue
 			}
-			if w.known = min(w.known, r.ended); w.version == 0 && r.version != 0 && (w.order == 0 || r.version < w.order) {
+			w.known = min(w.known, r.ended)
+			if w.version == 0 && r.version != 0 && (w.order == 0 || r.version < w.order) {
 				w.order = r.version
 			}
 		}
@@ -140,7 +141,8 @@ func (c *chronicle) staleness(a claim, keys map[string]*keyLog) staleness {
 				if r.route != route {
 					continue
 				}
-				if lastRead = r.sent; k.age(r, selected) > 0 {
+				lastRead = r.sent
+				if k.age(r, selected) > 0 {
 					s.ages[at], lastStale = max(s.ages[at], k.age(r, selected)), r.sent
 				}
 			}

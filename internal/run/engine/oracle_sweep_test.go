@@ -45,14 +45,17 @@ func TestSweepVerdictsAgreeWithAnOracle(t *testing.T) {
 		if errors.Is(err, errPreflight) {
 			continue
 		}
-		if seen["runs"]++; err != nil {
+		seen["runs"]++
+		if err != nil {
 			t.Errorf("repeat with -first-seed %d -seeds 1: %v\n%s", seed, err, run)
-			if failures++; failures == 5 {
+			failures++
+			if failures == 5 {
 				t.FailNow()
 			}
 		}
 	}
-	if t.Log(seen); *seeds >= usualSeeds {
+	t.Log(seen)
+	if *seeds >= usualSeeds {
 		seen.demand(t, int(*seeds))
 	}
 }
@@ -160,7 +163,8 @@ func (r trialRun) check(d dice, seen mix) error {
 			bounds = append(bounds, near-1, near, near+1, near-near/50, near+near/50)
 		}
 		for i, bound := range bounds {
-			if a.bound = bound; a.assertion().Validate(plan) != nil {
+			a.bound = bound
+			if a.assertion().Validate(plan) != nil {
 				continue
 			}
 			judgement := assertions.Judge(recording, []assertions.Assertion{a.assertion()})
@@ -213,7 +217,8 @@ func (c *chronicle) checkWindows(a claim, got assertions.Result, keys map[string
 			return fmt.Errorf("the reads of %v show %s, not %+v", at, want.ages[at], w)
 		}
 		truth, exists := c.trueWindow(at, keys[w.Key])
-		if seen.note("windows set beside the truth", exists); exists && w.Age > truth {
+		seen.note("windows set beside the truth", exists)
+		if exists && w.Age > truth {
 			return fmt.Errorf("%v was truly stale for %s, not %+v", at, truth, w)
 		}
 	}

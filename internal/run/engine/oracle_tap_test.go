@@ -51,7 +51,8 @@ func (t *tap) Inspect(request *target.Request, reply *target.Reply) target.Raw {
 
 func (t *tap) Do(request *target.Request, reply *target.Reply) {
 	e := &exchange{workload: string(request.Client), key: string(request.ID), write: request.Write, sent: t.now(), arrived: endless}
-	if t.log = append(t.log, e); e.sent < 0 {
+	t.log = append(t.log, e)
+	if e.sent < 0 {
 		e.workload = ""
 	}
 	if e.sent < 0 || request.Via == target.OldestCopy {
@@ -77,7 +78,8 @@ func (t *tap) carry(request *target.Request, reply *target.Reply, e *exchange) {
 		t.Target.Do(request, reply)
 	}
 	cut := t.mishapIn > 0 && t.dice.oneIn(t.mishapIn)
-	switch t.delay(); {
+	t.delay()
+	switch {
 	case cut && e.write && t.dice.oneIn(2):
 		late := &target.Request{Route: request.Route, Write: true, ID: []byte(e.key), Rank: request.Rank, Value: bytes.Clone(request.Value)}
 		t.clock.Go(func() {
@@ -87,7 +89,8 @@ func (t *tap) carry(request *target.Request, reply *target.Reply, e *exchange) {
 	case !cut || t.dice.oneIn(2):
 		deliver(request, reply)
 	}
-	if t.delay(); t.now()-e.sent > t.timeout {
+	t.delay()
+	if t.now()-e.sent > t.timeout {
 		*reply = target.Reply{Fate: results.TimedOut, Cause: "timeout"}
 	} else if cut {
 		*reply = target.Reply{Fate: results.Failed, Cause: "connection reset", Err: errors.New("cut")}
@@ -123,12 +126,14 @@ func (r trialRun) simulate(d dice) (*results.Recording, *chronicle, error) {
 	deadlock := virtual.Run(func() {
 		stop := engine.NewStop(virtual)
 		var checked *engine.Checked
-		if checked, err = engine.Preflight(p, world, stop); err != nil {
+		checked, err = engine.Preflight(p, world, stop)
+		if err != nil {
 			err = errors.Join(errPreflight, err)
 			return
 		}
 		t.zero = virtual.Now() + engine.LeadIn
-		if _, err = checked.Run(&file, stop, nil); err == nil {
+		_, err = checked.Run(&file, stop, nil)
+		if err == nil {
 			commits, err = world.System.Replica.(shop.Stream).Changes(shop.Primary, 0, shop.StreamRetention)
 		}
 	})

@@ -65,7 +65,8 @@ func ChangedParts(p *profile.Profile) (parts []Part) {
 }
 
 func serverIdentity(host, port string) string {
-	if host = bareHost(host); host == "localhost" {
+	host = bareHost(host)
+	if host == "localhost" {
 		host = "127.0.0.1"
 	}
 	return host + " " + port

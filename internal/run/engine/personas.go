@@ -70,7 +70,8 @@ func (c *Checked) trialRequests(route, persona string) []target.Request {
 		return request
 	}
 	spare := requests[0]
-	if spare.Rank = c.spareRank(number); spare.Rank == 0 || spare.Absent || len(spare.Path) > 0 {
+	spare.Rank = c.spareRank(number)
+	if spare.Rank == 0 || spare.Absent || len(spare.Path) > 0 {
 		return append([]target.Request{marked(requests[0])}, requests...)
 	}
 	spare.ID = []byte(c.profile.Catalog().ID(spare.Rank))

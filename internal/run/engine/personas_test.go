@@ -76,7 +76,8 @@ func (s personalSite) outcome(t *testing.T, set []string) string {
 	if deadlock := virtual.Run(func() {
 		var checked *Checked
 		stop := NewStop(virtual)
-		if checked, err = Preflight(p, &World{Clock: virtual, Target: client, Simulated: true}, stop); err == nil {
+		checked, err = Preflight(p, &World{Clock: virtual, Target: client, Simulated: true}, stop)
+		if err == nil {
 			_, err = checked.Run(&file, stop, nil)
 		}
 	}); deadlock != nil || err != nil {

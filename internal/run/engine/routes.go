@@ -36,7 +36,8 @@ func (c *Checked) tryRoutes() error {
 		}
 		trial, err := c.tryReaders(index, name)
 		problems.Add("target.reads."+name, err)
-		if c.Routes = append(c.Routes, trial); err == nil {
+		c.Routes = append(c.Routes, trial)
+		if err == nil {
 			c.warnOf(&trial)
 		}
 	}
@@ -53,7 +54,8 @@ func (c *Checked) tryRoute(index int, name string, requests []target.Request) (t
 		} else {
 			c.world.Target.Do(&request, &trial.Reply)
 		}
-		if err = c.mistakeIn(&trial, !request.ShowsKey()); err == nil || trial.Reply.Unsent {
+		err = c.mistakeIn(&trial, !request.ShowsKey())
+		if err == nil || trial.Reply.Unsent {
 			break
 		}
 	}
@@ -71,7 +73,8 @@ func (c *Checked) sampleRequests(route string) []target.Request {
 		if w.Type == workloads.Replay {
 			for _, sample := range w.Samples() {
 				request := target.Request{Client: []byte(w.Client)}
-				if ask(&request, &sample); request.ShowsKey() {
+				ask(&request, &sample)
+				if request.ShowsKey() {
 					existing = append(existing, request)
 				} else {
 					absent = append(absent, request)

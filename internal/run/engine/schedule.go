@@ -80,7 +80,8 @@ func (r *run) advance(l *lane) bool {
 
 func (r *run) closeLanes() {
 	for _, l := range r.lanes {
-		if l.stream.Close(); l.stream.LogGrew() {
+		l.stream.Close()
+		if l.stream.LogGrew() {
 			r.recorder.Warn(fmt.Sprintf("the log of workload %s grew after the run was planned, and its new lines were not sent; replay a copy that nothing writes to",
 				r.Plan.Workloads[l.workload].Name))
 		}
@@ -129,7 +130,8 @@ func (r *run) keepSchedule(lanes []*lane) {
 		case late > tooLate, l.next.Due < r.missedUntil:
 			r.recordUnsent(l, results.Lost)
 		default:
-			if started++; r.flight.start(l, now) {
+			started++
+			if r.flight.start(l, now) {
 				started += connectionCost
 			}
 			if started >= burst {
@@ -175,7 +177,8 @@ func (r *run) startClosedLoop(l *lane, loops *clock.Group) {
 			clock.Until(r.clock, span.From, r.stop.event)
 			for now := r.clock.Now(); now < span.To && !r.stop.fired() && take(s); now = s.outcome.Ended {
 				s.outcome.Due = now
-				if s.read(now); s.reply.Err != nil {
+				s.read(now)
+				if s.reply.Err != nil {
 					r.clock.Sleep(pauseAfterFailure)
 					s.outcome.Ended = r.clock.Now()
 				}

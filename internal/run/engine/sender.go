@@ -28,7 +28,8 @@ func (s *sender) load(l *lane) {
 	s.request.Route, s.request.Write, s.request.Absent = l.template.Route, l.template.Write, l.template.Absent
 	s.request.Client, s.request.Malformed = l.template.Client, l.template.Malformed
 	ask(&s.request, &l.next)
-	if s.request.Persona = 0; len(l.personas) > 0 {
+	s.request.Persona = 0
+	if len(l.personas) > 0 {
 		s.request.Persona = l.personas[l.next.Persona]
 	}
 	s.outcome = results.Outcome{Workload: l.countedAs(), Key: s.request.ID, Due: l.next.Due}
@@ -53,7 +54,8 @@ func (s *sender) read(now time.Duration) {
 	if key != nil && key.ComesAndGoes {
 		s.request.AllowAbsence()
 	}
-	if s.request.Via = target.AnyBrowser; key != nil {
+	s.request.Via = target.AnyBrowser
+	if key != nil {
 		s.request.Via = target.WatchedBrowser
 	}
 	s.exchange(now)
@@ -87,7 +89,8 @@ func (s *sender) conclude(sent, ended, stalled time.Duration) {
 	r, o := s.run, &s.outcome
 	o.Sent, o.Ended, o.Stalled = sent, ended, min(max(stalled, 0), ended-sent)
 	o.Fate, o.Cause, o.Marks = s.reply.Fate, s.reply.Cause, s.reply.Marks
-	if o.Search = nil; s.reply.Search.Done {
+	o.Search = nil
+	if s.reply.Search.Done {
 		o.Search = &s.reply.Search
 	}
 	if o.Fate == results.TimedOut && o.Stalled > 0 {

@@ -31,7 +31,8 @@ func (w *World) openSignals(p *profile.Profile) error {
 	w.Signals[signals.ShardShare.Name] = signals.NewShardShare(systems) // unless the profile has its own
 	for name, config := range p.Signals {
 		source, err := config.Open(p.Secrets().Env, systems)
-		if problems.Add("signals."+name, err); err == nil {
+		problems.Add("signals."+name, err)
+		if err == nil {
 			w.Signals[name] = source
 		}
 	}

@@ -59,10 +59,12 @@ func Simulate(ctx context.Context, p *profile.Profile, out io.Writer, watch Watc
 			stop.Fire("interrupted")
 		})
 		var checked *Checked
-		if checked, err = Preflight(p, world, stop); err != nil {
+		checked, err = Preflight(p, world, stop)
+		if err != nil {
 			return
 		}
-		if checked.Plan.Command = watch.Command; watch.Checked != nil {
+		checked.Plan.Command = watch.Command
+		if watch.Checked != nil {
 			watch.Checked(checked)
 		}
 		// What the run leaves behind ends with the models, and is in the recording.
@@ -104,12 +106,14 @@ func simulatedWorld(virtual *clock.Virtual, p *profile.Profile) (*World, error) 
 		Clock: virtual, System: shop.System, Signals: map[string]signals.Source{},
 		Description: "the reference shop's models", Simulated: true, Layers: shop.Layers,
 	}
-	if w.Target, err = shop.Target(virtual, p.Target, p.TargetInputs()); err != nil {
+	w.Target, err = shop.Target(virtual, p.Target, p.TargetInputs())
+	if err != nil {
 		return nil, p.Locate(problem.Under("target", err))
 	}
 	systems := signals.Systems{Page: shop.Metrics(virtual)}
 	for _, name := range slices.Sorted(maps.Keys(p.Signals)) {
-		if w.Signals[name], err = p.Signals[name].Open(p.Secrets().Env, systems); err != nil {
+		w.Signals[name], err = p.Signals[name].Open(p.Secrets().Env, systems)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -44,7 +44,8 @@ type pausable struct {
 }
 
 func (p *pausable) Sleep(d time.Duration) {
-	if p.Virtual.Sleep(d); p.Now() >= p.pause.From && p.Now() < p.pause.To {
+	p.Virtual.Sleep(d)
+	if p.Now() >= p.pause.From && p.Now() < p.pause.To {
 		p.Virtual.Sleep(p.pause.To - p.Now())
 	}
 }
@@ -96,7 +97,8 @@ func (s *scripted) run(t *testing.T, source string, set ...string) outcome {
 	var o outcome
 	deadlock := s.clock.Run(func() {
 		var checked *Checked
-		if checked, err = Preflight(p, &World{Clock: s.clock, Target: s, Layers: s.layers, Simulated: true}, s.stop); err == nil {
+		checked, err = Preflight(p, &World{Clock: s.clock, Target: s, Layers: s.layers, Simulated: true}, s.stop)
+		if err == nil {
 			o.left, err = checked.Run(&file, s.stop, nil)
 		}
 	})
@@ -104,7 +106,8 @@ func (s *scripted) run(t *testing.T, source string, set ...string) outcome {
 		t.Fatal(deadlock, err)
 	}
 	o.file = bytes.Clone(file.Bytes())
-	if o.Recording, err = results.Read(&file); err != nil {
+	o.Recording, err = results.Read(&file)
+	if err != nil {
 		t.Fatal(err)
 	}
 	o.Judgement = assertions.Judge(o.Recording, p.Assertions)
@@ -132,7 +135,8 @@ func TestAFrozenServerShowsInTheLatencyOfEveryRequestThatWasDue(t *testing.T) {
 		return false
 	}}
 	o := s.run(t, steadyReads+"assertions: [{metric: latency, percentile: 99, max: 100ms}]")
-	if o.expect(t, assertions.Fail, 1.85, 1.95); o.total.Due != 1000 || o.total.Sent != 1000 {
+	o.expect(t, assertions.Fail, 1.85, 1.95)
+	if o.total.Due != 1000 || o.total.Sent != 1000 {
 		t.Errorf("a slow target lowered the load: %+v", o.total)
 	}
 }
@@ -143,7 +147,8 @@ func TestDropsBehindASlowTargetAreCountedAndAreItsOwn(t *testing.T) {
 		return false
 	}}
 	o := s.run(t, steadyReads+"assertions: [{metric: error_ratio, max: 1%}]", "workloads.reads.rate=1000/s", "target.max_in_flight=10")
-	if o.expect(t, assertions.Fail, 0.89, 0.91); o.total.Due != 10_000 || o.total.Sent+o.total.Dropped != 10_000 {
+	o.expect(t, assertions.Fail, 0.89, 0.91)
+	if o.total.Due != 10_000 || o.total.Sent+o.total.Dropped != 10_000 {
 		t.Errorf("got %+v", o.total)
 	}
 }
@@ -158,7 +163,8 @@ func TestSlowRepliesAreNotClampedAndTimeoutsAreCounted(t *testing.T) {
 		return reply.Fate == results.TimedOut
 	}}
 	o := s.run(t, steadyReads+"assertions: [{metric: latency, percentile: 50, max: 3s}]", "target.timeout=7s")
-	if o.expect(t, assertions.Fail, 4.99, 5.05); o.total.Timeouts != 100 {
+	o.expect(t, assertions.Fail, 4.99, 5.05)
+	if o.total.Timeouts != 100 {
 		t.Errorf("got %+v", o.total)
 	}
 }
@@ -185,7 +191,8 @@ func TestClosingReadsAreSentOnlyWhereTrafficDoesNotLook(t *testing.T) {
 		var s scripted
 		o := s.run(t, priceChange, "workloads.change.key="+key)
 		// Beside the load: four in preflight, one before and one after the write, and two at the restore.
-		if o.expect(t, assertions.Pass, 0, 0); o.End.ClosingReads != want || o.total.Due != 1001 || o.End.Restore.Reads != 2 || int64(s.reads) != 1008+want {
+		o.expect(t, assertions.Pass, 0, 0)
+		if o.End.ClosingReads != want || o.total.Due != 1001 || o.End.Restore.Reads != 2 || int64(s.reads) != 1008+want {
 			t.Errorf("%s: %d closing reads, %d due, %d reads arrived", key, o.End.ClosingReads, o.total.Due, s.reads)
 		}
 		if s.values[key] != "49" || o.End.Restored != 1 {
@@ -196,7 +203,8 @@ func TestClosingReadsAreSentOnlyWhereTrafficDoesNotLook(t *testing.T) {
 
 func TestTheRunWaitsForTheBoundOfALateWrite(t *testing.T) {
 	o := new(scripted).run(t, priceChange, "workloads.change.at=9.9s", "assertions.0.max=30s")
-	if o.expect(t, assertions.Pass, 0, 0); o.End.ClosingReads != 1 {
+	o.expect(t, assertions.Pass, 0, 0)
+	if o.End.ClosingReads != 1 {
 		t.Errorf("got %+v", o.End)
 	}
 }

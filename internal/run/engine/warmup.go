@@ -44,7 +44,8 @@ func (c *Checked) warmUp(stop *Stop, progress func(report.Progress)) *results.Wa
 	var outcome results.WarmUp
 	streak := 0
 	r := warm.newRun(io.Discard, own, func(view report.Progress) {
-		if view.WarmingUp = true; progress != nil {
+		view.WarmingUp = true
+		if progress != nil {
 			progress(view)
 		}
 	})
@@ -54,7 +55,8 @@ func (c *Checked) warmUp(stop *Stop, progress func(report.Progress)) *results.Wa
 			return
 		}
 		outcome.HitRatio = &figure.Value
-		if streak++; goal == nil || figure.Value < goal.Value {
+		streak++
+		if goal == nil || figure.Value < goal.Value {
 			streak = 0
 		}
 		if streak == warmFor {

@@ -124,7 +124,8 @@ func (j *Journal) append(next record) (number int64, err error) {
 		return j.written, j.err
 	}
 	part, err := j.file.Write(append(line, '\n'))
-	if j.written++; err == nil {
+	j.written++
+	if err == nil {
 		return j.written, nil
 	}
 	if info, unknown := j.file.Stat(); unknown != nil || j.file.Truncate(info.Size()-int64(part)) != nil {
@@ -149,7 +150,8 @@ func (j *Journal) keep(records ...record) error {
 		j.mu.Lock()
 		covered := j.written
 		j.mu.Unlock()
-		if err = j.file.Sync(); err == nil && j.catchUp != nil {
+		err = j.file.Sync()
+		if err == nil && j.catchUp != nil {
 			err = j.catchUp()
 		}
 		if err == nil {

@@ -44,7 +44,8 @@ func TestOnlyWhatWasNotUndoneIsPending(t *testing.T) {
 	must(t, j.Close())
 
 	j, pending, err = Open(dir)
-	if must(t, err, j.Close()); !pending.Empty() {
+	must(t, err, j.Close())
+	if !pending.Empty() {
 		t.Errorf("got %+v", pending)
 	}
 }

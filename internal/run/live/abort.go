@@ -68,7 +68,8 @@ func NewGuard(rules []Rule) *Guard {
 func (g *Guard) Check(m *Meter) (reason string, pastLimit bool) {
 	for i, rule := range g.rules {
 		figure := m.Measure(rule.Metric, rule.Percentile, rule.Scope)
-		if g.blind[i] += time.Second; figure.Problem == "" {
+		g.blind[i] += time.Second
+		if figure.Problem == "" {
 			g.blind[i] = 0
 		}
 		limit := rule.brokenBy(figure.Value)
@@ -80,7 +81,8 @@ func (g *Guard) Check(m *Meter) (reason string, pastLimit bool) {
 		case limit == nil:
 			g.broken[i] = 0
 		default:
-			if g.broken[i] += time.Second; g.broken[i] >= rule.For {
+			g.broken[i] += time.Second
+			if g.broken[i] >= rule.For {
 				return fmt.Sprintf("aborted: %s was %s, past the abort limit of %s for %s", rule.Metric, describe(figure, limit), limit, units.Duration(g.broken[i])), true
 			}
 		}

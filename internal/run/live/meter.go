@@ -54,10 +54,12 @@ func (m *Meter) Sample(sample results.Sample) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := m.signals[sample.Signal]
-	if s.figure.Problem = sample.Problem; sample.Problem != "" {
+	s.figure.Problem = sample.Problem
+	if sample.Problem != "" {
 		return
 	}
-	if s.latest = sample; !s.sampled {
+	s.latest = sample
+	if !s.sampled {
 		s.base, s.sampled = sample, true
 	}
 }

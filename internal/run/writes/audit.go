@@ -51,7 +51,8 @@ func (ks *Keys) audits() []*audit {
 				})
 			}
 			if a := audits[first+at]; all {
-				if a.settle = max(a.settle, write.Settle); supersedes(u.latest, a.latest) {
+				a.settle = max(a.settle, write.Settle)
+				if supersedes(u.latest, a.latest) {
 					a.latest = u.latest
 				}
 			}

@@ -55,7 +55,8 @@ func TestDamageThatTheCanaryLacksStopsTheRunAtTheFirstKeyWithIt(t *testing.T) {
 	documents["k2"]["title"] = `"Toaster"`
 	d := newDrill(t, newStore(documents), fourWrites, `target.writes.price.body='{"price": ${value}, "title": "Kettle"}'`)
 	d.play(d.run).wantRepaired("k2", "title")
-	if d.wantContent("k2", documents["k2"].content()); len(d.store.history["k3"]) > 1 {
+	d.wantContent("k2", documents["k2"].content())
+	if len(d.store.history["k3"]) > 1 {
 		t.Errorf("it went on: %q", d.store.writesSent())
 	}
 }
@@ -72,11 +73,13 @@ func TestDamageThatCannotBeRepairedIsLeftWithItsReply(t *testing.T) {
 	if !d.end.Unrestored[0].InJournal || !strings.Contains(string(text), `\"title\":\"Kettle\"`) {
 		t.Errorf("the reply is not kept: %s", text)
 	}
-	if d.play(func() { d.undo() }); len(d.pending()) != 1 {
+	d.play(func() { d.undo() })
+	if len(d.pending()) != 1 {
 		t.Error("undo overlooked the damage")
 	}
 	s.history["k1"] = append(s.history["k1"], revision{0, kettles(1)["k1"]})
-	if d.play(func() { d.undo() }).wantContent("k1", kettle); len(d.pending()) != 0 {
+	d.play(func() { d.undo() }).wantContent("k1", kettle)
+	if len(d.pending()) != 0 {
 		t.Error("undo did not see that it was put right by hand")
 	}
 }
@@ -105,7 +108,8 @@ func TestWhatTheSystemChangesItselfIsNoDamage(t *testing.T) {
 			}
 			d := newDrill(t, s, oneWrite, strings.Fields(c.set)...)
 			d.today = time.Date(2031, 3, 1, 12, 0, 0, 0, time.UTC)
-			if d.play(d.run); c.damage {
+			d.play(d.run)
+			if c.damage {
 				d.wantLeft("also changed " + c.field)
 			} else {
 				d.wantVerified(1)
@@ -140,7 +144,8 @@ func TestADeletedKeyComesBackWhole(t *testing.T) {
 		}
 		d := newDrill(t, s, "workloads: [{name: withdraw, type: write, write: drop, key: k1, at: 1s}]\n")
 		d.play(d.run).wantRepaired("k1", "colour")
-		if d.wantContent("k1", documents["k1"].content()); !strings.Contains(fmt.Sprint(d.warnings), `create "k1" again without colour;`) {
+		d.wantContent("k1", documents["k1"].content())
+		if !strings.Contains(fmt.Sprint(d.warnings), `create "k1" again without colour;`) {
 			t.Errorf("the warnings are %q", d.warnings)
 		}
 	}
@@ -213,7 +218,8 @@ func TestAnArticleThatWasCutToOneLineIsRepaired(t *testing.T) {
 	} {
 		s, text := wiki(shown)
 		d := newDrill(t, s, oneWrite, wikiRoutes("text=Population: ${value}.")...)
-		if d.play(d.run).wantRepaired("k1", field); *text != article || d.end.Stopped == "" {
+		d.play(d.run).wantRepaired("k1", field)
+		if *text != article || d.end.Stopped == "" {
 			t.Errorf("stopped for %q, with %q", d.end.Stopped, *text)
 		}
 	}
@@ -222,7 +228,8 @@ func TestAnArticleThatWasCutToOneLineIsRepaired(t *testing.T) {
 func TestAPageCannotRepairAnArticle(t *testing.T) {
 	s, text := wiki(asPage)
 	d := newDrill(t, s, oneWrite, wikiRoutes("text=Population: ${value}.")...)
-	if d.play(d.run); !strings.Contains(fmt.Sprint(d.refusal), "would replace all of text") || *text != article {
+	d.play(d.run)
+	if !strings.Contains(fmt.Sprint(d.refusal), "would replace all of text") || *text != article {
 		t.Errorf("got %v, with %q", d.refusal, *text)
 	}
 
@@ -241,7 +248,8 @@ func TestAPageThatOnlyShowsTheValueIsSound(t *testing.T) {
 		return asPage(text, edits)
 	})
 	d := newDrill(t, s, oneWrite, wikiRoutes("text=${value}")...)
-	if d.play(d.run).wantVerified(1); *text != "5001" || d.end.Stopped != "" {
+	d.play(d.run).wantVerified(1)
+	if *text != "5001" || d.end.Stopped != "" {
 		t.Errorf("stopped for %q, with %q", d.end.Stopped, *text)
 	}
 }
@@ -336,7 +344,8 @@ func TestANumberThatComesAndGoesWithTheValueStopsNothing(t *testing.T) {
 		return false
 	}
 	d := newDrill(t, s, oneWrite)
-	if d.play(d.run).wantVerified(1); d.end.Stopped != "" {
+	d.play(d.run).wantVerified(1)
+	if d.end.Stopped != "" {
 		t.Errorf("stopped: %s", d.end.Stopped)
 	}
 }
@@ -347,7 +356,8 @@ func TestTheCanaryLeavesABooleanItsOneValue(t *testing.T) {
 		d["price"] = "true"
 	}
 	d := newDrill(t, newStore(documents), fourWrites)
-	if d.play(d.run).wantVerified(4); len(d.writes) != 4 {
+	d.play(d.run).wantVerified(4)
+	if len(d.writes) != 4 {
 		t.Errorf("got %+v", d.writes)
 	}
 }

@@ -100,7 +100,8 @@ func (k *Key) readOriginals(c *client) (shown []value, err error) {
 			source = ""
 		}
 		if sources[source] == nil {
-			if sources[source], err = k.newOriginal(u.route, readings); err != nil {
+			sources[source], err = k.newOriginal(u.route, readings)
+			if err != nil {
 				return nil, err
 			}
 			k.originals = append(k.originals, sources[source])

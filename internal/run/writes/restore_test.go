@@ -73,7 +73,8 @@ func TestAnAcknowledgementProvesNoRestore(t *testing.T) {
 			refusing = false
 			var again writes.Report
 			d.play(func() { again = d.undo() })
-			if d.wantContent("k1", kettle); again.Verified != 1 || len(again.Left)+len(d.pending()) > 0 {
+			d.wantContent("k1", kettle)
+			if again.Verified != 1 || len(again.Left)+len(d.pending()) > 0 {
 				t.Errorf("undo gave %+v", again)
 			}
 		})
@@ -103,12 +104,14 @@ func TestEveryOriginalComesBackWithItsType(t *testing.T) {
 			d := newDrill(t, newStore(documents), oneWrite)
 			d.killAt = killAt
 			d.play(func() {
-				if d.run(); d.killed {
+				d.run()
+				if d.killed {
 					d.killAt = 0
 					d.undo()
 				}
 			})
-			if d.wantContent("k1", want); len(d.store.history["k1"]) < 3 || len(d.pending()) > 0 {
+			d.wantContent("k1", want)
+			if len(d.store.history["k1"]) < 3 || len(d.pending()) > 0 {
 				t.Errorf("%s, killed at %d: %q, with %v pending", original, killAt, d.store.writesSent(), d.pending())
 			}
 		}
@@ -160,7 +163,8 @@ func TestAValueThatTheStoreMadeOfAWriteIsNotTakenForAnothers(t *testing.T) {
 		t.Error("undo took it for someone else's value")
 	}
 	d.keep = true
-	if d.play(func() { d.undo() }); len(d.pending()) > 0 || s.now("k1")["price"] != "1" {
+	d.play(func() { d.undo() })
+	if len(d.pending()) > 0 || s.now("k1")["price"] != "1" {
 		t.Errorf("on the user's word it should have, but %v is pending", d.pending())
 	}
 }
@@ -175,7 +179,8 @@ func TestSomeoneElsesValueStays(t *testing.T) {
 				s.later(at, func() { s.apply("PATCH", "k1", document{"price": "88000"}) })
 				d.run()
 			}).wantVerified(0)
-			if d.wantContent("k1", theirs); !slices.Equal(d.end.Restore.ChangedByOthers, []string{"k1"}) {
+			d.wantContent("k1", theirs)
+			if !slices.Equal(d.end.Restore.ChangedByOthers, []string{"k1"}) {
 				t.Errorf("got %+v", d.end.Restore)
 			}
 		})
@@ -191,7 +196,8 @@ func TestSomeoneElsesValueStays(t *testing.T) {
 			d.killAt = 0
 			report = d.undo()
 		})
-		if d.wantContent("k1", theirs); len(report.ChangedByOthers) != 1 || len(d.pending()) > 0 {
+		d.wantContent("k1", theirs)
+		if len(report.ChangedByOthers) != 1 || len(d.pending()) > 0 {
 			t.Errorf("got %+v", report)
 		}
 	})
@@ -220,7 +226,8 @@ func TestOnlyAKeyThatTheRunMayHaveCreatedIsDeleted(t *testing.T) {
 				d.killAt = 0
 				d.undo()
 			})
-			if d.wantContent("new", want); len(d.pending()) > 0 || !strings.HasPrefix(s.writesSent()[0], "POST") {
+			d.wantContent("new", want)
+			if len(d.pending()) > 0 || !strings.HasPrefix(s.writesSent()[0], "POST") {
 				t.Errorf("draft %t, killed at %d: %q, with %v pending", isDraft, killAt, s.writesSent(), d.pending())
 			}
 		}
@@ -250,7 +257,8 @@ func TestAWriteThatLandsAfterTheRestoreIsCaught(t *testing.T) {
 				d.killAt = 0
 				d.undo()
 			})
-			if d.wantContent("k1", kettle); len(d.pending()) > 0 || s.at("k1", 11*time.Second)["price"] == "4900" {
+			d.wantContent("k1", kettle)
+			if len(d.pending()) > 0 || s.at("k1", 11*time.Second)["price"] == "4900" {
 				t.Errorf("%v pending after %v", d.pending(), s.history["k1"])
 			}
 		})
@@ -337,7 +345,8 @@ func TestAnOriginalNeverComesFromACache(t *testing.T) {
 		s, reads := newStore(kettles(4)), 0
 		s.intercept = func(c *call) bool {
 			if c.route == "db" {
-				if reads++; reads > 1 {
+				reads++
+				if reads > 1 {
 					name, value, _ := strings.Cut(header, ": ")
 					c.Response.Header.Set(name, value)
 				}
@@ -359,7 +368,8 @@ func TestTheDatabaseServesInPlaceOfACachedRoute(t *testing.T) {
 		d := newDrill(t, s, oneWrite, "target.writes.price.restore_from="+from, `database={primary: "postgres://127.0.0.1/shop", value: "SELECT price FROM p WHERE id = $1"}`)
 		d.row = func(id string) (string, bool, error) { return s.now(id)["price"], s.now(id) != nil, nil }
 		d.play(d.run).wantVerified(1)
-		if d.wantContent("k1", kettle); d.end.Restore.Unproven > 0 {
+		d.wantContent("k1", kettle)
+		if d.end.Restore.Unproven > 0 {
 			t.Errorf("%s: the query never showed the write", from)
 		}
 	}
@@ -371,7 +381,8 @@ func TestACopyThatIsBehindProvesNothing(t *testing.T) {
 		s.lag = 8 * time.Second
 		s.from(4*time.Second, &refusing, func(*call) {})
 		d := newDrill(t, s, oneWrite)
-		if d.play(d.run); refusing {
+		d.play(d.run)
+		if refusing {
 			d.wantLeft("still shows")
 		} else {
 			d.wantVerified(1)
@@ -390,7 +401,8 @@ func TestALaterRunOfOneCommandKeepsTheFirstOriginal(t *testing.T) {
 		s.later(s.clock.Now()+time.Second, func() { s.lag = 0 })
 		d.run()
 	}).wantVerified(1)
-	if d.wantContent("k1", kettle); len(d.end.Restore.ChangedByOthers) > 0 {
+	d.wantContent("k1", kettle)
+	if len(d.end.Restore.ChangedByOthers) > 0 {
 		t.Errorf("got %+v", d.end.Restore)
 	}
 }
@@ -529,7 +541,8 @@ func TestAKeyThatAloneKeepsFailingIsGivenUp(t *testing.T) {
 				return true
 			}
 			d := newDrill(t, s, oneWrite)
-			if d.play(d.run).wantLeft("status 500"); s.clock.Now() > 3*time.Minute {
+			d.play(d.run).wantLeft("status 500")
+			if s.clock.Now() > 3*time.Minute {
 				t.Errorf("it took until %s", s.clock.Now())
 			}
 		})
@@ -550,7 +563,8 @@ func TestALoadThatMeetsARateLimitHasItToItself(t *testing.T) {
 		return false
 	}
 	d := newDrill(t, s, manyWrites, "keys.count=60", "duration=7s")
-	if d.play(d.run).wantVerified(60); readsSince > 1 || !strings.Contains(fmt.Sprint(d.warnings), "went without the read just before") {
+	d.play(d.run).wantVerified(60)
+	if readsSince > 1 || !strings.Contains(fmt.Sprint(d.warnings), "went without the read just before") {
 		t.Errorf("%d reads followed the 429, and the warnings are %q", readsSince, d.warnings)
 	}
 }

@@ -70,7 +70,8 @@ func searchWith(t rapid.TB, settings Settings, variants, workers int, verdict ta
 			return nil
 		},
 		Discard: func(s Step) {
-			if unaccounted.Add(-1); workers == 1 {
+			unaccounted.Add(-1)
+			if workers == 1 {
 				t.Errorf("a lone worker tried %+v in vain", s)
 			}
 		},

@@ -146,7 +146,8 @@ func (c *Cache) arrive(s *shard) (now time.Duration, err error) {
 	if c.service > 0 && err == nil {
 		err = s.awaitTurn(c.clock, c.service, timeout)
 	}
-	if now = c.clock.Now(); s.down && !s.serving(now) {
+	now = c.clock.Now()
+	if s.down && !s.serving(now) {
 		err = errShardDown
 	}
 	return now, err

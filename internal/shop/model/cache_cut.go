@@ -20,7 +20,8 @@ func (c *Cache) Failovers(index int) int64 {
 func (c *Cache) CutReplicas(index int, cut bool) error {
 	return c.atOnce(index, func(s *shard) {
 		b := &s.backlog
-		if b.deliver(c.clock.Now()); !cut {
+		b.deliver(c.clock.Now())
+		if !cut {
 			b.withheld = nil
 		} else if b.withheld == nil {
 			b.withheld = map[string]bool{}

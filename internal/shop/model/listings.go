@@ -29,7 +29,8 @@ func (c *Cache) SetListing(key string, rows []shop.Product, ttl time.Duration) e
 		if s.listings == nil {
 			s.listings = map[string][]shop.Product{}
 		}
-		if s.listings[key] = rows; len(s.listings) > 2*s.count() {
+		s.listings[key] = rows
+		if len(s.listings) > 2*s.count() {
 			maps.DeleteFunc(s.listings, func(key string, _ []shop.Product) bool { return s.peek(key, now) == 0 })
 		}
 	}

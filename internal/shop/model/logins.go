@@ -17,7 +17,8 @@ func (d *Database) RecordLogin(id string, succeeded bool) (shop.Account, error) 
 		return shop.Account{}, nil
 	}
 	account := d.logins.accounts[id]
-	switch account.Version++; {
+	account.Version++
+	switch {
 	case account.Failures >= shop.LockAfter:
 	case succeeded:
 		account.Failures = 0

@@ -56,7 +56,8 @@ func (m *memory) get(key string, now time.Duration) shop.Entry {
 func (m *memory) use(r ref, now time.Duration) {
 	it := &m.items[r]
 	if m.policy.criterion == byFrequency {
-		if it.frequency = it.frequency.decayed(it.used, now); m.random.Float64() < it.frequency.chanceToGrow() {
+		it.frequency = it.frequency.decayed(it.used, now)
+		if m.random.Float64() < it.frequency.chanceToGrow() {
 			it.frequency++
 		}
 	}

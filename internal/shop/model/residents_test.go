@@ -62,7 +62,8 @@ func TestSweepPublishedHitRatios(t *testing.T) {
 		{shop.AllKeysLRU, 10_000, 74.2, 1.5}, {shop.AllKeysLFU, 10_000, 78.7, 1.5},
 	} {
 		got := hitRatios(t, limited(c.policy, 4, c.entries), shop.NoTTL, 0, 10*time.Second, 70*time.Second)[1]
-		if t.Logf("%s at %d: %.2f%%", c.policy, c.entries, got); math.Abs(got-c.want) > c.within {
+		t.Logf("%s at %d: %.2f%%", c.policy, c.entries, got)
+		if math.Abs(got-c.want) > c.within {
 			t.Errorf("want %v%%", c.want)
 		}
 	}

@@ -25,10 +25,12 @@ func (w *workspace) freePorts(count int) ([]int, error) {
 	var last error
 	for range tries {
 		port := lowest + rand.IntN(choices)
-		if last = w.reserve(port); last != nil {
+		last = w.reserve(port)
+		if last != nil {
 			continue
 		}
-		if ports = append(ports, port); len(ports) == count {
+		ports = append(ports, port)
+		if len(ports) == count {
 			return ports, nil
 		}
 	}
@@ -60,7 +62,8 @@ func (w *workspace) onFreePorts(count int, start func(ports []int) error) error 
 		if err != nil {
 			return err
 		}
-		if err = start(ports); !errors.Is(err, errPortTaken) || attempt == attempts {
+		err = start(ports)
+		if !errors.Is(err, errPortTaken) || attempt == attempts {
 			return err
 		}
 	}

@@ -98,7 +98,8 @@ func (p *Postgres) startPrimary(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if p.PrimaryDSN, err = p.serve(ctx, "primary"); err != nil {
+	p.PrimaryDSN, err = p.serve(ctx, "primary")
+	if err != nil {
 		return err
 	}
 	primary, err := pgx.Connect(ctx, p.PrimaryDSN)
@@ -155,7 +156,8 @@ func (p *Postgres) serve(ctx context.Context, folder string, settings ...string)
 		}
 		var server *process
 		start := func(ctx context.Context) (err error) {
-			if server, err = p.workspace.start(folder, filepath.Join(p.programs, "postgres"), args...); err != nil {
+			server, err = p.workspace.start(folder, filepath.Join(p.programs, "postgres"), args...)
+			if err != nil {
 				return err
 			}
 			return server.awaitLog(ctx, "database system is ready to accept")

@@ -56,7 +56,8 @@ func valkeyWorkspace() (w *workspace, program string, err error) {
 	if err := supported(); err != nil {
 		return nil, "", err
 	}
-	if program, err = findValkey(); err != nil {
+	program, err = findValkey()
+	if err != nil {
 		return nil, "", err
 	}
 	w, err = newWorkspace("valkey", nil, syscall.SIGKILL)

@@ -57,7 +57,8 @@ func newWorkspace(kind string, owner *account, halt syscall.Signal) (*workspace,
 	w := &workspace{dir: dir, owner: owner, halt: halt}
 	w.janitor = exec.Command("/bin/sh", "-c", janitorScript, "cachedrill-janitor", dir, fmt.Sprint(int(halt)))
 	w.janitor.SysProcAttr = ownGroup(nil)
-	if w.toJanitor, err = w.janitor.StdinPipe(); err == nil {
+	w.toJanitor, err = w.janitor.StdinPipe()
+	if err == nil {
 		err = w.janitor.Start()
 	}
 	if err != nil {

@@ -99,7 +99,8 @@ func (d *direct) Do(request *target.Request, reply *target.Reply) {
 		reply.Degraded = answer.Source == shop.Degraded
 		reply.DegradedField = reply.Degraded || answer.Exists()
 	}
-	switch reply.Status = http.StatusOK; {
+	reply.Status = http.StatusOK
+	switch {
 	case d.clock.Now()-began > d.timeout:
 		*reply = target.Reply{Fate: results.TimedOut, Cause: "timeout"}
 	case err != nil && request.Deserves(web.StatusOf(err)):

@@ -76,7 +76,8 @@ func (s *Stack) startCache(ctx context.Context, o Options) (*valkeycache.Cache, 
 		s.System.ShopReplicas = cache
 	}
 
-	if s.CacheSize, err = cache.Configure(ctx, o.Shop, o.Catalog); err != nil {
+	s.CacheSize, err = cache.Configure(ctx, o.Shop, o.Catalog)
+	if err != nil {
 		return nil, err
 	}
 	if config.MaxEntries != 0 {

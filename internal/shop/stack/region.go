@@ -41,7 +41,8 @@ func (s *Stack) startRegionDatabase(ctx context.Context, o Options, postgres *se
 	if err != nil {
 		return err
 	}
-	if s.region.store, err = pgstore.Open(ctx, postgres.PrimaryDSN, dsn, o.Shop.Database); err == nil {
+	s.region.store, err = pgstore.Open(ctx, postgres.PrimaryDSN, dsn, o.Shop.Database)
+	if err == nil {
 		s.onClose(s.region.store.Close)
 	}
 	return err

@@ -25,7 +25,8 @@ func TestRealRegionalReplicaIsBehind(t *testing.T) {
 	written, err := store.SetPrice("k7", 3900)
 	must(t, err)
 	for changes := []shop.Change(nil); len(changes) == 0; time.Sleep(5 * time.Millisecond) {
-		if changes, err = store.Changes(shop.Replica, 0, 1); err != nil || time.Since(began) > time.Minute {
+		changes, err = store.Changes(shop.Replica, 0, 1)
+		if err != nil || time.Since(began) > time.Minute {
 			t.Fatalf("the change did not reach the region: %v", err)
 		}
 	}

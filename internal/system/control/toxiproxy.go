@@ -50,7 +50,8 @@ func (t Toxic) Expanded(env func(string) (string, error)) (_ *Toxic, host string
 			return "", fmt.Errorf("there is no environment to take %s from", name)
 		}
 	}
-	if t.Server, err = template.Expand(t.Server, env); err == nil {
+	t.Server, err = template.Expand(t.Server, env)
+	if err == nil {
 		host, err = ToxiproxyHost(t.Server)
 	}
 	return &t, host, err

@@ -39,7 +39,8 @@ func (c httpConn) fetch(ctx context.Context, size int) (time.Duration, error) {
 	left := int64(size)
 	for range mostPages {
 		took, received, err := c.get(ctx, left)
-		if total, left = total+took, left-received; err != nil || left <= 0 {
+		total, left = total+took, left-received
+		if err != nil || left <= 0 {
 			return total, err
 		}
 	}

@@ -115,11 +115,13 @@ func (p *path) Measure(size int, limit time.Duration) (took time.Duration, err e
 	defer cancel()
 	c := p.take()
 	if c == nil {
-		if c, err = p.dial(ctx); err != nil {
+		c, err = p.dial(ctx)
+		if err != nil {
 			return 0, classify(ctx, err)
 		}
 	}
-	if took, err = c.fetch(ctx, size); err != nil {
+	took, err = c.fetch(ctx, size)
+	if err != nil {
 		err = classify(ctx, err)
 		c.close()
 		return 0, err
@@ -142,7 +144,8 @@ func (p *path) keep(c conn) {
 	if p.idle != nil {
 		p.idle.close()
 	}
-	if p.idle = c; c != nil && p.open.Err() != nil {
+	p.idle = c
+	if c != nil && p.open.Err() != nil {
 		c.close()
 		p.idle = nil
 	}

@@ -42,7 +42,8 @@ func (c Config) Hosts() ([]string, error) {
 func (c Config) parse() (primary, replica *pgconn.Config, err error) {
 	var problems problem.List
 	parse := func(key, dsn string) *pgconn.Config {
-		if dsn = strings.TrimSpace(dsn); dsn == "" {
+		dsn = strings.TrimSpace(dsn)
+		if dsn == "" {
 			return nil
 		}
 		config, err := pgconn.ParseConfig(dsn)

@@ -23,12 +23,14 @@ func Open(config Config) (*Control, error) {
 	}
 	c := &Control{}
 	if primary != nil {
-		if c.primary, err = connect(primary, false); err != nil {
+		c.primary, err = connect(primary, false)
+		if err != nil {
 			return nil, problem.At("primary", "%v; check the DSN, and that the server is up", err)
 		}
 	}
 	if replica != nil {
-		if c.replica, err = connect(replica, true); err != nil {
+		c.replica, err = connect(replica, true)
+		if err != nil {
 			c.primary.close()
 			return nil, problem.At("replica", "%v; check the DSN, and that the server is up", err)
 		}

@@ -43,7 +43,8 @@ func (c *Control) Queries() (map[string]float64, error) {
 	// The server reads all texts from a file, so ask for them only when a statement is new.
 	for _, row := range rows {
 		if _, known := s.own[row.identity]; !known {
-			if rows, err = s.learnTexts(); err != nil {
+			rows, err = s.learnTexts()
+			if err != nil {
 				return nil, err
 			}
 			break

@@ -61,7 +61,8 @@ func (r *ValueReader) Read(id string) (text string, found bool, err error) {
 	defer cancel()
 	if s.conn != nil && !s.conn.IsClosed() {
 		// An idle connection may have been cut.
-		if text, found, err = r.query(ctx, id); err == nil || !s.conn.IsClosed() || ctx.Err() != nil {
+		text, found, err = r.query(ctx, id)
+		if err == nil || !s.conn.IsClosed() || ctx.Err() != nil {
 			return text, found, err
 		}
 	}

@@ -58,7 +58,8 @@ func (i *info) snapshot() (snapshot, error) {
 				continue
 			}
 			i.seen[field.text] = true
-			if found[term][field.text+" on "+address], err = strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64); err != nil {
+			found[term][field.text+" on "+address], err = strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64)
+			if err != nil {
 				return nil, fmt.Errorf("%s in INFO is %q, which is not a number", field.text, text)
 			}
 		}

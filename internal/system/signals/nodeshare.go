@@ -76,7 +76,8 @@ func workOf(fields map[string]string) (w work, counted bool) {
 	for field := range fields {
 		if command, isCommand := strings.CutPrefix(field, "cmdstat_"); isCommand {
 			counted = true
-			if command, _, _ = strings.Cut(command, "|"); !slices.Contains(housekeeping, command) {
+			command, _, _ = strings.Cut(command, "|")
+			if !slices.Contains(housekeeping, command) {
 				w.commands += number(field + ".calls")
 			}
 		}

@@ -202,7 +202,8 @@ func (p *prometheus) sampleOf(r round) results.Sample {
 	sample := results.Sample{At: p.clock.ours(r.to) - span/2, Took: span + p.clock.unsure()}
 	var returned error
 	for id, value := range r.values {
-		if p.needed[id] = true; !p.dormant[id] {
+		p.needed[id] = true
+		if !p.dormant[id] {
 			continue
 		}
 		// What it counted while it was away belongs to no interval.

@@ -78,7 +78,8 @@ func (s *staged) follow(t *testing.T, config Config, each func()) (good, failed 
 	read(t, source)
 	for now := time.Duration(0); now <= 10*time.Second; now += 500 * ms {
 		s.mu.Lock()
-		if s.now = now; each != nil {
+		s.now = now
+		if each != nil {
 			each()
 		}
 		s.mu.Unlock()
@@ -148,7 +149,8 @@ func TestWhatPrometheusLacksIsAGap(t *testing.T) {
 func TestAFailedRequestIsMadeUpFor(t *testing.T) {
 	s := &staged{phases: []time.Duration{0}}
 	good, failed := s.follow(t, Config{Counter: "n"}, func() {
-		if s.warning = ""; s.now >= 3*time.Second && s.now < 5*time.Second {
+		s.warning = ""
+		if s.now >= 3*time.Second && s.now < 5*time.Second {
 			s.warning = "busy"
 		}
 	})

@@ -99,7 +99,8 @@ func (s *scraper) read(page io.Reader, used *atomic.Int64) (snapshot, error) {
 			return nil, fmt.Errorf("a series has over %d labels", mostLabels)
 		}
 		own.Write(line)
-		if own.WriteByte('\n'); own.Len() >= batchSize {
+		own.WriteByte('\n')
+		if own.Len() >= batchSize {
 			if err := picked.take(&own); err != nil {
 				return nil, err
 			}

@@ -58,7 +58,8 @@ func (s *statements) snapshot() (snapshot, error) {
 	found := newSnapshot(len(s.queries))
 	for term, query := range s.queries {
 		name := "the result of " + query.key
-		if found[term][name], err = onlyNumber(answers[1+term].Rows); err != nil {
+		found[term][name], err = onlyNumber(answers[1+term].Rows)
+		if err != nil {
 			return nil, fmt.Errorf("%s %w", name, err)
 		}
 	}
@@ -94,7 +95,8 @@ func (s *statements) connect(ctx context.Context) error {
 		return errors.New("the database's DSN is missing or malformed")
 	}
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "cachedrill")
-	if s.conn, err = pgconn.ConnectConfig(ctx, config); err != nil {
+	s.conn, err = pgconn.ConnectConfig(ctx, config)
+	if err != nil {
 		text := strings.Join(strings.Fields(err.Error()), " ")
 		if config.Password != "" {
 			text = strings.ReplaceAll(text, config.Password, "***")

@@ -69,7 +69,8 @@ func (t *tally) add(s snapshot) (Reading, error) {
 	var first, second error
 	r.Value, first = t.counters[0].add(s[0], t.combine)
 	if t.kind == results.Ratio {
-		if r.Of, second = t.counters[1].add(s[1], t.combine); t.misses {
+		r.Of, second = t.counters[1].add(s[1], t.combine)
+		if t.misses {
 			r.Of += r.Value
 		}
 	}

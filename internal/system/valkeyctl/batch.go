@@ -41,7 +41,8 @@ func (c *Control) onKeys(keys []string, command keyCommand) ([]valkey.ValkeyMess
 	for index, s := range shards {
 		sending.Go(func() {
 			for chunk := range slices.Chunk(places[index], batchSize) {
-				if errs[index] = b.send(hop{address: s.primary().address}, chunk, mostRedirects); errs[index] != nil {
+				errs[index] = b.send(hop{address: s.primary().address}, chunk, mostRedirects)
+				if errs[index] != nil {
 					return
 				}
 			}
@@ -101,7 +102,8 @@ func (b batch) send(to hop, places []int, redirectsLeft int) error {
 	if inBulk(name) {
 		own.turn.Unlock()
 	}
-	if err = forKeys(err, refusedKey); err != nil || len(moved) > 0 {
+	err = forKeys(err, refusedKey)
+	if err != nil || len(moved) > 0 {
 		b.control.distrust(to.address)
 	}
 	for next, places := range moved {

@@ -52,7 +52,8 @@ func Open(config Config) (*Control, error) {
 	}
 	if s.tls {
 		var err error
-		if c.nodes.tls, err = config.TLS.Load(); err != nil {
+		c.nodes.tls, err = config.TLS.Load()
+		if err != nil {
 			return nil, problem.Under("tls", err)
 		}
 	}
@@ -133,14 +134,16 @@ func (c *Control) onShard(index int, act func(address, tag string) error) (addre
 	const attempts = 5
 	for attempt := range attempts {
 		var s shard
-		if s, err = c.shard(index); err != nil {
+		s, err = c.shard(index)
+		if err != nil {
 			return "", err
 		}
 		if len(s.ranges) == 0 {
 			return "", fmt.Errorf("shard %d no longer serves any slot", index)
 		}
 		address = s.primary().address
-		if err = act(address, tags()[s.slot(attempt, attempts)]); !redirected(err) {
+		err = act(address, tags()[s.slot(attempt, attempts)])
+		if !redirected(err) {
 			break
 		}
 		_ = c.refresh(address) // if this fails, so does the next attempt

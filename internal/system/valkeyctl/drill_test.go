@@ -138,7 +138,8 @@ func (d *drill) run(s chaos.Step, midway func(control.Undo)) (last results.Step)
 	confirmed, over := c.NewEvent(), c.NewEvent()
 	go func() {
 		plan.Run(c, 2*time.Minute, stop, func(state results.Step) {
-			if last = state; state.Confirmed {
+			last = state
+			if state.Confirmed {
 				confirmed.Fire()
 			}
 		})

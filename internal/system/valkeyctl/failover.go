@@ -111,7 +111,8 @@ func (c *Control) FailOver(index int) error {
 	if err == nil && c.sentinels != nil {
 		// Sentinel refuses until it has heard from a replica itself.
 		for deadline := time.Now().Add(sentinelCatchUp); ; time.Sleep(reinstateEvery) {
-			if _, err = c.sentinels.ask("FAILOVER", c.sentinels.service); !says(err, "NOGOODSLAVE") || time.Now().After(deadline) {
+			_, err = c.sentinels.ask("FAILOVER", c.sentinels.service)
+			if !says(err, "NOGOODSLAVE") || time.Now().After(deadline) {
 				break
 			}
 		}

@@ -27,7 +27,8 @@ func standalone(t *testing.T) (*drill, string) {
 
 func limit(memory, policy string) chaos.Step {
 	return fault("limit-memory", 2*second, func(s *chaos.Step) {
-		if s.Policy = policy; s.Memory.UnmarshalText([]byte(memory)) != nil {
+		s.Policy = policy
+		if s.Memory.UnmarshalText([]byte(memory)) != nil {
 			panic(memory)
 		}
 	})

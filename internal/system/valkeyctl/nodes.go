@@ -60,7 +60,8 @@ func (n *nodes) once(address string, commands func(context.Context, valkey.Clien
 // do sends one command. A nil reply is not an error.
 func (n *nodes) do(address string, words ...string) (reply valkey.ValkeyMessage, err error) {
 	err = n.call(address, func(ctx context.Context, client valkey.Client) (err error) {
-		if reply, err = client.Do(ctx, client.B().Arbitrary(words...).Build()).ToMessage(); valkey.IsValkeyNil(err) {
+		reply, err = client.Do(ctx, client.B().Arbitrary(words...).Build()).ToMessage()
+		if valkey.IsValkeyNil(err) {
 			return nil
 		}
 		return err
@@ -173,7 +174,8 @@ func (n *nodes) tlsFor(address string) *tls.Config {
 	}
 	// Clusters often announce addresses, while their certificates hold the name in the URL.
 	config := n.tls.Clone()
-	if config.ServerName, _, _ = net.SplitHostPort(address); net.ParseIP(config.ServerName) != nil {
+	config.ServerName, _, _ = net.SplitHostPort(address)
+	if net.ParseIP(config.ServerName) != nil {
 		config.ServerName = n.server.host
 	}
 	return config

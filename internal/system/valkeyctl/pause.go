@@ -57,7 +57,8 @@ func (n *nodes) startPause(address string) (*pause, error) {
 		for err == nil {
 			err = p.renew(1)
 		}
-		if err = n.explain(address, err); !p.ended.Load() {
+		err = n.explain(address, err)
+		if !p.ended.Load() {
 			p.broke.Store(&err)
 		}
 	}()

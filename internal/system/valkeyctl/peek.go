@@ -30,7 +30,8 @@ func (c *Control) Peek(key string) (entry Entry, err error) {
 	for range 2 {
 		var index int
 		var s shard
-		if index, err = c.ShardOf(key); err == nil {
+		index, err = c.ShardOf(key)
+		if err == nil {
 			s, err = c.shard(index)
 		}
 		if err != nil {

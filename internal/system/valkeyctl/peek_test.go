@@ -44,14 +44,16 @@ func TestPeekChangesNothing(t *testing.T) {
 	_, err = c.Peek("list")
 	wantError(t, err, "is a list")
 	e, err := open(t, "redis://plain:s3cret@"+server.Addr()).Peek("text")
-	if wantError(t, err, "+client|no-touch"); e.TTL <= 0 || e.Texts != nil {
+	wantError(t, err, "+client|no-touch")
+	if e.TTL <= 0 || e.Texts != nil {
 		t.Errorf("without NO-TOUCH, want the TTL alone: %+v", e)
 	}
 
 	if after := marks(); !slices.Equal(before, after) {
 		t.Errorf("frequencies, expiries and size went from %v to %v", before, after)
 	}
-	if check(t, do("GET", "text").Error()); slices.Equal(before, marks()) {
+	check(t, do("GET", "text").Error())
+	if slices.Equal(before, marks()) {
 		t.Error("a plain GET leaves no mark either, so this test shows nothing")
 	}
 }

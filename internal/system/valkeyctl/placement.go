@@ -9,7 +9,8 @@ func (c *Control) Placement() (count int, shardOf func(key string) int, err erro
 	}
 	owners := make([]int, hashSlots)
 	for slot := range owners {
-		if owners[slot], err = owner(shards, slot); err != nil {
+		owners[slot], err = owner(shards, slot)
+		if err != nil {
 			return 0, nil, err
 		}
 	}

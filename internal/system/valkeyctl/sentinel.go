@@ -60,7 +60,8 @@ func (s *sentinels) replicas() ([]watched, error) {
 	entries, err := reply.ToArray()
 	replicas := make([]watched, len(entries))
 	for i := range entries {
-		if replicas[i], err = entries[i].AsStrMap(); err != nil {
+		replicas[i], err = entries[i].AsStrMap()
+		if err != nil {
 			break
 		}
 	}

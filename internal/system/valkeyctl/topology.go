@@ -102,7 +102,8 @@ func (c *Control) refresh(witnesses ...string) error {
 	}
 	var a answer
 	for range witnesses {
-		if a = <-answers; a.err == nil {
+		a = <-answers
+		if a.err == nil {
 			c.identities.announce(a.shards)
 			if c.sentinels != nil && c.known() == nil {
 				c.identities.pinWatched(c.sentinels.servers())

@@ -16,7 +16,8 @@ func Parse(header string) Directives {
 		var item string
 		item, header = cutItem(header)
 		name, argument, _ := strings.Cut(item, "=")
-		if name = strings.ToLower(strings.TrimSpace(name)); name != "" && (!directives.Has(name) || name == "no-cache" && argument == "") {
+		name = strings.ToLower(strings.TrimSpace(name))
+		if name != "" && (!directives.Has(name) || name == "no-cache" && argument == "") {
 			directives[name] = strings.Trim(strings.TrimSpace(argument), `"`)
 		}
 	}

@@ -107,7 +107,8 @@ func between(from, to time.Time) time.Duration {
 func varyOf(header http.Header) []string {
 	var names []string
 	for name := range strings.SplitSeq(strings.Join(header.Values("Vary"), ","), ",") {
-		if name = strings.TrimSpace(name); name != "" {
+		name = strings.TrimSpace(name)
+		if name != "" {
 			names = append(names, http.CanonicalHeaderKey(name))
 		}
 	}

@@ -108,7 +108,8 @@ func (n *node) dial(c *connection) {
 		n.retire(c)
 		n.mu.Unlock()
 	}
-	if close(c.ready); c.err != nil {
+	close(c.ready)
+	if c.err != nil {
 		time.Sleep(redialAfter)
 	}
 	n.release(c, c.err != nil)
@@ -122,7 +123,8 @@ func (n *node) release(c *connection, broken bool) {
 	if broken {
 		n.retire(c)
 	}
-	if c.trips--; c.retired && c.trips == 0 && c.client != nil {
+	c.trips--
+	if c.retired && c.trips == 0 && c.client != nil {
 		go c.client.Close() // it waits up to a second for a silent server
 	}
 }

@@ -39,7 +39,8 @@ func newRoutes(layout *valkeyctl.Layout, timeout time.Duration) *routes {
 	r.learn()
 	r.connect()
 	running, stop := context.WithCancel(context.Background())
-	if r.stop = stop; r.clustered {
+	r.stop = stop
+	if r.clustered {
 		go r.follow(running)
 	}
 	return r

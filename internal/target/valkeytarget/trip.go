@@ -78,7 +78,8 @@ func (t *trip) send(n *node, commands []*command, asking bool) {
 		replies, err := t.roundTrip(n, commands, asking)
 		now, fills := t.clock.Now(), commands[:0]
 		for i, c := range commands {
-			switch c.ended = now; {
+			c.ended = now
+			switch {
 			case err != nil:
 				t.fail(c, n, err)
 				c.reply.Unsent = true
@@ -113,7 +114,8 @@ func (t *trip) divert(c *command, from *node, err error, detours *sync.WaitGroup
 		return detours
 	}
 	to := t.routes.at(address)
-	if c.redirects++; !asking {
+	c.redirects++
+	if !asking {
 		t.routes.moved(c.key, to)
 	}
 	if detours == nil {
@@ -136,7 +138,8 @@ func (t *trip) roundTrip(n *node, commands []*command, asking bool) ([]valkey.Va
 		return nil, err
 	}
 	build := conn.client.B()
-	if t.wire = t.wire[:0]; asking {
+	t.wire = t.wire[:0]
+	if asking {
 		t.wire = append(t.wire, build.Asking().Build())
 	}
 	for _, c := range commands {
@@ -144,7 +147,8 @@ func (t *trip) roundTrip(n *node, commands []*command, asking bool) ([]valkey.Va
 	}
 	replies := conn.client.DoMulti(t.ctx, t.wire...)
 	broken := slices.ContainsFunc(replies, func(r valkey.ValkeyResult) bool { return r.NonValkeyError() != nil })
-	if n.release(conn, broken); broken {
+	n.release(conn, broken)
+	if broken {
 		t.wire = nil // the client may still hold it
 		t.routes.doubt(n)
 		for _, c := range commands {
@@ -162,7 +166,8 @@ func (t *trip) fail(c *command, n *node, err error) {
 	switch {
 	case refused:
 		reply.Fate, reply.Status, reply.Cause = results.Unexpected, refusedStatus, causeOf(refusal.Error())
-		if reply.Err = t.routes.layout.Explain(n.address, err); c.verb == fill {
+		reply.Err = t.routes.layout.Explain(n.address, err)
+		if c.verb == fill {
 			reply.Cause = "fill: " + reply.Cause
 		}
 	case t.ctx.Err() != nil || c.ended-t.began > t.config.Timeout:

@@ -89,7 +89,8 @@ func (c *catalog) number(limit float64) bool {
 		if !ok || n < 1 || float64(n) > limit {
 			return false
 		}
-		if trial.count = max(trial.count, n); id[start] == '0' {
+		trial.count = max(trial.count, n)
+		if id[start] == '0' {
 			trial.width = end - start
 		}
 	}

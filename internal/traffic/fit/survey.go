@@ -39,11 +39,13 @@ func (s *survey) add(r read) {
 		return
 	}
 	hash := xxhash.Sum64(r.id)
-	if s.sketch[hash%sketchSize]++; s.sketch[hash%sketchSize] == 1 {
+	s.sketch[hash%sketchSize]++
+	if s.sketch[hash%sketchSize] == 1 {
 		s.filled++
 	}
 	s.chunk[hash]++
-	if s.keyed++; s.keyed%chunkReads == 0 {
+	s.keyed++
+	if s.keyed%chunkReads == 0 {
 		s.closeChunk(2 * mostBusy)
 	}
 }

@@ -252,7 +252,8 @@ func BenchmarkLoadFiveMillionKeys(b *testing.B) {
 	var table *Table
 	b.ReportAllocs()
 	for b.Loop() {
-		if table, err = Load(file.Name(), Options{Column: "sku", Weight: "views"}); err != nil || table.Len() != keys {
+		table, err = Load(file.Name(), Options{Column: "sku", Weight: "views"})
+		if err != nil || table.Len() != keys {
 			b.Fatal(err)
 		}
 	}

@@ -63,7 +63,8 @@ func findLayout(name source, head []byte, options Options) (layout, error) {
 	}
 	if headerAt < 0 && !headless {
 		var err error
-		if headerAt, err = guessHeader(name, chosen, options); err != nil {
+		headerAt, err = guessHeader(name, chosen, options)
+		if err != nil {
 			return shape, err
 		}
 	}
@@ -146,7 +147,8 @@ func usualWidth(records []record) (usual int) {
 	counts := map[int]int{}
 	for _, r := range records {
 		width := len(r.cells)
-		if counts[width]++; counts[width] > counts[usual] || counts[width] == counts[usual] && width > usual {
+		counts[width]++
+		if counts[width] > counts[usual] || counts[width] == counts[usual] && width > usual {
 			usual = width
 		}
 	}
@@ -232,7 +234,8 @@ func (l *layout) chooseColumns(name source, options Options) (err error) {
 	if err != nil || options.Weight == "" {
 		return err
 	}
-	if l.weight, err = l.find(name, "weight", options.Weight); err == nil && l.weight == l.id {
+	l.weight, err = l.find(name, "weight", options.Weight)
+	if err == nil && l.weight == l.id {
 		err = name.errorAt("weight", l.header.line, "%s is the column of ids; name another, or remove weight", quote(options.Weight))
 	}
 	return err

@@ -133,11 +133,13 @@ func (s *scanner) split(line []byte) bool {
 		}
 		start := len(s.text)
 		cell, rest, found := s.cut(line)
-		if cell = trim(cell); len(cell) == 0 || cell[0] != '"' || s.separator == noSeparator {
+		cell = trim(cell)
+		if len(cell) == 0 || cell[0] != '"' || s.separator == noSeparator {
 			s.text = append(s.text, cell...)
 		} else {
 			after, closed := s.unquote(line[bytes.IndexByte(line, '"')+1:])
-			if cell, rest, found = s.cut(after); !closed || len(trim(cell)) > 0 {
+			cell, rest, found = s.cut(after)
+			if !closed || len(trim(cell)) > 0 {
 				if s.err == nil {
 					s.err = s.name.errorf(s.record.line, `a cell opens with a quote and does not end with one; close it, and write a quote inside it as ""`)
 				}
@@ -169,7 +171,8 @@ func (s *scanner) unquote(line []byte) (after []byte, closed bool) {
 		switch {
 		case !found:
 			s.text = append(s.text, '\n')
-			if line, found = s.nextLine(); !found {
+			line, found = s.nextLine()
+			if !found {
 				return nil, false
 			}
 		case bytes.HasPrefix(rest, []byte(`"`)):

@@ -26,7 +26,8 @@ func BenchmarkCombined(b *testing.B) {
 				for e := (Entry{}); r.Next(&e); {
 					reads++
 				}
-				if must(0, out.Close()); reads != lines || r.Err() != nil {
+				must(0, out.Close())
+				if reads != lines || r.Err() != nil {
 					b.Fatal(reads, r.Err())
 				}
 				b.ReportMetric(float64(r.Stats().Late), "late")

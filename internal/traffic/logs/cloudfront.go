@@ -66,9 +66,11 @@ func (c *cloudFront) parse(line []byte, r *record) reason {
 	if len(c.cells) < c.needed || c.stem < 0 {
 		return unreadable
 	}
-	if r.stamp, r.timed = parseEpoch(c.cell(c.epoch), 0); !r.timed {
+	r.stamp, r.timed = parseEpoch(c.cell(c.epoch), 0)
+	if !r.timed {
 		c.joined = append(append(append(c.joined[:0], c.cell(c.date)...), ' '), c.cell(c.clock)...)
-		if r.stamp, r.timed = parseDate(c.joined); !r.timed {
+		r.stamp, r.timed = parseDate(c.joined)
+		if !r.timed {
 			return badTime
 		}
 	}
@@ -76,7 +78,8 @@ func (c *cloudFront) parse(line []byte, r *record) reason {
 		return noMethod
 	}
 	if status := c.cell(c.status); len(status) > 0 {
-		if r.status = parseStatus(status); r.status < 0 {
+		r.status = parseStatus(status)
+		if r.status < 0 {
 			return unreadable
 		}
 	}
@@ -95,7 +98,8 @@ const encodedByCloudFront = "<>\"{}|\\^~[]`'"
 func appendAsSent(dst, text []byte) []byte {
 	for {
 		before, after, found := bytes.Cut(text, []byte("%"))
-		if dst, text = append(dst, before...), after; !found {
+		dst, text = append(dst, before...), after
+		if !found {
 			return dst
 		}
 		c, encoded := hexByte(after)

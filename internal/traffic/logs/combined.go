@@ -18,7 +18,8 @@ func parseCombined(line []byte, r *record) reason {
 		rest = rest[open+1:]
 		const longestTime = 40
 		if end := bytes.IndexByte(rest[:min(len(rest), longestTime)], ']'); end >= 0 {
-			if r.stamp, r.timed = parseDate(rest[:end]); r.timed {
+			r.stamp, r.timed = parseDate(rest[:end])
+			if r.timed {
 				r.host, rest = virtualHost(before), rest[end+1:]
 			}
 		}
@@ -26,7 +27,8 @@ func parseCombined(line []byte, r *record) reason {
 	_, rest, _ = bytes.Cut(rest, []byte(`"`))
 	request, rest, closed := cutQuoted(rest)
 	status, _, _ := bytes.Cut(bytes.TrimLeft(rest, " "), []byte(" "))
-	if r.status = parseStatus(status); !closed || r.status < 0 {
+	r.status = parseStatus(status)
+	if !closed || r.status < 0 {
 		return unreadable
 	}
 	r.buffer = appendUnescapedC(r.buffer, request)

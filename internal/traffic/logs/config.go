@@ -95,7 +95,8 @@ type bound struct {
 }
 
 func parseBound(text string) (bound, error) {
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return bound{}, nil
 	}
 	if d, err := units.ParseDuration(text); err == nil && d >= 0 {

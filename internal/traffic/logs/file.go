@@ -25,7 +25,8 @@ func expand(patterns []string, kind inputfile.Kind) ([]*source, error) {
 	for _, pattern := range patterns {
 		names := []string{pattern}
 		if _, err := os.Stat(pattern); err != nil {
-			if names, _ = filepath.Glob(pattern); len(names) == 0 { // a malformed glob matches nothing
+			names, _ = filepath.Glob(pattern)
+			if len(names) == 0 { // a malformed glob matches nothing
 				return nil, fmt.Errorf("no file matches %s; check the path", pattern)
 			}
 		}
@@ -35,7 +36,8 @@ func expand(patterns []string, kind inputfile.Kind) ([]*source, error) {
 			if err == nil && info.IsDir() {
 				continue
 			}
-			if info, err = kind.Check(name); err != nil {
+			info, err = kind.Check(name)
+			if err != nil {
 				return nil, err
 			}
 			found = true

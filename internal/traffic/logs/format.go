@@ -74,7 +74,8 @@ func recognise(head []byte, fields Fields) (best *format, empty bool) {
 		parsers[i] = f.newParser(fields)
 	}
 	for line := range bytes.Lines(head) {
-		if line = unwrap(line); len(line) == 0 {
+		line = unwrap(line)
+		if len(line) == 0 {
 			continue
 		}
 		for i, parse := range parsers {

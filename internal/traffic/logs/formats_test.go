@@ -169,7 +169,8 @@ func fuzzFormat(f *testing.F, name string) {
 		parse := format.newParser(Fields{})
 		for line := range bytes.Lines(text) {
 			var r record
-			if line = unwrap(line); len(line) == 0 || parse(line, &r) != accepted {
+			line = unwrap(line)
+			if len(line) == 0 || parse(line, &r) != accepted {
 				continue
 			}
 			unsafe := bytes.ContainsFunc(r.path, func(c rune) bool { return c <= ' ' || c > '~' })

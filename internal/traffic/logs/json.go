@@ -75,7 +75,8 @@ func (j *jsonLines) parse(line []byte, r *record) reason {
 	if len(target) == 0 || j.caddy && !isCaddyAccess(object) {
 		return notRequest
 	}
-	if r.stamp, r.timed = j.parseTime(j.time.text(object)); !r.timed {
+	r.stamp, r.timed = j.parseTime(j.time.text(object))
+	if !r.timed {
 		return badTime
 	}
 	if j.caddy && !r.whole {

@@ -16,7 +16,8 @@ func parseMonitor(line []byte, r *record) reason {
 	if !closed {
 		return unreadable
 	}
-	if r.stamp, r.timed = parseEpoch(when, second); !r.timed {
+	r.stamp, r.timed = parseEpoch(when, second)
+	if !r.timed {
 		return badTime
 	}
 	for _, c := range name {
@@ -39,7 +40,8 @@ func parseMonitor(line []byte, r *record) reason {
 	for len(rest) > 0 && len(r.keys) < wanted {
 		quoted, opened := bytes.CutPrefix(rest, []byte(` "`))
 		var key []byte
-		if key, rest, closed = cutQuoted(quoted); !opened || !closed {
+		key, rest, closed = cutQuoted(quoted)
+		if !opened || !closed {
 			return unreadable
 		}
 		if from := len(r.buffer); len(key) > 0 {

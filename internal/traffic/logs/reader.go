@@ -270,7 +270,8 @@ func (r *Reader) takeKey(key []byte) reason {
 		return why
 	}
 	if r.pattern != nil {
-		if key = r.pattern.inKey(key); len(key) == 0 {
+		key = r.pattern.inKey(key)
+		if len(key) == 0 {
 			return noMatch
 		}
 	}

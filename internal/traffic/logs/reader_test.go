@@ -43,7 +43,8 @@ func TestDisorderWithinTheWindowIsUndone(t *testing.T) {
 		for _, e := range entries {
 			got = append(got, e.Time.Minute()*60+e.Time.Second())
 		}
-		if slices.Sort(want); !slices.Equal(got, want) || !inOrder(entries) || entries[0].At != 0 || r.Stats().Late != 0 {
+		slices.Sort(want)
+		if !slices.Equal(got, want) || !inOrder(entries) || entries[0].At != 0 || r.Stats().Late != 0 {
 			rt.Fatalf("got %v, want %v, %+v", got, want, r.Stats())
 		}
 	})

@@ -53,8 +53,10 @@ func (o *reorderer) add(r *record, path, id []byte) {
 	sec := r.nanos / second
 	b := o.recent
 	if b == nil || b.second != sec {
-		if b = o.buckets[sec]; b == nil {
-			if b, o.spare = o.spare, nil; b == nil {
+		b = o.buckets[sec]
+		if b == nil {
+			b, o.spare = o.spare, nil
+			if b == nil {
 				b = &bucket{}
 			}
 			b.second, o.buckets[sec] = sec, b

@@ -48,7 +48,8 @@ type progress struct {
 
 // probe finds the file's format and first time, and closes it again unless it is a pipe.
 func (s *source) probe(set *settings) (err error) {
-	if s.file, err = openText(s.name); err != nil {
+	s.file, err = openText(s.name)
+	if err != nil {
 		return err
 	}
 	if err := s.chooseFormat(set); err != nil || s.format == nil {
@@ -70,7 +71,8 @@ func (s *source) probe(set *settings) (err error) {
 			first = min(first, r.nanos)
 		}
 	}
-	if s.mark = first; first == math.MaxInt64 {
+	s.mark = first
+	if first == math.MaxInt64 {
 		s.mark = 0
 	}
 	if errors.Is(err, io.EOF) {
@@ -89,11 +91,13 @@ func (s *source) chooseFormat(set *settings) error {
 	if text := bytes.TrimSpace(raw); bytes.IndexByte(text, '\r') >= 0 && !bytes.ContainsAny(text, "\n\x00") {
 		return fmt.Errorf("%s:1: its lines end in a carriage return alone; save it with LF or CRLF", s.name)
 	}
-	if s.format = set.format; s.format != nil {
+	s.format = set.format
+	if s.format != nil {
 		return nil
 	}
 	var empty bool
-	if s.format, empty = recognise(head, set.fields); s.format != nil || empty && all {
+	s.format, empty = recognise(head, set.fields)
+	if s.format != nil || empty && all {
 		return nil
 	}
 	if readErr != nil && !errors.Is(readErr, io.EOF) {
@@ -130,7 +134,8 @@ func (s *source) next(r *record) (reason, error) {
 	s.lines++
 	r.reset()
 	var why reason
-	switch line = unwrap(line); {
+	line = unwrap(line)
+	switch {
 	case long:
 		why = longLine
 	case len(line) == 0:
@@ -163,7 +168,8 @@ func (s *source) count(why reason) {
 	case notRequest:
 		return
 	case notJSON:
-		if s.stray++; s.stray <= strayLines {
+		s.stray++
+		if s.stray <= strayLines {
 			return
 		}
 	case longLine:

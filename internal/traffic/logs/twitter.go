@@ -15,13 +15,15 @@ func parseTwitter(line []byte, r *record) reason {
 		}
 		key, cells[i] = key[:comma], bareCell(key[comma+1:])
 	}
-	if key = bareCell(key); len(key) == 0 || number(cells[keySize]) < 0 || number(cells[valueSize]) < 0 || len(cells[ttl]) == 0 {
+	key = bareCell(key)
+	if len(key) == 0 || number(cells[keySize]) < 0 || number(cells[valueSize]) < 0 || len(cells[ttl]) == 0 {
 		return unreadable
 	}
 	if bytes.Contains(key, []byte(", ")) || bytes.Contains(key, []byte(`","`)) {
 		return unreadable // a spreadsheet split the key at its comma
 	}
-	if r.stamp, r.timed = parseEpoch(bareCell(when), second); !r.timed {
+	r.stamp, r.timed = parseEpoch(bareCell(when), second)
+	if !r.timed {
 		return badTime
 	}
 	for _, c := range cells[operation] {

@@ -90,7 +90,8 @@ func sources(load Load, catalog *workloads.Catalog) (rateOf func(int64) float64,
 			}
 		}
 	}
-	if rateOf = workloads.SteadyRate(laws, catalog, 1); rateOf == nil {
+	rateOf = workloads.SteadyRate(laws, catalog, 1)
+	if rateOf == nil {
 		rateOf = func(int64) float64 { return 0 }
 	}
 	return rateOf, hot, novel

@@ -52,7 +52,8 @@ func (s shard) entries() float64 {
 
 // within returns the shard with the idle time at which it holds no more than room entries.
 func (s shard) within(room float64) shard {
-	if s.idle = math.Inf(1); s.entries() > room {
+	s.idle = math.Inf(1)
+	if s.entries() > room {
 		s.idle = firstTime(func(idle float64) bool {
 			s.idle = idle
 			return s.entries() >= room

@@ -163,7 +163,8 @@ var cases = []edgeCase{
 		r.want("200 STALE 1", "/p/a")
 		r.want("200 UPDATING 1", "/p/a")
 		for tries := 0; !strings.HasSuffix(r.get("/p/a"), " 2"); tries++ {
-			if r.clock.Sleep(50 * time.Millisecond); tries > 100 {
+			r.clock.Sleep(50 * time.Millisecond)
+			if tries > 100 {
 				r.t.Errorf("%s: the copy was never renewed", r.name)
 				return
 			}

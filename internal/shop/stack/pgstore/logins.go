@@ -23,7 +23,8 @@ const (
 // RecordLogin implements shop.LoginStore.
 func (s *Store) RecordLogin(id string, succeeded bool) (account shop.Account, err error) {
 	row := s.pools[shop.Primary].QueryRow(s.open, recordLoginSQL, asText(id), s.NextQueryTime().Seconds(), succeeded, shop.LockAfter)
-	if err = row.Scan(&account.Failures, &account.Version); errors.Is(err, pgx.ErrNoRows) {
+	err = row.Scan(&account.Failures, &account.Version)
+	if errors.Is(err, pgx.ErrNoRows) {
 		return shop.Account{}, nil
 	}
 	return account, err

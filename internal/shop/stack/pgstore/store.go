@@ -68,7 +68,8 @@ func (s *Store) connect(ctx context.Context, role shop.Role, dsn string, most, r
 		_, err := conn.Prepare(ctx, readSQL, readSQL)
 		return err
 	}
-	if s.pools[role], err = pgxpool.NewWithConfig(s.open, config); err != nil {
+	s.pools[role], err = pgxpool.NewWithConfig(s.open, config)
+	if err != nil {
 		return fmt.Errorf("connecting the shop to its %s: %w", role, err)
 	}
 	for i := range ready {
@@ -131,7 +132,8 @@ func (s *Store) TimeQuery() (time.Duration, error) {
 }
 
 func scan(row pgx.Row) (product shop.Product, err error) {
-	if err = row.Scan(&product.Price, &product.Version, &product.Deleted); errors.Is(err, pgx.ErrNoRows) {
+	err = row.Scan(&product.Price, &product.Version, &product.Deleted)
+	if errors.Is(err, pgx.ErrNoRows) {
 		return shop.Product{}, nil
 	}
 	return product, err

@@ -80,7 +80,8 @@ func (c *Cache) limit(ctx context.Context, f *filler, entries int64) (Size, erro
 	var used [3]int64
 	for i, count := range []int64{0, measured / 2, measured} {
 		var err error
-		if used[i], err = f.fillTo(ctx, count); err != nil {
+		used[i], err = f.fillTo(ctx, count)
+		if err != nil {
 			return Size{}, err
 		}
 	}
@@ -89,7 +90,8 @@ func (c *Cache) limit(ctx context.Context, f *filler, entries int64) (Size, erro
 	size := Size{Entries: entries, EntryBytes: (c.limits[f.shard] - used[0]) / entries, Reckoned: measured < entries}
 	err := c.Reconfigure(ctx, f.shard)
 	if err == nil && !size.Reckoned {
-		if _, err = f.fillTo(ctx, measured+measured/4+loadBatch); err == nil {
+		_, err = f.fillTo(ctx, measured+measured/4+loadBatch)
+		if err == nil {
 			size.Entries, err = f.server.Do(ctx, f.server.B().Dbsize().Build()).AsInt64()
 		}
 	}
@@ -146,7 +148,8 @@ func (f *filler) fillTo(ctx context.Context, count int64) (int64, error) {
 }
 
 func (f *filler) nextKey() string {
-	if f.rank++; f.rank <= f.catalog.Len() {
+	f.rank++
+	if f.rank <= f.catalog.Len() {
 		return shop.CacheKey(f.catalog.ID(f.rank))
 	}
 	return shop.CacheKey(fmt.Sprint("-", f.rank))

@@ -25,7 +25,8 @@ func (c *Cache) Load(ctx context.Context, residents iter.Seq2[int, model.Residen
 	throttle := ratelimit.New(loadBatchesPerSecond)
 	batches := make([][]model.Resident, len(c.shards))
 	for shard, r := range residents {
-		if batches[shard] = append(batches[shard], r); len(batches[shard]) == loadBatch {
+		batches[shard] = append(batches[shard], r)
+		if len(batches[shard]) == loadBatch {
 			throttle.Take()
 			if err := c.load(ctx, c.shards[shard].primary(), batches[shard]); err != nil {
 				return err

@@ -79,7 +79,8 @@ func collect(c shop.Counters, out chan<- prometheus.Metric) {
 		counter(operations, shard.Operations, name)
 		onPrimary := shard.Operations
 		for replica, n := range shard.ReplicaReads {
-			if onPrimary -= n; n > 0 {
+			onPrimary -= n
+			if n > 0 {
 				counter(nodeOperations, n, "shard-"+name+"/replica-"+strconv.Itoa(replica))
 			}
 		}

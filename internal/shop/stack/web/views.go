@@ -14,7 +14,8 @@ func (r *routes) otherView(ctx *fasthttp.RequestCtx, path []byte) bool {
 	escaped, listed := bytes.CutPrefix(path, []byte("/listings/products/"))
 	if !listed {
 		var regional bool
-		if escaped, regional = bytes.CutPrefix(path, []byte("/region/products/")); !regional {
+		escaped, regional = bytes.CutPrefix(path, []byte("/region/products/"))
+		if !regional {
 			return false
 		}
 	}
