@@ -67,9 +67,9 @@ func (r *realTrials) ready(ctx context.Context, p *profile.Profile, variant int)
 		}
 	}
 	// Whatever would keep the trial from starting must also keep the probe's load from being sent.
-	world, _, err := preflight(p, r.access, r.interrupt)
+	env, _, err := preflight(p, r.access, r.interrupt)
 	if err == nil {
-		err = world.Close()
+		err = env.Close()
 	}
 	if err != nil {
 		return err
@@ -118,15 +118,15 @@ func (r *realTrials) probe() (health capacity.Health, err error) {
 	if err != nil {
 		return health, err
 	}
-	world, checked, err := preflight(capacity.Probe(p), r.access, r.interrupt)
+	env, prepared, err := preflight(capacity.Probe(p), r.access, r.interrupt)
 	if err != nil {
 		return health, err
 	}
 	stop, release := r.newStop()
 	defer release()
 	var text bytes.Buffer
-	_, err = checked.Run(&text, stop, nil)
-	if err = errors.Join(err, world.Close()); err != nil {
+	_, err = prepared.Run(&text, stop, nil)
+	if err = errors.Join(err, env.Close()); err != nil {
 		return health, err
 	}
 	recording, err := results.Read(&text)

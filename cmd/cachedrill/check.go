@@ -35,14 +35,14 @@ Exit codes: 0 ready to run; 2 not.`,
 			return errStackWithTarget
 		}
 		access.Say = c.newLive().Say
-		world, checked, err := preflight(p, *access, c.catchInterrupts(access.Say))
+		env, prepared, err := preflight(p, *access, c.catchInterrupts(access.Say))
 		if err != nil {
 			return err
 		}
-		sections := checked.Describe()
-		err = world.Close()
+		sections := prepared.Describe()
+		err = env.Close()
 		_ = report.Sections(c.out, sections, styleOf(os.Stdout)) // the exit code still tells
-		if slices.ContainsFunc(checked.Routes, func(t engine.RouteTrial) bool { return t.Reply.Fate != results.Answered }) {
+		if slices.ContainsFunc(prepared.Routes, func(t engine.RouteProbe) bool { return t.Reply.Fate != results.Answered }) {
 			return errors.Join(err, errors.New("a route gave no expected reply, so its fields could not be checked; try again when the target is healthy"))
 		}
 		return err

@@ -87,7 +87,7 @@ func TestAJournalOfFormat1OpensWhole(t *testing.T) {
 		got = append(got, asJSON(t, key))
 	}
 	wantAllOf(t, []byte("["+strings.Join(left, ",")+"]"), asJSON(t, got))
-	if _, err := profile.ParseReach(".", pending.Header.Reach, pending, profile.Options{}); err != nil {
+	if _, err := profile.ParseConnections(".", pending.Header.Reach, pending, profile.Options{}); err != nil {
 		t.Errorf("the way back to the system is lost: %v", err)
 	}
 }

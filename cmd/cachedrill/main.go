@@ -28,7 +28,7 @@ func main() { os.Exit(int(execute(os.Args[1:]))) }
 // console is where commands write. Everything passes through the secrets' keeper.
 type console struct {
 	args     []string
-	secrets  *secrets.Keeper
+	secrets  *secrets.Registry
 	out, err io.Writer
 	outlets  []*outlet
 }
@@ -36,7 +36,7 @@ type console struct {
 func execute(args []string) exitCode {
 	// By default a closed output would end the process in the middle of a fault.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	keeper := &secrets.Keeper{}
+	keeper := &secrets.Registry{}
 	c := &console{args: args, secrets: keeper, out: keeper.Writer(os.Stdout)}
 	c.err = keeper.Writer(c.newOutlet(os.Stderr))
 	defer c.drain()

@@ -41,8 +41,8 @@ func TestTrialsGiveEachWarningOnce(t *testing.T) {
 	}
 	var said bytes.Buffer
 	live, warned := report.NewLive(&said, false, report.Style{}), map[string]bool{}
-	announce(live, p, &engine.Checked{Warnings: []string{"old"}}, warned)
-	announce(live, p, &engine.Checked{Warnings: []string{"old", "new"}}, warned)
+	announce(live, p, &engine.PreparedRun{Warnings: []string{"old"}}, warned)
+	announce(live, p, &engine.PreparedRun{Warnings: []string{"old", "new"}}, warned)
 	if text := said.String(); strings.Count(text, "warning: old") != 1 || strings.Count(text, "warning: new") != 1 {
 		t.Error(text)
 	}

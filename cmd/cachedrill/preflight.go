@@ -13,14 +13,14 @@ import (
 const preflightPatience = time.Second
 
 type preflighted struct {
-	world   *engine.World
-	checked *engine.Checked
+	world   *engine.Environment
+	checked *engine.PreparedRun
 	err     error
 }
 
 // preflight connects to the profile's system and checks it. Nothing has been changed yet, so an
 // interrupt waits for no command or server that hangs. The process must end soon after that error.
-func preflight(p *profile.Profile, access engine.Access, interrupt *interrupt) (*engine.World, *engine.Checked, error) {
+func preflight(p *profile.Profile, access engine.Access, interrupt *interrupt) (*engine.Environment, *engine.PreparedRun, error) {
 	var commands command.Running
 	access.Track = commands.Track
 	// The shop's own servers heed the interrupt, and are worth waiting for.
@@ -50,13 +50,13 @@ func preflight(p *profile.Profile, access engine.Access, interrupt *interrupt) (
 }
 
 func connectAndCheck(p *profile.Profile, access engine.Access, interrupt *interrupt) preflighted {
-	world, err := engine.Connect(interrupt.context, p, access)
+	env, err := engine.Connect(interrupt.context, p, access)
 	if err != nil {
 		return preflighted{err: err}
 	}
-	checked, err := engine.Preflight(p, world, interrupt.stop)
+	prepared, err := engine.Preflight(p, env, interrupt.stop)
 	if err != nil {
-		return preflighted{err: errors.Join(err, world.Close())}
+		return preflighted{err: errors.Join(err, env.Close())}
 	}
-	return preflighted{world: world, checked: checked}
+	return preflighted{world: env, checked: prepared}
 }

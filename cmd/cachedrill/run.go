@@ -157,27 +157,27 @@ func (r *runner) performIn(folder *saved.Folder, p *profile.Profile, command []s
 		return performed{}, err
 	}
 	defer recording.Release()
-	world, checked, err := preflight(p, r.access, r.interrupt)
+	env, prepared, err := preflight(p, r.access, r.interrupt)
 	if err != nil {
 		return performed{}, err
 	}
-	release, err := prepareFolder(p, checked, r.access.Permissions, folder, held)
+	release, err := prepareFolder(p, prepared, r.access.Permissions, folder, held)
 	if err != nil {
-		return performed{}, errors.Join(err, world.Close())
+		return performed{}, errors.Join(err, env.Close())
 	}
-	announce(r.live, p, checked, r.warned)
-	checked.Plan.Command = command
+	announce(r.live, p, prepared, r.warned)
+	prepared.Plan.Command = command
 	if r.metrics != nil {
-		checked.Follower = r.metrics.Follow(checked.Plan)
+		prepared.EachSecond = r.metrics.Follow(prepared.Plan)
 	}
-	left, err := checked.Run(recording, stop, r.live.Update)
+	left, err := prepared.Run(recording, stop, r.live.Update)
 	recording.Release()
 	release()
 	err = errors.Join(err, folder.Recording.Close())
-	if err := world.Close(); err != nil {
+	if err := env.Close(); err != nil {
 		r.live.Say("warning: " + err.Error())
 	}
-	return performed{dir: folder.Path, left: left, damage: checked.Damage(), saveErr: err}, nil
+	return performed{dir: folder.Path, left: left, damage: prepared.Damage(), saveErr: err}, nil
 }
 
 // newStop gives a run a stop of its own, so that its abort does not end the runs after it.
@@ -197,11 +197,11 @@ func (c *console) retryHint(p *profile.Profile, dir string) error {
 }
 
 // prepareFolder saves what must be on disk before the load.
-func prepareFolder(p *profile.Profile, checked *engine.Checked, permissions engine.Permissions, folder *saved.Folder, held claims) (release func(), err error) {
+func prepareFolder(p *profile.Profile, prepared *engine.PreparedRun, permissions engine.Permissions, folder *saved.Folder, held claims) (release func(), err error) {
 	if err := saveProfile(p, folder); err != nil {
 		return nil, err
 	}
-	return protect(p, checked, permissions, folder.Path, held)
+	return protect(p, prepared, permissions, folder.Path, held)
 }
 
 func saveProfile(p *profile.Profile, folder *saved.Folder) error {
@@ -213,18 +213,18 @@ func saveProfile(p *profile.Profile, folder *saved.Folder) error {
 }
 
 // announce gives each warning once, and notes it in warned.
-func announce(live *report.Live, p *profile.Profile, checked *engine.Checked, warned map[string]bool) {
-	for _, warning := range checked.Warnings {
+func announce(live *report.Live, p *profile.Profile, prepared *engine.PreparedRun, warned map[string]bool) {
+	for _, warning := range prepared.Warnings {
 		if !warned[warning] {
 			warned[warning] = true
 			live.Say("warning: " + warning)
 		}
 	}
 	verb := "Running"
-	if checked.Plan.Simulated {
+	if prepared.Plan.Simulated {
 		verb = "Simulating"
 	}
-	line := fmt.Sprintf("%s %s against %s for %s", verb, p.Name, checked.Plan.Target, units.Duration(p.Duration))
+	line := fmt.Sprintf("%s %s against %s for %s", verb, p.Name, prepared.Plan.Target, units.Duration(p.Duration))
 	if peak := p.PeakRate(); peak > 0 {
 		line += ", at up to " + units.Rate(peak)
 	}

@@ -59,9 +59,9 @@ func (c *console) simulate(p *profile.Profile, out string) error {
 	began, shown, started := time.Now(), time.Now(), false
 	watch := engine.Watch{
 		Command: c.repeatCommand(),
-		Checked: func(checked *engine.Checked) {
+		Prepared: func(prepared *engine.PreparedRun) {
 			started = true
-			announce(live, p, checked, map[string]bool{})
+			announce(live, p, prepared, map[string]bool{})
 		},
 		Progress: func(progress report.Progress) {
 			if time.Since(shown) >= 250*time.Millisecond {

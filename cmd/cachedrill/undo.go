@@ -114,7 +114,7 @@ func (c *console) undo(job undoJob) error {
 		dir = "." // on another machine
 	}
 	reach := cmp.Or(job.Reach, pending.Header.Reach)
-	p, err := profile.ParseReach(dir, reach, pending, profile.Options{Set: job.set, Secrets: c.secrets})
+	p, err := profile.ParseConnections(dir, reach, pending, profile.Options{Set: job.set, Secrets: c.secrets})
 	if err != nil {
 		return errors.Join(err, errors.New("nothing was undone"), exitNotUndone)
 	}

@@ -29,16 +29,16 @@ type watchdogOrders struct {
 }
 
 // protect gives a run that changes someone's system a journal in dir, and a watchdog that reads it.
-func protect(p *profile.Profile, checked *engine.Checked, permissions engine.Permissions, dir string, held claims) (release func(), err error) {
-	if !checked.ChangesSystem() && !engine.ReachesPastShop(p) {
+func protect(p *profile.Profile, prepared *engine.PreparedRun, permissions engine.Permissions, dir string, held claims) (release func(), err error) {
+	if !prepared.ChangesSystem() && !engine.ReachesPastShop(p) {
 		return func() {}, nil
 	}
-	masked, whole, err := p.ReachYAML()
+	masked, whole, err := p.ConnectionsYAML()
 	if err != nil {
 		return nil, err
 	}
 	if p.Shop != nil {
-		shop := p.ShopReach(p.Target.URL) // undoing needs a target, though it will not contact this one
+		shop := p.ShopConnections(p.Target.URL) // undoing needs a target, though it will not contact this one
 		masked, whole = p.UndoCommandsYAML()
 		masked, whole = masked+shop, whole+shop
 	}
@@ -55,8 +55,8 @@ func protect(p *profile.Profile, checked *engine.Checked, permissions engine.Per
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("the watchdog cannot be started: %w", err), j.Close())
 	}
-	checked.Protect(j, dog.Track)
-	checked.UseWatchdog(dog)
+	prepared.Protect(j, dog.Track)
+	prepared.UseWatchdog(dog)
 	return func() {
 		dog.Dismiss()
 		_ = j.Close() // all that matters was synced as it was written
@@ -136,7 +136,7 @@ func (s stoppedRun) End(faults []watchdog.Fault[control.Undo], ended func(step s
 	for _, f := range faults {
 		pending.Faults = append(pending.Faults, journal.Fault{Step: f.Step, Undo: f.Undo})
 	}
-	p, err := profile.ParseReach(pending.Header.Dir, job.Reach, pending, profile.Options{Secrets: s.secrets})
+	p, err := profile.ParseConnections(pending.Header.Dir, job.Reach, pending, profile.Options{Secrets: s.secrets})
 	var left engine.Leftovers
 	if err == nil {
 		left, err = engine.UndoFaults(p, pending.Faults, engine.Access{Permissions: job.Permissions, Say: s.logEvent}, ended)

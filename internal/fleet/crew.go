@@ -39,8 +39,8 @@ type beat struct {
 
 // word answers a beat.
 type word struct {
-	Leader string         `json:"leader"`
-	Orders *engine.Orders `json:"orders,omitempty"`
+	Leader string             `json:"leader"`
+	Orders *engine.Assignment `json:"orders,omitempty"`
 	// Phase has its time zero at Zero on the leader's clock. Stop ends it early.
 	Phase     engine.Phase  `json:"phase,omitempty"`
 	Zero      time.Duration `json:"zero,omitempty"`
@@ -59,7 +59,7 @@ type member struct {
 	ended    bool
 }
 
-// crew is the leader's view of the other pods. It implements engine.Crew.
+// crew is the leader's view of the other pods. It implements engine.Workers.
 type crew struct {
 	*node
 	say     func(string)
@@ -70,7 +70,7 @@ type crew struct {
 	mu sync.Mutex
 	// members has pod 1 first.
 	members  []member
-	orders   *engine.Orders
+	orders   *engine.Assignment
 	refusal  string
 	phase    engine.Phase
 	zero     time.Duration
@@ -222,7 +222,7 @@ func (c *crew) roster() (workers []results.Worker, missing, refusal string) {
 	return workers, strings.Join(problems, "; "), c.refusal
 }
 
-// Begin implements engine.Crew.
+// Begin implements engine.Workers.
 func (c *crew) Begin(phase engine.Phase, into *results.Recorder) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -238,10 +238,10 @@ func (c *crew) Begin(phase engine.Phase, into *results.Recorder) time.Duration {
 	return c.zero + ahead(c.world, c.clock)
 }
 
-// Stop implements engine.Crew.
+// Stop implements engine.Workers.
 func (c *crew) Stop(reason string) { c.locked(func() { c.stop = cmp.Or(c.stop, reason, "stopped") }) }
 
-// Wait implements engine.Crew.
+// Wait implements engine.Workers.
 func (c *crew) Wait() {
 	c.untilAll(func(m *member) bool { return m.ended })
 	c.locked(func() { c.recorder = nil })

@@ -103,7 +103,7 @@ func (d *deputy) undo(reach string, say func(string)) (engine.Leftovers, error) 
 	if pending.Empty() {
 		return engine.Leftovers{}, nil
 	}
-	p, err := profile.ParseReach(d.Files, reach, pending, profile.Options{Secrets: d.Secrets})
+	p, err := profile.ParseConnections(d.Files, reach, pending, profile.Options{Secrets: d.Secrets})
 	if err != nil {
 		return engine.Leftovers{}, err
 	}

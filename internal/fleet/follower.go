@@ -23,7 +23,7 @@ type follower struct {
 	*node
 	leader peer
 	// orders and phases carry the leader's word to the work, and wake has the next beat go at once.
-	orders chan engine.Orders
+	orders chan engine.Assignment
 	phases chan phase
 	wake   chan struct{}
 
@@ -46,7 +46,7 @@ type phase struct {
 func newFollower(n *node) *follower {
 	return &follower{
 		node: n, leader: n.dial(n.Leader), state: beat{Index: n.Index, Self: n.self, Name: n.name}, stop: engine.NewStop(n.clock),
-		orders: make(chan engine.Orders, 1), phases: make(chan phase, 1), wake: make(chan struct{}, 1),
+		orders: make(chan engine.Assignment, 1), phases: make(chan phase, 1), wake: make(chan struct{}, 1),
 	}
 }
 
@@ -181,7 +181,7 @@ func (f *follower) work(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, reach, err := p.ReachYAML()
+	_, reach, err := p.ConnectionsYAML()
 	if err != nil {
 		return err
 	}
@@ -190,7 +190,7 @@ func (f *follower) work(ctx context.Context) error {
 	if onlyDeputy {
 		return nil
 	}
-	var orders engine.Orders
+	var orders engine.Assignment
 	select {
 	case orders = <-f.orders:
 	case <-ctx.Done():

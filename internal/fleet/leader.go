@@ -95,7 +95,7 @@ func (l *leader) perform(running context.Context) (ending, error) {
 	defer recording.Close()
 	access := l.access(l.desk.say)
 	access.Stack, access.Listen = stack.Embedded, l.shopAddress()
-	var checked *engine.Checked
+	var checked *engine.PreparedRun
 	world, err := engine.Connect(running, p, access)
 	if err == nil {
 		defer world.Close()
@@ -134,7 +134,7 @@ func (l *leader) shopAddress() string {
 }
 
 // gather also waits for the launcher, which visits only the first pod 0 that it met. So a second one never sends load.
-func (l *leader) gather(running context.Context, orders engine.Orders) {
+func (l *leader) gather(running context.Context, orders engine.Assignment) {
 	l.crew.locked(func() { l.crew.orders = &orders })
 	ordered := l.clock.Now()
 	l.until(func() bool {
@@ -143,7 +143,7 @@ func (l *leader) gather(running context.Context, orders engine.Orders) {
 	})
 }
 
-func (l *leader) run(p *profile.Profile, checked *engine.Checked, recording io.Writer) ending {
+func (l *leader) run(p *profile.Profile, checked *engine.PreparedRun, recording io.Writer) ending {
 	if checked.ChangesSystem() {
 		release, err := l.protect(p, checked)
 		if err != nil {
@@ -169,7 +169,7 @@ func (l *leader) run(p *profile.Profile, checked *engine.Checked, recording io.W
 }
 
 // protect has every undo reach the deputy before it is needed.
-func (l *leader) protect(p *profile.Profile, checked *engine.Checked) (release func(), err error) {
+func (l *leader) protect(p *profile.Profile, checked *engine.PreparedRun) (release func(), err error) {
 	if !l.Spec.Deputy {
 		return nil, errors.New("the run would change the system, and has no deputy to undo it")
 	}

@@ -52,7 +52,7 @@ func TestNoFaultIsKeptOnceTheDeputyHasTakenOver(t *testing.T) {
 	r := newRig(t, 2, readsOnly+changing, "duration=60s")
 	r.spec.Timing.Silence = time.Hour
 	at := func(index int) *node {
-		n, err := newNode(Pod{Spec: r.spec, Index: index, Out: t.TempDir(), Listen: r.listen[index], Leader: r.listen[0], Deputy: r.listen[1], Secrets: &secrets.Keeper{}})
+		n, err := newNode(Pod{Spec: r.spec, Index: index, Out: t.TempDir(), Listen: r.listen[index], Leader: r.listen[0], Deputy: r.listen[1], Secrets: &secrets.Registry{}})
 		r.must(err)
 		return n
 	}

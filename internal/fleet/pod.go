@@ -29,7 +29,7 @@ type Pod struct {
 	Skew time.Duration
 	// Build is this cachedrill's version.
 	Build   string
-	Secrets *secrets.Keeper
+	Secrets *secrets.Registry
 	// Log takes the lines of the pod's own log.
 	Log func(string)
 }

@@ -161,7 +161,7 @@ func (r *rig) start(index int, changes ...func(*Pod)) *process {
 	r.must(err)
 	pod := Pod{
 		Spec: spec, Index: index, Files: p.files, Out: p.files, Listen: r.listen[min(index, 1)], Leader: r.relays[0].address, Deputy: r.relays[1].address,
-		Build: "v2", Secrets: &secrets.Keeper{}, Log: func(string) {},
+		Build: "v2", Secrets: &secrets.Registry{}, Log: func(string) {},
 	}
 	for _, change := range changes {
 		change(&pod)

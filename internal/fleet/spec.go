@@ -147,7 +147,7 @@ func NewSpec(p *profile.Profile, launch Launch) (*Spec, error) {
 		return nil, err
 	}
 	var reach string
-	s.Reach, reach, err = p.ReachYAML()
+	s.Reach, reach, err = p.ConnectionsYAML()
 	if err != nil {
 		return nil, err
 	}
@@ -192,7 +192,7 @@ func ReadSpec(path string) (*Spec, error) {
 }
 
 // load reads the profile in a pod, where files stands for the profile's folder.
-func (s *Spec) load(files string, keeper *secrets.Keeper) (*profile.Profile, error) {
+func (s *Spec) load(files string, keeper *secrets.Registry) (*profile.Profile, error) {
 	for name, value := range s.Env {
 		if err := os.Setenv(name, value); err != nil {
 			return nil, err

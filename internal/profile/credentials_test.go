@@ -82,7 +82,7 @@ chaos:
 	masked, whole := p.UndoCommandsYAML()
 	for _, step := range p.Chaos {
 		for text, usable := range map[string]bool{whole: true, masked: step.Name == "plain"} {
-			reach, err := ParseReach(".", text+p.ShopReach("http://localhost"), p.Catalog(), Options{})
+			reach, err := ParseConnections(".", text+p.ShopConnections("http://localhost"), p.Catalog(), Options{})
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -29,7 +29,7 @@ type Options struct {
 	// Scale multiplies every read rate. 0 stands for 1.
 	Scale float64
 	// Secrets, if set, is told of every secret that the profile uses.
-	Secrets *secrets.Keeper
+	Secrets *secrets.Registry
 }
 
 // Load reads the profile in a file, or else the built-in one of that name.
@@ -57,7 +57,7 @@ func read(source string) ([]byte, error) {
 // Parse is Load for text that was read from the given path.
 func Parse(path string, text []byte, options Options) (*Profile, error) {
 	options.Scale = cmp.Or(options.Scale, 1)
-	options.Secrets = cmp.Or(options.Secrets, &secrets.Keeper{})
+	options.Secrets = cmp.Or(options.Secrets, &secrets.Registry{})
 	p, err := decode(path, text, options)
 	if err != nil {
 		return nil, err

@@ -27,9 +27,9 @@ type Profile struct {
 	Seed        uint64        `yaml:"seed" doc:"Fixes every random draw. Default 1."`
 	Duration    time.Duration `yaml:"duration" required:"true" doc:"How long the load lasts, such as 60s."`
 
-	Shop  *shop.Config `yaml:"shop" doc:"Runs against the reference shop, in place of target, cache, database and signals."`
-	Reach `yaml:",inline"`
-	Keys  *workloads.Keys `yaml:"keys" doc:"The keys that exist, most popular first. With a replay, the default is the ids in its log."`
+	Shop        *shop.Config `yaml:"shop" doc:"Runs against the reference shop, in place of target, cache, database and signals."`
+	Connections `yaml:",inline"`
+	Keys        *workloads.Keys `yaml:"keys" doc:"The keys that exist, most popular first. With a replay, the default is the ids in its log."`
 
 	Personas target.Personas `yaml:"personas" doc:"Kinds of visitor, each with its own headers and with what it may and may not see."`
 
@@ -54,8 +54,8 @@ type Profile struct {
 	unlisted int64
 }
 
-// Reach holds the keys that say how to reach a system.
-type Reach struct {
+// Connections holds the keys that say how to reach a system.
+type Connections struct {
 	Target   *target.Config            `yaml:"target" doc:"The HTTP service, or the Valkey server or cluster, under load."`
 	Cache    *cacheBlock               `yaml:"cache" doc:"The cache, for faults and predictions."`
 	Database *databaseBlock            `yaml:"database" doc:"The database, for faults, db_qps and predictions."`
@@ -80,7 +80,7 @@ func (p *Profile) ExpectedRequests() (requests float64) {
 }
 
 // Secrets knows every secret that the profile has used so far.
-func (p *Profile) Secrets() *secrets.Keeper { return p.options.Secrets }
+func (p *Profile) Secrets() *secrets.Registry { return p.options.Secrets }
 
 // Locate gives file and line to the problems in err, whose keys start at the top of the profile.
 func (p *Profile) Locate(err error) error { return p.document.Locate(err) }

@@ -25,8 +25,8 @@ type Columns interface {
 // Dir is the folder that the profile's paths and commands start from.
 func (p *Profile) Dir() string { return p.document.Dir() }
 
-// ReachYAML returns the keys that reach the system: as they may be saved, and with typed credentials left in.
-func (p *Profile) ReachYAML() (masked, whole string, err error) {
+// ConnectionsYAML returns the keys that reach the system: as they may be saved, and with typed credentials left in.
+func (p *Profile) ConnectionsYAML() (masked, whole string, err error) {
 	keys, mask := slices.Clone(reachKeys), p.masker(nil)
 	if p.restoresAsPersona() {
 		keys, mask = append(keys, "personas"), p.masker(p.privateTexts())
@@ -44,28 +44,28 @@ func (p *Profile) ReachYAML() (masked, whole string, err error) {
 	return string(maskedText) + maskedUndos, string(wholeText) + wholeUndos, err
 }
 
-// ParseReach reads what ReachYAML wrote for a profile in dir. The result can reach
+// ParseConnections reads what ReachYAML wrote for a profile in dir. The result can reach
 // the system, but has no catalog or workloads to run.
-func ParseReach(dir, text string, columns Columns, options Options) (*Profile, error) {
+func ParseConnections(dir, text string, columns Columns, options Options) (*Profile, error) {
 	document, err := yamldoc.Parse(filepath.Join(dir, "(the run's profile)"), []byte(text))
 	if err != nil {
 		return nil, err
 	}
-	options.Secrets = cmp.Or(options.Secrets, &secrets.Keeper{})
+	options.Secrets = cmp.Or(options.Secrets, &secrets.Registry{})
 	p := &Profile{document: document, options: options, columns: columns}
 	if err := p.applyOverrides(dir); err != nil {
 		return nil, err
 	}
 	var saved struct {
-		Reach    `yaml:",inline"`
-		Personas target.Personas `yaml:"personas"`
-		Chaos    []undoCommand   `yaml:"chaos"`
-		Keys     *workloads.Keys `yaml:"keys"`
+		Connections `yaml:",inline"`
+		Personas    target.Personas `yaml:"personas"`
+		Chaos       []undoCommand   `yaml:"chaos"`
+		Keys        *workloads.Keys `yaml:"keys"`
 	}
 	if err := yamldoc.Decode(document, &saved); err != nil {
 		return nil, p.Locate(err)
 	}
-	p.Reach, p.Personas, p.undoCommands, p.Keys = saved.Reach, saved.Personas, saved.Chaos, saved.Keys
+	p.Connections, p.Personas, p.undoCommands, p.Keys = saved.Connections, saved.Personas, saved.Chaos, saved.Keys
 	for name, persona := range p.Personas {
 		p.Personas[name] = target.Persona{Headers: persona.Headers} // undoing searches no reply
 	}

@@ -16,9 +16,9 @@ const (
 	shopCreate = "create"
 )
 
-// ShopReach returns the target and signals keys with which the profile reaches the reference shop at url.
+// ShopConnections returns the target and signals keys with which the profile reaches the reference shop at url.
 // A run against the shop goes through exactly these, as it would to any other system.
-func (p *Profile) ShopReach(url string) string {
+func (p *Profile) ShopConnections(url string) string {
 	return p.withExtras(url, fmt.Sprintf(`target:
   url: %[1]s
   reads:
@@ -72,11 +72,11 @@ signals:
 
 // ReachShopAt points a shop profile at the shop that was started for it.
 func (p *Profile) ReachShopAt(url string) error {
-	document, err := yamldoc.Parse("the shop's keys", []byte(p.ShopReach(url)))
+	document, err := yamldoc.Parse("the shop's keys", []byte(p.ShopConnections(url)))
 	if err != nil {
 		return err
 	}
-	return document.Locate(yamldoc.Decode(document, &p.Reach))
+	return document.Locate(yamldoc.Decode(document, &p.Connections))
 }
 
 // completeShop fills in what the shop stands for.

@@ -50,7 +50,7 @@ func usesPages(p *Profile) bool {
 // WholeShopReach is ShopReach with the pages and the edge, whether or not the profile reads them.
 // Those that it does not read are not said to show its writes.
 func (p *Profile) WholeShopReach(url string) string {
-	reach := p.ShopReach(url)
+	reach := p.ShopConnections(url)
 	add := func(after, keys string) { reach = strings.Replace(reach, after, after+keys, 1) }
 	if !p.UsesEdge() {
 		add("\n  reads:", edgeRoute)

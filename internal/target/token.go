@@ -87,7 +87,7 @@ func (t *Token) read(ctx context.Context, inputs Inputs) (text []byte, issued ti
 
 // commandFailure quotes the command's complaint without any token: a script may print one, and then fail.
 func (t *Token) commandFailure(failure error, printed []byte) error {
-	var keeper secrets.Keeper
+	var keeper secrets.Registry
 	token, _, err := t.parse(printed, time.Time{})
 	if err == nil {
 		keeper.Add(token)

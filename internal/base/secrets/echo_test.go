@@ -13,7 +13,7 @@ import (
 
 func TestASecretIsMaskedHoweverItIsEscaped(t *testing.T) {
 	const secret = "a$b:c@d&e <'\"\\/+%41 \x02é🔑 TAIL"
-	var fromEnv, fromFile Keeper
+	var fromEnv, fromFile Registry
 	fromEnv.Add(secret)
 	fromFile.AddColumn("token", 1, func(dst []byte, _ int) []byte { return append(dst, secret...) })
 	for _, sent := range []struct {
@@ -30,7 +30,7 @@ func TestASecretIsMaskedHoweverItIsEscaped(t *testing.T) {
 		request := string(compiled.Append(nil, [][]byte{[]byte(secret)}))
 		asJSON, _ := json.Marshal(request)
 		for _, echo := range []string{request, string(asJSON), strconv.Quote(request), strconv.QuoteToASCII(request), strings.ReplaceAll(request, "'", `'\''`)} {
-			for _, keeper := range []*Keeper{&fromEnv, &fromFile} {
+			for _, keeper := range []*Registry{&fromEnv, &fromFile} {
 				if got := keeper.Redact(echo); strings.Count(got, Mask) != 1 || strings.Contains(got, "TAIL") {
 					t.Errorf("%s came out as %s", echo, got)
 				}
@@ -45,7 +45,7 @@ func TestASecretIsMaskedHoweverItIsEscaped(t *testing.T) {
 
 func TestPartsOfASecretAreMasked(t *testing.T) {
 	basic := func(login string) string { return base64.StdEncoding.EncodeToString([]byte(login)) }
-	var k Keeper
+	var k Registry
 	for _, secret := range []string{"Bearer only-the-token", "Basic " + basic("anna:decoded"), "https://ben:in%20url@shop.example", "overlap-1", "lap-1-two", "secret"} {
 		k.Add(secret)
 	}
@@ -57,7 +57,7 @@ func TestPartsOfASecretAreMasked(t *testing.T) {
 }
 
 func TestTokensInLoggedKeysAreMasked(t *testing.T) {
-	var k Keeper
+	var k Registry
 	k.AddTokensInKeys()
 	const ordinary = " /products/0123456789 /sessions/overview runs/session-replay-20260301"
 	got := k.Redact("/a/eyJhbGciOiJIUzI1NiJ9.e30 /reset/9f86d081884c/done session:9f86d081884c" + ordinary)
@@ -72,7 +72,7 @@ func appendSession(dst []byte, row int) []byte {
 
 func TestEveryCellOfAColumnIsMasked(t *testing.T) {
 	const rows = 20_000
-	var k Keeper
+	var k Registry
 	k.AddColumn("session", rows, appendSession)
 	k.AddColumn("pin", rows, func(dst []byte, row int) []byte { return strconv.AppendInt(dst, int64(row), 10) })
 	for row := range rows {
@@ -85,7 +85,7 @@ func TestEveryCellOfAColumnIsMasked(t *testing.T) {
 }
 
 func BenchmarkFiveMillionCells(b *testing.B) {
-	var k Keeper
+	var k Registry
 	b.Run("add", func(b *testing.B) {
 		b.ReportAllocs()
 		for b.Loop() {

@@ -15,7 +15,7 @@ func FuzzFind(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		all := append(InCommand(strings.Fields(text)), InCommand([]string{text})[0], InText(text), InHeader("Cookie", text), InField("token", text))
 		for _, found := range all {
-			var keeper Keeper
+			var keeper Registry
 			for _, secret := range found.Typed() {
 				keeper.Add(secret)
 				shown := keeper.Redact(secret)

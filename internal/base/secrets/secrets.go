@@ -1,7 +1,7 @@
 // Package secrets says what a credential is, and keeps credentials out of all output.
 //
 // InText, InHeader, InField and InCommand find one by its name, its place or its shape.
-// A Keeper remembers those, and values from the environment, and masks them wherever they are echoed.
+// A Registry remembers those, and values from the environment, and masks them wherever they are echoed.
 package secrets
 
 import (
@@ -21,9 +21,9 @@ import (
 // Mask stands where a secret was.
 const Mask = "[secret]"
 
-// Keeper remembers the secrets that it has seen. The zero value is ready and
+// Registry remembers the secrets that it has seen. The zero value is ready and
 // safe for concurrent use.
-type Keeper struct {
+type Registry struct {
 	mu    sync.Mutex
 	known map[string]bool
 	// knownIndex is nil while it lacks some of known. An index is never changed once it is here.
@@ -33,7 +33,7 @@ type Keeper struct {
 }
 
 // Env returns an environment variable, and treats it as a secret from now on.
-func (k *Keeper) Env(name string) (string, error) {
+func (k *Registry) Env(name string) (string, error) {
 	// A line break at the end is left by the way many CI systems store secrets.
 	value := strings.TrimRight(os.Getenv(name), "\r\n")
 	if value == "" {
@@ -44,7 +44,7 @@ func (k *Keeper) Env(name string) (string, error) {
 }
 
 // Add makes value a secret, along with any credential within it.
-func (k *Keeper) Add(value string) {
+func (k *Registry) Add(value string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.known == nil {
@@ -66,7 +66,7 @@ func (k *Keeper) Add(value string) {
 }
 
 // AddLogin makes a secret of the Authorization header that the user and password in an address become.
-func (k *Keeper) AddLogin(address string) {
+func (k *Registry) AddLogin(address string) {
 	for _, login := range basicLogin(address) {
 		k.Add(login)
 	}
@@ -100,7 +100,7 @@ func basicLogin(address string) []string {
 
 // AddColumn makes secrets of the cells of a key file's column, which may have millions. It replaces an
 // earlier column of that name. A short word or number is left out: among so many, it would match ordinary text.
-func (k *Keeper) AddColumn(name string, rows int, appendCell func(dst []byte, row int) []byte) {
+func (k *Registry) AddColumn(name string, rows int, appendCell func(dst []byte, row int) []byte) {
 	cells := newIndex(rows)
 	var cell []byte
 	for row := range rows {
@@ -118,9 +118,9 @@ func (k *Keeper) AddColumn(name string, rows int, appendCell func(dst []byte, ro
 }
 
 // AddTokensInKeys makes a secret of each token in a logged path or key. Those are told by their shape: a log is too large to remember.
-func (k *Keeper) AddTokensInKeys() { k.tokensInKeys.Store(true) }
+func (k *Registry) AddTokensInKeys() { k.tokensInKeys.Store(true) }
 
-func (k *Keeper) indexes() []*index {
+func (k *Registry) indexes() []*index {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	all := slices.Collect(maps.Values(k.columns))
@@ -137,7 +137,7 @@ func (k *Keeper) indexes() []*index {
 }
 
 // Redact replaces every known secret in text, however it is escaped there.
-func (k *Keeper) Redact(text string) string {
+func (k *Registry) Redact(text string) string {
 	indexes := k.indexes()
 	if len(indexes) == 0 && !k.tokensInKeys.Load() {
 		return text
@@ -159,10 +159,10 @@ func (k *Keeper) Redact(text string) string {
 }
 
 // Writer redacts each write to w. A secret must not be split over two writes.
-func (k *Keeper) Writer(w io.Writer) io.Writer { return redacting{k, w} }
+func (k *Registry) Writer(w io.Writer) io.Writer { return redacting{k, w} }
 
 type redacting struct {
-	keeper *Keeper
+	keeper *Registry
 	out    io.Writer
 }
 

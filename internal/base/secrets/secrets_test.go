@@ -9,7 +9,7 @@ func TestEveryFormOfASecretIsMasked(t *testing.T) {
 	t.Setenv("TOKEN", "a/b \"c\"\n")
 	t.Setenv("URL", "postgres://app:hun%40ter2@db/shop")
 	t.Setenv("DSN", "host=db password='open sesame'")
-	var k Keeper
+	var k Registry
 	for _, name := range []string{"TOKEN", "URL", "DSN"} {
 		if _, err := k.Env(name); err != nil {
 			t.Fatal(err)
@@ -25,7 +25,7 @@ func TestEveryFormOfASecretIsMasked(t *testing.T) {
 
 func TestAMissingVariableIsNamed(t *testing.T) {
 	t.Setenv("EMPTY", "")
-	if _, err := new(Keeper).Env("EMPTY"); err == nil || !strings.Contains(err.Error(), "EMPTY is not set") {
+	if _, err := new(Registry).Env("EMPTY"); err == nil || !strings.Contains(err.Error(), "EMPTY is not set") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -40,9 +40,9 @@ func FromDrill(name string, learnt *Draft) ([]byte, error) {
 		return nil, err
 	}
 	c := &conversion{drill: drill, learnt: learnt, out: &yaml.Node{Kind: yaml.MappingNode}}
-	c.source, c.reach = c.parse(string(text)), c.parse(drill.ShopReach(placeholderURL))
+	c.source, c.reach = c.parse(string(text)), c.parse(drill.ShopConnections(placeholderURL))
 	if learnt != nil && plainURL.MatchString(learnt.URL) {
-		c.reach = c.parse(drill.ShopReach(learnt.URL))
+		c.reach = c.parse(drill.ShopConnections(learnt.URL))
 	}
 	c.carry("version", "name", "description", "duration")
 	c.target()

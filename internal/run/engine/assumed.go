@@ -21,7 +21,7 @@ type assumed struct {
 	notes, missing []string
 }
 
-func (c *Checked) assume() assumed {
+func (c *PreparedRun) assume() assumed {
 	var a assumed
 	if config := c.profile.Shop; config != nil {
 		a = assumeShop(config)
@@ -82,7 +82,7 @@ func poolRate(connections int, queryTime time.Duration) float64 {
 	return float64(connections) / queryTime.Seconds()
 }
 
-func (c *Checked) assumeDescribed() assumed {
+func (c *PreparedRun) assumeDescribed() assumed {
 	var a assumed
 	cache, database := c.profile.Cache, c.profile.Database
 	if cache == nil || cache.TTL == nil {
@@ -105,10 +105,10 @@ func (c *Checked) assumeDescribed() assumed {
 
 // placeKeys prefers the stated number of shards, since a profile may describe
 // production while its URL leads to a smaller staging cluster.
-func (c *Checked) placeKeys(a *assumed) {
+func (c *PreparedRun) placeKeys(a *assumed) {
 	cache := c.profile.Cache
 	name, _ := c.profile.CacheKey() // loading the profile compiled it
-	control, connected := c.world.System.Cache.(*valkeyctl.Control)
+	control, connected := c.env.System.Cache.(*valkeyctl.Control)
 	var shardOf func(key string) int
 	switch {
 	case cache != nil && cache.Shards == 1:

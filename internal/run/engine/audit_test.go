@@ -153,7 +153,9 @@ func TestACachedRouteIsNoSourceOfTruth(t *testing.T) {
 		reply.Hit = request.Route == 1
 		return false
 	}}
-	deadlock := s.clock.Run(func() { _, err = Preflight(p, &World{Clock: s.clock, Target: s, Simulated: true}, NewStop(s.clock)) })
+	deadlock := s.clock.Run(func() {
+		_, err = Preflight(p, &Environment{Clock: s.clock, Target: s, Simulated: true}, NewStop(s.clock))
+	})
 	if deadlock != nil || !strings.Contains(fmt.Sprint(err), "stored_in") {
 		t.Error(deadlock, err)
 	}

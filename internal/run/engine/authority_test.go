@@ -15,12 +15,12 @@ func TestAnUnknownAuthorityNamesItsRemedy(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	p := parse(t, routes+steadyReads, "target.url="+server.URL)
-	world, err := Connect(t.Context(), p, Access{})
+	env, err := Connect(t.Context(), p, Access{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer world.Close()
-	if _, err := Preflight(p, world, NewStop(world.Clock)); err == nil || !strings.Contains(err.Error(), "tls: {ca: ca.pem}") {
+	defer env.Close()
+	if _, err := Preflight(p, env, NewStop(env.Clock)); err == nil || !strings.Contains(err.Error(), "tls: {ca: ca.pem}") {
 		t.Errorf("got %v", err)
 	}
 }

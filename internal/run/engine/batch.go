@@ -12,7 +12,7 @@ const largestBatch = 64
 
 // batch is reads for one node, which one task sends and records together.
 type batch struct {
-	run     *run
+	run     *execution
 	node    int
 	senders []*sender
 
@@ -51,7 +51,7 @@ func (b *batch) answered() (took time.Duration, ok bool) {
 	return last.outcome.Ended - last.outcome.Sent, last.reply.Fate == results.Answered || last.reply.Fate == results.Unexpected
 }
 
-func takeSender(r *run, spare *[]*sender) *sender {
+func takeSender(r *execution, spare *[]*sender) *sender {
 	last := len(*spare) - 1
 	if last < 0 {
 		return &sender{run: r}

@@ -12,7 +12,7 @@ import (
 // batchFlight is the open loop's flight to a target that takes batches. Reads for one node go together
 // if they are already due together; none waits for one that is not.
 type batchFlight struct {
-	run    *run
+	run    *execution
 	to     target.Batcher
 	places int
 	// landed, if set, is shown each batch that has ended.
@@ -56,8 +56,8 @@ func (u unanswered) blame(now, lag time.Duration) results.Fate {
 }
 
 // newBatchFlight is nil unless the target takes batches.
-func newBatchFlight(r *run, places int) *batchFlight {
-	to, batches := r.world.Target.(target.Batcher)
+func newBatchFlight(r *execution, places int) *batchFlight {
+	to, batches := r.env.Target.(target.Batcher)
 	if !batches {
 		return nil
 	}

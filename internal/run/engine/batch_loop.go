@@ -10,7 +10,7 @@ import (
 
 // batchedLoop is a closed loop that keeps as many reads in flight as it has connections, in batches.
 type batchedLoop struct {
-	run     *run
+	run     *execution
 	lane    *lane
 	to      target.Batcher
 	running *clock.Group
@@ -39,7 +39,7 @@ type loopNode struct {
 	hearing
 }
 
-func (r *run) runBatchedLoop(l *lane, to target.Batcher) {
+func (r *execution) runBatchedLoop(l *lane, to target.Batcher) {
 	// With fewer tasks the server would rest while the replies are recorded.
 	const leastTasks = 16
 	p := &batchedLoop{run: r, lane: l, to: to, running: clock.NewGroup(r.clock), bypass: newBatchFlight(r, r.flight.places)}

@@ -66,11 +66,11 @@ workloads: [{name: loop, rate: max, `+workload+`}]`), profile.Options{})
 	s.clock, s.reads = clock.NewVirtual(), map[string]int{}
 	var file bytes.Buffer
 	deadlock := s.clock.Run(func() {
-		var checked *Checked
+		var prepared *PreparedRun
 		stop := NewStop(s.clock)
-		checked, err = Preflight(p, &World{Clock: s.clock, Target: s, Simulated: true}, stop)
+		prepared, err = Preflight(p, &Environment{Clock: s.clock, Target: s, Simulated: true}, stop)
 		if err == nil {
-			_, err = checked.Run(&file, stop, nil)
+			_, err = prepared.Run(&file, stop, nil)
 		}
 	})
 	if deadlock != nil || err != nil {

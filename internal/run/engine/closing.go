@@ -19,7 +19,7 @@ const closingGrace = 20 * time.Millisecond
 // closer makes sure that every written key is observed after its stale bounds.
 // It does not poll: a fast poller causes the very race that it looks for.
 type closer struct {
-	run *run
+	run *execution
 	// bounds is indexed by read route.
 	bounds   [][]time.Duration
 	throttle ratelimit.Limiter
@@ -29,7 +29,7 @@ type closer struct {
 	closing sync.Map
 }
 
-func newCloser(r *run) *closer {
+func newCloser(r *execution) *closer {
 	c := &closer{run: r, throttle: clock.NewThrottle(r.clock, writes.SideRate(r.profile)), pending: clock.NewGroup(r.clock)}
 	for _, route := range r.Plan.Reads {
 		c.bounds = append(c.bounds, assertions.StaleBounds(r.profile.Assertions, route.Name))
@@ -81,7 +81,7 @@ func (c *closer) observe(key *writes.Key, route int, expires time.Duration) bool
 	var reply target.Reply
 	sent := r.clock.Now()
 	c.sent.Add(1)
-	r.world.Target.Do(key.Request(route), &reply)
+	r.env.Target.Do(key.Request(route), &reply)
 	return r.observe(key, route, &reply, sent, r.clock.Now())
 }
 

@@ -15,7 +15,7 @@ func (c *closer) lookInBrowsers(key *writes.Key, route int) {
 	request, now := key.Request(route), r.clock.Now()
 	request.Via = target.OldestCopy
 	var reply target.Reply
-	r.world.Target.Do(request, &reply)
+	r.env.Target.Do(request, &reply)
 	r.observe(key, route, &reply, now, r.clock.Now())
 }
 
@@ -48,7 +48,7 @@ func (c *closer) revalidate(key *writes.Key, route int) (asked, observed bool) {
 	request, sent := key.Request(route), r.clock.Now()
 	request.Via = target.ReturningBrowser
 	var reply target.Reply
-	r.world.Target.Do(request, &reply)
+	r.env.Target.Do(request, &reply)
 	if reply.Status == 0 && reply.Problem() == "" {
 		return false, false
 	}

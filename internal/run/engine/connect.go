@@ -45,8 +45,8 @@ type Access struct {
 	KeepAsIs bool
 }
 
-// runner is nil unless commands were allowed.
-func (a Access) runner(p *profile.Profile) *command.Runner {
+// Commands is nil unless commands were allowed.
+func (a Access) Commands(p *profile.Profile) *command.Runner {
 	if !a.Permissions.Exec {
 		return nil
 	}
@@ -56,11 +56,11 @@ func (a Access) runner(p *profile.Profile) *command.Runner {
 }
 
 // Connect starts the shop if the profile has one, and opens the clients that the run needs.
-func Connect(ctx context.Context, p *profile.Profile, access Access) (*World, error) {
+func Connect(ctx context.Context, p *profile.Profile, access Access) (*Environment, error) {
 	if err := access.Permissions.Check(p); err != nil {
 		return nil, err
 	}
-	w := &World{Clock: clock.NewReal(), Signals: map[string]signals.Source{}, Today: time.Now(), Share: access.Share, Say: access.Say, History: access.History}
+	w := &Environment{Clock: clock.NewReal(), Signals: map[string]signals.Source{}, Today: time.Now(), Share: access.Share, Say: access.Say, History: access.History}
 	err := p.Locate(w.openValkey(p)) // before the cache, which is the same server, so that a mistake is told once
 	switch follows := access.Share.Index > 0; {
 	case err != nil:
@@ -72,11 +72,11 @@ func Connect(ctx context.Context, p *profile.Profile, access Access) (*World, er
 		err = p.Locate(errors.Join(problem.Under("cache", w.openCache(p)), problem.Under("database", w.openDatabase(p))))
 	}
 	if !w.Layers.Any() {
-		w.Layers = serverLayers(w.System)
+		w.Layers = ServerLayers(w.System)
 	}
-	w.System.Commands, w.System.Env = access.runner(p), p.Secrets().Env
+	w.System.Commands, w.System.Env = access.Commands(p), p.Secrets().Env
 	prober := netprobe.New(p.Secrets().Env)
-	w.onClose(prober.Close)
+	w.OnClose(prober.Close)
 	w.System.Network = prober
 	if err == nil {
 		inputs := p.TargetInputs()
@@ -98,7 +98,7 @@ func ShopOptions(p *profile.Profile) stack.Options {
 	}
 }
 
-func (w *World) startShop(ctx context.Context, p *profile.Profile, access Access) error {
+func (w *Environment) startShop(ctx context.Context, p *profile.Profile, access Access) error {
 	options := ShopOptions(p)
 	options.Progress, options.Listen = access.Say, access.Listen
 	if access.Share.Of > 1 && access.Stack == stack.Local && options.Edge {
@@ -108,8 +108,8 @@ func (w *World) startShop(ctx context.Context, p *profile.Profile, access Access
 	if err != nil {
 		return err
 	}
-	w.onClose(shop.Close)
-	w.Layers, w.shopURL = shop.Layers, shop.URL
+	w.OnClose(shop.Close)
+	w.Layers, w.ShopURL = shop.Layers, shop.URL
 	w.System, w.Description = shop.System, fmt.Sprintf("the reference shop (%s stack)", access.Stack)
 	p.ReachEdgeAt(shop.EdgeURL)
 	if err := p.ReachShopAt(shop.URL); err != nil {
@@ -120,7 +120,7 @@ func (w *World) startShop(ctx context.Context, p *profile.Profile, access Access
 }
 
 // reachShop points the profile at a shop that another process serves, with its modelled edge.
-func (w *World) reachShop(p *profile.Profile, url string) error {
+func (w *Environment) reachShop(p *profile.Profile, url string) error {
 	if url == "" {
 		return errors.New("a follower does not start the shop; give it the address of the leader's")
 	}
@@ -130,7 +130,7 @@ func (w *World) reachShop(p *profile.Profile, url string) error {
 	return err
 }
 
-func (w *World) openCache(p *profile.Profile) error {
+func (w *Environment) openCache(p *profile.Profile) error {
 	config, err := p.CacheConfig()
 	if config == nil || err != nil {
 		return err
@@ -139,13 +139,13 @@ func (w *World) openCache(p *profile.Profile) error {
 	if err != nil {
 		return err
 	}
-	w.onClose(cache.Close)
+	w.OnClose(cache.Close)
 	w.System.Cache, w.System.CacheDisposable, w.System.RunLength = cache, config.Disposable, p.Duration
 	w.System.CacheKey, err = p.CacheKey()
 	return err
 }
 
-func (w *World) openDatabase(p *profile.Profile) error {
+func (w *Environment) openDatabase(p *profile.Profile) error {
 	config, err := p.DatabaseConfig()
 	if config == nil || err != nil {
 		return err
@@ -154,15 +154,17 @@ func (w *World) openDatabase(p *profile.Profile) error {
 	if err != nil {
 		return err
 	}
-	w.onClose(database.Close)
+	w.OnClose(database.Close)
 	w.System.Replica = database
 	w.Signals[signals.DatabaseQueries.Name] = signals.NewCounter(signals.SeriesFunc(database.Queries))
 	return nil
 }
 
-func (w *World) openTarget(p *profile.Profile) error { return w.openTargetWith(p, p.TargetInputs()) }
+func (w *Environment) openTarget(p *profile.Profile) error {
+	return w.openTargetWith(p, p.TargetInputs())
+}
 
-func (w *World) openTargetWith(p *profile.Profile, inputs target.Inputs) error {
+func (w *Environment) openTargetWith(p *profile.Profile, inputs target.Inputs) error {
 	if p.Target.IsValkey() {
 		if err := w.openValkey(p); err != nil || w.Share.Index > 0 {
 			return err

@@ -16,9 +16,9 @@ const (
 	Load   Phase = "load"
 )
 
-// Crew is the followers, as the leader sees them. For each phase the leader calls Begin, then
+// Workers is the followers, as the leader sees them. For each phase the leader calls Begin, then
 // Wait, and Stop if the phase ends early. Load is begun even if the run has already been stopped.
-type Crew interface {
+type Workers interface {
 	// Begin has every follower run the phase, and their recordings absorbed into the recorder.
 	// It returns the phase's time zero on the world's clock, far enough ahead for all to hear of it.
 	Begin(phase Phase, into *results.Recorder) (zero time.Duration)
@@ -31,39 +31,39 @@ type Crew interface {
 
 // Lead makes this the leader of a run on many workers, and returns what to tell the others.
 // It comes before Run, and the world must have been connected with the share of worker 0.
-func (c *Checked) Lead(crew Crew) Orders {
-	c.crew, c.Plan.Workers = crew, max(c.world.Share.Of, 1)
+func (c *PreparedRun) Lead(crew Workers) Assignment {
+	c.workers, c.Plan.Workers = crew, max(c.env.Share.Of, 1)
 	c.warnOfSharing()
-	return Orders{Workers: c.Plan.Workers, ShopAt: c.world.shopURL, Digest: c.digest(), FillerMark: c.fillerMark()}
+	return Assignment{Workers: c.Plan.Workers, ShopAt: c.env.ShopURL, Digest: c.digest(), FillerMark: c.fillerMark()}
 }
 
 // begin returns time zero on the world's clock.
-func (r *run) begin() time.Duration {
+func (r *execution) begin() time.Duration {
 	switch {
-	case r.crew != nil:
-		return r.crew.Begin(r.phase, r.recorder)
+	case r.workers != nil:
+		return r.workers.Begin(r.phase, r.recorder)
 	case r.follows:
 		return r.zero
 	}
-	return r.world.Clock.Now() + leadIn
+	return r.env.Clock.Now() + leadIn
 }
 
 // escort passes a stop on to the crew, until the result has been called and has waited for the crew to end.
-func (r *run) escort() (wait func()) {
-	if r.crew == nil {
+func (r *execution) escort() (wait func()) {
+	if r.workers == nil {
 		return func() {}
 	}
 	ended, relay := r.clock.NewEvent(), clock.NewGroup(r.clock)
 	relay.Go(func() {
 		for !ended.Fired() {
 			if r.stop.event.Wait(longestNap) && !ended.Fired() {
-				r.crew.Stop(r.stop.why())
+				r.workers.Stop(r.stop.why())
 				return
 			}
 		}
 	})
 	return func() {
-		r.crew.Wait()
+		r.workers.Wait()
 		ended.Fire()
 		relay.Wait()
 	}

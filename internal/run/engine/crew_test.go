@@ -89,8 +89,8 @@ func (m *memoryCrew) Stop(reason string) {
 
 func (m *memoryCrew) Wait() { m.running.Wait() }
 
-func (m *memoryCrew) world(shop *stack.Modelled, p *profile.Profile, share workloads.Share) *World {
-	w := &World{Clock: clock.From(m.virtual, originOf(share.Index)), Share: share, Simulated: true}
+func (m *memoryCrew) world(shop *stack.Modelled, p *profile.Profile, share workloads.Share) *Environment {
+	w := &Environment{Clock: clock.From(m.virtual, originOf(share.Index)), Share: share, Simulated: true}
 	inputs := p.TargetInputs()
 	inputs.Part, p.Target.MaxInFlight = share.Part, simulatedInFlight
 	client, err := shop.Target(w.Clock, p.Target, inputs)
@@ -117,7 +117,7 @@ func (m *memoryCrew) run(t *testing.T, workers int, text string, set ...string) 
 	if err != nil {
 		t.Fatal(err)
 	}
-	all, worlds := []*profile.Profile{p}, []*World{m.world(shop, p, workloads.Share{Of: workers})}
+	all, worlds := []*profile.Profile{p}, []*Environment{m.world(shop, p, workloads.Share{Of: workers})}
 	for i := 1; i < workers; i++ {
 		all = append(all, parse(t, text, set...))
 		worlds = append(worlds, m.world(shop, all[i], workloads.Share{Index: i, Of: workers}))
@@ -125,16 +125,16 @@ func (m *memoryCrew) run(t *testing.T, workers int, text string, set ...string) 
 	var file bytes.Buffer
 	stop := NewStop(m.virtual)
 	deadlock := m.virtual.Run(func() {
-		var checked *Checked
-		checked, err = Preflight(p, worlds[0], stop)
+		var prepared *PreparedRun
+		prepared, err = Preflight(p, worlds[0], stop)
 		if err != nil {
 			return
 		}
 		if workers > 1 {
-			orders := checked.Lead(m)
+			assignment := prepared.Lead(m)
 			m.followers = make([]*Follower, workers-1)
 			for i := range m.followers {
-				m.followers[i], err = Follow(all[i+1], worlds[i+1], orders)
+				m.followers[i], err = Follow(all[i+1], worlds[i+1], assignment)
 				if err != nil {
 					return
 				}
@@ -146,7 +146,7 @@ func (m *memoryCrew) run(t *testing.T, workers int, text string, set ...string) 
 				stop.Fire("interrupted")
 			})
 		}
-		o.left, err = checked.Run(&file, stop, nil)
+		o.left, err = prepared.Run(&file, stop, nil)
 	})
 	if deadlock != nil || err != nil {
 		t.Fatal(deadlock, err)
@@ -332,28 +332,28 @@ func TestALateFollowerSendsNoBurstAndTheRunDoesNotPass(t *testing.T) {
 }
 
 func TestAFollowerReachesTheLeadersShopAndRefusesAnotherPlan(t *testing.T) {
-	connect := func(access Access, set ...string) (*profile.Profile, *World) {
+	connect := func(access Access, set ...string) (*profile.Profile, *Environment) {
 		p := parse(t, steadyShop, set...)
-		world, err := Connect(t.Context(), p, access)
+		env, err := Connect(t.Context(), p, access)
 		if err != nil {
 			t.Fatal(err)
 		}
-		t.Cleanup(func() { _ = world.Close() })
-		return p, world
+		t.Cleanup(func() { _ = env.Close() })
+		return p, env
 	}
-	p, world := connect(Access{Stack: stack.Embedded, Share: workloads.Share{Of: 2}, Listen: "127.0.0.1:0"})
-	checked, err := Preflight(p, world, NewStop(world.Clock))
+	p, env := connect(Access{Stack: stack.Embedded, Share: workloads.Share{Of: 2}, Listen: "127.0.0.1:0"})
+	prepared, err := Preflight(p, env, NewStop(env.Clock))
 	if err != nil {
 		t.Fatal(err)
 	}
-	orders := checked.Lead(&memoryCrew{})
-	access := Access{Share: workloads.Share{Index: 1, Of: 2}, ShopAt: orders.ShopAt}
-	p, world = connect(access)
-	if follower, err := Follow(p, world, orders); err != nil || follower.checked.Routes[0].Reply.Fate != results.Answered {
+	assignment := prepared.Lead(&memoryCrew{})
+	access := Access{Share: workloads.Share{Index: 1, Of: 2}, ShopAt: assignment.ShopAt}
+	p, env = connect(access)
+	if follower, err := Follow(p, env, assignment); err != nil || follower.checked.Routes[0].Reply.Fate != results.Answered {
 		t.Errorf("got %+v, %v", follower, err)
 	}
-	p, world = connect(access, "workloads.change.key=k8")
-	if _, err := Follow(p, world, orders); err == nil || !strings.Contains(err.Error(), "another load") {
+	p, env = connect(access, "workloads.change.key=k8")
+	if _, err := Follow(p, env, assignment); err == nil || !strings.Contains(err.Error(), "another load") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -14,14 +14,14 @@ import (
 )
 
 // Describe says what preflight found, and what the run would do. The world must still be open.
-func (c *Checked) Describe() []report.Section {
+func (c *PreparedRun) Describe() []report.Section {
 	p := c.profile
 	routes, bounds, warnings := report.Section{Title: "Routes"}, report.Section{Title: "Bounds"}, report.Section{Title: "Warnings"}
 	for _, trial := range c.Routes {
 		routes.Facts = append(routes.Facts, report.Fact{Subject: trial.Route, Text: c.describeTrial(trial)})
 	}
 	signals := report.Section{Title: "Signals"}
-	for _, finding := range c.Findings {
+	for _, finding := range c.SignalReadings {
 		name, text, _ := strings.Cut(finding, ": ")
 		signals.Facts = append(signals.Facts, report.Fact{Subject: name, Text: text})
 	}
@@ -45,7 +45,7 @@ func (c *Checked) Describe() []report.Section {
 }
 
 // describeFaults shows the servers that each fault would touch, and a sample of the keys that would go.
-func (c *Checked) describeFaults() report.Section {
+func (c *PreparedRun) describeFaults() report.Section {
 	section := report.Section{Title: "Faults"}
 	for i, step := range c.profile.Chaos {
 		scope := c.chaos.Scope(i)
@@ -59,7 +59,7 @@ func (c *Checked) describeFaults() report.Section {
 	return section
 }
 
-func (c *Checked) describeLogs() report.Section {
+func (c *PreparedRun) describeLogs() report.Section {
 	section := report.Section{Title: "Logs"}
 	for _, w := range c.profile.Workloads {
 		if text := w.DescribeLog(); text != "" {
@@ -69,7 +69,7 @@ func (c *Checked) describeLogs() report.Section {
 	return section
 }
 
-func (c *Checked) describeTrial(t RouteTrial) string {
+func (c *PreparedRun) describeTrial(t RouteProbe) string {
 	read, reply := c.profile.Target.Reads[t.Route], t.Reply
 	if reply.Fate != results.Answered {
 		return fmt.Sprintf("%q: %s", t.Key, reply.Problem())
@@ -99,7 +99,7 @@ func (c *Checked) describeTrial(t RouteTrial) string {
 	return strings.Join(parts, ", ")
 }
 
-func (c *Checked) describeLoad() string {
+func (c *PreparedRun) describeLoad() string {
 	p := c.profile
 	text := fmt.Sprintf("about %s requests in %s, peak rate %s", units.Count(int64(p.ExpectedRequests())), units.Duration(p.Duration), units.Rate(p.PeakRate()))
 	if slices.ContainsFunc(p.Workloads, workloads.Workload.ClosedLoop) {
@@ -108,7 +108,7 @@ func (c *Checked) describeLoad() string {
 	return text
 }
 
-func (c *Checked) timeline() []report.Fact {
+func (c *PreparedRun) timeline() []report.Fact {
 	type entry struct {
 		span results.Span
 		text string

@@ -100,14 +100,14 @@ func (s *shelf) run(t *testing.T, source string, j *journal.Journal) (o outcome,
 	s.clock, s.shown = virtual, maps.Clone(s.rows)
 	var file bytes.Buffer
 	if deadlock := virtual.Run(func() {
-		var checked *Checked
+		var prepared *PreparedRun
 		stop := NewStop(virtual)
-		checked, err = Preflight(p, &World{Clock: virtual, Target: s, Simulated: true}, stop)
+		prepared, err = Preflight(p, &Environment{Clock: virtual, Target: s, Simulated: true}, stop)
 		if err == nil {
 			if j != nil {
-				checked.Protect(j, nil)
+				prepared.Protect(j, nil)
 			}
-			o.left, err = checked.Run(&file, stop, nil)
+			o.left, err = prepared.Run(&file, stop, nil)
 		}
 	}); deadlock != nil {
 		t.Fatal(deadlock)

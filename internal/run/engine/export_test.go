@@ -1,6 +1,6 @@
 package engine
 
 // These let the oracle stand between a simulation and its shop.
-var SimulatedWorld = simulatedWorld
+var SimulatedWorld = Simulated
 
 const LeadIn = leadIn

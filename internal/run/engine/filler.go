@@ -11,8 +11,8 @@ import (
 )
 
 // filling returns the target if the run fills it, and otherwise nil.
-func (c *Checked) filling() *valkeytarget.Target {
-	client, isValkey := c.world.Target.(*valkeytarget.Target)
+func (c *PreparedRun) filling() *valkeytarget.Target {
+	client, isValkey := c.env.Target.(*valkeytarget.Target)
 	if !isValkey || !c.profile.Target.Fill {
 		return nil
 	}
@@ -20,7 +20,7 @@ func (c *Checked) filling() *valkeytarget.Target {
 }
 
 // checkFiller refuses to fill what could not be cleaned up, or what would push other keys out.
-func (c *Checked) checkFiller() error {
+func (c *PreparedRun) checkFiller() error {
 	if c.filling() == nil {
 		return nil
 	}
@@ -31,11 +31,11 @@ func (c *Checked) checkFiller() error {
 	if c.profile.Cache.URL != c.profile.Target.URL {
 		return nil
 	}
-	return problem.Under("target.fill", chaos.CheckFill(c.world.System))
+	return problem.Under("target.fill", chaos.CheckFill(c.env.System))
 }
 
 // fillerMark is empty unless the run fills.
-func (c *Checked) fillerMark() string {
+func (c *PreparedRun) fillerMark() string {
 	if c.filling() == nil {
 		return ""
 	}
@@ -43,18 +43,18 @@ func (c *Checked) fillerMark() string {
 }
 
 // useFillerMark lets the leader recognise a follower's fills.
-func (c *Checked) useFillerMark(mark string) {
+func (c *PreparedRun) useFillerMark(mark string) {
 	if c.filling() != nil {
 		c.filling().UseMark(mark)
 	}
 }
 
-func (c *Checked) fillerUndo() control.Undo {
+func (c *PreparedRun) fillerUndo() control.Undo {
 	return control.Undo{RemoveFiller: new(c.filling().Filler())}
 }
 
 // journalFiller comes before any load, which is not sent if the journal fails.
-func (c *Checked) journalFiller(stop *Stop) {
+func (c *PreparedRun) journalFiller(stop *Stop) {
 	if c.filling() == nil || c.journal == nil {
 		return
 	}
@@ -64,14 +64,14 @@ func (c *Checked) journalFiller(stop *Stop) {
 }
 
 // removeFiller comes after every worker's last read. It returns what is left, as for a fault that was not undone.
-func (r *run) removeFiller() []results.Step {
+func (r *execution) removeFiller() []results.Step {
 	if r.filling() == nil {
 		return nil
 	}
 	var err error
 	for try := range undoTries {
 		r.clock.Sleep(time.Duration(try) * time.Second)
-		err = r.fillerUndo().Apply(r.world.System)
+		err = r.fillerUndo().Apply(r.env.System)
 		if err == nil {
 			if r.journal != nil {
 				r.journal.Done(control.FillStep)

@@ -62,12 +62,12 @@ func preflightValkey(t *testing.T, text string, set ...string) error {
 	if err != nil {
 		t.Fatal(err)
 	}
-	world, err := Connect(t.Context(), p, Access{})
+	env, err := Connect(t.Context(), p, Access{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer world.Close()
-	_, err = Preflight(p, world, NewStop(world.Clock))
+	defer env.Close()
+	_, err = Preflight(p, env, NewStop(env.Clock))
 	return err
 }
 

@@ -10,7 +10,7 @@ import (
 
 // flight holds the open loop's unanswered requests to max_in_flight.
 type flight struct {
-	run *run
+	run *execution
 	// places is this worker's part of max_in_flight.
 	places int
 	// batches takes every request instead, if the target takes batches.
@@ -24,8 +24,8 @@ type flight struct {
 	drained            clock.Event
 }
 
-func newFlight(r *run) *flight {
-	places := max(r.world.Share.Part(r.profile.Target.MaxInFlight), 1)
+func newFlight(r *execution) *flight {
+	places := max(r.env.Share.Part(r.profile.Target.MaxInFlight), 1)
 	return &flight{run: r, places: places, batches: newBatchFlight(r, places)}
 }
 

@@ -19,8 +19,8 @@ import (
 // clockDoubt is far more than a follower's clock may be off the leader's.
 const clockDoubt = time.Second
 
-// Orders is what a follower needs of the leader's preflight. It holds no secret.
-type Orders struct {
+// Assignment is what a follower needs of the leader's preflight. It holds no secret.
+type Assignment struct {
 	Workers int `json:"workers"`
 	// ShopAt is for Access.ShopAt. It is empty unless the leader hosts the shop.
 	ShopAt string `json:"shop_at,omitempty"`
@@ -31,7 +31,7 @@ type Orders struct {
 }
 
 // digest tells a worker that was given other files or options from one that plans the same run.
-func (c *Checked) digest() string {
+func (c *PreparedRun) digest() string {
 	p := c.profile
 	plan, _ := json.Marshal([]any{c.Plan.Seed, c.Plan.Scale, c.Plan.Duration, c.Plan.Tick, c.Plan.Workloads, c.Plan.Reads}) // plain data
 	text := fmt.Appendf(plan, "%d %q %q", p.Catalog().Len(), p.Catalog().ID(1), p.Catalog().ID(p.Catalog().Len()))
@@ -46,30 +46,30 @@ func (c *Checked) digest() string {
 
 // Follower sends one worker's share of the reads, and watches the keys that the leader writes.
 // It never writes, samples a signal, injects a fault or restores.
-type Follower struct{ checked *Checked }
+type Follower struct{ checked *PreparedRun }
 
 // Follow is a follower's preflight: it tries every read route. Its share is the world's, from
 // Access.Share, because the browsers are divided on connecting. The leader needs Access.Share too.
-func Follow(p *profile.Profile, world *World, orders Orders) (*Follower, error) {
-	if share := world.Share; share.Index < 1 || share.Index >= share.Of || share.Of != orders.Workers {
-		return nil, fmt.Errorf("worker %d of %d cannot follow a leader of %d; give each worker its own index, and all the same count", share.Index, share.Of, orders.Workers)
+func Follow(p *profile.Profile, env *Environment, assignment Assignment) (*Follower, error) {
+	if share := env.Share; share.Index < 1 || share.Index >= share.Of || share.Of != assignment.Workers {
+		return nil, fmt.Errorf("worker %d of %d cannot follow a leader of %d; give each worker its own index, and all the same count", share.Index, share.Of, assignment.Workers)
 	}
-	c := &Checked{Plan: p.Plan(), profile: p, world: world, written: writes.Plan(p, world.writeSystem(), true), phase: Load, follows: true}
-	c.Plan.Target, c.Plan.Simulated, c.Plan.Workers = world.Description, world.Simulated, orders.Workers
-	if c.digest() != orders.Digest {
+	c := &PreparedRun{Plan: p.Plan(), profile: p, env: env, written: writes.Plan(p, env.WriteSystem(), true), phase: Load, follows: true}
+	c.Plan.Target, c.Plan.Simulated, c.Plan.Workers = env.Description, env.Simulated, assignment.Workers
+	if c.digest() != assignment.Digest {
 		return nil, errors.New("this worker plans another load than the leader; give all workers the same image, key files and logs")
 	}
 	if err := c.tryRoutes(); err != nil {
 		return nil, p.Locate(err)
 	}
 	c.doubtExistence()
-	c.useFillerMark(orders.FillerMark)
+	c.useFillerMark(assignment.FillerMark)
 	return &Follower{c}, nil
 }
 
 // doubtExistence has a follower vouch for a key only until the leader could first delete it.
 // It never learns of a create.
-func (c *Checked) doubtExistence() {
+func (c *PreparedRun) doubtExistence() {
 	p := c.profile
 	for _, w := range p.Workloads {
 		if !w.Writes() || p.Target.Writes[w.Write].Does() != target.Delete {
@@ -103,7 +103,7 @@ func (f *Follower) Run(phase Phase, zero time.Duration, out io.Writer, stop *Sto
 	return late, r.recorder.Finish(r.clock.Now(), end)
 }
 
-func (r *run) follow() results.End {
+func (r *execution) follow() results.End {
 	finished, loaded := r.clock.NewEvent(), r.clock.NewEvent()
 	background, browsers := clock.NewGroup(r.clock), clock.NewGroup(r.clock)
 	background.Go(func() { r.stalls.watch(finished) })
@@ -123,7 +123,7 @@ func (r *run) follow() results.End {
 }
 
 // report flushes a follower's recording at each whole second, as the leader does. The abort rules are the leader's to apply.
-func (r *run) report(finished clock.Event) {
+func (r *execution) report(finished clock.Event) {
 	for running := true; running; {
 		running = clock.Until(r.clock, max(r.clock.Now(), 0).Truncate(time.Second)+time.Second, finished)
 		if usage, err := r.monitor.usage.read(r.clock.Now()); err == nil {

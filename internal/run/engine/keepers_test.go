@@ -76,13 +76,13 @@ func TestUndoRestoresAsThePersonaOrNotAtAll(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	masked, whole, err := p.ReachYAML()
+	masked, whole, err := p.ConnectionsYAML()
 	if err != nil || strings.Contains(masked, "-of-") {
 		t.Fatal(err, masked)
 	}
 	for text, restored := range map[string]int{masked: 0, whole: 1} {
 		pending := &journal.Pending{Header: journal.Header{Format: 1}, Keys: []journal.Key{{KeyID: journal.KeyID{ID: "k7", Route: "price"}, Original: "22", Persona: "ben"}}}
-		reach, err := profile.ParseReach(t.TempDir(), text, pending, profile.Options{})
+		reach, err := profile.ParseConnections(t.TempDir(), text, pending, profile.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -15,8 +15,8 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// writeSystem is the part of the world that written keys are read and restored through.
-func (w *World) writeSystem() writes.System {
+// WriteSystem is the part of the world that written keys are read and restored through.
+func (w *Environment) WriteSystem() writes.System {
 	system := writes.System{Clock: w.Clock, Target: w.Target, Say: w.Say, Today: w.Today}
 	if primary := w.Layers.Primary; primary != nil {
 		system.Row = func(id string) (string, bool, error) {
@@ -37,7 +37,7 @@ func (w *World) writeSystem() writes.System {
 }
 
 // restore puts every written key back, and says in end what reading them showed.
-func (r *run) restore(end *results.End) {
+func (r *execution) restore(end *results.End) {
 	if !r.written.Restores() {
 		return
 	}
@@ -50,7 +50,7 @@ func (r *run) restore(end *results.End) {
 }
 
 // Damage says what a finished run's writes damaged, though it was repaired. It is nil if they did no damage.
-func (c *Checked) Damage() error {
+func (c *PreparedRun) Damage() error {
 	if len(c.repaired) == 0 {
 		return nil
 	}
@@ -58,7 +58,7 @@ func (c *Checked) Damage() error {
 }
 
 // observe records what a read showed of a written key, and reports whether it showed anything.
-func (r *run) observe(key *writes.Key, route int, reply *target.Reply, sent, ended time.Duration) bool {
+func (r *execution) observe(key *writes.Key, route int, reply *target.Reply, sent, ended time.Duration) bool {
 	seen, shown := key.Observe(route, reply, sent, ended)
 	if shown && key.Views[route] != nil {
 		r.looker.consider(key, route, seen)
@@ -67,7 +67,7 @@ func (r *run) observe(key *writes.Key, route int, reply *target.Reply, sent, end
 }
 
 // describeWrites shows each write and its restoring request, on one of the route's keys.
-func (c *Checked) describeWrites() report.Section {
+func (c *PreparedRun) describeWrites() report.Section {
 	section := report.Section{Title: "Writes"}
 	for _, d := range c.written.Describe() {
 		lines := []string{fmt.Sprintf("would %s %s, as in: %s", d.Effect, units.Counted(d.Keys, "key"), d.Write)}
@@ -89,6 +89,6 @@ func (c *Checked) describeWrites() report.Section {
 	return section
 }
 
-func (c *Checked) deletesKeys() bool {
+func (c *PreparedRun) deletesKeys() bool {
 	return slices.ContainsFunc(c.written.All, func(key *writes.Key) bool { return key.ComesAndGoes && key.Existed() })
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
 )
 
-// serverLayers looks at whichever real servers the system has.
-func serverLayers(system control.System) (sources layers.Sources) {
+// ServerLayers looks at whichever real servers the system has.
+func ServerLayers(system control.System) (sources layers.Sources) {
 	if cache, isServer := system.Cache.(*valkeyctl.Control); isServer && system.CacheKey != nil {
 		sources.Cache = func(id string) (layers.Content, error) {
 			key, err := system.CacheKey(id)

@@ -89,7 +89,7 @@ func isNewerWrite(w, old *results.Write) bool {
 
 // looker looks at the layers after reads that are stale past their bound.
 type looker struct {
-	run *run
+	run *execution
 	// bounds has each read route's tightest, or clock.Forever.
 	bounds  []time.Duration
 	pending *clock.Group
@@ -103,12 +103,12 @@ type looker struct {
 	warned map[string]bool
 }
 
-func newLooker(r *run) *looker {
+func newLooker(r *execution) *looker {
 	l := &looker{run: r, pending: clock.NewGroup(r.clock), warned: map[string]bool{}, lookouts: make([]lookout, len(r.written.All))}
 	for _, route := range r.Plan.Reads {
 		l.bounds = append(l.bounds, slices.Min(append(assertions.StaleBounds(r.profile.Assertions, route.Name), clock.Forever)))
 	}
-	origin := r.world.Clock.Now() - r.clock.Now()
+	origin := r.env.Clock.Now() - r.clock.Now()
 	for _, look := range r.firstLooks {
 		look.At -= origin
 		r.recorder.Look(look)
@@ -118,7 +118,7 @@ func newLooker(r *run) *looker {
 
 // note remembers a write, unless no look could ever need it.
 func (l *looker) note(key *writes.Key, w results.Write) {
-	if l.run.world.Layers.Any() && slices.Min(l.bounds) != clock.Forever {
+	if l.run.env.Layers.Any() && slices.Min(l.bounds) != clock.Forever {
 		l.lookouts[key.Index].note(w)
 	}
 }
@@ -126,7 +126,7 @@ func (l *looker) note(key *writes.Key, w results.Write) {
 // consider is told of every read of a written key. For a value that it has just seen, it neither parses nor allocates.
 func (l *looker) consider(key *writes.Key, route int, seen results.Observation) {
 	bound, out := l.bounds[route], &l.lookouts[key.Index]
-	if bound == clock.Forever || !l.run.world.Layers.Any() {
+	if bound == clock.Forever || !l.run.env.Layers.Any() {
 		return
 	}
 	out.mu.Lock()
@@ -178,7 +178,7 @@ func (l *looker) start(id string, route int, old results.Value, newer []results.
 	l.next, l.taken = clock.Forever, l.taken+1
 	l.pending.Go(func() {
 		at := r.clock.Now()
-		look := r.world.Layers.Look(id, old, newer)
+		look := r.env.Layers.Look(id, old, newer)
 		look.Route, look.At = r.Plan.Reads[route].Name, at
 		r.recorder.Look(look)
 
@@ -205,8 +205,8 @@ func layersOf(look results.Look) []namedLayer {
 }
 
 // tryLayers looks at some of the keys that will be written. What does not work is only warned of.
-func (c *Checked) tryLayers() {
-	if !c.world.Layers.Any() || !c.profile.Bounds("stale_window") {
+func (c *PreparedRun) tryLayers() {
+	if !c.env.Layers.Any() || !c.profile.Bounds("stale_window") {
 		return
 	}
 	warnings := len(c.Warnings)
@@ -215,8 +215,8 @@ func (c *Checked) tryLayers() {
 		if shown < 0 || key.Views[shown].Before.Absent {
 			continue
 		}
-		at := c.world.Clock.Now()
-		look := c.world.Layers.Look(key.ID, results.NewValue(string(key.Views[shown].Before.Text)), nil)
+		at := c.env.Clock.Now()
+		look := c.env.Layers.Look(key.ID, results.NewValue(string(key.Views[shown].Before.Text)), nil)
 		look.At = at
 		c.firstLooks = append(c.firstLooks, look)
 		for _, layer := range layersOf(look) {

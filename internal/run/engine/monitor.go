@@ -13,7 +13,7 @@ import (
 
 // monitor flushes the recording every second, applies the abort rules and tells the user how the run is going.
 type monitor struct {
-	run      *run
+	run      *execution
 	progress func(report.Progress)
 	usage    *usageMeter
 	meter    *live.Meter
@@ -24,9 +24,9 @@ type monitor struct {
 	steps []results.Step
 }
 
-func newMonitor(r *run, progress func(report.Progress)) *monitor {
+func newMonitor(r *execution, progress func(report.Progress)) *monitor {
 	m := &monitor{run: r, progress: progress, meter: live.NewMeter(&r.Plan)}
-	if !r.world.Simulated {
+	if !r.env.Simulated {
 		m.usage = newUsageMeter()
 	}
 	return m
@@ -81,14 +81,14 @@ func (m *monitor) watch(finished clock.Event) {
 }
 
 func (m *monitor) publish() {
-	if m.run.Follower == nil {
+	if m.run.EachSecond == nil {
 		return
 	}
 	second := m.meter.Second()
 	for _, step := range m.notUndone() {
 		second.Faults = append(second.Faults, step.Name)
 	}
-	m.run.Follower(second)
+	m.run.EachSecond(second)
 }
 
 func (m *monitor) describe(recent results.Recent) report.Progress {

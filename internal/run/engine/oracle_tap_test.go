@@ -104,7 +104,7 @@ var errPreflight = errors.New("refused by preflight")
 func (r trialRun) simulate(d dice) (*results.Recording, *chronicle, error) {
 	p, virtual := r.profile, clock.NewVirtual()
 	p.Target.Timeout = r.timeout
-	world, err := engine.SimulatedWorld(virtual, p)
+	env, err := engine.SimulatedWorld(virtual, p)
 	if err != nil {
 		return nil, nil, errors.Join(errPreflight, err)
 	}
@@ -119,25 +119,25 @@ func (r trialRun) simulate(d dice) (*results.Recording, *chronicle, error) {
 			p.Target.Reads[name] = route
 		}
 	}
-	t := &tap{Target: world.Target, trialRun: r, dice: d, clock: virtual, zero: time.Hour, reads: p.Target.ReadNames(), writes: p.Target.WriteNames()}
-	world.Target = t
+	t := &tap{Target: env.Target, trialRun: r, dice: d, clock: virtual, zero: time.Hour, reads: p.Target.ReadNames(), writes: p.Target.WriteNames()}
+	env.Target = t
 	var file bytes.Buffer
 	var commits []shop.Change
 	deadlock := virtual.Run(func() {
 		stop := engine.NewStop(virtual)
-		var checked *engine.Checked
-		checked, err = engine.Preflight(p, world, stop)
+		var prepared *engine.PreparedRun
+		prepared, err = engine.Preflight(p, env, stop)
 		if err != nil {
 			err = errors.Join(errPreflight, err)
 			return
 		}
 		t.zero = virtual.Now() + engine.LeadIn
-		_, err = checked.Run(&file, stop, nil)
+		_, err = prepared.Run(&file, stop, nil)
 		if err == nil {
-			commits, err = world.System.Replica.(shop.Stream).Changes(shop.Primary, 0, shop.StreamRetention)
+			commits, err = env.System.Replica.(shop.Stream).Changes(shop.Primary, 0, shop.StreamRetention)
 		}
 	})
-	if err := errors.Join(deadlock, err, world.Close()); err != nil {
+	if err := errors.Join(deadlock, err, env.Close()); err != nil {
 		return nil, nil, err
 	}
 	recording, err := results.Read(&file)

@@ -17,12 +17,12 @@ import (
 // personaTrial is what preflight saw of a read route as one persona.
 type personaTrial struct {
 	persona string
-	RouteTrial
+	RouteProbe
 }
 
 // readersOf lists who reads a route, with "" for requests without a persona. Those come
 // first whose reply others must not get: if preflight does fill a cache, that shows a leak and hides none.
-func (c *Checked) readersOf(route string) []string {
+func (c *PreparedRun) readersOf(route string) []string {
 	var readers []string
 	for _, w := range c.profile.Workloads {
 		if w.Read == route && len(w.Personas) == 0 {
@@ -57,7 +57,7 @@ func (c *Checked) readersOf(route string) []string {
 // trialRequests are what a persona tries on a route until one succeeds. A reply that preflight
 // left in a cache could keep the run from leaking, so where leaks are looked for, it first
 // asks for an unpopular key with a parameter of its own. A route need accept neither.
-func (c *Checked) trialRequests(route, persona string) []target.Request {
+func (c *PreparedRun) trialRequests(route, persona string) []target.Request {
 	requests, number := c.sampleRequests(route), c.profile.Personas.Number(persona)
 	for i := range requests {
 		requests[i].Persona = number
@@ -79,7 +79,7 @@ func (c *Checked) trialRequests(route, persona string) []target.Request {
 }
 
 // spareRank is that of a key near the catalog's end which no workload names, or 0. Each persona has its own if there are plenty.
-func (c *Checked) spareRank(persona int) int64 {
+func (c *PreparedRun) spareRank(persona int) int64 {
 	const plenty = 10
 	catalog := c.profile.Catalog()
 	rank := catalog.Len()
@@ -96,8 +96,8 @@ func (c *Checked) spareRank(persona int) int64 {
 }
 
 // tryReaders tries a read route as each of its readers, and returns the first one's trial.
-func (c *Checked) tryReaders(index int, route string) (RouteTrial, error) {
-	var first RouteTrial
+func (c *PreparedRun) tryReaders(index int, route string) (RouteProbe, error) {
+	var first RouteProbe
 	var broken results.RuleSet
 	for i, persona := range c.readersOf(route) {
 		trial, err := c.tryRoute(index, route, c.trialRequests(route, persona))
@@ -122,7 +122,7 @@ func (c *Checked) tryReaders(index int, route string) (RouteTrial, error) {
 	return first, nil
 }
 
-func (c *Checked) ruleNames(rules results.RuleSet) string {
+func (c *PreparedRun) ruleNames(rules results.RuleSet) string {
 	var names []string
 	for i, rule := range c.Plan.Rules {
 		if rules.Has(i) {
@@ -133,7 +133,7 @@ func (c *Checked) ruleNames(rules results.RuleSet) string {
 }
 
 // describePersonas names headers and rules, but none of their texts.
-func (c *Checked) describePersonas() report.Section {
+func (c *PreparedRun) describePersonas() report.Section {
 	section := report.Section{Title: "Personas"}
 	for _, name := range c.profile.Personas.Names() {
 		parts := []string{"no headers of its own"}
@@ -176,10 +176,10 @@ func describeVariety(w workloads.Workload) (text string) {
 }
 
 // checkersOn lists as whom a route is read for the sake of written keys.
-func (c *Checked) checkersOn(route string) (personas []string) {
+func (c *PreparedRun) checkersOn(route string) (personas []string) {
 	for _, w := range c.profile.Workloads {
 		if w.Writes() && (w.ReadBack == route || c.readsBack(route, w.Write)) {
-			personas = append(personas, c.profile.KeepersOf(w)[0].Persona)
+			personas = append(personas, c.profile.OwnersOf(w)[0].Persona)
 		}
 	}
 	return personas

@@ -74,11 +74,11 @@ func (s personalSite) outcome(t *testing.T, set []string) string {
 	}
 	var file bytes.Buffer
 	if deadlock := virtual.Run(func() {
-		var checked *Checked
+		var prepared *PreparedRun
 		stop := NewStop(virtual)
-		checked, err = Preflight(p, &World{Clock: virtual, Target: client, Simulated: true}, stop)
+		prepared, err = Preflight(p, &Environment{Clock: virtual, Target: client, Simulated: true}, stop)
 		if err == nil {
-			_, err = checked.Run(&file, stop, nil)
+			_, err = prepared.Run(&file, stop, nil)
 		}
 	}); deadlock != nil || err != nil {
 		return fmt.Sprint("preflight: ", deadlock, err)

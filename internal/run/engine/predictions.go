@@ -15,7 +15,7 @@ import (
 )
 
 // predictions says what the arithmetic expects of the profile, or what it would need to know.
-func (c *Checked) predictions() report.Section {
+func (c *PreparedRun) predictions() report.Section {
 	p := c.profile
 	section := report.Section{Title: "Predictions"}
 	say := func(subject, text string) {
@@ -59,7 +59,7 @@ func (c *Checked) predictions() report.Section {
 }
 
 // predictable splits the workloads into those that count and the names of the rest.
-func (c *Checked) predictable() (counted []workloads.Workload, leftOut []string) {
+func (c *PreparedRun) predictable() (counted []workloads.Workload, leftOut []string) {
 	p := c.profile
 	for _, w := range p.Workloads {
 		// The shop's other route, which reports no hits, goes past the cache.

@@ -18,18 +18,18 @@ import (
 // ErrStopped is returned by a preflight that was told to stop.
 var ErrStopped = errors.New("stopped before any load was sent")
 
-// Checked is a run that passed preflight. It can be run once.
-type Checked struct {
+// PreparedRun is a run that passed preflight. It can be run once.
+type PreparedRun struct {
 	Plan     results.Plan
 	Warnings []string
-	// Follower, if set, is given every second of the run after the warm-up. It must not wait.
-	Follower func(live.Second)
-	Routes   []RouteTrial
-	// Findings has a line for each signal, with its kind, first reading and resolution.
-	Findings []string
+	// EachSecond, if set, is given every second of the run after the warm-up. It must not wait.
+	EachSecond func(live.Second)
+	Routes     []RouteProbe
+	// SignalReadings has a line for each signal, with its kind, first reading and resolution.
+	SignalReadings []string
 
 	profile  *profile.Profile
-	world    *World
+	env      *Environment
 	chaos    *chaos.Plan
 	written  *writes.Keys
 	repaired []results.Damage
@@ -40,8 +40,8 @@ type Checked struct {
 	journal *journal.Journal
 
 	phase Phase
-	// crew is nil unless Lead was called.
-	crew Crew
+	// workers is nil unless Lead was called.
+	workers Workers
 	// follows is set on a follower, which is told zero on its world's clock.
 	follows bool
 	zero    time.Duration
@@ -49,16 +49,16 @@ type Checked struct {
 
 // Preflight tries every read route, every signal and every privilege, and
 // reads the keys that will be written. It sends no load, write or fault.
-func Preflight(p *profile.Profile, world *World, stop *Stop) (*Checked, error) {
-	c := &Checked{Plan: p.Plan(), Warnings: p.Warnings(), profile: p, world: world, phase: Load}
-	c.Plan.Target, c.Plan.Simulated = world.Description, world.Simulated
+func Preflight(p *profile.Profile, env *Environment, stop *Stop) (*PreparedRun, error) {
+	c := &PreparedRun{Plan: p.Plan(), Warnings: p.Warnings(), profile: p, env: env, phase: Load}
+	c.Plan.Target, c.Plan.Simulated = env.Description, env.Simulated
 	var err error
-	world.System.KeyID, world.System.LooksLikeID = p.Catalog().ID, p.LooksLikeID()
-	c.chaos, err = chaos.Prepare(p.Chaos, world.System)
+	env.System.KeyID, env.System.LooksLikeID = p.Catalog().ID, p.LooksLikeID()
+	c.chaos, err = chaos.Prepare(p.Chaos, env.System)
 	err = errors.Join(problem.Under("chaos", err), c.tryRoutes(), c.trySignals())
 	if err == nil {
-		c.written = writes.Plan(p, world.writeSystem(), world.Simulated)
-		c.written.Remember(world.History)
+		c.written = writes.Plan(p, env.WriteSystem(), env.Simulated)
+		c.written.Remember(env.History)
 		err = c.written.ReadOriginals(stop.event)
 	}
 	switch {
@@ -72,7 +72,7 @@ func Preflight(p *profile.Profile, world *World, stop *Stop) (*Checked, error) {
 	return c, nil
 }
 
-func (c *Checked) warnf(format string, args ...any) {
+func (c *PreparedRun) warnf(format string, args ...any) {
 	c.Warnings = append(c.Warnings, fmt.Sprintf(format, args...))
 }
 

@@ -11,7 +11,7 @@ import (
 
 // ChangesSystem reports whether a killed run could leave something behind that has an undo.
 // The reference shop ends with the process.
-func (c *Checked) ChangesSystem() bool {
+func (c *PreparedRun) ChangesSystem() bool {
 	p := c.profile
 	return p.Shop == nil && (len(p.Chaos) > 0 || p.Target.Fill || c.written.Restores())
 }
@@ -32,7 +32,7 @@ func (j pastShop) Pending(step string, undo control.Undo) error {
 }
 
 // Protect has every undo written to j before it is needed, and every command reported to track.
-func (c *Checked) Protect(j *journal.Journal, track func(pid int, ended bool)) {
+func (c *PreparedRun) Protect(j *journal.Journal, track func(pid int, ended bool)) {
 	if c.profile.Shop != nil {
 		c.chaos.UseJournal(pastShop{maskingJournal{j, c.profile}})
 	} else {
@@ -40,7 +40,7 @@ func (c *Checked) Protect(j *journal.Journal, track func(pid int, ended bool)) {
 		c.chaos.UseJournal(maskingJournal{j, c.profile})
 		c.written.UseJournal(j)
 	}
-	if runner := c.world.System.Commands; runner != nil {
+	if runner := c.env.System.Commands; runner != nil {
 		runner.Track = track
 	}
 }

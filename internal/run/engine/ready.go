@@ -13,8 +13,8 @@ const (
 )
 
 // ready opens, during the lead-in, the connections that the first moment of load will need.
-func (r *run) ready(tasks *clock.Group) {
-	client, connects := r.world.Target.(interface{ Ready(route, connections int) })
+func (r *execution) ready(tasks *clock.Group) {
+	client, connects := r.env.Target.(interface{ Ready(route, connections int) })
 	if !connects {
 		return
 	}

@@ -17,15 +17,15 @@ import (
 // keysTried is how many keys a route gets before it is called wrong: one product may be odd.
 const keysTried = 3
 
-// RouteTrial is what preflight saw of a read route.
-type RouteTrial struct {
+// RouteProbe is what preflight saw of a read route.
+type RouteProbe struct {
 	Route, Key string
 	Reply      target.Reply
 	raw        target.Raw
 }
 
 // tryRoutes reads a key on every read route.
-func (c *Checked) tryRoutes() error {
+func (c *PreparedRun) tryRoutes() error {
 	if c.profile.Target.IsValkey() {
 		return c.tryValkey()
 	}
@@ -45,14 +45,14 @@ func (c *Checked) tryRoutes() error {
 }
 
 // tryRoute sends the requests until one shows no mistake.
-func (c *Checked) tryRoute(index int, name string, requests []target.Request) (trial RouteTrial, err error) {
+func (c *PreparedRun) tryRoute(index int, name string, requests []target.Request) (trial RouteProbe, err error) {
 	for _, request := range requests {
 		request.Route = index
-		trial = RouteTrial{Route: name, Key: string((&workloads.Request{ID: request.ID, Path: request.Path}).Name())}
-		if client, ok := c.world.Target.(target.Inspector); ok {
+		trial = RouteProbe{Route: name, Key: string((&workloads.Request{ID: request.ID, Path: request.Path}).Name())}
+		if client, ok := c.env.Target.(target.Inspector); ok {
 			trial.raw = client.Inspect(&request, &trial.Reply)
 		} else {
-			c.world.Target.Do(&request, &trial.Reply)
+			c.env.Target.Do(&request, &trial.Reply)
 		}
 		err = c.mistakeIn(&trial, !request.ShowsKey())
 		if err == nil || trial.Reply.Unsent {
@@ -64,7 +64,7 @@ func (c *Checked) tryRoute(index int, name string, requests []target.Request) (t
 
 // sampleRequests picks keys of the route's own workloads, since a route need not serve
 // every key. It prefers keys that exist: only those show the route's fields.
-func (c *Checked) sampleRequests(route string) []target.Request {
+func (c *PreparedRun) sampleRequests(route string) []target.Request {
 	var existing, absent []target.Request
 	for _, w := range c.profile.Workloads {
 		if w.Read != route && w.ReadBack != route && (!w.Writes() || !c.readsBack(route, w.Write)) {
@@ -103,13 +103,13 @@ func (c *Checked) sampleRequests(route string) []target.Request {
 	return []target.Request{{ID: []byte(c.profile.Catalog().ID(1)), Rank: 1}}
 }
 
-func (c *Checked) readsBack(read, write string) bool {
+func (c *PreparedRun) readsBack(read, write string) bool {
 	return c.profile.Target.Writes[write].RestoreFrom == read || c.profile.Target.Writes[write].StoredIn == read || slices.Contains(c.profile.Target.SeenBy(write), read)
 }
 
 // mistakeIn returns what a trial shows to be wrong with the profile. A target that
 // times out or answers 5xx is a finding for the run instead.
-func (c *Checked) mistakeIn(t *RouteTrial, valueless bool) error {
+func (c *PreparedRun) mistakeIn(t *RouteProbe, valueless bool) error {
 	read, reply := c.profile.Target.Reads[t.Route], &t.Reply
 	switch {
 	case errors.Is(reply.Err, syscall.EMFILE):
@@ -142,7 +142,7 @@ func remedyFor(status int) string {
 	return "check the request, or list the status under expect"
 }
 
-func (c *Checked) warnOf(t *RouteTrial) {
+func (c *PreparedRun) warnOf(t *RouteProbe) {
 	switch read := c.profile.Target.Reads[t.Route]; {
 	case t.Reply.Fate != results.Answered:
 		c.warnf("preflight read %q on the route %s and got: %s", t.Key, t.Route, t.Reply.Problem())

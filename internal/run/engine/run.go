@@ -13,9 +13,9 @@ import (
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
-// run is the state that the tasks of one run share.
-type run struct {
-	*Checked
+// execution is the state that the tasks of one run share.
+type execution struct {
+	*PreparedRun
 	// clock reads zero when the load starts.
 	clock    clock.Clock
 	recorder *results.Recorder
@@ -35,13 +35,13 @@ type run struct {
 // Run sends the load, applies the chaos, puts everything back and streams the
 // recording to out. progress, if set, is called once a second. The error is
 // out's: everything else that can go wrong is in the recording.
-func (c *Checked) Run(out io.Writer, stop *Stop, progress func(report.Progress)) (Leftovers, error) {
+func (c *PreparedRun) Run(out io.Writer, stop *Stop, progress func(report.Progress)) (Leftovers, error) {
 	c.journalFiller(stop)
 	if reason := c.written.WriteCanaries(stop.event); reason != "" {
 		stop.Fire(reason)
 	}
 	c.Plan.WarmUp = c.warmUp(stop, progress)
-	if !c.world.Simulated {
+	if !c.env.Simulated {
 		c.Plan.Started = time.Now().UTC()
 	}
 	r := c.newRun(out, stop, progress)
@@ -53,7 +53,7 @@ func (c *Checked) Run(out io.Writer, stop *Stop, progress func(report.Progress))
 	return Leftovers{Faults: append(r.monitor.notUndone(), end.NotUndone...), Keys: end.Unrestored}, r.recorder.Finish(r.clock.Now(), end)
 }
 
-func (r *run) execute() results.End {
+func (r *execution) execute() results.End {
 	finished := r.clock.NewEvent()
 	background, faults := clock.NewGroup(r.clock), clock.NewGroup(r.clock)
 	background.Go(func() { r.stalls.watch(finished) })
@@ -74,7 +74,7 @@ func (r *run) execute() results.End {
 	waitForCrew() // or a follower would take a restored value for a stale one
 	endGuard()
 	end.Stopped, end.PastLimit = r.stop.why(), r.stop.pastLimit()
-	if client, connects := r.world.Target.(interface{ FreeFiles() }); connects {
+	if client, connects := r.env.Target.(interface{ FreeFiles() }); connects {
 		client.FreeFiles()
 	}
 	r.written.Audit(r.clock, r.recorder, r.stop.event)
@@ -86,7 +86,7 @@ func (r *run) execute() results.End {
 }
 
 // flush stops a run that can no longer be recorded.
-func (r *run) flush(now time.Duration) results.Recent {
+func (r *execution) flush(now time.Duration) results.Recent {
 	recent, err := r.recorder.Flush(now)
 	if err != nil {
 		r.stop.Fire("the recording cannot be written")
@@ -95,7 +95,7 @@ func (r *run) flush(now time.Duration) results.Recent {
 }
 
 // redact also masks the credentials within a value that is a JSON object.
-func (c *Checked) redact(text string) string {
+func (c *PreparedRun) redact(text string) string {
 	if strings.HasPrefix(text, "{") {
 		text = secrets.InText(text).Masked()
 	}
@@ -105,8 +105,8 @@ func (c *Checked) redact(text string) string {
 // leadIn lets signals be sampled and faults be readied before the first request is due.
 const leadIn = 100 * time.Millisecond
 
-func (c *Checked) newRun(out io.Writer, stop *Stop, progress func(report.Progress)) *run {
-	r := &run{Checked: c, stop: stop, recorder: results.NewRecorder(out, c.Plan, c.redact)}
+func (c *PreparedRun) newRun(out io.Writer, stop *Stop, progress func(report.Progress)) *execution {
+	r := &execution{PreparedRun: c, stop: stop, recorder: results.NewRecorder(out, c.Plan, c.redact)}
 	for _, warning := range c.Warnings {
 		r.recorder.Warn(warning)
 	}
@@ -121,7 +121,7 @@ func (c *Checked) newRun(out io.Writer, stop *Stop, progress func(report.Progres
 		}
 	}
 	r.lanes = c.newLanes()
-	r.clock = clock.From(c.world.Clock, r.begin())
+	r.clock = clock.From(c.env.Clock, r.begin())
 	r.stalls, r.flight, r.closer, r.monitor = newStallWatch(r.clock), newFlight(r), newCloser(r), newMonitor(r, progress)
 	r.looker = newLooker(r)
 	return r

@@ -12,7 +12,7 @@ import (
 
 // sample reads a signal at every multiple of its period, so that samples fall on
 // the edges of intervals, and once more when the load ends.
-func (r *run) sample(signal results.Signal) {
+func (r *execution) sample(signal results.Signal) {
 	if signal.Resolution > 0 {
 		r.sampleCoarse(signal)
 		return
@@ -30,8 +30,8 @@ func (r *run) sample(signal results.Signal) {
 
 // sampleCoarse follows a source that is behind the times: from before the load
 // until it has told of the load's end, if a bound depends on that.
-func (r *run) sampleCoarse(signal results.Signal) {
-	if archive, timed := r.world.Signals[signal.Name].(signals.Archive); timed {
+func (r *execution) sampleCoarse(signal results.Signal) {
+	if archive, timed := r.env.Signals[signal.Name].(signals.Archive); timed {
 		archive.Restart() // a warm-up may have used it
 	}
 	// A source that has given nothing for the end by then never will.
@@ -52,8 +52,8 @@ func (r *run) sampleCoarse(signal results.Signal) {
 }
 
 // takeSamples records and returns what is new of a signal.
-func (r *run) takeSamples(signal results.Signal) (samples []results.Sample) {
-	source := r.world.Signals[signal.Name]
+func (r *execution) takeSamples(signal results.Signal) (samples []results.Sample) {
+	source := r.env.Signals[signal.Name]
 	if archive, timed := source.(signals.Archive); timed {
 		samples = archive.Samples(r.clock.Now)
 	} else {

@@ -39,7 +39,7 @@ type lane struct {
 	connections int
 }
 
-func (c *Checked) newLanes() []*lane {
+func (c *PreparedRun) newLanes() []*lane {
 	var lanes []*lane
 	p, plan, options := c.profile, c.Plan, streamOptions(c.profile)
 	for i, w := range p.Workloads {
@@ -68,7 +68,7 @@ func (l *lane) countedAs() int {
 }
 
 // advance moves a lane to its next request. A replay that cannot go on stops the run, which then cannot pass.
-func (r *run) advance(l *lane) bool {
+func (r *execution) advance(l *lane) bool {
 	if l.stream.Next(&l.next) {
 		return true
 	}
@@ -78,7 +78,7 @@ func (r *run) advance(l *lane) bool {
 	return false
 }
 
-func (r *run) closeLanes() {
+func (r *execution) closeLanes() {
 	for _, l := range r.lanes {
 		l.stream.Close()
 		if l.stream.LogGrew() {
@@ -89,7 +89,7 @@ func (r *run) closeLanes() {
 }
 
 // sendLoad starts every request when it is due, and returns when the load ended.
-func (r *run) sendLoad() time.Duration {
+func (r *execution) sendLoad() time.Duration {
 	var open []*lane
 	loops := clock.NewGroup(r.clock)
 	for _, l := range r.lanes {
@@ -109,7 +109,7 @@ func (r *run) sendLoad() time.Duration {
 
 // keepSchedule is the open loop. Times are absolute and no reply is waited for,
 // so a slow target never lowers the offered load.
-func (r *run) keepSchedule(lanes []*lane) {
+func (r *execution) keepSchedule(lanes []*lane) {
 	pacer := clock.NewPacer(r.clock)
 	defer pacer.Close()
 	defer func() { r.flight.batches.flush(r.clock.Now()) }()
@@ -146,7 +146,7 @@ func (r *run) keepSchedule(lanes []*lane) {
 	}
 }
 
-func (r *run) recordUnsent(l *lane, fate results.Fate) {
+func (r *execution) recordUnsent(l *lane, fate results.Fate) {
 	outcome := results.Outcome{Workload: l.countedAs(), Key: l.next.Name(), Due: l.next.Due, Fate: fate}
 	if fate == results.Lost {
 		outcome.Cause = "generator too far behind"
@@ -155,7 +155,7 @@ func (r *run) recordUnsent(l *lane, fate results.Fate) {
 }
 
 // startClosedLoop gives each connection a task that sends as soon as it has a reply.
-func (r *run) startClosedLoop(l *lane, loops *clock.Group) {
+func (r *execution) startClosedLoop(l *lane, loops *clock.Group) {
 	if r.flight.batches != nil {
 		loops.Go(func() { r.runBatchedLoop(l, r.flight.batches.to) })
 		return

@@ -13,7 +13,7 @@ import (
 // sender carries one request at a time. It is reused with its buffers and its
 // worker, so that a request allocates nothing.
 type sender struct {
-	run     *run
+	run     *execution
 	worker  *clock.Worker
 	request target.Request
 	reply   target.Reply
@@ -66,7 +66,7 @@ func (s *sender) read(now time.Duration) {
 		s.run.observe(key, s.request.Route, &s.reply, now, s.outcome.Ended)
 	}
 	// A reply from a server's own memory takes no virtual time, so a closed loop would never reach its end.
-	if r := s.run; r.world.Simulated && s.outcome.Ended == now && r.Plan.Workloads[s.outcome.Workload].ClosedLoop {
+	if r := s.run; r.env.Simulated && s.outcome.Ended == now && r.Plan.Workloads[s.outcome.Workload].ClosedLoop {
 		r.clock.Sleep(shortestLap)
 		s.outcome.Ended = r.clock.Now()
 	}
@@ -79,7 +79,7 @@ const shortestLap = 100 * time.Microsecond
 func (s *sender) exchange(now time.Duration) {
 	r := s.run
 	stalledBefore := r.stalls.total(now)
-	r.world.Target.Do(&s.request, &s.reply)
+	r.env.Target.Do(&s.request, &s.reply)
 	ended := r.clock.Now()
 	s.conclude(now, ended, r.stalls.total(ended)-stalledBefore)
 }

@@ -10,8 +10,8 @@ const falseAbsent = "false_absent"
 
 // shareOf is this worker's part of a workload. A worker without a place in flight, or without
 // a browser for the route, leaves the workload to those that have one.
-func (c *Checked) shareOf(w workloads.Workload) workloads.Share {
-	share := c.world.Share
+func (c *PreparedRun) shareOf(w workloads.Workload) workloads.Share {
+	share := c.env.Share
 	if c.keptByLeader(w) {
 		return share.Among(1)
 	}
@@ -25,7 +25,7 @@ func (c *Checked) shareOf(w workloads.Workload) workloads.Share {
 }
 
 // keptByLeader reports whether a workload names keys whose existence is judged, and known only to the leader.
-func (c *Checked) keptByLeader(w workloads.Workload) bool {
+func (c *PreparedRun) keptByLeader(w workloads.Workload) bool {
 	return w.Type == workloads.HotKey && c.profile.Bounds(falseAbsent) &&
 		slices.ContainsFunc(append([]string{w.Key}, w.Keys...), func(id string) bool {
 			key := c.written.Find([]byte(id))
@@ -33,8 +33,8 @@ func (c *Checked) keptByLeader(w workloads.Workload) bool {
 		})
 }
 
-func (c *Checked) warnOfSharing() {
-	if c.world.Share.Of < 2 || !c.profile.Bounds(falseAbsent) {
+func (c *PreparedRun) warnOfSharing() {
+	if c.env.Share.Of < 2 || !c.profile.Bounds(falseAbsent) {
 		return
 	}
 	for _, w := range c.profile.Workloads {

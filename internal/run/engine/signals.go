@@ -15,7 +15,7 @@ import (
 )
 
 // openSignals comes after the cache has been opened.
-func (w *World) openSignals(p *profile.Profile) error {
+func (w *Environment) openSignals(p *profile.Profile) error {
 	var problems problem.List
 	var systems signals.Systems
 	if cache, has := w.System.Cache.(interface {
@@ -41,17 +41,17 @@ func (w *World) openSignals(p *profile.Profile) error {
 
 // trySignals refuses a signal that the profile declares or a bound depends on,
 // and leaves out any other that cannot be read. It learns each one's resolution.
-func (c *Checked) trySignals() error {
+func (c *PreparedRun) trySignals() error {
 	var problems problem.List
 	var readable []results.Signal
 	for _, signal := range c.Plan.Signals {
-		reading, err := c.world.Signals[signal.Name].Read()
+		reading, err := c.env.Signals[signal.Name].Read()
 		_, declared := c.profile.Signals[signal.Name]
 		switch {
 		case err == nil:
 			signal.Resolution = reading.Resolution
 			readable = append(readable, signal)
-			c.Findings = append(c.Findings, c.profile.Secrets().Redact(describeReading(signal, reading)))
+			c.SignalReadings = append(c.SignalReadings, c.profile.Secrets().Redact(describeReading(signal, reading)))
 		case declared:
 			problems.Addf("signals."+signal.Name, "it cannot be read: %v; check the source, and what the signal asks of it", err)
 		case signal.Name == signals.ShardShare.Name:

@@ -30,8 +30,8 @@ const (
 type Watch struct {
 	// Command repeats the simulation.
 	Command []string
-	// Checked is called once preflight has passed.
-	Checked  func(*Checked)
+	// Prepared is called once preflight has passed.
+	Prepared func(*PreparedRun)
 	Progress func(report.Progress)
 }
 
@@ -43,7 +43,7 @@ func Simulate(ctx context.Context, p *profile.Profile, out io.Writer, watch Watc
 		return err
 	}
 	virtual := clock.NewVirtual()
-	world, err := simulatedWorld(virtual, p)
+	env, err := Simulated(virtual, p)
 	if err != nil {
 		return err
 	}
@@ -58,19 +58,19 @@ func Simulate(ctx context.Context, p *profile.Profile, out io.Writer, watch Watc
 			}
 			stop.Fire("interrupted")
 		})
-		var checked *Checked
-		checked, err = Preflight(p, world, stop)
+		var prepared *PreparedRun
+		prepared, err = Preflight(p, env, stop)
 		if err != nil {
 			return
 		}
-		checked.Plan.Command = watch.Command
-		if watch.Checked != nil {
-			watch.Checked(checked)
+		prepared.Plan.Command = watch.Command
+		if watch.Prepared != nil {
+			watch.Prepared(prepared)
 		}
 		// What the run leaves behind ends with the models, and is in the recording.
-		_, err = checked.Run(out, stop, watch.Progress)
+		_, err = prepared.Run(out, stop, watch.Progress)
 	})
-	return errors.Join(deadlock, err, world.Close())
+	return errors.Join(deadlock, err, env.Close())
 }
 
 // Simulable says why a profile cannot be simulated, if it cannot.
@@ -96,13 +96,13 @@ func Simulable(p *profile.Profile) error {
 	return p.Locate(problems.Err())
 }
 
-func simulatedWorld(virtual *clock.Virtual, p *profile.Profile) (*World, error) {
+func Simulated(virtual *clock.Virtual, p *profile.Profile) (*Environment, error) {
 	shop, err := stack.Model(virtual, ShopOptions(p))
 	if err != nil {
 		return nil, p.Locate(err)
 	}
 	p.Target.MaxInFlight = simulatedInFlight
-	w := &World{
+	w := &Environment{
 		Clock: virtual, System: shop.System, Signals: map[string]signals.Source{},
 		Description: "the reference shop's models", Simulated: true, Layers: shop.Layers,
 	}

@@ -25,9 +25,9 @@ func Undo(p *profile.Profile, j *journal.Journal, pending *journal.Pending, acce
 	if err := access.Permissions.checkUndo(p, pending); err != nil {
 		return Leftovers{}, err
 	}
-	w := &World{Clock: clock.NewReal(), Signals: map[string]signals.Source{}, Today: time.Now(), Say: access.Say}
+	w := &Environment{Clock: clock.NewReal(), Signals: map[string]signals.Source{}, Today: time.Now(), Say: access.Say}
 	defer w.Close()
-	w.System.Commands, w.System.Env = access.runner(p), p.Secrets().Env
+	w.System.Commands, w.System.Env = access.Commands(p), p.Secrets().Env
 	faults, masked := unmaskFaults(p, pending.Faults)
 	left := Leftovers{Faults: append(masked, w.undoFaults(p, j.Done, faults, access.Say)...)}
 	if len(pending.Keys) == 0 {
@@ -40,7 +40,7 @@ func Undo(p *profile.Profile, j *journal.Journal, pending *journal.Pending, acce
 		left.Keys = pending.Unrestored(unusable.Error())
 		return left, nil
 	}
-	keys, unknown := writes.Resume(p, w.writeSystem(), j, pending)
+	keys, unknown := writes.Resume(p, w.WriteSystem(), j, pending)
 	if access.KeepAsIs {
 		keys.KeepAsIs()
 	}
@@ -53,13 +53,13 @@ func Undo(p *profile.Profile, j *journal.Journal, pending *journal.Pending, acce
 }
 
 // reachKeys opens what the pending keys are restored and read back through.
-func (w *World) reachKeys(p *profile.Profile, pending *journal.Pending) error {
+func (w *Environment) reachKeys(p *profile.Profile, pending *journal.Pending) error {
 	if readsDatabase(pending) && w.System.Replica == nil {
 		if err := w.openDatabase(p); err != nil {
 			return err
 		}
 	}
-	w.Layers = serverLayers(w.System)
+	w.Layers = ServerLayers(w.System)
 	return w.openTarget(p)
 }
 

@@ -17,7 +17,7 @@ import (
 const undoTries = 3
 
 // UseWatchdog has w end the faults that outlive their spans while this process is stopped.
-func (c *Checked) UseWatchdog(w control.Watchdog) {
+func (c *PreparedRun) UseWatchdog(w control.Watchdog) {
 	if c.profile.Shop != nil {
 		w = commandsOnly{w}
 	}
@@ -39,15 +39,15 @@ func UndoFaults(p *profile.Profile, faults []journal.Fault, access Access, done 
 	if err := access.Permissions.checkUndo(p, &journal.Pending{Faults: faults}); err != nil {
 		return Leftovers{}, err
 	}
-	w := &World{Clock: clock.NewReal(), Signals: map[string]signals.Source{}}
+	w := &Environment{Clock: clock.NewReal(), Signals: map[string]signals.Source{}}
 	defer w.Close()
-	w.System.Commands, w.System.Env = access.runner(p), p.Secrets().Env
+	w.System.Commands, w.System.Env = access.Commands(p), p.Secrets().Env
 	return Leftovers{Faults: w.undoFaults(p, done, faults, access.Say)}, nil
 }
 
 // undoFaults goes from the last to the first. Faults that need a connection come after
 // those that need none, since a dead server or a cut network may be what a command undoes.
-func (w *World) undoFaults(p *profile.Profile, done func(step string), faults []journal.Fault, say func(string)) []results.Step {
+func (w *Environment) undoFaults(p *profile.Profile, done func(step string), faults []journal.Fault, say func(string)) []results.Step {
 	faults = slices.Clone(faults)
 	slices.Reverse(faults)
 	connects := func(f journal.Fault) int {
@@ -75,7 +75,7 @@ func (w *World) undoFaults(p *profile.Profile, done func(step string), faults []
 	return left
 }
 
-func (w *World) applyUndo(p *profile.Profile, undo control.Undo) error {
+func (w *Environment) applyUndo(p *profile.Profile, undo control.Undo) error {
 	var blocks []string
 	for block, needed := range map[string]bool{"cache": undo.Needs().Cache, "database": undo.Needs().Database} {
 		if needed {

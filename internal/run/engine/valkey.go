@@ -11,7 +11,7 @@ import (
 )
 
 // openValkey connects to a Valkey target, unless that has been done or the target is none.
-func (w *World) openValkey(p *profile.Profile) error {
+func (w *Environment) openValkey(p *profile.Profile) error {
 	if w.Target != nil || p.Shop != nil || !p.Target.IsValkey() {
 		return nil
 	}
@@ -33,12 +33,12 @@ func (w *World) openValkey(p *profile.Profile) error {
 }
 
 // tryValkey reads one key, and checks that fills can be taken back.
-func (c *Checked) tryValkey() error {
+func (c *PreparedRun) tryValkey() error {
 	config := c.profile.Target
 	name := config.ReadNames()[0]
 	request := c.sampleRequests(name)[0]
-	trial := RouteTrial{Route: name, Key: string(request.ID)}
-	c.world.Target.Do(&request, &trial.Reply)
+	trial := RouteProbe{Route: name, Key: string(request.ID)}
+	c.env.Target.Do(&request, &trial.Reply)
 	c.Routes = append(c.Routes, trial)
 	switch reply := &trial.Reply; {
 	case reply.Cause == "error WRONGTYPE":
@@ -52,7 +52,7 @@ func (c *Checked) tryValkey() error {
 }
 
 // describeEntry is describeTrial for Valkey. It shows no value: that is the user's data, and may be binary.
-func describeEntry(t RouteTrial) string {
+func describeEntry(t RouteProbe) string {
 	if t.Reply.Hit {
 		return fmt.Sprintf("%q: hit", t.Key)
 	}

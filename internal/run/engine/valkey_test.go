@@ -58,20 +58,20 @@ func driveValkeyWith(t *testing.T, text string, meanwhile, filled func()) []resu
 	if err != nil {
 		t.Fatal(err)
 	}
-	world, err := Connect(t.Context(), p, Access{Say: func(string) {}})
+	env, err := Connect(t.Context(), p, Access{Say: func(string) {}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer world.Close()
-	world.System.Filler = beforeRemoval{world.System.Filler, filled}
-	stop := NewStop(world.Clock)
-	checked, err := Preflight(p, world, stop)
+	defer env.Close()
+	env.System.Filler = beforeRemoval{env.System.Filler, filled}
+	stop := NewStop(env.Clock)
+	prepared, err := Preflight(p, env, stop)
 	if err != nil {
 		t.Fatal(err)
 	}
 	meanwhile()
 	var out bytes.Buffer
-	if left, err := checked.Run(&out, stop, nil); err != nil || left.Any() {
+	if left, err := prepared.Run(&out, stop, nil); err != nil || left.Any() {
 		t.Fatal(left, err)
 	}
 	recording, err := results.Read(&out)

@@ -96,10 +96,10 @@ func (s *scripted) run(t *testing.T, source string, set ...string) outcome {
 	var file bytes.Buffer
 	var o outcome
 	deadlock := s.clock.Run(func() {
-		var checked *Checked
-		checked, err = Preflight(p, &World{Clock: s.clock, Target: s, Layers: s.layers, Simulated: true}, s.stop)
+		var prepared *PreparedRun
+		prepared, err = Preflight(p, &Environment{Clock: s.clock, Target: s, Layers: s.layers, Simulated: true}, s.stop)
 		if err == nil {
-			o.left, err = checked.Run(&file, s.stop, nil)
+			o.left, err = prepared.Run(&file, s.stop, nil)
 		}
 	})
 	if deadlock != nil || err != nil {

@@ -22,12 +22,12 @@ const (
 )
 
 // warmUpRun is nil if the profile has no warm-up.
-func (c *Checked) warmUpRun() *Checked {
+func (c *PreparedRun) warmUpRun() *PreparedRun {
 	p := c.profile.WarmUpProfile()
 	if p == nil {
 		return nil
 	}
-	warm := &Checked{Plan: p.Plan(), profile: p, world: c.world, chaos: &chaos.Plan{}, written: writes.Plan(p, c.world.writeSystem(), true), phase: WarmUp, crew: c.crew, follows: c.follows}
+	warm := &PreparedRun{Plan: p.Plan(), profile: p, env: c.env, chaos: &chaos.Plan{}, written: writes.Plan(p, c.env.WriteSystem(), true), phase: WarmUp, workers: c.workers, follows: c.follows}
 	warm.Plan.Signals = slices.DeleteFunc(slices.Clone(c.Plan.Signals), func(s results.Signal) bool { return !p.WatchesLive(s.Name) })
 	warm.Plan.Workers = c.Plan.Workers
 	return warm
@@ -35,12 +35,12 @@ func (c *Checked) warmUpRun() *Checked {
 
 // warmUp sends the profile's warm-up, if it has one, as a run whose recording is
 // thrown away. If the cache does not get warm, it stops the real run before that begins.
-func (c *Checked) warmUp(stop *Stop, progress func(report.Progress)) *results.WarmUp {
+func (c *PreparedRun) warmUp(stop *Stop, progress func(report.Progress)) *results.WarmUp {
 	warm := c.warmUpRun()
 	if warm == nil {
 		return nil
 	}
-	own, goal := NewStop(c.world.Clock), c.profile.WarmUp.UntilHitRatio
+	own, goal := NewStop(c.env.Clock), c.profile.WarmUp.UntilHitRatio
 	var outcome results.WarmUp
 	streak := 0
 	r := warm.newRun(io.Discard, own, func(view report.Progress) {

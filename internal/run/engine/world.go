@@ -16,8 +16,8 @@ import (
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
-// World is everything outside the engine that a run touches.
-type World struct {
+// Environment is everything outside the engine that a run touches.
+type Environment struct {
 	Clock  clock.Clock
 	Target target.Target
 	// Signals has a source for each signal in the profile's plan.
@@ -37,14 +37,14 @@ type World struct {
 	// History, if set, has what the command's earlier runs learnt of the written keys.
 	History *writes.History
 
-	shopURL string
+	ShopURL string
 	closers []func() error
 }
 
-func (w *World) onClose(release func() error) { w.closers = append(w.closers, release) }
+func (w *Environment) OnClose(release func() error) { w.closers = append(w.closers, release) }
 
 // Close disconnects, and stops whatever was started for the run.
-func (w *World) Close() error {
+func (w *Environment) Close() error {
 	if w.Target != nil {
 		w.Target.Close()
 	}
@@ -55,6 +55,6 @@ func (w *World) Close() error {
 	for _, release := range slices.Backward(w.closers) {
 		errs = append(errs, release())
 	}
-	*w = World{}
+	*w = Environment{}
 	return errors.Join(errs...)
 }

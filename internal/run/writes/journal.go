@@ -154,7 +154,7 @@ func Resume(p *profile.Profile, system System, j *journal.Journal, pending *jour
 	for i, entry := range pending.Keys {
 		k := ks.byID[entry.ID]
 		if k == nil {
-			k = ks.add(entry.ID, profile.Keeper{Persona: entry.Persona})
+			k = ks.add(entry.ID, profile.Owner{Persona: entry.Persona})
 			// The journal stands in for the key file, and its place there for the key's rank.
 			k.rank, k.absent = int64(i+1), entry.Absent
 		}

@@ -99,7 +99,7 @@ type Key struct {
 	// absent is set if the key did not exist before the run.
 	absent bool
 	// keeper is as whom the key is checked and restored, and persona the target's number for that.
-	keeper  profile.Keeper
+	keeper  profile.Owner
 	persona int
 	uses    []*use
 	// originals has what must be put back, in that order. There is one for each source that the key's routes name.
@@ -160,7 +160,7 @@ func Plan(p *profile.Profile, system System, seeded bool) *Keys {
 		for i, id := range w.WrittenIDs(p.Catalog(), p.Seed) {
 			k := ks.byID[id]
 			if k == nil {
-				k = ks.add(id, p.KeepersOf(w)[0])
+				k = ks.add(id, p.OwnersOf(w)[0])
 				k.absent, k.presence = w.Absent, presence{known: !w.Absent, since: beforeLoad, until: clock.Forever}
 				if !w.Absent {
 					k.rank = ranks[i]
@@ -192,7 +192,7 @@ func newKeys(p *profile.Profile, system System) *Keys {
 	return ks
 }
 
-func (ks *Keys) add(id string, keeper profile.Keeper) *Key {
+func (ks *Keys) add(id string, keeper profile.Owner) *Key {
 	k := &Key{ID: id, Index: len(ks.All), Views: make([]*View, len(ks.readNames)), set: ks, keeper: keeper, persona: ks.profile.Personas.Number(keeper.Persona)}
 	ks.byID[id], ks.All = k, append(ks.All, k)
 	return k

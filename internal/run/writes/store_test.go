@@ -287,14 +287,14 @@ func (d *drill) run() {
 	d.process(d.profile, func(client target.Target) {
 		virtual := d.store.clock
 		stop := engine.NewStop(virtual)
-		world := &engine.World{Clock: virtual, Target: client, Simulated: true, Today: d.today, History: d.history, Say: func(line string) { d.said = append(d.said, line) }}
+		world := &engine.Environment{Clock: virtual, Target: client, Simulated: true, Today: d.today, History: d.history, Say: func(line string) { d.said = append(d.said, line) }}
 		d.addDatabase(world)
 		checked, err := engine.Preflight(d.profile, world, stop)
 		d.refusal = err
 		if err != nil {
 			return
 		}
-		reach, _, err := d.profile.ReachYAML()
+		reach, _, err := d.profile.ConnectionsYAML()
 		d.must(err)
 		j, err := journal.Create(d.dir, journal.Header{Reach: reach, Columns: d.profile.Catalog().Columns()})
 		d.must(err)
@@ -321,7 +321,7 @@ func (d *drill) undo(set ...string) (report writes.Report) {
 	}
 	d.must(err)
 	defer j.Close()
-	p, err := profile.ParseReach(".", pending.Header.Reach, pending, profile.Options{Set: set})
+	p, err := profile.ParseConnections(".", pending.Header.Reach, pending, profile.Options{Set: set})
 	d.must(err)
 	for _, key := range pending.Keys {
 		d.must(p.UnmaskCells(key.ID, key.Cells))
@@ -370,7 +370,7 @@ func (s *store) later(at time.Duration, do func()) {
 	})
 }
 
-func (d *drill) addDatabase(world *engine.World) {
+func (d *drill) addDatabase(world *engine.Environment) {
 	if d.row != nil {
 		queries := signals.SeriesFunc(func() (map[string]float64, error) { return map[string]float64{"": 0}, nil })
 		world.Signals = map[string]signals.Source{signals.DatabaseQueries.Name: signals.NewCounter(queries)}

@@ -12,36 +12,36 @@ import (
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
-// Keeper says as whom a written key is read beforehand, checked and restored.
-type Keeper struct {
+// Owner says as whom a written key is read beforehand, checked and restored.
+type Owner struct {
 	// Persona is empty for the target's own headers.
 	Persona string
 	// Apart is set if nobody else is shown the key's writes.
 	Apart bool
 }
 
-// KeepersOf lists those that a write workload calls for. In a checked profile, they are all the same.
-func (p *Profile) KeepersOf(w workloads.Workload) []Keeper {
+// OwnersOf lists those that a write workload calls for. In a checked profile, they are all the same.
+func (p *Profile) OwnersOf(w workloads.Workload) []Owner {
 	stated := p.Target.Writes[w.Write].PerPersona
 	apart := stated != nil && *stated
 	if len(w.Personas) == 0 || stated != nil && !apart {
-		return []Keeper{{Apart: apart}}
+		return []Owner{{Apart: apart}}
 	}
-	var keepers []Keeper
+	var keepers []Owner
 	for _, name := range w.Personas {
-		keepers = append(keepers, Keeper{name, apart})
+		keepers = append(keepers, Owner{name, apart})
 	}
 	return keepers
 }
 
 // checkKeepers gives each key one keeper. It has one original, so a second writer's own data would stay changed.
 func (p *Profile) checkKeepers() error {
-	keeperOf := map[string]Keeper{}
+	keeperOf := map[string]Owner{}
 	for i, w := range p.Workloads {
 		if !w.Writes() {
 			continue
 		}
-		place, keepers := fmt.Sprintf("workloads.%d", i), slices.Compact(p.KeepersOf(w))
+		place, keepers := fmt.Sprintf("workloads.%d", i), slices.Compact(p.OwnersOf(w))
 		for _, route := range p.Target.SeenBy(w.Write) {
 			if keepers[0].Apart && p.Target.Reads[route].Browser != nil {
 				return problem.At("target.writes."+w.Write+".per_persona", "the browsers of the route %s cannot be checked for one persona alone; leave it out of seen_by", route)
@@ -66,7 +66,7 @@ func (p *Profile) checkKeepers() error {
 }
 
 func (p *Profile) restoresAsPersona() bool {
-	return slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return w.Writes() && p.KeepersOf(w)[0].Persona != "" })
+	return slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return w.Writes() && p.OwnersOf(w)[0].Persona != "" })
 }
 
 // KeepOnlyPersonas leaves a result of ParseReach with the named personas, and says why one
