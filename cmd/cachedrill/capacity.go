@@ -66,7 +66,7 @@ func (c *console) search(plan *searchPlan, flags *capacityFlags, settings capaci
 	}
 	search := capacity.Search{
 		Settings: settings, Variants: len(plan.variants), Workers: 1,
-		Try: (&realTrials{runner: runner, plan: plan, folder: folder, flags: flags, probeScale: settings.Start / 4}).try,
+		Try: (&realTrials{realRuns: runner, plan: plan, folder: folder, flags: flags, probeScale: settings.Start / 4}).try,
 		Keep: func(variant int, trial capacity.Trial) error {
 			found.Add(variant, trial)
 			v := found.Variants[variant]

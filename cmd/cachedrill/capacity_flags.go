@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/search/capacity"
 )
 
@@ -25,7 +25,7 @@ const (
 type capacityFlags struct {
 	command        *cobra.Command
 	profile        *profileFlags
-	access         *engine.Access
+	access         *connect.Access
 	settings       capacity.Settings
 	precision, out string
 	vary           []string

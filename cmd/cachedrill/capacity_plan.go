@@ -10,7 +10,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/inputfile"
 	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/search/capacity"
 )
 
@@ -74,7 +74,7 @@ func checkSearchable(p *profile.Profile, flags *capacityFlags) error {
 	case err != nil:
 		return err
 	case flags.simulate:
-		return engine.Simulable(p)
+		return connect.Simulable(p)
 	case p.Shop == nil && flags.command.Flags().Changed("stack"):
 		return errStackWithTarget
 	}
@@ -115,7 +115,7 @@ func (s *searchPlan) trial(step capacity.Step, seedsUsed int) (p *profile.Profil
 	return p, s.console.redactAll(append(command, s.accessArgs...)), nil
 }
 
-func accessArgs(access engine.Access, withStack bool) (args []string) {
+func accessArgs(access connect.Access, withStack bool) (args []string) {
 	for _, host := range access.Permissions.Hosts {
 		args = append(args, "--allow", host)
 	}

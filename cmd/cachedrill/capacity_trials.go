@@ -13,14 +13,14 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/runner"
 	"github.com/cachedrill/cachedrill/internal/search/capacity"
 	"github.com/cachedrill/cachedrill/results"
 )
 
 // realTrials makes a search's trials in real time, one after another.
 type realTrials struct {
-	*runner
+	*realRuns
 	plan       *searchPlan
 	folder     capacity.Folder
 	flags      *capacityFlags
@@ -151,7 +151,7 @@ func simulateTrial(ctx context.Context, plan *searchPlan, step capacity.Step, di
 	}
 	err = saveProfile(p, folder)
 	if err == nil {
-		err = engine.Simulate(ctx, p, folder.Recording, engine.Watch{Command: command})
+		err = runner.Simulate(ctx, p, folder.Recording, runner.Watch{Command: command})
 	}
 	if err = cmp.Or(err, folder.Recording.Close(), ctx.Err()); err != nil {
 		if unsaved := (*os.PathError)(nil); errors.As(err, &unsaved) && unsaved.Path == folder.Recording.Name() {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 )
 
 // claims keep other runs on this machine off what a run changes. Each lasts until
@@ -15,7 +15,7 @@ type claims []*os.File
 
 // claimSystem must come before preflight, which reads the originals.
 func claimSystem(p *profile.Profile) (held claims, err error) {
-	for _, part := range engine.ChangedParts(p) {
+	for _, part := range connect.ChangedParts(p) {
 		file, taken := claim(part.Identity)
 		// A watchdog that has just reported its work done takes a moment to end.
 		for try := 0; taken && try < 10; try++ {

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/shop/stack"
 	"github.com/cachedrill/cachedrill/profiles/builtin"
 )
@@ -85,14 +85,14 @@ func (f stackFlag) Set(text string) error {
 	return nil
 }
 
-func addAccessFlags(command *cobra.Command) *engine.Access {
-	access := &engine.Access{}
+func addAccessFlags(command *cobra.Command) *connect.Access {
+	access := &connect.Access{}
 	addStackFlag(command, &access.Stack)
 	addPermissionFlags(command, &access.Permissions)
 	return access
 }
 
-func addPermissionFlags(command *cobra.Command, permissions *engine.Permissions) {
+func addPermissionFlags(command *cobra.Command, permissions *connect.Permissions) {
 	command.Flags().StringSliceVar(&permissions.Hosts, "allow", nil, "allow contact with this `HOST` outside loopback; repeat it, or give a list with commas")
 	command.Flags().BoolVar(&permissions.Exec, "allow-exec", false, "allow the profile to run its commands")
 }

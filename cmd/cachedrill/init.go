@@ -17,7 +17,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/command"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/profile/starter"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/profiles/builtin"
 	"github.com/cachedrill/cachedrill/results"
@@ -34,7 +34,7 @@ type initFlags struct {
 	// drill names the built-in profile to start from, if any.
 	drill       string
 	headers     []string
-	permissions engine.Permissions
+	permissions connect.Permissions
 }
 
 func newInitCommand(c *console) *cobra.Command {
@@ -204,7 +204,7 @@ func relativeTo(folder, path string) (string, error) {
 var placeInProbe = regexp.MustCompile(`(?m)^probe:\d+: (target\.?(reads\.item\.?)?(: )?)?`)
 
 // probe sends the draft's request with the loader, guard and client of a run.
-func (c *console) probe(draft *starter.Draft, permissions engine.Permissions) (target.Raw, error) {
+func (c *console) probe(draft *starter.Draft, permissions connect.Permissions) (target.Raw, error) {
 	text, err := draft.Probe()
 	if err != nil {
 		return target.Raw{}, err

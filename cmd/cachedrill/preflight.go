@@ -6,6 +6,8 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/command"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
 )
 
@@ -13,14 +15,14 @@ import (
 const preflightPatience = time.Second
 
 type preflighted struct {
-	world   *engine.Environment
+	world   *run.Environment
 	checked *engine.PreparedRun
 	err     error
 }
 
 // preflight connects to the profile's system and checks it. Nothing has been changed yet, so an
 // interrupt waits for no command or server that hangs. The process must end soon after that error.
-func preflight(p *profile.Profile, access engine.Access, interrupt *interrupt) (*engine.Environment, *engine.PreparedRun, error) {
+func preflight(p *profile.Profile, access connect.Access, interrupt *interrupt) (*run.Environment, *engine.PreparedRun, error) {
 	var commands command.Running
 	access.Track = commands.Track
 	// The shop's own servers heed the interrupt, and are worth waiting for.
@@ -49,8 +51,8 @@ func preflight(p *profile.Profile, access engine.Access, interrupt *interrupt) (
 	return nil, nil, errors.Join(engine.ErrStopped, interrupt.exitCode())
 }
 
-func connectAndCheck(p *profile.Profile, access engine.Access, interrupt *interrupt) preflighted {
-	env, err := engine.Connect(interrupt.context, p, access)
+func connectAndCheck(p *profile.Profile, access connect.Access, interrupt *interrupt) preflighted {
+	env, err := connect.Open(interrupt.context, p, access)
 	if err != nil {
 		return preflighted{err: err}
 	}

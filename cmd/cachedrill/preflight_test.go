@@ -12,6 +12,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
 )
 
@@ -38,7 +39,7 @@ func TestAnInterruptedPreflightWaitsForNoReply(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, _, err = preflight(p, engine.Access{}, signalled)
+	_, _, err = preflight(p, connect.Access{}, signalled)
 	if !errors.Is(err, exitCode(130)) {
 		t.Errorf("got %v", err)
 	}

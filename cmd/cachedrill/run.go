@@ -19,6 +19,8 @@ import (
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/export"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
 )
@@ -65,7 +67,7 @@ the name of a built-in profile. The verdict goes to standard output, progress to
 	return command
 }
 
-func (c *console) run(p *profile.Profile, access engine.Access, out, metrics string) error {
+func (c *console) run(p *profile.Profile, access connect.Access, out, metrics string) error {
 	r := c.newRunner(access)
 	if metrics != "" {
 		server, err := export.Serve(metrics)
@@ -98,10 +100,10 @@ func (c *console) finish(p *profile.Profile, done performed, interrupt *interrup
 	return errors.Join(err, cmp.Or(interrupt.exitCode(), code))
 }
 
-// runner makes runs in real time: the one of run, and each trial of capacity.
-type runner struct {
+// realRuns makes runs in real time: the one of run, and each trial of capacity.
+type realRuns struct {
 	console   *console
-	access    engine.Access
+	access    connect.Access
 	live      *report.Live
 	interrupt *interrupt
 	// metrics is nil unless they are served.
@@ -110,16 +112,16 @@ type runner struct {
 	warned map[string]bool
 }
 
-func (c *console) newRunner(access engine.Access) *runner {
+func (c *console) newRunner(access connect.Access) *realRuns {
 	live := c.newLive()
 	access.Say, access.History = live.Say, &writes.History{}
-	return &runner{console: c, access: access, live: live, interrupt: c.catchInterrupts(live.Say), warned: map[string]bool{}}
+	return &realRuns{console: c, access: access, live: live, interrupt: c.catchInterrupts(live.Say), warned: map[string]bool{}}
 }
 
 // performed is a run whose load has ended.
 type performed struct {
 	dir     string
-	left    engine.Leftovers
+	left    run.Leftovers
 	saveErr error
 	// damage is set if a write had to be repaired, and would do the same again.
 	damage error
@@ -128,7 +130,7 @@ type performed struct {
 }
 
 // perform runs a profile and records it in the folder out. An error means that no load was sent.
-func (r *runner) perform(p *profile.Profile, out string, command []string) (performed, error) {
+func (r *realRuns) perform(p *profile.Profile, out string, command []string) (performed, error) {
 	folder, err := saved.Create(out, p.Name, time.Now())
 	if err != nil {
 		return performed{}, err
@@ -140,7 +142,7 @@ func (r *runner) perform(p *profile.Profile, out string, command []string) (perf
 	return done, err
 }
 
-func (r *runner) performIn(folder *saved.Folder, p *profile.Profile, command []string) (performed, error) {
+func (r *realRuns) performIn(folder *saved.Folder, p *profile.Profile, command []string) (performed, error) {
 	held, err := claimSystem(p)
 	if err != nil {
 		return performed{}, err
@@ -181,7 +183,7 @@ func (r *runner) performIn(folder *saved.Folder, p *profile.Profile, command []s
 }
 
 // newStop gives a run a stop of its own, so that its abort does not end the runs after it.
-func (r *runner) newStop() (stop *engine.Stop, forget func() bool) {
+func (r *realRuns) newStop() (stop *engine.Stop, forget func() bool) {
 	stop = engine.NewStop(clock.NewReal())
 	if r.interrupt.exitCode() != 0 {
 		stop.Fire("interrupted")
@@ -197,7 +199,7 @@ func (c *console) retryHint(p *profile.Profile, dir string) error {
 }
 
 // prepareFolder saves what must be on disk before the load.
-func prepareFolder(p *profile.Profile, prepared *engine.PreparedRun, permissions engine.Permissions, folder *saved.Folder, held claims) (release func(), err error) {
+func prepareFolder(p *profile.Profile, prepared *engine.PreparedRun, permissions connect.Permissions, folder *saved.Folder, held claims) (release func(), err error) {
 	if err := saveProfile(p, folder); err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/fleet/kube"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
 )
 
@@ -43,7 +44,7 @@ func (c *console) runOnCluster(p *profile.Profile, launch fleet.Launch, flags *c
 		}
 		return err
 	}
-	r := c.newRunner(engine.Access{})
+	r := c.newRunner(connect.Access{})
 	done, err := r.performOnCluster(p, run, spec, out)
 	r.live.Close()
 	if code := r.interrupt.exitCode(); err != nil && code != 0 {
@@ -95,7 +96,7 @@ func clusterWarnings(p *profile.Profile, run kube.Run) (warnings []string) {
 	hosts, _ := p.Hosts() // checked with the permissions
 	var local []string
 	for _, host := range hosts {
-		if p.Shop == nil && engine.IsLoopback(host.Name) && !slices.Contains(local, host.Key) {
+		if p.Shop == nil && connect.IsLoopback(host.Name) && !slices.Contains(local, host.Key) {
 			local = append(local, host.Key)
 		}
 	}
@@ -114,7 +115,7 @@ func clusterWarnings(p *profile.Profile, run kube.Run) (warnings []string) {
 }
 
 // performOnCluster is perform for many workers. An error means that no load was sent.
-func (r *runner) performOnCluster(p *profile.Profile, run kube.Run, spec *fleet.Spec, out string) (performed, error) {
+func (r *realRuns) performOnCluster(p *profile.Profile, run kube.Run, spec *fleet.Spec, out string) (performed, error) {
 	folder, err := saved.Create(out, p.Name, time.Now())
 	if err != nil {
 		return performed{}, err
@@ -138,7 +139,7 @@ func (r *runner) performOnCluster(p *profile.Profile, run kube.Run, spec *fleet.
 	return performed{dir: folder.Path, left: outcome.Left, unknown: outcome.Unknown, saveErr: errors.Join(outcome.SaveErr, folder.Recording.Close())}, nil
 }
 
-func (r *runner) startJob(p *profile.Profile, run kube.Run, folder *saved.Folder) (*kube.Job, error) {
+func (r *realRuns) startJob(p *profile.Profile, run kube.Run, folder *saved.Folder) (*kube.Job, error) {
 	if err := refuseAbandoned(folder.Path); err != nil {
 		return nil, err
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/shop/stack"
 )
 
@@ -36,7 +36,7 @@ It sends no load: the profile's read rates, and so --scale, only decide what a w
 		if p.Shop == nil {
 			return fmt.Errorf("%s has no shop block; name a profile for the reference shop, or none", args[0])
 		}
-		options := engine.ShopOptions(p)
+		options := connect.ShopOptions(p)
 		options.Listen = *listen
 		return c.serveShop(p, kind, options)
 	}

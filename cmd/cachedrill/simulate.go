@@ -13,7 +13,9 @@ import (
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/runner"
 )
 
 func newSimulateCommand(c *console) *cobra.Command {
@@ -34,7 +36,7 @@ assertions as run, on models of the cache and the database. One seed gives one r
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		p, err := profile.load(c, args[0])
 		if err == nil {
-			err = engine.Simulable(p)
+			err = connect.Simulable(p)
 		}
 		if err != nil {
 			return err
@@ -57,7 +59,7 @@ func (c *console) simulate(p *profile.Profile, out string) error {
 		return err
 	}
 	began, shown, started := time.Now(), time.Now(), false
-	watch := engine.Watch{
+	watch := runner.Watch{
 		Command: c.repeatCommand(),
 		Prepared: func(prepared *engine.PreparedRun) {
 			started = true
@@ -84,7 +86,7 @@ func (c *console) simulate(p *profile.Profile, out string) error {
 	return errors.Join(err, cmp.Or(interrupt.exitCode(), code))
 }
 
-func simulateInto(ctx context.Context, folder *saved.Folder, p *profile.Profile, watch engine.Watch) error {
+func simulateInto(ctx context.Context, folder *saved.Folder, p *profile.Profile, watch runner.Watch) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	recording, err := folder.Reserve(func() { stop(errDiskFull) })
@@ -92,5 +94,5 @@ func simulateInto(ctx context.Context, folder *saved.Folder, p *profile.Profile,
 		return err
 	}
 	defer recording.Release()
-	return engine.Simulate(ctx, p, recording, watch)
+	return runner.Simulate(ctx, p, recording, watch)
 }

@@ -15,8 +15,9 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/run/undo"
 	"github.com/cachedrill/cachedrill/internal/search/capacity"
 )
 
@@ -76,7 +77,7 @@ func trialToUndo(dir string) string {
 // undoJob is also the watchdog's orders.
 type undoJob struct {
 	Dir         string
-	Permissions engine.Permissions
+	Permissions connect.Permissions
 	// Reach, if set, stands in for the journal's, in which typed credentials are masked.
 	Reach string
 	// Claims counts the files that the watchdog inherits.
@@ -118,7 +119,7 @@ func (c *console) undo(job undoJob) error {
 	if err != nil {
 		return errors.Join(err, errors.New("nothing was undone"), exitNotUndone)
 	}
-	left, err := engine.Undo(p, j, pending, engine.Access{Permissions: job.Permissions, KeepAsIs: job.keep, Say: func(line string) { fmt.Fprintln(c.out, line) }})
+	left, err := undo.Journal(p, j, pending, connect.Access{Permissions: job.Permissions, KeepAsIs: job.keep, Say: func(line string) { fmt.Fprintln(c.out, line) }})
 	switch {
 	case err != nil:
 		return err

@@ -13,8 +13,11 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/run/undo"
 	"github.com/cachedrill/cachedrill/internal/run/watchdog"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
@@ -29,7 +32,7 @@ type watchdogOrders struct {
 }
 
 // protect gives a run that changes someone's system a journal in dir, and a watchdog that reads it.
-func protect(p *profile.Profile, prepared *engine.PreparedRun, permissions engine.Permissions, dir string, held claims) (release func(), err error) {
+func protect(p *profile.Profile, prepared *engine.PreparedRun, permissions connect.Permissions, dir string, held claims) (release func(), err error) {
 	if !prepared.ChangesSystem() && !engine.ReachesPastShop(p) {
 		return func() {}, nil
 	}
@@ -137,9 +140,9 @@ func (s stoppedRun) End(faults []watchdog.Fault[control.Undo], ended func(step s
 		pending.Faults = append(pending.Faults, journal.Fault{Step: f.Step, Undo: f.Undo})
 	}
 	p, err := profile.ParseConnections(pending.Header.Dir, job.Reach, pending, profile.Options{Secrets: s.secrets})
-	var left engine.Leftovers
+	var left run.Leftovers
 	if err == nil {
-		left, err = engine.UndoFaults(p, pending.Faults, engine.Access{Permissions: job.Permissions, Say: s.logEvent}, ended)
+		left, err = undo.Faults(p, pending.Faults, connect.Access{Permissions: job.Permissions, Say: s.logEvent}, ended)
 	}
 	switch {
 	case err != nil:

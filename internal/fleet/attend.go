@@ -12,6 +12,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
 )
 
@@ -37,7 +38,7 @@ type View interface {
 // Outcome is how an attended run ended. The verdict is in its recording.
 type Outcome struct {
 	// Left is what is not known to be put back.
-	Left engine.Leftovers
+	Left run.Leftovers
 	// Unknown is set if more may be left than Left says, because neither the leader nor the deputy could tell.
 	Unknown error
 	// SaveErr is set if the folder could not take the whole run.

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/run/undo"
 )
 
 // deputy keeps a copy of the leader's journal, and is to a run on many pods what the watchdog is to one process.
@@ -94,18 +96,18 @@ func (d *deputy) takeOver() bool {
 }
 
 // undo reaches the system by this pod's own profile, since the journal's has typed credentials masked.
-func (d *deputy) undo(reach string, say func(string)) (engine.Leftovers, error) {
+func (d *deputy) undo(reach string, say func(string)) (run.Leftovers, error) {
 	j, pending, err := journal.Open(d.dir)
 	if err != nil {
-		return engine.Leftovers{}, err
+		return run.Leftovers{}, err
 	}
 	defer j.Close()
 	if pending.Empty() {
-		return engine.Leftovers{}, nil
+		return run.Leftovers{}, nil
 	}
 	p, err := profile.ParseConnections(d.Files, reach, pending, profile.Options{Secrets: d.Secrets})
 	if err != nil {
-		return engine.Leftovers{}, err
+		return run.Leftovers{}, err
 	}
-	return engine.Undo(p, j, pending, engine.Access{Permissions: d.Spec.Permissions, Say: say})
+	return undo.Journal(p, j, pending, connect.Access{Permissions: d.Spec.Permissions, Say: say})
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 )
 
@@ -47,9 +47,9 @@ type news struct {
 // ending is a pod's last word.
 type ending struct {
 	// Refusal says why the leader sent no load, or why the deputy did not try to undo.
-	Refusal string           `json:"refusal,omitempty"`
-	Unsaved string           `json:"unsaved,omitempty"`
-	Left    engine.Leftovers `json:"left"`
+	Refusal string        `json:"refusal,omitempty"`
+	Unsaved string        `json:"unsaved,omitempty"`
+	Left    run.Leftovers `json:"left"`
 }
 
 const (

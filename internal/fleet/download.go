@@ -12,7 +12,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -108,7 +108,7 @@ func recordWorkers(out io.Writer, spec *Spec, p *profile.Profile, workers []resu
 }
 
 // pendingIn lists what the journal in dir has not seen undone, as far as it can be read.
-func pendingIn(dir, why string) (left engine.Leftovers) {
+func pendingIn(dir, why string) (left run.Leftovers) {
 	pending, err := journal.Peek(dir)
 	if err != nil {
 		return left

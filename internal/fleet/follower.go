@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
 )
 
@@ -198,7 +199,7 @@ func (f *follower) work(ctx context.Context) error {
 	}
 	access := f.access(f.Log)
 	access.ShopAt = orders.ShopAt
-	world, err := engine.Connect(ctx, p, access)
+	world, err := connect.Open(ctx, p, access)
 	if err != nil {
 		return err
 	}

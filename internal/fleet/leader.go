@@ -16,6 +16,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/shop/stack"
@@ -96,7 +97,7 @@ func (l *leader) perform(running context.Context) (ending, error) {
 	access := l.access(l.desk.say)
 	access.Stack, access.Listen = stack.Embedded, l.shopAddress()
 	var checked *engine.PreparedRun
-	world, err := engine.Connect(running, p, access)
+	world, err := connect.Open(running, p, access)
 	if err == nil {
 		defer world.Close()
 		checked, err = engine.Preflight(p, world, l.stop)

@@ -24,7 +24,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -79,7 +79,7 @@ func newRig(t *testing.T, workers int, text string, set ...string) *rig {
 	options := profile.Options{Set: set}
 	r.profile, err = profile.Load(source, options)
 	r.must(err)
-	r.spec, err = NewSpec(r.profile, Launch{Source: source, Options: options, Workers: workers, Permissions: engine.Permissions{Exec: true}, Build: "v1"})
+	r.spec, err = NewSpec(r.profile, Launch{Source: source, Options: options, Workers: workers, Permissions: connect.Permissions{Exec: true}, Build: "v1"})
 	r.must(err)
 	r.spec.Timing = Timing{Start: patience, Beat: 50 * time.Millisecond, Silence: 2 * time.Second, Abandon: 3 * time.Second, Barrier: 600 * time.Millisecond}
 	r.folder, err = saved.Create(filepath.Join(r.root, "run"), "", time.Now())

@@ -17,7 +17,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/inputfile"
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/profiles/builtin"
 	"github.com/cachedrill/cachedrill/results"
@@ -51,8 +51,8 @@ type Spec struct {
 	Seed  *uint64  `json:"seed,omitempty"`
 	Scale float64  `json:"scale,omitempty"`
 	// Env has the variables that the profile refers to.
-	Env         map[string]string  `json:"env,omitempty"`
-	Permissions engine.Permissions `json:"permissions"`
+	Env         map[string]string   `json:"env,omitempty"`
+	Permissions connect.Permissions `json:"permissions"`
 	// Command repeats the run, and goes into the recording.
 	Command []string `json:"command,omitempty"`
 	// Workers send load. Pods is one more if a lone worker needs a deputy.
@@ -112,7 +112,7 @@ type Launch struct {
 	// Source and Options are what the profile was loaded with.
 	Source      string
 	Options     profile.Options
-	Permissions engine.Permissions
+	Permissions connect.Permissions
 	Workers     int
 	// StartTimeout is two minutes if it is zero.
 	StartTimeout time.Duration

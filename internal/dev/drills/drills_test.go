@@ -11,7 +11,7 @@ import (
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report/diagnose"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/runner"
 	"github.com/cachedrill/cachedrill/profiles/builtin"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -135,7 +135,7 @@ func record(t *testing.T, name string, options profile.Options) (*profile.Profil
 	p, err := profile.Load(name, options)
 	check(t, err)
 	var file bytes.Buffer
-	check(t, engine.Simulate(t.Context(), p, &file, engine.Watch{}))
+	check(t, runner.Simulate(t.Context(), p, &file, runner.Watch{}))
 	return p, file.Bytes()
 }
 

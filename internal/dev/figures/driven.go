@@ -6,7 +6,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/shop/model"
 	"github.com/cachedrill/cachedrill/internal/shop/stack"
@@ -37,7 +37,7 @@ func driven(text string, script func(*sheet, *rig) error) func(*sheet) error {
 			return err
 		}
 		r := &rig{clock: clock.NewVirtual(), profile: p, onAnswer: func(read, shop.Source) {}}
-		r.Modelled, err = stack.Model(r.clock, engine.ShopOptions(p))
+		r.Modelled, err = stack.Model(r.clock, connect.ShopOptions(p))
 		if err != nil {
 			return err
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/runner"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -31,7 +31,7 @@ func simulated(text string, read func(*sheet, recorded)) func(*sheet) error {
 			return err
 		}
 		var file bytes.Buffer
-		if err := engine.Simulate(context.Background(), p, &file, engine.Watch{}); err != nil {
+		if err := runner.Simulate(context.Background(), p, &file, runner.Watch{}); err != nil {
 			return err
 		}
 		recording, err := results.Read(&file)

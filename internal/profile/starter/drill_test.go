@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/profiles/builtin"
 )
 
@@ -32,7 +32,7 @@ func TestEveryDrillBecomesAProfileForAnotherSystem(t *testing.T) {
 				t.Errorf("%v in\n%s", err, text)
 			case p.Shop != nil, fmt.Sprint(p.Assertions) != fmt.Sprint(drill.Assertions), len(p.Chaos) != len(drill.Chaos), p.PeakRate() != drill.PeakRate():
 				t.Errorf("%s is not the same drill:\n%s", name, text)
-			case (draft == nil || len(p.Chaos) > 0) && (engine.Permissions{}).Check(p) == nil:
+			case (draft == nil || len(p.Chaos) > 0) && (connect.Permissions{}).Check(p) == nil:
 				t.Errorf("%s would run before its placeholders are filled in:\n%s", name, text)
 			}
 		}

@@ -7,6 +7,8 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 )
 
 func TestAnUnknownAuthorityNamesItsRemedy(t *testing.T) {
@@ -15,7 +17,7 @@ func TestAnUnknownAuthorityNamesItsRemedy(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	p := parse(t, routes+steadyReads, "target.url="+server.URL)
-	env, err := Connect(t.Context(), p, Access{})
+	env, err := connect.Open(t.Context(), p, connect.Access{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -68,7 +69,7 @@ workloads: [{name: loop, rate: max, `+workload+`}]`), profile.Options{})
 	deadlock := s.clock.Run(func() {
 		var prepared *PreparedRun
 		stop := NewStop(s.clock)
-		prepared, err = Preflight(p, &Environment{Clock: s.clock, Target: s, Simulated: true}, stop)
+		prepared, err = Preflight(p, &run.Environment{Clock: s.clock, Target: s, Simulated: true}, stop)
 		if err == nil {
 			_, err = prepared.Run(&file, stop, nil)
 		}

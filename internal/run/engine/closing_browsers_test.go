@@ -32,7 +32,7 @@ func TestACopyThatNoVisitorReadsAgainIsStillObserved(t *testing.T) {
 			t.Fatal(err)
 		}
 		var file bytes.Buffer
-		if err := Simulate(t.Context(), p, &file, Watch{}); err != nil {
+		if err := simulateInto(p, &file); err != nil {
 			t.Fatal(err)
 		}
 		recording, err := results.Read(&file)

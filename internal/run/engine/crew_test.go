@@ -11,6 +11,8 @@ import (
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/shop/stack"
 	"github.com/cachedrill/cachedrill/internal/system/signals"
 	"github.com/cachedrill/cachedrill/internal/target"
@@ -89,10 +91,10 @@ func (m *memoryCrew) Stop(reason string) {
 
 func (m *memoryCrew) Wait() { m.running.Wait() }
 
-func (m *memoryCrew) world(shop *stack.Modelled, p *profile.Profile, share workloads.Share) *Environment {
-	w := &Environment{Clock: clock.From(m.virtual, originOf(share.Index)), Share: share, Simulated: true}
+func (m *memoryCrew) world(shop *stack.Modelled, p *profile.Profile, share workloads.Share) *run.Environment {
+	w := &run.Environment{Clock: clock.From(m.virtual, originOf(share.Index)), Share: share, Simulated: true}
 	inputs := p.TargetInputs()
-	inputs.Part, p.Target.MaxInFlight = share.Part, simulatedInFlight
+	inputs.Part, p.Target.MaxInFlight = share.Part, 200_000
 	client, err := shop.Target(w.Clock, p.Target, inputs)
 	if share.Index == 0 {
 		w.System, w.Layers, w.Signals = shop.System, shop.Layers, map[string]signals.Source{}
@@ -113,11 +115,11 @@ func (m *memoryCrew) run(t *testing.T, workers int, text string, set ...string) 
 	t.Helper()
 	m.t, m.virtual = t, clock.NewVirtual()
 	p := parse(t, text, set...)
-	shop, err := stack.Model(m.virtual, ShopOptions(p))
+	shop, err := stack.Model(m.virtual, connect.ShopOptions(p))
 	if err != nil {
 		t.Fatal(err)
 	}
-	all, worlds := []*profile.Profile{p}, []*Environment{m.world(shop, p, workloads.Share{Of: workers})}
+	all, worlds := []*profile.Profile{p}, []*run.Environment{m.world(shop, p, workloads.Share{Of: workers})}
 	for i := 1; i < workers; i++ {
 		all = append(all, parse(t, text, set...))
 		worlds = append(worlds, m.world(shop, all[i], workloads.Share{Index: i, Of: workers}))
@@ -332,27 +334,27 @@ func TestALateFollowerSendsNoBurstAndTheRunDoesNotPass(t *testing.T) {
 }
 
 func TestAFollowerReachesTheLeadersShopAndRefusesAnotherPlan(t *testing.T) {
-	connect := func(access Access, set ...string) (*profile.Profile, *Environment) {
+	open := func(access connect.Access, set ...string) (*profile.Profile, *run.Environment) {
 		p := parse(t, steadyShop, set...)
-		env, err := Connect(t.Context(), p, access)
+		env, err := connect.Open(t.Context(), p, access)
 		if err != nil {
 			t.Fatal(err)
 		}
 		t.Cleanup(func() { _ = env.Close() })
 		return p, env
 	}
-	p, env := connect(Access{Stack: stack.Embedded, Share: workloads.Share{Of: 2}, Listen: "127.0.0.1:0"})
+	p, env := open(connect.Access{Stack: stack.Embedded, Share: workloads.Share{Of: 2}, Listen: "127.0.0.1:0"})
 	prepared, err := Preflight(p, env, NewStop(env.Clock))
 	if err != nil {
 		t.Fatal(err)
 	}
 	assignment := prepared.Lead(&memoryCrew{})
-	access := Access{Share: workloads.Share{Index: 1, Of: 2}, ShopAt: assignment.ShopAt}
-	p, env = connect(access)
+	access := connect.Access{Share: workloads.Share{Index: 1, Of: 2}, ShopAt: assignment.ShopAt}
+	p, env = open(access)
 	if follower, err := Follow(p, env, assignment); err != nil || follower.checked.Routes[0].Reply.Fate != results.Answered {
 		t.Errorf("got %+v, %v", follower, err)
 	}
-	p, env = connect(access, "workloads.change.key=k8")
+	p, env = open(access, "workloads.change.key=k8")
 	if _, err := Follow(p, env, assignment); err == nil || !strings.Contains(err.Error(), "another load") {
 		t.Errorf("got %v", err)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/target"
@@ -102,7 +103,7 @@ func (s *shelf) run(t *testing.T, source string, j *journal.Journal) (o outcome,
 	if deadlock := virtual.Run(func() {
 		var prepared *PreparedRun
 		stop := NewStop(virtual)
-		prepared, err = Preflight(p, &Environment{Clock: virtual, Target: s, Simulated: true}, stop)
+		prepared, err = Preflight(p, &run.Environment{Clock: virtual, Target: s, Simulated: true}, stop)
 		if err == nil {
 			if j != nil {
 				prepared.Protect(j, nil)

@@ -81,3 +81,6 @@ func (r *execution) removeFiller() []results.Step {
 	}
 	return []results.Step{{Name: control.FillStep, Problem: err.Error(), ByHand: r.fillerUndo().ByHand()}}
 }
+
+// undoTries is how often the filler's removal is tried before it is given up.
+const undoTries = 3

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
 )
@@ -62,7 +63,7 @@ func preflightValkey(t *testing.T, text string, set ...string) error {
 	if err != nil {
 		t.Fatal(err)
 	}
-	env, err := Connect(t.Context(), p, Access{})
+	env, err := connect.Open(t.Context(), p, connect.Access{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
@@ -50,7 +51,7 @@ type Follower struct{ checked *PreparedRun }
 
 // Follow is a follower's preflight: it tries every read route. Its share is the world's, from
 // Access.Share, because the browsers are divided on connecting. The leader needs Access.Share too.
-func Follow(p *profile.Profile, env *Environment, assignment Assignment) (*Follower, error) {
+func Follow(p *profile.Profile, env *run.Environment, assignment Assignment) (*Follower, error) {
 	if share := env.Share; share.Index < 1 || share.Index >= share.Of || share.Of != assignment.Workers {
 		return nil, fmt.Errorf("worker %d of %d cannot follow a leader of %d; give each worker its own index, and all the same count", share.Index, share.Of, assignment.Workers)
 	}

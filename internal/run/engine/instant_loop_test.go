@@ -19,7 +19,7 @@ workloads: [{name: loop, type: hot-key, key: k1, rate: max, connections: 1, for:
 		t.Fatal(err)
 	}
 	var file bytes.Buffer
-	if err := Simulate(t.Context(), p, &file, Watch{}); err != nil {
+	if err := simulateInto(p, &file); err != nil {
 		t.Fatal(err)
 	}
 	recording, err := results.Read(&file)

@@ -10,7 +10,9 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/run/undo"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -90,7 +92,7 @@ func TestUndoRestoresAsThePersonaOrNotAtAll(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		left, err := Undo(reach, j, pending, Access{Say: func(string) {}})
+		left, err := undo.Journal(reach, j, pending, connect.Access{Say: func(string) {}})
 		_ = j.Close()
 		if err != nil || len(left.Keys) != 1-restored || len(got) != restored || restored == 1 && <-got != `sid=login-of-b{"price": 22}` {
 			t.Errorf("want %d restored: %v, %v", restored, err, left)

@@ -10,31 +10,9 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
-	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
-
-// WriteSystem is the part of the world that written keys are read and restored through.
-func (w *Environment) WriteSystem() writes.System {
-	system := writes.System{Clock: w.Clock, Target: w.Target, Say: w.Say, Today: w.Today}
-	if primary := w.Layers.Primary; primary != nil {
-		system.Row = func(id string) (string, bool, error) {
-			row, err := primary(id)
-			return strings.Join(row.Texts, ""), row.Found, err
-		}
-	}
-	if cache, named := w.System.Cache.(control.CacheKeys); named && w.System.CacheKey != nil {
-		system.Evict = func(id string) error {
-			name, err := w.System.CacheKey(id)
-			if err == nil {
-				_, err = cache.Expire([]string{name})
-			}
-			return err
-		}
-	}
-	return system
-}
 
 // restore puts every written key back, and says in end what reading them showed.
 func (r *execution) restore(end *results.End) {

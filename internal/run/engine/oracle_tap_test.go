@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/target"
@@ -104,7 +105,7 @@ var errPreflight = errors.New("refused by preflight")
 func (r trialRun) simulate(d dice) (*results.Recording, *chronicle, error) {
 	p, virtual := r.profile, clock.NewVirtual()
 	p.Target.Timeout = r.timeout
-	env, err := engine.SimulatedWorld(virtual, p)
+	env, err := connect.Simulated(virtual, p)
 	if err != nil {
 		return nil, nil, errors.Join(errPreflight, err)
 	}

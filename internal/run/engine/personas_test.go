@@ -14,6 +14,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report/diagnose"
+	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -76,7 +77,7 @@ func (s personalSite) outcome(t *testing.T, set []string) string {
 	if deadlock := virtual.Run(func() {
 		var prepared *PreparedRun
 		stop := NewStop(virtual)
-		prepared, err = Preflight(p, &Environment{Clock: virtual, Target: client, Simulated: true}, stop)
+		prepared, err = Preflight(p, &run.Environment{Clock: virtual, Target: client, Simulated: true}, stop)
 		if err == nil {
 			_, err = prepared.Run(&file, stop, nil)
 		}

@@ -25,7 +25,7 @@ assertions: [{metric: hit_ratio, min: 70%, from: 25s}]
 	for rules, want := range map[string]assertions.Verdict{"": assertions.Fail, "queue: lifo": assertions.Pass, "max_queue: 20": assertions.Pass} {
 		p := parse(t, profile, fmt.Sprintf("shop.database.overload={%s}", rules))
 		var file bytes.Buffer
-		if err := Simulate(t.Context(), p, &file, Watch{}); err != nil {
+		if err := simulateInto(p, &file); err != nil {
 			t.Fatal(err)
 		}
 		recording, err := results.Read(&file)

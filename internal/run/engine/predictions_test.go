@@ -24,7 +24,7 @@ workloads:
 func missesOf(t *testing.T, p *profile.Profile, from, to time.Duration) (predict.Prediction, float64) {
 	t.Helper()
 	var file bytes.Buffer
-	if err := Simulate(t.Context(), p, &file, Watch{}); err != nil {
+	if err := simulateInto(p, &file); err != nil {
 		t.Fatal(err)
 	}
 	recording, err := results.Read(&file)

@@ -8,6 +8,7 @@ import (
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/run/live"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
@@ -29,7 +30,7 @@ type PreparedRun struct {
 	SignalReadings []string
 
 	profile  *profile.Profile
-	env      *Environment
+	env      *run.Environment
 	chaos    *chaos.Plan
 	written  *writes.Keys
 	repaired []results.Damage
@@ -49,7 +50,7 @@ type PreparedRun struct {
 
 // Preflight tries every read route, every signal and every privilege, and
 // reads the keys that will be written. It sends no load, write or fault.
-func Preflight(p *profile.Profile, env *Environment, stop *Stop) (*PreparedRun, error) {
+func Preflight(p *profile.Profile, env *run.Environment, stop *Stop) (*PreparedRun, error) {
 	c := &PreparedRun{Plan: p.Plan(), Warnings: p.Warnings(), profile: p, env: env, phase: Load}
 	c.Plan.Target, c.Plan.Simulated = env.Description, env.Simulated
 	var err error

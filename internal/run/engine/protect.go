@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/profile"
@@ -43,4 +44,36 @@ func (c *PreparedRun) Protect(j *journal.Journal, track func(pid int, ended bool
 	if runner := c.env.System.Commands; runner != nil {
 		runner.Track = track
 	}
+}
+
+// UseWatchdog has w end the faults that outlive their spans while this process is stopped.
+func (c *PreparedRun) UseWatchdog(w control.Watchdog) {
+	if c.profile.Shop != nil {
+		w = commandsOnly{w}
+	}
+	c.chaos.UseWatchdog(w)
+}
+
+// commandsOnly leaves out the reference shop's own faults, which no other process can reach.
+type commandsOnly struct{ control.Watchdog }
+
+func (w commandsOnly) Expect(step string, undo control.Undo, left time.Duration) {
+	if undo.Command != nil {
+		w.Watchdog.Expect(step, undo, left)
+	}
+}
+
+// maskingJournal keeps the credentials that were typed into an undo command off the disk.
+type maskingJournal struct {
+	control.Journal
+	profile *profile.Profile
+}
+
+func (j maskingJournal) Pending(step string, undo control.Undo) error {
+	if undo.Command != nil {
+		masked := *undo.Command
+		masked.Line = j.profile.MaskCommand(masked.Line)
+		undo.Command = &masked
+	}
+	return j.Journal.Pending(step, undo)
 }

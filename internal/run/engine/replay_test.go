@@ -70,7 +70,7 @@ func simulateReplay(t *testing.T, log, text string, options profile.Options, bet
 		between(path)
 	}
 	var file bytes.Buffer
-	if err := Simulate(t.Context(), p, &file, Watch{}); err != nil {
+	if err := simulateInto(p, &file); err != nil {
 		t.Fatal(err)
 	}
 	saved := strings.ReplaceAll(file.String(), filepath.Dir(path), "")

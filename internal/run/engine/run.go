@@ -1,3 +1,5 @@
+// Package engine keeps the schedule and records what happens.
+// It uses only clock.Clock, so it runs in virtual time too.
 package engine
 
 import (
@@ -9,6 +11,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -35,7 +38,7 @@ type execution struct {
 // Run sends the load, applies the chaos, puts everything back and streams the
 // recording to out. progress, if set, is called once a second. The error is
 // out's: everything else that can go wrong is in the recording.
-func (c *PreparedRun) Run(out io.Writer, stop *Stop, progress func(report.Progress)) (Leftovers, error) {
+func (c *PreparedRun) Run(out io.Writer, stop *Stop, progress func(report.Progress)) (run.Leftovers, error) {
 	c.journalFiller(stop)
 	if reason := c.written.WriteCanaries(stop.event); reason != "" {
 		stop.Fire(reason)
@@ -50,7 +53,7 @@ func (c *PreparedRun) Run(out io.Writer, stop *Stop, progress func(report.Progre
 	}
 	end := r.execute()
 	end.NotUndone = r.removeFiller()
-	return Leftovers{Faults: append(r.monitor.notUndone(), end.NotUndone...), Keys: end.Unrestored}, r.recorder.Finish(r.clock.Now(), end)
+	return run.Leftovers{Faults: append(r.monitor.notUndone(), end.NotUndone...), Keys: end.Unrestored}, r.recorder.Finish(r.clock.Now(), end)
 }
 
 func (r *execution) execute() results.End {

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -9,35 +8,9 @@ import (
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
-	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/system/signals"
 	"github.com/cachedrill/cachedrill/results"
 )
-
-// openSignals comes after the cache has been opened.
-func (w *Environment) openSignals(p *profile.Profile) error {
-	var problems problem.List
-	var systems signals.Systems
-	if cache, has := w.System.Cache.(interface {
-		Info() (map[string]map[string]string, error)
-	}); has {
-		systems.Info = cache.Info
-	} else {
-		systems.Info = func() (map[string]map[string]string, error) { return nil, errors.New("this cache has no INFO") }
-	}
-	if database, err := p.DatabaseConfig(); err == nil && database != nil {
-		systems.Primary, systems.Replica = database.Primary, database.Replica
-	}
-	w.Signals[signals.ShardShare.Name] = signals.NewShardShare(systems) // unless the profile has its own
-	for name, config := range p.Signals {
-		source, err := config.Open(p.Secrets().Env, systems)
-		problems.Add("signals."+name, err)
-		if err == nil {
-			w.Signals[name] = source
-		}
-	}
-	return problems.Err()
-}
 
 // trySignals refuses a signal that the profile declares or a bound depends on,
 // and leaves out any other that cannot be read. It learns each one's resolution.

@@ -1,15 +1,13 @@
 package engine
 
 import (
-	"bytes"
-	"context"
+	"errors"
 	"io"
-	"strings"
 	"testing"
 
+	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/report"
-	"github.com/cachedrill/cachedrill/results"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 )
 
 func parse(t testing.TB, text string, set ...string) *profile.Profile {
@@ -36,40 +34,19 @@ chaos:
 assertions: [{metric: stale_window, max: 1s}]
 `
 
-func TestASimulationFollowsFromItsSeedAlone(t *testing.T) {
-	record := func(seed string) []byte {
-		var file bytes.Buffer
-		if err := Simulate(t.Context(), parse(t, smallShop, "seed="+seed), &file, Watch{}); err != nil {
-			t.Fatal(err)
+// simulateInto runs a shop profile in virtual time.
+func simulateInto(p *profile.Profile, out io.Writer) error {
+	virtual := clock.NewVirtual()
+	env, err := connect.Simulated(virtual, p)
+	if err != nil {
+		return err
+	}
+	deadlock := virtual.Run(func() {
+		stop := NewStop(virtual)
+		var prepared *PreparedRun
+		if prepared, err = Preflight(p, env, stop); err == nil {
+			_, err = prepared.Run(out, stop, nil)
 		}
-		return file.Bytes()
-	}
-	first, other := record("1"), record("2")
-	if !bytes.Equal(first, record("1")) || !bytes.Equal(other, record("2")) || len(first) == len(other) {
-		t.Error("the recording must follow from the seed alone")
-	}
-}
-
-func TestACancelledSimulationEndsItsRecording(t *testing.T) {
-	ctx, cancel := context.WithCancel(t.Context())
-	var file bytes.Buffer
-	if err := Simulate(ctx, parse(t, smallShop), &file, Watch{Progress: func(report.Progress) { cancel() }}); err != nil {
-		t.Fatal(err)
-	}
-	if recording, err := results.Read(&file); err != nil || recording.End.Stopped != "interrupted" || recording.End.At.Seconds() > 1.1 {
-		t.Errorf("got %v, %+v", err, recording.End)
-	}
-}
-
-func TestWhatCannotBeSimulatedSaysWhy(t *testing.T) {
-	for want, p := range map[string]*profile.Profile{
-		"p.yaml:3: target: only the reference shop":       parse(t, routes+steadyReads),
-		"chaos.lag.observe: nobody else":                  parse(t, smallShop, "chaos.lag.observe=true"),
-		"chaos.old: a command cannot act on a simulation": parse(t, smallShop, "chaos.old.run=[true]"),
-		"would take days":                                 parse(t, smallShop, "duration=100h", "workloads.catalog.rate=1000000/s"),
-	} {
-		if err := Simulate(t.Context(), p, io.Discard, Watch{}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %s", err, want)
-		}
-	}
+	})
+	return errors.Join(deadlock, err, env.Close())
 }

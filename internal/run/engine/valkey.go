@@ -5,32 +5,8 @@ import (
 	"slices"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
-	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/target/valkeytarget"
 	"github.com/cachedrill/cachedrill/results"
 )
-
-// openValkey connects to a Valkey target, unless that has been done or the target is none.
-func (w *Environment) openValkey(p *profile.Profile) error {
-	if w.Target != nil || p.Shop != nil || !p.Target.IsValkey() {
-		return nil
-	}
-	server, err := p.TargetServer()
-	if err != nil {
-		return problem.Under("target", err)
-	}
-	// Workers start at different places in the sequence of jitters.
-	options := valkeytarget.Options{Server: server, Env: p.Secrets().Env, Seed: p.Seed + uint64(w.Share.Index)<<56}
-	for _, workload := range p.Workloads {
-		options.Written = append(options.Written, workload.WrittenIDs(p.Catalog(), p.Seed)...)
-	}
-	client, err := valkeytarget.Open(p.Target, options)
-	if err != nil {
-		return problem.Under("target", err)
-	}
-	w.Target, w.System.Filler, w.Description = client, client, p.Secrets().Redact(client.String())
-	return nil
-}
 
 // tryValkey reads one key, and checks that fills can be taken back.
 func (c *PreparedRun) tryValkey() error {

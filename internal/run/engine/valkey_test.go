@@ -12,6 +12,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
@@ -58,7 +59,7 @@ func driveValkeyWith(t *testing.T, text string, meanwhile, filled func()) []resu
 	if err != nil {
 		t.Fatal(err)
 	}
-	env, err := Connect(t.Context(), p, Access{Say: func(string) {}})
+	env, err := connect.Open(t.Context(), p, connect.Access{Say: func(string) {}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -141,7 +142,7 @@ return {math.min(unpack(sizes)), math.max(unpack(sizes)), least > 50 and least <
 
 	p, err := profile.Parse("p.yaml", []byte(`{duration: 1s, target: {url: "redis://:wrong-word@`+server.Addr()+`"}, keys: {count: 1}, workloads: [{name: r, type: zipf, rate: 1/s}]}`), profile.Options{})
 	if err == nil {
-		_, err = Connect(t.Context(), p, Access{})
+		_, err = connect.Open(t.Context(), p, connect.Access{})
 	}
 	if text := fmt.Sprint(err); !strings.Contains(text, "password in target.url") || strings.Contains(text, "wrong-word") {
 		t.Errorf("with a wrong password: %s", text)

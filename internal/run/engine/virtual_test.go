@@ -10,6 +10,7 @@ import (
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/system/layers"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
@@ -78,7 +79,7 @@ type outcome struct {
 	*results.Recording
 	assertions.Judgement
 	total results.Counts
-	left  Leftovers
+	left  run.Leftovers
 	file  []byte
 }
 
@@ -97,7 +98,7 @@ func (s *scripted) run(t *testing.T, source string, set ...string) outcome {
 	var o outcome
 	deadlock := s.clock.Run(func() {
 		var prepared *PreparedRun
-		prepared, err = Preflight(p, &Environment{Clock: s.clock, Target: s, Layers: s.layers, Simulated: true}, s.stop)
+		prepared, err = Preflight(p, &run.Environment{Clock: s.clock, Target: s, Layers: s.layers, Simulated: true}, s.stop)
 		if err == nil {
 			o.left, err = prepared.Run(&file, s.stop, nil)
 		}

@@ -153,3 +153,8 @@ func (r record) kinds() (n int) {
 	}
 	return n
 }
+
+// ReadsDatabase reports whether a pending key is read back from the database.
+func (p *Pending) ReadsDatabase() bool {
+	return slices.ContainsFunc(p.Keys, func(key Key) bool { return key.FromDatabase })
+}

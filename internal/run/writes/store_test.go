@@ -15,6 +15,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
@@ -287,7 +288,7 @@ func (d *drill) run() {
 	d.process(d.profile, func(client target.Target) {
 		virtual := d.store.clock
 		stop := engine.NewStop(virtual)
-		world := &engine.Environment{Clock: virtual, Target: client, Simulated: true, Today: d.today, History: d.history, Say: func(line string) { d.said = append(d.said, line) }}
+		world := &run.Environment{Clock: virtual, Target: client, Simulated: true, Today: d.today, History: d.history, Say: func(line string) { d.said = append(d.said, line) }}
 		d.addDatabase(world)
 		checked, err := engine.Preflight(d.profile, world, stop)
 		d.refusal = err
@@ -370,7 +371,7 @@ func (s *store) later(at time.Duration, do func()) {
 	})
 }
 
-func (d *drill) addDatabase(world *engine.Environment) {
+func (d *drill) addDatabase(world *run.Environment) {
 	if d.row != nil {
 		queries := signals.SeriesFunc(func() (map[string]float64, error) { return map[string]float64{"": 0}, nil })
 		world.Signals = map[string]signals.Source{signals.DatabaseQueries.Name: signals.NewCounter(queries)}

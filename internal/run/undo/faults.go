@@ -1,4 +1,4 @@
-package engine
+package undo
 
 import (
 	"errors"
@@ -7,6 +7,8 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/system/signals"
@@ -16,38 +18,21 @@ import (
 // undoTries is how often a fault's undo is applied before it is given up.
 const undoTries = 3
 
-// UseWatchdog has w end the faults that outlive their spans while this process is stopped.
-func (c *PreparedRun) UseWatchdog(w control.Watchdog) {
-	if c.profile.Shop != nil {
-		w = commandsOnly{w}
-	}
-	c.chaos.UseWatchdog(w)
-}
-
-// commandsOnly leaves out the reference shop's own faults, which no other process can reach.
-type commandsOnly struct{ control.Watchdog }
-
-func (w commandsOnly) Expect(step string, undo control.Undo, left time.Duration) {
-	if undo.Command != nil {
-		w.Watchdog.Expect(step, undo, left)
-	}
-}
-
-// UndoFaults is Undo for the faults of a run that is stopped. That run still owns
+// Faults is Journal for the faults of a run that is stopped. That run still owns
 // its journal, so each success goes to done.
-func UndoFaults(p *profile.Profile, faults []journal.Fault, access Access, done func(step string)) (Leftovers, error) {
-	if err := access.Permissions.checkUndo(p, &journal.Pending{Faults: faults}); err != nil {
-		return Leftovers{}, err
+func Faults(p *profile.Profile, faults []journal.Fault, access connect.Access, done func(step string)) (run.Leftovers, error) {
+	if err := access.Permissions.CheckUndo(p, &journal.Pending{Faults: faults}); err != nil {
+		return run.Leftovers{}, err
 	}
-	w := &Environment{Clock: clock.NewReal(), Signals: map[string]signals.Source{}}
+	w := &run.Environment{Clock: clock.NewReal(), Signals: map[string]signals.Source{}}
 	defer w.Close()
 	w.System.Commands, w.System.Env = access.Commands(p), p.Secrets().Env
-	return Leftovers{Faults: w.undoFaults(p, done, faults, access.Say)}, nil
+	return run.Leftovers{Faults: undoFaults(w, p, done, faults, access.Say)}, nil
 }
 
 // undoFaults goes from the last to the first. Faults that need a connection come after
 // those that need none, since a dead server or a cut network may be what a command undoes.
-func (w *Environment) undoFaults(p *profile.Profile, done func(step string), faults []journal.Fault, say func(string)) []results.Step {
+func undoFaults(w *run.Environment, p *profile.Profile, done func(step string), faults []journal.Fault, say func(string)) []results.Step {
 	faults = slices.Clone(faults)
 	slices.Reverse(faults)
 	connects := func(f journal.Fault) int {
@@ -62,7 +47,7 @@ func (w *Environment) undoFaults(p *profile.Profile, done func(step string), fau
 		w.Clock.Sleep(time.Duration(min(len(faults), 1)*try) * time.Second)
 		left = nil
 		faults = slices.DeleteFunc(faults, func(f journal.Fault) bool {
-			err := w.applyUndo(p, f.Undo)
+			err := applyUndo(w, p, f.Undo)
 			if err != nil {
 				left = append(left, results.Step{Name: f.Step, Problem: err.Error(), ByHand: f.Undo.ByHand()})
 				return false
@@ -75,7 +60,7 @@ func (w *Environment) undoFaults(p *profile.Profile, done func(step string), fau
 	return left
 }
 
-func (w *Environment) applyUndo(p *profile.Profile, undo control.Undo) error {
+func applyUndo(w *run.Environment, p *profile.Profile, undo control.Undo) error {
 	var blocks []string
 	for block, needed := range map[string]bool{"cache": undo.Needs().Cache, "database": undo.Needs().Database} {
 		if needed {
@@ -87,13 +72,13 @@ func (w *Environment) applyUndo(p *profile.Profile, undo control.Undo) error {
 		return err
 	}
 	if undo.Needs().Cache && w.System.Cache == nil {
-		err = w.openCache(p)
+		err = connect.OpenCache(w, p)
 	}
 	if undo.Needs().Database && w.System.Replica == nil {
-		err = errors.Join(err, w.openDatabase(p))
+		err = errors.Join(err, connect.OpenDatabase(w, p))
 	}
 	if undo.Needs().Target {
-		err = w.openValkey(p)
+		err = connect.OpenValkey(w, p)
 	}
 	if err != nil {
 		return err

@@ -1,10 +1,10 @@
-// Package engine joins a profile to a system, keeps the schedule and records what happens.
-// Apart from connecting, it uses only clock.Clock, so it runs in virtual time too.
-package engine
+// Package run has what the stages of a run, in the packages below it, hand to each other.
+package run
 
 import (
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
@@ -57,4 +57,25 @@ func (w *Environment) Close() error {
 	}
 	*w = Environment{}
 	return errors.Join(errs...)
+}
+
+// WriteSystem is the part of the world that written keys are read and restored through.
+func (w *Environment) WriteSystem() writes.System {
+	system := writes.System{Clock: w.Clock, Target: w.Target, Say: w.Say, Today: w.Today}
+	if primary := w.Layers.Primary; primary != nil {
+		system.Row = func(id string) (string, bool, error) {
+			row, err := primary(id)
+			return strings.Join(row.Texts, ""), row.Found, err
+		}
+	}
+	if cache, named := w.System.Cache.(control.CacheKeys); named && w.System.CacheKey != nil {
+		system.Evict = func(id string) error {
+			name, err := w.System.CacheKey(id)
+			if err == nil {
+				_, err = cache.Expire([]string{name})
+			}
+			return err
+		}
+	}
+	return system
 }

@@ -1,4 +1,4 @@
-package engine
+package connect
 
 import (
 	"errors"
@@ -28,10 +28,10 @@ func (a Permissions) Check(p *profile.Profile) error {
 	return a.check(p, hosts, p.Commands(), err)
 }
 
-// checkUndo is Check for what undoing will contact and run.
-func (a Permissions) checkUndo(p *profile.Profile, pending *journal.Pending) error {
+// CheckUndo is Check for what undoing will contact and run.
+func (a Permissions) CheckUndo(p *profile.Profile, pending *journal.Pending) error {
 	hosts, err := p.Hosts()
-	used, commands := map[string]bool{"target": len(pending.Keys) > 0, "database": readsDatabase(pending)}, map[string]command.Line{}
+	used, commands := map[string]bool{"target": len(pending.Keys) > 0, "database": pending.ReadsDatabase()}, map[string]command.Line{}
 	if used["target"] {
 		commands = p.Commands()
 	}

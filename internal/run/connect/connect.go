@@ -1,4 +1,5 @@
-package engine
+// Package connect opens the clients that reach a profile's system, within what the user allowed.
+package connect
 
 import (
 	"context"
@@ -11,6 +12,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/command"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/shop/stack"
 	"github.com/cachedrill/cachedrill/internal/system/netprobe"
@@ -18,6 +20,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/system/signals"
 	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
 	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/internal/target/valkeytarget"
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
@@ -55,21 +58,21 @@ func (a Access) Commands(p *profile.Profile) *command.Runner {
 	return runner
 }
 
-// Connect starts the shop if the profile has one, and opens the clients that the run needs.
-func Connect(ctx context.Context, p *profile.Profile, access Access) (*Environment, error) {
+// Open starts the shop if the profile has one, and opens the clients that the run needs.
+func Open(ctx context.Context, p *profile.Profile, access Access) (*run.Environment, error) {
 	if err := access.Permissions.Check(p); err != nil {
 		return nil, err
 	}
-	w := &Environment{Clock: clock.NewReal(), Signals: map[string]signals.Source{}, Today: time.Now(), Share: access.Share, Say: access.Say, History: access.History}
-	err := p.Locate(w.openValkey(p)) // before the cache, which is the same server, so that a mistake is told once
+	w := &run.Environment{Clock: clock.NewReal(), Signals: map[string]signals.Source{}, Today: time.Now(), Share: access.Share, Say: access.Say, History: access.History}
+	err := p.Locate(OpenValkey(w, p)) // before the cache, which is the same server, so that a mistake is told once
 	switch follows := access.Share.Index > 0; {
 	case err != nil:
 	case p.Shop != nil && (follows || access.ShopAt != ""):
-		err = w.reachShop(p, access.ShopAt)
+		err = reachShop(w, p, access.ShopAt)
 	case p.Shop != nil:
-		err = w.startShop(ctx, p, access)
+		err = startShop(w, ctx, p, access)
 	case !follows:
-		err = p.Locate(errors.Join(problem.Under("cache", w.openCache(p)), problem.Under("database", w.openDatabase(p))))
+		err = p.Locate(errors.Join(problem.Under("cache", OpenCache(w, p)), problem.Under("database", OpenDatabase(w, p))))
 	}
 	if !w.Layers.Any() {
 		w.Layers = ServerLayers(w.System)
@@ -82,7 +85,7 @@ func Connect(ctx context.Context, p *profile.Profile, access Access) (*Environme
 		inputs := p.TargetInputs()
 		inputs.Warn, inputs.Clock, inputs.Part = access.Say, w.Clock, access.Share.Part
 		inputs.Commands.Track = access.Track
-		err = p.Locate(w.openTargetWith(p, inputs))
+		err = p.Locate(openTargetWith(w, p, inputs))
 	}
 	if err != nil {
 		return nil, errors.Join(err, w.Close())
@@ -98,7 +101,7 @@ func ShopOptions(p *profile.Profile) stack.Options {
 	}
 }
 
-func (w *Environment) startShop(ctx context.Context, p *profile.Profile, access Access) error {
+func startShop(w *run.Environment, ctx context.Context, p *profile.Profile, access Access) error {
 	options := ShopOptions(p)
 	options.Progress, options.Listen = access.Say, access.Listen
 	if access.Share.Of > 1 && access.Stack == stack.Local && options.Edge {
@@ -120,7 +123,7 @@ func (w *Environment) startShop(ctx context.Context, p *profile.Profile, access 
 }
 
 // reachShop points the profile at a shop that another process serves, with its modelled edge.
-func (w *Environment) reachShop(p *profile.Profile, url string) error {
+func reachShop(w *run.Environment, p *profile.Profile, url string) error {
 	if url == "" {
 		return errors.New("a follower does not start the shop; give it the address of the leader's")
 	}
@@ -130,7 +133,7 @@ func (w *Environment) reachShop(p *profile.Profile, url string) error {
 	return err
 }
 
-func (w *Environment) openCache(p *profile.Profile) error {
+func OpenCache(w *run.Environment, p *profile.Profile) error {
 	config, err := p.CacheConfig()
 	if config == nil || err != nil {
 		return err
@@ -145,7 +148,7 @@ func (w *Environment) openCache(p *profile.Profile) error {
 	return err
 }
 
-func (w *Environment) openDatabase(p *profile.Profile) error {
+func OpenDatabase(w *run.Environment, p *profile.Profile) error {
 	config, err := p.DatabaseConfig()
 	if config == nil || err != nil {
 		return err
@@ -160,16 +163,16 @@ func (w *Environment) openDatabase(p *profile.Profile) error {
 	return nil
 }
 
-func (w *Environment) openTarget(p *profile.Profile) error {
-	return w.openTargetWith(p, p.TargetInputs())
+func OpenTarget(w *run.Environment, p *profile.Profile) error {
+	return openTargetWith(w, p, p.TargetInputs())
 }
 
-func (w *Environment) openTargetWith(p *profile.Profile, inputs target.Inputs) error {
+func openTargetWith(w *run.Environment, p *profile.Profile, inputs target.Inputs) error {
 	if p.Target.IsValkey() {
-		if err := w.openValkey(p); err != nil || w.Share.Index > 0 {
+		if err := OpenValkey(w, p); err != nil || w.Share.Index > 0 {
 			return err
 		}
-		return w.openSignals(p)
+		return openSignals(w, p)
 	}
 	var problems problem.List
 	client, err := target.NewHTTP(p.Target, inputs)
@@ -182,7 +185,54 @@ func (w *Environment) openTargetWith(p *profile.Profile, inputs target.Inputs) e
 		w.Description = p.Secrets().Redact(strings.Join(client.Origins(), ", "))
 	}
 	if w.Share.Index == 0 {
-		problems.Add("", w.openSignals(p))
+		problems.Add("", openSignals(w, p))
+	}
+	return problems.Err()
+}
+
+// OpenValkey connects to a Valkey target, unless that has been done or the target is none.
+func OpenValkey(w *run.Environment, p *profile.Profile) error {
+	if w.Target != nil || p.Shop != nil || !p.Target.IsValkey() {
+		return nil
+	}
+	server, err := p.TargetServer()
+	if err != nil {
+		return problem.Under("target", err)
+	}
+	// Workers start at different places in the sequence of jitters.
+	options := valkeytarget.Options{Server: server, Env: p.Secrets().Env, Seed: p.Seed + uint64(w.Share.Index)<<56}
+	for _, workload := range p.Workloads {
+		options.Written = append(options.Written, workload.WrittenIDs(p.Catalog(), p.Seed)...)
+	}
+	client, err := valkeytarget.Open(p.Target, options)
+	if err != nil {
+		return problem.Under("target", err)
+	}
+	w.Target, w.System.Filler, w.Description = client, client, p.Secrets().Redact(client.String())
+	return nil
+}
+
+// openSignals comes after the cache has been opened.
+func openSignals(w *run.Environment, p *profile.Profile) error {
+	var problems problem.List
+	var systems signals.Systems
+	if cache, has := w.System.Cache.(interface {
+		Info() (map[string]map[string]string, error)
+	}); has {
+		systems.Info = cache.Info
+	} else {
+		systems.Info = func() (map[string]map[string]string, error) { return nil, errors.New("this cache has no INFO") }
+	}
+	if database, err := p.DatabaseConfig(); err == nil && database != nil {
+		systems.Primary, systems.Replica = database.Primary, database.Replica
+	}
+	w.Signals[signals.ShardShare.Name] = signals.NewShardShare(systems) // unless the profile has its own
+	for name, config := range p.Signals {
+		source, err := config.Open(p.Secrets().Env, systems)
+		problems.Add("signals."+name, err)
+		if err == nil {
+			w.Signals[name] = source
+		}
 	}
 	return problems.Err()
 }

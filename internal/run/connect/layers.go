@@ -1,4 +1,4 @@
-package engine
+package connect
 
 import (
 	"github.com/cachedrill/cachedrill/internal/system/control"

@@ -1,4 +1,4 @@
-package engine
+package undo
 
 import (
 	"maps"
@@ -6,24 +6,8 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
-	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/results"
 )
-
-// maskingJournal keeps the credentials that were typed into an undo command off the disk.
-type maskingJournal struct {
-	control.Journal
-	profile *profile.Profile
-}
-
-func (j maskingJournal) Pending(step string, undo control.Undo) error {
-	if undo.Command != nil {
-		masked := *undo.Command
-		masked.Line = j.profile.MaskCommand(masked.Line)
-		undo.Command = &masked
-	}
-	return j.Journal.Pending(step, undo)
-}
 
 // unmaskFaults puts back what maskingJournal took out. A fault whose credential is not at hand is left.
 func unmaskFaults(p *profile.Profile, faults []journal.Fault) (ready []journal.Fault, left []results.Step) {

@@ -1,19 +1,15 @@
-package engine
+package connect
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/shop/stack"
 	"github.com/cachedrill/cachedrill/internal/system/signals"
 )
@@ -25,53 +21,6 @@ const (
 	// mostSimulated requests take about a day.
 	mostSimulated = 50e9
 )
-
-// Watch follows a simulation. Any part may be left out.
-type Watch struct {
-	// Command repeats the simulation.
-	Command []string
-	// Prepared is called once preflight has passed.
-	Prepared func(*PreparedRun)
-	Progress func(report.Progress)
-}
-
-// Simulate runs a shop profile in virtual time, and streams the recording to out. It uses
-// one core and shares nothing, so several can run at once, each with a profile of its own.
-// Cancelling ctx stops the run early, for its cause if it has one.
-func Simulate(ctx context.Context, p *profile.Profile, out io.Writer, watch Watch) error {
-	if err := Simulable(p); err != nil {
-		return err
-	}
-	virtual := clock.NewVirtual()
-	env, err := Simulated(virtual, p)
-	if err != nil {
-		return err
-	}
-	stop := NewStop(virtual)
-	deadlock := virtual.Run(func() {
-		virtual.Go(func() {
-			for ctx.Err() == nil {
-				virtual.Sleep(50 * time.Millisecond)
-			}
-			if cause := context.Cause(ctx); !errors.Is(cause, ctx.Err()) {
-				stop.Fire(cause.Error())
-			}
-			stop.Fire("interrupted")
-		})
-		var prepared *PreparedRun
-		prepared, err = Preflight(p, env, stop)
-		if err != nil {
-			return
-		}
-		prepared.Plan.Command = watch.Command
-		if watch.Prepared != nil {
-			watch.Prepared(prepared)
-		}
-		// What the run leaves behind ends with the models, and is in the recording.
-		_, err = prepared.Run(out, stop, watch.Progress)
-	})
-	return errors.Join(deadlock, err, env.Close())
-}
 
 // Simulable says why a profile cannot be simulated, if it cannot.
 func Simulable(p *profile.Profile) error {
@@ -96,13 +45,13 @@ func Simulable(p *profile.Profile) error {
 	return p.Locate(problems.Err())
 }
 
-func Simulated(virtual *clock.Virtual, p *profile.Profile) (*Environment, error) {
+func Simulated(virtual *clock.Virtual, p *profile.Profile) (*run.Environment, error) {
 	shop, err := stack.Model(virtual, ShopOptions(p))
 	if err != nil {
 		return nil, p.Locate(err)
 	}
 	p.Target.MaxInFlight = simulatedInFlight
-	w := &Environment{
+	w := &run.Environment{
 		Clock: virtual, System: shop.System, Signals: map[string]signals.Source{},
 		Description: "the reference shop's models", Simulated: true, Layers: shop.Layers,
 	}

@@ -1,0 +1,82 @@
+package runner
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+func parse(t testing.TB, text string, set ...string) *profile.Profile {
+	t.Helper()
+	p, err := profile.Parse("p.yaml", []byte(text), profile.Options{Set: set})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+const smallShop = `
+duration: 10s
+shop: {ttl: 3s, defences: [versioned-fill, single-flight, jitter, negative-cache, capped-fills]}
+keys: {count: 500}
+workloads:
+  - {name: catalog, type: zipf, rate: 500/s}
+  - {name: bot, type: enumeration, rate: 20/s}
+  - {name: prices, type: write, sample: 20, rate: 5/s}
+chaos:
+  - {name: lag, type: replica-lag, lag: 100ms, at: 1s, for: 2s}
+  - {name: kill, type: kill-shard, shard: 1, at: 4s, for: 1s}
+  - {name: old, type: expire, pattern: "product:*", at: 8s}
+assertions: [{metric: stale_window, max: 1s}]
+`
+
+func TestASimulationFollowsFromItsSeedAlone(t *testing.T) {
+	record := func(seed string) []byte {
+		var file bytes.Buffer
+		if err := Simulate(t.Context(), parse(t, smallShop, "seed="+seed), &file, Watch{}); err != nil {
+			t.Fatal(err)
+		}
+		return file.Bytes()
+	}
+	first, other := record("1"), record("2")
+	if !bytes.Equal(first, record("1")) || !bytes.Equal(other, record("2")) || len(first) == len(other) {
+		t.Error("the recording must follow from the seed alone")
+	}
+}
+
+func TestACancelledSimulationEndsItsRecording(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var file bytes.Buffer
+	if err := Simulate(ctx, parse(t, smallShop), &file, Watch{Progress: func(report.Progress) { cancel() }}); err != nil {
+		t.Fatal(err)
+	}
+	if recording, err := results.Read(&file); err != nil || recording.End.Stopped != "interrupted" || recording.End.At.Seconds() > 1.1 {
+		t.Errorf("got %v, %+v", err, recording.End)
+	}
+}
+
+func TestWhatCannotBeSimulatedSaysWhy(t *testing.T) {
+	for want, p := range map[string]*profile.Profile{
+		"p.yaml:3: target: only the reference shop":       parse(t, plainTarget),
+		"chaos.lag.observe: nobody else":                  parse(t, smallShop, "chaos.lag.observe=true"),
+		"chaos.old: a command cannot act on a simulation": parse(t, smallShop, "chaos.old.run=[true]"),
+		"would take days":                                 parse(t, smallShop, "duration=100h", "workloads.catalog.rate=1000000/s"),
+	} {
+		if err := Simulate(t.Context(), p, io.Discard, Watch{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+const plainTarget = `
+duration: 10s
+target: {url: "http://127.0.0.1", reads: {product: {path: "/p/${id}"}}}
+keys: {count: 100}
+workloads: [{name: reads, type: zipf, rate: 100/s}]
+`
