@@ -69,7 +69,7 @@ linters:
             - {pkg: github.com/cachedrill/cachedrill/internal/dev/, desc: only tests import dev}
         outsiders:
           list-mode: lax
-          files: ["${base-path}/internal/dev/testapp/**", "${base-path}/internal/dev/testcluster/**"]
+          files: ["!$test", "${base-path}/internal/dev/testapp/**", "${base-path}/internal/dev/testcluster/**"]
           deny:
             - {pkg: github.com/cachedrill/cachedrill/, desc: these stand for software that someone else wrote}
 
