@@ -74,7 +74,7 @@ func (c *Config) validateEffect(w Write) error {
 
 // NotFound reports whether the target said that there is no such key.
 func (r *Reply) NotFound() bool {
-	return r.Err == nil && (r.Status == http.StatusNotFound || r.Status == http.StatusGone)
+	return r.Err == nil && r.Class() == Absent
 }
 
 // AllowAbsence makes "not found" no error.

@@ -69,3 +69,6 @@ func (r *Reply) fail(err error, deadline time.Time) {
 		r.Cause = "malformed reply"
 	}
 }
+
+// Fail sorts a transport error into the target's failures and the generator's own.
+func (r *Reply) Fail(err error) { r.fail(err, time.Time{}) }

@@ -65,6 +65,15 @@ func (r Raw) CacheHeader() string {
 	return ""
 }
 
+// Class is what the status means.
+func (r Raw) Class() Class { return ClassOf(r.Status) }
+
+// StatusText is, for example, "status 404".
+func (r Raw) StatusText() string { return StatusCause(r.Status) }
+
+// Location returns the address that the reply points to, if any.
+func (r Raw) Location() string { return r.Header.Get("Location") }
+
 // RetryAfter returns how long the reply asks the client to wait, or 0.
 func (r Raw) RetryAfter() time.Duration {
 	asked := r.Header.Get("Retry-After")

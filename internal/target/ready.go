@@ -26,3 +26,6 @@ func (h *HTTP) Ready(route, connections int) {
 		}
 	}
 }
+
+// Preconnect implements Preconnector.
+func (h *HTTP) Preconnect(route, connections int) { h.Ready(route, connections) }

@@ -16,20 +16,6 @@ type Target interface {
 	Close()
 }
 
-// Inspector is a Target that can show a whole reply.
-type Inspector interface {
-	// Inspect is Do that also returns the whole reply, whatever its status.
-	Inspect(*Request, *Reply) Raw
-}
-
-// Previewer is a Target that can tell what a request is made of, without sending it.
-type Previewer interface {
-	// Preview returns what would be sent for the request.
-	Preview(*Request) Preview
-	// Columns lists the key file's columns that the request's route uses.
-	Columns(*Request) []int
-}
-
 // Request is a read or a write of one key.
 type Request struct {
 	// Route indexes the sorted names of the write routes if Write is set, or else of the read routes.
@@ -95,8 +81,10 @@ type Reply struct {
 	// Cause is set unless Fate is Answered, and comes from a small, fixed set.
 	Cause string
 	// Err has the details of a transport error.
-	Err    error
+	Err error
+	// Status is the HTTP status, if there is one. Class says what it means.
 	Status int
+	class  Class
 	// Unsent is set if the request failed and the server cannot have acted on it.
 	Unsent bool
 	results.Marks

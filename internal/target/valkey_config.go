@@ -51,6 +51,9 @@ func (e Entries) Sizes() ValueSize {
 	return *cmp.Or(e.ValueSize, &ValueSize{usualValueSize, usualValueSize})
 }
 
+// MaxTTL is the longest that a filled entry lives.
+func (e Entries) MaxTTL() time.Duration { return e.TTL + e.TTLJitter }
+
 // KeyTemplate compiles Key. Its one variable is the id.
 func (e Entries) KeyTemplate(env func(string) (string, error)) (template.Template, error) {
 	key, err := template.Compile(e.Key, template.Plain, template.Scope{Variables: []string{"id"}, Env: env})

@@ -1,7 +1,6 @@
 package writes
 
 import (
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -91,7 +90,7 @@ func (c *client) send(request *target.Request, reply *target.Reply) target.Raw {
 			return target.Raw{}
 		}
 		raw := c.sendOnce(request, reply)
-		if reply.Status != http.StatusTooManyRequests {
+		if reply.Class() != target.Throttled {
 			return raw
 		}
 	}
@@ -100,7 +99,7 @@ func (c *client) send(request *target.Request, reply *target.Reply) target.Raw {
 func (c *client) sendOnce(request *target.Request, reply *target.Reply) (raw target.Raw) {
 	c.awaitTurn()
 	inspector, inspects := c.system.Target.(target.Inspector)
-	cache, snapshots := c.system.Target.(target.Snapshotter)
+	cache, snapshots := c.system.Target.(target.Cache)
 	switch {
 	case inspects:
 		raw = inspector.Inspect(request, reply)
@@ -131,7 +130,8 @@ func (c *client) awaitTurn() {
 
 // mayPass reports whether a failure is of a kind that goes away by itself.
 func mayPass(reply *target.Reply) bool {
-	return reply.Fate != results.Answered && (reply.Status == 0 || reply.Status >= http.StatusInternalServerError || reply.Status == http.StatusTooManyRequests)
+	class := reply.Class()
+	return reply.Fate != results.Answered && (class == target.NoReply || class == target.ServerError || class == target.Throttled)
 }
 
 // adapt speeds up after an answer and slows down after a failure.
@@ -147,7 +147,7 @@ func (c *client) adapt(write bool, reply *target.Reply, retryAfter time.Duration
 		o.begun, o.since = true, now
 	}
 	limit := maxOutage
-	if reply.Status == http.StatusTooManyRequests || retryAfter > 0 {
+	if reply.Class() == target.Throttled || retryAfter > 0 {
 		limit, retryAfter = maxThrottling, max(retryAfter, usualPause)
 	}
 	o.last = reply.Problem()

@@ -3,7 +3,6 @@ package writes
 import (
 	"bytes"
 	"fmt"
-	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -174,7 +173,7 @@ func (k *Key) block(why string) {
 }
 
 func (g *guard) afterWrite(w *Write, said answer, reply *target.Reply) {
-	if reply.Status == http.StatusTooManyRequests {
+	if reply.Class() == target.Throttled {
 		g.client.adapt(true, reply, 0)
 	}
 	k, u := w.key, w.use

@@ -107,7 +107,7 @@ func (k *Key) mayHaveExpired() bool {
 }
 
 func (k *Key) showsOriginal(o *original, c *check, r reading) bool {
-	if cache, isCache := k.set.system.Target.(target.Snapshotter); isCache {
+	if cache, isCache := k.set.system.Target.(target.Cache); isCache {
 		return cache.Restored(o.text, string(r.body))
 	}
 	switch {

@@ -73,7 +73,7 @@ func (ks *Keys) readingOf(route int, reply *target.Reply, raw target.Raw) readin
 	switch {
 	case reply.NotFound(), ks.targetIsCache() && reply.Fate == results.Answered && !reply.Hit:
 		r.absent = true
-	case reply.Cause == "error WRONGTYPE":
+	case reply.Class() == target.WrongType:
 		r.otherType, r.text = true, "no string"
 	case reply.Fate != results.Answered:
 		r.problem, r.mayPass = reply.Problem(), mayPass(reply)
@@ -87,8 +87,11 @@ func (ks *Keys) readingOf(route int, reply *target.Reply, raw target.Raw) readin
 	return r
 }
 
-// targetIsCache is true of a Valkey target, whose keys have an expiry and may go at any time.
-func (ks *Keys) targetIsCache() bool { return ks.profile.Target.IsValkey() }
+// targetIsCache reports whether the keys are a cache's entries, which have an expiry and may go at any time.
+func (ks *Keys) targetIsCache() bool {
+	_, isCache := ks.system.Target.(target.Cache)
+	return isCache
+}
 
 // A read whose answer is needed is tried readTries times, further and further apart.
 const (

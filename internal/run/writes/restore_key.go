@@ -3,7 +3,6 @@ package writes
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -326,14 +325,16 @@ func (r *restore) noteAnswer(c *client, reply *target.Reply) {
 		r.nextSend, r.pause = now+resendAfter<<min(r.answers, 8), firstPoll
 		r.answers++
 		// A redirect after a save is usual, and a conflict means that the key is there.
-		r.gotThrough = r.gotThrough || reply.Fate == results.Answered || reply.Status/100 == 3 || reply.Status == http.StatusConflict && len(r.original.usedThat(target.Create)) > 0
+		class := reply.Class()
+		r.gotThrough = r.gotThrough || reply.Fate == results.Answered || class == target.Redirected || class == target.NotModified ||
+			class == target.Conflict && len(r.original.usedThat(target.Create)) > 0
 	}
 }
 
 // create goes without the repair if that is refused, since a damaged key is better than none.
 func (r *restore) create(c *client, via *route) target.Reply {
 	reply := r.request(c, via, r.repair)
-	if len(r.repair) > 0 && reply.Status/100 == 4 && reply.Status != http.StatusConflict {
+	if len(r.repair) > 0 && reply.Class().IsRefusal() && reply.Class() != target.Conflict {
 		reply = r.request(c, via, nil)
 	}
 	return reply
@@ -345,7 +346,7 @@ func (r *restore) replace(c *client, via *route) target.Reply {
 	reply := r.request(c, via, r.repair)
 	remove := k.set.route(k.set.profile.Target.Opposite(via.Write))
 	// Not every API says 409 of a key that is there.
-	if reply.Status != http.StatusConflict && !rejectsValue(&reply) || remove == nil {
+	if reply.Class() != target.Conflict && reply.Class() != target.Invalid || remove == nil {
 		return reply
 	}
 	// This delete is a write like the load's: it has to be seen, or waited for.
@@ -368,20 +369,16 @@ func (r *restore) request(c *client, via *route, repair []change) (reply target.
 	k, o := r.key, r.original
 	raw := c.send(k.restoreRequest(o, via, repair), &reply)
 	// Many an API shows a decimal as a string and takes only a number. The read-back will tell if the type has changed.
-	if o.isString() && o.converted == nil && number(o.text) != nil && rejectsValue(&reply) {
+	if o.isString() && o.converted == nil && number(o.text) != nil && reply.Class() == target.Invalid {
 		o.converted = &value{text: o.text}
 		raw = c.send(k.restoreRequest(o, via, repair), &reply)
 		if reply.Fate != results.Answered {
 			o.converted = nil
 		}
 	}
-	r.mayHaveLanded = r.mayHaveLanded || !reply.Unsent && reply.Status/100 != 4
+	r.mayHaveLanded = r.mayHaveLanded || !reply.Unsent && !reply.Class().IsRefusal()
 	r.lastAnswer = k.set.describeAnswer(&reply, raw)
 	return reply
-}
-
-func rejectsValue(reply *target.Reply) bool {
-	return reply.Status == http.StatusBadRequest || reply.Status == http.StatusUnprocessableEntity
 }
 
 // complaint matches the names of the fields in which an API says what went wrong.
@@ -391,22 +388,22 @@ var complaint = regexp.MustCompile(`(?i)(^|\.)_?(errors?|message|msg|status|resu
 // a 200 says why. The rest is often the record itself, and so no business of a report.
 func (ks *Keys) describeAnswer(reply *target.Reply, raw target.Raw) string {
 	const shown = 200
-	if raw.Status == 0 {
+	if raw.Class() == target.NoReply {
 		return cmp.Or(reply.Problem(), "an acknowledgement")
 	}
-	status := target.StatusCause(raw.Status)
-	if location := raw.Header.Get("Location"); location != "" {
+	status, failed := raw.StatusText(), raw.Class().IsRefusal() || raw.Class() == target.ServerError
+	if location := raw.Location(); location != "" {
 		return status + " to " + ks.forReport(location)
 	}
 	var parts []string
 	switch {
 	case isJSON(raw.Body):
 		for _, f := range fieldsOf(nil, "", gjson.ParseBytes(raw.Body), 0) {
-			if complaint.MatchString(f.path) || raw.Status >= http.StatusBadRequest {
+			if complaint.MatchString(f.path) || failed {
 				parts = append(parts, f.path+": "+f.text+";")
 			}
 		}
-	case raw.Status >= http.StatusBadRequest:
+	case failed:
 		parts = wordsOf(raw.Body, nil)
 	}
 	content := strings.TrimSuffix(ks.forReport(strings.Join(parts, " ")), ";")

@@ -3,7 +3,6 @@ package writes
 import (
 	"cmp"
 	"errors"
-	"net/http"
 	"slices"
 	"time"
 
@@ -207,7 +206,7 @@ func (w *Write) End(record *results.Write, reply *target.Reply) {
 		said, record.Outcome = acknowledged, results.Acknowledged
 	case reply.Unsent:
 		said, record.Outcome = unsent, results.Refused
-	case reply.Status/100 == http.StatusBadRequest/100:
+	case reply.Class().IsRefusal():
 		said, record.Outcome = refused, results.Refused
 	default:
 		record.Outcome = results.Uncertain
@@ -231,7 +230,7 @@ func (w *Write) End(record *results.Write, reply *target.Reply) {
 	}
 	k.mu.Unlock()
 
-	if u.values.isString && number(w.Value.Text) != nil && rejectsValue(reply) {
+	if u.values.isString && number(w.Value.Text) != nil && reply.Class() == target.Invalid {
 		u.route.refusedString.Store(true)
 	}
 	if k.ComesAndGoes && record.Outcome == results.Refused {

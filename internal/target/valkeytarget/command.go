@@ -1,7 +1,6 @@
 package valkeytarget
 
 import (
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,13 +12,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/digest"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
-)
-
-// The engine reads a reply's status as HTTP's. A miss is no 404: the key may well exist outside the cache.
-const (
-	answeredStatus = http.StatusOK
-	// refusedStatus is a 4xx, since a command that got an error was not run.
-	refusedStatus = http.StatusConflict
 )
 
 // pad brings a value up to its size.
@@ -72,7 +64,7 @@ func (t *Target) render(build valkey.Builder, c *command) valkey.Completed {
 // settle reads a reply that is no error, and reports whether the command has become a fill.
 func (t *Target) settle(c *command, result *valkey.ValkeyResult) bool {
 	reply := c.reply
-	reply.Status = answeredStatus
+	reply.SetClass(target.OK)
 	switch c.verb {
 	case get:
 		value, err := result.ToString()
@@ -131,7 +123,7 @@ const (
 	expiresAt = " PXAT "
 )
 
-// Snapshot implements target.Snapshotter. It keeps the moment of expiry, so that a restored entry does not live longer.
+// Snapshot implements target.Cache. It keeps the moment of expiry, so that a restored entry does not live longer.
 func (t *Target) Snapshot(request *target.Request, reply *target.Reply) string {
 	value := t.one(get, request, reply).whole
 	if !reply.Hit {
@@ -152,7 +144,7 @@ func (t *Target) Snapshot(request *target.Request, reply *target.Reply) string {
 	}
 }
 
-// Restored implements target.Snapshotter. An entry that had an expiry may have reached it by now.
+// Restored implements target.Cache. An entry that had an expiry may have reached it by now.
 func (*Target) Restored(original, snapshot string) bool {
 	quoted, _ := strconv.QuotedPrefix(original)
 	return snapshot == original || snapshot == noEntry && strings.HasPrefix(original[len(quoted):], expiresAt)

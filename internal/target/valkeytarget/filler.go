@@ -35,6 +35,9 @@ func newMark() string { return (markPrefix + rand.Text())[:markSize] }
 // UseMark has the fills carry the mark of another worker, which will remove them. It comes before the load.
 func (t *Target) UseMark(mark string) { t.filler = mark + t.padding[min(len(mark), len(t.padding)):] }
 
+// Mark implements target.Filler.
+func (t *Target) Mark() string { return strings.TrimRight(t.filler, pad) }
+
 // Filler describes what this target's fills add.
 func (t *Target) Filler() control.Filler {
 	return control.Filler{Mark: strings.TrimRight(t.filler, pad), Key: t.config.Key, MaxTTL: t.config.TTL + t.config.TTLJitter}
@@ -58,7 +61,7 @@ func (t *Target) CheckRemoval() error {
 	for _, reply := range s.do(build.Scan().Cursor(0).Count(1).Type("string").Build(), s.read(absent), s.delete(absent)) {
 		refusal, refused := valkey.IsValkeyErr(reply.Error())
 		if refused && (causeOf(refusal.Error()) == "error NOPERM" || causeOf(refusal.Error()) == "error reply") {
-			return refusal
+			return fmt.Errorf("the filler could not be removed after the run (%v); allow the user SCAN, GETRANGE, EVAL and DEL, or remove fill", refusal)
 		}
 	}
 	return nil

@@ -7,19 +7,21 @@ package valkeytarget
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/template"
 	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// Target is a target.Batcher, a target.Snapshotter and a control.FillerRemover.
+// Target is a target.Batcher, a target.Cache, a target.Filler and a target.Prober.
 type Target struct {
 	config *target.Config
 	key    template.Template
@@ -95,7 +97,8 @@ func (t *Target) NodeOf(request *target.Request) int {
 // Do implements target.Target. It never fills, so preflight, closing reads and restoring add no entry.
 func (t *Target) Do(request *target.Request, reply *target.Reply) {
 	if request.Restores && !isOriginal(string(request.Value)) {
-		*reply = target.Reply{Fate: results.Unexpected, Status: refusedStatus, Cause: "the saved original is damaged", Unsent: true}
+		*reply = target.Reply{Fate: results.Unexpected, Cause: "the saved original is damaged", Unsent: true}
+		reply.SetClass(target.Refused)
 		return
 	}
 	verb := get
@@ -103,6 +106,23 @@ func (t *Target) Do(request *target.Request, reply *target.Reply) {
 		verb = set
 	}
 	t.one(verb, request, reply)
+}
+
+// Probe implements target.Prober. It shows no value: that is the user's data, and may be binary.
+func (t *Target) Probe(request *target.Request) target.Probe {
+	p := target.Probe{Key: string(request.ID), Conclusive: true, Summary: "miss"}
+	t.Do(request, &p.Reply)
+	switch reply := &p.Reply; {
+	case reply.Class() == target.WrongType:
+		p.Mistake = problem.At("target", "the entry for %q is no string, and only GET is sent; point key at entries that are strings", p.Key)
+	case reply.Unsent, slices.Contains([]string{"error NOAUTH", "error NOPERM", "error reply"}, reply.Cause):
+		p.Mistake = problem.At("target.url", "reading %q got: %s", p.Key, reply.Problem())
+	case reply.Fate != results.Answered:
+		p.Warning = fmt.Sprintf("preflight read %q and got: %s", p.Key, reply.Problem())
+	case reply.Hit:
+		p.Summary = "hit"
+	}
+	return p
 }
 
 // one sends a command alone, and returns it with what it came to.

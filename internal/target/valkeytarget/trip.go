@@ -165,7 +165,11 @@ func (t *trip) fail(c *command, n *node, err error) {
 	refusal, refused := valkey.IsValkeyErr(err)
 	switch {
 	case refused:
-		reply.Fate, reply.Status, reply.Cause = results.Unexpected, refusedStatus, causeOf(refusal.Error())
+		reply.Fate, reply.Cause = results.Unexpected, causeOf(refusal.Error())
+		reply.SetClass(target.Refused) // a command that got an error was not run
+		if reply.Cause == "error WRONGTYPE" {
+			reply.SetClass(target.WrongType)
+		}
 		reply.Err = t.routes.layout.Explain(n.address, err)
 		if c.verb == fill {
 			reply.Cause = "fill: " + reply.Cause

@@ -1,0 +1,76 @@
+package target
+
+import "time"
+
+// What only some protocols can do is in the interfaces below. A caller asks for one with a type assertion.
+
+// Preconnector is a Target that can open connections before the load needs them.
+type Preconnector interface {
+	// Preconnect opens so many connections for a read route, and leaves them idle. Failures are left for the load to find.
+	Preconnect(route, connections int)
+}
+
+// FileFreer is a Target whose idle connections may use up the process's open files.
+type FileFreer interface {
+	// FreeFiles closes the idle connections if files have run out, so that those of one route do not keep another from restoring.
+	FreeFiles()
+}
+
+// Prober is a Target that judges its own preflight read, since it has none of the routes that Config.Probe knows how to judge.
+type Prober interface {
+	// Probe sends the read. It leaves Probe.Route to the caller.
+	Probe(request *Request) Probe
+}
+
+// Inspector is a Target that can show a whole reply.
+type Inspector interface {
+	// Inspect is Do that also returns the whole reply, whatever its status.
+	Inspect(*Request, *Reply) Raw
+}
+
+// Previewer is a Target that can tell what a request is made of, without sending it.
+type Previewer interface {
+	// Preview returns what would be sent for the request.
+	Preview(*Request) Preview
+	// Columns lists the key file's columns that the request's route uses.
+	Columns(*Request) []int
+}
+
+// Cache is a Target that is the cache itself, with no service in front. Its entries have an expiry, and may go at any time.
+type Cache interface {
+	// Snapshot reads a key into reply. If that is answered, original is the Value of the write that Restores the key.
+	Snapshot(request *Request, reply *Reply) (original string)
+	// Restored reports whether a later snapshot shows the key as original had it.
+	Restored(original, snapshot string) bool
+}
+
+// Filler is a Target that adds an entry after each miss if Config.Fill is set, and can remove those entries again.
+type Filler interface {
+	// CheckRemoval returns why RemoveFiller would be refused, with a remedy. It changes nothing.
+	CheckRemoval() error
+	// Mark begins the value of each entry that this run fills, and no other value.
+	Mark() string
+	// UseMark has the fills carry the mark of another worker, which will remove them. It comes before the load.
+	UseMark(mark string)
+	// RemoveFiller succeeds only once it has read that no entry with the mark is left.
+	RemoveFiller(mark string) error
+}
+
+// Batcher is a Target whose servers take many reads in one round trip.
+type Batcher interface {
+	Target
+	// Sharded reports whether there can be more than one node.
+	Sharded() bool
+	// NodeOf numbers the server that the request goes to. Numbers are small, and keep their meaning.
+	NodeOf(request *Request) int
+	// DoBatch sends a workload's reads to one node together, and waits for their ends or their timeout.
+	DoBatch(node int, batch []Exchange)
+}
+
+// Exchange is one read of a batch.
+type Exchange struct {
+	Request *Request
+	Reply   *Reply
+	// Early is how long before the batch's last read this one ended.
+	Early time.Duration
+}

@@ -1,0 +1,120 @@
+package target
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"syscall"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// Probe is one read that preflight sent, and what its reply shows.
+type Probe struct {
+	Route, Key string
+	Reply      Reply
+	// Mistake is what the reply shows to be wrong with the profile, with the key from the profile's top and a remedy.
+	// A target that times out or fails is no mistake, but a finding for the run.
+	Mistake error
+	// Conclusive is set if reading another key could not clear the Mistake.
+	Conclusive bool
+	// Warning, if set, is worth telling although there is no Mistake.
+	Warning string
+	// Summary, if set, is all that Describe says of an answer.
+	Summary string
+
+	read Read
+}
+
+// Probe sends a read before the load, and judges the reply. key is how messages name what was asked for.
+func (c *Config) Probe(to Target, request *Request, key string) Probe {
+	route := c.ReadNames()[request.Route]
+	if prober, judges := to.(Prober); judges {
+		p := prober.Probe(request)
+		p.Route = route
+		return p
+	}
+	p := Probe{Route: route, Key: key, read: c.Reads[route]}
+	var raw Raw
+	if inspector, inspects := to.(Inspector); inspects {
+		raw = inspector.Inspect(request, &p.Reply)
+	} else {
+		to.Do(request, &p.Reply)
+	}
+	p.Mistake = problem.Under("target.reads."+route, p.mistake(request, raw))
+	p.Conclusive = p.Reply.Unsent
+	switch {
+	case p.Mistake != nil:
+	case p.Reply.Fate != results.Answered:
+		p.Warning = fmt.Sprintf("preflight read %q on the route %s and got: %s", key, route, p.Reply.Problem())
+	case p.read.Hit != nil && !p.Reply.HitField:
+		p.Warning = fmt.Sprintf("the reply for %q on the route %s has nothing at %s; if none has, hit_ratio has no evidence", key, route, p.read.Hit)
+	}
+	return p
+}
+
+func (p *Probe) mistake(request *Request, raw Raw) error {
+	read, reply := p.read, &p.Reply
+	switch class := reply.Class(); {
+	case errors.Is(reply.Err, syscall.EMFILE):
+		return errors.New("cachedrill has no open files to spare for a connection; raise the limit, as with ulimit -n 16384")
+	case strings.Contains(reply.Problem(), "unknown authority"):
+		return fmt.Errorf("the target cannot be reached: %s; name your CA's certificate, as in tls: {ca: ca.pem}", reply.Problem())
+	case reply.Unsent, strings.Contains(reply.Cause, "TLS"), strings.Contains(reply.Cause, "certificate"):
+		return fmt.Errorf("the target cannot be reached: %s; check the url and tls, and that the service is up", reply.Problem())
+	case reply.Fate == results.Unexpected && class != ServerError && class != Throttled:
+		return fmt.Errorf("reading %q got %s; %s", p.Key, reply.Cause, remedyFor(reply))
+	case reply.Fate != results.Answered || !request.ShowsKey() || reply.Degraded || class == NotModified:
+		return nil
+	case read.Value != nil && !reply.HasValue:
+		return problem.At("value", "the reply for %q has nothing at %s; %s", p.Key, read.Value, raw.Suggest(read.Value))
+	case read.Version != nil && !reply.Version.Known:
+		return problem.At("version", "the reply for %q has no whole number at %s; correct it, or remove version", p.Key, read.Version)
+	}
+	return nil
+}
+
+func remedyFor(reply *Reply) string {
+	switch class := reply.Class(); {
+	case class == Unauthorised:
+		return "check the headers and the token"
+	case reply.Status == http.StatusNotFound:
+		return "check the path, and that the keys exist"
+	case class == Redirected, class == NotModified:
+		return "redirects are not followed, so give the final address"
+	}
+	return "check the request, or list the status under expect"
+}
+
+// Describe says in one line what was read. redact takes the secrets out of a value.
+func (p *Probe) Describe(redact func(string) string) string {
+	reply := &p.Reply
+	switch {
+	case reply.Fate != results.Answered:
+		return fmt.Sprintf("%q: %s", p.Key, reply.Problem())
+	case p.Summary != "":
+		return fmt.Sprintf("%q: %s", p.Key, p.Summary)
+	}
+	parts := []string{fmt.Sprintf("%q: status %d", p.Key, reply.Status)}
+	if reply.HasValue {
+		parts = append(parts, fmt.Sprintf("value %.80q", redact(string(reply.Value))))
+	}
+	if reply.Version.Known {
+		parts = append(parts, fmt.Sprintf("version %d", reply.Version.Number))
+	}
+	mark := func(name string, defined, carried, holds bool) {
+		switch {
+		case holds:
+			parts = append(parts, name)
+		case carried:
+			parts = append(parts, "not "+name)
+		case defined:
+			parts = append(parts, "no "+name+" field")
+		}
+	}
+	mark("hit", p.read.Hit != nil, reply.HitField, reply.Hit)
+	mark("degraded", p.read.Degraded != nil, reply.DegradedField, reply.Degraded)
+	return strings.Join(parts, ", ")
+}
