@@ -14,8 +14,8 @@ const (
 	mostInFlight   = 1_000_000
 )
 
-// Validate checks the block without any lookup or connection.
-func (c *Config) Validate(inputs Inputs) error {
+// CheckLimits checks the keys that every protocol takes.
+func (c *Config) CheckLimits() error {
 	var problems problem.List
 	if c.Timeout < time.Millisecond || c.Timeout > longestTimeout {
 		problems.Addf("timeout", "%s is out of range; write a time from 1ms to 10m", c.Timeout)
@@ -23,6 +23,13 @@ func (c *Config) Validate(inputs Inputs) error {
 	if c.MaxInFlight < 1 || c.MaxInFlight > mostInFlight {
 		problems.Addf("max_in_flight", "%d is out of range; write a number from 1 to %s", c.MaxInFlight, units.Count(mostInFlight))
 	}
+	return problems.Err()
+}
+
+// Validate checks the block without any lookup or connection.
+func (c *Config) Validate(inputs Inputs) error {
+	var problems problem.List
+	problems.Add("", c.CheckLimits())
 	if c.valkey {
 		return problems.Err() // Resolve has checked the rest
 	}

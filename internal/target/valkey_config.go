@@ -2,6 +2,7 @@ package target
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -76,36 +77,50 @@ func (c *Config) Resolve(env func(string) (string, error)) error {
 	if err != nil && len(c.Reads) == 0 {
 		return problem.Under("url", err)
 	}
-	var problems problem.List
-	refuse := func(key string, given bool, why string) {
-		if given {
-			problems.Addf(key, "%s", why)
-		}
-	}
 	scheme, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(url)), "://")
-	if !slices.Contains([]string{"redis", "rediss", "valkey", "valkeys"}, scheme) {
-		const why = "this is for a url that starts with redis://; remove it, or describe the cache behind your service under cache"
-		refuse("key", c.Key != "", why)
-		refuse("value_size", c.ValueSize != nil, why)
-		refuse("ttl", c.TTL != 0, why)
-		refuse("ttl_jitter", c.TTLJitter != 0, why)
-		refuse("fill", c.Fill, why)
-		return problems.Err()
+	if slices.Contains([]string{"redis", "rediss", "valkey", "valkeys"}, scheme) {
+		return c.ResolveCache(env)
 	}
-	const login = "this is for HTTP; remove it, and put any login in the url, as in redis://user:${env:PASSWORD}@host:6379"
-	refuse("headers", len(c.Headers) > 0, login)
-	refuse("token", c.Token != nil, login)
-	refuse("http2", c.HTTP2, "this is for HTTP; remove it")
-	refuse("reads", len(c.Reads) > 0, `Valkey is read with GET and needs no route; remove this, and name the entries with key: "product:${id}"`)
-	refuse("writes", len(c.Writes) > 0, "Valkey is written with SET and needs no route; remove this, and shape the entries with value_size and ttl")
+	return c.ResolveService()
+}
 
+// refuse is a problem if the key was given.
+func refuse(key string, given bool, why string) error {
+	if !given {
+		return nil
+	}
+	return problem.At(key, "%s", why)
+}
+
+// ResolveService is for a url that leads to a service. It refuses the keys that only a cache takes.
+func (c *Config) ResolveService() error {
+	const why = "this is for a url that starts with redis://; remove it, or describe the cache behind your service under cache"
+	return errors.Join(
+		refuse("key", c.Key != "", why),
+		refuse("value_size", c.ValueSize != nil, why),
+		refuse("ttl", c.TTL != 0, why),
+		refuse("ttl_jitter", c.TTLJitter != 0, why),
+		refuse("fill", c.Fill, why),
+	)
+}
+
+// ResolveCache is for a url that leads to the cache itself, and may be called only once. It refuses
+// the keys that only a service takes, and adds the read route "get" and the write route "set".
+func (c *Config) ResolveCache(env func(string) (string, error)) error {
+	const login = "this is for HTTP; remove it, and put any login in the url, as in redis://user:${env:PASSWORD}@host:6379"
+	refused := errors.Join(
+		refuse("headers", len(c.Headers) > 0, login),
+		refuse("token", c.Token != nil, login),
+		refuse("http2", c.HTTP2, "this is for HTTP; remove it"),
+		refuse("reads", len(c.Reads) > 0, `Valkey is read with GET and needs no route; remove this, and name the entries with key: "product:${id}"`),
+		refuse("writes", len(c.Writes) > 0, "Valkey is written with SET and needs no route; remove this, and shape the entries with value_size and ttl"),
+	)
 	set := Write{RestoreFrom: "get"}
 	set.SetDefaults()
 	set.Values = Values{Min: new(int64(usualMin)), Format: WrittenMark + NumberMark}
 	c.valkey, c.Key = true, cmp.Or(c.Key, "${id}")
 	c.Reads, c.Writes = map[string]Read{"get": {Value: &Field{}, Hit: &Hit{}}}, map[string]Write{"set": set}
-	problems.Add("", c.validateEntries(env))
-	return problems.Err()
+	return errors.Join(refused, c.validateEntries(env))
 }
 
 func (e Entries) validateEntries(env func(string) (string, error)) error {

@@ -1,6 +1,7 @@
 package writes
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -62,7 +63,7 @@ type outage struct {
 }
 
 func (ks *Keys) newClient(rate int) *client {
-	return &client{system: ks.system, inFlight: min(maxInFlight, ks.profile.Target.MaxInFlight), rate: float64(rate), maxRate: maxRate}
+	return &client{system: ks.system, inFlight: min(maxInFlight, cmp.Or(ks.system.MaxInFlight, ks.profile.Target.MaxInFlight)), rate: float64(rate), maxRate: maxRate}
 }
 
 // each calls do for every index below count, several at a time.

@@ -31,6 +31,11 @@ type System struct {
 	Say func(string)
 	// Today is the wall-clock time, by which a timestamp is known to be the system's own. It is zero in a simulation.
 	Today time.Time
+	// Ephemeral is set if the system ends with the run and has no other writer, as the reference shop
+	// does. It is then spared the extra reads and writes that guard someone's data.
+	Ephemeral bool
+	// MaxInFlight, if set, is the most requests that the target may have at once.
+	MaxInFlight int
 }
 
 // Keys is every key that a run may write. The set is fixed before the load
@@ -208,7 +213,7 @@ func (ks *Keys) Restores() bool {
 
 // disposable is true of the reference shop. It ends with the run and has no other
 // writer, so it is spared the extra reads and writes that guard someone's system.
-func (ks *Keys) disposable() bool { return ks.profile.Shop != nil }
+func (ks *Keys) disposable() bool { return ks.system.Ephemeral || ks.profile.Shop != nil }
 
 // route returns nil for a name that the profile does not have.
 func (ks *Keys) route(name string) *route {

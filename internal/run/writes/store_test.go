@@ -22,6 +22,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/system/layers"
 	"github.com/cachedrill/cachedrill/internal/system/signals"
 	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/internal/target/httptarget"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -245,7 +246,8 @@ func (d *drill) process(p *profile.Profile, work func(target.Target)) {
 	ended, requests := virtual.NewEvent(), 0
 	d.killed = false
 	inputs := p.TargetInputs()
-	inputs.Clock, inputs.Handler = virtual, func(ctx *fasthttp.RequestCtx) {
+	inputs.Clock = virtual
+	handler := func(ctx *fasthttp.RequestCtx) {
 		requests++
 		dies := requests == d.killAt
 		if dies {
@@ -260,7 +262,7 @@ func (d *drill) process(p *profile.Profile, work func(target.Target)) {
 			virtual.NewEvent().Wait(clock.Forever)
 		}
 	}
-	client, err := target.NewHTTP(p.Target, inputs)
+	client, err := httptarget.NewInProcess(p.Target, inputs, handler)
 	d.must(err)
 	virtual.Go(func() {
 		work(client)
