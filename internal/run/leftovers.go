@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -30,7 +30,7 @@ func (l Leftovers) Error() string {
 		lines = append(lines, what+"; "+step.ByHand, "  why: "+step.Problem)
 	}
 	for _, key := range l.Keys[:min(len(l.Keys), mostKeysNamed)] {
-		lines = append(lines, fmt.Sprintf("%q was not restored; %s", key.Key, report.RestoreByHand(key)), "  why: "+key.Problem)
+		lines = append(lines, fmt.Sprintf("%q was not restored; %s", key.Key, journal.RestoreByHand(key)), "  why: "+key.Problem)
 	}
 	if more := len(l.Keys) - mostKeysNamed; more > 0 {
 		lines = append(lines, fmt.Sprintf("%d more keys are left too; undo.jsonl has their originals", more))

@@ -1,6 +1,8 @@
 package journal
 
 import (
+	"fmt"
+
 	"github.com/cachedrill/cachedrill/internal/base/digest"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -109,4 +111,20 @@ func (k Key) Unrestored(problem string) results.Unrestored {
 		left.Original.Text, left.InJournal = string(digest.Append(nil, k.Original)), true
 	}
 	return left
+}
+
+// RestoreByHand tells a person how to put a key back.
+func RestoreByHand(key results.Unrestored) string {
+	const maxShown = 200
+	text := fmt.Sprintf("set %q back to %q, as write route %s does", key.Key, key.Original.Text, key.Route)
+	switch {
+	case key.Original.Absent:
+		text = fmt.Sprintf("delete %q, which did not exist before the run, as write route %s does", key.Key, key.Route)
+	case key.InJournal, len(key.Original.Text) > maxShown:
+		text = fmt.Sprintf("put %q back as undo.jsonl has it, under original and reply", key.Key)
+	}
+	if key.Persona != "" {
+		return "as " + key.Persona + ", " + text
+	}
+	return text
 }

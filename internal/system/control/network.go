@@ -26,3 +26,13 @@ var (
 	ErrSilent = errors.New("no reply came")
 	ErrCut    = errors.New("the connection was cut")
 )
+
+// Toxiproxy is the API of Toxiproxy servers. Each toxic's Server must have its secrets filled in.
+type Toxiproxy interface {
+	// CheckProxy makes sure that the proxy exists and is enabled, and returns the address of the server behind it.
+	CheckProxy(Toxic) (upstream string, err error)
+	// Add puts the toxic on every reply that crosses the proxy.
+	Add(toxic Toxic, kind string, attributes map[string]int64) error
+	// Remove succeeds only when Toxiproxy says that it has no such toxic.
+	Remove(Toxic) error
+}

@@ -34,6 +34,7 @@ type System struct {
 	// ShopReplicas is set only for the reference shop, if its cache has replicas.
 	ShopReplicas ShopReplicas
 	Network      Prober
+	Toxiproxy    Toxiproxy
 	// Filler is set only for a Valkey target.
 	Filler FillerRemover
 	// Commands is set only if the user allows the profile to run commands.

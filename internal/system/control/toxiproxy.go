@@ -74,7 +74,8 @@ func (t *Toxic) ProxyURL() string {
 	return strings.TrimRight(t.Server, "/") + "/proxies/" + url.PathEscape(t.Proxy)
 }
 
-func (t *Toxic) url() string { return t.ProxyURL() + "/toxics/" + url.PathEscape(t.Name) }
+// URL is the toxic's address in the API.
+func (t *Toxic) URL() string { return t.ProxyURL() + "/toxics/" + url.PathEscape(t.Name) }
 
 // CheckProxy makes sure that the proxy exists and is enabled, and returns the address of the server behind it.
 func (t *Toxic) CheckProxy() (upstream string, err error) {
@@ -119,10 +120,10 @@ func (t *Toxic) remove(env func(string) (string, error)) error {
 	}
 	err = api.drain()
 	if err == nil {
-		_, err = api.call(http.MethodDelete, api.url(), nil)
+		_, err = api.call(http.MethodDelete, api.URL(), nil)
 	}
 	if err == nil {
-		_, err = api.call(http.MethodGet, api.url(), nil)
+		_, err = api.call(http.MethodGet, api.URL(), nil)
 	}
 	switch {
 	case errors.Is(err, errNotInToxiproxy):
@@ -138,7 +139,7 @@ func (t *Toxic) remove(env func(string) (string, error)) error {
 // proxy for five seconds on each reply that is held for a client that has hung up.
 func (t *Toxic) drain() error {
 	const drainTime = 200 * time.Millisecond
-	reply, err := t.call(http.MethodGet, t.url(), nil)
+	reply, err := t.call(http.MethodGet, t.URL(), nil)
 	if err != nil {
 		return err
 	}
@@ -146,7 +147,7 @@ func (t *Toxic) drain() error {
 	var toxic struct{ Type string }
 	if json.Unmarshal(reply, &toxic) == nil && (toxic.Type == "latency" || toxic.Type == "bandwidth") {
 		// Raising a bandwidth toxic's rate instead can crash Toxiproxy. If this is refused, the removal may still work.
-		if _, err := t.call(http.MethodPost, t.url(), []byte(`{"toxicity": 0}`)); err == nil {
+		if _, err := t.call(http.MethodPost, t.URL(), []byte(`{"toxicity": 0}`)); err == nil {
 			time.Sleep(drainTime)
 		}
 	}
@@ -154,7 +155,7 @@ func (t *Toxic) drain() error {
 }
 
 func (t *Toxic) byHand() string {
-	line := command.Line{"curl", "-X", http.MethodDelete, t.url()}.String()
+	line := command.Line{"curl", "-X", http.MethodDelete, t.URL()}.String()
 	if strings.Contains(t.Server, "${env:") {
 		return "with each ${env:NAME} filled in, run: " + line
 	}

@@ -32,3 +32,18 @@ func (u *UndoCommand) byHand() string {
 	}
 	return "in the profile's folder, run: " + line.String()
 }
+
+// CommandLine is the user's command, if that is what the undo runs.
+func (u Undo) CommandLine() (line command.Line, runs bool) {
+	if u.Command == nil {
+		return nil, false
+	}
+	return u.Command.Line, true
+}
+
+// WithCommandLine returns a copy of an undo that runs a command, with another line.
+func (u Undo) WithCommandLine(line command.Line) Undo {
+	changed := *u.Command
+	changed.Line = line
+	return Undo{Command: &changed}
+}

@@ -1,0 +1,78 @@
+package fault
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+)
+
+var cutReplicasKind = kind{
+	name:        "cut-replicas",
+	needs:       control.Needs{Cache: true, Shop: true},
+	withoutShop: "use exec with a command that holds your cache's replica back",
+	validate: func(s Step, length time.Duration) error {
+		switch {
+		case s.delegated():
+			return problem.At("type", "only cachedrill can cut off the reference shop's replicas; remove run and observe, or use exec")
+		case length < 4*standstill:
+			return problem.At("for", "a cut of %s cannot be told from a busy moment; make it 2s or longer", units.Duration(length))
+		default:
+			return validateOneShard(s, "cut off from its replicas")
+		}
+	},
+	prepare: func(s Step, system control.System) (fault, error) {
+		shards, err := resolveShards(s, system)
+		if err != nil {
+			return nil, err
+		}
+		if system.ShopReplicas == nil {
+			return nil, problem.At("type", "the shop's cache has no replicas; set shop.cache.replicas")
+		}
+		return &cutReplicas{system: system, replicas: system.ShopReplicas, shard: shards[0]}, nil
+	},
+}
+
+// cutReplicas leaves a shard's replicas behind, so that a kill-shard meanwhile loses acknowledged writes.
+type cutReplicas struct {
+	system   control.System
+	replicas control.ShopReplicas
+	shard    int
+}
+
+func (c *cutReplicas) parts() []string     { return []string{"the replicas of " + shardName(c.shard)} }
+func (c *cutReplicas) asked() string       { return c.parts()[0] + " cut off" }
+func (c *cutReplicas) lead() time.Duration { return usualLead }
+func (c *cutReplicas) arm() (control.Undo, error) {
+	return control.Undo{JoinReplicas: &c.shard}, c.recovered()
+}
+func (c *cutReplicas) inject() error { return c.replicas.CutReplicas(c.shard, true) }
+
+func (c *cutReplicas) scope() control.Scope {
+	return control.Scope{Servers: serversOf(c.system, []int{c.shard}, true)}
+}
+
+func (c *cutReplicas) confirm() (string, error) {
+	switch reached, err := c.replicas.Replicates(c.shard, standstill); {
+	case err != nil:
+		return "", fmt.Errorf("cannot write to shard %d: %w", c.shard, err)
+	case reached:
+		return "writes replicated", errors.New("a replica still receives writes")
+	default:
+		return "no write replicated in " + units.Duration(standstill), nil
+	}
+}
+
+func (c *cutReplicas) recovered() error {
+	switch reached, err := c.replicas.Replicates(c.shard, standstill); {
+	case err != nil:
+		return fmt.Errorf("cannot write to shard %d: %w", c.shard, err)
+	case !reached:
+		return fmt.Errorf("no replica of shard %d receives writes", c.shard)
+	default:
+		return nil
+	}
+}

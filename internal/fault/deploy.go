@@ -1,0 +1,77 @@
+package fault
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+)
+
+var deployKind = kind{
+	name:        "deploy",
+	needs:       control.Needs{Cache: true, Shop: true},
+	instant:     true,
+	evicts:      true,
+	withoutShop: "use exec with your own deploy command, or flush",
+	validate: func(s Step, _ time.Duration) error {
+		if s.delegated() {
+			return problem.At("type", "only cachedrill can deploy the reference shop; remove run and observe, or use exec")
+		}
+		return nil
+	},
+	prepare: func(s Step, system control.System) (fault, error) {
+		cache, err := offered[control.CacheKeys](s, system)
+		if err != nil {
+			return nil, err
+		}
+		shards, err := resolveShards(s, system)
+		return &deploy{release: system.ShopRelease, cache: cache, shards: shards}, err
+	},
+}
+
+// deploy changes the shop's key format, which leaves the cache full and every key cold.
+type deploy struct {
+	release control.ShopRelease
+	cache   control.CacheKeys
+	shards  []int
+	pattern string
+}
+
+func (d *deploy) parts() []string     { return shardNames(d.shards) }
+func (d *deploy) asked() string       { return "a new key format" }
+func (d *deploy) lead() time.Duration { return usualLead }
+
+func (d *deploy) arm() (control.Undo, error) {
+	d.pattern = d.release.NextKeys()
+	used, err := d.inUse()
+	if used {
+		err = fmt.Errorf("the cache already holds entries named %q", d.pattern)
+	}
+	return control.Undo{}, err
+}
+
+func (d *deploy) inject() error {
+	d.release.Deploy()
+	return nil
+}
+
+func (d *deploy) confirm() (string, error) {
+	used, err := d.inUse()
+	if used {
+		return fmt.Sprintf("new entries named %q", d.pattern), nil
+	}
+	if err == nil {
+		err = errors.New("no read has stored an entry under the new format")
+	}
+	return "", err
+}
+
+func (d *deploy) inUse() (bool, error) {
+	keys, _, err := d.cache.Matching(d.shards, d.pattern, 1)
+	if err != nil {
+		return false, fmt.Errorf("cannot scan for %q: %w", d.pattern, err)
+	}
+	return len(keys) > 0, nil
+}

@@ -1,0 +1,98 @@
+package fault
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+)
+
+var failoverKind = kind{
+	name:     "failover",
+	needs:    control.Needs{Cache: true},
+	effects:  ReplacesNode,
+	validate: func(s Step, _ time.Duration) error { return validateShard(s) },
+	prepare: func(s Step, system control.System) (fault, error) {
+		roles, err := offered[control.CacheFailover](s, system)
+		if err != nil {
+			return nil, err
+		}
+		shards, err := resolveShards(s, system)
+		if err != nil {
+			return nil, err
+		}
+		if len(shards) > 1 {
+			return nil, validateOneShard(s, "fail over")
+		}
+		f := &failover{cache: system.Cache, roles: roles, shard: shards[0], marker: s.Name}
+		f.leader, err = roles.Leader(f.shard)
+		if err == nil && !s.delegated() {
+			err = roles.CanFailOver(f.shard)
+		}
+		if err != nil {
+			return nil, problem.At("type", "cannot fail shard %d over: %v", f.shard, err)
+		}
+		// A cluster holds writes back until the replica has them all. Sentinel does not
+		// stop the old primary, and what that takes meanwhile is thrown away.
+		loss := control.LosesNothing
+		if f.leader.Service != "" {
+			loss = control.LosesEverything
+		}
+		f.blastRadius, err = newBlastRadius(s, system, shards, loss)
+		f.replicas = true
+		return f, err
+	},
+}
+
+// failover has a replica take over from a living primary, which later gets its role back.
+type failover struct {
+	blastRadius
+	cache   control.Cache
+	roles   control.CacheFailover
+	shard   int
+	marker  string
+	leader  control.Leader
+	healthy int
+}
+
+func (f *failover) parts() []string     { return []string{shardName(f.shard)} }
+func (f *failover) asked() string       { return "a new primary for " + shardName(f.shard) }
+func (f *failover) variables() []string { return shardVariables(f.shard, f.leader.Address) }
+
+func (f *failover) arm() (_ control.Undo, err error) {
+	if err := f.recheck(); err != nil {
+		return control.Undo{}, err
+	}
+	f.healthy, err = f.roles.Healthy(f.shard)
+	if err == nil {
+		f.leader, err = f.roles.Leader(f.shard)
+	}
+	if err != nil {
+		return control.Undo{}, fmt.Errorf("cannot fail shard %d over: %w", f.shard, err)
+	}
+	return control.Undo{Cache: &control.CacheUndo{Reinstate: new(f.leader)}}, takesWrites(f.cache, f.shard, f.marker)
+}
+
+func (f *failover) inject() error {
+	if err := f.lastCheck(); err != nil {
+		return err
+	}
+	return f.roles.FailOver(f.shard)
+}
+
+func (f *failover) confirm() (string, error) {
+	now, err := f.roles.Primary(f.shard)
+	if err != nil {
+		return "no primary", fmt.Errorf("shard %d fails reads: %w", f.shard, err)
+	}
+	if now.Address == f.leader.Address {
+		return "the same primary", fmt.Errorf("%s is still the primary of shard %d", now.Address, f.shard)
+	}
+	return fmt.Sprintf("%s took over from %s", now.Address, f.leader.Address), takesWrites(f.cache, f.shard, f.marker)
+}
+
+// recovered leaves the roles to the undo: a managed service does not hand them back.
+func (f *failover) recovered() error {
+	return atFullStrength(f.cache, f.roles, f.shard, f.marker, f.healthy)
+}

@@ -1,0 +1,168 @@
+package fault
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+)
+
+var flushKind = kind{
+	name:     "flush",
+	needs:    control.Needs{Cache: true},
+	instant:  true,
+	evicts:   true,
+	effects:  RemovesEntriesOnce,
+	validate: func(s Step, _ time.Duration) error { return validateShard(s) },
+	prepare: func(s Step, system control.System) (fault, error) {
+		shards, err := resolveShards(s, system)
+		if err != nil {
+			return nil, err
+		}
+		switch entries := distinctPattern(system); {
+		case s.Pattern != "":
+			return prepareFlushPattern(s, system, shards, s.Pattern, s.Pattern)
+		case entries != "" && !mayLoseAnything(s, system):
+			// By name even if the database holds nothing else now: a session may come at any moment.
+			example, _ := system.CacheKey("*") // it has just given the pattern
+			return prepareFlushPattern(s, system, shards, entries, example)
+		default:
+			return prepareFlush(s, system, shards)
+		}
+	},
+}
+
+// flush empties the cache's database on shards. Counting entries could not confirm it, since traffic refills them at once.
+type flush struct {
+	blastRadius
+	cache  control.Cache
+	marker string
+	// address is set if there is one shard.
+	address string
+	// entries is what the shards held beforehand.
+	entries int64
+	// names is nil if keys cannot be listed, and for the shop, whose cache is known to be the one that the load uses.
+	names control.CacheKeys
+	// inUse is set once the shards are seen to hold an entry of the workload.
+	inUse atomic.Bool
+}
+
+func prepareFlush(s Step, system control.System, shards []int) (fault, error) {
+	radius, err := newBlastRadius(s, system, shards, control.LosesDatabase)
+	if err != nil {
+		return nil, err
+	}
+	for _, shard := range shards {
+		if s.delegated() {
+			break
+		}
+		if err := system.Cache.CanFlush(shard); err != nil {
+			return nil, problem.At("type", "cannot flush shard %d: %v", shard, err)
+		}
+	}
+	f := &flush{blastRadius: radius, cache: system.Cache, marker: s.Name}
+	names, named := system.Cache.(control.CacheKeys)
+	if ownsCache(system) || !named {
+		f.inUse.Store(true)
+		return f, nil
+	}
+	f.names = names
+	if _, _, err := f.names.Matching(shards, f.entryPattern(), 1); err != nil {
+		return nil, problem.At("type", "cannot look for the entries that the flush removes: %v", err)
+	}
+	if s.delegated() {
+		return f, nil
+	}
+	return f, checkDatabase(system, shards, distinctPattern(system))
+}
+
+// entryPattern takes any key for an entry if the profile does not name them.
+func (f *flush) entryPattern() string { return cmp.Or(f.system.EntryPattern(), "*") }
+
+// lookForEntries notes whether the flush has something of the workload's to remove.
+func (f *flush) lookForEntries() error {
+	if f.inUse.Load() {
+		return nil
+	}
+	keys, _, err := f.names.Matching(f.shards, f.entryPattern(), 1)
+	if err != nil {
+		return fmt.Errorf("cannot look for the cache's entries: %w", err)
+	}
+	if len(keys) > 0 {
+		f.inUse.Store(true)
+	}
+	return nil
+}
+
+var errNoEntries = errors.New("none of the workload's entries was cached there; check cache.key and the database number in cache.url, or start later")
+
+func (f *flush) parts() []string { return shardNames(f.shards) }
+func (f *flush) asked() string   { return shardsText(f.shards) + " emptied" }
+
+func (f *flush) variables() []string {
+	if len(f.shards) != 1 {
+		return nil
+	}
+	return shardVariables(f.shards[0], f.address)
+}
+
+func (f *flush) arm() (control.Undo, error) {
+	if len(f.shards) == 1 {
+		f.address = addressOf(f.cache, f.shards[0])
+	}
+	f.entries = 0
+	for _, shard := range f.shards {
+		entries, err := f.cache.Entries(shard)
+		if err != nil {
+			return control.Undo{}, fmt.Errorf("cannot count the entries of shard %d: %w", shard, err)
+		}
+		f.entries += entries
+		if err := plant(f.cache, shard, f.marker); err != nil {
+			return control.Undo{}, err
+		}
+	}
+	return control.Undo{}, f.lookForEntries()
+}
+
+func (f *flush) inject() error {
+	if err := f.lookForEntries(); err != nil {
+		return err
+	}
+	if !f.inUse.Load() {
+		return errNoEntries // whatever else is there would go for nothing
+	}
+	for _, shard := range f.shards {
+		if err := f.cache.Flush(shard); err != nil {
+			return fmt.Errorf("shard %d: %w", shard, err)
+		}
+	}
+	return nil
+}
+
+func (f *flush) confirm() (string, error) {
+	var kept []int
+	for _, shard := range f.shards {
+		there, err := f.cache.Planted(shard, f.marker)
+		if err != nil {
+			return "", fmt.Errorf("cannot read from shard %d: %w", shard, err)
+		}
+		if there {
+			kept = append(kept, shard)
+		}
+	}
+	if len(kept) > 0 {
+		_ = f.lookForEntries() // for a flush that someone else has yet to make; the next look tries again
+		// Waiting longer would let an eviction pass for the flush.
+		return fmt.Sprintf("%d of %d emptied", len(f.shards)-len(kept), len(f.shards)),
+			hopeless{fmt.Errorf("shard %d still holds the marker planted before the flush", kept[0])}
+	}
+	if !f.inUse.Load() {
+		return "nothing cached", hopeless{errNoEntries}
+	}
+	return fmt.Sprintf("%s (entries before: %s)", f.asked(), units.Count(f.entries)), nil
+}

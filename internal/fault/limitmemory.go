@@ -1,0 +1,165 @@
+package fault
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+)
+
+var limitMemoryKind = kind{
+	name:    "limit-memory",
+	needs:   control.Needs{Cache: true},
+	evicts:  true,
+	effects: ShrinksCache,
+	validate: func(s Step, _ time.Duration) error {
+		if s.Memory == (Memory{}) {
+			return problem.At("memory", "the step does not say how much memory each server keeps; give a size such as 64mb, or a share of what is in use such as 50%%")
+		}
+		return validateShard(s)
+	},
+	prepare: func(s Step, system control.System) (fault, error) {
+		limiter, err := offered[control.CacheLimiter](s, system)
+		if err != nil {
+			return nil, err
+		}
+		shards, err := resolveShards(s, system)
+		if err != nil {
+			return nil, err
+		}
+		var primaries []control.Node
+		for _, shard := range shards {
+			node, err := primaryOf(limiter, shard)
+			if err != nil {
+				return nil, err
+			}
+			if node.MaxMemory != 0 && s.Memory.bytes >= node.MaxMemory {
+				return nil, problem.At("memory", "shard %d is already limited to %s; ask for less", shard, sizeText(node.MaxMemory))
+			}
+			primaries = append(primaries, node)
+			if s.delegated() {
+				continue
+			}
+			if err := limiter.CanLimit(node.Address); err != nil {
+				return nil, problem.At("type", "cannot limit the memory of shard %d: %v", shard, err)
+			}
+		}
+		radius, err := newBlastRadius(s, system, shards, evictionLoss(s.Policy, primaries))
+		return &limitMemory{blastRadius: radius, cache: system.Cache, limiter: limiter, marker: s.Name, memory: s.Memory, policy: s.Policy}, err
+	},
+}
+
+// evictionLoss is what the servers could evict under a policy, or under their own if it is empty.
+func evictionLoss(policy string, servers []control.Node) control.Loss {
+	loss := control.LosesNothing
+	for _, server := range servers {
+		switch inForce := cmp.Or(policy, server.Policy); {
+		case inForce == "noeviction":
+		case strings.HasPrefix(inForce, "volatile-"):
+			loss = control.LosesExpiring
+		default:
+			return control.LosesEverything
+		}
+	}
+	return loss
+}
+
+// limitMemory lowers maxmemory on primaries, so that they evict entries or refuse writes.
+type limitMemory struct {
+	blastRadius
+	cache   control.Cache
+	limiter control.CacheLimiter
+	marker  string
+	memory  Memory
+	policy  string
+	// before has each shard's primary.
+	before []control.Node
+}
+
+func (l *limitMemory) parts() []string { return shardNames(l.shards) }
+func (l *limitMemory) asked() string {
+	return fmt.Sprintf("%s limited to %s", shardsText(l.shards), l.memory)
+}
+
+func (l *limitMemory) variables() []string {
+	if len(l.before) != 1 {
+		return nil
+	}
+	node := l.before[0]
+	return append(shardVariables(l.shards[0], node.Address),
+		fmt.Sprint("CACHEDRILL_MAXMEMORY=", l.memory.of(node.UsedMemory)), fmt.Sprint("CACHEDRILL_PREVIOUS_MAXMEMORY=", node.MaxMemory))
+}
+
+func (l *limitMemory) arm() (control.Undo, error) {
+	var before []control.Node
+	reverse := &control.CacheUndo{}
+	for _, shard := range l.shards {
+		node, err := l.limiter.Primary(shard)
+		if err != nil {
+			return control.Undo{}, fmt.Errorf("cannot look at shard %d: %w", shard, err)
+		}
+		if node.MaxMemory != 0 && l.memory.of(node.UsedMemory) >= node.MaxMemory {
+			return control.Undo{}, fmt.Errorf("shard %d is already limited to %s", shard, sizeText(node.MaxMemory))
+		}
+		before = append(before, node)
+		reverse.Limits = append(reverse.Limits, control.MemoryLimit{Address: node.Address, Identity: node.Identity, Bytes: node.MaxMemory, Policy: node.Policy})
+	}
+	l.before, l.loss = before, evictionLoss(l.policy, before)
+	return control.Undo{Cache: reverse}, l.recheck()
+}
+
+func (l *limitMemory) inject() error {
+	if err := l.lastCheck(); err != nil {
+		return err
+	}
+	for _, node := range l.before {
+		limit := control.MemoryLimit{Address: node.Address, Identity: node.Identity, Bytes: l.memory.of(node.UsedMemory), Policy: cmp.Or(l.policy, node.Policy)}
+		if err := l.limiter.Limit(limit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *limitMemory) confirm() (string, error) {
+	var evicted, refused int64
+	var failure error
+	for i, was := range l.before {
+		// A refusal is counted by the server, beside those of the application's writes.
+		_ = takesWrites(l.cache, l.shards[i], l.marker)
+		now, err := l.limiter.Node(was.Address)
+		if err != nil {
+			return "", fmt.Errorf("cannot look at shard %d: %w", l.shards[i], err)
+		}
+		evicted, refused = evicted+max(0, now.Evicted-was.Evicted), refused+max(0, now.Refused-was.Refused)
+		switch shrank := was.UsedMemory > now.MaxMemory && now.UsedMemory <= now.MaxMemory; {
+		case now.MaxMemory == 0 || was.MaxMemory != 0 && now.MaxMemory >= was.MaxMemory:
+			// Evictions under the old limit are not the fault's.
+			failure = cmp.Or(failure, fmt.Errorf("the memory limit of shard %d is no lower than before", l.shards[i]))
+		case now.Evicted <= was.Evicted && now.Refused <= was.Refused && !shrank:
+			failure = cmp.Or(failure, fmt.Errorf("shard %d uses %s of its %s, and neither evicts nor refuses writes; ask for less memory",
+				l.shards[i], sizeText(now.UsedMemory), sizeText(now.MaxMemory)))
+		}
+	}
+	return fmt.Sprintf("entries evicted: %s, writes refused: %s", units.Count(evicted), units.Count(refused)), failure
+}
+
+func (l *limitMemory) recovered() error {
+	for i, was := range l.before {
+		now, err := l.limiter.Node(was.Address)
+		if err != nil {
+			return fmt.Errorf("cannot look at shard %d: %w", l.shards[i], err)
+		}
+		if now.MaxMemory != was.MaxMemory || now.Policy != was.Policy {
+			return fmt.Errorf("shard %d has maxmemory %d with %s, against %d with %s before", l.shards[i], now.MaxMemory, now.Policy, was.MaxMemory, was.Policy)
+		}
+		if err := takesWrites(l.cache, l.shards[i], l.marker); err != nil {
+			return err
+		}
+	}
+	return nil
+}

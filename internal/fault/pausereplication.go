@@ -1,0 +1,118 @@
+package fault
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+)
+
+// standstill is how much longer than usual a commit must wait to count as stuck.
+const standstill = 500 * time.Millisecond
+
+var pauseReplicationKind = kind{
+	name:    "pause-replication",
+	needs:   control.Needs{Database: true},
+	effects: StopsReplica,
+	validate: func(_ Step, length time.Duration) error {
+		if length < 4*standstill {
+			return problem.At("for", "a pause of %s cannot be told from a busy moment; make it 2s or longer", units.Duration(length))
+		}
+		return nil
+	},
+	prepare: func(s Step, system control.System) (fault, error) {
+		can := system.Replica.CanPause
+		if s.delegated() {
+			can = system.Replica.CanMeasure
+		}
+		p := &pauseReplication{replicaFault: newReplicaFault(s, system)}
+		err := can()
+		if err == nil {
+			err = p.checkRunning()
+		}
+		if err != nil {
+			return nil, problem.At("type", "cannot pause the replica: %v", err)
+		}
+		return p, p.preflight()
+	},
+}
+
+// pauseReplication stops a replica from applying what it receives.
+type pauseReplication struct {
+	replicaFault
+	// beneath is the lag of a step that is in force when this one begins.
+	beneath  time.Duration
+	baseline time.Duration
+}
+
+func (p *pauseReplication) asked() string       { return "replication paused" }
+func (p *pauseReplication) lead() time.Duration { return usualLead + p.beneath }
+
+// stackOn allows a pause during a lag. A lag during a pause could not be measured.
+func (p *pauseReplication) stackOn(earlier fault) (time.Duration, bool) {
+	lag, ok := earlier.(*replicaLag)
+	if !ok {
+		return 0, false
+	}
+	p.beneath = lag.lag
+	return usualLead + 4*lag.lag, true
+}
+
+// checkRunning keeps the undo from ending a pause that is someone else's.
+func (p *pauseReplication) checkRunning() error {
+	switch paused, err := p.replica.Paused(); {
+	case err != nil:
+		return err
+	case paused:
+		return hopeless{errors.New("it is paused already, and stays so; resume it first with SELECT pg_wal_replay_resume()")}
+	default:
+		return nil
+	}
+}
+
+func (p *pauseReplication) arm() (control.Undo, error) {
+	if err := p.checkRunning(); err != nil {
+		return control.Undo{}, fmt.Errorf("cannot pause the replica: %w", err)
+	}
+	limit := p.beneath + 2*time.Second
+	baseline, err := leastOf(func() (time.Duration, error) { return p.replica.Lag(limit) })
+	switch {
+	case err != nil:
+		return control.Undo{}, fmt.Errorf("cannot measure lag: %w", err)
+	case baseline >= limit:
+		return control.Undo{}, fmt.Errorf("the replica was already at least %s behind", units.Duration(baseline))
+	}
+	p.baseline = baseline
+	return control.Undo{ResumeReplay: true, Replica: p.identity()}, p.checkCommits()
+}
+
+func (p *pauseReplication) inject() error { return p.replica.SetPaused(true) }
+
+func (p *pauseReplication) confirm() (string, error) {
+	limit := p.baseline + standstill
+	// One reading could be a stall.
+	for range 2 {
+		switch reading, err := p.replica.Lag(limit); {
+		case err != nil:
+			return "", fmt.Errorf("cannot measure lag: %w", err)
+		case reading < limit:
+			return lagText(reading), fmt.Errorf("the replica still applies commits, within %s", units.Duration(reading))
+		}
+	}
+	return "no commit applied in " + units.Duration(2*limit), nil
+}
+
+func (p *pauseReplication) recovered() error {
+	near := p.baseline + standstill/2
+	switch reading, err := p.replica.Lag(p.baseline + standstill); {
+	case err != nil:
+		return fmt.Errorf("cannot measure lag: %w", err)
+	case reading > near:
+		return fmt.Errorf("the replica is still at least %s behind, against %s before", units.Duration(reading), units.Duration(p.baseline))
+	default:
+		return nil
+	}
+}

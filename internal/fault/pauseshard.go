@@ -1,0 +1,118 @@
+package fault
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+)
+
+const (
+	// stallWait is far more than a working cache takes for a read.
+	stallWait     = 300 * time.Millisecond
+	shortestPause = time.Second
+	// pauseOverhang is how long the last renewal may outlast the undo.
+	pauseOverhang = time.Second
+)
+
+var pauseShardKind = kind{
+	name:    "pause-shard",
+	needs:   control.Needs{Cache: true},
+	effects: StallsCache,
+	validate: func(s Step, length time.Duration) error {
+		if length < shortestPause {
+			return problem.At("for", "a pause of %s cannot be told from a busy server; make it at least 1s", units.Duration(length))
+		}
+		return validateOneShard(s, "pause")
+	},
+	prepare: func(s Step, system control.System) (fault, error) {
+		pauser, err := offered[control.CachePauser](s, system)
+		if err != nil {
+			return nil, err
+		}
+		shards, err := resolveShards(s, system)
+		if err != nil {
+			return nil, err
+		}
+		p := &pauseShard{blastRadius: blastRadius{system: system, shards: shards}, cache: system.Cache, pauser: pauser, shard: shards[0], marker: s.Name}
+		if s.delegated() {
+			return p, nil
+		}
+		if err := pauser.CanPause(p.shard); err != nil {
+			return nil, problem.At("type", "cannot pause shard %d: %v", p.shard, err)
+		}
+		p.length = cmp.Or(s.heldFor(), cmp.Or(system.RunLength, clock.Forever)-s.At)
+		return p, problem.Under("for", p.checkDownAfter())
+	},
+}
+
+// pauseShard keeps a shard's connections open and its data intact, and lets it answer nothing.
+type pauseShard struct {
+	blastRadius
+	cache   control.Cache
+	pauser  control.CachePauser
+	shard   int
+	marker  string
+	address string
+	// length is 0 if cachedrill does not do the pausing.
+	length time.Duration
+}
+
+func (p *pauseShard) parts() []string     { return []string{shardName(p.shard)} }
+func (p *pauseShard) asked() string       { return shardName(p.shard) + " paused" }
+func (p *pauseShard) variables() []string { return shardVariables(p.shard, p.address) }
+func (p *pauseShard) inject() error       { return p.pauser.Pause(p.shard) }
+
+// checkDownAfter refuses a pause that would end in a failover, which ending the pause does not undo.
+func (p *pauseShard) checkDownAfter() error {
+	watched, isWatched := p.cache.(control.CacheWatched)
+	if !isWatched || p.length == 0 {
+		return nil
+	}
+	downAfter, err := watched.DownAfter(p.shard)
+	if err != nil {
+		return fmt.Errorf("cannot tell whether the pause would cause a failover: %w", err)
+	}
+	longest := downAfter - pauseOverhang
+	if downAfter == 0 || p.length <= longest {
+		return nil
+	}
+	remedy := "raise down-after-milliseconds"
+	if longest >= shortestPause {
+		remedy = "set `for` to " + units.Duration(longest) + " or less"
+	}
+	return hopeless{fmt.Errorf("a primary that is silent for %s is replaced by Sentinel, and ending the pause would not undo that; %s, or use a failover step",
+		units.Duration(downAfter), remedy)}
+}
+
+func (p *pauseShard) arm() (control.Undo, error) {
+	if err := p.checkDownAfter(); err != nil {
+		return control.Undo{}, err
+	}
+	p.address = addressOf(p.cache, p.shard)
+	return control.Undo{Cache: &control.CacheUndo{ResumeShard: &p.shard}}, takesWrites(p.cache, p.shard, p.marker)
+}
+
+func (p *pauseShard) confirm() (string, error) {
+	// One slow read could be a busy machine.
+	for range 2 {
+		switch stalls, err := p.pauser.Stalls(p.shard, stallWait); {
+		case err != nil:
+			return shardName(p.shard) + " failing reads", fmt.Errorf("shard %d fails reads instead of holding them: %w", p.shard, err)
+		case !stalls:
+			return shardName(p.shard) + " answering reads", fmt.Errorf("shard %d still answers reads", p.shard)
+		}
+	}
+	return shardName(p.shard) + " holding reads", nil
+}
+
+func (p *pauseShard) recovered() error {
+	if err := p.pauser.PauseBroke(p.shard); err != nil {
+		return hopeless{fmt.Errorf("the pause had ended early: %w", err)}
+	}
+	return takesWrites(p.cache, p.shard, p.marker)
+}

@@ -1,0 +1,130 @@
+package fault
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+)
+
+const maxSteps = 1000
+
+// Plan is a list of steps that passed preflight. It can be run once.
+type Plan struct {
+	system control.System
+	// steps are in order of time.
+	steps []preparedStep
+}
+
+type preparedStep struct {
+	Step
+	// index is the step's place in the profile.
+	index   int
+	instant bool
+	fault   fault
+	// follows holds the places in Plan.steps of the last earlier steps on the same parts.
+	follows []int
+	// stacksOn holds the places of those that are still in force when it begins.
+	stacksOn []int
+	// busyUntil is when, by plan, the step and all that stack on it are undone.
+	busyUntil time.Duration
+	lookEvery time.Duration
+}
+
+// Prepare resolves shards, checks privileges and refuses steps that would act on
+// one part at once. It changes nothing. Problems are keyed by step, as in "0.shard".
+func Prepare(steps []Step, system control.System) (*Plan, error) {
+	if len(steps) > maxSteps {
+		return nil, problem.At("", "there are %d chaos steps; keep to %d", len(steps), maxSteps)
+	}
+	plan := &Plan{system: system}
+	var problems problem.List
+	for index, s := range steps {
+		prepared, err := prepareStep(s, system)
+		if err != nil {
+			problems.Add(strconv.Itoa(index), err)
+			continue
+		}
+		prepared.index = index
+		plan.steps = append(plan.steps, prepared)
+	}
+	slices.SortStableFunc(plan.steps, func(a, b preparedStep) int { return cmp.Compare(a.At, b.At) })
+	problems.Add("", plan.chain())
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	return plan, nil
+}
+
+func prepareStep(s Step, system control.System) (preparedStep, error) {
+	if err := s.Validate(clock.Forever); err != nil {
+		return preparedStep{}, err
+	}
+	if err := s.CheckAvailable(resourcesOf(system)); err != nil {
+		return preparedStep{}, err
+	}
+	if err := s.checkCommands(system.Commands); err != nil {
+		return preparedStep{}, err
+	}
+	k, _ := kindOf(s) // Validate knew the type
+	f, err := k.prepare(s, system)
+	return preparedStep{Step: s, instant: k.instant, fault: f, busyUntil: s.heldUntil(), lookEvery: cmp.Or(k.lookEvery, lookEvery)}, err
+}
+
+// chain puts the steps on each part in single file, unless they stack. Otherwise one
+// step's undo would end another's fault, or take that fault for the state to restore.
+func (p *Plan) chain() error {
+	var problems problem.List
+	holders := map[string][]int{}
+	for place := range p.steps {
+		s := &p.steps[place]
+		for _, part := range s.fault.parts() {
+			beneath, err := p.join(s, part, holders[part])
+			if err != nil {
+				problems.Add(strconv.Itoa(s.index), err)
+				break
+			}
+			holders[part] = append(beneath, place)
+		}
+	}
+	return problems.Err()
+}
+
+// join puts s after or on top of each holder of the part, and returns those that it is on top of.
+func (p *Plan) join(s *preparedStep, part string, holders []int) (beneath []int, err error) {
+	for _, holder := range holders {
+		earlier := &p.steps[holder]
+		if s.At >= earlier.busyUntil {
+			s.follows = append(s.follows, holder)
+			continue
+		}
+		stacking, stacks := s.fault.(stackingFault)
+		if !stacks || earlier.Observe {
+			return nil, overlap(earlier, part)
+		}
+		switch headStart, ok := stacking.stackOn(earlier.fault); {
+		case !ok:
+			return nil, overlap(earlier, part)
+		case s.At < earlier.At+earlier.Confirm+headStart:
+			return nil, problem.At("at", "step %q must be confirmed before this one adds to it; start this one at %s or later",
+				earlier.Name, units.Duration(earlier.At+earlier.Confirm+headStart))
+		}
+		earlier.busyUntil = max(earlier.busyUntil, s.busyUntil)
+		beneath = append(beneath, holder)
+	}
+	s.stacksOn = append(s.stacksOn, beneath...)
+	return beneath, nil
+}
+
+func overlap(earlier *preparedStep, part string) error {
+	if earlier.busyUntil == clock.Forever {
+		return problem.At("at", "step %q acts on %s until the end of the run; give that step a `for` that ends before this one starts", earlier.Name, part)
+	}
+	return problem.At("at", "step %q acts on %s until %s; start this one after that step has recovered",
+		earlier.Name, part, units.Duration(earlier.busyUntil))
+}

@@ -1,0 +1,76 @@
+package fault
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+)
+
+// replicaFault is what the faults on a database replica share.
+type replicaFault struct {
+	replica control.Replica
+	// server is nil for the shop's model, and where the user's commands choose the server.
+	server control.ReplicaServer
+	// mayBlock is set if the step accepts that commits on the primary wait for the replica.
+	mayBlock bool
+}
+
+func newReplicaFault(s Step, system control.System) replicaFault {
+	r := replicaFault{replica: system.Replica, mayBlock: s.BlocksCommits}
+	if !s.delegated() {
+		r.server, _ = system.Replica.(control.ReplicaServer)
+	}
+	return r
+}
+
+func (r replicaFault) parts() []string { return []string{"the replica"} }
+
+func (r replicaFault) scope() control.Scope {
+	if r.server == nil {
+		return control.Scope{}
+	}
+	return control.Scope{Servers: []string{"the replica " + r.server.Identity().String()}}
+}
+
+// identity goes into the undo, so that another process finds the same server.
+func (r replicaFault) identity() *control.ServerID {
+	if r.server == nil {
+		return nil
+	}
+	return new(r.server.Identity())
+}
+
+// checkCommits is repeated just before the injection, since a failover manager changes which standbys are synchronous.
+func (r replicaFault) checkCommits() error {
+	if r.server == nil || r.mayBlock {
+		return nil
+	}
+	switch why, err := r.server.BlocksCommits(); {
+	case err != nil:
+		return fmt.Errorf("cannot tell whether the replica is synchronous: %w", err)
+	case why != "":
+		return hopeless{errors.New("the fault could block other clients' commits: " + why +
+			"; point database.replica at an asynchronous replica, or add blocks_commits: true to the step")}
+	default:
+		return nil
+	}
+}
+
+// preflight is checkCommits, under the key that would allow the step.
+func (r replicaFault) preflight() error { return problem.Under("blocks_commits", r.checkCommits()) }
+
+// pinReplica sends the injection to the server that its undo names.
+func (r *stepRun) pinReplica() {
+	if server, isServer := r.system.Replica.(control.ReplicaServer); isServer && r.reverse.Replica != nil {
+		server.Pin(*r.reverse.Replica)
+	}
+}
+
+// allowNewReplica is for the faults that others inject, which may replace the server, as deleting its pod does.
+func (r *stepRun) allowNewReplica() {
+	if server, isServer := r.system.Replica.(control.ReplicaServer); isServer {
+		server.AllowReplacement()
+	}
+}

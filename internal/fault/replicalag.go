@@ -1,0 +1,136 @@
+package fault
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+)
+
+const (
+	// Less than shortestLag cannot be told from the time that measuring takes.
+	shortestLag = 10 * time.Millisecond
+	longestLag  = 24 * time.Hour
+)
+
+var replicaLagKind = kind{
+	name:     "replica-lag",
+	needs:    control.Needs{Database: true},
+	effects:  DelaysReplica,
+	validate: validateLag,
+	prepare: func(s Step, system control.System) (fault, error) {
+		r := &replicaLag{replicaFault: newReplicaFault(s, system), lag: s.Lag, readings: 2, delegated: s.delegated()}
+		if s.For != nil && *s.For < 4*s.Lag {
+			r.readings = 1
+		}
+		if r.delegated {
+			return r, problem.Under("type", system.Replica.CanMeasure())
+		}
+		if err := system.Replica.CanDelay(); err != nil {
+			return nil, problem.At("type", "cannot delay the replica: %v", err)
+		}
+		delay, err := system.Replica.Delay()
+		if err != nil {
+			return nil, problem.At("type", "cannot read the replica's delay: %v", err)
+		}
+		if !r.standsOutFrom(delay.Length) {
+			return nil, problem.At("lag", "the replica is already delayed by %s; ask for at least half as much again", units.Duration(delay.Length))
+		}
+		return r, r.preflight()
+	},
+}
+
+func validateLag(s Step, length time.Duration) error {
+	switch {
+	case s.Lag == 0:
+		return problem.At("lag", "the step does not say how far the replica falls behind; give a time such as lag: 200ms")
+	case s.Lag < shortestLag || s.Lag > longestLag:
+		return problem.At("lag", "%s of lag cannot be confirmed; use 10ms to 24h", units.Duration(s.Lag))
+	case length <= s.Lag:
+		return problem.At("for", "the replica cannot fall %s behind in %s; make the step longer than its lag",
+			units.Duration(s.Lag), units.Duration(length))
+	case s.For == nil && length <= 2*s.Lag:
+		return problem.At("at", "the run ends before %s of lag can be confirmed; start earlier or raise duration", units.Duration(s.Lag))
+	default:
+		return nil
+	}
+}
+
+// replicaLag holds a replica a fixed time behind its primary.
+//
+// A busy machine only ever adds to a reading of lag, so every figure here is the
+// least of its readings, and the tolerance is wide above and narrow below.
+type replicaLag struct {
+	replicaFault
+	lag time.Duration
+	// readings is how many in a row confirm the fault, so that one stall does not.
+	readings int
+	baseline time.Duration
+	// delegated is set if the setting is not ours to read or restore.
+	delegated bool
+}
+
+func (r *replicaLag) asked() string { return lagText(r.lag) }
+
+// lead leaves room for a baseline reading that takes as long as the lag.
+func (r *replicaLag) lead() time.Duration { return usualLead + r.lag }
+
+func lagText(lag time.Duration) string { return units.Duration(lag) + " of lag" }
+
+func (r *replicaLag) standsOutFrom(baseline time.Duration) bool { return 4*baseline < 3*r.lag }
+
+func (r *replicaLag) arm() (_ control.Undo, err error) {
+	var previous control.Delay
+	if !r.delegated {
+		previous, err = r.replica.Delay()
+		if err != nil {
+			return control.Undo{}, fmt.Errorf("cannot read the replica's delay: %w", err)
+		}
+	}
+	r.baseline, err = leastOf(func() (time.Duration, error) { return r.replica.Lag(r.lag) })
+	if err != nil {
+		return control.Undo{}, fmt.Errorf("cannot measure lag: %w", err)
+	}
+	if !r.standsOutFrom(r.baseline) {
+		return control.Undo{}, fmt.Errorf("the replica was already at least %s behind", units.Duration(r.baseline))
+	}
+	return control.Undo{RestoreDelay: &previous, Replica: r.identity()}, r.checkCommits()
+}
+
+func (r *replicaLag) inject() error {
+	return r.replica.SetDelay(control.Delay{Length: r.lag, Override: true})
+}
+
+func (r *replicaLag) confirm() (string, error) {
+	floor, ceiling := r.lag-r.lag/10, r.lag+max(time.Second, r.lag/2)
+	least := ceiling
+	for range r.readings {
+		reading, err := r.replica.Lag(ceiling)
+		if err != nil {
+			return "", fmt.Errorf("cannot measure lag: %w", err)
+		}
+		least = min(least, reading)
+		if least < floor {
+			return lagText(least), fmt.Errorf("the replica is only %s behind", units.Duration(least))
+		}
+	}
+	if least == ceiling {
+		return "over " + lagText(least), fmt.Errorf("the replica is over %s behind, far more than was asked", units.Duration(least))
+	}
+	return lagText(least), nil
+}
+
+func (r *replicaLag) recovered() error {
+	const noise = 100 * time.Millisecond
+	near := r.baseline + min(max(noise, r.baseline/2), (r.lag-r.baseline)/2)
+	reading, err := r.replica.Lag(near + time.Second)
+	if err != nil {
+		return fmt.Errorf("cannot measure lag: %w", err)
+	}
+	if reading > near {
+		return fmt.Errorf("the replica is still at least %s behind, against %s before", units.Duration(reading), units.Duration(r.baseline))
+	}
+	return nil
+}

@@ -1,0 +1,275 @@
+package fault
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+const (
+	// armGrace is how far past its time a step may still be getting ready.
+	armGrace = 2 * time.Second
+	// instantConfirm is how long an instant fault has to be seen.
+	instantConfirm = 5 * time.Second
+	// recoverAfterStop covers the two seconds that a restarted shard refuses reads.
+	recoverAfterStop = 3 * time.Second
+	undoAttempts     = 4
+	undoPause        = 250 * time.Millisecond
+)
+
+// Run carries out the steps on c, which reads zero when the load starts, and
+// returns when each is undone and recovered, or given up. No fault lasts past end.
+// When stop fires, steps that have not begun are skipped and the others are undone
+// at once. Several tasks call record, each time that a step's state changes.
+func (p *Plan) Run(c clock.Clock, end time.Duration, stop clock.Event, record func(results.Step)) {
+	runs := make([]*stepRun, len(p.steps))
+	group := clock.NewGroup(c)
+	for place, s := range p.steps {
+		r := &stepRun{
+			preparedStep: s, system: p.system, end: end, record: record,
+			watcher: watcher{clock: c, stop: stop, every: s.lookEvery},
+			seen:    c.NewEvent(), lifted: c.NewEvent(), released: c.NewEvent(),
+			state: results.Step{Name: s.Name, Asked: s.fault.asked()},
+		}
+		for _, earlier := range s.follows {
+			r.earlier = append(r.earlier, runs[earlier])
+		}
+		for _, earlier := range s.stacksOn {
+			r.beneath, runs[earlier].above = append(r.beneath, runs[earlier]), append(runs[earlier].above, r)
+		}
+		runs[place] = r
+	}
+	for _, r := range runs {
+		group.Go(r.run)
+	}
+	group.Wait()
+}
+
+// stepRun takes one step from arming to recovery.
+type stepRun struct {
+	preparedStep
+	watcher
+	system  control.System
+	end     time.Duration
+	record  func(results.Step)
+	state   results.Step
+	earlier []*stepRun
+	// reverse is the undo, from just before the injection.
+	reverse control.Undo
+	// watchdogEndedAt is when the watchdog undid the fault, if it did.
+	watchdogEndedAt *time.Duration
+	// beneath and above are the steps that this one stacks on, and those that stack on it.
+	beneath, above []*stepRun
+	// seen fires when confirming is over, and lifted when undoing is.
+	seen, lifted clock.Event
+	// released fires when later steps may use the parts. From then on, stuck
+	// names the step whose fault could not be taken off them, if there is one.
+	released clock.Event
+	stuck    string
+}
+
+func (r *stepRun) run() {
+	defer r.settle()
+	if closing, ok := r.fault.(closingFault); ok {
+		defer closing.close()
+	}
+	defer r.released.Fire()
+	defer r.lifted.Fire()
+	defer r.seen.Fire()
+	if r.At >= r.end {
+		return
+	}
+	own, err := r.getReady()
+	if !clock.Until(r.clock, r.At, r.stop) {
+		return
+	}
+	r.state.Began = r.clock.Now()
+	r.state.Lag = max(0, r.state.Began-r.At)
+	if err == nil && r.state.Began >= r.end {
+		err = errors.New("the run was over before the step was ready")
+	}
+	if err == nil {
+		r.reverse = r.reversal(own)
+		err = r.journal()
+	}
+	if err != nil {
+		r.complain("not injected: %v", err)
+		r.state.Undone, r.state.UndoneAt = true, r.state.Began
+		r.record(r.state)
+		return
+	}
+	if r.delegated() {
+		r.allowNewReplica()
+		defer r.allowNewReplica() // a step that overlaps this one may have pinned it again
+	}
+	if r.Observe {
+		r.observe()
+	} else {
+		r.record(r.state)
+		r.carryOut()
+	}
+	r.record(r.state)
+}
+
+func (r *stepRun) carryOut() {
+	r.expectUndoAt(r.undoTime(r.state.Began + r.Confirm))
+	r.pinReplica()
+	// A call that failed may still have taken effect, so it is undone too.
+	if r.delegated() {
+		r.runCommand()
+	} else if err := r.fault.inject(); err != nil {
+		r.complain("injection failed: %v", err)
+	} else {
+		r.hold()
+	}
+	r.seen.Fire()
+	if r.RestartsItself {
+		r.awaitEnd(max(r.state.Began, r.state.ConfirmedAt) + r.heldFor())
+		return
+	}
+	undone := r.undo()
+	r.lifted.Fire()
+	if undone {
+		r.awaitRecovery(r.clock.Now())
+	}
+}
+
+func (r *stepRun) getReady() (control.Undo, error) {
+	for _, earlier := range r.earlier {
+		earlier.released.Wait(clock.Forever)
+		if earlier.stuck != "" {
+			r.stuck = earlier.stuck
+			return control.Undo{}, fmt.Errorf("step %q was not undone", r.stuck)
+		}
+	}
+	for _, under := range r.beneath {
+		under.seen.Wait(clock.Forever)
+	}
+	if !clock.Until(r.clock, r.At-r.fault.lead(), r.stop) {
+		return control.Undo{}, errStopped
+	}
+	r.awaitWatchdog()
+	deadline := max(r.At, r.clock.Now()+r.fault.lead()) + armGrace
+	return watch(&r.watcher, deadline, 0, r.fault.arm)
+}
+
+func (r *stepRun) journal() error {
+	if r.system.Journal == nil || r.reverse == (control.Undo{}) {
+		return nil
+	}
+	if err := r.system.Journal.Pending(r.Name, r.reverse); err != nil {
+		return fmt.Errorf("cannot save the undo first: %w", err)
+	}
+	return nil
+}
+
+// hold confirms the fault, and returns when it is time to undo it.
+func (r *stepRun) hold() {
+	deadline := r.undoTime(r.state.Began)
+	if r.instant {
+		deadline = r.clock.Now() + instantConfirm
+	}
+	measured, err := watch(&r.watcher, deadline, 0, r.fault.confirm)
+	r.state.Measured = measured
+	if err != nil {
+		r.complain("not confirmed: %v", err)
+	} else {
+		r.state.Confirmed, r.state.ConfirmedAt = true, r.clock.Now()
+	}
+	r.seen.Fire()
+	r.waitOut(r.state.Began)
+}
+
+// undoTime gives a step that came into force late its full length.
+func (r *stepRun) undoTime(inForceAt time.Duration) time.Duration {
+	late := r.Step
+	late.At = inForceAt
+	return late.span(r.end).To
+}
+
+// waitOut returns when it is time to undo the fault.
+func (r *stepRun) waitOut(inForceAt time.Duration) {
+	if r.instant && len(r.Undo) == 0 {
+		r.released.Fire()
+	}
+	if until := r.undoTime(inForceAt); until > r.clock.Now() && !r.endsItself() {
+		r.expectUndoAt(until)
+		r.record(r.state)
+		clock.Until(r.clock, until, r.stop)
+	}
+}
+
+func (r *stepRun) undo() bool {
+	r.expectUndoAt(r.clock.Now())
+	apply := func() error {
+		r.awaitWatchdog()
+		// The run may also be stopped in the middle of the undo.
+		defer r.awaitWatchdog()
+		return r.reverse.Apply(r.system)
+	}
+	err := apply()
+	for attempt := 1; err != nil && attempt < undoAttempts; attempt++ {
+		r.clock.Sleep(time.Duration(attempt) * undoPause)
+		err = apply()
+	}
+	if err != nil {
+		r.complain("not undone after %d attempts: %v", undoAttempts, err)
+		r.state.ByHand, r.stuck = r.reverse.ByHand(), r.Name
+		return false
+	}
+	if r.system.Journal != nil && r.reverse != (control.Undo{}) {
+		r.system.Journal.Done(r.Name)
+	}
+	if r.system.Watchdog != nil {
+		r.system.Watchdog.Undone(r.Name)
+	}
+	r.state.Undone, r.state.UndoneAt = true, r.clock.Now()
+	if r.instant && r.For == nil && r.state.Confirmed && len(r.Undo) == 0 {
+		r.state.UndoneAt = r.state.ConfirmedAt
+	}
+	if r.watchdogEndedAt != nil {
+		r.state.UndoneAt = *r.watchdogEndedAt
+	}
+	return true
+}
+
+// awaitRecovery gives the system the step's recover time, counted from over.
+func (r *stepRun) awaitRecovery(over time.Duration) {
+	lasting, lasts := r.fault.(lastingFault)
+	if !lasts {
+		r.state.Recovered, r.state.RecoveredAt = true, r.state.UndoneAt
+		return
+	}
+	r.record(r.state)
+	for _, upper := range r.above {
+		upper.lifted.Wait(clock.Forever)
+		over = max(over, r.clock.Now())
+	}
+	_, err := watch(&r.watcher, over+r.Recover, recoverAfterStop, func() (struct{}, error) {
+		return struct{}{}, lasting.recovered()
+	})
+	switch {
+	case err == nil:
+		r.state.Recovered, r.state.RecoveredAt = true, r.clock.Now()
+		if teller, tells := r.fault.(interface{ aftermath() string }); tells && r.state.Confirmed {
+			r.state.Measured += "; " + teller.aftermath()
+		}
+	case r.endsItself():
+		r.complain("not recovered by itself at %s: %v", units.Moment(r.clock.Now()), err)
+	default:
+		r.complain("not recovered %s after the undo: %v", units.Duration(r.clock.Now()-r.state.UndoneAt), err)
+	}
+}
+
+// complain adds to the step's problem, keeping the first cause first.
+func (r *stepRun) complain(format string, args ...any) {
+	if r.state.Problem != "" {
+		r.state.Problem += "; "
+	}
+	r.state.Problem += fmt.Sprintf(format, args...)
+}

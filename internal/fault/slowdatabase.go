@@ -1,0 +1,97 @@
+package fault
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+)
+
+const slowestQuery = 10 * time.Second
+
+var slowDatabaseKind = kind{
+	name:        "slow-database",
+	needs:       control.Needs{Shop: true},
+	effects:     MayOverload,
+	withoutShop: "use network with latency in front of your database instead",
+	validate: func(s Step, length time.Duration) error {
+		switch {
+		case s.QueryTime == 0:
+			return problem.At("query_time", "the step does not say how long a query takes; give a time such as query_time: 200ms")
+		case s.QueryTime < shortestLag || s.QueryTime > slowestQuery:
+			return problem.At("query_time", "%s is out of range; use 10ms to 10s", units.Duration(s.QueryTime))
+		case length <= 3*s.QueryTime:
+			return problem.At("for", "queries of %s cannot be confirmed in %s; make the step over three times as long as a query",
+				units.Duration(s.QueryTime), units.Duration(length))
+		default:
+			return nil
+		}
+	},
+	prepare: func(s Step, system control.System) (fault, error) {
+		d := &slowDatabase{database: system.ShopDatabase, queryTime: s.QueryTime, usual: system.ShopDatabase.QueryTime()}
+		if !d.standsOutFrom(d.usual) {
+			return nil, problem.At("query_time", "a query takes %s already; ask for at least half as much again", units.Duration(d.usual))
+		}
+		return d, nil
+	},
+}
+
+// slowDatabase makes each of the shop's queries hold its connection for longer.
+type slowDatabase struct {
+	database         control.ShopDatabase
+	queryTime, usual time.Duration
+	baseline         time.Duration
+}
+
+func (d *slowDatabase) parts() []string     { return []string{"the database's speed"} }
+func (d *slowDatabase) asked() string       { return queryText(d.queryTime) }
+func (d *slowDatabase) lead() time.Duration { return usualLead + d.usual }
+
+func queryText(took time.Duration) string { return units.Duration(took) + " a query" }
+
+func (d *slowDatabase) standsOutFrom(baseline time.Duration) bool { return 4*baseline < 3*d.queryTime }
+
+func (d *slowDatabase) arm() (_ control.Undo, err error) {
+	previous := d.database.QueryTime()
+	d.baseline, err = leastOf(d.database.TimeQuery)
+	if err != nil {
+		return control.Undo{}, fmt.Errorf("cannot time a query: %w", err)
+	}
+	if !d.standsOutFrom(d.baseline) {
+		return control.Undo{}, fmt.Errorf("a query already took %s", units.Duration(d.baseline))
+	}
+	return control.Undo{RestoreQueryTime: &previous}, nil
+}
+
+func (d *slowDatabase) inject() error {
+	d.database.SetQueryTime(d.queryTime)
+	return nil
+}
+
+func (d *slowDatabase) confirm() (string, error) {
+	var readings [2]time.Duration
+	for i := range readings {
+		var err error
+		readings[i], err = d.database.TimeQuery()
+		if err != nil {
+			return "", fmt.Errorf("cannot time a query: %w", err)
+		}
+		if readings[i] < d.queryTime-d.queryTime/10 {
+			return queryText(readings[i]), fmt.Errorf("a query takes only %s", units.Duration(readings[i]))
+		}
+	}
+	return queryText(min(readings[0], readings[1])), nil
+}
+
+func (d *slowDatabase) recovered() error {
+	switch reading, err := d.database.TimeQuery(); {
+	case err != nil:
+		return fmt.Errorf("cannot time a query: %w", err)
+	case reading > (d.baseline+d.queryTime)/2:
+		return fmt.Errorf("a query still takes %s, against %s before", units.Duration(reading), units.Duration(d.baseline))
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,118 @@
+// Package fault injects faults on a schedule, confirms each from the data path,
+// undoes it and confirms the recovery. It runs in real or in virtual time.
+package fault
+
+import (
+	"errors"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/command"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// Step is an item of a profile's chaos list.
+type Step struct {
+	Name    string         `yaml:"name" required:"true" doc:"What assertions and reports call this step."`
+	Type    string         `yaml:"type" required:"true" enum:"kill-shard,pause-shard,failover,expire,limit-memory,flush,replica-lag,pause-replication,slow-database,deploy,cut-replicas,fail-origin,network,exec" doc:"The fault to inject."`
+	At      time.Duration  `yaml:"at" doc:"When the fault is injected. Default 0."`
+	For     *time.Duration `yaml:"for" doc:"How long until the fault is undone. Default: to the end of the run; for flush and expire, no time."`
+	Recover time.Duration  `yaml:"recover" doc:"How long recovery may take after the undo. Default 30s."`
+	Lag     time.Duration  `yaml:"lag" for:"replica-lag" doc:"How far the replica falls behind the primary."`
+	ShardOf string         `yaml:"shard_of" for:"kill-shard,pause-shard,failover,limit-memory,flush,cut-replicas" doc:"Picks the shard that holds the key with this id."`
+	Shard   *int           `yaml:"shard" for:"kill-shard,pause-shard,failover,limit-memory,flush,cut-replicas" doc:"Picks a shard by number, from 0 in order of hash slots."`
+
+	BlocksCommits bool `yaml:"blocks_commits" for:"replica-lag,pause-replication" doc:"Allows the fault on a synchronous replica under remote_apply, where commits on the primary wait for it."`
+
+	Key     string   `yaml:"key" for:"expire" doc:"The id of the one key that expires. Needs cache.key."`
+	Keys    []string `yaml:"keys" for:"expire" doc:"The ids of the keys that expire together. Needs cache.key."`
+	Top     int64    `yaml:"top" for:"expire" doc:"How many of the most popular keys expire together. Needs cache.key."`
+	Pattern string   `yaml:"pattern" for:"expire,flush" doc:"Picks entries by their names in the cache, such as product:*."`
+	Memory  Memory   `yaml:"memory" for:"limit-memory" doc:"Each server's new maxmemory: a size such as 64mb, or a share of what is in use such as 50%."`
+	Policy  string   `yaml:"policy" for:"limit-memory" enum:"noeviction,allkeys-lru,allkeys-lfu,allkeys-random,volatile-lru,volatile-lfu,volatile-random,volatile-ttl" doc:"The maxmemory-policy during the step. Default: the server's own."`
+
+	QueryTime time.Duration `yaml:"query_time" for:"slow-database" doc:"How long each of the shop's queries takes."`
+	Network   `yaml:",inline"`
+	Check     command.Line `yaml:"check" for:"exec" doc:"A program and its arguments that succeed only while the fault is in force. Without it the run cannot pass."`
+
+	Run            command.Line  `yaml:"run" doc:"A program and its arguments that inject the fault in cachedrill's place. Needs --allow-exec."`
+	Undo           command.Line  `yaml:"undo" doc:"A program and its arguments that reverse run. It must be safe to repeat."`
+	Timeout        time.Duration `yaml:"timeout" doc:"How long each of the step's commands may take. Default 1m."`
+	Confirm        time.Duration `yaml:"confirm" doc:"How long after run returns the fault may take to show. Default: the step's for, or 5s for a fault that is over at once."`
+	Observe        bool          `yaml:"observe" doc:"Someone else injects and ends the fault; cachedrill only confirms it and the recovery."`
+	RestartsItself bool          `yaml:"restarts_itself" for:"kill-shard" doc:"Something else brings the killed server back, so the step needs no undo."`
+}
+
+// SetDefaults fills in what a profile may leave out.
+func (s *Step) SetDefaults() { s.Recover = 30 * time.Second }
+
+// Validate checks the step by itself, for a run of the given duration.
+func (s Step) Validate(duration time.Duration) error {
+	var problems problem.List
+	if s.Name == "" {
+		problems.Addf("name", "the step has no name; give it one for assertions and reports to use")
+	}
+	switch {
+	case s.At < 0 || s.At >= duration:
+		problems.Addf("at", "%s is outside the run, which lasts %s; start earlier or raise duration",
+			units.Duration(s.At), units.Duration(duration))
+	case s.For != nil && *s.For <= 0:
+		problems.Addf("for", "the step would last no time; give a time such as 5s, or leave the key out")
+	case s.For != nil && *s.For > duration-s.At:
+		problems.Addf("for", "the step would end at %s, after the run's %s; shorten it or raise duration",
+			units.Duration(s.At+*s.For), units.Duration(duration))
+	default:
+		problems.Add("", s.validateKind(duration))
+	}
+	if s.Recover <= 0 {
+		problems.Addf("recover", "no recovery takes no time; give a time such as 30s")
+	}
+	return problems.Err()
+}
+
+func (s Step) validateKind(duration time.Duration) error {
+	k, err := kindOf(s)
+	if err != nil {
+		return err
+	}
+	return errors.Join(k.validate(s, s.span(duration).To-s.At), s.validateDelegation(k, duration))
+}
+
+// Planned describes the step for the plan of a run of the given duration.
+func (s Step) Planned(duration time.Duration) results.PlannedStep {
+	k, _ := kindOf(s) // Validate reports an unknown type
+	return results.PlannedStep{Name: s.Name, Type: s.Type, Span: s.span(duration), Recover: s.Recover, Lag: s.Lag, Evicts: k.evicts}
+}
+
+// Hosts lists the hosts that the step acts on, other than the profile's cache and
+// database, and other than those in Through. env looks up ${env:NAME}.
+func (s Step) Hosts(env func(name string) (string, error)) ([]string, error) {
+	return control.ToxiproxyHosts(s.Toxiproxy, env)
+}
+
+// span runs from injection to undo, in a run that stops at end.
+func (s Step) span(end time.Duration) results.Span {
+	switch k, _ := kindOf(s); {
+	case s.For != nil:
+		return results.Span{From: s.At, To: min(s.At+*s.For, end)}
+	case k.instant:
+		return results.Span{From: s.At, To: s.At}
+	default:
+		return results.Span{From: s.At, To: end}
+	}
+}
+
+// heldUntil is when the step, by plan, stops keeping other steps off its parts.
+func (s Step) heldUntil() time.Duration {
+	switch k, _ := kindOf(s); {
+	case k.instant && !s.Observe && len(s.Undo) == 0:
+		return s.At + s.Confirm
+	case s.For == nil && !k.instant:
+		return clock.Forever
+	default:
+		return s.At + s.Confirm + s.heldFor()
+	}
+}
