@@ -84,10 +84,11 @@ func judgeOne(rec, padded *results.Recording, a Assertion, runDoubts []string) (
 	switch {
 	case result.Verdict == Fail:
 	case len(t.scope) == 0 && len(runDoubts) > 0:
-		result.Reason = "no samples: " + runDoubts[0]
+		result.Reason, result.RunInDoubt = "no samples: "+runDoubts[0], true
 	case result.Verdict == Pass:
 		if doubts := append(slices.Clone(runDoubts), t.scopeDoubts(m)...); len(doubts) > 0 {
 			result.Verdict, result.Reason = Inconclusive, "the bound was not broken, but "+doubts[0]
+			result.RunInDoubt = len(runDoubts) > 0
 		}
 	}
 	return result, t.notes

@@ -91,7 +91,7 @@ func judgeLeaks(t *trial) {
 		if t.unit() == Ratio {
 			value /= float64(p.Searched)
 		}
-		f := finding{verdict: Pass, value: &value}
+		f := finding{verdict: Pass, value: &value, explained: true}
 		f.reason = fmt.Sprintf("%s of %s replies showed what their viewer may not see", units.Count(p.Leaks), units.Count(p.Searched))
 		f.evidence = []string{units.Count(p.Chances) + " of them were for an address at which a careless cache would have leaked"}
 		switch {

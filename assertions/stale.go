@@ -166,7 +166,7 @@ func (s *staleTrial) trimWindows() {
 }
 
 func (s *staleTrial) finding() finding {
-	f := finding{verdict: Inconclusive, reason: "no read was stale"}
+	f := finding{verdict: Inconclusive, reason: "no read was stale", explained: true}
 	if s.observed {
 		f.value, f.when = new(0.0), results.Span{From: s.firstSeen, To: s.firstSeen}
 	}

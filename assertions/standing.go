@@ -115,7 +115,7 @@ func (c *writeCount) miss(w *write, words func() string) {
 // finding passes only if the bound would hold with every undecided write missing too.
 func (c *writeCount) finding(what string, evidence ...string) finding {
 	count := float64(c.missing.count)
-	f := finding{verdict: Inconclusive, when: c.scope.extent(), evidence: append([]string{c.missing.first}, evidence...)}
+	f := finding{verdict: Inconclusive, explained: true, when: c.scope.extent(), evidence: append([]string{c.missing.first}, evidence...)}
 	if c.missing.count > 0 {
 		f.when = c.when
 	}

@@ -19,6 +19,8 @@ type finding struct {
 	atLeast  bool
 	reason   string
 	evidence []string
+	// explained is set if the reason for a breach says more than the figure does.
+	explained bool
 }
 
 // trial is one valid assertion on its way to a result. It keeps only the
@@ -104,6 +106,7 @@ func (t *trial) result() Result {
 		if r.AtLeast {
 			r.Observed = &t.greatest
 		}
+		r.OnlyFigure = r.Verdict == Fail && t.worst == t.deciding && !t.worst.explained && !r.AtLeast && length(*r.When) > 0
 	}
 	return r
 }

@@ -44,6 +44,10 @@ type Result struct {
 	When *results.Span
 	// Reason is one sentence, without a capital or a full stop.
 	Reason string
+	// OnlyFigure is set if Reason says no more than that Observed, at When, broke the bound.
+	OnlyFigure bool
+	// RunInDoubt is set if the bound is undecided only for one of the Judgement's Doubts, which Reason repeats.
+	RunInDoubt bool
 	// Evidence is at most three short lines with the counts behind Reason.
 	Evidence []string
 	// Scope is the time that was judged, with chaos steps as they were measured.

@@ -1,6 +1,9 @@
 package results
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Plan is what a run set out to do. It is the first record of a recording.
 type Plan struct {
@@ -31,6 +34,35 @@ type Plan struct {
 	Steps     []PlannedStep `json:"steps,omitempty"`
 	// Rules say what the personas may and may not see.
 	Rules []Rule `json:"rules,omitempty"`
+}
+
+// Signal finds a signal by name.
+func (p Plan) Signal(name string) (Signal, bool) {
+	return find(p.Signals, func(s Signal) bool { return s.Name == name })
+}
+
+// Step finds a chaos step by name.
+func (p Plan) Step(name string) (PlannedStep, bool) {
+	return find(p.Steps, func(s PlannedStep) bool { return s.Name == name })
+}
+
+// ReadRoute returns a route that extracts nothing if there is none of that name.
+func (p Plan) ReadRoute(name string) ReadRoute {
+	route, _ := find(p.Reads, func(r ReadRoute) bool { return r.Name == name })
+	return route
+}
+
+// WriteRoute returns a route that nothing shows if there is none of that name.
+func (p Plan) WriteRoute(name string) WriteRoute {
+	route, _ := find(p.Writes, func(r WriteRoute) bool { return r.Name == name })
+	return route
+}
+
+func find[T any](items []T, matches func(T) bool) (found T, ok bool) {
+	if i := slices.IndexFunc(items, matches); i >= 0 {
+		return items[i], true
+	}
+	return found, false
 }
 
 // WarmUp is load that was sent before the run, and not recorded.

@@ -1,0 +1,7 @@
+package metric
+
+// ShardShare is the busiest cache node's share of all operations. See Increase.Busiest.
+var ShardShare = &Metric{
+	Name: "shard_share", Source: Samples, Units: []Unit{Ratio},
+	NoSignal: "add cache.url, or a signal named shard_share with scrape, counter and share_by",
+}
