@@ -69,7 +69,7 @@ func standingOf(other *write, readAs results.Version, w *write) standing {
 	switch {
 	case other == w:
 		return own
-	case other.Sent >= w.Ended && compareSent(other, w) > 0:
+	case other.Follows(w.Write):
 		return ahead
 	case other.Outcome == results.Acknowledged && w.Sent >= other.Ended:
 		return behind

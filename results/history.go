@@ -56,6 +56,22 @@ type Write struct {
 	ReadBack *Readout `json:"read_back,omitempty"`
 }
 
+// NewerThan reports whether w is known to come after old, another write of the same key. Neither of two writes need be newer.
+//
+// Time comes before versions, since a store that applies writes out of order numbers them out of order too.
+// A write that was not acknowledged may land at any later time, so only a version makes another newer than it.
+func (w *Write) NewerThan(old *Write) bool {
+	if w.Follows(old) || old.Follows(w) {
+		return w.Follows(old)
+	}
+	return w.Version.Known && old.Version.Known && w.Version.Number > old.Version.Number
+}
+
+// Follows reports whether w was sent once old was acknowledged. On a clock that stands still, the numbers settle the tie.
+func (w *Write) Follows(old *Write) bool {
+	return old.Outcome == Acknowledged && w.Sent >= old.Ended && (w.Sent > old.Sent || w.Sent == old.Sent && w.Number > old.Number)
+}
+
 // Sighting sums up the reads of one written key, on one read route, that
 // returned one value and version. Preflight reads have negative times.
 type Sighting struct {

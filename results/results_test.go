@@ -177,3 +177,22 @@ func TestDamagedRecordingsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestTimeOrdersWritesBeforeVersionsDo(t *testing.T) {
+	write := func(sent, ended time.Duration, outcome WriteOutcome, version int64) *Write {
+		return &Write{Sent: sent, Ended: ended, Outcome: outcome, Version: Version{version, version > 0}}
+	}
+	for name, c := range map[string]struct {
+		a, b    *Write
+		ordered bool
+	}{
+		"sent after, with a lower version": {write(0, 2, Acknowledged, 9), write(3, 4, Acknowledged, 1), true},
+		"overlapping, with versions":       {write(1, 5, Acknowledged, 1), write(0, 4, Acknowledged, 2), true},
+		"overlapping, without":             {write(0, 5, Acknowledged, 0), write(1, 4, Acknowledged, 0), false},
+		"after one that may land late":     {write(0, 2, Uncertain, 0), write(3, 4, Acknowledged, 0), false},
+	} {
+		if c.b.NewerThan(c.a) != c.ordered || c.a.NewerThan(c.b) {
+			t.Error(name)
+		}
+	}
+}

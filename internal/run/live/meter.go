@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -81,6 +82,16 @@ func (m *Meter) Advance(recent results.Recent) {
 			s.figure.Value, s.figure.Known, s.base = rise/over, true, s.latest
 		}
 	}
+}
+
+// Value returns the first of the metrics that has a figure for all requests of the latest second, or nil.
+func (m *Meter) Value(metrics ...*metric.Metric) *float64 {
+	for _, wanted := range metrics {
+		if figure := m.Measure(wanted.Name, 0, Scope{}); figure.Known && figure.Problem == "" {
+			return &figure.Value
+		}
+	}
+	return nil
 }
 
 // Measure returns a metric over the requests that ended in the latest second.
