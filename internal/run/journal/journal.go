@@ -61,8 +61,8 @@ type Journal struct {
 	mu      sync.Mutex
 	written int64
 	err     error
-	// owed has the notes that found no room, for Close to try again.
-	owed []record
+	// unwritten has the records of finished undos that a full disk refused. Close writes them again.
+	unwritten []record
 
 	syncMu sync.Mutex
 	synced int64
@@ -76,13 +76,13 @@ func Create(dir string, header Header) (*Journal, error) {
 	}
 	j := &Journal{file: file}
 	header.Format = Format
-	// A run that starts beside this one may be peeking.
+	// A run that starts beside this one may hold the lock for a moment, in Peek.
 	err = lock(file)
-	for try := 0; err != nil && try < 100; try++ {
+	for attempt := 0; err != nil && attempt < 100; attempt++ {
 		time.Sleep(10 * time.Millisecond)
 		err = lock(file)
 	}
-	if err := errors.Join(err, j.keep(record{Header: &header})); err != nil {
+	if err := errors.Join(err, j.save(record{Header: &header})); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	// The file's name must survive a crash too. Not every system can sync a folder.
@@ -94,20 +94,20 @@ func Create(dir string, header Header) (*Journal, error) {
 
 // Pending implements control.Journal.
 func (j *Journal) Pending(step string, undo control.Undo) error {
-	return j.keep(record{Fault: &Fault{step, undo}})
+	return j.save(record{Fault: &Fault{step, undo}})
 }
 
 // Done implements control.Journal. If the note is lost, the undo is only repeated.
-func (j *Journal) Done(step string) { _ = j.keep(record{Undone: step}) }
+func (j *Journal) Done(step string) { _ = j.save(record{Undone: step}) }
 
 // Close lets other processes open the journal.
 func (j *Journal) Close() error {
 	j.mu.Lock()
-	owed := j.owed
+	unwritten := j.unwritten
 	j.mu.Unlock()
 	var err error
-	for i := 0; i < len(owed) && err == nil; i++ {
-		_, err = j.append(owed[i])
+	for i := 0; i < len(unwritten) && err == nil; i++ {
+		_, err = j.append(unwritten[i])
 	}
 	return errors.Join(err, j.file.Sync(), j.file.Close())
 }
@@ -132,13 +132,13 @@ func (j *Journal) append(next record) (number int64, err error) {
 		j.err = err
 	}
 	if next.Undone != "" || next.Restored != nil {
-		j.owed = append(j.owed, next)
+		j.unwritten = append(j.unwritten, next)
 	}
 	return j.written, err
 }
 
-// keep appends and syncs. One sync serves all the records that were waiting for it.
-func (j *Journal) keep(records ...record) error {
+// save appends and syncs. One sync serves all the records that were waiting for it.
+func (j *Journal) save(records ...record) error {
 	var number int64
 	var err error
 	for i := 0; i < len(records) && err == nil; i++ {
@@ -163,3 +163,7 @@ func (j *Journal) keep(records ...record) error {
 	}
 	return nil
 }
+
+// Mirror has every later record wait for catchUp, which copies the file so far to another
+// machine. A record that could not be copied counts as not saved. Call it before the journal is shared.
+func (j *Journal) Mirror(catchUp func() error) { j.catchUp = catchUp }

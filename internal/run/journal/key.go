@@ -28,7 +28,7 @@ type Key struct {
 	Private bool `json:"private,omitempty"`
 	// ByOthers is set if Original is a value that someone else wrote during the run.
 	ByOthers bool `json:"by_others,omitempty"`
-	// Persona names the one as whom the key is put back, if any.
+	// Persona names the persona whose request restores the key, if any.
 	Persona string `json:"persona,omitempty"`
 	// Cells is the key's row in the key file, so that undoing does not need that file.
 	// A column that no restoring request uses is empty, and one that is a credential is masked.
@@ -93,10 +93,10 @@ func (j *Journal) Changing(keys []Key, notes ...Note) error {
 	for i := range notes {
 		records = append(records, record{Note: &notes[i]})
 	}
-	return j.keep(records...)
+	return j.save(records...)
 }
 
-// Note does not wait for the disk. It outlives the process all the same, and without it undoing is only more wary.
+// Note does not wait for the disk. It outlives the process all the same, and if it is lost a later undo is only more cautious.
 func (j *Journal) Note(note Note) { _, _ = j.append(record{Note: &note}) }
 
 // Restored notes that nothing is left to do for the key. If the note is lost, the key is only read again.

@@ -67,8 +67,7 @@ func readLocked(file *os.File) (*Pending, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Half a line was never synced, so what it announces was never done.
-	whole := text[:bytes.LastIndexByte(text, '\n')+1]
+	whole := wholeLines(text)
 	pending, err := parse(whole)
 	if err == nil && len(whole) < len(text) {
 		err = file.Truncate(int64(len(whole)))
@@ -76,9 +75,12 @@ func readLocked(file *os.File) (*Pending, error) {
 	return pending, err
 }
 
+// wholeLines drops a last line that is cut short. It was never synced, so the change that it announces was never made.
+func wholeLines(text []byte) []byte { return text[:bytes.LastIndexByte(text, '\n')+1] }
+
 func parse(text []byte) (*Pending, error) {
 	var p Pending
-	// places indexes p.Keys, and closed has the last word on each key that needs nothing more.
+	// places indexes p.Keys, and closed has the last record of each key that needs nothing more.
 	places, closed := map[KeyID]int{}, map[KeyID]*restored{}
 	number := 0
 	for line := range bytes.Lines(text) {
@@ -157,4 +159,67 @@ func (r record) kinds() (n int) {
 // ReadsDatabase reports whether a pending key is read back from the database.
 func (p *Pending) ReadsDatabase() bool {
 	return slices.ContainsFunc(p.Keys, func(key Key) bool { return key.FromDatabase })
+}
+
+// Peek reads the journal of the run in dir, and changes nothing. Like Open, it gives ErrInUse while the journal has an owner.
+func Peek(dir string) (*Pending, error) {
+	file, err := os.Open(filepath.Join(dir, File))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if err := lockShared(file); err != nil {
+		return nil, fmt.Errorf("%s: %w", file.Name(), err)
+	}
+	text, err := io.ReadAll(file)
+	if err != nil {
+		return nil, err
+	}
+	pending, err := parse(wholeLines(text))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file.Name(), err)
+	}
+	return pending, nil
+}
+
+// Forget drops from the journal in dir the originals of the keys that have been restored.
+// They are the user's data, and a run's folder is often kept for a long time.
+func Forget(dir string) error {
+	j, pending, err := Open(dir)
+	if err != nil {
+		return err
+	}
+	defer j.Close()
+	path := filepath.Join(dir, File)
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	needed := map[KeyID]bool{}
+	for _, key := range pending.Keys {
+		needed[key.KeyID] = true
+	}
+	var kept []byte
+	for line := range bytes.Lines(text) {
+		var next struct{ Key, Note, Restored *KeyID }
+		_ = json.Unmarshal(line, &next) // Open has read every line
+		if next.Key != nil && !needed[*next.Key] || next.Note != nil && !needed[*next.Note] {
+			continue
+		}
+		kept = append(kept, line...)
+	}
+	if len(kept) == len(text) {
+		return nil
+	}
+	// A crash must leave one whole journal or the other.
+	draft, err := os.CreateTemp(dir, File+".*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft.Name())
+	_, err = draft.Write(kept)
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	return os.Rename(draft.Name(), path)
 }

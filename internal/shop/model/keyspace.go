@@ -30,7 +30,7 @@ func (it *item) entry() shop.Entry { return shop.Entry{Kind: it.kind, Product: i
 
 func (it *item) volatile() bool { return it.expires != clock.Forever }
 
-// keyspace holds a server's items so that they can be found by key, by chance, by
+// keyspace holds a server's items so that they can be found by key, at random, by
 // expiry and by age. Nothing depends on the order of its map.
 type keyspace struct {
 	byKey map[string]ref
@@ -130,7 +130,7 @@ func (h byExpiry) Swap(i, j int) {
 	h.items[h.expiring[i]].listed, h.items[h.expiring[j]].listed = int32(i), int32(j)
 }
 
-// Push is idle: add appends for itself, since passing a ref as any would allocate.
+// Push does nothing: add appends for itself, since passing a ref as any would allocate.
 func (byExpiry) Push(any) {}
 
 func (h byExpiry) Pop() any {

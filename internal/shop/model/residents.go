@@ -15,10 +15,10 @@ import (
 const (
 	// countedPast is how much of an entry's past goes into its LFU counter.
 	countedPast = 10 * time.Minute
-	longestIdle = 365 * 24 * time.Hour
+	maxIdle     = 365 * 24 * time.Hour
 )
 
-// Resident is an entry that a warm cache has room for, with the marks of its past use.
+// Resident is an entry that a warm cache has room for, with what eviction knows of its past use.
 type Resident struct {
 	shop.Preload
 	// Idle is the time since it was last used.
@@ -28,22 +28,22 @@ type Resident struct {
 }
 
 // Residents picks, for each shard, the preloads that the policy would have left in it. Each
-// entry draws a past from its read rate, and those with the best claim to their place stay.
-// Entries that a job has just loaded have equal claims, so the most popular stay.
+// entry is given a random history from its read rate, and those that the policy would evict last stay.
+// Entries that a job has just loaded all rank the same, so the most popular stay.
 func Residents(config shop.CacheConfig, seed uint64, preloads iter.Seq[shop.Preload]) iter.Seq2[int, Resident] {
 	return func(yield func(int, Resident) bool) {
 		random, rule := rand.New(rand.NewPCG(seed, residentStream)), policyNamed(config.Policy)
-		claims := make([][]claim, config.Shards)
+		contenders := make([][]contender, config.Shards)
 		for p := range preloads {
-			shard, c := ShardOf(p.Key, config.Shards), drawClaim(p, rule, random)
+			shard, c := ShardOf(p.Key, config.Shards), drawContender(p, rule, random)
 			if config.MaxEntries != 0 || rule.criterion == byExactRecency {
-				claims[shard] = append(claims[shard], c)
+				contenders[shard] = append(contenders[shard], c)
 			} else if !yield(shard, c.Resident) {
 				return
 			}
 		}
-		for shard, all := range claims {
-			kept := strongest(all, config.ShardEntries(shard), rule, random)
+		for shard, all := range contenders {
+			kept := thatFit(all, config.ShardEntries(shard), rule, random)
 			// The hottest come first, in case a real server fills early; but exact-lru learns its order from the loading.
 			if rule.criterion == byExactRecency {
 				slices.Reverse(kept)
@@ -57,39 +57,41 @@ func Residents(config shop.CacheConfig, seed uint64, preloads iter.Seq[shop.Prel
 	}
 }
 
-type claim struct {
+// contender is an entry that competes for a place in a shard.
+type contender struct {
 	Resident
-	// needs is the shortest stay, in seconds, that a cache could grant its entries and still hold this one.
-	needs float64
+	// minStay is how many seconds a cache must keep its entries for this one to be there still.
+	minStay float64
 }
 
-// standing comes before needs. What a job has only just loaded has had no time to be evicted.
-func (c *claim) standing() int {
+// priority counts before minStay. What a job has only just loaded has had no time to be evicted.
+func (c *contender) priority() int {
 	if c.Age == 0 {
 		return math.MaxInt
 	}
 	return int(c.Frequency)
 }
 
-func drawClaim(p shop.Preload, rule policy, random *rand.Rand) claim {
-	c := claim{Resident: Resident{Preload: p, Frequency: lfuInitial}}
+func drawContender(p shop.Preload, rule policy, random *rand.Rand) contender {
+	c := contender{Resident: Resident{Preload: p, Frequency: lfuInitial}}
 	if p.Rate == 0 || p.Age == 0 {
 		return c
 	}
 	// Reads are a Poisson process, and the fill was one of them.
-	c.needs = min(random.ExpFloat64()/p.Rate, p.Age.Seconds(), longestIdle.Seconds())
-	c.Idle = seconds(c.needs)
+	c.minStay = min(random.ExpFloat64()/p.Rate, p.Age.Seconds(), maxIdle.Seconds())
+	c.Idle = seconds(c.minStay)
 	lasts := p.TTL == clock.Forever
 	switch {
 	case lasts && (rule.volatile || rule.criterion == never):
-		// The first to be read stay for good, and the wait for a first read is drawn as the time since the last.
+		// Nothing is evicted, so the entries that were read first fill the cache. The wait for
+		// a first read has the same distribution as the time since the last, so the draw above serves.
 	case rule.criterion == byFrequency:
 		c.Frequency = uint8(drawFrequency(p.Rate, min(p.Age, c.Idle+countedPast), c.Idle, random))
 	case rule.criterion != byRecency && rule.criterion != byExactRecency:
 		// Use does not lengthen a stay here, so the odds of being held are rate × stay.
 		// The draw is bounded by the TTL, which this entry is known to have survived.
 		held := random.Float64() * (1 - 1/(1+p.Rate*(p.Age.Seconds()+p.TTL.Seconds())))
-		c.needs = held / (1 - held) / p.Rate
+		c.minStay = held / (1 - held) / p.Rate
 	}
 	return c
 }
@@ -115,14 +117,14 @@ func drawFrequency(rate float64, age, idle time.Duration, random *rand.Rand) fre
 	return f.decayed(-idle, 0)
 }
 
-// strongest returns the claims that fit, most recently used first.
-func strongest(all []claim, room int64, rule policy, random *rand.Rand) []claim {
-	if room > 0 && int64(len(all)) > room {
-		slices.SortStableFunc(all, func(a, b claim) int {
-			return cmp.Or(cmp.Compare(b.standing(), a.standing()), cmp.Compare(a.needs, b.needs))
+// thatFit returns the entries that fit, most recently used first.
+func thatFit(all []contender, capacity int64, rule policy, random *rand.Rand) []contender {
+	if capacity > 0 && int64(len(all)) > capacity {
+		slices.SortStableFunc(all, func(a, b contender) int {
+			return cmp.Or(cmp.Compare(b.priority(), a.priority()), cmp.Compare(a.minStay, b.minStay))
 		})
-		stay := all[room].needs
-		all = all[:room]
+		stay := all[capacity].minStay
+		all = all[:capacity]
 		for i := range all {
 			// volatile-ttl takes the oldest, so none is older than the stay.
 			if c := &all[i]; rule.criterion == byTTL && c.Rate > 0 && c.TTL != clock.Forever && c.Age.Seconds() > stay {
@@ -130,7 +132,7 @@ func strongest(all []claim, room int64, rule policy, random *rand.Rand) []claim 
 			}
 		}
 	}
-	slices.SortStableFunc(all, func(a, b claim) int { return cmp.Compare(a.Idle, b.Idle) })
+	slices.SortStableFunc(all, func(a, b contender) int { return cmp.Compare(a.Idle, b.Idle) })
 	return all
 }
 
