@@ -11,6 +11,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/internal/system/control/keyname"
 )
 
 const (
@@ -54,11 +55,16 @@ func mayLoseAnything(s Step, system control.System) bool {
 // distinctPattern is the pattern of the cache's entries, or empty if it would match other keys too.
 // That takes a literal prefix, and a word: Django's ":1:" alone is its sessions' prefix as well.
 func distinctPattern(system control.System) string {
-	pattern := system.EntryPattern()
+	pattern := system.CacheKey.Pattern()
 	if strings.HasPrefix(pattern, "*") || !strings.ContainsFunc(pattern, unicode.IsLetter) {
 		return ""
 	}
 	return pattern
+}
+
+// isEntry returns the test of whether a key that matches cache.key's pattern is a cache entry.
+func isEntry(system control.System) func(name string) bool {
+	return func(name string) bool { return system.CacheKey.IsEntry(name, system.LooksLikeID) }
 }
 
 // newBlastRadius refuses a step that could lose more than cache entries.
@@ -87,7 +93,7 @@ func (b *blastRadius) check(limit time.Duration) (time.Duration, error) {
 	if !listable {
 		return 0, hopeless{fmt.Errorf("could lose more than cache entries: the keys of %s cannot be listed; %s", place, orDisposable)}
 	}
-	census, err := cache.Census(b.shards, b.loss, pattern, b.system.IsEntry, limit)
+	census, err := cache.Census(b.shards, b.loss, pattern, isEntry(b.system), limit)
 	switch {
 	case err != nil && pattern == "":
 		return 0, hopeless{fmt.Errorf("could lose more than cache entries, as nothing tells them from other keys; %s, or, %s", addCacheKey, orDisposable)}
@@ -134,7 +140,7 @@ func (b *blastRadius) scope() control.Scope {
 	if !listable || b.loss == control.LosesNothing {
 		return scope
 	}
-	census, _ := cache.Census(b.shards, b.loss, distinctPattern(b.system), b.system.IsEntry, sampleLimit)
+	census, _ := cache.Census(b.shards, b.loss, distinctPattern(b.system), isEntry(b.system), sampleLimit)
 	scope.Keys = append(showable(census.Entries), groupTexts(census)...)
 	return scope
 }
@@ -171,7 +177,7 @@ func patternScope(system control.System, shards []int, pattern string, only func
 
 func showable(keys []string) (shown []string) {
 	for _, key := range keys[:min(len(keys), shownKeys)] {
-		shown = append(shown, control.ShowableKey(key))
+		shown = append(shown, keyname.Showable(key))
 	}
 	slices.Sort(shown)
 	return slices.Compact(shown)

@@ -42,7 +42,7 @@ var expireKind = kind{
 		if err != nil {
 			return nil, problem.At("type", "cannot expire the entries: %v", err)
 		}
-		return e, checkDatabase(system, e.shards, cmp.Or(s.Pattern, system.EntryPattern()))
+		return e, checkDatabase(system, e.shards, cmp.Or(s.Pattern, system.CacheKey.Pattern()))
 	},
 }
 

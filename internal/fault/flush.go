@@ -82,7 +82,7 @@ func prepareFlush(s Step, system control.System, shards []int) (fault, error) {
 }
 
 // entryPattern takes any key for an entry if the profile does not name them.
-func (f *flush) entryPattern() string { return cmp.Or(f.system.EntryPattern(), "*") }
+func (f *flush) entryPattern() string { return cmp.Or(f.system.CacheKey.Pattern(), "*") }
 
 // lookForEntries notes whether the flush has something of the workload's to remove.
 func (f *flush) lookForEntries() error {

@@ -40,7 +40,7 @@ func prepareFlushPattern(s Step, system control.System, shards []int, pattern, e
 	}
 	f := &flushPattern{witnesses: witnesses{cache: cache}, system: system, shards: shards, pattern: pattern}
 	if s.Pattern == "" {
-		f.only = system.IsEntry
+		f.only = isEntry(system)
 	}
 	return f, checkDatabase(system, shards, pattern)
 }

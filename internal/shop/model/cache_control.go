@@ -12,6 +12,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/internal/system/control/keyname"
 )
 
 const (
@@ -205,7 +206,7 @@ func (c *Cache) Matching(shards []int, pattern string, limit int) ([]string, boo
 			return nil, false, err
 		}
 	}
-	keys = slices.DeleteFunc(keys, func(key string) bool { return strings.HasPrefix(key, markerPrefix) || !control.Matches(pattern, key) })
+	keys = slices.DeleteFunc(keys, func(key string) bool { return strings.HasPrefix(key, markerPrefix) || !keyname.Matches(pattern, key) })
 	slices.Sort(keys)
 	return keys[:min(len(keys), limit)], len(keys) <= limit, nil
 }

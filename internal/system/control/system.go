@@ -7,15 +7,15 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/command"
+	"github.com/cachedrill/cachedrill/internal/system/control/keyname"
 )
 
 // System is what faults act on. A part is nil if the profile does not name it.
 // The real clients and the shop's models implement the same interfaces, and every
 // call returns within a few seconds.
 type System struct {
-	Cache Cache
-	// CacheKey turns a key's id into its name in the cache.
-	CacheKey func(id string) (string, error)
+	Cache    Cache
+	CacheKey keyname.Format
 	// LooksLikeID, if set, reports whether text could be a key's id.
 	LooksLikeID func(text string) bool
 	// CacheDisposable is the profile's word that everything on the cache's servers may go.
