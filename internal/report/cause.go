@@ -7,21 +7,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/report/diagnose"
 )
 
-// likelyCauses has a cause or nil for each bound.
-func (r Run) likelyCauses() []*diagnose.Cause { return diagnose.Explain(r.Recording, r.Judgement) }
-
-// causeLines tells a cause in full. Nil has no lines.
-func causeLines(c *diagnose.Cause) []string {
-	if c == nil {
-		return nil
-	}
-	lines := append([]string{"Likely cause: " + c.Summary}, c.Evidence...)
-	return append(lines, "Defences: "+strings.Join(c.Defences, "; "))
-}
-
-// causesOnce has the lines for each bound. Only what no bound above has said is told in full.
-func (r Run) causesOnce() [][]string { return tellOnce(r.likelyCauses()) }
-
 func tellOnce(causes []*diagnose.Cause) [][]string {
 	var told []*diagnose.Cause
 	return each(causes, func(c *diagnose.Cause) []string {
@@ -55,3 +40,38 @@ func untold(line string, told []*diagnose.Cause) string {
 }
 
 func asAbove(c *diagnose.Cause) string { return string(c.Kind) + ", as above" }
+
+// Cause is a likely cause in words. Pipelines read its fields in summary.json.
+type Cause struct {
+	diagnose.Cause
+	brief []string
+}
+
+func wordCauses(found []*diagnose.Cause) []*Cause {
+	causes := make([]*Cause, len(found))
+	for i, brief := range tellOnce(found) {
+		if found[i] != nil {
+			causes[i] = &Cause{*found[i], brief}
+		}
+	}
+	return causes
+}
+
+func (c *Cause) lines() []string {
+	if c == nil {
+		return nil
+	}
+	return causeLines(&c.Cause)
+}
+
+func (c *Cause) briefLines() []string {
+	if c == nil {
+		return nil
+	}
+	return c.brief
+}
+
+func causeLines(c *diagnose.Cause) []string {
+	lines := append([]string{"Likely cause: " + c.Summary}, c.Evidence...)
+	return append(lines, "Defences: "+strings.Join(c.Defences, "; "))
+}

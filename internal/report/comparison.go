@@ -3,9 +3,6 @@ package report
 import (
 	"fmt"
 	"io"
-	"strings"
-
-	"github.com/charmbracelet/lipgloss"
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/units"
@@ -13,7 +10,7 @@ import (
 
 // Comparison sets two runs side by side.
 type Comparison struct {
-	Before, After Run
+	Before, After *View
 	// Margin is how much worse a figure may get, as a share of its value before.
 	// It is nil if none was stated, and then no row has regressed.
 	Margin *float64
@@ -26,7 +23,6 @@ type Comparison struct {
 // ComparisonRow is one bound or figure in both runs.
 type ComparisonRow struct {
 	Label         string
-	Unit          assertions.Unit
 	Before, After Reading
 	// Change is in words, such as "+25%, worse". It is empty if there is nothing to say.
 	Change string
@@ -38,10 +34,6 @@ type ComparisonRow struct {
 
 // Reading is one run's side of a row.
 type Reading struct {
-	// Value is nil if the run has no such figure.
-	Value *float64
-	// AtLeast is set if the true value may be any amount greater.
-	AtLeast bool
 	// Verdict is empty unless the row is a bound of this run.
 	Verdict assertions.Verdict
 	// Text is the value in words, without the verdict: "at least 5.97s", "no figure".
@@ -89,15 +81,14 @@ func (c Comparison) Headline() string {
 
 // TerminalComparison writes a comparison for a person to read.
 func TerminalComparison(w io.Writer, c Comparison, style Style) error {
-	p := &page{palette: style.palette(), width: style.width()}
+	p := newPage(style)
 	lead := ""
 	if c.Margin != nil {
-		look, word := p.look(c.Verdict())
-		lead = look.Bold(true).Reverse(true).Render(" "+strings.ToUpper(word)+" ") + " "
+		lead = p.banner(c.Verdict())
 	}
 	p.hang(lead, p.strong, c.Headline())
-	p.facts(p.label("Before"), c.Before.Dir, c.Before.title(), c.Before.setting())
-	p.facts(p.label("After"), c.After.Dir, c.After.title(), c.After.setting())
+	p.facts(p.label("Before"), c.Before.Dir, c.Before.Title, c.Before.Setting)
+	p.facts(p.label("After"), c.After.Dir, c.After.Title, c.After.Setting)
 	p.compared("Bounds", c.Bounds)
 	p.compared("Figures", c.Figures)
 	if len(c.Notes) > 0 {
@@ -106,39 +97,28 @@ func TerminalComparison(w io.Writer, c Comparison, style Style) error {
 	for _, note := range c.Notes {
 		p.hang(p.label("Note"), p.plain, note)
 	}
-	_, err := io.WriteString(w, strings.Join(p.lines, "\n")+"\n")
-	return err
+	return p.write(w)
 }
 
 func (p *page) compared(title string, all []ComparisonRow) {
-	if len(all) == 0 {
-		return
-	}
 	cell := func(r Reading) string {
 		if r.Verdict == "" {
 			return r.Text
 		}
-		_, word := p.look(r.Verdict)
-		return r.Text + " " + word
+		_, sign, word := p.mark(r.Verdict)
+		return r.Text + " " + sign + " " + word
 	}
-	before, after := len("Before"), len("After")
-	for _, r := range all {
-		before, after = max(before, lipgloss.Width(cell(r.Before))), max(after, lipgloss.Width(cell(r.After)))
-	}
-	columns := func(a, b, change string) string {
-		return padLeft(a, before) + "  " + padLeft(b, after) + "  " + change
-	}
-	rows := []row{{style: p.faint, subject: title, figures: columns("Before", "After", "Change")}}
-	for _, r := range all {
-		line := row{lead: "   ", style: p.plain, subject: r.Label, figures: columns(cell(r.Before), cell(r.After), r.Change)}
+	before := widest("Before", all, func(r ComparisonRow) string { return cell(r.Before) })
+	after := widest("After", all, func(r ComparisonRow) string { return cell(r.After) })
+	rows := each(all, func(r ComparisonRow) row {
+		line := row{lead: "   ", subject: r.Label, figures: []string{padLeft(cell(r.Before), before), padLeft(cell(r.After), after), r.Change}}
 		switch {
 		case r.Regressed:
-			line.lead, line.style = " "+p.bad.Render("✗")+" ", p.strong
+			line.lead, line.strong = p.bullet(assertions.Fail), true
 		case r.Unknown:
-			line.lead, line.style = " "+p.doubtful.Render("?")+" ", p.strong
+			line.lead, line.strong = p.bullet(assertions.Inconclusive), true
 		}
-		rows = append(rows, line)
-	}
-	p.gap()
-	p.table(len(" x   "), rows)
+		return line
+	})
+	p.table(len(" x   "), row{subject: title, figures: []string{padLeft("Before", before), padLeft("After", after), "Change"}}, rows)
 }

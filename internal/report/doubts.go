@@ -13,11 +13,3 @@ func repeatsDoubt(judgement assertions.Judgement, result assertions.Result) bool
 	return result.Verdict == assertions.Inconclusive &&
 		slices.ContainsFunc(judgement.Doubts, func(doubt string) bool { return strings.HasSuffix(result.Reason, doubt) })
 }
-
-// ownReason is for layouts in which every bound needs one.
-func ownReason(judgement assertions.Judgement, result assertions.Result) string {
-	if repeatsDoubt(judgement, result) {
-		return "the run itself is in doubt"
-	}
-	return result.Reason
-}

@@ -23,7 +23,7 @@ func TestAStoppedRunSaysWhyOnceAndClaimsNoWholeShare(t *testing.T) {
 	run := Run{Recording: rec, Judgement: assertions.Judge(rec, []assertions.Assertion{
 		{Metric: "error_ratio", Max: most}, {Metric: "error_ratio", Max: most, From: 30 * second},
 	})}
-	for _, text := range []string{render(t, terminal(Style{}), run), render(t, Markdown, run), fmt.Sprint(run.Judgement.Doubts, run.Account())} {
+	for _, text := range []string{render(t, terminal(Style{}), run), render(t, Markdown, run), fmt.Sprint(run.Judgement.Doubts, NewView(run).Bounds[0].Why(), NewView(run).Bounds[1].Why(), NewView(run).Totals())} {
 		if strings.Count(text, "stopped early") != 1 || !strings.Contains(text, "2 of 2 ran until the stop at 20s") {
 			t.Errorf("got\n%s", text)
 		}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/units"
-	"github.com/cachedrill/cachedrill/internal/report/diagnose"
 )
 
 type junitSuites struct {
@@ -51,10 +50,10 @@ type junitProblem struct {
 // JUnit writes junit.xml: a test case for each bound, one for the evidence as a whole and
 // one for putting the target back. What is inconclusive is an error, because CI
 // servers show a run with skipped cases as green.
-func JUnit(w io.Writer, run Run) error {
-	plan := run.Recording.Plan
-	suite := junitSuite{Output: tameLines(run.Judgement.Notes)}
-	suite.Name, suite.Time = tame(plan.Profile), fmt.Sprintf("%.3f", run.elapsed().Seconds())
+func (v *View) JUnit(w io.Writer) error {
+	plan := v.Recording.Plan
+	suite := junitSuite{Output: tameLines(v.Judgement.Notes)}
+	suite.Name, suite.Time = tame(plan.Profile), fmt.Sprintf("%.3f", v.End.At.Seconds())
 	if plan.Simulated {
 		suite.Name += " (simulated)"
 	}
@@ -62,12 +61,7 @@ func JUnit(w io.Writer, run Run) error {
 		suite.Timestamp = plan.Started.UTC().Format("2006-01-02T15:04:05")
 	}
 	seen := map[string]int{}
-	var cases []junitCase
-	shown := run.judgementWithLooks().Results
-	for i, cause := range run.likelyCauses() {
-		cases = append(cases, boundCase(shown[i], cause))
-	}
-	for _, c := range append(cases, evidenceCase(run), undoCase(run)) {
+	for _, c := range append(each(v.Bounds, boundCase), evidenceCase(v), undoCase(v)) {
 		// GitLab keeps only one of the cases that share a name.
 		seen[c.Name]++
 		if seen[c.Name] > 1 {
@@ -96,30 +90,30 @@ func (s *junitSuite) add(c junitCase) {
 	}
 }
 
-func boundCase(result assertions.Result, cause *diagnose.Cause) junitCase {
-	c := junitCase{Name: tame(result.Assertion.String())}
+func boundCase(b Bound) junitCase {
+	c := junitCase{Name: tame(b.Name)}
 	// GitLab shows only the text, so it repeats the message.
-	figure := join(" ", "worst: "+worst(result), prefixed("at ", when(result.When)))
-	text := tameLines(slices.Concat([]string{result.Reason, figure}, result.Evidence, causeLines(cause)))
-	switch result.Verdict {
+	figure := join(" ", "worst: "+b.Worst, prefixed("at ", b.Time))
+	text := tameLines(slices.Concat([]string{b.Reason, figure}, b.Details, b.Cause.lines()))
+	switch b.Verdict {
 	case assertions.Pass:
 		c.Output = text
 	case assertions.Fail:
-		c.Failure = &junitProblem{tame(result.Reason), "fail", text}
+		c.Failure = &junitProblem{tame(b.Reason), "fail", text}
 	default:
-		c.Error = &junitProblem{tame(result.Reason), "inconclusive", text}
+		c.Error = &junitProblem{tame(b.Reason), "inconclusive", text}
 	}
 	return c
 }
 
-func evidenceCase(run Run) junitCase {
-	l := run.load()
+func evidenceCase(v *View) junitCase {
+	l := v.load
 	c := junitCase{Name: "the run gave complete evidence"}
 	c.Output = fmt.Sprintf("%s planned, %s sent, %s dropped, %s",
 		units.Count(l.Due), units.Count(l.Sent), units.Count(l.Dropped+l.Lost), units.Counted(l.Errors(), "error"))
-	doubts := run.Judgement.Doubts
+	doubts := v.Judgement.Doubts
 	// Whatever the reason, a run that did not pass has a case that is not green.
-	if len(doubts) == 0 && run.Judgement.Verdict != assertions.Pass && run.count(assertions.Pass) == len(run.Judgement.Results) {
+	if len(doubts) == 0 && v.Judgement.Verdict != assertions.Pass && v.count(assertions.Pass) == len(v.Judgement.Results) {
 		doubts = []string{"the run did not pass"}
 	}
 	if len(doubts) > 0 {
@@ -128,12 +122,12 @@ func evidenceCase(run Run) junitCase {
 	return c
 }
 
-func undoCase(run Run) junitCase {
-	const mostKeys = 100
+func undoCase(v *View) junitCase {
+	const maxKeys = 100
 	c := junitCase{Name: "every fault and write was undone"}
 	var lines []string
-	for _, left := range run.leftovers(mostKeys) {
-		lines = append(append(lines, left.what), strings.Split("by hand: "+left.byHand, "\n")...)
+	for _, left := range v.Leftovers(maxKeys) {
+		lines = append(append(lines, left.What), strings.Split("by hand: "+left.ByHand, "\n")...)
 	}
 	if len(lines) > 0 {
 		c.Failure = &junitProblem{tame(lines[0]), "not undone", tameLines(lines)}

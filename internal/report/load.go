@@ -2,10 +2,13 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -26,11 +29,11 @@ type workloadLoad struct {
 	rate float64
 }
 
-func (r Run) load() *load {
-	plan := r.Recording.Plan
+func sumLoad(rec *results.Recording, elapsed time.Duration) *load {
+	plan := rec.Plan
 	l := &load{byWorkload: make([]workloadLoad, len(plan.Workloads))}
 	busyUntil := make([]time.Duration, len(plan.Workloads))
-	for _, cell := range r.Recording.Cells {
+	for _, cell := range rec.Cells {
 		l.Add(cell.Counts)
 		l.byWorkload[cell.Workload].Add(cell.Counts)
 		busyUntil[cell.Workload] = cell.At + plan.Tick
@@ -38,7 +41,7 @@ func (r Run) load() *load {
 		l.service.Add(cell.Service)
 		l.lag.Add(cell.Lag)
 	}
-	for workload, owed := range r.absentReads() {
+	for workload, owed := range absentReads(rec) {
 		if owed > 0 {
 			lost := results.Counts{Due: owed, Lost: owed, Causes: map[string]int64{absentCause: owed}}
 			l.Add(lost)
@@ -46,9 +49,9 @@ func (r Run) load() *load {
 		}
 	}
 	l.latency.unanswered, l.service.unanswered = l.Timeouts+l.Dropped, l.Timeouts
-	l.rate = perSecond(l.Sent, r.elapsed())
+	l.rate = perSecond(l.Sent, elapsed)
 	for i, planned := range plan.Workloads {
-		to := min(planned.Span.To, r.elapsed())
+		to := min(planned.Span.To, elapsed)
 		if planned.ClosedLoop {
 			// A closed-loop scan can be done long before its span ends.
 			to = min(to, busyUntil[i])
@@ -57,6 +60,30 @@ func (r Run) load() *load {
 		w.Workload, w.rate = planned, perSecond(w.Sent, to-planned.Span.From)
 	}
 	return l
+}
+
+const absentCause = "worker absent (estimated)"
+
+// absentReads estimates, by workload, the planned reads of workers that were late or lost, of which
+// nothing is on record. Shares are equal, so the others' reads say how many those were.
+func absentReads(rec *results.Recording) []int64 {
+	plan, absences := rec.Plan, rec.Absences()
+	// A recording that breaks off has followers' reads from after their last stated progress.
+	if len(absences) == 0 || rec.End == nil {
+		return nil
+	}
+	owed := make([]float64, len(plan.Workloads))
+	for _, cell := range rec.Cells {
+		if w := plan.Workloads[cell.Workload]; w.Writes || w.ClosedLoop {
+			continue
+		}
+		var absent float64
+		for _, span := range absences {
+			absent += float64(max(min(span.To, cell.At+plan.Tick)-max(span.From, cell.At), 0)) / float64(plan.Tick)
+		}
+		owed[cell.Workload] += float64(cell.Due) * absent / max(float64(plan.Workers)-absent, 1)
+	}
+	return each(owed, func(reads float64) int64 { return int64(math.Round(reads)) })
 }
 
 func perSecond(n int64, in time.Duration) float64 {
@@ -83,53 +110,217 @@ func (t *timing) at(p float64) (time.Duration, bool) {
 	return most, true
 }
 
-type cause struct {
+func (t *timing) text(p float64) string {
+	if d, answered := t.at(p); answered {
+		return units.Duration(d)
+	}
+	return "no reply"
+}
+
+func percentileName(p float64) string {
+	if p == 100 {
+		return "max"
+	}
+	return fmt.Sprint("p", p)
+}
+
+// failure is a reason why requests failed or were not sent.
+type failure struct {
 	name  string
 	count int64
 }
 
-// causes says why requests failed or were not sent, commonest first.
-func (l *load) causes() []cause {
+func (f failure) String() string { return units.Count(f.count) + " × " + f.name }
+
+// failures returns the n commonest, and counts the requests of all the others.
+func (l *load) failures(n int) (commonest []failure, others int64) {
 	counts := map[string]int64{}
 	maps.Copy(counts, l.Causes)
 	counts["timeout"] += l.Timeouts
 	counts["max_in_flight reached"] += l.Dropped
-	var all []cause
+	var all []failure
 	for name, count := range counts {
 		if count > 0 {
-			all = append(all, cause{name, count})
+			all = append(all, failure{name, count})
 		}
 	}
-	slices.SortFunc(all, func(a, b cause) int { return cmp.Or(cmp.Compare(b.count, a.count), cmp.Compare(a.name, b.name)) })
-	return all
+	slices.SortFunc(all, func(a, b failure) int { return cmp.Or(cmp.Compare(b.count, a.count), cmp.Compare(a.name, b.name)) })
+	n = min(n, len(all))
+	for _, f := range all[n:] {
+		others += f.count
+	}
+	return all[:n], others
+}
+
+// closedLoops has a line for each such workload, with the given words between its name and its rate.
+func (l *load) closedLoops(reached string) (lines []string) {
+	for _, w := range l.byWorkload {
+		if w.ClosedLoop {
+			lines = append(lines, fmt.Sprintf("%s %s %s, and slows down when the target does", w.Name, reached, units.Rate(w.rate)))
+		}
+	}
+	return lines
+}
+
+// writeCounts sums up a run's writes, and the reads that checked on them.
+type writeCounts struct {
+	byOutcome map[results.WriteOutcome]int
+	// readBacks followed their own write. audited counts the keys that were read from the store after the run.
+	readBacks int64
+	audited   int
+}
+
+func countWrites(rec *results.Recording) writeCounts {
+	counts := writeCounts{byOutcome: map[results.WriteOutcome]int{}}
+	for _, write := range rec.Writes {
+		counts.byOutcome[write.Outcome]++
+		if write.ReadBack != nil {
+			counts.readBacks++
+		}
+	}
+	audited := map[string]bool{}
+	for _, audit := range rec.Audits {
+		audited[audit.Key] = true
+	}
+	counts.audited = len(audited)
+	return counts
+}
+
+func (w writeCounts) any() bool { return len(w.byOutcome) > 0 }
+
+func (w writeCounts) outcomes() string {
+	return join(", ", units.Count(w.byOutcome[results.Acknowledged])+" acknowledged",
+		ifAny(w.byOutcome[results.Refused], "refused"), ifAny(w.byOutcome[results.Uncertain], "uncertain"))
+}
+
+func (w writeCounts) outcomesAndChecks() string {
+	return join(", ", w.outcomes(), ifAny(w.readBacks, "read back"), ifAny(w.audited, "checked in the store"))
+}
+
+// sideReads counts the reads that were sent only to observe written keys.
+func sideReads(end results.End) string {
+	text := units.Counted(end.ClosingReads, "closing read")
+	if end.Restore != nil && end.Restore.Reads > 0 {
+		text += ", " + units.Counted(end.Restore.Reads, "read") + " around writes"
+	}
+	return text
 }
 
 // usage is the generator's use of the machine.
 type usage struct {
-	cpu time.Duration
+	// measured is false if there is no sample from after the load began.
+	measured bool
+	cpu      time.Duration
 	// cores is the mean number of cores in use.
 	cores      float64
 	peakMemory uint64
 }
 
-// usage sums up all workers.
-func (r Run) usage() (sum usage, measured bool) {
-	used := r.usageByWorker()
-	for _, index := range slices.Sorted(maps.Keys(used)) {
-		u := used[index]
-		sum = usage{sum.cpu + u.cpu, sum.cores + u.cores, sum.peakMemory + u.peakMemory}
-	}
-	return sum, len(used) > 0
+func (u usage) coreShare() string { return fmt.Sprintf("%.0f%% of a core", u.cores*100) }
+
+// worker is one process of a run on many, with its use of its machine.
+type worker struct {
+	results.Worker
+	usage usage
 }
 
-// usageByWorker has those that were measured after the load began.
-func (r Run) usageByWorker() map[int]usage {
+// measureWorkers returns the workers, if the run had any, and the usage of all its processes together.
+func measureWorkers(rec *results.Recording) (workers []worker, total usage) {
 	used, peaks := map[int]usage{}, map[int]uint64{}
-	for _, sample := range r.Recording.Usage {
+	for _, sample := range rec.Usage {
 		peaks[sample.Worker] = max(peaks[sample.Worker], sample.Memory)
 		if sample.At > 0 {
-			used[sample.Worker] = usage{sample.CPU, sample.CPU.Seconds() / sample.At.Seconds(), peaks[sample.Worker]}
+			used[sample.Worker] = usage{true, sample.CPU, sample.CPU.Seconds() / sample.At.Seconds(), peaks[sample.Worker]}
 		}
 	}
-	return used
+	for _, index := range slices.Sorted(maps.Keys(used)) {
+		u := used[index]
+		total = usage{true, total.cpu + u.cpu, total.cores + u.cores, total.peakMemory + u.peakMemory}
+	}
+	return each(rec.Crew(), func(w results.Worker) worker { return worker{w, used[w.Index]} }), total
+}
+
+// workerFacts sums the workers up. The doubts name any that fell short.
+func (v *View) workerFacts() []string {
+	if len(v.workers) == 0 || v.End.At == 0 {
+		return nil
+	}
+	var done int
+	var bytes int64
+	var peak usage
+	for _, w := range v.workers {
+		if w.Finished && w.Problem == "" && !w.Late() {
+			done++
+		}
+		bytes += w.Bytes
+		peak.cores, peak.peakMemory = max(peak.cores, w.usage.cores), max(peak.peakMemory, w.usage.peakMemory)
+	}
+	did := "did their share"
+	if end := v.Recording.End; end != nil && end.At < v.Recording.Plan.Duration {
+		did = "ran until the stop at " + units.Moment(end.At)
+	}
+	facts := []string{fmt.Sprintf("%d of %d %s", done, len(v.workers), did)}
+	if bytes > 0 {
+		facts = append(facts, "clocks known to ±"+fineDuration(v.Recording.ClockUncertainty()), megabytes(bytes)+" sent to the leader")
+	}
+	if peak.peakMemory > 0 {
+		facts = append(facts, "at most "+peak.coreShare()+" and "+megabytes(peak.peakMemory)+" each")
+	}
+	return facts
+}
+
+func megabytes[N int64 | uint64](bytes N) string { return units.Number(float64(bytes)/1e6) + " MB" }
+
+// fineDuration rounds up, since an uncertainty must not show as none.
+func fineDuration(d time.Duration) string {
+	return units.Duration((d + time.Microsecond - 1).Truncate(time.Microsecond))
+}
+
+// Totals lists the figures of the load, the writes and the generator.
+func (v *View) Totals() []Fact {
+	l := v.load
+	var totals []Fact
+	add := func(subject string, lines ...string) {
+		for _, line := range lines {
+			totals = append(totals, Fact{Subject: subject, Text: line})
+		}
+	}
+	add("Planned", units.Count(l.Due))
+	add("Sent", fmt.Sprintf("%s (%s)", units.Count(l.Sent), units.Rate(l.rate)))
+	add("Errors", units.Count(l.Errors()))
+	add("Dropped", join(", ", units.Count(l.Dropped+l.Lost), ifAny(l.Lost, "lost by the generator")))
+	if l.Late > 0 {
+		add("Sent over 1s late", units.Count(l.Late))
+	}
+	add("Closed loop", l.closedLoops("reached")...)
+	if v.writes.any() {
+		add("Writes", v.writes.outcomesAndChecks()+", "+sideReads(v.End))
+	}
+	add("Restore", v.restoreLines()...)
+	if v.usage.measured {
+		add("Generator", v.usage.coreShare()+", "+megabytes(v.usage.peakMemory)+" at peak")
+	}
+	if workers := v.workerFacts(); workers != nil {
+		add("Workers", join(", ", workers...))
+	}
+	return totals
+}
+
+// Failures counts the requests that failed or were not sent, for the n commonest reasons.
+func (v *View) Failures(n int) []Fact {
+	commonest, _ := v.load.failures(n)
+	return each(commonest, func(f failure) Fact { return Fact{Subject: f.name, Text: units.Count(f.count)} })
+}
+
+// Percentiles is a table with a heading row and a heading column. It is empty if no request was sent.
+func (v *View) Percentiles() [][]string {
+	l := v.load
+	if l.Sent == 0 {
+		return nil
+	}
+	rows := [][]string{{"", "Latency", "Service", "Send lag"}}
+	for _, p := range []float64{50, 75, 90, 95, 99, 99.9, 99.99, 100} {
+		rows = append(rows, []string{percentileName(p), l.latency.text(p), l.service.text(p), l.lag.text(p)})
+	}
+	return rows
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"regexp"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/units"
-	"github.com/cachedrill/cachedrill/results"
 )
 
 // GitHub drops a step's summary that is over 1 MiB, so text is cut and so is the whole.
@@ -22,20 +22,24 @@ const (
 )
 
 // Markdown writes summary.md, in GitHub's dialect. What needs attention comes first.
-func Markdown(w io.Writer, run Run) error {
+func (v *View) Markdown(w io.Writer) error {
 	m := &markdown{}
-	m.headline(run)
-	m.list("🚨 Not undone: put these right by hand", each(run.leftovers(mostMarkdownItems/2), func(left leftover) string {
-		return plainText(left.what) + "<br>By hand: " + plainLines(strings.Split(left.byHand, "\n"))
-	}))
-	if retry := run.retryCommand(); retry != "" {
-		m.list("To try again", []string{plainText(retry)})
+	m.block("## " + markdownVerdict(v.Judgement.Verdict) + " " + plainText(v.Title) + ": " + v.Tally)
+	m.block("Run: " + plainText(v.Setting))
+	if v.Recording.Plan.Simulated {
+		m.block("**" + SimulatedNotice + "**")
 	}
-	m.list("Doubts", each(run.Judgement.Doubts, plainText))
-	m.bounds(run.judgementWithLooks(), run.causesOnce())
-	m.chaos(run.steps())
-	m.list("Load", each(loadFacts(run), plainText))
-	m.list("Warnings", each(run.Judgement.Notes, plainText))
+	m.list("🚨 Not undone: put these right by hand", each(v.Leftovers(mostMarkdownItems/2), func(left Leftover) string {
+		return plainText(left.What) + "<br>By hand: " + plainLines(strings.Split(left.ByHand, "\n"))
+	}))
+	if v.RetryCommand != "" {
+		m.list("To try again", []string{plainText(v.RetryCommand)})
+	}
+	m.list("Doubts", each(v.Judgement.Doubts, plainText))
+	m.table("| Verdict | Bound | Worst | When | Why |", "|---|---|--:|---|---|", each(v.Bounds, boundRow))
+	m.table("| Chaos | When | Outcome | Details |", "|---|---|---|---|", each(v.Steps, stepRow))
+	m.list("Load", each(loadLines(v), plainText))
+	m.list("Warnings", each(v.Judgement.Notes, plainText))
 	text := m.String()
 	if len(text) > markdownBudget {
 		text = text[:strings.LastIndexByte(text[:markdownBudget], '\n')] + "\n\nThe rest is in summary.json.\n\n"
@@ -49,23 +53,13 @@ type markdown struct{ strings.Builder }
 
 func (m *markdown) block(lines ...string) { m.WriteString(strings.Join(lines, "\n") + "\n\n") }
 
-func markdownVerdict(verdict assertions.Verdict) string {
-	switch verdict {
-	case assertions.Pass:
-		return "✅ PASS"
-	case assertions.Fail:
-		return "❌ FAIL"
-	default:
-		return "⚠️ INCONCLUSIVE"
-	}
-}
+var (
+	markdownVerdicts = map[assertions.Verdict]string{assertions.Pass: "✅ PASS", assertions.Fail: "❌ FAIL"}
+	markdownSteps    = map[assertions.Verdict]string{assertions.Pass: "✅ ", assertions.Fail: "🚨 ", assertions.Inconclusive: "⚠️ "}
+)
 
-func (m *markdown) headline(run Run) {
-	m.block("## " + markdownVerdict(run.Judgement.Verdict) + " " + plainText(run.title()) + ": " + tally(run))
-	m.block("Run: " + plainText(run.setting()))
-	if run.Recording.Plan.Simulated {
-		m.block("**" + simulatedNotice + "**")
-	}
+func markdownVerdict(verdict assertions.Verdict) string {
+	return cmp.Or(markdownVerdicts[verdict], "⚠️ INCONCLUSIVE")
 }
 
 // list takes items that are Markdown already.
@@ -82,73 +76,47 @@ func (m *markdown) list(heading string, items []string) {
 
 func tableRow(cells ...string) string { return "| " + strings.Join(cells, " | ") + " |" }
 
-func (m *markdown) bounds(judgement assertions.Judgement, causes [][]string) {
-	if len(judgement.Results) == 0 {
-		return
+func (m *markdown) table(heading, alignment string, rows []string) {
+	if len(rows) > 0 {
+		m.block(append([]string{heading, alignment}, rows...)...)
 	}
-	rows := []string{tableRow("Verdict", "Bound", "Worst", "When", "Why"), "|---|---|--:|---|---|"}
-	for i, result := range judgement.Results {
-		var why []string
-		if result.Verdict != assertions.Pass {
-			why = slices.Concat([]string{ownReason(judgement, result)}, result.Evidence, causes[i])
-		}
-		rows = append(rows, tableRow(markdownVerdict(result.Verdict), plainText(result.Assertion.String()), worst(result), when(result.When), plainLines(why)))
-	}
-	m.block(rows...)
 }
 
-func (m *markdown) chaos(steps []step) {
-	if len(steps) == 0 {
-		return
+func boundRow(b Bound) string {
+	var why []string
+	if b.Verdict != assertions.Pass {
+		why = slices.Concat([]string{b.Why()}, b.Details, b.Cause.briefLines())
 	}
-	rows := []string{tableRow("Chaos", "When", "Outcome", "Details"), "|---|---|---|---|"}
-	for _, s := range steps {
-		sign := "⚠️ "
-		switch {
-		case s.leftBehind():
-			sign = "🚨 "
-		case s.wentWell():
-			sign = "✅ "
-		}
-		name := fmt.Sprintf("%s (%s)", s.Name, s.planned.Type)
-		rows = append(rows, tableRow(sign+plainText(name), stepTime(s), s.outcome(), plainLines([]string{s.comparison(), s.Problem})))
-	}
-	m.block(rows...)
+	return tableRow(markdownVerdict(b.Verdict), plainText(b.Name), b.Worst, b.Time, plainLines(why))
 }
 
-func loadFacts(run Run) []string {
-	l := run.load()
-	facts := []string{fmt.Sprintf("Requests: %s planned, %s sent (%s), %s dropped, %s",
+func stepRow(s Step) string {
+	return tableRow(markdownSteps[s.Verdict]+plainText(s.nameAndType()), s.Time, s.Outcome, plainLines([]string{s.Effect(), s.Problem}))
+}
+
+func loadLines(v *View) []string {
+	l := v.load
+	lines := []string{fmt.Sprintf("Requests: %s planned, %s sent (%s), %s dropped, %s",
 		units.Count(l.Due), units.Count(l.Sent), units.Rate(l.rate), units.Count(l.Dropped+l.Lost), units.Counted(l.Errors(), "error"))}
-	if causes := l.causes(); len(causes) > 0 {
-		commonest := each(causes[:min(len(causes), mostListed)], func(c cause) string { return units.Count(c.count) + " × " + c.name })
-		facts = append(facts, "Commonest causes: "+join(", ", commonest...))
+	if commonest, _ := l.failures(maxListed); len(commonest) > 0 {
+		lines = append(lines, "Commonest causes: "+join(", ", each(commonest, failure.String)...))
 	}
 	if l.Sent > 0 {
-		at := func(percentile float64) string {
-			if d, answered := l.latency.at(percentile); answered {
-				return units.Duration(d)
-			}
-			return "no reply"
-		}
-		facts = append(facts, fmt.Sprintf("Latency: p50 %s, p99 %s, max %s", at(50), at(99), at(100)))
+		lines = append(lines, fmt.Sprintf("Latency: p50 %s, p99 %s, max %s", l.latency.text(50), l.latency.text(99), l.latency.text(100)))
 	}
-	if writes := run.writes(); len(writes) > 0 {
-		facts = append(facts, "Writes: "+join(", ", units.Count(writes[results.Acknowledged])+" acknowledged",
-			ifAny(writes[results.Refused], "refused"), ifAny(writes[results.Uncertain], "uncertain")))
+	if v.writes.any() {
+		lines = append(lines, "Writes: "+v.writes.outcomes())
 	}
-	for _, line := range run.restoreLines() {
-		facts = append(facts, "Restore: "+line)
+	for _, line := range v.restoreLines() {
+		lines = append(lines, "Restore: "+line)
 	}
-	for _, w := range l.byWorkload {
-		if w.ClosedLoop {
-			facts = append(facts, fmt.Sprintf("Closed loop: %s reached %s, and slows down when the target does", w.Name, units.Rate(w.rate)))
-		}
+	for _, line := range l.closedLoops("reached") {
+		lines = append(lines, "Closed loop: "+line)
 	}
-	if workers := run.workerFacts(); workers != nil {
-		facts = append(facts, "Workers: "+join(", ", workers...))
+	if workers := v.workerFacts(); workers != nil {
+		lines = append(lines, "Workers: "+join(", ", workers...))
 	}
-	return facts
+	return lines
 }
 
 // markup finds the signs that mean something anywhere in a line, those that make

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/internal/report/diagnose"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -75,10 +74,27 @@ type timingSummary struct {
 }
 
 type generatorSummary struct {
-	Lag        timingSummary `json:"lag"`
-	CPUSeconds *float64      `json:"cpu_seconds"`
-	CPUCores   *float64      `json:"cpu_cores"`
-	PeakMemory *uint64       `json:"peak_memory_bytes"`
+	Lag timingSummary `json:"lag"`
+	usageSummary
+}
+
+type usageSummary struct {
+	CPUSeconds *float64 `json:"cpu_seconds"`
+	CPUCores   *float64 `json:"cpu_cores"`
+	PeakMemory *uint64  `json:"peak_memory_bytes"`
+}
+
+type workerSummary struct {
+	Index       int     `json:"index"`
+	Name        string  `json:"name"`
+	Finished    bool    `json:"finished"`
+	Problem     string  `json:"problem,omitempty"`
+	StartedLate float64 `json:"started_late"`
+	Offset      float64 `json:"clock_offset"`
+	Uncertainty float64 `json:"clock_uncertainty"`
+	Sent        int64   `json:"sent"`
+	Bytes       int64   `json:"bytes_to_leader"`
+	usageSummary
 }
 
 type writesSummary struct {
@@ -97,6 +113,15 @@ type unrestoredSummary struct {
 	// Original is null if the key did not exist.
 	Original *string `json:"original"`
 	Problem  string  `json:"problem"`
+}
+
+// restoreSummary counts no key as verified in a run that did not read them back.
+type restoreSummary struct {
+	Verified        int              `json:"verified"`
+	Left            int              `json:"left"`
+	ChangedByOthers int              `json:"changed_by_others"`
+	StillServed     []string         `json:"still_served"`
+	Repaired        []results.Damage `json:"repaired,omitempty"`
 }
 
 type stepSummary struct {
@@ -127,7 +152,7 @@ type resultSummary struct {
 	When     *spanSummary       `json:"when"`
 	Reason   string             `json:"reason"`
 	Evidence []string           `json:"evidence"`
-	Cause    *diagnose.Cause    `json:"cause,omitempty"`
+	Cause    *Cause             `json:"cause,omitempty"`
 	Windows  []windowSummary    `json:"windows,omitempty"`
 	Leaks    []leakSummary      `json:"leaks,omitempty"`
 }
@@ -147,42 +172,78 @@ type windowSummary struct {
 	Age       float64 `json:"age"`
 	AtLeast   bool    `json:"at_least"`
 	EvictedBy string  `json:"evicted_by,omitempty"`
-	// Looks say what the layers held meanwhile.
-	Looks []lookSummary `json:"looks,omitempty"`
+	// Probes say what the layers held meanwhile.
+	Probes []probeSummary `json:"looks,omitempty"`
+}
+
+type probeSummary struct {
+	At      float64       `json:"at"`
+	Cache   *layerSummary `json:"cache,omitempty"`
+	Primary *layerSummary `json:"primary,omitempty"`
+	Replica *layerSummary `json:"replica,omitempty"`
+}
+
+type layerSummary struct {
+	Holds   results.Holding `json:"holds,omitempty"`
+	TTL     float64         `json:"ttl,omitempty"`
+	Lasting bool            `json:"no_ttl,omitempty"`
+	Problem string          `json:"problem,omitempty"`
+}
+
+type leakSummary struct {
+	// Viewer is null for requests without a persona, and Owner if it is not known.
+	Viewer    *string `json:"viewer"`
+	Owner     *string `json:"owner"`
+	Route     string  `json:"route"`
+	Rule      string  `json:"rule"`
+	Count     int64   `json:"count"`
+	Hits      int64   `json:"hits"`
+	Misses    int64   `json:"misses"`
+	InHeaders int64   `json:"in_headers"`
+	First     float64 `json:"first_at"`
+	Last      float64 `json:"last_at"`
+	Key       string  `json:"key"`
+	Status    int     `json:"status"`
 }
 
 // Summary writes summary.json.
-func Summary(w io.Writer, run Run) error {
-	plan, l := run.Recording.Plan, run.load()
-	s := summary{
-		Format: summaryFormat, Profile: plan.Profile, Verdict: run.Judgement.Verdict,
+func (v *View) Summary(w io.Writer) error {
+	plan, l, writes := v.Recording.Plan, v.load, v.writes.byOutcome
+	return WriteJSON(w, summary{
+		Format: summaryFormat, Profile: plan.Profile, Verdict: v.Judgement.Verdict,
 		Target: plan.Target, Command: neverNull(plan.Command), Seed: plan.Seed, Scale: plan.Scale,
 		Naive: plan.Naive, Simulated: plan.Simulated, Started: plan.Started,
-		Duration: plan.Duration.Seconds(), Elapsed: run.elapsed().Seconds(), Stopped: run.end().Stopped,
-		LeftBehind: len(run.leftovers(0)) > 0,
+		Duration: plan.Duration.Seconds(), Elapsed: v.End.At.Seconds(), Stopped: v.End.Stopped,
+		LeftBehind: v.NotUndone(),
 		Load:       summarizeLoad(l.Counts, l.rate),
 		Workloads: each(l.byWorkload, func(w workloadLoad) workloadSummary {
 			return workloadSummary{w.Name, w.Type, w.ClosedLoop, summarizeLoad(w.Counts, w.rate)}
 		}),
-		Latency:    summarizeTiming(&l.latency),
-		Service:    summarizeTiming(&l.service),
-		Generator:  summarizeGenerator(run, &l.lag),
-		Workers:    each(run.workers(), summarizeWorker),
-		Writes:     summarizeWrites(run),
-		Restore:    summarizeRestore(run.end()),
-		Chaos:      each(run.steps(), summarizeStep),
-		Assertions: each(run.Judgement.Results, summarizeResult),
-		Doubts:     neverNull(run.Judgement.Doubts),
-		Warnings:   neverNull(run.Judgement.Notes),
-	}
-	for i, cause := range run.likelyCauses() {
-		s.Assertions[i].Cause = cause
-		run.addLooks(&s.Assertions[i], run.Judgement.Results[i])
-	}
+		Latency:   summarizeTiming(&l.latency),
+		Service:   summarizeTiming(&l.service),
+		Generator: generatorSummary{summarizeTiming(&l.lag), summarizeUsage(v.usage)},
+		Workers:   each(v.workers, summarizeWorker),
+		Writes: writesSummary{
+			Acknowledged: writes[results.Acknowledged], Refused: writes[results.Refused], Uncertain: writes[results.Uncertain],
+			ClosingReads: v.End.ClosingReads, ReadBacks: v.writes.readBacks, Restored: v.End.Restored,
+			Unrestored: each(v.End.Unrestored, func(u results.Unrestored) unrestoredSummary {
+				return unrestoredSummary{u.Key, u.Route, valueText(u.Original), u.Problem}
+			}),
+		},
+		Restore:    summarizeRestore(v.End),
+		Chaos:      each(v.Steps, summarizeStep),
+		Assertions: each(v.Bounds, summarizeBound),
+		Doubts:     neverNull(v.Judgement.Doubts),
+		Warnings:   neverNull(v.Judgement.Notes),
+	})
+}
+
+// WriteJSON writes a file that people read too: indented, and with signs such as < left as they are.
+func WriteJSON(w io.Writer, content any) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(s)
+	return encoder.Encode(content)
 }
 
 func summarizeLoad(c results.Counts, rate float64) loadSummary {
@@ -196,48 +257,66 @@ func summarizeTiming(t *timing) timingSummary {
 	return timingSummary{seconds(t.at(50)), seconds(t.at(90)), seconds(t.at(99)), seconds(t.at(99.9)), seconds(t.at(100))}
 }
 
-func summarizeGenerator(run Run, lag *timing) generatorSummary {
-	u, measured := run.usage()
-	return generatorSummary{summarizeTiming(lag), seconds(u.cpu, measured), orNull(u.cores, measured), orNull(u.peakMemory, measured)}
+func summarizeUsage(u usage) usageSummary {
+	return usageSummary{seconds(u.cpu, u.measured), orNull(u.cores, u.measured), orNull(u.peakMemory, u.measured)}
 }
 
-func summarizeWrites(run Run) writesSummary {
-	writes, end := run.writes(), run.end()
-	return writesSummary{
-		Acknowledged: writes[results.Acknowledged], Refused: writes[results.Refused], Uncertain: writes[results.Uncertain],
-		ClosingReads: end.ClosingReads, ReadBacks: run.readBacks(), Restored: end.Restored,
-		Unrestored: each(end.Unrestored, func(u results.Unrestored) unrestoredSummary {
-			return unrestoredSummary{u.Key, u.Route, valueText(u.Original), u.Problem}
-		}),
+func summarizeWorker(w worker) workerSummary {
+	return workerSummary{
+		Index: w.Index, Name: w.Name, Finished: w.Finished, Problem: w.Problem, StartedLate: w.StartedLate.Seconds(),
+		Offset: w.Offset.Seconds(), Uncertainty: w.Uncertainty.Seconds(), Sent: w.Sent, Bytes: w.Bytes, usageSummary: summarizeUsage(w.usage),
 	}
 }
 
-func summarizeStep(s step) stepSummary {
+func summarizeRestore(end results.End) restoreSummary {
+	s := restoreSummary{Left: keysLeft(end), StillServed: []string{}}
+	if found := end.Restore; found != nil {
+		s.Verified, s.ChangedByOthers, s.StillServed, s.Repaired = end.Restored, len(found.ChangedByOthers), neverNull(found.StillServed), found.Repaired
+	}
+	return s
+}
+
+func summarizeStep(s Step) stepSummary {
 	return stepSummary{
-		Name: s.Name, Type: s.planned.Type,
-		Began: s.began, Confirmed: s.Confirmed, Undone: !s.leftBehind(), Recovered: s.Recovered,
-		BeganAt: seconds(s.Began, s.began), ConfirmedAt: seconds(s.ConfirmedAt, s.Confirmed),
+		Name: s.Name, Type: s.Type,
+		Began: s.started, Confirmed: s.Confirmed, Undone: !s.leftBehind(), Recovered: s.Recovered,
+		BeganAt: seconds(s.Began, s.started), ConfirmedAt: seconds(s.ConfirmedAt, s.Confirmed),
 		UndoneAt: seconds(s.UndoneAt, s.Undone && !s.undoneLater), RecoveredAt: seconds(s.RecoveredAt, s.Recovered),
 		Asked: s.Asked, Measured: s.Measured, Problem: s.Problem, ByHand: s.ByHand,
 	}
 }
 
-func summarizeResult(r assertions.Result) resultSummary {
+func summarizeBound(b Bound) resultSummary {
 	s := resultSummary{
-		Metric: r.Assertion.Metric, Bound: r.Assertion.String(), Verdict: r.Verdict,
-		Observed: r.Observed, AtLeast: r.AtLeast, Unit: r.Unit, Reason: r.Reason, Evidence: neverNull(r.Evidence),
-		Leaks: each(r.Leaks, summarizeLeak),
-		Windows: each(r.Windows, func(w assertions.StaleWindow) windowSummary {
-			return windowSummary{
-				Key: w.Key, Route: w.Route, Stale: valueText(w.Stale), Fresh: valueText(w.Fresh),
-				Known: w.Known.Seconds(), LastStale: w.LastStale.Seconds(), Age: w.Age.Seconds(), AtLeast: w.AtLeast, EvictedBy: w.EvictedBy,
-			}
-		}),
+		Metric: b.Assertion.Metric, Bound: b.Name, Verdict: b.Verdict,
+		Observed: b.Observed, AtLeast: b.AtLeast, Unit: b.Unit, Reason: b.Reason, Evidence: neverNull(b.Evidence),
+		Cause: b.Cause, Windows: each(b.StaleWindows, summarizeWindow), Leaks: each(b.Leaks, summarizeLeak),
 	}
-	if r.When != nil {
-		s.When = &spanSummary{r.When.From.Seconds(), r.When.To.Seconds()}
+	if b.When != nil {
+		s.When = &spanSummary{b.When.From.Seconds(), b.When.To.Seconds()}
 	}
 	return s
+}
+
+func summarizeWindow(w StaleWindow) windowSummary {
+	layer := func(l results.Layer) *layerSummary {
+		return orNull(layerSummary{l.Holds, l.TTL.Seconds(), l.Lasting, l.Problem}, l != results.Layer{})
+	}
+	return windowSummary{
+		Key: w.Key, Route: w.Route, Stale: valueText(w.Stale), Fresh: valueText(w.Fresh),
+		Known: w.Known.Seconds(), LastStale: w.LastStale.Seconds(), Age: w.Age.Seconds(), AtLeast: w.AtLeast, EvictedBy: w.EvictedBy,
+		Probes: each(w.probes, func(p results.Look) probeSummary {
+			return probeSummary{p.At.Seconds(), layer(p.Cache), layer(p.Primary), layer(p.Replica)}
+		}),
+	}
+}
+
+func summarizeLeak(l assertions.Leak) leakSummary {
+	return leakSummary{
+		Viewer: orNull(l.Viewer, l.Viewer != ""), Owner: orNull(l.Owner, l.Owner != ""), Route: l.Route, Rule: l.Broke.String(),
+		Count: l.Count, Hits: l.Hits, Misses: l.Misses, InHeaders: l.InHeaders,
+		First: l.First.Seconds(), Last: l.Last.Seconds(), Key: l.Key, Status: l.Status,
+	}
 }
 
 func orNull[T any](value T, known bool) *T {
@@ -253,11 +332,3 @@ func valueText(v results.Value) *string { return orNull(v.Text, !v.Absent) }
 
 // neverNull spares readers a special case for an empty list.
 func neverNull(list []string) []string { return append([]string{}, list...) }
-
-func each[From, To any](list []From, convert func(From) To) []To {
-	converted := make([]To, len(list))
-	for i, item := range list {
-		converted[i] = convert(item)
-	}
-	return converted
-}

@@ -9,138 +9,87 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/units"
-	"github.com/cachedrill/cachedrill/results"
 )
 
 // The terminal shows this many items of a list that can grow; summary.json has them all.
-const mostListed = 5
+const maxListed = 5
 
 // Terminal writes the verdict and its evidence for a person to read.
-func Terminal(w io.Writer, run Run, style Style) error {
-	p := &page{palette: style.palette(), width: style.width()}
-	leftovers := run.leftovers(mostListed)
-	p.headline(run, len(leftovers) > 0)
-	p.bounds(run.judgementWithLooks(), run.causesOnce())
-	p.chaos(run.steps())
-	p.figures(run)
-	p.list("Warning", run.Judgement.Notes)
-	if run.Dir != "" {
-		p.verbatim(p.label("Saved in"), run.Dir)
+func (v *View) Terminal(w io.Writer, style Style) error {
+	p := newPage(style)
+	p.headline(v)
+	p.bounds(v.Bounds)
+	p.chaos(v.Steps)
+	p.figures(v)
+	p.list("Warning", v.Judgement.Notes)
+	if v.Dir != "" {
+		p.verbatim(p.label("Saved in"), v.Dir)
 	}
 	lead := p.label("Restore")
-	for _, line := range run.restoreLines() {
+	for _, line := range v.restoreLines() {
 		p.hang(lead, p.plain, line)
 		lead = p.label("")
 	}
-	p.leftovers(leftovers)
-	if retry := run.retryCommand(); retry != "" {
-		p.verbatim(" "+p.strong.Render("to try again:")+" ", retry)
+	p.leftovers(v.Leftovers(maxListed))
+	if v.RetryCommand != "" {
+		p.verbatim(" "+p.strong.Render("to try again:")+" ", v.RetryCommand)
 	}
-	_, err := io.WriteString(w, strings.Join(p.lines, "\n")+"\n")
-	return err
+	return p.write(w)
 }
 
-// look gives each verdict a sign and a word as well as a colour.
-func (p *page) look(verdict assertions.Verdict) (lipgloss.Style, string) {
+// mark gives each verdict a sign and a word as well as a colour.
+func (p *page) mark(verdict assertions.Verdict) (style lipgloss.Style, sign, word string) {
 	switch verdict {
 	case assertions.Pass:
-		return p.good, "✓ pass"
+		return p.good, "✓", "pass"
 	case assertions.Fail:
-		return p.bad, "✗ FAIL"
+		return p.bad, "✗", "FAIL"
 	default:
-		return p.doubtful, "? INCONCLUSIVE"
+		return p.doubtful, "?", "INCONCLUSIVE"
 	}
 }
 
-const simulatedNotice = "These figures come from a model in virtual time. No real system was measured."
-
-func (r Run) title() string {
-	plan := r.Recording.Plan
-	name := plan.Profile
-	if plan.Naive {
-		name += " (naive)"
-	}
-	if plan.Simulated {
-		name += " (SIMULATED)"
-	}
-	return name
+// banner leads a headline.
+func (p *page) banner(verdict assertions.Verdict) string {
+	style, sign, word := p.mark(verdict)
+	return style.Bold(true).Reverse(true).Render(" "+sign+" "+strings.ToUpper(word)+" ") + " "
 }
 
-// setting says what was run against, for how long and with which seed.
-func (r Run) setting() string {
-	plan := r.Recording.Plan
-	length := units.Duration(plan.Duration)
-	if end := r.end(); end.Stopped != "" {
-		length = fmt.Sprintf("stopped at %s of %s (%s)", units.Moment(end.At), length, end.Stopped)
-	}
-	setting := join(" · ", plan.Target, length, fmt.Sprint("seed ", plan.Seed))
-	if plan.Scale != 1 && plan.Scale != 0 {
-		setting += fmt.Sprint(" · scale ", plan.Scale)
-	}
-	return setting
+// bullet leads a row with only the verdict's sign.
+func (p *page) bullet(verdict assertions.Verdict) string {
+	style, sign, _ := p.mark(verdict)
+	return " " + style.Render(sign) + " "
 }
 
-func (p *page) headline(run Run, leftBehind bool) {
-	style, word := p.look(run.Judgement.Verdict)
-	p.hang(style.Bold(true).Reverse(true).Render(" "+strings.ToUpper(word)+" ")+" ", p.strong, run.title()+": "+tally(run))
-	p.hang(" ", p.faint, run.setting())
-	if run.Recording.Plan.Simulated {
-		p.hang(" ", p.doubtful, simulatedNotice)
+func (p *page) headline(v *View) {
+	p.hang(p.banner(v.Judgement.Verdict), p.strong, v.Title+": "+v.Tally)
+	p.hang(" ", p.faint, v.Setting)
+	if v.Recording.Plan.Simulated {
+		p.hang(" ", p.doubtful, SimulatedNotice)
 	}
-	if leftBehind {
+	if v.NotUndone() {
 		p.hang(" ", p.bad, "The target was NOT put back as it was: see the end of this report.")
 	}
-	if len(run.Judgement.Doubts) > 0 {
+	if len(v.Judgement.Doubts) > 0 {
 		p.gap()
-		p.list("Doubt", run.Judgement.Doubts)
+		p.list("Doubt", v.Judgement.Doubts)
 	}
 }
 
-func tally(run Run) string {
-	all, failed, open := len(run.Judgement.Results), run.count(assertions.Fail), run.count(assertions.Inconclusive)
-	switch {
-	case all == 0 && run.Judgement.Verdict == assertions.Pass:
-		return "the load was delivered; with no assertions, nothing else was checked"
-	case all == 0:
-		return "there are no assertions, and the run itself is in doubt"
-	case failed > 0:
-		return join(", ", fmt.Sprintf("%d of %s broken", failed, units.Counted(all, "bound")), ifAny(open, "inconclusive"))
-	case open > 0:
-		return fmt.Sprintf("evidence is missing for %d of %s", open, units.Counted(all, "bound"))
-	case run.Judgement.Verdict != assertions.Pass:
-		return "no bound was broken, but the run itself is in doubt"
-	}
-	return fmt.Sprintf("%d of %s held", all, units.Counted(all, "bound"))
-}
-
-func (p *page) bounds(judgement assertions.Judgement, causes [][]string) {
-	if len(judgement.Results) == 0 {
-		return
-	}
-	worstWidth := len("Worst")
-	for _, result := range judgement.Results {
-		worstWidth = max(worstWidth, lipgloss.Width(worst(result)))
-	}
-	rows := []row{{style: p.faint, subject: "Bounds", figures: padLeft("Worst", worstWidth) + "  When"}}
-	for i, result := range judgement.Results {
-		style, word := p.look(result.Verdict)
+func (p *page) bounds(bounds []Bound) {
+	width := widest("Worst", bounds, func(b Bound) string { return b.Worst })
+	rows := each(bounds, func(b Bound) row {
+		style, sign, word := p.mark(b.Verdict)
 		r := row{
-			lead:    " " + style.Render(word) + "  ",
-			style:   p.plain,
-			subject: result.Assertion.String(),
-			figures: padLeft(worst(result), worstWidth) + "  " + when(result.When),
-			cause:   causes[i],
+			lead: " " + style.Render(sign+" "+word) + "  ", strong: b.Verdict != assertions.Pass,
+			subject: b.Name, figures: []string{padLeft(b.Worst, width), b.Time}, cause: b.Cause.briefLines(),
 		}
-		if result.Verdict != assertions.Pass {
-			r.style = p.strong
-			if !repeatsDoubt(judgement, result) {
-				r.reason, r.details = reasonBeyondRow(result), result.Evidence
-			}
+		if b.Verdict != assertions.Pass && !b.runInDoubt {
+			r.reason, r.details = reasonBeyondRow(b.Result), b.Details
 		}
-		rows = append(rows, r)
-	}
-	p.gap()
-	p.table(len(" x pass  "), rows)
+		return r
+	})
+	p.table(len(" x pass  "), row{subject: "Bounds", figures: []string{padLeft("Worst", width), "When"}}, rows)
 }
 
 // reasonBeyondRow is empty if the reason only puts the bound, its worst figure and the time into a sentence.
@@ -148,7 +97,7 @@ func reasonBeyondRow(result assertions.Result) string {
 	if result.When == nil {
 		return result.Reason
 	}
-	row := fmt.Sprintf(" from %s to %s was %s, ", units.Moment(result.When.From), units.Moment(result.When.To), worst(result))
+	row := fmt.Sprintf(" from %s to %s was %s, ", units.Moment(result.When.From), units.Moment(result.When.To), Figure(result.Unit, result.Observed, result.AtLeast))
 	_, rest, _ := strings.Cut(result.Reason, row)
 	if most := result.Assertion.Max; most != nil && rest == "over the bound of "+most.String() {
 		return ""
@@ -159,50 +108,71 @@ func reasonBeyondRow(result assertions.Result) string {
 	return result.Reason
 }
 
-func (p *page) chaos(steps []step) {
-	if len(steps) == 0 {
-		return
-	}
-	whenWidth := len("When")
-	for _, s := range steps {
-		whenWidth = max(whenWidth, lipgloss.Width(stepTime(s)))
-	}
-	rows := []row{{style: p.faint, subject: "Chaos", figures: padRight("When", whenWidth) + "  Outcome"}}
-	for _, s := range steps {
-		sign, style := p.doubtful.Render("?"), p.strong
-		switch {
-		case s.leftBehind():
-			sign = p.bad.Render("✗")
-		case s.wentWell():
-			sign, style = p.good.Render("✓"), p.plain
-		}
+func (p *page) chaos(steps []Step) {
+	width := widest("When", steps, func(s Step) string { return s.Time })
+	rows := each(steps, func(s Step) row {
 		r := row{
-			lead:    " " + sign + " ",
-			style:   style,
-			subject: fmt.Sprintf("%s (%s)", s.Name, s.planned.Type),
-			figures: padRight(stepTime(s), whenWidth) + "  " + s.outcome(),
-			details: []string{s.comparison()},
+			lead: p.bullet(s.Verdict), strong: s.Verdict != assertions.Pass,
+			subject: s.nameAndType(), figures: []string{padRight(s.Time, width), s.Outcome}, details: []string{s.Effect()},
 		}
-		if !s.leftBehind() {
+		if !s.leftBehind() { // or else its problem is among the leftovers
 			r.details = append(r.details, s.Problem)
 		}
-		rows = append(rows, r)
-	}
-	p.gap()
-	p.table(len(" x   "), rows)
+		return r
+	})
+	p.table(len(" x   "), row{subject: "Chaos", figures: []string{padRight("When", width), "Outcome"}}, rows)
 }
 
-// stepTime is when the fault was in force, or else when it was meant to be.
-func stepTime(s step) string {
-	switch {
-	case !s.began:
-		return when(&s.planned.Span)
-	case !s.Undone, s.undoneLater:
-		return "from " + units.Moment(s.Began)
-	case s.planned.Span.From == s.planned.Span.To:
-		return units.Moment(s.Began)
+// figures describes the load and the generator.
+func (p *page) figures(v *View) {
+	l := v.load
+	p.gap()
+	p.requests(l)
+	if v.writes.any() || v.End.ClosingReads > 0 {
+		p.facts(p.label("Writes"), v.writes.outcomesAndChecks(), sideReads(v.End))
 	}
-	return when(&results.Span{From: s.Began, To: s.UndoneAt})
+	switch lag, _ := l.lag.at(100); {
+	case l.Sent == 0:
+	case v.Recording.Plan.Simulated && lag == 0:
+		p.timing("Latency", &l.latency, "each request was sent when it was due")
+	default:
+		p.timing("Latency", &l.latency, "from when a request was due")
+		p.timing("Service", &l.service, "from when it was sent")
+		p.timing("Send lag", &l.lag, "the generator's own delay")
+	}
+	if v.usage.measured {
+		p.hang(p.label("Generator"), p.plain, v.usage.coreShare()+" · "+megabytes(v.usage.peakMemory)+" of memory at peak")
+	}
+	if workers := v.workerFacts(); workers != nil {
+		p.facts(p.label("Workers"), workers...)
+	}
+}
+
+func (p *page) requests(l *load) {
+	dropped := units.Count(l.Dropped+l.Lost) + " dropped"
+	if l.Lost > 0 {
+		dropped += " (" + ifAny(l.Lost, "lost by the generator") + ")"
+	}
+	p.facts(p.label("Load"),
+		units.Count(l.Due)+" planned", fmt.Sprintf("%s sent (%s)", units.Count(l.Sent), units.Rate(l.rate)),
+		dropped, units.Counted(l.Errors(), "error"), ifAny(l.Late, "sent over 1s late"))
+	for _, line := range l.closedLoops("is a closed loop: it reached") {
+		p.hang(p.label(""), p.plain, line)
+	}
+	if commonest, others := l.failures(maxListed); len(commonest) > 0 {
+		p.facts(p.label("Causes"), append(each(commonest, failure.String), ifAny(others, "× other causes"))...)
+	}
+}
+
+func (p *page) timing(label string, t *timing, meaning string) {
+	line := p.label(label)
+	for _, percentile := range []float64{50, 99, 100} {
+		line += percentileName(percentile) + " " + padRight(t.text(percentile), len("no reply  "))
+	}
+	if lipgloss.Width(line+meaning) <= p.width {
+		line += p.faint.Render(meaning)
+	}
+	p.add(line)
 }
 
 func (p *page) label(text string) string {
@@ -212,23 +182,23 @@ func (p *page) label(text string) string {
 // list shows items that deserve attention, each under the same label.
 func (p *page) list(label string, items []string) {
 	lead := padRight(p.doubtful.Render(label), lipgloss.Width(p.label("")))
-	for _, item := range items[:min(len(items), mostListed)] {
+	for _, item := range items[:min(len(items), maxListed)] {
 		p.hang(lead, p.plain, item)
 	}
-	if more := len(items) - mostListed; more > 0 {
+	if more := len(items) - maxListed; more > 0 {
 		p.hang(p.label(""), p.plain, fmt.Sprintf("and %s more, in summary.json", units.Count(more)))
 	}
 }
 
 // leftovers come last, where they stay in sight however long the report is.
-func (p *page) leftovers(all []leftover) {
+func (p *page) leftovers(all []Leftover) {
 	if len(all) == 0 {
 		return
 	}
 	p.gap()
 	p.hang(p.bad.Reverse(true).Render(" ! NOT UNDONE ")+" ", p.strong, "put these right by hand")
 	for _, left := range all {
-		p.hang(" "+p.bad.Render("✗")+" ", p.plain, left.what)
-		p.verbatim("   "+p.strong.Render("by hand:")+" ", left.byHand)
+		p.hang(p.bullet(assertions.Fail), p.plain, left.What)
+		p.verbatim("   "+p.strong.Render("by hand:")+" ", left.ByHand)
 	}
 }

@@ -21,7 +21,7 @@ func TestWorkersAreShown(t *testing.T) {
 		{Worker: 1, At: 10 * time.Second, CPU: 5 * time.Second, Memory: 60e6},
 	}
 	const want = "2 of 3 did their share, clocks known to ±2ms, 3 MB sent to the leader, at most 50% of a core and 80 MB each"
-	load := run.Account().Load
+	load := NewView(run).Totals()
 	if !slices.Contains(load, Fact{"Workers", want}) || !slices.Contains(load, Fact{"Generator", "70% of a core, 130 MB at peak"}) {
 		t.Errorf("the page has %q", load)
 	}
@@ -69,7 +69,7 @@ func TestPlannedHasTheShareOfALostWorker(t *testing.T) {
 		t.Errorf("the workloads planned %v", planned)
 	}
 	rec.End = nil
-	if (Run{Recording: rec}).load().Lost > 0 {
+	if NewView(Run{Recording: rec}).load.Lost > 0 {
 		t.Error("a recording that breaks off does not say who was absent")
 	}
 }

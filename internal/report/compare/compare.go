@@ -11,7 +11,7 @@ import (
 
 // Compare matches the runs' bounds and overall figures, and holds each to the margin.
 func Compare(before, after report.Run, margin Margin) report.Comparison {
-	c := report.Comparison{Before: before, After: after, Notes: differences(before, after)}
+	c := report.Comparison{Before: report.NewView(before), After: report.NewView(after), Notes: differences(before, after)}
 	if margin.Stated {
 		c.Margin = &margin.Share
 	}
@@ -59,7 +59,7 @@ func (p pair) bounds() (rows []report.ComparisonRow) {
 	}
 	for _, r := range unmatched {
 		rows = append(rows, report.ComparisonRow{
-			Label: r.Assertion.String(), Unit: r.Unit, Before: report.Reading{Text: notBounded}, After: reading(r, r.Verdict),
+			Label: r.Assertion.String(), Before: report.Reading{Text: notBounded}, After: reading(r, r.Verdict),
 			Change: "new", Unknown: p.margin.Stated && r.Verdict != assertions.Pass,
 		})
 	}
@@ -69,7 +69,7 @@ func (p pair) bounds() (rows []report.ComparisonRow) {
 const notBounded = "not bounded"
 
 func (p pair) bound(before assertions.Result, after *assertions.Result) report.ComparisonRow {
-	row := report.ComparisonRow{Label: before.Assertion.String(), Unit: before.Unit, Before: reading(before, before.Verdict)}
+	row := report.ComparisonRow{Label: before.Assertion.String(), Before: reading(before, before.Verdict)}
 	if after == nil {
 		row.After, row.Change, row.Unknown = report.Reading{Text: notBounded}, "missing after", p.margin.Stated
 		return row
@@ -131,7 +131,7 @@ func overallFigures() []figure {
 func (p pair) figures() (rows []report.ComparisonRow) {
 	for _, f := range overallFigures() {
 		before, after := judge(p.before, f.Assertion), judge(p.after, f.Assertion)
-		row := report.ComparisonRow{Label: f.label, Unit: before.Unit, Before: reading(before, ""), After: reading(after, ""), Change: change(before, after)}
+		row := report.ComparisonRow{Label: f.label, Before: reading(before, ""), After: reading(after, ""), Change: change(before, after)}
 		switch {
 		case before.Observed == nil && after.Observed == nil:
 		case f.Validate(p.before.Recording.Plan) != nil:
@@ -149,12 +149,5 @@ func judge(run report.Run, a assertions.Assertion) assertions.Result {
 }
 
 func reading(r assertions.Result, verdict assertions.Verdict) report.Reading {
-	text := "no figure"
-	if r.Observed != nil {
-		text = r.Unit.Format(*r.Observed)
-	}
-	if r.AtLeast {
-		text = "at least " + text
-	}
-	return report.Reading{Value: r.Observed, AtLeast: r.AtLeast, Verdict: verdict, Text: text}
+	return report.Reading{Verdict: verdict, Text: report.Figure(r.Unit, r.Observed, r.AtLeast)}
 }

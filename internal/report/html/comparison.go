@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/report"
 )
 
@@ -15,33 +14,27 @@ type comparisonBody struct {
 }
 
 type side struct {
-	report.Account
-	Name    string
-	Folder  string
-	Verdict assertions.Verdict
-	Command []string
+	*report.View
+	Name, Folder string
 }
 
 // Comparison writes two runs side by side, with each figure of both on one chart.
 func Comparison(w io.Writer, c report.Comparison) error {
-	before, after := c.Before.Account(), c.After.Account()
-	g := newGrid(max(before.Elapsed, after.Elapsed), c.Before, c.After)
+	before, after := c.Before, c.After
+	g := newGrid(before, after)
 	p := g.plot()
-	p.overlay("before", 1, chartsOf(c.Before, before.Elapsed, g))
-	p.overlay("after", 0, chartsOf(c.After, after.Elapsed, g))
-	p.Faults = faultsOf(c.After.Recording, after.Elapsed)
+	p.overlay("before", 1, chartsOf(before, g))
+	p.overlay("after", 0, chartsOf(after, g))
+	p.Faults = faultsOf(after)
 	p.Note += " Faults are those of the run after."
 	whole := page{
 		Kind: "comparison", Title: before.Title + " → " + after.Title, Headline: c.Headline(), Verdict: c.Verdict(), Plot: p,
-		Simulated: c.Before.Recording.Plan.Simulated && c.After.Recording.Plan.Simulated,
-		Body: comparisonBody{c, []side{
-			{before, "Before", filepath.Base(c.Before.Dir), c.Before.Judgement.Verdict, c.Before.Recording.Plan.Command},
-			{after, "After", filepath.Base(c.After.Dir), c.After.Judgement.Verdict, c.After.Recording.Plan.Command},
-		}},
+		Simulated: before.Recording.Plan.Simulated && after.Recording.Plan.Simulated,
+		Body:      comparisonBody{c, []side{{before, "Before", filepath.Base(before.Dir)}, {after, "After", filepath.Base(after.Dir)}}},
 	}
 	if c.Margin == nil {
 		// Nothing was asked of the comparison, so it has no verdict of its own.
-		whole.Verdict, whole.Word = c.After.Judgement.Verdict, "after: "+string(c.After.Judgement.Verdict)
+		whole.Verdict, whole.Word = after.Judgement.Verdict, "after: "+string(after.Judgement.Verdict)
 	}
 	return whole.write(w)
 }

@@ -92,7 +92,7 @@ func search(name string) Search {
 
 func comparison(name string) report.Comparison {
 	rows := []report.ComparisonRow{{Label: name, Change: name, Regressed: true, After: report.Reading{Text: name, Verdict: assertions.Fail}}}
-	return report.Comparison{Before: incident(name, 50*second), After: incident(name, time.Minute), Margin: new(0.1), Bounds: rows, Figures: rows, Notes: []string{name}}
+	return report.Comparison{Before: report.NewView(incident(name, 50*second)), After: report.NewView(incident(name, time.Minute)), Margin: new(0.1), Bounds: rows, Figures: rows, Notes: []string{name}}
 }
 
 func rendered[T any](t *testing.T, write func(io.Writer, T) error, subject T) string {

@@ -21,8 +21,12 @@ type grid struct {
 }
 
 // newGrid measures by the second, or as finely as the finest bound does.
-func newGrid(end time.Duration, runs ...report.Run) grid {
+func newGrid(runs ...*report.View) grid {
 	const mostIntervals = 200_000
+	var end time.Duration
+	for _, run := range runs {
+		end = max(end, run.End.At)
+	}
 	width, tick := time.Second, time.Duration(1)
 	if end < 10*time.Second {
 		width = time.Second / 2

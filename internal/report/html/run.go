@@ -13,29 +13,31 @@ import (
 const mostLeaks = 100
 
 type runBody struct {
-	report.Account
+	*report.View
 	Doubts, Notes []string
 	Windows       []window
 	Leaks         []string
 	Reads, Misses []hotKey
-	Command       []string
 }
 
-// Run writes a run's report.html. The same recording and bounds give the same bytes.
-func Run(w io.Writer, run report.Run) error {
-	rec, account := run.Recording, run.Account()
-	g := newGrid(account.Elapsed, run)
+// Run is Report.
+func Run(w io.Writer, run report.Run) error { return Report(w, report.NewView(run)) }
+
+// Report writes a run's report.html. The same recording and bounds give the same bytes.
+func Report(w io.Writer, v *report.View) error {
+	rec, setting := v.Recording, v.Setting
+	g := newGrid(v)
 	p := g.plot()
-	p.Charts, p.Faults = chartsOf(run, account.Elapsed, g), faultsOf(rec, account.Elapsed)
+	p.Charts, p.Faults = chartsOf(v, g), faultsOf(v)
 	if !rec.Plan.Started.IsZero() {
-		account.Setting += rec.Plan.Started.UTC().Format(" · 2006-01-02 15:04:05 UTC")
+		setting += rec.Plan.Started.UTC().Format(" · 2006-01-02 15:04:05 UTC")
 	}
 	return page{
-		Kind: "run", Title: account.Title, Headline: account.Tally, Setting: account.Setting,
-		Verdict: run.Judgement.Verdict, Simulated: rec.Plan.Simulated, Plot: p,
+		Kind: "run", Title: v.Title, Headline: v.Tally, Setting: setting,
+		Verdict: v.Judgement.Verdict, Simulated: rec.Plan.Simulated, Plot: p,
 		Body: runBody{
-			Account: account, Doubts: shortened(run.Judgement.Doubts), Notes: shortened(run.Judgement.Notes),
-			Windows: windowsOf(run), Leaks: leaksOf(run), Command: rec.Plan.Command,
+			View: v, Doubts: shortened(v.Judgement.Doubts), Notes: shortened(v.Judgement.Notes),
+			Windows: windowsOf(v), Leaks: leaksOf(v),
 			Reads:  hottest(rec, func(h results.HotKeys) []results.KeyCount { return h.Reads }),
 			Misses: hottest(rec, func(h results.HotKeys) []results.KeyCount { return h.Misses }),
 		},
@@ -43,10 +45,10 @@ func Run(w io.Writer, run report.Run) error {
 }
 
 // leaksOf lists each kind of leak once, however many bounds it bears on.
-func leaksOf(run report.Run) []string {
+func leaksOf(v *report.View) []string {
 	var leaks []string
-	for _, result := range run.Judgement.Results {
-		for _, leak := range result.Leaks {
+	for _, b := range v.Bounds {
+		for _, leak := range b.Leaks {
 			if len(leaks) < mostLeaks && !slices.Contains(leaks, leak.Text) {
 				leaks = append(leaks, leak.Text)
 			}

@@ -26,9 +26,9 @@ type timeline struct {
 	charts  []*chart
 }
 
-func chartsOf(run report.Run, elapsed time.Duration, g grid) []*chart {
-	t := &timeline{grid: g, rec: run.Recording, elapsed: elapsed}
-	if elapsed <= 0 {
+func chartsOf(run *report.View, g grid) []*chart {
+	t := &timeline{grid: g, rec: run.Recording, elapsed: run.End.At}
+	if t.elapsed <= 0 {
 		return nil
 	}
 	t.load()
@@ -169,9 +169,9 @@ func (c *chart) addBound(result assertions.Result) {
 }
 
 // faultsOf runs a fault that was never undone, or never recovered from, to the end.
-func faultsOf(rec *results.Recording, elapsed time.Duration) (faults []fault) {
-	for _, step := range rec.Steps {
-		end := max(elapsed, step.Began).Seconds()
+func faultsOf(run *report.View) (faults []fault) {
+	for _, step := range run.Recording.Steps {
+		end := max(run.End.At, step.Began).Seconds()
 		f := fault{Name: report.Visible(step.Name), From: step.Began.Seconds(), To: end, Recovered: end}
 		if step.Undone {
 			f.To = step.UndoneAt.Seconds()

@@ -13,13 +13,12 @@ import (
 
 // window is a stale window on an axis of its own, from the write to its last event.
 type window struct {
-	assertions.StaleWindow
+	report.StaleWindow
 	Over           bool
 	Length, Ending string
 	// StaleFrom and StaleWidth place the bar, in per cent.
 	StaleFrom, StaleWidth string
 	Events                []event
-	Looks                 []string
 }
 
 type event struct {
@@ -28,21 +27,19 @@ type event struct {
 	at                  time.Duration
 }
 
-func windowsOf(run report.Run) (windows []window) {
-	const mostWindows = 100
-	for _, result := range run.Judgement.Results {
-		for _, w := range result.Windows {
-			if bound := result.Assertion.Max; bound != nil && len(windows) < mostWindows {
-				shown := newWindow(w, *bound)
-				shown.Looks = run.Looks(w)
-				windows = append(windows, shown)
+func windowsOf(v *report.View) (windows []window) {
+	const maxWindows = 100
+	for _, b := range v.Bounds {
+		for _, w := range b.StaleWindows {
+			if b.Assertion.Max != nil && len(windows) < maxWindows {
+				windows = append(windows, newWindow(w, *b.Assertion.Max))
 			}
 		}
 	}
 	return windows
 }
 
-func newWindow(stale assertions.StaleWindow, bound assertions.Limit) window {
+func newWindow(stale report.StaleWindow, bound assertions.Limit) window {
 	w := window{StaleWindow: stale, Over: stale.Age.Seconds() > bound.Value, Length: units.Duration(stale.Age)}
 	w.Events = []event{
 		{Kind: "write", Text: fmt.Sprintf("write of %q", stale.Fresh), at: stale.Written},

@@ -133,15 +133,20 @@ func ReadRecording(dir string) (*results.Recording, error) {
 	return recording, nil
 }
 
-// WriteReports renders the run into its folder.
-func WriteReports(run report.Run) error {
-	return errors.Join(render(run, SummaryFile, report.Summary), render(run, JUnitFile, report.JUnit), render(run, HTMLFile, html.Run), render(run, MarkdownFile, report.Markdown))
+// WriteReports is Write.
+func WriteReports(run report.Run) error { return Write(report.NewView(run)) }
+
+// Write renders a run's reports into its folder.
+func Write(v *report.View) error {
+	page := func(w io.Writer) error { return html.Report(w, v) }
+	return errors.Join(Render(v.Dir, SummaryFile, v.Summary), Render(v.Dir, JUnitFile, v.JUnit), Render(v.Dir, HTMLFile, page), Render(v.Dir, MarkdownFile, v.Markdown))
 }
 
-func render(run report.Run, name string, write func(io.Writer, report.Run) error) error {
+// Render replaces a file in dir with what write writes, unless that fails.
+func Render(dir, name string, write func(io.Writer) error) error {
 	var text bytes.Buffer
-	if err := write(&text, run); err != nil {
+	if err := write(&text); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	return Replace(filepath.Join(run.Dir, name), text.Bytes())
+	return Replace(filepath.Join(dir, name), text.Bytes())
 }

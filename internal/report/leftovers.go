@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -9,6 +10,40 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/results"
 )
+
+// Leftover is a change to the target that the run did not take back.
+type Leftover struct {
+	What, ByHand string
+}
+
+// NotUndone reports whether a fault or a key is known not to have been put back.
+func (v *View) NotUndone() bool { return len(v.Leftovers(0)) > 0 }
+
+// Leftovers lists faults first, and at most maxKeys keys one by one.
+func (v *View) Leftovers(maxKeys int) []Leftover {
+	var all []Leftover
+	for _, s := range v.Steps {
+		if s.leftBehind() {
+			byHand := cmp.Or(s.ByHand, "look at the target, and take the fault back if it is there")
+			all = append(all, Leftover{join(": ", s.nameAndType()+" may still be in force", s.Problem), byHand})
+		}
+	}
+	for _, left := range v.End.NotUndone {
+		all = append(all, Leftover{join(": ", left.Name+" was not taken back", left.Problem), left.ByHand})
+	}
+	keys := v.End.Unrestored
+	for _, key := range keys[:min(len(keys), maxKeys)] {
+		all = append(all, Leftover{join(": ", fmt.Sprintf("key %q was not restored", key.Key), key.Problem), RestoreByHand(key)})
+	}
+	if more := len(keys) - maxKeys; more > 0 {
+		all = append(all, Leftover{units.Counted(more, "more key") + " not restored", "set each back to its original, listed under unrestored in summary.json"})
+	}
+	// Without a journal, nothing says what became of a killed run's writes.
+	if v.Recording.End == nil && v.AfterKill == nil && v.writes.byOutcome[results.Refused] < len(v.Recording.Writes) {
+		all = append(all, Leftover{"the run was killed, so the keys that it wrote may still hold its values", "set them back to the values that the recording shows before the first write"})
+	}
+	return all
+}
 
 // RestoreLines says what became of the written keys: first the counts, and then whatever needs attention.
 func RestoreLines(end results.End) []string {
@@ -20,10 +55,10 @@ func RestoreLines(end results.End) []string {
 	if len(found.ChangedByOthers) > 0 {
 		lines = append(lines, "someone else changed "+someKeys(found.ChangedByOthers)+" meanwhile, and that was kept")
 	}
-	for _, damage := range found.Repaired[:min(len(found.Repaired), mostListed)] {
+	for _, damage := range found.Repaired[:min(len(found.Repaired), maxListed)] {
 		lines = append(lines, DescribeRepair(damage))
 	}
-	if more := len(found.Repaired) - mostListed; more > 0 {
+	if more := len(found.Repaired) - maxListed; more > 0 {
 		lines = append(lines, units.Counted(more, "more key")+" needed such a repair")
 	}
 	if len(found.StillServed) > 0 {
@@ -51,13 +86,13 @@ func keysLeft(end results.End) int {
 }
 
 func someKeys(keys []string) string {
-	quoted := each(keys[:min(len(keys), mostListed)], func(key string) string { return fmt.Sprintf("%q", key) })
-	return join(" and ", strings.Join(quoted, ", "), ifAny(max(len(keys)-mostListed, 0), "more"))
+	quoted := each(keys[:min(len(keys), maxListed)], func(key string) string { return fmt.Sprintf("%q", key) })
+	return join(" and ", strings.Join(quoted, ", "), ifAny(max(len(keys)-maxListed, 0), "more"))
 }
 
 // restoreLines is empty for a run that had nothing to restore.
-func (r Run) restoreLines() []string {
-	end := r.end()
+func (v *View) restoreLines() []string {
+	end := v.End
 	if end.Restored == 0 && len(end.Unrestored) == 0 && (end.Restore == nil || len(end.Restore.ChangedByOthers) == 0) {
 		return nil
 	}
@@ -91,38 +126,4 @@ func UndoCommand(dir string, run []string) string {
 		}
 	}
 	return line.String()
-}
-
-// retryCommand is empty unless something is left that undo could reach.
-func (r Run) retryCommand() string {
-	if !r.Undoable || r.Dir == "" || !r.NotUndone() {
-		return ""
-	}
-	return UndoCommand(r.Dir, r.Recording.Plan.Command)
-}
-
-// restoreSummary counts no key as verified in a run that did not read them back.
-type restoreSummary struct {
-	Verified        int              `json:"verified"`
-	Left            int              `json:"left"`
-	ChangedByOthers int              `json:"changed_by_others"`
-	StillServed     []string         `json:"still_served"`
-	Repaired        []results.Damage `json:"repaired,omitempty"`
-}
-
-func summarizeRestore(end results.End) restoreSummary {
-	s := restoreSummary{Left: keysLeft(end), StillServed: []string{}}
-	if found := end.Restore; found != nil {
-		s.Verified, s.ChangedByOthers, s.StillServed, s.Repaired = end.Restored, len(found.ChangedByOthers), neverNull(found.StillServed), found.Repaired
-	}
-	return s
-}
-
-// sideReads counts the reads that were sent only to observe written keys.
-func sideReads(end results.End) string {
-	text := units.Counted(end.ClosingReads, "closing read")
-	if end.Restore != nil && end.Restore.Reads > 0 {
-		text += ", " + units.Counted(end.Restore.Reads, "read") + " around writes"
-	}
-	return text
 }

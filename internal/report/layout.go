@@ -1,11 +1,55 @@
 package report
 
 import (
+	"io"
 	"strings"
 
 	"github.com/charmbracelet/lipgloss"
 	"github.com/charmbracelet/x/ansi"
+	"github.com/muesli/termenv"
 )
+
+// Style says what the output can show.
+type Style struct {
+	Color bool
+	// Width is in columns. 0 stands for 100.
+	Width int
+}
+
+func (s Style) width() int {
+	if s.Width <= 0 {
+		return 100
+	}
+	return s.Width
+}
+
+// palette uses only the terminal's own basic colours, which suit its background.
+type palette struct{ plain, strong, faint, good, doubtful, bad lipgloss.Style }
+
+func (s Style) palette() palette {
+	renderer := lipgloss.NewRenderer(io.Discard)
+	renderer.SetColorProfile(termenv.Ascii)
+	if s.Color {
+		renderer.SetColorProfile(termenv.ANSI)
+	}
+	plain := renderer.NewStyle()
+	return palette{
+		plain:    plain,
+		strong:   plain.Bold(true),
+		faint:    plain.Faint(true),
+		good:     plain.Foreground(lipgloss.Color("2")),
+		doubtful: plain.Foreground(lipgloss.Color("3")).Bold(true),
+		bad:      plain.Foreground(lipgloss.Color("1")).Bold(true),
+	}
+}
+
+func padRight(text string, width int) string {
+	return text + strings.Repeat(" ", max(0, width-lipgloss.Width(text)))
+}
+
+func padLeft(text string, width int) string {
+	return strings.Repeat(" ", max(0, width-lipgloss.Width(text))) + text
+}
 
 // page lays text out for a terminal. Its methods tame the text that they
 // are given, except for leads, which are the report's own words.
@@ -17,6 +61,13 @@ type page struct {
 
 // narrowestText is the least room that wrapped text gets, however narrow the terminal.
 const narrowestText = 20
+
+func newPage(style Style) *page { return &page{palette: style.palette(), width: style.width()} }
+
+func (p *page) write(w io.Writer) error {
+	_, err := io.WriteString(w, strings.Join(p.lines, "\n")+"\n")
+	return err
+}
 
 func (p *page) add(line string) { p.lines = append(p.lines, strings.TrimRight(line, " ")) }
 
@@ -82,12 +133,11 @@ func (p *page) verbatim(lead, text string) {
 }
 
 // row is a table's line: a subject on the left, figures on the right and details below.
-// The heading has no lead. Figures are set apart by two spaces or more.
 type row struct {
 	lead    string
-	style   lipgloss.Style
+	strong  bool
 	subject string
-	figures string
+	figures []string
 	// reason has a line to itself, while details share lines where they fit.
 	reason  string
 	details []string
@@ -97,23 +147,34 @@ type row struct {
 
 // table starts all figures in one column, wrapping subjects that reach into it.
 // Where that would leave the subjects too little room, the figures go below them.
-func (p *page) table(detailIndent int, rows []row) {
-	const gutter, leastSubject = 2, 40
+func (p *page) table(detailIndent int, heading row, rows []row) {
+	const gutter, minSubject = "  ", 40
+	if len(rows) == 0 {
+		return
+	}
+	p.gap()
+	rows = append([]row{heading}, rows...)
 	var left, right int
 	for _, r := range rows {
 		left = max(left, lipgloss.Width(r.lead+tame(r.subject)))
-		right = max(right, lipgloss.Width(r.figures))
+		right = max(right, lipgloss.Width(strings.Join(r.figures, gutter)))
 	}
-	column := min(left, p.width-right-gutter)
+	column := min(left, p.width-right-len(gutter))
 	indent := strings.Repeat(" ", detailIndent)
-	for _, r := range rows {
-		if first := len(p.lines); column >= min(left, leastSubject) {
-			p.hangWithin(column, r.lead, r.style, r.subject)
-			p.lines[first] = padRight(p.lines[first], column+gutter) + r.style.Render(strings.TrimRight(r.figures, " "))
+	for n, r := range rows {
+		style := p.plain
+		if n == 0 {
+			style = p.faint
+		} else if r.strong {
+			style = p.strong
+		}
+		if first := len(p.lines); column >= min(left, minSubject) {
+			p.hangWithin(column, r.lead, style, r.subject)
+			p.lines[first] = padRight(p.lines[first], column+len(gutter)) + style.Render(strings.TrimRight(strings.Join(r.figures, gutter), " "))
 		} else {
-			p.hang(r.lead, r.style, r.subject)
-			if r.lead != "" {
-				p.facts(indent, each(strings.Split(r.figures, "  "), strings.TrimSpace)...)
+			p.hang(r.lead, style, r.subject)
+			if n > 0 {
+				p.facts(indent, each(r.figures, strings.TrimSpace)...)
 			}
 		}
 		if r.reason != "" {
@@ -130,4 +191,45 @@ func (p *page) table(detailIndent int, rows []row) {
 			}
 		}
 	}
+}
+
+// widest is the width of a column with the given heading.
+func widest[T any](heading string, items []T, cell func(T) string) int {
+	width := len(heading)
+	for _, item := range items {
+		width = max(width, lipgloss.Width(cell(item)))
+	}
+	return width
+}
+
+// Section is a titled list of facts, as check prints them.
+type Section struct {
+	Title string
+	Facts []Fact
+}
+
+// Fact is a line of a Section. The subjects line up in a column.
+type Fact struct{ Subject, Text string }
+
+// Sections writes the sections that have any facts.
+func Sections(w io.Writer, sections []Section, style Style) error {
+	const widestSubject = 28
+	p := newPage(style)
+	for _, section := range sections {
+		if len(section.Facts) == 0 {
+			continue
+		}
+		if len(p.lines) > 0 {
+			p.gap()
+		}
+		p.hang("", p.strong, section.Title)
+		column := 0
+		for _, fact := range section.Facts {
+			column = max(column, min(lipgloss.Width(tame(fact.Subject)), widestSubject))
+		}
+		for _, fact := range section.Facts {
+			p.hang("  "+padRight(tame(fact.Subject), column)+strings.Repeat(" ", min(column, 2)), p.plain, fact.Text)
+		}
+	}
+	return p.write(w)
 }
