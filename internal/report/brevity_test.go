@@ -26,17 +26,12 @@ func TestCausesSayNothingTwice(t *testing.T) {
 }
 
 func TestReasonIsLeftOutOnlyIfTheRowSaysItAll(t *testing.T) {
-	const same = "db_demand from 19s to 20s was 5,480/s, over the bound of 1,000/s"
-	for reason, shown := range map[string]bool{
-		same:                                  false,
-		same + ", but the generator was late": true,
-		strings.Replace(same, "5,480", "2,000", 1): true,
-		strings.Replace(same, "19s", "18s", 1):     true,
-	} {
+	for _, onlyFigure := range []bool{false, true} {
 		run := failing()
-		run.Judgement.Results[1].Reason = reason
-		if got := strings.Contains(render(t, terminal(Style{Width: 120}), run), reason); got != shown {
-			t.Errorf("%q: shown is %v, want %v", reason, got, shown)
+		result := &run.Judgement.Results[1]
+		result.OnlyFigure = onlyFigure
+		if shown := strings.Contains(render(t, terminal(Style{Width: 120}), run), result.Reason); shown == onlyFigure {
+			t.Errorf("OnlyFigure is %v, and shown is %v", onlyFigure, shown)
 		}
 	}
 }

@@ -160,6 +160,7 @@ func troubled() Run {
 	j.Verdict, j.Results = assertions.Inconclusive, []assertions.Result{j.Results[2], j.Results[5]}
 	j.Doubts, j.Notes = []string{"the run stopped at 20s"}, []string{"the replica could not be looked at"}
 	j.Results[0].Verdict, j.Results[0].Reason, j.Results[0].When = assertions.Inconclusive, j.Doubts[0], span(0, 20*second)
+	j.Results[0].RunInDoubt = true
 	j.Results[1].Verdict, j.Results[1].Reason, j.Results[1].Observed, j.Results[1].When = assertions.Inconclusive, "no samples", nil, nil
 	return run
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/charmbracelet/lipgloss"
 	"github.com/charmbracelet/x/ansi"
 	"github.com/muesli/termenv"
+
+	"github.com/cachedrill/cachedrill/internal/base/facts"
 )
 
 // Style says what the output can show.
@@ -202,17 +204,8 @@ func widest[T any](heading string, items []T, cell func(T) string) int {
 	return width
 }
 
-// Section is a titled list of facts, as check prints them.
-type Section struct {
-	Title string
-	Facts []Fact
-}
-
-// Fact is a line of a Section. The subjects line up in a column.
-type Fact struct{ Subject, Text string }
-
 // Sections writes the sections that have any facts.
-func Sections(w io.Writer, sections []Section, style Style) error {
+func Sections(w io.Writer, sections []facts.Section, style Style) error {
 	const widestSubject = 28
 	p := newPage(style)
 	for _, section := range sections {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/command"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -33,7 +34,7 @@ func (v *View) Leftovers(maxKeys int) []Leftover {
 	}
 	keys := v.End.Unrestored
 	for _, key := range keys[:min(len(keys), maxKeys)] {
-		all = append(all, Leftover{join(": ", fmt.Sprintf("key %q was not restored", key.Key), key.Problem), RestoreByHand(key)})
+		all = append(all, Leftover{join(": ", fmt.Sprintf("key %q was not restored", key.Key), key.Problem), journal.RestoreByHand(key)})
 	}
 	if more := len(keys) - maxKeys; more > 0 {
 		all = append(all, Leftover{units.Counted(more, "more key") + " not restored", "set each back to its original, listed under unrestored in summary.json"})
@@ -97,22 +98,6 @@ func (v *View) restoreLines() []string {
 		return nil
 	}
 	return RestoreLines(end)
-}
-
-// RestoreByHand tells a person how to put a key back.
-func RestoreByHand(key results.Unrestored) string {
-	const longest = 200
-	text := fmt.Sprintf("set %q back to %q, as write route %s does", key.Key, key.Original.Text, key.Route)
-	switch {
-	case key.Original.Absent:
-		text = fmt.Sprintf("delete %q, which did not exist before the run, as write route %s does", key.Key, key.Route)
-	case key.InJournal, len(key.Original.Text) > longest:
-		text = fmt.Sprintf("put %q back as undo.jsonl has it, under original and reply", key.Key)
-	}
-	if key.Persona != "" {
-		return "as " + key.Persona + ", " + text
-	}
-	return text
 }
 
 var permissionFlag = regexp.MustCompile(`^--allow(=.*|-exec(=.*)?)?$`)

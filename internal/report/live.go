@@ -12,23 +12,8 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/run/live"
 )
-
-// Progress is the state of a run that is under way.
-type Progress struct {
-	Elapsed, Duration time.Duration
-	// Rate is in requests per second.
-	Rate float64
-	// HitRatio and DatabaseRate are nil where they are not known.
-	HitRatio, DatabaseRate *float64
-	// P99 is 0 if no reply came.
-	P99    time.Duration
-	Errors int64
-	// Faults names those in force.
-	Faults []string
-	// WarmingUp is set while the times are the warm-up's.
-	WarmingUp bool
-}
 
 // Live shows progress. It is safe for concurrent use, and ignores
 // errors in writing, which are no reason to disturb a run.
@@ -54,7 +39,7 @@ func NewLive(w io.Writer, terminal bool, style Style) *Live {
 }
 
 // Update shows the latest progress.
-func (l *Live) Update(p Progress) {
+func (l *Live) Update(p live.Progress) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if p.Elapsed < l.elapsed {
@@ -104,7 +89,7 @@ func (l *Live) redraw(above string, view []string) {
 	}
 }
 
-func (l *Live) draw(p Progress) []string {
+func (l *Live) draw(p live.Progress) []string {
 	const widestBar = 40
 	left := "finishing"
 	if p.Elapsed.Round(time.Second) < p.Duration {
@@ -137,7 +122,7 @@ type gauge struct {
 	width       int
 }
 
-func gauges(p Progress) []gauge {
+func gauges(p live.Progress) []gauge {
 	all := []gauge{{"rate", units.Rate(p.Rate), len("10,000/s")}}
 	if p.HitRatio != nil {
 		all = append(all, gauge{"hits", units.Percent(*p.HitRatio), len("99.95%")})
@@ -152,7 +137,7 @@ func gauges(p Progress) []gauge {
 	return append(all, gauge{"p99", p99, len("1.25ms")}, gauge{"errors", units.Count(p.Errors), 0})
 }
 
-func plainLine(p Progress) string {
+func plainLine(p live.Progress) string {
 	total := wholeSeconds(p.Duration)
 	parts := []string{padLeft(wholeSeconds(min(p.Elapsed, p.Duration)), len(total)) + "/" + total}
 	for _, g := range gauges(p) {
@@ -161,7 +146,7 @@ func plainLine(p Progress) string {
 	return join("  ", append(parts, phase(p))...)
 }
 
-func phase(p Progress) string {
+func phase(p live.Progress) string {
 	if p.WarmingUp {
 		return "warming up"
 	}

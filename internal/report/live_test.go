@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
+
+	"github.com/cachedrill/cachedrill/internal/run/live"
 )
 
 var erasure = regexp.MustCompile("\r\x1b\\[([0-9]*)A\x1b\\[J")
@@ -29,10 +31,10 @@ func screen(output string) string {
 	return strings.Join(shown, "")
 }
 
-func play(live *Live) {
-	live.Update(Progress{Elapsed: second, Duration: 40 * second})
-	live.Say("lag is in force\x1b[2J")
-	live.Update(Progress{
+func play(view *Live) {
+	view.Update(live.Progress{Elapsed: second, Duration: 40 * second})
+	view.Say("lag is in force\x1b[2J")
+	view.Update(live.Progress{
 		Elapsed: 10 * second, Duration: 40 * second, Rate: 6012, HitRatio: new(0.981), DatabaseRate: new(159.0),
 		P99: 23 * ms, Errors: 1200, Faults: []string{"lag", "shard\rb"},
 	})
@@ -40,13 +42,13 @@ func play(live *Live) {
 
 func TestLiveRedrawsInPlace(t *testing.T) {
 	var out strings.Builder
-	live := NewLive(&out, true, Style{Width: 80})
-	play(live)
+	view := NewLive(&out, true, Style{Width: 80})
+	play(view)
 	wantGolden(t, "live-terminal.txt", screen(out.String()))
 
-	live.Close()
-	live.Update(Progress{})
-	live.Say("done")
+	view.Close()
+	view.Update(live.Progress{})
+	view.Say("done")
 	if got := screen(out.String()); got != "lag is in force\\x1b[2J\ndone\n" {
 		t.Errorf("after closing, the screen shows %q", got)
 	}
@@ -67,21 +69,21 @@ func TestLiveNeverWraps(t *testing.T) {
 
 func TestLiveWritesPlainLinesElsewhere(t *testing.T) {
 	var out strings.Builder
-	live := NewLive(&out, false, Style{Color: true})
-	play(live)
-	live.Close()
+	view := NewLive(&out, false, Style{Color: true})
+	play(view)
+	view.Close()
 	wantGolden(t, "live-plain.txt", out.String())
 }
 
 func TestLiveThinsOutButShowsEveryFault(t *testing.T) {
 	var out strings.Builder
-	live := NewLive(&out, false, Style{})
+	view := NewLive(&out, false, Style{})
 	for elapsed := second; elapsed <= time.Hour; elapsed += second {
-		p := Progress{Elapsed: elapsed - 3*ms, Duration: time.Hour}
+		p := live.Progress{Elapsed: elapsed - 3*ms, Duration: time.Hour}
 		if elapsed == 100*second {
 			p.Faults = []string{"blip"}
 		}
-		live.Update(p)
+		view.Update(p)
 	}
 	// The first second, each minute, and the fault's start and end.
 	if lines := strings.Count(out.String(), "\n"); lines != 63 || strings.Count(out.String(), "blip") != 1 {
@@ -91,18 +93,18 @@ func TestLiveThinsOutButShowsEveryFault(t *testing.T) {
 
 func TestLiveKeepsEveryMessageFromManyGoroutines(t *testing.T) {
 	var out strings.Builder
-	live := NewLive(&out, true, Style{})
+	view := NewLive(&out, true, Style{})
 	var group sync.WaitGroup
 	for range 8 {
 		group.Go(func() {
 			for range 20 {
-				live.Update(Progress{Elapsed: 2 * second, Duration: second})
-				live.Say("hello")
+				view.Update(live.Progress{Elapsed: 2 * second, Duration: second})
+				view.Say("hello")
 			}
 		})
 	}
 	group.Wait()
-	live.Close()
+	view.Close()
 	if got := screen(out.String()); got != strings.Repeat("hello\n", 160) {
 		t.Errorf("the screen shows %q", got)
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/facts"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -277,12 +278,12 @@ func fineDuration(d time.Duration) string {
 }
 
 // Totals lists the figures of the load, the writes and the generator.
-func (v *View) Totals() []Fact {
+func (v *View) Totals() []facts.Fact {
 	l := v.load
-	var totals []Fact
+	var totals []facts.Fact
 	add := func(subject string, lines ...string) {
 		for _, line := range lines {
-			totals = append(totals, Fact{Subject: subject, Text: line})
+			totals = append(totals, facts.Fact{Subject: subject, Text: line})
 		}
 	}
 	add("Planned", units.Count(l.Due))
@@ -307,9 +308,9 @@ func (v *View) Totals() []Fact {
 }
 
 // Failures counts the requests that failed or were not sent, for the n commonest reasons.
-func (v *View) Failures(n int) []Fact {
+func (v *View) Failures(n int) []facts.Fact {
 	commonest, _ := v.load.failures(n)
-	return each(commonest, func(f failure) Fact { return Fact{Subject: f.name, Text: units.Count(f.count)} })
+	return each(commonest, func(f failure) facts.Fact { return facts.Fact{Subject: f.name, Text: units.Count(f.count)} })
 }
 
 // Percentiles is a table with a heading row and a heading column. It is empty if no request was sent.

@@ -1,6 +1,11 @@
 package report
 
-import "io"
+import (
+	"io"
+
+	"github.com/cachedrill/cachedrill/internal/base/facts"
+	"github.com/cachedrill/cachedrill/internal/run/live"
+)
 
 // Terminal is View.Terminal.
 func Terminal(w io.Writer, run Run, style Style) error { return NewView(run).Terminal(w, style) }
@@ -16,3 +21,10 @@ func Summary(w io.Writer, run Run) error { return NewView(run).Summary(w) }
 
 // NotUndone is View.NotUndone.
 func (r Run) NotUndone() bool { return NewView(r).NotUndone() }
+
+// These have moved.
+type (
+	Progress = live.Progress
+	Section  = facts.Section
+	Fact     = facts.Fact
+)

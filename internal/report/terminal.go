@@ -84,28 +84,15 @@ func (p *page) bounds(bounds []Bound) {
 			lead: " " + style.Render(sign+" "+word) + "  ", strong: b.Verdict != assertions.Pass,
 			subject: b.Name, figures: []string{padLeft(b.Worst, width), b.Time}, cause: b.Cause.briefLines(),
 		}
-		if b.Verdict != assertions.Pass && !b.runInDoubt {
-			r.reason, r.details = reasonBeyondRow(b.Result), b.Details
+		if b.Verdict != assertions.Pass && !b.RunInDoubt {
+			r.details = b.Details
+			if !b.OnlyFigure { // or else the row says it all
+				r.reason = b.Reason
+			}
 		}
 		return r
 	})
 	p.table(len(" x pass  "), row{subject: "Bounds", figures: []string{padLeft("Worst", width), "When"}}, rows)
-}
-
-// reasonBeyondRow is empty if the reason only puts the bound, its worst figure and the time into a sentence.
-func reasonBeyondRow(result assertions.Result) string {
-	if result.When == nil {
-		return result.Reason
-	}
-	row := fmt.Sprintf(" from %s to %s was %s, ", units.Moment(result.When.From), units.Moment(result.When.To), Figure(result.Unit, result.Observed, result.AtLeast))
-	_, rest, _ := strings.Cut(result.Reason, row)
-	if most := result.Assertion.Max; most != nil && rest == "over the bound of "+most.String() {
-		return ""
-	}
-	if least := result.Assertion.Min; least != nil && rest == "under the bound of "+least.String() {
-		return ""
-	}
-	return result.Reason
 }
 
 func (p *page) chaos(steps []Step) {

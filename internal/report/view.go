@@ -152,8 +152,6 @@ type Bound struct {
 	StaleWindows []StaleWindow
 	// Cause is nil unless the bound was broken and the recording shows why.
 	Cause *Cause
-
-	runInDoubt bool
 }
 
 // StaleWindow is a stale window with the probes of the cache and the database that were made during it.
@@ -177,7 +175,6 @@ func (r Run) bounds() []Bound {
 		if probed >= 0 && b.Verdict == assertions.Fail {
 			b.Details = append(slices.Clone(b.Evidence), b.StaleWindows[probed].Layers()[0])
 		}
-		b.runInDoubt = repeatsDoubt(r.Judgement, result)
 		bounds[i] = b
 	}
 	return bounds
@@ -185,7 +182,7 @@ func (r Run) bounds() []Bound {
 
 // Why is the bound's reason. It does not repeat a doubt about the whole run, which is shown once above the bounds.
 func (b Bound) Why() string {
-	if b.runInDoubt {
+	if b.RunInDoubt {
 		return "the run itself is in doubt"
 	}
 	return b.Reason

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/facts"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -22,7 +23,7 @@ func TestWorkersAreShown(t *testing.T) {
 	}
 	const want = "2 of 3 did their share, clocks known to ±2ms, 3 MB sent to the leader, at most 50% of a core and 80 MB each"
 	load := NewView(run).Totals()
-	if !slices.Contains(load, Fact{"Workers", want}) || !slices.Contains(load, Fact{"Generator", "70% of a core, 130 MB at peak"}) {
+	if !slices.Contains(load, facts.Fact{Subject: "Workers", Text: want}) || !slices.Contains(load, facts.Fact{Subject: "Generator", Text: "70% of a core, 130 MB at peak"}) {
 		t.Errorf("the page has %q", load)
 	}
 	for _, text := range []string{render(t, terminal(Style{}), run), render(t, Markdown, run)} {

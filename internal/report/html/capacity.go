@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/base/facts"
 	"github.com/cachedrill/cachedrill/internal/report"
 )
 
@@ -20,7 +21,7 @@ type Search struct {
 // Variant is the search under one set of overrides. The only one has no name.
 type Variant struct {
 	Name, Headroom string
-	Facts          []report.Fact
+	Facts          []facts.Fact
 	Trials         []Trial
 }
 

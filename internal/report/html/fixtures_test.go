@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/base/facts"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -79,7 +80,7 @@ func incident(name string, length time.Duration) report.Run {
 func search(name string) Search {
 	s := Search{Title: name, Headline: name, Stopped: name, Verdict: assertions.Pass, Command: []string{name}}
 	for n, variant := range []string{name, "other"} {
-		v := Variant{Name: variant, Facts: []report.Fact{{Subject: name, Text: name}}}
+		v := Variant{Name: variant, Facts: []facts.Fact{{Subject: name, Text: name}}}
 		for repeat, scale := range []float64{1, 2 + float64(n), 1} {
 			v.Trials = append(v.Trials, Trial{Scale: scale, Verdict: assertions.Pass, Detail: name, Report: "trials/1/report.html", Bounds: []Reading{
 				{Bound: name, Unit: assertions.PerSecond, Observed: new(scale*100 - float64(repeat)), Max: new(250.0)},

@@ -7,13 +7,13 @@ import (
 	"unicode/utf8"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/base/facts"
 	"github.com/cachedrill/cachedrill/internal/base/units"
-	"github.com/cachedrill/cachedrill/internal/report"
 )
 
 // Sections puts the search into words: the answer, and then the trials behind it.
-func (r *Report) Sections(dir Folder) []report.Section {
-	head := report.Section{Title: "Capacity of " + r.Profile}
+func (r *Report) Sections(dir Folder) []facts.Section {
+	head := facts.Section{Title: "Capacity of " + r.Profile}
 	if r.Naive {
 		head.Title += " (naive)"
 	}
@@ -27,18 +27,18 @@ func (r *Report) Sections(dir Folder) []report.Section {
 	savedIn := fact("Saved in", string(dir))
 	if only := r.Variants[0]; len(only.Set) == 0 {
 		head.Facts = append(append(head.Facts, r.facts(only.Answer)...), savedIn)
-		return []report.Section{head, trialTable("Trials", only.Trials)}
+		return []facts.Section{head, trialTable("Trials", only.Trials)}
 	}
 	head.Facts = append(head.Facts, savedIn)
-	sections := []report.Section{head}
+	sections := []facts.Section{head}
 	for _, v := range r.Variants {
-		sections = append(sections, report.Section{Title: "With " + v.name(), Facts: r.facts(v.Answer)}, trialTable("Trials with "+v.name(), v.Trials))
+		sections = append(sections, facts.Section{Title: "With " + v.name(), Facts: r.facts(v.Answer)}, trialTable("Trials with "+v.name(), v.Trials))
 	}
 	// Last, where it is still on the screen.
 	return append(sections, r.sideBySide())
 }
 
-func fact(subject, text string) report.Fact { return report.Fact{Subject: subject, Text: text} }
+func fact(subject, text string) facts.Fact { return facts.Fact{Subject: subject, Text: text} }
 
 func (a Answer) headroom() (scale, peak string) {
 	switch {
@@ -52,15 +52,15 @@ func (a Answer) headroom() (scale, peak string) {
 	return scaleText(a.Scale), units.Rate(a.PeakRate)
 }
 
-func (r *Report) facts(a Answer) []report.Fact {
+func (r *Report) facts(a Answer) []facts.Fact {
 	headroom, peak := a.headroom()
 	if peak != "" {
 		headroom += " times the profile's load, a peak of " + peak
 	}
-	facts := []report.Fact{fact("Headroom", headroom), fact("Because", a.Reason)}
+	all := []facts.Fact{fact("Headroom", headroom), fact("Because", a.Reason)}
 	if need := r.Settings.Need; need > 0 {
 		met := map[assertions.Verdict]string{assertions.Pass: "met", assertions.Fail: "NOT MET", assertions.Inconclusive: "not shown"}
-		facts = append(facts, fact("Needed", "scale "+scaleText(need)+": "+met[a.Verdict]))
+		all = append(all, fact("Needed", "scale "+scaleText(need)+": "+met[a.Verdict]))
 	}
 	if a.FailsAt != nil {
 		subject, text := "Gives first", a.GivesFirst
@@ -70,18 +70,18 @@ func (r *Report) facts(a Answer) []report.Fact {
 		if len(a.broken) > 0 {
 			text += ": " + a.broken[0].figure()
 		}
-		facts = append(facts, fact(subject, text+", at scale "+scaleText(*a.FailsAt)))
+		all = append(all, fact(subject, text+", at scale "+scaleText(*a.FailsAt)))
 		for _, b := range a.broken[min(1, len(a.broken)):] {
-			facts = append(facts, fact("Also broken", b.Bound+": "+b.figure()))
+			all = append(all, fact("Also broken", b.Bound+": "+b.figure()))
 		}
 	}
 	for _, warning := range a.Warnings {
-		facts = append(facts, fact("Warning", warning))
+		all = append(all, fact("Warning", warning))
 	}
-	return facts
+	return all
 }
 
-func (r *Report) sideBySide() report.Section {
+func (r *Report) sideBySide() facts.Section {
 	var heading []string
 	for _, setting := range r.Variants[0].Set {
 		path, _, _ := strings.Cut(setting, "=")
@@ -107,7 +107,7 @@ func (r *Report) sideBySide() report.Section {
 	return table("Side by side", rows)
 }
 
-func trialTable(title string, trials []Trial) report.Section {
+func trialTable(title string, trials []Trial) facts.Section {
 	rows := [][]string{{"Step", "Scale", "Peak", "Seed", "Verdict", "Tightest bound"}}
 	for _, t := range trials {
 		rows = append(rows, []string{string(t.Purpose), scaleText(t.Scale), units.Rate(t.PeakRate), strconv.FormatUint(t.Seed, 10), t.word(), t.detail()})
@@ -136,8 +136,8 @@ func (t Trial) String() string {
 
 // table numbers the rows below the heading. All columns but the last are
 // the subject, so that a long last one wraps within itself.
-func table(title string, rows [][]string) report.Section {
-	section := report.Section{Title: title}
+func table(title string, rows [][]string) facts.Section {
+	section := facts.Section{Title: title}
 	if len(rows) == 1 {
 		return section
 	}
