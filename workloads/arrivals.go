@@ -16,11 +16,11 @@ func (w Workload) pacer(s schedule, random *rand.Rand, share Share) pacer {
 	case w.writesOnce():
 		return s.spread()
 	case w.Arrivals == Even:
-		return s.follow(share.dealCounts(evenCounts()))
+		return s.follow(share.shareCounts(evenCounts()))
 	case s.exactly > 0:
-		return s.follow(share.dealCounts(poissonCountsOf(s.exactly, random)))
+		return s.follow(share.shareCounts(poissonCountsOf(s.exactly, random)))
 	}
-	return s.follow(share.dealCounts(poissonCounts(random)))
+	return s.follow(share.shareCounts(poissonCounts(random)))
 }
 
 // follow turns arrivals at a rate of 1 into arrivals along the curve: a request that comes

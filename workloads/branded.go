@@ -38,7 +38,7 @@ func (c *Catalog) brandedRank(id string) (int64, bool) {
 }
 
 // brandedExpression gives ids from about the first year of the namespace's epoch, whichever that is.
-func (s spelling) brandedExpression() string { return s.namespace + `0[1-9][0-9A-Za-z]{9}` }
+func (s idFormat) brandedExpression() string { return s.namespace + `0[1-9][0-9A-Za-z]{9}` }
 
 // namespaceOf is empty unless id is branded.
 func namespaceOf(id []byte) string {

@@ -16,9 +16,9 @@ import (
 
 const (
 	// Much further out, a float64 no longer tells neighbouring ranks apart when zipf draws one.
-	mostKeys      = int64(1_000_000_000_000)
-	widestPadding = 18
-	longestID     = keyfile.LongestID
+	maxKeys     = int64(1_000_000_000_000)
+	maxPadding  = 18
+	maxIDLength = keyfile.LongestID
 )
 
 // Keys is a profile's keys block: the ids that exist.
@@ -60,7 +60,7 @@ type Catalog struct {
 	// table holds the keys if they come from a file, and aliases draws from it by weight.
 	table    *keyfile.Table
 	aliases  func() aliasTable
-	spelling func() spelling
+	spelling func() idFormat
 }
 
 var formatParts = regexp.MustCompile(`(?s)^(.*?)\$\{n(?::([0-9]+))?\}(.*)$`)
@@ -76,8 +76,8 @@ func (k Keys) Open() (*Catalog, error) {
 		problems.Addf("file", "the key is missing, though others say how to read it; add file: PATH, or keep only count and format")
 	case k.Count < 1:
 		problems.Addf("count", "%d is not a number of keys; say how many exist, from 1 up, or list them with file: PATH", k.Count)
-	case k.Count > mostKeys:
-		problems.Addf("count", "%s is over the limit; use at most %s keys", units.Count(k.Count), units.Count(mostKeys))
+	case k.Count > maxKeys:
+		problems.Addf("count", "%s is over the limit; use at most %s keys", units.Count(k.Count), units.Count(maxKeys))
 	}
 	catalog := &Catalog{count: k.Count}
 	if k.Format != "" {
@@ -87,11 +87,11 @@ func (k Keys) Open() (*Catalog, error) {
 		return nil, err
 	}
 	last := catalog.ID(k.Count)
-	ids := spelling{digits: catalog.prefix+catalog.suffix == "", padded: catalog.width > 1, longest: len(last)}
+	ids := idFormat{digits: catalog.prefix+catalog.suffix == "", padded: catalog.width > 1, longest: len(last)}
 	if catalog.branded {
 		ids.namespace = catalog.prefix
 	}
-	catalog.spelling = func() spelling { return ids }
+	catalog.spelling = func() idFormat { return ids }
 	return catalog, nil
 }
 
@@ -112,8 +112,8 @@ func (c *Catalog) setFormat(format string) error {
 	}
 	if padding := parts[2]; padding != "" {
 		width, err := strconv.Atoi(padding)
-		if err != nil || width < 1 || width > widestPadding {
-			return problem.At("", "cannot pad to %s digits; use 1 to %d, and put further zeros before the ${n}", padding, widestPadding)
+		if err != nil || width < 1 || width > maxPadding {
+			return problem.At("", "cannot pad to %s digits; use 1 to %d, and put further zeros before the ${n}", padding, maxPadding)
 		}
 		c.width = width
 	}
@@ -124,8 +124,8 @@ func checkID(id string) error {
 	switch {
 	case id == "":
 		return problem.At("", "the id is empty; write a key's id")
-	case len(id) > longestID:
-		return problem.At("", "the id is %s bytes long; use at most %s", units.Count(len(id)), units.Count(longestID))
+	case len(id) > maxIDLength:
+		return problem.At("", "the id is %s bytes long; use at most %s", units.Count(len(id)), units.Count(maxIDLength))
 	case !utf8.ValidString(id) || strings.ContainsFunc(id, unicode.IsControl):
 		return problem.At("", "%q holds a character that is not text; remove it", id)
 	}
@@ -169,7 +169,7 @@ func (c *Catalog) Rank(id string) (int64, bool) {
 	}
 	digits, hasPrefix := strings.CutPrefix(id, c.prefix)
 	digits, hasSuffix := strings.CutSuffix(digits, c.suffix)
-	if !hasPrefix || !hasSuffix || digits == "" || len(digits) < c.width || len(digits) > widestPadding {
+	if !hasPrefix || !hasSuffix || digits == "" || len(digits) < c.width || len(digits) > maxPadding {
 		return 0, false
 	}
 	if digits[0] == '0' && len(digits) > c.width {
@@ -197,7 +197,7 @@ func (c *Catalog) rankOf(id []byte) (rank int64) {
 		row, _ := c.table.Find(id) // -1 if there is none
 		return int64(row) + 1
 	}
-	if len(id) <= len(c.prefix)+widestPadding+len(c.suffix) {
+	if len(id) <= len(c.prefix)+maxPadding+len(c.suffix) {
 		rank, _ = c.Rank(string(id))
 	}
 	return rank

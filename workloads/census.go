@@ -8,7 +8,7 @@ import (
 )
 
 // A census stops taking new ids at either limit.
-const mostLoggedKeys, mostLoggedKeyBytes = 1_000_000, 32 << 20
+const maxLoggedKeys, maxLoggedKeyBytes = 1_000_000, 32 << 20
 
 // Census makes a catalog of the ids in logs. Its zero value is empty.
 type Census struct {
@@ -29,7 +29,7 @@ func (c *Census) add(id []byte) {
 		c.keys[place].reads++
 		return
 	}
-	if len(c.keys) == mostLoggedKeys || c.bytes > mostLoggedKeyBytes {
+	if len(c.keys) == maxLoggedKeys || c.bytes > maxLoggedKeyBytes {
 		c.leftOut++
 		return
 	}

@@ -66,7 +66,7 @@ func FuzzQueryParameter(f *testing.F) {
 			return
 		}
 		request := Request{ID: []byte(id)}
-		w.varier(1, Share{}).vary(&request)
+		w.variation(1, Share{}).vary(&request)
 		sent, err := url.ParseQuery(string(request.Query))
 		if err != nil || bytes.ContainsAny(request.Query, " #\r\n") || len(request.Query) > 0 && (len(sent) != 1 || len(sent[name]) != 1) {
 			t.Errorf("the query is %q", request.Query)

@@ -25,7 +25,7 @@ func (k Keys) openFile() (*Catalog, error) {
 func catalogOf(table *keyfile.Table) *Catalog {
 	c := &Catalog{count: int64(table.Len()), table: table}
 	c.aliases = sync.OnceValue(func() aliasTable { return newAliasTable(table.Len(), table.Share) })
-	c.spelling = sync.OnceValue(func() spelling { return spellingOf(table) })
+	c.spelling = sync.OnceValue(func() idFormat { return idFormatOf(table) })
 	return c
 }
 

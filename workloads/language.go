@@ -4,19 +4,19 @@ import (
 	"unicode/utf8"
 )
 
-// mostDrawn is more ids than a run can ask for, and small enough
+// maxDrawn is more ids than a run can ask for, and small enough
 // that a count of it for every character there is still fits 64 bits.
-const mostDrawn = 1 << 42
+const maxDrawn = 1 << 42
 
 // language is a state of a deterministic automaton without cycles, and stands for the
 // strings that lead from it to an end. Each has one path, so different paths give different ids.
 type language struct {
 	ends  bool
 	edges []edge
-	// count is the number of strings, or at least mostDrawn if there are that many.
+	// count is the number of strings, or at least maxDrawn if there are that many.
 	count uint64
-	// vast counts the characters after which there are still mostDrawn strings.
-	vast uint64
+	// saturatedEdges counts the characters after which there are still maxDrawn strings.
+	saturatedEdges uint64
 	// longest is the length of the longest string, in characters.
 	longest int
 }
@@ -28,7 +28,7 @@ type edge struct {
 	to    *language
 }
 
-func (l *language) size() uint64 { return min(l.count, mostDrawn) }
+func (l *language) size() uint64 { return min(l.count, maxDrawn) }
 
 func (l *language) add(e edge) {
 	if e.to.count == 0 {
@@ -37,8 +37,8 @@ func (l *language) add(e edge) {
 	l.edges = append(l.edges, e)
 	l.count += e.width * e.to.size()
 	l.longest = max(l.longest, e.to.longest+1)
-	if e.to.count >= mostDrawn {
-		l.vast += e.width
+	if e.to.count >= maxDrawn {
+		l.saturatedEdges += e.width
 	}
 }
 
@@ -47,11 +47,11 @@ func (l *language) add(e edge) {
 func (l *language) appendAt(dst []byte, index, salt uint64) []byte {
 	const golden = 0x9e3779b97f4a7c15
 	noise := scramble(index ^ salt)
-	for l.vast > 0 {
+	for l.saturatedEdges > 0 {
 		noise += golden
-		n := scramble(noise) % l.vast
+		n := scramble(noise) % l.saturatedEdges
 		for _, e := range l.edges {
-			if e.to.count < mostDrawn {
+			if e.to.count < maxDrawn {
 				continue
 			}
 			if n < e.width {

@@ -63,8 +63,8 @@ func (w Workload) validateMalformed(catalog *Catalog) error {
 	return problems.Err()
 }
 
-// spoiled gives each id that pick draws one of the workload's flaws, in turn.
-func (w Workload) spoiled(pick picker, options Options) picker {
+// malformed gives each id that pick draws one of the workload's flaws, in turn.
+func (w Workload) malformed(pick picker, options Options) picker {
 	if len(w.Malformed) == 0 {
 		return pick
 	}
@@ -81,7 +81,7 @@ func (w Workload) spoiled(pick picker, options Options) picker {
 
 // spoil changes a well-formed id in place. Where it can, it leaves the id right in
 // every other way, so that each of a target's checks is tried alone.
-func (c *Catalog) spoil(id []byte, flaw Flaw, ids spelling) []byte {
+func (c *Catalog) spoil(id []byte, flaw Flaw, ids idFormat) []byte {
 	end := len(id) - len(c.suffix)
 	switch {
 	case flaw == WrongLength && (ids.uuids || ids.namespace != ""):

@@ -10,13 +10,13 @@ import (
 )
 
 func TestBrandedIDsGiveBackTheirRank(t *testing.T) {
-	catalog := open(t, mostKeys, "USR${snowflake}")
+	catalog := open(t, maxKeys, "USR${snowflake}")
 	rapid.Check(t, func(t *rapid.T) {
-		n := rapid.Int64Range(1, 2*mostKeys).Draw(t, "n")
+		n := rapid.Int64Range(1, 2*maxKeys).Draw(t, "n")
 		id := catalog.ID(n)
 		snowflake, ok := branded.Parse(id, "USR")
 		rank, found := catalog.Rank(id)
-		if !ok || branded.Minted(snowflake).UTC().Year() != 2024 || found != (n <= mostKeys) || found && rank != n {
+		if !ok || branded.Minted(snowflake).UTC().Year() != 2024 || found != (n <= maxKeys) || found && rank != n {
 			t.Fatalf("key %d is %s, which has rank %d", n, id, rank)
 		}
 	})

@@ -14,8 +14,8 @@ import (
 	"github.com/cachedrill/cachedrill/internal/traffic/keyfile"
 )
 
-// spelling is what all of a catalog's ids have in common.
-type spelling struct {
+// idFormat is what all of a catalog's ids have in common.
+type idFormat struct {
 	digits, uuids bool
 	// padded is set if a number opens with a zero, and capitals if a UUID has any.
 	padded, capitals bool
@@ -24,8 +24,8 @@ type spelling struct {
 	namespace string
 }
 
-func spellingOf(table *keyfile.Table) spelling {
-	s := spelling{digits: true, uuids: true, namespace: namespaceOf(table.ID(0))}
+func idFormatOf(table *keyfile.Table) idFormat {
+	s := idFormat{digits: true, uuids: true, namespace: namespaceOf(table.ID(0))}
 	for row := 0; row < table.Len() && (s.digits || s.uuids || s.namespace != ""); row++ {
 		id := table.ID(row)
 		if s.namespace != "" && namespaceOf(id) != s.namespace {
@@ -55,7 +55,7 @@ func isUUID(id []byte) bool {
 }
 
 // digitsExpression gives numbers that fit the column that the ids fit, far from short ids.
-func (s spelling) digitsExpression() string {
+func (s idFormat) digitsExpression() string {
 	const fitsInt32 = 9
 	switch {
 	case s.digits && s.padded:
@@ -66,7 +66,7 @@ func (s spelling) digitsExpression() string {
 	return `[1-9]\d{8}`
 }
 
-func (s spelling) uuidExpression() string {
+func (s idFormat) uuidExpression() string {
 	if s.uuids && s.capitals {
 		return `[0-9A-F]{8}-[0-9A-F]{4}-4[0-9A-F]{3}-[89AB][0-9A-F]{3}-[0-9A-F]{12}`
 	}
@@ -89,7 +89,7 @@ func (w Workload) language(catalog *Catalog) (*language, error) {
 		return compileLanguage(ids.brandedExpression())
 	case named == "":
 		return nil, fmt.Errorf(`ids such as %q do not show what one that does not exist looks like; add pattern: with digits, uuid or a regular expression, such as 'SKU-\d{6}'`, catalog.ID(1))
-	case len(w.Pattern) > longestID:
+	case len(w.Pattern) > maxIDLength:
 		return nil, errors.New("the pattern is over 1,024 bytes long; make it shorter")
 	}
 	return compileLanguage(w.Pattern)
@@ -120,9 +120,9 @@ func (w Workload) validateEnumeration(catalog *Catalog, duration time.Duration) 
 		return problem.Under("pattern", err)
 	}
 	// Passing over the ids that exist would otherwise hold up the schedule.
-	const leastAbsentShare = 0.01
+	const minAbsentShare = 0.01
 	switch room, requests := catalog.absentIn(ids), w.Expected(catalog, duration, 1, 0, duration); {
-	case room < leastAbsentShare*float64(ids.size()):
+	case room < minAbsentShare*float64(ids.size()):
 		return problem.At("pattern", "all or nearly all ids of the pattern exist; give a pattern with more of them")
 	case room < math.Floor(requests):
 		return problem.At("pattern", "the workload asks for about %s ids, and the pattern has only %s that do not exist; give a pattern with more of them, or lower the rate",

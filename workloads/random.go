@@ -23,8 +23,8 @@ type permutation struct {
 
 func newPermutation(size int64, random *rand.Rand) *permutation {
 	// Narrower halves mix too little for small catalogs to be sampled evenly.
-	const leastHalfBits = 4
-	p := &permutation{size: uint64(size), halfBits: max(leastHalfBits, (bits.Len64(uint64(size))+1)/2)}
+	const minHalfBits = 4
+	p := &permutation{size: uint64(size), halfBits: max(minHalfBits, (bits.Len64(uint64(size))+1)/2)}
 	for i := range p.roundKeys {
 		p.roundKeys[i] = random.Uint64()
 	}

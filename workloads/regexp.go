@@ -11,13 +11,13 @@ import (
 
 const (
 	// openRepeats is how far *, + and {n,} go beyond their least.
-	openRepeats    = 8
-	longestPattern = 256
-	mostStates     = 10_000
-	mostSteps      = 20_000_000
+	openRepeats      = 8
+	maxPatternLength = 256
+	maxStates        = 10_000
+	maxSteps         = 20_000_000
 )
 
-var errIntricate = errors.New("the pattern is too intricate to count its ids; use fewer optional and repeated parts")
+var errPatternTooComplex = errors.New("the pattern is too intricate to count its ids; use fewer optional and repeated parts")
 
 // compileLanguage returns the ids that match the whole expression.
 func compileLanguage(expression string) (*language, error) {
@@ -30,11 +30,11 @@ func compileLanguage(expression string) (*language, error) {
 	}
 	// Bounding multiplies nested repeats, so the parser's limits on size must hold for the result too.
 	if _, err := syntax.Parse(tree.String(), syntax.Perl); err != nil {
-		return nil, errIntricate
+		return nil, errPatternTooComplex
 	}
 	program, err := syntax.Compile(tree.Simplify())
 	if err != nil {
-		return nil, errIntricate
+		return nil, errPatternTooComplex
 	}
 	d := determiniser{program: program, known: map[string]*language{}}
 	start, err := d.state([]uint32{uint32(program.Start)}, 0)
@@ -77,10 +77,10 @@ func (d *determiniser) state(reached []uint32, depth int) (*language, error) {
 	waiting, ends := d.follow(reached, depth == 0)
 	key := fmt.Sprint(waiting, ends)
 	switch known := d.known[key]; {
-	case depth > longestPattern || known != nil && depth+known.longest > longestPattern:
-		return nil, fmt.Errorf("the pattern gives ids of over %d characters; make it shorter", longestPattern)
-	case len(d.known) > mostStates || d.steps > mostSteps:
-		return nil, errIntricate
+	case depth > maxPatternLength || known != nil && depth+known.longest > maxPatternLength:
+		return nil, fmt.Errorf("the pattern gives ids of over %d characters; make it shorter", maxPatternLength)
+	case len(d.known) > maxStates || d.steps > maxSteps:
+		return nil, errPatternTooComplex
 	case known != nil:
 		return known, nil
 	}

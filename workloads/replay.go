@@ -10,14 +10,14 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/units"
 )
 
-const slowestReplay, fastestReplay = 0.001, 100_000
+const minReplaySpeed, maxReplaySpeed = 0.001, 100_000
 
 // timed reports whether the workload takes its timing from a log.
 func (w Workload) timed() bool { return w.survey != nil && w.survey.stats.Timed }
 
 func (w Workload) validateSpeed() error {
-	if !(w.Speed >= slowestReplay && w.Speed <= fastestReplay) {
-		return problem.At("speed", "%v is out of range; write a number from %v to %d, such as 2 for twice as fast", w.Speed, slowestReplay, fastestReplay)
+	if !(w.Speed >= minReplaySpeed && w.Speed <= maxReplaySpeed) {
+		return problem.At("speed", "%v is out of range; write a number from %v to %d, such as 2 for twice as fast", w.Speed, minReplaySpeed, maxReplaySpeed)
 	}
 	return nil
 }

@@ -102,7 +102,7 @@ func (s logSource) request(e *logs.Entry) (r Request, usable bool) {
 		}
 	}
 	if s.catalog != nil && len(r.ID) > 0 {
-		// Only a logged answer can outweigh the profile's word on which keys exist.
+		// The profile says which keys exist, unless the log has a status for the request.
 		served := e.Status/100 == 2 || e.Status == http.StatusNotModified
 		r.Rank = s.catalog.rankOf(r.ID)
 		if r.Rank == 0 && r.NoPage == 0 && !served {
@@ -123,7 +123,7 @@ func idOf(e *logs.Entry) []byte {
 			}
 		}
 	}
-	if len(id) > longestID || !utf8.Valid(id) || bytes.ContainsFunc(id, unicode.IsControl) {
+	if len(id) > maxIDLength || !utf8.Valid(id) || bytes.ContainsFunc(id, unicode.IsControl) {
 		return nil
 	}
 	return id

@@ -37,7 +37,7 @@ func newReplayer(s *survey, catalog *Catalog) *replayer {
 		defer close(r.filled)
 		r.failure = r.readAhead(s)
 	}()
-	r.turn()
+	r.nextBatch()
 	return r
 }
 
@@ -72,8 +72,8 @@ func (r *replayer) readAhead(s *survey) error {
 	return nil
 }
 
-// turn moves on to the next batch, which is nil if there is none.
-func (r *replayer) turn() {
+// nextBatch moves on to the next batch, which is nil if there is none.
+func (r *replayer) nextBatch() {
 	if r.current != nil {
 		r.free <- r.current
 	}
@@ -86,7 +86,7 @@ func (r *replayer) turn() {
 // next returns a request that is valid until the next call, or nil.
 func (r *replayer) next() *Request {
 	if r.current != nil && r.at == len(r.current.requests) {
-		r.turn()
+		r.nextBatch()
 	}
 	if r.current == nil {
 		return nil

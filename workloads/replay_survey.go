@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// mostRateSteps bounds the steps of a log's rate over time, which last a second if that fits.
-	mostRateSteps = 4000
-	samplesKept   = 3
+	// maxRateSteps bounds the steps of a log's rate over time, which last a second if that fits.
+	maxRateSteps = 4000
+	samplesKept  = 3
 )
 
 // LogOptions is what a replay needs to know of the run before it reads its log.
@@ -86,7 +86,7 @@ func (s *survey) take(w Workload, options LogOptions) error {
 	}
 	defer pass.reader.Close()
 	room := max(w.end(options.Duration)-w.At, 0)
-	step := time.Second * (room/time.Second/mostRateSteps + 1)
+	step := time.Second * (room/time.Second/maxRateSteps + 1)
 	var counts []int64
 	for b := new(batch); pass.fill(b); {
 		s.sums = append(s.sums, b.sum)

@@ -59,8 +59,8 @@ func (s Share) positions() func() int64 {
 	}
 }
 
-// dealCounts passes over the other workers' arrivals, without working out their times.
-func (s Share) dealCounts(next func() float64) func() float64 {
+// shareCounts passes over the other workers' arrivals, without working out their times.
+func (s Share) shareCounts(next func() float64) func() float64 {
 	if s.stride() == 1 {
 		return next
 	}
@@ -74,8 +74,8 @@ func (s Share) dealCounts(next func() float64) func() float64 {
 	}
 }
 
-// dealPace passes over the other workers' turns of a pacer that has to take every step.
-func (s Share) dealPace(pace pacer) pacer {
+// sharePace passes over the other workers' turns of a pacer that has to take every step.
+func (s Share) sharePace(pace pacer) pacer {
 	others := s.Index
 	return func() (time.Duration, bool) {
 		for range others {

@@ -31,11 +31,11 @@ type Request struct {
 
 // Name is the id, or else the start of Path, without its query or parameters.
 func (r *Request) Name() []byte {
-	const longestName = 200
+	const maxNameLength = 200
 	if len(r.ID) > 0 {
 		return r.ID
 	}
-	name := r.Path[:min(len(r.Path), longestName)]
+	name := r.Path[:min(len(r.Path), maxNameLength)]
 	if end := bytes.IndexAny(name, "?;#"); end >= 0 {
 		return name[:end]
 	}
@@ -69,8 +69,8 @@ type Options struct {
 type Stream struct {
 	pace pacer
 	pick picker
-	// varier is nil unless the workload has personas or a query.
-	varier *varier
+	// variation is nil unless the workload has personas or a query.
+	variation *variation
 	// left counts down the requests of a workload that is done after so many; otherwise it is negative.
 	left int64
 	// replayer is nil unless the requests come from a log.
@@ -90,11 +90,11 @@ func (w Workload) Stream(options Options) *Stream {
 	}
 	// Times and keys have separate sources, so that another rate leaves the order of keys alone.
 	arrivals := randomFor(options.Seed, "arrivals", w.Name)
-	stream := &Stream{varier: w.varier(options.Seed, options.Share), left: -1}
+	stream := &Stream{variation: w.variation(options.Seed, options.Share), left: -1}
 	if w.survey != nil {
 		stream.pace = w.pacer(s, arrivals, Share{})
 		w.replay(stream, s, options)
-		stream.pace = options.Share.dealPace(stream.pace)
+		stream.pace = options.Share.sharePace(stream.pace)
 	} else {
 		stream.pace, stream.pick = w.pacer(s, arrivals, options.Share), w.picker(options)
 	}
@@ -113,7 +113,7 @@ func (w Workload) picker(options Options) picker {
 	case HotKey:
 		return pickHot(options.Catalog, w.named(), random)
 	case Enumeration:
-		return w.spoiled(w.pickEnumerated(options), options)
+		return w.malformed(w.pickEnumerated(options), options)
 	case Scan:
 		return pickInOrder(options.Catalog, options.Share)
 	case Write:
@@ -140,8 +140,8 @@ func (s *Stream) Next(request *Request) bool {
 	s.left--
 	request.Due = due
 	s.pick(request)
-	if s.varier != nil {
-		s.varier.vary(request)
+	if s.variation != nil {
+		s.variation.vary(request)
 	}
 	return true
 }

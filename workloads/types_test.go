@@ -48,7 +48,7 @@ func TestEnumerationIsWellFormedAndScattered(t *testing.T) {
 
 func TestEnumerationsNeverRepeatEvenWhenIDsRunOut(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		count := rapid.SampledFrom([]int64{1, 500, 997, 998, 999, 1000, 2e9, mostKeys}).Draw(t, "count")
+		count := rapid.SampledFrom([]int64{1, 500, 997, 998, 999, 1000, 2e9, maxKeys}).Draw(t, "count")
 		format := rapid.SampledFrom([]string{"k${n}", "${n:3}", "${n:18}"}).Draw(t, "format")
 		options := Options{Catalog: open(t, count, format), Duration: second, Seed: rapid.Uint64().Draw(t, "seed")}
 		for i := range rapid.IntRange(1, 4).Draw(t, "workloads") {

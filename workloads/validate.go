@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	mostStages      = 10_000
-	mostConnections = 50_000
+	maxStages      = 10_000
+	maxConnections = 50_000
 	// A long list that is all in the wrong format needs only its first few complaints.
-	mostKeyProblems = 5
+	maxKeyProblems = 5
 )
 
 // Validate returns everything that is wrong with the workload in a run of the given
@@ -29,8 +29,8 @@ func (w Workload) Validate(catalog *Catalog, duration time.Duration) error {
 	case w.At >= duration:
 		problems.Addf("at", "%s is not before the end of the run at %s; start sooner, or lengthen the run", w.At, duration)
 	}
-	if len(w.Client) > longestID || strings.ContainsFunc(w.Client, func(r rune) bool { return r < ' ' || r > '~' }) {
-		problems.Addf("client", "the name cannot be sent in a header; use up to %s printable ASCII characters", units.Count(longestID))
+	if len(w.Client) > maxIDLength || strings.ContainsFunc(w.Client, func(r rune) bool { return r < ' ' || r > '~' }) {
+		problems.Addf("client", "the name cannot be sent in a header; use up to %s printable ASCII characters", units.Count(maxIDLength))
 	}
 	_, queryErr := w.parameters()
 	problems.Add("query", queryErr)
@@ -76,15 +76,15 @@ func (w Workload) validateClosedLoop() error {
 		return problem.At("stages", "a closed loop has no rate to ramp; remove the stages, or replace max with a rate")
 	case w.Connections < 1:
 		return problem.At("connections", "rate: max needs a number of connections from 1 up; add one, such as connections: 64")
-	case w.Connections > mostConnections:
-		return problem.At("connections", "%s is over the limit; use at most %s", units.Count(w.Connections), units.Count(mostConnections))
+	case w.Connections > maxConnections:
+		return problem.At("connections", "%s is over the limit; use at most %s", units.Count(w.Connections), units.Count(maxConnections))
 	}
 	return nil
 }
 
 func (w Workload) validateOpenLoop(duration time.Duration) error {
-	if len(w.Stages) > mostStages {
-		return problem.At("stages", "%s stages are over the limit; use at most %s", units.Count(len(w.Stages)), units.Count(mostStages))
+	if len(w.Stages) > maxStages {
+		return problem.At("stages", "%s stages are over the limit; use at most %s", units.Count(len(w.Stages)), units.Count(maxStages))
 	}
 	var problems problem.List
 	if w.Connections != 0 {
@@ -141,7 +141,7 @@ func (w Workload) validateNamed(catalog *Catalog) error {
 			err = problem.At("", "%q is listed twice; remove one", id)
 		}
 		seen[id] = true
-		if err != nil && complaints < mostKeyProblems {
+		if err != nil && complaints < maxKeyProblems {
 			problems.Add(fmt.Sprintf("keys.%d", i), err)
 			complaints++
 		}

@@ -65,7 +65,7 @@ func TestOpenRefuses(t *testing.T) {
 		key, words string
 	}{
 		{Keys{}, "count", "from 1 up"},
-		{Keys{Count: mostKeys + 1}, "count", "1,000,000,000,000"},
+		{Keys{Count: maxKeys + 1}, "count", "1,000,000,000,000"},
 		{Keys{Count: 1, Format: "k${id}"}, "format", "no ${n}"},
 		{Keys{Count: 1, Format: "${n}-${n}"}, "format", "more than one"},
 		{Keys{Count: 1, Format: "${env:X}${n}"}, "format", "more than one"},
@@ -79,8 +79,8 @@ func TestOpenRefuses(t *testing.T) {
 
 func TestIDsAndRanksCorrespond(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		catalog := open(t, mostKeys, rapid.StringMatching(`[a-z0-9é{]{0,3}\$\{n(:[1-9])?\}[0-9}/]{0,2}`).Draw(t, "format"))
-		rank := rapid.Int64Range(1, mostKeys).Draw(t, "rank")
+		catalog := open(t, maxKeys, rapid.StringMatching(`[a-z0-9é{]{0,3}\$\{n(:[1-9])?\}[0-9}/]{0,2}`).Draw(t, "format"))
+		rank := rapid.Int64Range(1, maxKeys).Draw(t, "rank")
 		if got, found := catalog.Rank(catalog.ID(rank)); !found || got != rank {
 			t.Fatalf("%q has rank %d, want %d", catalog.ID(rank), got, rank)
 		}

@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	mostParameters = 100
-	// longestQueryText bounds a parameter's name and each of its values.
-	longestQueryText = 8000
+	maxParameters = 100
+	// maxQueryText bounds a parameter's name and each of its values.
+	maxQueryText = 8000
 )
 
 // The indexes of a query value's template variables.
@@ -42,9 +42,9 @@ type parameter struct {
 	values []template.Template
 }
 
-// varier draws each request's persona and query. Each has a source of its own, so
+// variation draws each request's persona and query. Each has a source of its own, so
 // that adding either leaves the other, the keys and the times as they were.
-type varier struct {
+type variation struct {
 	personas        int
 	parameters      []parameter
 	persona, values *rand.Rand
@@ -52,19 +52,19 @@ type varier struct {
 	value, query    []byte
 }
 
-// varier returns nil if the workload's requests differ only in their keys.
-func (w Workload) varier(seed uint64, share Share) *varier {
+// variation returns nil if the workload's requests differ only in their keys.
+func (w Workload) variation(seed uint64, share Share) *variation {
 	if len(w.Personas) == 0 && len(w.Query) == 0 {
 		return nil
 	}
 	parameters, _ := w.parameters() // Validate has accepted them
-	return &varier{
+	return &variation{
 		personas: len(w.Personas), parameters: parameters,
 		persona: share.random(seed, "personas", w.Name), values: share.random(seed, "query", w.Name),
 	}
 }
 
-func (v *varier) vary(request *Request) {
+func (v *variation) vary(request *Request) {
 	if v.personas > 0 {
 		request.Persona = v.persona.IntN(v.personas)
 	}
@@ -90,14 +90,14 @@ func (v *varier) vary(request *Request) {
 
 // parameters compiles the query, in order of name.
 func (w Workload) parameters() ([]parameter, error) {
-	if len(w.Query) > mostParameters {
-		return nil, problem.At("", "%s parameters are over the limit; use at most %d", units.Count(len(w.Query)), mostParameters)
+	if len(w.Query) > maxParameters {
+		return nil, problem.At("", "%s parameters are over the limit; use at most %d", units.Count(len(w.Query)), maxParameters)
 	}
 	var problems problem.List
 	var all []parameter
 	for _, name := range slices.Sorted(maps.Keys(w.Query)) {
 		switch values := w.Query[name]; {
-		case name == "" || len(name) > longestQueryText || strings.ContainsAny(name, "?&=") || strings.Contains(name, "${"):
+		case name == "" || len(name) > maxQueryText || strings.ContainsAny(name, "?&=") || strings.Contains(name, "${"):
 			problems.Addf(name, "%.40q cannot name a parameter; write only the name, as in utm_source: [mail, ads]", name)
 		case !slices.ContainsFunc(values, func(value string) bool { return value != "" }):
 			problems.Addf(name, `the parameter has no value, so it would never be sent; give it a list, as in [mail, ads], or "${random}"`)
@@ -114,8 +114,8 @@ func newParameter(name string, values []string) (parameter, error) {
 	pair, err := template.Compile(url.QueryEscape(name)+"=${value}", template.Form, template.Scope{Variables: []string{"value"}})
 	p := parameter{pair: pair}
 	for _, text := range values {
-		if len(text) > longestQueryText {
-			return p, fmt.Errorf("a value is too long; use at most %s bytes", units.Count(longestQueryText))
+		if len(text) > maxQueryText {
+			return p, fmt.Errorf("a value is too long; use at most %s bytes", units.Count(maxQueryText))
 		}
 		value, err := template.Compile(text, template.Plain, queryScope)
 		if err != nil {

@@ -10,7 +10,7 @@ import (
 )
 
 // Every written key is read before the run, watched during it and restored after it.
-const mostWrittenKeys = 100_000
+const maxWrittenKeys = 100_000
 
 func (w Workload) validateWrite(catalog *Catalog, duration time.Duration) error {
 	var problems problem.List
@@ -35,8 +35,8 @@ func (w Workload) validateWrite(catalog *Catalog, duration time.Duration) error 
 		problems.Addf("absent", "%s chooses keys that exist; name the new ids with key or keys", given[0])
 	case count < 1:
 		problems.Addf(given[0], "%d is not a number of keys; use 1 or more", count)
-	case count > mostWrittenKeys:
-		problems.Addf(given[0], "%s keys are too many to watch and restore; write at most %s", units.Count(count), units.Count(mostWrittenKeys))
+	case count > maxWrittenKeys:
+		problems.Addf(given[0], "%s keys are too many to watch and restore; write at most %s", units.Count(count), units.Count(maxWrittenKeys))
 	case len(w.named()) > 0:
 		problems.Add("", w.validateNamed(catalog))
 	case catalog != nil && count > catalog.Len():

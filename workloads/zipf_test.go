@@ -69,7 +69,7 @@ func TestZipfIsRightInTheFarTail(t *testing.T) {
 
 func TestZipfAtTheExtremes(t *testing.T) {
 	const draws = 5000
-	for _, keys := range []int64{1, 1e9, mostKeys} {
+	for _, keys := range []int64{1, 1e9, maxKeys} {
 		for _, exponent := range []float64{0, 0.5, 1, 60, math.MaxFloat64} {
 			var mean float64
 			drawZipf(t, keys, exponent, draws, func(rank int64) { mean += float64(rank) / draws })

@@ -15,7 +15,7 @@ func (s *Shop) Preview(r Request, written int64) (Answer, error) {
 func atLeastVersion(s *server) {
 	s.preview = func(r Request, written int64) (Answer, error) {
 		if err := s.admit(r); err != nil {
-			return turnAway(err)
+			return rejection(err)
 		}
 		found, err := s.lookup(s.shop.Key(r.ID))
 		if err != nil {

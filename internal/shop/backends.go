@@ -105,7 +105,7 @@ type Store interface {
 	Stream
 	// Read returns the row as it was when the query began.
 	Read(from Role, id string) (Product, error)
-	// Version is the version of that row. It is a look at an index, and quick whatever a row's query takes.
+	// Version is the version of that row. It reads only an index, so it is quick however slow a row's query is.
 	Version(from Role, id string) (int64, error)
 	// SetPrice commits on the primary and returns the new row. It creates nothing.
 	SetPrice(id string, price int64) (Product, error)

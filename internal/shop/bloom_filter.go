@@ -14,8 +14,8 @@ import (
 const (
 	bloomFilterName = "bloom-filter"
 	bypassName      = "bypass-uncertain-filter"
-	// roomForNewIDs is added to the filter's size. Beyond it more absent ids get through, and no product is lost.
-	roomForNewIDs = 1000
+	// spareFilterIDs is added to the filter's size. Beyond it more absent ids get through, and no product is lost.
+	spareFilterIDs = 1000
 )
 
 // BloomFilter describes the filter of the ids that exist.
@@ -51,7 +51,7 @@ type idFilter struct {
 
 func newIDFilter(config BloomFilter, on Backends) *idFilter {
 	count := on.Catalog.Len()
-	f := &idFilter{clock: on.Clock, lag: config.UpdateLag, ids: bloom.NewWithEstimates(uint(count+roomForNewIDs), config.FalsePositives)}
+	f := &idFilter{clock: on.Clock, lag: config.UpdateLag, ids: bloom.NewWithEstimates(uint(count+spareFilterIDs), config.FalsePositives)}
 	for rank := range count {
 		f.ids.AddString(on.Catalog.ID(rank + 1))
 	}

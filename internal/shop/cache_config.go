@@ -19,7 +19,7 @@ const (
 	maxSamples = 64
 	maxEntries = 1_000_000_000_000
 
-	slowestShard, fastestShard = 10, 10_000_000
+	minShardRate, maxShardRate = 10, 10_000_000
 	maxCacheReplicaLag         = time.Minute
 )
 
@@ -76,8 +76,8 @@ func (c *CacheConfig) validate() error {
 	if !slices.Contains(Policies(), c.Policy) {
 		problems.Addf("policy", "there is no policy %q; %s", c.Policy, problem.Suggest(c.Policy, Policies()))
 	}
-	if c.MaxOps != 0 && (c.MaxOps < slowestShard || c.MaxOps > fastestShard) {
-		problems.Addf("max_ops", "%s is out of range; write a rate from %s to %s, or none", c.MaxOps, units.Rate(slowestShard), units.Rate(fastestShard))
+	if c.MaxOps != 0 && (c.MaxOps < minShardRate || c.MaxOps > maxShardRate) {
+		problems.Addf("max_ops", "%s is out of range; write a rate from %s to %s, or none", c.MaxOps, units.Rate(minShardRate), units.Rate(maxShardRate))
 	}
 	if c.ReplicaLag > maxCacheReplicaLag {
 		problems.Addf("replica_lag", "%s is out of range; write a time up to %s", units.Duration(c.ReplicaLag), units.Duration(maxCacheReplicaLag))

@@ -11,8 +11,8 @@ import (
 
 const (
 	loginLife = 24 * time.Hour
-	// trustLease is how long a server believes the generation that it last read.
-	trustLease = time.Second
+	// generationLease is how long a server believes the generation that it last read.
+	generationLease = time.Second
 )
 
 // cacheLogins skips the write for a success that follows a success: the lockout needs
@@ -28,12 +28,12 @@ func cacheLogins(s *server) {
 	store := func(key string, e Entry) error {
 		// Lives are spread by a tenth either way, so a morning's logins do not expire together.
 		life := loginLife*9/10 + time.Duration(xxhash.Sum64String(key)%uint64(loginLife/5))
-		_, err := promptly(shop, func() (bool, error) { return shop.cache.SetUnlessOlder(key, e, life) })
+		_, err := withTimeout(shop, func() (bool, error) { return shop.cache.SetUnlessOlder(key, e, life) })
 		return err
 	}
 
 	succeed := func(id, key string) (Admission, error) {
-		found, cacheErr := promptly(shop, func() (Entry, error) { return shop.cache.Get(key) })
+		found, cacheErr := withTimeout(shop, func() (Entry, error) { return shop.cache.Get(key) })
 		// An entry's one number, a product's price, holds the generation here.
 		current, fresh := trusted.current()
 		if cacheErr == nil && found.Kind == Copy && fresh && found.Price >= current {
@@ -91,7 +91,7 @@ func (g *generation) current() (number int64, fresh bool) {
 	now := g.shop.clock.Now()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.renewing && now >= g.expires-trustLease/2 {
+	if !g.renewing && now >= g.expires-generationLease/2 {
 		g.renewing = true
 		g.shop.clock.Go(g.renew)
 	}
@@ -105,7 +105,7 @@ func (g *generation) renew() {
 	defer g.mu.Unlock()
 	g.renewing = false
 	if err == nil {
-		g.number, g.expires = number, asked+trustLease
+		g.number, g.expires = number, asked+generationLease
 	}
 }
 
@@ -113,7 +113,7 @@ func (g *generation) renew() {
 func (g *generation) raise() error {
 	_, err := g.add(1)
 	if err == nil {
-		g.shop.clock.Sleep(trustLease)
+		g.shop.clock.Sleep(generationLease)
 	}
 	return err
 }

@@ -31,15 +31,15 @@ func (t *CacheTimeout) validate() error {
 func cacheTimeout(s *server) {
 	lookup, put := s.lookup, s.put
 	s.lookup = func(key string) (Entry, error) {
-		return promptly(s.shop, func() (Entry, error) { return lookup(key) })
+		return withTimeout(s.shop, func() (Entry, error) { return lookup(key) })
 	}
 	s.put = func(key string, e Entry, ttl time.Duration) (bool, error) {
-		return promptly(s.shop, func() (bool, error) { return put(key, e, ttl) })
+		return withTimeout(s.shop, func() (bool, error) { return put(key, e, ttl) })
 	}
 }
 
-// promptly stops waiting for a cache call. The call goes on, and may still take effect.
-func promptly[T any](s *Shop, call func() (T, error)) (none T, _ error) {
+// withTimeout stops waiting for a cache call. The call goes on, and may still take effect.
+func withTimeout[T any](s *Shop, call func() (T, error)) (none T, _ error) {
 	var result T
 	var err error
 	done := s.clock.NewEvent()

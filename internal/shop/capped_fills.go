@@ -40,7 +40,7 @@ func cappedFills(s *server) {
 	}
 
 	caps := s.shop.config.Fills
-	shared, outage := &permits{free: caps.PerServer}, &permits{free: caps.CacheDown}
+	shared, outage := &semaphore{free: caps.PerServer}, &semaphore{free: caps.CacheDown}
 	fill := s.fill
 	s.fill = func(m miss) (Answer, error) {
 		places := shared
@@ -50,9 +50,9 @@ func cappedFills(s *server) {
 		product, known := recent.recall(m.key)
 		// A tombstone is proof that an earlier version is wrong.
 		known = known && product.Version >= m.found.Version
-		// A fill cannot mend a dead cache, so then the places go to readers without a copy.
-		if needed := !known || !m.cacheDown; needed && places.take() {
-			defer places.give()
+		// While the cache is down a fill stores nothing, so the permits go to readers who have no last-known copy.
+		if needed := !known || !m.cacheDown; needed && places.tryAcquire() {
+			defer places.release()
 			answer, err := fill(m)
 			if err == nil {
 				recent.remember(m.key, answer.Product)
@@ -66,13 +66,13 @@ func cappedFills(s *server) {
 	}
 }
 
-// permits is a semaphore that nobody waits for.
-type permits struct {
+// semaphore is a semaphore that never blocks.
+type semaphore struct {
 	mu   sync.Mutex
 	free int
 }
 
-func (p *permits) take() bool {
+func (p *semaphore) tryAcquire() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.free == 0 {
@@ -82,7 +82,7 @@ func (p *permits) take() bool {
 	return true
 }
 
-func (p *permits) give() {
+func (p *semaphore) release() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.free++

@@ -40,7 +40,7 @@ func (c *Config) validateStream() error {
 	var problems problem.List
 	has := func(defence string) bool { return slices.Contains(c.Defences, defence) }
 	problems.Add("change_stream", c.Stream.validate())
-	problems.Add("rewind.window", lasting(c.Rewind.Window, longestRewind))
+	problems.Add("rewind.window", lasting(c.Rewind.Window, maxRewind))
 	problems.Add("", c.validateFullCopy())
 	if !(c.LoseInvalidations >= 0 && c.LoseInvalidations <= 1) {
 		problems.Addf("lose_invalidations", "%g is not a share; write a number from 0 to 1", c.LoseInvalidations)

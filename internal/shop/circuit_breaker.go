@@ -9,7 +9,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/units"
 )
 
-const mostBreakerFailures = 1000
+const maxBreakerFailures = 1000
 
 var errCircuitOpen = errors.New("the cache shard is being left alone")
 
@@ -24,7 +24,7 @@ func (b *Breaker) SetDefaults() { *b = Breaker{Failures: 5, Rest: time.Second} }
 
 func (b *Breaker) validate() error {
 	var problems problem.List
-	problems.Add("failures", between(b.Failures, 1, mostBreakerFailures))
+	problems.Add("failures", between(b.Failures, 1, maxBreakerFailures))
 	if b.Rest < time.Millisecond || b.Rest > maxTimeout {
 		problems.Addf("rest", "%s is out of range; write a time from 1ms to %s", units.Duration(b.Rest), units.Duration(maxTimeout))
 	}

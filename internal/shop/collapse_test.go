@@ -14,9 +14,9 @@ import (
 type coldStart struct {
 	shop.PoolCounters
 	// lateHits is the percentage of hits in the last 5 s.
-	lateHits     int64
-	longestQueue int64
-	slowestRead  time.Duration
+	lateHits int64
+	maxQueue int64
+	minRead  time.Duration
 	// ranAfter counts the queries that began once every reader had gone.
 	ranAfter int64
 }
@@ -31,7 +31,7 @@ func startCold(t *testing.T, change func(*shop.Overload)) (c coldStart) {
 		w.traffic(rate, 30*time.Second, func() string { return fmt.Sprint("k", 1+w.random.IntN(products)) })
 		for w.clock.Now() < 30*time.Second {
 			w.clock.Sleep(10 * ms)
-			c.longestQueue = max(c.longestQueue, w.replica().Waiting)
+			c.maxQueue = max(c.maxQueue, w.replica().Waiting)
 		}
 		w.tasks.Wait()
 		c.PoolCounters = w.replica()
@@ -40,7 +40,7 @@ func startCold(t *testing.T, change func(*shop.Overload)) (c coldStart) {
 	})
 	var reads, hits int64
 	for _, o := range w.seen {
-		c.slowestRead = max(c.slowestRead, o.done-o.sent)
+		c.minRead = max(c.minRead, o.done-o.sent)
 		if o.sent > 25*time.Second {
 			reads++
 			if o.err == nil && o.Source == shop.Hit {
@@ -60,7 +60,7 @@ func TestSweepAPlainPoolStaysCollapsed(t *testing.T) {
 	within(t, "percentage of hits at the end", c.lateHits, 5, 25)
 	within(t, "queries run", c.Queries, 3000, 3250)
 	within(t, "answered in time", c.InTime, 100, 200)
-	within(t, "the longest queue", c.longestQueue, 600, 900)
+	within(t, "the longest queue", c.maxQueue, 600, 900)
 	within(t, "queries run for nobody afterwards", c.ranAfter, 0, 0)
 }
 
@@ -74,16 +74,16 @@ func TestSweepLIFOEndsACollapse(t *testing.T) {
 func TestSweepABoundedQueueShedsAtOnce(t *testing.T) {
 	c := startCold(t, func(o *shop.Overload) { o.MaxQueue = 20 })
 	within(t, "percentage of hits at the end", c.lateHits, 99, 100)
-	within(t, "the longest queue", c.longestQueue, 20, 20)
+	within(t, "the longest queue", c.maxQueue, 20, 20)
 	within(t, "timeouts", c.Timeouts, 0, 0)
 	within(t, "queries shed", c.Shed, 1000, 5000)
-	within(t, "the slowest read", c.slowestRead, 200*ms, 250*ms)
+	within(t, "the slowest read", c.minRead, 200*ms, 250*ms)
 }
 
 func TestSweepABoundThatOutlastsTheTimeoutDoesNotHelp(t *testing.T) {
 	c := startCold(t, func(o *shop.Overload) { o.MaxQueue = 600 })
 	within(t, "percentage of hits at the end", c.lateHits, 5, 25)
-	within(t, "the longest queue", c.longestQueue, 600, 600)
+	within(t, "the longest queue", c.maxQueue, 600, 600)
 }
 
 func TestSweepLateFillsEndACollapse(t *testing.T) {

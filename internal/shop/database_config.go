@@ -12,10 +12,10 @@ import (
 
 const (
 	maxConnections = 10_000
-	// longestQueue bounds memory where abandoned queries are kept.
-	longestQueue = 1_000_000
-	// widestSpread is the greatest ratio of a query time's p99 to its median.
-	widestSpread = 100
+	// maxQueue bounds memory where abandoned queries are kept.
+	maxQueue = 1_000_000
+	// maxSpread is the greatest ratio of a query time's p99 to its median.
+	maxSpread = 100
 	// normalP99 is the 99th percentile of the standard normal distribution.
 	normalP99 = 2.3263478740408408
 )
@@ -37,7 +37,7 @@ func (c *DatabaseConfig) validate() error {
 	var problems problem.List
 	problems.Add("connections", between(c.Connections, 1, maxConnections))
 	problems.Add("query_time.p99", c.QueryTime.validateSpread())
-	problems.Add("overload.max_queue", between(c.Overload.MaxQueue, 0, longestQueue))
+	problems.Add("overload.max_queue", between(c.Overload.MaxQueue, 0, maxQueue))
 	if orders := []QueueOrder{FIFO, LIFO}; !slices.Contains(orders, c.Overload.Queue) {
 		problems.Addf("overload.queue", "there is no queue %q; %s", c.Overload.Queue, problem.Suggest(c.Overload.Queue, orders))
 	}
@@ -79,9 +79,9 @@ func (q QueryTime) sigma() float64 {
 }
 
 func (q QueryTime) validateSpread() error {
-	if q.P99 != 0 && (q.P99 < q.Median || float64(q.P99) > widestSpread*float64(q.Median)) {
+	if q.P99 != 0 && (q.P99 < q.Median || float64(q.P99) > maxSpread*float64(q.Median)) {
 		return fmt.Errorf("%s does not fit a median of %s; write a time from 1 to %d times the median",
-			units.Duration(q.P99), units.Duration(q.Median), widestSpread)
+			units.Duration(q.P99), units.Duration(q.Median), maxSpread)
 	}
 	return nil
 }

@@ -31,13 +31,13 @@ var defences = []struct {
 	{rewindName, rewind},
 	// Outside versioned-fill, so that the cap covers its second query.
 	{"capped-fills", cappedFills},
-	// Outside capped-fills, so that waiting for a lease takes no place.
+	// Outside capped-fills, so that waiting for a lease takes no permit.
 	{"leases", leases},
-	// Outside capped-fills, so that readers who share a fill take one place.
+	// Outside capped-fills, so that readers who share a fill take one permit.
 	{"single-flight", singleFlight},
 	{"warming", warming},
 	{"cache-logins", cacheLogins},
-	// Outside every other fill, so that an id which is ruled out takes no place, lease or flight.
+	// Outside every other fill, so that an id which is ruled out takes no permit or lease, and starts no fill.
 	{bloomFilterName, bloomFilter},
 	{bypassName, bypassUncertainFilter},
 	// Outside all that use the key, so that they see only the copy's.

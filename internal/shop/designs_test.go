@@ -17,14 +17,14 @@ func TestDesignsAtAHotKeysExpiry(t *testing.T) {
 		w.run(func() { w.traffic(2000, 800*ms, only("k7")) })
 		return w.replica().Queries, w.Counters().Answers[shop.Miss]
 	}
-	for design, want := range map[string]struct{ fewestQueries, mostQueries, fewestMisses, mostMisses int64 }{
+	for design, want := range map[string]struct{ fewestQueries, maxQueries, fewestMisses, maxMisses int64 }{
 		"cache-aside":   {25, 70, 25, 70},
 		"read-through":  {1, 2, 25, 70},
 		"refresh-ahead": {1, 2, 0, 0},
 	} {
 		queries, misses := cost(design)
-		within(t, design+": queries", queries, want.fewestQueries, want.mostQueries)
-		within(t, design+": misses", misses, want.fewestMisses, want.mostMisses)
+		within(t, design+": queries", queries, want.fewestQueries, want.maxQueries)
+		within(t, design+": misses", misses, want.fewestMisses, want.maxMisses)
 	}
 }
 

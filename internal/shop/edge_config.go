@@ -45,13 +45,13 @@ func (c *EdgeConfig) SetDefaults() {
 }
 
 func (c *EdgeConfig) validate() error {
-	const mostEntries = 200_000
+	const maxEntries = 200_000
 	var problems problem.List
 	problems.Add("key.headers", namesLike(c.Key.Headers, headerName, "letters, digits and hyphens"))
 	problems.Add("key.cookies", namesLike(c.Key.Cookies, cookieName, "letters, digits and underscores"))
 	problems.Add("min_ttl", wholeSeconds(c.MinTTL))
 	problems.Add("error_ttl", wholeSeconds(c.ErrorTTL))
-	problems.Add("max_entries", between(c.MaxEntries, 1, mostEntries))
+	problems.Add("max_entries", between(c.MaxEntries, 1, maxEntries))
 	switch {
 	case !c.Purge:
 	case c.VersionedURLs:

@@ -35,8 +35,8 @@ func fullCopy(s *server) {
 	}
 }
 
-// besideFullCopy lists the defences that neither store, expire nor remove an entry.
-var besideFullCopy = []string{
+// fullCopyDefences lists the defences that neither store, expire nor remove an entry.
+var fullCopyDefences = []string{
 	rewindName, "cache-timeout", "circuit-breaker", "capped-fills", "single-flight", "local-cache", "cache-logins", "validate-ids", "rate-limit",
 }
 
@@ -49,9 +49,9 @@ func (c *Config) validateFullCopy() error {
 		problems.Addf("cache.max_entries", "a full copy would take an evicted product for one that does not exist; remove this key")
 	}
 	for _, name := range c.Defences {
-		if !slices.Contains(besideFullCopy, name) && slices.Contains(Defences(), name) {
+		if !slices.Contains(fullCopyDefences, name) && slices.Contains(Defences(), name) {
 			problems.Addf("defences", "a full copy has no fills or invalidations for %s to act on; remove it, and keep only any of %s",
-				name, strings.Join(besideFullCopy, ", "))
+				name, strings.Join(fullCopyDefences, ", "))
 		}
 	}
 	return problems.Err()

@@ -13,14 +13,14 @@ import (
 const (
 	// streamBatch is the most changes that one query fetches.
 	streamBatch = 256
-	// mostUnlanded is how many changes may be in flight or awaiting a retry. Until it is
+	// maxUnapplied is how many changes may be in flight or awaiting a retry. Until it is
 	// reached, a dead shard does not hold up the changes for the others.
-	mostUnlanded = 256
+	maxUnapplied = 256
 	retryPause   = 100 * time.Millisecond
 	// paceSlack is how much lost time the pace makes up for, since real sleeps overshoot.
 	paceSlack = 20 * time.Millisecond
 
-	slowestInvalidator, fastestInvalidator = 1, 1_000_000
+	minInvalidatorRate, maxInvalidatorRate = 1, 1_000_000
 )
 
 // StreamConfig holds the settings of every invalidator.
@@ -36,9 +36,9 @@ func (c *StreamConfig) SetDefaults() {
 
 func (c *StreamConfig) validate() error {
 	var problems problem.List
-	if c.Throughput != 0 && (c.Throughput < slowestInvalidator || c.Throughput > fastestInvalidator) {
+	if c.Throughput != 0 && (c.Throughput < minInvalidatorRate || c.Throughput > maxInvalidatorRate) {
 		problems.Addf("throughput", "%s is out of range; write a rate from %s to %s, or none",
-			c.Throughput, units.Rate(slowestInvalidator), units.Rate(fastestInvalidator))
+			c.Throughput, units.Rate(minInvalidatorRate), units.Rate(maxInvalidatorRate))
 	}
 	problems.Add("poll", lasting(c.Poll, time.Minute))
 	return problems.Err()
@@ -57,8 +57,8 @@ type invalidator struct {
 	mu sync.Mutex
 	// started is the last change that was handed to apply.
 	started Position
-	// unlanded are the changes that apply has yet to succeed with.
-	unlanded []unlanded
+	// unapplied are the changes that apply has yet to succeed with.
+	unapplied []unapplied
 	// backlog is when the oldest change after started was committed, and clock.Forever if there is none.
 	backlog time.Duration
 	// rewinds changes when started is moved back, which voids the batch in hand.
@@ -66,7 +66,7 @@ type invalidator struct {
 	missed  int64
 }
 
-type unlanded struct {
+type unapplied struct {
 	position  Position
 	committed time.Duration
 }
@@ -106,7 +106,7 @@ func (v *invalidator) fetch() (batch []Change, fetched time.Duration, rewinds in
 	batch, err := v.stream.Changes(v.from, after, streamBatch)
 	waiting := batch
 	if err == nil && len(batch) == 0 && v.from == Replica {
-		// A replica that has stalled looks idle. Only the primary knows what is owed.
+		// A replica that has stalled looks idle. Only the primary knows which changes are outstanding.
 		waiting, err = v.stream.Changes(Primary, after, 1)
 	}
 	fetched = v.clock.Now()
@@ -144,7 +144,7 @@ func (v *invalidator) awaitTurn(next *time.Duration) bool {
 func (v *invalidator) full() bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return len(v.unlanded) >= mostUnlanded
+	return len(v.unapplied) >= maxUnapplied
 }
 
 // start applies a change in a task of its own, unless the invalidator was rewound since it was fetched.
@@ -154,9 +154,9 @@ func (v *invalidator) start(change Change, rest []Change, fetched time.Duration,
 	if rewinds != v.rewinds {
 		return false
 	}
-	entry := unlanded{change.Position, fetched - change.Age}
+	entry := unapplied{change.Position, fetched - change.Age}
 	v.missed += int64(change.Position - v.started - 1)
-	v.started, v.unlanded = change.Position, append(v.unlanded, entry)
+	v.started, v.unapplied = change.Position, append(v.unapplied, entry)
 	if len(rest) > 0 {
 		v.backlog = fetched - rest[0].Age
 	}
@@ -168,18 +168,18 @@ func (v *invalidator) start(change Change, rest []Change, fetched time.Duration,
 		}
 		v.mu.Lock()
 		defer v.mu.Unlock()
-		i := slices.Index(v.unlanded, entry)
-		v.unlanded = slices.Delete(v.unlanded, i, i+1)
+		i := slices.Index(v.unapplied, entry)
+		v.unapplied = slices.Delete(v.unapplied, i, i+1)
 	})
 	return true
 }
 
-// landed is the position up to which every change has been applied.
-func (v *invalidator) landed() Position {
+// applied is the position up to which every change has been applied.
+func (v *invalidator) applied() Position {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	position := v.started
-	for _, u := range v.unlanded {
+	for _, u := range v.unapplied {
 		position = min(position, u.position-1)
 	}
 	return position
@@ -208,7 +208,7 @@ func (s *Shop) streamCounters() (c StreamCounters) {
 	for _, v := range s.invalidators {
 		v.mu.Lock()
 		oldest := v.backlog
-		for _, u := range v.unlanded {
+		for _, u := range v.unapplied {
 			oldest = min(oldest, u.committed)
 		}
 		c = StreamCounters{true, max(c.Lag, v.clock.Now()-oldest), c.Missed + v.missed}

@@ -10,7 +10,7 @@ import (
 // filled together do not expire together. It does nothing for one hot key.
 func jitter(s *server) {
 	// Servers that shared a sequence would give a batch the same lifetimes.
-	chance := newDice(s.shop.seed+uint64(s.index)<<32, jitterStream)
+	chance := newRandom(s.shop.seed+uint64(s.index)<<32, jitterStream)
 	lifetime := s.lifetime
 	s.lifetime = func(e Entry) time.Duration {
 		life := lifetime(e)

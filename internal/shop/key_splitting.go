@@ -8,7 +8,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 )
 
-const mostCopies = 64
+const maxCopies = 64
 
 // KeySplitting holds the settings of the key-splitting defence.
 type KeySplitting struct {
@@ -21,7 +21,7 @@ func (c *KeySplitting) SetDefaults() { *c = KeySplitting{Copies: 8} }
 
 func (c *KeySplitting) validate(chosen bool) error {
 	var problems problem.List
-	problems.Add("copies", between(c.Copies, 2, mostCopies))
+	problems.Add("copies", between(c.Copies, 2, maxCopies))
 	if chosen && len(c.Keys) == 0 {
 		problems.Addf("keys", "key-splitting has nothing to split; list the hot products, such as keys: [k7]")
 	}

@@ -12,9 +12,9 @@ import (
 
 const (
 	lastKnownLife = 5 * time.Second
-	// A server keeps up to mostLastKnown copies, and all servers together allLastKnown.
-	mostLastKnown = 1 << 16
-	allLastKnown  = 1 << 21
+	// A server keeps up to maxLastKnown copies, and all servers together allLastKnown.
+	maxLastKnown = 1 << 16
+	allLastKnown = 1 << 21
 	// lastKnownWays is how many places a key can have.
 	lastKnownWays = 4
 )
@@ -36,7 +36,7 @@ type lastCopy struct {
 }
 
 func newLastKnown(c clock.Clock, servers int) *lastKnown {
-	return &lastKnown{clock: c, life: lastKnownLife, copies: make([]lastCopy, min(mostLastKnown, allLastKnown>>bits.Len(uint(servers))))}
+	return &lastKnown{clock: c, life: lastKnownLife, copies: make([]lastCopy, min(maxLastKnown, allLastKnown>>bits.Len(uint(servers))))}
 }
 
 // place returns where the key is or, if it is nowhere, the copy that it should replace.

@@ -7,7 +7,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 )
 
-const longestListing = 200
+const maxListing = 200
 
 // ListingConfig is the listings block.
 type ListingConfig struct {
@@ -20,7 +20,7 @@ func (c *ListingConfig) SetDefaults() { *c = ListingConfig{Size: 20, TTL: 300 * 
 
 func (c *ListingConfig) validate() error {
 	var problems problem.List
-	problems.Add("size", between(c.Size, 1, longestListing))
+	problems.Add("size", between(c.Size, 1, maxListing))
 	problems.Add("ttl", lasting(c.TTL, 24*time.Hour))
 	return problems.Err()
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/units"
 )
 
-const longestLocalTTL = time.Minute
+const maxLocalTTL = time.Minute
 
 // LocalCache holds the settings of the local-cache defence.
 type LocalCache struct {
@@ -18,8 +18,8 @@ type LocalCache struct {
 func (c *LocalCache) SetDefaults() { *c = LocalCache{TTL: 500 * time.Millisecond} }
 
 func (c *LocalCache) validate() error {
-	if c.TTL <= 0 || c.TTL > longestLocalTTL {
-		return problem.At("ttl", "%s is out of range; write a time above 0s and up to %s", units.Duration(c.TTL), units.Duration(longestLocalTTL))
+	if c.TTL <= 0 || c.TTL > maxLocalTTL {
+		return problem.At("ttl", "%s is out of range; write a time above 0s and up to %s", units.Duration(c.TTL), units.Duration(maxLocalTTL))
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 type Pace struct {
 	mean   atomic.Int64
 	sigma  float64
-	chance *dice
+	chance *random
 }
 
 // Follow sets the distribution. It comes before any query.
@@ -23,7 +23,7 @@ func (p *Pace) Follow(q QueryTime) {
 
 type paced interface{ seedPace(seed uint64) }
 
-func (p *Pace) seedPace(seed uint64) { p.chance = newDice(seed, queryStream) }
+func (p *Pace) seedPace(seed uint64) { p.chance = newRandom(seed, queryStream) }
 
 // NextQueryTime draws how long a query that starts now holds its connection.
 func (p *Pace) NextQueryTime() time.Duration {

@@ -43,10 +43,10 @@ func (c *PageConfig) Shows(part string) bool {
 }
 
 func (c *PageConfig) validate() error {
-	const longestHeader, slowest = 256, 3 * time.Second
+	const maxHeaderLength, slowest = 256, 3 * time.Second
 	var problems problem.List
 	for i, key := range []string{"cache_control", "error_cache_control", "link_cache_control"} {
-		if value := c.CacheControls()[i]; len(value) > longestHeader || !directiveList.MatchString(value) {
+		if value := c.CacheControls()[i]; len(value) > maxHeaderLength || !directiveList.MatchString(value) {
 			problems.Addf(key, "%q is not a short list of directives; write them as in \"public, max-age=30\"", value)
 		}
 	}

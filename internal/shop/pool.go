@@ -79,7 +79,7 @@ func (p *pool) submit(run statement, id string, late lateAnswer) *query {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.count.Demand++
-	if p.queue.length >= cmp.Or(p.rules.MaxQueue, longestQueue) {
+	if p.queue.length >= cmp.Or(p.rules.MaxQueue, maxQueue) {
 		p.count.Shed++
 		return nil
 	}

@@ -12,7 +12,7 @@ import (
 
 const (
 	limiterCells                 = 1 << 11
-	slowestClient, fastestClient = 0.01, 1_000_000
+	minClientRate, maxClientRate = 0.01, 1_000_000
 	largestBurst                 = 1_000_000
 )
 
@@ -27,8 +27,8 @@ func (l *RateLimit) SetDefaults() { *l = RateLimit{Rate: 20, Burst: 40} }
 
 func (l *RateLimit) validate() error {
 	var problems problem.List
-	if l.Rate < slowestClient || l.Rate > fastestClient {
-		problems.Addf("rate", "%s is out of range; write a rate from %s to %s", l.Rate, units.Rate(slowestClient), units.Rate(fastestClient))
+	if l.Rate < minClientRate || l.Rate > maxClientRate {
+		problems.Addf("rate", "%s is out of range; write a rate from %s to %s", l.Rate, units.Rate(minClientRate), units.Rate(maxClientRate))
 	}
 	problems.Add("burst", between(l.Burst, 1, largestBurst))
 	return problems.Err()

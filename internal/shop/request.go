@@ -19,7 +19,7 @@ var (
 	ErrLimited = errors.New("too many requests")
 )
 
-func turnAway(reason error) (Answer, error) {
+func rejection(reason error) (Answer, error) {
 	if errors.Is(reason, ErrAbsent) {
 		return Answer{}, nil
 	}

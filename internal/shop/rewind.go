@@ -7,10 +7,10 @@ import (
 )
 
 const (
-	rewindName    = "rewind"
-	longestRewind = time.Hour
-	// rewindLook is how often the shards are looked at, and each invalidator's place is noted.
-	rewindLook = 100 * time.Millisecond
+	rewindName = "rewind"
+	maxRewind  = time.Hour
+	// rewindPollInterval is how often the shards are checked for a failover, and each invalidator's position is recorded.
+	rewindPollInterval = 100 * time.Millisecond
 )
 
 var errRewinding = errors.New("the cache shard has a new primary, which may lack invalidations")
@@ -46,9 +46,9 @@ func rewind(s *server) {
 }
 
 func (s *Shop) rewindAfterFailovers() {
-	trails := make([]trail, len(s.invalidators))
+	trails := make([]positionHistory, len(s.invalidators))
 	rewoundFor := make([]int64, len(s.replayed))
-	for !s.closed.Wait(rewindLook) {
+	for !s.closed.Wait(rewindPollInterval) {
 		failedOver := false
 		for shard, known := range rewoundFor {
 			rewoundFor[shard] = s.cache.Failovers(shard)
@@ -57,11 +57,11 @@ func (s *Shop) rewindAfterFailovers() {
 		caughtUp := true
 		for i, v := range s.invalidators {
 			t := &trails[i]
-			t.note(s.clock.Now(), v.landed(), s.config.Rewind.Window)
+			t.record(s.clock.Now(), v.applied(), s.config.Rewind.Window)
 			if failedOver {
 				t.goal = max(t.goal, v.rewind(t.furthestBack()))
 			}
-			caughtUp = caughtUp && v.landed() >= t.goal
+			caughtUp = caughtUp && v.applied() >= t.goal
 		}
 		for shard := 0; caughtUp && shard < len(rewoundFor); shard++ {
 			s.replayed[shard].Store(rewoundFor[shard])
@@ -69,34 +69,34 @@ func (s *Shop) rewindAfterFailovers() {
 	}
 }
 
-// trail is where an invalidator has been within the window.
-type trail struct {
-	// places begins with the latest one from before the window.
-	places []place
+// positionHistory is where an invalidator has been within the window.
+type positionHistory struct {
+	// positions begins with the latest one from before the window.
+	positions []timedPosition
 	// goal is how far it had come when it was rewound.
 	goal Position
 }
 
-type place struct {
-	at     time.Duration
-	landed Position
+type timedPosition struct {
+	at      time.Duration
+	applied Position
 }
 
-func (t *trail) note(now time.Duration, landed Position, window time.Duration) {
-	if t.places == nil {
-		t.places = []place{{}}
+func (t *positionHistory) record(now time.Duration, applied Position, window time.Duration) {
+	if t.positions == nil {
+		t.positions = []timedPosition{{}}
 	}
-	t.places = append(t.places, place{now, landed})
-	for t.places[1].at <= now-window {
-		t.places = t.places[1:]
+	t.positions = append(t.positions, timedPosition{now, applied})
+	for t.positions[1].at <= now-window {
+		t.positions = t.positions[1:]
 	}
 }
 
-// furthestBack need not be the first place: there may have been a rewind since.
-func (t *trail) furthestBack() Position {
-	position := t.places[0].landed
-	for _, p := range t.places {
-		position = min(position, p.landed)
+// furthestBack need not be the first position: there may have been a rewind since.
+func (t *positionHistory) furthestBack() Position {
+	position := t.positions[0].applied
+	for _, p := range t.positions {
+		position = min(position, p.applied)
 	}
 	return position
 }

@@ -31,7 +31,7 @@ func scanBypass(s *server) {
 	query := func(id string) (Product, error) { return s.shop.query(Replica, id, nil) }
 	s.export = func(r Request) (Answer, error) {
 		if err := s.admit(r); err != nil {
-			return turnAway(err)
+			return rejection(err)
 		}
 		product, err := turns.run(query, r.ID, nil)
 		return Answer{Product: product, Source: Miss}, err

@@ -60,7 +60,7 @@ type miss struct {
 
 func (s *server) read(r Request) (Answer, error) {
 	if err := s.admit(r); err != nil {
-		return turnAway(err)
+		return rejection(err)
 	}
 	id, key := r.ID, s.shop.Key(r.ID)
 	for attempt, source := 0, Hit; ; attempt, source = attempt+1, Miss {

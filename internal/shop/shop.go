@@ -59,7 +59,7 @@ type Shop struct {
 	pools   [2]*pool     // by Role
 	reads   [2]statement // by Role
 	servers []*server
-	routing *dice
+	routing *random
 	// filter is nil without the bloom-filter defence.
 	filter  *idFilter
 	origin  Origin
@@ -95,7 +95,7 @@ type Shop struct {
 func New(config Config, on Backends, seed uint64) *Shop {
 	s := &Shop{
 		config: config, seed: seed, clock: on.Clock, cache: on.Cache, store: on.Store, catalog: on.Catalog,
-		routing: newDice(seed, routingStream), closed: on.Clock.NewEvent(),
+		routing: newRandom(seed, routingStream), closed: on.Clock.NewEvent(),
 	}
 	s.origin.shop = s
 	for role := range s.pools {

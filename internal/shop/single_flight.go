@@ -18,45 +18,45 @@ func singleFlight(s *server) {
 // flights are the fills under way. The zero value has none.
 type flights struct {
 	mu    sync.Mutex
-	aloft map[flightPlan]*flight
+	aloft map[flightKey]*flight
 }
 
-// flightPlan is what two fills must agree on to be one: a reader that was sent
+// flightKey is what two fills must agree on to be one: a reader that was sent
 // to the primary, or holds a newer lease, must not be handed an older answer.
-type flightPlan struct {
+type flightKey struct {
 	key   string
 	from  Role
 	lease Token
 }
 
 type flight struct {
-	landed clock.Event
+	done   clock.Event
 	answer Answer
 	err    error
 }
 
 // share runs fill, or waits for the same one that another reader began.
 func (all *flights) share(c clock.Clock, m miss, fill func(miss) (Answer, error)) (Answer, error) {
-	plan := flightPlan{m.key, m.from, m.lease}
+	plan := flightKey{m.key, m.from, m.lease}
 	all.mu.Lock()
 	f, joined := all.aloft[plan]
 	if !joined {
 		if all.aloft == nil {
-			all.aloft = map[flightPlan]*flight{}
+			all.aloft = map[flightKey]*flight{}
 		}
-		f = &flight{landed: c.NewEvent()}
+		f = &flight{done: c.NewEvent()}
 		all.aloft[plan] = f
 	}
 	all.mu.Unlock()
 
 	if joined {
-		f.landed.Wait(clock.Forever) // The fill has timeouts of its own.
+		f.done.Wait(clock.Forever) // The fill has timeouts of its own.
 		return f.answer, f.err
 	}
 	f.answer, f.err = fill(m)
 	all.mu.Lock()
 	delete(all.aloft, plan)
 	all.mu.Unlock()
-	f.landed.Fire()
+	f.done.Fire()
 	return f.answer, f.err
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/cachedrill/cachedrill/internal/traffic/branded"
 )
 
-// mintingSkew is how far ahead the clock of a server that makes ids may be.
-const mintingSkew = time.Minute
+// maxClockSkew is how far ahead the clock of a server that makes ids may be.
+const maxClockSkew = time.Minute
 
 // launched dates the shop's clock, which tells only the time since its origin.
 var launched = time.Now()
@@ -32,7 +32,7 @@ func (r *IDRules) validate() error {
 
 func (r *IDRules) allow(id string, now time.Time) bool {
 	snowflake, ok := branded.Parse(id, r.Namespace)
-	return ok && branded.Minted(snowflake).Before(now.Add(mintingSkew))
+	return ok && branded.Minted(snowflake).Before(now.Add(maxClockSkew))
 }
 
 // CheckIDs refuses a catalog with products that validate-ids would turn away.

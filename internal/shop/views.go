@@ -2,8 +2,8 @@ package shop
 
 import "slices"
 
-// mostViewed products may have a view counter, since every read looks through the list.
-const mostViewed = 100
+// maxViewed products may have a view counter, since every read looks through the list.
+const maxViewed = 100
 
 // Counting is the part of the cache that keeps counters. They never expire.
 type Counting interface {

@@ -60,7 +60,7 @@ type Preload struct {
 	Entry Entry
 	// TTL is the time that it has left.
 	TTL time.Duration
-	// Age is the time since it was stored, and clock.Forever if that is out of mind.
+	// Age is the time since it was stored, and clock.Forever if it has always been there.
 	Age time.Duration
 	// Rate is its reads a second before the start, and 0 if they are not known.
 	Rate float64

@@ -13,7 +13,7 @@ import (
 // The cache counts as cold once coldMisses of coldSample lookups found no copy of a product on the list.
 const coldMisses, coldSample = 10, 200
 
-const fastestWarming = 1_000_000
+const maxWarmingRate = 1_000_000
 
 // WarmingConfig has the limits of the warming defence.
 type WarmingConfig struct {
@@ -29,8 +29,8 @@ func (c *WarmingConfig) validate() error {
 	if c.Top < 1 || c.Top > MaxProducts {
 		problems.Addf("top", "%d is out of range; write a number from 1 to %s", c.Top, units.Count(MaxProducts))
 	}
-	if c.Rate < 1 || c.Rate > fastestWarming {
-		problems.Addf("rate", "%s is out of range; write a rate from 1/s to %s that the database can spare", c.Rate, units.Rate(fastestWarming))
+	if c.Rate < 1 || c.Rate > maxWarmingRate {
+		problems.Addf("rate", "%s is out of range; write a rate from 1/s to %s that the database can spare", c.Rate, units.Rate(maxWarmingRate))
 	}
 	return problems.Err()
 }

@@ -12,14 +12,14 @@ import (
 
 const (
 	writeBehindName = "write-behind"
-	// mostUnflushed prices may wait. Further writes are refused.
-	mostUnflushed = 100_000
+	// maxUnflushed prices may wait. Further writes are refused.
+	maxUnflushed = 100_000
 	// flushLanes leaves most of the primary's connections to others.
 	flushLanes = 8
 )
 
-// besideWriteBehind are the defences that neither remove an entry nor replace it with the database's row.
-var besideWriteBehind = []string{
+// writeBehindDefences are the defences that neither remove an entry nor replace it with the database's row.
+var writeBehindDefences = []string{
 	"jitter", "negative-cache", "versioned-fill", "cache-timeout", "circuit-breaker", "capped-fills", "single-flight", "cache-logins",
 	bloomFilterName, bypassName, "local-cache", "scan-bypass", "validate-ids", "rate-limit", atLeastVersionName,
 }
@@ -38,11 +38,11 @@ func (c *Config) validateWriteBehind() error {
 	if every := c.Behind.FlushEvery; every < 10*time.Millisecond || every > 10*time.Minute {
 		problems.Addf("write_behind.flush_every", "%s is out of range; write a time from 10ms to 10m", every)
 	}
-	if len(c.Behind.Views) > mostViewed {
-		problems.Addf("write_behind.views", "that is too many products; name at most %d", mostViewed)
+	if len(c.Behind.Views) > maxViewed {
+		problems.Addf("write_behind.views", "that is too many products; name at most %d", maxViewed)
 	}
 	for _, name := range c.Defences {
-		if c.Design == writeBehindName && !slices.Contains(besideWriteBehind, name) {
+		if c.Design == writeBehindName && !slices.Contains(writeBehindDefences, name) {
 			problems.Addf("defences", "%s takes the database for the truth, which under write-behind it is not; remove it, or choose another design", name)
 		}
 	}
@@ -74,7 +74,7 @@ func writeBehind(s *server) {
 		return true, err
 	}
 	s.write = func(e edit) (Product, error) {
-		defer b.turn(e.id)()
+		defer b.lock(e.id)()
 		if e.kind == reprice {
 			return b.accept(e)
 		}
@@ -103,8 +103,8 @@ func waitingKey(id string, version int64) string {
 	return "unflushed:{" + id + "}:" + strconv.FormatInt(version, 10)
 }
 
-// turn waits until nothing else writes or flushes the product. Calling the result ends the turn.
-func (b *backlog) turn(id string) func() {
+// lock waits until nothing else writes or flushes the product. It returns the function that unlocks.
+func (b *backlog) lock(id string) func() {
 	done := b.shop.clock.NewEvent()
 	b.mu.Lock()
 	previous := b.turns[id]
@@ -127,7 +127,7 @@ func (b *backlog) turn(id string) func() {
 func (b *backlog) accept(e edit) (Product, error) {
 	shop, key := b.shop, b.shop.Key(e.id)
 	b.mu.Lock()
-	waiting, full := b.due[e.id], b.size >= mostUnflushed
+	waiting, full := b.due[e.id], b.size >= maxUnflushed
 	b.mu.Unlock()
 	if full {
 		return Product{}, ErrShed
@@ -181,7 +181,7 @@ func (b *backlog) keepFlushing() {
 		for lane := range min(flushLanes, len(ids)) {
 			lanes.Go(func() {
 				for i := lane; i < len(ids); i += flushLanes {
-					end := b.turn(ids[i])
+					end := b.lock(ids[i])
 					failed[i] = b.flush(ids[i]) != nil
 					end()
 				}

@@ -9,8 +9,8 @@ import (
 
 var refreshers = []string{"xfetch", "refresh-ahead", "stale-while-revalidate"}
 
-// clashes lists the designs and defences of the write path that cannot work together.
-var clashes = []struct {
+// conflicts lists the designs and defences of the write path that cannot work together.
+var conflicts = []struct {
 	these, those []string
 	// unless are defences that settle the matter.
 	unless []string
@@ -40,7 +40,7 @@ func (c *Config) validateWritePath() error {
 	problems.Add("double_delete.after", lasting(c.DoubleDelete.After, time.Minute))
 	problems.Add("slow_reader", c.SlowReader.validate())
 	problems.Add("slow_writer", c.SlowWriter.validate())
-	for _, clash := range clashes {
+	for _, clash := range conflicts {
 		this, that := slices.IndexFunc(clash.these, c.uses), slices.IndexFunc(clash.those, c.uses)
 		if this >= 0 && that >= 0 && !slices.ContainsFunc(clash.unless, c.uses) {
 			problems.Addf("defences", clash.why, clash.these[this], clash.those[that])

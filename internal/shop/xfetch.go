@@ -45,14 +45,14 @@ func xfetch(s *server) {
 		}
 		return answer, err
 	}
-	chance, due := newDice(s.shop.seed+uint64(s.index)<<32, xfetchStream), s.due
+	chance, due := newRandom(s.shop.seed+uint64(s.index)<<32, xfetchStream), s.due
 	s.due = func(left time.Duration) bool {
 		return float64(left) <= float64(fillTime.Load())*beta*chance.exponential() || due(left)
 	}
 }
 
 // exponential draws -ln(U), whose mean is 1.
-func (d *dice) exponential() float64 {
+func (d *random) exponential() float64 {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.random.ExpFloat64()

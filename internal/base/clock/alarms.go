@@ -13,8 +13,8 @@ func (a *alarm) before(b *alarm) bool {
 	return a.at < b.at || a.at == b.at && a.order < b.order
 }
 
-// longestInLane keeps a long sleep from holding a lane that many short ones could use.
-const longestInLane = time.Millisecond
+// maxLaneSleep keeps a long sleep from holding a lane that many short ones could use.
+const maxLaneSleep = time.Millisecond
 
 // alarmQueue gives alarms in order of time, and then of pushing.
 //
@@ -47,7 +47,7 @@ func (q *alarmQueue) push(now, length time.Duration, sleeper *coroutine) {
 			free = lane
 		}
 	}
-	if free == nil || length > longestInLane {
+	if free == nil || length > maxLaneSleep {
 		q.heap.push(added)
 		return
 	}

@@ -15,7 +15,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestVirtualTasksWakeInOrderOfTimeThenOfScheduling(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		const unit = longestInLane / 5
+		const unit = maxLaneSleep / 5
 		delays := rapid.SliceOfN(rapid.IntRange(0, 8), 0, 200).Draw(t, "delays")
 		v := NewVirtual()
 		var got, want []int

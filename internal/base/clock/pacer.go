@@ -11,8 +11,8 @@ type Pacer interface {
 	Close()
 }
 
-// shortestPause bounds the wake-ups a second, whatever the rate.
-const shortestPause = 80 * time.Microsecond
+// minPause bounds the wake-ups a second, whatever the rate.
+const minPause = 80 * time.Microsecond
 
 // NewPacer returns a pacer on c.
 func NewPacer(c Clock) Pacer {
@@ -30,6 +30,6 @@ func (plainPacer) Close()     {}
 // runtimePacer is the real pacer where the system offers no finer timer.
 type runtimePacer struct{}
 
-func (runtimePacer) Sleep(d time.Duration) { time.Sleep(max(d, shortestPause)) }
-func (runtimePacer) Breathe()              { time.Sleep(shortestPause) }
+func (runtimePacer) Sleep(d time.Duration) { time.Sleep(max(d, minPause)) }
+func (runtimePacer) Breathe()              { time.Sleep(minPause) }
 func (runtimePacer) Close()                {}

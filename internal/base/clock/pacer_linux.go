@@ -28,7 +28,7 @@ func newRealPacer() Pacer {
 		return runtimePacer{}
 	}
 	p := &timerPacer{timer: os.NewFile(uintptr(descriptor), "timerfd")}
-	p.step = p.setOrEnd
+	p.step = p.setOrFinish
 	p.raw, err = p.timer.SyscallConn()
 	if err != nil {
 		p.Close()
@@ -38,15 +38,15 @@ func newRealPacer() Pacer {
 }
 
 func (p *timerPacer) Sleep(d time.Duration) {
-	d = max(d, shortestPause)
+	d = max(d, minPause)
 	p.pause = d
 	if err := p.raw.Read(p.step); err != nil || p.pause != 0 {
 		time.Sleep(d)
 	}
 }
 
-// setOrEnd is called once the poller is armed, and again when the timer has run out.
-func (p *timerPacer) setOrEnd(descriptor uintptr) (done bool) {
+// setOrFinish is called once the poller is armed, and again when the timer has run out.
+func (p *timerPacer) setOrFinish(descriptor uintptr) (done bool) {
 	if p.pause == 0 || unix.TimerfdSettime(int(descriptor), 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(p.pause))}, nil) != nil {
 		return true
 	}

@@ -6,13 +6,13 @@ import (
 	"go.uber.org/ratelimit"
 )
 
-// NewThrottle limits housekeeping to perSecond on c. A throttle forgives missed
+// NewThrottle limits setup and cleanup requests to perSecond on c. A throttle forgives missed
 // turns, so it must never pace load.
 func NewThrottle(c Clock, perSecond int) ratelimit.Limiter {
-	return ratelimit.New(max(perSecond, 1), ratelimit.WithClock(calendar{c}))
+	return ratelimit.New(max(perSecond, 1), ratelimit.WithClock(throttleClock{c}))
 }
 
-type calendar struct{ Clock }
+type throttleClock struct{ Clock }
 
 // Now starts well after the Unix epoch, which ratelimit takes for "never used".
-func (c calendar) Now() time.Time { return time.Unix(1e9, 0).Add(c.Clock.Now()) }
+func (c throttleClock) Now() time.Time { return time.Unix(1e9, 0).Add(c.Clock.Now()) }

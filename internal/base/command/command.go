@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	mostOutput = 1 << 20
+	maxOutput = 1 << 20
 	// lingering is how long a command's children may keep its output open after it has ended.
 	lingering = 200 * time.Millisecond
 )
@@ -139,15 +139,15 @@ func (r *Runner) await(cmd *exec.Cmd) error {
 type boundedBuffer struct{ kept bytes.Buffer }
 
 func (b *boundedBuffer) Write(data []byte) (int, error) {
-	b.kept.Write(data[:min(len(data), mostOutput-b.kept.Len())])
+	b.kept.Write(data[:min(len(data), maxOutput-b.kept.Len())])
 	return len(data), nil
 }
 
 // lastLine is whole or left out: a secret that is cut in two would escape redaction.
 func (b *boundedBuffer) lastLine() string {
-	const longestShown = 1000
+	const maxShown = 1000
 	text := strings.TrimSpace(b.kept.String())
-	if line := text[strings.LastIndexByte(text, '\n')+1:]; line != "" && len(line) <= longestShown {
+	if line := text[strings.LastIndexByte(text, '\n')+1:]; line != "" && len(line) <= maxShown {
 		return ": " + line
 	}
 	return ""

@@ -121,7 +121,7 @@ func (k Kind) tooLarge(path string) error {
 	return fmt.Errorf("%s is over %s; %s", path, k.LimitText(), k.shrink)
 }
 
-// cannotOpen keeps nil.
+// cannotOpen returns nil if err is nil.
 func cannotOpen(path string, err error) error {
 	pathErr, hasPath := errors.AsType[*fs.PathError](err)
 	if hasPath {

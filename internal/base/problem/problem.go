@@ -31,7 +31,7 @@ func At(key, format string, args ...any) error {
 	return &Problem{Key: key, Message: fmt.Sprintf(format, args...)}
 }
 
-// Under puts every problem in err below the key prefix. It keeps nil.
+// Under puts every problem in err below the key prefix. It returns nil if err is nil.
 func Under(prefix string, err error) error {
 	var moved []error
 	for _, p := range All(err) {
@@ -74,13 +74,13 @@ func (l *List) Err() error { return errors.Join(l.errs...) }
 
 // Suggest is the remedy for a name that is not among the known ones.
 func Suggest[S ~string](name S, known []S) string {
-	const longestCompared = 100
+	const maxCompared = 100
 	if len(known) == 0 {
 		return "none is defined"
 	}
-	typed := strings.ToLower(string(name[:min(len(name), longestCompared)]))
+	typed := strings.ToLower(string(name[:min(len(name), maxCompared)]))
 	names := make([]string, len(known))
-	nearest, distance := "", len(typed)+longestCompared
+	nearest, distance := "", len(typed)+maxCompared
 	for i, candidate := range known {
 		names[i] = string(candidate)
 		// Of two names that are equally near, "rat" means "rate" rather than "at".

@@ -31,7 +31,7 @@ func InCommand(words []string) []Found {
 		line.searchHeader(name, span{max(at[4], at[8], at[12]), max(at[5], at[9], at[13])})
 	}
 	// $TOKEN and $(cat token) are for a shell to fill in.
-	line.places = slices.DeleteFunc(line.places, func(p place) bool { return shellValue.MatchString(line.bare[p.from:p.to]) })
+	line.places = slices.DeleteFunc(line.places, func(p credentialSpan) bool { return shellValue.MatchString(line.bare[p.from:p.to]) })
 
 	found := make([]Found, len(words))
 	start := len(wordBreak)
@@ -58,7 +58,7 @@ func (f *Found) searchOptions() {
 		from += at[1]
 		if s != ordinary && !strings.HasPrefix(f.bare[from:], "-") {
 			value := f.argumentAt(from)
-			f.add(value.from, value.to, s.leastLength(f.bare[value.from:value.to]))
+			f.add(value.from, value.to, s.minLength(f.bare[value.from:value.to]))
 		}
 	}
 	for _, login := range loginOptions {

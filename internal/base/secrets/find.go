@@ -40,7 +40,7 @@ func InAddress(text string) Found {
 // InField finds the credentials in the value of a parameter or a field.
 func InField(name, value string) Found {
 	f := InText(value)
-	least, isCredential := leastInParameter(name, value)
+	least, isCredential := minInParameter(name, value)
 	if isCredential {
 		f.add(0, len(value), least)
 	}
@@ -59,7 +59,7 @@ func InHeader(name, value string) Found {
 func (f *Found) searchLogins() {
 	for _, at := range addressLogin.FindAllStringSubmatchIndex(f.bare, -1) {
 		f.add(at[2], at[3], 1)
-		f.add(at[4], at[5], shortestID)
+		f.add(at[4], at[5], minSessionIDLength)
 	}
 }
 
@@ -70,7 +70,7 @@ func (f *Found) searchText() {
 	}
 	for _, at := range bearer.FindAllStringSubmatchIndex(f.bare, -1) {
 		word := f.bare[at[2]:at[3]]
-		if LooksRandom(word) || strings.Contains(word, hole) {
+		if LooksRandom(word) || strings.Contains(word, placeholderFill) {
 			f.add(at[2], at[3], 1)
 		}
 	}
@@ -78,7 +78,7 @@ func (f *Found) searchText() {
 		s := strengthOf(f.bare[at[2]:at[3]])
 		if s != ordinary {
 			from, to := max(at[4], at[6]), max(at[5], at[7])
-			f.add(from, to, s.leastLength(f.bare[from:to]))
+			f.add(from, to, s.minLength(f.bare[from:to]))
 		}
 	}
 	// A value is searched once, however many names it has within it.
@@ -110,7 +110,7 @@ func (f *Found) searchValue(match []int) int {
 		value = span{from, from + len(jsonNumber.FindString(f.bare[from:]))}
 	}
 	value.from += len(loginScheme.FindString(f.bare[value.from:value.to]))
-	least, isCredential := leastInParameter(name, f.bare[value.from:value.to])
+	least, isCredential := minInParameter(name, f.bare[value.from:value.to])
 	if isCredential {
 		f.add(value.from, value.to, least)
 	}
@@ -122,10 +122,10 @@ func isBareKey(name string) bool {
 	return strings.EqualFold(name, "key") || strings.EqualFold(name, "sig")
 }
 
-func leastInParameter(name, value string) (least int, isCredential bool) {
+func minInParameter(name, value string) (least int, isCredential bool) {
 	s := strengthOf(name)
 	// A key made of a placeholder, as in ?key=product-${id}, selects the item.
-	return s.leastLength(value), s != ordinary || isBareKey(name) && !strings.Contains(value, hole)
+	return s.minLength(value), s != ordinary || isBareKey(name) && !strings.Contains(value, placeholderFill)
 }
 
 // quotedAt returns the inside of the quotes that open at from. They are \" within a JSON string.
@@ -179,7 +179,7 @@ func (f *Found) searchHeader(name string, at span) bool {
 	case s >= token, scheme != "" && s == session:
 		f.add(at.from+len(scheme), at.to, 1)
 	case s == session, isBareKey(name):
-		f.add(at.from, at.to, shortestID)
+		f.add(at.from, at.to, minSessionIDLength)
 	case scheme != "" && LooksRandom(value[len(scheme):]):
 		f.add(at.from+len(scheme), at.to, 1)
 	default:
@@ -194,7 +194,7 @@ func (f *Found) searchCookies(in span) {
 	for _, at := range cookie.FindAllStringSubmatchIndex(header, -1) {
 		name, value := header[max(at[2], 0):max(at[3], 0)], header[at[4]:at[5]]
 		switch {
-		case len(value) >= shortestID, strings.Contains(value, hole):
+		case len(value) >= minSessionIDLength, strings.Contains(value, placeholderFill):
 			f.add(in.from+at[4], in.from+at[5], 1)
 		case isSetting(value):
 		case NamesCredential(name), len(value) >= shortest && mixesLettersAndDigits(value):

@@ -6,15 +6,15 @@ import (
 	"strings"
 )
 
-// hole stands for each byte of a ${placeholder} during a search, so that its colon and braces are not taken for syntax.
-const hole = "\x01"
+// placeholderFill stands for each byte of a ${placeholder} during a search, so that its colon and braces are not taken for syntax.
+const placeholderFill = "\x01"
 
 var placeholder = regexp.MustCompile(`\$\$\{|\$\{[^}]*\}`)
 
 type span struct{ from, to int }
 
-// place is where a text has room for a credential. What is there is none if it is shorter than least.
-type place struct {
+// credentialSpan is where a text has room for a credential. A value shorter than least is not taken for one.
+type credentialSpan struct {
 	span
 	least int
 }
@@ -24,7 +24,7 @@ type Found struct {
 	text string
 	// bare is text with holes for its placeholders.
 	bare   string
-	places []place
+	places []credentialSpan
 }
 
 func newFound(text string) Found {
@@ -32,14 +32,14 @@ func newFound(text string) Found {
 		if match == "$${" {
 			return match
 		}
-		return strings.Repeat(hole, len(match))
+		return strings.Repeat(placeholderFill, len(match))
 	})
 	return Found{text: text, bare: bare}
 }
 
 func (f *Found) add(from, to, least int) {
 	if from < to {
-		f.places = append(f.places, place{span{from, to}, least})
+		f.places = append(f.places, credentialSpan{span{from, to}, least})
 	}
 }
 
@@ -82,7 +82,7 @@ func (f Found) typedSpans() []span {
 	var spans []span
 	for _, p := range f.places {
 		value := f.bare[p.from:p.to]
-		if !strings.Contains(value, hole) {
+		if !strings.Contains(value, placeholderFill) {
 			if len(value) >= p.least && !isSetting(value) && value != Mask {
 				spans = append(spans, p.span)
 			}
@@ -92,7 +92,7 @@ func (f Found) typedSpans() []span {
 		for _, at := range betweenHoles.FindAllStringIndex(value, -1) {
 			beside := value[at[0]:at[1]]
 			part := strings.Trim(beside, ` .,:;"'-_/`)
-			if len(part) >= shortestID && !plainWords.MatchString(part) && part != Mask {
+			if len(part) >= minSessionIDLength && !plainWords.MatchString(part) && part != Mask {
 				from := p.from + at[0] + strings.Index(beside, part)
 				spans = append(spans, span{from, from + len(part)})
 			}

@@ -10,8 +10,8 @@ import (
 const (
 	// shortest is the length below which masking a value wherever it appears would garble unrelated text.
 	shortest = 4
-	// shortestID is the length below which a value such as that of session=new is more likely a setting than a login.
-	shortestID = 8
+	// minSessionIDLength is the length below which a value such as that of session=new is more likely a setting than a login.
+	minSessionIDLength = 8
 )
 
 // These match a name in snake case. A word may end a longer one, as in csrftoken and PGPASSWORD.
@@ -27,11 +27,11 @@ var (
 	notInWord = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
-// strength is how surely a name announces a credential.
-type strength int
+// nameStrength is how surely a name announces a credential.
+type nameStrength int
 
 const (
-	ordinary strength = iota
+	ordinary nameStrength = iota
 	// session names, such as auth and sid, also carry settings.
 	session
 	// token names carry settings only outside headers.
@@ -39,7 +39,7 @@ const (
 	password
 )
 
-func strengthOf(name string) strength {
+func strengthOf(name string) nameStrength {
 	name = strings.ToLower(wordStart.ReplaceAllString(name, "${1}${3}_${2}${4}"))
 	name = strings.Trim(notInWord.ReplaceAllString(name, "_"), "_")
 	switch {
@@ -58,15 +58,15 @@ func strengthOf(name string) strength {
 // NamesCredential reports whether a header, cookie, parameter, field or column is named like a credential.
 func NamesCredential(name string) bool { return strengthOf(name) != ordinary }
 
-// leastLength is how long a value must be to count as a credential under such a name, outside headers.
-func (s strength) leastLength(value string) int {
+// minLength is how long a value must be to count as a credential under such a name, outside headers.
+func (s nameStrength) minLength(value string) int {
 	switch {
 	case s == password:
 		return 1
 	case s == token && mixesLettersAndDigits(value):
 		return shortest
 	}
-	return shortestID
+	return minSessionIDLength
 }
 
 // isSetting reports whether a value is a word that nobody logs in with.
@@ -78,7 +78,7 @@ func isSetting(value string) bool {
 
 // LooksRandom reports whether a word is long enough for a token, and has letters as well as digits or mixed case.
 func LooksRandom(word string) bool {
-	if len(word) < shortestID {
+	if len(word) < minSessionIDLength {
 		return false
 	}
 	innerCapital := strings.ContainsFunc(word[1:], unicode.IsUpper) && strings.ContainsFunc(word, unicode.IsLower)

@@ -105,7 +105,7 @@ func (k *Registry) AddColumn(name string, rows int, appendCell func(dst []byte, 
 	var cell []byte
 	for row := range rows {
 		cell = appendCell(cell[:0], row)
-		if len(cell) >= shortestID || len(cell) >= shortest && mixesLettersAndDigits(string(cell)) {
+		if len(cell) >= minSessionIDLength || len(cell) >= shortest && mixesLettersAndDigits(string(cell)) {
 			cells.add(cell)
 		}
 	}
@@ -151,7 +151,7 @@ func (k *Registry) Redact(text string) string {
 	if k.tokensInKeys.Load() {
 		spans = append(spans, tokensInKeys(text)...)
 	}
-	// Text may pass through here twice, and somebody's password is "secret".
+	// Text may be redacted twice, and a password may be the word "secret": leave an earlier mask alone.
 	spans = slices.DeleteFunc(spans, func(s span) bool {
 		return s.from > 0 && strings.HasPrefix(text[s.from-1:], Mask) && s.to < s.from+len(Mask)
 	})

@@ -27,8 +27,8 @@ func Decode[T any](d *Document, into *T) error {
 	return d.decode(d.root, reflect.ValueOf(into).Elem(), nil)
 }
 
-// mostNames bounds a map, such as that of routes or headers, whose entries are checked against each other.
-const mostNames = 1000
+// maxNames bounds a map, such as that of routes or headers, whose entries are checked against each other.
+const maxNames = 1000
 
 var curlyQuoted = regexp.MustCompile(`^[“„‘].*[”“’]$`)
 
@@ -78,7 +78,7 @@ func entries(n *yaml.Node, example string, fill func(key string, value *yaml.Nod
 		if err := fill(key.Value, value); err != nil {
 			problems.Add(key.Value, err)
 			mistakes++
-			if mistakes > mostShown {
+			if mistakes > maxShown {
 				break
 			}
 		}
@@ -167,8 +167,8 @@ func unknownKey(key string, value *yaml.Node, known []string) error {
 }
 
 func (d *Document) decodeMap(n *yaml.Node, v reflect.Value) error {
-	if len(n.Content) > 2*mostNames {
-		return fmt.Errorf("there are over %d names here; use fewer", mostNames)
+	if len(n.Content) > 2*maxNames {
+		return fmt.Errorf("there are over %d names here; use fewer", maxNames)
 	}
 	v.Set(reflect.MakeMap(v.Type()))
 	return entries(n, "NAME", func(key string, value *yaml.Node) error {
@@ -192,7 +192,7 @@ func (d *Document) decodeList(n *yaml.Node, v reflect.Value, enum []string) erro
 	}
 	var problems problem.List
 	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
-	for i, mistakes := 0, 0; i < len(items) && mistakes <= mostShown; i++ {
+	for i, mistakes := 0, 0; i < len(items) && mistakes <= maxShown; i++ {
 		err := errEmptyItem
 		if !isNull(items[i]) {
 			err = d.decode(items[i], v.Index(i), enum)

@@ -19,9 +19,9 @@ import (
 
 // Limits on a document. Parsing takes up to 250 times its size. Nodes and levels count with aliases expanded.
 const (
-	MaxSize   = inputfile.MaxProfile
-	mostNodes = 100_000
-	deepest   = 32
+	MaxSize  = inputfile.MaxProfile
+	maxNodes = 100_000
+	deepest  = 32
 )
 
 // Document is a YAML mapping without aliases.
@@ -63,7 +63,7 @@ func parseNode(name string, text []byte) (*yaml.Node, error) {
 		var next yaml.Node
 		switch err := decoder.Decode(&next); {
 		case errors.Is(err, io.EOF):
-			e := expander{name: name, budget: mostNodes}
+			e := expander{name: name, budget: maxNodes}
 			return e.expand(root, 0)
 		case err != nil:
 			return nil, syntaxError(name, text, err)
@@ -114,7 +114,7 @@ type expander struct {
 func (e *expander) expand(n *yaml.Node, depth int) (*yaml.Node, error) {
 	e.budget -= 1 + len(n.Value)/64
 	if e.budget < 0 || depth > deepest {
-		return nil, fmt.Errorf("%s:%d: with its aliases written out, the file has over %d values or %d levels; use fewer", e.name, n.Line, mostNodes, deepest)
+		return nil, fmt.Errorf("%s:%d: with its aliases written out, the file has over %d values or %d levels; use fewer", e.name, n.Line, maxNodes, deepest)
 	}
 	if n.Kind == yaml.AliasNode {
 		return e.expand(n.Alias, depth+1)

@@ -25,7 +25,7 @@ func FuzzOverride(f *testing.F) {
 
 func TestVastMapsAreRefused(t *testing.T) {
 	text := "names:\n"
-	for i := range max(mostNames, mostOverrides) + 1 {
+	for i := range max(maxNames, maxOverrides) + 1 {
 		text += fmt.Sprintf("  n%d: x\n", i)
 	}
 	d, err := Parse("p.yaml", []byte(text))

@@ -12,7 +12,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 )
 
-const mostOverrides = 1000
+const maxOverrides = 1000
 
 // Override is a new value for the key at a dotted path. List items go by name,
 // by metric or by index. A null value removes the key or item.
@@ -39,8 +39,8 @@ func (d *Document) TakeOverrides(key string) ([]Override, error) {
 	if mapping.Kind != yaml.MappingNode && !isNull(mapping) {
 		return nil, d.Locate(problem.At(key, "this must map paths to values; write, for example, {shop.defences: []}"))
 	}
-	if len(mapping.Content) > 2*mostOverrides {
-		return nil, d.Locate(problem.At(key, "there are over %d overrides; set whole blocks instead", mostOverrides))
+	if len(mapping.Content) > 2*maxOverrides {
+		return nil, d.Locate(problem.At(key, "there are over %d overrides; set whole blocks instead", maxOverrides))
 	}
 	d.root.Content = slices.Delete(d.root.Content, at, at+2)
 	var overrides []Override

@@ -14,8 +14,8 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 )
 
-// mostShown bounds the list of problems: the first few usually cause the rest.
-const mostShown = 20
+// maxShown bounds the list of problems: the first few usually cause the rest.
+const maxShown = 20
 
 func pairs(mapping *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 	return func(yield func(key, value *yaml.Node) bool) {
@@ -75,7 +75,7 @@ func (d *Document) Locate(err error) error {
 	}
 	var all []located
 	for _, p := range problem.All(err) {
-		if len(all) > mostShown {
+		if len(all) > maxShown {
 			break
 		}
 		n, key := d.find(p.Key)
@@ -87,7 +87,7 @@ func (d *Document) Locate(err error) error {
 	slices.SortStableFunc(all, func(a, b located) int { return a.line - b.line })
 	var lines []error
 	for i, next := range all {
-		if i == mostShown {
+		if i == maxShown {
 			next.text = "and more"
 		}
 		lines = append(lines, errors.New(next.text))

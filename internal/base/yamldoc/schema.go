@@ -63,7 +63,7 @@ type node struct {
 // Schema describes, as a JSON Schema, the documents that Decode reads into a T.
 // It asks for choices and units in their usual letter case, although Decode takes any.
 func Schema[T any](options SchemaOptions) ([]byte, error) {
-	d := describer{scalars: options.Scalars, definitions: map[string]*node{}}
+	d := schemaBuilder{scalars: options.Scalars, definitions: map[string]*node{}}
 	root := d.mapping(reflect.TypeFor[T]())
 	root.Draft, root.Title, root.Definitions = "http://json-schema.org/draft-07/schema#", options.Title, d.definitions
 	for key, description := range options.Overrides {
@@ -77,13 +77,13 @@ func Schema[T any](options SchemaOptions) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// describer follows the same cases as Document.decode.
-type describer struct {
+// schemaBuilder follows the same cases as Document.decode.
+type schemaBuilder struct {
 	scalars     map[reflect.Type]Scalar
 	definitions map[string]*node
 }
 
-func (d describer) value(t reflect.Type, enum []string) *node {
+func (d schemaBuilder) value(t reflect.Type, enum []string) *node {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -122,7 +122,7 @@ func readsText(t reflect.Type) bool {
 func hasKeys(t reflect.Type) bool { return t.Kind() == reflect.Struct && len(fieldsOf(t)) > 0 }
 
 // define describes a named type once. The reference is wrapped, since draft 7 ignores a description beside one.
-func (d describer) define(t reflect.Type, describe func() *node) *node {
+func (d schemaBuilder) define(t reflect.Type, describe func() *node) *node {
 	if t.Name() == "" {
 		return describe()
 	}
@@ -134,7 +134,7 @@ func (d describer) define(t reflect.Type, describe func() *node) *node {
 	return &node{AllOf: []*node{{Ref: "#/definitions/" + name}}}
 }
 
-func (d describer) text(t reflect.Type) *node {
+func (d schemaBuilder) text(t reflect.Type) *node {
 	if scalar, known := d.scalars[t]; known {
 		return scalar.node()
 	}
@@ -157,7 +157,7 @@ func (s Scalar) node() *node {
 	return &node{AnyOf: choices}
 }
 
-func (d describer) list(item reflect.Type, enum []string) *node {
+func (d schemaBuilder) list(item reflect.Type, enum []string) *node {
 	list := &node{Type: []string{"array", "null"}, Items: d.value(item, enum)}
 	if mayBeEmpty(item) {
 		return list
@@ -169,7 +169,7 @@ func (d describer) list(item reflect.Type, enum []string) *node {
 	return &node{AnyOf: []*node{list, lone}}
 }
 
-func (d describer) mapping(t reflect.Type) *node {
+func (d schemaBuilder) mapping(t reflect.Type) *node {
 	n := &node{Type: []string{"object"}, Properties: map[string]*node{}, Others: false}
 	fields := fieldsOf(t)
 	for _, f := range fields {

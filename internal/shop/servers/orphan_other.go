@@ -4,5 +4,5 @@ package servers
 
 import "syscall"
 
-// dieWithParent leaves the work to the janitor where the kernel will not do it.
+// dieWithParent leaves the work to cleanupScript where the kernel will not do it.
 func dieWithParent(*syscall.SysProcAttr, syscall.Signal) {}

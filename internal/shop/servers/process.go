@@ -56,7 +56,7 @@ func (w *workspace) start(logName, program string, args ...string) (*process, er
 		p.err = cmd.Wait()
 		w.mu.Lock()
 		w.running = slices.DeleteFunc(w.running, func(other *process) bool { return other == p })
-		w.tellJanitor()
+		w.reportGroups()
 		w.mu.Unlock()
 		close(p.exited)
 	}()
@@ -65,7 +65,7 @@ func (w *workspace) start(logName, program string, args ...string) (*process, er
 	}
 	p.pid = cmd.Process.Pid
 	w.running = append(w.running, p)
-	w.tellJanitor()
+	w.reportGroups()
 	return p, nil
 }
 

@@ -13,8 +13,8 @@ import (
 	"strings"
 )
 
-// placesOffPath are patterns for the folders where package managers put servers.
-var placesOffPath = []string{
+// foldersOffPath are patterns for the folders where package managers put servers.
+var foldersOffPath = []string{
 	"/usr/lib/postgresql/*/bin",
 	"/usr/pgsql-*/bin",
 	"/opt/homebrew/bin",
@@ -28,7 +28,7 @@ var placesOffPath = []string{
 // find lists every copy of a program: those on PATH, then others, newest first.
 func find(program string) []string {
 	folders := filepath.SplitList(os.Getenv("PATH"))
-	for _, pattern := range placesOffPath {
+	for _, pattern := range foldersOffPath {
 		matches, _ := filepath.Glob(pattern) // fails only on a malformed pattern
 		slices.SortFunc(matches, func(a, b string) int {
 			if len(a) != len(b) {

@@ -49,7 +49,7 @@ func ask(address string, words ...string) (string, error) {
 func pids(w *workspace) []int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	all := []int{w.janitor.Process.Pid}
+	all := []int{w.cleaner.Process.Pid}
 	for _, p := range w.running {
 		all = append(all, p.pid)
 	}
@@ -247,9 +247,9 @@ func TestMissingProgramSaysHowToInstallIt(t *testing.T) {
 	wrappers := t.TempDir()
 	check(t, os.WriteFile(filepath.Join(wrappers, "postgres"), []byte("#!/bin/sh\n"), 0o755))
 	t.Setenv("PATH", wrappers)
-	places := placesOffPath
-	placesOffPath = nil
-	defer func() { placesOffPath = places }()
+	places := foldersOffPath
+	foldersOffPath = nil
+	defer func() { foldersOffPath = places }()
 	_, valkeyErr := StartValkey(t.Context())
 	_, postgresErr := StartPostgres(t.Context())
 	for want, err := range map[string]error{"conda-forge valkey-server": valkeyErr, "conda-forge postgresql": postgresErr} {

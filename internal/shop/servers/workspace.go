@@ -20,9 +20,9 @@ const (
 	pollEvery  = 10 * time.Millisecond
 )
 
-// janitorScript outlives a cachedrill that was killed. Each line of its input
+// cleanupScript outlives a cachedrill that was killed. Each line of its input
 // lists the process groups that are running; the input ends when cachedrill does.
-const janitorScript = `trap '' HUP INT TERM
+const cleanupScript = `trap '' HUP INT TERM
 while read -r line; do groups=$line; done
 for group in $groups; do kill "-$2" "-$group"; done
 [ -z "$groups" ] || sleep 1
@@ -34,10 +34,10 @@ type workspace struct {
 	owner *account
 	// halt is the signal that ends one of its servers at once.
 	halt    syscall.Signal
-	janitor *exec.Cmd
+	cleaner *exec.Cmd
 
 	mu        sync.Mutex
-	toJanitor io.WriteCloser
+	toCleaner io.WriteCloser
 	running   []*process
 	reserved  []io.Closer
 	closed    bool
@@ -55,11 +55,11 @@ func newWorkspace(kind string, owner *account, halt syscall.Signal) (*workspace,
 		return nil, fmt.Errorf("cannot make a folder for %s: %w; set TMPDIR to a writable folder", kind, err)
 	}
 	w := &workspace{dir: dir, owner: owner, halt: halt}
-	w.janitor = exec.Command("/bin/sh", "-c", janitorScript, "cachedrill-janitor", dir, fmt.Sprint(int(halt)))
-	w.janitor.SysProcAttr = ownGroup(nil)
-	w.toJanitor, err = w.janitor.StdinPipe()
+	w.cleaner = exec.Command("/bin/sh", "-c", cleanupScript, "cachedrill-janitor", dir, fmt.Sprint(int(halt)))
+	w.cleaner.SysProcAttr = ownGroup(nil)
+	w.toCleaner, err = w.cleaner.StdinPipe()
 	if err == nil {
-		err = w.janitor.Start()
+		err = w.cleaner.Start()
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot start the shell that cleans up: %w", err), os.RemoveAll(dir))
@@ -67,13 +67,13 @@ func newWorkspace(kind string, owner *account, halt syscall.Signal) (*workspace,
 	return w, nil
 }
 
-// tellJanitor needs w.mu.
-func (w *workspace) tellJanitor() {
+// reportGroups needs w.mu.
+func (w *workspace) reportGroups() {
 	line := ""
 	for _, p := range w.running {
 		line += fmt.Sprintf("%d ", p.pid)
 	}
-	_, _ = io.WriteString(w.toJanitor, line+"\n") // close does the same work without it
+	_, _ = io.WriteString(w.toCleaner, line+"\n") // close does the same work without it
 }
 
 func (w *workspace) haltAll() error {
@@ -99,8 +99,8 @@ func (w *workspace) close() error {
 	for _, port := range reserved {
 		_ = port.Close()
 	}
-	_ = w.toJanitor.Close()
-	_ = w.janitor.Wait()
+	_ = w.toCleaner.Close()
+	_ = w.cleaner.Wait()
 	return err
 }
 

@@ -32,7 +32,7 @@ func (t *Traffic) catalog() catalog {
 	}
 	if t.wholePaths {
 		c.cutShape(t.ranked)
-	} else if strings.HasPrefix(t.pattern, "/") && strings.Count(t.pattern, "${id}") == 1 && showable(strings.Replace(t.pattern, "${id}", "1", 1)) {
+	} else if strings.HasPrefix(t.pattern, "/") && strings.Count(t.pattern, "${id}") == 1 && printable(strings.Replace(t.pattern, "${id}", "1", 1)) {
 		c.route = t.pattern
 	}
 	lawful := t.Zipf.Quality == Good || t.Zipf.Quality == Rough
@@ -50,8 +50,8 @@ func (t *Traffic) catalog() catalog {
 	}
 	taken := map[string]bool{}
 	for i, id := range c.ids {
-		if !showable(id) || private.MatchString(t.ranked[i].id) || taken[id] {
-			c.ids[i] = standIn(i + 1)
+		if !printable(id) || private.MatchString(t.ranked[i].id) || taken[id] {
+			c.ids[i] = pseudonym(i + 1)
 		}
 		taken[id] = true
 	}
@@ -78,7 +78,7 @@ func (c *catalog) cutShape(keys []*key) {
 
 // number reports whether one format spells every id, with a number from 1 to limit.
 func (c *catalog) number(limit float64) bool {
-	if len(c.ids) == 0 || !showable(c.ids[0]) {
+	if len(c.ids) == 0 || !printable(c.ids[0]) {
 		return false
 	}
 	trial := *c
@@ -119,7 +119,7 @@ func (c catalog) absentID(n int64) string {
 	if c.count > 0 {
 		return c.numbered(c.count + n)
 	}
-	return fmt.Sprint(standInPrefix, "absent-", n)
+	return fmt.Sprint(pseudonymPrefix, "absent-", n)
 }
 
 // file lists the keys with their ordinary reads.

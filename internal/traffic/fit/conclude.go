@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	mostSurges = 50
-	hottest    = 10
+	maxSurges = 50
+	hottest   = 10
 )
 
 // Surge is a time in which one key was read far more than usual. It counts only the extra reads.
@@ -33,7 +33,7 @@ type Scan struct {
 }
 
 // conclude takes scans and surges out of the reads, and fits what is left.
-func (t *Traffic) conclude(c *census) {
+func (t *Traffic) conclude(c *keyCounter) {
 	t.timeline, t.Sampling, t.absent, t.steady = c.timeline, c.sampling, c.absent, slices.Clone(c.found)
 	t.Duration, t.Interval = c.timeline.length.Seconds(), c.timeline.width.Seconds()
 	for i, count := range c.all {
@@ -117,7 +117,7 @@ func (t *Traffic) takeOnceOnly() {
 	spans := bursts(sampled, t.steady, float64(t.Sampling))
 	extra := excess(counts, t.steady, spans)
 	for _, s := range spans {
-		if reads := sum(s.of(extra)); reads >= shortestRun {
+		if reads := sum(s.of(extra)); reads >= minRun {
 			t.Scans = append(t.Scans, Scan{From: t.timeline.start(s.from).Seconds(), To: t.timeline.start(s.to).Seconds(), Requests: int64(reads)})
 		} else {
 			clear(s.of(extra))
@@ -132,7 +132,7 @@ func (t *Traffic) takeOnceOnly() {
 	}
 }
 
-// takeSurges looks twice. A large surge lowers the usual share of every other key, so
+// takeSurges makes two passes. A large surge lowers the usual share of every other key, so
 // each suspect is judged again once the larger ones are out of the way.
 func (t *Traffic) takeSurges() {
 	var suspects []*key
@@ -148,7 +148,7 @@ func (t *Traffic) takeSurges() {
 		extra := excess(k.series, t.steady, spans)
 		for _, s := range spans {
 			reads := math.Round(sum(s.of(extra)))
-			if reads == 0 || len(t.Surges) == mostSurges {
+			if reads == 0 || len(t.Surges) == maxSurges {
 				clear(s.of(extra))
 				continue
 			}

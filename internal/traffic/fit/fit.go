@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// mostTracked is about how many keys are followed one by one; past it they are sampled.
-	mostTracked = 200_000
+	// maxTracked is about how many keys are followed one by one; past it they are sampled.
+	maxTracked = 200_000
 	// untimedGap spaces the lines of a log that has no times.
 	untimedGap = time.Millisecond
 )
@@ -81,7 +81,7 @@ type Skip struct {
 }
 
 // Describe reads the logs once, so they may be pipes.
-func Describe(config logs.Config) (*Traffic, error) { return describe(config, mostTracked) }
+func Describe(config logs.Config) (*Traffic, error) { return describe(config, maxTracked) }
 
 func describe(config logs.Config, tracked int) (*Traffic, error) {
 	reader, err := logs.Open(config, 1)
@@ -130,7 +130,7 @@ func describe(config logs.Config, tracked int) (*Traffic, error) {
 		overview.last = time.Duration(t.Requests-1) * untimedGap
 	}
 
-	c := newCensus(overview, tracked)
+	c := newKeyCounter(overview, tracked)
 	err = reads.each(func(index int64, r read) {
 		if !t.Timed {
 			r.at = time.Duration(index) * untimedGap

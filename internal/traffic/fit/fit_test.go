@@ -30,7 +30,7 @@ func load(t *testing.T, traffic *Traffic) (p *profile.Profile, written string) {
 
 func TestHitRatiosAreThoseOfARealLRU(t *testing.T) {
 	reads := zipfReads(1, 0.8, 300, 5000, 5000)
-	got := described(t, writeLog(t, reads), mostTracked)
+	got := described(t, writeLog(t, reads), maxTracked)
 	if len(got.HitRatios) != 6 {
 		t.Fatalf("got %v, want sizes from 10 to 500", got.HitRatios)
 	}
@@ -51,8 +51,8 @@ func TestHitRatiosAreThoseOfARealLRU(t *testing.T) {
 func TestSaysWhenTheLawDoesNotApply(t *testing.T) {
 	twoTiers := writeLog(t, zipfReads(1, 0, 50, 5000, 20), zipfReads(2, 0, 1000, 3000, 20))
 	for want, got := range map[string]*Traffic{
-		"not Zipf": described(t, twoTiers, mostTracked),
-		"too thin": described(t, writeLog(t, zipfReads(1, 1, 1000, 200, 20)), mostTracked),
+		"not Zipf": described(t, twoTiers, maxTracked),
+		"too thin": described(t, writeLog(t, zipfReads(1, 1, 1000, 200, 20)), maxTracked),
 	} {
 		if _, written := load(t, got); !strings.Contains(got.Text(), want) || !strings.Contains(written, want) {
 			t.Errorf("want %q in the profile and in\n%s", want, got.Text())
@@ -67,7 +67,7 @@ func TestProfilePlansTheLoggedReads(t *testing.T) {
 		spread(2000, 20, 30, 200, func(int) string { return product(76) }),
 		spread(1000, 40, 50, 200, product),
 		spread(600, 0, 60, 404, func(i int) string { return product(5000 + i%300) }),
-	), mostTracked)
+	), maxTracked)
 	p, written := load(t, got)
 	want := map[string]float64{"steady": 8000, "surge-1": 2000, "scan-1": 1000, "absent-once": 300, "absent-again": 300}
 	if len(p.Workloads) != len(want) || got.Pattern != "/products/${id}" || !strings.Contains(written, `key: "77"`) || p.Keys.Count != 1000 {
@@ -88,8 +88,8 @@ func TestSecretsAndTricksReachNoOutput(t *testing.T) {
 	listed := logOf(t, []byte(keys))
 	listed.Format = "keys"
 	for kept, got := range map[string]*Traffic{
-		"/a,b":   described(t, writeLog(t, spread(80, 0, 8, 200, func(i int) string { return paths[i%len(paths)] })), mostTracked),
-		"a\"b,c": described(t, listed, mostTracked),
+		"/a,b":   described(t, writeLog(t, spread(80, 0, 8, 200, func(i int) string { return paths[i%len(paths)] })), maxTracked),
+		"a\"b,c": described(t, listed, maxTracked),
 	} {
 		p, written := load(t, got)
 		encoded, err := json.Marshal(got)
@@ -111,7 +111,7 @@ func TestSmallLogsGiveProfilesThatLoad(t *testing.T) {
 		spread(300, 0, 3, 200, product),
 		spread(5, 0, 30*24*3600, 200, product),
 	} {
-		got := described(t, writeLog(t, reads), mostTracked)
+		got := described(t, writeLog(t, reads), maxTracked)
 		load(t, got)
 		if _, err := json.Marshal(got); err != nil || got.Keys != int64(len(reads)) {
 			t.Errorf("%v in\n%s", err, got.Text())

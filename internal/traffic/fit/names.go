@@ -16,25 +16,25 @@ var private = regexp.MustCompile(`(?i)\d{1,3}(\.\d{1,3}){3}|([0-9a-f]{1,4}(:|%3a
 
 // plain reports whether a terminal, a spreadsheet and a profile would all take text for text.
 func plain(text string) bool {
-	return text != "" && len(text) < longestKept && utf8.ValidString(text) && text == strings.TrimSpace(text) &&
+	return text != "" && len(text) < maxKeyLength && utf8.ValidString(text) && text == strings.TrimSpace(text) &&
 		!strings.ContainsAny(text[:1], `=+-@'"#`) && !strings.Contains(text, "${") &&
 		!strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) })
 }
 
-const standInPrefix = "withheld-"
+const pseudonymPrefix = "withheld-"
 
-func showable(text string) bool {
-	return plain(text) && !private.MatchString(text) && !secrets.KeyHoldsToken(text) && !strings.HasPrefix(text, standInPrefix)
+func printable(text string) bool {
+	return plain(text) && !private.MatchString(text) && !secrets.KeyHoldsToken(text) && !strings.HasPrefix(text, pseudonymPrefix)
 }
 
-func standIn(rank int) string { return fmt.Sprint(standInPrefix, rank) }
+func pseudonym(rank int) string { return fmt.Sprint(pseudonymPrefix, rank) }
 
 // name is the key's id, or a stand-in if that must not be shown.
 func (k *key) name() string {
-	if showable(k.id) {
+	if printable(k.id) {
 		return k.id
 	}
-	return standIn(k.rank)
+	return pseudonym(k.rank)
 }
 
 // shape is a path with one segment left open.
@@ -44,15 +44,15 @@ func (s shape) String() string { return s.before + "${id}" + s.after }
 
 // commonShape finds the shape that covers the most reads, among those that several keys share.
 func commonShape(keys []*key) (best shape, share float64) {
-	const mostKeys, mostSegments = 20_000, 8
+	const maxKeys, maxSegments = 20_000, 8
 	type tally struct{ keys, reads int64 }
 	tallies := map[shape]tally{}
 	var total, most int64
-	for _, k := range keys[:min(len(keys), mostKeys)] {
+	for _, k := range keys[:min(len(keys), maxKeys)] {
 		total += k.found
 		start := 0
-		segments := strings.SplitN(k.id, "/", mostSegments+1)
-		for _, segment := range segments[:min(len(segments), mostSegments)] {
+		segments := strings.SplitN(k.id, "/", maxSegments+1)
+		for _, segment := range segments[:min(len(segments), maxSegments)] {
 			if segment != "" {
 				s := shape{k.id[:start], k.id[start+len(segment):]}
 				sofar := tally{tallies[s].keys + 1, tallies[s].reads + k.found}
@@ -64,7 +64,7 @@ func commonShape(keys []*key) (best shape, share float64) {
 			start += len(segment) + 1
 		}
 	}
-	if most == 0 || !showable(best.before+"1"+best.after) {
+	if most == 0 || !printable(best.before+"1"+best.after) {
 		return shape{}, 0
 	}
 	return best, float64(most) / float64(total)

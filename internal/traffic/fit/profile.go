@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	longestProfile = 7 * 24 * time.Hour
-	mostAbsentIDs  = 100
+	maxProfileDuration = 7 * 24 * time.Hour
+	maxAbsentIDs       = 100
 )
 
 // draft is a profile being written.
@@ -29,7 +29,7 @@ func (d *draft) line(format string, args ...any) { fmt.Fprintf(d, format+"\n", a
 // Profile returns a profile that imitates the traffic and, unless its keys are numbered,
 // the key file that it expects beside itself under the given name.
 func (t *Traffic) Profile(keyFile string) (profile, keys []byte) {
-	d := &draft{traffic: t, keys: t.catalog(), length: min(t.timeline.length, longestProfile)}
+	d := &draft{traffic: t, keys: t.catalog(), length: min(t.timeline.length, maxProfileDuration)}
 	d.line("# Written by cachedrill fit from %s logged reads.", units.Count(t.Requests-t.Unmatched))
 	d.line("# As it stands it runs against the reference shop: cachedrill simulate THIS-FILE")
 	d.line("version: 1")
@@ -76,7 +76,7 @@ func (d *draft) catalog(keyFile string) []byte {
 	case d.keys.count > 0:
 		d.line("# Every number up to the highest logged is taken to exist, and 1 to be the most popular.")
 	default:
-		d.line("# The logged keys and their reads. An id that looks private, or is not plain text, is %sN there.", standInPrefix)
+		d.line("# The logged keys and their reads. An id that looks private, or is not plain text, is %sN there.", pseudonymPrefix)
 		d.line("keys: {file: %q, column: id, weight: reads, header: true, separator: comma, verbatim: true}", keyFile)
 		return d.keys.file(d.traffic.ranked)
 	}
@@ -119,7 +119,7 @@ func (d *draft) absent() {
 		return
 	}
 	var ids []string
-	for n := range min(t.NotFound.Keys, mostAbsentIDs) {
+	for n := range min(t.NotFound.Keys, maxAbsentIDs) {
 		ids = append(ids, strconv.Quote(d.keys.absentID(n+1)))
 	}
 	d.workload("absent-again", t.absent, whole, t.NotFound.Repeated, "type: hot-key", "absent: true", "keys: ["+strings.Join(ids, ", ")+"]")
@@ -182,7 +182,7 @@ func rate(perSecond float64) string {
 // steps cuts a span wherever the rate changes by more than chance explains. Steps at
 // their mean rates keep the number of reads, and keep a sudden rise sudden.
 func (t timeline) steps(series []float64, whole span) []span {
-	const mostSteps, leastEvidence = 40, 10
+	const maxSteps, minEvidence = 40, 10
 	totals := make([]float64, len(series)+1)
 	for i, count := range series {
 		totals[i+1] = totals[i] + count
@@ -195,8 +195,8 @@ func (t timeline) steps(series []float64, whole span) []span {
 		return count * math.Log(count/t.seconds(s))
 	}
 	steps := []span{whole}
-	for len(steps) < mostSteps {
-		which, cut, best := -1, 0, float64(leastEvidence)
+	for len(steps) < maxSteps {
+		which, cut, best := -1, 0, float64(minEvidence)
 		for i, s := range steps {
 			for at := s.from + 1; at < s.to; at++ {
 				if gain := likelihood(span{s.from, at}) + likelihood(span{at, s.to}) - likelihood(s); gain > best {

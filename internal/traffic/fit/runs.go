@@ -8,12 +8,12 @@ import (
 )
 
 const (
-	linkSlots   = 1 << 16
-	mostRuns    = 200
-	shortestRun = 50
+	linkSlots = 1 << 16
+	maxRuns   = 200
+	minRun    = 50
 	// A run may skip ids, up to this step.
-	longestStep = 4
-	// Each link pays a toll, so that the evidence of chains that form by chance dwindles.
+	maxStep = 4
+	// Each link costs a little evidence, so that a chain which formed by chance fades out.
 	stepToll, skipToll = 2.5, 5
 	runEvidence        = 40
 )
@@ -78,7 +78,7 @@ func (f *runFinder) add(r read, share float64) {
 	}
 	best := link{chain: run{stem: stem, first: n, from: r.at}}
 	surprising := false
-	for step, toll := int64(1), stepToll; step <= longestStep; step, toll = step+1, skipToll {
+	for step, toll := int64(1), stepToll; step <= maxStep; step, toll = step+1, skipToll {
 		before, filled := f.at(stem, n-step)
 		if !filled {
 			continue
@@ -101,7 +101,7 @@ func (f *runFinder) add(r read, share float64) {
 		if surprising && n > best.confirmed.last {
 			*best.confirmed = best.chain
 		}
-	case best.evidence >= runEvidence && best.chain.length >= shortestRun:
+	case best.evidence >= runEvidence && best.chain.length >= minRun:
 		best.confirmed = f.confirm(best.chain)
 	}
 	// A stray read of the same key must not break a chain that has just passed it.
@@ -117,7 +117,7 @@ func (f *runFinder) confirm(chain run) *run {
 			return known
 		}
 	}
-	if len(f.runs) == mostRuns {
+	if len(f.runs) == maxRuns {
 		return nil
 	}
 	f.runs = append(f.runs, &chain)

@@ -15,7 +15,7 @@ const (
 	// A key is busy if it has busyReads among chunkReads consecutive reads, however rare it is otherwise.
 	chunkReads = 8192
 	busyReads  = 4
-	mostBusy   = 2000
+	maxBusy    = 2000
 )
 
 // survey is the first pass: it finds what the second needs to know in advance, in fixed memory.
@@ -46,7 +46,7 @@ func (s *survey) add(r read) {
 	s.chunk[hash]++
 	s.keyed++
 	if s.keyed%chunkReads == 0 {
-		s.closeChunk(2 * mostBusy)
+		s.closeChunk(2 * maxBusy)
 	}
 }
 
@@ -64,7 +64,7 @@ func (s *survey) closeChunk(limit int) {
 	hashes := slices.SortedFunc(maps.Keys(s.busy), func(a, b uint64) int {
 		return cmp.Or(cmp.Compare(s.busy[b], s.busy[a]), cmp.Compare(a, b))
 	})
-	for _, hash := range hashes[mostBusy:] {
+	for _, hash := range hashes[maxBusy:] {
 		delete(s.busy, hash)
 	}
 }

@@ -10,7 +10,7 @@ import (
 func TestSweepExponents(t *testing.T) {
 	for _, exponent := range []float64{0.7, 1, 1.3} {
 		for seed := range uint64(3) {
-			got := described(t, writeLog(t, zipfReads(seed, exponent, 10_000, 200_000, 200)), mostTracked)
+			got := described(t, writeLog(t, zipfReads(seed, exponent, 10_000, 200_000, 200)), maxTracked)
 			t.Logf("%v, seed %d: %v %+v", exponent, seed, got.Exponent, got.Zipf)
 			near(t, "the exponent", got.Exponent, exponent, 0.05)
 			if got.Requests != 200_000 || got.Zipf.Quality != Good || len(got.Surges)+len(got.Scans) > 0 {
@@ -28,7 +28,7 @@ func TestSweepPlantedEvents(t *testing.T) {
 		spread(10_000, 80, 120, 200, product),
 		spread(5_000, 150, 160, 200, unnumbered),
 		spread(4_000, 0, 200, 404, func(i int) string { return product(1e6 + i) }),
-	), mostTracked)
+	), maxTracked)
 	t.Log("\n" + got.Text())
 	if len(got.Surges) != 1 || got.Surges[0].Key != "/products/500" || len(got.Scans) != 2 || !got.Scans[0].InOrder || got.Scans[1].InOrder {
 		t.Fatal("want one surge, a scan in order and a burst of once-only keys")
@@ -46,8 +46,8 @@ func TestSweepPlantedEvents(t *testing.T) {
 
 func TestSweepSamplingAgreesWithCounting(t *testing.T) {
 	log := writeLog(t, zipfReads(1, 0.9, 200_000, 200_000, 100))
-	exact, sampled := described(t, log, mostTracked), described(t, log, 5000)
-	if exact.Sampling != 1 || sampled.Sampling < 10 || len(sampled.ranked) > 6000+mostBusy || len(sampled.Scans) > 0 {
+	exact, sampled := described(t, log, maxTracked), described(t, log, 5000)
+	if exact.Sampling != 1 || sampled.Sampling < 10 || len(sampled.ranked) > 6000+maxBusy || len(sampled.Scans) > 0 {
 		t.Fatalf("followed %d keys:\n%s", len(sampled.ranked), sampled.Text())
 	}
 	near(t, "the keys", sampled.Keys, float64(exact.Keys), 0.05*float64(exact.Keys))
@@ -65,7 +65,7 @@ func TestSweepNothingIsFoundInPlainTraffic(t *testing.T) {
 	for _, keys := range []int{30, 100, 1000} {
 		for _, exponent := range []float64{0, 1} {
 			// All traffic rises tenfold for a while, which is no key's surge.
-			got := described(t, writeLog(t, zipfReads(1, exponent, keys, 20_000, 100), zipfReads(2, exponent, keys, 20_000, 10)), mostTracked)
+			got := described(t, writeLog(t, zipfReads(1, exponent, keys, 20_000, 100), zipfReads(2, exponent, keys, 20_000, 10)), maxTracked)
 			if len(got.Surges)+len(got.Scans) > 0 {
 				t.Errorf("%d keys of exponent %v gave\n%s", keys, exponent, got.Text())
 			}

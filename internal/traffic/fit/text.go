@@ -12,7 +12,7 @@ import (
 
 const (
 	chartWidth, chartHeight = 60, 6
-	mostListed              = 10
+	maxListed               = 10
 )
 
 // page is a description being written.
@@ -93,7 +93,7 @@ func (p *page) keys() {
 func (t *Traffic) zipfInWords() string {
 	switch t.Zipf.Quality {
 	case TooThin:
-		return fmt.Sprintf("too thin to tell; that takes %s ordinary reads, and %d keys read %d times or more", units.Count(leastReads), leastKeys, several)
+		return fmt.Sprintf("too thin to tell; that takes %s ordinary reads, and %d keys read %d times or more", units.Count(minReads), minKeys, several)
 	case NotZipf:
 		return fmt.Sprintf("this traffic is not Zipf; the nearest is %.2f", t.Exponent)
 	}
@@ -105,8 +105,8 @@ func (p *page) list(label string, rows []string) {
 	if len(rows) == 0 {
 		rows = []string{"none found"}
 	}
-	if len(rows) > mostListed {
-		rows = append(rows[:mostListed], fmt.Sprintf("and %d more; --json has them all", len(rows)-mostListed))
+	if len(rows) > maxListed {
+		rows = append(rows[:maxListed], fmt.Sprintf("and %d more; --json has them all", len(rows)-maxListed))
 	}
 	for _, row := range rows {
 		p.row(label, "%s", row)

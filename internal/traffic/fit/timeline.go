@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-const mostIntervals = 1200
+const maxIntervals = 1200
 
 // timeline cuts the log into intervals of whole seconds.
 type timeline struct {
@@ -16,7 +16,7 @@ type timeline struct {
 
 func newTimeline(last time.Duration) timeline {
 	length := max(last.Round(time.Second), time.Second)
-	width := (length/mostIntervals + time.Second - 1).Truncate(time.Second)
+	width := (length/maxIntervals + time.Second - 1).Truncate(time.Second)
 	// A remainder joins the last interval, as a sliver would have a wild rate.
 	return timeline{width: width, length: length, intervals: int(length / width)}
 }
@@ -55,7 +55,7 @@ func bursts(counts, all []float64, sampling float64) (found []span) {
 		blocks = 10
 		// The evidence is the log of the odds that the rate is rise times the usual.
 		rise, enough = 5, 25
-		leastShare   = 0.005
+		minShare     = 0.005
 	)
 	if len(counts) < 3 {
 		return nil
@@ -75,7 +75,7 @@ func bursts(counts, all []float64, sampling float64) (found []span) {
 	var evidence, best float64
 	for i := 0; i <= len(counts); i++ {
 		if i < len(counts) {
-			usual := max(rate, share*rest(span{i, i + 1}), leastShare*all[i]/sampling)
+			usual := max(rate, share*rest(span{i, i + 1}), minShare*all[i]/sampling)
 			evidence += counts[i]*math.Log(rise) - (rise-1)*usual
 		}
 		if evidence > best {

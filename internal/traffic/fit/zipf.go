@@ -16,7 +16,7 @@ const (
 const (
 	steepest = 3.0
 	// A fit needs this many reads, and this many keys that were read several times.
-	leastReads, leastKeys, several = 2000, 20, 5
+	minReads, minKeys, several = 2000, 20, 5
 )
 
 // Zipf says how well the exponent fits.
@@ -87,7 +87,7 @@ func fitZipf(ranked []*key) (Zipf, float64) {
 	z.Misfit = p.misfit(exponent, z.catalog)
 	z.FittedTopShare = harmonic(exponent, min(hottest, z.catalog)) / harmonic(exponent, z.catalog)
 	switch head := math.Abs(z.TopShare - z.FittedTopShare); {
-	case p.reads < leastReads || repeated < leastKeys:
+	case p.reads < minReads || repeated < minKeys:
 		z.Quality = TooThin
 	case z.Misfit <= 0.1 && head <= 0.05:
 		z.Quality = Good

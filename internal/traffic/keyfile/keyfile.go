@@ -20,9 +20,9 @@ import (
 const LongestID = 1024
 
 const (
-	mostKeys    = 50_000_000
-	longestRow  = 64 << 10
-	mostColumns = 1000
+	maxKeys      = 50_000_000
+	maxRowLength = 64 << 10
+	maxColumns   = 1000
 	// The layout is worked out from this much of the file.
 	headSize = 1 << 20
 	headRows = 200
@@ -106,11 +106,11 @@ func (s source) errorf(line int, format string, args ...any) error {
 func (s source) unreadable(err error) error { return s.errorf(0, "%v; make the file readable", err) }
 
 func (s source) tooLarge() error {
-	return s.errorf(0, "the file is over %s or %d million keys; keep the most popular keys and the columns that you use", inputfile.Keys.LimitText(), mostKeys/1_000_000)
+	return s.errorf(0, "the file is over %s or %d million keys; keep the most popular keys and the columns that you use", inputfile.Keys.LimitText(), maxKeys/1_000_000)
 }
 
 func (s source) rowTooLong(line int) error {
-	return s.errorf(line, "the row is over %d KiB long; put each key on its own line, and close every quote", longestRow>>10)
+	return s.errorf(line, "the row is over %d KiB long; put each key on its own line, and close every quote", maxRowLength>>10)
 }
 
 func (s source) noKeys() error {

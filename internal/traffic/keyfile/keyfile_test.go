@@ -138,8 +138,8 @@ func TestRefuses(t *testing.T) {
 		{"id,n\na,\nb,1\n", weighted, "f.csv:2:", "no weight"},
 		{"id,n\na,0\n", weighted, "weight: f.csv: ", "add up to 0"},
 		{"k1\n" + strings.Repeat("1", LongestID+1), Options{}, "f.csv:2:", "at most 1024"},
-		{"k1\n" + strings.Repeat("1", 2*longestRow), Options{}, "f.csv:2:", "64 KiB"},
-		{strings.Repeat("k1,", mostColumns+1), Options{}, "f.csv:1:", "columns"},
+		{"k1\n" + strings.Repeat("1", 2*maxRowLength), Options{}, "f.csv:2:", "64 KiB"},
+		{strings.Repeat("k1,", maxColumns+1), Options{}, "f.csv:1:", "columns"},
 	} {
 		_, err := parse(c.text, c.options)
 		if got := fmt.Sprint(err); !strings.Contains(got, c.place) || !strings.Contains(got, c.words) || !strings.Contains(got, "; ") {

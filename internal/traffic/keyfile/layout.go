@@ -49,7 +49,7 @@ func findLayout(name source, head []byte, options Options) (layout, error) {
 	}
 
 	headless := options.Header != nil && !*options.Header
-	chosen, headerAt := likeliest(samples), -1
+	chosen, headerAt := guessSeparator(samples), -1
 	if wanted := cmp.Or(options.Column, options.Weight); wanted != "" && !headless {
 		chosen, headerAt = findNamed(samples, chosen, wanted)
 	}
@@ -74,8 +74,8 @@ func findLayout(name source, head []byte, options Options) (layout, error) {
 		shape.header = chosen.records[headerAt]
 		shape.keysAfter, width = shape.header.line, len(shape.header.cells)
 	}
-	if width > mostColumns {
-		return shape, name.errorf(cmp.Or(shape.header.line, 1), "there are over %d columns; put each key on its own line, with the columns that you use", mostColumns)
+	if width > maxColumns {
+		return shape, name.errorf(cmp.Or(shape.header.line, 1), "there are over %d columns; put each key on its own line, with the columns that you use", maxColumns)
 	}
 	shape.nameColumns(width)
 	if err := shape.chooseColumns(name, options); err != nil {
@@ -98,9 +98,9 @@ func takeSample(name source, head []byte, between separator, after int) sample {
 	return taken
 }
 
-// likeliest picks the separator that most rows have. It is never the pipe, which ids
+// guessSeparator picks the separator that most rows have. It is never the pipe, which ids
 // hold too. A plain list counts as CSV, so that a stray second cell in it is noticed.
-func likeliest(samples []sample) sample {
+func guessSeparator(samples []sample) sample {
 	fallback, longest := samples[0], 0
 	for _, s := range samples {
 		longest = max(longest, len(s.records))
@@ -124,11 +124,11 @@ func likeliest(samples []sample) sample {
 
 // findNamed returns the widest row that has the wanted name: a title can have it too.
 func findNamed(samples []sample, likely sample, wanted string) (chosen sample, at int) {
-	chosen, at, wanted = likely, -1, plain(wanted)
+	chosen, at, wanted = likely, -1, normalizeName(wanted)
 	widest := 0
 	for _, s := range append([]sample{likely}, samples...) {
 		for i, r := range s.records {
-			if len(r.cells) > widest && slices.ContainsFunc(r.cells, func(cell []byte) bool { return plain(string(cell)) == wanted }) {
+			if len(r.cells) > widest && slices.ContainsFunc(r.cells, func(cell []byte) bool { return normalizeName(string(cell)) == wanted }) {
 				chosen, at, widest = s, i, len(r.cells)
 			}
 		}
@@ -136,8 +136,8 @@ func findNamed(samples []sample, likely sample, wanted string) (chosen sample, a
 	return chosen, at
 }
 
-// plain lets "Product ID" stand for product_id.
-func plain(name string) string {
+// normalizeName lets "Product ID" stand for product_id.
+func normalizeName(name string) string {
 	words := strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return unicode.IsSpace(r) || r == '_' || r == '-' })
 	return strings.Join(words, " ")
 }
@@ -166,10 +166,10 @@ func guessHeader(name source, s sample, options Options) (int, error) {
 	if width := usualWidth(records); width > 1 {
 		return slices.IndexFunc(records, func(r record) bool { return len(r.cells) >= width }), nil
 	}
-	odd := oddOpening(records)
+	odd := countTitleRows(records)
 	last := max(odd-1, 0)
 	switch {
-	case options.Header != nil || options.Column != "" || listHeading.MatchString(plain(string(records[last].cells[0]))):
+	case options.Header != nil || options.Column != "" || listHeading.MatchString(normalizeName(string(records[last].cells[0]))):
 		return last, nil
 	case odd > 0 && options.Separator != "none":
 		return 0, name.errorf(records[last].line, "%s is unlike the ids below it; if it is the heading, add column: %[1]s to keys, and if it is an id, add header: false", quote(records[last].cells[0]))
@@ -177,16 +177,16 @@ func guessHeader(name source, s sample, options Options) (int, error) {
 	return -1, nil
 }
 
-// oddOpening counts the rows at the top of a plain list up to the last that lacks
+// countTitleRows counts the rows at the top of a plain list up to the last that lacks
 // a digit where all later ones have one, or has a space where none of them does.
-func oddOpening(records []record) (count int) {
-	const mostTitles = 10
+func countTitleRows(records []record) (count int) {
+	const maxTitles = 10
 	hasDigit := func(r record) bool { return bytes.ContainsAny(r.cells[0], "0123456789") }
 	hasSpace := func(r record) bool { return bytes.Contains(r.cells[0], []byte(" ")) }
-	for len(records) > 0 && looksLikeEnding(records[len(records)-1]) {
+	for len(records) > 0 && looksLikeFooter(records[len(records)-1]) {
 		records = records[:len(records)-1]
 	}
-	top := min(mostTitles, (len(records)+1)/2)
+	top := min(maxTitles, (len(records)+1)/2)
 	body := records[top:]
 	if len(body) == 0 {
 		return 0
@@ -243,7 +243,7 @@ func (l *layout) chooseColumns(name source, options Options) (err error) {
 
 func (l *layout) columnsWhere(named func(string) bool) (columns []int) {
 	for i, cell := range l.header.cells {
-		if named(plain(string(cell))) {
+		if named(normalizeName(string(cell))) {
 			columns = append(columns, i)
 		}
 	}
@@ -251,7 +251,7 @@ func (l *layout) columnsWhere(named func(string) bool) (columns []int) {
 }
 
 func (l *layout) find(name source, key, wanted string) (int, error) {
-	matches := l.columnsWhere(func(name string) bool { return name == plain(wanted) })
+	matches := l.columnsWhere(func(name string) bool { return name == normalizeName(wanted) })
 	number, notNumber := strconv.Atoi(wanted)
 	switch {
 	case len(matches) == 1:

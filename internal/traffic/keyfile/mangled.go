@@ -5,8 +5,8 @@ import (
 	"regexp"
 )
 
-// unguarded removes what exporters put around digits to keep a spreadsheet from changing them: ="007" or '007.
-func unguarded(id []byte) []byte {
+// stripTextGuard removes what exporters put around digits to keep a spreadsheet from changing them: ="007" or '007.
+func stripTextGuard(id []byte) []byte {
 	switch {
 	case len(id) > 3 && id[0] == '=' && id[1] == '"' && id[len(id)-1] == '"':
 		return id[2 : len(id)-1]
@@ -26,11 +26,11 @@ var (
 
 // mangled says what an id has been turned into on its way through a spreadsheet, or returns "".
 func mangled(id []byte) string {
-	const longestMangled = 30
+	const maxMangled = 30
 	switch {
 	case string(id) == "NULL" || string(id) == `\N` || string(id) == "NaN" || id[0] == '#' && errorValue.Match(id):
 		return "a missing value"
-	case !isDigit(id[0]) || len(id) > longestMangled || allDigits(id):
+	case !isDigit(id[0]) || len(id) > maxMangled || allDigits(id):
 		return ""
 	case scientific.Match(id):
 		return "a long number that a spreadsheet has rounded"

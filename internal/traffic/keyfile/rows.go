@@ -26,8 +26,8 @@ func newBuilder(name source, shape layout, options Options) *builder {
 // reserve makes room once, since growing would for a moment take twice the memory.
 func (b *builder) reserve(head []byte, size int) {
 	lines := float64(bytes.Count(head, []byte("\n"))) / float64(max(len(head), 1)) * float64(size)
-	b.table.arena = make([]byte, 0, size+size/128+mostColumns)
-	b.table.rows = make([]row, 0, min(int(lines)+1, mostKeys))
+	b.table.arena = make([]byte, 0, size+size/128+maxColumns)
+	b.table.rows = make([]row, 0, min(int(lines)+1, maxKeys))
 }
 
 func (b *builder) readAll(s *scanner) error {
@@ -52,14 +52,14 @@ func (b *builder) readAll(s *scanner) error {
 }
 
 func (b *builder) take(r record) error {
-	const longestEnding = 10
+	const maxEnding = 10
 	switch {
 	case r.line <= b.keysAfter:
 		return nil
 	case b.options.Verbatim:
 	case r.comment, slices.EqualFunc(r.cells, b.header.cells, bytes.Equal), isRule(r):
 		return nil
-	case len(b.held) < longestEnding && b.mayEnd(r):
+	case len(b.held) < maxEnding && b.mayBeFooter(r):
 		b.held = append(b.held, r.clone())
 		return nil
 	}
@@ -94,7 +94,7 @@ func (b *builder) add(r record) error {
 		return b.name.errorf(r.line, "the row has no id in column %s; fill it in, or delete the row", quote(b.columns[b.id]))
 	}
 	if !b.options.Verbatim {
-		r.cells[b.id] = unguarded(r.cells[b.id])
+		r.cells[b.id] = stripTextGuard(r.cells[b.id])
 		if len(r.cells) == 1 && len(b.columns) > 1 && bytes.ContainsAny(r.cells[0], ",;\t") {
 			return b.name.errorf(r.line, "%s is not split at %q as the other rows are; use one separator throughout", quote(r.cells[0]), rune(b.separator))
 		}
@@ -107,15 +107,15 @@ func (b *builder) add(r record) error {
 		return b.name.errorf(r.line, "the id is %d bytes long; use at most %d", len(id), LongestID)
 	case bytes.ContainsFunc(id, func(r rune) bool { return unicode.IsControl(r) || r == unicode.ReplacementChar }):
 		return b.name.errorf(r.line, "the id %s holds a character that is not text; remove it, or export the file again as CSV UTF-8", quote(id))
-	case len(b.table.rows) == mostKeys || int64(len(b.table.arena)) > inputfile.Keys.Limit:
+	case len(b.table.rows) == maxKeys || int64(len(b.table.arena)) > inputfile.Keys.Limit:
 		return b.name.tooLarge()
 	}
 	b.table.add(r.cells, r.line)
 	return nil
 }
 
-// mayEnd reports whether the row would be a total or a footnote at the end of the file.
-func (b *builder) mayEnd(r record) bool {
+// mayBeFooter reports whether the row would be a total or a footnote at the end of the file.
+func (b *builder) mayBeFooter(r record) bool {
 	id := cellAt(r.cells, b.id)
 	switch {
 	case len(id) == 0:
@@ -127,10 +127,10 @@ func (b *builder) mayEnd(r record) bool {
 	case len(r.cells) > 1 || bytes.IndexByte(id, ' ') < 0:
 		return false
 	}
-	return looksLikeEnding(r) || len(b.columns) > 1 || len(b.held) > 0
+	return looksLikeFooter(r) || len(b.columns) > 1 || len(b.held) > 0
 }
 
-func looksLikeEnding(r record) bool {
+func looksLikeFooter(r record) bool {
 	first := r.cells[0]
 	return isTotal(first) || len(r.cells) == 1 && (rowCount.Match(first) || r.afterGap && bytes.IndexByte(first, ' ') >= 0)
 }

@@ -60,7 +60,7 @@ type scanner struct {
 
 func newScanner(name source, text io.Reader, between separator) *scanner {
 	lines := bufio.NewScanner(text)
-	lines.Buffer(make([]byte, longestRow+2), longestRow+2)
+	lines.Buffer(make([]byte, maxRowLength+2), maxRowLength+2)
 	lines.Split(splitLines)
 	return &scanner{name: name, lines: lines, separator: between}
 }
@@ -165,7 +165,7 @@ func (s *scanner) cut(line []byte) (cell, rest []byte, found bool) {
 
 // unquote adds the text up to the closing quote, over several lines if need be, and returns what follows.
 func (s *scanner) unquote(line []byte) (after []byte, closed bool) {
-	for len(s.text) <= longestRow {
+	for len(s.text) <= maxRowLength {
 		inside, rest, found := bytes.Cut(line, []byte(`"`))
 		s.text = append(s.text, inside...)
 		switch {

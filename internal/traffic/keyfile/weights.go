@@ -59,7 +59,7 @@ func (b *builder) badWeight(r row, mark byte) error {
 	return b.name.errorf(int(r.line), "%s is not a weight; write a number from 0 up", quote(cell))
 }
 
-// decimalMark lets the first weight that can be read in only one way speak for the file.
+// decimalMark takes the mark from the first weight that can be read in only one way.
 func (b *builder) decimalMark() (byte, error) {
 	if mark, given := map[string]byte{"point": '.', "comma": ','}[b.options.Decimal]; given {
 		return mark, nil

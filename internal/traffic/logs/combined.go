@@ -16,8 +16,8 @@ func parseCombined(line []byte, r *record) reason {
 		}
 		before := line[:len(line)-len(rest)+open]
 		rest = rest[open+1:]
-		const longestTime = 40
-		if end := bytes.IndexByte(rest[:min(len(rest), longestTime)], ']'); end >= 0 {
+		const maxTimeLength = 40
+		if end := bytes.IndexByte(rest[:min(len(rest), maxTimeLength)], ']'); end >= 0 {
 			r.stamp, r.timed = parseDate(rest[:end])
 			if r.timed {
 				r.host, rest = virtualHost(before), rest[end+1:]

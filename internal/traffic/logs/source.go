@@ -15,12 +15,12 @@ import (
 const (
 	// checkEvery is how many lines pass between checks that a file is readable.
 	checkEvery = 1000
-	// longestBadRun catches a file that turns unreadable after a long good start.
-	longestBadRun = 10_000
+	// maxBadRun catches a file that turns unreadable after a long good start.
+	maxBadRun = 10_000
 	// strayLines is how much plain text a JSON log may hold before that counts against it.
 	strayLines = 1000
-	// longestPreamble is how many lines a JSON log may have before its first request.
-	longestPreamble = 100_000
+	// maxPreamble is how many lines a JSON log may have before its first request.
+	maxPreamble = 100_000
 )
 
 // source is one log file.
@@ -195,10 +195,10 @@ func (s *source) check(atEnd bool) error {
 	case s.bad*2 > counted && (atEnd || counted >= checkEvery/2):
 		return fmt.Errorf("%s:%d: %s of %s lines cannot be read as %s, starting here (%s); %s",
 			s.name, s.firstBad, units.Count(s.bad), units.Count(counted), s.format.name, s.firstReason, remedy)
-	case s.badRun >= longestBadRun:
+	case s.badRun >= maxBadRun:
 		return fmt.Errorf("%s:%d: %s lines up to here cannot be read as %s; %s",
 			s.name, s.lines, units.Count(s.badRun), s.format.name, remedy)
-	case s.format == jsonFormat && s.understood == 0 && counted >= longestPreamble:
+	case s.format == jsonFormat && s.understood == 0 && counted >= maxPreamble:
 		return fmt.Errorf("%s:1: none of the first %s lines is a request; %s", s.name, units.Count(counted), remedy)
 	}
 	return nil

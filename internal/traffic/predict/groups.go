@@ -10,8 +10,8 @@ import (
 const (
 	// head is how many of the most popular keys are hashed one by one.
 	head = 200_000
-	// likeness is how far the rates within a group, or the ranks within a step of the tail, may differ.
-	likeness = 0.01
+	// groupTolerance is how far the rates within a group, or the ranks within a step of the tail, may differ.
+	groupTolerance = 0.01
 	// Keys that are read less often than this, once in 30,000 years, need not be told apart.
 	negligible = 1e-12
 )
@@ -25,8 +25,8 @@ type group struct {
 // traffic is what one shard is asked for.
 type traffic struct {
 	groups []group
-	// novel is the rate of ids that do not exist and never repeat.
-	novel float64
+	// uniqueAbsent is the rate of ids that do not exist and never repeat.
+	uniqueAbsent float64
 }
 
 // spread divides a load among the shards, in few enough groups to sum over many times.
@@ -61,7 +61,7 @@ func spread(load Load, catalog *workloads.Catalog, system System) []traffic {
 		for _, g := range tail {
 			shards[i].groups = append(shards[i].groups, group{keys: g.keys * shares[i], rate: g.rate})
 		}
-		shards[i].novel = novel * shares[i]
+		shards[i].uniqueAbsent = novel * shares[i]
 	}
 	return shards
 }
@@ -104,7 +104,7 @@ func tailOf(catalog *workloads.Catalog, rateOf func(int64) float64, hot []int64)
 	for first := int64(head + 1); first <= catalog.Len(); {
 		width := int64(1)
 		if !catalog.Weighted() {
-			width = min(int64(float64(first)*likeness), catalog.Len()-first+1)
+			width = min(int64(float64(first)*groupTolerance), catalog.Len()-first+1)
 		}
 		before, _ := slices.BinarySearch(hot, first)
 		after, _ := slices.BinarySearch(hot, first+width)
@@ -125,7 +125,7 @@ func (r *run) add(keys, rate float64) {
 	switch {
 	case keys == 0 || rate == 0:
 	case len(r.groups) == 0 || rate < r.least && r.least > negligible:
-		r.groups, r.least = append(r.groups, group{keys: keys, rate: rate}), rate*(1-likeness)
+		r.groups, r.least = append(r.groups, group{keys: keys, rate: rate}), rate*(1-groupTolerance)
 	default:
 		g := &r.groups[len(r.groups)-1]
 		g.keys += keys

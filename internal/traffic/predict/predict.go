@@ -69,7 +69,7 @@ func Predict(load Load, catalog *workloads.Catalog, system System) Prediction {
 	var existing, hits float64
 	for _, asked := range spread(load, catalog, system) {
 		s := shard{traffic: asked, ttl: seconds(system.TTL), absentTTL: seconds(system.AbsentTTL)}.within(room)
-		reads, misses := s.novel, s.novel
+		reads, misses := s.uniqueAbsent, s.uniqueAbsent
 		for _, g := range s.groups {
 			rate, missed := g.keys*g.rate, missRatio(g.rate, s.ttlOf(g), s.idle)
 			reads, misses = reads+rate, misses+rate*missed

@@ -43,7 +43,7 @@ func (s shard) ttlOf(g group) float64 {
 
 // entries is how many the shard holds in the steady state.
 func (s shard) entries() float64 {
-	entries := s.novel * min(s.absentTTL, s.idle)
+	entries := s.uniqueAbsent * min(s.absentTTL, s.idle)
 	for _, g := range s.groups {
 		entries += g.keys * (1 - missRatio(g.rate, s.ttlOf(g), s.idle))
 	}
@@ -65,7 +65,7 @@ func (s shard) within(room float64) shard {
 // cold gives the rate of misses at a time after the shard was emptied, and their number until then.
 // Until its entry can first expire or be evicted, a key misses only once; from then on it is steady.
 func (s shard) cold(at float64) (rate, misses float64) {
-	rate, misses = s.novel, s.novel*at
+	rate, misses = s.uniqueAbsent, s.uniqueAbsent*at
 	for _, g := range s.groups {
 		settled := min(s.ttlOf(g), s.idle)
 		read := -math.Expm1(-g.rate * min(at, settled))

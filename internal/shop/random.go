@@ -14,23 +14,25 @@ const (
 	queryStream
 )
 
-// dice is a seeded random source that tasks can share.
-type dice struct {
+// random is a seeded random source that tasks can share.
+type random struct {
 	mu     sync.Mutex
 	random *rand.Rand
 }
 
-func newDice(seed, stream uint64) *dice { return &dice{random: rand.New(rand.NewPCG(seed, stream))} }
+func newRandom(seed, stream uint64) *random {
+	return &random{random: rand.New(rand.NewPCG(seed, stream))}
+}
 
 // normal draws from the standard normal distribution.
-func (d *dice) normal() float64 {
+func (d *random) normal() float64 {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.random.NormFloat64()
 }
 
 // below draws evenly from 0 to n-1.
-func (d *dice) below(n int64) int64 {
+func (d *random) below(n int64) int64 {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.random.Int64N(n)

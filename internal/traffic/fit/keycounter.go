@@ -6,10 +6,10 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// longestKept bounds the memory that one key takes. Longer ones are still told apart, by their hash.
-const longestKept = 512
+// maxKeyLength bounds the memory that one key takes. Longer ones are still told apart, by their hash.
+const maxKeyLength = 512
 
-// key is a key that the census follows.
+// key is a key that keyCounter follows.
 type key struct {
 	id string
 	// weight is how many keys it stands for.
@@ -24,9 +24,9 @@ type key struct {
 	place, rank int
 }
 
-// census is the second pass. It follows every busy key, and a sample of the others chosen by
+// keyCounter is the second pass. It follows every busy key, and a sample of the others chosen by
 // hash. Sampling the busy ones too would let the luck of one key decide every figure.
-type census struct {
+type keyCounter struct {
 	survey   *survey
 	timeline timeline
 	sampling int64
@@ -38,17 +38,17 @@ type census struct {
 	runs               *runFinder
 }
 
-func newCensus(s *survey, tracked int) *census {
-	s.closeChunk(mostBusy)
+func newKeyCounter(s *survey, tracked int) *keyCounter {
+	s.closeChunk(maxBusy)
 	t := newTimeline(s.last)
-	return &census{
+	return &keyCounter{
 		survey: s, timeline: t, sampling: max(1, int64(math.Ceil(s.distinct()/float64(tracked)))),
 		byHash: map[uint64]*key{}, all: t.series(), found: t.series(), absent: t.series(),
 		stack: newLRUStack(), runs: newRunFinder(),
 	}
 }
 
-func (c *census) add(r read) {
+func (c *keyCounter) add(r read) {
 	interval := c.timeline.index(r.at)
 	c.all[interval]++
 	if len(r.id) == 0 {
@@ -78,7 +78,7 @@ func (c *census) add(r read) {
 }
 
 // follow returns nil for a key that is outside the sample.
-func (c *census) follow(hash uint64, id []byte) *key {
+func (c *keyCounter) follow(hash uint64, id []byte) *key {
 	if k := c.byHash[hash]; k != nil {
 		return k
 	}
@@ -86,7 +86,7 @@ func (c *census) follow(hash uint64, id []byte) *key {
 	if !busy && int64(hash>>32)%c.sampling != 0 {
 		return nil
 	}
-	k := &key{id: string(id[:min(len(id), longestKept)]), weight: c.sampling}
+	k := &key{id: string(id[:min(len(id), maxKeyLength)]), weight: c.sampling}
 	if busy {
 		k.weight, k.series = 1, c.timeline.series()
 	}
