@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -206,4 +208,121 @@ func (c *Catalog) rankOf(id []byte) (rank int64) {
 // fill makes request ask for the key with the given rank.
 func (c *Catalog) fill(request *Request, rank int64) {
 	request.Rank, request.ID = rank, c.appendID(request.ID[:0], rank)
+}
+
+func (k Keys) openFile() (*Catalog, error) {
+	switch {
+	case k.Count != 0:
+		return nil, problem.At("count", "the file says how many keys there are; remove count or file")
+	case k.Format != "":
+		return nil, problem.At("format", "the file says how the ids are spelled; remove format, and put any prefix in the route's path")
+	}
+	table, err := keyfile.Load(k.File, k.Options)
+	if err != nil {
+		return nil, err
+	}
+	return catalogOf(table), nil
+}
+
+func catalogOf(table *keyfile.Table) *Catalog {
+	c := &Catalog{count: int64(table.Len()), table: table}
+	c.aliases = sync.OnceValue(func() aliasTable { return newAliasTable(table.Len(), table.Share) })
+	c.spelling = sync.OnceValue(func() idFormat { return idFormatOf(table) })
+	return c
+}
+
+// row lets the first row stand in for a key that is not in the file.
+func (c *Catalog) row(rank int64) int {
+	if rank < 1 || rank > c.count {
+		return 0
+	}
+	return int(rank - 1)
+}
+
+// Columns names the columns of the key file. Numbered keys have none.
+func (c *Catalog) Columns() []string {
+	if c.table == nil {
+		return nil
+	}
+	return slices.Clone(c.table.Columns())
+}
+
+// IDColumn names the column that holds the ids, if there is one.
+func (c *Catalog) IDColumn() string {
+	if c.table == nil {
+		return ""
+	}
+	return c.table.IDColumn()
+}
+
+// AppendColumn appends a key's cell to dst; column is an index into Columns.
+// A rank that no key has, such as 0, gets the cell of the most popular key.
+func (c *Catalog) AppendColumn(dst []byte, rank int64, column int) []byte {
+	return append(dst, c.table.Cell(c.row(rank), column)...)
+}
+
+// Weighted reports whether the keys have weights of their own.
+func (c *Catalog) Weighted() bool { return c.table != nil && c.table.Weighted() }
+
+// Weight is the key's share of all weights, from 0 to 1. It is 0 if there are none.
+func (c *Catalog) Weight(rank int64) float64 {
+	if c.table == nil || rank < 1 || rank > c.count {
+		return 0
+	}
+	return c.table.Share(c.row(rank))
+}
+
+// Warnings names the rows of the key file that were left out and could have been keys.
+func (c *Catalog) Warnings() []string {
+	if c.table == nil {
+		return nil
+	}
+	return slices.Clone(c.table.Warnings())
+}
+
+// A census stops taking new ids at either limit.
+const maxLoggedKeys, maxLoggedKeyBytes = 1_000_000, 32 << 20
+
+// Census makes a catalog of the ids in logs. Its zero value is empty.
+type Census struct {
+	// places indexes keys, which are in order of first appearance.
+	places  map[string]int32
+	keys    []countedKey
+	bytes   int
+	leftOut int64
+}
+
+type countedKey struct {
+	id    string
+	reads int64
+}
+
+func (c *Census) add(id []byte) {
+	if place, known := c.places[string(id)]; known {
+		c.keys[place].reads++
+		return
+	}
+	if len(c.keys) == maxLoggedKeys || c.bytes > maxLoggedKeyBytes {
+		c.leftOut++
+		return
+	}
+	if c.places == nil {
+		c.places = map[string]int32{}
+	}
+	key := countedKey{string(id), 1}
+	c.places[key.id], c.keys, c.bytes = int32(len(c.keys)), append(c.keys, key), c.bytes+len(id)
+}
+
+// LeftOut counts the reads of ids that came after the census was full.
+func (c *Census) LeftOut() int64 { return c.leftOut }
+
+// Catalog ranks the ids by their reads, and ends the census. It is nil if there were none.
+func (c *Census) Catalog() *Catalog {
+	if len(c.keys) == 0 {
+		return nil
+	}
+	keys := c.keys
+	c.places, c.keys = nil, nil
+	slices.SortStableFunc(keys, func(a, b countedKey) int { return cmp.Compare(b.reads, a.reads) })
+	return catalogOf(keyfile.Of(len(keys), func(row int) string { return keys[row].id }))
 }

@@ -1,6 +1,11 @@
 package shop
 
-import "time"
+import (
+	"fmt"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/units"
+)
 
 // Product is one row of the catalog. The zero Product is one that does not exist.
 type Product struct {
@@ -116,3 +121,51 @@ type Store interface {
 
 // CacheKey names a product in the cache. The braces make the id its hash tag.
 func CacheKey(id string) string { return "product:{" + id + "}" }
+
+// StreamRetention is how many of the latest changes a Stream keeps.
+const StreamRetention = 100_000
+
+// Position numbers the changes 1, 2, 3 in the order of their commits, with no gaps. Zero is before the first.
+type Position int64
+
+// Change is one committed write: the row as it left it.
+type Change struct {
+	Position Position
+	ID       string
+	Product
+	// Age is the time from its commit on the primary until it was read from the stream.
+	Age time.Duration
+}
+
+// Stream is the database's outbox: each write adds its Change in its own transaction, so
+// neither exists without the other. It has connections of its own, outside the shop's pools.
+type Stream interface {
+	// Changes returns the oldest changes after a position, in order, without waiting for more.
+	// The replica shows a change only once it has the row. Once a position has been
+	// returned no lower one appears, and one that is skipped has passed out of retention.
+	Changes(from Role, after Position, most int) ([]Change, error)
+}
+
+// MaxProducts is the largest catalog that the shop stocks: start-up touches every product.
+const MaxProducts = 2_000_000
+
+// Catalog lists the products that exist. Rank 1 is the most popular.
+type Catalog interface {
+	Len() int64
+	ID(rank int64) string
+	Rank(id string) (int64, bool)
+}
+
+// CheckCatalog refuses a catalog that the shop cannot stock.
+func CheckCatalog(c Catalog) error {
+	if c.Len() > MaxProducts {
+		return fmt.Errorf("the reference shop stocks at most %s products, not %s; use fewer keys, or a target of your own",
+			units.Count(MaxProducts), units.Count(c.Len()))
+	}
+	return nil
+}
+
+// Original is a product before any write. Neighbours differ, so that a mixed-up key shows.
+func Original(rank int64) Product {
+	return Product{Price: 700 * (1 + (rank-1)%100), Version: 1 + (rank-1)%10}
+}

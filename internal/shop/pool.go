@@ -3,7 +3,9 @@ package shop
 import (
 	"cmp"
 	"errors"
+	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
@@ -163,3 +165,73 @@ func (p *pool) counters() PoolCounters {
 	count.Waiting = int64(p.queue.length)
 	return count
 }
+
+// deque is a ring of queries, oldest first. It allocates only to double in size.
+type deque struct {
+	ring          []*query
+	first, length int
+}
+
+func (d *deque) at(i int) **query { return &d.ring[(d.first+i)&(len(d.ring)-1)] }
+
+func (d *deque) push(q *query) {
+	if d.length == len(d.ring) {
+		grown := make([]*query, max(16, 2*d.length))
+		copied := copy(grown, d.ring[d.first:])
+		copy(grown[copied:], d.ring[:d.first])
+		d.ring, d.first = grown, 0
+	}
+	*d.at(d.length) = q
+	d.length++
+}
+
+func (d *deque) oldest() *query { return *d.at(0) }
+
+func (d *deque) popOldest() *query {
+	q := d.take(0)
+	d.first = (d.first + 1) & (len(d.ring) - 1)
+	return q
+}
+
+func (d *deque) popNewest() *query { return d.take(d.length - 1) }
+
+func (d *deque) take(i int) (q *query) {
+	slot := d.at(i)
+	q, *slot = *slot, nil
+	d.length--
+	return q
+}
+
+// Pace is how long a Store's queries take. A fault may change it while they run.
+// A Store embeds it, and the shop that uses the Store seeds it.
+type Pace struct {
+	mean   atomic.Int64
+	sigma  float64
+	chance *random
+}
+
+// Follow sets the distribution. It comes before any query.
+func (p *Pace) Follow(q QueryTime) {
+	p.sigma = q.sigma()
+	p.SetQueryTime(q.Mean())
+	p.seedPace(0)
+}
+
+type paced interface{ seedPace(seed uint64) }
+
+func (p *Pace) seedPace(seed uint64) { p.chance = newRandom(seed, queryStream) }
+
+// NextQueryTime draws how long a query that starts now holds its connection.
+func (p *Pace) NextQueryTime() time.Duration {
+	if p.sigma == 0 {
+		return p.QueryTime()
+	}
+	return time.Duration(float64(p.QueryTime()) * math.Exp(p.sigma*(p.chance.normal()-p.sigma/2)))
+}
+
+// QueryTime is the mean. A fault's probes take exactly this long, so that chance
+// neither confirms a slowdown nor hides one.
+func (p *Pace) QueryTime() time.Duration { return time.Duration(p.mean.Load()) }
+
+// SetQueryTime stretches the distribution to a new mean, for queries that have not started.
+func (p *Pace) SetQueryTime(d time.Duration) { p.mean.Store(int64(d)) }

@@ -7,7 +7,10 @@ package clock
 import (
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"go.uber.org/ratelimit"
 )
 
 // Forever is the timeout that never comes.
@@ -88,4 +91,107 @@ func (g *Group) Wait() {
 	idle := g.idle
 	g.mu.Unlock()
 	idle.Wait(Forever)
+}
+
+// Real is the machine's monotonic clock. Its tasks are goroutines.
+type Real struct{ origin time.Time }
+
+// NewReal returns a real clock that reads zero now.
+func NewReal() *Real { return &Real{origin: time.Now()} }
+
+// Now implements Clock.
+func (r *Real) Now() time.Duration { return time.Since(r.origin) }
+
+// Sleep implements Clock.
+func (*Real) Sleep(d time.Duration) { time.Sleep(d) }
+
+// Go implements Clock.
+func (*Real) Go(task func()) { go task() }
+
+// NewEvent implements Clock.
+func (*Real) NewEvent() Event { return &realEvent{done: make(chan struct{})} }
+
+type realEvent struct {
+	fired atomic.Bool
+	done  chan struct{}
+}
+
+func (e *realEvent) Fire() {
+	if e.fired.CompareAndSwap(false, true) {
+		close(e.done)
+	}
+}
+
+func (e *realEvent) Fired() bool { return e.fired.Load() }
+
+func (e *realEvent) Wait(timeout time.Duration) bool {
+	if timeout <= 0 || e.Fired() {
+		return e.Fired()
+	}
+	timer := time.NewTimer(timeout)
+	defer timer.Stop()
+	select {
+	case <-e.done:
+		return true
+	case <-timer.C:
+		return e.Fired()
+	}
+}
+
+func isReal(c Clock) bool {
+	if inner, ok := c.(shifted); ok {
+		return isReal(inner.Clock)
+	}
+	_, ok := c.(*Real)
+	return ok
+}
+
+// NewThrottle limits setup and cleanup requests to perSecond on c. A throttle forgives missed
+// turns, so it must never pace load.
+func NewThrottle(c Clock, perSecond int) ratelimit.Limiter {
+	return ratelimit.New(max(perSecond, 1), ratelimit.WithClock(throttleClock{c}))
+}
+
+type throttleClock struct{ Clock }
+
+// Now starts well after the Unix epoch, which ratelimit takes for "never used".
+func (c throttleClock) Now() time.Time { return time.Unix(1e9, 0).Add(c.Clock.Now()) }
+
+// Worker runs one task again and again. On the real clock it keeps its goroutine,
+// because growing a new one's stack costs a tenth of an HTTP request.
+type Worker struct {
+	clock Clock
+	task  func()
+	// starts is nil in virtual time, which pools its tasks anyway.
+	starts chan struct{}
+}
+
+// NewWorker returns an idle worker on c.
+func NewWorker(c Clock, task func()) *Worker {
+	w := &Worker{clock: c, task: task}
+	if isReal(c) {
+		w.starts = make(chan struct{}, 1)
+		go func() {
+			for range w.starts {
+				task()
+			}
+		}()
+	}
+	return w
+}
+
+// Start runs the task beside the caller. The previous run must have nothing left to do but return.
+func (w *Worker) Start() {
+	if w.starts == nil {
+		w.clock.Go(w.task)
+		return
+	}
+	w.starts <- struct{}{}
+}
+
+// Close ends an idle worker.
+func (w *Worker) Close() {
+	if w.starts != nil {
+		close(w.starts)
+	}
 }

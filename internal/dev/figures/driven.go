@@ -87,3 +87,45 @@ func (r *rig) entries() (total int64, err error) {
 	}
 	return total, nil
 }
+
+// invalidatorBacklog changes 2,500 prices a second for 20 s, and watches the lag until the run ends.
+func invalidatorBacklog(s *sheet, r *rig) (failed error) {
+	const changes, length = 50_000, 20 * time.Second
+	r.clock.Go(func() {
+		for n := range int64(changes) {
+			r.until(length / changes * time.Duration(n))
+			r.clock.Go(func() {
+				if _, err := r.Shop.SetPrice(r.profile.Catalog().ID(n+1), 3900); err != nil && failed == nil {
+					failed = err
+				}
+			})
+		}
+	})
+	var worst, lag time.Duration
+	for ; r.clock.Now() < r.profile.Duration; r.clock.Sleep(10 * time.Millisecond) {
+		lag = r.Shop.Counters().Stream.Lag
+		worst = max(worst, lag)
+	}
+	if lag > 0 {
+		return errors.New("the invalidator did not catch up")
+	}
+	s.add("How far behind 50,000 changes in 20 s leave an invalidator of 1,000/s", worst.Seconds(), between("30 s", seconds, 29, 31))
+	return failed
+}
+
+// viewedInTheSale is k7's share of the catalog and the sale together, until just before the second flush.
+const viewedInTheSale = "{name: k7, type: hot-key, key: k7, rate: 12236/s, for: 19990ms}"
+
+// lostViews compares the pages that were served with the views that the database has in the end.
+func lostViews(s *sheet, r *rig) error {
+	var served int64
+	r.onAnswer = func(read, shop.Source) { served++ }
+	r.until(19995 * time.Millisecond)
+	killed := r.System.Processes.Kill(shardB)
+	r.until(25 * time.Second)
+	restarted := r.System.Processes.Restart(shardB)
+	r.until(31 * time.Second)
+	stored, err := r.Shop.Views("k7")
+	s.add("Views lost from a write-behind counter whose node dies 10 s after a flush", float64(served-stored), near(119_465, count, 3))
+	return errors.Join(killed, restarted, err)
+}

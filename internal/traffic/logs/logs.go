@@ -2,7 +2,109 @@
 // Except to open a pipe, it starts no goroutine and reads no clock, so it also serves virtual time.
 package logs
 
-import "time"
+import (
+	"bytes"
+	"net/http"
+	"time"
+)
+
+// reason is why a line is skipped.
+type reason string
+
+const (
+	accepted reason = ""
+
+	unreadable reason = "unreadable"
+	badTime    reason = "no readable time"
+	noMethod   reason = "no method"
+	longLine   reason = "line over 128 KiB"
+	notJSON    reason = "not JSON"
+
+	blank      reason = "blank or comment"
+	notRequest reason = "not a request"
+	notRead    reason = "not a read"
+	scriptCall reason = "script call, whose reads are logged apart"
+	longTarget reason = "path or key over 32 KiB"
+
+	noHost      reason = "no host logged"
+	otherHost   reason = "another host"
+	otherStatus reason = "another status"
+	notIncluded reason = "not included"
+	excluded    reason = "excluded"
+	noMatch     reason = "key does not match the pattern"
+)
+
+// understood is whether the line was a request or command in the parser's format.
+func (r reason) understood() bool { return r == accepted || r == notRead || r == scriptCall }
+
+// record is what a parser found in one line. It lasts until the next line is read.
+type record struct {
+	stamp
+	timed  bool // set for writes too, which also show how far the log has come
+	head   bool
+	status int
+	host   []byte
+	path   []byte   // a request's
+	keys   [][]byte // a command's
+	buffer []byte   // for unescaping
+}
+
+func (r *record) reset() {
+	*r = record{path: r.path[:0], keys: r.keys[:0], buffer: r.buffer[:0]}
+}
+
+// setRequestLine takes "GET /path HTTP/1.1". The path may hold spaces, and the version may be missing.
+func (r *record) setRequestLine(line []byte) reason {
+	method, target, ok := bytes.Cut(line, []byte(" "))
+	if !ok {
+		return notRequest
+	}
+	if last := bytes.LastIndexByte(target, ' '); last >= 0 && bytes.HasPrefix(target[last+1:], []byte("HTTP/")) {
+		target = target[:last]
+	}
+	return r.setRequest(method, bytes.Trim(target, " "))
+}
+
+// setRequest is the only way to a path, so every format drops the host and escapes alike.
+func (r *record) setRequest(method, target []byte) reason {
+	if r.status == http.StatusSwitchingProtocols || string(method) == "CONNECT" {
+		// A WebSocket is logged when it closes, so its arrival may be hours before the log's start.
+		r.timed = false
+		return notRead
+	}
+	r.head = bytes.EqualFold(method, []byte("HEAD"))
+	if !r.head && !bytes.EqualFold(method, []byte("GET")) {
+		return notRead
+	}
+	target, _, _ = bytes.Cut(target, []byte("#"))
+	if !bytes.HasPrefix(target, []byte("/")) {
+		scheme, rest, ok := bytes.Cut(target, []byte("://"))
+		if !ok || bytes.ContainsAny(scheme, "/?= ") {
+			return notRequest
+		}
+		end := bytes.IndexAny(rest, "/?")
+		if end < 0 {
+			end = len(rest)
+		}
+		r.host, target = rest[bytes.LastIndexByte(rest[:end], '@')+1:end], rest[end:]
+		if !bytes.HasPrefix(target, []byte("/")) {
+			r.path = append(r.path, '/')
+		}
+	}
+	r.path = appendEscapedURL(r.path, target)
+	return accepted
+}
+
+// parseStatus gives 0 for "-", and a negative number for what is no status.
+func parseStatus(text []byte) int {
+	switch {
+	case string(text) == "-" || string(text) == "0":
+		return 0
+	case len(text) == 3:
+		return int(number(text))
+	}
+	return -1
+}
 
 // The limits, which docs/logs.md states.
 const (
