@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/shop"
 )
 
@@ -56,6 +57,7 @@ func startCold(t *testing.T, change func(*shop.Overload)) (c coldStart) {
 }
 
 func TestSweepAPlainPoolStaysCollapsed(t *testing.T) {
+	slow.Skip(t)
 	c := startCold(t, func(*shop.Overload) {})
 	within(t, "percentage of hits at the end", c.lateHits, 5, 25)
 	within(t, "queries run", c.Queries, 3000, 3250)
@@ -65,6 +67,7 @@ func TestSweepAPlainPoolStaysCollapsed(t *testing.T) {
 }
 
 func TestSweepLIFOEndsACollapse(t *testing.T) {
+	slow.Skip(t)
 	c := startCold(t, func(o *shop.Overload) { o.Queue = shop.LIFO })
 	within(t, "percentage of hits at the end", c.lateHits, 99, 100)
 	within(t, "queries answered late", c.Queries-c.InTime, 0, 50)
@@ -72,6 +75,7 @@ func TestSweepLIFOEndsACollapse(t *testing.T) {
 }
 
 func TestSweepABoundedQueueShedsAtOnce(t *testing.T) {
+	slow.Skip(t)
 	c := startCold(t, func(o *shop.Overload) { o.MaxQueue = 20 })
 	within(t, "percentage of hits at the end", c.lateHits, 99, 100)
 	within(t, "the longest queue", c.maxQueue, 20, 20)
@@ -81,18 +85,21 @@ func TestSweepABoundedQueueShedsAtOnce(t *testing.T) {
 }
 
 func TestSweepABoundThatOutlastsTheTimeoutDoesNotHelp(t *testing.T) {
+	slow.Skip(t)
 	c := startCold(t, func(o *shop.Overload) { o.MaxQueue = 600 })
 	within(t, "percentage of hits at the end", c.lateHits, 5, 25)
 	within(t, "the longest queue", c.maxQueue, 600, 600)
 }
 
 func TestSweepLateFillsEndACollapse(t *testing.T) {
+	slow.Skip(t)
 	c := startCold(t, func(o *shop.Overload) { o.LateFills = true })
 	within(t, "percentage of hits at the end", c.lateHits, 99, 100)
 	within(t, "queries answered late", c.Queries-c.InTime, 500, 1500)
 }
 
 func TestSweepAbandonedQueriesOutlastTheLoad(t *testing.T) {
+	slow.Skip(t)
 	c := startCold(t, func(o *shop.Overload) { o.DropAbandoned = false })
 	within(t, "percentage of hits at the end", c.lateHits, 5, 25)
 	within(t, "queries run in all", c.Queries+c.ranAfter, c.Demand, c.Demand)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/diagnose"
@@ -16,6 +17,7 @@ import (
 )
 
 func TestSweepCausesIgnoreNamesAndNeedNoSignals(t *testing.T) {
+	slow.Skip(t)
 	const common = `version: 1
 name: stampede
 duration: 6s

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report/diagnose"
 	"github.com/cachedrill/cachedrill/internal/run/runner"
@@ -158,6 +159,7 @@ func mustPass(t *testing.T, name string, options profile.Options) {
 }
 
 func TestSweepDrills(t *testing.T) {
+	slow.Skip(t)
 	for _, d := range drills {
 		t.Run(d.name, func(t *testing.T) {
 			t.Parallel()
@@ -194,6 +196,7 @@ func (d drill) mustFail(t *testing.T, seed uint64) {
 }
 
 func TestSweepEveryBuiltinIsAShortDrill(t *testing.T) {
+	slow.Skip(t)
 	for _, name := range builtin.Names() {
 		p, err := profile.Load(name, profile.Options{})
 		switch {

@@ -6,11 +6,13 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report/diagnose"
 )
 
 func TestSweepEdgeLifetimesAddUp(t *testing.T) {
+	slow.Skip(t)
 	for cacheControl, want := range map[string]float64{"max-age=0, s-maxage=5": 4.5, "private, max-age=5": 5, "max-age=5, s-maxage=5": 9.5} {
 		_, j := simulate(t, "edge-stale", profile.Options{Set: []string{`shop.pages.cache_control="` + cacheControl + `"`}})
 		if got := j.Results[0].Observed; got == nil || *got < want-1 || *got > want+0.1 {
@@ -20,6 +22,7 @@ func TestSweepEdgeLifetimesAddUp(t *testing.T) {
 }
 
 func TestSweepOnlyStaleIfErrorHidesAFailingOrigin(t *testing.T) {
+	slow.Skip(t)
 	for _, set := range []string{"shop.edge.stale_if_error=false", `shop.pages.cache_control="max-age=1, s-maxage=1, stale-if-error=1"`} {
 		recording, j := simulate(t, "edge-stale", profile.Options{Set: []string{set}})
 		if cause := diagnose.Explain(recording, j)[1]; cause != nil {
@@ -32,6 +35,7 @@ func TestSweepOnlyStaleIfErrorHidesAFailingOrigin(t *testing.T) {
 }
 
 func TestSweepAVaryingQueryAloneIsNoSplitKey(t *testing.T) {
+	slow.Skip(t)
 	for _, set := range [][]string{
 		{"shop.edge.collapse=false"},
 		{"shop.pages.cache_control=no-store"},

@@ -6,12 +6,14 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/profile"
 )
 
 const deploy = "chaos=[{name: cold, type: deploy, at: 5s}]"
 
 func TestSweepColdStartAfterADeploy(t *testing.T) {
+	slow.Skip(t)
 	for seed := range *seeds {
 		mustPass(t, "cold-start", profile.Options{Seed: &seed, Set: []string{deploy}})
 		// The replica holds only the old keys.
@@ -20,11 +22,13 @@ func TestSweepColdStartAfterADeploy(t *testing.T) {
 }
 
 func TestSweepTheOtherHerdsDefenceDoesNotHelp(t *testing.T) {
+	slow.Skip(t)
 	mustStillFail(t, "stampede", 1, "shop.defences=[jitter]")
 	mustStillFail(t, "avalanche", 1, "shop.defences=[single-flight]")
 }
 
 func TestSweepADeployThatNoReadShowsIsNotConfirmed(t *testing.T) {
+	slow.Skip(t)
 	_, j := simulate(t, "cold-start", profile.Options{Set: []string{
 		deploy, "workloads.catalog.for=2s", "assertions=[{metric: error_ratio, max: 1%}]",
 	}})

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/html"
@@ -26,6 +27,7 @@ var update = flag.Bool("update", false, "rewrite the pinned outputs")
 // A seed has one history in virtual time, so any change in what a run does or reports shows here.
 // When the change is meant, run the test with -update and read the diff.
 func TestSweepPinnedOutputs(t *testing.T) {
+	slow.Skip(t)
 	for _, name := range builtin.Names() {
 		for variant, naive := range map[string]bool{"defended": false, "naive": true} {
 			t.Run(name+"-"+variant, func(t *testing.T) {

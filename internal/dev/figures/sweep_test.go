@@ -6,9 +6,12 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 )
 
 func TestSweepQuickRowsMatchThePublishedFigures(t *testing.T) {
+	slow.Skip(t)
 	page, err := os.ReadFile("../../../docs/figures.md")
 	if err != nil {
 		t.Fatal(err)

@@ -16,6 +16,8 @@ import (
 	"testing"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 )
 
 const (
@@ -24,6 +26,7 @@ const (
 )
 
 func TestSweepArchive(t *testing.T) {
+	slow.Skip(t)
 	const version = "v0.0.1-test"
 	name := "cachedrill_" + version + "_" + runtime.GOOS + "_" + runtime.GOARCH
 	pack := func(zone string) (dir string, archive []byte) {
@@ -69,6 +72,7 @@ func TestSweepArchive(t *testing.T) {
 }
 
 func TestSweepGoInstall(t *testing.T) {
+	slow.Skip(t)
 	repository, bin := t.TempDir(), t.TempDir()
 	env := []string{
 		"GOBIN=" + bin, "GOPRIVATE=github.com/cachedrill", "GOSUMDB=off", "GOFLAGS=-modcacherw",

@@ -21,6 +21,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	psprocess "github.com/shirou/gopsutil/v3/process"
 	"github.com/valkey-io/valkey-go"
+
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 )
 
 func check(t *testing.T, err error) {
@@ -109,6 +111,7 @@ func loseFirstRace(t *testing.T) {
 }
 
 func TestAPortWithoutItsServerStaysReserved(t *testing.T) {
+	slow.Skip(t)
 	open := func() *workspace {
 		w, err := newWorkspace("ports", nil, syscall.SIGKILL)
 		check(t, err)
@@ -139,6 +142,7 @@ func wantAllShardsFound(t *testing.T, addrs []string) {
 }
 
 func TestCluster(t *testing.T) {
+	slow.Skip(t)
 	loseFirstRace(t)
 	c, err := StartValkeyCluster(t.Context(), ValkeyOptions{Shards: 4})
 	keep(t, c, err)
@@ -190,6 +194,7 @@ func TestCluster(t *testing.T) {
 }
 
 func TestPostgres(t *testing.T) {
+	slow.Skip(t)
 	loseFirstRace(t)
 	if os.Geteuid() == 0 {
 		// Only root can enter this folder, like a checkout under /root.
@@ -228,6 +233,7 @@ func TestPostgres(t *testing.T) {
 }
 
 func TestFailedStartLeavesNothing(t *testing.T) {
+	slow.Skip(t)
 	parent := t.TempDir()
 	t.Setenv("TMPDIR", parent)
 	if _, err := StartValkey(t.Context(), "--no-such-option", "1"); err == nil || !strings.Contains(err.Error(), "no-such-option") {
@@ -260,6 +266,7 @@ func TestMissingProgramSaysHowToInstallIt(t *testing.T) {
 }
 
 func TestKilledParentLeavesNothing(t *testing.T) {
+	slow.Skip(t)
 	const asParent = "CACHEDRILL_TEST_PARENT"
 	if os.Getenv(asParent) != "" {
 		v, err := StartValkey(t.Context())

@@ -5,9 +5,12 @@ package fit
 import (
 	"fmt"
 	"testing"
+
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 )
 
 func TestSweepExponents(t *testing.T) {
+	slow.Skip(t)
 	for _, exponent := range []float64{0.7, 1, 1.3} {
 		for seed := range uint64(3) {
 			got := described(t, writeLog(t, zipfReads(seed, exponent, 10_000, 200_000, 200)), maxTracked)
@@ -21,6 +24,7 @@ func TestSweepExponents(t *testing.T) {
 }
 
 func TestSweepPlantedEvents(t *testing.T) {
+	slow.Skip(t)
 	unnumbered := func(i int) string { return fmt.Sprintf("/products/%x-1", i*7919) }
 	got := described(t, writeLog(t,
 		zipfReads(1, 1, 10_000, 200_000, 200),
@@ -45,6 +49,7 @@ func TestSweepPlantedEvents(t *testing.T) {
 }
 
 func TestSweepSamplingAgreesWithCounting(t *testing.T) {
+	slow.Skip(t)
 	log := writeLog(t, zipfReads(1, 0.9, 200_000, 200_000, 100))
 	exact, sampled := described(t, log, maxTracked), described(t, log, 5000)
 	if exact.Sampling != 1 || sampled.Sampling < 10 || len(sampled.ranked) > 6000+maxBusy || len(sampled.Scans) > 0 {
@@ -62,6 +67,7 @@ func TestSweepSamplingAgreesWithCounting(t *testing.T) {
 }
 
 func TestSweepNothingIsFoundInPlainTraffic(t *testing.T) {
+	slow.Skip(t)
 	for _, keys := range []int{30, 100, 1000} {
 		for _, exponent := range []float64{0, 1} {
 			// All traffic rises tenfold for a while, which is no key's surge.
