@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
 const (
-	lostWrites = "lost_writes"
 	// A key is read at most auditRounds times while it settles, and no more often than auditPause.
 	auditRounds = 20
 	auditPause  = 100 * time.Millisecond
@@ -33,24 +33,22 @@ type audit struct {
 // audits lists what the assertions need from the source of truth: every changed key for
 // lost_writes, and for stale_window those where a write may or may not have landed.
 func (ks *Keys) audits() []*audit {
-	all := ks.profile.Bounds(lostWrites)
+	all := ks.profile.Bounds(metric.LostWrites.Name)
 	var audits []*audit
 	for _, key := range ks.All {
 		first := len(audits)
 		for _, u := range key.uses {
 			write := u.route
-			wanted := all && u.changed || u.uncertain && ks.profile.Bounds("stale_window")
+			wanted := all && u.changed || u.uncertain && ks.profile.Bounds(metric.StaleWindow.Name)
 			if write.Truth() == "" || !wanted {
 				continue
 			}
-			at := slices.IndexFunc(audits[first:], func(a *audit) bool { return a.record.Route == write.Truth() })
-			if at < 0 {
-				at = len(audits) - first
-				audits = append(audits, &audit{
-					key: key, route: ks.readRoute(write.Truth()), record: results.Audit{Key: key.ID, Route: write.Truth()},
-				})
+			a := find(audits[first:], func(a *audit) bool { return a.record.Route == write.Truth() })
+			if a == nil {
+				a = &audit{key: key, route: ks.readRoute(write.Truth()), record: results.Audit{Key: key.ID, Route: write.Truth()}}
+				audits = append(audits, a)
 			}
-			if a := audits[first+at]; all {
+			if all {
 				a.settle = max(a.settle, write.Settle)
 				if supersedes(u.latest, a.latest) {
 					a.latest = u.latest
@@ -63,7 +61,7 @@ func (ks *Keys) audits() []*audit {
 
 // auditor reads the audits on the run's clock.
 type auditor struct {
-	client   *client
+	client   *setupClient
 	run      clock.Clock
 	recorder *results.Recorder
 	began    time.Duration
@@ -74,7 +72,7 @@ type auditor struct {
 // Audit reads each key from the source of truth until its latest write has
 // arrived or its time to settle is up. A run that was stopped restores at once instead.
 func (ks *Keys) Audit(run clock.Clock, recorder *results.Recorder, stop clock.Event) {
-	r := &auditor{client: ks.newClient(SideRate(ks.profile)), run: run, recorder: recorder, began: run.Now()}
+	r := &auditor{client: ks.newClient(), run: run, recorder: recorder, began: run.Now()}
 	for open := ks.audits(); len(open) > 0; {
 		r.client.each(len(open), func(i int) {
 			if !stop.Fired() && r.unanswered.Load() < maxUnanswered {
@@ -95,9 +93,9 @@ func (ks *Keys) Audit(run clock.Clock, recorder *results.Recorder, stop clock.Ev
 func (r *auditor) readOnce(a *audit) {
 	last := r.run.Now() >= r.began+a.settle
 	read := func(route int) (seen results.Readout) {
-		for try := range readTries {
-			r.run.Sleep(time.Duration(try) * readPause)
-			r.client.awaitTurn()
+		for attempt := range readAttempts {
+			r.run.Sleep(time.Duration(attempt) * readPause)
+			r.client.awaitSlot()
 			seen = a.key.Readout(r.run, a.key.Request(route))
 			if seen.Problem == "" || !last {
 				break

@@ -2,6 +2,7 @@ package writes
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,13 +18,13 @@ const (
 	minRate     = 200
 	maxRate     = 5000
 	maxInFlight = 16
-	// slowestRate is what a target that throttles or fails can bring the rate down to.
-	slowestRate = 4
-	// maxOutage is how long a target may fail every request, and maxThrottling how long it may answer 429, before it is given up.
+	// minThrottledRate is what a target that throttles or fails can bring the rate down to.
+	minThrottledRate = 4
+	// maxOutage is how long a target may fail every request, and maxThrottling how long it may throttle, before it is given up.
 	maxOutage     = 30 * time.Second
 	maxThrottling = 3 * time.Minute
-	// usualPause follows a 429 that names no time.
-	usualPause = time.Second
+	// defaultPause follows a throttled reply that names no time.
+	defaultPause = time.Second
 )
 
 // SideRate is the rate a second for requests that are no part of the load: a small
@@ -38,12 +39,13 @@ func SideRate(p *profile.Profile) int {
 	return int(min(rate, maxRate))
 }
 
-// client sends the requests that are no part of the load, as fast as the target allows.
-type client struct {
+// setupClient sends the requests that are no part of the load: reads of originals, canaries, restores and purges.
+// It speeds up while the target answers, and backs off when that fails or throttles.
+type setupClient struct {
 	system   System
 	inFlight int
-	// impatient is set for the reads beside the load. They are sent once, and an outage never ends them for good.
-	impatient bool
+	// noRetry is set for the guard's reads during the load. They are sent once, and an outage never ends them for good.
+	noRetry bool
 
 	sent atomic.Int64
 
@@ -62,12 +64,12 @@ type outage struct {
 	last           string
 }
 
-func (ks *Keys) newClient(rate int) *client {
-	return &client{system: ks.system, inFlight: min(maxInFlight, cmp.Or(ks.system.MaxInFlight, ks.profile.Target.MaxInFlight)), rate: float64(rate), maxRate: maxRate}
+func (ks *Keys) newClient() *setupClient {
+	return &setupClient{system: ks.system, inFlight: min(maxInFlight, cmp.Or(ks.system.MaxInFlight, ks.profile.Target.MaxInFlight)), rate: float64(SideRate(ks.profile)), maxRate: maxRate}
 }
 
 // each calls do for every index below count, several at a time.
-func (c *client) each(count int, do func(index int)) {
+func (c *setupClient) each(count int, do func(index int)) {
 	var taken atomic.Int64
 	group := clock.NewGroup(c.system.Clock)
 	for range min(c.inFlight, count) {
@@ -80,9 +82,9 @@ func (c *client) each(count int, do func(index int)) {
 	group.Wait()
 }
 
-// send repeats a request only while the target answers 429. To a cache, a read is a snapshot, which comes back as the body.
-func (c *client) send(request *target.Request, reply *target.Reply) target.Raw {
-	if c.impatient {
+// send repeats a request only while the target throttles it. To a cache, a read is a snapshot, which comes back as the body.
+func (c *setupClient) send(request *target.Request, reply *target.Reply) target.Raw {
+	if c.noRetry {
 		return c.sendOnce(request, reply)
 	}
 	for {
@@ -97,8 +99,8 @@ func (c *client) send(request *target.Request, reply *target.Reply) target.Raw {
 	}
 }
 
-func (c *client) sendOnce(request *target.Request, reply *target.Reply) (raw target.Raw) {
-	c.awaitTurn()
+func (c *setupClient) sendOnce(request *target.Request, reply *target.Reply) (raw target.Raw) {
+	c.awaitSlot()
 	inspector, inspects := c.system.Target.(target.Inspector)
 	cache, snapshots := c.system.Target.(target.Cache)
 	switch {
@@ -113,7 +115,7 @@ func (c *client) sendOnce(request *target.Request, reply *target.Reply) (raw tar
 	return raw
 }
 
-func (c *client) awaitTurn() {
+func (c *setupClient) awaitSlot() {
 	c.sent.Add(1)
 	for paused := true; paused; {
 		c.mu.Lock()
@@ -124,23 +126,23 @@ func (c *client) awaitTurn() {
 		c.system.Clock.Sleep(turn - now)
 
 		c.mu.Lock()
-		paused = c.pausedUntil > turn && !c.impatient
+		paused = c.pausedUntil > turn && !c.noRetry
 		c.mu.Unlock()
 	}
 }
 
-// mayPass reports whether a failure is of a kind that goes away by itself.
-func mayPass(reply *target.Reply) bool {
+// isTransient reports whether a failure is of a kind that goes away by itself.
+func isTransient(reply *target.Reply) bool {
 	class := reply.Class()
 	return reply.Fate != results.Answered && (class == target.NoReply || class == target.ServerError || class == target.Throttled)
 }
 
 // adapt speeds up after an answer and slows down after a failure.
-func (c *client) adapt(write bool, reply *target.Reply, retryAfter time.Duration) {
+func (c *setupClient) adapt(write bool, reply *target.Reply, retryAfter time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now, o := c.system.Clock.Now(), c.outageOf(write)
-	if !mayPass(reply) {
+	if !isTransient(reply) {
 		c.rate, o.begun = min(c.rate+1, c.maxRate), false
 		return
 	}
@@ -149,7 +151,7 @@ func (c *client) adapt(write bool, reply *target.Reply, retryAfter time.Duration
 	}
 	limit := maxOutage
 	if reply.Class() == target.Throttled || retryAfter > 0 {
-		limit, retryAfter = maxThrottling, max(retryAfter, usualPause)
+		limit, retryAfter = maxThrottling, max(retryAfter, defaultPause)
 	}
 	o.last = reply.Problem()
 	if now+retryAfter-o.since > limit {
@@ -158,25 +160,25 @@ func (c *client) adapt(write bool, reply *target.Reply, retryAfter time.Duration
 	}
 	// The requests that were already on their way fail too, and say nothing new.
 	if now >= c.pausedUntil {
-		c.rate = max(c.rate/2, slowestRate)
+		c.rate = max(c.rate/2, minThrottledRate)
 	}
 	if retryAfter > 0 {
 		c.pausedUntil = max(c.pausedUntil, now+retryAfter)
 	}
 }
 
-func (c *client) outageOf(write bool) *outage {
+func (c *setupClient) outageOf(write bool) *outage {
 	if write {
 		return &c.writes
 	}
 	return &c.reads
 }
 
-func (c *client) givenUp(write bool) (lastFailure string, givenUp bool) {
+func (c *setupClient) givenUp(write bool) (lastFailure string, givenUp bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	o := c.outageOf(write)
-	return o.last, o.givenUp && !c.impatient
+	return o.last, o.givenUp && !c.noRetry
 }
 
 // showProgress says how far the work has got every few seconds, until its result is called.
@@ -185,14 +187,129 @@ func (ks *Keys) showProgress(describe func() string) (end func()) {
 	if ks.system.Say == nil {
 		return func() {}
 	}
-	ended, teller := ks.system.Clock.NewEvent(), clock.NewGroup(ks.system.Clock)
-	teller.Go(func() {
+	ended, progress := ks.system.Clock.NewEvent(), clock.NewGroup(ks.system.Clock)
+	progress.Go(func() {
 		for wait := first; !ended.Wait(wait); wait = every {
 			ks.system.Say(describe())
 		}
 	})
 	return func() {
 		ended.Fire()
-		teller.Wait()
+		progress.Wait()
 	}
+}
+
+// database stands for database.value among the indexes of the read routes.
+const database = -1
+
+// reading is one read of a key that is no part of the load.
+type reading struct {
+	value
+	// otherType is set for an entry in a cache that is no string.
+	absent, otherType bool
+	version           results.Version
+	// body is the whole reply, or from a cache the snapshot of its entry.
+	body []byte
+	// cached says how the reply shows that it came from a cache, if it does.
+	cached string
+	// problem says why the read showed nothing, and transient whether waiting could cure that.
+	problem             string
+	transient, degraded bool
+}
+
+func (r reading) recorded() results.Value {
+	if r.absent {
+		return results.Value{Absent: true}
+	}
+	return r.value.recorded()
+}
+
+// read takes "not found" for a value like any other.
+func (k *Key) read(c *setupClient, route int) reading {
+	if route == database {
+		return k.readRow(c)
+	}
+	request := k.Request(route)
+	request.AllowAbsence()
+	var reply target.Reply
+	raw := c.send(request, &reply)
+	return k.keys.readingOf(route, &reply, raw)
+}
+
+func (k *Key) readRow(c *setupClient) reading {
+	if c.system.Row == nil {
+		return reading{problem: "the profile has no database.value"}
+	}
+	if last, givenUp := c.givenUp(false); givenUp {
+		return reading{problem: last, transient: true}
+	}
+	c.awaitSlot()
+	text, found, err := c.system.Row(k.ID)
+	reply := target.Reply{}
+	if err != nil {
+		reply = target.Reply{Fate: results.Failed, Cause: err.Error()}
+	}
+	c.adapt(false, &reply, 0)
+	return reading{value: value{text: text}, absent: err == nil && !found, problem: reply.Cause, transient: err != nil}
+}
+
+func (ks *Keys) readingOf(route int, reply *target.Reply, raw target.Raw) reading {
+	config := ks.profile.Target.Reads[ks.readNames[route]]
+	r := reading{version: reply.Version, body: raw.Body, cached: raw.CacheHeader(), degraded: reply.Degraded}
+	if reply.Hit && !ks.targetIsCache() {
+		r.cached = "its hit test"
+	}
+	switch {
+	case reply.NotFound(), ks.targetIsCache() && reply.Fate == results.Answered && !reply.Hit:
+		r.absent = true
+	case reply.Class() == target.WrongType:
+		r.otherType, r.text = true, "no string"
+	case reply.Fate != results.Answered:
+		r.problem, r.transient = reply.Problem(), isTransient(reply)
+	case reply.Degraded:
+		r.problem = "the answer was degraded"
+	case !reply.HasValue:
+		r.problem = "the reply has nothing at " + config.Value.String()
+	default:
+		r.value = value{string(reply.Value), raw.JSONAt(config.Value)}
+	}
+	return r
+}
+
+// A read whose answer is needed is sent up to readAttempts times, further and further apart.
+const (
+	readAttempts = 3
+	readPause    = 200 * time.Millisecond
+)
+
+func (k *Key) readWithRetry(c *setupClient, route int) (r reading) {
+	for attempt := range readAttempts {
+		c.system.Clock.Sleep(time.Duration(attempt) * readPause)
+		r = k.read(c, route)
+		if r.problem == "" {
+			break
+		}
+	}
+	return r
+}
+
+// Readout sends one read for the recording. It counts in no workload, and is timed by the run's clock.
+func (k *Key) Readout(run clock.Clock, request *target.Request) results.Readout {
+	var reply target.Reply
+	request.AllowAbsence()
+	readout := results.Readout{Sent: run.Now()}
+	k.keys.system.Target.Do(request, &reply)
+	readout.Ended, readout.Hit = run.Now(), reply.Hit
+	switch {
+	case reply.NotFound():
+		readout.Value.Absent = true
+	case reply.Degraded:
+		readout.Problem = "the answer was degraded"
+	case reply.Fate != results.Answered || !reply.HasValue:
+		readout.Problem = cmp.Or(reply.Cause, "the reply had no value")
+	default:
+		readout.Value, readout.Version = results.NewValue(string(reply.Value)), reply.Version
+	}
+	readout.Original = readout.Problem == "" && slices.Contains(k.before, readout.Value)
+	return readout
 }

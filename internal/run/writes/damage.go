@@ -1,15 +1,19 @@
 package writes
 
 import (
+	"cmp"
 	"maps"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
 
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/base/template"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
@@ -22,8 +26,8 @@ import (
 // else changed it, as a sale does the stock. A pair of reads close around the write makes that unlikely, and
 // the canary can prove it: a write that left the canary's stock at 12 does not set stock to 11.
 
-// closeAround is the most that may lie between the two reads of such a pair.
-const closeAround = 5 * time.Second
+// maxPairGap is the most that may lie between the two reads of such a pair.
+const maxPairGap = 5 * time.Second
 
 // document is a whole reply, and the value that it held.
 type document struct {
@@ -59,14 +63,14 @@ func (k *Key) compare(o *original, before document, r reading, routes []*route) 
 		// The journal masks credentials, so of those it can only be told whether they are still there.
 		masked := strings.Contains(one.before.Raw, secrets.Mask) && !one.lost
 		addedBySystem := !one.before.Exists() && !c.requestSets(one)
-		return masked || addedBySystem || isIgnored(one.path, ignore) || isToday(one.after, k.set.system.Today) || c.isValue(one)
+		return masked || addedBySystem || isIgnored(one.path, ignore) || isToday(one.after, k.keys.system.Today) || c.isValue(one)
 	})
 	return c
 }
 
 func (k *Key) ignoreList(o *original) []string {
-	config := k.set.profile.Target
-	ignore := slices.Clone(config.Reads[k.set.nameOf(o.documentCheck())].Ignore)
+	config := k.keys.profile.Target
+	ignore := slices.Clone(config.Reads[k.keys.nameOf(o.documentCheck())].Ignore)
 	for _, r := range o.routes {
 		ignore = append(ignore, r.Ignore...)
 		if r.Does() != target.Update {
@@ -91,7 +95,7 @@ func (c *comparison) isValue(one change) bool {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.taken[results.NewValue(before)] || k.taken[results.NewValue(after)]
+	return k.drawn[results.NewValue(before)] || k.drawn[results.NewValue(after)]
 }
 
 // isRespelt reports whether the field has the same value in another type or spelling, as "32" and 32 are.
@@ -102,7 +106,7 @@ func (c change) isRespelt() bool {
 // requestSets reports whether a body names the field.
 func (c *comparison) requestSets(one change) bool {
 	return slices.ContainsFunc(c.bodies, func(b body) bool {
-		_, sets := b.placeOf(one)
+		_, sets := b.pathOf(one)
 		return sets
 	})
 }
@@ -110,19 +114,19 @@ func (c *comparison) requestSets(one change) bool {
 // isAsSent reports whether the field holds just what a body has for it.
 func (c *comparison) isAsSent(one change) bool {
 	return slices.ContainsFunc(c.bodies, func(b body) bool {
-		path, _ := b.placeOf(one)
+		path, _ := b.pathOf(one)
 		return slices.ContainsFunc(b.fields, func(f field) bool {
 			return f.path == path && strings.TrimSpace(f.text) == strings.TrimSpace(textOf(one.after))
 		})
 	})
 }
 
-// isSpared reports whether the canary's write left that field at something else, so that this change is not the route's doing.
-func (r *route) isSpared(one change) bool {
-	if r.canary == nil || one.path == wholeText || slices.Contains(r.harmless, one.path) {
+// canaryLeftAlone reports whether the field had another value after the canary's write, so that this change is not the route's doing.
+func (r *route) canaryLeftAlone(one change) bool {
+	if r.canaryReply == nil || one.path == wholeText || slices.Contains(r.harmless, one.path) {
 		return false
 	}
-	kept := gjson.GetBytes(r.canary, one.path)
+	kept := gjson.GetBytes(r.canaryReply, one.path)
 	return kept.Exists() && canonical(kept) != canonical(one.after) && !isEmpty(kept)
 }
 
@@ -131,7 +135,7 @@ func (r *route) isSpared(one change) bool {
 func (k *Key) compareAfterWrite(o *original, via *route, r reading) (damaged []string) {
 	k.mu.Lock()
 	before := o.recent
-	isPair := before.body != nil && !r.absent && via.Does() == target.Update && !slices.Contains(o.watched, via.name) && k.set.now()-o.readAt <= closeAround
+	isPair := before.body != nil && !r.absent && via.Does() == target.Update && !slices.Contains(o.comparedRoutes, via.name) && k.keys.now()-o.recentAt <= maxPairGap
 	k.mu.Unlock()
 	if !isPair {
 		return nil
@@ -144,10 +148,10 @@ func (k *Key) compareAfterWrite(o *original, via *route, r reading) (damaged []s
 		}
 	}
 	// A number that has gone, such as a discount, may be derived from the value. Only the restore can tell, unless much else went too.
-	wiped := lost > 1 && 2*lost >= len(fieldsOf(nil, "", gjson.ParseBytes(before.body), 0))-1
+	wiped := lost > 1 && 2*lost >= len(fieldsOf(before.body))-1
 	for _, one := range c.changes {
 		sets := c.requestSets(one)
-		if !sets && via.isSpared(one) {
+		if !sets && via.canaryLeftAlone(one) {
 			continue
 		}
 		changed[one.path] = one.fingerprint()
@@ -165,10 +169,8 @@ func (k *Key) compareAfterWrite(o *original, via *route, r reading) (damaged []s
 
 func (o *original) noteCompared(note journal.Compared) {
 	// A copy, since a comparison may be reading the old one.
-	changed := maps.Clone(note.Changed)
-	if changed == nil {
-		changed = map[string]string{}
-	}
+	changed := map[string]string{}
+	maps.Copy(changed, note.Changed)
 	for path, fingerprint := range o.changed {
 		if changed[path] == "" {
 			changed[path] = fingerprint
@@ -176,7 +178,7 @@ func (o *original) noteCompared(note journal.Compared) {
 	}
 	o.changed, o.damaged = changed, o.damaged || note.Damaged
 	if note.Route != "" {
-		o.watched = append(slices.Clone(o.watched), note.Route)
+		o.comparedRoutes = append(slices.Clone(o.comparedRoutes), note.Route)
 	}
 }
 
@@ -189,9 +191,9 @@ func (k *Key) damage(o *original, r reading, repairing []change) (damage []chang
 	if o.reply.body == nil || r.absent {
 		return nil
 	}
-	updates, recreated := o.usedThat(target.Update), k.mayHaveLanded(o, isAbsent)
-	unwatched := len(repairing) > 0 || slices.ContainsFunc(updates, func(via *route) bool { return !slices.Contains(o.watched, via.name) })
-	c, repaired := k.compare(o, o.reply, r, o.used), covering(repairing)
+	updates, recreated := o.usedRoutesThat(target.Update), k.mayHaveLanded(o, isAbsent)
+	uncompared := len(repairing) > 0 || slices.ContainsFunc(updates, func(via *route) bool { return !slices.Contains(o.comparedRoutes, via.name) })
+	c, repaired := k.compare(o, o.reply, r, o.usedRoutes), covering(repairing)
 	for _, one := range c.changes {
 		noted := o.changed[one.path]
 		switch {
@@ -200,9 +202,9 @@ func (k *Key) damage(o *original, r reading, repairing []change) (damage []chang
 			one.ours = one.lost || one.isRespelt() || c.requestSets(one) || recreated || o.backToBack
 		case repaired(one.path):
 			one.ours = true
-		case o.stays:
+		case o.leaveAsIs:
 			// Whoever changed the value may have changed the rest too.
-			if !unwatched || one.after.Exists() {
+			if !uncompared || one.after.Exists() {
 				continue
 			}
 			one.ours = true
@@ -213,11 +215,11 @@ func (k *Key) damage(o *original, r reading, repairing []change) (damage []chang
 				continue
 			}
 			one.ours = true
-		case !unwatched:
+		case !uncompared:
 			continue
 		case c.requestSets(one), !one.after.Exists(), one.path == wholeText:
 			one.ours = true
-		case !one.lost && !one.isReset(), slices.ContainsFunc(updates, func(via *route) bool { return via.isSpared(one) }):
+		case !one.lost && !one.isReset(), slices.ContainsFunc(updates, func(via *route) bool { return via.canaryLeftAlone(one) }):
 			continue
 		}
 		damage = append(damage, one)
@@ -252,13 +254,145 @@ func pathsOf(changes []change) (paths []string) {
 
 // listFields names a few fields for a message.
 func listFields(paths []string) string {
-	const most = 5
-	if len(paths) > most {
-		paths = append(slices.Clone(paths[:most]), "more")
+	const maxFields = 5
+	if len(paths) > maxFields {
+		paths = append(slices.Clone(paths[:maxFields]), "more")
 	}
 	last := len(paths) - 1
 	if last == 0 {
 		return paths[0]
 	}
 	return strings.Join(paths[:last], ", ") + " and " + paths[last]
+}
+
+// body is the body of a write request, seen as fields that stand for fields of the kept reply.
+type body struct {
+	text   []byte
+	syntax template.Syntax
+	fields []field
+	// A path that begins with replyRoot in the reply begins with bodyRoot here: data.price may be product.price.
+	replyRoot, bodyRoot string
+}
+
+// field is a string or a number in a body or a reply. The path is empty for a body that is one plain text.
+type field struct{ path, text string }
+
+// bodyOf returns what the route sends to give the key a value.
+func (k *Key) bodyOf(o *original, via *route, v value) body {
+	previewer, previews := k.keys.system.Target.(target.Previewer)
+	if !previews || via.Does() == target.Delete {
+		return body{}
+	}
+	preview := previewer.Preview(k.writeRequest(via, v))
+	b := body{text: preview.Body, syntax: preview.Syntax}
+	switch b.syntax {
+	case template.JSON:
+		b.fields = fieldsOf(b.text)
+	case template.Form:
+		form, _ := url.ParseQuery(string(b.text)) // the fields that could be read
+		for _, name := range slices.Sorted(maps.Keys(form)) {
+			b.fields = append(b.fields, field{name, form.Get(name)})
+		}
+	case template.Plain:
+		b.fields = []field{{"", string(b.text)}}
+	default:
+	}
+	b.findRoots(fieldsOf(o.reply.body), k.keys.profile.Target.Reads[k.keys.nameOf(o.documentCheck())].Value, o.reply.value, v.text)
+	return b
+}
+
+// fieldsOf lists the strings and numbers in a JSON text.
+func fieldsOf(json []byte) []field { return appendFields(nil, "", gjson.ParseBytes(json), 0) }
+
+func appendFields(fields []field, at string, node gjson.Result, depth int) []field {
+	if node.Type != gjson.JSON || depth == maxDepth {
+		return append(fields, field{at, textOf(node)})
+	}
+	for name, child := range node.ForEach {
+		fields = appendFields(fields, strings.TrimPrefix(at+"."+gjson.Escape(name.String()), "."), child, depth+1)
+	}
+	return fields
+}
+
+// findRoots lines the two up by the one field that both are known to have: the value.
+func (b *body) findRoots(reply []field, valueAt *target.Field, original, sent string) {
+	inReply := target.JSONPath(valueAt.JSON)
+	if !slices.ContainsFunc(reply, func(f field) bool { return strings.HasPrefix(f.path+".", inReply+".") }) {
+		inReply = pathHolding(reply, original)
+	}
+	from, to := strings.Split(inReply, "."), strings.Split(pathHolding(b.fields, sent), ".")
+	// The value's own name may differ. The names above it count for as long as they agree.
+	from, to = from[:len(from)-1], to[:len(to)-1]
+	for len(from) > 0 && len(to) > 0 && from[len(from)-1] == to[len(to)-1] {
+		from, to = from[:len(from)-1], to[:len(to)-1]
+	}
+	b.replyRoot, b.bodyRoot = strings.Join(append(from, ""), "."), strings.Join(append(to, ""), ".")
+}
+
+func pathHolding(fields []field, text string) string {
+	at := slices.IndexFunc(fields, func(f field) bool { return f.text == text })
+	if at < 0 {
+		at = slices.IndexFunc(fields, func(f field) bool { return strings.Contains(f.text, text) })
+	}
+	if at < 0 {
+		return ""
+	}
+	return fields[at].path
+}
+
+// pathOf returns where the body has, or would have, a field of the reply, and whether it sets that field already.
+func (b body) pathOf(c change) (path string, sets bool) {
+	path = b.bodyRoot + strings.TrimPrefix(c.path, b.replyRoot)
+	if slices.ContainsFunc(b.fields, func(f field) bool { return strings.HasPrefix(f.path+".", path+".") }) {
+		return path, true
+	}
+	// Under another name, as MediaWiki takes as text what it shows as source. A short value could match by chance.
+	left := strings.TrimSpace(c.after.Str)
+	for _, f := range b.fields {
+		if len(left) >= 8 && strings.TrimSpace(f.text) == left {
+			return f.path, true
+		}
+	}
+	return path, false
+}
+
+// repaired returns the body with the damaged fields as they were, as far as it can hold them.
+func (b body) repaired(damage []change) []byte {
+	text := slices.Clone(b.text)
+	form, _ := url.ParseQuery(string(b.text)) // used only if it is a form
+	for _, c := range damage {
+		path, sets := b.pathOf(c)
+		switch {
+		case c.path == wholeText && !sets, strings.Contains(c.before.Raw, secrets.Mask):
+		case b.syntax == template.JSON && c.path == wholeText:
+			text, _ = sjson.SetBytes(text, path, c.before.Str) // the path is one that the body has
+		case b.syntax == template.JSON:
+			if changed, err := sjson.SetRawBytes(text, path, []byte(cmp.Or(c.before.Raw, "null"))); err == nil {
+				text = changed
+			}
+		case b.syntax == template.Form:
+			setInForm(form, path, c.before)
+			text = []byte(form.Encode())
+		case b.syntax == template.Plain && sets:
+			text = []byte(c.before.Str)
+		}
+	}
+	return text
+}
+
+// setInForm writes a flag as a browser does a checkbox, unless the form spells it out.
+func setInForm(form url.Values, name string, to gjson.Result) {
+	switch {
+	case to.Type == gjson.JSON:
+	case to.IsBool() && form.Has(name) && form.Get(name) != "on":
+		form.Set(name, to.Raw)
+	case to.Type == gjson.True:
+		form.Set(name, "on")
+	case to.Type == gjson.False, !to.Exists():
+		form.Del(name)
+	case to.Type == gjson.Null:
+		form.Set(name, "")
+	default:
+		form.Set(name, textOf(to))
+	}
 }

@@ -3,6 +3,7 @@ package writes
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
@@ -17,18 +19,18 @@ const (
 	// readAhead is how long before a write its key's source is read, and rereadAfter how long such a read stays good.
 	readAhead   = 300 * time.Millisecond
 	rereadAfter = 5 * time.Second
-	// restAfterThrottling is how long the guard keeps out of the way of a load that has met a rate limit.
-	restAfterThrottling = time.Minute
+	// throttlingBackoff is how long the guard sends nothing beside a load that has met a rate limit.
+	throttlingBackoff = time.Minute
 )
 
-// followUps are the pauses before the reads that look for a write, until one shows it.
+// followUps are the pauses before the reads after a write, which go on until one shows it.
 var followUps = []time.Duration{0, 200 * time.Millisecond, time.Second, 2 * time.Second}
 
 // guard reads a key's source of truth just before and just after it is written. The read before finds a value
 // that someone else has written since preflight, and the read after finds damage. No write waits for either.
 type guard struct {
 	keys   *Keys
-	client *client
+	client *setupClient
 	run    clock.Clock
 	stop   func(reason string)
 	ended  clock.Event
@@ -39,7 +41,7 @@ type guard struct {
 
 	mu      sync.Mutex
 	queue   []func()
-	workers int
+	readers int
 }
 
 // Guard watches over the writes of a load that is timed by run, and calls stop if one does damage.
@@ -57,8 +59,8 @@ func (ks *Keys) Guard(run clock.Clock, streams func(workloads.Workload) *workloa
 		}
 	}
 	rate = min(max(rate, 4*burst), maxRate)
-	g := &guard{keys: ks, client: ks.newClient(rate), run: run, stop: stop, ended: run.NewEvent(), tasks: clock.NewGroup(run)}
-	g.client.impatient, g.client.maxRate = true, g.client.rate
+	g := &guard{keys: ks, client: ks.newClient(), run: run, stop: stop, ended: run.NewEvent(), tasks: clock.NewGroup(run)}
+	g.client.noRetry, g.client.rate, g.client.maxRate = true, float64(rate), float64(rate)
 	g.lead = readAhead + time.Duration(burst)*time.Second/time.Duration(rate)
 	ks.guard = g
 	for _, w := range p.Workloads {
@@ -72,7 +74,7 @@ func (ks *Keys) Guard(run clock.Clock, streams func(workloads.Workload) *workloa
 	}
 }
 
-// readAheadOf follows a second copy of a workload's schedule.
+// readAheadOf goes through a second copy of a workload's schedule, and queues a read shortly before each write.
 func (g *guard) readAheadOf(stream *workloads.Stream, via *route) {
 	readAgainAt := map[*Key]time.Duration{}
 	var next workloads.Request
@@ -95,7 +97,7 @@ func (g *guard) readBefore(k *Key, u *use, due time.Duration) {
 	u.followed = false
 	k.mu.Unlock()
 	read := false
-	if g.run.Now() < due && !g.isResting() {
+	if g.run.Now() < due && !g.isBackingOff() {
 		var err error
 		read, err = k.readBeforeWrite(g.client, u.original)
 		if err != nil {
@@ -108,11 +110,11 @@ func (g *guard) readBefore(k *Key, u *use, due time.Duration) {
 	}
 }
 
-// isResting reports whether the target has lately throttled anything. What it allows is then for the load alone.
-func (g *guard) isResting() bool {
+// isBackingOff reports whether the target has lately throttled anything. What it allows is then for the load alone.
+func (g *guard) isBackingOff() bool {
 	g.client.mu.Lock()
 	defer g.client.mu.Unlock()
-	return g.client.pausedUntil > 0 && g.keys.now() < g.client.pausedUntil+restAfterThrottling
+	return g.client.pausedUntil > 0 && g.keys.now() < g.client.pausedUntil+throttlingBackoff
 }
 
 // guardedChecks are the source of truth, and the route whose whole reply is compared. Mostly they are one.
@@ -127,16 +129,16 @@ func (o *original) guardedChecks() (checks []*check) {
 }
 
 // readBeforeWrite brings the original up to date, and reports whether its reads were answered.
-func (k *Key) readBeforeWrite(c *client, o *original) (answered bool, err error) {
+func (k *Key) readBeforeWrite(c *setupClient, o *original) (answered bool, err error) {
 	k.mu.Lock()
 	checks, keptBody := o.guardedChecks(), o.reply.body
 	k.mu.Unlock()
 	answered = true
 	for _, check := range checks {
 		r := k.read(c, check.route)
-		holds, isSource := k.place(o, check, r), o.hasSource && check == o.checks[0]
+		holds, isSource := k.classify(o, check, r), o.isSource(check)
 		answered = answered && holds != holdsUnknown
-		byOthers := holds == holdsOther && isSource && k.isOthers(o, check)
+		byOthers := holds == holdsOther && isSource && k.isOthersValue(o, check)
 		if holds == holdsOther && isSource && !byOthers {
 			k.block("key holds a value that is not explained") // a further write would hide it
 		}
@@ -160,8 +162,8 @@ func (k *Key) noteRecent(o *original, r reading, keptBody []byte, isOriginal boo
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	o.recent, o.readAt = document{r.body, r.text}, k.set.now()
-	if len(o.used) == 0 {
+	o.recent, o.recentAt = document{r.body, r.text}, k.keys.now()
+	if len(o.usedRoutes) == 0 {
 		keep()
 	}
 }
@@ -169,15 +171,15 @@ func (k *Key) noteRecent(o *original, r reading, keptBody []byte, isOriginal boo
 func (k *Key) block(why string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.blocked = why
+	k.blockedBy = why
 }
 
-func (g *guard) afterWrite(w *Write, said answer, reply *target.Reply) {
+func (g *guard) afterWrite(w *Write, answered answer, reply *target.Reply) {
 	if reply.Class() == target.Throttled {
 		g.client.adapt(true, reply, 0)
 	}
 	k, u := w.key, w.use
-	if u.original == nil || said == refused || said == unsent {
+	if u.original == nil || answered == refused || answered == unsent {
 		return
 	}
 	k.mu.Lock()
@@ -191,7 +193,7 @@ func (g *guard) afterWrite(w *Write, said answer, reply *target.Reply) {
 
 func (g *guard) followUp(k *Key, u *use, pauses []time.Duration) {
 	read := func() {
-		if g.isResting() {
+		if g.isBackingOff() {
 			return
 		}
 		shown, damaged, _ := k.readAfterWrite(g.client, u)
@@ -210,7 +212,7 @@ func (g *guard) followUp(k *Key, u *use, pauses []time.Duration) {
 }
 
 // readAfterWrite reports whether every guarded route shows a write by now. after is the whole reply that does.
-func (k *Key) readAfterWrite(c *client, u *use) (shown bool, damaged []string, after []byte) {
+func (k *Key) readAfterWrite(c *setupClient, u *use) (shown bool, damaged []string, after []byte) {
 	o := u.original
 	k.mu.Lock()
 	checks := o.guardedChecks()
@@ -218,7 +220,7 @@ func (k *Key) readAfterWrite(c *client, u *use) (shown bool, damaged []string, a
 	shown = true
 	for _, check := range checks {
 		r := k.read(c, check.route)
-		switch written := k.place(o, check, r) == holdsWritten; {
+		switch written := k.classify(o, check, r) == holdsWritten; {
 		case !written:
 			shown = false
 		case check == o.documentCheck() && k.isLatest(u, r):
@@ -247,8 +249,8 @@ func (g *guard) add(read func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.queue = append(g.queue, read)
-	if g.workers < g.client.inFlight {
-		g.workers++
+	if g.readers < g.client.inFlight {
+		g.readers++
 		g.tasks.Go(func() {
 			for read := g.take(); read != nil; read = g.take() {
 				read()
@@ -257,15 +259,129 @@ func (g *guard) add(read func()) {
 	}
 }
 
-// take returns nil to a worker that is no longer needed.
+// take returns nil to a reader that is no longer needed.
 func (g *guard) take() func() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(g.queue) == 0 || g.ended.Fired() {
-		g.workers--
+		g.readers--
 		return nil
 	}
 	read := g.queue[0]
 	g.queue = g.queue[1:]
 	return read
+}
+
+// canary returns the key that the route writes and restores before the load, or nil. A route that changes only one key needs none:
+// its own first write does as well. It is the last of the route's keys, which is the least popular where they are ranked.
+func (ks *Keys) canary(r *route) *Key {
+	if _, earlier := ks.history.canaries[r.name]; earlier || ks.disposable() || ks.targetIsCache() || r.Does() == target.Create {
+		return nil
+	}
+	keys := slices.DeleteFunc(slices.Clone(r.keys), func(k *Key) bool { return k.absent || k.use(r.index).original == nil })
+	if len(keys) < 2 {
+		return nil
+	}
+	return keys[len(keys)-1]
+}
+
+// WriteCanaries writes and restores one key of each route before the load, so that damage, or a restore that
+// does not work, costs one key and moves no schedule. It returns why the run must not go on, if it must not.
+func (ks *Keys) WriteCanaries(stop clock.Event) (reason string) {
+	for _, r := range ks.routes {
+		if earlier := ks.history.canaries[r.name]; earlier != nil {
+			r.harmless, r.canaryReply = earlier.harmless, earlier.canaryReply
+		}
+		k := ks.canary(r)
+		if k == nil || stop.Fired() {
+			continue
+		}
+		if ks.system.Say != nil {
+			ks.system.Say(fmt.Sprintf("Trying the route %s on one key, %q, before the load.", r.name, k.ID))
+		}
+		if reason := k.writeCanary(ks.newClient(), k.use(r.index), stop); reason != "" {
+			return reason
+		}
+	}
+	return ""
+}
+
+func (k *Key) writeCanary(c *setupClient, u *use, stop clock.Event) (reason string) {
+	ks, o := k.keys, u.original
+	if _, err := k.readBeforeWrite(c, o); err != nil {
+		return err.Error()
+	}
+	if k.Blocked() != "" {
+		return ""
+	}
+	request := k.writeRequest(u.route, value{})
+	w, err := k.Begin(request)
+	if err != nil {
+		return err.Error()
+	}
+	var reply target.Reply
+	var record results.Write
+	c.send(request, &reply)
+	w.End(&record, &reply)
+	shown, after := k.awaitCanary(c, u, record.Outcome == results.Refused, stop)
+	if !shown && record.Outcome == results.Refused {
+		return "" // the load's writes will be refused too, and the verdict will say so
+	}
+
+	o.backToBack = ks.now()-o.recentAt < time.Second
+	ks.restore(c, []*Key{k})
+	o.backToBack = false
+	switch {
+	case o.outcome.left != "":
+		return fmt.Sprintf("%s could not be restored after its write through the route %s", k.ID, u.route.name)
+	case len(o.outcome.repaired) > 0:
+		return damageReason(k, u.route, o.outcome.repaired)
+	}
+	if len(o.comparedRoutes) > 0 {
+		u.route.harmless, u.route.canaryReply = slices.Sorted(maps.Keys(o.changed)), after
+	}
+	ks.history.canaries[u.route.name] = u.route
+	ks.purgeStillServed(c, []*Key{k})
+	k.resetAfterCanary(c, u)
+	return ""
+}
+
+// awaitCanary reports whether the write was shown in time, and returns the whole reply that did so.
+func (k *Key) awaitCanary(c *setupClient, u *use, refused bool, stop clock.Event) (shown bool, after []byte) {
+	o := u.original
+	deadline := k.keys.now() + k.maxDelay(o)
+	for pause := firstPoll; ; pause = min(2*pause, time.Second) {
+		shown, _, after = k.readAfterWrite(c, u)
+		// A route that is no source of truth may be cached for hours, and is not waited for.
+		stored := !o.hasSource || o.checks[0].shown
+		if shown || refused || stored && pause >= time.Second || k.keys.now() >= deadline || stop.Wait(pause) {
+			return shown, after
+		}
+	}
+}
+
+// resetAfterCanary has the load meet the key as if it had not been written. A cache may have kept the canary's
+// value, or dropped an old one, so what the routes show now is what the load's writes will replace.
+func (k *Key) resetAfterCanary(c *setupClient, u *use) {
+	k.retireWrites()
+	k.presence.known = true
+	u.changed, u.uncertain, u.latest, u.ready, u.reserved = false, false, nil, nil, 0
+	o := u.original
+	o.usedRoutes, o.comparedRoutes, o.changed, o.recent = nil, nil, nil, document{}
+	if u.values.bounded {
+		u.values.used = 0 // a boolean has no other value to give
+	}
+	for _, c := range o.checks {
+		c.shown = false
+	}
+	for route, v := range k.Views {
+		if v == nil {
+			continue
+		}
+		if r := k.readWithRetry(c, route); r.problem == "" {
+			v.setBefore(r)
+			k.before = append(k.before, r.recorded())
+		}
+	}
+	_, _ = k.readBeforeWrite(c, o) // for a write at the very start; nothing is in the journal that could fail
 }

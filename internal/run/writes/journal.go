@@ -3,6 +3,7 @@ package writes
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
@@ -18,50 +19,50 @@ import (
 // UseJournal has each original, and each value that may be written, kept in j before it is needed.
 func (ks *Keys) UseJournal(j *journal.Journal) { ks.journal = j }
 
-// keep returns once the original and the notes are safe on disk. During the load, the key's journalMu must be held.
-func (k *Key) keep(o *original, notes ...journal.Note) error {
-	if k.set.journal == nil || o == nil {
+// save returns once the original and the notes are safe on disk. During the load, the key's journalMu must be held.
+func (k *Key) save(o *original, notes ...journal.Note) error {
+	if k.keys.journal == nil || o == nil {
 		return nil
 	}
 	var entries []journal.Key
 	k.mu.Lock()
-	for _, via := range o.used {
-		if !o.listed {
+	for _, via := range o.usedRoutes {
+		if !o.inJournal {
 			entries = append(entries, k.entry(o, via))
 		}
 	}
 	for i := range notes {
-		notes[i].KeyID = journal.KeyID{ID: k.ID, Route: o.used[0].name}
+		notes[i].KeyID = journal.KeyID{ID: k.ID, Route: o.usedRoutes[0].name}
 	}
 	k.mu.Unlock()
-	if err := k.set.journal.Changing(entries, notes...); err != nil {
+	if err := k.keys.journal.Changing(entries, notes...); err != nil {
 		return err
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	o.listed = true
+	o.inJournal = true
 	return nil
 }
 
 func (k *Key) note(o *original, note journal.Note) {
-	if k.set.journal != nil && o != nil && len(o.used) > 0 && !o.unconditional {
-		note.KeyID = journal.KeyID{ID: k.ID, Route: o.used[0].name}
-		k.set.journal.Note(note)
+	if k.keys.journal != nil && o != nil && len(o.usedRoutes) > 0 && !o.unconditional {
+		note.KeyID = journal.KeyID{ID: k.ID, Route: o.usedRoutes[0].name}
+		k.keys.journal.Note(note)
 	}
 }
 
-// savable is a value that was read, without any secret that the target echoed in it.
-func (ks *Keys) savable(v results.Value) results.Value {
+// redacted is a value that was read, without any secret that the target echoed in it.
+func (ks *Keys) redacted(v results.Value) results.Value {
 	v.Text = ks.profile.Secrets().Redact(v.Text)
 	return v
 }
 
 // entry is the original as the journal has it, for one of the routes that restore it.
 func (k *Key) entry(o *original, via *route) journal.Key {
-	ks := k.set
+	ks := k.keys
 	entry := journal.Key{
 		KeyID: journal.KeyID{ID: k.ID, Route: via.name}, Original: o.text, JSON: o.json, Absent: o.absent, ByOthers: o.byOthers,
-		Private: ks.targetIsCache() || o.isComposite(), Persona: k.keeper.Persona, Cells: k.cells(), Noise: o.noise,
+		Private: ks.targetIsCache() || o.isComposite(), Persona: k.owner.Persona, Cells: k.cells(), Noise: o.noise,
 	}
 	if entry.JSON == entry.Original && number(o.text) != nil {
 		entry.JSON = "" // a number goes out as one anyway
@@ -69,11 +70,11 @@ func (k *Key) entry(o *original, via *route) journal.Key {
 	if !utf8.ValidString(o.text) {
 		entry.Bytes, entry.JSON = []byte(o.text), ""
 	}
-	if via == o.used[0] {
-		entry.Reply = o.masked
+	if via == o.usedRoutes[0] {
+		entry.Reply = o.maskedReply
 	}
-	for i, c := range o.checks {
-		isSource := i == 0 && o.hasSource
+	for _, c := range o.checks {
+		isSource := o.isSource(c)
 		switch {
 		case isSource && c.route == database:
 			entry.FromDatabase = true
@@ -81,7 +82,7 @@ func (k *Key) entry(o *original, via *route) journal.Key {
 			entry.Source = ks.nameOf(c)
 		}
 		if before := *cmp.Or(c.before, new(o.recorded())); !isSource || c.before != nil {
-			entry.Before = append(entry.Before, journal.Shown{Route: ks.nameOf(c), Value: ks.savable(before)})
+			entry.Before = append(entry.Before, journal.Shown{Route: ks.nameOf(c), Value: ks.redacted(before)})
 		}
 	}
 	return entry
@@ -89,17 +90,17 @@ func (k *Key) entry(o *original, via *route) journal.Key {
 
 // cells has what the key's restoring requests take from its row. A credential is masked, and undo reads it from the key file again.
 func (k *Key) cells() []string {
-	p := k.set.profile
+	p := k.keys.profile
 	inputs := p.TargetInputs()
 	cells := make([]string, len(inputs.Columns))
-	previewer, previews := k.set.system.Target.(target.Previewer)
+	previewer, previews := k.keys.system.Target.(target.Previewer)
 	if !previews || len(cells) == 0 {
 		return cells
 	}
 	for _, request := range k.restoringRequests() {
 		for _, column := range previewer.Columns(request) {
 			cells[column] = string(inputs.AppendColumn(nil, k.rank, column))
-			isCredential := slices.Contains(k.set.secretColumns(), inputs.Columns[column])
+			isCredential := slices.Contains(k.keys.secretColumns(), inputs.Columns[column])
 			if cells[column] != "" && (isCredential || p.Secrets().Redact(cells[column]) != cells[column]) {
 				cells[column] = secrets.Mask
 			}
@@ -113,7 +114,7 @@ func (k *Key) restoringRequests() (requests []*target.Request) {
 	for _, o := range k.originals {
 		for _, via := range o.routes {
 			requests = append(requests, k.writeRequest(via, value{}))
-			if remove := k.set.route(k.set.profile.Target.Opposite(via.Write)); via.Does() == target.Create && remove != nil {
+			if remove := k.keys.opposite(via); via.Does() == target.Create && remove != nil {
 				requests = append(requests, k.writeRequest(remove, value{}))
 			}
 		}
@@ -134,7 +135,7 @@ func (ks *Keys) maskReply(reply []byte) string {
 		return masked
 	}
 	// The mask has landed outside quotes, as on a number.
-	for _, f := range fieldsOf(nil, "", gjson.Parse(text), 0) {
+	for _, f := range fieldsOf(reply) {
 		if masked := redact(f.text); masked != f.text {
 			text, _ = sjson.Set(text, f.path, masked) // the path is one that the reply has
 		}
@@ -145,6 +146,14 @@ func (ks *Keys) maskReply(reply []byte) string {
 // forReport also hides whatever else is a credential by its name or shape.
 func (ks *Keys) forReport(text string) string {
 	return ks.profile.Secrets().Redact(secrets.InText(text).Masked())
+}
+
+// shorten cuts a text for a message. Secrets must be masked first: one that was cut in two could no longer be.
+func shorten(text string, maxBytes int) string {
+	if len(text) > maxBytes {
+		return strings.ToValidUTF8(text[:maxBytes], "") + "…"
+	}
+	return text
 }
 
 // Resume takes over the keys that a journal has pending, so that Restore can put them back. p needs only to reach the system.
@@ -176,7 +185,7 @@ func Resume(p *profile.Profile, system System, j *journal.Journal, pending *jour
 		}
 		o = k.originals[same]
 		o.routes = append(o.routes, via)
-		o.used = o.routes
+		o.usedRoutes = o.routes
 		k.replay(o, entry.Notes, via)
 	}
 	for _, k := range ks.All {
@@ -189,8 +198,8 @@ func Resume(p *profile.Profile, system System, j *journal.Journal, pending *jour
 func (ks *Keys) KeepAsIs() { ks.keepAsIs = true }
 
 func (k *Key) resumeOriginal(entry journal.Key, via *route, format1 bool) *original {
-	ks, config := k.set, k.set.profile.Target
-	o := &original{value: value{entry.Original, entry.JSON}, absent: entry.Absent, byOthers: entry.ByOthers, noise: entry.Noise, unconditional: format1, listed: true, pending: true}
+	ks, config := k.keys, k.keys.profile.Target
+	o := &original{value: value{entry.Original, entry.JSON}, absent: entry.Absent, byOthers: entry.ByOthers, noise: entry.Noise, unconditional: format1, inJournal: true, pending: true}
 	if entry.Bytes != nil {
 		o.text = string(entry.Bytes)
 	}
@@ -220,18 +229,18 @@ func (k *Key) resumeOriginal(entry journal.Key, via *route, format1 bool) *origi
 			o.checks = append(o.checks, &check{route: route})
 		}
 		if shown.Value != o.recorded() {
-			o.checks[slices.IndexFunc(o.checks, func(c *check) bool { return c.route == route })].before = &shown.Value
+			o.checkOn(route).before = &shown.Value
 		}
 	}
 	if whole := o.documentCheck(); entry.Reply != "" && whole != nil {
-		o.reply, o.masked = document{[]byte(entry.Reply), cmp.Or(whole.before, &results.Value{Text: o.text}).Text}, entry.Reply
+		o.reply, o.maskedReply = document{[]byte(entry.Reply), cmp.Or(whole.before, &results.Value{Text: o.text}).Text}, entry.Reply
 	}
 	return o
 }
 
 // replay rebuilds what the run knew. It may have been killed with any of its writes on the way, so they all count from now.
 func (k *Key) replay(o *original, notes []journal.Note, via *route) {
-	now := k.set.now()
+	now := k.keys.now()
 	if o.unconditional && via.Does() != target.Update {
 		// The release that wrote it listed a key only when it was about to create or delete it.
 		k.writes = append(k.writes, sentWrite{value: results.Value{Absent: via.Does() == target.Create}, original: o, seen: true})
@@ -239,7 +248,7 @@ func (k *Key) replay(o *original, notes []journal.Note, via *route) {
 	for _, note := range notes {
 		for _, v := range note.Writing {
 			k.writes = append(k.writes, sentWrite{value: v, original: o, sent: now, ended: now})
-			k.taken = withValue(k.taken, v)
+			k.drawn = withValue(k.drawn, v)
 		}
 		switch {
 		case note.Refused != nil:
@@ -259,7 +268,7 @@ func (k *Key) replay(o *original, notes []journal.Note, via *route) {
 func (k *Key) replayShown(o *original, shown journal.Shown) {
 	for _, c := range o.checks {
 		r := reading{value: value{text: shown.Value.Text}, absent: shown.Value.Absent}
-		if at := k.writeShownBy(c, r); at >= 0 && k.set.nameOf(c) == shown.Route {
+		if at := k.writeShownBy(c, r); at >= 0 && k.keys.nameOf(c) == shown.Route {
 			w := &k.writes[at]
 			w.seen, w.verbatim, c.shown = true, w.verbatim || w.value == shown.Value, true
 			c.verbatim = c.verbatim || w.verbatim

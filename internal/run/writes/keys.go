@@ -3,6 +3,9 @@
 //
 // It believes no acknowledgement. A key counts as restored only once it has been read back, and
 // whatever has not been stays in the journal. It uses only clock.Clock, so it runs in virtual time too.
+//
+// A run calls Plan, ReadOriginals (preflight.go), WriteCanaries and Guard (guard.go), then Begin and End around each
+// write (write.go) and Observe after each read (observe.go), and last Audit and Restore. Undo calls Resume and Restore.
 package writes
 
 import (
@@ -82,8 +85,8 @@ type route struct {
 	typical value
 	// harmless has the fields that its canary write changed without damage.
 	harmless []string
-	// canary is the reply just after that write, if it was compared with one from just before.
-	canary []byte
+	// canaryReply is the reply just after that write, if it was compared with one from just before.
+	canaryReply []byte
 	// refusedString is set once it has turned down a number that was sent as a string because the original is one.
 	refusedString atomic.Bool
 }
@@ -98,13 +101,13 @@ type Key struct {
 	// ComesAndGoes is set if the run creates or deletes the key, so that "not found" is one of its values.
 	ComesAndGoes bool
 
-	set *Keys
+	keys *Keys
 	// rank is the key's place in the catalog, and so its row of cells.
 	rank int64
 	// absent is set if the key did not exist before the run.
 	absent bool
-	// keeper is as whom the key is checked and restored, and persona the target's number for that.
-	keeper  profile.Owner
+	// owner is the persona that checks and restores the key, and persona its number in a target.Request.
+	owner   profile.Owner
 	persona int
 	uses    []*use
 	// originals has what must be put back, in that order. There is one for each source that the key's routes name.
@@ -118,16 +121,16 @@ type Key struct {
 	mu sync.Mutex
 	// writes are in order of sending.
 	writes []sentWrite
-	// taken has every value drawn, if the key has several routes. earlier has those of its canary and of the command's earlier runs.
-	taken, earlier map[results.Value]bool
-	presence       presence
-	// previous fires when the latest write that must go alone has ended.
+	// drawn has every value chosen for it, if it has several routes. earlierValues has those of its canary and of the command's earlier runs.
+	drawn, earlierValues map[results.Value]bool
+	presence             presence
+	// previous fires when the latest write has ended, on a key whose writes may not overlap.
 	previous clock.Event
-	// blocked says why the key takes no more writes, if it does not.
-	blocked string
+	// blockedBy says why the key takes no more writes, if it does not.
+	blockedBy string
 }
 
-// use is a key as one write route changes it.
+// use is the pair of a key and one write route that changes it.
 type use struct {
 	route *route
 	// original is nil if the route leaves its writes in place.
@@ -136,13 +139,13 @@ type use struct {
 	readBacks []string
 
 	values sequence
-	// ready has the values that the journal knows of and that have not been sent, and reserved counts all that it knows of.
+	// ready has the values that are in the journal and have not been sent yet. reserved counts all that were put there.
 	ready    []value
 	reserved int
 
 	// The key's mu guards the rest. changed is set once a write may have landed.
 	changed, uncertain bool
-	// followed is set once a read has been arranged to follow the latest write that was read ahead of.
+	// followed is set once the guard has planned its read after a write. Its next read before a write clears it.
 	followed bool
 	// latest is the newest acknowledged write.
 	latest *results.Write
@@ -197,8 +200,8 @@ func newKeys(p *profile.Profile, system System) *Keys {
 	return ks
 }
 
-func (ks *Keys) add(id string, keeper profile.Owner) *Key {
-	k := &Key{ID: id, Index: len(ks.All), Views: make([]*View, len(ks.readNames)), set: ks, keeper: keeper, persona: ks.profile.Personas.Number(keeper.Persona)}
+func (ks *Keys) add(id string, owner profile.Owner) *Key {
+	k := &Key{ID: id, Index: len(ks.All), Views: make([]*View, len(ks.readNames)), keys: ks, owner: owner, persona: ks.profile.Personas.Number(owner.Persona)}
 	ks.byID[id], ks.All = k, append(ks.All, k)
 	return k
 }
@@ -217,11 +220,23 @@ func (ks *Keys) disposable() bool { return ks.system.Ephemeral || ks.profile.Sho
 
 // route returns nil for a name that the profile does not have.
 func (ks *Keys) route(name string) *route {
-	at := slices.IndexFunc(ks.routes, func(r *route) bool { return r.name == name })
-	if at < 0 {
-		return nil
+	return find(ks.routes, func(r *route) bool { return r.name == name })
+}
+
+// opposite returns the route that takes back a create or a delete, or nil.
+func (ks *Keys) opposite(r *route) *route { return ks.route(ks.profile.Target.Opposite(r.Write)) }
+
+// routesInUse are the write routes that have keys.
+func (ks *Keys) routesInUse() []*route {
+	return slices.DeleteFunc(slices.Clone(ks.routes), func(r *route) bool { return len(r.keys) == 0 })
+}
+
+// find returns the first item that matches, or nil.
+func find[T any](items []*T, matches func(*T) bool) *T {
+	if at := slices.IndexFunc(items, matches); at >= 0 {
+		return items[at]
 	}
-	return ks.routes[at]
+	return nil
 }
 
 func (ks *Keys) readRoute(name string) int { return slices.Index(ks.readNames, name) }
@@ -229,11 +244,7 @@ func (ks *Keys) readRoute(name string) int { return slices.Index(ks.readNames, n
 func (ks *Keys) now() time.Duration { return ks.system.Clock.Now() }
 
 func (k *Key) use(route int) *use {
-	at := slices.IndexFunc(k.uses, func(u *use) bool { return u.route.index == route })
-	if at < 0 {
-		return nil
-	}
-	return k.uses[at]
+	return find(k.uses, func(u *use) bool { return u.route.index == route })
 }
 
 // Request reads the key on a route, as the persona that checks it.
@@ -242,7 +253,183 @@ func (k *Key) Request(route int) *target.Request {
 }
 
 // ShownTo reports whether a persona's reads should show the key's writes.
-func (k *Key) ShownTo(persona int) bool { return !k.keeper.Apart || persona == k.persona }
+func (k *Key) ShownTo(persona int) bool { return !k.owner.Apart || persona == k.persona }
 
 // Existed reports whether the key existed before the run.
 func (k *Key) Existed() bool { return !k.absent }
+
+func (ks *Keys) nameOf(c *check) string {
+	if c.route == database {
+		return target.Database
+	}
+	return ks.readNames[c.route]
+}
+
+// targetIsCache reports whether the keys are a cache's entries, which have an expiry and may go at any time.
+func (ks *Keys) targetIsCache() bool {
+	_, isCache := ks.system.Target.(target.Cache)
+	return isCache
+}
+
+// original is what a key held before the run, according to one source, and how to put that back.
+// During the load the key's mu guards it.
+type original struct {
+	// value is the snapshot of the entry if the target is a cache.
+	value
+	absent bool
+	// byOthers is set once a value that someone else wrote has taken the first one's place.
+	byOthers bool
+	// leaveAsIs is set while that value is the key's latest, so that no restore may be sent.
+	leaveAsIs bool
+	// routes restore it: the key's update routes, and the opposite of one that creates or deletes it.
+	routes []*route
+	// usedRoutes has those of them that are needed to take back a write of this run. No other is sent, or journalled.
+	usedRoutes []*route
+	// checks are the reads that can prove the restore. With hasSource, the first shows what is stored.
+	checks    []*check
+	hasSource bool
+	// unconditional is set for a journal of format 1. That lacks the written values, so none can be told from another's.
+	unconditional bool
+
+	// reply is the whole reply of documentCheck. Its body is nil if there is nothing to damage.
+	reply document
+	// maskedReply is that body as the journal may have it.
+	maskedReply string
+	// noise is how many words of a reply that is no JSON differ between two reads.
+	noise int
+	// recent is the latest reply from before a write, if that did not come from a cache, and recentAt its time.
+	recent   document
+	recentAt time.Duration
+	// comparedRoutes names the routes for which the replies just before and just after a write were compared,
+	// and changed has a fingerprint of each field that differed.
+	comparedRoutes []string
+	changed        map[string]string
+	// backToBack is set if those two reads were a canary's, and so close together that no other writer is likely between them.
+	backToBack bool
+	// damaged is set if an earlier process found damage, and may have repaired it.
+	damaged bool
+	// unexplained is a value that the key held after an earlier restore.
+	unexplained *results.Value
+	// converted, if set, is what to send so that the store will show the original.
+	converted *value
+
+	// inJournal is set while the journal has it as pending.
+	inJournal bool
+	// pending is set from its first write until a restore ends, and outcome says how the last one did.
+	pending bool
+	outcome outcome
+}
+
+// check is one route on which a key is read back.
+type check struct {
+	// route indexes the read routes, or is database.
+	route int
+	// before is what it showed before the run, which may be the original in another form. It is nil if that is the original itself.
+	before *results.Value
+	// shown is set once it has shown one of this run's writes, and verbatim if that was just as it had been sent.
+	shown, verbatim bool
+	// wasAbsent is set if its last read was "not found".
+	wasAbsent bool
+}
+
+// documentCheck is the one whose whole reply is searched for damage, or nil.
+func (o *original) documentCheck() *check {
+	return find(o.checks, func(c *check) bool { return c.route != database })
+}
+
+// isSource reports whether the check shows what is stored.
+func (o *original) isSource(c *check) bool { return o.hasSource && c == o.checks[0] }
+
+func (o *original) checkOn(route int) *check {
+	return find(o.checks, func(c *check) bool { return c.route == route })
+}
+
+func (o *original) usedRoutesThat(effect target.Effect) []*route {
+	return slices.DeleteFunc(slices.Clone(o.usedRoutes), func(r *route) bool { return r.Does() != effect })
+}
+
+// keepReply is slow for a large reply, so it is called without the key's mu, and its result with it.
+func (k *Key) keepReply(o *original, r reading) (keep func()) {
+	masked := k.keys.maskReply(r.body)
+	return func() { o.reply, o.maskedReply = document{r.body, r.text}, masked }
+}
+
+// maxDelay is how long a write may take to land and to be shown.
+func (k *Key) maxDelay(o *original) time.Duration {
+	var settle time.Duration
+	for _, r := range o.routes {
+		settle = max(settle, r.Settle)
+	}
+	return k.keys.profile.Target.Timeout + settle
+}
+
+// restoreRoute returns the route that takes a use back, or nil if there is none.
+func (k *Key) restoreRoute(u *use) *route {
+	switch does := u.route.Does(); {
+	case !u.route.Restores(), k.absent && does != target.Create:
+		return nil
+	case k.absent, does == target.Delete:
+		return k.keys.opposite(u.route)
+	}
+	return u.route
+}
+
+// sortOriginals brings a key back into existence before anything of it is updated.
+func (k *Key) sortOriginals() {
+	order := func(o *original) int {
+		return min(slices.IndexFunc(o.routes, func(r *route) bool { return r.Does() == target.Create }), 0)
+	}
+	slices.SortStableFunc(k.originals, func(a, b *original) int { return order(b) - order(a) })
+}
+
+// History lets the runs of one command share what the first of them learnt. The zero value is ready.
+type History struct {
+	keys map[string]*Key
+	// canaries has each write route that has had its canary write, by name.
+	canaries map[string]*route
+}
+
+// Remember shares history with the command's other runs, so that a value which an earlier one wrote, and
+// a lagging copy still shows, is not taken for the original. It comes before ReadOriginals.
+func (ks *Keys) Remember(history *History) {
+	if history != nil {
+		ks.history = history
+	}
+}
+
+// inherit takes over the values that earlier runs wrote to the key, and returns it as the last of them had it.
+func (h *History) inherit(k *Key) *Key {
+	earlier := h.keys[k.ID]
+	if earlier != nil {
+		earlier.retireWrites()
+		k.earlierValues = earlier.earlierValues
+	}
+	return earlier
+}
+
+func (h *History) record(ks *Keys) {
+	if h.keys == nil {
+		h.keys, h.canaries = map[string]*Key{}, map[string]*route{}
+	}
+	for _, k := range ks.All {
+		h.keys[k.ID] = k
+	}
+}
+
+// retireWrites forgets the key's writes, which have been restored, and keeps only their values.
+func (k *Key) retireWrites() {
+	for _, w := range k.writes {
+		k.earlierValues = withValue(k.earlierValues, w.value)
+	}
+	k.writes, k.drawn, k.blockedBy = nil, nil, ""
+}
+
+func withValue(values map[results.Value]bool, v results.Value) map[results.Value]bool {
+	if values == nil {
+		values = map[results.Value]bool{}
+	}
+	if !v.Absent {
+		values[v] = true
+	}
+	return values
+}

@@ -2,13 +2,10 @@ package writes
 
 import (
 	"bytes"
-	"math"
-	"math/big"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
-	"unicode"
 
 	"github.com/tidwall/gjson"
 
@@ -63,7 +60,7 @@ func (k *Key) noteTraffic(route int, seen results.Observation) {
 	}
 	v.other = append(v.other[:0], seen.Text...)
 	for _, o := range v.originals {
-		c := o.checks[slices.IndexFunc(o.checks, func(c *check) bool { return c.route == route })]
+		c := o.checkOn(route)
 		if k.markSeen(o, c, reading{value: value{text: string(seen.Text)}, absent: seen.Absent}) && c.shown {
 			v.shown.Store(true)
 		}
@@ -82,8 +79,8 @@ const (
 	holdsOther
 )
 
-// place says whose value a reading has, and notes any write that it shows.
-func (k *Key) place(o *original, c *check, r reading) holding {
+// classify says whose value a reading has, and notes any write that it shows.
+func (k *Key) classify(o *original, c *check, r reading) holding {
 	if r.problem != "" {
 		return holdsUnknown
 	}
@@ -102,12 +99,12 @@ func (k *Key) place(o *original, c *check, r reading) holding {
 // mayHaveExpired reports whether a cache's entry may have ended by the expiry that a write gave it.
 // Otherwise one that has gone was invalidated or evicted, and bringing it back could make it stale.
 func (k *Key) mayHaveExpired() bool {
-	ttl, last := k.set.profile.Target.TTL, len(k.writes)-1
-	return ttl > 0 && last >= 0 && (k.set.resumed || k.set.now() >= k.writes[last].sent+ttl)
+	ttl, last := k.keys.profile.Target.TTL, len(k.writes)-1
+	return ttl > 0 && last >= 0 && (k.keys.resumed || k.keys.now() >= k.writes[last].sent+ttl)
 }
 
 func (k *Key) showsOriginal(o *original, c *check, r reading) bool {
-	if cache, isCache := k.set.system.Target.(target.Cache); isCache {
+	if cache, isCache := k.keys.system.Target.(target.Cache); isCache {
 		return cache.Restored(o.text, string(r.body))
 	}
 	switch {
@@ -123,7 +120,7 @@ func (k *Key) showsOriginal(o *original, c *check, r reading) bool {
 func (k *Key) markSeen(o *original, c *check, r reading) bool {
 	at := k.writeShownBy(c, r)
 	if at < 0 {
-		return k.earlier[r.recorded()]
+		return k.earlierValues[r.recorded()]
 	}
 	w := &k.writes[at]
 	if w.original != o {
@@ -131,10 +128,10 @@ func (k *Key) markSeen(o *original, c *check, r reading) bool {
 	}
 	verbatim := w.value == r.recorded()
 	if !c.shown || !w.seen {
-		k.note(o, journal.Note{Shown: &journal.Shown{Route: k.set.nameOf(c), Value: k.set.savable(r.recorded())}})
+		k.note(o, journal.Note{Shown: &journal.Shown{Route: k.keys.nameOf(c), Value: k.keys.redacted(r.recorded())}})
 	}
 	w.seen, w.verbatim, c.shown, c.verbatim = true, w.verbatim || verbatim, true, c.verbatim || verbatim
-	if o.hasSource && c == o.checks[0] && c.before == nil {
+	if o.isSource(c) && c.before == nil {
 		o.learnConversion(w.value.Text, r)
 	}
 	return true
@@ -158,7 +155,7 @@ func (k *Key) writeShownBy(c *check, r reading) int {
 	}
 	// Only the latest writes can be showing. After a kill it is not known which of the reserved values those were.
 	latest := 4
-	if k.set.resumed {
+	if k.keys.resumed {
 		latest = 2 * maxReserved
 	}
 	for i := len(k.writes) - 1; i >= max(len(k.writes)-latest, 0) && !k.writes[i].verbatim; i-- {
@@ -168,45 +165,6 @@ func (k *Key) writeShownBy(c *check, r reading) int {
 		}
 	}
 	return -1
-}
-
-// isRounded reports whether shown is the number written, after a store has cut it to fewer places,
-// rounded it to five cents, or kept it in a binary fraction.
-func isRounded(shown, written string) bool {
-	a, b := number(shown), number(written)
-	if a == nil || b == nil {
-		return false
-	}
-	kept, _ := a.FloatPrec()
-	sent, _ := b.FloatPrec()
-	gap, _ := new(big.Rat).Sub(a, b).Float64()
-	size, _ := b.Float64()
-	gap = math.Abs(gap)
-	return kept < sent && gap < math.Pow10(-kept) || sent > 0 && gap < 0.05 || gap <= math.Abs(size)/(1<<23)
-}
-
-// isConverted reports whether shown is the value written in another unit, or with a currency and separators.
-func isConverted(shown, written string) bool {
-	if number(shown) != nil && number(written) != nil {
-		return unitRatio(written, shown) != nil
-	}
-	shown, written = lettersAndDigits(shown), lettersAndDigits(written)
-	return len(written) >= 3 && len(shown) <= len(written)+8 && strings.Contains(shown, written)
-}
-
-// unitRatio returns written over shown if that is a small power of ten, as it is for cents and euros.
-func unitRatio(written, shown string) *big.Rat {
-	a, b := number(written), number(shown)
-	if a == nil || b == nil || b.Sign() == 0 {
-		return nil
-	}
-	ratio := a.Quo(a, b)
-	for _, power := range []int{0, 2, -2, 3, -3} {
-		if ratio.Cmp(powerOfTen(power)) == 0 {
-			return ratio
-		}
-	}
-	return nil
 }
 
 // learnConversion notices a store that shows a number in another unit or spelling than it takes.
@@ -223,33 +181,6 @@ func (o *original) learnConversion(written string, r reading) {
 	o.converted = &value{text: original.FloatString(places)}
 }
 
-// number is nil unless text is a decimal number.
-func number(text string) *big.Rat {
-	text = results.NewValue(text).Text
-	if strings.Trim(text, "-.0123456789") != "" {
-		return nil
-	}
-	n, _ := new(big.Rat).SetString(text)
-	return n
-}
-
-func powerOfTen(power int) *big.Rat {
-	n := new(big.Rat).SetInt(new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(max(power, -power))), nil))
-	if power < 0 {
-		return n.Inv(n)
-	}
-	return n
-}
-
-func lettersAndDigits(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return unicode.ToLower(r)
-		}
-		return -1
-	}, text)
-}
-
 // isMangledOriginal reports whether a reading looks like the original after a store has cut, rounded or converted it.
 func (o *original) isMangledOriginal(r reading) bool {
 	if number(r.text) != nil && number(o.text) != nil {
@@ -259,23 +190,23 @@ func (o *original) isMangledOriginal(r reading) bool {
 	return !r.absent && !o.absent && strings.HasPrefix(lettersAndDigits(o.text), shown)
 }
 
-// isOthers reports whether a value that is neither the original nor a write must be someone else's. That takes
-// a route that has shown the key's writes, down to the last: of one that was never seen, the store may have made this value.
-func (k *Key) isOthers(o *original, c *check) bool {
+// isOthersValue reports whether a value that is neither the original nor a write must be someone else's. That is certain only
+// if the route has shown this run's last write: otherwise the value may be what the store made of that write.
+func (k *Key) isOthersValue(o *original, c *check) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, w := range slices.Backward(k.writes) {
-		if w.original == o && (w.seen || w.answer == acknowledged || w.answer == unanswered) {
-			return c.shown && w.seen || k.set.targetIsCache()
+		if w.original == o && w.mayHaveLanded() {
+			return c.shown && w.seen || k.keys.targetIsCache()
 		}
 	}
 	return true
 }
 
 // mayHaveLanded reports whether a write with such a value was seen, or was not turned down. The key's mu must be held.
-func (k *Key) mayHaveLanded(o *original, such func(results.Value) bool) bool {
+func (k *Key) mayHaveLanded(o *original, matches func(results.Value) bool) bool {
 	return slices.ContainsFunc(k.writes, func(w sentWrite) bool {
-		return w.original == o && such(w.value) && (w.seen || w.answer == acknowledged || w.answer == unanswered)
+		return w.original == o && matches(w.value) && w.mayHaveLanded()
 	})
 }
 
@@ -284,28 +215,27 @@ func (k *Key) adopt(o *original, c *check, r reading) error {
 	k.journalMu.Lock()
 	defer k.journalMu.Unlock()
 	k.mu.Lock()
-	o.byOthers, o.stays = true, true
+	o.byOthers, o.leaveAsIs = true, true
 	// Only the source has the value in the form that a restore sends.
-	usable := o.hasSource && c == o.checks[0] && c.before == nil && (!r.absent || k.set.targetIsCache()) && !r.otherType && !o.absent && k.set.profile.Secrets().Redact(r.text) == r.text
+	usable := o.isSource(c) && c.before == nil && (!r.absent || k.keys.targetIsCache()) && !r.otherType && !o.absent && k.keys.profile.Secrets().Redact(r.text) == r.text
 	if usable {
 		o.value, o.converted = r.value, nil
-		if k.set.targetIsCache() {
+		if k.keys.targetIsCache() {
 			o.value = value{text: string(r.body)}
 		}
 		for _, other := range o.checks {
 			other.before = nil
 		}
+	} else {
+		k.blockedBy = "key changed by someone else" // a further write could not be taken back
 	}
-	if !usable {
-		k.blocked = "key changed by someone else" // a further write could not be taken back
-	}
-	listed := o.listed
-	o.listed = false
+	listed := o.inJournal
+	o.inJournal = false
 	k.mu.Unlock()
 	if !listed {
 		return nil
 	}
-	return k.keep(o)
+	return k.save(o)
 }
 
 // settledAt is when the last of the original's writes that could still land has had its time. A write needs no
@@ -313,7 +243,7 @@ func (k *Key) adopt(o *original, c *check, r reading) error {
 func (k *Key) settledAt(o *original) (at time.Duration, anyUnanswered bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	at, patience, lastSeen := -clock.Forever, k.patience(o), -clock.Forever
+	at, maxDelay, lastSeen := -clock.Forever, k.maxDelay(o), -clock.Forever
 	for _, w := range k.writes {
 		if w.original == o && w.seen {
 			lastSeen = max(lastSeen, w.ended)
@@ -321,15 +251,8 @@ func (k *Key) settledAt(o *original) (at time.Duration, anyUnanswered bool) {
 	}
 	for _, w := range k.writes {
 		if w.original == o && !w.seen && w.answer != unsent && (w.answer == unanswered || w.sent >= lastSeen) {
-			at, anyUnanswered = max(at, w.sent+patience), anyUnanswered || w.answer == unanswered
+			at, anyUnanswered = max(at, w.sent+maxDelay), anyUnanswered || w.answer == unanswered
 		}
 	}
 	return at, anyUnanswered
-}
-
-func (ks *Keys) nameOf(c *check) string {
-	if c.route == database {
-		return target.Database
-	}
-	return ks.readNames[c.route]
 }

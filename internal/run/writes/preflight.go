@@ -1,8 +1,11 @@
 package writes
 
 import (
+	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -11,6 +14,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -25,12 +29,12 @@ const (
 
 // ReadOriginals reads each key on the routes that will show its writes, and from its source of truth. It writes nothing.
 func (ks *Keys) ReadOriginals(stop clock.Event) error {
-	c := ks.newClient(SideRate(ks.profile))
+	c := ks.newClient()
 	var done atomic.Int64
 	defer ks.showProgress(func() string {
 		return fmt.Sprintf("Reading the originals: %s of %s.", units.Count(done.Load()), units.Counted(len(ks.All), "key"))
 	})()
-	for _, r := range ks.routes {
+	for _, r := range ks.routesInUse() {
 		if err := ks.checkSource(c, r); err != nil {
 			return err
 		}
@@ -58,25 +62,27 @@ func (ks *Keys) ReadOriginals(stop clock.Event) error {
 	for i, k := range ks.All {
 		k.chooseValues(shown[i])
 	}
-	ks.history.keep(ks)
-	ks.warnOfRisks()
+	ks.history.record(ks)
+	if !ks.disposable() {
+		ks.warnOfRisks()
+	}
 	return ks.checkRepairable()
 }
 
 // readTypical reads the most popular key, if the route writes keys that have no original for their values to be like.
-func (ks *Keys) readTypical(c *client, r *route) value {
+func (ks *Keys) readTypical(c *setupClient, r *route) value {
 	names := append([]string{r.RestoreFrom}, ks.profile.Target.SeenBy(r.name)...)
 	at := slices.IndexFunc(names, func(name string) bool { return name != "" })
 	if at < 0 || r.Does() == target.Delete || !slices.ContainsFunc(r.keys, func(k *Key) bool { return k.absent }) {
 		return value{}
 	}
-	popular := &Key{ID: ks.profile.Catalog().ID(1), set: ks, rank: 1, persona: r.keys[0].persona}
+	popular := &Key{ID: ks.profile.Catalog().ID(1), keys: ks, rank: 1, persona: r.keys[0].persona}
 	return popular.read(c, ks.readRoute(names[at])).value
 }
 
 // readOriginals returns what the key's views show.
-func (k *Key) readOriginals(c *client) (shown []value, err error) {
-	earlier := k.set.history.inherit(k)
+func (k *Key) readOriginals(c *setupClient) (shown []value, err error) {
+	earlier := k.keys.history.inherit(k)
 	readings := map[int]reading{}
 	for _, route := range k.routesToRead() {
 		r := k.readWithRetry(c, route)
@@ -91,8 +97,8 @@ func (k *Key) readOriginals(c *client) (shown []value, err error) {
 	}
 	sources := map[string]*original{}
 	for _, u := range k.uses {
-		back := k.restoreRoute(u)
-		if back == nil {
+		restoreVia := k.restoreRoute(u)
+		if restoreVia == nil {
 			continue
 		}
 		source := fmt.Sprint(u.route.fromDatabase, u.route.RestoreFrom, "/", u.route.RestoreColumn)
@@ -107,8 +113,8 @@ func (k *Key) readOriginals(c *client) (shown []value, err error) {
 			k.originals = append(k.originals, sources[source])
 		}
 		u.original = sources[source]
-		if !slices.Contains(u.original.routes, back) {
-			u.original.routes = append(u.original.routes, back)
+		if !slices.Contains(u.original.routes, restoreVia) {
+			u.original.routes = append(u.original.routes, restoreVia)
 		}
 	}
 	if k.absent {
@@ -124,7 +130,7 @@ func (k *Key) readOriginals(c *client) (shown []value, err error) {
 
 // routesToRead lists the key's views and sources, and the routes that will check on its writes.
 func (k *Key) routesToRead() (routes []int) {
-	for route, name := range k.set.readNames {
+	for route, name := range k.keys.readNames {
 		used := slices.ContainsFunc(k.uses, func(u *use) bool {
 			return u.route.RestoreFrom == name || u.route.StoredIn == name || slices.Contains(u.readBacks, name)
 		})
@@ -140,8 +146,8 @@ func (k *Key) routesToRead() (routes []int) {
 
 // newOriginal takes the original from the route's source, and lists the reads that can prove its restore.
 func (k *Key) newOriginal(via *route, readings map[int]reading) (*original, error) {
-	ks := k.set
-	o := &original{absent: k.absent, noise: via.noise, readAt: ks.now(), hasSource: via.fromDatabase || via.Truth() != ""}
+	ks := k.keys
+	o := &original{absent: k.absent, noise: via.noise, recentAt: ks.now(), hasSource: via.fromDatabase || via.Truth() != ""}
 	source := ks.readRoute(cmp.Or(via.RestoreFrom, via.StoredIn))
 	switch {
 	case via.fromDatabase:
@@ -187,7 +193,7 @@ func (k *Key) addCheck(o *original, route int, r reading) {
 	c := &check{route: route, wasAbsent: r.absent}
 	o.checks = append(o.checks, c)
 	switch {
-	case k.absent, k.set.targetIsCache():
+	case k.absent, k.keys.targetIsCache():
 	case r.recorded() != o.recorded():
 		c.before = new(r.recorded())
 	case o.json == "" && r.isString():
@@ -202,20 +208,20 @@ func (k *Key) addCheck(o *original, route int, r reading) {
 }
 
 func (k *Key) cell(column string) string {
-	catalog := k.set.profile.Catalog()
+	catalog := k.keys.profile.Catalog()
 	index := slices.IndexFunc(catalog.Columns(), func(name string) bool { return strings.EqualFold(name, column) })
 	return string(catalog.AppendColumn(nil, k.rank, index))
 }
 
-// preferEarlierOriginals undoes the mistake of taking an earlier run's value, which a copy that is behind may still show, for the original.
+// preferEarlierOriginals keeps an earlier run's original if preflight read a value that that run wrote, as a lagging copy may still show.
 func (k *Key) preferEarlierOriginals(earlier *Key) {
 	if earlier == nil || len(earlier.originals) != len(k.originals) {
 		return
 	}
 	for i, o := range k.originals {
-		if k.earlier[o.recorded()] {
+		if k.earlierValues[o.recorded()] {
 			first := earlier.originals[i]
-			o.value, o.reply, o.masked = first.value, first.reply, first.masked
+			o.value, o.reply, o.maskedReply = first.value, first.reply, first.maskedReply
 		}
 	}
 }
@@ -232,10 +238,227 @@ func (k *Key) chooseValues(shown []value) {
 			sample = shown[0]
 		}
 		same := k.absent || !slices.ContainsFunc(shown, func(v value) bool { return v.recorded() != sample.recorded() })
-		u.values = newSequence(u.route.Values, sample, same, k.set.random)
+		u.values = newSequence(u.route.Values, sample, same, k.keys.random)
 	}
 }
 
 func (v *View) setBefore(r reading) {
 	v.Before = results.Observation{Text: []byte(r.text), Absent: r.absent, Version: r.version, Sent: beforeLoad, Ended: beforeLoad}
+}
+
+// checkSource reads one key of the route twice. A cache gives itself away by the second read, and a page shows how much of it changes by itself.
+func (ks *Keys) checkSource(c *setupClient, r *route) error {
+	if ks.targetIsCache() {
+		return nil
+	}
+	source, k := ks.readRoute(r.RestoreFrom), r.keys[0]
+	r.typical = ks.readTypical(c, r)
+	if source < 0 || ks.disposable() {
+		return nil
+	}
+	first, second := k.readWithRetry(c, source), k.readWithRetry(c, source)
+	r.noise = wordsThatDiffer(first.body, second.body)
+	cached := cmp.Or(second.cached, first.cached)
+	if cached == "" {
+		return nil
+	}
+	// The database can serve if it gives the value in the form that the route does.
+	if row := k.readRow(c); row.problem == "" && second.problem == "" && row.recorded() == second.recorded() {
+		r.fromDatabase = true
+		return nil
+	}
+	return cachedSource(r, k, cached)
+}
+
+func cachedSource(r *route, k *Key, cached string) error {
+	return problem.At("target.writes."+r.name+".restore_from", "%q came from a cache on the route %s, by %s, so its original could be an old value, and no restore could be read back; "+
+		"point restore_from at a route that no cache serves, or add database.value and write restore_from: database, or use restore_column", k.ID, r.RestoreFrom, cached)
+}
+
+// checkReading refuses a key that is not as the profile says.
+func (k *Key) checkReading(route int, r reading) error {
+	ks, profileKey, name := k.keys, "database.value", ""
+	if route != database {
+		name = ks.readNames[route]
+		profileKey = "target.reads." + name
+	}
+	isTruth := slices.ContainsFunc(k.uses, func(u *use) bool { return name != "" && u.route.Truth() == name })
+	switch {
+	case ks.targetIsCache() && (r.problem != "" || r.otherType):
+		return problem.At("target", "%q will be written, but its value and expiry cannot be read: %s; write only entries that are strings, on a server that has PEXPIRETIME", k.ID, cmp.Or(r.problem, "it is no string"))
+	case ks.targetIsCache():
+	case k.absent && !r.absent:
+		return problem.At(profileKey, "%q will be created, so reading it must get 404 or 410, but %s; use an id that does not exist, and a route that says so", k.ID, cmp.Or(r.problem, "it has a value"))
+	case r.degraded:
+		return problem.At(profileKey, "%q will be written, but its present value cannot be read: %s; wait until the target is healthy", k.ID, r.problem)
+	case r.problem != "", r.absent && !k.absent:
+		return problem.At(profileKey, "%q will be written, but its present value cannot be read: %s; check the route and its value, and that the key exists", k.ID, cmp.Or(r.problem, "it was not found"))
+	case isTruth && r.cached != "" && ks.profile.Bounds(metric.LostWrites.Name):
+		return problem.At(profileKey, "%q came from a cache, which cannot show whether a write was stored; for lost_writes, point the write's stored_in at an uncached route", k.ID)
+	}
+	return nil
+}
+
+// checkColumn refuses a column that is out of date, since restoring it would overwrite what is stored.
+// Only a source of truth can tell: any other route may be showing an old copy, or another form.
+func (k *Key) checkColumn(o *original, via *route, readings map[int]reading) error {
+	if via.RestoreColumn == "" || !o.hasSource {
+		return nil
+	}
+	if stored := readings[o.checks[0].route]; stored.cached == "" && o.contradicts(stored.text) {
+		return problem.At("target.writes."+via.name+".restore_column", "%q has %q in that column, but the route %s shows %q, which a restore would overwrite; "+
+			"bring the key file up to date, or use restore_from: %[3]s", k.ID, o.text, via.StoredIn, k.keys.forReport(stored.recorded().Text))
+	}
+	return nil
+}
+
+// contradicts reports whether shown is neither the original nor another form of it.
+func (o *original) contradicts(shown string) bool {
+	return results.NewValue(shown) != o.recorded() && !isRounded(shown, o.text) && !isConverted(shown, o.text) && lettersAndDigits(shown) != lettersAndDigits(o.text)
+}
+
+// warnOfRisks names, on each route's first key, what preflight cannot be sure of.
+func (ks *Keys) warnOfRisks() {
+	for _, r := range ks.routesInUse() {
+		k := r.keys[0]
+		o := k.use(r.index).original
+		switch {
+		case o == nil || o.absent:
+		case r.RestoreColumn != "" && !o.hasSource:
+			outdated := slices.IndexFunc(r.keys, func(k *Key) bool {
+				o := k.use(r.index).original
+				return !slices.ContainsFunc(o.checks, func(c *check) bool { return c.before == nil || !o.contradicts(c.before.Text) })
+			})
+			if outdated >= 0 {
+				ks.Warnings = append(ks.Warnings, fmt.Sprintf("no route shows the value that %q has in the column %s, and it will be restored to that; "+
+					"if the key file is out of date, stop now, and name an uncached route as stored_in to have this checked", r.keys[outdated].ID, r.RestoreColumn))
+			}
+		case r.Does() == target.Delete && isJSON(o.reply.body):
+			if unsent := k.fieldsNotSent(o, k.restoreRoute(k.use(r.index))); len(unsent) > 0 {
+				ks.Warnings = append(ks.Warnings, fmt.Sprintf("the route %s would create %q again without %s; what it does not take in a repair is lost",
+					ks.profile.Target.Opposite(r.Write), k.ID, listFields(unsent)))
+			}
+		}
+	}
+}
+
+// fieldsNotSent lists the fields of the kept reply that the route's body lacks, apart from those that a store makes itself.
+func (k *Key) fieldsNotSent(o *original, via *route) (paths []string) {
+	b := k.bodyOf(o, via, o.value)
+	for _, f := range fieldsOf(o.reply.body) {
+		_, sent := b.pathOf(change{path: f.path})
+		if !sent && f.text != o.text && f.text != k.ID && f.text != "null" && f.text != "" && !systemField.MatchString(f.path) && !isIgnored(f.path, k.ignoreList(o)) {
+			paths = append(paths, f.path)
+		}
+	}
+	return paths
+}
+
+// checkKeepable refuses an original that the journal may not, or could not, hold.
+func (k *Key) checkKeepable(o *original, via *route) error {
+	ks, profileKey := k.keys, "target.writes."+via.name
+	if ks.targetIsCache() {
+		profileKey = "target"
+	}
+	ks.keptMu.Lock()
+	ks.keptBytes += len(o.reply.body) + len(o.text)
+	kept := ks.keptBytes
+	ks.keptMu.Unlock()
+	switch size := max(len(o.reply.body), len(o.text)); {
+	case size > maxReply:
+		return problem.At(profileKey, "%q will be written, and its %s bytes are over the 8 MiB that can be kept for restoring; write another key, or restore from a smaller reply", k.ID, units.Count(size))
+	case kept > maxKept:
+		return problem.At(profileKey, "the replies that are kept for restoring add up to over 1 GiB; write fewer keys, or restore from a smaller reply")
+	case ks.profile.Secrets().Redact(o.text) != o.text:
+		return problem.At(profileKey, "the value of %q holds a secret, so it cannot be saved for restoring; write another key, or extract another field", k.ID)
+	}
+	return nil
+}
+
+var words = regexp.MustCompile(`\pL{2}`)
+
+// checkRepairable refuses a write that puts its value into a sentence, if the original comes from a page. Such a
+// request replaces a whole field, of which the page shows neither the end nor the source, so no repair could follow.
+func (ks *Keys) checkRepairable() error {
+	var errs []error
+	for _, r := range ks.routesInUse() {
+		k := r.keys[0]
+		o := k.use(r.index).original
+		if o == nil || r.Does() != target.Update || r.RestoreFrom == "" || !bytes.HasPrefix(bytes.TrimSpace(o.reply.body), []byte("<")) {
+			continue
+		}
+		const mark = "0918273645"
+		for _, field := range k.bodyOf(o, r, value{text: mark}).fields {
+			// GraphQL has words around the value too, which are no part of the field.
+			if strings.Contains(field.text, mark) && words.MatchString(field.text) && !strings.Contains(field.text, "{") {
+				errs = append(errs, problem.At("target.writes."+r.name+".body", "this would replace all of %s with %q, and the page on the route %s cannot show what else that holds, or put it back; "+
+					"point restore_from at a route whose value is the whole field, send %[1]s as ${value} alone, and move the words into values.format",
+					field.path, strings.ReplaceAll(field.text, mark, "${value}"), r.RestoreFrom))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Description is what a write route would do, shown on the first of its keys.
+type Description struct {
+	Route string
+	// Effect is what it does to each of its Keys.
+	Effect target.Effect
+	Keys   int
+	// Write and Restore are requests, without their headers. Restore is empty if the keys are left as written.
+	Write, Restore string
+	// Source says where the originals come from, and ReadBack names the routes that can prove a restore.
+	Source   string
+	ReadBack []string
+	// Canary is the key that is written and restored once more before the load, if any.
+	Canary string
+	// Guarded names the routes that are read just before and after a write.
+	Guarded []string
+}
+
+// Describe sends nothing. The originals must have been read.
+func (ks *Keys) Describe() (all []Description) {
+	for _, r := range ks.routesInUse() {
+		k := r.keys[0]
+		u := k.use(r.index)
+		values := u.values
+		example, _ := values.next()
+		d := Description{Route: r.name, Effect: r.Does(), Keys: len(r.keys), Write: ks.describeRequest(k.writeRequest(r, example))}
+		if canary := ks.canary(r); canary != nil {
+			d.Canary = canary.ID
+		}
+		if o := u.original; o != nil {
+			d.Restore = ks.describeRequest(k.restoreRequest(o, cmp.Or(k.restoreRoute(u), o.routes[0]), nil))
+			for _, c := range o.guardedChecks() {
+				if !ks.disposable() {
+					d.Guarded = append(d.Guarded, ks.nameOf(c))
+				}
+			}
+			d.Source = "the route " + r.RestoreFrom
+			switch {
+			case r.fromDatabase:
+				d.Source = "database.value"
+			case r.RestoreColumn != "":
+				d.Source = "the column " + r.RestoreColumn
+			}
+			for _, c := range o.checks {
+				d.ReadBack = append(d.ReadBack, ks.nameOf(c))
+			}
+		}
+		all = append(all, d)
+	}
+	return all
+}
+
+func (ks *Keys) describeRequest(request *target.Request) string {
+	previewer, previews := ks.system.Target.(target.Previewer)
+	switch {
+	case !previews && request.Restores:
+		return fmt.Sprintf("SET %q to the entry and the expiry that it had, or DEL it if it had none", request.ID)
+	case !previews:
+		return fmt.Sprintf("SET %q to %s", request.ID, request.Value)
+	}
+	preview := previewer.Preview(request)
+	return shorten(ks.forReport(strings.TrimSpace(fmt.Sprintf("%s %s %s", preview.Method, preview.Path, preview.Body))), 400)
 }

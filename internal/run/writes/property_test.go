@@ -12,6 +12,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -247,6 +248,7 @@ func (w *world) asItBegan(id string) bool {
 // Either the store ends as it began, others' writes aside, or the journal names the key and the
 // command says that it is left, which is exit code 4. A sound store is never left with anything.
 func TestSweepAStoreEndsAsItBeganOrTheJournalNamesTheKey(t *testing.T) {
+	slow.Skip(t)
 	counts := map[string]int{}
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) { checkSeed(t, seed, counts) })

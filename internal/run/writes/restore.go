@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -35,7 +37,7 @@ type outcome struct {
 
 // Restore puts back every key that a write may have changed, and reads it back.
 func (ks *Keys) Restore() Report {
-	c := ks.newClient(SideRate(ks.profile))
+	c := ks.newClient()
 	ks.restore(c, ks.All)
 	report := ks.report()
 	if g := ks.guard; g != nil {
@@ -49,17 +51,17 @@ func (ks *Keys) Restore() Report {
 	return report
 }
 
-// queue has what is left to do for one key. Its restores go one after another.
-type queue struct {
+// restoreQueue has what is left to do for one key. Its restores go one after another.
+type restoreQueue struct {
 	restores []*restore
 	next     time.Duration
 }
 
 // restore works in rounds, so that a key which is being waited for holds up no other.
-func (ks *Keys) restore(c *client, keys []*Key) {
-	var open []*queue
+func (ks *Keys) restore(c *setupClient, keys []*Key) {
+	var open []*restoreQueue
 	for _, k := range keys {
-		q := &queue{}
+		q := &restoreQueue{}
 		for _, o := range k.originals {
 			if o.pending {
 				q.restores = append(q.restores, newRestore(k, o))
@@ -75,7 +77,7 @@ func (ks *Keys) restore(c *client, keys []*Key) {
 		return fmt.Sprintf("Restoring: %s of %s done; the rest are being sent, read back, or watched for a late write.", units.Count(ended.Load()), units.Counted(total, "key"))
 	})()
 	for lastRound := false; len(open) > 0; {
-		next := slices.MinFunc(open, func(a, b *queue) int { return cmp.Compare(a.next, b.next) }).next
+		next := slices.MinFunc(open, func(a, b *restoreQueue) int { return cmp.Compare(a.next, b.next) }).next
 		if next == clock.Forever {
 			// Only keys with an unanswered write are left, and they get their last read now that all else is done.
 			lastRound, next = true, 0
@@ -84,18 +86,18 @@ func (ks *Keys) restore(c *client, keys []*Key) {
 			}
 		}
 		ks.system.Clock.Sleep(max(next-ks.now(), 0))
-		due := slices.DeleteFunc(slices.Clone(open), func(q *queue) bool { return q.next > max(ks.now(), next) })
+		due := slices.DeleteFunc(slices.Clone(open), func(q *restoreQueue) bool { return q.next > max(ks.now(), next) })
 		c.each(len(due), func(i int) {
 			if due[i].advance(c, lastRound) {
 				ended.Add(1)
 			}
 		})
-		open = slices.DeleteFunc(open, func(q *queue) bool { return len(q.restores) == 0 })
+		open = slices.DeleteFunc(open, func(q *restoreQueue) bool { return len(q.restores) == 0 })
 	}
 }
 
 // advance reports whether the key is done.
-func (q *queue) advance(c *client, lastRound bool) bool {
+func (q *restoreQueue) advance(c *setupClient, lastRound bool) bool {
 	for len(q.restores) > 0 {
 		r := q.restores[0]
 		// A key's later restores need not wait for the very end.
@@ -120,10 +122,10 @@ func (ks *Keys) report() (report Report) {
 		for _, o := range k.originals {
 			ended, byOthers, unproven = ended || o.outcome.ended, byOthers || o.byOthers, unproven || o.outcome.unproven
 			if len(o.outcome.repaired) > 0 {
-				report.Repaired = append(report.Repaired, results.Damage{Key: k.ID, Route: o.used[0].name, Fields: o.outcome.repaired})
+				report.Repaired = append(report.Repaired, results.Damage{Key: k.ID, Route: o.usedRoutes[0].name, Fields: o.outcome.repaired})
 			}
 			if o.outcome.left != "" {
-				unrestored := k.entry(o, o.used[0]).Unrestored(o.outcome.left)
+				unrestored := k.entry(o, o.usedRoutes[0]).Unrestored(o.outcome.left)
 				unrestored.InJournal = unrestored.InJournal || o.outcome.needsReply
 				left, report.Left = true, append(report.Left, unrestored)
 			}
@@ -140,4 +142,111 @@ func (ks *Keys) report() (report Report) {
 		}
 	}
 	return report
+}
+
+// staleCopy is a route that still serves a written value of a key that has been restored.
+type staleCopy struct {
+	key      *Key
+	original *original
+	check    *check
+}
+
+// purgeStillServed purges the routes that still serve a written value, where the profile says how, and names those that go on doing so.
+func (ks *Keys) purgeStillServed(c *setupClient, keys []*Key) (routes []string) {
+	if ks.disposable() {
+		return nil
+	}
+	var copies []staleCopy
+	for _, k := range keys {
+		for _, o := range k.originals {
+			for _, check := range o.checks {
+				if o.outcome.ended && o.outcome.left == "" && !o.unconditional && !o.isSource(check) {
+					copies = append(copies, staleCopy{k, o, check})
+				}
+			}
+		}
+	}
+	// An invalidation may be on its way, and a purged cache may fill again from a replica that is behind.
+	for round, pause := range []time.Duration{0, 500 * time.Millisecond, 3 * time.Second, 500 * time.Millisecond} {
+		purgeable := slices.ContainsFunc(copies, func(s staleCopy) bool { return ks.canPurge(s.check) })
+		if len(copies) == 0 || round > 1 && !purgeable {
+			break
+		}
+		if round > 0 {
+			ks.purgeAll(c, copies)
+		}
+		ks.system.Clock.Sleep(pause)
+		copies = stillStale(c, copies)
+	}
+	for _, s := range copies {
+		routes = append(routes, ks.nameOf(s.check))
+	}
+	slices.Sort(routes)
+	return slices.Compact(routes)
+}
+
+func stillStale(c *setupClient, copies []staleCopy) (stale []staleCopy) {
+	holds := make([]holding, len(copies))
+	c.each(len(copies), func(i int) {
+		s := copies[i]
+		holds[i] = s.key.classify(s.original, s.check, s.key.read(c, s.check.route))
+	})
+	for i, s := range copies {
+		if holds[i] == holdsWritten {
+			stale = append(stale, s)
+		}
+	}
+	return stale
+}
+
+func (ks *Keys) canPurge(c *check) bool {
+	return ks.system.Evict != nil || ks.profile.Target.Reads[ks.nameOf(c)].Purge != nil
+}
+
+// purgeAll sends a purge that takes all keys only once.
+func (ks *Keys) purgeAll(c *setupClient, copies []staleCopy) {
+	type purge struct {
+		route               int
+		path, headers, body string
+	}
+	var sent sync.Map
+	previewer, _ := ks.system.Target.(target.Previewer)
+	c.each(len(copies), func(i int) {
+		s := copies[i]
+		s.key.evict(c)
+		request := s.key.purgeRequest(s.check)
+		if request == nil || previewer == nil {
+			return
+		}
+		preview := previewer.Preview(request)
+		if _, repeated := sent.LoadOrStore(purge{request.Route, preview.Path, preview.Headers, string(preview.Body)}, true); !repeated {
+			c.send(request, &target.Reply{})
+		}
+	})
+}
+
+// purge believes no answer: the read that follows says whether it worked.
+func (k *Key) purge(c *setupClient, from *check) {
+	k.evict(c)
+	if request := k.purgeRequest(from); request != nil {
+		c.send(request, &target.Reply{})
+	}
+}
+
+// evict goes before a purge, or the outer cache would fill again from the inner one.
+func (k *Key) evict(c *setupClient) {
+	if evict := k.keys.system.Evict; evict != nil {
+		c.awaitSlot()
+		_ = evict(k.ID) // a route that goes on serving the value is named
+	}
+}
+
+// purgeRequest is nil unless the route has a purge.
+func (k *Key) purgeRequest(from *check) *target.Request {
+	if from.route == database || k.keys.profile.Target.Reads[k.keys.nameOf(from)].Purge == nil {
+		return nil
+	}
+	request := k.Request(from.route)
+	request.Purge = true
+	return request
 }

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/target"
@@ -17,9 +15,9 @@ import (
 )
 
 const (
-	// A key is polled after firstPoll, and then ever more rarely, up to slowestPoll.
-	firstPoll   = 20 * time.Millisecond
-	slowestPoll = time.Second
+	// A key is polled after firstPoll, and then ever more rarely, up to maxPoll.
+	firstPoll = 20 * time.Millisecond
+	maxPoll   = time.Second
 	// A restore that was acknowledged and does not show is sent again after resendAfter, and then ever more rarely.
 	resendAfter = 2 * time.Second
 	// sendBlindAfter failing reads, the restore goes out anyway: the written value may be what makes them fail.
@@ -34,8 +32,8 @@ type restore struct {
 	original *original
 
 	sends, answers int
-	// gotThrough is set once a send was not turned down, and mayHaveLanded once one was not certainly so.
-	gotThrough, mayHaveLanded bool
+	// accepted is set once the target has taken a send, and mayHaveLanded once it has not certainly refused one.
+	accepted, mayHaveLanded bool
 	// lastAnswer is what the last send got.
 	lastAnswer string
 	// seenAtSend counts the writes that had been seen by then. One more is a write that has landed since.
@@ -45,39 +43,39 @@ type restore struct {
 
 	lastSent, nextSend, deadline, pause time.Duration
 	// The client gives up on a target that fails every request. These are for one that fails only this key's.
-	failedReads, failedSends streak
+	failedReads, failedSends failureStreak
 }
 
-// streak is a run of failures that waiting might cure.
-type streak struct {
+// failureStreak is a run of failures that waiting might cure.
+type failureStreak struct {
 	count        int
 	since, until time.Duration
 }
 
-func (s *streak) note(failed bool, now time.Duration) {
+func (s *failureStreak) note(failed bool, now time.Duration) {
 	switch {
 	case !failed:
-		*s = streak{}
+		*s = failureStreak{}
 	case s.count == 0:
-		*s = streak{1, now, now}
+		*s = failureStreak{1, now, now}
 	default:
 		s.count, s.until = s.count+1, now
 	}
 }
 
-// isHopeless also asks for several tries, since among many keys one key's turns can lie far apart.
-func (s *streak) isHopeless() bool { return s.count >= 5 && s.until-s.since > maxOutage }
+// isPersistent also takes several attempts, since among many keys one key's turns can lie far apart.
+func (s *failureStreak) isPersistent() bool { return s.count >= 5 && s.until-s.since > maxOutage }
 
 func newRestore(k *Key, o *original) *restore {
 	r := &restore{key: k, original: o, deadline: clock.Forever, pause: firstPoll}
 	if last := len(k.writes) - 1; len(o.changed) > 0 && last >= 0 {
-		r.nextSend = min(k.writes[last].ended, k.set.now()) + clockTick
+		r.nextSend = min(k.writes[last].ended, k.keys.now()) + clockTick
 	}
 	return r
 }
 
-// state is what one round of reads showed.
-type state struct {
+// keyState is what one round of reads showed.
+type keyState struct {
 	at    time.Duration
 	holds holding
 	// check is the route that says so, and reading what it showed.
@@ -89,127 +87,126 @@ type state struct {
 }
 
 // step returns when the next one is due. That is clock.Forever if the key waits only for the last round.
-func (r *restore) step(c *client, lastRound bool) (next time.Duration) {
+func (r *restore) step(c *setupClient, lastRound bool) (next time.Duration) {
 	k, o := r.key, r.original
-	s := r.inspect(c)
+	s := r.readState(c)
 	if r.planSend(s) {
 		r.send(c, s)
-		s = r.inspect(c)
+		s = r.readState(c)
 	}
 	settledAt, anyUnanswered := k.settledAt(o)
 	if r.mayDamageUnseen() {
-		settledAt = max(settledAt, r.lastSent+k.patience(o))
+		settledAt = max(settledAt, r.lastSent+k.maxDelay(o))
 	}
 	_, unreadable := c.givenUp(false)
-	unreadable = unreadable || r.failedReads.isHopeless()
+	unreadable = unreadable || r.failedReads.isPersistent()
 	switch {
 	case r.isDone(s) && s.at < settledAt:
 	case r.isDone(s) && anyUnanswered && !lastRound:
 		return clock.Forever
 	case r.isDone(s):
 		r.succeed()
-	case s.reading.mayPass && !unreadable:
-	case s.reading.mayPass && r.sends == 0:
+	case s.reading.transient && !unreadable:
+	case s.reading.transient && r.sends == 0:
 		r.send(c, s)
 		r.fail(s)
-	case s.reading.mayPass, s.at >= max(r.deadline, settledAt):
+	case s.reading.transient, s.at >= max(r.deadline, settledAt):
 		r.fail(s)
 	}
-	next, r.pause = k.set.now()+r.pause, min(2*r.pause, slowestPoll)
+	next, r.pause = k.keys.now()+r.pause, min(2*r.pause, maxPoll)
 	return next
 }
 
-// mayDamageUnseen reports whether a whole reply may be from before the restore, which could yet do damage of its own.
+// mayDamageUnseen reports whether the restore may not have landed yet, and could damage other fields when it does.
 // That is so if no write has been seen to come and go, or if an earlier process has repaired the key.
 func (r *restore) mayDamageUnseen() bool {
 	o := r.original
 	if !r.mayHaveLanded || o.anyShown() && !o.damaged {
 		return false
 	}
-	return o.reply.body != nil && (!isJSON(o.reply.body) || len(fieldsOf(nil, "", gjson.ParseBytes(o.reply.body), 0)) > 1)
+	return o.reply.body != nil && (!isJSON(o.reply.body) || len(fieldsOf(o.reply.body)) > 1)
 }
 
-func (r *restore) isDone(s state) bool {
+func (r *restore) isDone(s keyState) bool {
 	o := r.original
 	if len(s.damage) > 0 || s.holds == holdsUnknown {
 		return false
 	}
-	if o.stays {
+	if o.leaveAsIs {
 		return true
 	}
 	if s.holds == holdsOriginal && r.needsNoSend(s) {
 		return true
 	}
-	// Where no route has shown a write, a copy that is behind would show the original too. Then the restore must at least have got through.
-	convincing := r.gotThrough || o.anyShown() || r.answers > 0 && !r.key.mayHaveLanded(o, func(results.Value) bool { return true })
+	// Where no route has shown a write, a copy that is behind would show the original too. Then the restore must at least have been accepted.
+	convincing := r.accepted || o.anyShown() || r.answers > 0 && !r.key.mayHaveLanded(o, func(results.Value) bool { return true })
 	return s.holds == holdsOriginal && s.proven && r.sends > 0 && convincing
 }
 
 // needsNoSend reports whether the original that was read cannot be an old copy's. Another restore could then only do harm.
-func (r *restore) needsNoSend(s state) bool {
+func (r *restore) needsNoSend(s keyState) bool {
 	k, o := r.key, r.original
-	if k.set.targetIsCache() && !o.unconditional {
+	if k.keys.targetIsCache() && !o.unconditional {
 		// An entry that would have ended by now is put back if a write may have cut its life short.
 		return !s.reading.absent || !k.mayHaveExpired()
 	}
-	return k.set.keepAsIs || o.damaged || o.hasSource && o.checks[0].shown
+	return k.keys.keepAsIs || o.damaged || o.hasSource && o.checks[0].shown
 }
 
 func (o *original) anyShown() bool {
 	return slices.ContainsFunc(o.checks, func(c *check) bool { return c.shown })
 }
 
-// inspect reads the source of truth, and the other routes too if that alone proves nothing.
-func (r *restore) inspect(c *client) state {
+// readState reads the source of truth, and the other routes too if that alone proves nothing.
+func (r *restore) readState(c *setupClient) keyState {
 	k, o := r.key, r.original
-	s := state{at: k.set.now()}
-	var states []state
-	for i, check := range o.checks {
-		one := state{at: s.at, check: check, reading: k.read(c, check.route)}
-		one.holds = k.place(o, check, one.reading)
+	at := k.keys.now()
+	read := func(check *check) keyState {
+		reading := k.read(c, check.route)
+		return keyState{at: at, check: check, reading: reading, holds: k.classify(o, check, reading)}
+	}
+	var states []keyState
+	for _, check := range o.checks {
+		one := read(check)
 		states = append(states, one)
 		settledAt, _ := k.settledAt(o)
-		if i == 0 && o.hasSource && (one.holds != holdsOriginal || o.unconditional || check.shown && s.at >= settledAt) {
+		if o.isSource(check) && (one.holds != holdsOriginal || o.unconditional || check.shown && at >= settledAt) {
 			break
 		}
 	}
-	s = r.weigh(states)
-	r.failedReads.note(s.reading.mayPass, s.at)
+	s := r.decide(states)
+	r.failedReads.note(s.reading.transient, s.at)
 	switch {
-	case s.holds == holdsWritten:
-		o.stays = false
-	case s.holds == holdsOther && r.isOthers(s):
+	case s.holds == holdsOther && r.isOthersValue(s):
 		_ = k.adopt(o, s.check, s.reading) // if the journal cannot take it, undo finds the value out again
-	case s.holds == holdsOther:
-		o.stays = false
+	case s.holds == holdsOther, s.holds == holdsWritten:
+		o.leaveAsIs = false
 	}
-	if document := o.documentCheck(); o.reply.body != nil && (s.holds == holdsOriginal || o.stays && s.holds == holdsOther) {
-		at := slices.IndexFunc(states, func(one state) bool { return one.check == document })
-		if at < 0 {
-			one := state{reading: k.read(c, document.route)}
-			one.holds = k.place(o, document, one.reading)
-			at, states = len(states), append(states, one)
+	if document := o.documentCheck(); o.reply.body != nil && (s.holds == holdsOriginal || o.leaveAsIs && s.holds == holdsOther) {
+		i := slices.IndexFunc(states, func(one keyState) bool { return one.check == document })
+		if i < 0 {
+			i, states = len(states), append(states, read(document))
 		}
-		if states[at].holds == s.holds && !k.set.keepAsIs {
-			s.damage = k.damage(o, states[at].reading, r.repair)
+		if states[i].holds == s.holds && !k.keys.keepAsIs {
+			s.damage = k.damage(o, states[i].reading, r.repair)
 		}
 	}
 	return s
 }
 
-// weigh picks the read that decides. A source of truth does, unless it shows the original without ever having shown a write:
+// decide picks the read that decides. A source of truth does, unless it shows the original without ever having shown a write:
 // it may then be a copy that is behind, and the routes that have shown one decide.
-func (r *restore) weigh(states []state) state {
+func (r *restore) decide(states []keyState) keyState {
 	o := r.original
 	if first := states[0]; o.hasSource && (first.holds != holdsOriginal || first.check.shown) {
 		first.proven = true
 		return first
 	}
 	if o.anyShown() {
-		states = slices.DeleteFunc(slices.Clone(states), func(s state) bool { return !s.check.shown })
+		states = slices.DeleteFunc(slices.Clone(states), func(s keyState) bool { return !s.check.shown })
 	}
 	for _, holds := range []holding{holdsOriginal, holdsOther, holdsWritten} {
-		if at := slices.IndexFunc(states, func(s state) bool { return s.holds == holds }); at >= 0 {
+		if at := slices.IndexFunc(states, func(s keyState) bool { return s.holds == holds }); at >= 0 {
 			states[at].proven = true
 			return states[at]
 		}
@@ -217,46 +214,46 @@ func (r *restore) weigh(states []state) state {
 	return states[0]
 }
 
-// isOthers rules out that the value is what the store made of a restore, this one or an earlier process's.
-func (r *restore) isOthers(s state) bool {
+// isOthersValue reports whether someone else wrote the value. It may instead be what the store made of a restore, this one or an earlier process's.
+func (r *restore) isOthersValue(s keyState) bool {
 	k, o := r.key, r.original
 	switch {
-	case k.set.targetIsCache(), k.set.keepAsIs:
+	case k.keys.targetIsCache(), k.keys.keepAsIs:
 		return true
-	case r.mayHaveLanded && !o.stays, o.unexplained != nil && *o.unexplained == k.set.savable(s.reading.recorded()), k.set.resumed && o.isMangledOriginal(s.reading):
+	case r.mayHaveLanded && !o.leaveAsIs, o.unexplained != nil && *o.unexplained == k.keys.redacted(s.reading.recorded()), k.keys.resumed && o.isMangledOriginal(s.reading):
 		return false
 	}
-	return k.isOthers(o, s.check)
+	return k.isOthersValue(o, s.check)
 }
 
 // planSend reports whether to send the restore now, and adds any new damage to it.
-func (r *restore) planSend(s state) bool {
+func (r *restore) planSend(s keyState) bool {
 	k, o := r.key, r.original
-	now := k.set.now()
+	now := k.keys.now()
 	sent := covering(r.repair)
 	fresh := slices.DeleteFunc(slices.Clone(s.damage), func(c change) bool { return sent(c.path) })
 	// One field that the request surely changed shows that it replaces more than its value. Without
 	// one, the changes could be someone else's, and a repair would overwrite them.
-	repairs := slices.ContainsFunc(fresh, func(c change) bool { return c.ours && (!o.stays || c.path != wholeText) })
+	repairs := slices.ContainsFunc(fresh, func(c change) bool { return c.ours && (!o.leaveAsIs || c.path != wholeText) })
 	switch {
-	case repairs && s.holds == holdsOriginal && (r.sends > 0 || o.stays || r.needsNoSend(s)):
+	case repairs && s.holds == holdsOriginal && (r.sends > 0 || o.leaveAsIs || r.needsNoSend(s)):
 		r.repair, r.answers, r.deadline = append(r.repair, fresh...), 0, clock.Forever
 		r.noteDamage(r.repair)
 		return true
-	case s.holds == holdsOther, o.stays && len(r.repair) == 0:
+	case s.holds == holdsOther, o.leaveAsIs && len(r.repair) == 0:
 		if r.deadline == clock.Forever {
 			r.deadline = now
 		}
 		return false
-	case s.reading.mayPass && now-r.failedReads.since < sendBlindAfter:
+	case s.reading.transient && now-r.failedReads.since < sendBlindAfter:
 		return false
 	case r.sends > 0 && s.holds == holdsWritten && k.countSeen(o) > r.seenAtSend:
 		r.answers, r.deadline = 0, clock.Forever
 		return true
-	case r.isDone(s), s.holds == holdsOriginal && r.gotThrough && len(r.repair) == 0:
+	case r.isDone(s), s.holds == holdsOriginal && r.accepted && len(r.repair) == 0:
 		return false
 	case s.holds == holdsOriginal && len(r.repair) == 0 && r.needsNoSend(s):
-		r.deadline = min(r.deadline, now+k.patience(o))
+		r.deadline = min(r.deadline, now+k.maxDelay(o))
 		return false
 	}
 	return now >= r.nextSend && now < r.deadline
@@ -272,22 +269,22 @@ func (k *Key) countSeen(o *original) (n int) {
 }
 
 // send does what it takes to get from what was read to the original.
-func (r *restore) send(c *client, s state) {
+func (r *restore) send(c *setupClient, s keyState) {
 	k, o := r.key, r.original
-	r.sends, r.seenAtSend, r.lastSent = r.sends+1, k.countSeen(o), k.set.now()
+	r.sends, r.seenAtSend, r.lastSent = r.sends+1, k.countSeen(o), k.keys.now()
 	reply := target.Reply{} // an answer, if nothing needs sending
-	updates, creates := o.usedThat(target.Update), o.usedThat(target.Create)
+	updates, creates := o.usedRoutesThat(target.Update), o.usedRoutesThat(target.Create)
 	switch gone := s.reading.absent && s.holds != holdsUnknown; {
 	case o.absent:
 		// A create that was refused may have met someone else's key, hidden from reads as a draft is.
 		if s.holds == holdsWritten || k.mayHaveLanded(o, func(v results.Value) bool { return !v.Absent }) {
-			reply = r.request(c, o.used[0], nil)
+			reply = r.request(c, o.usedRoutes[0], nil)
 		}
 	case len(creates) > 0 && len(updates) == 0 && !gone && (s.holds == holdsWritten || len(s.damage) > 0 && len(r.repair) > 0):
 		reply = r.replace(c, creates[0])
 	case len(creates) > 0 && (gone || s.holds != holdsWritten && len(r.repair) == 0 && k.mayHaveLanded(o, isAbsent)):
 		reply = r.create(c, creates[0])
-		if gone || mayPass(&reply) {
+		if gone || isTransient(&reply) {
 			break
 		}
 		fallthrough
@@ -300,19 +297,19 @@ func (r *restore) send(c *client, s state) {
 		}
 	}
 	r.noteAnswer(c, &reply)
-	if s.holds == holdsWritten && (!o.hasSource || s.check != o.checks[0]) {
+	if s.holds == holdsWritten && !o.isSource(s.check) {
 		k.purge(c, s.check) // its cache would hide the restore
 	}
 }
 
-func (r *restore) noteAnswer(c *client, reply *target.Reply) {
-	now := r.key.set.now()
+func (r *restore) noteAnswer(c *setupClient, reply *target.Reply) {
+	now := r.key.keys.now()
 	_, unwritable := c.givenUp(true)
-	r.failedSends.note(mayPass(reply), now)
+	r.failedSends.note(isTransient(reply), now)
 	switch {
-	case mayPass(reply) && (unwritable || r.failedSends.isHopeless()):
+	case isTransient(reply) && (unwritable || r.failedSends.isPersistent()):
 		r.deadline = min(r.deadline, now)
-	case mayPass(reply):
+	case isTransient(reply):
 		// The time to be read back has not begun. The client gives up on a target that stays down.
 		r.nextSend = now + r.pause
 		if r.answers == 0 {
@@ -320,19 +317,19 @@ func (r *restore) noteAnswer(c *client, reply *target.Reply) {
 		}
 	default:
 		if r.answers == 0 {
-			r.deadline = now + r.key.patience(r.original)
+			r.deadline = now + r.key.maxDelay(r.original)
 		}
 		r.nextSend, r.pause = now+resendAfter<<min(r.answers, 8), firstPoll
 		r.answers++
 		// A redirect after a save is usual, and a conflict means that the key is there.
 		class := reply.Class()
-		r.gotThrough = r.gotThrough || reply.Fate == results.Answered || class == target.Redirected || class == target.NotModified ||
-			class == target.Conflict && len(r.original.usedThat(target.Create)) > 0
+		r.accepted = r.accepted || reply.Fate == results.Answered || class == target.Redirected || class == target.NotModified ||
+			class == target.Conflict && len(r.original.usedRoutesThat(target.Create)) > 0
 	}
 }
 
 // create goes without the repair if that is refused, since a damaged key is better than none.
-func (r *restore) create(c *client, via *route) target.Reply {
+func (r *restore) create(c *setupClient, via *route) target.Reply {
 	reply := r.request(c, via, r.repair)
 	if len(r.repair) > 0 && reply.Class().IsRefusal() && reply.Class() != target.Conflict {
 		reply = r.request(c, via, nil)
@@ -341,31 +338,31 @@ func (r *restore) create(c *client, via *route) target.Reply {
 }
 
 // replace is for a key that is there in the wrong state, and has no update route.
-func (r *restore) replace(c *client, via *route) target.Reply {
+func (r *restore) replace(c *setupClient, via *route) target.Reply {
 	k, o := r.key, r.original
 	reply := r.request(c, via, r.repair)
-	remove := k.set.route(k.set.profile.Target.Opposite(via.Write))
+	remove := k.keys.opposite(via)
 	// Not every API says 409 of a key that is there.
 	if reply.Class() != target.Conflict && reply.Class() != target.Invalid || remove == nil {
 		return reply
 	}
 	// This delete is a write like the load's: it has to be seen, or waited for.
-	sent := sentWrite{value: results.Value{Absent: true}, original: o, sent: k.set.now()}
-	if k.keep(o, journal.Note{Writing: []results.Value{sent.value}}) != nil {
+	sent := sentWrite{value: results.Value{Absent: true}, original: o, sent: k.keys.now()}
+	if k.save(o, journal.Note{Writing: []results.Value{sent.value}}) != nil {
 		return reply
 	}
 	reply = r.request(c, remove, nil)
-	sent.ended = k.set.now()
+	sent.ended = k.keys.now()
 	k.writes = append(k.writes, sent)
 	if reply.Fate != results.Answered {
 		return reply
 	}
-	k.place(o, o.checks[0], k.read(c, o.checks[0].route))
+	k.classify(o, o.checks[0], k.read(c, o.checks[0].route))
 	r.seenAtSend = k.countSeen(o)
 	return r.create(c, via)
 }
 
-func (r *restore) request(c *client, via *route, repair []change) (reply target.Reply) {
+func (r *restore) request(c *setupClient, via *route, repair []change) (reply target.Reply) {
 	k, o := r.key, r.original
 	raw := c.send(k.restoreRequest(o, via, repair), &reply)
 	// Many an API shows a decimal as a string and takes only a number. The read-back will tell if the type has changed.
@@ -377,7 +374,7 @@ func (r *restore) request(c *client, via *route, repair []change) (reply target.
 		}
 	}
 	r.mayHaveLanded = r.mayHaveLanded || !reply.Unsent && !reply.Class().IsRefusal()
-	r.lastAnswer = k.set.describeAnswer(&reply, raw)
+	r.lastAnswer = k.keys.describeAnswer(&reply, raw)
 	return reply
 }
 
@@ -387,7 +384,6 @@ var complaint = regexp.MustCompile(`(?i)(^|\.)_?(errors?|message|msg|status|resu
 // describeAnswer quotes what the reply complains of, which is where an API that refuses under
 // a 200 says why. The rest is often the record itself, and so no business of a report.
 func (ks *Keys) describeAnswer(reply *target.Reply, raw target.Raw) string {
-	const shown = 200
 	if raw.Class() == target.NoReply {
 		return cmp.Or(reply.Problem(), "an acknowledgement")
 	}
@@ -398,7 +394,7 @@ func (ks *Keys) describeAnswer(reply *target.Reply, raw target.Raw) string {
 	var parts []string
 	switch {
 	case isJSON(raw.Body):
-		for _, f := range fieldsOf(nil, "", gjson.ParseBytes(raw.Body), 0) {
+		for _, f := range fieldsOf(raw.Body) {
 			if complaint.MatchString(f.path) || failed {
 				parts = append(parts, f.path+": "+f.text+";")
 			}
@@ -410,27 +406,24 @@ func (ks *Keys) describeAnswer(reply *target.Reply, raw target.Raw) string {
 	if content == "" {
 		return status
 	}
-	if len(content) > shown {
-		content = strings.ToValidUTF8(content[:shown], "") + "…"
-	}
-	return status + " (" + content + ")"
+	return status + " (" + shorten(content, 200) + ")"
 }
 
 func (r *restore) succeed() {
 	k, o := r.key, r.original
 	o.outcome = outcome{ended: true, repaired: pathsOf(r.repair)}
 	o.outcome.unproven = !o.anyShown() && slices.ContainsFunc(k.writes, func(w sentWrite) bool { return w.original == o && w.answer == acknowledged })
-	o.pending, o.listed = false, false
-	if k.set.journal != nil {
-		for _, via := range o.used {
-			k.set.journal.Restored(journal.KeyID{ID: k.ID, Route: via.name}, o.byOthers)
+	o.pending, o.inJournal = false, false
+	if k.keys.journal != nil {
+		for _, via := range o.usedRoutes {
+			k.keys.journal.Restored(journal.KeyID{ID: k.ID, Route: via.name}, o.byOthers)
 		}
 	}
 }
 
-func (r *restore) fail(s state) {
+func (r *restore) fail(s keyState) {
 	k, o := r.key, r.original
-	route, held := k.set.nameOf(s.check), fmt.Sprintf("%q", k.set.forReport(s.reading.recorded().Text))
+	route, held := k.keys.nameOf(s.check), fmt.Sprintf("%q", k.keys.forReport(s.reading.recorded().Text))
 	if s.reading.absent {
 		held = "nothing"
 	}
@@ -443,7 +436,7 @@ func (r *restore) fail(s state) {
 		why = fmt.Sprintf("it could not be read back on the route %s: %s", route, s.reading.problem)
 	case s.holds == holdsOther:
 		why = fmt.Sprintf("the route %s shows %s, which this run did not send; it may be someone else's value, or what the store made of one of ours; if it is theirs, undo --keep leaves it", route, held)
-		k.note(o, journal.Note{Unexplained: new(k.set.savable(s.reading.recorded()))})
+		k.note(o, journal.Note{Unexplained: new(k.keys.redacted(s.reading.recorded()))})
 	case s.holds == holdsWritten:
 		why = fmt.Sprintf("the route %s still shows %s", route, held)
 	default:
@@ -455,11 +448,25 @@ func (r *restore) fail(s state) {
 	o.pending, o.outcome = false, outcome{ended: true, left: why, needsReply: len(s.damage) > 0}
 }
 
-// noteDamage has a later undo look for the same fields.
+// noteDamage puts the damaged fields in the journal, so that a later undo checks them too.
 func (r *restore) noteDamage(damage []change) {
 	compared := &journal.Compared{Changed: map[string]string{}, Damaged: true}
 	for _, c := range damage {
 		compared.Changed[c.path] = c.fingerprint()
 	}
 	r.key.note(r.original, journal.Note{Compared: compared})
+}
+
+// restoreRequest gives the key its original through the route, along with any fields that need repair.
+func (k *Key) restoreRequest(o *original, via *route, repair []change) *target.Request {
+	v := *cmp.Or(o.converted, &o.value)
+	request := k.writeRequest(via, v)
+	request.Restores = true
+	switch {
+	case via.Does() == target.Delete:
+		request.AllowAbsence()
+	case len(repair) > 0:
+		request.Body = k.bodyOf(o, via, v).repaired(repair)
+	}
+	return request
 }

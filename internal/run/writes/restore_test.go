@@ -13,6 +13,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
 )
@@ -323,6 +324,7 @@ func TestTheRestoreOutlastsAShortOutageAndGivesUpOnALongOne(t *testing.T) {
 }
 
 func TestFiveThousandKeysTakeLittleLongerThanTheirLoad(t *testing.T) {
+	slow.Skip(t)
 	s := newStore(kettles(5000))
 	d := newDrill(t, s, "workloads: [{name: change, type: write, write: price, top: 5000, for: 10s}]\nassertions: [{metric: stale_window, max: 1s}]\n", "keys.count=5000", "duration=10s")
 	d.withoutJournal = true

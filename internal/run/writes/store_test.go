@@ -290,9 +290,9 @@ func (d *drill) run() {
 	d.process(d.profile, func(client target.Target) {
 		virtual := d.store.clock
 		stop := engine.NewStop(virtual)
-		world := &run.Environment{Clock: virtual, Target: client, Simulated: true, Today: d.today, History: d.history, Say: func(line string) { d.said = append(d.said, line) }}
-		d.addDatabase(world)
-		checked, err := engine.Preflight(d.profile, world, stop)
+		env := &run.Environment{Clock: virtual, Target: client, Simulated: true, Today: d.today, History: d.history, Say: func(line string) { d.said = append(d.said, line) }}
+		d.addDatabase(env)
+		prepared, err := engine.Preflight(d.profile, env, stop)
 		d.refusal = err
 		if err != nil {
 			return
@@ -303,10 +303,10 @@ func (d *drill) run() {
 		d.must(err)
 		d.Cleanup(func() { _ = j.Close() })
 		if !d.withoutJournal {
-			checked.Protect(j, nil)
+			prepared.Protect(j, nil)
 		}
 		var file bytes.Buffer
-		_, err = checked.Run(&file, stop, nil)
+		_, err = prepared.Run(&file, stop, nil)
 		d.must(err)
 		d.must(j.Close())
 		recording, err := results.Read(&file)
@@ -373,11 +373,11 @@ func (s *store) later(at time.Duration, do func()) {
 	})
 }
 
-func (d *drill) addDatabase(world *run.Environment) {
+func (d *drill) addDatabase(env *run.Environment) {
 	if d.row != nil {
 		queries := signals.SeriesFunc(func() (map[string]float64, error) { return map[string]float64{"": 0}, nil })
-		world.Signals = map[string]signals.Source{signals.DatabaseQueries.Name: signals.NewCounter(queries)}
-		world.Layers.Primary = func(id string) (layers.Content, error) {
+		env.Signals = map[string]signals.Source{signals.DatabaseQueries.Name: signals.NewCounter(queries)}
+		env.Layers.Primary = func(id string) (layers.Content, error) {
 			text, found, err := d.row(id)
 			return layers.Content{Found: found, Texts: []string{text}}, err
 		}

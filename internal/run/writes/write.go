@@ -30,6 +30,10 @@ type sentWrite struct {
 	seen, verbatim bool
 }
 
+func (w sentWrite) mayHaveLanded() bool {
+	return w.seen || w.answer == acknowledged || w.answer == unanswered
+}
+
 // answer is what the target said to a write. None of them proves what it did.
 type answer uint8
 
@@ -60,7 +64,7 @@ func (k *Key) AwaitTurn(route int) (end func()) {
 	if k.overlaps(k.use(route)) {
 		return func() {}
 	}
-	done := k.set.system.Clock.NewEvent()
+	done := k.keys.system.Clock.NewEvent()
 	k.mu.Lock()
 	previous := k.previous
 	k.previous = done
@@ -75,10 +79,10 @@ func (k *Key) AwaitTurn(route int) (end func()) {
 func (k *Key) Blocked() string {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.blocked
+	return k.blockedBy
 }
 
-// Begin gives a write request its value. It returns once a killed run's watchdog would take the write back.
+// Begin gives a write request its value. It returns once the journal has what is needed to take the write back, should the run be killed.
 func (k *Key) Begin(request *target.Request) (*Write, error) {
 	u := k.use(request.Route)
 	next, err := k.nextValue(u)
@@ -90,9 +94,9 @@ func (k *Key) Begin(request *target.Request) (*Write, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	w.index, w.presence = len(k.writes), k.presence
-	k.writes = append(k.writes, sentWrite{value: w.Value, original: u.original, sent: k.set.now(), ended: clock.Forever})
+	k.writes = append(k.writes, sentWrite{value: w.Value, original: u.original, sent: k.keys.now(), ended: clock.Forever})
 	if u.original != nil {
-		u.original.pending, u.original.stays = true, false
+		u.original.pending, u.original.leaveAsIs = true, false
 	}
 	if w.Value.Absent {
 		k.presence.known = false
@@ -135,7 +139,7 @@ func (k *Key) isOriginal(v results.Value) bool {
 // reserve draws the use's next values, and puts them in the journal with the original.
 func (k *Key) reserve(u *use) error {
 	count := 1
-	if u.route.Does() == target.Update && k.set.journal != nil {
+	if u.route.Does() == target.Update && k.keys.journal != nil {
 		count = min(max(u.reserved, 1), maxReserved)
 	}
 	var drawn []value
@@ -150,25 +154,25 @@ func (k *Key) reserve(u *use) error {
 	if len(drawn) == 0 {
 		return ErrValuesUsedUp
 	}
-	k.callFor(u)
-	if err := k.keep(u.original, note); err != nil {
+	k.requireRestoreRoute(u)
+	if err := k.save(u.original, note); err != nil {
 		return err
 	}
 	u.ready, u.reserved = drawn, u.reserved+len(drawn)
 	return nil
 }
 
-// callFor has the route that takes the use back sent at the restore.
-func (k *Key) callFor(u *use) {
+// requireRestoreRoute makes sure that the restore sends the route which takes the use back.
+func (k *Key) requireRestoreRoute(u *use) {
 	o := u.original
 	if o == nil {
 		return
 	}
-	back := cmp.Or(k.restoreRoute(u), o.routes[0])
+	restoreVia := cmp.Or(k.restoreRoute(u), o.routes[0])
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if !slices.Contains(o.used, back) {
-		o.used, o.listed = append(slices.Clone(o.used), back), false
+	if !slices.Contains(o.usedRoutes, restoreVia) {
+		o.usedRoutes, o.inJournal = append(slices.Clone(o.usedRoutes), restoreVia), false
 	}
 }
 
@@ -178,52 +182,52 @@ func (k *Key) draw(u *use) (value, bool) {
 	}
 	for {
 		next, ok := u.values.next()
-		if !ok || !k.isOriginal(next.recorded()) && k.claim(u, next.recorded()) {
+		if !ok || !k.isOriginal(next.recorded()) && k.markDrawn(u, next.recorded()) {
 			return next, ok
 		}
 	}
 }
 
-// claim keeps a key's routes from writing each other's values: one route alone never repeats itself.
+// markDrawn keeps a key's routes from writing each other's values: one route alone never repeats itself.
 // An earlier run's values are passed over too, unless the range is one that could run out.
-func (k *Key) claim(u *use, v results.Value) bool {
+func (k *Key) markDrawn(u *use, v results.Value) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.taken[v] || k.earlier[v] && !u.values.bounded {
+	if k.drawn[v] || k.earlierValues[v] && !u.values.bounded {
 		return false
 	}
 	if len(k.uses) > 1 {
-		k.taken = withValue(k.taken, v)
+		k.drawn = withValue(k.drawn, v)
 	}
 	return true
 }
 
 // End fills in the record's outcome from the reply.
 func (w *Write) End(record *results.Write, reply *target.Reply) {
-	k, u, said := w.key, w.use, unanswered
+	k, u, answered := w.key, w.use, unanswered
 	switch {
 	case reply.Fate == results.Answered:
-		said, record.Outcome = acknowledged, results.Acknowledged
+		answered, record.Outcome = acknowledged, results.Acknowledged
 	case reply.Unsent:
-		said, record.Outcome = unsent, results.Refused
+		answered, record.Outcome = unsent, results.Refused
 	case reply.Class().IsRefusal():
-		said, record.Outcome = refused, results.Refused
+		answered, record.Outcome = refused, results.Refused
 	default:
 		record.Outcome = results.Uncertain
 	}
 
 	k.mu.Lock()
 	sent := &k.writes[w.index]
-	sent.answer, sent.ended = said, k.set.now()
-	u.changed, u.uncertain = u.changed || record.Outcome != results.Refused, u.uncertain || said == unanswered
-	if said == unanswered && !k.overlaps(u) {
-		k.blocked = "key's earlier write unanswered" // it could land after the next one
+	sent.answer, sent.ended = answered, k.keys.now()
+	u.changed, u.uncertain = u.changed || record.Outcome != results.Refused, u.uncertain || answered == unanswered
+	if answered == unanswered && !k.overlaps(u) {
+		k.blockedBy = "key's earlier write unanswered" // it could land after the next one
 	}
-	if said == acknowledged && supersedes(record, u.latest) {
+	if answered == acknowledged && supersedes(record, u.latest) {
 		u.latest = new(*record)
 	}
 	switch does := u.route.Does(); {
-	case does == target.Create && said == acknowledged:
+	case does == target.Create && answered == acknowledged:
 		k.presence.known, k.presence.since = true, record.Ended
 	case does == target.Delete && record.Outcome == results.Refused:
 		k.presence = w.presence
@@ -237,27 +241,24 @@ func (w *Write) End(record *results.Write, reply *target.Reply) {
 		// Or the watchdog would delete a key that was someone else's all along.
 		k.note(u.original, journal.Note{Refused: &w.Value})
 	}
-	if g := k.set.guard; g != nil {
-		g.afterWrite(w, said, reply)
+	if g := k.keys.guard; g != nil {
+		g.afterWrite(w, answered, reply)
 	}
 }
 
-// supersedes only decides how long to wait. The verdict orders the writes for itself.
+// supersedes picks the write that the audit waits for. Of two that nothing puts in order, that is the one sent later.
 func supersedes(w, other *results.Write) bool {
-	switch {
-	case w == nil || other == nil:
+	if w == nil || other == nil {
 		return w != nil
-	case w.Sent < other.Ended && other.Sent < w.Ended && w.Version.Known && other.Version.Known:
-		return w.Version.Number > other.Version.Number
 	}
-	return w.Number > other.Number
+	return w.NewerThan(other) || !other.NewerThan(w) && w.Number > other.Number
 }
 
 // presence is what the run knows of a key that it creates or deletes. The key is known to exist from
 // preflight or its create's acknowledgement, until its delete is sent.
 type presence struct {
 	known bool
-	// until is when a follower, which hears of no write, stops vouching for the key.
+	// until is when a follower, which is not told of writes, can no longer be sure that the key exists.
 	since, until time.Duration
 }
 
@@ -270,3 +271,10 @@ func (k *Key) ExistedThroughout(sent, ended time.Duration) bool {
 
 // DoubtFrom has the key's existence count as unknown from the given time on. It is for use before the load.
 func (k *Key) DoubtFrom(at time.Duration) { k.presence.until = min(k.presence.until, at) }
+
+func (k *Key) writeRequest(via *route, v value) *target.Request {
+	request := k.Request(via.index)
+	request.Write = true
+	v.into(request)
+	return request
+}
