@@ -42,10 +42,10 @@ assertions: [{metric: hit_ratio, min: 90%, every: 1s}, {metric: hit_ratio, min: 
 		}
 
 		var terminal, markdown, junit, summary, page bytes.Buffer
-		run := report.Run{Recording: recording, Judgement: j}
+		view := report.NewView(report.Run{Recording: recording, Judgement: j})
 		for _, err := range []error{
-			report.Terminal(&terminal, run, report.Style{}), report.Markdown(&markdown, run), report.JUnit(&junit, run), report.Summary(&summary, run),
-			html.Run(&page, run),
+			view.Terminal(&terminal, report.Style{}), view.Markdown(&markdown), view.JUnit(&junit), view.Summary(&summary),
+			html.Report(&page, view),
 		} {
 			if err != nil {
 				t.Fatal(err)

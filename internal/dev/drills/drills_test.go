@@ -191,7 +191,7 @@ func (d drill) mustFail(t *testing.T, seed uint64) {
 		named = *cause
 	}
 	if !slices.Contains(d.causes, string(named.Kind)) {
-		t.Errorf("seed %d, naive: the cause is %q, want one of %q: %s %q", seed, named.Kind, d.causes, named.Summary, named.Evidence)
+		t.Errorf("seed %d, naive: the cause is %q, want one of %q: %+v", seed, named.Kind, d.causes, named)
 	}
 }
 

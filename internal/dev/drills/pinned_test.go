@@ -56,15 +56,15 @@ func TestSweepPinnedOutputs(t *testing.T) {
 func outputs(t *testing.T, p *profile.Profile, file []byte) []byte {
 	recording, err := results.Read(bytes.NewReader(file))
 	check(t, err)
-	run := report.Run{Recording: recording, Judgement: assertions.Judge(recording, p.Assertions)}
+	view := report.NewView(report.Run{Recording: recording, Judgement: assertions.Judge(recording, p.Assertions)})
 	var out, summary, markdown, junit, page bytes.Buffer
-	check(t, report.Markdown(&markdown, run))
-	check(t, report.JUnit(&junit, run))
-	check(t, html.Run(&page, run))
+	check(t, view.Markdown(&markdown))
+	check(t, view.JUnit(&junit))
+	check(t, html.Report(&page, view))
 	fmt.Fprintf(&out, "recording %x\nmarkdown  %x\njunit     %x\npage      %x\n\n",
 		sha256.Sum256(file), sha256.Sum256(markdown.Bytes()), sha256.Sum256(junit.Bytes()), sha256.Sum256(page.Bytes()))
-	check(t, report.Terminal(&out, run, report.Style{}))
-	check(t, report.Summary(&summary, run))
+	check(t, view.Terminal(&out, report.Style{}))
+	check(t, view.Summary(&summary))
 	check(t, json.Compact(&out, summary.Bytes()))
 	return append(out.Bytes(), '\n')
 }
