@@ -18,8 +18,7 @@ func resourcesOf(system control.System) Resources {
 
 // Needs says what the profile must provide for this step.
 func (s Step) Needs() Resources {
-	k, _ := kindOf(s) // Validate reports an unknown type
-	needs := k.needs
+	needs := s.kind().needs
 	needs.CacheKey = needs.Cache && (s.ShardOf != "" || s.namesKeys())
 	needs.Processes = needs.Processes && !s.delegated() && !s.RestartsItself
 	needs.Commands = len(s.Commands()) > 0
@@ -29,12 +28,11 @@ func (s Step) Needs() Resources {
 // CheckAvailable refuses a step that needs more than a system has, and says what to do about it.
 // Commands are left out: they are a permission, which is checked with the others.
 func (s Step) CheckAvailable(has Resources) error {
-	k, _ := kindOf(s) // Validate reports an unknown type
 	switch needs := s.Needs(); {
 	case needs.Network && !has.Network:
 		return problem.At("type", "the reference shop has no proxy for %s to act on; use slow-database or pause-shard instead", s.Type)
 	case needs.Shop && !has.Shop:
-		return problem.At("type", "%s works only on the reference shop; %s", s.Type, k.withoutShop)
+		return problem.At("type", "%s works only on the reference shop; %s", s.Type, s.kind().withoutShop)
 	case needs.Processes && !has.Processes:
 		return problem.At("type", "%s needs a way to bring back a server that cachedrill did not start; add run and undo, or restarts_itself: true", s.Type)
 	case needs.Cache && !has.Cache:

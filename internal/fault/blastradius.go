@@ -17,7 +17,7 @@ import (
 const (
 	// censusLimit is time enough for preflight to see several million keys on each server.
 	censusLimit = 20 * time.Second
-	// A census this quick or this small can be repeated at the injection without making it late.
+	// A census lists the keys that a fault could take. One this quick or this small can be repeated at the injection without making it late.
 	quickCensus = 50 * time.Millisecond
 	smallCensus = 1000
 	// sampleLimit is how long check looks for keys to show.
@@ -83,7 +83,7 @@ func newBlastRadius(s Step, system control.System, shards []int, loss control.Lo
 	return b, nil
 }
 
-// check fails unless all that could be lost is cache entries. It returns how long it looked, unless that was quick.
+// check fails unless all that could be lost is cache entries. It returns how long the census took, unless that was quick.
 func (b *blastRadius) check(limit time.Duration) (time.Duration, error) {
 	if !b.guarded || b.loss == control.LosesNothing {
 		return 0, nil
@@ -91,22 +91,22 @@ func (b *blastRadius) check(limit time.Duration) (time.Duration, error) {
 	place, pattern := shardsText(b.shards), distinctPattern(b.system)
 	cache, listable := b.system.Cache.(control.CacheCensus)
 	if !listable {
-		return 0, hopeless{fmt.Errorf("could lose more than cache entries: the keys of %s cannot be listed; %s", place, orDisposable)}
+		return 0, permanentError{fmt.Errorf("could lose more than cache entries: the keys of %s cannot be listed; %s", place, orDisposable)}
 	}
 	census, err := cache.Census(b.shards, b.loss, pattern, isEntry(b.system), limit)
 	switch {
 	case err != nil && pattern == "":
-		return 0, hopeless{fmt.Errorf("could lose more than cache entries, as nothing tells them from other keys; %s, or, %s", addCacheKey, orDisposable)}
+		return 0, permanentError{fmt.Errorf("could lose more than cache entries, as nothing tells them from other keys; %s, or, %s", addCacheKey, orDisposable)}
 	case err != nil:
 		return 0, fmt.Errorf("could lose more than cache entries: the keys of %s cannot be listed: %w; or, %s", place, err, orDisposable)
 	case pattern == "":
-		return 0, hopeless{fmt.Errorf("could lose more than cache entries, as nothing tells them from other keys. Found on %s: %s; %s, or, %s",
+		return 0, permanentError{fmt.Errorf("could lose more than cache entries, as nothing tells them from other keys. Found on %s: %s; %s, or, %s",
 			place, groupsText(census), addCacheKey, orDisposable)}
 	case len(census.Others) > 0:
-		return 0, hopeless{fmt.Errorf("could lose keys that are not under cache.key. Found on %s: %s; use a server that holds only the cache, or flush, expire or pause-shard instead, or, %s",
+		return 0, permanentError{fmt.Errorf("could lose keys that are not under cache.key. Found on %s: %s; use a server that holds only the cache, or flush, expire or pause-shard instead, or, %s",
 			place, groupsText(census), orDisposable)}
 	case !census.Complete:
-		return 0, hopeless{fmt.Errorf("could lose more than cache entries: there are too many keys on %s to see in %s; %s", place, units.Duration(limit), orDisposable)}
+		return 0, permanentError{fmt.Errorf("could lose more than cache entries: there are too many keys on %s to see in %s; %s", place, units.Duration(limit), orDisposable)}
 	case census.Took < quickCensus || census.Seen <= smallCensus:
 		return 0, nil
 	default:
@@ -114,12 +114,12 @@ func (b *blastRadius) check(limit time.Duration) (time.Duration, error) {
 	}
 }
 
-// lead leaves time for recheck, on a server that is now under load.
-func (b *blastRadius) lead() time.Duration { return usualLead + 2*b.censusTime }
+// leadTime leaves time for recheck, on a server that is now under load.
+func (b *blastRadius) leadTime() time.Duration { return defaultLeadTime + 2*b.censusTime }
 
 // recheck is for arm: other keys may have come since preflight.
 func (b *blastRadius) recheck() error {
-	if _, err := b.check(b.lead() + armGrace/2); err != nil {
+	if _, err := b.check(b.leadTime() + armGrace/2); err != nil {
 		return fmt.Errorf("it %w", err)
 	}
 	return nil

@@ -12,13 +12,13 @@ import (
 
 var cutReplicasKind = kind{
 	name:        "cut-replicas",
-	needs:       control.Needs{Cache: true, Shop: true},
+	needs:       Resources{Cache: true, Shop: true},
 	withoutShop: "use exec with a command that holds your cache's replica back",
 	validate: func(s Step, length time.Duration) error {
 		switch {
 		case s.delegated():
 			return problem.At("type", "only cachedrill can cut off the reference shop's replicas; remove run and observe, or use exec")
-		case length < 4*standstill:
+		case length < 4*stuckAfter:
 			return problem.At("for", "a cut of %s cannot be told from a busy moment; make it 2s or longer", units.Duration(length))
 		default:
 			return validateOneShard(s, "cut off from its replicas")
@@ -43,9 +43,9 @@ type cutReplicas struct {
 	shard    int
 }
 
-func (c *cutReplicas) parts() []string     { return []string{"the replicas of " + shardName(c.shard)} }
-func (c *cutReplicas) asked() string       { return c.parts()[0] + " cut off" }
-func (c *cutReplicas) lead() time.Duration { return usualLead }
+func (c *cutReplicas) parts() []string         { return []string{"the replicas of " + shardName(c.shard)} }
+func (c *cutReplicas) asked() string           { return c.parts()[0] + " cut off" }
+func (c *cutReplicas) leadTime() time.Duration { return defaultLeadTime }
 func (c *cutReplicas) arm() (control.Undo, error) {
 	return control.Undo{JoinReplicas: &c.shard}, c.recovered()
 }
@@ -56,18 +56,18 @@ func (c *cutReplicas) scope() control.Scope {
 }
 
 func (c *cutReplicas) confirm() (string, error) {
-	switch reached, err := c.replicas.Replicates(c.shard, standstill); {
+	switch reached, err := c.replicas.Replicates(c.shard, stuckAfter); {
 	case err != nil:
 		return "", fmt.Errorf("cannot write to shard %d: %w", c.shard, err)
 	case reached:
 		return "writes replicated", errors.New("a replica still receives writes")
 	default:
-		return "no write replicated in " + units.Duration(standstill), nil
+		return "no write replicated in " + units.Duration(stuckAfter), nil
 	}
 }
 
 func (c *cutReplicas) recovered() error {
-	switch reached, err := c.replicas.Replicates(c.shard, standstill); {
+	switch reached, err := c.replicas.Replicates(c.shard, stuckAfter); {
 	case err != nil:
 		return fmt.Errorf("cannot write to shard %d: %w", c.shard, err)
 	case !reached:

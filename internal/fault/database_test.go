@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/shop/model"
@@ -170,6 +171,7 @@ func TestDatabaseFaultsReachTheModel(t *testing.T) {
 }
 
 func TestRealDatabaseFaults(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	postgres, err := servers.StartPostgres(t.Context())
 	keep(t, postgres, err)

@@ -11,8 +11,8 @@ import (
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
-// reversal puts the user's undo, or none, in the place of the fault's own.
-func (r *stepRun) reversal(own control.Undo) control.Undo {
+// chooseUndo prefers the user's undo command to the fault's own undo. A fault that someone else ends has none.
+func (r *stepRun) chooseUndo(own control.Undo) control.Undo {
 	switch {
 	case len(r.Undo) > 0:
 		return control.Undo{Command: &control.UndoCommand{Line: r.Undo, Timeout: r.commandTimeout(), Variables: r.variables()}}
@@ -37,92 +37,93 @@ func (r *stepRun) allowRestarts() {
 	}
 }
 
-// launch is a run command under way. Its err and endedAt are valid once ended has fired.
-type launch struct {
+// runningCommand is a run command under way. Its err and endedAt are valid once ended has fired.
+type runningCommand struct {
 	cancel  func()
 	ended   clock.Event
 	endedAt time.Duration
 	err     error
 }
 
-func (r *stepRun) launch() *launch {
+func (r *stepRun) startCommand() *runningCommand {
 	ctx, cancel := context.WithCancel(context.Background())
-	l := &launch{cancel: cancel, ended: r.clock.NewEvent()}
+	cmd := &runningCommand{cancel: cancel, ended: r.clock.NewEvent()}
 	r.clock.Go(func() {
-		_, l.err = r.system.Commands.Run(ctx, r.Run, r.commandTimeout(), r.variables()...)
-		l.endedAt = r.clock.Now()
-		l.ended.Fire()
+		_, cmd.err = r.system.Commands.Run(ctx, r.Run, r.commandTimeout(), r.variables()...)
+		cmd.endedAt = r.clock.Now()
+		cmd.ended.Fire()
 	})
-	return l
+	return cmd
 }
 
-// finish waits for the command, but ends it if the run ends first. It reports whether it had to.
-func (r *stepRun) finish(l *launch) (cut bool) {
-	defer l.cancel()
-	for !l.ended.Fired() {
+// awaitCommand waits for the command, but ends it if the run ends first. It reports whether it had to.
+func (r *stepRun) awaitCommand(cmd *runningCommand) (cut bool) {
+	defer cmd.cancel()
+	for !cmd.ended.Fired() {
 		cut = r.stop.Fired() || r.clock.Now() >= r.end
 		if cut {
-			l.cancel()
-			l.ended.Wait(clock.Forever)
+			cmd.cancel()
+			cmd.ended.Wait(clock.Forever)
 			break
 		}
-		l.ended.Wait(noticeStopEvery)
+		cmd.ended.Wait(noticeStopEvery)
 	}
 	return cut
 }
 
 // runCommand has the user's command inject the fault, and returns when it is time
-// to undo it. It looks while the command runs, since one that waits for a restart
+// to undo it. It probes while the command runs, since one that waits for a restart
 // returns only after its fault is over.
 func (r *stepRun) runCommand() {
 	r.allowRestarts()
-	l := r.launch()
-	patience, last := cmp.Or(r.Confirm, r.heldFor(), r.end), r.end
+	cmd := r.startCommand()
+	confirmWithin, last := cmp.Or(r.Confirm, r.heldFor(), r.end), r.end
 	if r.instant && r.Confirm == 0 {
-		patience, last = instantConfirm, clock.Forever
+		confirmWithin, last = instantConfirm, clock.Forever
 	}
 	deadline := func() time.Duration {
 		switch {
-		case !l.ended.Fired():
+		case !cmd.ended.Fired():
 			return r.end
-		case l.err != nil:
-			return l.endedAt
+		case cmd.err != nil:
+			return cmd.endedAt
 		default:
-			return min(l.endedAt+patience, last)
+			return min(cmd.endedAt+confirmWithin, last)
 		}
 	}
-	measured, err := watchUntil(&r.watcher, deadline, 0, func() (string, error) {
-		mayYetCome := r.Confirm > 0 || !l.ended.Fired()
-		return r.look(mayYetCome)
+	measured, err := pollUntil(&r.poller, deadline, 0, func() (string, error) {
+		mayYetCome := r.Confirm > 0 || !cmd.ended.Fired()
+		return r.probe(mayYetCome)
 	})
 	r.state.Measured = measured
 	if err == nil {
 		r.state.Confirmed, r.state.ConfirmedAt = true, r.clock.Now()
 		r.record(r.state)
 	}
-	r.seen.Fire()
+	r.confirmFinished.Fire()
 
 	from := r.state.ConfirmedAt
-	switch cut := r.finish(l); {
-	case l.err != nil && !cut:
+	switch cut := r.awaitCommand(cmd); {
+	case cmd.err != nil && !cut:
 		// Whatever was seen, it is not known to be all that the command was to do.
 		r.state.Confirmed, r.state.ConfirmedAt = false, 0
-		r.complain("the run command failed: %v", l.err)
+		r.addProblem("the run command failed: %v", cmd.err)
 		return
 	case err != nil && cut:
-		r.complain("the run command was still going when the run ended, and no fault had shown: %v", err)
+		r.addProblem("the run command was still going when the run ended, and no fault had shown: %v", err)
 		return
 	case err != nil:
-		r.complain("the run command succeeded, but no fault showed: %v", err)
-		from = l.endedAt
+		r.addProblem("the run command succeeded, but no fault showed: %v", err)
+		from = cmd.endedAt
 	}
-	r.waitOut(from)
+	r.awaitUndoTime(from)
 }
 
-// look confirms once. While the fault may yet come, its absence is not final.
-func (r *stepRun) look(mayYetCome bool) (string, error) {
+// probe confirms once. While the fault may yet come, its absence is not final.
+func (r *stepRun) probe(mayYetCome bool) (string, error) {
 	measured, err := r.fault.confirm()
-	if final := (hopeless{}); mayYetCome && errors.As(err, &final) {
+	var final permanentError
+	if mayYetCome && errors.As(err, &final) {
 		err = final.error
 	}
 	return measured, err
@@ -134,24 +135,24 @@ func (r *stepRun) observe() {
 	r.state.Undone, r.state.UndoneAt = true, r.state.Began
 	r.record(r.state)
 	until := r.span(r.end).To
-	// The fault may have come just after the last look that missed it began.
+	// The fault may have come just after the last probe that missed it began.
 	type sighting struct {
 		measured string
 		since    time.Duration
 	}
 	missedAt := r.state.Began
-	seen, err := watch(&r.watcher, until, 0, func() (sighting, error) {
+	seen, err := poll(&r.poller, until, 0, func() (sighting, error) {
 		began := r.clock.Now()
-		measured, err := r.look(true)
+		measured, err := r.probe(true)
 		if err != nil {
 			missedAt = began
 		}
 		return sighting{measured, missedAt}, err
 	})
-	r.seen.Fire()
+	r.confirmFinished.Fire()
 	r.state.Measured = seen.measured
 	if err != nil {
-		r.complain("the fault was not seen between %s and %s: %v", units.Moment(r.state.Began), units.Moment(r.clock.Now()), err)
+		r.addProblem("the fault was not seen between %s and %s: %v", units.Moment(r.state.Began), units.Moment(r.clock.Now()), err)
 		r.state.UndoneAt = r.clock.Now()
 		return
 	}
@@ -168,12 +169,19 @@ func (r *stepRun) observe() {
 }
 
 // awaitEnd waits for a fault that ends by itself, and should have by due. Nobody
-// says when it was undone, so the recovery stands for both.
+// says when it was undone, so the time of the recovery is recorded for both.
 func (r *stepRun) awaitEnd(due time.Duration) {
 	r.state.Undone, r.state.UndoneAt = true, r.clock.Now()
 	r.awaitRecovery(max(due, r.clock.Now()))
 	r.state.UndoneAt = r.clock.Now()
 	if r.state.Recovered {
 		r.state.UndoneAt = r.state.RecoveredAt
+	}
+}
+
+// allowNewReplica is for the faults that others inject, which may replace the server, as deleting its pod does.
+func (r *stepRun) allowNewReplica() {
+	if server, isServer := r.system.Replica.(control.ReplicaServer); isServer {
+		server.AllowReplacement()
 	}
 }

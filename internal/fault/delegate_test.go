@@ -10,6 +10,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/command"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/results"
@@ -244,6 +245,7 @@ func TestCommandsAreCheckedUpFront(t *testing.T) {
 }
 
 func TestRealExec(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	runner := runnerIn(t)
 	s := execStep("echo ${env:TOKEN} > down", "rm -f down", "test -e down", 2*second)

@@ -11,7 +11,7 @@ import (
 
 var deployKind = kind{
 	name:        "deploy",
-	needs:       control.Needs{Cache: true, Shop: true},
+	needs:       Resources{Cache: true, Shop: true},
 	instant:     true,
 	evicts:      true,
 	withoutShop: "use exec with your own deploy command, or flush",
@@ -22,7 +22,7 @@ var deployKind = kind{
 		return nil
 	},
 	prepare: func(s Step, system control.System) (fault, error) {
-		cache, err := offered[control.CacheKeys](s, system)
+		cache, err := cacheCapability[control.CacheKeys](s, system)
 		if err != nil {
 			return nil, err
 		}
@@ -39,9 +39,9 @@ type deploy struct {
 	pattern string
 }
 
-func (d *deploy) parts() []string     { return shardNames(d.shards) }
-func (d *deploy) asked() string       { return "a new key format" }
-func (d *deploy) lead() time.Duration { return usualLead }
+func (d *deploy) parts() []string         { return shardNames(d.shards) }
+func (d *deploy) asked() string           { return "a new key format" }
+func (d *deploy) leadTime() time.Duration { return defaultLeadTime }
 
 func (d *deploy) arm() (control.Undo, error) {
 	d.pattern = d.release.NextKeys()

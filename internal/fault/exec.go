@@ -14,9 +14,9 @@ import (
 
 var execKind = kind{
 	name: "exec",
-	// Each look starts a program, which may call a cloud's API.
-	lookEvery: 250 * time.Millisecond,
-	effects:   MayOverload,
+	// Each probe starts a program, which may call a cloud's API.
+	probeEvery: 250 * time.Millisecond,
+	effects:    MayOverload,
 	validate: func(s Step, _ time.Duration) error {
 		switch {
 		case !s.delegated():
@@ -27,6 +27,13 @@ var execKind = kind{
 			return nil
 		}
 	},
+	warnings: func(s Step) []string {
+		if len(s.Check) > 0 {
+			return nil
+		}
+		return []string{fmt.Sprintf("chaos step %q has no check, so it cannot be confirmed and the run cannot pass; "+
+			"add a check command that succeeds only while the fault is in force", s.Name)}
+	},
 	prepare: func(s Step, system control.System) (fault, error) {
 		e := &execFault{runner: system.Commands, check: s.Check, undo: s.Undo, timeout: s.commandTimeout()}
 		e.open, e.cancel = context.WithCancel(context.Background())
@@ -35,16 +42,7 @@ var execKind = kind{
 	},
 }
 
-var errNoCheck = hopeless{errors.New("the step has no check command to confirm it with")}
-
-// Warnings says where a valid step may not do what its author meant.
-func (s Step) Warnings() []string {
-	if s.Type != execKind.name || len(s.Check) > 0 {
-		return nil
-	}
-	return []string{fmt.Sprintf("chaos step %q has no check, so it cannot be confirmed and the run cannot pass; "+
-		"add a check command that succeeds only while the fault is in force", s.Name)}
-}
+var errNoCheck = permanentError{errors.New("the step has no check command to confirm it with")}
 
 // execFault is whatever the user's commands do. All that is known of it is
 // whether its check succeeds.
@@ -69,9 +67,9 @@ func (e *execFault) parts() []string {
 	return parts
 }
 
-func (e *execFault) asked() string       { return "the check succeeding" }
-func (e *execFault) lead() time.Duration { return 5 * time.Second }
-func (e *execFault) close()              { e.cancel() }
+func (e *execFault) asked() string           { return "the check succeeding" }
+func (e *execFault) leadTime() time.Duration { return 5 * time.Second }
+func (e *execFault) close()                  { e.cancel() }
 
 // inForce runs the check. One that gave no answer shows neither a fault nor a recovery.
 func (e *execFault) inForce() (bool, error) {

@@ -11,26 +11,26 @@ import (
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
-// mostExpired is how many keys can be given one deadline in a second or so.
-const mostExpired = 100_000
+// maxExpired is how many keys can be given one deadline in a second or so.
+const maxExpired = 100_000
 
 var expireKind = kind{
 	name:     "expire",
-	needs:    control.Needs{Cache: true},
+	needs:    Resources{Cache: true},
 	instant:  true,
 	evicts:   true,
 	effects:  RemovesEntriesOnce | ExpiresEntries,
 	validate: validateExpire,
 	prepare: func(s Step, system control.System) (fault, error) {
-		cache, err := offered[control.CacheKeys](s, system)
+		cache, err := cacheCapability[control.CacheKeys](s, system)
 		if err != nil {
 			return nil, err
 		}
-		e := &expire{system: system, witnesses: witnesses{cache: cache}, pattern: s.Pattern}
+		e := &expire{system: system, sampledKeys: sampledKeys{cache: cache}, pattern: s.Pattern}
 		if s.Pattern == "" {
 			err = e.resolveKeys(s, system)
-		} else if e.shards, err = pickShards(s, system); err == nil {
-			err = canWatch(cache, e.shards, s.Pattern, s.Pattern)
+		} else {
+			err = e.resolvePattern(s, system)
 		}
 		name := s.Pattern
 		if len(e.named) > 0 {
@@ -51,10 +51,10 @@ func validateExpire(s Step, _ time.Duration) error {
 	switch {
 	case len(given) != 1:
 		return problem.At("key", "the step must say once what expires; give one of key, keys, top and pattern")
-	case s.Top < 0 || s.Top > mostExpired:
-		return problem.At("top", "%s keys cannot expire in one instant; use 1 to %s, or flush", units.Count(s.Top), units.Count(mostExpired))
-	case len(s.Keys) > mostExpired:
-		return problem.At("keys", "there are %s keys; keep to %s, or flush", units.Count(len(s.Keys)), units.Count(mostExpired))
+	case s.Top < 0 || s.Top > maxExpired:
+		return problem.At("top", "%s keys cannot expire in one instant; use 1 to %s, or flush", units.Count(s.Top), units.Count(maxExpired))
+	case len(s.Keys) > maxExpired:
+		return problem.At("keys", "there are %s keys; keep to %s, or flush", units.Count(len(s.Keys)), units.Count(maxExpired))
 	default:
 		return nil
 	}
@@ -65,12 +65,20 @@ func (s Step) namesKeys() bool { return s.Key != "" || len(s.Keys) > 0 || s.Top 
 
 // expire ends entries in one instant, as happens to those that were cached together with one TTL.
 type expire struct {
-	witnesses
+	sampledKeys
 	system control.System
 	shards []int
 	// Either the keys are named, or they match the pattern when the step is armed.
 	named   []string
 	pattern string
+}
+
+func (e *expire) resolvePattern(s Step, system control.System) (err error) {
+	e.shards, err = pickShards(s, system)
+	if err != nil {
+		return err
+	}
+	return canWatch(e.cache, e.shards, e.pattern, e.pattern)
 }
 
 func (e *expire) resolveKeys(s Step, system control.System) error {
@@ -114,11 +122,11 @@ func (e *expire) asked() string {
 	}
 }
 
-func (e *expire) lead() time.Duration {
+func (e *expire) leadTime() time.Duration {
 	if e.pattern != "" {
-		return scanLead
+		return scanLeadTime
 	}
-	return usualLead
+	return defaultLeadTime
 }
 
 func (e *expire) scope() control.Scope {
@@ -141,15 +149,15 @@ func (e *expire) variables() []string {
 
 func (e *expire) arm() (control.Undo, error) {
 	if e.pattern == "" {
-		return control.Undo{}, e.note(e.named)
+		return control.Undo{}, e.sample(e.named)
 	}
-	switch keys, all, err := e.cache.Matching(e.shards, e.pattern, mostExpired); {
+	switch keys, all, err := e.cache.Matching(e.shards, e.pattern, maxExpired); {
 	case err != nil:
 		return control.Undo{}, fmt.Errorf("cannot scan for %q: %w", e.pattern, err)
 	case !all:
-		return control.Undo{}, hopeless{fmt.Errorf("%q matches over %s keys, or the cache is too large to scan in time; use top, or flush the pattern", e.pattern, units.Count(mostExpired))}
+		return control.Undo{}, permanentError{fmt.Errorf("%q matches over %s keys, or the cache is too large to scan in time; use top, or flush the pattern", e.pattern, units.Count(maxExpired))}
 	default:
-		return control.Undo{}, e.note(keys)
+		return control.Undo{}, e.sample(keys)
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 
 var failOriginKind = kind{
 	name:        "fail-origin",
-	needs:       control.Needs{Shop: true},
+	needs:       Resources{Shop: true},
 	effects:     FailsOrigin,
 	withoutShop: "use network with latency in front of your database instead",
 	validate:    func(Step, time.Duration) error { return nil },
@@ -25,9 +25,9 @@ var failOriginKind = kind{
 // failOrigin makes the shop answer 503 for every page. Its other routes go on working.
 type failOrigin struct{ origin control.ShopOrigin }
 
-func (failOrigin) parts() []string     { return []string{"the shop's pages"} }
-func (failOrigin) asked() string       { return "pages that fail" }
-func (failOrigin) lead() time.Duration { return usualLead }
+func (failOrigin) parts() []string         { return []string{"the shop's pages"} }
+func (failOrigin) asked() string           { return "pages that fail" }
+func (failOrigin) leadTime() time.Duration { return defaultLeadTime }
 
 func (f failOrigin) arm() (control.Undo, error) {
 	if err := f.origin.TryPage(); err != nil {

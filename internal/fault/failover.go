@@ -10,11 +10,11 @@ import (
 
 var failoverKind = kind{
 	name:     "failover",
-	needs:    control.Needs{Cache: true},
+	needs:    Resources{Cache: true},
 	effects:  ReplacesNode,
 	validate: func(s Step, _ time.Duration) error { return validateShard(s) },
 	prepare: func(s Step, system control.System) (fault, error) {
-		roles, err := offered[control.CacheFailover](s, system)
+		roles, err := cacheCapability[control.CacheFailover](s, system)
 		if err != nil {
 			return nil, err
 		}

@@ -1,68 +1,71 @@
+// Package fault injects faults on a schedule, confirms each from the data path,
+// undoes it and confirms the recovery. It runs in real or in virtual time.
+//
+// Each type of fault has a file, which holds its row of the table (a kind), the validation of its
+// keys, what it needs of a system, how it is injected and confirmed, and its undo.
 package fault
 
 import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
-	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
-// kinds lists every fault. Keep the enum tag of Step.Type in step with it.
-var kinds = []kind{
-	killShardKind, pauseShardKind, failoverKind, expireKind, limitMemoryKind, flushKind, replicaLagKind,
-	pauseReplicationKind, slowDatabaseKind, deployKind, cutReplicasKind, failOriginKind, networkKind, execKind,
-}
-
 // kind is a type of fault.
 type kind struct {
-	name  string
-	needs control.Needs
+	name string
+	// needs is what a system must have. Anything finer, such as a capability of the cache, is for prepare to check.
+	needs Resources
 	// instant is set if the fault is over once injected, and leaves nothing to undo.
 	instant bool
-	evicts  bool
+	// evicts is set if it removes cache entries, and so can hide staleness.
+	evicts bool
+	// effects are what a diagnosis may blame on it.
 	effects Effect
 	// withoutShop is the remedy, for a fault that needs the reference shop, on any other system.
 	withoutShop string
-	// lookEvery, if set, replaces the usual pause between two looks at the system.
-	lookEvery time.Duration
+	// probeEvery, if set, replaces the default pause between two probes.
+	probeEvery time.Duration
 	// validate checks the keys of a step that is to last for length.
 	validate func(s Step, length time.Duration) error
+	// warnings may be nil.
+	warnings func(s Step) []string
 	// prepare resolves the step and checks privileges. It changes nothing.
 	prepare func(s Step, system control.System) (fault, error)
 }
 
-func kindOf(s Step) (kind, error) {
-	var names []string
+// kind is the zero kind for an unknown type, which Validate reports.
+func (s Step) kind() kind {
 	for _, k := range kinds {
 		if k.name == s.Type {
-			return k, nil
+			return k
 		}
-		names = append(names, k.name)
 	}
-	return kind{}, problem.At("type", "there is no fault %q; %s", s.Type, problem.Suggest(s.Type, names))
+	return kind{}
 }
 
-// fault is one step's hold on the system. The runner keeps the time and repeats
+// fault is a step that has been prepared for one system. stepRun keeps the time and repeats
 // arm, confirm and recovered until they succeed. It does not wait for a slow
 // confirm before it undoes the fault, so only arm may change the fault's fields.
 type fault interface {
 	// parts names what the fault acts on. Two faults never hold a part at once.
 	parts() []string
+	// asked says what the fault should bring about, as in "shard 2 paused".
 	asked() string
-	// lead is how long before the injection arm should start.
-	lead() time.Duration
-	// arm notes how things are beforehand, and so what will undo the fault.
+	// leadTime is how long before the injection arm should start.
+	leadTime() time.Duration
+	// arm records how the system is before the injection, and returns the undo that will bring that back.
 	arm() (control.Undo, error)
 	inject() error
-	// confirm looks for the fault on the data path. It says what it measured even if that is not enough.
+	// confirm probes the data path for the fault. It says what it measured even if that is not enough.
 	confirm() (measured string, err error)
 }
 
 // lastingFault is the fault of a kind that is not instant.
 type lastingFault interface {
 	fault
-	// recovered looks on the data path for a system that works as before.
+	// recovered probes the data path, and succeeds if the system works as before.
 	recovered() error
 }
 
@@ -83,24 +86,60 @@ type stackingFault interface {
 	stackOn(earlier fault) (headStart time.Duration, ok bool)
 }
 
+// recoveryReporter can say how the system came back, once recovered has succeeded.
+type recoveryReporter interface{ howRecovered() string }
+
 // closingFault holds something that should end with its step.
 type closingFault interface{ close() }
 
-// usualLead is time enough for a few calls to a busy server.
-const usualLead = time.Second
+// defaultLeadTime is time enough for a few calls to a busy server.
+const defaultLeadTime = time.Second
 
-// hopeless marks an error that looking again cannot change.
-type hopeless struct{ error }
+// permanentError marks an error that another probe cannot change, so polling stops.
+type permanentError struct{ error }
 
-// leastOf takes a baseline within the usual lead. A busy machine only ever adds to a reading.
-func leastOf(read func() (time.Duration, error)) (time.Duration, error) {
-	least := clock.Forever
-	for readings, spent := 0, time.Duration(0); readings < 3 && spent < usualLead/2; readings++ {
+// minReading takes a baseline: the lowest of the few readings that fit into the default lead time.
+// A busy machine only ever adds to a reading.
+func minReading(read func() (time.Duration, error)) (time.Duration, error) {
+	lowest := clock.Forever
+	for readings, spent := 0, time.Duration(0); readings < 3 && spent < defaultLeadTime/2; readings++ {
 		reading, err := read()
 		if err != nil {
 			return 0, err
 		}
-		least, spent = min(least, reading), spent+reading
+		lowest, spent = min(lowest, reading), spent+reading
 	}
-	return least, nil
+	return lowest, nil
+}
+
+// Effect is a set of things that a type of fault does to a system. A diagnosis asks for
+// these and not for types by name, so that it can blame a fault that it has never heard of.
+type Effect uint
+
+const (
+	// RemovesEntriesOnce is over as soon as it is confirmed, however long the step's for is.
+	RemovesEntriesOnce Effect = 1 << iota
+	// ExpiresEntries makes entries end together, as if by their TTL.
+	ExpiresEntries
+	// ShrinksCache makes the cache evict entries, or refuse new ones.
+	ShrinksCache
+	// ReplacesNode takes a cache node away, and another may take over.
+	ReplacesNode
+	// StallsCache makes reads of the cache wait.
+	StallsCache
+	// DelaysReplica keeps a database replica behind by the step's lag.
+	DelaysReplica
+	// StopsReplica keeps a database replica from applying anything.
+	StopsReplica
+	// DegradesNetwork slows or cuts a path, to the cache or to anything else.
+	DegradesNetwork
+	// FailsOrigin makes the origin behind an edge answer with errors.
+	FailsOrigin
+	// MayOverload can set off an overload without costing the cache a hit.
+	MayOverload
+)
+
+// Has reports whether a type of fault has any of the effects. An unknown type has none.
+func Has(faultType string, effects Effect) bool {
+	return Step{Type: faultType}.kind().effects&effects != 0
 }

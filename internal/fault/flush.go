@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -14,7 +15,7 @@ import (
 
 var flushKind = kind{
 	name:     "flush",
-	needs:    control.Needs{Cache: true},
+	needs:    Resources{Cache: true},
 	instant:  true,
 	evicts:   true,
 	effects:  RemovesEntriesOnce,
@@ -84,8 +85,8 @@ func prepareFlush(s Step, system control.System, shards []int) (fault, error) {
 // entryPattern takes any key for an entry if the profile does not name them.
 func (f *flush) entryPattern() string { return cmp.Or(f.system.CacheKey.Pattern(), "*") }
 
-// lookForEntries notes whether the flush has something of the workload's to remove.
-func (f *flush) lookForEntries() error {
+// findEntries notes whether the flush has something of the workload's to remove.
+func (f *flush) findEntries() error {
 	if f.inUse.Load() {
 		return nil
 	}
@@ -126,11 +127,11 @@ func (f *flush) arm() (control.Undo, error) {
 			return control.Undo{}, err
 		}
 	}
-	return control.Undo{}, f.lookForEntries()
+	return control.Undo{}, f.findEntries()
 }
 
 func (f *flush) inject() error {
-	if err := f.lookForEntries(); err != nil {
+	if err := f.findEntries(); err != nil {
 		return err
 	}
 	if !f.inUse.Load() {
@@ -156,13 +157,83 @@ func (f *flush) confirm() (string, error) {
 		}
 	}
 	if len(kept) > 0 {
-		_ = f.lookForEntries() // for a flush that someone else has yet to make; the next look tries again
+		_ = f.findEntries() // for a flush that someone else has yet to make; the next probe repeats it
 		// Waiting longer would let an eviction pass for the flush.
 		return fmt.Sprintf("%d of %d emptied", len(f.shards)-len(kept), len(f.shards)),
-			hopeless{fmt.Errorf("shard %d still holds the marker planted before the flush", kept[0])}
+			permanentError{fmt.Errorf("shard %d still holds the marker planted before the flush", kept[0])}
 	}
 	if !f.inUse.Load() {
-		return "nothing cached", hopeless{errNoEntries}
+		return "nothing cached", permanentError{errNoEntries}
 	}
 	return fmt.Sprintf("%s (entries before: %s)", f.asked(), units.Count(f.entries)), nil
+}
+
+// flushSample is how many of the matching entries are watched.
+const flushSample = 1000
+
+// flushPattern is a flush of the entries whose names match, one after the other.
+type flushPattern struct {
+	sampledKeys
+	system  control.System
+	shards  []int
+	pattern string
+	// only is nil for the step's own pattern, which takes all that it matches.
+	only func(name string) bool
+}
+
+// prepareFlushPattern tries the privileges on example, a name that the pattern covers.
+func prepareFlushPattern(s Step, system control.System, shards []int, pattern, example string) (fault, error) {
+	cache, err := cacheCapability[control.CacheKeys](s, system)
+	if err != nil {
+		return nil, err
+	}
+	err = canWatch(cache, shards, pattern, example)
+	if err == nil && !s.delegated() {
+		err = cache.CanRemove(example)
+	}
+	switch {
+	case err != nil && s.Pattern == "":
+		return nil, problem.At("type", "cannot flush %q, the entries under cache.key: %v; or, %s", pattern, err, orDisposable)
+	case err != nil:
+		return nil, problem.At("pattern", "cannot flush %q: %v", pattern, err)
+	}
+	f := &flushPattern{sampledKeys: sampledKeys{cache: cache}, system: system, shards: shards, pattern: pattern}
+	if s.Pattern == "" {
+		f.only = isEntry(system)
+	}
+	return f, checkDatabase(system, shards, pattern)
+}
+
+// canWatch tries the reads that confirm a fault on a pattern.
+func canWatch(cache control.CacheKeys, shards []int, pattern, example string) error {
+	_, _, err := cache.Matching(shards, pattern, 1)
+	if err == nil {
+		_, _, err = cache.Expiries([]string{example})
+	}
+	return err
+}
+
+func (f *flushPattern) scope() control.Scope {
+	return patternScope(f.system, f.shards, f.pattern, f.only)
+}
+
+func (f *flushPattern) parts() []string { return shardNames(f.shards) }
+func (f *flushPattern) asked() string {
+	return fmt.Sprintf("%q removed from %s", f.pattern, shardsText(f.shards))
+}
+func (f *flushPattern) leadTime() time.Duration { return scanLeadTime }
+func (f *flushPattern) variables() []string     { return []string{"CACHEDRILL_PATTERN=" + f.pattern} }
+
+func (f *flushPattern) arm() (control.Undo, error) {
+	keys, _, err := f.cache.Matching(f.shards, f.pattern, flushSample)
+	if err != nil {
+		return control.Undo{}, fmt.Errorf("cannot scan for %q: %w", f.pattern, err)
+	}
+	return control.Undo{}, f.sample(slices.DeleteFunc(keys, func(key string) bool { return f.only != nil && !f.only(key) }))
+}
+
+func (f *flushPattern) inject() error {
+	removed, err := f.cache.Remove(f.shards, f.pattern, f.only)
+	f.removed.Store(removed)
+	return err
 }

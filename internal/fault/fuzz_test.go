@@ -14,7 +14,7 @@ func FuzzAmounts(f *testing.F) {
 			t.Errorf("the memory is %#v", memory)
 		}
 		var bandwidth Bandwidth
-		if bandwidth.UnmarshalText([]byte(text)) == nil && (bandwidth < 1 || bandwidth > widestBandwidth) {
+		if bandwidth.UnmarshalText([]byte(text)) == nil && (bandwidth < 1 || bandwidth > maxBandwidth) {
 			t.Errorf("the bandwidth is %s", bandwidth)
 		}
 	})

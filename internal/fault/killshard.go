@@ -2,15 +2,17 @@ package fault
 
 import (
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
 var killShardKind = kind{
 	name:     "kill-shard",
-	needs:    control.Needs{Cache: true, Processes: true},
+	needs:    Resources{Cache: true, Processes: true},
 	evicts:   true,
 	effects:  ReplacesNode,
 	validate: func(s Step, _ time.Duration) error { return validateOneShard(s, "kill") },
@@ -76,8 +78,134 @@ func (k *killShard) recovered() error {
 	case k.healthy > 1:
 		return atFullStrength(k.system.Cache, k.system.Cache.(control.CacheNodes), k.shard, k.marker, k.healthy)
 	case there && k.returnsEmpty:
-		return hopeless{fmt.Errorf("shard %d did not return empty", k.shard)}
+		return permanentError{fmt.Errorf("shard %d did not return empty", k.shard)}
 	default:
 		return nil
 	}
+}
+
+// killServer is kill-shard on a server that something else brings back. It may return
+// before the first probe, with or without its data, or find that a replica has taken over.
+type killServer struct {
+	blastRadius
+	cache  control.Cache
+	nodes  control.CacheNodes
+	shard  int
+	marker string
+	victim control.Node
+	// healthy is how many servers the shard had beforehand.
+	healthy int
+	// killed is set once there is a reason for another server to answer at the victim's address.
+	killed   atomic.Bool
+	returned atomic.Pointer[string]
+}
+
+func prepareKillServer(s Step, system control.System, nodes control.CacheNodes, shard int) (fault, error) {
+	victim, err := primaryOf(nodes, shard)
+	if err != nil {
+		return nil, err
+	}
+	if !s.delegated() {
+		if err := nodes.CanShutDown(victim.Address); err != nil {
+			return nil, problem.At("type", "cannot shut shard %d down: %v", shard, err)
+		}
+	}
+	radius, err := newBlastRadius(s, system, []int{shard}, control.LosesEverything)
+	return &killServer{blastRadius: radius, cache: system.Cache, nodes: nodes, shard: shard, marker: s.Name, victim: victim}, err
+}
+
+func (k *killServer) parts() []string     { return []string{shardName(k.shard)} }
+func (k *killServer) asked() string       { return shardName(k.shard) + " dead" }
+func (k *killServer) variables() []string { return shardVariables(k.shard, k.victim.Address) }
+
+func (k *killServer) arm() (_ control.Undo, err error) {
+	if err := k.recheck(); err != nil {
+		return control.Undo{}, err
+	}
+	k.healthy, err = k.nodes.Healthy(k.shard)
+	if err == nil {
+		k.victim, err = k.nodes.Primary(k.shard)
+	}
+	if err != nil {
+		return control.Undo{}, fmt.Errorf("cannot look at shard %d: %w", k.shard, err)
+	}
+	return control.Undo{}, plant(k.cache, k.shard, k.marker)
+}
+
+func (k *killServer) inject() error {
+	if err := k.lastCheck(); err != nil {
+		return err
+	}
+	err := k.nodes.ShutDown(k.victim.Address)
+	k.killed.Store(err == nil)
+	return err
+}
+
+func (k *killServer) confirm() (string, error) {
+	measured, err := k.seenDead()
+	if err == nil {
+		k.killed.Store(true)
+	}
+	return measured, err
+}
+
+func (k *killServer) seenDead() (string, error) {
+	name := shardName(k.shard)
+	// One failure could be a broken connection to a living server.
+	for range 2 {
+		switch now, err := k.nodes.Node(k.victim.Address); {
+		case err != nil:
+		case now.RunID != k.victim.RunID:
+			return name + " restarted", nil
+		default:
+			return name + " answering reads", fmt.Errorf("shard %d still answers, and %s has not restarted", k.shard, now.Address)
+		}
+	}
+	switch now, err := k.nodes.Primary(k.shard); {
+	case err != nil:
+		return name + " failing reads", nil
+	case now.Address == k.victim.Address && now.RunID == k.victim.RunID:
+		return name + " answering reads", fmt.Errorf("shard %d still answers reads", k.shard)
+	default:
+		return name + " lost its primary", nil
+	}
+}
+
+func (k *killServer) recovered() error {
+	if identities, ok := k.cache.(control.CacheIdentities); ok && k.killed.Load() {
+		identities.Reidentify(k.victim.Address)
+	}
+	kept, err := k.cache.Planted(k.shard, k.marker)
+	if err != nil {
+		return fmt.Errorf("shard %d still fails reads: %w", k.shard, err)
+	}
+	if err := atFullStrength(k.cache, k.nodes, k.shard, k.marker, k.healthy); err != nil {
+		return err
+	}
+	now, err := k.nodes.Primary(k.shard)
+	if err != nil {
+		return fmt.Errorf("shard %d fails reads again: %w", k.shard, err)
+	}
+	how := "came back empty"
+	switch {
+	case now.Address != k.victim.Address && kept:
+		how = now.Address + " took over with its data"
+	case now.Address != k.victim.Address:
+		how = now.Address + " took over without its latest writes"
+	case now.RunID == k.victim.RunID:
+		how = "the same process still serves it"
+	case kept:
+		how = "came back with its data"
+	case now.Loaded > 0:
+		how = fmt.Sprintf("came back with older data from disk (entries: %s)", units.Count(now.Loaded))
+	}
+	k.returned.Store(&how)
+	return nil
+}
+
+func (k *killServer) howRecovered() string {
+	if how := k.returned.Load(); how != nil {
+		return *how
+	}
+	return ""
 }

@@ -1,20 +1,23 @@
 package fault
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
 var networkKind = kind{
 	name:     "network",
-	needs:    control.Needs{Network: true},
+	needs:    Resources{Network: true},
 	effects:  DegradesNetwork | MayOverload,
 	validate: validateNetwork,
 	prepare: func(s Step, system control.System) (fault, error) {
@@ -43,7 +46,128 @@ var networkKind = kind{
 	},
 }
 
-// network spoils the replies that cross a proxy, and measures that with requests of its own.
+// Network holds the keys of a network step.
+type Network struct {
+	Toxic     string            `yaml:"toxic" for:"network" enum:"latency,timeout,reset,bandwidth" doc:"What happens to replies. Default: latency or bandwidth, whichever key is given."`
+	Latency   time.Duration     `yaml:"latency" for:"network" doc:"How long each reply is held back."`
+	Jitter    time.Duration     `yaml:"jitter" for:"network" doc:"How far latency varies either way. Default 0."`
+	Bandwidth Bandwidth         `yaml:"bandwidth" for:"network" doc:"The most that each connection receives, as in 100KB/s."`
+	Toxiproxy string            `yaml:"toxiproxy" for:"network" doc:"The URL of Toxiproxy's API, as in http://localhost:8474."`
+	Proxy     string            `yaml:"proxy" for:"network" doc:"The name of the proxy in Toxiproxy."`
+	Through   string            `yaml:"through" for:"network" doc:"A redis://, postgres:// or http:// URL that crosses the proxy. The fault is measured on it."`
+	TLS       *tlsconfig.Config `yaml:"tls" for:"network" doc:"Certificates for a rediss:// or https:// URL in through."`
+}
+
+const (
+	latencyToxic   = "latency"
+	timeoutToxic   = "timeout"
+	resetToxic     = "reset"
+	bandwidthToxic = "bandwidth"
+
+	maxLatency   = time.Minute
+	maxBandwidth = 20_000
+	// transferTime is how long a reading of bandwidth takes at the limit.
+	transferTime = 300 * time.Millisecond
+	// silence is how much longer than usual a reply must take to count as lost.
+	silence = 500 * time.Millisecond
+)
+
+// Bandwidth is in kilobytes (of 1,000 bytes) a second, as Toxiproxy counts it.
+type Bandwidth int64
+
+// UnmarshalText reads 100KB/s or 2MB/s.
+func (b *Bandwidth) UnmarshalText(text []byte) error {
+	written := strings.ReplaceAll(string(text), " ", "")
+	number, scale := "", 0.0
+	for _, unit := range []struct {
+		name  string
+		scale float64
+	}{{"KB/s", 1}, {"kB/s", 1}, {"MB/s", 1000}} {
+		if before, found := strings.CutSuffix(written, unit.name); found {
+			number, scale = before, unit.scale
+		}
+	}
+	n, err := strconv.ParseFloat(number, 64)
+	n *= scale
+	if err != nil || !(n >= 1 && n <= maxBandwidth) {
+		return fmt.Errorf("%q is not a bandwidth that can be confirmed; write one from 1KB/s to 20MB/s", text)
+	}
+	*b = Bandwidth(n)
+	return nil
+}
+
+func (b Bandwidth) String() string { return units.Count(b) + "KB/s" }
+
+func (n Network) toxic() string {
+	switch {
+	case n.Toxic != "":
+		return strings.ToLower(n.Toxic)
+	case n.Latency != 0:
+		return latencyToxic
+	case n.Bandwidth != 0:
+		return bandwidthToxic
+	default:
+		return ""
+	}
+}
+
+// maxDelay is the most that the toxic adds to a reading.
+func (n Network) maxDelay() time.Duration {
+	switch n.toxic() {
+	case latencyToxic:
+		return n.Latency + n.Jitter
+	case bandwidthToxic:
+		return transferTime
+	case timeoutToxic:
+		return silence
+	default:
+		return 0
+	}
+}
+
+func validateNetwork(s Step, length time.Duration) error {
+	var problems problem.List
+	if s.Through == "" {
+		problems.Addf("through", "the step does not say where to measure the fault; give the URL by which your application "+
+			"reaches the server behind the proxy, as in redis://localhost:26379")
+	}
+	switch {
+	case s.delegated() && cmp.Or(s.Toxiproxy, s.Proxy) != "":
+		problems.Addf("toxiproxy", "with run or observe, cachedrill does not call Toxiproxy; remove toxiproxy and proxy")
+	case s.delegated():
+	case s.Toxiproxy == "":
+		problems.Addf("toxiproxy", "the step does not say where Toxiproxy is; give its API, as in http://localhost:8474")
+	case s.Proxy == "":
+		problems.Addf("proxy", "the step does not say which proxy to act on; give its name in Toxiproxy")
+	case strings.Contains(s.Toxiproxy, "${"): // checked once it is filled in
+	default:
+		_, err := control.ToxiproxyHost(s.Toxiproxy)
+		problems.Add("toxiproxy", err)
+	}
+	switch toxic := s.toxic(); {
+	case toxic == "":
+		problems.Addf("toxic", "the step does not say what happens; give latency, bandwidth, toxic: timeout or toxic: reset")
+	case toxic != latencyToxic && s.Latency+s.Jitter != 0, toxic != bandwidthToxic && s.Bandwidth != 0:
+		problems.Addf("toxic", "a step has one toxic, and this one has keys of another beside %s; give each its own step", toxic)
+	case toxic == bandwidthToxic && s.Bandwidth == 0:
+		problems.Addf("bandwidth", "the step does not give the limit; write one such as bandwidth: 100KB/s")
+	case toxic == latencyToxic && (s.Latency < minLag || s.Latency > maxLatency):
+		problems.Addf("latency", "%s of latency cannot be confirmed; use 10ms to 60s", units.Duration(s.Latency))
+	case s.Jitter > s.Latency:
+		problems.Addf("jitter", "it is more than the latency that it varies; use %s at most", units.Duration(s.Latency))
+	case length <= 3*s.maxDelay():
+		problems.Addf("for", "the fault cannot be confirmed in %s; make the step longer than %s", units.Duration(length), units.Duration(3*s.maxDelay()))
+	}
+	return problems.Err()
+}
+
+// Hosts lists the hosts that the step acts on, other than the profile's cache and
+// database, and other than those in Through. env looks up ${env:NAME}.
+func (s Step) Hosts(env func(name string) (string, error)) ([]string, error) {
+	return control.ToxiproxyHosts(s.Toxiproxy, env)
+}
+
+// network delays, throttles or drops the replies that cross a proxy, and measures that with requests of its own.
 type network struct {
 	Network
 	// ours is nil if someone else injects the fault.
@@ -88,8 +212,8 @@ func (n *network) asked() string {
 	}
 }
 
-func (n *network) lead() time.Duration { return usualLead + 2*n.beneath }
-func (n *network) close()              { n.path.Close() }
+func (n *network) leadTime() time.Duration { return defaultLeadTime + 2*n.beneath }
+func (n *network) close()                  { n.path.Close() }
 
 func (n *network) slows() bool { return n.toxic() == latencyToxic || n.toxic() == bandwidthToxic }
 
@@ -99,8 +223,8 @@ func (n *network) stackOn(earlier fault) (time.Duration, bool) {
 	if !ok || !under.slows() || n.slows() && under.Jitter > 0 || n.Bandwidth > 0 && under.Bandwidth > 0 {
 		return 0, false
 	}
-	n.beneath += under.longest()
-	return usualLead + 4*(under.beneath+under.longest()), true
+	n.beneath += under.maxDelay()
+	return defaultLeadTime + 4*(under.beneath+under.maxDelay()), true
 }
 
 // measure times a reply, which is large only where bandwidth is in question.
@@ -108,8 +232,8 @@ func (n *network) measure(limit time.Duration) (time.Duration, error) {
 	return n.path.Measure(int(n.Bandwidth)*int(transferTime.Milliseconds()), limit)
 }
 
-// patience leaves a reading room to connect first, which takes several round trips.
-func (n *network) patience() time.Duration { return 3*time.Second + 10*(n.beneath+n.longest()) }
+// probeTimeout leaves a probe time to connect first, which takes several round trips.
+func (n *network) probeTimeout() time.Duration { return 3*time.Second + 10*(n.beneath+n.maxDelay()) }
 
 // margin is the least that the toxic should add to most readings.
 func (n *network) margin() time.Duration {
@@ -120,7 +244,7 @@ func (n *network) margin() time.Duration {
 }
 
 func (n *network) arm() (_ control.Undo, err error) {
-	n.baseline, err = leastOf(func() (time.Duration, error) { return n.measure(n.patience()) })
+	n.baseline, err = minReading(func() (time.Duration, error) { return n.measure(n.probeTimeout()) })
 	if err != nil {
 		return control.Undo{}, fmt.Errorf("the path does not work before the fault: %w", err)
 	}
@@ -152,7 +276,7 @@ func (n *network) confirm() (string, error) {
 	if n.slows() {
 		return n.confirmSlow()
 	}
-	want, limit := control.ErrCut, n.patience()
+	want, limit := control.ErrCut, n.probeTimeout()
 	if n.toxic() == timeoutToxic {
 		want, limit = control.ErrSilent, n.baseline+n.beneath+silence
 	}
@@ -175,21 +299,21 @@ func (n *network) confirmSlow() (string, error) {
 	if n.Bandwidth > 0 {
 		floor = max(floor, transferTime*8/10)
 	}
-	least := n.patience()
+	lowest := n.probeTimeout()
 	for range 2 {
-		took, err := n.measure(n.patience())
+		took, err := n.measure(n.probeTimeout())
 		if err != nil {
 			return "", fmt.Errorf("the path fails altogether: %w", err)
 		}
-		least = min(least, took)
-		if least < floor {
-			return n.describe(least), fmt.Errorf("the path shows %s; check that through crosses the proxy", n.describe(least))
+		lowest = min(lowest, took)
+		if lowest < floor {
+			return n.describe(lowest), fmt.Errorf("the path shows %s; check that through crosses the proxy", n.describe(lowest))
 		}
 	}
-	if least > n.baseline+2*n.longest()+time.Second {
-		return n.describe(least), fmt.Errorf("the path shows %s, far worse than was asked", n.describe(least))
+	if lowest > n.baseline+2*n.maxDelay()+time.Second {
+		return n.describe(lowest), fmt.Errorf("the path shows %s, far worse than was asked", n.describe(lowest))
 	}
-	return n.describe(least), nil
+	return n.describe(lowest), nil
 }
 
 func (n *network) describe(took time.Duration) string {
@@ -209,7 +333,7 @@ func (n *network) recovered() error {
 		readings = 5
 	}
 	for range readings {
-		switch took, err := n.measure(n.patience()); {
+		switch took, err := n.measure(n.probeTimeout()); {
 		case err != nil:
 			return fmt.Errorf("the path still fails: %w", err)
 		case took > near:

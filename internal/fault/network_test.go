@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
@@ -73,6 +74,7 @@ func pageServer(t *testing.T) string {
 }
 
 func TestRealToxics(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	for name, start := range map[string]func(*testing.T) string{
 		"http": pageServer,
@@ -98,6 +100,7 @@ func TestRealToxics(t *testing.T) {
 }
 
 func TestRealToxicThatIsNotOnThePathIsNotConfirmed(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	page := pageServer(t)
 	p := behindToxiproxy(t, page)
@@ -117,6 +120,7 @@ func TestRealToxicThatIsNotOnThePathIsNotConfirmed(t *testing.T) {
 }
 
 func TestRealToxicsStack(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	p := behindToxiproxy(t, pageServer(t))
 	steady := fault.Network{Latency: 100 * ms}
@@ -144,6 +148,7 @@ func TestRealToxicsStack(t *testing.T) {
 
 // An application that times out hangs up on replies that the toxic still holds.
 func TestRealToxicIsRemovedThoughItsClientHasLeft(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	server, err := servers.StartValkey(t.Context())
 	keep(t, server, err)
@@ -195,6 +200,7 @@ func TestToxicThatOutlivesItsRemovalIsNotUndone(t *testing.T) {
 }
 
 func TestRealToxicNamesItsProxyAndServer(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	p := behindToxiproxy(t, pageServer(t))
 	plan, err := fault.Prepare([]fault.Step{p.step("slow", everyToxic["latency"], 0, 5*second)}, p.system)

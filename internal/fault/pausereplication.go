@@ -10,15 +10,15 @@ import (
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
-// standstill is how much longer than usual a commit must wait to count as stuck.
-const standstill = 500 * time.Millisecond
+// stuckAfter is how much longer than usual a commit must wait to count as stuck.
+const stuckAfter = 500 * time.Millisecond
 
 var pauseReplicationKind = kind{
 	name:    "pause-replication",
-	needs:   control.Needs{Database: true},
+	needs:   Resources{Database: true},
 	effects: StopsReplica,
 	validate: func(_ Step, length time.Duration) error {
-		if length < 4*standstill {
+		if length < 4*stuckAfter {
 			return problem.At("for", "a pause of %s cannot be told from a busy moment; make it 2s or longer", units.Duration(length))
 		}
 		return nil
@@ -48,8 +48,8 @@ type pauseReplication struct {
 	baseline time.Duration
 }
 
-func (p *pauseReplication) asked() string       { return "replication paused" }
-func (p *pauseReplication) lead() time.Duration { return usualLead + p.beneath }
+func (p *pauseReplication) asked() string           { return "replication paused" }
+func (p *pauseReplication) leadTime() time.Duration { return defaultLeadTime + p.beneath }
 
 // stackOn allows a pause during a lag. A lag during a pause could not be measured.
 func (p *pauseReplication) stackOn(earlier fault) (time.Duration, bool) {
@@ -58,7 +58,7 @@ func (p *pauseReplication) stackOn(earlier fault) (time.Duration, bool) {
 		return 0, false
 	}
 	p.beneath = lag.lag
-	return usualLead + 4*lag.lag, true
+	return defaultLeadTime + 4*lag.lag, true
 }
 
 // checkRunning keeps the undo from ending a pause that is someone else's.
@@ -67,7 +67,7 @@ func (p *pauseReplication) checkRunning() error {
 	case err != nil:
 		return err
 	case paused:
-		return hopeless{errors.New("it is paused already, and stays so; resume it first with SELECT pg_wal_replay_resume()")}
+		return permanentError{errors.New("it is paused already, and stays so; resume it first with SELECT pg_wal_replay_resume()")}
 	default:
 		return nil
 	}
@@ -78,7 +78,7 @@ func (p *pauseReplication) arm() (control.Undo, error) {
 		return control.Undo{}, fmt.Errorf("cannot pause the replica: %w", err)
 	}
 	limit := p.beneath + 2*time.Second
-	baseline, err := leastOf(func() (time.Duration, error) { return p.replica.Lag(limit) })
+	baseline, err := minReading(func() (time.Duration, error) { return p.replica.Lag(limit) })
 	switch {
 	case err != nil:
 		return control.Undo{}, fmt.Errorf("cannot measure lag: %w", err)
@@ -92,7 +92,7 @@ func (p *pauseReplication) arm() (control.Undo, error) {
 func (p *pauseReplication) inject() error { return p.replica.SetPaused(true) }
 
 func (p *pauseReplication) confirm() (string, error) {
-	limit := p.baseline + standstill
+	limit := p.baseline + stuckAfter
 	// One reading could be a stall.
 	for range 2 {
 		switch reading, err := p.replica.Lag(limit); {
@@ -106,8 +106,8 @@ func (p *pauseReplication) confirm() (string, error) {
 }
 
 func (p *pauseReplication) recovered() error {
-	near := p.baseline + standstill/2
-	switch reading, err := p.replica.Lag(p.baseline + standstill); {
+	near := p.baseline + stuckAfter/2
+	switch reading, err := p.replica.Lag(p.baseline + stuckAfter); {
 	case err != nil:
 		return fmt.Errorf("cannot measure lag: %w", err)
 	case reading > near:

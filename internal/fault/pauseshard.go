@@ -13,24 +13,24 @@ import (
 
 const (
 	// stallWait is far more than a working cache takes for a read.
-	stallWait     = 300 * time.Millisecond
-	shortestPause = time.Second
+	stallWait = 300 * time.Millisecond
+	minPause  = time.Second
 	// pauseOverhang is how long the last renewal may outlast the undo.
 	pauseOverhang = time.Second
 )
 
 var pauseShardKind = kind{
 	name:    "pause-shard",
-	needs:   control.Needs{Cache: true},
+	needs:   Resources{Cache: true},
 	effects: StallsCache,
 	validate: func(s Step, length time.Duration) error {
-		if length < shortestPause {
+		if length < minPause {
 			return problem.At("for", "a pause of %s cannot be told from a busy server; make it at least 1s", units.Duration(length))
 		}
 		return validateOneShard(s, "pause")
 	},
 	prepare: func(s Step, system control.System) (fault, error) {
-		pauser, err := offered[control.CachePauser](s, system)
+		pauser, err := cacheCapability[control.CachePauser](s, system)
 		if err != nil {
 			return nil, err
 		}
@@ -77,15 +77,15 @@ func (p *pauseShard) checkDownAfter() error {
 	if err != nil {
 		return fmt.Errorf("cannot tell whether the pause would cause a failover: %w", err)
 	}
-	longest := downAfter - pauseOverhang
-	if downAfter == 0 || p.length <= longest {
+	maxPause := downAfter - pauseOverhang
+	if downAfter == 0 || p.length <= maxPause {
 		return nil
 	}
 	remedy := "raise down-after-milliseconds"
-	if longest >= shortestPause {
-		remedy = "set `for` to " + units.Duration(longest) + " or less"
+	if maxPause >= minPause {
+		remedy = "set `for` to " + units.Duration(maxPause) + " or less"
 	}
-	return hopeless{fmt.Errorf("a primary that is silent for %s is replaced by Sentinel, and ending the pause would not undo that; %s, or use a failover step",
+	return permanentError{fmt.Errorf("a primary that is silent for %s is replaced by Sentinel, and ending the pause would not undo that; %s, or use a failover step",
 		units.Duration(downAfter), remedy)}
 }
 
@@ -112,7 +112,7 @@ func (p *pauseShard) confirm() (string, error) {
 
 func (p *pauseShard) recovered() error {
 	if err := p.pauser.PauseBroke(p.shard); err != nil {
-		return hopeless{fmt.Errorf("the pause had ended early: %w", err)}
+		return permanentError{fmt.Errorf("the pause had ended early: %w", err)}
 	}
 	return takesWrites(p.cache, p.shard, p.marker)
 }

@@ -32,8 +32,8 @@ type preparedStep struct {
 	// stacksOn holds the places of those that are still in force when it begins.
 	stacksOn []int
 	// busyUntil is when, by plan, the step and all that stack on it are undone.
-	busyUntil time.Duration
-	lookEvery time.Duration
+	busyUntil  time.Duration
+	probeEvery time.Duration
 }
 
 // Prepare resolves shards, checks privileges and refuses steps that would act on
@@ -54,7 +54,7 @@ func Prepare(steps []Step, system control.System) (*Plan, error) {
 		plan.steps = append(plan.steps, prepared)
 	}
 	slices.SortStableFunc(plan.steps, func(a, b preparedStep) int { return cmp.Compare(a.At, b.At) })
-	problems.Add("", plan.chain())
+	problems.Add("", plan.orderByPart())
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
@@ -71,20 +71,20 @@ func prepareStep(s Step, system control.System) (preparedStep, error) {
 	if err := s.checkCommands(system.Commands); err != nil {
 		return preparedStep{}, err
 	}
-	k, _ := kindOf(s) // Validate knew the type
+	k := s.kind()
 	f, err := k.prepare(s, system)
-	return preparedStep{Step: s, instant: k.instant, fault: f, busyUntil: s.heldUntil(), lookEvery: cmp.Or(k.lookEvery, lookEvery)}, err
+	return preparedStep{Step: s, instant: k.instant, fault: f, busyUntil: s.heldUntil(), probeEvery: cmp.Or(k.probeEvery, defaultProbeEvery)}, err
 }
 
-// chain puts the steps on each part in single file, unless they stack. Otherwise one
+// orderByPart makes the steps on each part run one after another, unless they stack. Otherwise one
 // step's undo would end another's fault, or take that fault for the state to restore.
-func (p *Plan) chain() error {
+func (p *Plan) orderByPart() error {
 	var problems problem.List
 	holders := map[string][]int{}
 	for place := range p.steps {
 		s := &p.steps[place]
 		for _, part := range s.fault.parts() {
-			beneath, err := p.join(s, part, holders[part])
+			beneath, err := p.placeOnPart(s, part, holders[part])
 			if err != nil {
 				problems.Add(strconv.Itoa(s.index), err)
 				break
@@ -95,8 +95,8 @@ func (p *Plan) chain() error {
 	return problems.Err()
 }
 
-// join puts s after or on top of each holder of the part, and returns those that it is on top of.
-func (p *Plan) join(s *preparedStep, part string, holders []int) (beneath []int, err error) {
+// placeOnPart puts s after or on top of each holder of the part, and returns those that it is on top of.
+func (p *Plan) placeOnPart(s *preparedStep, part string, holders []int) (beneath []int, err error) {
 	for _, holder := range holders {
 		earlier := &p.steps[holder]
 		if s.At >= earlier.busyUntil {
@@ -127,4 +127,25 @@ func overlap(earlier *preparedStep, part string) error {
 	}
 	return problem.At("at", "step %q acts on %s until %s; start this one after that step has recovered",
 		earlier.Name, part, units.Duration(earlier.busyUntil))
+}
+
+// UseJournal has the plan note each undo in j, which need not exist until preflight has passed.
+func (p *Plan) UseJournal(j control.Journal) { p.system.Journal = j }
+
+// UseWatchdog has the plan tell w when each fault should be over.
+func (p *Plan) UseWatchdog(w control.Watchdog) { p.system.Watchdog = w }
+
+// Asked says what the step with this index in the profile will do, with its shard resolved.
+func (p *Plan) Asked(index int) string { return p.faultAt(index).asked() }
+
+// Scope says what the step with this index in the profile would touch.
+func (p *Plan) Scope(index int) control.Scope {
+	if scoped, ok := p.faultAt(index).(scopedFault); ok {
+		return scoped.scope()
+	}
+	return control.Scope{}
+}
+
+func (p *Plan) faultAt(index int) fault {
+	return p.steps[slices.IndexFunc(p.steps, func(s preparedStep) bool { return s.index == index })].fault
 }

@@ -50,12 +50,12 @@ func TestPlannedAndNeeds(t *testing.T) {
 		step   fault.Step
 		to     time.Duration
 		evicts bool
-		needs  control.Needs
+		needs  fault.Resources
 	}{
-		{flush("x", second, 0), second, true, control.Needs{Cache: true}},
-		{with(flush("x", second, 2*second), func(s *fault.Step) { s.ShardOf = "k7" }), 3 * second, true, control.Needs{Cache: true, CacheKey: true}},
-		{kill("x", 0, second, 0), time.Minute, true, control.Needs{Cache: true, Processes: true}},
-		{lag("x", 200*ms, second, 4*second), 5 * second, false, control.Needs{Database: true}},
+		{flush("x", second, 0), second, true, fault.Resources{Cache: true}},
+		{with(flush("x", second, 2*second), func(s *fault.Step) { s.ShardOf = "k7" }), 3 * second, true, fault.Resources{Cache: true, CacheKey: true}},
+		{kill("x", 0, second, 0), time.Minute, true, fault.Resources{Cache: true, Processes: true}},
+		{lag("x", 200*ms, second, 4*second), 5 * second, false, fault.Resources{Database: true}},
 	} {
 		want := results.PlannedStep{Name: "x", Type: c.step.Type, Span: results.Span{From: second, To: c.to}, Recover: 30 * second, Lag: c.step.Lag, Evicts: c.evicts}
 		if got := c.step.Planned(time.Minute); got != want || c.step.Needs() != c.needs {

@@ -9,6 +9,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
@@ -63,6 +64,7 @@ func wantBystanders(t *testing.T, system control.System, survive []bool, steps .
 }
 
 func TestRealCluster(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	cluster, err := servers.StartValkeyCluster(t.Context(), servers.ValkeyOptions{Shards: 4})
 	keep(t, cluster, err)
@@ -77,6 +79,7 @@ func TestRealCluster(t *testing.T) {
 }
 
 func TestRealStandalone(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	server, err := servers.StartValkey(t.Context())
 	keep(t, server, err)
@@ -99,6 +102,7 @@ type deafReplica struct{ control.Replica }
 func (deafReplica) SetDelay(control.Delay) error { return nil }
 
 func TestRealReplica(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	postgres, err := servers.StartPostgres(t.Context())
 	keep(t, postgres, err)

@@ -51,7 +51,7 @@ func (r replicaFault) checkCommits() error {
 	case err != nil:
 		return fmt.Errorf("cannot tell whether the replica is synchronous: %w", err)
 	case why != "":
-		return hopeless{errors.New("the fault could block other clients' commits: " + why +
+		return permanentError{errors.New("the fault could block other clients' commits: " + why +
 			"; point database.replica at an asynchronous replica, or add blocks_commits: true to the step")}
 	default:
 		return nil
@@ -63,14 +63,7 @@ func (r replicaFault) preflight() error { return problem.Under("blocks_commits",
 
 // pinReplica sends the injection to the server that its undo names.
 func (r *stepRun) pinReplica() {
-	if server, isServer := r.system.Replica.(control.ReplicaServer); isServer && r.reverse.Replica != nil {
-		server.Pin(*r.reverse.Replica)
-	}
-}
-
-// allowNewReplica is for the faults that others inject, which may replace the server, as deleting its pod does.
-func (r *stepRun) allowNewReplica() {
-	if server, isServer := r.system.Replica.(control.ReplicaServer); isServer {
-		server.AllowReplacement()
+	if server, isServer := r.system.Replica.(control.ReplicaServer); isServer && r.undo.Replica != nil {
+		server.Pin(*r.undo.Replica)
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/command"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
@@ -174,6 +175,7 @@ func interrupt(t *testing.T, system control.System, s fault.Step, midway func(co
 }
 
 func TestRealReplicaSet(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	postgres, err := servers.StartPostgres(t.Context())
 	keep(t, postgres, err)

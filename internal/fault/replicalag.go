@@ -11,13 +11,13 @@ import (
 
 const (
 	// Less than shortestLag cannot be told from the time that measuring takes.
-	shortestLag = 10 * time.Millisecond
-	longestLag  = 24 * time.Hour
+	minLag = 10 * time.Millisecond
+	maxLag = 24 * time.Hour
 )
 
 var replicaLagKind = kind{
 	name:     "replica-lag",
-	needs:    control.Needs{Database: true},
+	needs:    Resources{Database: true},
 	effects:  DelaysReplica,
 	validate: validateLag,
 	prepare: func(s Step, system control.System) (fault, error) {
@@ -46,7 +46,7 @@ func validateLag(s Step, length time.Duration) error {
 	switch {
 	case s.Lag == 0:
 		return problem.At("lag", "the step does not say how far the replica falls behind; give a time such as lag: 200ms")
-	case s.Lag < shortestLag || s.Lag > longestLag:
+	case s.Lag < minLag || s.Lag > maxLag:
 		return problem.At("lag", "%s of lag cannot be confirmed; use 10ms to 24h", units.Duration(s.Lag))
 	case length <= s.Lag:
 		return problem.At("for", "the replica cannot fall %s behind in %s; make the step longer than its lag",
@@ -61,7 +61,7 @@ func validateLag(s Step, length time.Duration) error {
 // replicaLag holds a replica a fixed time behind its primary.
 //
 // A busy machine only ever adds to a reading of lag, so every figure here is the
-// least of its readings, and the tolerance is wide above and narrow below.
+// lowest of its readings, and the tolerance is wide above and narrow below.
 type replicaLag struct {
 	replicaFault
 	lag time.Duration
@@ -74,8 +74,8 @@ type replicaLag struct {
 
 func (r *replicaLag) asked() string { return lagText(r.lag) }
 
-// lead leaves room for a baseline reading that takes as long as the lag.
-func (r *replicaLag) lead() time.Duration { return usualLead + r.lag }
+// leadTime leaves time for a baseline reading that takes as long as the lag.
+func (r *replicaLag) leadTime() time.Duration { return defaultLeadTime + r.lag }
 
 func lagText(lag time.Duration) string { return units.Duration(lag) + " of lag" }
 
@@ -89,7 +89,7 @@ func (r *replicaLag) arm() (_ control.Undo, err error) {
 			return control.Undo{}, fmt.Errorf("cannot read the replica's delay: %w", err)
 		}
 	}
-	r.baseline, err = leastOf(func() (time.Duration, error) { return r.replica.Lag(r.lag) })
+	r.baseline, err = minReading(func() (time.Duration, error) { return r.replica.Lag(r.lag) })
 	if err != nil {
 		return control.Undo{}, fmt.Errorf("cannot measure lag: %w", err)
 	}
@@ -105,21 +105,21 @@ func (r *replicaLag) inject() error {
 
 func (r *replicaLag) confirm() (string, error) {
 	floor, ceiling := r.lag-r.lag/10, r.lag+max(time.Second, r.lag/2)
-	least := ceiling
+	lowest := ceiling
 	for range r.readings {
 		reading, err := r.replica.Lag(ceiling)
 		if err != nil {
 			return "", fmt.Errorf("cannot measure lag: %w", err)
 		}
-		least = min(least, reading)
-		if least < floor {
-			return lagText(least), fmt.Errorf("the replica is only %s behind", units.Duration(least))
+		lowest = min(lowest, reading)
+		if lowest < floor {
+			return lagText(lowest), fmt.Errorf("the replica is only %s behind", units.Duration(lowest))
 		}
 	}
-	if least == ceiling {
-		return "over " + lagText(least), fmt.Errorf("the replica is over %s behind, far more than was asked", units.Duration(least))
+	if lowest == ceiling {
+		return "over " + lagText(lowest), fmt.Errorf("the replica is over %s behind, far more than was asked", units.Duration(lowest))
 	}
-	return lagText(least), nil
+	return lagText(lowest), nil
 }
 
 func (r *replicaLag) recovered() error {

@@ -32,8 +32,8 @@ func (p *Plan) Run(c clock.Clock, end time.Duration, stop clock.Event, record fu
 	for place, s := range p.steps {
 		r := &stepRun{
 			preparedStep: s, system: p.system, end: end, record: record,
-			watcher: watcher{clock: c, stop: stop, every: s.lookEvery},
-			seen:    c.NewEvent(), lifted: c.NewEvent(), released: c.NewEvent(),
+			poller:          poller{clock: c, stop: stop, every: s.probeEvery},
+			confirmFinished: c.NewEvent(), undoFinished: c.NewEvent(), released: c.NewEvent(),
 			state: results.Step{Name: s.Name, Asked: s.fault.asked()},
 		}
 		for _, earlier := range s.follows {
@@ -53,20 +53,21 @@ func (p *Plan) Run(c clock.Clock, end time.Duration, stop clock.Event, record fu
 // stepRun takes one step from arming to recovery.
 type stepRun struct {
 	preparedStep
-	watcher
-	system  control.System
-	end     time.Duration
-	record  func(results.Step)
-	state   results.Step
+	poller
+	system control.System
+	end    time.Duration
+	record func(results.Step)
+	state  results.Step
+	// earlier are the steps that must release its parts first.
 	earlier []*stepRun
-	// reverse is the undo, from just before the injection.
-	reverse control.Undo
+	// undo is set just before the injection.
+	undo control.Undo
 	// watchdogEndedAt is when the watchdog undid the fault, if it did.
 	watchdogEndedAt *time.Duration
 	// beneath and above are the steps that this one stacks on, and those that stack on it.
 	beneath, above []*stepRun
-	// seen fires when confirming is over, and lifted when undoing is.
-	seen, lifted clock.Event
+	// confirmFinished and undoFinished fire on failure too.
+	confirmFinished, undoFinished clock.Event
 	// released fires when later steps may use the parts. From then on, stuck
 	// names the step whose fault could not be taken off them, if there is one.
 	released clock.Event
@@ -74,17 +75,17 @@ type stepRun struct {
 }
 
 func (r *stepRun) run() {
-	defer r.settle()
+	defer r.awaitAbandoned()
 	if closing, ok := r.fault.(closingFault); ok {
 		defer closing.close()
 	}
 	defer r.released.Fire()
-	defer r.lifted.Fire()
-	defer r.seen.Fire()
+	defer r.undoFinished.Fire()
+	defer r.confirmFinished.Fire()
 	if r.At >= r.end {
 		return
 	}
-	own, err := r.getReady()
+	own, err := r.arm()
 	if !clock.Until(r.clock, r.At, r.stop) {
 		return
 	}
@@ -94,11 +95,11 @@ func (r *stepRun) run() {
 		err = errors.New("the run was over before the step was ready")
 	}
 	if err == nil {
-		r.reverse = r.reversal(own)
-		err = r.journal()
+		r.undo = r.chooseUndo(own)
+		err = r.saveUndo()
 	}
 	if err != nil {
-		r.complain("not injected: %v", err)
+		r.addProblem("not injected: %v", err)
 		r.state.Undone, r.state.UndoneAt = true, r.state.Began
 		r.record(r.state)
 		return
@@ -111,35 +112,34 @@ func (r *stepRun) run() {
 		r.observe()
 	} else {
 		r.record(r.state)
-		r.carryOut()
+		r.injectAndUndo()
 	}
 	r.record(r.state)
 }
 
-func (r *stepRun) carryOut() {
+func (r *stepRun) injectAndUndo() {
 	r.expectUndoAt(r.undoTime(r.state.Began + r.Confirm))
 	r.pinReplica()
 	// A call that failed may still have taken effect, so it is undone too.
 	if r.delegated() {
 		r.runCommand()
-	} else if err := r.fault.inject(); err != nil {
-		r.complain("injection failed: %v", err)
 	} else {
-		r.hold()
+		r.inject()
 	}
-	r.seen.Fire()
+	r.confirmFinished.Fire()
 	if r.RestartsItself {
 		r.awaitEnd(max(r.state.Began, r.state.ConfirmedAt) + r.heldFor())
 		return
 	}
-	undone := r.undo()
-	r.lifted.Fire()
+	undone := r.applyUndo()
+	r.undoFinished.Fire()
 	if undone {
 		r.awaitRecovery(r.clock.Now())
 	}
 }
 
-func (r *stepRun) getReady() (control.Undo, error) {
+// arm waits for the earlier steps and for its own lead time, and then arms the fault.
+func (r *stepRun) arm() (control.Undo, error) {
 	for _, earlier := range r.earlier {
 		earlier.released.Wait(clock.Forever)
 		if earlier.stuck != "" {
@@ -148,41 +148,45 @@ func (r *stepRun) getReady() (control.Undo, error) {
 		}
 	}
 	for _, under := range r.beneath {
-		under.seen.Wait(clock.Forever)
+		under.confirmFinished.Wait(clock.Forever)
 	}
-	if !clock.Until(r.clock, r.At-r.fault.lead(), r.stop) {
+	if !clock.Until(r.clock, r.At-r.fault.leadTime(), r.stop) {
 		return control.Undo{}, errStopped
 	}
 	r.awaitWatchdog()
-	deadline := max(r.At, r.clock.Now()+r.fault.lead()) + armGrace
-	return watch(&r.watcher, deadline, 0, r.fault.arm)
+	deadline := max(r.At, r.clock.Now()+r.fault.leadTime()) + armGrace
+	return poll(&r.poller, deadline, 0, r.fault.arm)
 }
 
-func (r *stepRun) journal() error {
-	if r.system.Journal == nil || r.reverse == (control.Undo{}) {
+func (r *stepRun) saveUndo() error {
+	if r.system.Journal == nil || r.undo == (control.Undo{}) {
 		return nil
 	}
-	if err := r.system.Journal.Pending(r.Name, r.reverse); err != nil {
+	if err := r.system.Journal.Pending(r.Name, r.undo); err != nil {
 		return fmt.Errorf("cannot save the undo first: %w", err)
 	}
 	return nil
 }
 
-// hold confirms the fault, and returns when it is time to undo it.
-func (r *stepRun) hold() {
+// inject injects and confirms the fault, and returns when it is time to undo it.
+func (r *stepRun) inject() {
+	if err := r.fault.inject(); err != nil {
+		r.addProblem("injection failed: %v", err)
+		return
+	}
 	deadline := r.undoTime(r.state.Began)
 	if r.instant {
 		deadline = r.clock.Now() + instantConfirm
 	}
-	measured, err := watch(&r.watcher, deadline, 0, r.fault.confirm)
+	measured, err := poll(&r.poller, deadline, 0, r.fault.confirm)
 	r.state.Measured = measured
 	if err != nil {
-		r.complain("not confirmed: %v", err)
+		r.addProblem("not confirmed: %v", err)
 	} else {
 		r.state.Confirmed, r.state.ConfirmedAt = true, r.clock.Now()
 	}
-	r.seen.Fire()
-	r.waitOut(r.state.Began)
+	r.confirmFinished.Fire()
+	r.awaitUndoTime(r.state.Began)
 }
 
 // undoTime gives a step that came into force late its full length.
@@ -192,8 +196,8 @@ func (r *stepRun) undoTime(inForceAt time.Duration) time.Duration {
 	return late.span(r.end).To
 }
 
-// waitOut returns when it is time to undo the fault.
-func (r *stepRun) waitOut(inForceAt time.Duration) {
+// awaitUndoTime returns when it is time to undo the fault.
+func (r *stepRun) awaitUndoTime(inForceAt time.Duration) {
 	if r.instant && len(r.Undo) == 0 {
 		r.released.Fire()
 	}
@@ -204,13 +208,13 @@ func (r *stepRun) waitOut(inForceAt time.Duration) {
 	}
 }
 
-func (r *stepRun) undo() bool {
+func (r *stepRun) applyUndo() bool {
 	r.expectUndoAt(r.clock.Now())
 	apply := func() error {
 		r.awaitWatchdog()
 		// The run may also be stopped in the middle of the undo.
 		defer r.awaitWatchdog()
-		return r.reverse.Apply(r.system)
+		return r.undo.Apply(r.system)
 	}
 	err := apply()
 	for attempt := 1; err != nil && attempt < undoAttempts; attempt++ {
@@ -218,11 +222,11 @@ func (r *stepRun) undo() bool {
 		err = apply()
 	}
 	if err != nil {
-		r.complain("not undone after %d attempts: %v", undoAttempts, err)
-		r.state.ByHand, r.stuck = r.reverse.ByHand(), r.Name
+		r.addProblem("not undone after %d attempts: %v", undoAttempts, err)
+		r.state.ByHand, r.stuck = r.undo.ByHand(), r.Name
 		return false
 	}
-	if r.system.Journal != nil && r.reverse != (control.Undo{}) {
+	if r.system.Journal != nil && r.undo != (control.Undo{}) {
 		r.system.Journal.Done(r.Name)
 	}
 	if r.system.Watchdog != nil {
@@ -247,29 +251,51 @@ func (r *stepRun) awaitRecovery(over time.Duration) {
 	}
 	r.record(r.state)
 	for _, upper := range r.above {
-		upper.lifted.Wait(clock.Forever)
+		upper.undoFinished.Wait(clock.Forever)
 		over = max(over, r.clock.Now())
 	}
-	_, err := watch(&r.watcher, over+r.Recover, recoverAfterStop, func() (struct{}, error) {
+	_, err := poll(&r.poller, over+r.Recover, recoverAfterStop, func() (struct{}, error) {
 		return struct{}{}, lasting.recovered()
 	})
 	switch {
 	case err == nil:
 		r.state.Recovered, r.state.RecoveredAt = true, r.clock.Now()
-		if teller, tells := r.fault.(interface{ aftermath() string }); tells && r.state.Confirmed {
-			r.state.Measured += "; " + teller.aftermath()
+		if reporter, ok := r.fault.(recoveryReporter); ok && r.state.Confirmed {
+			r.state.Measured += "; " + reporter.howRecovered()
 		}
 	case r.endsItself():
-		r.complain("not recovered by itself at %s: %v", units.Moment(r.clock.Now()), err)
+		r.addProblem("not recovered by itself at %s: %v", units.Moment(r.clock.Now()), err)
 	default:
-		r.complain("not recovered %s after the undo: %v", units.Duration(r.clock.Now()-r.state.UndoneAt), err)
+		r.addProblem("not recovered %s after the undo: %v", units.Duration(r.clock.Now()-r.state.UndoneAt), err)
 	}
 }
 
-// complain adds to the step's problem, keeping the first cause first.
-func (r *stepRun) complain(format string, args ...any) {
+// addProblem adds to the step's problem, keeping the first cause first.
+func (r *stepRun) addProblem(format string, args ...any) {
 	if r.state.Problem != "" {
 		r.state.Problem += "; "
 	}
 	r.state.Problem += fmt.Sprintf(format, args...)
+}
+
+// expectUndoAt lets the watchdog end the fault if the run is stopped past that time.
+func (r *stepRun) expectUndoAt(due time.Duration) {
+	if r.system.Watchdog != nil && r.undo != (control.Undo{}) {
+		r.system.Watchdog.Expect(r.Name, r.undo, due-r.clock.Now())
+	}
+}
+
+// awaitWatchdog keeps a run that has just resumed from acting while the watchdog does.
+// A fault that the watchdog ended did not go as planned, so it does not count as confirmed.
+func (r *stepRun) awaitWatchdog() {
+	if r.system.Watchdog == nil {
+		return
+	}
+	ago, ended := r.system.Watchdog.Await(r.Name)
+	if !ended || r.watchdogEndedAt != nil {
+		return
+	}
+	r.watchdogEndedAt = new(r.clock.Now() - ago)
+	r.state.Confirmed, r.state.ConfirmedAt = false, 0
+	r.addProblem("the run's process was stopped, so its watchdog undid the fault at %s", units.Moment(*r.watchdogEndedAt))
 }

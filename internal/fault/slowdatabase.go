@@ -9,18 +9,18 @@ import (
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
-const slowestQuery = 10 * time.Second
+const maxQueryTime = 10 * time.Second
 
 var slowDatabaseKind = kind{
 	name:        "slow-database",
-	needs:       control.Needs{Shop: true},
+	needs:       Resources{Shop: true},
 	effects:     MayOverload,
 	withoutShop: "use network with latency in front of your database instead",
 	validate: func(s Step, length time.Duration) error {
 		switch {
 		case s.QueryTime == 0:
 			return problem.At("query_time", "the step does not say how long a query takes; give a time such as query_time: 200ms")
-		case s.QueryTime < shortestLag || s.QueryTime > slowestQuery:
+		case s.QueryTime < minLag || s.QueryTime > maxQueryTime:
 			return problem.At("query_time", "%s is out of range; use 10ms to 10s", units.Duration(s.QueryTime))
 		case length <= 3*s.QueryTime:
 			return problem.At("for", "queries of %s cannot be confirmed in %s; make the step over three times as long as a query",
@@ -45,9 +45,9 @@ type slowDatabase struct {
 	baseline         time.Duration
 }
 
-func (d *slowDatabase) parts() []string     { return []string{"the database's speed"} }
-func (d *slowDatabase) asked() string       { return queryText(d.queryTime) }
-func (d *slowDatabase) lead() time.Duration { return usualLead + d.usual }
+func (d *slowDatabase) parts() []string         { return []string{"the database's speed"} }
+func (d *slowDatabase) asked() string           { return queryText(d.queryTime) }
+func (d *slowDatabase) leadTime() time.Duration { return defaultLeadTime + d.usual }
 
 func queryText(took time.Duration) string { return units.Duration(took) + " a query" }
 
@@ -55,7 +55,7 @@ func (d *slowDatabase) standsOutFrom(baseline time.Duration) bool { return 4*bas
 
 func (d *slowDatabase) arm() (_ control.Undo, err error) {
 	previous := d.database.QueryTime()
-	d.baseline, err = leastOf(d.database.TimeQuery)
+	d.baseline, err = minReading(d.database.TimeQuery)
 	if err != nil {
 		return control.Undo{}, fmt.Errorf("cannot time a query: %w", err)
 	}

@@ -1,16 +1,16 @@
-// Package fault injects faults on a schedule, confirms each from the data path,
-// undoes it and confirms the recovery. It runs in real or in virtual time.
 package fault
 
 import (
+	"cmp"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/command"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
-	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -46,6 +46,13 @@ type Step struct {
 	RestartsItself bool          `yaml:"restarts_itself" for:"kill-shard" doc:"Something else brings the killed server back, so the step needs no undo."`
 }
 
+// kinds lists every type of fault. To add one, write its file, list it here and in the tags of Step above,
+// and copy any new key to chaos.Step.
+var kinds = []kind{
+	killShardKind, pauseShardKind, failoverKind, expireKind, limitMemoryKind, flushKind, replicaLagKind,
+	pauseReplicationKind, slowDatabaseKind, deployKind, cutReplicasKind, failOriginKind, networkKind, execKind,
+}
+
 // SetDefaults fills in what a profile may leave out.
 func (s *Step) SetDefaults() { s.Recover = 30 * time.Second }
 
@@ -74,28 +81,34 @@ func (s Step) Validate(duration time.Duration) error {
 }
 
 func (s Step) validateKind(duration time.Duration) error {
-	k, err := kindOf(s)
-	if err != nil {
-		return err
+	k := s.kind()
+	if k.name == "" {
+		var names []string
+		for _, known := range kinds {
+			names = append(names, known.name)
+		}
+		return problem.At("type", "there is no fault %q; %s", s.Type, problem.Suggest(s.Type, names))
 	}
 	return errors.Join(k.validate(s, s.span(duration).To-s.At), s.validateDelegation(k, duration))
 }
 
-// Planned describes the step for the plan of a run of the given duration.
-func (s Step) Planned(duration time.Duration) results.PlannedStep {
-	k, _ := kindOf(s) // Validate reports an unknown type
-	return results.PlannedStep{Name: s.Name, Type: s.Type, Span: s.span(duration), Recover: s.Recover, Lag: s.Lag, Evicts: k.evicts}
+// Warnings says where a valid step may not do what its author meant.
+func (s Step) Warnings() []string {
+	k := s.kind()
+	if k.warnings == nil {
+		return nil
+	}
+	return k.warnings(s)
 }
 
-// Hosts lists the hosts that the step acts on, other than the profile's cache and
-// database, and other than those in Through. env looks up ${env:NAME}.
-func (s Step) Hosts(env func(name string) (string, error)) ([]string, error) {
-	return control.ToxiproxyHosts(s.Toxiproxy, env)
+// Planned describes the step for the plan of a run of the given duration.
+func (s Step) Planned(duration time.Duration) results.PlannedStep {
+	return results.PlannedStep{Name: s.Name, Type: s.Type, Span: s.span(duration), Recover: s.Recover, Lag: s.Lag, Evicts: s.kind().evicts}
 }
 
 // span runs from injection to undo, in a run that stops at end.
 func (s Step) span(end time.Duration) results.Span {
-	switch k, _ := kindOf(s); {
+	switch k := s.kind(); {
 	case s.For != nil:
 		return results.Span{From: s.At, To: min(s.At+*s.For, end)}
 	case k.instant:
@@ -105,9 +118,9 @@ func (s Step) span(end time.Duration) results.Span {
 	}
 }
 
-// heldUntil is when the step, by plan, stops keeping other steps off its parts.
+// heldUntil is the planned time from which another step may act on the same parts.
 func (s Step) heldUntil() time.Duration {
-	switch k, _ := kindOf(s); {
+	switch k := s.kind(); {
 	case k.instant && !s.Observe && len(s.Undo) == 0:
 		return s.At + s.Confirm
 	case s.For == nil && !k.instant:
@@ -115,4 +128,83 @@ func (s Step) heldUntil() time.Duration {
 	default:
 		return s.At + s.Confirm + s.heldFor()
 	}
+}
+
+const (
+	defaultCommandTimeout = time.Minute
+	// maxMarkerWatch is shorter than a marker's TTL, so that its expiry is not taken for the fault.
+	maxMarkerWatch = 9 * time.Minute
+)
+
+// delegated reports whether a command or someone else injects the fault, so
+// that cachedrill needs only the privileges to confirm it.
+func (s Step) delegated() bool { return len(s.Run) > 0 || s.Observe }
+
+// endsItself reports whether the fault goes away without an undo.
+func (s Step) endsItself() bool { return s.Observe || s.RestartsItself }
+
+func (s Step) commandTimeout() time.Duration { return cmp.Or(s.Timeout, defaultCommandTimeout) }
+
+// Commands lists the step's command lines by their keys.
+func (s Step) Commands() map[string]command.Line {
+	lines := map[string]command.Line{"run": s.Run, "undo": s.Undo, "check": s.Check}
+	maps.DeleteFunc(lines, func(_ string, line command.Line) bool { return len(line) == 0 })
+	return lines
+}
+
+func (s Step) validateDelegation(k kind, duration time.Duration) error {
+	runs, undoes := len(s.Run) > 0, len(s.Undo) > 0
+	switch {
+	case s.Observe && (runs || undoes || s.RestartsItself):
+		return problem.At("observe", "an observed fault is injected and ended by someone else; remove run, undo and restarts_itself, or observe")
+	case s.Observe && s.For == nil:
+		return problem.At("for", "the step does not say how long to look for the fault; give a time such as for: 60s")
+	case undoes && !runs:
+		return problem.At("undo", "there is no run for it to reverse; add run, or remove undo and cachedrill does both itself")
+	case undoes && s.RestartsItself:
+		return problem.At("restarts_itself", "both undo and restarts_itself say how the server returns; keep one")
+	case runs && !undoes && !k.instant && !s.RestartsItself:
+		remedy := "add undo: [PROGRAM, ARGUMENTS...]"
+		if k.needs.Processes {
+			remedy += ", or restarts_itself: true"
+		}
+		return problem.At("run", "nothing would end the fault; %s", remedy)
+	case s.Timeout != 0 && len(s.Commands()) == 0:
+		return problem.At("timeout", "it limits the step's commands, and there are none; remove it")
+	case s.Confirm != 0 && !runs:
+		return problem.At("confirm", "it is the time that a command's fault may take to show; add run, or remove confirm")
+	case s.Confirm > duration-max(s.At, s.heldFor()+s.At):
+		return problem.At("confirm", "a fault that shows %s late would not fit into the run's %s; start earlier or raise duration",
+			units.Duration(s.Confirm), units.Duration(duration))
+	case !k.instant || !k.evicts:
+		return nil
+	case s.Observe && *s.For > maxMarkerWatch:
+		return problem.At("for", "%s cannot be watched for over 9m, as its markers expire; shorten the time", s.Type)
+	case runs && s.Confirm > maxMarkerWatch-s.commandTimeout():
+		return problem.At("confirm", "%s cannot be watched for over 9m, as its markers expire; shorten timeout or confirm", s.Type)
+	default:
+		return nil
+	}
+}
+
+// heldFor is the step's for, or zero.
+func (s Step) heldFor() time.Duration {
+	if s.For == nil {
+		return 0
+	}
+	return *s.For
+}
+
+// checkCommands finds each program and secret, without running anything.
+func (s Step) checkCommands(runner *command.Runner) error {
+	var problems problem.List
+	lines := s.Commands()
+	for _, key := range slices.Sorted(maps.Keys(lines)) {
+		if runner == nil {
+			problems.Addf(key, "it runs a command; if you trust the profile, add --allow-exec")
+		} else {
+			problems.Add(key, runner.Check(lines[key]))
+		}
+	}
+	return problems.Err()
 }

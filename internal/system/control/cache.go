@@ -1,6 +1,8 @@
 package control
 
-import "time"
+import (
+	"time"
+)
 
 // Cache controls a cache's primaries. Shards are numbered from 0 in order of
 // their lowest hash slot; a standalone server is shard 0.
@@ -128,4 +130,101 @@ type MemoryLimit struct {
 	Identity CacheIdentity `json:"identity,omitzero"`
 	Bytes    int64         `json:"bytes"`
 	Policy   string        `json:"policy"`
+}
+
+// Loss says which of a server's keys a fault could take, whatever their names.
+type Loss int
+
+// The losses, from the least to the greatest.
+const (
+	LosesNothing Loss = iota
+	// LosesExpiring is the keys with a TTL, in any database of a primary.
+	LosesExpiring
+	// LosesDatabase is the cache's own database.
+	LosesDatabase
+	// LosesEverything is every database of a primary and of its replicas.
+	LosesEverything
+)
+
+// CacheCensus is a cache whose servers may hold other things too, and can say what.
+type CacheCensus interface {
+	// Census finds the keys that a loss would take on the shards. Those in the cache's own database
+	// that match the pattern, and that isEntry accepts if it is set, are entries; an empty pattern matches none. It stops when the time is
+	// up, and soon after it has found a key that is no entry.
+	Census(shards []int, loss Loss, pattern string, isEntry func(name string) bool, limit time.Duration) (Census, error)
+	// OtherDatabase finds a database that has keys which match the pattern, if the cache's URL
+	// gives no number and database 0 has none. Otherwise it returns 0. An empty pattern finds any other database with keys.
+	OtherDatabase(shards []int, pattern string) (int, error)
+}
+
+// Census is what a loss would take.
+type Census struct {
+	// Entries is a sample of the cache's entries.
+	Entries []string
+	// Others has all other keys, the largest group first.
+	Others []KeyGroup
+	// Complete is set if every key was seen.
+	Complete bool
+	// Seen counts the keys that were looked at, and Took is how long that lasted.
+	Seen int64
+	Took time.Duration
+}
+
+// KeyGroup counts keys whose names begin alike. Whole names are not kept: a session's is often its secret.
+type KeyGroup struct {
+	Database int
+	// Shape is such as session:*.
+	Shape string
+	Count int64
+}
+
+// CacheIdentity tells a cache server from any other that might answer at its address.
+// It is zero for the models, and in a journal from before identities were kept.
+type CacheIdentity struct {
+	// NodeID is set in a cluster, and survives a restart.
+	NodeID string `json:"node_id,omitempty"`
+	// RunID changes whenever the server restarts.
+	RunID string `json:"run_id,omitempty"`
+	// Port is the one that the server itself listens on, and Seen is when it was identified.
+	// A server on the same port that started later is taken to be this one, restarted.
+	Port string    `json:"port,omitempty"`
+	Seen time.Time `json:"seen,omitzero"`
+}
+
+// Same reports whether both are one server, by the most lasting id that both have.
+func (i CacheIdentity) Same(other CacheIdentity) bool {
+	if i.NodeID != "" && other.NodeID != "" {
+		return i.NodeID == other.NodeID
+	}
+	return i.RunID == other.RunID
+}
+
+func (i CacheIdentity) String() string {
+	switch {
+	case i.NodeID != "":
+		return "node " + i.NodeID
+	case i.RunID != "":
+		return "run_id " + i.RunID
+	default:
+		return "no id"
+	}
+}
+
+// Label names the server at an address, for people.
+func (i CacheIdentity) Label(address string) string {
+	if i == (CacheIdentity{}) {
+		return address
+	}
+	return address + " (" + i.String() + ")"
+}
+
+// CacheIdentities is a cache that identifies each server when it first meets it, and from
+// then on refuses a connection on which another answers.
+type CacheIdentities interface {
+	// Servers labels the shard's primary, and then its replicas as far as they are known.
+	Servers(shard int) ([]string, error)
+	// Reidentify accepts whichever server next answers at the address of one that was killed.
+	Reidentify(address string)
+	// AllowRestarts accepts from now on a server that has restarted, though still no other.
+	AllowRestarts()
 }

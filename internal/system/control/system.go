@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/command"
+	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
 	"github.com/cachedrill/cachedrill/internal/system/control/keyname"
 )
 
@@ -82,4 +83,72 @@ func (n Needs) missingFrom(system System) error {
 	default:
 		return nil
 	}
+}
+
+// Scope is what a fault would touch, as preflight found it. It is for showing to the user.
+type Scope struct {
+	// Servers names each one by its address and its identity.
+	Servers []string
+	// Keys is a sample of the cache keys that would be lost.
+	Keys []string
+}
+
+// ShopDatabase controls how long the reference shop's queries take.
+type ShopDatabase interface {
+	QueryTime() time.Duration
+	SetQueryTime(time.Duration)
+	// TimeQuery runs the shop's own query, outside its queue, and measures it.
+	TimeQuery() (time.Duration, error)
+}
+
+// ShopRelease controls the format of the reference shop's cache keys.
+type ShopRelease interface {
+	// NextKeys is a pattern for the names that the shop will use after Deploy.
+	NextKeys() string
+	Deploy()
+}
+
+// ShopOrigin controls the reference shop's pages, which stand behind its edge.
+type ShopOrigin interface {
+	SetFailing(bool)
+	// TryPage renders a page as it would for the edge.
+	TryPage() error
+}
+
+// ShopReplicas controls the replication within the reference shop's cache.
+type ShopReplicas interface {
+	// CutReplicas keeps a shard's replicas from receiving anything, or lets them catch up. They can still be promoted.
+	CutReplicas(shard int, cut bool) error
+	// Replicates reports whether a write to the shard's primary reaches a replica, allowing wait beyond the usual lag.
+	Replicates(shard int, wait time.Duration) (bool, error)
+}
+
+// Prober opens paths through the network.
+type Prober interface {
+	// Open checks the URL, which may hold ${env:NAME}. It does not connect.
+	Open(through string, certificates *tlsconfig.Config) (Path, error)
+}
+
+// Path is a way to a server. It is safe for concurrent use.
+type Path interface {
+	// Measure times a reply of size bytes, or the smallest one if size is 0. The
+	// time to connect is not in the result, but counts towards limit.
+	Measure(size int, limit time.Duration) (time.Duration, error)
+	Close()
+}
+
+// The ways in which a network fault makes Path.Measure fail.
+var (
+	ErrSilent = errors.New("no reply came")
+	ErrCut    = errors.New("the connection was cut")
+)
+
+// Toxiproxy is the API of Toxiproxy servers. Each toxic's Server must have its secrets filled in.
+type Toxiproxy interface {
+	// CheckProxy makes sure that the proxy exists and is enabled, and returns the address of the server behind it.
+	CheckProxy(Toxic) (upstream string, err error)
+	// Add puts the toxic on every reply that crosses the proxy.
+	Add(toxic Toxic, kind string, attributes map[string]int64) error
+	// Remove succeeds only when Toxiproxy says that it has no such toxic.
+	Remove(Toxic) error
 }

@@ -11,38 +11,38 @@ import (
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
-// scanLead is time enough to scan a few million keys on each shard.
-const scanLead = 4 * time.Second
+// scanLeadTime is time enough to scan a few million keys on each shard.
+const scanLeadTime = 4 * time.Second
 
-// witnesses are entries that a fault should remove. Traffic may put one back at once with the
-// same value, so each is known by the moment at which it ends: a refill has another.
-type witnesses struct {
+// sampledKeys are entries that a fault should remove. Traffic may put one back at once with the
+// same value, so each is told by its expiry time, which a refill changes.
+type sampledKeys struct {
 	cache control.CacheKeys
 	keys  []string
 	ends  []time.Duration
 	// removed counts the entries that the servers said they removed. It is the only
-	// evidence for one without a TTL that is refilled before anyone looks.
+	// evidence for one without a TTL that is refilled before the first probe.
 	removed atomic.Int64
 }
 
-func (w *witnesses) note(keys []string) error {
-	ends, _, err := w.cache.Expiries(keys)
+func (k *sampledKeys) sample(keys []string) error {
+	ends, _, err := k.cache.Expiries(keys)
 	if err != nil {
-		return fmt.Errorf("cannot read when the entries end: %w", err)
+		return fmt.Errorf("cannot read when the entries end: %k", err)
 	}
-	w.keys, w.ends = keys, ends
+	k.keys, k.ends = keys, ends
 	return nil
 }
 
 // confirm counts what became of the entries.
-func (w *witnesses) confirm() (string, error) {
-	ends, now, err := w.cache.Expiries(w.keys)
+func (k *sampledKeys) confirm() (string, error) {
+	ends, now, err := k.cache.Expiries(k.keys)
 	if err != nil {
-		return "", fmt.Errorf("cannot read when the entries end: %w", err)
+		return "", fmt.Errorf("cannot read when the entries end: %k", err)
 	}
 	var gone, refilled, unclear int
 	var kept []string
-	for i, was := range w.ends {
+	for i, was := range k.ends {
 		switch {
 		case was <= now: // not cached, or due to end anyway
 		case ends[i] == 0:
@@ -52,11 +52,11 @@ func (w *witnesses) confirm() (string, error) {
 		case was == clock.Forever:
 			unclear++
 		default:
-			kept = append(kept, w.keys[i])
+			kept = append(kept, k.keys[i])
 		}
 	}
 	measured := fmt.Sprintf("%s gone and %s refilled of %s watched", units.Count(gone), units.Count(refilled), units.Count(gone+refilled+unclear+len(kept)))
-	removed := w.removed.Load()
+	removed := k.removed.Load()
 	if removed > 0 {
 		measured = fmt.Sprintf("entries removed: %s (%s)", units.Count(removed), measured)
 	}
@@ -68,6 +68,6 @@ func (w *witnesses) confirm() (string, error) {
 	case unclear > 0:
 		return measured, errors.New("the entries are there and have no TTL, so a refill cannot be told from no change")
 	default:
-		return "nothing cached", hopeless{errors.New("none of the keys was cached; check cache.key or the pattern, and the database number in cache.url, or start later")}
+		return "nothing cached", permanentError{errors.New("none of the keys was cached; check cache.key or the pattern, and the database number in cache.url, or start later")}
 	}
 }
