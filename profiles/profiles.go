@@ -1,7 +1,7 @@
 // Package profiles reads and checks profiles. The built-in ones are in the package below it.
 //
 // It shows the parts of a profile that the other public packages work on. The keys that
-// say how to reach a system are checked, but only the cachedrill command acts on them.
+// say how to reach a system are checked, but not shown. To run a profile, see the package drill.
 package profiles
 
 import (
@@ -9,6 +9,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
@@ -47,7 +48,7 @@ func Load(source string, options Options) (*Profile, error) {
 	}
 	return &Profile{
 		Name: p.Name, Description: p.Description, Seed: p.Seed, Duration: p.Duration,
-		Catalog: p.Catalog(), Workloads: p.Workloads, Chaos: p.Chaos, Assertions: p.Assertions, Plan: p.Plan(),
+		Catalog: p.Catalog(), Workloads: p.Workloads, Chaos: fault.ConvertSteps[chaos.Step](p.Chaos), Assertions: p.Assertions, Plan: p.Plan(),
 	}, nil
 }
 

@@ -2,17 +2,20 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
+	"github.com/cachedrill/cachedrill/internal/run/runner"
+	"github.com/cachedrill/cachedrill/internal/run/runner/trials"
 	"github.com/cachedrill/cachedrill/internal/search/capacity"
 )
 
@@ -44,56 +47,38 @@ its faults and writes.
 		if err != nil {
 			return err
 		}
-		plan, err := c.planSearch(args[0], flags, settings)
-		if err != nil {
-			return err
-		}
-		return c.search(plan, flags, settings)
+		return c.search(args[0], flags, settings)
 	}
 	return command
 }
 
-func (c *console) search(plan *searchPlan, flags *capacityFlags, settings capacity.Settings) error {
-	folder, err := capacity.CreateFolder(flags.out, plan.name, time.Now())
+func (c *console) search(source string, flags *capacityFlags, settings capacity.Settings) error {
+	search := trials.Search{Source: source, Options: flags.profile.chosen(c), Vary: flags.vary, Settings: settings, Rest: flags.rest, Recovery: flags.recovery}
+	if flags.command.Flags().Changed("stack") {
+		search.ExtraArgs = []string{"--stack", string(flags.access.Stack)}
+	}
+	err := search.Load(func(p *profile.Profile) error {
+		if flags.simulate {
+			return connect.Simulable(p)
+		}
+		return cmp.Or(flags.profile.checkStack(p), flags.access.Permissions.Check(p))
+	})
 	if err != nil {
 		return err
 	}
-	runner := c.newRunner(*flags.access)
-	defer runner.live.Close()
-	found := &capacity.Report{Profile: plan.name, Simulated: flags.simulate, Naive: plan.options.Naive, Command: c.repeatCommand(), Settings: settings}
-	for _, set := range plan.variants {
-		found.AddVariant(c.redactAll(set))
+	folder, err := capacity.CreateFolder(flags.out, search.Name, time.Now())
+	if err != nil {
+		return err
 	}
-	search := capacity.Search{
-		Settings: settings, Variants: len(plan.variants), Workers: 1,
-		Try: (&realTrials{realRuns: runner, plan: plan, folder: folder, flags: flags, probeScale: settings.Start / 4}).try,
-		Keep: func(variant int, trial capacity.Trial) error {
-			found.Add(variant, trial)
-			v := found.Variants[variant]
-			runner.live.Say(fmt.Sprintf("%s: %s", strings.Join(append([]string{fmt.Sprint("Trial ", len(v.Trials))}, v.Set...), ", "), trial))
-			return folder.Save(found)
-		},
-		// A real trial is never made in vain, and its folder may hold a journal.
-		Discard: func(capacity.Step) {},
-	}
-	if flags.simulate {
-		search.Workers = runtime.GOMAXPROCS(0)
-		search.Try = func(ctx context.Context, step capacity.Step) (*capacity.Trial, error) {
-			return simulateTrial(ctx, plan, step, folder.Of(step))
-		}
-		search.Discard = func(step capacity.Step) { _ = os.RemoveAll(folder.Of(step)) } // at worst it takes up room
-	}
-	err = folder.Save(found)
-	if err == nil {
-		err = search.Run(runner.interrupt.context)
-	}
-	runner.live.Close()
-	return c.concludeSearch(found, folder, err, runner.interrupt.exitCode())
+	s := c.newSession(*flags.access)
+	s.Simulated = flags.simulate
+	found, err := search.Run(s.interrupt.context, s.Runner, folder, c.repeatCommand())
+	s.view.Close()
+	return c.concludeSearch(found, folder, err, s.interrupt.exitCode())
 }
 
 func (c *console) concludeSearch(found *capacity.Report, folder capacity.Folder, err error, interrupted exitCode) error {
-	notUndone := errors.Is(err, exitNotUndone)
-	if interrupted != 0 && !notUndone {
+	if interrupted != 0 && !errors.As(err, new(runner.NotUndoneError)) {
 		err = errors.New("interrupted")
 	}
 	if found.Empty() && len(folder.Runs()) == 0 {
@@ -106,8 +91,86 @@ func (c *console) concludeSearch(found *capacity.Report, folder capacity.Folder,
 		err, code = errors.Join(err, folder.Save(found)), cmp.Or(interrupted, code, exitInconclusive)
 	}
 	_ = report.Sections(c.out, found.Sections(folder), styleOf(os.Stdout)) // the exit code and the files still tell
-	if notUndone {
-		return err
-	}
 	return errors.Join(err, code)
+}
+
+const (
+	defaultSimulatedMax = 32
+	// A model takes no harm from a trial far past its limit.
+	realGrowth, simulatedGrowth = 1.5, 2
+	// leastSearchScale leaves room to descend and to probe above the smallest --scale.
+	leastSearchScale = 1e-4
+	mostRepeats      = 10
+)
+
+type capacityFlags struct {
+	command        *cobra.Command
+	profile        *profileFlags
+	access         *connect.Access
+	settings       capacity.Settings
+	precision, out string
+	vary           []string
+	simulate       bool
+	rest, recovery time.Duration
+}
+
+func addCapacityFlags(command *cobra.Command) *capacityFlags {
+	f := &capacityFlags{command: command, profile: addProfileFlags(command), access: addAccessFlags(command)}
+	flags := command.Flags()
+	_ = flags.MarkHidden("scale") // defined just above, and refused with a remedy
+	flags.BoolVar(&f.simulate, "simulate", false, "search in virtual time, against the reference shop")
+	flags.Float64Var(&f.settings.Max, "max", 0, "never go past the scale `X`; required in real time (default with --simulate: 32)")
+	flags.Float64Var(&f.settings.Start, "start", 0, "begin at the scale `X` (default 1, or in real time a quarter of --max if that is less)")
+	flags.Float64Var(&f.settings.Need, "need", 0, "exit 1 if the limit is below the scale `X`")
+	flags.StringVar(&f.precision, "precision", "5%", "stop once a failure is within this `PERCENT` of a pass")
+	flags.IntVar(&f.settings.Repeats, "repeats", 2, "the answer must pass `N` more times")
+	flags.StringArrayVar(&f.vary, "vary", nil, "search once for each value, as `PATH=A,B,C`; repeat it for every combination")
+	flags.DurationVar(&f.rest, "rest", 10*time.Second, "leave a real target alone for this `TIME` between trials")
+	flags.DurationVar(&f.recovery, "recover", 5*time.Minute, "give up if a real target has not recovered from a trial in this `TIME`")
+	flags.StringVar(&f.out, "out", "", "save the search in `DIR` (default cachedrill-runs/NAME-capacity-TIME)")
+	return f
+}
+
+// settle checks the flags and fills in the defaults that depend on others.
+func (f *capacityFlags) settle() (s capacity.Settings, err error) {
+	given := f.command.Flags().Changed
+	s = f.settings
+	for name, scale := range map[string]float64{"max": s.Max, "start": s.Start, "need": s.Need} {
+		if given(name) && !(scale >= leastSearchScale && scale <= runner.MaxScale) {
+			return s, fmt.Errorf("--%s %v is out of range; give a scale from 0.0001 to 1000000", name, scale)
+		}
+	}
+	start := min(1, s.Max/4)
+	s.Growth, s.Noisy = realGrowth, true
+	if f.simulate {
+		if !given("max") {
+			s.Max = max(defaultSimulatedMax, s.Start, s.Need)
+		}
+		start, s.Growth, s.Noisy = min(1, s.Max), simulatedGrowth, false
+	}
+	if !given("start") {
+		s.Start = start
+	}
+	parse := units.ParseNumber
+	if strings.HasSuffix(f.precision, "%") {
+		parse = units.ParseRatio
+	}
+	s.Precision, err = parse(f.precision)
+	switch {
+	case given("scale"):
+		return s, errors.New("--scale is what capacity looks for; use --start for the first one and --max for the highest")
+	case s.Max == 0:
+		return s, errors.New("a search raises the load until something breaks, so it needs a ceiling; add --max with the highest scale that you may send, or --simulate")
+	case max(s.Start, s.Need) > s.Max:
+		return s, fmt.Errorf("--start and --need cannot be above --max %v; lower them, or raise it", s.Max)
+	case err != nil || s.Precision < 0.01 || s.Precision > 0.5:
+		return s, fmt.Errorf("--precision %s is out of range; give a percentage from 1%% to 50%%", f.precision)
+	case s.Repeats < 1 || s.Repeats > mostRepeats:
+		return s, fmt.Errorf("--repeats %d is out of range; give a number from 1 to %d", s.Repeats, mostRepeats)
+	case f.rest < 0 || f.recovery < 0:
+		return s, errors.New("--rest and --recover cannot be negative; give a time such as 30s")
+	case f.simulate && given("stack"):
+		return s, errors.New("--stack is for real time, and --simulate runs on models; leave one out")
+	}
+	return s, nil
 }

@@ -1,22 +1,21 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
+	"github.com/cachedrill/cachedrill/internal/run/runner"
 	"github.com/cachedrill/cachedrill/internal/shop/stack"
 	"github.com/cachedrill/cachedrill/profiles/builtin"
-)
-
-const (
-	leastScale    = 1e-6
-	greatestScale = 1e6
 )
 
 // profileFlags change a profile as it is loaded.
@@ -37,8 +36,9 @@ func addProfileFlags(command *cobra.Command) *profileFlags {
 	return f
 }
 
-func (f *profileFlags) chosen() profile.Options {
+func (f *profileFlags) chosen(c *console) profile.Options {
 	options := f.options
+	options.Secrets = c.secrets
 	if f.command.Flags().Changed("seed") {
 		options.Seed = &f.seed
 	}
@@ -46,12 +46,18 @@ func (f *profileFlags) chosen() profile.Options {
 }
 
 func (f *profileFlags) load(c *console, source string) (*profile.Profile, error) {
-	options := f.chosen()
-	if !(options.Scale >= leastScale && options.Scale <= greatestScale) {
-		return nil, fmt.Errorf("--scale %v is out of range; give a factor from 0.000001 to 1000000", options.Scale)
+	options := f.chosen(c)
+	if err := runner.CheckScale(options.Scale); err != nil {
+		return nil, err
 	}
-	options.Secrets = c.secrets
 	return profile.Load(source, options)
+}
+
+func (f *profileFlags) checkStack(p *profile.Profile) error {
+	if p.Shop == nil && f.command.Flags().Changed("stack") {
+		return errors.New("--stack is for the reference shop, and this profile has a target of its own; leave the flag out")
+	}
+	return nil
 }
 
 // completeProfile offers the built-in names that fit, and otherwise files.
@@ -110,19 +116,51 @@ func (c *console) repeatCommand() []string {
 			i++
 		}
 	}
-	return c.redactAll(command)
+	return runner.MaskArgs(command, c.secrets)
 }
 
-// redactAll takes the secrets out of a command's arguments. An override is masked as the saved profile
-// is, since a credential that is short, or escaped as YAML, is recognised only by its place.
-func (c *console) redactAll(args []string) []string {
-	redacted := make([]string, len(args))
-	for i, arg := range args {
-		setting := strings.TrimPrefix(arg, "--set=")
-		if !strings.HasPrefix(setting, "-") && strings.Contains(setting, "=") {
-			arg = strings.TrimSuffix(arg, setting) + profile.MaskSetting(setting)
+// arguments is cobra.RangeArgs with a message that says what is wanted.
+func arguments(least, most int, what string) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("%s takes %s; %s", command.Name(), what, seeHelp(command))
 		}
-		redacted[i] = c.secrets.Redact(arg)
+		return nil
 	}
-	return redacted
+}
+
+func oneArgument(what string) cobra.PositionalArgs { return arguments(1, 1, what) }
+
+func seeHelp(command *cobra.Command) string {
+	return fmt.Sprintf("see \"%s --help\"", command.CommandPath())
+}
+
+// wantedValues replace the words of Go's parsers, by the type of the flag.
+var wantedValues = map[string]string{
+	"bool":     "true or false, or no value",
+	"duration": "a time with its unit, such as 30s or 5m",
+	"float64":  "a number, such as 2 or 0.5",
+	"int":      "a whole number",
+	"uint64":   "a whole number, 0 or more",
+}
+
+// flagError adds a remedy to an error in parsing flags.
+func flagError(command *cobra.Command, err error) error {
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		if wanted := wantedValues[invalid.GetFlag().Value.Type()]; wanted != "" {
+			return fmt.Errorf("--%s cannot be %q; give %s", invalid.GetFlag().Name, invalid.GetValue(), wanted)
+		}
+	}
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() == "" {
+		var known []string
+		command.Flags().VisitAll(func(flag *pflag.Flag) {
+			if !flag.Hidden {
+				known = append(known, "--"+flag.Name)
+			}
+		})
+		if len(known) > 1 { // --help alone is no likely meaning
+			return fmt.Errorf("%w; %s", err, problem.Suggest("--"+unknown.GetSpecifiedName(), known))
+		}
+	}
+	return fmt.Errorf("%w; %s", err, seeHelp(command))
 }

@@ -42,8 +42,9 @@ func FuzzEditedRecording(f *testing.F) {
 			return
 		}
 		run := report.Run{Recording: recording, Judgement: assertions.Judge(recording, bounds.Assertions)}
-		if err := errors.Join(report.Summary(io.Discard, run), report.JUnit(io.Discard, run), report.Markdown(io.Discard, run),
-			html.Run(io.Discard, run), html.Comparison(io.Discard, compare.Compare(run, run, compare.Margin{Stated: true}))); err != nil {
+		view := report.NewView(run)
+		if err := errors.Join(view.Summary(io.Discard), view.JUnit(io.Discard), view.Markdown(io.Discard),
+			html.Report(io.Discard, view), html.Comparison(io.Discard, compare.Compare(run, run, compare.Margin{Stated: true}))); err != nil {
 			t.Error(err)
 		}
 	})

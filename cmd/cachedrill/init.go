@@ -19,6 +19,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/profile/starter"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/internal/target/httptarget"
 	"github.com/cachedrill/cachedrill/profiles/builtin"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -216,7 +217,7 @@ func (c *console) probe(draft *starter.Draft, permissions connect.Permissions) (
 	if err != nil {
 		return target.Raw{}, errors.New(placeInProbe.ReplaceAllString(err.Error(), ""))
 	}
-	client, err := target.NewHTTP(p.Target, p.TargetInputs())
+	client, err := httptarget.New(p.Target, p.TargetInputs())
 	if err != nil {
 		return target.Raw{}, err
 	}

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -14,10 +13,10 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
+	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
-	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/run/runner"
 )
 
 // version is set by the linker for a release.
@@ -25,20 +24,12 @@ var version string
 
 func main() { os.Exit(int(execute(os.Args[1:]))) }
 
-// console is where commands write. Everything passes through the secrets' keeper.
-type console struct {
-	args     []string
-	secrets  *secrets.Registry
-	out, err io.Writer
-	outlets  []*outlet
-}
-
 func execute(args []string) exitCode {
 	// By default a closed output would end the process in the middle of a fault.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	keeper := &secrets.Registry{}
-	c := &console{args: args, secrets: keeper, out: keeper.Writer(os.Stdout)}
-	c.err = keeper.Writer(c.newOutlet(os.Stderr))
+	known := &secrets.Registry{}
+	c := &console{args: args, secrets: known, out: known.Writer(os.Stdout)}
+	c.err = known.Writer(c.newOutlet(os.Stderr))
 	defer c.drain()
 	root := newRoot(c)
 	root.SetArgs(args)
@@ -48,6 +39,9 @@ func execute(args []string) exitCode {
 	}
 	code := exitUsage
 	errors.As(err, &code)
+	if errors.As(err, new(runner.NotUndoneError)) {
+		code = exitNotUndone // whatever else happened
+	}
 	if message := strings.TrimSpace(err.Error()); message != "" {
 		fmt.Fprintln(c.err, "cachedrill: "+strings.ReplaceAll(message, "\n", "\n            "))
 	}
@@ -86,18 +80,36 @@ func buildVersion() string {
 	return cmp.Or(version, "devel")
 }
 
-func isTerminal(file *os.File) bool {
-	return term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
-}
+// exitCode is also an error without words, so that a command can return it,
+// alone or joined to a message. Any other error exits with exitUsage.
+type exitCode int
 
-func styleOf(file *os.File) report.Style {
-	if !isTerminal(file) {
-		return report.Style{}
+const (
+	exitPass         exitCode = 0
+	exitFail         exitCode = 1
+	exitUsage        exitCode = 2
+	exitInconclusive exitCode = 3
+	exitNotUndone    exitCode = 4
+	// exitSignal is added to the number of the signal that interrupted the run.
+	exitSignal exitCode = 128
+)
+
+const exitCodeHelp = `Exit codes:
+  0         pass
+  1         fail: a bound was broken
+  2         bad usage, profile or preflight: no load was sent
+  3         inconclusive: nothing failed, but evidence is missing
+  4         a fault or a write could not be undone
+  130, 143  interrupted: faults undone, partial run saved`
+
+func (exitCode) Error() string { return "" }
+
+func exitFor(verdict assertions.Verdict) exitCode {
+	switch verdict {
+	case assertions.Pass:
+		return exitPass
+	case assertions.Fail:
+		return exitFail
 	}
-	width, _, _ := term.GetSize(int(file.Fd())) // 0 stands for the default
-	return report.Style{Color: os.Getenv("NO_COLOR") == "", Width: width}
-}
-
-func (c *console) newLive() *report.Live {
-	return report.NewLive(c.err, isTerminal(os.Stderr), styleOf(os.Stderr))
+	return exitInconclusive
 }

@@ -2,32 +2,25 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
+	"os/signal"
+	"slices"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/internal/base/clock"
-	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/fleet"
-	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/export"
-	"github.com/cachedrill/cachedrill/internal/report/saved"
-	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
-	"github.com/cachedrill/cachedrill/internal/run/writes"
+	"github.com/cachedrill/cachedrill/internal/run/live"
+	"github.com/cachedrill/cachedrill/internal/run/runner"
+	"github.com/cachedrill/cachedrill/results"
 )
-
-var errStackWithTarget = errors.New("--stack is for the reference shop, and this profile has a target of its own; leave the flag out")
-
-var errDiskFull = errors.New("the disk is full")
 
 func newRunCommand(c *console) *cobra.Command {
 	command := &cobra.Command{
@@ -56,213 +49,172 @@ the name of a built-in profile. The verdict goes to standard output, progress to
 		if err != nil {
 			return err
 		}
-		if p.Shop == nil && command.Flags().Changed("stack") {
-			return errStackWithTarget
+		if err := profile.checkStack(p); err != nil {
+			return err
 		}
+		job := runner.Job{Profile: p, Command: c.repeatCommand(), Out: *out}
 		if cluster.wanted() {
-			return c.runOnCluster(p, fleet.Launch{Source: args[0], Options: profile.chosen(), Permissions: access.Permissions}, cluster, *out)
+			return c.runOnCluster(job, fleet.Launch{Source: args[0], Options: profile.chosen(c), Permissions: access.Permissions}, cluster)
 		}
-		return c.run(p, *access, *out, *metrics)
+		s := c.newSession(*access)
+		if *metrics != "" {
+			server, err := export.Serve(*metrics)
+			if err != nil {
+				return fmt.Errorf("--metrics %s: %w", *metrics, err)
+			}
+			defer server.Close()
+			s.Metrics = &server.Metrics
+			s.view.Say("Serving metrics at " + server.URL)
+		}
+		return c.run(s, job)
 	}
 	return command
 }
 
-func (c *console) run(p *profile.Profile, access connect.Access, out, metrics string) error {
-	r := c.newRunner(access)
-	if metrics != "" {
-		server, err := export.Serve(metrics)
-		if err != nil {
-			r.live.Close()
-			return fmt.Errorf("--metrics %s: %w", metrics, err)
-		}
-		defer server.Close()
-		r.metrics = &server.Metrics
-		r.live.Say("Serving metrics at " + server.URL)
-	}
-	done, err := r.perform(p, out, c.repeatCommand())
-	r.live.Close()
-	if err != nil {
-		return err
-	}
-	return c.finish(p, done, r.interrupt)
-}
-
-// finish judges a performed run, and ranks the reasons for an exit code.
-func (c *console) finish(p *profile.Profile, done performed, interrupt *interrupt) error {
-	forgetOriginals(done.dir)
-	code, err := c.conclude(done.dir, p, done.saveErr)
-	if done.left.Any() {
-		err = errors.Join(err, done.left)
-	}
-	if done.left.Any() || done.unknown != nil {
-		return errors.Join(err, done.unknown, c.retryHint(p, done.dir), exitNotUndone)
-	}
-	return errors.Join(err, cmp.Or(interrupt.exitCode(), code))
-}
-
-// realRuns makes runs in real time: the one of run, and each trial of capacity.
-type realRuns struct {
-	console   *console
-	access    connect.Access
-	live      *report.Live
+// session is a runner that shows its runs on the console, and heeds signals.
+type session struct {
+	*runner.Runner
+	view      *report.Live
 	interrupt *interrupt
-	// metrics is nil unless they are served.
-	metrics *export.Metrics
-	// warned has the warnings of earlier trials.
-	warned map[string]bool
 }
 
-func (c *console) newRunner(access connect.Access) *realRuns {
-	live := c.newLive()
-	access.Say, access.History = live.Say, &writes.History{}
-	return &realRuns{console: c, access: access, live: live, interrupt: c.catchInterrupts(live.Say), warned: map[string]bool{}}
+func (c *console) newSession(access connect.Access) session {
+	view := report.NewLive(c.err, isTerminal(os.Stderr), styleOf(os.Stderr))
+	r := &runner.Runner{Access: access, OwnProcess: true, Watch: runner.Watch{Say: view.Say, Progress: view.Update}}
+	return session{r, view, c.catchInterrupts(view.Say)}
 }
 
-// performed is a run whose load has ended.
-type performed struct {
-	dir     string
-	left    run.Leftovers
-	saveErr error
-	// damage is set if a write had to be repaired, and would do the same again.
-	damage error
-	// unknown says why more may be left.
-	unknown error
-}
-
-// perform runs a profile and records it in the folder out. An error means that no load was sent.
-func (r *realRuns) perform(p *profile.Profile, out string, command []string) (performed, error) {
-	folder, err := saved.Create(out, p.Name, time.Now())
+// run makes a run, prints its verdict, and ranks the reasons for an exit code.
+func (c *console) run(s session, job runner.Job) error {
+	result, err := s.Run(s.interrupt.context, job)
+	s.view.Close()
 	if err != nil {
-		return performed{}, err
+		return s.interrupt.noLoad(err)
 	}
-	done, err := r.performIn(folder, p, command)
-	if err != nil {
-		folder.Discard()
+	code := exitInconclusive
+	if result.Report != nil {
+		code = exitFor(result.Report.Judgement.Verdict)
+		_ = result.Report.Terminal(c.out, styleOf(os.Stdout)) // the exit code and the files still tell
 	}
-	return done, err
+	if result.SaveErr != nil {
+		code = cmp.Or(code, exitInconclusive) // a run whose evidence could not be saved is no pass
+	}
+	return errors.Join(result.SaveErr, result.NotUndone, cmp.Or(s.interrupt.exitCode(), code))
 }
 
-func (r *realRuns) performIn(folder *saved.Folder, p *profile.Profile, command []string) (performed, error) {
-	held, err := claimSystem(p)
-	if err != nil {
-		return performed{}, err
+func newSimulateCommand(c *console) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "simulate PROFILE",
+		Short: "Run a shop profile in virtual time",
+		Long: `Run a profile with a shop block in virtual time: the same workloads, faults, shop code and
+assertions as run, on models of the cache and the database. One seed gives one result.
+
+` + exitCodeHelp,
+		Example: `  cachedrill simulate flash-sale
+  cachedrill simulate flash-sale --naive --seed 7
+  cachedrill simulate production.yaml --scale 3 --set shop.database.connections=40`,
+		Args: oneArgument("one profile: a file or a built-in name"),
 	}
-	defer held.release()
-	// After the claims, since a watchdog gives up its journal before it gives up those.
-	if err := refuseAbandoned(folder.Path); err != nil {
-		return performed{}, err
+	profile := addProfileFlags(command)
+	out := command.Flags().String("out", "", "save the run in `DIR` (default cachedrill-runs/NAME-TIME)")
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		p, err := profile.load(c, args[0])
+		if err == nil {
+			err = connect.Simulable(p)
+		}
+		if err != nil {
+			return err
+		}
+		s := c.newSession(connect.Access{})
+		s.Simulated = true
+		// Simulated seconds pass faster than a screen is worth redrawing.
+		shown := time.Now()
+		s.Watch.Progress = func(progress live.Progress) {
+			if time.Since(shown) >= 250*time.Millisecond {
+				shown = time.Now()
+				s.view.Update(progress)
+			}
+		}
+		return c.run(s, runner.Job{Profile: p, Command: c.repeatCommand(), Out: *out})
 	}
-	stop, forget := r.newStop()
-	defer forget()
-	recording, err := folder.Reserve(func() { stop.Fire(errDiskFull.Error()) })
-	if err != nil {
-		return performed{}, err
-	}
-	defer recording.Release()
-	env, prepared, err := preflight(p, r.access, r.interrupt)
-	if err != nil {
-		return performed{}, err
-	}
-	release, err := prepareFolder(p, prepared, r.access.Permissions, folder, held)
-	if err != nil {
-		return performed{}, errors.Join(err, env.Close())
-	}
-	announce(r.live, p, prepared, r.warned)
-	prepared.Plan.Command = command
-	if r.metrics != nil {
-		prepared.EachSecond = r.metrics.Follow(prepared.Plan)
-	}
-	left, err := prepared.Run(recording, stop, r.live.Update)
-	recording.Release()
-	release()
-	err = errors.Join(err, folder.Recording.Close())
-	if err := env.Close(); err != nil {
-		r.live.Say("warning: " + err.Error())
-	}
-	return performed{dir: folder.Path, left: left, damage: prepared.Damage(), saveErr: err}, nil
+	return command
 }
 
-// newStop gives a run a stop of its own, so that its abort does not end the runs after it.
-func (r *realRuns) newStop() (stop *engine.Stop, forget func() bool) {
-	stop = engine.NewStop(clock.NewReal())
-	if r.interrupt.exitCode() != 0 {
-		stop.Fire("interrupted")
-	}
-	return stop, context.AfterFunc(r.interrupt.context, func() { stop.Fire("interrupted") })
-}
+func newCheckCommand(c *console) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "check PROFILE",
+		Short: "Try a profile's routes, signals and privileges, and print its plan",
+		Long: `Do all that run does before the load: validate the profile, read a key on each route, read
+each signal and check each fault's privileges. Then print what was found, what a run would do,
+and the hit ratio and database load that arithmetic predicts. It sends no load, write or fault.
 
-func (c *console) retryHint(p *profile.Profile, dir string) error {
-	if p.Shop != nil && !engine.ReachesPastShop(p) {
-		return nil
+Exit codes: 0 ready to run; 2 not.`,
+		Example: `  cachedrill check flash-sale
+  cachedrill check staging.yaml --allow staging.shop.example`,
+		Args: oneArgument("one profile: a file or a built-in name"),
 	}
-	return errors.New("to try again: " + report.UndoCommand(dir, c.args))
-}
-
-// prepareFolder saves what must be on disk before the load.
-func prepareFolder(p *profile.Profile, prepared *engine.PreparedRun, permissions connect.Permissions, folder *saved.Folder, held claims) (release func(), err error) {
-	if err := saveProfile(p, folder); err != nil {
-		return nil, err
-	}
-	return protect(p, prepared, permissions, folder.Path, held)
-}
-
-func saveProfile(p *profile.Profile, folder *saved.Folder) error {
-	resolved, err := p.Resolved()
-	if err != nil {
+	profile, access := addProfileFlags(command), addAccessFlags(command)
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		p, err := profile.load(c, args[0])
+		if err != nil {
+			return err
+		}
+		if err := profile.checkStack(p); err != nil {
+			return err
+		}
+		s := c.newSession(*access)
+		prepared, err := s.Check(s.interrupt.context, p)
+		if err != nil {
+			return s.interrupt.noLoad(err)
+		}
+		sections := prepared.Describe()
+		err = prepared.Env.Close()
+		_ = report.Sections(c.out, sections, styleOf(os.Stdout)) // the exit code still tells
+		if slices.ContainsFunc(prepared.Routes, func(t engine.RouteProbe) bool { return t.Reply.Fate != results.Answered }) {
+			return errors.Join(err, errors.New("a route gave no expected reply, so its fields could not be checked; try again when the target is healthy"))
+		}
 		return err
 	}
-	return folder.WriteProfile(resolved)
+	return command
 }
 
-// announce gives each warning once, and notes it in warned.
-func announce(live *report.Live, p *profile.Profile, prepared *engine.PreparedRun, warned map[string]bool) {
-	for _, warning := range prepared.Warnings {
-		if !warned[warning] {
-			warned[warning] = true
-			live.Say("warning: " + warning)
-		}
+func newUndoCommand(c *console) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "undo DIR",
+		Short: "Undo what a killed run left behind",
+		Long: `Undo the faults and restore the keys that the run saved in DIR did not put back, and read
+them back. It is safe to repeat.
+Give it the run's environment variables, and its --allow and --allow-exec.
+
+Exit codes: 0 nothing is left; 2 bad usage; 4 something could not be undone.`,
+		Example: `  cachedrill undo cachedrill-runs/staging-20260301-120000 --allow staging.shop.example`,
+		Args:    oneArgument("the folder of one run or search"),
 	}
-	verb := "Running"
-	if prepared.Plan.Simulated {
-		verb = "Simulating"
+	undo := runner.Undo{Secrets: c.secrets}
+	addPermissionFlags(command, &undo.Permissions)
+	command.Flags().StringArrayVar(&undo.Set, "set", nil, "override a key of target, personas, cache or database, as `PATH=YAML`")
+	command.Flags().BoolVar(&undo.Keep, "keep", false, "accept each key as it is, unless it holds a value that the run wrote")
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		undo.Dir = runner.RunToUndo(args[0])
+		runner.AwaitWatchdog(undo.Dir, c.err)
+		c.catchInterrupts(func(string) { fmt.Fprintln(c.err, "Still putting everything back.") })
+		return undo.Run(c.out)
 	}
-	line := fmt.Sprintf("%s %s against %s for %s", verb, p.Name, prepared.Plan.Target, units.Duration(p.Duration))
-	if peak := p.PeakRate(); peak > 0 {
-		line += ", at up to " + units.Rate(peak)
-	}
-	live.Say(line + ".")
+	return command
 }
 
-// conclude judges the recording in dir, prints the verdict and saves the reports.
-// A run whose evidence could not be saved is no pass.
-func (c *console) conclude(dir string, p *profile.Profile, saveErr error) (exitCode, error) {
-	code := exitInconclusive
-	run, err := judgeSaved(dir, p, saveErr)
-	if run != nil {
-		code = exitFor(run.Judgement.Verdict)
-		_ = report.Terminal(c.out, *run, styleOf(os.Stdout)) // the exit code and the files still tell
+func newWatchdogCommand(c *console) *cobra.Command {
+	return &cobra.Command{
+		Use:    "watchdog",
+		Short:  "Started by run, to undo everything if that is killed, and its faults if it is stopped",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			// A CI runner may signal every process of a job. Only the run's own state is a cue.
+			signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+			log, err := runner.BeWatchdog(os.Stdin, os.Stdout, c.secrets)
+			c.err = cmp.Or(log, c.err)
+			return err
+		},
 	}
-	if err != nil {
-		code = cmp.Or(code, exitInconclusive)
-	}
-	return code, err
-}
-
-// judgeSaved judges the recording in dir and saves the reports. The run is nil if the recording cannot be read.
-func judgeSaved(dir string, p *profile.Profile, saveErr error) (run *report.Run, err error) {
-	// The whole recording comes into memory now. By default it would take twice its size, on top of what the load left.
-	debug.FreeOSMemory()
-	defer debug.SetGCPercent(debug.SetGCPercent(30))
-	recording, err := saved.ReadRecording(dir)
-	if err == nil {
-		run = &report.Run{Recording: recording, Dir: dir}
-		// If a full disk or a lost leader cut the recording short, only the journal knows what was put back.
-		err = saved.Settle(run, p.Shop != nil)
-		run.Judgement = assertions.Judge(recording, p.Assertions)
-		err = errors.Join(err, saved.WriteReports(*run))
-	}
-	if err = cmp.Or(saveErr, err); err != nil {
-		err = fmt.Errorf("the run could not be saved in full: %w; free some space, or use another --out", err)
-	}
-	return run, err
 }

@@ -10,10 +10,10 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/units"
-	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/fleet/kube"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
-	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/runner"
 )
 
 // Way is how the launcher reaches pod 0 or pod 1.
@@ -21,28 +21,10 @@ type Way interface {
 	// Call POSTs body to path, which begins with a slash, over HTTPS at the pod's Port, and returns the reply's body. Through the API
 	// server that is .../pods/https:NAME:7411/proxy/PATH. Both bodies are binary, and sealed with the run's secret, so the
 	// certificate need not be checked. Attend retries. The last error is shown to the user, so it should say why a pod is not running.
+	// It wraps kube.ErrEnded if the pod has ended for good, which saves waiting for it.
 	Call(ctx context.Context, pod int, path string, body []byte) ([]byte, error)
 	// Troubles is what the cluster last said about pods that do not run, a line for each reason.
 	Troubles() []string
-}
-
-// ErrGone is wrapped in a Way's error if the pod has ended for good. It saves waiting for it.
-var ErrGone = errors.New("the pod has ended")
-
-// View shows a run to the user. A *report.Live is one.
-type View interface {
-	Say(line string)
-	Update(report.Progress)
-}
-
-// Outcome is how an attended run ended. The verdict is in its recording.
-type Outcome struct {
-	// Left is what is not known to be put back.
-	Left run.Leftovers
-	// Unknown is set if more may be left than Left says, because neither the leader nor the deputy could tell.
-	Unknown error
-	// SaveErr is set if the folder could not take the whole run.
-	SaveErr error
 }
 
 // Attend follows the run of a Spec from NewSpec to its end, and keeps it alive meanwhile. It writes the recording
@@ -51,19 +33,19 @@ type Outcome struct {
 //
 // An error means that no load was sent and that there is no recording: preflight refused, or it is engine.ErrStopped.
 // Pods that never start are no error: the recording then says so, and is inconclusive.
-func Attend(ctx context.Context, way Way, spec *Spec, into *saved.Folder, view View) (Outcome, error) {
+func Attend(ctx context.Context, way Way, spec *Spec, into *saved.Folder, view runner.Watch) (runner.Outcome, error) {
 	trust, err := newTrust(spec.Secret)
 	if err != nil {
-		return Outcome{}, err
+		return runner.Outcome{}, err
 	}
 	a := &attendant{way: way, spec: spec, timing: spec.Timing, trust: trust, clock: clock.NewReal(), view: view, files: &download{folder: into}}
 	a.leader.pod, a.deputy.pod = leaderPod, deputyPod
 	switch err := a.awaitLeader(ctx); {
 	case ctx.Err() != nil:
-		return Outcome{}, engine.ErrStopped
+		return runner.Outcome{}, engine.ErrStopped
 	case err != nil:
 		why := fmt.Sprintf("it had not started after %s: %v", units.Duration(a.clock.Now().Round(time.Second)), err)
-		return Outcome{SaveErr: a.files.endUnled(spec, why)}, nil
+		return runner.Outcome{SaveErr: a.files.endUnled(spec, why)}, nil
 	}
 	return a.follow(ctx)
 }
@@ -78,7 +60,7 @@ type attendant struct {
 	timing         Timing
 	trust          *trust
 	clock          clock.Clock
-	view           View
+	view           runner.Watch
 	files          *download
 	leader, deputy contact
 }
@@ -112,7 +94,7 @@ func (a *attendant) visit(ctx context.Context, c *contact, v visit) (news, error
 	}
 	c.self = cmp.Or(c.self, n.Self)
 	if c.self != n.Self {
-		return news{}, fmt.Errorf("%w, and another has taken its place", ErrGone)
+		return news{}, fmt.Errorf("the pod %w, and another has taken its place", kube.ErrEnded)
 	}
 	c.heard, c.said = a.clock.Now(), c.said+len(n.Said)
 	for _, line := range n.Said {
@@ -136,14 +118,14 @@ func (a *attendant) rest(ctx context.Context, leaderKnows bool) {
 func (a *attendant) awaitLeader(ctx context.Context) error {
 	for {
 		_, err := a.visit(ctx, &a.leader, visit{})
-		if err == nil || errors.Is(err, ErrGone) || ctx.Err() != nil || a.clock.Now() > a.timing.Start {
+		if err == nil || errors.Is(err, kube.ErrEnded) || ctx.Err() != nil || a.clock.Now() > a.timing.Start {
 			return err
 		}
 		a.rest(ctx, false)
 	}
 }
 
-func (a *attendant) follow(ctx context.Context) (Outcome, error) {
+func (a *attendant) follow(ctx context.Context) (runner.Outcome, error) {
 	for {
 		interrupted := ctx.Err() != nil
 		troubles := []byte(strings.Join(a.way.Troubles(), "\n"))
@@ -160,7 +142,7 @@ func (a *attendant) follow(ctx context.Context) (Outcome, error) {
 		}
 		a.files.add(n.Recording, n.Journal)
 		if n.Progress != nil {
-			a.view.Update(*n.Progress)
+			a.view.Progress(*n.Progress)
 		}
 		if n.Ending != nil && !n.More {
 			a.leave(ctx, &a.leader)
@@ -176,26 +158,26 @@ func (a *attendant) leave(ctx context.Context, c *contact) {
 	_, _ = a.visit(ctx, c, visit{Leaving: true}) // otherwise the pod ends a little later
 }
 
-func (a *attendant) conclude(end ending, interrupted bool) (Outcome, error) {
+func (a *attendant) conclude(end ending, interrupted bool) (runner.Outcome, error) {
 	switch {
 	case end.Refusal != "" && interrupted:
-		return Outcome{}, engine.ErrStopped
+		return runner.Outcome{}, engine.ErrStopped
 	case end.Refusal != "":
-		return Outcome{}, errors.New(end.Refusal)
+		return runner.Outcome{}, errors.New(end.Refusal)
 	case end.Unsaved != "":
-		return Outcome{Left: end.Left, SaveErr: errors.New("on pod 0: " + end.Unsaved)}, nil
+		return runner.Outcome{Left: end.Left, SaveErr: errors.New("on pod 0: " + end.Unsaved)}, nil
 	}
-	return Outcome{Left: end.Left, SaveErr: a.files.err}, nil
+	return runner.Outcome{Left: end.Left, SaveErr: a.files.err}, nil
 }
 
 // withoutLeader decides what a failed visit means. The leader itself holds out for
 // Abandon, so a shorter break in the way to it costs nothing.
-func (a *attendant) withoutLeader(ctx context.Context, failure error) (outcome Outcome, over bool) {
+func (a *attendant) withoutLeader(ctx context.Context, failure error) (outcome runner.Outcome, over bool) {
 	hopeless := func(c *contact, err error) bool {
-		return errors.Is(err, ErrGone) || a.clock.Now()-max(c.heard, a.leader.heard) > a.timing.Abandon+a.timing.Silence
+		return errors.Is(err, kube.ErrEnded) || a.clock.Now()-max(c.heard, a.leader.heard) > a.timing.Abandon+a.timing.Silence
 	}
 	if !a.spec.Deputy && !hopeless(&a.leader, failure) {
-		return Outcome{}, false
+		return runner.Outcome{}, false
 	}
 	if a.spec.Deputy {
 		n, err := a.visit(ctx, &a.deputy, visit{Journal: int64(len(a.files.deputyJournal))})
@@ -213,7 +195,7 @@ func (a *attendant) withoutLeader(ctx context.Context, failure error) (outcome O
 			outcome.Unknown = fmt.Errorf("neither the leader nor its deputy can be reached, so it is not known what was put back: %w; "+
 				"the saved journal may lack the run's last seconds, so check the faults and writes that were due then", err)
 		default:
-			return Outcome{}, false
+			return runner.Outcome{}, false
 		}
 	}
 	outcome.SaveErr = a.files.endWithoutLeader(a.spec, "it was lost: "+failure.Error())

@@ -10,10 +10,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
 	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/run/live"
+	"github.com/cachedrill/cachedrill/internal/run/runner"
 )
 
 // visit is the launcher's heartbeat and question. It says how much it has, so any visit can be lost or repeated.
@@ -34,11 +35,11 @@ type visit struct {
 
 // news answers a visit.
 type news struct {
-	Self      string           `json:"self"`
-	Said      []string         `json:"said,omitempty"`
-	Progress  *report.Progress `json:"progress,omitempty"`
-	Recording []byte           `json:"recording,omitempty"`
-	Journal   []byte           `json:"journal,omitempty"`
+	Self      string         `json:"self"`
+	Said      []string       `json:"said,omitempty"`
+	Progress  *live.Progress `json:"progress,omitempty"`
+	Recording []byte         `json:"recording,omitempty"`
+	Journal   []byte         `json:"journal,omitempty"`
 	// More is set if a file goes on beyond this reply.
 	More   bool    `json:"more,omitempty"`
 	Ending *ending `json:"ending,omitempty"`
@@ -71,7 +72,7 @@ type desk struct {
 	left     bool
 	said     []string
 	troubles []byte
-	progress *report.Progress
+	progress *live.Progress
 	ending   *ending
 }
 
@@ -85,7 +86,7 @@ func (d *desk) say(line string) {
 	}
 }
 
-func (d *desk) show(progress report.Progress) {
+func (d *desk) show(progress live.Progress) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.progress = &progress
@@ -113,7 +114,7 @@ func (d *desk) podTroubles() []string {
 
 // close keeps the last word on offer until the launcher has it or is gone. A pod that was told to end has less patience.
 func (d *desk) close(ctx context.Context, end ending) (delivered bool) {
-	end.Left = d.redacted(end.Left)
+	end.Left = runner.Redact(end.Left, d.Secrets)
 	if end.Left.Any() {
 		d.Log(end.Left.Error())
 	}

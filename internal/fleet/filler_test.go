@@ -5,11 +5,12 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
+	"github.com/cachedrill/cachedrill/internal/run/runner"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
 // newFillRig returns once three workers have filled most keys. The server also has one entry of the application's.
-func newFillRig(t *testing.T) (r *rig, pods []*process, attended func() (Outcome, error), entries func() int64) {
+func newFillRig(t *testing.T) (r *rig, pods []*process, attended func() (runner.Outcome, error), entries func() int64) {
 	server, err := servers.StartValkey(t.Context())
 	if err != nil {
 		t.Fatal(err)

@@ -197,8 +197,8 @@ func (f *follower) work(ctx context.Context) error {
 	case <-ctx.Done():
 		return nil
 	}
-	access := f.access(f.Log)
-	access.ShopAt = orders.ShopAt
+	access := f.access()
+	access.Say, access.ShopAt = f.Log, orders.ShopAt
 	world, err := connect.Open(ctx, p, access)
 	if err != nil {
 		return err

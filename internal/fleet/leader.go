@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
@@ -13,12 +11,11 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
-	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/run/runner"
 	"github.com/cachedrill/cachedrill/internal/shop/stack"
 )
 
@@ -28,7 +25,6 @@ type leader struct {
 	desk  *desk
 	crew  *crew
 	began time.Duration
-	stop  *engine.Stop
 	// cancel keeps the first reason for the stop, as its context's cause.
 	cancel context.CancelCauseFunc
 }
@@ -36,7 +32,7 @@ type leader struct {
 func lead(ctx context.Context, n *node) error {
 	running, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(nil)
-	l := &leader{node: n, began: n.clock.Now(), stop: engine.NewStop(n.clock), cancel: cancel}
+	l := &leader{node: n, began: n.clock.Now(), cancel: cancel}
 	l.desk = &desk{node: n, stop: l.stopRun}
 	// The launcher may first get through just as the start timeout ends.
 	l.desk.expect(n.timing.Start + n.timing.Abandon)
@@ -78,12 +74,10 @@ func lead(ctx context.Context, n *node) error {
 	return nil
 }
 
-func (l *leader) stopRun(reason string) {
-	l.stop.Fire(reason)
-	l.cancel(errors.New(reason))
-}
+func (l *leader) stopRun(reason string) { l.cancel(errors.New(reason)) }
 
-// perform makes the run. An error means that no load was sent, and that nothing is recorded.
+// perform makes the run. An error means that it was refused, and that nothing is recorded.
+// A run whose pods do not come together is no error: it gets a recording that says why it sent no load.
 func (l *leader) perform(running context.Context) (ending, error) {
 	p, err := l.loadProfile()
 	if err != nil {
@@ -94,36 +88,36 @@ func (l *leader) perform(running context.Context) (ending, error) {
 		return ending{}, err
 	}
 	defer recording.Close()
-	access := l.access(l.desk.say)
-	access.Stack, access.Listen = stack.Embedded, l.shopAddress()
-	var checked *engine.PreparedRun
-	world, err := connect.Open(running, p, access)
-	if err == nil {
-		defer world.Close()
-		checked, err = engine.Preflight(p, world, l.stop)
-	}
-	if err == nil {
-		l.crew.world = world.Clock
-		l.gather(running, checked.Lead(l.crew))
-	}
-	workers, missing, refusal := l.crew.roster()
-	if stopped := context.Cause(running); stopped != nil {
-		missing = cmp.Or(missing, stopped.Error())
-		if stopped.Error() == interrupted {
-			return ending{}, engine.ErrStopped
+	r := runner.Runner{Access: l.access(), Watch: runner.Watch{Say: l.desk.say, Progress: l.desk.show}}
+	r.Access.Stack, r.Access.Listen = stack.Embedded, l.shopAddress()
+	gathered := false
+	outcome, err := r.Record(running, runner.Job{Profile: p, Command: l.Spec.Command}, recording, func(prepared *runner.Prepared) (func(), error) {
+		gathered = l.gather(running, prepared)
+		if !gathered {
+			return nil, errIncomplete
 		}
-		err = nil
+		return l.protect(p, prepared)
+	})
+	if err == nil {
+		return ending{Left: outcome.Left, Unsaved: words(outcome.SaveErr)}, nil
 	}
+
+	workers, missing, refusal := l.crew.roster()
+	stopped := words(context.Cause(running))
 	switch {
-	case err != nil:
+	case gathered:
+		return ending{Unsaved: words(recordNoLoad(recording, l.Spec, p, l.forUser(err), workers))}, nil
+	case stopped == interrupted:
+		return ending{}, engine.ErrStopped
+	case stopped == "" && !errors.Is(err, errIncomplete):
 		return ending{}, err
 	case refusal != "":
 		return ending{}, errors.New(refusal)
-	case missing != "":
-		return ending{Unsaved: words(recordNoLoad(recording, l.Spec, p, missing, workers, l.desk.podTroubles()...))}, nil
 	}
-	return l.run(p, checked, recording), nil
+	return ending{Unsaved: words(recordNoLoad(recording, l.Spec, p, cmp.Or(missing, stopped), workers, l.desk.podTroubles()...))}, nil
 }
+
+var errIncomplete = errors.New("not every pod is ready")
 
 // shopAddress takes any free port where the pod's own port was moved, as when several share an address.
 func (l *leader) shopAddress() string {
@@ -134,43 +128,26 @@ func (l *leader) shopAddress() string {
 	return net.JoinHostPort(host, strconv.Itoa(ShopPort))
 }
 
-// gather also waits for the launcher, which visits only the first pod 0 that it met. So a second one never sends load.
-func (l *leader) gather(running context.Context, orders engine.Assignment) {
+// gather reports whether every pod got ready. It also waits for the launcher,
+// which visits only the first pod 0 that it met. So a second one never sends load.
+func (l *leader) gather(running context.Context, prepared *runner.Prepared) bool {
+	l.crew.world = prepared.Env.Clock
+	orders := prepared.Lead(l.crew)
 	l.crew.locked(func() { l.crew.orders = &orders })
 	ordered := l.clock.Now()
 	l.until(func() bool {
 		attended, _ := l.desk.launcher()
 		return l.crew.gathered(l.began, ordered) && attended || running.Err() != nil
 	})
-}
-
-func (l *leader) run(p *profile.Profile, checked *engine.PreparedRun, recording io.Writer) ending {
-	if checked.ChangesSystem() {
-		release, err := l.protect(p, checked)
-		if err != nil {
-			workers, _, _ := l.crew.roster()
-			return ending{Unsaved: words(recordNoLoad(recording, l.Spec, p, l.forUser(err), workers))}
-		}
-		defer release()
-	}
-	for _, warning := range checked.Warnings {
-		l.desk.say("warning: " + warning)
-	}
-	line := fmt.Sprintf("Running %s against %s for %s", p.Name, checked.Plan.Target, units.Duration(p.Duration))
-	if peak := p.PeakRate(); peak > 0 {
-		line += ", at up to " + units.Rate(peak)
-	}
-	if l.Spec.Workers > 1 {
-		line += fmt.Sprintf(", from %d workers", l.Spec.Workers)
-	}
-	l.desk.say(line + ".")
-	checked.Plan.Command = l.Spec.Command
-	left, err := checked.Run(recording, l.stop, l.desk.show)
-	return ending{Left: left, Unsaved: words(err)}
+	_, missing, refusal := l.crew.roster()
+	return missing == "" && refusal == "" && running.Err() == nil
 }
 
 // protect has every undo reach the deputy before it is needed.
-func (l *leader) protect(p *profile.Profile, checked *engine.PreparedRun) (release func(), err error) {
+func (l *leader) protect(p *profile.Profile, prepared *runner.Prepared) (release func(), err error) {
+	if !prepared.ChangesSystem() {
+		return func() {}, nil
+	}
 	if !l.Spec.Deputy {
 		return nil, errors.New("the run would change the system, and has no deputy to undo it")
 	}
@@ -188,7 +165,7 @@ func (l *leader) protect(p *profile.Profile, checked *engine.PreparedRun) (relea
 		return nil, err
 	}
 	j.Mirror(m.catchUp)
-	checked.Protect(j, func(int, bool) {}) // a command ends with its pod
+	prepared.Protect(j, nil) // a command ends with its pod
 	return release, nil
 }
 

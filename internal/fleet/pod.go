@@ -6,14 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -96,25 +94,13 @@ func (n *node) loadProfile() (*profile.Profile, error) {
 	return n.Spec.load(n.Files, n.Secrets)
 }
 
-func (n *node) access(say func(string)) connect.Access {
-	return connect.Access{Permissions: n.Spec.Permissions, Say: say, Share: workloads.Share{Index: n.Index, Of: n.Spec.Workers}}
+func (n *node) access() connect.Access {
+	return connect.Access{Permissions: n.Spec.Permissions, Share: workloads.Share{Index: n.Index, Of: n.Spec.Workers}}
 }
 
 // forUser words an error with the profile's path as the user knows it, and without secrets.
 func (n *node) forUser(err error) string {
 	return n.Secrets.Redact(strings.ReplaceAll(err.Error(), n.Spec.pathIn(n.Files), n.Spec.Source))
-}
-
-// redacted hides what only this pod knows to be secret, such as a token that it fetched.
-func (n *node) redacted(left run.Leftovers) run.Leftovers {
-	left.Faults, left.Keys = slices.Clone(left.Faults), slices.Clone(left.Keys)
-	for i, step := range left.Faults {
-		left.Faults[i].Problem, left.Faults[i].ByHand = n.Secrets.Redact(step.Problem), n.Secrets.Redact(step.ByHand)
-	}
-	for i, key := range left.Keys {
-		left.Keys[i].Problem = n.Secrets.Redact(key.Problem)
-	}
-	return left
 }
 
 // until polls, since what it waits for includes the passing of time.

@@ -22,9 +22,10 @@ import (
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
+	"github.com/cachedrill/cachedrill/internal/run/live"
+	"github.com/cachedrill/cachedrill/internal/run/runner"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -95,7 +96,7 @@ func newRig(t *testing.T, workers int, text string, set ...string) *rig {
 }
 
 // newFaultRig returns once keys are changed and a fault is in force.
-func newFaultRig(t *testing.T, workers int) (r *rig, pods []*process, attended func() (Outcome, error)) {
+func newFaultRig(t *testing.T, workers int) (r *rig, pods []*process, attended func() (runner.Outcome, error)) {
 	r = newRig(t, workers, readsOnly+changing, "duration=60s")
 	pods, attended = r.startAll(), r.attend()
 	r.await("the fault and the writes", func() bool { return exists(r.mark()) && r.changedKeys() == 2 })
@@ -193,17 +194,17 @@ func (r *rig) awaitEnd(pods ...*process) {
 	}
 }
 
-func (r *rig) attend() (wait func() (Outcome, error)) {
+func (r *rig) attend() (wait func() (runner.Outcome, error)) {
 	var ctx context.Context
 	ctx, r.interrupt = context.WithCancel(r.Context())
-	var outcome Outcome
+	var outcome runner.Outcome
 	var err error
 	var ended atomic.Bool
 	go func() {
-		outcome, err = Attend(ctx, r, r.spec, r.folder, report.NewLive(io.Discard, false, report.Style{}))
+		outcome, err = Attend(ctx, r, r.spec, r.folder, runner.Watch{Say: func(string) {}, Progress: func(live.Progress) {}})
 		ended.Store(true)
 	}()
-	return func() (Outcome, error) {
+	return func() (runner.Outcome, error) {
 		r.Helper()
 		r.await("the launcher to end", ended.Load)
 		return outcome, err
@@ -243,7 +244,7 @@ func (r *rig) post(ctx context.Context, pod int, path string, body []byte) ([]by
 }
 
 // saved checks that the launcher ended with nothing left, and reads its recording.
-func (r *rig) saved(attended func() (Outcome, error)) *results.Recording {
+func (r *rig) saved(attended func() (runner.Outcome, error)) *results.Recording {
 	r.Helper()
 	outcome, err := attended()
 	r.must(errors.Join(err, outcome.SaveErr, outcome.Unknown))

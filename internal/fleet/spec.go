@@ -19,7 +19,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
-	"github.com/cachedrill/cachedrill/profiles/builtin"
+	"github.com/cachedrill/cachedrill/internal/run/runner"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -163,15 +163,10 @@ func NewSpec(p *profile.Profile, launch Launch) (*Spec, error) {
 var envReference = regexp.MustCompile(`\$\{env:\s*([A-Za-z_][A-Za-z0-9_]*)`)
 
 func profileText(source string) ([]byte, error) {
-	info, err := os.Stat(source)
-	if builtin, notBuiltin := builtin.YAML(source); notBuiltin == nil && (err != nil || info.IsDir()) {
-		return builtin, nil
-	}
-	if err == nil && !info.Mode().IsRegular() {
+	if info, err := os.Stat(source); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s: --workers cannot take a profile from a pipe; save it in a file", source)
 	}
-	text, _, err := inputfile.Profile.Read(source)
-	return text, err
+	return runner.ReadProfile(source)
 }
 
 // ReadSpec reads the JSON of a Spec. One of another version is read as far as it goes, so that the pod can refuse it in words.

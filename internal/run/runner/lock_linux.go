@@ -1,4 +1,4 @@
-package main
+package runner
 
 import (
 	"crypto/sha256"
@@ -8,10 +8,10 @@ import (
 	"syscall"
 )
 
-// claim binds an abstract socket, on which nothing listens. Unlike a lock file, its name is
+// tryLock binds an abstract socket, on which nothing listens. Unlike a lock file, its name is
 // the same for all users, ends with its holders, and has the same scope as loopback.
 // A system that refuses such sockets goes without.
-func claim(identity string) (file *os.File, taken bool) {
+func tryLock(identity string) (file *os.File, taken bool) {
 	socket, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, false
@@ -24,8 +24,8 @@ func claim(identity string) (file *os.File, taken bool) {
 	return os.NewFile(uintptr(socket), name), false
 }
 
-// keepClaims keeps the claims that a watchdog inherited from passing on to a server that an undo starts.
-func keepClaims(count int) {
+// keepLocks keeps the locks that a watchdog inherited from passing on to a server that an undo starts.
+func keepLocks(count int) {
 	const firstInherited = 3
 	for i := range count {
 		syscall.CloseOnExec(firstInherited + i)

@@ -2,10 +2,77 @@ package main
 
 import (
 	"bytes"
+	"cmp"
+	"context"
+	"errors"
 	"io"
+	"os"
+	"os/signal"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
+
+	"golang.org/x/term"
+
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/report"
 )
+
+// console is where commands write. Every known secret is masked on the way.
+type console struct {
+	args     []string
+	secrets  *secrets.Registry
+	out, err io.Writer
+	outlets  []*outlet
+}
+
+func isTerminal(file *os.File) bool {
+	return term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+func styleOf(file *os.File) report.Style {
+	if !isTerminal(file) {
+		return report.Style{}
+	}
+	width, _, _ := term.GetSize(int(file.Fd())) // 0 stands for the default
+	return report.Style{Color: os.Getenv("NO_COLOR") == "", Width: width}
+}
+
+// interrupt turns Ctrl-C, SIGTERM and a closed terminal into an orderly stop.
+type interrupt struct {
+	context context.Context
+	code    atomic.Int32
+}
+
+// catchInterrupts keeps catching for the rest of the process: a second Ctrl-C must not cut the undoing short.
+// Since no signal ends the process any more, it must not wait for ever on standard output either.
+func (c *console) catchInterrupts(say func(string)) *interrupt {
+	c.out = c.secrets.Writer(c.newOutlet(os.Stdout))
+	ctx, cancel := context.WithCancel(context.Background())
+	i := &interrupt{context: ctx}
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	go func() {
+		number, _ := (<-signals).(syscall.Signal)
+		i.code.Store(int32(exitSignal) + int32(number))
+		cancel()
+		say("Stopping, and putting everything back.")
+		for range signals {
+			say("Still putting everything back.")
+		}
+	}()
+	return i
+}
+
+// exitCode is 0 unless a signal came.
+func (i *interrupt) exitCode() exitCode { return exitCode(i.code.Load()) }
+
+// noLoad gives an exit code to an error that kept a run from sending load.
+func (i *interrupt) noLoad(err error) error { return errors.Join(err, cmp.Or(i.exitCode(), exitUsage)) }
 
 const (
 	// outletPatience is how long a write may take before the reader counts as stuck.

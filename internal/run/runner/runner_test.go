@@ -3,12 +3,17 @@ package runner
 import (
 	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/live"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -53,7 +58,7 @@ func TestASimulationFollowsFromItsSeedAlone(t *testing.T) {
 func TestACancelledSimulationEndsItsRecording(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var file bytes.Buffer
-	if err := Simulate(ctx, parse(t, smallShop), &file, Watch{Progress: func(report.Progress) { cancel() }}); err != nil {
+	if err := Simulate(ctx, parse(t, smallShop), &file, Watch{Progress: func(live.Progress) { cancel() }}); err != nil {
 		t.Fatal(err)
 	}
 	if recording, err := results.Read(&file); err != nil || recording.End.Stopped != "interrupted" || recording.End.At.Seconds() > 1.1 {
@@ -80,3 +85,30 @@ target: {url: "http://127.0.0.1", reads: {product: {path: "/p/${id}"}}}
 keys: {count: 100}
 workloads: [{name: reads, type: zipf, rate: 100/s}]
 `
+
+func TestAnInterruptedPreflightWaitsForNoReply(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	silent := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		cancel()
+		<-t.Context().Done()
+	}))
+	t.Cleanup(silent.Close)
+
+	p := parse(t, fmt.Sprintf(`{duration: 1s, keys: {count: 1}, workloads: [{name: r, type: zipf, rate: 1/s}],
+		target: {url: %q, timeout: 10m, reads: {item: {path: "/${id}"}}}}`, silent.URL))
+	if _, err := new(Runner).Check(ctx, p); !errors.Is(err, engine.ErrStopped) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestTrialsGiveEachWarningOnce(t *testing.T) {
+	var said string
+	r := Runner{Watch: Watch{Say: func(line string) { said += line }}}
+	r.announce(parse(t, smallShop), results.Plan{}, []string{"old"})
+	r.announce(parse(t, smallShop), results.Plan{}, []string{"old", "new"})
+	if strings.Count(said, "warning: old") != 1 || strings.Count(said, "warning: new") != 1 {
+		t.Error(said)
+	}
+}

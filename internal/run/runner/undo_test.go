@@ -1,6 +1,6 @@
 //go:build unix
 
-package main
+package runner
 
 import (
 	"testing"
@@ -22,18 +22,17 @@ func TestUndoWaitsForAWatchdogButNotForTheRun(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c := &console{err: writerFunc(func() { t.Fatal("it waits for a run that is alive") })}
-	c.awaitWatchdog(dir)
+	never := writerFunc(func() { t.Fatal("it waits for a run that is alive") })
+	AwaitWatchdog(dir, never)
 
-	watchdog := &console{out: watchdogLog(dir)}
+	watchdog := watchdogAtWork{log: watchdogLog(dir)}
 	for _, state := range []runState{runStopped, runResumed} {
-		watchdog.logEvent(string(state))
-		c.awaitWatchdog(dir)
+		watchdog.note(string(state))
+		AwaitWatchdog(dir, never)
 	}
 
-	watchdog.logEvent(string(runKilled))
-	c.err = writerFunc(func() { go func() { _ = owner.Close() }() })
-	c.awaitWatchdog(dir)
+	watchdog.note(string(runKilled))
+	AwaitWatchdog(dir, writerFunc(func() { go func() { _ = owner.Close() }() }))
 	if _, err := journal.Peek(dir); err != nil {
 		t.Errorf("it did not wait for the watchdog: %v", err)
 	}

@@ -3,13 +3,76 @@ package main
 import (
 	"fmt"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/shop/stack"
+	"github.com/cachedrill/cachedrill/profiles/builtin"
 )
+
+func newListCommand(c *console) *cobra.Command {
+	return &cobra.Command{
+		Use:     "list",
+		Short:   "List the built-in profiles",
+		Example: "  cachedrill list",
+		Args:    arguments(0, 0, "no arguments"),
+		RunE: func(*cobra.Command, []string) error {
+			table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
+			for _, name := range builtin.Names() {
+				text, err := builtin.YAML(name)
+				if err != nil {
+					return err
+				}
+				p, err := profile.Parse(name, text, profile.Options{})
+				if err != nil {
+					return err
+				}
+				fmt.Fprintf(table, "%s\t%s\n", name, p.Description)
+			}
+			return table.Flush()
+		},
+	}
+}
+
+func newShowCommand(c *console) *cobra.Command {
+	return &cobra.Command{
+		Use:               "show NAME",
+		Short:             "Print a built-in profile as YAML",
+		Example:           "  cachedrill show flash-sale > my-sale.yaml",
+		Args:              oneArgument("the name of one built-in profile"),
+		ValidArgsFunction: cobra.FixedCompletions(builtin.Names(), cobra.ShellCompDirectiveNoFileComp),
+		RunE: func(_ *cobra.Command, args []string) error {
+			text, err := builtin.YAML(args[0])
+			if err == nil {
+				_, err = c.out.Write(text)
+			}
+			return err
+		},
+	}
+}
+
+func newSchemaCommand(c *console) *cobra.Command {
+	return &cobra.Command{
+		Use:   "schema",
+		Short: "Print the JSON Schema of profiles, for editors",
+		Long: `Print the JSON Schema of profiles. An editor with the YAML language server then completes and
+checks keys in a profile that begins with this line:
+
+  # yaml-language-server: $schema=cachedrill.schema.json`,
+		Example: "  cachedrill schema > cachedrill.schema.json",
+		Args:    arguments(0, 0, "no arguments"),
+		RunE: func(*cobra.Command, []string) error {
+			text, err := profile.Schema()
+			if err == nil {
+				_, err = c.out.Write(text)
+			}
+			return err
+		},
+	}
+}
 
 func newShopCommand(c *console) *cobra.Command {
 	command := &cobra.Command{

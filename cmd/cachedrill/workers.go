@@ -9,7 +9,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/fleet"
 	"github.com/cachedrill/cachedrill/internal/fleet/kube"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
+	"github.com/cachedrill/cachedrill/internal/run/runner"
 	"github.com/cachedrill/cachedrill/internal/shop/stack"
 )
 
@@ -75,4 +78,55 @@ func (f *clusterFlags) check(kind stack.Kind) error {
 		refuse("--metrics is not served with --workers; leave it out, and export the saved run with \"cachedrill report\"")
 	}
 	return errors.Join(append(problems, f.settings.Validate())...)
+}
+
+// runOnCluster is run with --workers: this process only launches the pods, follows them and judges.
+func (c *console) runOnCluster(job runner.Job, launch fleet.Launch, flags *clusterFlags) error {
+	launch.Workers, launch.StartTimeout = flags.workers, flags.startTimeout
+	launch.Command, launch.Build = job.Command, buildVersion()
+	deployment, err := fleet.Plan(job.Profile, launch, flags.settings)
+	if err != nil {
+		return err
+	}
+	for _, warning := range deployment.Warnings() {
+		fmt.Fprintln(c.err, "warning: "+warning)
+	}
+	if flags.dryRun {
+		manifests, err := deployment.Manifests()
+		if err == nil {
+			_, err = c.out.Write(manifests)
+		}
+		return err
+	}
+	job.Remote = deployment.Record
+	return c.run(c.newSession(connect.Access{}), job)
+}
+
+func newWorkerCommand(c *console) *cobra.Command {
+	command := &cobra.Command{
+		Use:    "worker",
+		Short:  "Started in each pod by run --workers",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+	}
+	pod := fleet.Pod{Build: buildVersion(), Secrets: c.secrets, Log: func(line string) { fmt.Fprintln(c.err, line) }}
+	flags := command.Flags()
+	spec := flags.String("spec", "", "the `FILE` that describes the run")
+	flags.StringVar(&pod.Files, "files", ".", "the `DIR` that stands for the profile's folder")
+	flags.IntVar(&pod.Index, "index", 0, "this pod's completion index `I`")
+	flags.StringVar(&pod.Listen, "listen", "127.0.0.1", "this pod's own address, as `IP[:PORT]`")
+	flags.StringVar(&pod.Leader, "leader", "", "pod 0, as `HOST[:PORT]`")
+	flags.StringVar(&pod.Deputy, "deputy", "", "pod 1, as `HOST[:PORT]`")
+	flags.StringVar(&pod.Out, "out", ".", "a writable `DIR` for the recording and the journal")
+	flags.DurationVar(&pod.Skew, "skew", 0, "move this pod's clocks by `TIME`, to test that the run does not depend on them")
+	_ = flags.MarkHidden("skew")         // defined just above
+	_ = command.MarkFlagRequired("spec") // likewise
+	command.RunE = func(*cobra.Command, []string) (err error) {
+		pod.Spec, err = fleet.ReadSpec(*spec)
+		if err != nil {
+			return err
+		}
+		return fleet.Work(c.catchInterrupts(pod.Log).context, pod)
+	}
+	return command
 }

@@ -1,0 +1,267 @@
+// Package trials makes the runs of a capacity search. The package capacity says which scale to try next.
+package trials
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
+	"github.com/cachedrill/cachedrill/internal/run/runner"
+	"github.com/cachedrill/cachedrill/internal/run/writes"
+	"github.com/cachedrill/cachedrill/internal/search/capacity"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// Search is what the user asked of a search.
+type Search struct {
+	// Source and Options are what the profile is loaded with, and Vary has the --vary flags.
+	Source   string
+	Options  profile.Options
+	Vary     []string
+	Settings capacity.Settings
+	// ExtraArgs end the command that repeats a trial.
+	ExtraArgs []string
+	// Rest is the pause between real trials, and Recovery how long the target may take to recover from one.
+	Rest, Recovery time.Duration
+
+	// Name is the profile's. Load sets it.
+	Name string
+	// text is the profile as it was at the start, so that an edit cannot change a search midway.
+	text []byte
+	// variants has the overrides of each variant, and seeds its first seed.
+	variants [][]string
+	seeds    []uint64
+	runner   *runner.Runner
+}
+
+// Load loads every variant at both ends of the search, so that a mistake in the last does not wait for hours.
+// check refuses a profile that the command's other flags do not fit.
+func (s *Search) Load(check func(*profile.Profile) error) (err error) {
+	s.variants, err = capacity.Variants(s.Vary)
+	if err != nil {
+		return err
+	}
+	s.text, err = runner.ReadProfile(s.Source)
+	if err != nil {
+		return err
+	}
+	for variant, set := range s.variants {
+		p, err := s.loadVariant(variant, check)
+		if err != nil && len(set) > 0 {
+			return fmt.Errorf("with --vary %s: %w", strings.Join(set, " "), err)
+		}
+		if err != nil {
+			return err
+		}
+		s.Name, s.seeds = p.Name, append(s.seeds, p.Seed)
+	}
+	return nil
+}
+
+func (s *Search) loadVariant(variant int, check func(*profile.Profile) error) (*profile.Profile, error) {
+	p, _, err := s.parse(variant, s.Settings.Start, s.Options.Seed)
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(capacity.Check(p), check(p)); err != nil {
+		return nil, err
+	}
+	if _, _, err := s.parse(variant, s.Settings.Max, s.Options.Seed); err != nil {
+		return nil, errors.Join(fmt.Errorf("the profile cannot run at --max %v; lower that", s.Settings.Max), err)
+	}
+	return p, nil
+}
+
+func (s *Search) parse(variant int, scale float64, seed *uint64) (*profile.Profile, profile.Options, error) {
+	options := s.Options
+	options.Set, options.Scale, options.Seed = slices.Concat(options.Set, s.variants[variant]), scale, seed
+	p, err := profile.Parse(s.Source, s.text, options)
+	return p, options, err
+}
+
+// job is a step's run, with a seed that far past the variant's own.
+func (s *Search) job(step capacity.Step, seedsUsed int, folder capacity.Folder) (runner.Job, error) {
+	p, options, err := s.parse(step.Variant, step.Scale, new(s.seeds[step.Variant]+uint64(seedsUsed)))
+	command := runner.Command("run", s.Source, options, s.runner.Access.Permissions)
+	if s.runner.Simulated {
+		command = runner.Command("simulate", s.Source, options, connect.Permissions{})
+	}
+	return runner.Job{Profile: p, Command: append(command, s.ExtraArgs...), Out: folder.Of(step), OnlyWhole: s.runner.Simulated}, err
+}
+
+// Run makes the trials, and saves the report in folder after each. Even with an error, it has the trials that were finished.
+func (s *Search) Run(ctx context.Context, r *runner.Runner, folder capacity.Folder, command []string) (*capacity.Report, error) {
+	s.runner = r
+	found := &capacity.Report{Profile: s.Name, Simulated: s.runner.Simulated, Naive: s.Options.Naive, Command: command, Settings: s.Settings}
+	for _, set := range s.variants {
+		found.AddVariant(runner.MaskArgs(set, s.Options.Secrets))
+	}
+	s.runner.Access.History = &writes.History{}
+	search := capacity.Search{
+		Settings: s.Settings, Variants: len(s.variants), Workers: 1,
+		Try: (&realTrials{Search: s, folder: folder, say: s.runner.Watch.Say}).try,
+		Keep: func(variant int, trial capacity.Trial) error {
+			found.Add(variant, trial)
+			v := found.Variants[variant]
+			s.runner.Watch.Say(fmt.Sprintf("%s: %s", strings.Join(append([]string{fmt.Sprint("Trial ", len(v.Trials))}, v.Set...), ", "), trial))
+			return folder.Save(found)
+		},
+		// A real trial is never made in vain, and its folder may hold a journal.
+		Discard: func(capacity.Step) {},
+	}
+	if s.runner.Simulated {
+		search.Workers = runtime.GOMAXPROCS(0)
+		search.Try = func(ctx context.Context, step capacity.Step) (*capacity.Trial, error) {
+			return s.simulate(ctx, step, folder)
+		}
+		search.Discard = func(step capacity.Step) { _ = os.RemoveAll(folder.Of(step)) } // at worst it takes up room
+	}
+	if err := folder.Save(found); err != nil {
+		return found, err
+	}
+	return found, search.Run(ctx)
+}
+
+// simulate has a runner for each trial, since several go at once. They show nothing.
+func (s *Search) simulate(ctx context.Context, step capacity.Step, folder capacity.Folder) (*capacity.Trial, error) {
+	job, err := s.job(step, step.Repeat, folder)
+	if err != nil {
+		return nil, err
+	}
+	result, err := (&runner.Runner{Simulated: true, OwnProcess: s.runner.OwnProcess}).Run(ctx, job)
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	return trialOf(step, job, result), result.SaveErr
+}
+
+func trialOf(step capacity.Step, job runner.Job, result *runner.Result) *capacity.Trial {
+	if result.Report == nil {
+		return nil
+	}
+	return capacity.NewTrial(step, job.Profile.PeakRate(), result.Report.Recording, result.Report.Judgement)
+}
+
+// realTrials makes a search's trials in real time, one after another.
+type realTrials struct {
+	*Search
+	folder capacity.Folder
+	say    func(string)
+
+	made int
+	// baseline is how the target answered the probe before the variant's first trial.
+	baseline *capacity.Health
+	variant  int
+	// strained is set if the last trial did not pass.
+	strained bool
+}
+
+func (r *realTrials) try(ctx context.Context, step capacity.Step) (*capacity.Trial, error) {
+	// With an earlier trial's seed, the cache would hold exactly the keys that this one asks for.
+	job, err := r.job(step, r.made, r.folder)
+	if err == nil && job.Profile.Shop == nil { // the shop is started afresh for every trial
+		err = r.awaitReady(ctx, job.Profile, step.Variant)
+	}
+	if err != nil {
+		return nil, err
+	}
+	result, err := r.runner.Run(ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	trial := trialOf(step, job, result)
+	r.made, r.strained = r.made+1, trial == nil || trial.Verdict != assertions.Pass
+	if result.NotUndone != nil {
+		return trial, errors.Join(result.NotUndone, result.SaveErr)
+	}
+	return trial, cmp.Or(result.SaveErr, result.Damage, ctx.Err())
+}
+
+// awaitReady returns once the target is fit for the next trial.
+func (r *realTrials) awaitReady(ctx context.Context, p *profile.Profile, variant int) error {
+	if err := runner.RefuseAbandoned(string(r.folder)); err != nil {
+		return err
+	}
+	if r.baseline != nil {
+		if err := r.awaitRecovery(ctx); err != nil || variant == r.variant {
+			return err
+		}
+	}
+	// Whatever would keep the trial from starting must also keep the probe's load from being sent.
+	prepared, err := r.runner.Check(ctx, p)
+	if err == nil {
+		err = prepared.Env.Close()
+	}
+	if err != nil {
+		return err
+	}
+	r.say("Probing the target at a low rate, to know later whether it has recovered.")
+	r.variant = variant
+	health, err := r.probe(ctx)
+	r.baseline = &health
+	return cmp.Or(err, ctx.Err())
+}
+
+// awaitRecovery rests, and after a trial that did not pass also waits for a probe as healthy as the first.
+func (r *realTrials) awaitRecovery(ctx context.Context) error {
+	const minRetry = time.Second
+	began := time.Now()
+	for rest := r.Rest; ; rest = max(rest, minRetry) {
+		if rest > 0 {
+			r.say("Resting for " + units.Duration(rest) + ".")
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(rest):
+		}
+		if !r.strained {
+			return nil
+		}
+		health, err := r.probe(ctx)
+		err = cmp.Or(ctx.Err(), err, health.Against(*r.baseline))
+		switch {
+		case err == nil:
+			r.say("The target has recovered.")
+			return nil
+		case ctx.Err() != nil:
+			return err
+		case time.Since(began) >= r.Recovery:
+			return fmt.Errorf("the target did not recover within %s: %w; look at it, and allow more time with --recover", units.Duration(r.Recovery), err)
+		}
+		r.say("The target has not recovered yet: " + err.Error())
+	}
+}
+
+// probe sends only reads, so it needs no folder or journal.
+func (r *realTrials) probe(ctx context.Context) (health capacity.Health, err error) {
+	scale := r.Settings.Start / 4
+	p, _, err := r.parse(r.variant, scale, &r.seeds[r.variant])
+	if err != nil {
+		return health, err
+	}
+	var text bytes.Buffer
+	outcome, err := r.runner.Record(ctx, runner.Job{Profile: capacity.Probe(p), Quiet: true}, &text, nil)
+	if err := cmp.Or(err, outcome.SaveErr); err != nil {
+		return health, err
+	}
+	recording, err := results.Read(&text)
+	switch {
+	case err != nil:
+		return health, err
+	case recording.End.Stopped != "":
+		return health, fmt.Errorf("a probe at scale %v was %s", scale, recording.End.Stopped)
+	}
+	return capacity.HealthOf(recording), nil
+}

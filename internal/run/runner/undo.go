@@ -1,0 +1,175 @@
+package runner
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/command"
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/run/undo"
+	"github.com/cachedrill/cachedrill/internal/search/capacity"
+)
+
+// NotUndoneError says that a fault or a write may still be in force.
+type NotUndoneError struct{ Err error }
+
+func (e NotUndoneError) Error() string { return e.Err.Error() }
+
+func (o Outcome) notUndone(job Job, dir string) error {
+	err := o.Unknown
+	if o.Left.Any() {
+		err = errors.Join(o.Left, err)
+	}
+	if err == nil {
+		return nil
+	}
+	if p := job.Profile; p.Shop == nil || reachesPastShop(p) {
+		err = errors.Join(err, errors.New("to try again: "+report.UndoCommand(dir, job.Command)))
+	}
+	return NotUndoneError{err}
+}
+
+// Redact hides the secrets in what was left, for a reader who does not know them, such as a token that was fetched here.
+func Redact(left run.Leftovers, known *secrets.Registry) run.Leftovers {
+	left.Faults, left.Keys = slices.Clone(left.Faults), slices.Clone(left.Keys)
+	for i, step := range left.Faults {
+		left.Faults[i].Problem, left.Faults[i].ByHand = known.Redact(step.Problem), known.Redact(step.ByHand)
+	}
+	for i, key := range left.Keys {
+		left.Keys[i].Problem = known.Redact(key.Problem)
+	}
+	return left
+}
+
+// Undo puts back what the journal of the run in Dir has pending.
+type Undo struct {
+	Dir         string
+	Permissions connect.Permissions
+	Secrets     *secrets.Registry
+	// Set overrides keys of the journal's connections.
+	Set []string
+	// Keep accepts each key as it is, unless it holds a value that the run wrote.
+	Keep bool
+	// connections, if set, stand in for the journal's, in which typed credentials are masked.
+	connections string
+}
+
+// Run tells out what it does. It is safe to repeat.
+func (u Undo) Run(out io.Writer) error {
+	say := func(line string) { fmt.Fprintln(out, line) }
+	j, pending, err := journal.Open(u.Dir)
+	switch _, notRun := os.Stat(filepath.Join(u.Dir, saved.RecordingFile)); {
+	case errors.Is(err, fs.ErrNotExist) && notRun != nil:
+		return fmt.Errorf("%s holds no run; name the folder that has %s", u.Dir, journal.File)
+	case errors.Is(err, fs.ErrNotExist):
+		say("Nothing to undo: the run changed nothing that lasts.")
+		return nil
+	case errors.Is(err, journal.ErrInUse):
+		if state, line := lastRunState(u.Dir); state == runStopped {
+			return fmt.Errorf("%w; %s %s says what was undone", err, line, watchdogLog(u.Dir).path())
+		}
+		return fmt.Errorf("%w; wait for it, or stop the run with Ctrl-C or SIGTERM", err)
+	case err != nil:
+		return err
+	}
+	defer forgetOriginals(u.Dir)
+	defer j.Close()
+	if pending.Empty() {
+		say("Nothing to undo: everything was put back.")
+		return nil
+	}
+	dir := pending.Header.Dir
+	if _, err := os.Stat(dir); err != nil {
+		dir = "." // on another machine
+	}
+	connections := cmp.Or(u.connections, pending.Header.Reach)
+	p, err := profile.ParseConnections(dir, connections, pending, profile.Options{Set: u.Set, Secrets: u.Secrets})
+	if err != nil {
+		return NotUndoneError{errors.Join(err, errors.New("nothing was undone"))}
+	}
+	left, err := undo.Journal(p, j, pending, connect.Access{Permissions: u.Permissions, KeepAsIs: u.Keep, Say: say})
+	switch {
+	case err != nil:
+		return err
+	case !left.Any():
+		say("Everything is put back.")
+		return nil
+	case strings.Contains(connections, secrets.Mask):
+		err = errors.New("the credentials that were typed into the profile were not saved; give them again with --set")
+	}
+	return NotUndoneError{errors.Join(left, err)}
+}
+
+// forgetOriginals drops from a closed journal what has been restored.
+func forgetOriginals(dir string) {
+	_ = journal.Forget(dir) // a run may have no journal, and one that cannot be rewritten still only its owner can read
+}
+
+// RunToUndo is dir itself, unless that holds a capacity search. A search ends at the
+// first trial that leaves something behind, so there is at most one such trial.
+func RunToUndo(dir string) string {
+	for _, trial := range capacity.Folder(dir).Runs() {
+		dir = trial
+		j, pending, err := journal.Open(trial)
+		if err == nil {
+			_ = j.Close() // it was only read
+		}
+		if err == nil && !pending.Empty() || err != nil && !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return dir
+}
+
+// AwaitWatchdog lets a watchdog that is at work finish. A CI job that went on without it would end, and take it along.
+func AwaitWatchdog(dir string, out io.Writer) {
+	if state, _ := lastRunState(dir); state != runKilled {
+		return
+	}
+	if _, err := journal.Peek(dir); errors.Is(err, journal.ErrInUse) {
+		fmt.Fprintln(out, "The run was killed, and its watchdog is putting things back. Waiting for it.")
+		_ = awaitJournal(dir, 2*time.Minute) // Undo finds the journal still in use, and says so
+	}
+}
+
+// awaitJournal waits until neither the run nor its watchdog holds the journal.
+func awaitJournal(dir string, patience time.Duration) error {
+	for began := time.Now(); ; time.Sleep(100 * time.Millisecond) {
+		_, err := journal.Peek(dir)
+		if !errors.Is(err, journal.ErrInUse) {
+			return nil
+		}
+		if time.Since(began) > patience {
+			return fmt.Errorf("%w; wait for it to end", err)
+		}
+	}
+}
+
+func undoCommand(dir string) string {
+	return fmt.Sprintf("cachedrill undo %s, with that run's environment variables and --allow flags", command.Line{dir})
+}
+
+// UndoAdvice goes with a saved run that did not put everything back.
+func UndoAdvice(dir string) error {
+	switch pending, err := journal.Peek(dir); {
+	case err != nil:
+		return nil
+	case pending.Empty():
+		return errors.New("the run's journal has nothing left to undo now")
+	}
+	return errors.New("to put it back: " + undoCommand(dir))
+}
