@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -24,29 +25,29 @@ const (
 // a signal is too coarse for it. Expected gives
 // the number of requests that a workload, by its index in the plan, has due in a span.
 func Advise(a Assertion, plan results.Plan, expected func(workload int, span results.Span) float64) []string {
-	m, err := metricOf(a, plan)
+	m, err := metric.Resolve(plan, a.Metric, a.filter())
 	switch {
 	case err != nil || a.Validate(plan) != nil:
 		return nil
-	case m.isSignal():
-		return adviseResolution(a, plan)
+	case m.Source == metric.Samples:
+		return adviseResolution(a, m.Signal, plan)
 	case a.width() == 0:
 		return nil
 	}
-	planned, chosen := a.plannedScope(plan), m.selection(a, plan)
+	planned, chosen := a.plannedScope(plan), m.Select(plan, a.filter())
 	thinnest := func(width time.Duration) (where results.Span, fewest float64) {
 		fewest = math.Inf(1)
 		index, stride := -1, 1+int(planned.length()/width/mostExamined)
 		for interval := range planned.intervals(width) {
 			span := interval.extent()
-			if !chosen.activeIn(plan, span) {
+			if !activeIn(chosen, plan, span) {
 				continue
 			}
 			index++
 			if index > mostExamined && index%stride > 0 {
 				continue
 			}
-			if n := chosen.expectedIn(plan, span, expected); n < fewest {
+			if n := expectedIn(chosen, plan, span, expected); n < fewest {
 				where, fewest = span, n
 			}
 		}
@@ -70,10 +71,10 @@ func Advise(a Assertion, plan results.Plan, expected func(workload int, span res
 }
 
 // expectedIn is infinite if a closed loop runs, whose rate no plan can tell.
-func (s selection) expectedIn(plan results.Plan, span results.Span, expected func(int, results.Span) float64) (n float64) {
+func expectedIn(selected metric.Selection, plan results.Plan, span results.Span, expected func(int, results.Span) float64) (n float64) {
 	for i, w := range plan.Workloads {
 		switch {
-		case !s[i]:
+		case !selected.Has(i):
 		case !w.ClosedLoop:
 			n += expected(i, span)
 		case w.Span.From < span.To && span.From < w.Span.To:
@@ -88,7 +89,7 @@ func (s selection) expectedIn(plan results.Plan, span results.Span, expected fun
 func (a Assertion) requestsNeeded() float64 {
 	var allowed []float64
 	switch {
-	case a.Metric == latencyName:
+	case a.Metric == metric.Latency.Name:
 		allowed = append(allowed, 1-a.Percentile/100)
 	case a.Max != nil:
 		allowed = append(allowed, a.Max.Value)
@@ -117,4 +118,19 @@ func roundWidths(width, longest time.Duration) []time.Duration {
 		}
 	}
 	return widths
+}
+
+// adviseResolution warns of a bound on less time than its signal can show.
+func adviseResolution(a Assertion, signal results.Signal, plan results.Plan) []string {
+	width := a.plannedScope(plan).length()
+	if a.width() > 0 {
+		width = min(width, a.width())
+	}
+	// A counter's least comes from samples inside the interval, which takes two.
+	needsTwo := signal.Kind == results.Ratio || signal.Kind == results.Counter && a.Min != nil
+	if signal.Resolution == 0 || width > signal.Resolution || width == signal.Resolution && !needsTwo {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s: its source has a resolution of %s and cannot show %s, so the bound cannot pass; judge at least %s at a time, or use a finer source",
+		a, units.Duration(signal.Resolution), units.Duration(width), units.Duration(samplesPerInterval*signal.Resolution))}
 }

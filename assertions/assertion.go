@@ -7,9 +7,12 @@
 package assertions
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/cachedrill/cachedrill/internal/metric"
 )
 
 // Assertion is a bound on a metric, and the scope in which it must hold.
@@ -50,6 +53,8 @@ func (a Assertion) String() string {
 	return text
 }
 
+func (a Assertion) filter() metric.Filter { return metric.Filter{Workload: a.Workload, Read: a.Read} }
+
 func (a Assertion) figureName() string {
 	if a.Percentile == 0 {
 		return a.Metric
@@ -83,7 +88,7 @@ func (a Assertion) scopeWords() []string {
 
 // width is that of the intervals, or 0 if the scope is judged as a whole.
 func (a Assertion) width() time.Duration {
-	if a.Every == 0 && a.After != "" && !a.followsWrites() {
+	if a.Every == 0 && a.After != "" && metric.Named(a.Metric).Source != metric.Writes {
 		return time.Second
 	}
 	return a.Every
@@ -91,13 +96,7 @@ func (a Assertion) width() time.Duration {
 
 // unit is that of the bounds, which validation holds to one.
 func (a Assertion) unit() Unit {
-	switch {
-	case a.Max != nil:
-		return a.Max.Unit
-	case a.Min != nil:
-		return a.Min.Unit
-	}
-	return Number
+	return cmp.Or(a.Max, a.Min, &Limit{Unit: Number}).Unit
 }
 
 func (a Assertion) tooHigh(value float64) bool { return a.Max != nil && value > a.Max.Value }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -24,7 +25,7 @@ func latest(s results.Sample) time.Duration   { return s.At + s.Took/2 }
 type bracket struct {
 	// outer runs between samples that enclose the interval, inner between those that it
 	// encloses. inScope is outer without the samples that lie outside the whole scope.
-	outer, inner, inScope increase
+	outer, inner, inScope metric.Increase
 	gap                   string
 }
 
@@ -36,11 +37,11 @@ func (s series) bracket(interval, whole scope, resolution time.Duration) (b brac
 			before = 0 // begun before the load, and slow to answer
 		}
 		b.gap = cmp.Or(b.gap, s.gapAround(piece, before, after, resolution))
-		b.outer.add(s.good, before, after)
-		b.inner.add(s.good, s.firstFrom(piece.From), s.lastBy(piece.To))
-		b.inScope.add(s.good, max(before, s.firstFrom(around.From)), min(after, s.lastBy(around.To)))
+		s.addRise(&b.outer, before, after)
+		s.addRise(&b.inner, s.firstFrom(piece.From), s.lastBy(piece.To))
+		s.addRise(&b.inScope, max(before, s.firstFrom(around.From)), min(after, s.lastBy(around.To)))
 	}
-	if b.gap == "" && (b.outer.value < b.inner.value || b.inner.value < 0 || b.outer.of < b.inner.of || b.inner.of < 0) {
+	if b.gap == "" && (b.outer.Value < b.inner.Value || b.inner.Value < 0 || b.outer.Of < b.inner.Of || b.inner.Of < 0) {
 		b.gap = "the counter went backwards " + between(interval.extent())
 	}
 	return b
@@ -48,7 +49,7 @@ func (s series) bracket(interval, whole scope, resolution time.Duration) (b brac
 
 // lastBy returns the index of the last sample that is wholly before a moment, or -1.
 func (s series) lastBy(at time.Duration) int {
-	i := firstSampleFrom(s.good, at+1) - 1
+	i := s.good.FirstFrom(at+1) - 1
 	for i >= 0 && latest(s.good[i]) > at {
 		i--
 	}
@@ -57,23 +58,18 @@ func (s series) lastBy(at time.Duration) int {
 
 // firstFrom returns the index of the first sample that is wholly after a moment, or their number.
 func (s series) firstFrom(at time.Duration) int {
-	i := firstSampleFrom(s.good, at)
+	i := s.good.FirstFrom(at)
 	for i < len(s.good) && earliest(s.good[i]) < at {
 		i++
 	}
 	return i
 }
 
-func (sum *increase) add(samples []results.Sample, i, j int) {
-	if i < 0 || j >= len(samples) || i >= j {
-		return
+// addRise adds the rise from sample i to sample j, if both exist and are in order.
+func (s series) addRise(sum *metric.Increase, i, j int) {
+	if 0 <= i && i < j && j < len(s.good) {
+		sum.Add(s.good[i], s.good[j])
 	}
-	first, last := samples[i], samples[j]
-	sum.value += last.Value - first.Value
-	sum.of += last.Of - first.Of
-	sum.parts = append(sum.parts, results.Span{From: first.At, To: last.At})
-	sum.measured += last.At - first.At
-	sum.unsure += (first.Took + last.Took) / 2
 }
 
 // gapAround says what is missing between the samples that enclose a span, or is empty.
@@ -86,10 +82,9 @@ func (s series) gapAround(span results.Span, before, after int, resolution time.
 	} else {
 		span.To = math.MaxInt64
 	}
-	if failed := samplesIn(s.failed, span); len(failed) > 0 {
-		return because("the sample at "+units.Moment(failed[0].At)+" failed", failed[0].Problem)
-	}
-	switch {
+	switch failure := s.failureIn(span); {
+	case failure != "":
+		return failure
 	case before < 0:
 		return because("there is no sample before "+units.Moment(span.From), s.firstProblem())
 	case after == len(s.good):
@@ -129,27 +124,25 @@ func (t *trial) judgeCoarseRate(b bracket, interval scope, stalls stalls) findin
 	for _, piece := range interval {
 		early, late = early+stalls.backlog(piece.From), late+stalls.backlog(piece.To)
 	}
-	for _, part := range b.inScope.parts {
+	for _, part := range b.inScope.Spans {
 		early = max(early, stalls.backlog(part.From))
 	}
-	if c := interval.total(t.rec); c.Lost > 0 {
-		late += time.Duration(float64(width) * float64(c.Lost) / float64(max(c.Due, c.Lost)))
-	}
-	rate := func(rise increase, over time.Duration) float64 { return rise.value / max(over, 1).Seconds() }
+	late += t.lostTime(interval, width)
+	rate := func(rise metric.Increase, over time.Duration) float64 { return rise.Value / max(over, 1).Seconds() }
 	least, most := rate(b.inner, width), rate(b.outer, width)
-	stretch, shortest := b.inScope, b.inScope.measured-b.inScope.unsure
+	stretch, shortest := b.inScope, b.inScope.Measured-b.inScope.Uncertainty
 	if b.gap != "" {
 		most = math.Inf(1)
 	}
-	if mean, measured := find([]increase{stretch, b.outer}, func(rise increase) bool { return rise.measured > 0 }); measured {
-		f.value = new(min(max(rate(mean, mean.measured), least), most))
+	if mean, measured := find([]metric.Increase{stretch, b.outer}, func(rise metric.Increase) bool { return rise.Measured > 0 }); measured {
+		f.value = new(min(max(rate(mean, mean.Measured), least), most))
 	}
 	switch {
 	case f.value == nil:
 		return f
 	case b.gap == "" && t.holds(least) && t.holds(most):
 		f.verdict = Pass
-	case t.tooHigh(rate(b.inner, width+early)), t.tooHigh(rate(stretch, max(width, stretch.measured+stretch.unsure)+early)):
+	case t.tooHigh(rate(b.inner, width+early)), t.tooHigh(rate(stretch, max(width, stretch.Measured+stretch.Uncertainty)+early)):
 		f.verdict = Fail
 	case b.gap != "":
 		return f
@@ -160,37 +153,30 @@ func (t *trial) judgeCoarseRate(b bracket, interval scope, stalls stalls) findin
 }
 
 func (t *trial) judgeCoarseQuotient(b bracket, interval scope) finding {
-	f := finding{verdict: Inconclusive, when: interval.extent(), reason: b.gap}
+	f := finding{verdict: Inconclusive, when: interval.extent(), reason: cmp.Or(b.gap, t.undividable(b.outer, interval.extent()))}
+	if f.reason != "" {
+		return f
+	}
 	inner, outer := b.inner, b.outer
-	switch {
-	case b.gap != "":
-		return f
-	case t.Metric == hitRatioName && outer.value > outer.of*mostSkew && outer.of > 0:
-		f.reason = overWhole(f.when)
-		return f
-	case outer.of <= 0:
-		f.reason = fmt.Sprintf("no samples: the counter that %s divides by did not move %s", t.Metric, between(f.when))
-		return f
-	}
-	least, most := inner.value/outer.of, math.Inf(1)
-	if extra := outer.value - inner.value; inner.value <= inner.of && extra <= outer.of-inner.of {
+	least, most := inner.Value/outer.Of, math.Inf(1)
+	if extra := outer.Value - inner.Value; inner.Value <= inner.Of && extra <= outer.Of-inner.Of {
 		// A share of a whole is least with only the misses from beyond the inner samples, and most with only the hits.
-		least, most = inner.value/(outer.of-extra), outer.value/(inner.of+extra)
-	} else if inner.of > 0 {
-		most = outer.value / inner.of
+		least, most = inner.Value/(outer.Of-extra), outer.Value/(inner.Of+extra)
+	} else if inner.Of > 0 {
+		most = outer.Value / inner.Of
 	}
-	if inner.of <= 0 {
+	if inner.Of <= 0 {
 		least, most = 0, math.Inf(1)
 	}
 	stretch := b.inScope
-	if stretch.of <= 0 {
+	if stretch.Of <= 0 {
 		stretch = outer
 	}
-	f.value = new(min(max(stretch.value/stretch.of, least), most))
+	f.value = new(min(max(stretch.Value/stretch.Of, least), most))
 	switch {
-	case inner.of > 0 && t.holds(least) && t.holds(most):
+	case inner.Of > 0 && t.holds(least) && t.holds(most):
 		f.verdict = Pass
-	case t.tooHigh(least), t.tooLow(most), b.inScope.of > 0 && stretch.measured >= interval.length() && !t.holds(*f.value):
+	case t.tooHigh(least), t.tooLow(most), b.inScope.Of > 0 && stretch.Measured >= interval.length() && !t.holds(*f.value):
 		f.verdict = Fail
 	}
 	if math.IsInf(most, 1) {
@@ -220,7 +206,7 @@ func (t *trial) judgeCoarseGauge(s series, interval scope, resolution time.Durat
 	var gap string
 	for _, piece := range interval {
 		around, _ := find(t.scope, func(p results.Span) bool { return piece.From < p.To })
-		gap = cmp.Or(gap, s.gapAround(piece, max(firstSampleFrom(s.good, piece.From+1)-1, s.beganBy(piece.From)), firstSampleFrom(s.good, piece.To), resolution))
+		gap = cmp.Or(gap, s.gapAround(piece, max(s.good.FirstFrom(piece.From+1)-1, s.beganBy(piece.From)), s.good.FirstFrom(piece.To), resolution))
 		for _, sample := range s.good[min(s.lastBy(piece.From)+1, s.firstFrom(piece.From)):s.firstFrom(piece.To)] {
 			if earliest(sample) >= around.From && latest(sample) <= around.To {
 				inside = append(inside, sample)
@@ -248,20 +234,4 @@ func (s series) beganBy(at time.Duration) int {
 		return 0
 	}
 	return -1
-}
-
-// adviseResolution warns of a bound on less time than its signal can show.
-func adviseResolution(a Assertion, plan results.Plan) []string {
-	signal, _ := find(plan.Signals, func(s results.Signal) bool { return s.Name == a.Metric })
-	width := a.plannedScope(plan).length()
-	if a.width() > 0 {
-		width = min(width, a.width())
-	}
-	// A counter's least comes from samples inside the interval, which takes two.
-	needsTwo := signal.Kind == results.Ratio || signal.Kind == results.Counter && a.Min != nil
-	if signal.Resolution == 0 || width > signal.Resolution || width == signal.Resolution && !needsTwo {
-		return nil
-	}
-	return []string{fmt.Sprintf("%s: its source has a resolution of %s and cannot show %s, so the bound cannot pass; judge at least %s at a time, or use a finer source",
-		a, units.Duration(signal.Resolution), units.Duration(width), units.Duration(samplesPerInterval*signal.Resolution))}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -27,7 +28,7 @@ func runDoubts(rec *results.Recording) []string {
 		doubts = append(doubts, because("the run stopped early, at "+units.Moment(rec.End.At), rec.End.Stopped))
 	}
 	for _, planned := range rec.Plan.Steps {
-		name := "chaos step " + quote(planned.Name)
+		name := "chaos step " + metric.Quote(planned.Name)
 		switch step, began := recordedStep(rec, planned.Name); {
 		case !began && stopped:
 		case !began:
@@ -47,18 +48,18 @@ func runDoubts(rec *results.Recording) []string {
 // planned requests or sent them more than a second late, or was over 250ms late
 // while a chaos step began or a write was sent.
 func generatorDoubt(rec *results.Recording, s scope, c results.Counts) string {
-	if overOnePercent(c.Lost+c.Late, c.Due) {
+	if metric.GeneratorFellBehind(c) {
 		return fmt.Sprintf("the generator lost %s of %s and sent %s over a second late",
 			units.Count(c.Lost), units.Counted(c.Due, "request"), units.Count(c.Late))
 	}
 	for _, step := range rec.Steps {
 		if step.Lag > longestEventLag && (s.contains(step.Began) || s.contains(step.Began-step.Lag)) {
-			return fmt.Sprintf("the generator was %s late for chaos step %s", units.Duration(step.Lag), quote(step.Name))
+			return fmt.Sprintf("the generator was %s late for chaos step %s", units.Duration(step.Lag), metric.Quote(step.Name))
 		}
 	}
 	for i := range rec.Writes {
 		if w := &rec.Writes[i]; w.Lag > longestEventLag && (s.contains(w.Due) || s.contains(w.Sent)) {
-			return fmt.Sprintf("the generator was %s late for a write to %s", units.Duration(w.Lag), quote(w.Key))
+			return fmt.Sprintf("the generator was %s late for a write to %s", units.Duration(w.Lag), metric.Quote(w.Key))
 		}
 	}
 	return ""
@@ -95,10 +96,10 @@ func dropDoubt(c results.Counts) string {
 // scopeDoubts looks at the selected workloads alone, so that a large one cannot
 // hide the loss of a small one, and at all together, since all are the load
 // under which the bound was to hold.
-func (t *trial) scopeDoubts(m metric) []string {
+func (t *trial) scopeDoubts() []string {
 	all, selected := t.scope.total(t.rec), t.total(t.scope)
 	doubts := []string{generatorDoubt(t.rec, t.scope, selected), generatorDoubt(t.rec, t.scope, all), t.clockDoubt()}
-	if !m.countsDrops {
+	if !t.def.CountsDrops {
 		doubts = append(doubts, dropDoubt(selected), dropDoubt(all))
 	}
 	return slices.DeleteFunc(doubts, func(doubt string) bool { return doubt == "" })
@@ -116,11 +117,8 @@ func undelivered(rec *results.Recording, whole scope) string {
 		return "no request was due"
 	case overOnePercent(c.Dropped+c.Lost+c.Late, c.Due):
 		return fate(c)
-	case answered(c) == 0:
+	case metric.Answered(c) == 0:
 		return "no request got an expected reply"
 	}
 	return ""
 }
-
-// answered counts the requests that got an expected reply.
-func answered(c results.Counts) int64 { return max(0, c.Sent-c.Errors()) }

@@ -6,8 +6,41 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
+
+// rules are a metric's own part of validating and judging. Scopes, intervals and
+// the reasons to doubt a pass are common to all metrics.
+type rules struct {
+	// validate may be nil.
+	validate func(Assertion, results.Plan, *problem.List)
+	// judge reports its findings to the evaluation.
+	judge func(*trial)
+}
+
+// specialRules has the metrics whose evidence takes more than their arithmetic. A plain ratio or rate needs no row.
+var specialRules = map[*metric.Metric]rules{
+	metric.Latency:         {validateLatency, judgeLatency},
+	metric.ErrorRatio:      {nil, judgeErrorRatio},
+	metric.HitRatio:        {validateHitRatio, judgeHitRatio},
+	metric.DegradedRatio:   {validateDegradedRatio, judgeDegradedRatio},
+	metric.FalseAbsent:     {validateFalseAbsent, judgeFalseAbsent},
+	metric.Leaks:           {validateLeaks, judgeLeaks},
+	metric.StaleWindow:     {validateStaleWindow, judgeStaleWindow},
+	metric.LostWrites:      {validateLostWrites, judgeLostWrites},
+	metric.MissedOwnWrites: {validateMissedOwnWrites, judgeMissedOwnWrites},
+}
+
+func rulesFor(m *metric.Metric) rules {
+	if m.Source == metric.Samples {
+		return rules{validateSignal, judgeSignal}
+	}
+	if special, ok := specialRules[m]; ok {
+		return special
+	}
+	return rules{nil, judgeOrdinary}
+}
 
 // Judge gives the verdict on a run. An assertion that does not fit the
 // recording is inconclusive. A run that stopped early is judged as far as it
@@ -63,22 +96,24 @@ func judgeOne(rec, padded *results.Recording, a Assertion, runDoubts []string) (
 		return unjudged, nil
 	}
 
-	m, _ := metricOf(a, rec.Plan) // Validate has found it
+	m, _ := metric.Resolve(rec.Plan, a.Metric, a.filter()) // Validate has found it
 	// Samples and writes have times of their own, and need no whole ticks.
 	grain := rec.Plan.Tick
-	if m.isSignal() || a.followsWrites() {
+	if m.Source != metric.Requests {
 		grain = 1
 	}
 	t := &trial{
 		Assertion: a,
+		def:       m,
+		tally:     map[Verdict]int{},
 		rec:       rec,
 		unsure:    rec.ClockUncertainty(),
-		chosen:    m.selection(a, rec.Plan),
+		chosen:    m.Select(rec.Plan, a.filter()),
 		scope:     a.scopeIn(measuredTimeline(rec), loadEnd(rec), grain),
 	}
 	if len(t.scope) > 0 {
-		t.allowForAbsence(m, padded)
-		m.judge(t)
+		t.allowForAbsence(padded)
+		rulesFor(m).judge(t)
 	}
 	result := t.result()
 	switch {
@@ -86,7 +121,7 @@ func judgeOne(rec, padded *results.Recording, a Assertion, runDoubts []string) (
 	case len(t.scope) == 0 && len(runDoubts) > 0:
 		result.Reason, result.RunInDoubt = "no samples: "+runDoubts[0], true
 	case result.Verdict == Pass:
-		if doubts := append(slices.Clone(runDoubts), t.scopeDoubts(m)...); len(doubts) > 0 {
+		if doubts := append(slices.Clone(runDoubts), t.scopeDoubts()...); len(doubts) > 0 {
 			result.Verdict, result.Reason = Inconclusive, "the bound was not broken, but "+doubts[0]
 			result.RunInDoubt = len(runDoubts) > 0
 		}
@@ -96,13 +131,7 @@ func judgeOne(rec, padded *results.Recording, a Assertion, runDoubts []string) (
 
 // loadEnd is when the load stopped, or the last sign of it if the process was killed.
 func loadEnd(rec *results.Recording) time.Duration {
-	var end time.Duration
-	if rec.End != nil {
-		end = rec.End.At
-	}
-	if n := len(rec.Cells); n > 0 {
-		end = max(end, rec.Cells[n-1].At+rec.Plan.Tick)
-	}
+	end := metric.LoadEnd(rec)
 	if rec.End == nil {
 		for _, samples := range rec.Samples {
 			if n := len(samples); n > 0 {

@@ -6,19 +6,11 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
-var latencyMetric = metric{
-	units:       []Unit{Seconds},
-	selects:     selectsRequests,
-	validate:    validateLatency,
-	judge:       judgeLatency,
-	countsDrops: true,
-}
-
 func validateLatency(a Assertion, _ results.Plan, problems *problem.List) {
-	refuseMin(a, problems)
 	switch {
 	case a.Percentile == 0:
 		problems.Addf("percentile", "latency needs a percentile above 0; add one such as 99, or 100 for the slowest request")
@@ -45,7 +37,7 @@ func validateLatency(a Assertion, _ results.Plan, problems *problem.List) {
 func judgeLatency(t *trial) {
 	bound := toDuration(t.Max.Value)
 	var latency, service, lag results.Distribution
-	t.judgeRequests(func(interval scope, c results.Counts) finding {
+	t.judgeRequests(func(f finding, interval scope, c results.Counts) finding {
 		latency.Reset()
 		service.Reset()
 		lag.Reset()
@@ -54,13 +46,13 @@ func judgeLatency(t *trial) {
 			service.Add(cell.Service)
 			lag.Add(cell.Lag)
 		}
-		rank, unanswered := results.NearestRank(t.Percentile, c.Due), c.Timeouts+c.Dropped
+		rank, unanswered := results.NearestRank(t.Percentile, c.Due), metric.Unanswered(c)
 		seen := rankIn(&latency, rank)
 		// Whatever is neither timed nor unanswered is lost, and goes first.
 		targets := rankIn(&service, rank-max(0, c.Due-unanswered-service.Count())-t.displaced(interval))
 
-		f := finding{verdict: Inconclusive, value: new(seen.most.Seconds()), atLeast: seen.endless}
-		figure := t.percentileName() + " " + between(interval.extent())
+		f.value, f.atLeast = new(seen.most.Seconds()), seen.endless
+		figure := t.percentileName() + " " + between(f.when)
 		if seen.endless {
 			f.value = new(max(latency.Max(), bound).Seconds())
 		}
@@ -80,8 +72,8 @@ func judgeLatency(t *trial) {
 			f.reason = fmt.Sprintf("%s was over the bound of %s only through the generator's own lag or losses", figure, t.Max)
 		case !seen.within(bound):
 			f.reason = fmt.Sprintf("%s was too close to the bound of %s to tell: times are kept to within 1%%", figure, t.Max)
-		case answered(c) == 0:
-			f.reason = "no request got an expected reply " + between(interval.extent())
+		case metric.Answered(c) == 0:
+			f.reason = "no request got an expected reply " + between(f.when)
 			f.evidence[1] = commonest(c.Causes)
 		default:
 			f.verdict, f.reason = Pass, figure+" was "+t.against(*f.value)

@@ -7,23 +7,13 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
-const (
-	leaksName = "leaks"
-	mostLeaks = 20
-)
-
-var leaksMetric = metric{
-	units:    []Unit{Number, Ratio},
-	selects:  selectsRequests,
-	validate: validateLeaks,
-	judge:    judgeLeaks,
-}
+const mostLeaks = 20
 
 func validateLeaks(a Assertion, plan results.Plan, problems *problem.List) {
-	refuseMin(a, problems)
 	if a.Max != nil && a.Max.Unit == Ratio && a.Max.Value >= 1 {
 		problems.Addf("max", "leaks is never over %s, so this cannot fail; write max: 0", a.Max)
 	}
@@ -56,7 +46,7 @@ func (a Assertion) selectsAll() bool { return a.Workload == "" && a.Read == "" }
 // rulesAtStake has the rules that the selected workloads are meant to test.
 func rulesAtStake(a Assertion, plan results.Plan) (rules results.RuleSet) {
 	for _, w := range plan.Workloads {
-		if a.Workload != "" && !w.Within(a.Workload) || !selectsReads(a, plan, w) {
+		if !a.filter().KeepsReads(w) {
 			continue
 		}
 		for i, rule := range plan.Rules[:min(len(plan.Rules), results.MostRules)] {
@@ -73,29 +63,29 @@ func rulesAtStake(a Assertion, plan results.Plan) (rules results.RuleSet) {
 	return rules
 }
 
-// Leaks is the number of replies that broke a persona's rule, or their share of all replies.
-//
-// A run without any shows nothing unless a careless cache would have leaked. So a pass needs
-// each rule to fit the target, and to have been put at risk: see results.Privacy.
+// A run without leaks shows nothing unless a careless cache would have leaked. If alice reads
+// only key 1 and bob only key 2, no cache can mix them up. So a pass needs each rule to fit the
+// target (alice saw her own text), and to have been tested (bob then asked for the same address).
 func judgeLeaks(t *trial) {
 	if reason := t.untestedRule(); reason != "" {
 		t.doubt(reason)
 	}
 	t.leaks = t.leaksIn(t.scope)
-	t.judgeRequests(func(interval scope, c results.Counts) finding {
-		p, when := c.Privacy, between(interval.extent())
+	t.judgeRequests(func(f finding, interval scope, c results.Counts) finding {
+		p, when := c.Privacy, between(f.when)
 		if p.Searched == 0 {
-			return finding{verdict: Inconclusive, reason: "no samples: no reply came " + when, evidence: []string{fate(c), commonest(c.Causes)}}
+			f.reason, f.evidence = "no samples: no reply came "+when, []string{fate(c), commonest(c.Causes)}
+			return f
 		}
-		value := float64(p.Leaks)
-		if t.unit() == Ratio {
-			value /= float64(p.Searched)
+		fr := t.fraction(interval)
+		if t.unit() == Number {
+			fr.of = 1
 		}
-		f := finding{verdict: Pass, value: &value, explained: true}
+		f.verdict, f.value, f.explained = Pass, new(fr.plus(0)), true
 		f.reason = fmt.Sprintf("%s of %s replies showed what their viewer may not see", units.Count(p.Leaks), units.Count(p.Searched))
 		f.evidence = []string{units.Count(p.Chances) + " of them were for an address at which a careless cache would have leaked"}
 		switch {
-		case t.tooHigh(value):
+		case t.tooHigh(*f.value):
 			f.verdict, f.evidence = Fail, nil
 			for _, leak := range t.leaksIn(interval) {
 				f.evidence = append(f.evidence, leak.Text)
@@ -172,7 +162,7 @@ func (t *trial) leaksIn(s scope) []Leak {
 	plan := t.rec.Plan
 	var found []results.Leak
 	for _, leak := range t.rec.Leaks {
-		if t.chosen.has(leak.Workload) && slices.ContainsFunc(s, func(piece results.Span) bool { return leak.First < piece.To && leak.Last >= piece.From }) {
+		if t.chosen.Has(leak.Workload) && slices.ContainsFunc(s, func(piece results.Span) bool { return leak.First < piece.To && leak.Last >= piece.From }) {
 			found = append(found, leak)
 		}
 	}
@@ -191,7 +181,7 @@ func (t *trial) leaksIn(s scope) []Leak {
 
 // unboundedLeaks is a note on leaks that no assertion looks at, or is empty.
 func unboundedLeaks(rec *results.Recording, list []Assertion) string {
-	if len(rec.Leaks) == 0 || slices.ContainsFunc(list, func(a Assertion) bool { return a.Metric == leaksName }) {
+	if len(rec.Leaks) == 0 || slices.ContainsFunc(list, func(a Assertion) bool { return a.Metric == metric.Leaks.Name }) {
 		return ""
 	}
 	return describeLeak(rec.Leaks[0], rec.Plan) + ", and no assertion bounds that; add {metric: leaks, max: 0}"

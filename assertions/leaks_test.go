@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -48,7 +49,7 @@ func TestLeaksByScope(t *testing.T) {
 		"a bound that is none":  {leaky, Assertion{Max: limit("100%")}, Inconclusive, "cannot fail"},
 		"a scope with no rules": {leaky, Assertion{Max: limit("0"), Workload: "reprice"}, Inconclusive, "no persona's rule bears"},
 	} {
-		c.bound.Metric = leaksName
+		c.bound.Metric = metric.Leaks.Name
 		got := Judge(c.run.Recording, []Assertion{c.bound}).Results[0]
 		if words := got.Reason + strings.Join(got.Evidence, "\n"); got.Verdict != c.verdict || !strings.Contains(words, c.says) {
 			t.Errorf("%s: %s, %s", name, got.Verdict, words)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 )
 
 // Unit says what a figure measures.
@@ -15,10 +16,10 @@ type Unit string
 
 // The units. A Ratio runs from 0 to 1 and is written as a percentage.
 const (
-	Number    Unit = "number"
-	Seconds   Unit = "seconds"
-	Ratio     Unit = "ratio"
-	PerSecond Unit = "per_second"
+	Number    Unit = Unit(metric.Number)
+	Seconds   Unit = Unit(metric.Seconds)
+	Ratio     Unit = Unit(metric.Ratio)
+	PerSecond Unit = Unit(metric.PerSecond)
 )
 
 // Format writes a value in this unit, rounded for reading.
@@ -75,7 +76,7 @@ func (l *Limit) UnmarshalText(text []byte) error {
 		d, err = units.ParseDuration(s)
 		value, unit = d.Seconds(), Seconds
 	default:
-		err = fmt.Errorf("%s is not a limit; write a time (100ms), a percentage (95%%), a rate (1000/s) or a number (12.5)", quote(s))
+		err = fmt.Errorf("%s is not a limit; write a time (100ms), a percentage (95%%), a rate (1000/s) or a number (12.5)", metric.Quote(s))
 	}
 	if err == nil {
 		*l = Limit{value, unit}

@@ -6,22 +6,9 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
-
-const lostWritesName = "lost_writes"
-
-var lostWritesMetric = metric{
-	units:    []Unit{Number},
-	selects:  func(_ Assertion, _ results.Plan, w results.Workload) bool { return w.Writes },
-	validate: validateLostWrites,
-	judge:    judgeLostWrites,
-}
-
-func writeRoute(plan results.Plan, workload int) results.WriteRoute {
-	route, _ := find(plan.Writes, func(r results.WriteRoute) bool { return r.Name == plan.Workloads[workload].Route })
-	return route
-}
 
 func validateLostWrites(a Assertion, plan results.Plan, problems *problem.List) {
 	if a.Read != "" {
@@ -30,7 +17,7 @@ func validateLostWrites(a Assertion, plan results.Plan, problems *problem.List) 
 	writers := validateWriteCount(a, plan, problems)
 	for _, route := range plan.Writes {
 		if route.StoredIn == "" && slices.ContainsFunc(writers, func(w results.Workload) bool { return w.Route == route.Name }) {
-			problems.Addf("metric", "nothing says where the writes of %s can be checked; add stored_in to that route, with a read route that goes past the cache", quote(route.Name))
+			problems.Addf("metric", "nothing says where the writes of %s can be checked; add stored_in to that route, with a read route that goes past the cache", metric.Quote(route.Name))
 		}
 	}
 }
@@ -48,7 +35,7 @@ func auditsOf(rec *results.Recording) audits {
 
 // of returns the audit that bears on a write, or else why there is none to go by.
 func (all audits) of(plan results.Plan, w *write) (*results.Audit, string) {
-	route := writeRoute(plan, w.Workload).StoredIn
+	route := plan.WriteRoute(plan.Workloads[w.Workload].Route).StoredIn
 	switch a := all[[2]string{w.Key, route}]; {
 	case a == nil:
 		return nil, subject(w.Key, route) + " was not read after the run"
@@ -85,8 +72,8 @@ func judgeLostWrites(t *trial) {
 				continue
 			}
 			words := func() string {
-				return fmt.Sprintf("%s was acknowledged for %s at %s, but %s held %s at %s", quoteValue(w.Value), quote(w.Key),
-					units.Moment(w.Ended), quote(audit.Route), quoteValue(audit.Stored.Value), units.Moment(audit.Stored.Sent))
+				return fmt.Sprintf("%s was acknowledged for %s at %s, but %s held %s at %s", quoteValue(w.Value), metric.Quote(w.Key),
+					units.Moment(w.Ended), metric.Quote(audit.Route), quoteValue(audit.Stored.Value), units.Moment(audit.Stored.Sent))
 			}
 			switch l.standing(audit.Stored, w) {
 			case own:

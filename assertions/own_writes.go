@@ -3,30 +3,17 @@ package assertions
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
-const missedOwnWritesName = "missed_own_writes"
-
-var missedOwnWritesMetric = metric{
-	units:    []Unit{Number},
-	selects:  selectsReadBacks,
-	validate: validateMissedOwnWrites,
-	judge:    judgeMissedOwnWrites,
-}
-
-func selectsReadBacks(a Assertion, _ results.Plan, w results.Workload) bool {
-	return w.ReadBack != "" && (a.Read == "" || a.Read == w.ReadBack)
-}
-
 func validateMissedOwnWrites(a Assertion, plan results.Plan, problems *problem.List) {
 	writers := validateWriteCount(a, plan, problems)
-	if len(writers) > 0 && !slices.ContainsFunc(writers, func(w results.Workload) bool { return selectsReadBacks(a, plan, w) }) {
-		problems.Addf("metric", "no selected write is read back; add read_back: %s to the workload %s", cmp.Or(a.Read, "READ_ROUTE"), quote(writers[0].Name))
+	if len(writers) > 0 && !metric.MissedOwnWrites.Select(plan, a.filter()).Any() {
+		problems.Addf("metric", "no selected write is read back; add read_back: %s to the workload %s", cmp.Or(a.Read, "READ_ROUTE"), metric.Quote(writers[0].Name))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -72,7 +73,7 @@ func SamplePeriod(list []Assertion, signal string) time.Duration {
 func StaleBounds(list []Assertion, readRoute string) []time.Duration {
 	var bounds []time.Duration
 	for _, a := range list {
-		if a.Metric == staleWindowName && a.Max != nil && (a.Read == "" || a.Read == readRoute) {
+		if a.Metric == metric.StaleWindow.Name && a.Max != nil && (a.Read == "" || a.Read == readRoute) {
 			bounds = append(bounds, toDuration(a.Max.Value))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -25,10 +26,10 @@ type timeline func(name string) (episode, bool)
 
 func plannedTimeline(plan results.Plan) timeline {
 	return func(name string) (episode, bool) {
-		if step, ok := stepNamed(plan, name); ok {
+		if step, ok := plan.Step(name); ok {
 			return episode{step.Span, max(step.Span.From, step.Span.To)}, true
 		}
-		w, ok := workloadNamed(plan, name)
+		w, ok := find(plan.Workloads, func(w results.Workload) bool { return w.Name == name })
 		return episode{w.Span, w.Span.To}, ok
 	}
 }
@@ -44,7 +45,7 @@ func measuredTimeline(rec *results.Recording) timeline {
 	plan := rec.Plan
 	return func(name string) (episode, bool) {
 		e, ok := plannedTimeline(plan)(name)
-		if _, isStep := stepNamed(plan, name); isStep {
+		if _, isStep := plan.Step(name); isStep {
 			var step results.Step
 			step, ok = recordedStep(rec, name)
 			e = episode{results.Span{From: step.Began, To: plan.Duration}, plan.Duration}
@@ -175,18 +176,14 @@ func (s scope) intervals(width time.Duration) iter.Seq[scope] {
 func (s scope) cellsIn(rec *results.Recording) iter.Seq[*results.Cell] {
 	return func(yield func(*results.Cell) bool) {
 		for _, piece := range s {
-			for i := firstCellFrom(rec, piece.From); i < len(rec.Cells) && rec.Cells[i].At < piece.To; i++ {
-				if !yield(&rec.Cells[i]) {
+			cells := metric.CellsIn(rec.Cells, piece)
+			for i := range cells {
+				if !yield(&cells[i]) {
 					return
 				}
 			}
 		}
 	}
-}
-
-func firstCellFrom(rec *results.Recording, at time.Duration) int {
-	i, _ := slices.BinarySearchFunc(rec.Cells, at, func(c results.Cell, at time.Duration) int { return cmp.Compare(c.At, at) })
-	return i
 }
 
 // total adds up all workloads within the scope.
@@ -195,4 +192,11 @@ func (s scope) total(rec *results.Recording) (sum results.Counts) {
 		sum.Add(cell.Counts)
 	}
 	return sum
+}
+
+func find[T any](items []T, matches func(T) bool) (found T, ok bool) {
+	if i := slices.IndexFunc(items, matches); i >= 0 {
+		return items[i], true
+	}
+	return found, false
 }

@@ -2,31 +2,16 @@ package assertions
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
 // series is a signal's samples, with the failed ones set apart. Both are in order of time.
-type series struct{ good, failed []results.Sample }
-
-func newSeries(samples []results.Sample) series {
-	var s series
-	for _, sample := range samples {
-		if sum := sample.Value + sample.Of; sample.Problem == "" && (math.IsNaN(sum) || math.IsInf(sum, 0)) {
-			sample.Problem = "the reading is not a number"
-		}
-		if sample.Problem == "" {
-			s.good = append(s.good, sample)
-		} else {
-			s.failed = append(s.failed, sample)
-		}
-	}
-	return s
-}
+type series struct{ good, failed metric.Series }
 
 // near keeps the samples in the scope, at its very edges, and after the end of the run.
 func (s series) near(whole scope, end time.Duration) series {
@@ -44,27 +29,6 @@ func (s series) firstProblem() string {
 	return s.failed[0].Problem
 }
 
-func (s series) within(span results.Span) []results.Sample { return samplesIn(s.good, span) }
-
-func samplesIn(samples []results.Sample, span results.Span) []results.Sample {
-	from := firstSampleFrom(samples, span.From)
-	return samples[from:max(from, firstSampleFrom(samples, span.To))]
-}
-
-func firstSampleFrom(samples []results.Sample, at time.Duration) int {
-	i, _ := slices.BinarySearchFunc(samples, at, func(s results.Sample, at time.Duration) int { return cmp.Compare(s.At, at) })
-	return i
-}
-
-// nearest returns the index of the sample nearest to a moment. There must be one.
-func nearest(samples []results.Sample, at time.Duration) int {
-	i := firstSampleFrom(samples, at)
-	if i == len(samples) || i > 0 && at-samples[i-1].At < samples[i].At-at {
-		return i - 1
-	}
-	return i
-}
-
 // reach is how far from an edge of span a sample may lie and still stand for it:
 // half of a short span, a second of a longer one, a tenth of a long one.
 func reach(span results.Span) time.Duration {
@@ -75,10 +39,10 @@ func reach(span results.Span) time.Duration {
 // reading in it failed, if it has no sample, or if there is a silence in it of
 // more than twice its reach.
 func (s series) gapIn(span results.Span) string {
-	if failed := samplesIn(s.failed, span); len(failed) > 0 {
-		return because("the sample at "+units.Moment(failed[0].At)+" failed", failed[0].Problem)
+	if failure := s.failureIn(span); failure != "" {
+		return failure
 	}
-	previous, inside := span.From, s.within(span)
+	previous, inside := span.From, s.good.Within(span)
 	for _, sample := range inside {
 		if sample.At-previous > 2*reach(span) {
 			return noSample(results.Span{From: previous, To: sample.At})
@@ -91,18 +55,18 @@ func (s series) gapIn(span results.Span) string {
 	return ""
 }
 
+func (s series) failureIn(span results.Span) string {
+	if failed := s.failed.Within(span); len(failed) > 0 {
+		return because("the sample at "+units.Moment(failed[0].At)+" failed", failed[0].Problem)
+	}
+	return ""
+}
+
 func noSample(span results.Span) string { return "there are no samples " + between(span) }
 
 // increase is how far a signal's counters rose over an interval.
 type increase struct {
-	value, of float64
-	// byPart is set if the counter is split, as by node.
-	byPart map[string]float64
-	// parts run from sample to sample, and measured is their total length.
-	parts    scope
-	measured time.Duration
-	// unsure is how much longer or shorter the true time may be.
-	unsure time.Duration
+	metric.Increase
 	// gap is set if the samples do not cover the interval. It always is if nothing was measured.
 	gap string
 }
@@ -114,13 +78,13 @@ func (s series) increase(interval, whole scope) increase {
 	var sum increase
 	for _, piece := range interval {
 		around, _ := find(whole, func(p results.Span) bool { return piece.From < p.To })
-		usable := s.within(results.Span{From: around.From - reach(piece), To: around.To + reach(piece) + 1})
+		usable := s.good.Within(results.Span{From: around.From - reach(piece), To: around.To + reach(piece) + 1})
 		gap := s.gapIn(piece)
 		if len(usable) < 2 {
 			sum.gap = cmp.Or(sum.gap, gap, "there are too few samples "+between(piece))
 			continue
 		}
-		i, j := nearest(usable, piece.From), nearest(usable, piece.To)
+		i, j := usable.Nearest(piece.From), usable.Nearest(piece.To)
 		switch {
 		case i < j:
 		case j+1 < len(usable) && (i == 0 || usable[i].At <= piece.From):
@@ -137,12 +101,7 @@ func (s series) increase(interval, whole scope) increase {
 			continue
 		}
 		sum.gap = cmp.Or(sum.gap, gap)
-		sum.value += last.Value - first.Value
-		sum.of += last.Of - first.Of
-		sum.addParts(first, last)
-		sum.parts = append(sum.parts, results.Span{From: first.At, To: last.At})
-		sum.measured += last.At - first.At
-		sum.unsure += (first.Took + last.Took) / 2
+		sum.Add(first, last)
 	}
 	return sum
 }

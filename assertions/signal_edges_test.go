@@ -3,6 +3,7 @@ package assertions
 import (
 	"testing"
 
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -32,7 +33,7 @@ func TestEdgesOfSampledSignals(t *testing.T) {
 		{"a stuck db_demand", counter(0).cell(sec, catalog, misses(3)).with(renamed("db_qps", "db_demand")), Assertion{Metric: "db_demand", Max: limit("9/s")}, Inconclusive, nil, false, "never moved"},
 		{"absent keys need no query", counter(0).cell(sec, bot, misses(3)), queries, Pass, nil, false, ""},
 		{"nor do degraded answers", counter(0).cell(sec, catalog, replies(3, ms, 0, results.Counts{HitField: 3, Degraded: 3})), queries, Pass, nil, false, ""},
-		{"just enough operations for a share", takingTurns(10), Assertion{Metric: shardShareName, Max: limit("60%")}, Pass, new(0.5), false, ""},
+		{"just enough operations for a share", takingTurns(10), Assertion{Metric: metric.ShardShare.Name, Max: limit("60%")}, Pass, new(0.5), false, ""},
 	})
 }
 
@@ -74,7 +75,7 @@ func TestEachPieceOfAScopeCounts(t *testing.T) {
 		{"a gauge's gap", split(gauge).failSamples("n", sec, 2*sec), except("n", "5"), Inconclusive, nil, false, "status 503"},
 		{"a counter's gap", split(newRun(10*sec).queries(1, 1, 0, 0)).failSamples("db_qps", sec, 2*sec), except("db_qps", "9/s"), Inconclusive, nil, false, "status 503"},
 		{"a scraped counter's gap", split(scraped(results.Counter, 500*ms, 0, burst(1, 1, 0, 0))).failSamples("n", sec, 2*sec), except("n", "9/s"), Inconclusive, nil, false, "status 503"},
-		{"a node's operations", split(takingTurns(1000)), except(shardShareName, "48%"), Fail, new(0.5), false, ""},
+		{"a node's operations", split(takingTurns(1000)), except(metric.ShardShare.Name, "48%"), Fail, new(0.5), false, ""},
 	})
 }
 

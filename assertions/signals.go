@@ -7,26 +7,12 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
-func signalMetric(signal results.Signal) metric {
-	m := metric{
-		validate: func(a Assertion, _ results.Plan, problems *problem.List) { validateSignal(a, signal, problems) },
-		judge:    func(t *trial) { judgeSignal(t, signal) },
-	}
-	switch {
-	case signal.Name == hitRatioName || signal.Name == shardShareName:
-		m.units = []Unit{Ratio}
-	case signal.Name == dbQPSName || signal.Name == dbDemandName || signal.Kind == results.Counter:
-		m.units = []Unit{PerSecond}
-	case signal.Kind == results.Ratio:
-		m.units = []Unit{Ratio, Number}
-	}
-	return m
-}
-
-func validateSignal(a Assertion, signal results.Signal, problems *problem.List) {
+func validateSignal(a Assertion, plan results.Plan, problems *problem.List) {
+	signal, _ := plan.Signal(a.Metric)
 	const whole = "%s is a signal, which cannot be split by %s; remove this key"
 	if a.Workload != "" {
 		problems.Addf("workload", whole, a.Metric, "workload")
@@ -36,7 +22,7 @@ func validateSignal(a Assertion, signal results.Signal, problems *problem.List) 
 	}
 	switch {
 	case signal.Kind != results.Counter && signal.Kind != results.Gauge && signal.Kind != results.Ratio:
-		problems.Addf("metric", "the signal %s is of the unknown kind %s; make it a counter, a gauge or a ratio", a.Metric, quote(string(signal.Kind)))
+		problems.Addf("metric", "the signal %s is of the unknown kind %s; make it a counter, a gauge or a ratio", a.Metric, metric.Quote(string(signal.Kind)))
 	case signal.Kind == results.Counter && a.unit() != PerSecond:
 		problems.Addf("metric", "the signal %s is a counter, which gives a rate; make it a ratio of two counters, or a gauge", a.Metric)
 	case signal.Kind == results.Ratio && a.unit() == PerSecond:
@@ -48,8 +34,9 @@ func validateSignal(a Assertion, signal results.Signal, problems *problem.List) 
 // that interval: a counter that is updated every ten seconds shows nine seconds
 // of calm and one of ten times the truth. A gauge that breaks the bound has
 // still broken it.
-func judgeSignal(t *trial, signal results.Signal) {
-	s := newSeries(t.rec.Samples[signal.Name])
+func judgeSignal(t *trial) {
+	good, failed := metric.Split(t.rec.Samples[t.Metric])
+	s, signal := series{good, failed}, t.def.Signal
 	if len(s.good) == 0 {
 		t.doubt(because("no samples of "+t.Metric, s.firstProblem()), "source: "+signal.Source)
 		return
@@ -68,7 +55,7 @@ func judgeSignal(t *trial, signal results.Signal) {
 	if signal.Kind == results.Counter && s.good[0].Value == s.good[len(s.good)-1].Value {
 		t.note("the counter behind %s never moved; check that it counts what the load causes", t.Metric)
 		// A counter that is stuck, or is of another service, would keep any max.
-		if misses := reportedMisses(t.rec); misses > 0 && (t.Metric == "db_demand" || t.Metric == "db_qps") {
+		if misses := reportedMisses(t.rec); misses > 0 && (t.Metric == metric.DBDemand.Name || t.Metric == metric.DBQPS.Name) {
 			t.doubt(fmt.Sprintf("the counter never moved, though %s of the replies said that they missed the cache", units.Count(misses)), "source: "+signal.Source)
 		}
 	}
@@ -115,7 +102,7 @@ func (t *trial) judgeGauge(s series, interval scope) finding {
 	var gap string
 	var samples []results.Sample
 	for _, piece := range interval {
-		gap, samples = cmp.Or(gap, s.gapIn(piece)), append(samples, s.within(piece)...)
+		gap, samples = cmp.Or(gap, s.gapIn(piece)), append(samples, s.good.Within(piece)...)
 	}
 	return t.judgeLevels(samples, interval, gap)
 }
@@ -124,7 +111,7 @@ func (t *trial) judgeGauge(s series, interval scope) finding {
 func (t *trial) judgeLevels(samples []results.Sample, interval scope, gap string) finding {
 	f := finding{verdict: Inconclusive, when: interval.extent()}
 	for _, sample := range samples {
-		if t.Metric == hitRatioName && (sample.Value < 0 || sample.Value > 1) {
+		if t.Metric == metric.HitRatio.Name && (sample.Value < 0 || sample.Value > 1) {
 			gap = fmt.Sprintf("the gauge read %s, and a ratio must run from 0 to 1", units.Number(sample.Value))
 		} else if f.value == nil || t.excess(sample.Value) > t.excess(*f.value) {
 			f.value, f.when = new(sample.Value), results.Span{From: sample.At, To: sample.At}
@@ -144,37 +131,45 @@ func (t *trial) judgeLevels(samples []results.Sample, interval scope, gap string
 	return f
 }
 
-func (t *trial) figure(f finding) string {
-	return fmt.Sprintf("%s %s was %s", t.Metric, between(f.when), t.against(*f.value))
-}
-
-// mostSkew allows for hits and lookups being counted a moment apart.
-const mostSkew = 1.05
-
-func overWhole(when results.Span) string {
-	return fmt.Sprintf(`there were more hits than lookups %s; if the second counter has the misses, use "misses" in place of "of"`, between(when))
-}
-
-// A ratio signal is one counter's increase over the other's. Across a gap that
-// says nothing about the interval, and nor does it if the second stood still.
-func (t *trial) judgeQuotient(rise increase, interval scope) finding {
-	if rise.byPart != nil {
-		return t.judgeShare(rise, interval)
+// undividable says why the rise of two counters makes no ratio, or is empty.
+func (t *trial) undividable(rise metric.Increase, when results.Span) string {
+	const maxSkew = 1.05 // hits and lookups are counted a moment apart
+	switch {
+	case rise.Of <= 0:
+		return fmt.Sprintf("no samples: the counter that %s divides by did not move %s", t.Metric, between(when))
+	case t.Metric == metric.HitRatio.Name && rise.Value > rise.Of*maxSkew:
+		return fmt.Sprintf(`there were more hits than lookups %s; if the second counter has the misses, use "misses" in place of "of"`, between(when))
 	}
+	return ""
+}
+
+// minOperations keeps chance from moving a share by much more than ten points.
+const minOperations = 100
+
+// A ratio signal is one counter's increase over the other's, and a share is that of the busiest part over
+// that of all. Across a gap neither says anything about the interval, nor if the second counter stood still.
+func (t *trial) judgeQuotient(rise increase, interval scope) finding {
 	f := finding{verdict: Inconclusive, when: interval.extent(), reason: rise.gap}
 	switch {
-	case rise.gap != "":
-	case t.Metric == hitRatioName && rise.value > rise.of*mostSkew && rise.of > 0:
-		f.reason = overWhole(f.when)
-	case rise.of <= 0:
-		f.reason = fmt.Sprintf("no samples: the counter that %s divides by did not move %s", t.Metric, between(f.when))
-	default:
-		f.value = new(rise.value / rise.of)
-		f.verdict, f.reason = Pass, t.figure(f)
-		f.evidence = []string{fmt.Sprintf("%s of %s in %s", units.Number(rise.value), units.Number(rise.of), units.Duration(rise.measured))}
-		if !t.holds(*f.value) {
-			f.verdict = Fail
-		}
+	case f.reason != "":
+	case rise.ByPart == nil:
+		f.reason = t.undividable(rise.Increase, f.when)
+	case rise.Of < minOperations:
+		f.reason = fmt.Sprintf("too few samples: there were %s operations %s, and a share needs %d; widen every, or raise the load",
+			units.Number(rise.Of), between(f.when), minOperations)
+	}
+	if f.reason != "" {
+		return f
+	}
+	f.value = new(rise.Figure(results.Ratio))
+	f.verdict, f.reason = Pass, t.figure(f)
+	f.evidence = []string{fmt.Sprintf("%s of %s in %s", units.Number(rise.Value), units.Number(rise.Of), units.Duration(rise.Measured))}
+	if rise.ByPart != nil {
+		f.evidence[0] = fmt.Sprintf("the busiest of %d was %s, with %s of %s operations in %s",
+			len(rise.ByPart), metric.Quote(rise.Busiest()), units.Number(rise.ByPart[rise.Busiest()]), units.Number(rise.Of), units.Duration(rise.Measured))
+	}
+	if !t.holds(*f.value) {
+		f.verdict = Fail
 	}
 	return f
 }
@@ -190,35 +185,33 @@ func (t *trial) judgeQuotient(rise increase, interval scope) finding {
 // generator that stalls for L moves up to L of load out of one interval and into the next.
 func (t *trial) judgeRate(rise increase, interval scope, stalls stalls) finding {
 	f := finding{verdict: Inconclusive, when: interval.extent(), reason: rise.gap}
-	if rise.measured <= 0 {
+	if rise.Measured <= 0 {
 		return f
 	}
-	rate := func(over time.Duration) float64 { return rise.value / over.Seconds() }
-	f.value = new(rate(rise.measured))
-	f.evidence = []string{fmt.Sprintf("the counter rose by %s in %s", units.Number(rise.value), units.Duration(rise.measured))}
+	rate := func(over time.Duration) float64 { return rise.Value / over.Seconds() }
+	f.value = new(rise.Figure(results.Counter))
+	f.evidence = []string{fmt.Sprintf("the counter rose by %s in %s", units.Number(rise.Value), units.Duration(rise.Measured))}
 
-	unsure := rise.unsure
+	unsure := rise.Uncertainty
 	var lag time.Duration
 	var broken bool
 	switch {
 	case t.tooHigh(*f.value):
-		for _, part := range rise.parts {
+		for _, part := range rise.Spans {
 			lag += stalls.backlog(part.From)
 		}
-		longest := rise.measured
+		longest := rise.Measured
 		if rise.gap != "" {
 			longest = max(longest, interval.length())
 		}
 		broken = t.tooHigh(rate(longest + unsure + lag))
 	case rise.gap != "":
 	case t.tooLow(*f.value):
-		for _, part := range rise.parts {
+		for _, part := range rise.Spans {
 			lag += stalls.backlog(part.To)
 		}
-		if c := interval.total(t.rec); c.Lost > 0 {
-			lag += time.Duration(float64(rise.measured) * float64(c.Lost) / float64(max(c.Due, c.Lost)))
-		}
-		shortest := rise.measured - unsure - lag
+		lag += t.lostTime(interval, rise.Measured)
+		shortest := rise.Measured - unsure - lag
 		broken = shortest > 0 && t.tooLow(rate(shortest))
 	default:
 		f.verdict, f.reason = Pass, t.figure(f)
@@ -227,7 +220,7 @@ func (t *trial) judgeRate(rise increase, interval scope, stalls stalls) finding 
 
 	switch {
 	case broken && rise.gap != "":
-		f.when = rise.parts.extent()
+		f.when = scope(rise.Spans).extent()
 		f.verdict, f.reason = Fail, t.figure(f)
 		f.evidence = append(f.evidence, "this is a mean, since "+rise.gap)
 	case broken:
@@ -237,6 +230,12 @@ func (t *trial) judgeRate(rise increase, interval scope, stalls stalls) finding 
 		f.evidence = append(f.evidence, fmt.Sprintf("the generator was %s behind; the samples' times are unsure by %s", units.Duration(lag), units.Duration(unsure)))
 	}
 	return f
+}
+
+// lostTime is the generator's losses as a part of the given time: 5% of requests lost in 2s make 100ms without load.
+func (t *trial) lostTime(interval scope, of time.Duration) time.Duration {
+	c := interval.total(t.rec)
+	return time.Duration(float64(of) * float64(c.Lost) / float64(max(c.Due, c.Lost, 1)))
 }
 
 // stalls tells how far behind the generator was at any moment.

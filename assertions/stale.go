@@ -9,52 +9,24 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
 const mostWindows = 20
 
-var staleWindowMetric = metric{
-	units:    []Unit{Seconds},
-	selects:  selectsWrites,
-	validate: validateStaleWindow,
-	judge:    judgeStaleWindow,
-}
-
-func selectsWrites(a Assertion, plan results.Plan, w results.Workload) bool {
-	return slices.ContainsFunc(seenBy(plan, w), func(route string) bool { return a.Read == "" || a.Read == route })
-}
-
-// seenBy lists the read routes with a value that show a workload's writes.
-func seenBy(plan results.Plan, w results.Workload) []string {
-	write, ok := find(plan.Writes, func(r results.WriteRoute) bool { return r.Name == w.Route })
-	var routes []string
-	for _, read := range plan.Reads {
-		if ok && w.Writes && read.Value && slices.Contains(write.SeenBy, read.Name) {
-			routes = append(routes, read.Name)
-		}
-	}
-	return routes
-}
-
 func validateStaleWindow(a Assertion, plan results.Plan, problems *problem.List) {
-	refuseMin(a, problems)
 	if a.Every != 0 {
 		problems.Addf("every", "stale_window is already the worst of all reads; remove this key")
 	}
-	var writes, shown bool
-	for _, w := range plan.Workloads {
-		if w.Writes && (a.Workload == "" || a.Workload == w.Name) {
-			writes, shown = true, shown || selectsWrites(a, plan, w)
-		}
-	}
+	writes, shown := len(a.writers(plan)) > 0, metric.StaleWindow.Select(plan, a.filter()).Any()
 	switch {
 	case !writes && a.Workload != "":
-		problems.Addf("workload", `for stale_window this selects writes, and %s reads; name a write workload, or select reads with "read"`, quote(a.Workload))
+		problems.Addf("workload", `for stale_window this selects writes, and %s reads; name a write workload, or select reads with "read"`, metric.Quote(a.Workload))
 	case !writes:
 		problems.Addf("metric", "nothing goes stale unless it is written; add a workload of type write")
 	case !shown && a.Read != "":
-		problems.Addf("read", `%s shows none of the writes; give it "value" and list it in the write route's seen_by`, quote(a.Read))
+		problems.Addf("read", `%s shows none of the writes; give it "value" and list it in the write route's seen_by`, metric.Quote(a.Read))
 	case !shown:
 		problems.Addf("metric", `no read route shows the writes; give one "value" and list it in the write route's seen_by`)
 	}
@@ -127,7 +99,7 @@ func judgeStaleWindow(t *trial) {
 func (s *staleTrial) judgeKey(key writtenKey) {
 	knownBefore, values := s.known, sync.OnceValue(key.ledger)
 	for _, w := range key.writes {
-		w.selected = s.chosen.has(w.Workload) && s.scope.contains(w.Due)
+		w.selected = s.chosen.Has(w.Workload) && s.scope.contains(w.Due)
 		if w.selected {
 			s.count(w, values)
 		}
@@ -148,12 +120,12 @@ func (s *staleTrial) judgeKey(key writtenKey) {
 func (s *staleTrial) count(w *write, values func() ledger) {
 	switch {
 	case w.Outcome == results.Refused:
-		s.refused.add(func() string { return because("a write to "+quote(w.Key)+" was refused", w.Cause) })
+		s.refused.add(func() string { return because("a write to "+metric.Quote(w.Key)+" was refused", w.Cause) })
 	case w.known == never && s.audits.neverLanded(s.rec.Plan, values(), w):
-		s.uncertain.add(func() string { return because("a write to "+quote(w.Key)+" failed and was not stored", w.Cause) })
+		s.uncertain.add(func() string { return because("a write to "+metric.Quote(w.Key)+" failed and was not stored", w.Cause) })
 	case w.known == never:
 		s.unseen.add(func() string {
-			return because("a write to "+quote(w.Key)+" failed and was never seen, so it may have landed behind a stale cache", w.Cause)
+			return because("a write to "+metric.Quote(w.Key)+" failed and was never seen, so it may have landed behind a stale cache", w.Cause)
 		})
 	default:
 		s.known++
@@ -207,7 +179,7 @@ func (s *staleTrial) finding() finding {
 	return f
 }
 
-func subject(key, route string) string { return quote(key) + " on " + quote(route) }
+func subject(key, route string) string { return metric.Quote(key) + " on " + metric.Quote(route) }
 
 func atLeastWords(w StaleWindow) string {
 	if w.AtLeast {
@@ -219,7 +191,7 @@ func atLeastWords(w StaleWindow) string {
 func ending(w StaleWindow) string {
 	switch {
 	case w.EvictedBy != "":
-		return "healed only when chaos step " + quote(w.EvictedBy) + " removed entries"
+		return "healed only when chaos step " + metric.Quote(w.EvictedBy) + " removed entries"
 	case w.AtLeast:
 		return "was not seen to heal"
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -37,7 +38,7 @@ type writtenKey struct {
 func writtenKeys(rec *results.Recording) []writtenKey {
 	routes := make([][]string, len(rec.Plan.Workloads))
 	for i, w := range rec.Plan.Workloads {
-		routes[i] = seenBy(rec.Plan, w)
+		routes[i] = metric.SeenBy(rec.Plan, w)
 	}
 	var keys []writtenKey
 	unsure := rec.ClockUncertainty()

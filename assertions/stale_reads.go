@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -32,7 +33,7 @@ func (s *staleTrial) judgeHistory(h history) {
 	o := newOrder(h.writes)
 	if o.unordered {
 		s.disorder.add(func() string {
-			return fmt.Sprintf("writes to %s overlapped, and no version says which is newer", quote(h.key))
+			return fmt.Sprintf("writes to %s overlapped, and no version says which is newer", metric.Quote(h.key))
 		})
 	}
 	s.measure(h, s.place(h, o))
@@ -60,7 +61,7 @@ func (s *staleTrial) place(h history, o order) []placed {
 	for i, w := range h.writes {
 		if original[w.Value] || writer[w.Value] != nil && h.writes[i-1].Value != w.Value {
 			s.disorder.add(func() string {
-				return fmt.Sprintf("%s held %s more than once, so its reads cannot be dated", quote(h.key), quoteValue(w.Value))
+				return fmt.Sprintf("%s held %s more than once, so its reads cannot be dated", metric.Quote(h.key), quoteValue(w.Value))
 			})
 		}
 		writer[w.Value] = w
@@ -155,7 +156,7 @@ func (s *staleTrial) measure(h history, all []placed) {
 			})
 		case w.EvictedBy != "":
 			s.masked.add(func() string {
-				return fmt.Sprintf("%s was not read between its write and chaos step %s, which would hide a stuck entry", subject(h.key, h.route), quote(w.EvictedBy))
+				return fmt.Sprintf("%s was not read between its write and chaos step %s, which would hide a stuck entry", subject(h.key, h.route), metric.Quote(w.EvictedBy))
 			})
 		}
 		if w.Age > worst.Age {
@@ -176,7 +177,7 @@ type eviction struct {
 func evictions(rec *results.Recording) []eviction {
 	var all []eviction
 	for _, step := range rec.Steps {
-		if planned, _ := stepNamed(rec.Plan, step.Name); planned.Evicts {
+		if planned, _ := rec.Plan.Step(step.Name); planned.Evicts {
 			e := eviction{step.Name, results.Span{From: step.Began, To: never}}
 			if step.Recovered {
 				e.To = step.RecoveredAt
@@ -230,10 +231,10 @@ func (s *staleTrial) checkSpacing(h history, o order) {
 		if before := writes[i-1]; before.selected && writes[i].Sent-before.known < s.bound {
 			s.crowded.add(func() string {
 				if writes[i].Sent < before.known {
-					return fmt.Sprintf("writes to %s overlapped, so one may have cleared an entry that the other left stuck", quote(h.key))
+					return fmt.Sprintf("writes to %s overlapped, so one may have cleared an entry that the other left stuck", metric.Quote(h.key))
 				}
 				return fmt.Sprintf("writes to %s came %s apart, closer than the stale_window bound of %s, so one may have cleared an entry that the other left stuck",
-					quote(h.key), units.Duration(writes[i].Sent-before.Sent), s.Max)
+					metric.Quote(h.key), units.Duration(writes[i].Sent-before.Sent), s.Max)
 			})
 			return
 		}

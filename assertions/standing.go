@@ -5,6 +5,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -98,7 +99,7 @@ type writeCount struct {
 }
 
 func (c *writeCount) selects(w *write) bool {
-	return w.Outcome == results.Acknowledged && c.chosen.has(w.Workload) && c.scope.contains(w.Due)
+	return w.Outcome == results.Acknowledged && c.chosen.Has(w.Workload) && c.scope.contains(w.Due)
 }
 
 func (c *writeCount) miss(w *write, words func() string) {
@@ -138,24 +139,22 @@ func (c *writeCount) finding(what string, evidence ...string) finding {
 
 // validateWriteCount refuses what makes no sense for any count of writes, and returns the workloads that it names.
 func validateWriteCount(a Assertion, plan results.Plan, problems *problem.List) []results.Workload {
-	refuseMin(a, problems)
 	if a.Every != 0 {
 		problems.Addf("every", "%s is one count for the whole scope; remove this key", a.Metric)
 	}
-	writers := slices.DeleteFunc(slices.Clone(plan.Workloads), func(w results.Workload) bool {
-		return !w.Writes || a.Workload != "" && a.Workload != w.Name
-	})
+	writers := a.writers(plan)
 	switch {
 	case len(writers) > 0:
 	case a.Workload != "":
-		problems.Addf("workload", "for %s this selects writes, and %s reads; name a write workload", a.Metric, quote(a.Workload))
+		problems.Addf("workload", "for %s this selects writes, and %s reads; name a write workload", a.Metric, metric.Quote(a.Workload))
 	default:
 		problems.Addf("metric", "%s counts writes, and there are none; add a workload of type write", a.Metric)
 	}
 	return writers
 }
 
-// followsWrites reports whether the metric's scopes select writes, which have times of their own, and not ticks.
-func (a Assertion) followsWrites() bool {
-	return a.Metric == staleWindowName || a.Metric == lostWritesName || a.Metric == missedOwnWritesName
+func (a Assertion) writers(plan results.Plan) []results.Workload {
+	return slices.DeleteFunc(slices.Clone(plan.Workloads), func(w results.Workload) bool {
+		return !w.Writes || a.Workload != "" && a.Workload != w.Name
+	})
 }

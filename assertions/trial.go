@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -27,9 +28,10 @@ type finding struct {
 // findings that decide, so its memory does not grow with the intervals.
 type trial struct {
 	Assertion
+	def    *metric.Metric
 	rec    *results.Recording
 	scope  scope
-	chosen selection
+	chosen metric.Selection
 	// unsure is the most by which a follower's times can be off.
 	unsure time.Duration
 	// excused, if set, tells the breaches that an absent worker could explain.
@@ -49,9 +51,6 @@ type trial struct {
 }
 
 func (t *trial) report(f finding) {
-	if t.tally == nil {
-		t.tally = map[Verdict]int{}
-	}
 	if f.verdict == Fail && t.breaches != nil {
 		t.breaches[f.when] = true
 	}
@@ -128,7 +127,7 @@ func (t *trial) intervalTally() string {
 func (t *trial) cells(s scope) iter.Seq[*results.Cell] {
 	return func(yield func(*results.Cell) bool) {
 		for cell := range s.cellsIn(t.rec) {
-			if t.chosen.has(cell.Workload) && !yield(cell) {
+			if t.chosen.Has(cell.Workload) && !yield(cell) {
 				return
 			}
 		}
@@ -146,7 +145,7 @@ func (t *trial) wholeRun() scope { return scope{{To: t.rec.Plan.Duration}} }
 
 // judgeRequests judges each interval by the requests that were due in it. One
 // in which none was due has no evidence, unless none was planned either.
-func (t *trial) judgeRequests(judge func(interval scope, c results.Counts) finding) {
+func (t *trial) judgeRequests(judge func(f finding, interval scope, c results.Counts) finding) {
 	plan := t.rec.Plan
 	if t.width()%plan.Tick != 0 && t.width() < plan.Duration {
 		t.doubt(fmt.Sprintf("the source is too coarse: the run was recorded in ticks of %s, which do not make intervals of %s", plan.Tick, t.width()))
@@ -159,10 +158,8 @@ func (t *trial) judgeRequests(judge func(interval scope, c results.Counts) findi
 		span := interval.extent()
 		switch c := t.total(interval); {
 		case c.Due > 0:
-			f := judge(interval, c)
-			f.when = span
-			t.report(f)
-		case t.chosen.activeIn(plan, span):
+			t.report(judge(finding{verdict: Inconclusive, when: span}, interval, c))
+		case activeIn(t.chosen, plan, span):
 			t.report(finding{verdict: Inconclusive, when: span, reason: "no samples: no request was due " + between(span)})
 		}
 	}
@@ -174,4 +171,18 @@ func (t *trial) splitsTick() bool {
 	plan, extent := t.rec.Plan, t.scope.extent()
 	return t.From%plan.Tick != 0 && extent.From == roundUp(t.From, plan.Tick) && t.plannedScope(plan).contains(t.From) ||
 		t.To != nil && *t.To < plan.Duration && *t.To%plan.Tick != 0 && t.plannedScope(plan).contains(*t.To-1)
+}
+
+// activeIn reports whether the plan has a selected workload running at some time in span.
+func activeIn(selected metric.Selection, plan results.Plan, span results.Span) bool {
+	for i, w := range plan.Workloads {
+		if selected.Has(i) && w.Span.From < span.To && (w.Span.To > span.From || w.Span.From >= span.From) {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *trial) figure(f finding) string {
+	return fmt.Sprintf("%s %s was %s", t.Metric, between(f.when), t.against(*f.value))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -21,18 +22,24 @@ func (a Assertion) Validate(plan results.Plan) error {
 	var problems problem.List
 	a.validateNames(plan, &problems)
 	a.validateTimes(&problems)
-	m, err := metricOf(a, plan)
+	m, err := metric.Resolve(plan, a.Metric, a.filter())
 	if err != nil {
 		problems.Add("", err)
 		return problems.Err()
 	}
 	a.validateBounds(m, &problems)
-	if a.Percentile != 0 && a.Metric != latencyName {
+	if a.Percentile != 0 && m != metric.Latency {
 		problems.Addf("percentile", "only latency has percentiles; remove this key")
 	}
 	// The later checks would only repeat the earlier ones' findings in vaguer words.
-	if problems.Err() == nil {
-		m.validate(a, plan, &problems)
+	if problems.Err() != nil {
+		return problems.Err()
+	}
+	if m.MaxOnly && a.Min != nil {
+		problems.Addf("min", "a lower %s is never worse; bound it with max alone", a.Metric)
+	}
+	if validate := rulesFor(m).validate; validate != nil {
+		validate(a, plan, &problems)
 	}
 	if problems.Err() == nil {
 		a.validateScope(m, plan, &problems)
@@ -52,19 +59,19 @@ func (a Assertion) validateNames(plan results.Plan, problems *problem.List) {
 		steps = append(steps, s.Name)
 	}
 	if a.Workload != "" && !slices.Contains(workloads, a.Workload) {
-		problems.Addf("workload", "there is no workload %s; %s", quote(a.Workload), problem.Suggest(a.Workload, workloads))
+		problems.Addf("workload", "there is no workload %s; %s", metric.Quote(a.Workload), problem.Suggest(a.Workload, workloads))
 	}
 	if a.Read != "" && !slices.Contains(reads, a.Read) {
-		problems.Addf("read", "there is no read route %s; %s", quote(a.Read), problem.Suggest(a.Read, reads))
+		problems.Addf("read", "there is no read route %s; %s", metric.Quote(a.Read), problem.Suggest(a.Read, reads))
 	}
 	check := func(key, name string, needsSpan bool) {
 		switch e, ok := plannedTimeline(plan)(name); {
 		case !ok:
-			problems.Addf(key, "there is no chaos step or workload %s; %s", quote(name), problem.Suggest(name, slices.Concat(steps, workloads)))
+			problems.Addf(key, "there is no chaos step or workload %s; %s", metric.Quote(name), problem.Suggest(name, slices.Concat(steps, workloads)))
 		case slices.Contains(steps, name) && slices.Contains(workloads, name):
-			problems.Addf(key, "%s is both a chaos step and a workload; rename one", quote(name))
+			problems.Addf(key, "%s is both a chaos step and a workload; rename one", metric.Quote(name))
 		case needsSpan && length(e.span) <= 0:
-			problems.Addf(key, `%s takes no time, so it has no span; give it "for", or use "after"`, quote(name))
+			problems.Addf(key, `%s takes no time, so it has no span; give it "for", or use "after"`, metric.Quote(name))
 		}
 	}
 	for i, name := range a.During {
@@ -101,16 +108,16 @@ func (a Assertion) validateTimes(problems *problem.List) {
 	}
 }
 
-func (a Assertion) validateBounds(m metric, problems *problem.List) {
+func (a Assertion) validateBounds(m *metric.Metric, problems *problem.List) {
 	sound := func(key string, l *Limit) bool {
 		switch {
 		case l == nil:
 			return true
-		case len(m.units) > 0 && !slices.Contains(m.units, l.Unit) && l.Unit == Number:
-			problems.Addf(key, "%s has no unit; %s needs %s", l, a.Metric, m.units[0].example())
-		case len(m.units) > 0 && !slices.Contains(m.units, l.Unit):
-			problems.Addf(key, "%s has the wrong unit; %s needs %s", l, a.Metric, m.units[0].example())
-		case math.IsNaN(l.Value) || math.IsInf(l.Value, 0) || l.Value < 0 && len(m.units) > 0:
+		case len(m.Units) > 0 && !slices.Contains(m.Units, metric.Unit(l.Unit)) && l.Unit == Number:
+			problems.Addf(key, "%s has no unit; %s needs %s", l, a.Metric, Unit(m.Units[0]).example())
+		case len(m.Units) > 0 && !slices.Contains(m.Units, metric.Unit(l.Unit)):
+			problems.Addf(key, "%s has the wrong unit; %s needs %s", l, a.Metric, Unit(m.Units[0]).example())
+		case math.IsNaN(l.Value) || math.IsInf(l.Value, 0) || l.Value < 0 && len(m.Units) > 0:
 			problems.Addf(key, "%s can never be %v; write a limit from 0 up", a.Metric, l.Value)
 		default:
 			return true
@@ -121,8 +128,8 @@ func (a Assertion) validateBounds(m metric, problems *problem.List) {
 		return
 	}
 	// A gauge can be anything. All else starts at 0, and a percentage of requests ends at 100.
-	minBites := a.Min != nil && (a.Min.Value > 0 || len(m.units) == 0)
-	maxBites := a.Max != nil && (a.Max.Value < 1 || !slices.Equal(m.units, []Unit{Ratio}))
+	minBites := a.Min != nil && (a.Min.Value > 0 || len(m.Units) == 0)
+	maxBites := a.Max != nil && (a.Max.Value < 1 || !slices.Equal(m.Units, []metric.Unit{metric.Ratio}))
 	switch {
 	case a.Min == nil && a.Max == nil:
 		problems.Addf("", "%s has no bound; add min or max", a.Metric)
@@ -137,23 +144,17 @@ func (a Assertion) validateBounds(m metric, problems *problem.List) {
 	}
 }
 
-func refuseMin(a Assertion, problems *problem.List) {
-	if a.Min != nil {
-		problems.Addf("min", "a lower %s is never worse; bound it with max alone", a.Metric)
-	}
-}
-
-func (a Assertion) validateScope(m metric, plan results.Plan, problems *problem.List) {
-	planned, chosen := a.plannedScope(plan), m.selection(a, plan)
-	active := func(piece results.Span) bool { return chosen.activeIn(plan, piece) }
+func (a Assertion) validateScope(m *metric.Metric, plan results.Plan, problems *problem.List) {
+	planned, chosen := a.plannedScope(plan), m.Select(plan, a.filter())
+	active := func(piece results.Span) bool { return activeIn(chosen, plan, piece) }
 	switch {
 	case len(planned) == 0:
 		problems.Addf(a.timeScopeKey(), "the scope leaves nothing of the run's %s, so it has no samples; widen it, or lengthen the run", plan.Duration)
 	case a.width() > 0 && planned.length()/a.width() > mostIntervals:
 		problems.Addf("every", "%s makes over %s intervals; widen it", a.width(), units.Count(mostIntervals))
-	case m.isSignal():
-	case !slices.Contains(chosen, true) && a.Read != "":
-		problems.Addf("read", "no selected workload gives %s samples on %s; name another route, or remove this key", a.Metric, quote(a.Read))
+	case m.Source == metric.Samples:
+	case !chosen.Any() && a.Read != "":
+		problems.Addf("read", "no selected workload gives %s samples on %s; name another route, or remove this key", a.Metric, metric.Quote(a.Read))
 	case !slices.ContainsFunc(planned, active):
 		problems.Addf(a.timeScopeKey(), "no workload that counts for %s runs %s, so it has no samples; move the scope or the workload", a.Metric, between(planned.extent()))
 	}

@@ -5,27 +5,18 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
-
-// quote makes outside text safe for one line of a terminal.
-func quote(text string) string {
-	const longest = 160
-	if len(text) > longest {
-		text = strings.ToValidUTF8(text[:longest], "") + "…"
-	}
-	return strconv.Quote(text)
-}
 
 func quoteValue(v results.Value) string {
 	if v.Absent {
 		return v.String()
 	}
-	return quote(v.Text)
+	return metric.Quote(v.Text)
 }
 
 // because appends a recorded problem, if there is one.
@@ -33,7 +24,7 @@ func because(text, problem string) string {
 	if problem == "" {
 		return text
 	}
-	return text + ": " + quote(problem)
+	return text + ": " + metric.Quote(problem)
 }
 
 func between(span results.Span) string {
@@ -67,7 +58,7 @@ func commonest(causes map[string]int64) string {
 	})
 	var parts []string
 	for _, name := range names[:min(len(names), shown)] {
-		parts = append(parts, units.Count(causes[name])+" × "+quote(name))
+		parts = append(parts, units.Count(causes[name])+" × "+metric.Quote(name))
 	}
 	return strings.Join(parts, ", ")
 }

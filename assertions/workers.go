@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -55,15 +56,15 @@ func withAbsentLoad(rec *results.Recording) *results.Recording {
 }
 
 // allowForAbsence finds the breaches that stand even if all the absent load had gone the target's way.
-func (t *trial) allowForAbsence(m metric, padded *results.Recording) {
-	if padded == nil || t.followsWrites() {
+func (t *trial) allowForAbsence(padded *results.Recording) {
+	if padded == nil || t.def.Source == metric.Writes {
 		return
 	}
-	best := &trial{Assertion: t.Assertion, rec: padded, scope: t.scope, chosen: t.chosen, unsure: t.unsure, breaches: map[results.Span]bool{}}
-	m.judge(best)
+	best := *t
+	best.rec, best.tally, best.breaches = padded, map[Verdict]int{}, map[results.Span]bool{}
+	rulesFor(t.def).judge(&best)
 	// A counter is taken to rise in step with the load. How far any other signal falls with it is unknown.
-	signal, _ := signalNamed(t.rec.Plan, t.Metric)
-	unscaled, absences := m.isSignal() && (signal.Kind != results.Counter || signal.Resolution > 0), t.rec.Absences()
+	unscaled, absences := t.def.Source == metric.Samples && (t.def.Signal.Kind != results.Counter || t.def.Signal.Resolution > 0), t.rec.Absences()
 	t.excused = func(f finding) bool {
 		return !best.breaches[f.when] || unscaled && f.value != nil && t.tooLow(*f.value) &&
 			slices.ContainsFunc(absences, func(s results.Span) bool { return s.From <= f.when.To && f.when.From <= s.To })
@@ -74,7 +75,7 @@ func (t *trial) allowForAbsence(m metric, padded *results.Recording) {
 // A bound on the whole run has none.
 func (t *trial) clockDoubt() string {
 	unsure := t.rec.ClockUncertainty()
-	if unsure == 0 || t.followsWrites() {
+	if unsure == 0 || t.def.Source == metric.Writes {
 		return ""
 	}
 	words := "the workers' clocks are unsure by " + units.Duration(unsure)
@@ -88,8 +89,8 @@ func (t *trial) clockDoubt() string {
 		}
 	}
 	for _, name := range slices.Concat([]string{t.After}, t.During, t.Except) {
-		if _, isStep := stepNamed(t.rec.Plan, name); isStep && unsure > longestEventLag {
-			return fmt.Sprintf("%s, too much to place requests around chaos step %s", words, quote(name))
+		if _, isStep := t.rec.Plan.Step(name); isStep && unsure > longestEventLag {
+			return fmt.Sprintf("%s, too much to place requests around chaos step %s", words, metric.Quote(name))
 		}
 	}
 	return ""

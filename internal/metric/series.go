@@ -119,7 +119,7 @@ func (rise *Increase) Figure(kind results.SignalKind) float64 {
 	} else if rise.ByPart != nil {
 		count = rise.ByPart[rise.Busiest()]
 	}
-	if of <= 0 || count < 0 {
+	if of <= 0 || rise.Value < 0 {
 		return math.NaN()
 	}
 	return count / of
