@@ -28,7 +28,7 @@ func (f Filter) keepsName(w results.Workload) bool { return f.Workload == "" || 
 func allRequests(_ results.Plan, f Filter, w results.Workload) bool { return f.Keeps(w) }
 func allReads(_ results.Plan, f Filter, w results.Workload) bool    { return f.KeepsReads(w) }
 
-// Selection is a metric with the workloads that count for it in one run. A signal has none.
+// Selection is a metric with the workloads that count for it in one run. A signal has none, and nor has the zero value.
 type Selection struct {
 	metric    *Metric
 	workloads []results.Workload
@@ -67,7 +67,7 @@ func (s Selection) Fraction(cells []results.Cell, took time.Duration) (count, of
 			of += float64(s.metric.Of(s.workloads[cell.Workload], cell.Counts))
 		}
 	}
-	if s.metric.Units[0] == PerSecond {
+	if s.Any() && s.metric.Units[0] == PerSecond {
 		of = took.Seconds()
 	}
 	return count, of

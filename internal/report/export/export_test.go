@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -120,5 +121,28 @@ func TestAnAddressWithoutAHostIsLoopback(t *testing.T) {
 		if got, _ := listenAddress(text); got != want {
 			t.Errorf("%s gives %q, want %q", text, got, want)
 		}
+	}
+}
+
+func TestHitRatioIsEmptyOnlyIfNoReplyOfTheRunCarriedTheField(t *testing.T) {
+	lastHitRatio := func(rec *results.Recording) string {
+		var text bytes.Buffer
+		if err := CSV(&text, rec, time.Second); err != nil {
+			t.Fatal(err)
+		}
+		rows, _ := csv.NewReader(&text).ReadAll()
+		if got := strings.Join(rows[0][9:13], " "); got != "rate hit_ratio error_ratio latency_p50" {
+			t.Errorf("the columns have moved: %s", got)
+		}
+		return rows[3][10]
+	}
+	rec := threeSeconds()
+	rec.Cells[2] = results.Cell{At: 2 * time.Second, Counts: results.Counts{Due: 10, Sent: 10, Timeouts: 10}}
+	if got := lastHitRatio(rec); got != "0" {
+		t.Errorf("a second of timeouts has the hit ratio %q", got)
+	}
+	rec.Cells[0].HitField, rec.Cells[1].HitField = 0, 0
+	if got := lastHitRatio(rec); got != "" {
+		t.Errorf("a run without the hit field has the hit ratio %q", got)
 	}
 }

@@ -2,49 +2,190 @@
 package export
 
 import (
+	"encoding/csv"
+	"errors"
 	"fmt"
+	"io"
 	"iter"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
+	"github.com/HdrHistogram/hdrhistogram-go"
+
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
-const mostIntervals = 1_000_000
+const maxIntervals = 1_000_000
 
 // CheckInterval refuses a width that the recording cannot be cut into.
 func CheckInterval(rec *results.Recording, width time.Duration) error {
 	switch tick := rec.Plan.Tick; {
 	case width <= 0 || width%tick != 0:
 		return fmt.Errorf("the run was recorded in ticks of %s, which do not make intervals of %s; give a multiple of %[1]s", tick, width)
-	case loadEnd(rec)/width > mostIntervals:
+	case metric.LoadEnd(rec)/width > maxIntervals:
 		return fmt.Errorf("%s makes over a million intervals; give a wider one", width)
 	}
 	return nil
 }
 
-func loadEnd(rec *results.Recording) (end time.Duration) {
-	if rec.End != nil {
-		end = rec.End.At
-	}
-	if n := len(rec.Cells); n > 0 {
-		end = max(end, rec.Cells[n-1].At+rec.Plan.Tick)
-	}
-	return min(end, rec.Plan.Duration)
-}
-
 // intervals yields each span of the load with the cells that were due in it. The last may be shorter.
 func intervals(rec *results.Recording, width time.Duration) iter.Seq2[results.Span, []results.Cell] {
 	return func(yield func(results.Span, []results.Cell) bool) {
-		rest, end := rec.Cells, loadEnd(rec)
-		for from := time.Duration(0); from < end; from += width {
-			n := 0
-			for n < len(rest) && rest[n].At < from+width {
-				n++
-			}
-			if !yield(results.Span{From: from, To: min(from+width, end)}, rest[:n]) {
+		for from, end := time.Duration(0), metric.LoadEnd(rec); from < end; from += width {
+			if !yield(results.Span{From: from, To: min(from+width, end)}, metric.CellsIn(rec.Cells, results.Span{From: from, To: from + width})) {
 				return
 			}
-			rest = rest[n:]
 		}
 	}
+}
+
+// CSV writes a row for each interval of a width that CheckInterval accepts. A figure without evidence is an empty field.
+func CSV(w io.Writer, rec *results.Recording, width time.Duration) error {
+	header := strings.Fields("from to planned sent dropped errors timeouts hits degraded rate")
+	// Pipelines may read columns by position, so hit_ratio keeps its place, and degraded_ratio stays a count.
+	columns := slices.Insert(slices.DeleteFunc(metric.Ordinary(), func(m *metric.Metric) bool {
+		return m == metric.HitRatio || m == metric.DegradedRatio
+	}), 0, metric.HitRatio)
+	selections := make([]metric.Selection, len(columns))
+	for i, m := range columns {
+		header = append(header, m.Name)
+		if all := m.Select(rec.Plan, metric.Filter{}); all.Reported(rec.Cells) {
+			selections[i] = all
+		}
+	}
+	header = append(header, strings.Fields("latency_p50 latency_p90 latency_p99 latency_p99_9 latency_max lag_max faults")...)
+	// The prefixes keep users' names apart from these, and from the start of a field.
+	for _, workload := range rec.Plan.Workloads {
+		header = append(header, "sent:"+workload.Name)
+	}
+	readings := map[string]metric.Series{}
+	for _, signal := range rec.Plan.Signals {
+		header = append(header, "signal:"+signal.Name)
+		readings[signal.Name], _ = metric.Split(rec.Samples[signal.Name])
+	}
+	out := csv.NewWriter(w)
+	_ = out.Write(header) // out.Error has it
+	for span, cells := range intervals(rec, width) {
+		row := requestFields(rec, span, cells, selections)
+		for _, signal := range rec.Plan.Signals {
+			row = append(row, number(signalFigure(signal, readings[signal.Name], span)))
+		}
+		_ = out.Write(row) // out.Error has it
+	}
+	out.Flush()
+	return out.Error()
+}
+
+func requestFields(rec *results.Recording, span results.Span, cells []results.Cell, selections []metric.Selection) []string {
+	var latency results.Distribution
+	var lag time.Duration
+	all, took, sent := metric.Total(cells), span.To-span.From, make([]int64, len(rec.Plan.Workloads))
+	for _, cell := range cells {
+		latency.Add(cell.Latency)
+		lag, sent[cell.Workload] = max(lag, cell.Lag.Max), sent[cell.Workload]+cell.Sent
+	}
+	row := []string{number(span.From.Seconds()), number(span.To.Seconds())}
+	for _, n := range []int64{all.Due, all.Sent, all.Dropped + all.Lost, all.Errors(), all.Timeouts, all.Hits, all.Degraded} {
+		row = append(row, strconv.FormatInt(n, 10))
+	}
+	row = append(row, number(float64(all.Sent)/took.Seconds()))
+	for _, selected := range selections {
+		row = append(row, number(selected.Value(cells, took)))
+	}
+	for _, p := range []float64{50, 90, 99, 99.9, 100} {
+		field := ""
+		if d, answered := metric.Percentile(&latency, metric.Unanswered(all), p); answered {
+			field = number(d.Seconds())
+		}
+		row = append(row, field)
+	}
+	row = append(row, number(lag.Seconds()), escapeFormula(faultsIn(rec, span)))
+	for _, n := range sent {
+		row = append(row, strconv.FormatInt(n, 10))
+	}
+	return row
+}
+
+func faultsIn(rec *results.Recording, span results.Span) string {
+	var names []string
+	for _, step := range rec.Steps {
+		if step.Began < span.To && (!step.Undone || step.UndoneAt > span.From || step.Began >= span.From) {
+			names = append(names, step.Name)
+		}
+	}
+	return strings.Join(names, " ")
+}
+
+// signalFigure is a gauge's mean, or the rise of a counter between the samples nearest the span's edges. It may be NaN.
+func signalFigure(signal results.Signal, samples metric.Series, span results.Span) float64 {
+	if signal.Kind == results.Gauge {
+		within, sum := samples.Within(span), 0.0
+		for _, sample := range within {
+			sum += sample.Value
+		}
+		return sum / float64(len(within))
+	}
+	first, last, ok := samples.Edges(span)
+	if !ok || signal.Resolution > span.To-span.From {
+		return math.NaN()
+	}
+	return metric.Between(signal.Kind, first, last)
+}
+
+func number(n float64) string {
+	if math.IsNaN(n) {
+		return ""
+	}
+	return strconv.FormatFloat(n, 'f', -1, 64)
+}
+
+// escapeFormula keeps a spreadsheet from running text as a formula.
+func escapeFormula(text string) string {
+	if trimmed := strings.TrimSpace(text); trimmed != "" && strings.ContainsAny(trimmed[:1], "=+-@") {
+		return "'" + text
+	}
+	return text
+}
+
+// noReply stands for a request that timed out or was dropped. Leaving those out would flatter the percentiles.
+const noReply = time.Hour
+
+// HdrLog writes latency in nanoseconds as an HdrHistogram interval log, for a width that CheckInterval accepts.
+func HdrLog(w io.Writer, rec *results.Recording, width time.Duration) error {
+	log := hdrhistogram.NewHistogramLogWriter(w)
+	var started int64 // a simulation has no date
+	if !rec.Plan.Started.IsZero() {
+		started = rec.Plan.Started.UnixMilli()
+	}
+	err := errors.Join(log.OutputLogFormatVersion(),
+		log.OutputComment("Latency in nanoseconds, from when a request was due. One without a reply is given as an hour."),
+		log.OutputStartTime(started), log.OutputBaseTime(started), log.OutputLegend())
+	var longest time.Duration
+	for _, cell := range rec.Cells {
+		longest = max(longest, cell.Latency.Max)
+	}
+	// One digit more than the recording has, so that its buckets stay apart.
+	h := hdrhistogram.New(1, noReply.Nanoseconds(), 3)
+	record := func(d time.Duration, n int64) {
+		if n > 0 {
+			err = errors.Join(err, h.RecordValues(min(d, noReply).Nanoseconds(), n))
+		}
+	}
+	for span, cells := range intervals(rec, width) {
+		h.Reset()
+		for _, cell := range cells {
+			cell.Latency.Each(func(_, most time.Duration, n int64) { record(min(most, longest), n) })
+			record(noReply, metric.Unanswered(cell.Counts))
+		}
+		h.SetStartTimeMs(span.From.Milliseconds())
+		h.SetEndTimeMs(span.To.Milliseconds())
+		if err = errors.Join(err, log.OutputIntervalHistogram(h)); err != nil {
+			break
+		}
+	}
+	return err
 }

@@ -8,21 +8,22 @@ import (
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// longestBlind is how long a rule's signal may be unreadable. A target that is
-// being hurt often stops answering scrapes first.
-const longestBlind = 5 * time.Second
+// maxUnreadable is how long a rule's signal may be unreadable. An overloaded
+// target often stops answering scrapes first.
+const maxUnreadable = 5 * time.Second
 
-// Rule is an item of a profile's abort list: it stops the run when the target is being hurt.
+// Rule is an item of a profile's abort list: it stops the run when a limit stays broken, to spare the target.
 type Rule struct {
-	Metric     string            `yaml:"metric" required:"true" doc:"What to watch: error_ratio, latency, hit_ratio, degraded_ratio or the name of a signal."`
-	Min        *assertions.Limit `yaml:"min" doc:"Stop below this."`
-	Max        *assertions.Limit `yaml:"max" doc:"Stop above this."`
-	Percentile float64           `yaml:"percentile" doc:"Which percentile of latency to watch."`
-	For        time.Duration     `yaml:"for" doc:"How long the limit must stay broken, second after second. Default 1s."`
-	Scope      `yaml:",inline"`
+	Metric        string            `yaml:"metric" required:"true" doc:"What to watch: error_ratio, latency, hit_ratio, degraded_ratio or the name of a signal."`
+	Min           *assertions.Limit `yaml:"min" doc:"Stop below this."`
+	Max           *assertions.Limit `yaml:"max" doc:"Stop above this."`
+	Percentile    float64           `yaml:"percentile" doc:"Which percentile of latency to watch."`
+	For           time.Duration     `yaml:"for" doc:"How long the limit must stay broken, second after second. Default 1s."`
+	metric.Filter `yaml:",inline"`
 }
 
 // SetDefaults fills in what a profile may leave out.
@@ -36,15 +37,9 @@ func (r Rule) String() string { return r.bound().String() + " for " + units.Dura
 
 // Validate checks the rule against a run's plan.
 func (r Rule) Validate(plan results.Plan) error {
-	switch {
-	case r.Metric == "stale_window":
-		return problem.At("metric", "a stale window is known only after the run; move this to assertions")
-	case r.Metric == "false_absent":
-		return problem.At("metric", "false_absent is judged only after the run; move this to assertions, or watch error_ratio")
-	case r.Metric == "lost_writes", r.Metric == "missed_own_writes":
-		return problem.At("metric", "%s is counted only after the run; move this to assertions", r.Metric)
-	case r.Metric == "leaks":
-		return problem.At("metric", "leaks is judged only after the run; move this to assertions")
+	switch notLive := metric.Named(r.Metric).NotLive; {
+	case notLive != "":
+		return problem.At("metric", "%s", notLive)
 	case r.For < time.Second:
 		return problem.At("for", "rules are checked once a second; write 1s or more")
 	}
@@ -54,8 +49,8 @@ func (r Rule) Validate(plan results.Plan) error {
 // Guard applies rules to a run.
 type Guard struct {
 	rules []Rule
-	// broken and blind are for how long each rule has been so, without a break.
-	broken, blind []time.Duration
+	// broken and unreadable are for how long each rule has been so, without a break.
+	broken, unreadable []time.Duration
 }
 
 // NewGuard returns a guard that has seen nothing yet.
@@ -67,15 +62,15 @@ func NewGuard(rules []Rule) *Guard {
 // pastLimit tells a broken limit from a signal that cannot be read.
 func (g *Guard) Check(m *Meter) (reason string, pastLimit bool) {
 	for i, rule := range g.rules {
-		figure := m.Measure(rule.Metric, rule.Percentile, rule.Scope)
-		g.blind[i] += time.Second
+		figure := m.Measure(rule.Metric, rule.Percentile, rule.Filter)
+		g.unreadable[i] += time.Second
 		if figure.Problem == "" {
-			g.blind[i] = 0
+			g.unreadable[i] = 0
 		}
 		limit := rule.brokenBy(figure.Value)
 		switch {
-		case g.blind[i] >= max(rule.For, longestBlind):
-			return fmt.Sprintf("aborted: %s could not be read for %s: %s", rule.Metric, units.Duration(g.blind[i]), figure.Problem), false
+		case g.unreadable[i] >= max(rule.For, maxUnreadable):
+			return fmt.Sprintf("aborted: %s could not be read for %s: %s", rule.Metric, units.Duration(g.unreadable[i]), figure.Problem), false
 		case !figure.Known || figure.Problem != "":
 			// No request ends while a target is frozen, which is no sign of recovery.
 		case limit == nil:

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -43,5 +44,24 @@ func TestASignalThatCannotBeReadAborts(t *testing.T) {
 	})
 	if second != 15 || pastLimit || !strings.Contains(reason, "could not be read for 5s: connection refused") {
 		t.Errorf("at %d: %s", second, reason)
+	}
+}
+
+func TestTheGeneratorsLossesAreLeftOut(t *testing.T) {
+	meter := NewMeter(&results.Plan{Workloads: []results.Workload{{Name: "reads"}}})
+	meter.Advance(results.Recent{ByWorkload: []results.RecentWorkload{{Counts: results.Counts{Due: 100, Sent: 20, Failed: 5, Lost: 80}}}})
+	if got := meter.Value(metric.DBQPS, metric.ErrorRatio); got == nil || *got != 0.25 {
+		t.Errorf("error_ratio is %v", got)
+	}
+}
+
+func TestASignalThatCannotBeReadHasNoValue(t *testing.T) {
+	meter := NewMeter(&results.Plan{Signals: []results.Signal{{Name: "hit_ratio", Kind: results.Gauge}}})
+	for _, problem := range []string{"", "connection refused"} {
+		meter.Sample(results.Sample{Signal: "hit_ratio", Value: 0.99, Problem: problem})
+		meter.Advance(results.Recent{})
+		if got := meter.Value(metric.HitRatio); (got == nil) != (problem != "") {
+			t.Errorf("with the problem %q, the value is %v", problem, got)
+		}
 	}
 }

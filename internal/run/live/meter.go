@@ -4,8 +4,8 @@ package live
 
 import (
 	"math"
-	"slices"
 	"sync"
+	"time"
 
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
@@ -35,11 +35,8 @@ type Figure struct {
 	Problem string
 }
 
-// Scope selects requests. The zero value selects all.
-type Scope struct {
-	Workload string `yaml:"workload" doc:"Count only this workload's requests."`
-	Read     string `yaml:"read" doc:"Count only this read route."`
-}
+// Scope is what engine still calls a filter.
+type Scope = metric.Filter
 
 // NewMeter returns a meter for a run with the given plan.
 func NewMeter(plan *results.Plan) *Meter {
@@ -71,15 +68,14 @@ func (m *Meter) Advance(recent results.Recent) {
 	defer m.mu.Unlock()
 	m.recent = recent
 	for _, s := range m.signals {
-		rise, over := s.latest.Value-s.base.Value, (s.latest.At - s.base.At).Seconds()
-		switch {
-		case s.kind == results.Gauge && s.sampled:
-			rise, over = s.latest.Value, 1
-		case s.kind == results.Ratio:
-			over = s.latest.Of - s.base.Of
+		value := s.latest.Value
+		if s.kind != results.Gauge {
+			value = metric.Between(s.kind, s.base, s.latest)
 		}
-		if over > 0 {
-			s.figure.Value, s.figure.Known, s.base = rise/over, true, s.latest
+		if s.sampled && !math.IsNaN(value) {
+			s.figure.Value, s.figure.Known, s.base = value, true, s.latest
+		} else if s.latest.Value < s.base.Value {
+			s.base = s.latest // the counter started again
 		}
 	}
 }
@@ -87,55 +83,61 @@ func (m *Meter) Advance(recent results.Recent) {
 // Value returns the first of the metrics that has a figure for all requests of the latest second, or nil.
 func (m *Meter) Value(metrics ...*metric.Metric) *float64 {
 	for _, wanted := range metrics {
-		if figure := m.Measure(wanted.Name, 0, Scope{}); figure.Known && figure.Problem == "" {
+		if figure := m.Measure(wanted.Name, 0, metric.Filter{}); figure.Known && figure.Problem == "" {
 			return &figure.Value
 		}
 	}
 	return nil
 }
 
-// Measure returns a metric over the requests that ended in the latest second.
-// Requests that the generator lost are left out, and latency is service time.
-func (m *Meter) Measure(metric string, percentile float64, scope Scope) Figure {
+// Measure returns a metric over the requests that ended in the latest second. The generator's own
+// trouble must not abort a run, so requests that it lost are left out, and latency is service time.
+func (m *Meter) Measure(name string, percentile float64, filter metric.Filter) Figure {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if s := m.signals[metric]; s != nil && scope == (Scope{}) {
-		return s.figure
-	}
-	var c results.Counts
-	var service results.Distribution
-	for i, cell := range m.recent.ByWorkload {
-		if m.counts(metric, scope, m.plan.Workloads[i]) {
-			c.Add(cell.Counts)
-			service.Add(cell.Service)
-		}
-	}
-	offered := c.Due - c.Lost
-	share := func(part int64) Figure { return Figure{Value: float64(part) / float64(offered), Known: true} }
+	def, err := metric.Resolve(*m.plan, name, filter)
 	switch {
-	case offered == 0:
-	case metric == "error_ratio":
-		return share(c.Errors() + c.Dropped)
-	case metric == "hit_ratio":
-		return share(c.Hits)
-	case metric == "degraded_ratio":
-		return share(c.Degraded)
-	case metric == "latency" && results.NearestRank(percentile, offered) > service.Count():
-		return Figure{Value: math.Inf(1), Known: true}
-	case metric == "latency":
-		_, most := service.Rank(results.NearestRank(percentile, offered))
-		return Figure{Value: most.Seconds(), Known: true}
+	case err != nil:
+		return Figure{}
+	case def.Source == metric.Samples:
+		return m.signals[name].figure
 	}
-	return Figure{}
+	var offered []results.Cell
+	for i, w := range m.recent.ByWorkload {
+		w.Due, w.Lost = w.Due-w.Lost, 0
+		offered = append(offered, results.Cell{Workload: i, Counts: w.Counts, Latency: w.Service})
+	}
+	value, selected := math.NaN(), def.Select(*m.plan, filter)
+	switch {
+	case m.recent.Waiting:
+	case def == metric.Latency:
+		value = selected.Latency(offered, percentile)
+	case def.Count != nil:
+		value = selected.Value(offered, m.recent.Span.To-m.recent.Span.From)
+	}
+	return Figure{Value: value, Known: !math.IsNaN(value)}
 }
 
-func (m *Meter) counts(metric string, scope Scope, w results.Workload) bool {
-	switch {
-	case scope.Workload != "" && !w.Within(scope.Workload), scope.Read != "" && (w.Writes || scope.Read != w.Route):
-		return false
-	case metric == "hit_ratio":
-		definesHit := slices.ContainsFunc(m.plan.Reads, func(r results.ReadRoute) bool { return r.Name == w.Route && r.Hit })
-		return !w.Writes && definesHit && (!w.Absent || scope.Workload == w.Name)
+// Second is what one flush of the recording brought, for those who follow a run from outside.
+type Second struct {
+	At time.Duration
+	// Cells hold the requests that ended since the flush before.
+	Cells []results.Cell
+	// Signals has the figure of each signal that can be read.
+	Signals map[string]float64
+	// Faults names those in force.
+	Faults []string
+}
+
+// Second returns the latest second, without its faults.
+func (m *Meter) Second() Second {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	second := Second{At: m.recent.Span.To, Cells: m.recent.Cells, Signals: map[string]float64{}}
+	for name, s := range m.signals {
+		if s.figure.Known && s.figure.Problem == "" {
+			second.Signals[name] = s.figure.Value
+		}
 	}
-	return metric != "degraded_ratio" || !w.Writes
+	return second
 }

@@ -1,13 +1,21 @@
 package export
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/run/live"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -94,8 +102,8 @@ func (*Metrics) Describe(out chan<- *prometheus.Desc) {
 
 // Collect implements prometheus.Collector.
 func (m *Metrics) Collect(out chan<- prometheus.Metric) {
-	for _, metric := range m.snapshot() {
-		out <- metric
+	for _, figure := range m.snapshot() {
+		out <- figure
 	}
 }
 
@@ -113,7 +121,7 @@ func (m *Metrics) snapshot() (all []prometheus.Metric) {
 	for i, w := range m.plan.Workloads {
 		c, name := m.counts[i], label(w.Name)
 		for outcome, n := range map[string]int64{
-			"ok": c.Sent - c.Errors() - c.Degraded, "degraded": c.Degraded, "unexpected_status": c.Unexpected,
+			"ok": metric.Answered(c) - c.Degraded, "degraded": c.Degraded, "unexpected_status": c.Unexpected,
 			"transport_error": c.Failed, "timeout": c.Timeouts, "dropped": c.Dropped, "lost": c.Lost,
 		} {
 			add(requestsDesc, prometheus.CounterValue, float64(n), name, outcome)
@@ -121,7 +129,7 @@ func (m *Metrics) snapshot() (all []prometheus.Metric) {
 		if c.HitField > 0 {
 			add(hitsDesc, prometheus.CounterValue, float64(c.Hits), name)
 		}
-		all = append(all, m.latency[i].metric(latencyDesc, c.Timeouts+c.Dropped, name))
+		all = append(all, m.latency[i].metric(latencyDesc, metric.Unanswered(c), name))
 	}
 	for name, value := range m.latest.Signals {
 		add(signalDesc, prometheus.GaugeValue, value, label(name))
@@ -138,3 +146,44 @@ func (m *Metrics) snapshot() (all []prometheus.Metric) {
 
 // label is valid UTF-8, which a name taken from a file's need not be.
 func label(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+
+// Server serves a run's Metrics at /metrics.
+type Server struct {
+	Metrics
+	// URL is where to scrape.
+	URL  string
+	http *http.Server
+}
+
+// Serve listens at HOST:PORT. Without a host that is loopback, and port 0 picks a free one.
+func Serve(address string) (*Server, error) {
+	address, err := listenAddress(address)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose a free port on an address of this machine", err)
+	}
+	s := &Server{URL: "http://" + listener.Addr().String() + "/metrics"}
+	registry, routes := prometheus.NewRegistry(), http.NewServeMux()
+	registry.MustRegister(&s.Metrics)
+	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
+	s.http = &http.Server{Handler: routes, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	go func() { _ = s.http.Serve(listener) }() // it ends with Close, and the run does not depend on it
+	return s, nil
+}
+
+// Close stops serving.
+func (s *Server) Close() error { return s.http.Close() }
+
+func listenAddress(text string) (string, error) {
+	if !strings.Contains(text, ":") {
+		text = ":" + text
+	}
+	host, port, err := net.SplitHostPort(text)
+	if _, notPort := strconv.ParseUint(port, 10, 16); err != nil || notPort != nil {
+		return "", errors.New("this is not an address; write a port such as 9464 for loopback, or HOST:PORT")
+	}
+	return net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), nil
+}
