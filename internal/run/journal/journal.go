@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/internal/fault"
 )
 
 // Format is the version of the journal's file format.
@@ -38,8 +38,8 @@ type Header struct {
 
 // Fault is a chaos step that may be in force.
 type Fault struct {
-	Step string       `json:"step"`
-	Undo control.Undo `json:"undo"`
+	Step string     `json:"step"`
+	Undo fault.Undo `json:"undo"`
 }
 
 // record is one line of the file. Exactly one field is set.
@@ -92,12 +92,12 @@ func Create(dir string, header Header) (*Journal, error) {
 	return j, nil
 }
 
-// Pending implements control.Journal.
-func (j *Journal) Pending(step string, undo control.Undo) error {
+// Pending implements fault.Journal.
+func (j *Journal) Pending(step string, undo fault.Undo) error {
 	return j.save(record{Fault: &Fault{step, undo}})
 }
 
-// Done implements control.Journal. If the note is lost, the undo is only repeated.
+// Done implements fault.Journal. If the note is lost, the undo is only repeated.
 func (j *Journal) Done(step string) { _ = j.save(record{Undone: step}) }
 
 // Close lets other processes open the journal.

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
-	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/system/signals"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -60,7 +60,7 @@ func undoFaults(w *run.Environment, p *profile.Profile, done func(step string), 
 	return left
 }
 
-func applyUndo(w *run.Environment, p *profile.Profile, undo control.Undo) error {
+func applyUndo(w *run.Environment, p *profile.Profile, undo fault.Undo) error {
 	var blocks []string
 	for block, needed := range map[string]bool{"cache": undo.Needs().Cache, "database": undo.Needs().Database} {
 		if needed {

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/shop/model"
 	"github.com/cachedrill/cachedrill/internal/system/control"
@@ -15,12 +15,12 @@ import (
 )
 
 // withFault runs a step at 5s on a shard of 20 entries, and beside next to it.
-func withFault(t *testing.T, s chaos.Step, beside func(clock.Clock, *model.Cache)) (last results.Step, refusal error) {
+func withFault(t *testing.T, s fault.Step, beside func(clock.Clock, *model.Cache)) (last results.Step, refusal error) {
 	t.Helper()
 	return withFaultOn(t, shop.CacheConfig{Shards: 1}, s, beside)
 }
 
-func withFaultOn(t *testing.T, config shop.CacheConfig, s chaos.Step, beside func(clock.Clock, *model.Cache)) (last results.Step, refusal error) {
+func withFaultOn(t *testing.T, config shop.CacheConfig, s fault.Step, beside func(clock.Clock, *model.Cache)) (last results.Step, refusal error) {
 	t.Helper()
 	c := clock.NewVirtual()
 	cache := model.NewCache(c, config)
@@ -30,8 +30,8 @@ func withFaultOn(t *testing.T, config shop.CacheConfig, s chaos.Step, beside fun
 		for n := range 20 {
 			_ = cache.Set(fmt.Sprint("p/", n+1), shop.Entry{Kind: shop.Copy}, time.Hour)
 		}
-		var plan *chaos.Plan
-		plan, refusal = chaos.Prepare([]chaos.Step{s}, control.System{
+		var plan *fault.Plan
+		plan, refusal = fault.Prepare([]fault.Step{s}, control.System{
 			Cache: cache, Processes: cache, KeyID: func(rank int64) string { return fmt.Sprint(rank) },
 			CacheKey: func(id string) (string, error) { return "p/" + id, nil },
 		})
@@ -49,7 +49,7 @@ func withFaultOn(t *testing.T, config shop.CacheConfig, s chaos.Step, beside fun
 }
 
 func TestPausedShardHoldsCallsAndKeepsItsData(t *testing.T) {
-	got, err := withFault(t, chaos.Step{Type: "pause-shard", Shard: new(0), For: new(2 * time.Second)}, func(c clock.Clock, cache *model.Cache) {
+	got, err := withFault(t, fault.Step{Type: "pause-shard", Shard: new(0), For: new(2 * time.Second)}, func(c clock.Clock, cache *model.Cache) {
 		c.Sleep(5500*time.Millisecond - c.Now())
 		if _, err := cache.Get("p/1"); err == nil || c.Now().Round(10*time.Millisecond) != 6500*time.Millisecond {
 			t.Errorf("a read ended at %v with %v, want a timeout", c.Now(), err)
@@ -65,16 +65,16 @@ func TestPausedShardHoldsCallsAndKeepsItsData(t *testing.T) {
 
 func TestFaultsOnKeys(t *testing.T) {
 	for _, c := range []struct {
-		step    chaos.Step
+		step    fault.Step
 		removed int
 	}{
-		{chaos.Step{Type: "expire", Top: 3}, 3},
-		{chaos.Step{Type: "expire", Key: "7"}, 1},
-		{chaos.Step{Type: "expire", Key: "21"}, 0},
-		{chaos.Step{Type: "expire", Pattern: "p/1?"}, 10},
-		{chaos.Step{Type: "flush", Pattern: "*1*"}, 11},
-		{chaos.Step{Type: "flush", Pattern: `\p/[^2-8]`}, 2},
-		{chaos.Step{Type: "flush", Pattern: "q*"}, 0},
+		{fault.Step{Type: "expire", Top: 3}, 3},
+		{fault.Step{Type: "expire", Key: "7"}, 1},
+		{fault.Step{Type: "expire", Key: "21"}, 0},
+		{fault.Step{Type: "expire", Pattern: "p/1?"}, 10},
+		{fault.Step{Type: "flush", Pattern: "*1*"}, 11},
+		{fault.Step{Type: "flush", Pattern: `\p/[^2-8]`}, 2},
+		{fault.Step{Type: "flush", Pattern: "q*"}, 0},
 	} {
 		got, err := withFault(t, c.step, func(on clock.Clock, cache *model.Cache) {
 			on.Sleep(6 * time.Second)
@@ -89,7 +89,7 @@ func TestFaultsOnKeys(t *testing.T) {
 }
 
 func TestFailoverAndItsUndo(t *testing.T) {
-	step := chaos.Step{Type: "failover", Shard: new(0), For: new(2 * time.Second)}
+	step := fault.Step{Type: "failover", Shard: new(0), For: new(2 * time.Second)}
 	got, err := withFaultOn(t, shop.CacheConfig{Shards: 1, Replicas: 1}, step, func(c clock.Clock, cache *model.Cache) {
 		for _, want := range []string{"shard-0/server-0", "shard-0/server-1", "shard-0/server-0"} {
 			primary, _ := cache.Primary(0)
@@ -106,7 +106,7 @@ func TestFailoverAndItsUndo(t *testing.T) {
 
 func TestLimitMemoryAndItsUndo(t *testing.T) {
 	for policy, during := range map[string]int64{"": 8, shop.AllKeysLFU: 8, shop.NoEviction: 20} {
-		step := chaos.Step{Type: "limit-memory", Policy: policy, For: new(2 * time.Second)}
+		step := fault.Step{Type: "limit-memory", Policy: policy, For: new(2 * time.Second)}
 		if err := step.Memory.UnmarshalText([]byte("1kb")); err != nil {
 			t.Fatal(err)
 		}
@@ -128,7 +128,7 @@ func TestLimitMemoryAndItsUndo(t *testing.T) {
 }
 
 func TestRefusedCacheFaults(t *testing.T) {
-	var half chaos.Memory
+	var half fault.Memory
 	for _, text := range []string{"", "50", "0%", "0mb", "-1gb", "mb", "1e30tb", "150%"} {
 		if half.UnmarshalText([]byte(text)) == nil {
 			t.Errorf("%q was taken for %v", text, half)
@@ -137,7 +137,7 @@ func TestRefusedCacheFaults(t *testing.T) {
 	if err := half.UnmarshalText([]byte("50%")); err != nil {
 		t.Fatal(err)
 	}
-	for want, s := range map[string]chaos.Step{
+	for want, s := range map[string]fault.Step{
 		"has no replicas":       {Type: "failover"},
 		"0.memory: ":            {Type: "limit-memory"},
 		"one of key, keys, top": {Type: "expire", Key: "1", Top: 2},
