@@ -20,7 +20,7 @@ func (l Leftovers) Any() bool { return len(l.Faults)+len(l.Keys) > 0 }
 
 // Error says what to do by hand.
 func (l Leftovers) Error() string {
-	const mostKeysNamed = 5
+	const maxKeysNamed = 5
 	var lines []string
 	for _, step := range l.Faults {
 		what := fmt.Sprintf("the fault %s is still in force", step.Name)
@@ -29,10 +29,10 @@ func (l Leftovers) Error() string {
 		}
 		lines = append(lines, what+"; "+step.ByHand, "  why: "+step.Problem)
 	}
-	for _, key := range l.Keys[:min(len(l.Keys), mostKeysNamed)] {
+	for _, key := range l.Keys[:min(len(l.Keys), maxKeysNamed)] {
 		lines = append(lines, fmt.Sprintf("%q was not restored; %s", key.Key, journal.RestoreByHand(key)), "  why: "+key.Problem)
 	}
-	if more := len(l.Keys) - mostKeysNamed; more > 0 {
+	if more := len(l.Keys) - maxKeysNamed; more > 0 {
 		lines = append(lines, fmt.Sprintf("%d more keys are left too; undo.jsonl has their originals", more))
 	}
 	return strings.Join(lines, "\n")

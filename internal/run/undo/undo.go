@@ -3,10 +3,13 @@ package undo
 
 import (
 	"cmp"
+	"errors"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/run"
@@ -20,30 +23,30 @@ import (
 // Journal puts back what a journal has pending, and notes each success in it. p needs
 // only to reach the system. The error is a refusal, before anything was contacted.
 func Journal(p *profile.Profile, j *journal.Journal, pending *journal.Pending, access connect.Access) (run.Leftovers, error) {
-	var keepers []string
+	var personas []string
 	for _, key := range pending.Keys {
-		keepers = append(keepers, key.Persona)
+		personas = append(personas, key.Persona)
 	}
-	unusable := cmp.Or(p.KeepOnlyPersonas(keepers), requireCredentials(p, pending.Keys))
+	unusable := cmp.Or(p.KeepOnlyPersonas(personas), requireCredentials(p, pending.Keys))
 	if err := access.Permissions.CheckUndo(p, pending); err != nil {
 		return run.Leftovers{}, err
 	}
-	w := &run.Environment{Clock: clock.NewReal(), Signals: map[string]signals.Source{}, Today: time.Now(), Say: access.Say}
-	defer w.Close()
-	w.System.Commands, w.System.Env = access.Commands(p), p.Secrets().Env
+	env := &run.Environment{Clock: clock.NewReal(), Signals: map[string]signals.Source{}, Today: time.Now(), Say: access.Say}
+	defer env.Close()
+	env.System.Commands, env.System.Env = access.Commands(p), p.Secrets().Env
 	faults, masked := unmaskFaults(p, pending.Faults)
-	left := run.Leftovers{Faults: append(masked, undoFaults(w, p, j.Done, faults, access.Say)...)}
+	left := run.Leftovers{Faults: append(masked, undoFaults(env, p, j.Done, faults, access.Say)...)}
 	if len(pending.Keys) == 0 {
 		return left, nil
 	}
 	if unusable == nil {
-		unusable = reachKeys(w, p, pending)
+		unusable = connectForKeys(env, p, pending)
 	}
 	if unusable != nil {
 		left.Keys = pending.Unrestored(unusable.Error())
 		return left, nil
 	}
-	keys, unknown := writes.Resume(p, w.WriteSystem(), j, pending)
+	keys, unknown := writes.Resume(p, env.WriteSystem(), j, pending)
 	if access.KeepAsIs {
 		keys.KeepAsIs()
 	}
@@ -55,13 +58,116 @@ func Journal(p *profile.Profile, j *journal.Journal, pending *journal.Pending, a
 	return left, nil
 }
 
-// reachKeys opens what the pending keys are restored and read back through.
-func reachKeys(w *run.Environment, p *profile.Profile, pending *journal.Pending) error {
-	if pending.ReadsDatabase() && w.System.Replica == nil {
-		if err := connect.OpenDatabase(w, p); err != nil {
+// connectForKeys opens what the pending keys are restored and read back through.
+func connectForKeys(env *run.Environment, p *profile.Profile, pending *journal.Pending) error {
+	if pending.ReadsDatabase() && env.System.Replica == nil {
+		if err := connect.OpenDatabase(env, p); err != nil {
 			return err
 		}
 	}
-	w.Layers = connect.ServerLayers(w.System)
-	return connect.OpenTarget(w, p)
+	env.Layers = connect.ServerLayers(env.System)
+	return connect.OpenTarget(env, p)
+}
+
+// undoAttempts is how often a fault's undo is applied before it is given up.
+const undoAttempts = 3
+
+// Faults is Journal for the faults of a run that is stopped. That run still owns
+// its journal, so each success goes to done.
+func Faults(p *profile.Profile, faults []journal.Fault, access connect.Access, done func(step string)) (run.Leftovers, error) {
+	if err := access.Permissions.CheckUndo(p, &journal.Pending{Faults: faults}); err != nil {
+		return run.Leftovers{}, err
+	}
+	env := &run.Environment{Clock: clock.NewReal(), Signals: map[string]signals.Source{}}
+	defer env.Close()
+	env.System.Commands, env.System.Env = access.Commands(p), p.Secrets().Env
+	return run.Leftovers{Faults: undoFaults(env, p, done, faults, access.Say)}, nil
+}
+
+// undoFaults goes from the last to the first. Faults that need a connection come after
+// those that need none, since a dead server or a cut network may be what a command undoes.
+func undoFaults(env *run.Environment, p *profile.Profile, done func(step string), faults []journal.Fault, say func(string)) []results.Step {
+	faults = slices.Clone(faults)
+	slices.Reverse(faults)
+	connects := func(f journal.Fault) int {
+		if needs := f.Undo.Needs(); needs.Cache || needs.Database || needs.Target {
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(faults, func(a, b journal.Fault) int { return connects(a) - connects(b) })
+	var left []results.Step
+	for attempt := range undoAttempts {
+		env.Clock.Sleep(time.Duration(min(len(faults), 1)*attempt) * time.Second)
+		left = nil
+		faults = slices.DeleteFunc(faults, func(f journal.Fault) bool {
+			err := applyUndo(env, p, f.Undo)
+			if err != nil {
+				left = append(left, results.Step{Name: f.Step, Problem: err.Error(), ByHand: f.Undo.ByHand()})
+				return false
+			}
+			done(f.Step)
+			say("undid " + f.Step)
+			return true
+		})
+	}
+	return left
+}
+
+func applyUndo(env *run.Environment, p *profile.Profile, undo fault.Undo) error {
+	var blocks []string
+	for block, needed := range map[string]bool{"cache": undo.Needs().Cache, "database": undo.Needs().Database} {
+		if needed {
+			blocks = append(blocks, block)
+		}
+	}
+	err := p.RequireCredentials(blocks...)
+	if err != nil {
+		return err
+	}
+	if undo.Needs().Cache && env.System.Cache == nil {
+		err = connect.OpenCache(env, p)
+	}
+	if undo.Needs().Database && env.System.Replica == nil {
+		err = errors.Join(err, connect.OpenDatabase(env, p))
+	}
+	if undo.Needs().Target {
+		err = connect.OpenValkey(env, p)
+	}
+	if err != nil {
+		return err
+	}
+	return undo.Apply(env.System)
+}
+
+// unmaskFaults puts back the credentials that the journal's undo commands have masked. A fault whose credential is not given again is left.
+func unmaskFaults(p *profile.Profile, faults []journal.Fault) (ready []journal.Fault, left []results.Step) {
+	for _, f := range faults {
+		if masked, runs := f.Undo.CommandLine(); runs {
+			line, err := p.WholeUndo(f.Step, masked)
+			if err != nil {
+				left = append(left, results.Step{Name: f.Step, Problem: err.Error(), ByHand: f.Undo.ByHand()})
+				continue
+			}
+			f.Undo = f.Undo.WithCommandLine(line)
+		}
+		ready = append(ready, f)
+	}
+	return ready, left
+}
+
+// requireCredentials says what must be given again before the keys can be restored and read back.
+// It takes the credentials among their cells from the key file.
+func requireCredentials(p *profile.Profile, keys []journal.Key) error {
+	if len(keys) == 0 {
+		return nil
+	}
+	paths := map[string]bool{"target.url": true, "target.headers": true, "target.token": true}
+	for _, key := range keys {
+		paths["target.writes."+key.Route], paths["target.reads."+key.Source] = true, true
+		if err := p.UnmaskCells(key.ID, key.Cells); err != nil {
+			return err
+		}
+	}
+	return p.RequireCredentials(slices.Sorted(maps.Keys(paths))...)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -53,6 +54,7 @@ func hitRatios(t *testing.T, cache shop.CacheConfig, ttl shop.TTL, moments ...ti
 }
 
 func TestSweepPublishedHitRatios(t *testing.T) {
+	slow.Skip(t)
 	for _, c := range []struct {
 		policy       string
 		entries      int64
@@ -70,6 +72,7 @@ func TestSweepPublishedHitRatios(t *testing.T) {
 }
 
 func TestSweepASteadyStartIsWhatLongTrafficLeaves(t *testing.T) {
+	slow.Skip(t)
 	const brief = shop.TTL(30 * time.Second)
 	for _, c := range []struct {
 		policy string
