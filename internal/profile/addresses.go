@@ -1,27 +1,24 @@
 package profile
 
 import (
-	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
-	"fmt"
-
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/template"
-	"github.com/cachedrill/cachedrill/internal/system/netprobe"
-	"github.com/cachedrill/cachedrill/internal/system/pgctl"
-	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
+	"github.com/cachedrill/cachedrill/internal/driver"
+	"github.com/cachedrill/cachedrill/internal/driver/drivers"
 )
 
 // CacheConfig returns the cache block with its secrets filled in, or nil if it names no server.
-func (p *Profile) CacheConfig() (_ *valkeyctl.Config, err error) {
+func (p *Profile) CacheConfig() (_ *driver.CacheConfig, err error) {
 	if !p.Cache.reachable() {
 		return nil, nil
 	}
-	config := p.Cache.Config
+	config := p.Cache.CacheConfig
 	config.URL, err = template.Expand(config.URL, p.Secrets().Env)
 	if err != nil {
 		return nil, problem.Under("url", err)
@@ -45,7 +42,7 @@ func (p *Profile) CacheConfig() (_ *valkeyctl.Config, err error) {
 			return nil, problems.Err()
 		}
 	}
-	return &config, config.Validate()
+	return &config, drivers.Cache(config.URL).Check(config)
 }
 
 // CacheKey returns the function that names a key in the cache, or nil if the profile does not say.
@@ -60,11 +57,11 @@ func (p *Profile) CacheKey() (func(id string) (string, error), error) {
 }
 
 // DatabaseConfig returns the database block with its secrets filled in, or nil if it names no server.
-func (p *Profile) DatabaseConfig() (_ *pgctl.Config, err error) {
+func (p *Profile) DatabaseConfig() (_ *driver.DatabaseConfig, err error) {
 	if !p.Database.reachable() {
 		return nil, nil
 	}
-	config := p.Database.Config
+	config := p.Database.DatabaseConfig
 	config.Primary, err = template.Expand(config.Primary, p.Secrets().Env)
 	if err != nil {
 		return nil, problem.Under("primary", err)
@@ -73,11 +70,11 @@ func (p *Profile) DatabaseConfig() (_ *pgctl.Config, err error) {
 	if err != nil {
 		return nil, problem.Under("replica", err)
 	}
-	if err := errors.Join(problem.Under("primary", checkPostgresFiles(config.Primary)), problem.Under("replica", checkPostgresFiles(config.Replica))); err != nil {
+	_, err = drivers.Database(config).Hosts(config)
+	if err != nil {
 		return nil, err
 	}
-	_, err = config.Hosts()
-	return &config, err
+	return &config, nil
 }
 
 // Host is a host that a run would contact, and the profile key that names it.
@@ -95,12 +92,12 @@ func (p *Profile) Hosts() ([]Host, error) {
 			}
 		}
 	}
-	add("target")(p.targetHosts())
+	add("target")(p.TargetDriver().Hosts(p.Target, p.TargetInputs()))
 	if cache, err := p.CacheConfig(); err == nil && cache != nil {
-		add("cache")(cache.Hosts())
+		add("cache")(drivers.Cache(cache.URL).Hosts(*cache))
 	}
 	if database, err := p.DatabaseConfig(); err == nil && database != nil {
-		add("database")(database.Hosts())
+		add("database")(drivers.Database(*database).Hosts(*database))
 	}
 	for _, name := range p.signalNames() {
 		add("signals." + name)(p.Signals[name].Hosts(p.Secrets().Env))
@@ -109,10 +106,37 @@ func (p *Profile) Hosts() ([]Host, error) {
 		key := fmt.Sprintf("chaos.%d.", i)
 		add(key + "toxiproxy")(step.Hosts(p.Secrets().Env))
 		if step.Through != "" {
-			add(key + "through")(netprobe.Hosts(step.Through, p.Secrets().Env))
+			add(key + "through")(p.timedHosts(step.Through))
 		}
 	}
 	return hosts, problems.Err()
+}
+
+func (p *Profile) timedHosts(through string) ([]string, error) {
+	address, err := template.Expand(through, p.Secrets().Env)
+	if err != nil {
+		return nil, err
+	}
+	_, hosts, err := drivers.ReplyTimer(address, nil)
+	return hosts, err
+}
+
+// checkTimedFiles checks the files in the addresses through which network faults are confirmed.
+func (p *Profile) checkTimedFiles() error {
+	var problems problem.List
+	for i, step := range p.Chaos {
+		problems.Add(fmt.Sprintf("chaos.%d.through", i), drivers.CheckFiles(p.expanded(step.Through)))
+	}
+	return problems.Err()
+}
+
+// TargetDriver returns the driver for the target's URL.
+func (p *Profile) TargetDriver() driver.Target { return drivers.Target(p.expanded(p.Target.URL)) }
+
+// expanded fills in a text's secrets. It is for callers that leave a missing variable for another check to report.
+func (p *Profile) expanded(text string) string {
+	text, _ = template.Expand(text, p.Secrets().Env)
+	return text
 }
 
 // LooksLikeID returns a test of whether a text could be an id: it is among the keys, or has no kind of character that they lack.

@@ -22,7 +22,7 @@ type Bounds struct {
 // LoadBounds reads the assertions of a file or a built-in profile, applies overrides
 // in the form PATH=YAML, and checks the outcome against the plan of a recorded run.
 func LoadBounds(source string, set []string, plan results.Plan) (*Bounds, error) {
-	text, err := read(source)
+	text, err := Read(source)
 	if err != nil {
 		return nil, err
 	}

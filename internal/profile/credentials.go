@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
-	"github.com/cachedrill/cachedrill/internal/base/template"
 )
 
 // credentialsIn tells the secrets package what kind of text each of the values at a profile path is.
@@ -60,8 +59,7 @@ func (p *Profile) keepTyped(path, values []string) {
 			p.typed = append(p.typed, credential)
 		}
 		if strings.Contains(values[i], "@") {
-			address, _ := template.Expand(values[i], p.Secrets().Env) // checking the address reports a missing variable
-			p.Secrets().AddLogin(address)
+			p.Secrets().AddLogin(p.expanded(values[i]))
 		}
 	}
 }

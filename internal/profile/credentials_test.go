@@ -79,10 +79,13 @@ chaos:
 	if err != nil {
 		t.Fatal(err)
 	}
-	masked, whole := p.UndoCommandsYAML()
+	masked, whole, err := p.ConnectionsYAML()
+	if err != nil {
+		t.Fatal(err)
+	}
 	for _, step := range p.Chaos {
 		for text, usable := range map[string]bool{whole: true, masked: step.Name == "plain"} {
-			reach, err := ParseConnections(".", text+p.ShopConnections("http://localhost"), p.Catalog(), Options{})
+			reach, err := ParseConnections(".", text, p.Catalog(), Options{})
 			if err != nil {
 				t.Fatal(err)
 			}

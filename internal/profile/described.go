@@ -1,20 +1,20 @@
 package profile
 
 import (
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/shop"
-	"github.com/cachedrill/cachedrill/internal/system/pgctl"
-	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
 )
 
 const mostShards = 1000
 
 // cacheBlock says how to reach the cache, describes it for predictions, or both.
 type cacheBlock struct {
-	valkeyctl.Config `yaml:",inline"`
+	driver.CacheConfig `yaml:",inline"`
 
 	TTL        *shop.TTL     `yaml:"ttl" doc:"For predictions: how long an entry lives after its fill, or none."`
 	AbsentTTL  time.Duration `yaml:"absent_ttl" doc:"For predictions: how long the cache remembers that a key does not exist. Default 0s."`
@@ -61,7 +61,7 @@ func (p *Profile) statedTTL() time.Duration {
 
 // databaseBlock says how to reach the database, describes its pool for predictions, or both.
 type databaseBlock struct {
-	pgctl.Config `yaml:",inline"`
+	driver.DatabaseConfig `yaml:",inline"`
 
 	Connections int           `yaml:"connections" doc:"For predictions: how many connections serve cache misses, over all app servers. Needs query_time."`
 	QueryTime   time.Duration `yaml:"query_time" doc:"For predictions: how long such a query holds its connection on average. Needs connections."`
@@ -73,13 +73,13 @@ func (d *databaseBlock) reachable() bool {
 }
 
 func (d *databaseBlock) validate() error {
-	if d != nil {
-		if err := d.ValidateValue(); err != nil {
-			return err
-		}
-	}
 	switch {
-	case d == nil || d.Connections == 0 && d.QueryTime == 0:
+	case d == nil:
+	case d.Value != "" && (!strings.Contains(d.Value, "$1") || strings.Contains(d.Value, "${")):
+		return problem.At("value", "the query must take the key's id as $1, and no ${...}; write it like SELECT price FROM products WHERE id = $1")
+	case d.Value != "" && d.Primary == "" && d.Replica == "":
+		return problem.At("value", "there is no server to ask; add primary, replica or both")
+	case d.Connections == 0 && d.QueryTime == 0:
 	case d.Connections < 1:
 		return problem.At("connections", "the pool needs a size; write a number from 1 up, or remove query_time too")
 	case d.QueryTime == 0:

@@ -35,14 +35,15 @@ type Options struct {
 // Load reads the profile in a file, or else the built-in one of that name.
 // An error has a line for each problem, with its place and a remedy.
 func Load(source string, options Options) (*Profile, error) {
-	text, err := read(source)
+	text, err := Read(source)
 	if err != nil {
 		return nil, err
 	}
 	return Parse(source, text, options)
 }
 
-func read(source string) ([]byte, error) {
+// Read returns the text of a file, or else of the built-in profile of that name.
+func Read(source string) ([]byte, error) {
 	info, err := os.Stat(source)
 	if drill, notBuiltin := builtin.YAML(source); notBuiltin == nil && (err != nil || info.IsDir()) {
 		return drill, nil

@@ -69,10 +69,23 @@ func (p *Profile) restoresAsPersona() bool {
 	return slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return w.Writes() && p.OwnersOf(w)[0].Persona != "" })
 }
 
-// KeepOnlyPersonas leaves a result of ParseReach with the named personas, and says why one
-// of them cannot be sent. A restore without its login could succeed on somebody else's data.
+// KeepOnlyPersonas is WithPersonas in place.
 func (p *Profile) KeepOnlyPersonas(names []string) error {
-	maps.DeleteFunc(p.Personas, func(name string, _ target.Persona) bool { return !slices.Contains(names, name) })
+	only, err := p.WithPersonas(names)
+	*p = *only
+	return err
+}
+
+// WithPersonas returns a copy of a result of ParseConnections that has only the named personas. An error beside
+// it says why one of them cannot be sent: a restore without its login could succeed on somebody else's data.
+func (p *Profile) WithPersonas(names []string) (*Profile, error) {
+	only := *p
+	only.Personas = maps.Clone(p.Personas)
+	maps.DeleteFunc(only.Personas, func(name string, _ target.Persona) bool { return !slices.Contains(names, name) })
+	return &only, only.checkLogins(names)
+}
+
+func (p *Profile) checkLogins(names []string) error {
 	for _, name := range names {
 		persona, known := p.Personas[name]
 		if name != "" && !known {

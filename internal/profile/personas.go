@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
-	"github.com/cachedrill/cachedrill/internal/base/template"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -18,8 +18,7 @@ func (p *Profile) checkPersonas() error {
 		return problem.Under("personas", err)
 	}
 	for _, text := range p.privateTexts() {
-		text, _ = template.Expand(text, p.Secrets().Env) // Validate has done so too
-		p.Secrets().Add(text)
+		p.Secrets().Add(p.expanded(text))
 	}
 	names := p.Personas.Names()
 	for _, name := range names {
@@ -76,7 +75,7 @@ func (p *Profile) personaWarnings() []string {
 			warnings = append(warnings, fmt.Sprintf("no workload is sent as the persona %s; add personas: [%[1]s] to one", name))
 		}
 	}
-	if len(p.plannedRules()) > 0 && !p.Bounds("leaks") {
+	if len(p.plannedRules()) > 0 && !p.Bounds(metric.Leaks.Name) {
 		warnings = append(warnings, "the personas have rules, but a leak would not fail the run; add {metric: leaks, max: 0} to the assertions")
 	}
 	return warnings

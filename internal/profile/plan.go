@@ -8,6 +8,8 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/driver"
+	"github.com/cachedrill/cachedrill/internal/driver/drivers"
 	"github.com/cachedrill/cachedrill/internal/system/signals"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
@@ -41,7 +43,9 @@ func (p *Profile) Plan() results.Plan {
 		plan.Signals = append(plan.Signals, p.Signals[name].Planned(name))
 	}
 	if _, own := p.Signals[signals.DatabaseQueries.Name]; !own && p.Database.reachable() {
-		plan.Signals = append(plan.Signals, signals.DatabaseQueries)
+		queries := signals.DatabaseQueries
+		queries.Source = drivers.Database(driver.DatabaseConfig{Primary: p.expanded(p.Database.Primary), Replica: p.expanded(p.Database.Replica)}).QueryCountSource()
+		plan.Signals = append(plan.Signals, queries)
 	}
 	if _, own := p.Signals[signals.ShardShare.Name]; !own && p.Cache != nil && p.Bounds(signals.ShardShare.Name) {
 		plan.Signals = append(plan.Signals, signals.ShardShare)
@@ -59,8 +63,8 @@ func (p *Profile) PeakRate() float64 {
 }
 
 // Bounds reports whether any assertion is on the named metric.
-func (p *Profile) Bounds(metric string) bool {
-	return slices.ContainsFunc(p.Assertions, func(a assertions.Assertion) bool { return a.Metric == metric })
+func (p *Profile) Bounds(name string) bool {
+	return slices.ContainsFunc(p.Assertions, func(a assertions.Assertion) bool { return a.Metric == name })
 }
 
 // Warnings says where a valid profile may not do what its author meant.

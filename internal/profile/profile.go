@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/base/yamldoc"
+	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/run/live"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/system/signals"
@@ -35,20 +35,22 @@ type Profile struct {
 
 	WarmUp     *WarmUp                `yaml:"warm_up" doc:"Load before time zero, which no bound sees: a time, or {for, until_hit_ratio}."`
 	Workloads  []workloads.Workload   `yaml:"workloads" required:"true" doc:"The streams of requests."`
-	Chaos      []chaos.Step           `yaml:"chaos" doc:"The faults, and when they happen."`
+	Chaos      []fault.Step           `yaml:"chaos" doc:"The faults, and when they happen."`
 	Assertions []assertions.Assertion `yaml:"assertions" doc:"The bounds that decide the verdict."`
 	Abort      []live.Rule            `yaml:"abort" doc:"Limits past which the run stops and undoes everything."`
 
-	edgeURL  string
-	document *yamldoc.Document
-	catalog  *workloads.Catalog
-	columns  Columns
-	options  Options
-	hasNaive bool
+	edgeURL       string
+	targetIsCache bool
+	document      *yamldoc.Document
+	catalog       *workloads.Catalog
+	columns       Columns
+	options       Options
+	hasNaive      bool
 	// typed has the credentials that are written out in the file or in an override, even one that was replaced.
 	typed []string
-	// undoCommands is set only by ParseReach.
+	// undoCommands and keyFile are set only by ParseConnections. keyFile opens the file at its first call.
 	undoCommands []undoCommand
+	keyFile      func() (*workloads.Catalog, error)
 	// If the keys come from logs, keyless says that those had none, and unlisted counts the reads of ids that did not fit.
 	keyless  bool
 	unlisted int64
@@ -67,6 +69,9 @@ func (p *Profile) SetDefaults() { p.Version, p.Seed = Version, 1 }
 
 // Catalog returns the keys that exist.
 func (p *Profile) Catalog() *workloads.Catalog { return p.catalog }
+
+// Ephemeral reports whether the system under load starts and ends with the run, so that nothing in it needs putting back.
+func (p *Profile) Ephemeral() bool { return p.Shop != nil }
 
 // Scale is the factor on every read rate.
 func (p *Profile) Scale() float64 { return p.options.Scale }

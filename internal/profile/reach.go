@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/cachedrill/cachedrill/internal/base/command"
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
@@ -27,6 +28,11 @@ func (p *Profile) Dir() string { return p.document.Dir() }
 
 // ConnectionsYAML returns the keys that reach the system: as they may be saved, and with typed credentials left in.
 func (p *Profile) ConnectionsYAML() (masked, whole string, err error) {
+	maskedUndos, wholeUndos := p.UndoCommandsYAML()
+	if p.Shop != nil {
+		shop := p.ShopKeys(unstartedShop, "").YAML() // undoing needs a target, though it will not contact this one
+		return maskedUndos + shop, wholeUndos + shop, nil
+	}
 	keys, mask := slices.Clone(reachKeys), p.masker(nil)
 	if p.restoresAsPersona() {
 		keys, mask = append(keys, "personas"), p.masker(p.privateTexts())
@@ -40,7 +46,6 @@ func (p *Profile) ConnectionsYAML() (masked, whole string, err error) {
 		return "", "", err
 	}
 	wholeText, err := reach.Render(nil)
-	maskedUndos, wholeUndos := p.UndoCommandsYAML()
 	return string(maskedText) + maskedUndos, string(wholeText) + wholeUndos, err
 }
 
@@ -66,6 +71,9 @@ func ParseConnections(dir, text string, columns Columns, options Options) (*Prof
 		return nil, p.Locate(err)
 	}
 	p.Connections, p.Personas, p.undoCommands, p.Keys = saved.Connections, saved.Personas, saved.Chaos, saved.Keys
+	if p.Keys != nil {
+		p.keyFile = sync.OnceValues(p.Keys.Open)
+	}
 	for name, persona := range p.Personas {
 		p.Personas[name] = target.Persona{Headers: persona.Headers} // undoing searches no reply
 	}

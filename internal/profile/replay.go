@@ -32,7 +32,7 @@ func (p *Profile) readLogs() error {
 		if err == nil {
 			err = w.ReadLog(workloads.LogOptions{
 				Duration: p.Duration, Seed: p.Seed, Catalog: p.catalog, Census: &census,
-				RoutePattern: p.routePattern(w.Read), KeysOnly: p.Shop != nil || p.targetsValkey(),
+				RoutePattern: p.routePattern(w.Read), KeysOnly: p.Shop != nil || p.targetIsCache,
 			})
 		}
 		problems.Add(fmt.Sprintf("workloads.%d", i), err)

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/base/yamldoc"
+	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/workloads"
@@ -26,7 +26,7 @@ func Schema() ([]byte, error) {
 			reflect.TypeFor[shop.Warm]():        {Words: []string{"steady", "none", "all"}},
 			reflect.TypeFor[WarmUp]():           {Patterns: []string{yamldoc.DurationPattern}},
 			reflect.TypeFor[target.Hit]():       {Words: strings.Split(preset.Tag.Get("enum"), ",")},
-			reflect.TypeFor[chaos.Bandwidth]():  {Patterns: []string{yamldoc.NumberPattern + " *[kKM]B/s"}},
+			reflect.TypeFor[fault.Bandwidth]():  {Patterns: []string{yamldoc.NumberPattern + " *[kKM]B/s"}},
 		},
 	})
 }

@@ -2,10 +2,10 @@ package profile
 
 import (
 	"cmp"
-	"fmt"
+	"slices"
 
+	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
-	"github.com/cachedrill/cachedrill/internal/base/yamldoc"
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
@@ -16,68 +16,8 @@ const (
 	shopCreate = "create"
 )
 
-// ShopConnections returns the target and signals keys with which the profile reaches the reference shop at url.
-// A run against the shop goes through exactly these, as it would to any other system.
-func (p *Profile) ShopConnections(url string) string {
-	return p.withExtras(url, fmt.Sprintf(`target:
-  url: %[1]s
-  reads:
-    product:
-      path: "/products/${id}"
-      headers: {X-Client: "${client}"}
-      value: {json: price}
-      version: {json: version}
-      hit: {header: X-Cache, equals: HIT}
-      degraded: {json: degraded, equals: true}
-    primary:
-      path: "/admin/products/${id}"
-      value: {json: price}
-      version: {json: version}
-    scan:
-      path: "/export/products/${id}"
-      hit: {header: X-Cache, equals: HIT}
-      degraded: {json: degraded, equals: true}
-  writes:
-    price:
-      method: PUT
-      path: "/admin/products/${id}"
-      body: '{"price": ${value}}'
-      version: {json: version}
-      seen_by: [product]
-      restore_from: primary
-    create:
-      effect: create
-      path: "/admin/products/${id}"
-      body: '{"price": ${value}}'
-      seen_by: [product]
-      restore_from: primary
-    delete:
-      effect: delete
-      path: "/admin/products/${id}"
-      seen_by: [product]
-      restore_from: primary
-signals:
-  db_demand: {scrape: "%[1]s/metrics", counter: 'shop_db_demand_total{pool="%[2]s"}'}
-  db_qps: {scrape: "%[1]s/metrics", counter: 'shop_db_queries_total{pool="%[2]s"}'}
-  db_timeouts: {scrape: "%[1]s/metrics", counter: 'shop_db_timeouts_total{pool="%[2]s"}'}
-  cache_errors: {scrape: "%[1]s/metrics", counter: shop_cache_errors_total}
-  cache_calls: {scrape: "%[1]s/metrics", counter: shop_cache_operations_total}
-  cache_timeouts: {scrape: "%[1]s/metrics", counter: shop_cache_timeouts_total}
-  login_writes: {scrape: "%[1]s/metrics", counter: shop_login_writes_total}
-  cache_evictions: {scrape: "%[1]s/metrics", counter: shop_cache_evictions_total}
-  cache_refused_writes: {scrape: "%[1]s/metrics", counter: shop_cache_refused_writes_total}
-  shard_share: {scrape: "%[1]s/metrics", counter: shop_cache_node_operations_total, share_by: node}
-`, url, p.Shop.FillSource()))
-}
-
-// ReachShopAt points a shop profile at the shop that was started for it.
-func (p *Profile) ReachShopAt(url string) error {
-	document, err := yamldoc.Parse("the shop's keys", []byte(p.ShopConnections(url)))
-	if err != nil {
-		return err
-	}
-	return document.Locate(yamldoc.Decode(document, &p.Connections))
-}
+// unstartedShop stands for the shop's address in a loaded profile. A run gets the real one from ShopKeys.
+const unstartedShop = "http://127.0.0.1"
 
 // completeShop fills in what the shop stands for.
 func (p *Profile) completeShop() error {
@@ -103,6 +43,46 @@ func (p *Profile) completeShop() error {
 	if p.UsesRegion() {
 		problems.Add("shop", p.Shop.CheckRegion())
 	}
-	problems.Add("", p.ReachShopAt("http://127.0.0.1"))
+	p.Connections = p.ShopKeys(unstartedShop, "").Connections()
 	return problems.Err()
 }
+
+// checkHoldUps refuses a stall on a product that the shop does not stock: the race would never happen, and the run would pass.
+func (p *Profile) checkHoldUps() error {
+	if p.Shop == nil || p.catalog == nil {
+		return nil
+	}
+	var problems problem.List
+	check := func(key, id string) {
+		if _, exists := p.catalog.Rank(id); id != "" && !exists {
+			problems.Addf(key, "%q is not among the keys; name one, such as %q", id, p.catalog.ID(1))
+		}
+	}
+	check("shop.slow_reader.key", p.Shop.SlowReader.Key)
+	check("shop.slow_writer.key", p.Shop.SlowWriter.Key)
+	return problems.Err()
+}
+
+// UsesEdge reports whether a shop profile reads through the edge.
+func (p *Profile) UsesEdge() bool { return p.usesRead("edge", "edge-or-error", "browser") }
+
+// UsesRegion reports whether a shop profile reads in the second region.
+func (p *Profile) UsesRegion() bool { return p.usesRead("region") }
+
+// usesRead reports whether a workload or an assertion names one of the read routes.
+func (p *Profile) usesRead(names ...string) bool {
+	inWorkload := func(w workloads.Workload) bool {
+		return slices.Contains(names, w.Read) || slices.Contains(names, w.ReadBack)
+	}
+	inAssertion := func(a assertions.Assertion) bool { return slices.Contains(names, a.Read) }
+	return slices.ContainsFunc(p.Workloads, inWorkload) || slices.ContainsFunc(p.Assertions, inAssertion)
+}
+
+// ShopConnections is ShopKeys as YAML.
+func (p *Profile) ShopConnections(url string) string { return p.ShopKeys(url, "").YAML() }
+
+// WholeShopReach is AllShopKeys as YAML.
+func (p *Profile) WholeShopReach(url string) string { return p.AllShopKeys(url, p.edgeURL).YAML() }
+
+// ReachEdgeAt says where the shop's edge is.
+func (p *Profile) ReachEdgeAt(url string) { p.edgeURL = url }

@@ -21,7 +21,7 @@ func TestDatabaseSignalsFollowTheFills(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if reach := p.ShopConnections("http://127.0.0.1"); !strings.Contains(reach, `shop_db_demand_total{pool="`+pool+`"}`) {
+		if reach := p.ShopKeys("http://127.0.0.1", "").YAML(); !strings.Contains(reach, `shop_db_demand_total{pool="`+pool+`"}`) {
 			t.Errorf("with %s, db_demand is not the %s's:\n%s", defence, pool, reach)
 		}
 	}

@@ -86,26 +86,23 @@ func (p *Profile) UnmaskCells(id string, cells []string) error {
 		return nil
 	}
 	const why = "its requests take a credential from the key file, which the journal does not keep"
-	if p.catalog == nil {
-		if p.Keys == nil {
-			return fmt.Errorf("%s; name the file with --set keys.file=PATH", why)
-		}
-		catalog, err := p.Keys.Open()
-		if err != nil {
-			return fmt.Errorf("%s: %w; put it back, or name it with --set keys.file=PATH", why, err)
-		}
-		p.catalog = catalog
+	if p.keyFile == nil {
+		return fmt.Errorf("%s; name the file with --set keys.file=PATH", why)
 	}
-	rank, listed := p.catalog.Rank(id)
+	catalog, err := p.keyFile()
+	if err != nil {
+		return fmt.Errorf("%s: %w; put it back, or name it with --set keys.file=PATH", why, err)
+	}
+	rank, listed := catalog.Rank(id)
 	for i, name := range p.columns.Columns() {
 		if cells[i] != secrets.Mask {
 			continue
 		}
-		column := slices.Index(p.catalog.Columns(), name)
+		column := slices.Index(catalog.Columns(), name)
 		if !listed || column < 0 {
 			return fmt.Errorf("%s, and that file no longer has the column %s of %q; name the run's with --set keys.file=PATH", why, name, id)
 		}
-		cells[i] = string(p.catalog.AppendColumn(nil, rank, column))
+		cells[i] = string(catalog.AppendColumn(nil, rank, column))
 		p.Secrets().Add(cells[i])
 	}
 	return nil

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/system/signals"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -25,7 +25,7 @@ var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN _-]{0,99}$`)
 // complete fills in what follows from other keys, and checks the whole. Each stage
 // relies on the ones before it, so the first that finds a problem is the last to run.
 func (p *Profile) complete() error {
-	for _, stage := range []func() error{p.refuseMaskedWrites, p.resolveTarget, p.checkOutline, p.keepSecretsInFiles, p.readLogs, p.checkPersonas, p.checkProbedFiles, p.checkParts, p.checkEffects, p.checkKeepers, p.checkReadBacks, p.checkAssertions} {
+	for _, stage := range []func() error{p.refuseMaskedWrites, p.resolveTarget, p.checkOutline, p.keepSecretsInFiles, p.readLogs, p.checkPersonas, p.checkTimedFiles, p.checkParts, p.checkEffects, p.checkKeepers, p.checkReadBacks, p.checkAssertions} {
 		if err := stage(); err != nil {
 			return err
 		}
@@ -60,7 +60,7 @@ func (p *Profile) checkOutline() (err error) {
 
 func (p *Profile) checkParts() error {
 	var problems problem.List
-	problems.Add("target", p.Target.Validate(p.TargetInputs()))
+	problems.Add("target", p.TargetDriver().Check(p.Target, p.TargetInputs()))
 	problems.Add("", p.checkNames())
 	problems.Add("", p.checkHoldUps())
 	problems.Add("cache", p.Cache.validate())
@@ -85,7 +85,7 @@ func (p *Profile) checkParts() error {
 	for i, step := range p.Chaos {
 		key := fmt.Sprintf("chaos.%d", i)
 		problems.Add(key, step.Validate(p.Duration))
-		problems.Add(key, p.checkNeeds(step))
+		problems.Add(key, p.checkStep(step))
 	}
 	if problems.Err() != nil {
 		return problems.Err()
@@ -151,36 +151,21 @@ func (p *Profile) pickRoute(w *workloads.Workload) error {
 	return nil
 }
 
-func (p *Profile) checkNeeds(step chaos.Step) error {
+func (p *Profile) checkStep(step fault.Step) error {
 	if err := p.checkStepKeys(step); err != nil {
 		return err
 	}
-	switch needs := step.Needs(); {
-	case p.Shop != nil && needs.Network:
-		return problem.At("type", "the reference shop has no proxy for %s to act on; use slow-database or pause-shard instead", step.Type)
-	case p.Shop != nil:
-	case step.Type == "deploy":
-		return problem.At("type", "deploy works only on the reference shop; use exec with your own deploy command, or flush")
-	case step.Type == "cut-replicas":
-		return problem.At("type", "cut-replicas works only on the reference shop; use exec with a command that holds your cache's replica back")
-	case needs.Shop:
-		return problem.At("type", "%s works only on the reference shop; use network with latency in front of your database instead", step.Type)
-	case needs.Processes:
-		return problem.At("type", "%s needs a way to bring back a server that cachedrill did not start; add run and undo, or restarts_itself: true", step.Type)
-	case needs.Cache && !p.Cache.reachable():
-		return problem.At("type", `%s needs the cache's address; add cache: {url: "redis://HOST:6379"}`, step.Type)
-	case needs.CacheKey && p.Cache.Key == "" && step.ShardOf == "":
-		return problem.At("type", `the keys' names in the cache are not known; add them to cache, as in key: "product:${id}", or use pattern`)
-	case needs.CacheKey && p.Cache.Key == "":
-		return problem.At("shard_of", `the key's name in the cache is not known; add it to cache, as in key: "product:${id}"`)
-	case needs.Database && (p.Database == nil || p.Database.Primary == "" || p.Database.Replica == ""):
-		return problem.At("type", "%s needs both servers; add database: {primary: DSN, replica: DSN}", step.Type)
+	if p.Shop != nil {
+		return step.CheckAvailable(fault.ShopResources)
 	}
-	return nil
+	return step.CheckAvailable(fault.Resources{
+		Network: true, Cache: p.Cache.reachable(), CacheKey: p.Cache != nil && p.Cache.Key != "",
+		Database: p.Database != nil && p.Database.Primary != "" && p.Database.Replica != "",
+	})
 }
 
 // checkStepKeys refuses ids that the profile's keys do not have.
-func (p *Profile) checkStepKeys(step chaos.Step) error {
+func (p *Profile) checkStepKeys(step fault.Step) error {
 	var problems problem.List
 	check := func(key, id string) {
 		if _, exists := p.catalog.Rank(id); !exists {

@@ -3,28 +3,19 @@ package profile
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/template"
-	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
-	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/internal/driver"
+	"github.com/cachedrill/cachedrill/internal/driver/drivers"
+	"github.com/cachedrill/cachedrill/internal/metric"
 )
 
-// TargetServer returns a Valkey target's address, with its secrets filled in.
-func (p *Profile) TargetServer() (valkeyctl.Config, error) {
-	url, err := template.Expand(p.Target.URL, p.Secrets().Env)
-	if err != nil {
-		return valkeyctl.Config{}, problem.Under("url", err)
-	}
-	server := valkeyctl.Config{URL: url, TLS: p.Target.TLS}
-	return server, server.Validate()
-}
+// TargetIsCache reports whether the load goes straight to a cache, with no application in front of it.
+func (p *Profile) TargetIsCache() bool { return p.targetIsCache }
 
-func (p *Profile) targetsValkey() bool { return p.Target != nil && p.Target.IsValkey() }
-
-// resolveTarget makes a Valkey target the profile's cache too, unless that names a server of its own.
+// resolveTarget makes a target that is a cache the profile's cache too, unless that names a server of its own.
 func (p *Profile) resolveTarget() error {
 	if p.Target == nil || p.Shop != nil {
 		return nil
@@ -32,10 +23,18 @@ func (p *Profile) resolveTarget() error {
 	if p.Database != nil && p.Database.Primary != "" && p.Database.Value != "" {
 		p.Target.UseDatabase()
 	}
-	if err := p.Target.Resolve(p.Secrets().Env); err != nil || !p.Target.IsValkey() {
+	url, err := template.Expand(p.Target.URL, p.Secrets().Env)
+	if err != nil && len(p.Target.Reads) == 0 {
+		return problem.Under("target.url", err)
+	}
+	p.targetIsCache = drivers.IsCache(url)
+	if !p.targetIsCache {
+		return problem.Under("target", p.Target.ResolveService())
+	}
+	if err := p.Target.ResolveCache(p.Secrets().Env); err != nil {
 		return problem.Under("target", err)
 	}
-	if _, err := p.TargetServer(); err != nil {
+	if err := drivers.Cache(url).Check(driver.CacheConfig{URL: url, TLS: p.Target.TLS}); err != nil {
 		return problem.Under("target", err)
 	}
 	p.Cache = cmp.Or(p.Cache, &cacheBlock{})
@@ -72,22 +71,9 @@ func (p *Profile) refuseHTTPOnly() error {
 	}
 	for i, a := range p.Assertions {
 		_, isSignal := p.Signals[a.Metric]
-		if !isSignal && slices.Contains([]string{"degraded_ratio", "false_absent", "leaks", "lost_writes", "missed_own_writes"}, a.Metric) {
+		if !isSignal && metric.Named(a.Metric).NeedsApplication {
 			problems.Addf(fmt.Sprintf("assertions.%d.metric", i), "%s judges an application, and the target is the cache itself; bound hit_ratio, error_ratio or stale_window", a.Metric)
 		}
 	}
 	return problems.Err()
-}
-
-// targetHosts makes no lookup or connection.
-func (p *Profile) targetHosts() ([]string, error) {
-	if !p.targetsValkey() {
-		client, err := target.NewHTTP(p.Target, p.TargetInputs())
-		return client.Hosts(), err
-	}
-	server, err := p.TargetServer()
-	if err != nil {
-		return nil, err
-	}
-	return server.Hosts()
 }

@@ -39,3 +39,18 @@ workloads: [{name: r, type: zipf, rate: 10/s}, {name: w, type: write, top: 1}]
 		}
 	}
 }
+
+func TestTheValueQueryTakesTheIDAsAParameter(t *testing.T) {
+	const text = `{duration: 1s, keys: {count: 10}, workloads: [{name: r, type: zipf, rate: 10/s}],
+target: {url: "http://localhost", reads: {p: {path: "/${id}"}}}}`
+	for database, want := range map[string]string{
+		`{primary: host=h, value: SELECT 1}`:                                 "as $1",
+		`{primary: host=h, value: "SELECT price FROM p WHERE id = '${id}'"}`: "as $1",
+		`{value: SELECT $1}`:                                                 "no server",
+	} {
+		_, err := profile.Parse("p.yaml", []byte(text), profile.Options{Set: []string{"database=" + database}})
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", database, err, want)
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/run/live"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -55,7 +56,7 @@ func (p *Profile) WarmUpProfile() *Profile {
 
 // WatchesLive reports whether an abort rule or the warm-up needs the named signal during the run.
 func (p *Profile) WatchesLive(signal string) bool {
-	return signal == "hit_ratio" || slices.ContainsFunc(p.Abort, func(r live.Rule) bool { return r.Metric == signal })
+	return signal == metric.HitRatio.Name || slices.ContainsFunc(p.Abort, func(r live.Rule) bool { return r.Metric == signal })
 }
 
 func (p *Profile) checkWarmUp() error {
@@ -74,7 +75,7 @@ func (p *Profile) checkWarmUp() error {
 	case warm.Duration < 3*time.Second:
 		return problem.At("for", "the hit ratio must hold for three seconds; allow more time than that")
 	}
-	goal := assertions.Assertion{Metric: "hit_ratio", Min: p.WarmUp.UntilHitRatio}
+	goal := assertions.Assertion{Metric: metric.HitRatio.Name, Min: p.WarmUp.UntilHitRatio}
 	if problems := problem.All(goal.Validate(warm.Plan())); len(problems) > 0 {
 		return problem.At("until_hit_ratio", "%s", problems[0].Message)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/system/layers"
 	"github.com/cachedrill/cachedrill/internal/system/signals"
 	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/internal/traffic/predict"
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
@@ -20,13 +21,19 @@ import (
 type Environment struct {
 	Clock  clock.Clock
 	Target target.Target
+	// TargetConfig is the profile's target block as this run reaches it, with the shop's address and in-flight limit.
+	TargetConfig *target.Config
 	// Signals has a source for each signal in the profile's plan.
 	Signals map[string]signals.Source
 	System  control.System
 	Layers  layers.Sources
 	// Description says what is under load, without secrets.
 	Description string
-	// Simulated worlds have no wall clock, no entropy and no machine to measure.
+	// Ephemeral says that the system ends with this process, so that nothing in it needs putting back.
+	Ephemeral bool
+	// Assume describes the system for predictions. It may ask the cache where its keys lie.
+	Assume func() Assumptions
+	// Simulated says that there is no wall clock, no entropy and no machine to measure.
 	Simulated bool
 	// Today is the wall-clock time at the start, or zero in a simulation.
 	Today time.Time
@@ -36,41 +43,55 @@ type Environment struct {
 	Say func(string)
 	// History, if set, has what the command's earlier runs learnt of the written keys.
 	History *writes.History
-
+	// ShopURL is where other workers reach a shop that this process serves.
 	ShopURL string
+
 	closers []func() error
 }
 
-func (w *Environment) OnClose(release func() error) { w.closers = append(w.closers, release) }
+// Assumptions are what predictions take the system to be. The TTL is 0 if the profile does not say.
+type Assumptions struct {
+	predict.System
+	// Notes say what was assumed, and Missing which keys would tell more.
+	Notes, Missing []string
+	// Cached reports whether a read route's requests reach the cache.
+	Cached func(route string) bool
+}
+
+// OnClose has Close call release, before those that were added earlier.
+func (e *Environment) OnClose(release func() error) { e.closers = append(e.closers, release) }
 
 // Close disconnects, and stops whatever was started for the run.
-func (w *Environment) Close() error {
-	if w.Target != nil {
-		w.Target.Close()
+func (e *Environment) Close() error {
+	if e.Target != nil {
+		e.Target.Close()
 	}
-	for _, source := range w.Signals {
+	for _, source := range e.Signals {
 		source.Close()
 	}
 	var errs []error
-	for _, release := range slices.Backward(w.closers) {
+	for _, release := range slices.Backward(e.closers) {
 		errs = append(errs, release())
 	}
-	*w = Environment{}
+	*e = Environment{}
 	return errors.Join(errs...)
 }
 
-// WriteSystem is the part of the world that written keys are read and restored through.
-func (w *Environment) WriteSystem() writes.System {
-	system := writes.System{Clock: w.Clock, Target: w.Target, Say: w.Say, Today: w.Today}
-	if primary := w.Layers.Primary; primary != nil {
+// WriteSystem is what written keys are read and restored through.
+func (e *Environment) WriteSystem() writes.System {
+	system := writes.System{Clock: e.Clock, Target: e.Target, Say: e.Say, Today: e.Today, Ephemeral: e.Ephemeral}
+	if e.TargetConfig != nil {
+		system.MaxInFlight = e.TargetConfig.MaxInFlight
+	}
+	if primary := e.Layers.Primary; primary != nil {
 		system.Row = func(id string) (string, bool, error) {
 			row, err := primary(id)
 			return strings.Join(row.Texts, ""), row.Found, err
 		}
 	}
-	if cache, named := w.System.Cache.(control.CacheKeys); named && w.System.CacheKey != nil {
+	if cache, named := e.System.Cache.(control.CacheKeys); named && e.System.CacheKey != nil {
 		system.Evict = func(id string) error {
-			name, err := w.System.CacheKey(id)
+			name, err := e.System.CacheKey(id)
 			if err == nil {
 				_, err = cache.Expire([]string{name})
 			}

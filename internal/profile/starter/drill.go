@@ -11,9 +11,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/fault"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/profiles/builtin"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -40,9 +40,9 @@ func FromDrill(name string, learnt *Draft) ([]byte, error) {
 		return nil, err
 	}
 	c := &conversion{drill: drill, learnt: learnt, out: &yaml.Node{Kind: yaml.MappingNode}}
-	c.source, c.reach = c.parse(string(text)), c.parse(drill.ShopConnections(placeholderURL))
+	c.source, c.reach = c.parse(string(text)), c.parse(drill.ShopKeys(placeholderURL, "").YAML())
 	if learnt != nil && plainURL.MatchString(learnt.URL) {
-		c.reach = c.parse(drill.ShopConnections(learnt.URL))
+		c.reach = c.parse(drill.ShopKeys(learnt.URL, "").YAML())
 	}
 	c.carry("version", "name", "description", "duration")
 	c.target()
@@ -133,7 +133,7 @@ func (c *conversion) useLearntRoute(target *yaml.Node) {
 		put(route, "headers", client, "Put in how your service tells clients apart.")
 	}
 	// A field that the drill's bounds need, and the reply did not reveal, stays as an example.
-	for key, needed := range map[string]bool{"value": get(target, "writes") != nil, "hit": c.drill.Bounds("hit_ratio"), "degraded": c.drill.Bounds("degraded_ratio")} {
+	for key, needed := range map[string]bool{"value": get(target, "writes") != nil, "hit": c.drill.Bounds(metric.HitRatio.Name), "degraded": c.drill.Bounds(metric.DegradedRatio.Name)} {
 		if get(route, key) != nil || !needed {
 			remove(shops, key)
 		}
@@ -182,13 +182,13 @@ func (c *conversion) inCatalog(id string) bool {
 }
 
 func (c *conversion) servers() {
-	needs := func(has func(control.Needs) bool) bool {
-		return slices.ContainsFunc(c.drill.Chaos, func(s chaos.Step) bool { return has(s.Needs()) })
+	needs := func(has func(fault.Resources) bool) bool {
+		return slices.ContainsFunc(c.drill.Chaos, func(s fault.Step) bool { return has(s.Needs()) })
 	}
-	if c.drill.Bounds("shard_share") || needs(func(n control.Needs) bool { return n.Cache }) {
+	if c.drill.Bounds(metric.ShardShare.Name) || needs(func(n fault.Resources) bool { return n.Cache }) {
 		put(c.out, "cache", c.parse(placeholderCache), "Your cache, and a key's name in it.")
 	}
-	if needs(func(n control.Needs) bool { return n.Database }) {
+	if needs(func(n fault.Resources) bool { return n.Database }) {
 		put(c.out, "database", c.parse(placeholderDatabase), "Your database. Give a password as ${env:NAME}.")
 	}
 }

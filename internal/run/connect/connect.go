@@ -2,30 +2,30 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"strings"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/command"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/driver"
+	"github.com/cachedrill/cachedrill/internal/driver/drivers"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/shop/stack"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/internal/system/layers"
 	"github.com/cachedrill/cachedrill/internal/system/netprobe"
-	"github.com/cachedrill/cachedrill/internal/system/pgctl"
 	"github.com/cachedrill/cachedrill/internal/system/signals"
-	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
+	"github.com/cachedrill/cachedrill/internal/system/toxiproxy"
 	"github.com/cachedrill/cachedrill/internal/target"
-	"github.com/cachedrill/cachedrill/internal/target/valkeytarget"
 	"github.com/cachedrill/cachedrill/workloads"
 )
-
-// shopInFlight is lower than the usual limit, because both ends of each connection to the shop are files of this process.
-const shopInFlight = 8000
 
 // Access says how to reach a profile's system in real time.
 type Access struct {
@@ -58,181 +58,195 @@ func (a Access) Commands(p *profile.Profile) *command.Runner {
 	return runner
 }
 
+// Connector opens a profile's clients into Env, each when it is first asked for. The caller checks the permissions.
+type Connector struct {
+	Env *run.Environment
+
+	profile *profile.Profile
+	inputs  target.Inputs
+	signals map[string]signals.Config
+}
+
+// New returns a Connector that has opened nothing yet.
+func New(p *profile.Profile, access Access) *Connector {
+	c := newConnector(p, clock.NewReal())
+	c.Env.Today, c.Env.Share, c.Env.Say, c.Env.History = time.Now(), access.Share, access.Say, access.History
+	c.Env.System.Commands, c.Env.System.Env, c.Env.System.Toxiproxy = access.Commands(p), p.Secrets().Env, toxiproxy.Client{}
+	return c
+}
+
+func newConnector(p *profile.Profile, on clock.Clock) *Connector {
+	env := &run.Environment{Clock: on, TargetConfig: p.Target, Signals: map[string]signals.Source{}, Ephemeral: p.Ephemeral()}
+	env.Assume = func() run.Assumptions { return Assumptions(p, env.System) }
+	return &Connector{Env: env, profile: p, inputs: p.TargetInputs(), signals: p.Signals}
+}
+
 // Open starts the shop if the profile has one, and opens the clients that the run needs.
 func Open(ctx context.Context, p *profile.Profile, access Access) (*run.Environment, error) {
 	if err := access.Permissions.Check(p); err != nil {
 		return nil, err
 	}
-	w := &run.Environment{Clock: clock.NewReal(), Signals: map[string]signals.Source{}, Today: time.Now(), Share: access.Share, Say: access.Say, History: access.History}
-	err := p.Locate(OpenValkey(w, p)) // before the cache, which is the same server, so that a mistake is told once
-	switch follows := access.Share.Index > 0; {
-	case err != nil:
-	case p.Shop != nil && (follows || access.ShopAt != ""):
-		err = reachShop(w, p, access.ShopAt)
-	case p.Shop != nil:
-		err = startShop(w, ctx, p, access)
-	case !follows:
-		err = p.Locate(errors.Join(problem.Under("cache", OpenCache(w, p)), problem.Under("database", OpenDatabase(w, p))))
+	c := New(p, access)
+	c.inputs.Warn, c.inputs.Clock, c.inputs.Part = access.Say, c.Env.Clock, access.Share.Part
+	c.inputs.Commands.Track = access.Track
+	if err := c.openAll(ctx, access); err != nil {
+		return nil, errors.Join(err, c.Env.Close())
 	}
-	if !w.Layers.Any() {
-		w.Layers = ServerLayers(w.System)
-	}
-	w.System.Commands, w.System.Env = access.Commands(p), p.Secrets().Env
-	prober := netprobe.New(p.Secrets().Env)
-	w.OnClose(prober.Close)
-	w.System.Network = prober
-	if err == nil {
-		inputs := p.TargetInputs()
-		inputs.Warn, inputs.Clock, inputs.Part = access.Say, w.Clock, access.Share.Part
-		inputs.Commands.Track = access.Track
-		err = p.Locate(openTargetWith(w, p, inputs))
-	}
-	if err != nil {
-		return nil, errors.Join(err, w.Close())
-	}
-	return w, nil
+	return c.Env, nil
 }
 
-// ShopOptions describes the shop of a shop profile.
-func ShopOptions(p *profile.Profile) stack.Options {
-	return stack.Options{
-		Shop: *p.Shop, Catalog: p.Catalog(), Seed: p.Seed, Edge: p.UsesEdge(), Region: p.UsesRegion(),
-		ReadRate: workloads.SteadyRate(p.Workloads, p.Catalog(), p.Scale()),
-	}
-}
-
-func startShop(w *run.Environment, ctx context.Context, p *profile.Profile, access Access) error {
-	options := ShopOptions(p)
-	options.Progress, options.Listen = access.Say, access.Listen
-	if access.Share.Of > 1 && access.Stack == stack.Local && options.Edge {
-		return errors.New("the local stack's nginx serves only this machine, so other workers cannot reach it; use --stack embedded")
-	}
-	shop, err := stack.Start(ctx, access.Stack, options)
-	if err != nil {
-		return err
-	}
-	w.OnClose(shop.Close)
-	w.Layers, w.ShopURL = shop.Layers, shop.URL
-	w.System, w.Description = shop.System, fmt.Sprintf("the reference shop (%s stack)", access.Stack)
-	p.ReachEdgeAt(shop.EdgeURL)
-	if err := p.ReachShopAt(shop.URL); err != nil {
-		return err
-	}
-	p.Target.MaxInFlight = shopInFlight
-	return nil
-}
-
-// reachShop points the profile at a shop that another process serves, with its modelled edge.
-func reachShop(w *run.Environment, p *profile.Profile, url string) error {
-	if url == "" {
-		return errors.New("a follower does not start the shop; give it the address of the leader's")
-	}
-	w.Description = "the reference shop at " + url
-	err := p.ReachShopAt(url)
-	p.Target.MaxInFlight = shopInFlight
-	return err
-}
-
-func OpenCache(w *run.Environment, p *profile.Profile) error {
-	config, err := p.CacheConfig()
-	if config == nil || err != nil {
-		return err
-	}
-	cache, err := valkeyctl.Open(*config)
-	if err != nil {
-		return err
-	}
-	w.OnClose(cache.Close)
-	w.System.Cache, w.System.CacheDisposable, w.System.RunLength = cache, config.Disposable, p.Duration
-	w.System.CacheKey, err = p.CacheKey()
-	return err
-}
-
-func OpenDatabase(w *run.Environment, p *profile.Profile) error {
-	config, err := p.DatabaseConfig()
-	if config == nil || err != nil {
-		return err
-	}
-	database, err := pgctl.Open(*config)
-	if err != nil {
-		return err
-	}
-	w.OnClose(database.Close)
-	w.System.Replica = database
-	w.Signals[signals.DatabaseQueries.Name] = signals.NewCounter(signals.SeriesFunc(database.Queries))
-	return nil
-}
-
-func OpenTarget(w *run.Environment, p *profile.Profile) error {
-	return openTargetWith(w, p, p.TargetInputs())
-}
-
-func openTargetWith(w *run.Environment, p *profile.Profile, inputs target.Inputs) error {
-	if p.Target.IsValkey() {
-		if err := OpenValkey(w, p); err != nil || w.Share.Index > 0 {
-			return err
+func (c *Connector) openAll(ctx context.Context, access Access) error {
+	p, leads := c.profile, access.Share.Index == 0
+	if p.TargetIsCache() {
+		// The cache is the same server. Opening the target first tells a mistake once.
+		if err := c.OpenTarget(); err != nil {
+			return p.Locate(err)
 		}
-		return openSignals(w, p)
 	}
+	var err error
+	switch {
+	case p.Shop != nil && (!leads || access.ShopAt != ""):
+		err = c.joinShop(access.ShopAt)
+	case p.Shop != nil:
+		err = c.startShop(ctx, access)
+	case leads:
+		err = p.Locate(errors.Join(problem.Under("cache", c.OpenCache()), problem.Under("database", c.OpenDatabase())))
+	}
+	if err != nil {
+		return err
+	}
+	prober := netprobe.New(p.Secrets().Env)
+	c.Env.OnClose(prober.Close)
+	c.Env.System.Network = prober
+
 	var problems problem.List
-	client, err := target.NewHTTP(p.Target, inputs)
-	if err == nil {
-		err = client.Start()
+	problems.Add("", c.OpenTarget())
+	if leads {
+		problems.Add("", c.openSignals())
 	}
-	problems.Add("target", err)
-	w.Target = client
-	if w.Description == "" {
-		w.Description = p.Secrets().Redact(strings.Join(client.Origins(), ", "))
-	}
-	if w.Share.Index == 0 {
-		problems.Add("", openSignals(w, p))
-	}
-	return problems.Err()
+	return p.Locate(problems.Err())
 }
 
-// OpenValkey connects to a Valkey target, unless that has been done or the target is none.
-func OpenValkey(w *run.Environment, p *profile.Profile) error {
-	if w.Target != nil || p.Shop != nil || !p.Target.IsValkey() {
+// OpenCache connects to the cache, if the profile names one.
+func (c *Connector) OpenCache() error {
+	system := &c.Env.System
+	if system.Cache != nil {
 		return nil
 	}
-	server, err := p.TargetServer()
+	config, err := c.profile.CacheConfig()
+	if config == nil || err != nil {
+		return err
+	}
+	cache, err := drivers.Cache(config.URL).Open(*config)
 	if err != nil {
-		return problem.Under("target", err)
+		return err
+	}
+	c.Env.OnClose(cache.Close)
+	system.Cache, system.CacheDisposable, system.RunLength = cache, config.Disposable, c.profile.Duration
+	system.CacheKey, err = c.profile.CacheKey()
+	c.findLayers()
+	return err
+}
+
+// OpenDatabase connects to the database, if the profile names one.
+func (c *Connector) OpenDatabase() error {
+	if c.Env.System.Replica != nil {
+		return nil
+	}
+	config, err := c.profile.DatabaseConfig()
+	if config == nil || err != nil {
+		return err
+	}
+	database, err := drivers.Database(*config).Open(*config)
+	if err != nil {
+		return err
+	}
+	c.Env.OnClose(database.Close)
+	c.Env.System.Replica = database
+	if counter, counts := database.(driver.QueryCounter); counts {
+		c.Env.Signals[signals.DatabaseQueries.Name] = signals.NewCounter(signals.SeriesFunc(counter.Queries))
+	}
+	c.findLayers()
+	return nil
+}
+
+// findLayers lets a stale value be traced through whichever servers can show their copy of a key.
+func (c *Connector) findLayers() {
+	system, sources := c.Env.System, &c.Env.Layers
+	if cache, peeks := system.Cache.(driver.EntryPeeker); peeks && system.CacheKey != nil {
+		sources.Cache = func(id string) (layers.Content, error) {
+			key, err := system.CacheKey(id)
+			if err != nil {
+				return layers.Content{}, err
+			}
+			return cache.Peek(key)
+		}
+	}
+	if database, reads := system.Replica.(driver.RowReader); reads {
+		sources.Primary, sources.Replica = database.Rows()
+	}
+}
+
+// OpenTarget opens the client that sends the load.
+func (c *Connector) OpenTarget() error {
+	env, p := c.Env, c.profile
+	if env.Target != nil {
+		return nil
 	}
 	// Workers start at different places in the sequence of jitters.
-	options := valkeytarget.Options{Server: server, Env: p.Secrets().Env, Seed: p.Seed + uint64(w.Share.Index)<<56}
-	for _, workload := range p.Workloads {
-		options.Written = append(options.Written, workload.WrittenIDs(p.Catalog(), p.Seed)...)
+	options := driver.TargetOptions{Inputs: c.inputs, Seed: p.Seed + uint64(env.Share.Index)<<56}
+	if p.TargetIsCache() {
+		for _, workload := range p.Workloads {
+			options.Written = append(options.Written, workload.WrittenIDs(p.Catalog(), p.Seed)...)
+		}
 	}
-	client, err := valkeytarget.Open(p.Target, options)
+	client, description, err := p.TargetDriver().Open(env.TargetConfig, options)
 	if err != nil {
 		return problem.Under("target", err)
 	}
-	w.Target, w.System.Filler, w.Description = client, client, p.Secrets().Redact(client.String())
+	env.Target, env.Description = client, cmp.Or(env.Description, p.Secrets().Redact(description))
+	env.System.Filler, _ = client.(control.FillerRemover)
 	return nil
 }
 
 // openSignals comes after the cache has been opened.
-func openSignals(w *run.Environment, p *profile.Profile) error {
-	var problems problem.List
-	var systems signals.Systems
-	if cache, has := w.System.Cache.(interface {
-		Info() (map[string]map[string]string, error)
-	}); has {
-		systems.Info = cache.Info
-	} else {
-		systems.Info = func() (map[string]map[string]string, error) { return nil, errors.New("this cache has no INFO") }
+func (c *Connector) openSignals() error {
+	systems := signals.Systems{Info: func() (driver.NodeStats, error) { return nil, errors.New("this cache has no INFO") }}
+	if cache, has := c.Env.System.Cache.(driver.StatsReader); has {
+		systems.Info = cache.Stats
 	}
-	if database, err := p.DatabaseConfig(); err == nil && database != nil {
+	database, _ := c.profile.DatabaseConfig() // OpenDatabase has reported any mistake
+	if database != nil {
 		systems.Primary, systems.Replica = database.Primary, database.Replica
+		systems.SQL, _ = drivers.Database(*database).(driver.SQLReader)
 	}
-	w.Signals[signals.ShardShare.Name] = signals.NewShardShare(systems) // unless the profile has its own
-	for name, config := range p.Signals {
-		source, err := config.Open(p.Secrets().Env, systems)
+	c.Env.Signals[signals.ShardShare.Name] = signals.NewShardShare(systems) // unless the profile has its own
+	return c.openDeclaredSignals(systems)
+}
+
+func (c *Connector) openDeclaredSignals(systems signals.Systems) error {
+	var problems problem.List
+	for _, name := range slices.Sorted(maps.Keys(c.signals)) {
+		source, err := c.signals[name].Open(c.profile.Secrets().Env, systems)
 		problems.Add("signals."+name, err)
 		if err == nil {
-			w.Signals[name] = source
+			c.Env.Signals[name] = source
 		}
 	}
 	return problems.Err()
+}
+
+func old(w *run.Environment, p *profile.Profile) *Connector {
+	w.TargetConfig = p.Target
+	return &Connector{Env: w, profile: p, inputs: p.TargetInputs()}
+}
+
+func OpenCache(w *run.Environment, p *profile.Profile) error    { return old(w, p).OpenCache() }
+func OpenDatabase(w *run.Environment, p *profile.Profile) error { return old(w, p).OpenDatabase() }
+func OpenTarget(w *run.Environment, p *profile.Profile) error   { return old(w, p).OpenTarget() }
+func OpenValkey(w *run.Environment, p *profile.Profile) error   { return old(w, p).OpenTarget() }
+func ServerLayers(system control.System) layers.Sources {
+	c := &Connector{Env: &run.Environment{System: system}}
+	c.findLayers()
+	return c.Env.Layers
 }

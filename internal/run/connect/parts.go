@@ -2,14 +2,11 @@ package connect
 
 import (
 	"cmp"
-	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/cachedrill/cachedrill/internal/base/template"
+	"github.com/cachedrill/cachedrill/internal/driver/drivers"
 	"github.com/cachedrill/cachedrill/internal/profile"
 )
 
@@ -30,15 +27,14 @@ func ChangedParts(p *profile.Profile) (parts []Part) {
 	}
 	server := func(address string) string {
 		address, _ = template.Expand(address, p.Secrets().Env)
-		u, err := url.Parse(strings.TrimSpace(address))
+		host, port, err := drivers.Server(address)
 		if err != nil {
 			return address
 		}
-		usual := map[string]string{"http": "80", "https": "443"}[u.Scheme]
-		return serverIdentity(u.Hostname(), cmp.Or(u.Port(), usual, "6379"))
+		return serverIdentity(host, port)
 	}
 	for _, w := range p.Workloads {
-		if write := p.Target.Writes[w.Write]; p.Shop == nil && w.Writes() && write.Restores() {
+		if write := p.Target.Writes[w.Write]; !p.Ephemeral() && w.Writes() && write.Restores() {
 			add("keys through the route "+w.Write, "keys", server(cmp.Or(write.URL, p.Target.URL)), write.Path)
 		}
 	}
@@ -50,12 +46,13 @@ func ChangedParts(p *profile.Profile) (parts []Part) {
 		case needs.Cache && cache != nil:
 			add("the cache", "cache", server(cache.URL))
 		case needs.Database && database != nil:
-			if replica, err := pgconn.ParseConfig(strings.TrimSpace(database.Replica)); err == nil {
-				add("the replica", "replica", serverIdentity(replica.Host, fmt.Sprint(replica.Port)))
+			host, port, err := drivers.Database(*database).Server(database.Replica)
+			if err == nil {
+				add("the replica", "replica", serverIdentity(host, port))
 			}
 		case step.Toxiproxy != "":
 			add("the proxy "+step.Proxy, "proxy", server(step.Toxiproxy), step.Proxy)
-		case len(step.Undo) > 0 && p.Shop != nil: // which has no address yet
+		case len(step.Undo) > 0 && p.Ephemeral(): // which has no address yet
 			add("what step "+step.Name+" acts on", "command", p.Dir(), step.Undo.String())
 		case len(step.Undo) > 0:
 			add("what step "+step.Name+" acts on", "command", server(p.Target.URL), step.Undo.String())

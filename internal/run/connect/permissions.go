@@ -44,8 +44,8 @@ func (a Permissions) CheckUndo(p *profile.Profile, pending *journal.Pending) err
 		for _, name := range names {
 			hosts = append(hosts, profile.Host{Name: name, Key: key})
 		}
-		if fault.Undo.Command != nil {
-			commands[key] = fault.Undo.Command.Line
+		if line, runs := fault.Undo.CommandLine(); runs {
+			commands[key] = line
 		}
 	}
 	return a.check(p, slices.DeleteFunc(hosts, func(h profile.Host) bool { return !used[h.Key] }), commands, err)
@@ -55,8 +55,8 @@ func (a Permissions) check(p *profile.Profile, hosts []profile.Host, commands ma
 	var problems problem.List
 	problems.Add("", err)
 	for _, host := range hosts {
-		// A Valkey target is the cache too.
-		repeated := host.Key == "cache" && p.Target.IsValkey() && slices.Contains(hosts, profile.Host{Name: host.Name, Key: "target"})
+		// A target that is the cache too is refused once.
+		repeated := host.Key == "cache" && p.TargetIsCache() && slices.Contains(hosts, profile.Host{Name: host.Name, Key: "target"})
 		if !repeated && !a.allows(host.Name) {
 			problems.Addf(host.Key, "%s is outside loopback; if you may send load and faults there, add --allow %[1]s", host.Name)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/shop/stack/web"
 	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/internal/target/httptarget"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -21,7 +22,7 @@ type direct struct {
 	shop    *shop.Shop
 	clock   clock.Clock
 	timeout time.Duration
-	http    *target.HTTP
+	http    *httptarget.Client
 	// These index the read routes, or are -1.
 	product, primary, scan int
 	// effects is indexed by write route, and is empty for one that has no shortcut.
@@ -32,8 +33,8 @@ type direct struct {
 
 // Target reaches the shop through the routes of config, which must be the shop's own.
 func (m *Modelled) Target(c clock.Clock, config *target.Config, inputs target.Inputs) (target.Target, error) {
-	inputs.Clock, inputs.Handler = c, withModelEdge(m.Shop.Origin(), web.Handler(m.Shop))
-	client, err := target.NewHTTP(config, inputs)
+	inputs.Clock = c
+	client, err := httptarget.NewInProcess(config, inputs, withModelEdge(m.Shop.Origin(), web.Handler(m.Shop)))
 	reads := config.ReadNames()
 	d := &direct{
 		shop: m.Shop, clock: c, timeout: config.Timeout, http: client, personas: len(inputs.Personas) > 0,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/shop/model"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
@@ -70,7 +71,7 @@ func (s *Stack) startDatabase(ctx context.Context, o Options) (*pgstore.Store, e
 			return nil, err
 		}
 	}
-	replica, err := pgctl.Open(pgctl.Config{Primary: postgres.PrimaryDSN, Replica: postgres.ReplicaDSN, Value: PriceQuery})
+	replica, err := pgctl.Open(driver.DatabaseConfig{Primary: postgres.PrimaryDSN, Replica: postgres.ReplicaDSN, Value: PriceQuery})
 	if err != nil {
 		return nil, err
 	}

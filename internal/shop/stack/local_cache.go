@@ -7,6 +7,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/shop/stack/valkeycache"
@@ -60,7 +61,7 @@ func (s *Stack) startCache(ctx context.Context, o Options) (*valkeycache.Cache, 
 	}
 	s.onClose(cluster.Close)
 	// Faults get connections of their own, so that they never queue behind the load.
-	nodes, err := valkeyctl.Open(valkeyctl.Config{URL: cluster.URL()})
+	nodes, err := valkeyctl.Open(driver.CacheConfig{URL: cluster.URL()})
 	if err != nil {
 		return nil, err
 	}

@@ -2,25 +2,51 @@
 package pgctl
 
 import (
+	"errors"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/driver"
 )
 
-// Config is a profile's database block.
-type Config struct {
-	Primary string `yaml:"primary" doc:"The PostgreSQL primary, as a URL or key=value DSN. Needed by replica-lag and pause-replication."`
-	Replica string `yaml:"replica" doc:"Its streaming replica. Needed by replica-lag and pause-replication; db_qps counts here, or on the primary if this is left out."`
-	Value   string `yaml:"value" doc:"A query for the value of the key $1, such as SELECT price FROM products WHERE id = $1. After a stale read it shows which server has the old one."`
+// Config is driver.DatabaseConfig.
+type Config = driver.DatabaseConfig
+
+// Driver is a driver.Database, SQLReader, ReplyTimer and FileChecker.
+type Driver struct{}
+
+// Open implements driver.Database.
+func (Driver) Open(config driver.DatabaseConfig) (driver.DatabaseClient, error) {
+	c, err := Open(config)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
 }
 
-// Hosts lists the hosts that Open may contact, without ports and without Unix
-// sockets. It makes no lookup or connection.
-func (c Config) Hosts() ([]string, error) {
-	primary, replica, err := c.parse()
+// QueryCountSource implements driver.Database.
+func (Driver) QueryCountSource() string { return "pg_stat_statements" }
+
+// Server implements driver.Database.
+func (Driver) Server(dsn string) (host, port string, err error) {
+	config, err := pgconn.ParseConfig(strings.TrimSpace(dsn))
+	if err != nil {
+		return "", "", errors.New("the DSN is malformed")
+	}
+	return config.Host, strconv.Itoa(int(config.Port)), nil
+}
+
+// Hosts implements driver.Database. It leaves out Unix sockets.
+func (d Driver) Hosts(c driver.DatabaseConfig) ([]string, error) {
+	err := errors.Join(problem.Under("primary", d.CheckFiles(c.Primary)), problem.Under("replica", d.CheckFiles(c.Replica)))
+	if err != nil {
+		return nil, err
+	}
+	primary, replica, err := parseDSNs(c)
 	if err != nil {
 		return nil, err
 	}
@@ -38,8 +64,8 @@ func (c Config) Hosts() ([]string, error) {
 	return hosts, nil
 }
 
-// parse returns nil for a DSN that is empty.
-func (c Config) parse() (primary, replica *pgconn.Config, err error) {
+// parseDSNs returns nil for a DSN that is empty.
+func parseDSNs(c driver.DatabaseConfig) (primary, replica *pgconn.Config, err error) {
 	var problems problem.List
 	parse := func(key, dsn string) *pgconn.Config {
 		dsn = strings.TrimSpace(dsn)

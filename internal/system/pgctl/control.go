@@ -4,20 +4,21 @@ import (
 	"cmp"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/driver"
 )
 
-// Control is a control.Replica, a control.ReplicaServer and a source of query counts. It is safe for concurrent use.
+// Control is a control.Replica, a control.ReplicaServer, a driver.QueryCounter and a driver.RowReader. It is safe for concurrent use.
 type Control struct {
 	// primary and replica are nil if the profile leaves them out.
 	primary, replica *session
 	statements       statements
 	// These are nil too without a query for the value.
-	primaryValue, replicaValue *ValueReader
+	primaryValue, replicaValue *valueReader
 }
 
 // Open connects to the servers that config names.
-func Open(config Config) (*Control, error) {
-	primary, replica, err := config.parse()
+func Open(config driver.DatabaseConfig) (*Control, error) {
+	primary, replica, err := parseDSNs(config)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
@@ -36,19 +37,19 @@ func wantError(t *testing.T, err error, part string) {
 
 func TestHosts(t *testing.T) {
 	t.Setenv("PGHOST", "env.example")
-	for config, want := range map[Config][]string{
+	for config, want := range map[driver.DatabaseConfig][]string{
 		{}: nil,
 		{Primary: "postgres://u@a.example:1,[::1]:2/db", Replica: "host=b.example,/tmp,a.example"}: {"a.example", "::1", "b.example"},
 		{Replica: "dbname=shop"}:                            {"env.example"},
 		{Primary: "postgres://localhost/db?host=q.example"}: {"q.example"},
 		{Primary: "host=/var/run/postgresql"}:               nil,
 	} {
-		if got, err := config.Hosts(); err != nil || !slices.Equal(got, want) {
+		if got, err := (Driver{}).Hosts(config); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%+v: got %q, %v; want %q", config, got, err, want)
 		}
 	}
 	for _, dsn := range []string{"postgres://u:s3cr%zz@h/db", "password='s3cret", "postgres://u:12/s3cret@h", "password=x s3cret"} {
-		_, err := Config{Replica: dsn}.Hosts()
+		_, err := Driver{}.Hosts(driver.DatabaseConfig{Replica: dsn})
 		wantError(t, err, "replica: ")
 	}
 }
@@ -75,7 +76,7 @@ func (p pair) onPrimary(t *testing.T, statements ...string) {
 
 func open(t *testing.T, primary, replica string) *Control {
 	t.Helper()
-	c, err := Open(Config{Primary: primary, Replica: replica})
+	c, err := Open(driver.DatabaseConfig{Primary: primary, Replica: replica})
 	check(t, err)
 	t.Cleanup(func() { c.Close() })
 	return c
@@ -191,7 +192,7 @@ func (p pair) remedies(t *testing.T) {
 	wantError(t, open(t, p.PrimaryDSN, p.PrimaryDSN).CanDelay(), "not a standby")
 	wantError(t, open(t, p.ReplicaDSN, p.ReplicaDSN).CanDelay(), "primary is a standby")
 	wantError(t, open(t, p.PrimaryDSN, "").CanDelay(), "both needed")
-	_, err = Open(Config{Primary: p.PrimaryDSN, Replica: as("drill", "s3cret-wrong", p.ReplicaDSN)})
+	_, err = Open(driver.DatabaseConfig{Primary: p.PrimaryDSN, Replica: as("drill", "s3cret-wrong", p.ReplicaDSN)})
 	wantError(t, err, "replica: ")
 }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
@@ -20,7 +21,7 @@ func TestTheGrantThatCanPauseNamesIsEnough(t *testing.T) {
 		u.User = url.UserPassword("pauser", "s3cret")
 		return u.String()
 	}
-	c, err := Open(Config{Primary: asPauser(postgres.PrimaryDSN), Replica: asPauser(postgres.ReplicaDSN)})
+	c, err := Open(driver.DatabaseConfig{Primary: asPauser(postgres.PrimaryDSN), Replica: asPauser(postgres.ReplicaDSN)})
 	check(t, err)
 	defer c.Close()
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/internal/system/layers"
 )
 
 // pg_stat_statements tells statements apart by their structure and not by their comments. These two
@@ -20,37 +20,37 @@ const (
 	valueSQL = "SELECT " + control.QueryMark + " left(found::text, 1048576), NULL::name FROM (%s\n) AS cachedrill (found) LIMIT 1"
 )
 
-// ValidateValue checks the key "value" without a connection.
-func (c Config) ValidateValue() error {
-	switch {
-	case c.Value == "":
-	case !strings.Contains(c.Value, "$1") || strings.Contains(c.Value, "${"):
-		return problem.At("value", "the query must take the key's id as $1, and no ${...}; write it like SELECT price FROM products WHERE id = $1")
-	case c.Primary == "" && c.Replica == "":
-		return problem.At("value", "there is no server to ask; add primary, replica or both")
-	}
-	return nil
-}
-
-// ValueReader runs the query under "value" on one server. It has a connection
+// valueReader runs the query under "value" on one server. It has a connection
 // of its own, made at the first call, so that it never delays a fault.
-type ValueReader struct {
+type valueReader struct {
 	session   *session
 	statement string
 }
 
-// Values returns a reader for each server, or nil for one that is not given.
-func (c *Control) Values() (primary, replica *ValueReader) { return c.primaryValue, c.replicaValue }
+// Rows implements driver.RowReader.
+func (c *Control) Rows() (primary, replica layers.Source) {
+	return c.primaryValue.source(), c.replicaValue.source()
+}
 
-func newValueReader(on *session, query string) *ValueReader {
+func (r *valueReader) source() layers.Source {
+	if r == nil {
+		return nil
+	}
+	return func(id string) (layers.Content, error) {
+		text, found, err := r.read(id)
+		return layers.Content{Found: found, Texts: []string{text}}, err
+	}
+}
+
+func newValueReader(on *session, query string) *valueReader {
 	if on == nil || query == "" {
 		return nil
 	}
-	return &ValueReader{on.another(), fmt.Sprintf(valueSQL, strings.TrimRight(query, "; \t\r\n"))}
+	return &valueReader{on.another(), fmt.Sprintf(valueSQL, strings.TrimRight(query, "; \t\r\n"))}
 }
 
-// Read returns the first column of the first row, in a read-only transaction.
-func (r *ValueReader) Read(id string) (text string, found bool, err error) {
+// read returns the first column of the first row, in a read-only transaction.
+func (r *valueReader) read(id string) (text string, found bool, err error) {
 	s := r.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -73,7 +73,7 @@ func (r *ValueReader) Read(id string) (text string, found bool, err error) {
 }
 
 // query sends one batch, which is one transaction, and so leaves no setting behind in a pooler.
-func (r *ValueReader) query(ctx context.Context, id string) (text string, found bool, err error) {
+func (r *valueReader) query(ctx context.Context, id string) (text string, found bool, err error) {
 	var batch pgconn.Batch
 	batch.ExecParams(readOnlySQL, nil, nil, nil, nil)
 	batch.ExecParams(r.statement, [][]byte{[]byte(id)}, nil, nil, nil)
@@ -88,7 +88,7 @@ func (r *ValueReader) query(ctx context.Context, id string) (text string, found 
 	return string(replies[1].Rows[0][0]), true, nil
 }
 
-func (r *ValueReader) close() {
+func (r *valueReader) close() {
 	if r != nil {
 		r.session.close()
 	}

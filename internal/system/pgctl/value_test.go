@@ -1,23 +1,25 @@
 package pgctl
 
 import (
-	"strings"
 	"testing"
+
+	"github.com/cachedrill/cachedrill/internal/driver"
+	"github.com/cachedrill/cachedrill/internal/system/layers"
 )
 
 func (p pair) values(t *testing.T) {
 	p.onPrimary(t, "CREATE TABLE wares (id text, n int, price int)", "INSERT INTO wares VALUES ('it''s', 7, 39), ('s3cret', 8, 1)", "CREATE SEQUENCE tickets")
-	with := func(query string) (c *Control, primary, replica *ValueReader) {
-		c, err := Open(Config{Primary: p.PrimaryDSN, Replica: p.ReplicaDSN, Value: query})
+	with := func(query string) (c *Control, primary, replica layers.Source) {
+		c, err := Open(driver.DatabaseConfig{Primary: p.PrimaryDSN, Replica: p.ReplicaDSN, Value: query})
 		check(t, err)
 		t.Cleanup(func() { c.Close() })
-		primary, replica = c.Values()
+		primary, replica = c.Rows()
 		return c, primary, replica
 	}
-	want := func(reader *ValueReader, id, value string) {
+	want := func(reader layers.Source, id, value string) {
 		t.Helper()
-		if got, found, err := reader.Read(id); err != nil || got != value || found != (value != "") {
-			t.Errorf("%q: got %q, %v, %v; want %q", id, got, found, err, value)
+		if got, err := reader(id); err != nil || got.Texts[0] != value || got.Found != (value != "") {
+			t.Errorf("%q: got %+v, %v; want %q", id, got, err, value)
 		}
 	}
 
@@ -39,16 +41,7 @@ func (p pair) values(t *testing.T) {
 		"SELECT id::int FROM wares WHERE id = $1":         "SQLSTATE 22P02",
 	} {
 		_, primary, _ = with(query)
-		_, _, err := primary.Read("s3cret")
+		_, err := primary("s3cret")
 		wantError(t, err, part)
 	}
-}
-
-func TestTheValueQueryTakesTheIDAsAParameter(t *testing.T) {
-	for _, query := range []string{"SELECT 1", "SELECT price FROM p WHERE id = '${id}'"} {
-		if err := (Config{Primary: "host=h", Value: query}).ValidateValue(); err == nil || !strings.Contains(err.Error(), "as $1") {
-			t.Errorf("%s: %v", query, err)
-		}
-	}
-	wantError(t, Config{Value: "SELECT $1"}.ValidateValue(), "no server")
 }

@@ -68,6 +68,9 @@ func (c Config) Validate(env Env) error {
 	if err := cmp.Or(problems.Err(), c.checkKind(), c.checkShare()); err != nil {
 		return err
 	}
+	if c.SQL != "" {
+		return nil // only the database can judge a query
+	}
 	_, err := c.Open(env, Systems{})
 	return err
 }
@@ -101,7 +104,7 @@ type Blocks struct{ Cache, Primary, Replica bool }
 // ValidateBlocks checks that the profile has the block through which the signal is read.
 func (c Config) ValidateBlocks(has Blocks) error {
 	switch on := strings.ToLower(c.On); {
-	case c.NeedsCache() && !has.Cache:
+	case c.Info != "" && !has.Cache:
 		return problem.At("info", "there is no cache to ask; add cache.url")
 	case c.SQL == "":
 	case on == "primary" && !has.Primary, on == "replica" && !has.Replica:
@@ -111,9 +114,6 @@ func (c Config) ValidateBlocks(has Blocks) error {
 	}
 	return nil
 }
-
-// NeedsCache reports whether Open uses Systems.Info.
-func (c Config) NeedsCache() bool { return c.Info != "" }
 
 // Planned describes the signal for a recording. Its resolution comes with the first reading.
 func (c Config) Planned(name string) results.Signal {
@@ -190,7 +190,7 @@ func (c Config) Open(env Env, systems Systems) (Source, error) {
 	case c.Prometheus != "":
 		return newPrometheus(c, env)
 	case c.SQL != "":
-		from = newStatements(c, systems)
+		from, err = newStatements(c, systems)
 	case c.Info != "":
 		from, err = newInfo(c, systems)
 	case systems.Page != nil:

@@ -1,9 +1,12 @@
 package signals
 
-import "github.com/cachedrill/cachedrill/results"
+import (
+	"github.com/cachedrill/cachedrill/internal/metric"
+	"github.com/cachedrill/cachedrill/results"
+)
 
-// DatabaseQueries is the signal that a profile gets from naming its database.
-var DatabaseQueries = results.Signal{Name: "db_qps", Kind: results.Counter, Source: "pg_stat_statements"}
+// DatabaseQueries is the signal that a profile gets from naming its database. The driver names its source.
+var DatabaseQueries = results.Signal{Name: metric.DBQPS.Name, Kind: results.Counter}
 
 // SeriesFunc is a Series that holds nothing which needs closing.
 type SeriesFunc func() (map[string]float64, error)

@@ -10,11 +10,12 @@ import (
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/driver"
 )
 
 // info reads fields of INFO from the cache's nodes.
 type info struct {
-	ask    func() (map[string]map[string]string, error)
+	ask    func() (driver.NodeStats, error)
 	fields []term
 	// only is the address of the one node that counts, or empty.
 	only string
@@ -39,7 +40,7 @@ func newInfo(c Config, systems Systems) (*info, error) {
 func (i *info) snapshot() (snapshot, error) {
 	nodes, err := i.ask()
 	if fields, answered := nodes[i.only]; answered {
-		nodes, err = map[string]map[string]string{i.only: fields}, nil
+		nodes, err = driver.NodeStats{i.only: fields}, nil
 	} else if i.only != "" && err == nil {
 		err = fmt.Errorf("the cache has no node %s; %s", i.only, problem.Suggest(i.only, slices.Sorted(maps.Keys(nodes))))
 	}
@@ -85,7 +86,7 @@ func infoField(fields map[string]string, name string) (string, bool) {
 }
 
 // nearestField leaves out the list of all fields, which runs to hundreds.
-func nearestField(nodes map[string]map[string]string, name string) string {
+func nearestField(nodes driver.NodeStats, name string) string {
 	var known []string
 	for _, fields := range nodes {
 		known = slices.AppendSeq(known, maps.Keys(fields))

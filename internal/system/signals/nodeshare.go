@@ -7,11 +7,13 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/cachedrill/cachedrill/internal/driver"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
 // ShardShare is the signal that a profile gets from naming its cache and bounding shard_share.
-var ShardShare = results.Signal{Name: "shard_share", Kind: results.Ratio, Source: "the commands in each cache node's INFO"}
+var ShardShare = results.Signal{Name: metric.ShardShare.Name, Kind: results.Ratio, Source: "the commands in each cache node's INFO"}
 
 // housekeeping is what monitoring, replication and cachedrill itself send. It is
 // spread evenly, so on a quiet cache it would hide a hot node.
@@ -24,7 +26,7 @@ var housekeeping = []string{
 type work struct{ commands, lookups float64 }
 
 type nodeShare struct {
-	ask    func() (map[string]map[string]string, error)
+	ask    func() (driver.NodeStats, error)
 	last   map[string]work
 	shares shares
 }

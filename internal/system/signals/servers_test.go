@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/valkey-io/valkey-go"
 
+	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/pgctl"
 	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
@@ -18,7 +19,7 @@ func TestSQL(t *testing.T) {
 	pair, err := servers.StartPostgres(t.Context())
 	check(t, err)
 	defer pair.Close()
-	systems := Systems{Primary: pair.PrimaryDSN, Replica: pair.ReplicaDSN}
+	systems := Systems{Primary: pair.PrimaryDSN, Replica: pair.ReplicaDSN, SQL: pgctl.Driver{}}
 	app, err := pgx.Connect(t.Context(), pair.PrimaryDSN)
 	check(t, err)
 	defer app.Close(context.Background())
@@ -49,7 +50,7 @@ func TestSQL(t *testing.T) {
 
 	// The application runs the signal's very query, and a transaction.
 	const query = "SELECT count(*) FROM jobs"
-	control, err := pgctl.Open(pgctl.Config{Primary: pair.PrimaryDSN})
+	control, err := pgctl.Open(driver.DatabaseConfig{Primary: pair.PrimaryDSN})
 	check(t, err)
 	defer control.Close()
 	queries := NewCounter(SeriesFunc(control.Queries))
@@ -75,7 +76,7 @@ func TestInfoFromValkey(t *testing.T) {
 	server, err := servers.StartValkey(t.Context())
 	check(t, err)
 	defer server.Close()
-	control, err := valkeyctl.Open(valkeyctl.Config{URL: server.URL()})
+	control, err := valkeyctl.Open(driver.CacheConfig{URL: server.URL()})
 	check(t, err)
 	defer control.Close()
 	app, err := valkey.NewClient(valkey.ClientOption{InitAddress: []string{server.Addr()}, DisableCache: true})
@@ -86,7 +87,7 @@ func TestInfoFromValkey(t *testing.T) {
 			check(t, err)
 		}
 	}
-	systems := Systems{Info: control.Info}
+	systems := Systems{Info: control.Stats}
 	ratio := open(t, Config{Info: "keyspace_hits", Misses: "keyspace_misses", Node: server.Addr()}, systems)
 	send("SET", "a", "1")
 	before := read(t, ratio)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -45,10 +46,11 @@ type Env = func(name string) (string, error)
 
 // Systems are the parts of a profile that signals read, beside their own addresses.
 type Systems struct {
-	// Primary and Replica are DSNs. Either may be empty.
+	// Primary and Replica are the addresses that SQL reads. Either may be empty.
 	Primary, Replica string
-	// Info gives the cache's INFO fields by node, and an error for any node that it leaves out.
-	Info func() (map[string]map[string]string, error)
+	SQL              driver.SQLReader
+	// Info is the Stats of the cache's driver.StatsReader.
+	Info func() (driver.NodeStats, error)
 	// Page, if set, stands in for every scrape endpoint, as in a simulation.
 	Page func() (io.Reader, error)
 }

@@ -2,63 +2,45 @@ package signals
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
-	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/driver"
 )
 
-// ownSelect begins each statement with the mark by which db_qps leaves it out.
-const ownSelect = "SELECT " + control.QueryMark + " "
-
-// statements reads numbers from PostgreSQL, on a connection of its own.
+// statements reads numbers from the database, on a connection of its own.
 type statements struct {
-	dsn     string
+	driver.SQLSession
 	queries []term
-	conn    *pgconn.PgConn
 }
 
-func newStatements(c Config, systems Systems) *statements {
-	s := &statements{dsn: cmp.Or(systems.Replica, systems.Primary), queries: c.terms()}
+func newStatements(c Config, systems Systems) (*statements, error) {
+	if systems.SQL == nil {
+		return nil, problem.At("sql", "this kind of database cannot be asked for a signal; use scrape or prometheus")
+	}
+	address := cmp.Or(systems.Replica, systems.Primary)
 	if strings.EqualFold(c.On, "primary") {
-		s.dsn = systems.Primary
+		address = systems.Primary
 	}
-	return s
+	return &statements{systems.SQL.NewSession(address), c.terms()}, nil
 }
 
-// snapshot sends one batch, which the server runs as one transaction. BEGIN and
-// COMMIT could not be told from the application's own in pg_stat_statements.
-// For the same reason each query is wrapped, which gives it an entry to itself.
 func (s *statements) snapshot() (snapshot, error) {
-	// The server's own timeout comes first, and keeps the connection.
-	ctx, cancel := context.WithTimeout(context.Background(), readTimeout+time.Second)
-	defer cancel()
-	if err := s.connect(ctx); err != nil {
-		return nil, err
-	}
-	var batch pgconn.Batch
-	batch.ExecParams(fmt.Sprintf(ownSelect+"set_config('transaction_read_only', 'on', true), set_config('statement_timeout', '%d', true) "+
-		"FROM (SELECT) AS cachedrill_signal", readTimeout.Milliseconds()), nil, nil, nil, nil)
+	var texts []string
 	for _, query := range s.queries {
-		batch.ExecParams(ownSelect+"* FROM ("+strings.TrimRight(query.text, "; \t\r\n")+"\n) AS cachedrill_signal LIMIT 2", nil, nil, nil, nil)
+		texts = append(texts, query.text)
 	}
-	answers, err := s.conn.ExecBatch(ctx, &batch).ReadAll()
+	answers, err := s.Select(texts, readTimeout)
 	if err != nil {
-		return nil, fmt.Errorf("the query failed: %w", err)
-	}
-	if len(answers) != 1+len(s.queries) {
-		return nil, errors.New("the server did not answer every statement")
+		return nil, err
 	}
 	found := newSnapshot(len(s.queries))
 	for term, query := range s.queries {
 		name := "the result of " + query.key
-		found[term][name], err = onlyNumber(answers[1+term].Rows)
+		found[term][name], err = onlyNumber(answers[term])
 		if err != nil {
 			return nil, fmt.Errorf("%s %w", name, err)
 		}
@@ -67,7 +49,7 @@ func (s *statements) snapshot() (snapshot, error) {
 }
 
 // onlyNumber never quotes the value, which could be anything in the database.
-func onlyNumber(rows [][][]byte) (float64, error) {
+func onlyNumber(rows driver.Rows) (float64, error) {
 	switch {
 	case len(rows) == 0:
 		return 0, errors.New("has no row")
@@ -83,33 +65,4 @@ func onlyNumber(rows [][][]byte) (float64, error) {
 		return 0, errors.New("is not a number (an interval needs extract(epoch FROM ...))")
 	}
 	return value, nil
-}
-
-func (s *statements) connect(ctx context.Context) error {
-	if s.conn != nil && !s.conn.IsClosed() {
-		return nil
-	}
-	// An empty DSN would mean whatever server the environment names.
-	config, err := pgconn.ParseConfig(s.dsn)
-	if err != nil || s.dsn == "" {
-		return errors.New("the database's DSN is missing or malformed")
-	}
-	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "cachedrill")
-	s.conn, err = pgconn.ConnectConfig(ctx, config)
-	if err != nil {
-		text := strings.Join(strings.Fields(err.Error()), " ")
-		if config.Password != "" {
-			text = strings.ReplaceAll(text, config.Password, "***")
-		}
-		return errors.New(text)
-	}
-	return nil
-}
-
-func (s *statements) Close() {
-	if s.conn != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-		defer cancel()
-		_ = s.conn.Close(ctx) // the socket is closed whatever it returns
-	}
 }

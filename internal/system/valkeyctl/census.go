@@ -10,6 +10,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/internal/system/control/keyname"
 )
 
 const (
@@ -104,7 +105,7 @@ type serverCensus struct {
 func (c *Control) Census(shards []int, loss control.Loss, pattern string, isEntry func(name string) bool, limit time.Duration) (control.Census, error) {
 	began := time.Now()
 	matches := func(key string) bool {
-		return pattern != "" && control.Matches(pattern, key) && (isEntry == nil || isEntry(key))
+		return pattern != "" && keyname.Matches(pattern, key) && (isEntry == nil || isEntry(key))
 	}
 	servers := make([][]serverCensus, len(shards))
 	var scanning sync.WaitGroup
@@ -209,7 +210,7 @@ func (s *serverCensus) takeEntries(keys []string, matches func(key string) bool)
 
 func (s *serverCensus) count(database int, keys []string) {
 	for _, key := range keys {
-		group := control.KeyGroup{Database: database, Shape: control.KeyShape(key)}
+		group := control.KeyGroup{Database: database, Shape: keyname.Shape(key)}
 		if s.others[group] == 0 && len(s.others) >= maxShapes {
 			group.Shape = "*"
 		}

@@ -9,31 +9,29 @@ import (
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
-	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
+	"github.com/cachedrill/cachedrill/internal/driver"
 )
 
-// Config is a profile's cache block.
-type Config struct {
-	URL string `yaml:"url" doc:"Needed by faults and INFO signals. The Valkey or Redis server, any node of its cluster, or a Sentinel: redis://user:password@host:6379/0, or rediss:// for TLS."`
-	Key string `yaml:"key" doc:"A key's name in the cache, such as product:{${id}}. Faults lose only keys of this form. Needed by flush, kill-shard, limit-memory, shard_of, expire, the look at a stale entry and the prediction of each shard's share."`
+// Config is driver.CacheConfig.
+type Config = driver.CacheConfig
 
-	Disposable bool `yaml:"disposable" doc:"States that everything on these servers may go, so that a fault need not spare keys outside cache.key. Default false."`
+const defaultPort = "6379"
 
-	TLS      *tlsconfig.Config `yaml:"tls" doc:"Whom to trust, and a client certificate. Needs a rediss:// URL."`
-	Sentinel *Sentinel         `yaml:"sentinel" doc:"Says that url names a Sentinel. The URL's user, password and database are then the primary's."`
+// Driver is a driver.Cache and a driver.ReplyTimer.
+type Driver struct{}
+
+// Open implements driver.Cache.
+func (Driver) Open(config driver.CacheConfig) (driver.CacheClient, error) {
+	c, err := Open(config)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
 }
 
-// Sentinel says how to ask Sentinel for the primary.
-type Sentinel struct {
-	Primary  string   `yaml:"primary" required:"true" doc:"The name under which Sentinel watches the primary."`
-	User     string   `yaml:"user" doc:"The user on the Sentinels themselves. Default: none."`
-	Password string   `yaml:"password" doc:"The password on the Sentinels themselves. Default: none."`
-	Others   []string `yaml:"others" doc:"More Sentinels, as host:port, to ask when the URL's does not answer."`
-}
-
-// Validate checks the block and reads its certificates. It makes no lookup or connection.
-func (c Config) Validate() error {
-	if _, err := c.Hosts(); err != nil {
+// Check implements driver.Cache. It also reads the certificates.
+func (d Driver) Check(c driver.CacheConfig) error {
+	if _, err := d.Hosts(c); err != nil {
 		return err
 	}
 	var problems problem.List
@@ -48,9 +46,8 @@ func (c Config) Validate() error {
 	return problems.Err()
 }
 
-// Hosts lists the hosts that Open contacts first, without ports. It makes no
-// lookup or connection, so it cannot know the nodes that a cluster will announce.
-func (c Config) Hosts() ([]string, error) {
+// Hosts implements driver.Cache. It cannot know the nodes that a cluster will announce.
+func (Driver) Hosts(c driver.CacheConfig) ([]string, error) {
 	s, err := parseURL(c.URL)
 	if err != nil {
 		return nil, err
@@ -94,7 +91,7 @@ func parseURL(text string) (server, error) {
 	if err != nil {
 		return refuse("this is not a URL")
 	}
-	s := server{host: u.Hostname(), port: cmp.Or(u.Port(), "6379")}
+	s := server{host: u.Hostname(), port: cmp.Or(u.Port(), defaultPort)}
 	switch u.Scheme {
 	case "redis", "valkey":
 	case "rediss", "valkeys":

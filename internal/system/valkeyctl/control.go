@@ -9,6 +9,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/driver"
 )
 
 // Control is a control.Cache, with all of its optional interfaces. It is safe for concurrent use.
@@ -37,11 +38,11 @@ type Control struct {
 
 // Open connects and finds the primaries. If nothing answers at the URL, the calls that need
 // the topology say so instead: an undo names its nodes, and must work while that one is down.
-func Open(config Config) (*Control, error) {
-	if err := config.Validate(); err != nil {
+func Open(config driver.CacheConfig) (*Control, error) {
+	if err := (Driver{}).Check(config); err != nil {
 		return nil, err
 	}
-	s, _ := parseURL(config.URL) // Validate parsed it
+	s, _ := parseURL(config.URL) // Check parsed it
 	ids := &identities{announced: map[string]string{}, pins: map[string]pin{}}
 	c := &Control{
 		nodes:      &nodes{server: s, login: "cache.url", identities: ids, pinned: true, clients: map[string]valkey.Client{}},

@@ -11,6 +11,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 	"pgregory.net/rapid"
 
+	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
@@ -41,7 +42,7 @@ func keep(t *testing.T, opened io.Closer, err error) {
 
 func open(t *testing.T, url string) *Control {
 	t.Helper()
-	c, err := Open(Config{URL: url})
+	c, err := Open(driver.CacheConfig{URL: url})
 	keep(t, c, err)
 	return c
 }
@@ -77,7 +78,7 @@ func TestURLs(t *testing.T) {
 		"valkey://token@cache.example:1/\n": {host: "cache.example", port: "1", password: "token"},
 	} {
 		got, err := parseURL(url)
-		hosts, _ := Config{URL: url}.Hosts()
+		hosts, _ := Driver{}.Hosts(driver.CacheConfig{URL: url})
 		if err != nil || got != want || !slices.Equal(hosts, []string{want.host}) {
 			t.Errorf("%q: got %+v, %v, %v", url, got, hosts, err)
 		}
@@ -86,7 +87,7 @@ func TestURLs(t *testing.T) {
 		"", "cache:6379", "http://:s3cret@h", "redis://:s3cret@", "redis://u:s3cr/et@h", "redis://u:12/s3cret@h", "redis://u:12#s3cret@h",
 		"redis://:s3cr%t@h", "redis://h:99999", "redis://h/-1", "redis://a,b", "redis://h?password=s3cret",
 	} {
-		_, err := Config{URL: url}.Hosts()
+		_, err := Driver{}.Hosts(driver.CacheConfig{URL: url})
 		wantError(t, err, "url: ")
 	}
 }
@@ -142,14 +143,14 @@ func TestPrivileges(t *testing.T) {
 		check(t, admin("GET", "a").Error())
 	}
 
-	_, err = Open(Config{URL: "redis://user0:s3cret-wrong@" + server.Addr()})
+	_, err = Open(driver.CacheConfig{URL: "redis://user0:s3cret-wrong@" + server.Addr()})
 	wantError(t, err, "check the user and password")
 }
 
 func TestUnusableServers(t *testing.T) {
 	server, err := servers.StartValkey(t.Context(), "--requirepass", "s3cret", "--rename-command", "FLUSHDB", "")
 	keep(t, server, err)
-	_, err = Open(Config{URL: server.URL()})
+	_, err = Open(driver.CacheConfig{URL: server.URL()})
 	wantError(t, err, "check the user and password")
 	wantError(t, open(t, "redis://:s3cret@"+server.Addr()).CanFlush(0), "disabled or renamed")
 	check(t, server.Close())

@@ -12,10 +12,11 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/command"
 	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
+	"github.com/cachedrill/cachedrill/internal/driver"
+	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/results"
@@ -24,7 +25,7 @@ import (
 // drill runs faults on real servers, as a user with only the grants in the manual.
 type drill struct {
 	*testing.T
-	config Config
+	config driver.CacheConfig
 	// admin reaches any server with every privilege.
 	admin *nodes
 }
@@ -47,7 +48,7 @@ func certificate(t *testing.T) string {
 }
 
 func newDrill(t *testing.T, url, certificate string) *drill {
-	d := &drill{T: t, config: Config{URL: strings.Replace(url, "://", "://drill:s3cret@", 1), Key: "product:${id}"}, admin: &nodes{clients: map[string]valkey.Client{}}}
+	d := &drill{T: t, config: driver.CacheConfig{URL: strings.Replace(url, "://", "://drill:s3cret@", 1), Key: "product:${id}"}, admin: &nodes{clients: map[string]valkey.Client{}}}
 	t.Cleanup(d.admin.close)
 	if certificate != "" {
 		var err error
@@ -95,8 +96,8 @@ func (d *drill) system() control.System {
 	return system
 }
 
-func fault(kind string, length time.Duration, change func(*chaos.Step)) chaos.Step {
-	s := chaos.Step{Name: "x", Type: kind}
+func newStep(kind string, length time.Duration, change func(*fault.Step)) fault.Step {
+	s := fault.Step{Name: "x", Type: kind}
 	s.SetDefaults()
 	if length > 0 {
 		s.For = &length
@@ -105,10 +106,10 @@ func fault(kind string, length time.Duration, change func(*chaos.Step)) chaos.St
 	return s
 }
 
-func firstShard(s *chaos.Step) { s.Shard = new(0) }
+func firstShard(s *fault.Step) { s.Shard = new(0) }
 
 // idle hands the step to commands that do nothing.
-func idle(s chaos.Step) chaos.Step {
+func idle(s fault.Step) fault.Step {
 	s.Run, s.Confirm = command.Line{"true"}, time.Second
 	if s.For != nil {
 		s.Undo = s.Run
@@ -120,18 +121,18 @@ type savedUndo struct{ text []byte }
 
 func (*savedUndo) Done(string) {}
 
-func (s *savedUndo) Pending(_ string, u control.Undo) (err error) {
+func (s *savedUndo) Pending(_ string, u fault.Undo) (err error) {
 	s.text, err = json.Marshal(u)
 	return err
 }
 
 // run carries out a step. If midway is given, it is called once the fault
 // is confirmed, with the undo as another process would read it, and ends the run.
-func (d *drill) run(s chaos.Step, midway func(control.Undo)) (last results.Step) {
+func (d *drill) run(s fault.Step, midway func(fault.Undo)) (last results.Step) {
 	d.Helper()
 	system, saved := d.system(), &savedUndo{}
 	system.Journal = saved
-	plan, err := chaos.Prepare([]chaos.Step{s}, system)
+	plan, err := fault.Prepare([]fault.Step{s}, system)
 	check(d.T, err)
 	c := clock.NewReal()
 	stop := c.NewEvent()
@@ -148,7 +149,7 @@ func (d *drill) run(s chaos.Step, midway func(control.Undo)) (last results.Step)
 	defer over.Wait(clock.Forever)
 	defer stop.Fire()
 	if midway != nil && confirmed.Wait(20*time.Second) {
-		var undo control.Undo
+		var undo fault.Undo
 		if err := json.Unmarshal(saved.text, &undo); err != nil || strings.Contains(string(saved.text), "s3cret") || undo.ByHand() == "" {
 			d.Errorf("saved %s, %v", saved.text, err)
 		}
@@ -163,10 +164,10 @@ func (d *drill) run(s chaos.Step, midway func(control.Undo)) (last results.Step)
 }
 
 // undoElsewhere applies the undo twice through a new Control, and demands that state changed and then is as before.
-func (d *drill) undoElsewhere(s chaos.Step, state func() string) {
+func (d *drill) undoElsewhere(s fault.Step, state func() string) {
 	d.Helper()
 	before := state()
-	got := d.run(s, func(undo control.Undo) {
+	got := d.run(s, func(undo fault.Undo) {
 		if state() == before {
 			d.Errorf("the fault left %s", before)
 		}
@@ -183,23 +184,23 @@ func (d *drill) undoElsewhere(s chaos.Step, state func() string) {
 	}
 }
 
-func (d *drill) wantClean(s chaos.Step, measured string) {
+func (d *drill) wantClean(s fault.Step, measured string) {
 	d.Helper()
 	if got := d.run(s, nil); !got.Confirmed || !got.Undone || !got.Recovered || got.Problem != "" || !strings.Contains(got.Measured, measured) {
 		d.Errorf("got %+v, want it clean with %q", got, measured)
 	}
 }
 
-func (d *drill) wantUnconfirmed(s chaos.Step, problem string) {
+func (d *drill) wantUnconfirmed(s fault.Step, problem string) {
 	d.Helper()
 	if got := d.run(s, nil); got.Confirmed || !strings.Contains(got.Problem, problem) {
 		d.Errorf("got %+v, want it unconfirmed with %q", got, problem)
 	}
 }
 
-func (d *drill) wantRefused(s chaos.Step, part string) {
+func (d *drill) wantRefused(s fault.Step, part string) {
 	d.Helper()
-	_, err := chaos.Prepare([]chaos.Step{s}, d.system())
+	_, err := fault.Prepare([]fault.Step{s}, d.system())
 	wantError(d.T, err, part)
 }
 
@@ -219,7 +220,7 @@ func (d *drill) fields(addresses []string, names ...string) func() string {
 // fill caches product:1 and so on, through the node at address.
 func (d *drill) fill(address string, count int, options ...string) {
 	d.Helper()
-	c, err := Open(Config{URL: strings.Split(d.config.URL, "://")[0] + "://" + address, TLS: d.config.TLS})
+	c, err := Open(driver.CacheConfig{URL: strings.Split(d.config.URL, "://")[0] + "://" + address, TLS: d.config.TLS})
 	keep(d.T, c, err)
 	keys := make([]string, count)
 	for i := range keys {

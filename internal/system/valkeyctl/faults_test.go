@@ -8,8 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/base/command"
+	"github.com/cachedrill/cachedrill/internal/driver"
+	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
@@ -25,8 +26,8 @@ func standalone(t *testing.T) (*drill, string) {
 	return d, server.Addr()
 }
 
-func limit(memory, policy string) chaos.Step {
-	return fault("limit-memory", 2*second, func(s *chaos.Step) {
+func limit(memory, policy string) fault.Step {
+	return newStep("limit-memory", 2*second, func(s *fault.Step) {
 		s.Policy = policy
 		if s.Memory.UnmarshalText([]byte(memory)) != nil {
 			panic(memory)
@@ -34,16 +35,16 @@ func limit(memory, policy string) chaos.Step {
 	})
 }
 
-func top(count int64) chaos.Step { return fault("expire", 0, func(s *chaos.Step) { s.Top = count }) }
+func top(count int64) fault.Step { return newStep("expire", 0, func(s *fault.Step) { s.Top = count }) }
 
-func matching(kind, pattern string) chaos.Step {
-	return fault(kind, 0, func(s *chaos.Step) { s.Pattern = pattern })
+func matching(kind, pattern string) fault.Step {
+	return newStep(kind, 0, func(s *fault.Step) { s.Pattern = pattern })
 }
 
 var (
-	pauseStep    = fault("pause-shard", 2*second, firstShard)
-	failoverStep = fault("failover", time.Minute, firstShard)
-	shutDownStep = fault("kill-shard", 10*second, func(s *chaos.Step) { s.Shard, s.RestartsItself = new(0), true })
+	pauseStep    = newStep("pause-shard", 2*second, firstShard)
+	failoverStep = newStep("failover", time.Minute, firstShard)
+	shutDownStep = newStep("kill-shard", 10*second, func(s *fault.Step) { s.Shard, s.RestartsItself = new(0), true })
 )
 
 func TestPreflightNamesTheMissingGrant(t *testing.T) {
@@ -51,7 +52,7 @@ func TestPreflightNamesTheMissingGrant(t *testing.T) {
 	state := d.fields([]string{address}, "run_id", "maxmemory", "db0")
 	d.do(address, "SET", "product:1", "1")
 	before := state()
-	for part, s := range map[string]chaos.Step{
+	for part, s := range map[string]fault.Step{
 		"+shutdown": shutDownStep, "+client|pause": pauseStep, "+config|set": limit("50%", ""), "+pexpiretime": top(1),
 	} {
 		d.wantRefused(s, "grant the user "+part)
@@ -67,8 +68,8 @@ func TestPreflightNamesTheMissingGrant(t *testing.T) {
 	d.wantRefused(top(1), "covers ~product:1")
 	d.wantRefused(matching("flush", "product:*"), "covers ~product:*")
 	d.do(address, "ACL", "SETUSER", "drill", "allkeys")
-	for _, s := range []chaos.Step{shutDownStep, pauseStep, limit("50%", ""), top(1), matching("flush", "product:*")} {
-		_, err := chaos.Prepare([]chaos.Step{s}, d.system())
+	for _, s := range []fault.Step{shutDownStep, pauseStep, limit("50%", ""), top(1), matching("flush", "product:*")} {
+		_, err := fault.Prepare([]fault.Step{s}, d.system())
 		check(t, err)
 	}
 	if state() != before {
@@ -83,12 +84,12 @@ func TestExpireAndFlushByPattern(t *testing.T) {
 	d.fill(address, 100, "EX", "600")
 	d.wantUnconfirmed(idle(top(5)), "is still cached as before")
 	d.wantClean(top(10), "entries removed: 10 (10 gone")
-	d.wantClean(fault("expire", 0, func(s *chaos.Step) { s.Keys = []string{"1", "20", "20"} }), "entries removed: 1 ")
+	d.wantClean(newStep("expire", 0, func(s *fault.Step) { s.Keys = []string{"1", "20", "20"} }), "entries removed: 1 ")
 	d.wantClean(matching("expire", "product:3?"), "entries removed: 10 ")
 	d.wantEntries(79, address)
 
 	host, port, _ := net.SplitHostPort(address)
-	refill := fault("expire", 0, func(s *chaos.Step) {
+	refill := newStep("expire", 0, func(s *fault.Step) {
 		s.Key, s.Run = "50", command.Line{"sh", "-c", `"$(command -v valkey-cli || command -v redis-cli)" -h $0 -p $1 SET "$CACHEDRILL_KEY" v EX 600`, host, port}
 	})
 	d.wantClean(refill, "0 gone and 1 refilled")
@@ -176,13 +177,13 @@ func TestKillSupervisedServer(t *testing.T) {
 	d := newDrill(t, server.URL(), "")
 	d.wantClean(shutDownStep, "came back empty")
 
-	byCommand := fault("kill-shard", second, func(s *chaos.Step) { s.Shard, s.Run, s.Undo = new(0), server.Kill, server.Start })
+	byCommand := newStep("kill-shard", second, func(s *fault.Step) { s.Shard, s.Run, s.Undo = new(0), server.Kill, server.Start })
 	d.wantUnconfirmed(idle(byCommand), "has not restarted")
 	d.do(server.Addr(), "MSET", "a", "1", "b", "2")
 	d.do(server.Addr(), "SAVE")
 	d.wantClean(byCommand, "failing reads; came back with older data from disk")
 
-	d.run(byCommand, func(undo control.Undo) {
+	d.run(byCommand, func(undo fault.Undo) {
 		system := d.system() // while the only server is dead
 		check(t, errors.Join(undo.Apply(system), undo.Apply(system)))
 		eventually(t, func() error { return system.Cache.Plant(0, "m") })
@@ -196,7 +197,7 @@ func TestClusterWithReplicasOverTLS(t *testing.T) {
 	keep(t, cluster, err)
 	d, all := newDrill(t, cluster.URL(), pem), cluster.Addrs()
 	d.grant("", all...)
-	_, err = Open(Config{URL: d.config.URL})
+	_, err = Open(driver.CacheConfig{URL: d.config.URL})
 	wantError(t, err, "cache.tls")
 	d.fill(all[0], 9000, "EX", "600")
 	for shard := range 3 {
@@ -205,11 +206,11 @@ func TestClusterWithReplicasOverTLS(t *testing.T) {
 	watching := d.open()
 
 	d.wantRefused(failoverStep, "grant the user +cluster|failover")
-	d.wantUnconfirmed(idle(fault("failover", second, firstShard)), "is still the primary")
+	d.wantUnconfirmed(idle(newStep("failover", second, firstShard)), "is still the primary")
 	d.grant("`failover` in a cluster", all...)
 	d.undoElsewhere(failoverStep, d.fields(all[:1], "role"))
 	eventually(t, func() error { _, err := d.open().Leader(0); return err })
-	d.wantClean(fault("failover", 2*second, firstShard), all[3]+" took over from "+all[0])
+	d.wantClean(newStep("failover", 2*second, firstShard), all[3]+" took over from "+all[0])
 
 	d.grant("`expire`", all...)
 	d.wantClean(top(3000), "entries removed: 3,000 (3,000 gone")
@@ -225,7 +226,7 @@ func TestClusterWithReplicasOverTLS(t *testing.T) {
 	check(t, watching.refresh(all[0]))
 	check(t, cluster.Kill(0))
 	eventually(t, func() error { return watching.Plant(0, "m") })
-	infos, err := watching.Info()
+	infos, err := watching.Stats()
 	wantError(t, err, all[0])
 	if len(infos) != 5 || infos[all[3]]["role"] != "master" {
 		t.Errorf("got %d nodes, and the role %q", len(infos), infos[all[3]]["role"])
@@ -268,13 +269,13 @@ func TestSentinel(t *testing.T) {
 			d.do(sentinel.Addr, append(manual(t, `(ACL SETUSER watcher .*)`), "resetpass", ">s3cret2")...)
 			d.do(all[0], "CONFIG", "SET", "replica-priority", "150")
 			d.grant("", all...)
-			_, err = Open(Config{URL: sentinel.URL, TLS: d.config.TLS})
+			_, err = Open(driver.CacheConfig{URL: sentinel.URL, TLS: d.config.TLS})
 			wantError(t, err, "this is a Sentinel")
-			for part, config := range map[string]Sentinel{
+			for part, config := range map[string]driver.Sentinel{
 				"watches no primary":         {Primary: "other"},
 				"password in cache.sentinel": {Primary: servers.SentinelPrimary, User: "watcher", Password: "s3cret"},
 			} {
-				_, err = Open(Config{URL: d.config.URL, TLS: d.config.TLS, Sentinel: &config})
+				_, err = Open(driver.CacheConfig{URL: d.config.URL, TLS: d.config.TLS, Sentinel: &config})
 				wantError(t, err, part)
 			}
 
@@ -283,8 +284,8 @@ func TestSentinel(t *testing.T) {
 			check(t, err)
 			check(t, dead.Close())
 			d.config.URL = strings.Replace(d.config.URL, sentinel.Addr, dead.Addr(), 1)
-			d.config.Sentinel = &Sentinel{Primary: servers.SentinelPrimary, User: "watcher", Password: "s3cret2", Others: []string{sentinel.Addr}}
-			if infos, err := d.open().Info(); err != nil || len(infos) != len(all) {
+			d.config.Sentinel = &driver.Sentinel{Primary: servers.SentinelPrimary, User: "watcher", Password: "s3cret2", Others: []string{sentinel.Addr}}
+			if infos, err := d.open().Stats(); err != nil || len(infos) != len(all) {
 				t.Errorf("got %d nodes, %v", len(infos), err)
 			}
 			d.wantRefused(failoverStep, "grant the user +config|get")
@@ -299,11 +300,11 @@ func TestSentinel(t *testing.T) {
 }
 
 func TestConfigIsChecked(t *testing.T) {
-	d := Config{URL: "redis://a", Sentinel: &Sentinel{Primary: "p", Others: []string{"b:1"}}}
-	if hosts, err := d.Hosts(); err != nil || strings.Join(hosts, " ") != "a b" {
+	d := driver.CacheConfig{URL: "redis://a", Sentinel: &driver.Sentinel{Primary: "p", Others: []string{"b:1"}}}
+	if hosts, err := (Driver{}).Hosts(d); err != nil || strings.Join(hosts, " ") != "a b" {
 		t.Errorf("got %v, %v", hosts, err)
 	}
 	d.Sentinel.Others[0] = "s3cret@b:1"
-	wantError(t, d.Validate(), "sentinel.others.0: ")
-	wantError(t, Config{URL: "redis://a", TLS: newDrill(t, "", certificate(t)).config.TLS}.Validate(), "start it with rediss://")
+	wantError(t, Driver{}.Check(d), "sentinel.others.0: ")
+	wantError(t, Driver{}.Check(driver.CacheConfig{URL: "redis://a", TLS: newDrill(t, "", certificate(t)).config.TLS}), "start it with rediss://")
 }

@@ -16,7 +16,7 @@ func TestInfoLeavesOutAFaultsOwnCommands(t *testing.T) {
 	c, application := open(t, server.URL()), direct(t, server.Addr(), 0)
 	want := func(counts string) {
 		t.Helper()
-		nodes, err := c.Info()
+		nodes, err := c.Stats()
 		check(t, err)
 		fields := nodes[server.Addr()]
 		calls, _, _ := strings.Cut(fields["cmdstat_pexpireat"], ",")

@@ -13,7 +13,8 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
-	"github.com/cachedrill/cachedrill/chaos"
+	"github.com/cachedrill/cachedrill/internal/driver"
+	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
@@ -102,8 +103,8 @@ func TestAFaultReachesOnlyTheServerOfPreflight(t *testing.T) {
 	state := d.fields([]string{stranger}, "run_id", "maxmemory", "db0")
 	before := state()
 
-	var plans []*chaos.Plan
-	for _, s := range []chaos.Step{flushStep, matching("flush", "product:*"), top(1), pauseStep, shutDownStep, limit("1mb", "")} {
+	var plans []*fault.Plan
+	for _, s := range []fault.Step{flushStep, matching("flush", "product:*"), top(1), pauseStep, shutDownStep, limit("1mb", "")} {
 		plans = append(plans, d.prepare(d.system(), s))
 	}
 	twin, pauser := d.prepare(d.system(), flushStep), d.open()
@@ -142,7 +143,7 @@ func TestAnUndoReachesOnlyTheServerOfItsFault(t *testing.T) {
 	}
 	long := limit("1b", "")
 	long.For = failoverStep.For
-	d.run(long, func(undo control.Undo) {
+	d.run(long, func(undo fault.Undo) {
 		tun.lead(stranger)
 		wantError(t, undo.Apply(d.system()), "another server answers")
 		wantLimits("maxmemory:1 maxmemory:1073741824 ")
@@ -152,7 +153,7 @@ func TestAnUndoReachesOnlyTheServerOfItsFault(t *testing.T) {
 	})
 
 	// The first release wrote no identity.
-	var old control.Undo
+	var old fault.Undo
 	check(t, json.Unmarshal([]byte(`{"cache":{"limits":[{"address":"`+tun.address+`","bytes":67108864,"policy":"volatile-ttl"}]}}`), &old))
 	check(t, old.Apply(d.system()))
 	wantLimits("maxmemory:67108864 maxmemory:1073741824 ")
@@ -178,7 +179,7 @@ func TestRestarts(t *testing.T) {
 	was, err := c.Primary(0)
 	check(t, err)
 	check(t, d.open().ShutDown(address))
-	eventually(t, func() error { _, err := c.Info(); return err }) // signals go on
+	eventually(t, func() error { _, err := c.Stats(); return err }) // signals go on
 	wantError(t, c.Plant(0, "m"), "has restarted since it was identified")
 
 	// The restart has ended any limit. That is read, and no setting is sent.
@@ -188,10 +189,10 @@ func TestRestarts(t *testing.T) {
 	wantError(t, d.open().Limit(undo), "has restarted")
 
 	// A later step finds the server that a fault, or a command, has replaced.
-	restart := fault("exec", second, func(s *chaos.Step) {
+	restart := newStep("exec", second, func(s *fault.Step) {
 		s.Run, s.Undo, s.Check = server.Kill, server.Start, []string{"test", "-e", server.Start[2]}
 	})
-	for _, first := range []chaos.Step{fault("kill-shard", second, func(s *chaos.Step) { s.Shard, s.RestartsItself = new(0), true }), restart} {
+	for _, first := range []fault.Step{newStep("kill-shard", second, func(s *fault.Step) { s.Shard, s.RestartsItself = new(0), true }), restart} {
 		system := d.system()
 		earlier, later := d.prepare(system, first), d.prepare(system, flushStep)
 		if got := carryOut(earlier); !got.Confirmed || !got.Recovered {
@@ -261,7 +262,7 @@ func TestSentinelAnnouncesAnotherServersAddress(t *testing.T) {
 	d, tun := newDrill(t, "", ""), newTunnel(t, sentinel.Servers[0], nil)
 	host, port, _ := net.SplitHostPort(tun.address)
 	d.do(sentinel.Addr, "SENTINEL", "MONITOR", "tunnelled", host, port, "1")
-	d.config.URL, d.config.Sentinel = sentinel.URL, &Sentinel{Primary: "tunnelled"}
+	d.config.URL, d.config.Sentinel = sentinel.URL, &driver.Sentinel{Primary: "tunnelled"}
 	eventually(t, func() error {
 		if fields, _ := d.do(sentinel.Addr, "SENTINEL", "MASTER", "tunnelled").AsStrMap(); fields["runid"] == "" {
 			return errors.New("the primary is still unknown to Sentinel")

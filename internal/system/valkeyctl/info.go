@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
@@ -41,18 +42,18 @@ func (n *nodes) info(address string, sections ...string) (info, error) {
 }
 
 // survey asks all the members at once, and leaves out those that fail.
-func (c *Control) survey(members []member) (map[string]map[string]string, error) {
+func (c *Control) survey(members []member) (driver.NodeStats, error) {
 	return c.surveyBy(members, func(address string) (info, error) { return c.observers.info(address) })
 }
 
-func (c *Control) surveyBy(members []member, ask func(address string) (info, error)) (map[string]map[string]string, error) {
+func (c *Control) surveyBy(members []member, ask func(address string) (info, error)) (driver.NodeStats, error) {
 	infos, errs := make([]info, len(members)), make([]error, len(members))
 	var asking sync.WaitGroup
 	for i, m := range members {
 		asking.Go(func() { infos[i], errs[i] = ask(m.address) })
 	}
 	asking.Wait()
-	byAddress := map[string]map[string]string{}
+	byAddress := driver.NodeStats{}
 	for i, m := range members {
 		if errs[i] == nil {
 			byAddress[m.address] = infos[i]
@@ -63,9 +64,8 @@ func (c *Control) surveyBy(members []member, ask func(address string) (info, err
 	return byAddress, errors.Join(errs...)
 }
 
-// Info returns the INFO fields of every primary and replica, by address. A node
-// that does not answer is left out, and named in an error beside the others' fields.
-func (c *Control) Info() (map[string]map[string]string, error) {
+// Stats returns the INFO fields of every primary and replica.
+func (c *Control) Stats() (driver.NodeStats, error) {
 	shards, err := c.topology()
 	if err != nil {
 		return nil, err

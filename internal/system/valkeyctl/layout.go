@@ -6,6 +6,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/driver"
 )
 
 // HashSlots is how many slots a cluster has.
@@ -27,8 +28,8 @@ var asTarget = strings.NewReplacer("cache.url", "target.url", "cache.tls", "targ
 	"add sentinel: {primary: NAME} to cache", "give the primary's own address")
 
 // OpenLayout logs in to the server at the config's URL.
-func OpenLayout(config Config) (*Layout, error) {
-	if err := config.Validate(); err != nil {
+func OpenLayout(config driver.CacheConfig) (*Layout, error) {
+	if err := (Driver{}).Check(config); err != nil {
 		return nil, err
 	}
 	control, err := Open(config)

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/valkey-io/valkey-go"
+
+	"github.com/cachedrill/cachedrill/internal/system/layers"
 )
 
 // The most that Peek reads of a string, and the largest hash that it reads at all.
@@ -15,18 +17,9 @@ const (
 	mostPeekedFields = 1000
 )
 
-// Entry is a cache entry as Peek found it.
-type Entry struct {
-	Found bool
-	// Texts has a string, a JSON document or the values of a hash.
-	Texts []string
-	// TTL is negative if the entry never expires.
-	TTL time.Duration
-}
-
 // Peek reads an entry on its primary, and leaves its TTL and its rank for eviction as they
 // were. If the server cannot promise that, the error comes with the TTL alone.
-func (c *Control) Peek(key string) (entry Entry, err error) {
+func (c *Control) Peek(key string) (entry layers.Content, err error) {
 	for range 2 {
 		var index int
 		var s shard
@@ -35,7 +28,7 @@ func (c *Control) Peek(key string) (entry Entry, err error) {
 			s, err = c.shard(index)
 		}
 		if err != nil {
-			return Entry{}, err
+			return layers.Content{}, err
 		}
 		address := s.primary().address
 		err = c.observers.call(address, func(ctx context.Context, client valkey.Client) error {
@@ -55,14 +48,14 @@ func (c *Control) Peek(key string) (entry Entry, err error) {
 	return entry, forKeys(err, key)
 }
 
-func peek(key string, do func(words ...string) valkey.ValkeyResult) (Entry, error) {
+func peek(key string, do func(words ...string) valkey.ValkeyResult) (layers.Content, error) {
 	const noEntry = -2
 	left, err := do("PTTL", key).AsInt64()
 	if err != nil || left == noEntry {
-		return Entry{}, err
+		return layers.Content{}, err
 	}
 	const century = 100 * 365 * 24 * time.Hour
-	entry := Entry{Found: true, TTL: time.Duration(min(left, century.Milliseconds())) * time.Millisecond}
+	entry := layers.Content{Found: true, TTL: time.Duration(min(left, century.Milliseconds())) * time.Millisecond}
 	if err := do("CLIENT", "NO-TOUCH", "ON").Error(); err != nil {
 		return entry, fmt.Errorf("without CLIENT NO-TOUCH a read would count as a use of the entry: %w", err)
 	}
@@ -73,7 +66,7 @@ func peek(key string, do func(words ...string) valkey.ValkeyResult) (Entry, erro
 	var text string
 	switch kind {
 	case "none":
-		return Entry{}, nil
+		return layers.Content{}, nil
 	case "string":
 		text, err = do("GETRANGE", key, "0", strconv.Itoa(mostPeekedBytes-1)).ToString()
 	case "ReJSON-RL":

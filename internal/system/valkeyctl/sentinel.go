@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/valkey-io/valkey-go"
+
+	"github.com/cachedrill/cachedrill/internal/driver"
 )
 
 // sentinels asks one Sentinel for as long as it answers, since they learn of a failover at different times.
@@ -20,7 +22,7 @@ type sentinels struct {
 	current   atomic.Int64
 }
 
-func newSentinels(config Sentinel, first server, secure *tls.Config) *sentinels {
+func newSentinels(config driver.Sentinel, first server, secure *tls.Config) *sentinels {
 	return &sentinels{
 		nodes: nodes{
 			server:  server{host: first.host, user: config.User, password: config.Password},

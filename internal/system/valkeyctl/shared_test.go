@@ -7,8 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/driver"
+	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/results"
@@ -17,7 +18,7 @@ import (
 // session is a key whose name is a secret. wantError fails on any message that shows it.
 const session = ":1:django.contrib.sessions.caches3cret0123456789abcdefghijklmnop"
 
-var flushStep = fault("flush", 0, func(*chaos.Step) {})
+var flushStep = newStep("flush", 0, func(*fault.Step) {})
 
 // shared is a standalone server, on which the user has every privilege.
 func shared(t *testing.T) (*drill, string) {
@@ -26,15 +27,15 @@ func shared(t *testing.T) (*drill, string) {
 	return d, address
 }
 
-func (d *drill) prepare(system control.System, s chaos.Step) *chaos.Plan {
+func (d *drill) prepare(system control.System, s fault.Step) *fault.Plan {
 	d.Helper()
-	plan, err := chaos.Prepare([]chaos.Step{s}, system)
+	plan, err := fault.Prepare([]fault.Step{s}, system)
 	check(d.T, err)
 	return plan
 }
 
 // carryOut runs a plan of one step to its end.
-func carryOut(plan *chaos.Plan) (last results.Step) {
+func carryOut(plan *fault.Plan) (last results.Step) {
 	c := clock.NewReal()
 	plan.Run(c, time.Minute, c.NewEvent(), func(state results.Step) { last = state })
 	return last
@@ -135,7 +136,7 @@ func TestKillOnASharedServer(t *testing.T) {
 	d.fill(address, 3)
 	check(t, direct(t, address, 3)("RPUSH", "rq:queue:default", "job").Error())
 	d.wantRefused(shutDownStep, "kill-shard could lose keys that are not under cache.key. Found on shard 0: rq:queue:* (1 in database 3); ")
-	d.prepare(d.system(), idle(fault("kill-shard", second, firstShard)))
+	d.prepare(d.system(), idle(newStep("kill-shard", second, firstShard)))
 
 	// The queue is empty at preflight, and not by the time of the fault.
 	check(t, direct(t, address, 3)("DEL", "rq:queue:default").Error())
@@ -159,7 +160,7 @@ func TestKillOnASharedServer(t *testing.T) {
 
 func TestLimitMemoryOnASharedServer(t *testing.T) {
 	d, address := shared(t)
-	brief := func(policy string) chaos.Step {
+	brief := func(policy string) fault.Step {
 		s := limit("1mb", policy)
 		s.For = new(second)
 		return s
@@ -195,7 +196,7 @@ func TestCensusIsBounded(t *testing.T) {
 	}
 	system := d.system()
 	system.Cache = hurried{d.open()}
-	_, err := chaos.Prepare([]chaos.Step{shutDownStep}, system)
+	_, err := fault.Prepare([]fault.Step{shutDownStep}, system)
 	wantError(t, err, "too many keys on shard 0 to see")
 }
 
@@ -211,7 +212,7 @@ func TestUnderSentinelNothingIsLostOrLeftPromoted(t *testing.T) {
 	sentinel, err := servers.StartSentinel(t.Context(), servers.ValkeyOptions{Replicas: 1})
 	keep(t, sentinel, err)
 	d, all := newDrill(t, sentinel.URL, ""), sentinel.Servers
-	d.config.URL, d.config.Sentinel = sentinel.URL, &Sentinel{Primary: servers.SentinelPrimary}
+	d.config.URL, d.config.Sentinel = sentinel.URL, &driver.Sentinel{Primary: servers.SentinelPrimary}
 
 	d.prepare(d.system(), failoverStep)
 	d.do(all[1], "CONFIG", "SET", "replica-read-only", "no")
@@ -220,8 +221,8 @@ func TestUnderSentinelNothingIsLostOrLeftPromoted(t *testing.T) {
 	d.wantRefused(shutDownStep, "report:* (1 in database 0)")
 
 	d.do(sentinel.Addr, "SENTINEL", "SET", servers.SentinelPrimary, "down-after-milliseconds", "4000")
-	d.wantRefused(fault("pause-shard", 5*second, firstShard), "0.for: a primary that is silent for 4s is replaced by Sentinel, and ending the pause would not undo that; set `for` to 3s or less")
-	toTheEnd := fault("pause-shard", 0, firstShard)
+	d.wantRefused(newStep("pause-shard", 5*second, firstShard), "0.for: a primary that is silent for 4s is replaced by Sentinel, and ending the pause would not undo that; set `for` to 3s or less")
+	toTheEnd := newStep("pause-shard", 0, firstShard)
 	d.wantRefused(toTheEnd, "silent for 4s")
 	short := d.system()
 	short.RunLength = 3 * second
@@ -234,7 +235,7 @@ func TestUnderSentinelNothingIsLostOrLeftPromoted(t *testing.T) {
 	}
 
 	// The URL names the primary itself, so nothing says how patient its Sentinels are.
-	d.config = Config{URL: "redis://" + all[0]}
+	d.config = driver.CacheConfig{URL: "redis://" + all[0]}
 	eventually(t, func() error {
 		if _, err := d.open().DownAfter(0); err == nil {
 			return fmt.Errorf("no Sentinel has subscribed to %s", all[0])
@@ -255,11 +256,11 @@ func TestAClusterOutlastsAPauseAndFailsOverWithoutLoss(t *testing.T) {
 	queue := "rq:queue:{" + tags()[0] + "}"
 	d.do(all[0], "RPUSH", queue, "job")
 	d.wantRefused(shutDownStep, "rq:queue:{* (1 in database 0)")
-	d.prepare(d.system(), fault("kill-shard", second, func(s *chaos.Step) { s.Shard, s.RestartsItself = new(1), true }))
+	d.prepare(d.system(), newStep("kill-shard", second, func(s *fault.Step) { s.Shard, s.RestartsItself = new(1), true }))
 
 	roles := d.fields(all, "role")
 	before := roles()
-	d.wantClean(fault("pause-shard", 5*second, firstShard), "holding reads") // the node timeout is 2s
+	d.wantClean(newStep("pause-shard", 5*second, firstShard), "holding reads") // the node timeout is 2s
 	if roles() != before {
 		t.Errorf("the roles went from %s to %s", before, roles())
 	}

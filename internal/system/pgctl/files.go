@@ -1,4 +1,4 @@
-package profile
+package pgctl
 
 import (
 	"errors"
@@ -10,12 +10,10 @@ import (
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/inputfile"
-	"github.com/cachedrill/cachedrill/internal/base/problem"
-	"github.com/cachedrill/cachedrill/internal/base/template"
 )
 
-// postgresFiles are the settings that name a file. The driver reads each whole, as it parses an address.
-var postgresFiles = []struct {
+// fileSettings are the settings that name a file. pgx reads each whole, as it parses an address.
+var fileSettings = []struct {
 	setting, variable string
 	kind              inputfile.Kind
 }{
@@ -31,13 +29,13 @@ var (
 	backslashed    = regexp.MustCompile(`\\(.)`)
 )
 
-// postgresSettings reads a URL's query, or text in the form key=value.
-func postgresSettings(dsn string) url.Values {
+// settingsIn reads a URL's query, or text in the form key=value.
+func settingsIn(dsn string) url.Values {
 	settings := url.Values{}
-	if isPostgresURL(dsn) {
+	if isURL(dsn) {
 		_, query, _ := strings.Cut(strings.TrimSpace(dsn), "?")
 		for parameter := range strings.SplitSeq(query, "&") {
-			plain, _ := url.PathUnescape(parameter) // the driver refuses a malformed one
+			plain, _ := url.PathUnescape(parameter) // pgx refuses a malformed one
 			name, value, _ := strings.Cut(plain, "=")
 			settings.Add(name, value)
 		}
@@ -49,18 +47,18 @@ func postgresSettings(dsn string) url.Values {
 	return settings
 }
 
-func isPostgresURL(address string) bool {
+func isURL(address string) bool {
 	scheme, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(address)), "://")
 	return scheme == "postgres" || scheme == "postgresql"
 }
 
-// checkPostgresFiles must come before the driver sees the address.
-func checkPostgresFiles(dsn string) error {
+// CheckFiles implements driver.FileChecker. It must come before pgx sees the DSN.
+func (Driver) CheckFiles(dsn string) error {
 	if strings.TrimSpace(dsn) == "" {
 		return nil
 	}
-	settings := postgresSettings(dsn)
-	for _, file := range postgresFiles {
+	settings := settingsIn(dsn)
+	for _, file := range fileSettings {
 		if !settings.Has(file.setting) {
 			settings.Set(file.setting, os.Getenv(file.variable))
 		}
@@ -69,14 +67,14 @@ func checkPostgresFiles(dsn string) error {
 		return err
 	}
 	// A service file can name the others in its turn.
-	services, _, _ := inputfile.Settings.Read(settings.Get("servicefile")) // the driver reports a missing one, if it needs it
-	return checkFilesIn(postgresSettings(string(services)))
+	services, _, _ := inputfile.Settings.Read(settings.Get("servicefile")) // pgx reports a missing one, if it needs it
+	return checkFilesIn(settingsIn(string(services)))
 }
 
 func checkFilesIn(settings url.Values) error {
-	for _, file := range postgresFiles {
+	for _, file := range fileSettings {
 		for _, path := range settings[file.setting] {
-			// The driver does without some files, and sslrootcert=system names none.
+			// pgx does without some files, and sslrootcert=system names none.
 			_, err := file.kind.Check(path)
 			if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
 				return fmt.Errorf("%s: %w", file.setting, err)
@@ -84,16 +82,4 @@ func checkFilesIn(settings url.Values) error {
 		}
 	}
 	return nil
-}
-
-// checkProbedFiles is checkPostgresFiles for the addresses through which network faults are confirmed.
-func (p *Profile) checkProbedFiles() error {
-	var problems problem.List
-	for i, step := range p.Chaos {
-		address, _ := template.Expand(step.Through, p.Secrets().Env) // a missing variable is reported with the hosts
-		if isPostgresURL(address) {
-			problems.Add(fmt.Sprintf("chaos.%d.through", i), checkPostgresFiles(address))
-		}
-	}
-	return problems.Err()
 }
