@@ -10,6 +10,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run"
+	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -155,7 +156,7 @@ func TestACachedRouteIsNoSourceOfTruth(t *testing.T) {
 		return false
 	}}
 	deadlock := s.clock.Run(func() {
-		_, err = Preflight(p, &run.Environment{Clock: s.clock, Target: s, Simulated: true}, NewStop(s.clock))
+		_, err = preflight.Prepare(p, testEnv(p, s.clock, s), run.NewStop(s.clock))
 	})
 	if deadlock != nil || !strings.Contains(fmt.Sprint(err), "stored_in") {
 		t.Error(deadlock, err)

@@ -101,15 +101,7 @@ func (s *shelf) run(t *testing.T, source string, j *journal.Journal) (o outcome,
 	s.clock, s.shown = virtual, maps.Clone(s.rows)
 	var file bytes.Buffer
 	if deadlock := virtual.Run(func() {
-		var prepared *PreparedRun
-		stop := NewStop(virtual)
-		prepared, err = Preflight(p, &run.Environment{Clock: virtual, Target: s, Simulated: true}, stop)
-		if err == nil {
-			if j != nil {
-				prepared.Protect(j, nil)
-			}
-			o.left, err = prepared.Run(&file, stop, nil)
-		}
+		o.left, err = prepareAndRun(p, testEnv(p, virtual, s), &file, run.NewStop(virtual), Options{Journal: j})
 	}); deadlock != nil {
 		t.Fatal(deadlock)
 	}
@@ -161,11 +153,11 @@ func TestAbsenceIsJudgedLikeAValue(t *testing.T) {
 	}
 	const s, pass, fail = time.Second, assertions.Pass, assertions.Fail
 	for name, c := range map[string]struct {
-		shelf       shelf
-		source      string
-		verdict     assertions.Verdict
-		least, most float64
-		errors      int64
+		shelf     shelf
+		source    string
+		verdict   assertions.Verdict
+		low, high float64
+		errors    int64
 	}{
 		"a prompt create":           {shelf{lag: s / 2}, creating + boundStale, pass, 0.45, 0.5, 0},
 		"a late create":             {shelf{lag: 2 * s}, creating + boundStale, fail, 1.95, 2, 0},
@@ -185,7 +177,7 @@ func TestAbsenceIsJudgedLikeAValue(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			o.expect(t, c.verdict, c.least, c.most)
+			o.expect(t, c.verdict, c.low, c.high)
 			if o.total.Errors() != c.errors || o.left.Any() || !maps.Equal(c.shelf.rows, stocked()) {
 				t.Errorf("%d errors, want %d; left %v in %v", o.total.Errors(), c.errors, o.left, c.shelf.rows)
 			}

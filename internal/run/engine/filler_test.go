@@ -6,13 +6,17 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
+	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
 )
 
 func TestOnlyThisRunsFillerIsRemoved(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	server, err := servers.StartValkey(t.Context())
 	if err != nil {
@@ -68,7 +72,7 @@ func preflightValkey(t *testing.T, text string, set ...string) error {
 		t.Fatal(err)
 	}
 	defer env.Close()
-	_, err = Preflight(p, env, NewStop(env.Clock))
+	_, err = preflight.Prepare(p, env, run.NewStop(env.Clock))
 	return err
 }
 

@@ -32,8 +32,8 @@ func (d dice) moment(before time.Duration) time.Duration {
 	return time.Duration(d.Int64N(int64(before))).Truncate(oneOf(d, 500*ms, 100*ms, 100*ms, 10*ms))
 }
 
-// trialRun is a random profile, and what lies between it and the shop.
-type trialRun struct {
+// randomRun is a random profile, and what lies between it and the shop.
+type randomRun struct {
 	text    string
 	profile *profile.Profile
 	// jitter is the most that a request or a reply is delayed. One exchange in mishapIn is cut, if that is set.
@@ -45,16 +45,16 @@ type trialRun struct {
 	unversioned, readsLackVersionsToo bool
 }
 
-func (r trialRun) String() string {
+func (r randomRun) String() string {
 	return fmt.Sprintf("%sjitter %s, mishaps 1 in %d, in flight %d, timeout %s, unversioned %t and %t",
 		r.text, r.jitter, r.mishapIn, r.inFlight, r.timeout, r.unversioned, r.readsLackVersionsToo)
 }
 
 // run draws until the profile is valid. The design stays, or the choosy ones would be rare.
-func (d dice) run() (r trialRun, err error) {
+func (d dice) run() (r randomRun, err error) {
 	design := oneOf(d, append(shop.Designs(), "cache-aside", "cache-aside")...)
 	for range 1000 {
-		r = trialRun{jitter: oneOf(d, 0, 0, 3*ms, 80*ms), mishapIn: oneOf(d, 0, 0, 0, 10, 200), timeout: oneOf(d, 5*time.Second, 5*time.Second, 400*ms)}
+		r = randomRun{jitter: oneOf(d, 0, 0, 3*ms, 80*ms), mishapIn: oneOf(d, 0, 0, 0, 10, 200), timeout: oneOf(d, 5*time.Second, 5*time.Second, 400*ms)}
 		// Drops are told from waiting writes only if a run cannot have both.
 		if d.oneIn(5) {
 			r.inFlight = oneOf(d, 3, 20)

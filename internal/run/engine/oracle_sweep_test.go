@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -35,6 +36,7 @@ func (m mix) note(what string, happened bool) {
 }
 
 func TestSweepVerdictsAgreeWithAnOracle(t *testing.T) {
+	slow.Skip(t)
 	seen, failures := mix{}, 0
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		d := dice{rand.New(rand.NewPCG(seed, 0))}
@@ -73,7 +75,7 @@ func (m mix) demand(t *testing.T, drawn int) {
 		kind, _, _ := strings.Cut(fault, ",")
 		least[kind] = drawn / 200
 	}
-	for _, what := range []string{"drops", "timeouts", "degraded answers", "closing reads", "waiting writes", "overlapping writes", "writes known from a read", "absent values", "runs without versions"} {
+	for _, what := range []string{"drops", "timeouts", "degraded answers", "final reads", "waiting writes", "overlapping writes", "writes known from a read", "absent values", "runs without versions"} {
 		least[what] = drawn / 50
 	}
 	for what, count := range least {
@@ -83,7 +85,7 @@ func (m mix) demand(t *testing.T, drawn int) {
 	}
 }
 
-func (m mix) survey(r trialRun, recording *results.Recording, c *chronicle, keys map[string]*keyLog) {
+func (m mix) survey(r randomRun, recording *results.Recording, c *chronicle, keys map[string]*keyLog) {
 	m[r.profile.Shop.Design+" design"]++
 	m.note("runs without versions", r.readsLackVersionsToo)
 	for _, step := range recording.Steps {
@@ -95,7 +97,7 @@ func (m mix) survey(r trialRun, recording *results.Recording, c *chronicle, keys
 		"drops":            func(e *exchange) bool { return e.dropped },
 		"timeouts":         func(e *exchange) bool { return e.timedOut },
 		"degraded answers": func(e *exchange) bool { return e.degraded },
-		"closing reads":    func(e *exchange) bool { return e.workload == "" && e.sent > 0 && e.route == "product" },
+		"final reads":      func(e *exchange) bool { return e.workload == "" && e.sent > 0 && e.route == "product" },
 		"waiting writes":   func(e *exchange) bool { return !e.dropped && e.sent > e.due },
 		"absent values":    func(e *exchange) bool { return c.shown(e) == absent },
 	} {
@@ -132,7 +134,7 @@ func (a claim) assertion() assertions.Assertion {
 
 // check simulates the run with random claims. It judges each as drawn, and again with
 // its bound moved to either side of the oracle's figure.
-func (r trialRun) check(d dice, seen mix) error {
+func (r randomRun) check(d dice, seen mix) error {
 	var claims []claim
 	plan := r.profile.Plan()
 	for _, metric := range slices.Repeat(metrics, 4) {

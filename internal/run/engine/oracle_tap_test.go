@@ -12,8 +12,10 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
@@ -23,7 +25,7 @@ import (
 // tap is a poor network between the engine and the shop, and logs all that crosses it.
 type tap struct {
 	target.Target
-	trialRun
+	randomRun
 	dice  dice
 	clock *clock.Virtual
 	// zero is when the load starts, and is far off during preflight.
@@ -102,7 +104,7 @@ func (t *tap) carry(request *target.Request, reply *target.Reply, e *exchange) {
 var errPreflight = errors.New("refused by preflight")
 
 // simulate returns the recording of a run, and what truly happened in it.
-func (r trialRun) simulate(d dice) (*results.Recording, *chronicle, error) {
+func (r randomRun) simulate(d dice) (*results.Recording, *chronicle, error) {
 	p, virtual := r.profile, clock.NewVirtual()
 	p.Target.Timeout = r.timeout
 	env, err := connect.Simulated(virtual, p)
@@ -120,20 +122,20 @@ func (r trialRun) simulate(d dice) (*results.Recording, *chronicle, error) {
 			p.Target.Reads[name] = route
 		}
 	}
-	t := &tap{Target: env.Target, trialRun: r, dice: d, clock: virtual, zero: time.Hour, reads: p.Target.ReadNames(), writes: p.Target.WriteNames()}
+	t := &tap{Target: env.Target, randomRun: r, dice: d, clock: virtual, zero: time.Hour, reads: p.Target.ReadNames(), writes: p.Target.WriteNames()}
 	env.Target = t
 	var file bytes.Buffer
 	var commits []shop.Change
 	deadlock := virtual.Run(func() {
-		stop := engine.NewStop(virtual)
-		var prepared *engine.PreparedRun
-		prepared, err = engine.Preflight(p, env, stop)
+		stop := run.NewStop(virtual)
+		var prepared *preflight.PreparedRun
+		prepared, err = preflight.Prepare(p, env, stop)
 		if err != nil {
 			err = errors.Join(errPreflight, err)
 			return
 		}
 		t.zero = virtual.Now() + engine.LeadIn
-		_, err = prepared.Run(&file, stop, nil)
+		_, err = engine.Run(prepared, &file, stop, engine.Options{})
 		if err == nil {
 			commits, err = env.System.Replica.(shop.Stream).Changes(shop.Primary, 0, shop.StreamRetention)
 		}

@@ -20,7 +20,7 @@ const (
 
 // exchange is a request and its reply. Times count from the start of the load.
 type exchange struct {
-	// workload is empty for preflight and closing reads.
+	// workload is empty for preflight and final reads.
 	workload, route, key string
 	write, dropped       bool
 	// arrived is when the shop got a write, or endless.

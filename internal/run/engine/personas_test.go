@@ -15,7 +15,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report/diagnose"
 	"github.com/cachedrill/cachedrill/internal/run"
-	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/internal/target/httptarget"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -68,19 +68,14 @@ func (s personalSite) outcome(t *testing.T, set []string) string {
 	}
 	virtual, inputs := clock.NewVirtual(), p.TargetInputs()
 	s.pages = map[string]string{}
-	inputs.Clock, inputs.Handler = virtual, func(ctx *fasthttp.RequestCtx) { virtual.Sleep(time.Millisecond); s.serve(ctx) }
-	client, err := target.NewHTTP(p.Target, inputs)
+	inputs.Clock = virtual
+	client, err := httptarget.NewInProcess(p.Target, inputs, func(ctx *fasthttp.RequestCtx) { virtual.Sleep(time.Millisecond); s.serve(ctx) })
 	if err != nil {
 		t.Fatal(err)
 	}
 	var file bytes.Buffer
 	if deadlock := virtual.Run(func() {
-		var prepared *PreparedRun
-		stop := NewStop(virtual)
-		prepared, err = Preflight(p, &run.Environment{Clock: virtual, Target: client, Simulated: true}, stop)
-		if err == nil {
-			_, err = prepared.Run(&file, stop, nil)
-		}
+		_, err = prepareAndRun(p, testEnv(p, virtual, client), &file, run.NewStop(virtual), Options{})
 	}); deadlock != nil || err != nil {
 		return fmt.Sprint("preflight: ", deadlock, err)
 	}

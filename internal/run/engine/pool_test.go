@@ -8,10 +8,12 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/results"
 )
 
 func TestSweepAProfileSetsThePoolsRules(t *testing.T) {
+	slow.Skip(t)
 	const profile = `
 duration: 30s
 shop:

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/traffic/predict"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -38,7 +40,7 @@ func missesOf(t *testing.T, p *profile.Profile, from, to time.Duration) (predict
 		}
 	}
 	load := predict.Loads(p.Workloads, p.Catalog(), p.Duration, 1)[0]
-	return predict.Predict(load, p.Catalog(), assumeShop(p.Shop).System), float64(misses) / (to - from).Seconds()
+	return predict.Predict(load, p.Catalog(), connect.Assumptions(p, control.System{}).System), float64(misses) / (to - from).Seconds()
 }
 
 func agree(t *testing.T, predicted, simulated, within float64) {

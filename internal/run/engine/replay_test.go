@@ -140,7 +140,7 @@ assertions: [{metric: stale_window, max: 1s}]
 `
 	recording, verdicts, _ := simulateReplay(t, incidentLog(), source, profile.Options{}, nil)
 	if verdicts[0] != assertions.Fail || recording.End.ClosingReads != 0 {
-		t.Errorf("without a defence: %v after %d closing reads", verdicts, recording.End.ClosingReads)
+		t.Errorf("without a defence: %v after %d final reads", verdicts, recording.End.ClosingReads)
 	}
 	_, verdicts, _ = simulateReplay(t, incidentLog(), source, profile.Options{Set: []string{"shop.defences=[versioned-fill]"}}, nil)
 	if verdicts[0] != assertions.Pass {

@@ -1,61 +1,92 @@
 package engine
 
 import (
-	"fmt"
-	"math"
 	"slices"
+	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/internal/base/problem"
-	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/run"
+	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/internal/system/signals"
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// trySignals refuses a signal that the profile declares or a bound depends on,
-// and leaves out any other that cannot be read. It learns each one's resolution.
-func (c *PreparedRun) trySignals() error {
-	var problems problem.List
-	var readable []results.Signal
-	for _, signal := range c.Plan.Signals {
-		reading, err := c.env.Signals[signal.Name].Read()
-		_, declared := c.profile.Signals[signal.Name]
-		switch {
-		case err == nil:
-			signal.Resolution = reading.Resolution
-			readable = append(readable, signal)
-			c.SignalReadings = append(c.SignalReadings, c.profile.Secrets().Redact(describeReading(signal, reading)))
-		case declared:
-			problems.Addf("signals."+signal.Name, "it cannot be read: %v; check the source, and what the signal asks of it", err)
-		case signal.Name == signals.ShardShare.Name:
-			problems.Addf("cache", "%s cannot be read: %v; allow INFO on every node, or add a signal of that name with share_by", signal.Name, err)
-		case c.profile.Bounds(signal.Name):
-			problems.Addf("database", "%s cannot be read: %v", signal.Name, err)
-		default:
-			c.warnf("%s is not recorded: %v", signal.Name, err)
-		}
-	}
-	c.Plan.Signals = readable
-	// Thin intervals were warned of with the profile.
-	plenty := func(int, results.Span) float64 { return math.Inf(1) }
-	for _, a := range c.profile.Assertions {
-		if slices.ContainsFunc(readable, func(s results.Signal) bool { return s.Name == a.Metric && s.Resolution > 0 }) {
-			c.Warnings = append(c.Warnings, assertions.Advise(a, c.Plan, plenty)...)
-		}
-	}
-	return problems.Err()
+// sampler reads one signal during a phase.
+type sampler struct {
+	clock  clock.Clock
+	stop   *run.Stop
+	signal results.Signal
+	source signals.Source
+	record func(results.Sample)
+	// end is when the load ends.
+	period, end time.Duration
+	// bounded is set if an assertion depends on the signal.
+	bounded bool
 }
 
-func describeReading(signal results.Signal, reading signals.Reading) string {
-	value, resolution := units.Number(reading.Value), "always current"
-	if signal.Kind == results.Ratio {
-		value += " of " + units.Number(reading.Of)
+func newSampler(prepared *preflight.PreparedRun, signal results.Signal, c clock.Clock, stop *run.Stop, record func(results.Sample)) *sampler {
+	return &sampler{
+		clock: c, stop: stop, signal: signal, source: prepared.Env.Signals[signal.Name], record: record,
+		period: assertions.SamplePeriod(prepared.Profile.Assertions, signal.Name), end: prepared.Plan.Duration, bounded: prepared.Profile.Bounds(signal.Name),
 	}
-	if reading.Series > 1 {
-		value += fmt.Sprintf(" from %s series", units.Count(reading.Series))
+}
+
+// run reads the signal at every multiple of its period, so that samples fall on
+// the edges of intervals, and once more when the load ends.
+func (s *sampler) run() {
+	if s.signal.Resolution > 0 {
+		s.runDelayed()
+		return
 	}
-	if signal.Resolution > 0 {
-		resolution = "resolution " + units.Duration(signal.Resolution)
+	for at := time.Duration(0); ; at = min(s.clock.Now().Truncate(s.period)+s.period, s.end) {
+		running := clock.Until(s.clock, at, s.stop.Event())
+		s.takeSamples()
+		if !running || at == s.end {
+			return
+		}
 	}
-	return fmt.Sprintf("%s: a %s at %s, %s (%s)", signal.Name, signal.Kind, value, resolution, signal.Source)
+}
+
+// runDelayed is run for a source whose values lag behind, such as one that scrapes. It reads from before the
+// load starts and, if a bound depends on the signal, until the source has a value for the load's end.
+func (s *sampler) runDelayed() {
+	if archive, timed := s.source.(signals.Archive); timed {
+		archive.Restart() // a warm-up may have used it
+	}
+	// A source that has given nothing for the end by then never will.
+	deadline := s.end + 3*s.signal.Resolution + 10*time.Second
+	if !s.bounded || s.signal.Resolution > s.end {
+		deadline = s.end
+	}
+	period := min(max(s.signal.Resolution/4, s.period), time.Second)
+	pastEnd := func(sample results.Sample) bool {
+		return sample.At-sample.Took/2 >= s.end || sample.At >= s.end && s.signal.Kind == results.Gauge
+	}
+	for running := true; ; running = clock.Until(s.clock, s.clock.Now()+period, s.stop.Event()) {
+		if slices.ContainsFunc(s.takeSamples(), pastEnd) || !running || s.clock.Now() >= deadline {
+			return
+		}
+	}
+}
+
+// takeSamples records and returns what is new of the signal.
+func (s *sampler) takeSamples() (samples []results.Sample) {
+	if archive, timed := s.source.(signals.Archive); timed {
+		samples = archive.Samples(s.clock.Now)
+	} else {
+		// The value may be as old as the source's resolution.
+		from := s.clock.Now() - s.signal.Resolution
+		reading, err := s.source.Read()
+		now := s.clock.Now()
+		samples = []results.Sample{{At: (from + now) / 2, Took: now - from, Value: reading.Value, Of: reading.Of, Parts: reading.Parts}}
+		if err != nil {
+			samples[0].Problem = err.Error()
+		}
+	}
+	for _, sample := range samples {
+		sample.Signal = s.signal.Name
+		s.record(sample)
+	}
+	return samples
 }

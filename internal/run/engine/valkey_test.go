@@ -11,8 +11,11 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
+	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
@@ -44,11 +47,11 @@ func driveValkey(t *testing.T, text string, meanwhile func()) []results.Counts {
 // beforeRemoval lets a test see the filler.
 type beforeRemoval struct {
 	control.FillerRemover
-	look func()
+	check func()
 }
 
 func (b beforeRemoval) RemoveFiller(mark string) error {
-	b.look()
+	b.check()
 	return b.FillerRemover.RemoveFiller(mark)
 }
 
@@ -65,15 +68,15 @@ func driveValkeyWith(t *testing.T, text string, meanwhile, filled func()) []resu
 	}
 	defer env.Close()
 	env.System.Filler = beforeRemoval{env.System.Filler, filled}
-	stop := NewStop(env.Clock)
-	prepared, err := Preflight(p, env, stop)
+	stop := run.NewStop(env.Clock)
+	prepared, err := preflight.Prepare(p, env, stop)
 	if err != nil {
 		t.Fatal(err)
 	}
 	meanwhile()
 	var out bytes.Buffer
-	if left, err := prepared.Run(&out, stop, nil); err != nil || left.Any() {
-		t.Fatal(left, err)
+	if outcome, err := Run(prepared, &out, stop, Options{}); err != nil || outcome.Leftovers.Any() {
+		t.Fatal(outcome.Leftovers, err)
 	}
 	recording, err := results.Read(&out)
 	if err != nil {
@@ -87,6 +90,7 @@ func driveValkeyWith(t *testing.T, text string, meanwhile, filled func()) []resu
 }
 
 func TestValkeyIsFilledWrittenAndRestored(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	server, err := servers.StartValkey(t.Context(), "--requirepass", "open-sesame")
 	if err != nil {
@@ -150,6 +154,7 @@ return {math.min(unpack(sizes)), math.max(unpack(sizes)), least > 50 and least <
 }
 
 func TestValkeyCluster(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	cluster, err := servers.StartValkeyCluster(t.Context(), servers.ValkeyOptions{Shards: 3})
 	if err != nil {
@@ -230,6 +235,7 @@ workloads:
 }
 
 func TestValkeyReplayOverTLS(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	certificate, log := filepath.Join(t.TempDir(), "valkey.pem"), filepath.Join(t.TempDir(), "monitor.log")
 	lines := "OK\n"

@@ -1,0 +1,104 @@
+package preflight
+
+import (
+	"math"
+	"slices"
+
+	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/fault"
+	"github.com/cachedrill/cachedrill/internal/metric"
+	"github.com/cachedrill/cachedrill/internal/run/writes"
+	"github.com/cachedrill/cachedrill/internal/system/signals"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// probeTarget probes the routes, and refuses to fill what could not be cleaned up or would push other keys out.
+func (r *PreparedRun) probeTarget() error {
+	if err := r.probeRoutes(); err != nil || r.Filler == nil {
+		return err
+	}
+	err := r.Filler.CheckRemoval()
+	// The faults' connection is the target's unless the profile names another cache.
+	if err == nil && r.Profile.Cache.URL == r.Profile.Target.URL {
+		err = fault.CheckFill(r.Env.System)
+	}
+	return problem.Under("target.fill", err)
+}
+
+// signalReading is a signal's first reading.
+type signalReading struct {
+	signal  results.Signal
+	reading signals.Reading
+}
+
+// probeSignals reads each signal once, and so learns its resolution. One that cannot be read is an error
+// if the profile declares it or a bound depends on it, and is otherwise left out of the plan.
+func (r *PreparedRun) probeSignals() error {
+	var problems problem.List
+	var readable []results.Signal
+	for _, signal := range r.Plan.Signals {
+		reading, err := r.Env.Signals[signal.Name].Read()
+		_, declared := r.Profile.Signals[signal.Name]
+		switch {
+		case err == nil:
+			signal.Resolution = reading.Resolution
+			readable, r.signals = append(readable, signal), append(r.signals, signalReading{signal, reading})
+		case declared:
+			problems.Addf("signals."+signal.Name, "it cannot be read: %v; check the source, and what the signal asks of it", err)
+		case signal.Name == signals.ShardShare.Name:
+			problems.Addf("cache", "%s cannot be read: %v; allow INFO on every node, or add a signal of that name with share_by", signal.Name, err)
+		case r.Profile.Bounds(signal.Name):
+			problems.Addf("database", "%s cannot be read: %v", signal.Name, err)
+		default:
+			r.Warnf("%s is not recorded: %v", signal.Name, err)
+		}
+	}
+	r.Plan.Signals = readable
+	// Loading the profile has already warned of intervals with too few requests.
+	enoughRequests := func(int, results.Span) float64 { return math.Inf(1) }
+	for _, a := range r.Profile.Assertions {
+		if slices.ContainsFunc(readable, func(s results.Signal) bool { return s.Name == a.Metric && s.Resolution > 0 }) {
+			r.Warnings = append(r.Warnings, assertions.Advise(a, r.Plan, enoughRequests)...)
+		}
+	}
+	return problems.Err()
+}
+
+// probeLayers reads some of the keys that will be written from the cache and the database, so that
+// a stale entry can later be recognised by its expiry. What does not work is only a warning.
+func (r *PreparedRun) probeLayers() {
+	const maxKeys = 20
+	if !r.Env.Layers.Any() || !r.Profile.Bounds(metric.StaleWindow.Name) {
+		return
+	}
+	warnings := len(r.Warnings)
+	for _, key := range r.Written.All[:min(len(r.Written.All), maxKeys)] {
+		route := slices.IndexFunc(key.Views, func(v *writes.View) bool { return v != nil })
+		if route < 0 || key.Views[route].Before.Absent {
+			continue
+		}
+		at := r.Env.Clock.Now()
+		probe := r.Env.Layers.Look(key.ID, results.NewValue(string(key.Views[route].Before.Text)), nil)
+		probe.At = at
+		r.LayerProbes = append(r.LayerProbes, probe)
+		for _, layer := range FailedLayers(probe) {
+			r.Warnf("%s cannot be looked at for stale values: %s", layer.Name, r.Profile.Secrets().Redact(layer.Problem))
+		}
+		if holds := probe.Primary.Holds; holds == results.HoldsOther || holds == results.HoldsNothing {
+			r.Warnf("database.value does not give the value that %q has on the route %s; select the same field, in the same unit", key.ID, r.Plan.Reads[route].Name)
+		}
+		if len(r.Warnings) > warnings {
+			return
+		}
+	}
+}
+
+// FailedLayer is a layer that a probe could not read.
+type FailedLayer struct{ Name, Problem string }
+
+// FailedLayers lists them for one probe.
+func FailedLayers(probe results.Look) []FailedLayer {
+	all := []FailedLayer{{"the cache", probe.Cache.Problem}, {"the primary", probe.Primary.Problem}, {"the replica", probe.Replica.Problem}}
+	return slices.DeleteFunc(all, func(layer FailedLayer) bool { return layer.Problem == "" })
+}
