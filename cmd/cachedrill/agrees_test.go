@@ -8,8 +8,6 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-func init() { scriptCommands["agrees"] = cmdAgrees }
-
 // agrees REAL SIMULATED [figures] compares two runs' verdicts on every bound that the real one could
 // decide. With "figures", a real run that passed must also agree on the hit ratio and peak demand.
 func cmdAgrees(ts *testscript.TestScript, _ bool, args []string) {

@@ -14,13 +14,6 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
-func init() {
-	scriptCommands["start"] = cmdStart
-	scriptCommands["await"] = cmdAwait
-	scriptCommands["signal"] = cmdSignal
-	scriptCommands["ends"] = cmdEnds
-}
-
 // started has the background processes of all scripts, by the path of their standard error.
 var started sync.Map
 

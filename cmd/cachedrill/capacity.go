@@ -43,7 +43,7 @@ its faults and writes.
 	}
 	flags := addCapacityFlags(command)
 	command.RunE = func(_ *cobra.Command, args []string) error {
-		settings, err := flags.settle()
+		settings, err := flags.resolve()
 		if err != nil {
 			return err
 		}
@@ -98,9 +98,9 @@ const (
 	defaultSimulatedMax = 32
 	// A model takes no harm from a trial far past its limit.
 	realGrowth, simulatedGrowth = 1.5, 2
-	// leastSearchScale leaves room to descend and to probe above the smallest --scale.
-	leastSearchScale = 1e-4
-	mostRepeats      = 10
+	// minSearchScale leaves room to descend and to probe above the smallest --scale.
+	minSearchScale = 1e-4
+	maxRepeats     = 10
 )
 
 type capacityFlags struct {
@@ -131,12 +131,12 @@ func addCapacityFlags(command *cobra.Command) *capacityFlags {
 	return f
 }
 
-// settle checks the flags and fills in the defaults that depend on others.
-func (f *capacityFlags) settle() (s capacity.Settings, err error) {
+// resolve checks the flags and fills in the defaults that depend on others.
+func (f *capacityFlags) resolve() (s capacity.Settings, err error) {
 	given := f.command.Flags().Changed
 	s = f.settings
 	for name, scale := range map[string]float64{"max": s.Max, "start": s.Start, "need": s.Need} {
-		if given(name) && !(scale >= leastSearchScale && scale <= runner.MaxScale) {
+		if given(name) && !(scale >= minSearchScale && scale <= runner.MaxScale) {
 			return s, fmt.Errorf("--%s %v is out of range; give a scale from 0.0001 to 1000000", name, scale)
 		}
 	}
@@ -165,8 +165,8 @@ func (f *capacityFlags) settle() (s capacity.Settings, err error) {
 		return s, fmt.Errorf("--start and --need cannot be above --max %v; lower them, or raise it", s.Max)
 	case err != nil || s.Precision < 0.01 || s.Precision > 0.5:
 		return s, fmt.Errorf("--precision %s is out of range; give a percentage from 1%% to 50%%", f.precision)
-	case s.Repeats < 1 || s.Repeats > mostRepeats:
-		return s, fmt.Errorf("--repeats %d is out of range; give a number from 1 to %d", s.Repeats, mostRepeats)
+	case s.Repeats < 1 || s.Repeats > maxRepeats:
+		return s, fmt.Errorf("--repeats %d is out of range; give a number from 1 to %d", s.Repeats, maxRepeats)
 	case f.rest < 0 || f.recovery < 0:
 		return s, errors.New("--rest and --recover cannot be negative; give a time such as 30s")
 	case f.simulate && given("stack"):

@@ -10,8 +10,6 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
-func init() { scriptCommands["ceiling"] = cmdCeiling }
-
 // ceiling RATE [OUTAGE] starts a queue that serves RATE requests a second, and sets $URL.
 // With OUTAGE, a wait of 300ms makes it answer 503 for that long.
 func cmdCeiling(ts *testscript.TestScript, _ bool, args []string) {

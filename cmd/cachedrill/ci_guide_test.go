@@ -9,8 +9,6 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-func init() { scriptCommands["cijobs"] = cmdCIJobs }
-
 // cijobs writes the commands of the CI guide's jobs, up to the drill itself, to github.sh and gitlab.sh.
 func cmdCIJobs(ts *testscript.TestScript, _ bool, _ []string) {
 	guide, err := os.ReadFile("../../docs/ci.md")

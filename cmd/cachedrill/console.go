@@ -24,7 +24,7 @@ type console struct {
 	args     []string
 	secrets  *secrets.Registry
 	out, err io.Writer
-	outlets  []*outlet
+	writers  []*nonBlockingWriter
 }
 
 func isTerminal(file *os.File) bool {
@@ -48,7 +48,7 @@ type interrupt struct {
 // catchInterrupts keeps catching for the rest of the process: a second Ctrl-C must not cut the undoing short.
 // Since no signal ends the process any more, it must not wait for ever on standard output either.
 func (c *console) catchInterrupts(say func(string)) *interrupt {
-	c.out = c.secrets.Writer(c.newOutlet(os.Stdout))
+	c.out = c.secrets.Writer(c.nonBlocking(os.Stdout))
 	ctx, cancel := context.WithCancel(context.Background())
 	i := &interrupt{context: ctx}
 	signals := make(chan os.Signal, 1)
@@ -75,17 +75,17 @@ func (i *interrupt) exitCode() exitCode { return exitCode(i.code.Load()) }
 func (i *interrupt) noLoad(err error) error { return errors.Join(err, cmp.Or(i.exitCode(), exitUsage)) }
 
 const (
-	// outletPatience is how long a write may take before the reader counts as stuck.
-	outletPatience = 250 * time.Millisecond
-	// lastPatience is how long the exit waits for a stuck reader.
-	lastPatience = 5 * time.Second
-	mostBacklog  = 1 << 20
+	// stuckAfter is how long a write may take before the reader counts as stuck.
+	stuckAfter = 250 * time.Millisecond
+	// maxExitWait is how long the exit waits for a stuck reader.
+	maxExitWait = 5 * time.Second
+	maxBacklog  = 1 << 20
 )
 
-// outlet is an output whose reader cannot hold up a run: a full pipe would otherwise
+// nonBlockingWriter is an output whose reader cannot hold up a run: a full pipe would otherwise
 // stop the recording, the abort rules and the undoing. What a stuck reader has not
 // taken waits in a backlog, and past mostBacklog is dropped.
-type outlet struct {
+type nonBlockingWriter struct {
 	to io.Writer
 
 	mu      sync.Mutex
@@ -95,67 +95,67 @@ type outlet struct {
 	err     error
 }
 
-func (o *outlet) Write(text []byte) (int, error) {
-	o.mu.Lock()
-	if len(o.backlog) < mostBacklog {
-		o.backlog = append(o.backlog, text...)
+func (w *nonBlockingWriter) Write(text []byte) (int, error) {
+	w.mu.Lock()
+	if len(w.backlog) < maxBacklog {
+		w.backlog = append(w.backlog, text...)
 	}
-	idle := o.emptied == nil
+	idle := w.emptied == nil
 	if idle {
-		o.emptied, o.err = make(chan struct{}), nil
-		go o.pour()
+		w.emptied, w.err = make(chan struct{}), nil
+		go w.writeBacklog()
 	}
-	o.mu.Unlock()
+	w.mu.Unlock()
 	if idle {
 		// Waiting keeps the two outputs in order, and reports a closed one.
-		if err := o.drain(time.Now().Add(outletPatience)); err != nil {
+		if err := w.drain(time.Now().Add(stuckAfter)); err != nil {
 			return 0, err
 		}
 	}
 	return len(text), nil
 }
 
-func (o *outlet) pour() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for len(o.backlog) > 0 {
-		text := bytes.NewReader(o.backlog)
-		o.backlog = nil
-		o.mu.Unlock()
-		_, err := text.WriteTo(o.to)
-		o.mu.Lock()
-		o.err = err
+func (w *nonBlockingWriter) writeBacklog() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for len(w.backlog) > 0 {
+		text := bytes.NewReader(w.backlog)
+		w.backlog = nil
+		w.mu.Unlock()
+		_, err := text.WriteTo(w.to)
+		w.mu.Lock()
+		w.err = err
 	}
-	close(o.emptied)
-	o.emptied = nil
+	close(w.emptied)
+	w.emptied = nil
 }
 
 // drain waits for the backlog to be written, and returns the last write's error.
-func (o *outlet) drain(deadline time.Time) error {
-	o.mu.Lock()
-	emptied := o.emptied
-	o.mu.Unlock()
+func (w *nonBlockingWriter) drain(deadline time.Time) error {
+	w.mu.Lock()
+	emptied := w.emptied
+	w.mu.Unlock()
 	if emptied != nil {
 		select {
 		case <-emptied:
 		case <-time.After(time.Until(deadline)):
 		}
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.err
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.err
 }
 
-// newOutlet wraps an output, and has the exit wait a while for it.
-func (c *console) newOutlet(to io.Writer) io.Writer {
-	o := &outlet{to: to}
-	c.outlets = append(c.outlets, o)
-	return o
+// nonBlocking wraps an output, and has the exit wait a while for it.
+func (c *console) nonBlocking(to io.Writer) io.Writer {
+	w := &nonBlockingWriter{to: to}
+	c.writers = append(c.writers, w)
+	return w
 }
 
 func (c *console) drain() {
-	deadline := time.Now().Add(lastPatience)
-	for _, o := range c.outlets {
-		_ = o.drain(deadline) // there is nowhere left to tell
+	deadline := time.Now().Add(maxExitWait)
+	for _, w := range c.writers {
+		_ = w.drain(deadline) // there is nowhere left to tell
 	}
 }

@@ -12,16 +12,13 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/dev/testapp"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
-func init() {
-	scriptCommands["ads"] = cmdAds
-	scriptCommands["deploy"] = cmdDeploy
-}
-
 func TestExample(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	testscript.Run(t, scriptsIn("testdata/example"))
 }

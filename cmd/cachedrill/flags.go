@@ -120,9 +120,9 @@ func (c *console) repeatCommand() []string {
 }
 
 // arguments is cobra.RangeArgs with a message that says what is wanted.
-func arguments(least, most int, what string) cobra.PositionalArgs {
+func arguments(minCount, maxCount int, what string) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
-		if len(args) < least || len(args) > most {
+		if len(args) < minCount || len(args) > maxCount {
 			return fmt.Errorf("%s takes %s; %s", command.Name(), what, seeHelp(command))
 		}
 		return nil

@@ -6,8 +6,6 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
-func init() { scriptCommands["respell"] = cmdRespell }
-
 // respell sets $GUARDED_URL, which reaches the same server as $URL by an address that the guard does not take for loopback.
 func cmdRespell(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Setenv("GUARDED_URL", strings.Replace(ts.Getenv("URL"), "127.0.0.1", "0.0.0.0", 1))

@@ -29,7 +29,7 @@ func execute(args []string) exitCode {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	known := &secrets.Registry{}
 	c := &console{args: args, secrets: known, out: known.Writer(os.Stdout)}
-	c.err = known.Writer(c.newOutlet(os.Stderr))
+	c.err = known.Writer(c.nonBlocking(os.Stderr))
 	defer c.drain()
 	root := newRoot(c)
 	root.SetArgs(args)

@@ -33,10 +33,32 @@ func scriptsIn(dir string) testscript.Params {
 	}
 }
 
-// scriptCommands can be added to by the file that implements a command.
+// scriptCommands also gets, from their own files, the commands that only some systems have.
 var scriptCommands = map[string]func(ts *testscript.TestScript, negated bool, args []string){
-	"exits": cmdExits,
-	"json":  cmdJSON,
+	"accounts":  cmdAccounts,
+	"ads":       cmdAds,
+	"agrees":    cmdAgrees,
+	"await":     cmdAwait,
+	"cache":     cmdCache,
+	"ceiling":   cmdCeiling,
+	"cijobs":    cmdCIJobs,
+	"cluster":   cmdCluster,
+	"deploy":    cmdDeploy,
+	"ends":      cmdEnds,
+	"exits":     cmdExits,
+	"fetch":     cmdFetch,
+	"front":     cmdFront,
+	"json":      cmdJSON,
+	"metered":   cmdMetered,
+	"nodes":     cmdNodes,
+	"postgres":  cmdPostgres,
+	"respell":   cmdRespell,
+	"signal":    cmdSignal,
+	"sql":       cmdSQL,
+	"start":     cmdStart,
+	"stranger":  cmdStranger,
+	"toxiproxy": cmdToxiproxy,
+	"valkey":    cmdValkey,
 }
 
 // exits CODE ARGS... runs cachedrill and checks its exit code. CODE may list several, as in 0|3.

@@ -13,8 +13,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
-func init() { scriptCommands["metered"] = cmdMetered }
-
 // metered is a service with two metrics pages, on which what it is asked for can be seen.
 type metered struct {
 	mu            sync.Mutex

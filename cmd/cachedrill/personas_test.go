@@ -13,8 +13,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
-func init() { scriptCommands["accounts"] = cmdAccounts }
-
 // accounts [public-pages] starts the test application's personal pages behind a cold nginx, with
 // that fault or none. It writes the profile in docs/personas.md to accounts.yaml, pointed at nginx.
 func cmdAccounts(ts *testscript.TestScript, _ bool, args []string) {

@@ -11,8 +11,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
-func init() { scriptCommands["front"] = cmdFront }
-
 // front FILE starts nginx before the shop that printed FILE, and sets $SHOP, $FRONT and $ACCESS_LOG.
 func cmdFront(ts *testscript.TestScript, _ bool, args []string) {
 	shop := regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(ts.ReadFile(args[0]))

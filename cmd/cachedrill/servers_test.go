@@ -11,13 +11,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
-func init() {
-	scriptCommands["valkey"] = cmdValkey
-	scriptCommands["cache"] = cmdCache
-	scriptCommands["postgres"] = cmdPostgres
-	scriptCommands["sql"] = cmdSQL
-}
-
 // valkey starts a standalone server and sets $CACHE, $NODES and $CACHE_PID.
 func cmdValkey(ts *testscript.TestScript, _ bool, _ []string) {
 	server, err := servers.StartValkey(context.Background())

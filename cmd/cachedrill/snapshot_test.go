@@ -12,11 +12,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
-func init() {
-	scriptCommands["cluster"] = cmdCluster
-	scriptCommands["nodes"] = cmdNodes
-}
-
 // cluster starts four shards with a replica each, and sets $CACHE and $NODES.
 func cmdCluster(ts *testscript.TestScript, _ bool, _ []string) {
 	cluster, err := servers.StartValkeyCluster(context.Background(), servers.ValkeyOptions{Shards: 4, Replicas: 1})

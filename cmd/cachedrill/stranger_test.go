@@ -14,11 +14,6 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-func init() {
-	scriptCommands["stranger"] = cmdStranger
-	scriptCommands["fetch"] = cmdFetch
-}
-
 // stranger is a service that is not the shop, and whose staleness is known exactly.
 // An item's number says how long after a write it still shows the value before it.
 type stranger struct {

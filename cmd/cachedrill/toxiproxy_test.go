@@ -9,8 +9,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
-func init() { scriptCommands["toxiproxy"] = cmdToxiproxy }
-
 // toxiproxy URL starts a Toxiproxy whose proxy "app" leads to the URL's server. It
 // sets $TOXIPROXY to the API, and $PROXIED to the same URL through the proxy.
 func cmdToxiproxy(ts *testscript.TestScript, _ bool, args []string) {

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	mostWorkers       = 1000
-	longestStartDelay = time.Hour
+	maxWorkers      = 1000
+	maxStartTimeout = time.Hour
 )
 
 // clusterFlags are the flags of run that send it to Kubernetes.
@@ -65,10 +65,10 @@ func (f *clusterFlags) check(kind stack.Kind) error {
 		})
 		return errors.Join(problems...)
 	}
-	if f.workers < 1 || f.workers > mostWorkers {
-		refuse("--workers %d is out of range; give a number from 1 to %d", f.workers, mostWorkers)
+	if f.workers < 1 || f.workers > maxWorkers {
+		refuse("--workers %d is out of range; give a number from 1 to %d", f.workers, maxWorkers)
 	}
-	if f.startTimeout < time.Second || f.startTimeout > longestStartDelay {
+	if f.startTimeout < time.Second || f.startTimeout > maxStartTimeout {
 		refuse("--start-timeout %s is out of range; give a time from 1s to 1h", units.Duration(f.startTimeout))
 	}
 	if kind == stack.Local {
@@ -116,7 +116,7 @@ func newWorkerCommand(c *console) *cobra.Command {
 	flags.IntVar(&pod.Index, "index", 0, "this pod's completion index `I`")
 	flags.StringVar(&pod.Listen, "listen", "127.0.0.1", "this pod's own address, as `IP[:PORT]`")
 	flags.StringVar(&pod.Leader, "leader", "", "pod 0, as `HOST[:PORT]`")
-	flags.StringVar(&pod.Deputy, "deputy", "", "pod 1, as `HOST[:PORT]`")
+	flags.StringVar(&pod.Standby, "deputy", "", "pod 1, as `HOST[:PORT]`")
 	flags.StringVar(&pod.Out, "out", ".", "a writable `DIR` for the recording and the journal")
 	flags.DurationVar(&pod.Skew, "skew", 0, "move this pod's clocks by `TIME`, to test that the run does not depend on them")
 	_ = flags.MarkHidden("skew")         // defined just above

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/dev/testcluster"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
@@ -24,6 +25,7 @@ import (
 var endless = []string{"--set", "duration=10m", "--set", "chaos.squeeze.for=9m"}
 
 func TestSweepFullRateOnKubernetes(t *testing.T) {
+	slow.Skip(t)
 	if !testcluster.Isolate(t) {
 		return
 	}

@@ -39,8 +39,8 @@ func BenchmarkHundredWorkers(b *testing.B) {
 		for i := range c.workloads {
 			plan.Workloads = append(plan.Workloads, results.Workload{Name: fmt.Sprint("reads-", i)})
 		}
-		for _, way := range []string{"absorb", "https"} {
-			b.Run(fmt.Sprintf("%s-%d-%s", way, c.workloads, c.tick), func(b *testing.B) { leadHundred(b, plan, way == "https") })
+		for _, proxy := range []string{"absorb", "https"} {
+			b.Run(fmt.Sprintf("%s-%d-%s", proxy, c.workloads, c.tick), func(b *testing.B) { leadHundred(b, plan, proxy == "https") })
 		}
 	}
 }
@@ -51,14 +51,14 @@ func leadHundred(b *testing.B, plan results.Plan, overHTTPS bool) {
 	began, _ := processUsage(b)
 	for b.Loop() {
 		leader := results.NewRecorder(&recorded, plan, asItIs)
-		deliver := func(call beat) error { return leader.Absorb(call.Index, call.Lines) }
+		deliver := func(call heartbeat) error { return leader.Absorb(call.Index, call.Lines) }
 		if overHTTPS {
 			deliver = callsOfASecond(b, leader, &wire)
 		}
 		var from int64
 		for second, lines := range seconds {
 			for index := 1; index < benchWorkers; index++ {
-				if err := deliver(beat{Index: index, Self: "a follower", HasOrders: true, Ready: true, Phase: engine.Load, From: from, Lines: lines}); err != nil {
+				if err := deliver(heartbeat{Index: index, Self: "a follower", Assigned: true, Ready: true, Phase: engine.Load, From: from, Lines: lines}); err != nil {
 					b.Fatal(err)
 				}
 			}
@@ -130,18 +130,18 @@ func followerSeconds(b *testing.B, plan results.Plan) (seconds [][]byte) {
 }
 
 // callsOfASecond returns what makes all of a follower's calls in a second, on a connection of its own.
-func callsOfASecond(b *testing.B, leader *results.Recorder, received *byteCount) func(beat) error {
+func callsOfASecond(b *testing.B, leader *results.Recorder, received *byteCount) func(heartbeat) error {
 	const idleBeats = 4
 	trust, err := newTrust("a secret")
 	if err != nil {
 		b.Fatal(err)
 	}
 	n := &node{Pod: Pod{Spec: &Spec{Workers: benchWorkers, Pods: benchWorkers}}, trust: trust, clock: clock.NewReal()}
-	c := newCrew(n, func(lost string) { b.Error(lost) }, nil)
-	c.world = n.clock
+	c := newFollowerSet(n, func(lost string) { b.Error(lost) }, nil)
+	c.engineClock = n.clock
 	c.Begin(engine.Load, leader)
 	routes := http.NewServeMux()
-	routes.Handle(beatPath, forPods(trust, c.hear))
+	routes.Handle(beatPath, forPods(trust, c.receive))
 	routes.Handle(timePath, forPods(trust, func(struct{}) (time.Duration, error) { return n.clock.Now(), nil }))
 	server := httptest.NewUnstartedServer(routes)
 	server.Listener, server.TLS = countingListener{server.Listener, received}, trust.serverTLS()
@@ -151,14 +151,14 @@ func callsOfASecond(b *testing.B, leader *results.Recorder, received *byteCount)
 	for i := range peers {
 		peers[i] = n.dial(server.Listener.Addr().String())
 	}
-	return func(call beat) error {
+	return func(call heartbeat) error {
 		to := peers[call.Index]
-		err := to.call(time.Minute, beatPath, call, new(word))
+		err := to.call(time.Minute, beatPath, call, new(heartbeatReply))
 		call.From, call.Lines = call.From+int64(len(call.Lines)), nil
 		for range idleBeats {
-			err = errors.Join(err, to.call(time.Minute, beatPath, call, new(word)))
+			err = errors.Join(err, to.call(time.Minute, beatPath, call, new(heartbeatReply)))
 		}
-		for range idleBeats * roundTrips / measureEvery {
+		for range idleBeats * roundTrips / beatsPerMeasurement {
 			err = errors.Join(err, to.call(time.Minute, timePath, struct{}{}, new(time.Duration)))
 		}
 		return err

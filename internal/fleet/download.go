@@ -23,8 +23,8 @@ type download struct {
 	// recorded and journalled count the bytes of the leader's files that have arrived.
 	recorded, journalled int64
 	// halfLine waits for its end, so that a recording that breaks off can still be added to.
-	halfLine      []byte
-	deputyJournal []byte
+	halfLine       []byte
+	standbyJournal []byte
 	// err is the first that the folder gave.
 	err error
 }
@@ -44,21 +44,21 @@ func (d *download) add(recording, entries []byte) {
 	}
 }
 
-// adoptDeputyJournal replaces the copy of the leader's. What the deputy never got was never done.
-func (d *download) adoptDeputyJournal() {
-	if len(d.deputyJournal) == 0 {
+// adoptStandbyJournal replaces the copy of the leader's. The leader does nothing that the standby has not journalled, so nothing is lost.
+func (d *download) adoptStandbyJournal() {
+	if len(d.standbyJournal) == 0 {
 		return
 	}
 	draft := d.journalPath() + ".new"
-	err := appendDurably(draft, d.deputyJournal)
+	err := appendDurably(draft, d.standbyJournal)
 	if err == nil {
 		err = os.Rename(draft, d.journalPath())
 	}
 	d.err = cmp.Or(d.err, err)
 }
 
-// endUnled records a run whose leader was never reached, and so sent no load.
-func (d *download) endUnled(spec *Spec, why string) error {
+// endUnstarted records a run whose leader was never reached, and so sent no load.
+func (d *download) endUnstarted(spec *Spec, why string) error {
 	return recordNoLoad(d.folder.Recording, spec, spec.loaded, "the leader did not begin the load", []results.Worker{{Index: leaderPod, Problem: why}})
 }
 
@@ -67,7 +67,7 @@ func (d *download) endWithoutLeader(spec *Spec, why string) error {
 	p := spec.loaded
 	leader := results.Worker{Index: leaderPod, Problem: p.Secrets().Redact(why)}
 	if d.recorded == int64(len(d.halfLine)) {
-		// The load may have begun since the last visit, so the recording gets no end.
+		// The load may have begun since the last poll, so the recording gets no end.
 		workers := []results.Worker{leader}
 		for index := 1; index < spec.Workers; index++ {
 			workers = append(workers, results.Worker{Index: index, Problem: "any records that it sent were lost with the leader"})

@@ -10,7 +10,7 @@ import (
 )
 
 // newFillRig returns once three workers have filled most keys. The server also has one entry of the application's.
-func newFillRig(t *testing.T) (r *rig, pods []*process, attended func() (runner.Outcome, error), entries func() int64) {
+func newFillRig(t *testing.T) (r *rig, pods []*process, polled func() (runner.Outcome, error), entries func() int64) {
 	server, err := servers.StartValkey(t.Context())
 	if err != nil {
 		t.Fatal(err)
@@ -31,15 +31,15 @@ workloads: [{name: all, type: scan, rate: 100/s}, {name: browse, type: zipf, rat
 		r.must(err)
 		return size
 	}
-	pods, attended = r.startAll(), r.attend()
+	pods, polled = r.startAll(), r.launch()
 	r.await("the fills", func() bool { return entries() > 20 })
-	return r, pods, attended, entries
+	return r, pods, polled, entries
 }
 
 func fillsOfAllWorkers(t *testing.T) {
-	r, pods, attended, entries := newFillRig(t)
+	r, pods, polled, entries := newFillRig(t)
 	r.interrupt()
-	r.saved(attended)
+	r.saved(polled)
 	r.awaitEnd(pods...)
 	if left := entries(); left != 1 {
 		t.Errorf("%d entries are left", left)
@@ -47,11 +47,11 @@ func fillsOfAllWorkers(t *testing.T) {
 }
 
 func fillsOfALostLeader(t *testing.T) {
-	r, pods, attended, entries := newFillRig(t)
+	r, pods, polled, entries := newFillRig(t)
 	r.unreachable[0].Store(true)
 	r.relays[0].cut()
 	r.relays[1].cut()
-	outcome, err := attended()
+	outcome, err := polled()
 	r.awaitEnd(pods...)
 	if left := entries(); left != 1 || outcome.Left.Any() {
 		t.Errorf("%d entries are left, and the launcher says %v (%v)", left, outcome.Left, err)

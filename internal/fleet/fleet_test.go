@@ -9,12 +9,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
 )
 
 // The runs mostly wait, so they all go at once, however few the cores.
 func TestRuns(t *testing.T) {
+	slow.Skip(t)
 	var all sync.WaitGroup
 	for name, run := range map[string]func(*testing.T){
 		"three workers":        threeWorkers,
@@ -44,7 +46,7 @@ func threeWorkers(t *testing.T) {
 	r := newRig(t, 3, readsOnly, "warm_up=1s")
 	r.lossy.Store(true)
 	pods := []*process{r.start(0), r.start(1), r.start(2, func(p *Pod) { p.Skew = skew })}
-	recording := r.saved(r.attend())
+	recording := r.saved(r.launch())
 	var due int64
 	for _, cell := range recording.Cells {
 		due += cell.Due
@@ -67,15 +69,15 @@ func threeWorkers(t *testing.T) {
 func theShop(t *testing.T) {
 	r := newRig(t, 2, "shop: {}\nkeys: {count: 20, format: \"k${n}\"}\nduration: 1s\nworkloads: [{name: browse, type: zipf, rate: 40/s, arrivals: even}]\n")
 	r.startAll()
-	if follower := r.saved(r.attend()).Workers[1]; !follower.Finished || follower.Sent == 0 {
+	if follower := r.saved(r.launch()).Workers[1]; !follower.Finished || follower.Sent == 0 {
 		t.Errorf("%+v", follower)
 	}
 }
 
 func ctrlC(t *testing.T) {
-	r, pods, attended := newFaultRig(t, 1)
+	r, pods, polled := newFaultRig(t, 1)
 	r.interrupt()
-	wantWords(t, r.saved(attended).End.Stopped, "interrupted")
+	wantWords(t, r.saved(polled).End.Stopped, "interrupted")
 	r.wantPutBack()
 	r.awaitEnd(pods...)
 	if len(pods) != 2 || exists(filepath.Join(pods[1].files, "undid")) {
@@ -84,9 +86,9 @@ func ctrlC(t *testing.T) {
 }
 
 func evictedPod(t *testing.T) {
-	r, pods, attended := newFaultRig(t, 3)
+	r, pods, polled := newFaultRig(t, 3)
 	pods[2].terminate()
-	recording := r.saved(attended)
+	recording := r.saved(polled)
 	wantWords(t, recording.End.Stopped, "told pod 2 to end")
 	r.wantInconclusive(recording)
 	r.wantPutBack()
@@ -94,7 +96,7 @@ func evictedPod(t *testing.T) {
 }
 
 func lostLeader(t *testing.T) {
-	r, pods, attended := newFaultRig(t, 3)
+	r, pods, polled := newFaultRig(t, 3)
 	r.await("a second of the recording", func() bool {
 		recording, err := saved.ReadRecording(r.folder.Path)
 		return err == nil && len(recording.Cells) > 0
@@ -102,7 +104,7 @@ func lostLeader(t *testing.T) {
 	r.unreachable[0].Store(true)
 	r.relays[0].cut()
 	r.relays[1].cut()
-	recording := r.saved(attended)
+	recording := r.saved(polled)
 	if recording.End != nil || len(recording.Cells) == 0 || !exists(filepath.Join(pods[1].files, "undid")) {
 		t.Errorf("want a recording that breaks off, and an undo by the deputy; got %d cells and the end %+v", len(recording.Cells), recording.End)
 	}
@@ -116,19 +118,19 @@ func lostLeader(t *testing.T) {
 }
 
 func lostDeputy(t *testing.T) {
-	r, pods, attended := newFaultRig(t, 1)
+	r, pods, polled := newFaultRig(t, 1)
 	r.relays[1].cut()
-	wantWords(t, r.saved(attended).End.Stopped, errNoDeputy.Error())
+	wantWords(t, r.saved(polled).End.Stopped, errNoStandby.Error())
 	r.wantPutBack()
 	r.awaitEnd(pods...)
 }
 
 func lostFollower(t *testing.T) {
 	r := newRig(t, 2, readsOnly)
-	pods, attended := r.startAll(), r.attend()
+	pods, polled := r.startAll(), r.launch()
 	r.await("the load", func() bool { return r.reads.Load() > 10 })
 	r.relays[0].cut()
-	recording := r.saved(attended)
+	recording := r.saved(polled)
 	wantWords(t, recording.Workers[1].Problem, "it went silent")
 	r.wantInconclusive(recording)
 	r.awaitEnd(pods...)
@@ -136,14 +138,14 @@ func lostFollower(t *testing.T) {
 }
 
 func lostLauncher(t *testing.T) {
-	r, pods, attended := newFaultRig(t, 2)
+	r, pods, polled := newFaultRig(t, 2)
 	r.unreachable[0].Store(true)
 	r.unreachable[1].Store(true)
 	r.awaitEnd(pods...)
 	if exists(r.mark()) || r.changedKeys() > 0 {
 		t.Error("the abandoned run did not put everything back")
 	}
-	outcome, err := attended()
+	outcome, err := polled()
 	r.must(err)
 	wantWords(t, outcome.Unknown, "not known what was put back")
 }
@@ -151,7 +153,7 @@ func lostLauncher(t *testing.T) {
 func missingWorker(t *testing.T) {
 	r := newRig(t, 2, readsOnly)
 	leader := r.start(0, func(p *Pod) { p.Spec.Timing.Start = 2 * time.Second })
-	recording := r.saved(r.attend())
+	recording := r.saved(r.launch())
 	wantWords(t, recording.Workers[1].Problem, "did not join within 2s")
 	wantWords(t, recording.Warnings, "Pod 1 cannot start: ErrImagePull")
 	r.wantInconclusive(recording)
@@ -175,7 +177,7 @@ func lateLauncher(t *testing.T) {
 	})
 	r.await("the start timeout", gaveUp.Load)
 	time.Sleep(10 * r.spec.Timing.Beat)
-	wantWords(t, r.saved(r.attend()).Workers[1].Problem, "did not join within 500ms")
+	wantWords(t, r.saved(r.launch()).Workers[1].Problem, "did not join within 500ms")
 	r.awaitEnd(leader)
 	r.must(leader.err)
 }
@@ -185,15 +187,15 @@ func missingLeader(t *testing.T) {
 	r.spec.Timing.Start = 100 * time.Millisecond
 	r.unreachable[0].Store(true)
 	follower := r.start(1)
-	recording := r.saved(r.attend())
+	recording := r.saved(r.launch())
 	wantWords(t, recording.Workers[0].Problem, "the image cannot be pulled")
 	r.wantInconclusive(recording)
 	r.awaitEnd(follower)
 
 	r.spec.Timing.Start = time.Hour
-	attended := r.attend()
+	polled := r.launch()
 	r.interrupt()
-	if _, err := attended(); !errors.Is(err, engine.ErrStopped) {
+	if _, err := polled(); !errors.Is(err, engine.ErrStopped) {
 		t.Errorf("Ctrl-C gave %v", err)
 	}
 }
@@ -201,7 +203,7 @@ func missingLeader(t *testing.T) {
 func refusingPreflight(t *testing.T) {
 	r := newRig(t, 1, "target:\n  url: URL\n  reads:\n    item: {path: \"/items/${id}\", value: {json: cost}}\nkeys: {count: 20}\nduration: 1s\nworkloads: [{name: browse, type: zipf, rate: 9/s}]\n")
 	pods := r.startAll()
-	_, err := r.attend()()
+	_, err := r.launch()()
 	wantWords(t, err, r.spec.Source+":4")
 	r.awaitEnd(pods...)
 }
@@ -213,37 +215,37 @@ func anotherVersion(t *testing.T) {
 		if odd != leaderPod {
 			r.start(leaderPod)
 		}
-		_, err := r.attend()()
+		_, err := r.launch()()
 		wantWords(t, err, "the image has cachedrill v2")
 		wantWords(t, err, "started by cachedrill v1")
 	}
 }
 
 func strangersAndTwins(t *testing.T) {
-	r, pods, attended := newFaultRig(t, 3)
+	r, pods, polled := newFaultRig(t, 3)
 	twin, stranger := r.start(2), r.start(2, func(p *Pod) { p.Spec.Secret, p.Spec.Timing.Start = "another run's", 2*time.Second })
 	r.awaitEnd(twin, stranger)
 	wantWords(t, twin.err, "already joined")
-	wantWords(t, stranger.err, errStranger.Error())
+	wantWords(t, stranger.err, errWrongSecret.Error())
 
 	own, err := newTrust(r.spec.Secret)
 	r.must(err)
 	other, err := newTrust("another run's")
 	r.must(err)
-	forged, err := other.wrap(visit{Number: 1 << 60, Stop: true}, visitTo(0))
+	forged, err := other.wrap(pollRequest{Number: 1 << 60, Stop: true}, pollPurpose(0))
 	r.must(err)
-	old, err := own.wrap(visit{Number: 1}, visitTo(0))
+	old, err := own.wrap(pollRequest{Number: 1}, pollPurpose(0))
 	r.must(err)
 	// This one has a certificate, and does not mind whom it talks to.
 	careless := (&node{trust: other}).dial(r.listen[0])
 	other.public = own.public
 	defer careless.client.CloseIdleConnections()
-	wantWords(t, careless.call(patience, beatPath, beat{Index: 2, Stop: "now"}, new(word)), "403")
+	wantWords(t, careless.call(patience, beatPath, heartbeat{Index: 2, Stop: "now"}, new(heartbeatReply)), "403")
 	for _, try := range []struct {
 		pod  int
 		path string
 		body []byte
-	}{{0, beatPath, []byte("{}")}, {0, timePath, []byte("{}")}, {1, copyPath, []byte("{}")}, {0, visitPath, forged}, {0, visitPath, old}, {1, visitPath, old}} {
+	}{{0, beatPath, []byte("{}")}, {0, timePath, []byte("{}")}, {1, copyPath, []byte("{}")}, {0, pollPath, forged}, {0, pollPath, old}, {1, pollPath, old}} {
 		_, err := r.post(t.Context(), try.pod, try.path, try.body)
 		wantWords(t, err, "403")
 	}
@@ -252,7 +254,7 @@ func strangersAndTwins(t *testing.T) {
 	pods[0].terminate()
 	r.await("the undo", func() bool { return !exists(r.mark()) })
 	pods[1].terminate()
-	wantWords(t, r.saved(attended).End.Stopped, "told pod 0 to end")
+	wantWords(t, r.saved(polled).End.Stopped, "told pod 0 to end")
 	r.wantPutBack()
 	r.awaitEnd(pods...)
 }

@@ -19,18 +19,18 @@ func FuzzMessages(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		n := &node{Pod: Pod{Spec: &Spec{Workers: 2, Pods: 2}}, clock: clock.NewReal(), dir: t.TempDir()}
 		var file bytes.Buffer
-		c := newCrew(n, func(string) {}, func(string) {})
+		c := newFollowerSet(n, func(string) {}, func(string) {})
 		c.recorder = results.NewRecorder(&file, results.Plan{Duration: time.Minute, Tick: time.Second, Workers: 2}, strings.Clone)
-		var b beat
+		var b heartbeat
 		if json.Unmarshal([]byte(text), &b) == nil {
-			_, _ = c.hear(b)
+			_, _ = c.receive(b)
 		}
 		_, _ = c.recorder.Flush(time.Second)
 		if _, err := results.Read(&file); err != nil {
 			t.Errorf("a beat spoilt the leader's recording: %v", err)
 		}
 		var part journalPart
-		if d := (&deputy{node: n}); json.Unmarshal([]byte(text), &part) == nil {
+		if d := (&standby{node: n}); json.Unmarshal([]byte(text), &part) == nil {
 			if _, err := d.take(part); err == nil && d.size != int64(len(part.Lines)) {
 				t.Errorf("the deputy took %d of %d bytes", d.size, len(part.Lines))
 			}

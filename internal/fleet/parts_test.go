@@ -12,6 +12,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
@@ -52,11 +53,11 @@ func TestNoFaultIsKeptOnceTheDeputyHasTakenOver(t *testing.T) {
 	r := newRig(t, 2, readsOnly+changing, "duration=60s")
 	r.spec.Timing.Silence = time.Hour
 	at := func(index int) *node {
-		n, err := newNode(Pod{Spec: r.spec, Index: index, Out: t.TempDir(), Listen: r.listen[index], Leader: r.listen[0], Deputy: r.listen[1], Secrets: &secrets.Registry{}})
+		n, err := newNode(Pod{Spec: r.spec, Index: index, Out: t.TempDir(), Listen: r.listen[index], Leader: r.listen[0], Standby: r.listen[1], Secrets: &secrets.Registry{}})
 		r.must(err)
 		return n
 	}
-	leading, d, hand := at(0), &deputy{node: at(1)}, &handClock{}
+	leading, d, hand := at(0), &standby{node: at(1)}, &handClock{}
 	d.clock = hand
 	routes := http.NewServeMux()
 	routes.Handle(copyPath, forPods(d.trust, d.take))
@@ -71,7 +72,7 @@ func TestNoFaultIsKeptOnceTheDeputyHasTakenOver(t *testing.T) {
 	defer m.close()
 	j.Mirror(m.catchUp)
 
-	r.must(j.Pending("first", control.Undo{}))
+	r.must(j.Pending("first", fault.FillerUndo(control.Filler{})))
 	if left := pendingIn(d.dir, ""); len(left.Faults) != 1 || d.takeOver() {
 		t.Fatalf("the deputy should stand by with one fault, and has %v", left)
 	}
@@ -81,7 +82,7 @@ func TestNoFaultIsKeptOnceTheDeputyHasTakenOver(t *testing.T) {
 		d.mu.Unlock()
 		return d.takeOver()
 	})
-	if err := j.Pending("second", control.Undo{}); !errors.Is(err, errNoDeputy) || !stopped.Wait(patience) {
+	if err := j.Pending("second", fault.FillerUndo(control.Filler{})); !errors.Is(err, errNoStandby) || !stopped.Wait(patience) {
 		t.Errorf("the second fault gave %v; stopped: %t", err, stopped.Fired())
 	}
 }

@@ -80,7 +80,7 @@ func newRig(t *testing.T, workers int, text string, set ...string) *rig {
 	options := profile.Options{Set: set}
 	r.profile, err = profile.Load(source, options)
 	r.must(err)
-	r.spec, err = NewSpec(r.profile, Launch{Source: source, Options: options, Workers: workers, Permissions: connect.Permissions{Exec: true}, Build: "v1"})
+	r.spec, err = newSpec(r.profile, Launch{Source: source, Options: options, Workers: workers, Permissions: connect.Permissions{Exec: true}, Build: "v1"})
 	r.must(err)
 	r.spec.Timing = Timing{Start: patience, Beat: 50 * time.Millisecond, Silence: 2 * time.Second, Abandon: 3 * time.Second, Barrier: 600 * time.Millisecond}
 	r.folder, err = saved.Create(filepath.Join(r.root, "run"), "", time.Now())
@@ -96,11 +96,11 @@ func newRig(t *testing.T, workers int, text string, set ...string) *rig {
 }
 
 // newFaultRig returns once keys are changed and a fault is in force.
-func newFaultRig(t *testing.T, workers int) (r *rig, pods []*process, attended func() (runner.Outcome, error)) {
+func newFaultRig(t *testing.T, workers int) (r *rig, pods []*process, polled func() (runner.Outcome, error)) {
 	r = newRig(t, workers, readsOnly+changing, "duration=60s")
-	pods, attended = r.startAll(), r.attend()
+	pods, polled = r.startAll(), r.launch()
 	r.await("the fault and the writes", func() bool { return exists(r.mark()) && r.changedKeys() == 2 })
-	return r, pods, attended
+	return r, pods, polled
 }
 
 func (r *rig) must(err error) {
@@ -161,7 +161,7 @@ func (r *rig) start(index int, changes ...func(*Pod)) *process {
 	spec, err := ReadSpec(filepath.Join(p.files, "spec.json"))
 	r.must(err)
 	pod := Pod{
-		Spec: spec, Index: index, Files: p.files, Out: p.files, Listen: r.listen[min(index, 1)], Leader: r.relays[0].address, Deputy: r.relays[1].address,
+		Spec: spec, Index: index, Files: p.files, Out: p.files, Listen: r.listen[min(index, 1)], Leader: r.relays[0].address, Standby: r.relays[1].address,
 		Build: "v2", Secrets: &secrets.Registry{}, Log: func(string) {},
 	}
 	for _, change := range changes {
@@ -194,14 +194,14 @@ func (r *rig) awaitEnd(pods ...*process) {
 	}
 }
 
-func (r *rig) attend() (wait func() (runner.Outcome, error)) {
+func (r *rig) launch() (wait func() (runner.Outcome, error)) {
 	var ctx context.Context
 	ctx, r.interrupt = context.WithCancel(r.Context())
 	var outcome runner.Outcome
 	var err error
 	var ended atomic.Bool
 	go func() {
-		outcome, err = Attend(ctx, r, r.spec, r.folder, runner.Watch{Say: func(string) {}, Progress: func(live.Progress) {}})
+		outcome, err = supervise(ctx, r, r.spec, r.folder, runner.Watch{Say: func(string) {}, Progress: func(live.Progress) {}})
 		ended.Store(true)
 	}()
 	return func() (runner.Outcome, error) {
@@ -222,9 +222,9 @@ func (r *rig) Call(ctx context.Context, pod int, path string, body []byte) ([]by
 	return reply, err
 }
 
-// Troubles is more than fits in a visit.
+// Troubles is more than fits in a poll.
 func (r *rig) Troubles() []string {
-	return []string{"Pod 1 cannot start: ErrImagePull", strings.Repeat("<", largestVisit)}
+	return []string{"Pod 1 cannot start: ErrImagePull", strings.Repeat("<", maxPollSize)}
 }
 
 func (r *rig) post(ctx context.Context, pod int, path string, body []byte) ([]byte, error) {
@@ -244,9 +244,9 @@ func (r *rig) post(ctx context.Context, pod int, path string, body []byte) ([]by
 }
 
 // saved checks that the launcher ended with nothing left, and reads its recording.
-func (r *rig) saved(attended func() (runner.Outcome, error)) *results.Recording {
+func (r *rig) saved(polled func() (runner.Outcome, error)) *results.Recording {
 	r.Helper()
-	outcome, err := attended()
+	outcome, err := polled()
 	r.must(errors.Join(err, outcome.SaveErr, outcome.Unknown))
 	if outcome.Left.Any() {
 		r.Errorf("left behind: %v", outcome.Left)

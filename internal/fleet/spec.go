@@ -1,19 +1,24 @@
 // Package fleet makes one run out of a fixed set of pods: what they say to each other, and to the launcher.
 //
-// Pod 0 leads. The others follow, and pod 1 is also the deputy, which holds a copy of the undo
-// journal and undoes if the leader goes away. Nothing here reads the wall clock.
+// The launcher, on the user's machine, starts the pods and polls pod 0 for the recording. Pod 0 is the leader, and the
+// others are followers, which send it heartbeats. Pod 1 is also the standby, which holds a copy of the undo
+// journal and undoes if the leader goes away. No wait here depends on the wall clock.
 package fleet
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/inputfile"
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/profile"
@@ -25,15 +30,15 @@ import (
 )
 
 const (
-	// Port is where the leader and the deputy serve HTTPS, to pods and to the launcher.
+	// Port is where the leader and the standby serve HTTPS, to pods and to the launcher.
 	Port = 7411
 	// ShopPort is where the leader serves the reference shop, if the profile has one.
 	ShopPort = 7412
 
-	leaderPod = 0
-	deputyPod = 1
-	protocol  = 1
-	mostPods  = 100_000 // in an Indexed Job
+	leaderPod  = 0
+	standbyPod = 1
+	protocol   = 1
+	maxPods    = 100_000 // in an Indexed Job
 )
 
 // Spec is all that a pod is told about the run. It holds secrets, and travels as JSON.
@@ -43,8 +48,8 @@ type Spec struct {
 	Source  string `json:"source"`
 	Dir     string `json:"dir"`
 	Profile string `json:"profile"`
-	// Reach goes into the journal, so that a copy of that works on the user's machine.
-	Reach string `json:"reach"`
+	// Connections goes into the journal, so that a copy of that works on the user's machine.
+	Connections string `json:"reach"`
 	// Set, Naive, Seed and Scale are as in profile.Options.
 	Set   []string `json:"set,omitempty"`
 	Naive bool     `json:"naive,omitempty"`
@@ -55,12 +60,12 @@ type Spec struct {
 	Permissions connect.Permissions `json:"permissions"`
 	// Command repeats the run, and goes into the recording.
 	Command []string `json:"command,omitempty"`
-	// Workers send load. Pods is one more if a lone worker needs a deputy.
+	// Workers send load. Pods is one more if a lone worker needs a standby.
 	Workers int `json:"workers"`
 	Pods    int `json:"pods"`
-	// Deputy is set if the run may change something that outlasts it.
-	Deputy bool   `json:"deputy,omitempty"`
-	Timing Timing `json:"timing"`
+	// Standby is set if the run may change something that outlasts it.
+	Standby bool   `json:"deputy,omitempty"`
+	Timing  Timing `json:"timing"`
 	// Secret is drawn for each run. Whoever holds it is part of the run.
 	Secret string `json:"secret"`
 
@@ -121,8 +126,8 @@ type Launch struct {
 	Build string
 }
 
-// NewSpec describes a run of the loaded profile p, with a new secret.
-func NewSpec(p *profile.Profile, launch Launch) (*Spec, error) {
+// newSpec describes a run of the loaded profile p, with a new secret.
+func newSpec(p *profile.Profile, launch Launch) (*Spec, error) {
 	text, err := profileText(launch.Source)
 	if err != nil {
 		return nil, err
@@ -139,19 +144,19 @@ func NewSpec(p *profile.Profile, launch Launch) (*Spec, error) {
 		s.Timing.Start = launch.StartTimeout
 	}
 	if p.Shop == nil && (len(p.Chaos) > 0 || p.Target.Fill || slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return w.Writes() })) {
-		s.Deputy, s.Pods = true, max(s.Pods, deputyPod+1)
+		s.Standby, s.Pods = true, max(s.Pods, standbyPod+1)
 	}
 	// The resolved profile has no comments, and nothing that an override took away.
 	resolved, err := p.Resolved()
 	if err != nil {
 		return nil, err
 	}
-	var reach string
-	s.Reach, reach, err = p.ConnectionsYAML()
+	var connections string
+	s.Connections, connections, err = p.ConnectionsYAML()
 	if err != nil {
 		return nil, err
 	}
-	for _, match := range envReference.FindAllStringSubmatch(string(resolved)+reach, -1) {
+	for _, match := range envReference.FindAllStringSubmatch(string(resolved)+connections, -1) {
 		if value, err := p.Secrets().Env(match[1]); err == nil { // a pod that needs a missing one says so, with its line
 			s.Env[match[1]] = value
 		}
@@ -179,7 +184,7 @@ func ReadSpec(path string) (*Spec, error) {
 	err = json.Unmarshal(text, &s)
 	t := s.Timing
 	switch {
-	case s.Secret == "" || s.Workers < 1 || s.Pods < s.Workers || s.Pods > mostPods || min(t.Start, t.Beat, t.Silence, t.Abandon, t.Barrier) <= 0:
+	case s.Secret == "" || s.Workers < 1 || s.Pods < s.Workers || s.Pods > maxPods || min(t.Start, t.Beat, t.Silence, t.Abandon, t.Barrier) <= 0:
 	case err == nil || s.Versions.Protocol != protocol:
 		return &s, nil
 	}
@@ -187,13 +192,109 @@ func ReadSpec(path string) (*Spec, error) {
 }
 
 // load reads the profile in a pod, where files stands for the profile's folder.
-func (s *Spec) load(files string, keeper *secrets.Registry) (*profile.Profile, error) {
+func (s *Spec) load(files string, known *secrets.Registry) (*profile.Profile, error) {
 	for name, value := range s.Env {
 		if err := os.Setenv(name, value); err != nil {
 			return nil, err
 		}
 	}
-	return profile.Parse(s.pathIn(files), []byte(s.Profile), profile.Options{Naive: s.Naive, Set: s.Set, Seed: s.Seed, Scale: s.Scale, Secrets: keeper})
+	return profile.Parse(s.pathIn(files), []byte(s.Profile), profile.Options{Naive: s.Naive, Set: s.Set, Seed: s.Seed, Scale: s.Scale, Secrets: known})
 }
 
 func (s *Spec) pathIn(files string) string { return filepath.Join(files, filepath.Base(s.Source)) }
+
+// Pod is one process of a run.
+type Pod struct {
+	Spec  *Spec
+	Index int
+	// Files stands for the profile's folder, and Out is a folder that the pod may write to.
+	Files, Out string
+	// Listen, Leader and Standby are HOST or HOST:PORT.
+	Listen, Leader, Standby string
+	// Skew puts the pod's clock ahead, and the wall time that its TLS is given. It is for tests.
+	Skew time.Duration
+	// Build is this cachedrill's version.
+	Build   string
+	Secrets *secrets.Registry
+	// Log takes the lines of the pod's own log.
+	Log func(string)
+}
+
+// node is what the leader, a follower and the standby have in common.
+type node struct {
+	Pod
+	timing Timing
+	trust  *trust
+	clock  clock.Clock
+	// self tells this process from another with the same index.
+	self, name string
+	// dir is this process's own folder in Out.
+	dir string
+}
+
+// Work does the pod's part. Cancelling ctx stops the run; Work returns once everything is put back.
+// The error is what could not be told to the launcher or the leader.
+func Work(ctx context.Context, pod Pod) error {
+	n, err := newNode(pod)
+	switch {
+	case err != nil:
+		return err
+	case pod.Index == leaderPod:
+		return runLeader(ctx, n)
+	case pod.Index == standbyPod && pod.Spec.Standby:
+		return runStandby(ctx, n)
+	}
+	return newFollower(n).follow(ctx)
+}
+
+func newNode(pod Pod) (*node, error) {
+	switch {
+	case pod.Index < 0 || pod.Index >= pod.Spec.Pods:
+		return nil, fmt.Errorf("--index %d is not of this run; give one from 0 to %d", pod.Index, pod.Spec.Pods-1)
+	case pod.Index != leaderPod && pod.Leader == "":
+		return nil, errors.New("--leader is missing; give the host name of pod 0")
+	case pod.Index == leaderPod && pod.Spec.Standby && pod.Standby == "":
+		return nil, errors.New("--deputy is missing; give the host name of pod 1")
+	}
+	pod.Secrets.Add(pod.Spec.Secret)
+	n := &node{Pod: pod, timing: pod.Spec.Timing, clock: clock.From(clock.NewReal(), -pod.Skew), self: rand.Text()}
+	n.name, _ = os.Hostname() // the index names it too
+	var err error
+	n.trust, err = newTrust(pod.Spec.Secret)
+	if err != nil {
+		return nil, err
+	}
+	n.trust.wallTime = func() time.Time { return time.Now().Add(pod.Skew) }
+	if pod.Index == leaderPod || pod.Index == standbyPod && pod.Spec.Standby {
+		err = os.MkdirAll(pod.Out, 0o755)
+		if err == nil {
+			n.dir, err = os.MkdirTemp(pod.Out, fmt.Sprintf("pod-%d-", pod.Index))
+		}
+	}
+	return n, err
+}
+
+func (n *node) loadProfile() (*profile.Profile, error) {
+	if err := n.Spec.Versions.accept(ownVersions(n.Build)); err != nil {
+		return nil, err
+	}
+	return n.Spec.load(n.Files, n.Secrets)
+}
+
+func (n *node) access() connect.Access {
+	return connect.Access{Permissions: n.Spec.Permissions, Share: workloads.Share{Index: n.Index, Of: n.Spec.Workers}}
+}
+
+// forUser words an error with the profile's path as the user knows it, and without secrets.
+func (n *node) forUser(err error) string {
+	return n.Secrets.Redact(strings.ReplaceAll(err.Error(), n.Spec.pathIn(n.Files), n.Spec.Source))
+}
+
+// until polls, since what it waits for includes the passing of time.
+func (n *node) until(done func() bool) {
+	for !done() {
+		n.clock.Sleep(n.timing.Beat / 10)
+	}
+}
+
+func toldToEnd(pod int) string { return fmt.Sprintf("Kubernetes told pod %d to end", pod) }

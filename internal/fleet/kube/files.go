@@ -7,8 +7,10 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
@@ -40,11 +42,11 @@ type file struct {
 // Those left over are refused, unless there is a volume: its root then stands for dir, the profile's folder.
 // Problems are keyed from the top of the profile.
 func Pack(profile any, dir string, hasVolume bool) (Files, error) {
-	uses := usesIn(profile)
+	keys := fileKeysIn(profile)
 	bySource := map[string]*file{}
 	var all []*file
 	var problems problem.List
-	for _, u := range uses {
+	for _, u := range keys {
 		if slices.ContainsFunc(u.steps, func(step string) bool { return strings.Contains(step, ".") }) {
 			problems.Addf(u.key(), "with --workers, a block that names a file can have no dot in its name; rename it")
 		}
@@ -67,7 +69,7 @@ func Pack(profile any, dir string, hasVolume bool) (Files, error) {
 			return Files{}, problem.Under(f.key, err)
 		}
 	}
-	for _, u := range uses {
+	for _, u := range keys {
 		var places []string
 		for _, source := range u.sources {
 			places = append(places, bySource[source].place)
@@ -141,4 +143,69 @@ func (r Run) Fits() error {
 		return fmt.Errorf("the profile, its variables and its certificates take %.1f MiB, and a Secret holds 1 MiB; keep long lists of keys in a key file", float64(size)/(1<<20))
 	}
 	return nil
+}
+
+// fileKey is a profile key that names files.
+type fileKey struct {
+	steps   []string
+	sources []string
+	list    bool
+}
+
+func (u fileKey) key() string { return strings.Join(u.steps, ".") }
+
+// private errs on the safe side: whatever is no key file or log may be a credential.
+func (u fileKey) private() bool { return u.steps[0] != "keys" && u.steps[len(u.steps)-1] != "log" }
+
+// fileKeysIn goes by the tag with which the decoder finds paths, so that a new key cannot be forgotten here.
+func fileKeysIn(profile any) []fileKey {
+	keys := fileKeysBelow(reflect.ValueOf(profile), nil)
+	slices.SortFunc(keys, func(a, b fileKey) int { return slices.Compare(a.steps, b.steps) })
+	return keys
+}
+
+func fileKeysBelow(v reflect.Value, steps []string) (keys []fileKey) {
+	below := func(step string) []string { return append(slices.Clip(steps), step) }
+	v = reflect.Indirect(v)
+	switch v.Kind() {
+	case reflect.Slice:
+		for i := range v.Len() {
+			keys = append(keys, fileKeysBelow(v.Index(i), below(strconv.Itoa(i)))...)
+		}
+	case reflect.Map:
+		for name, value := range v.Seq2() {
+			keys = append(keys, fileKeysBelow(value, below(name.String()))...)
+		}
+	case reflect.Struct:
+		for field, value := range v.Fields() {
+			switch key := field.Tag.Get("yaml"); {
+			case key == "" || value.IsZero():
+			case key == ",inline":
+				keys = append(keys, fileKeysBelow(value, steps)...)
+			case field.Tag.Get("path") != "true":
+				keys = append(keys, fileKeysBelow(value, below(key))...)
+			case value.Kind() == reflect.String:
+				keys = append(keys, fileKey{below(key), []string{value.String()}, false})
+			default:
+				u := fileKey{steps: below(key), list: true}
+				for i := range value.Len() {
+					u.sources = append(u.sources, matches(value.Index(i).String())...)
+				}
+				keys = append(keys, u)
+			}
+		}
+	}
+	return keys
+}
+
+// matches expands a glob as the reader of logs does.
+func matches(pattern string) []string {
+	if _, err := os.Stat(pattern); err == nil {
+		return []string{pattern}
+	}
+	names, _ := filepath.Glob(pattern) // a malformed glob matches nothing
+	return slices.DeleteFunc(names, func(name string) bool {
+		info, err := os.Stat(name)
+		return err == nil && info.IsDir()
+	})
 }

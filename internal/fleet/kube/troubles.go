@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	lookEvery = 2 * time.Second
-	// mostTroubles keeps a hundred pods from filling the screen.
-	mostTroubles = 10
+	probeEvery = 2 * time.Second
+	// maxTroubles keeps a hundred pods from filling the screen.
+	maxTroubles = 10
 )
 
 type cause struct{ Reason, Message string }
@@ -163,7 +163,7 @@ func (j *Job) troubles(ctx context.Context) (lines []string, allStarted bool) {
 	return lines, warnings == nil
 }
 
-// Troubles is what was wrong at Watch's last look.
+// Troubles is what was wrong at Watch's last probe.
 func (j *Job) Troubles() []string {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
@@ -171,13 +171,13 @@ func (j *Job) Troubles() []string {
 }
 
 // Watch says what keeps pods from starting, each thing once, until all have started.
-// The function that it returns ends that, and can take a last look for pods that have failed.
-func (j *Job) Watch(say func(string)) (stop func(lastLook bool)) {
+// The function that it returns ends that, and can probe once more for pods that have failed.
+func (j *Job) Watch(say func(string)) (stop func(probeAgain bool)) {
 	said := map[string]bool{}
-	look := func(ctx context.Context) bool {
+	probe := func(ctx context.Context) bool {
 		lines, allStarted := j.troubles(ctx)
 		for _, line := range lines {
-			if !said[line] && len(said) < mostTroubles {
+			if !said[line] && len(said) < maxTroubles {
 				said[line] = true
 				say(line)
 			}
@@ -192,20 +192,20 @@ func (j *Job) Watch(say func(string)) (stop func(lastLook bool)) {
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(lookEvery):
+			case <-time.After(probeEvery):
 			}
-			if look(ctx) {
+			if probe(ctx) {
 				return
 			}
 		}
 	}()
-	return func(lastLook bool) {
+	return func(probeAgain bool) {
 		cancel()
 		<-done
-		if lastLook {
+		if probeAgain {
 			ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 			defer cancel()
-			look(ctx)
+			probe(ctx)
 		}
 	}
 }

@@ -19,18 +19,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/run/undo"
 	"github.com/cachedrill/cachedrill/internal/run/watchdog"
-	"github.com/cachedrill/cachedrill/internal/system/control"
 )
-
-// watchdogJob is what a watchdog needs in order to undo, also while the run keeps it out of the journal.
-type watchdogJob struct {
-	Dir         string
-	Permissions connect.Permissions
-	// Header is the journal's, but with the typed credentials that are masked there.
-	Header journal.Header
-	// Run is the run's process id, and Locks counts the files that the watchdog inherits from it.
-	Run, Locks int
-}
 
 // reachesPastShop reports whether a shop profile has a fault that would outlast the shop.
 func reachesPastShop(p *profile.Profile) bool {
@@ -64,8 +53,8 @@ func (r *Runner) protect(p *profile.Profile, prepared *Prepared, dir string, hel
 		return closeJournal, nil
 	}
 	header.Reach = whole
-	job := watchdogJob{Dir: dir, Permissions: r.Access.Permissions, Header: header, Run: os.Getpid(), Locks: len(held)}
-	dog, err := watchdog.Start[control.Undo]([]string{"watchdog"}, job, held...)
+	job := watchdog.Job{Dir: dir, Permissions: r.Access.Permissions, Header: header, Run: os.Getpid(), Locks: len(held)}
+	dog, err := watchdog.Start([]string{"watchdog"}, job, held)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("the watchdog cannot be started: %w", err), j.Close())
 	}
@@ -80,7 +69,7 @@ func (r *Runner) protect(p *profile.Profile, prepared *Prepared, dir string, hel
 // BeWatchdog is the watchdog's process. It talks to its run through in and out, and returns when there is nothing more
 // to do. The caller writes the error to the log, if there is one: nobody reads a watchdog's standard error.
 func BeWatchdog(in io.Reader, out io.Writer, known *secrets.Registry) (log io.Writer, err error) {
-	watcher, job, err := watchdog.Accept[control.Undo, watchdogJob](in, out)
+	watcher, job, err := watchdog.Accept(in, out)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +113,7 @@ func holdJournal(dir string, work func()) error {
 
 // watchdogAtWork is the watchdog.Handler for a run that is alive but does not answer.
 type watchdogAtWork struct {
-	job     watchdogJob
+	job     watchdog.Job
 	secrets *secrets.Registry
 	log     io.Writer
 }
@@ -140,12 +129,9 @@ func (w watchdogAtWork) Stopped() {
 
 func (w watchdogAtWork) Resumed() { w.note(string(runResumed) + ".") }
 
-func (w watchdogAtWork) End(faults []watchdog.Fault[control.Undo], ended func(step string)) {
+func (w watchdogAtWork) End(faults []journal.Fault, ended func(step string)) {
 	w.note("a fault has outlived its span; undoing every fault.")
-	pending := &journal.Pending{Header: w.job.Header}
-	for _, f := range faults {
-		pending.Faults = append(pending.Faults, journal.Fault{Step: f.Step, Undo: f.Undo})
-	}
+	pending := &journal.Pending{Header: w.job.Header, Faults: faults}
 	p, err := profile.ParseConnections(pending.Header.Dir, pending.Header.Reach, pending, profile.Options{Secrets: w.secrets})
 	var left run.Leftovers
 	if err == nil {

@@ -3,12 +3,19 @@ package watchdog
 import (
 	"encoding/json"
 	"io"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/cachedrill/cachedrill/internal/fault"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 )
+
+func undoOf(step string) fault.Undo { return fault.FillerUndo(control.Filler{Mark: step}) }
 
 // events is a Handler that notes what it is asked. Ending a fault takes a second.
 type events chan string
@@ -16,10 +23,12 @@ type events chan string
 func (e events) Stopped() { e <- "stopped" }
 func (e events) Resumed() { e <- "resumed" }
 
-func (e events) End(faults []Fault[string], ended func(string)) {
+func (e events) End(faults []journal.Fault, ended func(string)) {
 	for _, f := range faults {
 		time.Sleep(time.Second)
-		e <- f.Undo
+		if reflect.DeepEqual(f.Undo, undoOf(f.Step)) {
+			e <- "undo " + f.Step
+		}
 		ended(f.Step)
 	}
 }
@@ -70,28 +79,28 @@ func (b buffered) Read(into []byte) (int, error) {
 func (b buffered) Close() error { return nil }
 
 // watched runs both sides in virtual time. The run is stopped while toRun is shut.
-func watched(t *testing.T, test func(t *testing.T, run *Watchdog[string], toRun buffered, seen events)) {
+func watched(t *testing.T, test func(t *testing.T, run *Watchdog, toRun buffered, seen events)) {
 	synctest.Test(t, func(t *testing.T) {
 		toWatcher, toRun, seen := newBuffered(), newBuffered(), make(events, 100)
 		go func() {
 			defer close(toRun.lines)
-			watcher, _, err := Accept[string, string](toWatcher, toRun)
+			watcher, _, err := Accept(toWatcher, toRun)
 			if err != nil || watcher.Watch(seen) {
 				t.Errorf("the run was taken for killed: %v", err)
 			}
 		}()
-		run, err := brief[string](toWatcher, toRun, "orders")
+		run, err := handshake(toWatcher, toRun, Job{})
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer run.tell(message[string]{Dismissed: true})
+		defer run.tell(message{Dismissed: true})
 		test(t, run, toRun, seen)
 	})
 }
 
 func TestARunThatAnswersIsLeftAlone(t *testing.T) {
-	watched(t, func(t *testing.T, run *Watchdog[string], _ buffered, seen events) {
-		run.Expect("a", "undo a", time.Second)
+	watched(t, func(t *testing.T, run *Watchdog, _ buffered, seen events) {
+		run.Expect("a", undoOf("a"), time.Second)
 		seen.want(t, time.Hour)
 		if _, ended := run.Await("a"); ended {
 			t.Error("the fault was ended")
@@ -100,12 +109,12 @@ func TestARunThatAnswersIsLeftAlone(t *testing.T) {
 }
 
 func TestAStoppedRunsFaultsEndOnceOneIsOverdue(t *testing.T) {
-	watched(t, func(t *testing.T, run *Watchdog[string], toRun buffered, seen events) {
-		run.Expect("done", "undo done", 0)
+	watched(t, func(t *testing.T, run *Watchdog, toRun buffered, seen events) {
+		run.Expect("done", undoOf("done"), 0)
 		run.Undone("done")
-		run.Expect("a", "undo a", time.Second)
-		run.Expect("b", "undo b", time.Hour)
-		run.Expect("a", "undo a", time.Minute)
+		run.Expect("a", undoOf("a"), time.Second)
+		run.Expect("b", undoOf("b"), time.Hour)
+		run.Expect("a", undoOf("a"), time.Minute)
 		toRun.shut()
 		seen.want(t, time.Minute+Grace-tick, "stopped")
 		seen.want(t, time.Minute, "undo a", "undo b")
@@ -124,15 +133,15 @@ func TestAStoppedRunsFaultsEndOnceOneIsOverdue(t *testing.T) {
 }
 
 func TestAResumedRunWaitsForTheWatchdog(t *testing.T) {
-	watched(t, func(t *testing.T, run *Watchdog[string], toRun buffered, seen events) {
+	watched(t, func(t *testing.T, run *Watchdog, toRun buffered, seen events) {
 		for _, step := range strings.Split("abcde", "") {
-			run.Expect(step, step, 0)
+			run.Expect(step, undoOf(step), 0)
 		}
 		toRun.shut()
 		seen.want(t, Grace+2*tick, "stopped")
 		toRun.open()
 		run.Await("a")
-		seen.want(t, 0, "resumed", "a", "b", "c", "d", "e")
+		seen.want(t, 0, "resumed", "undo a", "undo b", "undo c", "undo d", "undo e")
 	})
 }
 
@@ -141,7 +150,7 @@ func TestAWatchdogThatIsStoppedDoesNotHoldUpAnUndo(t *testing.T) {
 		toRun := newBuffered()
 		defer close(toRun.lines)
 		_ = json.NewEncoder(toRun).Encode(notice{})
-		run, err := brief[string](newBuffered(), toRun, "orders")
+		run, err := handshake(newBuffered(), toRun, Job{})
 		if err != nil {
 			t.Fatal(err)
 		}
