@@ -44,7 +44,7 @@ type Profile struct {
 }
 
 // File is the profile in a file. Its key files, logs and commands are relative to the file's folder.
-func File(path string) Profile { return Profile{path, runner.ReadProfile} }
+func File(path string) Profile { return Profile{path, profile.Read} }
 
 // Builtin is one of the profiles that "cachedrill list" shows. They run on the reference shop.
 func Builtin(name string) Profile { return Profile{name, builtin.YAML} }

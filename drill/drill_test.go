@@ -117,7 +117,7 @@ func TestWhatIsLeftCanBeUndone(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		if string(body) == "100" && refusing.Load() {
-			w.WriteHeader(http.StatusInternalServerError)
+			w.WriteHeader(http.StatusUnprocessableEntity)
 			return false
 		}
 		return true

@@ -54,7 +54,7 @@ func (f *profileFlags) load(c *console, source string) (*profile.Profile, error)
 }
 
 func (f *profileFlags) checkStack(p *profile.Profile) error {
-	if p.Shop == nil && f.command.Flags().Changed("stack") {
+	if !p.Ephemeral() && f.command.Flags().Changed("stack") {
 		return errors.New("--stack is for the reference shop, and this profile has a target of its own; leave the flag out")
 	}
 	return nil

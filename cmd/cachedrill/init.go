@@ -15,11 +15,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cachedrill/cachedrill/internal/base/command"
+	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/profile/starter"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/target"
-	"github.com/cachedrill/cachedrill/internal/target/httptarget"
 	"github.com/cachedrill/cachedrill/profiles/builtin"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -96,11 +96,14 @@ func (c *console) writeStarter(file string, f initFlags) (err error) {
 	}
 	if file == standardOutput {
 		_, err = c.out.Write(text)
-	} else if err = createFile(file, text); err == nil {
-		fmt.Fprintf(c.err, "Wrote %s.\n", file)
+	} else {
+		err = createFile(file, text)
 	}
 	if err != nil {
 		return fmt.Errorf("the profile cannot be written: %w; name a new file in a writable folder", err)
+	}
+	if file != standardOutput {
+		fmt.Fprintf(c.err, "Wrote %s.\n", file)
 	}
 	// Without a list of keys the profile would not load. A list that is there already is the user's.
 	if draft.KeyFile != "" && file != standardOutput {
@@ -217,13 +220,13 @@ func (c *console) probe(draft *starter.Draft, permissions connect.Permissions) (
 	if err != nil {
 		return target.Raw{}, errors.New(placeInProbe.ReplaceAllString(err.Error(), ""))
 	}
-	client, err := httptarget.New(p.Target, p.TargetInputs())
+	client, _, err := p.TargetDriver().Open(p.Target, driver.TargetOptions{Inputs: p.TargetInputs()})
 	if err != nil {
 		return target.Raw{}, err
 	}
 	defer client.Close()
 	var reply target.Reply
-	raw := client.Inspect(&target.Request{ID: []byte(draft.ID)}, &reply)
+	raw := client.(target.Inspector).Inspect(&target.Request{ID: []byte(draft.ID)}, &reply)
 	if reply.Fate == results.Answered {
 		return raw, nil
 	}

@@ -116,9 +116,8 @@ func (c *console) serveShop(p *profile.Profile, kind stack.Kind, options stack.O
 		}
 		return err
 	}
-	p.ReachEdgeAt(shop.EdgeURL)
 	var keys strings.Builder
-	keys.WriteString(p.WholeShopReach(shop.URL))
+	keys.WriteString(p.AllShopKeys(shop.URL, shop.EdgeURL).YAML())
 	if p.Keys != nil {
 		fmt.Fprintf(&keys, "keys: %s\n", p.Keys)
 	}

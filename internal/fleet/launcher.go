@@ -75,7 +75,7 @@ func (d *Deployment) Warnings() (warnings []string) {
 	hosts, _ := p.Hosts() // checked with the permissions
 	var local []string
 	for _, host := range hosts {
-		if p.Shop == nil && connect.IsLoopback(host.Name) && !slices.Contains(local, host.Key) {
+		if !p.Ephemeral() && connect.IsLoopback(host.Name) && !slices.Contains(local, host.Key) {
 			local = append(local, host.Key)
 		}
 	}

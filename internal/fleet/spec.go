@@ -24,7 +24,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
-	"github.com/cachedrill/cachedrill/internal/run/runner"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -143,7 +142,7 @@ func newSpec(p *profile.Profile, launch Launch) (*Spec, error) {
 	if launch.StartTimeout > 0 {
 		s.Timing.Start = launch.StartTimeout
 	}
-	if p.Shop == nil && (len(p.Chaos) > 0 || p.Target.Fill || slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return w.Writes() })) {
+	if !p.Ephemeral() && (len(p.Chaos) > 0 || p.Target.Fill || slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return w.Writes() })) {
 		s.Standby, s.Pods = true, max(s.Pods, standbyPod+1)
 	}
 	// The resolved profile has no comments, and nothing that an override took away.
@@ -171,7 +170,7 @@ func profileText(source string) ([]byte, error) {
 	if info, err := os.Stat(source); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s: --workers cannot take a profile from a pipe; save it in a file", source)
 	}
-	return runner.ReadProfile(source)
+	return profile.Read(source)
 }
 
 // ReadSpec reads the JSON of a Spec. One of another version is read as far as it goes, so that the pod can refuse it in words.

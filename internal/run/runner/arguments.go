@@ -1,18 +1,13 @@
 package runner
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"strconv"
 	"strings"
 
-	"github.com/cachedrill/cachedrill/internal/base/inputfile"
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
-	"github.com/cachedrill/cachedrill/profiles/builtin"
 )
 
 // MaxScale is the largest factor by which a profile's rates can be multiplied.
@@ -62,18 +57,4 @@ func MaskArgs(args []string, known *secrets.Registry) []string {
 		masked[i] = known.Redact(arg)
 	}
 	return masked
-}
-
-// ReadProfile returns the text of the profile in a file, or else of the built-in one of that name.
-func ReadProfile(source string) ([]byte, error) {
-	info, err := os.Stat(source)
-	if text, notBuiltin := builtin.YAML(source); notBuiltin == nil && (err != nil || info.IsDir()) {
-		return text, nil
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		_, err = profile.Load(source, profile.Options{})
-		return nil, err
-	}
-	text, _, err := inputfile.Profile.Read(source)
-	return text, err
 }

@@ -73,11 +73,14 @@ func (r *Runner) prepare(ctx context.Context, p *profile.Profile, virtual *clock
 	access := r.Access
 	access.Say, access.Track = r.say, commands.Track
 	if virtual != nil {
+		if err := connect.Simulable(p); err != nil {
+			return nil, err
+		}
 		return connectAndCheck(ctx, p, access, virtual, stop)
 	}
 	// The shop's own servers heed the interrupt, and are worth waiting for.
 	patience := time.Second
-	if p.Shop != nil {
+	if p.Ephemeral() {
 		patience = clock.Forever
 	}
 	var prepared *Prepared
@@ -113,7 +116,7 @@ func connectAndCheck(ctx context.Context, p *profile.Profile, access connect.Acc
 	var env *run.Environment
 	if virtual == nil {
 		env, err = connect.Open(ctx, p, access)
-	} else if err = connect.Simulable(p); err == nil {
+	} else {
 		env, err = connect.Simulated(virtual, p)
 	}
 	if err != nil {

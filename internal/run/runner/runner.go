@@ -272,7 +272,7 @@ func (r *Runner) judgeAndSave(p *profile.Profile, dir string) (*report.View, err
 	}
 	judged := report.Run{Recording: recording, Dir: dir}
 	// If a full disk or a lost leader cut the recording short, only the journal knows what was put back.
-	err = saved.Settle(&judged, p.Shop != nil)
+	err = saved.Settle(&judged, p.Ephemeral())
 	judged.Judgement = assertions.Judge(recording, p.Assertions)
 	view := report.NewView(judged)
 	return view, errors.Join(err, saved.Write(view))

@@ -37,7 +37,7 @@ func (o Outcome) notUndone(job Job, dir string) error {
 	if err == nil {
 		return nil
 	}
-	if p := job.Profile; p.Shop == nil || reachesPastShop(p) {
+	if p := job.Profile; !p.Ephemeral() || outlastsShop(p) {
 		err = errors.Join(err, errors.New("to try again: "+report.UndoCommand(dir, job.Command)))
 	}
 	return NotUndoneError{err}

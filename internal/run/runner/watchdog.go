@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cachedrill/cachedrill/chaos"
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
 	"github.com/cachedrill/cachedrill/internal/run"
@@ -21,24 +21,19 @@ import (
 	"github.com/cachedrill/cachedrill/internal/run/watchdog"
 )
 
-// reachesPastShop reports whether a shop profile has a fault that would outlast the shop.
-func reachesPastShop(p *profile.Profile) bool {
-	return p.Shop != nil && slices.ContainsFunc(p.Chaos, func(step chaos.Step) bool { return len(step.Undo) > 0 })
+// outlastsShop reports whether a shop profile has a fault that would outlast the shop.
+func outlastsShop(p *profile.Profile) bool {
+	return p.Ephemeral() && slices.ContainsFunc(p.Chaos, func(step fault.Step) bool { return len(step.Undo) > 0 })
 }
 
 // protect gives a run that changes someone's system a journal in dir, and a watchdog that reads it.
 func (r *Runner) protect(p *profile.Profile, prepared *Prepared, dir string, held locks) (release func(), err error) {
-	if !prepared.ChangesSystem() && !reachesPastShop(p) {
+	if !prepared.ChangesSystem() && !outlastsShop(p) {
 		return func() {}, nil
 	}
 	masked, whole, err := p.ConnectionsYAML()
 	if err != nil {
 		return nil, err
-	}
-	if p.Shop != nil {
-		shop := p.ShopConnections(p.Target.URL) // undoing needs a target, though it will not contact this one
-		masked, whole = p.UndoCommandsYAML()
-		masked, whole = masked+shop, whole+shop
 	}
 	header := journal.Header{Reach: masked, Dir: p.Dir(), Columns: p.Catalog().Columns()}
 	j, err := journal.Create(dir, header)

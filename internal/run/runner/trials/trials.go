@@ -52,7 +52,7 @@ func (s *Search) Load(check func(*profile.Profile) error) (err error) {
 	if err != nil {
 		return err
 	}
-	s.text, err = runner.ReadProfile(s.Source)
+	s.text, err = profile.Read(s.Source)
 	if err != nil {
 		return err
 	}
@@ -170,7 +170,7 @@ type realTrials struct {
 func (r *realTrials) try(ctx context.Context, step capacity.Step) (*capacity.Trial, error) {
 	// With an earlier trial's seed, the cache would hold exactly the keys that this one asks for.
 	job, err := r.job(step, r.made, r.folder)
-	if err == nil && job.Profile.Shop == nil { // the shop is started afresh for every trial
+	if err == nil && !job.Profile.Ephemeral() { // the shop is started afresh for every trial
 		err = r.awaitReady(ctx, job.Profile, step.Variant)
 	}
 	if err != nil {
