@@ -16,6 +16,9 @@ import (
 // edges of an interval. What a counter did between two samples may have happened
 // on either side of an edge, so an interval has a least and a most, and passes
 // only if both keep the bound. A mean would spread a spike over its neighbours.
+//
+// With samples at 0s, 10s, 20s and 30s, the interval from 5s to 25s had at least
+// the rise from 10s to 20s, and at most the rise from 0s to 30s.
 
 // earliest and latest bound the time at which a sample's value was true.
 func earliest(s results.Sample) time.Duration { return s.At - s.Took/2 }
@@ -98,7 +101,7 @@ func (s series) gapAround(span results.Span, before, after int, resolution time.
 	return ""
 }
 
-func (t *trial) judgeCoarse(s series, signal results.Signal) {
+func (t *evaluation) judgeCoarse(s series, signal results.Signal) {
 	stalls := newStalls(t.rec)
 	for interval := range t.scope.intervals(t.width()) {
 		var f finding
@@ -115,9 +118,9 @@ func (t *trial) judgeCoarse(s series, signal results.Signal) {
 	}
 }
 
-// A breach is certain if even the least breaks the bound, or if a stretch in
-// the scope that is no shorter than the interval does.
-func (t *trial) judgeCoarseRate(b bracket, interval scope, stalls stalls) finding {
+// A breach is certain if even the least breaks the bound. It is also certain if the mean between two
+// samples in the scope breaks it, and they are at least an interval apart: then some interval did.
+func (t *evaluation) judgeCoarseRate(b bracket, interval scope, stalls stalls) finding {
 	f := finding{verdict: Inconclusive, when: interval.extent(), reason: b.gap}
 	width := interval.length()
 	var early, late time.Duration
@@ -152,7 +155,7 @@ func (t *trial) judgeCoarseRate(b bracket, interval scope, stalls stalls) findin
 	return t.describeRange(f, b.gap, units.Rate(least), units.Rate(most))
 }
 
-func (t *trial) judgeCoarseQuotient(b bracket, interval scope) finding {
+func (t *evaluation) judgeCoarseQuotient(b bracket, interval scope) finding {
 	f := finding{verdict: Inconclusive, when: interval.extent(), reason: cmp.Or(b.gap, t.undividable(b.outer, interval.extent()))}
 	if f.reason != "" {
 		return f
@@ -185,7 +188,7 @@ func (t *trial) judgeCoarseQuotient(b bracket, interval scope) finding {
 	return t.describeRange(f, "", units.Percent(least), units.Percent(most))
 }
 
-func (t *trial) describeRange(f finding, gap, least, most string) finding {
+func (t *evaluation) describeRange(f finding, gap, least, most string) finding {
 	f.reason = t.figure(f)
 	switch {
 	case gap != "":
@@ -201,8 +204,8 @@ func (t *trial) describeRange(f finding, gap, least, most string) finding {
 
 // A sample of a smoothed gauge is about all the time that it took. Each one that
 // overlaps the interval must keep the bound, and only one inside the scope can fail.
-func (t *trial) judgeCoarseGauge(s series, interval scope, resolution time.Duration) finding {
-	var inside, astride []results.Sample
+func (t *evaluation) judgeCoarseGauge(s series, interval scope, resolution time.Duration) finding {
+	var inside, straddling []results.Sample
 	var gap string
 	for _, piece := range interval {
 		around, _ := find(t.scope, func(p results.Span) bool { return piece.From < p.To })
@@ -211,17 +214,17 @@ func (t *trial) judgeCoarseGauge(s series, interval scope, resolution time.Durat
 			if earliest(sample) >= around.From && latest(sample) <= around.To {
 				inside = append(inside, sample)
 			} else {
-				astride = append(astride, sample)
+				straddling = append(straddling, sample)
 			}
 		}
 	}
-	if len(inside)+len(astride) == 0 {
+	if len(inside)+len(straddling) == 0 {
 		gap = cmp.Or(gap, noSample(interval.extent()))
 	}
 	if f := t.judgeLevels(inside, interval, "no samples"); f.verdict == Fail {
 		return f
 	}
-	f := t.judgeLevels(slices.Concat(inside, astride), interval, gap)
+	f := t.judgeLevels(slices.Concat(inside, straddling), interval, gap)
 	if f.verdict == Fail {
 		f.verdict, f.reason = Inconclusive, f.reason+", but that sample also covers time outside the scope"
 	}

@@ -2,6 +2,7 @@ package assertions
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -10,8 +11,8 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// longestEventLag is how late the generator may be for a chaos step or a write.
-const longestEventLag = 250 * time.Millisecond
+// maxEventLag is how late the generator may be for a chaos step or a write.
+const maxEventLag = 250 * time.Millisecond
 
 func overOnePercent(part, whole int64) bool { return part*100 > whole }
 
@@ -53,21 +54,22 @@ func generatorDoubt(rec *results.Recording, s scope, c results.Counts) string {
 			units.Count(c.Lost), units.Counted(c.Due, "request"), units.Count(c.Late))
 	}
 	for _, step := range rec.Steps {
-		if step.Lag > longestEventLag && (s.contains(step.Began) || s.contains(step.Began-step.Lag)) {
+		if step.Lag > maxEventLag && (s.contains(step.Began) || s.contains(step.Began-step.Lag)) {
 			return fmt.Sprintf("the generator was %s late for chaos step %s", units.Duration(step.Lag), metric.Quote(step.Name))
 		}
 	}
 	for i := range rec.Writes {
-		if w := &rec.Writes[i]; w.Lag > longestEventLag && (s.contains(w.Due) || s.contains(w.Sent)) {
+		if w := &rec.Writes[i]; w.Lag > maxEventLag && (s.contains(w.Due) || s.contains(w.Sent)) {
 			return fmt.Sprintf("the generator was %s late for a write to %s", units.Duration(w.Lag), metric.Quote(w.Key))
 		}
 	}
 	return ""
 }
 
-// displaced counts an interval's requests that were sent so late that they may have
-// met a fault which the scope leaves out. Like lost ones, they cannot break a bound.
-func (t *trial) displaced(interval scope) (count int64) {
+// displaced counts an interval's requests that were sent so late that they may have met a fault
+// which the scope leaves out. Like lost ones, they cannot break a bound. A request due at 9.9s and
+// sent 300ms late fails in an outage that began at 10s, and "except: [outage]" must not count that.
+func (t *evaluation) displaced(interval scope) (count int64) {
 	const ordinaryLag = 20 * time.Millisecond
 	for cell := range t.cells(interval) {
 		room := cell.Lag.Max
@@ -76,7 +78,7 @@ func (t *trial) displaced(interval scope) (count int64) {
 				room = min(room, max(step.Began-cell.At-t.rec.Plan.Tick, ordinaryLag))
 			}
 		}
-		count += t.misdated(cell)
+		count += t.displacedByClocks(cell)
 		if room < cell.Lag.Max {
 			count += cell.Lag.Over(room)
 		}
@@ -90,13 +92,13 @@ func dropDoubt(c results.Counts) string {
 	if !overOnePercent(c.Dropped, c.Due) {
 		return ""
 	}
-	return "max_in_flight held back part of the load (" + fate(c) + ")"
+	return "max_in_flight held back part of the load (" + describeCounts(c) + ")"
 }
 
-// scopeDoubts looks at the selected workloads alone, so that a large one cannot
-// hide the loss of a small one, and at all together, since all are the load
-// under which the bound was to hold.
-func (t *trial) scopeDoubts() []string {
+// scopeDoubts lists why a bound that held in its scope still cannot pass. It checks the selected
+// workloads alone, so that a large one cannot hide the loss of a small one. It also checks all
+// together, since all of them are the load under which the bound was to hold.
+func (t *evaluation) scopeDoubts() []string {
 	all, selected := t.scope.total(t.rec), t.total(t.scope)
 	doubts := []string{generatorDoubt(t.rec, t.scope, selected), generatorDoubt(t.rec, t.scope, all), t.clockDoubt()}
 	if !t.def.CountsDrops {
@@ -116,9 +118,123 @@ func undelivered(rec *results.Recording, whole scope) string {
 	case c.Due == 0:
 		return "no request was due"
 	case overOnePercent(c.Dropped+c.Lost+c.Late, c.Due):
-		return fate(c)
+		return describeCounts(c)
 	case metric.Answered(c) == 0:
 		return "no request got an expected reply"
 	}
 	return ""
+}
+
+// intervalsPerError is how many times longer than the clocks' uncertainty an interval must be.
+const intervalsPerError = 10
+
+// No bound passes unless every worker did all its share, and in time.
+func workerDoubts(rec *results.Recording) []string {
+	var doubts []string
+	for _, w := range rec.Crew() {
+		switch {
+		case w.Problem != "":
+			doubts = append(doubts, because(w.String()+" did not do its share", w.Problem))
+		case w.Late():
+			doubts = append(doubts, fmt.Sprintf("%s started %s late", w, units.Duration(w.StartedLate)))
+		case w.Index > 0 && !w.Finished && rec.End != nil && rec.End.At > 0:
+			doubts = append(doubts, fmt.Sprintf("%s did not finish: its records end at %s", w, units.Moment(w.Reached)))
+		}
+	}
+	return doubts
+}
+
+// withAbsentLoad is the recording with the reads that absent workers owed counted as lost by the
+// generator, or nil if none was absent. Shares are equal, so the others' reads say how many those were.
+func withAbsentLoad(rec *results.Recording) *results.Recording {
+	absences := rec.Absences()
+	if len(absences) == 0 {
+		return nil
+	}
+	withAbsent := *rec
+	withAbsent.Cells = slices.Clone(rec.Cells)
+	for i := range withAbsent.Cells {
+		cell, absent := &withAbsent.Cells[i], int64(0)
+		for _, span := range absences {
+			if span.From < cell.At+rec.Plan.Tick && cell.At < span.To {
+				absent++
+			}
+		}
+		if w := cell.Workload; absent > 0 && w >= 0 && w < len(rec.Plan.Workloads) && !rec.Plan.Workloads[w].Writes {
+			present := max(int64(rec.Plan.Workers)-absent, 1)
+			owed := (cell.Due*absent + present - 1) / present
+			cell.Due, cell.Lost = cell.Due+owed, cell.Lost+owed
+		}
+	}
+	return &withAbsent
+}
+
+// allowForAbsence keeps a missing worker from failing the target. It judges once with the missing
+// reads counted as lost, and only the breaches that survive that will fail. If one of two workers
+// died and the other saw 4% errors, max: 3% is inconclusive, since the whole may have had 2%.
+func (t *evaluation) allowForAbsence(withAbsent *results.Recording) {
+	if withAbsent == nil || t.def.Source == metric.Writes {
+		return
+	}
+	best := *t
+	best.rec, best.verdicts, best.breaches = withAbsent, map[Verdict]int{}, map[results.Span]bool{}
+	rulesFor(t.def).judge(&best)
+	// A counter is taken to rise in step with the load. How far any other signal falls with it is unknown.
+	unscaled, absences := t.def.Source == metric.Samples && (t.def.Signal.Kind != results.Counter || t.def.Signal.Resolution > 0), t.rec.Absences()
+	t.excused = func(f finding) bool {
+		return !best.breaches[f.when] || unscaled && f.value != nil && t.tooLow(*f.value) &&
+			slices.ContainsFunc(absences, func(s results.Span) bool { return s.From <= f.when.To && f.when.From <= s.To })
+	}
+}
+
+// clockDoubt says why the workers' clocks are too unsure for the bound's times, or is empty.
+// A bound on the whole run has none.
+func (t *evaluation) clockDoubt() string {
+	uncertainty := t.rec.ClockUncertainty()
+	if uncertainty == 0 || t.def.Source == metric.Writes {
+		return ""
+	}
+	words := "the workers' clocks are unsure by " + units.Duration(uncertainty)
+	for _, piece := range t.scope {
+		interval := length(piece)
+		if t.width() > 0 {
+			interval = min(interval, t.width())
+		}
+		if interval < t.rec.Plan.Duration && uncertainty*intervalsPerError > interval {
+			return fmt.Sprintf("%s, too much for an interval of %s", words, units.Duration(interval))
+		}
+	}
+	for _, name := range slices.Concat([]string{t.After}, t.During, t.Except) {
+		if _, isStep := t.rec.Plan.Step(name); isStep && uncertainty > maxEventLag {
+			return fmt.Sprintf("%s, too much to place requests around chaos step %s", words, metric.Quote(name))
+		}
+	}
+	return ""
+}
+
+// displacedByClocks estimates how many of a cell's requests the clocks' error may have put into a fault that the scope leaves out.
+func (t *evaluation) displacedByClocks(cell *results.Cell) int64 {
+	if t.clockError == 0 {
+		return 0
+	}
+	tick := t.rec.Plan.Tick
+	var overlap time.Duration
+	for _, step := range t.rec.Steps {
+		if room := step.Began - cell.At - tick; room >= 0 && !t.scope.contains(step.Began) {
+			overlap = max(overlap, t.clockError-room)
+		}
+		if room := cell.At - step.RecoveredAt; step.Recovered && room >= 0 && !t.scope.contains(step.RecoveredAt-1) {
+			overlap = max(overlap, t.clockError-room)
+		}
+	}
+	// Twice the mean, since arrivals bunch.
+	return int64(math.Ceil(float64(cell.Sent) * min(1, 2*float64(overlap)/float64(tick))))
+}
+
+// earliestLastRead is the earliest that the last read of a value can have been sent, given the clocks' error.
+func (t *evaluation) earliestLastRead(s *results.Sighting) time.Duration {
+	if s.LeaderLastSent > 0 {
+		return max(s.LastSent-t.clockError, s.LeaderLastSent)
+	}
+	return s.LastSent - t.clockError
 }

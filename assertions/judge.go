@@ -10,13 +10,88 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
+// Verdict is the outcome of an assertion or of a run.
+type Verdict string
+
+// The verdicts. Fail outranks Inconclusive, which outranks Pass.
+const (
+	Pass         Verdict = "pass"
+	Inconclusive Verdict = "inconclusive"
+	Fail         Verdict = "fail"
+)
+
+func (v Verdict) outranks(other Verdict) bool {
+	return v != other && (v == Fail || other == Pass)
+}
+
+// Judgement is the verdict on a whole run.
+type Judgement struct {
+	Verdict Verdict
+	// Results are in the order of the assertions.
+	Results []Result
+	// Doubts are the reasons why the run cannot pass, whatever its figures.
+	Doubts []string
+	// Notes are warnings, the recording's own among them. They change no verdict.
+	Notes []string
+}
+
+// Result is the verdict on one assertion.
+type Result struct {
+	Assertion Assertion
+	Verdict   Verdict
+	Unit      Unit
+	// Observed is the worst value in scope, or nil if there was none. It is finite.
+	Observed *float64
+	// AtLeast is set if the true value may be any amount greater than Observed.
+	AtLeast bool
+	// When is the time of the worst value.
+	When *results.Span
+	// Reason is one sentence, without a capital or a full stop.
+	Reason string
+	// OnlyFigure is set if Reason says no more than that Observed, at When, broke the bound.
+	OnlyFigure bool
+	// RunInDoubt is set if the bound is undecided only for one of the Judgement's Doubts, which Reason repeats.
+	RunInDoubt bool
+	// Evidence is at most three short lines with the counts behind Reason.
+	Evidence []string
+	// Scope is the time that was judged, with chaos steps as they were measured.
+	Scope []results.Span
+	// Windows has the worst window of each key and route that served a stale
+	// read: worst first, and at most twenty. Only stale_window has any.
+	Windows []StaleWindow
+	// Leaks has the commonest kinds of leak in scope, at most twenty. Only leaks has any.
+	Leaks []Leak
+	// Missing has up to twenty of the writes that lost_writes or missed_own_writes counted.
+	Missing []results.Write
+}
+
+// StaleWindow is the time for which a read route returned an outdated value of one key.
+type StaleWindow struct {
+	Key   string
+	Route string
+	// Stale was returned although Fresh had been written.
+	Stale, Fresh results.Value
+	// Written is when the write of Fresh was sent, and Known when it was acknowledged or first seen.
+	Written, Known time.Duration
+	// FirstFresh is the end of the first read that returned something newer than Stale, or 0 if none did.
+	FirstFresh time.Duration
+	// LastStale is when the last read that returned Stale was sent.
+	LastStale time.Duration
+	// Age is LastStale less Known.
+	Age time.Duration
+	// AtLeast is set if the key never healed, or only when a fault removed the entry.
+	AtLeast bool
+	// EvictedBy names that fault.
+	EvictedBy string
+}
+
 // rules are a metric's own part of validating and judging. Scopes, intervals and
 // the reasons to doubt a pass are common to all metrics.
 type rules struct {
 	// validate may be nil.
 	validate func(Assertion, results.Plan, *problem.List)
 	// judge reports its findings to the evaluation.
-	judge func(*trial)
+	judge func(*evaluation)
 }
 
 // specialRules has the metrics whose evidence takes more than their arithmetic. A plain ratio or rate needs no row.
@@ -50,9 +125,9 @@ func Judge(rec *results.Recording, list []Assertion) Judgement {
 		rec = &results.Recording{}
 	}
 	j := Judgement{Verdict: Pass, Doubts: runDoubts(rec), Notes: slices.Clone(rec.Warnings)}
-	padded := withAbsentLoad(rec)
+	withAbsent := withAbsentLoad(rec)
 	for _, a := range list {
-		result, notes := judgeOne(rec, padded, a, j.Doubts)
+		result, notes := judgeOne(rec, withAbsent, a, j.Doubts)
 		j.Results = append(j.Results, result)
 		if result.Verdict.outranks(j.Verdict) {
 			j.Verdict = result.Verdict
@@ -85,7 +160,7 @@ func Judge(rec *results.Recording, list []Assertion) Judgement {
 	return j
 }
 
-func judgeOne(rec, padded *results.Recording, a Assertion, runDoubts []string) (Result, []string) {
+func judgeOne(rec, withAbsent *results.Recording, a Assertion, runDoubts []string) (Result, []string) {
 	unjudged := Result{Assertion: a, Verdict: Inconclusive, Unit: a.unit()}
 	if problems := problem.All(a.Validate(rec.Plan)); len(problems) > 0 {
 		unjudged.Reason = "it does not fit this run: " + problems[0].Message
@@ -102,17 +177,17 @@ func judgeOne(rec, padded *results.Recording, a Assertion, runDoubts []string) (
 	if m.Source != metric.Requests {
 		grain = 1
 	}
-	t := &trial{
-		Assertion: a,
-		def:       m,
-		tally:     map[Verdict]int{},
-		rec:       rec,
-		unsure:    rec.ClockUncertainty(),
-		chosen:    m.Select(rec.Plan, a.filter()),
-		scope:     a.scopeIn(measuredTimeline(rec), loadEnd(rec), grain),
+	t := &evaluation{
+		Assertion:  a,
+		def:        m,
+		verdicts:   map[Verdict]int{},
+		rec:        rec,
+		clockError: rec.ClockUncertainty(),
+		selected:   m.Select(rec.Plan, a.filter()),
+		scope:      a.scopeIn(measuredTimeline(rec), loadEnd(rec), grain),
 	}
 	if len(t.scope) > 0 {
-		t.allowForAbsence(padded)
+		t.allowForAbsence(withAbsent)
 		rulesFor(m).judge(t)
 	}
 	result := t.result()

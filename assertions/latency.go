@@ -24,17 +24,17 @@ func validateLatency(a Assertion, _ results.Plan, problems *problem.List) {
 	}
 }
 
-// Latency runs from when a request was due to its last byte. The percentile is
-// the nearest rank among all requests due, where a request that timed out, was
-// dropped or was lost exceeds every bound.
+// The percentile is the nearest rank among all requests due. One that timed out, was dropped or
+// was lost exceeds every bound, so with 2 timeouts in 100 requests no bound on p99 can pass.
 //
-// It fails only if the target's share alone breaks the bound: service time, with
-// its timeouts and drops, and with every lost request taken to be instant.
+// It fails only if the target's share alone breaks the bound: service time, with its timeouts and
+// drops, and with every lost request taken to be instant. If replies take 10ms and the generator
+// sent them 200ms late, max: 100ms is inconclusive.
 //
 // A histogram knows a percentile only to its bucket, so a bound inside that
 // bucket is neither kept nor broken. And a refused connection is quick, so
 // nothing passes unless some request got an expected reply.
-func judgeLatency(t *trial) {
+func judgeLatency(t *evaluation) {
 	bound := toDuration(t.Max.Value)
 	var latency, service, lag results.Distribution
 	t.judgeRequests(func(f finding, interval scope, c results.Counts) finding {
@@ -48,33 +48,33 @@ func judgeLatency(t *trial) {
 		}
 		rank, unanswered := results.NearestRank(t.Percentile, c.Due), metric.Unanswered(c)
 		seen := rankIn(&latency, rank)
-		// Whatever is neither timed nor unanswered is lost, and goes first.
-		targets := rankIn(&service, rank-max(0, c.Due-unanswered-service.Count())-t.displaced(interval))
+		// A request that is neither timed nor unanswered was lost, and ranks as the fastest.
+		targetOnly := rankIn(&service, rank-max(0, c.Due-unanswered-service.Count())-t.displaced(interval))
 
 		f.value, f.atLeast = new(seen.most.Seconds()), seen.endless
 		figure := t.percentileName() + " " + between(f.when)
 		if seen.endless {
 			f.value = new(max(latency.Max(), bound).Seconds())
 		}
-		f.evidence = []string{fate(c), fmt.Sprintf("%s of service time %s, of the generator's lag %s", t.percentileName(),
+		f.evidence = []string{describeCounts(c), fmt.Sprintf("%s of service time %s, of the generator's lag %s", t.percentileName(),
 			units.Duration(service.Percentile(t.Percentile)), units.Duration(lag.Percentile(t.Percentile)))}
 
 		switch {
-		case targets.endless:
+		case targetOnly.endless:
 			f.verdict = Fail
-			f.reason = fmt.Sprintf("%s exceeds every bound: %s timed out or were dropped", figure, share(unanswered, c.Due))
-		case seen.over(bound) && targets.over(bound):
+			f.reason = fmt.Sprintf("%s exceeds every bound: %s timed out or were dropped", figure, outOf(unanswered, c.Due))
+		case seen.over(bound) && targetOnly.over(bound):
 			f.verdict, f.reason = Fail, figure+" was "+t.against(*f.value)
 			if seen.endless {
-				f.reason = fmt.Sprintf("%s was at least %s, over the bound of %s", figure, units.Duration(targets.least), t.Max)
+				f.reason = fmt.Sprintf("%s was at least %s, over the bound of %s", figure, units.Duration(targetOnly.least), t.Max)
 			}
-		case seen.over(bound) && targets.within(bound):
+		case seen.over(bound) && targetOnly.within(bound):
 			f.reason = fmt.Sprintf("%s was over the bound of %s only through the generator's own lag or losses", figure, t.Max)
 		case !seen.within(bound):
 			f.reason = fmt.Sprintf("%s was too close to the bound of %s to tell: times are kept to within 1%%", figure, t.Max)
 		case metric.Answered(c) == 0:
 			f.reason = "no request got an expected reply " + between(f.when)
-			f.evidence[1] = commonest(c.Causes)
+			f.evidence[1] = topCauses(c.Causes)
 		default:
 			f.verdict, f.reason = Pass, figure+" was "+t.against(*f.value)
 		}

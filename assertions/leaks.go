@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
@@ -11,7 +12,7 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-const mostLeaks = 20
+const maxLeaks = 20
 
 func validateLeaks(a Assertion, plan results.Plan, problems *problem.List) {
 	if a.Max != nil && a.Max.Unit == Ratio && a.Max.Value >= 1 {
@@ -32,7 +33,7 @@ func validateLeaks(a Assertion, plan results.Plan, problems *problem.List) {
 			return
 		}
 	}
-	if !rulesAtStake(a, plan).Any() {
+	if !rulesInScope(a, plan).Any() {
 		problems.Addf("metric", "no persona's rule bears on the requests in this scope, so it cannot be tested; select a route that several personas read")
 	}
 }
@@ -43,8 +44,8 @@ func sendsAsOther(w results.Workload, persona string) bool {
 
 func (a Assertion) selectsAll() bool { return a.Workload == "" && a.Read == "" }
 
-// rulesAtStake has the rules that the selected workloads are meant to test.
-func rulesAtStake(a Assertion, plan results.Plan) (rules results.RuleSet) {
+// rulesInScope has the rules that the selected workloads are meant to test.
+func rulesInScope(a Assertion, plan results.Plan) (rules results.RuleSet) {
 	for _, w := range plan.Workloads {
 		if !a.filter().KeepsReads(w) {
 			continue
@@ -66,7 +67,7 @@ func rulesAtStake(a Assertion, plan results.Plan) (rules results.RuleSet) {
 // A run without leaks shows nothing unless a careless cache would have leaked. If alice reads
 // only key 1 and bob only key 2, no cache can mix them up. So a pass needs each rule to fit the
 // target (alice saw her own text), and to have been tested (bob then asked for the same address).
-func judgeLeaks(t *trial) {
+func judgeLeaks(t *evaluation) {
 	if reason := t.untestedRule(); reason != "" {
 		t.doubt(reason)
 	}
@@ -74,7 +75,7 @@ func judgeLeaks(t *trial) {
 	t.judgeRequests(func(f finding, interval scope, c results.Counts) finding {
 		p, when := c.Privacy, between(f.when)
 		if p.Searched == 0 {
-			f.reason, f.evidence = "no samples: no reply came "+when, []string{fate(c), commonest(c.Causes)}
+			f.reason, f.evidence = "no samples: no reply came "+when, []string{describeCounts(c), topCauses(c.Causes)}
 			return f
 		}
 		fr := t.fraction(interval)
@@ -101,9 +102,9 @@ func judgeLeaks(t *trial) {
 }
 
 // untestedRule says why the absence of leaks would mean nothing, or is empty.
-func (t *trial) untestedRule() string {
+func (t *evaluation) untestedRule() string {
 	plan := t.rec.Plan
-	atStake, tested := rulesAtStake(t.Assertion, plan), t.total(t.scope).Privacy.Tested
+	inScope, tested := rulesInScope(t.Assertion, plan), t.total(t.scope).Privacy.Tested
 	confirmed := t.wholeRun().total(t.rec).Privacy.Confirmed
 	// One route need not show all that a persona has, so a part of the load has to test only one rule of each.
 	covered := map[string]bool{}
@@ -112,7 +113,7 @@ func (t *trial) untestedRule() string {
 	}
 	for i, rule := range plan.Rules {
 		switch {
-		case !atStake.Has(i) || confirmed.Has(i):
+		case !inScope.Has(i) || confirmed.Has(i):
 		case rule.Kind == results.Private:
 			return fmt.Sprintf("%s never saw its own text %s, so nobody else could; check the text, and that the login still works", rule.Persona, rule)
 		case rule.Kind == results.MustSee:
@@ -120,7 +121,7 @@ func (t *trial) untestedRule() string {
 		}
 	}
 	for i, rule := range plan.Rules {
-		if atStake.Has(i) && !tested.Has(i) && !covered[rule.Persona] {
+		if inScope.Has(i) && !tested.Has(i) && !covered[rule.Persona] {
 			return fmt.Sprintf("%s was never put to the test: %s", rule, whyUntested(rule))
 		}
 	}
@@ -129,7 +130,7 @@ func (t *trial) untestedRule() string {
 
 // untestedRoute keeps one route from vouching for another. A cache that a harmless page
 // reached first shows nobody their own text, and looks just like a route that has none.
-func (t *trial) untestedRoute() string {
+func (t *evaluation) untestedRoute() string {
 	plan := t.rec.Plan
 	read, tested := map[string]bool{}, map[string]bool{}
 	for cell := range t.cells(t.scope) {
@@ -158,11 +159,11 @@ func whyUntested(rule results.Rule) string {
 }
 
 // leaksIn lists the selected workloads' leaks that reach into a scope, the commonest first.
-func (t *trial) leaksIn(s scope) []Leak {
+func (t *evaluation) leaksIn(s scope) []Leak {
 	plan := t.rec.Plan
 	var found []results.Leak
 	for _, leak := range t.rec.Leaks {
-		if t.chosen.Has(leak.Workload) && slices.ContainsFunc(s, func(piece results.Span) bool { return leak.First < piece.To && leak.Last >= piece.From }) {
+		if t.selected.Has(leak.Workload) && slices.ContainsFunc(s, func(piece results.Span) bool { return leak.First < piece.To && leak.Last >= piece.From }) {
 			found = append(found, leak)
 		}
 	}
@@ -170,7 +171,7 @@ func (t *trial) leaksIn(s scope) []Leak {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.First, b.First))
 	})
 	var leaks []Leak
-	for _, leak := range found[:min(len(found), mostLeaks)] {
+	for _, leak := range found[:min(len(found), maxLeaks)] {
 		leaks = append(leaks, Leak{
 			Leak: leak, Route: plan.Workloads[leak.Workload].Route, Broke: plan.Rules[leak.Rule],
 			Text: describeLeak(leak, plan) + ": " + detailLeak(leak, plan),
@@ -185,4 +186,48 @@ func unboundedLeaks(rec *results.Recording, list []Assertion) string {
 		return ""
 	}
 	return describeLeak(rec.Leaks[0], rec.Plan) + ", and no assertion bounds that; add {metric: leaks, max: 0}"
+}
+
+// Leak is one kind of leak. Its counts and times are those of the whole run.
+type Leak struct {
+	results.Leak
+	Route string
+	Broke results.Rule
+	// Text says all of it in one line.
+	Text string
+}
+
+// describeLeak says who saw whose, and where.
+func describeLeak(l results.Leak, plan results.Plan) string {
+	viewer, rule := l.Viewer, plan.Rules[l.Rule]
+	if viewer == "" {
+		viewer = "a visitor without a persona"
+	}
+	what := l.Owner + "'s private text"
+	switch {
+	case rule.Kind == results.MustSee && l.Owner != "":
+		what = fmt.Sprintf("%s's value at %s", l.Owner, rule.Field)
+	case rule.Kind == results.MustSee:
+		what = "a wrong value at " + rule.Field
+	case rule.Kind == results.NeverSees && l.Owner != "":
+		what = "a forbidden text that " + l.Owner + " sends"
+	case rule.Kind == results.NeverSees:
+		what = "a forbidden text"
+	}
+	if l.InHeaders == l.Count {
+		what += " in a header"
+	}
+	return fmt.Sprintf("%s saw %s on the route %s", viewer, what, plan.Workloads[l.Workload].Route)
+}
+
+// detailLeak gives the rule, the counts, the times and an example.
+func detailLeak(l results.Leak, plan results.Plan) string {
+	parts := []string{fmt.Sprintf("%s broken %s times from %s to %s", plan.Rules[l.Rule], units.Count(l.Count), units.Moment(l.First), units.Moment(l.Last))}
+	if l.Count == 1 {
+		parts[0] = fmt.Sprintf("%s broken once, at %s", plan.Rules[l.Rule], units.Moment(l.First))
+	}
+	if l.Hits+l.Misses > 0 {
+		parts = append(parts, units.Count(l.Hits)+" from the cache")
+	}
+	return fmt.Sprintf("%s, first for %.80q with status %d", strings.Join(parts, ", "), l.Key, l.Status)
 }

@@ -16,9 +16,9 @@ type fraction struct{ count, of float64 }
 // plus is what the figure would be if n more requests were counted.
 func (fr fraction) plus(n int64) float64 { return (fr.count + float64(n)) / fr.of }
 
-func (t *trial) fraction(interval scope) (sum fraction) {
+func (t *evaluation) fraction(interval scope) (sum fraction) {
 	for _, piece := range interval {
-		count, of := t.chosen.Fraction(metric.CellsIn(t.rec.Cells, piece), length(piece))
+		count, of := t.selected.Fraction(metric.CellsIn(t.rec.Cells, piece), length(piece))
 		sum = fraction{sum.count + count, sum.of + of}
 	}
 	return sum
@@ -27,7 +27,7 @@ func (t *trial) fraction(interval scope) (sum fraction) {
 // judgeFraction judges a ratio or a rate. Unknown requests are those that may or may not
 // belong in its count, such as those that the generator lost: they never count against
 // the target. With 90 hits and 4 lost of 100, min: 95% fails, and min: 93% is inconclusive.
-func (t *trial) judgeFraction(f finding, interval scope, c results.Counts, unknown int64) (finding, fraction) {
+func (t *evaluation) judgeFraction(f finding, interval scope, c results.Counts, unknown int64) (finding, fraction) {
 	fr := t.fraction(interval)
 	if fr.of == 0 {
 		f.reason = fmt.Sprintf("no samples: no request counted for %s %s", t.Metric, between(f.when))
@@ -35,13 +35,13 @@ func (t *trial) judgeFraction(f finding, interval scope, c results.Counts, unkno
 	}
 	f.value = new(fr.plus(0))
 	f.reason = t.figure(f)
-	f.evidence = []string{share(int64(fr.count), c.Due) + " " + t.def.Verb + "; " + fate(c), commonest(c.Causes)}
+	f.evidence = []string{outOf(int64(fr.count), c.Due) + " " + t.def.Verb + "; " + describeCounts(c), topCauses(c.Causes)}
 	switch displaced := t.displaced(interval); {
 	case t.tooHigh(fr.plus(-displaced)) || t.tooLow(fr.plus(unknown+displaced)):
 		f.verdict = Fail
 	case t.holds(*f.value):
 		f.verdict = Pass
-	case displaced > 0 && t.unsure > 0:
+	case displaced > 0 && t.clockError > 0:
 		f.reason += ", but lag or the workers' clocks may have put " + units.Counted(displaced, "request") + " into a fault"
 	case displaced > 0:
 		f.reason += ", but the generator sent " + units.Counted(displaced, "request") + " late, into the next fault"
@@ -53,7 +53,7 @@ func (t *trial) judgeFraction(f finding, interval scope, c results.Counts, unkno
 
 // judgeAllowingForLost passes only if the bound would hold with every lost request counted too.
 // With 5 errors and 3 lost of 100, max: 4% fails, max: 6% is inconclusive, and max: 8% is not broken.
-func (t *trial) judgeAllowingForLost(f finding, interval scope, c results.Counts) (finding, fraction) {
+func (t *evaluation) judgeAllowingForLost(f finding, interval scope, c results.Counts) (finding, fraction) {
 	f, fr := t.judgeFraction(f, interval, c, c.Lost)
 	if f.verdict == Pass && t.tooHigh(fr.plus(c.Lost)) {
 		f.verdict, f.reason = Inconclusive, f.reason+", but the "+units.Counted(c.Lost, "request")+" that the generator lost could have broken it"
@@ -62,8 +62,8 @@ func (t *trial) judgeAllowingForLost(f finding, interval scope, c results.Counts
 }
 
 // judgeOrdinary is for any ratio or rate without rules of its own.
-func judgeOrdinary(t *trial) {
-	if !t.chosen.Reported(t.rec.Cells) {
+func judgeOrdinary(t *evaluation) {
+	if !t.selected.Reported(t.rec.Cells) {
 		t.doubt("no reply ever carried the field that " + t.Metric + " counts")
 		return
 	}
@@ -83,7 +83,7 @@ func needReply(f finding, c results.Counts) finding {
 
 // A reply that lacks the route's value is not counted as an error, but a pass must
 // survive its being one: GraphQL and login pages report errors under a 200.
-func judgeErrorRatio(t *trial) {
+func judgeErrorRatio(t *evaluation) {
 	t.judgeRequests(func(f finding, interval scope, c results.Counts) finding {
 		f, fr := t.judgeAllowingForLost(f, interval, c)
 		if f.verdict == Pass && t.tooHigh(fr.plus(c.Lost+c.NoValue)) {
@@ -129,13 +129,13 @@ func routesRead(a Assertion, plan results.Plan, problems *problem.List) []result
 // A route on which no reply of the whole run carried the hit field gives no
 // evidence: a misspelt header looks just like a cache that never hits. Its reads
 // can neither break the bound nor help to keep it.
-func judgeHitRatio(t *trial) {
-	blind := t.routesWithoutField()
+func judgeHitRatio(t *evaluation) {
+	unreadable := t.routesWithoutField()
 	t.judgeRequests(func(f finding, interval scope, c results.Counts) finding {
 		var unknown, lost int64
 		var route string
 		for cell := range t.cells(interval) {
-			if name := t.rec.Plan.Workloads[cell.Workload].Route; blind[name] {
+			if name := t.rec.Plan.Workloads[cell.Workload].Route; unreadable[name] {
 				unknown, route = unknown+cell.Due, name
 			} else {
 				lost += cell.Lost
@@ -157,7 +157,7 @@ func judgeHitRatio(t *trial) {
 }
 
 // routesWithoutField marks the read routes on which no reply of the whole run had the metric's field.
-func (t *trial) routesWithoutField() map[string]bool {
+func (t *evaluation) routesWithoutField() map[string]bool {
 	without := map[string]bool{}
 	for _, route := range t.rec.Plan.Reads {
 		without[route.Name] = true
@@ -181,7 +181,7 @@ func validateDegradedRatio(a Assertion, plan results.Plan, problems *problem.Lis
 // Many services leave the degraded flag out of a healthy reply, and a misspelt flag looks the
 // same. So on a route where it never came, only the route's value shows that a reply was a
 // full answer. Any other reply there can neither break the bound nor help to keep it.
-func judgeDegradedRatio(t *trial) {
+func judgeDegradedRatio(t *evaluation) {
 	silent := t.routesWithoutField()
 	t.judgeRequests(func(f finding, interval scope, c results.Counts) finding {
 		unknown, route := t.perhapsDegraded(interval, silent)
@@ -198,7 +198,7 @@ func judgeDegradedRatio(t *trial) {
 	})
 	for i, w := range t.rec.Plan.Workloads {
 		switch {
-		case !t.chosen.Has(i):
+		case !t.selected.Has(i):
 		case !t.rec.Plan.ReadRoute(w.Route).Degraded:
 			t.note(`read route %s has no "degraded", so its reads count as %s degraded`, metric.Quote(w.Route), units.Percent(0))
 		case silent[w.Route]:
@@ -208,7 +208,7 @@ func judgeDegradedRatio(t *trial) {
 }
 
 // perhapsDegraded counts the replies without a value on silent routes, and names one such route.
-func (t *trial) perhapsDegraded(interval scope, silent map[string]bool) (count int64, name string) {
+func (t *evaluation) perhapsDegraded(interval scope, silent map[string]bool) (count int64, name string) {
 	for cell := range t.cells(interval) {
 		route, valueless := t.rec.Plan.ReadRoute(t.rec.Plan.Workloads[cell.Workload].Route), cell.NoValue
 		if !route.Value {
@@ -219,4 +219,32 @@ func (t *trial) perhapsDegraded(interval scope, silent map[string]bool) (count i
 		}
 	}
 	return count, name
+}
+
+func validateFalseAbsent(a Assertion, plan results.Plan, problems *problem.List) {
+	if len(routesRead(a, plan, problems)) > 0 && !metric.FalseAbsent.Select(plan, a.filter()).Any() {
+		problems.Addf("metric", "false_absent counts reads of existing keys, and the scope has none; select a workload that reads some, or create its keys")
+	}
+}
+
+// An error is an honest answer and no false "not found", but a pass needs some read to have found
+// its key. A reply without the value may be "not found" under a 200, so it cannot help to pass.
+func judgeFalseAbsent(t *evaluation) {
+	t.judgeRequests(func(f finding, interval scope, c results.Counts) finding {
+		f, fr := t.judgeFraction(f, interval, c, c.Lost)
+		if fr.of == 0 {
+			f.reason = "no samples: no read was of a key known to exist " + between(f.when)
+			return f
+		}
+		f.evidence[0] = outOf(c.FalseAbsent, int64(fr.of)) + ` for keys known to exist were told "not found"`
+		switch {
+		case f.verdict != Pass:
+		case t.tooHigh(fr.plus(c.NoValue)):
+			f.verdict = Inconclusive
+			f.reason = fmt.Sprintf(`%s had no value in the reply, which may stand for "not found"; check the path under "value"`, units.Counted(c.NoValue, "read"))
+		case c.Found == 0:
+			f.verdict, f.reason = Inconclusive, "no read found an existing key "+between(f.when)
+		}
+		return f
+	})
 }

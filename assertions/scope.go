@@ -13,7 +13,7 @@ import (
 // scope is a set of times: disjoint pieces in order, none empty and no two touching.
 type scope []results.Span
 
-// episode is the time of a chaos step or a workload.
+// episode is when a chaos step or a workload took place.
 type episode struct {
 	// span is what "during" and "except" mean.
 	span results.Span
@@ -34,13 +34,13 @@ func plannedTimeline(plan results.Plan) timeline {
 	}
 }
 
-// A step's span runs from injection to confirmed recovery, and so to the end of
-// the run if it never recovered. "After" counts from its undo, because recovery
-// is part of what "within" limits.
+// measuredTimeline gives the times that chaos steps really took. A step's span runs from injection
+// to confirmed recovery, and so to the end of the run if it never recovered. "After" counts from
+// its undo, because recovery is part of what "within" limits.
 //
-// A request belongs to the tick in which it was due, and a tick cannot be split:
-// a span takes every tick that it overlaps. So "during" and "except" share out
-// the run exactly, and nothing of a fault leaks into "except".
+// A request belongs to the tick in which it was due, and a tick cannot be split, so a span takes
+// every tick that it overlaps: with ticks of 100ms, 5.03s to 7.01s becomes 5s to 7.1s. So "during"
+// and "except" share out the run exactly, and nothing of a fault leaks into "except".
 func measuredTimeline(rec *results.Recording) timeline {
 	plan := rec.Plan
 	return func(name string) (episode, bool) {
@@ -146,9 +146,9 @@ func (s scope) length() (total time.Duration) {
 
 func length(span results.Span) time.Duration { return span.To - span.From }
 
-// intervals yields the parts of the scope in each of which the bound must hold.
-// They are laid from the start of each piece, and a remainder joins the last
-// one. Without a width, the only part is the whole scope.
+// intervals yields the parts of the scope in each of which the bound must hold. They are laid from
+// the start of each piece, and a remainder joins the last one: 0s to 2.5s, every 1s, gives 0s to 1s
+// and 1s to 2.5s. Without a width, the only part is the whole scope.
 func (s scope) intervals(width time.Duration) iter.Seq[scope] {
 	return func(yield func(scope) bool) {
 		if width <= 0 {

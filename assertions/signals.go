@@ -3,6 +3,7 @@ package assertions
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
@@ -34,7 +35,7 @@ func validateSignal(a Assertion, plan results.Plan, problems *problem.List) {
 // that interval: a counter that is updated every ten seconds shows nine seconds
 // of calm and one of ten times the truth. A gauge that breaks the bound has
 // still broken it.
-func judgeSignal(t *trial) {
+func judgeSignal(t *evaluation) {
 	good, failed := metric.Split(t.rec.Samples[t.Metric])
 	s, signal := series{good, failed}, t.def.Signal
 	if len(s.good) == 0 {
@@ -98,7 +99,7 @@ func reportedMisses(rec *results.Recording) (misses int64) {
 }
 
 // A gauge's samples are the figure itself, so each one must keep the bound.
-func (t *trial) judgeGauge(s series, interval scope) finding {
+func (t *evaluation) judgeGauge(s series, interval scope) finding {
 	var gap string
 	var samples []results.Sample
 	for _, piece := range interval {
@@ -107,8 +108,8 @@ func (t *trial) judgeGauge(s series, interval scope) finding {
 	return t.judgeLevels(samples, interval, gap)
 }
 
-// judgeLevels needs a gap if there are no samples.
-func (t *trial) judgeLevels(samples []results.Sample, interval scope, gap string) finding {
+// judgeLevels judges a gauge by its worst sample. If there are no samples, gap must say why.
+func (t *evaluation) judgeLevels(samples []results.Sample, interval scope, gap string) finding {
 	f := finding{verdict: Inconclusive, when: interval.extent()}
 	for _, sample := range samples {
 		if t.Metric == metric.HitRatio.Name && (sample.Value < 0 || sample.Value > 1) {
@@ -132,7 +133,7 @@ func (t *trial) judgeLevels(samples []results.Sample, interval scope, gap string
 }
 
 // undividable says why the rise of two counters makes no ratio, or is empty.
-func (t *trial) undividable(rise metric.Increase, when results.Span) string {
+func (t *evaluation) undividable(rise metric.Increase, when results.Span) string {
 	const maxSkew = 1.05 // hits and lookups are counted a moment apart
 	switch {
 	case rise.Of <= 0:
@@ -148,7 +149,7 @@ const minOperations = 100
 
 // A ratio signal is one counter's increase over the other's, and a share is that of the busiest part over
 // that of all. Across a gap neither says anything about the interval, nor if the second counter stood still.
-func (t *trial) judgeQuotient(rise increase, interval scope) finding {
+func (t *evaluation) judgeQuotient(rise increase, interval scope) finding {
 	f := finding{verdict: Inconclusive, when: interval.extent(), reason: rise.gap}
 	switch {
 	case f.reason != "":
@@ -177,13 +178,14 @@ func (t *trial) judgeQuotient(rise increase, interval scope) finding {
 // A counter's rate is its increase between the samples nearest the interval's
 // edges, over the measured time between them.
 //
-// A gap never passes. But a mean across it that is already over a max means
-// that some interval was, and so fails.
+// A gap never passes. But a mean across it that is already over a max fails: 6,000
+// queries in a gap of 5s mean that some second had over 1,000.
 //
-// A breach is the target's only if it survives all that is uncertain about the
-// time: a reading was made at some moment while it was being taken, and a
-// generator that stalls for L moves up to L of load out of one interval and into the next.
-func (t *trial) judgeRate(rise increase, interval scope, stalls stalls) finding {
+// A breach is the target's only if it survives all that is uncertain about the time. A reading
+// was made at some moment while it was being taken, and a generator that stalls moves load into
+// the next interval. After a stall of 200ms, 1,100 queries in 1s may be the load of 1.2s, so
+// max: 1000/s is inconclusive.
+func (t *evaluation) judgeRate(rise increase, interval scope, stalls stalls) finding {
 	f := finding{verdict: Inconclusive, when: interval.extent(), reason: rise.gap}
 	if rise.Measured <= 0 {
 		return f
@@ -192,7 +194,7 @@ func (t *trial) judgeRate(rise increase, interval scope, stalls stalls) finding 
 	f.value = new(rise.Figure(results.Counter))
 	f.evidence = []string{fmt.Sprintf("the counter rose by %s in %s", units.Number(rise.Value), units.Duration(rise.Measured))}
 
-	unsure := rise.Uncertainty
+	uncertainty := rise.Uncertainty
 	var lag time.Duration
 	var broken bool
 	switch {
@@ -204,14 +206,14 @@ func (t *trial) judgeRate(rise increase, interval scope, stalls stalls) finding 
 		if rise.gap != "" {
 			longest = max(longest, interval.length())
 		}
-		broken = t.tooHigh(rate(longest + unsure + lag))
+		broken = t.tooHigh(rate(longest + uncertainty + lag))
 	case rise.gap != "":
 	case t.tooLow(*f.value):
 		for _, part := range rise.Spans {
 			lag += stalls.backlog(part.To)
 		}
 		lag += t.lostTime(interval, rise.Measured)
-		shortest := rise.Measured - unsure - lag
+		shortest := rise.Measured - uncertainty - lag
 		broken = shortest > 0 && t.tooLow(rate(shortest))
 	default:
 		f.verdict, f.reason = Pass, t.figure(f)
@@ -227,13 +229,13 @@ func (t *trial) judgeRate(rise increase, interval scope, stalls stalls) finding 
 		f.verdict, f.reason = Fail, t.figure(f)
 	case rise.gap == "":
 		f.reason = t.figure(f) + ", but the generator's own lag or the timing of the samples could explain that"
-		f.evidence = append(f.evidence, fmt.Sprintf("the generator was %s behind; the samples' times are unsure by %s", units.Duration(lag), units.Duration(unsure)))
+		f.evidence = append(f.evidence, fmt.Sprintf("the generator was %s behind; the samples' times are unsure by %s", units.Duration(lag), units.Duration(uncertainty)))
 	}
 	return f
 }
 
 // lostTime is the generator's losses as a part of the given time: 5% of requests lost in 2s make 100ms without load.
-func (t *trial) lostTime(interval scope, of time.Duration) time.Duration {
+func (t *evaluation) lostTime(interval scope, of time.Duration) time.Duration {
 	c := interval.total(t.rec)
 	return time.Duration(float64(of) * float64(c.Lost) / float64(max(c.Due, c.Lost, 1)))
 }
@@ -242,12 +244,12 @@ func (t *trial) lostTime(interval scope, of time.Duration) time.Duration {
 type stalls struct {
 	rec     *results.Recording
 	longest time.Duration
-	// unsure is the error of the workers' clocks, which moves load as a stall does.
-	unsure time.Duration
+	// clockError is the error of the workers' clocks, which moves load as a stall does.
+	clockError time.Duration
 }
 
 func newStalls(rec *results.Recording) stalls {
-	s := stalls{rec: rec, unsure: rec.ClockUncertainty()}
+	s := stalls{rec: rec, clockError: rec.ClockUncertainty()}
 	for i := range rec.Cells {
 		s.longest = max(s.longest, rec.Cells[i].Lag.Max)
 	}
@@ -262,5 +264,100 @@ func (s stalls) backlog(at time.Duration) (most time.Duration) {
 			most = max(most, min(cell.Lag.Max, at-cell.At))
 		}
 	}
-	return most + s.unsure
+	return most + s.clockError
+}
+
+// series is a signal's samples, with the failed ones set apart. Both are in order of time.
+type series struct{ good, failed metric.Series }
+
+// near keeps the samples in the scope, at its very edges, and after the end of the run.
+func (s series) near(whole scope, end time.Duration) series {
+	s.good = slices.DeleteFunc(slices.Clone(s.good), func(sample results.Sample) bool {
+		at := min(max(sample.At, 0), end)
+		return !whole.contains(at-minTick) && !whole.contains(at+minTick) && !whole.contains(at)
+	})
+	return s
+}
+
+func (s series) firstProblem() string {
+	if len(s.failed) == 0 {
+		return ""
+	}
+	return s.failed[0].Problem
+}
+
+// edgeTolerance is how far from an edge of span a sample may lie and still stand for it:
+// half of a short span, a second of a longer one, a tenth of a long one.
+func edgeTolerance(span results.Span) time.Duration {
+	return max(length(span)/10, min(length(span)/2, time.Second))
+}
+
+// gapIn says what is missing from a span, or is empty. A span has a gap if a
+// reading in it failed, if it has no sample, or if there is a silence in it of
+// more than twice its reach.
+func (s series) gapIn(span results.Span) string {
+	if failure := s.failureIn(span); failure != "" {
+		return failure
+	}
+	previous, inside := span.From, s.good.Within(span)
+	for _, sample := range inside {
+		if sample.At-previous > 2*edgeTolerance(span) {
+			return noSample(results.Span{From: previous, To: sample.At})
+		}
+		previous = sample.At
+	}
+	if len(inside) == 0 || span.To-previous > 2*edgeTolerance(span) {
+		return noSample(results.Span{From: previous, To: span.To})
+	}
+	return ""
+}
+
+func (s series) failureIn(span results.Span) string {
+	if failed := s.failed.Within(span); len(failed) > 0 {
+		return because("the sample at "+units.Moment(failed[0].At)+" failed", failed[0].Problem)
+	}
+	return ""
+}
+
+func noSample(span results.Span) string { return "there are no samples " + between(span) }
+
+// increase is how far a signal's counters rose over an interval.
+type increase struct {
+	metric.Increase
+	// gap is set if the samples do not cover the interval. It always is if nothing was measured.
+	gap string
+}
+
+// increase measures between the samples nearest the edges of each piece of the interval. Across a
+// gap it may use a sample of another interval, but none from outside the scope, where the bound need not hold.
+func (s series) increase(interval, whole scope) increase {
+	var sum increase
+	for _, piece := range interval {
+		around, _ := find(whole, func(p results.Span) bool { return piece.From < p.To })
+		usable := s.good.Within(results.Span{From: around.From - edgeTolerance(piece), To: around.To + edgeTolerance(piece) + 1})
+		gap := s.gapIn(piece)
+		if len(usable) < 2 {
+			sum.gap = cmp.Or(sum.gap, gap, "there are too few samples "+between(piece))
+			continue
+		}
+		i, j := usable.Nearest(piece.From), usable.Nearest(piece.To)
+		switch {
+		case i < j:
+		case j+1 < len(usable) && (i == 0 || usable[i].At <= piece.From):
+			j++
+		default:
+			i--
+		}
+		first, last := usable[i], usable[j]
+		if (first.At-piece.From).Abs() > edgeTolerance(piece) || (last.At-piece.To).Abs() > edgeTolerance(piece) || first.At >= last.At {
+			gap = cmp.Or(gap, "there are no samples near both ends of the time "+between(piece))
+		}
+		if last.Value < first.Value || last.Of < first.Of {
+			sum.gap = cmp.Or(sum.gap, "the counter went backwards "+between(piece))
+			continue
+		}
+		sum.gap = cmp.Or(sum.gap, gap)
+		sum.Add(first, last)
+	}
+	return sum
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-const mostWindows = 20
+const maxWindows = 20
 
 func validateStaleWindow(a Assertion, plan results.Plan, problems *problem.List) {
 	if a.Every != 0 {
@@ -32,63 +32,46 @@ func validateStaleWindow(a Assertion, plan results.Plan, problems *problem.List)
 	}
 }
 
-// staleTrial gathers what the histories of all keys and routes show.
-type staleTrial struct {
-	*trial
+// staleEvaluation gathers what the histories of all keys and routes show.
+type staleEvaluation struct {
+	*evaluation
 	bound     time.Duration
 	evictions []eviction
 	audits    audits
 
-	// Each of these holds the first case, and how many there were.
-	foreign, disorder, unread, unhealed, unseen cases
-	refused, uncertain, crowded, masked         cases
+	// Any of these blocks a pass.
+	foreign, ambiguous, unread, unhealed, unseen occurrences
+	// These are only warnings.
+	refused, uncertain, tooClose, masked occurrences
 
-	known, keys int
-	reads       int64
+	knownWrites, keys int
+	reads             int64
 	// observed is set once some read was sent after a write was known.
 	observed  bool
 	firstSeen time.Duration
 	// The greatest age lies between these, which differ only on many workers.
-	leastAge, mostAge time.Duration
+	minAge, maxAge time.Duration
 }
 
-// cases words the first of any number of like cases.
-type cases struct {
-	first string
-	count int
-}
-
-func (c *cases) add(words func() string) {
-	c.count++
-	if c.count == 1 {
-		c.first = words()
-	}
-}
-
-func (c *cases) String() string {
-	if c.count > 1 {
-		return fmt.Sprintf("%s (and %s more)", c.first, units.Count(c.count-1))
-	}
-	return c.first
-}
-
-// The stale window is the greatest age of a stale read, over every written key
-// and every read route that shows it. Time scopes and "workload" select writes,
-// whose reads are followed to the end of the run; "read" selects routes.
+// The stale window is the greatest age of a stale read. If a write of "b" was acknowledged at 10s,
+// and the last read that still returned "a" was sent at 13s, the window is 3s. Time scopes and
+// "workload" select writes, whose reads are followed to the end of the run; "read" selects routes.
 //
-// An age over the bound fails. Otherwise a pass needs at least one known write,
-// an observation of every written key on every route after the bound, every
-// value placed, and every stale value seen to heal. A write that failed must have
-// been seen, or be shown not to have landed: a commit whose invalidation timed
-// out looks just like no commit at all.
-func judgeStaleWindow(t *trial) {
-	s := &staleTrial{trial: t, bound: toDuration(t.Max.Value), evictions: evictions(t.rec), audits: auditsOf(t.rec), firstSeen: never}
+// An age over the bound fails. Otherwise a pass needs all of these:
+//   - at least one known write;
+//   - a read of every written key, on every route, after the bound ran out;
+//   - every value that was read put in order among the writes;
+//   - every stale value seen to heal;
+//   - every failed write either seen, or shown not to have landed, since a commit
+//     whose invalidation timed out looks just like no commit at all.
+func judgeStaleWindow(t *evaluation) {
+	s := &staleEvaluation{evaluation: t, bound: toDuration(t.Max.Value), evictions: evictions(t.rec), audits: auditsOf(t.rec), firstSeen: never}
 	for _, key := range writtenKeys(t.rec) {
 		s.judgeKey(key)
 	}
 	s.trimWindows()
 
-	for _, warning := range []*cases{&s.refused, &s.uncertain, &s.crowded, &s.masked} {
+	for _, warning := range []*occurrences{&s.refused, &s.uncertain, &s.tooClose, &s.masked} {
 		if warning.count > 0 {
 			t.note("%s", warning)
 		}
@@ -96,15 +79,15 @@ func judgeStaleWindow(t *trial) {
 	t.report(s.finding())
 }
 
-func (s *staleTrial) judgeKey(key writtenKey) {
-	knownBefore, values := s.known, sync.OnceValue(key.ledger)
+func (s *staleEvaluation) judgeKey(key writtenKey) {
+	knownBefore, values := s.knownWrites, sync.OnceValue(key.byValue)
 	for _, w := range key.writes {
-		w.selected = s.chosen.Has(w.Workload) && s.scope.contains(w.Due)
+		w.selected = s.selected.Has(w.Workload) && s.scope.contains(w.Due)
 		if w.selected {
 			s.count(w, values)
 		}
 	}
-	if s.known > knownBefore {
+	if s.knownWrites > knownBefore {
 		s.keys++
 	}
 	for _, route := range s.rec.Plan.Reads {
@@ -112,12 +95,12 @@ func (s *staleTrial) judgeKey(key writtenKey) {
 			s.judgeHistory(key.historyOn(route.Name))
 		}
 	}
-	if len(s.windows) > 50*mostWindows {
+	if len(s.windows) > 50*maxWindows {
 		s.trimWindows()
 	}
 }
 
-func (s *staleTrial) count(w *write, values func() ledger) {
+func (s *staleEvaluation) count(w *write, values func() writesByValue) {
 	switch {
 	case w.Outcome == results.Refused:
 		s.refused.add(func() string { return because("a write to "+metric.Quote(w.Key)+" was refused", w.Cause) })
@@ -128,67 +111,62 @@ func (s *staleTrial) count(w *write, values func() ledger) {
 			return because("a write to "+metric.Quote(w.Key)+" failed and was never seen, so it may have landed behind a stale cache", w.Cause)
 		})
 	default:
-		s.known++
+		s.knownWrites++
 	}
 }
 
-func (s *staleTrial) trimWindows() {
+func (s *staleEvaluation) trimWindows() {
 	slices.SortStableFunc(s.windows, func(a, b StaleWindow) int { return cmp.Compare(b.Age, a.Age) })
-	s.windows = s.windows[:min(len(s.windows), mostWindows)]
+	s.windows = s.windows[:min(len(s.windows), maxWindows)]
 }
 
-func (s *staleTrial) finding() finding {
+func (s *staleEvaluation) finding() finding {
 	f := finding{verdict: Inconclusive, reason: "no read was stale", explained: true}
 	if s.observed {
 		f.value, f.when = new(0.0), results.Span{From: s.firstSeen, To: s.firstSeen}
 	}
-	var age time.Duration
 	if len(s.windows) > 0 {
 		worst := s.windows[0]
-		age = worst.Age
-		f.value, f.when = new(age.Seconds()), results.Span{From: worst.Known, To: worst.LastStale}
+		f.value, f.when = new(worst.Age.Seconds()), results.Span{From: worst.Known, To: worst.LastStale}
 		f.atLeast = s.unhealed.count > 0
-		f.reason = fmt.Sprintf("%s was stale for %s%s", subject(worst.Key, worst.Route), atLeastWords(worst), s.against(age.Seconds()))
-		f.evidence = describe(worst)
+		f.reason = keyOnRoute(worst.Key, worst.Route) + " was stale for "
+		if worst.AtLeast {
+			f.reason += "at least "
+		}
+		f.reason += s.against(*f.value)
+		f.evidence = describeWindow(worst)
 	}
-	f.evidence = append(f.evidence, s.tallyLine(), s.refused.String(), s.uncertain.String(), s.unseen.String())
+	f.evidence = append(f.evidence, s.summaryLine(), s.refused.String(), s.uncertain.String(), s.unseen.String())
 
 	switch {
-	case s.leastAge > s.bound:
+	case s.minAge > s.bound:
 		f.verdict = Fail
 	case s.foreign.count > 0:
 		f.reason = s.foreign.String()
-	case s.known == 0:
+	case s.knownWrites == 0:
 		f.reason = "no samples: no write in the scope was acknowledged or seen"
-	case s.disorder.count > 0:
-		f.reason = s.disorder.String()
+	case s.ambiguous.count > 0:
+		f.reason = s.ambiguous.String()
 	case s.unhealed.count > 0:
 		f.reason = s.unhealed.String()
 	case s.unread.count > 0:
 		f.reason = s.unread.String()
-		f.evidence = append([]string{s.valueless()}, f.evidence...)
+		f.evidence = append([]string{s.noValueHint()}, f.evidence...)
 	case s.unseen.count > 0:
 		f.reason = s.unseen.String()
-		f.evidence = []string{s.tallyLine(), s.refused.String()}
-	case s.mostAge > s.bound:
+		f.evidence = []string{s.summaryLine(), s.refused.String()}
+	case s.maxAge > s.bound:
 		f.reason = fmt.Sprintf("the longest window was between %s and %s, and the bound is %s: the workers' clocks are unsure by %s",
-			units.Duration(s.leastAge), units.Duration(s.mostAge), s.Max, units.Duration(s.unsure))
+			units.Duration(s.minAge), units.Duration(s.maxAge), s.Max, units.Duration(s.clockError))
 	default:
 		f.verdict = Pass
 	}
 	return f
 }
 
-func subject(key, route string) string { return metric.Quote(key) + " on " + metric.Quote(route) }
+func keyOnRoute(key, route string) string { return metric.Quote(key) + " on " + metric.Quote(route) }
 
-func atLeastWords(w StaleWindow) string {
-	if w.AtLeast {
-		return "at least "
-	}
-	return ""
-}
-
-func ending(w StaleWindow) string {
+func describeEnding(w StaleWindow) string {
 	switch {
 	case w.EvictedBy != "":
 		return "healed only when chaos step " + metric.Quote(w.EvictedBy) + " removed entries"
@@ -198,32 +176,267 @@ func ending(w StaleWindow) string {
 	return "then healed"
 }
 
-func describe(w StaleWindow) []string {
+func describeWindow(w StaleWindow) []string {
 	fresh := "never read"
 	if w.FirstFresh != 0 {
 		fresh = "first fresh read at " + units.Moment(w.FirstFresh)
 	}
 	return []string{
 		fmt.Sprintf("%s was written at %s; %s", quoteValue(w.Fresh), units.Moment(w.Known), fresh),
-		fmt.Sprintf("%s was still read at %s, and %s", quoteValue(w.Stale), units.Moment(w.LastStale), ending(w)),
+		fmt.Sprintf("%s was still read at %s, and %s", quoteValue(w.Stale), units.Moment(w.LastStale), describeEnding(w)),
 	}
 }
 
-func (s *staleTrial) tallyLine() string {
-	line := fmt.Sprintf("%s to %s, watched by %s", units.Counted(s.known, "known write"), units.Counted(s.keys, "key"), units.Counted(s.reads, "read"))
+func (s *staleEvaluation) summaryLine() string {
+	line := fmt.Sprintf("%s to %s, watched by %s", units.Counted(s.knownWrites, "known write"), units.Counted(s.keys, "key"), units.Counted(s.reads, "read"))
 	if s.rec.End != nil {
 		line += "; " + units.Counted(s.rec.End.ClosingReads, "closing read") + " in the run"
 	}
-	if s.unsure > 0 {
-		line += "; clocks unsure by " + units.Duration(s.unsure)
+	if s.clockError > 0 {
+		line += "; clocks unsure by " + units.Duration(s.clockError)
 	}
 	return line
 }
 
-// valueless points at the usual cause of a key that was read but not observed.
-func (s *staleTrial) valueless() string {
+// noValueHint points at the usual cause of a key that was read but not observed.
+func (s *staleEvaluation) noValueHint() string {
 	if n := s.wholeRun().total(s.rec).NoValue; n > 0 {
 		return fmt.Sprintf(`%s had no value in the reply; check the path under "value"`, units.Counted(n, "read"))
 	}
 	return ""
+}
+
+// orderedValue is a value that was read, put in order among the key's writes.
+type orderedValue struct {
+	*results.Sighting
+	// by is the write that first made the value stale, or nil if none did.
+	by *write
+}
+
+func (p orderedValue) staleFrom() time.Duration {
+	if p.by == nil {
+		return never
+	}
+	return p.by.known
+}
+
+func (s *staleEvaluation) judgeHistory(h history) {
+	selected := func(w *write) bool { return w.selected }
+	if !slices.ContainsFunc(h.writes, selected) && !slices.ContainsFunc(h.refused, selected) {
+		return
+	}
+	o := newOrder(h.writes)
+	if o.unordered {
+		s.ambiguous.add(func() string {
+			return fmt.Sprintf("writes to %s overlapped, and no version says which is newer", metric.Quote(h.key))
+		})
+	}
+	s.measure(h, s.orderValues(h, o))
+	s.checkObserved(h, o)
+	s.checkSpacing(h, o)
+}
+
+// orderValues puts each value that was read in order among the writes. A value belongs to the write that
+// put it in. One seen before the key's first write is older than all its writes. Any other is
+// ordered by its version, or is foreign: somebody else wrote to the key, and nothing can pass.
+//
+// A value that came twice with another in between, as "absent" does around a
+// create and a delete, is taken for the later one. That never blames the target,
+// but can hide staleness, and so does not pass.
+func (s *staleEvaluation) orderValues(h history, o order) []orderedValue {
+	original := map[results.Value]bool{}
+	var originalVersion results.Version
+	for _, sighting := range h.original {
+		original[sighting.Value] = true
+		if v := sighting.Version; v.Known && (!originalVersion.Known || v.Number > originalVersion.Number) {
+			originalVersion = v
+		}
+	}
+	writer := map[results.Value]*write{}
+	for i, w := range h.writes {
+		if original[w.Value] || writer[w.Value] != nil && h.writes[i-1].Value != w.Value {
+			s.ambiguous.add(func() string {
+				return fmt.Sprintf("%s held %s more than once, so its reads cannot be dated", metric.Quote(h.key), quoteValue(w.Value))
+			})
+		}
+		writer[w.Value] = w
+	}
+
+	var all []orderedValue
+	for _, sighting := range h.sightings {
+		s.reads += sighting.Count
+		switch w, v := writer[sighting.Value], sighting.Version; {
+		case sighting.Overflow:
+			s.foreign.add(func() string { return keyOnRoute(h.key, h.route) + " returned more foreign values than could be kept" })
+		case w != nil:
+			all = append(all, orderedValue{sighting, o.afterWrite(w)})
+		case original[sighting.Value], v.Known && originalVersion.Known && v.Number <= originalVersion.Number:
+			all = append(all, orderedValue{sighting, o.afterOriginal()})
+		case v.Known && o.ordersAnyVersion():
+			all = append(all, orderedValue{sighting, o.afterVersion(v)})
+		default:
+			s.foreign.add(func() string {
+				return fmt.Sprintf("%s returned the foreign value %s at %s, which this run did not write",
+					keyOnRoute(h.key, h.route), quoteValue(sighting.Value), units.Moment(sighting.FirstEnd))
+			})
+		}
+	}
+	s.checkRefused(h, func(v results.Value) bool { return original[v] || writer[v] != nil })
+	return all
+}
+
+// A target that applies a write which it refused cannot be judged by its
+// acknowledgements. That is worse news than a foreign value, and is told first.
+func (s *staleEvaluation) checkRefused(h history, explained func(results.Value) bool) {
+	refused := map[results.Value]*write{}
+	for _, w := range h.refused {
+		refused[w.Value] = w
+	}
+	for _, sighting := range h.sightings {
+		if w := refused[sighting.Value]; w != nil && !sighting.Overflow && !explained(sighting.Value) {
+			s.foreign.count = max(s.foreign.count, 1)
+			s.foreign.first = because(fmt.Sprintf("%s returned %s, although that write was refused",
+				keyOnRoute(h.key, h.route), quoteValue(w.Value)), w.Cause)
+			return
+		}
+	}
+}
+
+// measure finds the longest stale window of one key on one route.
+//
+// A read is stale if it was sent after a newer write than the one it returned was known. Its age
+// is its actual send time less the earliest such moment, and a tie is fresh. So a value's greatest
+// age is that of its last read, however many fresh reads came before: with "b" known at 10s, reads
+// of "b" at 11s and "a" at 12s make a window of 2s.
+//
+// The age is only a lower limit if no later read returned anything fresher, or
+// if the value lasted until a fault removed entries.
+//
+// On many workers an age has a least and a most, for the error of their clocks.
+func (s *staleEvaluation) measure(h history, all []orderedValue) {
+	slices.SortStableFunc(all, func(a, b orderedValue) int { return cmp.Compare(a.staleFrom(), b.staleFrom()) })
+	// The values that are fresher than all[i] are a tail of all.
+	type tail struct{ firstEnd, lastSent time.Duration }
+	fresher, passed := tail{never, -never}, tail{never, -never}
+	var worst StaleWindow
+	var knownError time.Duration
+	for _, w := range h.writes {
+		knownError = max(knownError, w.knownError)
+	}
+	for i, p := range slices.Backward(all) {
+		if i+1 < len(all) && all[i+1].staleFrom() > p.staleFrom() {
+			fresher = passed
+		}
+		passed = tail{min(passed.firstEnd, p.FirstEnd), max(passed.lastSent, s.earliestLastRead(p.Sighting))}
+		if p.by == nil {
+			continue
+		}
+
+		w := StaleWindow{
+			Key: h.key, Route: h.route, Stale: p.Value, Fresh: p.by.Value,
+			Written: p.by.Sent, Known: p.by.known, LastStale: p.LastSent, Age: p.LastSent - p.by.known,
+			AtLeast: fresher.lastSent <= p.LastSent+s.clockError,
+		}
+		most := w.Age + s.clockError + knownError
+		s.minAge, s.maxAge = max(s.minAge, s.earliestLastRead(p.Sighting)-w.Known), max(s.maxAge, most)
+		if fresher.firstEnd != never {
+			w.FirstFresh = fresher.firstEnd
+		}
+		if !w.AtLeast {
+			w.EvictedBy = s.evictedBy(w, w.Known-knownError, cmp.Or(p.Replaced, never))
+			w.AtLeast = w.EvictedBy != ""
+		}
+		switch {
+		case most > 0 && w.AtLeast:
+			s.unhealed.add(func() string {
+				return fmt.Sprintf("%s was stale for at least %s, and %s", keyOnRoute(h.key, h.route), units.Duration(max(w.Age, 0)), describeEnding(w))
+			})
+		case w.EvictedBy != "":
+			s.masked.add(func() string {
+				return fmt.Sprintf("%s was not read between its write and chaos step %s, which would hide a stuck entry", keyOnRoute(h.key, h.route), metric.Quote(w.EvictedBy))
+			})
+		}
+		if w.Age > worst.Age {
+			worst = w
+		}
+	}
+	if worst.Age > 0 {
+		s.windows = append(s.windows, worst)
+	}
+}
+
+// eviction is the measured span of a chaos step that removes cache entries.
+type eviction struct {
+	name string
+	results.Span
+}
+
+func evictions(rec *results.Recording) []eviction {
+	var all []eviction
+	for _, step := range rec.Steps {
+		if planned, _ := rec.Plan.Step(step.Name); planned.Evicts {
+			e := eviction{step.Name, results.Span{From: step.Began, To: never}}
+			if step.Recovered {
+				e.To = step.RecoveredAt
+			}
+			all = append(all, e)
+		}
+	}
+	return all
+}
+
+// evictedBy names a fault that began while the value was stale, and that the value did not outlive.
+// An entry that was stale from 10s until a flush at 11s might otherwise have stayed for an hour.
+//
+// If no worker saw the value replaced, any later fault may have done it: a fresher read that
+// was sent before the fault may have been answered after it.
+func (s *staleEvaluation) evictedBy(w StaleWindow, known, replaced time.Duration) string {
+	e, _ := find(s.evictions, func(e eviction) bool {
+		return known <= e.From && e.From-s.clockError <= replaced && w.LastStale-s.clockError <= e.To
+	})
+	return e.name
+}
+
+// A key that nobody read looks perfectly fresh. So with a last write known at 10s and
+// max: 2s, a pass needs a read that was sent after 12s.
+func (s *staleEvaluation) checkObserved(h history, o order) {
+	first, last := o.afterOriginal(), -never
+	if first == nil {
+		return
+	}
+	for _, w := range o.bySent.writes {
+		if w.selected {
+			last = max(last, w.known)
+		}
+	}
+	lastRead := -never
+	for _, sighting := range h.sightings {
+		lastRead = max(lastRead, s.earliestLastRead(sighting))
+	}
+	if lastRead > first.known {
+		s.observed, s.firstSeen = true, min(s.firstSeen, first.known)
+	}
+	if lastRead <= last+s.bound {
+		s.unread.add(func() string {
+			return fmt.Sprintf("%s was not observed after %s, when the bound on its last write ran out", keyOnRoute(h.key, h.route), units.Moment(last+s.bound))
+		})
+	}
+}
+
+// A later write also clears a stuck entry. With a write every second, no age can reach
+// max: 2s even if half the invalidations are lost, so that earns a warning.
+func (s *staleEvaluation) checkSpacing(h history, o order) {
+	writes := o.bySent.writes
+	for i := 1; i < len(writes); i++ {
+		if before := writes[i-1]; before.selected && writes[i].Sent-before.known < s.bound {
+			s.tooClose.add(func() string {
+				if writes[i].Sent < before.known {
+					return fmt.Sprintf("writes to %s overlapped, so one may have cleared an entry that the other left stuck", metric.Quote(h.key))
+				}
+				return fmt.Sprintf("writes to %s came %s apart, closer than the stale_window bound of %s, so one may have cleared an entry that the other left stuck",
+					metric.Quote(h.key), units.Duration(writes[i].Sent-before.Sent), s.Max)
+			})
+			return
+		}
+	}
 }

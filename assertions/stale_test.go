@@ -193,10 +193,10 @@ func TestStaleWindowsAreTheWorstFew(t *testing.T) {
 		Key: "k857", Route: "product", Stale: value("old"), Fresh: value("new"),
 		Written: 9990 * ms, Known: 10 * sec, FirstFresh: 10001 * ms, LastStale: 13 * sec, Age: 3 * sec,
 	}
-	if len(got.Windows) != mostWindows || got.Windows[0] != want || *got.When != span(10*sec, 13*sec) {
+	if len(got.Windows) != maxWindows || got.Windows[0] != want || *got.When != span(10*sec, 13*sec) {
 		t.Fatalf("got %+v, want %+v first", got, want)
 	}
-	if i := slices.IndexFunc(got.Windows, func(w StaleWindow) bool { return w.Age <= 3*sec-mostWindows*ms }); i >= 0 {
+	if i := slices.IndexFunc(got.Windows, func(w StaleWindow) bool { return w.Age <= 3*sec-maxWindows*ms }); i >= 0 {
 		t.Errorf("%+v is not among the worst", got.Windows[i])
 	}
 }

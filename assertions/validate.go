@@ -12,8 +12,8 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// mostIntervals allows a day in tenths of a second.
-const mostIntervals = 1_000_000
+// maxIntervals allows a day in tenths of a second.
+const maxIntervals = 1_000_000
 
 // Validate refuses an assertion that could not be judged in a run of this plan,
 // or could not fail. Its errors are keyed relative to the assertion. It does not
@@ -90,8 +90,8 @@ func (a Assertion) validateTimes(problems *problem.List) {
 		switch {
 		case d < 0 || d > units.MaxDuration:
 			problems.Addf(key, "%s is out of range; write a time from 0s to a year", d)
-		case d%finestTick != 0:
-			problems.Addf(key, "%s is finer than a run is recorded; write a multiple of %s, such as %s", d, finestTick, roundUp(d, finestTick))
+		case d%minTick != 0:
+			problems.Addf(key, "%s is finer than a run is recorded; write a multiple of %s, such as %s", d, minTick, roundUp(d, minTick))
 		}
 	}
 	check("every", a.Every)
@@ -109,7 +109,7 @@ func (a Assertion) validateTimes(problems *problem.List) {
 }
 
 func (a Assertion) validateBounds(m *metric.Metric, problems *problem.List) {
-	sound := func(key string, l *Limit) bool {
+	valid := func(key string, l *Limit) bool {
 		switch {
 		case l == nil:
 			return true
@@ -124,12 +124,12 @@ func (a Assertion) validateBounds(m *metric.Metric, problems *problem.List) {
 		}
 		return false
 	}
-	if minSound, maxSound := sound("min", a.Min), sound("max", a.Max); !minSound || !maxSound {
+	if minValid, maxValid := valid("min", a.Min), valid("max", a.Max); !minValid || !maxValid {
 		return
 	}
 	// A gauge can be anything. All else starts at 0, and a percentage of requests ends at 100.
-	minBites := a.Min != nil && (a.Min.Value > 0 || len(m.Units) == 0)
-	maxBites := a.Max != nil && (a.Max.Value < 1 || !slices.Equal(m.Units, []metric.Unit{metric.Ratio}))
+	minCanFail := a.Min != nil && (a.Min.Value > 0 || len(m.Units) == 0)
+	maxCanFail := a.Max != nil && (a.Max.Value < 1 || !slices.Equal(m.Units, []metric.Unit{metric.Ratio}))
 	switch {
 	case a.Min == nil && a.Max == nil:
 		problems.Addf("", "%s has no bound; add min or max", a.Metric)
@@ -137,23 +137,23 @@ func (a Assertion) validateBounds(m *metric.Metric, problems *problem.List) {
 		problems.Addf("max", "min is %s and max is %s; give both the same unit", a.Min, a.Max)
 	case a.Min != nil && a.Max != nil && a.Min.Value > a.Max.Value:
 		problems.Addf("min", "nothing is at least %s and at most %s; swap min and max", a.Min, a.Max)
-	case !maxBites && a.Min == nil:
+	case !maxCanFail && a.Min == nil:
 		problems.Addf("max", "%s is never over %s, so this cannot fail; lower it", a.Metric, a.Max)
-	case !minBites && !maxBites:
+	case !minCanFail && !maxCanFail:
 		problems.Addf("min", "%s is never under %s, so this cannot fail; raise it", a.Metric, a.Min)
 	}
 }
 
 func (a Assertion) validateScope(m *metric.Metric, plan results.Plan, problems *problem.List) {
-	planned, chosen := a.plannedScope(plan), m.Select(plan, a.filter())
-	active := func(piece results.Span) bool { return activeIn(chosen, plan, piece) }
+	planned, selected := a.plannedScope(plan), m.Select(plan, a.filter())
+	active := func(piece results.Span) bool { return activeIn(selected, plan, piece) }
 	switch {
 	case len(planned) == 0:
 		problems.Addf(a.timeScopeKey(), "the scope leaves nothing of the run's %s, so it has no samples; widen it, or lengthen the run", plan.Duration)
-	case a.width() > 0 && planned.length()/a.width() > mostIntervals:
-		problems.Addf("every", "%s makes over %s intervals; widen it", a.width(), units.Count(mostIntervals))
+	case a.width() > 0 && planned.length()/a.width() > maxIntervals:
+		problems.Addf("every", "%s makes over %s intervals; widen it", a.width(), units.Count(maxIntervals))
 	case m.Source == metric.Samples:
-	case !chosen.Any() && a.Read != "":
+	case !selected.Any() && a.Read != "":
 		problems.Addf("read", "no selected workload gives %s samples on %s; name another route, or remove this key", a.Metric, metric.Quote(a.Read))
 	case !slices.ContainsFunc(planned, active):
 		problems.Addf(a.timeScopeKey(), "no workload that counts for %s runs %s, so it has no samples; move the scope or the workload", a.Metric, between(planned.extent()))

@@ -10,11 +10,11 @@ import (
 )
 
 // crew makes it a run on three workers, whose clocks are unsure by so much.
-func (r run) crew(unsure time.Duration) run {
+func (r run) crew(uncertainty time.Duration) run {
 	r.Plan.Workers = 3
 	r.Workers = []results.Worker{
 		{Finished: true},
-		{Index: 1, Finished: true, Uncertainty: unsure},
+		{Index: 1, Finished: true, Uncertainty: uncertainty},
 		{Index: 2, Name: "pod-2", Finished: true},
 	}
 	return r
@@ -28,31 +28,31 @@ func (r run) losesWorker(at time.Duration) run {
 func byLeader(s *results.Sighting) { s.LeaderLastSent = s.LastSent }
 
 func TestStaleWindowsAllowForTheClocks(t *testing.T) {
-	const unsure = 50 * ms
+	const uncertainty = 50 * ms
 	closedAt := func(at time.Duration, changes ...func(*results.Sighting)) run {
-		return old(9*sec).wrote("new", 10*sec).saw("new", 10100*ms, at, changes...).crew(unsure)
+		return old(9*sec).wrote("new", 10*sec).saw("new", 10100*ms, at, changes...).crew(uncertainty)
 	}
 	seenEarly := func(lastStale time.Duration) run {
-		return old(lastStale).wrote("new", 12*sec, sentAt(8*sec)).saw("new", 10*sec, 29*sec).crew(unsure)
+		return old(lastStale).wrote("new", 12*sec, sentAt(8*sec)).saw("new", 10*sec, 29*sec).crew(uncertainty)
 	}
-	flushed := func(unsure time.Duration) run {
-		return healsAfter(500*ms).step("wipe", 10540*ms, 10540*ms, 0).crew(unsure)
+	flushed := func(uncertainty time.Duration) run {
+		return healsAfter(500*ms).step("wipe", 10540*ms, 10540*ms, 0).crew(uncertainty)
 	}
 	check(t, []expectation{
-		{"surely within", healsAfter(950 * ms).crew(unsure), oneSecond, Pass, new(0.95), false, "clocks unsure by 50ms"},
-		{"perhaps over", healsAfter(951 * ms).crew(unsure), oneSecond, Inconclusive, new(0.951), false, "between 901ms and 1"},
-		{"perhaps within", healsAfter(1050 * ms).crew(unsure), oneSecond, Inconclusive, new(1.05), false, "clocks are unsure by 50ms"},
-		{"surely over", healsAfter(1051 * ms).crew(unsure), oneSecond, Fail, new(1.051), false, ""},
-		{"the leader saw it", old(11010*ms, byLeader).wrote("new", 10*sec).saw("new", 12*sec, 29*sec).crew(unsure), oneSecond, Fail, nil, false, ""},
+		{"surely within", healsAfter(950 * ms).crew(uncertainty), oneSecond, Pass, new(0.95), false, "clocks unsure by 50ms"},
+		{"perhaps over", healsAfter(951 * ms).crew(uncertainty), oneSecond, Inconclusive, new(0.951), false, "between 901ms and 1"},
+		{"perhaps within", healsAfter(1050 * ms).crew(uncertainty), oneSecond, Inconclusive, new(1.05), false, "clocks are unsure by 50ms"},
+		{"surely over", healsAfter(1051 * ms).crew(uncertainty), oneSecond, Fail, new(1.051), false, ""},
+		{"the leader saw it", old(11010*ms, byLeader).wrote("new", 10*sec).saw("new", 12*sec, 29*sec).crew(uncertainty), oneSecond, Fail, nil, false, ""},
 		{"two clocks, within", seenEarly(10900 * ms), oneSecond, Pass, nil, false, ""},
 		{"two clocks, perhaps over", seenEarly(10901 * ms), oneSecond, Inconclusive, nil, false, "unsure"},
 		{"two clocks, perhaps within", seenEarly(11100 * ms), oneSecond, Inconclusive, nil, false, "unsure"},
 		{"two clocks, over", seenEarly(11101 * ms), oneSecond, Fail, nil, false, ""},
 		{"perhaps not observed in time", closedAt(11020 * ms), oneSecond, Inconclusive, nil, false, "was not observed after"},
 		{"the leader's closing read is in time", closedAt(11020*ms, byLeader), oneSecond, Pass, nil, false, ""},
-		{"seen just before it was sent", old(9*sec).wrote("new", 10*sec).saw("new", 9960*ms, 29*sec).crew(unsure), oneSecond, Pass, nil, false, ""},
+		{"seen just before it was sent", old(9*sec).wrote("new", 10*sec).saw("new", 9960*ms, 29*sec).crew(uncertainty), oneSecond, Pass, nil, false, ""},
 		{"healed before a flush", flushed(ms), oneSecond, Pass, nil, false, ""},
-		{"perhaps healed by a flush", flushed(unsure), oneSecond, Inconclusive, nil, true, "healed only when"},
+		{"perhaps healed by a flush", flushed(uncertainty), oneSecond, Inconclusive, nil, true, "healed only when"},
 		{"a lost worker excuses nothing", healsAfter(2 * sec).losesWorker(0), oneSecond, Fail, new(2.0), false, ""},
 	})
 }

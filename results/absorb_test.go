@@ -210,7 +210,7 @@ func TestAbsorbTakesOnlyWhatAFollowerMaySend(t *testing.T) {
 		`{"cell":{"due":-1,"sent":-1}}`, `{"cell":{"due":1}}`, `{"cell":{"due":1,"sent":1,"hits":2}}`,
 		`{"cell":{"due":1,"sent":1,"latency":{"buckets":"/w=="}}}`, `{"cell":{"latency":{"buckets":"AQE="}}}`,
 		`{"sighting":{"route":"other"}}`, `{"sighting":{"route":"page","count":-1}}`, `{"leak":{"rule":1}}`,
-		`{"hot_keys":{"reads":[{"count":-1}]}}`, `{"flushed":9000000000000000000}`, strings.Repeat(" ", longestFollowerLine+1),
+		`{"hot_keys":{"reads":[{"count":-1}]}}`, `{"flushed":9000000000000000000}`, strings.Repeat(" ", maxFollowerLine+1),
 	} {
 		m := newTeam(t, 2)
 		m.flush(1, 0)

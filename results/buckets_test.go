@@ -11,7 +11,7 @@ func TestBucketsAreHdrHistograms(t *testing.T) {
 			t.Fatalf("%dµs is in bucket %d, want %d", floor-1, bucketOf(floor-1), bucket-1)
 		}
 	}
-	if last := bucketOf(longestKept.Microseconds()); last != len(bucketFloors)-1 {
+	if last := bucketOf(maxDuration.Microseconds()); last != len(bucketFloors)-1 {
 		t.Errorf("the longest duration is in bucket %d of %d", last, len(bucketFloors))
 	}
 }

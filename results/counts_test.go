@@ -175,3 +175,18 @@ func TestSeenAfterLeavesOutTheMomentItself(t *testing.T) {
 		}
 	})
 }
+
+func TestEveryCounterIsSummedAndChecked(t *testing.T) {
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[Counts]()) {
+		if field.Type.Kind() != reflect.Int64 {
+			continue
+		}
+		var cell Cell
+		reflect.ValueOf(&cell.Counts).Elem().FieldByIndex(field.Index).SetInt(-1)
+		var sum Counts
+		sum.Add(cell.Counts)
+		if !reflect.DeepEqual(sum, cell.Counts) || cell.plausible() {
+			t.Errorf("%s is missing from Counts.Add or Cell.plausible", field.Name)
+		}
+	}
+}

@@ -7,13 +7,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"slices"
 	"time"
 )
 
-// longestLine is far above the largest record, a plan or an end that lists every written key.
-const longestLine = 64 << 20
+// maxLine is far above the largest record, a plan or an end that lists every written key.
+const maxLine = 64 << 20
 
 // record is one line of a recording file. Exactly one field is set, besides Checksum. Cells and
 // sightings may come in parts, which the reader merges, so that the recorder can
@@ -42,7 +43,7 @@ type record struct {
 // Read reads a recording file. A last line that is cut short, as after a kill, is left out.
 func Read(r io.Reader) (*Recording, error) {
 	lines := bufio.NewScanner(r)
-	lines.Buffer(nil, longestLine)
+	lines.Buffer(nil, maxLine)
 	lines.Split(wholeLines)
 	var b builder
 	var sum checksum
@@ -141,8 +142,8 @@ func (b *builder) begin(plan *Plan) error {
 		return fmt.Errorf("the recording has format %d and this cachedrill reads up to %d; upgrade cachedrill", plan.Format, Format)
 	case plan.Format < 1 || plan.Tick <= 0 || plan.Duration <= 0:
 		return errors.New("the recording's plan lacks its format, tick or duration")
-	case plan.Workers < 0 || plan.Workers > mostWorkers:
-		return fmt.Errorf("the recording's plan has %d workers, and a run has at most %d", plan.Workers, mostWorkers)
+	case plan.Workers < 0 || plan.Workers > maxWorkers:
+		return fmt.Errorf("the recording's plan has %d workers, and a run has at most %d", plan.Workers, maxWorkers)
 	}
 	*b = builder{
 		recording: &Recording{Plan: *plan, Samples: map[string][]Sample{}},
@@ -182,7 +183,7 @@ func (b *builder) finish() *Recording {
 		slices.SortStableFunc(samples, func(x, y Sample) int { return cmp.Compare(x.At, y.At) })
 	}
 	if r.Plan.Workers > 0 {
-		r.reconcile()
+		r.mergeWorkers()
 	}
 	return r
 }
@@ -197,3 +198,99 @@ func upsert[ID comparable, T any](list *[]T, index map[ID]int, id ID, item T, me
 }
 
 func replace[T any](old *T, latest T) { *old = latest }
+
+const checksumKey = `,"crc32":`
+
+var errChanged = errors.New("the recording was damaged or edited after the run, so no verdict can rest on it; use an untouched copy, or run again")
+
+// checksum covers a recording up to the last key of its last line. Without it a lost
+// line would look like a tick in which nothing was due, and could turn a failure into a pass.
+// It leaves out line ends, which version control may convert.
+type checksum struct {
+	crc    uint32
+	closed bool
+}
+
+func (c *checksum) add(text []byte) {
+	c.crc = crc32.Update(c.crc, crc32.IEEETable, bytes.TrimRight(text, "\r\n"))
+}
+
+// addWritten takes in the line that runs from start to the end of lines. To the recording's last line it appends the sum.
+func (c *checksum) addWritten(lines *bytes.Buffer, start int, last bool) {
+	if !last {
+		c.add(lines.Bytes()[start:])
+		return
+	}
+	lines.Truncate(lines.Len() - len("}\n"))
+	c.add(lines.Bytes()[start:])
+	fmt.Fprintf(lines, "%s%d}\n", checksumKey, c.crc)
+}
+
+// verify takes in a line that was read, with the sum that it states, if any.
+func (c *checksum) verify(line []byte, stated *uint32) error {
+	if c.closed {
+		return errChanged
+	}
+	if stated == nil {
+		c.add(line)
+		return nil
+	}
+	c.add(line[:max(0, bytes.LastIndex(line, []byte(checksumKey)))])
+	c.closed = true
+	if c.crc != *stated {
+		return errChanged
+	}
+	return nil
+}
+
+const (
+	// maxRunTime is beyond the longest run that a profile can ask for.
+	maxRunTime = 31 * 24 * time.Hour
+	// maxTime is beyond any run, and leaves room to add two times.
+	maxTime = 10 * 365 * 24 * time.Hour
+	// maxCount keeps sums from overflowing.
+	maxCount = 1 << 40
+)
+
+var errImplausible = errors.New("it has a time or a count that no run can have; use an untouched copy of the recording, or run again")
+
+// plausible keeps out figures that would overflow a sum, or size a table beyond memory.
+// The checksum does not: a killed run's recording has none.
+func (r record) plausible() bool {
+	return ifSet(r.Plan, (*Plan).plausible) && ifSet(r.Cell, (*Cell).plausible) &&
+		ifSet(r.Sample, func(s *Sample) bool { return inRun(s.At, s.Took) }) &&
+		ifSet(r.Step, func(s *Step) bool { return inRun(s.Began, s.Lag, s.ConfirmedAt, s.UndoneAt, s.RecoveredAt) }) &&
+		ifSet(r.Write, func(w *Write) bool { return inRun(w.Due, w.Sent, w.Ended, w.Lag) }) &&
+		ifSet(r.Sighting, func(s *Sighting) bool {
+			return validCounts(s.Count, s.Hits, s.Misses) &&
+				validTimes(s.FirstSent, s.FirstEnd, s.LastSent, s.LeaderLastSent, s.Replaced, s.Resumed, s.LastMissSent, s.LastMissEnd)
+		}) &&
+		ifSet(r.Leak, func(l *Leak) bool {
+			return validCounts(l.Count, l.Hits, l.Misses, l.InHeaders) && validTimes(l.First, l.Last)
+		}) &&
+		ifSet(r.HotKeys, func(h *HotKeys) bool { return inRun(h.Span.From, h.Span.To) }) &&
+		ifSet(r.Worker, func(w *Worker) bool { return validTimes(w.Uncertainty, w.StartedLate, w.Reached) }) &&
+		ifSet(r.End, func(e *End) bool { return inRun(e.At) })
+}
+
+// ifSet is true of a nil field, and otherwise tests it.
+func ifSet[T any](field *T, holds func(*T) bool) bool { return field == nil || holds(field) }
+
+func inRun(times ...time.Duration) bool {
+	return slices.Min(times) >= -maxRunTime && slices.Max(times) <= maxRunTime
+}
+
+func (p *Plan) plausible() bool {
+	return inRun(p.Duration) && p.Tick <= time.Hour && (p.Tick <= 0 || p.Tick >= time.Millisecond) && len(p.Rules) <= MostRules &&
+		!slices.ContainsFunc(p.Workloads, func(w Workload) bool { return !validTimes(w.Span.From, w.Span.To) }) &&
+		!slices.ContainsFunc(p.Steps, func(s PlannedStep) bool { return !validTimes(s.Span.From, s.Span.To, s.Recover, s.Lag) }) &&
+		!slices.ContainsFunc(p.Signals, func(s Signal) bool { return !validTimes(s.Resolution) })
+}
+
+func validCounts(counts ...int64) bool {
+	return slices.Min(counts) >= 0 && slices.Max(counts) <= maxCount
+}
+
+func validTimes(times ...time.Duration) bool {
+	return slices.Min(times) >= -maxTime && slices.Max(times) <= maxTime
+}

@@ -32,7 +32,7 @@ func FuzzValue(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if once := NewValue(text); len(once.Text) <= longestValue && NewValue(once.Text) != once {
+		if once := NewValue(text); len(once.Text) <= maxValueLength && NewValue(once.Text) != once {
 			t.Errorf("%q becomes %q", once, NewValue(once.Text))
 		}
 	})
@@ -54,7 +54,7 @@ func TestAbsurdFiguresAreRefused(t *testing.T) {
 func TestALongValueIsNotKeptWhole(t *testing.T) {
 	watch, text := newTeam(t, 1).all[0].Watch("k", "page"), strings.Repeat("x", 1000)
 	watch.Observe(Observation{Text: []byte(text)})
-	if seen := watch.seen[0]; len(seen.spelling) > longestValue || seen.Value != NewValue(text) {
+	if seen := watch.seen[0]; len(seen.spelling) > maxValueLength || seen.Value != NewValue(text) {
 		t.Errorf("it is kept as %+v", seen)
 	}
 }

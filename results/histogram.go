@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"math/bits"
 	"slices"
 	"time"
@@ -14,7 +15,7 @@ import (
 // Durations are kept in microseconds to two significant digits, which is within
 // 0.8%. Three digits would cost seven times the memory for every open tick.
 const (
-	longestKept       = time.Hour
+	maxDuration       = time.Hour
 	significantDigits = 2
 )
 
@@ -40,8 +41,8 @@ type Distribution struct {
 
 // bucketFloors maps an index in the counts array to the least value counted there.
 var bucketFloors = func() []int64 {
-	full := hdrhistogram.New(1, longestKept.Microseconds(), significantDigits)
-	_ = full.RecordValue(longestKept.Microseconds()) // in range by construction
+	full := hdrhistogram.New(1, maxDuration.Microseconds(), significantDigits)
+	_ = full.RecordValue(maxDuration.Microseconds()) // in range by construction
 	var floors []int64
 	for _, bar := range full.Distribution() {
 		floors = append(floors, bar.From)
@@ -55,10 +56,18 @@ func bucketOf(microseconds int64) int {
 	return doublings<<7 + int(microseconds>>doublings)
 }
 
+// bucketLimits bounds the durations in a bucket. The last is open, and ends at the greatest duration.
+func bucketLimits(index int, greatest time.Duration) (least, most time.Duration) {
+	if index+1 < len(bucketFloors) {
+		greatest = time.Duration(bucketFloors[index+1])*time.Microsecond - 1
+	}
+	return time.Duration(bucketFloors[index]) * time.Microsecond, greatest
+}
+
 // Record adds n durations of d. One of over an hour goes to the last bucket, but is exact in Max.
 func (s *Distribution) Record(d time.Duration, n int64) {
 	s.max = max(s.max, d)
-	s.count(bucketOf(min(max(d, 0), longestKept).Microseconds()), n)
+	s.count(bucketOf(min(max(d, 0), maxDuration).Microseconds()), n)
 }
 
 func (s *Distribution) count(bucket int, n int64) {
@@ -89,11 +98,8 @@ func (s *Distribution) Rank(n int64) (least, most time.Duration) {
 	for index, count := range s.counts {
 		n -= count
 		if n <= 0 && count > 0 {
-			least, most = time.Duration(bucketFloors[index])*time.Microsecond, s.max
-			if index+1 < len(bucketFloors) {
-				most = min(most, time.Duration(bucketFloors[index+1])*time.Microsecond-1)
-			}
-			break
+			least, most = bucketLimits(index, s.max)
+			return least, min(most, s.max)
 		}
 	}
 	return least, most
@@ -148,16 +154,13 @@ func (h Histogram) Over(d time.Duration) (count int64) {
 // Each visits the used buckets, shortest first, with the limits between which their durations lie.
 func (h Histogram) Each(visit func(least, most time.Duration, count int64)) {
 	_ = h.each(func(index int, n int64) { // checked when it was read
-		most := h.Max
-		if index+1 < len(bucketFloors) {
-			most = time.Duration(bucketFloors[index+1])*time.Microsecond - 1
-		}
-		visit(time.Duration(bucketFloors[index])*time.Microsecond, most, n)
+		least, most := bucketLimits(index, h.Max)
+		visit(least, most, n)
 	})
 }
 
 func (h Histogram) each(visit func(index int, count int64)) error {
-	const mostCounted = 1 << 42
+	const maxCounted = 1 << 42
 	index := uint64(0)
 	for rest := h.Buckets; len(rest) > 0; {
 		distance, used := binary.Uvarint(rest)
@@ -165,7 +168,7 @@ func (h Histogram) each(visit func(index int, count int64)) error {
 		if used <= 0 || usedToo <= 0 {
 			return errors.New("a histogram is cut short")
 		}
-		if distance >= uint64(len(bucketFloors))-index || count > mostCounted {
+		if distance >= uint64(len(bucketFloors))-index || count > maxCounted {
 			return fmt.Errorf("a histogram has an impossible bucket after number %d", index)
 		}
 		index += distance
@@ -173,4 +176,47 @@ func (h Histogram) each(visit func(index int, count int64)) error {
 		rest = rest[used+usedToo:]
 	}
 	return nil
+}
+
+// plus sums two valid histograms without unpacking them. A leader spends most of its time here.
+func (h Histogram) plus(other Histogram) Histogram {
+	sum := Histogram{Max: max(h.Max, other.Max)}
+	if size := max(len(h.Buckets), len(other.Buckets)); size > 0 {
+		sum.Buckets = make([]byte, 0, size+size/8)
+	}
+	a, b := bucketCursor{rest: h.Buckets}, bucketCursor{rest: other.Buckets}
+	a.advance()
+	b.advance()
+	for previous := uint64(0); min(a.index, b.index) != pastLastBucket; {
+		index, count := min(a.index, b.index), uint64(0)
+		if a.index == index {
+			count += a.count
+			a.advance()
+		}
+		if b.index == index {
+			count += b.count
+			b.advance()
+		}
+		sum.Buckets = binary.AppendUvarint(binary.AppendUvarint(sum.Buckets, index-previous), count)
+		previous = index
+	}
+	return sum
+}
+
+const pastLastBucket = math.MaxUint64
+
+// bucketCursor stands on one bucket of a packed histogram.
+type bucketCursor struct {
+	rest         []byte
+	index, count uint64
+}
+
+func (c *bucketCursor) advance() {
+	distance, used := binary.Uvarint(c.rest)
+	count, usedToo := binary.Uvarint(c.rest[max(used, 0):])
+	if used <= 0 || usedToo <= 0 {
+		c.index = pastLastBucket
+		return
+	}
+	c.rest, c.index, c.count = c.rest[used+usedToo:], c.index+distance, count
 }

@@ -1,6 +1,14 @@
 package results
 
-import "time"
+import (
+	"math"
+	"math/big"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/digest"
+)
 
 // Value is what a key holds: text, or nothing at all. Numbers are spelled in
 // one way only, so values can be compared with ==.
@@ -72,8 +80,8 @@ func (w *Write) Follows(old *Write) bool {
 	return old.Outcome == Acknowledged && w.Sent >= old.Ended && (w.Sent > old.Sent || w.Sent == old.Sent && w.Number > old.Number)
 }
 
-// Sighting sums up the reads of one written key, on one read route, that
-// returned one value and version. Preflight reads have negative times.
+// Sighting sums up all the reads of one written key, on one read route, that returned one value
+// and version: a thousand reads of "9.99" make one Sighting. Preflight reads have negative times.
 type Sighting struct {
 	Key     string  `json:"key"`
 	Route   string  `json:"route"`
@@ -135,4 +143,254 @@ func (s *Sighting) merge(other Sighting) {
 	} else if other.LastSent == s.LastSent {
 		s.Replaced = earliestSet(s.Replaced, other.Replaced)
 	}
+}
+
+// maxValueLength is the longest that is kept as it is. A longer one is hashed.
+const maxValueLength = 200
+
+// The exponent is short so that no reply can ask for a number with a billion digits.
+var decimalNumber = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?$`)
+
+// NewValue returns text as a Value that equals every other spelling of the same number.
+func NewValue(text string) Value {
+	if len(text) > maxValueLength {
+		// None of it is kept: a secret that was cut in two could no longer be masked.
+		return Value{Text: string(digest.Append(nil, text))}
+	}
+	if decimalNumber.MatchString(text) {
+		if number, ok := new(big.Rat).SetString(text); ok {
+			places, _ := number.FloatPrec()
+			return Value{Text: number.FloatString(places)}
+		}
+	}
+	return Value{Text: strings.ToValidUTF8(text, "\uFFFD")}
+}
+
+// valuesPerFlush caps the distinct values kept for a key and route between two
+// flushes. Only a field that changes by itself, such as a timestamp, exceeds it.
+const valuesPerFlush = 2048
+
+// Observation is one read that returned a value for a written key.
+type Observation struct {
+	Text        []byte
+	Absent      bool
+	Version     Version
+	Sent, Ended time.Duration
+	// Hit or Miss is set if the reply said so.
+	Hit, Miss bool
+}
+
+// Watch collects the reads of one written key on one read route.
+type Watch struct {
+	recorder   *Recorder
+	key, route string
+	seen       []*seenValue
+	// lastSent and lastEnded are of the observation that was sent last.
+	lastSent, lastEnded time.Duration
+	// last is the value of that observation.
+	last    *seenValue
+	changed bool
+}
+
+// seenValue remembers the spelling that came from the target, so that the usual
+// read, which repeats it, is matched without parsing or allocating.
+type seenValue struct {
+	Sighting
+	spelling string
+	changed  bool
+}
+
+// watchList has the watches that changed since the last flush.
+type watchList []*Watch
+
+// Watch returns a new watch of key on the named read route.
+func (r *Recorder) Watch(key, route string) *Watch {
+	return &Watch{recorder: r, key: key, route: route, lastSent: math.MinInt64}
+}
+
+// SeenAfter reports whether any observation was sent after the given moment.
+func (w *Watch) SeenAfter(moment time.Duration) bool {
+	w.recorder.watchMu.Lock()
+	defer w.recorder.watchMu.Unlock()
+	return w.lastSent > moment
+}
+
+// Observe records a read.
+func (w *Watch) Observe(o Observation) {
+	if len(o.Text) > maxValueLength {
+		o.Text = []byte(NewValue(string(o.Text)).Text) // or thousands would be kept whole
+	}
+	w.recorder.watchMu.Lock()
+	defer w.recorder.watchMu.Unlock()
+	if !w.changed {
+		w.changed = true
+		w.recorder.watched = append(w.recorder.watched, w)
+	}
+	own, read := w.find(o), Sighting{FirstSent: o.Sent, FirstEnd: o.Ended, LastSent: o.Sent, Count: 1}
+	if o.Sent > w.lastSent {
+		if w.last != nil && w.last.id() != own.id() {
+			read.Resumed = o.Sent
+		}
+		w.lastSent, w.lastEnded, w.last = o.Sent, o.Ended, own
+	}
+	if o.Hit {
+		read.Hits = 1
+	} else if o.Miss {
+		read.Misses, read.LastMissSent, read.LastMissEnd = 1, o.Sent, o.Ended
+	}
+	own.merge(read)
+	own.changed = true
+	if own.Replaced == 0 && own.LastSent < w.lastSent {
+		own.Replaced = w.lastEnded // a slow read, overtaken by one with another value
+	}
+	for _, other := range w.seen {
+		if other != own && other.Replaced == 0 && other.LastSent < o.Sent {
+			other.Replaced, other.changed = o.Ended, true
+		}
+	}
+}
+
+func (w *Watch) find(o Observation) *seenValue {
+	for i := len(w.seen) - 1; i >= 0; i-- {
+		s := w.seen[i]
+		if s.Overflow || s.spelling == string(o.Text) && s.Version == o.Version && s.Value.Absent == o.Absent {
+			return s
+		}
+	}
+	s := &seenValue{Sighting: Sighting{Key: w.key, Route: w.route, FirstSent: o.Sent, FirstEnd: o.Ended, LastSent: o.Sent}}
+	if len(w.seen) >= valuesPerFlush {
+		s.Overflow = true
+	} else {
+		s.spelling, s.Version = string(o.Text), o.Version
+		s.Value = NewValue(s.spelling)
+		s.Value.Absent = o.Absent
+	}
+	w.seen = append(w.seen, s)
+	return s
+}
+
+// drain returns what changed. Only values that nothing has replaced yet stay in memory.
+func (l *watchList) drain() []Sighting {
+	var changed []Sighting
+	for _, w := range *l {
+		var current []*seenValue
+		for _, s := range w.seen {
+			if s.changed {
+				changed = append(changed, s.Sighting)
+			}
+			if s.Replaced == 0 && !s.Overflow {
+				s.Count, s.Hits, s.Misses, s.changed = 0, 0, 0, false
+				current = append(current, s)
+			}
+		}
+		w.seen, w.changed = current, false
+	}
+	*l = (*l)[:0]
+	return changed
+}
+
+// Readout is one read that was sent to check on a write. It is in no Cell and no Sighting.
+type Readout struct {
+	Sent  time.Duration `json:"sent"`
+	Ended time.Duration `json:"ended"`
+	// Problem says why it showed nothing. The fields below mean nothing then.
+	Problem string  `json:"problem,omitempty"`
+	Value   Value   `json:"value,omitzero"`
+	Version Version `json:"version,omitzero"`
+	// Original is set if the key held this value before the run.
+	Original bool `json:"original,omitempty"`
+	Hit      bool `json:"hit,omitempty"`
+}
+
+// Audit is the read of a written key from the source of truth, after the run and before restoring. It shows lost writes.
+type Audit struct {
+	Key string `json:"key"`
+	// Route is the read route that reaches the source of truth.
+	Route string `json:"route"`
+	// Stored is the last read on it.
+	Stored Readout `json:"stored"`
+	// Late is set if the key changed there in the last quarter of the time allowed for settling.
+	Late bool `json:"late,omitempty"`
+	// Elsewhere has a read on each other route that shows the key's writes, sent just
+	// before Stored. It is empty if the latest write had arrived in time.
+	Elsewhere []Readout `json:"elsewhere,omitempty"`
+}
+
+// Audit records what became of a written key.
+func (r *Recorder) Audit(a Audit) {
+	elsewhere := make([]Readout, len(a.Elsewhere))
+	for i, read := range a.Elsewhere {
+		elsewhere[i] = r.redactReadout(read)
+	}
+	a.Stored, a.Elsewhere = r.redactReadout(a.Stored), elsewhere
+	r.add(record{Audit: &a})
+}
+
+func (r *Recorder) redactReadout(read Readout) Readout {
+	read.Problem, read.Value.Text = r.redact(read.Problem), r.redact(read.Value.Text)
+	return read
+}
+
+// Look is one probe of the cache and the database: what each held of a key at one moment.
+// A probe follows a stale read, except in preflight, where it has no route and a negative time.
+type Look struct {
+	Key   string        `json:"key"`
+	Route string        `json:"route,omitempty"`
+	At    time.Duration `json:"at"`
+	// Stale is the value that the read returned, which the layers are said to hold as Old.
+	Stale   Value `json:"stale"`
+	Cache   Layer `json:"cache,omitzero"`
+	Primary Layer `json:"primary,omitzero"`
+	Replica Layer `json:"replica,omitzero"`
+}
+
+// Holding says which of a key's values a layer has. Its content is never recorded.
+type Holding string
+
+// What a layer can hold. It is empty if the layer was not seen.
+const (
+	// HoldsOld is the value of the stale read, and HoldsNew one that was written after it.
+	HoldsOld Holding = "old"
+	HoldsNew Holding = "new"
+	// HoldsOther is an entry or row with neither, such as a tombstone.
+	HoldsOther   Holding = "other"
+	HoldsNothing Holding = "nothing"
+)
+
+// Layer is one layer's part of a Look.
+type Layer struct {
+	Holds Holding `json:"holds,omitempty"`
+	// TTL is how long a cache entry had left. Lasting is set instead if it never expires.
+	TTL     time.Duration `json:"ttl,omitempty"`
+	Lasting bool          `json:"lasting,omitempty"`
+	// Problem says why Holds is empty, for a layer that the profile names.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Look records a probe of the layers. The caller limits their number.
+func (r *Recorder) Look(l Look) {
+	l.Stale.Text = r.redact(l.Stale.Text)
+	for _, layer := range []*Layer{&l.Cache, &l.Primary, &l.Replica} {
+		layer.Problem = r.redact(layer.Problem)
+	}
+	r.add(record{Look: &l})
+}
+
+// LooksAt returns the probes that followed reads of a stale value, in order of time.
+// A route in front of the database has an entry of its own, so its probes lack the cache.
+func (r *Recording) LooksAt(key, route string, stale Value) []Look {
+	ownEntry := r.Plan.ReadRoute(route).InFrontOf == "database"
+	var looks []Look
+	for _, l := range r.Looks {
+		if ownEntry {
+			l.Cache = Layer{}
+			if l.Primary == (Layer{}) && l.Replica == (Layer{}) {
+				continue
+			}
+		}
+		if l.Key == key && l.Route == route && l.Stale == stale {
+			looks = append(looks, l)
+		}
+	}
+	return looks
 }

@@ -40,7 +40,7 @@ func TestLeaksMergeAcrossFlushesAndStayBounded(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := Leak{Rule: 255, Viewer: "ben", Owner: "anna", Count: 3, Hits: 2, Misses: 1, First: 2, Last: 9, Key: "k-*", Status: 200}
-	if len(rec.Leaks) != mostLeaks || rec.Leaks[0] != want {
+	if len(rec.Leaks) != maxLeaks || rec.Leaks[0] != want {
 		t.Errorf("%d kinds of leak, the first %+v", len(rec.Leaks), rec.Leaks[0])
 	}
 	all := ^uint64(0)

@@ -1,6 +1,8 @@
 package results
 
-import "time"
+import (
+	"time"
+)
 
 // Cell holds the requests of one workload that were due within one tick.
 // A tick in which none was due has no cell.
@@ -91,4 +93,102 @@ func (c *Counts) Add(other Counts) {
 		}
 		c.Causes[cause] += n
 	}
+}
+
+func (c *Cell) plausible() bool {
+	for _, n := range c.Causes {
+		if !validCounts(n) {
+			return false
+		}
+	}
+	return c.At >= 0 && inRun(c.At) && validTimes(c.Latency.Max, c.Service.Max, c.Lag.Max) &&
+		validCounts(c.Due, c.Sent, c.Dropped, c.Lost, c.Late, c.Timeouts, c.Failed, c.Unexpected, c.Hits, c.Degraded,
+			c.HitField, c.DegradedField, c.NoValue, c.Found, c.FalseAbsent, c.Gone, c.Created,
+			c.Privacy.Searched, c.Privacy.Unreadable, c.Privacy.Leaks, c.Privacy.Chances)
+}
+
+// Fate is how a request ended. Counts has a field for each.
+type Fate uint8
+
+// The fates of a request.
+const (
+	Answered Fate = iota
+	Unexpected
+	Failed
+	TimedOut
+	Dropped
+	Lost
+)
+
+// lateAfter is how long after it was due a request counts as Late.
+const lateAfter = time.Second
+
+// Outcome is what became of one request.
+type Outcome struct {
+	Workload         int
+	Key              []byte
+	Due, Sent, Ended time.Duration
+	// Stalled is how long the generator stood still between Sent and Ended.
+	Stalled time.Duration
+	Fate    Fate
+	// Cause comes from a small, fixed set.
+	Cause string
+	Marks
+	// These say whether a read's key existed, as in Counts.
+	Found, FalseAbsent, Gone, Created bool
+	// Search is nil unless the reply was searched for leaks.
+	Search *Search
+}
+
+// Marks is what an expected reply said about itself.
+type Marks struct {
+	Hit, HitField           bool
+	Degraded, DegradedField bool
+	NoValue                 bool
+}
+
+// add counts one request. A new counter needs a line here, in Counts.Add and in Cell.plausible.
+func (c *openCell) add(o *Outcome) {
+	n := &c.counts
+	n.Due++
+	if o.Cause != "" && o.Fate != TimedOut {
+		if n.Causes == nil {
+			n.Causes = map[string]int64{}
+		}
+		n.Causes[o.Cause]++
+	}
+	n.Dropped += oneIf(o.Fate == Dropped)
+	n.Lost += oneIf(o.Fate == Lost)
+	if o.Fate == Dropped || o.Fate == Lost {
+		return
+	}
+	n.Sent++
+	n.Found += oneIf(o.Found)
+	n.FalseAbsent += oneIf(o.FalseAbsent)
+	n.Gone += oneIf(o.Gone)
+	n.Created += oneIf(o.Created)
+	n.Late += oneIf(o.Sent-o.Due > lateAfter)
+	c.lag.Record(o.Sent-o.Due, 1)
+	if o.Fate == TimedOut {
+		n.Timeouts++
+		return
+	}
+	c.latency.Record(o.Ended-o.Due, 1)
+	c.service.Record(o.Ended-o.Sent-o.Stalled, 1)
+	n.Failed += oneIf(o.Fate == Failed)
+	n.Unexpected += oneIf(o.Fate == Unexpected)
+	if o.Fate == Answered {
+		n.Hits += oneIf(o.Hit && !o.Degraded)
+		n.HitField += oneIf(o.HitField)
+		n.Degraded += oneIf(o.Degraded)
+		n.DegradedField += oneIf(o.DegradedField)
+		n.NoValue += oneIf(o.NoValue)
+	}
+}
+
+func oneIf(counted bool) int64 {
+	if counted {
+		return 1
+	}
+	return 0
 }

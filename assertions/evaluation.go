@@ -1,9 +1,13 @@
 package assertions
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
+	"maps"
 	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
@@ -24,18 +28,18 @@ type finding struct {
 	explained bool
 }
 
-// trial is one valid assertion on its way to a result. It keeps only the
+// evaluation is the state of judging one valid assertion. It keeps only the
 // findings that decide, so its memory does not grow with the intervals.
-type trial struct {
+type evaluation struct {
 	Assertion
-	def    *metric.Metric
-	rec    *results.Recording
-	scope  scope
-	chosen metric.Selection
-	// unsure is the most by which a follower's times can be off.
-	unsure time.Duration
-	// excused, if set, tells the breaches that an absent worker could explain.
-	// breaches, if set, collects the times of all.
+	def      *metric.Metric
+	rec      *results.Recording
+	scope    scope
+	selected metric.Selection
+	// clockError is the most by which a follower's times can be off.
+	clockError time.Duration
+	// Only allowForAbsence sets these. excused reports whether an absent worker
+	// could explain a breach, and breaches collects the times of all breaches.
 	excused  func(finding) bool
 	breaches map[results.Span]bool
 
@@ -43,37 +47,37 @@ type trial struct {
 	// It is not always the worst of all, which may be the generator's doing.
 	deciding, worst *finding
 	greatest        float64
-	tally           map[Verdict]int
+	verdicts        map[Verdict]int
 	windows         []StaleWindow
 	missingWrites   []results.Write
 	leaks           []Leak
 	notes           []string
 }
 
-func (t *trial) report(f finding) {
+func (t *evaluation) report(f finding) {
 	if f.verdict == Fail && t.breaches != nil {
 		t.breaches[f.when] = true
 	}
 	if f.verdict == Fail && t.excused != nil && t.excused(f) {
 		f.verdict, f.reason = Inconclusive, f.reason+", but the load that a worker did not send could explain that"
 	}
-	t.tally[f.verdict]++
-	t.weigh(f)
+	t.verdicts[f.verdict]++
+	t.keepWorst(f)
 }
 
-func (t *trial) weigh(f finding) {
-	if d := t.deciding; d == nil || f.verdict.outranks(d.verdict) || f.verdict == d.verdict && t.badness(&f) > t.badness(d) {
+func (t *evaluation) keepWorst(f finding) {
+	if d := t.deciding; d == nil || f.verdict.outranks(d.verdict) || f.verdict == d.verdict && t.severity(&f) > t.severity(d) {
 		t.deciding = &f
 	}
 	if f.value != nil {
 		t.greatest = max(t.greatest, *f.value)
-		if t.worst == nil || t.badness(&f) > t.badness(t.worst) {
+		if t.worst == nil || t.severity(&f) > t.severity(t.worst) {
 			t.worst = &f
 		}
 	}
 }
 
-func (t *trial) badness(f *finding) float64 {
+func (t *evaluation) severity(f *finding) float64 {
 	switch {
 	case f.value == nil:
 		return math.Inf(-1)
@@ -84,22 +88,22 @@ func (t *trial) badness(f *finding) float64 {
 }
 
 // doubt reports that the scope as a whole lacks evidence.
-func (t *trial) doubt(reason string, evidence ...string) {
-	t.weigh(finding{verdict: Inconclusive, when: t.scope.extent(), reason: reason, evidence: evidence})
+func (t *evaluation) doubt(reason string, evidence ...string) {
+	t.keepWorst(finding{verdict: Inconclusive, when: t.scope.extent(), reason: reason, evidence: evidence})
 }
 
-func (t *trial) note(format string, args ...any) {
+func (t *evaluation) note(format string, args ...any) {
 	t.notes = append(t.notes, fmt.Sprintf(format, args...))
 }
 
-func (t *trial) result() Result {
+func (t *evaluation) result() Result {
 	r := Result{Assertion: t.Assertion, Unit: t.unit(), Scope: t.scope, Windows: t.windows, Leaks: t.leaks, Missing: t.missingWrites}
 	if t.deciding == nil {
 		r.Verdict, r.Reason = Inconclusive, "no samples: nothing that the scope selects happened in the run"
 		return r
 	}
 	r.Verdict, r.Reason = t.deciding.verdict, t.deciding.reason
-	r.Evidence = lines(append([]string{t.intervalTally()}, t.deciding.evidence...)...)
+	r.Evidence = firstThree(append([]string{t.intervalSummary()}, t.deciding.evidence...)...)
 	if t.worst != nil {
 		r.Observed, r.AtLeast, r.When = t.worst.value, t.worst.atLeast, &t.worst.when
 		if r.AtLeast {
@@ -110,42 +114,42 @@ func (t *trial) result() Result {
 	return r
 }
 
-func (t *trial) intervalTally() string {
-	all := t.tally[Pass] + t.tally[Inconclusive] + t.tally[Fail]
+func (t *evaluation) intervalSummary() string {
+	all := t.verdicts[Pass] + t.verdicts[Inconclusive] + t.verdicts[Fail]
 	switch {
 	case all <= 1:
 		return ""
-	case t.tally[Fail] > 0:
-		return fmt.Sprintf("broken in %s of %s", units.Count(t.tally[Fail]), units.Counted(all, "interval"))
-	case t.tally[Inconclusive] > 0:
-		return fmt.Sprintf("undecided in %s of %s", units.Count(t.tally[Inconclusive]), units.Counted(all, "interval"))
+	case t.verdicts[Fail] > 0:
+		return fmt.Sprintf("broken in %s of %s", units.Count(t.verdicts[Fail]), units.Counted(all, "interval"))
+	case t.verdicts[Inconclusive] > 0:
+		return fmt.Sprintf("undecided in %s of %s", units.Count(t.verdicts[Inconclusive]), units.Counted(all, "interval"))
 	}
 	return "held in all " + units.Counted(all, "interval")
 }
 
 // cells yields the selected workloads' cells.
-func (t *trial) cells(s scope) iter.Seq[*results.Cell] {
+func (t *evaluation) cells(s scope) iter.Seq[*results.Cell] {
 	return func(yield func(*results.Cell) bool) {
 		for cell := range s.cellsIn(t.rec) {
-			if t.chosen.Has(cell.Workload) && !yield(cell) {
+			if t.selected.Has(cell.Workload) && !yield(cell) {
 				return
 			}
 		}
 	}
 }
 
-func (t *trial) total(s scope) (sum results.Counts) {
+func (t *evaluation) total(s scope) (sum results.Counts) {
 	for cell := range t.cells(s) {
 		sum.Add(cell.Counts)
 	}
 	return sum
 }
 
-func (t *trial) wholeRun() scope { return scope{{To: t.rec.Plan.Duration}} }
+func (t *evaluation) wholeRun() scope { return scope{{To: t.rec.Plan.Duration}} }
 
 // judgeRequests judges each interval by the requests that were due in it. One
 // in which none was due has no evidence, unless none was planned either.
-func (t *trial) judgeRequests(judge func(f finding, interval scope, c results.Counts) finding) {
+func (t *evaluation) judgeRequests(judge func(f finding, interval scope, c results.Counts) finding) {
 	plan := t.rec.Plan
 	if t.width()%plan.Tick != 0 && t.width() < plan.Duration {
 		t.doubt(fmt.Sprintf("the source is too coarse: the run was recorded in ticks of %s, which do not make intervals of %s", plan.Tick, t.width()))
@@ -159,7 +163,7 @@ func (t *trial) judgeRequests(judge func(f finding, interval scope, c results.Co
 		switch c := t.total(interval); {
 		case c.Due > 0:
 			t.report(judge(finding{verdict: Inconclusive, when: span}, interval, c))
-		case activeIn(t.chosen, plan, span):
+		case activeIn(t.selected, plan, span):
 			t.report(finding{verdict: Inconclusive, when: span, reason: "no samples: no request was due " + between(span)})
 		}
 	}
@@ -167,7 +171,7 @@ func (t *trial) judgeRequests(judge func(f finding, interval scope, c results.Co
 
 // splitsTick reports whether "from" or "to" cut off a part of a tick that was to
 // be judged. It takes a run that was recorded for other assertions.
-func (t *trial) splitsTick() bool {
+func (t *evaluation) splitsTick() bool {
 	plan, extent := t.rec.Plan, t.scope.extent()
 	return t.From%plan.Tick != 0 && extent.From == roundUp(t.From, plan.Tick) && t.plannedScope(plan).contains(t.From) ||
 		t.To != nil && *t.To < plan.Duration && *t.To%plan.Tick != 0 && t.plannedScope(plan).contains(*t.To-1)
@@ -183,6 +187,84 @@ func activeIn(selected metric.Selection, plan results.Plan, span results.Span) b
 	return false
 }
 
-func (t *trial) figure(f finding) string {
+func (t *evaluation) figure(f finding) string {
 	return fmt.Sprintf("%s %s was %s", t.Metric, between(f.when), t.against(*f.value))
+}
+
+func quoteValue(v results.Value) string {
+	if v.Absent {
+		return v.String()
+	}
+	return metric.Quote(v.Text)
+}
+
+// because appends a recorded problem, if there is one.
+func because(text, problem string) string {
+	if problem == "" {
+		return text
+	}
+	return text + ": " + metric.Quote(problem)
+}
+
+func between(span results.Span) string {
+	if span.From == span.To {
+		return "at " + units.Moment(span.From)
+	}
+	return "from " + units.Moment(span.From) + " to " + units.Moment(span.To)
+}
+
+func outOf(part, whole int64) string {
+	return fmt.Sprintf("%s of %s", units.Count(part), units.Counted(whole, "request"))
+}
+
+// describeCounts says what became of the requests, and always shows planned, sent and dropped.
+func describeCounts(c results.Counts) string {
+	text := fmt.Sprintf("%s planned, %s sent, %s dropped", units.Count(c.Due), units.Count(c.Sent), units.Count(c.Dropped))
+	if c.Timeouts > 0 {
+		text += ", " + units.Count(c.Timeouts) + " timed out"
+	}
+	if c.Lost > 0 {
+		text += ", " + units.Count(c.Lost) + " lost by the generator"
+	}
+	return text
+}
+
+// topCauses lists the most frequent causes, or is empty.
+func topCauses(causes map[string]int64) string {
+	const shown = 3
+	names := slices.SortedFunc(maps.Keys(causes), func(a, b string) int {
+		return cmp.Or(cmp.Compare(causes[b], causes[a]), cmp.Compare(a, b))
+	})
+	var parts []string
+	for _, name := range names[:min(len(names), shown)] {
+		parts = append(parts, units.Count(causes[name])+" × "+metric.Quote(name))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// firstThree keeps the first three lines that are not empty.
+func firstThree(all ...string) []string {
+	const most = 3
+	all = slices.DeleteFunc(all, func(line string) bool { return line == "" })
+	return all[:min(len(all), most)]
+}
+
+// occurrences counts how often a problem came up, and describes the first time.
+type occurrences struct {
+	first string
+	count int
+}
+
+func (c *occurrences) add(words func() string) {
+	c.count++
+	if c.count == 1 {
+		c.first = words()
+	}
+}
+
+func (c *occurrences) String() string {
+	if c.count > 1 {
+		return fmt.Sprintf("%s (and %s more)", c.first, units.Count(c.count-1))
+	}
+	return c.first
 }
