@@ -8,6 +8,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
+	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/shop/model"
@@ -176,7 +177,7 @@ func TestRealDatabaseFaults(t *testing.T) {
 	postgres, err := servers.StartPostgres(t.Context())
 	keep(t, postgres, err)
 	connect := func() control.System {
-		replica, err := pgctl.Open(pgctl.Config{Primary: postgres.PrimaryDSN, Replica: postgres.ReplicaDSN})
+		replica, err := pgctl.Open(driver.DatabaseConfig{Primary: postgres.PrimaryDSN, Replica: postgres.ReplicaDSN})
 		keep(t, replica, err)
 		return control.System{Replica: replica}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
+	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
@@ -68,7 +69,7 @@ func TestRealCluster(t *testing.T) {
 	t.Parallel()
 	cluster, err := servers.StartValkeyCluster(t.Context(), servers.ValkeyOptions{Shards: 4})
 	keep(t, cluster, err)
-	cache, err := valkeyctl.Open(valkeyctl.Config{URL: cluster.URL()})
+	cache, err := valkeyctl.Open(driver.CacheConfig{URL: cluster.URL()})
 	keep(t, cache, err)
 	system := control.System{Cache: cache, Processes: cluster, CacheKey: func(id string) (string, error) { return "product:{" + id + "}", nil }}
 
@@ -83,7 +84,7 @@ func TestRealStandalone(t *testing.T) {
 	t.Parallel()
 	server, err := servers.StartValkey(t.Context())
 	keep(t, server, err)
-	cache, err := valkeyctl.Open(valkeyctl.Config{URL: server.URL()})
+	cache, err := valkeyctl.Open(driver.CacheConfig{URL: server.URL()})
 	keep(t, cache, err)
 	client, err := valkey.NewClient(valkey.ClientOption{InitAddress: []string{server.Addr()}, DisableCache: true})
 	if err != nil {
@@ -106,7 +107,7 @@ func TestRealReplica(t *testing.T) {
 	t.Parallel()
 	postgres, err := servers.StartPostgres(t.Context())
 	keep(t, postgres, err)
-	replica, err := pgctl.Open(pgctl.Config{Primary: postgres.PrimaryDSN, Replica: postgres.ReplicaDSN})
+	replica, err := pgctl.Open(driver.DatabaseConfig{Primary: postgres.PrimaryDSN, Replica: postgres.ReplicaDSN})
 	keep(t, replica, err)
 
 	wantClean(t, runReal(t, control.System{Replica: replica}, lag("lag", 200*ms, 0, 3*second))["lag"])

@@ -18,6 +18,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/command"
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
+	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
@@ -134,7 +135,7 @@ type replicaSet struct {
 func (r replicaSet) connect(t *testing.T, hosts string) control.System {
 	t.Helper()
 	at := func(hosts string) string { return "postgres://drill:s3cret@" + hosts + "/postgres?sslmode=disable" }
-	replica, err := pgctl.Open(pgctl.Config{Primary: at(hostOf(r.PrimaryDSN)), Replica: at(hosts)})
+	replica, err := pgctl.Open(driver.DatabaseConfig{Primary: at(hostOf(r.PrimaryDSN)), Replica: at(hosts)})
 	keep(t, replica, err)
 	return control.System{Replica: replica}
 }
@@ -226,7 +227,7 @@ func (r replicaSet) anotherProcess(t *testing.T) {
 	}
 
 	// Without sslmode, each connection takes two of the balancer's turns, and the second is the other replica's.
-	inStep, err := pgctl.Open(pgctl.Config{Replica: "postgres://drill:s3cret@" + newBalancer(t, r.ours, r.other).address + "/postgres"})
+	inStep, err := pgctl.Open(driver.DatabaseConfig{Replica: "postgres://drill:s3cret@" + newBalancer(t, r.ours, r.other).address + "/postgres"})
 	keep(t, inStep, err)
 	ask(t, r.ours, "SELECT pg_wal_replay_pause()")
 	ours := r.connect(t, hostOf(r.ours)).Replica.(control.ReplicaServer).Identity()
@@ -363,7 +364,7 @@ func (r replicaSet) remoteApply(t *testing.T) {
 func (r replicaSet) anotherCluster(t *testing.T) {
 	want := func(primary, refusal string) {
 		t.Helper()
-		replica, err := pgctl.Open(pgctl.Config{Primary: primary, Replica: r.ours})
+		replica, err := pgctl.Open(driver.DatabaseConfig{Primary: primary, Replica: r.ours})
 		keep(t, replica, err)
 		for i, verb := range []string{"delay", "pause"} {
 			_, err := fault.Prepare(replicaSteps()[i:i+1], control.System{Replica: replica})

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
@@ -16,7 +15,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
-	"github.com/cachedrill/cachedrill/internal/system/signals"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -27,26 +25,29 @@ func Journal(p *profile.Profile, j *journal.Journal, pending *journal.Pending, a
 	for _, key := range pending.Keys {
 		personas = append(personas, key.Persona)
 	}
-	unusable := cmp.Or(p.KeepOnlyPersonas(personas), requireCredentials(p, pending.Keys))
+	p, unusable := p.WithPersonas(personas)
+	unusable = cmp.Or(unusable, requireCredentials(p, pending.Keys))
 	if err := access.Permissions.CheckUndo(p, pending); err != nil {
 		return run.Leftovers{}, err
 	}
-	env := &run.Environment{Clock: clock.NewReal(), Signals: map[string]signals.Source{}, Today: time.Now(), Say: access.Say}
-	defer env.Close()
-	env.System.Commands, env.System.Env = access.Commands(p), p.Secrets().Env
+	c := connect.New(p, access)
+	defer c.Env.Close()
 	faults, masked := unmaskFaults(p, pending.Faults)
-	left := run.Leftovers{Faults: append(masked, undoFaults(env, p, j.Done, faults, access.Say)...)}
+	left := run.Leftovers{Faults: append(masked, undoFaults(c, p, faults, j.Done)...)}
 	if len(pending.Keys) == 0 {
 		return left, nil
 	}
+	if unusable == nil && pending.ReadsDatabase() {
+		unusable = c.OpenDatabase()
+	}
 	if unusable == nil {
-		unusable = connectForKeys(env, p, pending)
+		unusable = c.OpenTarget()
 	}
 	if unusable != nil {
 		left.Keys = pending.Unrestored(unusable.Error())
 		return left, nil
 	}
-	keys, unknown := writes.Resume(p, env.WriteSystem(), j, pending)
+	keys, unknown := writes.Resume(p, c.Env.WriteSystem(), j, pending)
 	if access.KeepAsIs {
 		keys.KeepAsIs()
 	}
@@ -58,17 +59,6 @@ func Journal(p *profile.Profile, j *journal.Journal, pending *journal.Pending, a
 	return left, nil
 }
 
-// connectForKeys opens what the pending keys are restored and read back through.
-func connectForKeys(env *run.Environment, p *profile.Profile, pending *journal.Pending) error {
-	if pending.ReadsDatabase() && env.System.Replica == nil {
-		if err := connect.OpenDatabase(env, p); err != nil {
-			return err
-		}
-	}
-	env.Layers = connect.ServerLayers(env.System)
-	return connect.OpenTarget(env, p)
-}
-
 // undoAttempts is how often a fault's undo is applied before it is given up.
 const undoAttempts = 3
 
@@ -78,15 +68,14 @@ func Faults(p *profile.Profile, faults []journal.Fault, access connect.Access, d
 	if err := access.Permissions.CheckUndo(p, &journal.Pending{Faults: faults}); err != nil {
 		return run.Leftovers{}, err
 	}
-	env := &run.Environment{Clock: clock.NewReal(), Signals: map[string]signals.Source{}}
-	defer env.Close()
-	env.System.Commands, env.System.Env = access.Commands(p), p.Secrets().Env
-	return run.Leftovers{Faults: undoFaults(env, p, done, faults, access.Say)}, nil
+	c := connect.New(p, access)
+	defer c.Env.Close()
+	return run.Leftovers{Faults: undoFaults(c, p, faults, done)}, nil
 }
 
 // undoFaults goes from the last to the first. Faults that need a connection come after
 // those that need none, since a dead server or a cut network may be what a command undoes.
-func undoFaults(env *run.Environment, p *profile.Profile, done func(step string), faults []journal.Fault, say func(string)) []results.Step {
+func undoFaults(c *connect.Connector, p *profile.Profile, faults []journal.Fault, done func(step string)) []results.Step {
 	faults = slices.Clone(faults)
 	slices.Reverse(faults)
 	connects := func(f journal.Fault) int {
@@ -98,46 +87,44 @@ func undoFaults(env *run.Environment, p *profile.Profile, done func(step string)
 	slices.SortStableFunc(faults, func(a, b journal.Fault) int { return connects(a) - connects(b) })
 	var left []results.Step
 	for attempt := range undoAttempts {
-		env.Clock.Sleep(time.Duration(min(len(faults), 1)*attempt) * time.Second)
+		c.Env.Clock.Sleep(time.Duration(min(len(faults), 1)*attempt) * time.Second)
 		left = nil
 		faults = slices.DeleteFunc(faults, func(f journal.Fault) bool {
-			err := applyUndo(env, p, f.Undo)
+			err := applyUndo(c, p, f.Undo)
 			if err != nil {
 				left = append(left, results.Step{Name: f.Step, Problem: err.Error(), ByHand: f.Undo.ByHand()})
 				return false
 			}
 			done(f.Step)
-			say("undid " + f.Step)
+			c.Env.Say("undid " + f.Step)
 			return true
 		})
 	}
 	return left
 }
 
-func applyUndo(env *run.Environment, p *profile.Profile, undo fault.Undo) error {
-	var blocks []string
-	for block, needed := range map[string]bool{"cache": undo.Needs().Cache, "database": undo.Needs().Database} {
-		if needed {
-			blocks = append(blocks, block)
+// applyUndo first connects to the part of the system that the undo needs, unless an earlier one has.
+func applyUndo(c *connect.Connector, p *profile.Profile, undo fault.Undo) (err error) {
+	needs := undo.Needs()
+	open := func(block string, connectTo func() error) error {
+		if err := p.RequireCredentials(block); err != nil {
+			return err
 		}
+		return connectTo()
 	}
-	err := p.RequireCredentials(blocks...)
-	if err != nil {
-		return err
+	if needs.Cache {
+		err = open("cache", c.OpenCache)
 	}
-	if undo.Needs().Cache && env.System.Cache == nil {
-		err = connect.OpenCache(env, p)
+	if needs.Database {
+		err = errors.Join(err, open("database", c.OpenDatabase))
 	}
-	if undo.Needs().Database && env.System.Replica == nil {
-		err = errors.Join(err, connect.OpenDatabase(env, p))
-	}
-	if undo.Needs().Target {
-		err = connect.OpenValkey(env, p)
+	if needs.Target && p.TargetIsCache() {
+		err = errors.Join(err, c.OpenTarget())
 	}
 	if err != nil {
 		return err
 	}
-	return undo.Apply(env.System)
+	return undo.Apply(c.Env.System)
 }
 
 // unmaskFaults puts back the credentials that the journal's undo commands have masked. A fault whose credential is not given again is left.

@@ -1,14 +1,12 @@
-// Package netprobe times replies from Valkey, PostgreSQL or an HTTP server, to
-// show a network fault as a client meets it.
+// Package netprobe times a server's replies, to show a network fault as a client meets it.
+// Each protocol is spoken by its driver.
 package netprobe
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
-	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -16,61 +14,20 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/template"
 	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
+	"github.com/cachedrill/cachedrill/internal/driver"
+	"github.com/cachedrill/cachedrill/internal/driver/drivers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
-// Env looks up ${env:NAME}.
-type Env = func(name string) (string, error)
-
-// conn is a connection that is ready for requests.
-type conn interface {
-	// fetch times replies of size bytes in all, or the smallest one if size is 0.
-	fetch(ctx context.Context, size int) (time.Duration, error)
-	close()
-}
-
-type dialer func(ctx context.Context) (conn, error)
-
-// Hosts lists the hosts that measuring would contact. It makes no lookup or connection.
-func Hosts(through string, env Env) ([]string, error) {
-	_, hosts, err := parse(through, env, &tls.Config{MinVersion: tls.VersionTLS12})
-	return hosts, err
-}
-
-func parse(through string, env Env, trust *tls.Config) (dialer, []string, error) {
-	address, err := template.Expand(through, env)
-	if err != nil {
-		return nil, nil, err
-	}
-	// The parser's own error would quote the password.
-	u, err := url.Parse(strings.TrimSpace(address))
-	if err != nil || u.Hostname() == "" {
-		u = &url.URL{}
-	}
-	switch u.Scheme {
-	case "redis", "valkey", "rediss", "valkeys":
-		return valkeyDialer(u, trust), []string{u.Hostname()}, nil
-	case "http", "https":
-		return httpDialer(u, trust), []string{u.Hostname()}, nil
-	case "postgres", "postgresql":
-		return postgresDialer(strings.TrimSpace(address))
-	default:
-		return nil, nil, errMalformed
-	}
-}
-
-var errMalformed = errors.New("this is not a URL that can be measured; write redis://HOST:PORT, postgres://USER@HOST:PORT/DATABASE " +
-	"or http://HOST:PORT/PAGE, with special characters in a password percent-encoded")
-
 // Prober is a control.Prober. It is safe for concurrent use.
 type Prober struct {
-	env  Env
+	env  func(name string) (string, error)
 	open context.Context
 	end  func()
 }
 
-// New returns a Prober that has no connection yet.
-func New(env Env) *Prober {
+// New returns a Prober that has no connection yet. env looks up ${env:NAME}.
+func New(env func(name string) (string, error)) *Prober {
 	p := &Prober{env: env}
 	p.open, p.end = context.WithCancel(context.Background())
 	return p
@@ -88,7 +45,11 @@ func (p *Prober) Open(through string, certificates *tlsconfig.Config) (control.P
 	if err != nil {
 		return nil, problem.Under("tls", err)
 	}
-	dial, _, err := parse(through, p.env, trust)
+	address, err := template.Expand(through, p.env)
+	if err != nil {
+		return nil, problem.Under("through", err)
+	}
+	dial, _, err := drivers.ReplyTimer(address, trust)
 	if err != nil {
 		return nil, problem.Under("through", err)
 	}
@@ -100,12 +61,12 @@ func (p *Prober) Open(through string, certificates *tlsconfig.Config) (control.P
 
 // path keeps one connection between readings, as an application's pool would.
 type path struct {
-	dial dialer
+	dial driver.Dialer
 	open context.Context
 	end  func()
 
 	mu   sync.Mutex
-	idle conn
+	idle driver.TimedConn
 }
 
 func (p *path) Close() { p.end() }
@@ -120,17 +81,17 @@ func (p *path) Measure(size int, limit time.Duration) (took time.Duration, err e
 			return 0, classify(ctx, err)
 		}
 	}
-	took, err = c.fetch(ctx, size)
+	took, err = c.Fetch(ctx, size)
 	if err != nil {
 		err = classify(ctx, err)
-		c.close()
+		c.Close()
 		return 0, err
 	}
 	p.keep(c)
 	return took, nil
 }
 
-func (p *path) take() conn {
+func (p *path) take() driver.TimedConn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c := p.idle
@@ -138,15 +99,16 @@ func (p *path) take() conn {
 	return c
 }
 
-func (p *path) keep(c conn) {
+// keep makes c the idle connection, and closes any that it replaces.
+func (p *path) keep(c driver.TimedConn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.idle != nil {
-		p.idle.close()
+		p.idle.Close()
 	}
 	p.idle = c
 	if c != nil && p.open.Err() != nil {
-		c.close()
+		c.Close()
 		p.idle = nil
 	}
 }
