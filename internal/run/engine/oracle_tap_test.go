@@ -111,7 +111,7 @@ func (r randomRun) simulate(d dice) (*results.Recording, *chronicle, error) {
 	if err != nil {
 		return nil, nil, errors.Join(errPreflight, err)
 	}
-	p.Target.MaxInFlight = cmp.Or(r.inFlight, p.Target.MaxInFlight)
+	env.TargetConfig.MaxInFlight = cmp.Or(r.inFlight, env.TargetConfig.MaxInFlight)
 	if price := p.Target.Writes["price"]; r.unversioned {
 		price.Version = nil
 		p.Target.Writes["price"] = price
