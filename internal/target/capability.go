@@ -1,6 +1,10 @@
 package target
 
-import "time"
+import (
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/template"
+)
 
 // What only some protocols can do is in the interfaces below. A caller asks for one with a type assertion.
 
@@ -73,4 +77,13 @@ type Exchange struct {
 	Reply   *Reply
 	// Early is how long before the batch's last read this one ended.
 	Early time.Duration
+}
+
+// Preview is a request as it would be sent. Any part may hold secrets.
+type Preview struct {
+	Method, Path string
+	// Headers has a line for each.
+	Headers string
+	Body    []byte
+	Syntax  template.Syntax
 }

@@ -22,7 +22,6 @@ type Config struct {
 	Writes      map[string]Write  `yaml:"writes" doc:"Named ways to change a key."`
 
 	Entries `yaml:",inline"`
-	valkey  bool
 }
 
 // SetDefaults fills in what a profile may leave out.
@@ -55,42 +54,6 @@ type Read struct {
 	Ignore    []string `yaml:"ignore" doc:"Fields of this route's reply that a write may leave changed, such as updated_by."`
 }
 
-// Write is a named way to change a key.
-type Write struct {
-	Call          `yaml:",inline"`
-	Effect        Effect   `yaml:"effect" enum:"update,create,delete" doc:"What the route does to a key. Default update."`
-	RestoreWith   string   `yaml:"restore_with" doc:"The write route that takes a create or a delete back. Default: the only one with the opposite effect."`
-	Values        Values   `yaml:"values" doc:"The range and format of the unique values that are written. Default: near the original, and of its type."`
-	SeenBy        []string `yaml:"seen_by" doc:"The read routes that show this write. Default: all that have a value."`
-	RestoreFrom   string   `yaml:"restore_from" doc:"The uncached read route that gives the original value, or database for the query under database.value."`
-	RestoreColumn string   `yaml:"restore_column" doc:"The column of the key file that has the original value."`
-	Restore       *bool    `yaml:"restore" doc:"false leaves the written values in place."`
-	Ignore        []string `yaml:"ignore" doc:"Fields of the restore_from reply that this write may leave changed, such as updated_by."`
-	PerPersona    *bool    `yaml:"per_persona" doc:"true if each persona has this data apart, as with a cart. false if all share it, and the target's own headers check and restore it. Default: shared, and checked and restored as its one writer."`
-
-	StoredIn string        `yaml:"stored_in" doc:"The uncached read route on which lost_writes looks for this write. Default: that of restore_from."`
-	Settle   time.Duration `yaml:"settle" doc:"How long a write may take to be stored, for lost_writes and for reading a restore back. Default 10s."`
-
-	fromDatabase bool
-}
-
-// SetDefaults fills in what a profile may leave out.
-func (w *Write) SetDefaults() { w.Settle = usualSettle }
-
-// Field says where in a reply something is. Exactly one key is set.
-type Field struct {
-	JSON   string `yaml:"json" doc:"A path into the JSON body, such as data.product.price or items.0.price."`
-	Header string `yaml:"header" doc:"A response header."`
-	Regex  string `yaml:"regex" doc:"A regular expression over the body, with one group."`
-}
-
-// Test is a question about a field of a reply.
-type Test struct {
-	Field   `yaml:",inline"`
-	Equals  *string `yaml:"equals" doc:"True if the field has this text, in any letter case."`
-	Matches string  `yaml:"matches" doc:"True if this regular expression is found in the field."`
-}
-
 // Commands lists the command lines in the block, by key.
 func (c *Config) Commands() map[string]command.Line {
 	if c.Token == nil || len(c.Token.Command) == 0 {
@@ -105,24 +68,17 @@ func (c *Config) ReadNames() []string { return slices.Sorted(maps.Keys(c.Reads))
 // WriteNames are the write routes in the order that Request.Route uses.
 func (c *Config) WriteNames() []string { return slices.Sorted(maps.Keys(c.Writes)) }
 
-// SeenBy returns the read routes that show the named write.
-func (c *Config) SeenBy(write string) []string {
-	named := c.Writes[write].SeenBy
-	return slices.DeleteFunc(c.ReadNames(), func(name string) bool {
-		return c.Reads[name].Value == nil || len(named) > 0 && !slices.Contains(named, name)
-	})
+// Token says where ${token} comes from. Exactly one of Env, File and Command is set.
+type Token struct {
+	Env      string        `yaml:"env" doc:"The name of an environment variable that holds the token."`
+	File     string        `yaml:"file" path:"true" doc:"A file that holds the token. A change is followed."`
+	Command  command.Line  `yaml:"command" doc:"A program and its arguments that print the token, run again before it expires. Needs --allow-exec."`
+	JSON     string        `yaml:"json" doc:"The path to the token, if the text is JSON. Default: access_token, token and the like."`
+	Lifetime time.Duration `yaml:"lifetime" doc:"How long a token lasts at most. Default: what a JWT or the JSON says, or else for ever."`
 }
 
-// Restores reports whether written keys get their original values back.
-func (w Write) Restores() bool { return w.Restore == nil || *w.Restore }
-
-// String is the field as a profile has it.
-func (f *Field) String() string {
-	switch {
-	case f.Header != "":
-		return "header: " + f.Header
-	case f.Regex != "":
-		return "regex: " + f.Regex
-	}
-	return "json: " + f.JSON
+// Browser puts private caches in front of a read route.
+type Browser struct {
+	Count        int  `yaml:"count" required:"true" doc:"How many browsers there are, for each persona. Each read goes through one of them at random."`
+	StaleIfError bool `yaml:"stale_if_error" doc:"Honour stale-if-error, which the common browsers do not. Default false."`
 }

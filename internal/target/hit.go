@@ -58,7 +58,7 @@ func (h *Hit) preset() (preset, error) {
 	return p, nil
 }
 
-func (h *Hit) presetTester() (tester, error) {
+func (h *Hit) presetTester() (Tester, error) {
 	p, err := h.preset()
 	if err != nil {
 		return nil, err
@@ -67,7 +67,7 @@ func (h *Hit) presetTester() (tester, error) {
 		return nil, problem.At("preset", "a preset knows what to look for; keep only header beside it, or remove it")
 	}
 	find, err := Field{Header: p.header}.finder()
-	return func(m *message) (hit, known bool) {
+	return func(m *Message) (hit, known bool) {
 		if value, found := find(m); found {
 			return p.judge(value)
 		}

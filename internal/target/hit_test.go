@@ -1,18 +1,22 @@
 package target
 
 import (
-	"fmt"
-	"net/http"
+	"bytes"
 	"strings"
-	"sync/atomic"
 	"testing"
-	"time"
-
-	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
+// oneHeader has a line for each part of its value, between | signs.
+type oneHeader struct{ name, value string }
+
+func (h oneHeader) PeekAll(name string) [][]byte {
+	if !strings.EqualFold(name, h.name) {
+		return nil
+	}
+	return bytes.Split([]byte(h.value), []byte("|"))
+}
+
 func TestPresets(t *testing.T) {
-	// A | begins another header line.
 	for preset, c := range map[string]struct {
 		header                string
 		hits, misses, unknown []string
@@ -39,13 +43,17 @@ func TestPresets(t *testing.T) {
 		},
 	} {
 		for _, hit := range []Hit{{Preset: preset}, {Preset: preset, Test: Test{Field: Field{Header: "X-Other"}}}} {
-			test, name := must(hit.presetTester()), c.header
+			test, err := hit.presetTester()
+			if err != nil {
+				t.Fatal(err)
+			}
+			name := c.header
 			if hit.Header != "" {
 				name = hit.Header
 			}
 			check := func(values []string, wantHit, wantKnown bool) {
 				for _, value := range values {
-					if hit, known := test(&message{headers: headerMap{name: strings.Split(value, "|")}}); hit != wantHit || known != wantKnown {
+					if hit, known := test(&Message{Headers: oneHeader{name, value}}); hit != wantHit || known != wantKnown {
 						t.Errorf("%s, %s: %s gave hit %t, known %t", preset, name, value, hit, known)
 					}
 				}
@@ -57,38 +65,15 @@ func TestPresets(t *testing.T) {
 	}
 }
 
-// startNginx takes the inside of an http block, with %d for the port.
-func startNginx(t *testing.T, block string) string {
-	nginx, err := servers.StartNginx(t.Context(), func(port int) string { return fmt.Sprintf(block, port) })
-	if err != nil {
-		t.Fatal(err)
+func FuzzHitPresets(f *testing.F) {
+	for _, seed := range []string{"HIT", "MISS, HIT-STALE", "Hit from cloudfront", "5 3", `a; fwd=miss, "b,\""; hit=?1`} {
+		f.Add(seed)
 	}
-	t.Cleanup(func() { _ = nginx.Close() })
-	return nginx.URL()
-}
-
-func TestTheNginxPresetAgreesWithWhatReachesTheOrigin(t *testing.T) {
-	var reached atomic.Int64
-	origin, _ := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		reached.Add(1)
-		w.Header().Set("X-Cache-Status", "HIT") // the application's own, which nginx passes on
-		w.Header().Set("ETag", `"1"`)
-		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(productJSON))
-	})
-	config := productConfig(startNginx(t, `proxy_cache_path cache keys_zone=edge:1m;
-		server { listen 127.0.0.1:%d; location / {
-			proxy_pass `+origin+`; proxy_cache edge; proxy_cache_valid 200 1s; proxy_cache_revalidate on;
-			add_header X-Cache-Status $upstream_cache_status always;
-		} }`))
-	config.Reads["product"] = Read{Call: Call{Path: "/${id}"}, Hit: &Hit{Preset: "nginx"}}
-	client, seen := open(t, config), map[string]bool{}
-	for deadline := time.Now().Add(20 * time.Second); !seen["MISS"] || !seen["HIT"] || !seen["REVALIDATED"]; time.Sleep(50 * time.Millisecond) {
-		var reply Reply
-		before := reached.Load()
-		marks := client.Inspect(&Request{ID: []byte("k1")}, &reply).Header.Values("X-Cache-Status")
-		if !reply.HitField || reply.Hit != (reached.Load() == before) || time.Now().After(deadline) {
-			t.Fatalf("after %v, %v gave %+v", seen, marks, reply)
+	f.Fuzz(func(t *testing.T, text string) {
+		for name, p := range presets {
+			if hit, known := p.judge(text); hit && !known {
+				t.Errorf("%s sees a hit in a value that it does not know", name)
+			}
 		}
-		seen[marks[len(marks)-1]] = true
-	}
+	})
 }

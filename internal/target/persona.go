@@ -2,15 +2,18 @@ package target
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/template"
+	"github.com/cachedrill/cachedrill/results"
 )
 
-const mostPersonas = 250
+const maxPersonas = 250
 
 // Persona is a kind of visitor: the headers that it sends, and what it may and may not be shown.
 type Persona struct {
@@ -31,22 +34,22 @@ func (p Personas) Number(name string) int { return slices.Index(p.Names(), name)
 
 // Validate checks the block, for a target that need not be valid.
 func (p Personas) Validate(config *Config, inputs Inputs) error {
-	if len(p) > mostPersonas {
-		return problem.At("", "%d personas are over the limit; use at most %d", len(p), mostPersonas)
+	if len(p) > maxPersonas {
+		return problem.At("", "%d personas are over the limit; use at most %d", len(p), maxPersonas)
 	}
 	var problems problem.List
-	scope := template.Scope{Variables: (&HTTP{config: config, inputs: inputs}).variables(false), Env: inputs.Env}
-	scope.Variables[valueVariable], scope.Variables[versionVariable] = "", "" // only a read-back has these
+	scope := config.Scope(inputs, false)
+	scope.Variables[ValueVariable], scope.Variables[VersionVariable] = "", "" // only a read-back has these
 	http2 := config.HTTP2
 	for _, read := range config.Reads {
 		http2 = http2 || read.HTTP2 != nil && *read.HTTP2
 	}
 	for _, name := range p.Names() {
-		_, err := compileHeaders(p[name].over(nil), scope, http2)
+		_, err := Headers{}.With("headers", p[name].Headers).Compile(scope, http2)
 		problems.Add(name, err)
 		problems.Add(name, p[name].checkEachHeaderOnce())
 	}
-	_, err := p.rules(inputs.Env)
+	_, err := p.Compile(inputs.Env)
 	problems.Add("", err)
 	return problems.Err()
 }
@@ -62,40 +65,120 @@ func (p Persona) checkEachHeaderOnce() error {
 	return nil
 }
 
-// over returns a route's headers as the persona sends them.
-func (p Persona) over(route map[string]header) map[string]header {
-	headers := map[string]header{}
-	maps.Copy(headers, route)
-	for _, name := range slices.Sorted(maps.Keys(p.Headers)) {
-		headers[strings.ToLower(name)] = header{"headers." + name, name, p.Headers[name]}
-		if p.Headers[name] == "" && !strings.EqualFold(name, "host") {
-			delete(headers, strings.ToLower(name))
+// minPrivateLength keeps a private text from turning up by chance, and lets it be redacted.
+const minPrivateLength = 4
+
+// Rule is a results.Rule with what the recording must not hold. It has either a text or a test.
+type Rule struct {
+	results.Rule
+	Text []byte
+	Test Tester
+}
+
+func (r Rule) key() string { return strings.TrimPrefix(r.String(), "personas.") }
+
+// Rules lists what the personas may and may not see, in the order that a results.RuleSet uses.
+func (p Personas) Rules(env func(string) (string, error)) []results.Rule {
+	rules, _ := p.Compile(env) // Validate has accepted them
+	var planned []results.Rule
+	for _, r := range rules {
+		planned = append(planned, r.Rule)
+	}
+	return planned
+}
+
+// Compile returns the same rules with their texts and tests.
+func (p Personas) Compile(env func(string) (string, error)) ([]Rule, error) {
+	var problems problem.List
+	var rules []Rule
+	add := func(r Rule, err error) {
+		rules = append(rules, r)
+		problems.Add(r.key(), err)
+	}
+	for _, name := range p.Names() {
+		persona := p[name]
+		if len(rules)+len(persona.Private)+len(persona.MustSee)+len(persona.NeverSees) > results.MostRules {
+			return nil, problem.At("", "together they have over %d items under private, must_see and never_sees; keep the most telling", results.MostRules)
+		}
+		for i, text := range persona.Private {
+			add(textRule(results.Rule{Persona: name, Kind: results.Private, Index: i}, text, env))
+		}
+		for i, test := range persona.MustSee {
+			add(testRule(results.Rule{Persona: name, Kind: results.MustSee, Index: i, Field: test.String()}, test, env))
+		}
+		for i, text := range persona.NeverSees {
+			r, err := textRule(results.Rule{Persona: name, Kind: results.NeverSees, Index: i}, text, env)
+			r.SentBy = slices.DeleteFunc(p.Names(), func(other string) bool { return other == name || !p[other].sends(r.Text, env) })
+			add(r, err)
 		}
 	}
-	return headers
+	if problems.Err() != nil {
+		return nil, problems.Err()
+	}
+	return rules, contradictions(rules)
 }
 
-// compileHeaders returns what follows a request's path, up to Content-Length.
-func compileHeaders(headers map[string]header, scope template.Scope, http2 bool) (template.Template, error) {
+func textRule(planned results.Rule, text string, env func(string) (string, error)) (Rule, error) {
+	text, err := template.Expand(text, env)
+	switch {
+	case err != nil:
+	case strings.TrimSpace(text) == "":
+		err = errors.New("the text is empty; write what to look for in replies, or remove it")
+	case planned.Kind == results.Private && len(text) < minPrivateLength:
+		err = fmt.Errorf("the text is so short that any reply may have it; use at least %d characters, such as an email address", minPrivateLength)
+	}
+	return Rule{Rule: planned, Text: []byte(text)}, err
+}
+
+func testRule(planned results.Rule, test Test, env func(string) (string, error)) (Rule, error) {
+	var envErr error
+	if test.Equals != nil {
+		var text string
+		text, envErr = template.Expand(*test.Equals, env)
+		test.Equals = &text
+	}
+	find, findErr := test.finder()
+	ask, err := test.tester(find)
+	return Rule{Rule: planned, Test: ask}, errors.Join(problem.Under("equals", envErr), findErr, err)
+}
+
+// sends reports whether text is in one of the persona's headers.
+func (p Persona) sends(text []byte, env func(string) (string, error)) bool {
+	for _, value := range p.Headers {
+		if expanded, err := template.Expand(value, env); err == nil {
+			value = expanded
+		}
+		if strings.Contains(value, string(text)) {
+			return true
+		}
+	}
+	return false
+}
+
+// contradictions refuses rules by which a persona's own page would be a leak.
+func contradictions(rules []Rule) error {
 	var problems problem.List
-	parts := []template.Template{template.Literal(" HTTP/1.1\r\n")}
-	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		next := headers[name]
-		value, err := template.Compile(next.value, template.Header, scope)
-		problems.Add(next.key, next.validate(http2))
-		problems.Add(next.key, err)
-		parts = append(parts, template.Literal(next.name+": "), value, template.Literal("\r\n"))
+	for _, part := range rules {
+		for _, whole := range rules {
+			if whole.Kind != results.Private || part.Test != nil || !bytes.Contains(whole.Text, part.Text) {
+				continue
+			}
+			if part.Kind == results.NeverSees && part.Persona == whole.Persona {
+				problems.Addf(part.key(), "%s has this text in it, and is the persona's own; remove one of them", whole)
+				break
+			}
+			if part.Kind == results.Private && !Owns(rules, whole.Persona, part.Text) {
+				problems.Addf(part.key(), "%s has this text in it, so that persona's own page would count as a leak; lengthen this one, as by its closing quote", whole)
+				break
+			}
+		}
 	}
-	return template.Join(parts...), problems.Err()
+	return problems.Err()
 }
 
-// appendQuery adds parameters to a request line that ends in a path, which may have some already.
-func appendQuery(line, query []byte) []byte {
-	switch start := bytes.IndexByte(line, '?'); {
-	case start < 0:
-		line = append(line, '?')
-	case start < len(line)-1 && line[len(line)-1] != '&':
-		line = append(line, '&')
-	}
-	return append(line, query...)
+// Owns reports whether text is one of the persona's private ones. Several personas may share one.
+func Owns(rules []Rule, persona string, text []byte) bool {
+	return slices.ContainsFunc(rules, func(r Rule) bool {
+		return r.Kind == results.Private && r.Persona == persona && bytes.Equal(r.Text, text)
+	})
 }

@@ -69,7 +69,7 @@ func (p *Probe) mistake(request *Request, raw Raw) error {
 	case reply.Fate != results.Answered || !request.ShowsKey() || reply.Degraded || class == NotModified:
 		return nil
 	case read.Value != nil && !reply.HasValue:
-		return problem.At("value", "the reply for %q has nothing at %s; %s", p.Key, read.Value, raw.Suggest(read.Value))
+		return problem.At("value", "the reply for %q has nothing at %s; %s", p.Key, read.Value, raw.suggest(read.Value))
 	case read.Version != nil && !reply.Version.Known:
 		return problem.At("version", "the reply for %q has no whole number at %s; correct it, or remove version", p.Key, read.Version)
 	}

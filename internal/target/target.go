@@ -1,11 +1,11 @@
-// Package target sends requests to the system under test and reads its replies.
+// Package target describes the system under test, whatever its protocol: the Target interface, its requests and
+// replies, the capabilities that only some protocols have, and the profile's target and personas blocks.
+// Each protocol is a package below this one.
 package target
 
 import (
+	"cmp"
 	"net/http"
-	"strings"
-
-	"github.com/cachedrill/cachedrill/results"
 )
 
 // Target is the system under test. It is safe for concurrent use, and never repeats
@@ -36,8 +36,8 @@ type Request struct {
 	Query []byte
 	// Via matters only on a read route that has browsers.
 	Via Via
-	// condition is a header line with which a browser asks whether its copy is still right.
-	condition string
+	// Condition is a header line with which a browser asks whether its copy is still right.
+	Condition string
 	// Value is what a write puts in. A read that follows a write has its Value, and the Version that it returned.
 	Value   []byte
 	Version int64
@@ -58,69 +58,40 @@ type Request struct {
 	Also int
 }
 
+// Via says what a read has to do with its route's browsers, if there are any.
+type Via uint8
+
+const (
+	// PastBrowsers neither uses nor leaves a copy.
+	PastBrowsers Via = iota
+	// AnyBrowser is a visitor's read.
+	AnyBrowser
+	// WatchedBrowser is a visitor's read of a key that the run writes. Its copies are the last to be evicted.
+	WatchedBrowser
+	// OldestCopy sends nothing. Its reply is the oldest copy that a WatchedBrowser could still
+	// get of the key, and has no value if there is none.
+	OldestCopy
+	// ReturningBrowser revalidates the oldest expired copy that a WatchedBrowser holds of the key.
+	// If none has a validator it sends nothing, and the reply has neither status nor problem.
+	ReturningBrowser
+)
+
 // ShowsKey reports whether the reply should have a key's value.
 func (r *Request) ShowsKey() bool {
 	return !r.Absent && r.Also == 0 && (len(r.Path) == 0 || len(r.ID) > 0 && !r.Head)
 }
 
+// AllowAbsence makes "not found" no error.
+func (r *Request) AllowAbsence() { r.Absent, r.Also = true, cmp.Or(r.Also, http.StatusGone) }
+
+// AllowLogged makes a status that a log recorded no error. 0 allows none.
+func (r *Request) AllowLogged(status int) {
+	r.Also, r.Absent = status, r.Absent || ClassOf(status) == Absent
+}
+
 // Deserves reports whether status is a refusal that the request has earned: that of a
 // malformed id, or the throttling of a named client that asks for what does not exist.
 func (r *Request) Deserves(status int) bool {
-	switch status {
-	case http.StatusBadRequest, http.StatusUnprocessableEntity:
-		return r.Malformed
-	case http.StatusTooManyRequests:
-		return r.Absent && len(r.Client) > 0
-	}
-	return false
-}
-
-// Reply is what came of a request.
-type Reply struct {
-	Fate results.Fate
-	// Cause is set unless Fate is Answered, and comes from a small, fixed set.
-	Cause string
-	// Err has the details of a transport error.
-	Err error
-	// Status is the HTTP status, if there is one. Class says what it means.
-	Status int
-	class  Class
-	// Unsent is set if the request failed and the server cannot have acted on it.
-	Unsent bool
-	results.Marks
-	// Value is valid if HasValue is set. Its memory is reused by the next request.
-	Value    []byte
-	HasValue bool
-	Version  results.Version
-	// Search is empty unless the personas have rules.
-	Search results.Search
-}
-
-// Raw is a reply as it came, but uncompressed. It is empty if no whole reply came.
-type Raw struct {
-	Status int
-	// Proto is the protocol, such as "HTTP/1.1" or "HTTP/2.0".
-	Proto  string
-	Header http.Header
-	Body   []byte
-	// headersOnly is set beforehand by a caller that has no use for Body.
-	headersOnly bool
-}
-
-// Reset empties the reply and keeps its memory, unless that is a lot: each request in flight has a Reply.
-func (r *Reply) Reset() {
-	*r = (Reply{Value: r.Value[:0]})
-	if cap(r.Value) > ownBytes {
-		r.Value = nil
-	}
-}
-
-// Problem describes a reply that was not the expected one.
-func (r *Reply) Problem() string {
-	if r.Err == nil || r.Fate == results.TimedOut {
-		return r.Cause
-	}
-	detail := strings.TrimPrefix(r.Err.Error(), errHandshake.Error()+": ")
-	// A dial error names a local address even if there is none.
-	return r.Cause + " (" + strings.Replace(detail, " :0->", " ", 1) + ")"
+	class := ClassOf(status)
+	return class == Invalid && r.Malformed || class == Throttled && r.Absent && len(r.Client) > 0
 }

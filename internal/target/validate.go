@@ -10,29 +10,26 @@ import (
 )
 
 const (
-	longestTimeout = 10 * time.Minute
-	mostInFlight   = 1_000_000
+	maxTimeout  = 10 * time.Minute
+	maxSettle   = time.Hour
+	maxInFlight = 1_000_000
 )
 
 // CheckLimits checks the keys that every protocol takes.
 func (c *Config) CheckLimits() error {
 	var problems problem.List
-	if c.Timeout < time.Millisecond || c.Timeout > longestTimeout {
+	if c.Timeout < time.Millisecond || c.Timeout > maxTimeout {
 		problems.Addf("timeout", "%s is out of range; write a time from 1ms to 10m", c.Timeout)
 	}
-	if c.MaxInFlight < 1 || c.MaxInFlight > mostInFlight {
-		problems.Addf("max_in_flight", "%d is out of range; write a number from 1 to %s", c.MaxInFlight, units.Count(mostInFlight))
+	if c.MaxInFlight < 1 || c.MaxInFlight > maxInFlight {
+		problems.Addf("max_in_flight", "%d is out of range; write a number from 1 to %s", c.MaxInFlight, units.Count(maxInFlight))
 	}
 	return problems.Err()
 }
 
-// Validate checks the block without any lookup or connection.
-func (c *Config) Validate(inputs Inputs) error {
+// CheckRoutes checks that the routes fit each other and the key file's columns. Their requests are for the protocol to check.
+func (c *Config) CheckRoutes(columns []string) error {
 	var problems problem.List
-	problems.Add("", c.CheckLimits())
-	if c.valkey {
-		return problems.Err() // Resolve has checked the rest
-	}
 	if len(c.Reads) == 0 {
 		problems.Addf("reads", `there is no read route; add one, such as product: {path: "/products/${id}"}`)
 	}
@@ -40,10 +37,8 @@ func (c *Config) Validate(inputs Inputs) error {
 		problems.Add("reads."+name+".in_front_of", c.validateInFrontOf(name))
 	}
 	for _, name := range c.WriteNames() {
-		problems.Add("writes."+name, c.validateWrite(c.Writes[name], inputs.Columns))
+		problems.Add("writes."+name, c.validateWrite(c.Writes[name], columns))
 	}
-	_, err := NewHTTP(c, inputs)
-	problems.Add("", err)
 	return problems.Err()
 }
 
@@ -51,7 +46,12 @@ func (c *Config) validateWrite(w Write, columns []string) error {
 	var problems problem.List
 	problems.Add("values", w.Values.validate())
 	problems.Add("", c.validateEffect(w))
-	problems.Add("", c.validateTruth(w))
+	if w.StoredIn != "" {
+		problems.Add("stored_in", c.showsValue(w.StoredIn))
+	}
+	if w.Settle > maxSettle {
+		problems.Addf("settle", "%s is too long to wait after a run; write at most 1h", w.Settle)
+	}
 	for _, name := range w.SeenBy {
 		problems.Add("seen_by", c.showsValue(name))
 	}
@@ -77,7 +77,7 @@ func hasColumn(columns []string, name string) error {
 	switch {
 	case len(columns) == 0:
 		return problem.At("", "the keys have no columns; take them from a file with a header row, as in keys: {file: skus.csv, column: sku}")
-	case !slices.ContainsFunc(columns, func(column string) bool { return strings.EqualFold(column, name) }):
+	case !isOneOf(name, columns...):
 		return problem.At("", "the key file has no column %q; %s", name, problem.Suggest(name, columns))
 	}
 	return nil
@@ -103,6 +103,40 @@ func (c *Config) showsValue(route string) error {
 		return problem.At("", "there is no read route %q; %s", route, problem.Suggest(route, c.ReadNames()))
 	case read.Value == nil:
 		return problem.At("", "the read route %q extracts no value; give it one, such as value: {json: price}", route)
+	}
+	return nil
+}
+
+func (c *Config) validateEffect(w Write) error {
+	opposite := w.Does().opposite()
+	switch candidates := c.WritesThat(opposite); {
+	case w.Does() == Update && w.RestoreWith != "":
+		return problem.At("restore_with", "an update is restored through its own route; remove this key, or add effect: create or effect: delete")
+	case w.Does() == Update:
+	case !w.Restores() && w.RestoreWith != "":
+		return problem.At("restore", "false contradicts restore_with; remove one of them")
+	case !w.Restores():
+	case w.Does() == Create && w.RestoreColumn != "":
+		return problem.At("restore_column", "a key is deleted afterwards only if a read showed that it was absent before; use restore_from, best with an uncached route")
+	case len(candidates) == 0:
+		return problem.At("effect", "nothing could take a %s back; add a write route with effect: %s, or restore: false to leave the keys so", w.Does(), opposite)
+	case w.RestoreWith != "" && !slices.Contains(candidates, w.RestoreWith):
+		return problem.At("restore_with", "there is no write route %q with effect: %s; %s", w.RestoreWith, opposite, problem.Suggest(w.RestoreWith, candidates))
+	case c.Opposite(w) == "":
+		return problem.At("effect", "several routes could take this %s back; say which, as in restore_with: %s", w.Does(), candidates[0])
+	}
+	return nil
+}
+
+func (v Values) validate() error {
+	lowest, highest, _ := v.Range()
+	switch {
+	case lowest < 0 || highest > maxNumber:
+		return problem.At("", "the range must lie within 0 to 2^53, which every JSON reader keeps exact; narrow it")
+	case lowest >= highest:
+		return problem.At("min", "%d is not below max (%d); set both min and max", lowest, highest)
+	case v.Format != "" && (strings.Count(v.Format, NumberMark) != 1 || strings.Count(v.Format, "${") != 1):
+		return problem.At("format", "it must hold ${n} once, and no other placeholder; write, for example, drill-${n}")
 	}
 	return nil
 }

@@ -34,8 +34,8 @@ const (
 
 var misbehaviours = []string{refusesUnder200, appliesAndErrors, appliesLate, dropsFields, changesTypes, secondWriter, lagging}
 
-// world is one seed's store and profile.
-type world struct {
+// scenario is one seed's store and profile.
+type scenario struct {
 	*store
 	random *rand.Rand
 	does   map[string]bool
@@ -52,16 +52,16 @@ type world struct {
 	set                []string
 }
 
-func (w *world) chance(percent int) bool { return w.random.IntN(100) < percent }
+func (w *scenario) chance(percent int) bool { return w.random.IntN(100) < percent }
 
-func (w *world) within(most time.Duration) time.Duration {
+func (w *scenario) within(most time.Duration) time.Duration {
 	return time.Duration(w.random.Int64N(int64(most)))
 }
 
-func pick[T any](w *world, options ...T) T { return options[w.random.IntN(len(options))] }
+func pick[T any](w *scenario, options ...T) T { return options[w.random.IntN(len(options))] }
 
-func newWorld(seed uint64) *world {
-	w := &world{random: rand.New(rand.NewPCG(seed, 13)), does: map[string]bool{}, began: kettles(4),
+func newScenario(seed uint64) *scenario {
+	w := &scenario{random: rand.New(rand.NewPCG(seed, 13)), does: map[string]bool{}, began: kettles(4),
 		others: map[string][]revision{}, stocks: map[string][]revision{}, ours: map[string][]time.Duration{}}
 	for _, id := range slices.Sorted(maps.Keys(w.began)) {
 		price := pick(w, "4900", "19.9", `"19.90"`, `"007"`, `"Twelve"`, "7", "-3.25", "12345678901234567890", `{"amount":1990}`, `"$4.50"`)
@@ -82,7 +82,7 @@ func newWorld(seed uint64) *world {
 	return w
 }
 
-func (w *world) planWrites(seed uint64) {
+func (w *scenario) planWrites(seed uint64) {
 	at := func() string {
 		return (10*time.Millisecond + w.within(5900*time.Millisecond)).Round(time.Millisecond).String()
 	}
@@ -119,7 +119,7 @@ func (w *world) planWrites(seed uint64) {
 }
 
 // behaviour also has what any sound store does: it throttles, and is down for a moment.
-func (w *world) behaviour() func(*call) bool {
+func (w *scenario) behaviour() func(*call) bool {
 	span := func(longest time.Duration) func() bool {
 		from := w.within(9 * time.Second)
 		to := from + w.within(longest)
@@ -187,7 +187,7 @@ func asNumber(value string) string {
 	return value
 }
 
-func (w *world) startSecondWriter() {
+func (w *scenario) startSecondWriter() {
 	for n := range 1 + w.random.IntN(3) {
 		id, changesPrice := pick(w, "k1", "k2"), w.chance(70)
 		w.later(w.within(9*time.Second), func() {
@@ -207,7 +207,7 @@ func (w *world) startSecondWriter() {
 
 // acceptable lists what a field may end as. That is the second writer's last value, unless a write of the
 // run came so close to it that no read could have told: then the one before will do too, and so on.
-func (w *world) acceptable(id, field string, theirs []revision) (values []string) {
+func (w *scenario) acceptable(id, field string, theirs []revision) (values []string) {
 	blind := w.lag + 400*time.Millisecond
 	if w.does[appliesLate] {
 		blind += 5 * time.Second
@@ -227,7 +227,7 @@ func (w *world) acceptable(id, field string, theirs []revision) (values []string
 }
 
 // asItBegan allows for the second writer.
-func (w *world) asItBegan(id string) bool {
+func (w *scenario) asItBegan(id string) bool {
 	want, got := w.began[id], w.now(id)
 	if want == nil || got == nil {
 		return want == nil && got == nil
@@ -262,7 +262,7 @@ func TestSweepAStoreEndsAsItBeganOrTheJournalNamesTheKey(t *testing.T) {
 }
 
 func checkSeed(t *testing.T, seed uint64, counts map[string]int) {
-	w := newWorld(seed)
+	w := newScenario(seed)
 	d := newDrill(t, w.store, w.workloads, w.set...)
 	var left []results.Unrestored
 	var kills int

@@ -14,7 +14,7 @@ func FuzzPolicy(f *testing.F) {
 		for _, name := range []string{"Cache-Control", "Age", "Expires", "Last-Modified", "Date", "Vary"} {
 			p := PolicyOf(Shared, http.StatusOK, http.Header{name: {text}}, time.Unix(1e9, 0))
 			for _, d := range []time.Duration{p.Age, p.Lifetime, p.StaleIfError, p.StaleWhileRevalidate} {
-				if d < 0 || d > mostSeconds*time.Second {
+				if d < 0 || d > maxSeconds*time.Second {
 					t.Errorf("%s gives %+v", name, p)
 				}
 			}

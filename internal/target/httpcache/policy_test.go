@@ -28,7 +28,7 @@ func TestPolicyOf(t *testing.T) {
 		{Private, 200, "Cache-Control: no-cache, max-age=5, stale-if-error=9", lasts(0)},
 		{Private, 200, `Cache-Control: no-cache="a, no-store", max-age=5`, lasts(5 * s)},
 		{Private, 200, "Cache-Control: max-age=-5", lasts(0)},
-		{Private, 200, "Cache-Control: max-age=99999999999999999999999", lasts(mostSeconds * s)},
+		{Private, 200, "Cache-Control: max-age=99999999999999999999999", lasts(maxSeconds * s)},
 		{Private, 200, "Cache-Control: max-age=5, must-revalidate, stale-while-revalidate=9", lasts(5 * s)},
 		{Private, 200, "Cache-Control: max-age=5\nExpires: " + at(90*s), lasts(5 * s)},
 		{Private, 200, "Date: " + at(30*s) + "\nExpires: " + at(90*s), lasts(60 * s)},

@@ -2,24 +2,362 @@
 package httptarget
 
 import (
+	"bytes"
+	"cmp"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
 	"github.com/valyala/fasthttp"
 
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/results"
 )
 
-// Client is a target.Target that speaks HTTP/1.1 or HTTP/2.
-type Client = target.HTTP
+// Client is a target.Target that speaks HTTP/1.1 or HTTP/2. In steady state an HTTP/1.1 request
+// allocates nothing: it borrows a connection, appends to a pre-rendered request, and
+// lets fasthttp parse the reply. Library clients are slower, and retry silently.
+type Client struct {
+	config        *target.Config
+	inputs        target.Inputs
+	handler       fasthttp.RequestHandler
+	reads, writes []*route
+	// purges is indexed as the named reads are, and is nil where a route has none.
+	purges  []*route
+	origins []*origin
+	token   *tokenRenewer
+	memory  *memoryBudget
+}
 
 // New compiles the routes. It makes no lookup or connection, and runs no command.
 func New(config *target.Config, inputs target.Inputs) (*Client, error) {
-	return target.NewHTTP(config, inputs)
+	return NewInProcess(config, inputs, nil)
 }
 
 // NewInProcess is New for a client whose requests go to handler, in place of the network.
 func NewInProcess(config *target.Config, inputs target.Inputs, handler fasthttp.RequestHandler) (*Client, error) {
-	inputs.Handler = handler
-	return New(config, inputs)
+	if inputs.Clock == nil {
+		inputs.Clock = clock.NewReal()
+	}
+	h := &Client{config: config, inputs: inputs, handler: handler, memory: newMemoryBudget()}
+	var problems problem.List
+	compile := func(key string, read target.Read, effect target.Effect) *route {
+		r, err := h.newRoute(key, read.Call, effect)
+		problems.Add("", err)
+		reader, err := target.NewExtractor(read)
+		problems.Add(key, err)
+		if r != nil {
+			r.extractor = reader
+			if read.Browser != nil {
+				r.browsers, err = h.newBrowsers(key, *read.Browser, r)
+				problems.Add(key+".browser", err)
+			}
+		}
+		return r
+	}
+	for _, name := range config.ReadNames() {
+		h.reads = append(h.reads, compile("reads."+name, config.Reads[name], ""))
+		var purge *route
+		if config.Reads[name].Purge != nil {
+			purge = compile("reads."+name+".purge", target.Read{Call: purgeCall(config.Reads[name])}, "")
+		}
+		h.purges = append(h.purges, purge)
+	}
+	for _, name := range config.WriteNames() {
+		h.writes = append(h.writes, compile("writes."+name, target.Read{Call: config.Writes[name].Call}, config.Writes[name].Does()))
+	}
+	if config.Token != nil {
+		problems.Add("token", (*tokenSource)(config.Token).validate(inputs))
+		h.token = newTokenRenewer((*tokenSource)(config.Token), inputs)
+	}
+	if problems.Err() == nil {
+		problems.Add("", h.compileLinks(compile))
+	}
+	if problems.Err() == nil {
+		h.searchWith(newSearcher(inputs.Personas, inputs.Env))
+		return h, h.checkNothingIsUnused()
+	}
+	return h, problems.Err()
 }
 
 // Check validates the target block without any lookup or connection.
-func Check(config *target.Config, inputs target.Inputs) error { return config.Validate(inputs) }
+func Check(config *target.Config, inputs target.Inputs) error {
+	_, err := New(config, inputs)
+	return errors.Join(config.CheckLimits(), config.CheckRoutes(inputs.Columns), err)
+}
+
+// checkNothingIsUnused refuses settings that would otherwise be ignored in silence.
+func (h *Client) checkNothingIsUnused() error {
+	var problems problem.List
+	if h.token != nil && !slices.ContainsFunc(slices.Concat(h.reads, h.writes, h.purges), func(r *route) bool { return r != nil && r.usesToken }) {
+		problems.Addf("token", `no request uses it; add, for example, headers: {Authorization: "Bearer ${token}"}`)
+	}
+	if h.config.TLS != nil && !slices.ContainsFunc(h.origins, func(o *origin) bool { return o.secure }) {
+		problems.Addf("tls", "no url begins with https://; change the url, or remove this block")
+	}
+	return problems.Err()
+}
+
+// Start fetches the first token, if the target has one, and keeps it fresh until Close.
+func (h *Client) Start() error {
+	if h.token == nil {
+		return nil
+	}
+	return problem.Under("token", h.token.start())
+}
+
+// Hosts lists the hosts that requests go to.
+func (h *Client) Hosts() []string { return h.distinct(func(o *origin) string { return o.host }) }
+
+// Origins lists where requests go, as in "https://shop.example:443".
+func (h *Client) Origins() []string { return h.distinct((*origin).String) }
+
+func (h *Client) distinct(describe func(*origin) string) []string {
+	var all []string
+	for _, o := range h.origins {
+		if text := describe(o); !slices.Contains(all, text) {
+			all = append(all, text)
+		}
+	}
+	return all
+}
+
+// Do implements target.Target.
+func (h *Client) Do(request *target.Request, reply *target.Reply) {
+	if h.follows(request) {
+		h.follow(request, reply, h.Do)
+		return
+	}
+	if request.Via != target.PastBrowsers && !request.Write && !request.Head && h.reads[request.Route].browsers != nil {
+		h.reads[request.Route].browsers.do(request, reply)
+		return
+	}
+	h.do(request, reply, nil)
+}
+
+// Inspect implements target.Inspector.
+func (h *Client) Inspect(request *target.Request, reply *target.Reply) target.Raw {
+	var raw capture
+	if h.follows(request) {
+		h.follow(request, reply, func(step *target.Request, reply *target.Reply) { raw.Raw = h.Inspect(step, reply) })
+	} else {
+		h.do(request, reply, &raw)
+	}
+	return raw.Raw
+}
+
+func (h *Client) routeOf(request *target.Request) *route {
+	switch {
+	case request.Write:
+		return h.writes[request.Route]
+	case request.Purge:
+		return h.purges[request.Route]
+	}
+	return h.reads[request.Route]
+}
+
+// capture asks for a copy of the reply.
+type capture struct {
+	target.Raw
+	headersOnly bool
+}
+
+// attempt is one request on its way.
+type attempt struct {
+	request         *target.Request
+	token           []byte
+	began, deadline time.Time
+	memory          *memoryBudget
+}
+
+func (h *Client) do(request *target.Request, reply *target.Reply, raw *capture) {
+	reply.Reset()
+	r := h.routeOf(request)
+	now := time.Now()
+	a := attempt{request: request, began: now, deadline: now.Add(h.config.Timeout), memory: h.memory}
+	var token *credential
+	if r.usesToken {
+		token = h.token.current.Load()
+		if token.expired(now) {
+			reply.Unsent = true
+			h.token.markExpired(reply)
+			return
+		}
+		a.token = token.text
+	}
+	if r.origin.http2 {
+		r.overHTTP2(&a, reply, raw)
+	} else {
+		r.overHTTP1(&a, reply, raw)
+	}
+	if r.usesToken && reply.Fate == results.Unexpected && reply.Class() == target.Unauthorised && token.expired(time.Now()) {
+		h.token.markExpired(reply) // it ran out on the way
+	}
+}
+
+// Close implements target.Target.
+func (h *Client) Close() {
+	if h.token != nil {
+		h.token.stop()
+	}
+	for _, o := range h.origins {
+		o.close()
+	}
+}
+
+// Preview implements target.Previewer.
+func (h *Client) Preview(request *target.Request) target.Preview {
+	r, token := h.routeOf(request), []byte(secrets.Mask)
+	if h.token != nil && h.token.current.Load() != nil {
+		token = h.token.current.Load().text
+	}
+	var out rendered
+	r.render(&out, request, token)
+	line, headers, _ := strings.Cut(string(out.request[:len(out.request)-len(out.body)]), "\r\n")
+	return target.Preview{Method: r.method, Path: strings.Fields(line)[1], Headers: headers, Body: out.body, Syntax: r.syntax}
+}
+
+// Columns implements target.Previewer.
+func (h *Client) Columns(request *target.Request) []int { return h.routeOf(request).columns }
+
+// purgeCall goes to the route's own server unless it names another.
+func purgeCall(r target.Read) target.Call {
+	call := *r.Purge
+	call.Method = cmp.Or(call.Method, "PURGE")
+	if call.URL == "" {
+		call.URL, call.TLS, call.HTTP2 = r.URL, cmp.Or(call.TLS, r.TLS), cmp.Or(call.HTTP2, r.HTTP2)
+	}
+	return call
+}
+
+// Preconnect implements target.Preconnector. A load that had to open the connections
+// itself would fall behind while connecting, and so need more.
+func (h *Client) Preconnect(route, connections int) {
+	o := h.reads[route].origin
+	if h.handler != nil || o.http2 {
+		return
+	}
+	reserveFiles(h.config.MaxInFlight)
+	now := time.Now()
+	opened := make([]*connection, connections)
+	var opening sync.WaitGroup
+	for i := range opened {
+		opening.Go(func() { opened[i], _ = o.take(now, now.Add(min(h.config.Timeout, time.Second))) })
+	}
+	opening.Wait()
+	for _, c := range opened {
+		if c != nil {
+			o.release(c, time.Now())
+		}
+	}
+}
+
+// ranOutOfFiles is of the whole process, as the limit is.
+var ranOutOfFiles atomic.Bool
+
+// FreeFiles implements target.FileFreer.
+func (h *Client) FreeFiles() {
+	if !ranOutOfFiles.Load() {
+		return
+	}
+	for _, o := range h.origins {
+		o.mu.Lock()
+		for _, s := range o.servers {
+			closeAll(s.idle)
+			s.idle = nil
+		}
+		o.mu.Unlock()
+	}
+}
+
+// A read route with follow takes two steps, as a visitor does with a versioned URL: its path
+// gives a link, and the link gives the value. The first step is a route of its own, after the named ones.
+
+// linkRead is the first step of a route that has follow.
+func linkRead(read target.Read) target.Read {
+	call := read.Call
+	call.Version = nil
+	return target.Read{Call: call, Value: read.Follow, Hit: read.Hit, Browser: read.Browser}
+}
+
+// compileLinks needs the named read routes compiled, and valid.
+func (h *Client) compileLinks(compile func(key string, read target.Read, effect target.Effect) *route) error {
+	var problems problem.List
+	for i, name := range h.config.ReadNames() {
+		read := h.config.Reads[name]
+		if read.Follow == nil {
+			continue
+		}
+		key := "reads." + name + ".follow"
+		if err := read.Follow.Validate(); err != nil {
+			problems.Add(key, err)
+		} else if h.reads[i].method != http.MethodGet {
+			problems.Addf(key, "only a reply to GET is followed, and this route sends %s; remove this key", h.reads[i].method)
+		} else {
+			h.reads[i].link = len(h.reads)
+			h.reads = append(h.reads, compile("reads."+name, linkRead(read), ""))
+		}
+	}
+	return problems.Err()
+}
+
+// follows reports whether the request starts with a link. A logged path is sent as it stands.
+func (h *Client) follows(request *target.Request) bool {
+	return !request.Write && !request.Purge && h.reads[request.Route].link > 0 && len(request.Path) == 0
+}
+
+// follow sends both steps. If the first leads nowhere, its reply is the outcome.
+func (h *Client) follow(request *target.Request, reply *target.Reply, send func(*target.Request, *target.Reply)) {
+	first := *request
+	first.Route = h.reads[request.Route].link
+	send(&first, reply)
+	if reply.Fate != results.Answered || request.Absent && !reply.HasValue {
+		return
+	}
+	link := reply.Search
+	defer func() { reply.Search.Include(link) }()
+	second := *request
+	if request.Via == target.OldestCopy || request.Via == target.ReturningBrowser {
+		if !reply.HasValue {
+			return
+		}
+		// Old copies stay in the browsers, but a visitor reaches only those that a link still names.
+		second.Via = target.WatchedBrowser
+	}
+	second.Path, second.Query = h.resolve(&first, reply), nil
+	if second.Path == nil {
+		status := reply.Status
+		reply.Reset()
+		reply.Status, reply.Fate, reply.Cause = status, results.Unexpected, "no link to follow"
+		return
+	}
+	send(&second, reply)
+}
+
+// resolve returns the path and query that a reply links to. It is nil unless the link is relative,
+// so that a reply cannot send the load, with its headers, to another host.
+func (h *Client) resolve(asked *target.Request, reply *target.Reply) []byte {
+	link, err := url.Parse(string(reply.Value))
+	if err != nil || len(reply.Value) == 0 || link.Scheme != "" || link.Host != "" {
+		return nil
+	}
+	var sent rendered
+	h.reads[asked.Route].render(&sent, asked, nil)
+	base, err := url.ParseRequestURI(string(bytes.SplitN(sent.request, []byte(" "), 3)[1]))
+	if err != nil {
+		return nil
+	}
+	path := []byte(base.ResolveReference(link).RequestURI())
+	if bytes.ContainsFunc(path, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil
+	}
+	return path
+}

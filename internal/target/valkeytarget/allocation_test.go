@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
 	"github.com/cachedrill/cachedrill/internal/target"
@@ -14,6 +15,7 @@ import (
 
 // Misses are read because valkey-go allocates the value of each hit. It also allocates for each batch.
 func TestSweepNothingIsAllocatedForEachRead(t *testing.T) {
+	slow.Skip(t)
 	server, err := servers.StartValkey(t.Context())
 	if err != nil {
 		t.Fatal(err)
@@ -21,7 +23,7 @@ func TestSweepNothingIsAllocatedForEachRead(t *testing.T) {
 	defer server.Close()
 	config := &target.Config{URL: server.URL(), Entries: target.Entries{Key: "p:${id}"}}
 	config.SetDefaults()
-	if err := config.Resolve(nil); err != nil {
+	if err := config.ResolveCache(nil); err != nil {
 		t.Fatal(err)
 	}
 	client, err := Open(config, Options{Server: valkeyctl.Config{URL: config.URL}})
@@ -40,12 +42,13 @@ func TestSweepNothingIsAllocatedForEachRead(t *testing.T) {
 }
 
 func TestSweepTheFillerIsNotAllocated(t *testing.T) {
+	slow.Skip(t)
 	config := &target.Config{Entries: target.Entries{ValueSize: &target.ValueSize{Min: 1, Max: 100}}}
 	client := &Target{config: config, padding: strings.Repeat(pad, 100)}
 	client.UseMark(newMark())
 	var value string
 	id := []byte("k7")
-	if allocations := testing.AllocsPerRun(100, func() { value = client.fillerFor(id) }); allocations > 0 || !strings.HasPrefix(value, client.Filler().Mark) {
+	if allocations := testing.AllocsPerRun(100, func() { value = client.fillerFor(id) }); allocations > 0 || !strings.HasPrefix(value, client.Mark()) {
 		t.Errorf("%v allocations for %q", allocations, value)
 	}
 }

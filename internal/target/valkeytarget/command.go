@@ -1,18 +1,189 @@
 package valkeytarget
 
 import (
+	"context"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/cachedrill/cachedrill/internal/base/digest"
+	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
+
+// maxRedirects ends a chase between nodes that disagree.
+const maxRedirects = 16
+
+// trip is the round trips of one batch of commands, with their redirects and fills, under one deadline. Its memory serves one trip after another.
+type trip struct {
+	*Target
+	ctx   context.Context
+	began time.Duration
+
+	commands []command
+	pending  []*command
+	wire     []valkey.Completed
+	// names has the bytes of the commands' keys.
+	names []byte
+	id    [1][]byte
+}
+
+func (t *Target) begin() *trip {
+	trip := t.trips.Get().(*trip)
+	trip.began = t.clock.Now()
+	trip.ctx = t.contextFrom(trip.began)
+	trip.commands, trip.pending, trip.names = trip.commands[:0], trip.pending[:0], trip.names[:0]
+	return trip
+}
+
+func (t *trip) end() {
+	// The client may yet send a command that was given up on, and must then find its key unchanged.
+	for i := range t.commands {
+		if t.commands[i].abandoned {
+			return
+		}
+	}
+	t.trips.Put(t)
+}
+
+// name is valid until the trip ends.
+func (t *trip) name(id []byte) string {
+	from := len(t.names)
+	t.id[0] = id
+	t.names = t.key.Append(t.names, t.id[:])
+	return valkey.BinaryString(t.names[from:])
+}
+
+func (t *trip) add(verb verb, x *target.Exchange) {
+	x.Reply.Reset()
+	grows := len(t.commands) == cap(t.commands)
+	t.commands = append(t.commands, command{
+		verb: verb, key: t.name(x.Request.ID), request: x.Request, reply: x.Reply, keepValue: t.written[string(x.Request.ID)],
+	})
+	if grows {
+		t.pending = t.pending[:0]
+	}
+	for i := len(t.pending); i < len(t.commands); i++ {
+		t.pending = append(t.pending, &t.commands[i])
+	}
+}
+
+// send puts commands to a node, then the fills of their misses, and follows redirects. It uses up the slice.
+// Following is no retry: a node that redirects has not run the command.
+func (t *trip) send(n *node, commands []*command, asking bool) {
+	var redirects *sync.WaitGroup
+	for len(commands) > 0 {
+		replies, err := t.roundTrip(n, commands, asking)
+		now, fills := t.clock.Now(), commands[:0]
+		for i, c := range commands {
+			c.ended = now
+			switch {
+			case err != nil:
+				t.fail(c, n, err)
+				c.reply.Unsent = true
+			case now-t.began > t.config.Timeout:
+				c.abandoned = true
+				t.fail(c, n, context.DeadlineExceeded)
+			case !failed(&replies[i]):
+				if t.readResult(c, &replies[i]) {
+					fills = append(fills, c)
+				}
+			default:
+				redirects = t.redirectOrFail(c, n, replies[i].Error(), redirects)
+			}
+		}
+		commands = fills
+	}
+	if redirects != nil {
+		redirects.Wait()
+	}
+}
+
+func failed(result *valkey.ValkeyResult) bool {
+	err := result.Error()
+	return err != nil && !valkey.IsValkeyNil(err)
+}
+
+// redirectOrFail follows a redirect beside the others, so that a paused node holds up only its own, or else fails the command.
+func (t *trip) redirectOrFail(c *command, from *node, err error, redirects *sync.WaitGroup) *sync.WaitGroup {
+	address, asking, redirected := valkeyctl.Redirect(err, from.address)
+	if !redirected || c.redirects == maxRedirects {
+		t.fail(c, from, err)
+		return redirects
+	}
+	to := t.router.at(address)
+	c.redirects++
+	if !asking {
+		t.router.moved(c.key, to)
+	}
+	if redirects == nil {
+		redirects = new(sync.WaitGroup)
+	}
+	branch := &trip{Target: t.Target, ctx: t.ctx, began: t.began}
+	redirects.Go(func() {
+		// Two nodes that point at each other need a moment to agree.
+		time.Sleep(time.Duration(max(c.redirects-2, 0)) * min(time.Millisecond, t.config.Timeout/1000))
+		branch.send(to, []*command{c}, asking)
+	})
+	return redirects
+}
+
+// roundTrip returns a reply for each command, or an error if none was sent. With asking, there is one command.
+func (t *trip) roundTrip(n *node, commands []*command, asking bool) ([]valkey.ValkeyResult, error) {
+	conn, err := n.take(t.ctx)
+	if err != nil {
+		t.router.suspect(n)
+		return nil, err
+	}
+	build := conn.client.B()
+	t.wire = t.wire[:0]
+	if asking {
+		t.wire = append(t.wire, build.Asking().Build())
+	}
+	for _, c := range commands {
+		t.wire = append(t.wire, t.render(build, c))
+	}
+	replies := conn.client.DoMulti(t.ctx, t.wire...)
+	broken := slices.ContainsFunc(replies, func(r valkey.ValkeyResult) bool { return r.NonValkeyError() != nil })
+	n.release(conn, broken)
+	if broken {
+		t.wire = nil // the client may still hold it
+		t.router.suspect(n)
+		for _, c := range commands {
+			c.abandoned = true
+		}
+	}
+	return replies[len(replies)-len(commands):], nil
+}
+
+// fail gives the reply a cause from a small, fixed set.
+func (t *trip) fail(c *command, n *node, err error) {
+	reply := c.reply
+	reply.Reset()
+	refusal, refused := valkey.IsValkeyErr(err)
+	switch {
+	case refused:
+		reply.Fate, reply.Cause = results.Unexpected, causeOf(refusal.Error())
+		reply.SetClass(target.Refused) // a command that got an error was not run
+		if reply.Cause == "error WRONGTYPE" {
+			reply.SetClass(target.WrongType)
+		}
+		reply.Err = t.router.layout.Explain(n.address, err)
+		if c.verb == fill {
+			reply.Cause = "fill: " + reply.Cause
+		}
+	case t.ctx.Err() != nil || c.ended-t.began > t.config.Timeout:
+		reply.Fate, reply.Cause, reply.Err = results.TimedOut, "timeout", context.DeadlineExceeded
+	default:
+		reply.Fail(t.router.layout.Explain(n.address, err), false, "")
+	}
+}
 
 // pad brings a value up to its size.
 const pad = "_"
@@ -61,8 +232,8 @@ func (t *Target) render(build valkey.Builder, c *command) valkey.Completed {
 	return build.Set().Key(c.key).Value(value).Px(t.nextTTL()).Build()
 }
 
-// settle reads a reply that is no error, and reports whether the command has become a fill.
-func (t *Target) settle(c *command, result *valkey.ValkeyResult) bool {
+// readResult reads a reply that is no error, and reports whether the command has become a fill.
+func (t *Target) readResult(c *command, result *valkey.ValkeyResult) bool {
 	reply := c.reply
 	reply.SetClass(target.OK)
 	switch c.verb {
@@ -125,13 +296,13 @@ const (
 
 // Snapshot implements target.Cache. It keeps the moment of expiry, so that a restored entry does not live longer.
 func (t *Target) Snapshot(request *target.Request, reply *target.Reply) string {
-	value := t.one(get, request, reply).whole
+	value := t.doOne(get, request, reply).whole
 	if !reply.Hit {
 		return noEntry
 	}
 	var second target.Reply
 	const never, gone = -1, -2
-	switch at := t.one(expiry, request, &second).number; {
+	switch at := t.doOne(expiry, request, &second).number; {
 	case second.Fate != results.Answered:
 		*reply = second
 		return ""

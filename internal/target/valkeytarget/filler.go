@@ -12,7 +12,6 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
-	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
 )
 
@@ -26,31 +25,25 @@ const (
 	// sweepTimeout is for each round trip. The target's own timeout is a bound under test, and may be far too short.
 	sweepTimeout = 5 * time.Second
 	maxSweeps    = 10
-	// lastFillsLand is the pause between two sweeps.
-	lastFillsLand = 100 * time.Millisecond
+	// sweepPause is the pause between two sweeps.
+	sweepPause = 100 * time.Millisecond
 )
 
 func newMark() string { return (markPrefix + rand.Text())[:markSize] }
 
-// UseMark has the fills carry the mark of another worker, which will remove them. It comes before the load.
+// UseMark implements target.Filler.
 func (t *Target) UseMark(mark string) { t.filler = mark + t.padding[min(len(mark), len(t.padding)):] }
 
 // Mark implements target.Filler.
 func (t *Target) Mark() string { return strings.TrimRight(t.filler, pad) }
 
-// Filler describes what this target's fills add.
-func (t *Target) Filler() control.Filler {
-	return control.Filler{Mark: strings.TrimRight(t.filler, pad), Key: t.config.Key, MaxTTL: t.config.TTL + t.config.TTLJitter}
-}
-
 // fillerFor is a slice of one string, so that a fill allocates nothing. The mark is never cut short.
 func (t *Target) fillerFor(id []byte) string { return t.filler[:max(t.sizeOf(id), markSize)] }
 
-// CheckRemoval returns the server's refusal of a command that RemoveFiller needs. It changes nothing.
-// A server that does not answer is for the run to find.
+// CheckRemoval implements target.Filler. A server that does not answer is for the run to find.
 func (t *Target) CheckRemoval() error {
 	absent := string(t.key.Append(nil, [][]byte{[]byte(newMark())}))
-	address := t.routes.node(t.routes.ownerOf(absent)).address
+	address := t.router.node(t.router.ownerOf(absent)).address
 	s, err := t.newSweep(address, "")
 	if err != nil {
 		return nil
@@ -61,13 +54,13 @@ func (t *Target) CheckRemoval() error {
 	for _, reply := range s.do(build.Scan().Cursor(0).Count(1).Type("string").Build(), s.read(absent), s.delete(absent)) {
 		refusal, refused := valkey.IsValkeyErr(reply.Error())
 		if refused && (causeOf(refusal.Error()) == "error NOPERM" || causeOf(refusal.Error()) == "error reply") {
-			return fmt.Errorf("the filler could not be removed after the run (%v); allow the user SCAN, GETRANGE, EVAL and DEL, or remove fill", refusal)
+			return fmt.Errorf("the filler could not be removed after the run (%w); allow the user SCAN, GETRANGE, EVAL and DEL, or remove fill", refusal)
 		}
 	}
 	return nil
 }
 
-// RemoveFiller implements control.FillerRemover. It sweeps every primary until a sweep finds nothing.
+// RemoveFiller implements target.Filler. It sweeps every primary until a sweep finds nothing.
 // The first sweep never counts as that one, since fills may still have been on their way.
 func (t *Target) RemoveFiller(mark string) error {
 	if len(mark) != markSize || !strings.HasPrefix(mark, markPrefix) {
@@ -83,18 +76,18 @@ func (t *Target) RemoveFiller(mark string) error {
 		case sweeps == maxSweeps:
 			return fmt.Errorf("after %d sweeps there were still %s of filler, or on the move between shards", sweeps, units.Counted(found, "key"))
 		}
-		time.Sleep(lastFillsLand)
+		time.Sleep(sweepPause)
 	}
 }
 
 // sweepPrimaries goes on with the other servers when one fails.
 func (t *Target) sweepPrimaries(mark string) (found int64, err error) {
-	if t.routes.clustered {
-		_ = t.routes.layout.Refresh("") // if no node answers, the sweeps say so
+	if t.router.clustered {
+		_ = t.router.layout.Refresh("") // if no node answers, the sweeps say so
 	}
 	var mu sync.Mutex
 	var sweeping sync.WaitGroup
-	for _, primary := range t.routes.layout.Primaries() {
+	for _, primary := range t.router.layout.Primaries() {
 		sweeping.Go(func() {
 			s, failure := t.newSweep(primary.Address, mark)
 			if failure == nil {
@@ -104,7 +97,7 @@ func (t *Target) sweepPrimaries(mark string) (found int64, err error) {
 			mu.Lock()
 			defer mu.Unlock()
 			if failure != nil {
-				err = errors.Join(err, t.routes.layout.Explain(primary.Address, failure))
+				err = errors.Join(err, t.router.layout.Explain(primary.Address, failure))
 			}
 			found += s.found
 		})
@@ -131,8 +124,8 @@ type sweep struct {
 }
 
 func (t *Target) newSweep(address, mark string) (sweep, error) {
-	client, err := valkey.NewClient(t.routes.layout.ClientOption(address))
-	return sweep{client: client, clustered: t.routes.clustered, mark: mark}, err
+	client, err := valkey.NewClient(t.router.layout.ClientOption(address))
+	return sweep{client: client, clustered: t.router.clustered, mark: mark}, err
 }
 
 func (s *sweep) run(pattern string) error {

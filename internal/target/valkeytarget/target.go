@@ -34,7 +34,7 @@ type Target struct {
 
 	clock    *clock.Real
 	deadline atomic.Pointer[deadline]
-	routes   *routes
+	router   *router
 	trips    sync.Pool
 }
 
@@ -60,7 +60,7 @@ func Open(config *target.Config, options Options) (*Target, error) {
 	}
 	t := &Target{
 		config: config, key: key, written: map[string]bool{}, padding: strings.Repeat(pad, config.Sizes().Max),
-		clock: clock.NewReal(), routes: newRoutes(layout, config.Timeout),
+		clock: clock.NewReal(), router: newRouter(layout, config.Timeout),
 	}
 	t.UseMark(newMark())
 	for _, id := range options.Written {
@@ -74,24 +74,24 @@ func Open(config *target.Config, options Options) (*Target, error) {
 
 // String says what is under load.
 func (t *Target) String() string {
-	if t.routes.clustered {
-		return fmt.Sprintf("the Valkey cluster at %s, %d shards", t.routes.layout.Address(), len(t.routes.layout.Primaries()))
+	if t.router.clustered {
+		return fmt.Sprintf("the Valkey cluster at %s, %d shards", t.router.layout.Address(), len(t.router.layout.Primaries()))
 	}
-	return "Valkey at " + t.routes.layout.Address()
+	return "Valkey at " + t.router.layout.Address()
 }
 
 // Sharded implements target.Batcher.
-func (t *Target) Sharded() bool { return t.routes.clustered }
+func (t *Target) Sharded() bool { return t.router.clustered }
 
 // NodeOf implements target.Batcher.
 func (t *Target) NodeOf(request *target.Request) int {
-	if !t.routes.clustered {
+	if !t.router.clustered {
 		return 0
 	}
 	trip := t.trips.Get().(*trip)
 	defer t.trips.Put(trip)
 	trip.names = trip.names[:0]
-	return t.routes.ownerOf(trip.name(request.ID))
+	return t.router.ownerOf(trip.name(request.ID))
 }
 
 // Do implements target.Target. It never fills, so preflight, closing reads and restoring add no entry.
@@ -105,7 +105,7 @@ func (t *Target) Do(request *target.Request, reply *target.Reply) {
 	if request.Write {
 		verb = set
 	}
-	t.one(verb, request, reply)
+	t.doOne(verb, request, reply)
 }
 
 // Probe implements target.Prober. It shows no value: that is the user's data, and may be binary.
@@ -125,13 +125,13 @@ func (t *Target) Probe(request *target.Request) target.Probe {
 	return p
 }
 
-// one sends a command alone, and returns it with what it came to.
-func (t *Target) one(verb verb, request *target.Request, reply *target.Reply) command {
+// doOne sends a command alone, and returns it with what it came to.
+func (t *Target) doOne(verb verb, request *target.Request, reply *target.Reply) command {
 	trip := t.begin()
 	defer trip.end()
 	trip.add(verb, &target.Exchange{Request: request, Reply: reply})
 	trip.commands[0].keepValue = true
-	trip.send(t.routes.node(t.routes.ownerOf(trip.commands[0].key)), trip.pending, false)
+	trip.send(t.router.node(t.router.ownerOf(trip.commands[0].key)), trip.pending, false)
 	return trip.commands[0]
 }
 
@@ -142,7 +142,7 @@ func (t *Target) DoBatch(node int, batch []target.Exchange) {
 	for i := range batch {
 		trip.add(get, &batch[i])
 	}
-	trip.send(t.routes.node(node), trip.pending, false)
+	trip.send(t.router.node(node), trip.pending, false)
 	var last time.Duration
 	for i := range trip.commands {
 		last = max(last, trip.commands[i].ended)
@@ -153,7 +153,7 @@ func (t *Target) DoBatch(node int, batch []target.Exchange) {
 }
 
 // Close implements target.Target.
-func (t *Target) Close() { t.routes.close() }
+func (t *Target) Close() { t.router.close() }
 
 // deadline is shared by the trips that begin close together, since each context costs a timer and allocations.
 type deadline struct {

@@ -1,0 +1,189 @@
+package httptarget
+
+import (
+	"errors"
+	"io"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/valyala/fasthttp"
+)
+
+const (
+	// Every request may use ownBytes for headers, and as many for its body. Anything more is charged to a budget of sharedBytes.
+	ownBytes    = 16 << 10
+	sharedBytes = 256 << 20
+	// maxPooledBody is the most that is pooled, and that may be uncompressed on every core at once.
+	maxPooledBody = 4 << 20
+)
+
+var errNoMemory = errors.New("too many large replies came at once; lower max_in_flight or the rate")
+
+// memoryBudget bounds the memory of all replies in flight. A limit on each would not: there are thousands.
+type memoryBudget struct {
+	free atomic.Int64
+	// A slot in unpacking allows maxPooledBody uncompressed bytes, and one in unpackingLarge maxBody.
+	unpacking, unpackingLarge chan struct{}
+}
+
+func newMemoryBudget() *memoryBudget {
+	r := &memoryBudget{unpacking: make(chan struct{}, 2*runtime.GOMAXPROCS(0)), unpackingLarge: make(chan struct{}, 1)}
+	r.free.Store(sharedBytes)
+	return r
+}
+
+var largeBuffers sync.Pool
+
+// body holds one reply's body, and its part of the budget, until release.
+type body struct {
+	budget *memoryBudget
+	text   []byte
+	// dropped is set if the body was wanted, and the budget had no memory for it.
+	dropped bool
+
+	own     []byte
+	large   *[]byte
+	charged int64
+	slot    chan struct{}
+}
+
+func (b *body) charge(n int) bool {
+	if b.budget.free.Add(-int64(n)) < 0 {
+		b.budget.free.Add(int64(n))
+		return false
+	}
+	b.charged += int64(n)
+	return true
+}
+
+// read takes the body to its end, even if it is not kept: only that shows whether the target
+// is at fault. length is negative if it is not known.
+func (b *body) read(from io.Reader, length int64, keep bool) error {
+	if length > maxBody {
+		return fasthttp.ErrBodyTooLarge
+	}
+	if b.own == nil {
+		b.own = make([]byte, 0, 1<<10)
+	}
+	b.text = b.own
+	for total := 0; ; {
+		switch {
+		case len(b.text) < cap(b.text):
+		case (keep || cap(b.text) < ownBytes) && b.grow(int(length)):
+		default:
+			b.dropped, keep = b.dropped || keep, false
+			b.dropText()
+			if cap(b.own) < ownBytes {
+				b.own = make([]byte, 0, ownBytes)
+			}
+			b.text = b.own
+		}
+		if !keep {
+			length = -1
+		}
+		n, err := from.Read(b.text[len(b.text):cap(b.text)])
+		b.text = b.text[:len(b.text)+n]
+		total += n
+		if total > maxBody {
+			return fasthttp.ErrBodyTooLarge
+		}
+		if err != nil && !keep {
+			b.text = nil
+		}
+		if err == io.EOF { // one that wraps it is a body cut short
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// grow makes the buffer one byte larger than the body is expected to be, so that the read which finds its end needs no more.
+func (b *body) grow(expected int) bool {
+	if cap(b.text) < ownBytes && expected < ownBytes {
+		b.own = make([]byte, 0, min(4*cap(b.text), ownBytes))
+		b.text = append(b.own, b.text...)
+		return true
+	}
+	size := min(max(2*cap(b.text), expected+1), maxBody+1)
+	next, _ := largeBuffers.Get().(*[]byte)
+	if next == nil || cap(*next) < size || !b.charge(cap(*next)) {
+		if !b.charge(size) {
+			return false
+		}
+		next = new(make([]byte, 0, size))
+	}
+	text := append(*next, b.text...)
+	b.dropText()
+	b.text, b.large = text, next
+	return true
+}
+
+func (b *body) dropText() {
+	b.text = nil
+	if b.large != nil {
+		size := int64(cap(*b.large))
+		b.budget.free.Add(size)
+		b.charged, b.large = b.charged-size, nil
+	}
+}
+
+// uncompressed is valid until release. It waits for its turn no longer than the request may take.
+func (b *body) uncompressed(encoding []byte, deadline time.Time) ([]byte, error) {
+	switch {
+	case b.dropped:
+		return nil, errNoMemory
+	case len(b.text) == 0 || len(encoding) == 0 || string(encoding) == "identity":
+		return b.text, nil
+	}
+	packed := fasthttp.AcquireResponse()
+	defer fasthttp.ReleaseResponse(packed)
+	packed.Header.SetContentEncodingBytes(encoding)
+	packed.SetBodyRaw(b.text)
+	if !b.acquireSlot(b.budget.unpacking, deadline) {
+		return nil, errNoMemory
+	}
+	plain, err := packed.BodyUncompressedWithLimit(maxPooledBody)
+	if !errors.Is(err, fasthttp.ErrBodyTooLarge) {
+		return plain, err
+	}
+	b.releaseSlot()
+	if !b.acquireSlot(b.budget.unpackingLarge, deadline) {
+		return nil, errNoMemory
+	}
+	return packed.BodyUncompressedWithLimit(maxBody)
+}
+
+func (b *body) acquireSlot(slots chan struct{}, deadline time.Time) bool {
+	select {
+	case slots <- struct{}{}:
+	default:
+		select {
+		case slots <- struct{}{}:
+		case <-time.After(time.Until(deadline)):
+			return false
+		}
+	}
+	b.slot = slots
+	return true
+}
+
+func (b *body) releaseSlot() {
+	if b.slot != nil {
+		<-b.slot
+		b.slot = nil
+	}
+}
+
+func (b *body) release() {
+	b.releaseSlot()
+	if b.large != nil && cap(*b.large) <= maxPooledBody {
+		largeBuffers.Put(b.large)
+	}
+	if b.charged > 0 {
+		b.budget.free.Add(b.charged)
+	}
+	b.text, b.dropped, b.large, b.charged = nil, false, nil, 0
+}

@@ -1,0 +1,101 @@
+package httptarget
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/valyala/fasthttp"
+	"golang.org/x/net/http2"
+
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+var (
+	errUndecodable = errors.New("the body cannot be decompressed")
+	errTooLarge    = fmt.Errorf("a body may have %d MiB, and headers %d KiB in %d lines", maxBody>>20, maxHeaderBytes>>10, maxHeaders)
+)
+
+func (r *route) wantsBody(status int, request *target.Request, raw *capture) bool {
+	return r.searcher != nil || raw != nil && !raw.headersOnly || r.extractor.NeedsBody && r.expects(status, request)
+}
+
+// judge fills in the reply from a whole message. decoding is the error from uncompressing its body.
+func (r *route) judge(m *target.Message, decoding error, sent *rendered, request *target.Request, reply *target.Reply) {
+	reply.Status = m.Status
+	if r.expects(m.Status, request) {
+		r.extract(m, decoding, request, reply)
+	} else {
+		reply.Fate, reply.Cause = results.Unexpected, reply.StatusText()
+	}
+	r.search(m, decoding, sent, request, reply)
+}
+
+func (r *route) extract(m *target.Message, decoding error, request *target.Request, reply *target.Reply) {
+	if decoding != nil && r.extractor.NeedsBody {
+		fail(reply, fmt.Errorf("%w: %w", errUndecodable, decoding), time.Time{})
+		return
+	}
+	r.extractor.Extract(m, !request.ShowsKey(), reply)
+	// Another page, a redirect or a refusal may well have something where a key's page has its value.
+	if len(request.Path) > 0 && len(request.ID) == 0 || m.Status == request.Also {
+		reply.Value, reply.HasValue, reply.Version = reply.Value[:0], false, results.Version{}
+	}
+}
+
+func (r *route) expects(status int, request *target.Request) bool {
+	switch {
+	case request.Absent && status == http.StatusNotFound, request.Also != 0 && status == request.Also, request.Deserves(status):
+		return true
+	case status == http.StatusNotModified && request.Condition != "":
+		return true
+	case len(r.expected) > 0:
+		return slices.Contains(r.expected, status)
+	}
+	return status/100 == 2 || status == http.StatusNotModified
+}
+
+// fail fills in the reply from a transport error. deadline is zero if it cannot be the reason.
+func fail(reply *target.Reply, err error, deadline time.Time) {
+	if errors.Is(err, errNoMemory) {
+		reply.Err, reply.Fate, reply.Cause = errNoMemory, results.Lost, "generator out of memory for replies"
+		return
+	}
+	timedOut := !deadline.IsZero() && !time.Now().Before(deadline) || errors.Is(err, errTooSlow)
+	reply.Fail(err, timedOut, causeOf(err))
+	if reply.Cause == tooLarge {
+		reply.Err = errTooLarge
+	}
+	if target.OutOfFiles(err) {
+		ranOutOfFiles.Store(true)
+	}
+}
+
+const tooLarge = "reply too large"
+
+// causeOf names the errors that only HTTP has, and is empty for any other.
+func causeOf(err error) string {
+	var reset http2.StreamError
+	switch {
+	case errors.Is(err, errClientCertificate):
+		return "TLS handshake failed: client certificate"
+	case errors.Is(err, errNoHTTP2):
+		return "server does not speak HTTP/2"
+	case errors.Is(err, errNotProcessed):
+		return "stream refused"
+	case errors.As(err, &reset):
+		return "stream reset"
+	case errors.Is(err, target.ErrHandshake):
+		return "TLS handshake failed"
+	case errors.Is(err, fasthttp.ErrBodyTooLarge), isSmallBuffer(err):
+		return tooLarge
+	case errors.Is(err, errUndecodable):
+		return "undecodable body"
+	case errors.Is(err, errSessionEnded):
+		return "connection closed"
+	}
+	return ""
+}

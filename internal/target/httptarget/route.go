@@ -1,0 +1,294 @@
+package httptarget
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/template"
+	"github.com/cachedrill/cachedrill/internal/target"
+)
+
+// route is a Call, rendered as far as it can be before a key is known.
+type route struct {
+	origin *origin
+	method string
+	// line is the method and the path.
+	line template.Template
+	// afterPath runs to the last header but Content-Length. It is indexed by Request.Persona.
+	afterPath []template.Template
+	body      template.Template
+	// typedBody is body for a request that has ValueJSON.
+	typedBody template.Template
+	syntax    template.Syntax
+	hasBody   bool
+	expected  []int
+	extractor target.Extractor
+	inputs    *target.Inputs
+	// columns are those of the key file that the templates use.
+	columns   []int
+	usesToken bool
+	// searcher is nil unless the personas have rules.
+	searcher  *searcher
+	originSum uint64
+
+	usesVersion bool
+	// browsers is nil unless the route has some.
+	browsers *browsers
+	// link indexes the read route that this one starts with, or is 0.
+	link int
+}
+
+// newRoute compiles the call at the given key of the target block. A read has no effect.
+func (h *Client) newRoute(key string, call target.Call, effect target.Effect) (*route, error) {
+	var problems problem.List
+	write := effect != ""
+	scope := h.config.Scope(h.inputs, write)
+	r := &route{method: strings.ToUpper(cmp.Or(call.Method, http.MethodGet)), expected: call.Expect, inputs: &h.inputs}
+	if write {
+		r.method = strings.ToUpper(cmp.Or(call.Method, defaultMethod(effect)))
+	}
+	problems.Add(key, validateCall(call, r.method))
+
+	urlKey := "url"
+	if call.URL != "" {
+		urlKey = key + ".url"
+	}
+	address, err := parseAddress(cmp.Or(call.URL, h.config.URL), h.inputs.Env)
+	if err != nil {
+		return nil, problem.Under(urlKey, err)
+	}
+	r.origin, err = h.originOf(key, call, address.endpoint)
+	problems.Add("", err)
+
+	compile := func(key, text string, syntax template.Syntax) template.Template {
+		compiled, err := template.Compile(text, syntax, scope)
+		problems.Add(key, err)
+		return compiled
+	}
+	headers := defaultHeaders(call, address).With("headers", h.config.Headers).With(key+".headers", call.Headers)
+	r.line = template.Join(template.Literal(r.method+" "+address.prefix), compile(key+".path", call.Path, template.URLPath))
+	addHeaders := func(headers target.Headers) error {
+		lines, err := headers.Compile(scope, r.origin.http2)
+		r.afterPath = append(r.afterPath, template.Join(template.Literal(" HTTP/1.1\r\n"), lines))
+		return err
+	}
+	problems.Add("", addHeaders(headers))
+	for _, name := range h.inputs.Personas.Names() {
+		_ = addHeaders(headers.With("headers", h.inputs.Personas[name].Headers)) // each part has been checked
+	}
+	r.syntax = bodySyntax(headers.ContentType())
+	r.body = compile(key+".body", call.Body, r.syntax)
+	r.typedBody = r.body.Typed(target.ValueVariable, target.ValueJSONVariable)
+	r.hasBody = call.Body != "" || slices.Contains([]string{http.MethodPost, http.MethodPut, http.MethodPatch}, r.method)
+	r.usesToken = r.uses(target.TokenVariable)
+	r.usesVersion = r.uses(target.VersionVariable)
+	for column := range h.inputs.Columns {
+		if r.uses(target.FirstColumnVariable + column) {
+			r.columns = append(r.columns, column)
+		}
+	}
+
+	switch sendsValue := r.uses(target.ValueVariable); {
+	case problems.Err() != nil:
+	case effect == target.Delete && sendsValue:
+		problems.Addf(key, "a delete has no ${value} to send; remove it, or the effect")
+	case write && effect != target.Delete && !sendsValue:
+		problems.Addf(key, `the write sends no ${value}, so nothing could show when it arrives; put it in the body, as in '{"price": ${value}}'`)
+	}
+	return r, problems.Err()
+}
+
+func validateCall(c target.Call, method string) error {
+	var problems problem.List
+	if !httpguts.ValidHeaderFieldName(method) || method == http.MethodConnect {
+		problems.Addf("method", "%q cannot be sent; write a method such as GET, POST or PUT", method)
+	}
+	if !strings.HasPrefix(c.Path, "/") {
+		problems.Addf("path", "it must begin with /; put the scheme and host in url")
+	}
+	for _, status := range c.Expect {
+		if status < 200 || status > 599 {
+			problems.Addf("expect", "%d is no final HTTP status; write numbers from 200 to 599", status)
+		}
+	}
+	return problems.Err()
+}
+
+func defaultHeaders(call target.Call, address address) target.Headers {
+	defaults := map[string]string{"Host": address.authority, "User-Agent": "cachedrill", "Authorization": address.basicAuth}
+	if body := strings.TrimSpace(call.Body); strings.HasPrefix(body, "{") || strings.HasPrefix(body, "[") {
+		defaults["Content-Type"] = "application/json"
+	}
+	return target.Headers{}.With("url", defaults)
+}
+
+func bodySyntax(contentType string) template.Syntax {
+	contentType = strings.ToLower(contentType)
+	switch {
+	case strings.Contains(contentType, "json"), strings.Contains(contentType, "graphql"):
+		return template.JSON
+	case strings.Contains(contentType, "x-www-form-urlencoded"):
+		return template.Form
+	case strings.Contains(contentType, "xml"):
+		return template.XML
+	}
+	return template.Plain
+}
+
+func (r *route) uses(variable int) bool {
+	return r.line.Uses(variable) || r.body.Uses(variable) ||
+		slices.ContainsFunc(r.afterPath, func(headers template.Template) bool { return headers.Uses(variable) })
+}
+
+// rendered is a request in the form of HTTP/1.1. Its memory serves one request after another.
+type rendered struct {
+	variables [][]byte
+	// request ends with a copy of body.
+	request, body []byte
+}
+
+func (r *route) render(into *rendered, request *target.Request, token []byte) {
+	if into.variables == nil {
+		into.variables = make([][]byte, target.FirstColumnVariable+len(r.inputs.Columns))
+	}
+	variables := into.variables
+	variables[target.IDVariable], variables[target.ValueVariable], variables[target.TokenVariable] = request.ID, request.Value, token
+	variables[target.ClientVariable], variables[target.ValueJSONVariable] = request.Client, request.ValueJSON
+	if r.usesVersion {
+		variables[target.VersionVariable] = strconv.AppendInt(variables[target.VersionVariable][:0], request.Version, 10)
+	}
+	for _, column := range r.columns {
+		cell := &variables[target.FirstColumnVariable+column]
+		if r.inputs.Columns[column] == r.inputs.IDColumn {
+			*cell = append((*cell)[:0], request.ID...)
+		} else {
+			*cell = r.inputs.AppendColumn((*cell)[:0], request.Rank, column)
+		}
+	}
+	out, logged := into.request[:0], len(request.Path) > 0
+	if logged {
+		out = append(append(append(out, r.methodOf(request)...), ' '), request.Path...)
+	} else {
+		out = r.line.Append(out, variables)
+	}
+	if len(request.Query) > 0 {
+		out = appendQuery(out, request.Query)
+	}
+	out = append(r.afterPath[request.Persona].Append(out, variables), request.Condition...)
+	if logged {
+		out = append(out, "\r\n"...)
+		into.request, into.body = out, into.body[:0]
+		return
+	}
+	switch {
+	case request.Body != nil:
+		into.body = append(into.body[:0], request.Body...)
+	case len(request.ValueJSON) > 0:
+		into.body = r.typedBody.Append(into.body[:0], variables)
+	default:
+		into.body = r.body.Append(into.body[:0], variables)
+	}
+	if r.hasBody {
+		out = strconv.AppendInt(append(out, "Content-Length: "...), int64(len(into.body)), 10)
+		out = append(out, "\r\n"...)
+	}
+	into.request = append(append(out, "\r\n"...), into.body...)
+}
+
+func (r *route) methodOf(request *target.Request) string {
+	switch {
+	case len(request.Path) == 0:
+		return r.method
+	case request.Head:
+		return http.MethodHead
+	}
+	return http.MethodGet
+}
+
+func defaultMethod(e target.Effect) string {
+	switch e {
+	case target.Create:
+		return http.MethodPost
+	case target.Delete:
+		return http.MethodDelete
+	}
+	return http.MethodPut
+}
+
+// appendQuery adds parameters to a request line that ends in a path, which may have some already.
+func appendQuery(line, query []byte) []byte {
+	switch start := bytes.IndexByte(line, '?'); {
+	case start < 0:
+		line = append(line, '?')
+	case start < len(line)-1 && line[len(line)-1] != '&':
+		line = append(line, '&')
+	}
+	return append(line, query...)
+}
+
+// address is a parsed target url.
+type address struct {
+	endpoint
+	// authority is the host as the Host header has it.
+	authority string
+	prefix    string
+	basicAuth string
+}
+
+// endpoint is where connections go.
+type endpoint struct {
+	secure bool
+	host   string
+	port   uint16
+}
+
+func (e endpoint) String() string {
+	scheme := "http://"
+	if e.secure {
+		scheme = "https://"
+	}
+	return scheme + net.JoinHostPort(e.host, strconv.Itoa(int(e.port)))
+}
+
+// parseAddress never quotes the url in an error: it may hold a secret.
+func parseAddress(text string, env func(string) (string, error)) (address, error) {
+	if text == "" {
+		return address{}, errors.New("it is missing; add, for example, url: https://staging.shop.example")
+	}
+	expanded, err := template.Expand(text, env)
+	if err != nil {
+		return address{}, err
+	}
+	u, err := url.Parse(strings.TrimSpace(expanded))
+	switch {
+	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https":
+		return address{}, errors.New("this is not an HTTP address; write http://HOST:PORT or https://HOST")
+	case u.RawQuery != "" || u.Fragment != "":
+		return address{}, errors.New("it has a query or a fragment; move that to the route's path")
+	}
+	port, err := strconv.ParseUint(cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]), 10, 16)
+	if err != nil || port == 0 {
+		return address{}, errors.New("its port is out of range; write one from 1 to 65535")
+	}
+	parsed := address{
+		endpoint:  endpoint{secure: u.Scheme == "https", host: u.Hostname(), port: uint16(port)},
+		authority: u.Host,
+		prefix:    strings.TrimSuffix(u.EscapedPath(), "/"),
+	}
+	if u.User != nil {
+		password, _ := u.User.Password()
+		parsed.basicAuth = "Basic " + base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password))
+	}
+	return parsed, nil
+}

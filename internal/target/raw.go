@@ -1,0 +1,115 @@
+package target
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+)
+
+// Raw is an HTTP reply as it came, but uncompressed. It is empty if no whole reply came.
+type Raw struct {
+	Status int
+	// Proto is the protocol, such as "HTTP/1.1" or "HTTP/2.0".
+	Proto  string
+	Header http.Header
+	Body   []byte
+}
+
+// CacheHeader returns a standard header by which the reply shows that it came from a cache, or nothing.
+func (r Raw) CacheHeader() string {
+	// Varnish also sends an Age of 0 with what it has just fetched.
+	if age, _ := strconv.Atoi(r.Header.Get("Age")); age > 0 {
+		return "Age: " + strconv.Itoa(age)
+	}
+	for _, name := range presetNames() {
+		for _, value := range r.Header.Values(presets[name].header) {
+			// Squid and others follow the word with their own name.
+			word, _, _ := strings.Cut(value, " ")
+			if hit, _ := presets[name].judge(value); hit || isOneOf(word, "HIT", "TCP_HIT", "TCP_MEM_HIT") {
+				return presets[name].header + ": " + value
+			}
+		}
+	}
+	return ""
+}
+
+// Class is what the status means.
+func (r Raw) Class() Class { return ClassOf(r.Status) }
+
+// StatusText is, for example, "status 404".
+func (r Raw) StatusText() string { return StatusCause(r.Status) }
+
+// Location returns the address that the reply points to, if any.
+func (r Raw) Location() string { return r.Header.Get("Location") }
+
+// RetryAfter returns how long the reply asks the client to wait, or 0.
+func (r Raw) RetryAfter() time.Duration {
+	asked := r.Header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(asked, 10, 31); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	until, err := http.ParseTime(asked)
+	if err != nil {
+		return 0
+	}
+	// The server's own date, since its clock need not agree with ours.
+	now, err := http.ParseTime(r.Header.Get("Date"))
+	if err != nil {
+		return max(time.Until(until), 0)
+	}
+	return max(until.Sub(now), 0)
+}
+
+// JSONAt returns the field as JSON text, and so with its type. It is empty unless the field is a JSON path.
+func (r Raw) JSONAt(f *Field) string {
+	if f == nil || f.JSON == "" {
+		return ""
+	}
+	if found := gjson.GetBytes(r.Body, JSONPath(f.JSON)); gjson.Valid(found.Raw) {
+		return found.Raw
+	}
+	return ""
+}
+
+// suggest is the remedy for a field that the reply does not have.
+func (r Raw) suggest(missing *Field) string {
+	switch paths := leafPaths(gjson.ParseBytes(r.Body), "", nil); {
+	case missing.Header != "":
+		return problem.Suggest(missing.Header, slices.Sorted(maps.Keys(r.Header)))
+	case missing.Regex != "":
+		return "try the expression on the body"
+	case len(paths) == 0 || !gjson.ValidBytes(r.Body):
+		return "the body is not a JSON object, so use header or regex"
+	default:
+		last := missing.JSON[strings.LastIndexByte(missing.JSON, '.')+1:]
+		if sameName := slices.IndexFunc(paths, func(path string) bool { return strings.HasSuffix("."+path, "."+last) }); sameName >= 0 {
+			paths = paths[sameName : sameName+1]
+		}
+		return problem.Suggest(missing.JSON, paths)
+	}
+}
+
+// leafPaths appends the paths of the first few plain values, and of only the first item of a list.
+func leafPaths(value gjson.Result, path string, paths []string) []string {
+	const maxPaths, maxPathLength = 30, 200
+	if value.Type != gjson.JSON {
+		if path != "" && value.Type != gjson.Null {
+			paths = append(paths, path[1:])
+		}
+		return paths
+	}
+	value.ForEach(func(key, item gjson.Result) bool {
+		if len(path) < maxPathLength {
+			paths = leafPaths(item, path+"."+gjson.Escape(key.String()), paths)
+		}
+		return len(paths) < maxPaths && !value.IsArray()
+	})
+	return paths
+}

@@ -1,7 +1,0 @@
-//go:build !linux || 386
-
-package target
-
-import "net"
-
-func quicken(socket *net.TCPConn) (net.Conn, error) { return socket, nil }
