@@ -65,7 +65,7 @@ type outage struct {
 }
 
 func (ks *Keys) newClient() *setupClient {
-	return &setupClient{system: ks.system, inFlight: min(maxInFlight, cmp.Or(ks.system.MaxInFlight, ks.profile.Target.MaxInFlight)), rate: float64(SideRate(ks.profile)), maxRate: maxRate}
+	return &setupClient{system: ks.system, inFlight: min(maxInFlight, cmp.Or(ks.system.MaxInFlight, maxInFlight)), rate: float64(SideRate(ks.profile)), maxRate: maxRate}
 }
 
 // each calls do for every index below count, several at a time.

@@ -47,7 +47,7 @@ type guard struct {
 // Guard watches over the writes of a load that is timed by run, and calls stop if one does damage.
 // Its result ends that, and must be called before Restore.
 func (ks *Keys) Guard(run clock.Clock, streams func(workloads.Workload) *workloads.Stream, stop func(reason string)) (end func()) {
-	if ks.disposable() || !ks.Restores() {
+	if ks.system.Ephemeral || !ks.Restores() {
 		return func() {}
 	}
 	p, rate := ks.profile, 2*SideRate(ks.profile)
@@ -275,7 +275,7 @@ func (g *guard) take() func() {
 // canary returns the key that the route writes and restores before the load, or nil. A route that changes only one key needs none:
 // its own first write does as well. It is the last of the route's keys, which is the least popular where they are ranked.
 func (ks *Keys) canary(r *route) *Key {
-	if _, earlier := ks.history.canaries[r.name]; earlier || ks.disposable() || ks.targetIsCache() || r.Does() == target.Create {
+	if _, earlier := ks.history.canaries[r.name]; earlier || ks.system.Ephemeral || ks.targetIsCache() || r.Does() == target.Create {
 		return nil
 	}
 	keys := slices.DeleteFunc(slices.Clone(r.keys), func(k *Key) bool { return k.absent || k.use(r.index).original == nil })

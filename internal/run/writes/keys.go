@@ -214,10 +214,6 @@ func (ks *Keys) Restores() bool {
 	return slices.ContainsFunc(ks.All, func(k *Key) bool { return len(k.originals) > 0 })
 }
 
-// disposable is true of the reference shop. It ends with the run and has no other
-// writer, so it is spared the extra reads and writes that guard someone's system.
-func (ks *Keys) disposable() bool { return ks.system.Ephemeral || ks.profile.Shop != nil }
-
 // route returns nil for a name that the profile does not have.
 func (ks *Keys) route(name string) *route {
 	return find(ks.routes, func(r *route) bool { return r.name == name })

@@ -63,7 +63,7 @@ func (ks *Keys) ReadOriginals(stop clock.Event) error {
 		k.chooseValues(shown[i])
 	}
 	ks.history.record(ks)
-	if !ks.disposable() {
+	if !ks.system.Ephemeral {
 		ks.warnOfRisks()
 	}
 	return ks.checkRepairable()
@@ -157,7 +157,7 @@ func (k *Key) newOriginal(via *route, readings map[int]reading) (*original, erro
 		if o.text == "" {
 			return nil, problem.At("target.writes."+via.name+".restore_column", "%q will be written, and its cell is empty; fill it in", k.ID)
 		}
-	case readings[source].cached != "" && !ks.disposable():
+	case readings[source].cached != "" && !ks.system.Ephemeral:
 		return nil, cachedSource(via, k, readings[source].cached)
 	case ks.targetIsCache():
 		o.text = string(readings[source].body)
@@ -180,7 +180,7 @@ func (k *Key) newOriginal(via *route, readings map[int]reading) (*original, erro
 	for _, route := range routes {
 		k.addCheck(o, route, readings[route])
 	}
-	if c := o.documentCheck(); c != nil && !ks.disposable() && !ks.targetIsCache() && !k.absent {
+	if c := o.documentCheck(); c != nil && !ks.system.Ephemeral && !ks.targetIsCache() && !k.absent {
 		k.keepReply(o, readings[c.route])()
 		if readings[c.route].cached == "" {
 			o.recent = o.reply
@@ -253,7 +253,7 @@ func (ks *Keys) checkSource(c *setupClient, r *route) error {
 	}
 	source, k := ks.readRoute(r.RestoreFrom), r.keys[0]
 	r.typical = ks.readTypical(c, r)
-	if source < 0 || ks.disposable() {
+	if source < 0 || ks.system.Ephemeral {
 		return nil
 	}
 	first, second := k.readWithRetry(c, source), k.readWithRetry(c, source)
@@ -431,7 +431,7 @@ func (ks *Keys) Describe() (all []Description) {
 		if o := u.original; o != nil {
 			d.Restore = ks.describeRequest(k.restoreRequest(o, cmp.Or(k.restoreRoute(u), o.routes[0]), nil))
 			for _, c := range o.guardedChecks() {
-				if !ks.disposable() {
+				if !ks.system.Ephemeral {
 					d.Guarded = append(d.Guarded, ks.nameOf(c))
 				}
 			}

@@ -153,7 +153,7 @@ type staleCopy struct {
 
 // purgeStillServed purges the routes that still serve a written value, where the profile says how, and names those that go on doing so.
 func (ks *Keys) purgeStillServed(c *setupClient, keys []*Key) (routes []string) {
-	if ks.disposable() {
+	if ks.system.Ephemeral {
 		return nil
 	}
 	var copies []staleCopy

@@ -18,6 +18,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/system/layers"
 	"github.com/cachedrill/cachedrill/internal/system/signals"
@@ -289,10 +290,10 @@ func (d *drill) run() {
 	d.end, d.dir = results.End{}, d.TempDir()
 	d.process(d.profile, func(client target.Target) {
 		virtual := d.store.clock
-		stop := engine.NewStop(virtual)
-		env := &run.Environment{Clock: virtual, Target: client, Simulated: true, Today: d.today, History: d.history, Say: func(line string) { d.said = append(d.said, line) }}
+		stop := run.NewStop(virtual)
+		env := &run.Environment{Clock: virtual, Target: client, TargetConfig: d.profile.Target, Simulated: true, Today: d.today, History: d.history, Say: func(line string) { d.said = append(d.said, line) }}
 		d.addDatabase(env)
-		prepared, err := engine.Preflight(d.profile, env, stop)
+		prepared, err := preflight.Prepare(d.profile, env, stop)
 		d.refusal = err
 		if err != nil {
 			return
@@ -302,11 +303,12 @@ func (d *drill) run() {
 		j, err := journal.Create(d.dir, journal.Header{Reach: reach, Columns: d.profile.Catalog().Columns()})
 		d.must(err)
 		d.Cleanup(func() { _ = j.Close() })
+		var options engine.Options
 		if !d.withoutJournal {
-			prepared.Protect(j, nil)
+			options.Journal = j
 		}
 		var file bytes.Buffer
-		_, err = prepared.Run(&file, stop, nil)
+		_, err = engine.Run(prepared, &file, stop, options)
 		d.must(err)
 		d.must(j.Close())
 		recording, err := results.Read(&file)
@@ -330,7 +332,7 @@ func (d *drill) undo(set ...string) (report writes.Report) {
 		d.must(p.UnmaskCells(key.ID, key.Cells))
 	}
 	d.process(p, func(client target.Target) {
-		keys, unusable := writes.Resume(p, writes.System{Clock: d.store.clock, Target: client, Row: d.row}, j, pending)
+		keys, unusable := writes.Resume(p, writes.System{Clock: d.store.clock, Target: client, Row: d.row, MaxInFlight: p.Target.MaxInFlight}, j, pending)
 		if d.keep {
 			keys.KeepAsIs()
 		}

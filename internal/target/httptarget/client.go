@@ -18,9 +18,38 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
+
+// Driver is the driver.Target for http:// and https://.
+type Driver struct{}
+
+// Check implements driver.Target.
+func (Driver) Check(config *target.Config, inputs target.Inputs) error {
+	_, err := New(config, inputs)
+	return errors.Join(config.CheckLimits(), config.CheckRoutes(inputs.Columns), err)
+}
+
+// Hosts implements driver.Target.
+func (Driver) Hosts(config *target.Config, inputs target.Inputs) ([]string, error) {
+	h, err := New(config, inputs)
+	return h.distinct(func(o *origin) string { return o.host }), err
+}
+
+// Open implements driver.Target. Its description lists where requests go, as in "https://shop.example:443".
+func (Driver) Open(config *target.Config, options driver.TargetOptions) (target.Target, string, error) {
+	h, err := New(config, options.Inputs)
+	if err == nil {
+		err = h.Start()
+	}
+	if err != nil {
+		h.Close()
+		return nil, "", err
+	}
+	return h, strings.Join(h.distinct((*origin).String), ", "), nil
+}
 
 // Client is a target.Target that speaks HTTP/1.1 or HTTP/2. In steady state an HTTP/1.1 request
 // allocates nothing: it borrows a connection, appends to a pre-rendered request, and

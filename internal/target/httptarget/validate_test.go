@@ -39,11 +39,11 @@ func TestMistakesAreNamedByKey(t *testing.T) {
 	} {
 		config := productConfig("http://shop.test")
 		restoring(config, "Region", "")
-		if err := Check(config, testInputs()); err != nil {
+		if err := (Driver{}).Check(config, testInputs()); err != nil {
 			t.Fatal(err)
 		}
 		spoil(config)
-		if err := Check(config, testInputs()); err == nil || !strings.Contains(err.Error(), want) {
+		if err := (Driver{}).Check(config, testInputs()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %s, got %v", want, err)
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
+	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
-	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
 	"github.com/cachedrill/cachedrill/internal/target"
 )
 
@@ -26,10 +26,11 @@ func TestSweepNothingIsAllocatedForEachRead(t *testing.T) {
 	if err := config.ResolveCache(nil); err != nil {
 		t.Fatal(err)
 	}
-	client, err := Open(config, Options{Server: valkeyctl.Config{URL: config.URL}})
+	opened, _, err := Driver{}.Open(config, driver.TargetOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}
+	client := opened.(*Target)
 	defer client.Close()
 	batch := make([]target.Exchange, 64)
 	for i := range batch {

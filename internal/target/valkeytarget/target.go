@@ -16,10 +16,39 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/template"
+	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
+
+// Driver is the driver.Target for Valkey and Redis.
+type Driver struct{}
+
+// Check implements driver.Target. Config.ResolveCache has checked the rest.
+func (Driver) Check(config *target.Config, _ target.Inputs) error { return config.CheckLimits() }
+
+// Hosts implements driver.Target.
+func (Driver) Hosts(config *target.Config, inputs target.Inputs) ([]string, error) {
+	url, err := template.Expand(config.URL, inputs.Env)
+	if err != nil {
+		return nil, problem.Under("url", err)
+	}
+	return valkeyctl.Driver{}.Hosts(driver.CacheConfig{URL: url})
+}
+
+// Open implements driver.Target. It connects to every primary.
+func (Driver) Open(config *target.Config, options driver.TargetOptions) (target.Target, string, error) {
+	url, err := template.Expand(config.URL, options.Env)
+	if err != nil {
+		return nil, "", problem.Under("url", err)
+	}
+	t, err := Open(config, Options{Server: driver.CacheConfig{URL: url, TLS: config.TLS}, Env: options.Env, Written: options.Written, Seed: options.Seed})
+	if err != nil {
+		return nil, "", err
+	}
+	return t, t.String(), nil
+}
 
 // Target is a target.Batcher, a target.Cache, a target.Filler and a target.Prober.
 type Target struct {
@@ -41,7 +70,7 @@ type Target struct {
 // Options is what a target needs beside its block.
 type Options struct {
 	// Server has the block's url, with its secrets filled in, and its tls.
-	Server valkeyctl.Config
+	Server driver.CacheConfig
 	Env    func(name string) (string, error)
 	// Written lists the ids that the run writes.
 	Written []string
