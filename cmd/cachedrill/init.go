@@ -220,6 +220,9 @@ func (c *console) probe(draft *starter.Draft, permissions connect.Permissions) (
 	if err != nil {
 		return target.Raw{}, errors.New(placeInProbe.ReplaceAllString(err.Error(), ""))
 	}
+	if p.TargetIsCache() {
+		return target.Raw{}, errors.New("--url is not an HTTP address; give that of one item")
+	}
 	client, _, err := p.TargetDriver().Open(p.Target, driver.TargetOptions{Inputs: p.TargetInputs()})
 	if err != nil {
 		return target.Raw{}, err

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 	"time"
 
@@ -16,10 +15,8 @@ import (
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/export"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/internal/run/live"
 	"github.com/cachedrill/cachedrill/internal/run/runner"
-	"github.com/cachedrill/cachedrill/results"
 )
 
 func newRunCommand(c *console) *cobra.Command {
@@ -170,7 +167,7 @@ Exit codes: 0 ready to run; 2 not.`,
 		sections := prepared.Describe()
 		err = prepared.Env.Close()
 		_ = report.Sections(c.out, sections, styleOf(os.Stdout)) // the exit code still tells
-		if slices.ContainsFunc(prepared.Routes, func(t engine.RouteProbe) bool { return t.Reply.Fate != results.Answered }) {
+		if !prepared.RoutesAnswered() {
 			return errors.Join(err, errors.New("a route gave no expected reply, so its fields could not be checked; try again when the target is healthy"))
 		}
 		return err

@@ -11,7 +11,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/preflight"
 )
 
 // The runs mostly wait, so they all go at once, however few the cores.
@@ -195,7 +195,7 @@ func missingLeader(t *testing.T) {
 	r.spec.Timing.Start = time.Hour
 	polled := r.launch()
 	r.interrupt()
-	if _, err := polled(); !errors.Is(err, engine.ErrStopped) {
+	if _, err := polled(); !errors.Is(err, preflight.ErrStopped) {
 		t.Errorf("Ctrl-C gave %v", err)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
 )
@@ -32,7 +33,7 @@ type follower struct {
 	mu sync.Mutex
 	// state.Lines is the whole backlog.
 	state heartbeat
-	stop  *engine.Stop
+	stop  *run.Stop
 	// best is the offset for the next phase, and first is what the current one began with.
 	best, first offset
 	connections string
@@ -42,12 +43,12 @@ type phase struct {
 	name engine.Phase
 	// zero is on this pod's clock.
 	zero time.Duration
-	stop *engine.Stop
+	stop *run.Stop
 }
 
 func newFollower(n *node) *follower {
 	return &follower{
-		node: n, leader: n.dial(n.Leader), state: heartbeat{Index: n.Index, Self: n.self, Name: n.name}, stop: engine.NewStop(n.clock),
+		node: n, leader: n.dial(n.Leader), state: heartbeat{Index: n.Index, Self: n.self, Name: n.name}, stop: run.NewStop(n.clock),
 		assignment: make(chan engine.Assignment, 1), phases: make(chan phase, 1), wake: make(chan struct{}, 1),
 	}
 }
@@ -152,7 +153,7 @@ func (f *follower) apply(sent heartbeat, w heartbeatReply) {
 	// The leader begins a phase only once it has all of the one before.
 	if w.Phase != s.Phase && f.Index < f.Spec.Workers {
 		s.Phase, s.From, s.Lines, s.Ended, s.Offset = w.Phase, 0, nil, false, f.best
-		f.first, f.stop = f.best, engine.NewStop(f.clock)
+		f.first, f.stop = f.best, run.NewStop(f.clock)
 		f.phases <- phase{name: w.Phase, zero: w.Zero + f.best.Ahead, stop: f.stop}
 	}
 	for _, reason := range []string{s.Stop, w.Stop} {

@@ -17,7 +17,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/internal/run/runner"
 )
 
@@ -97,7 +97,7 @@ func (d *Deployment) Warnings() (warnings []string) {
 func (d *Deployment) Record(ctx context.Context, folder *saved.Folder, watch runner.Watch) (runner.Outcome, error) {
 	job, err := d.start(ctx, folder)
 	if err != nil && ctx.Err() != nil {
-		err = engine.ErrStopped
+		err = preflight.ErrStopped
 	}
 	if err != nil {
 		return runner.Outcome{}, err
@@ -138,7 +138,7 @@ type podProxy interface {
 // and a copy of the journal into the folder; the caller saves the profile and closes the recording.
 // Cancelling ctx stops the run, and supervise still waits until everything is put back.
 //
-// An error means that no load was sent and that there is no recording: preflight refused, or it is engine.ErrStopped.
+// An error means that no load was sent and that there is no recording: preflight refused, or it is preflight.ErrStopped.
 // Pods that never start are no error: the recording then says so, and is inconclusive.
 func supervise(ctx context.Context, proxy podProxy, spec *Spec, into *saved.Folder, watch runner.Watch) (runner.Outcome, error) {
 	trust, err := newTrust(spec.Secret)
@@ -149,7 +149,7 @@ func supervise(ctx context.Context, proxy podProxy, spec *Spec, into *saved.Fold
 	l.leader.pod, l.standby.pod = leaderPod, standbyPod
 	switch err := l.awaitLeader(ctx); {
 	case ctx.Err() != nil:
-		return runner.Outcome{}, engine.ErrStopped
+		return runner.Outcome{}, preflight.ErrStopped
 	case err != nil:
 		why := fmt.Sprintf("it had not started after %s: %v", units.Duration(l.clock.Now().Round(time.Second)), err)
 		return runner.Outcome{SaveErr: l.files.endUnstarted(spec, why)}, nil
@@ -268,7 +268,7 @@ func (l *launcher) leave(ctx context.Context, c *polledPod) {
 func (l *launcher) conclude(end finalStatus, interrupted bool) (runner.Outcome, error) {
 	switch {
 	case end.Refusal != "" && interrupted:
-		return runner.Outcome{}, engine.ErrStopped
+		return runner.Outcome{}, preflight.ErrStopped
 	case end.Refusal != "":
 		return runner.Outcome{}, errors.New(end.Refusal)
 	case end.Unsaved != "":

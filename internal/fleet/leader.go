@@ -16,10 +16,10 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/units"
-	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/internal/run/runner"
 	"github.com/cachedrill/cachedrill/internal/shop/stack"
 	"github.com/cachedrill/cachedrill/results"
@@ -97,12 +97,14 @@ func (l *leader) record(running context.Context) (finalStatus, error) {
 	r := runner.Runner{Access: l.access(), Watch: runner.Watch{Say: l.status.say, Progress: l.status.show}}
 	r.Access.Stack, r.Access.Listen = stack.Embedded, l.shopAddress()
 	gathered := false
-	outcome, err := r.Record(running, runner.Job{Profile: p, Command: l.Spec.Command}, recording, func(prepared *runner.Prepared) (func(), error) {
+	job := runner.Job{Profile: p, Command: l.Spec.Command}
+	outcome, err := r.Record(running, job, recording, func(prepared *preflight.PreparedRun, options *engine.Options) (func(), error) {
 		gathered = l.gather(running, prepared)
 		if !gathered {
 			return nil, errIncomplete
 		}
-		return l.protect(p, prepared)
+		options.Workers = l.followers
+		return l.protect(prepared, options)
 	})
 	if err == nil {
 		return finalStatus{Left: outcome.Left, Unsaved: errorText(outcome.SaveErr)}, nil
@@ -114,7 +116,7 @@ func (l *leader) record(running context.Context) (finalStatus, error) {
 	case gathered:
 		return finalStatus{Unsaved: errorText(recordNoLoad(recording, l.Spec, p, l.forUser(err), workers))}, nil
 	case stopped == interrupted:
-		return finalStatus{}, engine.ErrStopped
+		return finalStatus{}, preflight.ErrStopped
 	case stopped == "" && !errors.Is(err, errIncomplete):
 		return finalStatus{}, err
 	case refusal != "":
@@ -136,9 +138,9 @@ func (l *leader) shopAddress() string {
 
 // gather reports whether every pod got ready. It also waits for the launcher,
 // which polls only the first pod 0 that it met. So a second one never sends load.
-func (l *leader) gather(running context.Context, prepared *runner.Prepared) bool {
+func (l *leader) gather(running context.Context, prepared *preflight.PreparedRun) bool {
 	l.followers.engineClock = prepared.Env.Clock
-	assignment := prepared.Lead(l.followers)
+	assignment := engine.Lead(prepared)
 	l.followers.locked(func() { l.followers.assignment = &assignment })
 	assignedAt := l.clock.Now()
 	l.until(func() bool {
@@ -150,14 +152,14 @@ func (l *leader) gather(running context.Context, prepared *runner.Prepared) bool
 }
 
 // protect has every undo reach the standby before it is needed.
-func (l *leader) protect(p *profile.Profile, prepared *runner.Prepared) (release func(), err error) {
+func (l *leader) protect(prepared *preflight.PreparedRun, options *engine.Options) (release func(), err error) {
 	if !prepared.ChangesSystem() {
 		return func() {}, nil
 	}
 	if !l.Spec.Standby {
 		return nil, errors.New("the run would change the system, and has no deputy to undo it")
 	}
-	j, err := journal.Create(l.dir, journal.Header{Reach: l.Spec.Connections, Dir: l.Spec.Dir, Columns: p.Catalog().Columns()})
+	j, err := journal.Create(l.dir, journal.Header{Reach: l.Spec.Connections, Dir: l.Spec.Dir, Columns: prepared.Profile.Catalog().Columns()})
 	if err != nil {
 		return nil, err
 	}
@@ -171,7 +173,7 @@ func (l *leader) protect(p *profile.Profile, prepared *runner.Prepared) (release
 		return nil, err
 	}
 	j.Mirror(m.catchUp)
-	prepared.Protect(j, nil) // a command ends with its pod
+	options.Journal = j
 	return release, nil
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/internal/run/live"
+	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -71,8 +72,8 @@ type Outcome struct {
 	// Left is what is not known to be put back, and Unknown says why there may be more.
 	Left    run.Leftovers
 	Unknown error
-	// Damage is set if a write had to be repaired, and would do the same again.
-	Damage error
+	// Repaired is what the run's writes damaged, and the restore then mended.
+	Repaired []results.Damage
 	// SaveErr is set if the run could not be saved in full.
 	SaveErr error
 }
@@ -135,14 +136,15 @@ func (r *Runner) Run(ctx context.Context, job Job) (_ *Result, err error) {
 }
 
 // Protect comes between preflight and the load, and sees to it that someone can undo the run if this process dies.
-// An error refuses the run. release is called once everything has been put back.
-type Protect func(*Prepared) (release func(), err error)
+// It adds the journal, the watchdog or the workers to the options. An error refuses the run.
+// release is called once everything has been put back.
+type Protect func(*preflight.PreparedRun, *engine.Options) (release func(), err error)
 
 // Record is the middle of a run's life, which needs no folder: connect, preflight, protect, load and close.
 // With many workers it happens on the leader, and the rest of Run on the user's machine.
 // protect may be nil if the run changes nothing. An error means that no load was sent.
 func (r *Runner) Record(ctx context.Context, job Job, out io.Writer, protect Protect) (Outcome, error) {
-	return r.onClock(ctx, func(virtual *clock.Virtual, stop *engine.Stop) (Outcome, error) {
+	return r.onClock(ctx, func(virtual *clock.Virtual, stop *run.Stop) (Outcome, error) {
 		prepared, err := r.prepare(ctx, job.Profile, virtual, stop)
 		if err != nil {
 			return Outcome{}, err
@@ -152,28 +154,29 @@ func (r *Runner) Record(ctx context.Context, job Job, out io.Writer, protect Pro
 				r.say("warning: " + err.Error())
 			}
 		}()
+		var options engine.Options
 		if protect != nil {
-			release, err := protect(prepared)
+			release, err := protect(prepared, &options)
 			if err != nil {
 				return Outcome{}, err
 			}
 			defer release()
 		}
 
-		var progress func(live.Progress)
 		if !job.Quiet {
-			r.announce(job.Profile, prepared.Plan, prepared.Warnings)
-			progress = r.Watch.Progress
+			r.announce(prepared)
+			options.Progress = r.Watch.Progress
 		}
 		prepared.Plan.Command = job.Command
 		if r.Metrics != nil {
-			prepared.EachSecond = r.Metrics.Follow(prepared.Plan)
+			options.EachSecond = r.Metrics.Follow(prepared.Plan)
 		}
-		left, err := prepared.Run(out, stop, progress)
-		if r.Simulated {
-			left = run.Leftovers{} // it ends with the models, and is in the recording
+		ended, err := engine.Run(prepared, out, stop, options)
+		outcome := Outcome{Repaired: ended.Repaired, SaveErr: err}
+		if !r.Simulated { // there, what is left ends with the models
+			outcome.Left = ended.Leftovers
 		}
-		return Outcome{Left: left, Damage: prepared.Damage(), SaveErr: err}, nil
+		return outcome, nil
 	})
 }
 
@@ -197,11 +200,11 @@ func (r *Runner) recordInFolder(ctx context.Context, job Job, folder *saved.Fold
 	}
 	defer recording.Release()
 	began := time.Now()
-	outcome, err := r.Record(ctx, job, recording, func(prepared *Prepared) (func(), error) {
+	outcome, err := r.Record(ctx, job, recording, func(prepared *preflight.PreparedRun, options *engine.Options) (func(), error) {
 		if err := SaveProfile(job.Profile, folder); err != nil {
 			return nil, err
 		}
-		release, err := r.protect(job.Profile, prepared, folder.Path, held)
+		release, err := r.protect(prepared, options, folder.Path, held)
 		return func() {
 			recording.Release() // the journal may need the room for its last lines
 			release()
@@ -235,11 +238,12 @@ func (r *Runner) say(line string) {
 	}
 }
 
-func (r *Runner) announce(p *profile.Profile, plan results.Plan, warnings []string) {
+func (r *Runner) announce(prepared *preflight.PreparedRun) {
+	p, plan := prepared.Profile, prepared.Plan
 	if r.warned == nil {
 		r.warned = map[string]bool{}
 	}
-	for _, warning := range warnings {
+	for _, warning := range prepared.Warnings {
 		if !r.warned[warning] {
 			r.warned[warning] = true
 			r.say("warning: " + warning)

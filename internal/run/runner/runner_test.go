@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/internal/run/live"
+	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -98,7 +98,7 @@ func TestAnInterruptedPreflightWaitsForNoReply(t *testing.T) {
 
 	p := parse(t, fmt.Sprintf(`{duration: 1s, keys: {count: 1}, workloads: [{name: r, type: zipf, rate: 1/s}],
 		target: {url: %q, timeout: 10m, reads: {item: {path: "/${id}"}}}}`, silent.URL))
-	if _, err := new(Runner).Check(ctx, p); !errors.Is(err, engine.ErrStopped) {
+	if _, err := new(Runner).Check(ctx, p); !errors.Is(err, preflight.ErrStopped) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -106,8 +106,8 @@ func TestAnInterruptedPreflightWaitsForNoReply(t *testing.T) {
 func TestTrialsGiveEachWarningOnce(t *testing.T) {
 	var said string
 	r := Runner{Watch: Watch{Say: func(line string) { said += line }}}
-	r.announce(parse(t, smallShop), results.Plan{}, []string{"old"})
-	r.announce(parse(t, smallShop), results.Plan{}, []string{"old", "new"})
+	r.announce(&preflight.PreparedRun{Profile: parse(t, smallShop), Warnings: []string{"old"}})
+	r.announce(&preflight.PreparedRun{Profile: parse(t, smallShop), Warnings: []string{"old", "new"}})
 	if strings.Count(said, "warning: old") != 1 || strings.Count(said, "warning: new") != 1 {
 		t.Error(said)
 	}

@@ -16,7 +16,9 @@ import (
 	"github.com/cachedrill/cachedrill/internal/report/saved"
 	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/internal/run/undo"
 	"github.com/cachedrill/cachedrill/internal/run/watchdog"
 )
@@ -27,7 +29,8 @@ func outlastsShop(p *profile.Profile) bool {
 }
 
 // protect gives a run that changes someone's system a journal in dir, and a watchdog that reads it.
-func (r *Runner) protect(p *profile.Profile, prepared *Prepared, dir string, held locks) (release func(), err error) {
+func (r *Runner) protect(prepared *preflight.PreparedRun, options *engine.Options, dir string, held locks) (release func(), err error) {
+	p := prepared.Profile
 	if !prepared.ChangesSystem() && !outlastsShop(p) {
 		return func() {}, nil
 	}
@@ -40,11 +43,11 @@ func (r *Runner) protect(p *profile.Profile, prepared *Prepared, dir string, hel
 	if err != nil {
 		return nil, fmt.Errorf("%w; %s", err, noRoomRemedy)
 	}
+	options.Journal = j
 	closeJournal := func() { _ = j.Close() } // all that matters was synced as it was written
 	// The recording has the values that the keys held, so it is as private as the journal.
 	_ = os.Chmod(filepath.Join(dir, saved.RecordingFile), journal.Mode) // not every file system has modes
 	if !r.OwnProcess {
-		prepared.Protect(j, nil)
 		return closeJournal, nil
 	}
 	header.Reach = whole
@@ -53,8 +56,10 @@ func (r *Runner) protect(p *profile.Profile, prepared *Prepared, dir string, hel
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("the watchdog cannot be started: %w", err), j.Close())
 	}
-	prepared.Protect(j, dog.Track)
-	prepared.UseWatchdog(dog)
+	options.Watchdog = dog
+	if commands := prepared.Env.System.Commands; commands != nil {
+		commands.Track = dog.Track
+	}
 	return func() {
 		dog.Dismiss()
 		closeJournal()

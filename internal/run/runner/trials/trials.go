@@ -16,6 +16,7 @@ import (
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/runner"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
@@ -185,7 +186,10 @@ func (r *realTrials) try(ctx context.Context, step capacity.Step) (*capacity.Tri
 	if result.NotUndone != nil {
 		return trial, errors.Join(result.NotUndone, result.SaveErr)
 	}
-	return trial, cmp.Or(result.SaveErr, result.Damage, ctx.Err())
+	if result.SaveErr == nil && len(result.Repaired) > 0 { // the next trial would do the same damage
+		return trial, errors.New(report.DescribeRepair(result.Repaired[0]))
+	}
+	return trial, cmp.Or(result.SaveErr, ctx.Err())
 }
 
 // awaitReady returns once the target is fit for the next trial.

@@ -10,31 +10,25 @@ import (
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
-	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/preflight"
 )
 
-// Prepared is a run that passed preflight, with its open connections.
-type Prepared struct {
-	*engine.PreparedRun
-	Env *run.Environment
-}
-
 // Check does all that Record does before the load, in real time. The caller closes the Env.
-func (r *Runner) Check(ctx context.Context, p *profile.Profile) (*Prepared, error) {
+func (r *Runner) Check(ctx context.Context, p *profile.Profile) (*preflight.PreparedRun, error) {
 	stop, forget := stopWith(ctx)
 	defer forget()
 	return r.prepare(ctx, p, nil, stop)
 }
 
 // onClock calls record with a stop that follows ctx. The virtual clock is nil in real time.
-func (r *Runner) onClock(ctx context.Context, record func(*clock.Virtual, *engine.Stop) (Outcome, error)) (outcome Outcome, err error) {
+func (r *Runner) onClock(ctx context.Context, record func(*clock.Virtual, *run.Stop) (Outcome, error)) (outcome Outcome, err error) {
 	if !r.Simulated {
 		stop, forget := stopWith(ctx)
 		defer forget()
 		return record(nil, stop)
 	}
 	virtual := clock.NewVirtual()
-	stop := engine.NewStop(virtual)
+	stop := run.NewStop(virtual)
 	deadlock := virtual.Run(func() {
 		// Nothing outside a virtual clock may wake its tasks, so one of them polls.
 		virtual.Go(func() {
@@ -45,12 +39,13 @@ func (r *Runner) onClock(ctx context.Context, record func(*clock.Virtual, *engin
 		})
 		outcome, err = record(virtual, stop)
 	})
-	return outcome, errors.Join(deadlock, err)
+	outcome.SaveErr = errors.Join(deadlock, outcome.SaveErr)
+	return outcome, err
 }
 
 // stopWith gives a run a stop of its own, so that its abort rules do not end the runs after it.
-func stopWith(ctx context.Context) (stop *engine.Stop, forget func() bool) {
-	stop = engine.NewStop(clock.NewReal())
+func stopWith(ctx context.Context) (stop *run.Stop, forget func() bool) {
+	stop = run.NewStop(clock.NewReal())
 	fire := func() { stop.Fire(stopReason(ctx)) }
 	if ctx.Err() != nil {
 		fire()
@@ -68,7 +63,7 @@ func stopReason(ctx context.Context) string {
 
 // prepare connects to the profile's system and checks it. Nothing has been
 // changed yet, so an interrupt waits for no command or server that hangs.
-func (r *Runner) prepare(ctx context.Context, p *profile.Profile, virtual *clock.Virtual, stop *engine.Stop) (*Prepared, error) {
+func (r *Runner) prepare(ctx context.Context, p *profile.Profile, virtual *clock.Virtual, stop *run.Stop) (*preflight.PreparedRun, error) {
 	var commands command.Running
 	access := r.Access
 	access.Say, access.Track = r.say, commands.Track
@@ -83,7 +78,7 @@ func (r *Runner) prepare(ctx context.Context, p *profile.Profile, virtual *clock
 	if p.Ephemeral() {
 		patience = clock.Forever
 	}
-	var prepared *Prepared
+	var prepared *preflight.PreparedRun
 	ended := make(chan error, 1)
 	go func() {
 		var err error
@@ -109,10 +104,10 @@ func (r *Runner) prepare(ctx context.Context, p *profile.Profile, virtual *clock
 		case <-time.After(patience):
 		}
 	}
-	return nil, engine.ErrStopped
+	return nil, preflight.ErrStopped
 }
 
-func connectAndCheck(ctx context.Context, p *profile.Profile, access connect.Access, virtual *clock.Virtual, stop *engine.Stop) (_ *Prepared, err error) {
+func connectAndCheck(ctx context.Context, p *profile.Profile, access connect.Access, virtual *clock.Virtual, stop *run.Stop) (_ *preflight.PreparedRun, err error) {
 	var env *run.Environment
 	if virtual == nil {
 		env, err = connect.Open(ctx, p, access)
@@ -122,9 +117,9 @@ func connectAndCheck(ctx context.Context, p *profile.Profile, access connect.Acc
 	if err != nil {
 		return nil, err
 	}
-	prepared, err := engine.Preflight(p, env, stop)
+	prepared, err := preflight.Prepare(p, env, stop)
 	if err != nil {
 		return nil, errors.Join(err, env.Close())
 	}
-	return &Prepared{prepared, env}, nil
+	return prepared, nil
 }
