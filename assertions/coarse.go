@@ -34,7 +34,7 @@ type bracket struct {
 
 func (s series) bracket(interval, whole scope, resolution time.Duration) (b bracket) {
 	for _, piece := range interval {
-		around, _ := find(whole, func(p results.Span) bool { return piece.From < p.To })
+		around := whole.pieceAround(piece)
 		before, after := s.lastBy(piece.From), s.firstFrom(piece.To)
 		if before < 0 && piece.From == 0 && earliest(s.good[0]) < 0 {
 			before = 0 // begun before the load, and slow to answer
@@ -208,7 +208,7 @@ func (t *evaluation) judgeCoarseGauge(s series, interval scope, resolution time.
 	var inside, straddling []results.Sample
 	var gap string
 	for _, piece := range interval {
-		around, _ := find(t.scope, func(p results.Span) bool { return piece.From < p.To })
+		around := t.scope.pieceAround(piece)
 		gap = cmp.Or(gap, s.gapAround(piece, max(s.good.FirstFrom(piece.From+1)-1, s.beganBy(piece.From)), s.good.FirstFrom(piece.To), resolution))
 		for _, sample := range s.good[min(s.lastBy(piece.From)+1, s.firstFrom(piece.From)):s.firstFrom(piece.To)] {
 			if earliest(sample) >= around.From && latest(sample) <= around.To {

@@ -109,11 +109,7 @@ func (t *evaluation) scopeDoubts() []string {
 
 // A profile without assertions passes if its load was delivered: at least 99%
 // of it was sent in time, and something answered.
-func undelivered(rec *results.Recording, whole scope) string {
-	c := whole.total(rec)
-	if doubt := generatorDoubt(rec, whole, c); doubt != "" {
-		return doubt
-	}
+func undelivered(c results.Counts) string {
 	switch {
 	case c.Due == 0:
 		return "no request was due"
@@ -190,22 +186,18 @@ func (t *evaluation) allowForAbsence(withAbsent *results.Recording) {
 // clockDoubt says why the workers' clocks are too unsure for the bound's times, or is empty.
 // A bound on the whole run has none.
 func (t *evaluation) clockDoubt() string {
-	uncertainty := t.rec.ClockUncertainty()
-	if uncertainty == 0 || t.def.Source == metric.Writes {
+	if t.clockError == 0 || t.def.Source == metric.Writes {
 		return ""
 	}
-	words := "the workers' clocks are unsure by " + units.Duration(uncertainty)
+	words := "the workers' clocks are unsure by " + units.Duration(t.clockError)
 	for _, piece := range t.scope {
-		interval := length(piece)
-		if t.width() > 0 {
-			interval = min(interval, t.width())
-		}
-		if interval < t.rec.Plan.Duration && uncertainty*intervalsPerError > interval {
+		interval := t.intervalIn(length(piece))
+		if interval < t.rec.Plan.Duration && t.clockError*intervalsPerError > interval {
 			return fmt.Sprintf("%s, too much for an interval of %s", words, units.Duration(interval))
 		}
 	}
 	for _, name := range slices.Concat([]string{t.After}, t.During, t.Except) {
-		if _, isStep := t.rec.Plan.Step(name); isStep && uncertainty > maxEventLag {
+		if _, isStep := t.rec.Plan.Step(name); isStep && t.clockError > maxEventLag {
 			return fmt.Sprintf("%s, too much to place requests around chaos step %s", words, metric.Quote(name))
 		}
 	}

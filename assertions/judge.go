@@ -1,6 +1,7 @@
 package assertions
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -143,15 +144,16 @@ func Judge(rec *results.Recording, list []Assertion) Judgement {
 		j.Notes = append(j.Notes, note)
 	}
 	whole := scope{{To: rec.Plan.Duration}}
-	if n := whole.total(rec).NoValue; n > 0 {
-		j.Notes = append(j.Notes, units.Count(n)+" of the replies had an expected status but not the route's value; if those are error pages, the figures miss them")
+	all := whole.total(rec)
+	if all.NoValue > 0 {
+		j.Notes = append(j.Notes, units.Count(all.NoValue)+" of the replies had an expected status but not the route's value; if those are error pages, the figures miss them")
 	}
 	if len(list) == 0 {
 		j.Notes = append(j.Notes, "the profile has no assertions: the run checked that its load was delivered, and checked nothing else")
-		if doubt := undelivered(rec, whole); doubt != "" {
+		if doubt := cmp.Or(generatorDoubt(rec, whole, all), undelivered(all)); doubt != "" {
 			j.Doubts = append(j.Doubts, "the load was not delivered: "+doubt)
 		}
-	} else if doubt := generatorDoubt(rec, whole, whole.total(rec)); doubt != "" && j.Verdict == Pass {
+	} else if doubt := generatorDoubt(rec, whole, all); doubt != "" && j.Verdict == Pass {
 		j.Notes = append(j.Notes, "outside the assertions' scopes, "+doubt)
 	}
 	if len(j.Doubts) > 0 && j.Verdict == Pass {

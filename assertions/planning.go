@@ -196,10 +196,7 @@ func roundWidths(width, longest time.Duration) []time.Duration {
 
 // adviseResolution warns of a bound on less time than its signal can show.
 func adviseResolution(a Assertion, signal results.Signal, plan results.Plan) []string {
-	width := a.plannedScope(plan).length()
-	if a.width() > 0 {
-		width = min(width, a.width())
-	}
+	width := a.intervalIn(a.plannedScope(plan).length())
 	// A counter's least comes from samples inside the interval, which takes two.
 	needsTwo := signal.Kind == results.Ratio || signal.Kind == results.Counter && a.Min != nil
 	if signal.Resolution == 0 || width > signal.Resolution || width == signal.Resolution && !needsTwo {

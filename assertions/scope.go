@@ -134,6 +134,12 @@ func (s scope) contains(at time.Duration) bool {
 	return slices.ContainsFunc(s, func(piece results.Span) bool { return piece.From <= at && at < piece.To })
 }
 
+// pieceAround returns the piece of the scope in which a part of it starts.
+func (s scope) pieceAround(part results.Span) results.Span {
+	piece, _ := find(s, func(p results.Span) bool { return part.From < p.To })
+	return piece
+}
+
 // extent runs from the first moment to the last, holes and all.
 func (s scope) extent() results.Span { return results.Span{From: s[0].From, To: s[len(s)-1].To} }
 

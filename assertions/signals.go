@@ -42,11 +42,7 @@ func judgeSignal(t *evaluation) {
 		t.doubt(because("no samples of "+t.Metric, s.firstProblem()), "source: "+signal.Source)
 		return
 	}
-	width := t.scope.length()
-	if t.width() > 0 {
-		width = min(width, t.width())
-	}
-	if signal.Resolution > width {
+	if width := t.intervalIn(t.scope.length()); signal.Resolution > width {
 		t.doubt(fmt.Sprintf("the source is too coarse: it changes every %s, and the bound is on %s",
 			units.Duration(signal.Resolution), units.Duration(width)), "source: "+signal.Source)
 		if signal.Kind != results.Gauge {
@@ -333,7 +329,7 @@ type increase struct {
 func (s series) increase(interval, whole scope) increase {
 	var sum increase
 	for _, piece := range interval {
-		around, _ := find(whole, func(p results.Span) bool { return piece.From < p.To })
+		around := whole.pieceAround(piece)
 		usable := s.good.Within(results.Span{From: around.From - edgeTolerance(piece), To: around.To + edgeTolerance(piece) + 1})
 		gap := s.gapIn(piece)
 		if len(usable) < 2 {

@@ -10,10 +10,12 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/results"
 )
 
 func TestSweepAnySplitIsJudgedAsTheWhole(t *testing.T) {
+	slow.Skip(t)
 	list := []Assertion{
 		oneSecond,
 		{Metric: "latency", Percentile: 90, Max: limit("300ms")},

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -203,6 +204,7 @@ func TestStaleWindowsAreTheWorstFew(t *testing.T) {
 
 // A quadratic step would take this past the test's timeout.
 func TestStaleWindowOfManyWritesToOneKey(t *testing.T) {
+	slow.Skip(t)
 	const writes = 200_000
 	r := newRun(writes*20*ms+10*sec).saw("old", -sec, 0)
 	for i := range int64(writes) {

@@ -36,7 +36,10 @@ func (r *Recorder) Absorb(worker int, lines []byte) error {
 		line, rest, whole := bytes.Cut(lines, []byte("\n"))
 		if len(m.unfinished)+len(line) > maxFollowerLine {
 			m.err = errors.New("a line is over 1 MiB long")
-		} else if m.unfinished = append(m.unfinished, line...); whole {
+			break
+		}
+		m.unfinished = append(m.unfinished, line...)
+		if whole {
 			m.err = r.absorbLine(m, m.unfinished)
 			m.unfinished = m.unfinished[:0]
 		}

@@ -1,0 +1,234 @@
+// Package live measures a run while it is going, for the view, the warm-up and
+// abort rules. Its figures are rough and decide no verdict: the recording does.
+package live
+
+import (
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// Meter gives the figures of the latest second. It is safe for concurrent use.
+type Meter struct {
+	plan *results.Plan
+
+	mu      sync.Mutex
+	recent  results.Recent
+	signals map[string]*signalState
+}
+
+type signalState struct {
+	kind         results.SignalKind
+	base, latest results.Sample
+	sampled      bool
+	figure       figure
+}
+
+// figure is a measurement, if there is one.
+type figure struct {
+	Value float64
+	Known bool
+	// Problem says why a signal cannot be read.
+	Problem string
+}
+
+// NewMeter returns a meter for a run with the given plan.
+func NewMeter(plan *results.Plan) *Meter {
+	m := &Meter{plan: plan, signals: map[string]*signalState{}}
+	for _, signal := range plan.Signals {
+		m.signals[signal.Name] = &signalState{kind: signal.Kind}
+	}
+	return m
+}
+
+// Sample takes in a signal's reading.
+func (m *Meter) Sample(sample results.Sample) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s := m.signals[sample.Signal]
+	s.figure.Problem = sample.Problem
+	if sample.Problem != "" {
+		return
+	}
+	s.latest = sample
+	if !s.sampled {
+		s.base, s.sampled = sample, true
+	}
+}
+
+// Advance ends a second. A signal without a new sample keeps its figure.
+func (m *Meter) Advance(recent results.Recent) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.recent = recent
+	for _, s := range m.signals {
+		value := s.latest.Value
+		if s.kind != results.Gauge {
+			value = metric.Between(s.kind, s.base, s.latest)
+		}
+		if s.sampled && !math.IsNaN(value) {
+			s.figure.Value, s.figure.Known, s.base = value, true, s.latest
+		} else if s.latest.Value < s.base.Value {
+			s.base = s.latest // the counter started again
+		}
+	}
+}
+
+// Value returns the first of the metrics that has a figure for all requests of the latest second, or nil.
+func (m *Meter) Value(metrics ...*metric.Metric) *float64 {
+	for _, wanted := range metrics {
+		if reading := m.measure(wanted.Name, 0, metric.Filter{}); reading.Known && reading.Problem == "" {
+			return &reading.Value
+		}
+	}
+	return nil
+}
+
+// measure returns a metric over the requests that ended in the latest second. The generator's own
+// trouble must not abort a run, so requests that it lost are left out, and latency is service time.
+func (m *Meter) measure(name string, percentile float64, filter metric.Filter) figure {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	def, err := metric.Resolve(*m.plan, name, filter)
+	switch {
+	case err != nil:
+		return figure{}
+	case def.Source == metric.Samples:
+		return m.signals[name].figure
+	}
+	var offered []results.Cell
+	for i, w := range m.recent.ByWorkload {
+		w.Due, w.Lost = w.Due-w.Lost, 0
+		offered = append(offered, results.Cell{Workload: i, Counts: w.Counts, Latency: w.Service})
+	}
+	value, selected := math.NaN(), def.Select(*m.plan, filter)
+	switch {
+	case m.recent.Waiting:
+	case def == metric.Latency:
+		value = selected.Latency(offered, percentile)
+	case def.Count != nil:
+		value = selected.Value(offered, m.recent.Span.To-m.recent.Span.From)
+	}
+	return figure{Value: value, Known: !math.IsNaN(value)}
+}
+
+// Second is what one flush of the recording brought, for those who follow a run from outside.
+type Second struct {
+	At time.Duration
+	// Cells hold the requests that ended since the flush before.
+	Cells []results.Cell
+	// Signals has the figure of each signal that can be read.
+	Signals map[string]float64
+	// Faults names those in force.
+	Faults []string
+}
+
+// Second returns the latest second, without its faults.
+func (m *Meter) Second() Second {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	second := Second{At: m.recent.Span.To, Cells: m.recent.Cells, Signals: map[string]float64{}}
+	for name, s := range m.signals {
+		if s.figure.Known && s.figure.Problem == "" {
+			second.Signals[name] = s.figure.Value
+		}
+	}
+	return second
+}
+
+// maxUnreadable is how long a rule's signal may be unreadable. An overloaded
+// target often stops answering scrapes first.
+const maxUnreadable = 5 * time.Second
+
+// Rule is an item of a profile's abort list: it stops the run when a limit stays broken, to spare the target.
+type Rule struct {
+	Metric        string            `yaml:"metric" required:"true" doc:"What to watch: error_ratio, latency, hit_ratio, degraded_ratio or the name of a signal."`
+	Min           *assertions.Limit `yaml:"min" doc:"Stop below this."`
+	Max           *assertions.Limit `yaml:"max" doc:"Stop above this."`
+	Percentile    float64           `yaml:"percentile" doc:"Which percentile of latency to watch."`
+	For           time.Duration     `yaml:"for" doc:"How long the limit must stay broken, second after second. Default 1s."`
+	metric.Filter `yaml:",inline"`
+}
+
+// SetDefaults fills in what a profile may leave out.
+func (r *Rule) SetDefaults() { r.For = time.Second }
+
+func (r Rule) bound() assertions.Assertion {
+	return assertions.Assertion{Metric: r.Metric, Min: r.Min, Max: r.Max, Percentile: r.Percentile, Workload: r.Workload, Read: r.Read}
+}
+
+func (r Rule) String() string { return r.bound().String() + " for " + units.Duration(r.For) }
+
+// Validate checks the rule against a run's plan.
+func (r Rule) Validate(plan results.Plan) error {
+	switch notLive := metric.Named(r.Metric).NotLive; {
+	case notLive != "":
+		return problem.At("metric", "%s", notLive)
+	case r.For < time.Second:
+		return problem.At("for", "rules are checked once a second; write 1s or more")
+	}
+	return r.bound().Validate(plan)
+}
+
+// Guard applies rules to a run.
+type Guard struct {
+	rules []Rule
+	// broken and unreadable are for how long each rule has been so, without a break.
+	broken, unreadable []time.Duration
+}
+
+// NewGuard returns a guard that has seen nothing yet.
+func NewGuard(rules []Rule) *Guard {
+	return &Guard{rules, make([]time.Duration, len(rules)), make([]time.Duration, len(rules))}
+}
+
+// Check looks at the meter's latest second, and returns why the run must stop, if it must.
+// pastLimit tells a broken limit from a signal that cannot be read.
+func (g *Guard) Check(m *Meter) (reason string, pastLimit bool) {
+	for i, rule := range g.rules {
+		reading := m.measure(rule.Metric, rule.Percentile, rule.Filter)
+		g.unreadable[i] += time.Second
+		if reading.Problem == "" {
+			g.unreadable[i] = 0
+		}
+		limit := rule.brokenBy(reading.Value)
+		switch {
+		case g.unreadable[i] >= max(rule.For, maxUnreadable):
+			return fmt.Sprintf("aborted: %s could not be read for %s: %s", rule.Metric, units.Duration(g.unreadable[i]), reading.Problem), false
+		case !reading.Known || reading.Problem != "":
+			// No request ends while a target is frozen, which is no sign of recovery.
+		case limit == nil:
+			g.broken[i] = 0
+		default:
+			g.broken[i] += time.Second
+			if g.broken[i] >= rule.For {
+				return fmt.Sprintf("aborted: %s was %s, past the abort limit of %s for %s", rule.Metric, describe(reading, limit), limit, units.Duration(g.broken[i])), true
+			}
+		}
+	}
+	return "", false
+}
+
+func (r Rule) brokenBy(value float64) *assertions.Limit {
+	switch {
+	case r.Max != nil && value > r.Max.Value:
+		return r.Max
+	case r.Min != nil && value < r.Min.Value:
+		return r.Min
+	}
+	return nil
+}
+
+func describe(f figure, limit *assertions.Limit) string {
+	if math.IsInf(f.Value, 1) {
+		return "a timeout"
+	}
+	return limit.Unit.Format(f.Value)
+}
