@@ -85,7 +85,7 @@ func (m *markdown) table(heading, alignment string, rows []string) {
 func boundRow(b Bound) string {
 	var why []string
 	if b.Verdict != assertions.Pass {
-		why = slices.Concat([]string{b.Why()}, b.Details, b.Cause.briefLines())
+		why = slices.Concat([]string{b.Why()}, b.Details, b.briefCause)
 	}
 	return tableRow(markdownVerdict(b.Verdict), plainText(b.Name), b.Worst, b.Time, plainLines(why))
 }

@@ -82,7 +82,7 @@ func (p *page) bounds(bounds []Bound) {
 		style, sign, word := p.mark(b.Verdict)
 		r := row{
 			lead: " " + style.Render(sign+" "+word) + "  ", strong: b.Verdict != assertions.Pass,
-			subject: b.Name, figures: []string{padLeft(b.Worst, width), b.Time}, cause: b.Cause.briefLines(),
+			subject: b.Name, figures: []string{padLeft(b.Worst, width), b.Time}, cause: b.briefCause,
 		}
 		if b.Verdict != assertions.Pass && !b.RunInDoubt {
 			r.details = b.Details

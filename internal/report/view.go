@@ -152,6 +152,8 @@ type Bound struct {
 	StaleWindows []StaleWindow
 	// Cause is nil unless the bound was broken and the recording shows why.
 	Cause *Cause
+	// briefCause is its lines, without what the bounds above have said.
+	briefCause []string
 }
 
 // StaleWindow is a stale window with the probes of the cache and the database that were made during it.
@@ -161,12 +163,13 @@ type StaleWindow struct {
 }
 
 func (r Run) bounds() []Bound {
-	causes := wordCauses(diagnose.Explain(r.Recording, r.Judgement))
+	causes := diagnose.Explain(r.Recording, r.Judgement)
+	briefs := tellOnce(causes)
 	bounds := make([]Bound, len(r.Judgement.Results))
 	for i, result := range r.Judgement.Results {
 		b := Bound{
-			Result: result, Name: result.Assertion.String(), Time: when(result.When), Details: result.Evidence, Cause: causes[i],
-			Worst: Figure(result.Unit, result.Observed, result.AtLeast),
+			Result: result, Name: result.Assertion.String(), Time: when(result.When), Details: result.Evidence,
+			Worst: Figure(result.Unit, result.Observed, result.AtLeast), Cause: wordCause(causes[i]), briefCause: briefs[i],
 			StaleWindows: each(result.Windows, func(w assertions.StaleWindow) StaleWindow {
 				return StaleWindow{w, r.Recording.LooksAt(w.Key, w.Route, w.Stale)}
 			}),

@@ -1,56 +1,55 @@
 package diagnose
 
 import (
-	"fmt"
-
+	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/results"
 )
 
-var coldDefences = []string{"warm the cache before it takes traffic, most popular keys first", "a cache replica", "cap the fills in flight"}
+var coldDefences = []string{"warm the cache before it takes traffic, most popular keys first", "a cache replica", capFills}
 
 // coldCache: hits were lost when a fault emptied the cache, or a part of it.
-func coldCache(s *scene) *Cause {
-	f, found := s.culprit(s.lostHits())
-	if !found || !f.Evicts && f.Type != "failover" || f.Type == "expire" || f.Type == "limit-memory" {
-		return coldStart(s)
+func coldCache(b *breach) *Cause {
+	f, found := b.trigger(b.lostHits(), anyEffect)
+	if !found || !f.evicts && !f.has(fault.ReplacesNode) || f.has(fault.ExpiresEntries|fault.ShrinksCache) {
+		return coldStart(b)
 	}
-	if !s.hitsWereLost() {
+	if !b.hitsWereLost() {
 		return nil
 	}
-	spread, wide := s.spread()
+	spread, wide := b.spread()
 	if !wide {
-		spread = ""
+		spread = Finding{}
 	}
 	return &Cause{
 		Kind:     ColdCache,
-		Summary:  "the cache was cold after " + f.String() + ", and had to refill from the database",
-		Evidence: lines(s.missLine(), spread, s.databaseLine()),
+		Summary:  Finding{Claim: ColdAfterFault, Fault: f},
+		Evidence: evidence(b.missChange(), spread, b.databaseChange()),
 		Defences: coldDefences,
-		acted:    results.Span{From: f.acted.From, To: max(f.acted.To, secondsOf(f.acted).span().To)},
+		acted:    results.Span{From: f.Acted.From, To: max(f.Acted.To, secondsOf(f.Acted).span().To)},
 	}
 }
 
 // coldStart: the run's first reads mostly missed, and the cache did better as it filled.
-func coldStart(s *scene) *Cause {
+func coldStart(b *breach) *Cause {
 	const clearGain = 0.2
 	var first results.Counts
-	for i := 0; i < len(s.Cells) && first.Due < 3*fewest; i++ {
-		if cell := &s.Cells[i]; s.marked[cell.Workload] && ordinary(s.Plan.Workloads[cell.Workload]) {
+	for i := 0; i < len(b.Cells) && first.Due < 3*minExcess; i++ {
+		if cell := &b.Cells[i]; b.marked[cell.Workload] && ordinary(b.Plan.Workloads[cell.Workload]) {
 			first.Add(cell.Counts)
 		}
 	}
-	last := seconds{len(s.cells) - 2, len(s.cells)}
+	last := seconds{len(b.cells) - 2, len(b.cells)}
 	early := float64(first.Hits) / float64(max(first.Due, 1))
-	late := s.count(ordinary, hits).sum(last) / max(s.count(ordinary, due).sum(last), 1)
+	late := b.count(ordinary, hits).sum(last) / max(b.count(ordinary, due).sum(last), 1)
 	if first.HitField == 0 || early > 0.5 || late < early+clearGain ||
-		!s.hitsWereLost() || s.onset(s.lostHits()) > 0 || s.disturbed(seconds{0, s.peak + 1}) {
+		!b.hitsWereLost() || b.onset(b.lostHits()) > 0 || b.disturbed(seconds{0, b.peak + 1}, 0) {
 		return nil
 	}
 	return &Cause{
 		Kind:    ColdCache,
-		Summary: "the cache was cold when the run began, and had to fill from the database",
-		Evidence: lines(s.missLine(),
-			fmt.Sprintf("%s of the first %d reads were hits, and %s by the end", percent(early), first.Due, percent(late)), s.databaseLine()),
+		Summary: Finding{Claim: ColdAtStart},
+		Evidence: evidence(b.missChange(),
+			Finding{Claim: HitsGrew, Count: first.Due, Percent: percent(early), BasePercent: percent(late)}, b.databaseChange()),
 		Defences: coldDefences,
 		acted:    seconds{0, 1}.span(),
 	}

@@ -1,10 +1,8 @@
 package diagnose
 
 import (
-	"fmt"
 	"slices"
 
-	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -21,11 +19,10 @@ func crossedWrites(c *staleCase) *Cause {
 	}
 	return &Cause{
 		Kind:    CrossedWrites,
-		Summary: "two writes crossed: the older one reached the cache last, and replaced the newer",
-		Evidence: lines(
-			fmt.Sprintf("the write of %q took %s; the newer one, of %q, was done at %s", c.Stale,
-				between(results.Span{From: older.Sent, To: older.Ended}), c.Fresh, units.Moment(c.Known)),
-			c.comebackLine(), c.onlyHitsLine()),
+		Summary: Finding{Claim: OlderWriteCachedLast},
+		Evidence: evidence(
+			Finding{Claim: WritesOverlapped, Old: c.Stale, Span: results.Span{From: older.Sent, To: older.Ended}, New: c.Fresh, Written: c.Known},
+			c.comebackEvidence(), c.onlyHitsEvidence()),
 		Defences: []string{"have the cache compare versions, and refuse the older", "delete the entry on a write, in place of storing it"},
 	}
 }

@@ -3,10 +3,17 @@
 // It sets the seconds in which the bound was broken against the run's healthy
 // ones, and names a cause only if that accounts for most of the difference. A wrong
 // cause costs more than none, so thin or mixed evidence gives none. It is pure.
+//
+// A cause is data. Package report has the words for it, in causes.go.
 package diagnose
 
 import (
+	"math"
+	"slices"
+	"time"
+
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -26,24 +33,43 @@ const (
 	SmallCache        Kind = "small-cache"
 	SustainedOverload Kind = "sustained-overload"
 	FalseAbsent       Kind = "false-absent"
+	SplitKey          Kind = "split-key"
+	WrongPersona      Kind = "wrong-persona"
+	LostWrite         Kind = "lost-write"
+	OwnWrite          Kind = "own-write"
+	NeverInvalidated  Kind = "never-invalidated"
+	RefillRace        Kind = "refill-race"
+	ReplicaLag        Kind = "replica-lag"
+	TTL               Kind = "ttl"
+	StaleEdge         Kind = "stale-edge"
+	CrossedWrites     Kind = "crossed-writes"
+	InvalidatorLag    Kind = "invalidator-lag"
+	Failover          Kind = "failover"
 )
 
 // Cause is why a bound was probably broken.
 type Cause struct {
-	Kind Kind `json:"kind"`
-	// Summary is one sentence, without a capital or a full stop. Bounds that one event broke share it.
-	Summary string `json:"summary"`
-	// Evidence is up to three lines of figures from the recording.
-	Evidence []string `json:"evidence"`
-	// Defences are the usual remedies, the most direct first.
-	Defences []string `json:"defences"`
+	Kind Kind
+	// Summary says what happened. Bounds that one event broke have equal summaries.
+	Summary Finding
+	// Sustained is set if that began an overload, which then kept itself going.
+	Sustained bool
+	// Trigger is what began a SustainedOverload.
+	Trigger Finding
+	// Evidence is up to three findings that bear the summary out.
+	Evidence []Finding
+	// Defences name the usual remedies, the most direct first.
+	Defences []string
 
 	// acted is when the cause itself was at work. What comes later is its aftermath.
 	acted results.Span
 }
 
-// A rule returns its cause if the scene bears it out, and otherwise nil.
-type rule func(*scene) *Cause
+// capFills is the defence that every sustained overload needs, whatever began it.
+const capFills = "cap the fills in flight"
+
+// A rule returns its cause if the breach bears it out, and otherwise nil.
+type rule func(*breach) *Cause
 
 // missRules explain reads that the cache did not answer. Where two fit, the earlier
 // is the deeper: a dead shard also makes a herd, and a scan also makes evictions.
@@ -67,53 +93,201 @@ func Explain(rec *results.Recording, judgement assertions.Judgement) []*Cause {
 }
 
 func explain(run *timeline, result assertions.Result) *Cause {
-	if result.Assertion.Metric == leaksMetric {
+	switch metric.Named(result.Assertion.Metric) {
+	case metric.Leaks:
 		return wrongPersona(result)
-	}
-	switch result.Assertion.Metric {
-	case "lost_writes":
+	case metric.LostWrites:
 		return lostWrite(run, result)
-	case "missed_own_writes":
+	case metric.MissedOwnWrites:
 		return ownWrite(run, result)
+	case metric.StaleWindow:
+		return staleness(run, result)
 	}
-	if result.Assertion.Metric == staleWindow {
-		return staleness(run, result) // that shows in the history of writes, not in misses
-	}
-	s := newScene(run, result)
-	if s == nil || s.generatorStruggled() {
+	b := newBreach(run, result)
+	if b == nil || b.generatorStruggled() {
 		return nil
 	}
-	switch result.Assertion.Metric {
-	case falseAbsentMetric:
-		return falseAbsent(s)
-	case shardShare:
-		return hotShard(s)
+	switch b.metric {
+	case metric.FalseAbsent:
+		return falseAbsent(b)
+	case metric.ShardShare:
+		return hotShard(b)
 	}
-	if s.originFailed() {
+	if b.originFailed() {
 		return nil // the errors are the fault itself, and would pass for misses
 	}
-	if cause := s.first(falseAbsent, afterOverload, splitKey); cause != nil {
+	if cause := b.first(falseAbsent, afterOverload, splitKey); cause != nil {
 		return cause
 	}
-	if s.neverHealthy() {
-		if cause := s.againstNothing().first(absentIDs, scan, smallCache, herd, coldStart); cause != nil {
+	if b.neverHealthy() {
+		if cause := b.withoutBaseline().first(absentIDs, scan, smallCache, herd, coldStart); cause != nil {
 			return cause
 		}
 	}
-	if !s.symptomRose() {
+	if !b.symptomRose() {
 		return nil
 	}
-	if cause := s.first(missRules...); cause != nil {
+	if cause := b.first(missRules...); cause != nil {
 		return cause
 	}
-	return hotShard(s)
+	return hotShard(b)
 }
 
-func (s *scene) first(rules ...rule) *Cause {
-	for _, try := range rules {
-		if cause := try(s); cause != nil {
+func (b *breach) first(rules ...rule) *Cause {
+	for _, rule := range rules {
+		if cause := rule(b); cause != nil {
 			return cause
 		}
 	}
 	return nil
 }
+
+// Finding is one statement about a run. Claim says which, and the other fields are what it names; the rest stay zero.
+// Rates and shares are rounded, since a cause rests on estimates. So findings that would read the same are equal.
+type Finding struct {
+	Claim Claim
+	// Behind is the route that Route is in front of. Name is a signal's, or those of query parameters.
+	Key, Route, Behind, Name string
+	Old, New                 results.Value
+	Fault                    Fault
+	Span                     results.Span
+	Written, At, Until       time.Duration
+	// Length may be any amount greater if AtLeast is set.
+	Length  time.Duration
+	AtLeast bool
+	Count   int64
+	// Rates are per second. Each base is the figure that the other is set against.
+	Rate, BaseRate       int64
+	Percent, BasePercent int
+	// Compared is set if the run has healthy seconds. Only then does a rate have a base, or is a share one of the rise over it.
+	Compared bool
+}
+
+func rate(perSecond float64) int64 { return int64(max(perSecond, 0) + 0.5) }
+func percent(share float64) int    { return int(math.RoundToEven(100 * min(max(share, 0), 1))) }
+
+// evidence keeps the first three findings that claim anything.
+func evidence(all ...Finding) []Finding {
+	all = slices.DeleteFunc(all, func(f Finding) bool { return f.Claim == NoClaim })
+	return all[:min(len(all), 3)]
+}
+
+// Claim is what a Finding states.
+type Claim int
+
+// The claims. Claims is their number.
+const (
+	NoClaim Claim = iota
+
+	// Rates during a breach, beside the healthy ones.
+	ReadRate
+	HitRate
+	MissRate
+	MissOrFailureRate
+	OtherMissRate
+	VariedMissRate
+	SlowRate
+	NotFoundRate
+	SignalRate
+
+	// Reads that the cache did not answer.
+	AbsentIDsPass
+	AbsentIDsRepeat
+	AbsentShare
+	AbsentShareAndKey
+	ColdAfterFault
+	ColdAtStart
+	HitsGrew
+	NodeDown
+	CacheCallsFailed
+	HerdOnKey
+	KeyMisses
+	KeyLoadsShard
+	BusiestShard
+	KeyReads
+	KeysLeftTogether
+	KeysExpired
+	MissesSpread
+	ScanMisses
+	ScanEvicted
+	ScanWithinReads
+	ScanShare
+	RoseWithScan
+	FewRepeats
+	CacheWasSlow
+	CacheEvicts
+	CacheRefuses
+	RoseWithFault
+	QuerySplitsCache
+	VariedShare
+	MissedRepeatedly
+
+	// Overload.
+	OverloadOutlived
+	StillFailing
+	StillQueueing
+	FaultAlone
+	ReadsSurged
+
+	// Wrong replies.
+	CalledAbsent
+	CreatedShare
+	RequestShare
+	CacheLeaked
+	LeakedBehindCache
+	LeaksUnmarked
+	LeaksWereMisses
+	LeaksWereHits
+	FirstLeak
+
+	// Writes that were lost or not seen.
+	WritesNeverStored
+	WritesCrossedInStore
+	WritesLostWithCache
+	StoreHoldsEarlier
+	LostWriteTimes
+	LostBeforeFaultEnd
+	LostValueServed
+	OwnWriteMissed
+	OwnWriteMissedInCache
+	OwnWriteMissedBehindCache
+	ReadBackHits
+	MissedDuringFault
+	MissedWriteTimes
+
+	// Stale reads.
+	StaleFor
+	CameBack
+	OnlyHitsWereStale
+	SameEntry
+	NodeMissedInvalidation
+	ServedUntilTTL
+	EndedAtExpiry
+	EndedAfterTTL
+	EndedAfterLifetime
+	OlderWriteCachedLast
+	WritesOverlapped
+	InvalidationsLate
+	InvalidatorBacklog
+	GoneBeforeExpiry
+	NoInvalidation
+	PartialInvalidation
+	HealedElsewhere
+	OldValueRefilled
+	MissReturnedOld
+	StoredAfterWrite
+	SlowFill
+	FilledFromReplica
+	ReplicaLagged
+	MissesWereStale
+	ReplicaHeldOld
+	ReplicaHeldBack
+	EdgeKeptCopy
+	BrowsersOutlastedRoute
+	BrowsersOutlastedServer
+	LifetimesAddUp
+	FreshBehind
+	FreshOnServer
+
+	Claims
+)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/diagnose"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -111,6 +112,11 @@ func (s story) judgement() assertions.Judgement {
 	}}}
 }
 
+// explain returns the first bound's cause, in words.
+func explain(rec *results.Recording, judgement assertions.Judgement) *report.Cause {
+	return report.NewView(report.Run{Recording: rec, Judgement: judgement}).Bounds[0].Cause
+}
+
 func TestCausesAndSilence(t *testing.T) {
 	const hits, errors = "hit_ratio", "error_ratio"
 	bot := reads{guesses, 4, 6, 300, "", miss}
@@ -148,8 +154,8 @@ func TestCausesAndSilence(t *testing.T) {
 		{name: "no reads", metric: hits, at: 5},
 	} {
 		t.Run(s.name, func(t *testing.T) {
-			var got diagnose.Cause
-			if cause := diagnose.Explain(s.record(t), s.judgement())[0]; cause != nil {
+			var got report.Cause
+			if cause := explain(s.record(t), s.judgement()); cause != nil {
 				got = *cause
 				if len(got.Evidence) < 2 || len(got.Evidence) > 3 || len(got.Defences) == 0 {
 					t.Errorf("evidence %q, defences %q", got.Evidence, got.Defences)

@@ -1,6 +1,10 @@
 package diagnose
 
-import "time"
+import (
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/fault"
+)
 
 // failover: the new value was served, and the old one came back from the cache as a node was replaced.
 func failover(c *staleCase) *Cause {
@@ -8,15 +12,15 @@ func failover(c *staleCase) *Cause {
 	if !c.cameBack() {
 		return nil
 	}
-	for _, f := range c.faults("failover", "kill-shard") {
-		refilled := c.missedOld() && c.old.LastMissEnd >= f.acted.From
-		if refilled || c.old.Resumed < f.acted.From || c.old.Resumed > f.acted.To+election {
+	for _, f := range c.faults(fault.ReplacesNode) {
+		refilled := c.missedOld() && c.old.LastMissEnd >= f.Acted.From
+		if refilled || c.old.Resumed < f.Acted.From || c.old.Resumed > f.Acted.To+election {
 			continue
 		}
 		return &Cause{
 			Kind:     Failover,
-			Summary:  "the old value came back with " + f.String() + ": the cache node that took over had missed the invalidation",
-			Evidence: lines(c.comebackLine(), c.onlyHitsLine(), c.sameEntryLine()),
+			Summary:  Finding{Claim: NodeMissedInvalidation, Fault: f},
+			Evidence: evidence(c.comebackEvidence(), c.onlyHitsEvidence(), c.sameEntryEvidence()),
 			Defences: []string{"replay recent invalidations when a node is promoted", "empty a promoted node that was behind", "a shorter TTL"},
 		}
 	}

@@ -1,45 +1,44 @@
 package diagnose
 
 import (
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
-func deniedExisting(c *results.Cell) int64 { return c.FalseAbsent }
-
 // falseAbsent: keys that exist were called absent. A target that does so all
 // the time more likely lacks some of the profile's keys, so that gives no cause.
-func falseAbsent(whole *scene) *Cause {
-	s := whole.againstNothing()
-	metric := s.result.Assertion.Metric
-	denied := s.count(s.selects, deniedExisting)
-	if metric != falseAbsentMetric && metric != errorRatio || denied.sum(s.window) < max(most*s.symptom.sum(s.window), 1) {
+func falseAbsent(whole *breach) *Cause {
+	b := whole.withoutBaseline()
+	deniedExisting := counterOf(metric.FalseAbsent)
+	denied := b.count(b.selects, deniedExisting)
+	if b.metric != metric.FalseAbsent && b.metric != metric.ErrorRatio || denied.sum(b.window) < max(most*b.symptom.sum(b.window), 1) {
 		return nil
 	}
-	reads := s.count(s.selects, due)
-	for second := range s.cells {
+	reads := b.count(b.selects, due)
+	for second := range b.cells {
 		if reads(second) > 0 && denied(second) == 0 {
-			s.healthy = append(s.healthy, second)
+			b.healthy = append(b.healthy, second)
 		}
 	}
 	// A created key is known to exist, since the target itself acknowledged it.
-	created := s.count(func(w results.Workload) bool { return w.Absent && s.selects(w) }, deniedExisting).sum(s.window)
-	if len(s.healthy) == 0 && created == 0 {
+	created := b.count(func(w results.Workload) bool { return w.Absent && b.selects(w) }, deniedExisting).sum(b.window)
+	if len(b.healthy) == 0 && created == 0 {
 		return nil
 	}
 	cause := &Cause{
 		Kind:     FalseAbsent,
-		Summary:  `keys that exist were answered "not found", as when an error or an outdated filter is taken for absence`,
+		Summary:  Finding{Claim: CalledAbsent},
 		Defences: []string{`never turn an error into "not found"`, "bypass a filter that may be out of date", `replace a cached "not found" on a create`},
-		acted:    s.window.span(),
+		acted:    b.window.span(),
 	}
-	var trigger string
-	if f, found := s.culprit(denied); found {
-		trigger = "they rose with " + f.String()
+	var trigger Finding
+	if f, found := b.trigger(denied, anyEffect); found {
+		trigger = Finding{Claim: RoseWithFault, Fault: f}
 	}
-	if created >= most*denied.sum(s.window) {
-		trigger = percent(created/denied.sum(s.window)) + " of them were for keys that the run had just created"
+	if created >= most*denied.sum(b.window) {
+		trigger = Finding{Claim: CreatedShare, Percent: percent(created / denied.sum(b.window))}
 	}
-	cause.Evidence = lines(s.change(`"not found" for keys that exist`, denied), trigger,
-		"that is "+percent(denied.sum(s.window)/max(reads.sum(s.window), 1))+" of the requests then")
+	cause.Evidence = evidence(b.change(NotFoundRate, denied), trigger,
+		Finding{Claim: RequestShare, Percent: percent(denied.sum(b.window) / max(reads.sum(b.window), 1))})
 	return cause
 }

@@ -1,31 +1,29 @@
 package diagnose
 
-import "fmt"
-
 // herd: most of the excess misses are reads of one key that exists.
-func herd(s *scene) *Cause {
-	if s.share(s.excess(s.misses(ordinary))) < most {
+func herd(b *breach) *Cause {
+	if b.share(b.excess(b.misses(ordinary))) < most {
 		return nil
 	}
 	// Keys are counted when a read ends, which may be in the second after it was due.
-	longer := *s
+	longer := *b
 	longer.window.to++
-	for _, view := range []*scene{s, &longer} {
+	for _, view := range []*breach{b, &longer} {
 		key, count := commonest(view.keyCounts(view.window, missedKeys))
-		usual := s.usual(func(second int) float64 { return s.keyCounts(seconds{second, second + 1}, missedKeys)[key] })
+		usual := b.usual(func(second int) float64 { return b.keyCounts(seconds{second, second + 1}, missedKeys)[key] })
 		// The counts are over all workloads, so the key has to stand out among them all.
-		all := view.count(anyRead, s.missed)
-		share := (count - usual*view.window.count()) / max(view.excess(all), fewest)
+		all := view.count(anyRead, b.missed)
+		share := (count - usual*view.window.count()) / max(view.excess(all), minExcess)
 		if share < most {
 			continue
 		}
 		return &Cause{
 			Kind:    Herd,
-			Summary: fmt.Sprintf("a herd on one key: while %q is out of the cache, all its readers miss together", key),
-			Evidence: lines(s.missLine(),
-				fmt.Sprintf("%q alone missed at least %.0f times, %s", key, count, s.ofExcess(share)), s.databaseLine()),
+			Summary: Finding{Claim: HerdOnKey, Key: key},
+			Evidence: evidence(b.missChange(),
+				Finding{Claim: KeyMisses, Key: key, Count: int64(count), Percent: percent(share), Compared: b.compared()}, b.databaseChange()),
 			Defences: []string{"one fill at a time for each key (single-flight or a lease)", "stale-while-revalidate", "refresh hot keys before they expire"},
-			acted:    s.window.span(),
+			acted:    b.window.span(),
 		}
 	}
 	return nil

@@ -1,31 +1,31 @@
 package diagnose
 
-import "fmt"
+import "github.com/cachedrill/cachedrill/internal/metric"
 
 // hotShard: one shard takes far more than its part, and a few keys' reads show why.
-func hotShard(s *scene) *Cause {
+func hotShard(b *breach) *Cause {
 	const hotKeyShare, clearRise = 0.1, 0.1
-	busiest := s.signal(shardShare)
-	if busiest == nil || s.disturbed(s.window) {
+	busiest := b.signal(metric.ShardShare.Name)
+	if busiest == nil || b.disturbed(b.window, 0) {
 		return nil // with a node down, the others' shares rise by themselves
 	}
-	share := busiest.mean(s.window)
-	key, count := commonest(s.keyCounts(s.window, readKeys))
-	keyShare := count / max(s.count(anyRead, due).sum(s.window), 1)
+	share := busiest.mean(b.window)
+	key, count := commonest(b.keyCounts(b.window, readKeys))
+	keyShare := count / max(b.count(anyRead, due).sum(b.window), 1)
 	if keyShare < hotKeyShare {
 		return nil
 	}
 	// Any other bound must have been broken by slow hits, when the share rose.
-	if metric := s.result.Assertion.Metric; metric != shardShare &&
-		(metric != latency || share < s.usual(busiest)+clearRise || s.excess(s.misses(anyRead)) > (1-most)*s.excess(s.symptom)) {
+	if b.metric != metric.ShardShare &&
+		(b.metric != metric.Latency || share < b.usual(busiest)+clearRise || b.excess(b.misses(anyRead)) > (1-most)*b.excess(b.symptom)) {
 		return nil
 	}
 	return &Cause{
 		Kind:    HotShard,
-		Summary: fmt.Sprintf("one key, %q, is so popular that the shard which holds it takes much of the traffic", key),
-		Evidence: lines(fmt.Sprintf("the busiest shard took %s of the cache's traffic %s", percent(share), between(s.window.span())),
-			fmt.Sprintf("%q alone was at least %s of all reads, %s", key, percent(keyShare), rate(count/s.window.count()))),
+		Summary: Finding{Claim: KeyLoadsShard, Key: key},
+		Evidence: evidence(Finding{Claim: BusiestShard, Percent: percent(share), Span: b.window.span()},
+			Finding{Claim: KeyReads, Key: key, Percent: percent(keyShare), Rate: rate(count / b.window.count())}),
 		Defences: []string{"a short-lived copy of hot keys in each server", "split the key over several shards", "read from cache replicas"},
-		acted:    s.window.span(),
+		acted:    b.window.span(),
 	}
 }

@@ -1,10 +1,7 @@
 package diagnose
 
 import (
-	"fmt"
 	"time"
-
-	"github.com/cachedrill/cachedrill/internal/base/units"
 )
 
 // invalidatorLagSignal is the age, in seconds, of the oldest change that awaits its invalidation.
@@ -15,22 +12,22 @@ func invalidatorLag(c *staleCase) *Cause {
 	if c.mayBeRefilled() {
 		return nil
 	}
-	var evidence string
+	var detail Finding
 	lag, at, sampled := c.lagNearLastStale()
 	expiry, known := c.expiry()
 	switch {
 	case sampled && float64(lag) >= most*float64(c.Age):
-		evidence = fmt.Sprintf("%s was %s at %s", invalidatorLagSignal, units.Duration(lag), units.Moment(at))
+		detail = Finding{Claim: InvalidatorBacklog, Name: invalidatorLagSignal, Length: lag, At: at}
 	// An early refresh also replaces an entry, but near its end or with no miss.
 	case !sampled && known && !c.AtLeast && expiry > c.healedBy()+c.Age && c.fresh.Misses > 0 && !c.rewritten() && !c.mayBeEvicted():
-		evidence = fmt.Sprintf("the entry was gone by %s, although its TTL ran until %s", units.Moment(c.healedBy()), units.Moment(expiry))
+		detail = Finding{Claim: GoneBeforeExpiry, At: c.healedBy(), Until: expiry}
 	default:
 		return nil
 	}
 	return &Cause{
 		Kind:     InvalidatorLag,
-		Summary:  "invalidations came late, and the old value was served while they waited",
-		Evidence: lines(fmt.Sprintf("%s was stale for %s, until %s", c.subject(), c.lasted(), units.Moment(c.LastStale)), evidence),
+		Summary:  Finding{Claim: InvalidationsLate},
+		Evidence: evidence(c.staleFor(), detail),
 		Defences: []string{"give the invalidator the throughput for the busiest burst of writes", "alarm on its lag", "also invalidate in the write itself"},
 	}
 }

@@ -1,16 +1,11 @@
 package diagnose
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/results"
 )
-
-// LostWrite is the cause of writes that were acknowledged before they were safe.
-const LostWrite Kind = "lost-write"
 
 // lostWrite: acknowledged writes never reached the store. A fault is blamed only
 // if all of them came before it ended, and some write that was not in its reach survived.
@@ -18,24 +13,24 @@ func lostWrite(run *timeline, result assertions.Result) *Cause {
 	lost := *result.When
 	cause := &Cause{
 		Kind:     LostWrite,
-		Summary:  "writes were acknowledged before they were stored, and never arrived",
+		Summary:  Finding{Claim: WritesNeverStored},
 		Defences: []string{"commit before acknowledging (write-through)", "queue writes in a durable log", "keep write-behind for data that can be lost"},
 		acted:    lost,
 	}
 	if !slices.ContainsFunc(result.Missing, func(w results.Write) bool { return !overwritten(run, w) }) {
-		cause.Summary = "writes crossed in the store: an older one ended last, and overwrote the newer"
+		cause.Summary = Finding{Claim: WritesCrossedInStore}
 		cause.Defences = []string{"have the store compare versions, and refuse the older", "lock the row for the whole of a write"}
-		cause.Evidence = lines("the lost writes were acknowledged "+between(lost), "the store holds the value of an earlier write that was still under way then")
+		cause.Evidence = evidence(Finding{Claim: LostWriteTimes, Span: lost}, Finding{Claim: StoreHoldsEarlier})
 		return cause
 	}
-	var trigger, served string
-	for _, f := range slices.Backward(run.faults()) {
+	var trigger, served Finding
+	for _, f := range slices.Backward(run.faults(anyEffect)) {
 		survivor := slices.ContainsFunc(run.Writes, func(w results.Write) bool {
-			return w.Outcome == results.Acknowledged && (w.Ended < lost.From || w.Ended > f.acted.To)
+			return w.Outcome == results.Acknowledged && (w.Ended < lost.From || w.Ended > f.Acted.To)
 		})
-		if f.Evicts && survivor && lost.To <= f.acted.To {
-			cause.Summary = "writes were acknowledged before they were stored, and were lost with the cache's entries, as under write-behind"
-			trigger = fmt.Sprintf("all were acknowledged before the end of %s", f)
+		if f.evicts && survivor && lost.To <= f.Acted.To {
+			cause.Summary = Finding{Claim: WritesLostWithCache}
+			trigger = Finding{Claim: LostBeforeFaultEnd, Fault: f}
 			break
 		}
 	}
@@ -43,9 +38,9 @@ func lostWrite(run *timeline, result assertions.Result) *Cause {
 		return slices.ContainsFunc(result.Missing, func(w results.Write) bool { return w.Key == s.Key && w.Value == s.Value && s.FirstEnd >= w.Sent })
 	}); at >= 0 {
 		s := run.Sightings[at]
-		served = fmt.Sprintf("readers of %q were served a lost value from %s until %s", s.Key, units.Moment(s.FirstEnd), units.Moment(max(s.FirstEnd, s.LastSent)))
+		served = Finding{Claim: LostValueServed, Key: s.Key, At: s.FirstEnd, Until: max(s.FirstEnd, s.LastSent)}
 	}
-	cause.Evidence = lines("the lost writes were acknowledged "+between(lost), trigger, served)
+	cause.Evidence = evidence(Finding{Claim: LostWriteTimes, Span: lost}, trigger, served)
 	return cause
 }
 

@@ -1,44 +1,44 @@
 package diagnose
 
-import "fmt"
+import "github.com/cachedrill/cachedrill/internal/fault"
 
 // manyKeys: reads that used to hit suddenly miss, on no key in particular, and no fault but an expiry accounts for it.
-func manyKeys(s *scene) *Cause {
-	lost := s.lostHits()
-	onset := s.onset(lost)
+func manyKeys(b *breach) *Cause {
+	lost := b.lostHits()
+	onset := b.onset(lost)
 	start := seconds{onset, onset + 2}
-	if !s.hitsWereLost() || onset == 0 || s.disturbed(seconds{onset - 1, s.peak + 1}, "expire") {
+	if !b.hitsWereLost() || onset == 0 || b.disturbed(seconds{onset - 1, b.peak + 1}, fault.ExpiresEntries) {
 		return nil
 	}
-	sudden := max(lost(onset), lost(onset+1), lost(onset+2)) >= lost(s.peak)/2
-	spread, wide := s.spread()
-	if !sudden || !wide || !s.reachedDatabase(start) {
+	sudden := max(lost(onset), lost(onset+1), lost(onset+2)) >= lost(b.peak)/2
+	spread, wide := b.spread()
+	if !sudden || !wide || !b.reachedDatabase(start) {
 		return nil
 	}
-	summary := "many keys left the cache at once, as when entries that were filled together expire together"
-	if f, found := s.culprit(lost, "expire"); found {
-		summary = "many keys expired at once, after " + f.String()
+	summary := Finding{Claim: KeysLeftTogether}
+	if f, found := b.trigger(lost, fault.ExpiresEntries); found {
+		summary = Finding{Claim: KeysExpired, Fault: f}
 	}
 	return &Cause{
 		Kind:     ManyKeys,
 		Summary:  summary,
-		Evidence: lines(s.missLine(), spread, s.databaseLine()),
-		Defences: []string{"add jitter to TTLs", "stale-while-revalidate", "cap the fills in flight"},
+		Evidence: evidence(b.missChange(), spread, b.databaseChange()),
+		Defences: []string{"add jitter to TTLs", "stale-while-revalidate", capFills},
 		acted:    start.span(),
 	}
 }
 
 // spread says how little of the window's misses any one key had, and whether that is little enough.
-func (s *scene) spread() (line string, wide bool) {
-	_, count := commonest(s.keyCounts(s.window, missedKeys))
-	share := count / max(s.count(anyRead, s.missed).sum(s.window), 1)
-	return fmt.Sprintf("they are spread over many keys: the most missed has about %s of them", percent(share)), count > 0 && share < 1-most
+func (b *breach) spread() (spread Finding, wide bool) {
+	_, count := commonest(b.keyCounts(b.window, missedKeys))
+	share := count / max(b.count(anyRead, b.missed).sum(b.window), 1)
+	return Finding{Claim: MissesSpread, Percent: percent(share)}, count > 0 && share < 1-most
 }
 
 // reachedDatabase tells misses from a target that merely fails: replies said "miss", or queries rose.
-func (s *scene) reachedDatabase(w seconds) bool {
-	view := *s
+func (b *breach) reachedDatabase(w seconds) bool {
+	view := *b
 	view.window = w
-	load, _ := s.database()
-	return view.rose(s.count(ordinary, saidMiss)) || load != nil && view.rose(load)
+	load, _ := b.database()
+	return view.rose(b.count(ordinary, saidMiss)) || load != nil && view.rose(load)
 }

@@ -1,7 +1,5 @@
 package diagnose
 
-import "fmt"
-
 // neverInvalidated: the entry from before the write went on being served.
 func neverInvalidated(c *staleCase) *Cause {
 	if c.mayBeRefilled() || !c.onlyHits() && !c.sameEntry() {
@@ -11,20 +9,20 @@ func neverInvalidated(c *staleCase) *Cause {
 	inTurns := c.fresh.Count > 0 && c.fresh.FirstEnd < c.LastStale
 	toTheEnd := c.AtLeast || inTurns && c.fresh.LastSent-c.LastStale < c.Age/20
 	// A value that went away by itself may have had a late invalidation, unless another route's came in time.
-	var elsewhere string
+	var elsewhere Finding
 	if other := c.healedElsewhere(func(other *staleCase) bool { return other.fresh.Hits > 0 && other.Age <= c.bound }); other != nil {
-		elsewhere = fmt.Sprintf("the write did reach the cache behind %q", other.Route)
+		elsewhere = Finding{Claim: HealedElsewhere, Route: other.Route}
 	} else if !toTheEnd && !c.rewritten() {
 		return nil
 	}
-	summary := "the write never invalidated the cached copy"
+	summary := Finding{Claim: NoInvalidation}
 	if inTurns {
-		summary = "the write never invalidated some of the cached copies, such as those inside each server"
+		summary = Finding{Claim: PartialInvalidation}
 	}
 	return &Cause{
 		Kind:     NeverInvalidated,
 		Summary:  summary,
-		Evidence: lines(c.onlyHitsLine(), c.sameEntryLine(), elsewhere),
+		Evidence: evidence(c.onlyHitsEvidence(), c.sameEntryEvidence(), elsewhere),
 		Defences: []string{"invalidate from the database's change stream, which retries", "a new key for each version, also for listings", "a shorter TTL"},
 	}
 }

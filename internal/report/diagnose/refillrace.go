@@ -1,9 +1,6 @@
 package diagnose
 
 import (
-	"fmt"
-
-	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -13,35 +10,34 @@ func refillRace(c *staleCase) *Cause {
 	if c.sameEntry() {
 		return nil
 	}
-	var miss, entry string
+	var miss, entry Finding
 	kept := c.old.Hits > 0 && float64(c.LastStale-c.old.LastMissEnd) >= (1-most)*float64(c.Age)/2
 	if c.missedOld() && kept {
-		miss = fmt.Sprintf("%q was written at %s; a miss on %q returned the old value at %s, and hits then did until %s",
-			c.Key, units.Moment(c.Known), c.Route, units.Moment(c.old.LastMissEnd), units.Moment(c.LastStale))
+		miss = Finding{Claim: MissReturnedOld, Key: c.Key, Written: c.Known, Route: c.Route, At: c.old.LastMissEnd, Until: c.LastStale}
 	}
-	if at, stored := c.storedAfterWrite(); stored && (miss != "" || at <= c.Known+c.bound) {
-		entry = fmt.Sprintf("by the TTL that it had left, the entry was stored at %s, after the write at %s", units.Moment(at), units.Moment(c.Written))
+	if at, stored := c.storedAfterWrite(); stored && (miss.Claim != NoClaim || at <= c.Known+c.bound) {
+		entry = Finding{Claim: StoredAfterWrite, At: at, Written: c.Written}
 	}
 	// If only misses return the old value, no cache has kept it.
-	if miss == "" && entry == "" && (!c.cameBack() || c.missedOld()) {
+	if miss.Claim == NoClaim && entry.Claim == NoClaim && (!c.cameBack() || c.missedOld()) {
 		return nil
 	}
 	cause := &Cause{
 		Kind:     RefillRace,
-		Summary:  "a refill race: a read fetched the old value and cached it after the write's invalidation",
+		Summary:  Finding{Claim: OldValueRefilled},
 		Defences: []string{"versioned tombstones, so that the cache refuses an older fill", "have the write store the new value, and fill only empty keys"},
 	}
-	var source string
+	var source Finding
 	switch f, _, lagged := c.laggingReplica(); {
 	case c.missedOld() && c.old.LastMissSent < c.Written && c.old.LastMissEnd > c.Known+instant:
-		source = "that read was slow: it took " + between(results.Span{From: c.old.LastMissSent, To: c.old.LastMissEnd})
+		source = Finding{Claim: SlowFill, Span: results.Span{From: c.old.LastMissSent, To: c.old.LastMissEnd}}
 		cause.Defences = append(cause.Defences, "leases")
 	case lagged:
-		source = "the replica was behind, in " + f.String()
+		source = Finding{Claim: FilledFromReplica, Fault: f}
 		fallthrough
 	case c.missedOld() && c.old.LastMissSent > c.Known:
 		cause.Defences = append(cause.Defences, "invalidate from the replica that the fills read")
 	}
-	cause.Evidence = lines(miss, source, c.comebackLine(), entry)
+	cause.Evidence = evidence(miss, source, c.comebackEvidence(), entry)
 	return cause
 }

@@ -1,67 +1,61 @@
 package diagnose
 
-import (
-	"fmt"
-
-	"github.com/cachedrill/cachedrill/internal/base/units"
-)
-
 var scanDefences = []string{"let scans bypass the cache", "throttle them", "evict by frequency (LFU)"}
 
 // scan: the excess is a scan's own misses, and those of the keys that it pushed out.
-func scan(s *scene) *Cause {
-	own, lost := s.excess(s.misses(scanning)), s.lostHits().sum(s.window)
-	cause := &Cause{Kind: Scan, Defences: scanDefences, acted: s.activeSpan(scanning)}
+func scan(b *breach) *Cause {
+	own, lost := b.excess(b.misses(scanning)), b.lostHits().sum(b.window)
+	cause := &Cause{Kind: Scan, Defences: scanDefences, acted: b.activeSpan(scanning)}
 	switch {
-	case s.share(own) >= most:
-		cause.Summary = "a scan reads keys that the cache does not hold, one after another"
-		cause.Evidence = lines(s.missLine(), "the scan's reads make up "+s.ofExcess(s.share(own)), s.databaseLine())
-	case s.share(own+lost) >= most && s.scanDisplaced():
-		cause.Summary = "a scan filled the cache with keys that are read once, and pushed out the popular ones"
-		scanned := s.count(scanning, s.missed).sum(seconds{0, s.window.to})
-		cause.Evidence = lines(s.change("misses of other reads", s.misses(ordinary)),
-			fmt.Sprintf("they rose with the scan, which had missed %s times by then", units.Count(int64(scanned))), s.change(cacheEvictions, s.signal(cacheEvictions)))
+	case b.share(own) >= most:
+		cause.Summary = Finding{Claim: ScanMisses}
+		cause.Evidence = evidence(b.missChange(), Finding{Claim: ScanShare, Percent: percent(b.share(own)), Compared: b.compared()}, b.databaseChange())
+	case b.share(own+lost) >= most && b.scanDisplaced():
+		cause.Summary = Finding{Claim: ScanEvicted}
+		scanned := b.count(scanning, b.missed).sum(seconds{0, b.window.to})
+		cause.Evidence = evidence(b.change(OtherMissRate, b.misses(ordinary)),
+			Finding{Claim: RoseWithScan, Count: int64(scanned)}, b.signalChange(cacheEvictions, b.signal(cacheEvictions)))
 	default:
-		return hiddenScan(s)
+		return hiddenScan(b)
 	}
 	return cause
 }
 
 // scanDisplaced reports whether hits were first lost while a scan brought in enough keys to account for that.
-func (s *scene) scanDisplaced() bool {
-	lost, brought := s.lostHits(), s.count(scanning, s.missed)
-	onset := s.onset(lost)
-	since := seconds{onset - 1, s.peak + 1}
-	if len(s.healthy) == 0 || s.disturbed(since) || brought.sum(seconds{onset - 1, onset + 1}) < fewest || brought.sum(since) < lost.sum(since)/2 {
+func (b *breach) scanDisplaced() bool {
+	lost, brought := b.lostHits(), b.count(scanning, b.missed)
+	onset := b.onset(lost)
+	since := seconds{onset - 1, b.peak + 1}
+	if len(b.healthy) == 0 || b.disturbed(since, 0) || brought.sum(seconds{onset - 1, onset + 1}) < minExcess || brought.sum(since) < lost.sum(since)/2 {
 		return false
 	}
-	if _, wide := s.spread(); !wide {
+	if _, wide := b.spread(); !wide {
 		return false
 	}
-	evictions := s.signal(cacheEvictions)
-	return evictions == nil || evictions.sum(since)-s.usual(evictions)*since.count() >= lost.sum(since)/2
+	evictions := b.signal(cacheEvictions)
+	return evictions == nil || evictions.sum(since)-b.usual(evictions)*since.count() >= lost.sum(since)/2
 }
 
 // hiddenScan finds one within other traffic, such as a replay: extra reads came,
 // nearly all of them missed, and hardly a key missed twice.
-func hiddenScan(s *scene) *Cause {
-	const mostRepeats = 0.02
-	reads, misses := s.count(ordinary, due), s.count(ordinary, saidMiss)
-	extra := s.excess(reads)
-	_, repeats := commonest(s.keyCounts(s.window, missedKeys))
-	if len(s.healthy) == 0 || !s.rose(reads) || !s.hitsWereLost() || s.disturbed(s.window) ||
-		s.share(extra) < most || s.excess(misses) < 0.8*extra || repeats == 0 || repeats > max(mostRepeats*misses.sum(s.window), 2) {
+func hiddenScan(b *breach) *Cause {
+	const maxRepeats = 0.02
+	reads, misses := b.count(ordinary, due), b.count(ordinary, saidMiss)
+	extra := b.excess(reads)
+	_, repeats := commonest(b.keyCounts(b.window, missedKeys))
+	if len(b.healthy) == 0 || !b.rose(reads) || !b.hitsWereLost() || b.disturbed(b.window, 0) ||
+		b.share(extra) < most || b.excess(misses) < 0.8*extra || repeats == 0 || repeats > max(maxRepeats*misses.sum(b.window), 2) {
 		return nil
 	}
-	end := s.peak + 1
-	for beyondChance(reads(end), s.usual(reads)) {
+	end := b.peak + 1
+	for beyondChance(reads(end), b.usual(reads)) {
 		end++
 	}
 	return &Cause{
 		Kind:     Scan,
-		Summary:  "extra reads went through keys that the cache does not hold, about once each, as a scan or a crawler does",
-		Evidence: lines(s.change("reads", reads), s.missLine(), fmt.Sprintf("the highest count of misses for one key: %.0f", repeats)),
+		Summary:  Finding{Claim: ScanWithinReads},
+		Evidence: evidence(b.change(ReadRate, reads), b.missChange(), Finding{Claim: FewRepeats, Count: int64(repeats)}),
 		Defences: scanDefences,
-		acted:    seconds{s.onset(s.lostHits()), end}.span(),
+		acted:    seconds{b.onset(b.lostHits()), end}.span(),
 	}
 }

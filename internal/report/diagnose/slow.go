@@ -3,52 +3,54 @@ package diagnose
 import (
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/fault"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
 // slowCache: reads that used to be quick hits waited or failed while the cache was held up.
-func slowCache(s *scene) *Cause {
-	limit := s.slowLimit()
-	slow := s.count(ordinary, slowerThan(limit))
+func slowCache(b *breach) *Cause {
+	limit := b.slowLimit()
+	slow := b.count(ordinary, slowerThan(limit))
 	// Misses are slow anyway. Only what they leave over must have been a slow hit.
-	misses := s.count(ordinary, s.missed)
-	slowHits := s.rose(slow) && s.excess(slow)-s.excess(misses) >= most*s.excess(slow)
+	misses := b.count(ordinary, b.missed)
+	slowHits := b.rose(slow) && b.excess(slow)-b.excess(misses) >= most*b.excess(slow)
 
 	trouble := series(func(second int) float64 { return max(slow(second), misses(second)) })
-	f, found := s.culprit(trouble, "pause-shard")
+	f, found := b.trigger(trouble, fault.StallsCache)
 	if !found {
 		// A network fault may as well be on the way to the database.
-		f, found = s.culprit(trouble, "network")
-		errors := s.signal(cacheErrors)
-		found = found && s.rose(slow) && (slowHits || errors != nil && s.excess(errors) >= most*s.excess(trouble))
+		f, found = b.trigger(trouble, fault.DegradesNetwork)
+		errors := b.signal(cacheErrors)
+		found = found && b.rose(slow) && (slowHits || errors != nil && b.excess(errors) >= most*b.excess(trouble))
 	}
-	waitsMatter := s.result.Assertion.Metric == latency
-	if !found || !overlap(f.acted, s.window.span()) || !s.hitsWereLost() && (!slowHits || !waitsMatter) {
+	waitsMatter := b.metric == metric.Latency
+	if !found || !overlap(f.Acted, b.window.span()) || !b.hitsWereLost() && (!slowHits || !waitsMatter) {
 		return nil
 	}
-	var waits string
-	if s.rose(slow) {
-		waits = s.change("reads slower than "+units.Duration(limit), slow)
+	var waits Finding
+	if b.rose(slow) {
+		waits = b.change(SlowRate, slow)
+		waits.Length = limit
 	}
 	return &Cause{
 		Kind:     SlowCache,
-		Summary:  "the cache was slow to answer in " + f.String() + ", and reads waited for it",
-		Evidence: lines(waits, s.change("hits", s.count(ordinary, hits)), s.databaseLine(), s.missLine()),
-		Defences: []string{"a timeout of tens of milliseconds on cache calls", "a circuit breaker", "cap the fills in flight"},
-		acted:    f.acted,
+		Summary:  Finding{Claim: CacheWasSlow, Fault: f},
+		Evidence: evidence(waits, b.change(HitRate, b.count(ordinary, hits)), b.databaseChange(), b.missChange()),
+		Defences: []string{"a timeout of tens of milliseconds on cache calls", "a circuit breaker", capFills},
+		acted:    f.Acted,
 	}
 }
 
 // slowLimit is the bound on latency, or else far more than a healthy read takes.
-func (s *scene) slowLimit() time.Duration {
-	if a := s.result.Assertion; a.Metric == latency {
-		return time.Duration(a.Max.Value * float64(time.Second))
+func (b *breach) slowLimit() time.Duration {
+	if b.metric == metric.Latency {
+		return maxDuration(b.result)
 	}
 	var service results.Distribution
-	for _, second := range s.healthy {
-		for i := range s.cells[second] {
-			service.Add(s.cells[second][i].Service)
+	for _, second := range b.healthy {
+		for i := range b.cells[second] {
+			service.Add(b.cells[second][i].Service)
 		}
 	}
 	return max(5*service.Percentile(50), 25*time.Millisecond).Round(time.Millisecond)

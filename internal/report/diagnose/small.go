@@ -1,34 +1,37 @@
 package diagnose
 
-import "github.com/cachedrill/cachedrill/results"
+import (
+	"github.com/cachedrill/cachedrill/internal/fault"
+	"github.com/cachedrill/cachedrill/results"
+)
 
 // smallCache: about as many entries are evicted, or refused, as ordinary reads miss.
-func smallCache(s *scene) *Cause {
-	if !s.hitsWereLost() {
+func smallCache(b *breach) *Cause {
+	if !b.hitsWereLost() {
 		return nil
 	}
-	lost := s.lostHits()
-	explains := func(f series) bool { return f != nil && s.excess(f) >= most*lost.sum(s.window) }
+	lost := b.lostHits()
+	explains := func(f series) bool { return f != nil && b.excess(f) >= most*lost.sum(b.window) }
 	cause := &Cause{
 		Kind:     SmallCache,
-		Summary:  "the cache is too small for the keys in use: each fill evicts an entry that is soon read again",
+		Summary:  Finding{Claim: CacheEvicts},
 		Defences: []string{"more memory, or smaller entries", "evict by frequency (LFU)"},
-		acted:    results.Span{To: s.Plan.Duration},
+		acted:    results.Span{To: b.Plan.Duration},
 	}
-	var detail string
-	refusals, evictions := s.signal(cacheRefusals), s.signal(cacheEvictions)
-	switch f, limited := s.culprit(lost, "limit-memory"); {
+	var detail Finding
+	refusals, evictions := b.signal(cacheRefusals), b.signal(cacheEvictions)
+	switch f, limited := b.trigger(lost, fault.ShrinksCache); {
 	case explains(refusals):
-		cause.Summary = "the cache is full and may evict nothing, so it refuses new entries"
+		cause.Summary = Finding{Claim: CacheRefuses}
 		cause.Defences = []string{"give entries a TTL, or use a policy that may evict any key", "more memory"}
-		detail = s.change(cacheRefusals, refusals)
+		detail = b.signalChange(cacheRefusals, refusals)
 	case explains(evictions):
-		detail = s.change(cacheEvictions, evictions)
-	case limited && overlap(f.acted, s.window.span()):
-		detail, cause.acted = "they rose with "+f.String(), f.acted
+		detail = b.signalChange(cacheEvictions, evictions)
+	case limited && overlap(f.Acted, b.window.span()):
+		detail, cause.acted = Finding{Claim: RoseWithFault, Fault: f}, f.Acted
 	default:
 		return nil
 	}
-	cause.Evidence = lines(s.missLine(), detail, s.databaseLine())
+	cause.Evidence = evidence(b.missChange(), detail, b.databaseChange())
 	return cause
 }

@@ -2,25 +2,11 @@ package diagnose
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/results"
-)
-
-// The kinds of cause for stale reads.
-const (
-	NeverInvalidated Kind = "never-invalidated"
-	RefillRace       Kind = "refill-race"
-	ReplicaLag       Kind = "replica-lag"
-	TTL              Kind = "ttl"
-	StaleEdge        Kind = "stale-edge"
-	CrossedWrites    Kind = "crossed-writes"
-	InvalidatorLag   Kind = "invalidator-lag"
-	Failover         Kind = "failover"
 )
 
 // instant is how far apart two measured times may be, and still be the same moment.
@@ -34,7 +20,7 @@ func staleness(run *timeline, result assertions.Result) *Cause {
 	if result.Assertion.Max == nil {
 		return nil
 	}
-	bound := time.Duration(result.Assertion.Max.Value * float64(time.Second))
+	bound := maxDuration(result)
 	for _, window := range result.Windows {
 		if window.Age <= bound {
 			break
@@ -53,13 +39,13 @@ type staleCase struct {
 	bound time.Duration
 	// old sums up the reads of the old value, and fresh those of all that were written after it.
 	old, fresh results.Sighting
-	looks      []results.Look
+	probes     []results.Look
 	// passed are the routes in front of this one that led to it.
 	passed []string
 }
 
 func newStaleCase(run *timeline, window assertions.StaleWindow, bound time.Duration) *staleCase {
-	c := &staleCase{timeline: run, StaleWindow: window, bound: bound, looks: run.LooksAt(window.Key, window.Route, window.Stale)}
+	c := &staleCase{timeline: run, StaleWindow: window, bound: bound, probes: run.LooksAt(window.Key, window.Route, window.Stale)}
 	newer := map[results.Value]bool{window.Fresh: true}
 	for _, w := range run.Writes {
 		if w.Key == window.Key && w.Sent > window.Written {
@@ -92,14 +78,14 @@ func (c *staleCase) on(route string) *staleCase {
 
 func (c *staleCase) explain() *Cause {
 	// No cache is to blame for a write that the database itself does not have.
-	if len(c.looks) > 0 && c.looks[len(c.looks)-1].Primary.Holds == results.HoldsOld || c.storeIsOld() {
+	if len(c.probes) > 0 && c.probes[len(c.probes)-1].Primary.Holds == results.HoldsOld || c.storeIsOld() {
 		return nil
 	}
 	if cause, settled := c.explainByRoutes(); settled {
 		return cause
 	}
-	for _, try := range staleRules {
-		if cause := try(c); cause != nil {
+	for _, rule := range staleRules {
+		if cause := rule(c); cause != nil {
 			return cause
 		}
 	}
@@ -113,13 +99,6 @@ func (c *staleCase) storeIsOld() bool {
 		return a.Key == c.Key && held.Problem == "" && !held.Hit && (held.Value == c.Stale || held.Original) &&
 			!slices.ContainsFunc(c.Writes, func(w results.Write) bool { return w.Key == c.Key && w.Value == held.Value && w.Sent > c.Written })
 	})
-}
-
-func (c *staleCase) route() results.ReadRoute {
-	if i := slices.IndexFunc(c.Plan.Reads, func(r results.ReadRoute) bool { return r.Name == c.Route }); i >= 0 {
-		return c.Plan.Reads[i]
-	}
-	return results.ReadRoute{Name: c.Route}
 }
 
 // healedBy is the end of the first read after the last one of the old value. It needs AtLeast to be unset.
@@ -151,26 +130,104 @@ func (c *staleCase) rewritten() bool {
 	})
 }
 
-func (c *staleCase) subject() string { return fmt.Sprintf("%q on %q", c.Key, c.Route) }
-
-func (c *staleCase) lasted() string {
-	if c.AtLeast {
-		return "at least " + units.Duration(c.Age)
-	}
-	return units.Duration(c.Age)
-}
-
-func (c *staleCase) comebackLine() string {
+func (c *staleCase) comebackEvidence() Finding {
 	if !c.cameBack() {
-		return ""
+		return Finding{}
 	}
-	return fmt.Sprintf("%s had the new value at %s, and the old one again from %s to %s",
-		c.subject(), units.Moment(c.fresh.FirstEnd), units.Moment(c.old.Resumed), units.Moment(c.LastStale))
+	return Finding{Claim: CameBack, Key: c.Key, Route: c.Route, At: c.fresh.FirstEnd, Span: results.Span{From: c.old.Resumed, To: c.LastStale}}
 }
 
-func (c *staleCase) onlyHitsLine() string {
+func (c *staleCase) onlyHitsEvidence() Finding {
 	if !c.onlyHits() {
-		return ""
+		return Finding{}
 	}
-	return fmt.Sprintf("after the write at %s, no miss returned the old value of %s, but hits did for %s", units.Moment(c.Known), c.subject(), c.lasted())
+	return Finding{Claim: OnlyHitsWereStale, Written: c.Known, Key: c.Key, Route: c.Route, Length: c.Age, AtLeast: c.AtLeast}
+}
+
+func (c *staleCase) route() results.ReadRoute { return c.Plan.ReadRoute(c.Route) }
+
+func (c *staleCase) staleFor() Finding {
+	return Finding{Claim: StaleFor, Key: c.Key, Route: c.Route, Length: c.Age, AtLeast: c.AtLeast, Until: c.LastStale}
+}
+
+// oldEntries are the probes that found the old value in the cache.
+func (c *staleCase) oldEntries() []results.Look {
+	return slices.DeleteFunc(slices.Clone(c.probes), func(l results.Look) bool { return l.Cache.Holds != results.HoldsOld })
+}
+
+func expiryOf(l results.Look) time.Duration { return l.At + l.Cache.TTL }
+
+// expiry is when the entry with the old value was to end. It is unknown if it moved
+// between probes, as when every read extends it or the entry is filled again and again.
+func (c *staleCase) expiry() (at time.Duration, known bool) {
+	probes := c.oldEntries()
+	if len(probes) == 0 || probes[0].Cache.Lasting {
+		return 0, false
+	}
+	at = expiryOf(probes[0])
+	return at, !slices.ContainsFunc(probes, func(l results.Look) bool { return (expiryOf(l) - at).Abs() > 2*instant })
+}
+
+// firstExpiry is when the entry that preflight saw was to end.
+func (c *staleCase) firstExpiry() (at time.Duration, known bool) {
+	for _, l := range c.LooksAt(c.Key, "", c.Stale) {
+		if l.Cache.Holds == results.HoldsOld && !l.Cache.Lasting {
+			return expiryOf(l), true
+		}
+	}
+	return 0, false
+}
+
+// sameEntry reports whether the old value was in the very entry that preflight saw.
+func (c *staleCase) sameEntry() bool {
+	now, known := c.expiry()
+	first, seen := c.firstExpiry()
+	return known && seen && (now-first).Abs() <= instant
+}
+
+// replacedEntry reports whether the entry that preflight saw would have outlived the write, and yet gave way to another.
+func (c *staleCase) replacedEntry() bool {
+	now, known := c.expiry()
+	first, seen := c.firstExpiry()
+	return known && seen && first > c.Known+instant && (now-first).Abs() > instant
+}
+
+// storedAfterWrite dates the entry by the TTL that it had left, if the profile states the whole.
+func (c *staleCase) storedAfterWrite() (at time.Duration, stored bool) {
+	expiry, known := c.expiry()
+	if !known || c.Plan.CacheTTL == 0 || c.sameEntry() {
+		return 0, false
+	}
+	// An entry that seems as young as the probe was renewed by the stale read itself.
+	at = expiry - c.Plan.CacheTTL
+	return at, at >= c.Written && at < c.oldEntries()[0].At-2*instant
+}
+
+// mayBeRefilled reports any sign that the old value was cached anew after the write, perhaps for another route's reader.
+func (c *staleCase) mayBeRefilled() bool {
+	if c.sameEntry() {
+		return false
+	}
+	_, stored := c.storedAfterWrite()
+	return stored || c.missedOld() || c.cameBack() || c.replacedEntry() || slices.ContainsFunc(c.Plan.Reads, func(r results.ReadRoute) bool {
+		return r.Name != c.Route && c.route().InFrontOf == "" && r.InFrontOf == "" && len(c.oldEntries()) > 0 && c.on(r.Name).missedOld()
+	})
+}
+
+func (c *staleCase) sameEntryEvidence() Finding {
+	if !c.sameEntry() {
+		return Finding{}
+	}
+	expiry, _ := c.expiry()
+	return Finding{Claim: SameEntry, At: expiry}
+}
+
+// replicaBehind returns the last probe that found the old value on the replica.
+func (c *staleCase) replicaBehind() (results.Look, bool) {
+	for _, l := range slices.Backward(c.probes) {
+		if l.Replica.Holds == results.HoldsOld {
+			return l, true
+		}
+	}
+	return results.Look{}, false
 }

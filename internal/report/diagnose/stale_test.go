@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/diagnose"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -208,7 +209,7 @@ func TestCausesOfStaleness(t *testing.T) {
 			if result := judgement.Results[0]; result.Verdict != assertions.Fail {
 				t.Fatalf("the bound is not broken: %s", result.Reason)
 			}
-			got := cmp.Or(diagnose.Explain(rec, judgement)[0], &diagnose.Cause{})
+			got := cmp.Or(explain(rec, judgement), &report.Cause{})
 			text := got.Summary + "\n" + strings.Join(got.Evidence, "\n")
 			if got.Kind != p.want || !strings.Contains(text, p.says) || p.want != "" && (len(got.Evidence) == 0 || len(got.Defences) == 0) {
 				t.Errorf("got %q, want %q with %q: %s", got.Kind, p.want, p.says, text)

@@ -1,10 +1,8 @@
 package diagnose
 
 import (
-	"fmt"
 	"slices"
 
-	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -55,7 +53,7 @@ func (c *staleCase) healedElsewhere(suits func(*staleCase) bool) *staleCase {
 // guessBehind finds a route that healed while this one did not. A route without a cache is always
 // fresh and shows nothing, unless this one is known to be a proxy or the cache was seen to be right.
 func (c *staleCase) guessBehind() *staleCase {
-	cacheRight := slices.ContainsFunc(c.looks, func(l results.Look) bool { return l.Cache.Holds == results.HoldsNew })
+	cacheRight := slices.ContainsFunc(c.probes, func(l results.Look) bool { return l.Cache.Holds == results.HoldsNew })
 	return c.healedElsewhere(func(other *staleCase) bool {
 		healed := other.healedBy()
 		switch {
@@ -72,26 +70,22 @@ func (c *staleCase) guessBehind() *staleCase {
 func staleEdge(c, behind *staleCase) *Cause {
 	cause := &Cause{
 		Kind:     StaleEdge,
-		Summary:  fmt.Sprintf("stale at the edge but not behind it: %q kept its copy after %q had the new value", c.Route, behind.Route),
+		Summary:  Finding{Claim: EdgeKeptCopy, Route: c.Route, Behind: behind.Route},
 		Defences: []string{"a shorter s-maxage or max-age in Cache-Control", "purge the edge on a write", "versioned URLs"},
 	}
 	if c.route().Browser {
-		cause.Summary = fmt.Sprintf("stale in browsers but not behind them: those on %q kept their copies after %q had the new value", c.Route, behind.Route)
-		cause.Defences = browserDefences()
+		cause.Summary.Claim, cause.Defences = BrowsersOutlastedRoute, browserDefences
 	}
 	// A browser's fetch counts as a hit if the edge had the page, so only an edge is known to have kept one copy.
-	detail := c.onlyHitsLine()
+	detail := c.onlyHitsEvidence()
 	if behind.Age > instant && (c.missedOld() || c.route().Browser) {
-		detail = fmt.Sprintf("lifetimes add up: %q was itself stale for %s", behind.Route, behind.lasted())
+		detail = Finding{Claim: LifetimesAddUp, Behind: behind.Route, Length: behind.Age, AtLeast: behind.AtLeast}
 	}
-	cause.Evidence = lines(fmt.Sprintf("%q had the new value of %q by %s, and %q served the old one until %s",
-		behind.Route, c.Key, units.Moment(behind.healedBy()), c.Route, units.Moment(c.LastStale)), detail)
+	cause.Evidence = evidence(Finding{Claim: FreshBehind, Behind: behind.Route, Key: c.Key, At: behind.healedBy(), Route: c.Route, Until: c.LastStale}, detail)
 	return cause
 }
 
-func browserDefences() []string {
-	return []string{"a shorter max-age in Cache-Control, since no purge reaches a browser", "versioned URLs"}
-}
+var browserDefences = []string{"a shorter max-age in Cache-Control, since no purge reaches a browser", "versioned URLs"}
 
 // keptByBrowsers: the route's own server gave the new value, and copies went on showing the old.
 func keptByBrowsers(c *staleCase) *Cause {
@@ -99,10 +93,9 @@ func keptByBrowsers(c *staleCase) *Cause {
 		return nil
 	}
 	return &Cause{
-		Kind:    StaleEdge,
-		Summary: fmt.Sprintf("stale in browsers but not behind them: those on %q kept their copies after the server had the new value", c.Route),
-		Evidence: lines(fmt.Sprintf("the server gave the new value of %q by %s, and browsers held the old one until %s",
-			c.Key, units.Moment(c.fresh.FirstEnd), units.Moment(c.LastStale))),
-		Defences: browserDefences(),
+		Kind:     StaleEdge,
+		Summary:  Finding{Claim: BrowsersOutlastedServer, Route: c.Route},
+		Evidence: evidence(Finding{Claim: FreshOnServer, Key: c.Key, At: c.fresh.FirstEnd, Until: c.LastStale}),
+		Defences: browserDefences,
 	}
 }

@@ -2,28 +2,20 @@ package diagnose
 
 import (
 	"cmp"
-	"maps"
+	"math"
 	"slices"
-	"sort"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/fault"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// The metrics and signals whose meaning is known.
+// Signals that are no metrics of their own, but whose meaning is known.
 const (
-	latency           = "latency"
-	errorRatio        = "error_ratio"
-	hitRatio          = "hit_ratio"
-	degradedRatio     = "degraded_ratio"
-	staleWindow       = "stale_window"
-	falseAbsentMetric = "false_absent"
-	shardShare        = "shard_share"
-	dbDemand          = "db_demand"
-	dbQPS             = "db_qps"
-	cacheErrors       = "cache_errors"
-	cacheEvictions    = "cache_evictions"
-	cacheRefusals     = "cache_refused_writes"
+	cacheErrors    = "cache_errors"
+	cacheEvictions = "cache_evictions"
+	cacheRefusals  = "cache_refused_writes"
 )
 
 // A series has a figure for each second of the run.
@@ -107,12 +99,21 @@ func (t *timeline) count(chosen filter, of func(*results.Cell) int64) series {
 			}
 		}
 	}
+	return seriesOf(sums)
+}
+
+// seriesOf is 0 before and after the run.
+func seriesOf(sums []float64) series {
 	return func(second int) float64 {
 		if second < 0 || second >= len(sums) {
 			return 0
 		}
 		return sums[second]
 	}
+}
+
+func counterOf(m *metric.Metric) func(*results.Cell) int64 {
+	return func(c *results.Cell) int64 { return m.Count(c.Counts) }
 }
 
 func due(c *results.Cell) int64  { return c.Due - c.Lost }
@@ -124,7 +125,7 @@ func saidMiss(c *results.Cell) int64 { return c.HitField - c.Hits }
 // turnedAway counts the requests that a rate limit or a check kept from the cache.
 func turnedAway(c *results.Cell) int64 { return c.Causes["status 429"] + c.Causes["status 400"] }
 
-func failed(c *results.Cell) int64 { return c.Errors() + c.Dropped - turnedAway(c) }
+func failed(c *results.Cell) int64 { return metric.ErrorRatio.Count(c.Counts) - turnedAway(c) }
 
 // missed counts the reads that the cache did not answer. Those that failed are
 // among them, since under overload a miss ends as a timeout.
@@ -137,62 +138,34 @@ func (t *timeline) missed(c *results.Cell) int64 {
 
 // slowerThan counts the requests that the target took longer than limit to answer, or never did.
 func slowerThan(limit time.Duration) func(*results.Cell) int64 {
-	return func(c *results.Cell) int64 { return c.Service.Over(limit) + c.Timeouts + c.Dropped }
+	return func(c *results.Cell) int64 { return c.Service.Over(limit) + metric.Unanswered(c.Counts) }
 }
 
 // signal returns a counter's rate, a ratio or a gauge's level, or nil if it was not sampled.
 func (t *timeline) signal(name string) series {
-	i := slices.IndexFunc(t.Plan.Signals, func(s results.Signal) bool { return s.Name == name })
-	samples := slices.DeleteFunc(slices.Clone(t.Samples[name]), func(s results.Sample) bool { return s.Problem != "" })
-	if i < 0 || len(samples) < 2 {
+	signal, planned := t.Plan.Signal(name)
+	samples, _ := metric.Split(t.Samples[name])
+	if !planned || len(samples) < 2 {
 		return nil
 	}
-	kind := t.Plan.Signals[i].Kind
 	return func(second int) float64 {
 		span := seconds{second, second + 1}.span()
-		before, after := interpolate(samples, span.From), interpolate(samples, span.To)
-		switch {
-		case len(after.Parts) > 0:
-			return busiestShare(before, after)
-		case kind == results.Gauge:
-			return interpolate(samples, (span.From+span.To)/2).Value
-		case kind == results.Counter:
-			return after.Value - before.Value
-		case after.Of > before.Of:
-			return (after.Value - before.Value) / (after.Of - before.Of)
+		if signal.Kind == results.Gauge {
+			return samples.At((span.From + span.To) / 2).Value
+		}
+		if figure := metric.Between(signal.Kind, samples.At(span.From), samples.At(span.To)); !math.IsNaN(figure) {
+			return figure
 		}
 		return 0
 	}
 }
 
-func interpolate(samples []results.Sample, at time.Duration) results.Sample {
-	i := sort.Search(len(samples), func(i int) bool { return samples[i].At >= at })
-	if i == 0 || i == len(samples) {
-		return samples[max(i-1, 0)]
-	}
-	a, b := samples[i-1], samples[i]
-	part := float64(at-a.At) / float64(b.At-a.At)
-	mix := func(from, to float64) float64 { return from + part*(to-from) }
-	mixed := results.Sample{Value: mix(a.Value, b.Value), Of: mix(a.Of, b.Of), Parts: maps.Clone(b.Parts)}
-	for name, total := range b.Parts {
-		mixed.Parts[name] = mix(a.Parts[name], total)
-	}
-	return mixed
-}
-
-func busiestShare(before, after results.Sample) (share float64) {
-	for name, total := range after.Parts {
-		share = max(share, (total-before.Parts[name])/max(after.Of-before.Of, 1))
-	}
-	return share
-}
-
 // database is the best measure there is of the database's load, with its name. It may be nil.
 func (t *timeline) database() (series, string) {
-	if demand := t.signal(dbDemand); demand != nil {
-		return demand, dbDemand
+	if demand := t.signal(metric.DBDemand.Name); demand != nil {
+		return demand, metric.DBDemand.Name
 	}
-	return t.signal(dbQPS), dbQPS
+	return t.signal(metric.DBQPS.Name), metric.DBQPS.Name
 }
 
 func readKeys(h results.HotKeys) []results.KeyCount { return h.Reads }
@@ -220,4 +193,47 @@ func commonest(counts map[string]float64) (key string, count float64) {
 		}
 	}
 	return key, count
+}
+
+// Fault is a chaos step that was seen to take effect.
+type Fault struct {
+	Name, Type string
+	// Acted runs from its injection to its recovery, as measured.
+	Acted results.Span
+
+	evicts bool
+	lag    time.Duration
+}
+
+const (
+	// anyEffect chooses all faults, whatever they do.
+	anyEffect        fault.Effect = 0
+	holdsReplicaBack              = fault.DelaysReplica | fault.StopsReplica
+)
+
+func (f Fault) has(effects fault.Effect) bool { return fault.Has(f.Type, effects) }
+
+// faults returns those with any of the effects, the latest first.
+func (t *timeline) faults(effects fault.Effect) []Fault {
+	var found []Fault
+	for _, step := range slices.Backward(t.Steps) {
+		planned, known := t.Plan.Step(step.Name)
+		if !known || !step.Confirmed || effects != anyEffect && !fault.Has(planned.Type, effects) {
+			continue
+		}
+		f := Fault{planned.Name, planned.Type, results.Span{From: step.Began, To: t.Plan.Duration}, planned.Evicts, planned.Lag}
+		switch {
+		case f.has(fault.RemovesEntriesOnce):
+			f.Acted.To = max(step.ConfirmedAt, step.Began+1)
+		case step.Undone:
+			f.Acted.To = max(step.UndoneAt, step.RecoveredAt, step.Began+1)
+		}
+		found = append(found, f)
+	}
+	return found
+}
+
+// disturbed reports whether a fault that can cost hits was in force in w. Those with an ignored effect do not count.
+func (t *timeline) disturbed(w seconds, ignored fault.Effect) bool {
+	return slices.ContainsFunc(t.faults(anyEffect), func(f Fault) bool { return !f.has(holdsReplicaBack|ignored) && overlap(f.Acted, w.span()) })
 }

@@ -1,10 +1,7 @@
 package diagnose
 
 import (
-	"fmt"
 	"time"
-
-	"github.com/cachedrill/cachedrill/internal/base/units"
 )
 
 // untilExpiry: the old value went when its entry's time was up, and not before.
@@ -12,25 +9,25 @@ func untilExpiry(c *staleCase) *Cause {
 	if c.AtLeast || c.missedOld() || c.cameBack() || c.rewritten() {
 		return nil
 	}
-	var evidence string
+	var detail Finding
 	expiry, known := c.expiry()
 	lifetime, measured := c.lifetime()
 	switch ttl := c.Plan.CacheTTL; {
 	case known && c.healedAt(expiry, 2*instant):
-		evidence = "that is when the cache's entry was to expire: at " + units.Moment(expiry)
+		detail = Finding{Claim: EndedAtExpiry, At: expiry}
 	case known:
 		return nil
 	case measured && c.missesEvery(lifetime):
-		evidence = fmt.Sprintf("the old entry lived for %s from its fill, and the new value misses at that interval too", units.Duration(lifetime))
+		detail = Finding{Claim: EndedAfterLifetime, Length: lifetime}
 	case ttl > 0 && (c.healedAt(c.Known+ttl, 2*instant) || measured && c.healedAt(c.old.LastMissEnd+ttl, 2*instant)):
-		evidence = "that is one TTL, of " + units.Duration(ttl) + ", after the write or the fill before it"
+		detail = Finding{Claim: EndedAfterTTL, Length: ttl}
 	default:
 		return nil
 	}
 	return &Cause{
 		Kind:     TTL,
-		Summary:  "the old value was served until its TTL ran out, and nothing removed it sooner",
-		Evidence: lines(fmt.Sprintf("%s was stale for %s, until %s", c.subject(), c.lasted(), units.Moment(c.LastStale)), evidence, c.onlyHitsLine()),
+		Summary:  Finding{Claim: ServedUntilTTL},
+		Evidence: evidence(c.staleFor(), detail, c.onlyHitsEvidence()),
 		Defences: []string{"invalidate on every write, with a change stream as the guarantee", "a TTL within the bound"},
 	}
 }

@@ -1,4 +1,4 @@
-package diagnose
+package diagnose_test
 
 import (
 	"strings"
@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/report/diagnose"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -48,18 +49,18 @@ func TestMissingWritesAreToldApart(t *testing.T) {
 	for _, c := range []struct {
 		metric string
 		rec    *results.Recording
-		kind   Kind
+		kind   diagnose.Kind
 		ends   string
 	}{
-		{"lost_writes", editing(6*time.Second, loses), LostWrite, "as under write-behind"},
-		{"lost_writes", editing(3*time.Second, loses), LostWrite, "never arrived"},
-		{"lost_writes", editing(0, crosses), LostWrite, "overwrote the newer"},
-		{"missed_own_writes", editing(0, misses), OwnWrite, "lagging replica"},
-		{"missed_own_writes", editing(0, func(rec *results.Recording) { misses(rec); rec.Writes[1].ReadBack.Hit = true }), OwnWrite, "the cache still held"},
-		{"missed_own_writes", editing(0, func(rec *results.Recording) { misses(rec); loses(rec) }), LostWrite, "never arrived"},
+		{"lost_writes", editing(6*time.Second, loses), diagnose.LostWrite, "as under write-behind"},
+		{"lost_writes", editing(3*time.Second, loses), diagnose.LostWrite, "never arrived"},
+		{"lost_writes", editing(0, crosses), diagnose.LostWrite, "overwrote the newer"},
+		{"missed_own_writes", editing(0, misses), diagnose.OwnWrite, "lagging replica"},
+		{"missed_own_writes", editing(0, func(rec *results.Recording) { misses(rec); rec.Writes[1].ReadBack.Hit = true }), diagnose.OwnWrite, "the cache still held"},
+		{"missed_own_writes", editing(0, func(rec *results.Recording) { misses(rec); loses(rec) }), diagnose.LostWrite, "never arrived"},
 	} {
 		j := assertions.Judge(c.rec, []assertions.Assertion{{Metric: c.metric, Max: &assertions.Limit{Unit: assertions.Number}}})
-		if cause := Explain(c.rec, j)[0]; cause == nil || cause.Kind != c.kind || !strings.HasSuffix(cause.Summary, c.ends) {
+		if cause := explain(c.rec, j); cause == nil || cause.Kind != c.kind || !strings.HasSuffix(cause.Summary, c.ends) {
 			t.Errorf("%s: got %+v, want %s ending in %q", j.Results[0].Reason, cause, c.kind, c.ends)
 		}
 	}

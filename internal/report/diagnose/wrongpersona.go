@@ -2,18 +2,11 @@ package diagnose
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/results"
 )
-
-// WrongPersona is a cache that gave one visitor the reply made for another.
-const WrongPersona Kind = "wrong-persona"
-
-const leaksMetric = "leaks"
 
 // wrongPersona names a cache only if it is implicated. A text or a value that also comes
 // on misses may be the origin's own mistake, unless it is private to someone else.
@@ -32,18 +25,18 @@ func wrongPersona(result assertions.Result) *Cause {
 	worst := result.Leaks[0]
 	cause := &Cause{
 		Kind:    WrongPersona,
-		Summary: fmt.Sprintf("a cache on the route %s gave one visitor the reply that was made for another", worst.Route),
+		Summary: Finding{Claim: CacheLeaked, Route: worst.Route},
 	}
-	layer := "no reply said whether it was a hit; give the route a hit test to tell which cache it is"
+	layer := Finding{Claim: LeaksUnmarked}
 	switch {
 	case mostly(misses):
-		cause.Summary = fmt.Sprintf("something behind the cache that the route %s reports on gave one visitor the reply that was made for another", worst.Route)
-		layer = percent(float64(misses)/float64(all)) + " of the leaks were misses, so look for an inner cache or shared state, unless the text is on everybody's page"
+		cause.Summary.Claim = LeakedBehindCache
+		layer = Finding{Claim: LeaksWereMisses, Percent: percent(float64(misses) / float64(all))}
 	case hits+misses > 0:
-		layer = percent(float64(hits)/float64(all)) + " of the leaks were cache hits"
+		layer = Finding{Claim: LeaksWereHits, Percent: percent(float64(hits) / float64(all))}
 	}
 	first := slices.MinFunc(result.Leaks, func(a, b assertions.Leak) int { return cmp.Compare(a.First, b.First) })
-	cause.Evidence = lines(layer, fmt.Sprintf("the first was at %s, for %.80q", units.Moment(first.First), first.Key))
+	cause.Evidence = evidence(layer, Finding{Claim: FirstLeak, At: first.First, Key: first.Key})
 	for _, leak := range result.Leaks {
 		if defence := defenceAgainst(leak); !slices.Contains(cause.Defences, defence) {
 			cause.Defences = append(cause.Defences, defence)
