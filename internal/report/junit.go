@@ -52,8 +52,8 @@ type junitProblem struct {
 // servers show a run with skipped cases as green.
 func (v *View) JUnit(w io.Writer) error {
 	plan := v.Recording.Plan
-	suite := junitSuite{Output: tameLines(v.Judgement.Notes)}
-	suite.Name, suite.Time = tame(plan.Profile), fmt.Sprintf("%.3f", v.End.At.Seconds())
+	suite := junitSuite{Output: sanitizeLines(v.Judgement.Notes)}
+	suite.Name, suite.Time = Visible(plan.Profile), fmt.Sprintf("%.3f", v.End.At.Seconds())
 	if plan.Simulated {
 		suite.Name += " (simulated)"
 	}
@@ -91,17 +91,17 @@ func (s *junitSuite) add(c junitCase) {
 }
 
 func boundCase(b Bound) junitCase {
-	c := junitCase{Name: tame(b.Name)}
+	c := junitCase{Name: Visible(b.Name)}
 	// GitLab shows only the text, so it repeats the message.
 	figure := join(" ", "worst: "+b.Worst, prefixed("at ", b.Time))
-	text := tameLines(slices.Concat([]string{b.Reason, figure}, b.Details, b.Cause.lines()))
+	text := sanitizeLines(slices.Concat([]string{b.Reason, figure}, b.Details, b.Cause.lines()))
 	switch b.Verdict {
 	case assertions.Pass:
 		c.Output = text
 	case assertions.Fail:
-		c.Failure = &junitProblem{tame(b.Reason), "fail", text}
+		c.Failure = &junitProblem{Visible(b.Reason), "fail", text}
 	default:
-		c.Error = &junitProblem{tame(b.Reason), "inconclusive", text}
+		c.Error = &junitProblem{Visible(b.Reason), "inconclusive", text}
 	}
 	return c
 }
@@ -117,7 +117,7 @@ func evidenceCase(v *View) junitCase {
 		doubts = []string{"the run did not pass"}
 	}
 	if len(doubts) > 0 {
-		c.Error = &junitProblem{tame(doubts[0]), "inconclusive", tameLines(doubts)}
+		c.Error = &junitProblem{Visible(doubts[0]), "inconclusive", sanitizeLines(doubts)}
 	}
 	return c
 }
@@ -130,9 +130,9 @@ func undoCase(v *View) junitCase {
 		lines = append(append(lines, left.What), strings.Split("by hand: "+left.ByHand, "\n")...)
 	}
 	if len(lines) > 0 {
-		c.Failure = &junitProblem{tame(lines[0]), "not undone", tameLines(lines)}
+		c.Failure = &junitProblem{Visible(lines[0]), "not undone", sanitizeLines(lines)}
 	}
 	return c
 }
 
-func tameLines(lines []string) string { return join("\n", each(lines, tame)...) }
+func sanitizeLines(lines []string) string { return join("\n", each(lines, Visible)...) }

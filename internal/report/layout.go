@@ -53,7 +53,7 @@ func padLeft(text string, width int) string {
 	return strings.Repeat(" ", max(0, width-lipgloss.Width(text))) + text
 }
 
-// page lays text out for a terminal. Its methods tame the text that they
+// page lays text out for a terminal. Its methods sanitize the text that they
 // are given, except for leads, which are the report's own words.
 type page struct {
 	palette
@@ -85,7 +85,7 @@ func (p *page) hangWithin(width int, lead string, style lipgloss.Style, text str
 	// A target can answer with a whole page; the saved files have all of it.
 	const longest = 600
 	indent := lipgloss.Width(lead)
-	for _, line := range wrap(ansi.Truncate(tame(text), longest, "…"), max(width-indent, narrowestText)) {
+	for _, line := range wrap(ansi.Truncate(Visible(text), longest, "…"), max(width-indent, narrowestText)) {
 		p.add(lead + style.Render(line))
 		lead = strings.Repeat(" ", indent)
 	}
@@ -117,11 +117,11 @@ func (p *page) facts(lead string, facts ...string) {
 	const separator = " · "
 	var line string
 	for _, fact := range facts {
-		if line != "" && fact != "" && lipgloss.Width(lead+line+separator+tame(fact)) > p.width {
+		if line != "" && fact != "" && lipgloss.Width(lead+line+separator+Visible(fact)) > p.width {
 			p.hang(lead, p.plain, line)
 			lead, line = strings.Repeat(" ", lipgloss.Width(lead)), ""
 		}
-		line = join(separator, line, tame(fact))
+		line = join(separator, line, Visible(fact))
 	}
 	p.hang(lead, p.plain, line)
 }
@@ -129,7 +129,7 @@ func (p *page) facts(lead string, facts ...string) {
 // verbatim adds text that may be copied, and so is neither wrapped nor cut.
 func (p *page) verbatim(lead, text string) {
 	for line := range strings.SplitSeq(strings.TrimRight(text, "\n"), "\n") {
-		p.add(lead + tame(line))
+		p.add(lead + Visible(line))
 		lead = strings.Repeat(" ", lipgloss.Width(lead))
 	}
 }
@@ -158,7 +158,7 @@ func (p *page) table(detailIndent int, heading row, rows []row) {
 	rows = append([]row{heading}, rows...)
 	var left, right int
 	for _, r := range rows {
-		left = max(left, lipgloss.Width(r.lead+tame(r.subject)))
+		left = max(left, lipgloss.Width(r.lead+Visible(r.subject)))
 		right = max(right, lipgloss.Width(strings.Join(r.figures, gutter)))
 	}
 	column := min(left, p.width-right-len(gutter))
@@ -218,10 +218,10 @@ func Sections(w io.Writer, sections []facts.Section, style Style) error {
 		p.hang("", p.strong, section.Title)
 		column := 0
 		for _, fact := range section.Facts {
-			column = max(column, min(lipgloss.Width(tame(fact.Subject)), widestSubject))
+			column = max(column, min(lipgloss.Width(Visible(fact.Subject)), widestSubject))
 		}
 		for _, fact := range section.Facts {
-			p.hang("  "+padRight(tame(fact.Subject), column)+strings.Repeat(" ", min(column, 2)), p.plain, fact.Text)
+			p.hang("  "+padRight(Visible(fact.Subject), column)+strings.Repeat(" ", min(column, 2)), p.plain, fact.Text)
 		}
 	}
 	return p.write(w)

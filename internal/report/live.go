@@ -61,7 +61,7 @@ func (l *Live) Update(p live.Progress) {
 func (l *Live) Say(line string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.redraw(tame(strings.TrimRight(line, "\n"))+"\n", l.view)
+	l.redraw(Visible(strings.TrimRight(line, "\n"))+"\n", l.view)
 }
 
 // Close removes the view. Messages can still be said.
@@ -150,7 +150,7 @@ func phase(p live.Progress) string {
 	if p.WarmingUp {
 		return "warming up"
 	}
-	return prefixed("faults: ", tame(strings.Join(p.Faults, ", ")))
+	return prefixed("faults: ", Visible(strings.Join(p.Faults, ", ")))
 }
 
 // lineInterval keeps a log to about sixty lines of progress, but writes one

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/facts"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -42,14 +43,14 @@ func sumLoad(rec *results.Recording, elapsed time.Duration) *load {
 		l.service.Add(cell.Service)
 		l.lag.Add(cell.Lag)
 	}
-	for workload, owed := range absentReads(rec) {
-		if owed > 0 {
-			lost := results.Counts{Due: owed, Lost: owed, Causes: map[string]int64{absentCause: owed}}
+	for workload, unsent := range absentReads(rec) {
+		if unsent > 0 {
+			lost := results.Counts{Due: unsent, Lost: unsent, Causes: map[string]int64{absentCause: unsent}}
 			l.Add(lost)
 			l.byWorkload[workload].Add(lost)
 		}
 	}
-	l.latency.unanswered, l.service.unanswered = l.Timeouts+l.Dropped, l.Timeouts
+	l.latency.unanswered, l.service.unanswered = metric.Unanswered(l.Counts), l.Timeouts
 	l.rate = perSecond(l.Sent, elapsed)
 	for i, planned := range plan.Workloads {
 		to := min(planned.Span.To, elapsed)
@@ -73,7 +74,7 @@ func absentReads(rec *results.Recording) []int64 {
 	if len(absences) == 0 || rec.End == nil {
 		return nil
 	}
-	owed := make([]float64, len(plan.Workloads))
+	unsent := make([]float64, len(plan.Workloads))
 	for _, cell := range rec.Cells {
 		if w := plan.Workloads[cell.Workload]; w.Writes || w.ClosedLoop {
 			continue
@@ -82,9 +83,9 @@ func absentReads(rec *results.Recording) []int64 {
 		for _, span := range absences {
 			absent += float64(max(min(span.To, cell.At+plan.Tick)-max(span.From, cell.At), 0)) / float64(plan.Tick)
 		}
-		owed[cell.Workload] += float64(cell.Due) * absent / max(float64(plan.Workers)-absent, 1)
+		unsent[cell.Workload] += float64(cell.Due) * absent / max(float64(plan.Workers)-absent, 1)
 	}
-	return each(owed, func(reads float64) int64 { return int64(math.Round(reads)) })
+	return each(unsent, func(reads float64) int64 { return int64(math.Round(reads)) })
 }
 
 func perSecond(n int64, in time.Duration) float64 {
@@ -95,7 +96,6 @@ func perSecond(n int64, in time.Duration) float64 {
 }
 
 // timing is a distribution, and the requests that rank above all of it for want of a reply.
-// Leaving those out would make a target look faster the more requests it ignored.
 type timing struct {
 	results.Distribution
 	unanswered int64
@@ -103,12 +103,7 @@ type timing struct {
 
 // at returns the p-th percentile, or false if that request got no reply or there is none.
 func (t *timing) at(p float64) (time.Duration, bool) {
-	rank := results.NearestRank(p, t.Count()+t.unanswered)
-	if rank > t.Count() {
-		return 0, false
-	}
-	_, most := t.Rank(rank)
-	return most, true
+	return metric.Percentile(&t.Distribution, t.unanswered, p)
 }
 
 func (t *timing) text(p float64) string {
@@ -166,7 +161,7 @@ func (l *load) closedLoops(reached string) (lines []string) {
 // writeCounts sums up a run's writes, and the reads that checked on them.
 type writeCounts struct {
 	byOutcome map[results.WriteOutcome]int
-	// readBacks followed their own write. audited counts the keys that were read from the store after the run.
+	// readBacks follunsent their own write. audited counts the keys that were read from the store after the run.
 	readBacks int64
 	audited   int
 }

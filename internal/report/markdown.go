@@ -125,7 +125,7 @@ var markup = regexp.MustCompile("[\\\\`*_\\[\\]<>&|~#$@!]|:[^ ]|(?i:www)\\.|^[-+
 
 // plainText makes text from outside show as it is.
 func plainText(text string) string {
-	text = strings.TrimSpace(ansi.Truncate(tame(text), longestMarkdownText, "…"))
+	text = strings.TrimSpace(ansi.Truncate(Visible(text), longestMarkdownText, "…"))
 	return markup.ReplaceAllStringFunc(text, func(found string) string {
 		var escaped strings.Builder
 		for _, r := range found {

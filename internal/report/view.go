@@ -13,6 +13,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/report/diagnose"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -73,14 +74,10 @@ func NewView(run Run) *View {
 }
 
 func (r Run) end() results.End {
-	rec := r.Recording
-	if rec.End != nil {
-		return *rec.End
+	if r.Recording.End != nil {
+		return *r.Recording.End
 	}
-	end := results.End{Stopped: "killed"}
-	if n := len(rec.Cells); n > 0 {
-		end.At = min(rec.Cells[n-1].At+rec.Plan.Tick, rec.Plan.Duration)
-	}
+	end := results.End{At: metric.LoadEnd(r.Recording), Stopped: "killed"}
 	if after := r.AfterKill; after != nil {
 		end.Restored, end.Unrestored, end.Restore, end.NotUndone = after.Restored, after.Unrestored, after.Restore, after.NotUndone
 	}
@@ -324,9 +321,9 @@ func when(span *results.Span) string {
 	return strings.TrimSuffix(units.Moment(span.From), "s") + "–" + units.Moment(span.To)
 }
 
-// tame spells out whatever could move the cursor, start a line or reorder the
+// Visible spells out whatever could move the cursor, start a line or reorder the
 // text around it. Keys, values and error messages all come from outside.
-func tame(text string) string {
+func Visible(text string) string {
 	var out strings.Builder
 	for text != "" {
 		r, size := utf8.DecodeRuneInString(text)
@@ -369,6 +366,3 @@ func each[From, To any](list []From, convert func(From) To) []To {
 	}
 	return converted
 }
-
-// Visible is tame.
-func Visible(text string) string { return tame(text) }

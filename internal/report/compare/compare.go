@@ -2,10 +2,15 @@
 package compare
 
 import (
+	"fmt"
+	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/report"
 )
 
@@ -109,23 +114,30 @@ type figure struct {
 }
 
 func overallFigures() []figure {
-	half := &assertions.Limit{Value: 0.5, Unit: assertions.Ratio}
-	instant := &assertions.Limit{Value: 1e-6, Unit: assertions.Seconds}
-	rate := &assertions.Limit{Value: 1, Unit: assertions.PerSecond}
-	return []figure{
-		{"hit ratio", assertions.Assertion{Metric: "hit_ratio", Min: half}},
-		{"error ratio", assertions.Assertion{Metric: "error_ratio", Max: half}},
-		{"degraded ratio", assertions.Assertion{Metric: "degraded_ratio", Max: half}},
-		{"latency p50", assertions.Assertion{Metric: "latency", Percentile: 50, Max: instant}},
-		{"latency p90", assertions.Assertion{Metric: "latency", Percentile: 90, Max: instant}},
-		{"latency p99", assertions.Assertion{Metric: "latency", Percentile: 99, Max: instant}},
-		{"latency p99.9", assertions.Assertion{Metric: "latency", Percentile: 99.9, Max: instant}},
-		{"db_qps, mean", assertions.Assertion{Metric: "db_qps", Max: rate}},
-		{"db_qps, worst second", assertions.Assertion{Metric: "db_qps", Max: rate, Every: time.Second}},
-		{"db_demand, mean", assertions.Assertion{Metric: "db_demand", Max: rate}},
-		{"db_demand, worst second", assertions.Assertion{Metric: "db_demand", Max: rate, Every: time.Second}},
-		{"stale window", assertions.Assertion{Metric: "stale_window", Max: instant}},
+	limits := map[metric.Unit]float64{metric.Ratio: 0.5, metric.Seconds: 1e-6, metric.PerSecond: 1}
+	var figures []figure
+	add := func(m *metric.Metric, label string, a assertions.Assertion) {
+		limit := &assertions.Limit{Value: limits[m.Units[0]], Unit: assertions.Unit(m.Units[0])}
+		a.Metric, a.Max = m.Name, limit
+		if m.LowIsBad {
+			a.Min, a.Max = limit, nil
+		}
+		figures = append(figures, figure{label, a})
 	}
+	// The hit ratio comes first, wherever the table has it.
+	others := slices.DeleteFunc(metric.Ordinary(), func(m *metric.Metric) bool { return m == metric.HitRatio })
+	for _, m := range append([]*metric.Metric{metric.HitRatio}, others...) {
+		add(m, strings.ReplaceAll(m.Name, "_", " "), assertions.Assertion{})
+	}
+	for _, p := range []float64{50, 90, 99, 99.9} {
+		add(metric.Latency, fmt.Sprint("latency p", p), assertions.Assertion{Percentile: p})
+	}
+	for _, m := range []*metric.Metric{metric.DBQPS, metric.DBDemand} {
+		add(m, m.Name+", mean", assertions.Assertion{})
+		add(m, m.Name+", worst second", assertions.Assertion{Every: time.Second})
+	}
+	add(metric.StaleWindow, "stale window", assertions.Assertion{})
+	return figures
 }
 
 func (p pair) figures() (rows []report.ComparisonRow) {
@@ -150,4 +162,99 @@ func judge(run report.Run, a assertions.Assertion) assertions.Result {
 
 func reading(r assertions.Result, verdict assertions.Verdict) report.Reading {
 	return report.Reading{Verdict: verdict, Text: report.Figure(r.Unit, r.Observed, r.AtLeast)}
+}
+
+// Margin is how much worse a figure may get. The zero value only shows, and finds no regression.
+type Margin struct {
+	Stated bool
+	// Share is of the figure before: 0.1 for 10%.
+	Share float64
+}
+
+// floor is the change that is too small to count, however large a share it is.
+func floor(r assertions.Result) float64 {
+	switch {
+	case r.Assertion.Metric == metric.StaleWindow.Name:
+		return 0.1
+	case r.Unit == assertions.Seconds:
+		return 0.002
+	case r.Unit == assertions.Ratio && r.Assertion.Min != nil:
+		return 0.01
+	case r.Unit == assertions.Ratio:
+		return 0.001
+	case r.Unit == assertions.PerSecond:
+		return 5
+	}
+	return 0
+}
+
+// kept says whether a figure stayed within the margin. It turns the figure before into a bound
+// and has the run after judged against that, so the rules of evidence are those of any verdict:
+// a partial run or a gap in a signal does not pass, and the generator's lag is not the target's regression.
+func (p pair) kept(before, after assertions.Result) assertions.Verdict {
+	a := before.Assertion
+	switch {
+	case !p.margin.Stated:
+		return assertions.Pass
+	case len(p.before.Judgement.Doubts) > 0:
+		return assertions.Inconclusive // the figures of half a test are no baseline, for better or worse
+	case before.Observed == nil || after.Observed == nil, before.AtLeast && after.AtLeast, before.Unit != after.Unit:
+		return assertions.Inconclusive
+	case before.AtLeast, a.Min != nil && a.Max != nil:
+		return p.wholeAfter() // nothing is worse than endless, and a band has no worse side
+	}
+	base := math.Abs(*before.Observed)
+	if a.Min != nil && before.Unit == assertions.Ratio {
+		base = math.Abs(1 - base) // from 99% to 90% is ten times the misses, not a tenth fewer hits
+	}
+	allowance := max(p.margin.Share*base, floor(before))
+	if a.Min != nil {
+		a.Min = &assertions.Limit{Value: *before.Observed - allowance, Unit: before.Unit}
+	} else {
+		a.Max = &assertions.Limit{Value: *before.Observed + allowance, Unit: before.Unit}
+	}
+	if a.Validate(p.after.Recording.Plan) != nil {
+		return p.wholeAfter() // the limit lies beyond what the figure can be
+	}
+	return judge(p.after, a).Verdict
+}
+
+func (p pair) wholeAfter() assertions.Verdict {
+	if len(p.after.Judgement.Doubts) > 0 {
+		return assertions.Inconclusive
+	}
+	return assertions.Pass
+}
+
+// change words the step from one figure to the other.
+func change(before, after assertions.Result) string {
+	switch {
+	case before.Observed != nil && after.Observed == nil:
+		return "missing after"
+	case before.Observed == nil || before.AtLeast || after.AtLeast || before.Unit != after.Unit:
+		return ""
+	}
+	from, to := *before.Observed, *after.Observed
+	sign, size := "+", math.Abs(to-from)
+	if to < from {
+		sign = "-"
+	}
+	switch {
+	case before.Unit.Format(from) == before.Unit.Format(to):
+		return "same"
+	case before.Unit == assertions.Ratio:
+		return sign + units.Number(size*100) + " points"
+	case from <= 0:
+		return sign + before.Unit.Format(size)
+	case to >= 3*from:
+		return "×" + units.Number(to/from)
+	}
+	return sign + units.Percent(size/from)
+}
+
+func joined(first, second string) string {
+	if first == "" {
+		return second
+	}
+	return first + ", " + second
 }

@@ -19,6 +19,8 @@ import (
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
+
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 )
 
 // browser is a tab that notes every console message, exception and request for anything but a page.
@@ -30,6 +32,7 @@ type browser struct {
 }
 
 func newBrowser(t *testing.T) *browser {
+	slow.Skip(t)
 	path, err := exec.LookPath("chromium")
 	if err != nil {
 		t.Fatal("chromium is not on PATH; run scripts/test, or install it, as in: apt-get install chromium")

@@ -54,10 +54,10 @@ func Capacity(w io.Writer, s Search) error {
 	}
 	slices.Sort(p.Scales)
 	p.Scales = slices.Compact(p.Scales)
-	for look, v := range s.Variants {
+	for style, v := range s.Variants {
 		for _, t := range v.Trials {
 			for _, reading := range t.Bounds {
-				p.addReading(look, v.Name, t.Scale, reading)
+				p.addReading(style, v.Name, t.Scale, reading)
 			}
 		}
 	}
@@ -66,7 +66,7 @@ func Capacity(w io.Writer, s Search) error {
 	return page{Kind: "capacity", Title: s.Title, Headline: s.Headline, Verdict: s.Verdict, Simulated: s.Simulated, Plot: p, Body: s}.write(w)
 }
 
-func (p *plot) addReading(look int, variant string, scale float64, r Reading) {
+func (p *plot) addReading(style int, variant string, scale float64, r Reading) {
 	title := report.Visible(r.Bound)
 	i := slices.IndexFunc(p.Charts, func(c *chart) bool { return c.Title == title })
 	if i < 0 {
@@ -80,11 +80,11 @@ func (p *plot) addReading(look int, variant string, scale float64, r Reading) {
 		i, p.Charts = len(p.Charts), append(p.Charts, c)
 	}
 	c := p.Charts[i]
-	if len(c.Lines) == 0 || c.Lines[len(c.Lines)-1].Look != look {
+	if len(c.Lines) == 0 || c.Lines[len(c.Lines)-1].Look != style {
 		if variant == "" {
 			variant = "worst value"
 		}
-		c.Lines = append(c.Lines, line{Name: report.Visible(variant), Look: look, Values: noValues(len(p.Scales))})
+		c.Lines = append(c.Lines, line{Name: report.Visible(variant), Look: style, Values: noValues(len(p.Scales))})
 	}
 	if r.Observed == nil {
 		return

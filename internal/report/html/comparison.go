@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/report"
 )
 
@@ -40,15 +41,16 @@ func Comparison(w io.Writer, c report.Comparison) error {
 }
 
 // overlay gives each line of a run a chart, which it shares with the same line of the other run.
-func (p *plot) overlay(run string, look int, charts []*chart) {
+func (p *plot) overlay(run string, style int, charts []*chart) {
 	for _, from := range charts {
 		for n, l := range from.Lines {
 			limits := slices.DeleteFunc(slices.Clone(from.Limits), func(b limit) bool { return b.line != l.Name })
-			if usual := n == 0 || n == 1 && (from.Title == "Load" || from.Title == "Database"); !usual && len(limits) == 0 {
+			paired := from.Title == loadChart || from.Title == metric.DBQPS.Chart // what was asked for, and what was done
+			if usual := n == 0 || n == 1 && paired; !usual && len(limits) == 0 {
 				continue
 			}
 			title := from.Title
-			if n > 0 || title == "Load" || title == "Database" || title == "Latency" {
+			if n > 0 || paired || title == metric.Latency.Chart {
 				title += ": " + l.Name
 			}
 			i := slices.IndexFunc(p.Charts, func(c *chart) bool { return c.Title == title })
@@ -59,7 +61,7 @@ func (p *plot) overlay(run string, look int, charts []*chart) {
 				i, p.Charts = len(p.Charts), append(p.Charts, &chart{Title: title, Unit: from.Unit, Log: from.Log})
 			}
 			c := p.Charts[i]
-			l.Name, l.Look = run, look
+			l.Name, l.Look = run, style
 			c.Lines = append(c.Lines, l)
 			if len(limits) > 0 {
 				c.Limits = limits

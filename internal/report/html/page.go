@@ -36,13 +36,14 @@ var templates = sync.OnceValue(func() *template.Template {
 	// Only these very bytes may run, so even text that slipped past escaping could do nothing.
 	policy := "default-src 'none'; base-uri 'none'; form-action 'none'; style-src " + digest(style) + "; script-src " + digest(script)
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"policy": func() string { return policy },
-		"style":  func() template.CSS { return template.CSS(style) },
-		"script": func() template.JS { return template.JS(script) },
-		"text":   report.Visible,
-		"shell":  func(words []string) string { return command.Line(words).String() },
-		"count":  units.Count[int64],
-		"sign":   sign,
+		"policy":          func() string { return policy },
+		"style":           func() template.CSS { return template.CSS(style) },
+		"script":          func() template.JS { return template.JS(script) },
+		"text":            report.Visible,
+		"shell":           func(words []string) string { return command.Line(words).String() },
+		"count":           units.Count[int64],
+		"sign":            sign,
+		"simulatedNotice": func() string { return report.SimulatedNotice },
 	}).ParseFS(assets, "assets/*.tmpl"))
 })
 

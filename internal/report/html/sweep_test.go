@@ -6,9 +6,12 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 )
 
 func TestSweepOneBadSecondShowsInADay(t *testing.T) {
+	slow.Skip(t)
 	page := rendered(t, Run, incident("sale", 24*time.Hour))
 	if len(page) > 1e6 {
 		t.Errorf("the page has %d bytes", len(page))

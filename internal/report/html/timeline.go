@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -32,15 +33,18 @@ func chartsOf(run *report.View, g grid) []*chart {
 		return nil
 	}
 	t.load()
-	for _, usual := range []assertions.Assertion{
-		{Metric: "hit_ratio"}, {Metric: "db_demand"}, {Metric: "db_qps"},
-		{Metric: "latency", Percentile: 99}, {Metric: "latency", Percentile: 50}, {Metric: "error_ratio"}, {Metric: "degraded_ratio"},
-	} {
-		t.draw(usual, "")
+	// These come first, in the order of cause and effect. Drawing a metric twice adds nothing.
+	for _, m := range append([]*metric.Metric{metric.HitRatio, metric.DBDemand, metric.DBQPS, metric.Latency}, metric.Ordinary()...) {
+		if m == metric.Latency {
+			t.draw(assertions.Assertion{Metric: m.Name, Percentile: 99}, "")
+			t.draw(assertions.Assertion{Metric: m.Name, Percentile: 50}, "")
+		} else {
+			t.draw(assertions.Assertion{Metric: m.Name}, "")
+		}
 	}
-	for _, result := range run.Judgement.Results {
-		if c := t.draw(result.Assertion, result.Unit); c != nil {
-			c.addBound(result)
+	for _, b := range run.Bounds {
+		if c := t.draw(b.Assertion, b.Unit); c != nil {
+			c.addBound(b.Result)
 		}
 	}
 	return t.charts
@@ -53,7 +57,7 @@ func (t *timeline) chart(title string, unit assertions.Unit) *chart {
 	if len(t.charts) == mostCharts {
 		return nil
 	}
-	t.charts = append(t.charts, &chart{Title: title, Unit: unit, Log: title == "Latency"})
+	t.charts = append(t.charts, &chart{Title: title, Unit: unit, Log: title == metric.Latency.Chart})
 	return t.charts[len(t.charts)-1]
 }
 
@@ -75,70 +79,119 @@ func (t *timeline) add(c *chart, name string, lowIsBad bool, measure gauge) *cha
 	return c
 }
 
+const loadChart = "Load"
+
 func (t *timeline) load() {
-	c, all := t.chart("Load", assertions.PerSecond), choose(t.rec, func(results.Workload) bool { return true })
-	t.add(c, "all due", false, all.rate(due))
-	t.add(c, "all answered", true, all.rate(answered))
+	due := func(c results.Counts) int64 { return c.Due }
+	c := t.chart(loadChart, assertions.PerSecond)
+	t.add(c, "all due", false, t.rate(due, ""))
+	t.add(c, "all answered", true, t.rate(metric.Answered, ""))
 	reads := slices.DeleteFunc(slices.Clone(t.rec.Plan.Workloads), func(w results.Workload) bool { return w.Writes })
 	if len(reads) < 2 || len(reads) > mostLines-len(c.Lines) {
 		return
 	}
 	for _, read := range reads {
-		t.add(c, read.Name, false, choose(t.rec, func(w results.Workload) bool { return w.Name == read.Name }).rate(due))
+		t.add(c, read.Name, false, t.rate(due, read.Name))
+	}
+}
+
+// rate measures a count of one workload's requests, or of all if no name is given.
+func (t *timeline) rate(count func(results.Counts) int64, workload string) gauge {
+	return func(span results.Span) (float64, bool) {
+		var n int64
+		for _, cell := range metric.CellsIn(t.rec.Cells, span) {
+			if workload == "" || workload == t.rec.Plan.Workloads[cell.Workload].Name {
+				n += count(cell.Counts)
+			}
+		}
+		return float64(n) / (span.To - span.From).Seconds(), false
 	}
 }
 
 // draw adds the figure that an assertion is about, and returns its chart, or nil if the run has no such figure.
 func (t *timeline) draw(a assertions.Assertion, unit assertions.Unit) *chart {
-	only := strings.TrimSpace(a.Workload + " " + a.Read)
-	if signal, ok := signalNamed(t.rec.Plan, a.Metric); ok && only == "" {
-		return t.signal(signal, a, unit)
+	filter := metric.Filter{Workload: a.Workload, Read: a.Read}
+	m, err := metric.Resolve(t.rec.Plan, a.Metric, filter)
+	if err != nil {
+		return nil
 	}
-	named := func(name string) string { return strings.TrimSuffix(name+", "+only, ", ") }
-	r := choose(t.rec, func(w results.Workload) bool { return counts(a, t.rec.Plan, w) })
+	if m.Source == metric.Samples && filter == (metric.Filter{}) {
+		return t.signal(m, a, unit)
+	}
+	selection, name := m.Select(t.rec.Plan, filter), m.Line
+	var measure func(cells []results.Cell, took time.Duration) float64
 	switch {
-	case a.Metric == "latency" && a.Percentile > 0 && a.Percentile <= 100:
-		return t.add(t.chart("Latency", assertions.Seconds), named(fmt.Sprint("p", a.Percentile)), false, r.latency(a.Percentile))
-	case a.Metric == "error_ratio":
-		return t.add(t.chart("Errors", assertions.Ratio), named("errors"), false, r.share(failed))
-	case a.Metric == "degraded_ratio" && r.ever(func(c *results.Cell) int64 { return c.DegradedField }):
-		return t.add(t.chart("Errors", assertions.Ratio), named("degraded"), false, r.share(degraded))
-	case a.Metric == "hit_ratio" && r.ever(func(c *results.Cell) int64 { return c.HitField }):
-		return t.add(t.chart("Hit ratio", assertions.Ratio), named("hits"), true, r.share(hits))
+	case m == metric.Latency && a.Percentile > 0 && a.Percentile <= 100:
+		name = fmt.Sprint("p", a.Percentile)
+		measure = func(cells []results.Cell, _ time.Duration) float64 { return selection.Latency(cells, a.Percentile) }
+	case slices.Contains(metric.Ordinary(), m) && selection.Reported(t.rec.Cells):
+		measure = selection.Value
+	default:
+		return nil
 	}
-	return nil
+	if filter != (metric.Filter{}) {
+		name += ", " + strings.TrimSpace(a.Workload+" "+a.Read)
+	}
+	return t.add(t.chart(m.Chart, assertions.Unit(m.Units[0])), name, m.LowIsBad, func(span results.Span) (float64, bool) {
+		return measure(metric.CellsIn(t.rec.Cells, span), span.To-span.From), false
+	})
 }
 
-// counts reports whether a workload's requests are part of an assertion's metric.
-func counts(a assertions.Assertion, plan results.Plan, w results.Workload) bool {
-	switch {
-	case a.Workload != "" && a.Workload != w.Name, a.Read != "" && (w.Writes || a.Read != w.Route):
-		return false
-	case a.Metric == "hit_ratio":
-		marked := slices.ContainsFunc(plan.Reads, func(r results.ReadRoute) bool { return r.Name == w.Route && r.Hit })
-		return marked && !w.Writes && (!w.Absent || a.Workload != "")
+func (t *timeline) signal(m *metric.Metric, a assertions.Assertion, unit assertions.Unit) *chart {
+	title, name := "Signal "+report.Visible(m.Name), m.Name
+	if m.Chart != "" {
+		title, name, unit = m.Chart, m.Line, assertions.Unit(m.Units[0])
 	}
-	return a.Metric != "degraded_ratio" || !w.Writes
-}
-
-func (t *timeline) signal(signal results.Signal, a assertions.Assertion, unit assertions.Unit) *chart {
-	title, name, lowIsBad := "Signal "+report.Visible(signal.Name), signal.Name, a.Min != nil && a.Max == nil
-	switch signal.Name {
-	case "hit_ratio":
-		title, name, unit, lowIsBad = "Hit ratio", "hit_ratio signal", assertions.Ratio, a.Max == nil
-	case "db_demand", "db_qps":
-		title, unit = "Database", assertions.PerSecond
-		name = map[string]string{"db_demand": "demand (db_demand)", "db_qps": "ran (db_qps)"}[name]
+	if metric.Named(m.Name).Source != metric.Samples {
+		name = m.Name + " signal" // the replies' own figure may be on the same chart
 	}
-	c, r := t.chart(title, cmp.Or(unit, assertions.Number)), readingsOf(t.rec, signal)
+	c := t.chart(title, cmp.Or(unit, assertions.Number))
 	// Where a point stands for many readings, a bound on the other side needs the other extreme.
-	if many := t.perPoint > 1 || signal.Kind == results.Gauge; many && a.Min != nil && title != "Hit ratio" {
-		t.add(c, name+", lowest", true, r.gauge(true))
+	if many := t.perPoint > 1 || m.Signal.Kind == results.Gauge; many && a.Min != nil && !m.LowIsBad {
+		t.add(c, name+", lowest", true, t.sampled(m.Signal, true))
 		if a.Max == nil {
 			return c
 		}
 	}
-	return t.add(c, name, lowIsBad, r.gauge(lowIsBad))
+	lowIsBad := a.Max == nil && (a.Min != nil || m.LowIsBad)
+	return t.add(c, name, lowIsBad, t.sampled(m.Signal, lowIsBad))
+}
+
+// sampled measures a signal. A gauge's figure is its worst reading in the interval.
+func (t *timeline) sampled(signal results.Signal, lowIsBad bool) gauge {
+	good, failed := metric.Split(t.rec.Samples[signal.Name])
+	return func(span results.Span) (float64, bool) {
+		if inside := good.Within(span); signal.Kind == results.Gauge && len(inside) > 0 {
+			worst := noValues(1)
+			for _, sample := range inside {
+				worst.keepWorst(0, sample.Value, lowIsBad)
+			}
+			return worst[0], false
+		}
+		first, last, ok := edges(good, signal.Resolution, span)
+		switch {
+		case !ok || len(failed.Within(span)) > 0:
+			return 0, true
+		case signal.Kind == results.Gauge:
+			return first.Value, signal.Resolution == 0
+		case last.Value < first.Value || last.Of < first.Of:
+			return 0, true
+		}
+		return metric.Between(signal.Kind, first, last), false
+	}
+}
+
+// edges returns the samples nearest the edges of span. Those of a coarse source may enclose it instead.
+func edges(samples metric.Series, resolution time.Duration, span results.Span) (first, last results.Sample, ok bool) {
+	half := (span.To - span.From) / 2
+	if resolution <= half {
+		return samples.Edges(span)
+	}
+	i := samples.FirstFrom(span.From + half)
+	if i == 0 || i == len(samples) {
+		return first, last, false
+	}
+	return samples[i-1], samples[i], samples[i].At-samples[i-1].At <= 2*resolution
 }
 
 func (c *chart) addBound(result assertions.Result) {
@@ -148,9 +201,9 @@ func (c *chart) addBound(result assertions.Result) {
 	}
 	a, subject := result.Assertion, ""
 	switch {
-	case a.Metric == "latency":
+	case a.Metric == metric.Latency.Name:
 		subject = fmt.Sprint("p", a.Percentile, " ")
-	case c.Title == "Database" || c.Title == "Errors":
+	case slices.ContainsFunc(metric.All, func(m *metric.Metric) bool { return m.Chart == c.Title && m.Name != a.Metric }):
 		subject = strings.TrimSuffix(a.Metric, "_ratio") + " "
 	}
 	overall := ""

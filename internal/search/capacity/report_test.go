@@ -88,7 +88,7 @@ func TestTheBoundWithLeastRoomGivesFirst(t *testing.T) {
 }
 
 func TestRecovery(t *testing.T) {
-	before := Health{answered: 100, errorRatio: 0.02, slow: 10 * time.Millisecond}
+	before := Health{answered: 100, errorRatio: 0.02, p90: 10 * time.Millisecond}
 	for now, recovered := range map[Health]bool{
 		{100, 0.025, 35 * time.Millisecond}: true,
 		{100, 0.05, 10 * time.Millisecond}:  false,

@@ -55,7 +55,7 @@ func Settle(run *report.Run, onShop bool) error {
 	if pending.Header.Format > 1 {
 		after.Restore = &results.Restore{ChangedByOthers: pending.ByOthers}
 	}
-	last := lastSignOfLife(rec)
+	last := lastRecordedAt(rec)
 	step := func(name string) *results.Step {
 		at := slices.IndexFunc(rec.Steps, func(s results.Step) bool { return s.Name == name })
 		if at < 0 {
@@ -103,7 +103,7 @@ func takeFiller(pending *journal.Pending) []results.Step {
 	return []results.Step{left}
 }
 
-func lastSignOfLife(rec *results.Recording) (last time.Duration) {
+func lastRecordedAt(rec *results.Recording) (last time.Duration) {
 	if n := len(rec.Cells); n > 0 {
 		last = rec.Cells[n-1].At + rec.Plan.Tick
 	}
@@ -164,6 +164,5 @@ func IsRunFile(path string) bool {
 	if _, err := os.Stat(filepath.Join(filepath.Dir(path), RecordingFile)); err != nil {
 		return false
 	}
-	own := []string{RecordingFile, journal.File, ProfileFile, SummaryFile, JUnitFile, MarkdownFile, HTMLFile}
-	return slices.Contains(own, strings.ToLower(filepath.Base(path)))
+	return slices.Contains(runFiles, strings.ToLower(filepath.Base(path)))
 }

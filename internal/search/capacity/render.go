@@ -2,6 +2,7 @@ package capacity
 
 import (
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -9,20 +10,19 @@ import (
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/facts"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/report/html"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
 )
 
 // Sections puts the search into words: the answer, and then the trials behind it.
 func (r *Report) Sections(dir Folder) []facts.Section {
-	head := facts.Section{Title: "Capacity of " + r.Profile}
-	if r.Naive {
-		head.Title += " (naive)"
-	}
+	head := facts.Section{Title: r.title()}
 	if r.Simulated {
-		head.Title += " (SIMULATED)"
-		head.Facts = append(head.Facts, fact("Simulated", "These figures come from a model in virtual time. No real system was measured."))
+		head.Add("Simulated", report.SimulatedNotice)
 	}
 	if r.Stopped != "" {
-		head.Facts = append(head.Facts, fact("Stopped", r.Stopped))
+		head.Add("Stopped", r.Stopped)
 	}
 	savedIn := fact("Saved in", string(dir))
 	if only := r.Variants[0]; len(only.Set) == 0 {
@@ -37,6 +37,8 @@ func (r *Report) Sections(dir Folder) []facts.Section {
 	// Last, where it is still on the screen.
 	return append(sections, r.sideBySide())
 }
+
+func (r *Report) title() string { return report.Title("Capacity of "+r.Profile, r.Naive, r.Simulated) }
 
 func fact(subject, text string) facts.Fact { return facts.Fact{Subject: subject, Text: text} }
 
@@ -156,7 +158,44 @@ func table(title string, rows [][]string) facts.Section {
 		for i, cell := range row[:last] {
 			subject += fmt.Sprintf("  %-*s", widths[i], cell)
 		}
-		section.Facts = append(section.Facts, fact(subject, row[last]))
+		section.Add(subject, row[last])
 	}
 	return section
+}
+
+func (r *Report) writeHTML(w io.Writer) error {
+	s := html.Search{
+		Title: r.title(), Headline: "headroom: " + r.times(),
+		Stopped: r.Stopped, Verdict: r.Verdict, Simulated: r.Simulated, Command: r.Command,
+	}
+	if len(r.Variants) > 1 {
+		s.Headline = "least " + s.Headline
+	}
+	for _, v := range r.Variants {
+		variant := html.Variant{Name: v.name(), Headroom: v.times(), Facts: r.facts(v.Answer)}
+		for _, t := range v.Trials {
+			variant.Trials = append(variant.Trials, t.forPage())
+		}
+		s.Variants = append(s.Variants, variant)
+	}
+	return html.Capacity(w, s)
+}
+
+func (a Answer) times() string {
+	scale, peak := a.headroom()
+	if peak == "" {
+		return scale
+	}
+	return scale + "×"
+}
+
+func (t Trial) forPage() html.Trial {
+	trial := html.Trial{
+		Scale: t.Scale, Seed: t.Seed, Verdict: t.Verdict, Purpose: string(t.Purpose),
+		Peak: units.Rate(t.PeakRate), Detail: t.detail(), Report: t.Dir + "/" + saved.HTMLFile,
+	}
+	for _, b := range t.Bounds {
+		trial.Bounds = append(trial.Bounds, html.Reading{Bound: b.Bound, Verdict: b.Verdict, Unit: b.Unit, Observed: b.Observed, Min: b.Min, Max: b.Max})
+	}
+	return trial
 }
