@@ -46,8 +46,8 @@ func (c *Cause) lines() []string {
 	return slices.Concat([]string{"Likely cause: " + c.Summary}, c.Evidence, []string{"Defences: " + strings.Join(c.Defences, "; ")})
 }
 
-// tellOnce has the lines for each bound's cause, leaving out what a bound above it has said.
-func tellOnce(causes []*diagnose.Cause) [][]string {
+// briefCauses has the lines for each bound's cause, leaving out what a bound above it has said.
+func briefCauses(causes []*diagnose.Cause) [][]string {
 	var told []*diagnose.Cause
 	return each(causes, func(c *diagnose.Cause) []string {
 		if c == nil {
@@ -92,7 +92,7 @@ func wordFinding(f diagnose.Finding) string {
 		"{n}", fmt.Sprint(f.Count), "{count}", units.Count(f.Count),
 		"{rate}", rate, "{base rate}", baseRate, "{change}", change,
 		"{percent}", percent, "{base percent}", fmt.Sprint(f.BasePercent, "%"), "{share}", share,
-	).Replace(phrases[f.Claim])
+	).Replace(claimPhrases[f.Claim])
 }
 
 func wordFault(f diagnose.Fault) string {
@@ -107,7 +107,7 @@ func between(span results.Span) string {
 	return "from " + units.Moment(span.From) + " to " + units.Moment(span.To)
 }
 
-var phrases = [diagnose.Claims]string{
+var claimPhrases = [diagnose.Claims]string{
 	diagnose.ReadRate:          "reads: {change}",
 	diagnose.HitRate:           "hits: {change}",
 	diagnose.MissRate:          "misses: {change}",

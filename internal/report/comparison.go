@@ -86,16 +86,16 @@ func TerminalComparison(w io.Writer, c Comparison, style Style) error {
 	if c.Margin != nil {
 		lead = p.banner(c.Verdict())
 	}
-	p.hang(lead, p.strong, c.Headline())
-	p.facts(p.label("Before"), c.Before.Dir, c.Before.Title, c.Before.Setting)
-	p.facts(p.label("After"), c.After.Dir, c.After.Title, c.After.Setting)
+	p.paragraph(lead, p.strong, c.Headline())
+	p.phrases(p.label("Before"), c.Before.Dir, c.Before.Title, c.Before.Setting)
+	p.phrases(p.label("After"), c.After.Dir, c.After.Title, c.After.Setting)
 	p.compared("Bounds", c.Bounds)
 	p.compared("Figures", c.Figures)
 	if len(c.Notes) > 0 {
 		p.gap()
 	}
 	for _, note := range c.Notes {
-		p.hang(p.label("Note"), p.plain, note)
+		p.paragraph(p.label("Note"), p.plain, note)
 	}
 	return p.write(w)
 }

@@ -48,12 +48,12 @@ type junitProblem struct {
 }
 
 // JUnit writes junit.xml: a test case for each bound, one for the evidence as a whole and
-// one for putting the target back. What is inconclusive is an error, because CI
-// servers show a run with skipped cases as green.
+// one for putting the target back. An inconclusive case is written as an error, not as skipped,
+// because CI servers show a run with skipped cases as green.
 func (v *View) JUnit(w io.Writer) error {
 	plan := v.Recording.Plan
 	suite := junitSuite{Output: sanitizeLines(v.Judgement.Notes)}
-	suite.Name, suite.Time = Visible(plan.Profile), fmt.Sprintf("%.3f", v.End.At.Seconds())
+	suite.Name, suite.Time = Sanitize(plan.Profile), fmt.Sprintf("%.3f", v.End.At.Seconds())
 	if plan.Simulated {
 		suite.Name += " (simulated)"
 	}
@@ -67,7 +67,7 @@ func (v *View) JUnit(w io.Writer) error {
 		if seen[c.Name] > 1 {
 			c.Name += fmt.Sprintf(" #%d", seen[c.Name])
 		}
-		// Jenkins takes what follows the last point for the class.
+		// Jenkins takes what follows the last dot for the class.
 		c.Class, c.Time = "cachedrill."+strings.ReplaceAll(suite.Name, ".", "_"), "0"
 		suite.add(c)
 	}
@@ -91,7 +91,7 @@ func (s *junitSuite) add(c junitCase) {
 }
 
 func boundCase(b Bound) junitCase {
-	c := junitCase{Name: Visible(b.Name)}
+	c := junitCase{Name: Sanitize(b.Name)}
 	// GitLab shows only the text, so it repeats the message.
 	figure := join(" ", "worst: "+b.Worst, prefixed("at ", b.Time))
 	text := sanitizeLines(slices.Concat([]string{b.Reason, figure}, b.Details, b.Cause.lines()))
@@ -99,9 +99,9 @@ func boundCase(b Bound) junitCase {
 	case assertions.Pass:
 		c.Output = text
 	case assertions.Fail:
-		c.Failure = &junitProblem{Visible(b.Reason), "fail", text}
+		c.Failure = &junitProblem{Sanitize(b.Reason), "fail", text}
 	default:
-		c.Error = &junitProblem{Visible(b.Reason), "inconclusive", text}
+		c.Error = &junitProblem{Sanitize(b.Reason), "inconclusive", text}
 	}
 	return c
 }
@@ -117,7 +117,7 @@ func evidenceCase(v *View) junitCase {
 		doubts = []string{"the run did not pass"}
 	}
 	if len(doubts) > 0 {
-		c.Error = &junitProblem{Visible(doubts[0]), "inconclusive", sanitizeLines(doubts)}
+		c.Error = &junitProblem{Sanitize(doubts[0]), "inconclusive", sanitizeLines(doubts)}
 	}
 	return c
 }
@@ -130,9 +130,9 @@ func undoCase(v *View) junitCase {
 		lines = append(append(lines, left.What), strings.Split("by hand: "+left.ByHand, "\n")...)
 	}
 	if len(lines) > 0 {
-		c.Failure = &junitProblem{Visible(lines[0]), "not undone", sanitizeLines(lines)}
+		c.Failure = &junitProblem{Sanitize(lines[0]), "not undone", sanitizeLines(lines)}
 	}
 	return c
 }
 
-func sanitizeLines(lines []string) string { return join("\n", each(lines, Visible)...) }
+func sanitizeLines(lines []string) string { return join("\n", each(lines, Sanitize)...) }

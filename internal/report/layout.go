@@ -53,16 +53,16 @@ func padLeft(text string, width int) string {
 	return strings.Repeat(" ", max(0, width-lipgloss.Width(text))) + text
 }
 
-// page lays text out for a terminal. Its methods sanitize the text that they
-// are given, except for leads, which are the report's own words.
+// page lays text out for a terminal. A lead is what stands left of a text: a label, a sign or an indent.
+// Leads are the report's own words, and all other text is sanitized.
 type page struct {
 	palette
 	width int
 	lines []string
 }
 
-// narrowestText is the least room that wrapped text gets, however narrow the terminal.
-const narrowestText = 20
+// minTextWidth is the least width that wrapped text gets, however narrow the terminal.
+const minTextWidth = 20
 
 func newPage(style Style) *page { return &page{palette: style.palette(), width: style.width()} }
 
@@ -76,16 +76,16 @@ func (p *page) add(line string) { p.lines = append(p.lines, strings.TrimRight(li
 // gap starts a section.
 func (p *page) gap() { p.add("") }
 
-// hang adds lead and then text, wrapped so that all its lines start in one column.
-func (p *page) hang(lead string, style lipgloss.Style, text string) {
-	p.hangWithin(p.width, lead, style, text)
+// paragraph adds lead and then text, wrapped so that all its lines start in one column.
+func (p *page) paragraph(lead string, style lipgloss.Style, text string) {
+	p.paragraphWithin(p.width, lead, style, text)
 }
 
-func (p *page) hangWithin(width int, lead string, style lipgloss.Style, text string) {
+func (p *page) paragraphWithin(width int, lead string, style lipgloss.Style, text string) {
 	// A target can answer with a whole page; the saved files have all of it.
-	const longest = 600
+	const maxLength = 600
 	indent := lipgloss.Width(lead)
-	for _, line := range wrap(ansi.Truncate(Visible(text), longest, "…"), max(width-indent, narrowestText)) {
+	for _, line := range wrap(ansi.Truncate(Sanitize(text), maxLength, "…"), max(width-indent, minTextWidth)) {
 		p.add(lead + style.Render(line))
 		lead = strings.Repeat(" ", indent)
 	}
@@ -112,24 +112,24 @@ func wrap(text string, width int) []string {
 	return append(lines, line)
 }
 
-// facts adds short phrases on as few lines as it can without splitting one.
-func (p *page) facts(lead string, facts ...string) {
+// phrases adds short phrases on as few lines as it can without splitting one.
+func (p *page) phrases(lead string, facts ...string) {
 	const separator = " · "
 	var line string
 	for _, fact := range facts {
-		if line != "" && fact != "" && lipgloss.Width(lead+line+separator+Visible(fact)) > p.width {
-			p.hang(lead, p.plain, line)
+		if line != "" && fact != "" && lipgloss.Width(lead+line+separator+Sanitize(fact)) > p.width {
+			p.paragraph(lead, p.plain, line)
 			lead, line = strings.Repeat(" ", lipgloss.Width(lead)), ""
 		}
-		line = join(separator, line, Visible(fact))
+		line = join(separator, line, Sanitize(fact))
 	}
-	p.hang(lead, p.plain, line)
+	p.paragraph(lead, p.plain, line)
 }
 
 // verbatim adds text that may be copied, and so is neither wrapped nor cut.
 func (p *page) verbatim(lead, text string) {
 	for line := range strings.SplitSeq(strings.TrimRight(text, "\n"), "\n") {
-		p.add(lead + Visible(line))
+		p.add(lead + Sanitize(line))
 		lead = strings.Repeat(" ", lipgloss.Width(lead))
 	}
 }
@@ -148,7 +148,7 @@ type row struct {
 }
 
 // table starts all figures in one column, wrapping subjects that reach into it.
-// Where that would leave the subjects too little room, the figures go below them.
+// Where that would leave the subjects too narrow a column, the figures go below them.
 func (p *page) table(detailIndent int, heading row, rows []row) {
 	const gutter, minSubject = "  ", 40
 	if len(rows) == 0 {
@@ -158,7 +158,7 @@ func (p *page) table(detailIndent int, heading row, rows []row) {
 	rows = append([]row{heading}, rows...)
 	var left, right int
 	for _, r := range rows {
-		left = max(left, lipgloss.Width(r.lead+Visible(r.subject)))
+		left = max(left, lipgloss.Width(r.lead+Sanitize(r.subject)))
 		right = max(right, lipgloss.Width(strings.Join(r.figures, gutter)))
 	}
 	column := min(left, p.width-right-len(gutter))
@@ -171,25 +171,25 @@ func (p *page) table(detailIndent int, heading row, rows []row) {
 			style = p.strong
 		}
 		if first := len(p.lines); column >= min(left, minSubject) {
-			p.hangWithin(column, r.lead, style, r.subject)
+			p.paragraphWithin(column, r.lead, style, r.subject)
 			p.lines[first] = padRight(p.lines[first], column+len(gutter)) + style.Render(strings.TrimRight(strings.Join(r.figures, gutter), " "))
 		} else {
-			p.hang(r.lead, style, r.subject)
+			p.paragraph(r.lead, style, r.subject)
 			if n > 0 {
-				p.facts(indent, each(r.figures, strings.TrimSpace)...)
+				p.phrases(indent, each(r.figures, strings.TrimSpace)...)
 			}
 		}
 		if r.reason != "" {
-			p.hang(indent, p.plain, r.reason)
+			p.paragraph(indent, p.plain, r.reason)
 		}
 		if join("", r.details...) != "" {
-			p.facts(indent, r.details...)
+			p.phrases(indent, r.details...)
 		}
 		for i, line := range r.cause {
 			if i == 0 {
-				p.hang(indent+"→ ", p.strong, line)
+				p.paragraph(indent+"→ ", p.strong, line)
 			} else {
-				p.hang(indent+"  ", p.plain, line)
+				p.paragraph(indent+"  ", p.plain, line)
 			}
 		}
 	}
@@ -206,7 +206,7 @@ func widest[T any](heading string, items []T, cell func(T) string) int {
 
 // Sections writes the sections that have any facts.
 func Sections(w io.Writer, sections []facts.Section, style Style) error {
-	const widestSubject = 28
+	const maxSubjectWidth = 28
 	p := newPage(style)
 	for _, section := range sections {
 		if len(section.Facts) == 0 {
@@ -215,13 +215,13 @@ func Sections(w io.Writer, sections []facts.Section, style Style) error {
 		if len(p.lines) > 0 {
 			p.gap()
 		}
-		p.hang("", p.strong, section.Title)
+		p.paragraph("", p.strong, section.Title)
 		column := 0
 		for _, fact := range section.Facts {
-			column = max(column, min(lipgloss.Width(Visible(fact.Subject)), widestSubject))
+			column = max(column, min(lipgloss.Width(Sanitize(fact.Subject)), maxSubjectWidth))
 		}
 		for _, fact := range section.Facts {
-			p.hang("  "+padRight(Visible(fact.Subject), column)+strings.Repeat(" ", min(column, 2)), p.plain, fact.Text)
+			p.paragraph("  "+padRight(Sanitize(fact.Subject), column)+strings.Repeat(" ", min(column, 2)), p.plain, fact.Text)
 		}
 	}
 	return p.write(w)

@@ -61,7 +61,7 @@ func (l *Live) Update(p live.Progress) {
 func (l *Live) Say(line string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.redraw(Visible(strings.TrimRight(line, "\n"))+"\n", l.view)
+	l.redraw(Sanitize(strings.TrimRight(line, "\n"))+"\n", l.view)
 }
 
 // Close removes the view. Messages can still be said.
@@ -90,12 +90,12 @@ func (l *Live) redraw(above string, view []string) {
 }
 
 func (l *Live) draw(p live.Progress) []string {
-	const widestBar = 40
+	const maxBarWidth = 40
 	left := "finishing"
 	if p.Elapsed.Round(time.Second) < p.Duration {
 		left = wholeSeconds(p.Duration-p.Elapsed) + " left"
 	}
-	bar := min(widestBar, l.width/3)
+	bar := min(maxBarWidth, l.width/3)
 	done := int(float64(bar) * min(1, max(0, p.Elapsed.Seconds()/max(p.Duration, 1).Seconds())))
 	head := l.palette.good.Render(strings.Repeat("█", done)) + l.palette.faint.Render(strings.Repeat("░", bar-done)) + "  " + left
 	if phase(p) != "" {
@@ -103,44 +103,44 @@ func (l *Live) draw(p live.Progress) []string {
 	}
 
 	// A line that the terminal wrapped could not be counted, and so not erased.
-	room := max(l.width-1, 1)
+	maxWidth := max(l.width-1, 1)
 	view := []string{head, ""}
-	for _, g := range gauges(p) {
+	for _, g := range liveFigures(p) {
 		text, last := l.palette.faint.Render(g.name)+" "+l.palette.strong.Render(padRight(g.value, g.width)), &view[len(view)-1]
-		if *last != "" && lipgloss.Width(*last+"  "+text) > room {
+		if *last != "" && lipgloss.Width(*last+"  "+text) > maxWidth {
 			view = append(view, text)
 		} else {
 			*last = join("  ", *last, text)
 		}
 	}
-	return each(view, func(line string) string { return ansi.Truncate(line, room, "…") })
+	return each(view, func(line string) string { return ansi.Truncate(line, maxWidth, "…") })
 }
 
-// gauge is one figure. Its usual width keeps the others from jumping.
-type gauge struct {
+// liveFigure is one figure. Its usual width keeps the others from jumping.
+type liveFigure struct {
 	name, value string
 	width       int
 }
 
-func gauges(p live.Progress) []gauge {
-	all := []gauge{{"rate", units.Rate(p.Rate), len("10,000/s")}}
+func liveFigures(p live.Progress) []liveFigure {
+	all := []liveFigure{{"rate", units.Rate(p.Rate), len("10,000/s")}}
 	if p.HitRatio != nil {
-		all = append(all, gauge{"hits", units.Percent(*p.HitRatio), len("99.95%")})
+		all = append(all, liveFigure{"hits", units.Percent(*p.HitRatio), len("99.95%")})
 	}
 	if p.DatabaseRate != nil {
-		all = append(all, gauge{"database", units.Rate(*p.DatabaseRate), len("1,000/s")})
+		all = append(all, liveFigure{"database", units.Rate(*p.DatabaseRate), len("1,000/s")})
 	}
 	p99 := "-"
 	if p.P99 > 0 {
 		p99 = units.Duration(p.P99)
 	}
-	return append(all, gauge{"p99", p99, len("1.25ms")}, gauge{"errors", units.Count(p.Errors), 0})
+	return append(all, liveFigure{"p99", p99, len("1.25ms")}, liveFigure{"errors", units.Count(p.Errors), 0})
 }
 
 func plainLine(p live.Progress) string {
 	total := wholeSeconds(p.Duration)
 	parts := []string{padLeft(wholeSeconds(min(p.Elapsed, p.Duration)), len(total)) + "/" + total}
-	for _, g := range gauges(p) {
+	for _, g := range liveFigures(p) {
 		parts = append(parts, g.name+" "+padRight(g.value, g.width))
 	}
 	return join("  ", append(parts, phase(p))...)
@@ -150,7 +150,7 @@ func phase(p live.Progress) string {
 	if p.WarmingUp {
 		return "warming up"
 	}
-	return prefixed("faults: ", Visible(strings.Join(p.Faults, ", ")))
+	return prefixed("faults: ", Sanitize(strings.Join(p.Faults, ", ")))
 }
 
 // lineInterval keeps a log to about sixty lines of progress, but writes one

@@ -66,11 +66,11 @@ func sumLoad(rec *results.Recording, elapsed time.Duration) *load {
 
 const absentCause = "worker absent (estimated)"
 
-// absentReads estimates, by workload, the planned reads of workers that were late or lost, of which
-// nothing is on record. Shares are equal, so the others' reads say how many those were.
+// absentReads estimates, by workload, the reads that late or lost workers should have sent. The recording
+// has nothing on those, but workers get equal shares: if two of three sent 20 in a tick, the third owed 10.
 func absentReads(rec *results.Recording) []int64 {
 	plan, absences := rec.Plan, rec.Absences()
-	// A recording that breaks off has followers' reads from after their last stated progress.
+	// In a recording that breaks off, every follower seems absent at the end, although its reads are there.
 	if len(absences) == 0 || rec.End == nil {
 		return nil
 	}
@@ -95,7 +95,7 @@ func perSecond(n int64, in time.Duration) float64 {
 	return float64(n) / in.Seconds()
 }
 
-// timing is a distribution, and the requests that rank above all of it for want of a reply.
+// timing is the durations of the requests that got a reply, and the number that got none.
 type timing struct {
 	results.Distribution
 	unanswered int64

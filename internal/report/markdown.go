@@ -16,9 +16,9 @@ import (
 
 // GitHub drops a step's summary that is over 1 MiB, so text is cut and so is the whole.
 const (
-	longestMarkdownText = 600
-	mostMarkdownItems   = 20
-	markdownBudget      = 900 << 10
+	maxMarkdownText  = 600
+	maxMarkdownItems = 20
+	markdownBudget   = 900 << 10
 )
 
 // Markdown writes summary.md, in GitHub's dialect. What needs attention comes first.
@@ -29,7 +29,7 @@ func (v *View) Markdown(w io.Writer) error {
 	if v.Recording.Plan.Simulated {
 		m.block("**" + SimulatedNotice + "**")
 	}
-	m.list("🚨 Not undone: put these right by hand", each(v.Leftovers(mostMarkdownItems/2), func(left Leftover) string {
+	m.list("🚨 Not undone: put these right by hand", each(v.Leftovers(maxMarkdownItems/2), func(left Leftover) string {
 		return plainText(left.What) + "<br>By hand: " + plainLines(strings.Split(left.ByHand, "\n"))
 	}))
 	if v.RetryCommand != "" {
@@ -67,8 +67,8 @@ func (m *markdown) list(heading string, items []string) {
 	if len(items) == 0 {
 		return
 	}
-	if more := len(items) - mostMarkdownItems; more > 0 {
-		items = append(items[:mostMarkdownItems], fmt.Sprintf("and %s more, in summary.json", units.Count(more)))
+	if more := len(items) - maxMarkdownItems; more > 0 {
+		items = append(items[:maxMarkdownItems], fmt.Sprintf("and %s more, in summary.json", units.Count(more)))
 	}
 	m.block("### " + heading)
 	m.block(each(items, func(item string) string { return "- " + item })...)
@@ -125,7 +125,7 @@ var markup = regexp.MustCompile("[\\\\`*_\\[\\]<>&|~#$@!]|:[^ ]|(?i:www)\\.|^[-+
 
 // plainText makes text from outside show as it is.
 func plainText(text string) string {
-	text = strings.TrimSpace(ansi.Truncate(Visible(text), longestMarkdownText, "…"))
+	text = strings.TrimSpace(ansi.Truncate(Sanitize(text), maxMarkdownText, "…"))
 	return markup.ReplaceAllStringFunc(text, func(found string) string {
 		var escaped strings.Builder
 		for _, r := range found {

@@ -45,7 +45,7 @@ func TestMarkdownShowsOutsideTextAsItIs(t *testing.T) {
 		if !slices.Equal(structure(page), harmless) {
 			t.Fatalf("the text became markup:\n%s", page)
 		}
-		if !strings.Contains(html.UnescapeString(tags.ReplaceAllString(page, "")), strings.TrimSpace(Visible(text))) {
+		if !strings.Contains(html.UnescapeString(tags.ReplaceAllString(page, "")), strings.TrimSpace(Sanitize(text))) {
 			t.Fatalf("the text was changed:\n%s", page)
 		}
 	})

@@ -27,7 +27,7 @@ func (v *View) Terminal(w io.Writer, style Style) error {
 	}
 	lead := p.label("Restore")
 	for _, line := range v.restoreLines() {
-		p.hang(lead, p.plain, line)
+		p.paragraph(lead, p.plain, line)
 		lead = p.label("")
 	}
 	p.leftovers(v.Leftovers(maxListed))
@@ -62,13 +62,13 @@ func (p *page) bullet(verdict assertions.Verdict) string {
 }
 
 func (p *page) headline(v *View) {
-	p.hang(p.banner(v.Judgement.Verdict), p.strong, v.Title+": "+v.Tally)
-	p.hang(" ", p.faint, v.Setting)
+	p.paragraph(p.banner(v.Judgement.Verdict), p.strong, v.Title+": "+v.Tally)
+	p.paragraph(" ", p.faint, v.Setting)
 	if v.Recording.Plan.Simulated {
-		p.hang(" ", p.doubtful, SimulatedNotice)
+		p.paragraph(" ", p.doubtful, SimulatedNotice)
 	}
 	if v.NotUndone() {
-		p.hang(" ", p.bad, "The target was NOT put back as it was: see the end of this report.")
+		p.paragraph(" ", p.bad, "The target was NOT put back as it was: see the end of this report.")
 	}
 	if len(v.Judgement.Doubts) > 0 {
 		p.gap()
@@ -116,7 +116,7 @@ func (p *page) figures(v *View) {
 	p.gap()
 	p.requests(l)
 	if v.writes.any() || v.End.ClosingReads > 0 {
-		p.facts(p.label("Writes"), v.writes.outcomesAndChecks(), sideReads(v.End))
+		p.phrases(p.label("Writes"), v.writes.outcomesAndChecks(), sideReads(v.End))
 	}
 	switch lag, _ := l.lag.at(100); {
 	case l.Sent == 0:
@@ -128,10 +128,10 @@ func (p *page) figures(v *View) {
 		p.timing("Send lag", &l.lag, "the generator's own delay")
 	}
 	if v.usage.measured {
-		p.hang(p.label("Generator"), p.plain, v.usage.coreShare()+" · "+megabytes(v.usage.peakMemory)+" of memory at peak")
+		p.paragraph(p.label("Generator"), p.plain, v.usage.coreShare()+" · "+megabytes(v.usage.peakMemory)+" of memory at peak")
 	}
 	if workers := v.workerFacts(); workers != nil {
-		p.facts(p.label("Workers"), workers...)
+		p.phrases(p.label("Workers"), workers...)
 	}
 }
 
@@ -140,14 +140,14 @@ func (p *page) requests(l *load) {
 	if l.Lost > 0 {
 		dropped += " (" + ifAny(l.Lost, "lost by the generator") + ")"
 	}
-	p.facts(p.label("Load"),
+	p.phrases(p.label("Load"),
 		units.Count(l.Due)+" planned", fmt.Sprintf("%s sent (%s)", units.Count(l.Sent), units.Rate(l.rate)),
 		dropped, units.Counted(l.Errors(), "error"), ifAny(l.Late, "sent over 1s late"))
 	for _, line := range l.closedLoops("is a closed loop: it reached") {
-		p.hang(p.label(""), p.plain, line)
+		p.paragraph(p.label(""), p.plain, line)
 	}
 	if commonest, others := l.failures(maxListed); len(commonest) > 0 {
-		p.facts(p.label("Causes"), append(each(commonest, failure.String), ifAny(others, "× other causes"))...)
+		p.phrases(p.label("Causes"), append(each(commonest, failure.String), ifAny(others, "× other causes"))...)
 	}
 }
 
@@ -170,10 +170,10 @@ func (p *page) label(text string) string {
 func (p *page) list(label string, items []string) {
 	lead := padRight(p.doubtful.Render(label), lipgloss.Width(p.label("")))
 	for _, item := range items[:min(len(items), maxListed)] {
-		p.hang(lead, p.plain, item)
+		p.paragraph(lead, p.plain, item)
 	}
 	if more := len(items) - maxListed; more > 0 {
-		p.hang(p.label(""), p.plain, fmt.Sprintf("and %s more, in summary.json", units.Count(more)))
+		p.paragraph(p.label(""), p.plain, fmt.Sprintf("and %s more, in summary.json", units.Count(more)))
 	}
 }
 
@@ -183,9 +183,9 @@ func (p *page) leftovers(all []Leftover) {
 		return
 	}
 	p.gap()
-	p.hang(p.bad.Reverse(true).Render(" ! NOT UNDONE ")+" ", p.strong, "put these right by hand")
+	p.paragraph(p.bad.Reverse(true).Render(" ! NOT UNDONE ")+" ", p.strong, "put these right by hand")
 	for _, left := range all {
-		p.hang(p.bullet(assertions.Fail), p.plain, left.What)
+		p.paragraph(p.bullet(assertions.Fail), p.plain, left.What)
 		p.verbatim("   "+p.strong.Render("by hand:")+" ", left.ByHand)
 	}
 }

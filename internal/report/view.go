@@ -161,11 +161,11 @@ type StaleWindow struct {
 
 func (r Run) bounds() []Bound {
 	causes := diagnose.Explain(r.Recording, r.Judgement)
-	briefs := tellOnce(causes)
+	briefs := briefCauses(causes)
 	bounds := make([]Bound, len(r.Judgement.Results))
 	for i, result := range r.Judgement.Results {
 		b := Bound{
-			Result: result, Name: result.Assertion.String(), Time: when(result.When), Details: result.Evidence,
+			Result: result, Name: result.Assertion.String(), Time: timeSpan(result.When), Details: result.Evidence,
 			Worst: Figure(result.Unit, result.Observed, result.AtLeast), Cause: wordCause(causes[i]), briefCause: briefs[i],
 			StaleWindows: each(result.Windows, func(w assertions.StaleWindow) StaleWindow {
 				return StaleWindow{w, r.Recording.LooksAt(w.Key, w.Route, w.Stale)}
@@ -260,13 +260,13 @@ func (s Step) nameAndType() string { return s.Name + " (" + s.Type + ")" }
 func (s Step) time(planned results.Span) string {
 	switch {
 	case !s.started:
-		return when(&planned)
+		return timeSpan(&planned)
 	case !s.Undone, s.undoneLater:
 		return "from " + units.Moment(s.Began)
 	case planned.From == planned.To:
 		return units.Moment(s.Began)
 	}
-	return when(&results.Span{From: s.Began, To: s.UndoneAt})
+	return timeSpan(&results.Span{From: s.Began, To: s.UndoneAt})
 }
 
 func (s Step) outcome() string {
@@ -311,7 +311,7 @@ func Figure(unit assertions.Unit, observed *float64, atLeast bool) string {
 	return unit.Format(*observed)
 }
 
-func when(span *results.Span) string {
+func timeSpan(span *results.Span) string {
 	switch {
 	case span == nil:
 		return ""
@@ -321,9 +321,9 @@ func when(span *results.Span) string {
 	return strings.TrimSuffix(units.Moment(span.From), "s") + "–" + units.Moment(span.To)
 }
 
-// Visible spells out whatever could move the cursor, start a line or reorder the
+// Sanitize spells out whatever could move the cursor, start a line or reorder the
 // text around it. Keys, values and error messages all come from outside.
-func Visible(text string) string {
+func Sanitize(text string) string {
 	var out strings.Builder
 	for text != "" {
 		r, size := utf8.DecodeRuneInString(text)

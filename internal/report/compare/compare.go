@@ -106,8 +106,8 @@ func (p pair) marked(row report.ComparisonRow, verdict assertions.Verdict) repor
 	return row
 }
 
-// figure is an overall figure. It is read as a bound's worst value is, so that both have one
-// definition; the limit only says which way is worse.
+// figure is a metric over the whole run. It is measured by judging a made-up bound, so that figures
+// and verdicts cannot disagree. The bound's limit matters only in saying which direction is worse.
 type figure struct {
 	label string
 	assertions.Assertion
@@ -197,11 +197,11 @@ func (p pair) kept(before, after assertions.Result) assertions.Verdict {
 	case !p.margin.Stated:
 		return assertions.Pass
 	case len(p.before.Judgement.Doubts) > 0:
-		return assertions.Inconclusive // the figures of half a test are no baseline, for better or worse
+		return assertions.Inconclusive // a run that was in doubt is no baseline
 	case before.Observed == nil || after.Observed == nil, before.AtLeast && after.AtLeast, before.Unit != after.Unit:
 		return assertions.Inconclusive
 	case before.AtLeast, a.Min != nil && a.Max != nil:
-		return p.wholeAfter() // nothing is worse than endless, and a band has no worse side
+		return p.passIfComplete() // nothing is worse than a figure without a limit, and a min with a max has no worse side
 	}
 	base := math.Abs(*before.Observed)
 	if a.Min != nil && before.Unit == assertions.Ratio {
@@ -214,12 +214,13 @@ func (p pair) kept(before, after assertions.Result) assertions.Verdict {
 		a.Max = &assertions.Limit{Value: *before.Observed + allowance, Unit: before.Unit}
 	}
 	if a.Validate(p.after.Recording.Plan) != nil {
-		return p.wholeAfter() // the limit lies beyond what the figure can be
+		return p.passIfComplete() // the limit lies beyond what the figure can be
 	}
 	return judge(p.after, a).Verdict
 }
 
-func (p pair) wholeAfter() assertions.Verdict {
+// passIfComplete is for a figure that cannot have got worse.
+func (p pair) passIfComplete() assertions.Verdict {
 	if len(p.after.Judgement.Doubts) > 0 {
 		return assertions.Inconclusive
 	}

@@ -47,8 +47,8 @@ func beyondChance(was, is int64) bool {
 	return math.Abs(float64(was-is)) > max(4*math.Sqrt(float64(was+is)), 0.02*float64(was))
 }
 
-// easierTest has a row for each way in which the run after was spared what the run before
-// went through. Its figures may then hold although the system got worse.
+// easierTest has a row for each way in which the second run was an easier test than the first,
+// such as fewer faults. Its figures may then hold although the system got worse.
 func (p pair) easierTest() (rows []report.ComparisonRow) {
 	if !p.margin.Stated {
 		return nil

@@ -8,7 +8,7 @@ import (
 func absentIDs(b *breach) *Cause {
 	misses := b.misses(absent)
 	share := b.share(b.excess(misses))
-	if share < most {
+	if share < mainShare {
 		return nil
 	}
 	cause := &Cause{

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// most is the share of the excess that a cause has to account for.
-	most = 0.6
+	// mainShare is the share of the excess that a cause has to account for.
+	mainShare = 0.6
 	// minExcess is the least excess, in requests, that is worth explaining.
 	minExcess = 10
 )
@@ -157,8 +157,8 @@ func (b *breach) share(n float64) float64 {
 	return min(n/b.excess(all), 1)
 }
 
-// lostHits counts, by the second, the misses of ordinary reads that would have been
-// hits at their workload's healthy ratio. More traffic alone adds nothing to it.
+// lostHits counts, by the second, the misses of ordinary reads beyond their workload's healthy share.
+// If 2% usually miss, then 50 misses in 1,000 reads are 30 lost hits, and 40 in 2,000 are none.
 func (b *breach) lostHits() series {
 	expected := make([]float64, len(b.cells))
 	pooled := b.usual(b.count(ordinary, b.missed)) / max(b.usual(b.count(ordinary, due)), 1)
@@ -183,7 +183,7 @@ func only(w results.Workload) filter {
 }
 
 // hitsWereLost reports whether most of the excess is ordinary reads that used to hit.
-func (b *breach) hitsWereLost() bool { return b.share(b.lostHits().sum(b.window)) >= most }
+func (b *breach) hitsWereLost() bool { return b.share(b.lostHits().sum(b.window)) >= mainShare }
 
 // onset is the first second of the unbroken run of trouble that leads to the peak.
 func (b *breach) onset(trouble series) int {
@@ -222,8 +222,8 @@ func (b *breach) withoutBaseline() *breach {
 	return &bare
 }
 
-// generatorStruggled reports whether the load came in bursts of the generator's own making.
-func (b *breach) generatorStruggled() bool {
+// generatorFellBehind reports whether the load came in bursts of the generator's own making.
+func (b *breach) generatorFellBehind() bool {
 	const tolerated, maxLag = 0.01, 250 * time.Millisecond
 	around := seconds{b.window.from - 1, b.window.to}
 	for _, absent := range b.Absences() {
@@ -250,7 +250,7 @@ func (b *breach) trigger(trouble series, effects fault.Effect) (Fault, bool) {
 		for second := began + 1; second < b.peak; second++ {
 			lasted = lasted && trouble(second)-before >= rise/5
 		}
-		if lasted && beyondChance(first, before) && rise >= most*(trouble(b.peak)-b.usual(trouble)) {
+		if lasted && beyondChance(first, before) && rise >= mainShare*(trouble(b.peak)-b.usual(trouble)) {
 			return f, true
 		}
 	}

@@ -34,7 +34,7 @@ func coldStart(b *breach) *Cause {
 	const clearGain = 0.2
 	var first results.Counts
 	for i := 0; i < len(b.Cells) && first.Due < 3*minExcess; i++ {
-		if cell := &b.Cells[i]; b.marked[cell.Workload] && ordinary(b.Plan.Workloads[cell.Workload]) {
+		if cell := &b.Cells[i]; b.reportsHits[cell.Workload] && ordinary(b.Plan.Workloads[cell.Workload]) {
 			first.Add(cell.Counts)
 		}
 	}

@@ -12,7 +12,7 @@ func deadShard(b *breach) *Cause {
 		Kind:     DeadShard,
 		Defences: []string{capFills, "serve a last-known copy or a degraded page", "a cache replica"},
 	}
-	erring := errors != nil && b.excess(errors) >= most*lost.sum(b.window)
+	erring := errors != nil && b.excess(errors) >= mainShare*lost.sum(b.window)
 	switch f, found := b.trigger(lost, fault.ReplacesNode); {
 	case found && (erring || overlap(f.Acted, b.window.span()) && b.inScope(f.Acted)):
 		cause.Summary, cause.acted = Finding{Claim: NodeDown, Fault: f}, f.Acted

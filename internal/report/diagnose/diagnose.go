@@ -72,7 +72,7 @@ const capFills = "cap the fills in flight"
 type rule func(*breach) *Cause
 
 // missRules explain reads that the cache did not answer. Where two fit, the earlier
-// is the deeper: a dead shard also makes a herd, and a scan also makes evictions.
+// is the root cause: a dead shard also makes a herd, and a scan also makes evictions.
 var missRules = []rule{absentIDs, slowCache, deadShard, scan, smallCache, herd, coldCache, manyKeys}
 
 // Explain returns a cause for each of the judgement's results, in their order. It is
@@ -104,7 +104,7 @@ func explain(run *timeline, result assertions.Result) *Cause {
 		return staleness(run, result)
 	}
 	b := newBreach(run, result)
-	if b == nil || b.generatorStruggled() {
+	if b == nil || b.generatorFellBehind() {
 		return nil
 	}
 	switch b.metric {
@@ -116,24 +116,24 @@ func explain(run *timeline, result assertions.Result) *Cause {
 	if b.originFailed() {
 		return nil // the errors are the fault itself, and would pass for misses
 	}
-	if cause := b.first(falseAbsent, afterOverload, splitKey); cause != nil {
+	if cause := b.firstCause(falseAbsent, afterOverload, splitKey); cause != nil {
 		return cause
 	}
 	if b.neverHealthy() {
-		if cause := b.withoutBaseline().first(absentIDs, scan, smallCache, herd, coldStart); cause != nil {
+		if cause := b.withoutBaseline().firstCause(absentIDs, scan, smallCache, herd, coldStart); cause != nil {
 			return cause
 		}
 	}
 	if !b.symptomRose() {
 		return nil
 	}
-	if cause := b.first(missRules...); cause != nil {
+	if cause := b.firstCause(missRules...); cause != nil {
 		return cause
 	}
 	return hotShard(b)
 }
 
-func (b *breach) first(rules ...rule) *Cause {
+func (b *breach) firstCause(rules ...rule) *Cause {
 	for _, rule := range rules {
 		if cause := rule(b); cause != nil {
 			return cause

@@ -11,7 +11,7 @@ func falseAbsent(whole *breach) *Cause {
 	b := whole.withoutBaseline()
 	deniedExisting := counterOf(metric.FalseAbsent)
 	denied := b.count(b.selects, deniedExisting)
-	if b.metric != metric.FalseAbsent && b.metric != metric.ErrorRatio || denied.sum(b.window) < max(most*b.symptom.sum(b.window), 1) {
+	if b.metric != metric.FalseAbsent && b.metric != metric.ErrorRatio || denied.sum(b.window) < max(mainShare*b.symptom.sum(b.window), 1) {
 		return nil
 	}
 	reads := b.count(b.selects, due)
@@ -35,7 +35,7 @@ func falseAbsent(whole *breach) *Cause {
 	if f, found := b.trigger(denied, anyEffect); found {
 		trigger = Finding{Claim: RoseWithFault, Fault: f}
 	}
-	if created >= most*denied.sum(b.window) {
+	if created >= mainShare*denied.sum(b.window) {
 		trigger = Finding{Claim: CreatedShare, Percent: percent(created / denied.sum(b.window))}
 	}
 	cause.Evidence = evidence(b.change(NotFoundRate, denied), trigger,

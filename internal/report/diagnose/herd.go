@@ -2,7 +2,7 @@ package diagnose
 
 // herd: most of the excess misses are reads of one key that exists.
 func herd(b *breach) *Cause {
-	if b.share(b.excess(b.misses(ordinary))) < most {
+	if b.share(b.excess(b.misses(ordinary))) < mainShare {
 		return nil
 	}
 	// Keys are counted when a read ends, which may be in the second after it was due.
@@ -14,7 +14,7 @@ func herd(b *breach) *Cause {
 		// The counts are over all workloads, so the key has to stand out among them all.
 		all := view.count(anyRead, b.missed)
 		share := (count - usual*view.window.count()) / max(view.excess(all), minExcess)
-		if share < most {
+		if share < mainShare {
 			continue
 		}
 		return &Cause{

@@ -17,7 +17,7 @@ func hotShard(b *breach) *Cause {
 	}
 	// Any other bound must have been broken by slow hits, when the share rose.
 	if b.metric != metric.ShardShare &&
-		(b.metric != metric.Latency || share < b.usual(busiest)+clearRise || b.excess(b.misses(anyRead)) > (1-most)*b.excess(b.symptom)) {
+		(b.metric != metric.Latency || share < b.usual(busiest)+clearRise || b.excess(b.misses(anyRead)) > (1-mainShare)*b.excess(b.symptom)) {
 		return nil
 	}
 	return &Cause{

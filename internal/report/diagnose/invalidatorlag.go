@@ -16,7 +16,7 @@ func invalidatorLag(c *staleCase) *Cause {
 	lag, at, sampled := c.lagNearLastStale()
 	expiry, known := c.expiry()
 	switch {
-	case sampled && float64(lag) >= most*float64(c.Age):
+	case sampled && float64(lag) >= mainShare*float64(c.Age):
 		detail = Finding{Claim: InvalidatorBacklog, Name: invalidatorLagSignal, Length: lag, At: at}
 	// An early refresh also replaces an entry, but near its end or with no miss.
 	case !sampled && known && !c.AtLeast && expiry > c.healedBy()+c.Age && c.fresh.Misses > 0 && !c.rewritten() && !c.mayBeEvicted():

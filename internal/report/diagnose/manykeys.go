@@ -32,7 +32,7 @@ func manyKeys(b *breach) *Cause {
 func (b *breach) spread() (spread Finding, wide bool) {
 	_, count := commonest(b.keyCounts(b.window, missedKeys))
 	share := count / max(b.count(anyRead, b.missed).sum(b.window), 1)
-	return Finding{Claim: MissesSpread, Percent: percent(share)}, count > 0 && share < 1-most
+	return Finding{Claim: MissesSpread, Percent: percent(share)}, count > 0 && share < 1-mainShare
 }
 
 // reachedDatabase tells misses from a target that merely fails: replies said "miss", or queries rose.
@@ -40,5 +40,5 @@ func (b *breach) reachedDatabase(w seconds) bool {
 	view := *b
 	view.window = w
 	load, _ := b.database()
-	return view.rose(b.count(ordinary, saidMiss)) || load != nil && view.rose(load)
+	return view.rose(b.count(ordinary, reportedMisses)) || load != nil && view.rose(load)
 }

@@ -26,7 +26,7 @@ func ownWrite(run *timeline, result assertions.Result) *Cause {
 		}
 	}
 	missed := float64(len(result.Missing))
-	if float64(unstored) >= most*missed {
+	if float64(unstored) >= mainShare*missed {
 		return lostWrite(run, result)
 	}
 	cause := &Cause{
@@ -40,9 +40,9 @@ func ownWrite(run *timeline, result assertions.Result) *Cause {
 		source = Finding{Claim: ReadBackHits, Percent: percent(float64(hits) / float64(marked)), Count: int64(marked)}
 	}
 	switch {
-	case float64(hits) >= most*missed:
+	case float64(hits) >= mainShare*missed:
 		cause.Summary.Claim = OwnWriteMissedInCache
-	case float64(marked-hits) >= most*missed:
+	case float64(marked-hits) >= mainShare*missed:
 		cause.Summary.Claim = OwnWriteMissedBehindCache
 	}
 	for _, f := range run.faults(holdsReplicaBack) {

@@ -11,7 +11,7 @@ func refillRace(c *staleCase) *Cause {
 		return nil
 	}
 	var miss, entry Finding
-	kept := c.old.Hits > 0 && float64(c.LastStale-c.old.LastMissEnd) >= (1-most)*float64(c.Age)/2
+	kept := c.old.Hits > 0 && float64(c.LastStale-c.old.LastMissEnd) >= (1-mainShare)*float64(c.Age)/2
 	if c.missedOld() && kept {
 		miss = Finding{Claim: MissReturnedOld, Key: c.Key, Written: c.Known, Route: c.Route, At: c.old.LastMissEnd, Until: c.LastStale}
 	}
@@ -29,7 +29,7 @@ func refillRace(c *staleCase) *Cause {
 	}
 	var source Finding
 	switch f, _, lagged := c.laggingReplica(); {
-	case c.missedOld() && c.old.LastMissSent < c.Written && c.old.LastMissEnd > c.Known+instant:
+	case c.missedOld() && c.old.LastMissSent < c.Written && c.old.LastMissEnd > c.Known+sameMoment:
 		source = Finding{Claim: SlowFill, Span: results.Span{From: c.old.LastMissSent, To: c.old.LastMissEnd}}
 		cause.Defences = append(cause.Defences, "leases")
 	case lagged:

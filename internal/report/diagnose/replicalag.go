@@ -12,14 +12,14 @@ func replicaLag(c *staleCase) *Cause {
 	f, caughtUp, lagged := c.laggingReplica()
 	probe, seen := c.replicaBehind()
 	// Misses that keep returning the old value show the source to be stale, and not just a copy of it.
-	sourceStale := c.missedOld() && float64(c.old.LastMissSent-c.Known) >= most*float64(c.Age)
-	slack := max(2*instant, c.Age/5)
+	sourceStale := c.missedOld() && float64(c.old.LastMissSent-c.Known) >= mainShare*float64(c.Age)
+	slack := max(2*sameMoment, c.Age/5)
 	switch {
 	case lagged && c.healedAt(caughtUp, slack):
 	case lagged && sourceStale && caughtUp+slack >= c.old.LastMissSent:
 	case seen && sourceStale:
 	// With nothing in the cache, the replica is the only layer that the old value can have come from.
-	case seen && probe.Cache.Holds == results.HoldsNothing && !c.onlyHits() && float64(probe.At-c.Known) >= most*float64(c.Age)/2:
+	case seen && probe.Cache.Holds == results.HoldsNothing && !c.onlyHits() && float64(probe.At-c.Known) >= mainShare*float64(c.Age)/2:
 	default:
 		return nil
 	}

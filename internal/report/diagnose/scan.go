@@ -7,10 +7,10 @@ func scan(b *breach) *Cause {
 	own, lost := b.excess(b.misses(scanning)), b.lostHits().sum(b.window)
 	cause := &Cause{Kind: Scan, Defences: scanDefences, acted: b.activeSpan(scanning)}
 	switch {
-	case b.share(own) >= most:
+	case b.share(own) >= mainShare:
 		cause.Summary = Finding{Claim: ScanMisses}
 		cause.Evidence = evidence(b.missChange(), Finding{Claim: ScanShare, Percent: percent(b.share(own)), Compared: b.compared()}, b.databaseChange())
-	case b.share(own+lost) >= most && b.scanDisplaced():
+	case b.share(own+lost) >= mainShare && b.scanDisplaced():
 		cause.Summary = Finding{Claim: ScanEvicted}
 		scanned := b.count(scanning, b.missed).sum(seconds{0, b.window.to})
 		cause.Evidence = evidence(b.change(OtherMissRate, b.misses(ordinary)),
@@ -40,11 +40,11 @@ func (b *breach) scanDisplaced() bool {
 // nearly all of them missed, and hardly a key missed twice.
 func hiddenScan(b *breach) *Cause {
 	const maxRepeats = 0.02
-	reads, misses := b.count(ordinary, due), b.count(ordinary, saidMiss)
+	reads, misses := b.count(ordinary, due), b.count(ordinary, reportedMisses)
 	extra := b.excess(reads)
 	_, repeats := commonest(b.keyCounts(b.window, missedKeys))
 	if len(b.healthy) == 0 || !b.rose(reads) || !b.hitsWereLost() || b.disturbed(b.window, 0) ||
-		b.share(extra) < most || b.excess(misses) < 0.8*extra || repeats == 0 || repeats > max(maxRepeats*misses.sum(b.window), 2) {
+		b.share(extra) < mainShare || b.excess(misses) < 0.8*extra || repeats == 0 || repeats > max(maxRepeats*misses.sum(b.window), 2) {
 		return nil
 	}
 	end := b.peak + 1

@@ -14,7 +14,7 @@ func slowCache(b *breach) *Cause {
 	slow := b.count(ordinary, slowerThan(limit))
 	// Misses are slow anyway. Only what they leave over must have been a slow hit.
 	misses := b.count(ordinary, b.missed)
-	slowHits := b.rose(slow) && b.excess(slow)-b.excess(misses) >= most*b.excess(slow)
+	slowHits := b.rose(slow) && b.excess(slow)-b.excess(misses) >= mainShare*b.excess(slow)
 
 	trouble := series(func(second int) float64 { return max(slow(second), misses(second)) })
 	f, found := b.trigger(trouble, fault.StallsCache)
@@ -22,7 +22,7 @@ func slowCache(b *breach) *Cause {
 		// A network fault may as well be on the way to the database.
 		f, found = b.trigger(trouble, fault.DegradesNetwork)
 		errors := b.signal(cacheErrors)
-		found = found && b.rose(slow) && (slowHits || errors != nil && b.excess(errors) >= most*b.excess(trouble))
+		found = found && b.rose(slow) && (slowHits || errors != nil && b.excess(errors) >= mainShare*b.excess(trouble))
 	}
 	waitsMatter := b.metric == metric.Latency
 	if !found || !overlap(f.Acted, b.window.span()) || !b.hitsWereLost() && (!slowHits || !waitsMatter) {

@@ -11,7 +11,7 @@ func smallCache(b *breach) *Cause {
 		return nil
 	}
 	lost := b.lostHits()
-	explains := func(f series) bool { return f != nil && b.excess(f) >= most*lost.sum(b.window) }
+	explains := func(f series) bool { return f != nil && b.excess(f) >= mainShare*lost.sum(b.window) }
 	cause := &Cause{
 		Kind:     SmallCache,
 		Summary:  Finding{Claim: CacheEvicts},

@@ -15,24 +15,24 @@ func splitKey(b *breach) *Cause {
 	varied := func(w results.Workload) bool { return ordinary(w) && len(w.VariedQuery) > 0 }
 	var routes, parameters []string
 	for _, w := range b.Plan.Workloads {
-		if varied(w) && b.count(only(w), saidMiss).sum(b.window) > 0 {
+		if varied(w) && b.count(only(w), reportedMisses).sum(b.window) > 0 {
 			routes, parameters = append(routes, w.Route), append(parameters, w.VariedQuery...)
 		}
 	}
 	plain := func(w results.Workload) bool { return ordinary(w) && !varied(w) && slices.Contains(routes, w.Route) }
 	missRatio := func(chosen filter, w seconds) (ratio float64, known bool) {
 		reads := b.count(chosen, due).sum(w)
-		return b.count(chosen, saidMiss).sum(w) / max(reads, 1), reads >= minExcess
+		return b.count(chosen, reportedMisses).sum(w) / max(reads, 1), reads >= minExcess
 	}
 	whole := seconds{0, len(b.cells)}
 	split, splitKnown := missRatio(varied, whole)
 	usual, usualKnown := missRatio(plain, whole)
-	misses := b.count(varied, saidMiss)
+	misses := b.count(varied, reportedMisses)
 	if !splitKnown || !usualKnown || split < splitMisses || usual > plainMisses ||
-		misses.sum(b.window) < most*b.count(anyRead, b.missed).sum(b.window) {
+		misses.sum(b.window) < mainShare*b.count(anyRead, b.missed).sum(b.window) {
 		return nil
 	}
-	key, repeats := b.mostRepeatedMiss()
+	key, repeats := b.commonestRepeatedMiss()
 	if repeats < minSeconds {
 		return nil
 	}
@@ -49,9 +49,9 @@ func splitKey(b *breach) *Cause {
 	}
 }
 
-// mostRepeatedMiss returns the key that was missed several times in the most seconds. Reads
+// commonestRepeatedMiss returns the key that was missed several times in the most seconds. Reads
 // that miss only because their keys are rare have none.
-func (b *breach) mostRepeatedMiss() (key string, inSeconds int) {
+func (b *breach) commonestRepeatedMiss() (key string, inSeconds int) {
 	const several = 3
 	counts := map[string]float64{}
 	for second := range b.cells {

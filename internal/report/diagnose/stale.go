@@ -9,8 +9,8 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// instant is how far apart two measured times may be, and still be the same moment.
-const instant = 100 * time.Millisecond
+// sameMoment is how far apart two measured times may be, and still be the same moment.
+const sameMoment = 100 * time.Millisecond
 
 // staleRules explain a route's own staleness. Where two fit, the earlier rests on more particular evidence.
 var staleRules = []func(*staleCase) *Cause{keptByBrowsers, failover, crossedWrites, replicaLag, invalidatorLag, refillRace, untilExpiry, neverInvalidated}
@@ -40,8 +40,8 @@ type staleCase struct {
 	// old sums up the reads of the old value, and fresh those of all that were written after it.
 	old, fresh results.Sighting
 	probes     []results.Look
-	// passed are the routes in front of this one that led to it.
-	passed []string
+	// visited are the routes in front of this one that led to it.
+	visited []string
 }
 
 func newStaleCase(run *timeline, window assertions.StaleWindow, bound time.Duration) *staleCase {
@@ -64,15 +64,15 @@ func newStaleCase(run *timeline, window assertions.StaleWindow, bound time.Durat
 	return c
 }
 
-// on is the same old value on another route, where it may not have been stale at all.
-func (c *staleCase) on(route string) *staleCase {
+// onRoute is the same old value on another route, where it may not have been stale at all.
+func (c *staleCase) onRoute(route string) *staleCase {
 	window := c.StaleWindow
 	window.Route, window.EvictedBy = route, ""
 	other := newStaleCase(c.timeline, window, c.bound)
 	other.LastStale, other.FirstFresh = other.old.LastSent, other.fresh.FirstEnd
 	other.Age = max(other.LastStale-other.Known, 0)
 	other.AtLeast = other.fresh.Count == 0 || other.fresh.LastSent <= other.LastStale
-	other.passed = append(slices.Clone(c.passed), c.Route)
+	other.visited = append(slices.Clone(c.visited), c.Route)
 	return other
 }
 
@@ -117,8 +117,8 @@ func (c *staleCase) missedOld() bool { return c.old.Misses > 0 && c.old.LastMiss
 // onlyHits reports whether the old value is known to have come from the route's cache alone since the write.
 func (c *staleCase) onlyHits() bool { return c.old.Hits > 0 && !c.missedOld() }
 
-// cameBack reports whether a newer value was read, and then the old one without a break for a good part of
-// its time. Values that take turns are those of several caches, such as one in each server or browser.
+// cameBack reports whether a newer value was read, and then only the old one for at least a fifth of the window.
+// Old and new values that alternate do not count: they come from several caches, such as one in each server.
 func (c *staleCase) cameBack() bool {
 	return !c.route().Browser && c.fresh.Count > 0 && c.fresh.FirstEnd < c.LastStale && c.old.Resumed > c.Written && c.LastStale-c.old.Resumed >= c.Age/5
 }
@@ -126,7 +126,7 @@ func (c *staleCase) cameBack() bool {
 // rewritten reports whether another write may be what ended the staleness.
 func (c *staleCase) rewritten() bool {
 	return !c.AtLeast && slices.ContainsFunc(c.Writes, func(w results.Write) bool {
-		return w.Key == c.Key && w.Sent > c.Known && w.Sent <= c.healedBy() && w.Ended+instant >= c.LastStale
+		return w.Key == c.Key && w.Sent > c.Known && w.Sent <= c.healedBy() && w.Ended+sameMoment >= c.LastStale
 	})
 }
 
@@ -152,10 +152,10 @@ func (c *staleCase) staleFor() Finding {
 
 // oldEntries are the probes that found the old value in the cache.
 func (c *staleCase) oldEntries() []results.Look {
-	return slices.DeleteFunc(slices.Clone(c.probes), func(l results.Look) bool { return l.Cache.Holds != results.HoldsOld })
+	return slices.DeleteFunc(slices.Clone(c.probes), func(p results.Look) bool { return p.Cache.Holds != results.HoldsOld })
 }
 
-func expiryOf(l results.Look) time.Duration { return l.At + l.Cache.TTL }
+func expiryOf(p results.Look) time.Duration { return p.At + p.Cache.TTL }
 
 // expiry is when the entry with the old value was to end. It is unknown if it moved
 // between probes, as when every read extends it or the entry is filled again and again.
@@ -165,14 +165,14 @@ func (c *staleCase) expiry() (at time.Duration, known bool) {
 		return 0, false
 	}
 	at = expiryOf(probes[0])
-	return at, !slices.ContainsFunc(probes, func(l results.Look) bool { return (expiryOf(l) - at).Abs() > 2*instant })
+	return at, !slices.ContainsFunc(probes, func(p results.Look) bool { return (expiryOf(p) - at).Abs() > 2*sameMoment })
 }
 
 // firstExpiry is when the entry that preflight saw was to end.
 func (c *staleCase) firstExpiry() (at time.Duration, known bool) {
-	for _, l := range c.LooksAt(c.Key, "", c.Stale) {
-		if l.Cache.Holds == results.HoldsOld && !l.Cache.Lasting {
-			return expiryOf(l), true
+	for _, p := range c.LooksAt(c.Key, "", c.Stale) {
+		if p.Cache.Holds == results.HoldsOld && !p.Cache.Lasting {
+			return expiryOf(p), true
 		}
 	}
 	return 0, false
@@ -182,14 +182,14 @@ func (c *staleCase) firstExpiry() (at time.Duration, known bool) {
 func (c *staleCase) sameEntry() bool {
 	now, known := c.expiry()
 	first, seen := c.firstExpiry()
-	return known && seen && (now-first).Abs() <= instant
+	return known && seen && (now-first).Abs() <= sameMoment
 }
 
 // replacedEntry reports whether the entry that preflight saw would have outlived the write, and yet gave way to another.
 func (c *staleCase) replacedEntry() bool {
 	now, known := c.expiry()
 	first, seen := c.firstExpiry()
-	return known && seen && first > c.Known+instant && (now-first).Abs() > instant
+	return known && seen && first > c.Known+sameMoment && (now-first).Abs() > sameMoment
 }
 
 // storedAfterWrite dates the entry by the TTL that it had left, if the profile states the whole.
@@ -200,7 +200,7 @@ func (c *staleCase) storedAfterWrite() (at time.Duration, stored bool) {
 	}
 	// An entry that seems as young as the probe was renewed by the stale read itself.
 	at = expiry - c.Plan.CacheTTL
-	return at, at >= c.Written && at < c.oldEntries()[0].At-2*instant
+	return at, at >= c.Written && at < c.oldEntries()[0].At-2*sameMoment
 }
 
 // mayBeRefilled reports any sign that the old value was cached anew after the write, perhaps for another route's reader.
@@ -210,7 +210,7 @@ func (c *staleCase) mayBeRefilled() bool {
 	}
 	_, stored := c.storedAfterWrite()
 	return stored || c.missedOld() || c.cameBack() || c.replacedEntry() || slices.ContainsFunc(c.Plan.Reads, func(r results.ReadRoute) bool {
-		return r.Name != c.Route && c.route().InFrontOf == "" && r.InFrontOf == "" && len(c.oldEntries()) > 0 && c.on(r.Name).missedOld()
+		return r.Name != c.Route && c.route().InFrontOf == "" && r.InFrontOf == "" && len(c.oldEntries()) > 0 && c.onRoute(r.Name).missedOld()
 	})
 }
 
@@ -224,9 +224,9 @@ func (c *staleCase) sameEntryEvidence() Finding {
 
 // replicaBehind returns the last probe that found the old value on the replica.
 func (c *staleCase) replicaBehind() (results.Look, bool) {
-	for _, l := range slices.Backward(c.probes) {
-		if l.Replica.Holds == results.HoldsOld {
-			return l, true
+	for _, p := range slices.Backward(c.probes) {
+		if p.Replica.Holds == results.HoldsOld {
+			return p, true
 		}
 	}
 	return results.Look{}, false

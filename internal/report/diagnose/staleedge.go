@@ -17,12 +17,12 @@ func (c *staleCase) explainByRoutes() (cause *Cause, settled bool) {
 		return staleEdge(c, behind), true
 	case !slices.ContainsFunc(c.Plan.Reads, func(r results.ReadRoute) bool { return r.Name == name }):
 		return nil, false // it is in front of the database
-	case slices.Contains(c.passed, name):
+	case slices.Contains(c.visited, name):
 		return nil, true
 	default:
-		behind := c.on(name)
+		behind := c.onRoute(name)
 		// A copy that was fetched again after the write shares the blame with where it came from.
-		own := float64(c.LastStale-behind.healedBy()) >= (1-most)*float64(c.Age)
+		own := float64(c.LastStale-behind.healedBy()) >= (1-mainShare)*float64(c.Age)
 		if c.outlasts(behind) && (c.onlyHits() || own || behind.Age <= c.bound) {
 			return staleEdge(c, behind), true
 		}
@@ -35,15 +35,15 @@ func (c *staleCase) explainByRoutes() (cause *Cause, settled bool) {
 
 // outlasts reports whether this route was still stale when the other had healed for good.
 func (c *staleCase) outlasts(other *staleCase) bool {
-	return !other.AtLeast && other.healedBy()+instant < c.LastStale
+	return !other.AtLeast && other.healedBy()+sameMoment < c.LastStale
 }
 
 func (c *staleCase) healedElsewhere(suits func(*staleCase) bool) *staleCase {
 	for _, route := range c.Plan.Reads {
-		if route.Name == c.Route || slices.Contains(c.passed, route.Name) {
+		if route.Name == c.Route || slices.Contains(c.visited, route.Name) {
 			continue
 		}
-		if other := c.on(route.Name); c.outlasts(other) && suits(other) {
+		if other := c.onRoute(route.Name); c.outlasts(other) && suits(other) {
 			return other
 		}
 	}
@@ -53,13 +53,13 @@ func (c *staleCase) healedElsewhere(suits func(*staleCase) bool) *staleCase {
 // guessBehind finds a route that healed while this one did not. A route without a cache is always
 // fresh and shows nothing, unless this one is known to be a proxy or the cache was seen to be right.
 func (c *staleCase) guessBehind() *staleCase {
-	cacheRight := slices.ContainsFunc(c.probes, func(l results.Look) bool { return l.Cache.Holds == results.HoldsNew })
+	cacheRight := slices.ContainsFunc(c.probes, func(p results.Look) bool { return p.Cache.Holds == results.HoldsNew })
 	return c.healedElsewhere(func(other *staleCase) bool {
 		healed := other.healedBy()
 		switch {
 		case c.missedOld() && c.old.LastMissSent > healed, c.missedOld() && other.Age == 0 && !c.route().Proxy:
 			return false // it fills from somewhere else
-		case slices.ContainsFunc(c.oldEntries(), func(l results.Look) bool { return l.At > healed }):
+		case slices.ContainsFunc(c.oldEntries(), func(p results.Look) bool { return p.At > healed }):
 			return false
 		}
 		return other.route().InFrontOf != c.Route && (c.route().Proxy || cacheRight || other.fresh.Hits > 0 && !other.route().Proxy)
@@ -78,7 +78,7 @@ func staleEdge(c, behind *staleCase) *Cause {
 	}
 	// A browser's fetch counts as a hit if the edge had the page, so only an edge is known to have kept one copy.
 	detail := c.onlyHitsEvidence()
-	if behind.Age > instant && (c.missedOld() || c.route().Browser) {
+	if behind.Age > sameMoment && (c.missedOld() || c.route().Browser) {
 		detail = Finding{Claim: LifetimesAddUp, Behind: behind.Route, Length: behind.Age, AtLeast: behind.AtLeast}
 	}
 	cause.Evidence = evidence(Finding{Claim: FreshBehind, Behind: behind.Route, Key: c.Key, At: behind.healedBy(), Route: c.Route, Until: c.LastStale}, detail)

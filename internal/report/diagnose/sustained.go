@@ -95,10 +95,10 @@ func (b *breach) explainStart(period seconds) *Cause {
 		start.window, start.peak = seconds{second, second + 1}, second
 		// The trigger may lie outside the bound's scope.
 		start.result.Scope = []results.Span{start.window.span()}
-		if start.generatorStruggled() {
+		if start.generatorFellBehind() {
 			return nil
 		}
-		if cause := start.first(missRules...); cause != nil {
+		if cause := start.firstCause(missRules...); cause != nil {
 			return cause
 		}
 	}

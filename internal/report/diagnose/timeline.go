@@ -53,8 +53,8 @@ type timeline struct {
 	*results.Recording
 	// cells are indexed by second.
 	cells [][]results.Cell
-	// marked says, by workload, whether its route ever told a hit from a miss.
-	marked []bool
+	// reportsHits says, by workload, whether its route ever told a hit from a miss.
+	reportsHits []bool
 }
 
 func newTimeline(rec *results.Recording) *timeline {
@@ -74,7 +74,7 @@ func newTimeline(rec *results.Recording) *timeline {
 		}
 	}
 	for _, w := range rec.Plan.Workloads {
-		t.marked = append(t.marked, !w.Writes && routes[w.Route])
+		t.reportsHits = append(t.reportsHits, !w.Writes && routes[w.Route])
 	}
 	return t
 }
@@ -119,21 +119,21 @@ func counterOf(m *metric.Metric) func(*results.Cell) int64 {
 func due(c *results.Cell) int64  { return c.Due - c.Lost }
 func hits(c *results.Cell) int64 { return c.Hits }
 
-// saidMiss counts the replies that called themselves a miss.
-func saidMiss(c *results.Cell) int64 { return c.HitField - c.Hits }
+// reportedMisses counts the replies that called themselves a miss.
+func reportedMisses(c *results.Cell) int64 { return c.HitField - c.Hits }
 
-// turnedAway counts the requests that a rate limit or a check kept from the cache.
-func turnedAway(c *results.Cell) int64 { return c.Causes["status 429"] + c.Causes["status 400"] }
+// rejected counts the requests that a rate limit or a check kept from the cache.
+func rejected(c *results.Cell) int64 { return c.Causes["status 429"] + c.Causes["status 400"] }
 
-func failed(c *results.Cell) int64 { return metric.ErrorRatio.Count(c.Counts) - turnedAway(c) }
+func failed(c *results.Cell) int64 { return metric.ErrorRatio.Count(c.Counts) - rejected(c) }
 
 // missed counts the reads that the cache did not answer. Those that failed are
 // among them, since under overload a miss ends as a timeout.
 func (t *timeline) missed(c *results.Cell) int64 {
-	if !t.marked[c.Workload] {
+	if !t.reportsHits[c.Workload] {
 		return failed(c)
 	}
-	return due(c) - c.Hits - turnedAway(c)
+	return due(c) - c.Hits - rejected(c)
 }
 
 // slowerThan counts the requests that the target took longer than limit to answer, or never did.

@@ -13,13 +13,13 @@ func untilExpiry(c *staleCase) *Cause {
 	expiry, known := c.expiry()
 	lifetime, measured := c.lifetime()
 	switch ttl := c.Plan.CacheTTL; {
-	case known && c.healedAt(expiry, 2*instant):
+	case known && c.healedAt(expiry, 2*sameMoment):
 		detail = Finding{Claim: EndedAtExpiry, At: expiry}
 	case known:
 		return nil
 	case measured && c.missesEvery(lifetime):
 		detail = Finding{Claim: EndedAfterLifetime, Length: lifetime}
-	case ttl > 0 && (c.healedAt(c.Known+ttl, 2*instant) || measured && c.healedAt(c.old.LastMissEnd+ttl, 2*instant)):
+	case ttl > 0 && (c.healedAt(c.Known+ttl, 2*sameMoment) || measured && c.healedAt(c.old.LastMissEnd+ttl, 2*sameMoment)):
 		detail = Finding{Claim: EndedAfterTTL, Length: ttl}
 	default:
 		return nil
@@ -41,7 +41,7 @@ func (c *staleCase) lifetime() (time.Duration, bool) {
 func (c *staleCase) missesEvery(lifetime time.Duration) bool {
 	since := c.fresh.LastMissEnd - c.fresh.FirstEnd
 	for n := time.Duration(1); n <= 3; n++ {
-		if c.fresh.Misses > int64(n) && (since-n*lifetime).Abs() <= min(n*instant, lifetime/10) {
+		if c.fresh.Misses > int64(n) && (since-n*lifetime).Abs() <= min(n*sameMoment, lifetime/10) {
 			return true
 		}
 	}

@@ -18,7 +18,7 @@ func wrongPersona(result assertions.Result) *Cause {
 			implicating += leak.Count
 		}
 	}
-	mostly := func(part int64) bool { return part > 0 && float64(part) >= most*float64(all) }
+	mostly := func(part int64) bool { return part > 0 && float64(part) >= mainShare*float64(all) }
 	if !mostly(implicating) {
 		return nil
 	}

@@ -67,7 +67,7 @@ func Capacity(w io.Writer, s Search) error {
 }
 
 func (p *plot) addReading(style int, variant string, scale float64, r Reading) {
-	title := report.Visible(r.Bound)
+	title := report.Sanitize(r.Bound)
 	i := slices.IndexFunc(p.Charts, func(c *chart) bool { return c.Title == title })
 	if i < 0 {
 		c := &chart{Title: title, Unit: r.Unit}
@@ -80,11 +80,11 @@ func (p *plot) addReading(style int, variant string, scale float64, r Reading) {
 		i, p.Charts = len(p.Charts), append(p.Charts, c)
 	}
 	c := p.Charts[i]
-	if len(c.Lines) == 0 || c.Lines[len(c.Lines)-1].Look != style {
+	if len(c.Lines) == 0 || c.Lines[len(c.Lines)-1].Style != style {
 		if variant == "" {
 			variant = "worst value"
 		}
-		c.Lines = append(c.Lines, line{Name: report.Visible(variant), Look: style, Values: noValues(len(p.Scales))})
+		c.Lines = append(c.Lines, line{Name: report.Sanitize(variant), Style: style, Values: noValues(len(p.Scales))})
 	}
 	if r.Observed == nil {
 		return

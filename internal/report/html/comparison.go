@@ -55,13 +55,13 @@ func (p *plot) overlay(run string, style int, charts []*chart) {
 			}
 			i := slices.IndexFunc(p.Charts, func(c *chart) bool { return c.Title == title })
 			if i < 0 {
-				if len(p.Charts) == mostCharts {
+				if len(p.Charts) == maxCharts {
 					continue
 				}
 				i, p.Charts = len(p.Charts), append(p.Charts, &chart{Title: title, Unit: from.Unit, Log: from.Log})
 			}
 			c := p.Charts[i]
-			l.Name, l.Look = run, style
+			l.Name, l.Style = run, style
 			c.Lines = append(c.Lines, l)
 			if len(limits) > 0 {
 				c.Limits = limits

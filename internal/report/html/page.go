@@ -39,7 +39,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"policy":          func() string { return policy },
 		"style":           func() template.CSS { return template.CSS(style) },
 		"script":          func() template.JS { return template.JS(script) },
-		"text":            report.Visible,
+		"text":            report.Sanitize,
 		"shell":           func(words []string) string { return command.Line(words).String() },
 		"count":           units.Count[int64],
 		"sign":            sign,

@@ -83,7 +83,7 @@ func TestComparisonOverlaysRunsOfUnequalLength(t *testing.T) {
 	p := plotIn(t, rendered(t, Comparison, comparison("sale")))
 	c, before := p.find(t, "Database: demand (db_demand)", "before")
 	_, after := p.find(t, c.Title, "after")
-	if before.Values[49] != 13 || before.Values[55] != 0 || after.Values[55] != 13 || before.Look == after.Look || len(c.Limits) != 1 {
+	if before.Values[49] != 13 || before.Values[55] != 0 || after.Values[55] != 13 || before.Style == after.Style || len(c.Limits) != 1 {
 		t.Errorf("the chart is %+v", c)
 	}
 }

@@ -34,16 +34,16 @@ type chart struct {
 	// Breaches are where broken bounds were at their worst.
 	Breaches []breach `json:"breaches,omitempty"`
 
-	// latest names the line that was last asked for, which a bound is then on.
+	// latest names the line that was last drawn or found, so that addBound knows which line a bound is for.
 	latest string
 }
 
 type line struct {
 	Name string `json:"name"`
-	// Look picks a colour together with a dash.
-	Look   int    `json:"look"`
+	// Style picks a colour together with a dash.
+	Style  int    `json:"look"`
 	Values values `json:"values"`
-	// Endless lists the points that are above every value, for want of a reply.
+	// Endless lists the points that have no finite value, because the request at that percentile got no reply.
 	Endless []int `json:"endless,omitempty"`
 	// Holes lists the points in which samples are missing.
 	Holes []int `json:"holes,omitempty"`
@@ -108,8 +108,8 @@ func (v values) MarshalJSON() ([]byte, error) {
 	return append(text, ']'), nil
 }
 
-// mostPoints gives each second of an hour a point.
-const mostPoints = 3600
+// maxPoints gives each second of an hour a point.
+const maxPoints = 3600
 
 // grid cuts time into the intervals in which figures are measured, and gathers those into points.
 type grid struct {
@@ -119,7 +119,7 @@ type grid struct {
 
 // newGrid measures by the second, or as finely as the finest bound does.
 func newGrid(runs ...*report.View) grid {
-	const mostIntervals = 200_000
+	const maxIntervals = 200_000
 	var end time.Duration
 	for _, run := range runs {
 		end = max(end, run.End.At)
@@ -136,9 +136,9 @@ func newGrid(runs ...*report.View) grid {
 			}
 		}
 	}
-	width = max(width, end/mostIntervals)
+	width = max(width, end/maxIntervals)
 	g := grid{width: (width + tick - 1).Truncate(tick), end: end}
-	g.perPoint = (g.intervals() + mostPoints - 1) / mostPoints
+	g.perPoint = (g.intervals() + maxPoints - 1) / maxPoints
 	return g
 }
 
@@ -162,14 +162,14 @@ func (g grid) plot() plot {
 	return p
 }
 
-// gauge measures one interval. The value is NaN if there was nothing to measure and +Inf
-// for want of a reply. Missing is set if a reading should be there and is not.
-type gauge func(results.Span) (value float64, missing bool)
+// sampler measures one interval. The value is NaN if there was nothing to measure and +Inf
+// if the request at a percentile got no reply. Missing is set if a reading should be there and is not.
+type sampler func(results.Span) (value float64, missing bool)
 
 // trace measures every interval up to until, in order; a remainder joins the last one.
 // A point keeps its worst interval, and says if one was missing, so that no spike or gap vanishes.
-func (g grid) trace(name string, until time.Duration, lowIsBad bool, measure gauge) line {
-	l := line{Name: report.Visible(name), Values: noValues(g.points())}
+func (g grid) trace(name string, until time.Duration, lowIsBad bool, measure sampler) line {
+	l := line{Name: report.Sanitize(name), Values: noValues(g.points())}
 	count := max(1, int(until/g.width))
 	for i := 0; i < count && until > 0; i++ {
 		span := results.Span{From: time.Duration(i) * g.width, To: time.Duration(i+1) * g.width}

@@ -14,7 +14,7 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-const mostLeaks = 100
+const maxLeaks = 100
 
 type runBody struct {
 	*report.View
@@ -53,7 +53,7 @@ func leaksOf(v *report.View) []string {
 	var leaks []string
 	for _, b := range v.Bounds {
 		for _, leak := range b.Leaks {
-			if len(leaks) < mostLeaks && !slices.Contains(leaks, leak.Text) {
+			if len(leaks) < maxLeaks && !slices.Contains(leaks, leak.Text) {
 				leaks = append(leaks, leak.Text)
 			}
 		}
@@ -62,11 +62,11 @@ func leaksOf(v *report.View) []string {
 }
 
 func shortened(list []string) []string {
-	const mostListed = 50
-	if len(list) <= mostListed {
+	const maxListed = 50
+	if len(list) <= maxListed {
 		return list
 	}
-	return append(slices.Clone(list[:mostListed]), "and more, in summary.json")
+	return append(slices.Clone(list[:maxListed]), "and more, in summary.json")
 }
 
 type hotKey struct {
@@ -76,7 +76,7 @@ type hotKey struct {
 }
 
 func hottest(rec *results.Recording, of func(results.HotKeys) []results.KeyCount) []hotKey {
-	const mostKeys = 10
+	const maxKeys = 10
 	totals := map[string]int64{}
 	for _, hot := range rec.HotKeys {
 		for _, key := range of(hot) {
@@ -88,7 +88,7 @@ func hottest(rec *results.Recording, of func(results.HotKeys) []results.KeyCount
 		keys = append(keys, hotKey{KeyCount: results.KeyCount{Key: key, Count: count}})
 	}
 	slices.SortFunc(keys, func(a, b hotKey) int { return cmp.Or(cmp.Compare(b.Count, a.Count), strings.Compare(a.Key, b.Key)) })
-	keys = keys[:min(len(keys), mostKeys)]
+	keys = keys[:min(len(keys), maxKeys)]
 	for i := range keys {
 		keys[i].Width = max(1, 100*keys[i].Count/max(1, keys[0].Count))
 	}

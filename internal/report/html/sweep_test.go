@@ -20,7 +20,7 @@ func TestSweepOneBadSecondShowsInADay(t *testing.T) {
 	_, demand := p.find(t, "Database", "demand (db_demand)")
 	_, hits := p.find(t, "Hit ratio", "hits")
 	_, p99 := p.find(t, "Latency", "p99")
-	if len(hits.Values) != mostPoints || demand.Values[0] != 900 || hits.Values[0] != 0.1 || p99.Values[0] != 0.5 {
+	if len(hits.Values) != maxPoints || demand.Values[0] != 900 || hits.Values[0] != 0.1 || p99.Values[0] != 0.5 {
 		t.Errorf("the first of %d points has demand %v, hit ratio %v and p99 %v", len(hits.Values), demand.Values[0], hits.Values[0], p99.Values[0])
 	}
 	if !slices.Equal(demand.Holes, []int{1}) || !slices.Equal(p99.Endless, []int{1}) {

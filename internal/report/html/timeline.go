@@ -15,8 +15,8 @@ import (
 
 // These keep a page under 5 MB, whatever the profile.
 const (
-	mostLines  = 6
-	mostCharts = 20
+	maxLines  = 6
+	maxCharts = 20
 )
 
 // timeline draws one run on a grid.
@@ -54,7 +54,7 @@ func (t *timeline) chart(title string, unit assertions.Unit) *chart {
 	if i := slices.IndexFunc(t.charts, func(c *chart) bool { return c.Title == title }); i >= 0 {
 		return t.charts[i]
 	}
-	if len(t.charts) == mostCharts {
+	if len(t.charts) == maxCharts {
 		return nil
 	}
 	t.charts = append(t.charts, &chart{Title: title, Unit: unit, Log: title == metric.Latency.Chart})
@@ -62,19 +62,19 @@ func (t *timeline) chart(title string, unit assertions.Unit) *chart {
 }
 
 // add draws a line, unless the chart has it or is full. It returns the chart if the line is on it.
-func (t *timeline) add(c *chart, name string, lowIsBad bool, measure gauge) *chart {
+func (t *timeline) add(c *chart, name string, lowIsBad bool, measure sampler) *chart {
 	if c == nil {
 		return nil
 	}
-	c.latest = report.Visible(name)
+	c.latest = report.Sanitize(name)
 	if slices.ContainsFunc(c.Lines, func(l line) bool { return l.Name == c.latest }) {
 		return c
 	}
-	if len(c.Lines) == mostLines {
+	if len(c.Lines) == maxLines {
 		return nil
 	}
 	l := t.trace(name, t.elapsed, lowIsBad, measure)
-	l.Look = len(c.Lines)
+	l.Style = len(c.Lines)
 	c.Lines = append(c.Lines, l)
 	return c
 }
@@ -87,7 +87,7 @@ func (t *timeline) load() {
 	t.add(c, "all due", false, t.rate(due, ""))
 	t.add(c, "all answered", true, t.rate(metric.Answered, ""))
 	reads := slices.DeleteFunc(slices.Clone(t.rec.Plan.Workloads), func(w results.Workload) bool { return w.Writes })
-	if len(reads) < 2 || len(reads) > mostLines-len(c.Lines) {
+	if len(reads) < 2 || len(reads) > maxLines-len(c.Lines) {
 		return
 	}
 	for _, read := range reads {
@@ -96,7 +96,7 @@ func (t *timeline) load() {
 }
 
 // rate measures a count of one workload's requests, or of all if no name is given.
-func (t *timeline) rate(count func(results.Counts) int64, workload string) gauge {
+func (t *timeline) rate(count func(results.Counts) int64, workload string) sampler {
 	return func(span results.Span) (float64, bool) {
 		var n int64
 		for _, cell := range metric.CellsIn(t.rec.Cells, span) {
@@ -138,7 +138,7 @@ func (t *timeline) draw(a assertions.Assertion, unit assertions.Unit) *chart {
 }
 
 func (t *timeline) signal(m *metric.Metric, a assertions.Assertion, unit assertions.Unit) *chart {
-	title, name := "Signal "+report.Visible(m.Name), m.Name
+	title, name := "Signal "+report.Sanitize(m.Name), m.Name
 	if m.Chart != "" {
 		title, name, unit = m.Chart, m.Line, assertions.Unit(m.Units[0])
 	}
@@ -146,7 +146,7 @@ func (t *timeline) signal(m *metric.Metric, a assertions.Assertion, unit asserti
 		name = m.Name + " signal" // the replies' own figure may be on the same chart
 	}
 	c := t.chart(title, cmp.Or(unit, assertions.Number))
-	// Where a point stands for many readings, a bound on the other side needs the other extreme.
+	// A point that stands for many readings shows the highest, so a min needs a line with the lowest.
 	if many := t.perPoint > 1 || m.Signal.Kind == results.Gauge; many && a.Min != nil && !m.LowIsBad {
 		t.add(c, name+", lowest", true, t.sampled(m.Signal, true))
 		if a.Max == nil {
@@ -158,7 +158,7 @@ func (t *timeline) signal(m *metric.Metric, a assertions.Assertion, unit asserti
 }
 
 // sampled measures a signal. A gauge's figure is its worst reading in the interval.
-func (t *timeline) sampled(signal results.Signal, lowIsBad bool) gauge {
+func (t *timeline) sampled(signal results.Signal, lowIsBad bool) sampler {
 	good, failed := metric.Split(t.rec.Samples[signal.Name])
 	return func(span results.Span) (float64, bool) {
 		if inside := good.Within(span); signal.Kind == results.Gauge && len(inside) > 0 {
@@ -225,7 +225,7 @@ func (c *chart) addBound(result assertions.Result) {
 func faultsOf(run *report.View) (faults []fault) {
 	for _, step := range run.Recording.Steps {
 		end := max(run.End.At, step.Began).Seconds()
-		f := fault{Name: report.Visible(step.Name), From: step.Began.Seconds(), To: end, Recovered: end}
+		f := fault{Name: report.Sanitize(step.Name), From: step.Began.Seconds(), To: end, Recovered: end}
 		if step.Undone {
 			f.To = step.UndoneAt.Seconds()
 		}

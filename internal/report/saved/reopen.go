@@ -34,8 +34,8 @@ func Reopen(dir string) (report.Run, error) {
 	return report.Run{Recording: recording, Dir: dir}, err
 }
 
-// Settle tells a killed run what its recording cannot know: what has been put back since,
-// and what was changed in its last moments. The reference shop ends with the process, so no journal has its faults.
+// Settle completes a killed run from its journal, with what was changed after the recording broke off and
+// what has been undone since. Faults on the reference shop are in no journal: they end with the process.
 func Settle(run *report.Run, onShop bool) error {
 	rec := run.Recording
 	pending, err := journal.Peek(run.Dir)

@@ -18,7 +18,7 @@ func FuzzVariants(f *testing.F) {
 			_, value, _ := strings.Cut(overrides[0], "=")
 			return len(overrides) != 2 || value == "" || !strings.Contains(first, value)
 		}
-		if len(variants) == 0 || len(variants) > mostVariants || slices.ContainsFunc(variants, malformed) {
+		if len(variants) == 0 || len(variants) > maxVariants || slices.ContainsFunc(variants, malformed) {
 			t.Errorf("they give %q", variants)
 		}
 	})

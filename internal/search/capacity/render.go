@@ -125,7 +125,7 @@ func (t Trial) word() string {
 }
 
 func (t Trial) detail() string {
-	if b, ok := t.telling(); ok && !t.Aborted && t.Verdict != assertions.Inconclusive {
+	if b, ok := t.tightest(); ok && !t.Aborted && t.Verdict != assertions.Inconclusive {
 		return b.Bound + ": " + b.figure()
 	}
 	return t.Reason
@@ -165,14 +165,14 @@ func table(title string, rows [][]string) facts.Section {
 
 func (r *Report) writeHTML(w io.Writer) error {
 	s := html.Search{
-		Title: r.title(), Headline: "headroom: " + r.times(),
+		Title: r.title(), Headline: "headroom: " + r.asFactor(),
 		Stopped: r.Stopped, Verdict: r.Verdict, Simulated: r.Simulated, Command: r.Command,
 	}
 	if len(r.Variants) > 1 {
 		s.Headline = "least " + s.Headline
 	}
 	for _, v := range r.Variants {
-		variant := html.Variant{Name: v.name(), Headroom: v.times(), Facts: r.facts(v.Answer)}
+		variant := html.Variant{Name: v.name(), Headroom: v.asFactor(), Facts: r.facts(v.Answer)}
 		for _, t := range v.Trials {
 			variant.Trials = append(variant.Trials, t.forPage())
 		}
@@ -181,7 +181,7 @@ func (r *Report) writeHTML(w io.Writer) error {
 	return html.Capacity(w, s)
 }
 
-func (a Answer) times() string {
+func (a Answer) asFactor() string {
 	scale, peak := a.headroom()
 	if peak == "" {
 		return scale

@@ -51,9 +51,9 @@ func (s Search) Run(ctx context.Context) error {
 	var err error
 	for {
 		if err == nil && ctx.Err() == nil {
-			r.work(ctx, r.wanted())
+			r.startAndStop(ctx, r.wanted())
 		} else if err != nil {
-			r.work(ctx, nil)
+			r.startAndStop(ctx, nil)
 		}
 		if len(r.running) == 0 {
 			break
@@ -101,8 +101,8 @@ func (r *scheduler) wanted() (steps []Step) {
 	return steps
 }
 
-// work stops the trials that are no longer wanted, and starts others as far as there are workers.
-func (r *scheduler) work(ctx context.Context, wanted []Step) {
+// startAndStop stops the trials that are no longer wanted, and starts others as far as there are workers.
+func (r *scheduler) startAndStop(ctx context.Context, wanted []Step) {
 	for step, cancel := range r.running {
 		if !slices.Contains(wanted, step) {
 			r.dropped[step] = true
@@ -156,8 +156,8 @@ func (r *scheduler) advance() error {
 	return nil
 }
 
-// mostVariants bounds the product of all --vary flags: each variant is a whole search.
-const mostVariants = 64
+// maxVariants bounds the product of all --vary flags: each variant is a whole search.
+const maxVariants = 64
 
 // Variants turns PATH=A,B,C flags into every combination, each a list of
 // PATH=YAML overrides. Without flags there is one variant, which changes nothing.
@@ -177,8 +177,8 @@ func Variants(flags []string) ([][]string, error) {
 			return nil, fmt.Errorf("--vary %s: the path is given twice; put all its values in one flag", path)
 		case len(slices.Compact(slices.Sorted(slices.Values(values)))) < len(values):
 			return nil, fmt.Errorf("--vary %s: a value is given twice; commas part the values, so write 10,000 as 10000", path)
-		case len(variants)*len(values) > mostVariants:
-			return nil, fmt.Errorf("--vary %s: that makes over %d combinations, each a whole search; give fewer values", path, mostVariants)
+		case len(variants)*len(values) > maxVariants:
+			return nil, fmt.Errorf("--vary %s: that makes over %d combinations, each a whole search; give fewer values", path, maxVariants)
 		}
 		var product [][]string
 		for _, variant := range variants {

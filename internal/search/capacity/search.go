@@ -16,14 +16,14 @@ import (
 )
 
 const (
-	// mostTrials ends a search whose target never behaves the same way twice.
-	mostTrials = 60
-	// deepestDescent is how far below its start a search looks for a pass.
-	deepestDescent = 16
-	// mostUnknowns is how often a scale may be inconclusive before it is given up.
-	mostUnknowns = 2
+	// maxTrials ends a search whose target never behaves the same way twice.
+	maxTrials = 60
+	// maxDescent is how far below its start a search looks for a pass.
+	maxDescent = 16
+	// maxInconclusive is how often a scale may be inconclusive before it is given up.
+	maxInconclusive = 2
 	// A failure is tried until it has been seen twice, in at most three trials.
-	failuresToConfirm, triesToConfirm = 2, 3
+	failuresToConfirm, trialsToConfirm = 2, 3
 )
 
 // Settings steer a search.
@@ -66,16 +66,16 @@ type Step struct {
 
 // level is what the trials at one scale came to. The zero value stands for no such scale.
 type level struct {
-	scale                      float64
-	passes, failures, unknowns int
-	aborted                    bool
+	scale                          float64
+	passes, failures, inconclusive int
+	aborted                        bool
 }
 
 func (l level) exists() bool { return l.scale > 0 }
-func (l level) tries() int   { return l.passes + l.failures + l.unknowns }
+func (l level) trials() int  { return l.passes + l.failures + l.inconclusive }
 
-// An abort needs no second showing: that would hurt the target again.
-func (l level) failsForSure() bool { return l.aborted || l.failures >= failuresToConfirm }
+// failureConfirmed takes one abort as enough, since repeating it would hurt the target again.
+func (l level) failureConfirmed() bool { return l.aborted || l.failures >= failuresToConfirm }
 
 func levelsOf(trials []Trial) map[float64]level {
 	levels := map[float64]level{}
@@ -88,30 +88,30 @@ func levelsOf(trials []Trial) map[float64]level {
 		case assertions.Fail:
 			l.failures++
 		default:
-			l.unknowns++
+			l.inconclusive++
 		}
 		levels[t.Scale] = l
 	}
 	return levels
 }
 
-// position is where a search stands. A pass above a failure counts for nothing,
-// since load has to rise through the one to reach the other.
+// position is where a search stands. A pass above a failure is ignored: a system that
+// fails at scale 2 cannot be trusted at 3, since real load passes 2 on its way there.
 type position struct {
 	// best is the highest pass below failed, which is the lowest failure.
 	best, failed level
-	// blind is the lowest scale between them, at which evidence was missing.
-	blind level
+	// undecided is the lowest scale between them, at which evidence was missing.
+	undecided level
 	// fluke is a failure that was set aside.
 	fluke level
 }
 
 // ceiling is the lowest scale above best that did not pass.
-func (p position) ceiling() level { return cmp.Or(p.blind, p.failed) }
+func (p position) ceiling() level { return cmp.Or(p.undecided, p.failed) }
 
-func (s Settings) survey(levels map[float64]level) position {
+func (s Settings) position(levels map[float64]level) position {
 	p := locate(levels, s.Noisy)
-	if p.fluke.exists() && p.fluke == p.best && s.closedIn(p) {
+	if p.fluke.exists() && p.fluke == p.best && s.converged(p) {
 		return locate(levels, false) // so near the limit, a failure is no fluke
 	}
 	return p
@@ -121,14 +121,14 @@ func locate(levels map[float64]level, forgive bool) (p position) {
 	for _, scale := range slices.Sorted(maps.Keys(levels)) {
 		switch l := levels[scale]; {
 		case forgive && l.failures == 1 && !l.aborted && l.passes >= 2:
-			p.best, p.blind, p.fluke, forgive = l, level{}, l, false
+			p.best, p.undecided, p.fluke, forgive = l, level{}, l, false
 		case l.failures > 0:
 			p.failed = l
 			return p
-		case l.passes > 0 && l.unknowns < mostUnknowns:
-			p.best, p.blind = l, level{}
-		case !p.blind.exists():
-			p.blind = l
+		case l.passes > 0 && l.inconclusive < maxInconclusive:
+			p.best, p.undecided = l, level{}
+		case !p.undecided.exists():
+			p.undecided = l
 		}
 	}
 	return p
@@ -139,7 +139,7 @@ func (s Settings) near(low, high level) bool {
 	return high.exists() && high.scale <= low.scale*(1+s.Precision)*rounding
 }
 
-func (s Settings) closedIn(p position) bool {
+func (s Settings) converged(p position) bool {
 	return p.best.scale >= s.Max || s.near(p.best, p.ceiling())
 }
 
@@ -147,36 +147,36 @@ func (s Settings) closedIn(p position) bool {
 func (s Settings) next(trials []Trial) (step Step, purpose Purpose, more bool) {
 	levels := levelsOf(trials)
 	step.Scale, purpose = s.choose(levels)
-	step.Repeat = levels[step.Scale].tries()
-	return step, purpose, step.Scale > 0 && len(trials) < mostTrials
+	step.Repeat = levels[step.Scale].trials()
+	return step, purpose, step.Scale > 0 && len(trials) < maxTrials
 }
 
 // choose returns 0 if nothing is left to try.
 func (s Settings) choose(levels map[float64]level) (float64, Purpose) {
-	p := s.survey(levels)
+	p := s.position(levels)
 	best, ceiling := p.best.scale, p.ceiling().scale
 	edge := min(roundDown(best*(1+s.Precision)), s.Max)
 	switch {
 	case len(levels) == 0:
 		return s.Start, climb
-	case p.blind.exists() && p.blind.unknowns < mostUnknowns:
-		return p.blind.scale, retry
-	case !p.best.exists() && ceiling > s.Start/deepestDescent:
-		return max(roundDown(ceiling/2), s.Start/deepestDescent), descend
+	case p.undecided.exists() && p.undecided.inconclusive < maxInconclusive:
+		return p.undecided.scale, retry
+	case !p.best.exists() && ceiling > s.Start/maxDescent:
+		return max(roundDown(ceiling/2), s.Start/maxDescent), descend
 	case !p.best.exists():
 		return 0, ""
 	case ceiling == 0 && best < s.Max:
 		return min(roundDown(best*s.Growth), s.Max), climb
-	case !s.closedIn(p):
+	case !s.converged(p):
 		return min(between(best, ceiling), roundDown(best*s.Growth)), narrow
 	case best < s.Need && s.Need < ceiling:
 		return s.Need, narrow
-	case p.blind.exists() && !s.near(p.best, p.failed) && edge > ceiling && !levels[edge].exists():
+	case p.undecided.exists() && !s.near(p.best, p.failed) && edge > ceiling && !levels[edge].exists():
 		// Evidence is often missing right at a limit, and plain just past it.
 		return edge, narrow
 	case p.best.passes <= s.Repeats:
 		return best, confirm
-	case s.near(p.best, p.failed) && !p.failed.failsForSure() && p.failed.tries() < triesToConfirm:
+	case s.near(p.best, p.failed) && !p.failed.failureConfirmed() && p.failed.trials() < trialsToConfirm:
 		return p.failed.scale, confirm
 	}
 	return 0, ""
@@ -241,20 +241,20 @@ type Answer struct {
 
 func (s Settings) answer(trials []Trial) Answer {
 	levels := levelsOf(trials)
-	p := s.survey(levels)
+	p := s.position(levels)
 	passed := firstAt(trials, p.best, assertions.Pass)
 	a := Answer{Scale: p.best.scale, PeakRate: passed.PeakRate, Warnings: []string{}}
 	switch more, _ := s.choose(levels); {
-	case more > 0 && len(trials) >= mostTrials:
-		a.Outcome, a.Reason = unfinished, fmt.Sprintf("%d trials did not agree on a limit", mostTrials)
+	case more > 0 && len(trials) >= maxTrials:
+		a.Outcome, a.Reason = unfinished, fmt.Sprintf("%d trials did not agree on a limit", maxTrials)
 	case more > 0:
 		a.Outcome, a.Reason = unfinished, "the search did not finish"
 	case s.near(p.best, p.failed):
-		a.Outcome, a.Confirmed = found, p.failed.failsForSure()
+		a.Outcome, a.Confirmed = found, p.failed.failureConfirmed()
 		a.Reason = fmt.Sprintf("scale %s passed %s, and %s failed %s", scaleText(a.Scale), outOf(p.best.passes, p.best), scaleText(p.failed.scale), outOf(p.failed.failures, p.failed))
-	case p.blind.exists():
+	case p.undecided.exists():
 		a.Outcome = inconclusive
-		a.Reason = fmt.Sprintf("scale %s was inconclusive, which says nothing of the target's limit: %s", scaleText(p.blind.scale), firstAt(trials, p.blind, assertions.Inconclusive).Reason)
+		a.Reason = fmt.Sprintf("scale %s was inconclusive, which says nothing of the target's limit: %s", scaleText(p.undecided.scale), firstAt(trials, p.undecided, assertions.Inconclusive).Reason)
 	case p.best.exists():
 		a.Outcome, a.Confirmed = atMax, true
 		a.Reason = fmt.Sprintf("the --max of %s passed %s; raise it to find the limit", scaleText(a.Scale), outOf(p.best.passes, p.best))
@@ -264,7 +264,7 @@ func (s Settings) answer(trials []Trial) Answer {
 	}
 	a.AtLeast, a.Verdict = a.Outcome != found && a.Outcome != none, s.verdict(a.Outcome, p)
 	if p.failed.exists() {
-		a.blame(firstAt(trials, p.failed, assertions.Fail), passed)
+		a.nameBroken(firstAt(trials, p.failed, assertions.Fail), passed)
 	}
 	if p.fluke.exists() {
 		a.Warnings = append(a.Warnings, fmt.Sprintf("scale %s failed once and then passed twice, so that failure was set aside", scaleText(p.fluke.scale)))
@@ -287,12 +287,12 @@ func (s Settings) verdict(outcome Outcome, p position) assertions.Verdict {
 	return assertions.Pass
 }
 
-// blame names what broke. An overload breaks many bounds at once; the one that
-// gave first is the one that had least room left in the trial that passed.
-func (a *Answer) blame(failed, passed Trial) {
+// nameBroken names what broke. An overload breaks many bounds at once; the one that
+// gave first is the one that had least margin left in the trial that passed.
+func (a *Answer) nameBroken(failed, passed Trial) {
 	used := map[string]float64{}
 	for _, b := range passed.Bounds {
-		used[b.Bound] = b.used()
+		used[b.Bound] = b.usedShare()
 	}
 	a.broken = failed.with(assertions.Fail)
 	slices.SortStableFunc(a.broken, func(x, y Bound) int { return cmp.Compare(used[y.Bound], used[x.Bound]) })
@@ -311,6 +311,6 @@ func firstAt(trials []Trial, l level, verdict assertions.Verdict) Trial {
 	return Trial{}
 }
 
-func outOf(n int, l level) string { return fmt.Sprintf("%d of %d", n, l.tries()) }
+func outOf(n int, l level) string { return fmt.Sprintf("%d of %d", n, l.trials()) }
 
 func scaleText(scale float64) string { return strconv.FormatFloat(scale, 'f', -1, 64) }

@@ -96,7 +96,7 @@ func drawSettings(t *rapid.T) Settings {
 }
 
 func drawLimit(t *rapid.T, s Settings) float64 {
-	return rapid.Float64Range(s.Start/deepestDescent, s.Max*0.999).Draw(t, "limit")
+	return rapid.Float64Range(s.Start/maxDescent, s.Max*0.999).Draw(t, "limit")
 }
 
 var plain = Settings{Start: 1, Max: 10, Growth: 1.5, Precision: 0.05, Repeats: 2}

@@ -84,8 +84,8 @@ func (t Trial) with(verdict assertions.Verdict) []Bound {
 	return slices.DeleteFunc(slices.Clone(t.Bounds), func(b Bound) bool { return b.Verdict != verdict })
 }
 
-// used is the share of its room that a bound has taken up: 1 at the limit.
-func (b Bound) used() (share float64) {
+// usedShare is how much of its allowance a bound used: 0.5 for 100ms under a max of 200ms, and 1 at the limit.
+func (b Bound) usedShare() (share float64) {
 	if b.Observed == nil {
 		return 0
 	}
@@ -102,20 +102,20 @@ func (b Bound) used() (share float64) {
 	return share
 }
 
-// telling is the bound that says most about a trial: of those with its verdict, the nearest to its limit or furthest past it.
-func (t Trial) telling() (Bound, bool) {
+// tightest is the bound that says most about a trial: of those with its verdict, the nearest to its limit or furthest past it.
+func (t Trial) tightest() (Bound, bool) {
 	alike := t.with(t.Verdict)
 	if len(alike) == 0 {
 		return Bound{}, false
 	}
-	return slices.MaxFunc(alike, func(x, y Bound) int { return cmp.Compare(x.used(), y.used()) }), true
+	return slices.MaxFunc(alike, func(x, y Bound) int { return cmp.Compare(x.usedShare(), y.usedShare()) }), true
 }
 
 func (b Bound) figure() string { return report.Figure(b.Unit, b.Observed, b.AtLeast) }
 
-const longestProbe = 3 * time.Second
+const maxProbeDuration = 3 * time.Second
 
-func scales(w workloads.Workload) bool { return !w.Writes() && !w.ClosedLoop() }
+func isScalable(w workloads.Workload) bool { return !w.Writes() && !w.ClosedLoop() }
 
 // Check refuses a profile that has no capacity to find.
 func Check(p *profile.Profile) error {
@@ -123,7 +123,7 @@ func Check(p *profile.Profile) error {
 	if len(p.Assertions) == 0 {
 		problems.Addf("assertions", "without a bound no scale can fail; add one, such as {metric: latency, percentile: 99, max: 200ms}")
 	}
-	if !slices.ContainsFunc(p.Workloads, scales) {
+	if !slices.ContainsFunc(p.Workloads, isScalable) {
 		problems.Addf("workloads", "a scale changes neither closed loops nor writes, and there is nothing else; give a read workload a rate, such as 500/s")
 	}
 	return p.Locate(problems.Err())
@@ -132,9 +132,9 @@ func Check(p *profile.Profile) error {
 // Probe returns a few seconds of a profile's first reads, steadily and without faults or writes.
 func Probe(p *profile.Profile) *profile.Profile {
 	probe := *p
-	probe.Seed, probe.Duration = ^p.Seed, min(p.Duration, longestProbe)
+	probe.Seed, probe.Duration = ^p.Seed, min(p.Duration, maxProbeDuration)
 	probe.WarmUp, probe.Chaos, probe.Assertions, probe.Workloads = nil, nil, nil, nil
-	reads := slices.DeleteFunc(slices.Clone(p.Workloads), func(w workloads.Workload) bool { return !scales(w) })
+	reads := slices.DeleteFunc(slices.Clone(p.Workloads), func(w workloads.Workload) bool { return !isScalable(w) })
 	first := slices.MinFunc(reads, func(a, b workloads.Workload) int { return cmp.Compare(a.At, b.At) }).At
 	for _, w := range reads {
 		if w.At == first {

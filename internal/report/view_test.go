@@ -2,14 +2,48 @@ package report
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/facts"
 	"github.com/cachedrill/cachedrill/results"
 )
+
+func TestAStoppedRunSaysWhyOnceAndClaimsNoWholeShare(t *testing.T) {
+	rec := &results.Recording{
+		Plan: results.Plan{
+			Duration: 40 * second, Tick: second, Workers: 2, Reads: []results.ReadRoute{{Name: "product"}},
+			Workloads: []results.Workload{{Name: "catalog", Route: "product", Span: results.Span{To: 40 * second}}},
+		},
+		Cells:   []results.Cell{{Counts: results.Counts{Due: 100, Sent: 100}}},
+		Workers: []results.Worker{{Finished: true}, {Index: 1, Finished: true}},
+		End:     &results.End{At: 20 * second, Stopped: "interrupted"},
+	}
+	most := &assertions.Limit{Value: 0.01, Unit: assertions.Ratio}
+	run := Run{Recording: rec, Judgement: assertions.Judge(rec, []assertions.Assertion{
+		{Metric: "error_ratio", Max: most}, {Metric: "error_ratio", Max: most, From: 30 * second},
+	})}
+	for _, text := range []string{render(t, terminal(Style{}), run), render(t, Markdown, run), fmt.Sprint(run.Judgement.Doubts, NewView(run).Bounds[0].Why(), NewView(run).Bounds[1].Why(), NewView(run).Totals())} {
+		if strings.Count(text, "stopped early") != 1 || !strings.Contains(text, "2 of 2 ran until the stop at 20s") {
+			t.Errorf("got\n%s", text)
+		}
+	}
+}
+
+func TestAKilledRunsWritesAreNotUndoneUntilAJournalSaysSo(t *testing.T) {
+	run := Run{Recording: &results.Recording{Writes: []results.Write{{Key: "k7", Outcome: results.Acknowledged}}}}
+	if !run.NotUndone() {
+		t.Error("undone without a journal")
+	}
+	run.AfterKill = (&AfterKill{Restored: 1})
+	if run.NotUndone() {
+		t.Error("not undone although the journal has nothing left")
+	}
+}
 
 func TestWorkersAreShown(t *testing.T) {
 	run := passing()

@@ -22,13 +22,13 @@ func TestCausesSayNothingTwice(t *testing.T) {
 		{"Likely cause: calls to the cache failed, as when a node is down; the overload then sustained itself (dead-shard)", "misses: 9/s from 0s to 1s", "Defences: a replica"},
 		nil,
 		{"Likely cause: dead-shard, as above"},
-		{"Likely cause: " + phrases[diagnose.OverloadOutlived] + " (sustained-overload)", "the trigger: dead-shard, as above", "misses: 8/s from 0s to 1s", "Defences: a budget"},
+		{"Likely cause: " + claimPhrases[diagnose.OverloadOutlived] + " (sustained-overload)", "the trigger: dead-shard, as above", "misses: 8/s from 0s to 1s", "Defences: a budget"},
 	}
-	if got := tellOnce([]*diagnose.Cause{dead, nil, dead, after}); !reflect.DeepEqual(got, want) {
+	if got := briefCauses([]*diagnose.Cause{dead, nil, dead, after}); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q\nwant %q", got, want)
 	}
 	after.Trigger = diagnose.Finding{Claim: diagnose.ReadsSurged, BaseRate: 10, Rate: 2000, At: second}
-	if got := tellOnce([]*diagnose.Cause{dead, after})[1][1]; got != "the trigger: reads rose from 10/s to 2,000/s, until 1s" {
+	if got := briefCauses([]*diagnose.Cause{dead, after})[1][1]; got != "the trigger: reads rose from 10/s to 2,000/s, until 1s" {
 		t.Errorf("another trigger is told as %q", got)
 	}
 }
