@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/units"
@@ -26,10 +27,8 @@ type ComparisonRow struct {
 	Before, After Reading
 	// Change is in words, such as "+25%, worse". It is empty if there is nothing to say.
 	Change string
-	// Regressed is set if the row got worse beyond the margin.
-	Regressed bool
-	// Unknown is set if there is a margin, and evidence is missing to tell whether the row kept it.
-	Unknown bool
+	// Kept is Fail if the row got worse beyond the margin, and Inconclusive if evidence is missing to tell. Otherwise it is empty.
+	Kept assertions.Verdict
 }
 
 // Reading is one run's side of a row.
@@ -40,25 +39,16 @@ type Reading struct {
 	Text string
 }
 
-func (c Comparison) count() (regressed, unknown int) {
-	for _, rows := range [][]ComparisonRow{c.Bounds, c.Figures} {
-		for _, r := range rows {
-			if r.Regressed {
-				regressed++
-			} else if r.Unknown {
-				unknown++
-			}
-		}
-	}
-	return regressed, unknown
+func (c Comparison) count(kept assertions.Verdict) int {
+	return len(slices.DeleteFunc(slices.Concat(c.Bounds, c.Figures), func(r ComparisonRow) bool { return r.Kept != kept }))
 }
 
 // Verdict fails on a regression, and is inconclusive if one cannot be ruled out. Without a margin it passes.
 func (c Comparison) Verdict() assertions.Verdict {
-	switch regressed, unknown := c.count(); {
-	case regressed > 0:
+	switch {
+	case c.count(assertions.Fail) > 0:
 		return assertions.Fail
-	case unknown > 0:
+	case c.count(assertions.Inconclusive) > 0:
 		return assertions.Inconclusive
 	}
 	return assertions.Pass
@@ -70,10 +60,10 @@ func (c Comparison) Headline() string {
 		return fmt.Sprintf("%s before, %s after", c.Before.Judgement.Verdict, c.After.Judgement.Verdict)
 	}
 	beyond := " beyond a margin of " + units.Percent(*c.Margin)
-	switch regressed, unknown := c.count(); {
-	case regressed > 0:
-		return units.Counted(regressed, "regression") + beyond
-	case unknown > 0:
+	switch c.Verdict() {
+	case assertions.Fail:
+		return units.Counted(c.count(assertions.Fail), "regression") + beyond
+	case assertions.Inconclusive:
 		return "evidence is missing to rule out a regression" + beyond
 	}
 	return "no regression" + beyond
@@ -112,11 +102,8 @@ func (p *page) compared(title string, all []ComparisonRow) {
 	after := widest("After", all, func(r ComparisonRow) string { return cell(r.After) })
 	rows := each(all, func(r ComparisonRow) row {
 		line := row{lead: "   ", subject: r.Label, figures: []string{padLeft(cell(r.Before), before), padLeft(cell(r.After), after), r.Change}}
-		switch {
-		case r.Regressed:
-			line.lead, line.strong = p.bullet(assertions.Fail), true
-		case r.Unknown:
-			line.lead, line.strong = p.bullet(assertions.Inconclusive), true
+		if r.Kept != "" {
+			line.lead, line.strong = p.bullet(r.Kept), true
 		}
 		return line
 	})

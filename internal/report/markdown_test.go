@@ -25,7 +25,7 @@ func asHTML(t interface{ Fatal(...any) }, text string) string {
 
 func TestMarkdownGoldenFiles(t *testing.T) {
 	for name, run := range map[string]Run{"failing": failing(), "troubled": troubled(), "simulated": simulatedWithoutBounds(), "killed": killedAtOnce()} {
-		wantGolden(t, name+".md", render(t, Markdown, run))
+		wantGolden(t, name+".md", render(t, (*View).Markdown, run))
 	}
 }
 
@@ -34,14 +34,14 @@ func TestMarkdownShowsOutsideTextAsItIs(t *testing.T) {
 	structure := func(page string) []string {
 		return slices.DeleteFunc(tags.FindAllString(page, -1), func(tag string) bool { return tag == "<br>" })
 	}
-	harmless := structure(asHTML(t, render(t, Markdown, hostile("x"))))
+	harmless := structure(asHTML(t, render(t, (*View).Markdown, hostile("x"))))
 	pieces := rapid.SampledFrom([]string{
 		"|", `\`, "`", "**b**", "_i_", "~~s~~", "<img src=x>", "[a](b)", "![a](b)", "&amp;", "# ", "- ", "---", "1. ", "> ", "\n", "\x1b",
 		"https://a.example", "www.a.example", "me@a.example", ":smile:", ":", "$x$", "商品", "    ",
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOfN(pieces, 1, 4).Draw(t, "text"), "") + "x"
-		page := asHTML(t, render(t, Markdown, hostile(text)))
+		page := asHTML(t, render(t, (*View).Markdown, hostile(text)))
 		if !slices.Equal(structure(page), harmless) {
 			t.Fatalf("the text became markup:\n%s", page)
 		}
@@ -55,7 +55,7 @@ func TestMarkdownFitsAStepSummary(t *testing.T) {
 	run := failing()
 	run.Judgement.Results[0].Reason = strings.Repeat("|", 5000)
 	run.Judgement.Results = slices.Repeat(run.Judgement.Results[:1], 1000)
-	if text := render(t, Markdown, run); len(text) > 1<<20 || !strings.Contains(text, "The rest is in summary.json") {
+	if text := render(t, (*View).Markdown, run); len(text) > 1<<20 || !strings.Contains(text, "The rest is in summary.json") {
 		t.Errorf("%d bytes, ending in %q", len(text), text[len(text)-100:])
 	}
 }

@@ -18,15 +18,15 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-type format func(io.Writer, Run) error
+type format func(*View, io.Writer) error
 
 func terminal(style Style) format {
-	return func(w io.Writer, run Run) error { return Terminal(w, run, style) }
+	return func(v *View, w io.Writer) error { return v.Terminal(w, style) }
 }
 
 func render(t interface{ Fatal(...any) }, write format, run Run) string {
 	var out strings.Builder
-	if err := write(&out, run); err != nil {
+	if err := write(NewView(run), &out); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()
@@ -40,8 +40,8 @@ func TestGoldenFiles(t *testing.T) {
 	}
 	wantGolden(t, "failing-narrow.txt", render(t, terminal(Style{Width: 60}), failing()))
 	for name, run := range map[string]Run{"failing": failing(), "troubled": troubled()} {
-		wantGolden(t, name+".json", render(t, Summary, run))
-		wantGolden(t, name+".xml", render(t, JUnit, run))
+		wantGolden(t, name+".json", render(t, (*View).Summary, run))
+		wantGolden(t, name+".xml", render(t, (*View).JUnit, run))
 	}
 }
 
@@ -73,7 +73,7 @@ func TestOutsideTextStaysText(t *testing.T) {
 	pieces := rapid.SampledFrom([]string{"\x1b[2J", "\x1b]0;x\a", "\r", "\n", "\x00", "\u009b", "\u202e", "\xff", "\uffff", "]]>", `<a b="&`, "商品", " ", strings.Repeat("x", 300)})
 	rapid.Check(t, func(t *rapid.T) {
 		run := hostile(strings.Join(rapid.SliceOfN(pieces, 1, 4).Draw(t, "text"), ""))
-		junit := render(t, JUnit, run)
+		junit := render(t, (*View).JUnit, run)
 		for _, text := range []string{render(t, terminal(Style{Width: rapid.IntRange(1, 120).Draw(t, "width")}), run), junit} {
 			if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) {
 				t.Fatalf("not plain text: %q", text)
@@ -83,7 +83,7 @@ func TestOutsideTextStaysText(t *testing.T) {
 		if err := xml.Unmarshal([]byte(junit), &parsed); err != nil || len(parsed.Suite.Cases) != 4 {
 			t.Fatalf("%v in %s", err, junit)
 		}
-		if text := render(t, Summary, run); !json.Valid([]byte(text)) {
+		if text := render(t, (*View).Summary, run); !json.Valid([]byte(text)) {
 			t.Fatalf("not JSON: %s", text)
 		}
 	})
@@ -105,7 +105,7 @@ func TestSummaryKeepsItsPromisedFields(t *testing.T) {
 		{simulatedWithoutBounds(), "[chaos,assertions,doubts,generator.cpu_cores]", "[[],[],[],null]"},
 		{killedAtOnce(), "[stopped,load.rate,latency.p50]", `["killed",0,null]`},
 	} {
-		if got := gjson.Get(render(t, Summary, c.run), c.path).Raw; got != c.want {
+		if got := gjson.Get(render(t, (*View).Summary, c.run), c.path).Raw; got != c.want {
 			t.Errorf("%s is %s, want %s", c.path, got, c.want)
 		}
 	}
@@ -124,7 +124,7 @@ func TestJUnitIsGreenOnlyForACleanPass(t *testing.T) {
 		"fail": {failing(), 2, 0}, "troubled": {troubled(), 1, 3}, "killed": {killedAtOnce(), 0, 1},
 		"not undone": {notUndone, 1, 0}, "killed after writing": {killedAfterWriting, 1, 0},
 	} {
-		text := render(t, JUnit, c.run)
+		text := render(t, (*View).JUnit, c.run)
 		var parsed junitSuites
 		if err := xml.Unmarshal([]byte(text), &parsed); err != nil {
 			t.Fatal(err)
@@ -154,7 +154,7 @@ func TestLongListsAreCutButSavedWhole(t *testing.T) {
 			t.Errorf("want a short report with %q, got\n%s", want, text)
 		}
 	}
-	if got := gjson.Get(render(t, Summary, run), "[warnings.#,writes.unrestored.#]").Raw; got != "[1000,1000]" {
+	if got := gjson.Get(render(t, (*View).Summary, run), "[warnings.#,writes.unrestored.#]").Raw; got != "[1000,1000]" {
 		t.Errorf("saved %s", got)
 	}
 }
@@ -164,8 +164,8 @@ type fullDisk struct{}
 func (fullDisk) Write([]byte) (int, error) { return 0, io.ErrShortWrite }
 
 func TestWriteErrorsAreReturned(t *testing.T) {
-	for _, write := range []format{terminal(Style{}), Summary, JUnit} {
-		if err := write(fullDisk{}, passing()); !errors.Is(err, io.ErrShortWrite) {
+	for _, write := range []format{terminal(Style{}), (*View).Summary, (*View).JUnit} {
+		if err := write(NewView(passing()), fullDisk{}); !errors.Is(err, io.ErrShortWrite) {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -37,15 +38,20 @@ func (v *View) Terminal(w io.Writer, style Style) error {
 	return p.write(w)
 }
 
+// Sign tells verdicts apart where colour cannot.
+func Sign(verdict assertions.Verdict) string {
+	return cmp.Or(map[assertions.Verdict]string{assertions.Pass: "✓", assertions.Fail: "✗"}[verdict], "?")
+}
+
 // mark gives each verdict a sign and a word as well as a colour.
 func (p *page) mark(verdict assertions.Verdict) (style lipgloss.Style, sign, word string) {
 	switch verdict {
 	case assertions.Pass:
-		return p.good, "✓", "pass"
+		return p.good, Sign(verdict), "pass"
 	case assertions.Fail:
-		return p.bad, "✗", "FAIL"
+		return p.bad, Sign(verdict), "FAIL"
 	default:
-		return p.doubtful, "?", "INCONCLUSIVE"
+		return p.doubtful, Sign(verdict), "INCONCLUSIVE"
 	}
 }
 

@@ -366,3 +366,19 @@ func each[From, To any](list []From, convert func(From) To) []To {
 	}
 	return converted
 }
+
+// TrialBound is how one assertion fared in a trial of a capacity search. Pipelines read its fields in capacity.json.
+type TrialBound struct {
+	Metric   string             `json:"metric"`
+	Bound    string             `json:"bound"`
+	Verdict  assertions.Verdict `json:"verdict"`
+	Observed *float64           `json:"observed"`
+	AtLeast  bool               `json:"at_least"`
+	Min      *float64           `json:"min"`
+	Max      *float64           `json:"max"`
+	Unit     assertions.Unit    `json:"unit"`
+	Reason   string             `json:"reason"`
+}
+
+// String is the bound and its worst value.
+func (b TrialBound) String() string { return b.Bound + ": " + Figure(b.Unit, b.Observed, b.AtLeast) }

@@ -27,7 +27,7 @@ func TestAStoppedRunSaysWhyOnceAndClaimsNoWholeShare(t *testing.T) {
 	run := Run{Recording: rec, Judgement: assertions.Judge(rec, []assertions.Assertion{
 		{Metric: "error_ratio", Max: most}, {Metric: "error_ratio", Max: most, From: 30 * second},
 	})}
-	for _, text := range []string{render(t, terminal(Style{}), run), render(t, Markdown, run), fmt.Sprint(run.Judgement.Doubts, NewView(run).Bounds[0].Why(), NewView(run).Bounds[1].Why(), NewView(run).Totals())} {
+	for _, text := range []string{render(t, terminal(Style{}), run), render(t, (*View).Markdown, run), fmt.Sprint(run.Judgement.Doubts, NewView(run).Bounds[0].Why(), NewView(run).Bounds[1].Why(), NewView(run).Totals())} {
 		if strings.Count(text, "stopped early") != 1 || !strings.Contains(text, "2 of 2 ran until the stop at 20s") {
 			t.Errorf("got\n%s", text)
 		}
@@ -36,11 +36,11 @@ func TestAStoppedRunSaysWhyOnceAndClaimsNoWholeShare(t *testing.T) {
 
 func TestAKilledRunsWritesAreNotUndoneUntilAJournalSaysSo(t *testing.T) {
 	run := Run{Recording: &results.Recording{Writes: []results.Write{{Key: "k7", Outcome: results.Acknowledged}}}}
-	if !run.NotUndone() {
+	if !NewView(run).NotUndone() {
 		t.Error("undone without a journal")
 	}
 	run.AfterKill = (&AfterKill{Restored: 1})
-	if run.NotUndone() {
+	if NewView(run).NotUndone() {
 		t.Error("not undone although the journal has nothing left")
 	}
 }
@@ -60,7 +60,7 @@ func TestWorkersAreShown(t *testing.T) {
 	if !slices.Contains(load, facts.Fact{Subject: "Workers", Text: want}) || !slices.Contains(load, facts.Fact{Subject: "Generator", Text: "70% of a core, 130 MB at peak"}) {
 		t.Errorf("the page has %q", load)
 	}
-	for _, text := range []string{render(t, terminal(Style{}), run), render(t, Markdown, run)} {
+	for _, text := range []string{render(t, terminal(Style{}), run), render(t, (*View).Markdown, run)} {
 		for fact := range strings.SplitSeq(want, ", ") {
 			if !strings.Contains(text, fact) {
 				t.Errorf("no %q in\n%s", fact, text)
@@ -68,7 +68,7 @@ func TestWorkersAreShown(t *testing.T) {
 		}
 	}
 	var s struct{ Workers []workerSummary }
-	if err := json.Unmarshal([]byte(render(t, Summary, run)), &s); err != nil || len(s.Workers) != 3 {
+	if err := json.Unmarshal([]byte(render(t, (*View).Summary, run)), &s); err != nil || len(s.Workers) != 3 {
 		t.Fatal(s, err)
 	}
 	if w := s.Workers[1]; w.Offset != 60 || w.Uncertainty != 0.002 || *w.CPUCores != 0.5 || *w.PeakMemory != 80e6 || w.Sent != 7 || w.Bytes != 3e6 {
@@ -94,7 +94,7 @@ func TestPlannedHasTheShareOfALostWorker(t *testing.T) {
 		}
 	}
 	var s summary
-	if err := json.Unmarshal([]byte(render(t, Summary, Run{Recording: rec})), &s); err != nil {
+	if err := json.Unmarshal([]byte(render(t, (*View).Summary, Run{Recording: rec})), &s); err != nil {
 		t.Fatal(err)
 	}
 	if l := s.Load; l.Planned != 300+2*245 || l.Sent != 3*245 || l.Dropped != 55 || l.Lost != 55 || l.Causes[absentCause] != 55 {

@@ -12,6 +12,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/results"
 )
 
 // Compare matches the runs' bounds and overall figures, and holds each to the margin.
@@ -63,10 +64,11 @@ func (p pair) bounds() (rows []report.ComparisonRow) {
 		rows = append(rows, p.bound(r, partners[i]))
 	}
 	for _, r := range unmatched {
-		rows = append(rows, report.ComparisonRow{
-			Label: r.Assertion.String(), Before: report.Reading{Text: notBounded}, After: reading(r, r.Verdict),
-			Change: "new", Unknown: p.margin.Stated && r.Verdict != assertions.Pass,
-		})
+		row := report.ComparisonRow{Label: r.Assertion.String(), Before: report.Reading{Text: notBounded}, After: reading(r, r.Verdict), Change: "new"}
+		if p.margin.Stated && r.Verdict != assertions.Pass {
+			row.Kept = assertions.Inconclusive
+		}
+		rows = append(rows, row)
 	}
 	return rows
 }
@@ -76,7 +78,10 @@ const notBounded = "not bounded"
 func (p pair) bound(before assertions.Result, after *assertions.Result) report.ComparisonRow {
 	row := report.ComparisonRow{Label: before.Assertion.String(), Before: reading(before, before.Verdict)}
 	if after == nil {
-		row.After, row.Change, row.Unknown = report.Reading{Text: notBounded}, "missing after", p.margin.Stated
+		row.After, row.Change = report.Reading{Text: notBounded}, "missing after"
+		if p.margin.Stated {
+			row.Kept = assertions.Inconclusive
+		}
 		return row
 	}
 	row.After, row.Change = reading(*after, after.Verdict), change(before, *after)
@@ -99,9 +104,9 @@ func (p pair) marked(row report.ComparisonRow, verdict assertions.Verdict) repor
 	switch {
 	case !p.margin.Stated:
 	case verdict == assertions.Fail:
-		row.Regressed, row.Change = true, joined(row.Change, "REGRESSED")
+		row.Kept, row.Change = verdict, joined(row.Change, "REGRESSED")
 	case verdict == assertions.Inconclusive:
-		row.Unknown, row.Change = true, joined(row.Change, "cannot tell")
+		row.Kept, row.Change = verdict, joined(row.Change, "cannot tell")
 	}
 	return row
 }
@@ -258,4 +263,111 @@ func joined(first, second string) string {
 		return second
 	}
 	return first + ", " + second
+}
+
+// differences says what, other than the system under test, could explain a change.
+func differences(before, after report.Run) (notes []string) {
+	a, b := before.Recording.Plan, after.Recording.Plan
+	differ := func(what, was, is string) {
+		if was != is {
+			notes = append(notes, fmt.Sprintf("the runs differ in %s: %s before, %s after", what, was, is))
+		}
+	}
+	differ("kind", kind(a), kind(b))
+	differ("target", a.Target, b.Target)
+	differ("seed", fmt.Sprint(a.Seed), fmt.Sprint(b.Seed))
+	differ("scale", fmt.Sprint(a.Scale), fmt.Sprint(b.Scale))
+	differ("duration", units.Duration(a.Duration), units.Duration(b.Duration))
+	differ("workloads", workloads(a), workloads(b))
+	differ("chaos", steps(a), steps(b))
+	dueBefore, dueAfter := due(before.Recording), due(after.Recording)
+	for _, w := range a.Workloads {
+		was, is := dueBefore[w.Name], dueAfter[w.Name]
+		if is > 0 && beyondChance(was, is) {
+			differ("the load of "+w.Name, units.Count(was)+" requests", units.Count(is))
+		}
+	}
+	for _, doubt := range before.Judgement.Doubts {
+		notes = append(notes, "before, "+doubt)
+	}
+	for _, doubt := range after.Judgement.Doubts {
+		notes = append(notes, "after, "+doubt)
+	}
+	return notes
+}
+
+// beyondChance allows random arrivals four standard deviations, or 2%.
+func beyondChance(was, is int64) bool {
+	return math.Abs(float64(was-is)) > max(4*math.Sqrt(float64(was+is)), 0.02*float64(was))
+}
+
+// easierTest has a row for each way in which the second run was an easier test than the first,
+// such as fewer faults. Its figures may then hold although the system got worse.
+func (p pair) easierTest() (rows []report.ComparisonRow) {
+	if !p.margin.Stated {
+		return nil
+	}
+	spared := func(label, was, is string) {
+		row := report.ComparisonRow{Label: label, Before: report.Reading{Text: was}, After: report.Reading{Text: is}, Change: "not the same test"}
+		rows = append(rows, p.marked(row, assertions.Inconclusive))
+	}
+	a, b := p.before.Recording, p.after.Recording
+	if a.Plan.Simulated != b.Plan.Simulated {
+		spared("kind of run", kind(a.Plan), kind(b.Plan))
+	}
+	if was, is := scheduled(a), scheduled(b); float64(is)*(1+p.margin.Share) < float64(was) && beyondChance(was, is) {
+		spared("requests planned", units.Count(was), units.Count(is))
+	}
+	if was, is := len(a.Plan.Steps), len(b.Plan.Steps); is < was {
+		spared("chaos steps", units.Count(was), units.Count(is))
+	}
+	return rows
+}
+
+// scheduled leaves out closed loops, whose number of requests is the target's doing.
+func scheduled(rec *results.Recording) (requests int64) {
+	for _, cell := range rec.Cells {
+		if !rec.Plan.Workloads[cell.Workload].ClosedLoop {
+			requests += cell.Due
+		}
+	}
+	return requests
+}
+
+func kind(plan results.Plan) string {
+	if plan.Simulated {
+		return "simulated"
+	}
+	return "real"
+}
+
+func workloads(plan results.Plan) string {
+	var all []string
+	for _, w := range plan.Workloads {
+		all = append(all, fmt.Sprintf("%s (%s from %s)", w.Name, w.Type, units.Moment(w.Span.From)))
+	}
+	return listed(all)
+}
+
+func steps(plan results.Plan) string {
+	var all []string
+	for _, s := range plan.Steps {
+		all = append(all, fmt.Sprintf("%s (%s, %s to %s)", s.Name, s.Type, units.Moment(s.Span.From), units.Moment(s.Span.To)))
+	}
+	return listed(all)
+}
+
+func listed(all []string) string {
+	if len(all) == 0 {
+		return "none"
+	}
+	return strings.Join(all, " and ")
+}
+
+func due(rec *results.Recording) map[string]int64 {
+	byName := map[string]int64{}
+	for _, cell := range rec.Cells {
+		byName[rec.Plan.Workloads[cell.Workload].Name] += cell.Due
+	}
+	return byName
 }

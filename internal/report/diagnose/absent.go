@@ -1,8 +1,6 @@
 package diagnose
 
-import (
-	"github.com/cachedrill/cachedrill/results"
-)
+import "github.com/cachedrill/cachedrill/results"
 
 // absentIDs: most of the excess misses are reads of ids that do not exist.
 func absentIDs(b *breach) *Cause {

@@ -1,8 +1,6 @@
 package diagnose
 
-import (
-	"time"
-)
+import "time"
 
 // invalidatorLagSignal is the age, in seconds, of the oldest change that awaits its invalidation.
 const invalidatorLagSignal = "invalidator_lag"

@@ -1,8 +1,6 @@
 package diagnose
 
-import (
-	"github.com/cachedrill/cachedrill/results"
-)
+import "github.com/cachedrill/cachedrill/results"
 
 // refillRace: the old value was put into the cache after the write, and stayed. A fresh read in between
 // shows that, but on a busy key there is none: the first read after the delete is the one that refills.

@@ -1,8 +1,6 @@
 package diagnose
 
-import (
-	"time"
-)
+import "time"
 
 // untilExpiry: the old value went when its entry's time was up, and not before.
 func untilExpiry(c *staleCase) *Cause {

@@ -120,8 +120,8 @@ const allDrawn = `charts.length > 0 && charts.length === document.querySelectorA
 })`
 
 func TestInABrowser(t *testing.T) {
-	b, run := newBrowser(t), rendered(t, Run, incident(hostile, time.Minute))
-	hour := rendered(t, Run, incident(hostile, time.Hour))
+	b, run := newBrowser(t), rendered(t, Report, incident(hostile, time.Minute))
+	hour := rendered(t, Report, incident(hostile, time.Hour))
 	if len(hour) > 1e6 {
 		t.Errorf("the page of an hour has %d bytes", len(hour))
 	}

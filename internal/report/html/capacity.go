@@ -33,15 +33,7 @@ type Trial struct {
 	Purpose, Peak, Detail string
 	// Report is the path of the run's own page, from the search's.
 	Report string
-	Bounds []Reading
-}
-
-// Reading is how one bound fared in a trial.
-type Reading struct {
-	Bound              string
-	Verdict            assertions.Verdict
-	Unit               assertions.Unit
-	Observed, Min, Max *float64
+	Bounds []report.TrialBound
 }
 
 // Capacity writes a search's report.html: its answer, and each bound's worst value against scale.
@@ -66,7 +58,7 @@ func Capacity(w io.Writer, s Search) error {
 	return page{Kind: "capacity", Title: s.Title, Headline: s.Headline, Verdict: s.Verdict, Simulated: s.Simulated, Plot: p, Body: s}.write(w)
 }
 
-func (p *plot) addReading(style int, variant string, scale float64, r Reading) {
+func (p *plot) addReading(style int, variant string, scale float64, r report.TrialBound) {
 	title := report.Sanitize(r.Bound)
 	i := slices.IndexFunc(p.Charts, func(c *chart) bool { return c.Title == title })
 	if i < 0 {

@@ -27,7 +27,7 @@ func took(n int64, d time.Duration) results.Histogram {
 
 // incident has the given name wherever text comes from outside. A cell and a sample
 // come each second, but at 20s all is bad, at 30s nothing replies, and 40s to 43s is not sampled.
-func incident(name string, length time.Duration) report.Run {
+func incident(name string, length time.Duration) *report.View {
 	rec := &results.Recording{
 		Plan: results.Plan{
 			Profile: name, Target: name, Command: []string{"cachedrill", "run", name, "--set", "a=b c"}, Simulated: true, Duration: length, Tick: second,
@@ -74,7 +74,7 @@ func incident(name string, length time.Duration) report.Run {
 			Written: 10 * second, Known: 10 * second, FirstFresh: 12 * second, LastStale: 18 * second, Age: 8 * second,
 		}},
 	})
-	return report.Run{Recording: rec, Judgement: judgement}
+	return report.NewView(report.Run{Recording: rec, Judgement: judgement})
 }
 
 func search(name string) Search {
@@ -82,7 +82,7 @@ func search(name string) Search {
 	for n, variant := range []string{name, "other"} {
 		v := Variant{Name: variant, Facts: []facts.Fact{{Subject: name, Text: name}}}
 		for repeat, scale := range []float64{1, 2 + float64(n), 1} {
-			v.Trials = append(v.Trials, Trial{Scale: scale, Verdict: assertions.Pass, Detail: name, Report: "trials/1/report.html", Bounds: []Reading{
+			v.Trials = append(v.Trials, Trial{Scale: scale, Verdict: assertions.Pass, Detail: name, Report: "trials/1/report.html", Bounds: []report.TrialBound{
 				{Bound: name, Unit: assertions.PerSecond, Observed: new(scale*100 - float64(repeat)), Max: new(250.0)},
 			}})
 		}
@@ -92,8 +92,8 @@ func search(name string) Search {
 }
 
 func comparison(name string) report.Comparison {
-	rows := []report.ComparisonRow{{Label: name, Change: name, Regressed: true, After: report.Reading{Text: name, Verdict: assertions.Fail}}}
-	return report.Comparison{Before: report.NewView(incident(name, 50*second)), After: report.NewView(incident(name, time.Minute)), Margin: new(0.1), Bounds: rows, Figures: rows, Notes: []string{name}}
+	rows := []report.ComparisonRow{{Label: name, Change: name, Kept: assertions.Fail, After: report.Reading{Text: name, Verdict: assertions.Fail}}}
+	return report.Comparison{Before: incident(name, 50*second), After: incident(name, time.Minute), Margin: new(0.1), Bounds: rows, Figures: rows, Notes: []string{name}}
 }
 
 func rendered[T any](t *testing.T, write func(io.Writer, T) error, subject T) string {

@@ -42,7 +42,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"text":            report.Sanitize,
 		"shell":           func(words []string) string { return command.Line(words).String() },
 		"count":           units.Count[int64],
-		"sign":            sign,
+		"sign":            report.Sign,
 		"simulatedNotice": func() string { return report.SimulatedNotice },
 	}).ParseFS(assets, "assets/*.tmpl"))
 })
@@ -56,17 +56,6 @@ func asset(name string) string {
 func digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
-}
-
-func sign(verdict assertions.Verdict) string {
-	switch verdict {
-	case assertions.Pass:
-		return "✓"
-	case assertions.Fail:
-		return "✗"
-	default:
-		return "?"
-	}
 }
 
 func (p page) write(w io.Writer) error { return templates().ExecuteTemplate(w, p.Kind, p) }

@@ -12,7 +12,7 @@ import (
 
 func TestChartsAgreeWithTheVerdict(t *testing.T) {
 	run := incident("sale", time.Minute)
-	p := plotIn(t, rendered(t, Run, run))
+	p := plotIn(t, rendered(t, Report, run))
 	database, demand := p.find(t, "Database", "demand (db_demand)")
 	if got, judged := slices.Max(demand.Values), *run.Judgement.Results[0].Observed; got != 900 || got != judged {
 		t.Errorf("demand is drawn up to %v and judged at %v, want 900", got, judged)
@@ -36,7 +36,7 @@ func TestChartsAgreeWithTheVerdict(t *testing.T) {
 }
 
 func TestPageTellsTheStory(t *testing.T) {
-	page := rendered(t, Run, incident("sale", time.Minute))
+	page := rendered(t, Report, incident("sale", time.Minute))
 	rest := page
 	for _, want := range []string{
 		"✗ fail", "Simulated.", "Not undone", "db_demand ≤ 500/s", "900/s", `id="charts"`,
@@ -49,14 +49,14 @@ func TestPageTellsTheStory(t *testing.T) {
 			t.Fatalf("%q is missing, or out of order", want)
 		}
 	}
-	if rendered(t, Run, incident("sale", time.Minute)) != page {
+	if rendered(t, Report, incident("sale", time.Minute)) != page {
 		t.Error("one run gave two pages")
 	}
 }
 
 func TestRunKilledAtOnceHasAPage(t *testing.T) {
-	run := report.Run{Recording: &results.Recording{Plan: incident("sale", time.Minute).Recording.Plan}}
-	if page := rendered(t, Run, run); !strings.Contains(page, "killed") || strings.Contains(page, "<figure") {
+	run := report.NewView(report.Run{Recording: &results.Recording{Plan: incident("sale", time.Minute).Recording.Plan}})
+	if page := rendered(t, Report, run); !strings.Contains(page, "killed") || strings.Contains(page, "<figure") {
 		t.Error("want a page that says killed, and has no chart")
 	}
 }

@@ -24,9 +24,6 @@ type runBody struct {
 	Reads, Misses []hotKey
 }
 
-// Run is Report.
-func Run(w io.Writer, run report.Run) error { return Report(w, report.NewView(run)) }
-
 // Report writes a run's report.html. The same recording and bounds give the same bytes.
 func Report(w io.Writer, v *report.View) error {
 	rec, setting := v.Recording, v.Setting

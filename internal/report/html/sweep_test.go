@@ -12,7 +12,7 @@ import (
 
 func TestSweepOneBadSecondShowsInADay(t *testing.T) {
 	slow.Skip(t)
-	page := rendered(t, Run, incident("sale", 24*time.Hour))
+	page := rendered(t, Report, incident("sale", 24*time.Hour))
 	if len(page) > 1e6 {
 		t.Errorf("the page has %d bytes", len(page))
 	}

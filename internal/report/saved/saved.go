@@ -138,9 +138,6 @@ func ReadRecording(dir string) (*results.Recording, error) {
 	return recording, nil
 }
 
-// WriteReports is Write.
-func WriteReports(run report.Run) error { return Write(report.NewView(run)) }
-
 // Write renders a run's reports into its folder.
 func Write(v *report.View) error {
 	page := func(w io.Writer) error { return html.Report(w, v) }

@@ -70,11 +70,11 @@ func (r *Report) facts(a Answer) []facts.Fact {
 			subject = "Broken" // something else may break between the two scales
 		}
 		if len(a.broken) > 0 {
-			text += ": " + a.broken[0].figure()
+			text = a.broken[0].String()
 		}
 		all = append(all, fact(subject, text+", at scale "+scaleText(*a.FailsAt)))
 		for _, b := range a.broken[min(1, len(a.broken)):] {
-			all = append(all, fact("Also broken", b.Bound+": "+b.figure()))
+			all = append(all, fact("Also broken", b.String()))
 		}
 	}
 	for _, warning := range a.Warnings {
@@ -126,7 +126,7 @@ func (t Trial) word() string {
 
 func (t Trial) detail() string {
 	if b, ok := t.tightest(); ok && !t.Aborted && t.Verdict != assertions.Inconclusive {
-		return b.Bound + ": " + b.figure()
+		return b.String()
 	}
 	return t.Reason
 }
@@ -174,7 +174,10 @@ func (r *Report) writeHTML(w io.Writer) error {
 	for _, v := range r.Variants {
 		variant := html.Variant{Name: v.name(), Headroom: v.asFactor(), Facts: r.facts(v.Answer)}
 		for _, t := range v.Trials {
-			variant.Trials = append(variant.Trials, t.forPage())
+			variant.Trials = append(variant.Trials, html.Trial{
+				Scale: t.Scale, Seed: t.Seed, Verdict: t.Verdict, Purpose: string(t.Purpose),
+				Peak: units.Rate(t.PeakRate), Detail: t.detail(), Report: t.Dir + "/" + saved.HTMLFile, Bounds: t.Bounds,
+			})
 		}
 		s.Variants = append(s.Variants, variant)
 	}
@@ -187,15 +190,4 @@ func (a Answer) asFactor() string {
 		return scale
 	}
 	return scale + "×"
-}
-
-func (t Trial) forPage() html.Trial {
-	trial := html.Trial{
-		Scale: t.Scale, Seed: t.Seed, Verdict: t.Verdict, Purpose: string(t.Purpose),
-		Peak: units.Rate(t.PeakRate), Detail: t.detail(), Report: t.Dir + "/" + saved.HTMLFile,
-	}
-	for _, b := range t.Bounds {
-		trial.Bounds = append(trial.Bounds, html.Reading{Bound: b.Bound, Verdict: b.Verdict, Unit: b.Unit, Observed: b.Observed, Min: b.Min, Max: b.Max})
-	}
-	return trial
 }

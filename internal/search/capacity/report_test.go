@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -34,7 +35,7 @@ func TestVariants(t *testing.T) {
 func TestCSVHoldsNoFormula(t *testing.T) {
 	r := &Report{Settings: plain}
 	r.AddVariant([]string{"=a=1"})
-	r.Add(0, Trial{Scale: 1, Verdict: pass, Bounds: []Bound{{Metric: "@sum", Bound: " +1,\"x\"\n", Observed: new(-2.5)}}})
+	r.Add(0, Trial{Scale: 1, Verdict: pass, Bounds: []report.TrialBound{{Metric: "@sum", Bound: " +1,\"x\"\n", Observed: new(-2.5)}}})
 	var text bytes.Buffer
 	if err := r.writeCSV(&text); err != nil {
 		t.Fatal(err)
@@ -75,7 +76,7 @@ func TestOnlyTheTargetsAbortIsItsLimit(t *testing.T) {
 
 func TestTheBoundWithLeastRoomGivesFirst(t *testing.T) {
 	trial := func(scale float64, verdict assertions.Verdict, latency, hits float64) Trial {
-		return Trial{Scale: scale, Verdict: verdict, Bounds: []Bound{
+		return Trial{Scale: scale, Verdict: verdict, Bounds: []report.TrialBound{
 			{Bound: "latency", Verdict: verdict, Observed: &latency, Max: new(1.0)},
 			{Bound: "hits", Verdict: verdict, Observed: &hits, Min: new(0.9), Unit: assertions.Ratio},
 		}}

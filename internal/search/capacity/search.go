@@ -13,6 +13,7 @@ import (
 	"strconv"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/report"
 )
 
 const (
@@ -236,7 +237,7 @@ type Answer struct {
 	Warnings   []string `json:"warnings"`
 
 	// broken has all the bounds that broke at FailsAt, GivesFirst first.
-	broken []Bound
+	broken []report.TrialBound
 }
 
 func (s Settings) answer(trials []Trial) Answer {
@@ -292,10 +293,10 @@ func (s Settings) verdict(outcome Outcome, p position) assertions.Verdict {
 func (a *Answer) nameBroken(failed, passed Trial) {
 	used := map[string]float64{}
 	for _, b := range passed.Bounds {
-		used[b.Bound] = b.usedShare()
+		used[b.Bound] = usedShare(b)
 	}
 	a.broken = failed.with(assertions.Fail)
-	slices.SortStableFunc(a.broken, func(x, y Bound) int { return cmp.Compare(used[y.Bound], used[x.Bound]) })
+	slices.SortStableFunc(a.broken, func(x, y report.TrialBound) int { return cmp.Compare(used[y.Bound], used[x.Bound]) })
 	a.FailsAt, a.GivesFirst = &failed.Scale, failed.Reason
 	if len(a.broken) > 0 {
 		a.GivesFirst = a.broken[0].Bound

@@ -29,28 +29,15 @@ type Trial struct {
 	// Reason says why the trial did not pass.
 	Reason string `json:"reason"`
 	// Dir is the run's folder, from the search's own and with forward slashes.
-	Dir    string  `json:"dir"`
-	Bounds []Bound `json:"assertions"`
-}
-
-// Bound is how one assertion fared in a trial.
-type Bound struct {
-	Metric   string             `json:"metric"`
-	Bound    string             `json:"bound"`
-	Verdict  assertions.Verdict `json:"verdict"`
-	Observed *float64           `json:"observed"`
-	AtLeast  bool               `json:"at_least"`
-	Min      *float64           `json:"min"`
-	Max      *float64           `json:"max"`
-	Unit     assertions.Unit    `json:"unit"`
-	Reason   string             `json:"reason"`
+	Dir    string              `json:"dir"`
+	Bounds []report.TrialBound `json:"assertions"`
 }
 
 // NewTrial sums up a judged run.
 func NewTrial(step Step, peakRate float64, rec *results.Recording, judgement assertions.Judgement) *Trial {
 	t := &Trial{Scale: step.Scale, PeakRate: peakRate, Seed: rec.Plan.Seed, Verdict: judgement.Verdict, Dir: step.Dir()}
 	for _, r := range judgement.Results {
-		t.Bounds = append(t.Bounds, Bound{
+		t.Bounds = append(t.Bounds, report.TrialBound{
 			Metric: r.Assertion.Metric, Bound: r.Assertion.String(), Verdict: r.Verdict, Observed: r.Observed, AtLeast: r.AtLeast,
 			Min: valueOf(r.Assertion.Min), Max: valueOf(r.Assertion.Max), Unit: r.Unit, Reason: r.Reason,
 		})
@@ -80,38 +67,18 @@ func valueOf(limit *assertions.Limit) *float64 {
 	return &limit.Value
 }
 
-func (t Trial) with(verdict assertions.Verdict) []Bound {
-	return slices.DeleteFunc(slices.Clone(t.Bounds), func(b Bound) bool { return b.Verdict != verdict })
-}
-
-// usedShare is how much of its allowance a bound used: 0.5 for 100ms under a max of 200ms, and 1 at the limit.
-func (b Bound) usedShare() (share float64) {
-	if b.Observed == nil {
-		return 0
-	}
-	if b.Max != nil && *b.Max > 0 {
-		share = *b.Observed / *b.Max
-	}
-	switch {
-	case b.Min == nil:
-	case b.Unit == assertions.Ratio && *b.Min < 1:
-		share = max(share, (1-*b.Observed)/(1-*b.Min))
-	case *b.Observed > 0:
-		share = max(share, *b.Min / *b.Observed)
-	}
-	return share
+func (t Trial) with(verdict assertions.Verdict) []report.TrialBound {
+	return slices.DeleteFunc(slices.Clone(t.Bounds), func(b report.TrialBound) bool { return b.Verdict != verdict })
 }
 
 // tightest is the bound that says most about a trial: of those with its verdict, the nearest to its limit or furthest past it.
-func (t Trial) tightest() (Bound, bool) {
+func (t Trial) tightest() (report.TrialBound, bool) {
 	alike := t.with(t.Verdict)
 	if len(alike) == 0 {
-		return Bound{}, false
+		return report.TrialBound{}, false
 	}
-	return slices.MaxFunc(alike, func(x, y Bound) int { return cmp.Compare(x.usedShare(), y.usedShare()) }), true
+	return slices.MaxFunc(alike, func(x, y report.TrialBound) int { return cmp.Compare(usedShare(x), usedShare(y)) }), true
 }
-
-func (b Bound) figure() string { return report.Figure(b.Unit, b.Observed, b.AtLeast) }
 
 const maxProbeDuration = 3 * time.Second
 
@@ -182,4 +149,22 @@ func (h Health) Against(before Health) error {
 		return fmt.Errorf("a probe's p90 was %s, against %s at first", units.Duration(h.p90), units.Duration(before.p90))
 	}
 	return nil
+}
+
+// usedShare is how much of its allowance a bound used: 0.5 for 100ms under a max of 200ms, and 1 at the limit.
+func usedShare(b report.TrialBound) (share float64) {
+	if b.Observed == nil {
+		return 0
+	}
+	if b.Max != nil && *b.Max > 0 {
+		share = *b.Observed / *b.Max
+	}
+	switch {
+	case b.Min == nil:
+	case b.Unit == assertions.Ratio && *b.Min < 1:
+		share = max(share, (1-*b.Observed)/(1-*b.Min))
+	case *b.Observed > 0:
+		share = max(share, *b.Min / *b.Observed)
+	}
+	return share
 }
