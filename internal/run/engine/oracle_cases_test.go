@@ -58,8 +58,8 @@ func (d dice) run() (r randomRun, err error) {
 		// Drops are told from waiting writes only if a run cannot have both.
 		if d.oneIn(5) {
 			r.inFlight = oneOf(d, 3, 20)
-		} else if r.unversioned = d.oneIn(3); r.unversioned {
-			r.readsLackVersionsToo = d.oneIn(2)
+		} else if d.oneIn(3) {
+			r.unversioned, r.readsLackVersionsToo = true, d.oneIn(2)
 		}
 		duration := oneOf(d, 4*time.Second, 6*time.Second, 7300*ms)
 		r.text = fmt.Sprintf("seed: %d\nduration: %s\nkeys: {count: 40, format: \"k${n}\"}\nshop:\n  design: %s\n%sworkloads:\n%s%s",
