@@ -68,12 +68,9 @@ type Cause struct {
 // capFills is the defence that every sustained overload needs, whatever began it.
 const capFills = "cap the fills in flight"
 
-// A rule returns its cause if the breach bears it out, and otherwise nil.
-type rule func(*breach) *Cause
-
 // missRules explain reads that the cache did not answer. Where two fit, the earlier
 // is the root cause: a dead shard also makes a herd, and a scan also makes evictions.
-var missRules = []rule{absentIDs, slowCache, deadShard, scan, smallCache, herd, coldCache, manyKeys}
+var missRules = []func(*breach) *Cause{absentIDs, slowCache, deadShard, scan, smallCache, herd, coldCache, manyKeys}
 
 // Explain returns a cause for each of the judgement's results, in their order. It is
 // nil where the bound was not broken, or the recording does not show why.
@@ -116,26 +113,27 @@ func explain(run *timeline, result assertions.Result) *Cause {
 	if b.originFailed() {
 		return nil // the errors are the fault itself, and would pass for misses
 	}
-	if cause := b.firstCause(falseAbsent, afterOverload, splitKey); cause != nil {
+	if cause := firstCause(b, falseAbsent, afterOverload, splitKey); cause != nil {
 		return cause
 	}
 	if b.neverHealthy() {
-		if cause := b.withoutBaseline().firstCause(absentIDs, scan, smallCache, herd, coldStart); cause != nil {
+		if cause := firstCause(b.withoutBaseline(), absentIDs, scan, smallCache, herd, coldStart); cause != nil {
 			return cause
 		}
 	}
 	if !b.symptomRose() {
 		return nil
 	}
-	if cause := b.firstCause(missRules...); cause != nil {
+	if cause := firstCause(b, missRules...); cause != nil {
 		return cause
 	}
 	return hotShard(b)
 }
 
-func (b *breach) firstCause(rules ...rule) *Cause {
+// firstCause tries the rules in order. A rule returns its cause if the subject bears it out, and otherwise nil.
+func firstCause[Subject any](subject Subject, rules ...func(Subject) *Cause) *Cause {
 	for _, rule := range rules {
-		if cause := rule(b); cause != nil {
+		if cause := rule(subject); cause != nil {
 			return cause
 		}
 	}

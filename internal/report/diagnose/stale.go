@@ -84,12 +84,7 @@ func (c *staleCase) explain() *Cause {
 	if cause, settled := c.explainByRoutes(); settled {
 		return cause
 	}
-	for _, rule := range staleRules {
-		if cause := rule(c); cause != nil {
-			return cause
-		}
-	}
-	return nil
+	return firstCause(c, staleRules...)
 }
 
 // storeIsOld reports whether the source of truth lacked the write after the run.

@@ -98,7 +98,7 @@ func (b *breach) explainStart(period seconds) *Cause {
 		if start.generatorFellBehind() {
 			return nil
 		}
-		if cause := start.firstCause(missRules...); cause != nil {
+		if cause := firstCause(&start, missRules...); cause != nil {
 			return cause
 		}
 	}

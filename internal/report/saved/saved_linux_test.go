@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
@@ -63,11 +64,11 @@ func TestAJournalCatchesUpOnceThereIsRoom(t *testing.T) {
 	dir := t.TempDir()
 	j, err := journal.Create(dir, journal.Header{})
 	must(t, err)
-	must(t, j.Pending("first", control.Undo{ResumeReplay: true}))
+	must(t, j.Pending("first", fault.FillerUndo(control.Filler{})))
 	info, err := os.Stat(filepath.Join(dir, journal.File))
 	must(t, err)
 	lift := limitFiles(t, info.Size()+5)
-	refusal := j.Pending("second", control.Undo{ResumeReplay: true})
+	refusal := j.Pending("second", fault.FillerUndo(control.Filler{}))
 	j.Done("first")
 	lift()
 	must(t, j.Close())

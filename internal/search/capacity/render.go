@@ -24,12 +24,12 @@ func (r *Report) Sections(dir Folder) []facts.Section {
 	if r.Stopped != "" {
 		head.Add("Stopped", r.Stopped)
 	}
-	savedIn := fact("Saved in", string(dir))
 	if only := r.Variants[0]; len(only.Set) == 0 {
-		head.Facts = append(append(head.Facts, r.facts(only.Answer)...), savedIn)
+		head.Facts = append(head.Facts, r.facts(only.Answer)...)
+		head.Add("Saved in", string(dir))
 		return []facts.Section{head, trialTable("Trials", only.Trials)}
 	}
-	head.Facts = append(head.Facts, savedIn)
+	head.Add("Saved in", string(dir))
 	sections := []facts.Section{head}
 	for _, v := range r.Variants {
 		sections = append(sections, facts.Section{Title: "With " + v.name(), Facts: r.facts(v.Answer)}, trialTable("Trials with "+v.name(), v.Trials))
@@ -39,8 +39,6 @@ func (r *Report) Sections(dir Folder) []facts.Section {
 }
 
 func (r *Report) title() string { return report.Title("Capacity of "+r.Profile, r.Naive, r.Simulated) }
-
-func fact(subject, text string) facts.Fact { return facts.Fact{Subject: subject, Text: text} }
 
 func (a Answer) headroom() (scale, peak string) {
 	switch {
@@ -59,10 +57,10 @@ func (r *Report) facts(a Answer) []facts.Fact {
 	if peak != "" {
 		headroom += " times the profile's load, a peak of " + peak
 	}
-	all := []facts.Fact{fact("Headroom", headroom), fact("Because", a.Reason)}
+	all := facts.Section{Facts: []facts.Fact{{Subject: "Headroom", Text: headroom}, {Subject: "Because", Text: a.Reason}}}
 	if need := r.Settings.Need; need > 0 {
 		met := map[assertions.Verdict]string{assertions.Pass: "met", assertions.Fail: "NOT MET", assertions.Inconclusive: "not shown"}
-		all = append(all, fact("Needed", "scale "+scaleText(need)+": "+met[a.Verdict]))
+		all.Add("Needed", "scale "+scaleText(need)+": "+met[a.Verdict])
 	}
 	if a.FailsAt != nil {
 		subject, text := "Gives first", a.GivesFirst
@@ -72,15 +70,15 @@ func (r *Report) facts(a Answer) []facts.Fact {
 		if len(a.broken) > 0 {
 			text = a.broken[0].String()
 		}
-		all = append(all, fact(subject, text+", at scale "+scaleText(*a.FailsAt)))
+		all.Add(subject, text+", at scale "+scaleText(*a.FailsAt))
 		for _, b := range a.broken[min(1, len(a.broken)):] {
-			all = append(all, fact("Also broken", b.String()))
+			all.Add("Also broken", b.String())
 		}
 	}
 	for _, warning := range a.Warnings {
-		all = append(all, fact("Warning", warning))
+		all.Add("Warning", warning)
 	}
-	return all
+	return all.Facts
 }
 
 func (r *Report) sideBySide() facts.Section {
