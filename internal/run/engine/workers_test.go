@@ -93,7 +93,7 @@ func (m *memoryWorkers) Stop(reason string) {
 func (m *memoryWorkers) Wait() { m.running.Wait() }
 
 func (m *memoryWorkers) env(shop *stack.Modelled, p *profile.Profile, share workloads.Share) *run.Environment {
-	w := &run.Environment{Clock: clock.From(m.virtual, originOf(share.Index)), Share: share, TargetConfig: p.Target, Simulated: true}
+	w := &run.Environment{Clock: clock.From(m.virtual, originOf(share.Index)), Share: share, TargetConfig: p.Target, Simulated: true, Ephemeral: true}
 	inputs := p.TargetInputs()
 	inputs.Part, p.Target.MaxInFlight = share.Part, 200_000
 	client, err := shop.Target(w.Clock, p.Target, inputs)
