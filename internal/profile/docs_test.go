@@ -25,7 +25,7 @@ var (
 func TestProfilesInTheDocs(t *testing.T) {
 	validateWhole, validateFragment := validator(t, func(any) {}), validator(t, forgetRequired)
 	wholes := 0
-	for _, page := range append(must(filepath.Glob("../../docs/*.md")), "../../README.md") {
+	for _, page := range append(docPages(), "../../README.md") {
 		for _, block := range codeBlock.FindAllSubmatch(must(os.ReadFile(page)), -1) {
 			var err error
 			switch language, text := string(block[1]), block[2]; {
@@ -49,16 +49,20 @@ func TestProfilesInTheDocs(t *testing.T) {
 	}
 }
 
+func docPages() []string {
+	return append(must(filepath.Glob("../../docs/*.md")), must(filepath.Glob("../../docs/*/*.md"))...)
+}
+
 func TestReadmeLeadsToEveryPage(t *testing.T) {
 	readme := string(must(os.ReadFile("../../README.md")))
-	for _, page := range must(filepath.Glob("../../docs/*.md")) {
-		if link := "(docs/" + filepath.Base(page) + ")"; !strings.Contains(readme, link) {
+	for _, page := range docPages() {
+		if link := "(" + strings.TrimPrefix(filepath.ToSlash(page), "../../") + ")"; !strings.Contains(readme, link) {
 			t.Errorf("README.md has no link to %s", link)
 		}
 	}
 	// The checks here would pass over such a page.
-	if nested := must(filepath.Glob("../../docs/*/*.md")); len(nested) > 0 {
-		t.Errorf("move %v into docs itself", nested)
+	if nested := must(filepath.Glob("../../docs/*/*/*.md")); len(nested) > 0 {
+		t.Errorf("move %v up into one of the folders of docs", nested)
 	}
 }
 

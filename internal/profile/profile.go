@@ -1,11 +1,15 @@
 // Package profile is the profile format with all its keys, and what a run derives from them.
-// The top-level package of the same name shows other programs a part of it.
+// The public package profiles shows other programs a part of it.
 package profile
 
 import (
+	"fmt"
+	"reflect"
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/base/command"
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/base/yamldoc"
 	"github.com/cachedrill/cachedrill/internal/fault"
@@ -19,7 +23,8 @@ import (
 // Version is the newest profile format that this cachedrill reads.
 const Version = 1
 
-// Profile is a checked profile, with its overrides applied.
+// Profile is a checked profile, with its overrides applied. Nothing changes it once it is loaded: a
+// warm-up or a capacity trial runs a copy, and a run keeps the shop's address in its run.Environment.
 type Profile struct {
 	Version     int           `yaml:"version" doc:"The profile format. Default 1."`
 	Name        string        `yaml:"name" doc:"What reports and the run's folder call it. Default: the file's name."`
@@ -45,13 +50,12 @@ type Profile struct {
 	catalog       *workloads.Catalog
 	columns       Columns
 	options       Options
-	hasNaive      bool
 	// typed has the credentials that are written out in the file or in an override, even one that was replaced.
 	typed []string
 	// undoCommands and keyFile are set only by ParseConnections. keyFile opens the file at its first call.
 	undoCommands []undoCommand
 	keyFile      func() (*workloads.Catalog, error)
-	// If the keys come from logs, keyless says that those had none, and unlisted counts the reads of ids that did not fit.
+	// When the keys come from logs, keyless says that the logs had no ids, and unlisted counts the reads of ids beyond the limit.
 	keyless  bool
 	unlisted int64
 }
@@ -93,11 +97,47 @@ func (p *Profile) Locate(err error) error { return p.document.Locate(err) }
 // TargetInputs is what the target's templates draw on.
 func (p *Profile) TargetInputs() target.Inputs {
 	inputs := target.Inputs{
-		Env: p.Secrets().Env, Secret: p.Secrets().Add, Commands: p.Runner(),
+		Env: p.Secrets().Env, Secret: p.Secrets().Add, Commands: &command.Runner{Dir: p.Dir(), Env: p.Secrets().Env},
 		Columns: p.columns.Columns(), AppendColumn: p.columns.AppendColumn, Personas: p.Personas,
 	}
 	if p.catalog != nil {
 		inputs.IDColumn = p.catalog.IDColumn()
 	}
 	return inputs
+}
+
+// Dir is the folder that the profile's paths and commands start from.
+func (p *Profile) Dir() string { return p.document.Dir() }
+
+// Commands returns every command that the profile would run, by key.
+func (p *Profile) Commands() map[string]command.Line {
+	all := map[string]command.Line{}
+	for key, line := range p.Target.Commands() {
+		all["target."+key] = line
+	}
+	for i, step := range p.Chaos {
+		for key, line := range step.Commands() {
+			all[fmt.Sprintf("chaos.%d.%s", i, key)] = line
+		}
+	}
+	return all
+}
+
+// Schema returns the JSON Schema of a profile, for editors. It checks each key by
+// itself; only Load checks how they fit together.
+func Schema() ([]byte, error) {
+	preset, _ := reflect.TypeFor[target.Hit]().FieldByName("Preset")
+	return yamldoc.Schema[Profile](yamldoc.SchemaOptions{
+		Title:     "cachedrill profile",
+		Overrides: map[string]string{naiveKey: "What --naive changes: paths and values as --set takes them. It may not touch assertions."},
+		Scalars: map[reflect.Type]yamldoc.Scalar{
+			reflect.TypeFor[workloads.Rate]():   {Patterns: []string{yamldoc.RatePattern}, Words: []string{"max"}},
+			reflect.TypeFor[assertions.Limit](): {Patterns: []string{yamldoc.DurationPattern, yamldoc.RatioPattern, yamldoc.RatePattern}, Number: true},
+			reflect.TypeFor[shop.TTL]():         {Patterns: []string{yamldoc.DurationPattern}, Words: []string{"none"}},
+			reflect.TypeFor[shop.Warm]():        {Words: []string{"steady", "none", "all"}},
+			reflect.TypeFor[WarmUp]():           {Patterns: []string{yamldoc.DurationPattern}},
+			reflect.TypeFor[target.Hit]():       {Words: strings.Split(preset.Tag.Get("enum"), ",")},
+			reflect.TypeFor[fault.Bandwidth]():  {Patterns: []string{yamldoc.NumberPattern + " *[kKM]B/s"}},
+		},
+	})
 }

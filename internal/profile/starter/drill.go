@@ -40,9 +40,9 @@ func FromDrill(name string, learnt *Draft) ([]byte, error) {
 		return nil, err
 	}
 	c := &conversion{drill: drill, learnt: learnt, out: &yaml.Node{Kind: yaml.MappingNode}}
-	c.source, c.reach = c.parse(string(text)), c.parse(drill.ShopKeys(placeholderURL, "").YAML())
+	c.source, c.shopKeys = c.parse(string(text)), c.parse(drill.ShopKeys(placeholderURL, "").YAML())
 	if learnt != nil && plainURL.MatchString(learnt.URL) {
-		c.reach = c.parse(drill.ShopKeys(learnt.URL, "").YAML())
+		c.shopKeys = c.parse(drill.ShopKeys(learnt.URL, "").YAML())
 	}
 	c.carry("version", "name", "description", "duration")
 	c.target()
@@ -63,10 +63,10 @@ func FromDrill(name string, learnt *Draft) ([]byte, error) {
 
 // conversion builds out from the drill's own text and the keys that reach the shop.
 type conversion struct {
-	drill              *profile.Profile
-	learnt             *Draft
-	source, reach, out *yaml.Node
-	err                error
+	drill                 *profile.Profile
+	learnt                *Draft
+	source, shopKeys, out *yaml.Node
+	err                   error
 }
 
 func (c *conversion) parse(text string) *yaml.Node {
@@ -101,7 +101,7 @@ func (c *conversion) target() {
 	if slices.Contains(writes, "create") || slices.Contains(writes, "delete") {
 		writes = append(writes, "create", "delete") // each takes the other back
 	}
-	target := get(c.reach, "target")
+	target := get(c.shopKeys, "target")
 	keepUsed(get(target, "writes"), writes)
 	if len(get(target, "writes").Content) == 0 {
 		remove(target, "writes")
@@ -194,7 +194,7 @@ func (c *conversion) servers() {
 }
 
 func (c *conversion) signals() {
-	signals := get(c.reach, "signals")
+	signals := get(c.shopKeys, "signals")
 	remove(signals, "shard_share") // another system's comes from its cache
 	var used []string
 	for _, a := range c.drill.Assertions {
@@ -225,5 +225,80 @@ func (c *conversion) translateFaults() {
 			continue
 		}
 		item.Style = 0
+	}
+}
+
+// These helpers treat a nil node as empty.
+
+func children(n *yaml.Node) []*yaml.Node {
+	if n == nil {
+		return nil
+	}
+	return n.Content
+}
+
+func indexOf(mapping *yaml.Node, key string) int {
+	for i := 0; i < len(children(mapping)); i += 2 {
+		if mapping.Content[i].Value == key {
+			return i
+		}
+	}
+	return -1
+}
+
+func get(mapping *yaml.Node, key string) *yaml.Node {
+	if at := indexOf(mapping, key); at >= 0 {
+		return mapping.Content[at+1]
+	}
+	return nil
+}
+
+// put replaces the key's value, or adds the key at the end with a comment above it.
+func put(mapping *yaml.Node, key string, value *yaml.Node, comment string) {
+	if at := indexOf(mapping, key); at >= 0 {
+		mapping.Content[at+1] = value
+		return
+	}
+	mapping.Content = append(mapping.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: key, HeadComment: comment}, value)
+}
+
+func remove(mapping *yaml.Node, key string) {
+	if at := indexOf(mapping, key); at >= 0 {
+		mapping.Content = slices.Delete(mapping.Content, at, at+2)
+	}
+}
+
+// keepUsed removes the keys that are neither named, nor named in turn by one that stays.
+func keepUsed(mapping *yaml.Node, names []string) {
+	for _, name := range slices.Clone(names) {
+		if value := get(mapping, name); value != nil && value.Kind == yaml.MappingNode {
+			names = append(names, scalarsIn(value)...)
+		}
+	}
+	for i := len(mapping.Content) - 2; i >= 0; i -= 2 {
+		if key := mapping.Content[i].Value; !slices.Contains(names, key) {
+			remove(mapping, key)
+		}
+	}
+}
+
+// scalarsIn lists the values under n, without the keys.
+func scalarsIn(n *yaml.Node) []string {
+	if n != nil && n.Kind == yaml.ScalarNode {
+		return []string{n.Value}
+	}
+	var all []string
+	for i, child := range children(n) {
+		if n.Kind != yaml.MappingNode || i%2 == 1 {
+			all = append(all, scalarsIn(child)...)
+		}
+	}
+	return all
+}
+
+func stripComments(n *yaml.Node) {
+	n.HeadComment, n.LineComment, n.FootComment = "", "", ""
+	for _, child := range n.Content {
+		stripComments(child)
 	}
 }

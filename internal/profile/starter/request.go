@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	mostKeysGuessed = 1000
+	maxKeysGuessed = 1000
 	// Past this, a number is more likely a barcode or a timestamp than a count of rows.
-	largestSerial = 1_000_000
+	maxSerial = 1_000_000
 )
 
 var (
@@ -168,11 +168,11 @@ func (d *Draft) guessKeys(keyFile string) {
 	}
 	prefix, digits := parts[1], parts[2]
 	switch n, err := strconv.ParseInt(digits, 10, 64); {
-	case err != nil || n < 1 || n > largestSerial || len(digits) > 12:
+	case err != nil || n < 1 || n > maxSerial || len(digits) > 12:
 		d.KeyFile = keyFile
 	case digits[0] == '0':
-		d.Count, d.Format = min(n, mostKeysGuessed), fmt.Sprintf("%s${n:%d}", prefix, len(digits))
+		d.Count, d.Format = min(n, maxKeysGuessed), fmt.Sprintf("%s${n:%d}", prefix, len(digits))
 	default:
-		d.Count, d.Format = min(n, mostKeysGuessed), prefix+"${n}"
+		d.Count, d.Format = min(n, maxKeysGuessed), prefix+"${n}"
 	}
 }

@@ -53,9 +53,7 @@ func (a Access) Commands(p *profile.Profile) *command.Runner {
 	if !a.Permissions.Exec {
 		return nil
 	}
-	runner := p.Runner()
-	runner.Track = a.Track
-	return runner
+	return &command.Runner{Dir: p.Dir(), Env: p.Secrets().Env, Track: a.Track}
 }
 
 // Connector opens a profile's clients into Env, each when it is first asked for. The caller checks the permissions.
@@ -164,7 +162,7 @@ func (c *Connector) OpenDatabase() error {
 	c.Env.OnClose(database.Close)
 	c.Env.System.Replica = database
 	if counter, counts := database.(driver.QueryCounter); counts {
-		c.Env.Signals[signals.DatabaseQueries.Name] = signals.NewCounter(signals.SeriesFunc(counter.Queries))
+		c.Env.Signals[signals.DatabaseQueries.Name] = signals.NewCounter(counter.Queries)
 	}
 	c.findLayers()
 	return nil

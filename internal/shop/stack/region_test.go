@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/shop/stack/pgstore"
@@ -11,6 +12,7 @@ import (
 
 // The drill second-region covers the model.
 func TestRealRegionalReplicaIsBehind(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	o, s := options(t, 10), &Stack{}
 	o.Shop.Region.ReplicaLag, o.Shop.Database.Connections = 300*time.Millisecond, 1

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
@@ -89,6 +90,7 @@ func as(user, password, dsn string) string {
 }
 
 func TestOnRealServers(t *testing.T) {
+	slow.Skip(t)
 	postgres, err := servers.StartPostgres(t.Context())
 	check(t, err)
 	defer postgres.Close()

@@ -5,11 +5,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
 func TestTheGrantThatCanPauseNamesIsEnough(t *testing.T) {
+	slow.Skip(t)
 	postgres, err := servers.StartPostgres(t.Context())
 	check(t, err)
 	defer postgres.Close()

@@ -1,6 +1,7 @@
 package pgctl
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/cachedrill/cachedrill/internal/driver"
@@ -18,7 +19,7 @@ func (p pair) values(t *testing.T) {
 	}
 	want := func(reader layers.Source, id, value string) {
 		t.Helper()
-		if got, err := reader(id); err != nil || got.Texts[0] != value || got.Found != (value != "") {
+		if got, err := reader(id); err != nil || strings.Join(got.Texts, "") != value || got.Found != (value != "") {
 			t.Errorf("%q: got %+v, %v; want %q", id, got, err, value)
 		}
 	}

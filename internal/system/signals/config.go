@@ -201,5 +201,5 @@ func (c Config) Open(env Env, systems Systems) (Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &polled{snapshotter: from, tally: newTally(c), resolution: c.Resolution}, nil
+	return &polled{snapshotter: from, accumulator: newAccumulator(c), resolution: c.Resolution}, nil
 }

@@ -42,7 +42,7 @@ func FuzzPage(f *testing.F) {
 			return
 		}
 		for _, config := range []Config{{Counter: "a"}, {Counter: "a", ShareBy: "shard"}} {
-			if reading, err := newTally(config).add(found); err == nil && (reading.Series == 0 || math.IsNaN(reading.Value) || math.IsInf(reading.Value, 0)) {
+			if reading, err := newAccumulator(config).add(found); err == nil && (reading.Series == 0 || math.IsNaN(reading.Value) || math.IsInf(reading.Value, 0)) {
 				t.Errorf("it reads as %+v", reading)
 			}
 		}
@@ -59,7 +59,7 @@ func TestAFloodOfSeriesIsRefused(t *testing.T) {
 	if found, err := source.read(strings.NewReader(page.String()), &used); err != nil || len(found[0]) != 2000 {
 		t.Fatalf("a page of several batches: %v", err)
 	}
-	used.Store(selectedBytes - used.Load() + 1) // by the other endpoints
+	used.Store(maxSelectedBytes - used.Load() + 1) // by the other endpoints
 	if _, err := source.read(strings.NewReader(page.String()), &used); !errors.Is(err, errTooManySeries) {
 		t.Errorf("got %v", err)
 	}

@@ -16,8 +16,8 @@ import (
 const (
 	// lookBack is how much history the scrape interval is found in.
 	lookBack = 5 * time.Minute
-	// lateness is how long after its timestamp a sample may take to reach the server.
-	lateness = 3 * time.Second
+	// maxSampleDelay is how long after its timestamp a sample may take to reach the server.
+	maxSampleDelay = 3 * time.Second
 )
 
 // prometheus follows the raw samples of a signal's series on a server. A query is
@@ -27,8 +27,8 @@ type prometheus struct {
 	config    Config
 	selectors []string
 	// window is how far back in time a value may reach from its timestamp.
-	window time.Duration
-	tally  *tally
+	window      time.Duration
+	accumulator *accumulator
 
 	interval time.Duration
 	// needed has the series without which there is no reading; dormant, those that had stopped before the run.
@@ -42,7 +42,7 @@ func newPrometheus(c Config, env Env) (Source, error) {
 	var problems problem.List
 	endpoints, err := c.endpoints(env)
 	problems.Add("", err)
-	var reads outline
+	var reads queryOutline
 	if c.Query != "" {
 		reads, err = outlineOf(c.Query)
 		problems.Add("query", err)
@@ -60,7 +60,7 @@ func newPrometheus(c Config, env Env) (Source, error) {
 	}
 	return &prometheus{
 		api: promAPI{endpoints[0]}, config: c, selectors: reads.selectors,
-		window: max(reads.window, c.Resolution), tally: newTally(c),
+		window: max(reads.window, c.Resolution), accumulator: newAccumulator(c),
 	}, nil
 }
 
@@ -126,7 +126,7 @@ func (p *prometheus) first(h history, now time.Duration) (Reading, error) {
 		return Reading{}, err
 	}
 	// Samples starts further back, so its totals must not have seen these values.
-	reading, err := newTally(p.config).add(values)
+	reading, err := newAccumulator(p.config).add(values)
 	if err != nil && p.config.Query != "" {
 		// A ratio of rates has no value until there is load.
 		reading, err = Reading{Value: values[0][queryName]}, nil
@@ -150,7 +150,9 @@ func (p *prometheus) valuesOf(r round) (snapshot, error) {
 }
 
 // Restart implements Archive.
-func (p *prometheus) Restart() { p.clock, p.done, p.tally = serverClock{}, 0, newTally(p.config) }
+func (p *prometheus) Restart() {
+	p.clock, p.done, p.accumulator = serverClock{}, 0, newAccumulator(p.config)
+}
 
 // Samples implements Archive. A request that fails is no gap by itself: the next may bring what it missed.
 func (p *prometheus) Samples(now func() time.Duration) (samples []results.Sample) {
@@ -164,7 +166,7 @@ func (p *prometheus) Samples(now func() time.Duration) (samples []results.Sample
 	case !p.clock.known:
 		return []results.Sample{{At: asked, Problem: err.Error()}}
 	default:
-		present = p.clock.theirs(asked)
+		present = p.clock.toServer(asked)
 	}
 	if p.done == 0 {
 		p.done = present - 3*p.interval
@@ -181,11 +183,11 @@ func (p *prometheus) Samples(now func() time.Duration) (samples []results.Sample
 		case len(missing) == 0:
 			p.done = r.to
 			samples = append(samples, p.sampleOf(r))
-		case present < deadline+lateness:
+		case present < deadline+maxSampleDelay:
 			return samples
 		default:
 			p.done += p.interval
-			samples = append(samples, results.Sample{At: p.clock.ours(p.done), Problem: cmp.Or(err, stopped(missing)).Error()})
+			samples = append(samples, results.Sample{At: p.clock.toLocal(p.done), Problem: cmp.Or(err, stopped(missing)).Error()})
 		}
 	}
 }
@@ -199,7 +201,7 @@ func stopped(series []string) error {
 
 func (p *prometheus) sampleOf(r round) results.Sample {
 	span := r.to - r.from + p.window
-	sample := results.Sample{At: p.clock.ours(r.to) - span/2, Took: span + p.clock.unsure()}
+	sample := results.Sample{At: p.clock.toLocal(r.to) - span/2, Took: span + p.clock.uncertainty()}
 	var returned error
 	for id, value := range r.values {
 		p.needed[id] = true
@@ -210,13 +212,13 @@ func (p *prometheus) sampleOf(r round) results.Sample {
 		delete(p.dormant, id)
 		returned = errors.New(id.name + " was not being scraped until now")
 		if p.config.Query == "" {
-			p.tally.counters[id.term].startAt(id.name, value)
+			p.accumulator.counters[id.term].startAt(id.name, value)
 		}
 	}
 	var reading Reading
 	values, err := p.valuesOf(r)
 	if err == nil {
-		reading, err = p.tally.add(values)
+		reading, err = p.accumulator.add(values)
 	}
 	if err = cmp.Or(err, returned); err != nil {
 		sample.Problem = err.Error()
@@ -225,3 +227,123 @@ func (p *prometheus) sampleOf(r round) results.Sample {
 	}
 	return sample
 }
+
+// seriesID names a series within one of a signal's selectors.
+type seriesID struct {
+	term int
+	name string
+}
+
+// history has the raw samples of each series, oldest first.
+type history map[seriesID][]point
+
+// round has one scrape of every series. Prometheus spreads its targets over the
+// interval, so their sum is not of one moment but of the time from one to another.
+type round struct {
+	from, to time.Duration
+	values   map[seriesID]float64
+}
+
+// after returns the index of the first point after a moment.
+func after(points []point, at time.Duration) int {
+	i, _ := slices.BinarySearchFunc(points, at+1, func(p point, at time.Duration) int { return cmp.Compare(p.at, at) })
+	return i
+}
+
+// roundAfter returns the first round that follows a moment. If some of the needed
+// series have no sample by the deadline, it names them instead.
+func (h history) roundAfter(at, deadline time.Duration, needed map[seriesID]bool) (r round, missing []string) {
+	for id := range needed {
+		if points := h[id][after(h[id], at):]; len(points) == 0 || points[0].at > deadline {
+			missing = append(missing, id.name)
+		} else {
+			r.to = max(r.to, points[0].at)
+		}
+	}
+	if len(missing) > 0 {
+		slices.Sort(missing)
+		return round{}, slices.Compact(missing)
+	}
+	r.from, r.values = r.to, map[seriesID]float64{}
+	for id, points := range h {
+		if i := after(points, r.to) - 1; i >= 0 && points[i].at > at {
+			r.from, r.values[id] = min(r.from, points[i].at), points[i].value
+		}
+	}
+	return r, nil
+}
+
+// scrapeInterval is the usual time between a series' latest samples, or 0 if it has only one.
+func scrapeInterval(points []point) time.Duration {
+	const considered, precision = 10, 10 * time.Millisecond
+	var gaps []time.Duration
+	for i := max(1, len(points)-considered); i < len(points); i++ {
+		gaps = append(gaps, points[i].at-points[i-1].at)
+	}
+	if len(gaps) == 0 {
+		return 0
+	}
+	slices.Sort(gaps)
+	usual := gaps[(len(gaps)-1)/2]
+	if whole := usual.Round(time.Second); (usual - whole).Abs() < usual/10 {
+		return whole
+	}
+	return max(precision, usual.Round(precision))
+}
+
+// live returns the series that are still being scraped, and the longest of their intervals.
+func (h history) live(now time.Duration) (live map[seriesID]bool, interval time.Duration) {
+	live = map[seriesID]bool{}
+	for id, points := range h {
+		if own := scrapeInterval(points); own > 0 && now-points[len(points)-1].at <= 2*own+maxSampleDelay {
+			live[id], interval = true, max(interval, own)
+		}
+	}
+	// A series with one sample so far goes by the others' interval.
+	for id, points := range h {
+		if len(points) == 1 && now-points[0].at <= interval {
+			live[id] = true
+		}
+	}
+	return live, interval
+}
+
+// newest is the time of the latest sample of any series.
+func (h history) newest() time.Duration {
+	var newest time.Duration
+	for _, points := range h {
+		newest = max(newest, points[len(points)-1].at)
+	}
+	return newest
+}
+
+// clockJump is more than drift can come to between two readings.
+const clockJump = 250 * time.Millisecond
+
+// serverClock maps a server's times onto ours. The two clocks need not agree:
+// each reading of the server's was made between our asking and its answer.
+type serverClock struct {
+	known bool
+	// Our time minus the server's is between low and high.
+	low, high time.Duration
+}
+
+// observe narrows the difference, and reports whether it has jumped.
+func (c *serverClock) observe(asked, server, answered time.Duration) (jumped bool) {
+	low, high := asked-server-time.Millisecond, answered-server+time.Millisecond
+	if apart := max(low-c.high, c.low-high); !c.known || apart > 0 {
+		jumped = c.known && apart > clockJump
+		*c = serverClock{true, low, high}
+		return jumped
+	}
+	c.low, c.high = max(c.low, low), min(c.high, high)
+	return false
+}
+
+func (c *serverClock) uncertainty() time.Duration { return c.high - c.low }
+
+func (c *serverClock) toLocal(server time.Duration) time.Duration {
+	return server + c.low + c.uncertainty()/2
+}
+
+func (c *serverClock) toServer(ours time.Duration) time.Duration { return ours - c.toLocal(0) }

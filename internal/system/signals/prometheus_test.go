@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -160,6 +161,7 @@ func TestAFailedRequestIsMadeUpFor(t *testing.T) {
 }
 
 func TestRealPrometheus(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	began := time.Now()
 	now := func() time.Duration { return time.Since(began) }

@@ -1,10 +1,13 @@
 package signals
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -26,15 +29,15 @@ var promToken = regexp.MustCompile(strings.Join([]string{
 var promWords = strings.Fields(`and or unless bool atan2 group_left group_right inf nan
 	sum min max avg group stddev stdvar count count_values bottomk topk quantile limitk limit_ratio`)
 
-// outline is what a query reads. The server judges its syntax.
-type outline struct {
+// queryOutline is what a query reads. The server judges its syntax.
+type queryOutline struct {
 	selectors []string
 	// window is how far back the result may reach: the largest range, and those of subqueries on top.
 	window time.Duration
 }
 
-func outlineOf(query string) (outline, error) {
-	var o outline
+func outlineOf(query string) (queryOutline, error) {
+	var o queryOutline
 	var subqueries time.Duration
 	for _, token := range promToken.FindAllString(query, -1) {
 		switch word := strings.ToLower(token); {
@@ -67,4 +70,179 @@ func outlineOf(query string) (outline, error) {
 func namesRule(selector string) bool {
 	name, _, _ := strings.Cut(selector, "{")
 	return strings.Contains(name, ":")
+}
+
+// selector is a PromQL instant selector: a metric name and label matchers.
+// Prometheus's own parser would bring in most of the server.
+type selector struct {
+	text     string
+	metric   string
+	matchers []matcher
+}
+
+type matcher struct {
+	label   string
+	pattern *regexp.Regexp
+	negated bool
+}
+
+var (
+	selectorSyntax = regexp.MustCompile(`(?s)^\s*([a-zA-Z_:][\w:]*)\s*(?:\{(.*)\})?\s*$`)
+	matcherSyntax  = regexp.MustCompile(`^\s*([a-zA-Z_]\w*)\s*(=~|!~|!=|=)\s*(` + quotedSyntax + `)\s*(?:,|$)`)
+)
+
+func parseSelector(text string) (selector, error) {
+	parts := selectorSyntax.FindStringSubmatch(text)
+	if parts == nil {
+		return selector{}, fmt.Errorf(`%q is not a series selector; write a name and optional labels, such as db_requests_total{pool="replica"}`, text)
+	}
+	s := selector{text: text, metric: parts[1]}
+	for rest := parts[2]; strings.TrimSpace(rest) != ""; {
+		found := matcherSyntax.FindStringSubmatch(rest)
+		if found == nil {
+			return selector{}, fmt.Errorf(`the labels cannot be read from %q on; write name="value", with =, !=, =~ or !~`, strings.TrimSpace(rest))
+		}
+		m, err := newMatcher(found[1], found[2], found[3])
+		if err != nil {
+			return selector{}, fmt.Errorf("the label %s: %w; write its value as PromQL does", found[1], err)
+		}
+		s.matchers, rest = append(s.matchers, m), rest[len(found[0]):]
+	}
+	return s, nil
+}
+
+// inDoubleQuotes rewrites the inside of single quotes, where PromQL has the same escapes.
+var inDoubleQuotes = strings.NewReplacer(`\\`, `\\`, `\'`, `'`, `"`, `\"`)
+
+func newMatcher(label, operator, quoted string) (m matcher, err error) {
+	if quoted[0] == '\'' {
+		quoted = `"` + inDoubleQuotes.Replace(quoted[1:len(quoted)-1]) + `"`
+	}
+	value, err := strconv.Unquote(quoted)
+	if err != nil {
+		return matcher{}, err
+	}
+	if !strings.HasSuffix(operator, "~") {
+		value = regexp.QuoteMeta(value)
+	}
+	m = matcher{label: label, negated: operator[0] == '!'}
+	m.pattern, err = regexp.Compile("^(?s:" + value + ")$")
+	return m, err
+}
+
+// matches treats a missing label as an empty one, as Prometheus does.
+func (s selector) matches(labels map[string]string) bool {
+	for _, m := range s.matchers {
+		if m.pattern.MatchString(labels[m.label]) == m.negated {
+			return false
+		}
+	}
+	return true
+}
+
+// promAPI asks a Prometheus server. Its times are on the server's clock, since 1970.
+type promAPI struct{ endpoint }
+
+type point struct {
+	at    time.Duration
+	value float64
+}
+
+func newPoint(at model.Time, value model.SampleValue) point {
+	return point{time.Duration(at) * time.Millisecond, float64(value)}
+}
+
+// ask evaluates a query at a moment, or at the server's present for 0.
+func (api promAPI) ask(query string, at time.Duration) (model.ValueType, json.RawMessage, error) {
+	address := api.url.JoinPath("/api/v1/query")
+	form := address.Query()
+	form.Set("query", query)
+	if at != 0 {
+		form.Set("time", strconv.FormatFloat(at.Seconds(), 'f', 3, 64))
+	}
+	address.Path, address.RawQuery = "/"+strings.TrimPrefix(address.Path, "/"), form.Encode()
+	response, err := api.get(address)
+	if err != nil {
+		return 0, nil, fmt.Errorf("the Prometheus server: %w", err)
+	}
+	defer response.Body.Close()
+	var answer struct {
+		Status, Error string
+		Warnings      []string
+		IsPartial     bool
+		Data          struct {
+			ResultType model.ValueType
+			Result     json.RawMessage
+		}
+	}
+	err = json.NewDecoder(http.MaxBytesReader(nil, response.Body, maxAnswerBytes)).Decode(&answer)
+	switch {
+	case answer.Error != "":
+		err = fmt.Errorf("the Prometheus server refused the query: %.300q", answer.Error)
+	case response.StatusCode != http.StatusOK:
+		err = fmt.Errorf("the Prometheus server answered with status %d", response.StatusCode)
+	case errors.As(err, new(*http.MaxBytesError)):
+		err = errors.New("the answer is over 16 MiB; select fewer series")
+	case err != nil:
+		err = fmt.Errorf("the answer is not that of a Prometheus server: %w", err)
+	case answer.Status != "success":
+		err = errors.New("the answer is not that of a Prometheus server")
+	case len(answer.Warnings) > 0:
+		err = fmt.Errorf("the answer may be partial, since the server warns: %.300q", answer.Warnings[0])
+	case answer.IsPartial:
+		err = errors.New("the server says that its answer is partial")
+	}
+	return answer.Data.ResultType, answer.Data.Result, err
+}
+
+// now reads the server's clock.
+func (api promAPI) now() (time.Duration, error) {
+	p, err := api.number("time()", 0)
+	return p.at, err
+}
+
+// number evaluates a query that must give exactly one.
+func (api promAPI) number(query string, at time.Duration) (point, error) {
+	kind, result, err := api.ask(query, at)
+	if err != nil {
+		return point{}, err
+	}
+	if kind == model.ValScalar {
+		var scalar model.Scalar
+		err := json.Unmarshal(result, &scalar)
+		return newPoint(scalar.Timestamp, scalar.Value), err
+	}
+	var vector []model.Sample
+	switch {
+	case kind != model.ValVector || json.Unmarshal(result, &vector) != nil:
+		return point{}, fmt.Errorf("the query gives a %s, and must give one number", kind)
+	case len(vector) == 0:
+		return point{}, errors.New("the query's result is empty")
+	case len(vector) > 1:
+		return point{}, fmt.Errorf("the query gives %d series, and must give one: put sum() or max() around it", len(vector))
+	case vector[0].Histogram != nil:
+		return point{}, errors.New("the query gives a histogram, and must give one number")
+	}
+	return newPoint(vector[0].Timestamp, vector[0].Value), nil
+}
+
+// raw returns the samples that the server holds for a selector, by series. Unlike
+// an instant query, it neither repeats an old value nor hides when one was scraped.
+func (api promAPI) raw(selector string, from, to time.Duration) (map[string][]point, error) {
+	_, result, err := api.ask(fmt.Sprintf("%s[%dms]", selector, max(1, (to-from).Milliseconds())), to)
+	if err != nil {
+		return nil, err
+	}
+	var matrix []model.SampleStream
+	if err := json.Unmarshal(result, &matrix); err != nil {
+		return nil, fmt.Errorf("the answer is not that of a Prometheus server: %w", err)
+	}
+	all := map[string][]point{}
+	for _, series := range matrix {
+		name := series.Metric.String()
+		for _, pair := range series.Values {
+			all[name] = append(all[name], newPoint(pair.Timestamp, pair.Value))
+		}
+	}
+	return all, nil
 }

@@ -6,24 +6,31 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/template"
 )
 
 const (
-	longestLine = 1 << 20
-	// mostLabels keeps the parser quick, whose time grows with their square.
-	mostLabels = 256
+	maxLineBytes = 1 << 20
+	// maxLabels keeps the parser quick, whose time grows with their square.
+	maxLabels = 256
 	// batchSize is how much text is parsed at a time. Parsed, it takes fifty times the memory.
 	batchSize = 16 << 10
-	// selectedBytes bounds one reading of all endpoints. A series takes its name and seriesOverhead.
-	selectedBytes  = 32 << 20
-	seriesOverhead = 100
+	// maxSelectedBytes bounds one reading of all endpoints. A series takes its name and seriesOverhead.
+	maxSelectedBytes = 32 << 20
+	seriesOverhead   = 100
 )
 
 var errTooManySeries = errors.New("too many series match; narrow the selector with labels, or read a sum through a Prometheus server")
@@ -89,14 +96,14 @@ func (s *scraper) read(page io.Reader, used *atomic.Int64) (snapshot, error) {
 	picked := selection{scraper: s, found: newSnapshot(len(s.selectors)), seen: make([]int, len(s.selectors)), used: used}
 	var own bytes.Buffer
 	lines := bufio.NewScanner(page)
-	lines.Buffer(nil, longestLine)
+	lines.Buffer(nil, maxLineBytes)
 	for lines.Scan() {
 		line := bytes.TrimSpace(lines.Bytes())
 		if !slices.ContainsFunc(s.selectors, func(s selector) bool { return bytes.HasPrefix(line, []byte(s.metric)) }) {
 			continue
 		}
-		if bytes.Count(line, []byte(`"`))-bytes.Count(line, []byte(`\"`)) > 2*mostLabels {
-			return nil, fmt.Errorf("a series has over %d labels", mostLabels)
+		if bytes.Count(line, []byte(`"`))-bytes.Count(line, []byte(`\"`)) > 2*maxLabels {
+			return nil, fmt.Errorf("a series has over %d labels", maxLabels)
 		}
 		own.Write(line)
 		own.WriteByte('\n')
@@ -154,7 +161,7 @@ func (s *selection) take(lines *bytes.Buffer) error {
 				return fmt.Errorf("%s has a timestamp, so it may be older than the page; give how often it is renewed as resolution", selected.metric)
 			}
 			name := seriesName(labels)
-			if s.used.Add(int64(len(name)+seriesOverhead)) > selectedBytes {
+			if s.used.Add(int64(len(name)+seriesOverhead)) > maxSelectedBytes {
 				return errTooManySeries
 			}
 			s.found[term][name] = series.GetUntyped().GetValue()
@@ -192,3 +199,93 @@ func (p *pageReader) snapshot() (snapshot, error) {
 }
 
 func (*pageReader) Close() {}
+
+const (
+	maxPageBytes = 64 << 20
+	maxEndpoints = 256
+	// maxAnswerBytes is smaller than a page, since a Prometheus server's answer is held whole.
+	maxAnswerBytes = 16 << 20
+	maxHeaderBytes = 256 << 10
+)
+
+// endpoint is an HTTP address, with the headers and certificates for it.
+type endpoint struct {
+	client *http.Client
+	url    *url.URL
+	header http.Header
+}
+
+// endpoints returns the Prometheus server, or else the pages to scrape.
+func (c Config) endpoints(env Env) ([]endpoint, error) {
+	key, addresses, example := "scrape", c.Scrape, "http://HOST:PORT/metrics"
+	if c.Prometheus != "" {
+		key, addresses, example = "prometheus", []string{c.Prometheus}, "http://HOST:9090"
+	}
+	if len(addresses) > maxEndpoints {
+		return nil, problem.At(key, "there are over %d endpoints; read them through a Prometheus server", maxEndpoints)
+	}
+	var problems problem.List
+	header, err := c.header(env)
+	problems.Add("headers", err)
+	tls, err := c.TLS.Load()
+	problems.Add("tls", err)
+	// No proxy and no redirect: either would reach a host that was never allowed.
+	client := &http.Client{
+		Transport:     &http.Transport{TLSClientConfig: tls, MaxIdleConnsPerHost: len(addresses), MaxResponseHeaderBytes: maxHeaderBytes},
+		Timeout:       readTimeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	var endpoints []endpoint
+	for i, address := range addresses {
+		key := key
+		if len(addresses) > 1 {
+			key = fmt.Sprint(key, ".", i)
+		}
+		address, err := template.Expand(address, env)
+		parsed, malformed := url.Parse(address)
+		switch {
+		case err != nil:
+			problems.Add(key, err)
+		case malformed != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https":
+			problems.Addf(key, "this is not an HTTP address; write, for example, %s", example)
+		case slices.ContainsFunc(endpoints, func(e endpoint) bool { return e.url.String() == parsed.String() }):
+			problems.Addf(key, "this endpoint is listed already, and would count twice; remove it")
+		default:
+			endpoints = append(endpoints, endpoint{client, parsed, header})
+		}
+	}
+	return endpoints, problems.Err()
+}
+
+func (c Config) header(env Env) (http.Header, error) {
+	var problems problem.List
+	header := http.Header{"User-Agent": {"cachedrill"}}
+	if c.Prometheus == "" {
+		header.Set("Accept", "text/plain;version=0.0.4")
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Headers)) {
+		value, err := template.Expand(c.Headers[name], env)
+		problems.Add(name, err)
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			problems.Addf(name, "this cannot be sent as a header; remove spaces from its name, and line breaks from its value")
+		}
+		header.Set(name, strings.TrimSpace(value))
+	}
+	return header, problems.Err()
+}
+
+// get leaves the address out of its errors, since it may hold a secret.
+func (e endpoint) get(address *url.URL) (*http.Response, error) {
+	response, err := e.client.Do(&http.Request{Method: http.MethodGet, URL: address, Header: e.header.Clone(), Host: e.header.Get("Host")})
+	var failure *url.Error
+	switch {
+	case err == nil:
+		response.Body = http.MaxBytesReader(nil, response.Body, maxPageBytes)
+		return response, nil
+	case !errors.As(err, &failure):
+		return nil, err
+	case failure.Timeout():
+		return nil, fmt.Errorf("no answer within %s", readTimeout)
+	}
+	return nil, failure.Err
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/valkey-io/valkey-go"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/pgctl"
@@ -15,6 +16,7 @@ import (
 )
 
 func TestSQL(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	pair, err := servers.StartPostgres(t.Context())
 	check(t, err)
@@ -72,6 +74,7 @@ func TestSQL(t *testing.T) {
 }
 
 func TestInfoFromValkey(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	server, err := servers.StartValkey(t.Context())
 	check(t, err)

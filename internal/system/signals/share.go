@@ -6,12 +6,16 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/driver"
+	"github.com/cachedrill/cachedrill/internal/metric"
+	"github.com/cachedrill/cachedrill/results"
 )
 
-// mostParts bounds a sample, which holds a total for each part.
-const mostParts = 4096
+// maxParts bounds a sample, which holds a total for each part.
+const maxParts = 4096
 
 // shares follows a counter that is split into parts, such as the nodes of a cache.
 type shares struct {
@@ -20,21 +24,21 @@ type shares struct {
 }
 
 // add takes each part's increase since the last reading.
-func (s *shares) add(rises map[string]float64) (Reading, error) {
+func (s *shares) add(increases map[string]float64) (Reading, error) {
 	if s.totals == nil {
 		s.totals = map[string]float64{}
 	}
-	var most float64
-	for _, part := range slices.Sorted(maps.Keys(rises)) {
-		if _, known := s.totals[part]; !known && len(s.totals) == mostParts {
-			return Reading{}, fmt.Errorf("the counter has over %d parts, too many to be a cache's nodes", mostParts)
+	var largest float64
+	for _, part := range slices.Sorted(maps.Keys(increases)) {
+		if _, known := s.totals[part]; !known && len(s.totals) == maxParts {
+			return Reading{}, fmt.Errorf("the counter has over %d parts, too many to be a cache's nodes", maxParts)
 		}
-		s.totals[part] += rises[part]
-		s.all += rises[part]
-		most = max(most, rises[part])
+		s.totals[part] += increases[part]
+		s.all += increases[part]
+		largest = max(largest, increases[part])
 	}
-	s.busiest += most
-	return Reading{Value: s.busiest, Of: s.all, Parts: maps.Clone(s.totals), Series: len(rises)}, nil
+	s.busiest += largest
+	return Reading{Value: s.busiest, Of: s.all, Parts: maps.Clone(s.totals), Series: len(increases)}, nil
 }
 
 var labelSyntax = regexp.MustCompile(`^[a-zA-Z_]\w*$`)
@@ -84,7 +88,7 @@ func (b *byLabel) add(series map[string]float64) (Reading, error) {
 		}
 		groups[part][name] = series[name]
 	}
-	rises := map[string]float64{}
+	increases := map[string]float64{}
 	for _, part := range slices.Sorted(maps.Keys(groups)) {
 		if b.counters[part] == nil {
 			b.counters[part] = &counter{}
@@ -93,7 +97,85 @@ func (b *byLabel) add(series map[string]float64) (Reading, error) {
 		if err != nil {
 			return Reading{}, err
 		}
-		rises[part] = total - b.shares.totals[part]
+		increases[part] = total - b.shares.totals[part]
 	}
-	return b.shares.add(rises)
+	return b.shares.add(increases)
 }
+
+// ShardShare is the signal that a profile gets from naming its cache and bounding shard_share.
+var ShardShare = results.Signal{Name: metric.ShardShare.Name, Kind: results.Ratio, Source: "the commands in each cache node's INFO"}
+
+// overheadCommands is what monitoring, replication and cachedrill itself send. It is
+// spread evenly, so on a quiet cache it would hide a hot node.
+var overheadCommands = []string{
+	"acl", "auth", "client", "cluster", "command", "commandlog", "config", "dbsize", "hello", "info", "latency", "memory",
+	"ping", "psync", "publish", "readonly", "replconf", "role", "scan", "select", "slowlog", "subscribe", "time",
+}
+
+// nodeLoad is what a node has done since it started.
+type nodeLoad struct{ commands, lookups float64 }
+
+type nodeShare struct {
+	ask    func() (driver.NodeStats, error)
+	last   map[string]nodeLoad
+	shares shares
+}
+
+// NewShardShare returns the Source of ShardShare.
+func NewShardShare(systems Systems) Source { return &nodeShare{ask: systems.Info} }
+
+// Read needs every node: without the busiest, the others look evenly loaded.
+func (n *nodeShare) Read() (Reading, error) {
+	nodes, err := n.ask()
+	if err != nil {
+		return Reading{}, err
+	}
+	current, increases, joined := map[string]nodeLoad{}, map[string]float64{}, ""
+	for _, address := range slices.Sorted(maps.Keys(nodes)) {
+		now, counted := loadOf(nodes[address])
+		if !counted {
+			return Reading{}, fmt.Errorf("the INFO of %s has no commandstats", address)
+		}
+		before, known := n.last[address]
+		if !known {
+			before, joined = now, address
+		}
+		// A replica also runs its primary's writes, which have been counted there.
+		from, to := before.commands, now.commands
+		if nodes[address]["role"] == "slave" {
+			from, to = before.lookups, now.lookups
+		}
+		if to < from {
+			from = 0
+		}
+		current[address], increases["node "+address] = now, to-from
+	}
+	first := n.last == nil
+	n.last = current
+	reading, err := n.shares.add(increases)
+	if joined != "" && !first {
+		return Reading{}, fmt.Errorf("%s has joined the cache, and what it did until now is unknown", joined)
+	}
+	return reading, err
+}
+
+func loadOf(fields map[string]string) (w nodeLoad, counted bool) {
+	number := func(field string) float64 {
+		text, _ := infoField(fields, field)
+		n, _ := strconv.ParseUint(text, 10, 64) // a field that is missing counts nothing
+		return float64(n)
+	}
+	for field := range fields {
+		if command, isCommand := strings.CutPrefix(field, "cmdstat_"); isCommand {
+			counted = true
+			command, _, _ = strings.Cut(command, "|")
+			if !slices.Contains(overheadCommands, command) {
+				w.commands += number(field + ".calls")
+			}
+		}
+	}
+	w.lookups = number("keyspace_hits") + number("keyspace_misses")
+	return w, counted
+}
+
+func (*nodeShare) Close() {}

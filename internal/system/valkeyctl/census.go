@@ -17,8 +17,8 @@ const (
 	entrySample = 3
 	// maxShapes bounds the memory of a census. Keys of any further shape are counted under "*".
 	maxShapes = 1000
-	// surveyLimit is how long a census goes on counting once its answer is known.
-	surveyLimit = time.Second
+	// maxCountingTime is how long a census goes on counting once its answer is known.
+	maxCountingTime = time.Second
 )
 
 // database is one numbered database of one server.
@@ -47,7 +47,7 @@ func (c *Control) databases(address string) ([]database, error) {
 func (c *Control) scanDatabase(db database, pattern string, deadline time.Time, visit pageVisitor) (all bool, err error) {
 	n := c.nodes
 	if db.number != n.server.database {
-		n = n.another(db.number, true)
+		n = n.clone(db.number, true)
 		defer n.close()
 	}
 	return n.scan(db.address, pattern, deadline, visit)
@@ -76,7 +76,7 @@ func (c *Control) OtherDatabase(shards []int, pattern string) (int, error) {
 	if own, all, err := c.Matching(shards, pattern, 1); len(own) > 0 || !all {
 		return 0, err
 	}
-	deadline := time.Now().Add(matchLimit)
+	deadline := time.Now().Add(matchTimeout)
 	for _, db := range others {
 		found := false
 		// A database that the user may not select is not the application's either.
@@ -187,7 +187,7 @@ func (c *Control) censusOf(address string, loss control.Loss, matches func(key s
 				keys = c.expiring(keys)
 			}
 			census.count(db.number, keys)
-			return len(census.others) == 0 || time.Since(began) < surveyLimit, nil
+			return len(census.others) == 0 || time.Since(began) < maxCountingTime, nil
 		})
 		if err != nil {
 			return serverCensus{err: err}

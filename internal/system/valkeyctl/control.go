@@ -16,8 +16,8 @@ import (
 type Control struct {
 	// nodes reaches only the servers that were identified. Faults and undos go through it.
 	nodes *nodes
-	// observers only read, and so go on across a restart.
-	observers  *nodes
+	// readers only read, and so go on across a restart.
+	readers    *nodes
 	identities *identities
 	// sentinels is nil unless the URL names a Sentinel.
 	sentinels *sentinels
@@ -58,7 +58,7 @@ func Open(config driver.CacheConfig) (*Control, error) {
 			return nil, problem.Under("tls", err)
 		}
 	}
-	c.observers = c.nodes.another(s.database, false)
+	c.readers = c.nodes.clone(s.database, false)
 	if config.Sentinel != nil {
 		c.sentinels = newSentinels(*config.Sentinel, s, c.nodes.tls)
 	}
@@ -80,7 +80,7 @@ func (c *Control) Close() error {
 	}
 	var deleting sync.WaitGroup
 	for _, key := range planted {
-		deleting.Go(func() { _, _ = c.onKeys([]string{key}, plainly("DEL")) }) // one that cannot be deleted expires
+		deleting.Go(func() { _, _ = c.onKeys([]string{key}, simpleCommand("DEL")) }) // one that cannot be deleted expires
 	}
 	deleting.Wait()
 	c.disconnect()
@@ -89,7 +89,7 @@ func (c *Control) Close() error {
 
 func (c *Control) disconnect() {
 	c.nodes.close()
-	c.observers.close()
+	c.readers.close()
 	if c.sentinels != nil {
 		c.sentinels.nodes.close()
 	}
@@ -107,7 +107,7 @@ func (c *Control) ShardOf(key string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return owner(shards, slotOf(key))
+	return owner(shards, SlotOf(key))
 }
 
 func owner(shards []shard, slot int) (int, error) {
@@ -143,14 +143,14 @@ func (c *Control) onShard(index int, act func(address, tag string) error) (addre
 			return "", fmt.Errorf("shard %d no longer serves any slot", index)
 		}
 		address = s.primary().address
-		err = act(address, tags()[s.slot(attempt, attempts)])
+		err = act(address, slotTags()[s.slot(attempt, attempts)])
 		if !redirected(err) {
 			break
 		}
 		_ = c.refresh(address) // if this fails, so does the next attempt
 	}
 	if err != nil {
-		c.distrust(address)
+		c.markSuspect(address)
 	}
 	return address, err
 }
@@ -158,7 +158,7 @@ func (c *Control) onShard(index int, act func(address, tag string) error) (addre
 // primaryOf proves the role with a keyed read, since a replica takes most keyless commands too.
 func (c *Control) primaryOf(index int) (string, error) {
 	return c.onShard(index, func(address, tag string) error {
-		_, err := c.nodes.do(address, "GET", c.markerKey(tag, probe))
+		_, err := c.nodes.do(address, "GET", c.markerKey(tag, probeMarker))
 		return err
 	})
 }
@@ -198,13 +198,97 @@ func (c *Control) shardPermits(index int, commands ...[]string) error {
 
 // permits checks the privileges for commands, and for the marker that confirms them.
 func (c *Control) permits(address string, commands ...[]string) error {
-	key := c.markerKey("0", probe)
+	key := c.markerKey("0", probeMarker)
 	return c.nodes.permits(address, append(commands, setMarker(key), []string{"DEL", key})...)
 }
 
 // Flush empties the database that the URL names, and no other.
 func (c *Control) Flush(index int) error {
-	c.gatherMarkers(index)
+	c.replantMovedMarkers(index)
 	_, err := c.onPrimary(index, flushCommand...)
 	return err
+}
+
+const (
+	markerPrefix = "cachedrill:"
+	// markerSeconds bounds how long a killed run's markers stay in the cache.
+	markerSeconds = "600"
+	// probeMarker is a marker that is never planted. No step can have its name.
+	probeMarker = ".probe"
+)
+
+type marker struct {
+	shard int
+	name  string
+}
+
+func (c *Control) markerKey(tag, name string) string {
+	return markerPrefix + "{" + tag + "}:" + c.run + ":" + name
+}
+
+func setMarker(key string) []string { return []string{"SET", key, "1", "EX", markerSeconds} }
+
+// Plant stores a marker on the shard.
+func (c *Control) Plant(index int, name string) error {
+	var key string
+	_, err := c.onShard(index, func(address, tag string) error {
+		key = c.markerKey(tag, name)
+		_, err := c.nodes.do(address, setMarker(key)...)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	former := c.planted[marker{index, name}]
+	c.planted[marker{index, name}] = key
+	c.mu.Unlock()
+	if former != "" && former != key {
+		_, _ = c.onKeys([]string{former}, simpleCommand("DEL")) // one that cannot be deleted expires
+	}
+	return nil
+}
+
+// Planted reports whether the marker is still there. One that left with its slot
+// is not missing: it is found where it went, and planted on its shard again.
+func (c *Control) Planted(index int, name string) (bool, error) {
+	c.mu.Lock()
+	key := c.planted[marker{index, name}]
+	c.mu.Unlock()
+	address, err := c.primaryOf(index)
+	if err != nil || key == "" {
+		return false, err
+	}
+	reply, err := c.nodes.do(address, "GET", key)
+	if !redirected(err) {
+		return err == nil && !reply.IsNil(), err
+	}
+	found, err := c.onKeys([]string{key}, simpleCommand("GET"))
+	if err != nil || found[0].IsNil() {
+		return false, err
+	}
+	return true, c.Plant(index, name)
+}
+
+// replantMovedMarkers brings back the shard's markers whose slots have moved, which a flush would miss.
+func (c *Control) replantMovedMarkers(index int) {
+	var names []string
+	c.mu.Lock()
+	for m := range c.planted {
+		if m.shard == index {
+			names = append(names, m.name)
+		}
+	}
+	c.mu.Unlock()
+	for _, name := range names {
+		there, err := c.Planted(index, name)
+		if err != nil {
+			return // the flush reports it
+		}
+		if !there {
+			c.mu.Lock()
+			delete(c.planted, marker{index, name})
+			c.mu.Unlock()
+		}
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 	"pgregory.net/rapid"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
@@ -95,14 +96,15 @@ func TestURLs(t *testing.T) {
 func TestEverySlotHasATag(t *testing.T) {
 	tagged := map[int]bool{}
 	for n := range 110_000 {
-		tagged[slotOf(fmt.Sprint(n))] = true
+		tagged[SlotOf(fmt.Sprint(n))] = true
 	}
-	if len(tagged) != hashSlots {
+	if len(tagged) != HashSlots {
 		t.Errorf("only %d slots have one", len(tagged))
 	}
 }
 
 func TestStandaloneTouchesOnlyItsDatabase(t *testing.T) {
+	slow.Skip(t)
 	server, err := servers.StartValkey(t.Context())
 	keep(t, server, err)
 	ours, theirs := direct(t, server.Addr(), 2), direct(t, server.Addr(), 0)
@@ -129,6 +131,7 @@ func TestStandaloneTouchesOnlyItsDatabase(t *testing.T) {
 }
 
 func TestPrivileges(t *testing.T) {
+	slow.Skip(t)
 	server, err := servers.StartValkey(t.Context())
 	keep(t, server, err)
 	admin := direct(t, server.Addr(), 0)
@@ -148,6 +151,7 @@ func TestPrivileges(t *testing.T) {
 }
 
 func TestUnusableServers(t *testing.T) {
+	slow.Skip(t)
 	server, err := servers.StartValkey(t.Context(), "--requirepass", "s3cret", "--rename-command", "FLUSHDB", "")
 	keep(t, server, err)
 	_, err = Open(driver.CacheConfig{URL: server.URL()})
@@ -159,6 +163,7 @@ func TestUnusableServers(t *testing.T) {
 }
 
 func TestCluster(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	cluster, err := servers.StartValkeyCluster(t.Context(), servers.ValkeyOptions{Shards: 4})
 	keep(t, cluster, err)
@@ -170,8 +175,8 @@ func TestCluster(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		key := rapid.StringOf(rapid.RuneFrom([]rune("{}ak7é"))).Draw(t, "key")
 		slot, err := node("CLUSTER", "KEYSLOT", key).AsInt64()
-		if shard, _ := c.ShardOf(key); err != nil || slotOf(key) != int(slot) || shard != int(slot)/4096 {
-			t.Fatalf("slot %d on shard %d; the server says slot %d, %v", slotOf(key), shard, slot, err)
+		if shard, _ := c.ShardOf(key); err != nil || SlotOf(key) != int(slot) || shard != int(slot)/4096 {
+			t.Fatalf("slot %d on shard %d; the server says slot %d, %v", SlotOf(key), shard, slot, err)
 		}
 	})
 	for shard, address := range addrs {
@@ -186,6 +191,7 @@ func TestCluster(t *testing.T) {
 
 // memtier 40: a slot that moves during the run is neither a miss nor an error.
 func TestMovingSlots(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	cluster, err := servers.StartValkeyCluster(t.Context(), servers.ValkeyOptions{Shards: 2})
 	keep(t, cluster, err)
@@ -198,7 +204,7 @@ func TestMovingSlots(t *testing.T) {
 	for _, name := range names {
 		check(t, c.Plant(0, name))
 	}
-	entry := []string{"{" + tags()[0] + "}entry"}
+	entry := []string{"{" + slotTags()[0] + "}entry"}
 	check(t, from("SET", entry[0], "1").Error())
 	wantFound := func(name string) {
 		t.Helper()

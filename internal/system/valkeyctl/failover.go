@@ -1,31 +1,37 @@
 package valkeyctl
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/valkey-io/valkey-go"
+
+	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
 const (
-	// reinstateLimit covers a full sync, and the ten seconds between Sentinel's looks at a replica.
-	reinstateLimit = 30 * time.Second
-	reinstateEvery = 100 * time.Millisecond
-	// clusterFailoverLimit is when a cluster gives up on a manual failover.
-	clusterFailoverLimit = 5 * time.Second
-	sentinelCatchUp      = 3 * time.Second
-	firstPriority        = "1"
+	// reinstateTimeout covers a full sync, and the ten seconds between Sentinel's polls of a replica.
+	reinstateTimeout = 30 * time.Second
+	reinstateEvery   = 100 * time.Millisecond
+	// clusterFailoverTimeout is when a cluster gives up on a manual failover.
+	clusterFailoverTimeout = 5 * time.Second
+	sentinelCatchUp        = 3 * time.Second
+	firstPriority          = "1"
 )
 
-// waiting is a state on the way to the old topology, as opposed to a failure.
-type waiting string
+// pendingError says that the old topology is not back yet. It is no failure, so Reinstate tries again.
+type pendingError string
 
-func (w waiting) Error() string { return string(w) }
+func (w pendingError) Error() string { return string(w) }
 
-func (c *Control) successors(index int) ([]string, error) {
+func (c *Control) failoverCandidates(index int) ([]string, error) {
 	replicas, err := c.replicasInStep(index)
 	switch {
 	case err != nil:
@@ -41,7 +47,7 @@ func (c *Control) successors(index int) ([]string, error) {
 
 // Leader describes the shard's primary. It fails if no replica could take over.
 func (c *Control) Leader(index int) (control.Leader, error) {
-	if _, err := c.successors(index); err != nil {
+	if _, err := c.failoverCandidates(index); err != nil {
 		return control.Leader{}, err
 	}
 	s := c.known()[index]
@@ -67,7 +73,7 @@ func (c *Control) priority(address string) (string, error) {
 
 // CanFailOver checks the privileges for FailOver and Reinstate.
 func (c *Control) CanFailOver(index int) error {
-	replicas, err := c.successors(index)
+	replicas, err := c.failoverCandidates(index)
 	if err != nil {
 		return err
 	}
@@ -92,7 +98,7 @@ func (c *Control) CanFailOver(index int) error {
 
 func (c *Control) sentinelsPermit(s shard) error {
 	// Sentinel has no transactions, but checks the user before it looks for the name.
-	if _, err := c.sentinels.ask("FAILOVER", "cachedrill-"+c.run); !says(err, "No such") {
+	if _, err := c.sentinels.ask("FAILOVER", "cachedrill-"+c.run); !errorHas(err, "No such") {
 		return err
 	}
 	if _, err := c.sentinels.failingOver(); err != nil {
@@ -107,12 +113,12 @@ func (c *Control) sentinelsPermit(s shard) error {
 
 // FailOver asks for a replica to take over.
 func (c *Control) FailOver(index int) error {
-	replicas, err := c.successors(index)
+	replicas, err := c.failoverCandidates(index)
 	if err == nil && c.sentinels != nil {
 		// Sentinel refuses until it has heard from a replica itself.
 		for deadline := time.Now().Add(sentinelCatchUp); ; time.Sleep(reinstateEvery) {
 			_, err = c.sentinels.ask("FAILOVER", c.sentinels.service)
-			if !says(err, "NOGOODSLAVE") || time.Now().After(deadline) {
+			if !errorHas(err, "NOGOODSLAVE") || time.Now().After(deadline) {
 				break
 			}
 		}
@@ -135,7 +141,7 @@ func (c *Control) Reinstate(leader control.Leader) error {
 		advance = func() error { return c.advanceSentinel(leader) }
 	}
 	err := advance()
-	for deadline := time.Now().Add(reinstateLimit); errors.As(err, new(waiting)) && time.Now().Before(deadline); err = advance() {
+	for deadline := time.Now().Add(reinstateTimeout); errors.As(err, new(pendingError)) && time.Now().Before(deadline); err = advance() {
 		time.Sleep(reinstateEvery)
 	}
 	if leader.Priority != "" {
@@ -153,14 +159,14 @@ func (c *Control) advanceCluster(address string, asked *time.Time) error {
 	case state.primary():
 		return c.takesWrites(address)
 	case !state.inStep():
-		return waiting(address + " is not in step with the new primary")
-	case time.Since(*asked) > clusterFailoverLimit:
+		return pendingError(address + " is not in step with the new primary")
+	case time.Since(*asked) > clusterFailoverTimeout:
 		*asked = time.Now()
 		if _, err := c.nodes.do(address, "CLUSTER", "FAILOVER"); err != nil {
 			return err
 		}
 	}
-	return waiting(address + " is still a replica")
+	return pendingError(address + " is still a replica")
 }
 
 // takesWrites tells a primary from one that is just handing over, which holds writes back.
@@ -171,14 +177,14 @@ func (c *Control) takesWrites(address string) error {
 	shards := c.known()
 	index := slices.IndexFunc(shards, func(s shard) bool { return s.primary().address == address && len(s.ranges) > 0 })
 	if index < 0 {
-		return waiting(address + " serves no slots")
+		return pendingError(address + " serves no slots")
 	}
 	took, err := c.onShard(index, func(address, tag string) error {
-		_, err := c.nodes.do(address, "DEL", c.markerKey(tag, probe))
+		_, err := c.nodes.do(address, "DEL", c.markerKey(tag, probeMarker))
 		return err
 	})
 	if err != nil || took != address {
-		return waiting(address + " takes no writes")
+		return pendingError(address + " takes no writes")
 	}
 	return nil
 }
@@ -193,7 +199,7 @@ func (c *Control) advanceSentinel(leader control.Leader) error {
 		return err
 	}
 	if busy {
-		return waiting("Sentinel is still failing over")
+		return pendingError("Sentinel is still failing over")
 	}
 	s := c.known()[0]
 	if !s.has(member{leader.Address, leader.Address}) {
@@ -204,7 +210,7 @@ func (c *Control) advanceSentinel(leader control.Leader) error {
 	if err != nil {
 		return err
 	}
-	if err := c.demoteRivals(s); err != nil || s.primary().address == leader.Address {
+	if err := c.demoteOldPrimaries(s); err != nil || s.primary().address == leader.Address {
 		return err
 	}
 	if leader.Priority != "" {
@@ -213,28 +219,28 @@ func (c *Control) advanceSentinel(leader control.Leader) error {
 		}
 	}
 	if !state.inStep() {
-		return waiting(leader.Address + " is not in step with the new primary")
+		return pendingError(leader.Address + " is not in step with the new primary")
 	}
 	replicas, err := c.sentinels.replicas()
 	if err != nil {
 		return err
 	}
-	if leader.Priority != "" && !slices.ContainsFunc(replicas, func(r watched) bool {
+	if leader.Priority != "" && !slices.ContainsFunc(replicas, func(r watchedServer) bool {
 		return r.address() == leader.Address && r["slave-priority"] == firstPriority
 	}) {
-		return waiting("Sentinel does not yet prefer " + leader.Address)
+		return pendingError("Sentinel does not yet prefer " + leader.Address)
 	}
-	if _, err := c.sentinels.ask("FAILOVER", leader.Service); err != nil && !says(err, "NOGOODSLAVE") && !says(err, "INPROG") {
+	if _, err := c.sentinels.ask("FAILOVER", leader.Service); err != nil && !errorHas(err, "NOGOODSLAVE") && !errorHas(err, "INPROG") {
 		return err
 	}
-	return waiting("Sentinel has not promoted " + leader.Address)
+	return pendingError("Sentinel has not promoted " + leader.Address)
 }
 
-// demoteRivals makes a deposed primary follow the new one, as Sentinel would ten or twenty seconds later.
-func (c *Control) demoteRivals(s shard) error {
-	infos, _ := c.survey(s.members) // a dead server is Sentinel's to handle
+// demoteOldPrimaries makes a deposed primary follow the new one, as Sentinel would ten or twenty seconds later.
+func (c *Control) demoteOldPrimaries(s shard) error {
+	infos, _ := c.infoOfAll(s.members) // a dead server is Sentinel's to handle
 	if !info(infos[s.primary().address]).primary() {
-		return waiting(s.primary().address + " does not answer as a primary")
+		return pendingError(s.primary().address + " does not answer as a primary")
 	}
 	host, port, _ := net.SplitHostPort(s.primary().address)
 	for _, m := range s.members[1:] {
@@ -266,4 +272,132 @@ func (c *Control) setPriority(address, priority string) error {
 // rewriteConfig follows Sentinel, which saves a server's settings whenever it changes its role.
 func (c *Control) rewriteConfig(address string) {
 	_, _ = c.nodes.do(address, "CONFIG", "REWRITE") // a server without a writable file has nothing to correct
+}
+
+// sentinels asks one Sentinel for as long as it answers, since they learn of a failover at different times.
+type sentinels struct {
+	nodes     nodes
+	service   string
+	addresses []string
+	current   atomic.Int64
+}
+
+func newSentinels(config driver.Sentinel, first server, secure *tls.Config) *sentinels {
+	return &sentinels{
+		nodes: nodes{
+			server:  server{host: first.host, user: config.User, password: config.Password},
+			tls:     secure,
+			login:   "cache.sentinel",
+			clients: map[string]valkey.Client{},
+		},
+		service:   config.Primary,
+		addresses: append([]string{first.address()}, config.Others...),
+	}
+}
+
+func (s *sentinels) ask(subcommand, service string) (reply valkey.ValkeyMessage, err error) {
+	first := int(s.current.Load())
+	for i := range s.addresses {
+		at := (first + i) % len(s.addresses)
+		reply, err = s.nodes.do(s.addresses[at], "SENTINEL", subcommand, service)
+		if _, refused := serverError(err); err == nil || refused {
+			s.current.Store(int64(at))
+			break
+		}
+	}
+	return reply, err
+}
+
+// watchedServer is what Sentinel says of a server.
+type watchedServer map[string]string
+
+func (w watchedServer) address() string          { return net.JoinHostPort(w["ip"], w["port"]) }
+func (w watchedServer) flagged(flag string) bool { return strings.Contains(w["flags"], flag) }
+
+func (s *sentinels) replicas() ([]watchedServer, error) {
+	reply, err := s.ask("REPLICAS", s.service)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := reply.ToArray()
+	replicas := make([]watchedServer, len(entries))
+	for i := range entries {
+		replicas[i], err = entries[i].AsStrMap()
+		if err != nil {
+			break
+		}
+	}
+	return replicas, err
+}
+
+func (s *sentinels) primary() (watchedServer, error) {
+	reply, err := s.ask("MASTER", s.service)
+	if err != nil {
+		return nil, err
+	}
+	return reply.AsStrMap()
+}
+
+// servers lists the primary and its replicas, as far as the user may ask for them.
+func (s *sentinels) servers() []watchedServer {
+	servers, _ := s.replicas()
+	if primary, err := s.primary(); err == nil {
+		servers = append(servers, primary)
+	}
+	return servers
+}
+
+func (s *sentinels) failingOver() (bool, error) {
+	primary, err := s.primary()
+	return primary.flagged("failover_in_progress"), err
+}
+
+// downAfter is the shortest down-after-milliseconds among the Sentinels that answer, since each has its own.
+func (s *sentinels) downAfter() (time.Duration, error) {
+	var limits []time.Duration
+	var failure error
+	for _, address := range s.addresses {
+		reply, err := s.nodes.do(address, "SENTINEL", "MASTER", s.service)
+		if unreachable(err) {
+			failure = err
+			continue
+		}
+		if err != nil {
+			return 0, err
+		}
+		fields, _ := reply.AsStrMap()
+		ms := info(fields).number("down-after-milliseconds")
+		if ms <= 0 {
+			return 0, fmt.Errorf("%s: Sentinel does not give its down-after-milliseconds", address)
+		}
+		limits = append(limits, time.Duration(ms)*time.Millisecond)
+	}
+	if len(limits) == 0 {
+		return 0, failure
+	}
+	return slices.Min(limits), nil
+}
+
+func (s *sentinels) discover() ([]shard, error) {
+	reply, err := s.ask("GET-MASTER-ADDR-BY-NAME", s.service)
+	asked := s.addresses[s.current.Load()]
+	if errorHas(err, "unknown command") {
+		return nil, fmt.Errorf("%s: this is not a Sentinel; give a Sentinel's address, or remove cache.sentinel", asked)
+	}
+	if err != nil {
+		return nil, err
+	}
+	parts, _ := reply.AsStrSlice()
+	if len(parts) != 2 {
+		return nil, fmt.Errorf("%s: Sentinel watches no primary called %q; SENTINEL MASTERS lists the names", asked, s.service)
+	}
+	primary := net.JoinHostPort(parts[0], parts[1])
+	found := shard{members: []member{{primary, primary}}, ranges: everySlot}
+	replicas, err := s.replicas()
+	for _, replica := range replicas {
+		if address := replica.address(); address != primary {
+			found.members = append(found.members, member{address, address})
+		}
+	}
+	return []shard{found}, err
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/command"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
@@ -18,6 +19,7 @@ import (
 const second = time.Second
 
 func standalone(t *testing.T) (*drill, string) {
+	slow.Skip(t)
 	t.Parallel()
 	server, err := servers.StartValkey(t.Context())
 	keep(t, server, err)
@@ -169,6 +171,7 @@ func TestPause(t *testing.T) {
 }
 
 func TestKillSupervisedServer(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	// The user must outlive a restart.
 	user := append(manual(t, `ACL SETUSER (drill .*)`), manual(t, "`kill-shard` \\| `(\\+[^`]*)`")...)
@@ -191,6 +194,7 @@ func TestKillSupervisedServer(t *testing.T) {
 }
 
 func TestClusterWithReplicasOverTLS(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	pem := certificate(t)
 	cluster, err := servers.StartValkeyCluster(t.Context(), servers.ValkeyOptions{Shards: 3, Replicas: 1, Certificate: pem})
@@ -235,6 +239,7 @@ func TestClusterWithReplicasOverTLS(t *testing.T) {
 }
 
 func TestKilledPrimaryIsReplaced(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	cluster, err := servers.StartValkeyCluster(t.Context(), servers.ValkeyOptions{Shards: 3, Replicas: 1})
 	keep(t, cluster, err)
@@ -255,6 +260,7 @@ func TestKilledPrimaryIsReplaced(t *testing.T) {
 }
 
 func TestSentinel(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	for replicas, secure := range map[int]bool{1: true, 2: false} {
 		t.Run(fmt.Sprint(replicas, " replicas"), func(t *testing.T) {

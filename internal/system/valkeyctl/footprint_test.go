@@ -6,10 +6,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
 func TestInfoLeavesOutAFaultsOwnCommands(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	server, err := servers.StartValkey(t.Context())
 	keep(t, server, err)

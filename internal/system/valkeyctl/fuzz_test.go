@@ -35,7 +35,7 @@ func FuzzSlots(f *testing.F) {
 		check(t, reply.CacheUnmarshalView(appendMessage(make([]byte, expiry), spelt)))
 		shards, _ := parseSlots(reply, "127.0.0.1:6379")
 		for _, s := range shards {
-			if s.primary().address == "" || slices.ContainsFunc(s.ranges, func(r slotRange) bool { return r.first < 0 || r.last >= hashSlots }) {
+			if s.primary().address == "" || slices.ContainsFunc(s.ranges, func(r slotRange) bool { return r.first < 0 || r.last >= HashSlots }) {
 				t.Errorf("it has the shard %+v", s)
 			}
 		}

@@ -32,13 +32,13 @@ type pin struct {
 	mayRestart bool
 }
 
-// otherServer is the refusal of a connection on which the pinned server did not answer.
-type otherServer struct {
+// wrongServerError is the refusal of a connection on which the pinned server did not answer.
+type wrongServerError struct {
 	want, found control.CacheIdentity
 	restarted   bool
 }
 
-func (e *otherServer) Error() string {
+func (e *wrongServerError) Error() string {
 	if e.restarted {
 		return fmt.Sprintf("the server has restarted since it was identified (%s, now %s), so nothing was sent to it", e.want, e.found)
 	}
@@ -77,7 +77,7 @@ func (ids *identities) admit(conn *rawConn, address string, pinned bool) error {
 	}
 	// Some proxies have no INFO. They have no identity either, and so match only each other.
 	reply, err := conn.do("INFO", "server")
-	if err != nil && (!refusedRaw(err) || says(err, "NOPERM") || deniedAccess(err)) {
+	if err != nil && (!refusedRaw(err) || errorHas(err, "NOPERM") || deniedAccess(err)) {
 		return err
 	}
 	fields := parseInfo(strings.Join(reply, ""))
@@ -103,7 +103,7 @@ func (ids *identities) checkAnnounced(conn *rawConn, address, nodeID string) err
 	}
 	listed, err := conn.do("CLUSTER", "SLOTS")
 	switch {
-	case err != nil && (!refusedRaw(err) || deniedAccess(err) || says(err, "NOPERM")):
+	case err != nil && (!refusedRaw(err) || deniedAccess(err) || errorHas(err, "NOPERM")):
 		return err
 	case !slices.ContainsFunc(listed, func(text string) bool { return known[text] }):
 		return errors.New("the server that answers here is not one of the cluster's nodes; " + remedy)
@@ -120,7 +120,7 @@ func (ids *identities) checkPin(address string, found control.CacheIdentity, upt
 		// Uptime is in whole seconds.
 		restarted := found.Port == want.Port && uptime <= time.Since(want.Seen)+time.Second
 		if !restarted || !want.mayRestart && !ids.restartsAllowed {
-			return &otherServer{want.CacheIdentity, found, restarted}
+			return &wrongServerError{want.CacheIdentity, found, restarted}
 		}
 	}
 	ids.pins[address] = pin{CacheIdentity: found, mayRestart: want.mayRestart}
@@ -141,7 +141,7 @@ func (ids *identities) announce(shards []shard) {
 }
 
 // pinWatched takes Sentinel's word for who is at each address, before any of them has answered.
-func (ids *identities) pinWatched(servers []watched) {
+func (ids *identities) pinWatched(servers []watchedServer) {
 	ids.mu.Lock()
 	defer ids.mu.Unlock()
 	for _, w := range servers {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
@@ -87,6 +88,7 @@ func (t *tunnel) lead(to string) {
 }
 
 func startServer(t *testing.T) string {
+	slow.Skip(t)
 	server, err := servers.StartValkey(t.Context())
 	keep(t, server, err)
 	return server.Addr()
@@ -170,6 +172,7 @@ func TestAnUndoIsReadBack(t *testing.T) {
 }
 
 func TestRestarts(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	server, err := servers.StartSupervisedValkey(t.Context())
 	keep(t, server, err)
@@ -207,6 +210,7 @@ func TestRestarts(t *testing.T) {
 }
 
 func TestAClusterAnnouncesAnotherServersAddress(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	start := func() []string {
 		cluster, err := servers.StartValkeyCluster(t.Context(), servers.ValkeyOptions{Shards: 1})
@@ -256,6 +260,7 @@ func TestAClusterAnnouncesAnotherServersAddress(t *testing.T) {
 }
 
 func TestSentinelAnnouncesAnotherServersAddress(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	sentinel, err := servers.StartSentinel(t.Context(), servers.ValkeyOptions{})
 	keep(t, sentinel, err)

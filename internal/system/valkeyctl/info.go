@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/valkey-io/valkey-go"
+
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
@@ -41,12 +43,12 @@ func (n *nodes) info(address string, sections ...string) (info, error) {
 	return parseInfo(text), n.explain(address, err)
 }
 
-// survey asks all the members at once, and leaves out those that fail.
-func (c *Control) survey(members []member) (driver.NodeStats, error) {
-	return c.surveyBy(members, func(address string) (info, error) { return c.observers.info(address) })
+// infoOfAll asks all the members at once, and leaves out those that fail.
+func (c *Control) infoOfAll(members []member) (driver.NodeStats, error) {
+	return c.askAll(members, func(address string) (info, error) { return c.readers.info(address) })
 }
 
-func (c *Control) surveyBy(members []member, ask func(address string) (info, error)) (driver.NodeStats, error) {
+func (c *Control) askAll(members []member, ask func(address string) (info, error)) (driver.NodeStats, error) {
 	infos, errs := make([]info, len(members)), make([]error, len(members))
 	var asking sync.WaitGroup
 	for i, m := range members {
@@ -58,7 +60,7 @@ func (c *Control) surveyBy(members []member, ask func(address string) (info, err
 		if errs[i] == nil {
 			byAddress[m.address] = infos[i]
 		} else {
-			c.distrust(m.address)
+			c.markSuspect(m.address)
 		}
 	}
 	return byAddress, errors.Join(errs...)
@@ -74,11 +76,11 @@ func (c *Control) Stats() (driver.NodeStats, error) {
 	for _, s := range shards {
 		members = append(members, s.members...)
 	}
-	return c.surveyBy(members, c.othersInfo)
+	return c.askAll(members, c.infoLessFootprint)
 }
 
 // Node asks whichever server answers at an address about itself.
-func (c *Control) Node(address string) (control.Node, error) { return c.observers.node(address) }
+func (c *Control) Node(address string) (control.Node, error) { return c.readers.node(address) }
 
 func (n *nodes) node(address string) (control.Node, error) {
 	i, err := n.info(address)
@@ -115,7 +117,7 @@ func (c *Control) replicasInStep(index int) ([]string, error) {
 		return nil, err
 	}
 	members := c.known()[index].members[1:]
-	infos, _ := c.survey(members) // one that does not answer is not in step
+	infos, _ := c.infoOfAll(members) // one that does not answer is not in step
 	var addresses []string
 	for _, m := range members {
 		if info(infos[m.address]).inStep() {
@@ -123,4 +125,77 @@ func (c *Control) replicasInStep(index int) ([]string, error) {
 		}
 	}
 	return addresses, nil
+}
+
+// footprint is what cachedrill's commands on the application's keys have added to one server's INFO.
+// Watching 100,000 keys expire would otherwise pass for that many hits, spread evenly over the shards.
+type footprint struct {
+	// batchLock keeps INFO from being read between a batch and its counting. The next reading would then be lower, as if reset.
+	batchLock sync.RWMutex
+
+	mu    sync.Mutex
+	runID string
+	added map[string]int64
+}
+
+func (c *Control) footprintOn(address string) *footprint {
+	f, _ := c.footprints.LoadOrStore(address, &footprint{added: map[string]int64{}})
+	return f.(*footprint)
+}
+
+// inBulk reports whether faults send the command for many keys at once.
+func inBulk(command string) bool {
+	return command == "PEXPIRETIME" || command == "PEXPIREAT" || command == "UNLINK"
+}
+
+// count notes the replies to one command of those sent in bulk. Only they are numbers.
+func (f *footprint) count(command string, results []valkey.ValkeyResult) {
+	const noEntry = -2
+	var calls, misses int64
+	for i := range results {
+		if reply, err := results[i].ToMessage(); err == nil && reply.IsInt64() {
+			calls++
+			if n, _ := reply.AsInt64(); n == noEntry {
+				misses++
+			}
+		}
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.added["cmdstat_"+strings.ToLower(command)] += calls
+	if command == "PEXPIRETIME" { // a lookup for a write counts as neither
+		f.added["keyspace_hits"] += calls - misses
+		f.added["keyspace_misses"] += misses
+	}
+}
+
+// removeFrom takes the footprint out of the counters, unless the server has reset them.
+func (f *footprint) removeFrom(fields info) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.runID != "" && f.runID != fields["run_id"] {
+		clear(f.added)
+	}
+	f.runID = fields["run_id"]
+	for name, added := range f.added {
+		// A counter is the whole field, or the first part of "calls=7,usec=20".
+		digits, _, _ := strings.Cut(strings.TrimPrefix(fields[name], "calls="), ",")
+		if total, err := strconv.ParseInt(digits, 10, 64); err != nil || total < added {
+			delete(f.added, name)
+		} else {
+			fields[name] = strings.Replace(fields[name], digits, strconv.FormatInt(total-added, 10), 1)
+		}
+	}
+}
+
+// infoLessFootprint is all of a server's INFO, less the footprint.
+func (c *Control) infoLessFootprint(address string) (info, error) {
+	f := c.footprintOn(address)
+	f.batchLock.RLock()
+	defer f.batchLock.RUnlock()
+	fields, err := c.readers.info(address, "all")
+	if err == nil {
+		f.removeFrom(fields)
+	}
+	return fields, err
 }

@@ -2,6 +2,7 @@ package valkeyctl
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,20 +15,21 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/system/layers"
 )
 
 const (
-	matchLimit  = 3 * time.Second
-	removeLimit = 20 * time.Second
+	matchTimeout  = 3 * time.Second
+	removeTimeout = 20 * time.Second
 	// An expiry is set far enough ahead for every key to be told of it first.
 	expiryNotice, noticePerKey = 20 * time.Millisecond, 10 * time.Microsecond
-	// widestInstant is how long after the others the last key may expire.
-	widestInstant = 500 * time.Millisecond
+	// maxExpirySpread is how long after the others the last key may expire.
+	maxExpirySpread = 500 * time.Millisecond
 )
 
 // Expiries gives the moment at which each entry ends, as time since 1970.
 func (c *Control) Expiries(keys []string) (ends []time.Duration, now time.Duration, err error) {
-	replies, err := c.onKeys(keys, plainly("PEXPIRETIME"))
+	replies, err := c.onKeys(keys, simpleCommand("PEXPIRETIME"))
 	if err != nil {
 		return nil, 0, err
 	}
@@ -80,7 +82,7 @@ func (c *Control) Expire(keys []string) (int64, error) {
 	replies, err := c.onKeys(keys, func(address, key string) []string {
 		return []string{"PEXPIREAT", key, strconv.FormatInt(moment.Add(ahead[address]).UnixMilli(), 10)}
 	})
-	if late := time.Since(moment); err == nil && late > widestInstant {
+	if late := time.Since(moment); err == nil && late > maxExpirySpread {
 		err = fmt.Errorf("the cache was too slow for one instant: the last keys expired %s after the first", units.Duration(late))
 	}
 	time.Sleep(time.Until(moment) + 2*time.Millisecond) // servers count whole milliseconds
@@ -95,7 +97,7 @@ func (c *Control) clocksAhead(keys []string) (map[string]time.Duration, error) {
 	}
 	ahead := map[string]time.Duration{}
 	for _, s := range shards {
-		if !slices.ContainsFunc(keys, func(key string) bool { return s.holds(slotOf(key)) }) {
+		if !slices.ContainsFunc(keys, func(key string) bool { return s.holds(SlotOf(key)) }) {
 			continue
 		}
 		address := s.primary().address
@@ -128,7 +130,7 @@ func (c *Control) Matching(shards []int, pattern string, limit int) ([]string, b
 	var mu sync.Mutex
 	found := map[string]bool{} // SCAN may give a key twice
 	var keys []string
-	all, err := c.scan(shards, pattern, matchLimit, func(page []string) (bool, error) {
+	all, err := c.scan(shards, pattern, matchTimeout, func(page []string) (bool, error) {
 		mu.Lock()
 		defer mu.Unlock()
 		for _, key := range page {
@@ -151,14 +153,14 @@ func (c *Control) Matching(shards []int, pattern string, limit int) ([]string, b
 // Remove unlinks the entries that match, and counts them.
 func (c *Control) Remove(shards []int, pattern string, only func(name string) bool) (int64, error) {
 	var removed atomic.Int64
-	all, err := c.scan(shards, pattern, removeLimit, func(page []string) (bool, error) {
+	all, err := c.scan(shards, pattern, removeTimeout, func(page []string) (bool, error) {
 		page = slices.DeleteFunc(page, func(key string) bool { return only != nil && !only(key) })
-		replies, err := c.onKeys(page, plainly("UNLINK"))
+		replies, err := c.onKeys(page, simpleCommand("UNLINK"))
 		removed.Add(sum(replies))
 		return true, err
 	})
 	if err == nil && !all {
-		err = fmt.Errorf("the scan was not over after %s and %s entries; if everything on these servers may go, add disposable: true to cache and flush without a pattern", units.Duration(removeLimit), units.Count(removed.Load()))
+		err = fmt.Errorf("the scan was not over after %s and %s entries; if everything on these servers may go, add disposable: true to cache and flush without a pattern", units.Duration(removeTimeout), units.Count(removed.Load()))
 	}
 	return removed.Load(), err
 }
@@ -202,4 +204,188 @@ func (c *Control) scan(shards []int, pattern string, limit time.Duration, visit 
 	}
 	walking.Wait()
 	return !slices.Contains(finished, false), cmp.Or(errs...)
+}
+
+const (
+	batchSize    = 1000
+	maxRedirects = 5
+)
+
+// keyCommand builds the command for a key on the node at an address.
+type keyCommand func(address, key string) []string
+
+func simpleCommand(name string) keyCommand {
+	return func(_, key string) []string { return []string{name, key} }
+}
+
+// onKeys sends a command for each key to the node that has it, on all nodes at once.
+func (c *Control) onKeys(keys []string, command keyCommand) ([]valkey.ValkeyMessage, error) {
+	shards, err := c.topology()
+	if err != nil {
+		return nil, err
+	}
+	places := make([][]int, len(shards))
+	for place, key := range keys {
+		index, err := owner(shards, SlotOf(key))
+		if err != nil {
+			return nil, err
+		}
+		places[index] = append(places[index], place)
+	}
+	b := batch{c, keys, command, make([]valkey.ValkeyMessage, len(keys))}
+	errs := make([]error, len(shards))
+	var sending sync.WaitGroup
+	for index, s := range shards {
+		sending.Go(func() {
+			for chunk := range slices.Chunk(places[index], batchSize) {
+				errs[index] = b.send(hop{address: s.primary().address}, chunk, maxRedirects)
+				if errs[index] != nil {
+					return
+				}
+			}
+		})
+	}
+	sending.Wait()
+	return b.replies, cmp.Or(errs...)
+}
+
+type batch struct {
+	control *Control
+	keys    []string
+	command keyCommand
+	replies []valkey.ValkeyMessage
+}
+
+// hop is where to send a command. asking is set for a slot that the node is still importing.
+type hop struct {
+	address string
+	asking  bool
+}
+
+// send fills in the replies at places, following the keys that have moved.
+func (b batch) send(to hop, places []int, redirectsLeft int) error {
+	moved, refusedKey := map[hop][]int{}, ""
+	name, own := b.command(to.address, "")[0], b.control.footprintOn(to.address)
+	if inBulk(name) {
+		own.batchLock.Lock()
+	}
+	err := b.control.nodes.call(to.address, func(ctx context.Context, client valkey.Client) error {
+		var commands valkey.Commands
+		for _, place := range places {
+			if to.asking {
+				commands = append(commands, client.B().Asking().Build())
+			}
+			commands = append(commands, client.B().Arbitrary(b.command(to.address, b.keys[place])...).Build())
+		}
+		results := client.DoMulti(ctx, commands...)
+		if inBulk(name) {
+			own.count(name, results)
+		}
+		each := len(results) / len(places)
+		for i, place := range places {
+			if err := results[i*each].Error(); to.asking && err != nil {
+				return err
+			}
+			reply, err := results[(i+1)*each-1].ToMessage()
+			if address, asking, ok := Redirect(err, to.address); ok && redirectsLeft > 0 {
+				moved[hop{address, asking}] = append(moved[hop{address, asking}], place)
+				continue
+			}
+			b.replies[place] = reply
+			if err != nil && !valkey.IsValkeyNil(err) {
+				refusedKey = b.keys[place]
+				return err
+			}
+		}
+		return nil
+	})
+	if inBulk(name) {
+		own.batchLock.Unlock()
+	}
+	err = forKeys(err, refusedKey)
+	if err != nil || len(moved) > 0 {
+		b.control.markSuspect(to.address)
+	}
+	for next, places := range moved {
+		if err == nil {
+			err = b.send(next, places, redirectsLeft-1)
+		}
+	}
+	return err
+}
+
+// The most that Peek reads of a string, and the largest hash that it reads at all.
+const (
+	maxPeekedBytes  = 1 << 20
+	maxPeekedFields = 1000
+)
+
+// Peek reads an entry on its primary, and leaves its TTL and its rank for eviction as they
+// were. If the server cannot promise that, the error comes with the TTL alone.
+func (c *Control) Peek(key string) (entry layers.Content, err error) {
+	for range 2 {
+		var index int
+		var s shard
+		index, err = c.ShardOf(key)
+		if err == nil {
+			s, err = c.shard(index)
+		}
+		if err != nil {
+			return layers.Content{}, err
+		}
+		address := s.primary().address
+		err = c.readers.call(address, func(ctx context.Context, client valkey.Client) error {
+			// NO-TOUCH belongs to a connection, so everything has to go over the same one.
+			return client.Dedicated(func(conn valkey.DedicatedClient) (err error) {
+				entry, err = peek(key, func(words ...string) valkey.ValkeyResult {
+					return conn.Do(ctx, conn.B().Arbitrary(words...).Build())
+				})
+				return err
+			})
+		})
+		if !redirected(err) && !unreachable(err) {
+			break
+		}
+		c.markSuspect(address)
+	}
+	return entry, forKeys(err, key)
+}
+
+func peek(key string, do func(words ...string) valkey.ValkeyResult) (layers.Content, error) {
+	const noEntry = -2
+	left, err := do("PTTL", key).AsInt64()
+	if err != nil || left == noEntry {
+		return layers.Content{}, err
+	}
+	const century = 100 * 365 * 24 * time.Hour
+	entry := layers.Content{Found: true, TTL: time.Duration(min(left, century.Milliseconds())) * time.Millisecond}
+	if err := do("CLIENT", "NO-TOUCH", "ON").Error(); err != nil {
+		return entry, fmt.Errorf("without CLIENT NO-TOUCH a read would count as a use of the entry: %w", err)
+	}
+	kind, err := do("TYPE", key).ToString()
+	if err != nil {
+		return entry, err
+	}
+	var text string
+	switch kind {
+	case "none":
+		return layers.Content{}, nil
+	case "string":
+		text, err = do("GETRANGE", key, "0", strconv.Itoa(maxPeekedBytes-1)).ToString()
+	case "ReJSON-RL":
+		text, err = do("JSON.GET", key).ToString()
+	case "hash":
+		fields, err := do("HLEN", key).AsInt64()
+		if err == nil && fields > maxPeekedFields {
+			err = fmt.Errorf("the entry is a hash of over %d fields, which is not read", maxPeekedFields)
+		}
+		if err == nil {
+			entry.Texts, err = do("HVALS", key).AsStrSlice()
+		}
+		return entry, err
+	default:
+		return entry, fmt.Errorf("the entry is a %s, and only strings, hashes and JSON are read", kind)
+	}
+	entry.Texts = []string{text}
+	return entry, err
 }

@@ -4,14 +4,17 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
+	"regexp"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/valkey-io/valkey-go"
 )
 
-const callLimit = 2 * time.Second
+const callTimeout = 2 * time.Second
 
 // nodes keeps a client for each server. A cluster client would retry and follow
 // every redirect, and so hide the very faults that are being confirmed.
@@ -31,8 +34,8 @@ type nodes struct {
 	clients map[string]valkey.Client
 }
 
-// another returns nodes that log in alike, on connections of their own.
-func (n *nodes) another(database int, pinned bool) *nodes {
+// clone returns nodes with the same login, on connections of their own.
+func (n *nodes) clone(database int, pinned bool) *nodes {
 	other := &nodes{server: n.server, tls: n.tls, login: n.login, identities: n.identities, pinned: pinned, clients: map[string]valkey.Client{}}
 	other.server.database = database
 	return other
@@ -41,16 +44,16 @@ func (n *nodes) another(database int, pinned bool) *nodes {
 // call runs commands on one node, and again if it had hung up: Sentinel has a server
 // drop its clients when its role changes. The error is safe to show.
 func (n *nodes) call(address string, commands func(context.Context, valkey.Client) error) error {
-	if err := n.once(address, commands); !hungUp(err) {
+	if err := n.callOnce(address, commands); !hungUp(err) {
 		return err
 	}
-	return n.once(address, commands)
+	return n.callOnce(address, commands)
 }
 
-func (n *nodes) once(address string, commands func(context.Context, valkey.Client) error) error {
+func (n *nodes) callOnce(address string, commands func(context.Context, valkey.Client) error) error {
 	client, err := n.client(address)
 	if err == nil {
-		ctx, cancel := context.WithTimeout(context.Background(), callLimit)
+		ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 		defer cancel()
 		err = commands(ctx, client)
 	}
@@ -127,7 +130,7 @@ func (n *nodes) client(address string) (valkey.Client, error) {
 
 func (n *nodes) options(address string) valkey.ClientOption {
 	const smallBuffer = 4096
-	options := valkey.ClientOption{
+	return valkey.ClientOption{
 		InitAddress:         []string{address},
 		Username:            n.server.user,
 		Password:            n.server.password,
@@ -137,13 +140,12 @@ func (n *nodes) options(address string) valkey.ClientOption {
 		DisableCache:        true,
 		DisableRetry:        true,
 		DialCtxFn:           n.dial,
-		Dialer:              net.Dialer{Timeout: callLimit},
-		ConnWriteTimeout:    callLimit,
+		Dialer:              net.Dialer{Timeout: callTimeout},
+		ConnWriteTimeout:    callTimeout,
 		PipelineMultiplex:   -1,
 		ReadBufferEachConn:  smallBuffer,
 		WriteBufferEachConn: smallBuffer,
 	}
-	return options
 }
 
 // dial opens every connection of the client library, including those with which it quietly replaces a broken one.
@@ -191,4 +193,110 @@ func (n *nodes) close() {
 		closing.Go(client.Close)
 	}
 	closing.Wait()
+}
+
+// nodeError has a message that is safe to show, and keeps its cause for inspection.
+type nodeError struct {
+	text  string
+	cause error
+}
+
+func (e *nodeError) Error() string { return e.text }
+func (e *nodeError) Unwrap() error { return e.cause }
+
+func (n *nodes) explain(address string, err error) error {
+	if err == nil {
+		return nil
+	}
+	// A server that does not know HELLO or AUTH quotes their arguments back.
+	text, _, _ := strings.Cut(err.Error(), ", with args beginning with")
+	if n.server.password != "" {
+		text = strings.ReplaceAll(text, n.server.password, "***")
+	}
+	return &nodeError{address + ": " + text + n.remedy(err), err}
+}
+
+var deniedCommand = regexp.MustCompile(`NOPERM.* run the '([^']+)' command`)
+
+const grantKeys = "; grant the user ~cachedrill:*"
+
+func (n *nodes) remedy(err error) string {
+	text := err.Error()
+	switch command := deniedCommand.FindStringSubmatch(text); {
+	case deniedAccess(err):
+		return "; check the user and password in " + n.login
+	case command != nil:
+		return "; grant the user +" + command[1]
+	case strings.Contains(text, "NOPERM"):
+		return grantKeys
+	case strings.Contains(text, "READONLY"):
+		return "; give the URL of the primary, not of a replica"
+	case strings.Contains(text, "unknown command"), strings.Contains(text, "unknown subcommand"):
+		return "; the server is too old for that command, or has it disabled or renamed"
+	case strings.Contains(text, "x509:"), strings.Contains(text, "tls:"):
+		return "; check ca, cert and server_name in cache.tls"
+	default:
+		return ""
+	}
+}
+
+// forKeys changes the remedy of a NOPERM error, so that it names the application's keys and not cachedrill's own.
+func forKeys(err error, name string) error {
+	if err == nil || !strings.HasSuffix(err.Error(), grantKeys) {
+		return err
+	}
+	return errors.New(strings.TrimSuffix(err.Error(), grantKeys) + "; grant the user a key pattern that covers ~" + name)
+}
+
+func deniedAccess(err error) bool { return errorHas(err, "NOAUTH") || errorHas(err, "WRONGPASS") }
+
+func errorHas(err error, words string) bool {
+	return err != nil && strings.Contains(err.Error(), words)
+}
+
+// serverError is the server's own error reply, if err is one.
+func serverError(err error) (*valkey.ValkeyError, bool) {
+	return errors.AsType[*valkey.ValkeyError](err)
+}
+
+// unreachable reports whether nothing answered, as when a server is dead or paused.
+func unreachable(err error) bool {
+	failure, failed := errors.AsType[net.Error](err)
+	op, _ := errors.AsType[*net.OpError](err)
+	return failed && failure.Timeout() || op != nil && op.Op == "dial"
+}
+
+func hungUp(err error) bool {
+	_, broke := errors.AsType[*net.OpError](err)
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || broke && !unreachable(err)
+}
+
+// Redirect reads a MOVED or ASK reply from the node at asked.
+func Redirect(err error, asked string) (address string, asking, ok bool) {
+	reply, refused := serverError(err)
+	if !refused {
+		return "", false, false
+	}
+	fields := strings.Fields(reply.Error())
+	if len(fields) != 3 || fields[0] != "MOVED" && fields[0] != "ASK" {
+		return "", false, false
+	}
+	colon := strings.LastIndex(fields[2], ":")
+	if colon < 0 {
+		return "", false, false
+	}
+	return announced(fields[2][:colon], fields[2][colon+1:], asked), fields[0] == "ASK", true
+}
+
+func redirected(err error) bool {
+	_, _, ok := Redirect(err, "")
+	return ok
+}
+
+// announced is a node's address. One that announces no host is on the host that was asked.
+func announced(host, port, asked string) string {
+	if host == "" {
+		host, _, _ = net.SplitHostPort(asked)
+	}
+	return net.JoinHostPort(strings.Trim(host, "[]"), port)
 }

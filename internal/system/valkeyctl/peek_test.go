@@ -5,10 +5,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
 func TestPeekChangesNothing(t *testing.T) {
+	slow.Skip(t)
 	server, err := servers.StartValkey(t.Context())
 	keep(t, server, err)
 	c, do := open(t, "redis://"+server.Addr()), direct(t, server.Addr(), 0)

@@ -5,10 +5,12 @@ import (
 	"net"
 	"testing"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
 func TestShutDownWaitsForNoReplica(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	server, err := servers.StartValkey(t.Context(), "--shutdown-timeout", "600", "--repl-diskless-sync-delay", "0")
 	keep(t, server, err)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
@@ -128,6 +129,7 @@ func TestFlushOfTheWrongDatabase(t *testing.T) {
 }
 
 func TestKillOnASharedServer(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	server, err := servers.StartSupervisedValkey(t.Context())
 	keep(t, server, err)
@@ -208,6 +210,7 @@ func (h hurried) Census(shards []int, loss control.Loss, pattern string, isEntry
 }
 
 func TestUnderSentinelNothingIsLostOrLeftPromoted(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	sentinel, err := servers.StartSentinel(t.Context(), servers.ValkeyOptions{Replicas: 1})
 	keep(t, sentinel, err)
@@ -247,13 +250,14 @@ func TestUnderSentinelNothingIsLostOrLeftPromoted(t *testing.T) {
 
 // A cluster's counterparts of the two faults that Sentinel makes unsafe need no refusal.
 func TestAClusterOutlastsAPauseAndFailsOverWithoutLoss(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	cluster, err := servers.StartValkeyCluster(t.Context(), servers.ValkeyOptions{Shards: 3, Replicas: 1})
 	keep(t, cluster, err)
 	d, all := newDrill(t, cluster.URL(), ""), cluster.Addrs()
 	d.config.URL = cluster.URL()
 	eventually(t, func() error { _, err := d.open().Leader(0); return err })
-	queue := "rq:queue:{" + tags()[0] + "}"
+	queue := "rq:queue:{" + slotTags()[0] + "}"
 	d.do(all[0], "RPUSH", queue, "job")
 	d.wantRefused(shutDownStep, "rq:queue:{* (1 in database 0)")
 	d.prepare(d.system(), newStep("kill-shard", second, func(s *fault.Step) { s.Shard, s.RestartsItself = new(1), true }))

@@ -5,6 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/valkey-io/valkey-go"
 )
 
 // shard is a primary, its replicas and the slots that they serve.
@@ -21,7 +26,7 @@ type member struct{ id, address string }
 
 type slotRange struct{ first, last int }
 
-var everySlot = []slotRange{{0, hashSlots - 1}}
+var everySlot = []slotRange{{0, HashSlots - 1}}
 
 func (s shard) primary() member { return s.members[0] }
 
@@ -49,7 +54,7 @@ func (c *Control) topology() ([]shard, error) {
 	if shards != nil && c.sentinels == nil && (suspect == "" || !shards[0].clustered) {
 		return shards, nil
 	}
-	if err := c.refresh(c.witnesses(suspect)...); err != nil && shards == nil {
+	if err := c.refresh(c.nodesToAsk(suspect)...); err != nil && shards == nil {
 		return nil, fmt.Errorf("cannot use the cache at %w", err)
 	}
 	return c.known(), nil
@@ -61,14 +66,14 @@ func (c *Control) known() []shard {
 	return c.shards
 }
 
-func (c *Control) distrust(address string) {
+func (c *Control) markSuspect(address string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.suspect = address
 }
 
-// witnesses picks a few nodes to ask for the topology.
-func (c *Control) witnesses(suspect string) []string {
+// nodesToAsk picks a few nodes to ask for the topology.
+func (c *Control) nodesToAsk(suspect string) []string {
 	const enough = 3
 	var addresses []string
 	for _, s := range c.known() {
@@ -83,25 +88,25 @@ func (c *Control) witnesses(suspect string) []string {
 	return addresses
 }
 
-// refresh takes the topology from Sentinel, or from the first of the witnesses to answer.
-func (c *Control) refresh(witnesses ...string) error {
+// refresh takes the topology from Sentinel, or from the first of the nodes to answer.
+func (c *Control) refresh(addresses ...string) error {
 	type answer struct {
 		shards []shard
 		err    error
 	}
 	ask := c.discover
 	if c.sentinels != nil {
-		ask, witnesses = func(string) ([]shard, error) { return c.sentinels.discover() }, []string{""}
+		ask, addresses = func(string) ([]shard, error) { return c.sentinels.discover() }, []string{""}
 	}
-	answers := make(chan answer, len(witnesses))
-	for _, address := range witnesses {
+	answers := make(chan answer, len(addresses))
+	for _, address := range addresses {
 		go func() {
 			shards, err := ask(address)
 			answers <- answer{shards, err}
 		}()
 	}
 	var a answer
-	for range witnesses {
+	for range addresses {
 		a = <-answers
 		if a.err == nil {
 			c.identities.announce(a.shards)
@@ -117,8 +122,8 @@ func (c *Control) refresh(witnesses ...string) error {
 	return a.err
 }
 
-// renumber gives fresh shards the numbers by which a plan knows them. A shard is
-// its servers; only if all of those are new is it known by its lowest slot.
+// renumber keeps each shard's number as the topology changes, since a plan refers to shards by number.
+// A shard is recognised by its servers, or by its lowest slot if all of those are new.
 func renumber(known, fresh []shard) []shard {
 	if len(known) == 0 || !fresh[0].clustered {
 		return fresh
@@ -152,8 +157,8 @@ func renumber(known, fresh []shard) []shard {
 // discover asks one node for the shards, in order of their lowest slot.
 func (c *Control) discover(address string) ([]shard, error) {
 	// HELLO needs no privilege, but old servers and some proxies lack it.
-	reply, err := c.observers.do(address, "HELLO")
-	if _, refused := refusal(err); err != nil && !refused {
+	reply, err := c.readers.do(address, "HELLO")
+	if _, refused := serverError(err); err != nil && !refused {
 		return nil, err
 	}
 	hello, _ := reply.AsMap()
@@ -163,15 +168,119 @@ func (c *Control) discover(address string) ([]shard, error) {
 		return nil, errors.New(address + ": this is a Sentinel; add sentinel: {primary: NAME} to cache")
 	}
 	if mode != "standalone" {
-		reply, err := c.observers.do(address, "CLUSTER", "SLOTS")
+		reply, err := c.readers.do(address, "CLUSTER", "SLOTS")
 		if err == nil {
 			shards, err := parseSlots(reply, address)
 			slices.SortFunc(shards, func(a, b shard) int { return cmp.Compare(a.ranges[0].first, b.ranges[0].first) })
 			return shards, c.nodes.explain(address, err)
 		}
-		if _, refused := refusal(err); !refused || mode == "cluster" || deniedAccess(err) {
+		if _, refused := serverError(err); !refused || mode == "cluster" || deniedAccess(err) {
 			return nil, err
 		}
 	}
 	return []shard{{members: []member{{address, address}}, ranges: everySlot}}, nil
+}
+
+// HashSlots is how many slots a cluster has.
+const HashSlots = 16384
+
+// SlotOf is the cluster's hash of a key: CRC-16/XMODEM of its tag, or of all of it.
+func SlotOf(key string) int {
+	if _, rest, opened := strings.Cut(key, "{"); opened {
+		if tag, _, closed := strings.Cut(rest, "}"); closed && tag != "" {
+			key = tag
+		}
+	}
+	var crc uint16
+	for i := range len(key) {
+		crc ^= uint16(key[i]) << 8
+		for range 8 {
+			crc = crc<<1 ^ 0x1021*(crc>>15)
+		}
+	}
+	return int(crc) % HashSlots
+}
+
+// slotTags has a hash tag for each slot. Every slot has one below 110,000.
+var slotTags = sync.OnceValue(func() []string {
+	table := make([]string, HashSlots)
+	for n, missing := 0, HashSlots; missing > 0; n++ {
+		tag := strconv.Itoa(n)
+		if slot := SlotOf(tag); table[slot] == "" {
+			table[slot] = tag
+			missing--
+		}
+	}
+	return table
+})
+
+// parseSlots reads the reply that the node at asked gave to CLUSTER SLOTS.
+func parseSlots(reply valkey.ValkeyMessage, asked string) ([]shard, error) {
+	entries, err := reply.ToArray()
+	if err != nil || len(entries) == 0 {
+		return nil, errors.New("the cluster serves no slots; finish setting it up")
+	}
+	var shards []shard
+	for _, entry := range entries {
+		piece, err := parseSlotRange(entry, asked)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the reply to CLUSTER SLOTS: %w", err)
+		}
+		if i := slices.IndexFunc(shards, func(s shard) bool { return s.primary() == piece.primary() }); i >= 0 {
+			shards[i].ranges = append(shards[i].ranges, piece.ranges...)
+		} else {
+			shards = append(shards, piece)
+		}
+	}
+	for _, s := range shards {
+		slices.SortFunc(s.ranges, func(a, b slotRange) int { return cmp.Compare(a.first, b.first) })
+	}
+	return shards, nil
+}
+
+func parseSlotRange(entry valkey.ValkeyMessage, asked string) (shard, error) {
+	fields, err := entry.ToArray()
+	if err != nil || len(fields) < 3 {
+		return shard{}, errors.New("a range has no primary")
+	}
+	first, firstErr := fields[0].AsInt64()
+	last, lastErr := fields[1].AsInt64()
+	if errors.Join(firstErr, lastErr) != nil || first < 0 || last < first || last >= HashSlots {
+		return shard{}, errors.New("a slot is out of range")
+	}
+	s := shard{ranges: []slotRange{{int(first), int(last)}}, clustered: true}
+	for _, field := range fields[2:] {
+		node, err := field.ToArray()
+		if err != nil || len(node) < 2 {
+			return shard{}, errors.New("a node has no address")
+		}
+		port, err := node[1].AsInt64()
+		if err != nil {
+			return shard{}, errors.New("a node has no port")
+		}
+		host, _ := node[0].ToString()
+		address, id := announced(host, strconv.FormatInt(port, 10), asked), ""
+		if len(node) > 2 {
+			id, _ = node[2].ToString()
+		}
+		s.members = append(s.members, member{cmp.Or(id, address), address})
+	}
+	return s, nil
+}
+
+// Placement returns the number of shards and a function that finds a key's, as
+// the slots lie now. The function asks no server, so it can place many keys.
+func (c *Control) Placement() (count int, shardOf func(key string) int, err error) {
+	shards, err := c.topology()
+	if err != nil {
+		return 0, nil, err
+	}
+	owners := make([]int, HashSlots)
+	for slot := range owners {
+		owners[slot], err = owner(shards, slot)
+		if err != nil {
+			return 0, nil, err
+		}
+	}
+	return len(shards), func(key string) int { return owners[SlotOf(key)] }, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/shop/stack/edge"
@@ -220,6 +221,7 @@ func (c edgeCase) onModel(t *testing.T) {
 
 // startNginx returns a rig that lasts as long as the test.
 func (c edgeCase) startNginx(t *testing.T) *rig {
+	slow.Skip(t)
 	r := &rig{t: t, name: c.name, clock: clock.NewReal(), cacheControl: c.cacheControl}
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	if err != nil {

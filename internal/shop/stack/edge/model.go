@@ -1,7 +1,15 @@
+// Package edge is a shared HTTP cache in front of the shop's pages: a model that
+// runs on either clock, and the configuration that makes nginx behave like it.
 package edge
 
 import (
+	"container/list"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/valyala/fasthttp"
 
@@ -9,6 +17,65 @@ import (
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/target/httpcache"
 )
+
+const (
+	// PurgeHeader on a request makes the edge replace its copy with the origin's.
+	// That is as near to a purge as nginx comes without a paid or third-party module.
+	PurgeHeader = "X-Purge"
+	// statusHeader says how the edge came by a reply, in nginx's words.
+	statusHeader = "X-Cache-Status"
+	// maxCollapseWait is how long a collapsed request waits for another's fetch before it makes its own.
+	maxCollapseWait = 3 * time.Second
+)
+
+// keptErrors are the statuses that error_ttl applies to. Every failure of the origin becomes a 502.
+var keptErrors = []int{http.StatusBadRequest, http.StatusNotFound, http.StatusBadGateway}
+
+func policyOf(cacheControl string) httpcache.Policy {
+	return httpcache.PolicyOf(httpcache.Shared, http.StatusOK, http.Header{"Cache-Control": {cacheControl}}, time.Time{})
+}
+
+// effectiveCacheControl is the Cache-Control that the edge acts on where the origin sent the given one.
+// Visitors still get the origin's.
+func effectiveCacheControl(config *shop.EdgeConfig, sent string) string {
+	asked := policyOf(sent)
+	if !asked.Explicit && asked.Storable {
+		return "" // the origin sets no lifetime, so the lifetime goes by the status
+	}
+	if !asked.Storable {
+		asked = httpcache.Policy{}
+	}
+	p := asked
+	p.Lifetime = max(p.Lifetime, config.MinTTL)
+	if !config.Revalidate {
+		p.StaleWhileRevalidate = 0
+	}
+	if !config.StaleIfError {
+		p.StaleIfError = 0
+	}
+	switch {
+	case p.Lifetime == 0:
+		return "no-store" // nginx keeps nothing that is never fresh, whatever its stale windows
+	case p.Lifetime == asked.Lifetime && p.StaleWhileRevalidate == asked.StaleWhileRevalidate && p.StaleIfError == asked.StaleIfError:
+		return sent
+	}
+	return fmt.Sprintf("s-maxage=%d, stale-while-revalidate=%d, stale-if-error=%d",
+		p.Lifetime/time.Second, p.StaleWhileRevalidate/time.Second, max(p.StaleIfError, p.StaleWhileRevalidate)/time.Second)
+}
+
+// policyFor says how long the edge keeps a reply.
+func policyFor(config *shop.EdgeConfig, status int, cacheControl string) httpcache.Policy {
+	if directives := effectiveCacheControl(config, cacheControl); directives != "" {
+		return policyOf(directives)
+	}
+	var lifetime time.Duration
+	if status == http.StatusOK {
+		lifetime = config.MinTTL
+	} else if slices.Contains(keptErrors, status) {
+		lifetime = config.ErrorTTL
+	}
+	return httpcache.Policy{Storable: lifetime > 0, Lifetime: lifetime}
+}
 
 // Model is one edge, with no distance to its visitors or to the origin.
 type Model struct {
@@ -71,7 +138,7 @@ func (m *Model) answer(request *fasthttp.Request) (*reply, string) {
 			return held, "STALE"
 		case collapse && underWay != nil:
 			m.mu.Unlock()
-			underWay.Wait(longestWait)
+			underWay.Wait(maxCollapseWait)
 			continue
 		case collapse:
 			done = m.lead(k)
@@ -135,4 +202,69 @@ func (m *Model) keep(r *reply) *reply {
 		m.copies.put(r)
 	}
 	return r
+}
+
+// key is a digest, so that a long URL or header takes no more room than a short one.
+type key [sha256.Size]byte
+
+func keyOf(config *shop.EdgeKey, request *fasthttp.Request) key {
+	text := append(make([]byte, 0, 256), request.URI().PathOriginal()...)
+	// No part can hold a line break, so none can pose as the next.
+	add := func(part []byte) { text = append(append(text, '\n'), part...) }
+	if config.Query {
+		add(request.URI().QueryString())
+	}
+	for _, name := range config.Headers {
+		add(request.Header.Peek(name))
+	}
+	for _, name := range config.Cookies {
+		add(request.Header.Cookie(name))
+	}
+	return sha256.Sum256(text)
+}
+
+// reply is what the origin answered. It never changes.
+type reply struct {
+	key                       key
+	status                    int
+	contentType, cacheControl string
+	body                      []byte
+	policy                    httpcache.Policy
+	received                  time.Duration
+}
+
+// store keeps the most recently used replies. Its owner locks it.
+type store struct {
+	capacity int
+	byKey    map[key]*list.Element
+	// byUse has the most recent first.
+	byUse list.List
+}
+
+func newStore(capacity int) *store { return &store{capacity: capacity, byKey: map[key]*list.Element{}} }
+
+func (s *store) get(k key) *reply {
+	element := s.byKey[k]
+	if element == nil {
+		return nil
+	}
+	s.byUse.MoveToFront(element)
+	r, _ := element.Value.(*reply)
+	return r
+}
+
+func (s *store) put(r *reply) {
+	s.remove(r.key)
+	if s.byUse.Len() == s.capacity {
+		oldest, _ := s.byUse.Back().Value.(*reply)
+		s.remove(oldest.key)
+	}
+	s.byKey[r.key] = s.byUse.PushFront(r)
+}
+
+func (s *store) remove(k key) {
+	if element := s.byKey[k]; element != nil {
+		s.byUse.Remove(element)
+		delete(s.byKey, k)
+	}
 }

@@ -71,10 +71,10 @@ func NginxBlock(config shop.EdgeConfig, pages shop.PageConfig, origin string, po
 	seen := []string{""}
 	for _, sent := range pages.CacheControls() {
 		// nginx compares without regard to case, and refuses a value that is listed twice.
-		if lower := strings.ToLower(sent); !slices.Contains(seen, lower) && obeyed(&config, sent) != sent {
+		if lower := strings.ToLower(sent); !slices.Contains(seen, lower) && effectiveCacheControl(&config, sent) != sent {
 			seen = append(seen, lower)
 			// The backslash keeps a directive from being read as a keyword of map.
-			fmt.Fprintf(&rules, "  \"\\%s\" \"%s\";\n", sent, obeyed(&config, sent))
+			fmt.Fprintf(&rules, "  \"\\%s\" \"%s\";\n", sent, effectiveCacheControl(&config, sent))
 		}
 	}
 	return strings.NewReplacer(
@@ -107,7 +107,7 @@ func nginxSettings(config shop.EdgeConfig) string {
 	add := func(format string, args ...any) { fmt.Fprintf(&lines, "    "+format+";\n", args...) }
 	if config.Collapse {
 		add("proxy_cache_lock on")
-		add("proxy_cache_lock_timeout %ds", longestWait/time.Second)
+		add("proxy_cache_lock_timeout %ds", maxCollapseWait/time.Second)
 	}
 	if config.MinTTL > 0 {
 		add("proxy_cache_valid 200 %ds", config.MinTTL/time.Second)

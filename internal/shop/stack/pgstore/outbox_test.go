@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
 func TestTheOutboxFollowsCommitsAndStaysBounded(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	must := func(err error) {
 		t.Helper()
@@ -46,10 +48,10 @@ func TestTheOutboxFollowsCommitsAndStaysBounded(t *testing.T) {
 	must(err)
 
 	// k1 is written first and commits last, k2 is rolled back, and neither holds up k3.
-	slow, err := primary.Begin(ctx)
+	late, err := primary.Begin(ctx)
 	must(err)
-	defer func() { _ = slow.Rollback(ctx) }()
-	_, err = slow.Exec(ctx, update, "k1")
+	defer func() { _ = late.Rollback(ctx) }()
+	_, err = late.Exec(ctx, update, "k1")
 	must(err)
 	undone, err := primary.Begin(ctx)
 	must(err)
@@ -60,7 +62,7 @@ func TestTheOutboxFollowsCommitsAndStaysBounded(t *testing.T) {
 	must(err)
 	expect(0, "1:k3 ")
 	must(undone.Rollback(ctx))
-	must(slow.Commit(ctx))
+	must(late.Commit(ctx))
 	expect(1, "2:k1 ")
 
 	for n := 4; n <= 9; n++ {

@@ -56,12 +56,12 @@ func Open(ctx context.Context, primaryDSN, replicaDSN string, config shop.Databa
 	return s, nil
 }
 
-func (s *Store) connect(ctx context.Context, role shop.Role, dsn string, most, ready int) error {
+func (s *Store) connect(ctx context.Context, role shop.Role, dsn string, limit, ready int) error {
 	config, err := pgxpool.ParseConfig(dsn)
 	if err != nil {
 		return fmt.Errorf("the address of the shop's %s: %w", role, err)
 	}
-	config.MaxConns, config.MinConns = int32(most), int32(ready)
+	config.MaxConns, config.MinConns = int32(limit), int32(ready)
 	// A ping would add a round trip, and a query that the shop did not count.
 	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
 	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
@@ -145,4 +145,72 @@ func asText(id string) *string {
 		return nil
 	}
 	return &id
+}
+
+const listingSQL = `WITH pause AS MATERIALIZED (SELECT pg_sleep($2))
+	SELECT coalesce(price, 0), coalesce(version, 0), coalesce(deleted, false)
+	FROM pause, unnest($1::text[]) WITH ORDINALITY AS listed (id, place) LEFT JOIN products USING (id) ORDER BY place`
+
+// ReadListing implements shop.ListingStore.
+func (s *Store) ReadListing(from shop.Role, ids []string) ([]shop.Product, error) {
+	texts := make([]*string, len(ids))
+	for i, id := range ids {
+		texts[i] = asText(id)
+	}
+	rows, err := s.pools[from].Query(s.open, listingSQL, texts, s.NextQueryTime().Seconds())
+	if err != nil {
+		return nil, err
+	}
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (shop.Product, error) { return scan(row) })
+}
+
+const (
+	createLoginsSQL = `CREATE TABLE logins (id text COLLATE "C" PRIMARY KEY, failures bigint NOT NULL, version bigint NOT NULL);
+		CREATE TABLE login_generation AS SELECT 0::bigint AS generation`
+	recordLoginSQL = `INSERT INTO logins AS l
+		SELECT id, CASE WHEN $3 THEN 0 ELSE 1 END, 1 FROM products WHERE id = (SELECT $1::text FROM pg_sleep($2))
+		ON CONFLICT (id) DO UPDATE SET version = l.version + 1,
+			failures = CASE WHEN l.failures >= $4 THEN l.failures WHEN $3 THEN 0 ELSE l.failures + 1 END
+		RETURNING failures, version`
+	readGenerationSQL  = `SELECT generation FROM login_generation, pg_sleep($1)`
+	raiseGenerationSQL = `UPDATE login_generation SET generation = generation + (SELECT $2::bigint FROM pg_sleep($1)) RETURNING generation`
+)
+
+// RecordLogin implements shop.LoginStore.
+func (s *Store) RecordLogin(id string, succeeded bool) (account shop.Account, err error) {
+	row := s.pools[shop.Primary].QueryRow(s.open, recordLoginSQL, asText(id), s.NextQueryTime().Seconds(), succeeded, shop.LockAfter)
+	err = row.Scan(&account.Failures, &account.Version)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return shop.Account{}, nil
+	}
+	return account, err
+}
+
+// LoginGeneration implements shop.LoginStore.
+func (s *Store) LoginGeneration(step int64) (generation int64, err error) {
+	primary, seconds := s.pools[shop.Primary], s.NextQueryTime().Seconds()
+	if step == 0 {
+		err = primary.QueryRow(s.open, readGenerationSQL, seconds).Scan(&generation)
+	} else {
+		err = primary.QueryRow(s.open, raiseGenerationSQL, seconds, step).Scan(&generation)
+	}
+	return generation, err
+}
+
+const (
+	createViewsSQL = `CREATE TABLE views (id text COLLATE "C" PRIMARY KEY, views bigint NOT NULL)`
+	readViewsSQL   = `SELECT coalesce(views, 0) FROM pg_sleep($2) LEFT JOIN views ON id = $1`
+	addViewsSQL    = `INSERT INTO views AS v SELECT $1::text, $3::bigint FROM pg_sleep($2)
+		ON CONFLICT (id) DO UPDATE SET views = v.views + excluded.views RETURNING views`
+)
+
+// AddViews implements shop.ViewStore.
+func (s *Store) AddViews(id string, views int64) (all int64, err error) {
+	primary, seconds := s.pools[shop.Primary], s.NextQueryTime().Seconds()
+	if views == 0 {
+		err = primary.QueryRow(s.open, readViewsSQL, asText(id), seconds).Scan(&all)
+	} else {
+		err = primary.QueryRow(s.open, addViewsSQL, asText(id), seconds, views).Scan(&all)
+	}
+	return all, err
 }

@@ -4,12 +4,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
 func TestQueriesTakeTheTimesDrawn(t *testing.T) {
+	slow.Skip(t)
 	must := func(err error) {
 		t.Helper()
 		if err != nil {

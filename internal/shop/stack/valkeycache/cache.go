@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/tidwall/gjson"
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
@@ -47,15 +49,15 @@ type Cache struct {
 	limits    []int64
 	countsUse bool
 
-	surveys     sync.WaitGroup
-	stopSurveys context.CancelFunc
+	polls     sync.WaitGroup
+	stopPolls context.CancelFunc
 }
 
 // Open connects to a cluster whose shards split the slots evenly. addrs has their
 // primaries in order, and then a replica for each in turn.
 func Open(addrs []string, shards int) (*Cache, error) {
 	ctx, stop := context.WithCancel(context.Background())
-	c := &Cache{script: valkey.NewLuaScript(setUnlessOlder), clock: clock.NewReal(), stopSurveys: stop}
+	c := &Cache{script: valkey.NewLuaScript(setUnlessOlder), clock: clock.NewReal(), stopPolls: stop}
 	for range shards {
 		c.shards = append(c.shards, &shard{})
 	}
@@ -77,29 +79,38 @@ func Open(addrs []string, shards int) (*Cache, error) {
 		s.addrs, s.servers = append(s.addrs, addr), append(s.servers, client)
 	}
 	for _, s := range c.shards {
-		c.surveys.Go(func() { s.survey(ctx) })
+		c.polls.Go(func() { s.pollStats(ctx) })
 	}
 	return c, nil
 }
 
 // Close drops the connections; calls in flight fail.
 func (c *Cache) Close() error {
-	c.stopSurveys()
+	c.stopPolls()
 	for _, s := range c.shards {
 		for _, server := range s.servers {
 			server.Close()
 		}
 	}
-	c.surveys.Wait()
+	c.polls.Wait()
 	return nil
 }
 
 // Get implements shop.Cache.
-func (c *Cache) Get(key string) (shop.Entry, error) {
-	reply, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
+func (c *Cache) Get(key string) (shop.Entry, error) { return entryIn(c.get(key)) }
+
+func (c *Cache) get(key string) (valkey.ValkeyMessage, error) {
+	return c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
 		return n.Do(ctx, n.B().Get().Key(key).Build())
 	})
-	if err != nil || reply.IsNil() {
+}
+
+// entryIn decodes the reply to a GET.
+func entryIn(reply valkey.ValkeyMessage, err error) (shop.Entry, error) {
+	if reply.IsNil() {
+		return shop.Entry{}, nil
+	}
+	if err != nil {
 		return shop.Entry{}, err
 	}
 	text, err := reply.ToString()
@@ -192,4 +203,105 @@ func milliseconds(ttl time.Duration) int64 {
 		return 0
 	}
 	return max(ttl.Milliseconds(), 1)
+}
+
+var errForeignEntry = errors.New("the cache holds an entry that the shop did not write")
+
+// encode writes JSON, so that an entry explains itself in valkey-cli.
+func encode(e shop.Entry) string {
+	text := strconv.AppendInt(append(make([]byte, 0, 64), `{"version":`...), e.Version, 10)
+	switch {
+	case e.Kind == shop.Tombstone:
+		text = append(text, `,"tombstone":true`...)
+	case e.Exists():
+		text = strconv.AppendInt(append(text, `,"price":`...), e.Price, 10)
+	default:
+		text = append(text, `,"absent":true`...)
+	}
+	return string(append(text, '}'))
+}
+
+func decode(text string) (shop.Entry, error) {
+	version := gjson.Get(text, "version")
+	if version.Type != gjson.Number {
+		return shop.Entry{}, errForeignEntry
+	}
+	e := shop.Entry{Kind: shop.Copy, Product: shop.Product{Version: version.Int()}}
+	if price := gjson.Get(text, "price"); price.Exists() {
+		e.Price = price.Int()
+	} else if gjson.Get(text, "tombstone").Bool() {
+		e.Kind = shop.Tombstone
+	} else if gjson.Get(text, "absent").Bool() {
+		e.Deleted = e.Version > 0
+	}
+	return e, nil
+}
+
+// setUnlessOlder is shop.Entry.OlderThan, run inside the server because SET has no
+// "only if newer". ARGV is the entry, and its lifetime in milliseconds or 0 for none.
+const setUnlessOlder = `
+local held = redis.call('GET', KEYS[1])
+if held then
+  local old, new = cjson.decode(held), cjson.decode(ARGV[1])
+  if new.version < old.version or (new.version == old.version and new.tombstone and not old.tombstone) then
+    return 0
+  end
+end
+if ARGV[2] == '0' then
+  redis.call('SET', KEYS[1], ARGV[1])
+else
+  redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+end
+return 1`
+
+// Count implements shop.Counting.
+func (c *Cache) Count(key string, step int64) error {
+	_, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
+		return n.Do(ctx, n.B().Incrby().Key(key).Increment(step).Build())
+	})
+	return err
+}
+
+// TakeCount implements shop.Counting.
+func (c *Cache) TakeCount(key string) (int64, error) {
+	reply, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
+		return n.Do(ctx, n.B().Getdel().Key(key).Build())
+	})
+	if err != nil || reply.IsNil() {
+		return 0, err
+	}
+	return reply.AsInt64()
+}
+
+// GetListing implements shop.ListingCache.
+func (c *Cache) GetListing(key string) ([]shop.Product, error) {
+	reply, err := c.get(key)
+	if err != nil || reply.IsNil() {
+		return nil, err
+	}
+	text, err := reply.ToString()
+	if err != nil {
+		return nil, err
+	}
+	var rows []shop.Product
+	for _, row := range gjson.Parse(text).Array() {
+		entry, err := decode(row.Raw)
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, entry.Product)
+	}
+	return rows, nil
+}
+
+// SetListing implements shop.ListingCache.
+func (c *Cache) SetListing(key string, rows []shop.Product, ttl time.Duration) error {
+	texts := make([]string, len(rows))
+	for i, row := range rows {
+		texts[i] = encode(shop.Entry{Kind: shop.Copy, Product: row})
+	}
+	_, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
+		return n.Do(ctx, setText(n, key, "["+strings.Join(texts, ",")+"]", ttl))
+	})
+	return err
 }

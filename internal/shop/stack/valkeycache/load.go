@@ -2,13 +2,19 @@ package valkeycache
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/valkey-io/valkey-go"
 	"go.uber.org/ratelimit"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/shop/model"
 )
 
@@ -50,7 +56,7 @@ func (c *Cache) load(ctx context.Context, server valkey.Client, batch []model.Re
 	if _, err := sendAll(ctx, server, sets); err != nil || c.limits == nil {
 		return err
 	}
-	// Only RESTORE can give a key a past.
+	// Only RESTORE can set a key's idle time or LFU counter.
 	for _, r := range batch {
 		dumps = append(dumps, server.B().Dump().Key(r.Key).Build())
 	}
@@ -73,7 +79,7 @@ func (c *Cache) load(ctx context.Context, server valkey.Client, batch []model.Re
 	return err
 }
 
-// sendAll takes a full server's refusals in its stride: it has all that fits.
+// sendAll ignores a full server's refusals, since it then holds all that fits.
 func sendAll(ctx context.Context, server valkey.Client, batch []valkey.Completed) ([]valkey.ValkeyResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
@@ -84,4 +90,143 @@ func sendAll(ctx context.Context, server valkey.Client, batch []valkey.Completed
 		}
 	}
 	return replies, nil
+}
+
+// maxMeasured is how many entries a shard is filled with to size it. More are estimated from those.
+const maxMeasured = 50_000
+
+// Size is what max_entries came to on real servers.
+type Size struct {
+	// Entries is how many the shards held when they were full.
+	Entries int64
+	// EntryBytes is the memory that each took, with its part of the server's tables.
+	EntryBytes int64
+	// Estimated is set if the shards were too large to fill, so that Entries was not counted.
+	Estimated bool
+}
+
+// Configure gives the servers of an empty cache their policy and their maxmemory. An entry's
+// cost depends on the version, the allocator and how many share a slot, so each shard is
+// filled with entries like the catalog's, measured, overfilled, counted, and emptied again.
+func (c *Cache) Configure(ctx context.Context, config shop.Config, catalog shop.Catalog) (Size, error) {
+	cache := config.Cache
+	c.settings = [][2]string{{"maxmemory-policy", cache.Policy}, {"maxmemory-samples", strconv.Itoa(cache.Samples)}}
+	c.countsUse = strings.HasSuffix(cache.Policy, "-lfu")
+	if cache.MaxEntries != 0 {
+		// These would grow during the run, at the entries' expense.
+		c.settings = append(c.settings, [2]string{"latency-tracking", "no"}, [2]string{"repl-backlog-size", "16384"}, [2]string{"slowlog-max-len", "0"})
+	}
+	for index := range c.shards {
+		if err := c.Reconfigure(ctx, index); err != nil {
+			return Size{}, err
+		}
+	}
+	if cache.MaxEntries == 0 {
+		return Size{}, nil
+	}
+	c.limits = make([]int64, len(c.shards))
+	sizes := make([]Size, len(c.shards))
+	all, ctx := errgroup.WithContext(ctx)
+	for index := range c.shards {
+		all.Go(func() (err error) {
+			f := &filler{server: c.shards[index].primary(), shard: index, shards: len(c.shards), catalog: catalog, ttl: time.Hour}
+			if config.TTL == shop.NoTTL {
+				f.ttl = clock.Forever
+			}
+			sizes[index], err = c.limit(ctx, f, cache.ShardEntries(index))
+			return err
+		})
+	}
+	if err := all.Wait(); err != nil {
+		return Size{}, fmt.Errorf("sizing the cache: %w", err)
+	}
+	total := Size{EntryBytes: sizes[0].EntryBytes, Estimated: sizes[0].Estimated}
+	for _, size := range sizes {
+		total.Entries += size.Entries
+	}
+	return total, nil
+}
+
+func (c *Cache) limit(ctx context.Context, f *filler, entries int64) (Size, error) {
+	measured := min(entries, maxMeasured)
+	// Resetting frees the latency histograms of earlier commands, which would pass for room.
+	if _, err := sendAll(ctx, f.server, []valkey.Completed{f.server.B().ConfigResetstat().Build()}); err != nil {
+		return Size{}, err
+	}
+	var used [3]int64
+	for i, count := range []int64{0, measured / 2, measured} {
+		var err error
+		used[i], err = f.fillTo(ctx, count)
+		if err != nil {
+			return Size{}, err
+		}
+	}
+	// The second half shows what a further entry costs once the tables exist.
+	c.limits[f.shard] = used[2] + (entries-measured)*((used[2]-used[1])/(measured-measured/2))
+	size := Size{Entries: entries, EntryBytes: (c.limits[f.shard] - used[0]) / entries, Estimated: measured < entries}
+	err := c.Reconfigure(ctx, f.shard)
+	if err == nil && !size.Estimated {
+		_, err = f.fillTo(ctx, measured+measured/4+loadBatch)
+		if err == nil {
+			size.Entries, err = f.server.Do(ctx, f.server.B().Dbsize().Build()).AsInt64()
+		}
+	}
+	_, emptyErr := sendAll(ctx, f.server, []valkey.Completed{f.server.B().Flushall().Sync().Build(), f.server.B().ConfigResetstat().Build()})
+	return size, errors.Join(err, emptyErr)
+}
+
+// Reconfigure sends a shard's servers their settings, which one that restarts has forgotten.
+func (c *Cache) Reconfigure(ctx context.Context, index int) error {
+	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
+	defer cancel()
+	for _, server := range c.shards[index].servers {
+		// This uses up a connection to the process that died.
+		_ = server.Do(ctx, server.B().Ping().Build())
+		command := server.B().ConfigSet().ParameterValue()
+		for _, setting := range c.settings {
+			command = command.ParameterValue(setting[0], setting[1])
+		}
+		if c.limits != nil {
+			command = command.ParameterValue("maxmemory", strconv.FormatInt(c.limits[index], 10))
+		}
+		if err := server.Do(ctx, command.Build()).Error(); err != nil {
+			return fmt.Errorf("configuring cache shard %d: %w", index, err)
+		}
+	}
+	return nil
+}
+
+// filler writes a shard's products, most popular first, and made-up ones when those run out.
+type filler struct {
+	server        valkey.Client
+	shard, shards int
+	catalog       shop.Catalog
+	ttl           time.Duration
+	rank, written int64
+}
+
+// fillTo returns the memory that counts towards maxmemory, once count entries have been written.
+func (f *filler) fillTo(ctx context.Context, count int64) (int64, error) {
+	for f.written < count {
+		var batch []valkey.Completed
+		for len(batch) < loadBatch && f.written < count {
+			if key := f.nextKey(); model.ShardOf(key, f.shards) == f.shard {
+				batch = append(batch, set(f.server, key, shop.Entry{Kind: shop.Copy, Product: shop.Original(f.rank)}, f.ttl))
+				f.written++
+			}
+		}
+		if _, err := sendAll(ctx, f.server, batch); err != nil {
+			return 0, err
+		}
+	}
+	state, err := readInfo(ctx, f.server, "memory")
+	return state.number("used_memory:") - state.number("mem_not_counted_for_evict:"), err
+}
+
+func (f *filler) nextKey() string {
+	f.rank++
+	if f.rank <= f.catalog.Len() {
+		return shop.CacheKey(f.catalog.ID(f.rank))
+	}
+	return shop.CacheKey(fmt.Sprint("-", f.rank))
 }

@@ -18,7 +18,7 @@ func (l *failingListener) Accept() (_ net.Conn, err error) {
 }
 
 func TestRunningOutOfFilesDoesNotEndTheService(t *testing.T) {
-	listener := patientListener{&failingListener{errs: []error{syscall.EMFILE, syscall.EMFILE, nil, net.ErrClosed}}}
+	listener := retryingListener{&failingListener{errs: []error{syscall.EMFILE, syscall.EMFILE, nil, net.ErrClosed}}}
 	if _, err := listener.Accept(); err != nil {
 		t.Errorf("got %v, want the connection after the shortage", err)
 	}

@@ -169,3 +169,112 @@ func appendString(body []byte, text string) []byte {
 	}
 	return append(append(append(body, '"'), text...), '"')
 }
+
+// preview serves /preview/ID?at_least=VERSION, which no cache in front may keep.
+func (r *routes) preview(ctx *fasthttp.RequestCtx, escaped []byte) {
+	id, ok := readOf(ctx, escaped)
+	if !ok {
+		return
+	}
+	written, err := strconv.ParseInt(string(ctx.QueryArgs().Peek("at_least")), 10, 64)
+	if err != nil {
+		fail(ctx, fasthttp.StatusBadRequest, "a preview needs the version that was written; add it, as in ?at_least=8")
+		return
+	}
+	ctx.Response.Header.Set("Cache-Control", "private, no-store")
+	read(ctx, id, func(request shop.Request) (shop.Answer, error) { return r.shop.Preview(request, written) })
+}
+
+// views serves /admin/views/ID.
+func (r *routes) views(ctx *fasthttp.RequestCtx, escaped []byte) {
+	id, ok := readOf(ctx, escaped)
+	if !ok {
+		return
+	}
+	views, err := r.shop.Views(id)
+	if err != nil {
+		reply(ctx, id, shop.Product{}, err, "")
+		return
+	}
+	ctx.SetContentType(contentType)
+	ctx.Response.SwapBody(append(strconv.AppendInt(append(begin(ctx, id), `,"views":`...), views, 10), '}'))
+}
+
+// readOf returns the id of a request that may only read, or answers it with a refusal.
+func readOf(ctx *fasthttp.RequestCtx, escaped []byte) (string, bool) {
+	id, err := url.PathUnescape(string(escaped))
+	switch {
+	case err != nil:
+		fail(ctx, fasthttp.StatusBadRequest, "the id is badly escaped; write a percent sign as %25")
+	case !ctx.IsGet() && !ctx.IsHead():
+		refuseMethod(ctx, "GET, HEAD")
+	default:
+		return id, true
+	}
+	return "", false
+}
+
+// otherView serves a product as its listing or the second region shows it. It reports false for any other path.
+func (r *routes) otherView(ctx *fasthttp.RequestCtx, path []byte) bool {
+	escaped, listed := bytes.CutPrefix(path, []byte("/listings/products/"))
+	if !listed {
+		var regional bool
+		escaped, regional = bytes.CutPrefix(path, []byte("/region/products/"))
+		if !regional {
+			return false
+		}
+	}
+	switch id, err := url.PathUnescape(string(escaped)); {
+	case err != nil || id == "":
+		fail(ctx, fasthttp.StatusBadRequest, "the id is missing or badly escaped; write a percent sign as %25")
+	case !ctx.IsGet() && !ctx.IsHead():
+		refuseMethod(ctx, "GET, HEAD")
+	case listed:
+		read(ctx, id, func(request shop.Request) (shop.Answer, error) { return r.shop.ReadListed(request.ID) })
+	case r.shop.Region() == nil:
+		fail(ctx, fasthttp.StatusNotImplemented, "the shop has no second region; start it with a profile that reads the route region")
+	default:
+		read(ctx, id, r.shop.Region().Serve)
+	}
+	return true
+}
+
+func loginStatus(admission shop.Admission) int {
+	switch admission {
+	case shop.Denied:
+		return fasthttp.StatusUnauthorized
+	case shop.Locked:
+		return fasthttp.StatusLocked
+	default:
+		return fasthttp.StatusOK
+	}
+}
+
+func (r *routes) login(ctx *fasthttp.RequestCtx, escaped []byte) {
+	if !ctx.IsPost() {
+		refuseMethod(ctx, "POST")
+		return
+	}
+	var body struct {
+		Password *string `json:"password"`
+	}
+	id, err := url.PathUnescape(string(escaped))
+	if err != nil || json.Unmarshal(ctx.PostBody(), &body) != nil || body.Password == nil {
+		fail(ctx, fasthttp.StatusBadRequest, `the id or the body cannot be read; send {"password": "..."} to /logins/ID`)
+		return
+	}
+	admission, err := r.shop.Login(id, *body.Password)
+	if err != nil {
+		fail(ctx, fasthttp.StatusServiceUnavailable, "the attempt could not be recorded")
+		return
+	}
+	source := shop.Miss
+	if admission == shop.AdmittedFromCache {
+		source = shop.Hit
+	}
+	ctx.Response.Header.Set("X-Cache", source.String())
+	ctx.SetStatusCode(loginStatus(admission))
+	ctx.SetContentType(contentType)
+	page := strconv.AppendBool(append(begin(ctx, id), `,"locked":`...), admission == shop.Locked)
+	ctx.Response.SwapBody(append(page, '}'))
+}

@@ -47,15 +47,15 @@ func Serve(handler fasthttp.RequestHandler, listener net.Listener) *Server {
 	}
 	go func() {
 		defer close(server.stopped)
-		_ = server.http.Serve(patientListener{listener}) // It ends only when the listener is closed.
+		_ = server.http.Serve(retryingListener{listener}) // It ends only when the listener is closed.
 	}()
 	return server
 }
 
-// patientListener waits out a shortage of files, at which fasthttp would stop serving for good.
-type patientListener struct{ net.Listener }
+// retryingListener waits out a shortage of files, at which fasthttp would stop serving for good.
+type retryingListener struct{ net.Listener }
 
-func (l patientListener) Accept() (net.Conn, error) {
+func (l retryingListener) Accept() (net.Conn, error) {
 	for {
 		conn, err := l.Listener.Accept()
 		if err == nil || errors.Is(err, net.ErrClosed) {

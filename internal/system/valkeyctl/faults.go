@@ -2,10 +2,17 @@ package valkeyctl
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
+	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
 // pausesAhead is how many renewals wait at the server. A paused server holds back the
@@ -27,7 +34,7 @@ type pause struct {
 
 // renew queues more pauses, and waits for the server to take one.
 func (p *pause) renew(times int) error {
-	if err := p.conn.SetDeadline(time.Now().Add(5 * callLimit)); err != nil {
+	if err := p.conn.SetDeadline(time.Now().Add(5 * callTimeout)); err != nil {
 		return err
 	}
 	if err := p.conn.send(times, pauseCommand...); err != nil {
@@ -43,7 +50,7 @@ func (p *pause) end() {
 }
 
 func (n *nodes) startPause(address string) (*pause, error) {
-	conn, err := n.connect(context.Background(), address, &net.Dialer{Timeout: callLimit}, n.tlsFor(address))
+	conn, err := n.connect(context.Background(), address, &net.Dialer{Timeout: callTimeout}, n.tlsFor(address))
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +157,7 @@ func (c *Control) Stalls(index int, wait time.Duration) (bool, error) {
 		return false, fmt.Errorf("shard %d no longer serves any slot", index)
 	}
 	// Even a paused server redirects, so the slot must be its own. Moves start from the ends.
-	key := c.markerKey(tags()[s.slot(1, 2)], probe)
+	key := c.markerKey(slotTags()[s.slot(1, 2)], probeMarker)
 	answered := make(chan error, 1)
 	go func() {
 		_, err := c.nodes.do(s.primary().address, "GET", key)
@@ -162,8 +169,75 @@ func (c *Control) Stalls(index int, wait time.Duration) (bool, error) {
 		return true, nil
 	}
 	if redirected(err) {
-		c.distrust(s.primary().address)
+		c.markSuspect(s.primary().address)
 		return false, nil
 	}
 	return false, err
+}
+
+// CanShutDown checks the privilege for SHUTDOWN. That cannot be queued, so it is
+// sent with a word that the server refuses only after it has checked the user.
+func (c *Control) CanShutDown(address string) error {
+	if _, err := c.nodes.do(address, "SHUTDOWN", "cachedrill-preflight"); !errorHas(err, "syntax error") {
+		return err
+	}
+	return c.permits(address)
+}
+
+// ShutDown ends the server as a crash would: without saving, and without letting its replicas catch up.
+func (c *Control) ShutDown(address string) error {
+	// A second try could hit the server that has just returned, so a broken connection is replaced first.
+	if _, err := c.nodes.do(address, "PING"); err != nil {
+		return err
+	}
+	err := c.nodes.callOnce(address, func(ctx context.Context, client valkey.Client) error {
+		err := client.Do(ctx, client.B().Arbitrary("SHUTDOWN", "NOSAVE", "NOW").Build()).Error()
+		if errorHas(err, "syntax error") { // before Redis 7, which waits for no replica
+			return client.Do(ctx, client.B().Shutdown().Nosave().Build()).Error()
+		}
+		return err
+	})
+	if _, refused := serverError(err); refused || errors.As(err, new(*wrongServerError)) {
+		return err
+	}
+	return nil // a server that obeys hangs up without a reply
+}
+
+// CanLimit checks the privileges for Limit.
+func (c *Control) CanLimit(address string) error {
+	return c.permits(address, []string{"CONFIG", "SET", "maxmemory", "0"})
+}
+
+// Limit sets a server's maxmemory and policy, in the order in which the lower
+// limit never meets the other policy, and reads them back.
+func (c *Control) Limit(limit control.MemoryLimit) error {
+	c.expect(limit.Address, pin{CacheIdentity: limit.Identity})
+	now, err := c.nodes.node(limit.Address)
+	if other, is := errors.AsType[*wrongServerError](err); is && other.restarted {
+		// A restart ends a limit. Whether it brought back the old settings can be read.
+		if now, readErr := c.Node(limit.Address); readErr == nil && now.RunID == other.found.RunID && hasLimit(now, limit) {
+			return nil
+		}
+	}
+	if err != nil {
+		return err
+	}
+	settings := [][2]string{{"maxmemory", strconv.FormatInt(limit.Bytes, 10)}, {"maxmemory-policy", limit.Policy}}
+	if limit.Bytes != 0 && (now.MaxMemory == 0 || limit.Bytes < now.MaxMemory) {
+		slices.Reverse(settings)
+	}
+	for _, setting := range settings {
+		if _, err := c.nodes.do(limit.Address, "CONFIG", "SET", setting[0], setting[1]); err != nil {
+			return err
+		}
+	}
+	now, err = c.nodes.node(limit.Address)
+	if err == nil && !hasLimit(now, limit) {
+		err = fmt.Errorf("%s accepted maxmemory %d with %s, but shows %d with %s", limit.Address, limit.Bytes, limit.Policy, now.MaxMemory, now.Policy)
+	}
+	return err
+}
+
+func hasLimit(node control.Node, limit control.MemoryLimit) bool {
+	return node.MaxMemory == limit.Bytes && node.Policy == limit.Policy
 }

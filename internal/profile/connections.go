@@ -1,17 +1,94 @@
 package profile
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/cachedrill/cachedrill/internal/base/command"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/base/yamldoc"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/workloads"
 )
+
+// connectionKeys are all that undoing needs of a profile.
+var connectionKeys = []string{"target", "cache", "database"}
+
+// Columns is a key file's columns, by rank.
+type Columns interface {
+	Columns() []string
+	AppendColumn(dst []byte, rank int64, column int) []byte
+}
+
+// ConnectionsYAML returns the keys that reach the system: masked, for the journal, and whole, with typed credentials left in.
+func (p *Profile) ConnectionsYAML() (masked, whole string, err error) {
+	maskedUndos, wholeUndos := p.UndoCommandsYAML()
+	if p.Shop != nil {
+		shop := p.ShopKeys(unstartedShop, "").YAML() // undoing needs a target, though it will not contact this one
+		return maskedUndos + shop, wholeUndos + shop, nil
+	}
+	keys, mask := slices.Clone(connectionKeys), p.masker(nil)
+	if p.restoresAsPersona() {
+		keys, mask = append(keys, "personas"), p.masker(p.privateTexts())
+	}
+	if len(p.catalog.Columns()) > 0 {
+		keys = append(keys, "keys") // the journal leaves any credentials in the key file
+	}
+	kept := p.document.Only(keys)
+	maskedText, err := kept.Render(mask)
+	if err != nil {
+		return "", "", err
+	}
+	wholeText, err := kept.Render(nil)
+	return string(maskedText) + maskedUndos, string(wholeText) + wholeUndos, err
+}
+
+// ParseConnections reads what ConnectionsYAML wrote for a profile in dir. The result can reach
+// the system, but has no catalog or workloads to run.
+func ParseConnections(dir, text string, columns Columns, options Options) (*Profile, error) {
+	document, err := yamldoc.Parse(filepath.Join(dir, "(the run's profile)"), []byte(text))
+	if err != nil {
+		return nil, err
+	}
+	options.Secrets = cmp.Or(options.Secrets, &secrets.Registry{})
+	p := &Profile{document: document, options: options, columns: columns}
+	l := &loader{Profile: p}
+	if err := l.applyOverrides(dir); err != nil {
+		return nil, err
+	}
+	var saved struct {
+		Connections `yaml:",inline"`
+		Personas    target.Personas `yaml:"personas"`
+		Chaos       []undoCommand   `yaml:"chaos"`
+		Keys        *workloads.Keys `yaml:"keys"`
+	}
+	if err := yamldoc.Decode(document, &saved); err != nil {
+		return nil, p.Locate(err)
+	}
+	p.Connections, p.Personas, p.undoCommands, p.Keys = saved.Connections, saved.Personas, saved.Chaos, saved.Keys
+	if p.Keys != nil {
+		p.keyFile = sync.OnceValues(p.Keys.Open)
+	}
+	for name, persona := range p.Personas {
+		p.Personas[name] = target.Persona{Headers: persona.Headers} // undoing searches no reply
+	}
+	if p.Target == nil {
+		return nil, fmt.Errorf("%s: the run's profile has no target", dir)
+	}
+	if err := l.resolveTarget(); err != nil {
+		// A masked password makes nonsense of an address.
+		return nil, cmp.Or(p.RequireCredentials("target.url"), p.Locate(err))
+	}
+	return p, nil
+}
 
 // undoCommand is a step's undo that has a credential typed into it. The journal's copy is masked,
 // so the whole one travels with the keys that reach the system, where --set can also supply it.
@@ -25,7 +102,7 @@ func (p *Profile) MaskCommand(line command.Line) command.Line {
 	return p.masker(nil)([]string{"chaos", "step", "undo"}, line)
 }
 
-// UndoCommandsYAML returns what ParseReach needs of the undo commands: as it may be saved,
+// UndoCommandsYAML returns what ParseConnections needs of the undo commands: as it may be saved,
 // and with the typed credentials left in. Both are empty unless a command has one.
 func (p *Profile) UndoCommandsYAML() (masked, whole string) {
 	var maskedSteps, wholeSteps []undoCommand
@@ -46,7 +123,7 @@ func (p *Profile) UndoCommandsYAML() (masked, whole string) {
 }
 
 // WholeUndo takes a step's undo command as the journal has it, and puts its credentials back in.
-// p comes from ParseReach. The error says what to give again.
+// p comes from ParseConnections. The error says what to give again.
 func (p *Profile) WholeUndo(step string, saved command.Line) (command.Line, error) {
 	at := slices.IndexFunc(p.undoCommands, func(c undoCommand) bool { return c.Name == step })
 	if at < 0 {
@@ -108,7 +185,7 @@ func (p *Profile) UnmaskCells(id string, cells []string) error {
 	return nil
 }
 
-// refuseMaskedWrites is for a run's saved profile that is run again.
-func (p *Profile) refuseMaskedWrites() error {
-	return problem.Under("target.writes", p.RequireCredentials("target.writes"))
+// refuseMaskedWrites stops a run's saved profile, when it is run again, from writing the mask in place of a credential.
+func (l *loader) refuseMaskedWrites() error {
+	return problem.Under("target.writes", l.RequireCredentials("target.writes"))
 }

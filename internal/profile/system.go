@@ -1,0 +1,316 @@
+package profile
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/template"
+	"github.com/cachedrill/cachedrill/internal/driver"
+	"github.com/cachedrill/cachedrill/internal/driver/drivers"
+	"github.com/cachedrill/cachedrill/internal/metric"
+	"github.com/cachedrill/cachedrill/internal/shop"
+)
+
+const maxShards = 1000
+
+// cacheBlock says how to reach the cache, describes it for predictions, or both.
+type cacheBlock struct {
+	driver.CacheConfig `yaml:",inline"`
+
+	TTL        *shop.TTL     `yaml:"ttl" doc:"For predictions: how long an entry lives after its fill, or none."`
+	AbsentTTL  time.Duration `yaml:"absent_ttl" doc:"For predictions: how long the cache remembers that a key does not exist. Default 0s."`
+	MaxEntries int64         `yaml:"max_entries" doc:"For predictions: how many entries fit in all shards together. Default 0: unlimited."`
+	Shards     int           `yaml:"shards" doc:"For predictions: how many shards split the hash slots evenly. Default: the real slot ranges at url."`
+}
+
+func (c *cacheBlock) reachable() bool { return c != nil && c.URL != "" }
+
+func (c *cacheBlock) validate() error {
+	if c == nil {
+		return nil
+	}
+	var problems problem.List
+	describes := c.TTL != nil || c.AbsentTTL != 0 || c.MaxEntries != 0 || c.Shards != 0
+	if !c.reachable() && (!describes || c.TLS != nil || c.Sentinel != nil) {
+		problems.Addf("url", `the key is missing; add url: "redis://HOST:6379", or only describe the cache, as in ttl: 600s`)
+	}
+	if c.TTL != nil && *c.TTL <= 0 {
+		problems.Addf("ttl", "0s caches nothing; write a longer time, or none for no expiry")
+	}
+	if c.MaxEntries < 0 {
+		problems.Addf("max_entries", "%d is not a size; write a number of entries, or 0 for unlimited", c.MaxEntries)
+	}
+	if c.Shards < 0 || c.Shards > maxShards {
+		problems.Addf("shards", "%d is out of range; write a number from 1 to %d", c.Shards, maxShards)
+	}
+	return problems.Err()
+}
+
+// statedTTL is how long the profile says that an entry lives, or 0 if it does not or none expires.
+func (p *Profile) statedTTL() time.Duration {
+	var ttl shop.TTL
+	if p.Shop != nil {
+		ttl = p.Shop.TTL
+	} else if p.Cache != nil && p.Cache.TTL != nil {
+		ttl = *p.Cache.TTL
+	}
+	if time.Duration(ttl) == clock.Forever {
+		return 0
+	}
+	return time.Duration(ttl)
+}
+
+// databaseBlock says how to reach the database, describes its pool for predictions, or both.
+type databaseBlock struct {
+	driver.DatabaseConfig `yaml:",inline"`
+
+	Connections int           `yaml:"connections" doc:"For predictions: how many connections serve cache misses, over all app servers. Needs query_time."`
+	QueryTime   time.Duration `yaml:"query_time" doc:"For predictions: how long such a query holds its connection on average. Needs connections."`
+}
+
+// reachable also holds for an empty block, which is then refused for having no server.
+func (d *databaseBlock) reachable() bool {
+	return d != nil && (d.Primary != "" || d.Replica != "" || d.Connections == 0 && d.QueryTime == 0)
+}
+
+func (d *databaseBlock) validate() error {
+	switch {
+	case d == nil:
+	case d.Value != "" && (!strings.Contains(d.Value, "$1") || strings.Contains(d.Value, "${")):
+		return problem.At("value", "the query must take the key's id as $1, and no ${...}; write it like SELECT price FROM products WHERE id = $1")
+	case d.Value != "" && d.Primary == "" && d.Replica == "":
+		return problem.At("value", "there is no server to ask; add primary, replica or both")
+	case d.Connections == 0 && d.QueryTime == 0:
+	case d.Connections < 1:
+		return problem.At("connections", "the pool needs a size; write a number from 1 up, or remove query_time too")
+	case d.QueryTime == 0:
+		return problem.At("query_time", "the pool's rate needs the time of a query; add one above 0s, such as 20ms")
+	}
+	return nil
+}
+
+// CacheConfig returns the cache block with its secrets filled in, or nil if it names no server.
+func (p *Profile) CacheConfig() (_ *driver.CacheConfig, err error) {
+	if !p.Cache.reachable() {
+		return nil, nil
+	}
+	config := p.Cache.CacheConfig
+	config.URL, err = template.Expand(config.URL, p.Secrets().Env)
+	if err != nil {
+		return nil, problem.Under("url", err)
+	}
+	if p.Cache.Sentinel != nil {
+		sentinel := *p.Cache.Sentinel
+		sentinel.Others = slices.Clone(sentinel.Others)
+		var problems problem.List
+		expand := func(key string, text *string) {
+			*text, err = template.Expand(*text, p.Secrets().Env)
+			problems.Add("sentinel."+key, err)
+		}
+		expand("primary", &sentinel.Primary)
+		expand("user", &sentinel.User)
+		expand("password", &sentinel.Password)
+		for i := range sentinel.Others {
+			expand("others."+strconv.Itoa(i), &sentinel.Others[i])
+		}
+		config.Sentinel = &sentinel
+		if problems.Err() != nil {
+			return nil, problems.Err()
+		}
+	}
+	return &config, drivers.Cache(config.URL).Check(config)
+}
+
+// CacheKey returns the function that names a key in the cache, or nil if the profile does not say.
+func (p *Profile) CacheKey() (func(id string) (string, error), error) {
+	if p.Cache == nil || p.Cache.Key == "" {
+		return nil, nil
+	}
+	key, err := template.Compile(p.Cache.Key, template.Plain, template.Scope{Variables: []string{"id"}, Env: p.Secrets().Env})
+	return func(id string) (string, error) {
+		return string(key.Append(nil, [][]byte{[]byte(id)})), nil
+	}, problem.Under("key", err)
+}
+
+// DatabaseConfig returns the database block with its secrets filled in, or nil if it names no server.
+func (p *Profile) DatabaseConfig() (_ *driver.DatabaseConfig, err error) {
+	if !p.Database.reachable() {
+		return nil, nil
+	}
+	config := p.Database.DatabaseConfig
+	config.Primary, err = template.Expand(config.Primary, p.Secrets().Env)
+	if err != nil {
+		return nil, problem.Under("primary", err)
+	}
+	config.Replica, err = template.Expand(config.Replica, p.Secrets().Env)
+	if err != nil {
+		return nil, problem.Under("replica", err)
+	}
+	_, err = drivers.Database(config).Hosts(config)
+	if err != nil {
+		return nil, err
+	}
+	return &config, nil
+}
+
+// Host is a host that a run would contact, and the profile key that names it.
+type Host struct{ Name, Key string }
+
+// Hosts lists every host that the profile names. It makes no lookup or connection.
+func (p *Profile) Hosts() ([]Host, error) {
+	var hosts []Host
+	var problems problem.List
+	add := func(key string) func([]string, error) {
+		return func(names []string, err error) {
+			problems.Add(key, err)
+			for _, name := range names {
+				hosts = append(hosts, Host{name, key})
+			}
+		}
+	}
+	add("target")(p.TargetDriver().Hosts(p.Target, p.TargetInputs()))
+	if cache, err := p.CacheConfig(); err == nil && cache != nil {
+		add("cache")(drivers.Cache(cache.URL).Hosts(*cache))
+	}
+	if database, err := p.DatabaseConfig(); err == nil && database != nil {
+		add("database")(drivers.Database(*database).Hosts(*database))
+	}
+	for _, name := range p.signalNames() {
+		add("signals." + name)(p.Signals[name].Hosts(p.Secrets().Env))
+	}
+	for i, step := range p.Chaos {
+		key := fmt.Sprintf("chaos.%d.", i)
+		add(key + "toxiproxy")(step.Hosts(p.Secrets().Env))
+		if step.Through != "" {
+			add(key + "through")(p.timedHosts(step.Through))
+		}
+	}
+	return hosts, problems.Err()
+}
+
+func (p *Profile) timedHosts(through string) ([]string, error) {
+	address, err := template.Expand(through, p.Secrets().Env)
+	if err != nil {
+		return nil, err
+	}
+	_, hosts, err := drivers.ReplyTimer(address, nil)
+	return hosts, err
+}
+
+// checkTimedFiles checks the files in the addresses through which network faults are confirmed.
+func (l *loader) checkTimedFiles() error {
+	var problems problem.List
+	for i, step := range l.Chaos {
+		problems.Add(fmt.Sprintf("chaos.%d.through", i), drivers.CheckFiles(l.expanded(step.Through)))
+	}
+	return problems.Err()
+}
+
+// TargetDriver returns the driver for the target's URL.
+func (p *Profile) TargetDriver() driver.Target { return drivers.Target(p.expanded(p.Target.URL)) }
+
+// expanded fills in a text's secrets. It is for callers that leave a missing variable for another check to report.
+func (p *Profile) expanded(text string) string {
+	text, _ = template.Expand(text, p.Secrets().Env)
+	return text
+}
+
+// LooksLikeID returns a test of whether a text could be an id: it is among the keys, or has no kind of character that they lack.
+func (p *Profile) LooksLikeID() func(text string) bool {
+	const sample = 1000
+	kind := func(r rune) rune {
+		switch {
+		case unicode.IsDigit(r):
+			return '0'
+		case unicode.IsLetter(r):
+			return 'a'
+		}
+		return r
+	}
+	kinds := map[rune]bool{}
+	for rank := range min(p.catalog.Len(), sample) {
+		for _, r := range p.catalog.ID(rank + 1) {
+			kinds[kind(r)] = true
+		}
+	}
+	return func(text string) bool {
+		if !strings.ContainsFunc(text, func(r rune) bool { return !kinds[kind(r)] }) {
+			return true
+		}
+		_, listed := p.catalog.Rank(text)
+		return listed
+	}
+}
+
+// TargetIsCache reports whether the load goes straight to a cache, with no application in front of it.
+func (p *Profile) TargetIsCache() bool { return p.targetIsCache }
+
+// resolveTarget makes a target that is a cache the profile's cache too, unless that names a server of its own.
+func (l *loader) resolveTarget() error {
+	if l.Target == nil || l.Shop != nil {
+		return nil
+	}
+	if l.Database != nil && l.Database.Primary != "" && l.Database.Value != "" {
+		l.Target.UseDatabase()
+	}
+	url, err := template.Expand(l.Target.URL, l.Secrets().Env)
+	if err != nil && len(l.Target.Reads) == 0 {
+		return problem.Under("target.url", err)
+	}
+	l.targetIsCache = drivers.IsCache(url)
+	if !l.targetIsCache {
+		return problem.Under("target", l.Target.ResolveService())
+	}
+	if err := l.Target.ResolveCache(l.Secrets().Env); err != nil {
+		return problem.Under("target", err)
+	}
+	if err := drivers.Cache(url).Check(driver.CacheConfig{URL: url, TLS: l.Target.TLS}); err != nil {
+		return problem.Under("target", err)
+	}
+	l.Cache = cmp.Or(l.Cache, &cacheBlock{})
+	if l.Cache.URL == "" && l.Cache.Sentinel == nil {
+		l.Cache.URL, l.Cache.TLS = l.Target.URL, cmp.Or(l.Cache.TLS, l.Target.TLS)
+	}
+	l.Cache.Key = cmp.Or(l.Cache.Key, l.Target.Key)
+	for i := range l.Workloads {
+		// A logged key has the template's text in it already.
+		if w := &l.Workloads[i]; isReplay(*w) && w.Pattern == "" && l.Target.Key != "${id}" && !strings.Contains(l.Target.Key, "${env:") {
+			w.Pattern = l.Target.Key
+		}
+	}
+	return l.refuseServiceKeys()
+}
+
+// refuseServiceKeys refuses what means something only with an application in front of the cache.
+func (l *loader) refuseServiceKeys() error {
+	var problems problem.List
+	refuse := func(key string, given bool, why string) {
+		if given {
+			problems.Addf(key, "%s", why)
+		}
+	}
+	const noVisitors = "a Valkey target has no visitors to tell apart; remove this, or target the service in front of the cache"
+	refuse("personas", len(l.Personas) > 0, noVisitors)
+	for i, w := range l.Workloads {
+		key := fmt.Sprintf("workloads.%d.", i)
+		refuse(key+"personas", len(w.Personas) > 0, noVisitors)
+		refuse(key+"client", w.Client != "", noVisitors)
+		refuse(key+"query", len(w.Query) > 0, "a GET to Valkey has no query; remove this")
+		refuse(key+"read_back", w.ReadBack != "", "a cache may drop an entry, so a miss after a write proves nothing; remove this, and bound stale_window")
+		refuse(key+"absent", w.Absent && w.Writes(), "any of the keys can be written, and is removed again if it had no entry; remove this, and list the id under keys")
+	}
+	for i, a := range l.Assertions {
+		_, isSignal := l.Signals[a.Metric]
+		if !isSignal && metric.Named(a.Metric).NeedsApplication {
+			problems.Addf(fmt.Sprintf("assertions.%d.metric", i), "%s judges an application, and the target is the cache itself; bound hit_ratio, error_ratio or stale_window", a.Metric)
+		}
+	}
+	return problems.Err()
+}
