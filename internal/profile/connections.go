@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -30,7 +31,7 @@ type Columns interface {
 
 // ConnectionsYAML returns the keys that reach the system: masked, for the journal, and whole, with typed credentials left in.
 func (p *Profile) ConnectionsYAML() (masked, whole string, err error) {
-	maskedUndos, wholeUndos := p.UndoCommandsYAML()
+	maskedUndos, wholeUndos := p.undoCommandsYAML()
 	if p.Shop != nil {
 		shop := p.ShopKeys(unstartedShop, "").YAML() // undoing needs a target, though it will not contact this one
 		return maskedUndos + shop, wholeUndos + shop, nil
@@ -102,9 +103,9 @@ func (p *Profile) MaskCommand(line command.Line) command.Line {
 	return p.masker(nil)([]string{"chaos", "step", "undo"}, line)
 }
 
-// UndoCommandsYAML returns what ParseConnections needs of the undo commands: as it may be saved,
+// undoCommandsYAML returns what ParseConnections needs of the undo commands: as it may be saved,
 // and with the typed credentials left in. Both are empty unless a command has one.
-func (p *Profile) UndoCommandsYAML() (masked, whole string) {
+func (p *Profile) undoCommandsYAML() (masked, whole string) {
 	var maskedSteps, wholeSteps []undoCommand
 	for _, step := range p.Chaos {
 		line := p.MaskCommand(step.Undo)
@@ -188,4 +189,28 @@ func (p *Profile) UnmaskCells(id string, cells []string) error {
 // refuseMaskedWrites stops a run's saved profile, when it is run again, from writing the mask in place of a credential.
 func (l *loader) refuseMaskedWrites() error {
 	return problem.Under("target.writes", l.RequireCredentials("target.writes"))
+}
+
+// WithPersonas returns a copy of a result of ParseConnections that has only the named personas. An error beside
+// it says why one of them cannot be sent: a restore without its login could succeed on somebody else's data.
+func (p *Profile) WithPersonas(names []string) (*Profile, error) {
+	only := *p
+	only.Personas = maps.Clone(p.Personas)
+	maps.DeleteFunc(only.Personas, func(name string, _ target.Persona) bool { return !slices.Contains(names, name) })
+	return &only, only.checkLogins(names)
+}
+
+func (p *Profile) checkLogins(names []string) error {
+	for _, name := range names {
+		persona, known := p.Personas[name]
+		if name != "" && !known {
+			return fmt.Errorf("the run's profile has no persona %q; restore its keys by hand", name)
+		}
+		for header, value := range persona.Headers {
+			if strings.Contains(value, secrets.Mask) {
+				return fmt.Errorf("the login of %s was not saved; give it with --set personas.%[1]s.headers.%s=VALUE", name, header)
+			}
+		}
+	}
+	return problem.Under("personas", p.Personas.Validate(p.Target, p.TargetInputs()))
 }

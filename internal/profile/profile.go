@@ -44,7 +44,6 @@ type Profile struct {
 	Assertions []assertions.Assertion `yaml:"assertions" doc:"The bounds that decide the verdict."`
 	Abort      []live.Rule            `yaml:"abort" doc:"Limits past which the run stops and undoes everything."`
 
-	edgeURL       string
 	targetIsCache bool
 	document      *yamldoc.Document
 	catalog       *workloads.Catalog

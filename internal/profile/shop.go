@@ -85,15 +85,6 @@ func (p *Profile) usesRead(names ...string) bool {
 	return slices.ContainsFunc(p.Workloads, inWorkload) || slices.ContainsFunc(p.Assertions, inAssertion)
 }
 
-// ShopConnections is ShopKeys as YAML.
-func (p *Profile) ShopConnections(url string) string { return p.ShopKeys(url, "").YAML() }
-
-// WholeShopReach is AllShopKeys as YAML.
-func (p *Profile) WholeShopReach(url string) string { return p.AllShopKeys(url, p.edgeURL).YAML() }
-
-// ReachEdgeAt says where the shop's edge is.
-func (p *Profile) ReachEdgeAt(url string) { p.edgeURL = url }
-
 // ShopKeys are the target and signals keys that reach the reference shop. A run against
 // the shop goes through exactly these, as it would to any other system.
 type ShopKeys struct {

@@ -2,12 +2,10 @@ package profile
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
-	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
@@ -177,37 +175,6 @@ func (l *loader) checkOwners() error {
 
 func (p *Profile) restoresAsPersona() bool {
 	return slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return w.Writes() && p.OwnersOf(w)[0].Persona != "" })
-}
-
-// KeepOnlyPersonas is WithPersonas in place.
-func (p *Profile) KeepOnlyPersonas(names []string) error {
-	only, err := p.WithPersonas(names)
-	*p = *only
-	return err
-}
-
-// WithPersonas returns a copy of a result of ParseConnections that has only the named personas. An error beside
-// it says why one of them cannot be sent: a restore without its login could succeed on somebody else's data.
-func (p *Profile) WithPersonas(names []string) (*Profile, error) {
-	only := *p
-	only.Personas = maps.Clone(p.Personas)
-	maps.DeleteFunc(only.Personas, func(name string, _ target.Persona) bool { return !slices.Contains(names, name) })
-	return &only, only.checkLogins(names)
-}
-
-func (p *Profile) checkLogins(names []string) error {
-	for _, name := range names {
-		persona, known := p.Personas[name]
-		if name != "" && !known {
-			return fmt.Errorf("the run's profile has no persona %q; restore its keys by hand", name)
-		}
-		for header, value := range persona.Headers {
-			if strings.Contains(value, secrets.Mask) {
-				return fmt.Errorf("the login of %s was not saved; give it with --set personas.%[1]s.headers.%s=VALUE", name, header)
-			}
-		}
-	}
-	return problem.Under("personas", p.Personas.Validate(p.Target, p.TargetInputs()))
 }
 
 // checkPersonas comes before the target is checked, whose routes are compiled for each persona.

@@ -12,6 +12,8 @@ import (
 	"github.com/cachedrill/cachedrill/internal/system/httptimer"
 	"github.com/cachedrill/cachedrill/internal/system/pgctl"
 	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
+	"github.com/cachedrill/cachedrill/internal/target/httptarget"
+	"github.com/cachedrill/cachedrill/internal/target/valkeytarget"
 )
 
 // row is one kind of server. A role that it cannot play is nil.
@@ -29,11 +31,11 @@ type row struct {
 var table = []row{
 	{
 		schemes: map[string]string{"http": "80", "https": "443"},
-		target:  httpTarget{}, timer: httptimer.Driver{},
+		target:  httptarget.Driver{}, timer: httptimer.Driver{},
 	},
 	{
 		schemes: map[string]string{"redis": "6379", "rediss": "6379", "valkey": "6379", "valkeys": "6379"},
-		target:  valkeyTarget{}, cache: valkeyctl.Driver{}, timer: valkeyctl.Driver{},
+		target:  valkeytarget.Driver{}, cache: valkeyctl.Driver{}, timer: valkeyctl.Driver{},
 	},
 	{
 		schemes:  map[string]string{"postgres": "5432", "postgresql": "5432"},

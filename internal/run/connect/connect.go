@@ -34,7 +34,7 @@ type Access struct {
 	Stack stack.Kind
 	// Say is told of each slow step.
 	Say func(string)
-	// Share is this worker's part of a run on many. Any but worker 0 connects only to the target.
+	// Share is this worker's part of a run on many. Workers other than 0 connect only to the target.
 	Share workloads.Share
 	// Listen is where the shop is served, as IP:PORT. The default is a free loopback port.
 	Listen string
@@ -46,14 +46,6 @@ type Access struct {
 	History *writes.History
 	// KeepAsIs has Undo accept each key as it is, unless it holds a value that the run wrote.
 	KeepAsIs bool
-}
-
-// Commands is nil unless commands were allowed.
-func (a Access) Commands(p *profile.Profile) *command.Runner {
-	if !a.Permissions.Exec {
-		return nil
-	}
-	return &command.Runner{Dir: p.Dir(), Env: p.Secrets().Env, Track: a.Track}
 }
 
 // Connector opens a profile's clients into Env, each when it is first asked for. The caller checks the permissions.
@@ -69,7 +61,10 @@ type Connector struct {
 func New(p *profile.Profile, access Access) *Connector {
 	c := newConnector(p, clock.NewReal())
 	c.Env.Today, c.Env.Share, c.Env.Say, c.Env.History = time.Now(), access.Share, access.Say, access.History
-	c.Env.System.Commands, c.Env.System.Env, c.Env.System.Toxiproxy = access.Commands(p), p.Secrets().Env, toxiproxy.Client{}
+	c.Env.System.Env, c.Env.System.Toxiproxy = p.Secrets().Env, toxiproxy.Client{}
+	if access.Permissions.Exec {
+		c.Env.System.Commands = &command.Runner{Dir: p.Dir(), Env: p.Secrets().Env, Track: access.Track}
+	}
 	return c
 }
 
@@ -232,19 +227,4 @@ func (c *Connector) openDeclaredSignals(systems signals.Systems) error {
 		}
 	}
 	return problems.Err()
-}
-
-func old(w *run.Environment, p *profile.Profile) *Connector {
-	w.TargetConfig = p.Target
-	return &Connector{Env: w, profile: p, inputs: p.TargetInputs()}
-}
-
-func OpenCache(w *run.Environment, p *profile.Profile) error    { return old(w, p).OpenCache() }
-func OpenDatabase(w *run.Environment, p *profile.Profile) error { return old(w, p).OpenDatabase() }
-func OpenTarget(w *run.Environment, p *profile.Profile) error   { return old(w, p).OpenTarget() }
-func OpenValkey(w *run.Environment, p *profile.Profile) error   { return old(w, p).OpenTarget() }
-func ServerLayers(system control.System) layers.Sources {
-	c := &Connector{Env: &run.Environment{System: system}}
-	c.findLayers()
-	return c.Env.Layers
 }

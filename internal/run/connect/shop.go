@@ -67,7 +67,6 @@ func (c *Connector) joinShop(url string) error {
 func (c *Connector) useShop(keys profile.Connections, maxInFlight int) {
 	config := *keys.Target
 	config.MaxInFlight = maxInFlight
-	c.profile.Target.MaxInFlight = maxInFlight
 	c.Env.TargetConfig, c.signals = &config, keys.Signals
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/shop/model"
 	"github.com/cachedrill/cachedrill/internal/system/control"
@@ -38,6 +39,9 @@ func onBothStacks(t *testing.T, test func(*testing.T, Kind)) {
 	t.Parallel()
 	for _, kind := range []Kind{Embedded, Local} {
 		t.Run(string(kind), func(t *testing.T) {
+			if kind == Local {
+				slow.Skip(t)
+			}
 			t.Parallel()
 			test(t, kind)
 		})
@@ -47,6 +51,7 @@ func onBothStacks(t *testing.T, test func(*testing.T, Kind)) {
 func product(rank int) string { return shop.CacheKey(fmt.Sprint("k", rank)) }
 
 func TestHitRatiosAgreeWithValkey(t *testing.T) {
+	slow.Skip(t)
 	const products, entries, readers, readsEach = 30_000, 3000, 8, 1500
 	weights, total := make([]float64, products), 0.0
 	for i := range weights {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/shop/model"
 	"github.com/cachedrill/cachedrill/internal/system/control"
@@ -32,6 +33,7 @@ func TestModelsBehaveAsSpecified(t *testing.T) {
 }
 
 func TestRealServersBehaveAsSpecified(t *testing.T) {
+	slow.Skip(t)
 	t.Parallel()
 	s := &Stack{}
 	t.Cleanup(func() { must(t, s.Close()) })

@@ -9,6 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/valkey-io/valkey-go"
+
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 )
 
 // raceARefill changes k7's price while the replica is held, and returns once the replica has it.
@@ -71,6 +73,7 @@ func TestVersionedFillsLeaveTheNewPriceInValkey(t *testing.T) {
 }
 
 func TestAnAbortedStartLeavesNoFiles(t *testing.T) {
+	slow.Skip(t)
 	// Not t.TempDir: when the tests run as root, PostgreSQL's own user must reach it.
 	folder, err := os.MkdirTemp("", "stack")
 	must(t, err)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/workloads"
@@ -43,6 +44,9 @@ func options(t *testing.T, products int64, defences ...string) Options {
 
 func start(t *testing.T, kind Kind, o Options) *Stack {
 	t.Helper()
+	if kind == Local {
+		slow.Skip(t)
+	}
 	s, err := Start(t.Context(), kind, o)
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })

@@ -19,6 +19,13 @@ type Control struct {
 	primaryValue, replicaValue *valueReader
 }
 
+var (
+	_ driver.QueryCounter = (*Control)(nil)
+	_ driver.RowReader    = (*Control)(nil)
+	_ driver.SQLReader    = Driver{}
+	_ driver.FileChecker  = Driver{}
+)
+
 // Open connects to the servers that config names.
 func Open(config driver.DatabaseConfig) (*Control, error) {
 	primary, replica, err := parseDSNs(config)

@@ -23,9 +23,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
-// Config is driver.DatabaseConfig.
-type Config = driver.DatabaseConfig
-
 // Driver is a driver.Database, SQLReader, ReplyTimer and FileChecker.
 type Driver struct{}
 

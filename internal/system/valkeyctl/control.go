@@ -36,6 +36,12 @@ type Control struct {
 	pauses  map[int]*pause
 }
 
+var (
+	_ driver.EntryPeeker = (*Control)(nil)
+	_ driver.StatsReader = (*Control)(nil)
+	_ driver.KeyPlacer   = (*Control)(nil)
+)
+
 // Open connects and finds the primaries. If nothing answers at the URL, the calls that need
 // the topology say so instead: an undo names its nodes, and must work while that one is down.
 func Open(config driver.CacheConfig) (*Control, error) {

@@ -131,9 +131,9 @@ func (s *savedUndo) Pending(_ string, u fault.Undo) (err error) {
 func (d *drill) run(s fault.Step, midway func(fault.Undo)) (last results.Step) {
 	d.Helper()
 	system, saved := d.system(), &savedUndo{}
-	system.Journal = saved
 	plan, err := fault.Prepare([]fault.Step{s}, system)
 	check(d.T, err)
+	plan.UseJournal(saved)
 	c := clock.NewReal()
 	stop := c.NewEvent()
 	confirmed, over := c.NewEvent(), c.NewEvent()

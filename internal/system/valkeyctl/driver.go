@@ -14,9 +14,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/driver"
 )
 
-// Config is driver.CacheConfig.
-type Config = driver.CacheConfig
-
 const defaultPort = "6379"
 
 // Driver is a driver.Cache and a driver.ReplyTimer.
