@@ -5,6 +5,22 @@ import (
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
+// Resources are the parts of a system that a step or an undo needs, or that a system has.
+type Resources struct {
+	Cache bool
+	// CacheKey means that the keys' names in the cache are known.
+	CacheKey bool
+	// Processes means that cachedrill started the cache's servers, and can restart them.
+	Processes bool
+	// Database means both a primary and a replica.
+	Database bool
+	// Shop means the reference shop, in this process.
+	Shop              bool
+	Commands, Network bool
+	// Target means a Valkey target, which need not be the profile's cache.
+	Target bool
+}
+
 // ShopResources is what the reference shop has: all that a fault can act on, but for a proxy.
 var ShopResources = Resources{Cache: true, CacheKey: true, Processes: true, Database: true, Shop: true}
 

@@ -201,31 +201,6 @@ func groupsText(census control.Census) string {
 	return cmp.Or(strings.Join(groupTexts(census), ", "), "no keys so far")
 }
 
-// CheckFill refuses to add entries to servers that would make room for them by evicting keys which are no cache entries.
-func CheckFill(system control.System) error {
-	nodes, addressed := system.Cache.(control.CacheNodes)
-	if !addressed || system.CacheDisposable {
-		return nil
-	}
-	count, err := system.Cache.Shards()
-	if err != nil {
-		return err
-	}
-	b := blastRadius{system: system, guarded: true}
-	var limited []control.Node
-	for shard := range count {
-		// A server that will not say has no limit that could be known.
-		if node, err := nodes.Primary(shard); err == nil && node.MaxMemory > 0 {
-			b.shards, limited = append(b.shards, shard), append(limited, node)
-		}
-	}
-	b.loss = evictionLoss("", limited)
-	if _, err := b.check(censusLimit); err != nil {
-		return fmt.Errorf("on a server that evicts, filling %w", err)
-	}
-	return nil
-}
-
 // checkDatabase refuses a URL that leads to database 0 only by default, while the entries are in
 // another. If the pattern is empty they could be in any that holds keys.
 func checkDatabase(system control.System, shards []int, pattern string) error {

@@ -14,6 +14,7 @@ var cutReplicasKind = kind{
 	name:        "cut-replicas",
 	needs:       Resources{Cache: true, Shop: true},
 	withoutShop: "use exec with a command that holds your cache's replica back",
+	undo:        savedAs[joinReplicas]("join_replicas"),
 	validate: func(s Step, length time.Duration) error {
 		switch {
 		case s.delegated():
@@ -46,8 +47,8 @@ type cutReplicas struct {
 func (c *cutReplicas) parts() []string         { return []string{"the replicas of " + shardName(c.shard)} }
 func (c *cutReplicas) asked() string           { return c.parts()[0] + " cut off" }
 func (c *cutReplicas) leadTime() time.Duration { return defaultLeadTime }
-func (c *cutReplicas) arm() (control.Undo, error) {
-	return control.Undo{JoinReplicas: &c.shard}, c.recovered()
+func (c *cutReplicas) arm() (undoAction, error) {
+	return joinReplicas{c.shard}, c.recovered()
 }
 func (c *cutReplicas) inject() error { return c.replicas.CutReplicas(c.shard, true) }
 
@@ -75,4 +76,22 @@ func (c *cutReplicas) recovered() error {
 	default:
 		return nil
 	}
+}
+
+// joinReplicas undoes cut-replicas.
+type joinReplicas struct {
+	Shard int `json:"join_replicas"`
+}
+
+func (joinReplicas) needs() Resources { return Resources{Shop: true} }
+
+func (u joinReplicas) apply(system control.System) error {
+	if system.ShopReplicas == nil {
+		return nil
+	}
+	return system.ShopReplicas.CutReplicas(u.Shard, false)
+}
+
+func (joinReplicas) byHand() string {
+	return "nothing to run: the replicas belong to the reference shop, which ends with cachedrill"
 }

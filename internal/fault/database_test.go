@@ -24,21 +24,21 @@ type savedUndo struct{ text []byte }
 
 func (s *savedUndo) Done(string) {}
 
-func (s *savedUndo) Pending(_ string, u control.Undo) (err error) {
+func (s *savedUndo) Pending(_ string, u fault.Undo) (err error) {
 	s.text, err = json.Marshal(u)
 	return err
 }
 
 // undoMidway runs the step and, once it is confirmed, does what another process
 // would: it applies the saved undo twice, each time on a fresh system.
-func undoMidway(t *testing.T, system control.System, s fault.Step, fresh func() control.System, inForce func() bool) (undo control.Undo) {
+func undoMidway(t *testing.T, system control.System, s fault.Step, fresh func() control.System, inForce func() bool) (undo fault.Undo) {
 	t.Helper()
 	saved := &savedUndo{}
-	system.Journal = saved
 	plan, err := fault.Prepare([]fault.Step{s}, system)
 	if err != nil {
 		t.Fatal(err)
 	}
+	plan.UseJournal(saved)
 	var last results.Step
 	wall := clock.NewReal()
 	stop := wall.NewEvent()

@@ -4,20 +4,25 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/command"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
 // chooseUndo prefers the user's undo command to the fault's own undo. A fault that someone else ends has none.
-func (r *stepRun) chooseUndo(own control.Undo) control.Undo {
+func (r *stepRun) chooseUndo(own undoAction) undoAction {
 	switch {
 	case len(r.Undo) > 0:
-		return control.Undo{Command: &control.UndoCommand{Line: r.Undo, Timeout: r.commandTimeout(), Variables: r.variables()}}
+		var undo undoCommand
+		undo.Command.Line, undo.Command.Timeout, undo.Command.Variables = r.Undo, r.commandTimeout(), r.variables()
+		return undo
 	case r.delegated() || r.RestartsItself:
-		return control.Undo{}
+		return nil
 	default:
 		return own
 	}
@@ -184,4 +189,47 @@ func (r *stepRun) allowNewReplica() {
 	if server, isServer := r.system.Replica.(control.ReplicaServer); isServer {
 		server.AllowReplacement()
 	}
+}
+
+// undoCommand is a step's undo line, with what it needs to run. It can take the place of any fault's own undo.
+type undoCommand struct {
+	Command struct {
+		Line    command.Line  `json:"line"`
+		Timeout time.Duration `json:"timeout"`
+		// Variables are added to the environment, as NAME=value.
+		Variables []string `json:"variables,omitempty"`
+	} `json:"command"`
+}
+
+func (undoCommand) needs() Resources { return Resources{Commands: true} }
+
+func (u undoCommand) apply(system control.System) error {
+	_, err := system.Commands.Run(context.Background(), u.Command.Line, u.Command.Timeout, u.Command.Variables...)
+	return err
+}
+
+func (u undoCommand) byHand() string {
+	line := u.Command.Line
+	if len(u.Command.Variables) > 0 {
+		line = slices.Concat(command.Line{"env"}, u.Command.Variables, line)
+	}
+	if strings.Contains(line.String(), "${env:") {
+		return "in the profile's folder, with each ${env:NAME} filled in, run: " + line.String()
+	}
+	return "in the profile's folder, run: " + line.String()
+}
+
+// CommandLine is the user's command, if that is what the undo runs.
+func (u Undo) CommandLine() (line command.Line, runs bool) {
+	action, runs := u.action.(undoCommand)
+	return action.Command.Line, runs
+}
+
+// WithCommandLine returns a copy of an undo that runs a command, with another line. Any other undo is returned as it is.
+func (u Undo) WithCommandLine(line command.Line) Undo {
+	if action, runs := u.action.(undoCommand); runs {
+		action.Command.Line = line
+		u.action = action
+	}
+	return u
 }

@@ -43,7 +43,7 @@ type notebook struct {
 	full bool
 }
 
-func (n notebook) Pending(step string, _ control.Undo) error {
+func (n notebook) Pending(step string, _ fault.Undo) error {
 	if n.full {
 		return errors.New("disk full")
 	}
@@ -58,11 +58,12 @@ func (f *fake) delegated(t *testing.T, s fault.Step, outside func()) results.Ste
 	t.Helper()
 	f.denied = true
 	system := f.system()
-	system.Processes, system.Commands, system.Journal = nil, runnerIn(t), notebook{fake: f}
+	system.Processes, system.Commands = nil, runnerIn(t)
 	plan, err := fault.Prepare([]fault.Step{s}, system)
 	if err != nil {
 		t.Fatal(err)
 	}
+	plan.UseJournal(notebook{fake: f})
 	var state results.Step
 	if err := f.clock.Run(func() {
 		f.clock.Go(outside)
@@ -97,11 +98,11 @@ func TestUndoIsSavedBeforeTheInjection(t *testing.T) {
 	} {
 		f := newFake()
 		system := f.system()
-		system.Journal = notebook{f, full}
 		plan, err := fault.Prepare([]fault.Step{lag("x", 200*ms, 2*second, 5*second)}, system)
 		if err != nil {
 			t.Fatal(err)
 		}
+		plan.UseJournal(notebook{f, full})
 		got, err := f.runPlan(plan, never)
 		if err != nil || got["x"].Confirmed == full || !got["x"].Undone {
 			t.Errorf("got %+v, %v", got, err)

@@ -43,13 +43,13 @@ func (d *deploy) parts() []string         { return shardNames(d.shards) }
 func (d *deploy) asked() string           { return "a new key format" }
 func (d *deploy) leadTime() time.Duration { return defaultLeadTime }
 
-func (d *deploy) arm() (control.Undo, error) {
+func (d *deploy) arm() (undoAction, error) {
 	d.pattern = d.release.NextKeys()
 	used, err := d.inUse()
 	if used {
 		err = fmt.Errorf("the cache already holds entries named %q", d.pattern)
 	}
-	return control.Undo{}, err
+	return nil, err
 }
 
 func (d *deploy) inject() error {

@@ -86,15 +86,15 @@ func (e *execFault) inForce() (bool, error) {
 	}
 }
 
-func (e *execFault) arm() (control.Undo, error) {
+func (e *execFault) arm() (undoAction, error) {
 	if len(e.check) == 0 {
-		return control.Undo{}, nil
+		return nil, nil
 	}
 	inForce, err := e.inForce()
 	if inForce {
 		err = errors.New("the check succeeds before the fault, so it cannot show it; make it succeed only while the fault is in force")
 	}
-	return control.Undo{}, err
+	return nil, err
 }
 
 func (e *execFault) inject() error { return errors.New("only a command can inject this fault") }

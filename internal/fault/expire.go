@@ -147,17 +147,17 @@ func (e *expire) variables() []string {
 	}
 }
 
-func (e *expire) arm() (control.Undo, error) {
+func (e *expire) arm() (undoAction, error) {
 	if e.pattern == "" {
-		return control.Undo{}, e.sample(e.named)
+		return nil, e.sample(e.named)
 	}
 	switch keys, all, err := e.cache.Matching(e.shards, e.pattern, maxExpired); {
 	case err != nil:
-		return control.Undo{}, fmt.Errorf("cannot scan for %q: %w", e.pattern, err)
+		return nil, fmt.Errorf("cannot scan for %q: %w", e.pattern, err)
 	case !all:
-		return control.Undo{}, permanentError{fmt.Errorf("%q matches over %s keys, or the cache is too large to scan in time; use top, or flush the pattern", e.pattern, units.Count(maxExpired))}
+		return nil, permanentError{fmt.Errorf("%q matches over %s keys, or the cache is too large to scan in time; use top, or flush the pattern", e.pattern, units.Count(maxExpired))}
 	default:
-		return control.Undo{}, e.sample(keys)
+		return nil, e.sample(keys)
 	}
 }
 

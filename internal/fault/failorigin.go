@@ -13,6 +13,7 @@ var failOriginKind = kind{
 	needs:       Resources{Shop: true},
 	effects:     FailsOrigin,
 	withoutShop: "use network with latency in front of your database instead",
+	undo:        savedAs[mendOrigin]("restore_origin"),
 	validate:    func(Step, time.Duration) error { return nil },
 	prepare: func(_ Step, system control.System) (fault, error) {
 		if system.ShopOrigin == nil {
@@ -29,11 +30,11 @@ func (failOrigin) parts() []string         { return []string{"the shop's pages"}
 func (failOrigin) asked() string           { return "pages that fail" }
 func (failOrigin) leadTime() time.Duration { return defaultLeadTime }
 
-func (f failOrigin) arm() (control.Undo, error) {
+func (f failOrigin) arm() (undoAction, error) {
 	if err := f.origin.TryPage(); err != nil {
-		return control.Undo{}, fmt.Errorf("pages fail already: %w", err)
+		return nil, fmt.Errorf("pages fail already: %w", err)
 	}
-	return control.Undo{RestoreOrigin: true}, nil
+	return mendOrigin{true}, nil
 }
 
 func (f failOrigin) inject() error {
@@ -49,3 +50,19 @@ func (f failOrigin) confirm() (string, error) {
 }
 
 func (f failOrigin) recovered() error { return f.origin.TryPage() }
+
+// mendOrigin undoes fail-origin.
+type mendOrigin struct {
+	Mend bool `json:"restore_origin"`
+}
+
+func (mendOrigin) needs() Resources { return Resources{Shop: true} }
+
+func (mendOrigin) apply(system control.System) error {
+	system.ShopOrigin.SetFailing(false)
+	return nil
+}
+
+func (mendOrigin) byHand() string {
+	return "nothing to run: the failing pages belong to the reference shop, which ends with cachedrill"
+}

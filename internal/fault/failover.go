@@ -12,6 +12,7 @@ var failoverKind = kind{
 	name:     "failover",
 	needs:    Resources{Cache: true},
 	effects:  ReplacesNode,
+	undo:     savedAs[reinstatePrimary]("cache", "reinstate"),
 	validate: func(s Step, _ time.Duration) error { return validateShard(s) },
 	prepare: func(s Step, system control.System) (fault, error) {
 		roles, err := cacheCapability[control.CacheFailover](s, system)
@@ -60,18 +61,20 @@ func (f *failover) parts() []string     { return []string{shardName(f.shard)} }
 func (f *failover) asked() string       { return "a new primary for " + shardName(f.shard) }
 func (f *failover) variables() []string { return shardVariables(f.shard, f.leader.Address) }
 
-func (f *failover) arm() (_ control.Undo, err error) {
+func (f *failover) arm() (_ undoAction, err error) {
 	if err := f.recheck(); err != nil {
-		return control.Undo{}, err
+		return nil, err
 	}
 	f.healthy, err = f.roles.Healthy(f.shard)
 	if err == nil {
 		f.leader, err = f.roles.Leader(f.shard)
 	}
 	if err != nil {
-		return control.Undo{}, fmt.Errorf("cannot fail shard %d over: %w", f.shard, err)
+		return nil, fmt.Errorf("cannot fail shard %d over: %w", f.shard, err)
 	}
-	return control.Undo{Cache: &control.CacheUndo{Reinstate: new(f.leader)}}, takesWrites(f.cache, f.shard, f.marker)
+	var undo reinstatePrimary
+	undo.Cache.Primary = f.leader
+	return undo, takesWrites(f.cache, f.shard, f.marker)
 }
 
 func (f *failover) inject() error {
@@ -95,4 +98,33 @@ func (f *failover) confirm() (string, error) {
 // recovered leaves the roles to the undo: a managed service does not hand them back.
 func (f *failover) recovered() error {
 	return atFullStrength(f.cache, f.roles, f.shard, f.marker, f.healthy)
+}
+
+// reinstatePrimary undoes failover.
+type reinstatePrimary struct {
+	Cache struct {
+		Primary control.Leader `json:"reinstate"`
+	} `json:"cache"`
+}
+
+func (reinstatePrimary) needs() Resources { return Resources{Cache: true} }
+
+func (u reinstatePrimary) apply(system control.System) error {
+	roles, failsOver := system.Cache.(control.CacheFailover)
+	if !failsOver {
+		return errOtherCache
+	}
+	return roles.Reinstate(u.Cache.Primary)
+}
+
+func (u reinstatePrimary) byHand() string {
+	switch primary := u.Cache.Primary; {
+	case primary.Service == "":
+		return fmt.Sprintf("if %s is a replica, run CLUSTER FAILOVER on it", primary.Address)
+	case primary.Priority == "":
+		return fmt.Sprintf("if %s is a replica, run SENTINEL FAILOVER %s on a Sentinel", primary.Address, primary.Service)
+	default:
+		return fmt.Sprintf("if %s is a replica, run CONFIG SET replica-priority 1 on it, and ten seconds later SENTINEL FAILOVER %s on a Sentinel; "+
+			"in any case, end with CONFIG SET replica-priority %s and CONFIG REWRITE on %[1]s", primary.Address, primary.Service, primary.Priority)
+	}
 }

@@ -27,6 +27,8 @@ type kind struct {
 	withoutShop string
 	// probeEvery, if set, replaces the default pause between two probes.
 	probeEvery time.Duration
+	// undo reads back the undo that arm returns. It is zero if there is none.
+	undo undoFormat
 	// validate checks the keys of a step that is to last for length.
 	validate func(s Step, length time.Duration) error
 	// warnings may be nil.
@@ -55,8 +57,8 @@ type fault interface {
 	asked() string
 	// leadTime is how long before the injection arm should start.
 	leadTime() time.Duration
-	// arm records how the system is before the injection, and returns the undo that will bring that back.
-	arm() (control.Undo, error)
+	// arm records how the system is before the injection, and returns the undo that will bring that back, or nil.
+	arm() (undoAction, error)
 	inject() error
 	// confirm probes the data path for the fault. It says what it measured even if that is not enough.
 	confirm() (measured string, err error)

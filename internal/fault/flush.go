@@ -112,7 +112,7 @@ func (f *flush) variables() []string {
 	return shardVariables(f.shards[0], f.address)
 }
 
-func (f *flush) arm() (control.Undo, error) {
+func (f *flush) arm() (undoAction, error) {
 	if len(f.shards) == 1 {
 		f.address = addressOf(f.cache, f.shards[0])
 	}
@@ -120,14 +120,14 @@ func (f *flush) arm() (control.Undo, error) {
 	for _, shard := range f.shards {
 		entries, err := f.cache.Entries(shard)
 		if err != nil {
-			return control.Undo{}, fmt.Errorf("cannot count the entries of shard %d: %w", shard, err)
+			return nil, fmt.Errorf("cannot count the entries of shard %d: %w", shard, err)
 		}
 		f.entries += entries
 		if err := plant(f.cache, shard, f.marker); err != nil {
-			return control.Undo{}, err
+			return nil, err
 		}
 	}
-	return control.Undo{}, f.findEntries()
+	return nil, f.findEntries()
 }
 
 func (f *flush) inject() error {
@@ -224,12 +224,12 @@ func (f *flushPattern) asked() string {
 func (f *flushPattern) leadTime() time.Duration { return scanLeadTime }
 func (f *flushPattern) variables() []string     { return []string{"CACHEDRILL_PATTERN=" + f.pattern} }
 
-func (f *flushPattern) arm() (control.Undo, error) {
+func (f *flushPattern) arm() (undoAction, error) {
 	keys, _, err := f.cache.Matching(f.shards, f.pattern, flushSample)
 	if err != nil {
-		return control.Undo{}, fmt.Errorf("cannot scan for %q: %w", f.pattern, err)
+		return nil, fmt.Errorf("cannot scan for %q: %w", f.pattern, err)
 	}
-	return control.Undo{}, f.sample(slices.DeleteFunc(keys, func(key string) bool { return f.only != nil && !f.only(key) }))
+	return nil, f.sample(slices.DeleteFunc(keys, func(key string) bool { return f.only != nil && !f.only(key) }))
 }
 
 func (f *flushPattern) inject() error {

@@ -15,6 +15,7 @@ var killShardKind = kind{
 	needs:    Resources{Cache: true, Processes: true},
 	evicts:   true,
 	effects:  ReplacesNode,
+	undo:     savedAs[restartShard]("restart_shard"),
 	validate: func(s Step, _ time.Duration) error { return validateOneShard(s, "kill") },
 	prepare: func(s Step, system control.System) (fault, error) {
 		shards, err := resolveShards(s, system)
@@ -49,14 +50,14 @@ func (k *killShard) parts() []string     { return []string{shardName(k.shard)} }
 func (k *killShard) asked() string       { return shardName(k.shard) + " dead" }
 func (k *killShard) variables() []string { return shardVariables(k.shard, "") }
 
-func (k *killShard) arm() (_ control.Undo, err error) {
+func (k *killShard) arm() (_ undoAction, err error) {
 	if nodes, addressed := k.system.Cache.(control.CacheNodes); addressed && k.returnsEmpty {
 		k.healthy, err = nodes.Healthy(k.shard)
 		if err != nil {
-			return control.Undo{}, fmt.Errorf("cannot look at shard %d: %w", k.shard, err)
+			return nil, fmt.Errorf("cannot look at shard %d: %w", k.shard, err)
 		}
 	}
-	return control.Undo{RestartShard: &k.shard}, plant(k.system.Cache, k.shard, k.marker)
+	return restartShard{k.shard}, plant(k.system.Cache, k.shard, k.marker)
 }
 
 func (k *killShard) inject() error { return k.system.Processes.Kill(k.shard) }
@@ -118,18 +119,18 @@ func (k *killServer) parts() []string     { return []string{shardName(k.shard)} 
 func (k *killServer) asked() string       { return shardName(k.shard) + " dead" }
 func (k *killServer) variables() []string { return shardVariables(k.shard, k.victim.Address) }
 
-func (k *killServer) arm() (_ control.Undo, err error) {
+func (k *killServer) arm() (_ undoAction, err error) {
 	if err := k.recheck(); err != nil {
-		return control.Undo{}, err
+		return nil, err
 	}
 	k.healthy, err = k.nodes.Healthy(k.shard)
 	if err == nil {
 		k.victim, err = k.nodes.Primary(k.shard)
 	}
 	if err != nil {
-		return control.Undo{}, fmt.Errorf("cannot look at shard %d: %w", k.shard, err)
+		return nil, fmt.Errorf("cannot look at shard %d: %w", k.shard, err)
 	}
-	return control.Undo{}, plant(k.cache, k.shard, k.marker)
+	return nil, plant(k.cache, k.shard, k.marker)
 }
 
 func (k *killServer) inject() error {
@@ -208,4 +209,17 @@ func (k *killServer) howRecovered() string {
 		return *how
 	}
 	return ""
+}
+
+// restartShard undoes kill-shard on a server that cachedrill started.
+type restartShard struct {
+	Shard int `json:"restart_shard"`
+}
+
+func (restartShard) needs() Resources { return Resources{Processes: true} }
+
+func (u restartShard) apply(system control.System) error { return system.Processes.Restart(u.Shard) }
+
+func (u restartShard) byHand() string {
+	return fmt.Sprintf("nothing to run: shard %d belongs to a temporary cluster that cachedrill removes when it exits", u.Shard)
 }

@@ -2,6 +2,7 @@ package fault
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -17,6 +18,7 @@ var limitMemoryKind = kind{
 	needs:   Resources{Cache: true},
 	evicts:  true,
 	effects: ShrinksCache,
+	undo:    savedAs[resetLimits]("cache", "limits"),
 	validate: func(s Step, _ time.Duration) error {
 		if s.Memory == (Memory{}) {
 			return problem.At("memory", "the step does not say how much memory each server keeps; give a size such as 64mb, or a share of what is in use such as 50%%")
@@ -95,22 +97,22 @@ func (l *limitMemory) variables() []string {
 		fmt.Sprint("CACHEDRILL_MAXMEMORY=", l.memory.of(node.UsedMemory)), fmt.Sprint("CACHEDRILL_PREVIOUS_MAXMEMORY=", node.MaxMemory))
 }
 
-func (l *limitMemory) arm() (control.Undo, error) {
+func (l *limitMemory) arm() (undoAction, error) {
 	var before []control.Node
-	reverse := &control.CacheUndo{}
+	var undo resetLimits
 	for _, shard := range l.shards {
 		node, err := l.limiter.Primary(shard)
 		if err != nil {
-			return control.Undo{}, fmt.Errorf("cannot look at shard %d: %w", shard, err)
+			return nil, fmt.Errorf("cannot look at shard %d: %w", shard, err)
 		}
 		if node.MaxMemory != 0 && l.memory.of(node.UsedMemory) >= node.MaxMemory {
-			return control.Undo{}, fmt.Errorf("shard %d is already limited to %s", shard, sizeText(node.MaxMemory))
+			return nil, fmt.Errorf("shard %d is already limited to %s", shard, sizeText(node.MaxMemory))
 		}
 		before = append(before, node)
-		reverse.Limits = append(reverse.Limits, control.MemoryLimit{Address: node.Address, Identity: node.Identity, Bytes: node.MaxMemory, Policy: node.Policy})
+		undo.Cache.Limits = append(undo.Cache.Limits, control.MemoryLimit{Address: node.Address, Identity: node.Identity, Bytes: node.MaxMemory, Policy: node.Policy})
 	}
 	l.before, l.loss = before, evictionLoss(l.policy, before)
-	return control.Undo{Cache: reverse}, l.recheck()
+	return undo, l.recheck()
 }
 
 func (l *limitMemory) inject() error {
@@ -163,6 +165,35 @@ func (l *limitMemory) recovered() error {
 		}
 	}
 	return nil
+}
+
+// resetLimits undoes limit-memory.
+type resetLimits struct {
+	Cache struct {
+		Limits []control.MemoryLimit `json:"limits"`
+	} `json:"cache"`
+}
+
+func (resetLimits) needs() Resources { return Resources{Cache: true} }
+
+func (u resetLimits) apply(system control.System) error {
+	limiter, limits := system.Cache.(control.CacheLimiter)
+	if !limits {
+		return errOtherCache
+	}
+	var errs []error
+	for _, limit := range u.Cache.Limits {
+		errs = append(errs, limiter.Limit(limit))
+	}
+	return errors.Join(errs...)
+}
+
+func (u resetLimits) byHand() string {
+	var lines []string
+	for _, limit := range u.Cache.Limits {
+		lines = append(lines, fmt.Sprintf("on %s, run CONFIG SET maxmemory %d and CONFIG SET maxmemory-policy %s", limit.Identity.Label(limit.Address), limit.Bytes, limit.Policy))
+	}
+	return strings.Join(lines, "; ")
 }
 
 // Memory is a size, such as 64mb, or a share of the memory in use, such as 50%.

@@ -5,11 +5,14 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/command"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/template"
 	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/system/control"
@@ -19,18 +22,19 @@ var networkKind = kind{
 	name:     "network",
 	needs:    Resources{Network: true},
 	effects:  DegradesNetwork | MayOverload,
+	undo:     savedAs[removeToxic]("remove_toxic"),
 	validate: validateNetwork,
 	prepare: func(s Step, system control.System) (fault, error) {
-		n := &network{Network: s.Network}
+		n := &network{Network: s.Network, api: system.Toxiproxy}
 		var err error
 		if !s.delegated() {
 			// The name is this run's alone, so that the undo cannot remove another's toxic.
 			n.ours = &control.Toxic{Server: s.Toxiproxy, Proxy: s.Proxy, Name: "cachedrill-" + strings.ToLower(rand.Text()[:10])}
-			n.api, _, err = n.ours.Expanded(system.Env)
+			n.expanded, _, err = expandToxic(*n.ours, system.Env)
 			if err != nil {
 				return nil, problem.Under("toxiproxy", err)
 			}
-			n.upstream, err = n.api.CheckProxy()
+			n.upstream, err = n.api.CheckProxy(n.expanded)
 			if err != nil {
 				return nil, problem.Under("proxy", err)
 			}
@@ -141,7 +145,7 @@ func validateNetwork(s Step, length time.Duration) error {
 		problems.Addf("proxy", "the step does not say which proxy to act on; give its name in Toxiproxy")
 	case strings.Contains(s.Toxiproxy, "${"): // checked once it is filled in
 	default:
-		_, err := control.ToxiproxyHost(s.Toxiproxy)
+		_, err := toxiproxyHost(s.Toxiproxy)
 		problems.Add("toxiproxy", err)
 	}
 	switch toxic := s.toxic(); {
@@ -164,7 +168,7 @@ func validateNetwork(s Step, length time.Duration) error {
 // Hosts lists the hosts that the step acts on, other than the profile's cache and
 // database, and other than those in Through. env looks up ${env:NAME}.
 func (s Step) Hosts(env func(name string) (string, error)) ([]string, error) {
-	return control.ToxiproxyHosts(s.Toxiproxy, env)
+	return toxiproxyHosts(s.Toxiproxy, env)
 }
 
 // network delays, throttles or drops the replies that cross a proxy, and measures that with requests of its own.
@@ -172,8 +176,9 @@ type network struct {
 	Network
 	// ours is nil if someone else injects the fault.
 	ours *control.Toxic
-	// api is ours with its secrets filled in.
-	api *control.Toxic
+	// expanded is ours with its secrets filled in.
+	expanded control.Toxic
+	api      control.Toxiproxy
 	// upstream is the server behind the proxy.
 	upstream string
 	path     control.Path
@@ -243,15 +248,18 @@ func (n *network) margin() time.Duration {
 	return transferTime / 2
 }
 
-func (n *network) arm() (_ control.Undo, err error) {
+func (n *network) arm() (_ undoAction, err error) {
 	n.baseline, err = minReading(func() (time.Duration, error) { return n.measure(n.probeTimeout()) })
 	if err != nil {
-		return control.Undo{}, fmt.Errorf("the path does not work before the fault: %w", err)
+		return nil, fmt.Errorf("the path does not work before the fault: %w", err)
 	}
 	if n.Bandwidth > 0 && n.baseline-n.beneath > transferTime/2 {
-		return control.Undo{}, fmt.Errorf("the path carries only %s without the fault; ask for under half of that, or name a larger page", n.rate(n.baseline))
+		return nil, fmt.Errorf("the path carries only %s without the fault; ask for under half of that, or name a larger page", n.rate(n.baseline))
 	}
-	return control.Undo{RemoveToxic: n.ours}, nil
+	if n.ours == nil {
+		return nil, nil
+	}
+	return removeToxic{*n.ours}, nil
 }
 
 func (n *network) rate(took time.Duration) Bandwidth {
@@ -261,13 +269,13 @@ func (n *network) rate(took time.Duration) Bandwidth {
 func (n *network) inject() error {
 	switch toxic := n.toxic(); toxic {
 	case latencyToxic:
-		return n.api.Add(toxic, map[string]int64{"latency": n.Latency.Milliseconds(), "jitter": n.Jitter.Milliseconds()})
+		return n.api.Add(n.expanded, toxic, map[string]int64{"latency": n.Latency.Milliseconds(), "jitter": n.Jitter.Milliseconds()})
 	case bandwidthToxic:
-		return n.api.Add(toxic, map[string]int64{"rate": int64(n.Bandwidth)})
+		return n.api.Add(n.expanded, toxic, map[string]int64{"rate": int64(n.Bandwidth)})
 	case timeoutToxic:
-		return n.api.Add(toxic, map[string]int64{"timeout": 0})
+		return n.api.Add(n.expanded, toxic, map[string]int64{"timeout": 0})
 	default:
-		return n.api.Add("reset_peer", map[string]int64{"timeout": 0})
+		return n.api.Add(n.expanded, "reset_peer", map[string]int64{"timeout": 0})
 	}
 }
 
@@ -341,4 +349,66 @@ func (n *network) recovered() error {
 		}
 	}
 	return nil
+}
+
+// removeToxic undoes a network fault.
+type removeToxic struct {
+	Toxic control.Toxic `json:"remove_toxic"`
+}
+
+func (removeToxic) needs() Resources { return Resources{} }
+
+func (u removeToxic) apply(system control.System) error {
+	toxic, _, err := expandToxic(u.Toxic, system.Env)
+	if err != nil {
+		return err
+	}
+	return system.Toxiproxy.Remove(toxic)
+}
+
+func (u removeToxic) byHand() string {
+	line := command.Line{"curl", "-X", "DELETE", u.Toxic.URL()}.String()
+	if strings.Contains(u.Toxic.Server, "${env:") {
+		return "with each ${env:NAME} filled in, run: " + line
+	}
+	return "run: " + line
+}
+
+func (u removeToxic) hosts(env func(name string) (string, error)) ([]string, error) {
+	return toxiproxyHosts(u.Toxic.Server, env)
+}
+
+// toxiproxyHosts has the host of a server whose address may hold ${env:NAME}, unless the address is empty.
+func toxiproxyHosts(server string, env func(string) (string, error)) ([]string, error) {
+	if server == "" {
+		return nil, nil
+	}
+	_, host, err := expandToxic(control.Toxic{Server: server}, env)
+	if err != nil {
+		return nil, err
+	}
+	return []string{host}, nil
+}
+
+// expandToxic fills ${env:NAME} into the address of the toxic's server. The result may hold a secret, and must not be saved.
+func expandToxic(toxic control.Toxic, env func(string) (string, error)) (_ control.Toxic, host string, err error) {
+	if env == nil {
+		env = func(name string) (string, error) {
+			return "", fmt.Errorf("there is no environment to take %s from", name)
+		}
+	}
+	toxic.Server, err = template.Expand(toxic.Server, env)
+	if err == nil {
+		host, err = toxiproxyHost(toxic.Server)
+	}
+	return toxic, host, err
+}
+
+// toxiproxyHost refuses an address that could not be saved in an undo and checked against --allow.
+func toxiproxyHost(server string) (string, error) {
+	u, err := url.Parse(server)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || strings.ContainsAny(server, "?#") {
+		return "", errors.New("this is not the address of Toxiproxy's API; write it without a password or query, as in http://localhost:8474")
+	}
+	return u.Hostname(), nil
 }

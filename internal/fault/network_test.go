@@ -16,6 +16,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/system/netprobe"
+	"github.com/cachedrill/cachedrill/internal/system/toxiproxy"
 )
 
 var everyToxic = map[string]fault.Network{
@@ -25,44 +26,51 @@ var everyToxic = map[string]fault.Network{
 	"reset":     {Toxic: "reset"},
 }
 
+// withToxiproxy is all that another process has when it removes a toxic.
+var withToxiproxy = control.System{Toxiproxy: toxiproxy.Client{}}
+
+func removal(t *testing.T, server, proxy, name string) fault.Undo {
+	return parseUndo(t, fmt.Sprintf(`{"remove_toxic":{"server":%q,"proxy":%q,"name":%q}}`, server, proxy, name))
+}
+
 // proxied is a server behind a real Toxiproxy, which has a toxic of someone else's.
 type proxied struct {
-	toxiproxy       *servers.Toxiproxy
+	api             *servers.Toxiproxy
 	direct, through string
 	system          control.System
 }
 
 func behindToxiproxy(t *testing.T, direct string) *proxied {
 	t.Helper()
-	toxiproxy, err := servers.StartToxiproxy(t.Context())
-	keep(t, toxiproxy, err)
+	api, err := servers.StartToxiproxy(t.Context())
+	keep(t, api, err)
 	u, err := url.Parse(direct)
 	if err != nil {
 		t.Fatal(err)
 	}
-	listen, err := toxiproxy.AddProxy(t.Context(), "app", u.Host)
+	listen, err := api.AddProxy(t.Context(), "app", u.Host)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := toxiproxy.Call(t.Context(), http.MethodPost, "/proxies/app/toxics", `{"name": "theirs", "type": "latency", "attributes": {"latency": 1}}`); err != nil {
+	if _, err := api.Call(t.Context(), http.MethodPost, "/proxies/app/toxics", `{"name": "theirs", "type": "latency", "attributes": {"latency": 1}}`); err != nil {
 		t.Fatal(err)
 	}
 	prober := netprobe.New(func(string) (string, error) { return "s3cret", nil })
 	keep(t, prober, nil)
 	through := strings.NewReplacer(u.Host, listen, "s3cret", "${env:PASSWORD}").Replace(direct)
-	return &proxied{toxiproxy, direct, through, control.System{Network: prober}}
+	return &proxied{api, direct, through, control.System{Network: prober, Toxiproxy: toxiproxy.Client{}}}
 }
 
 func (p *proxied) step(name string, keys fault.Network, at, length time.Duration) fault.Step {
 	s := step(name, "network", at, length)
 	s.Network = keys
-	s.Toxiproxy, s.Proxy, s.Through = p.toxiproxy.URL, "app", p.through
+	s.Toxiproxy, s.Proxy, s.Through = p.api.URL, "app", p.through
 	return s
 }
 
 // changed reports whether the proxy's toxics are anything but the one that was there.
 func (p *proxied) changed(t *testing.T) bool {
-	reply, err := p.toxiproxy.Call(t.Context(), http.MethodGet, "/proxies/app/toxics", "")
+	reply, err := p.api.Call(t.Context(), http.MethodGet, "/proxies/app/toxics", "")
 	var toxics []struct{ Name string }
 	return err != nil || json.Unmarshal(reply, &toxics) != nil || len(toxics) != 1 || toxics[0].Name != "theirs"
 }
@@ -93,7 +101,7 @@ func TestRealToxics(t *testing.T) {
 			t.Parallel()
 			p := behindToxiproxy(t, start(t))
 			for name, keys := range everyToxic {
-				undoMidway(t, p.system, p.step(name, keys, 0, 15*second), func() control.System { return control.System{} }, func() bool { return p.changed(t) })
+				undoMidway(t, p.system, p.step(name, keys, 0, 15*second), func() control.System { return withToxiproxy }, func() bool { return p.changed(t) })
 			}
 		})
 	}
@@ -106,7 +114,7 @@ func TestRealToxicThatIsNotOnThePathIsNotConfirmed(t *testing.T) {
 	p := behindToxiproxy(t, page)
 	var steps []fault.Step
 	for name, keys := range everyToxic {
-		if _, err := p.toxiproxy.AddProxy(t.Context(), name, strings.Split(page, "/")[2]); err != nil {
+		if _, err := p.api.AddProxy(t.Context(), name, strings.Split(page, "/")[2]); err != nil {
 			t.Fatal(err)
 		}
 		steps = append(steps, with(p.step(name, keys, 0, 1600*ms), func(s *fault.Step) { s.Proxy, s.Through = name, p.direct }))
@@ -152,15 +160,15 @@ func TestRealToxicIsRemovedThoughItsClientHasLeft(t *testing.T) {
 	t.Parallel()
 	server, err := servers.StartValkey(t.Context())
 	keep(t, server, err)
-	toxiproxy, err := servers.StartToxiproxy(t.Context())
-	keep(t, toxiproxy, err)
-	listen, err := toxiproxy.AddProxy(t.Context(), "app", server.Addr())
+	api, err := servers.StartToxiproxy(t.Context())
+	keep(t, api, err)
+	listen, err := api.AddProxy(t.Context(), "app", server.Addr())
 	if err != nil {
 		t.Fatal(err)
 	}
-	toxic := &control.Toxic{Server: toxiproxy.URL, Proxy: "app", Name: "ours"}
+	toxic := control.Toxic{Server: api.URL, Proxy: "app", Name: "ours"}
 	for kind, attributes := range map[string]map[string]int64{"latency": {"latency": 60_000}, "bandwidth": {"rate": 1}} {
-		if err := toxic.Add(kind, attributes); err != nil {
+		if err := (toxiproxy.Client{}).Add(toxic, kind, attributes); err != nil {
 			t.Fatal(err)
 		}
 		conn, err := net.Dial("tcp", listen)
@@ -172,10 +180,10 @@ func TestRealToxicIsRemovedThoughItsClientHasLeft(t *testing.T) {
 			time.Sleep(5 * ms) // so that each reply is held by itself
 		}
 		conn.Close()
-		if err := (control.Undo{RemoveToxic: toxic}).Apply(control.System{}); err != nil {
+		if err := removal(t, api.URL, "app", "ours").Apply(withToxiproxy); err != nil {
 			t.Fatalf("%s: %v", kind, err)
 		}
-		if left, err := toxiproxy.Call(t.Context(), http.MethodGet, "/proxies/app/toxics", ""); err != nil || string(left) != "[]" {
+		if left, err := api.Call(t.Context(), http.MethodGet, "/proxies/app/toxics", ""); err != nil || string(left) != "[]" {
 			t.Fatalf("%s: left %s, %v", kind, left, err)
 		}
 	}
@@ -184,8 +192,8 @@ func TestRealToxicIsRemovedThoughItsClientHasLeft(t *testing.T) {
 func TestToxicIsNotTakenForRemovedOnAnyRefusal(t *testing.T) {
 	server := httptest.NewServer(http.NotFoundHandler())
 	defer server.Close()
-	undo := control.Undo{RemoveToxic: &control.Toxic{Server: server.URL, Proxy: "a/b", Name: "c"}}
-	wantRefusal(t, undo.Apply(control.System{}), server.URL+" answered with status 404")
+	undo := removal(t, server.URL, "a/b", "c")
+	wantRefusal(t, undo.Apply(withToxiproxy), server.URL+" answered with status 404")
 	hosts, _ := undo.Hosts(nil)
 	if got := undo.ByHand(); got != "run: curl -X DELETE "+server.URL+"/proxies/a%2Fb/toxics/c" || hosts[0] != "127.0.0.1" {
 		t.Errorf("got %q and hosts %q", got, hosts)
@@ -195,8 +203,8 @@ func TestToxicIsNotTakenForRemovedOnAnyRefusal(t *testing.T) {
 func TestToxicThatOutlivesItsRemovalIsNotUndone(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(`{"type": "timeout"}`)) }))
 	defer server.Close()
-	undo := control.Undo{RemoveToxic: &control.Toxic{Server: server.URL, Proxy: "a", Name: "b"}}
-	wantRefusal(t, undo.Apply(control.System{}), "the removal was accepted, but Toxiproxy still has the toxic")
+	undo := removal(t, server.URL, "a", "b")
+	wantRefusal(t, undo.Apply(withToxiproxy), "the removal was accepted, but Toxiproxy still has the toxic")
 }
 
 func TestRealToxicNamesItsProxyAndServer(t *testing.T) {
@@ -208,7 +216,7 @@ func TestRealToxicNamesItsProxyAndServer(t *testing.T) {
 		t.Fatal(err)
 	}
 	direct, _ := url.Parse(p.direct)
-	want := "the proxy app of Toxiproxy at " + p.toxiproxy.URL + ", which leads to " + direct.Host
+	want := "the proxy app of Toxiproxy at " + p.api.URL + ", which leads to " + direct.Host
 	if got := plan.Scope(0).Servers; len(got) != 1 || got[0] != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

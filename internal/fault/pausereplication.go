@@ -17,6 +17,7 @@ var pauseReplicationKind = kind{
 	name:    "pause-replication",
 	needs:   Resources{Database: true},
 	effects: StopsReplica,
+	undo:    savedAs[resumeReplay]("resume_replay"),
 	validate: func(_ Step, length time.Duration) error {
 		if length < 4*stuckAfter {
 			return problem.At("for", "a pause of %s cannot be told from a busy moment; make it 2s or longer", units.Duration(length))
@@ -73,23 +74,26 @@ func (p *pauseReplication) checkRunning() error {
 	}
 }
 
-func (p *pauseReplication) arm() (control.Undo, error) {
+func (p *pauseReplication) arm() (undoAction, error) {
 	if err := p.checkRunning(); err != nil {
-		return control.Undo{}, fmt.Errorf("cannot pause the replica: %w", err)
+		return nil, fmt.Errorf("cannot pause the replica: %w", err)
 	}
 	limit := p.beneath + 2*time.Second
 	baseline, err := minReading(func() (time.Duration, error) { return p.replica.Lag(limit) })
 	switch {
 	case err != nil:
-		return control.Undo{}, fmt.Errorf("cannot measure lag: %w", err)
+		return nil, fmt.Errorf("cannot measure lag: %w", err)
 	case baseline >= limit:
-		return control.Undo{}, fmt.Errorf("the replica was already at least %s behind", units.Duration(baseline))
+		return nil, fmt.Errorf("the replica was already at least %s behind", units.Duration(baseline))
 	}
 	p.baseline = baseline
-	return control.Undo{ResumeReplay: true, Replica: p.identity()}, p.checkCommits()
+	return resumeReplay{true, p.identify()}, p.checkCommits()
 }
 
-func (p *pauseReplication) inject() error { return p.replica.SetPaused(true) }
+func (p *pauseReplication) inject() error {
+	p.armed.pin(p.replica)
+	return p.replica.SetPaused(true)
+}
 
 func (p *pauseReplication) confirm() (string, error) {
 	limit := p.baseline + stuckAfter
@@ -116,3 +120,18 @@ func (p *pauseReplication) recovered() error {
 		return nil
 	}
 }
+
+// resumeReplay undoes pause-replication.
+type resumeReplay struct {
+	Resume bool `json:"resume_replay"`
+	replicaID
+}
+
+func (resumeReplay) needs() Resources { return Resources{Database: true} }
+
+func (u resumeReplay) apply(system control.System) error {
+	u.pin(system.Replica)
+	return system.Replica.SetPaused(false)
+}
+
+func (u resumeReplay) byHand() string { return u.onReplica() + ", run: SELECT pg_wal_replay_resume();" }

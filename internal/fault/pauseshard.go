@@ -23,6 +23,7 @@ var pauseShardKind = kind{
 	name:    "pause-shard",
 	needs:   Resources{Cache: true},
 	effects: StallsCache,
+	undo:    savedAs[resumeShard]("cache", "resume_shard"),
 	validate: func(s Step, length time.Duration) error {
 		if length < minPause {
 			return problem.At("for", "a pause of %s cannot be told from a busy server; make it at least 1s", units.Duration(length))
@@ -89,12 +90,14 @@ func (p *pauseShard) checkDownAfter() error {
 		units.Duration(downAfter), remedy)}
 }
 
-func (p *pauseShard) arm() (control.Undo, error) {
+func (p *pauseShard) arm() (undoAction, error) {
 	if err := p.checkDownAfter(); err != nil {
-		return control.Undo{}, err
+		return nil, err
 	}
 	p.address = addressOf(p.cache, p.shard)
-	return control.Undo{Cache: &control.CacheUndo{ResumeShard: &p.shard}}, takesWrites(p.cache, p.shard, p.marker)
+	var undo resumeShard
+	undo.Cache.Shard = p.shard
+	return undo, takesWrites(p.cache, p.shard, p.marker)
 }
 
 func (p *pauseShard) confirm() (string, error) {
@@ -115,4 +118,25 @@ func (p *pauseShard) recovered() error {
 		return permanentError{fmt.Errorf("the pause had ended early: %w", err)}
 	}
 	return takesWrites(p.cache, p.shard, p.marker)
+}
+
+// resumeShard undoes pause-shard. A pause ends with the process that made it, so no other process
+// needs to connect for it, and the shard can go by its number.
+type resumeShard struct {
+	Cache struct {
+		Shard int `json:"resume_shard"`
+	} `json:"cache"`
+}
+
+func (resumeShard) needs() Resources { return Resources{} }
+
+func (u resumeShard) apply(system control.System) error {
+	if pauser, pauses := system.Cache.(control.CachePauser); pauses {
+		pauser.Resume(u.Cache.Shard)
+	}
+	return nil
+}
+
+func (resumeShard) byHand() string {
+	return "nothing to run: the pause ends within a second of cachedrill's exit"
 }

@@ -17,6 +17,9 @@ const maxSteps = 1000
 // Plan is a list of steps that passed preflight. It can be run once.
 type Plan struct {
 	system control.System
+	// journal and watchdog may be nil.
+	journal  Journal
+	watchdog Watchdog
 	// steps are in order of time.
 	steps []preparedStep
 }
@@ -130,10 +133,10 @@ func overlap(earlier *preparedStep, part string) error {
 }
 
 // UseJournal has the plan note each undo in j, which need not exist until preflight has passed.
-func (p *Plan) UseJournal(j control.Journal) { p.system.Journal = j }
+func (p *Plan) UseJournal(j Journal) { p.journal = j }
 
 // UseWatchdog has the plan tell w when each fault should be over.
-func (p *Plan) UseWatchdog(w control.Watchdog) { p.system.Watchdog = w }
+func (p *Plan) UseWatchdog(w Watchdog) { p.watchdog = w }
 
 // Asked says what the step with this index in the profile will do, with its shard resolved.
 func (p *Plan) Asked(index int) string { return p.faultAt(index).asked() }

@@ -1,6 +1,8 @@
 package fault_test
 
 import (
+	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -98,5 +100,24 @@ func TestPrepareChecksTheSystem(t *testing.T) {
 		_, err := fault.Prepare([]fault.Step{c.step}, system)
 		wantRefusal(t, err, c.want)
 		wantChanges(t, f)
+	}
+}
+
+func TestTheProfileOffersEveryType(t *testing.T) {
+	field, _ := reflect.TypeFor[fault.Step]().FieldByName("Type")
+	if got, want := field.Tag.Get("enum"), strings.Join(fault.Types(), ","); got != want {
+		t.Errorf("the tag has %s, and the table %s", got, want)
+	}
+}
+
+func TestAFaultOfTheShopSaysWhatToUseElsewhere(t *testing.T) {
+	for _, name := range fault.Types() {
+		s := step("x", name, 0, 0)
+		if err := s.CheckAvailable(fault.Resources{}); s.Needs().Shop && !strings.Contains(fmt.Sprint(err), "only on the reference shop; use ") {
+			t.Errorf("%s: %v", name, err)
+		}
+		if err := s.CheckSimulable(); (err != nil) != s.Needs().Network {
+			t.Errorf("%s in a simulation: %v", name, err)
+		}
 	}
 }

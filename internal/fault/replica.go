@@ -15,6 +15,7 @@ type replicaFault struct {
 	server control.ReplicaServer
 	// mayBlock is set if the step accepts that commits on the primary wait for the replica.
 	mayBlock bool
+	armed    replicaID
 }
 
 func newReplicaFault(s Step, system control.System) replicaFault {
@@ -25,25 +26,25 @@ func newReplicaFault(s Step, system control.System) replicaFault {
 	return r
 }
 
-func (r replicaFault) parts() []string { return []string{"the replica"} }
+func (r *replicaFault) parts() []string { return []string{"the replica"} }
 
-func (r replicaFault) scope() control.Scope {
+func (r *replicaFault) scope() control.Scope {
 	if r.server == nil {
 		return control.Scope{}
 	}
 	return control.Scope{Servers: []string{"the replica " + r.server.Identity().String()}}
 }
 
-// identity goes into the undo, so that another process finds the same server.
-func (r replicaFault) identity() *control.ServerID {
-	if r.server == nil {
-		return nil
+// identify is for arm. The injection and its undo both go to the server that it names, also from another process.
+func (r *replicaFault) identify() replicaID {
+	if r.server != nil {
+		r.armed = replicaID{new(r.server.Identity())}
 	}
-	return new(r.server.Identity())
+	return r.armed
 }
 
 // checkCommits is repeated just before the injection, since a failover manager changes which standbys are synchronous.
-func (r replicaFault) checkCommits() error {
+func (r *replicaFault) checkCommits() error {
 	if r.server == nil || r.mayBlock {
 		return nil
 	}
@@ -59,11 +60,23 @@ func (r replicaFault) checkCommits() error {
 }
 
 // preflight is checkCommits, under the key that would allow the step.
-func (r replicaFault) preflight() error { return problem.Under("blocks_commits", r.checkCommits()) }
+func (r *replicaFault) preflight() error { return problem.Under("blocks_commits", r.checkCommits()) }
 
-// pinReplica sends the injection to the server that its undo names.
-func (r *stepRun) pinReplica() {
-	if server, isServer := r.system.Replica.(control.ReplicaServer); isServer && r.undo.Replica != nil {
-		server.Pin(*r.undo.Replica)
+// replicaID is the part of an undo that names its replica. Without one, as in an older journal, any that answers is taken.
+type replicaID struct {
+	Server *control.ServerID `json:"replica,omitempty"`
+}
+
+// pin sends every later call to that server.
+func (id replicaID) pin(replica control.Replica) {
+	if server, isServer := replica.(control.ReplicaServer); isServer && id.Server != nil {
+		server.Pin(*id.Server)
 	}
+}
+
+func (id replicaID) onReplica() string {
+	if id.Server == nil {
+		return "on the replica"
+	}
+	return "on the replica " + id.Server.String()
 }

@@ -145,12 +145,12 @@ func replicaSteps() []fault.Step {
 }
 
 // interrupt runs a step until it is confirmed, then calls midway with the saved undo and stops the run.
-func interrupt(t *testing.T, system control.System, s fault.Step, midway func(control.Undo)) (last results.Step) {
+func interrupt(t *testing.T, system control.System, s fault.Step, midway func(fault.Undo)) (last results.Step) {
 	t.Helper()
 	saved := &savedUndo{}
-	system.Journal = saved
 	plan, err := fault.Prepare([]fault.Step{s}, system)
 	succeed(t, err)
+	plan.UseJournal(saved)
 	wall := clock.NewReal()
 	stop := wall.NewEvent()
 	// The step waits for midway, which runs here so that it can fail the test.
@@ -167,7 +167,7 @@ func interrupt(t *testing.T, system control.System, s fault.Step, midway func(co
 	}()
 	defer stop.Fire()
 	for range confirmed {
-		var undo control.Undo
+		var undo fault.Undo
 		succeed(t, json.Unmarshal(saved.text, &undo))
 		midway(undo)
 		stop.Fire()
@@ -200,7 +200,7 @@ func TestRealReplicaSet(t *testing.T) {
 func (r replicaSet) cutConnection(t *testing.T) {
 	for _, s := range replicaSteps() {
 		b := newBalancer(t, r.ours, r.other)
-		wantClean(t, interrupt(t, r.connect(t, b.address), s, func(control.Undo) {
+		wantClean(t, interrupt(t, r.connect(t, b.address), s, func(fault.Undo) {
 			if !faulted(t, r.ours) || faulted(t, r.other) {
 				t.Errorf("%s is not on the first replica alone", s.Type)
 			}
@@ -218,7 +218,7 @@ func (r replicaSet) anotherProcess(t *testing.T) {
 	defer ask(t, r.other, "SELECT pg_wal_replay_resume()")
 	for i, hosts := range []string{newBalancer(t, r.other, r.other, r.ours).address, hostOf(r.other) + "," + hostOf(r.ours)} {
 		s := replicaSteps()[i]
-		wantClean(t, interrupt(t, r.connect(t, hostOf(r.ours)), s, func(undo control.Undo) {
+		wantClean(t, interrupt(t, r.connect(t, hostOf(r.ours)), s, func(undo fault.Undo) {
 			succeed(t, undo.Apply(r.connect(t, hosts)))
 			if faulted(t, r.ours) || !faulted(t, r.other) {
 				t.Errorf("the undo of %s went to the wrong replica", s.Type)
@@ -230,14 +230,14 @@ func (r replicaSet) anotherProcess(t *testing.T) {
 	inStep, err := pgctl.Open(driver.DatabaseConfig{Replica: "postgres://drill:s3cret@" + newBalancer(t, r.ours, r.other).address + "/postgres"})
 	keep(t, inStep, err)
 	ask(t, r.ours, "SELECT pg_wal_replay_pause()")
-	ours := r.connect(t, hostOf(r.ours)).Replica.(control.ReplicaServer).Identity()
-	succeed(t, control.Undo{ResumeReplay: true, Replica: &ours}.Apply(control.System{Replica: inStep}))
+	ours, err := json.Marshal(r.connect(t, hostOf(r.ours)).Replica.(control.ReplicaServer).Identity())
+	succeed(t, err)
+	succeed(t, parseUndo(t, `{"resume_replay":true,"replica":`+string(ours)+`}`).Apply(control.System{Replica: inStep}))
 	if faulted(t, r.ours) || !faulted(t, r.other) {
 		t.Error("the undo went to the wrong replica")
 	}
 
-	var unidentified control.Undo
-	succeed(t, json.Unmarshal([]byte(`{"resume_replay":true}`), &unidentified))
+	unidentified := parseUndo(t, `{"resume_replay":true}`)
 	succeed(t, unidentified.Apply(r.connect(t, hostOf(r.other))))
 	if faulted(t, r.other) {
 		t.Error("an undo that names no server did nothing")
@@ -246,8 +246,8 @@ func (r replicaSet) anotherProcess(t *testing.T) {
 
 func (r replicaSet) outOfReach(t *testing.T) {
 	b := newBalancer(t, r.ours)
-	var saved control.Undo
-	got := interrupt(t, r.connect(t, b.address), replicaSteps()[0], func(undo control.Undo) {
+	var saved fault.Undo
+	got := interrupt(t, r.connect(t, b.address), replicaSteps()[0], func(undo fault.Undo) {
 		saved = undo
 		b.reroute(r.other)
 	})
@@ -264,7 +264,7 @@ func (r replicaSet) outOfReach(t *testing.T) {
 
 func (r replicaSet) restart(t *testing.T) {
 	b := newBalancer(t, r.other, r.ours)
-	got := interrupt(t, r.connect(t, hostOf(r.ours)), replicaSteps()[0], func(undo control.Undo) {
+	got := interrupt(t, r.connect(t, hostOf(r.ours)), replicaSteps()[0], func(undo fault.Undo) {
 		succeed(t, r.Restart(t.Context(), r.ours))
 		if !faulted(t, r.ours) {
 			t.Error("the delay did not survive the restart")
@@ -290,7 +290,7 @@ func (r replicaSet) replacement(t *testing.T) {
 	b.reroute(r.other, fresh)
 	wantRefusal(t, system.Replica.CanPause(), "database.replica no longer leads to")
 	runReal(t, system, redeploy)
-	wantClean(t, interrupt(t, system, replicaSteps()[0], func(control.Undo) {
+	wantClean(t, interrupt(t, system, replicaSteps()[0], func(fault.Undo) {
 		if !faulted(t, fresh) || faulted(t, r.other) {
 			t.Error("the fault is not on the new replica alone")
 		}
@@ -311,7 +311,7 @@ func (r replicaSet) readOnlySettings(t *testing.T) {
 	succeed(t, os.Chmod(file, 0o600))
 	ask(t, r.ours, "ALTER SYSTEM SET recovery_min_apply_delay = 300")
 	succeed(t, os.Chmod(file, 0o400))
-	undo := control.Undo{RestoreDelay: &control.Delay{}}
+	undo := parseUndo(t, `{"restore_delay":{}}`)
 	wantRefusal(t, undo.Apply(system), "the replica refused ALTER SYSTEM")
 	succeed(t, os.Chmod(file, 0o600))
 	succeed(t, undo.Apply(system))

@@ -19,6 +19,7 @@ var replicaLagKind = kind{
 	name:     "replica-lag",
 	needs:    Resources{Database: true},
 	effects:  DelaysReplica,
+	undo:     savedAs[resetDelay]("restore_delay"),
 	validate: validateLag,
 	prepare: func(s Step, system control.System) (fault, error) {
 		r := &replicaLag{replicaFault: newReplicaFault(s, system), lag: s.Lag, readings: 2, delegated: s.delegated()}
@@ -81,25 +82,26 @@ func lagText(lag time.Duration) string { return units.Duration(lag) + " of lag" 
 
 func (r *replicaLag) standsOutFrom(baseline time.Duration) bool { return 4*baseline < 3*r.lag }
 
-func (r *replicaLag) arm() (_ control.Undo, err error) {
+func (r *replicaLag) arm() (_ undoAction, err error) {
 	var previous control.Delay
 	if !r.delegated {
 		previous, err = r.replica.Delay()
 		if err != nil {
-			return control.Undo{}, fmt.Errorf("cannot read the replica's delay: %w", err)
+			return nil, fmt.Errorf("cannot read the replica's delay: %w", err)
 		}
 	}
 	r.baseline, err = minReading(func() (time.Duration, error) { return r.replica.Lag(r.lag) })
 	if err != nil {
-		return control.Undo{}, fmt.Errorf("cannot measure lag: %w", err)
+		return nil, fmt.Errorf("cannot measure lag: %w", err)
 	}
 	if !r.standsOutFrom(r.baseline) {
-		return control.Undo{}, fmt.Errorf("the replica was already at least %s behind", units.Duration(r.baseline))
+		return nil, fmt.Errorf("the replica was already at least %s behind", units.Duration(r.baseline))
 	}
-	return control.Undo{RestoreDelay: &previous, Replica: r.identity()}, r.checkCommits()
+	return resetDelay{previous, r.identify()}, r.checkCommits()
 }
 
 func (r *replicaLag) inject() error {
+	r.armed.pin(r.replica)
 	return r.replica.SetDelay(control.Delay{Length: r.lag, Override: true})
 }
 
@@ -133,4 +135,25 @@ func (r *replicaLag) recovered() error {
 		return fmt.Errorf("the replica is still at least %s behind, against %s before", units.Duration(reading), units.Duration(r.baseline))
 	}
 	return nil
+}
+
+// resetDelay undoes replica-lag.
+type resetDelay struct {
+	Delay control.Delay `json:"restore_delay"`
+	replicaID
+}
+
+func (resetDelay) needs() Resources { return Resources{Database: true} }
+
+func (u resetDelay) apply(system control.System) error {
+	u.pin(system.Replica)
+	return system.Replica.SetDelay(u.Delay)
+}
+
+func (u resetDelay) byHand() string {
+	change := "RESET recovery_min_apply_delay"
+	if u.Delay.Override {
+		change = fmt.Sprintf("SET recovery_min_apply_delay = '%dms'", u.Delay.Length.Milliseconds())
+	}
+	return u.onReplica() + ", run these one at a time: ALTER SYSTEM " + change + "; SELECT pg_reload_conf();"
 }

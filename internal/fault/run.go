@@ -31,7 +31,7 @@ func (p *Plan) Run(c clock.Clock, end time.Duration, stop clock.Event, record fu
 	group := clock.NewGroup(c)
 	for place, s := range p.steps {
 		r := &stepRun{
-			preparedStep: s, system: p.system, end: end, record: record,
+			preparedStep: s, system: p.system, journal: p.journal, watchdog: p.watchdog, end: end, record: record,
 			poller:          poller{clock: c, stop: stop, every: s.probeEvery},
 			confirmFinished: c.NewEvent(), undoFinished: c.NewEvent(), released: c.NewEvent(),
 			state: results.Step{Name: s.Name, Asked: s.fault.asked()},
@@ -54,14 +54,16 @@ func (p *Plan) Run(c clock.Clock, end time.Duration, stop clock.Event, record fu
 type stepRun struct {
 	preparedStep
 	poller
-	system control.System
-	end    time.Duration
-	record func(results.Step)
-	state  results.Step
+	system   control.System
+	journal  Journal
+	watchdog Watchdog
+	end      time.Duration
+	record   func(results.Step)
+	state    results.Step
 	// earlier are the steps that must release its parts first.
 	earlier []*stepRun
 	// undo is set just before the injection.
-	undo control.Undo
+	undo Undo
 	// watchdogEndedAt is when the watchdog undid the fault, if it did.
 	watchdogEndedAt *time.Duration
 	// beneath and above are the steps that this one stacks on, and those that stack on it.
@@ -95,7 +97,7 @@ func (r *stepRun) run() {
 		err = errors.New("the run was over before the step was ready")
 	}
 	if err == nil {
-		r.undo = r.chooseUndo(own)
+		r.undo = Undo{r.chooseUndo(own)}
 		err = r.saveUndo()
 	}
 	if err != nil {
@@ -119,7 +121,6 @@ func (r *stepRun) run() {
 
 func (r *stepRun) injectAndUndo() {
 	r.expectUndoAt(r.undoTime(r.state.Began + r.Confirm))
-	r.pinReplica()
 	// A call that failed may still have taken effect, so it is undone too.
 	if r.delegated() {
 		r.runCommand()
@@ -139,19 +140,19 @@ func (r *stepRun) injectAndUndo() {
 }
 
 // arm waits for the earlier steps and for its own lead time, and then arms the fault.
-func (r *stepRun) arm() (control.Undo, error) {
+func (r *stepRun) arm() (undoAction, error) {
 	for _, earlier := range r.earlier {
 		earlier.released.Wait(clock.Forever)
 		if earlier.stuck != "" {
 			r.stuck = earlier.stuck
-			return control.Undo{}, fmt.Errorf("step %q was not undone", r.stuck)
+			return nil, fmt.Errorf("step %q was not undone", r.stuck)
 		}
 	}
 	for _, under := range r.beneath {
 		under.confirmFinished.Wait(clock.Forever)
 	}
 	if !clock.Until(r.clock, r.At-r.fault.leadTime(), r.stop) {
-		return control.Undo{}, errStopped
+		return nil, errStopped
 	}
 	r.awaitWatchdog()
 	deadline := max(r.At, r.clock.Now()+r.fault.leadTime()) + armGrace
@@ -159,10 +160,10 @@ func (r *stepRun) arm() (control.Undo, error) {
 }
 
 func (r *stepRun) saveUndo() error {
-	if r.system.Journal == nil || r.undo == (control.Undo{}) {
+	if r.journal == nil || r.undo.action == nil {
 		return nil
 	}
-	if err := r.system.Journal.Pending(r.Name, r.undo); err != nil {
+	if err := r.journal.Pending(r.Name, r.undo); err != nil {
 		return fmt.Errorf("cannot save the undo first: %w", err)
 	}
 	return nil
@@ -226,11 +227,11 @@ func (r *stepRun) applyUndo() bool {
 		r.state.ByHand, r.stuck = r.undo.ByHand(), r.Name
 		return false
 	}
-	if r.system.Journal != nil && r.undo != (control.Undo{}) {
-		r.system.Journal.Done(r.Name)
+	if r.journal != nil && r.undo.action != nil {
+		r.journal.Done(r.Name)
 	}
-	if r.system.Watchdog != nil {
-		r.system.Watchdog.Undone(r.Name)
+	if r.watchdog != nil {
+		r.watchdog.Undone(r.Name)
 	}
 	r.state.Undone, r.state.UndoneAt = true, r.clock.Now()
 	if r.instant && r.For == nil && r.state.Confirmed && len(r.Undo) == 0 {
@@ -280,18 +281,18 @@ func (r *stepRun) addProblem(format string, args ...any) {
 
 // expectUndoAt lets the watchdog end the fault if the run is stopped past that time.
 func (r *stepRun) expectUndoAt(due time.Duration) {
-	if r.system.Watchdog != nil && r.undo != (control.Undo{}) {
-		r.system.Watchdog.Expect(r.Name, r.undo, due-r.clock.Now())
+	if r.watchdog != nil && r.undo.action != nil {
+		r.watchdog.Expect(r.Name, r.undo, due-r.clock.Now())
 	}
 }
 
 // awaitWatchdog keeps a run that has just resumed from acting while the watchdog does.
 // A fault that the watchdog ended did not go as planned, so it does not count as confirmed.
 func (r *stepRun) awaitWatchdog() {
-	if r.system.Watchdog == nil {
+	if r.watchdog == nil {
 		return
 	}
-	ago, ended := r.system.Watchdog.Await(r.Name)
+	ago, ended := r.watchdog.Await(r.Name)
 	if !ended || r.watchdogEndedAt != nil {
 		return
 	}

@@ -16,6 +16,7 @@ var slowDatabaseKind = kind{
 	needs:       Resources{Shop: true},
 	effects:     MayOverload,
 	withoutShop: "use network with latency in front of your database instead",
+	undo:        savedAs[resetQueryTime]("restore_query_time"),
 	validate: func(s Step, length time.Duration) error {
 		switch {
 		case s.QueryTime == 0:
@@ -53,16 +54,16 @@ func queryText(took time.Duration) string { return units.Duration(took) + " a qu
 
 func (d *slowDatabase) standsOutFrom(baseline time.Duration) bool { return 4*baseline < 3*d.queryTime }
 
-func (d *slowDatabase) arm() (_ control.Undo, err error) {
+func (d *slowDatabase) arm() (_ undoAction, err error) {
 	previous := d.database.QueryTime()
 	d.baseline, err = minReading(d.database.TimeQuery)
 	if err != nil {
-		return control.Undo{}, fmt.Errorf("cannot time a query: %w", err)
+		return nil, fmt.Errorf("cannot time a query: %w", err)
 	}
 	if !d.standsOutFrom(d.baseline) {
-		return control.Undo{}, fmt.Errorf("a query already took %s", units.Duration(d.baseline))
+		return nil, fmt.Errorf("a query already took %s", units.Duration(d.baseline))
 	}
-	return control.Undo{RestoreQueryTime: &previous}, nil
+	return resetQueryTime{previous}, nil
 }
 
 func (d *slowDatabase) inject() error {
@@ -94,4 +95,20 @@ func (d *slowDatabase) recovered() error {
 	default:
 		return nil
 	}
+}
+
+// resetQueryTime undoes slow-database.
+type resetQueryTime struct {
+	QueryTime time.Duration `json:"restore_query_time"`
+}
+
+func (resetQueryTime) needs() Resources { return Resources{Shop: true} }
+
+func (u resetQueryTime) apply(system control.System) error {
+	system.ShopDatabase.SetQueryTime(u.QueryTime)
+	return nil
+}
+
+func (resetQueryTime) byHand() string {
+	return "nothing to run: the slow queries belong to the reference shop, which ends with cachedrill"
 }

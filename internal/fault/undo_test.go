@@ -2,6 +2,7 @@ package fault_test
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/cachedrill/cachedrill/internal/fault"
@@ -52,11 +53,39 @@ var savedUndos = []struct {
 
 func TestSavedUndosKeepTheirForm(t *testing.T) {
 	for _, want := range savedUndos {
-		var undo fault.Undo
-		succeed(t, json.Unmarshal([]byte(want.json), &undo))
+		undo := parseUndo(t, want.json)
 		written, err := json.Marshal(undo)
 		if err != nil || string(written) != want.json || undo.Needs() != want.needs || undo.ByHand() != want.byHand {
 			t.Errorf("%s became %s, %v; it needs %+v, and by hand: %s", want.json, written, err, undo.Needs(), undo.ByHand())
+		}
+	}
+}
+
+func parseUndo(t *testing.T, text string) (undo fault.Undo) {
+	t.Helper()
+	succeed(t, json.Unmarshal([]byte(text), &undo))
+	return undo
+}
+
+func TestAnUndoThatIsNotWhollyUnderstoodIsRefused(t *testing.T) {
+	for _, text := range []string{
+		`{"unheard_of":1}`, `{"cache":{"unheard_of":1}}`, `{"restore_delay":{"length":1,"unheard_of":1}}`, `[]`,
+		`{"restart_shard":0,"resume_replay":true}`, `{"resume_replay":false}`, `{"restart_shard":null}`, `{"cache":{}}`, `{` + savedReplica + `}`,
+	} {
+		if err := json.Unmarshal([]byte(text), new(fault.Undo)); err == nil {
+			t.Errorf("%s was accepted", text)
+		}
+	}
+}
+
+func TestEveryUndoIsPinned(t *testing.T) {
+	var all strings.Builder
+	for _, saved := range savedUndos {
+		all.WriteString(saved.json)
+	}
+	for _, key := range fault.UndoKeys() {
+		if !strings.Contains(all.String(), `"`+key+`":`) {
+			t.Errorf("add a line with %s to savedUndos", key)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
@@ -22,8 +23,8 @@ func TestOnlyWhatWasNotUndoneIsPending(t *testing.T) {
 	dir := t.TempDir()
 	j, err := Create(dir, Header{Columns: []string{"region"}})
 	must(t, err)
-	delay := control.Undo{RestoreDelay: &control.Delay{Length: time.Second, Override: true}}
-	must(t, j.Pending("first", delay), j.Pending("second", delay),
+	undo := fault.FillerUndo(control.Filler{Mark: "m1", MaxTTL: time.Second})
+	must(t, j.Pending("first", undo), j.Pending("second", undo),
 		j.Changing([]Key{{KeyID: KeyID{"k1", "price"}, Original: "49", Cells: []string{"eu"}}, {KeyID: KeyID{"k2", "price"}, Original: "59", Absent: true, Cells: []string{"us"}}}))
 	j.Done("first")
 	j.Restored(KeyID{"k1", "price"}, false)
@@ -35,7 +36,7 @@ func TestOnlyWhatWasNotUndoneIsPending(t *testing.T) {
 
 	j, pending, err := Open(dir)
 	must(t, err)
-	if len(pending.Faults) != 1 || *pending.Faults[0].Undo.RestoreDelay != *delay.RestoreDelay ||
+	if len(pending.Faults) != 1 || pending.Faults[0].Undo != undo ||
 		len(pending.Keys) != 1 || string(pending.AppendColumn(nil, 1, 0)) != "us" {
 		t.Fatalf("got %+v", pending)
 	}

@@ -1,9 +1,11 @@
 // Package control is the seam between faults and what they act on: the interfaces that
-// the real clients and the models implement, and the undos that the journal keeps.
+// the real clients and the models implement, and the plain data that passes through them.
 package control
 
 import (
 	"errors"
+	"net/url"
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/command"
@@ -40,49 +42,8 @@ type System struct {
 	Filler FillerRemover
 	// Commands is set only if the user allows the profile to run commands.
 	Commands *command.Runner
-	Journal  Journal
-	Watchdog Watchdog
 	// Env looks up ${env:NAME} in the address of Toxiproxy.
 	Env func(name string) (string, error)
-}
-
-// Journal keeps each undo where it outlives the process.
-type Journal interface {
-	// Pending is called before the injection, which does not happen if it fails.
-	Pending(step string, u Undo) error
-	// Done is called once the undo has succeeded.
-	Done(step string)
-}
-
-// Needs says which parts of a System a step uses.
-type Needs struct {
-	Cache, CacheKey, Processes bool
-	// Database means both a primary and a replica.
-	Database bool
-	// Shop means the reference shop, in this process.
-	Shop              bool
-	Commands, Network bool
-	// Target means a Valkey target, which need not be the profile's cache.
-	Target bool
-}
-
-func (n Needs) missingFrom(system System) error {
-	switch {
-	case n.Commands && system.Commands == nil:
-		return errors.New("it runs a command; pass --allow-exec")
-	case n.Cache && system.Cache == nil:
-		return errors.New("there is no connection to the cache")
-	case n.Target && system.Filler == nil:
-		return errors.New("there is no connection to a Valkey target")
-	case n.Processes && system.Processes == nil:
-		return errors.New("the cache's servers belong to another process")
-	case n.Shop && system.ShopDatabase == nil:
-		return errors.New("the reference shop belongs to another process")
-	case n.Database && system.Replica == nil:
-		return errors.New("there is no connection to the database")
-	default:
-		return nil
-	}
 }
 
 // Scope is what a fault would touch, as preflight found it. It is for showing to the user.
@@ -151,4 +112,38 @@ type Toxiproxy interface {
 	Add(toxic Toxic, kind string, attributes map[string]int64) error
 	// Remove succeeds only when Toxiproxy says that it has no such toxic.
 	Remove(Toxic) error
+}
+
+// Toxic names one toxic of one proxy in a Toxiproxy server.
+type Toxic struct {
+	// Server is the URL of Toxiproxy's API. It may hold ${env:NAME}.
+	Server string `json:"server"`
+	Proxy  string `json:"proxy"`
+	Name   string `json:"name"`
+}
+
+// ProxyURL is the proxy's address in the API.
+func (t Toxic) ProxyURL() string {
+	return strings.TrimRight(t.Server, "/") + "/proxies/" + url.PathEscape(t.Proxy)
+}
+
+// URL is the toxic's address in the API.
+func (t Toxic) URL() string { return t.ProxyURL() + "/toxics/" + url.PathEscape(t.Name) }
+
+// FillStep is the journal's name for a run's fills. No chaos step can have it, because of the dot.
+const FillStep = "target.fill"
+
+// Filler describes the entries that one run's fills add to a Valkey target.
+type Filler struct {
+	// Mark begins each of their values, and no other value.
+	Mark string `json:"mark"`
+	// Key is the target's key, and MaxTTL the longest that such an entry lives. They are for people.
+	Key    string        `json:"key"`
+	MaxTTL time.Duration `json:"max_ttl"`
+}
+
+// FillerRemover is a target that can take its fills back.
+type FillerRemover interface {
+	// RemoveFiller succeeds only once it has read that no entry with the mark is left.
+	RemoveFiller(mark string) error
 }

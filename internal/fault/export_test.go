@@ -1,0 +1,19 @@
+package fault
+
+// UndoKeys lists the key by which each type of fault's undo is recognised.
+func UndoKeys() (keys []string) {
+	for _, k := range kinds {
+		if k.undo.decode != nil {
+			keys = append(keys, k.undo.path[len(k.undo.path)-1])
+		}
+	}
+	return keys
+}
+
+// Types lists the table's types.
+func Types() (names []string) {
+	for _, k := range kinds {
+		names = append(names, k.name)
+	}
+	return names
+}
