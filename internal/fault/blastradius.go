@@ -34,6 +34,8 @@ const (
 type blastRadius struct {
 	system control.System
 	shards []int
+	// marker names the key that the step plants on each shard, to confirm its fault by.
+	marker string
 	// loss is what could go whatever its name.
 	loss control.Loss
 	// replicas is set if the fault reaches the replicas too.
@@ -69,7 +71,7 @@ func isEntry(system control.System) func(name string) bool {
 
 // newBlastRadius refuses a step that could lose more than cache entries.
 func newBlastRadius(s Step, system control.System, shards []int, loss control.Loss) (blastRadius, error) {
-	b := blastRadius{system: system, shards: shards, loss: loss, replicas: loss == control.LosesEverything, guarded: !mayLoseAnything(s, system)}
+	b := blastRadius{system: system, shards: shards, marker: s.Name, loss: loss, replicas: loss == control.LosesEverything, guarded: !mayLoseAnything(s, system)}
 	if pattern := distinctPattern(system); b.guarded && loss != control.LosesNothing && pattern != "" {
 		if err := checkDatabase(system, shards, pattern); err != nil {
 			return b, err
@@ -114,6 +116,8 @@ func (b *blastRadius) check(limit time.Duration) (time.Duration, error) {
 	}
 }
 
+func (b *blastRadius) parts() []string { return shardNames(b.shards) }
+
 // leadTime leaves time for recheck, on a server that is now under load.
 func (b *blastRadius) leadTime() time.Duration { return defaultLeadTime + 2*b.censusTime }
 
@@ -131,6 +135,23 @@ func (b *blastRadius) lastCheck() error {
 		return nil
 	}
 	return b.recheck()
+}
+
+// takesWrites checks that the shard stores a write. It uses a second marker, so that the step's stays as the fault left it.
+func (b *blastRadius) takesWrites(shard int) error {
+	return plant(b.system.Cache, shard, b.marker+".write")
+}
+
+// atFullStrength checks that the shard takes writes, and has as many working servers as before.
+func (b *blastRadius) atFullStrength(nodes control.CacheNodes, shard, before int) error {
+	switch healthy, err := nodes.Healthy(shard); {
+	case err != nil:
+		return fmt.Errorf("shard %d still fails reads: %w", shard, err)
+	case healthy < before:
+		return fmt.Errorf("only %d of shard %d's %d servers are up and in step", healthy, shard, before)
+	default:
+		return b.takesWrites(shard)
+	}
 }
 
 // scope shows what it can. Preflight has already refused a step that needs more than the user may see.

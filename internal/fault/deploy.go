@@ -22,11 +22,7 @@ var deployKind = kind{
 		return nil
 	},
 	prepare: func(s Step, system control.System) (fault, error) {
-		cache, err := cacheCapability[control.CacheKeys](s, system)
-		if err != nil {
-			return nil, err
-		}
-		shards, err := resolveShards(s, system)
+		cache, shards, err := capableShards[control.CacheKeys](s, system)
 		return &deploy{release: system.ShopRelease, cache: cache, shards: shards}, err
 	},
 }

@@ -15,18 +15,14 @@ var failoverKind = kind{
 	undo:     savedAs[reinstatePrimary]("cache", "reinstate"),
 	validate: func(s Step, _ time.Duration) error { return validateShard(s) },
 	prepare: func(s Step, system control.System) (fault, error) {
-		roles, err := cacheCapability[control.CacheFailover](s, system)
-		if err != nil {
-			return nil, err
-		}
-		shards, err := resolveShards(s, system)
+		roles, shards, err := capableShards[control.CacheFailover](s, system)
 		if err != nil {
 			return nil, err
 		}
 		if len(shards) > 1 {
 			return nil, validateOneShard(s, "fail over")
 		}
-		f := &failover{cache: system.Cache, roles: roles, shard: shards[0], marker: s.Name}
+		f := &failover{roles: roles, shard: shards[0]}
 		f.leader, err = roles.Leader(f.shard)
 		if err == nil && !s.delegated() {
 			err = roles.CanFailOver(f.shard)
@@ -49,15 +45,12 @@ var failoverKind = kind{
 // failover has a replica take over from a living primary, which later gets its role back.
 type failover struct {
 	blastRadius
-	cache   control.Cache
 	roles   control.CacheFailover
 	shard   int
-	marker  string
 	leader  control.Leader
 	healthy int
 }
 
-func (f *failover) parts() []string     { return []string{shardName(f.shard)} }
 func (f *failover) asked() string       { return "a new primary for " + shardName(f.shard) }
 func (f *failover) variables() []string { return shardVariables(f.shard, f.leader.Address) }
 
@@ -74,7 +67,7 @@ func (f *failover) arm() (_ undoAction, err error) {
 	}
 	var undo reinstatePrimary
 	undo.Cache.Primary = f.leader
-	return undo, takesWrites(f.cache, f.shard, f.marker)
+	return undo, f.takesWrites(f.shard)
 }
 
 func (f *failover) inject() error {
@@ -92,12 +85,12 @@ func (f *failover) confirm() (string, error) {
 	if now.Address == f.leader.Address {
 		return "the same primary", fmt.Errorf("%s is still the primary of shard %d", now.Address, f.shard)
 	}
-	return fmt.Sprintf("%s took over from %s", now.Address, f.leader.Address), takesWrites(f.cache, f.shard, f.marker)
+	return fmt.Sprintf("%s took over from %s", now.Address, f.leader.Address), f.takesWrites(f.shard)
 }
 
 // recovered leaves the roles to the undo: a managed service does not hand them back.
 func (f *failover) recovered() error {
-	return atFullStrength(f.cache, f.roles, f.shard, f.marker, f.healthy)
+	return f.atFullStrength(f.roles, f.shard, f.healthy)
 }
 
 // reinstatePrimary undoes failover.

@@ -41,8 +41,6 @@ var flushKind = kind{
 // flush empties the cache's database on shards. Counting entries could not confirm it, since traffic refills them at once.
 type flush struct {
 	blastRadius
-	cache  control.Cache
-	marker string
 	// address is set if there is one shard.
 	address string
 	// entries is what the shards held beforehand.
@@ -66,7 +64,7 @@ func prepareFlush(s Step, system control.System, shards []int) (fault, error) {
 			return nil, problem.At("type", "cannot flush shard %d: %v", shard, err)
 		}
 	}
-	f := &flush{blastRadius: radius, cache: system.Cache, marker: s.Name}
+	f := &flush{blastRadius: radius}
 	names, named := system.Cache.(control.CacheKeys)
 	if ownsCache(system) || !named {
 		f.inUse.Store(true)
@@ -102,8 +100,7 @@ func (f *flush) findEntries() error {
 
 var errNoEntries = errors.New("none of the workload's entries was cached there; check cache.key and the database number in cache.url, or start later")
 
-func (f *flush) parts() []string { return shardNames(f.shards) }
-func (f *flush) asked() string   { return shardsText(f.shards) + " emptied" }
+func (f *flush) asked() string { return shardsText(f.shards) + " emptied" }
 
 func (f *flush) variables() []string {
 	if len(f.shards) != 1 {
@@ -114,16 +111,16 @@ func (f *flush) variables() []string {
 
 func (f *flush) arm() (undoAction, error) {
 	if len(f.shards) == 1 {
-		f.address = addressOf(f.cache, f.shards[0])
+		f.address = addressOf(f.system.Cache, f.shards[0])
 	}
 	f.entries = 0
 	for _, shard := range f.shards {
-		entries, err := f.cache.Entries(shard)
+		entries, err := f.system.Cache.Entries(shard)
 		if err != nil {
 			return nil, fmt.Errorf("cannot count the entries of shard %d: %w", shard, err)
 		}
 		f.entries += entries
-		if err := plant(f.cache, shard, f.marker); err != nil {
+		if err := plant(f.system.Cache, shard, f.marker); err != nil {
 			return nil, err
 		}
 	}
@@ -138,7 +135,7 @@ func (f *flush) inject() error {
 		return errNoEntries // whatever else is there would go for nothing
 	}
 	for _, shard := range f.shards {
-		if err := f.cache.Flush(shard); err != nil {
+		if err := f.system.Cache.Flush(shard); err != nil {
 			return fmt.Errorf("shard %d: %w", shard, err)
 		}
 	}
@@ -148,7 +145,7 @@ func (f *flush) inject() error {
 func (f *flush) confirm() (string, error) {
 	var kept []int
 	for _, shard := range f.shards {
-		there, err := f.cache.Planted(shard, f.marker)
+		there, err := f.system.Cache.Planted(shard, f.marker)
 		if err != nil {
 			return "", fmt.Errorf("cannot read from shard %d: %w", shard, err)
 		}

@@ -30,7 +30,7 @@ var killShardKind = kind{
 			return prepareKillServer(s, system, nodes, shards[0])
 		default:
 			radius, err := newBlastRadius(s, system, shards, control.LosesEverything)
-			return &killShard{blastRadius: radius, shard: shards[0], marker: s.Name, returnsEmpty: own}, err
+			return &killShard{blastRadius: radius, shard: shards[0], returnsEmpty: own}, err
 		}
 	},
 }
@@ -38,15 +38,13 @@ var killShardKind = kind{
 // killShard ends a shard's primary, and later brings it back empty. A replica may take over meanwhile.
 type killShard struct {
 	blastRadius
-	shard  int
-	marker string
+	shard int
 	// returnsEmpty is set if cachedrill restarts it.
 	returnsEmpty bool
 	// healthy is how many servers the shard had beforehand, if cachedrill restarts it.
 	healthy int
 }
 
-func (k *killShard) parts() []string     { return []string{shardName(k.shard)} }
 func (k *killShard) asked() string       { return shardName(k.shard) + " dead" }
 func (k *killShard) variables() []string { return shardVariables(k.shard, "") }
 
@@ -77,7 +75,7 @@ func (k *killShard) recovered() error {
 	case err != nil:
 		return fmt.Errorf("shard %d still fails reads: %w", k.shard, err)
 	case k.healthy > 1:
-		return atFullStrength(k.system.Cache, k.system.Cache.(control.CacheNodes), k.shard, k.marker, k.healthy)
+		return k.atFullStrength(k.system.Cache.(control.CacheNodes), k.shard, k.healthy)
 	case there && k.returnsEmpty:
 		return permanentError{fmt.Errorf("shard %d did not return empty", k.shard)}
 	default:
@@ -89,10 +87,8 @@ func (k *killShard) recovered() error {
 // before the first probe, with or without its data, or find that a replica has taken over.
 type killServer struct {
 	blastRadius
-	cache  control.Cache
 	nodes  control.CacheNodes
 	shard  int
-	marker string
 	victim control.Node
 	// healthy is how many servers the shard had beforehand.
 	healthy int
@@ -112,10 +108,9 @@ func prepareKillServer(s Step, system control.System, nodes control.CacheNodes, 
 		}
 	}
 	radius, err := newBlastRadius(s, system, []int{shard}, control.LosesEverything)
-	return &killServer{blastRadius: radius, cache: system.Cache, nodes: nodes, shard: shard, marker: s.Name, victim: victim}, err
+	return &killServer{blastRadius: radius, nodes: nodes, shard: shard, victim: victim}, err
 }
 
-func (k *killServer) parts() []string     { return []string{shardName(k.shard)} }
 func (k *killServer) asked() string       { return shardName(k.shard) + " dead" }
 func (k *killServer) variables() []string { return shardVariables(k.shard, k.victim.Address) }
 
@@ -130,7 +125,7 @@ func (k *killServer) arm() (_ undoAction, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot look at shard %d: %w", k.shard, err)
 	}
-	return nil, plant(k.cache, k.shard, k.marker)
+	return nil, plant(k.system.Cache, k.shard, k.marker)
 }
 
 func (k *killServer) inject() error {
@@ -173,14 +168,14 @@ func (k *killServer) seenDead() (string, error) {
 }
 
 func (k *killServer) recovered() error {
-	if identities, ok := k.cache.(control.CacheIdentities); ok && k.killed.Load() {
+	if identities, ok := k.system.Cache.(control.CacheIdentities); ok && k.killed.Load() {
 		identities.Reidentify(k.victim.Address)
 	}
-	kept, err := k.cache.Planted(k.shard, k.marker)
+	kept, err := k.system.Cache.Planted(k.shard, k.marker)
 	if err != nil {
 		return fmt.Errorf("shard %d still fails reads: %w", k.shard, err)
 	}
-	if err := atFullStrength(k.cache, k.nodes, k.shard, k.marker, k.healthy); err != nil {
+	if err := k.atFullStrength(k.nodes, k.shard, k.healthy); err != nil {
 		return err
 	}
 	now, err := k.nodes.Primary(k.shard)

@@ -26,11 +26,7 @@ var limitMemoryKind = kind{
 		return validateShard(s)
 	},
 	prepare: func(s Step, system control.System) (fault, error) {
-		limiter, err := cacheCapability[control.CacheLimiter](s, system)
-		if err != nil {
-			return nil, err
-		}
-		shards, err := resolveShards(s, system)
+		limiter, shards, err := capableShards[control.CacheLimiter](s, system)
 		if err != nil {
 			return nil, err
 		}
@@ -52,7 +48,7 @@ var limitMemoryKind = kind{
 			}
 		}
 		radius, err := newBlastRadius(s, system, shards, evictionLoss(s.Policy, primaries))
-		return &limitMemory{blastRadius: radius, cache: system.Cache, limiter: limiter, marker: s.Name, memory: s.Memory, policy: s.Policy}, err
+		return &limitMemory{blastRadius: radius, limiter: limiter, memory: s.Memory, policy: s.Policy}, err
 	},
 }
 
@@ -74,16 +70,13 @@ func evictionLoss(policy string, servers []control.Node) control.Loss {
 // limitMemory lowers maxmemory on primaries, so that they evict entries or refuse writes.
 type limitMemory struct {
 	blastRadius
-	cache   control.Cache
 	limiter control.CacheLimiter
-	marker  string
 	memory  Memory
 	policy  string
 	// before has each shard's primary.
 	before []control.Node
 }
 
-func (l *limitMemory) parts() []string { return shardNames(l.shards) }
 func (l *limitMemory) asked() string {
 	return fmt.Sprintf("%s limited to %s", shardsText(l.shards), l.memory)
 }
@@ -133,7 +126,7 @@ func (l *limitMemory) confirm() (string, error) {
 	var failure error
 	for i, was := range l.before {
 		// A refusal is counted by the server, beside those of the application's writes.
-		_ = takesWrites(l.cache, l.shards[i], l.marker)
+		_ = l.takesWrites(l.shards[i])
 		now, err := l.limiter.Node(was.Address)
 		if err != nil {
 			return "", fmt.Errorf("cannot look at shard %d: %w", l.shards[i], err)
@@ -160,7 +153,7 @@ func (l *limitMemory) recovered() error {
 		if now.MaxMemory != was.MaxMemory || now.Policy != was.Policy {
 			return fmt.Errorf("shard %d has maxmemory %d with %s, against %d with %s before", l.shards[i], now.MaxMemory, now.Policy, was.MaxMemory, was.Policy)
 		}
-		if err := takesWrites(l.cache, l.shards[i], l.marker); err != nil {
+		if err := l.takesWrites(l.shards[i]); err != nil {
 			return err
 		}
 	}

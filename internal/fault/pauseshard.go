@@ -31,15 +31,11 @@ var pauseShardKind = kind{
 		return validateOneShard(s, "pause")
 	},
 	prepare: func(s Step, system control.System) (fault, error) {
-		pauser, err := cacheCapability[control.CachePauser](s, system)
+		pauser, shards, err := capableShards[control.CachePauser](s, system)
 		if err != nil {
 			return nil, err
 		}
-		shards, err := resolveShards(s, system)
-		if err != nil {
-			return nil, err
-		}
-		p := &pauseShard{blastRadius: blastRadius{system: system, shards: shards}, cache: system.Cache, pauser: pauser, shard: shards[0], marker: s.Name}
+		p := &pauseShard{blastRadius: blastRadius{system: system, shards: shards, marker: s.Name}, pauser: pauser, shard: shards[0]}
 		if s.delegated() {
 			return p, nil
 		}
@@ -54,23 +50,20 @@ var pauseShardKind = kind{
 // pauseShard keeps a shard's connections open and its data intact, and lets it answer nothing.
 type pauseShard struct {
 	blastRadius
-	cache   control.Cache
 	pauser  control.CachePauser
 	shard   int
-	marker  string
 	address string
 	// length is 0 if cachedrill does not do the pausing.
 	length time.Duration
 }
 
-func (p *pauseShard) parts() []string     { return []string{shardName(p.shard)} }
 func (p *pauseShard) asked() string       { return shardName(p.shard) + " paused" }
 func (p *pauseShard) variables() []string { return shardVariables(p.shard, p.address) }
 func (p *pauseShard) inject() error       { return p.pauser.Pause(p.shard) }
 
 // checkDownAfter refuses a pause that would end in a failover, which ending the pause does not undo.
 func (p *pauseShard) checkDownAfter() error {
-	watched, isWatched := p.cache.(control.CacheWatched)
+	watched, isWatched := p.system.Cache.(control.CacheWatched)
 	if !isWatched || p.length == 0 {
 		return nil
 	}
@@ -94,10 +87,10 @@ func (p *pauseShard) arm() (undoAction, error) {
 	if err := p.checkDownAfter(); err != nil {
 		return nil, err
 	}
-	p.address = addressOf(p.cache, p.shard)
+	p.address = addressOf(p.system.Cache, p.shard)
 	var undo resumeShard
 	undo.Cache.Shard = p.shard
-	return undo, takesWrites(p.cache, p.shard, p.marker)
+	return undo, p.takesWrites(p.shard)
 }
 
 func (p *pauseShard) confirm() (string, error) {
@@ -117,7 +110,7 @@ func (p *pauseShard) recovered() error {
 	if err := p.pauser.PauseBroke(p.shard); err != nil {
 		return permanentError{fmt.Errorf("the pause had ended early: %w", err)}
 	}
-	return takesWrites(p.cache, p.shard, p.marker)
+	return p.takesWrites(p.shard)
 }
 
 // resumeShard undoes pause-shard. A pause ends with the process that made it, so no other process

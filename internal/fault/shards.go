@@ -91,6 +91,15 @@ func cacheCapability[T any](s Step, system control.System) (T, error) {
 	return cache, nil
 }
 
+// capableShards is cacheCapability and then resolveShards.
+func capableShards[T any](s Step, system control.System) (cache T, shards []int, err error) {
+	cache, err = cacheCapability[T](s, system)
+	if err == nil {
+		shards, err = resolveShards(s, system)
+	}
+	return cache, shards, err
+}
+
 func primaryOf(nodes control.CacheNodes, shard int) (control.Node, error) {
 	node, err := nodes.Primary(shard)
 	if err != nil {
@@ -116,23 +125,6 @@ func shardVariables(shard int, address string) []string {
 		variables = append(variables, "CACHEDRILL_HOST="+host, "CACHEDRILL_PORT="+port)
 	}
 	return variables
-}
-
-// takesWrites checks that the shard stores a write. It uses a marker of its own, so that the step's stays as the fault left it.
-func takesWrites(cache control.Cache, shard int, marker string) error {
-	return plant(cache, shard, marker+".write")
-}
-
-// atFullStrength checks that the shard takes writes, and has as many working servers as before.
-func atFullStrength(cache control.Cache, nodes control.CacheNodes, shard int, marker string, before int) error {
-	switch healthy, err := nodes.Healthy(shard); {
-	case err != nil:
-		return fmt.Errorf("shard %d still fails reads: %w", shard, err)
-	case healthy < before:
-		return fmt.Errorf("only %d of shard %d's %d servers are up and in step", healthy, shard, before)
-	default:
-		return takesWrites(cache, shard, marker)
-	}
 }
 
 func shardNames(shards []int) []string {

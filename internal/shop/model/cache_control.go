@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/system/control/keyname"
@@ -129,14 +130,8 @@ func (c *Cache) Pause(index int) error {
 
 // Resume implements control.CachePauser.
 func (c *Cache) Resume(index int) {
-	s, err := c.shard(index)
-	if err != nil {
-		return
-	}
-	s.mu.Lock()
-	resumed := s.resumed
-	s.resumed = nil
-	s.mu.Unlock()
+	var resumed clock.Event
+	_ = c.atOnce(index, func(s *shard) { resumed, s.resumed = s.resumed, nil }) // a shard that does not exist is not paused
 	if resumed != nil {
 		resumed.Fire()
 	}

@@ -48,20 +48,14 @@ func NewDatabase(c clock.Clock, config shop.DatabaseConfig, catalog shop.Catalog
 
 // Read implements shop.Store.
 func (d *Database) Read(from shop.Role, id string) (shop.Product, error) {
-	d.mu.Lock()
-	d.replay()
-	product := d.row(from, id)
-	d.mu.Unlock()
+	product := d.Peek(from, id)
 	d.clock.Sleep(d.NextQueryTime())
 	return product, nil
 }
 
 // Version implements shop.Store.
 func (d *Database) Version(from shop.Role, id string) (int64, error) {
-	d.mu.Lock()
-	d.replay()
-	product := d.row(from, id)
-	d.mu.Unlock()
+	product := d.Peek(from, id)
 	d.clock.Sleep(versionQueryTime)
 	return product.Version, nil
 }
