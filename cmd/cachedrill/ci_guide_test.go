@@ -11,7 +11,7 @@ import (
 
 // cijobs writes the commands of the CI guide's jobs, up to the drill itself, to github.sh and gitlab.sh.
 func cmdCIJobs(ts *testscript.TestScript, _ bool, _ []string) {
-	guide, err := os.ReadFile("../../docs/ci.md")
+	guide, err := os.ReadFile("../../docs/guides/ci.md")
 	ts.Check(err)
 	var jobs struct {
 		GitHub struct {

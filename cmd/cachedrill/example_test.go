@@ -60,7 +60,7 @@ func cmdAds(ts *testscript.TestScript, _ bool, _ []string) {
 }
 
 // deploy [refill-race] [long-edge-ttl] plants those faults and no others, with cold caches.
-// It writes the profile in docs/staging.md to staging.yaml, pointed at the servers.
+// It writes the profile in docs/guides/staging.md to staging.yaml, pointed at the servers.
 func cmdDeploy(ts *testscript.TestScript, _ bool, args []string) {
 	ctx, app := context.Background(), adsSite.app
 	ts.Check(app.Deploy(ctx, testapp.Faults{
@@ -71,11 +71,11 @@ func cmdDeploy(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(err)
 	ts.Defer(func() { edge.Close() })
 
-	page, err := os.ReadFile("../../docs/staging.md")
+	page, err := os.ReadFile("../../docs/guides/staging.md")
 	ts.Check(err)
 	block := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindSubmatch(page)
 	if block == nil {
-		ts.Fatalf("docs/staging.md has no profile")
+		ts.Fatalf("docs/guides/staging.md has no profile")
 	}
 	profile := strings.NewReplacer(
 		"https://origin.ads.example", app.URL(),

@@ -17,8 +17,18 @@ func TestMain(m *testing.M) {
 
 func TestScripts(t *testing.T) {
 	t.Parallel()
-	testscript.Run(t, scriptsIn("testdata/script"))
+	params := scriptsIn("testdata/script")
+	if testing.Short() {
+		params.Dir = ""
+		for _, name := range quickScripts {
+			params.Files = append(params.Files, "testdata/script/"+name+".txtar")
+		}
+	}
+	testscript.Run(t, params)
 }
+
+// quickScripts start no server program, and take a second or two each. With -short, only they are run.
+var quickScripts = []string{"closed_output", "fit", "init", "input_files", "killed_early", "two_runs", "usage", "workers_dry_run", "workers_no_start"}
 
 func scriptsIn(dir string) testscript.Params {
 	return testscript.Params{
