@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/target/httpcache"
 )
 
 // Hit says how to tell that a cache answered: by a test, or by a preset.
@@ -121,7 +122,7 @@ func varnishHit(value string) (hit, known bool) {
 func cacheStatusHit(list string) (hit, known bool) {
 	for more := true; more; {
 		var member string
-		member, list, more = cutUnquoted(list, ',')
+		member, list, more = httpcache.CutUnquoted(list, ',')
 		if strings.TrimSpace(member) != "" {
 			hit, known = memberHit(member)
 		}
@@ -130,10 +131,10 @@ func cacheStatusHit(list string) (hit, known bool) {
 }
 
 func memberHit(member string) (hit, known bool) {
-	_, parameters, more := cutUnquoted(member, ';')
+	_, parameters, more := httpcache.CutUnquoted(member, ';')
 	for more {
 		var parameter string
-		parameter, parameters, more = cutUnquoted(parameters, ';')
+		parameter, parameters, more = httpcache.CutUnquoted(parameters, ';')
 		switch name, value, _ := strings.Cut(strings.TrimSpace(parameter), "="); name {
 		case "fwd":
 			return false, true
@@ -142,20 +143,4 @@ func memberHit(member string) (hit, known bool) {
 		}
 	}
 	return hit, known
-}
-
-// cutUnquoted is strings.Cut that passes over "quoted strings".
-func cutUnquoted(text string, separator byte) (before, after string, found bool) {
-	quoted := false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '\\' && quoted:
-			i++
-		case c == '"':
-			quoted = !quoted
-		case c == separator && !quoted:
-			return text[:i], text[i+1:], true
-		}
-	}
-	return text, "", false
 }

@@ -49,7 +49,7 @@ func PolicyOf(kind Kind, status int, header http.Header, received time.Time) Pol
 	if kind == Private && len(directives) == 0 && Parse(header.Get("Pragma")).Has("no-cache") {
 		directives["no-cache"] = ""
 	}
-	age, _ := cutItem(header.Get("Age"))
+	age, _, _ := CutUnquoted(header.Get("Age"), ',')
 	p := Policy{Age: seconds(strings.TrimSpace(age)), Vary: varyOf(header), Explicit: true}
 	date, err := parseTime(header.Get("Date"))
 	if err != nil {
@@ -145,7 +145,7 @@ func Parse(header string) Directives {
 	directives := Directives{}
 	for header != "" {
 		var item string
-		item, header = cutItem(header)
+		item, header, _ = CutUnquoted(header, ',')
 		name, argument, _ := strings.Cut(item, "=")
 		name = strings.ToLower(strings.TrimSpace(name))
 		if name != "" && (!directives.Has(name) || name == "no-cache" && argument == "") {
@@ -155,20 +155,20 @@ func Parse(header string) Directives {
 	return directives
 }
 
-// cutItem cuts at the first comma outside quotes.
-func cutItem(list string) (item, rest string) {
+// CutUnquoted is strings.Cut that passes over "quoted strings".
+func CutUnquoted(text string, separator byte) (before, after string, found bool) {
 	quoted := false
-	for i := 0; i < len(list); i++ {
-		switch c := list[i]; {
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
 		case c == '\\' && quoted:
 			i++
 		case c == '"':
 			quoted = !quoted
-		case c == ',' && !quoted:
-			return list[:i], list[i+1:]
+		case c == separator && !quoted:
+			return text[:i], text[i+1:], true
 		}
 	}
-	return list, ""
+	return text, "", false
 }
 
 // Has reports whether the directive is there, with or without an argument.

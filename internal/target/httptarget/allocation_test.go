@@ -20,7 +20,7 @@ func TestSweepPresetsForAllocations(t *testing.T) {
 		config.Token, config.Headers = &target.Token{Env: "TOKEN"}, map[string]string{"Authorization": "Bearer ${token}"}
 		config.Reads["product"] = target.Read{Call: target.Call{Path: "/${id}/${region}"}, Value: &target.Field{JSON: "price"}, Hit: &target.Hit{Preset: preset}}
 		client := open(t, config)
-		if err := client.Start(); err != nil {
+		if err := client.startToken(); err != nil {
 			t.Fatal(err)
 		}
 		request, reply := target.Request{ID: []byte("k7"), Rank: 7}, target.Reply{}

@@ -42,7 +42,7 @@ func (Driver) Hosts(config *target.Config, inputs target.Inputs) ([]string, erro
 func (Driver) Open(config *target.Config, options driver.TargetOptions) (target.Target, string, error) {
 	h, err := New(config, options.Inputs)
 	if err == nil {
-		err = h.Start()
+		err = h.startToken()
 	}
 	if err != nil {
 		h.Close()
@@ -81,10 +81,10 @@ func NewInProcess(config *target.Config, inputs target.Inputs, handler fasthttp.
 	compile := func(key string, read target.Read, effect target.Effect) *route {
 		r, err := h.newRoute(key, read.Call, effect)
 		problems.Add("", err)
-		reader, err := target.NewExtractor(read)
+		extractor, err := target.NewExtractor(read)
 		problems.Add(key, err)
 		if r != nil {
-			r.extractor = reader
+			r.extractor = extractor
 			if read.Browser != nil {
 				r.browsers, err = h.newBrowsers(key, *read.Browser, r)
 				problems.Add(key+".browser", err)
@@ -117,12 +117,6 @@ func NewInProcess(config *target.Config, inputs target.Inputs, handler fasthttp.
 	return h, problems.Err()
 }
 
-// Check validates the target block without any lookup or connection.
-func Check(config *target.Config, inputs target.Inputs) error {
-	_, err := New(config, inputs)
-	return errors.Join(config.CheckLimits(), config.CheckRoutes(inputs.Columns), err)
-}
-
 // checkNothingIsUnused refuses settings that would otherwise be ignored in silence.
 func (h *Client) checkNothingIsUnused() error {
 	var problems problem.List
@@ -135,19 +129,13 @@ func (h *Client) checkNothingIsUnused() error {
 	return problems.Err()
 }
 
-// Start fetches the first token, if the target has one, and keeps it fresh until Close.
-func (h *Client) Start() error {
+// startToken fetches the first token, if the target has one, and keeps it fresh until Close.
+func (h *Client) startToken() error {
 	if h.token == nil {
 		return nil
 	}
 	return problem.Under("token", h.token.start())
 }
-
-// Hosts lists the hosts that requests go to.
-func (h *Client) Hosts() []string { return h.distinct(func(o *origin) string { return o.host }) }
-
-// Origins lists where requests go, as in "https://shop.example:443".
-func (h *Client) Origins() []string { return h.distinct((*origin).String) }
 
 func (h *Client) distinct(describe func(*origin) string) []string {
 	var all []string
@@ -250,8 +238,8 @@ func (h *Client) Preview(request *target.Request) target.Preview {
 	}
 	var out rendered
 	r.render(&out, request, token)
-	line, headers, _ := strings.Cut(string(out.request[:len(out.request)-len(out.body)]), "\r\n")
-	return target.Preview{Method: r.method, Path: strings.Fields(line)[1], Headers: headers, Body: out.body, Syntax: r.syntax}
+	_, path, headers := out.head()
+	return target.Preview{Method: r.method, Path: path, Headers: headers, Body: out.body, Syntax: r.syntax}
 }
 
 // Columns implements target.Previewer.
@@ -380,7 +368,8 @@ func (h *Client) resolve(asked *target.Request, reply *target.Reply) []byte {
 	}
 	var sent rendered
 	h.reads[asked.Route].render(&sent, asked, nil)
-	base, err := url.ParseRequestURI(string(bytes.SplitN(sent.request, []byte(" "), 3)[1]))
+	_, from, _ := sent.head()
+	base, err := url.ParseRequestURI(from)
 	if err != nil {
 		return nil
 	}

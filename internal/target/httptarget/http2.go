@@ -131,10 +131,8 @@ func isRefusal(err error) bool {
 // words, since net/http does not export it. The tests notice if they change.
 func isBeyondGoAway(err error) bool { return strings.Contains(err.Error(), "graceful shutdown GOAWAY") }
 
-// forHTTP2 takes the request apart again. No part can hold a line break, nor the path a space.
 func (r *rendered) forHTTP2(secure bool) *http.Request {
-	line, headers, _ := strings.Cut(string(r.request[:len(r.request)-len(r.body)]), "\r\n")
-	method, path, _ := strings.Cut(strings.TrimSuffix(line, " HTTP/1.1"), " ")
+	method, path, headers := r.head()
 	// An opaque path is sent as it stands, and an empty User-Agent not at all.
 	request := &http.Request{Method: method, URL: &url.URL{Scheme: "http", Opaque: path}, Header: http.Header{"User-Agent": nil}}
 	for line := range strings.SplitSeq(headers, "\r\n") {

@@ -158,6 +158,13 @@ type rendered struct {
 	request, body []byte
 }
 
+// head takes the request apart again. No part can hold a line break, nor the path a space.
+func (r *rendered) head() (method, path, headers string) {
+	line, headers, _ := strings.Cut(string(r.request[:len(r.request)-len(r.body)]), "\r\n")
+	method, path, _ = strings.Cut(strings.TrimSuffix(line, " HTTP/1.1"), " ")
+	return method, path, headers
+}
+
 func (r *route) render(into *rendered, request *target.Request, token []byte) {
 	if into.variables == nil {
 		into.variables = make([][]byte, target.FirstColumnVariable+len(r.inputs.Columns))

@@ -103,8 +103,9 @@ func TestPrivateAuthorityClientCertificateAndServerName(t *testing.T) {
 				t.Errorf("request %d got %q %s", i, reply.Value, reply.Problem())
 			}
 		}
-		if len(client.origins) != 3 || !slices.Equal(client.Hosts(), []string{"127.0.0.1"}) {
-			t.Errorf("%d pools for the hosts %v", len(client.origins), client.Hosts())
+		hosts := client.distinct(func(o *origin) string { return o.host })
+		if len(client.origins) != 3 || !slices.Equal(hosts, []string{"127.0.0.1"}) {
+			t.Errorf("%d pools for the hosts %v", len(client.origins), hosts)
 		}
 	}
 }

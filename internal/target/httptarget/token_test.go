@@ -123,7 +123,7 @@ func TestACommandsTokensAreNeverRefused(t *testing.T) {
 	if told.Load() != 0 {
 		t.Error("the command ran before Start")
 	}
-	if err := client.Start(); err != nil {
+	if err := client.startToken(); err != nil {
 		t.Fatal(err)
 	}
 	for began := time.Now(); time.Since(began) < 4500*time.Millisecond; time.Sleep(20 * time.Millisecond) {
@@ -147,7 +147,7 @@ func TestAFileIsFollowedAndAnExpiredTokenIsTheGeneratorsLoss(t *testing.T) {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
 	})
-	if err := client.Start(); err != nil {
+	if err := client.startToken(); err != nil {
 		t.Fatal(err)
 	}
 	for _, unsent := range []bool{false, true} {
@@ -170,7 +170,7 @@ func TestStartSaysWhyThereIsNoToken(t *testing.T) {
 		"check the path":  {File: filepath.Join(t.TempDir(), "none")},
 		"expired at 2001": {Env: "OLD"},
 	} {
-		err := openWithToken(t, token, testInputs(), nil).Start()
+		err := openWithToken(t, token, testInputs(), nil).startToken()
 		if err == nil || slices.ContainsFunc([]string{"token: ", want}, func(s string) bool { return !strings.Contains(err.Error(), s) }) {
 			t.Errorf("want %s, got %v", want, err)
 		}
@@ -184,7 +184,7 @@ func TestAFailedCommandShowsItsComplaintWithoutTheToken(t *testing.T) {
 		"echo AccessDenied in us-east-1, status 403 >&2; exit 1":   ": AccessDenied in us-east-1, status 403; check",
 	} {
 		inputs := target.Inputs{Commands: &command.Runner{}}
-		err := openWithToken(t, target.Token{Command: command.Line{"sh", "-c", script}}, inputs, nil).Start()
+		err := openWithToken(t, target.Token{Command: command.Line{"sh", "-c", script}}, inputs, nil).startToken()
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %s, got %v", want, err)
 		}

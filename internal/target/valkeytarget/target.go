@@ -37,17 +37,35 @@ func (Driver) Hosts(config *target.Config, inputs target.Inputs) ([]string, erro
 	return valkeyctl.Driver{}.Hosts(driver.CacheConfig{URL: url})
 }
 
-// Open implements driver.Target. It connects to every primary.
+// Open implements driver.Target. It connects to every primary. config must have been resolved.
 func (Driver) Open(config *target.Config, options driver.TargetOptions) (target.Target, string, error) {
 	url, err := template.Expand(config.URL, options.Env)
 	if err != nil {
 		return nil, "", problem.Under("url", err)
 	}
-	t, err := Open(config, Options{Server: driver.CacheConfig{URL: url, TLS: config.TLS}, Env: options.Env, Written: options.Written, Seed: options.Seed})
+	key, err := config.KeyTemplate(options.Env)
 	if err != nil {
 		return nil, "", err
 	}
-	return t, t.String(), nil
+	layout, err := valkeyctl.OpenLayout(driver.CacheConfig{URL: url, TLS: config.TLS})
+	if err != nil {
+		return nil, "", err
+	}
+	t := &Target{
+		config: config, key: key, written: map[string]bool{}, padding: strings.Repeat(pad, config.Sizes().Max),
+		clock: clock.NewReal(), router: newRouter(layout, config.Timeout),
+	}
+	t.UseMark(newMark())
+	for _, id := range options.Written {
+		t.written[id] = true
+	}
+	t.draws.Store(options.Seed)
+	t.deadline.Store(&deadline{})
+	t.trips.New = func() any { return &trip{Target: t} }
+	if t.router.clustered {
+		return t, fmt.Sprintf("the Valkey cluster at %s, %d shards", layout.Address(), len(layout.Primaries())), nil
+	}
+	return t, "Valkey at " + layout.Address(), nil
 }
 
 // Target is a target.Batcher, a target.Cache, a target.Filler and a target.Prober.
@@ -65,48 +83,6 @@ type Target struct {
 	deadline atomic.Pointer[deadline]
 	router   *router
 	trips    sync.Pool
-}
-
-// Options is what a target needs beside its block.
-type Options struct {
-	// Server has the block's url, with its secrets filled in, and its tls.
-	Server driver.CacheConfig
-	Env    func(name string) (string, error)
-	// Written lists the ids that the run writes.
-	Written []string
-	Seed    uint64
-}
-
-// Open connects to every primary. config must have been resolved.
-func Open(config *target.Config, options Options) (*Target, error) {
-	key, err := config.KeyTemplate(options.Env)
-	if err != nil {
-		return nil, err
-	}
-	layout, err := valkeyctl.OpenLayout(options.Server)
-	if err != nil {
-		return nil, err
-	}
-	t := &Target{
-		config: config, key: key, written: map[string]bool{}, padding: strings.Repeat(pad, config.Sizes().Max),
-		clock: clock.NewReal(), router: newRouter(layout, config.Timeout),
-	}
-	t.UseMark(newMark())
-	for _, id := range options.Written {
-		t.written[id] = true
-	}
-	t.draws.Store(options.Seed)
-	t.deadline.Store(&deadline{})
-	t.trips.New = func() any { return &trip{Target: t} }
-	return t, nil
-}
-
-// String says what is under load.
-func (t *Target) String() string {
-	if t.router.clustered {
-		return fmt.Sprintf("the Valkey cluster at %s, %d shards", t.router.layout.Address(), len(t.router.layout.Primaries()))
-	}
-	return "Valkey at " + t.router.layout.Address()
 }
 
 // Sharded implements target.Batcher.
