@@ -260,3 +260,30 @@ func (l *loader) checkTotals() error {
 	}
 	return nil
 }
+
+// checkPersonas comes before the target is checked, whose routes are compiled for each persona.
+func (l *loader) checkPersonas() error {
+	var problems problem.List
+	if err := l.Personas.Validate(l.Target, l.TargetInputs()); err != nil {
+		return problem.Under("personas", err)
+	}
+	for _, text := range l.privateTexts() {
+		l.Secrets().Add(l.expanded(text))
+	}
+	names := l.Personas.Names()
+	for _, name := range names {
+		problems.Add("personas."+name, checkName(name))
+	}
+	for i, w := range l.Workloads {
+		for j, name := range w.Personas {
+			key := fmt.Sprintf("workloads.%d.personas.%d", i, j)
+			switch _, known := l.Personas[name]; {
+			case len(names) == 0:
+				problems.Addf(key, `there is no persona %q; describe it at the top level, as in personas: {anna: {headers: {Cookie: "${env:ANNA}"}}}`, name)
+			case !known:
+				problems.Addf(key, "there is no persona %q; %s", name, problem.Suggest(name, names))
+			}
+		}
+	}
+	return problems.Err()
+}

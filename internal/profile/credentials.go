@@ -157,3 +157,18 @@ func MaskSetting(setting string) string {
 	}
 	return key + "=" + masked
 }
+
+// privateTexts are the personas' private texts, as the profile has them. One that is
+// part of a persona's name is left out, since every report shows that.
+func (p *Profile) privateTexts() []string {
+	names := p.Personas.Names()
+	var texts []string
+	for _, name := range names {
+		for _, text := range p.Personas[name].Private {
+			if !slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, text) }) {
+				texts = append(texts, text)
+			}
+		}
+	}
+	return texts
+}

@@ -156,9 +156,11 @@ func (c *Connector) OpenDatabase() error {
 	}
 	c.Env.OnClose(database.Close)
 	c.Env.System.Replica = database
+	queries := func() (map[string]float64, error) { return nil, errors.New("this database cannot count its queries") }
 	if counter, counts := database.(driver.QueryCounter); counts {
-		c.Env.Signals[signals.DatabaseQueries.Name] = signals.NewCounter(counter.Queries)
+		queries = counter.Queries
 	}
+	c.Env.Signals[signals.DatabaseQueries.Name] = signals.NewCounter(queries)
 	c.findLayers()
 	return nil
 }

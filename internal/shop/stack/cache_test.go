@@ -102,6 +102,7 @@ func TestHitRatiosAgreeWithValkey(t *testing.T) {
 }
 
 func TestVolatileLRUWithNothingToEvictRefusesWrites(t *testing.T) {
+	slow.Skip(t)
 	onBothStacks(t, func(t *testing.T, kind Kind) {
 		o := options(t, 5000)
 		o.Shop.TTL, o.Shop.Cache.Shards, o.Shop.Cache.MaxEntries, o.Shop.Cache.Policy = shop.NoTTL, 1, 1000, shop.VolatileLRU
@@ -129,6 +130,7 @@ func TestVolatileLRUWithNothingToEvictRefusesWrites(t *testing.T) {
 }
 
 func TestFailoverKeepsWarmthAndLosesAnInvalidation(t *testing.T) {
+	slow.Skip(t)
 	onBothStacks(t, func(t *testing.T, kind Kind) {
 		o := options(t, 10)
 		o.Shop.Cache.Shards, o.Shop.Cache.Replicas, o.Shop.Cache.MaxEntries, o.Shop.Cache.Policy = 3, 1, 3000, shop.AllKeysLFU

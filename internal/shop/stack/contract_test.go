@@ -27,6 +27,7 @@ func contractOptions(t *testing.T) Options {
 }
 
 func TestModelsBehaveAsSpecified(t *testing.T) {
+	slow.Skip(t)
 	o, c := contractOptions(t), clock.NewReal()
 	cache, db := model.NewCache(c, o.Shop.Cache), model.NewDatabase(c, o.Shop.Database, o.Catalog)
 	backends{shop.Backends{Cache: cache, Store: db}, control.System{Cache: cache, Processes: cache, Replica: db}}.test(t)

@@ -32,7 +32,7 @@ type drill struct {
 
 // manual finds the first group of an expression in the page on cache faults.
 func manual(t *testing.T, expression string) []string {
-	page, err := os.ReadFile("../../../docs/cache-faults.md")
+	page, err := os.ReadFile("../../../docs/reference/cache-faults.md")
 	check(t, err)
 	found := regexp.MustCompile(expression).FindSubmatch(page)
 	if found == nil {
