@@ -123,9 +123,9 @@ func (p *Profile) undoCommandsYAML() (masked, whole string) {
 	return block(maskedSteps), block(wholeSteps)
 }
 
-// WholeUndo takes a step's undo command as the journal has it, and puts its credentials back in.
+// UnmaskUndo takes a step's undo command as the journal has it, and puts its credentials back in.
 // p comes from ParseConnections. The error says what to give again.
-func (p *Profile) WholeUndo(step string, saved command.Line) (command.Line, error) {
+func (p *Profile) UnmaskUndo(step string, saved command.Line) (command.Line, error) {
 	at := slices.IndexFunc(p.undoCommands, func(c undoCommand) bool { return c.Name == step })
 	if at < 0 {
 		return saved, nil

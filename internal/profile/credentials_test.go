@@ -89,7 +89,7 @@ chaos:
 			if err != nil {
 				t.Fatal(err)
 			}
-			line, err := reach.WholeUndo(step.Name, p.MaskCommand(step.Undo))
+			line, err := reach.UnmaskUndo(step.Name, p.MaskCommand(step.Undo))
 			if (err == nil) != usable || slices.Equal(line, step.Undo) != usable {
 				t.Errorf("from %s the step %s gets %s: %v", text, step.Name, line, err)
 			}

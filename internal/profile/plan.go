@@ -51,7 +51,7 @@ func (p *Profile) Plan() results.Plan {
 		queries.Source = drivers.Database(driver.DatabaseConfig{Primary: p.expanded(p.Database.Primary), Replica: p.expanded(p.Database.Replica)}).QueryCountSource()
 		plan.Signals = append(plan.Signals, queries)
 	}
-	if _, own := p.Signals[signals.ShardShare.Name]; !own && p.Cache != nil && p.Bounds(signals.ShardShare.Name) {
+	if _, own := p.Signals[signals.ShardShare.Name]; !own && p.Cache != nil && p.HasAssertionOn(signals.ShardShare.Name) {
 		plan.Signals = append(plan.Signals, signals.ShardShare)
 	}
 	for _, step := range p.Chaos {
@@ -66,8 +66,8 @@ func (p *Profile) PeakRate() float64 {
 	return workloads.PeakRate(p.Workloads, p.catalog, p.Duration, p.Scale())
 }
 
-// Bounds reports whether any assertion is on the named metric.
-func (p *Profile) Bounds(name string) bool {
+// HasAssertionOn reports whether any assertion is on the named metric.
+func (p *Profile) HasAssertionOn(name string) bool {
 	return slices.ContainsFunc(p.Assertions, func(a assertions.Assertion) bool { return a.Metric == name })
 }
 
@@ -202,7 +202,7 @@ func (p *Profile) personaWarnings() []string {
 			warnings = append(warnings, fmt.Sprintf("no workload is sent as the persona %s; add personas: [%[1]s] to one", name))
 		}
 	}
-	if len(p.plannedRules()) > 0 && !p.Bounds(metric.Leaks.Name) {
+	if len(p.plannedRules()) > 0 && !p.HasAssertionOn(metric.Leaks.Name) {
 		warnings = append(warnings, "the personas have rules, but a leak would not fail the run; add {metric: leaks, max: 0} to the assertions")
 	}
 	return warnings

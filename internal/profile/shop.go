@@ -117,7 +117,7 @@ func (p *Profile) shopKeys(url, edgeURL string, all bool) ShopKeys {
 		}
 	}
 	edge, logins := p.UsesEdge(), p.usesRead("login", "wrong-password")
-	pages := edge || p.usesRead("page") || p.Bounds("origin_fetches")
+	pages := edge || p.usesRead("page") || p.HasAssertionOn("origin_fetches")
 	addRead("page", all && !pages)
 	addRead("edge", all && !edge)
 	addRead("login", logins)

@@ -121,8 +121,8 @@ func (l *loader) checkOnlyReadBack(read string) error {
 type Owner struct {
 	// Persona is empty for the target's own headers.
 	Persona string
-	// Apart is set if nobody else is shown the key's writes.
-	Apart bool
+	// PerPersona is set if nobody else is shown the key's writes.
+	PerPersona bool
 }
 
 // OwnersOf lists the owners that a write workload asks for. In a checked profile, they are all the same.
@@ -130,7 +130,7 @@ func (p *Profile) OwnersOf(w workloads.Workload) []Owner {
 	stated := p.Target.Writes[w.Write].PerPersona
 	apart := stated != nil && *stated
 	if len(w.Personas) == 0 || stated != nil && !apart {
-		return []Owner{{Apart: apart}}
+		return []Owner{{PerPersona: apart}}
 	}
 	var owners []Owner
 	for _, name := range w.Personas {
@@ -148,7 +148,7 @@ func (l *loader) checkOwners() error {
 		}
 		place, owners := fmt.Sprintf("workloads.%d", i), slices.Compact(l.OwnersOf(w))
 		for _, route := range l.Target.SeenBy(w.Write) {
-			if owners[0].Apart && l.Target.Reads[route].Browser != nil {
+			if owners[0].PerPersona && l.Target.Reads[route].Browser != nil {
 				return problem.At("target.writes."+w.Write+".per_persona", "the browsers of the route %s cannot be checked for one persona alone; leave it out of seen_by", route)
 			}
 		}
@@ -157,9 +157,9 @@ func (l *loader) checkOwners() error {
 				switch first, seen := ownerOf[id]; {
 				case !seen:
 					ownerOf[id] = owner
-				case first.Apart != owner.Apart:
+				case first.PerPersona != owner.PerPersona:
 					return problem.At(place, "%q is written through routes with and without per_persona: true; give them different keys", id)
-				case first != owner && owner.Apart:
+				case first != owner && owner.PerPersona:
 					return problem.At(place, "%q has several writers on a per_persona route, and only one's data could be restored; give each persona a workload with keys of its own", id)
 				case first != owner:
 					return problem.At(place, "%q has several writers, and is restored only once; if they share the data, give its write routes per_persona: false, or else give each persona a workload with keys of its own", id)

@@ -133,7 +133,7 @@ func (c *conversion) useLearntRoute(target *yaml.Node) {
 		put(route, "headers", client, "Put in how your service tells clients apart.")
 	}
 	// A field that the drill's bounds need, and the reply did not reveal, stays as an example.
-	for key, needed := range map[string]bool{"value": get(target, "writes") != nil, "hit": c.drill.Bounds(metric.HitRatio.Name), "degraded": c.drill.Bounds(metric.DegradedRatio.Name)} {
+	for key, needed := range map[string]bool{"value": get(target, "writes") != nil, "hit": c.drill.HasAssertionOn(metric.HitRatio.Name), "degraded": c.drill.HasAssertionOn(metric.DegradedRatio.Name)} {
 		if get(route, key) != nil || !needed {
 			remove(shops, key)
 		}
@@ -185,7 +185,7 @@ func (c *conversion) servers() {
 	needs := func(has func(fault.Resources) bool) bool {
 		return slices.ContainsFunc(c.drill.Chaos, func(s fault.Step) bool { return has(s.Needs()) })
 	}
-	if c.drill.Bounds(metric.ShardShare.Name) || needs(func(n fault.Resources) bool { return n.Cache }) {
+	if c.drill.HasAssertionOn(metric.ShardShare.Name) || needs(func(n fault.Resources) bool { return n.Cache }) {
 		put(c.out, "cache", c.parse(placeholderCache), "Your cache, and a key's name in it.")
 	}
 	if needs(func(n fault.Resources) bool { return n.Database }) {

@@ -45,7 +45,7 @@ func TestDraftsOnlyReadUntilUncommented(t *testing.T) {
 		if p := load(t, d, asWritten); len(p.Chaos) > 0 || len(p.Target.Writes) > 0 || p.PeakRate() > 20 || len(p.Warnings()) > 0 {
 			t.Errorf("not harmless, or warned of: %+v, %q", p, p.Warnings())
 		}
-		if p := load(t, d, uncommented); len(p.Chaos) != 1 || len(p.Workloads) != 2 || !p.Bounds("stale_window") || !p.Bounds("hit_ratio") {
+		if p := load(t, d, uncommented); len(p.Chaos) != 1 || len(p.Workloads) != 2 || !p.HasAssertionOn("stale_window") || !p.HasAssertionOn("hit_ratio") {
 			t.Errorf("not everything was switched on: %+v", p)
 		}
 	}

@@ -63,7 +63,7 @@ func shareOf(prepared *preflight.PreparedRun, w workloads.Workload) workloads.Sh
 
 // leaderOnly reports whether a workload names keys whose existence is judged, and known only to the leader.
 func leaderOnly(prepared *preflight.PreparedRun, w workloads.Workload) bool {
-	return w.Type == workloads.HotKey && prepared.Profile.Bounds(metric.FalseAbsent.Name) &&
+	return w.Type == workloads.HotKey && prepared.Profile.HasAssertionOn(metric.FalseAbsent.Name) &&
 		slices.ContainsFunc(append([]string{w.Key}, w.Keys...), func(id string) bool {
 			key := prepared.Written.Find([]byte(id))
 			return key != nil && key.ComesAndGoes
@@ -72,7 +72,7 @@ func leaderOnly(prepared *preflight.PreparedRun, w workloads.Workload) bool {
 
 // warnOfSharing says what changes for false_absent when several workers send the load.
 func warnOfSharing(prepared *preflight.PreparedRun) {
-	if prepared.Env.Share.Of < 2 || !prepared.Profile.Bounds(metric.FalseAbsent.Name) {
+	if prepared.Env.Share.Of < 2 || !prepared.Profile.HasAssertionOn(metric.FalseAbsent.Name) {
 		return
 	}
 	for _, w := range prepared.Profile.Workloads {

@@ -180,7 +180,7 @@ func (p *layerProber) start(id string, route int, old results.Value, newer []res
 	p.next, p.count = clock.Forever, p.count+1
 	p.pending.Go(func() {
 		at := p.clock.Now()
-		probe := p.sources.Look(id, old, newer)
+		probe := p.sources.Probe(id, old, newer)
 		probe.Route, probe.At = p.plan.Reads[route].Name, at
 		p.recorder.Look(probe)
 

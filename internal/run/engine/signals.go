@@ -28,7 +28,7 @@ type sampler struct {
 func newSampler(prepared *preflight.PreparedRun, signal results.Signal, c clock.Clock, stop *run.Stop, record func(results.Sample)) *sampler {
 	return &sampler{
 		clock: c, stop: stop, signal: signal, source: prepared.Env.Signals[signal.Name], record: record,
-		period: assertions.SamplePeriod(prepared.Profile.Assertions, signal.Name), end: prepared.Plan.Duration, bounded: prepared.Profile.Bounds(signal.Name),
+		period: assertions.SamplePeriod(prepared.Profile.Assertions, signal.Name), end: prepared.Plan.Duration, bounded: prepared.Profile.HasAssertionOn(signal.Name),
 	}
 }
 

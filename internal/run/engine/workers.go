@@ -126,7 +126,7 @@ func Follow(p *profile.Profile, env *run.Environment, assignment Assignment) (*F
 	for _, w := range p.Workloads {
 		if w.Writes() && p.Target.Writes[w.Write].Does() == target.Delete {
 			for _, id := range w.WrittenIDs(p.Catalog(), p.Seed) {
-				prepared.Written.Find([]byte(id)).DoubtFrom(w.At - maxClockSkew)
+				prepared.Written.Find([]byte(id)).ExistenceUnknownFrom(w.At - maxClockSkew)
 			}
 		}
 	}

@@ -48,7 +48,7 @@ func (r *PreparedRun) probeSignals() error {
 			problems.Addf("signals."+signal.Name, "it cannot be read: %v; check the source, and what the signal asks of it", err)
 		case signal.Name == signals.ShardShare.Name:
 			problems.Addf("cache", "%s cannot be read: %v; allow INFO on every node, or add a signal of that name with share_by", signal.Name, err)
-		case r.Profile.Bounds(signal.Name):
+		case r.Profile.HasAssertionOn(signal.Name):
 			problems.Addf("database", "%s cannot be read: %v", signal.Name, err)
 		default:
 			r.Warnf("%s is not recorded: %v", signal.Name, err)
@@ -69,7 +69,7 @@ func (r *PreparedRun) probeSignals() error {
 // a stale entry can later be recognised by its expiry. What does not work is only a warning.
 func (r *PreparedRun) probeLayers() {
 	const maxKeys = 20
-	if !r.Env.Layers.Any() || !r.Profile.Bounds(metric.StaleWindow.Name) {
+	if !r.Env.Layers.Any() || !r.Profile.HasAssertionOn(metric.StaleWindow.Name) {
 		return
 	}
 	warnings := len(r.Warnings)
@@ -79,7 +79,7 @@ func (r *PreparedRun) probeLayers() {
 			continue
 		}
 		at := r.Env.Clock.Now()
-		probe := r.Env.Layers.Look(key.ID, results.NewValue(string(key.Views[route].Before.Text)), nil)
+		probe := r.Env.Layers.Probe(key.ID, results.NewValue(string(key.Views[route].Before.Text)), nil)
 		probe.At = at
 		r.LayerProbes = append(r.LayerProbes, probe)
 		for _, layer := range FailedLayers(probe) {

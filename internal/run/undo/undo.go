@@ -131,7 +131,7 @@ func applyUndo(c *connect.Connector, p *profile.Profile, undo fault.Undo) (err e
 func unmaskFaults(p *profile.Profile, faults []journal.Fault) (ready []journal.Fault, left []results.Step) {
 	for _, f := range faults {
 		if masked, runs := f.Undo.CommandLine(); runs {
-			line, err := p.WholeUndo(f.Step, masked)
+			line, err := p.UnmaskUndo(f.Step, masked)
 			if err != nil {
 				left = append(left, results.Step{Name: f.Step, Problem: err.Error(), ByHand: f.Undo.ByHand()})
 				continue

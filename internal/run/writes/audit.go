@@ -33,13 +33,13 @@ type audit struct {
 // audits lists what the assertions need from the source of truth: every changed key for
 // lost_writes, and for stale_window those where a write may or may not have landed.
 func (ks *Keys) audits() []*audit {
-	all := ks.profile.Bounds(metric.LostWrites.Name)
+	all := ks.profile.HasAssertionOn(metric.LostWrites.Name)
 	var audits []*audit
 	for _, key := range ks.All {
 		first := len(audits)
 		for _, u := range key.uses {
 			write := u.route
-			wanted := all && u.changed || u.uncertain && ks.profile.Bounds(metric.StaleWindow.Name)
+			wanted := all && u.changed || u.uncertain && ks.profile.HasAssertionOn(metric.StaleWindow.Name)
 			if write.Truth() == "" || !wanted {
 				continue
 			}

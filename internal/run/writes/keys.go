@@ -249,7 +249,7 @@ func (k *Key) Request(route int) *target.Request {
 }
 
 // ShownTo reports whether a persona's reads should show the key's writes.
-func (k *Key) ShownTo(persona int) bool { return !k.owner.Apart || persona == k.persona }
+func (k *Key) ShownTo(persona int) bool { return !k.owner.PerPersona || persona == k.persona }
 
 // Existed reports whether the key existed before the run.
 func (k *Key) Existed() bool { return !k.absent }

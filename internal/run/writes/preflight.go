@@ -293,7 +293,7 @@ func (k *Key) checkReading(route int, r reading) error {
 		return problem.At(profileKey, "%q will be written, but its present value cannot be read: %s; wait until the target is healthy", k.ID, r.problem)
 	case r.problem != "", r.absent && !k.absent:
 		return problem.At(profileKey, "%q will be written, but its present value cannot be read: %s; check the route and its value, and that the key exists", k.ID, cmp.Or(r.problem, "it was not found"))
-	case isTruth && r.cached != "" && ks.profile.Bounds(metric.LostWrites.Name):
+	case isTruth && r.cached != "" && ks.profile.HasAssertionOn(metric.LostWrites.Name):
 		return problem.At(profileKey, "%q came from a cache, which cannot show whether a write was stored; for lost_writes, point the write's stored_in at an uncached route", k.ID)
 	}
 	return nil

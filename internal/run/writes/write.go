@@ -269,8 +269,8 @@ func (k *Key) ExistedThroughout(sent, ended time.Duration) bool {
 	return k.presence.known && k.presence.since < sent && ended < k.presence.until
 }
 
-// DoubtFrom has the key's existence count as unknown from the given time on. It is for use before the load.
-func (k *Key) DoubtFrom(at time.Duration) { k.presence.until = min(k.presence.until, at) }
+// ExistenceUnknownFrom has the key's existence count as unknown from the given time on. It is for use before the load.
+func (k *Key) ExistenceUnknownFrom(at time.Duration) { k.presence.until = min(k.presence.until, at) }
 
 func (k *Key) writeRequest(via *route, v value) *target.Request {
 	request := k.Request(via.index)

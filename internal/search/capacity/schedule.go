@@ -20,8 +20,8 @@ type Search struct {
 	Variants int
 	// Workers is how many trials may run at once. With 1, none is made in vain.
 	Workers int
-	// Try makes a trial. An error ends the search; a trial that comes with it is still kept.
-	Try func(context.Context, Step) (*Trial, error)
+	// RunTrial makes a trial. An error ends the search; a trial that comes with it is still kept.
+	RunTrial func(context.Context, Step) (*Trial, error)
 	// Keep is given each trial that counts, and Discard each step that was tried in vain.
 	Keep    func(variant int, trial Trial) error
 	Discard func(Step)
@@ -114,7 +114,7 @@ func (r *scheduler) startAndStop(ctx context.Context, wanted []Step) {
 			trialCtx, cancel := context.WithCancel(ctx)
 			r.running[step] = cancel
 			go func() {
-				trial, err := r.Try(trialCtx, step)
+				trial, err := r.RunTrial(trialCtx, step)
 				r.ended <- attempt{step, trial, err}
 			}()
 		}

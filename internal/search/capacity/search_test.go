@@ -52,7 +52,7 @@ func searchWith(t rapid.TB, settings Settings, variants, workers int, verdict ta
 	var running, unaccounted atomic.Int64
 	err := Search{
 		Settings: settings, Variants: variants, Workers: workers,
-		Try: func(ctx context.Context, s Step) (*Trial, error) {
+		RunTrial: func(ctx context.Context, s Step) (*Trial, error) {
 			defer running.Add(-1)
 			unaccounted.Add(1)
 			if running.Add(1) > int64(workers) || s.Scale > settings.Max {
@@ -197,7 +197,7 @@ func TestOneVariantUsesEveryWorker(t *testing.T) {
 	all := make(chan struct{})
 	err := Search{
 		Settings: plain, Variants: 1, Workers: workers,
-		Try: func(_ context.Context, s Step) (*Trial, error) {
+		RunTrial: func(_ context.Context, s Step) (*Trial, error) {
 			if started.Add(1) == workers {
 				close(all)
 			}
@@ -272,7 +272,7 @@ func TestErrorEndsEveryVariantAndKeepsItsTrial(t *testing.T) {
 	r.AddVariant(nil)
 	err := Search{
 		Settings: plain, Variants: 2, Workers: 1,
-		Try: func(_ context.Context, s Step) (*Trial, error) {
+		RunTrial: func(_ context.Context, s Step) (*Trial, error) {
 			if s.Scale > 1 {
 				return &Trial{Scale: s.Scale, Verdict: unknown}, left
 			}

@@ -33,9 +33,9 @@ type Sources struct{ Cache, Primary, Replica Source }
 // Any reports whether there is a layer to probe.
 func (s Sources) Any() bool { return s.Cache != nil || s.Primary != nil || s.Replica != nil }
 
-// Look says where a key has the value old, and where one of the newer ones. The cache
+// Probe says where a key has the value old, and where one of the newer ones. The cache
 // comes first, so that its TTL counts from the moment of the call.
-func (s Sources) Look(id string, old results.Value, newer []results.Value) results.Look {
+func (s Sources) Probe(id string, old results.Value, newer []results.Value) results.Look {
 	q := staleProbe{id, old, newer}
 	return results.Look{Key: id, Stale: old, Cache: q.probe(s.Cache), Primary: q.probeDatabase(s.Primary), Replica: q.probeDatabase(s.Replica)}
 }

@@ -34,7 +34,7 @@ func TestWhichValueAnEntryHolds(t *testing.T) {
 		},
 	} {
 		for _, text := range texts {
-			look := Sources{Cache: holding("title", text)}.Look("k", results.NewValue("39"), []results.Value{{Text: "sale-2"}})
+			look := Sources{Cache: holding("title", text)}.Probe("k", results.NewValue("39"), []results.Value{{Text: "sale-2"}})
 			if look.Cache.Holds != want {
 				t.Errorf("%q holds %q, want %q", text, look.Cache.Holds, want)
 			}
@@ -55,12 +55,12 @@ func TestANumberIsFoundOnlyAsItself(t *testing.T) {
 func TestAbsenceAndFailure(t *testing.T) {
 	empty := func(string) (Content, error) { return Content{}, nil }
 	absent, price := results.Value{Absent: true}, results.NewValue("39")
-	deleted := Sources{Cache: empty, Primary: empty, Replica: holding("39")}.Look("k", price, []results.Value{absent})
+	deleted := Sources{Cache: empty, Primary: empty, Replica: holding("39")}.Probe("k", price, []results.Value{absent})
 	if deleted.Cache.Holds != results.HoldsNothing || deleted.Primary.Holds != results.HoldsNew || deleted.Replica.Holds != results.HoldsOld {
 		t.Errorf("after a delete: %+v", deleted)
 	}
 	refusing := func(string) (Content, error) { return Content{Found: true, TTL: time.Second}, errors.New("no") }
-	created := Sources{Cache: refusing, Replica: empty}.Look("k", absent, []results.Value{price})
+	created := Sources{Cache: refusing, Replica: empty}.Probe("k", absent, []results.Value{price})
 	if created.Cache != (results.Layer{TTL: time.Second, Problem: "no"}) || created.Primary != (results.Layer{}) || created.Replica.Holds != results.HoldsOld {
 		t.Errorf("after a create: %+v", created)
 	}

@@ -111,7 +111,7 @@ func (s *Search) Run(ctx context.Context, r *runner.Runner, folder capacity.Fold
 	s.runner.Access.History = &writes.History{}
 	search := capacity.Search{
 		Settings: s.Settings, Variants: len(s.variants), Workers: 1,
-		Try: (&realTrials{Search: s, folder: folder, say: s.runner.Watch.Say}).try,
+		RunTrial: (&realTrials{Search: s, folder: folder, say: s.runner.Watch.Say}).try,
 		Keep: func(variant int, trial capacity.Trial) error {
 			found.Add(variant, trial)
 			v := found.Variants[variant]
@@ -123,7 +123,7 @@ func (s *Search) Run(ctx context.Context, r *runner.Runner, folder capacity.Fold
 	}
 	if s.runner.Simulated {
 		search.Workers = runtime.GOMAXPROCS(0)
-		search.Try = func(ctx context.Context, step capacity.Step) (*capacity.Trial, error) {
+		search.RunTrial = func(ctx context.Context, step capacity.Step) (*capacity.Trial, error) {
 			return s.simulate(ctx, step, folder)
 		}
 		search.Discard = func(step capacity.Step) { _ = os.RemoveAll(folder.Of(step)) } // at worst it takes up room
