@@ -44,6 +44,9 @@ linters:
         - name: error-strings
         - name: errorf
         - name: exported
+        - name: file-length-limit
+          exclude: [TEST]
+          arguments: [{max: 600}]
         - name: increment-decrement
         - name: indent-error-flow
         - name: package-comments
@@ -62,6 +65,25 @@ linters:
           allow: [github.com/cachedrill/cachedrill/internal/base/]
           deny:
             - {pkg: github.com/cachedrill/cachedrill/, desc: base imports nothing else of ours}
+        drivers:
+          list-mode: lax
+          files:
+            - "!$test"
+            - "!${base-path}/internal/driver/drivers/**"
+            - "!${base-path}/internal/shop/stack/**"
+            - "!${base-path}/internal/target/valkeytarget/**"
+          deny:
+            - {pkg: github.com/cachedrill/cachedrill/internal/system/valkeyctl, desc: &table reach a driver through driver/drivers}
+            - {pkg: github.com/cachedrill/cachedrill/internal/system/pgctl, desc: *table}
+            - {pkg: github.com/cachedrill/cachedrill/internal/target/valkeytarget, desc: *table}
+            - {pkg: github.com/cachedrill/cachedrill/internal/target/httptarget, desc: *table}
+        engine:
+          list-mode: lax
+          files: ["!$test", "${base-path}/internal/run/{engine,dispatch,preflight,writes}/**"]
+          deny:
+            - {pkg: github.com/cachedrill/cachedrill/internal/report, desc: the engine only records}
+            - {pkg: github.com/cachedrill/cachedrill/internal/shop, desc: to the engine the shop is a target like any other}
+            - {pkg: net/http, desc: read the reply's class}
         dev:
           list-mode: lax
           files: ["!$test", "!${base-path}/internal/dev/**"]

@@ -73,7 +73,7 @@ func crossedWriters(t *testing.T, config shop.Config) bool {
 }
 
 func TestTheManualSaysWhatClosesEachRace(t *testing.T) {
-	page, err := os.ReadFile("../../docs/shop-writes.md")
+	page, err := os.ReadFile("../../docs/shop/defences.md")
 	must(t, err)
 	races := []func(*testing.T, shop.Config) bool{laggingReplica, slowReader, crossedWriters}
 	rows := regexp.MustCompile(`(?m)^\| (.+?) \| (open|closed) \| (open|closed) \| (open|closed) \|\r?$`).FindAllStringSubmatch(string(page), -1)

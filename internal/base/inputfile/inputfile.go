@@ -13,7 +13,7 @@ import (
 
 // Kind is what a file is for, and what that allows.
 type Kind struct {
-	// Name begins the kind's row in docs/profiles.md.
+	// Name begins the kind's row in docs/reference/profiles.md.
 	Name  string
 	Limit int64
 	// MayBePipe is set if the file is read only once.

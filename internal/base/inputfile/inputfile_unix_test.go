@@ -58,7 +58,7 @@ func TestWhatWouldHangOrFillMemoryIsRefused(t *testing.T) {
 }
 
 func TestTheDocsStateEveryLimit(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/profiles.md")
+	page, err := os.ReadFile("../../../docs/reference/profiles.md")
 	if err != nil {
 		t.Fatal(err)
 	}

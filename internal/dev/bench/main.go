@@ -1,6 +1,6 @@
 //go:build linux
 
-// Command bench measures cachedrill beside other load generators; see docs/performance.md.
+// Command bench measures cachedrill beside other load generators; see docs/project/performance.md.
 // scripts/bench starts it on the servers' core, and it starts each client on the other.
 package main
 

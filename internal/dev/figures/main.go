@@ -20,7 +20,7 @@ func main() {
 	page := flag.String("write", "", "update the table in this `page`")
 	quick := flag.Bool("quick", false, "leave out the slow rows")
 	flag.Usage = func() {
-		fmt.Fprintln(os.Stderr, "usage: scripts/figures [-quick] [-write docs/figures.md] [PART OF A ROW'S NAME]...")
+		fmt.Fprintln(os.Stderr, "usage: scripts/figures [-quick] [-write docs/project/performance.md] [PART OF A ROW'S NAME]...")
 		flag.PrintDefaults()
 	}
 	flag.Parse()

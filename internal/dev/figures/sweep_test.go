@@ -12,13 +12,13 @@ import (
 
 func TestSweepQuickRowsMatchThePublishedFigures(t *testing.T) {
 	slow.Skip(t)
-	page, err := os.ReadFile("../../../docs/figures.md")
+	page, err := os.ReadFile("../../../docs/project/performance.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, r := range rows {
 		if !strings.Contains(string(page), "\n| "+r.name+" |") {
-			t.Errorf("the table lacks a row; run scripts/figures -write docs/figures.md %s", r.name)
+			t.Errorf("the table lacks a row; run scripts/figures -write docs/project/performance.md %s", r.name)
 		}
 		if r.slow {
 			continue

@@ -106,7 +106,7 @@ func parseStatus(text []byte) int {
 	return -1
 }
 
-// The limits, which docs/logs.md states.
+// The limits, which docs/reference/logs.md states.
 const (
 	maxLine      = 128 << 10
 	maxTarget    = 32 << 10 // a path or a key

@@ -1,5 +1,5 @@
 // Package predict works out by arithmetic what a load does to a cache and its database.
-// It sends nothing and draws nothing. docs/predictions.md has the formulas and their assumptions.
+// It sends nothing and draws nothing. docs/reference/simulation.md has the formulas and their assumptions.
 package predict
 
 import (
