@@ -177,7 +177,6 @@ func (t *timeline) sampled(signal results.Signal, lowIsBad bool) sampler {
 		case last.Value < first.Value || last.Of < first.Of:
 			return 0, true
 		}
-		last.Parts = nil // the page adds up the busiest part of each sample, where a verdict takes that of the interval
 		return metric.Between(signal.Kind, first, last), false
 	}
 }
