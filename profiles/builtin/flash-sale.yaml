@@ -19,7 +19,8 @@ workloads:
   - {name: nightly, type: scan, rate: 1000/s, at: 30s}
 
 chaos:
-  - {name: lag, type: replica-lag, lag: 200ms, at: 5s, for: 5s}
+  # Longer than the stale bound. On a slow machine the refills can outlast a short lag, and the last one stores the new price.
+  - {name: lag, type: replica-lag, lag: 1500ms, at: 5s, for: 5s}
   - {name: shard-b, type: kill-shard, shard_of: k7, at: 13s, for: 4s}
   - {name: wipe, type: flush, at: 29s}
 

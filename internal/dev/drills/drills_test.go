@@ -209,3 +209,14 @@ func TestSweepEveryBuiltinIsAShortDrill(t *testing.T) {
 		}
 	}
 }
+
+// Slow queries stand for a slow machine: the refills after the write then take longer.
+func TestSweepTheNaiveFlashSaleIsStaleHoweverSlowItsRefills(t *testing.T) {
+	slow.Skip(t)
+	for _, queryTime := range []string{"40ms", "200ms"} {
+		_, j := simulate(t, "flash-sale", profile.Options{Naive: true, Set: []string{"shop.database.query_time=" + queryTime}})
+		if stale := j.Results[0]; stale.Verdict != assertions.Fail {
+			t.Errorf("with queries of %s, %s is %s: %s", queryTime, stale.Assertion, stale.Verdict, stale.Reason)
+		}
+	}
+}
