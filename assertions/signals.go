@@ -290,7 +290,7 @@ func edgeTolerance(span results.Span) time.Duration {
 
 // gapIn says what is missing from a span, or is empty. A span has a gap if a
 // reading in it failed, if it has no sample, or if there is a silence in it of
-// more than twice its reach.
+// more than twice its edgeTolerance.
 func (s series) gapIn(span results.Span) string {
 	if failure := s.failureIn(span); failure != "" {
 		return failure

@@ -42,7 +42,7 @@ type staleEvaluation struct {
 	// Any of these blocks a pass.
 	foreign, ambiguous, unread, unhealed, unseen occurrences
 	// These are only warnings.
-	refused, uncertain, tooClose, masked occurrences
+	refused, notStored, tooClose, masked occurrences
 
 	knownWrites, keys int
 	reads             int64
@@ -71,7 +71,7 @@ func judgeStaleWindow(t *evaluation) {
 	}
 	s.trimWindows()
 
-	for _, warning := range []*occurrences{&s.refused, &s.uncertain, &s.tooClose, &s.masked} {
+	for _, warning := range []*occurrences{&s.refused, &s.notStored, &s.tooClose, &s.masked} {
 		if warning.count > 0 {
 			t.note("%s", warning)
 		}
@@ -105,7 +105,7 @@ func (s *staleEvaluation) count(w *write, values func() writesByValue) {
 	case w.Outcome == results.Refused:
 		s.refused.add(func() string { return because("a write to "+metric.Quote(w.Key)+" was refused", w.Cause) })
 	case w.known == never && s.audits.neverLanded(s.rec.Plan, values(), w):
-		s.uncertain.add(func() string { return because("a write to "+metric.Quote(w.Key)+" failed and was not stored", w.Cause) })
+		s.notStored.add(func() string { return because("a write to "+metric.Quote(w.Key)+" failed and was not stored", w.Cause) })
 	case w.known == never:
 		s.unseen.add(func() string {
 			return because("a write to "+metric.Quote(w.Key)+" failed and was never seen, so it may have landed behind a stale cache", w.Cause)
@@ -136,7 +136,7 @@ func (s *staleEvaluation) finding() finding {
 		f.reason += s.against(*f.value)
 		f.evidence = describeWindow(worst)
 	}
-	f.evidence = append(f.evidence, s.summaryLine(), s.refused.String(), s.uncertain.String(), s.unseen.String())
+	f.evidence = append(f.evidence, s.summaryLine(), s.refused.String(), s.notStored.String(), s.unseen.String())
 
 	switch {
 	case s.minAge > s.bound:

@@ -8,7 +8,7 @@
 // One protection is missing. The command starts itself a second time as a watchdog, which a library cannot
 // do with its caller's program. So if the process dies during a run, as at a panic, a Ctrl-C or the timeout of
 // go test, its faults and written keys stay until someone runs "cachedrill undo" on the run's folder. That
-// costs nothing against an httptest server, which dies too. Against a system that outlives the test,
+// costs nothing if the whole system dies too. Against a server, cache or database that outlives the test,
 // set Options.Out, and give a context that ends at a signal and well before the test's deadline.
 package drill
 
@@ -132,6 +132,11 @@ func perform(ctx context.Context, verb string, source Profile, o Options) (*Resu
 		if err != nil {
 			return nil, fmt.Errorf("the run has no folder: %w; name one in Options.Out", err)
 		}
+		if err := refuseAbandonedFaults(p, job.Out); err != nil {
+			_ = os.Remove(job.Out) // it is empty
+			_ = os.Remove(filepath.Dir(job.Out))
+			return nil, err
+		}
 	}
 	say, silence := oneAtATime(o.Log, known)
 	r := runner.Runner{Access: connect.Access{Permissions: permissions, Stack: stack.Embedded}, Watch: runner.Watch{Say: say}, Simulated: verb == "simulate"}
@@ -199,6 +204,20 @@ func temporaryFolder(p *profile.Profile) (dir string, err error) {
 		}
 	}
 	return dir, err
+}
+
+// refuseAbandonedFaults has a run with faults heed what was left beside any target's folders,
+// since a fault on a cache or a database outlasts the test server in front of it.
+func refuseAbandonedFaults(p *profile.Profile, folder string) error {
+	if len(p.Chaos) == 0 || p.Ephemeral() {
+		return nil
+	}
+	root := filepath.Join(folder, "..", "..")
+	parents, err := os.ReadDir(root)
+	for _, parent := range parents {
+		err = errors.Join(err, runner.RefuseAbandoned(filepath.Join(root, parent.Name(), "run")))
+	}
+	return err
 }
 
 // oneAtATime passes lines on to log until silence is called. An interrupted

@@ -130,6 +130,10 @@ func TestWhatIsLeftCanBeUndone(t *testing.T) {
 	if _, err := drill.Run(t.Context(), drill.YAML(priceChange), options); err == nil || !strings.Contains(err.Error(), "left changes") {
 		t.Errorf("the next run gave %v", err)
 	}
+	elsewhere := drill.Options{URL: serve(t, newPrices(), func(http.ResponseWriter, *http.Request) bool { return true }), AllowExec: true, Set: []string{"chaos=[{name: f, type: exec, run: [echo], undo: [echo]}]"}}
+	if _, err := drill.Run(t.Context(), drill.YAML(priceChange), elsewhere); err == nil || !strings.Contains(err.Error(), "left changes") {
+		t.Errorf("a run with a fault, against another server, gave %v", err)
+	}
 	refusing.Store(false)
 	if err := (runner.Undo{Dir: left.Dir, Secrets: &secrets.Registry{}}).Run(io.Discard); err != nil {
 		t.Error(err)

@@ -39,6 +39,7 @@ var flushKind = kind{
 }
 
 // flush empties the cache's database on shards. Counting entries could not confirm it, since traffic refills them at once.
+// For the same reason it has no undo, and neither has flushPattern.
 type flush struct {
 	blastRadius
 	// address is set if there is one shard.

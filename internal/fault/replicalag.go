@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// Less than shortestLag cannot be told from the time that measuring takes.
+	// Less than minLag cannot be told from the time that measuring takes.
 	minLag = 10 * time.Millisecond
 	maxLag = 24 * time.Hour
 )

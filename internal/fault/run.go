@@ -213,7 +213,7 @@ func (r *stepRun) applyUndo() bool {
 	r.expectUndoAt(r.clock.Now())
 	apply := func() error {
 		r.awaitWatchdog()
-		// The run may also be stopped in the middle of the undo.
+		// The run may also be suspended in the middle of the undo.
 		defer r.awaitWatchdog()
 		return r.undo.Apply(r.system)
 	}
@@ -279,7 +279,7 @@ func (r *stepRun) addProblem(format string, args ...any) {
 	r.state.Problem += fmt.Sprintf(format, args...)
 }
 
-// expectUndoAt lets the watchdog end the fault if the run is stopped past that time.
+// expectUndoAt lets the watchdog end the fault if the run is suspended past that time.
 func (r *stepRun) expectUndoAt(due time.Duration) {
 	if r.watchdog != nil && r.undo.action != nil {
 		r.watchdog.Expect(r.Name, r.undo, due-r.clock.Now())

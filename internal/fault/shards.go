@@ -142,7 +142,7 @@ func shardsText(shards []int) string {
 	return fmt.Sprintf("%d shards", len(shards))
 }
 
-// validateOneShard checks a step that is to verb exactly one shard.
+// validateOneShard checks a step that must pick exactly one shard. verb words the error.
 func validateOneShard(s Step, verb string) error {
 	if !s.picksShard() {
 		return problem.At("shard_of", "the step does not say which shard to %s; give shard_of (a key's id) or shard (a number from 0)", verb)

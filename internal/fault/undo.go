@@ -141,7 +141,7 @@ type Journal interface {
 	Done(step string)
 }
 
-// Watchdog is another process, which ends a run's faults if one outlives its span while the run is stopped.
+// Watchdog is another process, which ends a run's faults if one outlives its span while the run is suspended.
 type Watchdog interface {
 	// Expect says that the step's fault should be undone within left. A later call replaces it.
 	Expect(step string, undo Undo, left time.Duration)

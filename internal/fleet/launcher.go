@@ -221,7 +221,7 @@ func (l *launcher) pause(ctx context.Context, leaderKnows bool) {
 	}
 }
 
-// awaitLeader only learns who leads. No load is sent before a second poll, so it is safe to walk away.
+// awaitLeader only learns who leads. No load is sent before a second poll, so cancelling here leaves nothing to undo.
 func (l *launcher) awaitLeader(ctx context.Context) error {
 	for {
 		_, err := l.poll(ctx, &l.leader, pollRequest{})

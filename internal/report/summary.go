@@ -64,7 +64,7 @@ type workloadSummary struct {
 	loadSummary
 }
 
-// timingSummary has null for a percentile that falls on a request without a reply.
+// timingSummary is in seconds. It has null for a percentile that falls on a request without a reply.
 type timingSummary struct {
 	P50  *float64 `json:"p50"`
 	P90  *float64 `json:"p90"`

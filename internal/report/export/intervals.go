@@ -46,18 +46,18 @@ func intervals(rec *results.Recording, width time.Duration) iter.Seq2[results.Sp
 // CSV writes a row for each interval of a width that CheckInterval accepts. A figure without evidence is an empty field.
 func CSV(w io.Writer, rec *results.Recording, width time.Duration) error {
 	header := strings.Fields("from to planned sent dropped errors timeouts hits degraded rate")
-	// Pipelines may read columns by position, so hit_ratio keeps its place, and degraded_ratio stays a count.
-	columns := slices.Insert(slices.DeleteFunc(metric.Ordinary(), func(m *metric.Metric) bool {
-		return m == metric.HitRatio || m == metric.DegradedRatio
-	}), 0, metric.HitRatio)
+	// Pipelines may read columns by position, so two metrics have fixed places and any other comes last. degraded is a count.
+	fixed := []*metric.Metric{metric.HitRatio, metric.ErrorRatio}
+	columns := append(fixed, slices.DeleteFunc(metric.Ordinary(), func(m *metric.Metric) bool {
+		return slices.Contains(fixed, m) || m == metric.DegradedRatio
+	})...)
 	selections := make([]metric.Selection, len(columns))
 	for i, m := range columns {
-		header = append(header, m.Name)
 		if all := m.Select(rec.Plan, metric.Filter{}); all.Reported(rec.Cells) {
 			selections[i] = all
 		}
 	}
-	header = append(header, strings.Fields("latency_p50 latency_p90 latency_p99 latency_p99_9 latency_max lag_max faults")...)
+	header = append(header, strings.Fields("hit_ratio error_ratio latency_p50 latency_p90 latency_p99 latency_p99_9 latency_max lag_max faults")...)
 	// The prefixes keep users' names apart from these, and from the start of a field.
 	for _, workload := range rec.Plan.Workloads {
 		header = append(header, "sent:"+workload.Name)
@@ -67,12 +67,18 @@ func CSV(w io.Writer, rec *results.Recording, width time.Duration) error {
 		header = append(header, "signal:"+signal.Name)
 		readings[signal.Name], _ = metric.Split(rec.Samples[signal.Name])
 	}
+	for _, m := range columns[len(fixed):] {
+		header = append(header, m.Name)
+	}
 	out := csv.NewWriter(w)
 	_ = out.Write(header) // out.Error has it
 	for span, cells := range intervals(rec, width) {
-		row := requestFields(rec, span, cells, selections)
+		row := requestFields(rec, span, cells, selections[:len(fixed)])
 		for _, signal := range rec.Plan.Signals {
 			row = append(row, number(signalFigure(signal, readings[signal.Name], span)))
+		}
+		for _, selected := range selections[len(fixed):] {
+			row = append(row, number(selected.Value(cells, span.To-span.From)))
 		}
 		_ = out.Write(row) // out.Error has it
 	}

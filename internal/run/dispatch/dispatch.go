@@ -55,7 +55,7 @@ type Lane struct {
 	Stream           *workloads.Stream
 	// Template has what all of the workload's requests share.
 	Template target.Request
-	// Personas has the target's number for each of the workload's.
+	// Personas maps the workload's persona indexes to the target's.
 	Personas []int
 	// Connections is how many requests a closed loop keeps in flight.
 	Connections int

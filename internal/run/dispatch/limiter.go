@@ -31,7 +31,7 @@ type limiter struct {
 // pendingBatch is a batch and the worker that sends it. Both are reused.
 type pendingBatch struct {
 	batch
-	worker *clock.Worker
+	task *clock.Worker
 	// share is what the batch adds to the limiter's sums.
 	share inFlight
 }
@@ -118,7 +118,7 @@ func (l *limiter) start(node int, now time.Duration) (grew bool) {
 		l.spare = append(l.spare, c)
 	}
 	if b != nil {
-		b.worker.Start()
+		b.task.Start()
 	}
 	return grew
 }
@@ -137,7 +137,7 @@ func (l *limiter) room(node int) int {
 func (l *limiter) admit(node int, calls []*call, now time.Duration) *pendingBatch {
 	if len(l.idle) == 0 {
 		b := &pendingBatch{}
-		b.worker = clock.NewWorker(l.sender.Clock, func() { l.send(b) })
+		b.task = clock.NewWorker(l.sender.Clock, func() { l.send(b) })
 		l.idle = append(l.idle, b)
 	}
 	b := l.idle[len(l.idle)-1]
@@ -187,6 +187,6 @@ func (l *limiter) wait() {
 	l.mu.Unlock()
 	l.drained.Wait(clock.Forever)
 	for _, b := range l.idle {
-		b.worker.Close()
+		b.task.Close()
 	}
 }

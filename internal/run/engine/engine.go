@@ -32,7 +32,7 @@ type Options struct {
 	Workers Workers
 	// Journal is given every undo before it is needed.
 	Journal *journal.Journal
-	// Watchdog ends the faults that outlive their spans while this process is stopped.
+	// Watchdog ends the faults that outlive their spans while this process is suspended.
 	Watchdog fault.Watchdog
 }
 
@@ -44,7 +44,7 @@ type Outcome struct {
 }
 
 // Run sends the load, injects the faults, puts everything back and streams the recording to out.
-// The error is out's: everything else that can go wrong is in the recording.
+// It returns only errors from writing to out: everything else that can go wrong is in the recording.
 func Run(prepared *preflight.PreparedRun, out io.Writer, stop *run.Stop, options Options) (Outcome, error) {
 	if err := saveUndos(prepared, options.Journal, options.Watchdog); err != nil {
 		stop.Fire(err.Error())
@@ -85,7 +85,7 @@ type phase struct {
 	monitor    *monitor
 }
 
-// run is a phase from start to end. A lone run is a leader without workers.
+// run is a phase from start to end. A lone run is a leader without followers.
 // In virtual time, the order in which tasks start here decides the history.
 func (p *phase) run() (end results.End, repaired []results.Damage) {
 	prepared, written := p.prepared, p.prepared.Written
@@ -175,7 +175,7 @@ func newPhase(prepared *preflight.PreparedRun, name Phase, role role, out io.Wri
 	return &phase{
 		prepared: prepared, role: role, clock: c, stop: stop, recorder: recorder,
 		dispatcher: dispatcher, finalReads: finalReads, layers: layers,
-		monitor: newMonitor(c, stop, plan, recorder, live.NewGuard(prepared.Profile.Abort)),
+		monitor: newMonitor(c, stop, plan, recorder, live.NewAbortRules(prepared.Profile.Abort)),
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// preconnectFor is the hiccup at the start that a load rides out without having to connect.
+	// preconnectFor is how long a stall at the start the connections that are opened beforehand can cover.
 	preconnectFor = 4 * time.Millisecond
 	maxPreconnect = 256
 )

@@ -22,7 +22,7 @@ type monitor struct {
 	duration time.Duration
 	recorder *results.Recorder
 	meter    *live.Meter
-	abort    *live.Guard
+	abort    *live.AbortRules
 	// cpuBefore is what the process had used before the phase, if measuresUsage is set.
 	cpuBefore     time.Duration
 	measuresUsage bool
@@ -36,7 +36,7 @@ type monitor struct {
 	steps []results.Step
 }
 
-func newMonitor(c clock.Clock, stop *run.Stop, plan *results.Plan, recorder *results.Recorder, abort *live.Guard) *monitor {
+func newMonitor(c clock.Clock, stop *run.Stop, plan *results.Plan, recorder *results.Recorder, abort *live.AbortRules) *monitor {
 	m := &monitor{clock: c, stop: stop, duration: plan.Duration, recorder: recorder, meter: live.NewMeter(plan), abort: abort}
 	if !plan.Simulated {
 		usage, err := processUsage()

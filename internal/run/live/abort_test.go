@@ -13,7 +13,7 @@ import (
 // abortsAt returns the second at which a rule on a counter stops the run, and why.
 func abortsAt(sample func(second int) results.Sample) (second int, reason string, pastLimit bool) {
 	meter := NewMeter(&results.Plan{Signals: []results.Signal{{Name: "queries", Kind: results.Counter}}})
-	guard := NewGuard([]Rule{{Metric: "queries", Max: &assertions.Limit{Value: 100, Unit: assertions.PerSecond}, For: 2 * time.Second}})
+	guard := NewAbortRules([]Rule{{Metric: "queries", Max: &assertions.Limit{Value: 100, Unit: assertions.PerSecond}, For: 2 * time.Second}})
 	for second := range 30 {
 		s := sample(second)
 		s.Signal, s.At = "queries", time.Duration(second)*time.Second

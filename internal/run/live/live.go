@@ -177,21 +177,21 @@ func (r Rule) Validate(plan results.Plan) error {
 	return r.bound().Validate(plan)
 }
 
-// Guard applies rules to a run.
-type Guard struct {
+// AbortRules applies rules to a run.
+type AbortRules struct {
 	rules []Rule
 	// broken and unreadable are for how long each rule has been so, without a break.
 	broken, unreadable []time.Duration
 }
 
-// NewGuard returns a guard that has seen nothing yet.
-func NewGuard(rules []Rule) *Guard {
-	return &Guard{rules, make([]time.Duration, len(rules)), make([]time.Duration, len(rules))}
+// NewAbortRules returns a guard that has seen nothing yet.
+func NewAbortRules(rules []Rule) *AbortRules {
+	return &AbortRules{rules, make([]time.Duration, len(rules)), make([]time.Duration, len(rules))}
 }
 
 // Check looks at the meter's latest second, and returns why the run must stop, if it must.
 // pastLimit tells a broken limit from a signal that cannot be read.
-func (g *Guard) Check(m *Meter) (reason string, pastLimit bool) {
+func (g *AbortRules) Check(m *Meter) (reason string, pastLimit bool) {
 	for i, rule := range g.rules {
 		reading := m.measure(rule.Metric, rule.Percentile, rule.Filter)
 		g.unreadable[i] += time.Second

@@ -16,7 +16,7 @@ func TestAFollowersErrorsAbortThoughItsSecondsComeInPairs(t *testing.T) {
 	plain := func(text string) string { return text }
 	leader, follower := results.NewRecorder(io.Discard, plan, plain), results.NewRecorder(&stream, plan, plain)
 	meter := NewMeter(&plan)
-	guard := NewGuard([]Rule{{Metric: "error_ratio", Max: &assertions.Limit{Value: 0.1, Unit: assertions.Ratio}, For: 3 * time.Second}})
+	guard := NewAbortRules([]Rule{{Metric: "error_ratio", Max: &assertions.Limit{Value: 0.1, Unit: assertions.Ratio}, For: 3 * time.Second}})
 	for now := time.Second; now <= 4*time.Second; now += time.Second {
 		leader.Request(&results.Outcome{})
 		follower.Request(&results.Outcome{Fate: results.Failed})

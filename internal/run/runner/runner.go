@@ -155,12 +155,12 @@ func (r *Runner) Record(ctx context.Context, job Job, out io.Writer, protect Pro
 			}
 		}()
 		var options engine.Options
+		release := func() {}
 		if protect != nil {
-			release, err := protect(prepared, &options)
+			release, err = protect(prepared, &options)
 			if err != nil {
 				return Outcome{}, err
 			}
-			defer release()
 		}
 
 		if !job.Quiet {
@@ -172,6 +172,7 @@ func (r *Runner) Record(ctx context.Context, job Job, out io.Writer, protect Pro
 			options.EachSecond = r.Metrics.Follow(prepared.Plan)
 		}
 		ended, err := engine.Run(prepared, out, stop, options)
+		release() // not deferred: after a panic the watchdog must stay, to undo the run
 		outcome := Outcome{Repaired: ended.Repaired, SaveErr: err}
 		if !r.Simulated { // there, what is left ends with the models
 			outcome.Left = ended.Leftovers

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/internal/run/live"
 	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/results"
@@ -127,6 +128,31 @@ func TestARunThatIsCutShortIsSavedUnlessOnlyAWholeOneCounts(t *testing.T) {
 		}
 		if !onlyWhole && (err != nil || result.SaveErr != nil || result.Report.End.Stopped != "interrupted" || len(files) != 6) {
 			t.Errorf("got %v, %+v and a folder with %v", err, result, files)
+		}
+	}
+}
+
+// The watchdog acts only if it has not been dismissed.
+func TestARunThatPanicsKeepsItsProtection(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	t.Cleanup(server.Close)
+	p := parse(t, fmt.Sprintf(`{duration: 100ms, keys: {count: 1}, workloads: [{name: r, type: zipf, rate: 10/s}],
+		target: {url: %q, reads: {item: {path: "/${id}"}}}}`, server.URL))
+	for _, panics := range []bool{false, true} {
+		released := false
+		r := Runner{Watch: Watch{Say: func(string) {
+			if panics {
+				panic("a bug")
+			}
+		}}}
+		func() {
+			defer func() { _ = recover() }()
+			_, _ = r.Record(t.Context(), Job{Profile: p}, io.Discard, func(*preflight.PreparedRun, *engine.Options) (func(), error) {
+				return func() { released = true }, nil
+			})
+		}()
+		if released == panics {
+			t.Errorf("panicked: %v; released: %v", panics, released)
 		}
 	}
 }

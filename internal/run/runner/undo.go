@@ -50,7 +50,7 @@ func Redact(left run.Leftovers, known *secrets.Registry) run.Leftovers {
 		left.Faults[i].Problem, left.Faults[i].ByHand = known.Redact(step.Problem), known.Redact(step.ByHand)
 	}
 	for i, key := range left.Keys {
-		left.Keys[i].Problem = known.Redact(key.Problem)
+		left.Keys[i].Problem, left.Keys[i].Original.Text = known.Redact(key.Problem), known.Redact(key.Original.Text)
 	}
 	return left
 }

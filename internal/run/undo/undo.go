@@ -62,7 +62,7 @@ func Journal(p *profile.Profile, j *journal.Journal, pending *journal.Pending, a
 // undoAttempts is how often a fault's undo is applied before it is given up.
 const undoAttempts = 3
 
-// Faults is Journal for the faults of a run that is stopped. That run still owns
+// Faults is Journal for the faults of a run that is suspended. That run still owns
 // its journal, so each success goes to done.
 func Faults(p *profile.Profile, faults []journal.Fault, access connect.Access, done func(step string)) (run.Leftovers, error) {
 	if err := access.Permissions.CheckUndo(p, &journal.Pending{Faults: faults}); err != nil {

@@ -1,8 +1,8 @@
-// Package watchdog keeps a second process that notices when a run is killed or stopped.
+// Package watchdog keeps a second process that notices when a run is killed or suspended.
 //
 // The run holds one end of a pipe and the watchdog reads the other. However the
 // run ends, the system closes its end, and the watchdog acts unless it was dismissed.
-// A run that is stopped, as by Ctrl-Z, keeps its end open, but answers no ping.
+// A run that is suspended, as by Ctrl-Z, keeps its end open, but answers no ping.
 package watchdog
 
 import (
@@ -22,7 +22,7 @@ import (
 )
 
 // tick is the unit of every wait here. Waits count ticks and do not read the
-// clock, so that time in which the waiter itself was stopped does not count.
+// clock, so that time in which the waiter itself was suspended does not count.
 const tick = 250 * time.Millisecond
 
 // Job is what a watchdog needs in order to undo, also while the run keeps it out of the journal.
@@ -156,7 +156,7 @@ func (w *Watchdog) Expect(step string, undo fault.Undo, left time.Duration) {
 func (w *Watchdog) Undone(step string) { w.tell(message{Undone: step}) }
 
 // Await returns once the watchdog is not undoing anything, and says whether it has ended the step's
-// fault, and how long ago. A watchdog that is dead or stopped itself does not hold the run up for long.
+// fault, and how long ago. A watchdog that is dead or suspended itself does not hold the run up for long.
 func (w *Watchdog) Await(step string) (ago time.Duration, ended bool) {
 	const patience = 2 * time.Second
 	answer := make(chan notice, 1)
@@ -191,11 +191,11 @@ func (w *Watchdog) Dismiss() {
 	_, _ = w.pipe.Close(), w.process.Wait()
 }
 
-// Grace is how long a run must be silent to count as stopped, and how far a fault may then outlive its span.
+// Grace is how long a run must be silent to count as suspended, and how far a fault may then outlive its span.
 // A run that is only slow to undo still answers, and is left alone.
 const Grace = 3 * time.Second
 
-// Handler is what the watchdog does about a stopped run.
+// Handler is what the watchdog does about a suspended run.
 type Handler interface {
 	Stopped()
 	Resumed()
@@ -214,7 +214,7 @@ type Watcher struct {
 	// silence is how long the last ping has gone unanswered.
 	silence time.Duration
 	// acted is set once the faults have been ended in this silence. They stay on the list:
-	// a run that was stopped just before an injection makes it when it resumes.
+	// a run that was suspended just before an injection makes it when it resumes.
 	acted bool
 	// ending is not nil while End runs. It gets each step that was ended, and is then closed.
 	ending  chan string
@@ -293,7 +293,7 @@ func (w *Watcher) receive(m message, handler Handler) {
 	case m.Ended:
 		delete(w.commands, m.Command)
 	case m.Command > 1 && w.ending != nil:
-		// The run was stopped between Await and this command, which may be the very undo that is running here.
+		// The run was suspended between Await and this command, which may be the very undo that is running here.
 		killGroup(m.Command)
 	case m.Command > 1:
 		w.commands[m.Command] = true
@@ -312,7 +312,7 @@ func (w *Watcher) receive(m message, handler Handler) {
 	}
 }
 
-// checkRun sends one ping at a time, so that a stopped run's pipe never fills.
+// checkRun sends one ping at a time, so that a suspended run's pipe never fills.
 func (w *Watcher) checkRun(handler Handler) {
 	if w.silence == 0 {
 		w.notify(notice{})
@@ -333,7 +333,7 @@ func (w *Watcher) endFaults(handler Handler) {
 	ending := make(chan string)
 	w.acted, w.ending = true, ending
 	w.notify(notice{})
-	// The run's commands go on while it is stopped. One could inject after the undo, or be a second undo.
+	// The run's commands go on while it is suspended. One could inject after the undo, or be a second undo.
 	w.killCommands()
 	var faults []journal.Fault
 	for _, f := range w.faults {

@@ -92,7 +92,7 @@ func (g *guard) readAheadOf(stream *workloads.Stream, via *route) {
 	}
 }
 
-func (g *guard) readBefore(k *Key, u *use, due time.Duration) {
+func (g *guard) readBefore(k *Key, u *routeUse, due time.Duration) {
 	k.mu.Lock()
 	u.followed = false
 	k.mu.Unlock()
@@ -191,7 +191,7 @@ func (g *guard) afterWrite(w *Write, answered answer, reply *target.Reply) {
 	}
 }
 
-func (g *guard) followUp(k *Key, u *use, pauses []time.Duration) {
+func (g *guard) followUp(k *Key, u *routeUse, pauses []time.Duration) {
 	read := func() {
 		if g.isBackingOff() {
 			return
@@ -212,7 +212,7 @@ func (g *guard) followUp(k *Key, u *use, pauses []time.Duration) {
 }
 
 // readAfterWrite reports whether every guarded route shows a write by now. after is the whole reply that does.
-func (k *Key) readAfterWrite(c *setupClient, u *use) (shown bool, damaged []string, after []byte) {
+func (k *Key) readAfterWrite(c *setupClient, u *routeUse) (shown bool, damaged []string, after []byte) {
 	o := u.original
 	k.mu.Lock()
 	checks := o.guardedChecks()
@@ -234,7 +234,7 @@ func (k *Key) readAfterWrite(c *setupClient, u *use) (shown bool, damaged []stri
 }
 
 // isLatest reports whether a reading shows a later write than the read before did.
-func (k *Key) isLatest(u *use, r reading) bool {
+func (k *Key) isLatest(u *routeUse, r reading) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return r.absent || r.text != u.original.recent.value
@@ -306,7 +306,7 @@ func (ks *Keys) WriteCanaries(stop clock.Event) (reason string) {
 	return ""
 }
 
-func (k *Key) writeCanary(c *setupClient, u *use, stop clock.Event) (reason string) {
+func (k *Key) writeCanary(c *setupClient, u *routeUse, stop clock.Event) (reason string) {
 	ks, o := k.keys, u.original
 	if _, err := k.readBeforeWrite(c, o); err != nil {
 		return err.Error()
@@ -347,7 +347,7 @@ func (k *Key) writeCanary(c *setupClient, u *use, stop clock.Event) (reason stri
 }
 
 // awaitCanary reports whether the write was shown in time, and returns the whole reply that did so.
-func (k *Key) awaitCanary(c *setupClient, u *use, refused bool, stop clock.Event) (shown bool, after []byte) {
+func (k *Key) awaitCanary(c *setupClient, u *routeUse, refused bool, stop clock.Event) (shown bool, after []byte) {
 	o := u.original
 	deadline := k.keys.now() + k.maxDelay(o)
 	for pause := firstPoll; ; pause = min(2*pause, time.Second) {
@@ -362,7 +362,7 @@ func (k *Key) awaitCanary(c *setupClient, u *use, refused bool, stop clock.Event
 
 // resetAfterCanary has the load meet the key as if it had not been written. A cache may have kept the canary's
 // value, or dropped an old one, so what the routes show now is what the load's writes will replace.
-func (k *Key) resetAfterCanary(c *setupClient, u *use) {
+func (k *Key) resetAfterCanary(c *setupClient, u *routeUse) {
 	k.retireWrites()
 	k.presence.known = true
 	u.changed, u.uncertain, u.latest, u.ready, u.reserved = false, false, nil, nil, 0

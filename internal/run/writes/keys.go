@@ -109,7 +109,7 @@ type Key struct {
 	// owner is the persona that checks and restores the key, and persona its number in a target.Request.
 	owner   profile.Owner
 	persona int
-	uses    []*use
+	uses    []*routeUse
 	// originals has what must be put back, in that order. There is one for each source that the key's routes name.
 	originals []*original
 	// before has the values that preflight saw, on any route.
@@ -130,8 +130,8 @@ type Key struct {
 	blockedBy string
 }
 
-// use is the pair of a key and one write route that changes it.
-type use struct {
+// routeUse is the pair of a key and one write route that changes it.
+type routeUse struct {
 	route *route
 	// original is nil if the route leaves its writes in place.
 	original *original
@@ -176,7 +176,7 @@ func Plan(p *profile.Profile, system System, seeded bool) *Keys {
 			}
 			u := k.use(via.index)
 			if u == nil {
-				u = &use{route: via}
+				u = &routeUse{route: via}
 				k.uses, via.keys = append(k.uses, u), append(via.keys, k)
 			}
 			if readsBack {
@@ -239,8 +239,8 @@ func (ks *Keys) readRoute(name string) int { return slices.Index(ks.readNames, n
 
 func (ks *Keys) now() time.Duration { return ks.system.Clock.Now() }
 
-func (k *Key) use(route int) *use {
-	return find(k.uses, func(u *use) bool { return u.route.index == route })
+func (k *Key) use(route int) *routeUse {
+	return find(k.uses, func(u *routeUse) bool { return u.route.index == route })
 }
 
 // Request reads the key on a route, as the persona that checks it.
@@ -360,7 +360,7 @@ func (k *Key) maxDelay(o *original) time.Duration {
 }
 
 // restoreRoute returns the route that takes a use back, or nil if there is none.
-func (k *Key) restoreRoute(u *use) *route {
+func (k *Key) restoreRoute(u *routeUse) *route {
 	switch does := u.route.Does(); {
 	case !u.route.Restores(), k.absent && does != target.Create:
 		return nil

@@ -131,14 +131,14 @@ func (k *Key) readOriginals(c *setupClient) (shown []value, err error) {
 // routesToRead lists the key's views and sources, and the routes that will check on its writes.
 func (k *Key) routesToRead() (routes []int) {
 	for route, name := range k.keys.readNames {
-		used := slices.ContainsFunc(k.uses, func(u *use) bool {
+		used := slices.ContainsFunc(k.uses, func(u *routeUse) bool {
 			return u.route.RestoreFrom == name || u.route.StoredIn == name || slices.Contains(u.readBacks, name)
 		})
 		if used || k.Views[route] != nil {
 			routes = append(routes, route)
 		}
 	}
-	if slices.ContainsFunc(k.uses, func(u *use) bool { return u.route.fromDatabase }) {
+	if slices.ContainsFunc(k.uses, func(u *routeUse) bool { return u.route.fromDatabase }) {
 		routes = append(routes, database)
 	}
 	return routes
@@ -282,7 +282,7 @@ func (k *Key) checkReading(route int, r reading) error {
 		name = ks.readNames[route]
 		profileKey = "target.reads." + name
 	}
-	isTruth := slices.ContainsFunc(k.uses, func(u *use) bool { return name != "" && u.route.Truth() == name })
+	isTruth := slices.ContainsFunc(k.uses, func(u *routeUse) bool { return name != "" && u.route.Truth() == name })
 	switch {
 	case ks.targetIsCache() && (r.problem != "" || r.otherType):
 		return problem.At("target", "%q will be written, but its value and expiry cannot be read: %s; write only entries that are strings, on a server that has PEXPIRETIME", k.ID, cmp.Or(r.problem, "it is no string"))

@@ -50,14 +50,14 @@ type Write struct {
 	Value results.Value
 
 	key   *Key
-	use   *use
+	use   *routeUse
 	index int
 	// presence is what was known of the key before a delete.
 	presence presence
 }
 
 // overlaps reports whether a route's writes may overlap, which takes a version to order them. Absence has no version.
-func (k *Key) overlaps(u *use) bool { return u.route.Version != nil && !k.ComesAndGoes }
+func (k *Key) overlaps(u *routeUse) bool { return u.route.Version != nil && !k.ComesAndGoes }
 
 // AwaitTurn waits for the key's earlier writes, unless they may overlap. Calling the result lets the next one go.
 func (k *Key) AwaitTurn(route int) (end func()) {
@@ -75,7 +75,7 @@ func (k *Key) AwaitTurn(route int) (end func()) {
 	return done.Fire
 }
 
-// Blocked says why the key takes no more writes. It is empty if it does.
+// Blocked says why the key takes no more writes. It is empty if writes are allowed.
 func (k *Key) Blocked() string {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -104,7 +104,7 @@ func (k *Key) Begin(request *target.Request) (*Write, error) {
 	return w, nil
 }
 
-func (u *use) recorded(v value) results.Value {
+func (u *routeUse) recorded(v value) results.Value {
 	if u.route.Does() == target.Delete {
 		return results.Value{Absent: true}
 	}
@@ -112,7 +112,7 @@ func (u *use) recorded(v value) results.Value {
 }
 
 // nextValue passes over any value that the key was seen to hold before.
-func (k *Key) nextValue(u *use) (value, error) {
+func (k *Key) nextValue(u *routeUse) (value, error) {
 	k.journalMu.Lock()
 	defer k.journalMu.Unlock()
 	for {
@@ -137,7 +137,7 @@ func (k *Key) isOriginal(v results.Value) bool {
 }
 
 // reserve draws the use's next values, and puts them in the journal with the original.
-func (k *Key) reserve(u *use) error {
+func (k *Key) reserve(u *routeUse) error {
 	count := 1
 	if u.route.Does() == target.Update && k.keys.journal != nil {
 		count = min(max(u.reserved, 1), maxReserved)
@@ -163,7 +163,7 @@ func (k *Key) reserve(u *use) error {
 }
 
 // requireRestoreRoute makes sure that the restore sends the route which takes the use back.
-func (k *Key) requireRestoreRoute(u *use) {
+func (k *Key) requireRestoreRoute(u *routeUse) {
 	o := u.original
 	if o == nil {
 		return
@@ -176,7 +176,7 @@ func (k *Key) requireRestoreRoute(u *use) {
 	}
 }
 
-func (k *Key) draw(u *use) (value, bool) {
+func (k *Key) draw(u *routeUse) (value, bool) {
 	if u.route.Does() == target.Delete {
 		return value{}, true
 	}
@@ -190,7 +190,7 @@ func (k *Key) draw(u *use) (value, bool) {
 
 // markDrawn keeps a key's routes from writing each other's values: one route alone never repeats itself.
 // An earlier run's values are passed over too, unless the range is one that could run out.
-func (k *Key) markDrawn(u *use, v results.Value) bool {
+func (k *Key) markDrawn(u *routeUse, v results.Value) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.drawn[v] || k.earlierValues[v] && !u.values.bounded {

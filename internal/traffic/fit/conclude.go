@@ -82,7 +82,7 @@ func (t *Traffic) conclude(c *keyCounter) {
 	}
 }
 
-func (t *Traffic) takeRuns(runs []*run) {
+func (t *Traffic) takeRuns(runs []*ascendingRun) {
 	if len(runs) == 0 {
 		return
 	}

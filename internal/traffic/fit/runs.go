@@ -18,8 +18,8 @@ const (
 	runEvidence        = 40
 )
 
-// run is a stretch of numbered keys that were read in ascending order.
-type run struct {
+// ascendingRun is a stretch of numbered keys that were read in ascending order.
+type ascendingRun struct {
 	stem                uint64
 	first, last, length int64
 	from, to            time.Duration
@@ -27,10 +27,10 @@ type run struct {
 
 // link is a read, with the best chain of reads that leads up to it.
 type link struct {
-	chain     run
+	chain     ascendingRun
 	index     int64
 	evidence  float64
-	confirmed *run
+	confirmed *ascendingRun
 }
 
 // runFinder finds runs among other traffic. Popular keys follow each other by chance all
@@ -38,7 +38,7 @@ type link struct {
 type runFinder struct {
 	links []link
 	index int64
-	runs  []*run
+	runs  []*ascendingRun
 }
 
 func newRunFinder() *runFinder { return &runFinder{links: make([]link, linkSlots)} }
@@ -76,7 +76,7 @@ func (f *runFinder) add(r read, share float64) {
 	if !ok {
 		return
 	}
-	best := link{chain: run{stem: stem, first: n, from: r.at}}
+	best := link{chain: ascendingRun{stem: stem, first: n, from: r.at}}
 	surprising := false
 	for step, toll := int64(1), stepToll; step <= maxStep; step, toll = step+1, skipToll {
 		before, filled := f.at(stem, n-step)
@@ -111,7 +111,7 @@ func (f *runFinder) add(r read, share float64) {
 }
 
 // confirm returns nil once there are too many runs.
-func (f *runFinder) confirm(chain run) *run {
+func (f *runFinder) confirm(chain ascendingRun) *ascendingRun {
 	for _, known := range f.runs {
 		if known.stem == chain.stem && known.first == chain.first && known.from == chain.from {
 			return known
