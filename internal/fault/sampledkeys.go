@@ -28,7 +28,7 @@ type sampledKeys struct {
 func (k *sampledKeys) sample(keys []string) error {
 	ends, _, err := k.cache.Expiries(keys)
 	if err != nil {
-		return fmt.Errorf("cannot read when the entries end: %k", err)
+		return fmt.Errorf("cannot read when the entries end: %w", err)
 	}
 	k.keys, k.ends = keys, ends
 	return nil
@@ -38,7 +38,7 @@ func (k *sampledKeys) sample(keys []string) error {
 func (k *sampledKeys) confirm() (string, error) {
 	ends, now, err := k.cache.Expiries(k.keys)
 	if err != nil {
-		return "", fmt.Errorf("cannot read when the entries end: %k", err)
+		return "", fmt.Errorf("cannot read when the entries end: %w", err)
 	}
 	var gone, refilled, unclear int
 	var kept []string

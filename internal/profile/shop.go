@@ -282,7 +282,7 @@ func printRoute(out *strings.Builder, name string, r target.Read, effect target.
 	}
 	test := func(key string, t *target.Test) {
 		if t != nil {
-			printKey(out, key, "{"+t.Field.String()+", equals: "+*t.Equals+"}")
+			printKey(out, key, "{"+t.String()+", equals: "+*t.Equals+"}")
 		}
 	}
 	fmt.Fprintf(out, "    %s:\n", name)

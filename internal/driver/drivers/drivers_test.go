@@ -15,7 +15,7 @@ import (
 func TestTheSchemePicksTheTarget(t *testing.T) {
 	for address, want := range map[string]driver.Target{
 		"https://localhost":     httptarget.Driver{},
-		" REDISS://localhost":   valkeytarget.Driver{},
+		"REDISS://localhost":    valkeytarget.Driver{},
 		"postgres://localhost/": httptarget.Driver{},
 		"":                      httptarget.Driver{},
 	} {

@@ -48,9 +48,9 @@ func CSV(w io.Writer, rec *results.Recording, width time.Duration) error {
 	header := strings.Fields("from to planned sent dropped errors timeouts hits degraded rate")
 	// Pipelines may read columns by position, so two metrics have fixed places and any other comes last. degraded is a count.
 	fixed := []*metric.Metric{metric.HitRatio, metric.ErrorRatio}
-	columns := append(fixed, slices.DeleteFunc(metric.Ordinary(), func(m *metric.Metric) bool {
+	columns := slices.Concat(fixed, slices.DeleteFunc(metric.Ordinary(), func(m *metric.Metric) bool {
 		return slices.Contains(fixed, m) || m == metric.DegradedRatio
-	})...)
+	}))
 	selections := make([]metric.Selection, len(columns))
 	for i, m := range columns {
 		if all := m.Select(rec.Plan, metric.Filter{}); all.Reported(rec.Cells) {

@@ -24,21 +24,6 @@ func parse(t testing.TB, text string, set ...string) *profile.Profile {
 	return p
 }
 
-const smallShop = `
-duration: 10s
-shop: {ttl: 3s, defences: [versioned-fill, single-flight, jitter, negative-cache, capped-fills]}
-keys: {count: 500}
-workloads:
-  - {name: catalog, type: zipf, rate: 500/s}
-  - {name: bot, type: enumeration, rate: 20/s}
-  - {name: prices, type: write, sample: 20, rate: 5/s}
-chaos:
-  - {name: lag, type: replica-lag, lag: 100ms, at: 1s, for: 2s}
-  - {name: kill, type: kill-shard, shard: 1, at: 4s, for: 1s}
-  - {name: old, type: expire, pattern: "product:*", at: 8s}
-assertions: [{metric: stale_window, max: 1s}]
-`
-
 // testEnv is a simulated environment with nothing but a target.
 func testEnv(p *profile.Profile, c clock.Clock, to target.Target) *run.Environment {
 	return &run.Environment{Clock: c, Target: to, TargetConfig: p.Target, Simulated: true}
