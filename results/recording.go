@@ -40,48 +40,6 @@ type Recording struct {
 	End *End
 }
 
-// Sample is one reading of a signal.
-type Sample struct {
-	Signal string `json:"signal"`
-	// At is the middle of the time that the reading took.
-	At   time.Duration `json:"at"`
-	Took time.Duration `json:"took,omitempty"`
-	// Value is a gauge's reading or a counter's total, with resets already added in.
-	Value float64 `json:"value"`
-	// Of is the total of a ratio's second counter.
-	Of float64 `json:"of,omitempty"`
-	// Parts is set for a share, such as shard_share: it has each node's total, and Of is their sum.
-	// Value then adds up the greatest increase in each sample, which errs high when nodes take turns.
-	Parts map[string]float64 `json:"parts,omitempty"`
-	// Problem says why there was no reading. Value means nothing then.
-	Problem string `json:"problem,omitempty"`
-}
-
-// Step is what became of a chaos step. It is recorded again whenever it changes.
-type Step struct {
-	Name string `json:"name"`
-	// Began is when injection started, and Lag how late the generator was for that.
-	Began time.Duration `json:"began"`
-	Lag   time.Duration `json:"lag"`
-	// Confirmed is set once the fault was seen on the data path.
-	Confirmed   bool          `json:"confirmed"`
-	ConfirmedAt time.Duration `json:"confirmed_at,omitempty"`
-	// Undone is set once nothing is left to undo. An instant step without "for"
-	// is undone and recovered at the moment when it is confirmed.
-	Undone      bool          `json:"undone"`
-	UndoneAt    time.Duration `json:"undone_at,omitempty"`
-	Recovered   bool          `json:"recovered"`
-	RecoveredAt time.Duration `json:"recovered_at,omitempty"`
-	// Asked and Measured put the profile's figure beside the one seen, as in
-	// "200ms of lag" and "203ms of lag".
-	Asked    string `json:"asked"`
-	Measured string `json:"measured,omitempty"`
-	// Problem says why the step was not confirmed, undone or recovered.
-	Problem string `json:"problem,omitempty"`
-	// ByHand says how to undo the fault, if undoing it failed.
-	ByHand string `json:"by_hand,omitempty"`
-}
-
 // HotKeys holds the most read and most missed keys among the reads that ended in Span.
 type HotKeys struct {
 	Span   Span       `json:"span"`
@@ -176,6 +134,9 @@ type Plan struct {
 	Simulated bool          `json:"simulated,omitempty"`
 	Started   time.Time     `json:"started"`
 	Duration  time.Duration `json:"duration"`
+	// Strict is set if the run went after the evidence that a pass needs, such as a read of each key before its write.
+	// Only such a run is held to the rules that ask for it, so any other recording keeps the verdict that it had.
+	Strict bool `json:"strict,omitempty"`
 	// Workers is how many processes shared the load, or 0 for a run in one.
 	Workers int `json:"workers,omitempty"`
 	// WarmUp is what came before time zero, if anything did.
@@ -278,41 +239,4 @@ type WriteRoute struct {
 	SeenBy []string `json:"seen_by"`
 	// StoredIn names the read route that reaches the source of truth, if any does.
 	StoredIn string `json:"stored_in,omitempty"`
-}
-
-// SignalKind says how a signal's samples become a figure.
-type SignalKind string
-
-// The kinds of signal.
-const (
-	// Counter samples only grow; the figure is their increase per second.
-	Counter SignalKind = "counter"
-	// Gauge samples are the figure itself.
-	Gauge SignalKind = "gauge"
-	// Ratio samples hold two counters; the figure is one increase over the other.
-	Ratio SignalKind = "ratio"
-)
-
-// Signal is a number that is sampled from outside during the run.
-type Signal struct {
-	Name string     `json:"name"`
-	Kind SignalKind `json:"kind"`
-	// Source says where it comes from, without secrets.
-	Source string `json:"source"`
-	// Resolution is how often the source itself changes, or 0 if it is always current.
-	Resolution time.Duration `json:"resolution,omitempty"`
-}
-
-// PlannedStep is a chaos step as the profile states it.
-type PlannedStep struct {
-	Name string `json:"name"`
-	Type string `json:"type"`
-	// Span runs from injection to undo. It is empty for an instant step without "for".
-	Span Span `json:"span"`
-	// Recover is how long recovery may take after the undo.
-	Recover time.Duration `json:"recover"`
-	// Lag is the delay that a replica-lag step asks for.
-	Lag time.Duration `json:"lag,omitempty"`
-	// Evicts is set if the fault removes cache entries, and so can hide staleness.
-	Evicts bool `json:"evicts,omitempty"`
 }

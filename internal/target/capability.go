@@ -87,3 +87,9 @@ type Preview struct {
 	Body    []byte
 	Syntax  template.Syntax
 }
+
+// Varier is a Target whose caches may keep several copies of a reply, one for each way of asking that cachedrill itself chooses.
+type Varier interface {
+	// Variants names those that the read route's replies have called for so far, as in "Accept-Encoding: gzip". There is always at least one.
+	Variants(route int) []string
+}

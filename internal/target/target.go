@@ -34,6 +34,13 @@ type Request struct {
 	Persona int
 	// Query is added to the path's own, and is already escaped.
 	Query []byte
+	// AsWriter sends a read as the client that writes. A service may show that client what it shows no reader.
+	AsWriter bool
+	// Connection, if above 0, picks one of a set of numbered connections that the load does not use. Each is kept open, since a
+	// balancer may choose a server for each connection, and reads on many of them then reach every server.
+	Connection int
+	// Variant indexes the route's Variants. 0 is what the load asks for.
+	Variant int
 	// Via matters only on a read route that has browsers.
 	Via Via
 	// Condition is a header line with which a browser asks whether its copy is still right.

@@ -43,7 +43,7 @@ type PreparedRun struct {
 
 func newPreparedRun(p *profile.Profile, env *run.Environment) *PreparedRun {
 	r := &PreparedRun{Profile: p, Env: env, Plan: p.Plan(), Faults: &fault.Plan{}}
-	r.Plan.Target, r.Plan.Simulated = env.Description, env.Simulated
+	r.Plan.Target, r.Plan.Simulated, r.Plan.Strict = env.Description, env.Simulated, true
 	if p.Target.Fill {
 		r.Filler, _ = env.Target.(target.Filler)
 	}

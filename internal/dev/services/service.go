@@ -1,0 +1,317 @@
+package services
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"github.com/valyala/fasthttp"
+
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+)
+
+// row is one version of a key. committed is when the database took it.
+type row struct {
+	key, version int
+	price        string
+	committed    time.Duration
+}
+
+type entry struct {
+	row
+	expires time.Duration
+}
+
+// slot names an entry within a cache.
+type slot struct {
+	key  int
+	gzip bool
+}
+
+type cache struct {
+	Layer
+	entries map[slot]entry
+	// floor is the version below which a key's fills are refused, as its last invalidation left it.
+	floor map[int]int
+}
+
+func newCache(layer Layer) *cache {
+	return &cache{Layer: layer, entries: map[slot]entry{}, floor: map[int]int{}}
+}
+
+// Service runs a design in virtual time, where one task runs at a time.
+type Service struct {
+	Design
+	// Truth is complete once the run has ended.
+	Truth Truth
+	// Queries counts the reads that reached the database for a page.
+	Queries int
+
+	clock  clock.Clock
+	random *rand.Rand
+	bound  time.Duration
+
+	rows         map[int][]row
+	edge, shared *cache
+	local        []*cache
+	turn         int
+	stuck        map[*fasthttp.RequestCtx]int
+	lastWrite    map[string]time.Duration
+	markers      map[string]bool
+}
+
+// Truth is what the service knows of the drill's writes, whatever was read.
+type Truth struct {
+	// Broken says how some visitor could have been given a wrong value after the bound had run out. It is empty if none could.
+	Broken string
+	// Served is the greatest age of an old value that was in fact served, from the commit of the next.
+	Served time.Duration
+	// ServedWrong is set if a reply had another key's row, or a price that nobody wrote.
+	ServedWrong bool
+	// Invalidated counts the writes whose invalidation was not lost.
+	Invalidated int
+	// From and To bound the load. Writes outside it try a route or restore a key.
+	From, To time.Duration
+}
+
+// New starts a service. Its truth is about the given bound.
+func New(d Design, c clock.Clock, random *rand.Rand, bound time.Duration) *Service {
+	s := &Service{
+		Design: d, clock: c, random: random, bound: bound, Truth: Truth{From: clock.Forever},
+		rows: map[int][]row{}, edge: newCache(d.Edge), shared: newCache(d.Shared),
+		stuck: map[*fasthttp.RequestCtx]int{}, lastWrite: map[string]time.Duration{}, markers: map[string]bool{},
+	}
+	for range d.Servers {
+		s.local = append(s.local, newCache(d.Local))
+	}
+	return s
+}
+
+// Handle answers one request. Each connection has a ctx of its own.
+func (s *Service) Handle(ctx *fasthttp.RequestCtx) {
+	s.clock.Sleep(200 * time.Microsecond)
+	route, id, _ := strings.Cut(strings.TrimPrefix(string(ctx.Path()), "/"), "/k")
+	key, err := strconv.Atoi(id)
+	client := string(ctx.UserAgent())
+	switch {
+	case err != nil || key < 1 || key > Keys:
+		ctx.SetStatusCode(fasthttp.StatusNotFound)
+	case ctx.IsPut():
+		s.lastWrite[client] = s.clock.Now()
+		ctx.SetBody(s.write(key, gjson.GetBytes(ctx.PostBody(), "price").Raw).json())
+	case route == "stored":
+		s.clock.Sleep(s.QueryTime)
+		ctx.SetBody(s.rowAt(key, s.clock.Now()).json())
+	default:
+		s.servePage(ctx, key, route == "page", client)
+	}
+}
+
+func (r row) json() []byte {
+	return fmt.Appendf(nil, `{"id":"k%d","price":%s,"version":%d}`, r.key, r.price, r.version)
+}
+
+func (s *Service) servePage(ctx *fasthttp.RequestCtx, key int, viaEdge bool, client string) {
+	arrived := s.clock.Now()
+	gzip := s.Gzip && bytes.Contains(ctx.Request.Header.Peek("Accept-Encoding"), []byte("gzip"))
+	var answer row
+	hit := false
+	if wrote, has := s.lastWrite[client]; has && s.SparesWriter && arrived < wrote+time.Minute {
+		s.clock.Sleep(s.QueryTime)
+		answer = s.rowAt(key, s.clock.Now())
+	} else {
+		path := []*cache{s.edge, s.local[s.server(ctx)], s.shared}
+		if !viaEdge {
+			path = path[1:]
+		}
+		answer, hit, _ = s.read(path, key, gzip)
+	}
+	if s.Bug == GarblesValue && answer.version > 1 {
+		answer.price, s.Truth.ServedWrong = "0", true
+	}
+	if rows := s.rows[key]; answer.key != key {
+		s.Truth.ServedWrong = true
+	} else if answer.version <= len(rows) {
+		s.Truth.Served = max(s.Truth.Served, arrived-rows[answer.version-1].committed)
+	}
+
+	if s.HitHeader {
+		ctx.Response.Header.Set("X-Cache", map[bool]string{true: "HIT", false: "MISS"}[hit])
+	}
+	body := answer.json()
+	if s.Gzip {
+		ctx.Response.Header.Set("Vary", "Accept-Encoding")
+	}
+	if gzip {
+		ctx.Response.Header.Set("Content-Encoding", "gzip")
+		body = fasthttp.AppendGzipBytesLevel(nil, body, fasthttp.CompressNoCompression)
+	}
+	ctx.SetBody(body)
+}
+
+func (s *Service) server(connection *fasthttp.RequestCtx) int {
+	if n, has := s.stuck[connection]; has {
+		return n
+	}
+	s.turn++
+	n := s.turn % s.Servers
+	if s.Balancer == Random || s.Balancer == StickyRandom {
+		n = s.random.IntN(s.Servers)
+	}
+	if s.Balancer == StickyRoundRobin || s.Balancer == StickyRandom {
+		s.stuck[connection] = n
+	}
+	return n
+}
+
+// read goes through the caches to the replica. hit is that of the first cache, and outdated says that none may keep the answer.
+func (s *Service) read(path []*cache, key int, gzip bool) (answer row, hit, outdated bool) {
+	if len(path) == 0 {
+		return s.query(key)
+	}
+	c := path[0]
+	if c.TTL == 0 {
+		return s.read(path[1:], key, gzip)
+	}
+	at := s.slotOf(c, key, gzip)
+	if e, has := c.entries[at]; has && s.clock.Now() < e.expires {
+		return e.row, true, false
+	}
+	answer, _, outdated = s.read(path[1:], key, gzip)
+	guarded := s.Bug != KeepsOldFill && (s.Bug != EdgePurgedFirst || c != s.edge)
+	if !outdated && (!guarded || answer.version >= c.floor[key]) {
+		c.entries[at] = entry{answer, s.clock.Now() + c.TTL}
+	}
+	return answer, false, outdated
+}
+
+func (s *Service) slotOf(c *cache, key int, gzip bool) slot {
+	if s.Bug == SharesEntry {
+		key = (key + 1) / 2
+	}
+	return slot{key, gzip && c == s.edge}
+}
+
+func (s *Service) query(key int) (answer row, hit, outdated bool) {
+	s.Queries++
+	answer = s.rowAt(key, s.clock.Now()-s.Lag)
+	s.clock.Sleep(s.QueryTime)
+	return answer, false, s.Bug == ServesReplica && answer.version <= len(s.rows[key])
+}
+
+// rowAt is the key's row as it was at a moment. Version 1 is the original, and rows holds the later ones.
+func (s *Service) rowAt(key int, at time.Duration) row {
+	found := row{key: key, version: 1, price: strconv.Itoa(4000 + key)}
+	for _, r := range s.rows[key] {
+		if r.committed <= at {
+			found = r
+		}
+	}
+	return found
+}
+
+func (s *Service) write(key int, price string) row {
+	s.clock.Sleep(s.QueryTime)
+	written := row{key, len(s.rows[key]) + 2, price, s.clock.Now()}
+	s.rows[key] = append(s.rows[key], written)
+	lost := s.Bug == LosesSome && s.random.IntN(2) == 0
+	for _, c := range s.caches() {
+		if c.Invalidated && !lost && (s.Bug != OneServerMisses || c != s.local[s.Servers-1]) {
+			s.after(c.Delay, func() { s.invalidate(c, written) })
+		}
+	}
+	if s.Truth.From <= written.committed && written.committed <= s.Truth.To {
+		s.judge(written, lost)
+	}
+	return written
+}
+
+func (s *Service) caches() []*cache { return append([]*cache{s.shared, s.edge}, s.local...) }
+
+func (s *Service) after(delay time.Duration, do func()) {
+	if delay == 0 {
+		do()
+		return
+	}
+	s.clock.Go(func() {
+		s.clock.Sleep(delay)
+		do()
+	})
+}
+
+func (s *Service) invalidate(c *cache, written row) {
+	c.floor[written.key] = max(c.floor[written.key], written.version)
+	for at := range c.entries {
+		kept := c == s.edge && (s.Bug == KeepsGzipCopy && at.gzip || s.Bug == KeepsPlainCopy && !at.gzip)
+		if !kept && (s.PurgesAll || at == s.slotOf(c, written.key, at.gzip)) {
+			delete(c.entries, at)
+		}
+	}
+}
+
+// judge notes whether a write breaks the bound. Some bugs do so for any visitor who read the key just before, whether
+// or not one did, and whatever cleared the copy afterwards. The others take a race or bad luck, so the caches are searched.
+func (s *Service) judge(written row, lost bool) {
+	if !lost {
+		s.Truth.Invalidated++
+	}
+	switch s.Bug {
+	case InvalidatesNothing, InvalidatesLate, OneServerMisses, KeepsGzipCopy, KeepsPlainCopy, EdgeNotPurged, ServesReplica, GarblesValue:
+		s.Truth.Broken = "by design"
+	case LosesSome:
+		if lost {
+			s.Truth.Broken = fmt.Sprintf("the invalidation of k%d was lost at %s", written.key, written.committed-s.Truth.From)
+		}
+	default:
+		// No reader can be expected at the very moment that the bound runs out.
+		s.after(s.bound+s.bound/10, func() { s.findOldCopy(written) })
+	}
+}
+
+func (s *Service) findOldCopy(written row) {
+	for _, c := range s.caches() {
+		for _, gzip := range []bool{false, true} {
+			e, has := c.entries[s.slotOf(c, written.key, gzip)]
+			// A copy behind a layer that has a fresh one reaches no visitor of the page.
+			visible := c == s.edge || c.Layer == *s.outermost()
+			if has && visible && s.clock.Now() < e.expires && (e.key != written.key || e.version < written.version) {
+				s.Truth.Broken = fmt.Sprintf("a cache still had %s for k%d, written at %s", e.json(), written.key, written.committed-s.Truth.From)
+			}
+		}
+	}
+}
+
+// SharedCache lets a flush act on the shared cache, as a control.Cache of one shard.
+type SharedCache struct{ *Service }
+
+// Shards implements control.Cache.
+func (SharedCache) Shards() (int, error) { return 1, nil }
+
+// ShardOf implements control.Cache.
+func (SharedCache) ShardOf(string) (int, error) { return 0, nil }
+
+// CanFlush implements control.Cache.
+func (SharedCache) CanFlush(int) error { return nil }
+
+// Plant implements control.Cache.
+func (c SharedCache) Plant(_ int, marker string) error {
+	c.markers[marker] = true
+	return nil
+}
+
+// Planted implements control.Cache.
+func (c SharedCache) Planted(_ int, marker string) (bool, error) { return c.markers[marker], nil }
+
+// Entries implements control.Cache.
+func (c SharedCache) Entries(int) (int64, error) { return int64(len(c.shared.entries)), nil }
+
+// Flush implements control.Cache.
+func (c SharedCache) Flush(int) error {
+	clear(c.shared.entries)
+	clear(c.markers)
+	return nil
+}

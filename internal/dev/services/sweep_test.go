@@ -1,0 +1,208 @@
+//go:build !race
+
+package services
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/report/diagnose"
+	"github.com/cachedrill/cachedrill/internal/run"
+	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/live"
+	"github.com/cachedrill/cachedrill/internal/run/preflight"
+	"github.com/cachedrill/cachedrill/internal/target/httptarget"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+var (
+	seeds     = flag.Uint64("seeds", 1000, "how many services to try")
+	firstSeed = flag.Uint64("first-seed", 1, "the first one's seed; with -seeds 1 its design, profile and verdict are printed")
+)
+
+// trueCauses lists, for each bug, the causes that say something true of it.
+var trueCauses = map[Bug][]diagnose.Kind{
+	InvalidatesNothing: {"no-invalidation", "never-invalidated"},
+	ExpiresLate:        {"ttl", "no-invalidation", "never-invalidated", "stale-edge"},
+	LosesSome:          {"never-invalidated"},
+	InvalidatesLate:    {"invalidator-lag", "stale-edge"},
+	OneServerMisses:    {"stale-server"},
+	KeepsGzipCopy:      {"stale-variant"},
+	KeepsPlainCopy:     {"stale-variant"},
+	EdgeNotPurged:      {"stale-edge", "no-invalidation", "never-invalidated"},
+	EdgePurgedFirst:    {"stale-refill", "refill-race"},
+	KeepsOldFill:       {"refill-race"},
+	ServesReplica:      {"replica-lag"},
+	GarblesValue:       {"wrong-value"},
+	SharesEntry:        {"wrong-key"},
+}
+
+// trial is one service, drilled once.
+type trial struct {
+	seed   uint64
+	design Design
+	drill  Drill
+	truth  Truth
+	// verdict is the run's, and reason and cause those of the first bound that has it.
+	verdict assertions.Verdict
+	reason  string
+	cause   diagnose.Kind
+}
+
+func try(seed uint64) (trial, error) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	t := trial{seed: seed, drill: NewDrill(random)}
+	t.design = NewDesign(random, t.drill.Bound)
+	text := t.drill.Profile(t.design)
+	p, err := profile.Parse("service.yaml", []byte(text), profile.Options{Seed: &seed})
+	if err != nil {
+		return t, err
+	}
+	virtual := clock.NewVirtual()
+	service := New(t.design, virtual, random, t.drill.Bound)
+	recording, err := record(p, virtual, service)
+	if err != nil {
+		return t, err
+	}
+	judgement := assertions.Judge(recording, p.Assertions)
+	t.truth, t.verdict, t.reason = service.Truth, judgement.Verdict, strings.Join(judgement.Doubts, "; ")
+	if i := slices.IndexFunc(judgement.Results, func(r assertions.Result) bool { return r.Verdict == t.verdict }); i >= 0 {
+		t.reason = judgement.Results[i].Reason
+		if cause := diagnose.Explain(recording, judgement)[i]; cause != nil {
+			t.cause = cause.Kind
+		}
+	}
+	if *seeds == 1 {
+		fmt.Printf("%+v\n%+v\n%s", t.design, t.truth, text)
+		err = report.NewView(report.Run{Recording: recording, Judgement: judgement}).Terminal(os.Stdout, report.Style{})
+	}
+	return t, err
+}
+
+// record drills the service through the real HTTP client.
+func record(p *profile.Profile, virtual *clock.Virtual, service *Service) (*results.Recording, error) {
+	inputs := p.TargetInputs()
+	inputs.Clock = virtual
+	client, err := httptarget.NewInProcess(p.Target, inputs, service.Handle)
+	if err != nil {
+		return nil, err
+	}
+	env := &run.Environment{Clock: virtual, Target: client, TargetConfig: p.Target, Simulated: true}
+	env.System.Cache, env.System.CacheDisposable = SharedCache{service}, true
+	var file bytes.Buffer
+	deadlock := virtual.Run(func() {
+		stop := run.NewStop(virtual)
+		var prepared *preflight.PreparedRun
+		prepared, err = preflight.Prepare(p, env, stop)
+		if err != nil {
+			return
+		}
+		// The first report comes a second into the load, and the first write a second later.
+		_, err = engine.Run(prepared, &file, stop, engine.Options{Progress: func(progress live.Progress) {
+			if service.Truth.From == clock.Forever {
+				service.Truth.From = virtual.Now() - progress.Elapsed
+				service.Truth.To = service.Truth.From + p.Duration - time.Second
+			}
+		}})
+	})
+	if err != nil || deadlock != nil {
+		return nil, fmt.Errorf("%w %w", err, deadlock)
+	}
+	return results.Read(&file)
+}
+
+// causeIsTrue holds "no invalidation at all" against the writes that were in fact invalidated.
+func (t trial) causeIsTrue() bool {
+	switch {
+	case t.design.Bug == LosesSome && t.cause == "no-invalidation":
+		return t.truth.Invalidated == 0
+	case t.cause == "stale-edge" && t.design.Edge.TTL == 0:
+		return false
+	}
+	return slices.Contains(trueCauses[t.design.Bug], t.cause)
+}
+
+func TestSweepVerdictsAgreeWithTheServicesTruth(t *testing.T) {
+	slow.Skip(t)
+	trials := make([]trial, *seeds)
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range trials {
+		group.Go(func() (err error) {
+			if trials[i], err = try(*firstSeed + uint64(i)); err != nil {
+				return fmt.Errorf("seed %d: %w", trials[i].seed, err)
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		t.Fatal(err)
+	}
+
+	var sound, soundPassed, broken, brokenFailed, failures, causes, rightCauses int
+	outcomes := map[string][]uint64{}
+	for _, trial := range trials {
+		outcome := fmt.Sprintf("%-32s %-12s", trial.design.Bug, trial.verdict)
+		switch truth := trial.truth; {
+		case trial.verdict == assertions.Pass && truth.Broken != "":
+			outcome = "FALSE PASS " + outcome
+		case trial.verdict == assertions.Fail && truth.Served <= trial.drill.Bound && !truth.ServedWrong,
+			trial.verdict == assertions.Fail && trial.design.Bug == NoBug:
+			outcome = "FALSE FAIL " + outcome
+		case trial.cause != "" && !trial.causeIsTrue():
+			outcome += " wrong cause:"
+		}
+		outcome += " " + string(trial.cause)
+		outcomes[outcome] = append(outcomes[outcome], trial.seed)
+		count := func(n *int, counts bool) {
+			if counts {
+				*n++
+			}
+		}
+		count(&sound, trial.design.Bug == NoBug)
+		count(&soundPassed, trial.design.Bug == NoBug && trial.verdict == assertions.Pass)
+		count(&broken, trial.truth.Broken != "")
+		count(&brokenFailed, trial.truth.Broken != "" && trial.verdict == assertions.Fail)
+		count(&failures, trial.verdict == assertions.Fail)
+		count(&causes, trial.cause != "")
+		count(&rightCauses, trial.causeIsTrue())
+	}
+	for _, outcome := range slices.Sorted(maps.Keys(outcomes)) {
+		log, seeds := t.Logf, outcomes[outcome]
+		if strings.HasPrefix(outcome, "FALSE") {
+			log = t.Errorf
+		}
+		log("%5d × %s; seeds %v", len(seeds), outcome, seeds[:min(len(seeds), 4)])
+	}
+	for _, share := range []struct {
+		what                    string
+		part, whole, minPercent int
+	}{
+		{"sound services passed", soundPassed, sound, 98},
+		{"broken services failed, and were not merely inconclusive", brokenFailed, broken, 0},
+		{"failures got a cause", causes, failures, 80},
+		{"causes were right", rightCauses, causes, 98},
+	} {
+		log := t.Logf
+		if 100*share.part < share.minPercent*share.whole {
+			log = t.Errorf
+		}
+		log("%d of %d %s", share.part, share.whole, share.what)
+	}
+}

@@ -1,0 +1,37 @@
+package dispatch
+
+import (
+	"time"
+
+	"github.com/cachedrill/cachedrill/results"
+)
+
+func (s *sender) recordUnsent(o *results.Outcome, fate results.Fate) {
+	o.Fate = fate
+	if fate == results.Lost {
+		o.Cause = "generator too far behind"
+	}
+	s.Recorder.Request(o)
+}
+
+// exchange sends one request and fills in its outcome.
+func (s *sender) exchange(c *call, now time.Duration) {
+	stalledBefore := s.stalls.total(now)
+	s.Target.Do(&c.request, &c.reply)
+	ended := s.Clock.Now()
+	s.setOutcome(c, now, ended, s.stalls.total(ended)-stalledBefore)
+}
+
+func (s *sender) setOutcome(c *call, sent, ended, stalled time.Duration) {
+	o := &c.outcome
+	o.Sent, o.Ended, o.Stalled = sent, ended, min(max(stalled, 0), ended-sent)
+	o.Fate, o.Cause, o.Marks = c.reply.Fate, c.reply.Cause, c.reply.Marks
+	o.Search = nil
+	if c.reply.Search.Done {
+		o.Search = &c.reply.Search
+	}
+	// The reply may have been waiting while the generator slept through the deadline.
+	if o.Fate == results.TimedOut && o.Stalled > 0 && (o.Stalled > s.Timeout/2 || ended-sent > s.Timeout+minStall) {
+		o.Fate, o.Cause = results.Lost, "generator stood still"
+	}
+}
