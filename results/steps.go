@@ -13,6 +13,8 @@ type Step struct {
 	// Confirmed is set once the fault was seen on the data path.
 	Confirmed   bool          `json:"confirmed"`
 	ConfirmedAt time.Duration `json:"confirmed_at,omitempty"`
+	// EndedEarlyAt, unless it is 0, is when a confirmed fault was found gone before its time. Problem says how.
+	EndedEarlyAt time.Duration `json:"ended_early_at,omitempty"`
 	// Undone is set once nothing is left to undo. An instant step without "for"
 	// is undone and recovered at the moment when it is confirmed.
 	Undone      bool          `json:"undone"`
@@ -23,7 +25,7 @@ type Step struct {
 	// "200ms of lag" and "203ms of lag".
 	Asked    string `json:"asked"`
 	Measured string `json:"measured,omitempty"`
-	// Problem says why the step was not confirmed, undone or recovered.
+	// Problem says why the step was not confirmed, undone or recovered, or how it ended early.
 	Problem string `json:"problem,omitempty"`
 	// ByHand says how to undo the fault, if undoing it failed.
 	ByHand string `json:"by_hand,omitempty"`
