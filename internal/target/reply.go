@@ -26,11 +26,16 @@ type Reply struct {
 	class  Class
 	// Unsent is set if the request failed and the server cannot have acted on it.
 	Unsent bool
+	// Resent is set if a read got no byte on a connection that had been used or had rested, and was sent once more on a new one.
+	Resent bool
 	results.Marks
 	// Value is valid if HasValue is set. Its memory is reused by the next request.
 	Value    []byte
 	HasValue bool
 	Version  results.Version
+	// HasID is set if the reply said which key it is for, at the route's id. OtherKey is that key, if it is not the one asked for.
+	HasID    bool
+	OtherKey string
 	// Search is empty unless the personas have rules.
 	Search results.Search
 }
@@ -184,13 +189,18 @@ func (r *Reply) Fail(err error, timedOut bool, protocolCause string) {
 		r.Cause = "TLS handshake failed: server certificate"
 	case protocolCause != "":
 		r.Cause = protocolCause
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+	case IsHangUp(err):
 		r.Cause = "connection closed"
 	case errors.As(err, &operation):
 		r.Cause = "network error"
 	default:
 		r.Cause = "malformed reply"
 	}
+}
+
+// IsHangUp reports whether the error is that of a connection which the server closed.
+func IsHangUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
 // OutOfFiles reports whether the error is the generator's own lack of open files.

@@ -9,7 +9,7 @@ import (
 )
 
 // Target is the system under test. It is safe for concurrent use, and never repeats
-// a request that the server may have acted on.
+// a write that the server may have acted on.
 type Target interface {
 	// Do sends the request, waits for its end or its timeout, and overwrites reply.
 	Do(request *Request, reply *Reply)
@@ -38,6 +38,7 @@ type Request struct {
 	AsWriter bool
 	// Connection, if above 0, picks one of a set of numbered connections that the load does not use. Each is kept open, since a
 	// balancer may choose a server for each connection, and reads on many of them then reach every server.
+	// A read never waits for its number: while that connection is busy, it takes a spare one. The writer has connections of its own.
 	Connection int
 	// Variant indexes the route's Variants. 0 is what the load asks for.
 	Variant int

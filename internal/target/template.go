@@ -91,21 +91,21 @@ type Headers map[string]header
 // header is one request header, with the profile key that it came from.
 type header struct{ key, name, value string }
 
-// With returns a copy that also has the headers at the given profile key. An empty value removes any header but Host.
+// With returns a copy that also has the headers at the given profile key. An empty value keeps any header but Host from being sent.
 func (h Headers) With(key string, more map[string]string) Headers {
 	merged := Headers{}
 	maps.Copy(merged, h)
 	for _, name := range slices.Sorted(maps.Keys(more)) {
 		merged[strings.ToLower(name)] = header{key + "." + name, name, more[name]}
-		if more[name] == "" && !strings.EqualFold(name, "host") {
-			delete(merged, strings.ToLower(name))
-		}
 	}
 	return merged
 }
 
-// ContentType is empty if the request has none.
-func (h Headers) ContentType() string { return h["content-type"].value }
+// Value is empty if the request does not have the header.
+func (h Headers) Value(name string) string { return h[strings.ToLower(name)].value }
+
+// Names reports whether the header was given a value, or was removed.
+func (h Headers) Names(name string) bool { return h[strings.ToLower(name)].name != "" }
 
 // Compile returns the headers as lines.
 func (h Headers) Compile(scope template.Scope, http2 bool) (template.Template, error) {
@@ -113,6 +113,9 @@ func (h Headers) Compile(scope template.Scope, http2 bool) (template.Template, e
 	var parts []template.Template
 	for _, name := range slices.Sorted(maps.Keys(h)) {
 		next := h[name]
+		if next.value == "" && name != "host" {
+			continue
+		}
 		value, err := template.Compile(next.value, template.Header, scope)
 		problems.Add(next.key, next.validate(http2))
 		problems.Add(next.key, err)

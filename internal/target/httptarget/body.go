@@ -130,12 +130,14 @@ func (b *body) dropText() {
 	}
 }
 
+func isCompressed(encoding []byte) bool { return len(encoding) > 0 && string(encoding) != "identity" }
+
 // uncompressed is valid until release. It waits for its turn no longer than the request may take.
 func (b *body) uncompressed(encoding []byte, deadline time.Time) ([]byte, error) {
 	switch {
 	case b.dropped:
 		return nil, errNoMemory
-	case len(b.text) == 0 || len(encoding) == 0 || string(encoding) == "identity":
+	case len(b.text) == 0 || !isCompressed(encoding):
 		return b.text, nil
 	}
 	packed := fasthttp.AcquireResponse()

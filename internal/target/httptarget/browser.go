@@ -63,6 +63,7 @@ type visit struct {
 }
 
 func (b *browsers) do(request *target.Request, reply *target.Reply) {
+	reply.Reset()
 	now := b.client.inputs.Clock.Now()
 	if request.Via == target.OldestCopy {
 		b.showOldest(string(request.ID), now, reply)
@@ -216,8 +217,6 @@ func (b *browsers) showOldest(id string, now time.Duration, reply *target.Reply)
 	defer b.mu.Unlock()
 	if oldest := b.copies.oldest(id, func(c *browserCopy) bool { return c.usable(now) }); oldest != nil {
 		oldest.serve(reply)
-	} else {
-		reply.Reset()
 	}
 }
 
@@ -226,7 +225,6 @@ func (b *browsers) revalidateOldest(id string, now time.Duration, reply *target.
 	held := b.copies.oldest(id, func(c *browserCopy) bool { return c.visit != nil && !c.usable(now) })
 	b.mu.Unlock()
 	if held == nil {
-		reply.Reset()
 		return
 	}
 	v := *held.visit
@@ -276,8 +274,9 @@ type browserCopy struct {
 
 func (c *browserCopy) serve(reply *target.Reply) {
 	own := reply.Value[:0]
+	resent := reply.Resent
 	*reply = c.reply
-	reply.Value = own
+	reply.Value, reply.Resent = own, resent
 	reply.Value = append(reply.Value, c.reply.Value...)
 	if reply.Fate == results.Answered {
 		reply.Hit, reply.HitField = true, true

@@ -195,6 +195,9 @@ type attempt struct {
 	memory          *memoryBudget
 }
 
+// repeatable reports whether the request changes nothing, and so may be sent twice.
+func (a *attempt) repeatable() bool { return !a.request.Write && !a.request.Purge }
+
 func (h *Client) do(request *target.Request, reply *target.Reply, raw *capture) {
 	reply.Reset()
 	r := h.routeOf(request)
@@ -264,10 +267,11 @@ func (h *Client) Preconnect(route, connections int) {
 	}
 	reserveFiles(h.config.MaxInFlight)
 	now := time.Now()
+	a := attempt{request: &target.Request{}, began: now, deadline: now.Add(min(h.config.Timeout, time.Second))}
 	opened := make([]*connection, connections)
 	var opening sync.WaitGroup
 	for i := range opened {
-		opening.Go(func() { opened[i], _ = o.take(now, now.Add(min(h.config.Timeout, time.Second))) })
+		opening.Go(func() { opened[i], _ = o.take(&a, false) })
 	}
 	opening.Wait()
 	for _, c := range opened {
@@ -288,8 +292,7 @@ func (h *Client) FreeFiles() {
 	for _, o := range h.origins {
 		o.mu.Lock()
 		for _, s := range o.servers {
-			closeAll(s.idle)
-			s.idle = nil
+			closeAll(s.removeIdle(anyConnection))
 		}
 		o.mu.Unlock()
 	}
@@ -339,8 +342,11 @@ func (h *Client) follow(request *target.Request, reply *target.Reply, send func(
 	if reply.Fate != results.Answered || request.Absent && !reply.HasValue {
 		return
 	}
-	link := reply.Search
-	defer func() { reply.Search.Include(link) }()
+	link, resent := reply.Search, reply.Resent
+	defer func() {
+		reply.Search.Include(link)
+		reply.Resent = reply.Resent || resent
+	}()
 	second := *request
 	if request.Via == target.OldestCopy || request.Via == target.ReturningBrowser {
 		if !reply.HasValue {

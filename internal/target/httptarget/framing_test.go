@@ -20,9 +20,9 @@ import (
 // hearing returns a client with one connection, on which it reads from the given stream.
 func hearing(stream io.Reader) *Client {
 	client := must(NewInProcess(productConfig("http://127.0.0.1:1"), testInputs(), func(*fasthttp.RequestCtx) {}))
-	c := client.origins[0].takeInProcess()
+	c := client.origins[0].takeInProcess(loadPool)
 	c.reader = bufio.NewReaderSize(stream, initialHeaderBytes)
-	client.origins[0].idleInProcess = []*connection{c}
+	c.pool.push(c)
 	return client
 }
 
@@ -89,7 +89,7 @@ func TestBytesBeyondAReplyAreNotTakenForTheNext(t *testing.T) {
 	for _, size := range []int{100, 5000, ownBytes, 2 * ownBytes, maxHeaderBytes} {
 		first := fmt.Sprintf(head, strings.Repeat("x", size-len(head)+len("%s")))
 		client := hearing(io.MultiReader(strings.NewReader(first[:size-10]), strings.NewReader(first[size-10:]+productReply)))
-		if reply := get(client, "k1"); reply.Status != 204 || len(client.origins[0].idleInProcess) > 0 {
+		if reply := get(client, "k1"); reply.Status != 204 || len(client.origins[0].inProcess.pool(loadPool).idle) > 0 {
 			t.Errorf("after %d bytes and status %d, the connection is kept", size, reply.Status)
 		}
 	}

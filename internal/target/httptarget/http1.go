@@ -29,11 +29,13 @@ type connection struct {
 	stream net.Conn
 	// detector checks the socket under stream, which may be TLS.
 	detector *closeDetector
-	server   *server
-	// lastUsed is when the latest request began.
+	pool     *pool
+	// serial counts the origin's connections in the order in which they were opened.
+	serial int64
+	// lastUsed is when the latest request began, and is zero until the connection has been in a pool.
 	lastUsed time.Time
-	// unconfirmed is set until a TLS server has said anything after the handshake.
-	unconfirmed bool
+	// answered is set once a reply has begun.
+	answered bool
 
 	// outgrown are the readers that reader lies on top of, smallest first. One of maxHeaderBytes is borrowed for one reply.
 	outgrown []*bufio.Reader
@@ -46,26 +48,23 @@ type connection struct {
 }
 
 func (r *route) overHTTP1(a *attempt, reply *target.Reply, raw *capture) {
-	c, err := r.origin.take(a.began, a.deadline)
-	if err != nil {
-		reply.Unsent = true
-		fail(reply, err, a.deadline)
+	c := r.send(a, reply)
+	if c == nil {
 		return
 	}
-	r.render(&c.rendered, a.request, a.token)
 	c.body.budget = a.memory
-	err = c.exchange(r.methodOf(a.request) == http.MethodHead, a.deadline)
+	err := c.readHeaders(r.methodOf(a.request) == http.MethodHead)
 	if err == nil {
 		err = c.readBody(r.wantsBody(c.response.StatusCode(), a.request, raw))
 	}
 	if err != nil {
 		c.body.release()
 		c.close()
-		reply.Unsent = errors.Is(err, target.ErrHandshake)
 		fail(reply, err, a.deadline)
 		return
 	}
 	m, err := c.message(a.deadline)
+	r.noteVariants(m, isCompressed(c.response.Header.ContentEncoding()))
 	r.judge(m, err, &c.rendered, a.request, reply)
 	if raw != nil {
 		raw.Raw = c.raw()
@@ -73,21 +72,57 @@ func (r *route) overHTTP1(a *attempt, reply *target.Reply, raw *capture) {
 	r.origin.release(c, a.began)
 }
 
-// exchange sends c.request and reads the reply's headers into c.response.
-func (c *connection) exchange(headOnly bool, deadline time.Time) error {
+// send returns the connection on which the reply has begun. If there is none, it has filled in the reply.
+func (r *route) send(a *attempt, reply *target.Reply) *connection {
+	o := r.origin
+	for {
+		c, err := o.take(a, reply.Resent)
+		if err != nil {
+			reply.Unsent = !reply.Resent
+			fail(reply, err, a.deadline)
+			return nil
+		}
+		r.render(&c.rendered, a.request, a.token)
+		err = c.send(a.deadline)
+		if err == nil {
+			if c.answered && !o.keepsAlive.Load() {
+				o.keepsAlive.Store(true)
+			}
+			c.answered = true
+			return c
+		}
+		c.close()
+		wasIdle := !c.lastUsed.IsZero() && target.IsHangUp(err)
+		if wasIdle && a.began.Sub(c.lastUsed) < maxWriteIdle {
+			o.closesUnannounced.Store(true)
+		}
+		if wasIdle && a.repeatable() {
+			reply.Resent = true
+			continue
+		}
+		if o.secure && !c.answered {
+			err = lateHandshakeError(err)
+		}
+		reply.Unsent = errors.Is(err, target.ErrHandshake) && !reply.Resent
+		fail(reply, err, a.deadline)
+		return nil
+	}
+}
+
+// send writes c.request and waits for the first byte of the reply.
+func (c *connection) send(deadline time.Time) error {
 	if err := c.stream.SetDeadline(deadline); err != nil {
 		return err
 	}
 	if _, err := c.stream.Write(c.request); err != nil {
 		return err
 	}
-	if c.unconfirmed {
-		// fasthttp reports every error before a reply's first byte as the end of the stream.
-		if _, err := c.reader.Peek(1); err != nil {
-			return lateHandshakeError(err)
-		}
-		c.unconfirmed = false
-	}
+	_, err := c.reader.Peek(1)
+	return err
+}
+
+// readHeaders reads them into c.response.
+func (c *connection) readHeaders(headOnly bool) error {
 	c.response.SkipBody, c.response.StreamBody = headOnly, true
 	err := c.response.Read(c.reader)
 	for err != nil && c.reader.Size() < maxHeaderBytes && isSmallBuffer(err) {
@@ -169,25 +204,16 @@ type inProcess struct {
 	reply   bytes.Buffer
 }
 
-func (o *origin) takeInProcess() *connection {
+func (o *origin) takeInProcess(id poolID) *connection {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if last := len(o.idleInProcess) - 1; last >= 0 {
-		c := o.idleInProcess[last]
-		o.idleInProcess = o.idleInProcess[:last]
+	p := o.inProcess.pool(id)
+	if c := p.pop(); c != nil {
 		return c
 	}
 	stream := &inProcess{origin: o}
 	stream.reader = bufio.NewReaderSize(&stream.request, initialHeaderBytes)
-	return &connection{stream: stream, reader: bufio.NewReaderSize(stream, initialHeaderBytes)}
-}
-
-func (o *origin) releaseInProcess(c *connection) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if c.reusable() {
-		o.idleInProcess = append(o.idleInProcess, c)
-	}
+	return &connection{stream: stream, pool: p, serial: o.opened.Add(1), reader: bufio.NewReaderSize(stream, initialHeaderBytes)}
 }
 
 func (p *inProcess) Write(request []byte) (int, error) {

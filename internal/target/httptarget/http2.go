@@ -47,7 +47,7 @@ func (r *route) overHTTP2(a *attempt, reply *target.Reply, raw *capture) {
 	r.render(&out, a.request, a.token)
 	for refusals, sessions := 0, 0; ; {
 		var got target.Raw
-		joined, err := r.origin.takeStream(ctx, a.deadline)
+		joined, err := r.origin.takeStream(ctx, poolOf(a.request), a.deadline)
 		untouched, again := err != nil, errors.Is(err, errNoFreeStream)
 		if err == nil {
 			got, untouched, err = joined.exchange(ctx, out.forHTTP2(r.origin.secure), &content, wanted)
@@ -55,8 +55,11 @@ func (r *route) overHTTP2(a *attempt, reply *target.Reply, raw *capture) {
 			again = untouched
 		}
 		if err == nil {
-			got.Body, err = content.uncompressed([]byte(got.Header.Get("Content-Encoding")), a.deadline)
-			r.judge(&target.Message{Status: got.Status, Headers: headerMap(got.Header), Body: got.Body}, err, &out, a.request, reply)
+			encoding := []byte(got.Header.Get("Content-Encoding"))
+			got.Body, err = content.uncompressed(encoding, a.deadline)
+			m := &target.Message{Status: got.Status, Headers: headerMap(got.Header), Body: got.Body}
+			r.noteVariants(m, isCompressed(encoding))
+			r.judge(m, err, &out, a.request, reply)
 			if raw != nil {
 				raw.Raw = got
 				raw.Body = bytes.Clone(got.Body)
@@ -181,7 +184,7 @@ var (
 // session is one HTTP/2 connection. It is an http.ClientConn, because a Transport
 // would queue requests, retry them and choose addresses by itself.
 type session struct {
-	server *server
+	pool *pool
 	// ready is closed once conn or err is set.
 	ready chan struct{}
 	conn  *http.ClientConn
@@ -194,27 +197,27 @@ type session struct {
 func (s *session) connecting() bool { return s.conn == nil && s.err == nil }
 
 // takeStream returns a session on which a stream is reserved, to be given back with releaseStream.
-func (o *origin) takeStream(ctx context.Context, deadline time.Time) (*session, error) {
+func (o *origin) takeStream(ctx context.Context, id poolID, deadline time.Time) (*session, error) {
 	for refusals := 0; ; {
 		now := time.Now()
-		s, _, choices := o.next(now)
-		if s == nil {
+		p, _, choices := o.next(id, now, false)
+		if p == nil {
 			if err := o.resolve(deadline); err != nil {
 				return nil, err
 			}
 			continue
 		}
-		joined, err := o.streamAt(ctx, s, now)
+		joined, err := o.streamAt(ctx, p, now)
 		refusals++
 		if refusals >= choices || !errors.Is(err, syscall.ECONNREFUSED) {
 			return joined, err
 		}
-		o.markRefused(s, now)
+		o.markRefused(p.server, now)
 	}
 }
 
-func (o *origin) streamAt(ctx context.Context, s *server, now time.Time) (*session, error) {
-	joined, reserved := o.join(s, now)
+func (o *origin) streamAt(ctx context.Context, p *pool, now time.Time) (*session, error) {
+	joined, reserved := o.join(p, now)
 	if reserved {
 		return joined, nil
 	}
@@ -238,23 +241,23 @@ func (o *origin) streamAt(ctx context.Context, s *server, now time.Time) (*sessi
 }
 
 // join prefers a free stream, then a session that is still connecting, then a new session.
-func (o *origin) join(s *server, now time.Time) (joined *session, reserved bool) {
+func (o *origin) join(p *pool, now time.Time) (joined *session, reserved bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for _, candidate := range s.sessions {
+	for _, candidate := range p.sessions {
 		reserved = candidate.conn != nil && candidate.conn.Available() > 0 && candidate.conn.Reserve() == nil
 		if reserved {
 			joined = candidate
 			break
 		}
-		if candidate.connecting() && candidate.users < cmp.Or(s.streams, assumedStreams) {
+		if candidate.connecting() && candidate.users < cmp.Or(p.server.streams, assumedStreams) {
 			joined = candidate
 		}
 	}
 	if joined == nil {
-		s.dropSessions(now)
-		joined = &session{server: s, ready: make(chan struct{})}
-		s.sessions = append(s.sessions, joined)
+		p.dropSessions(now)
+		joined = &session{pool: p, ready: make(chan struct{})}
+		p.sessions = append(p.sessions, joined)
 		go o.establish(joined)
 	}
 	joined.users, joined.lastUsed = joined.users+1, now
@@ -265,16 +268,22 @@ func (o *origin) releaseStream(joined *session) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	joined.users--
-	if joined.users == 0 && joined.server.retired {
-		joined.server.dropSessions(time.Now())
+	if joined.users == 0 && joined.pool.server.retired {
+		joined.pool.dropSessions(time.Now())
+	}
+}
+
+func (s *server) dropSessions(now time.Time) {
+	for _, p := range s.pools {
+		p.dropSessions(now)
 	}
 }
 
 // dropSessions closes the sessions that nobody uses and nobody will.
-func (s *server) dropSessions(now time.Time) {
-	s.sessions = slices.DeleteFunc(s.sessions, func(old *session) bool {
+func (p *pool) dropSessions(now time.Time) {
+	p.sessions = slices.DeleteFunc(p.sessions, func(old *session) bool {
 		spent := old.users == 0 && !old.connecting() &&
-			(old.conn == nil || s.retired || now.Sub(old.lastUsed) > maxIdle || old.conn.Available() == 0)
+			(old.conn == nil || p.server.retired || now.Sub(old.lastUsed) > p.id.maxIdle() || old.conn.Available() == 0)
 		if spent && old.conn != nil {
 			go old.conn.Close() // closing may wait for the server, and nothing depends on it
 		}
@@ -285,16 +294,16 @@ func (s *server) dropSessions(now time.Time) {
 func (o *origin) establish(joined *session) {
 	ctx, cancel := context.WithTimeout(context.Background(), o.timeout)
 	defer cancel()
-	conn, err := o.connectHTTP2(ctx, joined.server)
+	conn, err := o.connectHTTP2(ctx, joined.pool.server)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	joined.conn, joined.err = conn, err
 	if err == nil {
-		joined.server.streams = cmp.Or(conn.Available(), joined.server.streams)
+		joined.pool.server.streams = cmp.Or(conn.Available(), joined.pool.server.streams)
 	}
 	close(joined.ready)
-	if joined.server.retired {
-		joined.server.dropSessions(time.Now())
+	if joined.pool.server.retired {
+		joined.pool.dropSessions(time.Now())
 	}
 }
 

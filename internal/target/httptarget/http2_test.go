@@ -112,7 +112,7 @@ func TestBothProtocolsSendAndReadTheSame(t *testing.T) {
 		}
 		raw = client.Inspect(&target.Request{Write: true, ID: []byte("k7"), Rank: 7, Value: []byte("12")}, &reply)
 		if reply.Cause != "status 409" || raw.Status != 409 || string(raw.Body) != productJSON ||
-			raw.Header.Get("Asked") != `PUT shop.example //p/k7?r=r%2F7 []{"r": "r/7", "p": 12}` {
+			raw.Header.Get("Asked") != `PUT shop.example //p/k7?r=r%2F7 ["cachedrill-writer"]{"r": "r/7", "p": 12}` {
 			t.Errorf("the write gave %+v and %+v", reply, raw)
 		}
 	})

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,10 +25,6 @@ import (
 )
 
 const (
-	// A connection is checked before reuse once it has rested for checkAfter, and
-	// not reused after maxIdle, which is below the common keep-alive timeouts.
-	checkAfter = 25 * time.Millisecond
-	maxIdle    = 4 * time.Second
 	// lookupEvery is how often a name is resolved again.
 	lookupEvery = 5 * time.Second
 	// refusedFor is how long an address that refused a connection is passed over.
@@ -48,43 +45,47 @@ type origin struct {
 	servers  []*server
 	turn     int
 	lookedUp time.Time
-	// idleInProcess takes the place of servers if there is a handler.
-	idleInProcess []*connection
+	// inProcess takes the place of servers if there is a handler.
+	inProcess server
+
+	opened atomic.Int64
+	// keepsAlive is set once a connection has carried a second request, and closesUnannounced once one was closed soon after its reply.
+	keepsAlive, closesUnannounced atomic.Bool
 }
 
 // server is one address of an origin.
 type server struct {
 	address netip.AddrPort
-	// idle is a stack, so that a few connections stay busy and the rest expire.
-	idle      []*connection
+	// pools is indexed by poolID.
+	pools     []*pool
 	refusedAt time.Time
 	retired   bool
-	// sessions are its HTTP/2 connections, and streams is how many requests the latest one allowed.
-	sessions []*session
-	streams  int
+	// streams is how many requests its latest HTTP/2 connection allowed.
+	streams int
 }
 
-// take returns an idle connection, or a new one.
-func (o *origin) take(now, deadline time.Time) (*connection, error) {
+// take returns an idle connection, unless it has to be new or there is none.
+func (o *origin) take(a *attempt, mustBeNew bool) (*connection, error) {
+	id := poolOf(a.request)
 	if o.handler != nil {
-		return o.takeInProcess(), nil
+		return o.takeInProcess(id), nil
 	}
 	for refusals := 0; ; {
-		s, c, choices := o.next(now)
+		p, c, choices := o.next(id, a.began, !mustBeNew)
 		switch {
-		case s == nil:
-			if err := o.resolve(deadline); err != nil {
+		case p == nil:
+			if err := o.resolve(a.deadline); err != nil {
 				return nil, err
 			}
 		case c == nil:
-			c, err := o.dial(s, deadline)
+			c, err := o.dial(p, a.deadline)
 			// Nothing was sent yet, so trying the name's next address is no retry.
 			refusals++
 			if refusals >= choices || !errors.Is(err, syscall.ECONNREFUSED) {
 				return c, err
 			}
-			o.markRefused(s, now)
-		case now.Sub(c.lastUsed) < checkAfter || now.Sub(c.lastUsed) < maxIdle && c.detector.isOpen():
+			o.markRefused(p.server, a.began)
+		case o.suits(c, a):
 			return c, nil
 		default:
 			c.close()
@@ -98,8 +99,9 @@ func (o *origin) markRefused(s *server, now time.Time) {
 	s.refusedAt = now
 }
 
-// next picks the server whose turn it is and, if it has one, an idle connection.
-func (o *origin) next(now time.Time) (s *server, c *connection, choices int) {
+// next returns the pool at the server whose turn it is and, if that is wanted and it has one, an idle connection.
+// A number always has the same turn.
+func (o *origin) next(id poolID, now time.Time, wantsIdle bool) (p *pool, c *connection, choices int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if len(o.servers) == 0 {
@@ -111,30 +113,31 @@ func (o *origin) next(now time.Time) (s *server, c *connection, choices int) {
 		// The known addresses serve on if this lookup is slow or fails.
 		go o.resolve(now.Add(lookupEvery)) //nolint:errcheck // see above
 	}
+	turn := o.turn
+	if id.numbered() {
+		turn = int(id)
+	}
 	for range o.servers {
-		o.turn = (o.turn + 1) % len(o.servers)
-		s = o.servers[o.turn]
-		if len(o.servers) == 1 || now.Sub(s.refusedAt) > refusedFor {
+		turn = (turn + 1) % len(o.servers)
+		if len(o.servers) == 1 || now.Sub(o.servers[turn].refusedAt) > refusedFor {
 			break
 		}
 	}
-	if last := len(s.idle) - 1; last >= 0 {
-		c, s.idle[last], s.idle = s.idle[last], nil, s.idle[:last]
+	if !id.numbered() {
+		o.turn = turn
 	}
-	return s, c, len(o.servers)
+	p = o.servers[turn].pool(id)
+	if wantsIdle {
+		c = p.pop()
+	}
+	return p, c, len(o.servers)
 }
 
 // closeExpired frees the connections that a burst left at the bottom of the stacks.
 func (o *origin) closeExpired(now time.Time) {
 	var expired []*connection
 	for _, s := range o.servers {
-		s.idle = slices.DeleteFunc(s.idle, func(c *connection) bool {
-			old := now.Sub(c.lastUsed) > maxIdle
-			if old {
-				expired = append(expired, c)
-			}
-			return old
-		})
+		expired = append(expired, s.removeIdle(func(c *connection) bool { return now.Sub(c.lastUsed) > c.pool.id.maxIdle() })...)
 		s.dropSessions(now)
 	}
 	go closeAll(expired)
@@ -147,20 +150,18 @@ func closeAll(connections []*connection) {
 }
 
 func (o *origin) release(c *connection, used time.Time) {
-	if o.handler != nil {
-		o.releaseInProcess(c)
-		return
-	}
 	c.lastUsed = used
-	keep := c.reusable()
-	o.mu.Lock()
-	keep = keep && !c.server.retired
-	if keep {
-		c.server.idle = append(c.server.idle, c)
+	if c.pool.id == writerPool {
+		c.lastUsed = time.Now() // a write must know how long the connection has really rested
 	}
-	o.mu.Unlock()
-	if !keep {
-		c.close()
+	surplus := c
+	if c.reusable() {
+		o.mu.Lock()
+		surplus = o.keep(c)
+		o.mu.Unlock()
+	}
+	if surplus != nil {
+		surplus.close()
 	}
 }
 
@@ -176,7 +177,8 @@ func (o *origin) resolve(deadline time.Time) error {
 	if ipv4 := slices.DeleteFunc(slices.Clone(addresses), isIPv6); len(ipv4) > 0 {
 		addresses = ipv4
 	}
-	o.useOnly(addresses)
+	// A name server may rotate them, and a numbered connection must keep its address.
+	o.useOnly(slices.SortedFunc(slices.Values(addresses), netip.Addr.Compare))
 	return nil
 }
 
@@ -194,8 +196,8 @@ func (o *origin) useOnly(addresses []netip.Addr) {
 	}
 	for _, s := range o.servers {
 		if !slices.Contains(kept, s) {
-			closeAll(s.idle)
-			s.idle, s.retired = nil, true
+			closeAll(s.removeIdle(anyConnection))
+			s.retired = true
 			s.dropSessions(time.Now())
 		}
 	}
@@ -213,14 +215,14 @@ func (s *server) dial(ctx context.Context) (*net.TCPConn, error) {
 	return socket, err
 }
 
-func (o *origin) dial(s *server, deadline time.Time) (*connection, error) {
+func (o *origin) dial(p *pool, deadline time.Time) (*connection, error) {
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
-	socket, err := s.dial(ctx)
+	socket, err := p.server.dial(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &connection{stream: socket, server: s, unconfirmed: o.secure}
+	c := &connection{stream: socket, pool: p, serial: o.opened.Add(1)}
 	c.detector, err = newCloseDetector(socket)
 	if err == nil {
 		c.stream, err = newQuickSocket(socket)

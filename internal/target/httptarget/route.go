@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -25,9 +26,9 @@ type route struct {
 	method string
 	// line is the method and the path.
 	line template.Template
-	// afterPath runs to the last header but Content-Length. It is indexed by Request.Persona.
-	afterPath []template.Template
-	body      template.Template
+	// heads is indexed by Request.Persona.
+	heads []head
+	body  template.Template
 	// typedBody is body for a request that has ValueJSON.
 	typedBody template.Template
 	syntax    template.Syntax
@@ -47,6 +48,8 @@ type route struct {
 	browsers *browsers
 	// link indexes the read route that this one starts with, or is 0.
 	link int
+
+	variesByEncoding atomic.Bool
 }
 
 // newRoute compiles the call at the given key of the target block. A read has no effect.
@@ -78,16 +81,17 @@ func (h *Client) newRoute(key string, call target.Call, effect target.Effect) (*
 	}
 	headers := defaultHeaders(call, address).With("headers", h.config.Headers).With(key+".headers", call.Headers)
 	r.line = template.Join(template.Literal(r.method+" "+address.prefix), compile(key+".path", call.Path, template.URLPath))
-	addHeaders := func(headers target.Headers) error {
-		lines, err := headers.Compile(scope, r.origin.http2)
-		r.afterPath = append(r.afterPath, template.Join(template.Literal(" HTTP/1.1\r\n"), lines))
+	addHead := func(persona map[string]string) error {
+		own := target.Headers{}.With("", call.Headers).With("", persona)
+		compiled, err := compileHead(own, headers.With("headers", persona), h.writerAgentOf(write), scope, r.origin.http2)
+		r.heads = append(r.heads, compiled)
 		return err
 	}
-	problems.Add("", addHeaders(headers))
+	problems.Add("", addHead(nil))
 	for _, name := range h.inputs.Personas.Names() {
-		_ = addHeaders(headers.With("headers", h.inputs.Personas[name].Headers)) // each part has been checked
+		_ = addHead(h.inputs.Personas[name].Headers) // each part has been checked
 	}
-	r.syntax = bodySyntax(headers.ContentType())
+	r.syntax = bodySyntax(headers.Value("Content-Type"))
 	r.body = compile(key+".body", call.Body, r.syntax)
 	r.typedBody = r.body.Typed(target.ValueVariable, target.ValueJSONVariable)
 	r.hasBody = call.Body != "" || slices.Contains([]string{http.MethodPost, http.MethodPut, http.MethodPatch}, r.method)
@@ -126,7 +130,7 @@ func validateCall(c target.Call, method string) error {
 }
 
 func defaultHeaders(call target.Call, address address) target.Headers {
-	defaults := map[string]string{"Host": address.authority, "User-Agent": "cachedrill", "Authorization": address.basicAuth}
+	defaults := map[string]string{"Host": address.authority, userAgent: readerAgent, "Authorization": address.basicAuth}
 	if body := strings.TrimSpace(call.Body); strings.HasPrefix(body, "{") || strings.HasPrefix(body, "[") {
 		defaults["Content-Type"] = "application/json"
 	}
@@ -148,7 +152,7 @@ func bodySyntax(contentType string) template.Syntax {
 
 func (r *route) uses(variable int) bool {
 	return r.line.Uses(variable) || r.body.Uses(variable) ||
-		slices.ContainsFunc(r.afterPath, func(headers template.Template) bool { return headers.Uses(variable) })
+		slices.ContainsFunc(r.heads, func(h head) bool { return h.asReader.Uses(variable) || h.asWriter.Uses(variable) })
 }
 
 // rendered is a request in the form of HTTP/1.1. Its memory serves one request after another.
@@ -192,7 +196,7 @@ func (r *route) render(into *rendered, request *target.Request, token []byte) {
 	if len(request.Query) > 0 {
 		out = appendQuery(out, request.Query)
 	}
-	out = append(r.afterPath[request.Persona].Append(out, variables), request.Condition...)
+	out = r.heads[request.Persona].appendTo(out, request, variables)
 	if logged {
 		out = append(out, "\r\n"...)
 		into.request, into.body = out, into.body[:0]
