@@ -20,20 +20,22 @@ const maxLine = 64 << 20
 // sightings may come in parts, which the reader merges, so that the recorder can
 // write out all it knows every second and a killed run loses only the last one.
 type record struct {
-	Plan     *Plan     `json:"plan,omitempty"`
-	Cell     *Cell     `json:"cell,omitempty"`
-	Sample   *Sample   `json:"sample,omitempty"`
-	Step     *Step     `json:"step,omitempty"`
-	Write    *Write    `json:"write,omitempty"`
-	Sighting *Sighting `json:"sighting,omitempty"`
-	Audit    *Audit    `json:"audit,omitempty"`
-	Look     *Look     `json:"look,omitempty"`
-	Leak     *Leak     `json:"leak,omitempty"`
-	HotKeys  *HotKeys  `json:"hot_keys,omitempty"`
-	Usage    *Usage    `json:"usage,omitempty"`
-	Worker   *Worker   `json:"worker,omitempty"`
-	Warning  string    `json:"warning,omitempty"`
-	End      *End      `json:"end,omitempty"`
+	Plan       *Plan       `json:"plan,omitempty"`
+	Cell       *Cell       `json:"cell,omitempty"`
+	Sample     *Sample     `json:"sample,omitempty"`
+	Step       *Step       `json:"step,omitempty"`
+	Write      *Write      `json:"write,omitempty"`
+	Sighting   *Sighting   `json:"sighting,omitempty"`
+	Audit      *Audit      `json:"audit,omitempty"`
+	Look       *Look       `json:"look,omitempty"`
+	Round      *Round      `json:"round,omitempty"`
+	ExtraReads *ExtraReads `json:"extra_reads,omitempty"`
+	Leak       *Leak       `json:"leak,omitempty"`
+	HotKeys    *HotKeys    `json:"hot_keys,omitempty"`
+	Usage      *Usage      `json:"usage,omitempty"`
+	Worker     *Worker     `json:"worker,omitempty"`
+	Warning    string      `json:"warning,omitempty"`
+	End        *End        `json:"end,omitempty"`
 	// Flushed closes each flush of a run on many workers, so that the leader can line up their seconds.
 	Flushed *time.Duration `json:"flushed,omitempty"`
 	// Checksum closes the line that has End. See checksum.
@@ -83,13 +85,14 @@ type cellID struct {
 
 // builder merges records into a Recording. Its maps hold indexes into the recording's lists.
 type builder struct {
-	recording *Recording
-	cells     map[cellID]int
-	steps     map[string]int
-	writes    map[int]int
-	sightings map[sightingID]int
-	leaks     map[leakID]int
-	workers   map[int]int
+	recording  *Recording
+	cells      map[cellID]int
+	steps      map[string]int
+	writes     map[int]int
+	sightings  map[sightingID]int
+	leaks      map[leakID]int
+	workers    map[int]int
+	extraReads map[extraReadsID]int
 }
 
 func (b *builder) add(next record) error {
@@ -116,6 +119,10 @@ func (b *builder) add(next record) error {
 		r.Audits = append(r.Audits, *next.Audit)
 	case next.Look != nil:
 		r.Looks = append(r.Looks, *next.Look)
+	case next.Round != nil:
+		r.Rounds = append(r.Rounds, *next.Round)
+	case next.ExtraReads != nil:
+		upsert(&r.ExtraReads, b.extraReads, extraReadsID{next.ExtraReads.At, next.ExtraReads.Route}, *next.ExtraReads, (*ExtraReads).merge)
 	case next.Leak != nil:
 		return b.addLeak(*next.Leak)
 	case next.HotKeys != nil:
@@ -146,13 +153,14 @@ func (b *builder) begin(plan *Plan) error {
 		return fmt.Errorf("the recording's plan has %d workers, and a run has at most %d", plan.Workers, maxWorkers)
 	}
 	*b = builder{
-		recording: &Recording{Plan: *plan, Samples: map[string][]Sample{}},
-		cells:     map[cellID]int{},
-		steps:     map[string]int{},
-		writes:    map[int]int{},
-		sightings: map[sightingID]int{},
-		leaks:     map[leakID]int{},
-		workers:   map[int]int{},
+		recording:  &Recording{Plan: *plan, Samples: map[string][]Sample{}},
+		cells:      map[cellID]int{},
+		steps:      map[string]int{},
+		writes:     map[int]int{},
+		sightings:  map[sightingID]int{},
+		leaks:      map[leakID]int{},
+		workers:    map[int]int{},
+		extraReads: map[extraReadsID]int{},
 	}
 	return nil
 }
@@ -179,6 +187,8 @@ func (b *builder) finish() *Recording {
 	slices.SortFunc(r.Cells, compareCells)
 	slices.SortFunc(r.Writes, func(x, y Write) int { return x.Number - y.Number })
 	slices.SortStableFunc(r.Looks, func(x, y Look) int { return cmp.Compare(x.At, y.At) })
+	slices.SortStableFunc(r.Rounds, func(x, y Round) int { return cmp.Compare(x.Sent, y.Sent) })
+	slices.SortStableFunc(r.ExtraReads, func(x, y ExtraReads) int { return cmp.Compare(x.At, y.At) })
 	for _, samples := range r.Samples {
 		slices.SortStableFunc(samples, func(x, y Sample) int { return cmp.Compare(x.At, y.At) })
 	}
@@ -258,6 +268,7 @@ var errImplausible = errors.New("it has a time or a count that no run can have; 
 // The checksum does not: a killed run's recording has none.
 func (r record) plausible() bool {
 	return ifSet(r.Plan, (*Plan).plausible) && ifSet(r.Cell, (*Cell).plausible) &&
+		ifSet(r.Round, (*Round).plausible) && ifSet(r.ExtraReads, (*ExtraReads).plausible) &&
 		ifSet(r.Sample, func(s *Sample) bool { return inRun(s.At, s.Took) }) &&
 		ifSet(r.Step, func(s *Step) bool { return inRun(s.Began, s.Lag, s.ConfirmedAt, s.UndoneAt, s.RecoveredAt) }) &&
 		ifSet(r.Write, func(w *Write) bool { return inRun(w.Due, w.Sent, w.Ended, w.Lag) }) &&

@@ -83,7 +83,8 @@ func (p *Plan) checkFromFollower(next record) error {
 	} {
 		kinds += int(oneIf(set))
 	}
-	if kinds != 1 || next.Sample != nil || next.Step != nil || next.Write != nil || next.Audit != nil || next.Look != nil || next.Worker != nil {
+	if kinds != 1 || next.Sample != nil || next.Step != nil || next.Write != nil || next.Audit != nil || next.Look != nil || next.Worker != nil ||
+		next.Round != nil || next.ExtraReads != nil {
 		return errors.New("a line is not one record of a kind that a follower may send")
 	}
 	fits, what := true, ""

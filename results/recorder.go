@@ -27,6 +27,8 @@ type Recorder struct {
 
 	pendingMu sync.Mutex
 	pending   []record
+	// extraReads points into pending.
+	extraReads map[extraReadsID]*ExtraReads
 
 	workers *workerSet
 
@@ -42,7 +44,7 @@ type Recorder struct {
 // NewRecorder begins a recording. redact takes the secrets out of text that came from outside.
 func NewRecorder(out io.Writer, plan Plan, redact func(string) string) *Recorder {
 	plan.Format = Format
-	r := &Recorder{plan: plan, redact: redact, out: out, tally: newTally(plan), spare: newTally(plan)}
+	r := &Recorder{plan: plan, redact: redact, out: out, tally: newTally(plan), spare: newTally(plan), extraReads: map[extraReadsID]*ExtraReads{}}
 	r.workers = newWorkerSet(&r.plan)
 	r.add(record{Plan: &plan})
 	return r
@@ -144,6 +146,7 @@ func (r *Recorder) Flush(now time.Duration) (Recent, error) {
 	r.pendingMu.Lock()
 	records := r.pending
 	r.pending = nil
+	clear(r.extraReads)
 	r.pendingMu.Unlock()
 
 	for i := range sightings {

@@ -28,6 +28,9 @@ type Recording struct {
 	Looks     []Look
 	HotKeys   []HotKeys
 	Usage     []Usage
+	// Rounds and ExtraReads are in order of time.
+	Rounds     []Round
+	ExtraReads []ExtraReads
 	// Audits are of the written keys that an assertion needed read from the source of truth.
 	Audits []Audit
 	// Leaks describe what Counts.Privacy counts, unless there were too many kinds at once.
@@ -75,7 +78,8 @@ type End struct {
 	// PastLimit is set if an abort rule stopped the run for what the target did,
 	// and not because its signal could not be read.
 	PastLimit bool `json:"past_limit,omitempty"`
-	// ClosingReads counts the final reads, which were sent only to observe written keys and are in no Cell.
+	// PrimingReads counts the extra reads that came before writes, and ClosingReads all the others. They are in no Cell.
+	PrimingReads int64 `json:"priming_reads,omitempty"`
 	ClosingReads int64 `json:"closing_reads"`
 	// Restored counts the written keys that got their original value back.
 	Restored int `json:"restored"`
