@@ -38,6 +38,8 @@ func runDoubts(rec *results.Recording) []string {
 			doubts = append(doubts, because(name+" was not confirmed", step.Problem))
 		case !step.Undone:
 			doubts = append(doubts, because(name+" was not undone", step.Problem))
+		case step.EndedEarlyAt > 0:
+			doubts = append(doubts, because(name+" did not last", step.Problem))
 		case !step.Recovered:
 			doubts = append(doubts, because("recovery from "+name+" was not confirmed", step.Problem))
 		}

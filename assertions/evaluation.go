@@ -38,6 +38,7 @@ type evaluation struct {
 	selected metric.Selection
 	// clockError is the most by which a follower's times can be off.
 	clockError time.Duration
+	backlogs   backlogs
 	// Only allowForAbsence sets these. excused reports whether an absent worker
 	// could explain a breach, and breaches collects the times of all breaches.
 	excused  func(finding) bool

@@ -30,6 +30,8 @@ type Judgement struct {
 	Verdict Verdict
 	// Results are in the order of the assertions.
 	Results []Result
+	// Aborted says how the target broke an abort rule, if that stopped the run. The verdict is then Fail, whatever the Results.
+	Aborted string
 	// Doubts are the reasons why the run cannot pass, whatever its figures.
 	Doubts []string
 	// Notes are warnings, the recording's own among them. They change no verdict.
@@ -120,7 +122,7 @@ func rulesFor(m *metric.Metric) rules {
 
 // Judge gives the verdict on a run. An assertion that does not fit the
 // recording is inconclusive. A run that stopped early is judged as far as it
-// went: it can fail, but not pass.
+// went: it can fail, but not pass. A tripped abort rule is a broken bound.
 func Judge(rec *results.Recording, list []Assertion) Judgement {
 	if rec == nil {
 		rec = &results.Recording{}
@@ -156,6 +158,9 @@ func Judge(rec *results.Recording, list []Assertion) Judgement {
 	} else if doubt := generatorDoubt(rec, whole, all); doubt != "" && j.Verdict == Pass {
 		j.Notes = append(j.Notes, "outside the assertions' scopes, "+doubt)
 	}
+	if rec.Plan.Strict && metric.TargetAborted(rec) {
+		j.Verdict, j.Aborted = Fail, cmp.Or(rec.End.Stopped, "aborted")
+	}
 	if len(j.Doubts) > 0 && j.Verdict == Pass {
 		j.Verdict = Inconclusive
 	}
@@ -185,6 +190,7 @@ func judgeOne(rec, withAbsent *results.Recording, a Assertion, runDoubts []strin
 		verdicts:   map[Verdict]int{},
 		rec:        rec,
 		clockError: rec.ClockUncertainty(),
+		backlogs:   newBacklogs(rec),
 		selected:   m.Select(rec.Plan, a.filter()),
 		scope:      a.scopeIn(measuredTimeline(rec), loadEnd(rec), grain),
 	}

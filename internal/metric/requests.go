@@ -116,6 +116,11 @@ func Unanswered(c results.Counts) int64 { return c.Timeouts + c.Dropped }
 // Such load comes in bursts, and is no evidence about the target.
 func GeneratorFellBehind(c results.Counts) bool { return (c.Lost+c.Late)*100 > c.Due }
 
+// TargetAborted reports whether an abort rule stopped the run for what the target did.
+func TargetAborted(rec *results.Recording) bool {
+	return rec.End != nil && rec.End.PastLimit && !GeneratorFellBehind(Total(rec.Cells))
+}
+
 // LoadEnd is when the load stopped, or the end of the last tick if the process was killed.
 func LoadEnd(rec *results.Recording) (end time.Duration) {
 	if rec.End != nil {
