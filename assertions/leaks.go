@@ -231,3 +231,35 @@ func detailLeak(l results.Leak, plan results.Plan) string {
 	}
 	return fmt.Sprintf("%s, first for %.80q with status %d", strings.Join(parts, ", "), l.Key, l.Status)
 }
+
+// RuleName is the profile key of the rule that was broken, or "another key".
+func (l Leak) RuleName() string {
+	if l.Rule == results.AnotherKey {
+		return "another key"
+	}
+	return l.Broke.String()
+}
+
+// strayDoubts keeps a run from passing if a reply was another key's, unless a bound on leaks says how many may be.
+// A bound on errors does not: 1% of them is a usual allowance, and nobody means it for someone else's page.
+func strayDoubts(rec *results.Recording, list []Assertion) []string {
+	for _, leak := range rec.Leaks {
+		bounded := slices.ContainsFunc(list, func(a Assertion) bool {
+			return a.Metric == metric.Leaks.Name && a.filter().KeepsReads(rec.Plan.Workloads[leak.Workload])
+		})
+		if leak.Rule == results.AnotherKey && !bounded {
+			return []string{describeStray(leak, rec.Plan) + "; to have that fail the run, add {metric: leaks, max: 0}"}
+		}
+	}
+	return nil
+}
+
+// describeStray gives the count, the times, and the first reply as an example.
+func describeStray(l results.Leak, plan results.Plan) string {
+	how := "by its id"
+	if l.Stray.Value != "" {
+		how = "with the value " + metric.Quote(l.Stray.Value) + " that was written there"
+	}
+	return fmt.Sprintf("%s on the route %s got another key's reply %s: the first, of %s, got that of %s, %s", units.Counted(l.Count, "read"),
+		plan.Workloads[l.Workload].Route, between(results.Span{From: l.First, To: l.Last}), metric.Quote(l.Key), metric.Quote(l.Stray.Of), how)
+}

@@ -103,3 +103,9 @@ func (s *staleEvaluation) checkRefused(h history, explained func(results.Value) 
 		}
 	}
 }
+
+// valueFindings is what the values that were read say, whatever their age.
+type valueFindings struct{}
+
+// weighValues has the last word on a finding.
+func (s *staleEvaluation) weighValues(f finding) finding { return f }

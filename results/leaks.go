@@ -14,6 +14,9 @@ import (
 // MostRules is how many rules a run's personas can have together.
 const MostRules = 256
 
+// AnotherKey is the Rule of a Leak that broke no persona's rule: the reply was another key's.
+const AnotherKey = -1
+
 // RuleKind is the key of a persona under which a rule stands.
 type RuleKind string
 
@@ -130,6 +133,17 @@ type Search struct {
 	Broken RuleSet
 	// Confirmed and Tested are as in Privacy.
 	Confirmed, Tested RuleSet
+	// KeyChecked is set if the reply could have given itself away as another key's, and Stray if it did.
+	KeyChecked bool
+	Stray      *Stray
+}
+
+// Stray is how a reply was known to be another key's.
+type Stray struct {
+	// Of is the key whose reply it was.
+	Of string `json:"of"`
+	// Value had been written to that key, and the source of truth denied it for this one. It is empty if the reply's id told.
+	Value string `json:"value,omitempty"`
 }
 
 // Include adds the search of an earlier reply to the same read. The status and the hit are those of a reply that leaked, if one did.
@@ -157,6 +171,8 @@ type Privacy struct {
 	// reply for the same address which the viewer must not get. Chances counts the replies that tested any.
 	Tested  RuleSet `json:"tested,omitzero"`
 	Chances int64   `json:"chances,omitempty"`
+	// KeysChecked counts the replies that could have given themselves away as another key's. Leaks includes those that did.
+	KeysChecked int64 `json:"keys_checked,omitempty"`
 }
 
 func (p *Privacy) add(other Privacy) {
@@ -164,19 +180,20 @@ func (p *Privacy) add(other Privacy) {
 	p.Unreadable += other.Unreadable
 	p.Leaks += other.Leaks
 	p.Chances += other.Chances
+	p.KeysChecked += other.KeysChecked
 	p.Confirmed, p.Tested = p.Confirmed.Or(other.Confirmed), p.Tested.Or(other.Tested)
 }
 
 func (p *Privacy) count(s *Search) {
 	p.add(Privacy{
-		Searched: 1, Unreadable: oneIf(s.Unreadable), Leaks: oneIf(s.Broken.Any()),
-		Confirmed: s.Confirmed, Tested: s.Tested, Chances: oneIf(s.Tested.Any()),
+		Searched: 1, Unreadable: oneIf(s.Unreadable), Leaks: oneIf(s.Broken.Any() || s.Stray != nil),
+		Confirmed: s.Confirmed, Tested: s.Tested, Chances: oneIf(s.Tested.Any()), KeysChecked: oneIf(s.KeyChecked),
 	})
 }
 
 // Leak sums up the replies by which one workload's viewer broke one rule.
 type Leak struct {
-	// Workload indexes Plan.Workloads, and Rule indexes Plan.Rules.
+	// Workload indexes Plan.Workloads, and Rule indexes Plan.Rules or is AnotherKey.
 	Workload int `json:"workload"`
 	Rule     int `json:"rule"`
 	// Viewer is empty for requests without a persona.
@@ -193,6 +210,8 @@ type Leak struct {
 	Last   time.Duration `json:"last"`
 	Key    string        `json:"key"`
 	Status int           `json:"status"`
+	// Stray is the first one's too, and is set only if Rule is AnotherKey.
+	Stray Stray `json:"stray,omitzero"`
 }
 
 type leakID struct {
@@ -204,7 +223,7 @@ func (l *Leak) id() leakID { return leakID{l.Workload, l.Rule, l.Viewer, l.Owner
 
 func (l *Leak) merge(part Leak) {
 	if part.First < l.First || part.First == l.First && part.Key != "" && part.Key < l.Key {
-		l.First, l.Key, l.Status = part.First, part.Key, part.Status
+		l.First, l.Key, l.Status, l.Stray = part.First, part.Key, part.Status, part.Stray
 	}
 	l.Last = max(l.Last, part.Last)
 	l.Count += part.Count
@@ -223,19 +242,26 @@ type leakList struct {
 func (list *leakList) add(o *Outcome) {
 	s := o.Search
 	for rule := range s.Broken.all() {
-		next := Leak{
-			Workload: o.Workload, Rule: rule, Viewer: s.Viewer, Owner: list.owner(rule, s), Count: 1, First: o.Due, Last: o.Due, Status: s.Status,
-			Hits: oneIf(s.Hit), Misses: oneIf(s.HitField && !s.Hit), InHeaders: oneIf(s.InHeader.Has(rule)),
-		}
-		at, known := list.index[next.id()]
-		if !known && len(list.leaks) == maxLeaks {
-			continue
-		}
-		if !known || o.Due < list.leaks[at].First {
-			next.Key = string(o.Key)
-		}
-		upsert(&list.leaks, list.index, next.id(), next, (*Leak).merge)
+		list.count(o, Leak{Rule: rule, Owner: list.owner(rule, s), InHeaders: oneIf(s.InHeader.Has(rule))})
 	}
+	if s.Stray != nil {
+		list.count(o, Leak{Rule: AnotherKey, Stray: *s.Stray})
+	}
+}
+
+// count adds one reply to its kind of leak.
+func (list *leakList) count(o *Outcome, next Leak) {
+	s := o.Search
+	next.Workload, next.Viewer, next.Count, next.First, next.Last = o.Workload, s.Viewer, 1, o.Due, o.Due
+	next.Status, next.Hits, next.Misses = s.Status, oneIf(s.Hit), oneIf(s.HitField && !s.Hit)
+	at, known := list.index[next.id()]
+	if !known && len(list.leaks) == maxLeaks {
+		return
+	}
+	if !known || o.Due < list.leaks[at].First {
+		next.Key = string(o.Key)
+	}
+	upsert(&list.leaks, list.index, next.id(), next, (*Leak).merge)
 }
 
 func (list *leakList) owner(broken int, s *Search) string {
@@ -263,7 +289,7 @@ func (list *leakList) owner(broken int, s *Search) string {
 func (list *leakList) drain(redact func(string) string) []record {
 	var records []record
 	for _, leak := range list.leaks {
-		leak.Key = redact(leak.Key)
+		leak.Key, leak.Stray = redact(leak.Key), Stray{redact(leak.Stray.Of), redact(leak.Stray.Value)}
 		records = append(records, record{Leak: &leak})
 	}
 	list.leaks = list.leaks[:0]
@@ -272,7 +298,7 @@ func (list *leakList) drain(redact func(string) string) []record {
 }
 
 func (b *builder) addLeak(leak Leak) error {
-	if leak.Rule < 0 || leak.Rule >= len(b.recording.Plan.Rules) {
+	if leak.Rule < AnotherKey || leak.Rule >= len(b.recording.Plan.Rules) {
 		return fmt.Errorf("the plan has no rule number %d", leak.Rule)
 	}
 	upsert(&b.recording.Leaks, b.leaks, leak.id(), leak, (*Leak).merge)
