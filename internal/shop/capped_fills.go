@@ -29,7 +29,7 @@ func (c *FillCaps) validate() error {
 // The cap covers misses of every cause: one that covered only cache errors would
 // survive a dead shard and then collapse when the shard came back empty.
 func cappedFills(s *server) {
-	recent := newLastKnown(s.shop.clock, s.shop.config.Servers)
+	recent := newLastKnown(s.shop)
 	lookup := s.lookup
 	s.lookup = func(key string) (Entry, error) {
 		found, err := lookup(key)

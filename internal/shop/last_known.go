@@ -3,6 +3,7 @@ package shop
 import (
 	"math/bits"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -23,7 +24,9 @@ const (
 // fixed table that usually touches one line of memory.
 // It keeps a key's 64-bit hash in place of the key.
 type lastKnown struct {
-	clock  clock.Clock
+	clock clock.Clock
+	// frozen is set while nothing may be remembered.
+	frozen *atomic.Bool
 	life   time.Duration
 	mu     sync.Mutex
 	copies []lastCopy
@@ -35,8 +38,9 @@ type lastCopy struct {
 	expires time.Duration
 }
 
-func newLastKnown(c clock.Clock, servers int) *lastKnown {
-	return &lastKnown{clock: c, life: lastKnownLife, copies: make([]lastCopy, min(maxLastKnown, allLastKnown>>bits.Len(uint(servers))))}
+func newLastKnown(s *Shop) *lastKnown {
+	size := min(maxLastKnown, allLastKnown>>bits.Len(uint(s.config.Servers)))
+	return &lastKnown{clock: s.clock, frozen: &s.preflight, life: lastKnownLife, copies: make([]lastCopy, size)}
 }
 
 // place returns where the key is or, if it is nowhere, the copy that it should replace.
@@ -56,6 +60,9 @@ func (l *lastKnown) place(key string) (place *lastCopy, hash uint64) {
 }
 
 func (l *lastKnown) remember(key string, product Product) {
+	if l.frozen.Load() {
+		return
+	}
 	expires := l.clock.Now() + l.life
 	l.mu.Lock()
 	defer l.mu.Unlock()

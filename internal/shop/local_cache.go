@@ -30,7 +30,7 @@ func (c *LocalCache) validate() error {
 // No invalidation reaches these copies, so the TTL is also how late a write shows.
 // Reading a copy must not renew it, or a hot key would never change.
 func localCache(s *server) {
-	copies := newLastKnown(s.shop.clock, s.shop.config.Servers)
+	copies := newLastKnown(s.shop)
 	copies.life = s.shop.config.LocalCache.TTL
 	lookup := s.lookup
 	s.lookup = func(key string) (Entry, error) {

@@ -65,6 +65,8 @@ type Shop struct {
 	origin  Origin
 	warmer  warmer
 	deploys atomic.Int64
+	// preflight is set while no read may leave a copy.
+	preflight atomic.Bool
 	// loads are those of a cache that loads its own misses.
 	loads flights
 	// readerHeld and writerHeld say that slow_reader and slow_writer have had their turn.
@@ -94,10 +96,10 @@ type Shop struct {
 // New returns a shop. The configuration must have passed Validate.
 func New(config Config, on Backends, seed uint64) *Shop {
 	s := &Shop{
-		config: config, seed: seed, clock: on.Clock, cache: on.Cache, store: on.Store, catalog: on.Catalog,
+		config: config, seed: seed, clock: on.Clock, store: on.Store, catalog: on.Catalog,
 		routing: newRandom(seed, routingStream), closed: on.Clock.NewEvent(),
 	}
-	s.origin.shop = s
+	s.cache, s.origin.shop = preflightCache{on.Cache, &s.preflight}, s
 	for role := range s.pools {
 		s.pools[role] = &pool{clock: on.Clock, size: config.Database.Connections, timeout: config.Timeout, rules: config.Database.Overload}
 		s.reads[role] = func(id string) (Product, error) { return s.store.Read(Role(role), id) }

@@ -156,7 +156,7 @@ func cacheKey(id string) (string, error) { return shop.CacheKey(id), nil }
 // withModelEdge serves the shop's pages a second time, through a modelled edge, under shop.EdgePrefix.
 func withModelEdge(origin *shop.Origin, handler fasthttp.RequestHandler) fasthttp.RequestHandler {
 	_, config, c := origin.Settings()
-	model := edge.NewModel(c, config, handler)
+	model := edge.NewModel(c, config, unkeptInPreflight(origin, handler))
 	origin.PurgeWith(func(id string) {
 		var ctx fasthttp.RequestCtx
 		askToPurge(&ctx.Request, "", id)
@@ -203,5 +203,15 @@ func (s *Stack) startEdge(ctx context.Context, kind Kind, o Options, origin *sho
 		request.SetConnectionClose()
 		_ = client.DoTimeout(&request, nil, timeout) // The write stands, and a purge that failed shows as staleness.
 	})
-	return handler, nil
+	return unkeptInPreflight(origin, handler), nil
+}
+
+// unkeptInPreflight keeps preflight's reads from warming the edge.
+func unkeptInPreflight(origin *shop.Origin, handler fasthttp.RequestHandler) fasthttp.RequestHandler {
+	return func(ctx *fasthttp.RequestCtx) {
+		handler(ctx)
+		if origin.InPreflight() {
+			ctx.Response.Header.Set(edge.DoNotKeepHeader, "0")
+		}
+	}
 }

@@ -34,6 +34,8 @@ type System struct {
 	ShopDatabase ShopDatabase
 	ShopRelease  ShopRelease
 	ShopOrigin   ShopOrigin
+	// ShopPreflight is set only for the reference shop. See SetPreflight.
+	ShopPreflight func(on bool)
 	// ShopReplicas is set only for the reference shop, if its cache has replicas.
 	ShopReplicas ShopReplicas
 	Network      Prober
@@ -44,6 +46,13 @@ type System struct {
 	Commands *command.Runner
 	// Env looks up ${env:NAME} in the address of Toxiproxy.
 	Env func(name string) (string, error)
+}
+
+// SetPreflight says whether the reads that come are preflight's, which must not warm the reference shop's caches.
+func (s System) SetPreflight(on bool) {
+	if s.ShopPreflight != nil {
+		s.ShopPreflight(on)
+	}
 }
 
 // Scope is what a fault would touch, as preflight found it. It is for showing to the user.

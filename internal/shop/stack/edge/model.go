@@ -22,6 +22,8 @@ const (
 	// PurgeHeader on a request makes the edge replace its copy with the origin's.
 	// That is as near to a purge as nginx comes without a paid or third-party module.
 	PurgeHeader = "X-Purge"
+	// DoNotKeepHeader, set to 0 on the origin's reply, keeps the edge from storing it. Visitors do not see it.
+	DoNotKeepHeader = "X-Accel-Expires"
 	// statusHeader says how the edge came by a reply, in nginx's words.
 	statusHeader = "X-Cache-Status"
 	// maxCollapseWait is how long a collapsed request waits for another's fetch before it makes its own.
@@ -191,7 +193,9 @@ func (m *Model) fetch(k key, forwarded *fasthttp.RequestCtx) *reply {
 		r.status, r.body = response.StatusCode(), response.Body()
 		r.contentType, r.cacheControl = string(response.Header.ContentType()), string(response.Header.Peek("Cache-Control"))
 	}
-	r.policy = policyFor(&m.config, r.status, r.cacheControl)
+	if len(response.Header.Peek(DoNotKeepHeader)) == 0 {
+		r.policy = policyFor(&m.config, r.status, r.cacheControl)
+	}
 	return r
 }
 

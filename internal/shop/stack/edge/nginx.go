@@ -53,6 +53,7 @@ server {
     proxy_pass http://origin;
     proxy_set_header Connection "";
     proxy_hide_header Cache-Control;
+    proxy_pass_header ` + DoNotKeepHeader + `;
     add_header Cache-Control $obeyed always;
     add_header X-Sent-Cache-Control $upstream_http_cache_control always;
     proxy_intercept_errors on;
