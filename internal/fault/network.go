@@ -185,6 +185,7 @@ type network struct {
 	// beneath is the most that steps already in force add to a reading.
 	beneath  time.Duration
 	baseline time.Duration
+	load     loadTally
 }
 
 func (n *network) parts() []string {
@@ -247,6 +248,9 @@ func (n *network) margin() time.Duration {
 	}
 	return transferTime / 2
 }
+
+// noticeable is a time that only the fault should make a request take.
+func (n *network) noticeable() time.Duration { return max(n.margin()/4, minLag) }
 
 func (n *network) arm() (_ undoAction, err error) {
 	n.baseline, err = minReading(func() (time.Duration, error) { return n.measure(n.probeTimeout()) })

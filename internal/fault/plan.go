@@ -22,6 +22,8 @@ type Plan struct {
 	watchdog Watchdog
 	// steps are in order of time.
 	steps []preparedStep
+	// underLoad is set by FollowLoad.
+	underLoad bool
 }
 
 type preparedStep struct {
