@@ -44,6 +44,8 @@ type staleEvaluation struct {
 	// These are only warnings.
 	refused, notStored, tooClose, masked occurrences
 
+	values valueFindings
+
 	knownWrites, keys int
 	reads             int64
 	// observed is set once some read was sent after a write was known.
@@ -76,7 +78,7 @@ func judgeStaleWindow(t *evaluation) {
 			t.note("%s", warning)
 		}
 	}
-	t.report(s.finding())
+	t.report(s.weighValues(s.finding()))
 }
 
 func (s *staleEvaluation) judgeKey(key writtenKey) {

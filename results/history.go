@@ -60,6 +60,14 @@ type Write struct {
 	Outcome WriteOutcome  `json:"outcome"`
 	// Cause says why the write was not acknowledged.
 	Cause string `json:"cause,omitempty"`
+	// Reply is what the target answered, masked and shortened, unless that was a plain acknowledgement.
+	Reply string `json:"reply,omitempty"`
+	// Complained is set if the reply had an expected status, and yet spoke of an error.
+	Complained bool `json:"complained,omitempty"`
+	// Stored is the read of the source of truth that followed a complaint or an unexpected redirect.
+	Stored *Readout `json:"stored,omitempty"`
+	// Original is what the source of truth held before the run. Only a key's first write through each route has it.
+	Original *Value `json:"original,omitempty"`
 	// ReadBack is the read that followed the acknowledgement, if the workload has one.
 	ReadBack *Readout `json:"read_back,omitempty"`
 }
@@ -314,6 +322,8 @@ type Audit struct {
 	// Elsewhere has a read on each other route that shows the key's writes, sent just
 	// before Stored. It is empty if the latest write had arrived in time.
 	Elsewhere []Readout `json:"elsewhere,omitempty"`
+	// Reply is the answer to the key's latest acknowledged write, masked and shortened, if Stored does not show that write.
+	Reply string `json:"reply,omitempty"`
 }
 
 // Audit records what became of a written key.

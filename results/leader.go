@@ -97,7 +97,7 @@ func (p *Plan) checkFromFollower(next record) error {
 		what, fits = "a sighting", slices.ContainsFunc(p.Reads, func(r ReadRoute) bool { return r.Name == next.Sighting.Route })
 	case next.Leak != nil:
 		l := next.Leak
-		what, fits = "a leak", p.isReadWorkload(l.Workload) && l.Rule >= 0 && l.Rule < len(p.Rules)
+		what, fits = "a leak", p.isReadWorkload(l.Workload) && l.Rule >= AnotherKey && l.Rule < len(p.Rules)
 	case next.HotKeys != nil:
 		h := next.HotKeys
 		keys := slices.Concat(h.Reads, h.Misses, h.Failures)

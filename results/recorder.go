@@ -88,6 +88,12 @@ func (r *Recorder) Step(s Step) {
 // Write records the latest state of a write.
 func (r *Recorder) Write(w Write) {
 	w.Value.Text = r.redact(w.Value.Text)
+	if w.Original != nil {
+		w.Original = &Value{Text: r.redact(w.Original.Text), Absent: w.Original.Absent}
+	}
+	if w.Stored != nil {
+		w.Stored = new(r.redactReadout(*w.Stored))
+	}
 	if w.ReadBack != nil {
 		w.ReadBack = new(r.redactReadout(*w.ReadBack))
 	}

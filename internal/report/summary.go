@@ -313,7 +313,7 @@ func summarizeWindow(w StaleWindow) windowSummary {
 
 func summarizeLeak(l assertions.Leak) leakSummary {
 	return leakSummary{
-		Viewer: orNull(l.Viewer, l.Viewer != ""), Owner: orNull(l.Owner, l.Owner != ""), Route: l.Route, Rule: l.Broke.String(),
+		Viewer: orNull(l.Viewer, l.Viewer != ""), Owner: orNull(l.Owner, l.Owner != ""), Route: l.Route, Rule: l.RuleName(),
 		Count: l.Count, Hits: l.Hits, Misses: l.Misses, InHeaders: l.InHeaders,
 		First: l.First.Seconds(), Last: l.Last.Seconds(), Key: l.Key, Status: l.Status,
 	}

@@ -44,6 +44,8 @@ type Assignment struct {
 	Digest string `json:"digest"`
 	// FillerMark begins the value of each fill, if the run makes any. It lets the leader remove a follower's fills.
 	FillerMark string `json:"filler_mark,omitempty"`
+	// Values has fingerprints of the values that the leader will write, by which a follower knows one under another key.
+	Values string `json:"values,omitempty"`
 }
 
 // role is a process's part in a phase. The zero role is that of a lone run.
@@ -73,7 +75,7 @@ func (r role) begin(name Phase, envClock clock.Clock, recorder *results.Recorder
 func Lead(prepared *preflight.PreparedRun) Assignment {
 	prepared.Plan.Workers = max(prepared.Env.Share.Of, 1)
 	warnOfSharing(prepared)
-	assignment := Assignment{Workers: prepared.Plan.Workers, ShopAt: prepared.Env.ShopURL, Digest: prepared.Digest()}
+	assignment := Assignment{Workers: prepared.Plan.Workers, ShopAt: prepared.Env.ShopURL, Digest: prepared.Digest(), Values: prepared.Written.PlannedValues()}
 	if prepared.Filler != nil {
 		assignment.FillerMark = prepared.Filler.Mark()
 	}
@@ -119,6 +121,9 @@ func Follow(p *profile.Profile, env *run.Environment, assignment Assignment) (*F
 		return nil, err
 	}
 	prepared.Plan.Workers = assignment.Workers
+	if err := prepared.Written.UsePlannedValues(assignment.Values); err != nil {
+		return nil, err
+	}
 	if prepared.Filler != nil {
 		prepared.Filler.UseMark(assignment.FillerMark)
 	}
