@@ -37,6 +37,8 @@ type Assertion struct {
 	Except     []string       `yaml:"except" doc:"Leave out the time of these chaos steps or workloads."`
 	After      string         `yaml:"after" doc:"Count only the time after this chaos step is undone or this workload ends."`
 	Within     time.Duration  `yaml:"within" doc:"With after, how long the metric may take to come back within its bound. Default: 0s."`
+
+	FlagOptional bool `yaml:"flag_optional" doc:"For degraded_ratio: only fallbacks carry the degraded field, so the bound may pass though no reply had it."`
 }
 
 // String states the assertion in one line: "hit_ratio ≥ 95% every 1s (catalog, to 20s)".
@@ -256,6 +258,9 @@ func (a Assertion) Validate(plan results.Plan) error {
 		return problems.Err()
 	}
 	a.validateBounds(m, &problems)
+	if a.FlagOptional && m != metric.DegradedRatio {
+		problems.Addf("flag_optional", "only degraded_ratio has a flag that may be left out; remove this key")
+	}
 	if a.Percentile != 0 && m != metric.Latency {
 		problems.Addf("percentile", "only latency has percentiles; remove this key")
 	}

@@ -48,31 +48,19 @@ func runDoubts(rec *results.Recording) []string {
 }
 
 // Nor does a bound pass if, within its scope, the generator lost over 1% of the
-// planned requests or sent them more than a second late, or was over 250ms late
-// while a chaos step began or a write was sent.
+// planned requests or sent them more than a second late, or was too late for chaos steps or writes.
 func generatorDoubt(rec *results.Recording, s scope, c results.Counts) string {
 	if metric.GeneratorFellBehind(c) {
 		return fmt.Sprintf("the generator lost %s of %s and sent %s over a second late",
 			units.Count(c.Lost), units.Counted(c.Due, "request"), units.Count(c.Late))
 	}
-	for _, step := range rec.Steps {
-		if step.Lag > maxEventLag && (s.contains(step.Began) || s.contains(step.Began-step.Lag)) {
-			return fmt.Sprintf("the generator was %s late for chaos step %s", units.Duration(step.Lag), metric.Quote(step.Name))
-		}
-	}
-	for i := range rec.Writes {
-		if w := &rec.Writes[i]; w.Lag > maxEventLag && (s.contains(w.Due) || s.contains(w.Sent)) {
-			return fmt.Sprintf("the generator was %s late for a write to %s", units.Duration(w.Lag), metric.Quote(w.Key))
-		}
-	}
-	return ""
+	return lateEventDoubt(rec, s)
 }
 
 // displaced counts an interval's requests that were sent so late that they may have met a fault
 // which the scope leaves out. Like lost ones, they cannot break a bound. A request due at 9.9s and
 // sent 300ms late fails in an outage that began at 10s, and "except: [outage]" must not count that.
 func (t *evaluation) displaced(interval scope) (count int64) {
-	const ordinaryLag = 20 * time.Millisecond
 	for cell := range t.cells(interval) {
 		room := cell.Lag.Max
 		for _, step := range t.rec.Steps {

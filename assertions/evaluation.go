@@ -39,6 +39,8 @@ type evaluation struct {
 	// clockError is the most by which a follower's times can be off.
 	clockError time.Duration
 	backlogs   backlogs
+	// discarded is the time that counts neither for nor against the bound, because the generator was late in it.
+	discarded scope
 	// Only allowForAbsence sets these. excused reports whether an absent worker
 	// could explain a breach, and breaches collects the times of all breaches.
 	excused  func(finding) bool
@@ -61,6 +63,9 @@ func (t *evaluation) report(f finding) {
 	}
 	if f.verdict == Fail && t.excused != nil && t.excused(f) {
 		f.verdict, f.reason = Inconclusive, f.reason+", but the load that a worker did not send could explain that"
+	}
+	if t.discardsInterval(f) {
+		return
 	}
 	t.verdicts[f.verdict]++
 	t.keepWorst(f)
@@ -164,6 +169,7 @@ func (t *evaluation) judgeRequests(judge func(f finding, interval scope, c resul
 		switch c := t.total(interval); {
 		case c.Due > 0:
 			t.report(judge(finding{verdict: Inconclusive, when: span}, interval, c))
+		case slices.ContainsFunc(t.discarded, func(s results.Span) bool { return s.From < span.To && span.From < s.To }):
 		case activeIn(t.selected, plan, span):
 			t.report(finding{verdict: Inconclusive, when: span, reason: "no samples: no request was due " + between(span)})
 		}

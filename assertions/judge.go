@@ -150,6 +150,9 @@ func Judge(rec *results.Recording, list []Assertion) Judgement {
 	if all.NoValue > 0 {
 		j.Notes = append(j.Notes, units.Count(all.NoValue)+" of the replies had an expected status but not the route's value; if those are error pages, the figures miss them")
 	}
+	if all.Resent > 0 {
+		j.Notes = append(j.Notes, units.Count(all.Resent)+" of the reads got no byte on a reused connection and were sent once more on a new one; their latency includes both tries")
+	}
 	if len(list) == 0 {
 		j.Notes = append(j.Notes, "the profile has no assertions: the run checked that its load was delivered, and checked nothing else")
 		if doubt := cmp.Or(generatorDoubt(rec, whole, all), undelivered(all)); doubt != "" {
@@ -194,9 +197,24 @@ func judgeOne(rec, withAbsent *results.Recording, a Assertion, runDoubts []strin
 		selected:   m.Select(rec.Plan, a.filter()),
 		scope:      a.scopeIn(measuredTimeline(rec), loadEnd(rec), grain),
 	}
+	result := t.judge(withAbsent, runDoubts)
+	if result.Verdict == Inconclusive && len(runDoubts) == 0 {
+		rest := t.withoutLatestTicks()
+		if rest != nil && rest.judge(nil, nil).Verdict == Pass {
+			t, result = rest, rest.result()
+		}
+	}
+	if result.Verdict == Pass && len(t.discarded) > 0 {
+		t.note("%s was judged without %s of its %s, in which the generator was late", a, units.Duration(t.discarded.length()), units.Duration(t.scope.length()))
+	}
+	return result, t.notes
+}
+
+// judge applies the metric's rules, and then the doubts that keep any bound from passing.
+func (t *evaluation) judge(withAbsent *results.Recording, runDoubts []string) Result {
 	if len(t.scope) > 0 {
 		t.allowForAbsence(withAbsent)
-		rulesFor(m).judge(t)
+		rulesFor(t.def).judge(t)
 	}
 	result := t.result()
 	switch {
@@ -209,7 +227,7 @@ func judgeOne(rec, withAbsent *results.Recording, a Assertion, runDoubts []strin
 			result.RunInDoubt = len(runDoubts) > 0
 		}
 	}
-	return result, t.notes
+	return result
 }
 
 // loadEnd is when the load stopped, or the last sign of it if the process was killed.

@@ -2,9 +2,12 @@ package assertions
 
 import (
 	"cmp"
+	"fmt"
+	"math"
 	"slices"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -50,3 +53,130 @@ func (b backlogs) at(moment time.Duration) time.Duration {
 
 // bunched reports whether the target may have been under more load than was planned at a moment, by enough to move a gauge.
 func (b backlogs) bunched(moment time.Duration) bool { return b.at(moment) > metric.NoticeableBacklog }
+
+// bunchedIn is bunched for any moment of a span.
+func (b backlogs) bunchedIn(span results.Span) bool {
+	for at := span.From; at < span.To && len(b.ticks) > 0; at += b.tick {
+		if b.bunched(at) {
+			return true
+		}
+	}
+	return b.bunched(span.To)
+}
+
+// behindBacklog counts an interval's requests whose service took over bound, but perhaps only in a queue that the generator left.
+func (t *evaluation) behindBacklog(interval scope, bound time.Duration) (count int64) {
+	for cell := range t.cells(interval) {
+		backlog := t.backlogs.at(cell.At)
+		if backlog > 0 && cell.Service.Max > bound {
+			count += cell.Service.Over(bound) - cell.Service.Over(bound+backlog)
+		}
+	}
+	return count
+}
+
+// ordinaryLag is how late a busy machine often makes a request.
+const ordinaryLag = 20 * time.Millisecond
+
+// lateness is the most that the generator added to the time of one of a cell's requests, or less.
+func lateness(cell *results.Cell) time.Duration {
+	if cell.Causes[results.CauseBehind]+cell.Causes[results.CauseStoodStill] > 0 {
+		return math.MaxInt64
+	}
+	return max(cell.Lag.Max, cell.Latency.Max-cell.Service.Max)
+}
+
+// latestTicks returns the ticks that may be discarded: those in which the generator was latest, up to 1% of
+// the scope. They are chosen by its lateness alone, and never by how the target did in them.
+func (t *evaluation) latestTicks() scope {
+	type lateTick struct{ at, by time.Duration }
+	var late []lateTick
+	for cell := range t.scope.cellsIn(t.rec) {
+		by, last := lateness(cell), len(late)-1
+		switch {
+		case by <= ordinaryLag:
+		case last >= 0 && late[last].at == cell.At:
+			late[last].by = max(late[last].by, by)
+		default:
+			late = append(late, lateTick{cell.At, by})
+		}
+	}
+	slices.SortStableFunc(late, func(a, b lateTick) int { return cmp.Compare(b.by, a.by) })
+	tick := t.rec.Plan.Tick
+	var spans []results.Span
+	for _, l := range late[:min(len(late), int(t.scope.length()/100/tick))] {
+		spans = append(spans, results.Span{From: l.at, To: l.at + tick})
+	}
+	return union(spans)
+}
+
+// withoutLatestTicks returns an evaluation that starts afresh without those ticks' requests, or nil if there are none to discard.
+func (t *evaluation) withoutLatestTicks() *evaluation {
+	if !t.rec.Plan.Strict || t.def.Source != metric.Requests {
+		return nil
+	}
+	late := t.latestTicks()
+	if len(late) == 0 {
+		return nil
+	}
+	rest := *t.rec
+	rest.Cells = slices.DeleteFunc(slices.Clone(rest.Cells), func(c results.Cell) bool { return late.contains(c.At) })
+	return &evaluation{
+		Assertion: t.Assertion, def: t.def, rec: &rest, scope: t.scope, selected: t.selected,
+		clockError: t.clockError, backlogs: t.backlogs, verdicts: map[Verdict]int{}, discarded: late,
+	}
+}
+
+// discardsInterval sets aside a signal's interval that the generator's lag left undecided, while those make up at most 1% of the scope.
+func (t *evaluation) discardsInterval(f finding) bool {
+	if f.verdict != Inconclusive || t.def.Source != metric.Samples || t.width() == 0 {
+		return false
+	}
+	interval := results.Span{From: f.when.From, To: max(f.when.To, f.when.From+t.width())}
+	if overOnePercent(int64(t.discarded.length()+length(interval)), int64(t.scope.length())) || !t.backlogs.bunchedIn(f.when) {
+		return false
+	}
+	t.discarded = append(t.discarded, interval)
+	return true
+}
+
+// lateEventDoubt says why chaos steps or writes were too late for the scope's bound to pass, or is empty.
+//
+// In a strict run the steps may be late by up to 1% of the scope in all, and up to 1% of each workload's
+// writes may be late. A write that was due while a step was overdue counts as late, since it missed that step.
+func lateEventDoubt(rec *results.Recording, s scope) string {
+	var overdue []results.Span
+	var lag time.Duration
+	for _, step := range rec.Steps {
+		if step.Lag <= maxEventLag || !s.contains(step.Began) && !s.contains(step.Began-step.Lag) {
+			continue
+		}
+		overdue, lag = append(overdue, results.Span{From: step.Began - step.Lag, To: step.Began}), lag+step.Lag
+		if !rec.Plan.Strict || lag > s.length()/100 {
+			return fmt.Sprintf("the generator was %s late for chaos step %s", units.Duration(step.Lag), metric.Quote(step.Name))
+		}
+	}
+	stepOverdue, all, late := union(overdue), map[int]int64{}, map[int]int64{}
+	var lateWrites []*results.Write
+	for i := range rec.Writes {
+		w := &rec.Writes[i]
+		if !s.contains(w.Due) && !s.contains(w.Sent) {
+			continue
+		}
+		all[w.Workload]++
+		if w.Lag > maxEventLag || stepOverdue.contains(w.Due) {
+			late[w.Workload]++
+			lateWrites = append(lateWrites, w)
+		}
+	}
+	for _, w := range lateWrites {
+		switch {
+		case rec.Plan.Strict && !overOnePercent(late[w.Workload], all[w.Workload]):
+		case w.Lag > maxEventLag:
+			return fmt.Sprintf("the generator was %s late for a write to %s", units.Duration(w.Lag), metric.Quote(w.Key))
+		default:
+			return "the generator was late for a chaos step that was to come before a write to " + metric.Quote(w.Key)
+		}
+	}
+	return ""
+}

@@ -30,7 +30,7 @@ func validateLatency(a Assertion, _ results.Plan, problems *problem.List) {
 //
 // It fails only if the target's share alone breaks the bound: service time, with its timeouts and
 // drops, and with every lost request taken to be instant. If replies take 10ms and the generator
-// sent them 200ms late, max: 100ms is inconclusive.
+// sent them 200ms late, max: 100ms is inconclusive. So it is if they waited in a queue that such lag left.
 //
 // A histogram knows a percentile only to its bucket, so a bound inside that
 // bucket is neither kept nor broken. And a refused connection is quick, so
@@ -50,7 +50,12 @@ func judgeLatency(t *evaluation) {
 		rank, unanswered := results.NearestRank(t.Percentile, c.Due), metric.Unanswered(c)
 		seen := rankIn(&latency, rank)
 		// A request that is neither timed nor unanswered was lost, and ranks as the fastest.
-		targetOnly := rankIn(&service, rank-max(0, c.Due-unanswered-service.Count())-t.displaced(interval))
+		bunched, _ := metric.ErrorRatio.FromBunching(&t.rec.Plan, c)
+		targetRank := rank - max(0, c.Due-unanswered-service.Count()) - t.displaced(interval) - min(bunched, unanswered)
+		targetOnly := rankIn(&service, targetRank)
+		if !targetOnly.endless {
+			targetOnly = rankIn(&service, targetRank-t.behindBacklog(interval, bound))
+		}
 
 		f.value, f.atLeast = new(seen.most.Seconds()), seen.endless
 		figure := t.percentileName() + " " + between(f.when)
@@ -76,11 +81,25 @@ func judgeLatency(t *evaluation) {
 		case metric.Answered(c) == 0:
 			f.reason = "no request got an expected reply " + between(f.when)
 			f.evidence[1] = topCauses(c.Causes)
+		case t.rec.Plan.Strict && !rankIn(&latency, rankOfFullAnswers(t.Percentile, c)).within(bound):
+			f.reason = fmt.Sprintf("%s was within the bound of %s only through replies without their content: %s had no value, and %s failed",
+				figure, t.Max, units.Counted(c.NoValue, "read"), units.Counted(c.Failed+c.Unexpected, "request"))
+			if c.NoValue > 0 {
+				f.reason += `; point "value" at a field that every full answer has, or mark fallbacks with "degraded"`
+			}
 		default:
 			f.verdict, f.reason = Pass, figure+" was "+t.against(*f.value)
 		}
 		return f
 	})
+}
+
+// rankOfFullAnswers is the worst that a percentile's rank can be once no reply without content counts as quick.
+// Errors, which error_ratio bounds, are left out. A reply that only lacks its value is no error there, so here it never ends.
+// Of 100 requests with 50 errors and 2 without a value, the median is at worst the 77th.
+func rankOfFullAnswers(percentile float64, c results.Counts) int64 {
+	errors := c.Failed + c.Unexpected
+	return errors + results.NearestRank(percentile, c.Due-errors) + c.NoValue
 }
 
 // ranked is what is known of the duration at one rank.
@@ -130,11 +149,14 @@ func (t *evaluation) judgeFraction(f finding, interval scope, c results.Counts, 
 	f.value = new(fr.plus(0))
 	f.reason = t.figure(f)
 	f.evidence = []string{outOf(int64(fr.count), c.Due) + " " + t.def.Verb + "; " + describeCounts(c), topCauses(c.Causes)}
+	added, taken := t.def.FromBunching(&t.rec.Plan, c)
 	switch displaced := t.displaced(interval); {
-	case t.tooHigh(fr.plus(-displaced)) || t.tooLow(fr.plus(unknown+displaced)):
+	case t.tooHigh(fr.plus(-displaced-added)) || t.tooLow(fr.plus(unknown+displaced+taken)):
 		f.verdict = Fail
 	case t.holds(*f.value):
 		f.verdict = Pass
+	case t.tooHigh(fr.plus(-displaced)) || t.tooLow(fr.plus(unknown+displaced)):
+		f.reason += ", but the generator fell behind and then bunched up " + units.Counted(c.Bunched.Due, "request") + ", which could explain that"
 	case displaced > 0 && t.clockError > 0:
 		f.reason += ", but lag or the workers' clocks may have put " + units.Counted(displaced, "request") + " into a fault"
 	case displaced > 0:
@@ -275,6 +297,8 @@ func validateDegradedRatio(a Assertion, plan results.Plan, problems *problem.Lis
 // Many services leave the degraded flag out of a healthy reply, and a misspelt flag looks the
 // same. So on a route where it never came, only the route's value shows that a reply was a
 // full answer. Any other reply there can neither break the bound nor help to keep it.
+//
+// A fallback may have the value too. So a strict run goes by the value only if the assertion says that the flag is optional.
 func judgeDegradedRatio(t *evaluation) {
 	silent := t.routesWithoutField()
 	t.judgeRequests(func(f finding, interval scope, c results.Counts) finding {
@@ -287,6 +311,10 @@ func judgeDegradedRatio(t *evaluation) {
 			f.verdict = Inconclusive
 			f.reason = fmt.Sprintf(`no reply on %s ever carried the degraded field, and %s had no value to show a full answer; `+
 				`check the path under "degraded", or give the route a "value" that fallback answers lack`, metric.Quote(route), units.Counted(unknown, "read"))
+			if t.needsFlag() {
+				f.reason = fmt.Sprintf(`no reply on %s ever carried the degraded field, so a fallback might not have been recognised; `+
+					`check the path under "degraded", or, if only fallbacks carry it, give the route a "value" and this assertion "flag_optional: true"`, metric.Quote(route))
+			}
 		}
 		return needReply(f, c)
 	})
@@ -301,11 +329,13 @@ func judgeDegradedRatio(t *evaluation) {
 	}
 }
 
-// perhapsDegraded counts the replies without a value on silent routes, and names one such route.
+func (t *evaluation) needsFlag() bool { return t.rec.Plan.Strict && !t.FlagOptional }
+
+// perhapsDegraded counts the replies that may be fallbacks on silent routes, and names one such route.
 func (t *evaluation) perhapsDegraded(interval scope, silent map[string]bool) (count int64, name string) {
 	for cell := range t.cells(interval) {
 		route, valueless := t.rec.Plan.ReadRoute(t.rec.Plan.Workloads[cell.Workload].Route), cell.NoValue
-		if !route.Value {
+		if !route.Value || t.needsFlag() {
 			valueless = metric.Answered(cell.Counts)
 		}
 		if route.Degraded && silent[route.Name] && valueless > 0 {

@@ -35,6 +35,11 @@ type Counts struct {
 	// Late requests were sent over a second after they were due.
 	Late int64 `json:"late,omitempty"`
 
+	// Resent reads got no byte on a reused connection, and were sent once more on a new one. Each counts once in Sent.
+	Resent int64 `json:"resent,omitempty"`
+	// Bunched are the requests that went out while the generator was catching up, or just after.
+	Bunched Bunched `json:"bunched,omitzero"`
+
 	// Timeouts, Failed (transport errors) and Unexpected (statuses) are disjoint parts of Sent.
 	Timeouts   int64 `json:"timeouts,omitempty"`
 	Failed     int64 `json:"failed,omitempty"`
@@ -42,7 +47,7 @@ type Counts struct {
 	// Causes breaks down Failed, Unexpected and Lost, as in "status 503" or "connection refused".
 	Causes map[string]int64 `json:"causes,omitempty"`
 
-	// Hits and Degraded are disjoint parts of the replies with an expected status.
+	// Hits and Degraded are disjoint parts of the replies with an expected status. A reply without its value is no hit.
 	Hits     int64 `json:"hits,omitempty"`
 	Degraded int64 `json:"degraded,omitempty"`
 	// HitField counts the replies that carried the hit field, whatever it said.
@@ -64,6 +69,28 @@ type Counts struct {
 	Privacy Privacy `json:"privacy,omitzero"`
 }
 
+// Bunched is the part of Counts that met more load than the profile planned. It leaves out lost requests.
+type Bunched struct {
+	Due int64 `json:"due"`
+	// Errors includes dropped requests.
+	Errors   int64 `json:"errors,omitempty"`
+	Hits     int64 `json:"hits,omitempty"`
+	Degraded int64 `json:"degraded,omitempty"`
+}
+
+func (b *Bunched) add(other Bunched) {
+	b.Due += other.Due
+	b.Errors += other.Errors
+	b.Hits += other.Hits
+	b.Degraded += other.Degraded
+}
+
+// The causes of requests that were lost because the generator was late.
+const (
+	CauseBehind     = "generator too far behind"
+	CauseStoodStill = "generator stood still"
+)
+
 // Errors counts the sent requests that got no expected reply.
 func (c Counts) Errors() int64 { return c.Timeouts + c.Failed + c.Unexpected }
 
@@ -74,6 +101,8 @@ func (c *Counts) Add(other Counts) {
 	c.Dropped += other.Dropped
 	c.Lost += other.Lost
 	c.Late += other.Late
+	c.Resent += other.Resent
+	c.Bunched.add(other.Bunched)
 	c.Timeouts += other.Timeouts
 	c.Failed += other.Failed
 	c.Unexpected += other.Unexpected
@@ -104,6 +133,7 @@ func (c *Cell) plausible() bool {
 	return c.At >= 0 && inRun(c.At) && validTimes(c.Latency.Max, c.Service.Max, c.Lag.Max) &&
 		validCounts(c.Due, c.Sent, c.Dropped, c.Lost, c.Late, c.Timeouts, c.Failed, c.Unexpected, c.Hits, c.Degraded,
 			c.HitField, c.DegradedField, c.NoValue, c.Found, c.FalseAbsent, c.Gone, c.Created,
+			c.Resent, c.Bunched.Due, c.Bunched.Errors, c.Bunched.Hits, c.Bunched.Degraded,
 			c.Privacy.Searched, c.Privacy.Unreadable, c.Privacy.Leaks, c.Privacy.Chances)
 }
 
@@ -130,7 +160,9 @@ type Outcome struct {
 	Due, Sent, Ended time.Duration
 	// Stalled is how long the generator stood still between Sent and Ended.
 	Stalled time.Duration
-	Fate    Fate
+	// Resent and Bunched are as in Counts.
+	Resent, Bunched bool
+	Fate            Fate
 	// Cause comes from a small, fixed set.
 	Cause string
 	Marks
@@ -159,10 +191,16 @@ func (c *openCell) add(o *Outcome) {
 	}
 	n.Dropped += oneIf(o.Fate == Dropped)
 	n.Lost += oneIf(o.Fate == Lost)
+	answered := o.Fate == Answered
+	hit := answered && o.Hit && !o.Degraded && !o.NoValue
+	if o.Bunched && o.Fate != Lost {
+		n.Bunched.add(Bunched{Due: 1, Errors: oneIf(!answered), Hits: oneIf(hit), Degraded: oneIf(answered && o.Degraded)})
+	}
 	if o.Fate == Dropped || o.Fate == Lost {
 		return
 	}
 	n.Sent++
+	n.Resent += oneIf(o.Resent)
 	n.Found += oneIf(o.Found)
 	n.FalseAbsent += oneIf(o.FalseAbsent)
 	n.Gone += oneIf(o.Gone)
@@ -177,8 +215,8 @@ func (c *openCell) add(o *Outcome) {
 	c.service.Record(o.Ended-o.Sent-o.Stalled, 1)
 	n.Failed += oneIf(o.Fate == Failed)
 	n.Unexpected += oneIf(o.Fate == Unexpected)
-	if o.Fate == Answered {
-		n.Hits += oneIf(o.Hit && !o.Degraded)
+	if answered {
+		n.Hits += oneIf(hit)
 		n.HitField += oneIf(o.HitField)
 		n.Degraded += oneIf(o.Degraded)
 		n.DegradedField += oneIf(o.DegradedField)

@@ -102,7 +102,7 @@ type Dispatcher struct {
 
 // New returns a dispatcher whose open loops together have at most maxInFlight requests unanswered.
 func New(config Config, lanes []*Lane, maxInFlight int) *Dispatcher {
-	s := &sender{Config: config, stalls: newStallDetector(config.Clock)}
+	s := &sender{Config: config, stalls: newStallDetector(config.Clock, config.Simulated)}
 	s.batcher, _ = config.Target.(target.Batcher)
 	return &Dispatcher{sender: s, lanes: lanes, limiter: newLimiter(s, maxInFlight)}
 }
@@ -151,25 +151,39 @@ func (d *Dispatcher) Send(skipUntil time.Duration) (ended time.Duration) {
 func (d *Dispatcher) runOpenLoop(lanes []*Lane, skipUntil time.Duration) {
 	pacer := clock.NewPacer(d.Clock)
 	defer pacer.Close()
+	var pace catchUp
+	// A write keeps its own time, on which its place among the faults depends.
+	sendAt := func(l *Lane) time.Duration {
+		if l.Template.Write {
+			return l.next.Due
+		}
+		return pace.sendAt(l.next.Due)
+	}
 	for burst := 0; len(lanes) > 0 && !d.Stop.Fired(); {
-		first := 0
-		for i, l := range lanes {
-			if l.next.Due < lanes[first].next.Due {
-				first = i
+		first, at := 0, sendAt(lanes[0])
+		for i := 1; i < len(lanes); i++ {
+			other := sendAt(lanes[i])
+			if other < at {
+				first, at = i, other
 			}
 		}
 		l, now := lanes[first], d.Clock.Now()
-		switch lag := now - l.next.Due; {
-		case lag < 0:
+		switch {
+		case now < at:
 			d.limiter.flush(now)
-			pacer.Sleep(min(-lag, maxSleep))
+			pacer.Sleep(min(at-now, maxSleep))
 			burst = 0
 			continue
-		case lag > maxLag, l.next.Due < skipUntil:
+		case now-l.next.Due > maxLag, l.next.Due < skipUntil:
 			d.recordUnsent(&results.Outcome{Workload: l.countedAs(), Key: l.next.Name(), Due: l.next.Due}, results.Lost)
 		default:
+			if !l.Template.Write {
+				pace.sending(l.next.Due, now)
+			}
+			c := d.limiter.spare.take(l)
+			c.outcome.Bunched = pace.bunched(now)
 			burst++
-			if d.limiter.add(d.limiter.spare.take(l), now) {
+			if d.limiter.add(c, now) {
 				burst += connectionCost
 			}
 			if burst >= maxBurst {

@@ -9,7 +9,7 @@ import (
 func (s *sender) recordUnsent(o *results.Outcome, fate results.Fate) {
 	o.Fate = fate
 	if fate == results.Lost {
-		o.Cause = "generator too far behind"
+		o.Cause = results.CauseBehind
 	}
 	s.Recorder.Request(o)
 }
@@ -24,14 +24,14 @@ func (s *sender) exchange(c *call, now time.Duration) {
 
 func (s *sender) setOutcome(c *call, sent, ended, stalled time.Duration) {
 	o := &c.outcome
-	o.Sent, o.Ended, o.Stalled = sent, ended, min(max(stalled, 0), ended-sent)
-	o.Fate, o.Cause, o.Marks = c.reply.Fate, c.reply.Cause, c.reply.Marks
+	o.Sent, o.Ended, o.Stalled = sent, ended, min(max(stalled, 0)+s.stalls.lastShort(sent, ended), ended-sent)
+	o.Fate, o.Cause, o.Marks, o.Resent = c.reply.Fate, c.reply.Cause, c.reply.Marks, c.reply.Resent
 	o.Search = nil
 	if c.reply.Search.Done {
 		o.Search = &c.reply.Search
 	}
 	// The reply may have been waiting while the generator slept through the deadline.
-	if o.Fate == results.TimedOut && o.Stalled > 0 && (o.Stalled > s.Timeout/2 || ended-sent > s.Timeout+minStall) {
-		o.Fate, o.Cause = results.Lost, "generator stood still"
+	if o.Fate == results.TimedOut && (o.Stalled > s.Timeout/2 || stalled > 0 && ended-sent > s.Timeout+longStall) {
+		o.Fate, o.Cause = results.Lost, results.CauseStoodStill
 	}
 }

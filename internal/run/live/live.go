@@ -22,6 +22,7 @@ type Meter struct {
 	mu      sync.Mutex
 	recent  results.Recent
 	signals map[string]*signalState
+	backlog metric.Backlog
 }
 
 type signalState struct {
@@ -35,6 +36,8 @@ type signalState struct {
 type figure struct {
 	Value float64
 	Known bool
+	// Least and Most are what Value may have been without the load that the generator bunched up.
+	Least, Most float64
 	// Problem says why a signal cannot be read.
 	Problem string
 }
@@ -68,6 +71,9 @@ func (m *Meter) Advance(recent results.Recent) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.recent = recent
+	for i := range recent.Cells {
+		m.backlog.Add(m.plan, &recent.Cells[i])
+	}
 	for _, s := range m.signals {
 		value := s.latest.Value
 		if s.kind != results.Gauge {
@@ -97,26 +103,55 @@ func (m *Meter) measure(name string, percentile float64, filter metric.Filter) f
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	def, err := metric.Resolve(*m.plan, name, filter)
+	backlog := m.backlog.At(m.recent.Span.From)
 	switch {
 	case err != nil:
 		return figure{}
 	case def.Source == metric.Samples:
-		return m.signals[name].figure
+		return m.signals[name].allowingFor(backlog)
 	}
 	var offered []results.Cell
+	selected := def.Select(*m.plan, filter)
 	for i, w := range m.recent.ByWorkload {
 		w.Due, w.Lost = w.Due-w.Lost, 0
-		offered = append(offered, results.Cell{Workload: i, Counts: w.Counts, Latency: w.Service})
+		if selected.Has(i) {
+			offered = append(offered, results.Cell{Workload: i, Counts: w.Counts, Latency: w.Service})
+		}
 	}
-	value, selected := math.NaN(), def.Select(*m.plan, filter)
+	f, total := figure{Value: math.NaN()}, metric.Total(offered)
 	switch {
 	case m.recent.Waiting:
 	case def == metric.Latency:
-		value = selected.Latency(offered, percentile)
+		f.Value = selected.Latency(offered, percentile)
+		f.Least, f.Most = f.Value-backlog.Seconds(), f.Value
+		bunched, _ := metric.ErrorRatio.FromBunching(m.plan, total)
+		if math.IsInf(f.Value, 1) && bunched >= metric.Unanswered(total) {
+			f.Least = 0
+		}
 	case def.Count != nil:
-		value = selected.Value(offered, m.recent.Span.To-m.recent.Span.From)
+		count, of := selected.Fraction(offered, m.recent.Span.To-m.recent.Span.From)
+		added, taken := def.FromBunching(m.plan, total)
+		f.Value, f.Least, f.Most = count/of, (count-float64(added))/of, (count+float64(taken))/of
 	}
-	return figure{Value: value, Known: !math.IsNaN(value)}
+	f.Known = !math.IsNaN(f.Value)
+	return f
+}
+
+// allowingFor returns the signal's figure for a second into or out of which a backlog may have moved load.
+func (s *signalState) allowingFor(backlog time.Duration) figure {
+	f := s.figure
+	switch {
+	case s.kind == results.Counter:
+		f.Least, f.Most = f.Value/(1+backlog.Seconds()), math.Inf(1)
+		if backlog < time.Second {
+			f.Most = f.Value / (1 - backlog.Seconds())
+		}
+	case backlog > metric.NoticeableBacklog:
+		f.Least, f.Most = math.Inf(-1), math.Inf(1)
+	default:
+		f.Least, f.Most = f.Value, f.Value
+	}
+	return f
 }
 
 // Second is what one flush of the recording brought, for those who follow a run from outside.
@@ -181,16 +216,21 @@ func (r Rule) Validate(plan results.Plan) error {
 type AbortRules struct {
 	rules []Rule
 	// broken and unreadable are for how long each rule has been so, without a break.
-	broken, unreadable []time.Duration
+	// blamed is the part of broken that the generator's own lag cannot explain.
+	broken, blamed, unreadable []time.Duration
 }
 
 // NewAbortRules returns a guard that has seen nothing yet.
 func NewAbortRules(rules []Rule) *AbortRules {
-	return &AbortRules{rules, make([]time.Duration, len(rules)), make([]time.Duration, len(rules))}
+	n := len(rules)
+	return &AbortRules{rules, make([]time.Duration, n), make([]time.Duration, n), make([]time.Duration, n)}
 }
 
+// maxExcused is how long a rule waits for the generator to catch up. Whoever is to blame, the target must then be spared.
+const maxExcused = 3 * time.Second
+
 // Check looks at the meter's latest second, and returns why the run must stop, if it must.
-// pastLimit tells a broken limit from a signal that cannot be read.
+// pastLimit tells a limit that the target broke from a signal that cannot be read, and from the generator's own doing.
 func (g *AbortRules) Check(m *Meter) (reason string, pastLimit bool) {
 	for i, rule := range g.rules {
 		reading := m.measure(rule.Metric, rule.Percentile, rule.Filter)
@@ -198,29 +238,36 @@ func (g *AbortRules) Check(m *Meter) (reason string, pastLimit bool) {
 		if reading.Problem == "" {
 			g.unreadable[i] = 0
 		}
-		limit := rule.brokenBy(reading.Value)
+		limit := rule.brokenBy(reading.Value, reading.Value)
 		switch {
 		case g.unreadable[i] >= max(rule.For, maxUnreadable):
 			return fmt.Sprintf("aborted: %s could not be read for %s: %s", rule.Metric, units.Duration(g.unreadable[i]), reading.Problem), false
 		case !reading.Known || reading.Problem != "":
 			// No request ends while a target is frozen, which is no sign of recovery.
 		case limit == nil:
-			g.broken[i] = 0
+			g.broken[i], g.blamed[i] = 0, 0
 		default:
 			g.broken[i] += time.Second
-			if g.broken[i] >= rule.For {
-				return fmt.Sprintf("aborted: %s was %s, past the abort limit of %s for %s", rule.Metric, describe(reading, limit), limit, units.Duration(g.broken[i])), true
+			if rule.brokenBy(reading.Least, reading.Most) != nil {
+				g.blamed[i] += time.Second
+			}
+			reason = fmt.Sprintf("aborted: %s was %s, past the abort limit of %s for %s", rule.Metric, describe(reading, limit), limit, units.Duration(g.broken[i]))
+			if g.blamed[i] >= rule.For {
+				return reason, true
+			}
+			if g.broken[i] >= rule.For+maxExcused {
+				return reason + ", while the generator was catching up on its own lag", false
 			}
 		}
 	}
 	return "", false
 }
 
-func (r Rule) brokenBy(value float64) *assertions.Limit {
+func (r Rule) brokenBy(least, most float64) *assertions.Limit {
 	switch {
-	case r.Max != nil && value > r.Max.Value:
+	case r.Max != nil && least > r.Max.Value:
 		return r.Max
-	case r.Min != nil && value < r.Min.Value:
+	case r.Min != nil && most < r.Min.Value:
 		return r.Min
 	}
 	return nil
