@@ -161,6 +161,7 @@ func Judge(rec *results.Recording, list []Assertion) Judgement {
 	} else if doubt := generatorDoubt(rec, whole, all); doubt != "" && j.Verdict == Pass {
 		j.Notes = append(j.Notes, "outside the assertions' scopes, "+doubt)
 	}
+	j.Doubts = append(j.Doubts, strayDoubts(rec, list)...)
 	if rec.Plan.Strict && metric.TargetAborted(rec) {
 		j.Verdict, j.Aborted = Fail, cmp.Or(rec.End.Stopped, "aborted")
 	}

@@ -134,7 +134,7 @@ func (c *Cell) plausible() bool {
 		validCounts(c.Due, c.Sent, c.Dropped, c.Lost, c.Late, c.Timeouts, c.Failed, c.Unexpected, c.Hits, c.Degraded,
 			c.HitField, c.DegradedField, c.NoValue, c.Found, c.FalseAbsent, c.Gone, c.Created,
 			c.Resent, c.Bunched.Due, c.Bunched.Errors, c.Bunched.Hits, c.Bunched.Degraded,
-			c.Privacy.Searched, c.Privacy.Unreadable, c.Privacy.Leaks, c.Privacy.Chances)
+			c.Privacy.Searched, c.Privacy.Unreadable, c.Privacy.Leaks, c.Privacy.Chances, c.Privacy.KeysChecked)
 }
 
 // Fate is how a request ended. Counts has a field for each.
