@@ -36,7 +36,7 @@ type Call struct {
 	Path    string            `yaml:"path" required:"true" doc:"Path and query, such as /products/${id}."`
 	Headers map[string]string `yaml:"headers" doc:"Added to the target's headers. An empty value removes one."`
 	Body    string            `yaml:"body" doc:"The request body."`
-	Expect  []int             `yaml:"expect" doc:"The statuses that are no error. Default 2xx and 304."`
+	Expect  []int             `yaml:"expect" doc:"The statuses that are no error. Default 2xx. A 304 is right for a write or a conditional read."`
 	Version *Field            `yaml:"version" doc:"Where the reply has a whole number that grows with every write."`
 }
 
@@ -44,6 +44,7 @@ type Call struct {
 type Read struct {
 	Call     `yaml:",inline"`
 	Value    *Field `yaml:"value" doc:"Where the reply has the value that writes change."`
+	ID       *Field `yaml:"id" doc:"Where the reply says which key it is for. A reply for another key is a leak and an error."`
 	Hit      *Hit   `yaml:"hit" doc:"How to tell that the cache answered: a test, or the name of a preset."`
 	Degraded *Test  `yaml:"degraded" doc:"How to tell a fallback page from a full answer."`
 	// InFrontOf changes no request.

@@ -2,6 +2,7 @@ package target
 
 import (
 	"bytes"
+	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -44,6 +45,8 @@ type Message struct {
 	Status  int
 	Headers HeaderReader
 	Body    []byte
+
+	checked, isJSON bool
 }
 
 // HeaderReader gives every value of a named header. They are valid only as long as the Message.
@@ -57,12 +60,12 @@ type Tester func(m *Message) (answer, found bool)
 
 // Extractor extracts what a route asks for. A part that it does not ask for is nil.
 type Extractor struct {
-	value, version finder
-	Hit, degraded  Tester
-	NeedsBody      bool
+	value, version, id finder
+	Hit, degraded      Tester
+	NeedsBody          bool
 }
 
-// NewExtractor compiles the route's value, version, hit and degraded.
+// NewExtractor compiles the route's value, version, id, hit and degraded.
 func NewExtractor(read Read) (Extractor, error) {
 	var problems problem.List
 	var r Extractor
@@ -84,6 +87,7 @@ func NewExtractor(read Read) (Extractor, error) {
 		return ask
 	}
 	r.value, r.version = field("value", read.Value), field("version", read.Version)
+	r.id = field("id", read.ID)
 	r.degraded = test("degraded", read.Degraded)
 	switch {
 	case read.Hit == nil:
@@ -98,7 +102,7 @@ func NewExtractor(read Read) (Extractor, error) {
 }
 
 // Extract fills in reply from a message with an expected status.
-func (r *Extractor) Extract(m *Message, absent bool, reply *Reply) {
+func (r *Extractor) Extract(m *Message, request *Request, reply *Reply) {
 	if r.Hit != nil {
 		reply.Hit, reply.HitField = r.Hit(m)
 	}
@@ -113,7 +117,11 @@ func (r *Extractor) Extract(m *Message, absent bool, reply *Reply) {
 		text, reply.HasValue = r.value(m)
 		reply.Value = append(reply.Value, text...)
 		// A 304 has no body, and any other status is expected only because the route lists it.
-		reply.NoValue = !reply.HasValue && !absent && ClassOf(m.Status) == OK
+		reply.NoValue = !reply.HasValue && request.ShowsKey() && ClassOf(m.Status) == OK
+	}
+	// A service may well read a malformed id, such as 12abc, as that of a key.
+	if r.id != nil && len(request.ID) > 0 && !request.Malformed && ClassOf(m.Status) == OK {
+		r.identify(m, view(request.ID), reply)
 	}
 	if r.version != nil {
 		if text, found := r.version(m); found {
@@ -124,6 +132,33 @@ func (r *Extractor) Extract(m *Message, absent bool, reply *Reply) {
 			}
 		}
 	}
+}
+
+// HasValue reports whether the route looks for a value.
+func (r *Extractor) HasValue() bool { return r.value != nil }
+
+func (r *Extractor) identify(m *Message, asked string, reply *Reply) {
+	const maxID = 200
+	id, found := r.id(m)
+	reply.HasID = found && id != ""
+	if reply.HasID && !sameKey(id, asked) {
+		reply.OtherKey = strings.Clone(id[:min(len(id), maxID)])
+	}
+}
+
+// sameKey allows for the ways in which services tidy an id: 007 is 7, and Main_page is Main Page.
+func sameKey(a, b string) bool {
+	return strings.EqualFold(a, b) || strings.EqualFold(tidyKey(a), tidyKey(b))
+}
+
+func tidyKey(id string) string {
+	if plain, err := url.PathUnescape(id); err == nil {
+		id = plain
+	}
+	if strings.Trim(id, "0123456789") == "" {
+		return strings.TrimLeft(id, "0")
+	}
+	return strings.ReplaceAll(id, "_", " ")
 }
 
 // view is data as a string, without the copy that would cost an allocation for every reply.
@@ -160,7 +195,7 @@ func JSONPath(path string) string {
 
 func jsonFinder(path string) finder {
 	return func(m *Message) (string, bool) {
-		found := gjson.Get(view(m.Body), path)
+		found := gjson.Get(m.json(), path)
 		if found.Type == gjson.String {
 			return found.Str, true
 		}

@@ -72,7 +72,7 @@ func (r Raw) JSONAt(f *Field) string {
 	if f == nil || f.JSON == "" {
 		return ""
 	}
-	if found := gjson.GetBytes(r.Body, JSONPath(f.JSON)); gjson.Valid(found.Raw) {
+	if found := gjson.GetBytes(r.Body, JSONPath(f.JSON)); gjson.Valid(found.Raw) && isWholeJSON(r.Body) {
 		return found.Raw
 	}
 	return ""

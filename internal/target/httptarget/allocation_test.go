@@ -39,3 +39,15 @@ func TestSweepPersonasForAllocations(t *testing.T) {
 		t.Errorf("%v allocations a request, and %+v", n, reply)
 	}
 }
+
+func TestSweepCompressedRepliesForAllocations(t *testing.T) {
+	slow.Skip(t)
+	page := `{"price":39.50,"reviews":[` + strings.Repeat(`{"stars":4,"text":"as described"},`, 1000) + `{}]}`
+	client := open(t, productConfig(serveRaw(t, "127.0.0.1:0", saying(packedReply("gzip", gzipped(page)), true))))
+	for _, request := range []target.Request{{}, {Connection: 7, Variant: 1}, {AsWriter: true}} {
+		var reply target.Reply
+		if n := testing.AllocsPerRun(200, func() { client.Do(&request, &reply) }); n != 0 || !reply.HasValue {
+			t.Errorf("%+v: %v allocations a request, and %+v", request, n, reply)
+		}
+	}
+}

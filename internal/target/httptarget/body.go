@@ -6,7 +6,6 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/valyala/fasthttp"
 )
@@ -40,13 +39,16 @@ var largeBuffers sync.Pool
 type body struct {
 	budget *memoryBudget
 	text   []byte
+	// size is how many bytes came, whether or not they were kept.
+	size int
 	// dropped is set if the body was wanted, and the budget had no memory for it.
 	dropped bool
 
-	own     []byte
-	large   *[]byte
-	charged int64
-	slot    chan struct{}
+	own      []byte
+	large    *[]byte
+	charged  int64
+	slot     chan struct{}
+	inflater *inflater
 }
 
 func (b *body) charge(n int) bool {
@@ -68,7 +70,7 @@ func (b *body) read(from io.Reader, length int64, keep bool) error {
 		b.own = make([]byte, 0, 1<<10)
 	}
 	b.text = b.own
-	for total := 0; ; {
+	for {
 		switch {
 		case len(b.text) < cap(b.text):
 		case (keep || cap(b.text) < ownBytes) && b.grow(int(length)):
@@ -85,8 +87,8 @@ func (b *body) read(from io.Reader, length int64, keep bool) error {
 		}
 		n, err := from.Read(b.text[len(b.text):cap(b.text)])
 		b.text = b.text[:len(b.text)+n]
-		total += n
-		if total > maxBody {
+		b.size += n
+		if b.size > maxBody {
 			return fasthttp.ErrBodyTooLarge
 		}
 		if err != nil && !keep {
@@ -130,62 +132,13 @@ func (b *body) dropText() {
 	}
 }
 
-func isCompressed(encoding []byte) bool { return len(encoding) > 0 && string(encoding) != "identity" }
-
-// uncompressed is valid until release. It waits for its turn no longer than the request may take.
-func (b *body) uncompressed(encoding []byte, deadline time.Time) ([]byte, error) {
-	switch {
-	case b.dropped:
-		return nil, errNoMemory
-	case len(b.text) == 0 || !isCompressed(encoding):
-		return b.text, nil
-	}
-	packed := fasthttp.AcquireResponse()
-	defer fasthttp.ReleaseResponse(packed)
-	packed.Header.SetContentEncodingBytes(encoding)
-	packed.SetBodyRaw(b.text)
-	if !b.acquireSlot(b.budget.unpacking, deadline) {
-		return nil, errNoMemory
-	}
-	plain, err := packed.BodyUncompressedWithLimit(maxPooledBody)
-	if !errors.Is(err, fasthttp.ErrBodyTooLarge) {
-		return plain, err
-	}
-	b.releaseSlot()
-	if !b.acquireSlot(b.budget.unpackingLarge, deadline) {
-		return nil, errNoMemory
-	}
-	return packed.BodyUncompressedWithLimit(maxBody)
-}
-
-func (b *body) acquireSlot(slots chan struct{}, deadline time.Time) bool {
-	select {
-	case slots <- struct{}{}:
-	default:
-		select {
-		case slots <- struct{}{}:
-		case <-time.After(time.Until(deadline)):
-			return false
-		}
-	}
-	b.slot = slots
-	return true
-}
-
-func (b *body) releaseSlot() {
-	if b.slot != nil {
-		<-b.slot
-		b.slot = nil
-	}
-}
-
 func (b *body) release() {
-	b.releaseSlot()
+	b.releaseUnpacked()
 	if b.large != nil && cap(*b.large) <= maxPooledBody {
 		largeBuffers.Put(b.large)
 	}
 	if b.charged > 0 {
 		b.budget.free.Add(b.charged)
 	}
-	b.text, b.dropped, b.large, b.charged = nil, false, nil, 0
+	b.text, b.size, b.dropped, b.large, b.charged = nil, 0, false, nil, 0
 }

@@ -314,7 +314,7 @@ func (c *browserCopy) worthKeeping() bool {
 }
 
 func (c *browserCopy) size() int {
-	size := copyOverhead + len(c.url) + len(c.watchedID) + len(c.variant) + len(c.reply.Value)
+	size := copyOverhead + len(c.url) + len(c.watchedID) + len(c.variant) + len(c.reply.Value) + len(c.reply.OtherKey)
 	if c.visit != nil {
 		size += copyOverhead/3 + len(c.visit.head) + len(c.url)
 	}

@@ -64,6 +64,10 @@ type Client struct {
 	origins []*origin
 	token   *tokenRenewer
 	memory  *memoryBudget
+
+	// sharesAgent is set if the profile has a User-Agent for the whole target. The others say how the writer's addition to it fared.
+	sharesAgent               bool
+	markAccepted, markRefused atomic.Bool
 }
 
 // New compiles the routes. It makes no lookup or connection, and runs no command.
@@ -77,6 +81,7 @@ func NewInProcess(config *target.Config, inputs target.Inputs, handler fasthttp.
 		inputs.Clock = clock.NewReal()
 	}
 	h := &Client{config: config, inputs: inputs, handler: handler, memory: newMemoryBudget()}
+	h.sharesAgent = target.Headers{}.With("", config.Headers).Names(userAgent)
 	var problems problem.List
 	compile := func(key string, read target.Read, effect target.Effect) *route {
 		r, err := h.newRoute(key, read.Call, effect)
@@ -193,6 +198,8 @@ type attempt struct {
 	token           []byte
 	began, deadline time.Time
 	memory          *memoryBudget
+	// unmarked has the writer use the readers' User-Agent.
+	unmarked bool
 }
 
 // repeatable reports whether the request changes nothing, and so may be sent twice.
@@ -213,13 +220,21 @@ func (h *Client) do(request *target.Request, reply *target.Reply, raw *capture) 
 		}
 		a.token = token.text
 	}
-	if r.origin.http2 {
-		r.overHTTP2(&a, reply, raw)
+	if h.sharesAgent && hasWritersAgent(request) && r.heads[request.Persona].marksWriter {
+		h.sendAsWriter(r, &a, reply, raw)
 	} else {
-		r.overHTTP1(&a, reply, raw)
+		r.exchange(&a, reply, raw)
 	}
 	if r.usesToken && reply.Fate == results.Unexpected && reply.Class() == target.Unauthorised && token.expired(time.Now()) {
 		h.token.markExpired(reply) // it ran out on the way
+	}
+}
+
+func (r *route) exchange(a *attempt, reply *target.Reply, raw *capture) {
+	if r.origin.http2 {
+		r.overHTTP2(a, reply, raw)
+	} else {
+		r.overHTTP1(a, reply, raw)
 	}
 }
 

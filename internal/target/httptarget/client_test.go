@@ -161,7 +161,8 @@ func TestStatuses(t *testing.T) {
 		want   results.Fate
 	}{
 		{"204", false, nil, results.Answered},
-		{"304", false, nil, results.Answered},
+		{"304", false, nil, results.Unexpected},
+		{"304", false, []int{200, 304}, results.Unexpected},
 		{"302", false, nil, results.Unexpected},
 		{"404", false, nil, results.Unexpected},
 		{"404", true, nil, results.Answered},
@@ -328,10 +329,10 @@ func TestOnlyASuccessCanLackItsValue(t *testing.T) {
 	})
 	config := productConfig(url)
 	product := config.Reads["product"]
-	product.Expect = []int{200, 304, 429}
+	product.Expect = []int{200, 429}
 	config.Reads["product"] = product
 	client := open(t, config)
-	for status, want := range map[string]bool{"200": true, "304": false, "429": false} {
+	for status, want := range map[string]bool{"200": true, "429": false} {
 		if reply := get(client, status); reply.Fate != results.Answered || reply.NoValue != want {
 			t.Errorf("status %s: got %+v", status, reply)
 		}

@@ -76,7 +76,7 @@ func TestAReplyWithoutABodyShowsNothingOfTheOneBefore(t *testing.T) {
 		}
 		next.Store(&c.text)
 		var reply target.Reply
-		client.Do(&target.Request{ID: []byte("k1"), Path: []byte("/products/k1"), Head: c.head}, &reply)
+		client.Do(&target.Request{ID: []byte("k1"), Path: []byte("/products/k1"), Head: c.head, Condition: "If-None-Match: *\r\n"}, &reply)
 		if reply.Fate != results.Answered || reply.HasValue || reply.HitField {
 			t.Errorf("%q: %+v", c.text, reply)
 		}

@@ -2,10 +2,12 @@ package httptarget
 
 import (
 	"bytes"
+	"net/http"
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/template"
 	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/results"
 )
 
 // A service may know a client by its User-Agent, and show it its own writes while all others see an old copy. MediaWiki does.
@@ -26,24 +28,29 @@ var (
 // head is a request from the end of its path to the last header but Content-Length, for one persona.
 type head struct {
 	asReader, asWriter template.Template
+	// marksWriter is set if the two differ.
+	marksWriter bool
 	// choosesEncoding is set if the profile leaves Accept-Encoding to cachedrill.
 	choosesEncoding bool
+	// conditional is set if the profile's own headers allow for a 304.
+	conditional bool
 }
 
-// compileHead takes the headers that the route and the persona add to the target's, and those of them all together.
+// compileHead takes all of a request's headers, and as own those of the route and the persona. A User-Agent among those stands as it is.
 func compileHead(own, all target.Headers, writer string, scope template.Scope, http2 bool) (head, error) {
 	compile := func(headers target.Headers) (template.Template, error) {
 		lines, err := headers.Compile(scope, http2)
 		return template.Join(template.Literal(" HTTP/1.1\r\n"), lines), err
 	}
 	asReader, err := compile(all)
-	compiled := head{asReader: asReader, asWriter: asReader}
-	if !own.Names(userAgent) {
+	compiled := head{asReader: asReader, asWriter: asReader, marksWriter: !own.Names(userAgent)}
+	if compiled.marksWriter {
 		// Its mistakes are those of the key that it came from, and are reported there.
 		compiled.asWriter, _ = compile(all.With("", map[string]string{userAgent: writer}))
 	}
 	// A part of a compressed body cannot be unpacked, so browsers ask for none with a Range.
 	compiled.choosesEncoding = !all.Names(acceptEncoding) && all.Value("Range") == ""
+	compiled.conditional = all.Value("If-None-Match") != "" || all.Value("If-Modified-Since") != ""
 	return compiled, err
 }
 
@@ -65,9 +72,33 @@ func (h *Client) writerAgentOf(write bool) string {
 	return agent
 }
 
-// appendTo leaves a purge the readers' headers, since a cache may purge only the copy that they select.
-func (h *head) appendTo(out []byte, request *target.Request, variables [][]byte) []byte {
-	if request.Write || request.AsWriter && !request.Purge {
+// hasWritersAgent leaves a purge the readers' headers, since a cache may purge only the copy that they select.
+func hasWritersAgent(request *target.Request) bool {
+	return request.Write || request.AsWriter && !request.Purge
+}
+
+// sendAsWriter is for a target with a User-Agent of its own, which may let in only that very text. Until
+// the writer's has been let in once, a 403 is followed by a try with the profile's: the server did not act on it.
+func (h *Client) sendAsWriter(r *route, a *attempt, reply *target.Reply, raw *capture) {
+	a.unmarked = h.markRefused.Load()
+	r.exchange(a, reply, raw)
+	if !a.unmarked && reply.Status == http.StatusForbidden && !h.markAccepted.Load() {
+		a.unmarked = true
+		reply.Reset()
+		r.exchange(a, reply, raw)
+	}
+	switch {
+	case reply.Fate != results.Answered || reply.Status == http.StatusForbidden:
+	case !a.unmarked:
+		h.markAccepted.Store(true)
+	case !h.markRefused.Swap(true) && h.inputs.Warn != nil:
+		h.inputs.Warn("the target refuses " + writerAgent + " in the User-Agent, so the writer has that of the readers; " +
+			"if the service shows a client its own writes, that hides staleness, so give the write routes a User-Agent that it lets in")
+	}
+}
+
+func (h *head) appendTo(out []byte, request *target.Request, variables [][]byte, unmarked bool) []byte {
+	if hasWritersAgent(request) && !unmarked {
 		out = h.asWriter.Append(out, variables)
 	} else {
 		out = h.asReader.Append(out, variables)

@@ -66,6 +66,7 @@ func (r *route) overHTTP1(a *attempt, reply *target.Reply, raw *capture) {
 	m, err := c.message(a.deadline)
 	r.noteVariants(m, isCompressed(c.response.Header.ContentEncoding()))
 	r.judge(m, err, &c.rendered, a.request, reply)
+	r.noteEmptiness(c.body.size, a.request, reply)
 	if raw != nil {
 		raw.Raw = c.raw()
 	}
@@ -82,6 +83,7 @@ func (r *route) send(a *attempt, reply *target.Reply) *connection {
 			fail(reply, err, a.deadline)
 			return nil
 		}
+		c.unmarked = a.unmarked
 		r.render(&c.rendered, a.request, a.token)
 		err = c.send(a.deadline)
 		if err == nil {
@@ -137,10 +139,48 @@ func (c *connection) readHeaders(headOnly bool) error {
 		c.outgrown, c.reader = append(c.outgrown, c.reader), bufio.NewReaderSize(c.reader, size)
 		err = c.response.Read(c.reader)
 	}
+	if err != nil && dropRepeatedLengths(c.reader) {
+		err = c.response.Read(c.reader)
+	}
 	if err == nil && c.reader.Size() > initialHeaderBytes && c.response.Header.Len() > maxHeaders {
 		return fasthttp.ErrBodyTooLarge
 	}
 	return err
+}
+
+// dropRepeatedLengths mends, in the reader's buffer, headers that state one Content-Length several times, as
+// some proxies do. Browsers accept that, and fasthttp does not. Lengths that differ stay an error.
+func dropRepeatedLengths(reader *bufio.Reader) (mended bool) {
+	unread, _ := reader.Peek(reader.Buffered())
+	if !bytes.HasPrefix(unread, []byte("HTTP/")) {
+		return false
+	}
+	var first []byte
+	for line := range bytes.Lines(unread) {
+		name, list, isHeader := bytes.Cut(bytes.TrimRight(line, "\r\n"), []byte(":"))
+		if len(name) == 0 {
+			break
+		}
+		if !isHeader || !bytes.EqualFold(name, []byte("Content-Length")) {
+			continue
+		}
+		repeated := first != nil
+		for length := range bytes.SplitSeq(list, []byte(",")) {
+			if first == nil {
+				first = bytes.TrimSpace(length)
+			} else if !bytes.Equal(first, bytes.TrimSpace(length)) {
+				return false
+			}
+		}
+		if repeated {
+			copy(name, "X-Same-Length-")
+			mended = true
+		}
+		for i := bytes.IndexByte(list, ','); i >= 0 && i < len(list); i++ {
+			list[i], mended = ' ', true
+		}
+	}
+	return mended
 }
 
 func (c *connection) readBody(keep bool) error {

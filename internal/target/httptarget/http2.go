@@ -40,7 +40,7 @@ var (
 func (r *route) overHTTP2(a *attempt, reply *target.Reply, raw *capture) {
 	ctx, cancel := context.WithDeadline(context.Background(), a.deadline)
 	defer cancel()
-	var out rendered
+	out := rendered{unmarked: a.unmarked}
 	content := body{budget: a.memory}
 	defer content.release()
 	wanted := func(status int) bool { return r.wantsBody(status, a.request, raw) }
@@ -50,9 +50,15 @@ func (r *route) overHTTP2(a *attempt, reply *target.Reply, raw *capture) {
 		joined, err := r.origin.takeStream(ctx, poolOf(a.request), a.deadline)
 		untouched, again := err != nil, errors.Is(err, errNoFreeStream)
 		if err == nil {
+			reused := joined.answered.Load()
 			got, untouched, err = joined.exchange(ctx, out.forHTTP2(r.origin.secure), &content, wanted)
 			r.origin.releaseStream(joined)
 			again = untouched
+			hungUp := !untouched && got.Status == 0 && ctx.Err() == nil && (errors.Is(err, errSessionEnded) || target.IsHangUp(err))
+			if hungUp && reused && a.repeatable() && !reply.Resent {
+				reply.Resent = true
+				continue
+			}
 		}
 		if err == nil {
 			encoding := []byte(got.Header.Get("Content-Encoding"))
@@ -60,6 +66,7 @@ func (r *route) overHTTP2(a *attempt, reply *target.Reply, raw *capture) {
 			m := &target.Message{Status: got.Status, Headers: headerMap(got.Header), Body: got.Body}
 			r.noteVariants(m, isCompressed(encoding))
 			r.judge(m, err, &out, a.request, reply)
+			r.noteEmptiness(content.size, a.request, reply)
 			if raw != nil {
 				raw.Raw = got
 				raw.Body = bytes.Clone(got.Body)
@@ -77,7 +84,7 @@ func (r *route) overHTTP2(a *attempt, reply *target.Reply, raw *capture) {
 		if again {
 			err = fmt.Errorf("%w: %w", errNotProcessed, err)
 		}
-		reply.Unsent = untouched
+		reply.Unsent = untouched && !reply.Resent
 		fail(reply, err, a.deadline)
 		return
 	}
@@ -92,6 +99,7 @@ func (s *session) exchange(ctx context.Context, request *http.Request, content *
 		// After a timeout, the headers may yet be written.
 		return got, ctx.Err() == nil && (!begun.Load() || isRefusal(err) || isBeyondGoAway(err)), s.explain(err)
 	}
+	s.answered.Store(true)
 	defer response.Body.Close() // reading has reported any error
 	got = target.Raw{Status: response.StatusCode, Proto: response.Proto, Header: response.Header}
 	if size := sizeOf(got.Header); size > ownBytes && !content.charge(size) {
@@ -189,6 +197,8 @@ type session struct {
 	ready chan struct{}
 	conn  *http.ClientConn
 	err   error
+	// answered is set once a reply has begun.
+	answered atomic.Bool
 	// users counts the requests that have a stream or wait for ready. The origin's mutex guards both.
 	users    int
 	lastUsed time.Time

@@ -26,9 +26,12 @@ func (r *route) wantsBody(status int, request *target.Request, raw *capture) boo
 // judge fills in the reply from a whole message. decoding is the error from uncompressing its body.
 func (r *route) judge(m *target.Message, decoding error, sent *rendered, request *target.Request, reply *target.Reply) {
 	reply.Status = m.Status
-	if r.expects(m.Status, request) {
+	switch {
+	case r.expects(m.Status, request):
 		r.extract(m, decoding, request, reply)
-	} else {
+	case m.Status == http.StatusNotModified && !r.mayGet304(request):
+		reply.Fate, reply.Cause = results.Unexpected, "status 304 without a condition"
+	default:
 		reply.Fate, reply.Cause = results.Unexpected, reply.StatusText()
 	}
 	r.search(m, decoding, sent, request, reply)
@@ -39,7 +42,7 @@ func (r *route) extract(m *target.Message, decoding error, request *target.Reque
 		fail(reply, fmt.Errorf("%w: %w", errUndecodable, decoding), time.Time{})
 		return
 	}
-	r.extractor.Extract(m, !request.ShowsKey(), reply)
+	r.extractor.Extract(m, request, reply)
 	// Another page, a redirect or a refusal may well have something where a key's page has its value.
 	if len(request.Path) > 0 && len(request.ID) == 0 || m.Status == request.Also {
 		reply.Value, reply.HasValue, reply.Version = reply.Value[:0], false, results.Version{}
@@ -50,12 +53,29 @@ func (r *route) expects(status int, request *target.Request) bool {
 	switch {
 	case request.Absent && status == http.StatusNotFound, request.Also != 0 && status == request.Also, request.Deserves(status):
 		return true
-	case status == http.StatusNotModified && request.Condition != "":
-		return true
+	case status == http.StatusNotModified && (request.Condition != "" || !r.mayGet304(request)):
+		return request.Condition != ""
 	case len(r.expected) > 0:
 		return slices.Contains(r.expected, status)
 	}
 	return status/100 == 2 || status == http.StatusNotModified
+}
+
+// mayGet304 is false for a read that holds no copy, which a 304 leaves with nothing to show.
+func (r *route) mayGet304(request *target.Request) bool {
+	return request.Write || request.Purge || request.Condition != "" || r.heads[request.Persona].conditional
+}
+
+// noteEmptiness finds replies without their content on a route that has no value to miss: an empty page where others had a body.
+func (r *route) noteEmptiness(size int, request *target.Request, reply *target.Reply) {
+	switch {
+	case r.extractor.HasValue(), reply.Fate != results.Answered, reply.Status != http.StatusOK, reply.Degraded:
+	case !request.ShowsKey(), request.Write, request.Purge, r.methodOf(request) == http.MethodHead:
+	case size == 0:
+		reply.NoValue = r.hadContent.Load()
+	case !r.hadContent.Load():
+		r.hadContent.Store(true)
+	}
 }
 
 // fail fills in the reply from a transport error. deadline is zero if it cannot be the reason.

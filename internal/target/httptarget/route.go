@@ -49,7 +49,7 @@ type route struct {
 	// link indexes the read route that this one starts with, or is 0.
 	link int
 
-	variesByEncoding atomic.Bool
+	variesByEncoding, hadContent atomic.Bool
 }
 
 // newRoute compiles the call at the given key of the target block. A read has no effect.
@@ -160,6 +160,8 @@ type rendered struct {
 	variables [][]byte
 	// request ends with a copy of body.
 	request, body []byte
+	// unmarked has the writer use the readers' User-Agent.
+	unmarked bool
 }
 
 // head takes the request apart again. No part can hold a line break, nor the path a space.
@@ -196,7 +198,7 @@ func (r *route) render(into *rendered, request *target.Request, token []byte) {
 	if len(request.Query) > 0 {
 		out = appendQuery(out, request.Query)
 	}
-	out = r.heads[request.Persona].appendTo(out, request, variables)
+	out = r.heads[request.Persona].appendTo(out, request, variables, into.unmarked)
 	if logged {
 		out = append(out, "\r\n"...)
 		into.request, into.body = out, into.body[:0]
