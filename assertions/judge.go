@@ -86,6 +86,8 @@ type StaleWindow struct {
 	AtLeast bool
 	// EvictedBy names that fault.
 	EvictedBy string
+	// ClearedBy names the key whose write came just as a window over the bound ended. AtLeast is set then too.
+	ClearedBy string
 }
 
 // rules are a metric's own part of validating and judging. Scopes, intervals and
