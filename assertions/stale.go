@@ -38,9 +38,16 @@ type staleEvaluation struct {
 	bound     time.Duration
 	evictions []eviction
 	audits    audits
+	// evidence is nil unless the run is strict.
+	evidence *staleEvidence
+	// replaced has, for each window over the bound, when a read first returned something else.
+	replaced map[keyRoute]time.Duration
 
 	// Any of these blocks a pass.
 	foreign, ambiguous, unread, unhealed, unseen occurrences
+	// lack says why the writes were not tested well enough, and mayBeStuck that one was stale until it was cleared.
+	lack       string
+	mayBeStuck bool
 	// These are only warnings.
 	refused, notStored, tooClose, masked occurrences
 
@@ -62,16 +69,24 @@ type staleEvaluation struct {
 // An age over the bound fails. Otherwise a pass needs all of these:
 //   - at least one known write;
 //   - a read of every written key, on every route, after the bound ran out;
+//   - in a strict run, every write tested on every copy, and in time: see staleEvidence;
 //   - every value that was read put in order among the writes;
 //   - every stale value seen to heal;
 //   - every failed write either seen, or shown not to have landed, since a commit
 //     whose invalidation timed out looks just like no commit at all.
 func judgeStaleWindow(t *evaluation) {
 	s := &staleEvaluation{evaluation: t, bound: toDuration(t.Max.Value), evictions: evictions(t.rec), audits: auditsOf(t.rec), firstSeen: never}
+	if t.rec.Plan.Strict {
+		s.evidence, s.replaced = newStaleEvidence(t.rec), map[keyRoute]time.Duration{}
+	}
 	for _, key := range writtenKeys(t.rec) {
 		s.judgeKey(key)
 	}
 	s.trimWindows()
+	if s.evidence != nil {
+		s.markClearedByOthers()
+		s.lack, s.mayBeStuck = s.settleEvidence()
+	}
 
 	for _, warning := range []*occurrences{&s.refused, &s.notStored, &s.tooClose, &s.masked} {
 		if warning.count > 0 {
@@ -115,7 +130,7 @@ func (s *staleEvaluation) finding() finding {
 	if len(s.windows) > 0 {
 		worst := s.windows[0]
 		f.value, f.when = new(worst.Age.Seconds()), results.Span{From: worst.Known, To: worst.LastStale}
-		f.atLeast = s.unhealed.count > 0
+		f.atLeast = s.unhealed.count > 0 || s.mayBeStuck || s.evidence != nil && worst.AtLeast
 		f.reason = keyOnRoute(worst.Key, worst.Route) + " was stale for "
 		if worst.AtLeast {
 			f.reason += "at least "
@@ -142,6 +157,8 @@ func (s *staleEvaluation) finding() finding {
 	case s.unseen.count > 0:
 		f.reason = s.unseen.String()
 		f.evidence = []string{s.summaryLine(), s.refused.String()}
+	case s.lack != "":
+		f.reason = s.lack
 	case s.maxAge > s.bound:
 		f.reason = fmt.Sprintf("the longest window was between %s and %s, and the bound is %s: the workers' clocks are unsure by %s",
 			units.Duration(s.minAge), units.Duration(s.maxAge), s.Max, units.Duration(s.clockError))
@@ -157,6 +174,8 @@ func describeEnding(w StaleWindow) string {
 	switch {
 	case w.EvictedBy != "":
 		return "healed only when chaos step " + metric.Quote(w.EvictedBy) + " removed entries"
+	case w.ClearedBy != "":
+		return "healed just as " + metric.Quote(w.ClearedBy) + " was written, which may have cleared it"
 	case w.AtLeast:
 		return "was not seen to heal"
 	}
@@ -176,8 +195,11 @@ func describeWindow(w StaleWindow) []string {
 
 func (s *staleEvaluation) summaryLine() string {
 	line := fmt.Sprintf("%s to %s, watched by %s", units.Counted(s.knownWrites, "known write"), units.Counted(s.keys, "key"), units.Counted(s.reads, "read"))
-	if s.rec.End != nil {
-		line += "; " + units.Counted(s.rec.End.ClosingReads, "closing read") + " in the run"
+	switch end := s.rec.End; {
+	case end != nil && s.evidence != nil:
+		line += "; " + units.Counted(end.PrimingReads+end.ClosingReads, "extra read") + " in the run"
+	case end != nil:
+		line += "; " + units.Counted(end.ClosingReads, "closing read") + " in the run"
 	}
 	if s.clockError > 0 {
 		line += "; clocks unsure by " + units.Duration(s.clockError)
@@ -204,12 +226,18 @@ func (s *staleEvaluation) judgeHistory(h history) {
 			return fmt.Sprintf("writes to %s overlapped, and no version says which is newer", metric.Quote(h.key))
 		})
 	}
-	s.measure(h, s.orderValues(h, o))
+	values := s.orderValues(h, o)
+	slices.SortStableFunc(values, func(a, b orderedValue) int { return cmp.Compare(a.staleFrom(), b.staleFrom()) })
+	s.measure(h, values)
 	s.checkObserved(h, o)
-	s.checkSpacing(h, o)
+	if s.evidence != nil {
+		s.weighWrites(h, values)
+	} else {
+		s.checkSpacing(h, o)
+	}
 }
 
-// measure finds the longest stale window of one key on one route.
+// measure finds the longest stale window of one key on one route. The values are in order of going stale.
 //
 // A read is stale if it was sent after a newer write than the one it returned was known. Its age
 // is its actual send time less the earliest such moment, and a tie is fresh. So a value's greatest
@@ -221,7 +249,6 @@ func (s *staleEvaluation) judgeHistory(h history) {
 //
 // On many workers an age has a least and a most, for the error of their clocks.
 func (s *staleEvaluation) measure(h history, all []orderedValue) {
-	slices.SortStableFunc(all, func(a, b orderedValue) int { return cmp.Compare(a.staleFrom(), b.staleFrom()) })
 	// The values that are fresher than all[i] are a tail of all.
 	type tail struct{ firstEnd, lastSent time.Duration }
 	fresher, passed := tail{never, -never}, tail{never, -never}
@@ -242,7 +269,7 @@ func (s *staleEvaluation) measure(h history, all []orderedValue) {
 		w := StaleWindow{
 			Key: h.key, Route: h.route, Stale: p.Value, Fresh: p.by.Value,
 			Written: p.by.Sent, Known: p.by.known, LastStale: p.LastSent, Age: p.LastSent - p.by.known,
-			AtLeast: fresher.lastSent <= p.LastSent+s.clockError,
+			AtLeast: fresher.lastSent <= p.LastSent+s.clockError || s.evidence != nil && s.evidence.endsStale(h, p.LastSent),
 		}
 		most := w.Age + s.clockError + knownError
 		s.minAge, s.maxAge = max(s.minAge, s.earliestLastRead(p.Sighting)-w.Known), max(s.maxAge, most)
@@ -254,6 +281,7 @@ func (s *staleEvaluation) measure(h history, all []orderedValue) {
 			w.AtLeast = w.EvictedBy != ""
 		}
 		switch {
+		case s.evidence != nil && w.EvictedBy != "": // weighWrites judges what a fault may have hidden
 		case most > 0 && w.AtLeast:
 			s.unhealed.add(func() string {
 				return fmt.Sprintf("%s was stale for at least %s, and %s", keyOnRoute(h.key, h.route), units.Duration(max(w.Age, 0)), describeEnding(w))
@@ -265,6 +293,9 @@ func (s *staleEvaluation) measure(h history, all []orderedValue) {
 		}
 		if w.Age > worst.Age {
 			worst = w
+			if s.evidence != nil && w.Age > s.bound {
+				s.replaced[keyRoute{h.key, h.route}] = p.Replaced
+			}
 		}
 	}
 	if worst.Age > 0 {
@@ -331,7 +362,7 @@ func (s *staleEvaluation) checkObserved(h history, o order) {
 }
 
 // A later write also clears a stuck entry. With a write every second, no age can reach
-// max: 2s even if half the invalidations are lost, so that earns a warning.
+// max: 2s even if half the invalidations are lost, so that earns a warning in a run that is not strict.
 func (s *staleEvaluation) checkSpacing(h history, o order) {
 	writes := o.bySent.writes
 	for i := 1; i < len(writes); i++ {

@@ -270,10 +270,12 @@ func (r record) plausible() bool {
 	return ifSet(r.Plan, (*Plan).plausible) && ifSet(r.Cell, (*Cell).plausible) &&
 		ifSet(r.Round, (*Round).plausible) && ifSet(r.ExtraReads, (*ExtraReads).plausible) &&
 		ifSet(r.Sample, func(s *Sample) bool { return inRun(s.At, s.Took) }) &&
-		ifSet(r.Step, func(s *Step) bool { return inRun(s.Began, s.Lag, s.ConfirmedAt, s.UndoneAt, s.RecoveredAt) }) &&
+		ifSet(r.Step, func(s *Step) bool {
+			return inRun(s.Began, s.Lag, s.ConfirmedAt, s.UndoneAt, s.RecoveredAt, s.EndedEarlyAt)
+		}) &&
 		ifSet(r.Write, func(w *Write) bool { return inRun(w.Due, w.Sent, w.Ended, w.Lag) }) &&
 		ifSet(r.Sighting, func(s *Sighting) bool {
-			return validCounts(s.Count, s.Hits, s.Misses) &&
+			return validCounts(s.Count, s.Hits, s.Misses) && s.Timings.plausible() &&
 				validTimes(s.FirstSent, s.FirstEnd, s.LastSent, s.LeaderLastSent, s.Replaced, s.Resumed, s.LastMissSent, s.LastMissEnd)
 		}) &&
 		ifSet(r.Leak, func(l *Leak) bool {

@@ -115,6 +115,8 @@ type Sighting struct {
 	// LastMissSent and LastMissEnd show until when the value came from behind the route's cache.
 	LastMissSent time.Duration `json:"last_miss_sent,omitempty"`
 	LastMissEnd  time.Duration `json:"last_miss_end,omitempty"`
+	// Timings are of the replies that did not say whether they were hits.
+	Timings Timings `json:"timings,omitzero"`
 }
 
 // sightingID is what two sightings share if they can be merged.
@@ -145,6 +147,7 @@ func (s *Sighting) merge(other Sighting) {
 	s.LeaderLastSent = max(s.LeaderLastSent, other.LeaderLastSent)
 	s.Count, s.Hits, s.Misses = s.Count+other.Count, s.Hits+other.Hits, s.Misses+other.Misses
 	s.Resumed = max(s.Resumed, other.Resumed)
+	s.Timings.add(other.Timings)
 	s.LastMissSent, s.LastMissEnd = max(s.LastMissSent, other.LastMissSent), max(s.LastMissEnd, other.LastMissEnd)
 	if other.LastSent > s.LastSent {
 		s.LastSent, s.Replaced = other.LastSent, other.Replaced
@@ -205,6 +208,7 @@ type Watch struct {
 type seenValue struct {
 	Sighting
 	spelling string
+	outdated outdating
 	changed  bool
 }
 
@@ -221,6 +225,15 @@ func (w *Watch) SeenAfter(moment time.Duration) bool {
 	w.recorder.watchMu.Lock()
 	defer w.recorder.watchMu.Unlock()
 	return w.lastSent > moment
+}
+
+// NoteWrite takes in a write to the key when it is sent, and again when it ends.
+func (w *Watch) NoteWrite(write Write) {
+	w.recorder.watchMu.Lock()
+	defer w.recorder.watchMu.Unlock()
+	for _, s := range w.seen {
+		s.outdated.note(write)
+	}
 }
 
 // Observe records a read.
@@ -246,6 +259,7 @@ func (w *Watch) Observe(o Observation) {
 	} else if o.Miss {
 		read.Misses, read.LastMissSent, read.LastMissEnd = 1, o.Sent, o.Ended
 	}
+	read.Timings = own.outdated.time(o)
 	own.merge(read)
 	own.changed = true
 	if own.Replaced == 0 && own.LastSent < w.lastSent {
@@ -287,7 +301,7 @@ func (l *watchList) drain() []Sighting {
 				changed = append(changed, s.Sighting)
 			}
 			if s.Replaced == 0 && !s.Overflow {
-				s.Count, s.Hits, s.Misses, s.changed = 0, 0, 0, false
+				s.Count, s.Hits, s.Misses, s.Timings, s.changed = 0, 0, 0, Timings{}, false
 				current = append(current, s)
 			}
 		}

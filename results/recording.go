@@ -141,6 +141,8 @@ type Plan struct {
 	// Strict is set if the run went after the evidence that a pass needs, such as a read of each key before its write.
 	// Only such a run is held to the rules that ask for it, so any other recording keeps the verdict that it had.
 	Strict bool `json:"strict,omitempty"`
+	// Defences are those that the reference shop has on.
+	Defences []string `json:"defences,omitempty"`
 	// Workers is how many processes shared the load, or 0 for a run in one.
 	Workers int `json:"workers,omitempty"`
 	// WarmUp is what came before time zero, if anything did.
@@ -230,6 +232,8 @@ type ReadRoute struct {
 	Value    bool   `json:"value,omitempty"`
 	Hit      bool   `json:"hit,omitempty"`
 	Degraded bool   `json:"degraded,omitempty"`
+	// ID is set if a reply says which key it is for.
+	ID bool `json:"id,omitempty"`
 	// InFrontOf names the read route from which this one's cache fills, or the database, if the profile says.
 	InFrontOf string `json:"in_front_of,omitempty"`
 	// Proxy is set if an HTTP cache answers, and Browser if that is a browser's.

@@ -110,3 +110,9 @@ func (r *Recorder) ExtraRead(route string, o Observation) {
 	r.extraReads[id] = &read
 	r.pending = append(r.pending, record{ExtraReads: &read})
 }
+
+// BurstGap is the least time between two writes of a key in which a round is expected. Closer writes are tested as one, by the last of them.
+const BurstGap = 50 * time.Millisecond
+
+// Grace is how long after a stale bound has run out a round still counts as in time.
+func Grace(bound time.Duration) time.Duration { return max(bound/4, 400*time.Millisecond) }

@@ -61,7 +61,12 @@ func (v *View) JUnit(w io.Writer) error {
 		suite.Timestamp = plan.Started.UTC().Format("2006-01-02T15:04:05")
 	}
 	seen := map[string]int{}
-	for _, c := range append(each(v.Bounds, boundCase), evidenceCase(v), undoCase(v)) {
+	cases := each(v.Bounds, boundCase)
+	if v.Judgement.Aborted != "" {
+		reason := Sanitize(v.Judgement.Aborted)
+		cases = append(cases, junitCase{Name: "no abort rule was broken", Failure: &junitProblem{reason, "fail", reason}})
+	}
+	for _, c := range append(cases, evidenceCase(v), undoCase(v)) {
 		// GitLab keeps only one of the cases that share a name.
 		seen[c.Name]++
 		if seen[c.Name] > 1 {

@@ -196,6 +196,9 @@ func (w writeCounts) outcomesAndChecks() string {
 // sideReads counts the reads that were sent only to observe written keys.
 func sideReads(end results.End) string {
 	text := units.Counted(end.ClosingReads, "closing read")
+	if end.PrimingReads > 0 {
+		text = units.Counted(end.PrimingReads, "priming read") + ", " + text
+	}
 	if end.Restore != nil && end.Restore.Reads > 0 {
 		text += ", " + units.Counted(end.Restore.Reads, "read") + " around writes"
 	}

@@ -27,6 +27,7 @@ type summary struct {
 	Duration   float64            `json:"duration"`
 	Elapsed    float64            `json:"elapsed"`
 	Stopped    string             `json:"stopped,omitempty"`
+	Aborted    bool               `json:"aborted,omitempty"`
 	LeftBehind bool               `json:"left_behind"`
 	Load       loadSummary        `json:"load"`
 	Workloads  []workloadSummary  `json:"workloads"`
@@ -101,6 +102,7 @@ type writesSummary struct {
 	Acknowledged int                 `json:"acknowledged"`
 	Refused      int                 `json:"refused"`
 	Uncertain    int                 `json:"uncertain"`
+	PrimingReads int64               `json:"priming_reads,omitempty"`
 	ClosingReads int64               `json:"closing_reads"`
 	ReadBacks    int64               `json:"read_backs,omitempty"`
 	Restored     int                 `json:"restored"`
@@ -130,16 +132,17 @@ type stepSummary struct {
 	Began     bool   `json:"began"`
 	Confirmed bool   `json:"confirmed"`
 	// Undone means that nothing is left to undo, which is also so if the step never began.
-	Undone      bool     `json:"undone"`
-	Recovered   bool     `json:"recovered"`
-	BeganAt     *float64 `json:"began_at"`
-	ConfirmedAt *float64 `json:"confirmed_at"`
-	UndoneAt    *float64 `json:"undone_at"`
-	RecoveredAt *float64 `json:"recovered_at"`
-	Asked       string   `json:"asked"`
-	Measured    string   `json:"measured"`
-	Problem     string   `json:"problem,omitempty"`
-	ByHand      string   `json:"by_hand,omitempty"`
+	Undone       bool     `json:"undone"`
+	Recovered    bool     `json:"recovered"`
+	BeganAt      *float64 `json:"began_at"`
+	ConfirmedAt  *float64 `json:"confirmed_at"`
+	EndedEarlyAt *float64 `json:"ended_early_at,omitempty"`
+	UndoneAt     *float64 `json:"undone_at"`
+	RecoveredAt  *float64 `json:"recovered_at"`
+	Asked        string   `json:"asked"`
+	Measured     string   `json:"measured"`
+	Problem      string   `json:"problem,omitempty"`
+	ByHand       string   `json:"by_hand,omitempty"`
 }
 
 type resultSummary struct {
@@ -172,6 +175,7 @@ type windowSummary struct {
 	Age       float64 `json:"age"`
 	AtLeast   bool    `json:"at_least"`
 	EvictedBy string  `json:"evicted_by,omitempty"`
+	ClearedBy string  `json:"cleared_by,omitempty"`
 	// Probes say what the layers held meanwhile.
 	Probes []probeSummary `json:"looks,omitempty"`
 }
@@ -213,7 +217,7 @@ func (v *View) Summary(w io.Writer) error {
 		Format: summaryFormat, Profile: plan.Profile, Verdict: v.Judgement.Verdict,
 		Target: plan.Target, Command: neverNull(plan.Command), Seed: plan.Seed, Scale: plan.Scale,
 		Naive: plan.Naive, Simulated: plan.Simulated, Started: plan.Started,
-		Duration: plan.Duration.Seconds(), Elapsed: v.End.At.Seconds(), Stopped: v.End.Stopped,
+		Duration: plan.Duration.Seconds(), Elapsed: v.End.At.Seconds(), Stopped: v.End.Stopped, Aborted: v.Judgement.Aborted != "",
 		LeftBehind: v.NotUndone(),
 		Load:       summarizeLoad(l.Counts, l.rate),
 		Workloads: each(l.byWorkload, func(w workloadLoad) workloadSummary {
@@ -225,7 +229,7 @@ func (v *View) Summary(w io.Writer) error {
 		Workers:   each(v.workers, summarizeWorker),
 		Writes: writesSummary{
 			Acknowledged: writes[results.Acknowledged], Refused: writes[results.Refused], Uncertain: writes[results.Uncertain],
-			ClosingReads: v.End.ClosingReads, ReadBacks: v.writes.readBacks, Restored: v.End.Restored,
+			PrimingReads: v.End.PrimingReads, ClosingReads: v.End.ClosingReads, ReadBacks: v.writes.readBacks, Restored: v.End.Restored,
 			Unrestored: each(v.End.Unrestored, func(u results.Unrestored) unrestoredSummary {
 				return unrestoredSummary{u.Key, u.Route, valueText(u.Original), u.Problem}
 			}),
@@ -281,7 +285,8 @@ func summarizeStep(s Step) stepSummary {
 		Name: s.Name, Type: s.Type,
 		Began: s.started, Confirmed: s.Confirmed, Undone: !s.leftBehind(), Recovered: s.Recovered,
 		BeganAt: seconds(s.Began, s.started), ConfirmedAt: seconds(s.ConfirmedAt, s.Confirmed),
-		UndoneAt: seconds(s.UndoneAt, s.Undone && !s.undoneLater), RecoveredAt: seconds(s.RecoveredAt, s.Recovered),
+		EndedEarlyAt: seconds(s.EndedEarlyAt, s.EndedEarlyAt > 0),
+		UndoneAt:     seconds(s.UndoneAt, s.Undone && !s.undoneLater), RecoveredAt: seconds(s.RecoveredAt, s.Recovered),
 		Asked: s.Asked, Measured: s.Measured, Problem: s.Problem, ByHand: s.ByHand,
 	}
 }
@@ -304,7 +309,7 @@ func summarizeWindow(w StaleWindow) windowSummary {
 	}
 	return windowSummary{
 		Key: w.Key, Route: w.Route, Stale: valueText(w.Stale), Fresh: valueText(w.Fresh),
-		Known: w.Known.Seconds(), LastStale: w.LastStale.Seconds(), Age: w.Age.Seconds(), AtLeast: w.AtLeast, EvictedBy: w.EvictedBy,
+		Known: w.Known.Seconds(), LastStale: w.LastStale.Seconds(), Age: w.Age.Seconds(), AtLeast: w.AtLeast, EvictedBy: w.EvictedBy, ClearedBy: w.ClearedBy,
 		Probes: each(w.probes, func(p results.Look) probeSummary {
 			return probeSummary{p.At.Seconds(), layer(p.Cache), layer(p.Primary), layer(p.Replica)}
 		}),

@@ -4,6 +4,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -115,6 +116,8 @@ func (v *View) setting() string {
 func (v *View) tally() string {
 	all, failed, open := len(v.Judgement.Results), v.count(assertions.Fail), v.count(assertions.Inconclusive)
 	switch {
+	case v.Judgement.Aborted != "" && failed == 0:
+		return "an abort rule was broken"
 	case all == 0 && v.Judgement.Verdict == assertions.Pass:
 		return "the load was delivered; with no assertions, nothing else was checked"
 	case all == 0:
@@ -242,7 +245,7 @@ func (r Run) steps() []Step {
 		switch {
 		case s.leftBehind():
 			s.Verdict = assertions.Fail
-		case s.Confirmed && s.Recovered:
+		case s.Confirmed && s.Recovered && s.EndedEarlyAt == 0:
 			s.Verdict = assertions.Pass
 		}
 		s.Time, s.Outcome = s.time(planned.Span), s.outcome()
@@ -266,7 +269,7 @@ func (s Step) time(planned results.Span) string {
 	case planned.From == planned.To:
 		return units.Moment(s.Began)
 	}
-	return timeSpan(&results.Span{From: s.Began, To: s.UndoneAt})
+	return timeSpan(&results.Span{From: s.Began, To: cmp.Or(s.EndedEarlyAt, s.UndoneAt)})
 }
 
 func (s Step) outcome() string {
@@ -276,6 +279,9 @@ func (s Step) outcome() string {
 	confirmed := "not confirmed"
 	if s.Confirmed {
 		confirmed = "confirmed in " + units.Duration(s.ConfirmedAt-s.Began)
+	}
+	if s.EndedEarlyAt > 0 {
+		confirmed += ", ended early at " + units.Moment(s.EndedEarlyAt)
 	}
 	switch {
 	case !s.Undone:

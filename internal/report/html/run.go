@@ -133,6 +133,8 @@ func newWindow(stale report.StaleWindow, bound assertions.Limit) window {
 	switch {
 	case stale.EvictedBy != "":
 		w.Ending = fmt.Sprintf("It healed only when chaos step %q removed entries.", stale.EvictedBy)
+	case stale.ClearedBy != "":
+		w.Ending = fmt.Sprintf("It healed just as %q was written, which may have cleared it.", stale.ClearedBy)
 	case stale.FirstFresh == 0:
 		w.Ending = "No read returned the new value."
 	case stale.AtLeast:

@@ -229,6 +229,9 @@ func faultsOf(run *report.View) (faults []fault) {
 		if step.Undone {
 			f.To = step.UndoneAt.Seconds()
 		}
+		if step.EndedEarlyAt > 0 {
+			f.To, f.Name = step.EndedEarlyAt.Seconds(), f.Name+" (ended early)"
+		}
 		if step.Recovered {
 			f.Recovered = step.RecoveredAt.Seconds()
 		}

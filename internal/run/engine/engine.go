@@ -46,6 +46,7 @@ type Outcome struct {
 // Run sends the load, injects the faults, puts everything back and streams the recording to out.
 // It returns only errors from writing to out: everything else that can go wrong is in the recording.
 func Run(prepared *preflight.PreparedRun, out io.Writer, stop *run.Stop, options Options) (Outcome, error) {
+	prepared.Env.System.SetPreflight(false)
 	if err := saveUndos(prepared, options.Journal, options.Watchdog); err != nil {
 		stop.Fire(err.Error())
 	}
@@ -80,7 +81,7 @@ type phase struct {
 	recorder *results.Recorder
 
 	dispatcher *dispatch.Dispatcher
-	finalReads *finalReader
+	extraReads *extraReader
 	layers     *layerProber
 	monitor    *monitor
 }
@@ -100,9 +101,12 @@ func (p *phase) run() (end results.End, repaired []results.Damage) {
 		background.Go(func() { p.monitor.watch(finished) })
 	}
 	p.dispatcher.Preconnect(background)
+	sideRate := writes.SideRate(prepared.Profile)
 	waitForWorkers, endGuard := func() {}, func() {}
 	if p.role.follows {
-		besideLoad.Go(func() { p.finalReads.pollBrowsers(loadEnded, prepared.Profile.Target.Timeout) })
+		besideLoad.Go(func() {
+			p.extraReads.pollBrowsers(loadEnded, prepared.Profile.Target.Timeout, clock.NewThrottle(p.clock, sideRate))
+		})
 	} else {
 		for _, signal := range prepared.Plan.Signals {
 			background.Go(newSampler(prepared, signal, p.clock, p.stop, p.monitor.recordSample).run)
@@ -111,18 +115,18 @@ func (p *phase) run() (end results.End, repaired []results.Damage) {
 		if p.role.workers != nil {
 			waitForWorkers = forwardStop(p.clock, p.stop, p.role.workers)
 		}
+		p.extraReads.start(prepared)
 		endGuard = written.Guard(p.clock, func(w workloads.Workload) *workloads.Stream { return prepared.Stream(w, workloads.Share{}) }, p.stop.Fire)
 	}
 
 	// Send the load, and wait until each write has been observed and each fault undone.
 	end.At = p.dispatcher.Send(p.role.skipUntil)
 	loadEnded.Fire()
-	if p.role.follows {
-		besideLoad.Wait()
-	}
-	end.ClosingReads = p.finalReads.wait()
-	p.layers.wait()
+	p.extraReads.wait()
 	besideLoad.Wait()
+	p.extraReads.readBeforeRestore(sideRate)
+	end.PrimingReads, end.ClosingReads = p.extraReads.priming.Load(), p.extraReads.closing.Load()
+	p.layers.wait()
 	waitForWorkers() // or a follower would take a restored value for a stale one
 	endGuard()
 	reason := p.stop.Reason()
@@ -153,11 +157,16 @@ func newPhase(prepared *preflight.PreparedRun, name Phase, role role, out io.Wri
 		recorder.Look(probe)
 	}
 
-	bounds := staleBounds(prepared.Profile.Assertions, plan.Reads)
-	layers := newLayerProber(c, stop, plan, recorder, env.Layers, bounds, len(prepared.Written.All))
-	finalReads := &finalReader{
-		clock: c, stop: stop, plan: plan, target: env.Target, keys: prepared.Written.All, bounds: bounds, observe: layers.observe,
-		throttle: clock.NewThrottle(c, writes.SideRate(prepared.Profile)), pending: clock.NewGroup(c),
+	extraReads := newExtraReader(prepared, c, stop, recorder)
+	layers := newLayerProber(c, stop, plan, recorder, env.Layers, extraReads.Bounds, len(prepared.Written.All))
+	extraReads.observe = layers.observe
+	noteWrite := func(key *writes.Key, w results.Write) {
+		layers.noteWrite(key, w)
+		for _, view := range key.Views {
+			if view != nil {
+				view.Watch.NoteWrite(w)
+			}
+		}
 	}
 	var reads []target.Read
 	for _, route := range plan.Reads {
@@ -166,15 +175,19 @@ func newPhase(prepared *preflight.PreparedRun, name Phase, role role, out io.Wri
 	dispatcher := dispatch.New(dispatch.Config{
 		Clock: c, Simulated: env.Simulated, Stop: stop, Plan: plan, Recorder: recorder,
 		Target: env.Target, Reads: reads, Timeout: config.Timeout,
-		Written: prepared.Written, OnRead: layers.observe, OnWriteSent: layers.noteWrite,
+		Written: prepared.Written, OnRead: layers.observe,
+		OnWriteSent: func(key *writes.Key, w results.Write) {
+			noteWrite(key, w)
+			extraReads.noteWrite(key, w)
+		},
 		OnWriteEnded: func(key *writes.Key, w results.Write) {
-			layers.noteWrite(key, w)
-			finalReads.schedule(key, w)
+			noteWrite(key, w)
+			extraReads.follow(key, w)
 		},
 	}, lanes, max(env.Share.Part(config.MaxInFlight), 1))
 	return &phase{
 		prepared: prepared, role: role, clock: c, stop: stop, recorder: recorder,
-		dispatcher: dispatcher, finalReads: finalReads, layers: layers,
+		dispatcher: dispatcher, extraReads: extraReads, layers: layers,
 		monitor: newMonitor(c, stop, plan, recorder, live.NewAbortRules(prepared.Profile.Abort)),
 	}
 }

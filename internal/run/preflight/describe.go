@@ -36,6 +36,7 @@ func (r *PreparedRun) Describe() []facts.Section {
 		describeRun(p, r.Plan.Target),
 		routes,
 		describeWrites(r.Written),
+		r.describeExtraReads(),
 		describePersonas(p, r.Plan.Rules, slices.Concat(r.routes...)),
 		logs,
 		describeSignals(r.signals, p.Secrets().Redact),

@@ -44,6 +44,9 @@ type PreparedRun struct {
 func newPreparedRun(p *profile.Profile, env *run.Environment) *PreparedRun {
 	r := &PreparedRun{Profile: p, Env: env, Plan: p.Plan(), Faults: &fault.Plan{}}
 	r.Plan.Target, r.Plan.Simulated, r.Plan.Strict = env.Description, env.Simulated, true
+	if p.Shop != nil {
+		r.Plan.Defences = p.Shop.Defences
+	}
 	if p.Target.Fill {
 		r.Filler, _ = env.Target.(target.Filler)
 	}
@@ -56,6 +59,7 @@ func Prepare(p *profile.Profile, env *run.Environment, stop *run.Stop) (*Prepare
 	r.Warnings = p.Warnings()
 	var err error
 	env.System.KeyID, env.System.LooksLikeID = p.Catalog().ID, p.LooksLikeID()
+	env.System.SetPreflight(true)
 	r.Faults, err = fault.Prepare(p.Chaos, env.System)
 	err = errors.Join(problem.Under("chaos", err), r.probeTarget(), r.probeSignals())
 	if err == nil {
