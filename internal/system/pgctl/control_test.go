@@ -38,14 +38,14 @@ func wantError(t *testing.T, err error, part string) {
 
 func TestHosts(t *testing.T) {
 	t.Setenv("PGHOST", "env.example")
-	for config, want := range map[driver.DatabaseConfig][]string{
+	for config, want := range map[*driver.DatabaseConfig][]string{
 		{}: nil,
 		{Primary: "postgres://u@a.example:1,[::1]:2/db", Replica: "host=b.example,/tmp,a.example"}: {"a.example", "::1", "b.example"},
 		{Replica: "dbname=shop"}:                            {"env.example"},
 		{Primary: "postgres://localhost/db?host=q.example"}: {"q.example"},
 		{Primary: "host=/var/run/postgresql"}:               nil,
 	} {
-		if got, err := (Driver{}).Hosts(config); err != nil || !slices.Equal(got, want) {
+		if got, err := (Driver{}).Hosts(*config); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%+v: got %q, %v; want %q", config, got, err, want)
 		}
 	}
