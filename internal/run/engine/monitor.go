@@ -27,7 +27,8 @@ type monitor struct {
 	cpuBefore     time.Duration
 	measuresUsage bool
 
-	// Each of these may be nil. onSecond is called after every flush, and the other two only during the load.
+	// Each of these may be nil. onCells and onSecond are called after every flush, and the other two only during the load.
+	onCells    func([]results.Cell)
 	onSecond   func(live.Second)
 	onProgress func(live.Progress)
 	onMeter    func(*live.Meter)
@@ -55,6 +56,9 @@ func (m *monitor) watch(finished clock.Event) {
 		}
 		recent := m.flush(m.clock.Now())
 		m.meter.Advance(recent)
+		if m.onCells != nil {
+			m.onCells(recent.Cells)
+		}
 		if m.onSecond != nil {
 			second := m.meter.Second()
 			second.Faults = m.activeFaultNames()
