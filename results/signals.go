@@ -42,4 +42,12 @@ type Signal struct {
 	Source string `json:"source"`
 	// Resolution is how often the source itself changes, or 0 if it is always current.
 	Resolution time.Duration `json:"resolution,omitempty"`
+	// MayStandStill is set if the profile says that the counter is the right one, however little it moves.
+	MayStandStill bool `json:"may_stand_still,omitempty"`
+	// CountsHits is set if the profile says that a hit, too, sends queries.
+	CountsHits bool `json:"counts_hits,omitempty"`
+	// Primary is set if the counter is known to take in the queries on the database's primary.
+	Primary bool `json:"primary,omitempty"`
+	// Uncounted says which servers the counter leaves out, and what to do about it. It is empty if none is known.
+	Uncounted string `json:"uncounted,omitempty"`
 }

@@ -107,6 +107,10 @@ type DatabaseConfig struct {
 	Primary string `yaml:"primary" doc:"The PostgreSQL primary, as a URL or key=value DSN. Needed by replica-lag and pause-replication."`
 	Replica string `yaml:"replica" doc:"Its streaming replica. Needed by replica-lag and pause-replication; db_qps counts here, or on the primary if this is left out."`
 	Value   string `yaml:"value" doc:"A query for the value of the key $1, such as SELECT price FROM products WHERE id = $1. After a stale read it shows which server has the old one."`
+	// OtherReplicas follow Replica in the profile's list. Their queries are counted, and they get no fault.
+	OtherReplicas []string
+	// IdleReplicas is how many more the profile says that there are, which the application does not read.
+	IdleReplicas int
 }
 
 // DatabaseClient is a connection to a primary, a replica or both. It may also be a QueryCounter or a RowReader.
@@ -119,6 +123,18 @@ type DatabaseClient interface {
 type QueryCounter interface {
 	// Queries returns running totals, under any names that keep apart those which can be reset separately.
 	Queries() (map[string]float64, error)
+}
+
+// ServerFinder is a QueryCounter that can tell whether it reaches every server.
+type ServerFinder interface {
+	// Coverage comes after a call of Queries that succeeded.
+	Coverage() Coverage
+}
+
+// Coverage says which servers' queries are counted. Its fields are those of results.Signal.
+type Coverage struct {
+	Primary   bool
+	Uncounted string
 }
 
 // RowReader can run the query under database.value.

@@ -31,13 +31,13 @@ func TestANewRowTakesOnlyItsOwnSchemes(t *testing.T) {
 	before := table
 	t.Cleanup(func() { table = before })
 	table = append(slices.Clone(table), row{schemes: map[string]string{"other": "1"}, database: otherDatabase{}})
-	for config, want := range map[driver.DatabaseConfig]driver.Database{
+	for config, want := range map[*driver.DatabaseConfig]driver.Database{
 		{Primary: "other://localhost"}:         otherDatabase{},
 		{Replica: "other://localhost"}:         otherDatabase{},
 		{Primary: "postgresql://localhost"}:    pgctl.Driver{},
 		{Primary: "host=localhost user=drill"}: pgctl.Driver{},
 	} {
-		if got := Database(config); got != want {
+		if got := Database(*config); got != want {
 			t.Errorf("%+v: got %T, want %T", config, got, want)
 		}
 	}

@@ -50,6 +50,9 @@ func (Driver) Server(dsn string) (host, port string, err error) {
 // Hosts implements driver.Database. It leaves out Unix sockets.
 func (d Driver) Hosts(c driver.DatabaseConfig) ([]string, error) {
 	err := errors.Join(problem.Under("primary", d.CheckFiles(c.Primary)), problem.Under("replica", d.CheckFiles(c.Replica)))
+	for i, dsn := range c.OtherReplicas {
+		err = errors.Join(err, problem.Under(otherReplicaKey(i), d.CheckFiles(dsn)))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +60,12 @@ func (d Driver) Hosts(c driver.DatabaseConfig) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(appendHosts(appendHosts(nil, primary), replica), func(host string) bool {
+	hosts := appendHosts(appendHosts(nil, primary), replica)
+	others, _ := parseOtherReplicas(c) // parseDSNs has reported any mistake
+	for _, other := range others {
+		hosts = appendHosts(hosts, other)
+	}
+	return slices.DeleteFunc(hosts, func(host string) bool {
 		network, _ := pgconn.NetworkAddress(host, 0)
 		return network == "unix"
 	}), nil
@@ -76,29 +84,50 @@ func appendHosts(hosts []string, config *pgconn.Config) []string {
 	return hosts
 }
 
-// parseDSNs returns nil for a DSN that is empty.
+// parseDSNs returns nil for a DSN that is empty. It checks the other replicas' too.
 func parseDSNs(c driver.DatabaseConfig) (primary, replica *pgconn.Config, err error) {
 	var problems problem.List
-	parse := func(key, dsn string) *pgconn.Config {
-		dsn = strings.TrimSpace(dsn)
-		if dsn == "" {
-			return nil
-		}
-		config, err := pgconn.ParseConfig(dsn)
-		// The parser's error quotes the DSN, and cannot find the password in a malformed
-		// one. An @ in the host or database is the end of a password that was cut short.
-		if err != nil || strings.Contains(config.Host, "@") || strings.Contains(dsn, "://") && strings.Contains(config.Database, "@") {
-			problems.Addf(key, "the DSN is malformed, or names a file that cannot be read; "+
-				"write postgres://user:password@host:5432/database, with special characters in the password percent-encoded")
-			return nil
-		}
-		if config.RuntimeParams["application_name"] == "" {
-			config.RuntimeParams["application_name"] = "cachedrill"
-		}
-		return config
-	}
-	primary, replica = parse("primary", c.Primary), parse("replica", c.Replica)
+	primary, err = parseDSN(c.Primary)
+	problems.Add("primary", err)
+	replica, err = parseDSN(c.Replica)
+	problems.Add("replica", err)
+	_, err = parseOtherReplicas(c)
+	problems.Add("", err)
 	return primary, replica, problems.Err()
+}
+
+func parseOtherReplicas(c driver.DatabaseConfig) (others []*pgconn.Config, err error) {
+	for i, dsn := range c.OtherReplicas {
+		config, err := parseDSN(dsn)
+		switch {
+		case err != nil:
+			return nil, problem.Under(otherReplicaKey(i), err)
+		case config == nil:
+			return nil, problem.At(otherReplicaKey(i), "the DSN is empty; write one, or remove it from the list")
+		}
+		others = append(others, config)
+	}
+	return others, nil
+}
+
+func otherReplicaKey(i int) string { return "replica." + strconv.Itoa(i+1) }
+
+func parseDSN(dsn string) (*pgconn.Config, error) {
+	dsn = strings.TrimSpace(dsn)
+	if dsn == "" {
+		return nil, nil
+	}
+	config, err := pgconn.ParseConfig(dsn)
+	// The parser's error quotes the DSN, and cannot find the password in a malformed
+	// one. An @ in the host or database is the end of a password that was cut short.
+	if err != nil || strings.Contains(config.Host, "@") || strings.Contains(dsn, "://") && strings.Contains(config.Database, "@") {
+		return nil, problem.At("", "the DSN is malformed, or names a file that cannot be read; "+
+			"write postgres://user:password@host:5432/database, with special characters in the password percent-encoded")
+	}
+	if config.RuntimeParams["application_name"] == "" {
+		config.RuntimeParams["application_name"] = "cachedrill"
+	}
+	return config, nil
 }
 
 // fileSettings are the settings that name a file. pgx reads each whole, as it parses an address.

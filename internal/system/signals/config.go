@@ -32,6 +32,20 @@ type Config struct {
 	Resolution time.Duration     `yaml:"resolution" doc:"How old or how smoothed the number may be, where cachedrill cannot see that."`
 	Headers    map[string]string `yaml:"headers" doc:"Headers for scrape or prometheus."`
 	TLS        *tlsconfig.Config `yaml:"tls" doc:"Certificates for scrape or prometheus."`
+
+	Behaviour `yaml:",inline"`
+}
+
+// Behaviour is what a profile states of a counter, where a true reading would look like a wrong one.
+type Behaviour struct {
+	MayStandStill bool `yaml:"may_stand_still" doc:"States that the counter is the right one even if it hardly moves, as with a count of errors. Without this, one that never moves passes no max."`
+	CountsHits    bool `yaml:"counts_hits" doc:"For db_qps and db_demand: states that a hit sends queries too, as to look up a session. Without this, a query for each hit puts hit_ratio in doubt."`
+}
+
+// Describe returns the signal with these statements.
+func (b Behaviour) Describe(signal results.Signal) results.Signal {
+	signal.MayStandStill, signal.CountsHits = b.MayStandStill, b.CountsHits
+	return signal
 }
 
 // sourceKeys has the keys that go with each source, beside resolution.
@@ -136,7 +150,7 @@ func (c Config) Planned(name string) results.Signal {
 	case c.Info != "":
 		source += " in the INFO of " + cmp.Or(c.Node, "all nodes")
 	}
-	return results.Signal{Name: name, Kind: c.kind(), Source: strings.Join(strings.Fields(source), " ")}
+	return c.Describe(results.Signal{Name: name, Kind: c.kind(), Source: strings.Join(strings.Fields(source), " ")})
 }
 
 func (c Config) kind() results.SignalKind {
