@@ -46,8 +46,9 @@ type Signal struct {
 	MayStandStill bool `json:"may_stand_still,omitempty"`
 	// CountsHits is set if the profile says that a hit, too, sends queries.
 	CountsHits bool `json:"counts_hits,omitempty"`
-	// Primary is set if the counter is known to take in the queries on the database's primary.
-	Primary bool `json:"primary,omitempty"`
+	// Primary is set if the counter is known to take in the queries on the database's primary, and WithoutWrites if only its reads.
+	Primary       bool `json:"primary,omitempty"`
+	WithoutWrites bool `json:"without_writes,omitempty"`
 	// Uncounted says which servers the counter leaves out, and what to do about it. It is empty if none is known.
 	Uncounted string `json:"uncounted,omitempty"`
 }

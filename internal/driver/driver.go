@@ -133,8 +133,8 @@ type ServerFinder interface {
 
 // Coverage says which servers' queries are counted. Its fields are those of results.Signal.
 type Coverage struct {
-	Primary   bool
-	Uncounted string
+	Primary, WithoutWrites bool
+	Uncounted              string
 }
 
 // RowReader can run the query under database.value.
