@@ -50,6 +50,18 @@ func (s series) bracket(interval, whole scope, resolution time.Duration) (b brac
 	return b
 }
 
+// without takes out what the run's own requests added: the least from the outer rise, and the most from those that can fail.
+func (b bracket) without(own overhead) bracket {
+	if own.signal.Kind == results.Ratio {
+		b.outer, b.inner, b.inScope = own.lookupsWithout(b.outer), own.lookupsWithout(b.inner), own.lookupsWithout(b.inScope)
+		return b
+	}
+	b.outer.Value -= own.partOf(b.outer).least
+	b.inner.Value = max(b.inner.Value-own.partOf(b.inner).most, 0)
+	b.inScope.Value = max(b.inScope.Value-own.partOf(b.inScope).most, 0)
+	return b
+}
+
 // lastBy returns the index of the last sample that is wholly before a moment, or -1.
 func (s series) lastBy(at time.Duration) int {
 	i := s.good.FirstFrom(at+1) - 1
@@ -101,17 +113,17 @@ func (s series) gapAround(span results.Span, before, after int, resolution time.
 	return ""
 }
 
-func (t *evaluation) judgeCoarse(s series, signal results.Signal) {
-	stalls := newStalls(t.rec)
+func (t *evaluation) judgeCoarse(s series, signal results.Signal, own overhead) {
+	stalls := t.stalls()
 	for interval := range t.scope.intervals(t.width()) {
 		var f finding
 		switch signal.Kind {
 		case results.Gauge:
 			f = t.judgeCoarseGauge(s, interval, signal.Resolution)
 		case results.Ratio:
-			f = t.judgeCoarseQuotient(s.bracket(interval, t.scope, signal.Resolution), interval)
+			f = t.judgeCoarseQuotient(s.bracket(interval, t.scope, signal.Resolution).without(own), interval)
 		default:
-			f = t.judgeCoarseRate(s.bracket(interval, t.scope, signal.Resolution), interval, stalls)
+			f = t.judgeCoarseRate(s.bracket(interval, t.scope, signal.Resolution).without(own), interval, stalls)
 		}
 		f.evidence = append(f.evidence, fmt.Sprintf("source: %s, with a resolution of %s", signal.Source, units.Duration(signal.Resolution)))
 		t.report(f)

@@ -3,6 +3,7 @@ package assertions
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -49,27 +50,22 @@ func judgeSignal(t *evaluation) {
 			return
 		}
 	}
-	if signal.Kind == results.Counter && s.good[0].Value == s.good[len(s.good)-1].Value {
-		t.note("the counter behind %s never moved; check that it counts what the load causes", t.Metric)
-		// A counter that is stuck, or is of another service, would keep any max.
-		if misses := reportedMisses(t.rec); misses > 0 && (t.Metric == metric.DBDemand.Name || t.Metric == metric.DBQPS.Name) {
-			t.doubt(fmt.Sprintf("the counter never moved, though %s of the replies said that they missed the cache", units.Count(misses)), "source: "+signal.Source)
-		}
-	}
+	t.doubtCounter(s)
+	own := newOverhead(t.rec, signal, s.good)
 	if signal.Resolution > 0 {
-		t.judgeCoarse(s, signal)
+		t.judgeCoarse(s, signal, own)
 		return
 	}
-	stalls, inScope := newStalls(t.rec), s.near(t.scope, t.rec.Plan.Duration)
+	stalls, inScope := t.stalls(), s.near(t.scope, t.rec.Plan.Duration)
 	for interval := range t.scope.intervals(t.width()) {
 		judge := func(s series) finding {
 			switch signal.Kind {
 			case results.Gauge:
 				return t.judgeGauge(s, interval)
 			case results.Ratio:
-				return t.judgeQuotient(s.increase(interval, t.scope), interval)
+				return t.judgeQuotient(s.increase(interval, t.scope), interval, own)
 			default:
-				return t.judgeRate(s.increase(interval, t.scope), interval, stalls)
+				return t.judgeRate(s.increase(interval, t.scope), interval, stalls, own)
 			}
 		}
 		f := judge(s)
@@ -82,16 +78,6 @@ func judgeSignal(t *evaluation) {
 		f.evidence = append(f.evidence, "source: "+signal.Source)
 		t.report(f)
 	}
-}
-
-// reportedMisses counts the replies for existing keys that said they were neither hits nor degraded.
-func reportedMisses(rec *results.Recording) (misses int64) {
-	for _, cell := range rec.Cells {
-		if i := cell.Workload; i >= 0 && i < len(rec.Plan.Workloads) && !rec.Plan.Workloads[i].Absent {
-			misses += max(0, cell.HitField-cell.Hits-cell.Degraded)
-		}
-	}
-	return misses
 }
 
 // A gauge's samples are the figure itself, so each one must keep the bound.
@@ -107,6 +93,10 @@ func (t *evaluation) judgeGauge(s series, interval scope) finding {
 // judgeLevels judges a gauge by its worst sample. If there are no samples, gap must say why.
 func (t *evaluation) judgeLevels(samples []results.Sample, interval scope, gap string) finding {
 	f := finding{verdict: Inconclusive, when: interval.extent()}
+	// A sample that is taken while the generator catches up decides only if no other breaks the bound.
+	if calm := slices.DeleteFunc(slices.Clone(samples), func(s results.Sample) bool { return t.backlogs.bunched(s.At) }); t.anyBreaks(calm) {
+		samples = calm
+	}
 	for _, sample := range samples {
 		if t.Metric == metric.HitRatio.Name && (sample.Value < 0 || sample.Value > 1) {
 			gap = fmt.Sprintf("the gauge read %s, and a ratio must run from 0 to 1", units.Number(sample.Value))
@@ -116,6 +106,9 @@ func (t *evaluation) judgeLevels(samples []results.Sample, interval scope, gap s
 	}
 	f.evidence = []string{"the worst of " + units.Counted(len(samples), "sample")}
 	switch {
+	case f.value != nil && !t.holds(*f.value) && t.backlogs.bunched(f.when.From):
+		f.reason = t.figure(f) + ", but the generator had just sent a backlog of load"
+		return f
 	case f.value != nil && !t.holds(*f.value):
 		f.verdict = Fail
 	case gap != "":
@@ -126,6 +119,10 @@ func (t *evaluation) judgeLevels(samples []results.Sample, interval scope, gap s
 	}
 	f.reason = t.figure(f)
 	return f
+}
+
+func (t *evaluation) anyBreaks(samples []results.Sample) bool {
+	return slices.ContainsFunc(samples, func(s results.Sample) bool { return !t.holds(s.Value) })
 }
 
 // undividable says why the rise of two counters makes no ratio, or is empty.
@@ -145,7 +142,8 @@ const minOperations = 100
 
 // A ratio signal is one counter's increase over the other's, and a share is that of the busiest part over
 // that of all. Across a gap neither says anything about the interval, nor if the second counter stood still.
-func (t *evaluation) judgeQuotient(rise increase, interval scope) finding {
+func (t *evaluation) judgeQuotient(rise increase, interval scope, own overhead) finding {
+	rise.Increase = own.lookupsWithout(rise.Increase)
 	f := finding{verdict: Inconclusive, when: interval.extent(), reason: rise.gap}
 	switch {
 	case f.reason != "":
@@ -168,6 +166,11 @@ func (t *evaluation) judgeQuotient(rise increase, interval scope) finding {
 	if !t.holds(*f.value) {
 		f.verdict = Fail
 	}
+	if rise.ByPart != nil {
+		if share := own.shareWithout(rise.Increase); t.holds(share.least) != t.holds(share.most) {
+			f.verdict, f.reason = Inconclusive, f.reason+", but the extra reads of written keys could have decided that; widen every, or write less often"
+		}
+	}
 	return f
 }
 
@@ -181,14 +184,18 @@ func (t *evaluation) judgeQuotient(rise increase, interval scope) finding {
 // was made at some moment while it was being taken, and a generator that stalls moves load into
 // the next interval. After a stall of 200ms, 1,100 queries in 1s may be the load of 1.2s, so
 // max: 1000/s is inconclusive.
-func (t *evaluation) judgeRate(rise increase, interval scope, stalls stalls) finding {
+func (t *evaluation) judgeRate(rise increase, interval scope, stalls stalls, own overhead) finding {
 	f := finding{verdict: Inconclusive, when: interval.extent(), reason: rise.gap}
 	if rise.Measured <= 0 {
 		return f
 	}
-	rate := func(over time.Duration) float64 { return rise.Value / over.Seconds() }
-	f.value = new(rise.Figure(results.Counter))
+	ours := own.partOf(rise.Increase)
 	f.evidence = []string{fmt.Sprintf("the counter rose by %s in %s", units.Number(rise.Value), units.Duration(rise.Measured))}
+	if ours.least > 0 {
+		f.evidence[0] += fmt.Sprintf(", of which the run's extra reads caused %s", units.Number(math.Round(ours.least)))
+	}
+	atMost, atLeast := max(rise.Value-ours.least, 0), max(rise.Value-ours.most, 0)
+	f.value = new(atMost / rise.Measured.Seconds())
 
 	uncertainty := rise.Uncertainty
 	var lag time.Duration
@@ -202,7 +209,12 @@ func (t *evaluation) judgeRate(rise increase, interval scope, stalls stalls) fin
 		if rise.gap != "" {
 			longest = max(longest, interval.length())
 		}
-		broken = t.tooHigh(rate(longest + uncertainty + lag))
+		longest += uncertainty + lag
+		broken = t.tooHigh(atLeast / longest.Seconds())
+		if !broken && rise.gap == "" && t.tooHigh(atMost/longest.Seconds()) {
+			f.reason = t.figure(f) + `, but the run's own writes and extra reads could explain that; widen every, write less often, or give each route its "hit"`
+			return f
+		}
 	case rise.gap != "":
 	case t.tooLow(*f.value):
 		for _, part := range rise.Spans {
@@ -210,7 +222,7 @@ func (t *evaluation) judgeRate(rise increase, interval scope, stalls stalls) fin
 		}
 		lag += t.lostTime(interval, rise.Measured)
 		shortest := rise.Measured - uncertainty - lag
-		broken = shortest > 0 && t.tooLow(rate(shortest))
+		broken = shortest > 0 && t.tooLow(atMost/shortest.Seconds())
 	default:
 		f.verdict, f.reason = Pass, t.figure(f)
 		return f
@@ -240,12 +252,14 @@ func (t *evaluation) lostTime(interval scope, of time.Duration) time.Duration {
 type stalls struct {
 	rec     *results.Recording
 	longest time.Duration
+	queued  backlogs
 	// clockError is the error of the workers' clocks, which moves load as a stall does.
 	clockError time.Duration
 }
 
-func newStalls(rec *results.Recording) stalls {
-	s := stalls{rec: rec, clockError: rec.ClockUncertainty()}
+func (t *evaluation) stalls() stalls {
+	rec := t.rec
+	s := stalls{rec: rec, queued: t.backlogs, clockError: rec.ClockUncertainty()}
 	for i := range rec.Cells {
 		s.longest = max(s.longest, rec.Cells[i].Lag.Max)
 	}
@@ -260,7 +274,7 @@ func (s stalls) backlog(at time.Duration) (most time.Duration) {
 			most = max(most, min(cell.Lag.Max, at-cell.At))
 		}
 	}
-	return most + s.clockError
+	return max(most, s.queued.at(at)) + s.clockError
 }
 
 // series is a signal's samples, with the failed ones set apart. Both are in order of time.

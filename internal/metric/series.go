@@ -39,6 +39,18 @@ func (s Series) Within(span results.Span) Series {
 	return s[s.FirstFrom(span.From):s.FirstFrom(max(span.From, span.To))]
 }
 
+// SettleTime is how long after the load's end its last requests are taken to keep the system busy.
+const SettleTime = 250 * time.Millisecond
+
+// Idle returns the samples that were taken once the load, which ended at end, had drained.
+func (s Series) Idle(end time.Duration) Series {
+	i := s.FirstFrom(end)
+	for i < len(s) && s[i].At-s[i].Took/2 < end+SettleTime {
+		i++
+	}
+	return s[i:]
+}
+
 // Nearest returns the index of the sample nearest to a moment. There must be one.
 func (s Series) Nearest(at time.Duration) int {
 	i := s.FirstFrom(at)

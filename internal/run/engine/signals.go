@@ -6,6 +6,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/internal/system/signals"
@@ -23,18 +24,28 @@ type sampler struct {
 	period, end time.Duration
 	// bounded is set if an assertion depends on the signal.
 	bounded bool
+	// suspect is how far a query counter must rise to contradict a high hit ratio, or 0 if it cannot.
+	suspect float64
+	// first and last are the values that it has had. taken counts the samples, and idle those from after the load.
+	first, last float64
+	taken, idle int
 }
 
 func newSampler(prepared *preflight.PreparedRun, signal results.Signal, c clock.Clock, stop *run.Stop, record func(results.Sample)) *sampler {
-	return &sampler{
+	s := &sampler{
 		clock: c, stop: stop, signal: signal, source: prepared.Env.Signals[signal.Name], record: record,
 		period: assertions.SamplePeriod(prepared.Profile.Assertions, signal.Name), end: prepared.Plan.Duration, bounded: prepared.Profile.HasAssertionOn(signal.Name),
 	}
+	if metric.CountsQueries(signal.Name) && !signal.CountsHits && prepared.Profile.HasAssertionOn(metric.HitRatio.Name) {
+		s.suspect = max(prepared.Profile.ExpectedRequests(), 100) / 2
+	}
+	return s
 }
 
 // run reads the signal at every multiple of its period, so that samples fall on
 // the edges of intervals, and once more when the load ends.
 func (s *sampler) run() {
+	defer s.measureBackground()
 	if s.signal.Resolution > 0 {
 		s.runDelayed()
 		return
@@ -70,6 +81,20 @@ func (s *sampler) runDelayed() {
 	}
 }
 
+// measureBackground goes on reading a counter that rose about as often as requests were sent. What it does
+// without the load shows whether those were other work on the database, or the queries of replies that said "hit".
+func (s *sampler) measureBackground() {
+	if s.suspect == 0 || s.last-s.first < s.suspect {
+		return
+	}
+	deadline := s.end + 3*s.signal.Resolution + 5*time.Second
+	next := s.end + metric.SettleTime
+	for s.idle < 2 && next < deadline && clock.Until(s.clock, next, s.stop.Event()) {
+		s.takeSamples()
+		next = s.clock.Now() + time.Second
+	}
+}
+
 // takeSamples records and returns what is new of the signal.
 func (s *sampler) takeSamples() (samples []results.Sample) {
 	if archive, timed := s.source.(signals.Archive); timed {
@@ -87,6 +112,14 @@ func (s *sampler) takeSamples() (samples []results.Sample) {
 	for _, sample := range samples {
 		sample.Signal = s.signal.Name
 		s.record(sample)
+		if sample.Problem != "" {
+			continue
+		}
+		if s.taken == 0 {
+			s.first = sample.Value
+		}
+		s.last, s.taken = sample.Value, s.taken+1
+		s.idle += len(metric.Series{sample}.Idle(s.end))
 	}
 	return samples
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
@@ -43,6 +44,9 @@ func (r *PreparedRun) probeSignals() error {
 		switch {
 		case err == nil:
 			signal.Resolution = reading.Resolution
+			if !declared && signal.Name == signals.DatabaseQueries.Name {
+				r.findCoverage(&signal)
+			}
 			readable, r.signals = append(readable, signal), append(r.signals, signalReading{signal, reading})
 		case declared:
 			problems.Addf("signals."+signal.Name, "it cannot be read: %v; check the source, and what the signal asks of it", err)
@@ -63,6 +67,19 @@ func (r *PreparedRun) probeSignals() error {
 		}
 	}
 	return problems.Err()
+}
+
+// findCoverage notes which of the database's servers its own count of queries takes in.
+func (r *PreparedRun) findCoverage(queries *results.Signal) {
+	database, knows := r.Env.System.Replica.(driver.ServerFinder)
+	if !knows {
+		return
+	}
+	coverage := database.Coverage()
+	queries.Primary, queries.WithoutWrites, queries.Uncounted = coverage.Primary, coverage.WithoutWrites, r.Profile.Secrets().Redact(coverage.Uncounted)
+	if queries.Uncounted != "" && r.Profile.HasAssertionOn(queries.Name) {
+		r.Warnf("no max on %s can pass: %s", queries.Name, queries.Uncounted)
+	}
 }
 
 // probeLayers reads some of the keys that will be written from the cache and the database, so that

@@ -1,0 +1,147 @@
+package assertions
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/metric"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// overhead tells what the run's own requests added to a signal: its extra reads, and on the primary its writes.
+// A figure passes only less what they surely added, and fails only less all that they may have.
+//
+// With max: 50/s, 40 extra misses and 85 queries pass, since the workload had at most 45. With 40 extra
+// reads that do not say whether they missed, it is inconclusive. With 40 extra hits, it fails.
+type overhead struct {
+	rec    *results.Recording
+	signal results.Signal
+	// unmarkedMiss is set if the run had one query for each read that was no hit, so that a reply without a hit field stands for one.
+	unmarkedMiss bool
+}
+
+// amount is a number that is known only to lie in a range.
+type amount struct{ least, most float64 }
+
+func newOverhead(rec *results.Recording, signal results.Signal, samples metric.Series) overhead {
+	const tolerance = 0.05
+	o := overhead{rec: rec, signal: signal}
+	if metric.CountsQueries(signal.Name) {
+		var whole metric.Increase
+		whole.Add(samples[0], samples[samples.Nearest(loadEnd(rec))])
+		n := o.count(whole.Spans)
+		reads := n.workload + n.misses + n.unmarked + n.stored
+		o.unmarkedMiss = math.Abs(whole.Value-reads) <= tolerance*reads
+	}
+	return o
+}
+
+// requestCounts are the requests of some time that may have reached the database.
+type requestCounts struct {
+	// workload counts its reads that were no hits.
+	workload float64
+	// These are the extra reads: those that missed the last cache, those that do not tell, and those of the source of truth.
+	misses, unmarked, stored float64
+	writes                   float64
+	// atEdge counts the extra reads that were no hits, and came just before the time.
+	atEdge float64
+	// These count hits too.
+	allWorkload, allExtra float64
+	// extraMisses counts the extra reads that missed any cache.
+	extraMisses float64
+}
+
+func (o overhead) count(spans []results.Span) (n requestCounts) {
+	plan := &o.rec.Plan
+	if !plan.Strict {
+		return n
+	}
+	for _, span := range spans {
+		// Samples are taken just after the edges of ticks.
+		ticks := results.Span{From: span.From.Round(plan.Tick), To: span.To.Round(plan.Tick)}
+		for cell := range (scope{ticks}).cellsIn(o.rec) {
+			n.allWorkload += float64(cell.Sent)
+			if w, _ := workloadOf(o.rec, cell); w.Writes {
+				n.writes += float64(cell.Sent)
+			} else {
+				n.workload += float64(cell.Sent - cell.Hits)
+			}
+		}
+		for _, e := range extraReadsIn(o.rec, ticks) {
+			n.allExtra, n.extraMisses = n.allExtra+float64(e.Sent), n.extraMisses+float64(e.Misses)
+			switch {
+			case slices.ContainsFunc(plan.Writes, func(w results.WriteRoute) bool { return w.StoredIn == e.Route }):
+				n.stored += float64(e.Sent - e.Hits)
+			case hasCacheBehind(plan, e.Route):
+				n.unmarked += float64(e.Sent - e.Hits)
+			default:
+				n.misses, n.unmarked = n.misses+float64(e.Misses), n.unmarked+float64(e.Sent-e.Hits-e.Misses)
+			}
+		}
+		// A read that was sent just before the time can be counted in it.
+		for _, e := range extraReadsIn(o.rec, results.Span{From: ticks.From - plan.Tick, To: ticks.From}) {
+			n.atEdge += float64(e.Sent - e.Hits)
+		}
+	}
+	return n
+}
+
+// extraReadsIn returns those whose tick starts within span.
+func extraReadsIn(rec *results.Recording, span results.Span) []results.ExtraReads {
+	firstFrom := func(at time.Duration) int {
+		i, _ := slices.BinarySearchFunc(rec.ExtraReads, at, func(e results.ExtraReads, at time.Duration) int { return cmp.Compare(e.At, at) })
+		return i
+	}
+	return rec.ExtraReads[firstFrom(span.From):firstFrom(max(span.From, span.To))]
+}
+
+// partOf is the run's own part of a counter's rise.
+func (o overhead) partOf(rise metric.Increase) (own amount) {
+	// maxCost keeps one request from explaining any number of queries, when the workload has only hits.
+	const maxCost = 20
+	n := o.count(rise.Spans)
+	if !metric.CountsQueries(o.signal.Name) {
+		// Whatever it counts, an extra read is taken to cause no more of it than any other request.
+		return amount{most: rise.Value * n.allExtra / (n.allExtra + max(n.allWorkload, 1))}
+	}
+	sure, perhaps := n.misses, n.unmarked+n.stored
+	switch {
+	case o.unmarkedMiss:
+		sure, perhaps = sure+perhaps, 0
+	case o.signal.Primary:
+		sure, perhaps = sure+n.stored, n.unmarked
+	}
+	// A write may read its row first. A counter that takes in writes is there to count them.
+	if o.signal.WithoutWrites {
+		perhaps += n.writes
+	}
+	// Under one query each, misses have shared their fills.
+	each := rise.Value / max(n.workload+sure, 1)
+	own.least = sure * min(each, 1)
+	own.most = (sure + perhaps + n.atEdge) * min(max(rise.Value/max(n.workload+sure+perhaps, 1), 1), maxCost)
+	return own
+}
+
+// lookupsWithout takes the extra reads out of a cache's own count of hits, where nearly all of them would flatter it.
+// A count of fewer lookups than there were requests is of something else, and stays as it is.
+func (o overhead) lookupsWithout(rise metric.Increase) metric.Increase {
+	const aboutAll = 0.9
+	if o.signal.Name != metric.HitRatio.Name {
+		return rise
+	}
+	n := o.count(rise.Spans)
+	if extra := n.allExtra - n.stored; rise.Of > extra && rise.Of >= aboutAll*(n.allWorkload-n.writes+extra) {
+		rise.Of -= extra
+		rise.Value = min(max(rise.Value-(extra-n.extraMisses), 0), max(rise.Of, rise.Value-extra))
+	}
+	return rise
+}
+
+// shareWithout is the busiest part's share if all the extra reads went to it, and if none did.
+func (o overhead) shareWithout(rise metric.Increase) amount {
+	busiest, extra := rise.ByPart[rise.Busiest()], o.count(rise.Spans).allExtra
+	rest := max(rise.Of-extra, 1)
+	return amount{least: max(busiest-extra, 0) / rest, most: min(busiest/rest, 1)}
+}
