@@ -42,14 +42,18 @@ type cutReplicas struct {
 	system   control.System
 	replicas control.ShopReplicas
 	shard    int
+	// primary is the server whose replicas are cut off.
+	primary control.Node
 }
 
 func (c *cutReplicas) parts() []string         { return []string{"the replicas of " + shardName(c.shard)} }
 func (c *cutReplicas) asked() string           { return c.parts()[0] + " cut off" }
 func (c *cutReplicas) leadTime() time.Duration { return defaultLeadTime }
 func (c *cutReplicas) arm() (undoAction, error) {
+	c.primary, _ = c.primaryNow() // without it, the fault is only confirmed once
 	return joinReplicas{c.shard}, c.recovered()
 }
+
 func (c *cutReplicas) inject() error { return c.replicas.CutReplicas(c.shard, true) }
 
 func (c *cutReplicas) scope() control.Scope {
@@ -66,6 +70,29 @@ func (c *cutReplicas) confirm() (string, error) {
 		return "no write replicated in " + units.Duration(stuckAfter), nil
 	}
 }
+
+func (c *cutReplicas) primaryNow() (control.Node, error) {
+	nodes, addressed := c.system.Cache.(control.CacheNodes)
+	if !addressed {
+		return control.Node{}, errOtherCache
+	}
+	return nodes.Primary(c.shard)
+}
+
+// inForce has nothing to look for once the primary is gone: the cut has then lost the writes that it was to lose.
+func (c *cutReplicas) inForce(time.Duration) error {
+	const wait = 100 * time.Millisecond
+	if reached, _ := c.replicas.Replicates(c.shard, wait); !reached {
+		return nil
+	}
+	if now, err := c.primaryNow(); err != nil || now.Address != c.primary.Address || now.RunID != c.primary.RunID {
+		return nil
+	}
+	return gone("a replica receives writes again")
+}
+
+// restBetweenProbes is long, because each probe is a write.
+func (c *cutReplicas) restBetweenProbes() time.Duration { return time.Second }
 
 func (c *cutReplicas) recovered() error {
 	switch reached, err := c.replicas.Replicates(c.shard, stuckAfter); {

@@ -108,6 +108,7 @@ func (r *stepRun) runCommand() {
 	r.confirmFinished.Fire()
 
 	from := r.state.ConfirmedAt
+	r.watch(r.undoTime(from), func() bool { return cmd.ended.Fired() && cmd.err != nil })
 	switch cut := r.awaitCommand(cmd); {
 	case cmd.err != nil && !cut:
 		// Whatever was seen, it is not known to be all that the command was to do.

@@ -71,8 +71,8 @@ func (e *execFault) asked() string           { return "the check succeeding" }
 func (e *execFault) leadTime() time.Duration { return 5 * time.Second }
 func (e *execFault) close()                  { e.cancel() }
 
-// inForce runs the check. One that gave no answer shows neither a fault nor a recovery.
-func (e *execFault) inForce() (bool, error) {
+// succeeds runs the check. One that gave no answer shows neither a fault nor a recovery.
+func (e *execFault) succeeds() (bool, error) {
 	const shellCannotRun, shellCannotFind = 126, 127
 	_, err := e.runner.Run(e.open, e.check, e.timeout)
 	var exit *exec.ExitError
@@ -90,7 +90,7 @@ func (e *execFault) arm() (undoAction, error) {
 	if len(e.check) == 0 {
 		return nil, nil
 	}
-	inForce, err := e.inForce()
+	inForce, err := e.succeeds()
 	if inForce {
 		err = errors.New("the check succeeds before the fault, so it cannot show it; make it succeed only while the fault is in force")
 	}
@@ -103,7 +103,7 @@ func (e *execFault) confirm() (string, error) {
 	if len(e.check) == 0 {
 		return "", errNoCheck
 	}
-	switch inForce, err := e.inForce(); {
+	switch inForce, err := e.succeeds(); {
 	case err != nil:
 		return "", err
 	case !inForce:
@@ -113,11 +113,19 @@ func (e *execFault) confirm() (string, error) {
 	}
 }
 
+func (e *execFault) inForce(time.Duration) error {
+	inForce, err := e.succeeds()
+	if err == nil && !inForce {
+		return gone("the check no longer succeeds")
+	}
+	return err
+}
+
 func (e *execFault) recovered() error {
 	if len(e.check) == 0 {
 		return errNoCheck
 	}
-	inForce, err := e.inForce()
+	inForce, err := e.succeeds()
 	if inForce {
 		return errors.New("the check still succeeds")
 	}

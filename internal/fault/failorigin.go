@@ -49,6 +49,13 @@ func (f failOrigin) confirm() (string, error) {
 	return "a page that failed", nil
 }
 
+func (f failOrigin) inForce(time.Duration) error {
+	if f.origin.TryPage() == nil {
+		return gone("pages are rendered again")
+	}
+	return nil
+}
+
 func (f failOrigin) recovered() error { return f.origin.TryPage() }
 
 // mendOrigin undoes fail-origin.

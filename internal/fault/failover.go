@@ -22,7 +22,7 @@ var failoverKind = kind{
 		if len(shards) > 1 {
 			return nil, validateOneShard(s, "fail over")
 		}
-		f := &failover{roles: roles, shard: shards[0]}
+		f := &failover{shardUse: newShardUse(system, shards), roles: roles, shard: shards[0]}
 		f.leader, err = roles.Leader(f.shard)
 		if err == nil && !s.delegated() {
 			err = roles.CanFailOver(f.shard)
@@ -45,6 +45,7 @@ var failoverKind = kind{
 // failover has a replica take over from a living primary, which later gets its role back.
 type failover struct {
 	blastRadius
+	shardUse
 	roles   control.CacheFailover
 	shard   int
 	leader  control.Leader
@@ -86,6 +87,19 @@ func (f *failover) confirm() (string, error) {
 		return "the same primary", fmt.Errorf("%s is still the primary of shard %d", now.Address, f.shard)
 	}
 	return fmt.Sprintf("%s took over from %s", now.Address, f.leader.Address), f.takesWrites(f.shard)
+}
+
+// inForce holds for as long as the old primary has not got its role back. Under Sentinel it goes on
+// calling itself a primary for some seconds, so its own word is not enough.
+func (f *failover) inForce(time.Duration) error {
+	if old, err := f.roles.Node(f.leader.Address); err != nil || old.Replica {
+		return nil
+	}
+	now, err := f.roles.Primary(f.shard)
+	if err == nil && now.Address == f.leader.Address {
+		return gone("%s is the primary again", now.Address)
+	}
+	return err
 }
 
 // recovered leaves the roles to the undo: a managed service does not hand them back.

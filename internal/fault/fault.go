@@ -1,4 +1,4 @@
-// Package fault injects faults on a schedule, confirms each from the data path,
+// Package fault injects faults on a schedule, confirms each from the data path, watches that it lasts,
 // undoes it and confirms the recovery. It runs in real or in virtual time.
 //
 // Each type of fault has a file, which holds its row of the table (a kind), the validation of its
@@ -68,9 +68,15 @@ type fault interface {
 // lastingFault is the fault of a kind that is not instant.
 type lastingFault interface {
 	fault
+	// inForce is asked again and again of a fault that began so long ago, so it must be cheap, and must not show in a signal.
+	// It returns a goneError if the fault is gone, and any other error if it cannot tell.
+	inForce(elapsed time.Duration) error
 	// recovered probes the data path, and succeeds if the system works as before.
 	recovered() error
 }
+
+// costlyFault has an inForce that should run less often than most.
+type costlyFault interface{ restBetweenProbes() time.Duration }
 
 // describedFault tells the user's commands what it acts on.
 type describedFault interface {

@@ -30,7 +30,7 @@ var killShardKind = kind{
 			return prepareKillServer(s, system, nodes, shards[0])
 		default:
 			radius, err := newBlastRadius(s, system, shards, control.LosesEverything)
-			return &killShard{blastRadius: radius, shard: shards[0], returnsEmpty: own}, err
+			return &killShard{blastRadius: radius, shardUse: newShardUse(system, shards), shard: shards[0], returnsEmpty: own}, err
 		}
 	},
 }
@@ -38,7 +38,10 @@ var killShardKind = kind{
 // killShard ends a shard's primary, and later brings it back empty. A replica may take over meanwhile.
 type killShard struct {
 	blastRadius
+	shardUse
 	shard int
+	// victim is the zero Node if the cache does not tell its servers apart.
+	victim control.Node
 	// returnsEmpty is set if cachedrill restarts it.
 	returnsEmpty bool
 	// healthy is how many servers the shard had beforehand, if cachedrill restarts it.
@@ -51,6 +54,9 @@ func (k *killShard) variables() []string { return shardVariables(k.shard, "") }
 func (k *killShard) arm() (_ undoAction, err error) {
 	if nodes, addressed := k.system.Cache.(control.CacheNodes); addressed && k.returnsEmpty {
 		k.healthy, err = nodes.Healthy(k.shard)
+		if err == nil {
+			k.victim, err = nodes.Primary(k.shard)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot look at shard %d: %w", k.shard, err)
 		}
@@ -70,6 +76,18 @@ func (k *killShard) confirm() (string, error) {
 	return shardName(k.shard) + " failing reads", nil
 }
 
+// inForce looks at the killed server where it can, since the shard answers again as soon as a replica takes over.
+func (k *killShard) inForce(time.Duration) error {
+	if nodes, addressed := k.system.Cache.(control.CacheNodes); addressed {
+		if now, err := nodes.Node(k.victim.Address); err == nil && now.RunID != k.victim.RunID {
+			return gone("%s has been restarted", now.Address)
+		}
+	} else if _, err := k.system.Cache.Planted(k.shard, k.marker); err == nil {
+		return gone("shard %d answers reads again", k.shard)
+	}
+	return nil
+}
+
 func (k *killShard) recovered() error {
 	switch there, err := k.system.Cache.Planted(k.shard, k.marker); {
 	case err != nil:
@@ -87,6 +105,7 @@ func (k *killShard) recovered() error {
 // before the first probe, with or without its data, or find that a replica has taken over.
 type killServer struct {
 	blastRadius
+	shardUse
 	nodes  control.CacheNodes
 	shard  int
 	victim control.Node
@@ -108,7 +127,7 @@ func prepareKillServer(s Step, system control.System, nodes control.CacheNodes, 
 		}
 	}
 	radius, err := newBlastRadius(s, system, []int{shard}, control.LosesEverything)
-	return &killServer{blastRadius: radius, nodes: nodes, shard: shard, victim: victim}, err
+	return &killServer{blastRadius: radius, shardUse: newShardUse(system, []int{shard}), nodes: nodes, shard: shard, victim: victim}, err
 }
 
 func (k *killServer) asked() string       { return shardName(k.shard) + " dead" }
@@ -164,6 +183,20 @@ func (k *killServer) seenDead() (string, error) {
 		return name + " answering reads", fmt.Errorf("shard %d still answers reads", k.shard)
 	default:
 		return name + " lost its primary", nil
+	}
+}
+
+// inForce allows for an address that moves to the promoted replica, as a managed service's does. That one was up before the kill.
+func (k *killServer) inForce(elapsed time.Duration) error {
+	switch now, err := k.nodes.Node(k.victim.Address); {
+	case err != nil:
+		return nil
+	case now.RunID == k.victim.RunID:
+		return gone("%s answers again", now.Address)
+	case now.Uptime <= elapsed+time.Second:
+		return gone("%s has been restarted", now.Address)
+	default:
+		return nil
 	}
 }
 

@@ -48,7 +48,7 @@ var limitMemoryKind = kind{
 			}
 		}
 		radius, err := newBlastRadius(s, system, shards, evictionLoss(s.Policy, primaries))
-		return &limitMemory{blastRadius: radius, limiter: limiter, memory: s.Memory, policy: s.Policy}, err
+		return &limitMemory{blastRadius: radius, shardUse: newShardUse(system, shards), delegated: s.delegated(), limiter: limiter, memory: s.Memory, policy: s.Policy}, err
 	},
 }
 
@@ -70,9 +70,12 @@ func evictionLoss(policy string, servers []control.Node) control.Loss {
 // limitMemory lowers maxmemory on primaries, so that they evict entries or refuse writes.
 type limitMemory struct {
 	blastRadius
+	shardUse
 	limiter control.CacheLimiter
 	memory  Memory
 	policy  string
+	// delegated is set if a command chooses the limit.
+	delegated bool
 	// before has each shard's primary.
 	before []control.Node
 }
@@ -103,9 +106,18 @@ func (l *limitMemory) arm() (undoAction, error) {
 		}
 		before = append(before, node)
 		undo.Cache.Limits = append(undo.Cache.Limits, control.MemoryLimit{Address: node.Address, Identity: node.Identity, Bytes: node.MaxMemory, Policy: node.Policy})
+		undo.Cache.Injected = append(undo.Cache.Injected, l.limitFor(node))
 	}
 	l.before, l.loss = before, evictionLoss(l.policy, before)
 	return undo, l.recheck()
+}
+
+func (l *limitMemory) limitFor(node control.Node) control.MemoryLimit {
+	return control.MemoryLimit{Address: node.Address, Identity: node.Identity, Bytes: l.memory.of(node.UsedMemory), Policy: cmp.Or(l.policy, node.Policy)}
+}
+
+func noLower(now, was control.Node) bool {
+	return now.MaxMemory == 0 || was.MaxMemory != 0 && now.MaxMemory >= was.MaxMemory
 }
 
 func (l *limitMemory) inject() error {
@@ -113,8 +125,7 @@ func (l *limitMemory) inject() error {
 		return err
 	}
 	for _, node := range l.before {
-		limit := control.MemoryLimit{Address: node.Address, Identity: node.Identity, Bytes: l.memory.of(node.UsedMemory), Policy: cmp.Or(l.policy, node.Policy)}
-		if err := l.limiter.Limit(limit); err != nil {
+		if err := l.limiter.Limit(l.limitFor(node)); err != nil {
 			return err
 		}
 	}
@@ -133,7 +144,7 @@ func (l *limitMemory) confirm() (string, error) {
 		}
 		evicted, refused = evicted+max(0, now.Evicted-was.Evicted), refused+max(0, now.Refused-was.Refused)
 		switch shrank := was.UsedMemory > now.MaxMemory && now.UsedMemory <= now.MaxMemory; {
-		case now.MaxMemory == 0 || was.MaxMemory != 0 && now.MaxMemory >= was.MaxMemory:
+		case noLower(now, was):
 			// Evictions under the old limit are not the fault's.
 			failure = cmp.Or(failure, fmt.Errorf("the memory limit of shard %d is no lower than before", l.shards[i]))
 		case now.Evicted <= was.Evicted && now.Refused <= was.Refused && !shrank:
@@ -142,6 +153,19 @@ func (l *limitMemory) confirm() (string, error) {
 		}
 	}
 	return fmt.Sprintf("entries evicted: %s, writes refused: %s", units.Count(evicted), units.Count(refused)), failure
+}
+
+func (l *limitMemory) inForce(time.Duration) (failure error) {
+	for i, was := range l.before {
+		limit := l.limitFor(was)
+		switch now, err := l.limiter.Node(was.Address); {
+		case err != nil:
+			failure = fmt.Errorf("cannot look at shard %d: %w", l.shards[i], err)
+		case noLower(now, was), !l.delegated && (now.MaxMemory != limit.Bytes || now.Policy != limit.Policy):
+			return gone("shard %d has maxmemory %d with %s", l.shards[i], now.MaxMemory, now.Policy)
+		}
+	}
+	return failure
 }
 
 func (l *limitMemory) recovered() error {
@@ -164,6 +188,8 @@ func (l *limitMemory) recovered() error {
 type resetLimits struct {
 	Cache struct {
 		Limits []control.MemoryLimit `json:"limits"`
+		// Injected has the fault's limits, in the same order. An older journal has none, and its undo overwrites any.
+		Injected []control.MemoryLimit `json:"injected,omitempty"`
 	} `json:"cache"`
 }
 
@@ -175,10 +201,37 @@ func (u resetLimits) apply(system control.System) error {
 		return errOtherCache
 	}
 	var errs []error
-	for _, limit := range u.Cache.Limits {
+	var kept []string
+	for i, previous := range u.Cache.Limits {
+		limit := previous
+		if i < len(u.Cache.Injected) {
+			limit = keepingTheirs(limiter, previous, u.Cache.Injected[i])
+		}
+		if limit != previous {
+			kept = append(kept, fmt.Sprintf("%s stays at maxmemory %d with %s, against %d with %s before", limit.Address, limit.Bytes, limit.Policy, previous.Bytes, previous.Policy))
+		}
 		errs = append(errs, limiter.Limit(limit))
 	}
-	return errors.Join(errs...)
+	if err := errors.Join(errs...); err != nil || len(kept) == 0 {
+		return err
+	}
+	return leftAlone{fmt.Errorf("someone else has changed the limit, so %s", strings.Join(kept, ", and "))}
+}
+
+// keepingTheirs is the previous limit, except for a setting that is no longer the fault's.
+func keepingTheirs(limiter control.CacheLimiter, previous, injected control.MemoryLimit) control.MemoryLimit {
+	now, err := limiter.Node(previous.Address)
+	// A restart is nobody's choice of a setting. Limit deals with that, and with a server that does not answer.
+	if err != nil || previous.Identity.RunID != "" && now.RunID != previous.Identity.RunID {
+		return previous
+	}
+	if now.MaxMemory != injected.Bytes {
+		previous.Bytes = now.MaxMemory
+	}
+	if now.Policy != injected.Policy {
+		previous.Policy = now.Policy
+	}
+	return previous
 }
 
 func (u resetLimits) byHand() string {

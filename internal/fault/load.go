@@ -21,21 +21,29 @@ func (p *Plan) FollowLoad() func([]results.Cell) {
 	}
 }
 
-// Trouble is what a request may suffer from a network fault.
+// These are the troubles that a network fault may give a request.
 const (
-	// slowed took a good part of what the fault adds. An application with a timeout of its own does not wait for all of it.
-	slowed = iota
-	// failed got an error or a degraded reply.
+	missed = iota
+	// failed is an error or a degraded reply.
 	failed
-	missed
-	troubles
+	// slowed is taking over one noticeable time, slowed+1 over two, and so on. An application
+	// may be slow to begin with, or have a timeout that cuts the fault's delay short.
+	slowed
+	troubles = slowed + 32
 )
+
+// minTroubledTicks keeps one stall of a busy machine from passing for the fault.
+const minTroubledTicks = 3
 
 // loadTally counts the load's troubled requests, to show whether a fault reached them.
 type loadTally struct {
 	mu sync.Mutex
-	// from and to are when the fault is in force. Both are 0 before it, and to is clock.Forever during it.
-	from, to        time.Duration
+	// span is empty before the fault, and has no end during it.
+	span      results.Span
+	workloads []workloadTroubles
+}
+
+type workloadTroubles struct {
 	inside, outside troubleCounts
 	// ticks has the first few in which requests had each trouble during the fault.
 	ticks [troubles][]time.Duration
@@ -46,44 +54,64 @@ type troubleCounts struct {
 	troubled [troubles]int64
 }
 
-// minTroubledTicks keeps one stall of a busy machine from passing for the fault.
-const minTroubledTicks = 3
-
 func (t *loadTally) setSpan(from, to time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.from, t.to = from, to
+	t.span = results.Span{From: from, To: to}
 }
 
-func (t *loadTally) add(cells []results.Cell, slow time.Duration) {
+func (t *loadTally) add(cells []results.Cell, noticeable time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for i := range cells {
-		cell, counts := &cells[i], &t.outside
-		if t.from <= cell.At && cell.At < t.to {
-			counts = &t.inside
+		cell := &cells[i]
+		for len(t.workloads) <= cell.Workload {
+			t.workloads = append(t.workloads, workloadTroubles{})
 		}
-		counts.sent += cell.Sent
-		for trouble, n := range [troubles]int64{cell.Service.Over(slow), cell.Errors() + cell.Degraded, max(cell.HitField-cell.Hits, 0)} {
-			counts.troubled[trouble] += n
-			if ticks := t.ticks[trouble]; n > 0 && counts == &t.inside && len(ticks) < minTroubledTicks && !slices.Contains(ticks, cell.At) {
-				t.ticks[trouble] = append(ticks, cell.At)
+		troubled := [troubles]int64{missed: max(cell.HitField-cell.Hits, 0), failed: cell.Errors() + cell.Degraded}
+		cell.Service.Each(func(least, _ time.Duration, count int64) {
+			for trouble := range min(int(least/noticeable), troubles-slowed) {
+				troubled[slowed+trouble] += count
 			}
+		})
+		t.workloads[cell.Workload].add(cell, troubled, t.span.From <= cell.At && cell.At < t.span.To)
+	}
+}
+
+func (w *workloadTroubles) add(cell *results.Cell, troubled [troubles]int64, inside bool) {
+	counts := &w.outside
+	if inside {
+		counts = &w.inside
+	}
+	counts.sent += cell.Sent
+	for trouble, n := range troubled {
+		counts.troubled[trouble] += n
+		if ticks := w.ticks[trouble]; inside && n > 0 && len(ticks) < minTroubledTicks && !slices.Contains(ticks, cell.At) {
+			w.ticks[trouble] = append(ticks, cell.At)
 		}
 	}
 }
 
-// shows reports whether one of the troubles struck at least the given share of requests during the fault,
-// and was four times as common as in the rest of the run. With 3 slow requests of 4 during it, and none of 10 outside, it does.
-func (t *loadTally) shows(share float64, kinds ...int) bool {
+// shows reports whether a trouble, from first on, struck at least the given share of a workload during the fault, and was
+// four times as common as in the rest of the run. With 3 slow requests of 4 during it, and none of 10 outside, it does.
+func (t *loadTally) shows(first int, share float64) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.ContainsFunc(kinds, func(trouble int) bool {
-		if t.inside.sent == 0 || int64(len(t.ticks[trouble])) < min(minTroubledTicks, (t.inside.sent+1)/2) {
-			return false
+	for i := range t.workloads {
+		w := &t.workloads[i]
+		for trouble := first; trouble < troubles && w.inside.sent > 0; trouble++ {
+			// Comparing with the rung below keeps a drift across one threshold from counting.
+			rival := trouble
+			if trouble > slowed {
+				rival--
+			}
+			// The small additions keep a short quiet spell from counting as proof that there is never any trouble.
+			usual := (float64(w.outside.troubled[rival]) + 0.1) / float64(w.outside.sent+1)
+			if int64(len(w.ticks[trouble])) >= min(minTroubledTicks, (w.inside.sent+1)/2) &&
+				float64(w.inside.troubled[trouble])/float64(w.inside.sent) >= max(share, 4*usual) {
+				return true
+			}
 		}
-		// The small additions keep a short quiet spell from counting as proof that there is never any trouble.
-		usual := (float64(t.outside.troubled[trouble]) + 0.1) / float64(t.outside.sent+1)
-		return float64(t.inside.troubled[trouble])/float64(t.inside.sent) >= max(share, 4*usual)
-	})
+	}
+	return false
 }

@@ -34,7 +34,7 @@ var networkKind = kind{
 			if err != nil {
 				return nil, problem.Under("toxiproxy", err)
 			}
-			n.upstream, err = n.api.CheckProxy(n.expanded)
+			n.proxy, err = n.api.CheckProxy(n.expanded)
 			if err != nil {
 				return nil, problem.Under("proxy", err)
 			}
@@ -179,8 +179,7 @@ type network struct {
 	// expanded is ours with its secrets filled in.
 	expanded control.Toxic
 	api      control.Toxiproxy
-	// upstream is the server behind the proxy.
-	upstream string
+	proxy    control.Proxy
 	path     control.Path
 	// beneath is the most that steps already in force add to a reading.
 	beneath  time.Duration
@@ -199,7 +198,7 @@ func (n *network) scope() control.Scope {
 	if n.ours == nil {
 		return control.Scope{}
 	}
-	return control.Scope{Servers: []string{fmt.Sprintf("the proxy %s of Toxiproxy at %s, which leads to %s", n.ours.Proxy, n.ours.Server, n.upstream)}}
+	return control.Scope{Servers: []string{fmt.Sprintf("the proxy %s of Toxiproxy at %s, which leads to %s", n.ours.Proxy, n.ours.Server, n.proxy.Upstream)}}
 }
 
 func (n *network) asked() string {
@@ -250,7 +249,7 @@ func (n *network) margin() time.Duration {
 }
 
 // noticeable is a time that only the fault should make a request take.
-func (n *network) noticeable() time.Duration { return max(n.margin()/4, minLag) }
+func (n *network) noticeable() time.Duration { return max(n.margin()/4, minLag/2) }
 
 func (n *network) arm() (_ undoAction, err error) {
 	n.baseline, err = minReading(func() (time.Duration, error) { return n.measure(n.probeTimeout()) })
@@ -271,15 +270,21 @@ func (n *network) rate(took time.Duration) Bandwidth {
 }
 
 func (n *network) inject() error {
+	kind, attributes := n.toxicSettings()
+	return n.api.Add(n.expanded, kind, attributes)
+}
+
+// toxicSettings are in Toxiproxy's terms.
+func (n *network) toxicSettings() (kind string, attributes map[string]int64) {
 	switch toxic := n.toxic(); toxic {
 	case latencyToxic:
-		return n.api.Add(n.expanded, toxic, map[string]int64{"latency": n.Latency.Milliseconds(), "jitter": n.Jitter.Milliseconds()})
+		return toxic, map[string]int64{"latency": n.Latency.Milliseconds(), "jitter": n.Jitter.Milliseconds()}
 	case bandwidthToxic:
-		return n.api.Add(n.expanded, toxic, map[string]int64{"rate": int64(n.Bandwidth)})
+		return toxic, map[string]int64{"rate": int64(n.Bandwidth)}
 	case timeoutToxic:
-		return n.api.Add(n.expanded, toxic, map[string]int64{"timeout": 0})
+		return toxic, map[string]int64{"timeout": 0}
 	default:
-		return n.api.Add(n.expanded, "reset_peer", map[string]int64{"timeout": 0})
+		return "reset_peer", map[string]int64{"timeout": 0}
 	}
 }
 
@@ -335,10 +340,12 @@ func (n *network) describe(took time.Duration) string {
 	return units.Duration(max(0, took-n.baseline)) + " of latency"
 }
 
-func (n *network) recovered() error {
+func (n *network) recovered() error { return n.worksAsBefore(n.baseline) }
+
+func (n *network) worksAsBefore(baseline time.Duration) error {
 	near, readings := n.baseline+n.beneath+silence, 1
 	if n.slows() {
-		near = n.baseline + n.margin()/2
+		near = baseline + n.margin()/2
 	}
 	if n.Jitter > 0 {
 		// Jitter lets the odd reply through quickly.

@@ -43,7 +43,7 @@ var pauseReplicationKind = kind{
 
 // pauseReplication stops a replica from applying what it receives.
 type pauseReplication struct {
-	replicaFault
+	*replicaFault
 	// beneath is the lag of a step that is in force when this one begins.
 	beneath  time.Duration
 	baseline time.Duration
@@ -107,6 +107,15 @@ func (p *pauseReplication) confirm() (string, error) {
 		}
 	}
 	return "no commit applied in " + units.Duration(2*limit), nil
+}
+
+func (p *pauseReplication) inForce(time.Duration) error {
+	return p.holdsBack(p.baseline+stuckAfter, func(now control.Replay) string {
+		if now.Paused {
+			return ""
+		}
+		return "replay has been resumed"
+	})
 }
 
 func (p *pauseReplication) recovered() error {

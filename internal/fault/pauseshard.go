@@ -35,7 +35,7 @@ var pauseShardKind = kind{
 		if err != nil {
 			return nil, err
 		}
-		p := &pauseShard{blastRadius: blastRadius{system: system, shards: shards, marker: s.Name}, pauser: pauser, shard: shards[0]}
+		p := &pauseShard{blastRadius: blastRadius{system: system, shards: shards, marker: s.Name}, shardUse: newShardUse(system, shards), pauser: pauser, shard: shards[0]}
 		if s.delegated() {
 			return p, nil
 		}
@@ -50,6 +50,7 @@ var pauseShardKind = kind{
 // pauseShard keeps a shard's connections open and its data intact, and lets it answer nothing.
 type pauseShard struct {
 	blastRadius
+	shardUse
 	pauser  control.CachePauser
 	shard   int
 	address string
@@ -106,12 +107,22 @@ func (p *pauseShard) confirm() (string, error) {
 	return shardName(p.shard) + " holding reads", nil
 }
 
-func (p *pauseShard) recovered() error {
-	if err := p.pauser.PauseBroke(p.shard); err != nil {
-		return permanentError{fmt.Errorf("the pause had ended early: %w", err)}
+// inForce sends nothing to a server that cachedrill paused itself: the connection that renews the pause knows.
+func (p *pauseShard) inForce(time.Duration) error {
+	if p.length > 0 {
+		if err := p.pauser.PauseBroke(p.shard); err != nil {
+			return gone("the pause could not be renewed: %w", err)
+		}
+		return nil
 	}
-	return p.takesWrites(p.shard)
+	// A server that is frozen for long fails reads too, as the connections to it time out.
+	if stalls, err := p.pauser.Stalls(p.shard, stallWait); !stalls && err == nil {
+		return gone("shard %d answers reads again", p.shard)
+	}
+	return nil
 }
+
+func (p *pauseShard) recovered() error { return p.takesWrites(p.shard) }
 
 // resumeShard undoes pause-shard. A pause ends with the process that made it, so no other process
 // needs to connect for it, and the shard can go by its number.

@@ -3,8 +3,11 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
+	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
@@ -16,10 +19,16 @@ type replicaFault struct {
 	// mayBlock is set if the step accepts that commits on the primary wait for the replica.
 	mayBlock bool
 	armed    replicaID
+	// delegated is set if the settings are not ours to read or restore.
+	delegated bool
+	// ownedByShop is set for the reference shop's replica, which it reads unless a defence has it not.
+	ownedByShop bool
+	// before is the primary's and the replica's activity when use first looked.
+	before atomic.Pointer[[2]control.Activity]
 }
 
-func newReplicaFault(s Step, system control.System) replicaFault {
-	r := replicaFault{replica: system.Replica, mayBlock: s.BlocksCommits}
+func newReplicaFault(s Step, system control.System) *replicaFault {
+	r := &replicaFault{replica: system.Replica, mayBlock: s.BlocksCommits, delegated: s.delegated(), ownedByShop: system.ShopDatabase != nil}
 	if !s.delegated() {
 		r.server, _ = system.Replica.(control.ReplicaServer)
 	}
@@ -56,6 +65,70 @@ func (r *replicaFault) checkCommits() error {
 			"; point database.replica at an asynchronous replica, or add blocks_commits: true to the step")}
 	default:
 		return nil
+	}
+}
+
+// replayOf reads how a replica is set.
+func replayOf(replica control.Replica) (replay control.Replay, err error) {
+	if server, isServer := replica.(control.ReplicaServer); isServer {
+		return server.Replay()
+	}
+	replay.Delay, err = replica.Delay()
+	if err == nil {
+		replay.Paused, err = replica.Paused()
+	}
+	return replay, err
+}
+
+// holdsBack is inForce for a fault under which no commit is applied within limit. A fault of cachedrill's own is
+// told by its setting, which costs the primary no commit: changed says how that is no longer the fault's, or "".
+func (r *replicaFault) holdsBack(limit time.Duration, changed func(control.Replay) string) error {
+	replay, err := replayOf(r.replica)
+	switch {
+	case err != nil:
+		return fmt.Errorf("cannot look at the replica: %w", err)
+	case replay.Promoted:
+		return gone("the replica has been promoted")
+	case !r.delegated && changed(replay) != "":
+		return gone("%s", changed(replay))
+	case !r.delegated:
+		return nil
+	}
+	var applies bool
+	if server, isServer := r.replica.(control.ReplicaServer); isServer {
+		applies, err = server.AppliesWithin(limit)
+	} else {
+		var lag time.Duration
+		lag, err = r.replica.Lag(limit)
+		applies = err == nil && lag < limit
+	}
+	if applies {
+		return gone("the replica applies commits within %s again", units.Duration(limit))
+	}
+	return err
+}
+
+// use accepts an application that reads only the primary, if there is no other replica for it to read:
+// that is a defence against lag, and the drill is how to show that it works.
+func (r *replicaFault) use(bool) (string, error) {
+	server, isServer := r.replica.(control.ReplicaServer)
+	if !isServer || r.ownedByShop {
+		return "", nil
+	}
+	primary, replica, err := server.Activity()
+	if err != nil {
+		return "", fmt.Errorf("cannot read the database's activity: %w", err)
+	}
+	r.before.CompareAndSwap(nil, &[2]control.Activity{primary, replica})
+	switch before := r.before.Load(); {
+	case replica.UsedSince(before[1]):
+		return "", nil
+	case max(primary.Standbys, before[0].Standbys)+replica.Standbys > 1:
+		return "", unused("the application never connected to this replica, and there are others; point database.replica at one that it reads")
+	case primary.UsedSince(before[0]):
+		return "the application used only the primary", nil
+	default:
+		return "", unused("the application never connected to the replica or to its primary; point database.primary and database.replica at the ones that it uses")
 	}
 }
 

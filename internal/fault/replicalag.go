@@ -22,7 +22,7 @@ var replicaLagKind = kind{
 	undo:     savedAs[resetDelay]("restore_delay"),
 	validate: validateLag,
 	prepare: func(s Step, system control.System) (fault, error) {
-		r := &replicaLag{replicaFault: newReplicaFault(s, system), lag: s.Lag, readings: 2, delegated: s.delegated()}
+		r := &replicaLag{replicaFault: newReplicaFault(s, system), lag: s.Lag, readings: 2}
 		if s.For != nil && *s.For < 4*s.Lag {
 			r.readings = 1
 		}
@@ -64,13 +64,11 @@ func validateLag(s Step, length time.Duration) error {
 // A busy machine only ever adds to a reading of lag, so every figure here is the
 // lowest of its readings, and the tolerance is wide above and narrow below.
 type replicaLag struct {
-	replicaFault
+	*replicaFault
 	lag time.Duration
 	// readings is how many in a row confirm the fault, so that one stall does not.
 	readings int
 	baseline time.Duration
-	// delegated is set if the setting is not ours to read or restore.
-	delegated bool
 }
 
 func (r *replicaLag) asked() string { return lagText(r.lag) }
@@ -97,7 +95,7 @@ func (r *replicaLag) arm() (_ undoAction, err error) {
 	if !r.standsOutFrom(r.baseline) {
 		return nil, fmt.Errorf("the replica was already at least %s behind", units.Duration(r.baseline))
 	}
-	return resetDelay{previous, r.identify()}, r.checkCommits()
+	return resetDelay{previous, r.lag, r.identify()}, r.checkCommits()
 }
 
 func (r *replicaLag) inject() error {
@@ -124,6 +122,18 @@ func (r *replicaLag) confirm() (string, error) {
 	return lagText(lowest), nil
 }
 
+func (r *replicaLag) inForce(time.Duration) error {
+	return r.holdsBack(r.lag*3/4, func(now control.Replay) string {
+		if sameDelay(now.Delay.Length, r.lag) {
+			return ""
+		}
+		return "recovery_min_apply_delay is now " + units.Duration(now.Delay.Length)
+	})
+}
+
+// sameDelay compares whole milliseconds, which is all that a server keeps.
+func sameDelay(a, b time.Duration) bool { return a.Milliseconds() == b.Milliseconds() }
+
 func (r *replicaLag) recovered() error {
 	const noise = 100 * time.Millisecond
 	near := r.baseline + min(max(noise, r.baseline/2), (r.lag-r.baseline)/2)
@@ -140,6 +150,8 @@ func (r *replicaLag) recovered() error {
 // resetDelay undoes replica-lag.
 type resetDelay struct {
 	Delay control.Delay `json:"restore_delay"`
+	// Injected is the fault's delay. An older journal has none, and its undo overwrites any.
+	Injected time.Duration `json:"injected,omitempty"`
 	replicaID
 }
 
@@ -147,6 +159,17 @@ func (resetDelay) needs() Resources { return Resources{Database: true} }
 
 func (u resetDelay) apply(system control.System) error {
 	u.pin(system.Replica)
+	if u.Injected != 0 {
+		now, err := replayOf(system.Replica)
+		if err != nil {
+			return err
+		}
+		// The previous delay is set again even if it is in force: the fault's may be in the file, waiting for a reload.
+		if !sameDelay(now.Delay.Length, u.Injected) && now.Delay != u.Delay {
+			return leftAlone{fmt.Errorf("someone else has set recovery_min_apply_delay, so it stays at %s, against %s before",
+				units.Duration(now.Delay.Length), units.Duration(u.Delay.Length))}
+		}
+	}
 	return system.Replica.SetDelay(u.Delay)
 }
 

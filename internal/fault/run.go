@@ -31,7 +31,7 @@ func (p *Plan) Run(c clock.Clock, end time.Duration, stop clock.Event, record fu
 	group := clock.NewGroup(c)
 	for place, s := range p.steps {
 		r := &stepRun{
-			preparedStep: s, system: p.system, journal: p.journal, watchdog: p.watchdog, end: end, record: record,
+			preparedStep: s, system: p.system, journal: p.journal, watchdog: p.watchdog, end: end, record: record, underLoad: p.underLoad,
 			poller:          poller{clock: c, stop: stop, every: s.probeEvery},
 			confirmFinished: c.NewEvent(), undoFinished: c.NewEvent(), released: c.NewEvent(),
 			state: results.Step{Name: s.Name, Asked: s.fault.asked()},
@@ -54,12 +54,15 @@ func (p *Plan) Run(c clock.Clock, end time.Duration, stop clock.Event, record fu
 type stepRun struct {
 	preparedStep
 	poller
-	system   control.System
-	journal  Journal
-	watchdog Watchdog
-	end      time.Duration
-	record   func(results.Step)
-	state    results.Step
+	system    control.System
+	journal   Journal
+	watchdog  Watchdog
+	end       time.Duration
+	record    func(results.Step)
+	state     results.Step
+	underLoad bool
+	// search is nil unless the step looks for the application.
+	search *useSearch
 	// earlier are the steps that must release its parts first.
 	earlier []*stepRun
 	// undo is set just before the injection.
@@ -81,12 +84,14 @@ func (r *stepRun) run() {
 	if closing, ok := r.fault.(closingFault); ok {
 		defer closing.close()
 	}
+	defer r.settleUse()
 	defer r.released.Fire()
 	defer r.undoFinished.Fire()
 	defer r.confirmFinished.Fire()
 	if r.At >= r.end {
 		return
 	}
+	r.search = r.searchForUse()
 	own, err := r.arm()
 	if !clock.Until(r.clock, r.At, r.stop) {
 		return
@@ -110,8 +115,10 @@ func (r *stepRun) run() {
 		r.allowNewReplica()
 		defer r.allowNewReplica() // a step that overlaps this one may have pinned it again
 	}
+	r.setInForce(true)
 	if r.Observe {
 		r.observe()
+		r.setInForce(false)
 	} else {
 		r.record(r.state)
 		r.injectAndUndo()
@@ -130,11 +137,13 @@ func (r *stepRun) injectAndUndo() {
 	r.confirmFinished.Fire()
 	if r.RestartsItself {
 		r.awaitEnd(max(r.state.Began, r.state.ConfirmedAt) + r.heldFor())
+		r.setInForce(false)
 		return
 	}
-	undone := r.applyUndo()
+	asBefore := r.applyUndo()
+	r.setInForce(false)
 	r.undoFinished.Fire()
-	if undone {
+	if asBefore {
 		r.awaitRecovery(r.clock.Now())
 	}
 }
@@ -205,17 +214,26 @@ func (r *stepRun) awaitUndoTime(inForceAt time.Duration) {
 	if until := r.undoTime(inForceAt); until > r.clock.Now() && !r.endsItself() {
 		r.expectUndoAt(until)
 		r.record(r.state)
-		clock.Until(r.clock, until, r.stop)
+		r.watch(until, func() bool { return false })
+		if r.state.EndedEarlyAt == 0 {
+			clock.Until(r.clock, until, r.stop)
+		}
 	}
 }
 
+// applyUndo reports whether the system is set as it was before the fault.
 func (r *stepRun) applyUndo() bool {
+	var theirs error
 	r.expectUndoAt(r.clock.Now())
 	apply := func() error {
 		r.awaitWatchdog()
 		// The run may also be suspended in the middle of the undo.
 		defer r.awaitWatchdog()
-		return r.undo.Apply(r.system)
+		err := r.undo.apply(r.system)
+		if errors.As(err, new(leftAlone)) {
+			theirs, err = err, nil
+		}
+		return err
 	}
 	err := apply()
 	for attempt := 1; err != nil && attempt < undoAttempts; attempt++ {
@@ -240,7 +258,10 @@ func (r *stepRun) applyUndo() bool {
 	if r.watchdogEndedAt != nil {
 		r.state.UndoneAt = *r.watchdogEndedAt
 	}
-	return true
+	if theirs != nil {
+		r.addProblem("%v", theirs)
+	}
+	return theirs == nil
 }
 
 // awaitRecovery gives the system the step's recover time, counted from over.

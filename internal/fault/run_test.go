@@ -98,7 +98,7 @@ func TestStopUndoesAtOnceAndSkipsTheRest(t *testing.T) {
 	f := newFake()
 	got := f.run(t, 10*second, kill("kill", 1, 2*second, 30*second), lag("lag", 20*second, 5*second, 50*second), flush("later", 40*second, 0))
 	// The lag's first reading is still under way, and must not hold up its undo.
-	wantChanges(t, f, "2s kill 1", "5s delay 20s", "10s delay 0s", "10s restart 1")
+	wantChanges(t, f, "2s kill 1", "5s delay 20s", "10s restart 1", "10s delay 0s")
 	wantClean(t, got["kill"])
 	if s := got["lag"]; s.Confirmed || !s.Undone || !s.Recovered {
 		t.Errorf("got %+v", s)

@@ -86,6 +86,13 @@ func (d *slowDatabase) confirm() (string, error) {
 	return queryText(min(readings[0], readings[1])), nil
 }
 
+func (d *slowDatabase) inForce(time.Duration) error {
+	if now := d.database.QueryTime(); now != d.queryTime {
+		return gone("a query takes %s", units.Duration(now))
+	}
+	return nil
+}
+
 func (d *slowDatabase) recovered() error {
 	switch reading, err := d.database.TimeQuery(); {
 	case err != nil:

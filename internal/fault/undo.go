@@ -92,8 +92,20 @@ func (u Undo) Needs() Resources {
 	return u.action.needs()
 }
 
-// Apply reverses the fault.
+// leftAlone is the outcome of an undo that found a setting which someone else chose after the fault, and kept it.
+// Nothing of the fault remains, so it is no failure.
+type leftAlone struct{ error }
+
+// Apply reverses the fault. A setting that someone else has chosen since stays as it is.
 func (u Undo) Apply(system control.System) error {
+	err := u.apply(system)
+	if errors.As(err, new(leftAlone)) {
+		return nil
+	}
+	return err
+}
+
+func (u Undo) apply(system control.System) error {
 	switch needs, has := u.Needs(), resourcesOf(system); {
 	case u.action == nil:
 		return nil

@@ -117,6 +117,20 @@ func (c *Cache) shard(index int) (*shard, error) {
 	return &c.shards[index], nil
 }
 
+// InUse implements control.CacheUse. All that a modelled shard holds, markers apart, is the shop's.
+func (c *Cache) InUse(index int, _ string) (used bool, err error) {
+	err = c.atOnce(index, func(s *shard) {
+		used = s.operations > 0
+		for key := range s.byKey {
+			used = used || !strings.HasPrefix(key, markerPrefix)
+			if used {
+				break
+			}
+		}
+	})
+	return used, err
+}
+
 // CanPause implements control.CachePauser.
 func (c *Cache) CanPause(index int) error { return c.CanFlush(index) }
 
@@ -242,7 +256,7 @@ func (c *Cache) Node(address string) (node control.Node, err error) {
 
 func (s *shard) describe(index, server int, now time.Duration) control.Node {
 	return control.Node{
-		Address: address(index, server), RunID: strconv.Itoa(s.servers[server].restarts),
+		Address: address(index, server), RunID: strconv.Itoa(s.servers[server].restarts), Replica: server != s.primary,
 		MaxMemory: s.maxBytes, UsedMemory: s.entries(now) * entryBytes, Policy: s.policy.name,
 		Evicted: s.evicted, Refused: s.refused,
 	}

@@ -50,6 +50,10 @@ type Node struct {
 	Identity CacheIdentity
 	// RunID changes whenever the server restarts.
 	RunID string
+	// Uptime is 0 if it is not known.
+	Uptime time.Duration
+	// Replica is set if it says that it follows another server.
+	Replica bool
 	// Loaded counts the entries that it read from disk when it started.
 	Loaded int64
 	// MaxMemory is 0 if there is no limit.
@@ -57,6 +61,13 @@ type Node struct {
 	Policy                string
 	// Evicted and Refused count the entries and the commands that were lost to the limit.
 	Evicted, Refused int64
+}
+
+// CacheUse is a cache that can tell whether an application uses a shard.
+type CacheUse interface {
+	// InUse reports whether the shard's primary holds a key that matches the pattern, or any key if that
+	// is empty, or has had a lookup from another client since InUse first asked about it.
+	InUse(shard int, pattern string) (bool, error)
 }
 
 // CachePauser is a cache whose shards can stop answering.

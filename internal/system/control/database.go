@@ -36,6 +36,36 @@ type ReplicaServer interface {
 	AllowReplacement()
 	// BlocksCommits says why commits on the primary may wait for this replica to apply them, or "" if none does.
 	BlocksCommits() (why string, err error)
+	// Replay only reads, and needs no privilege.
+	Replay() (Replay, error)
+	// AppliesWithin is Lag, with a few queries in place of a precise reading.
+	AppliesWithin(limit time.Duration) (bool, error)
+	Activity() (primary, replica Activity, err error)
+}
+
+// Replay is how a replica is set to apply commits.
+type Replay struct {
+	Promoted, Paused bool
+	// Delay has no Override if the user may not see where the setting comes from.
+	Delay Delay
+}
+
+// Activity is what a database server shows of its clients.
+type Activity struct {
+	// Connected is set if a client that is neither cachedrill nor a monitor has a session now.
+	Connected bool
+	// Scans counts the reads of tables in the DSN's database, and Sessions the connections to it, cachedrill's included.
+	Scans, Sessions int64
+	// SessionsElsewhere counts the connections to the server's other databases.
+	SessionsElsewhere int64
+	// Standbys is how many replicas stream from it.
+	Standbys int64
+}
+
+// UsedSince reports whether an application has a session, or has had brief ones.
+// Neither count is enough alone: a health check connects and reads no table, and cachedrill reads tables on a session that it keeps.
+func (a Activity) UsedSince(before Activity) bool {
+	return a.Connected || a.Scans > before.Scans && a.Sessions > before.Sessions || a.SessionsElsewhere > before.SessionsElsewhere
 }
 
 // Delay is a replica's apply delay.

@@ -3,6 +3,7 @@
 package control
 
 import (
+	"context"
 	"errors"
 	"net/url"
 	"strings"
@@ -104,7 +105,28 @@ type Path interface {
 	// Measure times a reply of size bytes, or the smallest one if size is 0. The
 	// time to connect is not in the result, but counts towards limit.
 	Measure(size int, limit time.Duration) (time.Duration, error)
+	// AtProxy says who is connected to a Toxiproxy on this machine, or has been since the first call.
+	// listen is the proxy's address. If it is empty, the path's own port is taken.
+	AtProxy(listen string) Clients
+	// AtServer asks the server who else is connected: from the proxy's address, if the path is to cross one.
+	AtServer(viaProxy bool, limit time.Duration) (Clients, error)
 	Close()
+}
+
+// Clients says who uses a path.
+type Clients int
+
+// What can be known of a path's clients.
+const (
+	Unknown Clients = iota
+	OnlyUs
+	Others
+)
+
+// ClientLister is a connection on a Path whose server lists its clients.
+type ClientLister interface {
+	// Clients returns the host that the server sees this connection come from, and that of each application's connection.
+	Clients(context.Context) (own string, others []string, err error)
 }
 
 // The ways in which a network fault makes Path.Measure fail.
@@ -115,13 +137,18 @@ var (
 
 // Toxiproxy is the API of Toxiproxy servers. Each toxic's Server must have its secrets filled in.
 type Toxiproxy interface {
-	// CheckProxy makes sure that the proxy exists and is enabled, and returns the address of the server behind it.
-	CheckProxy(Toxic) (upstream string, err error)
+	// CheckProxy makes sure that the proxy exists and is enabled.
+	CheckProxy(Toxic) (Proxy, error)
 	// Add puts the toxic on every reply that crosses the proxy.
 	Add(toxic Toxic, kind string, attributes map[string]int64) error
+	// Changed says how the toxic is no longer as Add made it, or "" if it is.
+	Changed(toxic Toxic, attributes map[string]int64) (string, error)
 	// Remove succeeds only when Toxiproxy says that it has no such toxic.
 	Remove(Toxic) error
 }
+
+// Proxy has the address where a proxy listens, and that of the server behind it.
+type Proxy struct{ Listen, Upstream string }
 
 // Toxic names one toxic of one proxy in a Toxiproxy server.
 type Toxic struct {

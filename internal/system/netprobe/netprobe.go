@@ -7,8 +7,10 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/http/httptrace"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
@@ -24,6 +26,8 @@ type Prober struct {
 	env  func(name string) (string, error)
 	open context.Context
 	end  func()
+	// dials counts the connections that its paths have made.
+	dials atomic.Int64
 }
 
 // New returns a Prober that has no connection yet. env looks up ${env:NAME}.
@@ -53,7 +57,8 @@ func (p *Prober) Open(through string, certificates *tlsconfig.Config) (control.P
 	if err != nil {
 		return nil, problem.Under("through", err)
 	}
-	opened := &path{dial: dial}
+	opened := &path{prober: p, dial: dial}
+	_, opened.port, _ = drivers.Server(address) // ReplyTimer has parsed it
 	opened.open, opened.end = context.WithCancel(p.open)
 	context.AfterFunc(opened.open, func() { opened.keep(nil) })
 	return opened, nil
@@ -61,25 +66,29 @@ func (p *Prober) Open(through string, certificates *tlsconfig.Config) (control.P
 
 // path keeps one connection between readings, as an application's pool would.
 type path struct {
-	dial driver.Dialer
-	open context.Context
-	end  func()
+	prober *Prober
+	dial   driver.Dialer
+	port   string
+	open   context.Context
+	end    func()
 
 	mu   sync.Mutex
 	idle driver.TimedConn
+	// proxyIsLocal is set once AtProxy has found the proxy's sockets.
+	proxyIsLocal bool
+	// closedPeers has each connection that AtProxy saw closed. closedBefore of them were so at its first call.
+	closedPeers  map[string]bool
+	closedBefore int
 }
 
 func (p *path) Close() { p.end() }
 
 func (p *path) Measure(size int, limit time.Duration) (took time.Duration, err error) {
-	ctx, cancel := context.WithTimeout(p.open, limit)
+	ctx, cancel := p.within(limit)
 	defer cancel()
-	c := p.take()
-	if c == nil {
-		c, err = p.dial(ctx)
-		if err != nil {
-			return 0, classify(ctx, err)
-		}
+	c, err := p.connection(ctx)
+	if err != nil {
+		return 0, err
 	}
 	took, err = c.Fetch(ctx, size)
 	if err != nil {
@@ -89,6 +98,23 @@ func (p *path) Measure(size int, limit time.Duration) (took time.Duration, err e
 	}
 	p.keep(c)
 	return took, nil
+}
+
+// within limits a call, and counts the connections that it makes. A driver may make several, or one for each request.
+func (p *path) within(limit time.Duration) (context.Context, context.CancelFunc) {
+	trace := &httptrace.ClientTrace{ConnectStart: func(string, string) { p.prober.dials.Add(1) }}
+	return context.WithTimeout(httptrace.WithClientTrace(p.open, trace), limit)
+}
+
+func (p *path) connection(ctx context.Context) (driver.TimedConn, error) {
+	if c := p.take(); c != nil {
+		return c, nil
+	}
+	c, err := p.dial(ctx)
+	if err != nil {
+		return nil, classify(ctx, err)
+	}
+	return c, nil
 }
 
 func (p *path) take() driver.TimedConn {

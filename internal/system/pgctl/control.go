@@ -152,6 +152,13 @@ func (c *Control) canProbe() error {
 // Lag times one commit from the primary to the replica, and gives up at limit.
 // The server's own lag figures go stale while the primary is idle.
 func (c *Control) Lag(limit time.Duration) (time.Duration, error) {
+	// Polling slows as the wait grows, and so keeps the reading within about 2%.
+	return c.lag(limit, func(elapsed time.Duration) time.Duration {
+		return min(max(time.Millisecond, elapsed/50), 100*time.Millisecond)
+	})
+}
+
+func (c *Control) lag(limit time.Duration, pause func(elapsed time.Duration) time.Duration) (time.Duration, error) {
 	if c.primary == nil || c.replica == nil {
 		return 0, errNeedsBoth
 	}
@@ -172,8 +179,7 @@ func (c *Control) Lag(limit time.Duration) (time.Duration, error) {
 		if replayed >= committed || elapsed >= limit {
 			return min(elapsed, limit), nil
 		}
-		// Polling slows as the wait grows, and so keeps the reading within about 2%.
-		time.Sleep(min(max(time.Millisecond, elapsed/50), 100*time.Millisecond))
+		time.Sleep(pause(elapsed))
 	}
 }
 

@@ -28,24 +28,24 @@ var httpClient = &http.Client{
 // Client is a control.Toxiproxy.
 type Client struct{}
 
-// CheckProxy makes sure that the proxy exists and is enabled, and returns the address of the server behind it.
-func (Client) CheckProxy(t control.Toxic) (upstream string, err error) {
+// CheckProxy makes sure that the proxy exists and is enabled.
+func (Client) CheckProxy(t control.Toxic) (none control.Proxy, err error) {
 	reply, err := call(t, http.MethodGet, t.ProxyURL(), nil)
 	var proxy struct {
-		Enabled  *bool
-		Upstream string
+		Enabled *bool
+		control.Proxy
 	}
 	switch {
 	case errors.Is(err, errNotFound):
-		return "", fmt.Errorf("there is no proxy %q in Toxiproxy; create it, or see toxiproxy-cli list", t.Proxy)
+		return none, fmt.Errorf("there is no proxy %q in Toxiproxy; create it, or see toxiproxy-cli list", t.Proxy)
 	case err != nil:
-		return "", fmt.Errorf("%w; check toxiproxy, and that the server is up", err)
+		return none, fmt.Errorf("%w; check toxiproxy, and that the server is up", err)
 	case json.Unmarshal(reply, &proxy) != nil || proxy.Enabled == nil:
-		return "", errors.New("the answer is not Toxiproxy's; point toxiproxy at the API, which is on port 8474 by default")
+		return none, errors.New("the answer is not Toxiproxy's; point toxiproxy at the API, which is on port 8474 by default")
 	case !*proxy.Enabled:
-		return "", fmt.Errorf("the proxy %q is disabled; enable it", t.Proxy)
+		return none, fmt.Errorf("the proxy %q is disabled; enable it", t.Proxy)
 	default:
-		return proxy.Upstream, nil
+		return proxy.Proxy, nil
 	}
 }
 
@@ -61,6 +61,45 @@ func (Client) Add(t control.Toxic, kind string, attributes map[string]int64) err
 		_, err = call(t, http.MethodPost, t.ProxyURL()+"/toxics", body)
 	}
 	return err
+}
+
+// Changed says how the toxic is no longer as Add made it, or "" if it is.
+func (Client) Changed(t control.Toxic, attributes map[string]int64) (string, error) {
+	reply, err := call(t, http.MethodGet, t.ProxyURL(), nil)
+	if errors.Is(err, errNotFound) {
+		return "Toxiproxy no longer has the proxy", nil
+	}
+	var proxy struct {
+		Enabled bool
+		Toxics  []struct {
+			Name       string
+			Toxicity   float64
+			Attributes map[string]any
+		}
+	}
+	if err == nil {
+		err = json.Unmarshal(reply, &proxy)
+	}
+	if err != nil {
+		return "", err
+	}
+	if !proxy.Enabled {
+		return "the proxy has been disabled", nil
+	}
+	for _, toxic := range proxy.Toxics {
+		if toxic.Name != t.Name {
+			continue
+		}
+		same := toxic.Toxicity == 1
+		for name, value := range attributes {
+			same = same && toxic.Attributes[name] == float64(value)
+		}
+		if !same {
+			return "someone has changed the toxic", nil
+		}
+		return "", nil
+	}
+	return "Toxiproxy no longer has the toxic", nil
 }
 
 // Remove succeeds only when Toxiproxy says that it has no such toxic.

@@ -51,7 +51,7 @@ func Open(config driver.CacheConfig) (*Control, error) {
 	s, _ := parseURL(config.URL) // Check parsed it
 	ids := &identities{announced: map[string]string{}, pins: map[string]pin{}}
 	c := &Control{
-		nodes:      &nodes{server: s, login: "cache.url", identities: ids, pinned: true, clients: map[string]valkey.Client{}},
+		nodes:      &nodes{server: s, login: "cache.url", identities: ids, lookups: newLookups(), pinned: true, clients: map[string]valkey.Client{}},
 		identities: ids,
 		run:        rand.Text(),
 		planted:    map[marker]string{},

@@ -176,7 +176,9 @@ func (l *Layout) Refresh(suspect string) error {
 
 // ClientOption logs in to one node, and neither retries nor follows a redirect.
 func (l *Layout) ClientOption(address string) valkey.ClientOption {
-	return l.control.readers.options(address)
+	options := l.control.readers.options(address)
+	options.ClientSetInfo = nil // the load stands for the application
+	return options
 }
 
 // Explain makes an error of the node at address safe to show, with a remedy if one is known.

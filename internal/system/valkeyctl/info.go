@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/valkey-io/valkey-go"
 
@@ -85,7 +86,8 @@ func (c *Control) Node(address string) (control.Node, error) { return c.readers.
 func (n *nodes) node(address string) (control.Node, error) {
 	i, err := n.info(address)
 	return control.Node{
-		Address: address, RunID: i["run_id"], Loaded: i.number("rdb_last_load_keys_loaded"),
+		Address: address, RunID: i["run_id"], Uptime: time.Duration(i.number("uptime_in_seconds")) * time.Second, Replica: i["role"] == "slave",
+		Loaded:    i.number("rdb_last_load_keys_loaded"),
 		MaxMemory: i.number("maxmemory"), UsedMemory: i.number("used_memory"), Policy: i["maxmemory_policy"],
 		Evicted: i.number("evicted_keys"), Refused: i.number("errorstat_OOM"),
 	}, err

@@ -338,6 +338,7 @@ func (c *Control) Peek(key string) (entry layers.Content, err error) {
 			// NO-TOUCH belongs to a connection, so everything has to go over the same one.
 			return client.Dedicated(func(conn valkey.DedicatedClient) (err error) {
 				entry, err = peek(key, func(words ...string) valkey.ValkeyResult {
+					defer c.readers.lookups.count(address, words[0])()
 					return conn.Do(ctx, conn.B().Arbitrary(words...).Build())
 				})
 				return err

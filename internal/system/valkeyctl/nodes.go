@@ -28,6 +28,8 @@ type nodes struct {
 	identities *identities
 	// pinned is set if every connection to an address must reach the same server.
 	pinned bool
+	// lookups is nil for Sentinels too.
+	lookups *lookups
 
 	mu sync.Mutex
 	// clients is nil once closed.
@@ -36,7 +38,7 @@ type nodes struct {
 
 // clone returns nodes with the same login, on connections of their own.
 func (n *nodes) clone(database int, pinned bool) *nodes {
-	other := &nodes{server: n.server, tls: n.tls, login: n.login, identities: n.identities, pinned: pinned, clients: map[string]valkey.Client{}}
+	other := &nodes{server: n.server, tls: n.tls, login: n.login, identities: n.identities, lookups: n.lookups, pinned: pinned, clients: map[string]valkey.Client{}}
 	other.server.database = database
 	return other
 }
@@ -63,6 +65,7 @@ func (n *nodes) callOnce(address string, commands func(context.Context, valkey.C
 // do sends one command. A nil reply is not an error.
 func (n *nodes) do(address string, words ...string) (reply valkey.ValkeyMessage, err error) {
 	err = n.call(address, func(ctx context.Context, client valkey.Client) (err error) {
+		defer n.lookups.count(address, words[0])()
 		reply, err = client.Do(ctx, client.B().Arbitrary(words...).Build()).ToMessage()
 		if valkey.IsValkeyNil(err) {
 			return nil
@@ -137,6 +140,7 @@ func (n *nodes) options(address string) valkey.ClientOption {
 		SelectDB:            n.server.database,
 		TLSConfig:           n.tlsFor(address),
 		ForceSingleClient:   true,
+		ClientSetInfo:       []string{clientName, "1"},
 		DisableCache:        true,
 		DisableRetry:        true,
 		DialCtxFn:           n.dial,
