@@ -1,7 +1,6 @@
 package pgctl
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -14,7 +13,7 @@ import (
 type Control struct {
 	// primary and replica are nil if the profile leaves them out.
 	primary, replica *session
-	statements       statements
+	queries          *queryCounter
 	// These are nil too without a query for the value.
 	primaryValue, replicaValue *valueReader
 }
@@ -46,9 +45,7 @@ func Open(config driver.DatabaseConfig) (*Control, error) {
 			return nil, problem.At("replica", "%v; check the DSN, and that the server is up", err)
 		}
 	}
-	if counted := cmp.Or(c.replica, c.primary); counted != nil {
-		c.statements.session = counted.clone()
-	}
+	c.queries = newQueryCounter(c.primary, c.replica, config)
 	c.primaryValue, c.replicaValue = newValueReader(c.primary, config.Value), newValueReader(c.replica, config.Value)
 	return c, nil
 }
@@ -57,7 +54,7 @@ func Open(config driver.DatabaseConfig) (*Control, error) {
 func (c *Control) Close() error {
 	c.primary.close()
 	c.replica.close()
-	c.statements.session.close()
+	c.queries.close()
 	c.primaryValue.close()
 	c.replicaValue.close()
 	return nil

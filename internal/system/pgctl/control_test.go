@@ -128,8 +128,8 @@ func (p pair) queries(t *testing.T) {
 	_, err := c.Lag(time.Second)
 	check(t, err)
 	total(t, c)
-	if replica, primary := total(t, c)-before, total(t, primaryOnly)-primaryBefore; replica != 40 || primary != 1 {
-		t.Errorf("counted %v on the replica and %v on the primary, want 40 and 1", replica, primary)
+	if replica, primary := total(t, c)-before, total(t, primaryOnly)-primaryBefore; replica != 41 || primary != 1 {
+		t.Errorf("counted %v on both servers and %v on the primary, want 41 and 1", replica, primary)
 	}
 
 	_, err = open(t, "", elsewhere).Queries()
