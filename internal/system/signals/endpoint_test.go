@@ -53,7 +53,7 @@ func TestEndpointsAreSummedAndEachIsNeeded(t *testing.T) {
 	var arrived sync.WaitGroup
 	var urls []string
 	for i := range pages {
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		server := httptest.NewServer(onlyReadings(func(w http.ResponseWriter) {
 			// Neither answers until both were asked.
 			arrived.Done()
 			arrived.Wait()

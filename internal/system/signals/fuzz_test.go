@@ -42,7 +42,7 @@ func FuzzPage(f *testing.F) {
 			return
 		}
 		for _, config := range []Config{{Counter: "a"}, {Counter: "a", ShareBy: "shard"}} {
-			if reading, err := newAccumulator(config).add(found); err == nil && (reading.Series == 0 || math.IsNaN(reading.Value) || math.IsInf(reading.Value, 0)) {
+			if reading, err := newAccumulator(config).add(found.series); err == nil && (reading.Series == 0 || math.IsNaN(reading.Value) || math.IsInf(reading.Value, 0)) {
 				t.Errorf("it reads as %+v", reading)
 			}
 		}
@@ -56,7 +56,7 @@ func TestAFloodOfSeriesIsRefused(t *testing.T) {
 		fmt.Fprintf(&page, "a{series=\"%d\"} 1\n", i)
 	}
 	var used atomic.Int64
-	if found, err := source.read(strings.NewReader(page.String()), &used); err != nil || len(found[0]) != 2000 {
+	if found, err := source.read(strings.NewReader(page.String()), &used); err != nil || len(found.series[0]) != 2000 {
 		t.Fatalf("a page of several batches: %v", err)
 	}
 	used.Store(maxSelectedBytes - used.Load() + 1) // by the other endpoints

@@ -156,6 +156,9 @@ func (p *prometheus) Restart() {
 
 // Samples implements Archive. A request that fails is no gap by itself: the next may bring what it missed.
 func (p *prometheus) Samples(now func() time.Duration) (samples []results.Sample) {
+	if !p.clock.known {
+		p.synchronize(now)
+	}
 	asked := now()
 	present, err := p.api.now()
 	switch {
@@ -189,6 +192,26 @@ func (p *prometheus) Samples(now func() time.Duration) (samples []results.Sample
 			p.done += p.interval
 			samples = append(samples, results.Sample{At: p.clock.toLocal(p.done), Problem: cmp.Or(err, stopped(missing)).Error()})
 		}
+	}
+}
+
+// synchronize waits for the next second of a server that tells the time in whole ones, as VictoriaMetrics does.
+// Only that shows when its seconds begin.
+func (p *prometheus) synchronize(now func() time.Duration) {
+	const tries, pause = 40, 30 * time.Millisecond
+	var first time.Duration
+	for range tries {
+		asked := now()
+		present, err := p.api.now()
+		if err != nil {
+			return
+		}
+		p.clock.observe(asked, present, now())
+		first = cmp.Or(first, present)
+		if present != first || present%time.Second != 0 {
+			return
+		}
+		time.Sleep(pause)
 	}
 }
 
@@ -331,6 +354,9 @@ type serverClock struct {
 // observe narrows the difference, and reports whether it has jumped.
 func (c *serverClock) observe(asked, server, answered time.Duration) (jumped bool) {
 	low, high := asked-server-time.Millisecond, answered-server+time.Millisecond
+	if server%time.Second == 0 {
+		low -= time.Second // it may have left out the fraction
+	}
 	if apart := max(low-c.high, c.low-high); !c.known || apart > 0 {
 		jumped = c.known && apart > clockJump
 		*c = serverClock{true, low, high}

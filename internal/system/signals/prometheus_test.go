@@ -74,7 +74,7 @@ func (s *staged) follow(t *testing.T, config Config, each func()) (good, failed 
 	t.Helper()
 	server := httptest.NewServer(s)
 	defer server.Close()
-	s.skew, config.Prometheus = 1e9*time.Second, server.URL
+	s.skew, config.Prometheus = 1e9*time.Second+125*ms, server.URL
 	source := open(t, config, Systems{})
 	read(t, source)
 	for now := time.Duration(0); now <= 10*time.Second; now += 500 * ms {

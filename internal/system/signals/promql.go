@@ -1,6 +1,7 @@
 package signals
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -157,11 +158,13 @@ func (api promAPI) ask(query string, at time.Duration) (model.ValueType, json.Ra
 	address := api.url.JoinPath("/api/v1/query")
 	form := address.Query()
 	form.Set("query", query)
+	// Without this, VictoriaMetrics evaluates a query about the present 30s earlier. Prometheus ignores it.
+	form.Set("nocache", "1")
 	if at != 0 {
 		form.Set("time", strconv.FormatFloat(at.Seconds(), 'f', 3, 64))
 	}
 	address.Path, address.RawQuery = "/"+strings.TrimPrefix(address.Path, "/"), form.Encode()
-	response, err := api.get(address)
+	response, err := api.get(context.Background(), address)
 	if err != nil {
 		return 0, nil, fmt.Errorf("the Prometheus server: %w", err)
 	}

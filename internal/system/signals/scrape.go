@@ -3,6 +3,7 @@ package signals
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/template"
+	"github.com/cachedrill/cachedrill/results"
 )
 
 const (
@@ -41,12 +43,18 @@ type scraper struct {
 	selectors []selector
 	// hasResolution is set if the profile says how old a sample may be.
 	hasResolution bool
+	// checks has one for each endpoint.
+	checks []*balancerCheck
 }
 
 func newScraper(c Config, env Env) (*scraper, error) {
 	selectors, malformed := c.selectors()
 	endpoints, err := c.endpoints(env)
-	return &scraper{endpoints, selectors, c.Resolution > 0}, errors.Join(malformed, err)
+	s := &scraper{endpoints: endpoints, selectors: selectors, hasResolution: c.Resolution > 0}
+	for _, e := range endpoints {
+		s.checks = append(s.checks, newBalancerCheck(s, e, c.kind() != results.Gauge && !s.hasResolution))
+	}
+	return s, errors.Join(malformed, err)
 }
 
 // snapshot asks all endpoints at once, so that their sum is of one moment. It needs every one.
@@ -55,7 +63,13 @@ func (s *scraper) snapshot() (snapshot, error) {
 	var scraping sync.WaitGroup
 	var used atomic.Int64
 	for i, e := range s.endpoints {
-		scraping.Go(func() { pages[i], errs[i] = s.scrape(e, &used) })
+		scraping.Go(func() {
+			var read page
+			read, errs[i] = s.scrape(context.Background(), e, &used)
+			if errs[i] == nil {
+				pages[i], errs[i] = read.series, s.checks[i].after(read)
+			}
+		})
 	}
 	scraping.Wait()
 	if len(pages) == 1 {
@@ -75,59 +89,75 @@ func (s *scraper) snapshot() (snapshot, error) {
 	return all, nil
 }
 
-func (s *scraper) scrape(e endpoint, used *atomic.Int64) (snapshot, error) {
-	response, err := e.get(e.url)
+// page is what one endpoint showed.
+type page struct {
+	series snapshot
+	// started is the line that says when the process started, if there is one.
+	started string
+}
+
+func (s *scraper) scrape(ctx context.Context, e endpoint, used *atomic.Int64) (page, error) {
+	response, err := e.get(ctx, e.url)
 	if err != nil {
-		return nil, err
+		return page{}, err
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("the endpoint answered with status %d", response.StatusCode)
+		return page{}, fmt.Errorf("the endpoint answered with status %d", response.StatusCode)
 	}
 	return s.read(response.Body, used)
 }
 
-func (s *scraper) Close() { s.endpoints[0].client.CloseIdleConnections() }
+func (s *scraper) Close() {
+	for _, check := range s.checks {
+		check.close()
+	}
+	s.endpoints[0].client.CloseIdleConnections()
+}
 
 // read returns the matching series on a page of Prometheus text, and adds their size to used.
-func (s *scraper) read(page io.Reader, used *atomic.Int64) (snapshot, error) {
+func (s *scraper) read(text io.Reader, used *atomic.Int64) (read page, err error) {
 	// Only the metrics' own lines are parsed. That is far quicker on a large page,
 	// and makes a histogram's _count and _sum series like any other.
 	picked := selection{scraper: s, found: newSnapshot(len(s.selectors)), seen: make([]int, len(s.selectors)), used: used}
 	var own bytes.Buffer
-	lines := bufio.NewScanner(page)
+	lines := bufio.NewScanner(text)
 	lines.Buffer(nil, maxLineBytes)
 	for lines.Scan() {
 		line := bytes.TrimSpace(lines.Bytes())
+		if bytes.HasPrefix(line, []byte("process_start_time_seconds")) {
+			read.started = string(line)
+		}
 		if !slices.ContainsFunc(s.selectors, func(s selector) bool { return bytes.HasPrefix(line, []byte(s.metric)) }) {
 			continue
 		}
 		if bytes.Count(line, []byte(`"`))-bytes.Count(line, []byte(`\"`)) > 2*maxLabels {
-			return nil, fmt.Errorf("a series has over %d labels", maxLabels)
+			return page{}, fmt.Errorf("a series has over %d labels", maxLabels)
 		}
 		own.Write(line)
 		own.WriteByte('\n')
 		if own.Len() >= batchSize {
 			if err := picked.take(&own); err != nil {
-				return nil, err
+				return page{}, err
 			}
 		}
 	}
 	if err := lines.Err(); err != nil {
-		return nil, fmt.Errorf("the page cannot be read to its end: %w", err)
+		return page{}, fmt.Errorf("the page cannot be read to its end: %w", err)
 	}
 	if err := picked.take(&own); err != nil {
-		return nil, err
+		return page{}, err
 	}
 	for term, selected := range s.selectors {
 		switch {
 		case picked.seen[term] == 0:
-			return nil, fmt.Errorf("the page has no metric %s", selected.metric)
+			return page{}, fmt.Errorf("the page has no metric %s", selected.metric)
 		case len(picked.found[term]) == 0:
-			return nil, fmt.Errorf("none of the %d series of %s matches %s", picked.seen[term], selected.metric, selected.text)
+			return page{}, fmt.Errorf("none of the %d series of %s matches %s", picked.seen[term], selected.metric, selected.text)
 		}
 	}
-	return picked.found, nil
+	read.series = picked.found
+	return read, nil
 }
 
 // selection gathers a page's matching series.
@@ -191,11 +221,12 @@ func newPageReader(c Config, page func() (io.Reader, error)) (*pageReader, error
 }
 
 func (p *pageReader) snapshot() (snapshot, error) {
-	page, err := p.page()
+	text, err := p.page()
 	if err != nil {
 		return nil, err
 	}
-	return p.read(page, new(atomic.Int64))
+	read, err := p.read(text, new(atomic.Int64))
+	return read.series, err
 }
 
 func (*pageReader) Close() {}
@@ -275,8 +306,9 @@ func (c Config) header(env Env) (http.Header, error) {
 }
 
 // get leaves the address out of its errors, since it may hold a secret.
-func (e endpoint) get(address *url.URL) (*http.Response, error) {
-	response, err := e.client.Do(&http.Request{Method: http.MethodGet, URL: address, Header: e.header.Clone(), Host: e.header.Get("Host")})
+func (e endpoint) get(ctx context.Context, address *url.URL) (*http.Response, error) {
+	request := &http.Request{Method: http.MethodGet, URL: address, Header: e.header.Clone(), Host: e.header.Get("Host")}
+	response, err := e.client.Do(request.WithContext(ctx))
 	var failure *url.Error
 	switch {
 	case err == nil:

@@ -10,11 +10,20 @@ import (
 
 func noEnv(name string) (string, error) { return "", fmt.Errorf("%s is not set", name) }
 
+// onlyReadings gives an empty page to the check for a balancer, whose connections are not kept.
+func onlyReadings(serve func(http.ResponseWriter)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !r.Close {
+			serve(w)
+		}
+	}
+}
+
 // readings scrapes one page after another.
 func readings(t *testing.T, config Config, pages ...string) []string {
 	t.Helper()
 	next := make(chan string, 1)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, <-next) }))
+	server := httptest.NewServer(onlyReadings(func(w http.ResponseWriter) { fmt.Fprintln(w, <-next) }))
 	defer server.Close()
 	config.Scrape = []string{server.URL}
 	source, err := config.Open(noEnv, Systems{})
