@@ -43,7 +43,11 @@ func (c *Cause) lines() []string {
 	if c == nil {
 		return nil
 	}
-	return slices.Concat([]string{"Likely cause: " + c.Summary}, c.Evidence, []string{"Defences: " + strings.Join(c.Defences, "; ")})
+	lines := append([]string{"Likely cause: " + c.Summary}, c.Evidence...)
+	if len(c.Defences) > 0 {
+		lines = append(lines, "Defences: "+strings.Join(c.Defences, "; "))
+	}
+	return lines
 }
 
 // briefCauses has the lines for each bound's cause, leaving out what a bound above it has said.
@@ -89,6 +93,7 @@ func wordFinding(f diagnose.Finding) string {
 		"{name}", f.Name, "{fault}", wordFault(f.Fault),
 		"{written}", units.Moment(f.Written), "{at}", units.Moment(f.At), "{until}", units.Moment(f.Until),
 		"{span}", between(f.Span), "{length}", length,
+		"{usual}", units.Duration(f.Usual), "{of}", units.Count(f.Of), "{other}", f.Behind,
 		"{n}", fmt.Sprint(f.Count), "{count}", units.Count(f.Count),
 		"{rate}", rate, "{base rate}", baseRate, "{change}", change,
 		"{percent}", percent, "{base percent}", fmt.Sprint(f.BasePercent, "%"), "{share}", share,
@@ -149,6 +154,13 @@ var claimPhrases = [diagnose.Claims]string{
 	diagnose.VariedShare:       "{percent} of the reads with a varying query missed, against {base percent} of the same route's others",
 	diagnose.MissedRepeatedly:  "{key} was missed over and over, in {n} different seconds",
 
+	diagnose.ShardSaturated: "a cache shard got more calls than it can serve, and reads of its keys queued",
+	diagnose.HitsQueued:     "when it began, at {at}, {percent} of the reads took over {length} and only {base percent} missed; the others stayed quick",
+	diagnose.ShardShareRose: "the busiest shard then took {percent} of the cache's traffic, against {base percent} when healthy",
+	diagnose.LoadRose:       "the load rose past what the system can serve within the bound; the cache lost no hits before that",
+	diagnose.ReadsRose:      "reads rose from {base rate} to {rate} at {at}, when the trouble began, and were {count}/s by {until}",
+	diagnose.HitsHeld:       "at {at} the earlier workloads had {percent} hits, against {base percent} when healthy",
+
 	diagnose.OverloadOutlived: "the overload outlived its trigger: reads fail before they can refill the cache, so the misses go on",
 	diagnose.StillFailing:     "{span}, with the trigger over, {percent} of reads still failed",
 	diagnose.StillQueueing:    "{span}, with the trigger over, {percent} of reads still failed; the database was asked for {rate} and ran {base rate}",
@@ -158,12 +170,21 @@ var claimPhrases = [diagnose.Claims]string{
 	diagnose.CalledAbsent:      `keys that exist were answered "not found", as when an error or an outdated filter is taken for absence`,
 	diagnose.CreatedShare:      "{percent} of them were for keys that the run had just created",
 	diagnose.RequestShare:      "that is {percent} of the requests then",
+	diagnose.KeysDoNotExist:    "the profile lists keys that the target does not have",
+	diagnose.SteadyNotFound:    `{count} reads were answered "not found": {percent} of their workloads' reads, from the start of the run to its end`,
+	diagnose.NeverFound:        "{key} was not found at least {count} times, and was not seen to be found",
 	diagnose.CacheLeaked:       "a cache on the route {bare route} gave one visitor the reply that was made for another",
 	diagnose.LeakedBehindCache: "something behind the cache that the route {bare route} reports on gave one visitor the reply that was made for another",
 	diagnose.LeaksUnmarked:     "no reply said whether it was a hit; give the route a hit test to tell which cache it is",
 	diagnose.LeaksWereMisses:   "{percent} of the leaks were misses, so look for an inner cache or shared state, unless the text is on everybody's page",
 	diagnose.LeaksWereHits:     "{percent} of the leaks were cache hits",
 	diagnose.FirstLeak:         "the first was at {at}, for {short key}",
+
+	diagnose.KeysShareEntry: "reads on {route} get another key's reply, as when two keys share one cache entry",
+	diagnose.GotOthersValue: "at {at} {key} returned {old}, which was written only to {behind}",
+	diagnose.GotOthersReply: "replies that were another key's: {count}; at {at} {short key} got that of {behind}",
+	diagnose.ValueGarbled:   "{route} serves a value that nobody wrote, in place of the one that was written",
+	diagnose.NobodyWroteIt:  "at {at} {key} returned {old}, which it never held; the source of truth has {new}",
 
 	diagnose.WritesNeverStored:         "writes were acknowledged before they were stored, and never arrived",
 	diagnose.WritesCrossedInStore:      "writes crossed in the store: an older one ended last, and overwrote the newer",
@@ -193,9 +214,9 @@ var claimPhrases = [diagnose.Claims]string{
 	diagnose.InvalidationsLate:       "invalidations came late, and the old value was served while they waited",
 	diagnose.InvalidatorBacklog:      "{name} was {length} at {at}",
 	diagnose.GoneBeforeExpiry:        "the entry was gone by {at}, although its TTL ran until {until}",
-	diagnose.NoInvalidation:          "the write never invalidated the cached copy",
+	diagnose.CopyNotInvalidated:      "the write never invalidated the cached copy",
 	diagnose.PartialInvalidation:     "the write never invalidated some of the cached copies, such as those inside each server",
-	diagnose.HealedElsewhere:         "the write did reach the cache behind {route}",
+	diagnose.HealedElsewhere:         "{route} had the new value by {at}",
 	diagnose.OldValueRefilled:        "a refill race: a read fetched the old value and cached it after the write's invalidation",
 	diagnose.MissReturnedOld:         "{key} was written at {written}; a miss on {route} returned the old value at {at}, and hits then did until {until}",
 	diagnose.StoredAfterWrite:        "by the TTL that it had left, the entry was stored at {at}, after the write at {written}",
@@ -211,4 +232,54 @@ var claimPhrases = [diagnose.Claims]string{
 	diagnose.LifetimesAddUp:          "lifetimes add up: {behind} was itself stale for {length}",
 	diagnose.FreshBehind:             "{behind} had the new value of {key} by {at}, and {route} served the old one until {until}",
 	diagnose.FreshOnServer:           "the server gave the new value of {key} by {at}, and browsers held the old one until {until}",
+	diagnose.RefilledFromBehind:      "{route} dropped its copy on the write, and filled again from {behind} while that was still stale",
+	diagnose.EntryWasReplaced:        "the cache's entry is not the one from before the write: that was to expire at {at}, and this one at {until}",
+	diagnose.NothingInvalidates:      "no write invalidates the copies on {route}",
+	diagnose.NoneArrived:             "none of {count} writes replaced the old value within the bound",
+	diagnose.SomeArrived:             "other writes did replace theirs in time: {count} of {of}",
+	diagnose.PerhapsLostInFault:      "the write came during {fault}; a write outside that step would show whether the step lost it",
+	diagnose.InvalidationLost:        "an invalidation was lost during {fault}, and the cache kept its old copy",
+	diagnose.WrittenDuringFault:      "{key} was written during the step, at {written}, and its old copy was served until {until}",
+	diagnose.OthersArrived:           "no write outside the step was lost, and {count} arrived in time",
+	diagnose.WriteWasHeldUp:          "the write waited for the cache: it took {length}, and a read of the source {usual}",
+	diagnose.VariantKept:             "the write reached only some variants on {route}: the copy for {name} stayed",
+	diagnose.VariantsDiffered:        "at {at}, {count} reads of {key} with {name} got the old value, and {of} with {other} the new",
+	diagnose.ServerNeverHeard:        "some server behind {route} keeps its own copy, and never hears of writes",
+	diagnose.RepliesDiffered:         "at {at}, {count} of {of} reads of {key} got the old value, and the same request got the new one too",
+	diagnose.ConnectionsDiffered:     "at {at}, {count} of {of} connections got the old value of {key}, and the others the new",
+	diagnose.OldCameQuickly:          "after the write at {written}, {key} on {route} came as quickly as before: in {length}, against {usual} from the source",
+	diagnose.SlowReadReturnedOld:     "{key} was written at {written}; a read at {at} took {length}, as a fill does, and returned the old value; later ones took {usual}",
+	diagnose.StaleReadsWereSlow:      "the stale reads were no longer hits: they took {length}, and a read of the source {usual}",
+	diagnose.GoneBeforeOthers:        "no TTL ended it: its copy lived for {length}, and another for {usual}",
+	diagnose.EndedAfterFills:         "{count} old values went about {length} after their fills, whenever they were written",
+	diagnose.EndedAfterWrites:        "{count} old values went about {length} after their writes, whenever they were filled",
+
+	diagnose.GeneratorWasBehind:   "the generator lost or delayed reads at that time, so their pattern is not the profile's",
+	diagnose.RejectedRate:         "replies of 4xx: {change}",
+	diagnose.LeaksAlsoMissed:      "the same also came on misses, so it may be the origin's own mistake",
+	diagnose.SourceHadOld:         "the source of truth itself had the old value of {key}",
+	diagnose.WentByItself:         "the old value was gone by {at}, with no further write",
+	diagnose.RejectedAreNoMisses:  "the target turned those requests away, so they are no misses",
+	diagnose.ReadsWereSteady:      "reads did not rise",
+	diagnose.MissesWereSteady:     "misses did not rise",
+	diagnose.NeverItsValue:        "it is no old value of that key",
+	diagnose.NoCacheToBlame:       "no cache can be fresher than its source",
+	diagnose.NoMissWasStale:       "the old value was not fetched again after the write",
+	diagnose.EveryCopyWasStale:    "all {count} reads at {at} got the old value",
+	diagnose.WouldSpareGenerator:  "set lower, or more workers, would let the generator keep up",
+	diagnose.WouldKeepLogin:       "with a login that lasts, and within any rate limit, would let the requests reach the cache",
+	diagnose.WouldShowMisses:      "would show which reads missed",
+	diagnose.WouldShowQueries:     "would show whether the reads reached the database",
+	diagnose.WouldShowEvictions:   "would show whether the cache is too small",
+	diagnose.WouldShowShards:      "would show whether one shard is saturated",
+	diagnose.WouldShowCacheErrors: "would show whether calls to the cache failed",
+	diagnose.WouldSeparate:        "run one at a time would show which of them brings it on",
+	diagnose.WouldShowKey:         "would show whether the reply is another key's",
+	diagnose.WouldCountLostWrites: "with a bound on lost_writes would count such writes",
+	diagnose.WouldShowRefill:      "would show whether the old value was fetched again",
+	diagnose.WouldShowEnd:         "set longer would show whether the old value goes by itself",
+	diagnose.WouldShowTTL:         "would tell an expiry from a late invalidation",
+	diagnose.WouldShowEntry:       "would show whether the entry is the one from before the write",
+	diagnose.WouldShowReplica:     "would show whether the replica has the write",
+	diagnose.WouldShowLayer:       "with a route that goes past the cache would show which layer it comes from",
 }

@@ -12,13 +12,13 @@ func absentIDs(b *breach) *Cause {
 	cause := &Cause{
 		Kind:     AbsentIDs,
 		Summary:  Finding{Claim: AbsentIDsPass},
-		Defences: []string{"check an id's form at the edge", "a Bloom filter of the ids that exist", "a rate limit for each client"},
+		Defences: []string{validateIDs, bloomFilter, rateLimit},
 		acted:    b.activeSpan(absent),
 	}
 	detail := Finding{Claim: AbsentShare, Percent: percent(share), Compared: b.compared()}
 	if key, count := commonest(b.keyCounts(b.window, missedKeys)); count >= misses.sum(b.window)/20 && b.absentKeysRepeat() {
 		cause.Summary = Finding{Claim: AbsentIDsRepeat}
-		cause.Defences = []string{`cache "not found" for a short time, and replace it on a create`, "one fill at a time for each key"}
+		cause.Defences = []string{negativeCache, "one fill at a time for each key"}
 		detail.Claim, detail.Key, detail.Rate = AbsentShareAndKey, key, rate(count/b.window.count())
 	}
 	cause.Evidence = evidence(b.missChange(), detail, b.databaseChange())

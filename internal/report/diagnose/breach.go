@@ -49,11 +49,9 @@ func newBreach(run *timeline, result assertions.Result) *breach {
 		b.counted = func(w results.Workload) bool {
 			return b.selects(w) && anyRead(w) && (!w.Absent || a.Workload == w.Name)
 		}
-		b.symptom = b.misses(anyRead)
+		b.symptom = b.count(b.counted, func(c *results.Cell) int64 { return b.missed(c) + rejected(c) })
 	case m == metric.Latency:
 		b.symptom = b.count(b.selects, slowerThan(maxDuration(result)))
-	case m == metric.ErrorRatio:
-		b.symptom = b.count(b.selects, failed)
 	case m.Count != nil && !m.LowIsBad:
 		b.symptom = b.count(b.selects, counterOf(m))
 	default:
@@ -261,6 +259,12 @@ func (b *breach) trigger(trouble series, effects fault.Effect) (Fault, bool) {
 func (b *breach) originFailed() bool {
 	return b.rose(b.count(ordinary, failed)) &&
 		slices.ContainsFunc(b.faults(fault.FailsOrigin), func(f Fault) bool { return overlap(f.Acted, b.window.span()) })
+}
+
+// mostlyRejected reports whether what broke the bound is replies of 4xx, which say nothing of the cache.
+func (b *breach) mostlyRejected() bool {
+	return (b.metric == metric.ErrorRatio || b.metric == metric.HitRatio) &&
+		b.count(func(w results.Workload) bool { return b.selects(w) && (w.Writes || b.counted(w)) }, rejected).sum(b.window) >= max(mainShare*b.symptom.sum(b.window), 1)
 }
 
 // compared reports whether figures are set against healthy seconds.

@@ -5,7 +5,7 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-var coldDefences = []string{"warm the cache before it takes traffic, most popular keys first", "a cache replica", capFills}
+var coldDefences = []string{warmUp, cacheReplica, capFills}
 
 // coldCache: hits were lost when a fault emptied the cache, or a part of it.
 func coldCache(b *breach) *Cause {

@@ -23,6 +23,6 @@ func crossedWrites(c *staleCase) *Cause {
 		Evidence: evidence(
 			Finding{Claim: WritesOverlapped, Old: c.Stale, Span: results.Span{From: older.Sent, To: older.Ended}, New: c.Fresh, Written: c.Known},
 			c.comebackEvidence(), c.onlyHitsEvidence()),
-		Defences: []string{"have the cache compare versions, and refuse the older", "delete the entry on a write, in place of storing it"},
+		Defences: []string{compareVersions, "delete the entry on a write, in place of storing it"},
 	}
 }

@@ -10,7 +10,7 @@ func deadShard(b *breach) *Cause {
 	lost, errors := b.lostHits(), b.signal(cacheErrors)
 	cause := &Cause{
 		Kind:     DeadShard,
-		Defences: []string{capFills, "serve a last-known copy or a degraded page", "a cache replica"},
+		Defences: []string{capFills, "serve a last-known copy or a degraded page", cacheReplica},
 	}
 	erring := errors != nil && b.excess(errors) >= mainShare*lost.sum(b.window)
 	switch f, found := b.trigger(lost, fault.ReplacesNode); {

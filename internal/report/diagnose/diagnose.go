@@ -45,6 +45,16 @@ const (
 	CrossedWrites     Kind = "crossed-writes"
 	InvalidatorLag    Kind = "invalidator-lag"
 	Failover          Kind = "failover"
+	SaturatedShard    Kind = "saturated-shard"
+	RisingLoad        Kind = "rising-load"
+	MissingKeys       Kind = "missing-keys"
+	StaleServer       Kind = "stale-server"
+	StaleVariant      Kind = "stale-variant"
+	NoInvalidation    Kind = "no-invalidation"
+	LostInFault       Kind = "lost-in-fault"
+	StaleRefill       Kind = "stale-refill"
+	WrongKey          Kind = "wrong-key"
+	WrongValue        Kind = "wrong-value"
 )
 
 // Cause is why a bound was probably broken.
@@ -58,24 +68,22 @@ type Cause struct {
 	Trigger Finding
 	// Evidence is up to three findings that bear the summary out.
 	Evidence []Finding
-	// Defences name the usual remedies, the most direct first.
+	// Defences name the usual remedies, the most direct first, less those that are known to be on.
 	Defences []string
 
 	// acted is when the cause itself was at work. What comes later is its aftermath.
 	acted results.Span
 }
 
-// capFills is the defence that every sustained overload needs, whatever began it.
-const capFills = "cap the fills in flight"
-
-// missRules explain reads that the cache did not answer. Where two fit, the earlier
+// missRules explain reads that the cache did not answer, or not in time. Where two fit, the earlier
 // is the root cause: a dead shard also makes a herd, and a scan also makes evictions.
-var missRules = []func(*breach) *Cause{absentIDs, slowCache, deadShard, scan, smallCache, herd, coldCache, manyKeys}
+var missRules = []func(*breach) *Cause{absentIDs, slowCache, saturatedShard, deadShard, scan, smallCache, herd, coldCache, risingLoad, manyKeys}
 
 // Explain returns a cause for each of the judgement's results, in their order. It is
 // nil where the bound was not broken, or the recording does not show why.
 func Explain(rec *results.Recording, judgement assertions.Judgement) []*Cause {
 	causes := make([]*Cause, len(judgement.Results))
+	breaches := make([]*breach, len(causes))
 	var run *timeline
 	for i, result := range judgement.Results {
 		if result.Verdict != assertions.Fail || result.When == nil {
@@ -84,36 +92,51 @@ func Explain(rec *results.Recording, judgement assertions.Judgement) []*Cause {
 		if run == nil {
 			run = newTimeline(rec)
 		}
-		causes[i] = explain(run, result)
+		causes[i], breaches[i] = explain(run, result)
+		if causes[i] != nil {
+			causes[i].Defences = run.stillOff(causes[i].Defences)
+		}
 	}
+	shareCauses(breaches, causes)
 	return causes
 }
 
-func explain(run *timeline, result assertions.Result) *Cause {
+// explain also returns the breach, if the bound is about load and the target is to blame.
+func explain(run *timeline, result assertions.Result) (*Cause, *breach) {
 	switch metric.Named(result.Assertion.Metric) {
 	case metric.Leaks:
-		return wrongPersona(result)
+		return leaked(run, result), nil
 	case metric.LostWrites:
-		return lostWrite(run, result)
+		return lostWrite(run, result), nil
 	case metric.MissedOwnWrites:
-		return ownWrite(run, result)
+		return ownWrite(run, result), nil
 	case metric.StaleWindow:
-		return staleness(run, result)
+		return staleness(run, result), nil
 	}
 	b := newBreach(run, result)
-	if b == nil || b.generatorFellBehind() {
-		return nil
+	switch {
+	case b == nil || b.generatorFellBehind():
+		return nil, nil
+	case b.metric == metric.FalseAbsent:
+		return firstCause(b, missingKeys, falseAbsent), b
+	case b.metric == metric.ShardShare:
+		return hotShard(b), b
+	case b.originFailed():
+		return nil, nil // the errors are the fault itself, and would pass for misses
 	}
-	switch b.metric {
-	case metric.FalseAbsent:
-		return falseAbsent(b)
-	case metric.ShardShare:
-		return hotShard(b)
+	return explainLoad(b), b
+}
+
+func explainLoad(b *breach) *Cause {
+	if b.metric == metric.ErrorRatio {
+		if cause := wrongKey(b.timeline, mainShare*b.symptom.sum(seconds{0, len(b.cells)})); cause != nil {
+			return cause
+		}
 	}
-	if b.originFailed() {
-		return nil // the errors are the fault itself, and would pass for misses
+	if cause := firstCause(b, missingKeys, falseAbsent); cause != nil || b.mostlyRejected() {
+		return cause
 	}
-	if cause := firstCause(b, falseAbsent, afterOverload, splitKey); cause != nil {
+	if cause := firstCause(b, afterOverload, splitKey); cause != nil {
 		return cause
 	}
 	if b.neverHealthy() {
@@ -144,7 +167,7 @@ func firstCause[Subject any](subject Subject, rules ...func(Subject) *Cause) *Ca
 // Rates and shares are rounded, since a cause rests on estimates. So findings that would read the same are equal.
 type Finding struct {
 	Claim Claim
-	// Behind is the route that Route is in front of. Name is a signal's, or those of query parameters.
+	// Behind is the route that Route is in front of, or another key or variant. Name is a signal's or a variant's, or those of query parameters.
 	Key, Route, Behind, Name string
 	Old, New                 results.Value
 	Fault                    Fault
@@ -153,7 +176,9 @@ type Finding struct {
 	// Length may be any amount greater if AtLeast is set.
 	Length  time.Duration
 	AtLeast bool
-	Count   int64
+	// Usual is the time that Length is set against, and Of the number that Count is.
+	Usual     time.Duration
+	Count, Of int64
 	// Rates are per second. Each base is the figure that the other is set against.
 	Rate, BaseRate       int64
 	Percent, BasePercent int
@@ -219,6 +244,12 @@ const (
 	QuerySplitsCache
 	VariedShare
 	MissedRepeatedly
+	ShardSaturated
+	HitsQueued
+	ShardShareRose
+	LoadRose
+	ReadsRose
+	HitsHeld
 
 	// Overload.
 	OverloadOutlived
@@ -231,12 +262,20 @@ const (
 	CalledAbsent
 	CreatedShare
 	RequestShare
+	KeysDoNotExist
+	SteadyNotFound
+	NeverFound
 	CacheLeaked
 	LeakedBehindCache
 	LeaksUnmarked
 	LeaksWereMisses
 	LeaksWereHits
 	FirstLeak
+	KeysShareEntry
+	GotOthersValue
+	GotOthersReply
+	ValueGarbled
+	NobodyWroteIt
 
 	// Writes that were lost or not seen.
 	WritesNeverStored
@@ -268,7 +307,28 @@ const (
 	InvalidationsLate
 	InvalidatorBacklog
 	GoneBeforeExpiry
-	NoInvalidation
+	CopyNotInvalidated
+	NothingInvalidates
+	NoneArrived
+	SomeArrived
+	PerhapsLostInFault
+	InvalidationLost
+	WrittenDuringFault
+	OthersArrived
+	WriteWasHeldUp
+	VariantKept
+	VariantsDiffered
+	ServerNeverHeard
+	RepliesDiffered
+	ConnectionsDiffered
+	OldCameQuickly
+	SlowReadReturnedOld
+	StaleReadsWereSlow
+	GoneBeforeOthers
+	EndedAfterFills
+	EndedAfterWrites
+	RefilledFromBehind
+	EntryWasReplaced
 	PartialInvalidation
 	HealedElsewhere
 	OldValueRefilled
@@ -286,6 +346,36 @@ const (
 	LifetimesAddUp
 	FreshBehind
 	FreshOnServer
+
+	// Where no cause is named: what was seen, what speaks against a cause, and what a profile key would show.
+	GeneratorWasBehind
+	RejectedRate
+	LeaksAlsoMissed
+	SourceHadOld
+	WentByItself
+	RejectedAreNoMisses
+	ReadsWereSteady
+	MissesWereSteady
+	NeverItsValue
+	NoCacheToBlame
+	NoMissWasStale
+	EveryCopyWasStale
+	WouldSpareGenerator
+	WouldKeepLogin
+	WouldShowMisses
+	WouldShowQueries
+	WouldShowEvictions
+	WouldShowShards
+	WouldShowCacheErrors
+	WouldSeparate
+	WouldShowKey
+	WouldCountLostWrites
+	WouldShowRefill
+	WouldShowEnd
+	WouldShowTTL
+	WouldShowEntry
+	WouldShowReplica
+	WouldShowLayer
 
 	Claims
 )

@@ -144,11 +144,11 @@ func TestCausesAndSilence(t *testing.T) {
 
 		{name: "mixed", reads: turning(4, 6, miss, reads{guesses, 4, 6, 100, "", miss}), signal: "db_demand", metric: "db_demand", at: 5},
 		{name: "queries without misses", reads: healthy(), signal: "db_demand", metric: "db_demand", at: 5},
-		{name: "more traffic", reads: healthy(reads{pages, 4, 6, 1970, "", hit}, reads{pages, 4, 6, 30, "", miss}), signal: "db_demand", metric: "db_demand", at: 5},
+		{name: "more traffic, and far more queries", reads: healthy(reads{pages, 4, 6, 1970, "", hit}, reads{pages, 4, 6, 30, "", miss}), signal: "db_demand", metric: "db_demand", at: 5},
 		{name: "a crashing application", reads: turning(4, 6, crash), metric: errors, at: 5},
 		{name: "a slow database", reads: turning(4, 6, timeout), fault: "slow-database", metric: errors, at: 5},
 		{name: "slow hits without a fault", reads: turning(4, 6, slowHit), metric: "latency", at: 5},
-		{name: "keys that never existed", reads: turning(0, length, notFound), metric: errors, at: 5},
+		{name: "keys that never existed", reads: turning(0, length, notFound), metric: errors, at: 5, want: diagnose.MissingKeys},
 		{name: "a struggling generator", reads: turning(4, 6, miss, reads{pages, 4, 6, 20, "", lost}), metric: hits, at: 5},
 		{name: "staleness", reads: turning(4, 6, miss), metric: "stale_window", at: 5},
 		{name: "no reads", metric: hits, at: 5},

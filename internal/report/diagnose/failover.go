@@ -14,14 +14,14 @@ func failover(c *staleCase) *Cause {
 	}
 	for _, f := range c.faults(fault.ReplacesNode) {
 		refilled := c.missedOld() && c.old.LastMissEnd >= f.Acted.From
-		if refilled || c.old.Resumed < f.Acted.From || c.old.Resumed > f.Acted.To+election {
+		if refilled || c.cameBackAfterFault() || c.old.Resumed < f.Acted.From || c.old.Resumed > f.Acted.To+election {
 			continue
 		}
 		return &Cause{
 			Kind:     Failover,
 			Summary:  Finding{Claim: NodeMissedInvalidation, Fault: f},
 			Evidence: evidence(c.comebackEvidence(), c.onlyHitsEvidence(), c.sameEntryEvidence()),
-			Defences: []string{"replay recent invalidations when a node is promoted", "empty a promoted node that was behind", "a shorter TTL"},
+			Defences: []string{rewind, "empty a promoted node that was behind", "a shorter TTL"},
 		}
 	}
 	return nil

@@ -5,8 +5,7 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// falseAbsent: keys that exist were called absent. A target that does so all
-// the time more likely lacks some of the profile's keys, so that gives no cause.
+// falseAbsent: keys that exist were called absent, though not all the time.
 func falseAbsent(whole *breach) *Cause {
 	b := whole.withoutBaseline()
 	deniedExisting := counterOf(metric.FalseAbsent)
@@ -28,7 +27,7 @@ func falseAbsent(whole *breach) *Cause {
 	cause := &Cause{
 		Kind:     FalseAbsent,
 		Summary:  Finding{Claim: CalledAbsent},
-		Defences: []string{`never turn an error into "not found"`, "bypass a filter that may be out of date", `replace a cached "not found" on a create`},
+		Defences: []string{`never turn an error into "not found"`, bypassFilter, `replace a cached "not found" on a create`},
 		acted:    b.window.span(),
 	}
 	var trigger Finding

@@ -1,30 +1,113 @@
 package diagnose
 
-// herd: most of the excess misses are reads of one key that exists.
+import "github.com/cachedrill/cachedrill/results"
+
+// herd: most of the excess misses are reads of one key that exists, and that is served from the cache at other times.
 func herd(b *breach) *Cause {
-	if b.share(b.excess(b.misses(ordinary))) < mainShare {
+	b = b.wholeBurst()
+	if b.share(b.excess(b.misses(ordinary))) < mainShare || !b.missesAreReal() {
 		return nil
 	}
-	// Keys are counted when a read ends, which may be in the second after it was due.
-	longer := *b
-	longer.window.to++
-	for _, view := range []*breach{b, &longer} {
-		key, count := commonest(view.keyCounts(view.window, missedKeys))
-		usual := b.usual(func(second int) float64 { return b.keyCounts(seconds{second, second + 1}, missedKeys)[key] })
-		// The counts are over all workloads, so the key has to stand out among them all.
-		all := view.count(anyRead, b.missed)
-		share := (count - usual*view.window.count()) / max(view.excess(all), minExcess)
-		if share < mainShare {
-			continue
-		}
-		return &Cause{
-			Kind:    Herd,
-			Summary: Finding{Claim: HerdOnKey, Key: key},
-			Evidence: evidence(b.missChange(),
-				Finding{Claim: KeyMisses, Key: key, Count: int64(count), Percent: percent(share), Compared: b.compared()}, b.databaseChange()),
-			Defences: []string{"one fill at a time for each key (single-flight or a lease)", "stale-while-revalidate", "refresh hot keys before they expire"},
-			acted:    b.window.span(),
+	key, count, share := b.mostMissed()
+	if share < mainShare || b.neverServed(key) {
+		return nil
+	}
+	cause := &Cause{
+		Kind:    Herd,
+		Summary: Finding{Claim: HerdOnKey, Key: key},
+		Evidence: evidence(b.missChange(),
+			Finding{Claim: KeyMisses, Key: key, Count: int64(count), Percent: percent(share), Compared: b.compared()}, b.databaseChange()),
+		Defences: []string{singleFlight, serveStale, refreshEarly},
+		acted:    b.window.span(),
+	}
+	// Far fewer queries than misses show that the readers already share their fills.
+	if load, _ := b.database(); load != nil && load.sum(seconds{b.window.from, b.window.to + b.endsWithin()}) < count/5 {
+		cause.Defences = cause.Defences[1:]
+	}
+	return cause
+}
+
+// wholeBurst adds the second on either side if that has misses to spare too. A herd of
+// 30 that straddles two seconds is then the same herd as one that falls within one.
+func (b *breach) wholeBurst() *breach {
+	wide, misses := *b, b.misses(ordinary)
+	usual := b.usual(misses)
+	spare := func(second int) bool {
+		return b.compared() && !b.rose(misses) && misses(second)-usual >= (misses(b.peak)-usual)/5 && misses(second) > usual
+	}
+	if spare(b.window.from - 1) {
+		wide.window.from--
+	}
+	if spare(b.window.to) {
+		wide.window.to++
+	}
+	return &wide
+}
+
+// missesAreReal tells misses from a target that merely fails: some reply said "miss",
+// queries rose, or reads waited in vain while others were served.
+func (b *breach) missesAreReal() bool {
+	load, _ := b.database()
+	unanswered := b.count(ordinary, func(c *results.Cell) int64 { return c.Timeouts + c.Dropped })
+	return b.excess(b.count(ordinary, reportedMisses)) >= 1 || load != nil && b.excess(load) >= 1 ||
+		b.rose(unanswered) && b.count(ordinary, answered).sum(seconds{b.peak, b.peak + 1}) >= minExcess
+}
+
+// neverServed reports whether the key missed about as often as it was read. Then nothing caches it, and it never left a cache.
+func (b *breach) neverServed(key string) bool {
+	whole := seconds{0, len(b.cells) + b.endsWithin() + 1}
+	said := b.keyCounts(whole, func(h results.HotKeys) []results.KeyCount { return h.Misses })[key]
+	return said >= 0.98*b.keyCounts(whole, readKeys)[key] && b.keyCounts(seconds{0, 1}, readKeys)[key] > 0
+}
+
+// mostMissed returns the key with the most misses in the window, and its share of the excess among all workloads.
+// Keys are counted when a read ends, which may be seconds after it was due, so later counts are tried too.
+func (b *breach) mostMissed() (key string, count, share float64) {
+	all := b.count(anyRead, b.missed)
+	lag := b.endsWithin()
+	for later := 0; later <= lag; later++ {
+		ended := seconds{b.window.from, b.window.to + later}
+		k, n := commonest(b.keyCounts(ended, missedKeys))
+		usual := b.usual(func(second int) float64 { return b.keyCounts(seconds{second, second + 1}, missedKeys)[k] })
+		// Reads that time out were due well before they ended.
+		due := *b
+		due.window.to = max(b.window.to, ended.to-b.timeout())
+		if s := (n - usual*ended.count()) / max(due.excess(all), minExcess); s > share || later == 0 {
+			key, count, share = k, n, s
 		}
 	}
-	return nil
+	return key, count, share
+}
+
+// endsWithin is how many seconds after the window its reads may have ended.
+func (b *breach) endsWithin() int {
+	longest := b.timeout()
+	for second := max(b.window.from, 0); second < min(b.window.to, len(b.cells)); second++ {
+		for i := range b.cells[second] {
+			longest = max(longest, secondOf(b.cells[second][i].Latency.Max))
+		}
+	}
+	return longest + 1
+}
+
+// timeout is how many seconds the window's reads waited before they timed out, or 0 if none did.
+// The plan does not say, so it runs from when the first such read was due until keys were counted as failing.
+func (b *breach) timeout() int {
+	timeouts := b.count(anyRead, func(c *results.Cell) int64 { return c.Timeouts })
+	first := b.window.from
+	for first < b.window.to && timeouts(first) == 0 {
+		first++
+	}
+	if first == b.window.to {
+		return 0
+	}
+	for timeouts(first-1) > 0 {
+		first--
+	}
+	for _, hot := range b.HotKeys {
+		if at := secondOf((hot.Span.From + hot.Span.To) / 2); at >= first && len(hot.Failures) > 0 {
+			return at - first
+		}
+	}
+	return 0
 }

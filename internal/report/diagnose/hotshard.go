@@ -25,7 +25,7 @@ func hotShard(b *breach) *Cause {
 		Summary: Finding{Claim: KeyLoadsShard, Key: key},
 		Evidence: evidence(Finding{Claim: BusiestShard, Percent: percent(share), Span: b.window.span()},
 			Finding{Claim: KeyReads, Key: key, Percent: percent(keyShare), Rate: rate(count / b.window.count())}),
-		Defences: []string{"a short-lived copy of hot keys in each server", "split the key over several shards", "read from cache replicas"},
+		Defences: []string{localCopies, splitHotKey, replicaReads},
 		acted:    b.window.span(),
 	}
 }

@@ -19,6 +19,12 @@ func invalidatorLag(c *staleCase) *Cause {
 	// An early refresh also replaces an entry, but near its end or with no miss.
 	case !sampled && known && !c.AtLeast && expiry > c.healedBy()+c.Age && c.fresh.Misses > 0 && !c.rewritten() && !c.mayBeEvicted():
 		detail = Finding{Claim: GoneBeforeExpiry, At: c.healedBy(), Until: expiry}
+	case sampled || known || c.AtLeast || c.rewritten() || !c.onlyHits():
+		return nil
+	case c.steadyDelay().Claim == EndedAfterWrites:
+		detail = c.steadyDelay()
+	case c.outlivedBy().Claim != NoClaim && !c.mayBeEvicted():
+		detail = c.outlivedBy()
 	default:
 		return nil
 	}

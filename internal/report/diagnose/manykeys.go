@@ -23,15 +23,14 @@ func manyKeys(b *breach) *Cause {
 		Kind:     ManyKeys,
 		Summary:  summary,
 		Evidence: evidence(b.missChange(), spread, b.databaseChange()),
-		Defences: []string{"add jitter to TTLs", "stale-while-revalidate", capFills},
+		Defences: []string{jitter, serveStale, capFills},
 		acted:    start.span(),
 	}
 }
 
-// spread says how little of the window's misses any one key had, and whether that is little enough.
+// spread says how little of the excess misses any one key had, and whether that is little enough.
 func (b *breach) spread() (spread Finding, wide bool) {
-	_, count := commonest(b.keyCounts(b.window, missedKeys))
-	share := count / max(b.count(anyRead, b.missed).sum(b.window), 1)
+	_, count, share := b.mostMissed()
 	return Finding{Claim: MissesSpread, Percent: percent(share)}, count > 0 && share < 1-mainShare
 }
 

@@ -32,7 +32,7 @@ func ownWrite(run *timeline, result assertions.Result) *Cause {
 	cause := &Cause{
 		Kind:     OwnWrite,
 		Summary:  Finding{Claim: OwnWriteMissed},
-		Defences: []string{"read at least the version that the write returned", "send a writer's reads to the primary for a while", "show the write's own reply"},
+		Defences: []string{atLeastVersion, "send a writer's reads to the primary for a while", "show the write's own reply"},
 		acted:    *result.When,
 	}
 	var source, trigger Finding

@@ -13,28 +13,38 @@ func refillRace(c *staleCase) *Cause {
 	if c.missedOld() && kept {
 		miss = Finding{Claim: MissReturnedOld, Key: c.Key, Written: c.Known, Route: c.Route, At: c.old.LastMissEnd, Until: c.LastStale}
 	}
+	if timed := c.timedRefill(); timed.Claim != NoClaim {
+		miss = timed
+	}
+	f, _, lagged := c.laggingReplica()
+	// A write that removed the entry while the replica lacked its value is all that a race needs.
+	if expiry, _ := c.expiry(); lagged && c.replacedEntry() {
+		first, _ := c.firstExpiry()
+		entry = Finding{Claim: EntryWasReplaced, At: first, Until: expiry}
+	}
 	if at, stored := c.storedAfterWrite(); stored && (miss.Claim != NoClaim || at <= c.Known+c.bound) {
 		entry = Finding{Claim: StoredAfterWrite, At: at, Written: c.Written}
 	}
-	// If only misses return the old value, no cache has kept it.
-	if miss.Claim == NoClaim && entry.Claim == NoClaim && (!c.cameBack() || c.missedOld()) {
+	// If only misses return the old value, no cache has kept it. One that comes back long after the write is another node's copy.
+	soonBack := c.cameBack() && !c.missedOld() && !c.cameBackAfterFault() && c.old.Resumed <= c.Known+c.bound
+	if miss.Claim == NoClaim && entry.Claim == NoClaim && !soonBack {
 		return nil
 	}
 	cause := &Cause{
 		Kind:     RefillRace,
 		Summary:  Finding{Claim: OldValueRefilled},
-		Defences: []string{"versioned tombstones, so that the cache refuses an older fill", "have the write store the new value, and fill only empty keys"},
+		Defences: []string{tombstones, fillOnlyEmpty},
 	}
 	var source Finding
-	switch f, _, lagged := c.laggingReplica(); {
+	switch {
 	case c.missedOld() && c.old.LastMissSent < c.Written && c.old.LastMissEnd > c.Known+sameMoment:
 		source = Finding{Claim: SlowFill, Span: results.Span{From: c.old.LastMissSent, To: c.old.LastMissEnd}}
-		cause.Defences = append(cause.Defences, "leases")
+		cause.Defences = append(cause.Defences, leases)
 	case lagged:
 		source = Finding{Claim: FilledFromReplica, Fault: f}
 		fallthrough
 	case c.missedOld() && c.old.LastMissSent > c.Known:
-		cause.Defences = append(cause.Defences, "invalidate from the replica that the fills read")
+		cause.Defences = append(cause.Defences, replicaStream)
 	}
 	cause.Evidence = evidence(miss, source, c.comebackEvidence(), entry)
 	return cause

@@ -14,7 +14,9 @@ func replicaLag(c *staleCase) *Cause {
 	// Misses that keep returning the old value show the source to be stale, and not just a copy of it.
 	sourceStale := c.missedOld() && float64(c.old.LastMissSent-c.Known) >= mainShare*float64(c.Age)
 	slack := max(2*sameMoment, c.Age/5)
+	fetched := c.fetchedEachTime()
 	switch {
+	case fetched.Claim != NoClaim:
 	case lagged && c.healedAt(caughtUp, slack):
 	case lagged && sourceStale && caughtUp+slack >= c.old.LastMissSent:
 	case seen && sourceStale:
@@ -36,8 +38,8 @@ func replicaLag(c *staleCase) *Cause {
 	return &Cause{
 		Kind:     ReplicaLag,
 		Summary:  Finding{Claim: ReplicaLagged},
-		Evidence: evidence(c.staleFor(), step, misses, layer),
-		Defences: []string{"read from the primary for a while after a write", "have the write store the new value", "take a lagging replica out of service"},
+		Evidence: evidence(c.staleFor(), step, misses, layer, fetched),
+		Defences: []string{readPrimary, storeOnWrite, "take a lagging replica out of service"},
 	}
 }
 

@@ -1,6 +1,6 @@
 package diagnose
 
-var scanDefences = []string{"let scans bypass the cache", "throttle them", "evict by frequency (LFU)"}
+var scanDefences = []string{scanBypass, "throttle them", evictRarest}
 
 // scan: the excess is a scan's own misses, and those of the keys that it pushed out.
 func scan(b *breach) *Cause {

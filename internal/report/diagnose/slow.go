@@ -12,9 +12,7 @@ import (
 func slowCache(b *breach) *Cause {
 	limit := b.slowLimit()
 	slow := b.count(ordinary, slowerThan(limit))
-	// Misses are slow anyway. Only what they leave over must have been a slow hit.
-	misses := b.count(ordinary, b.missed)
-	slowHits := b.rose(slow) && b.excess(slow)-b.excess(misses) >= mainShare*b.excess(slow)
+	misses, slowHits := b.count(ordinary, b.missed), b.hitsWereSlow(slow)
 
 	trouble := series(func(second int) float64 { return max(slow(second), misses(second)) })
 	f, found := b.trigger(trouble, fault.StallsCache)
@@ -37,21 +35,33 @@ func slowCache(b *breach) *Cause {
 		Kind:     SlowCache,
 		Summary:  Finding{Claim: CacheWasSlow, Fault: f},
 		Evidence: evidence(waits, b.change(HitRate, b.count(ordinary, hits)), b.databaseChange(), b.missChange()),
-		Defences: []string{"a timeout of tens of milliseconds on cache calls", "a circuit breaker", capFills},
+		Defences: []string{cacheTimeout, circuitBreaker, capFills},
 		acted:    f.Acted,
 	}
 }
+
+// hitsWereSlow reports whether slow reads rose by far more than misses, which are slow anyway.
+func (b *breach) hitsWereSlow(slow series) bool {
+	return b.rose(slow) && b.excess(slow)-b.excess(b.count(ordinary, b.missed)) >= mainShare*b.excess(slow)
+}
+
+// minSlow is the least that a read must take to be called slow.
+const minSlow = 25 * time.Millisecond
 
 // slowLimit is the bound on latency, or else far more than a healthy read takes.
 func (b *breach) slowLimit() time.Duration {
 	if b.metric == metric.Latency {
 		return maxDuration(b.result)
 	}
-	var service results.Distribution
+	service := b.healthyService()
+	return max(5*service.Percentile(50), minSlow).Round(time.Millisecond)
+}
+
+func (b *breach) healthyService() (service results.Distribution) {
 	for _, second := range b.healthy {
 		for i := range b.cells[second] {
 			service.Add(b.cells[second][i].Service)
 		}
 	}
-	return max(5*service.Percentile(50), 25*time.Millisecond).Round(time.Millisecond)
+	return service
 }

@@ -15,7 +15,7 @@ func smallCache(b *breach) *Cause {
 	cause := &Cause{
 		Kind:     SmallCache,
 		Summary:  Finding{Claim: CacheEvicts},
-		Defences: []string{"more memory, or smaller entries", "evict by frequency (LFU)"},
+		Defences: []string{"more memory, or smaller entries", evictRarest},
 		acted:    results.Span{To: b.Plan.Duration},
 	}
 	var detail Finding

@@ -13,7 +13,7 @@ import (
 const sameMoment = 100 * time.Millisecond
 
 // staleRules explain a route's own staleness. Where two fit, the earlier rests on more particular evidence.
-var staleRules = []func(*staleCase) *Cause{keptByBrowsers, failover, crossedWrites, replicaLag, invalidatorLag, refillRace, untilExpiry, neverInvalidated}
+var staleRules = []func(*staleCase) *Cause{keptByBrowsers, failover, crossedWrites, lostInFault, replicaLag, invalidatorLag, refillRace, untilExpiry, neverInvalidated}
 
 // staleness explains the worst of the windows over the bound that it can.
 func staleness(run *timeline, result assertions.Result) *Cause {
@@ -25,7 +25,9 @@ func staleness(run *timeline, result assertions.Result) *Cause {
 		if window.Age <= bound {
 			break
 		}
-		if cause := newStaleCase(run, window, bound).explain(); cause != nil {
+		c := newStaleCase(run, window, bound)
+		c.windows = result.Windows
+		if cause := c.explain(); cause != nil {
 			return cause
 		}
 	}
@@ -42,6 +44,8 @@ type staleCase struct {
 	probes     []results.Look
 	// visited are the routes in front of this one that led to it.
 	visited []string
+	// windows are all that the bound has.
+	windows []assertions.StaleWindow
 }
 
 func newStaleCase(run *timeline, window assertions.StaleWindow, bound time.Duration) *staleCase {
@@ -52,9 +56,9 @@ func newStaleCase(run *timeline, window assertions.StaleWindow, bound time.Durat
 			newer[w.Value] = true
 		}
 	}
-	for _, s := range run.Sightings {
+	for _, s := range run.history(window.Key, window.Route).sightings {
 		switch {
-		case s.Key != window.Key || s.Route != window.Route || s.Overflow:
+		case s.Overflow:
 		case s.Value == window.Stale:
 			c.old.Add(s)
 		case newer[s.Value]:
@@ -72,19 +76,29 @@ func (c *staleCase) onRoute(route string) *staleCase {
 	other.LastStale, other.FirstFresh = other.old.LastSent, other.fresh.FirstEnd
 	other.Age = max(other.LastStale-other.Known, 0)
 	other.AtLeast = other.fresh.Count == 0 || other.fresh.LastSent <= other.LastStale
-	other.visited = append(slices.Clone(c.visited), c.Route)
+	other.visited, other.windows = append(slices.Clone(c.visited), c.Route), c.windows
 	return other
 }
 
 func (c *staleCase) explain() *Cause {
-	// No cache is to blame for a write that the database itself does not have.
-	if len(c.probes) > 0 && c.probes[len(c.probes)-1].Primary.Holds == results.HoldsOld || c.storeIsOld() {
+	if wrong, isWrong := c.wrongValue(); isWrong {
+		return cmp.Or(explainWrongValue(wrong), wrongKey(c.timeline, 1))
+	}
+	if c.sourceLacksWrite() {
 		return nil
+	}
+	if cause := firstCause(c, staleVariant, staleServer); cause != nil {
+		return cause
 	}
 	if cause, settled := c.explainByRoutes(); settled {
 		return cause
 	}
 	return firstCause(c, staleRules...)
+}
+
+// sourceLacksWrite reports whether the database itself does not have the write. No cache is to blame for that.
+func (c *staleCase) sourceLacksWrite() bool {
+	return len(c.probes) > 0 && c.probes[len(c.probes)-1].Primary.Holds == results.HoldsOld || c.storeIsOld()
 }
 
 // storeIsOld reports whether the source of truth lacked the write after the run.
@@ -110,7 +124,10 @@ func (c *staleCase) healedAt(moment, slack time.Duration) bool {
 func (c *staleCase) missedOld() bool { return c.old.Misses > 0 && c.old.LastMissEnd > c.Written }
 
 // onlyHits reports whether the old value is known to have come from the route's cache alone since the write.
-func (c *staleCase) onlyHits() bool { return c.old.Hits > 0 && !c.missedOld() }
+func (c *staleCase) onlyHits() bool { return c.old.Hits > 0 && !c.missedOld() || c.timedHits() }
+
+// cached reports whether the route is known to have a cache.
+func (c *staleCase) cached() bool { return c.old.Hits+c.fresh.Hits > 0 }
 
 // cameBack reports whether a newer value was read, and then only the old one for at least a fifth of the window.
 // Old and new values that alternate do not count: they come from several caches, such as one in each server.
@@ -136,6 +153,9 @@ func (c *staleCase) onlyHitsEvidence() Finding {
 	if !c.onlyHits() {
 		return Finding{}
 	}
+	if c.timedHits() {
+		return Finding{Claim: OldCameQuickly, Written: c.Known, Key: c.Key, Route: c.Route, Length: c.hitTime(), Usual: c.sourceTime()}
+	}
 	return Finding{Claim: OnlyHitsWereStale, Written: c.Known, Key: c.Key, Route: c.Route, Length: c.Age, AtLeast: c.AtLeast}
 }
 
@@ -147,7 +167,18 @@ func (c *staleCase) staleFor() Finding {
 
 // oldEntries are the probes that found the old value in the cache.
 func (c *staleCase) oldEntries() []results.Look {
-	return slices.DeleteFunc(slices.Clone(c.probes), func(p results.Look) bool { return p.Cache.Holds != results.HoldsOld })
+	return slices.DeleteFunc(slices.Clone(c.probes), func(p results.Look) bool { return !c.holdsOld(p) })
+}
+
+// holdsOld takes an entry that cannot be read, such as a pickled one, for the old value, if the one from before the
+// write could not be read either. A route with a cache of its own in front may be stale whatever that entry holds.
+func (c *staleCase) holdsOld(p results.Look) bool {
+	if p.Cache.Holds != results.HoldsOther || c.route().Proxy || c.route().InFrontOf != "" {
+		return p.Cache.Holds == results.HoldsOld
+	}
+	return !slices.ContainsFunc(c.Looks, func(l results.Look) bool {
+		return l.Cache.Holds == results.HoldsOld || l.Cache.Holds == results.HoldsNew
+	})
 }
 
 func expiryOf(p results.Look) time.Duration { return p.At + p.Cache.TTL }
@@ -166,7 +197,7 @@ func (c *staleCase) expiry() (at time.Duration, known bool) {
 // firstExpiry is when the entry that preflight saw was to end.
 func (c *staleCase) firstExpiry() (at time.Duration, known bool) {
 	for _, p := range c.LooksAt(c.Key, "", c.Stale) {
-		if p.Cache.Holds == results.HoldsOld && !p.Cache.Lasting {
+		if c.holdsOld(p) && !p.Cache.Lasting {
 			return expiryOf(p), true
 		}
 	}
@@ -204,7 +235,7 @@ func (c *staleCase) mayBeRefilled() bool {
 		return false
 	}
 	_, stored := c.storedAfterWrite()
-	return stored || c.missedOld() || c.cameBack() || c.replacedEntry() || slices.ContainsFunc(c.Plan.Reads, func(r results.ReadRoute) bool {
+	return stored || c.missedOld() || c.cameBack() && !c.cameBackAfterFault() || c.timedRefill().Claim != NoClaim || c.replacedEntry() || slices.ContainsFunc(c.Plan.Reads, func(r results.ReadRoute) bool {
 		return r.Name != c.Route && c.route().InFrontOf == "" && r.InFrontOf == "" && len(c.oldEntries()) > 0 && c.onRoute(r.Name).missedOld()
 	})
 }

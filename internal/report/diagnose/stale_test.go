@@ -179,11 +179,11 @@ func stalePlots() []plot {
 			writes: []results.Write{{Value: results.Value{Text: "next"}, Sent: moment(6), Ended: moment(6.01)}}, want: diagnose.NeverInvalidated},
 
 		{name: "back after a failover", reads: back, fault: "failover", faultAt: 4, want: diagnose.Failover},
-		{name: "back before the failover", reads: back, fault: "failover", faultAt: 6, want: diagnose.RefillRace},
+		{name: "back before the failover", reads: back, fault: "failover", faultAt: 6},
 		{name: "back through a miss after a failover", reads: append([]served{missAt("old", 4.9)}, back...), fault: "failover", faultAt: 4, want: diagnose.RefillRace},
 
 		{name: "the slower write wins", writes: slowWrite, reads: []served{newHits(2.01, 3), {value: "mid", from: 3, to: 12, how: "hit"}}, want: diagnose.CrossedWrites},
-		{name: "writes overlap, and neither invalidates", writes: slowWrite, reads: stuck, want: diagnose.NeverInvalidated},
+		{name: "writes overlap, and neither invalidates", writes: slowWrite, reads: stuck, want: diagnose.NoInvalidation},
 		{name: "writes overlap, and a miss refills the older", writes: slowWrite, reads: []served{missAt("mid", 2.1), {value: "mid", from: 2.2, to: 12, how: "hit"}}, want: diagnose.RefillRace},
 
 		{name: "the origin is fresh", a: front, reads: append(fresh("b"), healedAt6...), want: diagnose.StaleEdge},

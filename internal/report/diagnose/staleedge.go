@@ -14,7 +14,7 @@ func (c *staleCase) explainByRoutes() (cause *Cause, settled bool) {
 		if behind == nil {
 			return nil, false
 		}
-		return staleEdge(c, behind), true
+		return c.explainOutlasting(behind)
 	case !slices.ContainsFunc(c.Plan.Reads, func(r results.ReadRoute) bool { return r.Name == name }):
 		return nil, false // it is in front of the database
 	case slices.Contains(c.visited, name):
@@ -24,13 +24,60 @@ func (c *staleCase) explainByRoutes() (cause *Cause, settled bool) {
 		// A copy that was fetched again after the write shares the blame with where it came from.
 		own := float64(c.LastStale-behind.healedBy()) >= (1-mainShare)*float64(c.Age)
 		if c.outlasts(behind) && (c.onlyHits() || own || behind.Age <= c.bound) {
-			return staleEdge(c, behind), true
+			return c.explainOutlasting(behind)
 		}
 		if behind.Age > 0 {
 			return behind.explain(), true
 		}
 		return nil, behind.fresh.Count+behind.old.Count > 0
 	}
+}
+
+// explainOutlasting explains a route that stayed stale after the one behind it had healed.
+func (c *staleCase) explainOutlasting(behind *staleCase) (cause *Cause, settled bool) {
+	refill := c.refillAfterPurge()
+	switch {
+	case c.route().Browser:
+	case refill.Claim != NoClaim && behind.Age > c.bound && (behind.rewritten() || behind.mayBeRefilled() && behind.cached()):
+		return nil, false // the layer behind lost the same race
+	case refill.Claim != NoClaim && (behind.Age > 0 || behind.cached() || c.route().Proxy):
+		return staleRefill(c, behind, refill), true
+	case refill.Claim != NoClaim, c.timed() && !c.timedHits():
+		return nil, false
+	}
+	cause = staleEdge(c, behind)
+	// It is purged already if some writes arrived in time, and a purge would not help a copy that was fetched after the write.
+	if c.missedOld() || countFates(c.fates(c.Route, c.bound), fate.inTime) > 0 || invalidatorLag(c) != nil {
+		cause.Defences = slices.DeleteFunc(slices.Clone(cause.Defences), func(defence string) bool { return defence == purgeEdge })
+	}
+	return cause, true
+}
+
+// refillAfterPurge finds a miss that returned the old value, so soon after the write for how long its copy then lived that no expiry explains it.
+func (c *staleCase) refillAfterPurge() Finding {
+	const unlikely = 4
+	if c.missedOld() && c.old.Hits > 0 && c.LastStale-c.old.LastMissEnd >= unlikely*(c.old.LastMissSent-c.Known) {
+		return Finding{Claim: MissReturnedOld, Key: c.Key, Written: c.Known, Route: c.Route, At: c.old.LastMissEnd, Until: c.LastStale}
+	}
+	return c.timedRefill()
+}
+
+// staleRefill: the route's cache was purged, and filled again from a layer that did not have the write yet.
+func staleRefill(c, behind *staleCase, refill Finding) *Cause {
+	var lag Finding
+	if behind.Age > 0 {
+		lag = behind.staleFor()
+	}
+	return &Cause{
+		Kind:     StaleRefill,
+		Summary:  Finding{Claim: RefilledFromBehind, Route: c.Route, Behind: behind.Route},
+		Evidence: evidence(refill, lag, c.freshBehind(behind)),
+		Defences: []string{"have the layer behind fresh first, as by reading the primary for a while after a write", "a short s-maxage on replies that may be out of date", versionedURLs},
+	}
+}
+
+func (c *staleCase) freshBehind(behind *staleCase) Finding {
+	return Finding{Claim: FreshBehind, Behind: behind.Route, Key: c.Key, At: behind.healedBy(), Route: c.Route, Until: c.LastStale}
 }
 
 // outlasts reports whether this route was still stale when the other had healed for good.
@@ -71,7 +118,7 @@ func staleEdge(c, behind *staleCase) *Cause {
 	cause := &Cause{
 		Kind:     StaleEdge,
 		Summary:  Finding{Claim: EdgeKeptCopy, Route: c.Route, Behind: behind.Route},
-		Defences: []string{"a shorter s-maxage or max-age in Cache-Control", "purge the edge on a write", "versioned URLs"},
+		Defences: []string{"a shorter s-maxage or max-age in Cache-Control", purgeEdge, versionedURLs},
 	}
 	if c.route().Browser {
 		cause.Summary.Claim, cause.Defences = BrowsersOutlastedRoute, browserDefences
@@ -81,11 +128,11 @@ func staleEdge(c, behind *staleCase) *Cause {
 	if behind.Age > sameMoment && (c.missedOld() || c.route().Browser) {
 		detail = Finding{Claim: LifetimesAddUp, Behind: behind.Route, Length: behind.Age, AtLeast: behind.AtLeast}
 	}
-	cause.Evidence = evidence(Finding{Claim: FreshBehind, Behind: behind.Route, Key: c.Key, At: behind.healedBy(), Route: c.Route, Until: c.LastStale}, detail)
+	cause.Evidence = evidence(c.freshBehind(behind), detail)
 	return cause
 }
 
-var browserDefences = []string{"a shorter max-age in Cache-Control, since no purge reaches a browser", "versioned URLs"}
+var browserDefences = []string{"a shorter max-age in Cache-Control, since no purge reaches a browser", versionedURLs}
 
 // keptByBrowsers: the route's own server gave the new value, and copies went on showing the old.
 func keptByBrowsers(c *staleCase) *Cause {

@@ -25,7 +25,7 @@ func afterOverload(b *breach) *Cause {
 	if cause == nil {
 		return nil
 	}
-	ended := cause.acted.To
+	ended := max(cause.acted.To, b.surgeEnd(period))
 	if period.span().To-ended < minAftermath {
 		if cause.Kind == "" {
 			return nil
@@ -106,6 +106,19 @@ func (b *breach) explainStart(period seconds) *Cause {
 		return &Cause{Summary: Finding{Claim: FaultAlone, Fault: f}, acted: f.Acted}
 	}
 	return start.surge(period)
+}
+
+// surgeEnd is when the reads were last clearly more than before the overload. While they are, it does not sustain itself.
+func (b *breach) surgeEnd(period seconds) time.Duration {
+	reads, end := b.count(anyRead, due), period.to
+	before := reads.mean(seconds{max(period.from-3, 0), max(period.from-1, 1)})
+	for end > period.from && !beyondChance(reads(end-1), before) {
+		end--
+	}
+	if end == period.from {
+		return 0
+	}
+	return seconds{0, end}.span().To
 }
 
 // surge finds a burst of reads at the start of an overload.

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
+	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
@@ -55,10 +58,16 @@ type timeline struct {
 	cells [][]results.Cell
 	// reportsHits says, by workload, whether its route ever told a hit from a miss.
 	reportsHits []bool
+
+	// These are worked out when they are first needed.
+	histories   map[keyOnRoute]keyHistory
+	knownFates  map[routeAndBound][]fate
+	wrongValues func() []assertions.WrongValue
 }
 
 func newTimeline(rec *results.Recording) *timeline {
-	t := &timeline{Recording: rec}
+	t := &timeline{Recording: rec, knownFates: map[routeAndBound][]fate{}}
+	t.wrongValues = sync.OnceValue(func() []assertions.WrongValue { return assertions.WrongValues(rec) })
 	routes := map[string]bool{}
 	for start, i := 0, 0; i < len(rec.Cells); i++ {
 		cell := &rec.Cells[i]
@@ -120,10 +129,19 @@ func due(c *results.Cell) int64  { return c.Due - c.Lost }
 func hits(c *results.Cell) int64 { return c.Hits }
 
 // reportedMisses counts the replies that called themselves a miss.
-func reportedMisses(c *results.Cell) int64 { return c.HitField - c.Hits }
+func reportedMisses(c *results.Cell) int64 { return max(c.HitField-c.Hits-c.NoValue, 0) }
 
-// rejected counts the requests that a rate limit or a check kept from the cache.
-func rejected(c *results.Cell) int64 { return c.Causes["status 429"] + c.Causes["status 400"] }
+func answered(c *results.Cell) int64 { return c.Sent - c.Errors() }
+
+// rejected counts the 4xx replies, as from a rate limit, a lapsed login or a key that is not there. No cache could have spared them.
+func rejected(c *results.Cell) (n int64) {
+	for cause, count := range c.Causes {
+		if strings.HasPrefix(cause, "status 4") && cause != "status 408" {
+			n += count
+		}
+	}
+	return n
+}
 
 func failed(c *results.Cell) int64 { return metric.ErrorRatio.Count(c.Counts) - rejected(c) }
 
@@ -225,6 +243,8 @@ func (t *timeline) faults(effects fault.Effect) []Fault {
 		switch {
 		case f.has(fault.RemovesEntriesOnce):
 			f.Acted.To = max(step.ConfirmedAt, step.Began+1)
+		case step.EndedEarlyAt != 0:
+			f.Acted.To = max(step.EndedEarlyAt, step.Began+1)
 		case step.Undone:
 			f.Acted.To = max(step.UndoneAt, step.RecoveredAt, step.Began+1)
 		}

@@ -19,6 +19,8 @@ func untilExpiry(c *staleCase) *Cause {
 		detail = Finding{Claim: EndedAfterLifetime, Length: lifetime}
 	case ttl > 0 && (c.healedAt(c.Known+ttl, 2*sameMoment) || measured && c.healedAt(c.old.LastMissEnd+ttl, 2*sameMoment)):
 		detail = Finding{Claim: EndedAfterTTL, Length: ttl}
+	case c.steadyDelay().Claim == EndedAfterFills:
+		detail = c.steadyDelay()
 	default:
 		return nil
 	}

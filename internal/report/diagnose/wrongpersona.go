@@ -8,6 +8,15 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
+// leaked explains the commoner of two kinds of leak: another key's reply, or another visitor's.
+func leaked(run *timeline, result assertions.Result) *Cause {
+	if len(result.Leaks) > 0 && result.Leaks[0].Rule == results.AnotherKey {
+		return wrongKey(run, 1)
+	}
+	result.Leaks = slices.DeleteFunc(slices.Clone(result.Leaks), func(leak assertions.Leak) bool { return leak.Rule == results.AnotherKey })
+	return wrongPersona(result)
+}
+
 // wrongPersona names a cache only if it is implicated. A text or a value that also comes
 // on misses may be the origin's own mistake, unless it is private to someone else.
 func wrongPersona(result assertions.Result) *Cause {

@@ -1,0 +1,64 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/cachedrill/cachedrill/internal/metric"
+)
+
+// byDepth orders the causes that several bounds can share. Of two that fit one event, the earlier explains the later.
+var byDepth = []Kind{MissingKeys, FalseAbsent, SplitKey, SaturatedShard, AbsentIDs, SlowCache, DeadShard, Scan, SmallCache, Herd, ColdCache, RisingLoad, ManyKeys, HotShard}
+
+// shareCauses gives the bounds that one event broke the same cause. Each bound sees the event through its
+// own metric, and one may see too little: ten slow reads break a p99, and are too few to name a herd.
+// breaches has nil for a bound that is not about load.
+func shareCauses(breaches []*breach, causes []*Cause) {
+	own := slices.Clone(causes)
+	depth := func(c *Cause) int {
+		if c == nil {
+			return len(byDepth)
+		}
+		return slices.Index(byDepth, c.Kind)
+	}
+	for i, b := range breaches {
+		if b == nil || depth(own[i]) < 0 {
+			continue
+		}
+		var best *Cause
+		for j, other := range breaches {
+			if other != nil && depth(own[j]) >= 0 && depth(own[j]) < depth(best) && (i == j || b.followsFrom(other, own[j], own[i] != nil)) {
+				best = own[j]
+			}
+		}
+		causes[i] = best
+	}
+}
+
+// followsFrom reports whether the cause of another breach accounts for this one too. explained says that this one has a cause of its own.
+func (b *breach) followsFrom(other *breach, cause *Cause, explained bool) bool {
+	near := func(w seconds, second int) bool { return w.from-1 <= second && second <= w.to }
+	during := near(other.window, b.peak) || !explained && near(secondsOf(cause.acted), b.peak)
+	switch {
+	case b.metric == metric.ShardShare:
+		return cause.Kind == SaturatedShard && (during || near(b.window, other.peak))
+	case cause.Kind == HotShard, cause.Kind == MissingKeys, cause.Kind == FalseAbsent, b.metric == metric.FalseAbsent, b.mostlyRejected():
+		return false // these are told by counts of their own, which each bound has seen for itself
+	case !during && !b.sameKeyMissed(cause):
+		return false
+	}
+	// Both must be about the same reads: ids that do not exist may load the database while an expiry costs hits.
+	mine, theirs := b.misses(anyRead).sum(b.window), other.misses(anyRead).sum(b.window)
+	if min(mine, theirs) < mainShare*max(mine, theirs) && (explained || b.metric == metric.HitRatio) {
+		return false
+	}
+	return b.symptomRose() || b.metric.Source == metric.Requests && mine >= mainShare*b.symptom.sum(b.window)
+}
+
+// sameKeyMissed reports whether the cause is a herd whose key made this breach's misses too, as when it expires again and again.
+func (b *breach) sameKeyMissed(cause *Cause) bool {
+	if cause.Kind != Herd {
+		return false
+	}
+	key, count := commonest(b.keyCounts(seconds{b.window.from, b.window.to + 1}, missedKeys))
+	return key == cause.Summary.Key && count >= mainShare*b.excess(b.count(anyRead, b.missed))
+}

@@ -1,0 +1,77 @@
+package report
+
+import (
+	"strings"
+
+	"github.com/cachedrill/cachedrill/internal/report/diagnose"
+)
+
+// Unexplained is what can be said of a broken bound that got no cause, in words. Pipelines read its fields in summary.json.
+type Unexplained struct {
+	Seen     []string  `json:"seen"`
+	RuledOut []rival   `json:"ruled_out"`
+	Settle   []setting `json:"would_settle"`
+}
+
+type rival struct {
+	Kind    diagnose.Kind `json:"kind"`
+	Because string        `json:"because"`
+}
+
+type setting struct {
+	Key   string `json:"key"`
+	Shows string `json:"shows"`
+}
+
+// wordUnexplained returns nil for nil.
+func wordUnexplained(u *diagnose.Unexplained) *Unexplained {
+	if u == nil {
+		return nil
+	}
+	return &Unexplained{
+		Seen:     each(u.Seen, wordFinding),
+		RuledOut: each(u.RuledOut, func(r diagnose.Rival) rival { return rival{r.Kind, wordFinding(r.Because)} }),
+		Settle:   each(u.Settle, func(s diagnose.Setting) setting { return setting{s.Key, wordFinding(s.Shows)} }),
+	}
+}
+
+// Lines tells it in full, with a heading first. Nil has no lines.
+func (u *Unexplained) Lines() []string {
+	if u == nil {
+		return nil
+	}
+	lines := append([]string{"No cause stands out"}, u.Seen...)
+	var kinds []string
+	for i, r := range u.RuledOut {
+		kinds = append(kinds, string(r.Kind))
+		if i+1 == len(u.RuledOut) || u.RuledOut[i+1].Because != r.Because {
+			lines, kinds = append(lines, "Not "+strings.Join(kinds, " or ")+": "+r.Because), nil
+		}
+	}
+	for _, s := range u.Settle {
+		lines = append(lines, "To settle it: "+s.Key+" "+s.Shows)
+	}
+	return lines
+}
+
+// unexplained has what is known of each broken bound that has no cause. It gives those
+// bounds their lines in briefs, leaving out what a bound above has said.
+func (r Run) unexplained(causes []*diagnose.Cause, briefs [][]string) []*Unexplained {
+	all, told := make([]*Unexplained, len(causes)), map[string]bool{}
+	for i, result := range r.Judgement.Results {
+		if causes[i] != nil {
+			continue
+		}
+		all[i] = wordUnexplained(diagnose.Narrow(r.Recording, result))
+		for n, line := range all[i].Lines() {
+			if n == 0 || !told[line] {
+				briefs[i] = append(briefs[i], line)
+			}
+			told[line] = true
+		}
+		if len(briefs[i]) == 1 {
+			briefs[i][0] += ", as above"
+		}
+	}
+	return all
+}
