@@ -33,7 +33,19 @@ const (
 	GarblesValue Bug = "garbles-value"
 	// SharesEntry gives two keys one entry.
 	SharesEntry Bug = "shares-entry"
+	// LosesInPause gives up on an invalidation while the shared cache does not answer.
+	LosesInPause Bug = "loses-in-pause"
+
+	// The bugs below show only under a drill of load.
+
+	// LetsHerdThrough drops the hottest key's entry when it expires, and lets each of its readers query.
+	LetsHerdThrough Bug = "lets-herd-through"
+	HoldsTooFew     Bug = "holds-too-few"
+	// LacksKeys has only some of the keys that the profile lists.
+	LacksKeys Bug = "lacks-keys"
 )
+
+var loadBugs = []Bug{LetsHerdThrough, HoldsTooFew, LacksKeys}
 
 var bugs = []Bug{
 	InvalidatesNothing, ExpiresLate, LosesSome, InvalidatesLate, OneServerMisses, KeepsGzipCopy, KeepsPlainCopy,
@@ -74,6 +86,16 @@ type Design struct {
 	SparesWriter bool
 	// PurgesAll has a write that is invalidated at all empty the whole layer.
 	PurgesAll bool
+	// PurgeWaits has a write that invalidates wait for a paused cache, until it gives up or leaves that to a retry.
+	PurgeWaits bool
+	// ServeTime is what any request takes, and HopTime what each cache that misses adds.
+	ServeTime, HopTime time.Duration
+	// Noise is the standard deviation of the logarithm of each wait, and Stalls the share of requests that stand still for up to maxStall.
+	Noise, Stalls float64
+	// Under load the hottest key expires at HotExpires, and takes HotQueryTime to fetch.
+	HotExpires, HotQueryTime time.Duration
+	// Capacity is the entries that each cache holds, or 0 for any number. Lacks is n if every nth key does not exist.
+	Capacity, Lacks int
 }
 
 const long = time.Hour
@@ -85,14 +107,28 @@ func between(r *rand.Rand, low, high time.Duration) time.Duration {
 }
 
 // NewDesign draws a service. Half are sound: however they are read, no value is stale for over half of the bound.
-func NewDesign(r *rand.Rand, bound time.Duration) Design {
+// Of the drill it takes the bound, and which bugs could show at all.
+func NewDesign(r *rand.Rand, drill Drill) Design {
+	bound := drill.Bound
 	d := Design{
 		Bug: NoBug, Servers: 1 + r.IntN(4), Balancer: pick(r, RoundRobin, Random, StickyRoundRobin, StickyRandom),
 		QueryTime: between(r, time.Millisecond, 20*time.Millisecond), Lag: pick(r, 0, between(r, time.Millisecond, bound/10)),
 		Versions: r.IntN(2) == 0, HitHeader: r.IntN(4) > 0, SparesWriter: r.IntN(4) == 0, PurgesAll: r.IntN(8) == 0,
+		ServeTime: time.Duration(200+r.IntN(2000)) * time.Microsecond, HopTime: time.Duration(200+r.IntN(3000)) * time.Microsecond,
+		PurgeWaits: r.IntN(2) == 0, Noise: 0.3 * r.Float64(), Stalls: pick(r, 0, 0.002, 0.01),
 	}
-	if r.IntN(2) == 0 {
+	switch {
+	case r.IntN(2) == 0:
+	case drill.Load:
+		d.Bug = pick(r, loadBugs...)
+	case drill.Pause && r.IntN(3) == 0:
+		d.Bug = LosesInPause
+	default:
 		d.Bug = pick(r, bugs...)
+	}
+	if drill.Load {
+		d.PurgesAll, d.Lag = false, d.Lag/4
+		d.HotExpires, d.HotQueryTime = between(r, 3*time.Second, 7*time.Second), between(r, 100*time.Millisecond, 600*time.Millisecond)
 	}
 	// A layer is invalidated after the one behind it, or it could be refilled with the old value.
 	delay := pick(r, 0, between(r, time.Millisecond, bound/10))
@@ -105,7 +141,7 @@ func NewDesign(r *rand.Rand, bound time.Duration) Design {
 		present |= 4
 	case EdgePurgedFirst:
 		present |= 5
-	case SharesEntry:
+	case SharesEntry, LosesInPause:
 		present = 1
 	}
 	for i, layer := range layers {
@@ -118,13 +154,14 @@ func NewDesign(r *rand.Rand, bound time.Duration) Design {
 	outermost := d.outermost()
 	switch d.Bug {
 	case NoBug:
-		if r.IntN(4) == 0 {
+		if r.IntN(4) == 0 && !drill.Load {
 			*outermost = Layer{TTL: between(r, bound/10, bound/4)}
 		}
 	case InvalidatesNothing:
 		for _, layer := range layers {
 			layer.Invalidated = false
 		}
+		d.PurgeWaits = false
 	case ExpiresLate:
 		*outermost = Layer{TTL: between(r, 2*bound, 4*bound)}
 	case InvalidatesLate:
@@ -140,6 +177,10 @@ func NewDesign(r *rand.Rand, bound time.Duration) Design {
 		d.Lag = between(r, bound/10, bound/2)
 	case ServesReplica:
 		d.Lag = between(r, bound*3/2, 3*bound)
+	case HoldsTooFew:
+		d.Capacity = Keys/20 + r.IntN(Keys/5)
+	case LacksKeys:
+		d.Lacks = pick(r, 7, 11, 19)
 	}
 	return d
 }
@@ -161,6 +202,14 @@ type Drill struct {
 	Flush bool
 	// ShowsOrigin adds a read route that goes past the edge.
 	ShowsOrigin bool
+	// Pause has the shared cache stop answering around the first write.
+	Pause bool
+	// Load warms the caches, and bounds the hit ratio and the queries.
+	Load bool
+	// checksID and countsEvictions are what a careful user adds.
+	checksID, countsEvictions bool
+	// writesAgain adds a write to another key, after any fault.
+	writesAgain bool
 	writes      string
 	readRate    int
 }
@@ -168,14 +217,29 @@ type Drill struct {
 // Keys is the size of every catalog.
 const Keys = 400
 
+// The bounds of a drill of load. They hold in each second.
+const (
+	MinHitRatio = 0.93
+	MaxQueries  = 30
+)
+
+// hotKey takes half the reads of a drill of load.
+const hotKey = 3
+
 // NewDrill draws a profile's load.
 func NewDrill(r *rand.Rand) Drill {
-	return Drill{
+	p := Drill{
+		Load: r.IntN(5) == 0, checksID: r.IntN(3) == 0, countsEvictions: r.IntN(4) > 0, writesAgain: r.IntN(3) == 0,
 		Bound: pick(r, time.Second, 2*time.Second), Flush: r.IntN(6) == 0, ShowsOrigin: r.IntN(2) == 0, readRate: pick(r, 20, 60, 150),
 		writes: pick(r,
 			"key: k1", "key: k1", fmt.Sprintf("key: k%d", 200+r.IntN(200)), "top: 5", "top: 12, for: 2s", "sample: 8, for: 1s",
 			"key: k2, rate: 2/s, arrivals: even, for: 3s", "top: 4, rate: 6/s, for: 3s"),
 	}
+	p.Pause = !p.Flush && r.IntN(5) == 0
+	if p.Load {
+		p.Flush, p.Pause, p.readRate, p.writes = false, false, 200, pick(r, "key: k20", "key: k10, rate: 1/s, arrivals: even, for: 3s")
+	}
+	return p
 }
 
 // Profile is the drill as YAML. It takes from the design only what a user would know: the routes, and the fields of a reply.
@@ -188,11 +252,15 @@ func (p Drill) Profile(d Design) string {
 	if d.HitHeader {
 		cached += ", hit: {header: X-Cache, equals: HIT}"
 	}
+	if p.checksID {
+		cached += ", id: {json: id}"
+	}
+	workloads, assertions, rest := p.extras(d)
 	origin, seenBy, inFront := "", "page", ""
 	if p.ShowsOrigin && d.Edge.TTL > 0 {
 		origin, seenBy, inFront = fmt.Sprintf("    origin: {path: \"/origin/${id}\", %s}\n", cached), "page, origin", ", in_front_of: origin"
 	}
-	text := fmt.Sprintf(`duration: 9s
+	return fmt.Sprintf(`duration: 9s
 target:
   url: http://service.test
   reads:
@@ -204,14 +272,33 @@ keys: {count: %d, format: "k${n}"}
 workloads:
   - {name: visitors, type: zipf, read: page, rate: %d/s}
   - {name: editor, type: write, at: 2s, %s}
-assertions:
+%sassertions:
   - {metric: stale_window, max: %s}
   - {metric: error_ratio, max: 1%%}
-`, cached, inFront, fields+versioned, origin, seenBy, versioned, Keys, p.readRate, p.writes, p.Bound)
-	if p.flushes(d) {
-		text += "cache: {url: \"redis://cache.test\", disposable: true}\nchaos: [{name: wipe, type: flush, at: 2600ms}]\n"
-	}
-	return text
+%s%s`, cached, inFront, fields+versioned, origin, seenBy, versioned, Keys, p.readRate, p.writes, workloads, p.Bound, assertions, rest)
 }
 
-func (p Drill) flushes(d Design) bool { return p.Flush && d.Shared.TTL > 0 }
+// extras are the lines that only some profiles have.
+func (p Drill) extras(d Design) (workloads, assertions, rest string) {
+	const cache = "cache: {url: \"redis://cache.test\", disposable: true}\n"
+	if p.writesAgain {
+		workloads = "  - {name: second, type: write, at: 4500ms, key: k30}\n"
+	}
+	switch {
+	case p.Flush && d.Shared.TTL > 0:
+		rest = cache + "chaos: [{name: wipe, type: flush, at: 2600ms}]\n"
+	case p.Pause && d.Shared.TTL > 0:
+		rest = cache + "chaos: [{name: hang, type: pause-shard, shard: 0, at: 1500ms, for: 2s}]\n"
+	case p.Load:
+		workloads += fmt.Sprintf("  - {name: sale, type: hot-key, read: page, key: k%d, rate: %d/s}\n", hotKey, p.readRate)
+		assertions = fmt.Sprintf("  - {metric: db_demand, max: %d/s, every: 1s}\n", MaxQueries)
+		if d.HitHeader {
+			assertions += fmt.Sprintf("  - {metric: hit_ratio, min: %.0f%%, every: 1s}\n", 100*MinHitRatio)
+		}
+		rest = "signals:\n  db_demand: {scrape: \"http://service.test/metrics\", counter: queries_total}\n"
+		if p.countsEvictions {
+			rest += "  cache_evictions: {scrape: \"http://service.test/metrics\", counter: evictions_total}\n"
+		}
+	}
+	return workloads, assertions, rest
+}

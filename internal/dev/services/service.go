@@ -3,7 +3,9 @@ package services
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -37,6 +39,8 @@ type cache struct {
 	entries map[slot]entry
 	// floor is the version below which a key's fills are refused, as its last invalidation left it.
 	floor map[int]int
+	// filled has the slots in the order of their fills, if the cache has a capacity.
+	filled []slot
 }
 
 func newCache(layer Layer) *cache {
@@ -48,8 +52,11 @@ type Service struct {
 	Design
 	// Truth is complete once the run has ended.
 	Truth Truth
-	// Queries counts the reads that reached the database for a page.
-	Queries int
+
+	counters counters
+	// paused is set while the shared cache does not answer, and retries has the invalidations that wait for it.
+	paused  bool
+	retries []func()
 
 	clock  clock.Clock
 	random *rand.Rand
@@ -74,6 +81,8 @@ type Truth struct {
 	ServedWrong bool
 	// Invalidated counts the writes whose invalidation was not lost.
 	Invalidated int
+	// Overloaded is set if the service's own counts may have broken a bound on load or errors, whoever sent the reads.
+	Overloaded bool
 	// From and To bound the load. Writes outside it try a route or restore a key.
 	From, To time.Duration
 }
@@ -88,23 +97,46 @@ func New(d Design, c clock.Clock, random *rand.Rand, bound time.Duration) *Servi
 	for range d.Servers {
 		s.local = append(s.local, newCache(d.Local))
 	}
+	if d.HotExpires > 0 {
+		s.warm()
+	}
 	return s
+}
+
+// maxStall is the longest that a request stands still, as for garbage collection.
+const maxStall = 30 * time.Millisecond
+
+// wait takes about as long as asked.
+func (s *Service) wait(about time.Duration) {
+	s.clock.Sleep(time.Duration(float64(about) * math.Exp(s.Noise*s.random.NormFloat64())))
+}
+
+// roughly is within 5% of a lifetime or a delay.
+func (s *Service) roughly(d time.Duration) time.Duration {
+	return time.Duration(float64(d) * (0.95 + s.random.Float64()/10))
 }
 
 // Handle answers one request. Each connection has a ctx of its own.
 func (s *Service) Handle(ctx *fasthttp.RequestCtx) {
-	s.clock.Sleep(200 * time.Microsecond)
+	s.wait(s.ServeTime)
+	if s.random.Float64() < s.Stalls {
+		s.clock.Sleep(between(s.random, time.Millisecond, maxStall))
+	}
 	route, id, _ := strings.Cut(strings.TrimPrefix(string(ctx.Path()), "/"), "/k")
 	key, err := strconv.Atoi(id)
 	client := string(ctx.UserAgent())
 	switch {
 	case err != nil || key < 1 || key > Keys:
 		ctx.SetStatusCode(fasthttp.StatusNotFound)
+	case s.Lacks > 0 && key%s.Lacks == 0:
+		s.query(key)
+		s.counters.note(s.clock.Now(), notFound)
+		ctx.SetStatusCode(fasthttp.StatusNotFound)
 	case ctx.IsPut():
 		s.lastWrite[client] = s.clock.Now()
 		ctx.SetBody(s.write(key, gjson.GetBytes(ctx.PostBody(), "price").Raw).json())
 	case route == "stored":
-		s.clock.Sleep(s.QueryTime)
+		s.wait(s.QueryTime)
 		ctx.SetBody(s.rowAt(key, s.clock.Now()).json())
 	default:
 		s.servePage(ctx, key, route == "page", client)
@@ -121,7 +153,7 @@ func (s *Service) servePage(ctx *fasthttp.RequestCtx, key int, viaEdge bool, cli
 	var answer row
 	hit := false
 	if wrote, has := s.lastWrite[client]; has && s.SparesWriter && arrived < wrote+time.Minute {
-		s.clock.Sleep(s.QueryTime)
+		s.wait(s.QueryTime)
 		answer = s.rowAt(key, s.clock.Now())
 	} else {
 		path := []*cache{s.edge, s.local[s.server(ctx)], s.shared}
@@ -129,6 +161,10 @@ func (s *Service) servePage(ctx *fasthttp.RequestCtx, key int, viaEdge bool, cli
 			path = path[1:]
 		}
 		answer, hit, _ = s.read(path, key, gzip)
+	}
+	s.counters.note(arrived, page)
+	if !hit {
+		s.counters.note(arrived, miss)
 	}
 	if s.Bug == GarblesValue && answer.version > 1 {
 		answer.price, s.Truth.ServedWrong = "0", true
@@ -177,14 +213,19 @@ func (s *Service) read(path []*cache, key int, gzip bool) (answer row, hit, outd
 	if c.TTL == 0 {
 		return s.read(path[1:], key, gzip)
 	}
+	if c == s.shared && s.paused {
+		s.wait(cacheTimeout)
+		return s.read(path[1:], key, gzip)
+	}
 	at := s.slotOf(c, key, gzip)
 	if e, has := c.entries[at]; has && s.clock.Now() < e.expires {
 		return e.row, true, false
 	}
+	s.wait(s.HopTime)
 	answer, _, outdated = s.read(path[1:], key, gzip)
 	guarded := s.Bug != KeepsOldFill && (s.Bug != EdgePurgedFirst || c != s.edge)
 	if !outdated && (!guarded || answer.version >= c.floor[key]) {
-		c.entries[at] = entry{answer, s.clock.Now() + c.TTL}
+		s.store(c, at, answer)
 	}
 	return answer, false, outdated
 }
@@ -197,9 +238,12 @@ func (s *Service) slotOf(c *cache, key int, gzip bool) slot {
 }
 
 func (s *Service) query(key int) (answer row, hit, outdated bool) {
-	s.Queries++
+	s.counters.note(s.clock.Now(), query)
 	answer = s.rowAt(key, s.clock.Now()-s.Lag)
-	s.clock.Sleep(s.QueryTime)
+	if key == hotKey && s.HotQueryTime > 0 {
+		s.wait(s.HotQueryTime)
+	}
+	s.wait(s.QueryTime)
 	return answer, false, s.Bug == ServesReplica && answer.version <= len(s.rows[key])
 }
 
@@ -215,17 +259,20 @@ func (s *Service) rowAt(key int, at time.Duration) row {
 }
 
 func (s *Service) write(key int, price string) row {
-	s.clock.Sleep(s.QueryTime)
+	s.wait(s.QueryTime)
 	written := row{key, len(s.rows[key]) + 2, price, s.clock.Now()}
 	s.rows[key] = append(s.rows[key], written)
-	lost := s.Bug == LosesSome && s.random.IntN(2) == 0
+	lost := s.Bug == LosesSome && s.random.IntN(2) == 0 || s.Bug == LosesInPause && s.paused
 	for _, c := range s.caches() {
 		if c.Invalidated && !lost && (s.Bug != OneServerMisses || c != s.local[s.Servers-1]) {
-			s.after(c.Delay, func() { s.invalidate(c, written) })
+			s.after(s.roughly(c.Delay), func() { s.invalidate(c, written) })
 		}
 	}
 	if s.Truth.From <= written.committed && written.committed <= s.Truth.To {
 		s.judge(written, lost)
+	}
+	if s.paused && s.PurgeWaits {
+		s.wait(10 * cacheTimeout)
 	}
 	return written
 }
@@ -244,6 +291,10 @@ func (s *Service) after(delay time.Duration, do func()) {
 }
 
 func (s *Service) invalidate(c *cache, written row) {
+	if c == s.shared && s.paused {
+		s.retries = append(s.retries, func() { s.invalidate(c, written) })
+		return
+	}
 	c.floor[written.key] = max(c.floor[written.key], written.version)
 	for at := range c.entries {
 		kept := c == s.edge && (s.Bug == KeepsGzipCopy && at.gzip || s.Bug == KeepsPlainCopy && !at.gzip)
@@ -259,10 +310,13 @@ func (s *Service) judge(written row, lost bool) {
 	if !lost {
 		s.Truth.Invalidated++
 	}
-	switch s.Bug {
-	case InvalidatesNothing, InvalidatesLate, OneServerMisses, KeepsGzipCopy, KeepsPlainCopy, EdgeNotPurged, ServesReplica, GarblesValue:
+	byDesign := []Bug{InvalidatesNothing, InvalidatesLate, OneServerMisses, KeepsGzipCopy, KeepsPlainCopy, EdgeNotPurged, ServesReplica, GarblesValue}
+	switch {
+	// While the shared cache is paused its copies reach nobody, and a late invalidation may come before they do again.
+	case slices.Contains(byDesign, s.Bug) && (s.Bug != InvalidatesLate || !s.paused):
 		s.Truth.Broken = "by design"
-	case LosesSome:
+	// Another key's write may empty the layer in the same instant, so that no visitor can get the old value.
+	case s.Bug == LosesSome && !s.PurgesAll && !s.paused:
 		if lost {
 			s.Truth.Broken = fmt.Sprintf("the invalidation of k%d was lost at %s", written.key, written.committed-s.Truth.From)
 		}
@@ -273,6 +327,9 @@ func (s *Service) judge(written row, lost bool) {
 }
 
 func (s *Service) findOldCopy(written row) {
+	for s.paused {
+		s.clock.Sleep(s.bound / 2)
+	}
 	for _, c := range s.caches() {
 		for _, gzip := range []bool{false, true} {
 			e, has := c.entries[s.slotOf(c, written.key, gzip)]
@@ -283,35 +340,4 @@ func (s *Service) findOldCopy(written row) {
 			}
 		}
 	}
-}
-
-// SharedCache lets a flush act on the shared cache, as a control.Cache of one shard.
-type SharedCache struct{ *Service }
-
-// Shards implements control.Cache.
-func (SharedCache) Shards() (int, error) { return 1, nil }
-
-// ShardOf implements control.Cache.
-func (SharedCache) ShardOf(string) (int, error) { return 0, nil }
-
-// CanFlush implements control.Cache.
-func (SharedCache) CanFlush(int) error { return nil }
-
-// Plant implements control.Cache.
-func (c SharedCache) Plant(_ int, marker string) error {
-	c.markers[marker] = true
-	return nil
-}
-
-// Planted implements control.Cache.
-func (c SharedCache) Planted(_ int, marker string) (bool, error) { return c.markers[marker], nil }
-
-// Entries implements control.Cache.
-func (c SharedCache) Entries(int) (int64, error) { return int64(len(c.shared.entries)), nil }
-
-// Flush implements control.Cache.
-func (c SharedCache) Flush(int) error {
-	clear(c.shared.entries)
-	clear(c.markers)
-	return nil
 }

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -27,6 +26,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/internal/run/live"
 	"github.com/cachedrill/cachedrill/internal/run/preflight"
+	"github.com/cachedrill/cachedrill/internal/system/signals"
 	"github.com/cachedrill/cachedrill/internal/target/httptarget"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -51,6 +51,10 @@ var trueCauses = map[Bug][]diagnose.Kind{
 	ServesReplica:      {"replica-lag"},
 	GarblesValue:       {"wrong-value"},
 	SharesEntry:        {"wrong-key"},
+	LosesInPause:       {"lost-in-fault", "never-invalidated"},
+	LetsHerdThrough:    {"herd"},
+	HoldsTooFew:        {"small-cache"},
+	LacksKeys:          {"missing-keys"},
 }
 
 // trial is one service, drilled once.
@@ -59,7 +63,7 @@ type trial struct {
 	design Design
 	drill  Drill
 	truth  Truth
-	// verdict is the run's, and reason and cause those of the first bound that has it.
+	// verdict is the run's, and reason that of the first bound that has it. cause is that of any bound, or a wrong one if there is one.
 	verdict assertions.Verdict
 	reason  string
 	cause   diagnose.Kind
@@ -68,7 +72,7 @@ type trial struct {
 func try(seed uint64) (trial, error) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	t := trial{seed: seed, drill: NewDrill(random)}
-	t.design = NewDesign(random, t.drill.Bound)
+	t.design = NewDesign(random, t.drill)
 	text := t.drill.Profile(t.design)
 	p, err := profile.Parse("service.yaml", []byte(text), profile.Options{Seed: &seed})
 	if err != nil {
@@ -84,7 +88,9 @@ func try(seed uint64) (trial, error) {
 	t.truth, t.verdict, t.reason = service.Truth, judgement.Verdict, strings.Join(judgement.Doubts, "; ")
 	if i := slices.IndexFunc(judgement.Results, func(r assertions.Result) bool { return r.Verdict == t.verdict }); i >= 0 {
 		t.reason = judgement.Results[i].Reason
-		if cause := diagnose.Explain(recording, judgement)[i]; cause != nil {
+	}
+	for _, cause := range diagnose.Explain(recording, judgement) {
+		if cause != nil && (t.cause == "" || t.causeIsTrue()) {
 			t.cause = cause.Kind
 		}
 	}
@@ -105,6 +111,13 @@ func record(p *profile.Profile, virtual *clock.Virtual, service *Service) (*resu
 	}
 	env := &run.Environment{Clock: virtual, Target: client, TargetConfig: p.Target, Simulated: true}
 	env.System.Cache, env.System.CacheDisposable = SharedCache{service}, true
+	env.Signals = map[string]signals.Source{}
+	for name, signal := range p.Signals {
+		env.Signals[name], err = signal.Open(p.Secrets().Env, signals.Systems{Page: service.Metrics})
+		if err != nil {
+			return nil, err
+		}
+	}
 	var file bytes.Buffer
 	deadlock := virtual.Run(func() {
 		stop := run.NewStop(virtual)
@@ -116,8 +129,7 @@ func record(p *profile.Profile, virtual *clock.Virtual, service *Service) (*resu
 		// The first report comes a second into the load, and the first write a second later.
 		_, err = engine.Run(prepared, &file, stop, engine.Options{Progress: func(progress live.Progress) {
 			if service.Truth.From == clock.Forever {
-				service.Truth.From = virtual.Now() - progress.Elapsed
-				service.Truth.To = service.Truth.From + p.Duration - time.Second
+				service.Begin(virtual.Now()-progress.Elapsed, p.Duration)
 			}
 		}})
 	})
@@ -162,13 +174,16 @@ func TestSweepVerdictsAgreeWithTheServicesTruth(t *testing.T) {
 		switch truth := trial.truth; {
 		case trial.verdict == assertions.Pass && truth.Broken != "":
 			outcome = "FALSE PASS " + outcome
-		case trial.verdict == assertions.Fail && truth.Served <= trial.drill.Bound && !truth.ServedWrong,
+		case trial.verdict == assertions.Fail && truth.Served <= trial.drill.Bound && !truth.ServedWrong && !truth.Overloaded,
 			trial.verdict == assertions.Fail && trial.design.Bug == NoBug:
 			outcome = "FALSE FAIL " + outcome
 		case trial.cause != "" && !trial.causeIsTrue():
 			outcome += " wrong cause:"
 		}
 		outcome += " " + string(trial.cause)
+		if trial.verdict == assertions.Fail && !trial.design.HitHeader {
+			outcome += " (no hit header)"
+		}
 		outcomes[outcome] = append(outcomes[outcome], trial.seed)
 		count := func(n *int, counts bool) {
 			if counts {
