@@ -210,7 +210,7 @@ func (s *Stack) startEdge(ctx context.Context, kind Kind, o Options, origin *sho
 func unkeptInPreflight(origin *shop.Origin, handler fasthttp.RequestHandler) fasthttp.RequestHandler {
 	return func(ctx *fasthttp.RequestCtx) {
 		handler(ctx)
-		if origin.InPreflight() {
+		if origin.InPreflight() && bytes.HasPrefix(ctx.Path(), []byte("/p/")) {
 			ctx.Response.Header.Set(edge.DoNotKeepHeader, "0")
 		}
 	}
