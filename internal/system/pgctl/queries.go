@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
@@ -54,11 +55,7 @@ func (q *queryCounter) close() {
 
 // Queries returns how often each statement has run in this database on each server, less cachedrill's own.
 // The counts are kept apart because a server can evict or reset each, which a sum would hide.
-func (c *Control) Queries() (map[string]float64, error) {
-	q := newQueryCounter(c.primary, c.replica, driver.DatabaseConfig{})
-	defer q.close()
-	return q.count()
-}
+func (c *Control) Queries() (map[string]float64, error) { return c.queries.count() }
 
 func (q *queryCounter) count() (map[string]float64, error) {
 	q.mu.Lock()
@@ -96,6 +93,42 @@ func (q *queryCounter) count() (map[string]float64, error) {
 func (q *queryCounter) repeats(i int) bool {
 	id := q.servers[i].session.identity()
 	return !id.Started.IsZero() && slices.ContainsFunc(q.servers[:i], func(s *statements) bool { return s.session.identity().SameProcess(id) })
+}
+
+// followersSQL counts the standbys that stream from a server, and says whether it is one itself. Any user may see these columns.
+// A logical subscriber is connected to a database, and the backup tools go by their default names.
+const followersSQL = `SELECT count(*), pg_is_in_recovery() FROM pg_stat_replication AS r JOIN pg_stat_activity AS a USING (pid)
+	WHERE a.datid IS NULL AND r.application_name !~ '^(pg_basebackup|pg_receivewal|barman_)'`
+
+// Coverage implements driver.ServerFinder.
+func (c *Control) Coverage() (coverage driver.Coverage) {
+	q := c.queries
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.lacksPrimary != nil {
+		return driver.Coverage{Uncounted: fmt.Sprintf("the primary's queries cannot be counted: %v", q.lacksPrimary)}
+	}
+	known, named := 0, 0
+	for i, s := range q.servers {
+		if s.key == primaryKey {
+			coverage.Primary, coverage.WithoutWrites = true, s.onlyReads
+		}
+		var followers, standby string
+		// A server that only speaks PostgreSQL's protocol may not have the view.
+		if q.repeats(i) || s.session.row(followersSQL, &followers, &standby) != nil {
+			continue
+		}
+		n, _ := strconv.Atoi(followers) // a count is a number
+		known += n
+		if standby == yes && c.primary != nil {
+			named++
+		}
+	}
+	if unnamed := known - named; unnamed > q.idleReplicas {
+		coverage.Uncounted = fmt.Sprintf("the database has %s whose queries are not counted; list each by its own address under database.replica, "+
+			"or set database.idle_replicas: %d if the application reads none of them", units.Counted(unnamed, "replica"), unnamed)
+	}
+	return coverage
 }
 
 // statements reads one server's pg_stat_statements on a connection of its own, so that a fault never delays a sample.
