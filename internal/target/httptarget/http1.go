@@ -34,8 +34,8 @@ type connection struct {
 	serial int64
 	// lastUsed is when the latest request began, and is zero until the connection has been in a pool.
 	lastUsed time.Time
-	// answered is set once a reply has begun.
-	answered bool
+	// replies counts those that have begun on it.
+	replies int
 
 	// outgrown are the readers that reader lies on top of, smallest first. One of maxHeaderBytes is borrowed for one reply.
 	outgrown []*bufio.Reader
@@ -87,10 +87,10 @@ func (r *route) send(a *attempt, reply *target.Reply) *connection {
 		r.render(&c.rendered, a.request, a.token)
 		err = c.send(a.deadline)
 		if err == nil {
-			if c.answered && !o.keepsAlive.Load() {
+			c.replies++
+			if c.replies == 2 {
 				o.keepsAlive.Store(true)
 			}
-			c.answered = true
 			return c
 		}
 		c.close()
@@ -102,7 +102,7 @@ func (r *route) send(a *attempt, reply *target.Reply) *connection {
 			reply.Resent = true
 			continue
 		}
-		if o.secure && !c.answered {
+		if o.secure && c.replies == 0 {
 			err = lateHandshakeError(err)
 		}
 		reply.Unsent = errors.Is(err, target.ErrHandshake) && !reply.Resent

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// A connection is checked before reuse once it has rested for checkAfter, and
+	// A connection is checked before its second request, and whenever it has rested for checkAfter. It is
 	// not reused after maxIdle, which is below the common keep-alive timeouts.
 	checkAfter = 25 * time.Millisecond
 	maxIdle    = 4 * time.Second
@@ -138,7 +138,7 @@ func anyConnection(*connection) bool { return true }
 func (o *origin) suits(c *connection, a *attempt) bool {
 	rested := a.began.Sub(c.lastUsed)
 	if a.repeatable() {
-		return rested < checkAfter || rested < c.pool.id.maxIdle() && c.detector.isOpen()
+		return rested < checkAfter && c.replies > 1 || rested < c.pool.id.maxIdle() && c.detector.isOpen()
 	}
 	if rested > maxWriteIdle || o.closesUnannounced.Load() {
 		return false
