@@ -78,7 +78,7 @@ func (l *loader) checkParts() error {
 	for _, name := range l.signalNames() {
 		problems.Add("signals."+name, l.Signals[name].Validate(l.Secrets().Env))
 		problems.Add("signals."+name, l.Signals[name].ValidateBlocks(signals.Blocks{
-			Cache: l.Cache.reachable(), Primary: l.Database != nil && l.Database.Primary != "", Replica: l.Database != nil && l.Database.Replica != "",
+			Cache: l.Cache.reachable(), Primary: l.Database != nil && l.Database.Primary != "", Replica: l.Database.firstReplica() != "",
 		}))
 	}
 	for i := range l.Workloads {
@@ -167,7 +167,7 @@ func (l *loader) checkStep(step fault.Step) error {
 	}
 	return step.CheckAvailable(fault.Resources{
 		Network: true, Cache: l.Cache.reachable(), CacheKey: l.Cache != nil && l.Cache.Key != "",
-		Database: l.Database != nil && l.Database.Primary != "" && l.Database.Replica != "",
+		Database: l.Database != nil && l.Database.Primary != "" && l.Database.firstReplica() != "",
 	})
 }
 

@@ -47,8 +47,8 @@ func (p *Profile) Plan() results.Plan {
 		plan.Signals = append(plan.Signals, p.Signals[name].Planned(name))
 	}
 	if _, own := p.Signals[signals.DatabaseQueries.Name]; !own && p.Database.reachable() {
-		queries := signals.DatabaseQueries
-		queries.Source = drivers.Database(driver.DatabaseConfig{Primary: p.expanded(p.Database.Primary), Replica: p.expanded(p.Database.Replica)}).QueryCountSource()
+		queries := p.Database.Describe(signals.DatabaseQueries)
+		queries.Source = drivers.Database(driver.DatabaseConfig{Primary: p.expanded(p.Database.Primary), Replica: p.expanded(p.Database.firstReplica())}).QueryCountSource()
 		plan.Signals = append(plan.Signals, queries)
 	}
 	if _, own := p.Signals[signals.ShardShare.Name]; !own && p.Cache != nil && p.HasAssertionOn(signals.ShardShare.Name) {

@@ -136,7 +136,7 @@ func (p *Profile) shopKeys(url, edgeURL string, all bool) ShopKeys {
 	seenBy := slices.DeleteFunc([]string{shopRead, "region", "listing", "browser", "edge", "page"}, func(name string) bool {
 		return !used[name] && !p.usesRead(name)
 	})
-	k.writes, k.signals = shopWrites(p.Shop, seenBy), shopSignals(p.Shop, url+"/metrics", all || pages)
+	k.writes, k.signals = shopWrites(p.Shop, seenBy), p.shopSignals(url+"/metrics", all || pages)
 	return k
 }
 
@@ -198,27 +198,36 @@ func shopWrites(config *shop.Config, seenBy []string) []named[target.Write] {
 	}
 }
 
-func shopSignals(config *shop.Config, url string, pages bool) (all []named[signals.Config]) {
+func (p *Profile) shopSignals(url string, pages bool) (all []named[signals.Config]) {
+	config := p.Shop
+	rare := func(counter string) signals.Config {
+		return signals.Config{Counter: counter, Behaviour: signals.Behaviour{MayStandStill: true}}
+	}
+	// A defence can answer every read of an absent key without the cache or the database.
+	usual := func(counter string) signals.Config { return signals.Config{Counter: counter} }
+	if slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return w.AsksForAbsent() }) {
+		usual = rare
+	}
 	add := func(name string, signal signals.Config) {
 		signal.Scrape = []string{url}
 		all = append(all, named[signals.Config]{name, signal})
 	}
 	if pages {
-		add("origin_fetches", signals.Config{Counter: "shop_origin_fetches_total"})
+		add("origin_fetches", rare("shop_origin_fetches_total"))
 	}
 	if config.FollowsStream() {
 		add("invalidator_lag", signals.Config{Gauge: "shop_invalidator_lag_seconds"})
 	}
 	pool := fmt.Sprintf("{pool=%q}", config.FillSource())
-	add("db_demand", signals.Config{Counter: "shop_db_demand_total" + pool})
-	add("db_qps", signals.Config{Counter: "shop_db_queries_total" + pool})
-	add("db_timeouts", signals.Config{Counter: "shop_db_timeouts_total" + pool})
-	add("cache_errors", signals.Config{Counter: "shop_cache_errors_total"})
-	add("cache_calls", signals.Config{Counter: "shop_cache_operations_total"})
-	add("cache_timeouts", signals.Config{Counter: "shop_cache_timeouts_total"})
-	add("login_writes", signals.Config{Counter: "shop_login_writes_total"})
-	add("cache_evictions", signals.Config{Counter: "shop_cache_evictions_total"})
-	add("cache_refused_writes", signals.Config{Counter: "shop_cache_refused_writes_total"})
+	add("db_demand", usual("shop_db_demand_total"+pool))
+	add("db_qps", usual("shop_db_queries_total"+pool))
+	add("db_timeouts", rare("shop_db_timeouts_total"+pool))
+	add("cache_errors", rare("shop_cache_errors_total"))
+	add("cache_calls", usual("shop_cache_operations_total"))
+	add("cache_timeouts", rare("shop_cache_timeouts_total"))
+	add("login_writes", rare("shop_login_writes_total"))
+	add("cache_evictions", rare("shop_cache_evictions_total"))
+	add("cache_refused_writes", rare("shop_cache_refused_writes_total"))
 	add("shard_share", signals.Config{Counter: "shop_cache_node_operations_total", ShareBy: "node"})
 	return all
 }
@@ -268,6 +277,9 @@ func (k ShopKeys) YAML() string {
 			series += ", share_by: " + s.ShareBy
 		case strings.Contains(s.Counter, "{"):
 			series = "counter: '" + s.Counter + "'"
+		}
+		if s.MayStandStill {
+			series += ", may_stand_still: true"
 		}
 		fmt.Fprintf(&out, "  %s: {scrape: %q, %s}\n", signal.name, s.Scrape[0], series)
 	}
