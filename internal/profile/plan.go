@@ -38,6 +38,7 @@ func (p *Profile) Plan() results.Plan {
 	for _, name := range p.Target.ReadNames() {
 		read := p.Target.Reads[name]
 		plan.Reads = append(plan.Reads, results.ReadRoute{Name: name, Value: read.Value != nil, Hit: read.Hit != nil || read.Browser != nil, Degraded: read.Degraded != nil,
+			ID:        read.ID != nil,
 			InFrontOf: read.InFrontOf, Browser: read.Browser != nil, Proxy: read.Browser != nil || read.Hit != nil && read.Hit.Preset != ""})
 	}
 	for _, name := range p.Target.WriteNames() {
