@@ -246,6 +246,7 @@ func routesRead(a Assertion, plan results.Plan, problems *problem.List) []result
 // evidence: a misspelt header looks just like a cache that never hits. Its reads
 // can neither break the bound nor help to keep it.
 func judgeHitRatio(t *evaluation) {
+	t.doubtHits()
 	unreadable := t.routesWithoutField()
 	t.judgeRequests(func(f finding, interval scope, c results.Counts) finding {
 		var unknown, lost int64

@@ -190,3 +190,18 @@ func TestEveryCounterIsSummedAndChecked(t *testing.T) {
 		}
 	}
 }
+
+func TestBunchedResentAndEmptyRepliesAreCounted(t *testing.T) {
+	recording, _ := recorded(t, func(r *Recorder) {
+		for _, o := range []Outcome{
+			{Bunched: true, Marks: Marks{Hit: true}}, {Bunched: true, Marks: Marks{Hit: true, NoValue: true}}, {Bunched: true, Marks: Marks{Degraded: true}},
+			{Bunched: true, Fate: Dropped}, {Bunched: true, Fate: TimedOut, Resent: true}, {Bunched: true, Fate: Lost}, {Fate: Failed, Resent: true},
+		} {
+			r.Request(&o)
+			_, _ = r.Flush(time.Second)
+		}
+	})
+	if c := recording.Cells[0]; c.Bunched != (Bunched{Due: 5, Errors: 2, Hits: 1, Degraded: 1}) || c.Resent != 2 || c.Hits != 1 {
+		t.Errorf("got %+v", c.Counts)
+	}
+}

@@ -34,7 +34,7 @@ func (b *Backlog) Add(plan *results.Plan, cell *results.Cell) {
 
 // At is what is left for the requests due in the tick that ends at the given time. The cells up to then must have been added.
 func (b Backlog) At(tickEnd time.Duration) time.Duration {
-	return max(b.clearAt-tickEnd, 0) / drainTimes
+	return max(b.clearAt-max(tickEnd, 0), 0) / drainTimes
 }
 
 // FromBunching is how many requests bunched load may have added to the metric's count, and how many it may have taken from it.

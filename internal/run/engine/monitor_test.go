@@ -27,7 +27,7 @@ const abortRule = "abort: [{metric: error_ratio, max: 50%, for: 3s}]\n"
 func TestAnAbortRuleStopsTheLoadAndRestores(t *testing.T) {
 	s := failingBetween(results.Span{From: 4100 * time.Millisecond, To: time.Hour})
 	o := s.run(t, priceChange+abortRule)
-	if o.Verdict == assertions.Pass || o.End.At.Round(time.Second) != 7*time.Second || s.values["k7"] != "49" ||
+	if o.Verdict != assertions.Fail || o.End.At.Round(time.Second) != 7*time.Second || s.values["k7"] != "49" ||
 		!strings.Contains(o.End.Stopped, "error_ratio was 100%, past the abort limit of 50% for 3s") {
 		t.Errorf("%s, ended as %+v, k7 at %s", o.Verdict, o.End, s.values["k7"])
 	}
@@ -70,7 +70,7 @@ func TestBoundsIgnoreTheWarmUp(t *testing.T) {
 
 func TestAbortRulesHoldDuringTheWarmUp(t *testing.T) {
 	o := failingBetween(results.Span{From: time.Second, To: time.Hour}).run(t, steadyReads+abortRule+"warm_up: 1h\n")
-	if o.Verdict != assertions.Inconclusive || o.total.Due != 0 || !strings.Contains(o.End.Stopped, "during the warm-up") {
+	if o.Verdict != assertions.Fail || o.total.Due != 0 || !strings.Contains(o.End.Stopped, "during the warm-up") {
 		t.Errorf("%s, ended as %+v", o.Verdict, o.End)
 	}
 }

@@ -103,12 +103,11 @@ func (m *Meter) measure(name string, percentile float64, filter metric.Filter) f
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	def, err := metric.Resolve(*m.plan, name, filter)
-	backlog := m.backlog.At(m.recent.Span.From)
 	switch {
 	case err != nil:
 		return figure{}
 	case def.Source == metric.Samples:
-		return m.signals[name].allowingFor(backlog)
+		return m.signals[name].allowingFor(m.backlog.At(m.recent.Span.From))
 	}
 	var offered []results.Cell
 	selected := def.Select(*m.plan, filter)
@@ -123,9 +122,12 @@ func (m *Meter) measure(name string, percentile float64, filter metric.Filter) f
 	case m.recent.Waiting:
 	case def == metric.Latency:
 		f.Value = selected.Latency(offered, percentile)
-		f.Least, f.Most = f.Value-backlog.Seconds(), f.Value
+		f.Least, f.Most = f.Value, f.Value
 		bunched, _ := metric.ErrorRatio.FromBunching(m.plan, total)
-		if math.IsInf(f.Value, 1) && bunched >= metric.Unanswered(total) {
+		if f.Value < math.Inf(1) {
+			sent := m.recent.Span.From - time.Duration(f.Value*float64(time.Second))
+			f.Least -= m.backlog.At(sent).Seconds()
+		} else if bunched >= metric.Unanswered(total) {
 			f.Least = 0
 		}
 	case def.Count != nil:
