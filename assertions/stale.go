@@ -106,6 +106,9 @@ func (s *staleEvaluation) judgeKey(key writtenKey) {
 	}
 	if s.knownWrites > knownBefore {
 		s.keys++
+		if s.evidence != nil {
+			s.checkDatable(key)
+		}
 	}
 	for _, route := range s.rec.Plan.Reads {
 		if s.Read == "" || s.Read == route.Name {

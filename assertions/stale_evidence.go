@@ -89,6 +89,23 @@ func (e *staleEvidence) endsStale(h history, lastSent time.Duration) bool {
 	return last.Purpose == results.BeforeRestore && last.Sent <= lastSent
 }
 
+// checkDatable finds a key that was "not found" before it was deleted, as when a lost entry is taken for a missing row.
+// All those reads count as the delete's, so a stale one among them would not show.
+func (s *staleEvaluation) checkDatable(key writtenKey) {
+	deleted, found := find(key.writes, func(w *write) bool { return w.Value.Absent && w.Outcome != results.Refused })
+	if !found {
+		return
+	}
+	early, found := find(key.sightings, func(seen *results.Sighting) bool {
+		return seen.Value.Absent && seen.FirstEnd+key.clockError < deleted.Sent
+	})
+	if found {
+		s.ambiguous.add(func() string {
+			return fmt.Sprintf("%s was absent at %s, before it was deleted, so its reads cannot be dated", keyOnRoute(key.name, early.Route), units.Moment(early.FirstEnd))
+		})
+	}
+}
+
 // weighWrites sorts the selected writes of one history. values are in order of going stale.
 func (s *staleEvaluation) weighWrites(h history, values []orderedValue) {
 	// lastOld[i] is the last read of any of the first i values.

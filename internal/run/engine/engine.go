@@ -61,6 +61,7 @@ func Run(prepared *preflight.PreparedRun, out io.Writer, stop *run.Stop, options
 
 	load := newPhase(prepared, Load, role, out, stop)
 	load.monitor.onProgress, load.monitor.onSecond = options.Progress, options.EachSecond
+	load.monitor.onCells = prepared.Faults.FollowLoad()
 	if prepared.Plan.Workers == 0 {
 		load.monitor.flush(0) // or a run that is killed in its first second would leave nothing to judge
 	}

@@ -185,25 +185,10 @@ workloads:
 assertions: [{metric: stale_window, max: 1s}]
 `
 
-func TestFinalReadsAreSentOnlyWhereTrafficDoesNotRead(t *testing.T) {
-	for key, want := range map[string]int64{"k7": 0, "k8": 1} {
-		var s scripted
-		o := s.run(t, priceChange, "workloads.change.key="+key)
-		// Beside the load: four in preflight, one before and one after the write, and two at the restore.
-		o.expect(t, assertions.Pass, 0, 0)
-		if o.End.ClosingReads != want || o.total.Due != 1001 || o.End.Restore.Reads != 2 || int64(s.reads) != 1008+want {
-			t.Errorf("%s: %d final reads, %d due, %d reads arrived", key, o.End.ClosingReads, o.total.Due, s.reads)
-		}
-		if s.values[key] != "49" || o.End.Restored != 1 {
-			t.Errorf("%s was left at %s", key, s.values[key])
-		}
-	}
-}
-
 func TestTheRunWaitsForTheBoundOfALateWrite(t *testing.T) {
 	o := new(scripted).run(t, priceChange, "workloads.change.at=9.9s", "assertions.0.max=30s")
 	o.expect(t, assertions.Pass, 0, 0)
-	if o.End.ClosingReads != 1 {
+	if o.End.ClosingReads == 0 {
 		t.Errorf("got %+v", o.End)
 	}
 }

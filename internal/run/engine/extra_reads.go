@@ -57,6 +57,8 @@ type extraReader struct {
 	// states is indexed as keys is, and views by key and then by route. Both are empty if no route has a bound.
 	states []keyState
 	views  []viewState
+	// missesOnly counts each route's misses until its first hit, and is -1 from then on.
+	missesOnly []int
 }
 
 // keyState is what the reader knows of a key's writes.
@@ -85,6 +87,7 @@ func newExtraReader(prepared *preflight.PreparedRun, c clock.Clock, stop *run.St
 	if slices.ContainsFunc(x.Bounds, func(bounds []time.Duration) bool { return len(bounds) > 0 }) {
 		x.states, x.views = make([]keyState, len(x.keys)), make([]viewState, len(x.keys)*len(x.Bounds))
 	}
+	x.missesOnly = make([]int, len(x.Bounds))
 	for _, step := range x.plan.Steps {
 		if step.Evicts {
 			x.evictions = append(x.evictions, step.Span.From)
@@ -254,7 +257,7 @@ func (x *extraReader) readAtBound(key *writes.Key, route, number int, ended, bou
 	r := round{purpose: results.AtBound, key: key, route: route, until: expires + results.Grace(bound)/2, trafficSince: &expires}
 	found := x.read(r)
 	// During an outage, try a few times more. The round before the restore is the last try.
-	for pause := 50 * time.Millisecond; found.failed && pause < time.Second && x.until(x.clock.Now()+pause); pause *= 4 {
+	for pause := 50 * time.Millisecond; found.failed && pause < time.Second && x.until(x.clock.Now()+pause) && x.connections.spare() > 0; pause *= 4 {
 		r.until = x.clock.Now() + results.Grace(bound)/2
 		found = x.read(r)
 	}

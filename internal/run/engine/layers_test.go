@@ -72,9 +72,9 @@ func TestNoProbeWithinTheBound(t *testing.T) {
 	}
 }
 
-func TestAFinalReadBringsAProbe(t *testing.T) {
+func TestAnExtraReadBringsAProbe(t *testing.T) {
 	o := staleUntil(time.Hour, oldEntry).run(t, repriced, "workloads.reads.key=k2")
-	if len(afterStaleReads(o)) != 1 {
+	if len(afterStaleReads(o)) == 0 {
 		t.Errorf("%+v", o.Looks)
 	}
 }

@@ -139,8 +139,8 @@ chaos: [{name: lag, type: replica-lag, lag: 500ms, at: 1s, for: 3s}]
 assertions: [{metric: stale_window, max: 1s}]
 `
 	recording, verdicts, _ := simulateReplay(t, incidentLog(), source, profile.Options{}, nil)
-	if verdicts[0] != assertions.Fail || recording.End.ClosingReads != 0 {
-		t.Errorf("without a defence: %v after %d final reads", verdicts, recording.End.ClosingReads)
+	if verdicts[0] != assertions.Fail || recording.Sightings[0].Count < 10 {
+		t.Errorf("without a defence: %v after %+v", verdicts, recording.Sightings)
 	}
 	_, verdicts, _ = simulateReplay(t, incidentLog(), source, profile.Options{Set: []string{"shop.defences=[versioned-fill]"}}, nil)
 	if verdicts[0] != assertions.Pass {

@@ -22,6 +22,8 @@ const (
 	headStart = 50 * time.Millisecond
 	// throttledFor is how long rounds keep to one connection after a reply that asked for fewer requests.
 	throttledFor = 5 * time.Second
+	// A route that has missed so often, and never hit, has no copies to look for. Each read costs it a query, so it gets few.
+	uncachedAfter, uncachedConnections = preflight.MaxConnections, 4
 	// detailedRounds is how many keep their answers in the recording. Five times as many do if they are stale.
 	detailedRounds = 4000
 )
@@ -73,7 +75,7 @@ func (x *extraReader) read(r round) findings {
 	}
 	run := &roundRun{round: r, reader: x, state: x.stateOf(r.key), record: results.Round{Key: r.key.ID, Route: name, Purpose: r.purpose}}
 	// A key keeps its connections, so that a balancer which goes by connection leads back to the servers that were primed.
-	run.unasked = cmp.Or(r.only, uint64(bits.RotateLeft32(1<<x.Connections-1, r.key.Index*x.Connections)))
+	run.unasked = cmp.Or(r.only, uint64(bits.RotateLeft32(1<<x.width(r.route)-1, r.key.Index*x.Connections)))
 	x.askBrowsers(r.key, r.route, target.OldestCopy)
 	if r.purpose == results.AtBound {
 		x.revalidate(r.key, r.route)
@@ -104,6 +106,26 @@ func (x *extraReader) read(r round) findings {
 		x.recorder.Round(run.record)
 	}
 	return found
+}
+
+// width is on how many connections a route is read.
+func (x *extraReader) width(route int) int {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.missesOnly[route] > uncachedAfter {
+		return min(x.Connections, uncachedConnections)
+	}
+	return x.Connections
+}
+
+func (x *extraReader) noteMark(route int, hit, miss bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if hit {
+		x.missesOnly[route] = -1
+	} else if miss && x.missesOnly[route] >= 0 {
+		x.missesOnly[route]++
+	}
 }
 
 // isNeedless reports whether a round would add nothing: a cache that is itself the target is not filled by a read,
@@ -195,6 +217,7 @@ func (r *roundRun) ask(bit uint64, own bool, variant int, first bool) bool {
 	ended := x.clock.Now()
 	shown, hit, miss := x.observe(r.key, r.route, &reply, sent, ended), reply.Hit, reply.HitField && !reply.Hit
 	count.Add(1)
+	x.noteMark(r.route, hit, miss)
 	x.recorder.ExtraRead(r.record.Route, results.Observation{Sent: sent, Hit: hit, Miss: miss})
 	if reply.Class() == target.Throttled {
 		x.connections.throttle()
