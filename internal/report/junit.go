@@ -99,7 +99,7 @@ func boundCase(b Bound) junitCase {
 	c := junitCase{Name: Sanitize(b.Name)}
 	// GitLab shows only the text, so it repeats the message.
 	figure := join(" ", "worst: "+b.Worst, prefixed("at ", b.Time))
-	text := sanitizeLines(slices.Concat([]string{b.Reason, figure}, b.Details, b.Cause.lines()))
+	text := sanitizeLines(slices.Concat([]string{b.Reason, figure}, b.Details, b.Cause.lines(), b.Unexplained.Lines()))
 	switch b.Verdict {
 	case assertions.Pass:
 		c.Output = text

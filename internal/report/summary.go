@@ -146,18 +146,19 @@ type stepSummary struct {
 }
 
 type resultSummary struct {
-	Metric   string             `json:"metric"`
-	Bound    string             `json:"bound"`
-	Verdict  assertions.Verdict `json:"verdict"`
-	Observed *float64           `json:"observed"`
-	AtLeast  bool               `json:"at_least"`
-	Unit     assertions.Unit    `json:"unit"`
-	When     *spanSummary       `json:"when"`
-	Reason   string             `json:"reason"`
-	Evidence []string           `json:"evidence"`
-	Cause    *Cause             `json:"cause,omitempty"`
-	Windows  []windowSummary    `json:"windows,omitempty"`
-	Leaks    []leakSummary      `json:"leaks,omitempty"`
+	Metric      string             `json:"metric"`
+	Bound       string             `json:"bound"`
+	Verdict     assertions.Verdict `json:"verdict"`
+	Observed    *float64           `json:"observed"`
+	AtLeast     bool               `json:"at_least"`
+	Unit        assertions.Unit    `json:"unit"`
+	When        *spanSummary       `json:"when"`
+	Reason      string             `json:"reason"`
+	Evidence    []string           `json:"evidence"`
+	Cause       *Cause             `json:"cause,omitempty"`
+	Unexplained *Unexplained       `json:"unexplained,omitempty"`
+	Windows     []windowSummary    `json:"windows,omitempty"`
+	Leaks       []leakSummary      `json:"leaks,omitempty"`
 }
 
 type spanSummary struct {
@@ -295,7 +296,7 @@ func summarizeBound(b Bound) resultSummary {
 	s := resultSummary{
 		Metric: b.Assertion.Metric, Bound: b.Name, Verdict: b.Verdict,
 		Observed: b.Observed, AtLeast: b.AtLeast, Unit: b.Unit, Reason: b.Reason, Evidence: neverNull(b.Evidence),
-		Cause: b.Cause, Windows: each(b.StaleWindows, summarizeWindow), Leaks: each(b.Leaks, summarizeLeak),
+		Cause: b.Cause, Unexplained: b.Unexplained, Windows: each(b.StaleWindows, summarizeWindow), Leaks: each(b.Leaks, summarizeLeak),
 	}
 	if b.When != nil {
 		s.When = &spanSummary{b.When.From.Seconds(), b.When.To.Seconds()}

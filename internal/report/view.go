@@ -152,6 +152,8 @@ type Bound struct {
 	StaleWindows []StaleWindow
 	// Cause is nil unless the bound was broken and the recording shows why.
 	Cause *Cause
+	// Unexplained is set if the bound was broken, has no Cause, and something is known all the same.
+	Unexplained *Unexplained
 	// briefCause is its lines, without what the bounds above have said.
 	briefCause []string
 }
@@ -165,11 +167,12 @@ type StaleWindow struct {
 func (r Run) bounds() []Bound {
 	causes := diagnose.Explain(r.Recording, r.Judgement)
 	briefs := briefCauses(causes)
+	unexplained := r.unexplained(causes, briefs)
 	bounds := make([]Bound, len(r.Judgement.Results))
 	for i, result := range r.Judgement.Results {
 		b := Bound{
 			Result: result, Name: result.Assertion.String(), Time: timeSpan(result.When), Details: result.Evidence,
-			Worst: Figure(result.Unit, result.Observed, result.AtLeast), Cause: wordCause(causes[i]), briefCause: briefs[i],
+			Worst: Figure(result.Unit, result.Observed, result.AtLeast), Cause: wordCause(causes[i]), briefCause: briefs[i], Unexplained: unexplained[i],
 			StaleWindows: each(result.Windows, func(w assertions.StaleWindow) StaleWindow {
 				return StaleWindow{w, r.Recording.LooksAt(w.Key, w.Route, w.Stale)}
 			}),

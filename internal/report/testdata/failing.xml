@@ -2,7 +2,7 @@
 <testsuites name="flash-sale" tests="10" failures="2" errors="0" time="40.000">
   <testsuite name="flash-sale" tests="10" failures="2" errors="0" time="40.000" timestamp="2026-03-01T12:00:00">
     <testcase name="stale_window ≤ 1s" classname="cachedrill.flash-sale" time="0">
-      <failure message="&#34;k7&#34; still returned &#34;4900&#34; 7.99s after &#34;3900&#34; was written" type="fail">&#34;k7&#34; still returned &#34;4900&#34; 7.99s after &#34;3900&#34; was written&#xA;worst: at least 7.99s at 10.01–18s&#xA;it healed only when shard-b removed the entry</failure>
+      <failure message="&#34;k7&#34; still returned &#34;4900&#34; 7.99s after &#34;3900&#34; was written" type="fail">&#34;k7&#34; still returned &#34;4900&#34; 7.99s after &#34;3900&#34; was written&#xA;worst: at least 7.99s at 10.01–18s&#xA;it healed only when shard-b removed the entry&#xA;No cause stands out&#xA;&#34;k7&#34; on &#34;product&#34; was stale for at least 7.99s, until 18s&#xA;To settle it: target.reads.product.hit would show whether the old value was fetched again&#xA;To settle it: cache.ttl would tell an expiry from a late invalidation&#xA;To settle it: cache.key would show whether the entry is the one from before the write</failure>
     </testcase>
     <testcase name="db_demand ≤ 1,000/s every 1s" classname="cachedrill.flash-sale" time="0">
       <failure message="db_demand reached 5,480/s" type="fail">db_demand reached 5,480/s&#xA;worst: 5,480/s at 19–20s&#xA;11 of 40 intervals broke the bound</failure>

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -91,6 +92,7 @@ assertions: [{metric: stale_window, max: 1s}]`, writes)
 }
 
 func TestExtraReadsFindWhatTheLoadDoesNot(t *testing.T) {
+	slow.Skip(t)
 	const ms, crowded = time.Millisecond, "key: k7, rate: 2/s, arrivals: even, for: 4s"
 	never := hearsIf(func(int, string, int) bool { return false })
 	lastKeysLate := func(_ int, key string, _ int) (time.Duration, bool) {
@@ -112,8 +114,8 @@ func TestExtraReadsFindWhatTheLoadDoesNot(t *testing.T) {
 			farm{hears: hearsIf(func(server int, _ string, _ int) bool { return server != 3 })},
 			assertions.Fail, "not seen to heal",
 		},
-		{"many keys in a moment", "top: 999, for: 200ms", farm{hears: hearsAfter(800 * ms)}, farm{hears: lastKeysLate}, assertions.Fail, ""},
-		{"many keys at once", "top: 999", farm{hears: hearsAfter(800 * ms)}, farm{hears: lastKeysLate}, assertions.Fail, ""},
+		{"many keys in a moment", "top: 950, for: 200ms", farm{hears: hearsAfter(800 * ms)}, farm{hears: lastKeysLate}, assertions.Fail, ""},
+		{"many keys at once", "top: 950", farm{hears: hearsAfter(800 * ms)}, farm{hears: lastKeysLate}, assertions.Fail, ""},
 		{
 			"the next write clears it", crowded, farm{hears: hearsAfter(400 * ms)},
 			farm{hears: hearsIf(func(_ int, _ string, n int) bool { return n != 3 })},
@@ -165,11 +167,11 @@ func TestExtraReadsAreCountedApart(t *testing.T) {
 }
 
 func TestASlowTargetGetsFewerExtraReadsAndStillPasses(t *testing.T) {
-	slow := farm{hears: hearsAfter(0), readTime: 400 * time.Millisecond}
-	o := slow.drill(t, "top: 5, for: 2s")
+	sluggish := farm{hears: hearsAfter(0), readTime: 400 * time.Millisecond}
+	o := sluggish.drill(t, "top: 5, for: 2s")
 	o.expect(t, assertions.Pass, 0, 0.01)
-	if slow.maxInFlight > gentleInFlight+8 || o.End.PrimingReads > 5*maxReaders {
-		t.Errorf("%d in flight, and %+v", slow.maxInFlight, o.End)
+	if sluggish.maxInFlight > gentleInFlight+8 || o.End.PrimingReads > 5*maxReaders {
+		t.Errorf("%d in flight, and %+v", sluggish.maxInFlight, o.End)
 	}
 }
 

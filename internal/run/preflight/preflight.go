@@ -45,7 +45,7 @@ func newPreparedRun(p *profile.Profile, env *run.Environment) *PreparedRun {
 	r := &PreparedRun{Profile: p, Env: env, Plan: p.Plan(), Faults: &fault.Plan{}}
 	r.Plan.Target, r.Plan.Simulated, r.Plan.Strict = env.Description, env.Simulated, true
 	if p.Shop != nil {
-		r.Plan.Defences = p.Shop.Defences
+		r.Plan.Defences = p.Shop.InForce()
 	}
 	if p.Target.Fill {
 		r.Filler, _ = env.Target.(target.Filler)
