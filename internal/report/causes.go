@@ -134,6 +134,7 @@ var claimPhrases = [diagnose.Claims]string{
 	diagnose.CacheCallsFailed:  "calls to the cache failed, as when a node is down",
 	diagnose.HerdOnKey:         "a herd on one key: while {key} is out of the cache, all its readers miss together",
 	diagnose.KeyMisses:         "{key} alone missed at least {n} times, {share}",
+	diagnose.KeyWasSlow:        "{count} reads of {key} took over {length}, and {of} of all other reads did",
 	diagnose.KeyLoadsShard:     "one key, {key}, is so popular that the shard which holds it takes much of the traffic",
 	diagnose.BusiestShard:      "the busiest shard took {percent} of the cache's traffic {span}",
 	diagnose.KeyReads:          "{key} alone was at least {percent} of all reads, {rate}",

@@ -13,6 +13,8 @@ type event int
 const (
 	page event = iota
 	miss
+	// originRead is a read past the edge. No workload sends those, so what they cost is cachedrill's doing.
+	originRead
 	notFound
 	query
 	eviction
@@ -95,7 +97,7 @@ func (s *Service) judgeLoad() {
 			worst = max(worst, (count(miss)+count(notFound))/count(page)/(1-MinHitRatio))
 		}
 		s.Truth.Overloaded = s.Truth.Overloaded || worst > may || count(notFound) > 0
-		if worst > clearly {
+		if count(query)-count(originRead) > clearly*MaxQueries || s.HitHeader && count(miss)/count(page) > clearly*(1-MinHitRatio) {
 			s.Truth.Broken = fmt.Sprintf("%.0f queries and %.0f misses in the second from %s", count(query), count(miss), from-s.Truth.From)
 		}
 	}

@@ -162,8 +162,8 @@ func (s *Service) servePage(ctx *fasthttp.RequestCtx, key int, viaEdge bool, cli
 		}
 		answer, hit, _ = s.read(path, key, gzip)
 	}
-	s.counters.note(arrived, page)
-	if !hit {
+	s.counters.note(arrived, map[bool]event{true: page, false: originRead}[viaEdge])
+	if viaEdge && !hit {
 		s.counters.note(arrived, miss)
 	}
 	if s.Bug == GarblesValue && answer.version > 1 {

@@ -146,6 +146,9 @@ func (t trial) causeIsTrue() bool {
 		return t.truth.Invalidated == 0
 	case t.cause == "stale-edge" && t.design.Edge.TTL == 0:
 		return false
+	// A service that has no cache but its edge, and invalidates nothing, is one whose edge is not purged.
+	case t.design.Bug == InvalidatesNothing && t.design.Local.TTL+t.design.Shared.TTL == 0:
+		return slices.Contains(trueCauses[EdgeNotPurged], t.cause)
 	}
 	return slices.Contains(trueCauses[t.design.Bug], t.cause)
 }

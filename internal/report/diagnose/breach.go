@@ -208,9 +208,18 @@ func (b *breach) neverHealthy() bool {
 		// Far more queries than misses come from somewhere else.
 		const queriesPerMiss = 5
 		return (len(b.healthy) == 0 || b.usual(b.symptom) > a.Max.Value) &&
-			b.symptom.sum(b.window) <= queriesPerMiss*b.misses(anyRead).sum(b.window)
+			(!b.marksHits() || b.symptom.sum(b.window) <= queriesPerMiss*b.misses(anyRead).sum(b.window))
 	}
 	return false
+}
+
+// queriesForMisses is the database's load, if that rose and no reply says whether it was a hit. Otherwise it is nil.
+func (b *breach) queriesForMisses() series {
+	load, _ := b.database()
+	if b.marksHits() || load == nil || !b.rose(load) {
+		return nil
+	}
+	return load
 }
 
 // withoutBaseline has no healthy seconds, so that all misses are to be explained.

@@ -56,7 +56,8 @@ func compare(round results.Round, isFresh func(results.Value) bool) comparison {
 // lastingSplit returns the first round past the bound, if the copies differed in one way from then on, and did so
 // after most writes. Copies that merely expire one by one differ for a while, and a race strikes only now and then.
 func (c *staleCase) lastingSplit(how split) (first comparison, lasting bool) {
-	if !c.onlyHits() && (c.mayBeRefilled() || !c.unreadAroundWrite()) || c.route().Browser || !c.AtLeast && !c.rewritten() {
+	noRace := c.onlyHits() || c.unreadAroundWrite() && !c.mayBeRefilled() || how == byVariant && c.onlyRoundsWereStale()
+	if !noRace || c.route().Browser || !c.AtLeast && !c.rewritten() {
 		return first, false
 	}
 	var rounds []comparison
@@ -83,6 +84,25 @@ func (c *staleCase) lastingSplit(how split) (first comparison, lasting bool) {
 		}
 	}
 	return rounds[0], alike >= mainShare*compared
+}
+
+// onlyRoundsWereStale reports whether the workloads' own reads got the new value, and no round fetched the
+// old one again. Then the stale variant is one that nobody asked for in time to race the write.
+func (c *staleCase) onlyRoundsWereStale() bool {
+	byWorkloads := c.fresh.Count
+	for _, round := range c.history(c.Key, c.Route).rounds {
+		for _, a := range round.Answers {
+			switch {
+			case round.Sent < c.Written:
+			case a.Value != c.Stale:
+				byWorkloads -= int64(a.Count)
+			case a.Miss:
+				return false
+			}
+		}
+	}
+	const enough = 3
+	return byWorkloads >= enough
 }
 
 // staleVariant: on the same connections, one variant had the new value and another kept the old.

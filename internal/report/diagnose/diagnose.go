@@ -77,7 +77,7 @@ type Cause struct {
 
 // missRules explain reads that the cache did not answer, or not in time. Where two fit, the earlier
 // is the root cause: a dead shard also makes a herd, and a scan also makes evictions.
-var missRules = []func(*breach) *Cause{absentIDs, slowCache, saturatedShard, deadShard, scan, smallCache, herd, coldCache, risingLoad, manyKeys}
+var missRules = []func(*breach) *Cause{absentIDs, slowCache, saturatedShard, deadShard, scan, smallCache, herd, timedHerd, coldCache, risingLoad, manyKeys}
 
 // Explain returns a cause for each of the judgement's results, in their order. It is
 // nil where the bound was not broken, or the recording does not show why.
@@ -225,6 +225,7 @@ const (
 	CacheCallsFailed
 	HerdOnKey
 	KeyMisses
+	KeyWasSlow
 	KeyLoadsShard
 	BusiestShard
 	KeyReads

@@ -1,6 +1,10 @@
 package diagnose
 
-import "github.com/cachedrill/cachedrill/results"
+import (
+	"time"
+
+	"github.com/cachedrill/cachedrill/results"
+)
 
 // herd: most of the excess misses are reads of one key that exists, and that is served from the cache at other times.
 func herd(b *breach) *Cause {
@@ -25,6 +29,36 @@ func herd(b *breach) *Cause {
 		cause.Defences = cause.Defences[1:]
 	}
 	return cause
+}
+
+// timedHerd finds a herd where no reply says whether it was a hit: the reads of a workload that has
+// only one key were slow while others were not, and there were about as many more queries.
+func timedHerd(b *breach) *Cause {
+	load := b.queriesForMisses()
+	if load == nil || !b.compared() {
+		return nil
+	}
+	service := b.healthyService()
+	limit := max(3*service.Percentile(90), minSlow).Round(time.Millisecond)
+	around := seconds{b.window.from - 1, b.window.to}
+	key, reads := commonest(b.keyCounts(around, readKeys))
+	all, asked := b.count(anyRead, slowerThan(limit)).sum(around), b.count(anyRead, due).sum(around)
+	for _, w := range b.Plan.Workloads {
+		slow, own := b.count(only(w), slowerThan(limit)).sum(around), b.count(only(w), due).sum(around)
+		// Only this workload is busy enough to have made the key the most read, and the others fared far better.
+		oneKey := w.Type == "hot-key" && ordinary(w) && reads >= 0.8*own && reads <= 1.5*own
+		if !oneKey || slow < mainShare*max(b.excess(load), all) || b.excess(load) < slow/3 || own < asked && (all-slow)/(asked-own) > slow/own/2 {
+			continue
+		}
+		return &Cause{
+			Kind:     Herd,
+			Summary:  Finding{Claim: HerdOnKey, Key: key},
+			Evidence: evidence(Finding{Claim: KeyWasSlow, Key: key, Count: int64(slow), Length: limit, Of: int64(all - slow)}, b.databaseChange()),
+			Defences: []string{singleFlight, serveStale, refreshEarly},
+			acted:    b.window.span(),
+		}
+	}
+	return nil
 }
 
 // wholeBurst adds the second on either side if that has misses to spare too. A herd of

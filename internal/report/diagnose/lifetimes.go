@@ -12,7 +12,10 @@ func (c *staleCase) lastFill(s results.Sighting) (at time.Duration, known bool) 
 	if s.Hits+s.Misses == 0 && typical(before) > 0 && before.Slowest >= slowFactor*typical(before) && c.sourceTime() > 0 {
 		return before.SlowestSent, before.Slowest > c.sourceTime()*2/3 && before.Slowest < 2*c.sourceTime()+slowFactor*typical(before)
 	}
-	return s.LastMissEnd, s.Misses > 0 && s.Hits > 0
+	if s.Misses == 0 {
+		return s.FirstEnd, s.Hits > 0 // or earlier
+	}
+	return s.LastMissEnd, s.Hits > 0
 }
 
 // outlivedBy finds a copy on the same route that lived clearly longer than the old value's did. Then no TTL ended that one.
@@ -70,7 +73,8 @@ func (c *staleCase) steadyDelay() Finding {
 	switch {
 	case byFill && !byWrite:
 		return Finding{Claim: EndedAfterFills, Count: int64(len(endings)), Length: afterFill}
-	case byWrite && !byFill:
+	// A copy from before the run may be of any age, so two could agree by chance.
+	case byWrite && !byFill && len(endings) > 2:
 		return Finding{Claim: EndedAfterWrites, Count: int64(len(endings)), Length: afterWrite}
 	}
 	return Finding{}

@@ -12,7 +12,9 @@ func manyKeys(b *breach) *Cause {
 	}
 	sudden := max(lost(onset), lost(onset+1), lost(onset+2)) >= lost(b.peak)/2
 	spread, wide := b.spread()
-	if !sudden || !wide || !b.reachedDatabase(start) {
+	// A cache that always misses a lot has its ups and downs.
+	steady := b.neverHealthy() && b.excess(b.misses(anyRead)) < b.misses(anyRead).sum(b.window)/2
+	if !sudden || steady || !wide || !b.reachedDatabase(start) {
 		return nil
 	}
 	summary := Finding{Claim: KeysLeftTogether}

@@ -7,10 +7,12 @@ import (
 
 // smallCache: about as many entries are evicted, or refused, as ordinary reads miss.
 func smallCache(b *breach) *Cause {
-	if !b.hitsWereLost() {
+	lost, timed := b.lostHits(), false
+	if load := b.queriesForMisses(); load != nil {
+		lost, timed = func(second int) float64 { return load(second) - b.usual(load) }, true
+	} else if !b.hitsWereLost() {
 		return nil
 	}
-	lost := b.lostHits()
 	explains := func(f series) bool { return f != nil && b.excess(f) >= mainShare*lost.sum(b.window) }
 	cause := &Cause{
 		Kind:     SmallCache,
@@ -33,5 +35,8 @@ func smallCache(b *breach) *Cause {
 		return nil
 	}
 	cause.Evidence = evidence(b.missChange(), detail, b.databaseChange())
+	if timed {
+		cause.Evidence = cause.Evidence[1:]
+	}
 	return cause
 }

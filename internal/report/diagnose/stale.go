@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -27,11 +28,29 @@ func staleness(run *timeline, result assertions.Result) *Cause {
 		}
 		c := newStaleCase(run, window, bound)
 		c.windows = result.Windows
-		if cause := c.explain(); cause != nil {
+		if cause := c.explain(); cause != nil && (cause.Kind != RefillRace && cause.Kind != StaleRefill || !c.mostKeptTheirCopy()) {
 			return cause
 		}
 	}
 	return nil
+}
+
+// mostKeptTheirCopy reports whether most values that outstayed the bound on the route were never fetched again.
+// Then writes do not remove copies in time, and one that was fetched just after its write had merely expired then.
+func (c *staleCase) mostKeptTheirCopy() bool {
+	var kept, refilled int
+	for _, w := range c.windows {
+		if w.Route != c.Route || w.Age <= c.bound {
+			continue
+		}
+		switch other := newStaleCase(c.timeline, w, c.bound); {
+		case other.mayBeRefilled():
+			refilled++
+		case other.onlyHits() && c.route().InFrontOf == "" || other.onlyHits() && other.onRoute(c.route().InFrontOf).Age <= c.bound:
+			kept++
+		}
+	}
+	return kept > refilled
 }
 
 // staleCase is one old value of one key, as one read route showed it.
@@ -121,7 +140,14 @@ func (c *staleCase) healedAt(moment, slack time.Duration) bool {
 }
 
 // missedOld reports whether a read that the cache did not answer returned the old value after the write was sent.
-func (c *staleCase) missedOld() bool { return c.old.Misses > 0 && c.old.LastMissEnd > c.Written }
+// One that went past a cache which was out of reach filled nothing.
+func (c *staleCase) missedOld() bool {
+	if c.old.Misses == 0 || c.old.LastMissEnd <= c.Written {
+		return false
+	}
+	f, _ := c.faultAtWrite()
+	return !f.has(fault.StallsCache) || !c.cameBackAfterFault() || c.old.LastMissEnd > f.Acted.To-time.Second/2
+}
 
 // onlyHits reports whether the old value is known to have come from the route's cache alone since the write.
 func (c *staleCase) onlyHits() bool { return c.old.Hits > 0 && !c.missedOld() || c.timedHits() }

@@ -46,11 +46,22 @@ func (c *staleCase) explainOutlasting(behind *staleCase) (cause *Cause, settled 
 		return nil, false
 	}
 	cause = staleEdge(c, behind)
+	// That the layer behind healed says little if a fault emptied it, or if other writes do reach this one.
+	if lost := neverInvalidated(c); lost != nil && !c.route().Browser && (behind.emptied() || countFates(c.fates(c.Route, c.bound), fate.inTime) > 0) {
+		return lost, true
+	}
 	// It is purged already if some writes arrived in time, and a purge would not help a copy that was fetched after the write.
 	if c.missedOld() || countFates(c.fates(c.Route, c.bound), fate.inTime) > 0 || invalidatorLag(c) != nil {
 		cause.Defences = slices.DeleteFunc(slices.Clone(cause.Defences), func(defence string) bool { return defence == purgeEdge })
 	}
 	return cause, true
+}
+
+// emptied reports whether the old value lasted until a fault removed entries.
+func (c *staleCase) emptied() bool {
+	return slices.ContainsFunc(c.faults(anyEffect), func(f Fault) bool {
+		return f.evicts && c.Age > 0 && c.LastStale <= f.Acted.To && f.Acted.From <= c.healedBy()
+	})
 }
 
 // refillAfterPurge finds a miss that returned the old value, so soon after the write for how long its copy then lived that no expiry explains it.

@@ -257,3 +257,6 @@ func (t *timeline) faults(effects fault.Effect) []Fault {
 func (t *timeline) disturbed(w seconds, ignored fault.Effect) bool {
 	return slices.ContainsFunc(t.faults(anyEffect), func(f Fault) bool { return !f.has(holdsReplicaBack|ignored) && overlap(f.Acted, w.span()) })
 }
+
+// marksHits reports whether any route tells a hit from a miss.
+func (t *timeline) marksHits() bool { return slices.Contains(t.reportsHits, true) }

@@ -64,7 +64,6 @@ func (u *Unexplained) ruleOut(because Finding, kinds ...Kind) {
 }
 
 func (u *Unexplained) narrowLoad(b *breach) {
-	whole := seconds{0, len(b.cells)}
 	switch {
 	case b.generatorFellBehind():
 		u.Seen = evidence(Finding{Claim: GeneratorWasBehind})
@@ -79,7 +78,7 @@ func (u *Unexplained) narrowLoad(b *breach) {
 		return
 	}
 	reads, misses := b.count(anyRead, due), b.misses(anyRead)
-	marked := b.count(anyRead, func(c *results.Cell) int64 { return c.HitField }).sum(whole) > 0
+	marked := b.marksHits()
 	load, name := b.database()
 	var missed Finding
 	if marked {
