@@ -148,6 +148,8 @@ func TestTheRunsOwnRequests(t *testing.T) {
 		{"extra hits excuse nothing", cached(72).extra(at, "product", 32, 32, 0), most, Fail, new(72.0), false, ""},
 		{"misses of another second", cached(72).extra(2*sec, "product", 32, 0, 32), most, Fail, nil, false, ""},
 		{"on a route without a cache", second(72, took(4, ms)).extra(at, "product", 32, 0, 0), most, Pass, new(40.0), false, ""},
+		{"that take four queries each", second(40+128, took(1, ms)).extra(at, "product", 32, 0, 0), most, Pass, new(40.0), false, ""},
+		{"beside other work, and a breach", second(72+30, hits(99), misses(1)).extra(at, "product", 32, 0, 32), most, Inconclusive, new(70.0), false, ""},
 		{"that do not say", second(72, took(100, ms)).extra(at, "product", 32, 0, 0), most, Inconclusive, nil, false, "extra reads could explain"},
 		{"that cannot explain it", second(90, took(100, ms)).extra(at, "product", 32, 0, 0), most, Fail, nil, false, ""},
 		{"reads of the source of truth", second(72, hits(100)).extra(at, "admin", 32, 0, 0).stated(primary), most, Pass, new(40.0), false, ""},

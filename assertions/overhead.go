@@ -18,24 +18,48 @@ import (
 type overhead struct {
 	rec    *results.Recording
 	signal results.Signal
-	// unmarkedMiss is set if the run had one query for each read that was no hit, so that a reply without a hit field stands for one.
-	unmarkedMiss bool
+	// cost is how many queries an extra read causes if it is no hit, or 0 if the run does not show that.
+	cost float64
 }
 
 // amount is a number that is known only to lie in a range.
 type amount struct{ least, most float64 }
 
 func newOverhead(rec *results.Recording, signal results.Signal, samples metric.Series) overhead {
-	const tolerance = 0.05
 	o := overhead{rec: rec, signal: signal}
-	if metric.CountsQueries(signal.Name) {
-		var whole metric.Increase
-		whole.Add(samples[0], samples[samples.Nearest(loadEnd(rec))])
-		n := o.count(whole.Spans)
-		reads := n.workload + n.misses + n.unmarked + n.stored
-		o.unmarkedMiss = math.Abs(whole.Value-reads) <= tolerance*reads
+	if metric.CountsQueries(signal.Name) && len(rec.ExtraReads) > 0 {
+		o.cost = o.measureCost(samples)
 	}
 	return o
+}
+
+// measureCost compares the seconds that had extra reads with those that had none. If a workload's read that is no hit
+// takes three queries, and each extra one adds three, that is their cost. Other work on the database would make the two differ.
+func (o overhead) measureCost(samples metric.Series) float64 {
+	type sum struct{ queries, workload, extra float64 }
+	var with, without sum
+	for interval := range (scope{{To: loadEnd(o.rec)}}).intervals(max(time.Second, 2*o.signal.Resolution)) {
+		first, last := samples[samples.Nearest(interval[0].From)], samples[samples.Nearest(interval[0].To)]
+		n := o.count([]results.Span{{From: first.At, To: last.At}})
+		into, extra := &without, n.misses+n.unmarked+n.stored
+		if extra+n.atEdge > 0 {
+			into = &with
+		}
+		*into = sum{into.queries + last.Value - first.Value, into.workload + n.workload, into.extra + extra}
+	}
+	near := func(a, b, tolerance float64) bool { return math.Abs(a-b) <= tolerance*b }
+	if near(with.queries+without.queries, with.workload+with.extra+without.workload, 0.05) {
+		return 1 // which needs no second without extra reads
+	}
+	if without.workload == 0 || with.extra == 0 {
+		return 0
+	}
+	usual := without.queries / without.workload
+	added := (with.queries - usual*with.workload) / with.extra
+	if usual < 1 || !near(added, usual, 0.2) {
+		return 0
+	}
+	return min(added, usual)
 }
 
 // requestCounts are the requests of some time that may have reached the database.
@@ -108,7 +132,7 @@ func (o overhead) partOf(rise metric.Increase) (own amount) {
 	}
 	sure, perhaps := n.misses, n.unmarked+n.stored
 	switch {
-	case o.unmarkedMiss:
+	case o.cost > 0:
 		sure, perhaps = sure+perhaps, 0
 	case o.signal.Primary:
 		sure, perhaps = sure+n.stored, n.unmarked
@@ -117,10 +141,11 @@ func (o overhead) partOf(rise metric.Increase) (own amount) {
 	if o.signal.WithoutWrites {
 		perhaps += n.writes
 	}
-	// Under one query each, misses have shared their fills.
+	// With fewer queries than that, misses have shared their fills.
 	each := rise.Value / max(n.workload+sure, 1)
-	own.least = sure * min(each, 1)
-	own.most = (sure + perhaps + n.atEdge) * min(max(rise.Value/max(n.workload+sure+perhaps, 1), 1), maxCost)
+	own.least = sure * min(each, max(o.cost, 1))
+	average := rise.Value / max(n.workload+sure+perhaps, 1)
+	own.most = (sure + perhaps + n.atEdge) * max(min(average, maxCost), o.cost, 1)
 	return own
 }
 
