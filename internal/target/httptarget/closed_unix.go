@@ -8,7 +8,7 @@ import (
 )
 
 // closeDetector tells whether the server has closed an idle connection. Without it,
-// and without retries, every keep-alive timeout would count as an error.
+// every keep-alive timeout would cost a read a second try, and fail a write.
 type closeDetector struct {
 	socket syscall.RawConn
 	peek   func(descriptor uintptr)
