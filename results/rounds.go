@@ -16,7 +16,7 @@ const (
 	BeforeFault Purpose = "before-fault"
 	// AtBound comes when a write's stale bound has just run out.
 	AtBound Purpose = "at-bound"
-	// WhileStale finds when a key heals that was stale past its bound, or whose writes overtake each other. Only some keys get it.
+	// WhileStale follows, ever more rarely, a round that was stale past the bound, to see when that ends. Only some keys get it.
 	WhileStale Purpose = "while-stale"
 	// BeforeRestore comes after the load.
 	BeforeRestore Purpose = "before-restore"

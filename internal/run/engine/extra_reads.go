@@ -25,7 +25,7 @@ const (
 	primeGap, maxSpread = 5 * time.Millisecond, 2 * time.Second
 	// pastBound is how long after a bound has run out its round begins.
 	pastBound = 5 * time.Millisecond
-	// maxFollowed is how many stale keys are read again until they heal, within their bounds and past them.
+	// maxFollowed is how many stale keys are read again until they heal.
 	maxFollowed = 20
 	// The rounds before the restore go faster than other requests beside the load if they would take longer than this.
 	maxLastRoundsSeconds = 20
@@ -51,7 +51,7 @@ type extraReader struct {
 	connections *connections
 	pending     *clock.Group
 
-	priming, closing, rounds, followed, timed atomic.Int64
+	priming, closing, rounds, followed atomic.Int64
 
 	mu sync.Mutex
 	// states is indexed as keys is, and views by key and then by route. Both are empty if no route has a bound.
@@ -77,8 +77,6 @@ type viewState struct {
 	written, fresh int
 	// lastRound is when the latest round began.
 	lastRound time.Duration
-	// overtakenAfter, unless 0, is how old a write was that had not been seen fresh when the next one came.
-	overtakenAfter time.Duration
 }
 
 func newExtraReader(prepared *preflight.PreparedRun, c clock.Clock, stop *run.Stop, recorder *results.Recorder) *extraReader {
@@ -206,12 +204,6 @@ func (x *extraReader) readBefore(purpose results.Purpose, key *writes.Key, route
 		r.trafficSince = nil
 		x.read(r)
 	}
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	view := x.view(key, route)
-	if purpose == results.BeforeWrite && view.fresh < view.written && due-after < x.Bounds[route][0] {
-		view.overtakenAfter = max(due-after-lastChance, lastChance)
-	}
 }
 
 // isSettled reports whether a round has found the latest write on every copy, or there was no write.
@@ -236,17 +228,13 @@ func (x *extraReader) follow(key *writes.Key, w results.Write) {
 	if w.Outcome == results.Refused {
 		return
 	}
-	number, due, ended := w.Number, w.Due, w.Ended
+	number, ended := w.Number, w.Ended
 	for _, route := range x.routesOf(w.Workload) {
 		longest := slices.Max(x.Bounds[route])
 		for _, at := range x.evictions {
 			if ended <= at && at <= ended+longest+results.Grace(longest) {
 				x.pending.Go(func() { x.readBeforeFault(key, route, number, ended, at) })
 			}
-		}
-		age := x.viewOf(key, route).overtakenAfter
-		if age > 0 && x.timed.Load() < maxFollowed {
-			x.pending.Go(func() { x.timeHealing(key, route, number, due, ended, age) })
 		}
 		for _, bound := range x.Bounds[route] {
 			x.pending.Go(func() { x.readAtBound(key, route, number, ended, bound) })
@@ -258,16 +246,6 @@ func (x *extraReader) readBeforeFault(key *writes.Key, route, number int, ended,
 	if x.until(max(at-x.lead(route), (ended+at)/2)) && x.viewOf(key, route).written == number && !x.isSettled(key, route) {
 		x.readBefore(results.BeforeFault, key, route, ended, at, 0)
 	}
-}
-
-// timeHealing finds how long a write stays stale if it is left alone, once an earlier write of the key was overtaken
-// at that age. Only this tells a service that always takes 700ms, under a write every 500ms, from one that loses some.
-func (x *extraReader) timeHealing(key *writes.Key, route, number int, due, ended, age time.Duration) {
-	if !x.until(ended+age) || x.stateOf(key).planned > due || x.timed.Add(1) > maxFollowed {
-		return
-	}
-	found := x.read(round{purpose: results.WhileStale, key: key, route: route, until: ended + age + minLead})
-	x.readWhileStale(key, route, number, ended, found.stale, ended+x.Bounds[route][0])
 }
 
 // readAtBound reads a key when the bound on one of its writes has run out.
@@ -284,7 +262,7 @@ func (x *extraReader) readAtBound(key *writes.Key, route, number int, ended, bou
 		found = x.read(r)
 	}
 	if found.stale != 0 && x.viewOf(key, route).written == number && x.followed.Add(1) <= maxFollowed {
-		x.readWhileStale(key, route, number, ended, found.stale, x.plan.Duration)
+		x.readWhileStale(key, route, number, ended, found.stale)
 	}
 }
 
@@ -302,8 +280,8 @@ func (x *extraReader) claim(key *writes.Key, route, number int, bound time.Durat
 }
 
 // readWhileStale finds when a stale key heals, which tells a lifetime from a late invalidation. It asks a few of the
-// connections that were stale, ever more rarely, and all of them once those are fresh.
-func (x *extraReader) readWhileStale(key *writes.Key, route, number int, ended time.Duration, stale uint64, until time.Duration) {
+// connections that were stale, ever more rarely, and all of them once those are fresh. It does not prolong the run.
+func (x *extraReader) readWhileStale(key *writes.Key, route, number int, ended time.Duration, stale uint64) {
 	const few = 4
 	for stale != 0 {
 		for bits.OnesCount64(stale) > few {
@@ -311,7 +289,7 @@ func (x *extraReader) readWhileStale(key *writes.Key, route, number int, ended t
 		}
 		pause := max((x.clock.Now()-ended)/4, minLead)
 		at := x.clock.Now() + pause
-		if at >= until || !x.until(at) || x.viewOf(key, route).written != number {
+		if at >= x.plan.Duration || !x.until(at) || x.viewOf(key, route).written != number {
 			return
 		}
 		r := round{purpose: results.WhileStale, key: key, route: route, until: at + pause, only: stale}

@@ -122,7 +122,7 @@ func TestExtraReadsFindWhatTheLoadDoesNot(t *testing.T) {
 			assertions.Inconclusive, "the key's next write could have cleared",
 		},
 		{
-			"each write is overtaken", crowded, farm{hears: hearsAfter(700 * ms)},
+			"the next write clears it a little later", crowded, farm{hears: hearsAfter(100 * ms)},
 			farm{hears: func(_ int, _ string, n int) (time.Duration, bool) { return 100 * ms, n%2 == 0 }},
 			assertions.Inconclusive, "still stale",
 		},
