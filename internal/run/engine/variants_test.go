@@ -27,7 +27,10 @@ proxy_cache_path cache keys_zone=pages:1m;
 server {
 	listen 127.0.0.1:%d;
 	location /stored/ { proxy_pass %[2]s; }
-	location /page/ { proxy_pass %[2]s; proxy_cache pages; proxy_cache_valid 1h; proxy_cache_bypass $http_refresh; }
+	location /page/ {
+		proxy_pass %[2]s; proxy_cache pages; proxy_cache_valid 1h;
+		proxy_cache_key $uri$http_accept_encoding; proxy_cache_bypass $http_refresh;
+	}
 }`
 	// The load never reads the written key.
 	variantsProfile = `
