@@ -1,7 +1,7 @@
 package report
 
 import (
-	"strings"
+	"slices"
 
 	"github.com/cachedrill/cachedrill/internal/report/diagnose"
 )
@@ -41,15 +41,12 @@ func (u *Unexplained) Lines() []string {
 		return nil
 	}
 	lines := append([]string{"No cause stands out"}, u.Seen...)
-	var kinds []string
-	for i, r := range u.RuledOut {
-		kinds = append(kinds, string(r.Kind))
-		if i+1 == len(u.RuledOut) || u.RuledOut[i+1].Because != r.Because {
-			lines, kinds = append(lines, "Not "+strings.Join(kinds, " or ")+": "+r.Because), nil
-		}
+	for _, r := range u.RuledOut {
+		lines = append(lines, "Ruled out: "+r.Because)
 	}
+	lines = slices.Compact(lines) // one finding may rule out several kinds
 	for _, s := range u.Settle {
-		lines = append(lines, "To settle it: "+s.Key+" "+s.Shows)
+		lines = append(lines, "To settle it, set "+s.Key+": "+s.Shows)
 	}
 	return lines
 }

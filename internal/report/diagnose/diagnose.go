@@ -357,6 +357,7 @@ const (
 	RejectedAreNoMisses
 	ReadsWereSteady
 	MissesWereSteady
+	NoKeyStandsOut
 	NeverItsValue
 	NoCacheToBlame
 	NoMissWasStale

@@ -37,7 +37,7 @@ func shareCauses(breaches []*breach, causes []*Cause) {
 // followsFrom reports whether the cause of another breach accounts for this one too. explained says that this one has a cause of its own.
 func (b *breach) followsFrom(other *breach, cause *Cause, explained bool) bool {
 	near := func(w seconds, second int) bool { return w.from-1 <= second && second <= w.to }
-	during := near(other.window, b.peak) || !explained && near(secondsOf(cause.acted), b.peak)
+	during := near(other.window, b.peak) || (!explained || cause.Kind == SaturatedShard) && near(secondsOf(cause.acted), b.peak)
 	switch {
 	case b.metric == metric.ShardShare:
 		return cause.Kind == SaturatedShard && (during || near(b.window, other.peak))

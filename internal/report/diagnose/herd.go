@@ -38,7 +38,7 @@ func timedHerd(b *breach) *Cause {
 	if load == nil || !b.compared() {
 		return nil
 	}
-	service := b.healthyService()
+	service := b.serviceIn(b.healthy...)
 	limit := max(3*service.Percentile(90), minSlow).Round(time.Millisecond)
 	around := seconds{b.window.from - 1, b.window.to}
 	key, reads := commonest(b.keyCounts(around, readKeys))

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"slices"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/metric"
@@ -11,23 +12,18 @@ import (
 // It looks at the first second of trouble, since an overload soon costs hits whatever began it.
 func risingLoad(b *breach) *Cause {
 	reads := b.count(anyRead, due)
-	start := *b
-	began := b.troubleBegan()
-	start.window = seconds{began, began + 1}
-	more := func(second int) bool { return beyondChance(reads(second), b.usual(reads)) }
+	start := b.atStart()
+	began := start.window.from
+	more := func(second int) bool { return beyondChance(reads(second), start.usual(reads)) }
 	if !b.compared() || !more(began) || !more(b.peak) || b.disturbed(seconds{began - 1, b.peak + 1}, 0) {
 		return nil
 	}
 	// A workload that has only just begun has no hits to lose.
-	running := func(w results.Workload) bool { return ordinary(w) && b.usual(b.count(only(w), due)) > 0 }
-	missShare := func(view *breach, of func(series) float64) float64 {
-		return of(view.count(running, b.missed)) / max(of(view.count(running, due)), 1)
-	}
-	then := func(f series) float64 { return f.sum(start.window) }
-	usual, now := missShare(b, b.usual), missShare(&start, then)
-	expected := usual * then(b.count(running, due))
-	lost := then(b.count(running, b.missed)) - expected
-	if beyondChance(lost+expected, expected) && lost > (1-mainShare)*start.excess(b.count(anyRead, b.missed)) || start.loadOutgrewReads() {
+	running := func(w results.Workload) bool { return ordinary(w) && start.usual(b.count(only(w), due)) > 0 }
+	asked, missed := b.count(running, due), b.count(running, b.missed)
+	usual, now := start.usual(missed)/max(start.usual(asked), 1), missed(began)/max(asked(began), 1)
+	expected := usual * asked(began)
+	if beyondChance(missed(began), expected) && missed(began)-expected > (1-mainShare)*start.excess(b.count(anyRead, b.missed)) || start.loadOutgrewReads() {
 		return nil
 	}
 	end := b.peak + 1
@@ -43,7 +39,7 @@ func risingLoad(b *breach) *Cause {
 		Kind:    RisingLoad,
 		Summary: Finding{Claim: LoadRose},
 		Evidence: evidence(
-			Finding{Claim: ReadsRose, BaseRate: rate(b.usual(reads)), At: start.window.span().From, Rate: rate(reads(began)), Until: surge.span().To, Count: rate(reads(end - 1))},
+			Finding{Claim: ReadsRose, BaseRate: rate(start.usual(reads)), At: start.window.span().From, Rate: rate(reads(began)), Until: surge.span().To, Count: rate(reads(end - 1))},
 			kept, b.databaseChange()),
 		Defences: []string{"more capacity behind the cache, or a higher hit ratio", capFills, "shed the load that cannot be served"},
 		acted:    surge.span(),
@@ -76,8 +72,24 @@ func (b *breach) troubleBegan() int {
 	return second
 }
 
-// queueLimit is far more than a healthy read takes, even one that misses.
+// queueLimit is far more than a healthy read takes, even one that misses. It goes by the
+// median second, since one in which reads queue without missing or failing passes for healthy.
 func (b *breach) queueLimit() time.Duration {
-	service := b.healthyService()
-	return max(3*service.Percentile(99), minSlow).Round(time.Millisecond)
+	slowest := []time.Duration{0}
+	for _, second := range b.healthy {
+		service := b.serviceIn(second)
+		slowest = append(slowest, service.Percentile(99))
+	}
+	slices.Sort(slowest)
+	return max(3*slowest[len(slowest)/2], minSlow).Round(time.Millisecond)
+}
+
+// atStart narrows the breach to the first second of its trouble, with only earlier ones as healthy if there are any.
+func (b *breach) atStart() *breach {
+	start, began := *b, b.troubleBegan()
+	start.window = seconds{began, began + 1}
+	if before := slices.DeleteFunc(slices.Clone(b.healthy), func(second int) bool { return second >= began }); len(before) > 0 {
+		start.healthy = before
+	}
+	return &start
 }

@@ -10,12 +10,10 @@ func saturatedShard(b *breach) *Cause {
 	if busiest == nil || !b.compared() {
 		return nil
 	}
-	start := *b
-	began := b.troubleBegan()
-	start.window = seconds{began, began + 1}
-	limit := b.queueLimit()
+	start := b.atStart()
+	began, limit := start.window.from, b.queueLimit()
 	slow, reads := b.count(ordinary, slowerThan(limit)), b.count(ordinary, due)
-	share, usual := busiest(began), b.usual(busiest)
+	share, usual := busiest(began), start.usual(busiest)
 	if b.disturbed(seconds{began - 1, b.peak + 1}, 0) || !start.hitsWereSlow(slow) ||
 		share < min(clearRise*usual, usual+0.1) || reads(began)-slow(began) < quickShare*reads(began) {
 		return nil

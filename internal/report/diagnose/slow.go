@@ -53,14 +53,14 @@ func (b *breach) slowLimit() time.Duration {
 	if b.metric == metric.Latency {
 		return maxDuration(b.result)
 	}
-	service := b.healthyService()
+	service := b.serviceIn(b.healthy...)
 	return max(5*service.Percentile(50), minSlow).Round(time.Millisecond)
 }
 
-func (b *breach) healthyService() (service results.Distribution) {
-	for _, second := range b.healthy {
-		for i := range b.cells[second] {
-			service.Add(b.cells[second][i].Service)
+func (t *timeline) serviceIn(chosen ...int) (service results.Distribution) {
+	for _, second := range chosen {
+		for i := range t.cells[second] {
+			service.Add(t.cells[second][i].Service)
 		}
 	}
 	return service

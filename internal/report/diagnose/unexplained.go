@@ -98,6 +98,7 @@ func (u *Unexplained) narrowLoad(b *breach) {
 	case b.compared() && !b.rose(misses) && !b.neverHealthy():
 		u.ruleOut(Finding{Claim: MissesWereSteady}, Herd, ManyKeys, ColdCache)
 	case wide:
+		spread.Claim = NoKeyStandsOut
 		u.ruleOut(spread, Herd)
 	}
 	if load == nil {
