@@ -79,3 +79,24 @@ func (o *outdating) time(read Observation) Timings {
 	}
 	return Timings{Later: one}
 }
+
+// latestWrite is what a watch knows of its key's last write. It dates a value that is read again after a flush has forgotten it.
+type latestWrite struct {
+	value Value
+	outdating
+}
+
+func (l *latestWrite) note(w Write) {
+	if w.Ended == 0 {
+		*l = latestWrite{value: w.Value}
+	}
+	l.outdating.note(w)
+}
+
+// outdates returns the write, unless the value is its own.
+func (l *latestWrite) outdates(v Value) outdating {
+	if v == l.value {
+		return outdating{}
+	}
+	return l.outdating
+}

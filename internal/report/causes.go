@@ -259,6 +259,7 @@ var claimPhrases = [diagnose.Claims]string{
 	diagnose.RejectedRate:         "replies of 4xx: {change}",
 	diagnose.LeaksAlsoMissed:      "the same also came on misses, so it may be the origin's own mistake",
 	diagnose.SourceHadOld:         "the source of truth itself had the old value of {key}",
+	diagnose.RepliesUnmarked:      "replies on {route} do not say whether they were hits",
 	diagnose.WentByItself:         "the old value was gone by {at}, with no further write",
 	diagnose.RejectedAreNoMisses:  "misses, since the target turned those requests away",
 	diagnose.ReadsWereSteady:      "more load, since reads did not rise",

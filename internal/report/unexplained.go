@@ -35,12 +35,14 @@ func wordUnexplained(u *diagnose.Unexplained) *Unexplained {
 	}
 }
 
+const noCause = "No clear cause"
+
 // Lines tells it in full, with a heading first. Nil has no lines.
 func (u *Unexplained) Lines() []string {
 	if u == nil {
 		return nil
 	}
-	lines := append([]string{"No cause stands out"}, u.Seen...)
+	lines := append([]string{noCause}, u.Seen...)
 	for _, r := range u.RuledOut {
 		lines = append(lines, "Ruled out: "+r.Because)
 	}
@@ -51,23 +53,30 @@ func (u *Unexplained) Lines() []string {
 	return lines
 }
 
-// unexplained has what is known of each broken bound that has no cause. It gives those
-// bounds their lines in briefs, leaving out what a bound above has said.
+// brief has only the most telling key, and leaves out the lines that were told before.
+func (u *Unexplained) brief(told map[string]bool) []string {
+	if u == nil {
+		return nil
+	}
+	short := Unexplained{Seen: u.Seen, RuledOut: u.RuledOut, Settle: u.Settle[:min(len(u.Settle), 1)]}
+	lines := slices.DeleteFunc(short.Lines()[1:], func(line string) bool { return told[line] })
+	if len(lines) == 0 {
+		return []string{noCause + ", as above"}
+	}
+	for _, line := range lines {
+		told[line] = true
+	}
+	lines[0] = noCause + ": " + lines[0]
+	return lines
+}
+
+// unexplained has what is known of each broken bound that has no cause, and gives those bounds their lines in briefs.
 func (r Run) unexplained(causes []*diagnose.Cause, briefs [][]string) []*Unexplained {
 	all, told := make([]*Unexplained, len(causes)), map[string]bool{}
 	for i, result := range r.Judgement.Results {
-		if causes[i] != nil {
-			continue
-		}
-		all[i] = wordUnexplained(diagnose.Narrow(r.Recording, result))
-		for n, line := range all[i].Lines() {
-			if n == 0 || !told[line] {
-				briefs[i] = append(briefs[i], line)
-			}
-			told[line] = true
-		}
-		if len(briefs[i]) == 1 {
-			briefs[i][0] += ", as above"
+		if causes[i] == nil {
+			all[i] = wordUnexplained(diagnose.Narrow(r.Recording, result))
+			briefs[i] = all[i].brief(told)
 		}
 	}
 	return all

@@ -354,6 +354,7 @@ const (
 	LeaksAlsoMissed
 	SourceHadOld
 	WentByItself
+	RepliesUnmarked
 	RejectedAreNoMisses
 	ReadsWereSteady
 	MissesWereSteady

@@ -42,12 +42,12 @@ func (c *staleCase) explainOutlasting(behind *staleCase) (cause *Cause, settled 
 		return nil, false // the layer behind lost the same race
 	case refill.Claim != NoClaim && (behind.Age > 0 || behind.cached() || c.route().Proxy):
 		return staleRefill(c, behind, refill), true
-	case refill.Claim != NoClaim, c.timed() && !c.timedHits():
+	case refill.Claim != NoClaim, c.Plan.Strict && !c.route().Hit && !c.route().Proxy && !c.timedHits():
 		return nil, false
 	}
 	cause = staleEdge(c, behind)
 	// That the layer behind healed says little if a fault emptied it, or if other writes do reach this one.
-	if lost := neverInvalidated(c); lost != nil && !c.route().Browser && (behind.emptied() || countFates(c.fates(c.Route, c.bound), fate.inTime) > 0) {
+	if lost := neverInvalidated(c); lost != nil && !c.route().Browser && (c.AtLeast || c.rewritten()) && (behind.emptied() || countFates(c.fates(c.Route, c.bound), fate.inTime) > 0) {
 		return lost, true
 	}
 	// It is purged already if some writes arrived in time, and a purge would not help a copy that was fetched after the write.

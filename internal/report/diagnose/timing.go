@@ -48,7 +48,12 @@ func (c *staleCase) timed() bool {
 
 // slowSoonAfterWrite returns the reads whose slowest came within the bound, and took as long as a fill might.
 func (c *staleCase) slowSoonAfterWrite() (results.Timing, bool) {
-	for _, t := range []results.Timing{c.old.Timings.Around, c.old.Timings.Later} {
+	around, later := c.old.Timings.Around, c.old.Timings.Later
+	// A fill from another cache adds little, and shows only by being the slowest of many.
+	if around.Slowest > later.Slowest && later.Count > around.Count {
+		return around, true
+	}
+	for _, t := range []results.Timing{around, later} {
 		if t.Slowest >= slowFactor*c.hitTime() && t.SlowestSent < c.Known+c.bound {
 			return t, true
 		}
@@ -67,11 +72,24 @@ func (c *staleCase) timedRefill() Finding {
 	if !found || typical(later) == 0 || slow.Slowest < slowFactor*typical(later) {
 		return Finding{}
 	}
-	likeSource := source > 0 && slow.Slowest > source*2/3 && slow.Slowest < 2*source+slowFactor*c.hitTime()
+	likeSource := source > 0 && c.rarelyAsSlow(slow) && slow.Slowest > source*2/3 && slow.Slowest < 2*source+slowFactor*c.hitTime()
 	if slow != c.old.Timings.Around || !likeSource && slow.Slowest < later.Slowest*3/2 {
 		return Finding{}
 	}
 	return Finding{Claim: SlowReadReturnedOld, Key: c.Key, Written: c.Known, At: slow.SlowestSent, Length: slow.Slowest, Usual: typical(later)}
+}
+
+// rarelyAsSlow reports whether a hit is unlikely to have taken as long as the slowest of these reads. If
+// hits take 1 ms at best and 2 ms on average, at most one in ten takes 11 ms, however their times vary.
+func (c *staleCase) rarelyAsSlow(reads results.Timing) bool {
+	mean := typical(c.old.Timings.Later)
+	fastest := mean
+	for _, round := range c.history(c.Key, c.Route).rounds {
+		for _, a := range round.Answers {
+			fastest = min(fastest, a.Fastest)
+		}
+	}
+	return time.Duration(reads.Count)*(mean-fastest) < reads.Slowest-fastest
 }
 
 // timedHits reports whether the old value came as quickly after the write as before it, and faster than from the source.

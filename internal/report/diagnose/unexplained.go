@@ -140,7 +140,7 @@ func (u *Unexplained) narrowStaleness(c *staleCase) {
 	case c.missedOld():
 		source = Finding{Claim: MissesWereStale, At: c.old.LastMissSent}
 	default:
-		source = c.staleFor()
+		source = Finding{Claim: RepliesUnmarked, Route: c.Route}
 		u.settle(route+".hit", WouldShowRefill)
 	}
 	if !c.AtLeast && !c.rewritten() {
