@@ -279,7 +279,7 @@ var claimPhrases = [diagnose.Claims]string{
 	diagnose.WouldSeparate:        "one at a time would show which of them brings it on",
 	diagnose.WouldShowKey:         "it would show whether the reply is another key's",
 	diagnose.WouldCountLostWrites: "a bound on lost_writes would count such writes",
-	diagnose.WouldShowRefill:      "it would show whether the old value was fetched again",
+	diagnose.WouldShowRefill:      "it would tell a refill from a kept copy",
 	diagnose.WouldShowEnd:         "a longer run would show whether the old value goes by itself",
 	diagnose.WouldShowTTL:         "it would tell an expiry from a late invalidation",
 	diagnose.WouldShowEntry:       "it would show whether the entry is the one from before the write",
