@@ -132,6 +132,15 @@ func TestTheRunsOwnRequests(t *testing.T) {
 		return r
 	}
 	cached := func(total float64) run { return second(total, hits(96), misses(4)) }
+	// Two rounds of 32 reads that do not say whether they hit, and the queries that come with each.
+	rounds := func(first, second float64, reads ...batch) run {
+		r := newRun(10*sec).eachTick(catalog, reads...).signal("db_qps", results.Counter, func(s float64) (float64, float64) {
+			since := func(from float64) float64 { return min(max(s-from, 0)*4, 1) }
+			return 40*s + first*since(2.25) + second*since(4.25), 0
+		})
+		r.Plan.Strict = true
+		return r.extra(2300*ms, "product", 32, 0, 0).extra(at, "product", 32, 0, 0)
+	}
 	primary := func(s *results.Signal) { s.Primary, s.WithoutWrites = true, true }
 	lookups := func(hitsEach float64) run {
 		r := newRun(10*sec).eachTick(catalog, took(10, ms)).signal("hit_ratio", results.Ratio, func(s float64) (float64, float64) {
@@ -148,7 +157,10 @@ func TestTheRunsOwnRequests(t *testing.T) {
 		{"extra hits excuse nothing", cached(72).extra(at, "product", 32, 32, 0), most, Fail, new(72.0), false, ""},
 		{"misses of another second", cached(72).extra(2*sec, "product", 32, 0, 32), most, Fail, nil, false, ""},
 		{"on a route without a cache", second(72, took(4, ms)).extra(at, "product", 32, 0, 0), most, Pass, new(40.0), false, ""},
-		{"that take four queries each", second(40+128, took(1, ms)).extra(at, "product", 32, 0, 0), most, Pass, new(40.0), false, ""},
+		{"that take four queries each", rounds(128, 128, took(1, ms)), most, Pass, nil, false, ""},
+		{"of which half are queries", rounds(16, 16, took(100, ms)), most, Pass, new(40.0), false, ""},
+		{"and a herd beside one round", rounds(16, 16+60, took(100, ms)), most, Fail, new(100.0), false, ""},
+		{"or a small one", rounds(0, 30, took(100, ms)), most, Inconclusive, new(70.0), false, ""},
 		{"beside other work, and a breach", second(72+30, hits(99), misses(1)).extra(at, "product", 32, 0, 32), most, Inconclusive, new(70.0), false, ""},
 		{"that do not say", second(72, took(100, ms)).extra(at, "product", 32, 0, 0), most, Inconclusive, nil, false, "extra reads could explain"},
 		{"that cannot explain it", second(90, took(100, ms)).extra(at, "product", 32, 0, 0), most, Fail, nil, false, ""},

@@ -18,9 +18,12 @@ import (
 type overhead struct {
 	rec    *results.Recording
 	signal results.Signal
-	// cost is how many queries an extra read causes if it is no hit, or 0 if the run does not show that.
+	// cost is the fewest queries that an extra read was seen to cause if it was no hit, or 0 if the run does not show that.
 	cost float64
 }
+
+// maxCost keeps one request from explaining any number of queries, when the workload has only hits.
+const maxCost = 20
 
 // amount is a number that is known only to lie in a range.
 type amount struct{ least, most float64 }
@@ -33,33 +36,63 @@ func newOverhead(rec *results.Recording, signal results.Signal, samples metric.S
 	return o
 }
 
-// measureCost compares the seconds that had extra reads with those that had none. If a workload's read that is no hit
-// takes three queries, and each extra one adds three, that is their cost. Other work on the database would make the two differ.
-func (o overhead) measureCost(samples metric.Series) float64 {
-	type sum struct{ queries, workload, extra float64 }
-	var with, without sum
-	for interval := range (scope{{To: loadEnd(o.rec)}}).intervals(max(time.Second, 2*o.signal.Resolution)) {
-		first, last := samples[samples.Nearest(interval[0].From)], samples[samples.Nearest(interval[0].To)]
-		n := o.count([]results.Span{{From: first.At, To: last.At}})
-		into, extra := &without, n.misses+n.unmarked+n.stored
-		if extra+n.atEdge > 0 {
-			into = &with
+// stretch sums up some steps from one sample to the next.
+type stretch struct {
+	queries, seconds float64
+	// These count requests as in requestCounts, and extra all the extra reads that were no hits.
+	workload, writes, extra float64
+}
+
+func (s *stretch) add(other stretch) {
+	*s = stretch{s.queries + other.queries, s.seconds + other.seconds, s.workload + other.workload, s.writes + other.writes, s.extra + other.extra}
+}
+
+// stretches sets each burst of extra reads apart from the calm time, which has none.
+func (o overhead) stretches(samples metric.Series) (calm stretch, bursts []stretch) {
+	inBurst, end := false, loadEnd(o.rec)
+	for i := 1; i < len(samples) && samples[i-1].At < end; i++ {
+		span := results.Span{From: samples[i-1].At, To: samples[i].At}
+		n := o.count([]results.Span{span})
+		step := stretch{samples[i].Value - samples[i-1].Value, length(span).Seconds(), n.workload, n.writes, n.misses + n.unmarked + n.stored}
+		switch {
+		case step.extra+n.atEdge == 0:
+			calm.add(step)
+		case inBurst:
+			bursts[len(bursts)-1].add(step)
+		default:
+			bursts = append(bursts, step)
 		}
-		*into = sum{into.queries + last.Value - first.Value, into.workload + n.workload, into.extra + extra}
+		inBurst = step.extra+n.atEdge > 0
 	}
-	near := func(a, b, tolerance float64) bool { return math.Abs(a-b) <= tolerance*b }
-	if near(with.queries+without.queries, with.workload+with.extra+without.workload, 0.05) {
-		return 1 // which needs no second without extra reads
+	return calm, bursts
+}
+
+// measureCost finds how far each burst of extra reads lifted the counter above its calm pace, and takes the least.
+// A write may set off queries of its own, so some burst must be without one.
+func (o overhead) measureCost(samples metric.Series) float64 {
+	const tolerance, minReads = 0.05, 8
+	calm, bursts := o.stretches(samples)
+	all := calm
+	for _, burst := range bursts {
+		all.add(burst)
 	}
-	if without.workload == 0 || with.extra == 0 {
+	if reads := all.workload + all.extra; math.Abs(all.queries-reads) <= tolerance*reads {
+		return 1 // as on a route without a cache, which needs no calm time to tell
+	}
+	bursts = slices.DeleteFunc(bursts, func(s stretch) bool { return s.extra < minReads })
+	if calm.seconds <= 0 || len(bursts) < 2 || !slices.ContainsFunc(bursts, func(s stretch) bool { return s.writes == 0 }) {
 		return 0
 	}
-	usual := without.queries / without.workload
-	added := (with.queries - usual*with.workload) / with.extra
-	if usual < 1 || !near(added, usual, 0.2) {
-		return 0
+	var perRead float64
+	if calm.workload > 0 {
+		perRead = calm.queries / calm.workload
 	}
-	return min(added, usual)
+	cost := min(max(perRead, 1), maxCost)
+	for _, burst := range bursts {
+		usual := max(perRead*burst.workload, calm.queries/calm.seconds*burst.seconds)
+		cost = min(cost, (burst.queries-usual)/burst.extra)
+	}
+	return max(cost, 0)
 }
 
 // requestCounts are the requests of some time that may have reached the database.
@@ -123,29 +156,23 @@ func extraReadsIn(rec *results.Recording, span results.Span) []results.ExtraRead
 
 // partOf is the run's own part of a counter's rise.
 func (o overhead) partOf(rise metric.Increase) (own amount) {
-	// maxCost keeps one request from explaining any number of queries, when the workload has only hits.
-	const maxCost = 20
 	n := o.count(rise.Spans)
 	if !metric.CountsQueries(o.signal.Name) {
 		// Whatever it counts, an extra read is taken to cause no more of it than any other request.
 		return amount{most: rise.Value * n.allExtra / (n.allExtra + max(n.allWorkload, 1))}
 	}
-	sure, perhaps := n.misses, n.unmarked+n.stored
-	switch {
-	case o.cost > 0:
-		sure, perhaps = sure+perhaps, 0
-	case o.signal.Primary:
-		sure, perhaps = sure+n.stored, n.unmarked
+	sure, extra := n.misses, n.misses+n.unmarked+n.stored
+	if o.signal.Primary {
+		sure += n.stored
 	}
+	// Under one query each, misses have shared their fills.
+	own.least = max(sure*min(rise.Value/max(n.workload+sure, 1), 1), extra*o.cost)
 	// A write may read its row first. A counter that takes in writes is there to count them.
 	if o.signal.WithoutWrites {
-		perhaps += n.writes
+		extra += n.writes
 	}
-	// With fewer queries than that, misses have shared their fills.
-	each := rise.Value / max(n.workload+sure, 1)
-	own.least = sure * min(each, max(o.cost, 1))
-	average := rise.Value / max(n.workload+sure+perhaps, 1)
-	own.most = (sure + perhaps + n.atEdge) * max(min(average, maxCost), o.cost, 1)
+	average := rise.Value / max(n.workload+extra, 1)
+	own.most = (extra + n.atEdge) * max(min(average, maxCost), o.cost, 1)
 	return own
 }
 
