@@ -25,6 +25,8 @@ type write struct {
 	// version is the write's own, or else the least with which its value was read.
 	version  results.Version
 	selected bool
+	// unstored is set if it was acknowledged, and yet nothing ever showed it and the source of truth lacks it. It is never known.
+	unstored bool
 }
 
 // writtenKey is all that was recorded about one key. Its writes are in order of sending.
@@ -34,6 +36,11 @@ type writtenKey struct {
 	sightings []*results.Sighting
 	// clockError is the most by which the times of a sighting can be off.
 	clockError time.Duration
+	// audits are those of all keys.
+	audits audits
+	// Only a strict run has the rest. originals are what the key's sources held before it.
+	originals []results.Value
+	odd       map[*results.Sighting]oddValue
 }
 
 // writtenKeys returns the keys in the order of their first writes.
@@ -43,7 +50,7 @@ func writtenKeys(rec *results.Recording) []writtenKey {
 		routes[i] = metric.SeenBy(rec.Plan, w)
 	}
 	var keys []writtenKey
-	uncertainty := rec.ClockUncertainty()
+	uncertainty, all := rec.ClockUncertainty(), auditsOf(rec)
 	index := map[string]int{}
 	writes := make([]write, len(rec.Writes))
 	for i := range rec.Writes {
@@ -55,14 +62,20 @@ func writtenKeys(rec *results.Recording) []writtenKey {
 		at, ok := index[w.Key]
 		if !ok {
 			at, index[w.Key] = len(keys), len(keys)
-			keys = append(keys, writtenKey{name: w.Key, clockError: uncertainty})
+			keys = append(keys, writtenKey{name: w.Key, clockError: uncertainty, audits: all})
 		}
 		keys[at].writes = append(keys[at].writes, &writes[i])
+		if w.Original != nil {
+			keys[at].originals = append(keys[at].originals, *w.Original)
+		}
 	}
 	for i := range rec.Sightings {
 		if at, ok := index[rec.Sightings[i].Key]; ok {
 			keys[at].sightings = append(keys[at].sightings, &rec.Sightings[i])
 		}
+	}
+	if rec.Plan.Strict {
+		readValues(rec, keys)
 	}
 	for _, key := range keys {
 		key.dateWrites()
@@ -80,7 +93,7 @@ func writtenKeys(rec *results.Recording) []writtenKey {
 func (k writtenKey) dateWrites() {
 	sole := map[results.Value]*write{}
 	for _, w := range k.writes {
-		if w.Outcome == results.Acknowledged {
+		if w.Outcome == results.Acknowledged && !w.unstored {
 			w.known = w.Ended
 		}
 		if _, again := sole[w.Value]; again {
@@ -116,15 +129,17 @@ type history struct {
 	sightings       []*results.Sighting
 	// original has the values that any route returned before the first write.
 	original []*results.Sighting
+	// odd is by sighting, for all of the key's routes.
+	odd map[*results.Sighting]oddValue
 }
 
 func (k writtenKey) historyOn(route string) history {
-	h := history{key: k.name, route: route}
+	h := history{key: k.name, route: route, odd: k.odd}
 	firstSent := never
 	for _, w := range k.writes {
 		switch {
 		case !slices.Contains(w.seenBy, route):
-		case w.Outcome == results.Refused:
+		case w.Outcome == results.Refused, w.unstored:
 			h.refused = append(h.refused, w)
 		default:
 			h.writes = append(h.writes, w)

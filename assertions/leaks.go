@@ -19,7 +19,9 @@ func validateLeaks(a Assertion, plan results.Plan, problems *problem.List) {
 		problems.Addf("max", "leaks is never over %s, so this cannot fail; write max: 0", a.Max)
 	}
 	if len(plan.Rules) == 0 {
-		problems.Addf("metric", "nothing says what a leak is; give a persona private, must_see or never_sees")
+		if !slices.ContainsFunc(plan.Workloads, func(w results.Workload) bool { return a.filter().KeepsReads(w) && tellsKeysApart(plan, w.Route) }) {
+			problems.Addf("metric", `nothing says what a leak is; give a persona private, must_see or never_sees, or give the read route "id"`)
+		}
 		return
 	}
 	for _, rule := range plan.Rules {
@@ -36,6 +38,13 @@ func validateLeaks(a Assertion, plan results.Plan, problems *problem.List) {
 	if !rulesInScope(a, plan).Any() {
 		problems.Addf("metric", "no persona's rule bears on the requests in this scope, so it cannot be tested; select a route that several personas read")
 	}
+}
+
+// tellsKeysApart reports whether a reply on the route could give itself away as another key's, by its id or by a written value.
+func tellsKeysApart(plan results.Plan, route string) bool {
+	return plan.Strict && plan.ReadRoute(route).ID || slices.ContainsFunc(plan.Workloads, func(w results.Workload) bool {
+		return plan.Strict && w.Writes && slices.Contains(metric.SeenBy(plan, w), route)
+	})
 }
 
 func sendsAsOther(w results.Workload, persona string) bool {
@@ -68,12 +77,17 @@ func rulesInScope(a Assertion, plan results.Plan) (rules results.RuleSet) {
 // only key 1 and bob only key 2, no cache can mix them up. So a pass needs each rule to fit the
 // target (alice saw her own text), and to have been tested (bob then asked for the same address).
 func judgeLeaks(t *evaluation) {
+	onlyKeys := len(t.rec.Plan.Rules) == 0
 	if reason := t.untestedRule(); reason != "" {
 		t.doubt(reason)
 	}
 	t.leaks = t.leaksIn(t.scope)
 	t.judgeRequests(func(f finding, interval scope, c results.Counts) finding {
 		p, when := c.Privacy, between(f.when)
+		if p.Searched == 0 && onlyKeys {
+			f.reason = "no reply " + when + ` could have been told from another key's; give the read route "id"`
+			return f
+		}
 		if p.Searched == 0 {
 			f.reason, f.evidence = "no samples: no reply came "+when, []string{describeCounts(c), topCauses(c.Causes)}
 			return f
@@ -85,6 +99,9 @@ func judgeLeaks(t *evaluation) {
 		f.verdict, f.value, f.explained = Pass, new(fr.plus(0)), true
 		f.reason = fmt.Sprintf("%s of %s replies showed what their viewer may not see", units.Count(p.Leaks), units.Count(p.Searched))
 		f.evidence = []string{units.Count(p.Chances) + " of them were for an address at which a careless cache would have leaked"}
+		if onlyKeys {
+			f.reason, f.evidence = fmt.Sprintf("%s of %s replies were another key's", units.Count(p.Leaks), units.Count(p.Searched)), nil
+		}
 		switch {
 		case t.tooHigh(*f.value):
 			f.verdict, f.evidence = Fail, nil
@@ -94,7 +111,7 @@ func judgeLeaks(t *evaluation) {
 		case p.Unreadable > 0:
 			f.verdict = Inconclusive
 			f.reason = fmt.Sprintf("the bodies of %s replies could not be uncompressed and searched; send Accept-Encoding: gzip, or none", units.Count(p.Unreadable))
-		case p.Chances == 0 && t.width() > 0:
+		case p.Chances == 0 && t.width() > 0 && !onlyKeys:
 			f.verdict, f.reason = Inconclusive, "no reply "+when+" was for an address that someone else had been shown"
 		}
 		return f
@@ -104,6 +121,9 @@ func judgeLeaks(t *evaluation) {
 // untestedRule says why the absence of leaks would mean nothing, or is empty.
 func (t *evaluation) untestedRule() string {
 	plan := t.rec.Plan
+	if len(plan.Rules) == 0 {
+		return untestedKeys(t.rec)
+	}
 	inScope, tested := rulesInScope(t.Assertion, plan), t.total(t.scope).Privacy.Tested
 	confirmed := t.wholeRun().total(t.rec).Privacy.Confirmed
 	// One route need not show all that a persona has, so a part of the load has to test only one rule of each.
@@ -126,6 +146,28 @@ func (t *evaluation) untestedRule() string {
 		}
 	}
 	return t.untestedRoute()
+}
+
+// untestedKeys is for a run without rules, in which only another key's reply is a leak. That takes two keys.
+func untestedKeys(rec *results.Recording) string {
+	keys := map[string]bool{}
+	for _, w := range rec.Writes {
+		if w.Outcome == results.Acknowledged {
+			keys[w.Key] = true
+		}
+	}
+	if len(keys) == 0 && !slices.ContainsFunc(rec.Plan.Reads, func(r results.ReadRoute) bool { return r.ID }) {
+		return `no write was acknowledged, so no reply could have been told from another key's; give the read route "id"`
+	}
+	for _, hot := range rec.HotKeys {
+		for _, read := range hot.Reads {
+			keys[read.Key] = true
+		}
+	}
+	if len(keys) < 2 {
+		return "the run used only one key, so no reply could have been another's; read more keys"
+	}
+	return ""
 }
 
 // untestedRoute keeps one route from vouching for another. A cache that a harmless page
@@ -172,26 +214,31 @@ func (t *evaluation) leaksIn(s scope) []Leak {
 	})
 	var leaks []Leak
 	for _, leak := range found[:min(len(found), maxLeaks)] {
-		leaks = append(leaks, Leak{
-			Leak: leak, Route: plan.Workloads[leak.Workload].Route, Broke: plan.Rules[leak.Rule],
-			Text: describeLeak(leak, plan) + ": " + detailLeak(leak, plan),
-		})
+		next := Leak{Leak: leak, Route: plan.Workloads[leak.Workload].Route}
+		if leak.Rule == results.AnotherKey {
+			next.Text = describeStray(leak, plan)
+		} else {
+			next.Broke, next.Text = plan.Rules[leak.Rule], describeLeak(leak, plan)+": "+detailLeak(leak, plan)
+		}
+		leaks = append(leaks, next)
 	}
 	return leaks
 }
 
 // unboundedLeaks is a note on leaks that no assertion looks at, or is empty.
 func unboundedLeaks(rec *results.Recording, list []Assertion) string {
-	if len(rec.Leaks) == 0 || slices.ContainsFunc(list, func(a Assertion) bool { return a.Metric == metric.Leaks.Name }) {
+	leak, found := find(rec.Leaks, func(l results.Leak) bool { return l.Rule != results.AnotherKey })
+	if !found || slices.ContainsFunc(list, func(a Assertion) bool { return a.Metric == metric.Leaks.Name }) {
 		return ""
 	}
-	return describeLeak(rec.Leaks[0], rec.Plan) + ", and no assertion bounds that; add {metric: leaks, max: 0}"
+	return describeLeak(leak, rec.Plan) + ", and no assertion bounds that; add {metric: leaks, max: 0}"
 }
 
 // Leak is one kind of leak. Its counts and times are those of the whole run.
 type Leak struct {
 	results.Leak
 	Route string
+	// Broke is empty if the reply was another key's.
 	Broke results.Rule
 	// Text says all of it in one line.
 	Text string

@@ -1,6 +1,7 @@
 package assertions
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -10,14 +11,23 @@ import (
 )
 
 func (s *staleEvaluation) count(w *write, values func() writesByValue) {
+	refusal := func() string { return s.audits.describeRefusal(s.rec.Plan, w) }
+	s.values.all++
 	switch {
 	case w.Outcome == results.Refused:
-		s.refused.add(func() string { return because("a write to "+metric.Quote(w.Key)+" was refused", w.Cause) })
+		s.refused.add(refusal)
+		s.values.refused.add(refusal)
+	case w.unstored, w.turnedDown() && s.audits.neverLanded(s.rec.Plan, values(), w):
+		s.notStored.add(refusal)
+		s.values.refused.add(refusal)
 	case w.known == never && s.audits.neverLanded(s.rec.Plan, values(), w):
-		s.notStored.add(func() string { return because("a write to "+metric.Quote(w.Key)+" failed and was not stored", w.Cause) })
+		s.values.failed++
+		s.notStored.add(func() string {
+			return because("a write to "+metric.Quote(w.Key)+" failed and was not stored", cmp.Or(w.Reply, w.Cause))
+		})
 	case w.known == never:
 		s.unseen.add(func() string {
-			return because("a write to "+metric.Quote(w.Key)+" failed and was never seen, so it may have landed behind a stale cache", w.Cause)
+			return because("a write to "+metric.Quote(w.Key)+" failed and was never seen, so it may have landed behind a stale cache", cmp.Or(w.Reply, w.Cause))
 		})
 	default:
 		s.knownWrites++
@@ -41,6 +51,7 @@ func (p orderedValue) staleFrom() time.Duration {
 // orderValues puts each value that was read in order among the writes. A value belongs to the write that
 // put it in. One seen before the key's first write is older than all its writes. Any other is
 // ordered by its version, or is foreign: somebody else wrote to the key, and nothing can pass.
+// Nor can it with an odd value, and one that is known to be wrong grows old as a stale one does.
 //
 // A value that came twice with another in between, as "absent" does around a
 // create and a delete, is taken for the later one. That never blames the target,
@@ -67,7 +78,16 @@ func (s *staleEvaluation) orderValues(h history, o order) []orderedValue {
 	var all []orderedValue
 	for _, sighting := range h.sightings {
 		s.reads += sighting.Count
+		odd, isOdd := h.odd[sighting]
+		if original[sighting.Value] {
+			odd, isOdd = oddValue{}, false
+		}
+		if isOdd {
+			s.foreign.add(odd.String)
+		}
 		switch w, v := writer[sighting.Value], sighting.Version; {
+		case odd.instead != nil:
+			all = append(all, s.orderWrong(h, o, odd))
 		case sighting.Overflow:
 			s.foreign.add(func() string { return keyOnRoute(h.key, h.route) + " returned more foreign values than could be kept" })
 		case w != nil:
@@ -76,7 +96,7 @@ func (s *staleEvaluation) orderValues(h history, o order) []orderedValue {
 			all = append(all, orderedValue{sighting, o.afterOriginal()})
 		case v.Known && o.ordersAnyVersion():
 			all = append(all, orderedValue{sighting, o.afterVersion(v)})
-		default:
+		case !isOdd:
 			s.foreign.add(func() string {
 				return fmt.Sprintf("%s returned the foreign value %s at %s, which this run did not write",
 					keyOnRoute(h.key, h.route), quoteValue(sighting.Value), units.Moment(sighting.FirstEnd))
@@ -85,6 +105,19 @@ func (s *staleEvaluation) orderValues(h history, o order) []orderedValue {
 	}
 	s.checkRefused(h, func(v results.Value) bool { return original[v] || writer[v] != nil })
 	return all
+}
+
+// orderWrong ages a wrong value from when the write that should have been shown was known.
+func (s *staleEvaluation) orderWrong(h history, o order, odd oddValue) orderedValue {
+	if s.values.wrong == nil {
+		s.values.wrong = map[[2]string][]oddValue{}
+	}
+	place := [2]string{h.key, h.route}
+	s.values.wrong[place] = append(s.values.wrong[place], odd)
+	if odd.instead.selected {
+		return orderedValue{odd.Sighting, odd.instead}
+	}
+	return orderedValue{odd.Sighting, o.afterWrite(odd.instead)}
 }
 
 // A target that applies a write which it refused cannot be judged by its
@@ -104,8 +137,29 @@ func (s *staleEvaluation) checkRefused(h history, explained func(results.Value) 
 	}
 }
 
-// valueFindings is what the values that were read say, whatever their age.
-type valueFindings struct{}
+// valueFindings is what the writes' replies and the values that were read say, whatever their age.
+type valueFindings struct {
+	discards
+	// wrong has the values that the source of truth denies, by key and route.
+	wrong map[[2]string][]oddValue
+}
 
-// weighValues has the last word on a finding.
-func (s *staleEvaluation) weighValues(f finding) finding { return f }
+// weighValues has the last word on a finding: a wrong value is not called stale, and too many refused writes block a pass.
+func (s *staleEvaluation) weighValues(f finding) finding {
+	doubt := s.values.doubt(s.rec.Plan)
+	switch {
+	case f.verdict == Fail && len(s.windows) > 0:
+		worst := s.windows[0]
+		odd, wrong := find(s.values.wrong[[2]string{worst.Key, worst.Route}], func(v oddValue) bool { return v.Value == worst.Stale })
+		if wrong {
+			f.reason = fmt.Sprintf("%s, and did so for %s", odd, s.against(worst.Age.Seconds()))
+			f.evidence = []string{
+				fmt.Sprintf("%s was written at %s; %s was still read at %s", quoteValue(worst.Fresh), units.Moment(worst.Known), quoteValue(worst.Stale), units.Moment(worst.LastStale)),
+				s.summaryLine(),
+			}
+		}
+	case doubt != "" && (f.verdict == Pass || s.knownWrites == 0 && s.foreign.count == 0 && s.values.refused.count > 0):
+		f.verdict, f.reason, f.evidence = Inconclusive, doubt, []string{s.summaryLine()}
+	}
+	return f
+}

@@ -57,17 +57,16 @@ func (all audits) of(plan results.Plan, w *write) (*results.Audit, string) {
 // while another route still shows it, or if other writes were still arriving
 // as the time ran out.
 func judgeLostWrites(t *evaluation) {
-	c, all := &writeCount{evaluation: t}, auditsOf(t.rec)
+	c := &writeCount{evaluation: t}
 	arriving := slices.ContainsFunc(t.rec.Audits, func(a results.Audit) bool { return a.Late })
 	var held, replaced int
 	for _, key := range writtenKeys(t.rec) {
 		l := key.byValue()
 		for _, w := range key.writes {
-			if !c.selects(w) {
+			if !c.takes(key, w) {
 				continue
 			}
-			c.acknowledged++
-			audit, lack := all.of(t.rec.Plan, w)
+			audit, lack := key.audits.of(t.rec.Plan, w)
 			if audit == nil {
 				c.undecided.add(func() string { return lack })
 				continue
@@ -87,7 +86,7 @@ func judgeLostWrites(t *evaluation) {
 				if slow := l.whyOnlySlow(audit, w, arriving); slow != "" {
 					c.undecided.add(func() string { return words() + "; " + slow })
 				} else {
-					c.miss(w, words)
+					c.miss(w, func() string { return withReply(words(), key.audits.replyTo(t.rec.Plan, w)) })
 				}
 			}
 		}
@@ -123,8 +122,13 @@ func (all audits) neverLanded(plan results.Plan, l writesByValue, w *write) bool
 	if audit == nil || slices.Equal(w.seenBy, []string{audit.Route}) {
 		return false
 	}
-	writers := l[audit.Stored.Value]
-	return (audit.Stored.Original || len(writers) > 0) && !slices.ContainsFunc(writers, func(other *write) bool {
+	return l.predates(audit.Stored, w)
+}
+
+// predates reports whether a read returned a value from before the write was sent.
+func (l writesByValue) predates(read results.Readout, w *write) bool {
+	writers := l[read.Value]
+	return (read.Original || len(writers) > 0) && !slices.ContainsFunc(writers, func(other *write) bool {
 		return other.Outcome != results.Acknowledged || other.Ended > w.Sent
 	})
 }
@@ -146,10 +150,9 @@ func judgeMissedOwnWrites(t *evaluation) {
 	for _, key := range writtenKeys(t.rec) {
 		l := key.byValue()
 		for _, w := range key.writes {
-			if !c.selects(w) {
+			if !c.takes(key, w) {
 				continue
 			}
-			c.acknowledged++
 			route, read := t.rec.Plan.Workloads[w.Workload].ReadBack, cmp.Or(w.ReadBack, &results.Readout{Problem: "the run ended first"})
 			if read.Problem != "" {
 				unreadable.add(func() string { return because(keyOnRoute(w.Key, route)+" could not be read back", read.Problem) })
@@ -260,10 +263,25 @@ type writeCount struct {
 	acknowledged       int
 	missing, undecided occurrences
 	when               results.Span
+	discards           discards
 }
 
-func (c *writeCount) selects(w *write) bool {
-	return w.Outcome == results.Acknowledged && c.selected.Has(w.Workload) && c.scope.contains(w.Due)
+// takes counts a write, and reports whether it is one to judge.
+func (c *writeCount) takes(key writtenKey, w *write) bool {
+	if !c.selected.Has(w.Workload) || !c.scope.contains(w.Due) {
+		return false
+	}
+	c.discards.all++
+	switch {
+	case w.turnedDown():
+		c.discards.refused.add(func() string { return key.audits.describeRefusal(c.rec.Plan, w) })
+	case w.Outcome != results.Acknowledged:
+		c.discards.failed++
+	default:
+		c.acknowledged++
+		return true
+	}
+	return false
 }
 
 func (c *writeCount) miss(w *write, words func() string) {
@@ -289,9 +307,11 @@ func (c *writeCount) finding(what string, evidence ...string) finding {
 		f.value = &count
 	}
 	f.reason = "of " + units.Counted(c.acknowledged, "acknowledged write") + ", " + what + ": " + c.against(count)
-	switch {
+	switch doubt := c.discards.doubt(c.rec.Plan); {
 	case c.tooHigh(count):
 		f.verdict = Fail
+	case doubt != "":
+		f.reason = doubt
 	case c.acknowledged == 0:
 		f.reason = "no samples: no write in the scope was acknowledged"
 	case f.value == nil, c.tooHigh(count + float64(c.undecided.count)):

@@ -2,7 +2,7 @@ package metric
 
 import "github.com/cachedrill/cachedrill/results"
 
-// Leaks is the number of replies that broke a persona's rule, or their share of all replies.
+// Leaks is the number of replies that broke a persona's rule or were another key's, or their share of all replies.
 var Leaks = &Metric{
 	Name: "leaks", Source: Requests, Units: []Unit{Number, Ratio}, MaxOnly: true,
 	Selects: allRequests,

@@ -17,6 +17,8 @@ type call struct {
 	request target.Request
 	reply   target.Reply
 	outcome results.Outcome
+	// stray is what the outcome points to if the reply was another key's.
+	stray results.Stray
 }
 
 // load makes the call the lane's next request.
@@ -95,7 +97,22 @@ func (s *sender) read(c *call, now time.Duration) {
 	s.exchange(c, now)
 	c.request.Via = target.PastBrowsers
 	s.finishRead(c, key)
+	s.checkKey(c)
 	s.Recorder.Request(&c.outcome)
+}
+
+// checkKey makes a reply that was another key's both a leak and an error.
+func (s *sender) checkKey(c *call) {
+	o, search := &c.outcome, &c.reply.Search
+	search.KeyChecked, c.stray = s.Written.FindStray(&c.request, &c.reply, o.Ended)
+	if c.stray.Of == "" && (!search.KeyChecked || !s.Written.CountsLeaks) {
+		return
+	}
+	search.Status, search.Hit, search.HitField, o.Search = c.reply.Status, o.Hit, o.HitField, search
+	if c.stray.Of != "" {
+		search.Stray, o.Found = &c.stray, false
+		o.Fate, o.Cause, o.Marks = results.Unexpected, "another key's reply", results.Marks{}
+	}
 }
 
 func (s *sender) readBatch(b *batch, now time.Duration) {
@@ -152,13 +169,18 @@ func (s *sender) write(c *call, now time.Duration) {
 	if write == nil {
 		return
 	}
-	w = results.Write{Number: int(s.writesSent.Add(1)), Key: key.ID, Workload: o.Workload, Value: write.Value, Due: o.Due, Sent: s.Clock.Now(), Outcome: results.Uncertain}
+	w = results.Write{Number: int(s.writesSent.Add(1)), Key: key.ID, Workload: o.Workload, Value: write.Value, Original: write.Original, Due: o.Due, Sent: s.Clock.Now(), Outcome: results.Uncertain}
 	// Waiting for the journal is the generator's own lag. Waiting for the key's previous write is the target's latency.
 	now += w.Sent - turn
 	w.Lag = now - o.Due
 	s.Recorder.Write(w)
 	s.OnWriteSent(key, w)
-	s.exchange(c, w.Sent)
+	stalledBefore := s.stalls.total(w.Sent)
+	raw := write.Send(&c.request, &c.reply)
+	ended := s.Clock.Now()
+	stalled := s.stalls.total(ended) - stalledBefore
+	write.Verify(s.Clock, &w, &c.reply, raw)
+	s.setOutcome(c, w.Sent, ended, stalled)
 	o.Sent = now
 
 	w.Ended, w.Version, w.Cause = o.Ended, c.reply.Version, c.reply.Cause
@@ -192,7 +214,7 @@ func (s *sender) beginWrite(c *call, key *writes.Key, waited time.Duration) *wri
 	return write
 }
 
-// readBack follows an acknowledged write with its workload's read, as the same client and persona.
+// readBack follows an acknowledged write with its workload's read, as the writer and its persona.
 // It is never repeated: a second try would hide what the writer saw at first.
 func (s *sender) readBack(c *call, key *writes.Key, w *results.Write) {
 	read := c.lane.ReadBack
@@ -204,6 +226,7 @@ func (s *sender) readBack(c *call, key *writes.Key, w *results.Write) {
 	} else {
 		request := c.request
 		request.Route, request.Write, request.Version, request.Query = read.Route, false, w.Version.Number, nil
+		request.AsWriter = true
 		w.ReadBack = new(key.Readout(s.Clock, &request))
 	}
 	s.Recorder.Write(*w)

@@ -26,32 +26,38 @@ type audit struct {
 	settle time.Duration
 	// latest is the newest acknowledged write, or nil if there is none to wait for.
 	latest *results.Write
-	done   bool
-	record results.Audit
+	answer keptAnswer
+	// forLoss is set if lost_writes needs it. Otherwise it waits only while the key has a value that is known to be older.
+	forLoss bool
+	done    bool
+	record  results.Audit
 }
 
-// audits lists what the assertions need from the source of truth: every changed key for
-// lost_writes, and for stale_window those where a write may or may not have landed.
+// audits lists the changed keys, if an assertion needs them read from the source of truth. For stale_window
+// that tells an old copy from a write that was never stored, and a wrong value from someone else's.
 func (ks *Keys) audits() []*audit {
-	all := ks.profile.HasAssertionOn(metric.LostWrites.Name)
+	forLoss := ks.profile.HasAssertionOn(metric.LostWrites.Name)
+	if !forLoss && !ks.profile.HasAssertionOn(metric.StaleWindow.Name) {
+		return nil
+	}
 	var audits []*audit
 	for _, key := range ks.All {
 		first := len(audits)
 		for _, u := range key.uses {
 			write := u.route
-			wanted := all && u.changed || u.uncertain && ks.profile.HasAssertionOn(metric.StaleWindow.Name)
-			if write.Truth() == "" || !wanted {
+			if write.Truth() == "" || !u.changed {
 				continue
 			}
 			a := find(audits[first:], func(a *audit) bool { return a.record.Route == write.Truth() })
 			if a == nil {
-				a = &audit{key: key, route: ks.readRoute(write.Truth()), record: results.Audit{Key: key.ID, Route: write.Truth()}}
+				a = &audit{key: key, route: ks.readRoute(write.Truth()), forLoss: forLoss, record: results.Audit{Key: key.ID, Route: write.Truth()}}
 				audits = append(audits, a)
 			}
-			if all {
+			// A source that is the only route to show the write may be the stale one, so waiting for it proves nothing.
+			if forLoss || !slices.Equal(write.seenBy, []int{a.route}) {
 				a.settle = max(a.settle, write.Settle)
 				if supersedes(u.latest, a.latest) {
-					a.latest = u.latest
+					a.latest, a.answer = u.latest, u.latestAnswer
 				}
 			}
 		}
@@ -96,7 +102,9 @@ func (r *auditor) readOnce(a *audit) {
 		for attempt := range readAttempts {
 			r.run.Sleep(time.Duration(attempt) * readPause)
 			r.client.awaitSlot()
-			seen = a.key.Readout(r.run, a.key.Request(route))
+			request := a.key.Request(route)
+			request.AsWriter = route == a.route
+			seen = a.key.Readout(r.run, request)
 			if seen.Problem == "" || !last {
 				break
 			}
@@ -121,8 +129,18 @@ func (r *auditor) readOnce(a *audit) {
 		r.unanswered.Add(1)
 	}
 	a.record.Stored = stored
-	a.done = last || !stored.Hit && (a.latest == nil || stored.Value == a.latest.Value)
+	arrived := a.latest == nil || showsValue(stored, a.latest.Value)
+	a.done = last || !stored.Hit && arrived || !a.forLoss && (stored.Hit || !stored.Original && !a.key.wrote(stored.Value))
 	if a.done {
+		if !arrived {
+			a.record.Reply = a.key.keys.describeKept(a.answer)
+		}
 		r.recorder.Audit(a.record)
 	}
+}
+
+func (k *Key) wrote(v results.Value) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return slices.ContainsFunc(k.writes, func(w sentWrite) bool { return w.value == v })
 }

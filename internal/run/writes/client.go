@@ -199,8 +199,11 @@ func (ks *Keys) showProgress(describe func() string) (end func()) {
 	}
 }
 
-// database stands for database.value among the indexes of the read routes.
-const database = -1
+// Among the indexes of the read routes, database stands for database.value, and noSource for none.
+const (
+	database = -1
+	noSource = -2
+)
 
 // reading is one read of a key that is no part of the load.
 type reading struct {
@@ -230,31 +233,49 @@ func (k *Key) read(c *setupClient, route int) reading {
 		return k.readRow(c)
 	}
 	request := k.Request(route)
+	request.AsWriter = k.keys.isWritersRoute(route)
+	return k.keys.read(c, request)
+}
+
+func (ks *Keys) read(c *setupClient, request *target.Request) reading {
 	request.AllowAbsence()
 	var reply target.Reply
 	raw := c.send(request, &reply)
-	return k.keys.readingOf(route, &reply, raw)
+	r := ks.readingOf(request, &reply, raw)
+	ks.countRead(ks.readNames[request.Route], request.AsWriter, r)
+	return r
 }
 
 func (k *Key) readRow(c *setupClient) reading {
 	if c.system.Row == nil {
-		return reading{problem: "the profile has no database.value"}
+		return k.queryRow()
 	}
 	if last, givenUp := c.givenUp(false); givenUp {
 		return reading{problem: last, transient: true}
 	}
 	c.awaitSlot()
-	text, found, err := c.system.Row(k.ID)
-	reply := target.Reply{}
-	if err != nil {
-		reply = target.Reply{Fate: results.Failed, Cause: err.Error()}
+	r, reply := k.queryRow(), target.Reply{}
+	if r.transient {
+		reply = target.Reply{Fate: results.Failed, Cause: r.problem}
 	}
 	c.adapt(false, &reply, 0)
-	return reading{value: value{text: text}, absent: err == nil && !found, problem: reply.Cause, transient: err != nil}
+	return r
 }
 
-func (ks *Keys) readingOf(route int, reply *target.Reply, raw target.Raw) reading {
-	config := ks.profile.Target.Reads[ks.readNames[route]]
+func (k *Key) queryRow() reading {
+	if k.keys.system.Row == nil {
+		return reading{problem: "the profile has no database.value"}
+	}
+	text, found, err := k.keys.system.Row(k.ID)
+	k.keys.countRead(target.Database, true, reading{})
+	if err != nil {
+		return reading{problem: err.Error(), transient: true}
+	}
+	return reading{value: value{text: text}, absent: !found}
+}
+
+func (ks *Keys) readingOf(request *target.Request, reply *target.Reply, raw target.Raw) reading {
+	config := ks.profile.Target.Reads[ks.readNames[request.Route]]
 	r := reading{version: reply.Version, body: raw.Body, cached: raw.CacheHeader(), degraded: reply.Degraded}
 	if reply.Hit && !ks.targetIsCache() {
 		r.cached = "its hit test"
@@ -268,6 +289,8 @@ func (ks *Keys) readingOf(route int, reply *target.Reply, raw target.Raw) readin
 		r.problem, r.transient = reply.Problem(), isTransient(reply)
 	case reply.Degraded:
 		r.problem = "the answer was degraded"
+	case reply.OtherKey != "" && request.AsWriter:
+		r.problem = "the reply was for the key " + shorten(ks.forReport(reply.OtherKey), maxQuoted)
 	case !reply.HasValue:
 		r.problem = "the reply has nothing at " + config.Value.String()
 	default:
@@ -295,21 +318,44 @@ func (k *Key) readWithRetry(c *setupClient, route int) (r reading) {
 
 // Readout sends one read for the recording. It counts in no workload, and is timed by the run's clock.
 func (k *Key) Readout(run clock.Clock, request *target.Request) results.Readout {
+	sent := run.Now()
+	r := k.keys.readNow(request)
+	return k.readoutOf(r, sent, run.Now())
+}
+
+func (k *Key) readoutOf(r reading, sent, ended time.Duration) results.Readout {
+	readout := results.Readout{Sent: sent, Ended: ended, Hit: r.cached != "", Problem: r.problem}
+	if r.problem == "" {
+		readout.Value, readout.Version, readout.Original = r.recorded(), r.version, slices.Contains(k.before, r.recorded())
+	}
+	return readout
+}
+
+// readSource reads as the writer, once and at once.
+func (k *Key) readSource(route int) reading {
+	if route == database {
+		return k.queryRow()
+	}
+	request := k.Request(route)
+	request.AsWriter = true
+	r := k.keys.readNow(request)
+	k.keys.countRead(k.keys.readNames[route], true, r)
+	return r
+}
+
+// readNow is for reads whose time matters, so it waits for no turn.
+func (ks *Keys) readNow(request *target.Request) reading {
 	var reply target.Reply
 	request.AllowAbsence()
-	readout := results.Readout{Sent: run.Now()}
-	k.keys.system.Target.Do(request, &reply)
-	readout.Ended, readout.Hit = run.Now(), reply.Hit
-	switch {
-	case reply.NotFound():
-		readout.Value.Absent = true
-	case reply.Degraded:
-		readout.Problem = "the answer was degraded"
-	case reply.Fate != results.Answered || !reply.HasValue:
-		readout.Problem = cmp.Or(reply.Cause, "the reply had no value")
-	default:
-		readout.Value, readout.Version = results.NewValue(string(reply.Value)), reply.Version
+	raw := ks.inspect(request, &reply)
+	return ks.readingOf(request, &reply, raw)
+}
+
+// inspect returns the whole reply too, if the target can show one.
+func (ks *Keys) inspect(request *target.Request, reply *target.Reply) target.Raw {
+	if inspector, inspects := ks.system.Target.(target.Inspector); inspects {
+		return inspector.Inspect(request, reply)
 	}
-	readout.Original = readout.Problem == "" && slices.Contains(k.before, readout.Value)
-	return readout
+	ks.system.Target.Do(request, reply)
+	return target.Raw{}
 }

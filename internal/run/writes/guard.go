@@ -365,7 +365,7 @@ func (k *Key) awaitCanary(c *setupClient, u *routeUse, refused bool, stop clock.
 func (k *Key) resetAfterCanary(c *setupClient, u *routeUse) {
 	k.retireWrites()
 	k.presence.known = true
-	u.changed, u.uncertain, u.latest, u.ready, u.reserved = false, false, nil, nil, 0
+	u.begun, u.changed, u.uncertain, u.latest, u.ready, u.reserved = false, false, false, nil, nil, 0
 	o := u.original
 	o.usedRoutes, o.comparedRoutes, o.changed, o.recent = nil, nil, nil, document{}
 	if u.values.bounded {

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
+	"github.com/cachedrill/cachedrill/internal/base/forms"
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
@@ -64,7 +65,7 @@ func (k *Key) entry(o *original, via *route) journal.Key {
 		KeyID: journal.KeyID{ID: k.ID, Route: via.name}, Original: o.text, JSON: o.json, Absent: o.absent, ByOthers: o.byOthers,
 		Private: ks.targetIsCache() || o.isComposite(), Persona: k.owner.Persona, Cells: k.cells(), Noise: o.noise,
 	}
-	if entry.JSON == entry.Original && number(o.text) != nil {
+	if entry.JSON == entry.Original && forms.Number(o.text) != nil {
 		entry.JSON = "" // a number goes out as one anyway
 	}
 	if !utf8.ValidString(o.text) {

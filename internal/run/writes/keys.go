@@ -4,8 +4,9 @@
 // It believes no acknowledgement. A key counts as restored only once it has been read back, and
 // whatever has not been stays in the journal. It uses only clock.Clock, so it runs in virtual time too.
 //
-// A run calls Plan, ReadOriginals (preflight.go), WriteCanaries and Guard (guard.go), then Begin and End around each
-// write (write.go) and Observe after each read (observe.go), and last Audit and Restore. Undo calls Resume and Restore.
+// A run calls Plan, ReadOriginals (preflight.go), WriteCanaries and Guard (guard.go), then Begin, Verify and End around each
+// write (write.go, answer.go), Observe and FindStray after each read (observe.go, strays.go), and last Audit and Restore.
+// Undo calls Resume and Restore.
 package writes
 
 import (
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/target"
@@ -47,6 +49,8 @@ type Keys struct {
 	All []*Key
 	// Warnings are what ReadOriginals has to say.
 	Warnings []string
+	// CountsLeaks is set if a bound needs to know how many replies FindStray has checked.
+	CountsLeaks bool
 
 	system  System
 	profile *profile.Profile
@@ -65,6 +69,10 @@ type Keys struct {
 	// secretColumns names the key file's columns that are credentials.
 	secretColumns func() []string
 	guard         *guard
+	// strays is nil if no written value could be told under another key.
+	strays *strayFinder
+	// load is nil until BeginLoad.
+	load *load
 	// keptBytes counts the replies that are kept.
 	keptMu    sync.Mutex
 	keptBytes int
@@ -75,6 +83,8 @@ type route struct {
 	target.Write
 	index int
 	name  string
+	// seenBy indexes the read routes that show its writes.
+	seenBy []int
 	// keys are those that it may write.
 	keys []*Key
 	// fromDatabase is set if its originals come from database.value.
@@ -89,6 +99,8 @@ type route struct {
 	canaryReply []byte
 	// refusedString is set once it has turned down a number that was sent as a string because the original is one.
 	refusedString atomic.Bool
+	// firstRefusal quotes the first reply that turned down a value.
+	firstRefusal atomic.Pointer[string]
 }
 
 // Key is one key that the run may write.
@@ -147,13 +159,17 @@ type routeUse struct {
 	changed, uncertain bool
 	// followed is set once the guard has planned its read after a write. Its next read before a write clears it.
 	followed bool
-	// latest is the newest acknowledged write.
-	latest *results.Write
+	// latest is the newest acknowledged write, and latestAnswer its reply.
+	latest       *results.Write
+	latestAnswer keptAnswer
+	// begun is set once the load has sent a write.
+	begun bool
 }
 
 // Plan lists the keys that a profile writes. With seeded, the values follow from the profile's seed.
 func Plan(p *profile.Profile, system System, seeded bool) *Keys {
 	ks := newKeys(p, system)
+	ks.CountsLeaks = p.HasAssertionOn(metric.Leaks.Name)
 	// Values must differ between real runs, or an entry left by the last run would pass for fresh.
 	ks.random = rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
 	if seeded {
@@ -163,7 +179,7 @@ func Plan(p *profile.Profile, system System, seeded bool) *Keys {
 		if !w.Writes() {
 			continue
 		}
-		via, seenBy, ranks := ks.route(w.Write), p.Target.SeenBy(w.Write), w.WrittenRanks(p.Catalog(), p.Seed)
+		via, ranks := ks.route(w.Write), w.WrittenRanks(p.Catalog(), p.Seed)
 		readsBack := w.ReadBack != "" && !p.OnlyReadsBack(w.ReadBack)
 		for i, id := range w.WrittenIDs(p.Catalog(), p.Seed) {
 			k := ks.byID[id]
@@ -183,8 +199,8 @@ func Plan(p *profile.Profile, system System, seeded bool) *Keys {
 				u.readBacks = append(u.readBacks, w.ReadBack)
 			}
 			k.ComesAndGoes = k.ComesAndGoes || via.Does() != target.Update
-			for _, name := range seenBy {
-				k.Views[ks.readRoute(name)] = &View{}
+			for _, route := range via.seenBy {
+				k.Views[route] = &View{}
 			}
 		}
 	}
@@ -195,7 +211,11 @@ func newKeys(p *profile.Profile, system System) *Keys {
 	ks := &Keys{system: system, profile: p, byID: map[string]*Key{}, readNames: p.Target.ReadNames(), history: &History{}, secretColumns: sync.OnceValue(p.SecretColumns)}
 	for index, name := range p.Target.WriteNames() {
 		write := p.Target.Writes[name]
-		ks.routes = append(ks.routes, &route{Write: write, index: index, name: name, fromDatabase: write.FromDatabase()})
+		r := &route{Write: write, index: index, name: name, fromDatabase: write.FromDatabase()}
+		for _, read := range p.Target.SeenBy(name) {
+			r.seenBy = append(r.seenBy, ks.readRoute(read))
+		}
+		ks.routes = append(ks.routes, r)
 	}
 	return ks
 }
@@ -204,6 +224,26 @@ func (ks *Keys) add(id string, owner profile.Owner) *Key {
 	k := &Key{ID: id, Index: len(ks.All), Views: make([]*View, len(ks.readNames)), keys: ks, owner: owner, persona: ks.profile.Personas.Number(owner.Persona)}
 	ks.byID[id], ks.All = k, append(ks.All, k)
 	return k
+}
+
+// load is what the package's own reads need to know of the load that they go beside.
+type load struct {
+	clock   clock.Clock
+	workers int
+	count   func(route string, read results.Observation)
+}
+
+// BeginLoad has the package's own reads counted from now on, so that their queries are not taken for the load's.
+// run is the load's clock. count may be nil, and workers is 0 for a run in one process.
+func (ks *Keys) BeginLoad(run clock.Clock, workers int, count func(route string, read results.Observation)) {
+	ks.load = &load{run, workers, count}
+}
+
+// countRead counts a read that has just ended. One of a source of truth is a miss unless it says otherwise.
+func (ks *Keys) countRead(route string, isSource bool, r reading) {
+	if l := ks.load; l != nil && l.count != nil && l.clock.Now() < ks.profile.Duration {
+		l.count(route, results.Observation{Sent: l.clock.Now(), Hit: r.cached != "", Miss: r.cached == "" && isSource})
+	}
 }
 
 // Find returns the key with this id, or nil if the run does not write it.
@@ -243,9 +283,28 @@ func (k *Key) use(route int) *routeUse {
 	return find(k.uses, func(u *routeUse) bool { return u.route.index == route })
 }
 
-// Request reads the key on a route, as the persona that checks it.
+// Request reads the key on a route as a reader does, with the persona that checks it.
 func (k *Key) Request(route int) *target.Request {
 	return &target.Request{Route: route, ID: []byte(k.ID), Rank: k.rank, Persona: k.persona}
+}
+
+// sourceOf returns the read route that shows what a write route has stored, or database, or noSource.
+func (ks *Keys) sourceOf(r *route) int {
+	switch {
+	case r.StoredIn != "", r.RestoreFrom != "" && !r.fromDatabase:
+		return ks.readRoute(r.Truth())
+	case r.fromDatabase:
+		return database
+	}
+	return noSource
+}
+
+// isWritersRoute reports whether the package's own reads on a route are the writer's. A source of truth is read as the writer, and so
+// is a route that only follows writes. Any other read is to show what visitors see, and a service may spare a writer its caches.
+func (ks *Keys) isWritersRoute(read int) bool {
+	name := ks.readNames[read]
+	return !slices.ContainsFunc(ks.routes, func(r *route) bool { return slices.Contains(r.seenBy, read) }) ||
+		slices.ContainsFunc(ks.routes, func(r *route) bool { return r.RestoreFrom == name || r.StoredIn == name })
 }
 
 // ShownTo reports whether a persona's reads should show the key's writes.

@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/forms"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
@@ -160,7 +161,7 @@ func (k *Key) writeShownBy(c *check, r reading) int {
 	}
 	for i := len(k.writes) - 1; i >= max(len(k.writes)-latest, 0) && !k.writes[i].verbatim; i-- {
 		written := k.writes[i].value.Text
-		if isRounded(shown.Text, written) || !c.verbatim && isConverted(r.text, written) {
+		if forms.IsRounded(shown.Text, written) || !c.verbatim && forms.IsConverted(r.text, written) {
 			return i
 		}
 	}
@@ -170,10 +171,10 @@ func (k *Key) writeShownBy(c *check, r reading) int {
 // learnConversion notices a store that shows a number in another unit or spelling than it takes.
 // Sending the original back as it was read would then store something else.
 func (o *original) learnConversion(written string, r reading) {
-	ratio, original := unitRatio(written, r.text), number(o.text)
+	ratio, original := forms.UnitRatio(written, r.text), forms.Number(o.text)
 	sentAsNumber := !slices.ContainsFunc(o.routes, func(r *route) bool { return r.Values == target.Values{} })
 	respelt := sentAsNumber && r.isString() && r.text != written
-	if ratio == nil || original == nil || ratio.Cmp(powerOfTen(0)) == 0 && !respelt {
+	if ratio == nil || original == nil || ratio.Cmp(forms.PowerOfTen(0)) == 0 && !respelt {
 		return
 	}
 	original.Mul(original, ratio)
@@ -183,11 +184,11 @@ func (o *original) learnConversion(written string, r reading) {
 
 // isMangledOriginal reports whether a reading looks like the original after a store has cut, rounded or converted it.
 func (o *original) isMangledOriginal(r reading) bool {
-	if number(r.text) != nil && number(o.text) != nil {
-		return isRounded(r.text, o.text) || isConverted(r.text, o.text)
+	if forms.Number(r.text) != nil && forms.Number(o.text) != nil {
+		return forms.IsRounded(r.text, o.text) || forms.IsConverted(r.text, o.text)
 	}
-	shown := lettersAndDigits(r.text)
-	return !r.absent && !o.absent && strings.HasPrefix(lettersAndDigits(o.text), shown)
+	shown := forms.LettersAndDigits(r.text)
+	return !r.absent && !o.absent && strings.HasPrefix(forms.LettersAndDigits(o.text), shown)
 }
 
 // isOthersValue reports whether a value that is neither the original nor a write must be someone else's. That is certain only

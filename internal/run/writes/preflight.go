@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/forms"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/metric"
@@ -62,6 +63,7 @@ func (ks *Keys) ReadOriginals(stop clock.Event) error {
 	for i, k := range ks.All {
 		k.chooseValues(shown[i])
 	}
+	ks.planValues()
 	ks.history.record(ks)
 	if !ks.system.Ephemeral {
 		ks.warnOfRisks()
@@ -314,7 +316,7 @@ func (k *Key) checkColumn(o *original, via *route, readings map[int]reading) err
 
 // contradicts reports whether shown is neither the original nor another form of it.
 func (o *original) contradicts(shown string) bool {
-	return results.NewValue(shown) != o.recorded() && !isRounded(shown, o.text) && !isConverted(shown, o.text) && lettersAndDigits(shown) != lettersAndDigits(o.text)
+	return results.NewValue(shown) != o.recorded() && !forms.IsRounded(shown, o.text) && !forms.IsConverted(shown, o.text) && forms.LettersAndDigits(shown) != forms.LettersAndDigits(o.text)
 }
 
 // warnOfRisks names, on each route's first key, what preflight cannot be sure of.

@@ -40,6 +40,7 @@ func (ks *Keys) Restore() Report {
 	c := ks.newClient()
 	ks.restore(c, ks.All)
 	report := ks.report()
+	report.Warnings = append(report.Warnings, ks.refusalWarnings()...)
 	if g := ks.guard; g != nil {
 		report.Reads = g.client.sent.Load()
 		if unread := g.unread.Load(); unread > 0 {
@@ -160,7 +161,7 @@ func (ks *Keys) purgeStillServed(c *setupClient, keys []*Key) (routes []string) 
 	for _, k := range keys {
 		for _, o := range k.originals {
 			for _, check := range o.checks {
-				if o.outcome.ended && o.outcome.left == "" && !o.unconditional && !o.isSource(check) {
+				if o.outcome.ended && o.outcome.left == "" && !o.unconditional && (!o.isSource(check) || k.hasReaders(check)) {
 					copies = append(copies, staleCopy{k, o, check})
 				}
 			}
@@ -185,14 +186,37 @@ func (ks *Keys) purgeStillServed(c *setupClient, keys []*Key) (routes []string) 
 	return slices.Compact(routes)
 }
 
+// hasReaders reports whether visitors read the route too. They may be served a copy that the writer is spared.
+func (k *Key) hasReaders(c *check) bool {
+	return c.route != database && k.Views[c.route] != nil && !k.keys.targetIsCache()
+}
+
+// variants counts the ways of asking for which a cache in front of the route may keep a copy each.
+func (ks *Keys) variants(route int) int {
+	if varier, varies := ks.system.Target.(target.Varier); varies {
+		return len(varier.Variants(route))
+	}
+	return 1
+}
+
+// isServed reports whether a reader gets a written value, in any variant.
+func (s staleCopy) isServed(c *setupClient) bool {
+	ks := s.key.keys
+	for variant := 0; variant < ks.variants(s.check.route); variant++ {
+		request := s.key.Request(s.check.route)
+		request.Variant = variant
+		if s.key.classify(s.original, s.check, ks.read(c, request)) == holdsWritten {
+			return true
+		}
+	}
+	return false
+}
+
 func stillStale(c *setupClient, copies []staleCopy) (stale []staleCopy) {
-	holds := make([]holding, len(copies))
-	c.each(len(copies), func(i int) {
-		s := copies[i]
-		holds[i] = s.key.classify(s.original, s.check, s.key.read(c, s.check.route))
-	})
+	served := make([]bool, len(copies))
+	c.each(len(copies), func(i int) { served[i] = copies[i].isServed(c) })
 	for i, s := range copies {
-		if holds[i] == holdsWritten {
+		if served[i] {
 			stale = append(stale, s)
 		}
 	}
@@ -220,7 +244,7 @@ func (ks *Keys) purgeAll(c *setupClient, copies []staleCopy) {
 		}
 		preview := previewer.Preview(request)
 		if _, repeated := sent.LoadOrStore(purge{request.Route, preview.Path, preview.Headers, string(preview.Body)}, true); !repeated {
-			c.send(request, &target.Reply{})
+			ks.sendPurge(c, request)
 		}
 	})
 }
@@ -229,6 +253,13 @@ func (ks *Keys) purgeAll(c *setupClient, copies []staleCopy) {
 func (k *Key) purge(c *setupClient, from *check) {
 	k.evict(c)
 	if request := k.purgeRequest(from); request != nil {
+		k.keys.sendPurge(c, request)
+	}
+}
+
+func (ks *Keys) sendPurge(c *setupClient, request *target.Request) {
+	for variant := range ks.variants(request.Route) {
+		request.Variant = variant
 		c.send(request, &target.Reply{})
 	}
 }

@@ -3,12 +3,11 @@ package writes
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/forms"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
@@ -366,7 +365,7 @@ func (r *restore) request(c *setupClient, via *route, repair []change) (reply ta
 	k, o := r.key, r.original
 	raw := c.send(k.restoreRequest(o, via, repair), &reply)
 	// Many an API shows a decimal as a string and takes only a number. The read-back will tell if the type has changed.
-	if o.isString() && o.converted == nil && number(o.text) != nil && reply.Class() == target.Invalid {
+	if o.isString() && o.converted == nil && forms.Number(o.text) != nil && reply.Class() == target.Invalid {
 		o.converted = &value{text: o.text}
 		raw = c.send(k.restoreRequest(o, via, repair), &reply)
 		if reply.Fate != results.Answered {
@@ -374,39 +373,8 @@ func (r *restore) request(c *setupClient, via *route, repair []change) (reply ta
 		}
 	}
 	r.mayHaveLanded = r.mayHaveLanded || !reply.Unsent && !reply.Class().IsRefusal()
-	r.lastAnswer = k.keys.describeAnswer(&reply, raw)
+	r.lastAnswer = k.keys.describeAnswer(&reply, raw, false)
 	return reply
-}
-
-// complaint matches the names of the fields in which an API says what went wrong.
-var complaint = regexp.MustCompile(`(?i)(^|\.)_?(errors?|message|msg|status|result|reason|detail|warnings?|success|ok)($|\.)`)
-
-// describeAnswer quotes what the reply complains of, which is where an API that refuses under
-// a 200 says why. The rest is often the record itself, and so no business of a report.
-func (ks *Keys) describeAnswer(reply *target.Reply, raw target.Raw) string {
-	if raw.Class() == target.NoReply {
-		return cmp.Or(reply.Problem(), "an acknowledgement")
-	}
-	status, failed := raw.StatusText(), raw.Class().IsRefusal() || raw.Class() == target.ServerError
-	if location := raw.Location(); location != "" {
-		return status + " to " + ks.forReport(location)
-	}
-	var parts []string
-	switch {
-	case isJSON(raw.Body):
-		for _, f := range fieldsOf(raw.Body) {
-			if complaint.MatchString(f.path) || failed {
-				parts = append(parts, f.path+": "+f.text+";")
-			}
-		}
-	case failed:
-		parts = wordsOf(raw.Body, nil)
-	}
-	content := strings.TrimSuffix(ks.forReport(strings.Join(parts, " ")), ";")
-	if content == "" {
-		return status
-	}
-	return status + " (" + shorten(content, 200) + ")"
 }
 
 func (r *restore) succeed() {

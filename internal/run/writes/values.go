@@ -5,12 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"math/big"
 	"math/rand/v2"
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
@@ -147,70 +145,4 @@ func (s *sequence) next() (value, bool) {
 		return quoted(text), true
 	}
 	return value{text: text}, true
-}
-
-// isRounded reports whether shown is the number written, after a store has cut it to fewer places,
-// rounded it to five cents, or kept it in a binary fraction.
-func isRounded(shown, written string) bool {
-	a, b := number(shown), number(written)
-	if a == nil || b == nil {
-		return false
-	}
-	kept, _ := a.FloatPrec()
-	sent, _ := b.FloatPrec()
-	gap, _ := new(big.Rat).Sub(a, b).Float64()
-	size, _ := b.Float64()
-	gap = math.Abs(gap)
-	return kept < sent && gap < math.Pow10(-kept) || sent > 0 && gap < 0.05 || gap <= math.Abs(size)/(1<<23)
-}
-
-// isConverted reports whether shown is the value written in another unit, or with a currency and separators.
-func isConverted(shown, written string) bool {
-	if number(shown) != nil && number(written) != nil {
-		return unitRatio(written, shown) != nil
-	}
-	shown, written = lettersAndDigits(shown), lettersAndDigits(written)
-	return len(written) >= 3 && len(shown) <= len(written)+8 && strings.Contains(shown, written)
-}
-
-// unitRatio returns written over shown if that is a small power of ten, as it is for cents and euros.
-func unitRatio(written, shown string) *big.Rat {
-	a, b := number(written), number(shown)
-	if a == nil || b == nil || b.Sign() == 0 {
-		return nil
-	}
-	ratio := a.Quo(a, b)
-	for _, power := range []int{0, 2, -2, 3, -3} {
-		if ratio.Cmp(powerOfTen(power)) == 0 {
-			return ratio
-		}
-	}
-	return nil
-}
-
-// number is nil unless text is a decimal number.
-func number(text string) *big.Rat {
-	text = results.NewValue(text).Text
-	if strings.Trim(text, "-.0123456789") != "" {
-		return nil
-	}
-	n, _ := new(big.Rat).SetString(text)
-	return n
-}
-
-func powerOfTen(power int) *big.Rat {
-	n := new(big.Rat).SetInt(new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(max(power, -power))), nil))
-	if power < 0 {
-		return n.Inv(n)
-	}
-	return n
-}
-
-func lettersAndDigits(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return unicode.ToLower(r)
-		}
-		return -1
-	}, text)
 }

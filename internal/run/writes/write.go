@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/forms"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
@@ -48,12 +49,15 @@ const (
 type Write struct {
 	// Value is what it puts in.
 	Value results.Value
+	// Original is what the source of truth held, on the first write of a route to a key.
+	Original *results.Value
 
 	key   *Key
 	use   *routeUse
 	index int
 	// presence is what was known of the key before a delete.
 	presence presence
+	answer   keptAnswer
 }
 
 // overlaps reports whether a route's writes may overlap, which takes a version to order them. Absence has no version.
@@ -97,7 +101,11 @@ func (k *Key) Begin(request *target.Request) (*Write, error) {
 	k.writes = append(k.writes, sentWrite{value: w.Value, original: u.original, sent: k.keys.now(), ended: clock.Forever})
 	if u.original != nil {
 		u.original.pending, u.original.leaveAsIs = true, false
+		if !u.begun && !u.original.absent && !k.keys.targetIsCache() {
+			w.Original = new(u.original.recorded())
+		}
 	}
+	u.begun = true
 	if w.Value.Absent {
 		k.presence.known = false
 	}
@@ -224,7 +232,7 @@ func (w *Write) End(record *results.Write, reply *target.Reply) {
 		k.blockedBy = "key's earlier write unanswered" // it could land after the next one
 	}
 	if answered == acknowledged && supersedes(record, u.latest) {
-		u.latest = new(*record)
+		u.latest, u.latestAnswer = new(*record), w.answer
 	}
 	switch does := u.route.Does(); {
 	case does == target.Create && answered == acknowledged:
@@ -234,7 +242,7 @@ func (w *Write) End(record *results.Write, reply *target.Reply) {
 	}
 	k.mu.Unlock()
 
-	if u.values.isString && number(w.Value.Text) != nil && reply.Class() == target.Invalid {
+	if u.values.isString && forms.Number(w.Value.Text) != nil && reply.Class() == target.Invalid {
 		u.route.refusedString.Store(true)
 	}
 	if k.ComesAndGoes && record.Outcome == results.Refused {
