@@ -165,6 +165,7 @@ func TestTheRunsOwnRequests(t *testing.T) {
 		{"that do not say", second(72, took(100, ms)).extra(at, "product", 32, 0, 0), most, Inconclusive, nil, false, "extra reads could explain"},
 		{"that cannot explain it", second(90, took(100, ms)).extra(at, "product", 32, 0, 0), most, Fail, nil, false, ""},
 		{"reads of the source of truth", second(72, hits(100)).extra(at, "admin", 32, 0, 0).stated(primary), most, Pass, new(40.0), false, ""},
+		{"that are no queries of the application", cached(72).extra(at, "database", 32, 0, 32).stated(primary), most, Fail, new(72.0), false, ""},
 		{"writes that read their rows", cached(72).cell(at, reprice, took(32, ms)).stated(primary), most, Inconclusive, nil, false, "own writes"},
 		{"a counter of writes", cached(72).cell(at, reprice, took(32, ms)), most, Fail, nil, false, ""},
 		{"from a coarse source", cached(440).extra(at, "product", 400, 0, 400).with(resolution(sec)), Assertion{Metric: "db_qps", Max: limit("50/s")}, Pass, new(40.0), false, ""},

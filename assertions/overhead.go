@@ -145,13 +145,14 @@ func (o overhead) count(spans []results.Span) (n requestCounts) {
 	return n
 }
 
-// extraReadsIn returns those whose tick starts within span.
+// extraReadsIn returns those whose tick starts within span. It leaves out the reads of database.value, which go past the application.
 func extraReadsIn(rec *results.Recording, span results.Span) []results.ExtraReads {
 	firstFrom := func(at time.Duration) int {
 		i, _ := slices.BinarySearchFunc(rec.ExtraReads, at, func(e results.ExtraReads, at time.Duration) int { return cmp.Compare(e.At, at) })
 		return i
 	}
-	return rec.ExtraReads[firstFrom(span.From):firstFrom(max(span.From, span.To))]
+	within := slices.Clone(rec.ExtraReads[firstFrom(span.From):firstFrom(max(span.From, span.To))])
+	return slices.DeleteFunc(within, func(e results.ExtraReads) bool { return rec.Plan.ReadRoute(e.Route).Name == "" })
 }
 
 // partOf is the run's own part of a counter's rise.
