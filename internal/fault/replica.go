@@ -3,6 +3,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -23,8 +24,8 @@ type replicaFault struct {
 	delegated bool
 	// ownedByShop is set for the reference shop's replica, which it reads unless a defence has it not.
 	ownedByShop bool
-	// before is the primary's and the replica's activity when use first looked.
-	before atomic.Pointer[[2]control.Activity]
+	// before is each server's activity when use first looked.
+	before atomic.Pointer[[]control.Activity]
 }
 
 func newReplicaFault(s Step, system control.System) *replicaFault {
@@ -108,24 +109,36 @@ func (r *replicaFault) holdsBack(limit time.Duration, changed func(control.Repla
 	return err
 }
 
-// use accepts an application that reads only the primary, if there is no other replica for it to read:
-// that is a defence against lag, and the drill is how to show that it works.
+// use accepts an application that reads the primary and no replica at all: that is a
+// defence against lag, and the drill is how to show that it works.
 func (r *replicaFault) use(bool) (string, error) {
+	const primary, replica = 0, 1
 	server, isServer := r.replica.(control.ReplicaServer)
 	if !isServer || r.ownedByShop {
 		return "", nil
 	}
-	primary, replica, err := server.Activity()
+	now, err := server.Activity()
 	if err != nil {
 		return "", fmt.Errorf("cannot read the database's activity: %w", err)
 	}
-	r.before.CompareAndSwap(nil, &[2]control.Activity{primary, replica})
-	switch before := r.before.Load(); {
-	case replica.UsedSince(before[1]):
+	r.before.CompareAndSwap(nil, &now)
+	before := *r.before.Load()
+	var used []int
+	var standbys, asked int64
+	for i := range min(len(now), len(before)) {
+		standbys, asked = standbys+max(now[i].Standbys, before[i].Standbys), int64(i)
+		if now[i].UsedSince(before[i]) {
+			used = append(used, i)
+		}
+	}
+	switch {
+	case slices.Contains(used, replica):
 		return "", nil
-	case max(primary.Standbys, before[0].Standbys)+replica.Standbys > 1:
-		return "", unused("the application never connected to this replica, and there are others; point database.replica at one that it reads")
-	case primary.UsedSince(before[0]):
+	case slices.ContainsFunc(used, func(i int) bool { return i > replica }):
+		return "", unused("the application connected only to another replica; put one that it reads first in database.replica")
+	case standbys > asked:
+		return "", unused("the application never connected to this replica, and there are others; list them all in database.replica, first one that it reads")
+	case slices.Contains(used, primary):
 		return "the application used only the primary", nil
 	default:
 		return "", unused("the application never connected to the replica or to its primary; point database.primary and database.replica at the ones that it uses")

@@ -58,17 +58,19 @@ func (r *stepRun) searchForUse() *useSearch {
 func (s *useSearch) run(from, end time.Duration) {
 	defer s.done.Fire()
 	defer s.awaitAbandoned()
-	s.err = errNoAnswer
-	for last := false; ; {
+	for last, answered := false, false; ; {
 		deadline := s.clock.Now() + useWait
 		var note string
 		err := s.probeOnce(func() time.Duration { return deadline }, func() (err error) {
 			note, err = s.fault.use(s.inForce.Load())
 			return err
 		})
+		// The latest answer counts. A search without one does not undo it.
 		if err == nil {
-			s.note, s.err = note, nil
-		} else if s.err != nil && (errors.As(err, new(unusedError)) || !errors.As(s.err, new(unusedError))) {
+			s.note, s.err, answered = note, nil, true
+		} else if errors.As(err, new(unusedError)) {
+			s.err, answered = err, true
+		} else if !answered {
 			s.err = err
 		}
 		if last || s.err == nil && s.note == "" {

@@ -106,8 +106,14 @@ func TestRealReplicaIsWatchedAndUsed(t *testing.T) {
 	hangUp()
 	other, err := postgres.AddDelayedStandby(t.Context(), ms)
 	succeed(t, err)
-	defer sessionTo(t, other, "SELECT * FROM items")()
+	defer sessionTo(t, postgres.PrimaryDSN, "SELECT * FROM items")()
 	wantUnused(t, runUsed(t, system, brief, nil), "there are others")
+	both, err := pgctl.Open(driver.DatabaseConfig{Primary: postgres.PrimaryDSN, Replica: postgres.ReplicaDSN, OtherReplicas: []string{other}})
+	keep(t, both, err)
+	system.Replica = both
+	wantClean(t, runUsed(t, system, brief, nil))
+	defer sessionTo(t, other, "SELECT * FROM items")()
+	wantUnused(t, runUsed(t, system, brief, nil), "only to another replica")
 }
 
 func valkeyCLI(t *testing.T, address string, words ...string) string {

@@ -40,7 +40,8 @@ type ReplicaServer interface {
 	Replay() (Replay, error)
 	// AppliesWithin is Lag, with a few queries in place of a precise reading.
 	AppliesWithin(limit time.Duration) (bool, error)
-	Activity() (primary, replica Activity, err error)
+	// Activity has the primary's, this replica's, and then that of each other replica which the profile names.
+	Activity() ([]Activity, error)
 }
 
 // Replay is how a replica is set to apply commits.

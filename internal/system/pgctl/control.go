@@ -13,7 +13,9 @@ import (
 type Control struct {
 	// primary and replica are nil if the profile leaves them out.
 	primary, replica *session
-	queries          *queryCounter
+	// otherReplicas get no fault. Each connects when it is first used.
+	otherReplicas []*session
+	queries       *queryCounter
 	// These are nil too without a query for the value.
 	primaryValue, replicaValue *valueReader
 }
@@ -45,6 +47,10 @@ func Open(config driver.DatabaseConfig) (*Control, error) {
 			return nil, problem.At("replica", "%v; check the DSN, and that the server is up", err)
 		}
 	}
+	others, _ := parseOtherReplicas(config) // parseDSNs has reported any mistake
+	for _, other := range others {
+		c.otherReplicas = append(c.otherReplicas, &session{config: other})
+	}
 	c.queries = newQueryCounter(c.primary, c.replica, config)
 	c.primaryValue, c.replicaValue = newValueReader(c.primary, config.Value), newValueReader(c.replica, config.Value)
 	return c, nil
@@ -54,6 +60,9 @@ func Open(config driver.DatabaseConfig) (*Control, error) {
 func (c *Control) Close() error {
 	c.primary.close()
 	c.replica.close()
+	for _, other := range c.otherReplicas {
+		other.close()
+	}
 	c.queries.close()
 	c.primaryValue.close()
 	c.replicaValue.close()

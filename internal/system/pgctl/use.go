@@ -3,6 +3,7 @@ package pgctl
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"time"
 
@@ -28,15 +29,24 @@ const activitySQL = `SELECT EXISTS (SELECT FROM ` + applicationSessions + `),
 		FROM pg_stat_database AS d WHERE datname IS NOT NULL) AS cachedrill`
 
 // Activity implements control.ReplicaServer.
-func (c *Control) Activity() (primary, replica control.Activity, err error) {
+func (c *Control) Activity() ([]control.Activity, error) {
 	if c.primary == nil || c.replica == nil {
-		return primary, replica, errNeedsBoth
+		return nil, errNeedsBoth
 	}
-	primary, err = c.primary.activity()
-	if err == nil {
-		replica, err = c.replica.activity()
+	var all []control.Activity
+	var asked []control.ServerID
+	for _, s := range append([]*session{c.primary, c.replica}, c.otherReplicas...) {
+		activity, err := s.activity()
+		switch {
+		case err != nil && len(all) < 2:
+			return nil, err
+		case err != nil: // the fault's own replica may settle the matter
+			return all[:2], nil
+		case len(all) < 2 || !slices.ContainsFunc(asked, s.identity().SameProcess):
+			all, asked = append(all, activity), append(asked, s.identity())
+		}
 	}
-	return primary, replica, err
+	return all, nil
 }
 
 func (s *session) activity() (control.Activity, error) {
