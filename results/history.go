@@ -200,6 +200,7 @@ type Watch struct {
 	lastSent, lastEnded time.Duration
 	// last is the value of that observation.
 	last    *seenValue
+	latest  latestWrite
 	changed bool
 }
 
@@ -231,6 +232,7 @@ func (w *Watch) SeenAfter(moment time.Duration) bool {
 func (w *Watch) NoteWrite(write Write) {
 	w.recorder.watchMu.Lock()
 	defer w.recorder.watchMu.Unlock()
+	w.latest.note(write)
 	for _, s := range w.seen {
 		s.outdated.note(write)
 	}
@@ -286,6 +288,7 @@ func (w *Watch) find(o Observation) *seenValue {
 		s.spelling, s.Version = string(o.Text), o.Version
 		s.Value = NewValue(s.spelling)
 		s.Value.Absent = o.Absent
+		s.outdated = w.latest.outdates(s.Value)
 	}
 	w.seen = append(w.seen, s)
 	return s

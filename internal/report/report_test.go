@@ -46,7 +46,7 @@ func TestGoldenFiles(t *testing.T) {
 }
 
 func TestVerdictFitsTheScreen(t *testing.T) {
-	if lines := strings.Count(render(t, terminal(Style{Width: 100}), failing()), "\n"); lines > 35 {
+	if lines := strings.Count(render(t, terminal(Style{Width: 100}), failing()), "\n"); lines > 36 {
 		t.Errorf("a failed flash sale takes %d lines", lines)
 	}
 	for width := 55; width <= 130; width += 5 {

@@ -153,6 +153,11 @@ func newPhase(prepared *preflight.PreparedRun, name Phase, role role, out io.Wri
 	lanes := newLanes(prepared)
 	zero := role.begin(name, env.Clock, recorder)
 	c := clock.From(env.Clock, zero)
+	countRead := recorder.ExtraRead
+	if role.follows {
+		countRead = nil
+	}
+	prepared.Written.BeginLoad(c, plan.Workers, countRead)
 	for _, probe := range prepared.LayerProbes {
 		probe.At -= zero
 		recorder.Look(probe)

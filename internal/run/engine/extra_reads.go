@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/forms"
 	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
@@ -69,6 +70,15 @@ type keyState struct {
 	// planned is when the last write that was read ahead is due, and primed the last that gets a round. They need isPlanned.
 	planned, primed time.Duration
 	isPlanned       bool
+}
+
+// isLatest allows for a route that rounds or formats what was written.
+func (s keyState) isLatest(read results.Value) bool {
+	if read == s.latest || read.Absent || s.latest.Absent {
+		return read == s.latest
+	}
+	_, shows := forms.Shows(read.Text, s.latest.Text)
+	return shows
 }
 
 // viewState is what the rounds have shown of a key on one route.

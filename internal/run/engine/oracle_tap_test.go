@@ -44,7 +44,7 @@ func (t *tap) delay() {
 
 // Inspect serves preflight and the restore. The restore's requests are no evidence, and are left out of the log.
 func (t *tap) Inspect(request *target.Request, reply *target.Reply) target.Raw {
-	if t.now() >= 0 {
+	if t.now() >= 0 && len(request.Client) == 0 {
 		t.Target.Do(request, reply)
 	} else {
 		t.Do(request, reply)
