@@ -73,19 +73,12 @@ func try(seed uint64) (trial, error) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	t := trial{seed: seed, drill: NewDrill(random)}
 	t.design = NewDesign(random, t.drill)
-	text := t.drill.Profile(t.design)
-	p, err := profile.Parse("service.yaml", []byte(text), profile.Options{Seed: &seed})
+	drilled, truth, err := drillService(seed, random, t.design, t.drill)
 	if err != nil {
 		return t, err
 	}
-	virtual := clock.NewVirtual()
-	service := New(t.design, virtual, random, t.drill.Bound)
-	recording, err := record(p, virtual, service)
-	if err != nil {
-		return t, err
-	}
-	judgement := assertions.Judge(recording, p.Assertions)
-	t.truth, t.verdict, t.reason = service.Truth, judgement.Verdict, strings.Join(judgement.Doubts, "; ")
+	recording, judgement := drilled.Recording, drilled.Judgement
+	t.truth, t.verdict, t.reason = truth, judgement.Verdict, strings.Join(judgement.Doubts, "; ")
 	if i := slices.IndexFunc(judgement.Results, func(r assertions.Result) bool { return r.Verdict == t.verdict }); i >= 0 {
 		t.reason = judgement.Results[i].Reason
 	}
@@ -95,10 +88,24 @@ func try(seed uint64) (trial, error) {
 		}
 	}
 	if *seeds == 1 {
-		fmt.Printf("%+v\n%+v\n%s", t.design, t.truth, text)
-		err = report.NewView(report.Run{Recording: recording, Judgement: judgement}).Terminal(os.Stdout, report.Style{})
+		fmt.Printf("%+v\n%+v\n%s", t.design, t.truth, t.drill.Profile(t.design))
+		err = report.NewView(drilled).Terminal(os.Stdout, report.Style{})
 	}
 	return t, err
+}
+
+func drillService(seed uint64, random *rand.Rand, d Design, drill Drill) (report.Run, Truth, error) {
+	p, err := profile.Parse("service.yaml", []byte(drill.Profile(d)), profile.Options{Seed: &seed})
+	if err != nil {
+		return report.Run{}, Truth{}, err
+	}
+	virtual := clock.NewVirtual()
+	service := New(d, virtual, random, drill.Bound)
+	recording, err := record(p, virtual, service)
+	if err != nil {
+		return report.Run{}, Truth{}, err
+	}
+	return report.Run{Recording: recording, Judgement: assertions.Judge(recording, p.Assertions)}, service.Truth, nil
 }
 
 // record drills the service through the real HTTP client.

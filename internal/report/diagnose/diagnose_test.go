@@ -2,6 +2,7 @@ package diagnose_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/diagnose"
+	"github.com/cachedrill/cachedrill/internal/report/html"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -30,13 +32,15 @@ type reads struct {
 }
 
 var (
-	hit      = results.Outcome{Marks: results.Marks{Hit: true, HitField: true}}
-	slowHit  = results.Outcome{Marks: hit.Marks, Ended: 600 * time.Millisecond}
-	miss     = results.Outcome{Marks: results.Marks{HitField: true}}
-	timeout  = results.Outcome{Fate: results.TimedOut}
-	crash    = results.Outcome{Fate: results.Unexpected, Cause: "status 500"}
-	notFound = results.Outcome{Fate: results.Unexpected, Cause: "status 404", FalseAbsent: true}
-	lost     = results.Outcome{Fate: results.Lost}
+	hit         = results.Outcome{Marks: results.Marks{Hit: true, HitField: true}}
+	slowHit     = results.Outcome{Marks: hit.Marks, Ended: 600 * time.Millisecond}
+	miss        = results.Outcome{Marks: results.Marks{HitField: true}}
+	timeout     = results.Outcome{Fate: results.TimedOut}
+	lateTimeout = results.Outcome{Fate: results.TimedOut, Ended: 3 * time.Second}
+	crash       = results.Outcome{Fate: results.Unexpected, Cause: "status 500"}
+	notFound    = results.Outcome{Fate: results.Unexpected, Cause: "status 404", FalseAbsent: true}
+	loggedOut   = results.Outcome{Fate: results.Unexpected, Cause: "status 401"}
+	lost        = results.Outcome{Fate: results.Lost}
 )
 
 // turning is a healthy 200 reads a second, of which 100 end otherwise for a time.
@@ -45,6 +49,11 @@ func turning(from, to int, how results.Outcome, more ...reads) []reads {
 		{pages, 0, length, 97, "", hit}, {pages, 0, length, 3, "", miss},
 		{pages, 0, from, 100, "", hit}, {pages, from, to, 100, "", how}, {pages, to, length, 100, "", hit},
 	}, more...)
+}
+
+// onlyKey is 200 reads a second of one key, which end otherwise from 4s to 6s.
+func onlyKey(how results.Outcome) []reads {
+	return []reads{{pages, 0, 4, 200, "k7", hit}, {pages, 4, 6, 200, "k7", how}, {pages, 6, length, 200, "k7", hit}}
 }
 
 func healthy(more ...reads) []reads { return turning(0, 0, hit, more...) }
@@ -80,9 +89,10 @@ func (s story) record(t *testing.T) *results.Recording {
 	for second := range length {
 		recorder.Sample(results.Sample{Signal: s.signal, At: sec(second), Value: 100 * float64(min(max(second-4, 0), 2))})
 		for group, r := range s.reads {
-			for i := 0; i < r.n && r.from <= second && second < r.to; i++ {
+			due := second - int(r.how.Ended/time.Second) // a read is recorded when it ends
+			for i := 0; i < r.n && r.from <= due && due < r.to; i++ {
 				o := r.how
-				o.Workload, o.Key, o.Due, o.Sent = r.workload, []byte(r.key), sec(second), sec(second)
+				o.Workload, o.Key, o.Due, o.Sent = r.workload, []byte(r.key), sec(due), sec(due)
 				o.Ended += o.Sent + time.Millisecond
 				if r.key == "" {
 					o.Key = fmt.Append(nil, "k", second, "-", group, "-", i)
@@ -124,6 +134,10 @@ func TestCausesAndSilence(t *testing.T) {
 	for _, s := range []story{
 		{name: "one key", reads: healthy(reads{pages, 4, 5, 150, "k7", miss}), metric: hits, at: 4, want: diagnose.Herd, says: `"k7"`},
 		{name: "one key timing out", reads: healthy(reads{pages, 4, 5, 150, "k7", timeout}), metric: errors, at: 4, want: diagnose.Herd},
+		{name: "the only key timing out", reads: onlyKey(timeout), signal: "db_demand", metric: errors, at: 4, want: diagnose.Herd},
+		{name: "the only key timing out much later", reads: onlyKey(lateTimeout), signal: "db_demand", metric: errors, at: 4, want: diagnose.Herd},
+		{name: "more traffic", reads: healthy(reads{pages, 4, 6, 1970, "", hit}, reads{pages, 4, 6, 70, "", miss}), signal: "db_demand", metric: "db_demand", at: 5, want: diagnose.RisingLoad},
+		{name: "keys that never existed, and the hit ratio", reads: turning(0, length, notFound), metric: hits, at: 0, want: diagnose.MissingKeys},
 		{name: "many keys", reads: turning(4, 6, miss), metric: hits, at: 5, want: diagnose.ManyKeys, says: "against 3/s"},
 		{name: "absent ids", reads: healthy(bot), signal: "db_demand", metric: "db_demand", at: 5, want: diagnose.AbsentIDs},
 		{name: "a fault that coincides", reads: healthy(bot), fault: "kill-shard", signal: "db_qps", metric: "db_qps", at: 5, want: diagnose.AbsentIDs},
@@ -145,6 +159,10 @@ func TestCausesAndSilence(t *testing.T) {
 		{name: "mixed", reads: turning(4, 6, miss, reads{guesses, 4, 6, 100, "", miss}), signal: "db_demand", metric: "db_demand", at: 5},
 		{name: "queries without misses", reads: healthy(), signal: "db_demand", metric: "db_demand", at: 5},
 		{name: "more traffic, and far more queries", reads: healthy(reads{pages, 4, 6, 1970, "", hit}, reads{pages, 4, 6, 30, "", miss}), signal: "db_demand", metric: "db_demand", at: 5},
+		{name: "a lapsed login", reads: onlyKey(loggedOut), metric: errors, at: 5},
+		{name: "the only key crashing", reads: onlyKey(crash), metric: errors, at: 5},
+		{name: "a target that hangs", reads: onlyKey(timeout), metric: errors, at: 5},
+		{name: "a key that nothing caches", reads: healthy(reads{pages, 0, length, 150, "k7", miss}), metric: hits, at: 5},
 		{name: "a crashing application", reads: turning(4, 6, crash), metric: errors, at: 5},
 		{name: "a slow database", reads: turning(4, 6, timeout), fault: "slow-database", metric: errors, at: 5},
 		{name: "slow hits without a fault", reads: turning(4, 6, slowHit), metric: "latency", at: 5},
@@ -165,5 +183,33 @@ func TestCausesAndSilence(t *testing.T) {
 				t.Errorf("got %q, want %q saying %q: %s", got.Kind, s.want, s.says, text)
 			}
 		})
+	}
+}
+
+func TestABoundWithoutACauseSaysWhatIsKnownInEveryReport(t *testing.T) {
+	s := story{reads: turning(4, 6, slowHit), metric: "latency", at: 5}
+	view := report.NewView(report.Run{Recording: s.record(t), Judgement: s.judgement()})
+	var terminal, markdown, junit, summary, page bytes.Buffer
+	if err := errors.Join(view.Terminal(&terminal, report.Style{Width: 200}), view.Markdown(&markdown), view.JUnit(&junit), view.Summary(&summary), html.Report(&page, view)); err != nil {
+		t.Fatal(err)
+	}
+	for _, out := range []*bytes.Buffer{&terminal, &markdown, &junit, &summary, &page} {
+		for _, want := range []string{"reads: 200/s", "misses did not rise", "signals.db_demand"} {
+			if !strings.Contains(strings.ReplaceAll(out.String(), `\`, ""), want) {
+				t.Errorf("no %q in:\n%.2000s", want, out)
+			}
+		}
+	}
+	if text := summary.String(); strings.Contains(text, `"cause"`) || !strings.Contains(text, `"kind": "herd"`) || !strings.Contains(text, `"key": "signals.db_demand"`) {
+		t.Errorf("summary.json:\n%s", text)
+	}
+}
+
+func TestAHerdWhoseReadersShareTheirFillsIsNotToldToShareThem(t *testing.T) {
+	for misses, advised := range map[int]bool{150: true, 1500: false} {
+		s := story{reads: healthy(reads{pages, 4, 6, misses, "k7", miss}), signal: "db_demand", metric: "hit_ratio", at: 4}
+		if cause := explain(s.record(t), s.judgement()); cause.Kind != diagnose.Herd || strings.Contains(fmt.Sprint(cause.Defences), "single-flight") != advised {
+			t.Errorf("%d misses for 100 queries: %v", misses, cause)
+		}
 	}
 }

@@ -69,6 +69,14 @@ func entryAt(at, expiry float64) results.Look {
 	return look
 }
 
+// pickled makes the entries ones that cannot be read.
+func pickled(looks ...results.Look) []results.Look {
+	for i := range looks {
+		looks[i].Cache.Holds = results.HoldsOther
+	}
+	return looks
+}
+
 func (p plot) record(t *testing.T) *results.Recording {
 	t.Helper()
 	p.a.Name, p.a.Value, p.b.Name, p.b.Value = "a", true, "b", true
@@ -179,8 +187,12 @@ func stalePlots() []plot {
 			writes: []results.Write{{Value: results.Value{Text: "next"}, Sent: moment(6), Ended: moment(6.01)}}, want: diagnose.NeverInvalidated},
 
 		{name: "back after a failover", reads: back, fault: "failover", faultAt: 4, want: diagnose.Failover},
-		{name: "back before the failover", reads: back, fault: "failover", faultAt: 6},
+		{name: "back long after the write, and before the failover", reads: back, fault: "failover", faultAt: 6},
 		{name: "back through a miss after a failover", reads: append([]served{missAt("old", 4.9)}, back...), fault: "failover", faultAt: 4, want: diagnose.RefillRace},
+
+		{name: "a node that was away at the write comes back", reads: []served{oldHits(0, 1), newHits(2.01, 7), oldHits(7, 12)}, fault: "exec", want: diagnose.NeverInvalidated, says: `step "step"`},
+		{name: "a pickled entry is filled again during lag", reads: unmarked, fault: "replica-lag", lag: 1, looks: pickled(entryAt(-1, 30), entryAt(3, 32.1)), want: diagnose.RefillRace},
+		{name: "a pickled entry stays", reads: unmarked, fault: "replica-lag", lag: 1, looks: pickled(entryAt(-1, 30), entryAt(3, 30)), want: diagnose.NeverInvalidated},
 
 		{name: "the slower write wins", writes: slowWrite, reads: []served{newHits(2.01, 3), {value: "mid", from: 3, to: 12, how: "hit"}}, want: diagnose.CrossedWrites},
 		{name: "writes overlap, and neither invalidates", writes: slowWrite, reads: stuck, want: diagnose.NoInvalidation},
