@@ -63,7 +63,7 @@ func TestEachBugGetsItsCause(t *testing.T) {
 					t.Fatal(err)
 				}
 				words := strings.ReplaceAll(text.String(), `\`, "")
-				if view.Verdict != assertions.Fail || !strings.Contains(words, test.says) || test.never != "" && strings.Contains(words, test.never) {
+				if view.Judgement.Verdict != assertions.Fail || !strings.Contains(words, test.says) || test.never != "" && strings.Contains(words, test.never) {
 					t.Errorf("want a failure with %q and without %q:\n%s", test.says, test.never, words)
 				}
 				for _, b := range view.Bounds {
@@ -77,8 +77,8 @@ func TestEachBugGetsItsCause(t *testing.T) {
 			for _, layer := range []*Layer{&d.Edge, &d.Local, &d.Shared} {
 				layer.Invalidated, layer.Delay = true, 0
 			}
-			if twin := mustView(t, d, drill); twin.Verdict != assertions.Pass {
-				t.Errorf("the healthy twin is %s", twin.Verdict)
+			if twin := mustView(t, d, drill); twin.Judgement.Verdict != assertions.Pass {
+				t.Errorf("the healthy twin is %s", twin.Judgement.Verdict)
 			}
 		})
 	}

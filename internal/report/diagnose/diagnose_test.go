@@ -136,7 +136,7 @@ func TestCausesAndSilence(t *testing.T) {
 		{name: "one key timing out", reads: healthy(reads{pages, 4, 5, 150, "k7", timeout}), metric: errors, at: 4, want: diagnose.Herd},
 		{name: "the only key timing out", reads: onlyKey(timeout), signal: "db_demand", metric: errors, at: 4, want: diagnose.Herd},
 		{name: "the only key timing out much later", reads: onlyKey(lateTimeout), signal: "db_demand", metric: errors, at: 4, want: diagnose.Herd},
-		{name: "more traffic", reads: healthy(reads{pages, 4, 6, 1970, "", hit}, reads{pages, 4, 6, 70, "", miss}), signal: "db_demand", metric: "db_demand", at: 5, want: diagnose.RisingLoad},
+		{name: "more traffic", reads: healthy(reads{pages, 4, 6, 3300, "", hit}, reads{pages, 4, 6, 50, "", miss}), signal: "db_demand", metric: "db_demand", at: 5, want: diagnose.RisingLoad},
 		{name: "keys that never existed, and the hit ratio", reads: turning(0, length, notFound), metric: hits, at: 0, want: diagnose.MissingKeys},
 		{name: "many keys", reads: turning(4, 6, miss), metric: hits, at: 5, want: diagnose.ManyKeys, says: "against 3/s"},
 		{name: "absent ids", reads: healthy(bot), signal: "db_demand", metric: "db_demand", at: 5, want: diagnose.AbsentIDs},

@@ -106,7 +106,12 @@ func (b *breach) mostMissed() (key string, count, share float64) {
 		// Reads that time out were due well before they ended.
 		due := *b
 		due.window.to = max(b.window.to, ended.to-b.timeout())
-		if s := (n - usual*ended.count()) / max(due.excess(all), minExcess); s > share || later == 0 {
+		s := (n - usual*ended.count()) / max(due.excess(all), minExcess)
+		// A key that has nearly all the misses has the excess too, whatever it had in a few healthy seconds.
+		if ofAll := n / max(all.sum(due.window), minExcess); ofAll >= 0.9 {
+			s = max(s, ofAll)
+		}
+		if s > share || later == 0 {
 			key, count, share = k, n, s
 		}
 	}
