@@ -37,7 +37,7 @@ func TestEachBugGetsItsCause(t *testing.T) {
 		{design: Design{Bug: LosesInPause, Shared: purged}, drill: Drill{Pause: true, writesAgain: true}, want: diagnose.LostInFault, says: `step "hang"`, never: "inside each server"},
 		{design: Design{Bug: LosesInPause, Shared: purged, PurgeWaits: true}, drill: Drill{Pause: true}, want: diagnose.LostInFault, says: "the write waited"},
 		{design: Design{Bug: LosesInPause, Shared: purged}, drill: Drill{Pause: true}, want: diagnose.NeverInvalidated, says: "a write outside that step"},
-		{design: Design{Bug: EdgePurgedFirst, Edge: purged, Shared: late(400 * ms)}, drill: Drill{ShowsOrigin: true}, want: diagnose.StaleRefill, never: "purge", needsHeader: true},
+		{design: Design{Bug: EdgePurgedFirst, Edge: purged, Shared: late(400 * ms)}, drill: Drill{ShowsOrigin: true}, want: diagnose.StaleRefill, never: "purge the edge", needsHeader: true},
 		{design: Design{Bug: EdgeNotPurged, Edge: kept, Shared: purged}, drill: Drill{ShowsOrigin: true}, want: diagnose.StaleEdge, says: "purge the edge"},
 		{design: Design{Bug: KeepsOldFill, Shared: purged, Lag: 400 * ms}, want: diagnose.RefillRace},
 		{design: Design{Bug: ServesReplica, Shared: purged, Lag: 3 * time.Second}, want: diagnose.ReplicaLag},

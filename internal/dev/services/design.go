@@ -161,7 +161,6 @@ func NewDesign(r *rand.Rand, drill Drill) Design {
 		for _, layer := range layers {
 			layer.Invalidated = false
 		}
-		d.PurgeWaits = false
 	case ExpiresLate:
 		*outermost = Layer{TTL: between(r, 2*bound, 4*bound)}
 	case InvalidatesLate:

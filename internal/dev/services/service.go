@@ -271,7 +271,7 @@ func (s *Service) write(key int, price string) row {
 	if s.Truth.From <= written.committed && written.committed <= s.Truth.To {
 		s.judge(written, lost)
 	}
-	if s.paused && s.PurgeWaits {
+	if s.paused && s.PurgeWaits && s.Shared.Invalidated {
 		s.wait(10 * cacheTimeout)
 	}
 	return written

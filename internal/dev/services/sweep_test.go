@@ -153,6 +153,9 @@ func (t trial) causeIsTrue() bool {
 		return t.truth.Invalidated == 0
 	case t.cause == "stale-edge" && t.design.Edge.TTL == 0:
 		return false
+	// Such an edge is purged, and fills again from an origin that the replica keeps stale.
+	case t.design.Bug == KeepsOldFill && t.cause == "stale-refill":
+		return t.design.Edge.TTL > 0
 	// A service that has no cache but its edge, and invalidates nothing, is one whose edge is not purged.
 	case t.design.Bug == InvalidatesNothing && t.design.Local.TTL+t.design.Shared.TTL == 0:
 		return slices.Contains(trueCauses[EdgeNotPurged], t.cause)

@@ -26,7 +26,7 @@ func lostInFault(c *staleCase) *Cause {
 	if control.Count == 0 {
 		const heldUp, minWait = 5, 50 * time.Millisecond
 		took, source := c.Known-c.Written, c.sourceTime()
-		if source == 0 || took < max(heldUp*source, minWait) || !f.has(fault.StallsCache|fault.ReplacesNode) {
+		if source == 0 || !c.AtLeast || took < max(heldUp*source, minWait) || !f.has(fault.StallsCache|fault.ReplacesNode) {
 			return nil
 		}
 		control = Finding{Claim: WriteWasHeldUp, Length: took, Usual: source}

@@ -35,22 +35,11 @@ func staleness(run *timeline, result assertions.Result) *Cause {
 	return nil
 }
 
-// mostKeptTheirCopy reports whether most values that outstayed the bound on the route were never fetched again.
+// mostKeptTheirCopy reports whether most writes that were late on the route left a copy that was not fetched again.
 // Then writes do not remove copies in time, and one that was fetched just after its write had merely expired then.
 func (c *staleCase) mostKeptTheirCopy() bool {
-	var kept, refilled int
-	for _, w := range c.windows {
-		if w.Route != c.Route || w.Age <= c.bound {
-			continue
-		}
-		switch other := newStaleCase(c.timeline, w, c.bound); {
-		case other.mayBeRefilled():
-			refilled++
-		case other.onlyHits() && c.route().InFrontOf == "" || other.onlyHits() && other.onRoute(c.route().InFrontOf).Age <= c.bound:
-			kept++
-		}
-	}
-	return kept > refilled
+	fates := c.fates(c.Route, c.bound)
+	return 2*countFates(fates, func(w fate) bool { return w.kept }) > countFates(fates, func(w fate) bool { return w.late })
 }
 
 // staleCase is one old value of one key, as one read route showed it.
@@ -100,8 +89,8 @@ func (c *staleCase) onRoute(route string) *staleCase {
 }
 
 func (c *staleCase) explain() *Cause {
-	if wrong, isWrong := c.wrongValue(); isWrong {
-		return cmp.Or(explainWrongValue(wrong), wrongKey(c.timeline, 1))
+	if cause, settled := c.explainByValues(); settled {
+		return cause
 	}
 	if c.sourceLacksWrite() {
 		return nil

@@ -121,7 +121,7 @@ func (u *Unexplained) narrowLoad(b *breach) {
 func (u *Unexplained) narrowStaleness(c *staleCase) {
 	route := "target.reads." + c.Route
 	if wrong, isWrong := c.wrongValue(); isWrong {
-		u.Seen = evidence(Finding{Claim: NobodyWroteIt, Key: c.Key, At: wrong.FirstEnd, Old: wrong.Value, New: wrong.Written})
+		u.Seen = evidence(Finding{Claim: NobodyWroteIt, Key: wrong.Key, At: wrong.FirstEnd, Old: wrong.Value, New: wrong.Written})
 		u.ruleOut(Finding{Claim: NeverItsValue}, NeverInvalidated, RefillRace)
 		u.settle(route+".id", WouldShowKey)
 		return

@@ -1,22 +1,33 @@
 package diagnose
 
 import (
-	"slices"
-
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/results"
 )
 
 var wrongKeyDefences = []string{"put the whole id into the cache key", "store the id in the entry, and compare it on each read"}
 
-// wrongValue returns what is known of the window's value, if that never was the key's own.
-func (c *staleCase) wrongValue() (assertions.WrongValue, bool) {
-	all := c.wrongValues()
-	i := slices.IndexFunc(all, func(w assertions.WrongValue) bool { return w.Key == c.Key && w.Route == c.Route && w.Value == c.Stale })
-	if i < 0 {
-		return assertions.WrongValue{}, false
+// wrongValue returns a value that the route gave for a key which never had it. One that tells how comes first.
+func (c *staleCase) wrongValue() (wrong assertions.WrongValue, found bool) {
+	for _, w := range c.wrongValues() {
+		switch {
+		case w.Route != c.Route:
+		case w.Of != "" || w.Garbled:
+			return w, true
+		case !found && w.Key == c.Key:
+			wrong, found = w, true
+		}
 	}
-	return all[i], true
+	return wrong, found
+}
+
+// explainByValues settles a window on a route that mixes up or garbles values. What looks old there may be no old copy at all.
+func (c *staleCase) explainByValues() (cause *Cause, settled bool) {
+	if stray := wrongKey(c.timeline, 1); stray != nil && stray.Summary.Route == c.Route {
+		return stray, true
+	}
+	wrong, found := c.wrongValue()
+	return explainWrongValue(wrong), found
 }
 
 // explainWrongValue is nil for a value that might be another key's as well as a garbled one.
