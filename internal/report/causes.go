@@ -140,6 +140,7 @@ var claimPhrases = [diagnose.Claims]string{
 	diagnose.KeyReads:          "{key} alone was at least {percent} of all reads, {rate}",
 	diagnose.KeysLeftTogether:  "many keys left the cache at once, as when entries that were filled together expire together",
 	diagnose.KeysExpired:       "many keys expired at once, after {fault}",
+	diagnose.KeysWritten:       "many keys left the cache at once, after {count} writes that may have invalidated them",
 	diagnose.MissesSpread:      "they are spread over many keys: the most missed has about {percent} of them",
 	diagnose.ScanMisses:        "a scan reads keys that the cache does not hold, one after another",
 	diagnose.ScanEvicted:       "a scan filled the cache with keys that are read once, and pushed out the popular ones",

@@ -61,7 +61,7 @@ func (c *staleCase) lastingSplit(how split) (first comparison, lasting bool) {
 		return first, false
 	}
 	var rounds []comparison
-	for _, round := range c.history(c.Key, c.Route).rounds {
+	for _, round := range c.rounds {
 		if round.Sent >= c.Known+c.bound && round.Sent <= c.LastStale && len(round.Answers) > 0 {
 			rounds = append(rounds, compare(round, func(v results.Value) bool { return v != c.Stale }))
 		}
@@ -90,7 +90,7 @@ func (c *staleCase) lastingSplit(how split) (first comparison, lasting bool) {
 // old one again. Then the stale variant is one that nobody asked for in time to race the write.
 func (c *staleCase) onlyRoundsWereStale() bool {
 	byWorkloads := c.fresh.Count
-	for _, round := range c.history(c.Key, c.Route).rounds {
+	for _, round := range c.rounds {
 		for _, a := range round.Answers {
 			switch {
 			case round.Sent < c.Written:

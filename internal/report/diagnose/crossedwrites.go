@@ -8,11 +8,11 @@ import (
 
 // crossedWrites: the old value is that of a write which was still under way when the newer one was done.
 func crossedWrites(c *staleCase) *Cause {
-	i := slices.IndexFunc(c.Writes, func(w results.Write) bool { return w.Key == c.Key && w.Value == c.Stale })
+	i := slices.IndexFunc(c.writes, func(w results.Write) bool { return w.Value == c.Stale })
 	if i < 0 || c.missedOld() {
 		return nil
 	}
-	older := c.Writes[i]
+	older := c.writes[i]
 	// It must not have been served all along, or else it is the newer write that never reached the cache.
 	if older.Outcome != results.Acknowledged || older.Ended < c.Known || max(c.old.FirstEnd, c.old.Resumed) < c.Written {
 		return nil

@@ -231,6 +231,7 @@ const (
 	KeyReads
 	KeysLeftTogether
 	KeysExpired
+	KeysWritten
 	MissesSpread
 	ScanMisses
 	ScanEvicted

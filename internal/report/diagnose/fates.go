@@ -2,62 +2,10 @@ package diagnose
 
 import (
 	"slices"
-	"sort"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/base/forms"
 	"github.com/cachedrill/cachedrill/results"
 )
-
-type keyOnRoute struct{ key, route string }
-
-// keyHistory is what one route showed of one written key.
-type keyHistory struct {
-	sightings []results.Sighting
-	rounds    []results.Round
-}
-
-func (t *timeline) history(key, route string) keyHistory {
-	if t.histories == nil {
-		t.histories = map[keyOnRoute]keyHistory{}
-		writes := map[string][]results.Write{}
-		for _, w := range t.Writes {
-			writes[w.Key] = append(writes[w.Key], w)
-		}
-		for _, s := range t.Sightings {
-			s.Value = t.asWritten(s.Value, writes[s.Key], s.FirstEnd)
-			h := t.histories[keyOnRoute{s.Key, s.Route}]
-			h.sightings = append(h.sightings, s)
-			t.histories[keyOnRoute{s.Key, s.Route}] = h
-		}
-		for _, r := range t.Rounds {
-			h := t.histories[keyOnRoute{r.Key, r.Route}]
-			r.Answers = slices.Clone(r.Answers)
-			for i := range r.Answers {
-				r.Answers[i].Value = t.asWritten(r.Answers[i].Value, writes[r.Key], r.LastSent)
-			}
-			h.rounds = append(h.rounds, r)
-			t.histories[keyOnRoute{r.Key, r.Route}] = h
-		}
-	}
-	return t.histories[keyOnRoute{key, route}]
-}
-
-// asWritten returns the written value that a route showed in another form at some time, such as 5237 for "$52.37", or else the value itself.
-func (t *timeline) asWritten(shown results.Value, writes []results.Write, at time.Duration) results.Value {
-	const maxCandidates = 32
-	sent := sort.Search(len(writes), func(i int) bool { return writes[i].Sent > at })
-	recent := writes[max(sent-maxCandidates, 0):sent]
-	if !t.Plan.Strict || shown.Absent || slices.ContainsFunc(recent, func(w results.Write) bool { return w.Value == shown }) {
-		return shown
-	}
-	for _, w := range slices.Backward(recent) {
-		if form, shows := forms.Shows(shown.Text, w.Value.Text); shows && !form.Rounded {
-			return w.Value
-		}
-	}
-	return shown
-}
 
 // fate is what became of one write on one route. One window rarely tells rival causes apart, but the other writes do.
 type fate struct {
@@ -94,10 +42,14 @@ func (t *timeline) fates(route string, bound time.Duration) []fate {
 		sent[keyValue{w.Key, w.Value}] = w.Sent
 	}
 	var all []fate
+	var h keyHistory
+	var last string
 	wasLate := map[string]bool{}
 	for i := 0; i < len(t.Writes); i += len(t.Writes)/maxFates + 1 {
 		w := t.Writes[i]
-		h := t.history(w.Key, route)
+		if w.Key != last {
+			h, last = t.history(w.Key, route), w.Key
+		}
 		if w.Outcome != results.Acknowledged || len(h.sightings) == 0 {
 			continue
 		}

@@ -1,6 +1,9 @@
 package diagnose
 
-import "github.com/cachedrill/cachedrill/internal/fault"
+import (
+	"github.com/cachedrill/cachedrill/internal/fault"
+	"github.com/cachedrill/cachedrill/results"
+)
 
 // manyKeys: reads that used to hit suddenly miss, on no key in particular, and no fault but an expiry accounts for it.
 func manyKeys(b *breach) *Cause {
@@ -17,15 +20,20 @@ func manyKeys(b *breach) *Cause {
 	if !sudden || steady || !wide || !b.reachedDatabase(start) {
 		return nil
 	}
-	summary := Finding{Claim: KeysLeftTogether}
+	summary, defences := Finding{Claim: KeysLeftTogether}, []string{jitter, serveStale, capFills}
+	// A write's invalidation may come some seconds after it.
+	const invalidationLag = 5
+	written := b.count(func(w results.Workload) bool { return w.Writes }, answered).sum(seconds{onset - invalidationLag, b.window.to})
 	if f, found := b.trigger(lost, fault.ExpiresEntries); found {
 		summary = Finding{Claim: KeysExpired, Fault: f}
+	} else if written >= mainShare*lost.sum(b.window) {
+		summary, defences = Finding{Claim: KeysWritten, Count: int64(written)}, []string{storeOnWrite, "spread bulk writes over time", capFills}
 	}
 	return &Cause{
 		Kind:     ManyKeys,
 		Summary:  summary,
 		Evidence: evidence(b.missChange(), spread, b.databaseChange()),
-		Defences: []string{jitter, serveStale, capFills},
+		Defences: defences,
 		acted:    start.span(),
 	}
 }

@@ -46,6 +46,7 @@ func (c *staleCase) mostKeptTheirCopy() bool {
 type staleCase struct {
 	*timeline
 	assertions.StaleWindow
+	keyHistory
 	bound time.Duration
 	// old sums up the reads of the old value, and fresh those of all that were written after it.
 	old, fresh results.Sighting
@@ -57,14 +58,14 @@ type staleCase struct {
 }
 
 func newStaleCase(run *timeline, window assertions.StaleWindow, bound time.Duration) *staleCase {
-	c := &staleCase{timeline: run, StaleWindow: window, bound: bound, probes: run.LooksAt(window.Key, window.Route, window.Stale)}
+	c := &staleCase{timeline: run, StaleWindow: window, keyHistory: run.history(window.Key, window.Route), bound: bound, probes: run.LooksAt(window.Key, window.Route, window.Stale)}
 	newer := map[results.Value]bool{window.Fresh: true}
-	for _, w := range run.Writes {
-		if w.Key == window.Key && w.Sent > window.Written {
+	for _, w := range c.writes {
+		if w.Sent > window.Written {
 			newer[w.Value] = true
 		}
 	}
-	for _, s := range run.history(window.Key, window.Route).sightings {
+	for _, s := range c.sightings {
 		switch {
 		case s.Overflow:
 		case s.Value == window.Stale:
@@ -111,10 +112,10 @@ func (c *staleCase) sourceLacksWrite() bool {
 
 // storeIsOld reports whether the source of truth lacked the write after the run.
 func (c *staleCase) storeIsOld() bool {
-	return slices.ContainsFunc(c.Audits, func(a results.Audit) bool {
+	return slices.ContainsFunc(c.audits, func(a results.Audit) bool {
 		held := a.Stored
-		return a.Key == c.Key && held.Problem == "" && !held.Hit && (held.Value == c.Stale || held.Original) &&
-			!slices.ContainsFunc(c.Writes, func(w results.Write) bool { return w.Key == c.Key && w.Value == held.Value && w.Sent > c.Written })
+		return held.Problem == "" && !held.Hit && (held.Value == c.Stale || held.Original) &&
+			!slices.ContainsFunc(c.writes, func(w results.Write) bool { return w.Value == held.Value && w.Sent > c.Written })
 	})
 }
 
@@ -152,8 +153,8 @@ func (c *staleCase) cameBack() bool {
 
 // rewritten reports whether another write may be what ended the staleness.
 func (c *staleCase) rewritten() bool {
-	return !c.AtLeast && slices.ContainsFunc(c.Writes, func(w results.Write) bool {
-		return w.Key == c.Key && w.Sent > c.Known && w.Sent <= c.healedBy() && w.Ended+sameMoment >= c.LastStale
+	return !c.AtLeast && slices.ContainsFunc(c.writes, func(w results.Write) bool {
+		return w.Sent > c.Known && w.Sent <= c.healedBy() && w.Ended+sameMoment >= c.LastStale
 	})
 }
 

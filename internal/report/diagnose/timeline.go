@@ -60,13 +60,14 @@ type timeline struct {
 	reportsHits []bool
 
 	// These are worked out when they are first needed.
-	histories   map[keyOnRoute]keyHistory
+	keys        func() map[string]*keyHistory
 	knownFates  map[routeAndBound][]fate
 	wrongValues func() []assertions.WrongValue
 }
 
 func newTimeline(rec *results.Recording) *timeline {
 	t := &timeline{Recording: rec, knownFates: map[routeAndBound][]fate{}}
+	t.keys = sync.OnceValue(func() map[string]*keyHistory { return indexKeys(rec) })
 	t.wrongValues = sync.OnceValue(func() []assertions.WrongValue { return assertions.WrongValues(rec) })
 	routes := map[string]bool{}
 	for start, i := 0, 0; i < len(rec.Cells); i++ {

@@ -33,8 +33,8 @@ func (c *staleCase) hitTime() (quickest time.Duration) {
 
 // sourceTime is what a read of the source of truth took, or 0.
 func (c *staleCase) sourceTime() time.Duration {
-	for _, a := range c.Audits {
-		if a.Key == c.Key && a.Stored.Problem == "" && !a.Stored.Hit {
+	for _, a := range c.audits {
+		if a.Stored.Problem == "" && !a.Stored.Hit {
 			return a.Stored.Ended - a.Stored.Sent
 		}
 	}
@@ -84,7 +84,7 @@ func (c *staleCase) timedRefill() Finding {
 func (c *staleCase) rarelyAsSlow(reads results.Timing) bool {
 	mean := typical(c.old.Timings.Later)
 	fastest := mean
-	for _, round := range c.history(c.Key, c.Route).rounds {
+	for _, round := range c.rounds {
 		for _, a := range round.Answers {
 			fastest = min(fastest, a.Fastest)
 		}
@@ -115,7 +115,7 @@ func (c *staleCase) fetchedEachTime() Finding {
 	if c.timed() && typical(c.old.Timings.Later) >= slowFactor*c.hitTime() {
 		took = typical(c.old.Timings.Later)
 	}
-	for _, round := range c.history(c.Key, c.Route).rounds {
+	for _, round := range c.rounds {
 		for _, a := range round.Answers {
 			switch {
 			case round.Sent < c.Known+c.bound || a.Value != c.Stale:

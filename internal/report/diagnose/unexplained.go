@@ -147,7 +147,7 @@ func (u *Unexplained) narrowStaleness(c *staleCase) {
 		ending = Finding{Claim: WentByItself, At: c.healedBy()}
 	}
 	u.Seen = evidence(source, c.comebackEvidence(), ending)
-	for _, round := range c.history(c.Key, c.Route).rounds {
+	for _, round := range c.rounds {
 		if r := compare(round, func(v results.Value) bool { return v != c.Stale }); round.Sent >= c.Known+c.bound && r.split == allStale && r.stale > 1 {
 			u.ruleOut(Finding{Claim: EveryCopyWasStale, Count: int64(r.stale), At: round.Sent}, StaleServer, StaleVariant)
 			break
