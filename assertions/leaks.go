@@ -42,8 +42,8 @@ func validateLeaks(a Assertion, plan results.Plan, problems *problem.List) {
 
 // tellsKeysApart reports whether a reply on the route could give itself away as another key's, by its id or by a written value.
 func tellsKeysApart(plan results.Plan, route string) bool {
-	return plan.Strict && plan.ReadRoute(route).ID || slices.ContainsFunc(plan.Workloads, func(w results.Workload) bool {
-		return plan.Strict && w.Writes && slices.Contains(metric.SeenBy(plan, w), route)
+	return plan.ReadRoute(route).ID || slices.ContainsFunc(plan.Workloads, func(w results.Workload) bool {
+		return w.Writes && slices.Contains(metric.SeenBy(plan, w), route)
 	})
 }
 

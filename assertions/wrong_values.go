@@ -169,8 +169,8 @@ func (r *valueReader) respell(read *results.Readout) *results.Readout {
 }
 
 // checkValues replaces each sighting of a write in another form by one of the write itself, and notes the odd values.
-// elsewhere returns a write of the value to another key, or nil.
-func (r *valueReader) checkValues(elsewhere func(*results.Sighting) *write) {
+// elsewhere names another key to which the value was written, if there is one.
+func (r *valueReader) checkValues(elsewhere func(s *results.Sighting, faithful bool) string) {
 	k := r.key
 	// shown has the routes that are known to show what is stored, and not something made of it.
 	shown := map[string]bool{}
@@ -185,11 +185,13 @@ func (r *valueReader) checkValues(elsewhere func(*results.Sighting) *write) {
 		}
 	}
 	for _, s := range k.sightings {
-		if r.exact[s.Value] || s.Overflow || s.Value.Absent {
+		// A value that the canary's write left garbled is there before the load, and is no original for that.
+		if r.exact[s.Value] && (s.Value != r.before[s.Route].Value || !r.wentBlank(s)) || s.Overflow || s.Value.Absent {
 			continue
 		}
 		_, faithful := r.originalForm(s.Route)
-		if odd := r.explain(s, faithful || shown[s.Route], elsewhere(s)); odd.what != "" {
+		faithful = faithful || shown[s.Route]
+		if odd := r.explain(s, faithful, elsewhere(s, faithful)); odd.what != "" {
 			if k.odd == nil {
 				k.odd = map[*results.Sighting]oddValue{}
 			}
@@ -207,19 +209,19 @@ func (r *valueReader) checkValues(elsewhere func(*results.Sighting) *write) {
 //
 // A value is wrong, and not merely odd, only if the source of truth ended with one of the run's writes. Those
 // are unique, so nobody else wrote after it, and from then on any other value is either old or was never stored.
-func (r *valueReader) explain(s *results.Sighting, faithful bool, elsewhere *write) (odd oddValue) {
+func (r *valueReader) explain(s *results.Sighting, faithful bool, elsewhere string) (odd oddValue) {
 	versioned, last := r.byVersion[s.Version], r.storedWrite
 	if last != nil && (last.Outcome != results.Acknowledged || !slices.Contains(last.seenBy, s.Route)) {
 		last = nil
 	}
-	blank := forms.IsBlank(s.Value.Text) && !forms.IsBlank(r.before[s.Route].Value.Text)
+	blank := r.wentBlank(s)
 	// Someone else's write has a version of its own, from before the last that was stored.
 	byOthers := s.Version.Known && versioned == nil && !r.hadVersion(s) && (last == nil || !last.Version.Known || s.Version.Number < last.Version.Number)
 	switch {
+	case elsewhere != "" && last != nil:
+		odd.Of, odd.instead = elsewhere, last
+		odd.what = "which was written only to " + metric.Quote(elsewhere)
 	case byOthers, !faithful && !blank:
-	case elsewhere != nil && last != nil:
-		odd.Of, odd.instead = elsewhere.Key, last
-		odd.what = "which was written only to " + metric.Quote(elsewhere.Key)
 	case versioned != nil:
 		odd.what = fmt.Sprintf("with the version %d that the write of %s got", s.Version.Number, quoteValue(versioned.Value))
 		if last != nil {
@@ -234,13 +236,22 @@ func (r *valueReader) explain(s *results.Sighting, faithful bool, elsewhere *wri
 	return odd
 }
 
+// wentBlank reports whether a value is blank although the key's original was not.
+func (r *valueReader) wentBlank(s *results.Sighting) bool {
+	return forms.IsBlank(s.Value.Text) && slices.ContainsFunc(r.key.originals, func(v results.Value) bool { return !forms.IsBlank(v.Text) })
+}
+
 func (r *valueReader) hadVersion(s *results.Sighting) bool {
 	return s.Version.Known && s.Version == r.before[s.Route].Version
 }
 
 // readValues is what a strict run adds to its keys: it recognises forms of values, odd values, and writes that were not stored.
 func readValues(rec *results.Recording, keys []writtenKey) {
-	firstWrite := map[uint64]*write{}
+	type sighted struct {
+		key, route  string
+		fingerprint uint64
+	}
+	firstWrite, seen := map[uint64]*write{}, map[sighted]bool{}
 	for _, key := range keys {
 		for _, w := range key.writes {
 			fingerprint := forms.Fingerprint(w.Value.Text)
@@ -248,20 +259,28 @@ func readValues(rec *results.Recording, keys []writtenKey) {
 				firstWrite[fingerprint] = w
 			}
 		}
+		for _, s := range key.sightings {
+			if s.FirstEnd >= 0 {
+				seen[sighted{s.Key, s.Route, forms.Fingerprint(s.Value.Text)}] = true
+			}
+		}
+	}
+	// A route that adds tax can come upon another key's value by chance. It does not if that key shows the value there too.
+	elsewhere := func(s *results.Sighting, faithful bool) string {
+		fingerprint := forms.Fingerprint(s.Value.Text)
+		w := firstWrite[fingerprint]
+		if w == nil || w.Key == s.Key || w.Sent > s.FirstEnd+keys[0].clockError || !faithful && !seen[sighted{w.Key, s.Route, fingerprint}] {
+			return ""
+		}
+		if _, same := forms.Shows(s.Value.Text, w.Value.Text); !same {
+			return ""
+		}
+		return w.Key
 	}
 	for i := range keys {
 		key := &keys[i]
 		r := newValueReader(rec.Plan, key)
-		r.checkValues(func(s *results.Sighting) *write {
-			w := firstWrite[forms.Fingerprint(s.Value.Text)]
-			if w == nil || w.Key == key.name || w.Sent > s.FirstEnd+key.clockError {
-				return nil
-			}
-			if _, same := forms.Shows(s.Value.Text, w.Value.Text); !same {
-				return nil
-			}
-			return w
-		})
+		r.checkValues(elsewhere)
 		r.respellReadouts(rec.Plan)
 		key.findUnstored(rec.Plan)
 	}
