@@ -205,9 +205,16 @@ func (s *staleEvaluation) settleEvidence() (lack string, stuck bool) {
 			e.late.add(c.String)
 		}
 	}
+	var restore results.StaleRestore
+	if s.rec.End != nil {
+		restore, _ = find(s.rec.End.StaleRestores, func(r results.StaleRestore) bool { return r.Age > s.bound && (s.Read == "" || s.Read == r.Route) })
+	}
 	switch {
 	case stillStale.count > 0:
 		return stillStale.String(), true
+	case restore.Key != "":
+		return fmt.Sprintf(`%s was still stale %s after its restore, so another write may have cleared the copies during the load; write a single "key"`,
+			keyOnRoute(restore.Key, restore.Route), units.Duration(restore.Age)), true
 	case 100*e.late.count > total:
 		return e.late.String(), false
 	case len(e.tested) == 0:

@@ -89,6 +89,8 @@ type End struct {
 	NotUndone []Step `json:"not_undone,omitempty"`
 	// Restore is what reading the keys back showed. It is nil if they were not read back.
 	Restore *Restore `json:"restore,omitempty"`
+	// StaleRestores has at most one for each read route.
+	StaleRestores []StaleRestore `json:"stale_restores,omitempty"`
 }
 
 // Restore is what the keys were found to hold after they were put back. End.Restored counts those that were verified.
@@ -103,6 +105,13 @@ type Restore struct {
 	Unproven int `json:"unproven,omitempty"`
 	// Reads were sent during the load, just before and after writes, and are in no Cell.
 	Reads int64 `json:"reads,omitempty"`
+}
+
+// StaleRestore is a key for which a route still served the load's write, at least Age after the restore.
+type StaleRestore struct {
+	Key   string        `json:"key"`
+	Route string        `json:"route"`
+	Age   time.Duration `json:"age"`
 }
 
 // Damage is what a write changed in a key beside its value.

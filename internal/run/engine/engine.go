@@ -126,7 +126,6 @@ func (p *phase) run() (end results.End, repaired []results.Damage) {
 	p.extraReads.wait()
 	besideLoad.Wait()
 	p.extraReads.readBeforeRestore(sideRate)
-	end.PrimingReads, end.ClosingReads = p.extraReads.priming.Load(), p.extraReads.closing.Load()
 	p.layers.wait()
 	waitForWorkers() // or a follower would take a restored value for a stale one
 	endGuard()
@@ -140,7 +139,9 @@ func (p *phase) run() (end results.End, repaired []results.Damage) {
 		}
 		written.Audit(p.clock, p.recorder, p.stop.Event())
 		repaired = restoreKeys(written, p.recorder, &end)
+		p.extraReads.timeRestore(written, &end)
 	}
+	end.PrimingReads, end.ClosingReads = p.extraReads.priming.Load(), p.extraReads.closing.Load()
 	finished.Fire()
 	background.Wait()
 	return end, repaired

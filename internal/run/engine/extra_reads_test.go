@@ -129,6 +129,10 @@ func TestExtraReadsFindWhatTheLoadDoesNot(t *testing.T) {
 		{"writes at random", "top: 4, rate: 8/s, for: 4s", farm{hears: hearsAfter(150 * ms)}, farm{hears: never}, assertions.Fail, ""},
 		{"a burst", "key: k7, rate: 200/s, for: 3s", farm{hears: hearsAfter(100 * ms)}, farm{hears: never}, assertions.Fail, ""},
 		{
+			"the canary's late purge clears it", "top: 5", farm{hears: hearsAfter(800 * ms), purgesAll: true},
+			farm{hears: hearsAfter(4500 * ms), purgesAll: true}, assertions.Inconclusive, "after its restore",
+		},
+		{
 			"another key's write purges it", "keys: [k7, k8], for: 4s", farm{hears: hearsAfter(0), purgesAll: true},
 			farm{hears: hearsIf(func(_ int, key string, _ int) bool { return key == "k8" }), purgesAll: true},
 			assertions.Fail, `just as "k8" was written`,

@@ -1,0 +1,62 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/run/writes"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+const (
+	// The run waits at most maxRestoreBound to time the restore, on maxRestoreKeys keys of each route.
+	maxRestoreBound = 10 * time.Second
+	maxRestoreKeys  = 8
+)
+
+// timeRestore takes the restore for one more write, if the load's writes all looked fresh in time and yet a route goes on
+// serving them. The canary's write may then have hidden the truth: in a service that empties its whole cache 3s after
+// any write, a canary at -0.5s clears the copies of a write at 2s within half a second.
+func (x *extraReader) timeRestore(written *writes.Keys, end *results.End) {
+	if end.Restore == nil || len(end.Restore.StillServed) == 0 || len(end.Unrestored) > 0 || x.followed.Load() > 0 {
+		return
+	}
+	hadCanary, restoresAll := false, true
+	for _, route := range written.Describe() {
+		hadCanary, restoresAll = hadCanary || route.Canary != "", restoresAll && route.Restore != ""
+	}
+	restored := x.clock.Now()
+	for route, bounds := range x.Bounds {
+		name := x.plan.Reads[route].Name
+		if !hadCanary || !restoresAll || len(bounds) == 0 || bounds[0] > maxRestoreBound || !slices.Contains(end.Restore.StillServed, name) {
+			continue
+		}
+		if !x.until(restored + bounds[0] + pastBound) {
+			return
+		}
+		age := x.clock.Now() - restored
+		key := x.findStillWritten(route)
+		if key != nil {
+			end.StaleRestores = append(end.StaleRestores, results.StaleRestore{Key: key.ID, Route: name, Age: age})
+		}
+	}
+}
+
+// findStillWritten returns a key for which the route serves the load's last write, or nil. Its reads are in no Sighting.
+func (x *extraReader) findStillWritten(route int) *writes.Key {
+	asked := 0
+	for _, key := range x.keys {
+		if key.ComesAndGoes || x.viewOf(key, route).written == 0 || asked == maxRestoreKeys {
+			continue
+		}
+		asked++
+		var reply target.Reply
+		x.target.Do(key.Request(route), &reply)
+		x.closing.Add(1)
+		if reply.HasValue && valueOf(&reply) == x.stateOf(key).latest {
+			return key
+		}
+	}
+	return nil
+}
