@@ -104,9 +104,9 @@ type Database interface {
 
 // DatabaseConfig is a profile's database block, as far as it says how to reach the servers.
 type DatabaseConfig struct {
-	Primary string `yaml:"primary" doc:"The PostgreSQL primary, as a URL or key=value DSN. Needed by replica-lag and pause-replication."`
-	Replica string `yaml:"replica" doc:"Its streaming replica. Needed by replica-lag and pause-replication; db_qps counts here, or on the primary if this is left out."`
-	Value   string `yaml:"value" doc:"A query for the value of the key $1, such as SELECT price FROM products WHERE id = $1. After a stale read it shows which server has the old one."`
+	Primary, Replica string
+	// Value is a query for the value of the key $1.
+	Value string
 	// OtherReplicas follow Replica in the profile's list. Their queries are counted, and they get no fault.
 	OtherReplicas []string
 	// IdleReplicas is how many more the profile says that there are, which the application does not read.
