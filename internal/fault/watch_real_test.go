@@ -147,6 +147,11 @@ func TestRealCacheIsWatchedAndUsed(t *testing.T) {
 	if now, err := cache.Primary(0); err != nil || now.MaxMemory != 1<<30 || now.Policy != "noeviction" {
 		t.Errorf("want their limit and the policy from before, got %+v, %v", now, err)
 	}
+
+	cli("SET", "product:1", "x")()
+	pause := with(onShard(step("x", "pause-shard", 0, 30*second), 0), func(s *fault.Step) { s.Recover = 100 * ms })
+	s = runUsed(t, system, pause, func() { _ = server.Close() })
+	wantEndedEarly(t, s, s.ConfirmedAt, 15*second, "the pause could not be renewed")
 }
 
 func TestRealProxyIsWatchedAndUsed(t *testing.T) {

@@ -316,3 +316,21 @@ func TestLoadShowsWhetherARemoteProxyIsUsed(t *testing.T) {
 		}
 	}
 }
+
+func TestLatencyOfACommandIsWatched(t *testing.T) {
+	s := byCommands(step("x", "network", 5*second, 25*second), sh("true"), sh("true"))
+	s.Network = fault.Network{Latency: 200 * ms, Through: "redis://localhost"}
+	for _, ended := range []time.Duration{13 * second, 30100 * ms} {
+		m, path := newModels(t, 0), &remote{atServer: control.Others}
+		m.system.Network = path
+		got := m.run(t, func() {
+			m.at(5*second+ms, func() { path.latency = 200 * ms })()
+			m.at(ended, func() { path.latency = 0 })()
+		}, s)
+		if ended < 20*second {
+			wantEndedEarly(t, got, ended, ended+1100*ms, "replies come through as before")
+		} else {
+			wantClean(t, got)
+		}
+	}
+}
