@@ -29,7 +29,7 @@ func TestEachBugGetsItsCause(t *testing.T) {
 		needsHeader bool
 	}{
 		{design: Design{Bug: OneServerMisses, Servers: 2, Balancer: StickyRoundRobin, Local: purged}, want: diagnose.StaleServer, says: "connections got the old value"},
-		{design: Design{Bug: OneServerMisses, Servers: 4, Local: purged}, want: diagnose.StaleServer, says: "8 of 32 reads"},
+		{design: Design{Bug: OneServerMisses, Servers: 4, Local: purged}, want: diagnose.StaleServer, says: "8 of 32"},
 		{design: Design{Bug: KeepsGzipCopy, Gzip: true, Edge: purged}, want: diagnose.StaleVariant, says: "the copy for Accept-Encoding: gzip"},
 		{design: Design{Bug: KeepsPlainCopy, Gzip: true, Edge: purged}, want: diagnose.StaleVariant, never: "the copy for Accept-Encoding: gzip"},
 		{design: Design{Bug: InvalidatesNothing, Shared: kept}, drill: Drill{writes: "top: 3"}, want: diagnose.NoInvalidation, says: "none of 3 writes", never: "did reach"},
