@@ -11,7 +11,7 @@ import (
 // service invalidates at other times must show: other writes arrived, or this one was held up by the fault.
 func lostInFault(c *staleCase) *Cause {
 	f, during := c.faultAtWrite()
-	if !during || !c.keptOldCopy() || c.LastStale < f.Acted.To && !c.AtLeast {
+	if !during || !c.keptOldCopy() || c.AtLeast && c.othersWentLate() || c.LastStale < f.Acted.To && !c.AtLeast {
 		return nil
 	}
 	outside := func(w fate) bool { return !overlap(f.Acted, results.Span{From: w.Sent, To: w.Ended + 1}) }
@@ -48,6 +48,11 @@ func (c *staleCase) faultAtWrite() (Fault, bool) {
 		}
 	}
 	return Fault{}, false
+}
+
+func (c *staleCase) cacheStalledAtWrite() bool {
+	f, during := c.faultAtWrite()
+	return during && f.has(fault.StallsCache)
 }
 
 // cameBackAfterFault reports whether reads went past the cache during a fault, and found its old copy when that ended.

@@ -1,13 +1,17 @@
 package diagnose
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/cachedrill/cachedrill/assertions"
+)
 
 // longWatch is how many bounds a value must stay stale for, before a late invalidation is no longer expected.
 const longWatch = 3
 
 // neverInvalidated: the entry from before the write went on being served.
 func neverInvalidated(c *staleCase) *Cause {
-	if !c.keptOldCopy() {
+	if !c.keptOldCopy() || c.othersWentLate() {
 		return nil
 	}
 	// Old and new in turns are several copies, of which the write reached only some.
@@ -41,6 +45,13 @@ func neverInvalidated(c *staleCase) *Cause {
 	}
 	cause.Evidence = evidence(c.onlyHitsEvidence(), step, c.sameEntryEvidence(), control)
 	return cause
+}
+
+// othersWentLate reports whether another old value on the route went by itself, after about as long as this one was watched or longer.
+func (c *staleCase) othersWentLate() bool {
+	return slices.ContainsFunc(c.windows, func(w assertions.StaleWindow) bool {
+		return w.Route == c.Route && w.Key != c.Key && !w.AtLeast && w.Age > c.bound && w.Age >= c.Age*3/4 && !newStaleCase(c.timeline, w, c.bound).rewritten()
+	})
 }
 
 // noWriteArrived reports whether several writes were watched, and every one left the old value past the bound.

@@ -16,6 +16,12 @@ func refillRace(c *staleCase) *Cause {
 	if timed := c.timedRefill(); timed.Claim != NoClaim {
 		miss = timed
 	}
+	// A miss in front that took as long as a read of the source went through this cache too.
+	if front, source := c.fetchedInFront(), c.sourceTime(); miss.Claim == NoClaim && front != nil && source > 0 && c.old.Hits > 0 {
+		if fetch := front.refillAfterPurge(); front.missedOld() && front.old.LastMissEnd-front.old.LastMissSent >= source {
+			miss = fetch
+		}
+	}
 	f, _, lagged := c.laggingReplica()
 	// A write that removed the entry while the replica lacked its value is all that a race needs.
 	if expiry, _ := c.expiry(); lagged && c.replacedEntry() {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -130,13 +129,12 @@ func (c *staleCase) healedAt(moment, slack time.Duration) bool {
 }
 
 // missedOld reports whether a read that the cache did not answer returned the old value after the write was sent.
-// One that went past a cache which was out of reach filled nothing.
+// One from before the write that was slow only because the cache hung filled nothing.
 func (c *staleCase) missedOld() bool {
 	if c.old.Misses == 0 || c.old.LastMissEnd <= c.Written {
 		return false
 	}
-	f, _ := c.faultAtWrite()
-	return !f.has(fault.StallsCache) || !c.cameBackAfterFault() || c.old.LastMissEnd > f.Acted.To-time.Second/2
+	return c.old.LastMissSent >= c.Written || !c.cacheStalledAtWrite()
 }
 
 // onlyHits reports whether the old value is known to have come from the route's cache alone since the write.
@@ -251,9 +249,23 @@ func (c *staleCase) mayBeRefilled() bool {
 		return false
 	}
 	_, stored := c.storedAfterWrite()
-	return stored || c.missedOld() || c.cameBack() && !c.cameBackAfterFault() || c.timedRefill().Claim != NoClaim || c.replacedEntry() || slices.ContainsFunc(c.Plan.Reads, func(r results.ReadRoute) bool {
+	return stored || c.missedOld() || c.cameBack() && !c.cameBackAfterFault() || c.timedRefill().Claim != NoClaim || c.replacedEntry() || c.fetchedInFront() != nil || slices.ContainsFunc(c.Plan.Reads, func(r results.ReadRoute) bool {
 		return r.Name != c.Route && c.route().InFrontOf == "" && r.InFrontOf == "" && len(c.oldEntries()) > 0 && c.onRoute(r.Name).missedOld()
 	})
+}
+
+// fetchedInFront returns a route in front of this one that may have fetched the old value after the write.
+// That read passed through this route's cache, and may have filled it unseen.
+func (c *staleCase) fetchedInFront() *staleCase {
+	for _, r := range c.Plan.Reads {
+		if r.InFrontOf != c.Route || r.Browser {
+			continue
+		}
+		if front := c.onRoute(r.Name); front.missedOld() || front.timed() && !front.unreadAroundWrite() {
+			return front
+		}
+	}
+	return nil
 }
 
 func (c *staleCase) sameEntryEvidence() Finding {

@@ -205,6 +205,8 @@ func stalePlots() []plot {
 		{name: "the same before a proxy", a: results.ReadRoute{Proxy: true}, reads: append(uncached, stuck...), want: diagnose.StaleEdge},
 		{name: "another region is fresh", reads: append(fresh("b"), refilled...), want: diagnose.RefillRace},
 		{name: "the edge repeats its origin", a: front, reads: append(onRoute("b", slices.Clone(refilled)...), stuck...), want: diagnose.RefillRace, says: `a miss on "b"`},
+		{name: "the edge may have refilled its origin", a: front, reads: append(onRoute("b", oldHits(0, 12)), refilled...)},
+		{name: "the edge is purged too soon", a: front, reads: append(onRoute("b", oldHits(0, 2.5), newHits(2.5, 12)), refilled...), want: diagnose.StaleRefill},
 		{name: "browsers outlast the edge", a: results.ReadRoute{InFrontOf: "b", Browser: true}, b: results.ReadRoute{InFrontOf: "c"},
 			reads: slices.Concat(fresh("c"), onRoute("b", slices.Clone(healedAt6)...), stuck), want: diagnose.StaleEdge, says: "lifetimes add up"},
 		{name: "browsers repeat the edge", a: results.ReadRoute{InFrontOf: "b", Browser: true}, b: results.ReadRoute{InFrontOf: "c"},

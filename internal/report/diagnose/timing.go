@@ -64,7 +64,7 @@ func (c *staleCase) slowSoonAfterWrite() (results.Timing, bool) {
 // timedRefill finds a read just after the write that was slow and returned the old value, when later ones were quick.
 // It must stand out from chance: as the slowest of all by far, or as long as a read of the source.
 func (c *staleCase) timedRefill() Finding {
-	if !c.timed() {
+	if !c.timed() || c.cacheStalledAtWrite() {
 		return Finding{}
 	}
 	slow, found := c.slowSoonAfterWrite()
