@@ -22,14 +22,14 @@ func (x *extraReader) timeRestore(written *writes.Keys, end *results.End) {
 	if end.Restore == nil || len(end.Restore.StillServed) == 0 || len(end.Unrestored) > 0 || x.followed.Load() > 0 {
 		return
 	}
-	hadCanary, restoresAll := false, true
-	for _, route := range written.Describe() {
-		hadCanary, restoresAll = hadCanary || route.Canary != "", restoresAll && route.Restore != ""
+	// A single key has no canary, and a write that is left in place is rightly still served.
+	if len(x.keys) < 2 || slices.ContainsFunc(written.Describe(), func(route writes.Description) bool { return route.Restore == "" }) {
+		return
 	}
 	restored := x.clock.Now()
 	for route, bounds := range x.Bounds {
 		name := x.plan.Reads[route].Name
-		if !hadCanary || !restoresAll || len(bounds) == 0 || bounds[0] > maxRestoreBound || !slices.Contains(end.Restore.StillServed, name) {
+		if len(bounds) == 0 || bounds[0] > maxRestoreBound || !slices.Contains(end.Restore.StillServed, name) {
 			continue
 		}
 		if !x.until(restored + bounds[0] + pastBound) {
