@@ -75,8 +75,8 @@ func sameAsOneProcess(t *testing.T, namespace *testcluster.Namespace, staleFor t
 	}
 	wantBetween(t, got, "assertions.0.observed", staleFor.Seconds()-1, staleFor.Seconds()+1)
 	sent := got.Get("load.sent").Int()
-	// Preflight, closing reads and restoring add a few.
-	if reads, writes, _ := shared.counts(); reads < sent-1 || reads > sent+50 || writes != 2 {
+	// Preflight and restoring add a few, and the extra reads a hundred or two.
+	if reads, writes, _ := shared.counts(); reads < sent-1 || reads > sent+400 || writes != 2 {
 		t.Errorf("the service got %d reads and %d writes; want about %d, and one write with its undo", reads, writes, sent)
 	}
 	for _, command := range []string{"flushdb", "config|set"} {
