@@ -36,6 +36,9 @@ func refillRace(c *staleCase) *Cause {
 	if miss.Claim == NoClaim && entry.Claim == NoClaim && !soonBack {
 		return nil
 	}
+	if entry.Claim == NoClaim && c.fetchedInFront() == nil && c.mostKeptTheirCopy() {
+		return nil
+	}
 	cause := &Cause{
 		Kind:     RefillRace,
 		Summary:  Finding{Claim: OldValueRefilled},

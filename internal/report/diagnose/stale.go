@@ -27,7 +27,7 @@ func staleness(run *timeline, result assertions.Result) *Cause {
 		}
 		c := newStaleCase(run, window, bound)
 		c.windows = result.Windows
-		if cause := c.explain(); cause != nil && (cause.Kind != RefillRace && cause.Kind != StaleRefill || !c.mostKeptTheirCopy()) {
+		if cause := c.explain(); cause != nil {
 			return cause
 		}
 	}
@@ -38,7 +38,7 @@ func staleness(run *timeline, result assertions.Result) *Cause {
 // Then writes do not remove copies in time, and one that was fetched just after its write had merely expired then.
 func (c *staleCase) mostKeptTheirCopy() bool {
 	fates := c.fates(c.Route, c.bound)
-	return 2*countFates(fates, func(w fate) bool { return w.kept }) > countFates(fates, func(w fate) bool { return w.late })
+	return 2*countFates(fates, func(w fate) bool { return w.kept && (w.Key != c.Key || w.Sent != c.Written) }) > countFates(fates, func(w fate) bool { return w.late })
 }
 
 // staleCase is one old value of one key, as one read route showed it.

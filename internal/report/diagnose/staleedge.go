@@ -37,7 +37,7 @@ func (c *staleCase) explainByRoutes() (cause *Cause, settled bool) {
 func (c *staleCase) explainOutlasting(behind *staleCase) (cause *Cause, settled bool) {
 	refill := c.refillAfterPurge()
 	switch {
-	case c.route().Browser:
+	case c.route().Browser, c.missedOld() && c.mostKeptTheirCopy():
 	case refill.Claim != NoClaim && behind.Age > c.bound && (behind.rewritten() || behind.mayBeRefilled() && behind.cached()):
 		return nil, false // the layer behind lost the same race
 	case refill.Claim != NoClaim && (behind.Age > 0 || behind.cached() || c.route().Proxy):
