@@ -7,6 +7,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/metric"
+	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -17,6 +18,8 @@ const (
 	// After maxUnanswered keys in a row the target is taken to be gone. Waiting out
 	// the timeouts of a thousand more would only delay the restore.
 	maxUnanswered = 20
+	// For stale_window alone, only keys that raise a question are read beyond maxRoutineAudits.
+	maxRoutineAudits = 1000
 )
 
 // audit is a written key as one route to the source of truth shows it.
@@ -43,6 +46,9 @@ func (ks *Keys) audits() []*audit {
 	var audits []*audit
 	for _, key := range ks.All {
 		first := len(audits)
+		if !forLoss && first >= maxRoutineAudits && !key.raisesQuestions() {
+			continue
+		}
 		for _, u := range key.uses {
 			write := u.route
 			if write.Truth() == "" || !u.changed {
@@ -105,6 +111,9 @@ func (r *auditor) readOnce(a *audit) {
 			request := a.key.Request(route)
 			request.AsWriter = route == a.route
 			seen = a.key.Readout(r.run, request)
+			if seen.Problem == "" {
+				r.client.adapt(false, &target.Reply{}, 0) // speeds up, as the restore does
+			}
 			if seen.Problem == "" || !last {
 				break
 			}
@@ -143,4 +152,13 @@ func (k *Key) wrote(v results.Value) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return slices.ContainsFunc(k.writes, func(w sentWrite) bool { return w.value == v })
+}
+
+// raisesQuestions reports whether the key's last write has not been seen, or a route has shown only something else.
+func (k *Key) raisesQuestions() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return len(k.writes) > 0 && !k.writes[len(k.writes)-1].seen ||
+		slices.ContainsFunc(k.uses, func(u *routeUse) bool { return u.uncertain }) ||
+		slices.ContainsFunc(k.Views, func(v *View) bool { return v != nil && v.other != nil && !v.shown.Load() })
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
+	"github.com/cachedrill/cachedrill/workloads"
 )
 
 // Report is what became of the keys.
@@ -188,7 +189,9 @@ func (ks *Keys) purgeStillServed(c *setupClient, keys []*Key) (routes []string) 
 
 // hasReaders reports whether visitors read the route too. They may be served a copy that the writer is spared.
 func (k *Key) hasReaders(c *check) bool {
-	return c.route != database && k.Views[c.route] != nil && !k.keys.targetIsCache()
+	ks := k.keys
+	return c.route != database && k.Views[c.route] != nil && !ks.targetIsCache() &&
+		slices.ContainsFunc(ks.profile.Workloads, func(w workloads.Workload) bool { return !w.Writes() && w.Read == ks.nameOf(c) })
 }
 
 // variants counts the ways of asking for which a cache in front of the route may keep a copy each.

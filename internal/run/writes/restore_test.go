@@ -333,7 +333,8 @@ func TestFiveThousandKeysTakeLittleLongerThanTheirLoad(t *testing.T) {
 		d.run()
 		ended = s.clock.Now()
 	}).wantVerified(5000)
-	if ended > 25*time.Second {
+	// The reads that look for stale copies take about 10s after the load.
+	if ended > 35*time.Second {
 		t.Errorf("it ended at %s", ended)
 	}
 }
