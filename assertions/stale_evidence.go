@@ -54,12 +54,12 @@ func (c cutShort) String() string {
 	if c.step != "" {
 		what, remedy = "chaos step "+metric.Quote(c.step), `move the step's "at" past the bound`
 	}
-	state := "had not been read"
+	state := "had not been read since"
 	if c.staleFor > 0 {
-		state = "was still stale"
+		state = "was still stale " + units.Duration(c.staleFor) + " after"
 	}
-	return fmt.Sprintf("%s %s %s after its write at %s, when %s could have cleared a stuck entry; %s",
-		keyOnRoute(c.key, c.route), state, units.Duration(c.at-c.known), units.Moment(c.known), what, remedy)
+	return fmt.Sprintf("%s %s its write at %s, and %s could have cleared a stuck entry at %s; %s",
+		keyOnRoute(c.key, c.route), state, units.Moment(c.known), what, units.Moment(c.at), remedy)
 }
 
 func newStaleEvidence(rec *results.Recording) *staleEvidence {

@@ -54,7 +54,7 @@ func TestAStrictPassRestsOnRounds(t *testing.T) {
 		{"unread before a flush", wipedAt(10500*ms, changed(9700*ms, 11010*ms).inRounds("k7", 9700*ms, 11005*ms)), oneSecond, Inconclusive, nil, false, "had not been read"},
 		{
 			"stale before a flush", wipedAt(10500*ms, changed(10476*ms, 11010*ms).inRounds("k7", 9700*ms, 10475*ms, 11005*ms)).besideTested(200),
-			oneSecond, Inconclusive, new(0.476), true, `when chaos step "wipe" could have cleared`,
+			oneSecond, Inconclusive, new(0.476), true, `and chaos step "wipe" could have cleared`,
 		},
 		{
 			"a flush that came too soon, beside writes that had longer", wipedAt(10100*ms, changed(10076*ms, 11010*ms).inRounds("k7", 9700*ms, 10075*ms, 11005*ms)).besideTested(3),
