@@ -27,6 +27,10 @@ func neverInvalidated(c *staleCase) *Cause {
 	} else if !c.replacedByNextWrite() && (!toTheEnd || c.Age < longWatch*c.bound && !c.sameEntry()) {
 		return nil
 	}
+	// A race also strikes only some writes, and its fill from another cache may be too quick to show.
+	if control.Claim == SomeArrived && c.timedHits() && c.old.Timings.Around.Count > 0 && !c.sameEntry() && !c.cameBackAfterFault() {
+		return nil
+	}
 	cause := &Cause{
 		Kind:     NeverInvalidated,
 		Summary:  Finding{Claim: CopyNotInvalidated},

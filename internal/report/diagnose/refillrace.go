@@ -5,7 +5,8 @@ import "github.com/cachedrill/cachedrill/results"
 // refillRace: the old value was put into the cache after the write, and stayed. A fresh read in between
 // shows that, but on a busy key there is none: the first read after the delete is the one that refills.
 func refillRace(c *staleCase) *Cause {
-	if c.sameEntry() {
+	// Misses that went past a cache which hung filled nothing.
+	if c.sameEntry() || c.cacheStalledAtWrite() && c.cameBackAfterFault() {
 		return nil
 	}
 	var miss, entry Finding
@@ -13,7 +14,9 @@ func refillRace(c *staleCase) *Cause {
 	if c.missedOld() && kept {
 		miss = Finding{Claim: MissReturnedOld, Key: c.Key, Written: c.Known, Route: c.Route, At: c.old.LastMissEnd, Until: c.LastStale}
 	}
-	if timed := c.timedRefill(); timed.Claim != NoClaim {
+	// Where some copies ended up fresh, the slow read may have been the fill of one of those.
+	someFresh := c.fresh.Count > 0 && c.fresh.FirstEnd < c.LastStale && !c.cameBack()
+	if timed := c.timedRefill(); timed.Claim != NoClaim && !someFresh {
 		miss = timed
 	}
 	// A miss in front that took as long as a read of the source went through this cache too.
