@@ -156,7 +156,7 @@ func (t *evaluation) judgeFraction(f finding, interval scope, c results.Counts, 
 	case t.holds(*f.value):
 		f.verdict = Pass
 	case t.tooHigh(fr.plus(-displaced)) || t.tooLow(fr.plus(unknown+displaced)):
-		f.reason += ", but the generator fell behind and then bunched up " + units.Counted(c.Bunched.Due, "request") + ", which could explain that"
+		f.reason += ", but the generator bunched up " + units.Counted(c.Bunched.Due, "request") + ", by catching up or with its extra reads, which could explain that"
 	case displaced > 0 && t.clockError > 0:
 		f.reason += ", but lag or the workers' clocks may have put " + units.Counted(displaced, "request") + " into a fault"
 	case displaced > 0:

@@ -37,7 +37,8 @@ type Counts struct {
 
 	// Resent reads got no byte on a reused connection, and were sent once more on a new one. Each counts once in Sent.
 	Resent int64 `json:"resent,omitempty"`
-	// Bunched are the requests that went out while the generator was catching up, or just after.
+	// Bunched are the requests that went out while the generator was catching up, or just after,
+	// and those that were throttled along with the extra reads.
 	Bunched Bunched `json:"bunched,omitzero"`
 
 	// Timeouts, Failed (transport errors) and Unexpected (statuses) are disjoint parts of Sent.

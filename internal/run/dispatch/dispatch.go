@@ -42,6 +42,9 @@ type Config struct {
 	Reads   []target.Read
 	Timeout time.Duration
 
+	// LimitShared, if set, reports whether the run's extra reads have lately met a rate limit, which they may then have used up.
+	LimitShared func() bool
+
 	Written *writes.Keys
 	// OnRead is told of each read of a written key, and the other two of each write.
 	OnRead                    func(key *writes.Key, route int, reply *target.Reply, sent, ended time.Duration) bool

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -26,6 +27,7 @@ func (s *sender) setOutcome(c *call, sent, ended, stalled time.Duration) {
 	o := &c.outcome
 	o.Sent, o.Ended, o.Stalled = sent, ended, min(max(stalled, 0)+s.stalls.lastShort(sent, ended), ended-sent)
 	o.Fate, o.Cause, o.Marks, o.Resent = c.reply.Fate, c.reply.Cause, c.reply.Marks, c.reply.Resent
+	o.Bunched = o.Bunched || o.Fate == results.Unexpected && c.reply.Class() == target.Throttled && s.LimitShared != nil && s.LimitShared()
 	o.Search = nil
 	if c.reply.Search.Done {
 		o.Search = &c.reply.Search

@@ -181,7 +181,7 @@ func newPhase(prepared *preflight.PreparedRun, name Phase, role role, out io.Wri
 	}
 	dispatcher := dispatch.New(dispatch.Config{
 		Clock: c, Simulated: env.Simulated, Stop: stop, Plan: plan, Recorder: recorder,
-		Target: env.Target, Reads: reads, Timeout: config.Timeout,
+		Target: env.Target, Reads: reads, Timeout: config.Timeout, LimitShared: extraReads.connections.isThrottled,
 		Written: prepared.Written, OnRead: layers.observe,
 		OnWriteSent: func(key *writes.Key, w results.Write) {
 			noteWrite(key, w)

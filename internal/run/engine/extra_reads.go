@@ -62,18 +62,15 @@ type extraReader struct {
 	missesOnly []int
 }
 
-// keyState is what the reader knows of a key's writes.
+// keyState is what the reader knows of a key's planned writes.
 type keyState struct {
-	// latest is the value of the write that was sent last, and number its Number, or 0.
-	latest results.Value
-	number int
 	// planned is when the last write that was read ahead is due, and primed the last that gets a round. They need isPlanned.
 	planned, primed time.Duration
 	isPlanned       bool
 }
 
 // isLatest allows for a route that rounds or formats what was written.
-func (s keyState) isLatest(read results.Value) bool {
+func (s viewState) isLatest(read results.Value) bool {
 	if read == s.latest || read.Absent || s.latest.Absent {
 		return read == s.latest
 	}
@@ -85,6 +82,8 @@ func (s keyState) isLatest(read results.Value) bool {
 type viewState struct {
 	// written is the Number of the latest write that the route shows, and fresh that of the latest which a whole round returned.
 	written, fresh int
+	// latest is the value of the write that is numbered written. Another route may show another field of the key.
+	latest results.Value
 	// lastRound is when the latest round began.
 	lastRound time.Duration
 }
@@ -105,12 +104,6 @@ func newExtraReader(prepared *preflight.PreparedRun, c clock.Clock, stop *run.St
 	}
 	slices.Sort(x.evictions)
 	return x
-}
-
-func (x *extraReader) stateOf(key *writes.Key) keyState {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	return x.states[key.Index]
 }
 
 // view needs mu.
@@ -228,8 +221,8 @@ func (x *extraReader) noteWrite(key *writes.Key, w results.Write) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for _, route := range routes {
-		x.states[key.Index].latest, x.states[key.Index].number = w.Value, w.Number
-		x.view(key, route).written = w.Number
+		view := x.view(key, route)
+		view.written, view.latest = w.Number, w.Value
 	}
 }
 

@@ -54,7 +54,7 @@ func (x *extraReader) findStillWritten(route int) *writes.Key {
 		var reply target.Reply
 		x.target.Do(key.Request(route), &reply)
 		x.closing.Add(1)
-		if reply.HasValue && valueOf(&reply) == x.stateOf(key).latest {
+		if reply.HasValue && valueOf(&reply) == x.viewOf(key, route).latest {
 			return key
 		}
 	}

@@ -53,7 +53,7 @@ type findings struct {
 type roundRun struct {
 	round
 	reader *extraReader
-	state  keyState
+	state  viewState
 
 	mu sync.Mutex
 	// unasked has a bit for each connection that is still to be asked.
@@ -73,7 +73,7 @@ func (x *extraReader) read(r round) findings {
 		x.recorder.Round(results.Round{Key: r.key.ID, Route: name, Purpose: r.purpose, Sent: now, LastSent: now})
 		return findings{}
 	}
-	run := &roundRun{round: r, reader: x, state: x.stateOf(r.key), record: results.Round{Key: r.key.ID, Route: name, Purpose: r.purpose}}
+	run := &roundRun{round: r, reader: x, state: x.viewOf(r.key, r.route), record: results.Round{Key: r.key.ID, Route: name, Purpose: r.purpose}}
 	// A key keeps its connections, so that a balancer which goes by connection leads back to the servers that were primed.
 	run.unasked = cmp.Or(r.only, uint64(bits.RotateLeft32(1<<x.width(r.route)-1, r.key.Index*x.Connections)))
 	x.askBrowsers(r.key, r.route, target.OldestCopy)
@@ -92,7 +92,7 @@ func (x *extraReader) read(r round) findings {
 	view := x.view(r.key, r.route)
 	view.lastRound = max(view.lastRound, now)
 	if found == (findings{}) && !browserIsStale {
-		view.fresh = max(view.fresh, run.state.number)
+		view.fresh = max(view.fresh, run.state.written)
 	}
 	x.mu.Unlock()
 
@@ -235,7 +235,7 @@ func (r *roundRun) ask(bit uint64, own bool, variant int, first bool) bool {
 	}
 	answer := results.Answer{Variant: preflight.Variants(x.target, r.route)[variant], Value: valueOf(&reply), Hit: hit, Miss: miss}
 	r.answered |= 1 << variant
-	if r.state.number > 0 && !r.state.isLatest(answer.Value) {
+	if r.state.written > 0 && !r.state.isLatest(answer.Value) {
 		r.stale |= bit
 	}
 	if !own {

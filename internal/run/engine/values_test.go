@@ -256,6 +256,8 @@ func TestAWriteThatWasNotStoredIsNoStaleWindow(t *testing.T) {
 		"a complaint":              {answer(200, complaint, false), boundsStale, assertions.Inconclusive, `was not stored: "status 200 (error.code: badtoken`},
 		"a form's errors":          {answer(200, `<ul class="errorlist"><li>Too long.</li></ul>`, false), boundsStale, assertions.Inconclusive, "(Too long.)"},
 		"no word of it":            {answer(200, "Try later", false), boundsStale, assertions.Inconclusive, `was not stored: "status 200 (Try later)"`},
+		"the record":               {answer(200, `{"status": "queued", "email": "hunter2@shop.test"}`, false), boundsStale, assertions.Inconclusive, "(status: queued)"},
+		"an echoed secret":         {answer(200, `<p class="error">Bad key hunter2hunter2<9</p>`, false), boundsStale, assertions.Inconclusive, "Bad key [secret]"},
 		"a complaint is no loss":   {answer(200, complaint, false), lost, assertions.Inconclusive, "badtoken"},
 		"a silence is":             {answer(200, "Try later", false), lost, assertions.Fail, "Try later"},
 		"a 400":                    {answer(400, "numeric field overflow", false), boundsStale, assertions.Inconclusive, "status 400 (numeric field overflow)"},
@@ -263,7 +265,7 @@ func TestAWriteThatWasNotStoredIsNoStaleWindow(t *testing.T) {
 		"a redirect to the login":  {answer(302, "", false), boundsStale, assertions.Inconclusive, "status 302 to /next"},
 		"a redirect after a save":  {answer(303, "", true), "assertions: [{metric: stale_window, max: 1s}, {metric: lost_writes, max: 0}, {metric: error_ratio, max: 0%}]\n", assertions.Pass, "1 stored"},
 	} {
-		o := c.run(t, editK7+c.bounds)
+		o := c.run(t, editK7+c.bounds, `target.headers={X-Api-Key: "hunter2hunter2<9"}`)
 		o.says(t, name, c.verdict, c.says)
 		if bytes.Contains(o.file, []byte("hunter2")) || len(o.End.Unrestored) > 0 {
 			t.Errorf("%s: a password was recorded, or a key left: %+v", name, o.End.Unrestored)
@@ -314,5 +316,41 @@ func TestOnlyTheSourceAndAReadBackAreReadAsTheWriter(t *testing.T) {
 	s.run(t, editK7+boundsStale, "workloads.edit.read_back=page")
 	if agents["page"][writer] != 1 || len(agents["page"]) != 2 || agents["stored"][writer] == 0 || agents["stored"]["cachedrill"] > 1 { // preflight tries each route once
 		t.Errorf("the writer is %q: %v", writer, agents)
+	}
+}
+
+func TestARateLimitThatTheExtraReadsUseUpFailsNoBound(t *testing.T) {
+	const source = "workloads: [{name: browse, type: zipf, read: page, rate: 100/s}, {name: edit, type: write, key: k7, at: 3s}]\n" +
+		"assertions: [{metric: error_ratio, max: 0%}, {metric: stale_window, max: 1s}]\n"
+	// The limit holds for 30 requests: during the first round of extra reads, or long before it.
+	for want, begins := range map[assertions.Verdict]int{assertions.Inconclusive: 290, assertions.Fail: 50} {
+		requests := 0
+		s := site{each: func(_ *site, ctx *fasthttp.RequestCtx) {
+			requests++
+			if begins <= requests && requests < begins+30 && bytes.HasPrefix(ctx.Path(), []byte("/page")) {
+				ctx.SetStatusCode(fasthttp.StatusTooManyRequests)
+			}
+		}}
+		if got := s.run(t, source, "workloads.browse.arrivals=even").Results[0]; got.Verdict != want {
+			t.Errorf("from request %d: %s: %s", begins, got.Verdict, got.Reason)
+		}
+	}
+}
+
+func TestARouteIsNotStaleForAWriteThatItDoesNotShow(t *testing.T) {
+	const source = "workloads: [{name: price, type: write, write: price, key: k7, at: 1s}, {name: stock, type: write, write: stock, key: k7, at: 1500ms}]\n"
+	stock := 30
+	var s site
+	s.each = func(_ *site, ctx *fasthttp.RequestCtx) {
+		if ctx.IsPatch() {
+			stock = int(gjson.GetBytes(ctx.PostBody(), "stock").Int())
+		}
+		ctx.Response.Header.Set("Stock", strconv.Itoa(stock))
+	}
+	s.accept = func(ctx *fasthttp.RequestCtx, _ string, _ *int) bool { return !ctx.IsPatch() }
+	o := s.run(t, source+boundsStale, `target.reads.stock={path: "/stock/${id}", value: {header: Stock}}`,
+		`target.writes.stock={method: PATCH, path: "/stock/${id}", body: '{"stock": ${value}}', seen_by: [stock], restore_from: stock}`)
+	if o.Verdict != assertions.Pass || slices.ContainsFunc(o.Rounds, func(r results.Round) bool { return r.Purpose == results.WhileStale }) {
+		t.Errorf("%s (%s), after %d rounds", o.Verdict, o.Results[0].Reason, len(o.Rounds))
 	}
 }

@@ -64,9 +64,11 @@ func (ks *Keys) describeAnswer(reply *target.Reply, raw target.Raw, whole bool) 
 			}
 		}
 	} else {
-		parts = complaintIn(raw.Body)
+		// A secret may hold a "<", at which a page is cut.
+		page := []byte(ks.profile.Secrets().Redact(string(raw.Body)))
+		parts = complaintIn(page)
 		if len(parts) == 0 && whole {
-			parts = wordsOf(raw.Body, nil)
+			parts = wordsOf(page, nil)
 		}
 	}
 	content := strings.TrimSuffix(ks.forReport(strings.Join(parts, " ")), ";")
@@ -128,7 +130,7 @@ func (ks *Keys) describeKept(a keptAnswer) string {
 		return ""
 	}
 	raw := target.Raw{Status: a.status, Header: map[string][]string{"Location": {a.location}}, Body: []byte(a.body)}
-	return ks.describeAnswer(&target.Reply{}, raw, true)
+	return ks.describeAnswer(&target.Reply{}, raw, !isJSON(raw.Body)) // JSON is often the record itself
 }
 
 // readUntilStored reads after each pause, until the write shows. Without a source of truth, the writer reads the first route that shows it.

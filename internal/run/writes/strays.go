@@ -124,12 +124,11 @@ func (ks *Keys) FindStray(request *target.Request, reply *target.Reply, ended ti
 		}
 		slot.Store(uint64(shown))
 	case f.startAsking(ended + suspicionBurst*ks.suspicionGap()):
-		switch stray, cleared := ks.ask(request, reply, v, ended, changed && !route.restless.Load()); {
-		case stray != nil:
-			v.stray.Store(stray)
+		switch found, cleared := ks.ask(request, reply, v, ended, changed && !route.restless.Load()); {
+		case found != nil:
+			v.stray.Store(found)
 			slot.Store(uint64(shown) | 1)
-			f.asking.Store(false)
-			return true, *stray
+			checked, stray = true, *found
 		case cleared:
 			slot.Store(uint64(shown))
 		}

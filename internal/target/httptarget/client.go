@@ -66,8 +66,8 @@ type Client struct {
 	memory  *memoryBudget
 
 	// sharesAgent is set if the profile has a User-Agent for the whole target. The others say how the writer's addition to it fared.
-	sharesAgent               bool
-	markAccepted, markRefused atomic.Bool
+	sharesAgent                                                          bool
+	markAcceptedInReads, markAcceptedInWrites, markRefused, warnedOfMark atomic.Bool
 }
 
 // New compiles the routes. It makes no lookup or connection, and runs no command.

@@ -53,6 +53,9 @@ func open(t testing.TB, config *target.Config) *Client {
 		t.Fatal(err)
 	}
 	t.Cleanup(client.Close)
+	for _, o := range client.origins {
+		o.starvedAfter = time.Hour // or a slow moment would change which connections are kept
+	}
 	return client
 }
 

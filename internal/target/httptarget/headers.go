@@ -77,12 +77,20 @@ func hasWritersAgent(request *target.Request) bool {
 	return request.Write || request.AsWriter && !request.Purge
 }
 
-// sendAsWriter is for a target with a User-Agent of its own, which may let in only that very text. Until
-// the writer's has been let in once, a 403 is followed by a try with the profile's: the server did not act on it.
+// sendAsWriter is for a target with a User-Agent of its own, which may let in only that very text. If the writer's gets 403
+// before it has ever been let in, later requests have the profile's. A read is sent again so, but a write never is.
 func (h *Client) sendAsWriter(r *route, a *attempt, reply *target.Reply, raw *capture) {
+	accepted := &h.markAcceptedInReads
+	if !a.repeatable() {
+		accepted = &h.markAcceptedInWrites // a firewall may check only these
+	}
 	a.unmarked = h.markRefused.Load()
 	r.exchange(a, reply, raw)
-	if !a.unmarked && reply.Status == http.StatusForbidden && !h.markAccepted.Load() {
+	if !a.unmarked && reply.Status == http.StatusForbidden && !accepted.Load() {
+		if !a.repeatable() {
+			h.markRefused.Store(true)
+			return
+		}
 		a.unmarked = true
 		reply.Reset()
 		r.exchange(a, reply, raw)
@@ -90,10 +98,13 @@ func (h *Client) sendAsWriter(r *route, a *attempt, reply *target.Reply, raw *ca
 	switch {
 	case reply.Fate != results.Answered || reply.Status == http.StatusForbidden:
 	case !a.unmarked:
-		h.markAccepted.Store(true)
-	case !h.markRefused.Swap(true) && h.inputs.Warn != nil:
-		h.inputs.Warn("the target refuses " + writerAgent + " in the User-Agent, so the writer has that of the readers; " +
-			"if the service shows a client its own writes, that hides staleness, so give the write routes a User-Agent that it lets in")
+		accepted.Store(true)
+	default:
+		h.markRefused.Store(true)
+		if !h.warnedOfMark.Swap(true) && h.inputs.Warn != nil {
+			h.inputs.Warn("the target refuses " + writerAgent + " in the User-Agent, so the writer has that of the readers; " +
+				"if the service shows a client its own writes, that hides staleness, so give the write routes a User-Agent that it lets in")
+		}
 	}
 }
 

@@ -40,16 +40,20 @@ func TestReadersAndTheWriterHaveDifferentUserAgents(t *testing.T) {
 }
 
 func TestATargetThatLetsInOnlyTheProfilesUserAgentIsStillWritten(t *testing.T) {
-	for letIn, want := range map[string]struct{ requests, stored, warnings int }{"Drill/1": {4, 3, 1}, "Drill/1 cachedrill-writer": {3, 3, 0}, "nobody": {6, 0, 0}} {
+	for letIn, want := range map[string]struct{ requests, stored, warnings int }{"Drill/1": {3, 2, 1}, "Drill/1 cachedrill-writer": {3, 3, 0}, "nobody": {3, 0, 0}} {
 		config := writableConfig("http://shop.test")
 		config.Headers = agent("Drill/1")
 		var got struct{ requests, stored, warnings int }
 		client := must(NewInProcess(config, target.Inputs{Warn: func(string) { got.warnings++ }}, func(ctx *fasthttp.RequestCtx) {
+			if ctx.IsGet() {
+				return
+			}
 			got.requests++
 			if string(ctx.UserAgent()) != letIn {
 				ctx.SetStatusCode(fasthttp.StatusForbidden)
 			}
 		}))
+		send(client, target.Request{AsWriter: true}) // a firewall may let in any read
 		for range 3 {
 			if send(client, target.Request{Write: true}).Fate == results.Answered {
 				got.stored++

@@ -85,7 +85,11 @@ func (r *route) send(a *attempt, reply *target.Reply) *connection {
 		}
 		c.unmarked = a.unmarked
 		r.render(&c.rendered, a.request, a.token)
-		err = c.send(a.deadline)
+		if c.replies == 0 && o.handler == nil {
+			err = o.sendFirst(c, a.deadline)
+		} else {
+			err = c.send(a.deadline)
+		}
 		if err == nil {
 			c.replies++
 			if c.replies == 2 {

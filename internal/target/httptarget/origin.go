@@ -36,6 +36,8 @@ type origin struct {
 	poolKey
 	tls     *tls.Config
 	timeout time.Duration
+	// starvedAfter is the constant, unless a test must not depend on it.
+	starvedAfter time.Duration
 	// handler, if set, answers in place of the network, in the time of clock.
 	handler fasthttp.RequestHandler
 	clock   clock.Clock
@@ -45,6 +47,8 @@ type origin struct {
 	servers  []*server
 	turn     int
 	lookedUp time.Time
+	// shortOfThreads is set once idle numbered connections may have kept a request waiting.
+	shortOfThreads bool
 	// inProcess takes the place of servers if there is a handler.
 	inProcess server
 
@@ -272,7 +276,7 @@ func (h *Client) originOf(key string, call target.Call, e endpoint) (*origin, er
 	if at := slices.IndexFunc(h.origins, func(o *origin) bool { return o.poolKey == w }); at >= 0 {
 		return h.origins[at], nil
 	}
-	o := &origin{poolKey: w, timeout: h.config.Timeout, handler: h.handler, clock: h.inputs.Clock, lookup: net.DefaultResolver.LookupNetIP}
+	o := &origin{poolKey: w, timeout: h.config.Timeout, starvedAfter: starvedAfter, handler: h.handler, clock: h.inputs.Clock, lookup: net.DefaultResolver.LookupNetIP}
 	h.origins = append(h.origins, o)
 	if !w.secure {
 		if w.trust != (tlsconfig.Config{}) {

@@ -19,6 +19,8 @@ const (
 	// closesWithin is how soon a server that serves one request for each connection is taken to close it.
 	closesWithin = 250 * time.Millisecond
 
+	// starvedAfter is how long a new connection may go unanswered while numbered ones lie idle.
+	starvedAfter = 50 * time.Millisecond
 	// maxNumbered is how many numbers have a connection of their own. Higher ones start again from the first.
 	maxNumbered = 256
 	// maxSpares is how many further connections all numbers together keep open.
@@ -93,7 +95,7 @@ func (p *pool) push(c *connection) {
 // keep puts a connection back, and returns one that has to be closed instead, if any. The caller holds the mutex.
 func (o *origin) keep(c *connection) (surplus *connection) {
 	p := c.pool
-	if p.server.retired {
+	if p.server.retired || p.id.numbered() && o.shortOfThreads {
 		return c
 	}
 	p.push(c)
@@ -102,6 +104,20 @@ func (o *origin) keep(c *connection) (surplus *connection) {
 		p.idle = slices.Delete(p.idle, 0, 1)
 	}
 	return surplus
+}
+
+// sendFirst sends a new connection's first request. A server with a thread for each connection, such as Apache with 25 workers,
+// leaves that waiting while our idle numbered connections hold its threads. So those are then closed, and no longer kept.
+func (o *origin) sendFirst(c *connection, deadline time.Time) error {
+	starved := time.AfterFunc(o.starvedAfter, func() {
+		o.mu.Lock()
+		idle := c.pool.server.removeIdle(func(other *connection) bool { return other.pool.id.numbered() })
+		o.shortOfThreads = o.shortOfThreads || len(idle) > 0
+		o.mu.Unlock()
+		closeAll(idle)
+	})
+	defer starved.Stop()
+	return c.send(deadline)
 }
 
 func (o *origin) spares() (count int) {
