@@ -28,7 +28,7 @@ func (t *evaluation) doubtCounter(s series) {
 	}
 	still := first.Value == last.Value
 	source := "source: " + signal.Source
-	if still && !signal.MayStandStill && !(t.rec.Plan.Strict && t.Max != nil) {
+	if still && !signal.MayStandStill && (!t.rec.Plan.Strict || t.Max == nil) {
 		t.note("the counter behind %s never moved; check that it counts what the load causes", t.Metric)
 	}
 	if !t.rec.Plan.Strict {
@@ -46,7 +46,7 @@ func (t *evaluation) doubtCounter(s series) {
 	case signal.Uncounted != "":
 		t.doubt(signal.Uncounted, source)
 	case signal.MayStandStill:
-	case still && !(counts && cachesAnsweredAll(t.rec)):
+	case still && (!counts || !cachesAnsweredAll(t.rec)):
 		t.doubt("the counter never moved, and a wrong one would keep any max; "+remedy, source)
 	case counts && !still:
 		t.doubtFewQueries(s, remedy)

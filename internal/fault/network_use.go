@@ -34,7 +34,7 @@ func (n *network) restBetweenProbes() time.Duration {
 
 // use takes the best witness that there is. Toxiproxy is none: it counts a connection's bytes only when that closes,
 // and only with -proxy-metrics, so an application's pool would go unseen.
-func (n *network) use(inForce bool) (string, error) {
+func (n *network) use(inForce bool) (string, error) { //nolint:unparam // usedFault asks for a note
 	const remedy = "point the application at the address in through"
 	// Toxiproxy on this machine shows its sockets. They miss only brief connections, and the load's own.
 	if seen := n.path.AtProxy(n.proxy.Listen); seen != control.Unknown {
@@ -54,10 +54,10 @@ func (n *network) use(inForce bool) (string, error) {
 			return "", fmt.Errorf("cannot list the server's clients: %w", err)
 		}
 	}
-	switch {
-	case seen == control.Others:
+	switch seen {
+	case control.Others:
 		return "", nil
-	case seen == control.OnlyUs:
+	case control.OnlyUs:
 		return "", unused("the server had no other client on that path, and the load showed no effect; %s", remedy)
 	default:
 		return "", unused("the load showed no effect, and nothing else showed the application on that path; %s, "+

@@ -66,11 +66,12 @@ func (s *useSearch) run(from, end time.Duration) {
 			return err
 		})
 		// The latest answer counts. A search without one does not undo it.
-		if err == nil {
+		switch {
+		case err == nil:
 			s.note, s.err, answered = note, nil, true
-		} else if errors.As(err, new(unusedError)) {
+		case errors.As(err, new(unusedError)):
 			s.err, answered = err, true
-		} else if !answered {
+		case !answered:
 			s.err = err
 		}
 		if last || s.err == nil && s.note == "" {
@@ -149,7 +150,7 @@ func newShardUse(system control.System, shards []int) shardUse {
 	return u
 }
 
-func (u *shardUse) use(bool) (string, error) {
+func (u *shardUse) use(bool) (string, error) { //nolint:unparam // usedFault asks for a note
 	if u.cache == nil || u.early {
 		return "", nil
 	}

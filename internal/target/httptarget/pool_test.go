@@ -100,7 +100,7 @@ func TestABusyNumberDelaysNoReadAndGetsItsConnectionBack(t *testing.T) {
 		used = append(used, ctx)
 		virtual.Sleep(time.Second)
 	}))
-	virtual.Run(func() {
+	err := virtual.Run(func() {
 		for range 2 {
 			virtual.Go(func() { send(client, target.Request{Connection: 1}) })
 			virtual.Sleep(time.Millisecond)
@@ -111,8 +111,8 @@ func TestABusyNumberDelaysNoReadAndGetsItsConnectionBack(t *testing.T) {
 		virtual.Sleep(2 * time.Second)
 		send(client, target.Request{Connection: 1})
 	})
-	if used[2] != used[0] {
-		t.Error("the number moved to its spare connection")
+	if err != nil || used[2] != used[0] {
+		t.Error("the number moved to its spare connection", err)
 	}
 }
 

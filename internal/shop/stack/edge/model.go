@@ -22,7 +22,7 @@ const (
 	// PurgeHeader on a request makes the edge replace its copy with the origin's.
 	// That is as near to a purge as nginx comes without a paid or third-party module.
 	PurgeHeader = "X-Purge"
-	// DoNotKeepHeader, set to 0 on the origin's reply, keeps the edge from storing it. Visitors do not see it.
+	// DoNotKeepHeader keeps the edge from storing a reply on which the origin sets it to 0. Visitors do not see it.
 	DoNotKeepHeader = "X-Accel-Expires"
 	// statusHeader says how the edge came by a reply, in nginx's words.
 	statusHeader = "X-Cache-Status"
