@@ -207,11 +207,16 @@ func (s *staleEvaluation) settleEvidence() (lack string, stuck bool) {
 	}
 	var restore results.StaleRestore
 	if s.rec.End != nil {
-		restore, _ = find(s.rec.End.StaleRestores, func(r results.StaleRestore) bool { return r.Age > s.bound && (s.Read == "" || s.Read == r.Route) })
+		restore, _ = find(s.rec.End.StaleRestores, func(r results.StaleRestore) bool {
+			return r.Age > s.bound && (s.Read == "" || s.Read == r.Route) && (!r.Canary || s.Workload == "")
+		})
 	}
 	switch {
 	case stillStale.count > 0:
 		return stillStale.String(), true
+	case restore.Canary:
+		return fmt.Sprintf(`%s was still stale %s after the one write before the load, whose late purge may have cleared the load's copies; write a single "key"`,
+			keyOnRoute(restore.Key, restore.Route), units.Duration(restore.Age)), true
 	case restore.Key != "":
 		return fmt.Sprintf(`%s was still stale %s after its restore, so another write may have cleared the copies during the load; write a single "key"`,
 			keyOnRoute(restore.Key, restore.Route), units.Duration(restore.Age)), true

@@ -89,7 +89,7 @@ type End struct {
 	NotUndone []Step `json:"not_undone,omitempty"`
 	// Restore is what reading the keys back showed. It is nil if they were not read back.
 	Restore *Restore `json:"restore,omitempty"`
-	// StaleRestores has at most one for each read route.
+	// StaleRestores has at most one for each read route, and one more for each of its canaries.
 	StaleRestores []StaleRestore `json:"stale_restores,omitempty"`
 }
 
@@ -112,6 +112,8 @@ type StaleRestore struct {
 	Key   string        `json:"key"`
 	Route string        `json:"route"`
 	Age   time.Duration `json:"age"`
+	// Canary is set if it was instead the original that the route still served, so long after the canary's write.
+	Canary bool `json:"canary,omitempty"`
 }
 
 // Damage is what a write changed in a key beside its value.

@@ -234,3 +234,13 @@ func TestSweepVerdictsAgreeWithTheServicesTruth(t *testing.T) {
 		log("%d of %d %s", share.part, share.whole, share.what)
 	}
 }
+
+// In each of these, the late purge of an earlier write empties the whole cache just in time for a later one.
+func TestAnEarlierWritesPurgeHidesNoLateInvalidation(t *testing.T) {
+	for _, seed := range []uint64{101149, 101334, 102684, 109887} {
+		got, err := try(seed)
+		if err != nil || got.design.Bug != InvalidatesLate || !got.design.PurgesAll || got.verdict == assertions.Pass {
+			t.Errorf("seed %d: %s is %s (%v)", seed, got.design.Bug, got.verdict, err)
+		}
+	}
+}

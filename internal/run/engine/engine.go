@@ -50,6 +50,8 @@ func Run(prepared *preflight.PreparedRun, out io.Writer, stop *run.Stop, options
 	if err := saveUndos(prepared, options.Journal, options.Watchdog); err != nil {
 		stop.Fire(err.Error())
 	}
+	canaries := &canaryTimer{prepared: prepared, stop: stop}
+	prepared.Written.OnCanary = canaries.time
 	if reason := prepared.Written.WriteCanaries(stop.Event()); reason != "" {
 		stop.Fire(reason)
 	}
@@ -66,6 +68,7 @@ func Run(prepared *preflight.PreparedRun, out io.Writer, stop *run.Stop, options
 		load.monitor.flush(0) // or a run that is killed in its first second would leave nothing to judge
 	}
 	end, repaired := load.run()
+	end.StaleRestores = append(end.StaleRestores, canaries.stale...)
 	end.NotUndone = removeFiller(prepared, options.Journal)
 
 	left := run.Leftovers{Faults: append(load.monitor.activeFaults(), end.NotUndone...), Keys: end.Unrestored}

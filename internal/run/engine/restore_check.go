@@ -1,9 +1,13 @@
 package engine
 
 import (
+	"bytes"
 	"slices"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/run"
+	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
@@ -59,4 +63,38 @@ func (x *extraReader) findStillWritten(route int) *writes.Key {
 		}
 	}
 	return nil
+}
+
+// canaryTimer times the canaries, which no earlier write can help. A service that empties its whole cache 5s after
+// any write breaks a bound of 2s, and yet each of a stream of writes is cleared in time by the purge of an earlier one.
+type canaryTimer struct {
+	prepared *preflight.PreparedRun
+	stop     *run.Stop
+	stale    []results.StaleRestore
+}
+
+// time returns once each route has stopped serving the key's original, or its bound has run out.
+func (t *canaryTimer) time(key *writes.Key, seenBy []int, value results.Value, written time.Duration) {
+	env, bounds := t.prepared.Env, t.prepared.ExtraReads().Bounds
+	for _, route := range seenBy {
+		if len(bounds[route]) == 0 || bounds[route][0] > maxRestoreBound || key.Views[route] == nil {
+			continue
+		}
+		expires := written + bounds[route][0] + pastBound
+		for pause := minLead / 4; ; pause *= 2 {
+			var reply target.Reply
+			sent := env.Clock.Now()
+			env.Target.Do(key.Request(route), &reply)
+			if !reply.HasValue || !bytes.Equal(reply.Value, key.Views[route].Before.Text) || (viewState{latest: value}).isLatest(valueOf(&reply)) {
+				break
+			}
+			if sent >= expires {
+				t.stale = append(t.stale, results.StaleRestore{Key: key.ID, Route: t.prepared.Plan.Reads[route].Name, Age: sent - written, Canary: true})
+				break
+			}
+			if !clock.Until(env.Clock, min(sent+pause, expires), t.stop.Event()) {
+				return
+			}
+		}
+	}
 }

@@ -323,12 +323,16 @@ func (k *Key) writeCanary(c *setupClient, u *routeUse, stop clock.Event) (reason
 	var record results.Write
 	c.send(request, &reply)
 	w.End(&record, &reply)
-	shown, after := k.awaitCanary(c, u, record.Outcome == results.Refused, stop)
+	written := ks.now()
+	shown, damaged, after := k.awaitCanary(c, u, record.Outcome == results.Refused, stop)
 	if !shown && record.Outcome == results.Refused {
 		return "" // the load's writes will be refused too, and the verdict will say so
 	}
 
 	o.backToBack = ks.now()-o.recentAt < time.Second
+	if shown && len(damaged) == 0 && ks.OnCanary != nil {
+		ks.OnCanary(k, u.route.seenBy, w.Value, written)
+	}
 	ks.restore(c, []*Key{k})
 	o.backToBack = false
 	switch {
@@ -347,15 +351,15 @@ func (k *Key) writeCanary(c *setupClient, u *routeUse, stop clock.Event) (reason
 }
 
 // awaitCanary reports whether the write was shown in time, and returns the whole reply that did so.
-func (k *Key) awaitCanary(c *setupClient, u *routeUse, refused bool, stop clock.Event) (shown bool, after []byte) {
+func (k *Key) awaitCanary(c *setupClient, u *routeUse, refused bool, stop clock.Event) (shown bool, damaged []string, after []byte) {
 	o := u.original
 	deadline := k.keys.now() + k.maxDelay(o)
 	for pause := firstPoll; ; pause = min(2*pause, time.Second) {
-		shown, _, after = k.readAfterWrite(c, u)
+		shown, damaged, after = k.readAfterWrite(c, u)
 		// A route that is no source of truth may be cached for hours, and is not waited for.
 		stored := !o.hasSource || o.checks[0].shown
 		if shown || refused || stored && pause >= time.Second || k.keys.now() >= deadline || stop.Wait(pause) {
-			return shown, after
+			return shown, damaged, after
 		}
 	}
 }

@@ -51,6 +51,8 @@ type Keys struct {
 	Warnings []string
 	// CountsLeaks is set if a bound needs to know how many replies FindStray has checked.
 	CountsLeaks bool
+	// OnCanary, if set, is called between a canary's write and its restore, unless the write did damage. The time is the system's.
+	OnCanary func(key *Key, seenBy []int, value results.Value, written time.Duration)
 
 	system  System
 	profile *profile.Profile
