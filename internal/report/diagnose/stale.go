@@ -210,8 +210,10 @@ func (c *staleCase) expiry() (at time.Duration, known bool) {
 
 // firstExpiry is when the entry that preflight saw was to end.
 func (c *staleCase) firstExpiry() (at time.Duration, known bool) {
-	for _, p := range c.LooksAt(c.Key, "", c.Stale) {
-		if c.holdsOld(p) && !p.Cache.Lasting {
+	for _, p := range c.Looks {
+		// Preflight's probe has one route's spelling of the value, which says nothing of an entry that cannot be read.
+		sameValue := p.Stale == c.Stale || p.Cache.Holds == results.HoldsOther
+		if p.Key == c.Key && p.Route == "" && sameValue && c.holdsOld(p) && !p.Cache.Lasting {
 			return expiryOf(p), true
 		}
 	}

@@ -69,6 +69,12 @@ func entryAt(at, expiry float64) results.Look {
 	return look
 }
 
+// respelt gives a probe the old value as another route shows it.
+func respelt(look results.Look) results.Look {
+	look.Stale = results.Value{Text: "o.ld"}
+	return look
+}
+
 // pickled makes the entries ones that cannot be read.
 func pickled(looks ...results.Look) []results.Look {
 	for i := range looks {
@@ -104,7 +110,7 @@ func (p plot) record(t *testing.T) *results.Recording {
 		r.Audit(results.Audit{Key: "k", Route: "c", Stored: results.Readout{Sent: moment(12), Ended: moment(12), Value: results.Value{Text: p.stored}}})
 	}
 	for _, look := range p.looks {
-		look.Key, look.Stale = "k", results.Value{Text: "old"}
+		look.Key, look.Stale.Text = "k", cmp.Or(look.Stale.Text, "old")
 		r.Look(look)
 	}
 	for _, route := range []string{"a", "b", "c"} {
@@ -192,6 +198,7 @@ func stalePlots() []plot {
 
 		{name: "a node that was away at the write comes back", reads: []served{oldHits(0, 1), newHits(2.01, 7), oldHits(7, 12)}, fault: "exec", want: diagnose.NeverInvalidated, says: `step "step"`},
 		{name: "a pickled entry is filled again during lag", reads: unmarked, fault: "replica-lag", lag: 1, looks: pickled(entryAt(-1, 30), entryAt(3, 32.1)), want: diagnose.RefillRace},
+		{name: "a pickled entry is filled again, and preflight read another spelling", reads: unmarked, fault: "replica-lag", lag: 1, looks: pickled(respelt(entryAt(-1, 30)), entryAt(3, 32.1)), want: diagnose.RefillRace},
 		{name: "a pickled entry stays", reads: unmarked, fault: "replica-lag", lag: 1, looks: pickled(entryAt(-1, 30), entryAt(3, 30)), want: diagnose.NeverInvalidated},
 
 		{name: "the slower write wins", writes: slowWrite, reads: []served{newHits(2.01, 3), {value: "mid", from: 3, to: 12, how: "hit"}}, want: diagnose.CrossedWrites},
