@@ -9,6 +9,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/shop/stack/web"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -23,6 +24,9 @@ func TestAWritePurgesEitherEdge(t *testing.T) {
 	o.Shop.Defences, o.Shop.Edge.Purge, o.Shop.Pages.CacheControl = []string{"versioned-fill"}, true, "max-age=600"
 	for _, kind := range []Kind{Embedded, Local} {
 		t.Run(string(kind), func(t *testing.T) {
+			if kind == Local {
+				slow.Skip(t)
+			}
 			listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 			if err != nil {
 				t.Fatal(err)
