@@ -40,7 +40,7 @@ func (x *extraReader) askBrowsers(key *writes.Key, route int, via target.Via) (s
 		}
 		x.closing.Add(1)
 	}
-	return x.observe(key, route, &reply, sent, x.clock.Now()) && !x.viewOf(key, route).isLatest(valueOf(&reply))
+	return x.observe(key, route, &reply, sent, x.clock.Now()) && !showsWrite(valueOf(&reply), x.viewOf(key, route).latest)
 }
 
 // forBrowserKeys calls do for each written key on each route that has browsers and a bound.

@@ -104,16 +104,21 @@ func (s *scripted) run(t *testing.T, source string, set ...string) outcome {
 	if deadlock != nil || err != nil {
 		t.Fatal(deadlock, err)
 	}
-	o.file = bytes.Clone(file.Bytes())
-	o.Recording, err = results.Read(&file)
+	o.judge(t, p, file.Bytes())
+	return o
+}
+
+// judge fills in what follows from a run's recording.
+func (o *outcome) judge(t *testing.T, p *profile.Profile, file []byte) {
+	t.Helper()
+	recording, err := results.Read(bytes.NewReader(file))
 	if err != nil {
 		t.Fatal(err)
 	}
-	o.Judgement = assertions.Judge(o.Recording, p.Assertions)
+	o.file, o.Recording, o.Judgement = file, recording, assertions.Judge(recording, p.Assertions)
 	for _, cell := range o.Cells {
 		o.total.Add(cell.Counts)
 	}
-	return o
 }
 
 func (o outcome) expect(t *testing.T, verdict assertions.Verdict, low, high float64) {

@@ -69,12 +69,12 @@ type keyState struct {
 	isPlanned       bool
 }
 
-// isLatest allows for a route that rounds or formats what was written.
-func (s viewState) isLatest(read results.Value) bool {
-	if read == s.latest || read.Absent || s.latest.Absent {
-		return read == s.latest
+// showsWrite allows for a route that rounds or formats what was written.
+func showsWrite(read, written results.Value) bool {
+	if read == written || read.Absent || written.Absent {
+		return read == written
 	}
-	_, shows := forms.Shows(read.Text, s.latest.Text)
+	_, shows := forms.Shows(read.Text, written.Text)
 	return shows
 }
 

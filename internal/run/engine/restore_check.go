@@ -85,7 +85,7 @@ func (t *canaryTimer) time(key *writes.Key, seenBy []int, value results.Value, w
 			var reply target.Reply
 			sent := env.Clock.Now()
 			env.Target.Do(key.Request(route), &reply)
-			if !reply.HasValue || !bytes.Equal(reply.Value, key.Views[route].Before.Text) || (viewState{latest: value}).isLatest(valueOf(&reply)) {
+			if !reply.HasValue || !bytes.Equal(reply.Value, key.Views[route].Before.Text) || showsWrite(valueOf(&reply), value) {
 				break
 			}
 			if sent >= expires {

@@ -235,7 +235,7 @@ func (r *roundRun) ask(bit uint64, own bool, variant int, first bool) bool {
 	}
 	answer := results.Answer{Variant: preflight.Variants(x.target, r.route)[variant], Value: valueOf(&reply), Hit: hit, Miss: miss}
 	r.answered |= 1 << variant
-	if r.state.written > 0 && !r.state.isLatest(answer.Value) {
+	if r.state.written > 0 && !showsWrite(answer.Value, r.state.latest) {
 		r.stale |= bit
 	}
 	if !own {

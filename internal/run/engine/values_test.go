@@ -123,15 +123,7 @@ func (s *site) run(t *testing.T, source string, set ...string) (o outcome) {
 	if deadlock != nil || err != nil {
 		t.Fatal(deadlock, err)
 	}
-	o.file = bytes.Clone(file.Bytes())
-	o.Recording, err = results.Read(&file)
-	if err != nil {
-		t.Fatal(err)
-	}
-	o.Judgement = assertions.Judge(o.Recording, p.Assertions)
-	for _, cell := range o.Cells {
-		o.total.Add(cell.Counts)
-	}
+	o.judge(t, p, file.Bytes())
 	return o
 }
 
