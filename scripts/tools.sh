@@ -16,6 +16,11 @@ tool_table() {
 		valkey         debian  redis-server,redis-tools    redis-server redis-cli
 		postgresql     conda   postgresql                  postgres initdb pg_basebackup pg_ctl
 		postgresql     debian  postgresql                  postgres initdb pg_basebackup pg_ctl
+		mariadb        debian  mariadb-server-core,mariadb-server,mariadb-client mariadbd mariadb
+		mysql          conda   mysql-server                mysqld
+		memcached      debian  memcached                   memcached
+		twemproxy      debian  nutcracker                  nutcracker
+		haproxy        debian  haproxy                     haproxy
 		nginx          conda   nginx                       nginx
 		nginx          debian  nginx                       nginx
 		prometheus     conda   prometheus                  prometheus
