@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
@@ -15,7 +16,9 @@ func validateShard(s Step) error {
 	switch {
 	case s.Shard != nil && s.ShardOf != "":
 		return problem.At("shard", "both shard and shard_of pick the shard; keep one")
-	case s.Shard != nil && *s.Shard < 0:
+	case s.picksBusiest() && s.At < earliestChoice:
+		return problem.At("at", "the busiest shard is found by watching the load before the step; start at %s or later", units.Duration(earliestChoice))
+	case s.Shard != nil && *s.Shard < 0 && !s.picksBusiest():
 		return problem.At("shard", "there is no shard %d; shards are numbered from 0", *s.Shard)
 	default:
 		return nil
@@ -43,10 +46,10 @@ func pickShards(s Step, system control.System) ([]int, error) {
 		return nil, problem.At("type", "cannot list the cache's shards: %v", err)
 	}
 	switch {
-	case s.Shard != nil && *s.Shard >= count:
+	case s.Shard != nil && int(*s.Shard) >= count:
 		return nil, problem.At("shard", "there is no shard %d; the cache has %d, so use 0 to %d", *s.Shard, count, count-1)
 	case s.Shard != nil:
-		return []int{*s.Shard}, nil
+		return []int{int(*s.Shard)}, nil
 	case s.ShardOf != "":
 		key, err := system.CacheKey(s.ShardOf)
 		if err != nil {
@@ -145,7 +148,7 @@ func shardsText(shards []int) string {
 // validateOneShard checks a step that must pick exactly one shard. verb words the error.
 func validateOneShard(s Step, verb string) error {
 	if !s.picksShard() {
-		return problem.At("shard_of", "the step does not say which shard to %s; give shard_of (a key's id) or shard (a number from 0)", verb)
+		return problem.At("shard_of", "the step does not say which shard to %s; give shard_of (a key's id) or shard (a number from 0, or busiest)", verb)
 	}
 	return validateShard(s)
 }

@@ -381,3 +381,9 @@ func (c *Cache) Replicates(index int, wait time.Duration) (reached bool, err err
 	}
 	return reached, err
 }
+
+// Requests implements control.CacheTraffic.
+func (c *Cache) Requests(index int) (count int64, err error) {
+	err = c.atOnce(index, func(s *shard) { count = s.operations })
+	return count, err
+}

@@ -1,11 +1,12 @@
 package control
 
 import (
+	"errors"
 	"time"
 )
 
 // Cache controls a cache's primaries. Shards are numbered from 0 in order of
-// their lowest hash slot; a standalone server is shard 0.
+// their lowest hash slot; a standalone server is shard 0, and a pool's servers go by their place in its list.
 type Cache interface {
 	Shards() (int, error)
 	ShardOf(key string) (int, error)
@@ -61,13 +62,32 @@ type Node struct {
 	Policy                string
 	// Evicted and Refused count the entries and the commands that were lost to the limit.
 	Evicted, Refused int64
+	// Memcached is set if its limit is in whole megabytes from MinMemcachedLimit up, and its policy cannot be changed.
+	Memcached bool
 }
+
+// MinMemcachedLimit is the lowest memory limit that memcached takes.
+const MinMemcachedLimit = 8 << 20
 
 // CacheUse is a cache that can tell whether an application uses a shard.
 type CacheUse interface {
 	// InUse reports whether the shard's primary holds a key that matches the pattern, or any key if that
 	// is empty, or has had a lookup from another client since InUse first asked about it.
 	InUse(shard int, pattern string) (bool, error)
+}
+
+// CacheTraffic is a cache that counts what it is asked.
+type CacheTraffic interface {
+	// Requests is a running total of the reads and writes on the shard, without those of monitoring.
+	Requests(shard int) (int64, error)
+}
+
+// CachePool is servers that know nothing of each other. Their clients place the keys by a hash that is
+// not known here, so ShardOf asks the servers, and fails for a key that is not cached at that moment.
+type CachePool interface {
+	Cache
+	// Holders lists the shards that hold the key now.
+	Holders(key string) ([]int, error)
 }
 
 // CachePauser is a cache whose shards can stop answering.
@@ -103,6 +123,16 @@ type CacheKeys interface {
 	CanRemove(pattern string) error
 	// Remove deletes the entries that match, and that only accepts if it is set, and counts them. It gives up after some seconds.
 	Remove(shards []int, pattern string, only func(name string) bool) (int64, error)
+}
+
+// ErrUnlisted is the error of a server that will not list its keys.
+var ErrUnlisted = errors.New("the server does not list its keys")
+
+// CacheVersions is a cache whose expiry times are too coarse to tell an entry from its refill.
+type CacheVersions interface {
+	// Versions gives a number for each entry that changes whenever it is stored, or 0 if there is no
+	// entry or no number. The slice is nil if the expiry times will do after all.
+	Versions(keys []string) ([]uint64, error)
 }
 
 // CacheFailover is a cache whose replicas can take over.
@@ -141,6 +171,8 @@ type MemoryLimit struct {
 	Identity CacheIdentity `json:"identity,omitzero"`
 	Bytes    int64         `json:"bytes"`
 	Policy   string        `json:"policy"`
+	// Memcached is as in Node.
+	Memcached bool `json:"memcached,omitempty"`
 }
 
 // Loss says which of a server's keys a fault could take, whatever their names.
