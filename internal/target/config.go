@@ -11,15 +11,16 @@ import (
 
 // Config is a profile's target block.
 type Config struct {
-	URL         string            `yaml:"url" doc:"Scheme, host and optional path prefix, such as https://staging.shop.example. With redis:// or rediss://, the load goes straight to Valkey."`
-	Headers     map[string]string `yaml:"headers" doc:"Headers for every request."`
-	TLS         *tlsconfig.Config `yaml:"tls" doc:"A private authority, a client certificate or another server name."`
-	HTTP2       bool              `yaml:"http2" doc:"Speak only HTTP/2: negotiated over TLS, by prior knowledge without. Default false."`
-	Token       *Token            `yaml:"token" doc:"Where ${token} comes from. It is renewed before it expires."`
-	Timeout     time.Duration     `yaml:"timeout" doc:"How long a request may take, connecting included. Default 5s."`
-	MaxInFlight int               `yaml:"max_in_flight" doc:"A request that is due beyond this many unanswered ones is dropped and counted. Default 10000."`
-	Reads       map[string]Read   `yaml:"reads" doc:"Named ways to read a key. An HTTP target needs at least one."`
-	Writes      map[string]Write  `yaml:"writes" doc:"Named ways to change a key."`
+	URL         string             `yaml:"url" doc:"Scheme, host and optional path prefix, such as https://staging.shop.example. With redis:// or rediss://, the load goes straight to Valkey."`
+	Headers     map[string]string  `yaml:"headers" doc:"Headers for every request."`
+	TLS         *tlsconfig.Config  `yaml:"tls" doc:"A private authority, a client certificate or another server name."`
+	HTTP2       bool               `yaml:"http2" doc:"Speak only HTTP/2: negotiated over TLS, by prior knowledge without. Default false."`
+	Token       *Token             `yaml:"token" doc:"Where ${token} comes from. It is renewed before it expires."`
+	Sessions    map[string]Session `yaml:"sessions" doc:"Named clients that log in, each with its own cookies and captured values."`
+	Timeout     time.Duration      `yaml:"timeout" doc:"How long a request may take, connecting included. Default 5s."`
+	MaxInFlight int                `yaml:"max_in_flight" doc:"A request that is due beyond this many unanswered ones is dropped and counted. Default 10000."`
+	Reads       map[string]Read    `yaml:"reads" doc:"Named ways to read a key. An HTTP target needs at least one."`
+	Writes      map[string]Write   `yaml:"writes" doc:"Named ways to change a key."`
 
 	Entries `yaml:",inline"`
 }
@@ -32,11 +33,15 @@ type Call struct {
 	URL     string            `yaml:"url" doc:"Replaces the target's url for this route."`
 	TLS     *tlsconfig.Config `yaml:"tls" doc:"Replaces the target's tls block for this route."`
 	HTTP2   *bool             `yaml:"http2" doc:"Replaces the target's http2 for this route."`
-	Method  string            `yaml:"method" doc:"Default GET for a read, PURGE for a purge, PUT for an update, POST for a create and DELETE for a delete."`
+	Method  string            `yaml:"method" doc:"Default GET for a read, PURGE for a purge, POST for a form or a create, PUT for another update and DELETE for a delete."`
 	Path    string            `yaml:"path" required:"true" doc:"Path and query, such as /products/${id}."`
 	Headers map[string]string `yaml:"headers" doc:"Added to the target's headers. An empty value removes one."`
 	Body    string            `yaml:"body" doc:"The request body."`
+	Form    map[string]string `yaml:"form" doc:"The fields of a form, which are sent as the body."`
 	Expect  []int             `yaml:"expect" doc:"The statuses that are no error. Default 2xx. A 304 is right for a write or a conditional read."`
+	OK      *Test             `yaml:"ok" doc:"What the reply must have, besides its status. Any other reply is a refusal."`
+	Session string            `yaml:"session" doc:"The session under target.sessions in which the request is sent."`
+	Before  []Step            `yaml:"before" doc:"Requests that go before each write or purge, as to fetch a form's token."`
 	Version *Field            `yaml:"version" doc:"Where the reply has a whole number that grows with every write."`
 }
 
@@ -51,7 +56,7 @@ type Read struct {
 	InFrontOf string   `yaml:"in_front_of" doc:"The read route that this one caches, as an edge does its origin, or database if it caches none. It helps to name the cause of staleness."`
 	Browser   *Browser `yaml:"browser" doc:"Send the reads through private caches, as browsers would."`
 	Follow    *Field   `yaml:"follow" doc:"Where the reply has a relative link, such as a versioned URL. That is read next, and its reply is the one judged."`
-	Purge     *Call    `yaml:"purge" doc:"The request that purges one key, or all, from this route's cache. It is sent if the route still serves a written value after the restore."`
+	Purge     *Call    `yaml:"purge" doc:"The request that purges one key, or all, from this route's cache. A purge step sends it, and so does the restore if the route still serves a written value after the restore."`
 	Ignore    []string `yaml:"ignore" doc:"Fields of this route's reply that a write may leave changed, such as updated_by."`
 }
 

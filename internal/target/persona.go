@@ -18,6 +18,7 @@ const maxPersonas = 250
 // Persona is a kind of visitor: the headers that it sends, and what it may and may not be shown.
 type Persona struct {
 	Headers   map[string]string `yaml:"headers" doc:"Added to the route's headers, such as a Cookie. An empty value removes one."`
+	Session   string            `yaml:"session" doc:"The session under target.sessions in which this persona's requests are sent."`
 	Private   []string          `yaml:"private" doc:"Texts that only this persona may see, in a body or a header. No output shows them."`
 	MustSee   []Test            `yaml:"must_see" doc:"Tests of this persona's replies. One that has the field with another value is a leak."`
 	NeverSees []string          `yaml:"never_sees" doc:"Texts that this persona may never see, in a body or a header."`

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -28,6 +29,8 @@ type Reply struct {
 	Unsent bool
 	// Resent is set if a read got no byte on a connection that had been used or had rested, and was sent once more on a new one.
 	Resent bool
+	// Setup is the time that went into logins, before requests and a try that met a lapsed login. It is no latency.
+	Setup time.Duration
 	results.Marks
 	// Value is valid if HasValue is set. Its memory is reused by the next request.
 	Value    []byte

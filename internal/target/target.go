@@ -36,6 +36,8 @@ type Request struct {
 	Query []byte
 	// AsWriter sends a read as the client that writes. A service may show that client what it shows no reader.
 	AsWriter bool
+	// ReadsBack counts from 1 in the write routes, for a read that follows a write. It is sent in that write's session.
+	ReadsBack int
 	// Connection, if above 0, picks one of a set of numbered connections that the load does not use. Each is kept open, since a
 	// balancer may choose a server for each connection, and reads on many of them then reach every server.
 	// A read never waits for its number: while that connection is busy, it takes a spare one. The writer has connections of its own.
@@ -62,6 +64,8 @@ type Request struct {
 	// to the route's origin and with its headers. ID is empty if it is not a key's page.
 	Path []byte
 	Head bool
+	// Method, if set beside Path, is sent in place of GET, and with Body.
+	Method string
 	// Also, if set, is one more status that is no error.
 	Also int
 }

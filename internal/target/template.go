@@ -30,6 +30,8 @@ type Inputs struct {
 	Secret func(string)
 	// Warn, if set, is told when a token cannot be renewed or browsers are full. It is called from another goroutine.
 	Warn func(string)
+	// Tap, if set, is shown the requests that it asks for.
+	Tap Tap
 	// Clock is the run's.
 	Clock clock.Clock
 	// Part, if set, says how many of a route's browsers are this worker's.

@@ -236,6 +236,9 @@ func (r *route) exchange(a *attempt, reply *target.Reply, raw *capture) {
 	} else {
 		r.overHTTP1(a, reply, raw)
 	}
+	if reply.Status == 0 && r.shows(reply) {
+		r.showUnanswered(a, reply)
+	}
 }
 
 // Close implements target.Target.

@@ -20,7 +20,7 @@ var (
 )
 
 func (r *route) wantsBody(status int, request *target.Request, raw *capture) bool {
-	return r.searcher != nil || raw != nil && !raw.headersOnly || r.extractor.NeedsBody && r.expects(status, request)
+	return r.searcher != nil || raw != nil && !raw.headersOnly || r.extractor.NeedsBody && r.expects(status, request) || r.showsBody(status, request)
 }
 
 // judge fills in the reply from a whole message. decoding is the error from uncompressing its body.
@@ -35,6 +35,9 @@ func (r *route) judge(m *target.Message, decoding error, sent *rendered, request
 		reply.Fate, reply.Cause = results.Unexpected, reply.StatusText()
 	}
 	r.search(m, decoding, sent, request, reply)
+	if r.shows(reply) {
+		r.show(sent, m, reply)
+	}
 }
 
 func (r *route) extract(m *target.Message, decoding error, request *target.Request, reply *target.Reply) {

@@ -22,6 +22,8 @@ import (
 
 // route is a Call, rendered as far as it can be before a key is known.
 type route struct {
+	// key is where the target block describes it.
+	key    string
 	origin *origin
 	method string
 	// line is the method and the path.
@@ -57,7 +59,7 @@ func (h *Client) newRoute(key string, call target.Call, effect target.Effect) (*
 	var problems problem.List
 	write := effect != ""
 	scope := h.config.Scope(h.inputs, write)
-	r := &route{method: strings.ToUpper(cmp.Or(call.Method, http.MethodGet)), expected: call.Expect, inputs: &h.inputs}
+	r := &route{key: key, method: strings.ToUpper(cmp.Or(call.Method, http.MethodGet)), expected: call.Expect, inputs: &h.inputs}
 	if write {
 		r.method = strings.ToUpper(cmp.Or(call.Method, defaultMethod(effect)))
 	}
@@ -199,7 +201,7 @@ func (r *route) render(into *rendered, request *target.Request, token []byte) {
 		out = appendQuery(out, request.Query)
 	}
 	out = r.heads[request.Persona].appendTo(out, request, variables, into.unmarked)
-	if logged {
+	if logged && request.Method == "" {
 		out = append(out, "\r\n"...)
 		into.request, into.body = out, into.body[:0]
 		return
@@ -212,7 +214,7 @@ func (r *route) render(into *rendered, request *target.Request, token []byte) {
 	default:
 		into.body = r.body.Append(into.body[:0], variables)
 	}
-	if r.hasBody {
+	if r.hasBody || logged {
 		out = strconv.AppendInt(append(out, "Content-Length: "...), int64(len(into.body)), 10)
 		out = append(out, "\r\n"...)
 	}
@@ -223,6 +225,8 @@ func (r *route) methodOf(request *target.Request) string {
 	switch {
 	case len(request.Path) == 0:
 		return r.method
+	case request.Method != "":
+		return request.Method
 	case request.Head:
 		return http.MethodHead
 	}

@@ -1,0 +1,75 @@
+package httptarget
+
+import (
+	"bytes"
+	"net/http"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// showsBody reports whether the tap may want the body of a reply with this status.
+func (r *route) showsBody(status int, request *target.Request) bool {
+	tap := r.inputs.Tap
+	return tap != nil && (tap.WantsAll() || !r.expects(status, request) && tap.WantsFailure(r.key, target.StatusCause(status)))
+}
+
+// shows reports whether the tap wants the request that got this reply.
+func (r *route) shows(reply *target.Reply) bool {
+	tap := r.inputs.Tap
+	if tap == nil {
+		return false
+	}
+	cause := failureOf(reply)
+	return tap.WantsAll() || cause != "" && tap.WantsFailure(r.key, cause)
+}
+
+// failureOf is empty unless the target is to blame for the reply.
+func failureOf(reply *target.Reply) string {
+	switch {
+	case reply.Fate == results.Lost:
+		return ""
+	case reply.Fate == results.Answered && reply.NoValue:
+		return "no value"
+	}
+	return reply.Cause
+}
+
+// show copies a request for the tap. m is nil if no whole reply came.
+func (r *route) show(sent *rendered, m *target.Message, reply *target.Reply) {
+	t := target.Transcript{
+		Route: r.key, Origin: r.origin.String(), Cause: failureOf(reply), Problem: reply.Problem(),
+		Leaked: reply.OtherKey != "" || reply.Search.Broken.Any(),
+	}
+	t.Sent.Method, t.Sent.Path, t.Sent.Headers = sent.head()
+	t.Sent.Body = startOf(sent.body)
+	if m != nil {
+		t.Got = target.Raw{Status: m.Status, Header: copyHeaders(m), Body: startOf(m.Body)}
+	}
+	r.inputs.Tap.Show(t)
+}
+
+// showUnanswered renders the request again, since one that found no connection never was.
+func (r *route) showUnanswered(a *attempt, reply *target.Reply) {
+	sent := rendered{unmarked: a.unmarked}
+	r.render(&sent, a.request, a.token)
+	r.show(&sent, nil, reply)
+}
+
+func startOf(body []byte) []byte { return bytes.Clone(body[:min(len(body), target.MaxTranscriptBody)]) }
+
+func copyHeaders(m *target.Message) http.Header {
+	copied := http.Header{}
+	switch headers := m.Headers.(type) {
+	case *fasthttp.ResponseHeader:
+		headers.SetNoDefaultContentType(true)
+		for name, value := range headers.All() {
+			copied.Add(string(name), string(value))
+		}
+	case headerMap:
+		copied = http.Header(headers).Clone()
+	}
+	return copied
+}
