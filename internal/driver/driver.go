@@ -11,7 +11,6 @@ package driver
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"io"
 	"time"
 
@@ -91,74 +90,6 @@ type KeyPlacer interface {
 	Placement() (shards int, shardOf func(key string) int, err error)
 }
 
-// Database is a kind of database server. Only Open makes a lookup or a connection. It may also be an SQLReader.
-type Database interface {
-	// Hosts checks the addresses, and lists the hosts that Open may contact, without ports.
-	Hosts(DatabaseConfig) ([]string, error)
-	// Server identifies the server at an address, so that two runs do not change it at once.
-	Server(address string) (host, port string, err error)
-	// QueryCountSource tells a report's reader where db_qps comes from.
-	QueryCountSource() string
-	Open(DatabaseConfig) (DatabaseClient, error)
-}
-
-// DatabaseConfig is a profile's database block, as far as it says how to reach the servers.
-type DatabaseConfig struct {
-	Primary, Replica string
-	// Value is a query for the value of the key $1.
-	Value string
-	// OtherReplicas follow Replica in the profile's list. Their queries are counted, and they get no fault.
-	OtherReplicas []string
-	// IdleReplicas is how many more the profile says that there are, which the application does not read.
-	IdleReplicas int
-}
-
-// DatabaseClient is a connection to a primary, a replica or both. It may also be a QueryCounter or a RowReader.
-type DatabaseClient interface {
-	control.Replica
-	io.Closer
-}
-
-// QueryCounter can count the application's queries, for db_qps.
-type QueryCounter interface {
-	// Queries returns running totals, under any names that keep apart those which can be reset separately.
-	Queries() (map[string]float64, error)
-}
-
-// ServerFinder is a QueryCounter that can tell whether it reaches every server.
-type ServerFinder interface {
-	// Coverage comes after a call of Queries that succeeded.
-	Coverage() Coverage
-}
-
-// Coverage says which servers' queries are counted. Its fields are those of results.Signal.
-type Coverage struct {
-	Primary, WithoutWrites bool
-	Uncounted              string
-}
-
-// RowReader can run the query under database.value.
-type RowReader interface {
-	// Rows returns nil for a server that is not given, and for both if there is no query.
-	Rows() (primary, replica layers.Source)
-}
-
-// SQLReader can run the queries of sql signals.
-type SQLReader interface {
-	// NewSession connects at the first Select.
-	NewSession(address string) SQLSession
-}
-
-// SQLSession is one signal's connection.
-type SQLSession interface {
-	// Select runs the queries in one read-only transaction, which db_qps does not count. Each gives at most two rows.
-	Select(queries []string, timeout time.Duration) ([]Rows, error)
-	Close()
-}
-
-// Rows is a query's result as text, by row and column. NULL is nil.
-type Rows = [][][]byte
-
 // ReplyTimer can time a server's replies, to confirm a network fault through the address under "through".
 type ReplyTimer interface {
 	// Dialer makes no lookup or connection. The address is a URL with a host.
@@ -174,10 +105,6 @@ type TimedConn interface {
 	Fetch(ctx context.Context, size int) (time.Duration, error)
 	Close()
 }
-
-// ErrNotTimeable refuses an address that no ReplyTimer can use.
-var ErrNotTimeable = errors.New("this is not a URL that can be measured; write redis://HOST:PORT, postgres://USER@HOST:PORT/DATABASE " +
-	"or http://HOST:PORT/PAGE, with special characters in a password percent-encoded")
 
 // FileChecker is a ReplyTimer whose addresses can name files, such as certificates.
 type FileChecker interface {

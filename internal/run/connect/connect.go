@@ -103,7 +103,7 @@ func (c *Connector) openAll(ctx context.Context, access Access) error {
 	case p.Shop != nil:
 		err = c.startShop(ctx, access)
 	case leads:
-		err = p.Locate(errors.Join(problem.Under("cache", c.OpenCache()), problem.Under("database", c.OpenDatabase())))
+		err = p.Locate(errors.Join(problem.Under("cache", c.OpenCache()), problem.Under("database", c.reachDatabase())))
 	}
 	if err != nil {
 		return err
@@ -139,30 +139,6 @@ func (c *Connector) OpenCache() error {
 	system.CacheKey, err = c.profile.CacheKey()
 	c.findLayers()
 	return err
-}
-
-// OpenDatabase connects to the database, if the profile names one.
-func (c *Connector) OpenDatabase() error {
-	if c.Env.System.Replica != nil {
-		return nil
-	}
-	config, err := c.profile.DatabaseConfig()
-	if config == nil || err != nil {
-		return err
-	}
-	database, err := drivers.Database(*config).Open(*config)
-	if err != nil {
-		return err
-	}
-	c.Env.OnClose(database.Close)
-	c.Env.System.Replica = database
-	queries := func() (map[string]float64, error) { return nil, errors.New("this database cannot count its queries") }
-	if counter, counts := database.(driver.QueryCounter); counts {
-		queries = counter.Queries
-	}
-	c.Env.Signals[signals.DatabaseQueries.Name] = signals.NewCounter(queries)
-	c.findLayers()
-	return nil
 }
 
 // findLayers lets a stale value be traced through whichever servers can show their copy of a key.

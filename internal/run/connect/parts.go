@@ -46,9 +46,8 @@ func ChangedParts(p *profile.Profile) (parts []Part) {
 		case needs.Cache && cache != nil:
 			add("the cache", "cache", server(cache.URL))
 		case needs.Database && database != nil:
-			host, port, err := drivers.Database(*database).Server(database.Replica)
-			if err == nil {
-				add("the replica", "replica", serverIdentity(host, port))
+			for _, replica := range replicaParts(*database) {
+				add(replica.Name, replica.Identity)
 			}
 		case step.Toxiproxy != "":
 			add("the proxy "+step.Proxy, "proxy", server(step.Toxiproxy), step.Proxy)
