@@ -98,6 +98,7 @@ func (s *sender) read(c *call, now time.Duration) {
 	c.request.Via = target.PastBrowsers
 	s.finishRead(c, key)
 	s.checkKey(c)
+	c.outcome.Ended -= c.reply.Setup // a login is no part of the read's latency
 	s.Recorder.Request(&c.outcome)
 }
 
@@ -179,11 +180,13 @@ func (s *sender) write(c *call, now time.Duration) {
 	raw := write.Send(&c.request, &c.reply)
 	ended := s.Clock.Now()
 	stalled := s.stalls.total(ended) - stalledBefore
+	w.Sent += c.reply.Setup
 	write.Verify(s.Clock, &w, &c.reply, raw)
 	s.setOutcome(c, w.Sent, ended, stalled)
 	o.Sent = now
 
 	w.Ended, w.Version, w.Cause = o.Ended, c.reply.Version, c.reply.Cause
+	o.Ended -= c.reply.Setup // logging in and fetching a form are no part of the write's latency
 	write.End(&w, &c.reply)
 	s.Recorder.Write(w)
 	s.OnWriteEnded(key, w)
@@ -225,6 +228,7 @@ func (s *sender) readBack(c *call, key *writes.Key, w *results.Write) {
 		w.ReadBack = &results.Readout{Sent: w.Ended, Ended: w.Ended, Problem: "not sent, since the write's reply had no version"}
 	} else {
 		request := c.request
+		request.ReadsBack = c.request.Route + 1
 		request.Route, request.Write, request.Version, request.Query = read.Route, false, w.Version.Number, nil
 		request.AsWriter = true
 		w.ReadBack = new(key.Readout(s.Clock, &request))
