@@ -22,6 +22,7 @@ type Step struct {
 	Shard   *int           `yaml:"shard"`
 
 	BlocksCommits bool `yaml:"blocks_commits"`
+	Replica       *int `yaml:"replica"`
 
 	Key     string   `yaml:"key"`
 	Keys    []string `yaml:"keys"`

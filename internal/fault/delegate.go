@@ -185,13 +185,6 @@ func (r *stepRun) awaitEnd(due time.Duration) {
 	}
 }
 
-// allowNewReplica is for the faults that others inject, which may replace the server, as deleting its pod does.
-func (r *stepRun) allowNewReplica() {
-	if server, isServer := r.system.Replica.(control.ReplicaServer); isServer {
-		server.AllowReplacement()
-	}
-}
-
 // undoCommand is a step's undo line, with what it needs to run. It can take the place of any fault's own undo.
 type undoCommand struct {
 	Command struct {

@@ -26,7 +26,8 @@ type Step struct {
 	ShardOf string         `yaml:"shard_of" for:"kill-shard,pause-shard,failover,limit-memory,flush,cut-replicas" doc:"Picks the shard that holds the key with this id."`
 	Shard   *int           `yaml:"shard" for:"kill-shard,pause-shard,failover,limit-memory,flush,cut-replicas" doc:"Picks a shard by number, from 0 in order of hash slots."`
 
-	BlocksCommits bool `yaml:"blocks_commits" for:"replica-lag,pause-replication" doc:"Allows the fault on a synchronous replica under remote_apply, where commits on the primary wait for it."`
+	BlocksCommits bool `yaml:"blocks_commits" for:"replica-lag,pause-replication" doc:"Allows the fault where commits on the primary would wait for the replica."`
+	Replica       *int `yaml:"replica" for:"replica-lag,pause-replication" doc:"Picks one of database.replica by its place in the list, from 0. Default: all; with run or observe, the first."`
 
 	Key     string   `yaml:"key" for:"expire" doc:"The id of the one key that expires. Needs cache.key."`
 	Keys    []string `yaml:"keys" for:"expire" doc:"The ids of the keys that expire together. Needs cache.key."`
