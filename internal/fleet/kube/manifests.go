@@ -34,11 +34,14 @@ type Settings struct {
 	Claim        string
 	PullSecrets  []string
 	NodeSelector map[string]string
+	// Tolerations are written as taints are: KEY[=VALUE][:EFFECT].
+	Tolerations []string
 }
 
 var (
 	label     = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
 	subdomain = regexp.MustCompile(`^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$`)
+	taint     = regexp.MustCompile(`^([A-Za-z0-9][-\w./]*)(?:=([-\w.]*))?(?::(NoSchedule|PreferNoSchedule|NoExecute))?$`)
 	quantity  = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?)([a-zA-Z]*)$`)
 
 	cpuUnits    = map[string]float64{"": 1, "m": 1e-3}
@@ -72,7 +75,21 @@ func (s Settings) Validate() error {
 			refuse("--image-pull-secret %q is no Secret's name; see \"kubectl get secrets\"", name)
 		}
 	}
+	for _, text := range s.Tolerations {
+		if !taint.MatchString(text) {
+			refuse("--toleration %q is no taint; write KEY, KEY=VALUE or KEY=VALUE:EFFECT, where EFFECT is NoSchedule, PreferNoSchedule or NoExecute", text)
+		}
+	}
 	return errors.Join(problems...)
+}
+
+// tolerationOf takes text that Validate has passed. Without a value or an effect, it tolerates any.
+func tolerationOf(text string) toleration {
+	parts := taint.FindStringSubmatch(text)
+	if parts[2] == "" {
+		return toleration{Key: parts[1], Operator: "Exists", Effect: parts[3]}
+	}
+	return toleration{Key: parts[1], Operator: "Equal", Value: parts[2], Effect: parts[3]}
 }
 
 // amount is 0 for text that is no quantity in these units.
@@ -136,6 +153,9 @@ func (r Run) object(apiVersion, kind string, owners []owner) object {
 }
 
 func (r Run) job() job {
+	// A service mesh's sidecar would keep the Job from ending, and would retry, pool and time the load's requests.
+	labels := r.labels()
+	maps.Copy(labels, map[string]string{"sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none", "kuma.io/sidecar-injection": "disabled"})
 	return job{r.object("batch/v1", "Job", nil), jobSpec{
 		CompletionMode: "Indexed", Completions: r.Pods, Parallelism: r.Pods,
 		// With backoffLimit: 0, one failed pod would have the controller kill those that are undoing.
@@ -143,9 +163,12 @@ func (r Run) job() job {
 		PodReplacementPolicy:    "Failed",
 		ActiveDeadlineSeconds:   seconds(r.Deadline),
 		TTLSecondsAfterFinished: seconds(keptFor),
-		Template: podTemplate{metadata{Labels: r.labels(), Annotations: map[string]string{
+		Template: podTemplate{metadata{Labels: labels, Annotations: map[string]string{
 			"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
 			"karpenter.sh/do-not-disrupt":                    "true",
+			"sidecar.istio.io/inject":                        "false",
+			"linkerd.io/inject":                              "disabled",
+			"consul.hashicorp.com/connect-inject":            "false",
 		}}, r.pod()},
 	}}
 }
@@ -166,6 +189,9 @@ func (r Run) pod() podSpec {
 	}
 	for _, name := range r.PullSecrets {
 		pod.ImagePullSecrets = append(pod.ImagePullSecrets, named{name})
+	}
+	for _, text := range r.Tolerations {
+		pod.Tolerations = append(pod.Tolerations, tolerationOf(text))
 	}
 	pod.SecurityContext.RunAsNonRoot, pod.SecurityContext.SeccompProfile.Type = true, "RuntimeDefault"
 

@@ -85,10 +85,18 @@ type podSpec struct {
 	TerminationGracePeriodSeconds int64             `json:"terminationGracePeriodSeconds"`
 	ImagePullSecrets              []named           `json:"imagePullSecrets,omitempty"`
 	NodeSelector                  map[string]string `json:"nodeSelector,omitempty"`
+	Tolerations                   []toleration      `json:"tolerations,omitempty"`
 	Affinity                      affinity          `json:"affinity"`
 	SecurityContext               podSecurity       `json:"securityContext"`
 	Containers                    []container       `json:"containers"`
 	Volumes                       []volume          `json:"volumes"`
+}
+
+type toleration struct {
+	Key      string `json:"key"`
+	Operator string `json:"operator"`
+	Value    string `json:"value,omitempty"`
+	Effect   string `json:"effect,omitempty"`
 }
 
 type named struct {

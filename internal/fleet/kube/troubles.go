@@ -63,7 +63,7 @@ const pullRemedy = "; check --image and --image-pull-secret"
 
 var remedies = map[string]string{
 	"ErrImagePull": pullRemedy, "ImagePullBackOff": pullRemedy, "InvalidImageName": pullRemedy,
-	"Unschedulable": "; check --cpu, --memory, --node-selector and --volume, or allow for new nodes with --start-timeout",
+	"Unschedulable": "; check --cpu, --memory, --node-selector, --toleration and --volume, or allow for new nodes with --start-timeout",
 	"OOMKilled":     "; raise --memory",
 	"StartError":    "; the image must have cachedrill on its PATH",
 }
