@@ -1,6 +1,7 @@
 package template
 
 import (
+	"bytes"
 	"encoding/json"
 	"html"
 	"strings"
@@ -16,6 +17,8 @@ const hexDigits = "0123456789ABCDEF"
 type position struct {
 	syntax  Syntax
 	inQuery bool
+	// atStart is set while nothing has come before, and passed once something may have.
+	atStart, passed bool
 	// inString is within a JSON string; inInner within a quoted string inside
 	// that, such as an argument in a GraphQL query.
 	inString, inInner, afterBackslash bool
@@ -23,6 +26,7 @@ type position struct {
 
 // pass appends literal text and moves past it.
 func (p *position) pass(dst []byte, literal string) []byte {
+	p.atStart, p.passed = !p.passed && literal == "", true
 	for _, c := range []byte(literal) {
 		switch {
 		case p.afterBackslash:
@@ -40,6 +44,33 @@ func (p *position) pass(dst []byte, literal string) []byte {
 		}
 	}
 	return dst
+}
+
+// KeepSlashes ends the name of a placeholder whose value is several segments of a path, as in ${id:path}.
+const KeepSlashes = ":path"
+
+// IsPath reports whether a URLPath template always gives text that begins with a slash, and has at most one query.
+// A variable that is the whole template is taken for a path or a URL.
+func IsPath(text string) bool {
+	return strings.HasPrefix(text, "/") || strings.HasPrefix(text, "${env:") ||
+		strings.HasPrefix(text, "${") && strings.IndexByte(text, '}') == len(text)-1
+}
+
+// placeholder returns what a placeholder at this position names, and how its value is escaped.
+func (p *position) placeholder(text string) (name string, escape escaper) {
+	// The environment holds what the profile's author could have typed, such as the prefix api/v2.
+	name, keepsSlashes := text, strings.HasPrefix(text, "env:")
+	if strings.HasSuffix(text, KeepSlashes) && text != "env"+KeepSlashes {
+		name, keepsSlashes = strings.TrimSuffix(text, KeepSlashes), true
+	}
+	switch {
+	case p.syntax != URLPath || p.inQuery:
+	case p.atStart:
+		return name, wholePath
+	case keepsSlashes:
+		return name, pathSegments
+	}
+	return name, p.escaper()
 }
 
 func (p *position) escaper() escaper {
@@ -82,6 +113,41 @@ func pathSegment(dst, text []byte) []byte {
 		return percentEncode(dst, text, "")
 	}
 	return percentEncode(dst, text, "-_.~:@")
+}
+
+func pathSegments(dst, text []byte) []byte {
+	for {
+		segment, rest, more := bytes.Cut(text, []byte("/"))
+		dst, text = pathSegment(dst, segment), rest
+		if !more {
+			return dst
+		}
+		dst = append(dst, '/')
+	}
+}
+
+// wholePath keeps a path or URL's query and escapes. It drops the host, so that a list cannot send the load elsewhere.
+func wholePath(dst, text []byte) []byte {
+	text, _, _ = bytes.Cut(text, []byte("#"))
+	scheme, rest, isURL := bytes.Cut(text, []byte("://"))
+	if isURL && !bytes.ContainsAny(scheme, "/?") {
+		text = nil
+		end := bytes.IndexAny(rest, "/?")
+		if end >= 0 {
+			text = rest[end:]
+		}
+	}
+	if len(text) == 0 || text[0] != '/' {
+		dst = append(dst, '/')
+	}
+	for _, c := range text {
+		if c <= ' ' || c > '~' {
+			dst = percent(dst, c)
+		} else {
+			dst = append(dst, c)
+		}
+	}
+	return dst
 }
 
 func headerValue(dst, text []byte) []byte {
