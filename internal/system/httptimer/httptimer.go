@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/envproxy"
+	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
 	"github.com/cachedrill/cachedrill/internal/driver"
 )
 
@@ -39,7 +41,7 @@ func (Driver) Dialer(address string, trust *tls.Config) (driver.Dialer, []string
 		return nil, nil, driver.ErrNotTimeable
 	}
 	return func(context.Context) (driver.TimedConn, error) {
-		return conn{u, &http.Transport{TLSClientConfig: trust, DisableCompression: true}}, nil
+		return conn{u, &http.Transport{TLSClientConfig: tlsconfig.ForHost(trust, u.Hostname()), Proxy: envproxy.ForRequest, DisableCompression: true}}, nil
 	}, []string{u.Hostname()}, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -19,8 +20,10 @@ import (
 	"github.com/prometheus/common/model"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/cachedrill/cachedrill/internal/base/envproxy"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/template"
+	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -112,7 +115,9 @@ func (s *scraper) Close() {
 	for _, check := range s.checks {
 		check.close()
 	}
-	s.endpoints[0].client.CloseIdleConnections()
+	for _, e := range s.endpoints {
+		e.client.CloseIdleConnections()
+	}
 }
 
 // read returns the matching series on a page of Prometheus text, and adds their size to used.
@@ -258,14 +263,8 @@ func (c Config) endpoints(env Env) ([]endpoint, error) {
 	var problems problem.List
 	header, err := c.header(env)
 	problems.Add("headers", err)
-	tls, err := c.TLS.Load()
+	trust, err := c.TLS.Load()
 	problems.Add("tls", err)
-	// No proxy and no redirect: either would reach a host that was never allowed.
-	client := &http.Client{
-		Transport:     &http.Transport{TLSClientConfig: tls, MaxIdleConnsPerHost: len(addresses), MaxResponseHeaderBytes: maxHeaderBytes},
-		Timeout:       readTimeout,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
 	var endpoints []endpoint
 	for i, address := range addresses {
 		key := key
@@ -282,10 +281,21 @@ func (c Config) endpoints(env Env) ([]endpoint, error) {
 		case slices.ContainsFunc(endpoints, func(e endpoint) bool { return e.url.String() == parsed.String() }):
 			problems.Addf(key, "this endpoint is listed already, and would count twice; remove it")
 		default:
-			endpoints = append(endpoints, endpoint{client, parsed, header})
+			_, err = envproxy.ForRequest(&http.Request{URL: parsed, Host: header.Get("Host")})
+			problems.Add(key, err)
+			endpoints = append(endpoints, endpoint{newClient(tlsconfig.ForHost(trust, parsed.Hostname())), parsed, header})
 		}
 	}
 	return endpoints, problems.Err()
+}
+
+// newClient follows no redirect, which could reach a host that was never allowed.
+func newClient(trust *tls.Config) *http.Client {
+	return &http.Client{
+		Transport:     &http.Transport{TLSClientConfig: trust, Proxy: envproxy.ForRequest, MaxResponseHeaderBytes: maxHeaderBytes},
+		Timeout:       readTimeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 }
 
 func (c Config) header(env Env) (http.Header, error) {

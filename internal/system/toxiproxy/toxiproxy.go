@@ -13,15 +13,16 @@ import (
 	"os"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/envproxy"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
 var errNotFound = errors.New("not found")
 
-// httpClient takes neither a proxy nor a redirect, which would reach a host that was not allowed.
+// httpClient follows no redirect, which would reach a host that was not allowed.
 var httpClient = &http.Client{
 	Timeout:       5 * time.Second,
-	Transport:     &http.Transport{DisableKeepAlives: true},
+	Transport:     &http.Transport{DisableKeepAlives: true, Proxy: envproxy.ForRequest},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 

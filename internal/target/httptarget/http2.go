@@ -321,19 +321,16 @@ func (o *origin) establish(joined *session) {
 func (o *origin) connectHTTP2(ctx context.Context, s *server) (_ *http.ClientConn, err error) {
 	socket, err := s.dial(ctx)
 	if err != nil {
-		return nil, err
+		return nil, o.blameProxy(err)
 	}
 	defer func() {
 		if err != nil {
 			_ = socket.Close()
 		}
 	}()
-	var stream net.Conn = socket
-	if o.secure {
-		stream, err = o.handshake(ctx, socket)
-		if err != nil {
-			return nil, err
-		}
+	stream, err := o.establishStream(ctx, socket)
+	if err != nil {
+		return nil, err
 	}
 	watched := &settingsWatcher{Conn: stream, secure: o.secure, reader: bufio.NewReader(stream), done: make(chan error, 1)}
 	// Any TLS is already under the stream, so the transport has only to speak.

@@ -19,6 +19,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/envproxy"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
 	"github.com/cachedrill/cachedrill/internal/target"
@@ -42,6 +43,10 @@ type origin struct {
 	handler fasthttp.RequestHandler
 	clock   clock.Clock
 	lookup  func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	// proxy, if set, is what the servers are addresses of.
+	proxy *envproxy.Proxy
+	// answeredAt is the first address that took a connection, of a name that has both IPv4 and IPv6 ones.
+	answeredAt atomic.Pointer[netip.Addr]
 
 	mu       sync.Mutex
 	servers  []*server
@@ -169,18 +174,23 @@ func (o *origin) release(c *connection, used time.Time) {
 	}
 }
 
+// firstHop is where connections go.
+func (o *origin) firstHop() (host string, port uint16) {
+	if o.proxy != nil {
+		return o.proxy.Host, o.proxy.Port
+	}
+	return o.host, o.port
+}
+
 func (o *origin) resolve(deadline time.Time) error {
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
-	addresses, err := o.lookup(ctx, "ip", o.host)
+	host, _ := o.firstHop()
+	addresses, err := o.lookup(ctx, "ip", host)
 	if err != nil {
-		return err
+		return o.blameProxy(err)
 	}
-	// Many machines resolve IPv6 addresses that they have no route to.
-	isIPv6 := func(a netip.Addr) bool { return !a.Unmap().Is4() }
-	if ipv4 := slices.DeleteFunc(slices.Clone(addresses), isIPv6); len(ipv4) > 0 {
-		addresses = ipv4
-	}
+	addresses = o.oneFamily(ctx, addresses)
 	// A name server may rotate them, and a numbered connection must keep its address.
 	o.useOnly(slices.SortedFunc(slices.Values(addresses), netip.Addr.Compare))
 	return nil
@@ -191,8 +201,9 @@ func (o *origin) useOnly(addresses []netip.Addr) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	var kept []*server
+	_, port := o.firstHop()
 	for _, ip := range addresses {
-		s := &server{address: netip.AddrPortFrom(ip.Unmap(), o.port)}
+		s := &server{address: netip.AddrPortFrom(ip.Unmap(), port)}
 		if at := slices.IndexFunc(o.servers, func(known *server) bool { return known.address == s.address }); at >= 0 {
 			s = o.servers[at]
 		}
@@ -224,15 +235,15 @@ func (o *origin) dial(p *pool, deadline time.Time) (*connection, error) {
 	defer cancel()
 	socket, err := p.server.dial(ctx)
 	if err != nil {
-		return nil, err
+		return nil, o.blameProxy(err)
 	}
 	c := &connection{stream: socket, pool: p, serial: o.opened.Add(1)}
 	c.detector, err = newCloseDetector(socket)
 	if err == nil {
 		c.stream, err = newQuickSocket(socket)
 	}
-	if err == nil && o.secure {
-		c.stream, err = o.handshake(ctx, c.stream)
+	if err == nil {
+		c.stream, err = o.establishStream(ctx, c.stream)
 	}
 	if err != nil {
 		_ = socket.Close()
@@ -251,11 +262,14 @@ type poolKey struct {
 	endpoint
 	trust tlsconfig.Config
 	http2 bool
+	// ownHost is set for plain HTTP with a Host header of the profile's own, which a proxy must not see.
+	ownHost bool
 }
 
 // poolKeyOf also returns the key of the tls block that applies.
 func (h *Client) poolKeyOf(key string, call target.Call, e endpoint) (w poolKey, tlsKey string) {
 	w = poolKey{endpoint: e, http2: *cmp.Or(call.HTTP2, &h.config.HTTP2)}
+	w.ownHost = !e.secure && envproxy.IsSet() && h.setsHost(call)
 	switch {
 	case call.TLS != nil:
 		w.trust = *call.TLS
@@ -278,18 +292,24 @@ func (h *Client) originOf(key string, call target.Call, e endpoint) (*origin, er
 	}
 	o := &origin{poolKey: w, timeout: h.config.Timeout, starvedAfter: starvedAfter, handler: h.handler, clock: h.inputs.Clock, lookup: net.DefaultResolver.LookupNetIP}
 	h.origins = append(h.origins, o)
+	err := h.chooseProxy(o)
+	if err != nil && call.URL != "" {
+		return o, problem.Under(key+".url", err)
+	} else if err != nil {
+		return o, problem.Under("url", err)
+	}
 	if !w.secure {
 		if w.trust != (tlsconfig.Config{}) {
 			return o, problem.At(tlsKey, "the route's url does not begin with https://; change the url, or remove this block")
 		}
 		return o, nil
 	}
-	var err error
 	o.tls, err = w.trust.Load()
 	if err != nil {
 		return o, problem.Under(tlsKey, err)
 	}
 	o.tls.ServerName = cmp.Or(o.tls.ServerName, w.host)
+	o.tls = tlsconfig.ForHost(o.tls, w.host)
 	if w.http2 {
 		// Offered h2 alone, a server without it may end the handshake for no reason that it names.
 		o.tls.NextProtos = []string{"h2", "http/1.1"}
@@ -299,6 +319,17 @@ func (h *Client) originOf(key string, call target.Call, e endpoint) (*origin, er
 		o.tls.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &o.tls.Certificates[0], nil }
 	}
 	return o, nil
+}
+
+// establishStream takes a new connection through the proxy and the TLS handshake, where the origin has them.
+func (o *origin) establishStream(ctx context.Context, stream net.Conn) (_ net.Conn, err error) {
+	if o.proxy != nil {
+		stream, err = o.throughProxy(ctx, stream)
+	}
+	if err != nil || !o.secure {
+		return stream, err
+	}
+	return o.handshake(ctx, stream)
 }
 
 func (o *origin) handshake(ctx context.Context, socket net.Conn) (net.Conn, error) {
