@@ -1,25 +1,32 @@
 package target
 
 import (
-	"bytes"
+	"cmp"
+	"errors"
 	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 	"unsafe"
 
 	"github.com/tidwall/gjson"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/target/page"
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// Field says where in a reply something is. Exactly one key is set.
+// Field says where in a reply something is. Its keys narrow that down in their order here.
 type Field struct {
-	JSON   string `yaml:"json" doc:"A path into the JSON body, such as data.product.price or items.0.price."`
-	Header string `yaml:"header" doc:"A response header."`
-	Regex  string `yaml:"regex" doc:"A regular expression over the body, with one group."`
+	Header  string   `yaml:"header" doc:"A response header."`
+	CSS     string   `yaml:"css" doc:"A CSS selector. It gives the text of the first element that matches, or the value of a form's field."`
+	Attr    string   `yaml:"attr" doc:"With css: the attribute to read in place of the text."`
+	JSON    string   `yaml:"json" doc:"A path into the JSON body, such as data.product.price or items.0.price. With css, into the JSON that the element holds."`
+	Regex   string   `yaml:"regex" doc:"A regular expression with one group, over the body or over what header, css or json gives."`
+	Decimal Decimal  `yaml:"decimal" enum:"point,comma" doc:"Read a number with this decimal mark, and drop its currency and grouping."`
+	Scale   *float64 `yaml:"scale" doc:"Multiply the number by this, such as 100 for cents."`
 }
 
 // Test is a question about a field of a reply.
@@ -31,13 +38,16 @@ type Test struct {
 
 // String is the field as a profile has it.
 func (f *Field) String() string {
-	switch {
-	case f.Header != "":
-		return "header: " + f.Header
-	case f.Regex != "":
-		return "regex: " + f.Regex
+	var parts []string
+	for _, key := range [][2]string{{"header", f.Header}, {"css", f.CSS}, {"attr", f.Attr}, {"json", f.JSON}, {"regex", f.Regex}, {"decimal", string(f.Decimal)}} {
+		if key[1] != "" {
+			parts = append(parts, key[0]+": "+key[1])
+		}
 	}
-	return "json: " + f.JSON
+	if f.Scale != nil {
+		parts = append(parts, "scale: "+strconv.FormatFloat(*f.Scale, 'f', -1, 64))
+	}
+	return strings.Join(parts, ", ")
 }
 
 // Message is a reply as it came, but uncompressed.
@@ -47,20 +57,40 @@ type Message struct {
 	Body    []byte
 
 	checked, isJSON bool
+	// parsed or notAPage is set once a selector has needed the body.
+	parsed   *page.Page
+	notAPage error
+}
+
+func (m *Message) page() (*page.Page, error) {
+	if m.parsed == nil && m.notAPage == nil {
+		contentType, _ := m.header("Content-Type")
+		m.parsed, m.notAPage = page.Parse(m.Body, contentType)
+	}
+	return m.parsed, m.notAPage
+}
+
+// header takes the last of several of one name: a proxy replays the origin's and adds its own after them.
+func (m *Message) header(name string) (string, bool) {
+	all := m.Headers.PeekAll(name)
+	if len(all) == 0 || len(all[len(all)-1]) == 0 {
+		return "", false
+	}
+	return view(all[len(all)-1]), true
 }
 
 // HeaderReader gives every value of a named header. They are valid only as long as the Message.
 type HeaderReader interface{ PeekAll(name string) [][]byte }
 
-// finder returns a field of a message. The text is valid only as long as the message.
-type finder func(m *Message) (text string, found bool)
+// Finder returns a field of a message. The text is valid only as long as the message.
+type Finder func(m *Message) (text string, found bool)
 
 // Tester answers a question about a message, and says whether the field was there.
 type Tester func(m *Message) (answer, found bool)
 
 // Extractor extracts what a route asks for. A part that it does not ask for is nil.
 type Extractor struct {
-	value, version, id finder
+	value, version, id Finder
 	Hit, degraded      Tester
 	NeedsBody          bool
 }
@@ -69,12 +99,12 @@ type Extractor struct {
 func NewExtractor(read Read) (Extractor, error) {
 	var problems problem.List
 	var r Extractor
-	field := func(key string, f *Field) finder {
+	field := func(key string, f *Field) Finder {
 		if f == nil {
 			return nil
 		}
 		r.NeedsBody = r.NeedsBody || f.Header == ""
-		find, err := f.finder()
+		find, err := f.Finder()
 		problems.Add(key, err)
 		return find
 	}
@@ -166,24 +196,97 @@ func view(data []byte) string { return unsafe.String(unsafe.SliceData(data), len
 
 // Validate checks that the field says where to look.
 func (f Field) Validate() error {
-	_, err := f.finder()
+	_, err := f.compile()
 	return err
 }
 
-func (f Field) finder() (finder, error) {
-	switch f {
-	case Field{}:
-	case Field{JSON: f.JSON}:
-		return jsonFinder(JSONPath(f.JSON)), nil
-	case Field{Header: f.Header}:
-		if !httpguts.ValidHeaderFieldName(f.Header) {
-			return nil, problem.At("header", "%q is not a header name; use letters, digits and -", f.Header)
-		}
-		return headerFinder(f.Header), nil
-	case Field{Regex: f.Regex}:
-		return regexFinder(f.Regex)
+// Finder compiles the field.
+func (f Field) Finder() (Finder, error) {
+	p, err := f.compile()
+	if err != nil {
+		return nil, err
 	}
-	return nil, problem.At("", "it must say where to look, in one way; give exactly one of json, header and regex")
+	return p.find, nil
+}
+
+// place is a compiled Field.
+type place struct {
+	Field
+	selector page.Selector
+	path     string
+	pattern  *regexp.Regexp
+	number   *numberFormat
+}
+
+func (f Field) compile() (*place, error) {
+	var problems problem.List
+	var err error
+	p := &place{Field: f, path: JSONPath(f.JSON)}
+	switch {
+	case f.Attr != "" && f.CSS == "":
+		problems.Addf("attr", "it needs an element; add css, as in {css: \"[data-sku]\", attr: data-sku}")
+	case f.Header+f.CSS+f.JSON+f.Regex == "", f.Header != "" && f.CSS+f.JSON != "":
+		problems.Addf("", "it must say where to look, in one way; give exactly one of json, css, header and regex")
+	case f.Header != "" && !httpguts.ValidHeaderFieldName(f.Header):
+		problems.Addf("header", "%q is not a header name; use letters, digits and -", f.Header)
+	case f.CSS != "":
+		p.selector, err = page.Compile(f.CSS)
+		problems.Add("css", err)
+	}
+	if f.Regex != "" {
+		p.pattern, err = compileGroup(f.Regex)
+		problems.Add("regex", err)
+	}
+	p.number, err = f.numberFormat()
+	problems.Add("", err)
+	return p, problems.Err()
+}
+
+func (p *place) find(m *Message) (string, bool) {
+	text, isJSONNumber, found := p.findText(m)
+	if found && p.number != nil {
+		return p.number.plain(text, isJSONNumber)
+	}
+	return text, found
+}
+
+// findText takes every step but that of reading a number.
+func (p *place) findText(m *Message) (text string, isJSONNumber, found bool) {
+	switch {
+	case p.Header != "":
+		text, found = m.header(p.Header)
+	case p.CSS != "":
+		text, found = p.findInPage(m)
+	case p.JSON != "":
+		text, found = m.json(), true
+	default:
+		text, found = view(m.Body), true
+	}
+	if found && p.JSON != "" {
+		field := gjson.Get(text, p.path)
+		text, isJSONNumber, found = field.Raw, field.Type == gjson.Number, field.Type != gjson.Null
+		if field.Type == gjson.String {
+			text = field.Str
+		}
+	}
+	if found && p.pattern != nil {
+		from, to, matches := findGroup(p.pattern, text)
+		return text[from:to], false, matches
+	}
+	return text, isJSONNumber, found
+}
+
+func (p *place) findInPage(m *Message) (string, bool) {
+	parsed, err := m.page()
+	switch {
+	case err != nil:
+		return "", false
+	case p.Attr != "":
+		return parsed.Attribute(p.selector, p.Attr)
+	case p.number != nil:
+		return parsed.Text(p.selector, cmp.Or(p.number.point, '.'))
+	}
+	return parsed.Text(p.selector, 0)
 }
 
 var jsonIndex = regexp.MustCompile(`\[(\d+)\]`)
@@ -193,46 +296,40 @@ func JSONPath(path string) string {
 	return strings.TrimPrefix(jsonIndex.ReplaceAllString(strings.TrimPrefix(path, "$."), ".$1"), ".")
 }
 
-func jsonFinder(path string) finder {
-	return func(m *Message) (string, bool) {
-		found := gjson.Get(m.json(), path)
-		if found.Type == gjson.String {
-			return found.Str, true
-		}
-		return found.Raw, found.Type != gjson.Null
-	}
-}
-
-// headerFinder takes the last of several headers of one name: a proxy replays
-// the origin's and adds its own after them.
-func headerFinder(name string) finder {
-	return func(m *Message) (string, bool) {
-		all := m.Headers.PeekAll(name)
-		if len(all) == 0 || len(all[len(all)-1]) == 0 {
-			return "", false
-		}
-		return view(all[len(all)-1]), true
-	}
-}
-
-func regexFinder(expression string) (finder, error) {
+// compileGroup takes an expression with one group.
+func compileGroup(expression string) (*regexp.Regexp, error) {
 	pattern, err := regexp.Compile(expression)
 	switch {
 	case err != nil:
-		return nil, problem.At("regex", "%v; write it in RE2 syntax", err)
+		return nil, problem.At("", "%v; write it in RE2 syntax", err)
 	case pattern.NumSubexp() != 1:
-		return nil, problem.At("regex", `it has %d groups; put exactly one (group) around the part to extract`, pattern.NumSubexp())
+		return nil, problem.At("", `it has %d groups; put exactly one (group) around the part to extract`, pattern.NumSubexp())
 	}
-	return func(m *Message) (string, bool) {
-		match := pattern.FindSubmatchIndex(m.Body)
-		if match == nil || match[2] < 0 {
-			return "", false
-		}
-		return view(bytes.TrimSpace(m.Body[match[2]:match[3]])), true
-	}, nil
+	return pattern, nil
 }
 
-func (t Test) tester(find finder) (Tester, error) {
+// findGroup returns where the first match has its group, less the spaces around that.
+func findGroup(pattern *regexp.Regexp, text string) (from, to int, found bool) {
+	match := pattern.FindStringSubmatchIndex(text)
+	if match == nil || match[2] < 0 {
+		return 0, 0, false
+	}
+	group := strings.TrimLeftFunc(text[match[2]:match[3]], unicode.IsSpace)
+	from = match[3] - len(group)
+	return from, from + len(strings.TrimSpace(group)), true
+}
+
+// Tester compiles the test.
+func (t Test) Tester() (Tester, error) {
+	find, findErr := t.Finder()
+	ask, err := t.tester(find)
+	return ask, errors.Join(findErr, err)
+}
+
+// finder is for personas.
+func (f Field) finder() (Finder, error) { return f.Finder() }
+
+func (t Test) tester(find Finder) (Tester, error) {
 	var holds func(text string) bool
 	switch {
 	case (t.Equals == nil) == (t.Matches == ""):

@@ -67,7 +67,7 @@ func (h *Hit) presetTester() (Tester, error) {
 	if h.Test != (Test{Field: Field{Header: h.Header}}) {
 		return nil, problem.At("preset", "a preset knows what to look for; keep only header beside it, or remove it")
 	}
-	find, err := Field{Header: p.header}.finder()
+	find, err := Field{Header: p.header}.Finder()
 	return func(m *Message) (hit, known bool) {
 		if value, found := find(m); found {
 			return p.judge(value)

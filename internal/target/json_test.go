@@ -6,7 +6,8 @@ import (
 )
 
 func hasPrice(body string) bool {
-	_, found := jsonFinder("price")(&Message{Body: []byte(body)})
+	find, _ := Field{JSON: "price"}.Finder()
+	_, found := find(&Message{Body: []byte(body)})
 	return found
 }
 

@@ -53,6 +53,9 @@ func (c *Config) Probe(to Target, request *Request, key string) Probe {
 		p.Warning = fmt.Sprintf("the reply for %q on the route %s has another key at %s; that counts as a leak, so correct id if it is not where the key is", key, route, p.read.ID)
 	case p.read.Hit != nil && !p.Reply.HitField:
 		p.Warning = fmt.Sprintf("the reply for %q on the route %s has nothing at %s; if none has, hit_ratio has no evidence", key, route, p.read.Hit)
+		if p.read.Hit.CSS != "" {
+			p.Warning += "; " + raw.Suggest(&p.read.Hit.Field)
+		}
 	}
 	return p
 }
@@ -66,14 +69,18 @@ func (p *Probe) mistake(request *Request, raw Raw) error {
 		return fmt.Errorf("the target cannot be reached: %s; name your CA's certificate, as in tls: {ca: ca.pem}", reply.Problem())
 	case reply.Unsent, strings.Contains(reply.Cause, "TLS"), strings.Contains(reply.Cause, "certificate"):
 		return fmt.Errorf("the target cannot be reached: %s; check the url and tls, and that the service is up", reply.Problem())
+	case reply.Fate == results.Unexpected && class == OK && read.Follow != nil && raw.Status != 0 && !raw.has(read.Follow):
+		return problem.At("follow", "the reply for %q has nothing at %s; %s", p.Key, read.Follow, raw.Suggest(read.Follow))
 	case reply.Fate == results.Unexpected && class != ServerError && class != Throttled && class != NotModified:
 		return fmt.Errorf("reading %q got %s; %s", p.Key, reply.Cause, remedyFor(reply))
 	case reply.Fate != results.Answered || !request.ShowsKey() || reply.Degraded || class == NotModified:
 		return nil
 	case read.Value != nil && !reply.HasValue:
-		return problem.At("value", "the reply for %q has nothing at %s; %s", p.Key, read.Value, raw.suggest(read.Value))
+		return problem.At("value", "the reply for %q has nothing at %s; %s", p.Key, read.Value, raw.Suggest(read.Value))
 	case read.ID != nil && !reply.HasID && class == OK:
-		return problem.At("id", "the reply for %q has nothing at %s; %s", p.Key, read.ID, raw.suggest(read.ID))
+		return problem.At("id", "the reply for %q has nothing at %s; %s", p.Key, read.ID, raw.Suggest(read.ID))
+	case read.Version != nil && !reply.Version.Known && read.Version.CSS != "" && !raw.has(read.Version):
+		return problem.At("version", "the reply for %q has nothing at %s; %s", p.Key, read.Version, raw.Suggest(read.Version))
 	case read.Version != nil && !reply.Version.Known:
 		return problem.At("version", "the reply for %q has no whole number at %s; correct it, or remove version", p.Key, read.Version)
 	}

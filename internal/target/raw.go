@@ -2,6 +2,7 @@ package target
 
 import (
 	"maps"
+	"math/big"
 	"net/http"
 	"slices"
 	"strconv"
@@ -67,9 +68,9 @@ func (r Raw) RetryAfter() time.Duration {
 	return max(until.Sub(now), 0)
 }
 
-// JSONAt returns the field as JSON text, and so with its type. It is empty unless the field is a JSON path.
+// JSONAt returns the field as JSON text, and so with its type. It is empty unless the field is a JSON path alone.
 func (r Raw) JSONAt(f *Field) string {
-	if f == nil || f.JSON == "" {
+	if f == nil || f.JSON == "" || *f != (Field{JSON: f.JSON}) {
 		return ""
 	}
 	if found := gjson.GetBytes(r.Body, JSONPath(f.JSON)); gjson.Valid(found.Raw) && isWholeJSON(r.Body) {
@@ -78,22 +79,88 @@ func (r Raw) JSONAt(f *Field) string {
 	return ""
 }
 
-// suggest is the remedy for a field that the reply does not have.
-func (r Raw) suggest(missing *Field) string {
-	switch paths := leafPaths(gjson.ParseBytes(r.Body), "", nil); {
-	case missing.Header != "":
-		return problem.Suggest(missing.Header, slices.Sorted(maps.Keys(r.Header)))
-	case missing.Regex != "":
-		return "try the expression on the body"
-	case len(paths) == 0 || !gjson.ValidBytes(r.Body):
-		return "the body is not a JSON object, so use header or regex"
-	default:
-		last := missing.JSON[strings.LastIndexByte(missing.JSON, '.')+1:]
-		if sameName := slices.IndexFunc(paths, func(path string) bool { return strings.HasSuffix("."+path, "."+last) }); sameName >= 0 {
-			paths = paths[sameName : sameName+1]
-		}
-		return problem.Suggest(missing.JSON, paths)
+// Message returns the reply in the form that a Finder takes.
+func (r Raw) Message() *Message {
+	return &Message{Status: r.Status, Headers: rawHeaders(r.Header), Body: r.Body}
+}
+
+type rawHeaders http.Header
+
+func (h rawHeaders) PeekAll(name string) (all [][]byte) {
+	for _, value := range http.Header(h).Values(name) {
+		all = append(all, []byte(value))
 	}
+	return all
+}
+
+func (r Raw) has(f *Field) bool {
+	p, err := f.compile()
+	if err != nil {
+		return false
+	}
+	_, found := p.find(r.Message())
+	return found
+}
+
+// Step returns what the last digit is worth of the number that the reply prints at the field, as 0.01 for "12,50 €".
+// It is nil unless the field has a decimal mark.
+func (r Raw) Step(f *Field) *big.Rat {
+	if f == nil || f.Decimal == "" {
+		return nil
+	}
+	p, err := f.compile()
+	if err != nil {
+		return nil
+	}
+	text, isJSONNumber, _ := p.findText(r.Message())
+	_, step, _ := p.number.read(text, isJSONNumber) // nil if it cannot be read
+	return step
+}
+
+// Suggest is the remedy for a field that the reply does not have. It goes by the first of the field's steps that finds nothing.
+func (r Raw) Suggest(missing *Field) string {
+	p, err := missing.compile()
+	if err != nil {
+		return err.Error()
+	}
+	m, document := r.Message(), string(r.Body)
+	if p.CSS != "" {
+		parsed, err := m.page()
+		var found bool
+		document, found = p.findInPage(m)
+		switch {
+		case err != nil:
+			return err.Error() + "; check the route, or use regex"
+		case !found && m.json() != "":
+			return "the body is JSON, so use json"
+		case !found:
+			return parsed.Suggest(p.selector, p.Attr)
+		}
+	}
+	text, _, found := p.findText(m)
+	switch {
+	case found && p.number != nil:
+		return p.number.remedy(text)
+	case p.Header != "" && r.Header.Get(p.Header) == "":
+		return problem.Suggest(p.Header, slices.Sorted(maps.Keys(r.Header)))
+	case p.JSON != "" && (p.Regex == "" || gjson.Get(document, p.path).Type == gjson.Null):
+		return suggestPath(document, p.JSON)
+	case p.Header+p.CSS+p.JSON != "":
+		return "the text is there, but regex does not match it; try the expression on that text"
+	}
+	return "try the expression on the body"
+}
+
+func suggestPath(document, missing string) string {
+	paths := leafPaths(gjson.Parse(document), "", nil)
+	if len(paths) == 0 || !gjson.Valid(document) {
+		return "the body is not a JSON object, so use css, header or regex"
+	}
+	last := missing[strings.LastIndexByte(missing, '.')+1:]
+	if sameName := slices.IndexFunc(paths, func(path string) bool { return strings.HasSuffix("."+path, "."+last) }); sameName >= 0 {
+		paths = paths[sameName : sameName+1]
+	}
+	return problem.Suggest(missing, paths)
 }
 
 // leafPaths appends the paths of the first few plain values, and of only the first item of a list.
