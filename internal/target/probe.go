@@ -1,11 +1,9 @@
 package target
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
-	"syscall"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/results"
@@ -43,8 +41,11 @@ func (c *Config) Probe(to Target, request *Request, key string) Probe {
 	} else {
 		to.Do(request, &p.Reply)
 	}
-	p.Mistake = problem.Under("target.reads."+route, p.mistake(request, raw))
-	p.Conclusive = p.Reply.Unsent
+	p.Mistake = c.Unreachable(route, &p.Reply, raw)
+	p.Conclusive = p.Mistake != nil
+	if p.Mistake == nil {
+		p.Mistake = problem.Under("target.reads."+route, p.mistake(request, raw))
+	}
 	switch {
 	case p.Mistake != nil:
 	case p.Reply.Fate != results.Answered:
@@ -56,6 +57,8 @@ func (c *Config) Probe(to Target, request *Request, key string) Probe {
 		if p.read.Hit.CSS != "" {
 			p.Warning += "; " + raw.Suggest(&p.read.Hit.Field)
 		}
+	case escapesAddress(p.read.Path, request):
+		p.Warning = fmt.Sprintf("the key %q on the route %s looks like an address%s", key, route, slashNote(p.read.Path, request))
 	}
 	return p
 }
@@ -63,16 +66,10 @@ func (c *Config) Probe(to Target, request *Request, key string) Probe {
 func (p *Probe) mistake(request *Request, raw Raw) error {
 	read, reply := p.read, &p.Reply
 	switch class := reply.Class(); {
-	case errors.Is(reply.Err, syscall.EMFILE):
-		return errors.New("cachedrill has no open files to spare for a connection; raise the limit, as with ulimit -n 16384")
-	case strings.Contains(reply.Problem(), "unknown authority"):
-		return fmt.Errorf("the target cannot be reached: %s; name your CA's certificate, as in tls: {ca: ca.pem}", reply.Problem())
-	case reply.Unsent, strings.Contains(reply.Cause, "TLS"), strings.Contains(reply.Cause, "certificate"):
-		return fmt.Errorf("the target cannot be reached: %s; check the url and tls, and that the service is up", reply.Problem())
 	case reply.Fate == results.Unexpected && class == OK && read.Follow != nil && raw.Status != 0 && !raw.has(read.Follow):
 		return problem.At("follow", "the reply for %q has nothing at %s; %s", p.Key, read.Follow, raw.Suggest(read.Follow))
 	case reply.Fate == results.Unexpected && class != ServerError && class != Throttled && class != NotModified:
-		return fmt.Errorf("reading %q got %s; %s", p.Key, reply.Cause, remedyFor(reply))
+		return fmt.Errorf("reading %q got %s; %s", p.Key, reply.Cause, remedyFor(reply)+slashNote(read.Path, request))
 	case reply.Fate != results.Answered || !request.ShowsKey() || reply.Degraded || class == NotModified:
 		return nil
 	case read.Value != nil && !reply.HasValue:

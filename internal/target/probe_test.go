@@ -45,7 +45,7 @@ func TestAProbeTellsMistakesFromFindings(t *testing.T) {
 	for want, reply := range map[string]canned{
 		`<nil> false  "k": status 200, value "7"`:                                    {Status: 200, Value: []byte("7"), HasValue: true},
 		`target.reads.page.value: the reply for "k" has nothing`:                     {Status: 200},
-		`check the url and tls, and that the service is up true`:                     {Fate: results.Failed, Unsent: true},
+		`and that the service is up true`:                                            {Fate: results.Failed, Unsent: true},
 		`target.reads.page: reading "k" got status 403; check the headers`:           unexpected(403),
 		`<nil> false preflight read "k" on the route page and got: status 503 "k": `: unexpected(503),
 	} {

@@ -9,6 +9,7 @@ import (
 // Write is a named way to change a key.
 type Write struct {
 	Call          `yaml:",inline"`
+	Edit          *Edit    `yaml:"edit" doc:"Fetch a form or a JSON document, change one field, and send the rest back as it was."`
 	Effect        Effect   `yaml:"effect" enum:"update,create,delete" doc:"What the route does to a key. Default update."`
 	RestoreWith   string   `yaml:"restore_with" doc:"The write route that takes a create or a delete back. Default: the only one with the opposite effect."`
 	Values        Values   `yaml:"values" doc:"The range and format of the unique values that are written. Default: near the original, and of its type."`

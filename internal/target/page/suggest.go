@@ -22,7 +22,7 @@ func (p *Page) Suggest(s Selector, attr string) string {
 	n := cascadia.Query(p.root, s.group)
 	switch {
 	case n == nil:
-		return p.suggestAmong(s, func(*html.Node) bool { return true })
+		return "no element matches; " + cmp.Or(p.nearest(s, func(*html.Node) bool { return true }), "check the path, and that no script builds the page")
 	case attr == "":
 		return "the page ends within that element, so it may be cut short; check the route, or select another element"
 	case len(n.Attr) == 0:
@@ -35,8 +35,8 @@ func (p *Page) Suggest(s Selector, attr string) string {
 	return "that element has no such attribute; " + problem.Suggest(attr, names)
 }
 
-// suggestAmong lists the selectors of the wanted elements that are most like s.
-func (p *Page) suggestAmong(s Selector, wanted func(*html.Node) bool) string {
+// nearest lists the selectors of the wanted elements that are most like s. It is empty if none has an id, a class or a name.
+func (p *Page) nearest(s Selector, wanted func(*html.Node) bool) string {
 	const maxCompared, maxListed = 5000, 6
 	typed := strings.ToLower(strings.NewReplacer(`"`, "", "'", "").Replace(s.text))
 	last := typed[strings.LastIndexAny(typed, " >+~")+1:]
@@ -59,10 +59,10 @@ func (p *Page) suggestAmong(s Selector, wanted func(*html.Node) bool) string {
 		}
 	}
 	if len(all) == 0 {
-		return "the page has no such element, nor any with an id, a class or a name; check the path, and that no script builds the page"
+		return ""
 	}
 	slices.SortStableFunc(all, func(a, b string) int { return cmp.Compare(distances[a], distances[b]) })
-	return "no element matches; the nearest that the page has are " + strings.Join(all[:min(len(all), maxListed)], ", ")
+	return "the nearest that the page has are " + strings.Join(all[:min(len(all), maxListed)], ", ")
 }
 
 func selectorsOf(n *html.Node) (selectors []string) {

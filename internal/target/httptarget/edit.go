@@ -1,0 +1,202 @@
+package httptarget
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/template"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+const contentType = "Content-Type"
+
+// editor turns a write into what a browser or a client would send after changing one field of what fetch gets.
+// It is part of the client, so that a restore edits in place too, whichever process sends it.
+type editor struct {
+	*target.Editor
+	fetch *route
+	// method is the route's own, if it states one.
+	method string
+	// stated has the headers that the profile gives the write. The editor adds none of those.
+	stated target.Headers
+	// samePath is set if the route's own path is the one fetched, so that its ETag applies.
+	samePath bool
+}
+
+// editCall is the write's own request.
+func editCall(write target.Write) target.Call {
+	call := write.Call
+	if write.Edit == nil || write.Edit.Form == "" {
+		return call
+	}
+	call.Method = cmp.Or(call.Method, http.MethodPost)
+	call.Headers = withoutHeaders(call.Headers, contentType) // the form says which
+	if len(call.Expect) == 0 {
+		call.Expect = []int{http.StatusOK, http.StatusCreated, http.StatusAccepted, http.StatusNoContent, http.StatusFound, http.StatusSeeOther}
+	}
+	return call
+}
+
+// withoutHeaders also keeps the target's headers of those names from being sent.
+func withoutHeaders(headers map[string]string, names ...string) map[string]string {
+	rest := map[string]string{}
+	maps.Copy(rest, headers)
+	for _, name := range names {
+		maps.DeleteFunc(rest, func(other, _ string) bool { return strings.EqualFold(other, name) })
+		rest[name] = ""
+	}
+	return rest
+}
+
+// newEditor returns nil for a write that has no edit.
+func (h *Client) newEditor(key string, write target.Write, compileStep func(key string, call target.Call) *route) (*editor, error) {
+	edit := write.Edit
+	if edit == nil {
+		return nil, nil
+	}
+	var problems problem.List
+	compiled, err := edit.Compile()
+	problems.Add(key+".edit", err)
+	_, err = template.Compile(edit.From, template.URLPath, h.config.Scope(h.inputs, true))
+	if len(write.Before) == 0 && write.Session == "" { // otherwise it may use a captured value
+		problems.Add(key+".edit.from", err)
+	}
+	switch {
+	case write.Does() != target.Update:
+		problems.Addf(key+".edit", "only an update can edit in place; remove this key, or the effect")
+	case edit.Form != "" && write.Body != "":
+		problems.Addf(key+".body", "the form makes the body; put any further fields under form")
+	case edit.JSON != "" && len(write.Form) > 0:
+		problems.Addf(key+".form", "the document makes the body; put any further fields in body, as a JSON object")
+	case edit.JSON != "" && write.Body != "" && !strings.HasPrefix(strings.TrimSpace(write.Body), "{"):
+		problems.Addf(key+".body", "beside edit it holds further fields to set; write a JSON object, or remove it")
+	}
+	if problems.Err() != nil {
+		return nil, problems.Err()
+	}
+	from := cmp.Or(edit.From, write.Path)
+	fetch := target.Call{URL: write.URL, TLS: write.TLS, HTTP2: write.HTTP2, Session: write.Session, Path: from}
+	// Servers alter the ETag of what they compress.
+	fetch.Headers = withoutHeaders(write.Headers, contentType, "If-Match", acceptEncoding)
+	withoutQuery := func(path string) string { return strings.SplitN(path, "?", 2)[0] }
+	e := &editor{
+		Editor: compiled, fetch: compileStep(key+".edit", fetch), method: strings.ToUpper(write.Method), samePath: withoutQuery(from) == withoutQuery(write.Path),
+		stated: target.Headers{}.With("", h.config.Headers).With("", write.Headers),
+	}
+	if write.Body != "" && !e.stated.Names(contentType) {
+		e.stated = e.stated.With("", map[string]string{contentType: "application/json"})
+	}
+	return e, nil
+}
+
+// apply returns the request to send, given the reply that was fetched from path. It leaves what the field held in reply.Value.
+// If there is nothing to send it returns nil, and reply says why.
+func (e *editor) apply(request *target.Request, path string, fetched target.Raw, reply *target.Reply) *target.Request {
+	next := *request
+	var held string
+	var err error
+	switch cached := fetched.CacheHeader(); {
+	case cached != "":
+		err = problem.At("from", "what is to be edited came from a cache, by %s, and sending it back could undo newer changes; fetch it from a path that no cache serves", cached)
+	case e.Form != "":
+		held, err = e.submitForm(&next, path, fetched)
+	default:
+		held, err = e.putDocument(&next, fetched)
+	}
+	if err != nil {
+		reply.Fate, reply.Cause, reply.Err, reply.Unsent = results.Failed, "nothing to edit", err, true
+		return nil
+	}
+	reply.Value = append(reply.Value[:0], held...)
+	return &next
+}
+
+func (e *editor) addHeader(request *target.Request, name, value string) {
+	if !e.stated.Names(name) {
+		request.Condition += name + ": " + value + "\r\n"
+	}
+}
+
+func (e *editor) putDocument(next *target.Request, fetched target.Raw) (held string, err error) {
+	next.Body, held, err = e.ChangeJSON(fetched, next)
+	kind := fetched.Header.Get(contentType)
+	if bodySyntax(kind) != template.JSON {
+		kind = "application/json"
+	}
+	e.addHeader(next, contentType, kind)
+	// If-Match compares strongly, so a weak ETag would never match.
+	if tag := fetched.Header.Get("ETag"); tag != "" && e.samePath && !strings.HasPrefix(tag, "W/") {
+		e.addHeader(next, "If-Match", tag)
+	}
+	return held, err
+}
+
+func (e *editor) submitForm(next *target.Request, path string, fetched target.Raw) (held string, err error) {
+	form, held, err := e.ChangeForm(fetched, next)
+	if err != nil {
+		return "", err
+	}
+	at := e.addressOf(next, path)
+	action := at
+	if form.Action != "" {
+		action, err = at.Parse(form.Base)
+		if err == nil {
+			action, err = action.Parse(form.Action)
+		}
+	}
+	// Only the path is used, so a scheme that a proxy has hidden from the service does no harm.
+	if err != nil || action.Opaque != "" || !strings.EqualFold(action.Hostname(), at.Hostname()) || action.Port() != "" && action.Port() != cmp.Or(at.Port(), defaultPorts[action.Scheme]) {
+		return "", problem.At("form", "its action leads away from %s; give the route that server as its url or its Host header, or select another form", at.Host)
+	}
+	next.Method = cmp.Or(e.method, form.Method)
+	body, kind := form.Encode(next.Method)
+	if next.Method == http.MethodGet {
+		action.RawQuery, body = string(body), []byte{}
+	} else {
+		next.Condition += contentType + ": " + kind + "\r\n"
+		e.addHeader(next, "Origin", at.Scheme+"://"+at.Host)
+	}
+	e.addHeader(next, "Referer", at.String())
+	next.Path, next.Query, next.Body = escapeStrays(action.RequestURI()), nil, body
+	return held, nil
+}
+
+var defaultPorts = map[string]string{"http": "80", "https": "443"}
+
+// addressOf is a path's address as a browser would show it.
+func (e *editor) addressOf(request *target.Request, path string) *url.URL {
+	at, err := url.ParseRequestURI(path)
+	if err != nil {
+		at = &url.URL{Path: "/"}
+	}
+	var sent rendered
+	e.fetch.render(&sent, request, nil)
+	_, _, headers := sent.head()
+	for line := range strings.Lines(headers) {
+		if name, value, _ := strings.Cut(line, ":"); strings.EqualFold(name, "Host") {
+			at.Host = strings.TrimSpace(value)
+		}
+	}
+	at.Scheme = "http"
+	if e.fetch.origin.secure {
+		at.Scheme = "https"
+	}
+	return at
+}
+
+// escapeStrays escapes what a page may have in the query of a link, and a request line may not.
+func escapeStrays(path string) (escaped []byte) {
+	for i := range len(path) {
+		if path[i] <= ' ' || path[i] > '~' {
+			escaped = append(escaped, url.PathEscape(path[i:i+1])...)
+		} else {
+			escaped = append(escaped, path[i])
+		}
+	}
+	return escaped
+}
