@@ -20,22 +20,23 @@ const maxLine = 64 << 20
 // sightings may come in parts, which the reader merges, so that the recorder can
 // write out all it knows every second and a killed run loses only the last one.
 type record struct {
-	Plan       *Plan       `json:"plan,omitempty"`
-	Cell       *Cell       `json:"cell,omitempty"`
-	Sample     *Sample     `json:"sample,omitempty"`
-	Step       *Step       `json:"step,omitempty"`
-	Write      *Write      `json:"write,omitempty"`
-	Sighting   *Sighting   `json:"sighting,omitempty"`
-	Audit      *Audit      `json:"audit,omitempty"`
-	Look       *Look       `json:"look,omitempty"`
-	Round      *Round      `json:"round,omitempty"`
-	ExtraReads *ExtraReads `json:"extra_reads,omitempty"`
-	Leak       *Leak       `json:"leak,omitempty"`
-	HotKeys    *HotKeys    `json:"hot_keys,omitempty"`
-	Usage      *Usage      `json:"usage,omitempty"`
-	Worker     *Worker     `json:"worker,omitempty"`
-	Warning    string      `json:"warning,omitempty"`
-	End        *End        `json:"end,omitempty"`
+	Plan       *Plan          `json:"plan,omitempty"`
+	Cell       *Cell          `json:"cell,omitempty"`
+	Sample     *Sample        `json:"sample,omitempty"`
+	Step       *Step          `json:"step,omitempty"`
+	Write      *Write         `json:"write,omitempty"`
+	Sighting   *Sighting      `json:"sighting,omitempty"`
+	Audit      *Audit         `json:"audit,omitempty"`
+	Look       *Look          `json:"look,omitempty"`
+	Round      *Round         `json:"round,omitempty"`
+	ExtraReads *ExtraReads    `json:"extra_reads,omitempty"`
+	Leak       *Leak          `json:"leak,omitempty"`
+	Failed     *FailedRequest `json:"failed_request,omitempty"`
+	HotKeys    *HotKeys       `json:"hot_keys,omitempty"`
+	Usage      *Usage         `json:"usage,omitempty"`
+	Worker     *Worker        `json:"worker,omitempty"`
+	Warning    string         `json:"warning,omitempty"`
+	End        *End           `json:"end,omitempty"`
 	// Flushed closes each flush of a run on many workers, so that the leader can line up their seconds.
 	Flushed *time.Duration `json:"flushed,omitempty"`
 	// Checksum closes the line that has End. See checksum.
@@ -125,6 +126,8 @@ func (b *builder) add(next record) error {
 		upsert(&r.ExtraReads, b.extraReads, extraReadsID{next.ExtraReads.At, next.ExtraReads.Route}, *next.ExtraReads, (*ExtraReads).merge)
 	case next.Leak != nil:
 		return b.addLeak(*next.Leak)
+	case next.Failed != nil:
+		(*failedList)(&r.FailedRequests).add(*next.Failed)
 	case next.HotKeys != nil:
 		r.HotKeys = append(r.HotKeys, *next.HotKeys)
 	case next.Usage != nil:
@@ -268,7 +271,7 @@ var errImplausible = errors.New("it has a time or a count that no run can have; 
 // The checksum does not: a killed run's recording has none.
 func (r record) plausible() bool {
 	return ifSet(r.Plan, (*Plan).plausible) && ifSet(r.Cell, (*Cell).plausible) &&
-		ifSet(r.Round, (*Round).plausible) && ifSet(r.ExtraReads, (*ExtraReads).plausible) &&
+		ifSet(r.Round, (*Round).plausible) && ifSet(r.ExtraReads, (*ExtraReads).plausible) && ifSet(r.Failed, (*FailedRequest).plausible) &&
 		ifSet(r.Sample, func(s *Sample) bool { return inRun(s.At, s.Took) }) &&
 		ifSet(r.Step, func(s *Step) bool {
 			return inRun(s.Began, s.Lag, s.ConfirmedAt, s.UndoneAt, s.RecoveredAt, s.EndedEarlyAt)

@@ -79,7 +79,7 @@ func (p *Plan) checkFromFollower(next record) error {
 	kinds := 0
 	for _, set := range []bool{
 		next.Plan != nil, next.Cell != nil, next.Sighting != nil, next.Leak != nil, next.HotKeys != nil,
-		next.Usage != nil, next.Warning != "", next.Flushed != nil, next.End != nil,
+		next.Usage != nil, next.Warning != "", next.Flushed != nil, next.End != nil, next.Failed != nil,
 	} {
 		kinds += int(oneIf(set))
 	}
@@ -103,6 +103,8 @@ func (p *Plan) checkFromFollower(next record) error {
 		keys := slices.Concat(h.Reads, h.Misses, h.Failures)
 		what, fits = "a list of hot keys", len(keys) <= 3*hotKeysKept &&
 			!slices.ContainsFunc(keys, func(k KeyCount) bool { return !validCounts(k.Count) })
+	case next.Failed != nil:
+		what = "a failed request"
 	case next.Usage != nil:
 		what, fits = "its use of the machine", validTimes(next.Usage.At) && next.Usage.CPU >= 0
 	case next.Flushed != nil:
@@ -196,6 +198,7 @@ type unwritten struct {
 	hot      map[time.Duration][3]map[string]int64
 	hotKeys  int
 	warnings []string
+	failed   failedList
 }
 
 func newUnwritten() unwritten {
@@ -244,6 +247,12 @@ func (c *workerSet) add(m *workerState, next record, redact func(string) string)
 		accumulate(h.sightings, next.Sighting.id(), *next.Sighting, (*Sighting).merge)
 	case next.Leak != nil:
 		accumulate(h.leaks, next.Leak.id(), *next.Leak, (*Leak).merge)
+	case next.Failed != nil:
+		f := *next.Failed
+		f.URL, f.Outcome, f.Reply = redact(f.URL), redact(f.Outcome), redact(f.Reply)
+		if f.plausible() {
+			h.failed.add(f)
+		}
 	case next.HotKeys != nil:
 		h.addHotKeys(next.HotKeys)
 	case next.Usage != nil:
@@ -312,6 +321,9 @@ func (c *workerSet) drain(now time.Duration, recent *Recent) []record {
 
 	for _, warning := range h.warnings {
 		records = append(records, record{Warning: warning})
+	}
+	for _, f := range h.failed {
+		records = append(records, record{Failed: &f})
 	}
 	for _, s := range slices.SortedFunc(maps.Values(h.sightings), compareSightings) {
 		records = append(records, record{Sighting: &s})

@@ -35,6 +35,7 @@ type Recorder struct {
 	flushMu sync.Mutex
 	spare   *tally
 	flushed time.Duration
+	failed  failedList
 	lines   bytes.Buffer
 	sum     checksum
 	out     io.Writer
@@ -124,6 +125,8 @@ type Recent struct {
 	P99        time.Duration
 	// Cells are the parts that were written out.
 	Cells []Cell
+	// FailedRequests are those of a kind that no worker had recorded before.
+	FailedRequests []FailedRequest
 }
 
 // RecentWorkload is one workload's part of Recent.
@@ -164,7 +167,7 @@ func (r *Recorder) Flush(now time.Duration) (Recent, error) {
 		}
 		records = append(records, record{Sighting: &sightings[i]})
 	}
-	r.write(append(records, requests...))
+	r.write(r.keepFirstFailures(append(records, requests...), &recent))
 	return recent, r.err
 }
 

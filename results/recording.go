@@ -35,6 +35,8 @@ type Recording struct {
 	Audits []Audit
 	// Leaks describe what Counts.Privacy counts, unless there were too many kinds at once.
 	Leaks []Leak
+	// FailedRequests has the first of each route and cause, up to 20, in order of time.
+	FailedRequests []FailedRequest
 	// Warnings are what preflight and the run had to say beside the verdict.
 	Warnings []string
 	// Workers has the latest state of each that was heard of, in order of Index.

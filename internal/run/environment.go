@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/run/exchanges"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/system/layers"
@@ -43,6 +44,8 @@ type Environment struct {
 	Say func(string)
 	// History, if set, has what the command's earlier runs learnt of the written keys.
 	History *writes.History
+	// Exchanges, if set, has the target's failed requests.
+	Exchanges *exchanges.Log
 	// ShopURL is where other workers reach a shop that this process serves.
 	ShopURL string
 
