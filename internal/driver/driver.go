@@ -45,14 +45,14 @@ type Cache interface {
 	Open(CacheConfig) (CacheClient, error)
 }
 
-// CacheConfig is a profile's cache block, as far as it says how to reach the cache.
+// CacheConfig is a profile's cache block, as far as it says how to reach one of the addresses in its url.
 type CacheConfig struct {
-	URL string `yaml:"url" doc:"Needed by faults and INFO signals. The Valkey or Redis server, any node of its cluster, or a Sentinel: redis://user:password@host:6379/0, or rediss:// for TLS."`
+	URL string `yaml:"-"`
 	Key string `yaml:"key" doc:"A key's name in the cache, such as product:{${id}}. Faults lose only keys of this form. Needed by flush, kill-shard, limit-memory, shard_of, expire, the look at a stale entry and the prediction of each shard's share."`
 
 	Disposable bool `yaml:"disposable" doc:"States that everything on these servers may go, so that a fault need not spare keys outside cache.key. Default false."`
 
-	TLS      *tlsconfig.Config `yaml:"tls" doc:"Whom to trust, and a client certificate. Needs a rediss:// URL."`
+	TLS      *tlsconfig.Config `yaml:"tls" doc:"Whom to trust, and a client certificate. Needs a rediss:// or memcacheds:// URL."`
 	Sentinel *Sentinel         `yaml:"sentinel" doc:"Says that url names a Sentinel. The URL's user, password and database are then the primary's."`
 }
 
@@ -68,6 +68,26 @@ type Sentinel struct {
 type CacheClient interface {
 	control.Cache
 	io.Closer
+	// Reach fails, with a problem at the key "url", unless the cache answers. Open leaves
+	// that to it, because an undo must work while a server is down.
+	Reach() error
+}
+
+// BalancerProbes is how many new connections Reach makes, to see whether they all lead to one server.
+const BalancerProbes = 8
+
+// PoolMember is what a CacheClient must have to be one of a pool's servers.
+type PoolMember interface {
+	CacheClient
+	EntryPeeker
+	StatsReader
+	control.CacheLimiter
+	control.CacheKeys
+	control.CacheCensus
+	control.CacheIdentities
+	control.CachePauser
+	control.CacheTraffic
+	control.CacheUse
 }
 
 // EntryPeeker can read an entry without changing its TTL or its rank for eviction.
@@ -83,6 +103,9 @@ type StatsReader interface {
 
 // NodeStats has each node's fields, by the node's address.
 type NodeStats = map[string]map[string]string
+
+// RequestsField is a field that drivers add to each node's: the total of its reads and writes, without those of monitoring.
+const RequestsField = "cachedrill_requests"
 
 // KeyPlacer can tell which shard holds a key, for predictions.
 type KeyPlacer interface {

@@ -2,6 +2,7 @@ package fault
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -97,6 +98,8 @@ func (b *blastRadius) check(limit time.Duration) (time.Duration, error) {
 	}
 	census, err := cache.Census(b.shards, b.loss, pattern, isEntry(b.system), limit)
 	switch {
+	case errors.Is(err, control.ErrUnlisted):
+		return 0, permanentError{fmt.Errorf("could lose more than cache entries, and there is no telling what %s holds: %w; or, %s", place, err, orDisposable)}
 	case err != nil && pattern == "":
 		return 0, permanentError{fmt.Errorf("could lose more than cache entries, as nothing tells them from other keys; %s, or, %s", addCacheKey, orDisposable)}
 	case err != nil:
@@ -210,7 +213,11 @@ func groupTexts(census control.Census) (texts []string) {
 		atLeast = ""
 	}
 	for _, group := range census.Others[:min(len(census.Others), shownGroups)] {
-		texts = append(texts, fmt.Sprintf("%s (%s%s in database %d)", group.Shape, atLeast, units.Count(group.Count), group.Database))
+		var where string
+		if group.Database != control.NoDatabase {
+			where = fmt.Sprint(" in database ", group.Database)
+		}
+		texts = append(texts, fmt.Sprintf("%s (%s%s%s)", group.Shape, atLeast, units.Count(group.Count), where))
 	}
 	if more := len(census.Others) - shownGroups; more > 0 {
 		texts = append(texts, fmt.Sprintf("and %s other prefixes", units.Count(more)))

@@ -89,23 +89,33 @@ func (e *expire) resolveKeys(s Step, system control.System) error {
 	for rank := range s.Top {
 		ids = append(ids, system.KeyID(rank+1))
 	}
+	// Any server of a pool may hold a key.
+	_, pooled := system.Cache.(control.CachePool)
+	if pooled {
+		e.shards, _ = pickShards(s, system) // a pool always knows its size
+	}
 	for _, id := range ids {
 		key, err := system.CacheKey(id)
 		if err != nil {
 			return err
 		}
+		e.named = append(e.named, key)
+		if pooled {
+			continue
+		}
 		shard, err := system.Cache.ShardOf(key)
 		if err != nil {
 			return err
 		}
-		e.named = append(e.named, key)
 		if !slices.Contains(e.shards, shard) {
 			e.shards = append(e.shards, shard)
 		}
 	}
 	slices.Sort(e.named)
 	e.named = slices.Compact(e.named)
-	_, _, err := e.cache.Expiries(e.named[:1])
+	// The longest name is the one that a server might not take.
+	longest := slices.MaxFunc(e.named, func(a, b string) int { return cmp.Compare(len(a), len(b)) })
+	_, _, err := e.cache.Expiries([]string{longest})
 	return err
 }
 

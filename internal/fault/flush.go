@@ -48,6 +48,8 @@ type flush struct {
 	entries int64
 	// names is nil if keys cannot be listed, and for the shop, whose cache is known to be the one that the load uses.
 	names control.CacheKeys
+	// lookups is set if the servers will not list their keys. The application's lookups then stand for its entries.
+	lookups *shardUse
 	// inUse is set once the shards are seen to hold an entry of the workload.
 	inUse atomic.Bool
 }
@@ -72,7 +74,10 @@ func prepareFlush(s Step, system control.System, shards []int) (fault, error) {
 		return f, nil
 	}
 	f.names = names
-	if _, _, err := f.names.Matching(shards, f.entryPattern(), 1); err != nil {
+	_, _, err = f.names.Matching(shards, f.entryPattern(), 1)
+	if errors.Is(err, control.ErrUnlisted) {
+		f.lookups = new(newShardUse(system, shards))
+	} else if err != nil {
 		return nil, problem.At("type", "cannot look for the entries that the flush removes: %v", err)
 	}
 	if s.delegated() {
@@ -89,6 +94,11 @@ func (f *flush) findEntries() error {
 	if f.inUse.Load() {
 		return nil
 	}
+	if f.lookups != nil {
+		_, err := f.lookups.use(false)
+		f.inUse.CompareAndSwap(false, err == nil)
+		return nil
+	}
 	keys, _, err := f.names.Matching(f.shards, f.entryPattern(), 1)
 	if err != nil {
 		return fmt.Errorf("cannot look for the cache's entries: %w", err)
@@ -99,7 +109,7 @@ func (f *flush) findEntries() error {
 	return nil
 }
 
-var errNoEntries = errors.New("none of the workload's entries was cached there; check cache.key and the database number in cache.url, or start later")
+var errNoEntries = errors.New("none of the workload's entries was cached there; check cache.key, and cache.url with any database number, or start later")
 
 func (f *flush) asked() string { return shardsText(f.shards) + " emptied" }
 

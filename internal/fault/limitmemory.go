@@ -39,6 +39,10 @@ var limitMemoryKind = kind{
 			if node.MaxMemory != 0 && s.Memory.bytes >= node.MaxMemory {
 				return nil, problem.At("memory", "shard %d is already limited to %s; ask for less", shard, sizeText(node.MaxMemory))
 			}
+			err = checkMemcachedLimit(s, node)
+			if err != nil {
+				return nil, err
+			}
 			primaries = append(primaries, node)
 			if s.delegated() {
 				continue
@@ -50,6 +54,22 @@ var limitMemoryKind = kind{
 		radius, err := newBlastRadius(s, system, shards, evictionLoss(s.Policy, primaries))
 		return &limitMemory{blastRadius: radius, shardUse: newShardUse(system, shards), delegated: s.delegated(), limiter: limiter, memory: s.Memory, policy: s.Policy}, err
 	},
+}
+
+// checkMemcachedLimit refuses what memcached cannot be set to.
+func checkMemcachedLimit(s Step, node control.Node) error {
+	switch {
+	case !node.Memcached || s.delegated():
+		return nil
+	case s.Policy != "":
+		return problem.At("policy", "memcached's eviction cannot be changed while it runs; remove this key")
+	case s.Memory.share == 0 && s.Memory.bytes < control.MinMemcachedLimit:
+		return problem.At("memory", "memcached takes no limit under %s; ask for that or more", sizeText(control.MinMemcachedLimit))
+	case node.MaxMemory <= control.MinMemcachedLimit:
+		return problem.At("memory", "%s has only %s, and memcached takes no lower limit; start it with more", node.Address, sizeText(node.MaxMemory))
+	default:
+		return nil
+	}
 }
 
 // evictionLoss is what the servers could evict under a policy, or under their own if it is empty.
@@ -67,7 +87,7 @@ func evictionLoss(policy string, servers []control.Node) control.Loss {
 	return loss
 }
 
-// limitMemory lowers maxmemory on primaries, so that they evict entries or refuse writes.
+// limitMemory lowers the memory limit on primaries, so that they evict entries or refuse writes.
 type limitMemory struct {
 	blastRadius
 	shardUse
@@ -90,7 +110,7 @@ func (l *limitMemory) variables() []string {
 	}
 	node := l.before[0]
 	return append(shardVariables(l.shards[0], node.Address),
-		fmt.Sprint("CACHEDRILL_MAXMEMORY=", l.memory.of(node.UsedMemory)), fmt.Sprint("CACHEDRILL_PREVIOUS_MAXMEMORY=", node.MaxMemory))
+		fmt.Sprint("CACHEDRILL_MAXMEMORY=", l.limitFor(node).Bytes), fmt.Sprint("CACHEDRILL_PREVIOUS_MAXMEMORY=", node.MaxMemory))
 }
 
 func (l *limitMemory) arm() (undoAction, error) {
@@ -101,11 +121,11 @@ func (l *limitMemory) arm() (undoAction, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot look at shard %d: %w", shard, err)
 		}
-		if node.MaxMemory != 0 && l.memory.of(node.UsedMemory) >= node.MaxMemory {
+		if node.MaxMemory != 0 && l.limitFor(node).Bytes >= node.MaxMemory {
 			return nil, fmt.Errorf("shard %d is already limited to %s", shard, sizeText(node.MaxMemory))
 		}
 		before = append(before, node)
-		undo.Cache.Limits = append(undo.Cache.Limits, control.MemoryLimit{Address: node.Address, Identity: node.Identity, Bytes: node.MaxMemory, Policy: node.Policy})
+		undo.Cache.Limits = append(undo.Cache.Limits, limitOf(node))
 		undo.Cache.Injected = append(undo.Cache.Injected, l.limitFor(node))
 	}
 	l.before, l.loss = before, evictionLoss(l.policy, before)
@@ -113,7 +133,16 @@ func (l *limitMemory) arm() (undoAction, error) {
 }
 
 func (l *limitMemory) limitFor(node control.Node) control.MemoryLimit {
-	return control.MemoryLimit{Address: node.Address, Identity: node.Identity, Bytes: l.memory.of(node.UsedMemory), Policy: cmp.Or(l.policy, node.Policy)}
+	limit := limitOf(node)
+	limit.Bytes, limit.Policy = l.memory.of(node.UsedMemory), cmp.Or(l.policy, node.Policy)
+	if node.Memcached {
+		limit.Bytes = max(limit.Bytes>>20<<20, control.MinMemcachedLimit)
+	}
+	return limit
+}
+
+func limitOf(node control.Node) control.MemoryLimit {
+	return control.MemoryLimit{Address: node.Address, Identity: node.Identity, Bytes: node.MaxMemory, Policy: node.Policy, Memcached: node.Memcached}
 }
 
 func noLower(now, was control.Node) bool {
@@ -147,7 +176,11 @@ func (l *limitMemory) confirm() (string, error) {
 		case noLower(now, was):
 			// Evictions under the old limit are not the fault's.
 			failure = cmp.Or(failure, fmt.Errorf("the memory limit of shard %d is no lower than before", l.shards[i]))
-		case now.Evicted <= was.Evicted && now.Refused <= was.Refused && !shrank:
+		case now.Evicted > was.Evicted || now.Refused > was.Refused || shrank:
+		case now.Memcached && now.UsedMemory > now.MaxMemory:
+			failure = cmp.Or(failure, fmt.Errorf("shard %d has evicted nothing: memcached keeps what it holds, and evicts only to store more; "+
+				"add a workload that reads keys which are not cached yet", l.shards[i]))
+		default:
 			failure = cmp.Or(failure, fmt.Errorf("shard %d uses %s of its %s, and neither evicts nor refuses writes; ask for less memory",
 				l.shards[i], sizeText(now.UsedMemory), sizeText(now.MaxMemory)))
 		}
@@ -237,7 +270,11 @@ func keepingTheirs(limiter control.CacheLimiter, previous, injected control.Memo
 func (u resetLimits) byHand() string {
 	var lines []string
 	for _, limit := range u.Cache.Limits {
-		lines = append(lines, fmt.Sprintf("on %s, run CONFIG SET maxmemory %d and CONFIG SET maxmemory-policy %s", limit.Identity.Label(limit.Address), limit.Bytes, limit.Policy))
+		commands := fmt.Sprintf("CONFIG SET maxmemory %d and CONFIG SET maxmemory-policy %s", limit.Bytes, limit.Policy)
+		if limit.Memcached {
+			commands = fmt.Sprint("cache_memlimit ", limit.Bytes>>20)
+		}
+		lines = append(lines, fmt.Sprintf("on %s, run %s", limit.Identity.Label(limit.Address), commands))
 	}
 	return strings.Join(lines, "; ")
 }

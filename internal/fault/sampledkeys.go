@@ -20,36 +20,53 @@ type sampledKeys struct {
 	cache control.CacheKeys
 	keys  []string
 	ends  []time.Duration
+	// versions is nil unless the cache numbers its entries. They are then told by those numbers.
+	versions []uint64
 	// removed counts the entries that the servers said they removed. It is the only
 	// evidence for one without a TTL that is refilled before the first probe.
 	removed atomic.Int64
 }
 
 func (k *sampledKeys) sample(keys []string) error {
-	ends, _, err := k.cache.Expiries(keys)
-	if err != nil {
-		return fmt.Errorf("cannot read when the entries end: %w", err)
+	ends, versions, _, err := k.read(keys)
+	if err == nil {
+		k.keys, k.ends, k.versions = keys, ends, versions
 	}
-	k.keys, k.ends = keys, ends
-	return nil
+	return err
+}
+
+func (k *sampledKeys) read(keys []string) (ends []time.Duration, versions []uint64, now time.Duration, err error) {
+	ends, now, err = k.cache.Expiries(keys)
+	versioned, numbers := k.cache.(control.CacheVersions)
+	if err == nil && numbers {
+		versions, err = versioned.Versions(keys)
+	}
+	if err != nil {
+		return nil, nil, 0, fmt.Errorf("cannot read when the entries end: %w", err)
+	}
+	return ends, versions, now, nil
 }
 
 // confirm counts what became of the entries.
 func (k *sampledKeys) confirm() (string, error) {
-	ends, now, err := k.cache.Expiries(k.keys)
+	ends, versions, now, err := k.read(k.keys)
 	if err != nil {
-		return "", fmt.Errorf("cannot read when the entries end: %w", err)
+		return "", err
 	}
 	var gone, refilled, unclear int
 	var kept []string
 	for i, was := range k.ends {
+		changed, telling := ends[i] != was, was != clock.Forever
+		if versions != nil {
+			changed, telling = versions[i] != k.versions[i], versions[i] != 0
+		}
 		switch {
 		case was <= now: // not cached, or due to end anyway
 		case ends[i] == 0:
 			gone++
-		case ends[i] != was:
+		case changed:
 			refilled++
-		case was == clock.Forever:
+		case !telling:
 			unclear++
 		default:
 			kept = append(kept, k.keys[i])
@@ -66,8 +83,8 @@ func (k *sampledKeys) confirm() (string, error) {
 	case removed > 0 || gone+refilled > 0 && gone+refilled >= unclear:
 		return measured, nil
 	case unclear > 0:
-		return measured, errors.New("the entries are there and have no TTL, so a refill cannot be told from no change")
+		return measured, errors.New("the entries are there and have no TTL or version, so a refill cannot be told from no change")
 	default:
-		return "nothing cached", permanentError{errors.New("none of the keys was cached; check cache.key or the pattern, and the database number in cache.url, or start later")}
+		return "nothing cached", permanentError{errors.New("none of the keys was cached; check cache.key or the pattern, and cache.url with any database number, or start later")}
 	}
 }

@@ -16,12 +16,14 @@ import (
 	"github.com/cachedrill/cachedrill/internal/driver/drivers"
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/shop"
+	"github.com/cachedrill/cachedrill/internal/system/cachepool"
 )
 
 const maxShards = 1000
 
 // cacheBlock says how to reach the cache, describes it for predictions, or both.
 type cacheBlock struct {
+	URLs               []string `yaml:"url" doc:"Needed by faults and info signals. A Valkey or Redis server, any node of its cluster, or a Sentinel: redis://user:password@host:6379/0, or rediss:// for TLS. Or memcached://host:11211. A list is a pool of servers that clients shard."`
 	driver.CacheConfig `yaml:",inline"`
 
 	TTL        *shop.TTL     `yaml:"ttl" doc:"For predictions: how long an entry lives after its fill, or none."`
@@ -30,7 +32,7 @@ type cacheBlock struct {
 	Shards     int           `yaml:"shards" doc:"For predictions: how many shards split the hash slots evenly. Default: the real slot ranges at url."`
 }
 
-func (c *cacheBlock) reachable() bool { return c != nil && c.URL != "" }
+func (c *cacheBlock) reachable() bool { return c != nil && len(c.URLs) > 0 }
 
 func (c *cacheBlock) validate() error {
 	if c == nil {
@@ -39,7 +41,13 @@ func (c *cacheBlock) validate() error {
 	var problems problem.List
 	describes := c.TTL != nil || c.AbsentTTL != 0 || c.MaxEntries != 0 || c.Shards != 0
 	if !c.reachable() && (!describes || c.TLS != nil || c.Sentinel != nil) {
-		problems.Addf("url", `the key is missing; add url: "redis://HOST:6379", or only describe the cache, as in ttl: 600s`)
+		problems.Addf("url", `the key is missing; add url: "redis://HOST:6379" or "memcached://HOST:11211", or only describe the cache, as in ttl: 600s`)
+	}
+	if len(c.URLs) > maxShards {
+		problems.Addf("url", "there are %d servers; keep to %d", len(c.URLs), maxShards)
+	}
+	if len(c.URLs) > 1 && c.Sentinel != nil {
+		problems.Addf("sentinel", "a list in url is a pool, which has no Sentinel; give one Sentinel in url, and the rest under others")
 	}
 	if c.TTL != nil && *c.TTL <= 0 {
 		problems.Addf("ttl", "0s caches nothing; write a longer time, or none for no expiry")
@@ -67,36 +75,65 @@ func (p *Profile) statedTTL() time.Duration {
 	return time.Duration(ttl)
 }
 
-// CacheConfig returns the cache block with its secrets filled in, or nil if it names no server.
-func (p *Profile) CacheConfig() (_ *driver.CacheConfig, err error) {
+// CacheConfig returns the cache block, with its secrets filled in, for each address in its url. Several are a pool.
+func (p *Profile) CacheConfig() ([]driver.CacheConfig, error) {
 	if !p.Cache.reachable() {
 		return nil, nil
 	}
-	config := p.Cache.CacheConfig
-	config.URL, err = template.Expand(config.URL, p.Secrets().Env)
+	sentinel, err := p.sentinel()
 	if err != nil {
-		return nil, problem.Under("url", err)
+		return nil, err
 	}
-	if p.Cache.Sentinel != nil {
-		sentinel := *p.Cache.Sentinel
-		sentinel.Others = slices.Clone(sentinel.Others)
-		var problems problem.List
-		expand := func(key string, text *string) {
-			*text, err = template.Expand(*text, p.Secrets().Env)
-			problems.Add("sentinel."+key, err)
+	var configs []driver.CacheConfig
+	listed := map[[2]string]bool{}
+	for place, url := range p.Cache.URLs {
+		config := p.Cache.CacheConfig
+		config.Sentinel = sentinel
+		config.URL, err = template.Expand(url, p.Secrets().Env)
+		err = problem.Under("url", err)
+		if err == nil {
+			err = drivers.Cache(config.URL).Check(config)
 		}
-		expand("primary", &sentinel.Primary)
-		expand("user", &sentinel.User)
-		expand("password", &sentinel.Password)
-		for i := range sentinel.Others {
-			expand("others."+strconv.Itoa(i), &sentinel.Others[i])
+		configs = append(configs, config)
+		host, port, _ := drivers.Server(config.URL) // Check has parsed it
+		switch {
+		case err != nil:
+		case drivers.Cache(config.URL) != drivers.Cache(configs[0].URL):
+			err = problem.At("url", "this is another kind of server than the first; list only memcached, or only Valkey")
+		case listed[[2]string{host, port}]:
+			err = problem.At("url", "this server is in the list already; name each once")
 		}
-		config.Sentinel = &sentinel
-		if problems.Err() != nil {
-			return nil, problems.Err()
+		if err != nil && len(p.Cache.URLs) > 1 {
+			err = cachepool.AtPlace(place, err)
 		}
+		if err != nil {
+			return nil, err
+		}
+		listed[[2]string{host, port}] = true
 	}
-	return &config, drivers.Cache(config.URL).Check(config)
+	return configs, nil
+}
+
+// sentinel returns the cache's sentinel block with its secrets filled in, or nil if it has none.
+func (p *Profile) sentinel() (*driver.Sentinel, error) {
+	if p.Cache.Sentinel == nil {
+		return nil, nil
+	}
+	sentinel := *p.Cache.Sentinel
+	sentinel.Others = slices.Clone(sentinel.Others)
+	var problems problem.List
+	expand := func(key string, text *string) {
+		var err error
+		*text, err = template.Expand(*text, p.Secrets().Env)
+		problems.Add("sentinel."+key, err)
+	}
+	expand("primary", &sentinel.Primary)
+	expand("user", &sentinel.User)
+	expand("password", &sentinel.Password)
+	for i := range sentinel.Others {
+		expand("others."+strconv.Itoa(i), &sentinel.Others[i])
+	}
+	return &sentinel, problems.Err()
 }
 
 // CacheKey returns the function that names a key in the cache, or nil if the profile does not say.
@@ -126,8 +163,9 @@ func (p *Profile) Hosts() ([]Host, error) {
 		}
 	}
 	add("target")(p.TargetDriver().Hosts(p.Target, p.TargetInputs()))
-	if cache, err := p.CacheConfig(); err == nil && cache != nil {
-		add("cache")(drivers.Cache(cache.URL).Hosts(*cache))
+	caches, _ := p.CacheConfig() // loading has reported any mistake
+	for _, cache := range caches {
+		add("cache")(drivers.Cache(cache.URL).Hosts(cache))
 	}
 	if database, err := p.DatabaseConfig(); err == nil && database != nil {
 		add("database")(drivers.Database(*database).Hosts(*database))
@@ -142,7 +180,7 @@ func (p *Profile) Hosts() ([]Host, error) {
 			add(key + "through")(p.timedHosts(step.Through))
 		}
 	}
-	return hosts, problems.Err()
+	return slices.Compact(hosts), problems.Err()
 }
 
 func (p *Profile) timedHosts(through string) ([]string, error) {
@@ -215,6 +253,9 @@ func (l *loader) resolveTarget() error {
 		return problem.Under("target.url", err)
 	}
 	l.targetIsCache = drivers.IsCache(url)
+	if strings.HasPrefix(url, "memcached") {
+		return problem.At("target.url", "load cannot go straight to memcached; give the URL of the service in front of it, and put this one in cache.url")
+	}
 	if !l.targetIsCache {
 		return problem.Under("target", l.Target.ResolveService())
 	}
@@ -225,8 +266,8 @@ func (l *loader) resolveTarget() error {
 		return problem.Under("target", err)
 	}
 	l.Cache = cmp.Or(l.Cache, &cacheBlock{})
-	if l.Cache.URL == "" && l.Cache.Sentinel == nil {
-		l.Cache.URL, l.Cache.TLS = l.Target.URL, cmp.Or(l.Cache.TLS, l.Target.TLS)
+	if !l.Cache.reachable() && l.Cache.Sentinel == nil {
+		l.Cache.URLs, l.Cache.TLS = []string{l.Target.URL}, cmp.Or(l.Cache.TLS, l.Target.TLS)
 	}
 	l.Cache.Key = cmp.Or(l.Cache.Key, l.Target.Key)
 	for i := range l.Workloads {

@@ -14,7 +14,7 @@ target: {url: "redis://localhost"}
 keys: {count: 10}
 workloads: [{name: r, type: zipf, rate: 10/s}, {name: w, type: write, top: 1}]
 `
-	if p, err := profile.Parse("p.yaml", []byte(text), profile.Options{}); err != nil || p.Cache.URL != "redis://localhost" || p.Cache.Key != "${id}" {
+	if p, err := profile.Parse("p.yaml", []byte(text), profile.Options{}); err != nil || p.Cache.URLs[0] != "redis://localhost" || p.Cache.Key != "${id}" {
 		t.Fatalf("the target is not the cache: %v", err)
 	}
 	for set, want := range map[string]string{

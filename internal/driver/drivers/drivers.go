@@ -10,6 +10,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/system/httptimer"
+	"github.com/cachedrill/cachedrill/internal/system/memcachedctl"
 	"github.com/cachedrill/cachedrill/internal/system/pgctl"
 	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
 	"github.com/cachedrill/cachedrill/internal/target/httptarget"
@@ -36,6 +37,10 @@ var table = []row{
 	{
 		schemes: map[string]string{"redis": "6379", "rediss": "6379", "valkey": "6379", "valkeys": "6379"},
 		target:  valkeytarget.Driver{}, cache: valkeyctl.Driver{}, timer: valkeyctl.Driver{},
+	},
+	{
+		schemes: map[string]string{"memcached": "11211", "memcacheds": "11211"},
+		cache:   memcachedctl.Driver{}, timer: memcachedctl.Driver{},
 	},
 	{
 		schemes:  map[string]string{"postgres": "5432", "postgresql": "5432"},

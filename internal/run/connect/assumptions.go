@@ -111,10 +111,16 @@ func placeKeys(a *run.Assumptions, p *profile.Profile, system control.System) {
 	cache := p.Cache
 	name, _ := p.CacheKey() // loading the profile compiled it
 	placer, connected := system.Cache.(driver.KeyPlacer)
+	_, pooled := system.Cache.(control.CachePool)
 	var shardOf func(key string) int
 	switch {
 	case cache != nil && cache.Shards == 1:
 		return
+	case pooled:
+		a.Notes = append(a.Notes, "no shares for the pool's servers, whose clients' hash is not known")
+		return
+	case cache != nil && cache.Shards == 0 && system.Cache != nil && !connected:
+		return // one server, of a kind that has no shards
 	case name == nil && (connected || cache != nil && cache.Shards > 0):
 		a.Missing = append(a.Missing, "cache.key for each shard's share")
 		return

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net"
 	"slices"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/shop/stack"
+	"github.com/cachedrill/cachedrill/internal/system/cachepool"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/system/layers"
 	"github.com/cachedrill/cachedrill/internal/system/netprobe"
@@ -103,7 +105,7 @@ func (c *Connector) openAll(ctx context.Context, access Access) error {
 	case p.Shop != nil:
 		err = c.startShop(ctx, access)
 	case leads:
-		err = p.Locate(errors.Join(problem.Under("cache", c.OpenCache()), problem.Under("database", c.reachDatabase())))
+		err = p.Locate(errors.Join(problem.Under("cache", c.reachCache()), problem.Under("database", c.reachDatabase())))
 	}
 	if err != nil {
 		return err
@@ -126,19 +128,41 @@ func (c *Connector) OpenCache() error {
 	if system.Cache != nil {
 		return nil
 	}
-	config, err := c.profile.CacheConfig()
-	if config == nil || err != nil {
+	configs, err := c.profile.CacheConfig()
+	if configs == nil || err != nil {
 		return err
 	}
-	cache, err := drivers.Cache(config.URL).Open(*config)
+	cache, err := openCache(configs)
 	if err != nil {
 		return err
 	}
 	c.Env.OnClose(cache.Close)
-	system.Cache, system.CacheDisposable, system.RunLength = cache, config.Disposable, c.profile.Duration
+	system.Cache, system.CacheDisposable, system.RunLength = cache, configs[0].Disposable, c.profile.Duration
 	system.CacheKey, err = c.profile.CacheKey()
 	c.findLayers()
 	return err
+}
+
+func openCache(configs []driver.CacheConfig) (driver.CacheClient, error) {
+	if len(configs) == 1 {
+		return drivers.Cache(configs[0].URL).Open(configs[0])
+	}
+	var servers []cachepool.Server
+	for _, config := range configs {
+		host, port, _ := drivers.Server(config.URL) // the profile has checked it
+		servers = append(servers, cachepool.Server{Address: net.JoinHostPort(host, port), Driver: drivers.Cache(config.URL), Config: config})
+	}
+	return cachepool.Open(servers)
+}
+
+// reachCache opens the cache for a run, which needs it to answer.
+func (c *Connector) reachCache() error {
+	err := c.OpenCache()
+	cache, opened := c.Env.System.Cache.(driver.CacheClient)
+	if err != nil || !opened {
+		return err
+	}
+	return cache.Reach()
 }
 
 // findLayers lets a stale value be traced through whichever servers can show their copy of a key.
@@ -182,7 +206,7 @@ func (c *Connector) OpenTarget() error {
 
 // openSignals comes after the cache has been opened.
 func (c *Connector) openSignals() error {
-	systems := signals.Systems{Info: func() (driver.NodeStats, error) { return nil, errors.New("this cache has no INFO") }}
+	systems := signals.Systems{Info: func() (driver.NodeStats, error) { return nil, errors.New("this cache has no statistics") }}
 	if cache, has := c.Env.System.Cache.(driver.StatsReader); has {
 		systems.Info = cache.Stats
 	}

@@ -38,13 +38,15 @@ func ChangedParts(p *profile.Profile) (parts []Part) {
 			add("keys through the route "+w.Write, "keys", server(cmp.Or(write.URL, p.Target.URL)), write.Path)
 		}
 	}
-	cache, _ := p.CacheConfig()
+	caches, _ := p.CacheConfig()
 	database, _ := p.DatabaseConfig()
 	for _, step := range p.Chaos {
 		switch needs := step.Needs(); {
 		case step.Observe:
-		case needs.Cache && cache != nil:
-			add("the cache", "cache", server(cache.URL))
+		case needs.Cache && caches != nil:
+			for _, cache := range caches {
+				add("the cache", "cache", server(cache.URL))
+			}
 		case needs.Database && database != nil:
 			for _, replica := range replicaParts(*database) {
 				add(replica.Name, replica.Identity)

@@ -21,7 +21,7 @@ func (r *PreparedRun) probeTarget() error {
 	}
 	err := r.Filler.CheckRemoval()
 	// The faults' connection is the target's unless the profile names another cache.
-	if err == nil && r.Profile.Cache.URL == r.Profile.Target.URL {
+	if err == nil && slices.Equal(r.Profile.Cache.URLs, []string{r.Profile.Target.URL}) {
 		err = fault.CheckFill(r.Env.System)
 	}
 	return problem.Under("target.fill", err)
@@ -51,7 +51,7 @@ func (r *PreparedRun) probeSignals() error {
 		case declared:
 			problems.Addf("signals."+signal.Name, "it cannot be read: %v; check the source, and what the signal asks of it", err)
 		case signal.Name == signals.ShardShare.Name:
-			problems.Addf("cache", "%s cannot be read: %v; allow INFO on every node, or add a signal of that name with share_by", signal.Name, err)
+			problems.Addf("cache", "%s cannot be read: %v; every server must give its statistics, unless you add a signal of that name with share_by", signal.Name, err)
 		case r.Profile.HasAssertionOn(signal.Name):
 			problems.Addf("database", "%s cannot be read: %v", signal.Name, err)
 		default:

@@ -2,6 +2,7 @@ package control
 
 import (
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -270,4 +271,18 @@ type CacheIdentities interface {
 	Reidentify(address string)
 	// AllowRestarts accepts from now on a server that has restarted, though still no other.
 	AllowRestarts()
+}
+
+// WrongServerError is the refusal of a connection on which the identified server did not answer.
+type WrongServerError struct {
+	Want, Found CacheIdentity
+	Restarted   bool
+}
+
+func (e *WrongServerError) Error() string {
+	if e.Restarted {
+		return fmt.Sprintf("the server has restarted since it was identified (%s, now %s), so nothing was sent to it", e.Want, e.Found)
+	}
+	return fmt.Sprintf("another server answers (%s, where %s was identified), so nothing was sent to it; "+
+		"make this address lead to that one server, or list the servers behind it in cache.url", e.Found, e.Want)
 }

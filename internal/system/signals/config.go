@@ -16,7 +16,7 @@ type Config struct {
 	Scrape     []string `yaml:"scrape" doc:"The URL of a Prometheus text endpoint, or a list of them to sum."`
 	Prometheus string   `yaml:"prometheus" doc:"The URL of a Prometheus server, without /api/v1."`
 	SQL        string   `yaml:"sql" doc:"A SELECT that gives one number, on the database block's server."`
-	Info       string   `yaml:"info" doc:"A field of the cache's INFO, such as evicted_keys, or a part of one, such as db0.keys."`
+	Info       string   `yaml:"info" doc:"A field of Valkey's INFO or memcached's stats, such as evicted_keys, or a part of one, such as db0.keys."`
 
 	Counter string `yaml:"counter" doc:"A selector, such as db_requests_total{pool=\"replica\"}. Matching series are summed and judged per second."`
 	Gauge   string `yaml:"gauge" doc:"A selector whose matching series are summed and judged as they are."`
@@ -146,9 +146,9 @@ func (c Config) Planned(name string) results.Signal {
 	case c.Prometheus != "":
 		source += ", through Prometheus"
 	case c.busiest():
-		source += " in the busiest node's INFO"
+		source += " in the busiest node's statistics"
 	case c.Info != "":
-		source += " in the INFO of " + cmp.Or(c.Node, "all nodes")
+		source += " in the statistics of " + cmp.Or(c.Node, "all nodes")
 	}
 	return c.Describe(results.Signal{Name: name, Kind: c.kind(), Source: strings.Join(strings.Fields(source), " ")})
 }

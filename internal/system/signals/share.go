@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/driver"
@@ -103,14 +102,7 @@ func (b *byLabel) add(series map[string]float64) (Reading, error) {
 }
 
 // ShardShare is the signal that a profile gets from naming its cache and bounding shard_share.
-var ShardShare = results.Signal{Name: metric.ShardShare.Name, Kind: results.Ratio, Source: "the commands in each cache node's INFO"}
-
-// overheadCommands is what monitoring, replication and cachedrill itself send. It is
-// spread evenly, so on a quiet cache it would hide a hot node.
-var overheadCommands = []string{
-	"acl", "auth", "client", "cluster", "command", "commandlog", "config", "dbsize", "hello", "info", "latency", "memory",
-	"ping", "psync", "publish", "readonly", "replconf", "role", "scan", "select", "slowlog", "subscribe", "time",
-}
+var ShardShare = results.Signal{Name: metric.ShardShare.Name, Kind: results.Ratio, Source: "the commands that each cache node counts"}
 
 // nodeLoad is what a node has done since it started.
 type nodeLoad struct{ commands, lookups float64 }
@@ -134,7 +126,7 @@ func (n *nodeShare) Read() (Reading, error) {
 	for _, address := range slices.Sorted(maps.Keys(nodes)) {
 		now, counted := loadOf(nodes[address])
 		if !counted {
-			return Reading{}, fmt.Errorf("the INFO of %s has no commandstats", address)
+			return Reading{}, fmt.Errorf("the statistics of %s do not count commands", address)
 		}
 		before, known := n.last[address]
 		if !known {
@@ -161,19 +153,11 @@ func (n *nodeShare) Read() (Reading, error) {
 
 func loadOf(fields map[string]string) (w nodeLoad, counted bool) {
 	number := func(field string) float64 {
-		text, _ := infoField(fields, field)
-		n, _ := strconv.ParseUint(text, 10, 64) // a field that is missing counts nothing
+		n, _ := strconv.ParseUint(fields[field], 10, 64) // a field that is missing counts nothing
 		return float64(n)
 	}
-	for field := range fields {
-		if command, isCommand := strings.CutPrefix(field, "cmdstat_"); isCommand {
-			counted = true
-			command, _, _ = strings.Cut(command, "|")
-			if !slices.Contains(overheadCommands, command) {
-				w.commands += number(field + ".calls")
-			}
-		}
-	}
+	_, counted = fields[driver.RequestsField]
+	w.commands = number(driver.RequestsField)
 	w.lookups = number("keyspace_hits") + number("keyspace_misses")
 	return w, counted
 }

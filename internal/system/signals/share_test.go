@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"testing"
+
+	"github.com/cachedrill/cachedrill/internal/driver"
 )
 
 func TestShareSumsALabelAcrossEndpoints(t *testing.T) {
@@ -19,15 +21,14 @@ func TestShareSumsALabelAcrossEndpoints(t *testing.T) {
 	}
 }
 
-func TestShardShareCountsOnlyTheApplication(t *testing.T) {
+func TestShardShareCountsOnlyTheReadsOfAReplica(t *testing.T) {
 	var n int
 	var down error
 	source := NewShardShare(Systems{Info: func() (map[string]map[string]string, error) {
 		n++
-		calls := func(each int) string { return fmt.Sprintf("calls=%d,usec=1", each*n) }
 		return map[string]map[string]string{
-			"p": {"role": "master", "cmdstat_get": calls(10), "cmdstat_set": calls(5), "cmdstat_cluster|slots": calls(99), "cmdstat_commandlog|get": calls(7)},
-			"r": {"role": "slave", "cmdstat_get": calls(3), "cmdstat_set": calls(5), "keyspace_hits": fmt.Sprint(3 * n)},
+			"p": {"role": "master", driver.RequestsField: fmt.Sprint(15 * n)},
+			"r": {"role": "slave", driver.RequestsField: fmt.Sprint(8 * n), "keyspace_hits": fmt.Sprint(3 * n)},
 		}, down
 	}})
 	_, first := source.Read()

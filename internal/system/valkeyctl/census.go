@@ -13,13 +13,8 @@ import (
 	"github.com/cachedrill/cachedrill/internal/system/control/keyname"
 )
 
-const (
-	entrySample = 3
-	// maxShapes bounds the memory of a census. Keys of any further shape are counted under "*".
-	maxShapes = 1000
-	// maxCountingTime is how long a census goes on counting once its answer is known.
-	maxCountingTime = time.Second
-)
+// maxCountingTime is how long a census goes on counting once its answer is known.
+const maxCountingTime = time.Second
 
 // database is one numbered database of one server.
 type database struct {
@@ -93,9 +88,8 @@ func (c *Control) OtherDatabase(shards []int, pattern string) (int, error) {
 
 // serverCensus is the part of a census that one server holds.
 type serverCensus struct {
-	entries []string
-	// others is keyed by groups without their counts.
-	others   map[control.KeyGroup]int64
+	entries  []string
+	others   control.KeyGroups
 	seen     int64
 	complete bool
 	err      error
@@ -135,7 +129,7 @@ func (c *Control) Census(shards []int, loss control.Loss, pattern string, isEntr
 
 // mergeCensuses takes each shard's servers, the primary first.
 func mergeCensuses(shards [][]serverCensus) (control.Census, error) {
-	census, total := control.Census{Complete: true}, map[control.KeyGroup]int64{}
+	census, total := control.Census{Complete: true}, control.KeyGroups{}
 	for _, servers := range shards {
 		counts := map[control.KeyGroup]int64{}
 		for place, server := range servers {
@@ -156,14 +150,8 @@ func mergeCensuses(shards [][]serverCensus) (control.Census, error) {
 		}
 		census.Entries = append(census.Entries, servers[0].entries...)
 	}
-	census.Entries = census.Entries[:min(len(census.Entries), entrySample)]
-	for group, count := range total {
-		group.Count = count
-		census.Others = append(census.Others, group)
-	}
-	slices.SortFunc(census.Others, func(a, b control.KeyGroup) int {
-		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Database, b.Database), cmp.Compare(a.Shape, b.Shape))
-	})
+	census.Entries = census.Entries[:min(len(census.Entries), control.CensusSample)]
+	census.Others = total.Sorted()
 	return census, nil
 }
 
@@ -172,7 +160,7 @@ func (c *Control) censusOf(address string, loss control.Loss, matches func(key s
 	if err != nil {
 		return serverCensus{err: err}
 	}
-	census, began := serverCensus{others: map[control.KeyGroup]int64{}, complete: true}, time.Now()
+	census, began := serverCensus{others: control.KeyGroups{}, complete: true}, time.Now()
 	for _, db := range list {
 		own := db.number == c.nodes.server.database
 		if loss == control.LosesDatabase && !own || loss == control.LosesExpiring && !db.expiring {
@@ -186,7 +174,9 @@ func (c *Control) censusOf(address string, loss control.Loss, matches func(key s
 			if own && loss == control.LosesExpiring {
 				keys = c.expiring(keys)
 			}
-			census.count(db.number, keys)
+			for _, key := range keys {
+				census.others.Count(db.number, key)
+			}
 			return len(census.others) == 0 || time.Since(began) < maxCountingTime, nil
 		})
 		if err != nil {
@@ -201,21 +191,11 @@ func (c *Control) censusOf(address string, loss control.Loss, matches func(key s
 func (s *serverCensus) takeEntries(keys []string, matches func(key string) bool) []string {
 	return slices.DeleteFunc(keys, func(key string) bool {
 		isEntry := matches(key)
-		if isEntry && len(s.entries) < entrySample {
+		if isEntry && len(s.entries) < control.CensusSample {
 			s.entries = append(s.entries, key)
 		}
 		return isEntry
 	})
-}
-
-func (s *serverCensus) count(database int, keys []string) {
-	for _, key := range keys {
-		group := control.KeyGroup{Database: database, Shape: keyname.Shape(key)}
-		if s.others[group] == 0 && len(s.others) >= maxShapes {
-			group.Shape = "*"
-		}
-		s.others[group]++
-	}
 }
 
 // expiring keeps the keys that have a TTL, or all of them if the user may not ask.

@@ -37,9 +37,8 @@ type Control struct {
 }
 
 var (
-	_ driver.EntryPeeker = (*Control)(nil)
-	_ driver.StatsReader = (*Control)(nil)
-	_ driver.KeyPlacer   = (*Control)(nil)
+	_ driver.PoolMember = (*Control)(nil)
+	_ driver.KeyPlacer  = (*Control)(nil)
 )
 
 // Open connects and finds the primaries. If nothing answers at the URL, the calls that need
@@ -51,7 +50,7 @@ func Open(config driver.CacheConfig) (*Control, error) {
 	s, _ := parseURL(config.URL) // Check parsed it
 	ids := &identities{announced: map[string]string{}, pins: map[string]pin{}}
 	c := &Control{
-		nodes:      &nodes{server: s, login: "cache.url", identities: ids, lookups: newLookups(), pinned: true, clients: map[string]valkey.Client{}},
+		nodes:      &nodes{server: s, login: "cache.url", identities: ids, lookups: newLookups(), front: &frontEnd{}, pinned: true, clients: map[string]valkey.Client{}},
 		identities: ids,
 		run:        rand.Text(),
 		planted:    map[marker]string{},
@@ -103,7 +102,7 @@ func (c *Control) disconnect() {
 
 // Shards counts the primaries.
 func (c *Control) Shards() (int, error) {
-	shards, err := c.topology()
+	shards, err := c.visibleShards()
 	return len(shards), err
 }
 

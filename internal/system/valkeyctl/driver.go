@@ -96,7 +96,7 @@ func parseURL(text string) (server, error) {
 	case "rediss", "valkeys":
 		s.tls = true
 	default:
-		return refuse("the URL does not start with redis://, rediss://, valkey:// or valkeys://")
+		return refuse("the URL does not start with redis://, rediss://, valkey://, valkeys:// or, for memcached, memcached://")
 	}
 	if s.host == "" || strings.Contains(u.Host, ",") {
 		return refuse("the URL must name one host")
@@ -144,17 +144,22 @@ func OpenLayout(config driver.CacheConfig) (*Layout, error) {
 	if err != nil {
 		return nil, problem.At("url", "%s", asTarget.Replace(strings.TrimPrefix(err.Error(), "url: ")))
 	}
-	if c.known() == nil {
-		if _, err := c.topology(); err != nil {
-			c.disconnect()
-			return nil, problem.At("url", "%v; check the address, and that the server is up", err)
-		}
+	err = c.Reach()
+	if err != nil {
+		c.disconnect()
+		return nil, err
 	}
 	return &Layout{c}, nil
 }
 
 // Address is the host and port of the URL.
 func (l *Layout) Address() string { return l.control.nodes.server.address() }
+
+// Proxy reports whether the URL leads to a proxy that passes on only commands with a key.
+func (l *Layout) Proxy() bool { return l.control.nodes.front.isProxy() }
+
+// Balancer reports whether the URL leads each connection to one of several servers.
+func (l *Layout) Balancer() bool { return l.control.nodes.front.balancer.Load() }
 
 // Primaries returns what was last learnt.
 func (l *Layout) Primaries() []Primary {
@@ -177,7 +182,9 @@ func (l *Layout) Refresh(suspect string) error {
 // ClientOption logs in to one node, and neither retries nor follows a redirect.
 func (l *Layout) ClientOption(address string) valkey.ClientOption {
 	options := l.control.readers.options(address)
-	options.ClientSetInfo = nil // the load stands for the application
+	if !l.Proxy() {
+		options.ClientSetInfo = nil // the load stands for the application
+	}
 	return options
 }
 

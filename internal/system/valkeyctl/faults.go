@@ -197,7 +197,7 @@ func (c *Control) ShutDown(address string) error {
 		}
 		return err
 	})
-	if _, refused := serverError(err); refused || errors.As(err, new(*wrongServerError)) {
+	if _, refused := serverError(err); refused || errors.As(err, new(*control.WrongServerError)) {
 		return err
 	}
 	return nil // a server that obeys hangs up without a reply
@@ -213,9 +213,9 @@ func (c *Control) CanLimit(address string) error {
 func (c *Control) Limit(limit control.MemoryLimit) error {
 	c.expect(limit.Address, pin{CacheIdentity: limit.Identity})
 	now, err := c.nodes.node(limit.Address)
-	if other, is := errors.AsType[*wrongServerError](err); is && other.restarted {
+	if other, is := errors.AsType[*control.WrongServerError](err); is && other.Restarted {
 		// A restart ends a limit. Whether it brought back the old settings can be read.
-		if now, readErr := c.Node(limit.Address); readErr == nil && now.RunID == other.found.RunID && hasLimit(now, limit) {
+		if now, readErr := c.Node(limit.Address); readErr == nil && now.RunID == other.Found.RunID && hasLimit(now, limit) {
 			return nil
 		}
 	}

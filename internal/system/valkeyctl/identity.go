@@ -32,19 +32,6 @@ type pin struct {
 	mayRestart bool
 }
 
-// wrongServerError is the refusal of a connection on which the pinned server did not answer.
-type wrongServerError struct {
-	want, found control.CacheIdentity
-	restarted   bool
-}
-
-func (e *wrongServerError) Error() string {
-	if e.restarted {
-		return fmt.Sprintf("the server has restarted since it was identified (%s, now %s), so nothing was sent to it", e.want, e.found)
-	}
-	return fmt.Sprintf("another server answers (%s, where %s was identified), so nothing was sent to it; make this address lead to that one server", e.found, e.want)
-}
-
 // checks reports whether admit has anything to ask.
 func (ids *identities) checks(pinned bool) bool {
 	if ids == nil {
@@ -120,7 +107,7 @@ func (ids *identities) checkPin(address string, found control.CacheIdentity, upt
 		// Uptime is in whole seconds.
 		restarted := found.Port == want.Port && uptime <= time.Since(want.Seen)+time.Second
 		if !restarted || !want.mayRestart && !ids.restartsAllowed {
-			return &wrongServerError{want.CacheIdentity, found, restarted}
+			return &control.WrongServerError{Want: want.CacheIdentity, Found: found, Restarted: restarted}
 		}
 	}
 	ids.pins[address] = pin{CacheIdentity: found, mayRestart: want.mayRestart}

@@ -2,6 +2,7 @@ package valkeyctl
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -69,7 +70,7 @@ func (c *Control) askAll(members []member, ask func(address string) (info, error
 
 // Stats returns the INFO fields of every primary and replica.
 func (c *Control) Stats() (driver.NodeStats, error) {
-	shards, err := c.topology()
+	shards, err := c.visibleShards()
 	if err != nil {
 		return nil, err
 	}
@@ -198,6 +199,48 @@ func (c *Control) infoLessFootprint(address string) (info, error) {
 	fields, err := c.readers.info(address, "all")
 	if err == nil {
 		f.removeFrom(fields)
+		fields.countRequests()
 	}
 	return fields, err
+}
+
+// overheadCommands is what monitoring, replication and cachedrill itself send. It is
+// spread evenly, so on a quiet cache it would hide a hot node.
+var overheadCommands = []string{
+	"acl", "auth", "client", "cluster", "command", "commandlog", "config", "dbsize", "hello", "info", "latency", "memory",
+	"ping", "psync", "publish", "readonly", "replconf", "role", "scan", "select", "slowlog", "subscribe", "time",
+}
+
+// countRequests adds driver.RequestsField, if the server counts commands.
+func (i info) countRequests() {
+	total, counted := int64(0), false
+	for field, text := range i {
+		command, isCommand := strings.CutPrefix(field, "cmdstat_")
+		command, _, _ = strings.Cut(command, "|")
+		counted = counted || isCommand
+		if isCommand && !slices.Contains(overheadCommands, command) {
+			digits, _, _ := strings.Cut(strings.TrimPrefix(text, "calls="), ",")
+			calls, _ := strconv.ParseInt(digits, 10, 64) // a field in another form counts nothing
+			total += calls
+		}
+	}
+	if counted {
+		i[driver.RequestsField] = strconv.FormatInt(total, 10)
+	}
+}
+
+// Requests implements control.CacheTraffic, for the shard's primary.
+func (c *Control) Requests(index int) (int64, error) {
+	s, err := c.shard(index)
+	if err != nil {
+		return 0, err
+	}
+	address := s.primary().address
+	fields, err := c.infoLessFootprint(address)
+	if err != nil {
+		c.markSuspect(address)
+	} else if fields[driver.RequestsField] == "" {
+		err = errors.New("the INFO of " + address + " has no commandstats")
+	}
+	return fields.number(driver.RequestsField), err
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/system/layers"
 )
 
@@ -29,7 +30,11 @@ const (
 
 // Expiries gives the moment at which each entry ends, as time since 1970.
 func (c *Control) Expiries(keys []string) (ends []time.Duration, now time.Duration, err error) {
-	replies, err := c.onKeys(keys, simpleCommand("PEXPIRETIME"))
+	command := simpleCommand("PEXPIRETIME")
+	if c.nodes.front.isProxy() {
+		command = func(_, key string) []string { return []string{"EVAL", ExpiryScript, "1", key} }
+	}
+	replies, err := c.onKeys(keys, command)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -49,6 +54,9 @@ func (c *Control) Expiries(keys []string) (ends []time.Duration, now time.Durati
 
 // CanExpire checks the privileges for Expire on a key, or on a pattern.
 func (c *Control) CanExpire(name string, pattern bool) error {
+	if c.nodes.front.isProxy() && !pattern {
+		return nil // its own user is the one that the servers see
+	}
 	commands := [][]string{{"PEXPIREAT", name, "1"}, {"TIME"}}
 	if pattern {
 		commands = append(commands, []string{"SCAN", "0"})
@@ -79,9 +87,13 @@ func (c *Control) Expire(keys []string) (int64, error) {
 		return 0, err
 	}
 	moment := time.Now().Add(expiryNotice + time.Duration(len(keys))*noticePerKey)
-	replies, err := c.onKeys(keys, func(address, key string) []string {
+	command := func(address, key string) []string {
 		return []string{"PEXPIREAT", key, strconv.FormatInt(moment.Add(ahead[address]).UnixMilli(), 10)}
-	})
+	}
+	if c.nodes.front.isProxy() {
+		command = expireThroughProxy(moment)
+	}
+	replies, err := c.onKeys(keys, command)
 	if late := time.Since(moment); err == nil && late > maxExpirySpread {
 		err = fmt.Errorf("the cache was too slow for one instant: the last keys expired %s after the first", units.Duration(late))
 	}
@@ -92,7 +104,7 @@ func (c *Control) Expire(keys []string) (int64, error) {
 // clocksAhead measures how far the clock of each primary with one of the keys is ahead of ours.
 func (c *Control) clocksAhead(keys []string) (map[string]time.Duration, error) {
 	shards, err := c.topology()
-	if err != nil {
+	if err != nil || c.nodes.front.isProxy() {
 		return nil, err
 	}
 	ahead := map[string]time.Duration{}
@@ -140,14 +152,8 @@ func (c *Control) Matching(shards []int, pattern string, limit int) ([]string, b
 		}
 		return len(keys) <= limit, nil
 	})
-	if len(keys) <= limit {
-		return keys, all, err
-	}
-	spread := make([]string, limit)
-	for i := range spread {
-		spread[i] = keys[i*len(keys)/limit]
-	}
-	return spread, false, err
+	keys, kept := control.Spread(keys, limit)
+	return keys, all && kept, err
 }
 
 // Remove unlinks the entries that match, and counts them.
@@ -223,6 +229,9 @@ func (c *Control) onKeys(keys []string, command keyCommand) ([]valkey.ValkeyMess
 	shards, err := c.topology()
 	if err != nil {
 		return nil, err
+	}
+	if c.nodes.front.balancer.Load() {
+		return nil, errBalancer(c.nodes.server.address())
 	}
 	places := make([][]int, len(shards))
 	for place, key := range keys {
@@ -334,6 +343,10 @@ func (c *Control) Peek(key string) (entry layers.Content, err error) {
 			return layers.Content{}, err
 		}
 		address := s.primary().address
+		err = c.nodes.front.hidesServers(address)
+		if err != nil {
+			return layers.Content{}, err
+		}
 		err = c.readers.call(address, func(ctx context.Context, client valkey.Client) error {
 			// NO-TOUCH belongs to a connection, so everything has to go over the same one.
 			return client.Dedicated(func(conn valkey.DedicatedClient) (err error) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -30,6 +31,8 @@ type nodes struct {
 	pinned bool
 	// lookups is nil for Sentinels too.
 	lookups *lookups
+	// front is nil for Sentinels too.
+	front *frontEnd
 
 	mu sync.Mutex
 	// clients is nil once closed.
@@ -38,7 +41,7 @@ type nodes struct {
 
 // clone returns nodes with the same login, on connections of their own.
 func (n *nodes) clone(database int, pinned bool) *nodes {
-	other := &nodes{server: n.server, tls: n.tls, login: n.login, identities: n.identities, lookups: n.lookups, pinned: pinned, clients: map[string]valkey.Client{}}
+	other := &nodes{server: n.server, tls: n.tls, login: n.login, identities: n.identities, lookups: n.lookups, front: n.front, pinned: pinned, clients: map[string]valkey.Client{}}
 	other.server.database = database
 	return other
 }
@@ -64,6 +67,9 @@ func (n *nodes) callOnce(address string, commands func(context.Context, valkey.C
 
 // do sends one command. A nil reply is not an error.
 func (n *nodes) do(address string, words ...string) (reply valkey.ValkeyMessage, err error) {
+	if n.front.isProxy() && !slices.Contains(passedOn, words[0]) {
+		return reply, n.front.hidesServers(address)
+	}
 	err = n.call(address, func(ctx context.Context, client valkey.Client) (err error) {
 		defer n.lookups.count(address, words[0])()
 		reply, err = client.Do(ctx, client.B().Arbitrary(words...).Build()).ToMessage()
@@ -78,6 +84,9 @@ func (n *nodes) do(address string, words ...string) (reply valkey.ValkeyMessage,
 // permits queues commands in a transaction and discards it. The server checks
 // privileges as it queues, which managed services allow where ACL DRYRUN is not.
 func (n *nodes) permits(address string, commands ...[]string) error {
+	if n.front.isProxy() {
+		return n.front.hidesServers(address)
+	}
 	return n.call(address, func(ctx context.Context, client valkey.Client) error {
 		return client.Dedicated(func(conn valkey.DedicatedClient) error {
 			// Send nothing before MULTI is acknowledged: without it the commands would be real.
@@ -133,7 +142,7 @@ func (n *nodes) client(address string) (valkey.Client, error) {
 
 func (n *nodes) options(address string) valkey.ClientOption {
 	const smallBuffer = 4096
-	return valkey.ClientOption{
+	options := valkey.ClientOption{
 		InitAddress:         []string{address},
 		Username:            n.server.user,
 		Password:            n.server.password,
@@ -150,10 +159,24 @@ func (n *nodes) options(address string) valkey.ClientOption {
 		ReadBufferEachConn:  smallBuffer,
 		WriteBufferEachConn: smallBuffer,
 	}
+	if n.front.isProxy() {
+		options.AlwaysRESP2, options.ClientSetInfo = true, valkey.DisableClientSetInfo
+		if options.Username == "default" {
+			options.Username = "" // twemproxy has a password, and no users
+		}
+	}
+	return options
 }
 
 // dial opens every connection of the client library, including those with which it quietly replaces a broken one.
 func (n *nodes) dial(ctx context.Context, address string, dialer *net.Dialer, secure *tls.Config) (net.Conn, error) {
+	if n.front.isProxy() {
+		conn, err := dial(ctx, address, dialer, secure)
+		if err != nil {
+			return nil, err
+		}
+		return &withoutHello{Conn: conn}, nil
+	}
 	if !n.identities.checks(n.pinned) {
 		return dial(ctx, address, dialer, secure)
 	}
@@ -252,7 +275,9 @@ func forKeys(err error, name string) error {
 	return errors.New(strings.TrimSuffix(err.Error(), grantKeys) + "; grant the user a key pattern that covers ~" + name)
 }
 
-func deniedAccess(err error) bool { return errorHas(err, "NOAUTH") || errorHas(err, "WRONGPASS") }
+func deniedAccess(err error) bool {
+	return errorHas(err, "NOAUTH") || errorHas(err, "WRONGPASS") || errorHas(err, "invalid password")
+}
 
 func errorHas(err error, words string) bool {
 	return err != nil && strings.Contains(err.Error(), words)

@@ -42,8 +42,8 @@ func dial(ctx context.Context, address string, dialer *net.Dialer, secure *tls.C
 	return dialer.DialContext(ctx, "tcp", address)
 }
 
-// connect logs in to the server at an address, and fails unless it is the right one.
-func (n *nodes) connect(ctx context.Context, address string, dialer *net.Dialer, secure *tls.Config) (*rawConn, error) {
+// logIn returns a connection that still has the deadline of its first calls.
+func (n *nodes) logIn(ctx context.Context, address string, dialer *net.Dialer, secure *tls.Config) (*rawConn, error) {
 	conn, err := dial(ctx, address, dialer, secure)
 	if err != nil {
 		return nil, err
@@ -57,12 +57,6 @@ func (n *nodes) connect(ctx context.Context, address string, dialer *net.Dialer,
 	if err == nil {
 		err = raw.logIn(n.server)
 	}
-	if err == nil {
-		err = n.identities.admit(raw, address, n.pinned)
-	}
-	if err == nil {
-		err = conn.SetDeadline(time.Time{})
-	}
 	if err != nil {
 		conn.Close()
 		return nil, err
@@ -70,8 +64,25 @@ func (n *nodes) connect(ctx context.Context, address string, dialer *net.Dialer,
 	return raw, nil
 }
 
+// connect logs in to the server at an address, and fails unless it is the right one.
+func (n *nodes) connect(ctx context.Context, address string, dialer *net.Dialer, secure *tls.Config) (*rawConn, error) {
+	raw, err := n.logIn(ctx, address, dialer, secure)
+	if err != nil {
+		return nil, err
+	}
+	err = n.identities.admit(raw, address, n.pinned)
+	if err == nil {
+		err = raw.SetDeadline(time.Time{})
+	}
+	if err != nil {
+		raw.Close()
+		return nil, err
+	}
+	return raw, nil
+}
+
 func (r *rawConn) logIn(s server) (err error) {
-	if s.user != "" {
+	if s.user != "" && s.user != "default" { // a proxy may take only the short form
 		_, err = r.do("AUTH", s.user, s.password)
 	} else if s.password != "" {
 		_, err = r.do("AUTH", s.password)
@@ -166,6 +177,9 @@ func (c *timedConn) Close() { _ = c.raw.Close() }
 
 // Fetch uses PING, which echoes its argument and touches no key.
 func (c *timedConn) Fetch(ctx context.Context, size int) (time.Duration, error) {
+	if size == 0 {
+		return c.call(ctx, "PING") // twemproxy takes no argument
+	}
 	return c.call(ctx, "PING", strings.Repeat("x", size))
 }
 

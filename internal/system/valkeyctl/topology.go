@@ -60,6 +60,15 @@ func (c *Control) topology() ([]shard, error) {
 	return c.known(), nil
 }
 
+// visibleShards is topology, for callers that would take a proxy or a balancer for one server.
+func (c *Control) visibleShards() ([]shard, error) {
+	shards, err := c.topology()
+	if err == nil {
+		err = c.nodes.front.hidesServers(c.nodes.server.address())
+	}
+	return shards, err
+}
+
 func (c *Control) known() []shard {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -156,8 +165,21 @@ func renumber(known, fresh []shard) []shard {
 
 // discover asks one node for the shards, in order of their lowest slot.
 func (c *Control) discover(address string) ([]shard, error) {
+	alone := []shard{{members: []member{{address, address}}, ranges: everySlot}}
+	if c.nodes.front.isProxy() {
+		return alone, nil
+	}
 	// HELLO needs no privilege, but old servers and some proxies lack it.
 	reply, err := c.readers.do(address, "HELLO")
+	if err != nil && c.known() == nil {
+		switch proxy, err := c.findProxy(address, err); {
+		case err != nil:
+			return nil, err
+		case proxy:
+			c.readers.drop(address)
+			return alone, nil
+		}
+	}
 	if _, refused := serverError(err); err != nil && !refused {
 		return nil, err
 	}
@@ -178,7 +200,7 @@ func (c *Control) discover(address string) ([]shard, error) {
 			return nil, err
 		}
 	}
-	return []shard{{members: []member{{address, address}}, ranges: everySlot}}, nil
+	return alone, nil
 }
 
 // HashSlots is how many slots a cluster has.
@@ -271,7 +293,7 @@ func parseSlotRange(entry valkey.ValkeyMessage, asked string) (shard, error) {
 // Placement returns the number of shards and a function that finds a key's, as
 // the slots lie now. The function asks no server, so it can place many keys.
 func (c *Control) Placement() (count int, shardOf func(key string) int, err error) {
-	shards, err := c.topology()
+	shards, err := c.visibleShards()
 	if err != nil {
 		return 0, nil, err
 	}

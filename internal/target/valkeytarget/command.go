@@ -220,6 +220,8 @@ func (t *Target) render(build valkey.Builder, c *command) valkey.Completed {
 		return build.Get().Key(c.key).Build()
 	case c.verb == fill:
 		return build.Set().Key(c.key).Value(t.fillerFor(c.request.ID)).Nx().Px(t.nextTTL()).Build()
+	case c.verb == expiry && t.router.layout.Proxy():
+		return build.Eval().Script(valkeyctl.ExpiryScript).Numkeys(1).Key(c.key).Build()
 	case c.verb == expiry:
 		return build.Pexpiretime().Key(c.key).Build()
 	case c.request.Restores:

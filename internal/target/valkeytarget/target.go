@@ -51,6 +51,11 @@ func (Driver) Open(config *target.Config, options driver.TargetOptions) (target.
 	if err != nil {
 		return nil, "", err
 	}
+	err = checkFrontEnd(layout, config.Fill, len(options.Written) > 0)
+	if err != nil {
+		layout.Close()
+		return nil, "", err
+	}
 	t := &Target{
 		config: config, key: key, written: map[string]bool{}, padding: strings.Repeat(pad, config.Sizes().Max),
 		clock: clock.NewReal(), router: newRouter(layout, config.Timeout),
@@ -65,7 +70,23 @@ func (Driver) Open(config *target.Config, options driver.TargetOptions) (target.
 	if t.router.clustered {
 		return t, fmt.Sprintf("the Valkey cluster at %s, %d shards", layout.Address(), len(layout.Primaries())), nil
 	}
+	if layout.Proxy() || layout.Balancer() {
+		return t, "Valkey behind the proxy at " + layout.Address(), nil
+	}
 	return t, "Valkey at " + layout.Address(), nil
+}
+
+// checkFrontEnd refuses to store what could not be found again through a proxy or a balancer.
+func checkFrontEnd(layout *valkeyctl.Layout, fills, writes bool) error {
+	const direct = "or put one of the servers behind it in target.url"
+	switch {
+	case fills && (layout.Proxy() || layout.Balancer()):
+		return problem.At("fill", "the filler could not be removed after the run, as the servers behind %s cannot be scanned through it; remove fill, %s", layout.Address(), direct)
+	case writes && layout.Balancer():
+		return problem.At("url", "%s leads each connection to one of several servers, so a restore could miss the one that was written; remove the writes, %s", layout.Address(), direct)
+	default:
+		return nil
+	}
 }
 
 // Target is a target.Batcher, a target.Cache, a target.Filler and a target.Prober.
