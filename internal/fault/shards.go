@@ -89,7 +89,7 @@ func plant(cache control.Cache, shard int, marker string) error {
 func cacheCapability[T any](s Step, system control.System) (T, error) {
 	cache, offers := system.Cache.(T)
 	if !offers {
-		return cache, problem.At("type", "this cache offers no way to inject %s; use kill-shard to lose a server, or exec with a command of your own", s.Type)
+		return cache, problem.At("type", "this cache offers no way to inject %s; add run, undo and check, to inject and confirm it with commands of your own", s.Type)
 	}
 	return cache, nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/driver/drivers"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run"
+	"github.com/cachedrill/cachedrill/internal/run/exchanges"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/shop/stack"
 	"github.com/cachedrill/cachedrill/internal/system/cachepool"
@@ -46,6 +47,8 @@ type Access struct {
 	Track func(pid int, ended bool)
 	// History is shared by the runs of a command that makes several.
 	History *writes.History
+	// Exchanges, if set, is shown the target's requests.
+	Exchanges *exchanges.Log
 	// KeepAsIs has Undo accept each key as it is, unless it holds a value that the run wrote.
 	KeepAsIs bool
 }
@@ -82,6 +85,9 @@ func Open(ctx context.Context, p *profile.Profile, access Access) (*run.Environm
 		return nil, err
 	}
 	c := New(p, access)
+	if access.Exchanges != nil {
+		c.Env.Exchanges, c.inputs.Tap = access.Exchanges, access.Exchanges
+	}
 	c.inputs.Warn, c.inputs.Clock, c.inputs.Part = access.Say, c.Env.Clock, access.Share.Part
 	c.inputs.Commands.Track = access.Track
 	if err := c.openAll(ctx, access); err != nil {

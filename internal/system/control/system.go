@@ -41,6 +41,8 @@ type System struct {
 	ShopReplicas ShopReplicas
 	Network      Prober
 	Toxiproxy    Toxiproxy
+	// Pages is set from preflight on.
+	Pages Pages
 	// Filler is set only for a Valkey target.
 	Filler FillerRemover
 	// Commands is set only if the user allows the profile to run commands.

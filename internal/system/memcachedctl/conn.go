@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/system/control/keyname"
 )
@@ -60,7 +61,7 @@ var (
 func (s server) dial(ctx context.Context) (*conn, error) {
 	connect := new(net.Dialer).DialContext
 	if s.tls != nil {
-		connect = (&tls.Dialer{Config: s.tls}).DialContext
+		connect = (&tls.Dialer{Config: tlsconfig.ForHost(s.tls, s.host)}).DialContext
 	}
 	socket, err := connect(ctx, "tcp", s.address())
 	if err != nil {

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/valkey-io/valkey-go"
+
+	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
 )
 
 const callTimeout = 2 * time.Second
@@ -199,7 +201,7 @@ func (n *nodes) drop(address string) {
 
 func (n *nodes) tlsFor(address string) *tls.Config {
 	if n.tls == nil || n.tls.ServerName != "" {
-		return n.tls
+		return tlsconfig.ForHost(n.tls, n.server.host)
 	}
 	// Clusters often announce addresses, while their certificates hold the name in the URL.
 	config := n.tls.Clone()
@@ -207,7 +209,7 @@ func (n *nodes) tlsFor(address string) *tls.Config {
 	if net.ParseIP(config.ServerName) != nil {
 		config.ServerName = n.server.host
 	}
-	return config
+	return tlsconfig.ForHost(config, config.ServerName)
 }
 
 func (n *nodes) close() {

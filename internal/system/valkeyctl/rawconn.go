@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
 	"github.com/cachedrill/cachedrill/internal/driver"
 )
 
@@ -158,7 +159,7 @@ func (Driver) Dialer(address string, trust *tls.Config) (driver.Dialer, []string
 		trust = nil
 	}
 	return func(ctx context.Context) (driver.TimedConn, error) {
-		socket, err := dial(ctx, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPort)), new(net.Dialer), trust)
+		socket, err := dial(ctx, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPort)), new(net.Dialer), tlsconfig.ForHost(trust, u.Hostname()))
 		if err != nil {
 			return nil, err
 		}
