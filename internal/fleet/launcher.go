@@ -43,11 +43,11 @@ func Plan(p *profile.Profile, launch Launch, settings kube.Settings) (*Deploymen
 	if err != nil {
 		return nil, p.Locate(err)
 	}
-	launch.Options.Set = slices.Concat(launch.Options.Set, files.Set)
 	spec, err := newSpec(p, launch)
 	if err != nil {
 		return nil, err
 	}
+	spec.Set = files.Set
 	run := kube.Run{Name: kube.NewName(p.Name), Settings: settings, Pods: spec.Pods, Port: Port, Files: files, Grace: timeToUndo(p)}
 	run.Deadline = spec.Timing.Start + p.Duration + run.Grace + deadlineSlack
 	if warmUp := p.WarmUpProfile(); warmUp != nil {

@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -44,15 +43,14 @@ const (
 type Spec struct {
 	Versions Versions `json:"versions"`
 	// Source is the profile's path or built-in name as the user gave it, and Dir its folder on the user's machine.
-	Source  string `json:"source"`
-	Dir     string `json:"dir"`
-	Profile string `json:"profile"`
+	Source string `json:"source"`
+	Dir    string `json:"dir"`
+	profile.Portable
 	// Connections goes into the journal, so that a copy of that works on the user's machine.
 	Connections string `json:"reach"`
-	// Set, Naive, Seed and Scale are as in profile.Options.
+	// Set points the profile at the pod's copies of its files. Naive and Scale are as in profile.Options.
 	Set   []string `json:"set,omitempty"`
 	Naive bool     `json:"naive,omitempty"`
-	Seed  *uint64  `json:"seed,omitempty"`
 	Scale float64  `json:"scale,omitempty"`
 	// Env has the variables that the profile refers to.
 	Env         map[string]string   `json:"env,omitempty"`
@@ -127,15 +125,15 @@ type Launch struct {
 
 // newSpec describes a run of the loaded profile p, with a new secret.
 func newSpec(p *profile.Profile, launch Launch) (*Spec, error) {
-	text, err := profileText(launch.Source)
+	portable, err := p.Portable()
 	if err != nil {
 		return nil, err
 	}
 	options := launch.Options
 	s := &Spec{
-		Versions: ownVersions(launch.Build), Source: launch.Source, Dir: p.Dir(), Profile: string(text),
-		Set: slices.Clone(options.Set), Naive: options.Naive, Seed: options.Seed, Scale: options.Scale,
-		Env: map[string]string{}, Permissions: launch.Permissions, Command: launch.Command,
+		Versions: ownVersions(launch.Build), Source: launch.Source, Dir: p.Dir(), Portable: portable,
+		Naive: options.Naive, Scale: options.Scale,
+		Env: p.Environment(), Permissions: launch.Permissions, Command: launch.Command,
 		Workers: launch.Workers, Pods: launch.Workers, Secret: rand.Text() + rand.Text(), loaded: p,
 		Timing: Timing{Start: 2 * time.Minute, Beat: 250 * time.Millisecond, Silence: 8 * time.Second, Abandon: 20 * time.Second, Barrier: 1500 * time.Millisecond},
 	}
@@ -145,32 +143,12 @@ func newSpec(p *profile.Profile, launch Launch) (*Spec, error) {
 	if !p.Ephemeral() && (len(p.Chaos) > 0 || p.Target.Fill || slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return w.Writes() })) {
 		s.Standby, s.Pods = true, max(s.Pods, standbyPod+1)
 	}
-	// The resolved profile has no comments, and nothing that an override took away.
-	resolved, err := p.Resolved()
+	s.Connections, _, err = p.ConnectionsYAML()
 	if err != nil {
 		return nil, err
-	}
-	var connections string
-	s.Connections, connections, err = p.ConnectionsYAML()
-	if err != nil {
-		return nil, err
-	}
-	for _, match := range envReference.FindAllStringSubmatch(string(resolved)+connections, -1) {
-		if value, err := p.Secrets().Env(match[1]); err == nil { // a pod that needs a missing one says so, with its line
-			s.Env[match[1]] = value
-		}
 	}
 	p.Secrets().Add(s.Secret)
 	return s, nil
-}
-
-var envReference = regexp.MustCompile(`\$\{env:\s*([A-Za-z_][A-Za-z0-9_]*)`)
-
-func profileText(source string) ([]byte, error) {
-	if info, err := os.Stat(source); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s: --workers cannot take a profile from a pipe; save it in a file", source)
-	}
-	return profile.Read(source)
 }
 
 // ReadSpec reads the JSON of a Spec. One of another version is read as far as it goes, so that the pod can refuse it in words.
@@ -197,7 +175,7 @@ func (s *Spec) load(files string, known *secrets.Registry) (*profile.Profile, er
 			return nil, err
 		}
 	}
-	return profile.Parse(s.pathIn(files), []byte(s.Profile), profile.Options{Naive: s.Naive, Set: s.Set, Seed: s.Seed, Scale: s.Scale, Secrets: known})
+	return s.Portable.Parse(s.pathIn(files), profile.Options{Naive: s.Naive, Set: s.Set, Scale: s.Scale, Secrets: known})
 }
 
 func (s *Spec) pathIn(files string) string { return filepath.Join(files, filepath.Base(s.Source)) }

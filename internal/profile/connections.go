@@ -79,7 +79,7 @@ func ParseConnections(dir, text string, columns Columns, options Options) (*Prof
 		p.keyFile = sync.OnceValues(p.Keys.Open)
 	}
 	for name, persona := range p.Personas {
-		p.Personas[name] = target.Persona{Headers: persona.Headers} // undoing searches no reply
+		p.Personas[name] = target.Persona{Headers: persona.Headers, Session: persona.Session} // undoing searches no reply
 	}
 	if p.Target == nil {
 		return nil, fmt.Errorf("%s: the run's profile has no target", dir)
@@ -186,9 +186,12 @@ func (p *Profile) UnmaskCells(id string, cells []string) error {
 	return nil
 }
 
-// refuseMaskedWrites stops a run's saved profile, when it is run again, from writing the mask in place of a credential.
+// refuseMaskedWrites stops a run's saved profile, when it is run again, from writing the mask, or logging in with it, in place of a credential.
 func (l *loader) refuseMaskedWrites() error {
-	return problem.Under("target.writes", l.RequireCredentials("target.writes"))
+	return errors.Join(
+		problem.Under("target.writes", l.RequireCredentials("target.writes")),
+		problem.Under("target.sessions", l.RequireCredentials("target.sessions")),
+	)
 }
 
 // WithPersonas returns a copy of a result of ParseConnections that has only the named personas. An error beside

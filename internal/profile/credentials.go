@@ -6,13 +6,14 @@ import (
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/base/template"
 	"github.com/cachedrill/cachedrill/internal/base/yamldoc"
 )
 
 // credentialsIn tells the secrets package what kind of text each of the values at a profile path is.
 func credentialsIn(path, values []string) []secrets.Found {
 	block, key, name := placeOf(path)
-	if block == "chaos" && slices.Contains([]string{"run", "undo", "check"}, key) || block == "target" && key == "command" {
+	if isCommand(path) {
 		return secrets.InCommand(values)
 	}
 	found := make([]secrets.Found, len(values))
@@ -20,11 +21,11 @@ func credentialsIn(path, values []string) []secrets.Found {
 		switch {
 		case key == "headers":
 			found[i] = secrets.InHeader(name, value)
-		case key == "query" && block == "workloads":
+		case key == "query" && block == "workloads", key == "form" && name != "":
 			found[i] = secrets.InField(name, value)
-		case key == "password":
+		case key == "password", block == yamldoc.VarsKey:
 			found[i] = secrets.InField(key, value)
-		case slices.Contains(requestKeys, key):
+		case isAddress(path), slices.Contains(requestKeys, key):
 			found[i] = secrets.InText(value)
 		default:
 			// In a selector, a query or a pattern, session="checkout" picks something out.
@@ -34,23 +35,46 @@ func credentialsIn(path, values []string) []secrets.Found {
 	return found
 }
 
-// requestKeys hold an address, or a part of a request.
-var requestKeys = []string{"url", "path", "body", "primary", "replica", "others", "scrape", "prometheus", "toxiproxy", "through"}
+var (
+	// addressKeys hold where a server is.
+	addressKeys = []string{"url", "primary", "replica", "others", "scrape", "prometheus", "toxiproxy", "through"}
+	// requestKeys hold a part of a request.
+	requestKeys = []string{"path", "body", "from"}
+	// namedBlocks have the user's names as their keys, so that a route may be called form.
+	namedBlocks = []string{"reads", "writes", "sessions", "capture", "signals", "personas"}
+)
 
-// placeOf returns a path's top-level block and its last key. Under headers and query, name is the user's word below that key.
+func isAddress(path []string) bool {
+	_, key, _ := placeOf(path)
+	return slices.Contains(addressKeys, key)
+}
+
+func isCommand(path []string) bool {
+	block, key, _ := placeOf(path)
+	return block == "chaos" && slices.Contains([]string{"run", "undo", "check"}, key) || block == "target" && key == "command"
+}
+
+// placeOf returns a path's top-level block and its last key. Under headers, form and query, name is the user's word below that key.
 func placeOf(path []string) (block, key, name string) {
+	if len(path) == 0 {
+		return "", "", ""
+	}
+	for i := 1; i < len(path)-1; i++ {
+		holdsNames := path[i] == "headers" || path[i] == "form" || path[i] == "query" && path[0] == "workloads" && i > 1
+		isName := slices.Contains(namedBlocks, path[i-1]) && (i < 2 || !slices.Contains(namedBlocks, path[i-2])) || i == 1 && (path[0] == "workloads" || path[0] == "chaos")
+		if holdsNames && !isName {
+			name = path[i+1]
+			if path[i] == "form" {
+				name = strings.Join(path[i+1:], ".") // an override's path splits a field such as user.password
+			}
+			return path[0], path[i], name
+		}
+	}
 	// An override may name one item of a list by its index.
 	if len(path) > 1 && strings.Trim(path[len(path)-1], "0123456789") == "" {
 		path = path[:len(path)-1]
 	}
-	last := len(path) - 1
-	switch {
-	case last < 0:
-		return "", "", ""
-	case last > 1 && (path[last-1] == "headers" || path[last-1] == "query" && path[0] == "workloads"):
-		return path[0], path[last-1], path[last]
-	}
-	return path[0], path[last], ""
+	return path[0], path[len(path)-1], ""
 }
 
 // registerTyped makes secrets of the credentials among values, so that no message or echo shows them.
@@ -61,7 +85,9 @@ func (l *loader) registerTyped(path, values []string) {
 			l.typed = append(l.typed, credential)
 		}
 		if strings.Contains(values[i], "@") {
-			l.Secrets().AddLogin(l.expanded(values[i]))
+			// It is not yet known which of the address's variables are secrets, and its host may be none.
+			address, _ := template.Expand(values[i], secrets.Getenv)
+			l.Secrets().AddLogin(address)
 		}
 	}
 }
@@ -101,7 +127,7 @@ func (l *loader) registerSecretsInFiles() error {
 }
 
 // Resolved returns the profile as YAML with its overrides written in. References
-// to the environment stay as they are, and credentials that were typed in are masked.
+// to secrets and addresses in the environment stay as they are, and credentials that were typed in are masked.
 func (p *Profile) Resolved() ([]byte, error) {
 	text, err := p.document.Render(p.masker(p.privateTexts()))
 	if p.Scale() != 1 {

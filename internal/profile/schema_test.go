@@ -91,7 +91,6 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 		sound + "naive: [shop.ttl]":          false,
 		sound + "asertions: []":              false,
 		sound + "seed: many":                 false,
-		"shop: {}\n" + reads:                 false,
 		"duration: 60\nshop: {}\n" + reads:   false,
 		other + "hit: nginx":                 true,
 		other + "hit: ngnix":                 false,

@@ -8,8 +8,10 @@ import (
 var (
 	// A user without a password is a token, as in https://TOKEN@host.
 	addressLogin = regexp.MustCompile(`://[^/:@\s\x00]*:([^\s/\x00]+)@|(?i:https?)://([^/:@\s\x00"]+)@`)
-	jwt          = regexp.MustCompile(`eyJ[\w-]{8,}\.[\w-]+(\.[\w-]*)*`)
-	bearer       = regexp.MustCompile(`\bBearer +([\w.~+/=\x01-]+)`)
+	// driverLogin is MySQL's address as Go programs write it, which is refused but may be given.
+	driverLogin = regexp.MustCompile(`^[^:@\s]*:(.+)@(?:tcp|unix)\(`)
+	jwt         = regexp.MustCompile(`eyJ[\w-]{8,}\.[\w-]+(\.[\w-]*)*`)
+	bearer      = regexp.MustCompile(`\bBearer +([\w.~+/=\x01-]+)`)
 	// named matches a name and what leads to its value.
 	named = regexp.MustCompile(`name="([^"]+)"\r?\n\r?\n` + // a part of a multipart body
 		`|([\w.\[\]%-]+)(?: += *|=)` + // a query, a form, a connection string or an XML attribute
@@ -57,6 +59,9 @@ func InHeader(name, value string) Found {
 }
 
 func (f *Found) searchLogins() {
+	if at := driverLogin.FindStringSubmatchIndex(f.bare); at != nil && !strings.Contains(f.bare, "://") {
+		f.add(at[2], at[3], 1)
+	}
 	for _, at := range addressLogin.FindAllStringSubmatchIndex(f.bare, -1) {
 		f.add(at[2], at[3], 1)
 		f.add(at[4], at[5], minSessionIDLength)

@@ -132,7 +132,7 @@ const (
 
 // These match a name in snake case. A word may end a longer one, as in csrftoken and PGPASSWORD.
 var (
-	passwordName = regexp.MustCompile(`(passw(or)?d|passphrase|secret)s?\d*(_|$)|(^|_)(pwd|pass)$`)
+	passwordName = regexp.MustCompile(`(passw(or)?d|passphrase|secret)s?\d*(_|$)|(^|_)(pwd|pw|pass|passcode|t?otp)$`)
 	tokenName    = regexp.MustCompile(`(authorization|authentication|cookie|token|credentials?|jwt|(api|app|access|auth|subscription|private|secret|master|admin|license|signing)_?key)\d*(_|$)`)
 	sessionName  = regexp.MustCompile(`(auth|signature|sess(ion)?_?id)\d*(_|$)|(^|_)(session|sess|csrf|xsrf|hmac)(_|$)|(^|_)(sid|bearer)$|^x_(.*_)?(key|sig)$`)
 	// settingName is about a credential without being one, or is another kind of key.

@@ -6,11 +6,9 @@ package secrets
 
 import (
 	"encoding/base64"
-	"fmt"
 	"io"
 	"maps"
 	"net/url"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -30,17 +28,8 @@ type Registry struct {
 	knownIndex   *index
 	columns      map[string]*index
 	tokensInKeys atomic.Bool
-}
-
-// Env returns an environment variable, and treats it as a secret from now on.
-func (k *Registry) Env(name string) (string, error) {
-	// A line break at the end is left by the way many CI systems store secrets.
-	value := strings.TrimRight(os.Getenv(name), "\r\n")
-	if value == "" {
-		return "", fmt.Errorf("the environment variable %s is not set, or is empty; set it before starting cachedrill", name)
-	}
-	k.Add(value)
-	return value, nil
+	// settings names the environment variables that are no secrets as a whole.
+	settings map[string]bool
 }
 
 // Add makes value a secret, along with any credential within it.

@@ -17,6 +17,9 @@ func FuzzTemplate(f *testing.F) {
 			return string(compiled.Append(nil, [][]byte{[]byte(value)})), err == nil
 		}
 		for syntax, marks := range map[Syntax]string{URLPath: "/?&# \r\n", Form: "&=", Header: "\r\n\x00", XML: `<>"`, JSON: "\n"} {
+			if syntax == URLPath && (strings.Contains(text, "env:") || strings.Contains(text, KeepSlashes) || strings.HasPrefix(text, "${")) {
+				marks = "# \r\n" // such a value stands for a path, or several parts of one
+			}
 			plain, ok := render(text, syntax, "x")
 			got, _ := render(text, syntax, value)
 			for _, mark := range marks {

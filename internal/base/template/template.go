@@ -71,7 +71,7 @@ func Compile(text string, syntax Syntax, scope Scope) (Template, error) {
 }
 
 func (t *Template) addPlaceholder(name string, place position, scope Scope) error {
-	escape := place.escaper()
+	name, escape := place.placeholder(name)
 	if variable, isEnv := strings.CutPrefix(name, "env:"); isEnv {
 		secret, err := scope.Env(strings.TrimSpace(variable))
 		t.tail = escape(t.tail, []byte(secret))
@@ -84,12 +84,6 @@ func (t *Template) addPlaceholder(name string, place position, scope Scope) erro
 	}
 	t.slots, t.tail = append(t.slots, slot{t.tail, index, escape, place.syntax == JSON && !place.inString}), nil
 	return nil
-}
-
-// Expand fills in text that can hold only ${env:NAME}, without escaping.
-func Expand(text string, env func(string) (string, error)) (string, error) {
-	t, err := Compile(text, Plain, Scope{Env: env})
-	return string(t.tail), err
 }
 
 // Append appends the filled template to dst, without allocating if dst has room.

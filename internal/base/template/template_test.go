@@ -46,7 +46,7 @@ func TestFilling(t *testing.T) {
 	}{
 		{`{"n": ${id}}`, JSON, "39.5", `{"n": 39.5}`},
 		{`{"n": ${id}}`, JSON, `1,"admin":true`, `{"n": "1,\"admin\":true"}`},
-		{"/a b/${id}/${env:X}", URLPath, "..", "/a%20b/%2E%2E/s%2FX"},
+		{"/a b/${id}/${env:X}", URLPath, "..", "/a%20b/%2E%2E/s/X"},
 		{"$${id} product:{${ID}}", Plain, "k7", "${id} product:{k7}"},
 		{"<a>${id}</a>", XML, "<b>", "<a>&lt;b&gt;</a>"},
 	} {
@@ -60,6 +60,25 @@ func TestMistakesAreExplained(t *testing.T) {
 	for text, want := range map[string]string{"${idd}": `did you mean "id"`, "${id": "never closed", "${API_TOKEN}": "env:API_TOKEN"} {
 		if _, err := Compile(text, Plain, scope); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestExpandEscapesOnlyWithinAnAddress(t *testing.T) {
+	const value = `a/b c'#:@`
+	for text, want := range map[string]string{
+		"redis://:${env:X}@h:1":             "redis://:a%2Fb%20c%27%23:%40@h:1",
+		"$${env:X} http://${env:X}@h":       "${env:X} http://a%2Fb%20c%27%23:%40@h",
+		"http://h/m?a=1&token=${env:X}":     "http://h/m?a=1&token=a%2Fb%20c%27%23%3A%40",
+		"host=h password=${env:X} user=u":   `host=h password='a/b c\'#:@' user=u`,
+		"password='${env:X}' host=h":        `password='a/b c\'#:@' host=h`,
+		"http://${env:X}/path@2x":           "http://" + value + "/path@2x",
+		"--password=${env:X}":               "--password=" + value,
+		"curl http://h -u ${env:X} -d @doc": "curl http://h -u " + value + " -d @doc",
+	} {
+		got, err := Expand(text, func(string) (string, error) { return value, nil })
+		if err != nil || got != want {
+			t.Errorf("%s gives %s, not %s: %v", text, got, want, err)
 		}
 	}
 }

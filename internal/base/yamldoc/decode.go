@@ -46,10 +46,10 @@ func (d *Document) decode(n *yaml.Node, v reflect.Value, enum []string) error {
 	}
 	fromText, takesText := v.Addr().Interface().(encoding.TextUnmarshaler)
 	switch {
-	case n.Style == 0 && curlyQuoted.MatchString(n.Value):
-		return errors.New(`YAML takes curly quotes for part of the text; replace them with straight ones, as in "text"`)
+	case refuseCurlyQuotes(n) != nil:
+		return refuseCurlyQuotes(n)
 	case takesText && n.Kind == yaml.ScalarNode:
-		return fromText.UnmarshalText([]byte(n.Value))
+		return fromText.UnmarshalText([]byte(d.textOf(n)))
 	case v.Kind() == reflect.Struct && len(fieldsOf(v.Type())) > 0:
 		return d.decodeStruct(n, v)
 	case v.Kind() == reflect.Map:
@@ -59,7 +59,14 @@ func (d *Document) decode(n *yaml.Node, v reflect.Value, enum []string) error {
 	case n.Kind != yaml.ScalarNode:
 		return errors.New("this must be a single value; if it is text that begins with { or [, put quotes around it")
 	}
-	return decodeScalar(n.Value, v, enum)
+	return decodeScalar(d.textOf(n), v, enum)
+}
+
+func refuseCurlyQuotes(n *yaml.Node) error {
+	if n.Style == 0 && curlyQuoted.MatchString(n.Value) {
+		return errors.New(`YAML takes curly quotes for part of the text; replace them with straight ones, as in "text"`)
+	}
+	return nil
 }
 
 // entries calls fill for each key that has a value, and refuses repeated keys.
@@ -71,7 +78,7 @@ func entries(n *yaml.Node, example string, fill func(key string, value *yaml.Nod
 	lines, mistakes := map[string]int{}, 0
 	for key, value := range pairs(n) {
 		if first, repeated := lines[key.Value]; repeated {
-			problems.Addf(key.Value, "the key is given twice, on lines %d and %d; keep one", first, key.Line)
+			problems.Add(key.Value, givenTwice(first, key.Line))
 			continue
 		}
 		lines[key.Value] = key.Line
@@ -128,8 +135,12 @@ func (d *Document) decodeStruct(n *yaml.Node, v reflect.Value) error {
 
 // anchor makes file names absolute, in the document too, so that a saved copy of it works from anywhere.
 func (d *Document) anchor(n *yaml.Node) {
-	if n.Kind == yaml.ScalarNode && n.Value != "" && !filepath.IsAbs(n.Value) {
-		n.Value, n.Tag = filepath.Join(d.Dir(), n.Value), "!!str"
+	if n.Kind == yaml.ScalarNode && n.Value != "" && !isNull(n) && !filepath.IsAbs(d.textOf(n)) {
+		n.Value, n.Tag = filepath.Join(d.dirOf(n), n.Value), "!!str"
+		if s := d.sources[n]; s.filled != "" {
+			s.filled = filepath.Join(d.dirOf(n), s.filled)
+			d.sources[n] = s
+		}
 	}
 	for _, item := range n.Content {
 		d.anchor(item)
@@ -268,7 +279,7 @@ type field struct {
 	// forTypes limits the key to items whose "type" is one of these.
 	forTypes []string
 	enum     []string
-	// path marks text that names a file, relative to the document's folder.
+	// path marks text that names a file, relative to the folder of the file that it stands in.
 	path bool
 }
 

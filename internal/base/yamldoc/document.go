@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,12 +27,21 @@ const (
 type Document struct {
 	name string
 	root *yaml.Node
-	// origins names what put a node there, if it was not the file.
-	origins map[*yaml.Node]string
+	// sources has the nodes that do not simply stand in the file.
+	sources    map[*yaml.Node]source
+	inclusions []inclusion
 }
 
 // Parse reads a document. name is how errors refer to it.
 func Parse(name string, text []byte) (*Document, error) {
+	root, err := parseMapping(name, text)
+	if err != nil {
+		return nil, err
+	}
+	return &Document{name: name, root: root, sources: map[*yaml.Node]source{}}, nil
+}
+
+func parseMapping(name string, text []byte) (*yaml.Node, error) {
 	root, err := parseNode(name, text)
 	switch {
 	case err != nil:
@@ -43,15 +51,7 @@ func Parse(name string, text []byte) (*Document, error) {
 	case root.Kind != yaml.MappingNode:
 		return nil, fmt.Errorf("%s:%d: this is not a set of keys; write lines such as duration: 60s", name, root.Line)
 	}
-	return &Document{name: name, root: root, origins: map[*yaml.Node]string{}}, nil
-}
-
-// Dir is the folder that the document's relative paths start from.
-func (d *Document) Dir() string {
-	if dir, err := filepath.Abs(filepath.Dir(d.name)); err == nil {
-		return dir
-	}
-	return filepath.Dir(d.name)
+	return root, nil
 }
 
 func parseNode(name string, text []byte) (*yaml.Node, error) {
@@ -112,7 +112,7 @@ type expander struct {
 }
 
 func (e *expander) expand(n *yaml.Node, depth int) (*yaml.Node, error) {
-	e.budget -= 1 + len(n.Value)/64
+	e.budget -= weight(n)
 	if e.budget < 0 || depth > deepest {
 		return nil, fmt.Errorf("%s:%d: with its aliases written out, the file has over %d values or %d levels; use fewer", e.name, n.Line, maxNodes, deepest)
 	}
@@ -168,5 +168,5 @@ func (d *Document) With(key string, other *Document) *Document {
 		root.Content = slices.Delete(root.Content, at, at+2)
 	}
 	root.Content = append(root.Content, other.Only([]string{key}).root.Content...)
-	return &Document{name: d.name, root: &root, origins: d.origins}
+	return d.view(&root)
 }

@@ -93,7 +93,8 @@ func (d *Document) slotIn(n *yaml.Node, step, origin string) (at, width int, err
 	case yaml.MappingNode:
 		if keyIndex(n, step) < 0 {
 			key, value := &yaml.Node{Kind: yaml.ScalarNode, Value: step}, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
-			d.origins[key], d.origins[value] = origin, origin
+			d.mark(key, origin)
+			d.mark(value, origin)
 			n.Content = append(n.Content, key, value)
 		}
 		return keyIndex(n, step) + 1, 2, nil
@@ -127,9 +128,7 @@ func itemIndex(list *yaml.Node, step string) (int, error) {
 	return 0, fmt.Errorf("the list has no item %q; %s", step, problem.Suggest(step, names))
 }
 
+// mark says that an override put n here. A value from a file, as those under naive are, keeps that file's folder.
 func (d *Document) mark(n *yaml.Node, origin string) {
-	d.origins[n] = origin
-	for _, child := range n.Content {
-		d.mark(child, origin)
-	}
+	visit(n, func(n *yaml.Node) { d.sources[n] = source{file: d.sources[n].file, place: origin, overridden: true} })
 }

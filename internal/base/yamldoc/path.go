@@ -58,7 +58,7 @@ func (d *Document) Has(key string) bool {
 
 // Only returns a view of the document with just the given top-level keys.
 func (d *Document) Only(keys []string) *Document {
-	view := &Document{name: d.name, root: &yaml.Node{Kind: yaml.MappingNode}, origins: d.origins}
+	view := d.view(&yaml.Node{Kind: yaml.MappingNode, Line: d.root.Line})
 	for key, value := range pairs(d.root) {
 		if slices.Contains(keys, key.Value) {
 			view.root.Content = append(view.root.Content, key, value)
@@ -67,9 +67,10 @@ func (d *Document) Only(keys []string) *Document {
 	return view
 }
 
-// Locate turns the problems in err into lines of "file:line: key: message", in the order of the file.
+// Locate turns the problems in err into lines of "file:line: key: message", in the order of the files.
 func (d *Document) Locate(err error) error {
 	type located struct {
+		file string
 		line int
 		text string
 	}
@@ -78,13 +79,13 @@ func (d *Document) Locate(err error) error {
 		if len(all) > maxShown {
 			break
 		}
-		n, key := d.find(p.Key)
-		next := located{n.Line, d.placeOf(n) + ": " + (&problem.Problem{Key: key, Message: p.Message}).Error()}
+		n, key, note := d.find(p.Key)
+		next := located{d.sources[n].file, n.Line, d.placeOf(n) + ": " + (&problem.Problem{Key: key, Message: p.Message}).Error() + note}
 		if !slices.Contains(all, next) {
 			all = append(all, next)
 		}
 	}
-	slices.SortStableFunc(all, func(a, b located) int { return a.line - b.line })
+	slices.SortStableFunc(all, func(a, b located) int { return cmp.Or(cmp.Compare(a.file, b.file), a.line-b.line) })
 	var lines []error
 	for i, next := range all {
 		if i == maxShown {
@@ -95,28 +96,49 @@ func (d *Document) Locate(err error) error {
 	return errors.Join(lines...)
 }
 
-func (d *Document) placeOf(n *yaml.Node) string {
-	return cmp.Or(d.origins[n], fmt.Sprintf("%s:%d", d.name, n.Line))
-}
-
-// find returns the deepest node on a path by index, and the path with list items by name.
-func (d *Document) find(path string) (place *yaml.Node, named string) {
+// find returns the deepest node on a path, the path with list items by name, and a note if a variable gave the value.
+func (d *Document) find(path string) (place *yaml.Node, named, note string) {
 	steps := strings.Split(path, ".")
 	place = d.root
-	n := d.root
-	for i, step := range steps {
-		index, err := strconv.Atoi(step)
-		if at := keyIndex(n, step); at >= 0 {
-			place, n = n.Content[at], n.Content[at+1]
-		} else if n.Kind == yaml.SequenceNode && err == nil && index >= 0 && index < len(n.Content) {
+	for n, i := d.root, 0; i < len(steps); i++ {
+		at, width := longestKey(n, steps[i:])
+		switch {
+		case at >= 0:
+			place, n, i = n.Content[at], n.Content[at+1], i+width-1
+		case n.Kind == yaml.SequenceNode:
+			index, err := strconv.Atoi(steps[i])
+			if err != nil {
+				index, err = itemIndex(n, steps[i])
+			}
+			if err != nil || index < 0 || index >= len(n.Content) {
+				return place, strings.Join(steps, "."), note
+			}
 			steps[i] = itemName(n, index)
 			place, n = n.Content[index], n.Content[index]
-		} else {
-			break
+		default:
+			return place, strings.Join(steps, "."), note
 		}
-		if d.origins[n] != "" {
+		s := d.sources[n]
+		switch {
+		case s.usedAt != "":
+			place, note = n, fmt.Sprintf(" (the value of %s, used at %s)", s.variable, s.usedAt)
+		case s.variable != "":
+			note = fmt.Sprintf(" (the value of %s)", s.variable)
+		}
+		if s.overridden {
 			place = n
 		}
 	}
-	return place, strings.Join(steps, ".")
+	return place, strings.Join(steps, "."), note
+}
+
+// longestKey finds the key that the steps begin with, and how many it takes: the name of a form's field may have dots.
+func longestKey(mapping *yaml.Node, steps []string) (at, width int) {
+	for width = len(steps); width > 0; width-- {
+		at = keyIndex(mapping, strings.Join(steps[:width], "."))
+		if at >= 0 {
+			return at, width
+		}
+	}
+	return -1, 0
 }

@@ -66,6 +66,15 @@ func Schema[T any](options SchemaOptions) ([]byte, error) {
 	d := schemaBuilder{scalars: options.Scalars, definitions: map[string]*node{}}
 	root := d.mapping(reflect.TypeFor[T]())
 	root.Draft, root.Title, root.Definitions = "http://json-schema.org/draft-07/schema#", options.Title, d.definitions
+	d.definitions["reference"] = &node{Type: []string{"string"}, Pattern: `\$\{ *(env|var):`}
+	root.Properties[IncludeKey] = &node{
+		Description: "A file, or a list of files, whose keys this one builds on. Blocks merge key by key, null removes a key, and a list replaces the earlier one.",
+		Type:        []string{"string", "array", "null"}, Items: &node{Type: []string{"string"}},
+	}
+	root.Properties[VarsKey] = &node{
+		Description: "Values for ${var:NAME}. One without a value must get it from an including file, or from --set vars.NAME=VALUE.",
+		Type:        []string{"object", "null"}, Names: &node{Pattern: varName.String()},
+	}
 	for key, description := range options.Overrides {
 		root.Properties[key] = &node{Description: description, Type: []string{"object", "null"}}
 	}
@@ -81,6 +90,17 @@ func Schema[T any](options SchemaOptions) ([]byte, error) {
 type schemaBuilder struct {
 	scalars     map[reflect.Type]Scalar
 	definitions map[string]*node
+	// inList is set within a list's item. Only that has to be complete: any other block may get its keys from another file.
+	inList bool
+}
+
+// stated describes what may be written for a value: the value, a reference, or null to remove an included one.
+func (d schemaBuilder) stated(value *node) *node {
+	choices := []*node{value, {Ref: "#/definitions/reference"}}
+	if !d.inList {
+		choices = append(choices, &node{Type: []string{"null"}})
+	}
+	return &node{AnyOf: choices}
 }
 
 func (d schemaBuilder) value(t reflect.Type, enum []string) *node {
@@ -97,7 +117,7 @@ func (d schemaBuilder) value(t reflect.Type, enum []string) *node {
 	case hasKeys(t):
 		return d.define(t, func() *node { return d.mapping(t) })
 	case t.Kind() == reflect.Map:
-		return &node{Type: []string{"object", "null"}, Others: d.value(t.Elem(), nil)}
+		return &node{Type: []string{"object", "null"}, Others: d.stated(d.value(t.Elem(), nil))}
 	case t.Kind() == reflect.Slice:
 		return d.list(t.Elem(), enum)
 	case len(enum) > 0:
@@ -127,6 +147,9 @@ func (d schemaBuilder) define(t reflect.Type, describe func() *node) *node {
 		return describe()
 	}
 	name := path.Base(t.PkgPath()) + "." + t.Name()
+	if d.inList && hasKeys(t) {
+		name += ".item"
+	}
 	if d.definitions[name] == nil {
 		d.definitions[name] = &node{} // for a type that contains itself
 		d.definitions[name] = describe()
@@ -158,7 +181,8 @@ func (s Scalar) node() *node {
 }
 
 func (d schemaBuilder) list(item reflect.Type, enum []string) *node {
-	list := &node{Type: []string{"array", "null"}, Items: d.value(item, enum)}
+	d.inList = true
+	list := &node{Type: []string{"array", "null"}, Items: d.stated(d.value(item, enum))}
 	if mayBeEmpty(item) {
 		return list
 	}
@@ -173,10 +197,10 @@ func (d schemaBuilder) mapping(t reflect.Type) *node {
 	n := &node{Type: []string{"object"}, Properties: map[string]*node{}, Others: false}
 	fields := fieldsOf(t)
 	for _, f := range fields {
-		property := d.value(f.Type, f.enum)
+		property := d.stated(d.value(f.Type, f.enum))
 		property.Description = f.Tag.Get("doc")
 		n.Properties[f.key] = property
-		if f.required && len(f.forTypes) == 0 {
+		if d.inList && f.required && len(f.forTypes) == 0 {
 			n.Required = append(n.Required, f.key)
 		}
 		if f.key == "type" {
