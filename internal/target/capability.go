@@ -93,3 +93,20 @@ type Varier interface {
 	// Variants names those that the read route's replies have called for so far, as in "Accept-Encoding: gzip". There is always at least one.
 	Variants(route int) []string
 }
+
+// Preparer is a Target whose requests may need others first.
+type Preparer interface {
+	// TryPreparing logs in for the request, and sends those of its before requests that change nothing.
+	// Its error has a key in the target block. conclusive says that another key would fare no better.
+	TryPreparing(*Request) (conclusive bool, err error)
+}
+
+// Separator is a Target whose readers may be taken for its writer, whom a service may show what it shows no one else.
+// Both methods come before the load.
+type Separator interface {
+	// KeepAgentsApart forbids sending any write but a restore with the readers' User-Agent.
+	KeepAgentsApart()
+	// KeepCookiesApart looks whether a read shares the target's Cookie with a write route. If the read shows the same value
+	// without the cookie, that becomes one of the route's variants. It reports false if the two remain one client.
+	KeepCookiesApart(read *Request, write int) bool
+}

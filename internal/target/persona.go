@@ -46,8 +46,10 @@ func (p Personas) Validate(config *Config, inputs Inputs) error {
 		http2 = http2 || read.HTTP2 != nil && *read.HTTP2
 	}
 	for _, name := range p.Names() {
-		_, err := Headers{}.With("headers", p[name].Headers).Compile(scope, http2)
+		known := CapturedBy(config.Sessions[p[name].Session].Login)
+		_, err := Headers{}.With("headers", p[name].Headers).Compile(config.WithCaptured(scope, known), http2)
 		problems.Add(name, err)
+		problems.Add(name, config.CheckSession(p[name].Session))
 		problems.Add(name, p[name].checkEachHeaderOnce())
 	}
 	_, err := p.Compile(inputs.Env)
@@ -138,9 +140,8 @@ func testRule(planned results.Rule, test Test, env func(string) (string, error))
 		text, envErr = template.Expand(*test.Equals, env)
 		test.Equals = &text
 	}
-	find, findErr := test.finder()
-	ask, err := test.tester(find)
-	return Rule{Rule: planned, Test: ask}, errors.Join(problem.Under("equals", envErr), findErr, err)
+	ask, err := test.Tester()
+	return Rule{Rule: planned, Test: ask}, errors.Join(problem.Under("equals", envErr), err)
 }
 
 // sends reports whether text is in one of the persona's headers.

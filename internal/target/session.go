@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/template"
 	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
 )
 
@@ -42,3 +44,52 @@ type Capture struct {
 
 // SessionNames lists the sessions in order.
 func (c *Config) SessionNames() []string { return slices.Sorted(maps.Keys(c.Sessions)) }
+
+// CapturedBy lists the names that the steps capture.
+func CapturedBy(steps []Step) (names []string) {
+	for _, step := range steps {
+		names = append(names, slices.Sorted(maps.Keys(step.Capture))...)
+	}
+	return names
+}
+
+// Captured lists, once each, the names that any login or before request captures. Their variables follow those of the columns.
+func (c *Config) Captured() []string {
+	var names []string
+	for _, session := range c.Sessions {
+		names = append(names, CapturedBy(session.Login)...)
+	}
+	for _, write := range c.Writes {
+		names = append(names, CapturedBy(write.Before)...)
+	}
+	for _, read := range c.Reads {
+		if read.Purge != nil {
+			names = append(names, CapturedBy(read.Purge.Before)...)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// WithCaptured adds the captured names to a result of Scope. Only those that are known by then can be used.
+func (c *Config) WithCaptured(scope template.Scope, known []string) template.Scope {
+	scope.Variables = slices.Clone(scope.Variables)
+	for _, name := range c.Captured() {
+		if !slices.Contains(known, name) {
+			name = ""
+		}
+		scope.Variables = append(scope.Variables, name)
+	}
+	return scope
+}
+
+// CheckSession checks the value of a session key.
+func (c *Config) CheckSession(name string) error {
+	switch _, known := c.Sessions[name]; {
+	case name == "" || known:
+		return nil
+	case len(c.Sessions) == 0:
+		return problem.At("session", "there is no session %q; describe it under target.sessions, as in %[1]s: {login: [{path: /login, form: {user: drill}}]}", name)
+	}
+	return problem.At("session", "there is no session %q; %s", name, problem.Suggest(name, c.SessionNames()))
+}

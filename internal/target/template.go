@@ -75,7 +75,7 @@ type Needs struct{ Value, Version bool }
 // NeedsOf searches the named read route's templates.
 func (c *Config) NeedsOf(read string, inputs Inputs) Needs {
 	call := c.Reads[read].Call
-	texts := []string{call.Path, call.Body}
+	texts := slices.AppendSeq([]string{call.Path, call.Body}, maps.Values(call.Form))
 	for _, header := range (Headers{}).With("", c.Headers).With("", call.Headers) {
 		texts = append(texts, header.value)
 	}
@@ -108,6 +108,17 @@ func (h Headers) Value(name string) string { return h[strings.ToLower(name)].val
 
 // Names reports whether the header was given a value, or was removed.
 func (h Headers) Names(name string) bool { return h[strings.ToLower(name)].name != "" }
+
+// Split returns the named header apart from the others.
+func (h Headers) Split(name string) (named, others Headers) {
+	name = strings.ToLower(name)
+	named, others = Headers{}, maps.Clone(h)
+	if header, has := h[name]; has {
+		named[name] = header
+		delete(others, name)
+	}
+	return named, others
+}
 
 // Compile returns the headers as lines.
 func (h Headers) Compile(scope template.Scope, http2 bool) (template.Template, error) {

@@ -30,13 +30,19 @@ func (r *PreparedRun) RoutesAnswered() bool {
 	return !slices.ContainsFunc(r.routes, func(probes routeProbes) bool { return probes[0].Reply.Fate != results.Answered })
 }
 
-// probeRoutes reads a key on every read route.
+// probeRoutes logs in, and reads a key on every read route.
 func (r *PreparedRun) probeRoutes() error {
+	if err := r.logIn(); err != nil {
+		return err
+	}
 	var problems problem.List
 	for index, name := range r.Profile.Target.ReadNames() {
 		if !r.Profile.OnlyReadsBack(name) {
 			problems.Add("", r.probeRoute(index, name))
 		}
+	}
+	if problems.Err() == nil {
+		r.separateClients()
 	}
 	return problems.Err()
 }

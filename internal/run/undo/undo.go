@@ -152,6 +152,9 @@ func requireCredentials(p *profile.Profile, keys []journal.Key) error {
 	paths := map[string]bool{"target.url": true, "target.headers": true, "target.token": true}
 	for _, key := range keys {
 		paths["target.writes."+key.Route], paths["target.reads."+key.Source] = true, true
+		for _, session := range []string{p.Target.Writes[key.Route].Session, p.Target.Reads[key.Source].Session, p.Personas[key.Persona].Session} {
+			paths["target.sessions."+session] = true
+		}
 		if err := p.UnmaskCells(key.ID, key.Cells); err != nil {
 			return err
 		}

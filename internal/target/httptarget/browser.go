@@ -273,10 +273,9 @@ type browserCopy struct {
 }
 
 func (c *browserCopy) serve(reply *target.Reply) {
-	own := reply.Value[:0]
-	resent := reply.Resent
+	own, resent, setup := reply.Value[:0], reply.Resent, reply.Setup
 	*reply = c.reply
-	reply.Value, reply.Resent = own, resent
+	reply.Value, reply.Resent, reply.Setup = own, resent, setup
 	reply.Value = append(reply.Value, c.reply.Value...)
 	if reply.Fate == results.Answered {
 		reply.Hit, reply.HitField = true, true

@@ -48,7 +48,7 @@ func (Driver) Open(config *target.Config, options driver.TargetOptions) (target.
 		h.Close()
 		return nil, "", err
 	}
-	return h, strings.Join(h.distinct((*origin).String), ", "), nil
+	return h, strings.Join(h.distinct((*origin).describe), ", "), nil
 }
 
 // Client is a target.Target that speaks HTTP/1.1 or HTTP/2. In steady state an HTTP/1.1 request
@@ -65,9 +65,16 @@ type Client struct {
 	token   *tokenRenewer
 	memory  *memoryBudget
 
-	// sharesAgent is set if the profile has a User-Agent for the whole target. The others say how the writer's addition to it fared.
-	sharesAgent                                                          bool
-	markAcceptedInReads, markAcceptedInWrites, markRefused, warnedOfMark atomic.Bool
+	// accounts has the sessions by name, and captured the names of all values that steps capture.
+	accounts map[string]*account
+	captured []string
+	// routes has every route that was compiled, steps included.
+	routes []*route
+	steps  []*step
+	// typedCookies has the cookies that the profile's headers name, by their text there.
+	typedCookies map[string]*typedCookie
+	agents       agents
+	secrets      secretKeeper
 }
 
 // New compiles the routes. It makes no lookup or connection, and runs no command.
@@ -81,32 +88,29 @@ func NewInProcess(config *target.Config, inputs target.Inputs, handler fasthttp.
 		inputs.Clock = clock.NewReal()
 	}
 	h := &Client{config: config, inputs: inputs, handler: handler, memory: newMemoryBudget()}
-	h.sharesAgent = target.Headers{}.With("", config.Headers).Names(userAgent)
+	h.captured, h.typedCookies, h.secrets.tell = config.Captured(), map[string]*typedCookie{}, inputs.Secret
+	h.agents.choices = writerAgents(config, inputs)
 	var problems problem.List
-	compile := func(key string, read target.Read, effect target.Effect) *route {
-		r, err := h.newRoute(key, read.Call, effect)
+	problems.Add("", h.compileAccounts())
+	compile := func(key string, read target.Read) *route {
+		r, err := h.newRead(key, read)
 		problems.Add("", err)
-		extractor, err := target.NewExtractor(read)
-		problems.Add(key, err)
-		if r != nil {
-			r.extractor = extractor
-			if read.Browser != nil {
-				r.browsers, err = h.newBrowsers(key, *read.Browser, r)
-				problems.Add(key+".browser", err)
-			}
-		}
 		return r
 	}
 	for _, name := range config.ReadNames() {
-		h.reads = append(h.reads, compile("reads."+name, config.Reads[name], ""))
+		h.reads = append(h.reads, compile("reads."+name, config.Reads[name]))
 		var purge *route
 		if config.Reads[name].Purge != nil {
-			purge = compile("reads."+name+".purge", target.Read{Call: purgeCall(config.Reads[name])}, "")
+			var err error
+			purge, err = h.newChange("reads."+name+".purge", purgeCall(config.Reads[name]), role{})
+			problems.Add("", err)
 		}
 		h.purges = append(h.purges, purge)
 	}
 	for _, name := range config.WriteNames() {
-		h.writes = append(h.writes, compile("writes."+name, target.Read{Call: config.Writes[name].Call}, config.Writes[name].Does()))
+		r, err := h.newWrite("writes."+name, config.Writes[name])
+		problems.Add("", err)
+		h.writes = append(h.writes, r)
 	}
 	if config.Token != nil {
 		problems.Add("token", (*tokenSource)(config.Token).validate(inputs))
@@ -116,16 +120,75 @@ func NewInProcess(config *target.Config, inputs target.Inputs, handler fasthttp.
 		problems.Add("", h.compileLinks(compile))
 	}
 	if problems.Err() == nil {
+		h.compileReadBacks()
+		h.compileDetours()
 		h.searchWith(newSearcher(inputs.Personas, inputs.Env))
 		return h, h.checkNothingIsUnused()
 	}
 	return h, problems.Err()
 }
 
+// newRead returns nil, beside an error, only if the route has no address.
+func (h *Client) newRead(key string, read target.Read) (*route, error) {
+	var problems problem.List
+	r, err := h.newRoute(key, read.Call, role{})
+	problems.Add("", err)
+	extractor, err := target.NewExtractor(read)
+	problems.Add(key, err)
+	if len(read.Before) > 0 {
+		problems.Addf(key+".before", "a read is one request; move these to the login of a session, or use follow")
+	}
+	if r == nil {
+		return nil, problems.Err()
+	}
+	r.extractor, r.readBacks = extractor, map[string]*route{}
+	if read.Browser != nil {
+		r.browsers, err = h.newBrowsers(key, *read.Browser, r)
+		problems.Add(key+".browser", err)
+	}
+	return r, problems.Err()
+}
+
+func (h *Client) newWrite(key string, write target.Write) (*route, error) {
+	var problems problem.List
+	call, as := editCall(write), role{effect: write.Does(), edits: write.Edit != nil}
+	r, err := h.newChange(key, call, as)
+	problems.Add("", err)
+	if r == nil {
+		return nil, problems.Err()
+	}
+	r.editor, err = h.newEditor(key, write, func(key string, fetch target.Call) *route {
+		as.captured = target.CapturedBy(call.Before)
+		r.fetch, err = h.newStep(key, fetch, nil, as)
+		if problems.Err() == nil { // or it would repeat the mistakes in the write's path and headers
+			problems.Add("", err)
+		}
+		return r.fetch.route
+	})
+	problems.Add("", err)
+	return r, problems.Err()
+}
+
+// newChange compiles a write or a purge, with the requests that go before it.
+func (h *Client) newChange(key string, call target.Call, as role) (*route, error) {
+	var problems problem.List
+	before, err := h.newSteps(key+".before", call.Before, &call, as)
+	problems.Add("", err)
+	as.captured, as.keepsCookies = target.CapturedBy(call.Before), as.edits || len(before) > 0
+	r, err := h.newRoute(key, call, as)
+	problems.Add("", err)
+	extractor, err := target.NewExtractor(target.Read{Call: call})
+	problems.Add(key, err)
+	if r != nil {
+		r.extractor, r.before = extractor, before
+	}
+	return r, problems.Err()
+}
+
 // checkNothingIsUnused refuses settings that would otherwise be ignored in silence.
 func (h *Client) checkNothingIsUnused() error {
 	var problems problem.List
-	if h.token != nil && !slices.ContainsFunc(slices.Concat(h.reads, h.writes, h.purges), func(r *route) bool { return r != nil && r.usesToken }) {
+	if h.token != nil && !slices.ContainsFunc(h.routes, func(r *route) bool { return r.usesToken }) {
 		problems.Addf("token", `no request uses it; add, for example, headers: {Authorization: "Bearer ${token}"}`)
 	}
 	if h.config.TLS != nil && !slices.ContainsFunc(h.origins, func(o *origin) bool { return o.secure }) {
@@ -182,6 +245,9 @@ func (h *Client) routeOf(request *target.Request) *route {
 		return h.writes[request.Route]
 	case request.Purge:
 		return h.purges[request.Route]
+	case request.ReadsBack > 0:
+		r := h.reads[request.Route]
+		return cmp.Or(r.readBacks[h.writes[request.ReadsBack-1].call.Session], r)
 	}
 	return h.reads[request.Route]
 }
@@ -198,18 +264,40 @@ type attempt struct {
 	token           []byte
 	began, deadline time.Time
 	memory          *memoryBudget
-	// unmarked has the writer use the readers' User-Agent.
-	unmarked bool
+	// agent indexes the writer's User-Agents.
+	agent int
+	// errand is nil outside a session, and step unless the request prepares another.
+	errand *errand
+	step   *step
+	// tentative is set if a refusal may yet be made good. The tap is then not shown it, and held has its transcript.
+	tentative bool
+	held      *target.Transcript
 }
 
 // repeatable reports whether the request changes nothing, and so may be sent twice.
-func (a *attempt) repeatable() bool { return !a.request.Write && !a.request.Purge }
+func (a *attempt) repeatable() bool {
+	if a.step != nil {
+		return isSafe(a.step.route.methodOf(a.request))
+	}
+	return !a.request.Write && !a.request.Purge
+}
+
+func isSafe(method string) bool { return method == http.MethodGet || method == http.MethodHead }
 
 func (h *Client) do(request *target.Request, reply *target.Reply, raw *capture) {
-	reply.Reset()
 	r := h.routeOf(request)
+	if v := h.visitorOf(r, request); v != nil {
+		v.do(r, request, reply, raw)
+		return
+	}
+	h.send(r, &attempt{request: request}, reply, raw)
+}
+
+// send has the whole timeout for this one request.
+func (h *Client) send(r *route, a *attempt, reply *target.Reply, raw *capture) {
+	reply.Reset()
 	now := time.Now()
-	a := attempt{request: request, began: now, deadline: now.Add(h.config.Timeout), memory: h.memory}
+	a.began, a.deadline, a.memory = now, now.Add(h.config.Timeout), h.memory
 	var token *credential
 	if r.usesToken {
 		token = h.token.current.Load()
@@ -220,10 +308,10 @@ func (h *Client) do(request *target.Request, reply *target.Reply, raw *capture) 
 		}
 		a.token = token.text
 	}
-	if h.sharesAgent && hasWritersAgent(request) && r.heads[request.Persona].marksWriter {
-		h.sendAsWriter(r, &a, reply, raw)
+	if hasWritersAgent(a.request) && len(r.heads[a.request.Persona].asWriter) > 1 {
+		h.sendAsWriter(r, a, reply, raw)
 	} else {
-		r.exchange(&a, reply, raw)
+		r.exchange(a, reply, raw)
 	}
 	if r.usesToken && reply.Fate == results.Unexpected && reply.Class() == target.Unauthorised && token.expired(time.Now()) {
 		h.token.markExpired(reply) // it ran out on the way
@@ -264,12 +352,25 @@ func (h *Client) Preview(request *target.Request) target.Preview {
 }
 
 // Columns implements target.Previewer.
-func (h *Client) Columns(request *target.Request) []int { return h.routeOf(request).columns }
+func (h *Client) Columns(request *target.Request) []int {
+	r := h.routeOf(request)
+	columns := slices.Clone(r.columns)
+	for _, s := range r.before {
+		columns = append(columns, s.route.columns...)
+	}
+	if r.fetch != nil {
+		columns = append(columns, r.fetch.route.columns...)
+	}
+	slices.Sort(columns)
+	return slices.Compact(columns)
+}
 
 // purgeCall goes to the route's own server unless it names another.
 func purgeCall(r target.Read) target.Call {
 	call := *r.Purge
-	call.Method = cmp.Or(call.Method, "PURGE")
+	if len(call.Form) == 0 {
+		call.Method = cmp.Or(call.Method, "PURGE")
+	}
 	if call.URL == "" {
 		call.URL, call.TLS, call.HTTP2 = r.URL, cmp.Or(call.TLS, r.TLS), cmp.Or(call.HTTP2, r.HTTP2)
 	}
@@ -279,6 +380,7 @@ func purgeCall(r target.Read) target.Call {
 // Preconnect implements target.Preconnector. A load that had to open the connections
 // itself would fall behind while connecting, and so need more.
 func (h *Client) Preconnect(route, connections int) {
+	h.logInReaders(route)
 	o := h.reads[route].origin
 	if h.handler != nil || o.http2 {
 		return
@@ -327,7 +429,7 @@ func linkRead(read target.Read) target.Read {
 }
 
 // compileLinks needs the named read routes compiled, and valid.
-func (h *Client) compileLinks(compile func(key string, read target.Read, effect target.Effect) *route) error {
+func (h *Client) compileLinks(compile func(key string, read target.Read) *route) error {
 	var problems problem.List
 	for i, name := range h.config.ReadNames() {
 		read := h.config.Reads[name]
@@ -341,7 +443,7 @@ func (h *Client) compileLinks(compile func(key string, read target.Read, effect 
 			problems.Addf(key, "only a reply to GET is followed, and this route sends %s; remove this key", h.reads[i].method)
 		} else {
 			h.reads[i].link = len(h.reads)
-			h.reads = append(h.reads, compile("reads."+name, linkRead(read), ""))
+			h.reads = append(h.reads, compile("reads."+name, linkRead(read)))
 		}
 	}
 	return problems.Err()
@@ -360,10 +462,10 @@ func (h *Client) follow(request *target.Request, reply *target.Reply, send func(
 	if reply.Fate != results.Answered || request.Absent && !reply.HasValue {
 		return
 	}
-	link, resent := reply.Search, reply.Resent
+	link, resent, setup := reply.Search, reply.Resent, reply.Setup
 	defer func() {
 		reply.Search.Include(link)
-		reply.Resent = reply.Resent || resent
+		reply.Resent, reply.Setup = reply.Resent || resent, reply.Setup+setup
 	}()
 	second := *request
 	if request.Via == target.OldestCopy || request.Via == target.ReturningBrowser {

@@ -2,24 +2,19 @@ package httptarget
 
 import (
 	"bytes"
-	"net/http"
-	"strings"
+	"cmp"
+	"errors"
 
 	"github.com/cachedrill/cachedrill/internal/base/template"
 	"github.com/cachedrill/cachedrill/internal/target"
-	"github.com/cachedrill/cachedrill/results"
 )
 
-// A service may know a client by its User-Agent, and show it its own writes while all others see an old copy. MediaWiki does.
 const (
-	userAgent   = "User-Agent"
-	readerAgent = "cachedrill"
-	writerAgent = "cachedrill-writer"
-
 	acceptEncoding = "Accept-Encoding"
 	askForGzip     = acceptEncoding + ": gzip"
 )
 
+// The variants of a route, in the order of Request.Variant.
 var (
 	encodingVariants = []string{askForGzip, "no " + acceptEncoding}
 	profileVariant   = []string{"the profile's headers"}
@@ -27,94 +22,91 @@ var (
 
 // head is a request from the end of its path to the last header but Content-Length, for one persona.
 type head struct {
-	asReader, asWriter template.Template
-	// marksWriter is set if the two differ.
-	marksWriter bool
+	asReader template.Template
+	// asWriter has one for each User-Agent that the writer may try.
+	asWriter []template.Template
+	cookie   cookieHeader
+	// account is nil unless the request keeps cookies.
+	account *account
 	// choosesEncoding is set if the profile leaves Accept-Encoding to cachedrill.
 	choosesEncoding bool
 	// conditional is set if the profile's own headers allow for a 304.
 	conditional bool
 }
 
-// compileHead takes all of a request's headers, and as own those of the route and the persona. A User-Agent among those stands as it is.
-func compileHead(own, all target.Headers, writer string, scope template.Scope, http2 bool) (head, error) {
+// compileHeads lays the headers of the session, the route and each persona over the defaults, in that order.
+func (h *Client) compileHeads(r *route, defaults target.Headers, scope template.Scope, as role) error {
+	add := func(persona target.Persona) error {
+		session := cmp.Or(persona.Session, r.call.Session)
+		layOver := func(base target.Headers) target.Headers {
+			return base.With("sessions."+session+".headers", h.config.Sessions[session].Headers).With(r.key+".headers", r.call.Headers).With("headers", persona.Headers)
+		}
+		compiled, err := h.compileHead(layOver(nil), layOver(defaults), h.writerAgentsOf(as), scope, r.origin.http2)
+		compiled.account = h.accounts[session]
+		if compiled.account == nil && as.keepsCookies {
+			compiled.account = h.newAccount("", target.Session{})
+		}
+		r.heads = append(r.heads, compiled)
+		return err
+	}
+	err := add(target.Persona{})
+	if !as.logsIn {
+		for _, name := range h.inputs.Personas.Names() {
+			_ = add(h.inputs.Personas[name]) // each part has been checked
+		}
+	}
+	return err
+}
+
+// compileHead takes all of a request's headers, and as own those that are not the whole target's. A User-Agent among those stands as it is.
+func (h *Client) compileHead(own, all target.Headers, writerAgents []string, scope template.Scope, http2 bool) (head, error) {
+	cookie, others := all.Split("Cookie")
 	compile := func(headers target.Headers) (template.Template, error) {
 		lines, err := headers.Compile(scope, http2)
 		return template.Join(template.Literal(" HTTP/1.1\r\n"), lines), err
 	}
-	asReader, err := compile(all)
-	compiled := head{asReader: asReader, asWriter: asReader, marksWriter: !own.Names(userAgent)}
-	if compiled.marksWriter {
+	asReader, err := compile(others)
+	cookieLine, cookieErr := cookie.Compile(scope, http2)
+	compiled := head{asReader: asReader, cookie: h.newCookieHeader(cookieLine, scope)}
+	compiled.cookie.shared = !own.Names("Cookie") && all.Value("Cookie") != ""
+	if own.Names(userAgent) {
+		writerAgents = []string{own.Value(userAgent)}
+	}
+	for _, agent := range writerAgents {
 		// Its mistakes are those of the key that it came from, and are reported there.
-		compiled.asWriter, _ = compile(all.With("", map[string]string{userAgent: writer}))
+		asWriter, _ := compile(others.With("", map[string]string{userAgent: agent}))
+		compiled.asWriter = append(compiled.asWriter, asWriter)
 	}
 	// A part of a compressed body cannot be unpacked, so browsers ask for none with a Range.
 	compiled.choosesEncoding = !all.Names(acceptEncoding) && all.Value("Range") == ""
 	compiled.conditional = all.Value("If-None-Match") != "" || all.Value("If-Modified-Since") != ""
-	return compiled, err
+	return compiled, errors.Join(err, cookieErr)
 }
 
-// writerAgentOf is the writer's User-Agent on a route that sets none. One for the whole target
-// is kept in front, since a site may ask for a contact there or let a drill in by it.
-func (h *Client) writerAgentOf(write bool) string {
-	shared := target.Headers{}.With("", h.config.Headers).Value(userAgent)
-	agent := strings.TrimSpace(shared + " " + writerAgent)
-	if write {
-		return agent
-	}
-	// The writer's reads must look like its writes.
-	for _, name := range h.config.WriteNames() {
-		headers := target.Headers{}.With("", h.config.Writes[name].Headers)
-		if headers.Names(userAgent) && !strings.Contains(headers.Value(userAgent), "${value}") {
-			return headers.Value(userAgent)
-		}
-	}
-	return agent
+func (h *head) uses(variable int) bool {
+	return h.asReader.Uses(variable) || h.asWriter[0].Uses(variable) || h.cookie.line.Uses(variable)
 }
 
-// hasWritersAgent leaves a purge the readers' headers, since a cache may purge only the copy that they select.
-func hasWritersAgent(request *target.Request) bool {
-	return request.Write || request.AsWriter && !request.Purge
-}
-
-// sendAsWriter is for a target with a User-Agent of its own, which may let in only that very text. If the writer's gets 403
-// before it has ever been let in, later requests have the profile's. A read is sent again so, but a write never is.
-func (h *Client) sendAsWriter(r *route, a *attempt, reply *target.Reply, raw *capture) {
-	accepted := &h.markAcceptedInReads
-	if !a.repeatable() {
-		accepted = &h.markAcceptedInWrites // a firewall may check only these
-	}
-	a.unmarked = h.markRefused.Load()
-	r.exchange(a, reply, raw)
-	if !a.unmarked && reply.Status == http.StatusForbidden && !accepted.Load() {
-		if !a.repeatable() {
-			h.markRefused.Store(true)
-			return
-		}
-		a.unmarked = true
-		reply.Reset()
-		r.exchange(a, reply, raw)
-	}
-	switch {
-	case reply.Fate != results.Answered || reply.Status == http.StatusForbidden:
-	case !a.unmarked:
-		accepted.Store(true)
-	default:
-		h.markRefused.Store(true)
-		if !h.warnedOfMark.Swap(true) && h.inputs.Warn != nil {
-			h.inputs.Warn("the target refuses " + writerAgent + " in the User-Agent, so the writer has that of the readers; " +
-				"if the service shows a client its own writes, that hides staleness, so give the write routes a User-Agent that it lets in")
-		}
-	}
-}
-
-func (h *head) appendTo(out []byte, request *target.Request, variables [][]byte, unmarked bool) []byte {
-	if hasWritersAgent(request) && !unmarked {
-		out = h.asWriter.Append(out, variables)
+// appendHead follows a request line that ends in its path.
+func (r *route) appendHead(out []byte, a *attempt, variables [][]byte) []byte {
+	request := a.request
+	h := &r.heads[request.Persona]
+	if hasWritersAgent(request) {
+		out = h.asWriter[min(a.agent, len(h.asWriter)-1)].Append(out, variables)
 	} else {
 		out = h.asReader.Append(out, variables)
 	}
-	if h.choosesEncoding && !request.Write && request.Variant == 0 {
+	encoding, anonymous := request.Variant, false
+	if encoding > 0 && r.variesByCookie.Load() {
+		encoding, anonymous = request.Variant/2, request.Variant%2 == 1 && h.cookie.shared
+	}
+	switch {
+	case a.errand != nil:
+		out = h.cookie.appendWith(out, variables, a.errand.login.jar.Cookies(r.urlOf(out)))
+	case !anonymous:
+		out = h.cookie.append(out, variables)
+	}
+	if h.choosesEncoding && !request.Write && encoding == 0 {
 		out = append(out, askForGzip+"\r\n"...)
 	}
 	return append(out, request.Condition...)
@@ -122,14 +114,22 @@ func (h *head) appendTo(out []byte, request *target.Request, variables [][]byte,
 
 // Variants implements target.Varier.
 func (h *Client) Variants(route int) []string {
-	r := h.reads[route]
+	r, variants := h.reads[route], encodingVariants[:1:1]
 	switch {
 	case !r.heads[0].choosesEncoding:
-		return profileVariant
+		variants = profileVariant
 	case r.variesByEncoding.Load(), r.link > 0 && h.reads[r.link].variesByEncoding.Load():
-		return encodingVariants
+		variants = encodingVariants
 	}
-	return encodingVariants[:1:1]
+	if !r.variesByCookie.Load() {
+		return variants
+	}
+	// A variant keeps its number if another encoding turns up later.
+	var both []string
+	for _, variant := range variants {
+		both = append(both, variant, variant+" and no Cookie")
+	}
+	return both
 }
 
 // noteVariants remembers for good that the route has a copy for each encoding. Many servers say so only

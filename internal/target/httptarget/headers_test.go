@@ -2,12 +2,12 @@ package httptarget
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/valyala/fasthttp"
 
 	"github.com/cachedrill/cachedrill/internal/target"
-	"github.com/cachedrill/cachedrill/results"
 )
 
 func agent(text string) map[string]string { return map[string]string{"user-agent": text} }
@@ -39,28 +39,42 @@ func TestReadersAndTheWriterHaveDifferentUserAgents(t *testing.T) {
 	}
 }
 
-func TestATargetThatLetsInOnlyTheProfilesUserAgentIsStillWritten(t *testing.T) {
-	for letIn, want := range map[string]struct{ requests, stored, warnings int }{"Drill/1": {3, 2, 1}, "Drill/1 cachedrill-writer": {3, 3, 0}, "nobody": {3, 0, 0}} {
+func TestAWriterWhomAFirewallRefusesStillDiffersFromTheReaders(t *testing.T) {
+	for name, c := range map[string]struct {
+		letsIn func(agent string) bool
+		apart  bool
+		// stored has the User-Agents of two writes and a restore, as far as they were let in.
+		stored   string
+		warnings int
+	}{
+		"anyone":          {func(string) bool { return true }, true, strings.Repeat("Drill/1 cachedrill-writer;", 3), 0},
+		"no cachedrill":   {func(a string) bool { return !strings.Contains(a, "cachedrill") }, true, strings.Repeat("Drill/1 (2);", 3), 0},
+		"in any case":     {func(a string) bool { return strings.EqualFold(a, "Drill/1") }, true, strings.Repeat("DRILL/1;", 3), 0},
+		"the very text":   {func(a string) bool { return a == "Drill/1" }, true, "Drill/1;", 1},
+		"no stale bounds": {func(a string) bool { return a == "Drill/1" }, false, strings.Repeat("Drill/1;", 3), 1},
+		"nobody":          {func(string) bool { return false }, true, "", 0},
+	} {
 		config := writableConfig("http://shop.test")
 		config.Headers = agent("Drill/1")
-		var got struct{ requests, stored, warnings int }
-		client := must(NewInProcess(config, target.Inputs{Warn: func(string) { got.warnings++ }}, func(ctx *fasthttp.RequestCtx) {
-			if ctx.IsGet() {
-				return
-			}
-			got.requests++
-			if string(ctx.UserAgent()) != letIn {
+		stored, warnings := "", 0
+		client := must(NewInProcess(config, target.Inputs{Warn: func(string) { warnings++ }}, func(ctx *fasthttp.RequestCtx) {
+			switch {
+			case ctx.IsGet():
+			case c.letsIn(string(ctx.UserAgent())):
+				stored += string(ctx.UserAgent()) + ";"
+			default:
 				ctx.SetStatusCode(fasthttp.StatusForbidden)
 			}
 		}))
-		send(client, target.Request{AsWriter: true}) // a firewall may let in any read
-		for range 3 {
-			if send(client, target.Request{Write: true}).Fate == results.Answered {
-				got.stored++
-			}
+		if c.apart {
+			client.KeepAgentsApart()
 		}
-		if got != want {
-			t.Errorf("letting in %s: %+v", letIn, got)
+		send(client, target.Request{AsWriter: true}) // a firewall may let in any read
+		for i := range 3 {
+			send(client, target.Request{Write: true, Restores: i == 2})
+		}
+		if stored != c.stored || warnings != c.warnings {
+			t.Errorf("%s: stored %q, with %d warnings", name, stored, warnings)
 		}
 	}
 }

@@ -55,7 +55,7 @@ func (r *route) overHTTP1(a *attempt, reply *target.Reply, raw *capture) {
 	c.body.budget = a.memory
 	err := c.readHeaders(r.methodOf(a.request) == http.MethodHead)
 	if err == nil {
-		err = c.readBody(r.wantsBody(c.response.StatusCode(), a.request, raw))
+		err = c.readBody(r.wantsBody(c.response.StatusCode(), a, raw))
 	}
 	if err != nil {
 		c.body.release()
@@ -65,7 +65,7 @@ func (r *route) overHTTP1(a *attempt, reply *target.Reply, raw *capture) {
 	}
 	m, err := c.message(a.deadline)
 	r.noteVariants(m, isCompressed(c.response.Header.ContentEncoding()))
-	r.judge(m, err, &c.rendered, a.request, reply)
+	r.judge(m, err, &c.rendered, a, reply)
 	r.noteEmptiness(c.body.size, a.request, reply)
 	if raw != nil {
 		raw.Raw = c.raw()
@@ -83,8 +83,7 @@ func (r *route) send(a *attempt, reply *target.Reply) *connection {
 			fail(reply, err, a.deadline)
 			return nil
 		}
-		c.unmarked = a.unmarked
-		r.render(&c.rendered, a.request, a.token)
+		r.renderAttempt(&c.rendered, a)
 		if c.replies == 0 && o.handler == nil {
 			err = o.sendFirst(c, a.deadline)
 		} else {

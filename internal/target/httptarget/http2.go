@@ -40,11 +40,11 @@ var (
 func (r *route) overHTTP2(a *attempt, reply *target.Reply, raw *capture) {
 	ctx, cancel := context.WithDeadline(context.Background(), a.deadline)
 	defer cancel()
-	out := rendered{unmarked: a.unmarked}
+	var out rendered
 	content := body{budget: a.memory}
 	defer content.release()
-	wanted := func(status int) bool { return r.wantsBody(status, a.request, raw) }
-	r.render(&out, a.request, a.token)
+	wanted := func(status int) bool { return r.wantsBody(status, a, raw) }
+	r.renderAttempt(&out, a)
 	for refusals, sessions := 0, 0; ; {
 		var got target.Raw
 		joined, err := r.origin.takeStream(ctx, poolOf(a.request), a.deadline)
@@ -65,7 +65,7 @@ func (r *route) overHTTP2(a *attempt, reply *target.Reply, raw *capture) {
 			got.Body, err = content.uncompressed(encoding, a.deadline)
 			m := &target.Message{Status: got.Status, Headers: headerMap(got.Header), Body: got.Body}
 			r.noteVariants(m, isCompressed(encoding))
-			r.judge(m, err, &out, a.request, reply)
+			r.judge(m, err, &out, a, reply)
 			r.noteEmptiness(content.size, a.request, reply)
 			if raw != nil {
 				raw.Raw = got

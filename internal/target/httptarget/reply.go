@@ -19,25 +19,58 @@ var (
 	errTooLarge    = fmt.Errorf("a body may have %d MiB, and headers %d KiB in %d lines", maxBody>>20, maxHeaderBytes>>10, maxHeaders)
 )
 
-func (r *route) wantsBody(status int, request *target.Request, raw *capture) bool {
-	return r.searcher != nil || raw != nil && !raw.headersOnly || r.extractor.NeedsBody && r.expects(status, request) || r.showsBody(status, request)
+func (r *route) wantsBody(status int, a *attempt, raw *capture) bool {
+	return r.searcher != nil || raw != nil && !raw.headersOnly || a.errand != nil ||
+		(r.extractor.NeedsBody || r.ok != nil) && r.expects(status, a.request) || r.showsBody(status, a.request)
 }
 
 // judge fills in the reply from a whole message. decoding is the error from uncompressing its body.
-func (r *route) judge(m *target.Message, decoding error, sent *rendered, request *target.Request, reply *target.Reply) {
+func (r *route) judge(m *target.Message, decoding error, sent *rendered, a *attempt, reply *target.Reply) {
+	request := a.request
 	reply.Status = m.Status
 	switch {
+	case a.step != nil && a.step.follows(m):
 	case r.expects(m.Status, request):
 		r.extract(m, decoding, request, reply)
+		r.checkOK(m, decoding, request, reply)
 	case m.Status == http.StatusNotModified && !r.mayGet304(request):
 		reply.Fate, reply.Cause = results.Unexpected, "status 304 without a condition"
 	default:
 		reply.Fate, reply.Cause = results.Unexpected, reply.StatusText()
 	}
 	r.search(m, decoding, sent, request, reply)
-	if r.shows(reply) {
-		r.show(sent, m, reply)
+	r.heads[request.Persona].cookie.renew(r, m, sent, reply)
+	if a.errand != nil {
+		a.errand.judge(r, m, sent, a, reply)
 	}
+	if r.shows(reply) {
+		r.show(sent, m, a, reply)
+	}
+}
+
+// causeNotOK is that of a reply which fails its ok test.
+const causeNotOK = "reply not ok"
+
+// checkOK finds a refusal under a status of success. A status that only this request allows, such as 404, is not put to the test.
+func (r *route) checkOK(m *target.Message, decoding error, request *target.Request, reply *target.Reply) {
+	class := target.ClassOf(m.Status)
+	if r.ok == nil || reply.Fate != results.Answered || m.Status == request.Also || class != target.OK && class != target.Redirected {
+		return
+	}
+	switch holds, _ := r.ok(m); {
+	case holds:
+	case decoding != nil:
+		fail(reply, fmt.Errorf("%w: %w", errUndecodable, decoding), time.Time{})
+	default:
+		refuse(reply, target.Refused, causeNotOK)
+		reply.Err = r.notOK
+	}
+}
+
+// refuse makes a refusal of a reply whose status does not say so. Nothing that was read from it counts.
+func refuse(reply *target.Reply, class target.Class, cause string) {
+	*reply = target.Reply{Fate: results.Unexpected, Cause: cause, Status: reply.Status, Resent: reply.Resent, Search: reply.Search, Value: reply.Value[:0]}
+	reply.SetClass(class)
 }
 
 func (r *route) extract(m *target.Message, decoding error, request *target.Request, reply *target.Reply) {

@@ -48,7 +48,7 @@ func TestABodyThatNothingNeedsIsNotUnpacked(t *testing.T) {
 	client := hearing(strings.NewReader(packedReply("gzip", gzipped(productJSON))))
 	client.reads[0].extractor = must(target.NewExtractor(target.Read{}))
 	c := client.origins[0].inProcess.pool(loadPool).idle[0]
-	if c.readHeaders(false) != nil || c.readBody(client.reads[0].wantsBody(200, &target.Request{}, nil)) != nil || len(c.body.text) > 0 {
+	if c.readHeaders(false) != nil || c.readBody(client.reads[0].wantsBody(200, &attempt{request: &target.Request{}}, nil)) != nil || len(c.body.text) > 0 {
 		t.Errorf("%d bytes are kept", len(c.body.text))
 	}
 }

@@ -24,6 +24,8 @@ import (
 type route struct {
 	// key is where the target block describes it.
 	key    string
+	call   target.Call
+	client *Client
 	origin *origin
 	method string
 	// line is the method and the path.
@@ -36,6 +38,9 @@ type route struct {
 	syntax    template.Syntax
 	hasBody   bool
 	expected  []int
+	// ok is nil unless the route has that test. notOK is what a reply that fails it is told.
+	ok        target.Tester
+	notOK     error
 	extractor target.Extractor
 	inputs    *target.Inputs
 	// columns are those of the key file that the templates use.
@@ -51,19 +56,66 @@ type route struct {
 	// link indexes the read route that this one starts with, or is 0.
 	link int
 
-	variesByEncoding, hadContent atomic.Bool
+	// before prepares a write or a purge.
+	before []*step
+	// editor and fetch are nil unless the route edits in place.
+	editor *editor
+	fetch  *step
+	// captured indexes those of the client's captured names that the templates use.
+	captured []int
+	// readBacks has a read route as it is sent in each session that writes.
+	readBacks map[string]*route
+	// isTruth is set for a read route that gives originals, or shows whether a write was stored.
+	isTruth bool
+
+	variesByEncoding, variesByCookie, hadContent atomic.Bool
 }
 
-// newRoute compiles the call at the given key of the target block. A read has no effect.
-func (h *Client) newRoute(key string, call target.Call, effect target.Effect) (*route, error) {
-	var problems problem.List
-	write := effect != ""
-	scope := h.config.Scope(h.inputs, write)
-	r := &route{key: key, method: strings.ToUpper(cmp.Or(call.Method, http.MethodGet)), expected: call.Expect, inputs: &h.inputs}
-	if write {
-		r.method = strings.ToUpper(cmp.Or(call.Method, defaultMethod(effect)))
+// role is what a request is for.
+type role struct {
+	// effect is that of the write which the request is, or prepares. A read has none.
+	effect target.Effect
+	// prepares is set for a step, and logsIn for one of a login.
+	prepares, logsIn bool
+	// edits is set for a write that sends back what it has fetched.
+	edits bool
+	// keepsCookies is set if the request needs the cookies of its steps even without a session.
+	keepsCookies bool
+	// captured names the values that earlier steps have captured.
+	captured []string
+}
+
+// scopeOf names what a request's templates may use.
+func (h *Client) scopeOf(call target.Call, as role) template.Scope {
+	scope, known := h.config.Scope(h.inputs, as.effect != ""), as.captured
+	if as.logsIn {
+		for i := range scope.Variables {
+			if i != target.TokenVariable {
+				scope.Variables[i] = "" // a login is for no key
+			}
+		}
+		return h.config.WithCaptured(scope, known)
 	}
+	known = slices.Concat(known, target.CapturedBy(h.config.Sessions[call.Session].Login))
+	for _, persona := range h.inputs.Personas {
+		known = append(known, target.CapturedBy(h.config.Sessions[persona.Session].Login)...)
+	}
+	return h.config.WithCaptured(scope, known)
+}
+
+// newRoute compiles the call at the given key of the target block.
+func (h *Client) newRoute(key string, call target.Call, as role) (*route, error) {
+	var problems problem.List
+	scope := h.scopeOf(call, as)
+	r := &route{key: key, call: call, client: h, method: strings.ToUpper(cmp.Or(call.Method, defaultMethod(call, as))), expected: call.Expect, inputs: &h.inputs}
 	problems.Add(key, validateCall(call, r.method))
+	problems.Add(key, h.config.CheckSession(call.Session))
+	if call.OK != nil {
+		var err error
+		r.ok, err = call.OK.Tester()
+		r.notOK = errors.New("it lacks what ok asks for at " + call.OK.String())
+		problems.Add(key+".ok", err)
+	}
 
 	urlKey := "url"
 	if call.URL != "" {
@@ -81,20 +133,16 @@ func (h *Client) newRoute(key string, call target.Call, effect target.Effect) (*
 		problems.Add(key, err)
 		return compiled
 	}
-	headers := defaultHeaders(call, address).With("headers", h.config.Headers).With(key+".headers", call.Headers)
 	r.line = template.Join(template.Literal(r.method+" "+address.prefix), compile(key+".path", call.Path, template.URLPath))
-	addHead := func(persona map[string]string) error {
-		own := target.Headers{}.With("", call.Headers).With("", persona)
-		compiled, err := compileHead(own, headers.With("headers", persona), h.writerAgentOf(write), scope, r.origin.http2)
-		r.heads = append(r.heads, compiled)
-		return err
-	}
-	problems.Add("", addHead(nil))
-	for _, name := range h.inputs.Personas.Names() {
-		_ = addHead(h.inputs.Personas[name].Headers) // each part has been checked
-	}
-	r.syntax = bodySyntax(headers.Value("Content-Type"))
+	defaults := defaultHeaders(call, address, as).With("headers", h.config.Headers)
+	problems.Add("", h.compileHeads(r, defaults, scope, as))
+	r.syntax = bodySyntax(defaults.With("", call.Headers).Value("Content-Type"))
 	r.body = compile(key+".body", call.Body, r.syntax)
+	if len(call.Form) > 0 {
+		r.syntax = template.Form
+		r.body, err = compileForm(call.Form, scope)
+		problems.Add(key+".form", err)
+	}
 	r.typedBody = r.body.Typed(target.ValueVariable, target.ValueJSONVariable)
 	r.hasBody = call.Body != "" || slices.Contains([]string{http.MethodPost, http.MethodPut, http.MethodPatch}, r.method)
 	r.usesToken = r.uses(target.TokenVariable)
@@ -105,11 +153,18 @@ func (h *Client) newRoute(key string, call target.Call, effect target.Effect) (*
 		}
 	}
 
+	for i := range h.captured {
+		if r.usesOutsideHeads(h.firstCaptured()+i) || r.heads[0].uses(h.firstCaptured()+i) {
+			r.captured = append(r.captured, i)
+		}
+	}
+	h.routes = append(h.routes, r)
+
 	switch sendsValue := r.uses(target.ValueVariable); {
-	case problems.Err() != nil:
-	case effect == target.Delete && sendsValue:
+	case problems.Err() != nil, as.prepares, as.edits:
+	case as.effect == target.Delete && sendsValue:
 		problems.Addf(key, "a delete has no ${value} to send; remove it, or the effect")
-	case write && effect != target.Delete && !sendsValue:
+	case as.effect != "" && as.effect != target.Delete && !sendsValue:
 		problems.Addf(key, `the write sends no ${value}, so nothing could show when it arrives; put it in the body, as in '{"price": ${value}}'`)
 	}
 	return r, problems.Err()
@@ -120,9 +175,10 @@ func validateCall(c target.Call, method string) error {
 	if !httpguts.ValidHeaderFieldName(method) || method == http.MethodConnect {
 		problems.Addf("method", "%q cannot be sent; write a method such as GET, POST or PUT", method)
 	}
-	if !strings.HasPrefix(c.Path, "/") {
-		problems.Addf("path", "it must begin with /; put the scheme and host in url")
+	if !template.IsPath(c.Path) {
+		problems.Addf("path", "it must begin with /, or be ${id} alone if the keys are paths or URLs; put the scheme and host in url")
 	}
+	problems.Add("form", validateForm(c, method))
 	for _, status := range c.Expect {
 		if status < 200 || status > 599 {
 			problems.Addf("expect", "%d is no final HTTP status; write numbers from 200 to 599", status)
@@ -131,10 +187,17 @@ func validateCall(c target.Call, method string) error {
 	return problems.Err()
 }
 
-func defaultHeaders(call target.Call, address address) target.Headers {
+func defaultHeaders(call target.Call, address address, as role) target.Headers {
 	defaults := map[string]string{"Host": address.authority, userAgent: readerAgent, "Authorization": address.basicAuth}
-	if body := strings.TrimSpace(call.Body); strings.HasPrefix(body, "{") || strings.HasPrefix(body, "[") {
+	switch body := strings.TrimSpace(call.Body); {
+	case as.edits:
+	case strings.HasPrefix(body, "{"), strings.HasPrefix(body, "["):
 		defaults["Content-Type"] = "application/json"
+	case len(call.Form) > 0, formBody.MatchString(body):
+		defaults["Content-Type"] = formType
+		if address.secure {
+			defaults["Referer"] = "https://" + address.authority + "/" // Django takes no form over HTTPS without one
+		}
 	}
 	return target.Headers{}.With("url", defaults)
 }
@@ -153,17 +216,21 @@ func bodySyntax(contentType string) template.Syntax {
 }
 
 func (r *route) uses(variable int) bool {
-	return r.line.Uses(variable) || r.body.Uses(variable) ||
-		slices.ContainsFunc(r.heads, func(h head) bool { return h.asReader.Uses(variable) || h.asWriter.Uses(variable) })
+	return r.usesOutsideHeads(variable) || slices.ContainsFunc(r.heads, func(h head) bool { return h.uses(variable) })
 }
+
+func (r *route) usesOutsideHeads(variable int) bool {
+	return r.line.Uses(variable) || r.body.Uses(variable)
+}
+
+// firstCaptured is the variable of the first captured name.
+func (h *Client) firstCaptured() int { return target.FirstColumnVariable + len(h.inputs.Columns) }
 
 // rendered is a request in the form of HTTP/1.1. Its memory serves one request after another.
 type rendered struct {
 	variables [][]byte
 	// request ends with a copy of body.
 	request, body []byte
-	// unmarked has the writer use the readers' User-Agent.
-	unmarked bool
 }
 
 // head takes the request apart again. No part can hold a line break, nor the path a space.
@@ -173,12 +240,24 @@ func (r *rendered) head() (method, path, headers string) {
 	return method, path, headers
 }
 
+// render is for a request that is only looked at. It has no cookies of a session, and stand-ins for captured values.
 func (r *route) render(into *rendered, request *target.Request, token []byte) {
+	r.renderAttempt(into, &attempt{request: request, token: token})
+}
+
+func (r *route) renderAttempt(into *rendered, a *attempt) {
 	if into.variables == nil {
-		into.variables = make([][]byte, target.FirstColumnVariable+len(r.inputs.Columns))
+		into.variables = make([][]byte, r.client.firstCaptured()+len(r.client.captured))
 	}
-	variables := into.variables
-	variables[target.IDVariable], variables[target.ValueVariable], variables[target.TokenVariable] = request.ID, request.Value, token
+	variables, request := into.variables, a.request
+	if a.errand != nil {
+		copy(variables[r.client.firstCaptured():], a.errand.captured)
+	} else {
+		for _, i := range r.captured {
+			variables[r.client.firstCaptured()+i] = standIn(r.client.captured[i])
+		}
+	}
+	variables[target.IDVariable], variables[target.ValueVariable], variables[target.TokenVariable] = request.ID, request.Value, a.token
 	variables[target.ClientVariable], variables[target.ValueJSONVariable] = request.Client, request.ValueJSON
 	if r.usesVersion {
 		variables[target.VersionVariable] = strconv.AppendInt(variables[target.VersionVariable][:0], request.Version, 10)
@@ -200,7 +279,7 @@ func (r *route) render(into *rendered, request *target.Request, token []byte) {
 	if len(request.Query) > 0 {
 		out = appendQuery(out, request.Query)
 	}
-	out = r.heads[request.Persona].appendTo(out, request, variables, into.unmarked)
+	out = r.appendHead(out, a, variables)
 	if logged && request.Method == "" {
 		out = append(out, "\r\n"...)
 		into.request, into.body = out, into.body[:0]
@@ -208,7 +287,7 @@ func (r *route) render(into *rendered, request *target.Request, token []byte) {
 	}
 	switch {
 	case request.Body != nil:
-		into.body = append(into.body[:0], request.Body...)
+		into.body = append(into.body[:0], r.fillStandIns(request.Body, variables)...)
 	case len(request.ValueJSON) > 0:
 		into.body = r.typedBody.Append(into.body[:0], variables)
 	default:
@@ -233,11 +312,15 @@ func (r *route) methodOf(request *target.Request) string {
 	return http.MethodGet
 }
 
-func defaultMethod(e target.Effect) string {
-	switch e {
-	case target.Create:
+func defaultMethod(call target.Call, as role) string {
+	switch {
+	case len(call.Form) > 0, as.prepares && call.Body != "":
 		return http.MethodPost
-	case target.Delete:
+	case as.prepares, as.effect == "":
+		return http.MethodGet
+	case as.effect == target.Create:
+		return http.MethodPost
+	case as.effect == target.Delete:
 		return http.MethodDelete
 	}
 	return http.MethodPut
@@ -278,6 +361,14 @@ func (e endpoint) String() string {
 	return scheme + net.JoinHostPort(e.host, strconv.Itoa(int(e.port)))
 }
 
+func portOf(u *url.URL) (port uint16, valid bool) {
+	number, err := strconv.ParseUint(cmp.Or(u.Port(), defaultPorts[u.Scheme]), 10, 16)
+	if err != nil {
+		return 0, false
+	}
+	return uint16(number), number != 0
+}
+
 // parseAddress never quotes the url in an error: it may hold a secret.
 func parseAddress(text string, env func(string) (string, error)) (address, error) {
 	if text == "" {
@@ -294,12 +385,12 @@ func parseAddress(text string, env func(string) (string, error)) (address, error
 	case u.RawQuery != "" || u.Fragment != "":
 		return address{}, errors.New("it has a query or a fragment; move that to the route's path")
 	}
-	port, err := strconv.ParseUint(cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]), 10, 16)
-	if err != nil || port == 0 {
+	port, valid := portOf(u)
+	if !valid {
 		return address{}, errors.New("its port is out of range; write one from 1 to 65535")
 	}
 	parsed := address{
-		endpoint:  endpoint{secure: u.Scheme == "https", host: u.Hostname(), port: uint16(port)},
+		endpoint:  endpoint{secure: u.Scheme == "https", host: u.Hostname(), port: port},
 		authority: u.Host,
 		prefix:    strings.TrimSuffix(u.EscapedPath(), "/"),
 	}

@@ -38,7 +38,7 @@ func failureOf(reply *target.Reply) string {
 }
 
 // show copies a request for the tap. m is nil if no whole reply came.
-func (r *route) show(sent *rendered, m *target.Message, reply *target.Reply) {
+func (r *route) show(sent *rendered, m *target.Message, a *attempt, reply *target.Reply) {
 	t := target.Transcript{
 		Route: r.key, Origin: r.origin.String(), Cause: failureOf(reply), Problem: reply.Problem(),
 		Leaked: reply.OtherKey != "" || reply.Search.Broken.Any(),
@@ -48,14 +48,28 @@ func (r *route) show(sent *rendered, m *target.Message, reply *target.Reply) {
 	if m != nil {
 		t.Got = target.Raw{Status: m.Status, Header: copyHeaders(m), Body: startOf(m.Body)}
 	}
+	if a.errand != nil {
+		a.errand.tellSecrets(r.urlOf(sent.request))
+	}
+	if a.tentative && reply.Class() == target.Unauthorised && !r.inputs.Tap.WantsAll() {
+		a.held = new(t)
+		return
+	}
 	r.inputs.Tap.Show(t)
+}
+
+// showHeld is for a refusal that was not made good.
+func (h *Client) showHeld(held *target.Transcript) {
+	if held != nil {
+		h.inputs.Tap.Show(*held)
+	}
 }
 
 // showUnanswered renders the request again, since one that found no connection never was.
 func (r *route) showUnanswered(a *attempt, reply *target.Reply) {
-	sent := rendered{unmarked: a.unmarked}
-	r.render(&sent, a.request, a.token)
-	r.show(&sent, nil, reply)
+	var sent rendered
+	r.renderAttempt(&sent, a)
+	r.show(&sent, nil, a, reply)
 }
 
 func startOf(body []byte) []byte { return bytes.Clone(body[:min(len(body), target.MaxTranscriptBody)]) }

@@ -1,0 +1,105 @@
+package preflight
+
+import (
+	"slices"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/metric"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/workloads"
+)
+
+// logIn makes every login that the run needs, and tries the before requests that change nothing. It ends at the first
+// mistake, so that a wrong password is sent once.
+func (r *PreparedRun) logIn() error {
+	preparer, prepares := r.Env.Target.(target.Preparer)
+	if !prepares {
+		return nil
+	}
+	for _, requests := range r.preparations() {
+		var err error
+		for conclusive, i := false, 0; i < len(requests) && !conclusive; i++ {
+			conclusive, err = preparer.TryPreparing(&requests[i])
+		}
+		if err != nil {
+			return problem.Under("target", err)
+		}
+	}
+	return nil
+}
+
+// preparations has a few requests for each route and persona, of which one must go well.
+func (r *PreparedRun) preparations() (all [][]target.Request) {
+	config, personas := r.Profile.Target, r.Profile.Personas
+	add := func(samples []target.Request, change func(*target.Request)) {
+		requests := slices.Clone(samples)
+		for i := range requests {
+			change(&requests[i])
+		}
+		all = append(all, requests)
+	}
+	for _, w := range r.Profile.Workloads {
+		if !w.Writes() {
+			continue
+		}
+		writers := w.Personas
+		if len(writers) == 0 {
+			writers = []string{""}
+		}
+		for _, persona := range writers {
+			add(r.writeSamples(w), func(request *target.Request) { request.Persona = personas.Number(persona) })
+		}
+	}
+	for route, name := range config.ReadNames() {
+		if config.Reads[name].Purge != nil {
+			add(r.sampleRequests(name), func(request *target.Request) { request.Route, request.Purge = route, true })
+		}
+		if r.Profile.OnlyReadsBack(name) {
+			continue
+		}
+		for _, persona := range r.readersOf(name) {
+			all = append(all, []target.Request{{Route: route, Persona: personas.Number(persona)}})
+		}
+	}
+	return all
+}
+
+func (r *PreparedRun) writeSamples(w workloads.Workload) []target.Request {
+	config, requests := r.Profile.Target, r.firstRequests(w)
+	for i := range requests {
+		request := &requests[i]
+		request.Route, request.Write, request.Value = slices.Index(config.WriteNames(), w.Write), true, []byte("1")
+		request.Absent = config.Writes[w.Write].Does() != target.Update // the key may come only with the run
+	}
+	return requests
+}
+
+// separateClients keeps a service from taking the readers for the writer, whom it may show what it shows no one else.
+func (r *PreparedRun) separateClients() {
+	separator, separates := r.Env.Target.(target.Separator)
+	if !separates || !r.Profile.HasAssertionOn(metric.StaleWindow.Name) {
+		return
+	}
+	separator.KeepAgentsApart()
+	config := r.Profile.Target
+	for route, name := range config.ReadNames() {
+		for _, w := range r.Profile.Workloads {
+			write := config.Writes[w.Write]
+			if !w.Writes() || write.RestoreFrom == name && !r.isRead(name) || !slices.Contains(config.SeenBy(w.Write), name) || r.Profile.OnlyReadsBack(name) {
+				continue
+			}
+			apart := slices.ContainsFunc(r.probeRequests(name, r.readersOf(name)[0]), func(read target.Request) bool {
+				read.Route = route
+				return separator.KeepCookiesApart(&read, slices.Index(config.WriteNames(), w.Write))
+			})
+			if !apart {
+				r.Warnf("the readers of %s send the writer's Cookie, and need it; if it is a login, the service may hide stale copies from them, so give each a session", name)
+				break
+			}
+		}
+	}
+}
+
+func (r *PreparedRun) isRead(route string) bool {
+	return slices.ContainsFunc(r.Profile.Workloads, func(w workloads.Workload) bool { return w.Read == route })
+}

@@ -1,0 +1,174 @@
+package httptarget
+
+import (
+	"bytes"
+	"net/http/cookiejar"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+// login is what one run of an account's steps gave. Only its jar and its flags change afterwards.
+type login struct {
+	account  *account
+	jar      *cookiejar.Jar
+	captured [][]byte
+	// pages are the addresses at which the service asks for the password.
+	pages []*url.URL
+	made  time.Duration
+	// confirmed is set once it is known to have lapsed, and renewing while another is being fetched.
+	confirmed, renewing atomic.Bool
+}
+
+func (a *account) newLogin() *login {
+	return &login{account: a, jar: newJar(), captured: make([][]byte, len(a.client.captured))}
+}
+
+// loginFailure is empty if the login succeeded.
+type loginFailure struct {
+	err error
+	// refused is set if the service turned down a password, or may have.
+	refused    bool
+	retryAfter time.Duration
+}
+
+// logIn takes the steps with an empty jar.
+func (v *visitor) logIn() (*login, loginFailure) {
+	l := v.newLogin()
+	e := v.newErrand(l)
+	// The steps after the last that sends something fetch pages for those who are logged in.
+	submit := len(v.steps) - 1
+	for i, s := range v.steps {
+		if !isSafe(s.route.method) {
+			submit = i
+		}
+	}
+	passwordSent := false
+	for i, s := range v.steps {
+		var reply target.Reply
+		request := target.Request{AsWriter: v.isWriter}
+		asked := e.urlOf(s.route, &request)
+		raw, ok := e.take(s, request, &reply)
+		passwordSent = passwordSent || !isSafe(s.route.method) || i == submit
+		if !ok {
+			outage := reply.Class() == target.NoReply || reply.Class() == target.ServerError || reply.Class() == target.Throttled
+			return nil, loginFailure{err: e.mistake, refused: passwordSent && !outage, retryAfter: raw.RetryAfter()}
+		}
+		switch {
+		case i < submit:
+			l.pages = append(l.pages, asked, e.at)
+		case i == submit:
+			l.pages = append(l.pages, asked)
+			if err := e.checkSubmitted(s, asked, raw); err != nil {
+				return nil, loginFailure{err: err, refused: true}
+			}
+		}
+	}
+	if !e.gotCookie && !slices.ContainsFunc(v.steps, func(s *step) bool { return len(s.captures) > 0 }) {
+		return nil, loginFailure{refused: true, err: problem.At(v.key+".login",
+			"it set no cookie and captured nothing, so later requests would not be logged in; check the user and the password, or capture the reply's token")}
+	}
+	l.captured, l.made = e.captured, v.client.inputs.Clock.Now()
+	return l, loginFailure{}
+}
+
+func (e *errand) urlOf(r *route, request *target.Request) *url.URL {
+	var sent rendered
+	r.renderAttempt(&sent, &attempt{request: request, errand: e})
+	return r.urlOf(sent.request)
+}
+
+var (
+	loginWord     = regexp.MustCompile(`(?i)log[_-]?[io]n|sign[_-]?[io]n`)
+	passwordInput = regexp.MustCompile(`(?i)<input\b[^>]*\btype\s*=\s*["']?password\b[^>]*>`)
+)
+
+// checkSubmitted finds a wrong password under a status of success, as most login forms answer it. A step with ok is its own judge.
+func (e *errand) checkSubmitted(s *step, asked *url.URL, raw target.Raw) error {
+	l, landing := e.login, e.next
+	if landing == nil && *e.at != *asked {
+		landing = e.at
+	}
+	isLanding := func(page *url.URL) bool { return landing != nil && isSamePage(page, landing) }
+	sentBack := slices.ContainsFunc(l.pages, func(page *url.URL) bool { return isLanding(page) && loginWord.MatchString(page.RequestURI()) })
+	// A site may have its login form on its home page, where a write that succeeds may lead too.
+	l.pages = slices.DeleteFunc(l.pages, func(page *url.URL) bool { return isLanding(page) && !loginWord.MatchString(page.RequestURI()) })
+
+	asksAgain := slices.ContainsFunc(passwordInput.FindAll(raw.Body, -1), func(input []byte) bool {
+		for name := range s.route.call.Form {
+			if bytes.Contains(input, []byte(`"`+name+`"`)) || bytes.Contains(input, []byte(`'`+name+`'`)) || bytes.Contains(input, []byte("name="+name)) {
+				return true
+			}
+		}
+		return false
+	})
+	saysLapsed := false
+	if l.account.lapsed != nil {
+		saysLapsed, _ = l.account.lapsed(raw.Message())
+	}
+	if s.route.ok != nil || isSafe(s.route.method) || !sentBack && !asksAgain && !saysLapsed {
+		return nil
+	}
+	return problem.At(s.route.key, "the login was not accepted, since the reply asks for it again; check the user and the password, or say with ok how to tell a success")
+}
+
+// isSamePage allows for the parameters that say where to return to. Where one script serves every page, others say which it is.
+func isSamePage(page, other *url.URL) bool {
+	if strings.TrimSuffix(page.Path, "/") != strings.TrimSuffix(other.Path, "/") {
+		return false
+	}
+	if loginWord.MatchString(page.Path) {
+		return true
+	}
+	named := loginWord.MatchString(page.RawQuery)
+	for name, values := range page.Query() {
+		matters := !named || loginWord.MatchString(name+"="+values[0])
+		if matters && !strings.HasPrefix(values[0], "/") && (!other.Query().Has(name) || other.Query().Get(name) != values[0]) {
+			return false
+		}
+	}
+	return true
+}
+
+// hasLapsed reports whether the reply is one to a client that is not logged in. next is where it redirects to, if anywhere.
+func (l *login) hasLapsed(r *route, m *target.Message, next *url.URL, reply *target.Reply) bool {
+	switch {
+	case len(l.account.steps) == 0, r.showsPrivateText(reply):
+		return false
+	case r.ok != nil && reply.Fate == results.Answered && okHolds(r, m):
+		return false // the route's own test says that it was carried out
+	case target.ClassOf(m.Status) == target.Unauthorised && reply.Fate != results.Answered:
+		return true
+	case next != nil && slices.ContainsFunc(l.pages, func(page *url.URL) bool { return isSamePage(page, next) }):
+		return true
+	case l.account.lapsed == nil:
+		return false
+	}
+	lapsed, _ := l.account.lapsed(m)
+	return lapsed
+}
+
+func okHolds(r *route, m *target.Message) bool {
+	holds, _ := r.ok(m)
+	return holds
+}
+
+// showsPrivateText reports whether the reply leaks a text, which a second try must not make unseen.
+func (r *route) showsPrivateText(reply *target.Reply) bool {
+	if r.searcher == nil {
+		return false
+	}
+	for i, rule := range r.searcher.rules {
+		if rule.Test == nil && reply.Search.Broken.Has(i) {
+			return true
+		}
+	}
+	return false
+}

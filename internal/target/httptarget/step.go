@@ -1,0 +1,417 @@
+package httptarget
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+const (
+	maxSteps     = 20
+	maxCaptures  = 50
+	maxCaptured  = 1 << 20
+	maxRedirects = 10
+)
+
+const causeNoCapture = "nothing to capture"
+
+// step is a request that prepares others.
+type step struct {
+	role
+	route    *route
+	captures []captureRule
+	// detours has a route to each of the target's other origins, for a redirect.
+	detours []*route
+}
+
+// captureRule takes a value from a reply.
+type captureRule struct {
+	target.Capture
+	name string
+	// index is the name's among all that the client captures.
+	index int
+	find  target.Finder
+}
+
+// newSteps compiles a login's steps, or those before the given call.
+func (h *Client) newSteps(key string, configs []target.Step, prepared *target.Call, as role) ([]*step, error) {
+	if len(configs) > maxSteps {
+		return nil, problem.At(key, "%d requests are over the limit; use at most %d", len(configs), maxSteps)
+	}
+	var problems problem.List
+	var steps []*step
+	for i, config := range configs {
+		key := fmt.Sprintf("%s.%d", key, i)
+		as.captured = target.CapturedBy(configs[:i])
+		s, err := h.newStep(key, config.Call(), prepared, as)
+		problems.Add("", err)
+		s.captures, err = h.compileCaptures(config.Capture)
+		problems.Add(key+".capture", err)
+		steps = append(steps, s)
+	}
+	return steps, problems.Err()
+}
+
+// newStep sends a step before a call to that call's server and as its client, unless the step names a url.
+func (h *Client) newStep(key string, call target.Call, prepared *target.Call, as role) (*step, error) {
+	if prepared != nil {
+		call.Session = prepared.Session
+	}
+	if prepared != nil && call.URL == "" {
+		call.URL, call.TLS, call.HTTP2 = prepared.URL, cmp.Or(call.TLS, prepared.TLS), cmp.Or(call.HTTP2, prepared.HTTP2)
+		own, inherited := target.Headers{}.With("", call.Headers), target.Headers{}.With("", prepared.Headers)
+		call.Headers = maps.Collect(maps.All(call.Headers))
+		for _, name := range []string{"Host", "Authorization", "Cookie", userAgent} {
+			usesCapture := func(captured string) bool { return strings.Contains(inherited.Value(name), "${"+captured+"}") }
+			if inherited.Names(name) && !own.Names(name) && !slices.ContainsFunc(target.CapturedBy(prepared.Before), usesCapture) {
+				call.Headers[name] = inherited.Value(name)
+			}
+		}
+	}
+	as.prepares, as.edits = true, false
+	r, err := h.newRoute(key, call, as)
+	s := &step{role: as, route: r}
+	h.steps = append(h.steps, s)
+	return s, err
+}
+
+var captureName = regexp.MustCompile(`^[A-Za-z_][\w-]*$`)
+
+func (h *Client) compileCaptures(captures map[string]target.Capture) ([]captureRule, error) {
+	if len(captures) > maxCaptures {
+		return nil, problem.At("", "%d values are over the limit; capture at most %d", len(captures), maxCaptures)
+	}
+	var problems problem.List
+	var rules []captureRule
+	taken := h.config.Scope(h.inputs, false).Variables
+	for _, name := range slices.Sorted(maps.Keys(captures)) {
+		rule := captureRule{Capture: captures[name], name: name, index: slices.Index(h.captured, name)}
+		clashes := func(other string) bool { return strings.EqualFold(other, name) }
+		switch {
+		case !captureName.MatchString(name):
+			problems.Addf(name, "this cannot stand in ${…}; use letters, digits, _ and -, and begin with a letter")
+		case slices.ContainsFunc(taken, clashes) || slices.ContainsFunc(h.captured[:rule.index], clashes):
+			problems.Addf(name, "${%s} already means something else; choose another name", name)
+		case rule.Cookie != "" && rule.Field != (target.Field{}):
+			problems.Addf(name, "it must say where to look, in one way; give either a cookie or a place in the reply")
+		case rule.Cookie == "":
+			var err error
+			rule.find, err = rule.Finder()
+			problems.Add(name, err)
+		}
+		rules = append(rules, rule)
+	}
+	return rules, problems.Err()
+}
+
+// compileDetours needs every route compiled, and valid. A detour has none of the step's own headers, which were meant for its host.
+func (h *Client) compileDetours() {
+	routes := slices.Clone(h.routes)
+	for _, s := range h.steps {
+		for _, o := range h.origins {
+			if o == s.route.origin {
+				continue
+			}
+			known := routes[slices.IndexFunc(routes, func(r *route) bool { return r.origin == o })].call
+			call := target.Call{URL: known.URL, TLS: known.TLS, HTTP2: known.HTTP2, Path: "/", Expect: s.route.expected, OK: s.route.call.OK}
+			if detour, err := h.newRoute(s.route.key, call, s.role); err == nil {
+				s.detours = append(s.detours, detour)
+			}
+		}
+	}
+}
+
+// follows reports whether the reply is a redirect that the step goes after.
+func (s *step) follows(m *target.Message) bool {
+	return locationOf(m) != "" && !slices.Contains(s.route.expected, m.Status)
+}
+
+// locationOf is empty unless the reply is a redirect.
+func locationOf(m *target.Message) string {
+	all := m.Headers.PeekAll("Location")
+	if target.ClassOf(m.Status) != target.Redirected || len(all) == 0 {
+		return ""
+	}
+	return string(all[0])
+}
+
+// errand is one try at a request in a session, with the steps that it takes.
+type errand struct {
+	client *Client
+	login  *login
+	// captured has the login's values and then those of the steps, by their names' indexes.
+	captured [][]byte
+	// tentative is set if a lapse may yet be made good.
+	tentative bool
+
+	// The rest is about the latest reply. lapsed says that it was one to a client that is not logged in.
+	lapsed, gotCookie bool
+	// at is what was asked for, and next where a redirect leads.
+	at, next *url.URL
+	sentBody []byte
+	sentType string
+	held     *target.Transcript
+	// mistake says what is wrong with a step, by its key.
+	mistake error
+}
+
+// send is Client.send in the errand's session. s is nil unless the request is a step.
+func (e *errand) send(r *route, s *step, request *target.Request, reply *target.Reply, raw *capture) {
+	e.lapsed, e.next, e.held = false, nil, nil
+	if missing := slices.IndexFunc(r.captured, func(i int) bool { return e.captured[i] == nil }); missing >= 0 {
+		e.mistake = r.uncaptured(missing, reply)
+		return
+	}
+	a := attempt{request: request, errand: e, step: s, tentative: e.tentative}
+	e.client.send(r, &a, reply, raw)
+	switch {
+	case !e.tentative:
+	case e.lapsed:
+		e.held = a.held
+	default:
+		e.client.showHeld(a.held)
+	}
+}
+
+// uncaptured is for a request that uses a value of a persona's session, and is sent outside that session.
+func (r *route) uncaptured(which int, reply *target.Reply) error {
+	err := problem.At(r.key, "${%s} is captured by a session that this request is not sent in; give the route a session that captures it", r.client.captured[r.captured[which]])
+	reply.Reset()
+	reply.Fate, reply.Cause, reply.Err, reply.Unsent = results.Lost, causeNoCapture, err, true
+	return err
+}
+
+// judge adds to route.judge what only a session or a step can find.
+func (e *errand) judge(r *route, m *target.Message, sent *rendered, a *attempt, reply *target.Reply) {
+	e.at, e.next = r.urlOf(sent.request), nil
+	e.keepCookies(m, e.at, reply)
+	if location := locationOf(m); location != "" {
+		e.next, _ = e.at.Parse(location) // an address that cannot be read leads nowhere
+	}
+	e.lapsed = (a.step == nil || !a.step.logsIn) && e.login.hasLapsed(r, m, e.next, reply)
+	switch {
+	case e.lapsed && reply.Class() != target.Unauthorised && reply.Class() != target.ServerError:
+		refuse(reply, target.Unauthorised, causeLapsed)
+	case a.step == nil || reply.Fate != results.Answered:
+	case a.step.follows(m):
+		_, _, headers := sent.head()
+		e.sentBody, e.sentType = slices.Clone(sent.body), sentHeader(headers, contentType)
+	default:
+		e.capture(a.step, m, reply)
+	}
+}
+
+func (e *errand) capture(s *step, m *target.Message, reply *target.Reply) {
+	for _, rule := range s.captures {
+		value, found := rule.take(m, e)
+		if found && len(value) <= maxCaptured {
+			value = strings.Clone(value)
+			e.captured[rule.index] = append([]byte{}, value...)
+			if isSecretValue(rule.name, value) {
+				e.client.secrets.keep(value)
+			}
+			continue
+		}
+		if e.mistake == nil {
+			e.mistake = problem.At(s.route.key+".capture."+rule.name, "%s", rule.explain(m, e, found))
+		}
+	}
+	if e.mistake != nil {
+		refuse(reply, target.Refused, causeNoCapture)
+	}
+}
+
+// isSecretValue leaves out a number, such as a revision, and a short word. Masking those would garble every report.
+func isSecretValue(name, value string) bool {
+	const shortest, longest = 8, 8 << 10
+	isNumber := strings.Trim(value, "0123456789.,") == ""
+	isProse := strings.ContainsAny(value, " \n")
+	return value != "" && len(value) <= longest && (secrets.NamesCredential(name) || len(value) >= shortest && !isNumber && !isProse)
+}
+
+func (c *captureRule) take(m *target.Message, e *errand) (value string, found bool) {
+	if c.Cookie == "" {
+		return c.find(m)
+	}
+	for _, cookie := range e.login.jar.Cookies(e.at) {
+		if cookie.Name != c.Cookie {
+			continue
+		}
+		// Pages decode such a cookie before they put it in a header.
+		plain, err := url.PathUnescape(cookie.Value)
+		if err != nil {
+			return cookie.Value, true
+		}
+		return plain, true
+	}
+	return "", false
+}
+
+func (c *captureRule) explain(m *target.Message, e *errand, found bool) string {
+	switch {
+	case found:
+		return fmt.Sprintf("the value has over %d MiB; capture a smaller part", maxCaptured>>20)
+	case c.Cookie == "":
+		raw := target.Raw{Status: m.Status, Header: copyHeaders(m), Body: m.Body}
+		return fmt.Sprintf("the reply from %s has nothing at %s; %s", e.at.Path, &c.Field, raw.Suggest(&c.Field))
+	}
+	var names []string
+	for _, cookie := range e.login.jar.Cookies(e.at) {
+		names = append(names, cookie.Name)
+	}
+	if len(names) == 0 {
+		return fmt.Sprintf("the session has no cookie after %s; capture it in a step whose reply sets it", e.at.Path)
+	}
+	return fmt.Sprintf("the session has no cookie %q after %s; %s", c.Cookie, e.at.Path, problem.Suggest(c.Cookie, names))
+}
+
+// take sends a step and follows its redirects. If it fails, reply says how and e.mistake why.
+func (e *errand) take(s *step, request target.Request, reply *target.Reply) (_ target.Raw, ok bool) {
+	r := s.route
+	for redirects := 0; ; redirects++ {
+		var raw capture
+		e.send(r, s, &request, reply, &raw)
+		if reply.Fate != results.Answered {
+			e.mistake = cmp.Or(e.mistake, s.failure(reply))
+			return raw.Raw, false
+		}
+		if !s.follows(raw.Message()) {
+			return raw.Raw, true
+		}
+		method := r.methodOf(&request)
+		var err error
+		r, err = e.routeToNext(s, r, redirects)
+		if err != nil {
+			e.mistake = problem.Under(s.route.key, err)
+			refuse(reply, target.Refused, "redirect not followed")
+			return raw.Raw, false
+		}
+		request.Path, request.Query = []byte(strings.ReplaceAll(e.next.RequestURI(), " ", "%20")), nil
+		request.Method, request.Body, request.Condition = "", nil, ""
+		if (raw.Status == http.StatusTemporaryRedirect || raw.Status == http.StatusPermanentRedirect) && !isSafe(method) {
+			request.Method, request.Body = method, append([]byte{}, e.sentBody...)
+			if r != s.route && e.sentType != "" {
+				request.Condition = contentType + ": " + e.sentType + "\r\n"
+			}
+		}
+	}
+}
+
+// routeToNext follows a redirect only to an address that the profile names, since those are the ones that were allowed.
+func (e *errand) routeToNext(s *step, from *route, redirects int) (*route, error) {
+	const stay = "list the redirect's status under expect to stop there"
+	switch {
+	case e.next == nil || e.next.Scheme != "http" && e.next.Scheme != "https":
+		return nil, errors.New("it is redirected to something that is no HTTP address; " + stay)
+	case redirects == maxRedirects:
+		return nil, fmt.Errorf("it is still redirected after %d times, last to %s; check the path, or %s", maxRedirects, e.next.Path, stay)
+	}
+	to := endpointOf(e.next)
+	// Behind a proxy that ends TLS, a service names its own Host with https.
+	if to == endpointOf(e.at) || strings.EqualFold(e.next.Host, e.at.Host) && endpointOf(e.at) != from.endpoint() && !from.origin.secure {
+		return from, nil
+	}
+	for _, r := range append([]*route{s.route}, s.detours...) {
+		if r.endpoint() == to {
+			return r, nil
+		}
+	}
+	return nil, fmt.Errorf("it is redirected to %s, which no url in the profile names; give that as the url of a step, or %s", to, stay)
+}
+
+func (r *route) endpoint() endpoint {
+	e := r.origin.endpoint
+	e.host = strings.ToLower(e.host)
+	return e
+}
+
+func endpointOf(u *url.URL) endpoint {
+	port, _ := portOf(u) // no origin has the port 0
+	return endpoint{secure: u.Scheme == "https", host: strings.ToLower(u.Hostname()), port: port}
+}
+
+func (s *step) failure(reply *target.Reply) error {
+	remedy := "check the request, or list the status under expect"
+	switch class := reply.Class(); {
+	case class == target.NoReply:
+		remedy = "check the url and tls, and that the service is up"
+	case class == target.ServerError, class == target.Throttled:
+		remedy = "check that the service is well, and try again"
+	case s.logsIn && !isSafe(s.route.method) && class != target.Absent && class != target.Redirected:
+		remedy = "check the user and the password, and that the request has the token and fields that the service wants"
+	case class == target.Unauthorised:
+		remedy = "check that the session's login works, and that its user may do this"
+	}
+	key := s.route.key
+	if reply.Cause == causeNotOK {
+		key += ".ok"
+	}
+	return problem.At(key, "the request failed: %s; %s", reply.Problem(), remedy)
+}
+
+// stepRequest is what a step sends for the request that it prepares.
+func stepRequest(request *target.Request) target.Request {
+	return target.Request{
+		ID: request.ID, Rank: request.Rank, Client: request.Client, Persona: request.Persona,
+		Value: request.Value, ValueJSON: request.ValueJSON, Version: request.Version, AsWriter: request.Write,
+	}
+}
+
+// prepare takes the steps before a request, and returns what is then to be sent. If that is nil, reply says why.
+func (e *errand) prepare(r *route, request *target.Request, reply *target.Reply) *target.Request {
+	for _, s := range r.before {
+		if _, ok := e.take(s, stepRequest(request), reply); !ok {
+			e.leaveUnsent("before: ", reply)
+			return nil
+		}
+	}
+	if r.editor == nil {
+		return request
+	}
+	fetched, ok := e.take(r.fetch, stepRequest(request), reply)
+	if !ok {
+		e.leaveUnsent("edit: ", reply)
+		return nil
+	}
+	edited := *request
+	if len(r.call.Form) > 0 || r.call.Body != "" || request.Body != nil {
+		var own rendered
+		r.renderAttempt(&own, &attempt{request: request, errand: e})
+		edited.Body = own.body
+	}
+	reply.Reset()
+	return r.editor.apply(&edited, e.at.RequestURI(), fetched, reply)
+}
+
+// prepareWrite does all that goes before a write, and returns what would then be sent. If that is nil, reply says why.
+func (h *Client) prepareWrite(request *target.Request, reply *target.Reply) (prepared *target.Request) {
+	r := h.routeOf(request)
+	v := h.visitorOf(r, request)
+	if v == nil {
+		return request
+	}
+	v.try(r, request, reply, func(_ *errand, ready *target.Request) { prepared = ready })
+	return prepared
+}
+
+// leaveUnsent makes a step's failure that of the request which it was to prepare.
+func (e *errand) leaveUnsent(prefix string, reply *target.Reply) {
+	class := reply.Class()
+	*reply = target.Reply{Fate: reply.Fate, Cause: prefix + reply.Cause, Err: e.mistake, Status: reply.Status, Unsent: true, Value: reply.Value[:0]}
+	// That a step's page is not found says nothing about the key.
+	if class == target.Absent {
+		class = target.Refused
+	}
+	reply.SetClass(class)
+}
