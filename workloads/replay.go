@@ -31,7 +31,7 @@ func (w Workload) validateReplay() error {
 	case w.survey == nil:
 		return problem.At("log", "it has not been read; call ReadLog first")
 	case !w.timed() && w.Speed != 1:
-		return problem.At("speed", "a list of keys has no timing to speed up; remove this key, and set rate")
+		return problem.At("speed", "a list has no timing to speed up; remove this key, and set rate")
 	case !w.timed():
 	case w.Rate != 0:
 		return problem.At("rate", ownTiming)
@@ -99,6 +99,7 @@ func (w Workload) replayWarnings(planned schedule, duration time.Duration) (warn
 	for _, skip := range s.stats.Skipped {
 		say(true, "skips %s of the log's lines: %s (the first is %s:%d)", units.Count(skip.Count), skip.Reason, skip.File, skip.FirstLine)
 	}
+	say(s.stats.NoStatus, "finds no status in its log, so a request that was a 404 then is an error now; in a JSON log, name its key under fields")
 	say(s.stats.Late > 0, "found %s of the log's lines further out of order than its window, and cannot keep their timing; raise reorder", units.Count(s.stats.Late))
 	say(s.stats.Narrowed > 0, "has too many lines for its reorder window, which was narrowed to %s", units.Duration(s.stats.Narrowed))
 	say(s.unusable > 0, "leaves out %s of the log's reads, which are not for a key's page; check pattern if that is too many", units.Count(s.unusable))

@@ -125,7 +125,7 @@ type logFlags struct {
 
 func addLogFlags(command *cobra.Command) *logFlags {
 	f, flags := &logFlags{}, command.Flags()
-	flags.StringVar(&f.Format, "format", "auto", "the logs' `FORMAT`: combined, cloudfront, alb, json, monitor, twitter or keys; auto recognises it")
+	flags.StringVar(&f.Format, "format", "auto", "the logs' `FORMAT`: combined, haproxy, w3c, cloudfront, alb, json, har, monitor, twitter, urls or keys; auto recognises it")
 	flags.StringVar(&f.Pattern, "pattern", "", "find the key by this `PATTERN`: '/products/${id}', or a regular expression with one group")
 	flags.StringArrayVar(&f.fields, "field", nil, "where JSON lines keep time, time_format, method, path, query, status or host, as `NAME=KEY`; repeat it for each")
 	flags.DurationVar(&f.Reorder, "reorder", logs.DefaultReorder, "put lines in order that are up to this `TIME` late")

@@ -78,7 +78,7 @@ func (p *Profile) DescribeKeys() string {
 func (l *loader) routePattern(name string) string {
 	read := l.Target.Reads[name]
 	plain := read.Body == "" && strings.EqualFold(cmp.Or(read.Method, http.MethodGet), http.MethodGet)
-	if !plain || strings.Count(read.Path, "${") != 1 || !strings.Contains(read.Path, "${id}") {
+	if !plain || strings.Count(read.Path, "${") != 1 || !strings.Contains(read.Path, "${id}") && !strings.Contains(read.Path, "${id:path}") {
 		return ""
 	}
 	// Checking the target reports a bad address.
@@ -90,7 +90,11 @@ func (l *loader) routePattern(name string) string {
 	if err != nil {
 		return ""
 	}
-	return strings.TrimSuffix(parsed.EscapedPath(), "/") + read.Path
+	prefix := strings.TrimSuffix(parsed.EscapedPath(), "/")
+	if prefix != "" && !strings.HasPrefix(read.Path, "/") {
+		return "" // the keys are whole paths, but not those that were logged
+	}
+	return prefix + read.Path
 }
 
 // planNoPages gives each replay's requests that found no page a workload of their own, after all others.

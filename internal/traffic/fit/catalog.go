@@ -34,8 +34,9 @@ func (t *Traffic) catalog() catalog {
 		c.ids[i] = k.id
 	}
 	if t.wholePaths {
+		c.route = "${id}"
 		c.cutShape(t.ranked)
-	} else if strings.HasPrefix(t.pattern, "/") && strings.Count(t.pattern, "${id}") == 1 && printable(strings.Replace(t.pattern, "${id}", "1", 1)) {
+	} else if (strings.HasPrefix(t.pattern, "/") || t.pattern == "${id}") && strings.Count(t.pattern, "${id") == 1 && printable(strings.Replace(t.pattern, "${", "", 1)) {
 		c.route = t.pattern
 	}
 	lawful := t.Zipf.Quality == Good || t.Zipf.Quality == Rough
@@ -46,6 +47,9 @@ func (t *Traffic) catalog() catalog {
 	if t.Sampling > 1 || len(t.ranked) == 0 {
 		// A file of the sampled keys would have too small a working set.
 		c.count, c.prefix, c.suffix, c.width, c.invented = int64(min(max(t.Zipf.catalog, float64(len(c.ids)), 1), shop.MaxProducts)), "k", "", 0, true
+		if c.route == "${id}" {
+			c.route = ""
+		}
 		for i := range c.ids {
 			c.ids[i] = c.numbered(int64(i + 1))
 		}

@@ -70,6 +70,8 @@ type NotFound struct {
 	Keys     int64   `json:"keys"`
 	// Repeated is the share of them that asked for a key which had got a 404 before.
 	Repeated float64 `json:"repeated"`
+	// Unknown is set if no status was found in a log of requests.
+	Unknown bool `json:"unknown,omitempty"`
 }
 
 // Skip counts the lines that were left out for one reason.
@@ -141,6 +143,7 @@ func describe(config logs.Config, tracked int) (*Traffic, error) {
 		return nil, err
 	}
 	t.conclude(c)
+	t.NotFound.Unknown = stats.NoStatus
 	return t, nil
 }
 

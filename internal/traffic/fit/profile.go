@@ -64,7 +64,7 @@ func (d *draft) target() {
 		d.line(`#   reads: {logged: {path: "/YOUR-PATH/${id}"}}`)
 	}
 	if d.keys.route == "" && d.traffic.wholePaths {
-		d.line("# These keys are whole paths, which no one route can read: first fit again with --pattern.")
+		d.line("# The logged paths could not be listed: first fit again with --pattern or --include.")
 	}
 	d.line("shop: {}\n")
 }

@@ -137,6 +137,9 @@ func (p *page) events() {
 	n := p.NotFound
 	kind := "some repeat and some do not"
 	switch {
+	case n.Unknown:
+		p.row("404s", "unknown: no status was found; in a JSON log, name its key with --field status=KEY")
+		return
 	case n.Requests == 0:
 		p.row("404s", "none logged")
 		return

@@ -8,22 +8,11 @@ import "bytes"
 //
 // It looks at nothing after the status, so extra fields and unclosed quotes there do no harm.
 func parseCombined(line []byte, r *record) reason {
-	rest := line
-	for !r.timed { // an IPv6 address or a syslog prefix has brackets too
-		open := bytes.IndexByte(rest, '[')
-		if open < 0 {
-			return noTimeIn(line)
-		}
-		before := line[:len(line)-len(rest)+open]
-		rest = rest[open+1:]
-		const maxTimeLength = 40
-		if end := bytes.IndexByte(rest[:min(len(rest), maxTimeLength)], ']'); end >= 0 {
-			r.stamp, r.timed = parseDate(rest[:end])
-			if r.timed {
-				r.host, rest = virtualHost(before), rest[end+1:]
-			}
-		}
+	before, rest, found := r.setBracketedTime(line)
+	if !found {
+		return noTimeIn(line)
 	}
+	r.host = virtualHost(before)
 	_, rest, _ = bytes.Cut(rest, []byte(`"`))
 	request, rest, closed := cutQuoted(rest)
 	status, _, _ := bytes.Cut(bytes.TrimLeft(rest, " "), []byte(" "))
@@ -33,6 +22,23 @@ func parseCombined(line []byte, r *record) reason {
 	}
 	r.buffer = appendUnescapedC(r.buffer, request)
 	return r.setRequestLine(r.buffer)
+}
+
+// setBracketedTime takes the first time in square brackets. An IPv6 address or a syslog prefix has brackets too.
+func (r *record) setBracketedTime(line []byte) (before, after []byte, found bool) {
+	const maxTimeLength = 40
+	for rest := line; ; {
+		open := bytes.IndexByte(rest, '[')
+		if open < 0 {
+			return nil, nil, false
+		}
+		before, rest = line[:len(line)-len(rest)+open], rest[open+1:]
+		end := bytes.IndexByte(rest[:min(len(rest), maxTimeLength)], ']')
+		r.stamp, r.timed = parseDate(rest[:max(end, 0)])
+		if r.timed {
+			return before, rest[end+1:], true
+		}
+	}
 }
 
 func noTimeIn(line []byte) reason {

@@ -16,8 +16,8 @@ import (
 // Config says which logs to read, and which of their reads to keep. Only Log is needed.
 type Config struct {
 	Log      []string      `yaml:"log" for:"replay" path:"true" doc:"Log files or globs: plain, gzip or zstd. Several are merged by time."`
-	Format   string        `yaml:"format" for:"replay" enum:"auto,combined,cloudfront,alb,json,monitor,twitter,keys" doc:"The logs' format. Default auto: recognised for each file."`
-	Fields   Fields        `yaml:"fields" for:"replay" doc:"Where JSON lines keep each fact. Default: as Caddy does."`
+	Format   string        `yaml:"format" for:"replay" enum:"auto,combined,haproxy,w3c,cloudfront,alb,json,har,monitor,twitter,urls,keys" doc:"The logs' format. Default auto: recognised for each file."`
+	Fields   Fields        `yaml:"fields" for:"replay" doc:"Where JSON entries keep each fact. Default: found by the usual names."`
 	Reorder  time.Duration `yaml:"reorder" for:"replay" doc:"How far out of order a line may be and still be put in order. Default 120s."`
 	From     string        `yaml:"from" for:"replay" doc:"Where to begin: an offset from the log's start, such as 10m, or a time, such as 2026-03-01T14:05:00Z. Default: the start."`
 	To       string        `yaml:"to" for:"replay" doc:"Where to stop: an offset from the log's start, or a time. Default: the end."`
@@ -34,13 +34,13 @@ type Config struct {
 
 // Fields names the keys of a JSON line. A dot goes into a nested object.
 type Fields struct {
-	Time       string `yaml:"time" doc:"The key of the time. Default ts."`
+	Time       string `yaml:"time" doc:"The key of the time."`
 	TimeFormat string `yaml:"time_format" doc:"seconds, milliseconds, microseconds, nanoseconds, or a Go layout such as 02.01.2006 15:04:05. Default: recognised."`
-	Method     string `yaml:"method" doc:"The key of the method. Default request.method."`
-	Path       string `yaml:"path" doc:"The key of the path, the URL or the whole request line. Default request.uri."`
+	Method     string `yaml:"method" doc:"The key of the method."`
+	Path       string `yaml:"path" doc:"The key of the path, the URL or the whole request line."`
 	Query      string `yaml:"query" doc:"The key of the query, if it is logged apart from the path."`
-	Status     string `yaml:"status" doc:"The key of the status. Default status."`
-	Host       string `yaml:"host" doc:"The key of the host, for the hosts filter. Default request.host."`
+	Status     string `yaml:"status" doc:"The key of the status."`
+	Host       string `yaml:"host" doc:"The key of the host, for the hosts filter."`
 }
 
 // Validate checks the keys without touching a file.

@@ -71,9 +71,13 @@ type textFile struct {
 	file *os.File
 	zstd *zstd.Decoder
 	text *bufio.Reader
+	// document is what text reads, if the file is JSON that is not one entry to a line.
+	document *document
+	// number is that of the latest line, or the one on which the latest entry began.
+	number int64
 }
 
-func openText(name string) (*textFile, error) {
+func openText(name string, set *settings) (*textFile, error) {
 	file, _, err := inputfile.FittedLog.Open(name) // expand has refused a pipe where one will not do
 	if err != nil {
 		return nil, err
@@ -93,7 +97,18 @@ func openText(name string) (*textFile, error) {
 		return nil, damaged(name, 0, err)
 	}
 	t.text = bufio.NewReaderSize(transform.NewReader(plain, unicode.BOMOverride(transform.Nop)), maxLine+len("\r\n"))
+	head, _ := t.text.Peek(maxLine) // an error comes again with the first line
+	if set.format != keysFormat && isDocument(head) && !isJSONRequest(head, set) {
+		t.document = newDocument(t.text)
+		t.text = bufio.NewReaderSize(t.document, t.text.Size())
+	}
 	return t, nil
+}
+
+// isJSONRequest keeps a log whose entries have an array of their own, such as events, from being taken for a list of those.
+func isJSONRequest(head []byte, set *settings) bool {
+	first, _, _ := bytes.Cut(head, []byte("\n"))
+	return bytes.HasPrefix(first, []byte("{")) && newJSONParser(set)(first, new(record)).understood()
 }
 
 func damaged(name string, lines int64, err error) error {
@@ -134,6 +149,11 @@ func (t *textFile) line() (text []byte, long bool, err error) {
 	}
 	if errors.Is(err, io.EOF) && (long || len(text) > 0) {
 		err = nil
+	}
+	if err == nil && t.document != nil {
+		t.number = t.document.nextStart()
+	} else if err == nil {
+		t.number++
 	}
 	return text, long || len(text) > maxLine && len(bytes.TrimRight(text, "\r\n")) > maxLine, err
 }

@@ -3,6 +3,7 @@ package logs
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -16,46 +17,49 @@ type parser func(line []byte, r *record) reason
 type format struct {
 	name string
 	// newParser gives a parser for one file, since some remember a header.
-	newParser func(Fields) parser
-	keyed     bool
+	newParser func(*settings) parser
+	// keyed is set if it has keys in place of paths, and list if it has no times.
+	keyed, list bool
 }
 
-func stateless(p parser) func(Fields) parser { return func(Fields) parser { return p } }
+func stateless(p parser) func(*settings) parser { return func(*settings) parser { return p } }
 
 var (
 	jsonFormat    = &format{name: "json", newParser: newJSONParser}
 	monitorFormat = &format{name: "monitor", newParser: stateless(parseMonitor), keyed: true}
-	keysFormat    = &format{name: "keys", newParser: stateless(parseKey), keyed: true}
+	keysFormat    = &format{name: "keys", newParser: stateless(parseKey), keyed: true, list: true}
+	urlsFormat    = &format{name: "urls", newParser: stateless(parseURL), list: true}
 
 	// Of formats that understand equally many lines the first wins: JSON may quote a combined line.
 	timedFormats = []*format{
+		{name: "har", newParser: newHARParser},
 		jsonFormat,
 		{name: "combined", newParser: stateless(parseCombined)},
 		{name: "cloudfront", newParser: newCloudFrontParser},
+		{name: "w3c", newParser: newW3CParser},
+		{name: "haproxy", newParser: stateless(parseHAProxy)},
 		{name: "alb", newParser: stateless(parseALB)},
 		monitorFormat,
 		{name: "twitter", newParser: stateless(parseTwitter), keyed: true},
 	}
+	allFormats = append(slices.Clone(timedFormats), urlsFormat, keysFormat)
 )
 
 // Formats lists what Config.Format may be.
 func Formats() []string {
 	names := []string{"auto"}
-	for _, f := range timedFormats {
+	for _, f := range allFormats {
 		names = append(names, f.name)
 	}
-	return append(names, keysFormat.name)
+	return names
 }
 
 // formatNamed gives nil for auto.
 func formatNamed(name string) (*format, error) {
-	switch strings.ToLower(name) {
-	case "", "auto":
+	if name == "" || strings.EqualFold(name, "auto") {
 		return nil, nil
-	case keysFormat.name:
-		return keysFormat, nil
 	}
-	for _, f := range timedFormats {
+	for _, f := range allFormats {
 		if strings.EqualFold(name, f.name) {
 			return f, nil
 		}
@@ -65,39 +69,38 @@ func formatNamed(name string) (*format, error) {
 
 // recognise finds the format that understands most of a file's first lines, or nil.
 // It gives nil and true if there is nothing in them but blanks and comments.
-func recognise(head []byte, fields Fields) (best *format, empty bool) {
+func recognise(head []byte, set *settings) (best *format, empty bool) {
 	const enough = 20
 	var (
 		r                          record
 		most, lines, objects, keys int
+		urls                       urlTally
 	)
-	parsers, scores := make([]parser, len(timedFormats)), make([]int, len(timedFormats))
+	readers, scores := make([]*lineReader, len(timedFormats)), make([]int, len(timedFormats))
 	for i, f := range timedFormats {
-		parsers[i] = f.newParser(fields)
+		readers[i] = f.newReader(set)
 	}
 	for line := range bytes.Lines(head) {
-		line = unwrap(line)
-		if len(line) == 0 {
-			continue
-		}
-		for i, parse := range parsers {
-			r.reset()
-			why := parse(line, &r)
+		var text []byte
+		for i, reader := range readers {
+			var why reason
+			why, text = reader.read(line, &r)
 			if why.understood() {
 				scores[i]++
-			} else if timedFormats[i] == jsonFormat && why != notJSON && why != unreadable {
+			} else if reader.format == jsonFormat && why != notJSON && why != unreadable && why != blank {
 				objects++
 			}
 			if scores[i] > most {
-				best, most = timedFormats[i], scores[i]
+				best, most = reader.format, scores[i]
 			}
 		}
 		if most == enough {
 			break
 		}
-		if line[0] != '#' {
+		if len(text) > 0 && text[0] != '#' {
 			lines++
-			if looksLikeKey(line) {
+			urls.add(text)
+			if looksLikeKey(text) {
 				keys++
 			}
 		}
@@ -107,6 +110,8 @@ func recognise(head []byte, fields Fields) (best *format, empty bool) {
 		return best, false
 	case objects > 0:
 		return jsonFormat, false
+	case urls.isList(lines):
+		return urlsFormat, false
 	case keys*10 > lines*9:
 		return keysFormat, false
 	}

@@ -164,18 +164,18 @@ func TestMistakesAreExplained(t *testing.T) {
 func fuzzFormat(f *testing.F, name string) {
 	f.Add([]byte(fixture(name)))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		recognise(text, Fields{})
+		recognise(text, &settings{})
 		format := must(formatNamed(name))
-		parse := format.newParser(Fields{})
+		reader := format.newReader(&settings{})
 		for line := range bytes.Lines(text) {
 			var r record
-			line = unwrap(line)
-			if len(line) == 0 || parse(line, &r) != accepted {
+			why, _ := reader.read(line, &r)
+			if why != accepted {
 				continue
 			}
 			unsafe := bytes.ContainsFunc(r.path, func(c rune) bool { return c <= ' ' || c > '~' })
 			if unsafe || format.keyed != (len(r.keys) > 0) || format.keyed == bytes.HasPrefix(r.path, []byte("/")) ||
-				r.timed != (format != keysFormat) || r.nanos < 0 || r.status < 0 || r.status > 999 {
+				r.timed == format.list || r.nanos < 0 || r.status < 0 || r.status > 999 {
 				t.Fatalf("%q gave %+v", line, r)
 			}
 		}

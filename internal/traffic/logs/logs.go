@@ -20,11 +20,13 @@ const (
 	longLine   reason = "line over 128 KiB"
 	notJSON    reason = "not JSON"
 
-	blank      reason = "blank or comment"
-	notRequest reason = "not a request"
-	notRead    reason = "not a read"
-	scriptCall reason = "script call, whose reads are logged apart"
-	longTarget reason = "path or key over 32 KiB"
+	blank        reason = "blank or comment"
+	notRequest   reason = "not a request"
+	notRead      reason = "not a read"
+	scriptCall   reason = "script call, whose reads are logged apart"
+	otherSite    reason = "not the first page's host, which hosts can change"
+	browserCache reason = "served from the browser's cache"
+	longTarget   reason = "path or key over 32 KiB"
 
 	noHost      reason = "no host logged"
 	otherHost   reason = "another host"
@@ -35,7 +37,9 @@ const (
 )
 
 // understood is whether the line was a request or command in the parser's format.
-func (r reason) understood() bool { return r == accepted || r == notRead || r == scriptCall }
+func (r reason) understood() bool {
+	return r == accepted || r == notRead || r == scriptCall || r == otherSite || r == browserCache
+}
 
 // record is what a parser found in one line. It lasts until the next line is read.
 type record struct {
@@ -120,7 +124,7 @@ const DefaultReorder = 120 * time.Second
 
 // Entry is one logged read. It never holds a host, client address, cookie or user agent.
 type Entry struct {
-	// At counts from the first entry in the window and never decreases. It is 0 in a list of keys.
+	// At counts from the first entry in the window and never decreases. It is 0 in a list.
 	At time.Duration
 	// Time is the logged time in UTC, spread if it was a whole second. It goes back for a late entry.
 	Time time.Time
@@ -140,12 +144,14 @@ type Entry struct {
 type Stats struct {
 	Formats []string // each once
 	Files   int
-	Timed   bool // false for a list of keys
+	Timed   bool // false for a list of keys or URLs
 	Keyed   bool // the log holds keys, not paths
 	Lines   int64
 	Reads   int64 // entries delivered
-	Late    int64 // of those, how many came too late to be put in order
-	Outside int64 // reads passed over on the way to the time window
+	// NoStatus is set if the log is of requests, and no status was found for any, so that a 404 cannot be told from a page.
+	NoStatus bool
+	Late     int64 // of those, how many came too late to be put in order
+	Outside  int64 // reads passed over on the way to the time window
 	// Narrowed is the least to which a dense log shrank the reorder window, or 0 if it did not.
 	Narrowed time.Duration
 	Skipped  []Skip // in order of first occurrence

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-const placeholder = "${id}"
+const placeholder, slugPlaceholder = "${id}", "${id:path}"
 
 // pattern finds the id in a path or a key.
 type pattern struct {
@@ -16,6 +16,8 @@ type pattern struct {
 	key        shape          // the whole template
 	path       shape          // its part before any "?"
 	parameters []shape        // and those after it
+	// slashes is set if the id may span segments, and whole if it is the path as it was logged.
+	slashes, whole bool
 }
 
 // shape is literal text, with or without an id in it.
@@ -37,6 +39,7 @@ func (s shape) match(text []byte) (id []byte, ok bool) {
 
 func newPattern(text string) (*pattern, error) {
 	const remedy = "write it like /products/${id}, or as a regular expression with one group"
+	text, slashes := strings.Replace(text, slugPlaceholder, placeholder, 1), strings.Contains(text, slugPlaceholder)
 	switch {
 	case text == "":
 		return nil, nil
@@ -44,7 +47,7 @@ func newPattern(text string) (*pattern, error) {
 		return nil, errors.New("a pattern takes ${id} once and no other variable; " + remedy)
 	case strings.Contains(text, placeholder):
 		path, query, _ := strings.Cut(text, "?")
-		p := &pattern{key: newShape(text), path: newShape(path)}
+		p := &pattern{key: newShape(text), path: newShape(path), slashes: slashes, whole: text == placeholder}
 		for parameter := range strings.FieldsFuncSeq(query, func(r rune) bool { return r == '&' }) {
 			p.parameters = append(p.parameters, newShape(parameter))
 		}
@@ -73,7 +76,7 @@ func (p *pattern) inKey(key []byte) []byte {
 }
 
 // appendID appends the unescaped id in a path and query, if there is one.
-// A template's id stays within one segment, and parameters that it does not name are ignored.
+// A template's ${id} stays within one segment, and parameters that it does not name are ignored.
 func (p *pattern) appendID(dst, target []byte) []byte {
 	path, query, _ := bytes.Cut(target, []byte("?"))
 	if p.expression != nil {
@@ -82,8 +85,12 @@ func (p *pattern) appendID(dst, target []byte) []byte {
 		}
 		return dst
 	}
+	if p.whole {
+		path, _, _ = bytes.Cut(path, []byte(";")) // some servers keep a session's id there
+		return append(dst, path...)
+	}
 	id, ok := p.path.match(path)
-	if !ok || bytes.IndexByte(id, '/') >= 0 {
+	if !ok || !p.slashes && bytes.IndexByte(id, '/') >= 0 {
 		return dst
 	}
 	for _, wanted := range p.parameters {

@@ -34,12 +34,12 @@ type Reader struct {
 	current *bucket // being delivered
 	next    int     // in current
 
-	start      int64 // the log's earliest time
-	begun      bool  // start is settled
-	origin, at int64 // the first entry's time, and the last one's At
-	stats      Stats
-	done       bool
-	err        error
+	start           int64 // the log's earliest time
+	begun           bool  // start is settled
+	origin, at      int64 // the first entry's time, and the last one's At
+	stats           Stats
+	sawStatus, done bool
+	err             error
 }
 
 // Open checks the configuration and the beginning of every file. The seed fixes how whole seconds are spread.
@@ -87,12 +87,12 @@ func (r *Reader) include(s *source) error {
 		r.stats.Formats = append(r.stats.Formats, s.format.name)
 	}
 	first := r.sources[0]
-	r.stats.Timed, r.stats.Keyed = first.format != keysFormat, first.format.keyed
+	r.stats.Timed, r.stats.Keyed = !first.format.list, first.format.keyed
 	switch {
-	case r.stats.Timed != (s.format != keysFormat) || r.stats.Keyed != s.format.keyed:
+	case r.stats.Timed == s.format.list || r.stats.Keyed != s.format.keyed:
 		return fmt.Errorf("%s (%s) cannot be merged with %s (%s); read them apart", s.name, s.format.name, first.name, first.format.name)
 	case !r.stats.Timed && (r.from.given || r.to.given):
-		return fmt.Errorf("%s is a list of keys, which has no times; remove from and to", s.name)
+		return fmt.Errorf("%s is a list of %s, which has no times; remove from and to", s.name, s.format.name)
 	case r.stats.Keyed && (r.filter.hosts != nil || r.filter.statuses != nil):
 		return fmt.Errorf("%s holds keys, which have no host or status; remove hosts and statuses", s.name)
 	}
@@ -139,6 +139,7 @@ func (r *Reader) deliver(read *held, e *Entry) bool {
 	e.Path = append(e.Path[:0], text[:read.pathLen]...)
 	e.ID = append(e.ID[:0], text[read.pathLen:][:read.idLen]...)
 	e.Head, e.Status = read.head, int(read.status)
+	r.sawStatus = r.sawStatus || e.Status != 0
 	r.stats.Reads++
 	return true
 }
@@ -191,7 +192,7 @@ func (r *Reader) advance(s *source) error {
 		if r.openFiles >= r.maxFiles {
 			return fmt.Errorf("%s: more than %d large log files cover the same moment; use fewer, or join and sort them", s.name, r.maxFiles)
 		}
-		if err := s.open(r.fields); err != nil {
+		if err := s.open(&r.settings); err != nil {
 			return err
 		}
 		r.openFiles++
@@ -243,7 +244,7 @@ func (r *Reader) take(s *source, why reason) {
 	i := slices.IndexFunc(r.stats.Skipped, func(skip Skip) bool { return skip.Reason == string(why) })
 	if i < 0 {
 		i = len(r.stats.Skipped)
-		r.stats.Skipped = append(r.stats.Skipped, Skip{Reason: string(why), File: s.name, FirstLine: s.lines})
+		r.stats.Skipped = append(r.stats.Skipped, Skip{Reason: string(why), File: s.name, FirstLine: s.line})
 	}
 	r.stats.Skipped[i].Count++
 }
@@ -326,6 +327,7 @@ func (r *Reader) Err() error { return r.err }
 func (r *Reader) Stats() Stats {
 	stats := r.stats
 	stats.Formats, stats.Skipped = slices.Clone(stats.Formats), slices.Clone(stats.Skipped)
+	stats.NoStatus = stats.Timed && !stats.Keyed && !r.sawStatus
 	return stats
 }
 

@@ -33,8 +33,8 @@ type source struct {
 	// mark is how far in time the file has been read; before it is opened, its first time.
 	mark int64
 
-	file  *textFile // nil while closed
-	parse parser
+	file   *textFile // nil while closed
+	reader *lineReader
 	progress
 }
 
@@ -43,12 +43,13 @@ type progress struct {
 	lines, blanks, understood, stray int64
 	bad, badRun, firstBad            int64
 	firstReason                      reason
-	lastTime                         int64
+	// line is where in the file the latest of lines is.
+	line, lastTime int64
 }
 
 // probe finds the file's format and first time, and closes it again unless it is a pipe.
 func (s *source) probe(set *settings) (err error) {
-	s.file, err = openText(s.name)
+	s.file, err = openText(s.name, set)
 	if err != nil {
 		return err
 	}
@@ -56,7 +57,7 @@ func (s *source) probe(set *settings) (err error) {
 		s.close()
 		return err
 	}
-	s.parse = s.format.newParser(set.fields)
+	s.reader = s.format.newReader(set)
 	if s.pipe {
 		return nil
 	}
@@ -96,7 +97,7 @@ func (s *source) chooseFormat(set *settings) error {
 		return nil
 	}
 	var empty bool
-	s.format, empty = recognise(head, set.fields)
+	s.format, empty = recognise(head, set)
 	if s.format != nil || empty && all {
 		return nil
 	}
@@ -106,20 +107,23 @@ func (s *source) chooseFormat(set *settings) error {
 	if bytes.IndexByte(head, 0) >= 0 {
 		return fmt.Errorf("%s is not text, gzip or zstd; unpack it, or save it as UTF-8", s.name)
 	}
+	if bytes.Contains(head, []byte("<urlset")) {
+		return fmt.Errorf("%s is a sitemap; give it as the file of keys, with path: \"${id}\" on the route", s.name)
+	}
 	return fmt.Errorf("%s:1: the log's format is not recognised; if it is one of %s, name it as the format",
 		s.name, strings.Join(Formats()[1:], ", "))
 }
 
-func (s *source) open(fields Fields) (err error) {
-	s.progress, s.parse = progress{lastTime: s.mark}, s.format.newParser(fields)
-	s.file, err = openText(s.name)
+func (s *source) open(set *settings) (err error) {
+	s.progress, s.reader = progress{lastTime: s.mark}, s.format.newReader(set)
+	s.file, err = openText(s.name, set)
 	return err
 }
 
 func (s *source) close() {
 	if s.file != nil {
 		s.file.close()
-		s.file, s.parse = nil, nil
+		s.file, s.reader = nil, nil
 	}
 }
 
@@ -129,21 +133,13 @@ func (s *source) next(r *record) (reason, error) {
 	if errors.Is(err, io.EOF) {
 		return blank, cmp.Or(s.check(true), io.EOF)
 	} else if err != nil {
-		return blank, damaged(s.name, s.lines, err)
+		return blank, damaged(s.name, s.line, err)
 	}
-	s.lines++
+	s.lines, s.line = s.lines+1, s.file.number
 	r.reset()
-	var why reason
-	line = unwrap(line)
-	switch {
-	case long:
-		why = longLine
-	case len(line) == 0:
-		why = blank
-	case bytes.IndexByte(line, '\r') >= 0: // or a file with such line ends would pass for its first line
-		why = unreadable
-	default:
-		why = s.parse(line, r)
+	why := longLine
+	if !long {
+		why, _ = s.reader.read(line, r)
 	}
 	s.count(why)
 	if r.timed {
@@ -178,7 +174,7 @@ func (s *source) count(why reason) {
 		}
 	}
 	if s.bad == 0 {
-		s.firstBad, s.firstReason = s.lines, why
+		s.firstBad, s.firstReason = s.line, why
 	}
 	s.bad++
 	s.badRun++
@@ -197,7 +193,7 @@ func (s *source) check(atEnd bool) error {
 			s.name, s.firstBad, units.Count(s.bad), units.Count(counted), s.format.name, s.firstReason, remedy)
 	case s.badRun >= maxBadRun:
 		return fmt.Errorf("%s:%d: %s lines up to here cannot be read as %s; %s",
-			s.name, s.lines, units.Count(s.badRun), s.format.name, remedy)
+			s.name, s.line, units.Count(s.badRun), s.format.name, remedy)
 	case s.format == jsonFormat && s.understood == 0 && counted >= maxPreamble:
 		return fmt.Errorf("%s:1: none of the first %s lines is a request; %s", s.name, units.Count(counted), remedy)
 	}
