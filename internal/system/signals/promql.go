@@ -1,6 +1,8 @@
 package signals
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,7 +25,7 @@ const (
 // promToken finds the parts of PromQL that say what is read, and those that could be taken for them.
 var promToken = regexp.MustCompile(strings.Join([]string{
 	`#.*`, quotedSyntax, `\d[\w.]*`, `@`, `\[[^\]]*\]`, labelsSyntax,
-	`(?i:by|without|on|ignoring|group_left|group_right)\s*\([^)]*\)`,
+	`(?i:by|without|on|ignoring|group_left|group_right)\s*\((?:` + quotedSyntax + `|[^)])*\)`,
 	`[a-zA-Z_:][\w:]*(?:\s*(?:\(|` + labelsSyntax + `))?`,
 }, "|"))
 
@@ -70,10 +72,15 @@ func outlineOf(query string) (queryOutline, error) {
 // namesRule goes by the convention that only recording rules have a colon in their name.
 func namesRule(selector string) bool {
 	name, _, _ := strings.Cut(selector, "{")
+	parsed, err := parseSelector(selector)
+	if err == nil {
+		name = parsed.metric
+	}
 	return strings.Contains(name, ":")
 }
 
 // selector is a PromQL instant selector: a metric name and label matchers.
+// A name with other characters than the classic ones is quoted, as in {"http.requests", "service.name"="shop"}.
 // Prometheus's own parser would bring in most of the server.
 type selector struct {
 	text     string
@@ -88,14 +95,16 @@ type matcher struct {
 }
 
 var (
-	selectorSyntax = regexp.MustCompile(`(?s)^\s*([a-zA-Z_:][\w:]*)\s*(?:\{(.*)\})?\s*$`)
-	matcherSyntax  = regexp.MustCompile(`^\s*([a-zA-Z_]\w*)\s*(=~|!~|!=|=)\s*(` + quotedSyntax + `)\s*(?:,|$)`)
+	selectorSyntax = regexp.MustCompile(`(?s)^\s*([a-zA-Z_:][\w:]*)?\s*(?:\{(.*)\})?\s*$`)
+	// Without an operator it is the metric's name.
+	matcherSyntax = regexp.MustCompile(`^\s*(?:([a-zA-Z_]\w*|` + quotedSyntax + `)\s*(=~|!~|!=|=)\s*)?(` + quotedSyntax + `)\s*(?:,|$)`)
 )
 
 func parseSelector(text string) (selector, error) {
+	malformed := fmt.Errorf(`%q is not a series selector; write one name and optional labels, such as db_requests_total{pool="replica"} or {"db.requests", pool="replica"}`, text)
 	parts := selectorSyntax.FindStringSubmatch(text)
 	if parts == nil {
-		return selector{}, fmt.Errorf(`%q is not a series selector; write a name and optional labels, such as db_requests_total{pool="replica"}`, text)
+		return selector{}, malformed
 	}
 	s := selector{text: text, metric: parts[1]}
 	for rest := parts[2]; strings.TrimSpace(rest) != ""; {
@@ -103,11 +112,24 @@ func parseSelector(text string) (selector, error) {
 		if found == nil {
 			return selector{}, fmt.Errorf(`the labels cannot be read from %q on; write name="value", with =, !=, =~ or !~`, strings.TrimSpace(rest))
 		}
-		m, err := newMatcher(found[1], found[2], found[3])
-		if err != nil {
-			return selector{}, fmt.Errorf("the label %s: %w; write its value as PromQL does", found[1], err)
+		rest = rest[len(found[0]):]
+		label, labelErr := unquote(found[1])
+		value, valueErr := unquote(found[3])
+		m, err := newMatcher(label, cmp.Or(found[2], "="), value)
+		err = cmp.Or(labelErr, valueErr, err)
+		switch {
+		case err != nil:
+			return selector{}, fmt.Errorf("the label %s: %w; write its value as PromQL does", cmp.Or(found[1], found[3]), err)
+		case found[2] == "" && s.metric != "":
+			return selector{}, malformed
+		case found[2] == "", label == model.MetricNameLabel && found[2] == "=" && s.metric == "":
+			s.metric = value
+		default:
+			s.matchers = append(s.matchers, m)
 		}
-		s.matchers, rest = append(s.matchers, m), rest[len(found[0]):]
+	}
+	if s.metric == "" {
+		return selector{}, malformed
 	}
 	return s, nil
 }
@@ -115,20 +137,40 @@ func parseSelector(text string) (selector, error) {
 // inDoubleQuotes rewrites the inside of single quotes, where PromQL has the same escapes.
 var inDoubleQuotes = strings.NewReplacer(`\\`, `\\`, `\'`, `'`, `"`, `\"`)
 
-func newMatcher(label, operator, quoted string) (m matcher, err error) {
-	if quoted[0] == '\'' {
-		quoted = `"` + inDoubleQuotes.Replace(quoted[1:len(quoted)-1]) + `"`
+// unquote leaves a bare name as it is.
+func unquote(text string) (string, error) {
+	switch {
+	case strings.HasPrefix(text, "'"):
+		return strconv.Unquote(`"` + inDoubleQuotes.Replace(text[1:len(text)-1]) + `"`)
+	case strings.HasPrefix(text, `"`), strings.HasPrefix(text, "`"):
+		return strconv.Unquote(text)
 	}
-	value, err := strconv.Unquote(quoted)
-	if err != nil {
-		return matcher{}, err
-	}
+	return text, nil
+}
+
+func newMatcher(label, operator, value string) (m matcher, err error) {
 	if !strings.HasSuffix(operator, "~") {
 		value = regexp.QuoteMeta(value)
 	}
 	m = matcher{label: label, negated: operator[0] == '!'}
 	m.pattern, err = regexp.Compile("^(?s:" + value + ")$")
 	return m, err
+}
+
+// mayBeOn reports whether a line of Prometheus text may be one of the metric's series.
+func (s selector) mayBeOn(line []byte) bool {
+	if !bytes.HasPrefix(line, []byte("{")) {
+		return bytes.HasPrefix(line, []byte(s.metric))
+	}
+	// These are escaped in a quoted name, so only what comes before them can be looked for.
+	const escaped = "\"\\\n"
+	return bytes.Contains(line, []byte(s.metric[:strings.IndexAny(s.metric+escaped, escaped)]))
+}
+
+// needsUTF8 reports whether the selector has a name that exporters change to underscores unless they are asked not to.
+func (s selector) needsUTF8() bool {
+	return !model.LegacyValidation.IsValidMetricName(s.metric) ||
+		slices.ContainsFunc(s.matchers, func(m matcher) bool { return !model.LegacyValidation.IsValidLabelName(m.label) })
 }
 
 // matches treats a missing label as an empty one, as Prometheus does.

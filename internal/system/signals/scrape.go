@@ -133,7 +133,7 @@ func (s *scraper) read(text io.Reader, used *atomic.Int64) (read page, err error
 		if bytes.HasPrefix(line, []byte("process_start_time_seconds")) {
 			read.started = string(line)
 		}
-		if !slices.ContainsFunc(s.selectors, func(s selector) bool { return bytes.HasPrefix(line, []byte(s.metric)) }) {
+		if !slices.ContainsFunc(s.selectors, func(s selector) bool { return s.mayBeOn(line) }) {
 			continue
 		}
 		if bytes.Count(line, []byte(`"`))-bytes.Count(line, []byte(`\"`)) > 2*maxLabels {
@@ -301,7 +301,10 @@ func newClient(trust *tls.Config) *http.Client {
 func (c Config) header(env Env) (http.Header, error) {
 	var problems problem.List
 	header := http.Header{"User-Agent": {"cachedrill"}}
-	if c.Prometheus == "" {
+	selectors, _ := c.selectors() // the caller reports a mistake
+	if c.Prometheus == "" && slices.ContainsFunc(selectors, selector.needsUTF8) {
+		header.Set("Accept", "text/plain;version=1.0.0;escaping=allow-utf-8,text/plain;version=0.0.4;escaping=allow-utf-8;q=0.9")
+	} else if c.Prometheus == "" {
 		header.Set("Accept", "text/plain;version=0.0.4")
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Headers)) {

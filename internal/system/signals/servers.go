@@ -63,11 +63,11 @@ func (i *info) snapshot() (snapshot, error) {
 			i.seen[field.text] = true
 			found[term][field.text+" on "+address], err = strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64)
 			if err != nil {
-				return nil, fmt.Errorf("%s in INFO is %q, which is not a number", field.text, text)
+				return nil, fmt.Errorf("%s in the cache's statistics is %q, which is not a number", field.text, text)
 			}
 		}
 		if len(found[term]) == 0 {
-			return nil, fmt.Errorf("INFO has no field %s%s", field.text, nearestField(nodes, field.text))
+			return nil, fmt.Errorf("the cache's statistics have no field %s%s", field.text, nearestField(nodes, field.text))
 		}
 	}
 	return found, nil
