@@ -317,14 +317,18 @@ func scrapeInterval(points []point) time.Duration {
 // live returns the series that are still being scraped, and the longest of their intervals.
 func (h history) live(now time.Duration) (live map[seriesID]bool, interval time.Duration) {
 	live = map[seriesID]bool{}
+	isCurrent := func(points []point, every time.Duration) bool {
+		return every > 0 && now-points[len(points)-1].at <= 2*every+maxSampleDelay
+	}
 	for id, points := range h {
-		if own := scrapeInterval(points); own > 0 && now-points[len(points)-1].at <= 2*own+maxSampleDelay {
+		own := scrapeInterval(points)
+		if isCurrent(points, own) {
 			live[id], interval = true, max(interval, own)
 		}
 	}
 	// A series with one sample so far goes by the others' interval.
 	for id, points := range h {
-		if len(points) == 1 && now-points[0].at <= interval {
+		if len(points) == 1 && isCurrent(points, interval) {
 			live[id] = true
 		}
 	}

@@ -227,3 +227,14 @@ func TestRealPrometheus(t *testing.T) {
 		}
 	}
 }
+
+func TestASeriesWithOneSampleIsLiveWhileItsSecondMayBeOnItsWay(t *testing.T) {
+	const interval, now = 10 * time.Second, time.Hour
+	regular, young := seriesID{name: "regular"}, seriesID{name: "young"}
+	for age, want := range map[time.Duration]bool{0: true, interval * 105 / 100: true, 10 * interval: false} {
+		live, _ := history{regular: {{at: now - interval}, {at: now}}, young: {{at: now - age}}}.live(now)
+		if live[young] != want || !live[regular] {
+			t.Errorf("at the age of %s: %v", age, live)
+		}
+	}
+}
