@@ -1,4 +1,4 @@
-// Package keyfile reads keys from CSV, TSV or a plain list, as spreadsheets and people save them.
+// Package keyfile reads keys from CSV, TSV, a plain list or a sitemap, as spreadsheets and people save them.
 // Where a file can be read in two ways, it stops with the line and a remedy instead of guessing.
 package keyfile
 
@@ -30,7 +30,7 @@ const (
 
 // Options say how to read a file. Their zero values leave it to the file.
 type Options struct {
-	Column    string `yaml:"column" doc:"The file's column of ids, by name, or by number from 1 with header: false. Default: the only column, or the one called id, sku, key or uuid."`
+	Column    string `yaml:"column" doc:"The file's column of ids, by name, or by number from 1 with header: false. Default: the only column, or the one called id, sku, key or uuid, or else url or path."`
 	Weight    string `yaml:"weight" doc:"The file's column that says how often each key is read, such as a count of views. Default: none; the file lists the most popular first."`
 	Header    *bool  `yaml:"header" doc:"Whether a row of the file names its columns. Default: told from the file."`
 	Separator string `yaml:"separator" enum:"comma,semicolon,tab,pipe,space,none" doc:"What separates the file's cells; none makes each line one id. Default: told from the file."`
@@ -55,6 +55,9 @@ func read(name source, file io.Reader, size int, options Options) (*Table, error
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, name.unreadable(err)
 	}
+	if sitemapRoot.Match(head) {
+		return readSitemap(name, text, options)
+	}
 	if err := name.checkKind(head); err != nil {
 		return nil, err
 	}
@@ -73,14 +76,19 @@ func read(name source, file io.Reader, size int, options Options) (*Table, error
 	if err := b.readAll(newScanner(name, text, shape.separator)); err != nil {
 		return nil, err
 	}
-	if shape.weight >= 0 {
+	return b.finish()
+}
+
+// finish ranks and indexes the keys.
+func (b *builder) finish() (*Table, error) {
+	if b.weight >= 0 {
 		if err := b.weigh(); err != nil {
 			return nil, err
 		}
 	}
 	if first, again, found := b.table.buildIndex(); found {
-		return nil, name.errorf(int(max(first.line, again.line)), "%s is also on line %d; keep one row for each key",
-			quote(b.table.cell(first, shape.id)), min(first.line, again.line))
+		return nil, b.name.errorf(int(max(first.line, again.line)), "%s is also on line %d; keep one row for each key",
+			quote(b.table.cell(first, b.id)), min(first.line, again.line))
 	}
 	return b.table, nil
 }

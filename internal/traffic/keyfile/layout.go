@@ -42,6 +42,8 @@ func findLayout(name source, head []byte, options Options) (layout, error) {
 	}
 	if stated, given := separators[options.Separator]; given {
 		candidates = []separator{stated}
+	} else if shape.keysAfter == 0 && options.Weight == "" && isAddressList(name, head) {
+		candidates = []separator{addressLines}
 	}
 	samples := make([]sample, len(candidates))
 	for i, candidate := range candidates {
@@ -96,6 +98,27 @@ func takeSample(name source, head []byte, between separator, after int) sample {
 	}
 	taken.err = s.err
 	return taken
+}
+
+var address = regexp.MustCompile(`^(/|(?i:https?)://)`)
+
+// isAddressList reports whether the file has one path or URL on each line, so that a comma or semicolon in some is part of them.
+func isAddressList(name source, head []byte) bool {
+	var addresses, whole, others int
+	for _, r := range takeSample(name, head, noSeparator, 0).records {
+		switch line := r.cells[0]; {
+		case r.comment:
+		case bytes.ContainsAny(line, "\t|"), !address.Match(line) && line[0] != '"' && bytes.ContainsAny(line, ",;"):
+			return false // a header, or another sign of a table
+		case !address.Match(line):
+			others++
+		case bytes.ContainsAny(line, ",;"):
+			addresses++
+		default:
+			addresses, whole = addresses+1, whole+1
+		}
+	}
+	return whole > 0 && addresses >= others
 }
 
 // guessSeparator picks the separator that most rows have. It is never the pipe, which ids
@@ -157,7 +180,8 @@ func usualWidth(records []record) (usual int) {
 
 var (
 	idName      = regexp.MustCompile(`^(id|sku|key|uuid)$`)
-	listHeading = regexp.MustCompile(`^(\pL+ )?(id|sku|key|uuid|guid|slug)s?$`)
+	addressName = regexp.MustCompile(`^(url|path|address|loc)$`)
+	listHeading = regexp.MustCompile(`^(\pL+ )?(id|sku|key|uuid|guid|slug|url|path)s?$`)
 )
 
 // guessHeader returns the header's place in a file where no name shows it, or -1 for a plain list.
@@ -168,9 +192,17 @@ func guessHeader(name source, s sample, options Options) (int, error) {
 	}
 	odd := countTitleRows(records)
 	last := max(odd-1, 0)
+	for at := last; at >= 0; at-- {
+		if listHeading.MatchString(normalizeName(string(records[at].cells[0]))) {
+			return at, nil
+		}
+	}
 	switch {
-	case options.Header != nil || options.Column != "" || listHeading.MatchString(normalizeName(string(records[last].cells[0]))):
+	case options.Column != "", options.Header != nil && records[last].afterGap:
 		return last, nil
+	case options.Header != nil:
+		// Nothing shows that the rows above an odd one are titles, and to take them for such would drop keys.
+		return 0, nil
 	case odd > 0 && options.Separator != "none":
 		return 0, name.errorf(records[last].line, "%s is unlike the ids below it; if it is the heading, add column: %[1]s to keys, and if it is an id, add header: false", quote(records[last].cells[0]))
 	}
@@ -190,6 +222,10 @@ func countTitleRows(records []record) (count int) {
 	body := records[top:]
 	if len(body) == 0 {
 		return 0
+	}
+	isAddress := func(r record) bool { return address.Match(r.cells[0]) }
+	if !slices.ContainsFunc(body, func(r record) bool { return !isAddress(r) }) {
+		return slices.IndexFunc(records, isAddress)
 	}
 	digits := !slices.ContainsFunc(body, func(r record) bool { return !hasDigit(r) })
 	spaces := slices.ContainsFunc(body, hasSpace)
@@ -222,7 +258,11 @@ func (l *layout) nameColumns(width int) {
 }
 
 func (l *layout) chooseColumns(name source, options Options) (err error) {
-	switch likely := l.columnsWhere(idName.MatchString); {
+	likely := l.columnsWhere(idName.MatchString)
+	if len(likely) == 0 {
+		likely = l.columnsWhere(addressName.MatchString)
+	}
+	switch {
 	case options.Column != "":
 		l.id, err = l.find(name, "column", options.Column)
 	case len(likely) == 1:

@@ -16,6 +16,9 @@ type separator byte
 // No line holds a line break, so splitting at one leaves the line whole.
 const noSeparator separator = '\n'
 
+// addressLines leaves the line whole too, but removes any quotes around it.
+const addressLines separator = '\r'
+
 var separators = map[string]separator{"comma": ',', "semicolon": ';', "tab": '\t', "pipe": '|', "space": ' ', "none": noSeparator}
 
 // record is a row of the file that is not empty.
