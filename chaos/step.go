@@ -27,16 +27,17 @@ type Step struct {
 	Key     string   `yaml:"key"`
 	Keys    []string `yaml:"keys"`
 	Top     int64    `yaml:"top"`
+	Read    string   `yaml:"read"`
 	Pattern string   `yaml:"pattern"`
 	Memory  Memory   `yaml:"memory"`
 	Policy  string   `yaml:"policy"`
 
 	QueryTime time.Duration `yaml:"query_time"`
 	Network   `yaml:",inline"`
-	Check     command.Line `yaml:"check"`
 
 	Run            command.Line  `yaml:"run"`
 	Undo           command.Line  `yaml:"undo"`
+	Check          command.Line  `yaml:"check"`
 	Timeout        time.Duration `yaml:"timeout"`
 	Confirm        time.Duration `yaml:"confirm"`
 	Observe        bool          `yaml:"observe"`

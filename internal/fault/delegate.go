@@ -81,6 +81,12 @@ func (r *stepRun) awaitCommand(cmd *runningCommand) (cut bool) {
 // returns only after its fault is over.
 func (r *stepRun) runCommand() {
 	r.allowRestarts()
+	if fleeting, ok := r.fault.(fleetingFault); ok {
+		if err := fleeting.lastLook(); err != nil {
+			r.addProblem("not injected: %v", err)
+			return
+		}
+	}
 	cmd := r.startCommand()
 	confirmWithin, last := cmp.Or(r.Confirm, r.heldFor(), r.end), r.end
 	if r.instant && r.Confirm == 0 {
@@ -96,7 +102,18 @@ func (r *stepRun) runCommand() {
 			return min(cmd.endedAt+confirmWithin, last)
 		}
 	}
-	measured, err := pollUntil(&r.poller, deadline, 0, func() (string, error) {
+	owed := r.wholeTry(r.state.Began)
+	owed.wake, owed.since = cmd.ended, func() time.Duration {
+		switch {
+		case !cmd.ended.Fired():
+			return r.state.Began
+		case cmd.err != nil:
+			return noTry
+		default:
+			return cmd.endedAt
+		}
+	}
+	measured, err := pollWhole(&r.poller, owed, deadline, func() (string, error) {
 		mayYetCome := r.Confirm > 0 || !cmd.ended.Fired()
 		return r.probe(mayYetCome)
 	})
@@ -147,7 +164,7 @@ func (r *stepRun) observe() {
 		since    time.Duration
 	}
 	missedAt := r.state.Began
-	seen, err := poll(&r.poller, until, 0, func() (sighting, error) {
+	seen, err := pollWhole(&r.poller, r.wholeTry(r.state.Began), func() time.Duration { return until }, func() (sighting, error) {
 		began := r.clock.Now()
 		measured, err := r.probe(true)
 		if err != nil {

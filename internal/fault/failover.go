@@ -11,6 +11,7 @@ import (
 var failoverKind = kind{
 	name:     "failover",
 	needs:    Resources{Cache: true},
+	settles:  true,
 	effects:  ReplacesNode,
 	undo:     savedAs[reinstatePrimary]("cache", "reinstate"),
 	validate: func(s Step, _ time.Duration) error { return validateShard(s) },
@@ -24,6 +25,11 @@ var failoverKind = kind{
 		}
 		f := &failover{shardUse: newShardUse(system, shards), roles: roles, shard: shards[0]}
 		f.leader, err = roles.Leader(f.shard)
+		if err != nil && s.delegated() {
+			if endpoint, err := prepareEndpointFailover(s, system, roles, f.shard); endpoint != nil || err != nil {
+				return endpoint, err
+			}
+		}
 		if err == nil && !s.delegated() {
 			err = roles.CanFailOver(f.shard)
 		}

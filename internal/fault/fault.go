@@ -6,6 +6,7 @@
 package fault
 
 import (
+	"slices"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
@@ -22,34 +23,41 @@ type kind struct {
 	instant bool
 	// evicts is set if it removes cache entries, and so can hide staleness.
 	evicts bool
+	// settles is set if the system is sound again without an undo, as after a failover. A command then needs none.
+	settles bool
+	// spreads is set if the fault may show some time after cachedrill has injected it, so that the step takes confirm.
+	spreads bool
 	// effects are what a diagnosis may blame on it.
 	effects Effect
 	// withoutShop is the remedy, for a fault that needs the reference shop, on any other system.
 	withoutShop string
-	// probeEvery, if set, replaces the default pause between two probes.
-	probeEvery time.Duration
 	// undo reads back the undo that arm returns. It is zero if there is none.
 	undo undoFormat
 	// validate checks the keys of a step that is to last for length.
 	validate func(s Step, length time.Duration) error
-	// warnings may be nil.
-	warnings func(s Step) []string
 	// prepare resolves the step and checks privileges. It changes nothing.
 	prepare func(s Step, system control.System) (fault, error)
 }
 
 // kind is the zero kind for an unknown type, which Validate reports.
 func (s Step) kind() kind {
-	for _, k := range kinds {
-		if k.name == s.Type {
-			return k
-		}
+	place := slices.IndexFunc(kinds, func(k kind) bool { return k.name == s.Type })
+	if place < 0 {
+		return kind{}
 	}
-	return kind{}
+	k := kinds[place]
+	switch {
+	case s.isOneOff():
+		// There is no telling what it does, so it must not be able to hide staleness.
+		k.instant, k.evicts = true, true
+	case k.settles && s.checked() && len(s.Undo) == 0:
+		k.instant = true // its check would never fail again
+	}
+	return k
 }
 
 // fault is a step that has been prepared for one system. stepRun keeps the time and repeats
-// arm, confirm and recovered until they succeed. It does not wait for a slow
+// arm, confirm and recovered until they succeed. It does not wait long for a slow
 // confirm before it undoes the fault, so only arm may change the fault's fields.
 type fault interface {
 	// parts names what the fault acts on. Two faults never hold a part at once.
@@ -77,6 +85,18 @@ type lastingFault interface {
 
 // costlyFault has an inForce that should run less often than most.
 type costlyFault interface{ restBetweenProbes() time.Duration }
+
+// pacedFault has probes that should come less often than most.
+type pacedFault interface{ probeEvery() time.Duration }
+
+// slowFault has a confirm that may take longer than most.
+type slowFault interface{ confirmTime() time.Duration }
+
+// doubtfulFault may have something that the user should know before the run. Its warning is empty otherwise.
+type doubtfulFault interface{ warning() string }
+
+// fleetingFault compares with a state that does not last, and so notes it again just before a command injects the fault.
+type fleetingFault interface{ lastLook() error }
 
 // describedFault tells the user's commands what it acts on.
 type describedFault interface {
@@ -146,6 +166,8 @@ const (
 	FailsOrigin
 	// MayOverload can set off an overload without costing the cache a hit.
 	MayOverload
+	// PurgesCopies removes copies from an HTTP cache, of one key or of many.
+	PurgesCopies
 )
 
 // Has reports whether a type of fault has any of the effects. An unknown type has none.
@@ -182,6 +204,9 @@ func resourcesOf(system control.System) Resources {
 
 // Needs says what the profile must provide for this step.
 func (s Step) Needs() Resources {
+	if s.checked() {
+		return Resources{Commands: true}
+	}
 	needs := s.kind().needs
 	needs.CacheKey = needs.Cache && (s.ShardOf != "" || s.namesKeys())
 	needs.Processes = needs.Processes && !s.delegated() && !s.RestartsItself
@@ -189,10 +214,19 @@ func (s Step) Needs() Resources {
 	return needs
 }
 
+// unmeasurable reports whether the step's command acts on something that cachedrill cannot reach.
+func (s Step) unmeasurable(has Resources) bool {
+	needs := s.Needs()
+	return len(s.Run) > 0 && (needs.Shop && !has.Shop || needs.Cache && !has.Cache || needs.Database && !has.Database)
+}
+
 // CheckAvailable refuses a step that needs more than a system has, and says what to do about it.
 // Commands are left out: they are a permission, which is checked with the others.
 func (s Step) CheckAvailable(has Resources) error {
+	const orCommands = "; or inject and confirm it with your own run and check"
 	switch needs := s.Needs(); {
+	case s.unmeasurable(has):
+		return nil
 	case needs.Network && !has.Network:
 		return problem.At("type", "the reference shop has no proxy for %s to act on; use slow-database or pause-shard instead", s.Type)
 	case needs.Shop && !has.Shop:
@@ -200,13 +234,13 @@ func (s Step) CheckAvailable(has Resources) error {
 	case needs.Processes && !has.Processes:
 		return problem.At("type", "%s needs a way to bring back a server that cachedrill did not start; add run and undo, or restarts_itself: true", s.Type)
 	case needs.Cache && !has.Cache:
-		return problem.At("type", `%s needs the cache's address; add cache: {url: "redis://HOST:6379"}`, s.Type)
+		return problem.At("type", `%s needs the cache's address; add cache: {url: "redis://HOST:6379"}`+orCommands, s.Type)
 	case needs.CacheKey && !has.CacheKey && s.ShardOf == "":
 		return problem.At("type", `the keys' names in the cache are not known; add them to cache, as in key: "product:${id}", or use pattern`)
 	case needs.CacheKey && !has.CacheKey:
 		return problem.At("shard_of", `the key's name in the cache is not known; add it to cache, as in key: "product:${id}"`)
 	case needs.Database && !has.Database:
-		return problem.At("type", "%s needs both servers; add database: {primary: DSN, replica: DSN}", s.Type)
+		return problem.At("type", "%s needs both servers; add database: {primary: DSN, replica: DSN}"+orCommands, s.Type)
 	default:
 		return nil
 	}

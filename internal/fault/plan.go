@@ -77,8 +77,25 @@ func prepareStep(s Step, system control.System) (preparedStep, error) {
 		return preparedStep{}, err
 	}
 	k := s.kind()
+	if s.checked() || k.prepare == nil || s.unmeasurable(resourcesOf(system)) {
+		k.prepare = prepareChecked
+	}
 	f, err := k.prepare(s, system)
-	return preparedStep{Step: s, instant: k.instant, fault: f, busyUntil: s.heldUntil(), probeEvery: cmp.Or(k.probeEvery, defaultProbeEvery)}, err
+	prepared := preparedStep{Step: s, instant: k.instant, fault: f, busyUntil: s.heldUntil(), probeEvery: defaultProbeEvery}
+	if paced, ok := f.(pacedFault); ok {
+		prepared.probeEvery = paced.probeEvery()
+	}
+	return prepared, err
+}
+
+// Warnings says what preflight found that may keep a step from being confirmed.
+func (p *Plan) Warnings() (warnings []string) {
+	for _, s := range p.steps {
+		if doubtful, ok := s.fault.(doubtfulFault); ok && doubtful.warning() != "" {
+			warnings = append(warnings, doubtful.warning())
+		}
+	}
+	return warnings
 }
 
 // orderByPart makes the steps on each part run one after another, unless they stack. Otherwise one

@@ -38,8 +38,40 @@ func poll[T any](p *poller, deadline, afterStop time.Duration, probe func() (T, 
 
 // pollUntil is poll with a deadline that may move.
 func pollUntil[T any](p *poller, due func() time.Duration, afterStop time.Duration, probe func() (T, error)) (T, error) {
+	return pollWithin(p, wholeTry{since: func() time.Duration { return noTry }}, due, afterStop, probe)
+}
+
+// pollWhole is pollUntil for a confirmation, which ends as soon as the run is stopped.
+func pollWhole[T any](p *poller, owed wholeTry, due func() time.Duration, probe func() (T, error)) (T, error) {
+	return pollWithin(p, owed, due, 0, probe)
+}
+
+// wholeTry is a probe that begins after the injection and is let finish, even past the deadline. Without it,
+// a machine that stalls for the length of a short step would leave only a probe from before the fault, which says that there was none.
+type wholeTry struct {
+	// since is when the injection ended, or noTry if no probe is owed.
+	since func() time.Duration
+	// limit is how far past the deadline the probe may go.
+	limit time.Duration
+	// wake, if set, fires when the injection ends, and cuts a pause short.
+	wake clock.Event
+}
+
+// noTry is earlier than any probe.
+const noTry = -clock.Forever
+
+func pollWithin[T any](p *poller, owed wholeTry, due func() time.Duration, afterStop time.Duration, probe func() (T, error)) (T, error) {
 	stopped, latest := false, clock.Forever
-	deadline := func() time.Duration { return min(due(), latest) }
+	// tried is when the last probe that finished began.
+	tried, overtime := noTry, clock.Forever
+	deadline := func() time.Duration {
+		end := due()
+		if tried < owed.since() && p.clock.Now() >= end {
+			overtime = min(overtime, p.clock.Now()+owed.limit)
+			end = overtime
+		}
+		return min(end, latest)
+	}
 	// await reports whether the event fired before until, and in time.
 	await := func(event clock.Event, until time.Duration) bool {
 		for {
@@ -62,7 +94,10 @@ func pollUntil[T any](p *poller, due func() time.Duration, afterStop time.Durati
 	for p.clock.Now() < deadline() {
 		var value T
 		var err error
-		done := p.clock.NewEvent()
+		done, began, pause := p.clock.NewEvent(), p.clock.Now(), never
+		if owed.wake != nil && !owed.wake.Fired() {
+			pause = owed.wake
+		}
 		p.clock.Go(func() {
 			value, err = probe()
 			done.Fire()
@@ -74,11 +109,11 @@ func pollUntil[T any](p *poller, due func() time.Duration, afterStop time.Durati
 		if err == nil || errors.As(err, new(permanentError)) {
 			return value, err
 		}
-		seen, failure = value, err
-		await(never, p.clock.Now()+p.every)
+		seen, failure, tried = value, err, began
+		await(pause, p.clock.Now()+p.every)
 	}
 	switch {
-	case failure != nil:
+	case failure != nil && tried >= owed.since():
 		return seen, failure
 	case stopped:
 		return seen, errStopped

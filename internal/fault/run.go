@@ -1,6 +1,7 @@
 package fault
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -16,6 +17,8 @@ const (
 	armGrace = 2 * time.Second
 	// instantConfirm is how long an instant fault has to be seen.
 	instantConfirm = 5 * time.Second
+	// defaultConfirmTime is how long an undo waits for a confirmation's one whole try.
+	defaultConfirmTime = 2 * time.Second
 	// recoverAfterStop covers the two seconds that a restarted shard refuses reads.
 	recoverAfterStop = 3 * time.Second
 	undoAttempts     = 4
@@ -135,7 +138,7 @@ func (r *stepRun) injectAndUndo() {
 		r.inject()
 	}
 	r.confirmFinished.Fire()
-	if r.RestartsItself {
+	if r.endsItself() && !r.instant {
 		r.awaitEnd(max(r.state.Began, r.state.ConfirmedAt) + r.heldFor())
 		r.setInForce(false)
 		return
@@ -186,9 +189,9 @@ func (r *stepRun) inject() {
 	}
 	deadline := r.undoTime(r.state.Began)
 	if r.instant {
-		deadline = r.clock.Now() + instantConfirm
+		deadline = r.clock.Now() + cmp.Or(r.Confirm, instantConfirm)
 	}
-	measured, err := poll(&r.poller, deadline, 0, r.fault.confirm)
+	measured, err := pollWhole(&r.poller, r.wholeTry(r.clock.Now()), func() time.Duration { return deadline }, r.fault.confirm)
 	r.state.Measured = measured
 	if err != nil {
 		r.addProblem("not confirmed: %v", err)
@@ -197,6 +200,15 @@ func (r *stepRun) inject() {
 	}
 	r.confirmFinished.Fire()
 	r.awaitUndoTime(r.state.Began)
+}
+
+// wholeTry is what a confirmation is owed, for a fault that was injected at since.
+func (r *stepRun) wholeTry(since time.Duration) wholeTry {
+	owed := wholeTry{since: func() time.Duration { return since }, limit: defaultConfirmTime}
+	if slow, ok := r.fault.(slowFault); ok {
+		owed.limit = slow.confirmTime()
+	}
+	return owed
 }
 
 // undoTime gives a step that came into force late its full length.

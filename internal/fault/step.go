@@ -18,9 +18,9 @@ import (
 // Step is an item of a profile's chaos list.
 type Step struct {
 	Name    string         `yaml:"name" required:"true" doc:"What assertions and reports call this step."`
-	Type    string         `yaml:"type" required:"true" enum:"kill-shard,pause-shard,failover,expire,limit-memory,flush,replica-lag,pause-replication,slow-database,deploy,cut-replicas,fail-origin,network,exec" doc:"The fault to inject."`
+	Type    string         `yaml:"type" required:"true" enum:"kill-shard,pause-shard,failover,expire,limit-memory,flush,purge,replica-lag,pause-replication,slow-database,deploy,cut-replicas,fail-origin,network,exec" doc:"The fault to inject."`
 	At      time.Duration  `yaml:"at" doc:"When the fault is injected. Default 0."`
-	For     *time.Duration `yaml:"for" doc:"How long until the fault is undone. Default: to the end of the run; for flush and expire, no time."`
+	For     *time.Duration `yaml:"for" doc:"How long until the fault is undone. Default: to the end of the run; for a fault that is over at once, such as flush, no time."`
 	Recover time.Duration  `yaml:"recover" doc:"How long recovery may take after the undo. Default 30s."`
 	Lag     time.Duration  `yaml:"lag" for:"replica-lag" doc:"How far the replica falls behind the primary."`
 	ShardOf string         `yaml:"shard_of" for:"kill-shard,pause-shard,failover,limit-memory,flush,cut-replicas" doc:"Picks the shard that holds the key with this id."`
@@ -29,21 +29,22 @@ type Step struct {
 	BlocksCommits bool `yaml:"blocks_commits" for:"replica-lag,pause-replication" doc:"Allows the fault where commits on the primary would wait for the replica."`
 	Replica       *int `yaml:"replica" for:"replica-lag,pause-replication" doc:"Picks one of database.replica by its place in the list, from 0. Default: all; with run or observe, the first."`
 
-	Key     string   `yaml:"key" for:"expire" doc:"The id of the one key that expires. Needs cache.key."`
-	Keys    []string `yaml:"keys" for:"expire" doc:"The ids of the keys that expire together. Needs cache.key."`
-	Top     int64    `yaml:"top" for:"expire" doc:"How many of the most popular keys expire together. Needs cache.key."`
+	Key     string   `yaml:"key" for:"expire,purge" doc:"The id of the one key that expires or is purged."`
+	Keys    []string `yaml:"keys" for:"expire,purge" doc:"The ids of the keys that expire or are purged together."`
+	Top     int64    `yaml:"top" for:"expire,purge" doc:"How many of the most popular keys expire or are purged together."`
+	Read    string   `yaml:"read" for:"purge" doc:"The read route whose purge request is sent. Default: the only one that has one."`
 	Pattern string   `yaml:"pattern" for:"expire,flush" doc:"Picks entries by their names in the cache, such as product:*."`
 	Memory  Memory   `yaml:"memory" for:"limit-memory" doc:"Each server's new maxmemory: a size such as 64mb, or a share of what is in use such as 50%."`
 	Policy  string   `yaml:"policy" for:"limit-memory" enum:"noeviction,allkeys-lru,allkeys-lfu,allkeys-random,volatile-lru,volatile-lfu,volatile-random,volatile-ttl" doc:"The maxmemory-policy during the step. Default: the server's own."`
 
 	QueryTime time.Duration `yaml:"query_time" for:"slow-database" doc:"How long each of the shop's queries takes."`
 	Network   `yaml:",inline"`
-	Check     command.Line `yaml:"check" for:"exec" doc:"A program and its arguments that succeed only while the fault is in force. Without it the run cannot pass."`
 
 	Run            command.Line  `yaml:"run" doc:"A program and its arguments that inject the fault in cachedrill's place. Needs --allow-exec."`
 	Undo           command.Line  `yaml:"undo" doc:"A program and its arguments that reverse run. It must be safe to repeat."`
+	Check          command.Line  `yaml:"check" doc:"A program and its arguments that fail before the fault and succeed because of it. It confirms the step in cachedrill's place."`
 	Timeout        time.Duration `yaml:"timeout" doc:"How long each of the step's commands may take. Default 1m."`
-	Confirm        time.Duration `yaml:"confirm" doc:"How long after run returns the fault may take to show. Default: the step's for, or 5s for a fault that is over at once."`
+	Confirm        time.Duration `yaml:"confirm" doc:"How long after run, or a purge request, returns the fault may take to show. Default: the step's for, or 5s for a fault that is over at once."`
 	Observe        bool          `yaml:"observe" doc:"Someone else injects and ends the fault; cachedrill only confirms it and the recovery."`
 	RestartsItself bool          `yaml:"restarts_itself" for:"kill-shard" doc:"Something else brings the killed server back, so the step needs no undo."`
 }
@@ -51,7 +52,7 @@ type Step struct {
 // kinds lists every type of fault. To add one, write its file, list it here and in the tags of Step above,
 // and copy any new key to chaos.Step.
 var kinds = []kind{
-	killShardKind, pauseShardKind, failoverKind, expireKind, limitMemoryKind, flushKind, replicaLagKind,
+	killShardKind, pauseShardKind, failoverKind, expireKind, limitMemoryKind, flushKind, purgeKind, replicaLagKind,
 	pauseReplicationKind, slowDatabaseKind, deployKind, cutReplicasKind, failOriginKind, networkKind, execKind,
 }
 
@@ -91,17 +92,15 @@ func (s Step) validateKind(duration time.Duration) error {
 		}
 		return problem.At("type", "there is no fault %q; %s", s.Type, problem.Suggest(s.Type, names))
 	}
-	return errors.Join(k.validate(s, s.span(duration).To-s.At), s.validateDelegation(k, duration))
+	length := s.span(duration).To - s.At
+	if s.checked() {
+		return errors.Join(s.validateChecked(k, length), s.validateDelegation(k, duration))
+	}
+	return errors.Join(k.validate(s, length), s.validateDelegation(k, duration))
 }
 
 // Warnings says where a valid step may not do what its author meant.
-func (s Step) Warnings() []string {
-	k := s.kind()
-	if k.warnings == nil {
-		return nil
-	}
-	return k.warnings(s)
-}
+func (s Step) Warnings() []string { return s.checkWarnings() }
 
 // Planned describes the step for the plan of a run of the given duration.
 func (s Step) Planned(duration time.Duration) results.PlannedStep {
@@ -143,7 +142,9 @@ const (
 func (s Step) delegated() bool { return len(s.Run) > 0 || s.Observe }
 
 // endsItself reports whether the fault goes away without an undo.
-func (s Step) endsItself() bool { return s.Observe || s.RestartsItself }
+func (s Step) endsItself() bool {
+	return s.Observe || s.RestartsItself || s.kind().settles && len(s.Run) > 0 && len(s.Undo) == 0
+}
 
 func (s Step) commandTimeout() time.Duration { return cmp.Or(s.Timeout, defaultCommandTimeout) }
 
@@ -165,7 +166,7 @@ func (s Step) validateDelegation(k kind, duration time.Duration) error {
 		return problem.At("undo", "there is no run for it to reverse; add run, or remove undo and cachedrill does both itself")
 	case undoes && s.RestartsItself:
 		return problem.At("restarts_itself", "both undo and restarts_itself say how the server returns; keep one")
-	case runs && !undoes && !k.instant && !s.RestartsItself:
+	case runs && !undoes && !k.instant && !s.endsItself():
 		remedy := "add undo: [PROGRAM, ARGUMENTS...]"
 		if k.needs.Processes {
 			remedy += ", or restarts_itself: true"
@@ -173,12 +174,14 @@ func (s Step) validateDelegation(k kind, duration time.Duration) error {
 		return problem.At("run", "nothing would end the fault; %s", remedy)
 	case s.Timeout != 0 && len(s.Commands()) == 0:
 		return problem.At("timeout", "it limits the step's commands, and there are none; remove it")
-	case s.Confirm != 0 && !runs:
+	case s.Confirm != 0 && !runs && (!k.spreads || s.Observe):
 		return problem.At("confirm", "it is the time that a command's fault may take to show; add run, or remove confirm")
+	case s.Confirm < 0:
+		return problem.At("confirm", "no fault shows before it is injected; give a time such as 30s")
 	case s.Confirm > duration-max(s.At, s.heldFor()+s.At):
 		return problem.At("confirm", "a fault that shows %s late would not fit into the run's %s; start earlier or raise duration",
 			units.Duration(s.Confirm), units.Duration(duration))
-	case !k.instant || !k.evicts:
+	case !k.instant || !k.evicts || !s.Needs().Cache:
 		return nil
 	case s.Observe && *s.For > maxMarkerWatch:
 		return problem.At("for", "%s cannot be watched for over 9m, as its markers expire; shorten the time", s.Type)
