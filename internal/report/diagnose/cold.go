@@ -5,7 +5,10 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-var coldDefences = []string{warmUp, cacheReplica, capFills}
+var (
+	coldDefences  = []string{warmUp, cacheReplica, capFills}
+	purgeDefences = []string{"purge only what changed", "purge softly, and serve the stale copy while it is fetched again", capFills}
+)
 
 // coldCache: hits were lost when a fault emptied the cache, or a part of it.
 func coldCache(b *breach) *Cause {
@@ -17,6 +20,13 @@ func coldCache(b *breach) *Cause {
 		return nil
 	}
 	spread, wide := b.spread()
+	defences := coldDefences
+	if f.has(fault.PurgesCopies) {
+		defences = purgeDefences
+	}
+	if _, _, share := b.mostMissed(); f.has(fault.PurgesCopies) && share >= mainShare {
+		return nil // the purge of one hot key makes a herd
+	}
 	if !wide {
 		spread = Finding{}
 	}
@@ -24,7 +34,7 @@ func coldCache(b *breach) *Cause {
 		Kind:     ColdCache,
 		Summary:  Finding{Claim: ColdAfterFault, Fault: f},
 		Evidence: evidence(b.missChange(), spread, b.databaseChange()),
-		Defences: coldDefences,
+		Defences: defences,
 		acted:    results.Span{From: f.Acted.From, To: max(f.Acted.To, secondsOf(f.Acted).span().To)},
 	}
 }
