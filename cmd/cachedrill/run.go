@@ -15,6 +15,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/export"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
+	"github.com/cachedrill/cachedrill/internal/run/exchanges"
 	"github.com/cachedrill/cachedrill/internal/run/live"
 	"github.com/cachedrill/cachedrill/internal/run/runner"
 )
@@ -147,10 +148,12 @@ and the hit ratio and database load that arithmetic predicts. It sends no load, 
 
 Exit codes: 0 ready to run; 2 not.`,
 		Example: `  cachedrill check flash-sale
-  cachedrill check staging.yaml --allow staging.shop.example`,
+  cachedrill check staging.yaml --allow staging.shop.example
+  cachedrill check staging.yaml --allow staging.shop.example --trace`,
 		Args: oneArgument("one profile: a file or a built-in name"),
 	}
 	profile, access := addProfileFlags(command), addAccessFlags(command)
+	trace := command.Flags().Bool("trace", false, "print every HTTP request to the target and its reply on standard error, with secrets masked")
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		p, err := profile.load(c, args[0])
 		if err != nil {
@@ -159,8 +162,14 @@ Exit codes: 0 ready to run; 2 not.`,
 		if err := profile.checkStack(p); err != nil {
 			return err
 		}
+		if *trace {
+			access.Exchanges = exchanges.NewTrace(p.Secrets().Redact)
+		}
 		s := c.newSession(*access)
 		prepared, err := s.Check(s.interrupt.context, p)
+		if *trace {
+			_ = access.Exchanges.WriteTrace(c.err) // the plan and the exit code still tell
+		}
 		if err != nil {
 			return s.interrupt.noLoad(err)
 		}

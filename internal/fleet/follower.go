@@ -12,6 +12,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/exchanges"
 )
 
 const (
@@ -201,9 +202,10 @@ func (f *follower) work(ctx context.Context) error {
 	}
 	access := f.access()
 	access.Say, access.ShopAt = f.Log, assignment.ShopAt
+	access.Exchanges = exchanges.New(p.Secrets().Redact)
 	env, err := connect.Open(ctx, p, access)
 	if err != nil {
-		return err
+		return access.Exchanges.Explain(err)
 	}
 	defer env.Close()
 	share, err := engine.Follow(p, env, assignment)

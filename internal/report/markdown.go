@@ -39,6 +39,7 @@ func (v *View) Markdown(w io.Writer) error {
 	m.table("| Verdict | Bound | Worst | When | Why |", "|---|---|--:|---|---|", each(v.Bounds, boundRow))
 	m.table("| Chaos | When | Outcome | Details |", "|---|---|---|---|", each(v.Steps, stepRow))
 	m.list("Load", each(loadLines(v), plainText))
+	m.list("Failed requests", each(v.FailedRequests(), plainText))
 	m.list("Warnings", each(v.Judgement.Notes, plainText))
 	text := m.String()
 	if len(text) > markdownBudget {

@@ -41,6 +41,8 @@ type summary struct {
 	Assertions []resultSummary    `json:"assertions"`
 	Doubts     []string           `json:"doubts"`
 	Warnings   []string           `json:"warnings"`
+
+	FailedRequests []failedRequestSummary `json:"failed_requests,omitempty"`
 }
 
 type loadSummary struct {
@@ -240,6 +242,8 @@ func (v *View) Summary(w io.Writer) error {
 		Assertions: each(v.Bounds, summarizeBound),
 		Doubts:     neverNull(v.Judgement.Doubts),
 		Warnings:   neverNull(v.Judgement.Notes),
+
+		FailedRequests: each(v.Recording.FailedRequests, summarizeFailedRequest),
 	})
 }
 

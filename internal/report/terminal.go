@@ -22,6 +22,7 @@ func (v *View) Terminal(w io.Writer, style Style) error {
 	p.bounds(v.Bounds)
 	p.chaos(v.Steps)
 	p.figures(v)
+	p.list("Failed", v.FailedRequests())
 	p.list("Warning", v.Judgement.Notes)
 	if v.Dir != "" {
 		p.verbatim(p.label("Saved in"), v.Dir)

@@ -45,6 +45,9 @@ type Config struct {
 	// LimitShared, if set, reports whether the run's extra reads have lately met a rate limit, which they may then have used up.
 	LimitShared func() bool
 
+	// OnMiss, if set, is told of each miss of a key's own page, as any visitor would ask for it.
+	OnMiss func(route string, id []byte)
+
 	Written *writes.Keys
 	// OnRead is told of each read of a written key, and the other two of each write.
 	OnRead                    func(key *writes.Key, route int, reply *target.Reply, sent, ended time.Duration) bool

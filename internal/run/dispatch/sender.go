@@ -37,6 +37,12 @@ func (c *call) load(l *Lane) {
 	}
 }
 
+// missedPlainly leaves out requests for which a cache may keep another copy, or none.
+func (c *call) missedPlainly() bool {
+	r := &c.request
+	return c.outcome.HitField && !c.outcome.Hit && r.Persona == 0 && len(r.Query)+len(r.Path)+len(r.Client) == 0
+}
+
 // CopyRequest copies a workload's request into one for the target, whose buffers it reuses.
 func CopyRequest(to *target.Request, from *workloads.Request) {
 	to.ID, to.Path = append(to.ID[:0], from.ID...), append(to.Path[:0], from.Path...)
@@ -98,6 +104,9 @@ func (s *sender) read(c *call, now time.Duration) {
 	c.request.Via = target.PastBrowsers
 	s.finishRead(c, key)
 	s.checkKey(c)
+	if s.OnMiss != nil && c.missedPlainly() {
+		s.OnMiss(s.Plan.Reads[c.request.Route].Name, c.request.ID)
+	}
 	c.outcome.Ended -= c.reply.Setup // a login is no part of the read's latency
 	s.Recorder.Request(&c.outcome)
 }

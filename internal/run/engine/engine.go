@@ -26,6 +26,8 @@ const leadIn = 100 * time.Millisecond
 type Options struct {
 	// Progress is called once a second.
 	Progress func(live.Progress)
+	// Failed is told of the first failed request of each route and cause. It must not wait.
+	Failed func(results.FailedRequest)
 	// EachSecond is given every second of the run after the warm-up. It must not wait.
 	EachSecond func(live.Second)
 	// Workers are the followers, if this process leads any. See Lead.
@@ -56,13 +58,14 @@ func Run(prepared *preflight.PreparedRun, out io.Writer, stop *run.Stop, options
 		stop.Fire(reason)
 	}
 	role := role{workers: options.Workers}
-	prepared.Plan.WarmUp = warmUp(prepared, role, stop, options.Progress)
+	prepared.Plan.WarmUp = warmUp(prepared, role, stop, options)
 	if !prepared.Env.Simulated {
 		prepared.Plan.Started = time.Now().UTC()
 	}
 
 	load := newPhase(prepared, Load, role, out, stop)
 	load.monitor.onProgress, load.monitor.onSecond = options.Progress, options.EachSecond
+	load.monitor.onFailed = options.Failed
 	load.monitor.onCells = prepared.Faults.FollowLoad()
 	if prepared.Plan.Workers == 0 {
 		load.monitor.flush(0) // or a run that is killed in its first second would leave nothing to judge
@@ -185,7 +188,7 @@ func newPhase(prepared *preflight.PreparedRun, name Phase, role role, out io.Wri
 	dispatcher := dispatch.New(dispatch.Config{
 		Clock: c, Simulated: env.Simulated, Stop: stop, Plan: plan, Recorder: recorder,
 		Target: env.Target, Reads: reads, Timeout: config.Timeout, LimitShared: extraReads.connections.isThrottled,
-		Written: prepared.Written, OnRead: layers.observe,
+		Written: prepared.Written, OnRead: layers.observe, OnMiss: prepared.Faults.FollowMisses(),
 		OnWriteSent: func(key *writes.Key, w results.Write) {
 			noteWrite(key, w)
 			extraReads.noteWrite(key, w)
@@ -195,10 +198,11 @@ func newPhase(prepared *preflight.PreparedRun, name Phase, role role, out io.Wri
 			extraReads.follow(key, w)
 		},
 	}, lanes, max(env.Share.Part(config.MaxInFlight), 1))
+	monitor := newMonitor(c, stop, plan, recorder, live.NewAbortRules(prepared.Profile.Abort))
+	monitor.exchanges = env.Exchanges
 	return &phase{
 		prepared: prepared, role: role, clock: c, stop: stop, recorder: recorder,
-		dispatcher: dispatcher, extraReads: extraReads, layers: layers,
-		monitor: newMonitor(c, stop, plan, recorder, live.NewAbortRules(prepared.Profile.Abort)),
+		dispatcher: dispatcher, extraReads: extraReads, layers: layers, monitor: monitor,
 	}
 }
 

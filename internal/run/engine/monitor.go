@@ -11,6 +11,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/run"
+	"github.com/cachedrill/cachedrill/internal/run/exchanges"
 	"github.com/cachedrill/cachedrill/internal/run/live"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -24,14 +25,18 @@ type monitor struct {
 	meter    *live.Meter
 	abort    *live.AbortRules
 	// cpuBefore is what the process had used before the phase, if measuresUsage is set.
-	cpuBefore     time.Duration
-	measuresUsage bool
+	cpuBefore        time.Duration
+	measuresUsage    bool
+	failuresRecorded int
 
 	// Each of these may be nil. onCells and onSecond are called after every flush, and the other two only during the load.
 	onCells    func([]results.Cell)
 	onSecond   func(live.Second)
 	onProgress func(live.Progress)
 	onMeter    func(*live.Meter)
+	// exchanges has this worker's failed requests. onFailed is told of the first of each kind on any worker. Either may be nil.
+	exchanges *exchanges.Log
+	onFailed  func(results.FailedRequest)
 
 	mu    sync.Mutex
 	steps []results.Step
@@ -52,6 +57,7 @@ func (m *monitor) watch(finished clock.Event) {
 		running := clock.Until(m.clock, next, finished)
 		m.recordUsage()
 		if !running {
+			m.recordFailures()
 			return
 		}
 		recent := m.flush(m.clock.Now())
@@ -85,6 +91,7 @@ func (m *monitor) relay(finished clock.Event) {
 	for running := true; running; {
 		running = clock.Until(m.clock, max(m.clock.Now(), 0).Truncate(time.Second)+time.Second, finished)
 		m.recordUsage()
+		m.recordFailures()
 		if _, err := m.recorder.Flush(m.clock.Now()); err != nil {
 			m.stop.Fire("the recording cannot be sent to the leader")
 		}
@@ -93,11 +100,26 @@ func (m *monitor) relay(finished clock.Event) {
 
 // flush stops a run that can no longer be recorded.
 func (m *monitor) flush(now time.Duration) results.Recent {
+	m.recordFailures()
 	recent, err := m.recorder.Flush(now)
 	if err != nil {
 		m.stop.Fire("the recording cannot be written")
 	}
+	for _, failed := range recent.FailedRequests {
+		if m.onFailed != nil {
+			m.onFailed(failed)
+		}
+	}
 	return recent
+}
+
+// recordFailures is called by one task at a time.
+func (m *monitor) recordFailures() {
+	failures := m.exchanges.Failures(m.clock.Now())
+	for _, failed := range failures[m.failuresRecorded:] {
+		m.recorder.FailedRequest(failed)
+	}
+	m.failuresRecorded = len(failures)
 }
 
 func (m *monitor) progress(recent results.Recent) live.Progress {

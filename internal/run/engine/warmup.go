@@ -22,7 +22,7 @@ const (
 
 // warmUp sends the profile's warm-up, if it has one, as a phase whose recording is
 // thrown away. If the cache does not get warm, it stops the run before the load begins.
-func warmUp(prepared *preflight.PreparedRun, role role, stop *run.Stop, progress func(live.Progress)) *results.WarmUp {
+func warmUp(prepared *preflight.PreparedRun, role role, stop *run.Stop, options Options) *results.WarmUp {
 	warm := prepared.WarmUp()
 	if warm == nil {
 		return nil
@@ -33,10 +33,11 @@ func warmUp(prepared *preflight.PreparedRun, role role, stop *run.Stop, progress
 	p := newPhase(warm, WarmUp, role, io.Discard, stopWarmUp)
 	p.monitor.onProgress = func(now live.Progress) {
 		now.WarmingUp = true
-		if progress != nil {
-			progress(now)
+		if options.Progress != nil {
+			options.Progress(now)
 		}
 	}
+	p.monitor.onFailed = options.Failed
 	p.monitor.onMeter = func(meter *live.Meter) {
 		hitRatio := meter.Value(metric.HitRatio)
 		if hitRatio == nil || stopWarmUp.Fired() {

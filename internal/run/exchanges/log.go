@@ -3,6 +3,7 @@
 package exchanges
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -90,6 +91,16 @@ func (l *Log) Failures(now time.Duration) []results.FailedRequest {
 		all = append(all, request)
 	}
 	return all
+}
+
+// Explain adds to an error from before the load the first few requests that had failed by then.
+func (l *Log) Explain(err error) error {
+	const maxExplained = 5
+	failures := l.Failures(0)
+	for _, f := range failures[:min(len(failures), maxExplained)] {
+		err = errors.Join(err, errors.New("failed: "+f.String()))
+	}
+	return err
 }
 
 // ForgetFailures makes the next failed request of each kind the first.

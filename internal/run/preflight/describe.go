@@ -24,6 +24,10 @@ func (r *PreparedRun) Describe() []facts.Section {
 	for _, probes := range r.routes {
 		routes.Add(probes[0].Route, probes[0].Describe(r.Redact))
 	}
+	failed := facts.Section{Title: "Failed requests"}
+	for _, request := range r.failed {
+		failed.Add(request.Route, request.String())
+	}
 	for _, w := range p.Workloads {
 		if text := w.DescribeLog(); text != "" {
 			logs.Add(w.Name, text)
@@ -35,6 +39,8 @@ func (r *PreparedRun) Describe() []facts.Section {
 	return []facts.Section{
 		describeRun(p, r.Plan.Target),
 		routes,
+		describeProxies(p),
+		failed,
 		describeWrites(r.Written),
 		r.describeExtraReads(),
 		describePersonas(p, r.Plan.Rules, slices.Concat(r.routes...)),

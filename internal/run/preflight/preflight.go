@@ -39,6 +39,7 @@ type PreparedRun struct {
 
 	routes  []routeProbes
 	signals []signalReading
+	failed  []results.FailedRequest
 }
 
 func newPreparedRun(p *profile.Profile, env *run.Environment) *PreparedRun {
@@ -59,6 +60,7 @@ func Prepare(p *profile.Profile, env *run.Environment, stop *run.Stop) (*Prepare
 	r.Warnings = p.Warnings()
 	var err error
 	env.System.KeyID, env.System.LooksLikeID = p.Catalog().ID, p.LooksLikeID()
+	env.System.Pages = pagesOf(env, p.Catalog())
 	env.System.SetPreflight(true)
 	r.Faults, err = fault.Prepare(p.Chaos, env.System)
 	err = errors.Join(problem.Under("chaos", err), r.probeTarget(), r.probeSignals())
@@ -73,8 +75,10 @@ func Prepare(p *profile.Profile, env *run.Environment, stop *run.Stop) (*Prepare
 	case err != nil:
 		return nil, p.Locate(err)
 	}
-	r.Warnings = append(r.Warnings, r.Written.Warnings...)
+	r.Warnings = slices.Concat(r.Warnings, r.Faults.Warnings(), r.Written.Warnings)
 	r.probeLayers()
+	r.failed = env.Exchanges.Failures(0)
+	env.Exchanges.ForgetFailures()
 	return r, nil
 }
 
@@ -86,8 +90,9 @@ func PrepareFollower(p *profile.Profile, env *run.Environment, digest string) (*
 		return nil, errors.New("this worker plans another load than the leader; give all workers the same image, key files and logs")
 	}
 	if err := r.probeTarget(); err != nil {
-		return nil, p.Locate(err)
+		return nil, env.Exchanges.Explain(p.Locate(err))
 	}
+	env.Exchanges.ForgetFailures()
 	return r, nil
 }
 

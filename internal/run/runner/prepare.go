@@ -10,6 +10,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
+	"github.com/cachedrill/cachedrill/internal/run/exchanges"
 	"github.com/cachedrill/cachedrill/internal/run/preflight"
 )
 
@@ -73,6 +74,9 @@ func (r *Runner) prepare(ctx context.Context, p *profile.Profile, virtual *clock
 		}
 		return connectAndCheck(ctx, p, access, virtual, stop)
 	}
+	if access.Exchanges == nil {
+		access.Exchanges = exchanges.New(p.Secrets().Redact)
+	}
 	// The shop's own servers heed the interrupt, and are worth waiting for.
 	patience := time.Second
 	if p.Ephemeral() {
@@ -115,11 +119,11 @@ func connectAndCheck(ctx context.Context, p *profile.Profile, access connect.Acc
 		env, err = connect.Simulated(virtual, p)
 	}
 	if err != nil {
-		return nil, err
+		return nil, access.Exchanges.Explain(err)
 	}
 	prepared, err := preflight.Prepare(p, env, stop)
 	if err != nil {
-		return nil, errors.Join(err, env.Close())
+		return nil, errors.Join(access.Exchanges.Explain(err), env.Close())
 	}
 	return prepared, nil
 }

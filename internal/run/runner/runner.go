@@ -165,7 +165,7 @@ func (r *Runner) Record(ctx context.Context, job Job, out io.Writer, protect Pro
 
 		if !job.Quiet {
 			r.announce(prepared)
-			options.Progress = r.Watch.Progress
+			options.Progress, options.Failed = r.Watch.Progress, r.sayFailed()
 		}
 		prepared.Plan.Command = job.Command
 		if r.Metrics != nil {
@@ -236,6 +236,18 @@ func SaveProfile(p *profile.Profile, folder *saved.Folder) error {
 func (r *Runner) say(line string) {
 	if r.Watch.Say != nil {
 		r.Watch.Say(line)
+	}
+}
+
+// sayFailed leaves out what it said during the warm-up, which the load's recording repeats.
+func (r *Runner) sayFailed() func(results.FailedRequest) {
+	said := map[[2]string]bool{}
+	return func(f results.FailedRequest) {
+		kind := [2]string{f.Route, f.Cause}
+		if !said[kind] {
+			said[kind] = true
+			r.say("failed: " + f.String())
+		}
 	}
 }
 
