@@ -43,6 +43,7 @@ func addClusterFlags(command *cobra.Command) *clusterFlags {
 	f.own.StringVar(&s.CPU, "cpu", "1", "the `CORES` that each pod requests")
 	f.own.StringVar(&s.Memory, "memory", "1Gi", "the `AMOUNT` of memory that each pod requests, and may use")
 	f.own.StringToStringVar(&s.NodeSelector, "node-selector", nil, "run only on nodes with this `LABEL=VALUE`")
+	f.own.StringArrayVar(&s.Tolerations, "toleration", nil, "let the pods run on nodes with this `TAINT`, as in dedicated=load:NoSchedule")
 	f.own.StringVar(&s.Claim, "volume", "", "the PersistentVolumeClaim, by `NAME`, with key files and logs over 1 MiB")
 	f.own.DurationVar(&f.startTimeout, "start-timeout", 2*time.Minute, "how much `TIME` the pods have to start and join")
 	f.own.BoolVar(&f.dryRun, "dry-run", false, "print the manifests with secrets masked, and create nothing")
