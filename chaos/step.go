@@ -44,6 +44,9 @@ type Step struct {
 	RestartsItself bool          `yaml:"restarts_itself"`
 }
 
+// Busiest, as a step's Shard, picks the shard that gets the most requests just before the step.
+const Busiest = fault.Busiest
+
 // Network holds the keys of a network step.
 type Network struct {
 	Toxic     string            `yaml:"toxic"`

@@ -202,7 +202,7 @@ func kill(name string, shard int, at, length time.Duration) fault.Step {
 }
 
 func onShard(s fault.Step, shard int) fault.Step {
-	s.Shard = &shard
+	s.Shard = new(fault.Shard(shard))
 	return s
 }
 

@@ -234,7 +234,7 @@ func (s Step) CheckAvailable(has Resources) error {
 	case needs.Processes && !has.Processes:
 		return problem.At("type", "%s needs a way to bring back a server that cachedrill did not start; add run and undo, or restarts_itself: true", s.Type)
 	case needs.Cache && !has.Cache:
-		return problem.At("type", `%s needs the cache's address; add cache: {url: "redis://HOST:6379"}`+orCommands, s.Type)
+		return problem.At("type", `%s needs the cache's address; add cache: {url: "redis://HOST:6379"}, or memcached://HOST:11211`+orCommands, s.Type)
 	case needs.CacheKey && !has.CacheKey && s.ShardOf == "":
 		return problem.At("type", `the keys' names in the cache are not known; add them to cache, as in key: "product:${id}", or use pattern`)
 	case needs.CacheKey && !has.CacheKey:

@@ -58,7 +58,7 @@ type Network struct {
 	Bandwidth Bandwidth         `yaml:"bandwidth" for:"network" doc:"The most that each connection receives, as in 100KB/s."`
 	Toxiproxy string            `yaml:"toxiproxy" for:"network" doc:"The URL of Toxiproxy's API, as in http://localhost:8474."`
 	Proxy     string            `yaml:"proxy" for:"network" doc:"The name of the proxy in Toxiproxy."`
-	Through   string            `yaml:"through" for:"network" doc:"A redis://, postgres://, mysql:// or http:// URL that crosses the proxy. The fault is measured on it."`
+	Through   string            `yaml:"through" for:"network" doc:"A redis://, memcached://, postgres://, mysql:// or http:// URL that crosses the proxy. The fault is measured on it."`
 	TLS       *tlsconfig.Config `yaml:"tls" for:"network" doc:"Certificates for a rediss:// or https:// URL in through."`
 }
 

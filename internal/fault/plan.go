@@ -76,11 +76,11 @@ func prepareStep(s Step, system control.System) (preparedStep, error) {
 	if err := s.checkCommands(system.Commands); err != nil {
 		return preparedStep{}, err
 	}
-	k := s.kind()
+	k, prepare := s.kind(), prepareFault
 	if s.checked() || k.prepare == nil || s.unmeasurable(resourcesOf(system)) {
-		k.prepare = prepareChecked
+		prepare = prepareChecked
 	}
-	f, err := k.prepare(s, system)
+	f, err := prepare(s, system)
 	prepared := preparedStep{Step: s, instant: k.instant, fault: f, busyUntil: s.heldUntil(), probeEvery: defaultProbeEvery}
 	if paced, ok := f.(pacedFault); ok {
 		prepared.probeEvery = paced.probeEvery()

@@ -163,6 +163,9 @@ func (r *stepRun) arm() (undoAction, error) {
 	for _, under := range r.beneath {
 		under.confirmFinished.Wait(clock.Forever)
 	}
+	if err := r.chooseShard(); err != nil {
+		return nil, err
+	}
 	if !clock.Until(r.clock, r.At-r.fault.leadTime(), r.stop) {
 		return nil, errStopped
 	}

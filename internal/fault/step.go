@@ -24,7 +24,7 @@ type Step struct {
 	Recover time.Duration  `yaml:"recover" doc:"How long recovery may take after the undo. Default 30s."`
 	Lag     time.Duration  `yaml:"lag" for:"replica-lag" doc:"How far the replica falls behind the primary."`
 	ShardOf string         `yaml:"shard_of" for:"kill-shard,pause-shard,failover,limit-memory,flush,cut-replicas" doc:"Picks the shard that holds the key with this id."`
-	Shard   *int           `yaml:"shard" for:"kill-shard,pause-shard,failover,limit-memory,flush,cut-replicas" doc:"Picks a shard by number, from 0 in order of hash slots."`
+	Shard   *Shard         `yaml:"shard" for:"kill-shard,pause-shard,failover,limit-memory,flush,cut-replicas" doc:"Picks a shard: its number, from 0 in order of hash slots or of cache.url, or busiest."`
 
 	BlocksCommits bool `yaml:"blocks_commits" for:"replica-lag,pause-replication" doc:"Allows the fault where commits on the primary would wait for the replica."`
 	Replica       *int `yaml:"replica" for:"replica-lag,pause-replication" doc:"Picks one of database.replica by its place in the list, from 0. Default: all; with run or observe, the first."`
@@ -34,8 +34,8 @@ type Step struct {
 	Top     int64    `yaml:"top" for:"expire,purge" doc:"How many of the most popular keys expire or are purged together."`
 	Read    string   `yaml:"read" for:"purge" doc:"The read route whose purge request is sent. Default: the only one that has one."`
 	Pattern string   `yaml:"pattern" for:"expire,flush" doc:"Picks entries by their names in the cache, such as product:*."`
-	Memory  Memory   `yaml:"memory" for:"limit-memory" doc:"Each server's new maxmemory: a size such as 64mb, or a share of what is in use such as 50%."`
-	Policy  string   `yaml:"policy" for:"limit-memory" enum:"noeviction,allkeys-lru,allkeys-lfu,allkeys-random,volatile-lru,volatile-lfu,volatile-random,volatile-ttl" doc:"The maxmemory-policy during the step. Default: the server's own."`
+	Memory  Memory   `yaml:"memory" for:"limit-memory" doc:"Each server's new memory limit: a size such as 64mb, or a share of what is in use such as 50%."`
+	Policy  string   `yaml:"policy" for:"limit-memory" enum:"noeviction,allkeys-lru,allkeys-lfu,allkeys-random,volatile-lru,volatile-lfu,volatile-random,volatile-ttl" doc:"The maxmemory-policy during the step, on Valkey only. Default: the server's own."`
 
 	QueryTime time.Duration `yaml:"query_time" for:"slow-database" doc:"How long each of the shop's queries takes."`
 	Network   `yaml:",inline"`

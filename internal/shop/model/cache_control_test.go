@@ -49,7 +49,7 @@ func withFaultOn(t *testing.T, config shop.CacheConfig, s fault.Step, beside fun
 }
 
 func TestPausedShardHoldsCallsAndKeepsItsData(t *testing.T) {
-	got, err := withFault(t, fault.Step{Type: "pause-shard", Shard: new(0), For: new(2 * time.Second)}, func(c clock.Clock, cache *model.Cache) {
+	got, err := withFault(t, fault.Step{Type: "pause-shard", Shard: new(fault.Shard(0)), For: new(2 * time.Second)}, func(c clock.Clock, cache *model.Cache) {
 		c.Sleep(5500*time.Millisecond - c.Now())
 		if _, err := cache.Get("p/1"); err == nil || c.Now().Round(10*time.Millisecond) != 6500*time.Millisecond {
 			t.Errorf("a read ended at %v with %v, want a timeout", c.Now(), err)
@@ -89,7 +89,7 @@ func TestFaultsOnKeys(t *testing.T) {
 }
 
 func TestFailoverAndItsUndo(t *testing.T) {
-	step := fault.Step{Type: "failover", Shard: new(0), For: new(2 * time.Second)}
+	step := fault.Step{Type: "failover", Shard: new(fault.Shard(0)), For: new(2 * time.Second)}
 	got, err := withFaultOn(t, shop.CacheConfig{Shards: 1, Replicas: 1}, step, func(c clock.Clock, cache *model.Cache) {
 		for _, want := range []string{"shard-0/server-0", "shard-0/server-1", "shard-0/server-0"} {
 			primary, _ := cache.Primary(0)
@@ -142,8 +142,8 @@ func TestRefusedCacheFaults(t *testing.T) {
 		"0.memory: ":            {Type: "limit-memory"},
 		"one of key, keys, top": {Type: "expire", Key: "1", Top: 2},
 		"use 1 to 100,000":      {Type: "expire", Top: 100_001},
-		"at least 1s":           {Type: "pause-shard", Shard: new(0), For: new(time.Millisecond)},
-		"0.restarts_itself: ":   {Type: "kill-shard", Shard: new(0), RestartsItself: true},
+		"at least 1s":           {Type: "pause-shard", Shard: new(fault.Shard(0)), For: new(time.Millisecond)},
+		"0.restarts_itself: ":   {Type: "kill-shard", Shard: new(fault.Shard(0)), RestartsItself: true},
 	} {
 		if _, err := withFault(t, s, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

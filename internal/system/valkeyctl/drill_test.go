@@ -106,7 +106,7 @@ func newStep(kind string, length time.Duration, change func(*fault.Step)) fault.
 	return s
 }
 
-func firstShard(s *fault.Step) { s.Shard = new(0) }
+func firstShard(s *fault.Step) { s.Shard = new(fault.Shard(0)) }
 
 // idle hands the step to commands that do nothing.
 func idle(s fault.Step) fault.Step {

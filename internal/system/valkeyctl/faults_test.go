@@ -46,7 +46,7 @@ func matching(kind, pattern string) fault.Step {
 var (
 	pauseStep    = newStep("pause-shard", 2*second, firstShard)
 	failoverStep = newStep("failover", time.Minute, firstShard)
-	shutDownStep = newStep("kill-shard", 10*second, func(s *fault.Step) { s.Shard, s.RestartsItself = new(0), true })
+	shutDownStep = newStep("kill-shard", 10*second, func(s *fault.Step) { s.Shard, s.RestartsItself = new(fault.Shard(0)), true })
 )
 
 func TestPreflightNamesTheMissingGrant(t *testing.T) {
@@ -180,7 +180,7 @@ func TestKillSupervisedServer(t *testing.T) {
 	d := newDrill(t, server.URL(), "")
 	d.wantClean(shutDownStep, "came back empty")
 
-	byCommand := newStep("kill-shard", second, func(s *fault.Step) { s.Shard, s.Run, s.Undo = new(0), server.Kill, server.Start })
+	byCommand := newStep("kill-shard", second, func(s *fault.Step) { s.Shard, s.Run, s.Undo = new(fault.Shard(0)), server.Kill, server.Start })
 	d.wantUnconfirmed(idle(byCommand), "has not restarted")
 	d.do(server.Addr(), "MSET", "a", "1", "b", "2")
 	d.do(server.Addr(), "SAVE")

@@ -195,7 +195,7 @@ func TestRestarts(t *testing.T) {
 	restart := newStep("exec", second, func(s *fault.Step) {
 		s.Run, s.Undo, s.Check = server.Kill, server.Start, []string{"test", "-e", server.Start[2]}
 	})
-	for _, first := range []fault.Step{newStep("kill-shard", second, func(s *fault.Step) { s.Shard, s.RestartsItself = new(0), true }), restart} {
+	for _, first := range []fault.Step{newStep("kill-shard", second, func(s *fault.Step) { s.Shard, s.RestartsItself = new(fault.Shard(0)), true }), restart} {
 		system := d.system()
 		earlier, later := d.prepare(system, first), d.prepare(system, flushStep)
 		if got := carryOut(earlier); !got.Confirmed || !got.Recovered {

@@ -260,7 +260,7 @@ func TestAClusterOutlastsAPauseAndFailsOverWithoutLoss(t *testing.T) {
 	queue := "rq:queue:{" + slotTags()[0] + "}"
 	d.do(all[0], "RPUSH", queue, "job")
 	d.wantRefused(shutDownStep, "rq:queue:{* (1 in database 0)")
-	d.prepare(d.system(), newStep("kill-shard", second, func(s *fault.Step) { s.Shard, s.RestartsItself = new(1), true }))
+	d.prepare(d.system(), newStep("kill-shard", second, func(s *fault.Step) { s.Shard, s.RestartsItself = new(fault.Shard(1)), true }))
 
 	roles := d.fields(all, "role")
 	before := roles()
