@@ -41,6 +41,8 @@ type Rehearsal struct {
 	Held, HeldJSON string
 	// Sent names the fields that would be sent.
 	Sent []string
+	// Skipped is set if nothing could be fetched without a request that may change something.
+	Skipped bool
 }
 
 // Editor is a compiled Edit.
@@ -86,13 +88,17 @@ func (e Edit) Compile() (*Editor, error) {
 func (e Edit) Target() string { return cmp.Or(e.Field, JSONPath(e.JSON)) }
 
 // replace returns the field's text with the value in it, and the part that the value takes the place of.
-func (e *Editor) replace(text, value string) (changed, held string, err error) {
+func (e *Editor) replace(text string, request *Request) (changed, held string, err error) {
+	value := string(request.Value)
 	if e.pattern == nil {
 		return value, text, nil
 	}
 	from, to, found := findGroup(e.pattern, text)
 	if !found {
 		return "", "", problem.At("regex", "it matches nothing in %s; try the expression on that field's text", e.Target())
+	}
+	if value == "" && !request.Restores {
+		value = text[from:to] // a rehearsal has none
 	}
 	changed = text[:from] + value + text[to:]
 	// Or the restore would miss the value, or overwrite another part of the text.
@@ -120,7 +126,7 @@ func (e *Editor) ChangeForm(fetched Raw, request *Request) (form *page.Form, hel
 	case slices.ContainsFunc(form.Entries[at+1:], isField):
 		return nil, "", problem.At("field", "the form sends %q more than once; edit another field", e.Field)
 	}
-	form.Entries[at].Value, held, err = e.replace(form.Entries[at].Value, string(request.Value))
+	form.Entries[at].Value, held, err = e.replace(form.Entries[at].Value, request)
 	return form, held, err
 }
 
@@ -144,7 +150,7 @@ func (e *Editor) ChangeJSON(fetched Raw, request *Request) (changed []byte, held
 	text, held := string(request.Value), field.Raw
 	switch {
 	case e.pattern != nil:
-		text, held, err = e.replace(field.Str, text)
+		text, held, err = e.replace(field.Str, request)
 		text = jsonString(text)
 	case len(request.ValueJSON) > 0:
 		text = string(request.ValueJSON)

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"unicode"
 	"unsafe"
 
@@ -48,6 +49,14 @@ func (f *Field) String() string {
 		parts = append(parts, "scale: "+strconv.FormatFloat(*f.Scale, 'f', -1, 64))
 	}
 	return strings.Join(parts, ", ")
+}
+
+// bodyPath is empty unless the field is in a JSON body.
+func (f *Field) bodyPath() string {
+	if f == nil || f.CSS != "" {
+		return ""
+	}
+	return JSONPath(f.JSON)
 }
 
 // Message is a reply as it came, but uncompressed.
@@ -93,12 +102,15 @@ type Extractor struct {
 	value, version, id Finder
 	Hit, degraded      Tester
 	NeedsBody          bool
+	// nullPath is the value's, if it is in a JSON body. nullIsValue is set once preflight has read a null there; until then a null is a reply without its content.
+	nullPath    string
+	nullIsValue *atomic.Bool
 }
 
 // NewExtractor compiles the route's value, version, id, hit and degraded.
 func NewExtractor(read Read) (Extractor, error) {
 	var problems problem.List
-	var r Extractor
+	r := Extractor{nullPath: read.Value.bodyPath(), nullIsValue: new(atomic.Bool)}
 	field := func(key string, f *Field) Finder {
 		if f == nil {
 			return nil
@@ -145,6 +157,9 @@ func (r *Extractor) Extract(m *Message, request *Request, reply *Reply) {
 	if r.value != nil {
 		var text string
 		text, reply.HasValue = r.value(m)
+		if !reply.HasValue && r.nullIsValue.Load() && gjson.Get(m.json(), r.nullPath).Raw == "null" {
+			text, reply.HasValue = "null", true
+		}
 		reply.Value = append(reply.Value, text...)
 		// A 304 has no body, and any other status is expected only because the route lists it.
 		reply.NoValue = !reply.HasValue && request.ShowsKey() && ClassOf(m.Status) == OK
@@ -163,6 +178,15 @@ func (r *Extractor) Extract(m *Message, request *Request, reply *Reply) {
 		}
 	}
 }
+
+// NullAccepter is a Target whose replies may have null for a value.
+type NullAccepter interface {
+	// AcceptNull has a JSON null count as a value on the read route.
+	AcceptNull(route int)
+}
+
+// AcceptNull has a JSON null count as a value.
+func (r *Extractor) AcceptNull() { r.nullIsValue.Store(r.nullPath != "") }
 
 // HasValue reports whether the route looks for a value.
 func (r *Extractor) HasValue() bool { return r.value != nil }
@@ -325,9 +349,6 @@ func (t Test) Tester() (Tester, error) {
 	ask, err := t.tester(find)
 	return ask, errors.Join(findErr, err)
 }
-
-// finder is for personas.
-func (f Field) finder() (Finder, error) { return f.Finder() }
 
 func (t Test) tester(find Finder) (Tester, error) {
 	var holds func(text string) bool

@@ -41,6 +41,10 @@ func (c *Config) Probe(to Target, request *Request, key string) Probe {
 	} else {
 		to.Do(request, &p.Reply)
 	}
+	if accepter, accepts := to.(NullAccepter); accepts && p.Reply.Fate == results.Answered && !p.Reply.Degraded && raw.IsNull(p.read.Value) {
+		accepter.AcceptNull(request.Route)
+		p.Reply.Value, p.Reply.HasValue, p.Reply.NoValue = []byte("null"), true, false
+	}
 	p.Mistake = c.Unreachable(route, &p.Reply, raw)
 	p.Conclusive = p.Mistake != nil
 	if p.Mistake == nil {

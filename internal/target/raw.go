@@ -79,6 +79,9 @@ func (r Raw) JSONAt(f *Field) string {
 	return ""
 }
 
+// IsNull reports whether the reply has a JSON null at the field.
+func (r Raw) IsNull(f *Field) bool { return r.JSONAt(&Field{JSON: f.bodyPath()}) == "null" }
+
 // Message returns the reply in the form that a Finder takes.
 func (r Raw) Message() *Message {
 	return &Message{Status: r.Status, Headers: rawHeaders(r.Header), Body: r.Body}

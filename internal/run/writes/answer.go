@@ -47,14 +47,14 @@ func complaintIn(body []byte) (parts []string) {
 // describeAnswer quotes all of a reply that failed, or with whole set. Of any other it quotes only what it says
 // of the request: the rest is often the record itself, and so no business of a report.
 func (ks *Keys) describeAnswer(reply *target.Reply, raw target.Raw, whole bool) string {
-	if raw.Class() == target.NoReply {
-		return cmp.Or(reply.Problem(), "an acknowledgement")
+	if raw.Class() == target.NoReply || reply.Unsent {
+		return cmp.Or(ks.forReport(reply.Problem()), "an acknowledgement")
 	}
 	status := raw.StatusText()
 	if location := raw.Location(); location != "" {
 		return status + " to " + shorten(ks.forReport(location), maxQuoted)
 	}
-	whole = whole || raw.Class().IsRefusal() || raw.Class() == target.ServerError
+	whole = whole || reply.Class().IsRefusal() || raw.Class() == target.ServerError
 	var parts []string
 	if isJSON(raw.Body) {
 		// Masking goes by the names of fields, so it comes before the reply is taken apart.

@@ -2,6 +2,7 @@ package writes
 
 import (
 	"cmp"
+	"math/big"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,6 +24,8 @@ const (
 	// maxOutage is how long a target may fail every request, and maxThrottling how long it may throttle, before it is given up.
 	maxOutage     = 30 * time.Second
 	maxThrottling = 3 * time.Minute
+	// canaryPatience is how long a canary's write may be throttled. Nothing has been changed yet, so there is nothing to insist on.
+	canaryPatience = 15 * time.Second
 	// defaultPause follows a throttled reply that names no time.
 	defaultPause = time.Second
 )
@@ -60,8 +63,19 @@ type setupClient struct {
 // outage is a run of failures without a success between them.
 type outage struct {
 	begun, givenUp bool
-	since          time.Duration
-	last           string
+	// throttled is set if the last failure was a request to slow down.
+	throttled bool
+	since     time.Duration
+	last      string
+}
+
+// note adds a failure, and returns when the first one came.
+func (o *outage) note(now time.Duration, reply *target.Reply) time.Duration {
+	if !o.begun {
+		o.begun, o.since = true, now
+	}
+	o.last, o.throttled = reply.Problem(), reply.Class() == target.Throttled
+	return o.since
 }
 
 func (ks *Keys) newClient() *setupClient {
@@ -99,7 +113,44 @@ func (c *setupClient) send(request *target.Request, reply *target.Reply) target.
 	}
 }
 
-func (c *setupClient) sendOnce(request *target.Request, reply *target.Reply) (raw target.Raw) {
+// offer is send for a write that nothing depends on. It ends once writes have been throttled for as long as patience,
+// and what is left of the pause that the target asked for then holds up no read.
+func (c *setupClient) offer(request *target.Request, reply *target.Reply, patience time.Duration) target.Raw {
+	for {
+		c.mu.Lock()
+		o := c.writes
+		c.mu.Unlock()
+		if o.begun && o.throttled && c.system.Clock.Now() >= o.since+patience {
+			*reply = target.Reply{Fate: results.Unexpected, Cause: o.last, Unsent: true}
+			reply.SetClass(target.Throttled)
+			return target.Raw{}
+		}
+		if o.givenUp {
+			return c.send(request, reply)
+		}
+		raw := c.exchange(request, reply)
+		if reply.Class() != target.Throttled {
+			c.adapt(true, reply, raw.RetryAfter())
+			return raw
+		}
+		c.mu.Lock()
+		end := c.writes.note(c.system.Clock.Now(), reply) + patience
+		c.mu.Unlock()
+		pause := max(raw.RetryAfter(), defaultPause)
+		if c.system.Clock.Now()+pause > end {
+			return raw
+		}
+		c.system.Clock.Sleep(pause)
+	}
+}
+
+func (c *setupClient) sendOnce(request *target.Request, reply *target.Reply) target.Raw {
+	raw := c.exchange(request, reply)
+	c.adapt(request.Write, reply, raw.RetryAfter())
+	return raw
+}
+
+func (c *setupClient) exchange(request *target.Request, reply *target.Reply) (raw target.Raw) {
 	c.awaitSlot()
 	inspector, inspects := c.system.Target.(target.Inspector)
 	cache, snapshots := c.system.Target.(target.Cache)
@@ -111,7 +162,6 @@ func (c *setupClient) sendOnce(request *target.Request, reply *target.Reply) (ra
 	default:
 		c.system.Target.Do(request, reply)
 	}
-	c.adapt(request.Write, reply, raw.RetryAfter())
 	return raw
 }
 
@@ -146,14 +196,11 @@ func (c *setupClient) adapt(write bool, reply *target.Reply, retryAfter time.Dur
 		c.rate, o.begun = min(c.rate+1, c.maxRate), false
 		return
 	}
-	if !o.begun {
-		o.begun, o.since = true, now
-	}
+	o.note(now, reply)
 	limit := maxOutage
 	if reply.Class() == target.Throttled || retryAfter > 0 {
 		limit, retryAfter = maxThrottling, max(retryAfter, defaultPause)
 	}
-	o.last = reply.Problem()
 	if now+retryAfter-o.since > limit {
 		o.givenUp = true
 		return
@@ -218,6 +265,11 @@ type reading struct {
 	// problem says why the read showed nothing, and transient whether waiting could cure that.
 	problem             string
 	transient, degraded bool
+	// empty is set if the problem is only that the reply has no value, and remedy then says what it has.
+	empty  bool
+	remedy string
+	// step is what the last digit is worth of a number that the route prints. It is nil for any other value.
+	step *big.Rat
 }
 
 func (r reading) recorded() results.Value {
@@ -242,6 +294,16 @@ func (ks *Keys) read(c *setupClient, request *target.Request) reading {
 	var reply target.Reply
 	raw := c.send(request, &reply)
 	r := ks.readingOf(request, &reply, raw)
+	switch at := ks.profile.Target.Reads[ks.readNames[request.Route]].Value; {
+	case r.empty && ks.load == nil && at != nil:
+		r.remedy = ks.profile.Secrets().Redact(raw.Suggest(at))
+	case r.problem == "" && !r.absent:
+		r.step = raw.Step(at)
+		// A form shows its record in its fields, and its words say little of that.
+		if fields := raw.FormAsJSON(at); fields != nil {
+			r.body = fields
+		}
+	}
 	ks.countRead(ks.readNames[request.Route], request.AsWriter, r)
 	return r
 }
@@ -291,8 +353,10 @@ func (ks *Keys) readingOf(request *target.Request, reply *target.Reply, raw targ
 		r.problem = "the answer was degraded"
 	case reply.OtherKey != "" && request.AsWriter:
 		r.problem = "the reply was for the key " + shorten(ks.forReport(reply.OtherKey), maxQuoted)
+	case raw.IsNull(config.Value), !reply.HasValue && reply.Class() == target.OK && ks.Find(request.ID).wasNull(request.Route):
+		r.value = null
 	case !reply.HasValue:
-		r.problem = "the reply has nothing at " + config.Value.String()
+		r.problem, r.empty = "the reply has nothing at "+config.Value.String(), reply.Class() == target.OK
 	default:
 		r.value = value{string(reply.Value), raw.JSONAt(config.Value)}
 	}
@@ -305,14 +369,20 @@ const (
 	readPause    = 200 * time.Millisecond
 )
 
-func (k *Key) readWithRetry(c *setupClient, route int) (r reading) {
+func (c *setupClient) withRetry(try func() (done bool)) {
 	for attempt := range readAttempts {
 		c.system.Clock.Sleep(time.Duration(attempt) * readPause)
-		r = k.read(c, route)
-		if r.problem == "" {
-			break
+		if try() {
+			return
 		}
 	}
+}
+
+func (k *Key) readWithRetry(c *setupClient, route int) (r reading) {
+	c.withRetry(func() bool {
+		r = k.read(c, route)
+		return r.problem == ""
+	})
 	return r
 }
 

@@ -88,7 +88,7 @@ func (c *comparison) isValue(one change) bool {
 		return false
 	case results.NewValue(after) == results.NewValue(now) && (results.NewValue(before) == results.NewValue(was) || c.original.byOthers):
 		return true
-	case now != "" && now != was && strings.Contains(after, now) && (strings.ReplaceAll(after, now, was) == before || c.original.byOthers):
+	case now != "" && now != was && strings.Contains(after, now) && (strings.ReplaceAll(after, now, was) == before || replacesOnce(before, after, was, now) || c.original.byOthers):
 		return true
 	case len(k.originals) < 2 || after == now:
 		return false
@@ -96,6 +96,24 @@ func (c *comparison) isValue(one change) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.drawn[results.NewValue(before)] || k.drawn[results.NewValue(after)]
+}
+
+// replacesOnce reports whether after is before with one was turned into now. The text may well have the same digits elsewhere.
+func replacesOnce(before, after, was, now string) bool {
+	if len(after)-len(before) != len(now)-len(was) {
+		return false
+	}
+	same := 0
+	for same < min(len(before), len(after)) && before[same] == after[same] {
+		same++
+	}
+	for at := max(same-len(was), 0); at <= same; at++ {
+		rest, found := strings.CutPrefix(before[at:], was)
+		if found && after[at:] == now+rest {
+			return true
+		}
+	}
+	return false
 }
 
 // isRespelt reports whether the field has the same value in another type or spelling, as "32" and 32 are.
@@ -285,19 +303,28 @@ func (k *Key) bodyOf(o *original, via *route, v value) body {
 	}
 	preview := previewer.Preview(k.writeRequest(via, v))
 	b := body{text: preview.Body, syntax: preview.Syntax}
+	if via.Edit != nil {
+		b = editBody(via.Edit, preview.Body)
+	}
 	switch b.syntax {
 	case template.JSON:
-		b.fields = fieldsOf(b.text)
+		if len(b.text) > 0 {
+			b.fields = fieldsOf(b.text)
+		}
 	case template.Form:
 		form, _ := url.ParseQuery(string(b.text)) // the fields that could be read
 		for _, name := range slices.Sorted(maps.Keys(form)) {
-			b.fields = append(b.fields, field{name, form.Get(name)})
+			b.fields = append(b.fields, field{gjson.Escape(name), form.Get(name)})
 		}
 	case template.Plain:
 		b.fields = []field{{"", string(b.text)}}
 	default:
 	}
-	b.findRoots(fieldsOf(o.reply.body), k.keys.profile.Target.Reads[k.keys.nameOf(o.documentCheck())].Value, o.reply.value, v.text)
+	valueIn := pathHolding(b.fields, v.text)
+	if via.Edit != nil {
+		valueIn = cmp.Or(gjson.Escape(via.Edit.Field), via.Edit.Target())
+	}
+	b.findRoots(fieldsOf(o.reply.body), k.keys.profile.Target.Reads[k.keys.nameOf(o.documentCheck())].Value, o.reply.value, valueIn)
 	return b
 }
 
@@ -315,12 +342,12 @@ func appendFields(fields []field, at string, node gjson.Result, depth int) []fie
 }
 
 // findRoots lines the two up by the one field that both are known to have: the value.
-func (b *body) findRoots(reply []field, valueAt *target.Field, original, sent string) {
+func (b *body) findRoots(reply []field, valueAt *target.Field, original, inBody string) {
 	inReply := target.JSONPath(valueAt.JSON)
 	if !slices.ContainsFunc(reply, func(f field) bool { return strings.HasPrefix(f.path+".", inReply+".") }) {
 		inReply = pathHolding(reply, original)
 	}
-	from, to := strings.Split(inReply, "."), strings.Split(pathHolding(b.fields, sent), ".")
+	from, to := strings.Split(inReply, "."), strings.Split(inBody, ".")
 	// The value's own name may differ. The names above it count for as long as they agree.
 	from, to = from[:len(from)-1], to[:len(to)-1]
 	for len(from) > 0 && len(to) > 0 && from[len(from)-1] == to[len(to)-1] {
@@ -371,7 +398,7 @@ func (b body) repaired(damage []change) []byte {
 				text = changed
 			}
 		case b.syntax == template.Form:
-			setInForm(form, path, c.before)
+			setInForm(form, strings.ReplaceAll(path, `\`, ""), c.before)
 			text = []byte(form.Encode())
 		case b.syntax == template.Plain && sets:
 			text = []byte(c.before.Str)
@@ -383,6 +410,11 @@ func (b body) repaired(damage []change) []byte {
 // setInForm writes a flag as a browser does a checkbox, unless the form spells it out.
 func setInForm(form url.Values, name string, to gjson.Result) {
 	switch {
+	case to.IsArray() && !slices.ContainsFunc(to.Array(), func(item gjson.Result) bool { return item.Type == gjson.JSON }):
+		form.Del(name)
+		for _, item := range to.Array() {
+			form.Add(name, textOf(item))
+		}
 	case to.Type == gjson.JSON:
 	case to.IsBool() && form.Has(name) && form.Get(name) != "on":
 		form.Set(name, to.Raw)

@@ -33,11 +33,18 @@ func (ks *Keys) Describe() (all []Description) {
 		values := u.values
 		example, _ := values.next()
 		d := Description{Route: r.name, Effect: r.Does(), Keys: len(r.keys), Write: ks.describeRequest(k.writeRequest(r, example))}
+		if r.Edit != nil {
+			d.Write = ks.describeEdit(r, example)
+		}
 		if canary := ks.canary(r); canary != nil {
 			d.Canary = canary.ID
 		}
 		if o := u.original; o != nil {
-			d.Restore = ks.describeRequest(k.restoreRequest(o, cmp.Or(k.restoreRoute(u), o.routes[0]), nil))
+			via := cmp.Or(k.restoreRoute(u), o.routes[0])
+			d.Restore = ks.describeRequest(k.restoreRequest(o, via, nil))
+			if via.Edit != nil {
+				d.Restore = ks.describeEdit(via, o.value)
+			}
 			for _, c := range o.guardedChecks() {
 				if !ks.system.Ephemeral {
 					d.Guarded = append(d.Guarded, ks.nameOf(c))

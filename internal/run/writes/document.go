@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -107,7 +108,7 @@ func textOf(field gjson.Result) string {
 // A few words, such as "You save 20%" or "2 years ago", come and go on any page.
 func compareText(before, after document, noise int, ignore []string) []change {
 	const manyWords = 10
-	count := func(d document) int { return len(wordsOf(d.body, ignore)) - len(strings.Fields(d.value)) }
+	count := func(d document) int { return len(wordsOutside(d.body, ignore, notice)) - len(strings.Fields(d.value)) }
 	had := count(before)
 	lost := had - count(after) - 2*noise
 	if lost < manyWords && (lost <= 0 || 4*lost < had) {
@@ -117,18 +118,36 @@ func compareText(before, after document, noise int, ignore []string) []change {
 	return []change{{path: wholeText, before: text(before), after: text(after), lost: true}}
 }
 
+// notice matches the class or role of an element that says what has just happened, as in "The product was changed".
+var notice = regexp.MustCompile(`(?i)(^|[\s_-])(messages?|messagelist|flash(es)?|alerts?|notices?|toasts?)($|[\s_-])`)
+
 // wordsOf returns the words that a visitor would see, apart from the lines that hold a text to ignore.
-func wordsOf(body []byte, ignore []string) (words []string) {
-	tokens, hidden := html.NewTokenizer(bytes.NewReader(body)), false
+func wordsOf(body []byte, ignore []string) []string { return wordsOutside(body, ignore, nil) }
+
+// wordsOutside also leaves out the elements whose class or role matches, if skipped is set.
+func wordsOutside(body []byte, ignore []string, skipped *regexp.Regexp) (words []string) {
+	tokens, hiddenIn, depth := html.NewTokenizer(bytes.NewReader(body)), "", 0
+	hides := func(a html.Attribute) bool {
+		return (a.Key == "class" || a.Key == "role") && skipped.MatchString(a.Val)
+	}
 	for kind := tokens.Next(); kind != html.ErrorToken; kind = tokens.Next() {
-		if kind != html.TextToken {
-			name, _ := tokens.TagName()
-			hidden = kind == html.StartTagToken && (string(name) == "script" || string(name) == "style")
-			continue
-		}
-		for line := range strings.Lines(string(tokens.Text())) {
-			if !hidden && !slices.ContainsFunc(ignore, func(text string) bool { return strings.Contains(line, text) }) {
-				words = append(words, strings.Fields(line)...)
+		switch token := tokens.Token(); {
+		case depth > 0 && kind == html.StartTagToken && token.Data == hiddenIn:
+			depth++
+		case depth > 0 && kind == html.EndTagToken && token.Data == hiddenIn:
+			depth--
+		case depth > 0:
+		case kind == html.StartTagToken:
+			// Only an element that must have an end tag can be skipped up to that.
+			closes := slices.Contains([]string{"div", "ul", "ol", "span", "section", "aside"}, token.Data)
+			if token.Data == "script" || token.Data == "style" || skipped != nil && closes && slices.ContainsFunc(token.Attr, hides) {
+				hiddenIn, depth = token.Data, 1
+			}
+		case kind == html.TextToken:
+			for line := range strings.Lines(token.Data) {
+				if !slices.ContainsFunc(ignore, func(text string) bool { return strings.Contains(line, text) }) {
+					words = append(words, strings.Fields(line)...)
+				}
 			}
 		}
 	}
@@ -141,10 +160,10 @@ func wordsThatDiffer(first, second []byte) int {
 		return 0
 	}
 	counts := map[string]int{}
-	for _, word := range wordsOf(first, nil) {
+	for _, word := range wordsOutside(first, nil, notice) {
 		counts[word]++
 	}
-	for _, word := range wordsOf(second, nil) {
+	for _, word := range wordsOutside(second, nil, notice) {
 		counts[word]--
 	}
 	var gone, come int

@@ -321,7 +321,7 @@ func (k *Key) writeCanary(c *setupClient, u *routeUse, stop clock.Event) (reason
 	}
 	var reply target.Reply
 	var record results.Write
-	c.send(request, &reply)
+	c.offer(request, &reply, canaryPatience)
 	w.End(&record, &reply)
 	written := ks.now()
 	shown, damaged, after := k.awaitCanary(c, u, record.Outcome == results.Refused, stop)

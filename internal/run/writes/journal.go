@@ -2,6 +2,7 @@ package writes
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -128,11 +129,17 @@ func (k *Key) restoringRequests() (requests []*target.Request) {
 	return slices.DeleteFunc(requests, func(r *target.Request) bool { return r == nil })
 }
 
+// tokenTag matches the tags in which a page carries a token of the session. Only its words are compared, so they are not needed.
+var tokenTag = regexp.MustCompile(`(?i)<(input|meta)\s[^<>]*(csrf|xsrf|token|nonce)[^<>]*>`)
+
 // maskReply hides the profile's secrets, and leaves JSON as JSON. The record's own
 // fields stay, whatever their names: a repair could not do without them.
 func (ks *Keys) maskReply(reply []byte) string {
 	text, redact := string(reply), ks.profile.Secrets().Redact
-	if masked := redact(text); !isJSON(reply) || gjson.Valid(masked) {
+	if !isJSON(reply) {
+		return tokenTag.ReplaceAllLiteralString(redact(text), "<input>")
+	}
+	if masked := redact(text); gjson.Valid(masked) {
 		return masked
 	}
 	// The mask has landed outside quotes, as on a number.

@@ -71,6 +71,8 @@ type Keys struct {
 	// secretColumns names the key file's columns that are credentials.
 	secretColumns func() []string
 	guard         *guard
+	// plan has what each key may hold, as PlannedValues gives it to followers.
+	plan []keyValues
 	// strays is nil if no written value could be told under another key.
 	strays *strayFinder
 	// load is nil until BeginLoad.
@@ -95,6 +97,11 @@ type route struct {
 	noise int
 	// typical is an existing key's value, for the keys that it creates.
 	typical value
+	// rehearsal is the edit of its first key, if it edits in place.
+	rehearsal target.Rehearsal
+	// sample is what the values of a key that has none are like.
+	sample     value
+	findSample sync.Once
 	// harmless has the fields that its canary write changed without damage.
 	harmless []string
 	// canaryReply is the reply just after that write, if it was compared with one from just before.

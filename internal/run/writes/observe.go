@@ -25,6 +25,8 @@ type View struct {
 
 	// originals are those that this route can prove restored.
 	originals []*original
+	// wasNull is set if the route showed no value before the run, so that a reply without one is the original.
+	wasNull bool
 	// shown is set once traffic has seen a write here, and later reads have nothing to add.
 	shown atomic.Bool
 	// other is the last value that traffic saw here and that was no write. The key's mu guards it.
@@ -40,6 +42,8 @@ func (k *Key) Observe(route int, reply *target.Reply, sent, ended time.Duration)
 		seen.Absent = true
 	case reply.Fate == results.Answered && reply.HasValue:
 		seen.Text, seen.Version = reply.Value, reply.Version
+	case reply.Fate == results.Answered && reply.Class() == target.OK && !reply.Degraded && k.wasNull(route):
+		seen.Text, seen.Version = nullText, reply.Version
 	default:
 		return seen, false
 	}

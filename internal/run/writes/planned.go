@@ -28,6 +28,8 @@ type keyValues struct {
 	Due     []time.Duration `json:"d,omitempty"`
 	// Partial is set if it has more writes than that.
 	Partial bool `json:"p,omitempty"`
+	// Null lists the read routes that showed no value for it.
+	Null []int `json:"n,omitempty"`
 }
 
 // plannedValue is one fingerprint, and the first few keys to which it is written, in order of time.
@@ -81,6 +83,11 @@ func (ks *Keys) planValues() {
 		for v := range k.earlierValues {
 			all[i].Before = append(all[i].Before, forms.Fingerprint(v.Text))
 		}
+		for route := range k.Views {
+			if k.wasNull(route) {
+				all[i].Null = append(all[i].Null, route)
+			}
+		}
 		slices.Sort(all[i].Before)
 		all[i].Before = slices.Compact(all[i].Before)
 		for _, u := range k.uses {
@@ -109,9 +116,15 @@ func (k *Key) planWrites(into *keyValues, values sequence, due []time.Duration) 
 
 func (ks *Keys) usePlan(all []keyValues) {
 	const maxWrites = 3
+	ks.plan = all
 	f := &strayFinder{keys: all, planned: map[uint64]*plannedValue{}, own: map[ownValue]time.Duration{}, routes: make([]strayRoute, len(ks.readNames))}
 	for i, values := range all {
 		k := ks.All[i]
+		for route := range k.Views {
+			if slices.Contains(values.Null, route) {
+				k.acceptNull(route)
+			}
+		}
 		for n, fingerprint := range values.Written {
 			f.own[ownValue{i, fingerprint}] = values.Due[n]
 			// Each persona's own data is under one id, and whose was read cannot be told.
@@ -139,12 +152,12 @@ func (ks *Keys) usePlan(all []keyValues) {
 	}
 }
 
-// PlannedValues is what a follower needs to know a written value under another key.
+// PlannedValues is what a follower needs to know a written value under another key, and a null.
 func (ks *Keys) PlannedValues() string {
-	if ks.strays == nil {
+	if ks.strays == nil && !slices.ContainsFunc(ks.plan, func(v keyValues) bool { return len(v.Null) > 0 }) {
 		return ""
 	}
-	text, _ := json.Marshal(ks.strays.keys) // plain data
+	text, _ := json.Marshal(ks.plan) // plain data
 	return string(text)
 }
 

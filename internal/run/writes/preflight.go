@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math/big"
 	"regexp"
 	"slices"
 	"strings"
@@ -41,7 +42,7 @@ func (ks *Keys) ReadOriginals(stop clock.Event) error {
 		}
 	}
 	var failure atomic.Pointer[error]
-	shown := make([][]value, len(ks.All))
+	shown := make([][]reading, len(ks.All))
 	c.each(len(ks.All), func(i int) {
 		if failure.Load() != nil || stop.Fired() {
 			return
@@ -83,32 +84,49 @@ func (ks *Keys) readTypical(c *setupClient, r *route) value {
 }
 
 // readOriginals returns what the key's views show.
-func (k *Key) readOriginals(c *setupClient) (shown []value, err error) {
+func (k *Key) readOriginals(c *setupClient) (shown []reading, err error) {
 	earlier := k.keys.history.inherit(k)
 	readings := map[int]reading{}
 	for _, route := range k.routesToRead() {
-		r := k.readWithRetry(c, route)
+		readings[route] = k.readWithRetry(c, route)
+	}
+	k.acceptNulls(readings)
+	for _, route := range k.routesToRead() {
+		r := readings[route]
 		if err := k.checkReading(route, r); err != nil {
 			return nil, err
 		}
-		readings[route], k.before = r, append(k.before, r.recorded())
+		k.before = append(k.before, r.recorded())
 		if route != database && k.Views[route] != nil {
 			k.Views[route].setBefore(r)
-			shown = append(shown, r.value)
+			shown = append(shown, r)
 		}
 	}
 	sources := map[string]*original{}
 	for _, u := range k.uses {
+		var held *value
+		if u.route.Edit != nil && !k.absent {
+			held, err = k.rehearse(c, u.route)
+			if err != nil {
+				return nil, err
+			}
+		}
+		if held != nil {
+			k.before = append(k.before, held.recorded())
+		}
 		restoreVia := k.restoreRoute(u)
 		if restoreVia == nil {
 			continue
 		}
 		source := fmt.Sprint(u.route.fromDatabase, u.route.RestoreFrom, "/", u.route.RestoreColumn)
+		if held != nil && *held != readings[k.keys.sourceOf(u.route)].value {
+			source += "/" + held.json // another route would need the original in another form
+		}
 		if k.absent {
 			source = ""
 		}
 		if sources[source] == nil {
-			sources[source], err = k.newOriginal(u.route, readings)
+			sources[source], err = k.newOriginal(u.route, readings, held)
 			if err != nil {
 				return nil, err
 			}
@@ -147,13 +165,18 @@ func (k *Key) routesToRead() (routes []int) {
 }
 
 // newOriginal takes the original from the route's source, and lists the reads that can prove its restore.
-func (k *Key) newOriginal(via *route, readings map[int]reading) (*original, error) {
+// held is what an edit would replace. That is the original in the very form in which it must go back, such as 1,200 for 1200.
+func (k *Key) newOriginal(via *route, readings map[int]reading, held *value) (*original, error) {
 	ks := k.keys
 	o := &original{absent: k.absent, noise: via.noise, recentAt: ks.now(), hasSource: via.fromDatabase || via.Truth() != ""}
 	source := ks.readRoute(cmp.Or(via.RestoreFrom, via.StoredIn))
 	switch {
 	case via.fromDatabase:
 		source, o.value = database, readings[database].value
+		// The database gives NULL as an empty text.
+		if o.text == "" && slices.ContainsFunc(ks.profile.Target.SeenBy(via.name), func(name string) bool { return readings[ks.readRoute(name)].value == null }) {
+			o.value = null
+		}
 	case via.RestoreColumn != "":
 		o.text = k.cell(via.RestoreColumn)
 		if o.text == "" {
@@ -165,6 +188,12 @@ func (k *Key) newOriginal(via *route, readings map[int]reading) (*original, erro
 		o.text = string(readings[source].body)
 	default:
 		o.value = readings[source].value
+	}
+	if held != nil {
+		if err := k.checkHeld(o, via, *held); err != nil {
+			return nil, err
+		}
+		o.value = *held
 	}
 
 	var routes []int
@@ -229,7 +258,7 @@ func (k *Key) preferEarlierOriginals(earlier *Key) {
 }
 
 // chooseValues gives each of the key's routes its values.
-func (k *Key) chooseValues(shown []value) {
+func (k *Key) chooseValues(shown []reading) {
 	for _, u := range k.uses {
 		sample := u.route.typical
 		switch {
@@ -237,11 +266,45 @@ func (k *Key) chooseValues(shown []value) {
 		case u.original != nil:
 			sample = u.original.value
 		case len(shown) > 0:
-			sample = shown[0]
+			sample = shown[0].value
 		}
-		same := k.absent || !slices.ContainsFunc(shown, func(v value) bool { return v.recorded() != sample.recorded() })
+		same := k.absent || !slices.ContainsFunc(shown, func(r reading) bool { return r.recorded() != sample.recorded() })
+		switch printed := slices.IndexFunc(shown, func(r reading) bool { return r.step != nil && forms.Number(r.text) != nil }); {
+		case sample == null, sample.text == "" && u.route.Edit != nil:
+			sample, same = u.route.sampleForBlank(), false
+		case printed >= 0 && !oneNumber.MatchString(sample.text):
+			// Only the route's decimal can tell what "1.234,50" is.
+			if form, shows := forms.Shows(shown[printed].text, sample.text); shows {
+				sample, same = value{text: new(big.Rat).Mul(forms.Number(shown[printed].text), forms.PowerOfTen(form.Power)).FloatString(0)}, false
+			}
+		}
 		u.values = newSequence(u.route.Values, sample, same, k.keys.random)
+		for _, r := range shown {
+			if r.step != nil && u.route.Values.Format == "" {
+				u.values.coarsen(stepIn(sample, r))
+			}
+		}
 	}
+}
+
+// stepIn returns a reading's step in the unit of the sample, which may be in cents where the reading is in euros.
+func stepIn(sample value, r reading) *big.Rat {
+	form, _ := forms.Shows(r.text, sample.text)
+	return new(big.Rat).Mul(r.step, forms.PowerOfTen(form.Power))
+}
+
+// sampleForBlank is for a key that has no value: that of another of the route's keys, or a number that any column can hold.
+func (r *route) sampleForBlank() value {
+	r.findSample.Do(func() {
+		r.sample = value{text: "500"}
+		for _, k := range r.keys {
+			if o := k.use(r.index).original; o != nil && !o.isBlank() {
+				r.sample = o.value
+				return
+			}
+		}
+	})
+	return r.sample
 }
 
 func (v *View) setBefore(r reading) {
@@ -293,6 +356,8 @@ func (k *Key) checkReading(route int, r reading) error {
 		return problem.At(profileKey, "%q will be created, so reading it must get 404 or 410, but %s; use an id that does not exist, and a route that says so", k.ID, cmp.Or(r.problem, "it has a value"))
 	case r.degraded:
 		return problem.At(profileKey, "%q will be written, but its present value cannot be read: %s; wait until the target is healthy", k.ID, r.problem)
+	case r.empty:
+		return problem.At(profileKey+".value", "%q will be written, but its present value cannot be read: %s; %s", k.ID, r.problem, r.remedy)
 	case r.problem != "", r.absent && !k.absent:
 		return problem.At(profileKey, "%q will be written, but its present value cannot be read: %s; check the route and its value, and that the key exists", k.ID, cmp.Or(r.problem, "it was not found"))
 	case isTruth && r.cached != "" && ks.profile.HasAssertionOn(metric.LostWrites.Name):
@@ -386,7 +451,7 @@ func (ks *Keys) checkRepairable() error {
 	for _, r := range ks.routesInUse() {
 		k := r.keys[0]
 		o := k.use(r.index).original
-		if o == nil || r.Does() != target.Update || r.RestoreFrom == "" || !bytes.HasPrefix(bytes.TrimSpace(o.reply.body), []byte("<")) {
+		if o == nil || r.Does() != target.Update || r.Edit != nil || r.RestoreFrom == "" || !bytes.HasPrefix(bytes.TrimSpace(o.reply.body), []byte("<")) {
 			continue
 		}
 		const mark = "0918273645"

@@ -301,14 +301,22 @@ func (r *restore) send(c *setupClient, s keyState) {
 	}
 }
 
+// isPrecaution reports whether the target turned down every write, and no route has shown one.
+// A restore that is throttled too is then one more refusal, and not worth waiting for.
+func (r *restore) isPrecaution() bool {
+	o := r.original
+	return !o.unconditional && len(r.repair) == 0 && !r.mayHaveLanded && len(r.key.writes) > 0 && !r.key.mayHaveLanded(o, func(results.Value) bool { return true })
+}
+
 func (r *restore) noteAnswer(c *setupClient, reply *target.Reply) {
 	now := r.key.keys.now()
 	_, unwritable := c.givenUp(true)
-	r.failedSends.note(isTransient(reply), now)
+	failed := isTransient(reply) && (reply.Class() != target.Throttled || !r.isPrecaution())
+	r.failedSends.note(failed, now)
 	switch {
-	case isTransient(reply) && (unwritable || r.failedSends.isPersistent()):
+	case failed && (unwritable || r.failedSends.isPersistent()):
 		r.deadline = min(r.deadline, now)
-	case isTransient(reply):
+	case failed:
 		// The time to be read back has not begun. The client gives up on a target that stays down.
 		r.nextSend = now + r.pause
 		if r.answers == 0 {
@@ -363,7 +371,12 @@ func (r *restore) replace(c *setupClient, via *route) target.Reply {
 
 func (r *restore) request(c *setupClient, via *route, repair []change) (reply target.Reply) {
 	k, o := r.key, r.original
-	raw := c.send(k.restoreRequest(o, via, repair), &reply)
+	var raw target.Raw
+	if r.isPrecaution() {
+		raw = c.offer(k.restoreRequest(o, via, repair), &reply, 0)
+	} else {
+		raw = c.send(k.restoreRequest(o, via, repair), &reply)
+	}
 	// Many an API shows a decimal as a string and takes only a number. The read-back will tell if the type has changed.
 	if o.isString() && o.converted == nil && forms.Number(o.text) != nil && reply.Class() == target.Invalid {
 		o.converted = &value{text: o.text}
@@ -435,6 +448,9 @@ func (k *Key) restoreRequest(o *original, via *route, repair []change) *target.R
 		request.AllowAbsence()
 	case len(repair) > 0:
 		request.Body = k.bodyOf(o, via, v).repaired(repair)
+	}
+	if v == null {
+		k.unquoteNull(request, o, via, repair)
 	}
 	return request
 }

@@ -1,9 +1,13 @@
 package writes
 
 import (
+	"bytes"
+	"regexp"
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/cachedrill/cachedrill/internal/base/forms"
 	"github.com/cachedrill/cachedrill/internal/target"
@@ -23,6 +27,7 @@ const (
 //
 // Written values lie near the originals, so that alone is only a suspicion: k8 may have cost 5237 all along. It is
 // cleared if k8 showed 5237 before that was written to k7, and otherwise the source of truth is asked, once.
+// Even its denial is not enough, since k8 may be on sale, with 6546 stored and 5237 shown. It takes a second sign.
 // Nothing here changes during the load but through atomics, so a read needs no lock.
 type strayFinder struct {
 	// keys is indexed as Keys.All is.
@@ -105,9 +110,6 @@ func (ks *Keys) FindStray(request *target.Request, reply *target.Reply, ended ti
 	route, fingerprint := &f.routes[request.Route], forms.Fingerprint(reply.Value)
 	checked = reply.HasID || ended >= route.from
 	v := f.planned[fingerprint]
-	if v == nil && !route.ownSource {
-		return checked, stray
-	}
 	slot, shown := f.slot(request, fingerprint)
 	last := lastShown(slot.Load())
 	if last.sameValue(shown) {
@@ -124,7 +126,7 @@ func (ks *Keys) FindStray(request *target.Request, reply *target.Reply, ended ti
 		}
 		slot.Store(uint64(shown))
 	case f.startAsking(ended + suspicionBurst*ks.suspicionGap()):
-		switch found, cleared := ks.ask(request, reply, v, ended, changed && !route.restless.Load()); {
+		switch found, cleared := ks.ask(request, reply, v, ended, last); {
 		case found != nil:
 			v.stray.Store(found)
 			slot.Store(uint64(shown) | 1)
@@ -160,33 +162,99 @@ func (ks *Keys) suspicionGap() time.Duration {
 	return suspicionGap * time.Duration(max(ks.load.workers, 1))
 }
 
-// ask settles a suspicion, unless a read fails or the write does not show yet. changed says that the key had another value before.
-func (ks *Keys) ask(request *target.Request, reply *target.Reply, v *plannedValue, now time.Duration, changed bool) (stray *results.Stray, cleared bool) {
+// ask settles a suspicion, unless a read fails or the write does not show yet. last is what the key's slot had.
+func (ks *Keys) ask(request *target.Request, reply *target.Reply, v *plannedValue, now time.Duration, last lastShown) (stray *results.Stray, cleared bool) {
 	at := slices.IndexFunc(v.writes, func(w plannedWrite) bool { return w.key.sourceBehind(request.Route) != noSource })
 	if at < 0 {
 		return nil, true
 	}
-	text, writer := string(reply.Value), v.writes[at].key
-	switch source := writer.sourceBehind(request.Route); {
-	case source == request.Route && !changed:
+	writer := v.writes[at].key
+	s := suspicion{request: request, text: string(reply.Value), last: last, source: writer.sourceBehind(request.Route)}
+	s.key = &Key{ID: string(request.ID), keys: ks, rank: request.Rank, persona: writer.persona}
+	if _, shown := ks.strays.slot(request, 0); s.source == request.Route && (!last.sameKey(shown) || ks.strays.routes[request.Route].restless.Load()) {
 		return nil, true
-	case source != request.Route:
-		suspect := &Key{ID: string(request.ID), keys: ks, rank: request.Rank, persona: writer.persona}
-		stored := suspect.readSource(source)
-		if stored.problem != "" || stored.cached != "" {
+	}
+	if s.source != request.Route {
+		s.stored = s.key.readSource(s.source)
+		if s.stored.problem != "" || s.stored.cached != "" {
 			return nil, false
 		}
 		// The route may show another field of the record, such as a sale price.
-		if _, same := forms.Shows(text, stored.text); !stored.absent && (same || hasField(stored.body, text)) {
+		if _, same := forms.Shows(s.text, s.stored.text); !s.stored.absent && (same || hasField(s.stored.body, s.text)) {
 			return nil, true
 		}
 	}
 	for _, w := range v.writes {
-		if now >= w.due-clockSlack && ks.showsWrite(w, request) {
-			return &results.Stray{Of: w.key.ID, Value: ks.redacted(results.NewValue(text)).Text}, false
+		if now < w.due-clockSlack {
+			break
+		}
+		if shown, shows := ks.showsWrite(w, request); shows {
+			if s.source == request.Route || s.stored.absent || s.showedPlainly(w.key) || s.isBorneOut(w.key, shown) {
+				return &results.Stray{Of: w.key.ID, Value: ks.redacted(results.NewValue(s.text)).Text}, false
+			}
+			cleared = true
 		}
 	}
-	return nil, false
+	return nil, cleared
+}
+
+// suspicion is a reply with a value that was written to another key.
+type suspicion struct {
+	key     *Key
+	request *target.Request
+	text    string
+	last    lastShown
+	// stored is what the source has for the key.
+	source int
+	stored reading
+}
+
+// showedPlainly reports whether the key's previous value on the route was no computed one: it was what is stored, or the writer's too.
+func (s *suspicion) showedPlainly(writer *Key) bool {
+	f := s.key.keys.strays
+	plain := slices.Concat(f.keys[writer.Index].Before, f.keys[writer.Index].Written, []uint64{forms.Fingerprint(s.stored.text)})
+	if written := s.key.keys.Find(s.request.ID); written != nil {
+		own := f.keys[written.Index]
+		plain = append(plain, own.Written...)
+		if len(own.Before) == 1 { // every route showed the same
+			plain = append(plain, own.Before...)
+		}
+	}
+	return slices.ContainsFunc(plain, func(fingerprint uint64) bool {
+		_, shown := f.slot(s.request, fingerprint)
+		return s.last.sameValue(shown)
+	})
+}
+
+// isBorneOut reads the key once more. It may show what is stored by now, or have the writer's id or name in place of its own.
+func (s *suspicion) isBorneOut(writer *Key, writersReply reading) bool {
+	again := s.key.readLike(s.request)
+	if again.problem != "" || again.absent {
+		return false
+	}
+	if again.text != s.text {
+		_, same := forms.Shows(again.text, s.stored.text)
+		return same
+	}
+	identical := bytes.Equal(again.body, writersReply.body)
+	swapped := func(theirs, ours string) bool {
+		// Any page may have a 7 somewhere.
+		telling := identical || len(theirs) >= 4 || forms.Number(theirs) == nil && len(theirs) >= 2
+		return telling && theirs != ours && mentions(again.body, theirs) && !mentions(again.body, ours)
+	}
+	if swapped(writer.ID, s.key.ID) {
+		return true
+	}
+	return isJSON(s.stored.body) && slices.ContainsFunc(fieldsOf(writer.readSource(s.source).body), func(f field) bool {
+		ours := gjson.GetBytes(s.stored.body, f.path)
+		return ours.Type == gjson.String && words.MatchString(f.text) && len(f.text) >= 4 && swapped(f.text, ours.Str)
+	})
+}
+
+// mentions reports whether the body has the text, and not as part of a longer word or number.
+func mentions(body []byte, text string) bool {
+	pattern, err := regexp.Compile(`(^|[^\pL\pN])` + regexp.QuoteMeta(text) + `($|[^\pL\pN])`)
+	return err == nil && pattern.Match(body)
 }
 
 func hasField(body []byte, text string) bool {
@@ -198,11 +266,16 @@ func hasField(body []byte, text string) bool {
 
 // showsWrite reads the written key in the way that the suspect was read. If that shows the write or a later one,
 // the value was in fact written, and the route does not make other numbers of what is stored, as by adding tax.
-func (ks *Keys) showsWrite(w plannedWrite, like *target.Request) bool {
-	request := w.key.Request(like.Route)
-	request.Persona, request.Query = like.Persona, like.Query
-	r := ks.readNow(request)
-	ks.countRead(ks.readNames[like.Route], false, r)
+func (ks *Keys) showsWrite(w plannedWrite, like *target.Request) (reading, bool) {
+	r := w.key.readLike(like)
 	due, own := ks.strays.own[ownValue{w.key.Index, forms.Fingerprint(r.text)}]
-	return own && due >= w.due && r.problem == "" && !r.absent
+	return r, own && due >= w.due && r.problem == "" && !r.absent
+}
+
+func (k *Key) readLike(like *target.Request) reading {
+	request := k.Request(like.Route)
+	request.Persona, request.Query = like.Persona, like.Query
+	r := k.keys.readNow(request)
+	k.keys.countRead(k.keys.readNames[like.Route], false, r)
+	return r
 }

@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"math/big"
 	"math/rand/v2"
 	"regexp"
 	"strconv"
 	"strings"
 
+	"github.com/cachedrill/cachedrill/internal/base/forms"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -39,11 +41,16 @@ func (v value) recorded() results.Value { return results.NewValue(v.text) }
 
 func (v value) into(request *target.Request) {
 	request.Value, request.ValueJSON = []byte(v.text), []byte(v.json)
+	if v == null {
+		request.Value = nil
+	}
 }
 
 // sequence hands out one key's values, and repeats none. It starts anywhere in its range, and goes round that once.
 type sequence struct {
 	first, size, start, used int64
+	// step, if set, multiplies each number.
+	step int64
 	// bounded is set if the profile stated the range. Otherwise the values go on above it.
 	bounded bool
 
@@ -125,6 +132,20 @@ func (s *sequence) near(digits string) {
 	s.first, s.size = lowest, highest-lowest+1
 }
 
+// coarsen keeps to multiples of step, since a page that prints 12.34 cannot show 12.345, nor one that prints euros show cents.
+func (s *sequence) coarsen(step *big.Rat) {
+	units := new(big.Rat).Mul(step, forms.PowerOfTen(s.places))
+	if s.only != "" || !units.IsInt() || !units.Num().IsInt64() || units.Num().Int64() <= max(s.step, 1) {
+		return
+	}
+	by, old := units.Num().Int64(), max(s.step, 1)
+	first, last := (s.first*old+by-1)/by, (s.first+s.size-1)*old/by
+	if first <= last || !s.bounded {
+		s.step, s.first, s.size = by, first, max(last-first+1, 1)
+		s.start %= s.size
+	}
+}
+
 // next returns false once a stated range is used up.
 func (s *sequence) next() (value, bool) {
 	n := s.first + s.used
@@ -138,7 +159,7 @@ func (s *sequence) next() (value, bool) {
 	if s.only != "" {
 		return value{s.only, s.only}, true
 	}
-	digits := fmt.Sprintf("%0*d", s.width, n)
+	digits := fmt.Sprintf("%0*d", s.width, n*max(s.step, 1))
 	cut := len(digits) - s.places
 	text := s.prefix + digits[:cut] + s.point + digits[cut:] + s.suffix
 	if s.isString {

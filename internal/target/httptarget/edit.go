@@ -3,9 +3,15 @@ package httptarget
 import (
 	"cmp"
 	"maps"
+	"mime"
+	"mime/multipart"
 	"net/http"
 	"net/url"
+	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/template"
@@ -19,6 +25,7 @@ const contentType = "Content-Type"
 // It is part of the client, so that a restore edits in place too, whichever process sends it.
 type editor struct {
 	*target.Editor
+	key   string
 	fetch *route
 	// method is the route's own, if it states one.
 	method string
@@ -85,7 +92,7 @@ func (h *Client) newEditor(key string, write target.Write, compileStep func(key 
 	fetch.Headers = withoutHeaders(write.Headers, contentType, "If-Match", acceptEncoding)
 	withoutQuery := func(path string) string { return strings.SplitN(path, "?", 2)[0] }
 	e := &editor{
-		Editor: compiled, fetch: compileStep(key+".edit", fetch), method: strings.ToUpper(write.Method), samePath: withoutQuery(from) == withoutQuery(write.Path),
+		Editor: compiled, key: key + ".edit", fetch: compileStep(key+".edit", fetch), method: strings.ToUpper(write.Method), samePath: withoutQuery(from) == withoutQuery(write.Path),
 		stated: target.Headers{}.With("", h.config.Headers).With("", write.Headers),
 	}
 	if write.Body != "" && !e.stated.Names(contentType) {
@@ -109,7 +116,8 @@ func (e *editor) apply(request *target.Request, path string, fetched target.Raw,
 		held, err = e.putDocument(&next, fetched)
 	}
 	if err != nil {
-		reply.Fate, reply.Cause, reply.Err, reply.Unsent = results.Failed, "nothing to edit", err, true
+		reply.Fate, reply.Cause, reply.Err, reply.Unsent = results.Failed, "nothing to edit", problem.Under(e.key, err), true
+		reply.SetClass(target.Refused)
 		return nil
 	}
 	reply.Value = append(reply.Value[:0], held...)
@@ -141,6 +149,11 @@ func (e *editor) submitForm(next *target.Request, path string, fetched target.Ra
 	if err != nil {
 		return "", err
 	}
+	for _, entry := range form.Entries {
+		if entry.Type == "hidden" && tokenName.MatchString(entry.Name) && isSecretValue("", entry.Value) {
+			e.fetch.client.secrets.keep(entry.Value)
+		}
+	}
 	at := e.addressOf(next, path)
 	action := at
 	if form.Action != "" {
@@ -166,6 +179,8 @@ func (e *editor) submitForm(next *target.Request, path string, fetched target.Ra
 	return held, nil
 }
 
+var tokenName = regexp.MustCompile(`(?i)token|csrf|xsrf|nonce|form_key`)
+
 var defaultPorts = map[string]string{"http": "80", "https": "443"}
 
 // addressOf is a path's address as a browser would show it.
@@ -187,6 +202,67 @@ func (e *editor) addressOf(request *target.Request, path string) *url.URL {
 		at.Scheme = "https"
 	}
 	return at
+}
+
+// Rehearse implements target.Rehearser. Of the steps before the write it sends only those that change nothing.
+func (h *Client) Rehearse(request *target.Request, reply *target.Reply) target.Rehearsal {
+	r := h.routeOf(request)
+	var prepared *target.Request
+	if unsafe := slices.IndexFunc(r.before, func(s *step) bool { return !isSafe(s.route.method) }); unsafe < 0 {
+		prepared = h.prepareWrite(request, reply)
+	} else {
+		partial := &route{key: r.key, before: r.before[:unsafe], editor: r.editor, fetch: r.fetch}
+		h.visitorOf(r, request).try(partial, request, reply, func(_ *errand, ready *target.Request) { prepared = ready })
+		if prepared == nil {
+			return target.Rehearsal{Skipped: true}
+		}
+	}
+	if prepared == nil {
+		return target.Rehearsal{}
+	}
+	preview := h.Preview(prepared)
+	rehearsal := target.Rehearsal{Method: cmp.Or(prepared.Method, preview.Method), Path: preview.Path, Held: string(reply.Value), Sent: sentFields(prepared)}
+	if prepared.Method == http.MethodGet {
+		rehearsal.Path, _, _ = strings.Cut(rehearsal.Path, "?") // that has the form's tokens
+	}
+	if r.editor.JSON != "" && r.editor.Regex == "" {
+		rehearsal.HeldJSON = rehearsal.Held
+		if held := gjson.Parse(rehearsal.Held); held.Type == gjson.String {
+			rehearsal.Held = held.Str
+		}
+	}
+	return rehearsal
+}
+
+// sentFields names those of an edit, in order and once each.
+func sentFields(edit *target.Request) (names []string) {
+	add := func(name string) {
+		if name != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	fields := string(edit.Body)
+	switch _, parameters, _ := mime.ParseMediaType(sentHeader(edit.Condition, contentType)); {
+	case edit.Method == "":
+		for name := range gjson.Parse(fields).ForEach {
+			add(name.String())
+		}
+		return names
+	case parameters["boundary"] != "":
+		parts := multipart.NewReader(strings.NewReader(fields), parameters["boundary"])
+		for part, err := parts.NextRawPart(); err == nil; part, err = parts.NextRawPart() {
+			add(part.FormName())
+		}
+		return names
+	case edit.Method == http.MethodGet:
+		_, fields, _ = strings.Cut(string(edit.Path), "?")
+	}
+	for field := range strings.SplitSeq(fields, "&") {
+		name, _, _ := strings.Cut(field, "=")
+		name, _ = url.QueryUnescape(name) // cachedrill escaped it
+		add(name)
+	}
+	return names
 }
 
 // escapeStrays escapes what a page may have in the query of a link, and a request line may not.
