@@ -76,6 +76,7 @@ linters:
             - {pkg: github.com/cachedrill/cachedrill/internal/system/valkeyctl, desc: &table reach a driver through driver/drivers}
             - {pkg: github.com/cachedrill/cachedrill/internal/system/memcachedctl, desc: *table}
             - {pkg: github.com/cachedrill/cachedrill/internal/system/pgctl, desc: *table}
+            - {pkg: github.com/cachedrill/cachedrill/internal/system/mysqlctl, desc: *table}
             - {pkg: github.com/cachedrill/cachedrill/internal/target/valkeytarget, desc: *table}
             - {pkg: github.com/cachedrill/cachedrill/internal/target/httptarget, desc: *table}
         engine:

@@ -25,13 +25,23 @@ type DatabaseConfig struct {
 	Primary, Replica string
 	// Value is a query for the value of the key $1.
 	Value string
-	// OtherReplicas follow Replica in the profile's list. Their queries are counted, and they get no fault.
+	// OtherReplicas follow Replica in the profile's list.
 	OtherReplicas []string
 	// IdleReplicas is how many more the profile says that there are, which the application does not read.
 	IdleReplicas int
+	// Lazy has Open connect to no server until that one is needed.
+	Lazy bool
 }
 
-// DatabaseClient is a connection to a primary, a replica or both. It may also be a QueryCounter or a RowReader.
+// Replicas lists them all, in the profile's order.
+func (c DatabaseConfig) Replicas() []string {
+	if c.Replica == "" && len(c.OtherReplicas) == 0 {
+		return nil
+	}
+	return append([]string{c.Replica}, c.OtherReplicas...)
+}
+
+// DatabaseClient is a connection to a primary, a replica or both. It may also be a control.ReplicaSet, a QueryCounter or a RowReader.
 type DatabaseClient interface {
 	control.Replica
 	io.Closer
@@ -78,5 +88,5 @@ type SQLSession interface {
 type Rows = [][][]byte
 
 // ErrNotTimeable refuses an address that no ReplyTimer can use.
-var ErrNotTimeable = errors.New("this is not a URL that can be measured; write redis://HOST:PORT, postgres://USER@HOST:PORT/DATABASE " +
-	"or http://HOST:PORT/PAGE, with special characters in a password percent-encoded")
+var ErrNotTimeable = errors.New("this is not a URL that can be measured; write redis://HOST:PORT, memcached://HOST:PORT, " +
+	"postgres://USER@HOST:PORT/DATABASE, mysql://USER@HOST:PORT/DATABASE or http://HOST:PORT/PAGE, with special characters in a password percent-encoded")

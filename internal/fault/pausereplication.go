@@ -25,20 +25,24 @@ var pauseReplicationKind = kind{
 		return nil
 	},
 	prepare: func(s Step, system control.System) (fault, error) {
-		can := system.Replica.CanPause
-		if s.delegated() {
-			can = system.Replica.CanMeasure
-		}
-		p := &pauseReplication{replicaFault: newReplicaFault(s, system)}
-		err := can()
-		if err == nil {
-			err = p.checkRunning()
-		}
-		if err != nil {
-			return nil, problem.At("type", "cannot pause the replica: %v", err)
-		}
-		return p, p.preflight()
+		return prepareOnReplicas(s, system, control.ByPause, preparePause)
 	},
+}
+
+func preparePause(_ Step, on *replicaFault) (oneReplicaFault, error) {
+	can := on.replica.CanPause
+	if on.delegated {
+		can = on.replica.CanMeasure
+	}
+	p := &pauseReplication{replicaFault: on}
+	err := can()
+	if err == nil {
+		err = p.checkRunning()
+	}
+	if err != nil {
+		return nil, problem.At("type", "cannot pause %s: %v", p.name, err)
+	}
+	return p, p.preflight()
 }
 
 // pauseReplication stops a replica from applying what it receives.
@@ -52,33 +56,23 @@ type pauseReplication struct {
 func (p *pauseReplication) asked() string           { return "replication paused" }
 func (p *pauseReplication) leadTime() time.Duration { return defaultLeadTime + p.beneath }
 
-// stackOn allows a pause during a lag. A lag during a pause could not be measured.
-func (p *pauseReplication) stackOn(earlier fault) (time.Duration, bool) {
-	lag, ok := earlier.(*replicaLag)
-	if !ok {
-		return 0, false
-	}
-	p.beneath = lag.lag
-	return defaultLeadTime + 4*lag.lag, true
-}
-
 // checkRunning keeps the undo from ending a pause that is someone else's.
 func (p *pauseReplication) checkRunning() error {
 	switch paused, err := p.replica.Paused(); {
 	case err != nil:
 		return err
 	case paused:
-		return permanentError{errors.New("it is paused already, and stays so; resume it first with SELECT pg_wal_replay_resume()")}
+		return permanentError{errors.New("it is paused already, and stays so; resume it first with " + identityOf(p.replica).ResumeByHand())}
 	default:
 		return nil
 	}
 }
 
-func (p *pauseReplication) arm() (undoAction, error) {
+func (p *pauseReplication) arm() (replicaUndo, error) {
 	if err := p.checkRunning(); err != nil {
 		return nil, fmt.Errorf("cannot pause the replica: %w", err)
 	}
-	limit := p.beneath + 2*time.Second
+	limit := p.beneath + 2*time.Second + 2*identityOf(p.replica).Engine.DelayStep()
 	baseline, err := minReading(func() (time.Duration, error) { return p.replica.Lag(limit) })
 	switch {
 	case err != nil:
@@ -87,7 +81,7 @@ func (p *pauseReplication) arm() (undoAction, error) {
 		return nil, fmt.Errorf("the replica was already at least %s behind", units.Duration(baseline))
 	}
 	p.baseline = baseline
-	return resumeReplay{true, p.identify()}, p.checkCommits()
+	return resumeReplay{Resume: true, replicaID: p.identify()}, p.checkCommits()
 }
 
 func (p *pauseReplication) inject() error {
@@ -134,13 +128,18 @@ func (p *pauseReplication) recovered() error {
 type resumeReplay struct {
 	Resume bool `json:"resume_replay"`
 	replicaID
+	// Others are the undos for the step's other replicas.
+	Others []resumeReplay `json:"others,omitempty"`
 }
 
 func (resumeReplay) needs() Resources { return Resources{Database: true} }
 
-func (u resumeReplay) apply(system control.System) error {
-	u.pin(system.Replica)
-	return system.Replica.SetPaused(false)
+func (u resumeReplay) with(other replicaUndo) replicaUndo {
+	u.Others = append(u.Others, other.(resumeReplay))
+	return u
 }
 
-func (u resumeReplay) byHand() string { return u.onReplica() + ", run: SELECT pg_wal_replay_resume();" }
+func (u resumeReplay) apply(system control.System) error   { return undoOnEach(system, u, u.Others) }
+func (u resumeReplay) byHand() string                      { return byHandOnEach(u, u.Others) }
+func (resumeReplay) applyTo(replica control.Replica) error { return replica.SetPaused(false) }
+func (u resumeReplay) statements() string                  { return "run: " + u.server().ResumeByHand() + ";" }

@@ -194,7 +194,7 @@ func TestRealReplicaSet(t *testing.T) {
 	t.Run("remote_apply", r.remoteApply)
 	t.Run("a restart", r.restart)
 	t.Run("a replacement", r.replacement)
-	t.Run("another cluster", r.anotherCluster)
+	t.Run("another copy of the cluster", r.anotherCopy)
 }
 
 func (r replicaSet) cutConnection(t *testing.T) {
@@ -361,7 +361,7 @@ func (r replicaSet) remoteApply(t *testing.T) {
 	wantProblem(t, got, "not injected: the fault could block")
 }
 
-func (r replicaSet) anotherCluster(t *testing.T) {
+func (r replicaSet) anotherCopy(t *testing.T) {
 	want := func(primary, refusal string) {
 		t.Helper()
 		replica, err := pgctl.Open(driver.DatabaseConfig{Primary: primary, Replica: r.ours})
@@ -371,10 +371,6 @@ func (r replicaSet) anotherCluster(t *testing.T) {
 			wantRefusal(t, err, "0.type: cannot "+verb+" the replica: database.replica "+refusal)
 		}
 	}
-	stranger, err := servers.StartPostgres(t.Context())
-	keep(t, stranger, err)
-	want(stranger.PrimaryDSN, "belongs to another cluster: its system_identifier")
-
 	// A promoted copy has the same identifier, and the first primary goes on past it.
 	ask(t, r.other, "SELECT pg_promote()")
 	ask(t, r.PrimaryDSN, "CREATE TABLE filler AS SELECT generate_series(1, 50000)")

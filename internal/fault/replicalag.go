@@ -22,25 +22,36 @@ var replicaLagKind = kind{
 	undo:     savedAs[resetDelay]("restore_delay"),
 	validate: validateLag,
 	prepare: func(s Step, system control.System) (fault, error) {
-		r := &replicaLag{replicaFault: newReplicaFault(s, system), lag: s.Lag, readings: 2}
-		if s.For != nil && *s.For < 4*s.Lag {
-			r.readings = 1
-		}
-		if r.delegated {
-			return r, problem.Under("type", system.Replica.CanMeasure())
-		}
-		if err := system.Replica.CanDelay(); err != nil {
-			return nil, problem.At("type", "cannot delay the replica: %v", err)
-		}
-		delay, err := system.Replica.Delay()
-		if err != nil {
-			return nil, problem.At("type", "cannot read the replica's delay: %v", err)
-		}
-		if !r.standsOutFrom(delay.Length) {
-			return nil, problem.At("lag", "the replica is already delayed by %s; ask for at least half as much again", units.Duration(delay.Length))
-		}
-		return r, r.preflight()
+		return prepareOnReplicas(s, system, control.ByDelay, prepareLag)
 	},
+}
+
+func prepareLag(s Step, on *replicaFault) (oneReplicaFault, error) {
+	r := &replicaLag{replicaFault: on, lag: s.Lag, engine: identityOf(on.replica).Engine, readings: 2}
+	step := r.engine.DelayStep()
+	if s.For != nil && *s.For < 4*(s.Lag+step) {
+		r.readings = 1
+	}
+	switch {
+	case step > 0 && s.Lag%step != 0 && !r.delegated:
+		return nil, problem.At("lag", "%s is in whole seconds; write lag: %s", r.engine.DelaySetting(), units.Duration(s.Lag.Truncate(step)+step))
+	case s.For != nil && *s.For <= s.Lag+2*step:
+		return nil, problem.At("for", "%s is timed in whole seconds, so the lag can take %s to show; make the step longer than that",
+			r.engine.DelaySetting(), units.Duration(s.Lag+2*step))
+	case r.delegated:
+		return r, problem.Under("type", r.replica.CanMeasure())
+	}
+	if err := r.replica.CanDelay(); err != nil {
+		return nil, problem.At("type", "cannot delay %s: %v", r.name, err)
+	}
+	delay, err := r.replica.Delay()
+	if err != nil {
+		return nil, problem.At("type", "cannot read %s's delay: %v", r.name, err)
+	}
+	if !r.standsOutFrom(delay.Length) {
+		return nil, problem.At("lag", "%s is already delayed by %s; ask for at least half as much again", r.name, units.Duration(delay.Length))
+	}
+	return r, r.preflight()
 }
 
 func validateLag(s Step, length time.Duration) error {
@@ -65,7 +76,8 @@ func validateLag(s Step, length time.Duration) error {
 // lowest of its readings, and the tolerance is wide above and narrow below.
 type replicaLag struct {
 	*replicaFault
-	lag time.Duration
+	lag    time.Duration
+	engine control.Engine
 	// readings is how many in a row confirm the fault, so that one stall does not.
 	readings int
 	baseline time.Duration
@@ -80,7 +92,7 @@ func lagText(lag time.Duration) string { return units.Duration(lag) + " of lag" 
 
 func (r *replicaLag) standsOutFrom(baseline time.Duration) bool { return 4*baseline < 3*r.lag }
 
-func (r *replicaLag) arm() (_ undoAction, err error) {
+func (r *replicaLag) arm() (_ replicaUndo, err error) {
 	var previous control.Delay
 	if !r.delegated {
 		previous, err = r.replica.Delay()
@@ -95,7 +107,7 @@ func (r *replicaLag) arm() (_ undoAction, err error) {
 	if !r.standsOutFrom(r.baseline) {
 		return nil, fmt.Errorf("the replica was already at least %s behind", units.Duration(r.baseline))
 	}
-	return resetDelay{previous, r.lag, r.identify()}, r.checkCommits()
+	return resetDelay{Delay: previous, Injected: r.lag, replicaID: r.identify()}, r.checkCommits()
 }
 
 func (r *replicaLag) inject() error {
@@ -103,8 +115,11 @@ func (r *replicaLag) inject() error {
 	return r.replica.SetDelay(control.Delay{Length: r.lag, Override: true})
 }
 
+// least is the lowest lag to expect. A server that times its delay in whole seconds applies a commit up to one second early, or two late.
+func (r *replicaLag) least() time.Duration { return max(r.lag-r.engine.DelayStep(), r.lag/2) }
+
 func (r *replicaLag) confirm() (string, error) {
-	floor, ceiling := r.lag-r.lag/10, r.lag+max(time.Second, r.lag/2)
+	floor, ceiling := r.least()-r.least()/10, r.lag+max(time.Second, r.lag/2)+2*r.engine.DelayStep()
 	lowest := ceiling
 	for range r.readings {
 		reading, err := r.replica.Lag(ceiling)
@@ -123,11 +138,11 @@ func (r *replicaLag) confirm() (string, error) {
 }
 
 func (r *replicaLag) inForce(time.Duration) error {
-	return r.holdsBack(r.lag*3/4, func(now control.Replay) string {
+	return r.holdsBack(r.least()*3/4, func(now control.Replay) string {
 		if sameDelay(now.Delay.Length, r.lag) {
 			return ""
 		}
-		return "recovery_min_apply_delay is now " + units.Duration(now.Delay.Length)
+		return r.engine.DelaySetting() + " is now " + units.Duration(now.Delay.Length)
 	})
 }
 
@@ -153,30 +168,36 @@ type resetDelay struct {
 	// Injected is the fault's delay. An older journal has none, and its undo overwrites any.
 	Injected time.Duration `json:"injected,omitempty"`
 	replicaID
+	// Others are the undos for the step's other replicas.
+	Others []resetDelay `json:"others,omitempty"`
 }
 
 func (resetDelay) needs() Resources { return Resources{Database: true} }
 
-func (u resetDelay) apply(system control.System) error {
-	u.pin(system.Replica)
+func (u resetDelay) with(other replicaUndo) replicaUndo {
+	u.Others = append(u.Others, other.(resetDelay))
+	return u
+}
+
+func (u resetDelay) apply(system control.System) error { return undoOnEach(system, u, u.Others) }
+func (u resetDelay) byHand() string                    { return byHandOnEach(u, u.Others) }
+
+func (u resetDelay) applyTo(replica control.Replica) error {
 	if u.Injected != 0 {
-		now, err := replayOf(system.Replica)
+		now, err := replayOf(replica)
 		if err != nil {
 			return err
 		}
-		// The previous delay is set again even if it is in force: the fault's may be in the file, waiting for a reload.
+		// The previous delay is set again even if it is in force: the fault's may be in
+		// a file, waiting for a reload, or the threads that were stopped for it may still be.
 		if !sameDelay(now.Delay.Length, u.Injected) && now.Delay != u.Delay {
-			return leftAlone{fmt.Errorf("someone else has set recovery_min_apply_delay, so it stays at %s, against %s before",
-				units.Duration(now.Delay.Length), units.Duration(u.Delay.Length))}
+			return leftAlone{fmt.Errorf("someone else has set %s, so it stays at %s, against %s before",
+				u.server().Engine.DelaySetting(), units.Duration(now.Delay.Length), units.Duration(u.Delay.Length))}
 		}
 	}
-	return system.Replica.SetDelay(u.Delay)
+	return replica.SetDelay(u.Delay)
 }
 
-func (u resetDelay) byHand() string {
-	change := "RESET recovery_min_apply_delay"
-	if u.Delay.Override {
-		change = fmt.Sprintf("SET recovery_min_apply_delay = '%dms'", u.Delay.Length.Milliseconds())
-	}
-	return u.onReplica() + ", run these one at a time: ALTER SYSTEM " + change + "; SELECT pg_reload_conf();"
+func (u resetDelay) statements() string {
+	return "run these one at a time: " + u.server().DelayByHand(u.Delay)
 }

@@ -13,8 +13,8 @@ import (
 
 // databaseBlock says how to reach the database, describes its pool for predictions, or both.
 type databaseBlock struct {
-	Primary      string   `yaml:"primary" doc:"The PostgreSQL primary, as a URL or key=value DSN. Needed by replica-lag and pause-replication."`
-	Replica      []string `yaml:"replica" doc:"Its streaming replica, or a list of them. Needed by replica-lag and pause-replication, which go to the first. db_qps counts on all, and on the primary."`
+	Primary      string   `yaml:"primary" doc:"The primary: postgres://user:password@host:5432/name, PostgreSQL's key=value form, or mysql:// for MySQL and MariaDB. Needed by replica-lag and pause-replication."`
+	Replica      []string `yaml:"replica" doc:"Its replica, or a list of them. Needed by replica-lag and pause-replication, which go to all unless the step picks one. db_qps counts on all, and on the primary."`
 	IdleReplicas int      `yaml:"idle_replicas" doc:"How many replicas, beside those listed, the application never reads. Any others that the primary knows of put db_qps in doubt."`
 	Value        string   `yaml:"value" doc:"A query for the value of the key $1, such as SELECT price FROM products WHERE id = $1. After a stale read it shows which server has the old one."`
 	// Behaviour is that of db_qps.
@@ -24,7 +24,7 @@ type databaseBlock struct {
 	QueryTime   time.Duration `yaml:"query_time" doc:"For predictions: how long such a query holds its connection on average. Needs connections."`
 }
 
-// firstReplica is the one that gets the faults, or empty.
+// firstReplica is empty if there is none.
 func (d *databaseBlock) firstReplica() string {
 	if d == nil || len(d.Replica) == 0 {
 		return ""

@@ -11,6 +11,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/system/httptimer"
 	"github.com/cachedrill/cachedrill/internal/system/memcachedctl"
+	"github.com/cachedrill/cachedrill/internal/system/mysqlctl"
 	"github.com/cachedrill/cachedrill/internal/system/pgctl"
 	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
 	"github.com/cachedrill/cachedrill/internal/target/httptarget"
@@ -45,6 +46,10 @@ var table = []row{
 	{
 		schemes:  map[string]string{"postgres": "5432", "postgresql": "5432"},
 		database: pgctl.Driver{}, timer: pgctl.Driver{},
+	},
+	{
+		schemes:  map[string]string{"mysql": "3306", "mariadb": "3306"},
+		database: mysqlctl.Driver{}, timer: mysqlctl.Driver{},
 	},
 }
 

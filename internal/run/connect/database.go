@@ -8,8 +8,13 @@ import (
 	"github.com/cachedrill/cachedrill/internal/system/signals"
 )
 
-// OpenDatabase connects to the database, if the profile names one.
-func (c *Connector) OpenDatabase() error {
+// OpenDatabase is for an undo. It connects to each server only when that is needed, so that one which is down does not keep a fault on the others.
+func (c *Connector) OpenDatabase() error { return c.openDatabase(true) }
+
+// reachDatabase is for a run. It connects to every server that the profile names.
+func (c *Connector) reachDatabase() error { return c.openDatabase(false) }
+
+func (c *Connector) openDatabase(lazy bool) error {
 	if c.Env.System.Replica != nil {
 		return nil
 	}
@@ -17,6 +22,7 @@ func (c *Connector) OpenDatabase() error {
 	if config == nil || err != nil {
 		return err
 	}
+	config.Lazy = lazy
 	database, err := drivers.Database(*config).Open(*config)
 	if err != nil {
 		return err
@@ -32,14 +38,13 @@ func (c *Connector) OpenDatabase() error {
 	return nil
 }
 
-// reachDatabase opens the database for a run.
-func (c *Connector) reachDatabase() error { return c.OpenDatabase() }
-
-// replicaParts lists the replicas that a fault changes.
-func replicaParts(database driver.DatabaseConfig) []Part {
-	host, port, err := drivers.Database(database).Server(database.Replica)
-	if err != nil {
-		return nil
+// replicaParts lists the replicas that a fault may change.
+func replicaParts(database driver.DatabaseConfig) (parts []Part) {
+	for _, replica := range database.Replicas() {
+		host, port, err := drivers.Database(database).Server(replica)
+		if err == nil {
+			parts = append(parts, Part{"the replica", "replica\n" + serverIdentity(host, port)})
+		}
 	}
-	return []Part{{"the replica", "replica\n" + serverIdentity(host, port)}}
+	return parts
 }

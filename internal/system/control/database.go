@@ -21,9 +21,18 @@ type Replica interface {
 	CanMeasure() error
 	CanPause() error
 	Paused() (bool, error)
-	// Lag commits an empty transaction on the primary and measures how long the
-	// replica takes to apply it. It gives up after limit, and returns limit.
+	// Lag commits something that changes no data on the primary, and measures how long
+	// the replica takes to apply it. It gives up after limit, and returns limit.
 	Lag(limit time.Duration) (time.Duration, error)
+}
+
+// ReplicaSet is a Replica that stands for the first of those which a profile lists.
+type ReplicaSet interface {
+	// Replicas has them all, in the profile's order. Each is a ReplicaServer.
+	Replicas() []Replica
+	// Together runs the tasks at once, and waits for them. A reading of lag takes as long as the lag, so they cannot take turns.
+	Together(tasks []func())
+	PrimaryActivity() (Activity, error)
 }
 
 // ReplicaServer is a Replica that is a real server. Its address may stand for
@@ -34,15 +43,23 @@ type ReplicaServer interface {
 	Pin(ServerID)
 	// AllowReplacement lets a server that has started since take this one's place, if this one is gone. Pin ends that.
 	AllowReplacement()
-	// BlocksCommits says why commits on the primary may wait for this replica to apply them, or "" if none does.
-	BlocksCommits() (why string, err error)
-	// Replay only reads, and needs no privilege.
+	// BlocksCommits says why commits on the primary may wait for this replica if it is held back so, or "" if none does.
+	BlocksCommits(Hold) (why string, err error)
+	// Replay only reads, and needs no privilege beyond those of Lag.
 	Replay() (Replay, error)
 	// AppliesWithin is Lag, with a few queries in place of a precise reading.
 	AppliesWithin(limit time.Duration) (bool, error)
-	// Activity has the primary's, this replica's, and then that of each other replica which the profile names.
-	Activity() ([]Activity, error)
+	Activity() (Activity, error)
 }
+
+// Hold is a way to keep a replica behind.
+type Hold int
+
+// The holds of SetDelay and SetPaused.
+const (
+	ByDelay Hold = iota
+	ByPause
+)
 
 // Replay is how a replica is set to apply commits.
 type Replay struct {
@@ -55,7 +72,8 @@ type Replay struct {
 type Activity struct {
 	// Connected is set if a client that is neither cachedrill nor a monitor has a session now.
 	Connected bool
-	// Scans counts the reads of tables in the DSN's database, and Sessions the connections to it, cachedrill's included.
+	// Scans counts the reads in the DSN's database, and Sessions the connections to it, cachedrill's included.
+	// MySQL counts both for the whole server.
 	Scans, Sessions int64
 	// SessionsElsewhere counts the connections to the server's other databases.
 	SessionsElsewhere int64
@@ -79,8 +97,13 @@ type Delay struct {
 
 // ServerID tells one database server from the others of its cluster, by what any user may read.
 type ServerID struct {
-	// Cluster is the system identifier, which a primary shares with its replicas.
+	Engine Engine `json:"engine,omitempty"`
+	// Cluster is PostgreSQL's system identifier, which a primary shares with its replicas.
 	Cluster string `json:"cluster"`
+	// Name is what a MySQL or MariaDB server calls itself. It outlasts a restart.
+	Name string `json:"name,omitempty"`
+	// Channel is the one on which such a replica follows the profile's primary. The default channel has no name.
+	Channel string `json:"channel,omitempty"`
 	// Address is the server's own, and not that of a balancer in front of it.
 	Address string `json:"address"`
 	// Slot is the replication slot that it streams from, if any.
@@ -90,9 +113,15 @@ type ServerID struct {
 	Seen    time.Time `json:"seen"`
 }
 
-// SameProcess reports whether other is this server, and has not restarted since.
+// Known is false for a server that only speaks the protocol, and does not say who it is.
+func (id ServerID) Known() bool { return id.Name != "" || !id.Started.IsZero() }
+
+// Same reports whether other is surely this server: it has its name or, without names, has not restarted since.
 // The address is left out, since one server can have several.
-func (id ServerID) SameProcess(other ServerID) bool {
+func (id ServerID) Same(other ServerID) bool {
+	if id.Name != "" || other.Name != "" {
+		return id.Name == other.Name
+	}
 	return id.Cluster == other.Cluster && id.Started.Equal(other.Started)
 }
 
@@ -107,6 +136,8 @@ func (id ServerID) Precedes(other ServerID) bool {
 // say 127.0.0.1:5432. But a server that was already up when this one was seen is not this one.
 func (id ServerID) RestartedAs(other ServerID) bool {
 	switch {
+	case id.Name != "":
+		return id.Name == other.Name
 	case !id.Precedes(other):
 		return false
 	case id.Slot != "" && other.Slot != "":
@@ -119,9 +150,20 @@ func (id ServerID) RestartedAs(other ServerID) bool {
 
 // String gives a person enough to find the server.
 func (id ServerID) String() string {
+	if id.Name != "" {
+		return fmt.Sprintf("%s (%s)", id.Address, id.Name)
+	}
 	slot := ""
 	if id.Slot != "" {
 		slot = "slot " + id.Slot + ", "
 	}
 	return fmt.Sprintf("%s (%ssystem identifier %s, started %s)", id.Address, slot, id.Cluster, id.Started.UTC().Format(time.RFC3339))
+}
+
+// ReplicaKey is the key, in a profile's database block, of the replica at a place in a list of so many.
+func ReplicaKey(place, of int) string {
+	if of == 1 {
+		return "replica"
+	}
+	return fmt.Sprintf("replica.%d", place)
 }

@@ -20,8 +20,8 @@ func TestARestartIsToldFromAnotherServer(t *testing.T) {
 		"a new one without a slot":       {ServerID{Cluster: "7", Address: "10.0.0.2:5432", Started: at(30)}, false},
 		"another cluster in its place":   {ServerID{Cluster: "8", Address: "10.0.0.1:5432", Slot: "a", Started: at(30)}, false},
 	} {
-		if got := known.RestartedAs(c.other); got != c.want || known.SameProcess(c.other) {
-			t.Errorf("%s: restarted %v, the same process %v", name, got, known.SameProcess(c.other))
+		if got := known.RestartedAs(c.other); got != c.want || known.Same(c.other) {
+			t.Errorf("%s: restarted %v, the same process %v", name, got, known.Same(c.other))
 		}
 	}
 }

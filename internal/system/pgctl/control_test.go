@@ -2,6 +2,7 @@ package pgctl
 
 import (
 	"context"
+	"maps"
 	"net/url"
 	"os"
 	"slices"
@@ -15,11 +16,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
-)
-
-var (
-	_ control.Replica       = (*Control)(nil)
-	_ control.ReplicaServer = (*Control)(nil)
+	"github.com/cachedrill/cachedrill/internal/system/dbctl"
 )
 
 func check(t *testing.T, err error) {
@@ -75,7 +72,7 @@ func (p pair) onPrimary(t *testing.T, statements ...string) {
 	check(t, p.WaitForReplay(t.Context()))
 }
 
-func open(t *testing.T, primary, replica string) *Control {
+func open(t *testing.T, primary, replica string) *dbctl.Client {
 	t.Helper()
 	c, err := Open(driver.DatabaseConfig{Primary: primary, Replica: replica})
 	check(t, err)
@@ -96,106 +93,41 @@ func TestOnRealServers(t *testing.T) {
 	defer postgres.Close()
 	p := pair{postgres}
 	t.Run("queries", p.queries)
-	t.Run("values", p.values)
-	t.Run("lag", p.lag)
-	t.Run("remedies", p.remedies)
+	t.Run("WAL positions", p.positions)
 	t.Run("restore", p.restore)
 	t.Run("pooler", p.pooler)
 	t.Run("hidden cluster", p.hiddenCluster)
 }
 
-func total(t *testing.T, c *Control) (sum float64) {
-	t.Helper()
-	calls, err := c.Queries()
-	check(t, err)
-	for _, n := range calls {
-		sum += n
-	}
-	return sum
-}
-
 func (p pair) queries(t *testing.T) {
 	p.onPrimary(t, "CREATE DATABASE other")
 	elsewhere := strings.Replace(p.ReplicaDSN, "/postgres?", "/other?", 1)
-	c, primaryOnly := open(t, p.PrimaryDSN, p.ReplicaDSN), open(t, p.PrimaryDSN, "")
-	before, primaryBefore := total(t, c), total(t, primaryOnly)
-
-	run(t, p.ReplicaDSN, slices.Repeat([]string{"SELECT 1", "SELECT now()"}, 20)...)
-	run(t, elsewhere, "SELECT 1")
-	run(t, p.PrimaryDSN, "SELECT 1")
-	check(t, c.CanDelay())
-	check(t, c.SetDelay(control.Delay{}))
-	_, err := c.Lag(time.Second)
+	c := open(t, "", p.ReplicaDSN)
+	before, err := c.Queries()
 	check(t, err)
-	total(t, c)
-	if replica, primary := total(t, c)-before, total(t, primaryOnly)-primaryBefore; replica != 41 || primary != 1 {
-		t.Errorf("counted %v on both servers and %v on the primary, want 41 and 1", replica, primary)
+	run(t, elsewhere, "SELECT 1")
+	if after, err := c.Queries(); err != nil || !maps.Equal(before, after) {
+		t.Errorf("another database's query was counted: %v, then %v, %v", before, after, err)
 	}
-
 	_, err = open(t, "", elsewhere).Queries()
 	wantError(t, err, "CREATE EXTENSION pg_stat_statements")
 	_, err = open(t, "", p.ReplicaDSN+"&pg_stat_statements.track=none").Queries()
 	wantError(t, err, "counts nothing")
-	_, err = open(t, "", "").Queries()
-	wantError(t, err, "no database")
 }
 
-func (p pair) lag(t *testing.T) {
-	const delay = 300 * time.Millisecond
-	c := open(t, p.PrimaryDSN, p.ReplicaDSN)
-	check(t, c.SetDelay(control.Delay{Length: delay, Override: true}))
-	time.Sleep(delay)
-	if lag, err := c.Lag(time.Minute); err != nil || lag < delay*9/10 || lag == time.Minute {
-		t.Errorf("measured %v, %v; want about %v", lag, err, delay)
-	}
-	if lag, err := c.Lag(delay / 10); err != nil || lag != delay/10 {
-		t.Errorf("got %v, %v; want the limit", lag, err)
-	}
+// positions has the server refuse a function: first for want of a grant, and then to everyone, as Aurora is reported to.
+func (p pair) positions(t *testing.T) {
+	p.onPrimary(t, "CREATE USER measurer PASSWORD 's3cret'", "REVOKE EXECUTE ON FUNCTION pg_last_wal_replay_lsn() FROM PUBLIC")
+	primary, replica := as("measurer", "s3cret", p.PrimaryDSN), as("measurer", "s3cret", p.ReplicaDSN)
+	refusal := open(t, primary, replica).CanMeasure()
+	wantError(t, refusal, "run: GRANT EXECUTE ON FUNCTION pg_last_wal_replay_lsn()")
+	_, grant, _ := strings.Cut(refusal.Error(), "run: ")
+	p.onPrimary(t, grant)
+	check(t, open(t, primary, replica).CanMeasure())
 
-	// The undo must get through although the connection was cut meanwhile.
-	run(t, p.ReplicaDSN, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'cachedrill'")
-	check(t, c.SetDelay(control.Delay{}))
-	least := time.Minute
-	for range 10 {
-		lag, err := c.Lag(time.Minute)
-		check(t, err)
-		t.Log(lag)
-		least = min(least, lag)
-	}
-	if least > delay/2 {
-		t.Errorf("still %v behind", least)
-	}
-}
-
-// remedies runs the very grants that the errors ask for.
-func (p pair) remedies(t *testing.T) {
-	p.onPrimary(t, "CREATE USER drill PASSWORD 's3cret'")
-	follow := func(err error) {
-		t.Helper()
-		wantError(t, err, "on the primary, run: GRANT")
-		_, grants, _ := strings.Cut(err.Error(), "run: ")
-		p.onPrimary(t, grants)
-	}
-	c := open(t, as("drill", "s3cret", p.PrimaryDSN), as("drill", "s3cret", p.ReplicaDSN))
-	follow(c.CanDelay())
-	check(t, c.CanDelay())
-	check(t, c.SetDelay(control.Delay{Length: 20 * time.Millisecond, Override: true}))
-	_, err := c.Lag(time.Second)
-	check(t, err)
-	_, err = c.Delay()
-	follow(err)
-	_, err = c.Delay()
-	check(t, err)
-	check(t, c.SetDelay(control.Delay{}))
-	_, err = c.Queries()
-	follow(err)
-	total(t, c)
-
-	wantError(t, open(t, p.PrimaryDSN, p.PrimaryDSN).CanDelay(), "not a standby")
-	wantError(t, open(t, p.ReplicaDSN, p.ReplicaDSN).CanDelay(), "primary is a standby")
-	wantError(t, open(t, p.PrimaryDSN, "").CanDelay(), "both needed")
-	_, err = Open(driver.DatabaseConfig{Primary: p.PrimaryDSN, Replica: as("drill", "s3cret-wrong", p.ReplicaDSN)})
-	wantError(t, err, "replica: ")
+	p.onPrimary(t, "GRANT EXECUTE ON FUNCTION pg_last_wal_replay_lsn() TO PUBLIC", "ALTER USER measurer SET search_path = public, pg_catalog",
+		"CREATE FUNCTION public.pg_current_wal_flush_lsn() RETURNS pg_lsn LANGUAGE plpgsql AS $$BEGIN RAISE feature_not_supported; END$$")
+	wantError(t, open(t, primary, replica).CanMeasure(), "database.primary refuses pg_current_wal_flush_lsn()")
 }
 
 func (p pair) restore(t *testing.T) {
@@ -214,23 +146,38 @@ func (p pair) restore(t *testing.T) {
 	roundTrip(control.Delay{Length: 40 * time.Millisecond, Override: true})
 
 	// A delay from the server's own file shows through once the override is gone.
-	var file string
-	check(t, c.replica.row("SELECT current_setting('config_file')", &file))
-	conf, err := os.OpenFile(file, os.O_APPEND|os.O_WRONLY, 0)
+	file, err := dial(t, p.ReplicaDSN).Query(t.Context(), "SELECT current_setting('config_file')")
+	check(t, err)
+	conf, err := os.OpenFile(file.Rows[0][0], os.O_APPEND|os.O_WRONLY, 0)
 	check(t, err)
 	defer conf.Close()
 	_, err = conf.WriteString("recovery_min_apply_delay = 70ms\n")
 	check(t, err)
 	roundTrip(control.Delay{Length: 70 * time.Millisecond})
+
+	p.onPrimary(t, "CREATE USER blind PASSWORD 's3cret'")
+	_, err = open(t, "", as("blind", "s3cret", p.ReplicaDSN)).Delay()
+	wantError(t, err, "GRANT pg_read_all_settings")
+}
+
+func dial(t *testing.T, dsn string) *conn {
+	t.Helper()
+	server, err := dialect{}.Parse(dsn)
+	check(t, err)
+	c, err := server.Dialer(true)(t.Context())
+	check(t, err)
+	t.Cleanup(c.Close)
+	return c.(*conn)
 }
 
 // pooler swaps the server under an open connection, as a pooler can between two transactions.
 func (p pair) pooler(t *testing.T) {
-	c := open(t, p.PrimaryDSN, p.ReplicaDSN)
-	_, err := c.Paused()
+	replica, primary := dial(t, p.ReplicaDSN), dial(t, p.PrimaryDSN)
+	_, err := replica.Query(t.Context(), "SELECT 1")
 	check(t, err)
-	c.replica.conn, c.primary.conn = c.primary.conn, c.replica.conn
-	wantError(t, c.SetPaused(false), "reaches several servers")
+	replica.PgConn, primary.PgConn = primary.PgConn, replica.PgConn
+	_, err = replica.Query(t.Context(), "SELECT 1")
+	wantError(t, err, "reaches several servers")
 }
 
 func (p pair) hiddenCluster(t *testing.T) {

@@ -21,10 +21,22 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/internal/system/dbctl"
 )
 
 // Driver is a driver.Database, SQLReader, ReplyTimer and FileChecker.
 type Driver struct{}
+
+var (
+	_ driver.SQLReader   = Driver{}
+	_ driver.FileChecker = Driver{}
+)
+
+// dialect is a dbctl.Dialect.
+type dialect struct{}
+
+// Open connects to the servers that config names.
+func Open(config driver.DatabaseConfig) (*dbctl.Client, error) { return dbctl.Open(dialect{}, config) }
 
 // Open implements driver.Database.
 func (Driver) Open(config driver.DatabaseConfig) (driver.DatabaseClient, error) {
@@ -48,34 +60,11 @@ func (Driver) Server(dsn string) (host, port string, err error) {
 }
 
 // Hosts implements driver.Database. It leaves out Unix sockets.
-func (d Driver) Hosts(c driver.DatabaseConfig) ([]string, error) {
-	err := errors.Join(problem.Under("primary", d.CheckFiles(c.Primary)), problem.Under("replica", d.CheckFiles(c.Replica)))
-	for i, dsn := range c.OtherReplicas {
-		err = errors.Join(err, problem.Under(otherReplicaKey(i), d.CheckFiles(dsn)))
-	}
-	if err != nil {
-		return nil, err
-	}
-	primary, replica, err := parseDSNs(c)
-	if err != nil {
-		return nil, err
-	}
-	hosts := appendHosts(appendHosts(nil, primary), replica)
-	others, _ := parseOtherReplicas(c) // parseDSNs has reported any mistake
-	for _, other := range others {
-		hosts = appendHosts(hosts, other)
-	}
-	return slices.DeleteFunc(hosts, func(host string) bool {
-		network, _ := pgconn.NetworkAddress(host, 0)
-		return network == "unix"
-	}), nil
+func (Driver) Hosts(config driver.DatabaseConfig) ([]string, error) {
+	return dbctl.Hosts(dialect{}, config)
 }
 
-// appendHosts adds those of a DSN's hosts that are not listed yet. config may be nil.
-func appendHosts(hosts []string, config *pgconn.Config) []string {
-	if config == nil {
-		return hosts
-	}
+func hostsOf(config *pgconn.Config) (hosts []string) {
 	for _, server := range append([]*pgconn.FallbackConfig{{Host: config.Host}}, config.Fallbacks...) {
 		if !slices.Contains(hosts, server.Host) {
 			hosts = append(hosts, server.Host)
@@ -84,50 +73,21 @@ func appendHosts(hosts []string, config *pgconn.Config) []string {
 	return hosts
 }
 
-// parseDSNs returns nil for a DSN that is empty. It checks the other replicas' too.
-func parseDSNs(c driver.DatabaseConfig) (primary, replica *pgconn.Config, err error) {
-	var problems problem.List
-	primary, err = parseDSN(c.Primary)
-	problems.Add("primary", err)
-	replica, err = parseDSN(c.Replica)
-	problems.Add("replica", err)
-	_, err = parseOtherReplicas(c)
-	problems.Add("", err)
-	return primary, replica, problems.Err()
-}
-
-func parseOtherReplicas(c driver.DatabaseConfig) (others []*pgconn.Config, err error) {
-	for i, dsn := range c.OtherReplicas {
-		config, err := parseDSN(dsn)
-		switch {
-		case err != nil:
-			return nil, problem.Under(otherReplicaKey(i), err)
-		case config == nil:
-			return nil, problem.At(otherReplicaKey(i), "the DSN is empty; write one, or remove it from the list")
-		}
-		others = append(others, config)
-	}
-	return others, nil
-}
-
-func otherReplicaKey(i int) string { return "replica." + strconv.Itoa(i+1) }
-
-func parseDSN(dsn string) (*pgconn.Config, error) {
-	dsn = strings.TrimSpace(dsn)
-	if dsn == "" {
-		return nil, nil
+func (dialect) Parse(dsn string) (dbctl.Address, error) {
+	if err := (Driver{}).CheckFiles(dsn); err != nil {
+		return nil, err
 	}
 	config, err := pgconn.ParseConfig(dsn)
 	// The parser's error quotes the DSN, and cannot find the password in a malformed
 	// one. An @ in the host or database is the end of a password that was cut short.
 	if err != nil || strings.Contains(config.Host, "@") || strings.Contains(dsn, "://") && strings.Contains(config.Database, "@") {
 		return nil, problem.At("", "the DSN is malformed, or names a file that cannot be read; "+
-			"write postgres://user:password@host:5432/database, with special characters in the password percent-encoded")
+			"write postgres://user:password@host:5432/database for every server, or mysql:// for every one, with special characters in the password percent-encoded")
 	}
 	if config.RuntimeParams["application_name"] == "" {
 		config.RuntimeParams["application_name"] = "cachedrill"
 	}
-	return config, nil
+	return address{config}, nil
 }
 
 // fileSettings are the settings that name a file. pgx reads each whole, as it parses an address.
@@ -217,7 +177,7 @@ func (Driver) Dialer(dsn string, _ *tls.Config) (driver.Dialer, []string, error)
 			return nil, err
 		}
 		return timedConn{c}, nil
-	}, appendHosts(nil, config), nil
+	}, hostsOf(config), nil
 }
 
 func (c timedConn) Fetch(ctx context.Context, size int) (time.Duration, error) {

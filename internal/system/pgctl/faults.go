@@ -10,17 +10,16 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/internal/system/dbctl"
 )
 
-const reloadTimeout = 3 * time.Second
-
 // CanDelay checks the servers' roles and the user's privileges.
-func (c *Control) CanDelay() error {
-	if err := c.canChange(); err != nil {
+func (r replica) CanDelay() error {
+	if err := r.canChange(); err != nil {
 		return err
 	}
 	var superuser, grantable, reload, allowed, source string
-	err := c.replica.row(`SELECT current_setting('is_superuser')::bool,
+	err := r.Replica.Row(`SELECT current_setting('is_superuser')::bool,
 		current_setting('server_version_num')::int >= 150000, has_function_privilege('pg_reload_conf()', 'EXECUTE'),
 		current_setting('allow_alter_system', true), (SELECT source FROM pg_settings WHERE name = 'recovery_min_apply_delay')`,
 		&superuser, &grantable, &reload, &allowed, &source)
@@ -29,11 +28,11 @@ func (c *Control) CanDelay() error {
 	}
 	alter := superuser
 	if alter != yes && grantable == yes {
-		if err := c.replica.row("SELECT has_parameter_privilege('recovery_min_apply_delay', 'ALTER SYSTEM')", &alter); err != nil {
+		if err := r.Replica.Row("SELECT has_parameter_privilege('recovery_min_apply_delay', 'ALTER SYSTEM')", &alter); err != nil {
 			return err
 		}
 	}
-	switch role := c.replica.role(); {
+	switch {
 	case source == "":
 		return errors.New("the replica has no recovery_min_apply_delay setting; use PostgreSQL 12 or later")
 	case allowed == "off":
@@ -44,28 +43,25 @@ func (c *Control) CanDelay() error {
 		return errors.New("before PostgreSQL 15 only a superuser may ALTER SYSTEM; connect to the replica as one")
 	case alter != yes || reload != yes:
 		return fmt.Errorf("user %s may not change the replica's settings; on the primary, run: "+
-			"GRANT ALTER SYSTEM ON PARAMETER recovery_min_apply_delay TO %[1]s; GRANT EXECUTE ON FUNCTION pg_reload_conf() TO %[1]s", role)
+			"GRANT ALTER SYSTEM ON PARAMETER recovery_min_apply_delay TO %[1]s; GRANT EXECUTE ON FUNCTION pg_reload_conf() TO %[1]s", role(r.Replica))
 	default:
 		return nil
 	}
 }
 
 // Delay reads recovery_min_apply_delay, and whether ALTER SYSTEM set it.
-func (c *Control) Delay() (control.Delay, error) {
-	delay, originKnown, err := c.readDelay()
+func (r replica) Delay() (control.Delay, error) {
+	delay, originKnown, err := r.readDelay()
 	if err == nil && !originKnown {
 		err = fmt.Errorf("user %s cannot see which file sets recovery_min_apply_delay, so it could not be restored exactly; "+
-			"on the primary, run: GRANT pg_read_all_settings TO %[1]s", c.replica.role())
+			"on the primary, run: GRANT pg_read_all_settings TO %[1]s", role(r.Replica))
 	}
 	return delay, err
 }
 
-func (c *Control) readDelay() (delay control.Delay, originKnown bool, err error) {
-	if c.replica == nil {
-		return delay, false, errNeedsBoth
-	}
+func (r replica) readDelay() (delay control.Delay, originKnown bool, err error) {
 	var setting, source, file string
-	err = c.replica.row("SELECT setting, source, sourcefile FROM pg_settings WHERE name = 'recovery_min_apply_delay'", &setting, &source, &file)
+	err = r.Replica.Row("SELECT setting, source, sourcefile FROM pg_settings WHERE name = 'recovery_min_apply_delay'", &setting, &source, &file)
 	if err != nil {
 		return delay, false, err
 	}
@@ -75,46 +71,39 @@ func (c *Control) readDelay() (delay control.Delay, originKnown bool, err error)
 }
 
 // SetDelay changes recovery_min_apply_delay, and waits until the replica has reloaded it.
-func (c *Control) SetDelay(delay control.Delay) error {
-	if c.replica == nil {
-		return errNeedsBoth
-	}
-	change := "ALTER SYSTEM RESET recovery_min_apply_delay"
-	if delay.Override {
-		change = fmt.Sprintf("ALTER SYSTEM SET recovery_min_apply_delay = '%dms'", delay.Length.Milliseconds())
-	}
-	switch _, err := c.replica.rows(change); {
-	case refused(err) && c.needsNoChange(delay):
+func (r replica) SetDelay(delay control.Delay) error {
+	switch err := r.Replica.Exec(r.Identity().DelaySQL(delay)); {
+	case refused(err) && r.needsNoChange(delay):
 		return nil
 	case refused(err):
 		return fmt.Errorf("the replica refused ALTER SYSTEM: %w; check that it can write postgresql.auto.conf, or give the step run and undo", err)
 	case err != nil:
 		return err
 	}
-	return c.reloadUntil(func() (bool, error) { return c.hasDelay(delay) })
+	return r.reloadUntil(func() (bool, error) { return r.hasDelay(delay) })
 }
 
 // needsNoChange lets an undo succeed when the fault itself was refused, as by a read-only postgresql.auto.conf.
 // The setting in force is not enough: the file could hold a delay that was never loaded.
-func (c *Control) needsNoChange(delay control.Delay) bool {
+func (r replica) needsNoChange(delay control.Delay) bool {
 	const loadedSQL = "SELECT pg_conf_load_time()"
 	var before, after string
-	if has, err := c.hasDelay(delay); err != nil || !has || c.replica.row(loadedSQL, &before) != nil {
+	if has, err := r.hasDelay(delay); err != nil || !has || r.Replica.Row(loadedSQL, &before) != nil {
 		return false
 	}
-	err := c.reloadUntil(func() (bool, error) {
-		err := c.replica.row(loadedSQL, &after)
+	err := r.reloadUntil(func() (bool, error) {
+		err := r.Replica.Row(loadedSQL, &after)
 		return after != before, err
 	})
 	if err != nil {
 		return false
 	}
-	has, err := c.hasDelay(delay)
+	has, err := r.hasDelay(delay)
 	return err == nil && has
 }
 
-func (c *Control) hasDelay(delay control.Delay) (bool, error) {
-	now, originKnown, err := c.readDelay()
+func (r replica) hasDelay(delay control.Delay) (bool, error) {
+	now, originKnown, err := r.readDelay()
 	sameLength := now.Length.Milliseconds() == delay.Length.Milliseconds()
 	if !originKnown {
 		return sameLength, err
@@ -123,56 +112,59 @@ func (c *Control) hasDelay(delay control.Delay) (bool, error) {
 }
 
 // reloadUntil polls, because pg_reload_conf only sends a signal.
-func (c *Control) reloadUntil(done func() (bool, error)) error {
-	if _, err := c.replica.rows("SELECT pg_reload_conf()"); err != nil {
+func (r replica) reloadUntil(done func() (bool, error)) error {
+	if err := r.Replica.Exec("SELECT pg_reload_conf()"); err != nil {
 		return err
 	}
-	for start := time.Now(); time.Since(start) < reloadTimeout; time.Sleep(2 * time.Millisecond) {
-		if reloaded, err := done(); err != nil || reloaded {
-			return err
-		}
+	if reloaded, err := dbctl.Await(done); reloaded || err != nil {
+		return err
 	}
 	return errors.New("the replica did not reload recovery_min_apply_delay; look in its log for an error in a configuration file")
 }
 
+// Replay implements control.ReplicaServer.
+func (r replica) Replay() (control.Replay, error) {
+	delay, _, err := r.readDelay()
+	if err != nil {
+		return control.Replay{}, err
+	}
+	var standby, paused string
+	err = r.Replica.Row("SELECT pg_is_in_recovery(), CASE WHEN pg_is_in_recovery() THEN pg_is_wal_replay_paused() ELSE false END", &standby, &paused)
+	return control.Replay{Promoted: standby != yes, Paused: paused == yes, Delay: delay}, err
+}
+
 // CanPause checks the privileges for SetPaused and Lag.
-func (c *Control) CanPause() error {
-	if err := c.canChange(); err != nil {
+func (r replica) CanPause() error {
+	if err := r.canChange(); err != nil {
 		return err
 	}
 	var permitted string
-	err := c.replica.row(`SELECT has_function_privilege('pg_wal_replay_pause()', 'EXECUTE')
+	err := r.Replica.Row(`SELECT has_function_privilege('pg_wal_replay_pause()', 'EXECUTE')
 		AND has_function_privilege('pg_wal_replay_resume()', 'EXECUTE')`, &permitted)
 	if err != nil || permitted == yes {
 		return err
 	}
 	return fmt.Errorf("user %s may not pause and resume it; on the primary, run: "+
-		"GRANT EXECUTE ON FUNCTION pg_wal_replay_pause(), pg_wal_replay_resume() TO %[1]s", c.replica.role())
+		"GRANT EXECUTE ON FUNCTION pg_wal_replay_pause(), pg_wal_replay_resume() TO %[1]s", role(r.Replica))
 }
 
 // Paused reports whether the replica has been asked to stop applying commits.
-func (c *Control) Paused() (bool, error) {
-	if c.replica == nil {
-		return false, errNeedsBoth
-	}
+func (r replica) Paused() (bool, error) {
 	var paused string
-	err := c.replica.row("SELECT CASE WHEN pg_is_in_recovery() THEN pg_is_wal_replay_paused() ELSE false END", &paused)
+	err := r.Replica.Row("SELECT CASE WHEN pg_is_in_recovery() THEN pg_is_wal_replay_paused() ELSE false END", &paused)
 	return paused == yes, err
 }
 
 // SetPaused pauses or resumes the replica, and reads that back. One that was promoted meanwhile has nothing to resume.
-func (c *Control) SetPaused(paused bool) error {
-	if c.replica == nil {
-		return errNeedsBoth
-	}
+func (r replica) SetPaused(paused bool) error {
 	change := "SELECT pg_wal_replay_resume() WHERE pg_is_in_recovery()"
 	if paused {
 		change = "SELECT pg_wal_replay_pause()"
 	}
-	if _, err := c.replica.rows(change); err != nil {
+	if err := r.Replica.Exec(change); err != nil {
 		return err
 	}
-	now, err := c.Paused()
+	now, err := r.Paused()
 	if err == nil && now != paused {
 		return fmt.Errorf("the replica accepted the call, but pg_is_wal_replay_paused() is %t; find what else pauses or resumes it", now)
 	}
@@ -181,12 +173,9 @@ func (c *Control) SetPaused(paused bool) error {
 
 // BlocksCommits implements control.ReplicaServer. Only remote_apply waits for a standby to
 // apply a commit. The lower levels wait for it to receive one, which a delay or a pause does not hinder.
-func (c *Control) BlocksCommits() (why string, err error) {
-	if c.primary == nil || c.replica == nil {
-		return "", errNeedsBoth
-	}
+func (r replica) BlocksCommits(control.Hold) (why string, err error) {
 	var list, level, overridden, forSome string
-	err = c.primary.row(`SELECT current_setting('synchronous_standby_names'), setting, source IN ('user', 'database user', 'client'),
+	err = r.Primary.Row(`SELECT current_setting('synchronous_standby_names'), setting, source IN ('user', 'database user', 'client'),
 		EXISTS (SELECT FROM pg_db_role_setting, unnest(setconfig) AS entry WHERE lower(entry) = 'synchronous_commit=remote_apply')
 		FROM pg_settings WHERE name = 'synchronous_commit'`, &list, &level, &overridden, &forSome)
 	switch {
@@ -197,11 +186,11 @@ func (c *Control) BlocksCommits() (why string, err error) {
 	case forSome == yes:
 		why = "a role or database has synchronous_commit = remote_apply"
 	case overridden == yes:
-		why = fmt.Sprintf("user %s has a synchronous_commit of its own, which hides whether the primary's is remote_apply", c.primary.role())
+		why = fmt.Sprintf("user %s has a synchronous_commit of its own, which hides whether the primary's is remote_apply", role(r.Primary))
 	default:
 		return "", nil
 	}
-	names, err := c.standbyNames()
+	names, err := r.standbyNames()
 	if err != nil {
 		return "", err
 	}
@@ -218,21 +207,21 @@ func (c *Control) BlocksCommits() (why string, err error) {
 
 // standbyNames lists the names by which the primary may know the replica. It is
 // empty for one that streams from another replica, and so is never synchronous.
-func (c *Control) standbyNames() ([]string, error) {
+func (r replica) standbyNames() ([]string, error) {
 	// primary_conninfo is hidden without pg_read_all_settings. It may hold a password, so only the name is fetched.
 	var slot, configured string
-	err := c.replica.row(`SELECT current_setting('primary_slot_name', true),
+	err := r.Replica.Row(`SELECT current_setting('primary_slot_name', true),
 		(SELECT substring(setting FROM 'application_name *= *''?([^'' &]+)') FROM pg_settings WHERE name = 'primary_conninfo')`, &slot, &configured)
 	if err != nil {
 		return nil, err
 	}
-	standbys, err := c.primary.rows(`SELECT application_name, slot_name FROM pg_stat_replication
+	standbys, err := r.Primary.Query(`SELECT application_name, slot_name FROM pg_stat_replication
 		LEFT JOIN pg_replication_slots ON active_pid = pid AND NOT temporary`)
 	if err != nil {
 		return nil, err
 	}
 	var names []string
-	for _, standby := range standbys {
+	for _, standby := range standbys.Rows {
 		if standby[1] == slot {
 			names = append(names, standby[0])
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/internal/system/dbctl"
 	"github.com/cachedrill/cachedrill/internal/system/layers"
 )
 
@@ -23,41 +24,12 @@ const (
 	valueSQL = "SELECT " + control.QueryMark + " left(found::text, 1048576), NULL::name FROM (%s\n) AS cachedrill (found) LIMIT 1"
 )
 
-// valueReader runs the query under "value" on one server. It has a connection
-// of its own, made at the first call, so that it never delays a fault.
-type valueReader struct {
-	session   *session
-	statement string
-}
-
-// Rows implements driver.RowReader.
-func (c *Control) Rows() (primary, replica layers.Source) {
-	return c.primaryValue.source(), c.replicaValue.source()
-}
-
-func (r *valueReader) source() layers.Source {
-	if r == nil {
-		return nil
-	}
-	return func(id string) (layers.Content, error) {
-		return withConn(r.session, func(ctx context.Context) (layers.Content, error) { return r.query(ctx, id) })
-	}
-}
-
-func newValueReader(on *session, query string) *valueReader {
-	if on == nil || query == "" {
-		return nil
-	}
-	return &valueReader{on.clone(), fmt.Sprintf(valueSQL, strings.TrimRight(query, "; \t\r\n"))}
-}
-
-// query returns the first column of the first row. It sends one batch, which is one read-only transaction,
-// and so leaves no setting behind in a pooler.
-func (r *valueReader) query(ctx context.Context, id string) (layers.Content, error) {
+// Value sends one batch, which is one read-only transaction, and so leaves no setting behind in a pooler.
+func (c *conn) Value(ctx context.Context, query, id string) (layers.Content, error) {
 	var batch pgconn.Batch
 	batch.ExecParams(readOnlySQL, nil, nil, nil, nil)
-	batch.ExecParams(r.statement, [][]byte{[]byte(id)}, nil, nil, nil)
-	replies, err := r.session.conn.ExecBatch(ctx, &batch).ReadAll()
+	batch.ExecParams(fmt.Sprintf(valueSQL, query), [][]byte{[]byte(id)}, nil, nil, nil)
+	replies, err := c.ExecBatch(ctx, &batch).ReadAll()
 	if refusal, answered := errors.AsType[*pgconn.PgError](err); answered && strings.HasPrefix(refusal.Code, "22") {
 		// The message of a data exception may quote a row.
 		return layers.Content{}, fmt.Errorf("the query met a value that does not fit its type (SQLSTATE %s); check its casts", refusal.Code)
@@ -66,12 +38,6 @@ func (r *valueReader) query(ctx context.Context, id string) (layers.Content, err
 		return layers.Content{}, err
 	}
 	return layers.Content{Found: true, Texts: []string{string(replies[1].Rows[0][0])}}, nil
-}
-
-func (r *valueReader) close() {
-	if r != nil {
-		r.session.close()
-	}
 }
 
 // ownSelect begins each statement with the mark by which db_qps leaves it out.
@@ -99,7 +65,7 @@ func (s *signalSession) Select(queries []string, timeout time.Duration) ([]drive
 	batch.ExecParams(fmt.Sprintf(ownSelect+"set_config('transaction_read_only', 'on', true), set_config('statement_timeout', '%d', true) "+
 		"FROM (SELECT) AS cachedrill_signal", timeout.Milliseconds()), nil, nil, nil, nil)
 	for _, query := range queries {
-		batch.ExecParams(ownSelect+"* FROM ("+strings.TrimRight(query, "; \t\r\n")+"\n) AS cachedrill_signal LIMIT 2", nil, nil, nil, nil)
+		batch.ExecParams(ownSelect+"* FROM ("+dbctl.Trimmed(query)+"\n) AS cachedrill_signal LIMIT 2", nil, nil, nil, nil)
 	}
 	answers, err := s.conn.ExecBatch(ctx, &batch).ReadAll()
 	if err != nil {

@@ -3,11 +3,10 @@ package pgctl
 import (
 	"context"
 	"errors"
-	"slices"
 	"strconv"
-	"time"
 
 	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/internal/system/dbctl"
 )
 
 var _ control.ClientLister = timedConn{}
@@ -28,30 +27,9 @@ const activitySQL = `SELECT EXISTS (SELECT FROM ` + applicationSessions + `),
 	FROM (SELECT datname = current_database() AS here, coalesce((to_jsonb(d) ->> 'sessions')::int8, xact_commit) AS sessions
 		FROM pg_stat_database AS d WHERE datname IS NOT NULL) AS cachedrill`
 
-// Activity implements control.ReplicaServer.
-func (c *Control) Activity() ([]control.Activity, error) {
-	if c.primary == nil || c.replica == nil {
-		return nil, errNeedsBoth
-	}
-	var all []control.Activity
-	var asked []control.ServerID
-	for _, s := range append([]*session{c.primary, c.replica}, c.otherReplicas...) {
-		activity, err := s.activity()
-		switch {
-		case err != nil && len(all) < 2:
-			return nil, err
-		case err != nil: // the fault's own replica may settle the matter
-			return all[:2], nil
-		case len(all) < 2 || !slices.ContainsFunc(asked, s.identity().SameProcess):
-			all, asked = append(all, activity), append(asked, s.identity())
-		}
-	}
-	return all, nil
-}
-
-func (s *session) activity() (control.Activity, error) {
+func (dialect) Activity(s *dbctl.Session) (control.Activity, error) {
 	var connected, scans, here, elsewhere, standbys string
-	err := s.row(activitySQL, &connected, &scans, &here, &elsewhere, &standbys)
+	err := s.Row(activitySQL, &connected, &scans, &here, &elsewhere, &standbys)
 	number := func(text string) int64 {
 		n, _ := strconv.ParseInt(text, 10, 64) // it is 0 if the statement failed
 		return n
@@ -59,23 +37,6 @@ func (s *session) activity() (control.Activity, error) {
 	return control.Activity{
 		Connected: connected == yes, Scans: number(scans), Sessions: number(here), SessionsElsewhere: number(elsewhere), Standbys: number(standbys),
 	}, err
-}
-
-// Replay implements control.ReplicaServer.
-func (c *Control) Replay() (control.Replay, error) {
-	delay, _, err := c.readDelay()
-	if err != nil {
-		return control.Replay{}, err
-	}
-	var standby, paused string
-	err = c.replica.row("SELECT pg_is_in_recovery(), CASE WHEN pg_is_in_recovery() THEN pg_is_wal_replay_paused() ELSE false END", &standby, &paused)
-	return control.Replay{Promoted: standby != yes, Paused: paused == yes, Delay: delay}, err
-}
-
-// AppliesWithin implements control.ReplicaServer.
-func (c *Control) AppliesWithin(limit time.Duration) (bool, error) {
-	lag, err := c.lag(limit, func(time.Duration) time.Duration { return min(limit/3, 250*time.Millisecond) })
-	return err == nil && lag < limit, err
 }
 
 // Clients implements control.ClientLister. Without pg_read_all_stats, the addresses of other users' sessions are hidden.
