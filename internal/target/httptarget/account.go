@@ -2,6 +2,7 @@ package httptarget
 
 import (
 	"cmp"
+	"fmt"
 	"hash/crc64"
 	"slices"
 	"sync"
@@ -61,6 +62,7 @@ type visitor struct {
 	accepted sumSet
 	// doubts has the kinds of request that a new login did not help. The account's mutex guards it.
 	doubts map[requestKind]*pause
+	turns  turns
 }
 
 // requestKind sets apart the keys that a route once served: when those are refused too, the reason is likely new.
@@ -198,12 +200,23 @@ func (v *visitor) try(r *route, request *target.Request, reply *target.Reply, fi
 	began, sum := now(), sumOf(r.key, request.ID, request.Path)
 	kind := requestKind{r, v.accepted.has(sum)}
 	once := func(l *login, tentative bool) *errand {
-		e := v.newErrand(l)
-		e.tentative = tentative
-		prepared := e.prepare(r, request, reply)
-		setup := now() - began
-		if prepared != nil {
-			finish(e, prepared)
+		e, setup := &errand{}, time.Duration(0)
+		send := func() {
+			e = v.newErrand(l)
+			e.tentative = tentative
+			prepared := e.prepare(r, request, reply)
+			setup = now() - began
+			if prepared != nil {
+				finish(e, prepared)
+			}
+		}
+		switch {
+		case len(r.before) == 0 && r.editor == nil:
+			send()
+		case request.Restores:
+			v.turns.take(v.client.inputs.Clock, clock.Forever, reply, send)
+		default:
+			v.turns.take(v.client.inputs.Clock, v.client.config.Timeout, reply, send)
 		}
 		reply.Setup = setup
 		if reply.Fate == results.Answered {
@@ -214,9 +227,8 @@ func (v *visitor) try(r *route, request *target.Request, reply *target.Reply, fi
 
 	l, err := v.awaitLogin(kind, request.Restores)
 	if l == nil {
-		reply.Reset()
 		v.blame(err, reply)
-		reply.Unsent, reply.Setup = true, now()-began
+		reply.Setup = now() - began
 		return
 	}
 	first := once(l, len(v.steps) > 0)
@@ -226,6 +238,7 @@ func (v *visitor) try(r *route, request *target.Request, reply *target.Reply, fi
 	// A server that fails may have acted all the same.
 	again := reply.Unsent || reply.Class() == target.Unauthorised || !request.Write && !request.Purge
 	next := l
+	err = nil
 	if v.current.Load() != l || !v.doubted(kind, request.Restores) && v.confirmsLapse(r, l, request) {
 		next, err = v.renew(l, kind, request.Restores)
 	}
@@ -234,6 +247,7 @@ func (v *visitor) try(r *route, request *target.Request, reply *target.Reply, fi
 		v.client.showHeld(first.held)
 		if err != nil && again {
 			v.blame(err, reply)
+			reply.Setup = now() - began
 		}
 	case once(next, false).lapsed:
 		v.doubt(kind, next)
@@ -255,7 +269,8 @@ func (v *visitor) awaitLogin(kind requestKind, restores bool) (*login, error) {
 func (v *visitor) blame(err error, reply *target.Reply) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	reply.Fate, reply.Cause, reply.Err = results.Failed, causeLogin, err
+	reply.Reset()
+	reply.Fate, reply.Cause, reply.Err, reply.Unsent = results.Failed, causeLogin, err, true
 	if v.refused {
 		reply.Fate = results.Lost
 		reply.SetClass(target.Unauthorised)
@@ -321,7 +336,7 @@ func (v *visitor) renew(old *login, kind requestKind, restores bool) (*login, er
 	}
 	if v.waits(&v.retry) || v.waits(v.doubts[kind]) {
 		// Putting the data back is worth one more try.
-		if !restores || v.spentOnRestore {
+		if !restores || v.spentOnRestore || v.failure != nil && !v.refused {
 			return old, v.failure
 		}
 		v.spentOnRestore = true
@@ -361,6 +376,9 @@ func (a *account) note(failed loginFailure) {
 		a.worked, a.retry = true, pause{}
 	case failed.refused:
 		a.retry.lengthen(now)
+		if warn := a.client.inputs.Warn; warn != nil && a.worked {
+			warn(fmt.Sprintf("warning: the login cannot be renewed, and is tried again in %s: target.%v", a.retry.length, failed.err))
+		}
 	default:
 		a.retry.until = now + max(outagePause, min(failed.retryAfter, maxRefusalPause))
 	}
@@ -386,17 +404,20 @@ func (h *Client) TryPreparing(request *target.Request) (conclusive bool, err err
 			break
 		}
 		var reply target.Reply
-		if _, ok := e.take(s, stepRequest(request), &reply); !ok && !(reply.NotFound() && request.Absent) {
+		_, ok := e.take(s, stepRequest(request), &reply)
+		switch {
+		case ok:
+		case reply.NotFound() && request.Absent:
+			return true, nil
+		default:
 			return reply.Unsent, e.mistake
-		} else if !ok {
-			break
 		}
 	}
 	return true, nil
 }
 
 // sumSet remembers the latest of many sums, without a lock.
-type sumSet [4096]atomic.Uint64
+type sumSet [1024]atomic.Uint64
 
 func (s *sumSet) has(sum uint64) bool { return s[sum%uint64(len(s))].Load() == sum }
 

@@ -2,6 +2,7 @@ package httptarget
 
 import (
 	"bytes"
+	"maps"
 	"net/http/cookiejar"
 	"net/url"
 	"regexp"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -41,6 +43,9 @@ type loginFailure struct {
 
 // logIn takes the steps with an empty jar.
 func (v *visitor) logIn() (*login, loginFailure) {
+	if masked := slices.IndexFunc(v.steps, (*step).isMasked); masked >= 0 {
+		return nil, loginFailure{refused: true, err: problem.At(v.steps[masked].route.key, "a credential that was typed into the profile was not saved; give it again with --set")}
+	}
 	l := v.newLogin()
 	e := v.newErrand(l)
 	// The steps after the last that sends something fetch pages for those who are logged in.
@@ -58,8 +63,12 @@ func (v *visitor) logIn() (*login, loginFailure) {
 		raw, ok := e.take(s, request, &reply)
 		passwordSent = passwordSent || !isSafe(s.route.method) || i == submit
 		if !ok {
-			outage := reply.Class() == target.NoReply || reply.Class() == target.ServerError || reply.Class() == target.Throttled
-			return nil, loginFailure{err: e.mistake, refused: passwordSent && !outage, retryAfter: raw.RetryAfter()}
+			failed, class := loginFailure{err: e.mistake, retryAfter: raw.RetryAfter()}, reply.Class()
+			failed.refused = passwordSent && class != target.NoReply && class != target.ServerError && class != target.Throttled
+			if class == target.Throttled {
+				failed.retryAfter = max(failed.retryAfter, firstRefusalPause)
+			}
+			return nil, failed
 		}
 		switch {
 		case i < submit:
@@ -77,6 +86,13 @@ func (v *visitor) logIn() (*login, loginFailure) {
 	}
 	l.captured, l.made = e.captured, v.client.inputs.Clock.Now()
 	return l, loginFailure{}
+}
+
+// isMasked reports whether the step comes from a saved profile, and would send the mask as a password.
+func (s *step) isMasked() bool {
+	call := s.route.call
+	texts := slices.Concat([]string{call.Path, call.Body}, slices.Collect(maps.Values(call.Form)), slices.Collect(maps.Values(call.Headers)))
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, secrets.Mask) })
 }
 
 func (e *errand) urlOf(r *route, request *target.Request) *url.URL {
