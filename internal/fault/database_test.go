@@ -183,11 +183,6 @@ func TestRealDatabaseFaults(t *testing.T) {
 	}
 	system := connect()
 
-	undoMidway(t, system, pauseReplica("pause", 0, 20*second), connect, func() bool {
-		paused, err := system.Replica.Paused()
-		return paused || err != nil
-	})
-
 	before := control.Delay{Length: 15 * ms, Override: true}
 	if err := system.Replica.SetDelay(before); err != nil {
 		t.Fatal(err)

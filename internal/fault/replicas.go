@@ -279,6 +279,15 @@ func (o *onReplicas) use(bool) (string, error) {
 	}
 }
 
+// allowNewReplica is for the faults that others inject, which may replace a server, as deleting its pod does.
+func (r *stepRun) allowNewReplica() {
+	for _, replica := range listedReplicas(r.system) {
+		if server, isServer := replica.(control.ReplicaServer); isServer {
+			server.AllowReplacement()
+		}
+	}
+}
+
 // replicaUndo is an undo for one replica, which can carry those for the step's others.
 type replicaUndo interface {
 	undoAction

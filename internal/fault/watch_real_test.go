@@ -104,7 +104,7 @@ func TestRealReplicaIsWatchedAndUsed(t *testing.T) {
 
 	onReplica("ALTER SYSTEM RESET recovery_min_apply_delay", reload)()
 	hangUp()
-	other, err := postgres.AddDelayedStandby(t.Context(), ms)
+	other, err := postgres.AddStandby(t.Context(), "other")
 	succeed(t, err)
 	defer sessionTo(t, postgres.PrimaryDSN, "SELECT * FROM items")()
 	wantUnused(t, runUsed(t, system, brief, nil), "there are others")
@@ -113,7 +113,8 @@ func TestRealReplicaIsWatchedAndUsed(t *testing.T) {
 	system.Replica = both
 	wantClean(t, runUsed(t, system, brief, nil))
 	defer sessionTo(t, other, "SELECT * FROM items")()
-	wantUnused(t, runUsed(t, system, brief, nil), "only to another replica")
+	wantClean(t, runUsed(t, system, brief, nil))
+	wantUnused(t, runUsed(t, system, with(brief, func(s *fault.Step) { s.Replica = new(0) }), nil), "only to another replica")
 }
 
 func valkeyCLI(t *testing.T, address string, words ...string) string {
