@@ -16,7 +16,7 @@ tool_table() {
 		valkey         debian  redis-server,redis-tools    redis-server redis-cli
 		postgresql     conda   postgresql                  postgres initdb pg_basebackup pg_ctl
 		postgresql     debian  postgresql                  postgres initdb pg_basebackup pg_ctl
-		mariadb        debian  mariadb-server-core,mariadb-server,mariadb-client mariadbd mariadb
+		mariadb        debian  mariadb-server-core,mariadb-client-core mariadbd mariadb-install-db mariadb
 		mysql          conda   mysql-server                mysqld
 		memcached      debian  memcached                   memcached
 		twemproxy      debian  nutcracker                  nutcracker
@@ -71,6 +71,8 @@ have_programs() {
 		command -v "$program" >/dev/null || return 1
 		# Version 1 cannot read the configuration, and has no such command.
 		[[ $program != golangci-lint ]] || golangci-lint help formatters 2>/dev/null | grep 'default formatters' >/dev/null || return 1
+		# MariaDB installs a mysqld too.
+		[[ $program != mysqld || $(mysqld --no-defaults --version) != *MariaDB* ]] || return 1
 	done
 }
 
@@ -91,15 +93,19 @@ fetch_conda() {
 }
 
 fetch_debian() {
-	local state=$TOOLS/apt root=$TOOLS/debian/${1%%,*} packages archive program found libraries fonts=
+	local state=$TOOLS/apt root=$TOOLS/debian/${1%%,*} packages archive program found libraries base fonts=
 	IFS=, read -ra packages <<<"$1"
 	shift
 	command -v apt-get >/dev/null || return 1
-	local apt=(apt-get -o "Dir::State::Lists=$state/lists" -o "Dir::Cache=$state/cache" -o Debug::NoLocking=true -o "APT::Sandbox::User=$(id -un)")
-	rm -rf "$state/cache"
+	local apt=(apt-get -o "Dir::State::Lists=$state/lists" -o "Dir::Cache=$state/cache" -o Dir::Cache::pkgcache=pkgcache.bin -o Debug::NoLocking=true -o "APT::Sandbox::User=$(id -un)")
+	local download=("${apt[@]}" install --yes --download-only --reinstall --no-install-recommends "${packages[@]}")
+	rm -rf "$state/cache/archives"
 	mkdir -p "$state/lists/partial" "$state/cache/archives/partial" "$root"
-	"${apt[@]}" update
-	"${apt[@]}" install --yes --download-only --reinstall --no-install-recommends "${packages[@]}" || return 1
+	# Reading the lists takes longer than most downloads, so those of an earlier fetch are tried first.
+	if ! compgen -G "$state/lists/*Packages*" || ! "${download[@]}"; then
+		"${apt[@]}" -o Acquire::Languages=none update
+		"${download[@]}" || return 1
+	fi
 	for archive in "$state"/cache/archives/*.deb; do
 		dpkg-deb --extract "$archive" "$root" || return 1
 	done
@@ -117,8 +123,11 @@ fetch_debian() {
 			[[ ! -x $found ]] || break
 		done
 		[[ -n $found ]] || return 1
+		# MariaDB looks for its messages and its first tables below /usr. The option goes last, since --no-defaults must come first.
+		base=
+		[[ $program != mariadbd && $program != mariadb-install-db ]] || printf -v base ' --basedir=%q' "${found%/*bin/*}"
 		rm -f "$TOOLS/bin/$program"
-		printf '#!/bin/bash\n%sLD_LIBRARY_PATH=%q exec %q "$@"\n' "$fonts" "${libraries#:}" "$found" >"$TOOLS/bin/$program"
+		printf '#!/bin/bash\n%sLD_LIBRARY_PATH=%q exec %q "$@"%s\n' "$fonts" "${libraries#:}" "$found" "$base" >"$TOOLS/bin/$program"
 		chmod +x "$TOOLS/bin/$program"
 	done
 }
