@@ -109,7 +109,7 @@ func (f *flush) findEntries() error {
 	return nil
 }
 
-var errNoEntries = errors.New("none of the workload's entries was cached there; check cache.key, and cache.url with any database number, or start later")
+var errNoEntries = errors.New("none of the workload's entries was cached there; check cache.key and, for Valkey, the database number in cache.url, or start later")
 
 func (f *flush) asked() string { return shardsText(f.shards) + " emptied" }
 

@@ -85,6 +85,6 @@ func (k *sampledKeys) confirm() (string, error) {
 	case unclear > 0:
 		return measured, errors.New("the entries are there and have no TTL or version, so a refill cannot be told from no change")
 	default:
-		return "nothing cached", permanentError{errors.New("none of the keys was cached; check cache.key or the pattern, and cache.url with any database number, or start later")}
+		return "nothing cached", permanentError{errors.New("none of the keys was cached; check cache.key or the pattern and, for Valkey, the database number in cache.url, or start later")}
 	}
 }

@@ -48,12 +48,9 @@ func (s Step) picksBusiest() bool { return s.Shard != nil && *s.Shard == Busiest
 
 // onShard is the step with its shard given by number.
 func (s Step) onShard(shard int) Step {
-	s.ShardOf = ""
-	setNumber(&s.Shard, shard)
+	s.Shard, s.ShardOf = new(Shard(shard)), ""
 	return s
 }
-
-func setNumber[T ~int](field **T, number int) { *field = new(T(number)) }
 
 // shardChoice stands for a fault whose shard is known only under load. Preflight has prepared the fault
 // on every shard, so any of them may be chosen. chooseShard then puts that one in this one's place.

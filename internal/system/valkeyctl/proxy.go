@@ -16,8 +16,8 @@ import (
 	"github.com/cachedrill/cachedrill/internal/driver"
 )
 
-// ListServers is the remedy for what cannot be done through a proxy or a balancer.
-const ListServers = "list the servers behind it in cache.url"
+// listServers is the remedy for what cannot be done through a proxy or a balancer.
+const listServers = "list the servers behind it in cache.url"
 
 // frontEnd says what stands between cachedrill and the servers, if anything does.
 type frontEnd struct {
@@ -33,7 +33,7 @@ func (f *frontEnd) isProxy() bool { return f != nil && f.proxy.Load() }
 func (f *frontEnd) hidesServers(address string) error {
 	switch {
 	case f.isProxy():
-		return fmt.Errorf("%s is a proxy that passes on only commands with a key; %s", address, ListServers)
+		return fmt.Errorf("%s is a proxy that passes on only commands with a key; %s", address, listServers)
 	case f.balancer.Load():
 		return errBalancer(address)
 	default:
@@ -42,7 +42,7 @@ func (f *frontEnd) hidesServers(address string) error {
 }
 
 func errBalancer(address string) error {
-	return fmt.Errorf("%s leads each connection to one of several servers; %s", address, ListServers)
+	return fmt.Errorf("%s leads each connection to one of several servers; %s", address, listServers)
 }
 
 // passedOn are the single commands that a proxy is sent. It may hang up on any other, and so fail all that share the connection.
@@ -53,7 +53,8 @@ const ExpiryScript = "return redis.call('PEXPIRETIME', KEYS[1])"
 
 // findProxy is for an address at which the client library's greeting failed. If a bare PING is answered there, it is a proxy.
 func (c *Control) findProxy(address string, greeting error) (found bool, err error) {
-	if unreachable(greeting) || deniedAccess(greeting) || errorHas(greeting, "NOPERM") {
+	// The library gets on with an old server, which calls HELLO an unknown command.
+	if unreachable(greeting) || deniedAccess(greeting) || errorHas(greeting, "NOPERM") || errorHas(greeting, "unknown command") {
 		return false, nil
 	}
 	ask := func(words ...string) error {
@@ -66,11 +67,14 @@ func (c *Control) findProxy(address string, greeting error) (found bool, err err
 		return err
 	}
 	err = ask("PING")
-	if deniedAccess(err) {
+	switch {
+	case hungUp(err):
+		return false, errors.New(address + ": it hangs up on every command; check that the server behind any proxy is up, and use rediss:// if it wants TLS")
+	case deniedAccess(err), errors.Is(err, errNotValkey):
 		return false, c.nodes.explain(address, err)
 	}
 	// The greeting may have failed for another reason, such as a database that is not there or a server that was just ending.
-	if err != nil || ask("HELLO", "2") == nil || !hungUp(greeting) && ask("INFO", "server") == nil {
+	if err != nil || ask("HELLO", "2") == nil {
 		return false, nil
 	}
 	if c.nodes.server.database != 0 {

@@ -29,6 +29,8 @@ type rawConn struct {
 	replies *bufio.Reader
 }
 
+var errNotValkey = errors.New("the reply is not Valkey's or Redis's; check the URL's scheme and port")
+
 // rawRefusal is a server's error reply on a rawConn.
 type rawRefusal string
 
@@ -130,7 +132,7 @@ func (r *rawConn) receive() ([]string, error) {
 		case kind == '+' || kind == ':':
 			texts = append(texts, text)
 		case kind != '*' && kind != '$' || err != nil || size > maxRawReply:
-			return nil, errors.New("the reply is not Valkey's or Redis's; check the port")
+			return nil, errNotValkey
 		case size < 0: // nil
 		case kind == '*':
 			due += size
