@@ -5,23 +5,17 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/cachedrill/cachedrill/internal/base/command"
-	"github.com/cachedrill/cachedrill/internal/driver"
-	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/profile/starter"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
-	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/profiles/builtin"
-	"github.com/cachedrill/cachedrill/results"
 )
 
 const (
@@ -29,7 +23,7 @@ const (
 	standardOutput = "-"
 )
 
-// initFlags describe the one request that init may send.
+// initFlags describe the requests that init may send.
 type initFlags struct {
 	url, ca string
 	// drill names the built-in profile to start from, if any.
@@ -45,8 +39,9 @@ func newInitCommand(c *console) *cobra.Command {
 		Long: `Write a short, commented profile that only reads, and at a low rate. FILE is cachedrill.yaml
 by default, or - for standard output. It is never overwritten.
 
-With --url, one GET is sent, and the profile gets the route, keys, JSON fields and cache header
-that it reveals. A credential is written as a reference to an environment variable.
+With --url, a few GETs are sent to that host. The profile gets the route, keys, value and cache header
+that they reveal, a session if there is a login form, and a question where a guess is in doubt.
+A credential is written as a reference to an environment variable.
 
 With --from, the profile has a drill's load, faults and bounds instead, with places to fill in.`,
 		Example: `  cachedrill init
@@ -151,8 +146,9 @@ func nextSteps(draft *starter.Draft, f initFlags, file, keyFile string) []string
 	default:
 		steps = append(steps, "Put in how many keys exist: their count and format are guessed from one id.")
 	}
-	if f.url != "" && draft.Value == "" {
-		steps = append(steps, "Fill in value: the reply had no likely JSON field.")
+	steps = append(steps, draft.Questions...)
+	if draft.Login != nil {
+		steps = append(steps, fmt.Sprintf("Set %s and %s to an account for the login form.", starter.UserVariable, starter.PasswordVariable))
 	}
 	if f.url != "" && draft.Hit == "" {
 		steps = append(steps, "Fill in hit: the reply did not say whether it was cached.")
@@ -171,23 +167,10 @@ func nextSteps(draft *starter.Draft, f initFlags, file, keyFile string) []string
 }
 
 func (c *console) draftFromReply(f initFlags, keyFile, folder string) (*starter.Draft, error) {
-	draft, err := starter.FromRequest(f.url, f.headers, keyFile)
+	draft, err := starter.Survey{Address: f.url, Headers: f.headers, KeyFile: keyFile, CA: f.ca, Secrets: c.secrets, Permit: f.permissions.Check}.Draft()
 	if err != nil {
 		return nil, err
 	}
-	// The request goes through the very references that the profile will have.
-	for variable, secret := range draft.Secrets {
-		c.secrets.Add(secret)
-		if err := os.Setenv(variable, secret); err != nil {
-			return nil, err
-		}
-	}
-	draft.CA = f.ca
-	raw, err := c.probe(draft, f.permissions)
-	if err != nil {
-		return nil, err
-	}
-	draft.Learn(raw.Header, raw.Body, c.secrets.Redact)
 	if f.ca != "" && !filepath.IsAbs(f.ca) {
 		draft.CA, err = relativeTo(folder, f.ca)
 	}
@@ -202,47 +185,4 @@ func relativeTo(folder, path string) (string, error) {
 		path = relative
 	}
 	return filepath.ToSlash(path), errors.Join(folderErr, pathErr)
-}
-
-// placeInProbe is the file and line of a profile that the user never sees.
-var placeInProbe = regexp.MustCompile(`(?m)^probe:\d+: (target\.?(reads\.item\.?)?(: )?)?`)
-
-// probe sends the draft's request with the loader, guard and client of a run.
-func (c *console) probe(draft *starter.Draft, permissions connect.Permissions) (target.Raw, error) {
-	text, err := draft.Probe()
-	if err != nil {
-		return target.Raw{}, err
-	}
-	p, err := profile.Parse("probe", text, profile.Options{Secrets: c.secrets})
-	if err == nil {
-		err = permissions.Check(p)
-	}
-	if err != nil {
-		return target.Raw{}, errors.New(placeInProbe.ReplaceAllString(err.Error(), ""))
-	}
-	if p.TargetIsCache() {
-		return target.Raw{}, errors.New("--url is not an HTTP address; give that of one item")
-	}
-	client, _, err := p.TargetDriver().Open(p.Target, driver.TargetOptions{Inputs: p.TargetInputs()})
-	if err != nil {
-		return target.Raw{}, err
-	}
-	defer client.Close()
-	var reply target.Reply
-	raw := client.(target.Inspector).Inspect(&target.Request{ID: []byte(draft.ID)}, &reply)
-	if reply.Fate == results.Answered {
-		return raw, nil
-	}
-	remedy := "check the address, and that the service is up"
-	switch status := reply.Status; {
-	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		remedy = "give valid credentials, as in --header 'Authorization: Bearer ${env:API_TOKEN}'"
-	case status == http.StatusNotFound:
-		remedy = "give the address of an item that exists"
-	case status/100 == 3:
-		remedy = fmt.Sprintf("redirects are not followed, so give the address that it points to, %q", raw.Header.Get("Location"))
-	case strings.Contains(reply.Problem(), "unknown authority"):
-		remedy = "name your CA's certificate with --ca"
-	}
-	return raw, fmt.Errorf("--url gave no item: %s; %s", reply.Problem(), remedy)
 }

@@ -19,6 +19,7 @@ var (
 	profileKey   = regexp.MustCompile(`(?m)^\W*(duration|target|shop|keys|cache|database|signals|personas|workloads|chaos|assertions|abort|warm_up|naive)"?:|- \{(name|metric):`)
 	ciWorkflow   = regexp.MustCompile(`(?m)^jobs:|^ +script:`)
 	wholeProfile = regexp.MustCompile(`(?m)^duration:`)
+	includes     = regexp.MustCompile(`(?m)^include:`)
 	envReference = regexp.MustCompile(`\$\{env:(\w+)\}`)
 )
 
@@ -32,7 +33,7 @@ func TestProfilesInTheDocs(t *testing.T) {
 			case language != "yaml" && profileKey.Match(text):
 				err = errors.New("this looks like a profile; mark the block as yaml, so that it is checked")
 			case language != "yaml", ciWorkflow.Match(text):
-			case wholeProfile.Match(text):
+			case wholeProfile.Match(text) && !includes.Match(text):
 				wholes++
 				_, err = profile.Parse(filepath.Join(furnish(t, text), "profile.yaml"), text, profile.Options{})
 				err = cmp.Or(err, validateWhole(text))

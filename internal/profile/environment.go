@@ -83,6 +83,9 @@ func settingsIn(document *yamldoc.Document) map[string]bool {
 	return settings
 }
 
+// userVariable names an account. Masking one such as admin would garble every path that has the word.
+var userVariable = regexp.MustCompile(`(^|_)USER(_?NAME)?$`)
+
 // figure is a number with at most a unit, or a yes or no.
 var figure = regexp.MustCompile(`^([\d._]+ *(%|/[smh]|m?s|m|h)?|true|false)$`)
 
@@ -92,7 +95,7 @@ func isSetting(path []string, r template.Reference) bool {
 	switch {
 	case r.Role == template.Login, r.Role == template.Password, r.Role == template.QuotedPassword, key == "private":
 		return false
-	case secrets.IsQuantity(r.Name, value):
+	case secrets.IsQuantity(r.Name, value), key == "form" && userVariable.MatchString(r.Name):
 		return true
 	case isAddress(path):
 		return (r.Role == template.Leading || r.Role == template.Server) && (strings.Contains(value, "://") || !secrets.NamesCredential(r.Name))

@@ -53,6 +53,9 @@ func FromDrill(name string, learnt *Draft) ([]byte, error) {
 	c.carry("personas", "warm_up", "workloads", "chaos", "assertions", "abort")
 	c.out.HeadComment = fmt.Sprintf("The drill %s, for a system of your own. Its rates, times and bounds suit a small shop:\n"+
 		"\"cachedrill show %[1]s\" has that shop's settings. Scale them to your TTL, keys and database.", name)
+	if learnt != nil {
+		c.out.HeadComment = strings.Join(append([]string{c.out.HeadComment}, learnt.Questions...), "\nQUESTION: ")
+	}
 
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)
@@ -120,7 +123,7 @@ func (c *conversion) useLearntRoute(target *yaml.Node) {
 	c.err = errors.Join(c.err, err)
 	own := get(c.parse(string(text)), "target")
 	stripComments(own)
-	for _, key := range []string{"url", "tls", "headers"} {
+	for _, key := range []string{"url", "tls", "headers", "sessions"} {
 		if value := get(own, key); value != nil {
 			put(target, key, value, "")
 		}

@@ -4,21 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"path"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
-)
-
-const (
-	maxKeysGuessed = 1000
-	// Past this, a number is more likely a barcode or a timestamp than a count of rows.
-	maxSerial = 1_000_000
 )
 
 var (
@@ -26,9 +17,6 @@ var (
 	addressParts  = regexp.MustCompile(`^((?i:https?)://[^/?#]+|\$\{env:[^/?#]+)([^?#]*)(?:\?([^#]*))?`)
 	typedPassword = regexp.MustCompile(`^(.*?://)([^:]*:)?(.+)(@[^@]*)$`)
 	notInVariable = regexp.MustCompile(`[^A-Z0-9]+`)
-	idParameter   = regexp.MustCompile(`^(?i:id|sku|uuid|slug|.*[-_]id)$|[a-z]I[dD]$`)
-	apiVersion    = regexp.MustCompile(`^(v\d{1,2}([a-z]+\d*|\.\d+)?|\d{4}-\d\d(-\d\d)?)$`)
-	serialID      = regexp.MustCompile(`^([A-Za-z_-]{0,20})(\d+)$`)
 )
 
 // FromRequest drafts a profile from the address of one item and headers of the form "Name: value".
@@ -63,7 +51,8 @@ func FromRequest(address string, headers []string, keyFile string) (*Draft, erro
 	for i, segment := range segments {
 		segments[i] = secrets.InText(segment).Replace(func(credential string) string { return d.hide("PATH_TOKEN", credential, typed) })
 	}
-	if !d.takeID(segments, parameters) {
+	segments, found := d.takeID(segments, parameters)
+	if !found {
 		return nil, errors.New("--url names no item; give the address of one that exists, such as https://staging.shop.example/products/42")
 	}
 	d.Path = "/" + strings.TrimPrefix(strings.Join(segments, "/"), "/")
@@ -119,60 +108,4 @@ func (d *Draft) hide(name, secret, typed string) string {
 	}
 	d.Secrets[variable] = secret
 	return "${env:" + variable + "}"
-}
-
-// takeID puts ${id} in place of the likeliest id: a parameter that is named like one, the last
-// segment with a digit, a parameter with a digit, or else the last segment.
-func (d *Draft) takeID(segments, parameters []string) bool {
-	hasDigit := func(text string) bool { return strings.ContainsAny(text, "0123456789") }
-	take := func(text string, unescape func(string) (string, error)) bool {
-		id, err := unescape(text)
-		d.ID = id
-		return err == nil && id != "" && utf8.ValidString(id) && !strings.Contains(text, "${") && !strings.ContainsFunc(id, unicode.IsControl)
-	}
-	inQuery := func(fits func(name, value string) bool) bool {
-		for i, parameter := range parameters {
-			if name, value, _ := strings.Cut(parameter, "="); fits(name, value) && take(value, url.QueryUnescape) {
-				parameters[i] = name + "=${id}"
-				return true
-			}
-		}
-		return false
-	}
-	inPath := func(fits func(segment string) bool) bool {
-		for i, segment := range slices.Backward(segments) {
-			extension := path.Ext(segment)
-			if !slices.Contains([]string{".json", ".html", ".xml"}, extension) {
-				extension = ""
-			}
-			if stem := strings.TrimSuffix(segment, extension); fits(stem) && take(stem, url.PathUnescape) {
-				segments[i] = "${id}" + extension
-				return true
-			}
-		}
-		return false
-	}
-	return inQuery(func(name, _ string) bool { return strings.EqualFold(name, "id") }) ||
-		inPath(func(segment string) bool { return hasDigit(segment) && !apiVersion.MatchString(segment) }) ||
-		inQuery(func(name, _ string) bool { return idParameter.MatchString(name) }) ||
-		inPath(func(string) bool { return true }) ||
-		inQuery(func(string, string) bool { return true })
-}
-
-// guessKeys takes a numbered id as a sign that the lower numbers exist too.
-func (d *Draft) guessKeys(keyFile string) {
-	parts := serialID.FindStringSubmatch(d.ID)
-	if parts == nil {
-		d.KeyFile = keyFile
-		return
-	}
-	prefix, digits := parts[1], parts[2]
-	switch n, err := strconv.ParseInt(digits, 10, 64); {
-	case err != nil || n < 1 || n > maxSerial || len(digits) > 12:
-		d.KeyFile = keyFile
-	case digits[0] == '0':
-		d.Count, d.Format = min(n, maxKeysGuessed), fmt.Sprintf("%s${n:%d}", prefix, len(digits))
-	default:
-		d.Count, d.Format = min(n, maxKeysGuessed), prefix+"${n}"
-	}
 }

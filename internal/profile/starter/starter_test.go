@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/target"
 )
 
 func unredacted(text string) string { return text }
@@ -29,6 +30,13 @@ func load(t fataler, d *Draft, edit func([]byte) []byte) *profile.Profile {
 		t.Fatalf("%v in\n%s", err, edit(text))
 	}
 	return p
+}
+
+func jsonPath(place *target.Field) string {
+	if place == nil {
+		return ""
+	}
+	return place.JSON
 }
 
 func asWritten(text []byte) []byte { return text }
@@ -59,8 +67,16 @@ func TestTheIDIsFoundInTheAddress(t *testing.T) {
 		"/v1/item?lang=en&productId=7#a": "/v1/item?lang=en&productId=${id} 7 ${n}",
 		"?q=8":                           "/?q=${id} 8 ${n}",
 		"/v1/pages/red%20shoes/":         "/v1/pages/${id}/ keys.txt red shoes",
-		"/ean/4006381333931":             "/ean/${id} keys.txt 4006381333931",
-		"/ads/0b9c5c4e-77aa-4d0e-9f3e-1": "/ads/${id} keys.txt 0b9c5c4e-77aa-4d0e-9f3e-1",
+		"/w/api.php?action=query&titles=Old_town&format=json": "/w/api.php?action=query&titles=${id}&format=json keys.txt Old_town",
+		"/api.php?action=parse&page=Town_2":                   "/api.php?action=parse&page=${id} 2 Town_${n}",
+		"/wiki2/index.php?lang=en&what=sock":                  "/wiki2/index.php?lang=en&what=${id} keys.txt sock",
+		"/blog/?p=12&page=3":                                  "/blog/?p=${id}&page=3 12 ${n}",
+		"/?rest_route=/wp/v2/posts/12":                        "/?rest_route=/wp/v2/posts/${id} 12 ${n}",
+		"/index.php/Old_town":                                 "/index.php/${id} keys.txt Old_town",
+		"/shoes/42/index.php":                                 "/shoes/${id}/index.php 42 ${n}",
+		"/blog/2024/05/17/my-post/":                           "/blog/${id:path}/ keys.txt 2024/05/17/my-post",
+		"/ean/4006381333931":                                  "/ean/${id} keys.txt 4006381333931",
+		"/ads/0b9c5c4e-77aa-4d0e-9f3e-1":                      "/ads/${id} keys.txt 0b9c5c4e-77aa-4d0e-9f3e-1",
 	} {
 		d, err := FromRequest("http://localhost:8080"+address, nil, "keys.txt")
 		if err != nil {
@@ -123,7 +139,7 @@ func TestRepliesRevealFieldsAndCaches(t *testing.T) {
 	} {
 		d := Blank()
 		d.Learn(c.header, []byte(c.body), unredacted)
-		if got := strings.Join([]string{d.Value, d.Version, d.Degraded, d.Hit}, "|"); got != c.want {
+		if got := strings.Join([]string{jsonPath(d.Value), jsonPath(d.Version), d.Degraded, d.Hit}, "|"); got != c.want {
 			t.Errorf("got %s, want %s", got, c.want)
 		}
 		load(t, d, asWritten)
@@ -137,7 +153,7 @@ func TestTextFromTheReplyStaysText(t *testing.T) {
 		body, _ := json.Marshal(map[string]map[string]int{name: {"price": 49}})
 		d := Blank()
 		d.Learn(nil, body, unredacted)
-		if path := load(t, d, asWritten).Target.Reads["item"].Value.JSON; path != d.Value || gjson.GetBytes(body, path).Int() != 49 {
+		if path := load(t, d, asWritten).Target.Reads["item"].Value.JSON; path != d.Value.JSON || gjson.GetBytes(body, path).Int() != 49 {
 			t.Fatalf("the path %q became %q", d.Value, path)
 		}
 	})
