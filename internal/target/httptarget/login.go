@@ -162,13 +162,18 @@ func (l *login) hasLapsed(r *route, m *target.Message, next *url.URL, reply *tar
 		return false // the route's own test says that it was carried out
 	case target.ClassOf(m.Status) == target.Unauthorised && reply.Fate != results.Answered:
 		return true
-	case next != nil && slices.ContainsFunc(l.pages, func(page *url.URL) bool { return isSamePage(page, next) }):
+	case next != nil && l.asksAt(next) && (next.RequestURI() != "/" || !slices.Contains(r.expected, m.Status)):
+		// A login may take its token from the home page, where a write that expects a redirect may well end.
 		return true
 	case l.account.lapsed == nil:
 		return false
 	}
 	lapsed, _ := l.account.lapsed(m)
 	return lapsed
+}
+
+func (l *login) asksAt(address *url.URL) bool {
+	return slices.ContainsFunc(l.pages, func(page *url.URL) bool { return isSamePage(page, address) })
 }
 
 func okHolds(r *route, m *target.Message) bool {

@@ -92,7 +92,7 @@ func (s *memberSite) serve(ctx *fasthttp.RequestCtx) {
 	case path == "/login":
 		ctx.Response.Header.Add("Set-Cookie", "guest=1")
 		fmt.Fprintf(ctx, form, "a+b/c=1234")
-	case path == "/whoami":
+	case path == "/whoami", path == "/":
 		fmt.Fprintf(ctx, `{"sid": %q}`, sid)
 	case !loggedIn:
 		s.turnAway(ctx)
@@ -200,11 +200,13 @@ func TestAWriteIsSentAgainOnlyIfItWasNotActedOn(t *testing.T) {
 	}{
 		"sent to the login":        {status: 302, location: "http://shop.test/login/?next=/edit/1", sent: 2, class: target.Redirected},
 		"sent elsewhere":           {status: 302, location: "/home", sent: 1, class: target.Redirected},
+		"sent to the home page":    {status: 302, location: "/", sent: 1, class: target.Redirected},
 		"forbidden":                {status: 403, sent: 2, class: target.Redirected},
 		"lapsed":                   {status: 200, body: "log in first", sent: 2, class: target.Redirected},
 		"lapsed in a server error": {status: 500, body: "log in first", sent: 1, class: target.ServerError},
 	} {
 		s, sent := newMemberSite(), 0
+		s.changeSession(func(c *target.Session) { c.Login = slices.Insert(c.Login, 0, target.Step{Path: "/"}) })
 		s.changeSession(func(c *target.Session) {
 			c.Lapsed = &target.Test{Field: target.Field{Regex: "(log in first)"}, Matches: "."}
 		})
