@@ -185,6 +185,8 @@ type flushPattern struct {
 	system  control.System
 	shards  []int
 	pattern string
+	// address is set if there is one shard.
+	address string
 	// only is nil for the step's own pattern, which takes all that it matches.
 	only func(name string) bool
 }
@@ -230,9 +232,19 @@ func (f *flushPattern) asked() string {
 	return fmt.Sprintf("%q removed from %s", f.pattern, shardsText(f.shards))
 }
 func (f *flushPattern) leadTime() time.Duration { return scanLeadTime }
-func (f *flushPattern) variables() []string     { return []string{"CACHEDRILL_PATTERN=" + f.pattern} }
+
+func (f *flushPattern) variables() []string {
+	variables := []string{"CACHEDRILL_PATTERN=" + f.pattern}
+	if len(f.shards) != 1 {
+		return variables
+	}
+	return append(variables, shardVariables(f.shards[0], f.address)...)
+}
 
 func (f *flushPattern) arm() (undoAction, error) {
+	if len(f.shards) == 1 {
+		f.address = addressOf(f.system.Cache, f.shards[0])
+	}
 	keys, _, err := f.cache.Matching(f.shards, f.pattern, flushSample)
 	if err != nil {
 		return nil, fmt.Errorf("cannot scan for %q: %w", f.pattern, err)

@@ -89,6 +89,7 @@ func (c *Config) ResolveCache(env func(string) (string, error)) error {
 	refused := errors.Join(
 		refuse("headers", len(c.Headers) > 0, login),
 		refuse("token", c.Token != nil, login),
+		refuse("sessions", len(c.Sessions) > 0, login),
 		refuse("http2", c.HTTP2, "this is for HTTP; remove it"),
 		refuse("reads", len(c.Reads) > 0, `Valkey is read with GET and needs no route; remove this, and name the entries with key: "product:${id}"`),
 		refuse("writes", len(c.Writes) > 0, "Valkey is written with SET and needs no route; remove this, and shape the entries with value_size and ttl"),

@@ -12,13 +12,13 @@ import (
 )
 
 func TestTheBusiestShardIsTheOneJustBeforeTheStep(t *testing.T) {
-	step := fault.Step{Type: "kill-shard", Shard: new(fault.Shard(fault.Busiest)), At: 10 * time.Second, For: new(2 * time.Second)}
+	step := fault.Step{Type: "kill-shard", Shard: new(fault.Shard(fault.Busiest)), For: new(2 * time.Second)}
 	// k7 is on shard 0 of three, and k1 on shard 2. In all, k7 is read far more.
 	got, err := withFaultOn(t, shop.CacheConfig{Shards: 3}, step, func(c clock.Clock, cache *model.Cache) {
-		for c.Now() < 6*time.Second {
+		for c.Now() < 1500*time.Millisecond {
 			_, _ = cache.Get("k7")
 		}
-		for c.Now() < 10500*time.Millisecond {
+		for c.Now() < 5500*time.Millisecond {
 			_, _ = cache.Get("k1")
 			c.Sleep(10 * time.Millisecond)
 		}
