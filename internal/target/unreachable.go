@@ -45,7 +45,7 @@ func remedyForUnreachable(reply *Reply) string {
 	switch text := reply.Problem(); {
 	case atProxy:
 		return "check the url, and the proxy's address and login in " + proxied.Proxy.Variable + ", or list the host in NO_PROXY"
-	case errors.As(reply.Err, new(x509.UnknownAuthorityError)), strings.Contains(text, "unknown authority"):
+	case errors.As(reply.Err, new(x509.UnknownAuthorityError)), strings.Contains(text, "legacy Common Name"):
 		return "name your CA's certificate, as in tls: {ca: ca.pem}"
 	case errors.As(reply.Err, new(x509.HostnameError)):
 		return "use a name that the certificate has, or give it as in tls: {server_name: shop.example}"

@@ -75,6 +75,10 @@ func TestEveryFormatHoweverItIsSaved(t *testing.T) {
 		"json":       "14:05:00 /a 502|14:05:02 HEAD /b?c=%C3%A9 200",
 		"monitor":    "14:05:00 p:\"1\x00 0|14:05:01 p:2 0|14:05:01 p:3 0|14:05:02 p:4 0|14:05:04 p:6 0",
 		"twitter":    "00:00:00 a:1 0|00:00:01 a,b 0",
+		"haproxy":    `14:05:00 HEAD /b 404|14:05:01 /a?q="b" 200|14:05:03 /c 0`,
+		"w3c":        "14:05:00 /a%20b/%C3%A9?q=1+%5B2 200|14:05:02 HEAD /c+d?e=f 404",
+		"har":        "14:05:00 / 301|14:05:01 /a?b=c 200|14:05:03 /f 0",
+		"urls":       "00:00:00 /a?b=1,2 0|00:00:00 /%2F%C3%A9 0|00:00:00 HEAD /c 0",
 		"keys":       "00:00:00 sku-1 0|00:00:00 007 0|00:00:00 sku-1 0",
 	} {
 		text := fixture(format)
@@ -110,6 +114,7 @@ func TestPatterns(t *testing.T) {
 	for _, c := range [][3]string{
 		{"/p/${id}", "/p/a%2Fb+c?x=1", "a/b+c"}, {"/p/${id}", "/p/1/reviews", ""}, {"/p/${id}.json", "/p/1.json", "1"},
 		{"/p?id=${id}&v=2", "/p?v=2&sid=9&id=a+b", "a b"}, {"/p?id=${id}&v=2", "/p?id=1&v=22", ""}, {`/(\d+)/`, "/p/12/x", "12"},
+		{"/p/${id:path}", "/p/a/b%20c?d", "a/b c"}, {"${id}", "/p/a%2Fb;s=1?d", "/p/a%2Fb"},
 	} {
 		if got := must(newPattern(c[0])).appendID(nil, []byte(c[1])); string(got) != c[2] {
 			t.Errorf("%q: got %q", c, got)

@@ -9,7 +9,7 @@ import (
 
 // FuzzFile goes all the way: decompressing, recognising, filtering and ordering.
 func FuzzFile(f *testing.F) {
-	for _, format := range []string{"combined", "cloudfront", "alb", "json", "monitor", "twitter", "keys"} {
+	for _, format := range Formats()[1:] {
 		f.Add([]byte(fixture(format)), "", "", "")
 	}
 	f.Add([]byte(gzipped(fixture("combined"))), "1s", "2026-03-01T14:05:04Z", "")

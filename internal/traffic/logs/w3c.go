@@ -87,10 +87,10 @@ func (w *w3c) split(line []byte) {
 	}
 }
 
-// cutSpaced takes the first cell of a row. A quoted one ends at a quote that is not doubled.
+// cutSpaced takes the first cell of a row. A quoted one ends at a quote that is neither doubled nor after a backslash.
 func cutSpaced(line []byte) (cell, rest []byte) {
 	for at := 1; line[0] == '"' && at < len(line); at++ {
-		if line[at] == '"' {
+		if line[at] == '"' && line[at-1] != '\\' {
 			at++
 			if at == len(line) || line[at] == ' ' {
 				return line[:at], bytes.TrimLeft(line[at:], " ")
@@ -156,7 +156,8 @@ func (w *w3c) parse(line []byte, r *record) reason {
 		// IIS logs the path decoded, with + for a space. By default it refuses a path that really has a +.
 		r.buffer = append(r.buffer[:0], iisPath.Replace(string(r.buffer))...)
 	}
-	if query := w.cell(w.query); len(query) > 0 && bytes.IndexByte(r.buffer, '?') < 0 {
+	query := bytes.TrimPrefix(w.cell(w.query), []byte("?"))
+	if len(query) > 0 && bytes.IndexByte(r.buffer, '?') < 0 {
 		r.buffer = append(append(r.buffer, '?'), query...)
 	}
 	if w.cloudFront {
