@@ -98,3 +98,20 @@ func TestAnyProfileGivesAHostName(t *testing.T) {
 		}
 	})
 }
+
+func TestPodsRefuseSidecarsAndTolerateTaints(t *testing.T) {
+	run := sampleRun()
+	run.Tolerations = []string{"example.com/pool=load:NoSchedule", "spot", "gpu:NoExecute"}
+	template := run.job().Spec.Template
+	want := []toleration{{"example.com/pool", "Equal", "load", "NoSchedule"}, {"spot", "Exists", "", ""}, {"gpu", "Exists", "", "NoExecute"}}
+	if err := run.Validate(); err != nil || !slices.Equal(template.Spec.Tolerations, want) {
+		t.Errorf("got %v, %v", template.Spec.Tolerations, err)
+	}
+	if template.Metadata.Labels["sidecar.istio.io/inject"] != "false" || template.Metadata.Annotations["linkerd.io/inject"] != "disabled" {
+		t.Errorf("got %+v", template.Metadata)
+	}
+	run.Tolerations = []string{"pool=load:Never"}
+	if run.Validate() == nil {
+		t.Error("an unknown effect is accepted")
+	}
+}

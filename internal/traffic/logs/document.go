@@ -151,7 +151,7 @@ func (d *document) enter(bracket byte) error {
 	}
 	const deepestList = 3
 	inObjects := len(d.open) < deepestList && bytes.IndexByte(d.open, '[') < 0
-	if bracket == '[' && inObjects && (len(d.open) == 0 || slices.Contains(listKeys, string(d.text))) {
+	if bracket == '[' && inObjects && (len(d.open) == 0 || slices.Contains(listKeys, string(d.text)) && !d.showsRead()) {
 		d.har = len(d.open) == 2 && d.outerKey == "log"
 		d.open = append(d.open, bracket)
 		d.list, d.sawList, d.entry = len(d.open), true, d.entry[:0]
@@ -160,6 +160,11 @@ func (d *document) enter(bracket byte) error {
 	d.keep(bracket)
 	d.open = append(d.open, bracket)
 	return nil
+}
+
+// showsRead reports whether the object so far is itself an entry, whose arrays are then its own.
+func (d *document) showsRead() bool {
+	return bytes.Contains(d.entry, []byte(`:"GET`)) || bytes.Contains(d.entry, []byte(`:"HEAD`))
 }
 
 func (d *document) leave(bracket byte) error {

@@ -40,7 +40,7 @@ func (l *lineReader) read(line []byte, r *record) (why reason, text []byte) {
 		case l.format == jsonFormat:
 			// An entry may have a message of its own, so it is an envelope only if it is no request.
 			why = l.parse(line, r)
-			if why != notRequest && why != notJSON {
+			if why != notRequest && why != notJSON && why != noMethod {
 				return why, line
 			}
 		}

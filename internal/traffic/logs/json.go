@@ -165,6 +165,8 @@ func (j *jsonLines) parse(line []byte, r *record) reason {
 	if len(method) == 0 && j.path.chosen != before {
 		j.path.chosen = before // a shipper's path is that of the file which it read
 		return notRequest
+	} else if len(method) == 0 && !isLine {
+		return noMethod // it may have been a write
 	}
 	r.stamp, r.timed = j.parseTime(j.time.text(object))
 	if !r.timed {
@@ -175,11 +177,8 @@ func (j *jsonLines) parse(line []byte, r *record) reason {
 		r.nanos = max(0, r.nanos-int64(caddyDuration(object)))
 	}
 	r.status, r.host = j.statusIn(object), j.host.text(object)
-	switch {
-	case isLine:
+	if isLine {
 		return r.setRequestLine(target)
-	case len(method) == 0:
-		return noMethod // it may have been a write
 	}
 	why := r.setRequest(method, target)
 	if why == accepted && !caddy && bytes.IndexByte(r.path, '?') < 0 {
