@@ -269,7 +269,16 @@ func (s logSource) request(e *logs.Entry) (r Request, usable bool) {
 			return r, false
 		}
 	}
-	if s.catalog != nil && len(r.ID) > 0 {
+	if s.catalog != nil && len(r.Path) > 0 && s.config.Pattern == "${id}" {
+		// Keys that are whole paths may have a query, and a list of pages does not say that there are no others.
+		if s.catalog.has(r.Path) {
+			r.ID = r.Path
+		}
+		r.Rank = s.catalog.rankOf(r.ID)
+		if r.Rank == 0 {
+			r.ID = nil
+		}
+	} else if s.catalog != nil && len(r.ID) > 0 {
 		// The profile says which keys exist, unless the log has a status for the request.
 		served := e.Status/100 == 2 || e.Status == http.StatusNotModified
 		r.Rank = s.catalog.rankOf(r.ID)

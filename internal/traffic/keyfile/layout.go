@@ -198,15 +198,32 @@ func guessHeader(name source, s sample, options Options) (int, error) {
 		}
 	}
 	switch {
-	case options.Column != "", options.Header != nil && records[last].afterGap:
+	case options.Column != "":
 		return last, nil
 	case options.Header != nil:
-		// Nothing shows that the rows above an odd one are titles, and to take them for such would drop keys.
-		return 0, nil
+		return statedHeader(name, records, last)
 	case odd > 0 && options.Separator != "none":
 		return 0, name.errorf(records[last].line, "%s is unlike the ids below it; if it is the heading, add column: %[1]s to keys, and if it is an id, add header: false", quote(records[last].cells[0]))
 	}
 	return -1, nil
+}
+
+// statedHeader finds the heading of a list that is said to have one, where last is the last of its top rows that is unlike the rest.
+// That alone does not make the rows above it titles: among cities, New York is the only one with a space.
+func statedHeader(name source, records []record, last int) (int, error) {
+	const maxTitles = 4
+	hasDigit := func(r record) bool { return bytes.ContainsAny(r.cells[0], "0123456789") }
+	aboveNumbers := last > 0 && !hasDigit(records[last]) && hasDigit(records[last+1])
+	other := slices.IndexFunc(records[1:min(len(records), maxTitles)], func(r record) bool { return r.afterGap }) + 1
+	switch {
+	case aboveNumbers && records[last].afterGap:
+		return last, nil
+	case aboveNumbers && bytes.Contains(records[0].cells[0], []byte(" ")):
+		other = last
+	case other == 0 || hasDigit(records[other]):
+		return 0, nil
+	}
+	return 0, name.errorf(records[other].line, "the heading may be %s, or %s under a title; name it with column: in keys", quote(records[0].cells[0]), quote(records[other].cells[0]))
 }
 
 // countTitleRows counts the rows at the top of a plain list up to the last that lacks

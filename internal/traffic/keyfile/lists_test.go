@@ -21,6 +21,8 @@ func TestListsLoseNoKey(t *testing.T) {
 		{"code\nAB\nC1\nC2\nC3\n", headed, "AB|C1|C2|C3"},
 		{"id\nOslo\nLa Paz\nLima\nBern\n", Options{}, "Oslo|La Paz|Lima|Bern"},
 		{"Best sellers\n\ncode\n1\n2\n3\n", headed, "1|2|3"},
+		{"Where we sell\n\ntown\nOslo\nLima\n", headed, `f.csv:3: the heading may be "Where we sell", or "town"`},
+		{"Where we sell\n\ntown\nOslo\nLima\n", Options{Column: "town"}, "Oslo|Lima"},
 		{"/\n/about\n/p/1\n/p/2\n", Options{}, "/|/about|/p/1|/p/2"},
 		{"/a?ids=1,2\n/b;v=1\n/c\n/d?e=1,2\n\"/f,g\"\n", Options{}, "/a?ids=1,2|/b;v=1|/c|/d?e=1,2|/f,g"},
 		{"URL\nhttps://a.example/%C3%A9\n", Options{}, "https://a.example/%C3%A9"},

@@ -31,7 +31,7 @@ func (h *har) parse(line []byte, r *record) reason {
 	if !hasHTTPScheme(target) { // such as data: or blob:
 		return notRead
 	}
-	r.status = max(0, parseStatus([]byte(gjson.Get(entry, "response.status").Raw)))
+	r.status = max(0, parseStatus([]byte(gjson.Get(entry, "response.status").String())))
 	why := r.setRequest([]byte(gjson.Get(entry, "request.method").Str), target)
 	if why != accepted {
 		return why

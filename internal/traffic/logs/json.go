@@ -37,7 +37,7 @@ func (k jsonKey) text(object string) []byte {
 	if found.Type == gjson.Number {
 		return []byte(found.Raw)
 	}
-	return []byte(found.Str)
+	return []byte(strings.TrimSpace(found.Str))
 }
 
 func jsonKeys(names string) (keys []jsonKey) {

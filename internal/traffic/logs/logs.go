@@ -101,6 +101,7 @@ func (r *record) setRequest(method, target []byte) reason {
 
 // parseStatus gives 0 for "-", and a negative number for what is no status.
 func parseStatus(text []byte) int {
+	text = bytes.TrimSuffix(text, []byte(".0")) // as a data frame saves a column with gaps
 	switch {
 	case string(text) == "-" || string(text) == "0":
 		return 0

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"regexp"
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
@@ -82,6 +83,8 @@ func (s *source) probe(set *settings) (err error) {
 	return err
 }
 
+var jsonBelow = regexp.MustCompile(`\n[\[{]\r?\n`)
+
 func (s *source) chooseFormat(set *settings) error {
 	head, all := s.file.head()
 	const tarMagicAt = 257
@@ -106,6 +109,9 @@ func (s *source) chooseFormat(set *settings) error {
 	}
 	if bytes.IndexByte(head, 0) >= 0 {
 		return fmt.Errorf("%s is not text, gzip or zstd; unpack it, or save it as UTF-8", s.name)
+	}
+	if jsonBelow.Match(head) {
+		return fmt.Errorf("%s:1: there is text before its JSON; remove that", s.name)
 	}
 	if bytes.Contains(head, []byte("<urlset")) {
 		return fmt.Errorf("%s is a sitemap; give it as the file of keys, with path: \"${id}\" on the route", s.name)
