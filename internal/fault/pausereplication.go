@@ -48,7 +48,7 @@ func preparePause(_ Step, on *replicaFault) (oneReplicaFault, error) {
 // pauseReplication stops a replica from applying what it receives.
 type pauseReplication struct {
 	*replicaFault
-	// beneath is the lag of a step that is in force when this one begins.
+	// beneath is the longest lag of a step that is in force when this one begins.
 	beneath  time.Duration
 	baseline time.Duration
 }
@@ -113,8 +113,10 @@ func (p *pauseReplication) inForce(time.Duration) error {
 }
 
 func (p *pauseReplication) recovered() error {
-	near := p.baseline + stuckAfter/2
-	switch reading, err := p.replica.Lag(p.baseline + stuckAfter); {
+	// A lag that is timed in whole seconds varies, and the baseline may have caught it low.
+	usual := max(p.baseline, p.beneath)
+	near := usual + stuckAfter/2
+	switch reading, err := p.replica.Lag(usual + stuckAfter); {
 	case err != nil:
 		return fmt.Errorf("cannot measure lag: %w", err)
 	case reading > near:

@@ -36,8 +36,9 @@ func identityOf(replica control.Replica) control.ServerID {
 
 // identify is for arm. The injection and its undo both go to the server that it names, also from another process.
 func (r *replicaFault) identify() replicaID {
+	r.armed = replicaID{Place: r.place}
 	if r.server != nil {
-		r.armed = replicaID{new(r.server.Identity()), r.place}
+		r.armed.Server = new(r.server.Identity())
 	}
 	return r.armed
 }

@@ -106,7 +106,7 @@ func TestAFaultMustHoldOnEveryReplica(t *testing.T) {
 
 	f = newFake()
 	set = newModelledSet(f)
-	got = runOnSet(t, f, set, func() { _ = set.all[2].SetDelay(control.Delay{Length: 5 * second}) }, s)["x"]
+	got = runOnSet(t, f, set, func() { _ = set.all[2].SetDelay(control.Delay{Length: 5 * second, Override: true}) }, s)["x"]
 	wantProblem(t, got, "replica 2: someone else has set")
 	if got.EndedEarlyAt == 0 || !got.Undone || !slices.Equal(set.delays(), []time.Duration{0, 0, 5 * second}) {
 		t.Errorf("got %+v, and delays of %v", got, set.delays())

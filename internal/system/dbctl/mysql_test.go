@@ -19,6 +19,7 @@ var (
 
 // ofMySQL is the part of the contract that only MySQL and MariaDB have.
 func (c *cluster) ofMySQL(t *testing.T) {
+	c.commit(t, "CREATE TABLE stock (n int)")
 	t.Run("whole seconds", c.wholeSeconds)
 	t.Run("a table that may not be read", c.deniedTable)
 	t.Run("settings stay", c.settingsStay)
@@ -46,7 +47,7 @@ func (c *cluster) wholeSeconds(t *testing.T) {
 
 func (c *cluster) deniedTable(t *testing.T) {
 	c.addUser(t, "reader")
-	c.commit(t, "CREATE TABLE stock (n int)", "GRANT SELECT ON stock TO reader")
+	c.commit(t, "GRANT SELECT ON stock TO reader")
 	read := func() error {
 		primary, _ := open(t, driver.DatabaseConfig{Primary: as("reader", c.primary), Value: priceQuery}).(driver.RowReader).Rows()
 		_, err := primary("a")
