@@ -211,9 +211,12 @@ func (s *staleEvaluation) settleEvidence() (lack string, stuck bool) {
 			return r.Age > s.bound && (s.Read == "" || s.Read == r.Route) && (!r.Canary || s.Workload == "")
 		})
 	}
+	missed := s.missedFault()
 	switch {
 	case stillStale.count > 0:
 		return stillStale.String(), true
+	case missed != "":
+		return missed, false
 	case restore.Canary:
 		return fmt.Sprintf(`%s was still stale %s after the one write before the load, whose late purge may have cleared the load's copies; write a single "key"`,
 			keyOnRoute(restore.Key, restore.Route), units.Duration(restore.Age)), true
@@ -228,6 +231,31 @@ func (s *staleEvaluation) settleEvidence() (lack string, stuck bool) {
 		s.note("under 1%% of the writes were left out: %s", &e.late)
 	}
 	return "", false
+}
+
+// missedFault describes a fault that was to be met by writes, if none of them came before it ended. A write that is due
+// at 4s, within a lag from 1s to 7s, tests no lag if its form took so long to fetch that it was stored at 12s.
+func (s *staleEvaluation) missedFault() string {
+	for _, planned := range s.rec.Plan.Steps {
+		step, _ := recordedStep(s.rec, planned.Name)
+		ended := max(planned.Span.To, step.UndoneAt)
+		var missed *results.Write
+		met := false
+		for i := range s.rec.Writes {
+			w := &s.rec.Writes[i]
+			if w.Due < planned.Span.From || w.Due > planned.Span.To-maxEventLag || !s.selected.Has(w.Workload) || !s.scope.contains(w.Due) {
+				continue
+			}
+			// Another fault may itself hold up the reply. A replica's lag does not, so that write was still in a queue.
+			met = met || w.Sent <= ended && (planned.Lag == 0 || w.Ended <= ended)
+			missed = w
+		}
+		if missed != nil && !met {
+			return fmt.Sprintf(`the write of %s was due at %s, during chaos step %s, but took until %s, when that was over; lengthen the step's "for", or lower the load`,
+				metric.Quote(missed.Key), units.Moment(missed.Due), metric.Quote(planned.Name), units.Moment(missed.Ended))
+		}
+	}
+	return ""
 }
 
 // markClearedByOthers finds the windows over the bound that ended just as another key was written.

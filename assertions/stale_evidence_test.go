@@ -64,3 +64,20 @@ func TestAStrictPassRestsOnRounds(t *testing.T) {
 		{"absent before its delete", changed(9700*ms, 11010*ms).wrote("", 29500*ms).saw("", 12*sec, 31*sec).inRounds("k7", 9700*ms, 11005*ms, 29200*ms, 30505*ms), oneSecond, Inconclusive, nil, false, "before it was deleted"},
 	})
 }
+
+func TestAWriteMustMeetTheFaultThatItWasDueIn(t *testing.T) {
+	// The write is due at 6s, and ends at 10s. The fault begins at 5s.
+	during := func(lag, until, sent time.Duration) run {
+		r := old(9700*ms, replaced(11010*ms)).wrote("new", 10*sec, func(w *results.Write) { w.Due, w.Sent = 6*sec, sent })
+		r.saw("new", 11010*ms, 29*sec).inRounds("k7", 5700*ms, 11005*ms).step("lag", 5*sec, until, 5*ms)
+		r.Plan.Steps[0].Lag = lag
+		return r
+	}
+	check(t, []expectation{
+		{"sent after it", during(0, 8*sec, 9*sec), oneSecond, Inconclusive, nil, false, "when that was over"},
+		{"sent in it, and held up by it", during(0, 8*sec, 6*sec), oneSecond, Pass, nil, false, ""},
+		{"stored after a lag", during(sec, 8*sec, 6*sec), oneSecond, Inconclusive, nil, false, "when that was over"},
+		{"stored late, but within the lag", during(sec, 12*sec, 9*sec), oneSecond, Pass, nil, false, ""},
+		{"due as it ends", during(sec, 6010*ms, 9*sec), oneSecond, Pass, nil, false, ""},
+	})
+}
