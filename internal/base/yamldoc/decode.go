@@ -49,7 +49,7 @@ func (d *Document) decode(n *yaml.Node, v reflect.Value, enum []string) error {
 	case refuseCurlyQuotes(n) != nil:
 		return refuseCurlyQuotes(n)
 	case takesText && n.Kind == yaml.ScalarNode:
-		return fromText.UnmarshalText([]byte(d.textOf(n)))
+		return blameReference(n, fromText.UnmarshalText([]byte(d.textOf(n))))
 	case v.Kind() == reflect.Struct && len(fieldsOf(v.Type())) > 0:
 		return d.decodeStruct(n, v)
 	case v.Kind() == reflect.Map:
@@ -59,7 +59,19 @@ func (d *Document) decode(n *yaml.Node, v reflect.Value, enum []string) error {
 	case n.Kind != yaml.ScalarNode:
 		return errors.New("this must be a single value; if it is text that begins with { or [, put quotes around it")
 	}
-	return decodeScalar(d.textOf(n), v, enum)
+	return blameReference(n, decodeScalar(d.textOf(n), v, enum))
+}
+
+// otherReference is a variable as a shell or another tool has it: ${RATE}, $RATE or ${vars.rate}.
+var otherReference = regexp.MustCompile(`\$\{(?:\w+\.)?(\w+)\}|\$([A-Za-z_]\w*)`)
+
+// blameReference replaces the error for a value that has such a variable, which is then the cause.
+func blameReference(n *yaml.Node, err error) error {
+	match := otherReference.FindStringSubmatch(n.Value)
+	if err == nil || match == nil {
+		return err
+	}
+	return fmt.Errorf("%s means nothing here; write ${env:%s} for an environment variable, or ${var:%[2]s} for one under vars", match[0], match[1]+match[2])
 }
 
 func refuseCurlyQuotes(n *yaml.Node) error {

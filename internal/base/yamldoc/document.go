@@ -41,13 +41,15 @@ func Parse(name string, text []byte) (*Document, error) {
 	return &Document{name: name, root: root, sources: map[*yaml.Node]source{}}, nil
 }
 
+var errEmpty = errors.New("the file is empty; begin with version: 1")
+
 func parseMapping(name string, text []byte) (*yaml.Node, error) {
 	root, err := parseNode(name, text)
 	switch {
 	case err != nil:
 		return nil, err
 	case isNull(root):
-		return nil, fmt.Errorf("%s: the file is empty; begin with version: 1", name)
+		return nil, fmt.Errorf("%s: %w", name, errEmpty)
 	case root.Kind != yaml.MappingNode:
 		return nil, fmt.Errorf("%s:%d: this is not a set of keys; write lines such as duration: 60s", name, root.Line)
 	}

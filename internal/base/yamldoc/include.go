@@ -1,6 +1,8 @@
 package yamldoc
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -99,7 +101,7 @@ func (in *includer) gather(root *yaml.Node, chain []openFile, outer []*yaml.Node
 	return nil
 }
 
-// open returns no root for a file that was read before: read again, it would undo what came in between.
+// open returns no root for a file of comments, nor for one that was read before: read again, it would undo what came in between.
 func (in *includer) open(item *yaml.Node, chain []openFile, outer []*yaml.Node) (*yaml.Node, openFile, error) {
 	refuse := func(format string, args ...any) (*yaml.Node, openFile, error) {
 		return nil, openFile{}, fmt.Errorf("%s: %s: %s", in.placeOf(item), IncludeKey, fmt.Sprintf(format, args...))
@@ -137,7 +139,13 @@ func (in *includer) open(item *yaml.Node, chain []openFile, outer []*yaml.Node) 
 	case len(in.read) == maxIncluded:
 		return refuse("over %d files are included; join some of them", maxIncluded)
 	}
+	if len(bytes.TrimSpace(text)) == 0 {
+		return refuse("%s is empty; put in the keys that it should give, or a comment if it gives none", name)
+	}
 	root, err := parseMapping(name, text)
+	if errors.Is(err, errEmpty) {
+		return nil, openFile{}, nil
+	}
 	if err != nil {
 		return nil, openFile{}, err
 	}

@@ -196,7 +196,7 @@ func (v *Vars) valueOf(name string, depth int) (*yaml.Node, error) {
 	case !declared && len(v.values) == 0:
 		return nil, fmt.Errorf("there is no variable %q; declare it at the top level, as in vars: {%[1]s: VALUE}", name)
 	case !declared:
-		return nil, fmt.Errorf("there is no variable %q; declare it under vars, or %s", name, problem.Suggest(name, slices.Sorted(maps.Keys(v.values))))
+		return nil, fmt.Errorf("vars has no variable %q; %s", name, problem.Suggest(name, slices.Sorted(maps.Keys(v.values))))
 	case isNull(value):
 		return nil, fmt.Errorf("the variable %s has no value at %s; give it one under vars, or with --set vars.%[1]s=VALUE", name, v.document.placeOf(value))
 	case first >= 0:
