@@ -91,11 +91,11 @@ func (p *Probe) mistake(request *Request, raw Raw) error {
 func remedyFor(reply *Reply) string {
 	switch class := reply.Class(); {
 	case class == Unauthorised:
-		return "check the headers and the token"
+		return "check the headers and the token, or that the route has a session whose user may read it"
 	case reply.Status == http.StatusNotFound:
 		return "check the path, and that the keys exist"
 	case class == Redirected:
-		return "redirects are not followed, so give the final address"
+		return "redirects are not followed, so give the final address, or a session if it leads to a login"
 	}
 	return "check the request, or list the status under expect"
 }
