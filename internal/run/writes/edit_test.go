@@ -174,6 +174,22 @@ func TestAnEditThatCannotWorkIsRefusedBeforeAnyWrite(t *testing.T) {
 	}
 }
 
+func TestAnEditThatWasNeverSentIsNotRestored(t *testing.T) {
+	s := newStore(kettles(4))
+	s.intercept = func(c *call) bool {
+		fails := c.route == "edit" && s.clock.Now() > time.Second && s.clock.Now() < 5*time.Second
+		if fails {
+			c.SetStatusCode(fasthttp.StatusBadGateway)
+		}
+		return fails
+	}
+	d := newDrill(t, s, oneWrite, editing(`{json: price, from: "/edit/${id}"}`)...)
+	d.play(d.run).wantVerified(1)
+	if len(s.writesSent()) > 0 {
+		t.Errorf("sent %q", s.writesSent())
+	}
+}
+
 func TestAStaleCopyIsNeverSentBack(t *testing.T) {
 	s := newStore(kettles(4))
 	s.ttl = time.Hour

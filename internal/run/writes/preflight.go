@@ -119,7 +119,11 @@ func (k *Key) readOriginals(c *setupClient) (shown []reading, err error) {
 			continue
 		}
 		source := fmt.Sprint(u.route.fromDatabase, u.route.RestoreFrom, "/", u.route.RestoreColumn)
-		if held != nil && *held != readings[k.keys.sourceOf(u.route)].value {
+		switch stored := readings[k.keys.sourceOf(u.route)].value; {
+		case held == nil, *held == stored:
+		case held.text == stored.text && stored != null && (u.route.Edit.Form != "" || u.route.Edit.Regex != ""):
+			held = &stored // a text has no type of its own
+		default:
 			source += "/" + held.json // another route would need the original in another form
 		}
 		if k.absent {

@@ -149,7 +149,15 @@ func (r *restore) needsNoSend(s keyState) bool {
 		// An entry that would have ended by now is put back if a write may have cut its life short.
 		return !s.reading.absent || !k.mayHaveExpired()
 	}
-	return k.keys.keepAsIs || o.damaged || o.hasSource && o.checks[0].shown
+	return k.keys.keepAsIs || o.damaged || r.nothingWasSent() || o.hasSource && o.checks[0].shown
+}
+
+// nothingWasSent reports whether every write failed before it left, as when its form could not be fetched.
+func (r *restore) nothingWasSent() bool {
+	o, writes := r.original, r.key.writes
+	// A request that goes before a write may itself have changed the key.
+	prepared := slices.ContainsFunc(o.routes, func(via *route) bool { return len(via.Before) > 0 })
+	return !prepared && len(writes) > 0 && !slices.ContainsFunc(writes, func(w sentWrite) bool { return w.answer != unsent || w.seen })
 }
 
 func (o *original) anyShown() bool {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"runtime"
 	"strings"
 	"unicode/utf8"
 
@@ -60,7 +61,12 @@ func decode(body []byte, contentType string) (text []byte, name string, err erro
 	return bytes.TrimPrefix(body, []byte("\ufeff")), name, err
 }
 
+// parsing bounds the trees that are being built at once. A generator that is short of CPU would otherwise have one for each request in flight.
+var parsing = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
+
 func parse(text []byte) (*Page, error) {
+	parsing <- struct{}{}
+	defer func() { <-parsing }()
 	whole, endsInText := checkEnd(text)
 	if !whole {
 		return nil, ErrCutShort
