@@ -1,7 +1,6 @@
 package httptarget
 
 import (
-	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -21,9 +20,6 @@ const (
 
 // maxAgentSearches is how often every choice may be refused before a 403 is taken to have another reason.
 const maxAgentSearches = 2
-
-var errAgentsRefused = errors.New("no User-Agent was let in that differs from the readers', and with theirs a service may hide stale copies; " +
-	"if a firewall is the reason, name one that it lets in under the write's headers")
 
 // agents is the writer's search for a User-Agent that a firewall lets in.
 type agents struct {
@@ -118,14 +114,22 @@ func (h *Client) sendAsWriter(r *route, a *attempt, reply *target.Reply, raw *ca
 	switch {
 	case forbidden() && !search.found.Load():
 		search.failed.Add(1)
-		if last < readers {
-			reply.Err = errAgentsRefused
+		// In a session, the login is the likelier reason.
+		if last < readers && a.errand == nil {
+			h.warnOfAgents("a write got 403 with every User-Agent that differs from the readers', and with theirs a service may hide stale copies; " +
+				"if a firewall is the reason, name one that it lets in under the write's headers")
 		}
 	case reply.Fate == results.Answered && !sendsPassword:
 		search.found.Store(true)
 		agents.chosen.Store(max(agents.chosen.Load(), int32(a.agent)))
-		if a.agent == readers && a.request.Write && h.inputs.Warn != nil && !agents.warned.Swap(true) {
-			h.inputs.Warn("the target lets in only the readers' User-Agent, so the writer has it too; a service may then show readers what it shows only the writer")
+		if a.agent == readers && a.request.Write {
+			h.warnOfAgents("the target lets in only the readers' User-Agent, so the writer has it too; a service may then show readers what it shows only the writer")
 		}
+	}
+}
+
+func (h *Client) warnOfAgents(text string) {
+	if h.inputs.Warn != nil && !h.agents.warned.Swap(true) {
+		h.inputs.Warn("warning: " + text)
 	}
 }

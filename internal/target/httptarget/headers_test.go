@@ -52,7 +52,7 @@ func TestAWriterWhomAFirewallRefusesStillDiffersFromTheReaders(t *testing.T) {
 		"in any case":     {func(a string) bool { return strings.EqualFold(a, "Drill/1") }, true, strings.Repeat("DRILL/1;", 3), 0},
 		"the very text":   {func(a string) bool { return a == "Drill/1" }, true, "Drill/1;", 1},
 		"no stale bounds": {func(a string) bool { return a == "Drill/1" }, false, strings.Repeat("Drill/1;", 3), 1},
-		"nobody":          {func(string) bool { return false }, true, "", 0},
+		"nobody":          {func(string) bool { return false }, true, "", 1},
 	} {
 		config := writableConfig("http://shop.test")
 		config.Headers = agent("Drill/1")

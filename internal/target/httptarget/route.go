@@ -190,9 +190,9 @@ func validateCall(c target.Call, method string) error {
 func defaultHeaders(call target.Call, address address, as role) target.Headers {
 	defaults := map[string]string{"Host": address.authority, userAgent: readerAgent, "Authorization": address.basicAuth}
 	switch body := strings.TrimSpace(call.Body); {
-	case as.edits:
 	case strings.HasPrefix(body, "{"), strings.HasPrefix(body, "["):
 		defaults["Content-Type"] = "application/json"
+	case as.edits:
 	case len(call.Form) > 0, formBody.MatchString(body):
 		defaults["Content-Type"] = formType
 		if address.secure {
