@@ -2,6 +2,7 @@ package profile
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -129,7 +130,15 @@ func (l *loader) registerSecretsInFiles() error {
 // Resolved returns the profile as YAML with its overrides written in. References
 // to secrets and addresses in the environment stay as they are, and credentials that were typed in are masked.
 func (p *Profile) Resolved() ([]byte, error) {
-	text, err := p.document.Render(p.masker(p.privateTexts()))
+	mask := p.masker(p.privateTexts())
+	text, err := p.document.Render(func(path, values []string) []string {
+		values = mask(path, values)
+		// The saved profile is in another folder than its programs.
+		if isCommand(path) && len(values) > 0 && yamldoc.IsRelativeProgram(values[0]) {
+			values[0] = filepath.Join(p.Dir(), values[0])
+		}
+		return values
+	})
 	if p.Scale() != 1 {
 		text = fmt.Appendf(nil, "# Run with --scale %v.\n%s", p.Scale(), text)
 	}

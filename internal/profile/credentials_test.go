@@ -96,3 +96,59 @@ chaos:
 		}
 	}
 }
+
+func TestCredentialsInSessionsFormsAndListsAreNotSaved(t *testing.T) {
+	const text = `
+vars: {password: hush1}
+duration: 1s
+target:
+  url: http://localhost
+  sessions:
+    editor:
+      login:
+        - {url: "http://gate:hush2@localhost", path: "/login?client_secret=hush3", capture: {password: {css: "[name=token]"}}}
+        - {path: /login, form: {name: anna, wpPassword: "${var:password}", "user[pw]": hush4, a.pass: hush5, csrf: "${password}"}}
+        - {path: /token, body: '{"password": "hush6"}', headers: {X-Api-Key: hush7}}
+      headers: {Authorization: Bearer hush8}
+  reads:
+    form: {path: "/p/${id}", purge: {method: PURGE, path: "/p/${id}", headers: {X-Purge-Token: hush9}}}
+keys: {count: 3}
+cache: {url: ["redis://:hushA@localhost:1", "redis://:hushB@localhost:2"]}
+database: {primary: "mysql://drill:hushC@localhost/app", replica: ["mysql://drill:hushD@localhost:1/app", "mariadb://drill:hushE@localhost:2/app"]}
+workloads: [{name: reads, type: zipf, rate: 1/s}]
+`
+	p, err := loadBeside(t, text, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	saved, _ := p.Resolved()
+	journal, _, _ := p.ConnectionsYAML()
+	settings := MaskSetting("vars.password=hush") + MaskSetting("target.sessions.editor.login.1.form.a.pass=hush") + MaskSetting("database.primary=a:hush@tcp(db)/app")
+	for _, output := range []string{string(saved), journal, p.Secrets().Redact(text), settings} {
+		if strings.Contains(output, "hush") {
+			t.Errorf("a credential is left in\n%s", output)
+		}
+	}
+	if !strings.Contains(journal, `name: anna`) || !strings.Contains(journal, `"[name=token]"`) || !strings.Contains(journal, `csrf: "${password}"`) {
+		t.Errorf("too much is masked in\n%s", journal)
+	}
+	if _, err := loadBeside(t, string(saved), nil); err == nil || !strings.Contains(err.Error(), "--set") {
+		t.Errorf("the mask would be tried as a password: %v", err)
+	}
+}
+
+func TestAHostIsBlamedOnTheKeyThatNamesIt(t *testing.T) {
+	p, err := loadBeside(t, valid, nil, "target.writes.price.url=http://admin.shop.example", `cache.url=["redis://a.example", "redis://shop.example"]`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	hosts, _ := p.Hosts()
+	var keys []string
+	for _, host := range hosts {
+		keys = append(keys, p.KeyOf(host))
+	}
+	slices.Sort(keys)
+	if want := []string{"cache.url.0", "cache.url.1", "target.url", "target.writes.price.url"}; !slices.Equal(keys, want) {
+		t.Errorf("the hosts %v are at %v", hosts, keys)
+	}
+}

@@ -1,7 +1,6 @@
 package profile
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,8 +30,14 @@ func isTemplate(path []string) bool {
 // A setting is written into the document, so that the saved profile repeats the run without it.
 func fillEnvironment(document *yamldoc.Document, known *secrets.Registry) error {
 	settings := settingsIn(document)
-	for name := range settings {
-		known.AddSetting(name)
+	for name, isSetting := range settings {
+		if isSetting {
+			known.AddSetting(name)
+			continue
+		}
+		// Another variant of the profile may share the registry, and take the variable for a setting.
+		value, _ := secrets.Getenv(name) // whoever needs the value reports that it is missing
+		known.Add(value)
 	}
 	return document.Fill(func(path []string, text string) (yamldoc.Filled, error) {
 		if isTemplate(path) {
@@ -61,7 +66,7 @@ func fillEnvironment(document *yamldoc.Document, known *secrets.Registry) error 
 
 var unescapeReferences = strings.NewReplacer("$${env:", "${env:", "$${var:", "${var:")
 
-// settingsIn names the environment variables that are settings wherever the document uses them. Any other is a secret.
+// settingsIn says of each environment variable whether it is a setting wherever the document uses it. Any other is a secret.
 func settingsIn(document *yamldoc.Document) map[string]bool {
 	settings, secret := map[string]bool{}, map[string]bool{}
 	document.Walk(func(path, values []string) {
@@ -79,7 +84,9 @@ func settingsIn(document *yamldoc.Document) map[string]bool {
 			}
 		}
 	})
-	maps.DeleteFunc(settings, func(name string, _ bool) bool { return secret[name] })
+	for name := range settings {
+		settings[name] = !secret[name]
+	}
 	return settings
 }
 

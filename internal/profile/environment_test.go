@@ -69,6 +69,7 @@ func TestOnlyWhatMayBeACredentialIsMasked(t *testing.T) {
 		{"V=https://shop.example", `target={url: "${env:V}", headers: {X-Api-Key: "${env:V}"}, reads: {a: {path: "/${id}"}}}`, "", "https://shop.example"},
 		{"V=4711", "target.url=http://anna:${env:V}@localhost", "localhost", "4711"},
 		{"V=4711", "target.headers.Authorization=${env:V}", "", "4711"},
+		{"V=sesame", `description=${env:V}`, "sesame", ""},
 		{"PIN=4711", "target.headers.X-Number=${env:PIN}", "", "4711"},
 		{"V=sesame", "target.reads.a.path=/${env:V}/${id}", "", "sesame"},
 		{"V=sesame", `target.reads.a.hit={header: X-A, equals: "${env:V}"}`, "", "sesame"},

@@ -112,6 +112,11 @@ func TestPathsStartFromTheFileThatNamesThem(t *testing.T) {
 	if p.Catalog().ID(1) != "hat" || !slices.Equal(step.Run, []string{filepath.Join(dir, "lib", "break"), "./argument"}) || step.Undo[0] != "sh" {
 		t.Errorf("the first key is %s, and the step runs %s and %s", p.Catalog().ID(1), step.Run, step.Undo)
 	}
+	saved, _ := mustLoad(t, "p.yaml", Options{Set: []string{"chaos.step.run=[./own]"}}).Resolved()
+	again, err := Parse("run/profile.yaml", saved, Options{})
+	if err != nil || again.Chaos[0].Run[0] != filepath.Join(dir, "own") {
+		t.Errorf("the saved profile has lost its program: %v\n%s", err, saved)
+	}
 }
 
 func TestMistakesNameTheFileThatHasThem(t *testing.T) {

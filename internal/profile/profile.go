@@ -5,6 +5,9 @@ package profile
 import (
 	"fmt"
 	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -140,4 +143,24 @@ func Schema() ([]byte, error) {
 			reflect.TypeFor[fault.Bandwidth]():  {Patterns: []string{yamldoc.NumberPattern + " *[kKM]B/s"}},
 		},
 	})
+}
+
+// KeyOf returns the key that has the host in its address, since a block such as target may name several, in several files.
+func (p *Profile) KeyOf(host Host) string {
+	var found []string
+	named := regexp.MustCompile(`(?i)(^|[^\w.-])` + regexp.QuoteMeta(host.Name) + `($|[^\w.-])`)
+	p.document.Walk(func(path, values []string) {
+		key := strings.Join(path, ".")
+		if !isAddress(path) || !strings.HasPrefix(key, host.Key+".") {
+			return
+		}
+		at := slices.IndexFunc(values, func(address string) bool { return named.MatchString(p.expanded(address)) })
+		if at >= 0 && len(values) > 1 {
+			key += "." + strconv.Itoa(at)
+		}
+		if at >= 0 {
+			found = append(found, key)
+		}
+	})
+	return append(found, host.Key)[0]
 }

@@ -76,6 +76,25 @@ func TestSchemaAcceptsBuiltinsAndStarters(t *testing.T) {
 	}
 }
 
+func TestSchemaAcceptsPartsAndReferences(t *testing.T) {
+	validate := validator(t, func(any) {})
+	for text, valid := range map[string]bool{
+		"include: a.yaml\ntarget: {reads: {item: {hit: nginx, value: null}, old: null}}":                      true,
+		"include: [a.yaml, b.yaml]\nvars: {a: 1, b: [x], c: {d: e}, f: null}":                                 true,
+		"duration: ${env:LENGTH}\nseed: ${var:seed}\ntarget: ${var:target}\nassertions: ['${var:usual}']":     true,
+		"workloads: [{name: a, type: '${var:type}', rate: '${env:RATE}/s', exponent: '${var:skew}'}]":         true,
+		"target: {http2: '${env:H2}', reads: {item: {expect: [200, '${env:STATUS}'], hit: '${var:preset}'}}}": true,
+		"include: {file: a.yaml}":                    false,
+		"vars: {a.b: 1}":                             false,
+		"duration: ${LENGTH}":                        false,
+		"include: a.yaml\nworkloads: [{type: zipf}]": false,
+	} {
+		if err := validate([]byte(text)); (err == nil) != valid {
+			t.Errorf("%s\nwant valid: %v\ngot: %v", text, valid, err)
+		}
+	}
+}
+
 func TestSchemaAgreesWithTheLoader(t *testing.T) {
 	validate := validator(t, func(any) {})
 	const (

@@ -230,12 +230,15 @@ func merge(base, over *yaml.Node) {
 // isCommand says which paths hold a program and its arguments.
 func (d *Document) AnchorPrograms(isCommand func(path []string) bool) {
 	eachValue(d.root, nil, func(n *yaml.Node, path []string, index int) {
-		program := d.textOf(n)
-		isPath := filepath.Base(program) != program && !strings.HasPrefix(program, "${")
-		if index == 0 && isPath && isCommand(path) && d.dirOf(n) != d.Dir() {
+		if index == 0 && IsRelativeProgram(n.Value) && isCommand(path) && d.dirOf(n) != d.Dir() {
 			d.anchor(n)
 		}
 	})
+}
+
+// IsRelativeProgram tells a path such as ./stop.sh from a name that is looked up in PATH.
+func IsRelativeProgram(word string) bool {
+	return strings.ContainsAny(word, "/"+string(filepath.Separator)) && !filepath.IsAbs(word) && !strings.HasPrefix(word, "${")
 }
 
 // eachValue calls do for each single value, with its index if it is in a list. The path has other list items by index.

@@ -197,7 +197,7 @@ func (s Survey) draftLogin(d *Draft, address *url.URL) error {
 }
 
 // placeInProbe is the file and line of a profile that the user never sees.
-var placeInProbe = regexp.MustCompile(`(?m)^probe:\d+: (target\.?(reads\.item\.?)?(: )?)?`)
+var placeInProbe = regexp.MustCompile(`(?m)^probe:\d+: (target\.?(reads\.item\.?|url)?(: )?)?`)
 
 // get sends one request with the loader, guard and client of a run.
 func (s Survey) get(d *Draft, path, id string) (a answer, err error) {
