@@ -24,3 +24,27 @@ func FuzzSet(f *testing.F) {
 		}
 	})
 }
+
+// FuzzVars loads a profile with any variables, and then the one document that workers would get.
+func FuzzVars(f *testing.F) {
+	f.Add(`{a: 5, b: {ttl: "${var:a}s"}, c: [{metric: error_ratio, max: 1%}]}`, "vars.b.ttl=2s")
+	f.Add(`{a: "${var:b}", b: ["${var:a}"], c: "$${var:a}"}`, "shop.ttl=${var:a}")
+	f.Fuzz(func(t *testing.T, vars, setting string) {
+		if text := vars + setting; strings.Contains(text, "file") || strings.Contains(text, "log") || strings.Contains(text, "tls") || strings.Contains(text, "include") {
+			return // they would open files
+		}
+		const uses = `{duration: 10s, shop: "${var:b}", workloads: [{name: a, type: zipf, rate: "${var:a}/s"}], assertions: ["${var:c}"], vars: `
+		p, err := Parse("p.yaml", []byte(uses+vars+"}"), Options{Set: []string{setting}})
+		if err != nil {
+			return
+		}
+		portable, err := p.Portable()
+		if err != nil {
+			t.Fatal(err)
+		}
+		again, err := portable.Parse("p.yaml", Options{})
+		if err != nil || again.PeakRate() != p.PeakRate() || again.Description != p.Description {
+			t.Errorf("%v from\n%s", err, portable.Text)
+		}
+	})
+}
