@@ -231,7 +231,8 @@ func (b *breach) withoutBaseline() *breach {
 
 // generatorFellBehind reports whether the load came in bursts of the generator's own making.
 func (b *breach) generatorFellBehind() bool {
-	const tolerated, maxLag = 0.01, 250 * time.Millisecond
+	// At a low rate one read is over the tolerated share, but it takes several to make a burst.
+	const tolerated, noBurst, maxLag = 0.01, 2, 250 * time.Millisecond
 	around := seconds{b.window.from - 1, b.window.to}
 	for _, absent := range b.Absences() {
 		if secondOf(absent.From) < around.to && around.from <= secondOf(absent.To) {
@@ -239,7 +240,7 @@ func (b *breach) generatorFellBehind() bool {
 		}
 	}
 	lostOrLate := b.count(anyRead, func(c *results.Cell) int64 { return c.Lost + max(c.Late, c.Lag.Over(maxLag)) })
-	return lostOrLate.sum(around) > tolerated*b.count(anyRead, due).sum(around)
+	return lostOrLate.sum(around) > max(tolerated*b.count(anyRead, due).sum(around), noBurst)
 }
 
 // trigger finds the fault that set off the trouble. To coincide is not enough: the

@@ -22,6 +22,7 @@ const (
 	pages = iota
 	guesses
 	batch
+	origin
 )
 
 // reads are n alike requests in each second from "from" up to "to". Without a key, each has its own.
@@ -79,9 +80,10 @@ func (s story) record(t *testing.T) *results.Recording {
 		{Name: "scan", Type: "replay", Route: "page", Span: results.Span{To: sec(length)}},
 		{Name: "sale", Type: "enumeration", Route: "page", Absent: true, Span: results.Span{To: sec(length)}},
 		{Name: "bot", Type: "scan", Route: "page", Span: results.Span{From: sec(4), To: sec(6)}},
+		{Name: "edge", Type: "hot-key", Route: "origin", Span: results.Span{To: sec(length)}},
 	}, Signals: []results.Signal{{Name: s.signal, Kind: results.Counter}}}
 	if s.fault != "" {
-		plan.Steps = []results.PlannedStep{{Name: "x", Type: s.fault, Evicts: s.fault == "flush" || s.fault == "kill-shard"}}
+		plan.Steps = []results.PlannedStep{{Name: "x", Type: s.fault, Evicts: s.fault == "flush" || s.fault == "purge" || s.fault == "kill-shard"}}
 	}
 	var file bytes.Buffer
 	recorder := results.NewRecorder(&file, plan, func(text string) string { return text })
@@ -144,6 +146,10 @@ func TestCausesAndSilence(t *testing.T) {
 		{name: "a scan's own misses", reads: healthy(reads{batch, 4, 6, 200, "", miss}), metric: hits, at: 5, want: diagnose.Scan},
 		{name: "a scan within a replay", reads: healthy(reads{pages, 4, 6, 200, "", miss}), metric: hits, at: 5, want: diagnose.Scan, says: "crawler"},
 		{name: "a flush", reads: turning(4, 8, miss), fault: "flush", metric: hits, at: 5, want: diagnose.ColdCache},
+		{name: "a purge of many keys", reads: turning(4, 8, miss), fault: "purge", metric: hits, at: 5, want: diagnose.ColdCache, says: "purge"},
+		{name: "a purge of one key", reads: healthy(reads{pages, 4, 5, 150, "k7", miss}), fault: "purge", metric: hits, at: 4, want: diagnose.Herd},
+		{name: "one lost read at a low rate", reads: []reads{{pages, 0, 4, 30, "", hit}, {pages, 4, 6, 30, "", timeout}, {pages, 6, length, 30, "", hit}, {pages, 5, 6, 1, "", lost}},
+			fault: "kill-shard", metric: errors, at: 5, want: diagnose.DeadShard},
 		{name: "a flush long before", reads: turning(9, 10, miss), fault: "flush", metric: hits, at: 9, want: diagnose.ManyKeys},
 		{name: "a cold start", reads: []reads{{pages, 0, 2, 200, "", miss}, {pages, 2, length, 200, "", hit}}, metric: hits, want: diagnose.ColdCache},
 		{name: "a killed node", reads: turning(4, 6, miss), fault: "kill-shard", metric: hits, at: 5, want: diagnose.DeadShard},
@@ -161,6 +167,7 @@ func TestCausesAndSilence(t *testing.T) {
 		{name: "more traffic, and far more queries", reads: healthy(reads{pages, 4, 6, 1970, "", hit}, reads{pages, 4, 6, 30, "", miss}), signal: "db_demand", metric: "db_demand", at: 5},
 		{name: "a lapsed login", reads: onlyKey(loggedOut), metric: errors, at: 5},
 		{name: "the only key crashing", reads: onlyKey(crash), metric: errors, at: 5},
+		{name: "a slow route that marks no hits", reads: healthy(reads{origin, 0, 4, 40, "k7", results.Outcome{}}, reads{origin, 4, 5, 40, "k7", timeout}), metric: errors, at: 4},
 		{name: "a target that hangs", reads: onlyKey(timeout), metric: errors, at: 5},
 		{name: "a key that nothing caches", reads: healthy(reads{pages, 0, length, 150, "k7", miss}), metric: hits, at: 5},
 		{name: "a crashing application", reads: turning(4, 6, crash), metric: errors, at: 5},

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"slices"
 	"time"
 
 	"github.com/cachedrill/cachedrill/results"
@@ -10,6 +11,13 @@ import (
 func herd(b *breach) *Cause {
 	b = b.wholeBurst()
 	if b.share(b.excess(b.misses(ordinary))) < mainShare || !b.missesAreReal() {
+		return nil
+	}
+	// Where some routes mark their hits, one that does not may have no cache at all, and be merely slow.
+	onCachedRoute := func(w results.Workload) bool {
+		return ordinary(w) && b.reportsHits[slices.IndexFunc(b.Plan.Workloads, only(w))]
+	}
+	if b.marksHits() && b.excess(b.misses(onCachedRoute)) < 1 {
 		return nil
 	}
 	key, count, share := b.mostMissed()
