@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
 	"golang.org/x/net/html"
 
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -59,13 +61,28 @@ func (m *masker) startOfReply(t target.Transcript) string {
 	case !isText(t.Got.Body):
 		return notText
 	}
-	body := m.body(t.Got.Body, target.MaxTranscriptBody)
+	body := m.replyBody(t, target.MaxTranscriptBody)
 	if strings.Contains(cmp.Or(t.Got.Header.Get("Content-Type"), http.DetectContentType(t.Got.Body)), "html") {
 		body = wordsOf(body)
 	}
 	// A private text may be whole only now that the tags and line breaks are gone.
 	return m.known(strings.Join(strings.Fields(body), " "))
 }
+
+// replyBody is stricter with the requests that fetch tokens. If a capture has failed, nobody knows its token yet.
+func (m *masker) replyBody(t target.Transcript, kept int) string {
+	body := m.body(t.Got.Body, kept)
+	switch fetchesTokens := strings.HasPrefix(t.Route, "sessions.") || strings.Contains(t.Route, ".before."); {
+	case !fetchesTokens:
+		return body
+	case t.Got.Class() == target.OK && bareWord.MatchString(body):
+		return secrets.Mask
+	default:
+		return secrets.MaskTokens(body)
+	}
+}
+
+var bareWord = regexp.MustCompile(`^\s*"?[\w.~+/=-]{6,}"?\s*$`)
 
 // body masks a body of which at most kept bytes are known.
 func (m *masker) body(body []byte, kept int) string {

@@ -46,11 +46,11 @@ func (m *masker) trace(t target.Transcript) string {
 			out.WriteString(strings.TrimRight(sign+" "+harmless(strings.TrimRight(line, "\r\n")), " ") + "\n")
 		}
 	}
-	addBody := func(sign string, body []byte) {
+	addBody := func(sign string, body []byte, masked string) {
 		switch {
 		case len(body) == 0:
 		case isText(body):
-			add(sign, "\n"+m.body(body, tracedBody))
+			add(sign, "\n"+masked)
 		default:
 			add(sign, "\n"+notText)
 		}
@@ -63,7 +63,7 @@ func (m *masker) trace(t target.Transcript) string {
 			add(">", name+": "+m.header(name, value))
 		}
 	}
-	addBody(">", t.Sent.Body)
+	addBody(">", t.Sent.Body, m.body(t.Sent.Body, tracedBody))
 	add("<", m.outcome(t))
 	if t.Leaked {
 		add("<", withheld)
@@ -74,6 +74,6 @@ func (m *masker) trace(t target.Transcript) string {
 			add("<", name+": "+m.header(name, value))
 		}
 	}
-	addBody("<", t.Got.Body)
+	addBody("<", t.Got.Body, m.replyBody(t, tracedBody))
 	return out.String() + "\n"
 }
