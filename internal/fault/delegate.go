@@ -81,7 +81,8 @@ func (r *stepRun) awaitCommand(cmd *runningCommand) (cut bool) {
 // returns only after its fault is over.
 func (r *stepRun) runCommand() {
 	r.allowRestarts()
-	if fleeting, ok := r.fault.(fleetingFault); ok {
+	fleeting, isFleeting := r.fault.(fleetingFault)
+	if isFleeting {
 		if err := fleeting.lastLook(); err != nil {
 			r.addProblem("not injected: %v", err)
 			return
@@ -114,6 +115,9 @@ func (r *stepRun) runCommand() {
 		}
 	}
 	measured, err := pollWhole(&r.poller, owed, deadline, func() (string, error) {
+		if isFleeting && !cmd.ended.Fired() {
+			return "", errNoAnswer
+		}
 		mayYetCome := r.Confirm > 0 || !cmd.ended.Fired()
 		return r.probe(mayYetCome)
 	})

@@ -96,6 +96,7 @@ type slowFault interface{ confirmTime() time.Duration }
 type doubtfulFault interface{ warning() string }
 
 // fleetingFault compares with a state that does not last, and so notes it again just before a command injects the fault.
+// It is not probed while the command runs, so that it is as soon as that has ended.
 type fleetingFault interface{ lastLook() error }
 
 // describedFault tells the user's commands what it acts on.

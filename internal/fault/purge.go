@@ -107,8 +107,10 @@ const (
 type watchedCopy struct {
 	id     string
 	before atomic.Pointer[control.Page]
-	// missedBefore and missedAfter are about the load's reads. If those miss anyway, as on another server, their misses show nothing.
-	missedBefore, missedAfter atomic.Bool
+	// missedBefore is set if the load's reads miss anyway, as on another server, so that their misses show nothing.
+	missedBefore atomic.Bool
+	// missedAfter is when the load sent its first read that missed after the purge.
+	missedAfter atomic.Pointer[time.Duration]
 	// replaced is set once a read has shown that the copy is gone.
 	replaced atomic.Bool
 }
@@ -227,7 +229,7 @@ func (p *purge) inject() error {
 }
 
 // noteMiss is told of each miss of the load's, on the task that sent the read.
-func (p *purge) noteMiss(route string, id []byte) {
+func (p *purge) noteMiss(route string, id []byte, took time.Duration) {
 	phase := p.phase.Load()
 	if phase == beforeArming || route != p.route.Name() {
 		return
@@ -238,7 +240,7 @@ func (p *purge) noteMiss(route string, id []byte) {
 		case phase == beforePurge:
 			c.missedBefore.Store(true)
 		default:
-			c.missedAfter.Store(true)
+			c.missedAfter.CompareAndSwap(nil, new(p.route.Clock().Now()-took))
 		}
 	}
 }
@@ -257,7 +259,7 @@ const (
 )
 
 func (c *watchedCopy) fate(now control.Page) copyFate {
-	before := *c.before.Load()
+	before, missed := *c.before.Load(), c.missedAfter.Load()
 	// Age is rounded down, so the old copy's would now be at least this, and a new copy's at most that.
 	oldAge, newAge := (before.Age + now.Sent - before.Ended).Truncate(time.Second), now.Ended-before.Sent+time.Second
 	hasIDs := before.FilledBy != "" && now.FilledBy != ""
@@ -271,7 +273,7 @@ func (c *watchedCopy) fate(now control.Page) copyFate {
 	case isHit(now) && (hasIDs && now.FilledBy == before.FilledBy || now.HasAge && now.Age > newAge):
 		return copyKept
 	case now.Err == nil && (!now.Hit || hasIDs || before.HasAge && now.HasAge && now.Age < oldAge),
-		c.missedAfter.Load() && !c.missedBefore.Load():
+		missed != nil && *missed <= now.Ended && !c.missedBefore.Load():
 		c.replaced.Store(true)
 		return copyReplaced
 	case now.Err != nil:
@@ -281,39 +283,52 @@ func (c *watchedCopy) fate(now control.Page) copyFate {
 	}
 }
 
+var (
+	errCopyKept    = errors.New("still served from the copy of before the purge")
+	errCopyUnclear = errors.New("neither a miss nor its Age showed a new copy")
+)
+
+// confirm waits a moment if need be: the load's read that fetched a new copy may end after the read that was served it.
 func (p *purge) confirm() (string, error) {
+	const patience, pause = 500 * time.Millisecond, 10 * time.Millisecond
 	pages := p.route.Read(p.watchedIDs())
-	var fates [copyUnread + 1][]int
-	mayExpire := false
-	for i, c := range p.watched {
-		fate := c.fate(pages[i])
-		fates[fate] = append(fates[fate], i)
-		mayExpire = mayExpire || fate != copyUnwatched && c.before.Load().Lifetime == 0
-	}
-	replaced, kept, unclear, unread := fates[copyReplaced], fates[copyKept], fates[copyUnclear], fates[copyUnread]
-	measured := fmt.Sprintf("%d of %d watched copies gone", len(replaced), len(p.watched)-len(fates[copyUnwatched]))
-	var err error
-	switch {
-	case len(kept) > 0:
-		err = fmt.Errorf("%q is still served from the copy of before the purge", p.watched[kept[0]].id)
-	case len(replaced) > len(unclear)+len(unread):
-		return measured, nil
-	case len(unread) > 0:
-		return measured, fmt.Errorf("cannot read %q: %w", p.watched[unread[0]].id, pages[unread[0]].Err)
-	case len(unclear) > 0:
-		err = fmt.Errorf("%q is still a hit, and neither a miss nor its Age showed a new copy", p.watched[unclear[0]].id)
-	default:
-		return "nothing cached", permanentError{errors.New("the copies were due to expire anyway")}
+	measured, err := p.judge(pages)
+	for waited := time.Duration(0); waited < patience && errors.Is(err, errCopyUnclear); waited += pause {
+		p.route.Clock().Sleep(pause)
+		measured, err = p.judge(pages)
 	}
 	// Waiting for a copy of unknown lifetime would let its expiry pass for the purge.
-	if mayExpire && !p.patient {
+	mayExpire := slices.ContainsFunc(p.watched, func(c *watchedCopy) bool { return isHit(*c.before.Load()) && c.before.Load().Lifetime == 0 })
+	if mayExpire && !p.patient && (errors.Is(err, errCopyUnclear) || errors.Is(err, errCopyKept)) {
 		err = permanentError{fmt.Errorf("%w; if the purge takes time to spread, add confirm", err)}
 	}
 	return measured, err
 }
 
-// FollowMisses returns what takes the read route and the key of each miss of the load's, or nil if no step asks for them.
-func (p *Plan) FollowMisses() func(route string, id []byte) {
+func (p *purge) judge(pages []control.Page) (string, error) {
+	var fates [copyUnread + 1][]int
+	for i, c := range p.watched {
+		fate := c.fate(pages[i])
+		fates[fate] = append(fates[fate], i)
+	}
+	replaced, kept, unclear, unread := fates[copyReplaced], fates[copyKept], fates[copyUnclear], fates[copyUnread]
+	measured := fmt.Sprintf("%d of %d watched copies gone", len(replaced), len(p.watched)-len(fates[copyUnwatched]))
+	switch {
+	case len(kept) > 0:
+		return measured, fmt.Errorf("%q is %w", p.watched[kept[0]].id, errCopyKept)
+	case len(replaced) > len(unclear)+len(unread):
+		return measured, nil
+	case len(unread) > 0:
+		return measured, fmt.Errorf("cannot read %q: %w", p.watched[unread[0]].id, pages[unread[0]].Err)
+	case len(unclear) > 0:
+		return measured, fmt.Errorf("%q is still a hit, and %w", p.watched[unclear[0]].id, errCopyUnclear)
+	default:
+		return "nothing cached", permanentError{errors.New("the copies were due to expire anyway")}
+	}
+}
+
+// FollowMisses returns what takes the read route, the key and the service time of each miss of the load's, or nil if no step asks for them.
+func (p *Plan) FollowMisses() func(route string, id []byte, took time.Duration) {
 	var purges []*purge
 	for _, s := range p.steps {
 		if f, isPurge := s.fault.(*purge); isPurge {
@@ -323,9 +338,9 @@ func (p *Plan) FollowMisses() func(route string, id []byte) {
 	if len(purges) == 0 {
 		return nil
 	}
-	return func(route string, id []byte) {
+	return func(route string, id []byte, took time.Duration) {
 		for _, f := range purges {
-			f.noteMiss(route, id)
+			f.noteMiss(route, id, took)
 		}
 	}
 }

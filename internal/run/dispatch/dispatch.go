@@ -46,7 +46,7 @@ type Config struct {
 	LimitShared func() bool
 
 	// OnMiss, if set, is told of each miss of a key's own page, as any visitor would ask for it.
-	OnMiss func(route string, id []byte)
+	OnMiss func(route string, id []byte, took time.Duration)
 
 	Written *writes.Keys
 	// OnRead is told of each read of a written key, and the other two of each write.

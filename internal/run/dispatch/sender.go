@@ -105,7 +105,7 @@ func (s *sender) read(c *call, now time.Duration) {
 	s.finishRead(c, key)
 	s.checkKey(c)
 	if s.OnMiss != nil && c.missedPlainly() {
-		s.OnMiss(s.Plan.Reads[c.request.Route].Name, c.request.ID)
+		s.OnMiss(s.Plan.Reads[c.request.Route].Name, c.request.ID, c.outcome.Ended-now)
 	}
 	c.outcome.Ended -= c.reply.Setup // a login is no part of the read's latency
 	s.Recorder.Request(&c.outcome)

@@ -66,8 +66,9 @@ type pageRoute struct {
 	index int
 }
 
-func (r pageRoute) Name() string { return r.name }
-func (r pageRoute) Keys() int64  { return r.catalog.Len() }
+func (r pageRoute) Name() string       { return r.name }
+func (r pageRoute) Clock() clock.Clock { return r.clock }
+func (r pageRoute) Keys() int64        { return r.catalog.Len() }
 
 func (r pageRoute) request(id string) *target.Request {
 	rank, _ := r.catalog.Rank(id)

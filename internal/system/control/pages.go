@@ -1,6 +1,10 @@
 package control
 
-import "time"
+import (
+	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/clock"
+)
 
 // Pages is the target's read routes, as far as a purge needs them. It is safe for concurrent use.
 type Pages interface {
@@ -11,6 +15,8 @@ type Pages interface {
 // PageRoute is a read route with an HTTP cache in front of it.
 type PageRoute interface {
 	Name() string
+	// Clock is the one that times its pages.
+	Clock() clock.Clock
 	// Keys is how many keys the profile has.
 	Keys() int64
 	PurgeReach() PurgeReach
