@@ -177,9 +177,9 @@ func (l *limitMemory) confirm() (string, error) {
 			// Evictions under the old limit are not the fault's.
 			failure = cmp.Or(failure, fmt.Errorf("the memory limit of shard %d is no lower than before", l.shards[i]))
 		case now.Evicted > was.Evicted || now.Refused > was.Refused || shrank:
-		case now.Memcached && now.UsedMemory > now.MaxMemory:
-			failure = cmp.Or(failure, fmt.Errorf("shard %d has evicted nothing: memcached keeps what it holds, and evicts only to store more; "+
-				"add a workload that reads keys which are not cached yet", l.shards[i]))
+		case now.Memcached:
+			failure = cmp.Or(failure, fmt.Errorf("shard %d uses %s with a limit of %s, and memcached evicts only to store more beyond that; "+
+				"add a workload that reads keys which are not cached yet", l.shards[i], sizeText(now.UsedMemory), sizeText(now.MaxMemory)))
 		default:
 			failure = cmp.Or(failure, fmt.Errorf("shard %d uses %s of its %s, and neither evicts nor refuses writes; ask for less memory",
 				l.shards[i], sizeText(now.UsedMemory), sizeText(now.MaxMemory)))

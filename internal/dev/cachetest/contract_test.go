@@ -220,7 +220,7 @@ func (c contract) limit(t *testing.T) {
 
 func (c contract) kill(t *testing.T) {
 	// Nothing brings the server back, so only the fault is judged.
-	got := runStep(t, c.cache, fmt.Sprintf("{name: x, type: kill-shard, shard: %d, restarts_itself: true, for: 3s, recover: 1ms}", c.shard), nil)
+	got := runStep(t, c.cache, fmt.Sprintf("{name: x, type: kill-shard, shard: %d, restarts_itself: true, for: 2s, recover: 1ms}", c.shard), nil)
 	_, err := c.last.get("product:1")
 	if !got.Confirmed || got.Recovered || err == nil {
 		t.Errorf("got %+v, and a read gave %v", got, err)

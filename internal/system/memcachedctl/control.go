@@ -3,6 +3,7 @@ package memcachedctl
 import (
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -195,6 +196,8 @@ func (c *Control) explain(err error) error {
 	}
 	var remedy string
 	switch _, network := errors.AsType[net.Error](err); {
+	case errors.As(err, new(tls.RecordHeaderError)):
+		remedy = "; if the server has no TLS, start the URL with memcached://"
 	case strings.Contains(err.Error(), "x509:"), strings.Contains(err.Error(), "tls:"):
 		remedy = "; check ca, cert and server_name in cache.tls"
 	case err.Error() == "ERROR":

@@ -69,8 +69,10 @@ func (c *conn) dump(visit visitor) (all bool, err error) {
 		if line == "OK" {
 			continue
 		}
-		key, err := url.PathUnescape(pairs(line)["key"])
-		if err != nil || key == "" {
+		pair, _, _ := strings.Cut(line, " ")
+		escaped, isKey := strings.CutPrefix(pair, "key=")
+		key, err := url.PathUnescape(escaped)
+		if err != nil || !isKey {
 			return false, errNotMemcached
 		}
 		if !strings.HasPrefix(key, markerPrefix) && !visit(key) {
