@@ -288,8 +288,8 @@ func TestRawReplies(t *testing.T) {
 	for reply, want := range map[string]string{
 		"*2\r\n:0\r\n*3\r\n$2\r\nid\r\n$-1\r\n+OK\r\n": "0 id OK",
 		"-NOPERM no\r\n":               "NOPERM no",
-		"HTTP/1.1 400 Bad Request\r\n": "the reply is not Valkey's or Redis's; check the port",
-		"$99999999999\r\n":             "the reply is not Valkey's or Redis's; check the port",
+		"HTTP/1.1 400 Bad Request\r\n": "the reply is not Valkey's or Redis's; check the URL's scheme and port",
+		"$99999999999\r\n":             "the reply is not Valkey's or Redis's; check the URL's scheme and port",
 		"*2\r\n:0\r\n":                 "EOF",
 	} {
 		texts, err := (&rawConn{replies: bufio.NewReader(strings.NewReader(reply))}).receive()
