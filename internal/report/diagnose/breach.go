@@ -141,6 +141,11 @@ func (b *breach) rose(f series) bool {
 	return beyondChance(f.sum(b.window), b.usual(f)*b.window.count())
 }
 
+// steady is more than not to have risen: 11 misses against 1 are too few to name a cause, but rule none out.
+func (b *breach) steady(f series) bool {
+	return f.sum(b.window) <= 1.25*b.usual(f)*b.window.count()+1 && !b.rose(f)
+}
+
 // misses are those of the chosen workloads that bear on the bound.
 func (b *breach) misses(chosen filter) series {
 	return b.count(func(w results.Workload) bool { return chosen(w) && b.counted(w) }, b.missed)

@@ -212,6 +212,16 @@ func TestABoundWithoutACauseSaysWhatIsKnownInEveryReport(t *testing.T) {
 	}
 }
 
+func TestARiseThatIsTooSmallToJudgeRulesNothingOut(t *testing.T) {
+	for how, ruledOut := range map[*results.Outcome]bool{&miss: false, &hit: true} {
+		s := story{reads: []reads{{pages, 0, 5, 8, "", hit}, {pages, 5, 6, 8, "", *how}, {pages, 6, length, 8, "", hit}}, metric: "latency", at: 5}
+		got := report.NewView(report.Run{Recording: s.record(t), Judgement: s.judgement()}).Bounds[0].Unexplained
+		if strings.Contains(fmt.Sprint(got), "misses did not rise") != ruledOut {
+			t.Errorf("%+v: got %v", *how, got)
+		}
+	}
+}
+
 func TestAHerdWhoseReadersShareTheirFillsIsNotToldToShareThem(t *testing.T) {
 	for misses, advised := range map[int]bool{150: true, 1500: false} {
 		s := story{reads: healthy(reads{pages, 4, 6, misses, "k7", miss}), signal: "db_demand", metric: "hit_ratio", at: 4}

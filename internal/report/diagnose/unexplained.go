@@ -85,7 +85,7 @@ func (u *Unexplained) narrowLoad(b *breach) {
 		missed = b.missChange()
 	}
 	u.Seen = evidence(b.change(ReadRate, reads), missed, b.signalChange(name, load))
-	if b.compared() && !b.rose(reads) {
+	if b.compared() && b.steady(reads) {
 		u.ruleOut(Finding{Claim: ReadsWereSteady}, RisingLoad)
 	}
 	switch spread, wide := b.spread(); {
@@ -95,7 +95,7 @@ func (u *Unexplained) narrowLoad(b *breach) {
 				u.settle("target.reads."+w.Route+".hit", WouldShowMisses)
 			}
 		}
-	case b.compared() && !b.rose(misses) && !b.neverHealthy():
+	case b.compared() && b.steady(misses) && !b.neverHealthy():
 		u.ruleOut(Finding{Claim: MissesWereSteady}, Herd, ManyKeys, ColdCache)
 	case wide:
 		spread.Claim = NoKeyStandsOut
