@@ -51,8 +51,8 @@ func (s *memberShop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case !s.sessions[sid]:
 		http.Redirect(w, r, "/login", http.StatusFound)
 	case r.Method == http.MethodGet:
-		fmt.Fprintf(w, `<b>%s</b><input name="csrf" value="s3cr3t-token-%s">`, cmp.Or(s.prices[id], "49"), sid[len(sid)-6:])
-	case r.FormValue("csrf") != "s3cr3t-token-"+sid[len(sid)-6:]:
+		fmt.Fprintf(w, `<b>%s</b><input name="csrf" value="s3cr3tT0ken%s">`, cmp.Or(s.prices[id], "49"), sid[len(sid)-6:])
+	case r.FormValue("csrf") != "s3cr3tT0ken"+sid[len(sid)-6:]:
 		fmt.Fprintf(w, `{"result": "bad token for %s"}`, sid)
 	default:
 		s.prices[id] = r.FormValue("price")

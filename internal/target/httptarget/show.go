@@ -6,6 +6,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -47,6 +48,10 @@ func (r *route) show(sent *rendered, m *target.Message, a *attempt, reply *targe
 	t.Sent.Body = startOf(sent.body)
 	if m != nil {
 		t.Got = target.Raw{Status: m.Status, Header: copyHeaders(m), Body: startOf(m.Body)}
+	}
+	// Such a reply may hand out a token that no capture has found, and that so is no known secret.
+	if a.step != nil && (a.step.logsIn || t.Cause != "" && len(a.step.captures) > 0) {
+		t.Got.Body = []byte(secrets.MaskTokens(string(t.Got.Body)))
 	}
 	if a.errand != nil {
 		a.errand.tellSecrets(r.urlOf(sent.request))
