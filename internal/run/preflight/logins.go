@@ -39,7 +39,7 @@ func (r *PreparedRun) preparations() (all [][]target.Request) {
 		all = append(all, requests)
 	}
 	for _, w := range r.Profile.Workloads {
-		if !w.Writes() {
+		if !w.Writes() || r.Env.Share.Index > 0 { // only the leader writes
 			continue
 		}
 		writers := w.Personas

@@ -175,16 +175,6 @@ func (h *Client) visitorOf(r *route, request *target.Request) *visitor {
 	return a.readers
 }
 
-// logInReaders spares a worker's first reads the wait. Failures are left for the load to find.
-func (h *Client) logInReaders(route int) {
-	r := h.reads[route]
-	for persona := range r.heads {
-		if v := h.visitorOf(r, &target.Request{Persona: persona}); v != nil && v.current.Load() == nil {
-			_, _ = v.renew(nil, requestKind{}, false)
-		}
-	}
-}
-
 func (v *visitor) newErrand(l *login) *errand {
 	return &errand{client: v.client, login: l, captured: slices.Clone(l.captured)}
 }

@@ -380,7 +380,6 @@ func purgeCall(r target.Read) target.Call {
 // Preconnect implements target.Preconnector. A load that had to open the connections
 // itself would fall behind while connecting, and so need more.
 func (h *Client) Preconnect(route, connections int) {
-	h.logInReaders(route)
 	o := h.reads[route].origin
 	if h.handler != nil || o.http2 {
 		return
