@@ -1,4 +1,4 @@
-// Package servers starts real Valkey and PostgreSQL servers on loopback, and
+// Package servers starts real caches, databases and proxies on loopback, and
 // leaves neither a process nor a file behind.
 package servers
 

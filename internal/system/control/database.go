@@ -2,6 +2,7 @@ package control
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -151,7 +152,7 @@ func (id ServerID) RestartedAs(other ServerID) bool {
 // String gives a person enough to find the server.
 func (id ServerID) String() string {
 	if id.Name != "" {
-		return fmt.Sprintf("%s (%s)", id.Address, id.Name)
+		return fmt.Sprintf("%s (%s)", id.Address, strings.TrimSuffix(id.Name, " on "+id.Address))
 	}
 	slot := ""
 	if id.Slot != "" {

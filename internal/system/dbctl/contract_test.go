@@ -117,10 +117,6 @@ func (c *cluster) roles(t *testing.T) {
 	wantError(t, can(c.primary, c.primary), "database.replica is not a")
 	wantError(t, can(c.primary, ""), "both needed")
 	wantError(t, can("", c.replicas[0]), "both needed")
-	if c.engine != control.PostgreSQL {
-		// The stranger's log must be ahead, or the replica would seem to have passed its end.
-		ask(t, c.stranger, "FLUSH BINARY LOGS")
-	}
 	wantError(t, can(c.stranger, c.replicas[0]), "belongs to another")
 }
 

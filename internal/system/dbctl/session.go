@@ -153,6 +153,9 @@ func withConn[T any](s *Session, use func(context.Context) (T, error)) (none T, 
 	return use(ctx)
 }
 
+// CheckPassword is the remedy for a login that is refused.
+const CheckPassword = "check the user and the password; one that is typed into a URL must be percent-encoded"
+
 // LoginError is a server's refusal of a connection. Its text ends with the remedy.
 type LoginError struct{ Text string }
 

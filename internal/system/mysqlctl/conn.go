@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
 	"math"
@@ -33,8 +32,6 @@ const (
 	codeReadOnly        = 1290
 	codeNoPassword      = 1698
 )
-
-var errBadConn = sqldriver.ErrBadConn
 
 // refusedWith reports whether the server answered with one of these errors.
 func refusedWith(err error, codes ...uint16) bool {
@@ -110,7 +107,10 @@ func (a *address) explain(err error) error {
 	var remedy string
 	switch {
 	case refusedWith(err, codeLoginDenied, codeNoPassword):
-		remedy = "check the user and the password, and percent-encode its special characters in a URL"
+		remedy = dbctl.CheckPassword
+		if a.config.TLS == nil {
+			remedy += ", and a user who requires TLS needs another ssl-mode"
+		}
 	case refusedWith(err, codeDatabaseDenied):
 		remedy = fmt.Sprintf("check the database's name, or on the primary run: GRANT SELECT ON %s.* TO %s", quoted(a.config.DBName), deniedAccount(err))
 	case refusedWith(err, codeUnknownDatabase):

@@ -4,6 +4,7 @@ package mysqlctl
 import (
 	"context"
 	"crypto/tls"
+	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
 	"io"
@@ -96,7 +97,7 @@ func (c timedConn) Fetch(ctx context.Context, size int) (time.Duration, error) {
 
 // asCut brings back the cause of a lost connection, which the library only logs.
 func asCut(err error) error {
-	if errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, errBadConn) {
+	if errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, sqldriver.ErrBadConn) {
 		return io.ErrUnexpectedEOF
 	}
 	return err

@@ -104,6 +104,9 @@ func TestOwnStatementsAreTakenOffTheCount(t *testing.T) {
 		{"a", 4, 7, 11},   // a restart
 		{"b", 900, 2, 11}, // a failover
 		{"b", 905, 2, 16},
+		{"b", 905, 3, 16}, // one of ours never arrives
+		{"b", 905, 3, 16},
+		{"b", 906, 3, 17},
 	} {
 		c.advance(sample.server, sample.selects, sample.own)
 		if c.total != sample.total {

@@ -56,12 +56,12 @@ func processList(query querier) ([]map[string]string, error) {
 
 func (dialect) Followers(s *dbctl.Session) (int, error) {
 	sessions, err := processList(s.Query)
-	return countFunc(sessions, feedsReplica), err
+	return followers(sessions), err
 }
 
-func countFunc(sessions []map[string]string, matches func(map[string]string) bool) (n int) {
+func followers(sessions []map[string]string) (n int) {
 	for _, session := range sessions {
-		if matches(session) {
+		if feedsReplica(session) {
 			n++
 		}
 	}
@@ -76,7 +76,7 @@ func (dialect) Activity(s *dbctl.Session) (control.Activity, error) {
 	status, err := globalStatus(s, "Com_select", "Connections")
 	own := footprintOn(s.Identity())
 	return control.Activity{
-		Connected: slices.ContainsFunc(sessions, own.isApplication), Standbys: int64(countFunc(sessions, feedsReplica)),
+		Connected: slices.ContainsFunc(sessions, own.isApplication), Standbys: int64(followers(sessions)),
 		Scans: number(status["Com_select"]) - own.selects.Load(), Sessions: number(status["Connections"]),
 	}, err
 }
@@ -100,7 +100,7 @@ type counter struct {
 	// server is the one whose Com_select was last seen at selects, when the footprint had ownSelects.
 	server              string
 	selects, ownSelects int64
-	// inFlight are own statements that Com_select did not show yet.
+	// inFlight are own statements that Com_select did not show yet. They get one more sample, since a cut network may have lost them.
 	inFlight int64
 	// total is the application's, and never falls, which would pass for a reset.
 	total int64
@@ -136,9 +136,10 @@ func (c *counter) advance(server string, selects, ownSelects int64) {
 	case selects < c.selects: // it has restarted
 		c.selects, c.inFlight = 0, 0
 	}
-	risen, own := selects-c.selects, c.inFlight+ownSelects-c.ownSelects
-	c.total += max(risen-own, 0)
-	c.server, c.selects, c.ownSelects, c.inFlight = server, selects, ownSelects, max(own-risen, 0)
+	sent := ownSelects - c.ownSelects
+	theirs := selects - c.selects - sent - c.inFlight
+	c.total += max(theirs, 0)
+	c.server, c.selects, c.ownSelects, c.inFlight = server, selects, ownSelects, min(max(-theirs, 0), sent)
 }
 
 // IsReplica goes by the threads of replication, which takes no privilege beyond that of Followers.

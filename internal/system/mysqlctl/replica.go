@@ -22,8 +22,8 @@ const (
 // replica is a dbctl.Replica. It acts on the one channel that follows the primary, and leaves any others alone.
 type replica struct {
 	dbctl.Link
-	// channelName is nil until that channel has been found or pinned.
-	channelName atomic.Pointer[string]
+	// found has that channel, and the server that it is on. It is nil until the channel has been found or pinned.
+	found atomic.Pointer[control.ServerID]
 
 	// changing is held while threads are stopped and started, since a pause and a delay can overlap.
 	changing sync.Mutex
@@ -41,42 +41,37 @@ func (dialect) NewReplica(link dbctl.Link) dbctl.Replica {
 
 func (r *replica) Identity() control.ServerID {
 	id := r.Link.Identity()
-	if name := r.channelName.Load(); name != nil {
-		id.Channel = *name
+	if found := r.found.Load(); found != nil {
+		id.Channel = found.Channel
 	}
 	return id
 }
 
 func (r *replica) Pin(id control.ServerID) {
 	r.Link.Pin(id)
-	r.channelName.Store(&id.Channel)
+	r.found.Store(&id)
 }
 
 var errNoChannel = errors.New("the replica no longer follows the primary")
 
 // channel reads the state of the replica's link to the primary.
 func (r *replica) channel() (channel, error) {
-	if r.channelName.Load() == nil {
-		if err := r.findChannel(); err != nil {
-			return channel{}, err
-		}
-	}
 	channels, err := readChannels(r.Replica)
+	// A server that has taken the replica's place must show anew that it follows the primary.
+	if found := r.found.Load(); err == nil && (found == nil || !found.Same(r.Link.Identity())) {
+		err = r.findChannel(channels)
+	}
 	if err != nil {
 		return channel{}, err
 	}
-	at := slices.IndexFunc(channels, func(c channel) bool { return c.name == *r.channelName.Load() })
+	at := slices.IndexFunc(channels, func(c channel) bool { return c.name == r.found.Load().Channel })
 	if at < 0 {
 		return channel{}, errNoChannel
 	}
 	return channels[at], nil
 }
 
-func (r *replica) findChannel() error {
-	channels, err := readChannels(r.Replica)
-	if err != nil {
-		return err
-	}
+func (r *replica) findChannel(channels []channel) error {
 	if len(channels) == 0 {
 		return fmt.Errorf("database.%s is not a replica; point it at one that replicates from database.primary", r.Replica.Key)
 	}
@@ -87,7 +82,9 @@ func (r *replica) findChannel() error {
 		case err != nil:
 			return err
 		case follows:
-			r.channelName.Store(&c.name)
+			id := r.Link.Identity()
+			id.Channel = c.name
+			r.found.Store(&id)
 			return nil
 		case !c.running.Receiver && len(channels) == 1: // it may never have learnt who its source is
 			return r.notReceiving(c)

@@ -121,7 +121,7 @@ func safeError(err error, config *pgconn.Config) error {
 	}
 	text := dbctl.SafeText(err, config.Password)
 	if refusal, answered := errors.AsType[*pgconn.PgError](err); answered && refusal.Code == wrongPassword {
-		return dbctl.LoginError{Text: text + "; check the user and the password, and percent-encode its special characters in a URL"}
+		return dbctl.LoginError{Text: text + "; " + dbctl.CheckPassword}
 	}
 	return errors.New(text)
 }
