@@ -124,7 +124,7 @@ func position(on *dbctl.Session, function string) (uint64, error) {
 		return 0, fmt.Errorf("user %s cannot measure lag; on the primary, run: GRANT EXECUTE ON FUNCTION %s TO %[1]s", role(on), function)
 	case isRefusal:
 		return 0, fmt.Errorf("database.%s refuses %s, so lag cannot be measured: %s; "+
-			"where replicas share the primary's storage, as Aurora's do, use an exec step with a check of your own", on.Key, function, refusal.Message)
+			"give the step run, undo and a check of your own", on.Key, function, refusal.Message)
 	case err != nil:
 		return 0, err
 	}
