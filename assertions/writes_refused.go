@@ -62,7 +62,10 @@ func (w *write) turnedDown() bool {
 // describeRefusal says what became of a write that was turned down or not stored, and quotes its reply.
 func (all audits) describeRefusal(plan results.Plan, w *write) string {
 	what := "was not stored"
-	if w.Outcome == results.Refused {
+	switch {
+	case w.Unsent:
+		what = "could not be sent"
+	case w.Outcome == results.Refused:
 		what = "was refused"
 	}
 	return withReply(fmt.Sprintf("a write to %s %s", metric.Quote(w.Key), what), all.replyTo(plan, w))

@@ -60,6 +60,8 @@ type Write struct {
 	Outcome WriteOutcome  `json:"outcome"`
 	// Cause says why the write was not acknowledged.
 	Cause string `json:"cause,omitempty"`
+	// Unsent is set if it is Refused because what had to come first failed, such as a login or the fetch of its form.
+	Unsent bool `json:"unsent,omitempty"`
 	// Reply is what the target answered, masked and shortened, unless that was a plain acknowledgement.
 	Reply string `json:"reply,omitempty"`
 	// Complained is set if the reply had an expected status, and yet spoke of an error.

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 	"unicode"
 	"unsafe"
 
@@ -64,6 +65,9 @@ type Message struct {
 	Status  int
 	Headers HeaderReader
 	Body    []byte
+	// Clock, if set, times the parsing of a page, and Parsing is how long that took.
+	Clock   interface{ Now() time.Duration }
+	Parsing time.Duration
 
 	checked, isJSON bool
 	// parsed or notAPage is set once a selector has needed the body.
@@ -73,6 +77,9 @@ type Message struct {
 
 func (m *Message) page() (*page.Page, error) {
 	if m.parsed == nil && m.notAPage == nil {
+		if m.Clock != nil {
+			defer func(began time.Duration) { m.Parsing = m.Clock.Now() - began }(m.Clock.Now())
+		}
 		contentType, _ := m.header("Content-Type")
 		m.parsed, m.notAPage = page.Parse(m.Body, contentType)
 	}

@@ -37,3 +37,10 @@ func (s *sender) setOutcome(c *call, sent, ended, stalled time.Duration) {
 		o.Fate, o.Cause = results.Lost, results.CauseStoodStill
 	}
 }
+
+// leaveOutOwnTime takes logging in, fetching a form and parsing a page out of the request's latency.
+func (c *call) leaveOutOwnTime() {
+	o := &c.outcome
+	o.Ended -= c.reply.Setup + c.reply.Parsing
+	o.Stalled = min(o.Stalled, o.Ended-o.Sent)
+}

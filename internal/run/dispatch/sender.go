@@ -107,7 +107,7 @@ func (s *sender) read(c *call, now time.Duration) {
 	if s.OnMiss != nil && c.missedPlainly() {
 		s.OnMiss(s.Plan.Reads[c.request.Route].Name, c.request.ID, c.outcome.Ended-now)
 	}
-	c.outcome.Ended -= c.reply.Setup // a login is no part of the read's latency
+	c.leaveOutOwnTime()
 	s.Recorder.Request(&c.outcome)
 }
 
@@ -195,7 +195,7 @@ func (s *sender) write(c *call, now time.Duration) {
 	o.Sent = now
 
 	w.Ended, w.Version, w.Cause = o.Ended, c.reply.Version, c.reply.Cause
-	o.Ended -= c.reply.Setup // logging in and fetching a form are no part of the write's latency
+	c.leaveOutOwnTime()
 	write.End(&w, &c.reply)
 	s.Recorder.Write(w)
 	s.OnWriteEnded(key, w)

@@ -72,3 +72,12 @@ func TestAGeneratorThatIsMostlyStalledDoesNotFallEverFurtherBehind(t *testing.T)
 		}
 	}
 }
+
+func TestALoginAndTheParsingOfAPageAreNoLatency(t *testing.T) {
+	request := call{outcome: results.Outcome{Sent: time.Second, Ended: 9 * time.Second, Stalled: 2 * time.Second}}
+	request.reply.Setup, request.reply.Parsing = 3*time.Second, 4*time.Second
+	request.leaveOutOwnTime()
+	if o := request.outcome; o.Ended != 2*time.Second || o.Stalled != time.Second {
+		t.Errorf("it ended at %v, with a stall of %v", o.Ended, o.Stalled)
+	}
+}

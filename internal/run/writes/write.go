@@ -217,7 +217,7 @@ func (w *Write) End(record *results.Write, reply *target.Reply) {
 	case reply.Fate == results.Answered:
 		answered, record.Outcome = acknowledged, results.Acknowledged
 	case reply.Unsent:
-		answered, record.Outcome = unsent, results.Refused
+		answered, record.Outcome, record.Unsent = unsent, results.Refused, true
 	case reply.Class().IsRefusal():
 		answered, record.Outcome = refused, results.Refused
 	default:

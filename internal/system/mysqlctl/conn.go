@@ -79,7 +79,15 @@ func (a *address) dial(ctx context.Context, turn int) (net.Conn, error) {
 		return nil, err
 	}
 	slices.Sort(hosts)
-	return dialer.DialContext(ctx, "tcp", net.JoinHostPort(hosts[turn%len(hosts)], a.port))
+	// A name may also have an address, as of the other IP version, at which nothing listens.
+	var socket net.Conn
+	for i := range hosts {
+		socket, err = dialer.DialContext(ctx, "tcp", net.JoinHostPort(hosts[(turn+i)%len(hosts)], a.port))
+		if err == nil {
+			break
+		}
+	}
+	return socket, err
 }
 
 func (a *address) connect(ctx context.Context, turn int) (*conn, error) {

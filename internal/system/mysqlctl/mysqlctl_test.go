@@ -8,6 +8,7 @@ import (
 	"encoding/pem"
 	"io"
 	"log"
+	"net"
 	"net/http/httptest"
 	"net/url"
 	"os"
@@ -133,5 +134,22 @@ func TestWhetherACommitIsApplied(t *testing.T) {
 		if got := (channel{applied: c.applied, gtids: lastGTIDs(c.replica)}).hasApplied(log(c.before), log(c.after)); got != c.want {
 			t.Errorf("%s: got %v", name, got)
 		}
+	}
+}
+
+func TestEveryTurnFindsAServerThatHasOnlyOneOfItsNamesAddresses(t *testing.T) {
+	listener, err := net.Listen("tcp4", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	server := address{host: "localhost"}
+	_, server.port, _ = net.SplitHostPort(listener.Addr().String())
+	for turn := range 4 {
+		socket, err := server.dial(t.Context(), turn)
+		if err != nil {
+			t.Fatalf("turn %d: %v", turn, err)
+		}
+		socket.Close()
 	}
 }

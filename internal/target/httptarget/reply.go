@@ -27,7 +27,7 @@ func (r *route) wantsBody(status int, a *attempt, raw *capture) bool {
 // judge fills in the reply from a whole message. decoding is the error from uncompressing its body.
 func (r *route) judge(m *target.Message, decoding error, sent *rendered, a *attempt, reply *target.Reply) {
 	request := a.request
-	reply.Status = m.Status
+	reply.Status, m.Clock = m.Status, r.inputs.Clock
 	switch {
 	case a.step != nil && a.step.follows(m):
 	case r.expects(m.Status, request):
@@ -43,6 +43,7 @@ func (r *route) judge(m *target.Message, decoding error, sent *rendered, a *atte
 	if a.errand != nil {
 		a.errand.judge(r, m, sent, a, reply)
 	}
+	reply.Parsing = m.Parsing
 	if r.shows(reply) {
 		r.show(sent, m, a, reply)
 	}

@@ -105,3 +105,14 @@ func TestAReplySaysWhichKeyItIsFor(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAPageTakesTimeToParse(t *testing.T) {
+	const page = "<html><b>7</b></html>"
+	for place, parses := range map[*target.Field]bool{{CSS: "b"}: true, {Regex: `(\d)`}: false} {
+		client := hearing(strings.NewReader("HTTP/1.1 200 OK\r\nContent-Length: 21\r\n\r\n" + page))
+		client.reads[0].extractor = must(target.NewExtractor(target.Read{Value: place}))
+		if reply := get(client, "k1"); string(reply.Value) != "7" || (reply.Parsing > 0) != parses {
+			t.Errorf("%s: %+v", place, reply)
+		}
+	}
+}
