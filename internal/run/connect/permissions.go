@@ -58,7 +58,7 @@ func (a Permissions) check(p *profile.Profile, hosts []profile.Host, commands ma
 		// A target that is the cache too is refused once.
 		repeated := host.Key == "cache" && p.TargetIsCache() && slices.Contains(hosts, profile.Host{Name: host.Name, Key: "target"})
 		if !repeated && !a.allows(host.Name) {
-			problems.Addf(host.Key, "%s is outside loopback; if you may send load and faults there, add --allow %[1]s", host.Name)
+			problems.Addf(p.KeyOf(host), "%s is outside loopback; if you may send load and faults there, add --allow %[1]s", host.Name)
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(commands)) {
