@@ -79,10 +79,14 @@ func (a *address) dial(ctx context.Context, turn int) (net.Conn, error) {
 		return nil, err
 	}
 	slices.Sort(hosts)
-	// A name may also have an address, as of the other IP version, at which nothing listens.
-	var socket net.Conn
+	return dialFrom(ctx, hosts, turn, a.port)
+}
+
+// dialFrom goes on to the next host after a failure: a name may have an IPv6 address at which nothing listens.
+func dialFrom(ctx context.Context, hosts []string, first int, port string) (socket net.Conn, err error) {
+	var dialer net.Dialer
 	for i := range hosts {
-		socket, err = dialer.DialContext(ctx, "tcp", net.JoinHostPort(hosts[(turn+i)%len(hosts)], a.port))
+		socket, err = dialer.DialContext(ctx, "tcp", net.JoinHostPort(hosts[(first+i)%len(hosts)], port))
 		if err == nil {
 			break
 		}

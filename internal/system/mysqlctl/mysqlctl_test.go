@@ -143,10 +143,9 @@ func TestEveryTurnFindsAServerThatHasOnlyOneOfItsNamesAddresses(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer listener.Close()
-	server := address{host: "localhost"}
-	_, server.port, _ = net.SplitHostPort(listener.Addr().String())
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	for turn := range 4 {
-		socket, err := server.dial(t.Context(), turn)
+		socket, err := dialFrom(t.Context(), []string{"127.0.0.1", "::1"}, turn, port)
 		if err != nil {
 			t.Fatalf("turn %d: %v", turn, err)
 		}
