@@ -1,0 +1,14 @@
+# Valkey dies, and its supervisor starts it again four seconds later.
+include: api.yaml
+duration: 16s
+target:
+  timeout: 2s
+  reads:
+    recipe: {path: "/items/recipes/${id}", session: cook, value: {json: data.minutes}, hit: {header: X-Cache, equals: HIT}}
+workloads:
+  - {name: cooks, type: hot-key, keys: ["1", "2", "3", "4", "5"], rate: 20/s}
+chaos:
+  - {name: crash, type: kill-shard, shard: 0, restarts_itself: true, at: 4s, for: 4s}
+assertions:
+  - {metric: error_ratio, max: 1%}
+  - {metric: latency, percentile: 95, max: 1s}
