@@ -69,7 +69,8 @@ install_directus() (
 	npm install --prefix . --ignore-scripts --no-audit --no-fund --loglevel error directus@11.17.4
 	# It runs the scripts of flows, which no drill uses, so it is not worth optimising.
 	CXXFLAGS="-O0 -I$DIRECTUS/node/include" LDFLAGS=-L$DIRECTUS/node/lib \
-		npm explore isolated-vm -- node-gyp rebuild --jobs max --nodedir "$DIRECTUS/node" 2>&1
+		node node/lib/node_modules/npm/node_modules/node-gyp/bin/node-gyp.js rebuild --jobs max \
+		--directory node_modules/isolated-vm --nodedir "$DIRECTUS/node" 2>&1
 	touch complete
 )
 
@@ -108,7 +109,7 @@ race_leaves_old_row() {
 	sleep 4
 	seen=$(minutes 100)
 	set_minutes 100 "$original"
-	[[ $seen == "$original" || $seen == 999 ]] || fail "Directus answered \"$seen\""
+	[[ $seen =~ ^(220|999)$ ]] || fail "Directus answered \"$seen\""
 	[[ $seen == "$original" ]]
 }
 

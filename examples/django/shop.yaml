@@ -14,7 +14,6 @@ target:
   writes:
     price:
       session: manager
-      method: POST
       path: "/admin/catalogue/bicycle/${id}/change/"
       edit: {form: "#bicycle_form", field: price}
       expect: [302]

@@ -15,8 +15,7 @@ target:
   writes:
     visitors:
       session: editor
-      method: POST
-      path: "/index.php?title=${id}&action=submit"
+      path: "/index.php?title=${id}&action=edit"
       edit: {form: "#editform", field: wpTextbox1, regex: 'last year: (\d+)'}
       expect: [302]
       seen_by: [edge, origin]
