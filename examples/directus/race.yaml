@@ -15,7 +15,7 @@ target:
       restore_from: stored
 workloads:
   - {name: edit, type: write, key: "100", at: 5s}
-  - {name: later-readers, type: hot-key, key: "100", read: recipe, rate: 2/s, at: 8s}
+  - {name: later-readers, type: hot-key, key: "100", read: recipe, rate: 2/s, at: 10s}
 chaos:
   - {name: cold, type: flush, at: 3s}
   - name: narrow-link

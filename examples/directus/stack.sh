@@ -29,6 +29,8 @@ stack_start() {
 	postgres_sql 28304 --file "$EXAMPLE/recipes.sql"
 	unprivileged mkdir uploads extensions
 	unprivileged "${DIRECTUS_COMMAND[@]}" bootstrap
+	# Without revisions. To keep one, a write would read the whole row too, and be as slow as the read that it races.
+	postgres_sql 28304 --command "INSERT INTO directus_collections (collection, accountability) VALUES ('recipes', 'activity')"
 	start_directus
 }
 

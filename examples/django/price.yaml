@@ -1,8 +1,8 @@
 # The most popular bicycle gets a new price in the admin, while the replica is a second behind.
 include: shop.yaml
-duration: 14s
+duration: 16s
 chaos:
-  - {name: lag, type: replica-lag, lag: 1s, at: 1s, for: 6s}
+  - {name: lag, type: replica-lag, lag: 1s, at: 1s, for: 9s}
 assertions:
   - {metric: stale_window, max: 2s}
   - {metric: db_qps, max: 200/s}

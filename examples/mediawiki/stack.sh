@@ -43,7 +43,7 @@ stack_drills() {
 	drill lag 1 stale-refill
 	drill lag:without-lag 0 - --set 'chaos=[]' --set workloads.1.key=Lighthouse_2 --set workloads.2.key=Lighthouse_2
 	truth "Varnish keeps the old text after the replica has caught up" stays_stale Lighthouse_3
-	drill overwrite 2 "the rest of the text"
+	drill overwrite 2 "would replace all of text"
 	drill flush:not-disposable 2 disposable --set cache.disposable=false
 	log_in
 	drill flush 0 -

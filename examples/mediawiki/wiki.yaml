@@ -1,12 +1,13 @@
 target:
   url: http://127.0.0.1:28101
+  timeout: 15s
   sessions:
     editor:
       login:
         - {path: "/wiki/Special:UserLogin", capture: {csrf: {css: "[name=wpLoginToken]", attr: value}}}
         - method: POST
           path: "/wiki/Special:UserLogin"
-          form: {wpName: Keeper, wpPassword: "${env:DRILL_PASSWORD}", wpLoginToken: "${csrf}"}
+          form: {wpName: Keeper, wpPassword: "${env:DRILL_PASSWORD}", wpLoginToken: "${csrf}", authAction: login}
           expect: [302]
   reads:
     origin: {path: "/wiki/${id}", value: &visitors {regex: 'last year: (\d+)'}}
