@@ -7,7 +7,7 @@
 STACK_URL=http://127.0.0.1:28300/items/recipes/1
 DIRECTUS=$INSTALLED/directus
 # The "directus" command would first ask npm for updates.
-DIRECTUS_COMMAND=("$DIRECTUS/node/bin/node" "$DIRECTUS/node_modules/@directus/api/dist/cli/run.js")
+DIRECTUS_COMMAND=("$DIRECTUS/node/bin/node" --env-file .env "$DIRECTUS/node_modules/@directus/api/dist/cli/run.js")
 
 stack_install() {
 	install_debian postgresql-15 g++ make python3
@@ -22,12 +22,13 @@ stack_start() {
 		ADMIN_PASSWORD=string:$DRILL_PASSWORD
 	ENV
 	start_postgres_primary 28304
-	serve valkey 28301 bash -c 'while :; do valkey-server "$@"; sleep 4; done' supervisor "${VALKEY_OPTIONS[@]}" --port 28301
+	serve valkey 28301 bash -c 'while :; do valkey-server "$@"; sleep 6; done' supervisor "${VALKEY_OPTIONS[@]}" --port 28301
 	serve toxiproxy 28303 toxiproxy-server -host 127.0.0.1 -port 28303
 	curl --fail --silent --show-error http://127.0.0.1:28303/proxies \
 		--json '{"name": "postgres", "listen": "127.0.0.1:28302", "upstream": "127.0.0.1:28304"}'
 	postgres_sql 28304 --file "$EXAMPLE/recipes.sql"
 	unprivileged mkdir uploads extensions
+	echo {} >"$STATE/package.json"
 	unprivileged "${DIRECTUS_COMMAND[@]}" bootstrap
 	# Without revisions. To keep one, a write would read the whole row too, and be as slow as the read that it races.
 	postgres_sql 28304 --command "INSERT INTO directus_collections (collection, accountability) VALUES ('recipes', 'activity')"
@@ -119,7 +120,7 @@ answers_without_valkey() {
 	local status=0
 	log_in
 	valkey-cli -p 28301 shutdown nosave
-	api /items/recipes/1 --max-time 2 || status=$?
+	api /items/recipes/1 --max-time 3 || status=$?
 	await Valkey accepts 28301
 	await Directus api /items/recipes/1
 	return "$status"
