@@ -2,6 +2,7 @@ package httptarget
 
 import (
 	"fmt"
+	"html"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -224,6 +225,47 @@ func TestAWriteIsSentAgainOnlyIfItWasNotActedOn(t *testing.T) {
 		s.run(func() {
 			if reply := s.write("5"); sent != c.sent || reply.Class() != c.class {
 				t.Errorf("%s: sent %d times; %+v", name, sent, reply)
+			}
+		})
+	}
+}
+
+func TestAPageWithoutItsFormRenewsTheLogin(t *testing.T) {
+	inPlace := func(w *target.Write) {
+		w.Before, w.Form, w.Edit = nil, nil, &target.Edit{Form: "form", Field: "price"}
+	}
+	for name, change := range map[string]func(*target.Write){"capture": func(*target.Write) {}, "edit": inPlace} {
+		s := newMemberSite()
+		s.changeWrite(change)
+		readOnly := false
+		s.turnAway = func(ctx *fasthttp.RequestCtx) { ctx.SetBodyString("<p>You may view this page, but not edit it.") }
+		s.first = func(ctx *fasthttp.RequestCtx) bool {
+			token, loggedIn := s.tokens[string(ctx.Request.Header.Cookie("sid"))]
+			switch {
+			case !loggedIn || string(ctx.Path()) != "/edit/1" || ctx.IsPost():
+				return false
+			case readOnly:
+				s.turnAway(ctx)
+			default:
+				fmt.Fprintf(ctx, `<form method="post"><input name="csrf" value="%s"><input name="price" value="1"></form>`, html.EscapeString(token))
+			}
+			return true
+		}
+		s.run(func() {
+			s.write("2")
+			clear(s.tokens)
+			s.write("3")
+			if !slices.Equal(s.prices, []string{"2", "3"}) || s.logins != 2 {
+				t.Errorf("%s: after a lapse the site has the prices %v from %d logins, want 2 and 3 from 2", name, s.prices, s.logins)
+			}
+			readOnly = true
+			for range 10 {
+				if reply := s.write("4"); !reply.Unsent || !strings.Contains(reply.Cause, "nothing to "+name) {
+					t.Errorf("%s: a page that never has the form gave %q", name, reply.Cause)
+				}
+			}
+			if s.logins != 3 {
+				t.Errorf("%s: a page that never has the form led to %d logins in all, want 3", name, s.logins)
 			}
 		})
 	}

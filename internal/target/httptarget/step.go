@@ -209,8 +209,15 @@ func (e *errand) judge(r *route, m *target.Message, sent *rendered, a *attempt, 
 		e.sentBody, e.sentType = slices.Clone(sent.body), sentHeader(headers, contentType)
 	default:
 		e.capture(a.step, m, reply)
+		if reply.Cause == causeNoCapture && !a.step.logsIn {
+			e.suspectLapse()
+		}
 	}
 }
+
+// suspectLapse is for a page that lacks its form or its token. Many sites answer a visitor who is no longer logged in
+// with such a page and status 200, and only a new login can tell whether that is the reason.
+func (e *errand) suspectLapse() { e.lapsed = len(e.login.account.steps) > 0 }
 
 func (e *errand) capture(s *step, m *target.Message, reply *target.Reply) {
 	for _, rule := range s.captures {
@@ -391,7 +398,11 @@ func (e *errand) prepare(r *route, request *target.Request, reply *target.Reply)
 		edited.Body = own.body
 	}
 	reply.Reset()
-	return r.editor.apply(&edited, e.at.RequestURI(), fetched, reply)
+	prepared := r.editor.apply(&edited, e.at.RequestURI(), fetched, reply)
+	if prepared == nil {
+		e.suspectLapse()
+	}
+	return prepared
 }
 
 // prepareWrite does all that goes before a write, and returns what would then be sent. If that is nil, reply says why.
