@@ -121,6 +121,7 @@ answers_without_valkey() {
 	log_in
 	valkey-cli -p 28301 shutdown nosave
 	api /items/recipes/1 --max-time 3 || status=$?
+	((status == 0 || status == 28)) || fail "the read neither succeeded nor timed out: curl exited with $status"
 	await Valkey accepts 28301
 	await Directus api /items/recipes/1
 	return "$status"

@@ -35,6 +35,7 @@ stack_stop() { halt django valkey replica primary; }
 stack_drills() {
 	drill price 1 refill-race
 	drill price:without-lag 0 - --set 'chaos=[]'
+	truth "a price that is saved while the replica is behind stays old" price_stays_old
 	drill leak 1 wrong-persona
 	log_in ines
 	truth "a stranger is shown a customer's page" leaks_to_stranger
@@ -46,6 +47,7 @@ stack_drills() {
 
 	mend
 	drill price 0 -
+	truth "a price that is saved while the replica is behind shows" not price_stays_old
 	drill leak 0 -
 	log_in ines
 	truth "a stranger is not shown a customer's page" not leaks_to_stranger
@@ -80,6 +82,24 @@ queued_in() { valkey-cli -p 28201 -n "$1" llen rq:queue:invoices; }
 login_and_queue_in() { logged_in && (($(queued_in "$1") == 12)); }
 
 login_and_queue_lost() { ! logged_in && (($(queued_in 0) == 0)); }
+
+set_price() {
+	manage shell --command "from catalogue.models import Bicycle; b = Bicycle.objects.get(pk=100); b.price = '$1'; b.save()"
+}
+
+replica_has() { [[ $(postgres_sql 28203 --command 'SELECT price FROM catalogue_bicycle WHERE id = 100') == "$1" ]]; }
+
+price_stays_old() {
+	local page
+	postgres_sql 28203 --command 'SELECT pg_wal_replay_pause()'
+	set_price 1.00
+	browse /bicycles/100/
+	postgres_sql 28203 --command 'SELECT pg_wal_replay_resume()'
+	await "the replica" replica_has 1.00
+	page=$(browse /bicycles/100/) || fail "Django did not answer"
+	set_price 3249.95
+	[[ $page == *3,249.95* ]]
+}
 
 leaks_to_stranger() {
 	[[ $(browse /offers/200/) == *ines@* ]] || fail "the customer was not greeted"
