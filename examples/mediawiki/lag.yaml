@@ -9,7 +9,7 @@ workloads:
   - {name: behind-varnish, type: hot-key, key: Lighthouse_1, read: origin, rate: 1/s, arrivals: even}
   - {name: edit, type: write, key: Lighthouse_1, at: 9s}
 chaos:
-  - {name: lag, type: replica-lag, lag: 3s, at: 1s, for: 17s}
+  - {name: lag, type: replica-lag, lag: 3s, at: 1s, for: 24s}
 assertions:
   - {metric: stale_window, max: 8s}
   - {metric: db_qps, max: 1000/s}
