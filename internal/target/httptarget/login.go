@@ -22,12 +22,21 @@ type login struct {
 	account  *account
 	jar      *cookiejar.Jar
 	captured [][]byte
-	// pages are the addresses at which the service asks for the password.
-	pages []*url.URL
+	// pages are the addresses at which the service may ask for the password.
+	pages []loginPage
 	made  time.Duration
 	// confirmed is set once it is known to have lapsed, and renewing while another is being fetched.
 	confirmed, renewing atomic.Bool
 }
+
+// loginPage is an address that a login visited before it was logged in.
+type loginPage struct {
+	*url.URL
+	// hasForm is set if the password was asked for there, or sent there.
+	hasForm bool
+}
+
+func (p loginPage) isNamedSo() bool { return loginWord.MatchString(p.RequestURI()) }
 
 func (a *account) newLogin() *login {
 	return &login{account: a, jar: newJar(), captured: make([][]byte, len(a.client.captured))}
@@ -72,9 +81,9 @@ func (v *visitor) logIn() (*login, loginFailure) {
 		}
 		switch {
 		case i < submit:
-			l.pages = append(l.pages, asked, e.at)
+			l.pages = append(l.pages, loginPage{URL: asked}, loginPage{e.at, passwordInput.Match(raw.Body)})
 		case i == submit:
-			l.pages = append(l.pages, asked)
+			l.pages = append(l.pages, loginPage{asked, true})
 			if err := e.checkSubmitted(s, asked, raw); err != nil {
 				return nil, loginFailure{err: err, refused: true}
 			}
@@ -112,10 +121,10 @@ func (e *errand) checkSubmitted(s *step, asked *url.URL, raw target.Raw) error {
 	if landing == nil && *e.at != *asked {
 		landing = e.at
 	}
-	isLanding := func(page *url.URL) bool { return landing != nil && isSamePage(page, landing) }
-	sentBack := slices.ContainsFunc(l.pages, func(page *url.URL) bool { return isLanding(page) && loginWord.MatchString(page.RequestURI()) })
+	isLanding := func(page loginPage) bool { return landing != nil && isSamePage(page.URL, landing) }
+	sentBack := slices.ContainsFunc(l.pages, func(page loginPage) bool { return isLanding(page) && page.isNamedSo() })
 	// A site may have its login form on its home page, where a write that succeeds may lead too.
-	l.pages = slices.DeleteFunc(l.pages, func(page *url.URL) bool { return isLanding(page) && !loginWord.MatchString(page.RequestURI()) })
+	l.pages = slices.DeleteFunc(l.pages, func(page loginPage) bool { return isLanding(page) && !page.isNamedSo() })
 
 	asksAgain := slices.ContainsFunc(passwordInput.FindAll(raw.Body, -1), func(input []byte) bool {
 		for name := range s.route.call.Form {
@@ -162,7 +171,7 @@ func (l *login) hasLapsed(r *route, m *target.Message, next *url.URL, reply *tar
 		return false // the route's own test says that it was carried out
 	case target.ClassOf(m.Status) == target.Unauthorised && reply.Fate != results.Answered:
 		return true
-	case next != nil && l.asksAt(next) && (next.RequestURI() != "/" || !slices.Contains(r.expected, m.Status)):
+	case next != nil && l.asksAt(next, r) && (next.RequestURI() != "/" || !slices.Contains(r.expected, m.Status)):
 		// A login may take its token from the home page, where a write that expects a redirect may well end.
 		return true
 	case l.account.lapsed == nil:
@@ -172,8 +181,12 @@ func (l *login) hasLapsed(r *route, m *target.Message, next *url.URL, reply *tar
 	return lapsed
 }
 
-func (l *login) asksAt(address *url.URL) bool {
-	return slices.ContainsFunc(l.pages, func(page *url.URL) bool { return isSamePage(page, address) })
+// asksAt is stricter after a request that changes something. A login may begin at an ordinary page, such as /admin,
+// and a write that leads there has been carried out: sending it again would do it twice.
+func (l *login) asksAt(address *url.URL, after *route) bool {
+	return slices.ContainsFunc(l.pages, func(page loginPage) bool {
+		return isSamePage(page.URL, address) && (isSafe(after.method) || page.hasForm || page.isNamedSo())
+	})
 }
 
 func okHolds(r *route, m *target.Message) bool {

@@ -202,16 +202,25 @@ func TestAWriteIsSentAgainOnlyIfItWasNotActedOn(t *testing.T) {
 		"sent to the login":        {status: 302, location: "http://shop.test/login/?next=/edit/1", sent: 2, class: target.Redirected},
 		"sent elsewhere":           {status: 302, location: "/home", sent: 1, class: target.Redirected},
 		"sent to the home page":    {status: 302, location: "/", sent: 1, class: target.Redirected},
+		"sent to where it began":   {status: 302, location: "/admin", sent: 1, class: target.Redirected},
+		"sent to a token's page":   {status: 302, location: "/whoami", sent: 1, class: target.Redirected},
+		"sent to a password form":  {status: 302, location: "/door", sent: 2, class: target.Redirected},
 		"forbidden":                {status: 403, sent: 2, class: target.Redirected},
 		"lapsed":                   {status: 200, body: "log in first", sent: 2, class: target.Redirected},
 		"lapsed in a server error": {status: 500, body: "log in first", sent: 1, class: target.ServerError},
 	} {
 		s, sent := newMemberSite(), 0
-		s.changeSession(func(c *target.Session) { c.Login = slices.Insert(c.Login, 0, target.Step{Path: "/"}) })
+		s.changeSession(func(c *target.Session) {
+			c.Login = append([]target.Step{{Path: "/"}, {Path: "/admin"}, {Path: "/whoami"}, {Path: "/door"}}, c.Login...)
+		})
 		s.changeSession(func(c *target.Session) {
 			c.Lapsed = &target.Test{Field: target.Field{Regex: "(log in first)"}, Matches: "."}
 		})
 		s.first = func(ctx *fasthttp.RequestCtx) bool {
+			if string(ctx.Path()) == "/door" {
+				ctx.SetBodyString(`<input type="password">`)
+				return true
+			}
 			if !ctx.IsPost() || string(ctx.Path()) == "/login" {
 				return false
 			}
