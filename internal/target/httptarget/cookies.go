@@ -232,7 +232,7 @@ func (e *errand) tellSecrets(at *url.URL) {
 		}
 	}
 	for i, value := range e.captured {
-		if isSecretValue(e.client.captured[i], string(value)) {
+		if !slices.Contains(e.data, i) && isSecretValue(e.client.captured[i], string(value)) {
 			e.client.secrets.keepNow(string(value))
 		}
 	}

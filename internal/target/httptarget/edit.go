@@ -179,7 +179,7 @@ func (e *editor) submitForm(next *target.Request, path string, fetched target.Ra
 	return held, nil
 }
 
-var tokenName = regexp.MustCompile(`(?i)token|csrf|xsrf|nonce|form_key`)
+var tokenName = regexp.MustCompile(`(?i)token|csrf|xsrf|nonce|form_key|sesskey`)
 
 var defaultPorts = map[string]string{"http": "80", "https": "443"}
 

@@ -558,3 +558,32 @@ func TestSessionsKeepCookiesOverBothProtocols(t *testing.T) {
 		s.Close()
 	}
 }
+
+func TestACapturedFieldOfTheKeyIsNoSecret(t *testing.T) {
+	const id = "B07XJ8C8F5"
+	for _, c := range []struct {
+		name, field, value string
+		secret             bool
+	}{
+		{"sku", "sku", id, false},
+		{"state", "state", "available", false},
+		{"slug", "slug", "blue-kettle-2", false},
+		{"t", "t", "a81Kd02mQx", true},
+		{"t", "t", "kQzPfwLmAx", true},
+		{"t", "_wpnonce", "abcdefabcd", true},
+		{"secret", "t", "available", true},
+	} {
+		s := newMemberSite()
+		s.config.Writes["price"].Before[0].Capture[c.name] = target.Capture{Field: target.Field{CSS: "[name=" + c.field + "]"}}
+		s.first = func(ctx *fasthttp.RequestCtx) bool {
+			fmt.Fprintf(ctx, `<input name="%s" value="%s">`, c.field, c.value)
+			return false
+		}
+		s.run(func() {
+			reply := s.ask(target.Request{Write: true, ID: []byte(id), Value: []byte("5")})
+			if masked := s.secrets.Redact(c.value) != c.value; masked != c.secret || reply.Fate != results.Answered {
+				t.Errorf("%+v: masked %t; %+v", c, masked, reply)
+			}
+		})
+	}
+}

@@ -42,6 +42,8 @@ type captureRule struct {
 	// index is the name's among all that the client captures.
 	index int
 	find  target.Finder
+	// namesToken is set if its name or its place says that it is a credential.
+	namesToken bool
 }
 
 // newSteps compiles a login's steps, or those before the given call.
@@ -97,6 +99,7 @@ func (h *Client) compileCaptures(captures map[string]target.Capture) ([]captureR
 	taken := h.config.Scope(h.inputs, false).Variables
 	for _, name := range slices.Sorted(maps.Keys(captures)) {
 		rule := captureRule{Capture: captures[name], name: name, index: slices.Index(h.captured, name)}
+		rule.namesToken = rule.Cookie != "" || secrets.NamesCredential(name) || tokenName.MatchString(name+" "+rule.Field.String())
 		clashes := func(other string) bool { return strings.EqualFold(other, name) }
 		switch {
 		case !captureName.MatchString(name):
@@ -152,6 +155,8 @@ type errand struct {
 	login  *login
 	// captured has the login's values and then those of the steps, by their names' indexes.
 	captured [][]byte
+	// data has the indexes of those that are the key's own data, and no secrets.
+	data []int
 	// tentative is set if a lapse may yet be made good.
 	tentative bool
 
@@ -208,7 +213,7 @@ func (e *errand) judge(r *route, m *target.Message, sent *rendered, a *attempt, 
 		_, _, headers := sent.head()
 		e.sentBody, e.sentType = slices.Clone(sent.body), sentHeader(headers, contentType)
 	default:
-		e.capture(a.step, m, reply)
+		e.capture(a.step, a.request, m, reply)
 		if reply.Cause == causeNoCapture && !a.step.logsIn {
 			e.suspectLapse()
 		}
@@ -219,13 +224,16 @@ func (e *errand) judge(r *route, m *target.Message, sent *rendered, a *attempt, 
 // with such a page and status 200, and only a new login can tell whether that is the reason.
 func (e *errand) suspectLapse() { e.lapsed = len(e.login.account.steps) > 0 }
 
-func (e *errand) capture(s *step, m *target.Message, reply *target.Reply) {
+func (e *errand) capture(s *step, request *target.Request, m *target.Message, reply *target.Reply) {
 	for _, rule := range s.captures {
 		value, found := rule.take(m, e)
 		if found && len(value) <= maxCaptured {
 			value = strings.Clone(value)
 			e.captured[rule.index] = append([]byte{}, value...)
-			if isSecretValue(rule.name, value) {
+			e.data = slices.DeleteFunc(e.data, func(i int) bool { return i == rule.index })
+			if !s.logsIn && rule.isData(value, request) {
+				e.data = append(e.data, rule.index)
+			} else if isSecretValue(rule.name, value) {
 				e.client.secrets.keep(value)
 			}
 			continue
@@ -237,6 +245,15 @@ func (e *errand) capture(s *step, m *target.Message, reply *target.Reply) {
 	if e.mistake != nil {
 		refuse(reply, target.Refused, causeNoCapture)
 	}
+}
+
+// wordsAndNumbers matches a slug, a status or a date.
+var wordsAndNumbers = regexp.MustCompile(`^(([A-Z]?[a-z]{1,15}|[A-Z]{1,15}|\d+)([-_.:/]+|$))+$`)
+
+// isData tells a field that a write sends back from a token. As a secret, the key's id would be
+// masked in every report, and an original could not be saved for restoring.
+func (c *captureRule) isData(value string, request *target.Request) bool {
+	return value == string(request.ID) || !c.namesToken && wordsAndNumbers.MatchString(value)
 }
 
 // isSecretValue leaves out a number, such as a revision, and a short word. Masking those would garble every report.
