@@ -44,7 +44,7 @@ type Step struct {
 	RestartsItself bool          `yaml:"restarts_itself"`
 }
 
-// Busiest, as a step's Shard, picks the shard that gets the most requests just before the step.
+// Busiest is a value for a step's Shard. It picks the shard that gets the most requests just before the step.
 const Busiest = fault.Busiest
 
 // Network holds the keys of a network step.

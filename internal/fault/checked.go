@@ -65,7 +65,7 @@ func prepareChecked(s Step, system control.System) (fault, error) {
 	if !s.checked() && s.Type != execKind.name {
 		c.caveat = s.unconfirmable() + ", or give the profile the server's address"
 	}
-	_, err := c.arm()
+	err := c.checkBefore()
 	if !s.kind().instant {
 		return lastingChecked{c}, problem.Under("check", err)
 	}
@@ -145,9 +145,12 @@ func (c *checkedFault) succeeds() (bool, error) {
 	return succeeded, err
 }
 
-func (c *checkedFault) arm() (undoAction, error) {
+func (c *checkedFault) arm() (undoAction, error) { return nil, c.checkBefore() }
+
+// checkBefore makes sure that the check fails while there is no fault, and keeps what it printed.
+func (c *checkedFault) checkBefore() error {
 	if len(c.check) == 0 {
-		return nil, nil
+		return nil
 	}
 	began := time.Now()
 	printed, succeeded, err := c.runCheck("")
@@ -156,7 +159,7 @@ func (c *checkedFault) arm() (undoAction, error) {
 	if succeeded {
 		err = errCheckSucceedsEarly
 	}
-	return nil, err
+	return err
 }
 
 func (c *checkedFault) inject() error { return errOnlyByCommand }

@@ -175,7 +175,7 @@ func (s *Spec) load(files string, known *secrets.Registry) (*profile.Profile, er
 			return nil, err
 		}
 	}
-	return s.Portable.Parse(s.pathIn(files), profile.Options{Naive: s.Naive, Set: s.Set, Scale: s.Scale, Secrets: known})
+	return s.Parse(s.pathIn(files), profile.Options{Naive: s.Naive, Set: s.Set, Scale: s.Scale, Secrets: known})
 }
 
 func (s *Spec) pathIn(files string) string { return filepath.Join(files, filepath.Base(s.Source)) }

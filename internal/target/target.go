@@ -101,6 +101,9 @@ func (r *Request) AllowLogged(status int) {
 	r.Also, r.Absent = status, r.Absent || ClassOf(status) == Absent
 }
 
+// AsPurge makes a read its route's purge. nginx's purge module answers 404 or 412 if it had no copy, so those are no errors.
+func (r *Request) AsPurge() { r.Purge, r.Absent, r.Also = true, true, http.StatusPreconditionFailed }
+
 // Deserves reports whether status is a refusal that the request has earned: that of a
 // malformed id, or the throttling of a named client that asks for what does not exist.
 func (r *Request) Deserves(status int) bool {

@@ -2,6 +2,7 @@ package starter
 
 import (
 	"cmp"
+	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
@@ -73,7 +74,7 @@ func readLogin(reply target.Raw, address *url.URL, pathOf func(*url.URL) string)
 	password := doc.at(passwordInput, "name")
 	anyForm, _ := page.Compile("form") // a valid selector
 	form, err := page.ReadForm(reply.Body, reply.Header.Get("Content-Type"), anyForm, password, nil)
-	if password == "" || err != nil || form.Method != "POST" {
+	if password == "" || err != nil || form.Method != http.MethodPost {
 		return nil
 	}
 	action, err := address.Parse(form.Base)

@@ -3,7 +3,6 @@ package preflight
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -77,8 +76,7 @@ func (r pageRoute) request(id string) *target.Request {
 
 func (r pageRoute) purgeRequest(id string) *target.Request {
 	request := r.request(id)
-	// nginx's purge module answers 404 or 412 if it had no copy.
-	request.Purge, request.Absent, request.Also = true, true, http.StatusPreconditionFailed
+	request.AsPurge()
 	return request
 }
 

@@ -114,7 +114,7 @@ func (s *memberSite) serve(ctx *fasthttp.RequestCtx) {
 
 func (s *memberSite) run(script func()) {
 	s.Client = must(NewInProcess(s.config, s.inputs, s.serve))
-	s.clock.Run(script)
+	must(0, s.clock.Run(script))
 }
 
 func (s *memberSite) ask(request target.Request) *target.Reply {
@@ -517,7 +517,7 @@ func TestMistakesInSessionsNameTheirKey(t *testing.T) {
 		spoil(s)
 		client, err := NewInProcess(s.config, s.inputs, s.serve)
 		if err == nil {
-			s.clock.Run(func() { _, err = client.TryPreparing(&target.Request{Write: true, ID: []byte("1")}) })
+			must(0, s.clock.Run(func() { _, err = client.TryPreparing(&target.Request{Write: true, ID: []byte("1")}) }))
 		}
 		if !strings.Contains(fmt.Sprint(err), want) || len(s.prices) > 0 {
 			t.Errorf("want %s; got %v", want, err)
@@ -529,7 +529,7 @@ func TestARepairMadeFromAPreviewHasAFreshToken(t *testing.T) {
 	s := newMemberSite()
 	s.run(func() {
 		request := target.Request{Write: true, ID: []byte("1"), Value: []byte("5")}
-		request.Body = append(s.Preview(&request).Body, '0')
+		request.Body = slices.Concat(s.Preview(&request).Body, []byte("0"))
 		if reply := s.ask(request); !slices.Equal(s.prices, []string{"50"}) || string(request.Body) != "csrf=~token~&price=50" {
 			t.Errorf("%s stored %q: %+v", request.Body, s.prices, reply)
 		}

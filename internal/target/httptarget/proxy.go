@@ -18,7 +18,7 @@ func (h *Client) chooseProxy(o *origin) (err error) {
 	if h.handler != nil {
 		return nil
 	}
-	scheme, _, _ := strings.Cut(o.endpoint.String(), ":")
+	scheme, _, _ := strings.Cut(o.String(), ":")
 	o.proxy, err = envproxy.For(&url.URL{Scheme: scheme, Host: o.hostAndPort()})
 	if h.inputs.Secret != nil {
 		for _, credential := range envproxy.Credentials() {
@@ -42,9 +42,9 @@ func (o *origin) hostAndPort() string { return net.JoinHostPort(o.host, strconv.
 // describe says where requests go, and by which way.
 func (o *origin) describe() string {
 	if o.proxy == nil {
-		return o.endpoint.String()
+		return o.String()
 	}
-	return o.endpoint.String() + " through " + o.proxy.String()
+	return o.String() + " through " + o.proxy.String()
 }
 
 // blameProxy marks an error from connecting as the proxy's, if that is what the origin connects to.
@@ -70,7 +70,7 @@ func (o *origin) throughProxy(ctx context.Context, socket net.Conn) (net.Conn, e
 	case o.secure || o.http2 || o.ownHost || !o.proxy.Forwards():
 		err = o.proxy.Tunnel(ctx, stream, o.hostAndPort())
 	default:
-		stream = &forwarded{Conn: stream, base: strings.TrimSuffix(o.endpoint.String(), ":80"), login: o.proxy.LoginHeader()}
+		stream = &forwarded{Conn: stream, base: strings.TrimSuffix(o.String(), ":80"), login: o.proxy.LoginHeader()}
 	}
 	if err != nil {
 		return nil, o.blameProxy(err)

@@ -4,6 +4,7 @@ import (
 	"io"
 	"mime"
 	"mime/multipart"
+	"net/http"
 	"strings"
 	"testing"
 )
@@ -65,7 +66,7 @@ func TestAFormIsSentInItsCharacterSet(t *testing.T) {
 func TestTheButtonMayChooseAddressMethodAndEncoding(t *testing.T) {
 	form := formOf(t, `<base href=/b/><form action=x><input name=a value=1><input type=file name=f>
 		<button formaction=y formmethod=post formenctype=multipart/form-data>Save</button></form>`, "")
-	if form.Method != "POST" || form.Action != "y" || form.Base != "/b/" {
+	if form.Method != http.MethodPost || form.Action != "y" || form.Base != "/b/" {
 		t.Errorf("got %+v", form)
 	}
 	body, contentType := form.Encode(form.Method)

@@ -199,7 +199,7 @@ func (d *document) keep(c byte) {
 
 func (d *document) emit() {
 	if len(d.entry) > 0 {
-		d.pending = append(d.entry, '\n')
-		d.entry, d.starts = d.pending[:0], append(d.starts, d.began)
+		d.entry = append(d.entry, '\n')
+		d.pending, d.entry, d.starts = d.entry, d.entry[:0], append(d.starts, d.began)
 	}
 }

@@ -92,9 +92,10 @@ func TestADocumentsEntriesAreLocated(t *testing.T) {
 		t.Errorf("%+v", r.Stats().Skipped)
 	}
 	whole := fixture("har")
+	cut, _, _ := strings.Cut(whole, "blob:")
 	for want, c := range map[string]Config{
 		"14:05:02 /t 200":            {Log: saved(t, whole), Hosts: []string{"ads.example"}},
-		"is cut short after line 11": {Log: saved(t, whole[:strings.Index(whole, "blob:")])},
+		"is cut short after line 11": {Log: saved(t, cut)},
 		"brackets do not match":      {Log: saved(t, `[{"a":`+strings.Repeat("[", 2*maxNesting))},
 	} {
 		if got := shown(c); !strings.Contains(got, want) {
