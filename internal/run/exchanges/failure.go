@@ -97,12 +97,20 @@ func isText(body []byte) bool {
 	return len(body) == 0 || strings.HasPrefix(http.DetectContentType(body), "text/") || !bytes.Contains(body, []byte{0})
 }
 
-// wordsOf returns the text that a browser would show of a page, after its title.
+// wordsOf returns a page's title and the text that a browser would show. It skips to where the page says that
+// its content begins, since the menus would fill all that is shown.
 func wordsOf(page string) string {
 	var words strings.Builder
+	afterTitle, content := 0, 0
 	tokens, hidden := html.NewTokenizer(strings.NewReader(page)), false
 	for kind := tokens.Next(); kind != html.ErrorToken; kind = tokens.Next() {
 		token := tokens.Token()
+		switch {
+		case afterTitle == 0 && kind == html.EndTagToken && token.Data == "title":
+			afterTitle = words.Len()
+		case content == 0 && kind == html.StartTagToken && beginsContent(token):
+			content = words.Len()
+		}
 		switch {
 		case kind == html.TextToken && !hidden:
 			words.WriteString(token.Data)
@@ -114,7 +122,17 @@ func wordsOf(page string) string {
 			}
 		}
 	}
-	return words.String()
+	text := words.String()
+	if content <= afterTitle || strings.TrimSpace(text[content:]) == "" {
+		return text
+	}
+	return text[:afterTitle] + text[content:]
+}
+
+func beginsContent(tag html.Token) bool {
+	return tag.Data == "main" || slices.ContainsFunc(tag.Attr, func(a html.Attribute) bool {
+		return a.Key == "id" && a.Val == "content" || a.Key == "role" && (a.Val == "main" || a.Val == "alert")
+	})
 }
 
 // oneLine is for text that has been masked.

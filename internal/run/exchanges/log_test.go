@@ -127,3 +127,17 @@ func TestOnlyTheFirstOfEachKindIsKept(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestAPagesMenusDoNotHideItsMessage(t *testing.T) {
+	for body, want := range map[string]string{
+		"<div id=content><p>Wrong password</div>":        "Shop Wrong password",
+		"<p role=alert>Wrong password<main>Login</main>": "Shop Wrong password Login",
+		"<p>Wrong password<main> </main>":                "Shop Home Help Wrong password",
+		"<p>Wrong password":                              "Shop Home Help Wrong password",
+	} {
+		line, _ := shown(t, refused("text/html", "<title>Shop</title><ul><li>Home<li>Help</ul>"+body))
+		if !strings.HasSuffix(line, "status 500: "+want) {
+			t.Errorf("%s gave %q, want %q", body, line, want)
+		}
+	}
+}
