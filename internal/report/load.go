@@ -161,7 +161,9 @@ func (l *load) closedLoops(reached string) (lines []string) {
 // writeCounts sums up a run's writes, and the reads that checked on them.
 type writeCounts struct {
 	byOutcome map[results.WriteOutcome]int
-	// readBacks follunsent their own write. audited counts the keys that were read from the store after the run.
+	// unsent are among the refused, though the target never got them.
+	unsent int
+	// readBacks followed their own write. audited counts the keys that were read from the store after the run.
 	readBacks int64
 	audited   int
 }
@@ -170,6 +172,9 @@ func countWrites(rec *results.Recording) writeCounts {
 	counts := writeCounts{byOutcome: map[results.WriteOutcome]int{}}
 	for _, write := range rec.Writes {
 		counts.byOutcome[write.Outcome]++
+		if write.Unsent {
+			counts.unsent++
+		}
 		if write.ReadBack != nil {
 			counts.readBacks++
 		}
@@ -186,7 +191,7 @@ func (w writeCounts) any() bool { return len(w.byOutcome) > 0 }
 
 func (w writeCounts) outcomes() string {
 	return join(", ", units.Count(w.byOutcome[results.Acknowledged])+" acknowledged",
-		ifAny(w.byOutcome[results.Refused], "refused"), ifAny(w.byOutcome[results.Uncertain], "uncertain"))
+		ifAny(w.byOutcome[results.Refused]-w.unsent, "refused"), ifAny(w.unsent, "not sent"), ifAny(w.byOutcome[results.Uncertain], "uncertain"))
 }
 
 func (w writeCounts) outcomesAndChecks() string {
