@@ -101,3 +101,39 @@ func TestABadEditNamesItsKey(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEditSaysThatItWasRedirected(t *testing.T) {
+	pages := map[string]string{
+		"/login": "<form id=login><input name=user></form>",
+		"/moved": "<form id=item method=post><input name=price value=4></form>",
+	}
+	for from, want := range map[string]string{
+		"/away?to=/login": "That page is /login, after a redirect; if it is a login, give the write a session",
+		"/login":          "the nearest that the page has are #login)|",
+		"/away?to=/moved": "sent|",
+	} {
+		write := target.Write{Call: target.Call{Path: from}, Edit: &target.Edit{Form: "#item", Field: "price"}}
+		config := &target.Config{URL: "http://shop.test", Timeout: time.Minute, MaxInFlight: 1, Writes: map[string]target.Write{"price": write}}
+		got := ""
+		client, err := NewInProcess(config, target.Inputs{}, func(ctx *fasthttp.RequestCtx) {
+			if to := ctx.QueryArgs().Peek("to"); to != nil {
+				ctx.Response.Header.SetBytesV("Location", to)
+				ctx.SetStatusCode(fasthttp.StatusFound)
+			}
+			if ctx.IsPost() {
+				got = "sent"
+			}
+			ctx.SetBodyString(pages[string(ctx.Path())])
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var reply target.Reply
+		client.Do(&target.Request{Write: true, ID: []byte("k7"), Value: []byte("5")}, &reply)
+		client.Close()
+		got += reply.Problem() + "|"
+		if !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %s", from, got, want)
+		}
+	}
+}

@@ -162,6 +162,8 @@ type errand struct {
 
 	// The rest is about the latest reply. lapsed says that it was one to a client that is not logged in.
 	lapsed, gotCookie bool
+	// redirected is set if a step's reply is not from the step's own address.
+	redirected bool
 	// at is what was asked for, and next where a redirect leads.
 	at, next *url.URL
 	sentBody []byte
@@ -305,6 +307,7 @@ func (e *errand) take(s *step, request target.Request, reply *target.Reply) (_ t
 	r := s.route
 	for redirects := 0; ; redirects++ {
 		var raw capture
+		e.redirected = redirects > 0
 		e.send(r, s, &request, reply, &raw)
 		if reply.Fate != results.Answered {
 			e.mistake = cmp.Or(e.mistake, s.failure(reply))
@@ -418,8 +421,18 @@ func (e *errand) prepare(r *route, request *target.Request, reply *target.Reply)
 	prepared := r.editor.apply(&edited, e.at.RequestURI(), fetched, reply)
 	if prepared == nil {
 		e.suspectLapse()
+		reply.Err = e.noteRedirect(reply.Err)
 	}
 	return prepared
+}
+
+// noteRedirect adds to what a page lacks that it is not the page which was asked for.
+func (e *errand) noteRedirect(lack error) error {
+	if !e.redirected {
+		return lack
+	}
+	p := problem.All(lack)[0]
+	return problem.At(p.Key, "%s. That page is %s, after a redirect; if it is a login, give the write a session whose user may edit", p.Message, e.at.Path)
 }
 
 // prepareWrite does all that goes before a write, and returns what would then be sent. If that is nil, reply says why.
