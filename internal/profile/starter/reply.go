@@ -38,15 +38,31 @@ func (d *Draft) Learn(header http.Header, body []byte, redact func(string) strin
 		d.IsPage, guesses = true, d.learnPage(reply)
 		question = "Which element of the page does a write change? Put its selector under value. If a script builds the page, drill the API that it calls."
 	}
-	at := slices.IndexFunc(guesses, func(g guess) bool {
+	d.guesses = slices.DeleteFunc(guesses, func(g guess) bool {
 		text := textAt(g.place, reply)
 		// The key itself is no value: a write to it would make the item another.
-		return text != "" && (!g.isText || !d.isID(text)) && redact(g.place.String()) == g.place.String()
+		return text == "" || g.isText && d.isID(text) || redact(g.place.String()) != g.place.String()
 	})
-	if at >= 0 {
-		d.value, d.Value, question = guesses[at], &guesses[at].place, guesses[at].doubt
+	d.guesses = append(d.guesses, guess{doubt: question})
+	d.takeBestGuess()
+}
+
+func (d *Draft) takeBestGuess() {
+	d.value, d.Value = d.guesses[0], nil
+	if len(d.guesses) > 1 {
+		d.Value = &d.guesses[0].place
 	}
-	d.ask(question)
+	d.ask(d.value.doubt)
+}
+
+// passOverSharedTexts drops the guesses at a text that other items' pages have too, such as the site's name.
+func (d *Draft) passOverSharedTexts(known target.Raw, others []target.Raw) {
+	differs := func(other target.Raw) bool { return textAt(*d.Value, other) != textAt(*d.Value, known) }
+	for d.IsPage && d.value.isText && len(others) > 0 && !slices.ContainsFunc(others, differs) {
+		d.Questions = slices.DeleteFunc(d.Questions, func(q string) bool { return q == d.value.doubt })
+		d.guesses = d.guesses[1:]
+		d.takeBestGuess()
+	}
 }
 
 func (d *Draft) isID(text string) bool {

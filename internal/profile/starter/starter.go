@@ -41,6 +41,8 @@ type Draft struct {
 
 	// value shapes the example of a write.
 	value guess
+	// guesses begin with value. The last has no place, only the question to ask if no other will do.
+	guesses []guess
 }
 
 func (d *Draft) ask(question string) {

@@ -129,6 +129,7 @@ func (s Survey) tryKeys(d *Draft, known answer) error {
 	if err != nil {
 		return err
 	}
+	var others []target.Raw
 	for _, rank := range slices.Compact([]int64{1, min(2, d.Count), min(3, d.Count), max(d.Count-1, min(3, d.Count))}) {
 		if catalog.ID(rank) == d.ID {
 			continue
@@ -144,8 +145,11 @@ func (s Survey) tryKeys(d *Draft, known answer) error {
 		}
 		if bytes.Equal(a.Body, known.Body) {
 			d.ask("Is ${id} at the right place in path? Another id got the very same reply.")
+		} else {
+			others = append(others, a.Raw)
 		}
 	}
+	d.passOverSharedTexts(known.Raw, others)
 	return nil
 }
 

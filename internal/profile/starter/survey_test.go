@@ -45,6 +45,9 @@ func site(t *testing.T) string {
 	answer("/same/{id}", `{"price": 3}`)
 	answer("/error/{id}", `{"error": {"code": "missing"}}`)
 	answer("/boxed/{id}", `<html><title>Sock ID</title><form method=post><input name=user><input type=password name=pw></form><b class=price>$5</b></html>`)
+	answer("/headed/{id}", `<html><h1>Sock ID</h1><main><p>Warm</p></main></html>`)
+	answer("/branded/{id}", `<html><h1>Socks</h1><main><p>Size ID</p></main></html>`)
+	answer("/plain/{id}", `<html><h1>Socks</h1><main><p>Warm</p><b>Size ID</b></main></html>`)
 	answer("GET /door", loginForm)
 	redirect("/moved/{id}", "/all/12?x=${env:HOME}")
 	redirect("/short/{id}", "/all/7")
@@ -89,6 +92,27 @@ func TestASurveyTriesItsGuesses(t *testing.T) {
 		}
 		if !strings.Contains(got, want) {
 			t.Errorf("%s gave %s, want %s", path, got, want)
+		}
+	}
+}
+
+func TestATextOnEveryItemsPageIsNoValue(t *testing.T) {
+	origin := site(t)
+	for path, want := range map[string]struct{ css, question string }{
+		"/headed/12":  {"h1", "Is the heading"},
+		"/branded/12": {"main p", "Is the first paragraph"},
+		"/plain/12":   {"", "Which element"},
+	} {
+		d, err := survey(origin + path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		css := ""
+		if d.Value != nil {
+			css = d.Value.CSS
+		}
+		if css != want.css || len(d.Questions) != 1 || !strings.HasPrefix(d.Questions[0], want.question) {
+			t.Errorf("%s gave %q and %q, want %+v", path, css, d.Questions, want)
 		}
 	}
 }
