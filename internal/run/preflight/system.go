@@ -78,7 +78,7 @@ func (r *PreparedRun) findCoverage(queries *results.Signal) {
 	coverage := database.Coverage()
 	queries.Primary, queries.WithoutWrites, queries.Uncounted = coverage.Primary, coverage.WithoutWrites, r.Profile.Secrets().Redact(coverage.Uncounted)
 	if queries.Uncounted != "" && r.Profile.HasAssertionOn(queries.Name) {
-		r.Warnf("no max on %s can pass: %s", queries.Name, queries.Uncounted)
+		r.Warnf("%v", r.Profile.Locate(problem.At("database", "no max on %s can pass: %s", queries.Name, queries.Uncounted)))
 	}
 }
 

@@ -1,0 +1,38 @@
+package preflight
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/cachedrill/cachedrill/internal/driver"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run"
+	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+type partlyCounted struct {
+	control.Replica
+	why string
+}
+
+func (d partlyCounted) Coverage() driver.Coverage { return driver.Coverage{Uncounted: d.why} }
+
+func TestUncountedQueriesAreToldAtTheirLine(t *testing.T) {
+	p, err := profile.Parse("p.yaml", []byte(`duration: 10s
+target: {url: "http://localhost:1", reads: {product: {path: "/p/${id}"}}}
+database: {primary: "mysql://drill@localhost:1/shop"}
+keys: {count: 10}
+workloads: [{name: reads, type: zipf, rate: 10/s}]
+assertions: [{metric: db_qps, max: 5/s}]`), profile.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for why, want := range map[string]string{"": "", "grant it": "p.yaml:3: database: no max on db_qps can pass: grant it"} {
+		r := &PreparedRun{Profile: p, Env: &run.Environment{System: control.System{Replica: partlyCounted{why: why}}}}
+		r.findCoverage(&results.Signal{Name: "db_qps"})
+		if got := strings.Join(r.Warnings, "\n"); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
