@@ -91,7 +91,7 @@ assertions: [{metric: stale_window, max: 1s}]`, writes)
 		"target.writes.price.restore_from=stored", "target.writes.price.seen_by=[product]")...)
 }
 
-func TestExtraReadsFindWhatTheLoadDoesNot(t *testing.T) {
+func TestSweepExtraReadsFindWhatTheLoadDoesNot(t *testing.T) {
 	slow.Skip(t)
 	const ms, crowded = time.Millisecond, "key: k7, rate: 2/s, arrivals: even, for: 4s"
 	never := hearsIf(func(int, string, int) bool { return false })

@@ -281,6 +281,6 @@ func (k *Key) purgeRequest(from *check) *target.Request {
 		return nil
 	}
 	request := k.Request(from.route)
-	request.Purge = true
+	request.AsPurge()
 	return request
 }

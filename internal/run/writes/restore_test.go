@@ -323,7 +323,7 @@ func TestTheRestoreOutlastsAShortOutageAndGivesUpOnALongOne(t *testing.T) {
 	}
 }
 
-func TestFiveThousandKeysTakeLittleLongerThanTheirLoad(t *testing.T) {
+func TestSweepFiveThousandKeysTakeLittleLongerThanTheirLoad(t *testing.T) {
 	slow.Skip(t)
 	s := newStore(kettles(5000))
 	d := newDrill(t, s, "workloads: [{name: change, type: write, write: price, top: 5000, for: 10s}]\nassertions: [{metric: stale_window, max: 1s}]\n", "keys.count=5000", "duration=10s")
@@ -502,7 +502,7 @@ func TestARoundPriceNearAWriteThatWasSeenIsSomeoneElses(t *testing.T) {
 	}
 }
 
-func TestEveryKeyOfABurstIsReadBeforeItsWrite(t *testing.T) {
+func TestSweepEveryKeyOfABurstIsReadBeforeItsWrite(t *testing.T) {
 	const keys = 2000
 	s := newStore(kettles(keys))
 	d := newDrill(t, s, fmt.Sprintf("workloads: [{name: change, type: write, write: price, top: %d, at: 4s}]\n", keys), fmt.Sprint("keys.count=", keys))
