@@ -1,6 +1,7 @@
 package assertions
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sort"
@@ -30,6 +31,8 @@ type staleEvidence struct {
 	late occurrences
 	// longestHealed is the longest window that ended with nothing else to end it.
 	longestHealed time.Duration
+	// cookies is by route.
+	cookies map[string]cookieEvidence
 }
 
 type keyRoute struct{ key, route string }
@@ -63,7 +66,7 @@ func (c cutShort) String() string {
 }
 
 func newStaleEvidence(rec *results.Recording) *staleEvidence {
-	e := &staleEvidence{rounds: map[keyRoute][]*results.Round{}}
+	e := &staleEvidence{rounds: map[keyRoute][]*results.Round{}, cookies: map[string]cookieEvidence{}}
 	for i := range rec.Rounds {
 		round := &rec.Rounds[i]
 		id := keyRoute{round.Key, round.Route}
@@ -124,6 +127,7 @@ func (s *staleEvaluation) weighWrites(h history, values []orderedValue) {
 			continue
 		}
 		lastStale := lastOld[sort.Search(len(values), func(i int) bool { return values[i].staleFrom() > w.known })]
+		s.weighCookie(h, w, lastStale > w.known)
 		next, inBurst := clearing{at: never}, false
 		if i+1 < len(h.writes) {
 			next.at = h.writes[i+1].Sent
@@ -211,7 +215,7 @@ func (s *staleEvaluation) settleEvidence() (lack string, stuck bool) {
 			return r.Age > s.bound && (s.Read == "" || s.Read == r.Route) && (!r.Canary || s.Workload == "")
 		})
 	}
-	missed := s.missedFault()
+	missed := cmp.Or(s.missedFault(), s.ledPastCache())
 	switch {
 	case stillStale.count > 0:
 		return stillStale.String(), true

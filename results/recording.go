@@ -154,6 +154,8 @@ type Plan struct {
 	// Strict is set if the run went after the evidence that a pass needs, such as a read of each key before its write.
 	// Only such a run is held to the rules that ask for it, so any other recording keeps the verdict that it had.
 	Strict bool `json:"strict,omitempty"`
+	// SharedCookie names the read routes whose readers cannot do without the writer's Cookie.
+	SharedCookie []string `json:"shared_cookie,omitempty"`
 	// Defences are those that the reference shop has on.
 	Defences []string `json:"defences,omitempty"`
 	// Workers is how many processes shared the load, or 0 for a run in one.

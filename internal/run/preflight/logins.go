@@ -93,6 +93,7 @@ func (r *PreparedRun) separateClients() {
 				return separator.KeepCookiesApart(&read, slices.Index(config.WriteNames(), w.Write))
 			})
 			if !apart {
+				r.Plan.SharedCookie = append(r.Plan.SharedCookie, name)
 				r.Warnf("the readers of %s send the writer's Cookie, and need it; if it is a login, the service may hide stale copies from them, so give each a session", name)
 				break
 			}
