@@ -37,7 +37,7 @@ stack_drills() {
 	drill price:without-lag 0 - --set 'chaos=[]'
 	truth "a price that is saved while the replica is behind stays old" price_stays_old
 	drill leak 1 wrong-persona
-	log_in ines
+	log_in first
 	truth "a stranger is shown a customer's page" leaks_to_stranger
 	drill flush:no-key 2 disposable --set 'cache={url: "redis://127.0.0.1:28201/0"}'
 	drill flush 0 -
@@ -49,7 +49,7 @@ stack_drills() {
 	drill price 0 -
 	truth "a price that is saved while the replica is behind shows" not price_stays_old
 	drill leak 0 -
-	log_in ines
+	log_in first
 	truth "a stranger is not shown a customer's page" not leaks_to_stranger
 	drill flush:disposable 0 - --set cache.disposable=true
 	truth "the login and the queue are still there" login_and_queue_in 1
@@ -102,6 +102,6 @@ price_stays_old() {
 }
 
 leaks_to_stranger() {
-	[[ $(browse /offers/200/) == *ines@* ]] || fail "the customer was not greeted"
-	[[ $(curl --fail --silent http://127.0.0.1:28200/offers/200/) == *ines@* ]]
+	[[ $(browse /offers/200/) == *first@* ]] || fail "the customer was not greeted"
+	[[ $(curl --fail --silent http://127.0.0.1:28200/offers/200/) == *first@* ]]
 }

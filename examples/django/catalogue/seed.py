@@ -21,7 +21,7 @@ def database():
     )
     User.objects.create_superuser("manager", password=settings.PASSWORD)
     # Customers use the admin's login page, which is only for staff.
-    for name in ("ines", "omar"):
+    for name in ("first", "second"):
         User.objects.create_user(name, f"{name}@customers.example", settings.PASSWORD, is_staff=True)
 
 
