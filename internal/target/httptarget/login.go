@@ -126,14 +126,7 @@ func (e *errand) checkSubmitted(s *step, asked *url.URL, raw target.Raw) error {
 	// A site may have its login form on its home page, where a write that succeeds may lead too.
 	l.pages = slices.DeleteFunc(l.pages, func(page loginPage) bool { return isLanding(page) && !page.isNamedSo() })
 
-	asksAgain := slices.ContainsFunc(passwordInput.FindAll(raw.Body, -1), func(input []byte) bool {
-		for name := range s.route.call.Form {
-			if bytes.Contains(input, []byte(`"`+name+`"`)) || bytes.Contains(input, []byte(`'`+name+`'`)) || bytes.Contains(input, []byte("name="+name)) {
-				return true
-			}
-		}
-		return false
-	})
+	asksAgain := s.isAskedFor(raw.Body)
 	saysLapsed := false
 	if l.account.lapsed != nil {
 		saysLapsed, _ = l.account.lapsed(raw.Message())
@@ -142,6 +135,23 @@ func (e *errand) checkSubmitted(s *step, asked *url.URL, raw target.Raw) error {
 		return nil
 	}
 	return problem.At(s.route.key, "the login was not accepted, since the reply asks for it again; check the user and the password, or say with ok how to tell a success")
+}
+
+// isAskedFor reports whether a page has a password field that the step fills in.
+func (s *step) isAskedFor(page []byte) bool {
+	return slices.ContainsFunc(passwordInput.FindAll(page, -1), func(input []byte) bool {
+		for name := range s.route.call.Form {
+			if bytes.Contains(input, []byte(`"`+name+`"`)) || bytes.Contains(input, []byte(`'`+name+`'`)) || bytes.Contains(input, []byte("name="+name)) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+// isAskedFor reports whether a page has the login's form. Ask only of one that lacks what was wanted: a page that edits a user has such a field too.
+func (a *account) isAskedFor(page []byte) bool {
+	return slices.ContainsFunc(a.steps, func(s *step) bool { return s.isAskedFor(page) })
 }
 
 // isSamePage allows for the parameters that say where to return to. Where one script serves every page, others say which it is.
@@ -173,6 +183,8 @@ func (l *login) hasLapsed(r *route, m *target.Message, next *url.URL, reply *tar
 		return true
 	case next != nil && l.asksAt(next, r) && (next.RequestURI() != "/" || !slices.Contains(r.expected, m.Status)):
 		// A login may take its token from the home page, where a write that expects a redirect may well end.
+		return true
+	case reply.NoValue && isSafe(r.method) && l.account.isAskedFor(m.Body):
 		return true
 	case l.account.lapsed == nil:
 		return false

@@ -587,3 +587,19 @@ func TestACapturedFieldOfTheKeyIsNoSecret(t *testing.T) {
 		})
 	}
 }
+
+func TestALoginFormInPlaceOfAValueIsALapse(t *testing.T) {
+	const loginForm = `<form><input type="password" name="pw"></form>`
+	for page, logins := range map[string]int{loginForm: 2, "<p>Sold out</p>": 1, "<b>5</b>" + loginForm: 1} {
+		s := newMemberSite()
+		s.config.Reads["member"] = target.Read{Call: target.Call{Path: "/p/${id}", Session: "editor"}, Value: &target.Field{Regex: `(s3ss10n|<b>5)`}}
+		s.turnAway = func(ctx *fasthttp.RequestCtx) { ctx.SetBodyString(page) }
+		s.run(func() {
+			s.read("1")
+			clear(s.tokens)
+			if reply := s.read("1"); s.logins != logins || reply.HasValue == strings.Contains(page, "Sold out") {
+				t.Errorf("%s: %d logins; %+v", page, s.logins, reply)
+			}
+		})
+	}
+}
