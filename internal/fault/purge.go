@@ -34,6 +34,8 @@ func validatePurge(s Step, _ time.Duration) error {
 	switch {
 	case len(given) > 1:
 		return problem.At("key", "the step says twice what is purged; give one of key, keys and top, or none for all keys")
+	case len(given) == 0 && s.Keys != nil:
+		return problem.At("keys", "the list is empty; name some keys, or remove it to purge all")
 	case s.Top < 0 || s.Top > maxPurged:
 		return problem.At("top", "%s keys cannot be purged together; use 1 to %s", units.Count(s.Top), units.Count(maxPurged))
 	case len(s.Keys) > maxPurged:

@@ -152,3 +152,14 @@ func TestAPurgeTakesWhatTheStepNames(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEmptyListOfKeysDoesNotPurgeAll(t *testing.T) {
+	s := step("x", "purge", 5*second, 0)
+	if err := s.Validate(time.Minute); err != nil {
+		t.Error(err)
+	}
+	s.Keys = []string{}
+	if err := s.Validate(time.Minute); !strings.Contains(fmt.Sprint(err), "keys: the list is empty") {
+		t.Errorf("got %v", err)
+	}
+}
