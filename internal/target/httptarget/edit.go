@@ -69,10 +69,8 @@ func (h *Client) newEditor(key string, write target.Write, compileStep func(key 
 	var problems problem.List
 	compiled, err := edit.Compile()
 	problems.Add(key+".edit", err)
-	_, err = template.Compile(edit.From, template.URLPath, h.config.Scope(h.inputs, true))
-	if len(write.Before) == 0 && write.Session == "" { // otherwise it may use a captured value
-		problems.Add(key+".edit.from", err)
-	}
+	_, err = template.Compile(edit.From, template.URLPath, h.config.WithCaptured(h.config.Scope(h.inputs, true), h.captured))
+	problems.Add(key+".edit.from", err)
 	switch {
 	case write.Does() != target.Update:
 		problems.Addf(key+".edit", "only an update can edit in place; remove this key, or the effect")

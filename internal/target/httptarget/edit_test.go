@@ -93,6 +93,7 @@ func TestABadEditNamesItsKey(t *testing.T) {
 		"writes.price.edit.form: \"#\" is no":   {Edit: &target.Edit{Form: "#", Field: "a"}},
 		"writes.price.edit.from: it must begin": {Edit: &target.Edit{JSON: "a", From: "http://other.test/"}},
 		"writes.price.edit.from: ":              {Edit: &target.Edit{JSON: "a", From: "/${nothing}"}},
+		"writes.price.edit.from: ${b} means":    {Edit: &target.Edit{JSON: "a", From: "/${a}/${b}"}, Call: target.Call{Before: []target.Step{{Path: "/", Capture: map[string]target.Capture{"a": {Cookie: "a"}}}}}},
 		"writes.price.edit: only an update":     {Edit: &target.Edit{JSON: "a"}, Effect: target.Create},
 		"writes.price.body: the form makes":     {Edit: &target.Edit{Form: "form", Field: "a"}, Call: target.Call{Body: "a=b"}},
 	} {
