@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -53,6 +54,11 @@ func PrepareMySQL(ctx context.Context, engine control.Engine) (*MySQL, error) {
 func (m *MySQL) initialize(ctx context.Context) error {
 	// MariaDB installs a mysqld too.
 	for _, program := range slices.Concat(find("mariadbd"), find("mysqld")) {
+		// mysqld looks for its plugins beside the path that it was started by, so that must not be a link.
+		program, err := filepath.EvalSymlinks(program)
+		if err != nil {
+			continue
+		}
 		version, err := m.workspace.run(ctx, program, "--no-defaults", "--version")
 		if err == nil && strings.Contains(version, "MariaDB") == (m.engine == control.MariaDB) {
 			m.program = program
