@@ -59,10 +59,13 @@ type ServerFinder interface {
 	Coverage() Coverage
 }
 
-// Coverage says which servers' queries are counted. Its fields are those of results.Signal.
+// Coverage says which servers' queries are counted.
 type Coverage struct {
+	// These are the fields of results.Signal.
 	Primary, WithoutWrites bool
 	Uncounted              string
+	// Denied is set if Uncounted is about what a named server would not show, as for want of a grant.
+	Denied bool
 }
 
 // RowReader can run the query under database.value.

@@ -65,7 +65,7 @@ func TestTheDocsStateEveryLimit(t *testing.T) {
 	for _, kind := range []Kind{Profile, Certificate, Settings, Token, Keys, ReplayedLog, FittedLog} {
 		_, rest, _ := strings.Cut(strings.ReplaceAll(string(page), "`", ""), "\n| "+kind.Name)
 		row, _, _ := strings.Cut(rest, "\n")
-		if !strings.Contains(row, "| "+kind.LimitText()) || strings.HasSuffix(row, "| Yes |") != kind.MayBePipe {
+		if !strings.Contains(row, "| "+kind.LimitText()) || strings.Contains(row, "| Yes") != kind.MayBePipe {
 			t.Errorf("the row for %+v is %q", kind, row)
 		}
 	}

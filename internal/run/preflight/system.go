@@ -45,7 +45,7 @@ func (r *PreparedRun) probeSignals() error {
 		case err == nil:
 			signal.Resolution = reading.Resolution
 			if !declared && signal.Name == signals.DatabaseQueries.Name {
-				r.findCoverage(&signal)
+				problems.Add("", r.findCoverage(&signal))
 			}
 			readable, r.signals = append(readable, signal), append(r.signals, signalReading{signal, reading})
 		case declared:
@@ -70,16 +70,24 @@ func (r *PreparedRun) probeSignals() error {
 }
 
 // findCoverage notes which of the database's servers its own count of queries takes in.
-func (r *PreparedRun) findCoverage(queries *results.Signal) {
+// A missing grant that would keep a max from passing is an error.
+func (r *PreparedRun) findCoverage(queries *results.Signal) error {
 	database, knows := r.Env.System.Replica.(driver.ServerFinder)
 	if !knows {
-		return
+		return nil
 	}
 	coverage := database.Coverage()
 	queries.Primary, queries.WithoutWrites, queries.Uncounted = coverage.Primary, coverage.WithoutWrites, r.Profile.Secrets().Redact(coverage.Uncounted)
-	if queries.Uncounted != "" && r.Profile.HasAssertionOn(queries.Name) {
-		r.Warnf("%v", r.Profile.Locate(problem.At("database", "no max on %s can pass: %s", queries.Name, queries.Uncounted)))
+	hasMax := slices.ContainsFunc(r.Profile.Assertions, func(a assertions.Assertion) bool { return a.Metric == queries.Name && a.Max != nil })
+	if queries.Uncounted == "" || !hasMax {
+		return nil
 	}
+	uncounted := problem.At("database", "no max on %s can pass: %s", queries.Name, queries.Uncounted)
+	if coverage.Denied {
+		return uncounted
+	}
+	r.Warnf("%v", r.Profile.Locate(uncounted))
+	return nil
 }
 
 // probeLayers reads some of the keys that will be written from the cache and the database, so that

@@ -13,10 +13,10 @@ import (
 
 type partlyCounted struct {
 	control.Replica
-	why string
+	coverage driver.Coverage
 }
 
-func (d partlyCounted) Coverage() driver.Coverage { return driver.Coverage{Uncounted: d.why} }
+func (d partlyCounted) Coverage() driver.Coverage { return d.coverage }
 
 func TestUncountedQueriesAreToldAtTheirLine(t *testing.T) {
 	p, err := profile.Parse("p.yaml", []byte(`duration: 10s
@@ -28,11 +28,19 @@ assertions: [{metric: db_qps, max: 5/s}]`), profile.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	for why, want := range map[string]string{"": "", "grant it": "p.yaml:3: database: no max on db_qps can pass: grant it"} {
-		r := &PreparedRun{Profile: p, Env: &run.Environment{System: control.System{Replica: partlyCounted{why: why}}}}
-		r.findCoverage(&results.Signal{Name: "db_qps"})
-		if got := strings.Join(r.Warnings, "\n"); got != want {
-			t.Errorf("got %q, want %q", got, want)
+	for coverage, want := range map[driver.Coverage]struct{ warning, err string }{
+		{}:                                    {},
+		{Uncounted: "list it"}:                {warning: "p.yaml:3: database: no max on db_qps can pass: list it"},
+		{Uncounted: "grant it", Denied: true}: {err: "p.yaml:3: database: no max on db_qps can pass: grant it"},
+	} {
+		r := &PreparedRun{Profile: p, Env: &run.Environment{System: control.System{Replica: partlyCounted{coverage: coverage}}}}
+		refusal := ""
+		err := r.findCoverage(&results.Signal{Name: "db_qps"})
+		if err != nil {
+			refusal = p.Locate(err).Error()
+		}
+		if warning := strings.Join(r.Warnings, "\n"); warning != want.warning || refusal != want.err {
+			t.Errorf("%+v: the warning is %q, and the error %q", coverage, warning, refusal)
 		}
 	}
 }

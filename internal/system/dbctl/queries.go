@@ -101,7 +101,7 @@ func (c *Client) Coverage() (coverage driver.Coverage) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.lacksPrimary != nil {
-		return driver.Coverage{Uncounted: fmt.Sprintf("the primary's queries cannot be counted: %v", q.lacksPrimary)}
+		return driver.Coverage{Uncounted: fmt.Sprintf("the primary's queries cannot be counted: %v", q.lacksPrimary), Denied: true}
 	}
 	known, listed := 0, 0
 	for i, s := range q.servers {
@@ -114,13 +114,14 @@ func (c *Client) Coverage() (coverage driver.Coverage) {
 		followers, err := c.dialect.Followers(s.session)
 		if err != nil {
 			coverage.Uncounted = fmt.Sprintf("there is no telling whether the database has other replicas: %v", err)
+			coverage.Denied = true
 		}
 		known += followers
 		if c.primary != nil && s.IsReplica() {
 			listed++
 		}
 	}
-	if unnamed := known - listed; unnamed > q.idleReplicas {
+	if unnamed := known - listed; unnamed > q.idleReplicas && !coverage.Denied {
 		coverage.Uncounted = fmt.Sprintf("the database has %s whose queries are not counted; list each by its own address under database.replica, "+
 			"or set database.idle_replicas: %d if the application reads none of them", units.Counted(unnamed, "replica"), unnamed)
 	}
