@@ -13,6 +13,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/runner"
 	"github.com/cachedrill/cachedrill/internal/run/runner/trials"
@@ -81,7 +82,7 @@ func (c *console) concludeSearch(found *capacity.Report, folder capacity.Folder,
 	if interrupted != 0 && !errors.As(err, new(runner.NotUndoneError)) {
 		err = errors.New("interrupted")
 	}
-	if found.Empty() && len(folder.Runs()) == 0 {
+	if found.Empty() && len(saved.Trials(string(folder))) == 0 {
 		folder.Discard()
 		return errors.Join(err, cmp.Or(interrupted, exitUsage))
 	}

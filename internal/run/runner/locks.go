@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
-	"github.com/cachedrill/cachedrill/internal/search/capacity"
 )
 
 // A run takes whatever it finds for the system's original state, and puts that back. So it must not
@@ -55,7 +55,7 @@ func RefuseAbandoned(dir string) error {
 	var refusals []error
 	for _, entry := range entries {
 		beside := filepath.Join(parent, entry.Name())
-		for _, earlier := range append(capacity.Folder(beside).Runs(), beside) {
+		for _, earlier := range append(saved.Trials(beside), beside) {
 			if info, err := os.Stat(filepath.Join(earlier, journal.File)); err != nil || !info.Mode().IsRegular() {
 				continue
 			}

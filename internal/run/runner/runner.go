@@ -65,7 +65,15 @@ type Job struct {
 	OnlyWhole bool
 	// Quiet leaves out the run's announcement, warnings and progress.
 	Quiet bool
+	// Admit, if set, sees the run after preflight, and may still refuse it.
+	Admit func(*preflight.PreparedRun) error
 }
+
+// PreflightError says why connecting or preflight refused a run. Another profile may yet pass.
+type PreflightError struct{ Err error }
+
+func (e PreflightError) Error() string { return e.Err.Error() }
+func (e PreflightError) Unwrap() error { return e.Err }
 
 // Outcome is how a run's load ended. The verdict is in its recording.
 type Outcome struct {
@@ -147,13 +155,18 @@ func (r *Runner) Record(ctx context.Context, job Job, out io.Writer, protect Pro
 	return r.onClock(ctx, func(virtual *clock.Virtual, stop *run.Stop) (Outcome, error) {
 		prepared, err := r.prepare(ctx, job.Profile, virtual, stop)
 		if err != nil {
-			return Outcome{}, err
+			return Outcome{}, PreflightError{err}
 		}
 		defer func() {
 			if err := prepared.Env.Close(); err != nil {
 				r.say("warning: " + err.Error())
 			}
 		}()
+		if job.Admit != nil {
+			if err := job.Admit(prepared); err != nil {
+				return Outcome{}, err
+			}
+		}
 		var options engine.Options
 		release := func() {}
 		if protect != nil {

@@ -21,7 +21,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/run/undo"
-	"github.com/cachedrill/cachedrill/internal/search/capacity"
 )
 
 // NotUndoneError says that a fault or a write may still be in force.
@@ -119,10 +118,10 @@ func forgetOriginals(dir string) {
 	_ = journal.Forget(dir) // a run may have no journal, and one that cannot be rewritten still only its owner can read
 }
 
-// RunToUndo is dir itself, unless that holds a capacity search. A search ends at the
+// RunToUndo is dir itself, unless that holds a capacity search or an exploration. Each ends at the
 // first trial that leaves something behind, so there is at most one such trial.
 func RunToUndo(dir string) string {
-	for _, trial := range capacity.Folder(dir).Runs() {
+	for _, trial := range saved.Trials(dir) {
 		dir = trial
 		j, pending, err := journal.Open(trial)
 		if err == nil {

@@ -88,20 +88,6 @@ func TestTheBoundWithLeastRoomGivesFirst(t *testing.T) {
 	}
 }
 
-func TestRecovery(t *testing.T) {
-	before := Health{answered: 100, errorRatio: 0.02, p90: 10 * time.Millisecond}
-	for now, recovered := range map[Health]bool{
-		{100, 0.025, 35 * time.Millisecond}: true,
-		{100, 0.05, 10 * time.Millisecond}:  false,
-		{100, 0, 50 * time.Millisecond}:     false,
-		{}:                                  false,
-	} {
-		if err := now.Against(before); (err == nil) != recovered {
-			t.Errorf("%+v: %v", now, err)
-		}
-	}
-}
-
 func TestSearchesOfOneSecondGetAFolderEach(t *testing.T) {
 	t.Chdir(t.TempDir())
 	first, err := CreateFolder("", "sale", time.Time{})

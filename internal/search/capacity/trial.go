@@ -2,14 +2,11 @@ package capacity
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
-	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
@@ -113,42 +110,6 @@ func Probe(p *profile.Profile) *profile.Profile {
 		}
 	}
 	return &probe
-}
-
-// Health is how a target answered a probe.
-type Health struct {
-	answered   int64
-	errorRatio float64
-	// p90 is the 90th percentile of service time, which leaves out the generator's lag.
-	p90 time.Duration
-}
-
-// HealthOf reads a probe's recording.
-func HealthOf(rec *results.Recording) Health {
-	all := metric.Total(rec.Cells)
-	var service results.Distribution
-	for _, cell := range rec.Cells {
-		service.Add(cell.Service)
-	}
-	return Health{
-		answered:   metric.Answered(all),
-		errorRatio: float64(metric.ErrorRatio.Count(all)) / float64(max(all.Sent+all.Dropped, 1)),
-		p90:        service.Percentile(90),
-	}
-}
-
-// Against says how the target is worse off than it was before the first trial, or nil if it is not.
-func (h Health) Against(before Health) error {
-	const spareErrors, spareTime = 0.01, 20 * time.Millisecond
-	switch {
-	case h.errorRatio > before.errorRatio+spareErrors:
-		return fmt.Errorf("%s of a probe's requests failed, against %s at first", units.Percent(h.errorRatio), units.Percent(before.errorRatio))
-	case h.answered == 0 && before.answered > 0:
-		return errors.New("no request of a probe was answered")
-	case h.p90 > 2*before.p90+spareTime:
-		return fmt.Errorf("a probe's p90 was %s, against %s at first", units.Duration(h.p90), units.Duration(before.p90))
-	}
-	return nil
 }
 
 // usedShare is how much of its allowance a bound used: 0.5 for 100ms under a max of 200ms, and 1 at the limit.

@@ -1,8 +1,8 @@
-// Package trials makes the runs of a capacity search. The package capacity says which scale to try next.
+// Package trials makes the runs of a capacity search or an exploration, and waits for the target between them.
+// The packages capacity and explore say what to try next.
 package trials
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -16,12 +16,10 @@ import (
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/runner"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/search/capacity"
-	"github.com/cachedrill/cachedrill/results"
 )
 
 // Search is what the user asked of a search.
@@ -161,9 +159,9 @@ type realTrials struct {
 	say    func(string)
 
 	made int
-	// baseline is how the target answered the probe before the variant's first trial.
-	baseline *capacity.Health
-	variant  int
+	// monitor is that of the variant, and nil before the first trial.
+	monitor *monitor
+	variant int
 	// strained is set if the last trial did not pass.
 	strained bool
 }
@@ -183,13 +181,7 @@ func (r *realTrials) try(ctx context.Context, step capacity.Step) (*capacity.Tri
 	}
 	trial := trialOf(step, job, result)
 	r.made, r.strained = r.made+1, trial == nil || trial.Verdict != assertions.Pass
-	if result.NotUndone != nil {
-		return trial, errors.Join(result.NotUndone, result.SaveErr)
-	}
-	if result.SaveErr == nil && len(result.Repaired) > 0 { // the next trial would do the same damage
-		return trial, errors.New(report.DescribeRepair(result.Repaired[0]))
-	}
-	return trial, cmp.Or(result.SaveErr, ctx.Err())
+	return trial, reasonToStop(ctx, result)
 }
 
 // awaitReady returns once the target is fit for the next trial.
@@ -197,7 +189,7 @@ func (r *realTrials) awaitReady(ctx context.Context, p *profile.Profile, variant
 	if err := runner.RefuseAbandoned(string(r.folder)); err != nil {
 		return err
 	}
-	if r.baseline != nil {
+	if r.monitor != nil {
 		if err := r.awaitRecovery(ctx); err != nil || variant == r.variant {
 			return err
 		}
@@ -210,62 +202,22 @@ func (r *realTrials) awaitReady(ctx context.Context, p *profile.Profile, variant
 	if err != nil {
 		return err
 	}
-	r.say("Probing the target at a low rate, to know later whether it has recovered.")
+	low, _, err := r.parse(variant, r.Settings.Start/4, &r.seeds[variant])
+	if err != nil {
+		return err
+	}
 	r.variant = variant
-	health, err := r.probe(ctx)
-	r.baseline = &health
-	return cmp.Or(err, ctx.Err())
+	r.monitor, err = newMonitor(ctx, r.runner, capacity.Probe(low))
+	return err
 }
 
 // awaitRecovery rests, and after a trial that did not pass also waits for a probe as healthy as the first.
 func (r *realTrials) awaitRecovery(ctx context.Context) error {
-	const minRetry = time.Second
-	began := time.Now()
-	for rest := r.Rest; ; rest = max(rest, minRetry) {
-		if rest > 0 {
-			r.say("Resting for " + units.Duration(rest) + ".")
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(rest):
-		}
-		if !r.strained {
-			return nil
-		}
-		health, err := r.probe(ctx)
-		err = cmp.Or(ctx.Err(), err, health.Against(*r.baseline))
-		switch {
-		case err == nil:
-			r.say("The target has recovered.")
-			return nil
-		case ctx.Err() != nil:
-			return err
-		case time.Since(began) >= r.Recovery:
-			return fmt.Errorf("the target did not recover within %s: %w; look at it, and allow more time with --recover", units.Duration(r.Recovery), err)
-		}
-		r.say("The target has not recovered yet: " + err.Error())
+	if r.Rest > 0 {
+		r.say("Resting for " + units.Duration(r.Rest) + ".")
 	}
-}
-
-// probe sends only reads, so it needs no folder or journal.
-func (r *realTrials) probe(ctx context.Context) (health capacity.Health, err error) {
-	scale := r.Settings.Start / 4
-	p, _, err := r.parse(r.variant, scale, &r.seeds[r.variant])
-	if err != nil {
-		return health, err
+	if err := sleep(ctx, r.Rest); err != nil || !r.strained {
+		return err
 	}
-	var text bytes.Buffer
-	outcome, err := r.runner.Record(ctx, runner.Job{Profile: capacity.Probe(p), Quiet: true}, &text, nil)
-	if err := cmp.Or(err, outcome.SaveErr); err != nil {
-		return health, err
-	}
-	recording, err := results.Read(&text)
-	switch {
-	case err != nil:
-		return health, err
-	case recording.End.Stopped != "":
-		return health, fmt.Errorf("a probe at scale %v was %s", scale, recording.End.Stopped)
-	}
-	return capacity.HealthOf(recording), nil
+	return r.monitor.awaitRecovery(ctx, r.Rest, r.Recovery)
 }
