@@ -206,16 +206,18 @@ func widest[T any](heading string, items []T, cell func(T) string) int {
 
 // Sections writes the sections that have any facts.
 func Sections(w io.Writer, sections []facts.Section, style Style) error {
-	const maxSubjectWidth = 28
 	p := newPage(style)
+	p.sections(sections...)
+	return p.write(w)
+}
+
+func (p *page) sections(sections ...facts.Section) {
+	const maxSubjectWidth = 28
 	for _, section := range sections {
 		if len(section.Facts) == 0 {
 			continue
 		}
-		if len(p.lines) > 0 {
-			p.gap()
-		}
-		p.paragraph("", p.strong, section.Title)
+		p.heading(section.Title)
 		column := 0
 		for _, fact := range section.Facts {
 			column = max(column, min(lipgloss.Width(Sanitize(fact.Subject)), maxSubjectWidth))
@@ -224,5 +226,11 @@ func Sections(w io.Writer, sections []facts.Section, style Style) error {
 			p.paragraph("  "+padRight(Sanitize(fact.Subject), column)+strings.Repeat(" ", min(column, 2)), p.plain, fact.Text)
 		}
 	}
-	return p.write(w)
+}
+
+func (p *page) heading(title string) {
+	if len(p.lines) > 0 {
+		p.gap()
+	}
+	p.paragraph("", p.strong, title)
 }

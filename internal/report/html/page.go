@@ -1,4 +1,4 @@
-// Package html renders runs, comparisons and capacity searches as pages that need no other file.
+// Package html renders runs, comparisons, capacity searches and explorations as pages that need no other file.
 package html
 
 import (
