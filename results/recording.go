@@ -164,6 +164,8 @@ type Plan struct {
 	WarmUp *WarmUp `json:"warm_up,omitempty"`
 	// CacheTTL is how long the profile says that an entry lives, or 0.
 	CacheTTL time.Duration `json:"cache_ttl,omitempty"`
+	// Lifetimes are those that the read routes' replies stated in preflight.
+	Lifetimes []StatedLifetime `json:"lifetimes,omitempty"`
 	// Tick is the width of a Cell, and so the finest interval that can be judged.
 	Tick      time.Duration `json:"tick"`
 	Workloads []Workload    `json:"workloads"`
@@ -202,6 +204,14 @@ func find[T any](items []T, matches func(T) bool) (found T, ok bool) {
 		return items[i], true
 	}
 	return found, false
+}
+
+// StatedLifetime is what a reply's headers said of how long a shared cache keeps it.
+type StatedLifetime struct {
+	Route string `json:"route"`
+	// Lifetime is by Cache-Control or Expires, and Age how long the copy had been held. Either may be 0.
+	Lifetime time.Duration `json:"lifetime,omitempty"`
+	Age      time.Duration `json:"age,omitempty"`
 }
 
 // WarmUp is load that was sent before the run, and not recorded.

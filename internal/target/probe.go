@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/target/httpcache"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -22,6 +24,8 @@ type Probe struct {
 	Warning string
 	// Summary, if set, is all that Describe says of an answer.
 	Summary string
+	// Policy is what an HTTP reply allows a shared cache to do.
+	Policy httpcache.Policy
 
 	read Read
 }
@@ -38,6 +42,8 @@ func (c *Config) Probe(to Target, request *Request, key string) Probe {
 	var raw Raw
 	if inspector, inspects := to.(Inspector); inspects {
 		raw = inspector.Inspect(request, &p.Reply)
+		// Without a Date, an Expires lies in the past of this moment, and so states no lifetime.
+		p.Policy = httpcache.PolicyOf(httpcache.Shared, raw.Status, raw.Header, time.Unix(1<<40, 0))
 	} else {
 		to.Do(request, &p.Reply)
 	}
