@@ -13,8 +13,10 @@ import (
 var cutReplicasKind = kind{
 	name:        "cut-replicas",
 	needs:       Resources{Cache: true, Shop: true},
+	effects:     StopsCacheReplica,
 	withoutShop: "use exec with a command that holds your cache's replica back",
 	undo:        savedAs[joinReplicas]("join_replicas"),
+	fill:        fillShard,
 	validate: func(s Step, length time.Duration) error {
 		switch {
 		case s.delegated():

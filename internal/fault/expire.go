@@ -15,11 +15,16 @@ import (
 const maxExpired = 100_000
 
 var expireKind = kind{
-	name:     "expire",
-	needs:    Resources{Cache: true},
-	instant:  true,
-	evicts:   true,
-	effects:  RemovesEntriesOnce | ExpiresEntries,
+	name:    "expire",
+	needs:   Resources{Cache: true},
+	instant: true,
+	evicts:  true,
+	effects: RemovesEntriesOnce | ExpiresEntries,
+	fill: func(s *Step, id string) {
+		if !s.namesKeys() && s.Pattern == "" {
+			s.Key = id
+		}
+	},
 	validate: validateExpire,
 	prepare: func(s Step, system control.System) (fault, error) {
 		cache, err := cacheCapability[control.CacheKeys](s, system)

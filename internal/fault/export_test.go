@@ -9,11 +9,3 @@ func UndoKeys() (keys []string) {
 	}
 	return keys
 }
-
-// Types lists the table's types.
-func Types() (names []string) {
-	for _, k := range kinds {
-		names = append(names, k.name)
-	}
-	return names
-}

@@ -14,6 +14,7 @@ var failoverKind = kind{
 	settles:  true,
 	effects:  ReplacesNode,
 	undo:     savedAs[reinstatePrimary]("cache", "reinstate"),
+	fill:     fillShard,
 	validate: func(s Step, _ time.Duration) error { return validateShard(s) },
 	prepare: func(s Step, system control.System) (fault, error) {
 		roles, shards, err := capableShards[control.CacheFailover](s, system)

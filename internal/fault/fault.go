@@ -35,6 +35,8 @@ type kind struct {
 	undo undoFormat
 	// validate checks the keys of a step that is to last for length.
 	validate func(s Step, length time.Duration) error
+	// fill gives a template the keys that validate asks for. id is the key to act on. It is nil if there are none.
+	fill func(s *Step, id string)
 	// prepare resolves the step and checks privileges. It changes nothing.
 	prepare func(s Step, system control.System) (fault, error)
 }
@@ -169,6 +171,8 @@ const (
 	MayOverload
 	// PurgesCopies removes copies from an HTTP cache, of one key or of many.
 	PurgesCopies
+	// StopsCacheReplica keeps a cache node's replica from applying anything.
+	StopsCacheReplica
 )
 
 // Has reports whether a type of fault has any of the effects. An unknown type has none.

@@ -16,6 +16,7 @@ var killShardKind = kind{
 	evicts:   true,
 	effects:  ReplacesNode,
 	undo:     savedAs[restartShard]("restart_shard"),
+	fill:     fillShard,
 	validate: func(s Step, _ time.Duration) error { return validateOneShard(s, "kill") },
 	prepare: func(s Step, system control.System) (fault, error) {
 		shards, err := resolveShards(s, system)

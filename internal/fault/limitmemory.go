@@ -19,6 +19,7 @@ var limitMemoryKind = kind{
 	evicts:  true,
 	effects: ShrinksCache,
 	undo:    savedAs[resetLimits]("cache", "limits"),
+	fill:    func(s *Step, _ string) { s.Memory = cmp.Or(s.Memory, Memory{share: 0.5}) },
 	validate: func(s Step, _ time.Duration) error {
 		if s.Memory == (Memory{}) {
 			return problem.At("memory", "the step does not say how much memory each server keeps; give a size such as 64mb, or a share of what is in use such as 50%%")
@@ -305,6 +306,18 @@ func (m *Memory) UnmarshalText(text []byte) error {
 		}
 	}
 	return fmt.Errorf("%q is not an amount of memory; write a size such as 64mb, or a share of what is in use such as 50%%", text)
+}
+
+// MarshalText writes what UnmarshalText reads.
+func (m Memory) MarshalText() ([]byte, error) {
+	if m.share > 0 {
+		return []byte(strconv.FormatFloat(m.share*100, 'g', 12, 64) + "%"), nil
+	}
+	n, power := m.bytes, 0
+	for ; n >= 1024 && n%1024 == 0 && power < len(sizeUnits)-1; power++ {
+		n /= 1024
+	}
+	return fmt.Appendf(nil, "%d%s", n, sizeUnits[power]), nil
 }
 
 func (m Memory) String() string {

@@ -100,6 +100,9 @@ func (b *Bandwidth) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// MarshalText writes what UnmarshalText reads.
+func (b Bandwidth) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%dKB/s", int64(b)), nil }
+
 func (b Bandwidth) String() string { return units.Count(b) + "KB/s" }
 
 func (n Network) toxic() string {

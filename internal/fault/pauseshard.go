@@ -24,6 +24,7 @@ var pauseShardKind = kind{
 	needs:   Resources{Cache: true},
 	effects: StallsCache,
 	undo:    savedAs[resumeShard]("cache", "resume_shard"),
+	fill:    fillShard,
 	validate: func(s Step, length time.Duration) error {
 		if length < minPause {
 			return problem.At("for", "a pause of %s cannot be told from a busy server; make it at least 1s", units.Duration(length))

@@ -1,6 +1,7 @@
 package fault
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -20,6 +21,7 @@ var replicaLagKind = kind{
 	needs:    Resources{Database: true},
 	effects:  DelaysReplica,
 	undo:     savedAs[resetDelay]("restore_delay"),
+	fill:     func(s *Step, _ string) { s.Lag = cmp.Or(s.Lag, min(time.Second, cmp.Or(s.heldFor()/2, time.Second))) },
 	validate: validateLag,
 	prepare: func(s Step, system control.System) (fault, error) {
 		return prepareOnReplicas(s, system, control.ByDelay, prepareLag)

@@ -36,6 +36,14 @@ func (s *Shard) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// MarshalText writes what UnmarshalText reads.
+func (s Shard) MarshalText() ([]byte, error) {
+	if s == Busiest {
+		return []byte("busiest"), nil
+	}
+	return []byte(strconv.Itoa(int(s))), nil
+}
+
 const (
 	// Traffic is measured for trafficWindow, or for as little as minTrafficWindow if the step leaves no more.
 	trafficWindow    = 2 * time.Second

@@ -1,6 +1,7 @@
 package fault
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -17,6 +18,7 @@ var slowDatabaseKind = kind{
 	effects:     MayOverload,
 	withoutShop: "use network with latency in front of your database instead",
 	undo:        savedAs[resetQueryTime]("restore_query_time"),
+	fill:        func(s *Step, _ string) { s.QueryTime = cmp.Or(s.QueryTime, 200*time.Millisecond) },
 	validate: func(s Step, length time.Duration) error {
 		switch {
 		case s.QueryTime == 0:

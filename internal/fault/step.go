@@ -57,7 +57,7 @@ var kinds = []kind{
 }
 
 // SetDefaults fills in what a profile may leave out.
-func (s *Step) SetDefaults() { s.Recover = 30 * time.Second }
+func (s *Step) SetDefaults() { s.Recover = defaultRecover }
 
 // Validate checks the step by itself, for a run of the given duration.
 func (s Step) Validate(duration time.Duration) error {
@@ -132,6 +132,7 @@ func (s Step) heldUntil() time.Duration {
 }
 
 const (
+	defaultRecover        = 30 * time.Second
 	defaultCommandTimeout = time.Minute
 	// maxMarkerWatch is shorter than a marker's TTL, so that its expiry is not taken for the fault.
 	maxMarkerWatch = 9 * time.Minute

@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -23,13 +24,17 @@ const (
 // Names appear in --set paths, whose steps are separated by dots, and in file names.
 var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN _-]{0,99}$`)
 
-// complete fills in what follows from other keys, and checks the whole. Each stage
-// relies on the ones before it, so the first that finds a problem is the last to run.
+// complete fills in what follows from other keys, and checks the whole.
 func (l *loader) complete() error {
-	for _, stage := range []func() error{
+	return runStages(
 		l.refuseMaskedWrites, l.resolveTarget, l.checkOutline, l.registerSecretsInFiles, l.readLogs, l.checkPersonas,
-		l.checkTimedFiles, l.checkParts, l.checkEffects, l.checkOwners, l.checkReadBacks, l.checkAssertions,
-	} {
+		l.checkTimedFiles, l.checkParts, l.checkEffects, l.checkOwners, l.checkReadBacks, l.checkExplore, l.checkAssertions,
+	)
+}
+
+// runStages stops at the first stage that finds a problem, since each relies on the ones before it.
+func runStages(stages ...func() error) error {
+	for _, stage := range stages {
 		if err := stage(); err != nil {
 			return err
 		}
@@ -37,7 +42,7 @@ func (l *loader) complete() error {
 	return nil
 }
 
-func (l *loader) checkOutline() (err error) {
+func (l *loader) checkSize() error {
 	var problems problem.List
 	if l.Duration < minDuration || l.Duration > maxDuration {
 		problems.Addf("duration", "%s is out of range; write a time from 10ms to 168h", l.Duration)
@@ -46,6 +51,12 @@ func (l *loader) checkOutline() (err error) {
 		problems.Addf("workloads", "the list is empty; add one, such as {name: catalog, type: zipf, rate: 100/s}")
 	}
 	problems.Add("", l.checkLengths())
+	return problems.Err()
+}
+
+func (l *loader) checkOutline() (err error) {
+	var problems problem.List
+	problems.Add("", l.checkSize())
 	switch {
 	case l.Shop != nil:
 		problems.Add("", l.completeShop())
@@ -158,30 +169,43 @@ func (l *loader) pickRoute(w *workloads.Workload) error {
 	return nil
 }
 
-func (l *loader) checkStep(step fault.Step) error {
-	if err := l.checkStepKeys(step); err != nil {
+// RouteOf is the route that a workload uses, whether or not it names one. It is empty if the workload has to.
+func (p *Profile) RouteOf(w workloads.Workload) string {
+	if p.Shop != nil {
+		giveShopRoute(&w)
+	} else {
+		_ = (&loader{p}).pickRoute(&w) // it fills in nothing if it fails
+	}
+	if w.Writes() {
+		return w.Write
+	}
+	return w.Read
+}
+
+func (p *Profile) checkStep(step fault.Step) error {
+	if err := p.checkStepKeys(step); err != nil {
 		return err
 	}
-	if l.Shop != nil {
+	if p.Shop != nil {
 		return step.CheckAvailable(fault.ShopResources)
 	}
 	return step.CheckAvailable(fault.Resources{
-		Network: true, Cache: l.Cache.reachable(), CacheKey: l.Cache != nil && l.Cache.Key != "",
-		Database: l.Database != nil && l.Database.Primary != "" && l.Database.firstReplica() != "",
+		Network: true, Cache: p.Cache.reachable(), CacheKey: p.Cache != nil && p.Cache.Key != "",
+		Database: p.Database != nil && p.Database.Primary != "" && p.Database.firstReplica() != "",
 	})
 }
 
-func (l *loader) checkID(id string) error {
-	if _, exists := l.catalog.Rank(id); !exists {
-		return fmt.Errorf("%q is not among the keys; name one, such as %q", id, l.catalog.ID(1))
+func (p *Profile) checkID(id string) error {
+	if _, exists := p.catalog.Rank(id); !exists {
+		return fmt.Errorf("%q is not among the keys; name one, such as %q", id, p.catalog.ID(1))
 	}
 	return nil
 }
 
 // checkStepKeys refuses ids that the profile's keys do not have.
-func (l *loader) checkStepKeys(step fault.Step) error {
+func (p *Profile) checkStepKeys(step fault.Step) error {
 	var problems problem.List
-	check := func(key, id string) { problems.Add(key, l.checkID(id)) }
+	check := func(key, id string) { problems.Add(key, p.checkID(id)) }
 	if step.ShardOf != "" {
 		check("shard_of", step.ShardOf)
 	}
@@ -191,18 +215,23 @@ func (l *loader) checkStepKeys(step fault.Step) error {
 	for i, id := range step.Keys {
 		check(fmt.Sprintf("keys.%d", i), id)
 	}
-	if step.Top > l.catalog.Len() {
-		problems.Addf("top", "there are only %s keys; ask for no more", units.Count(l.catalog.Len()))
+	if step.Top > p.catalog.Len() {
+		problems.Addf("top", "there are only %s keys; ask for no more", units.Count(p.catalog.Len()))
 	}
 	return problems.Err()
 }
 
-func (l *loader) checkAssertions() error {
+func (l *loader) checkAssertions() (err error) {
+	l.allAssertions = l.Assertions
+	l.Assertions, l.origins, err = l.Explore.checkBounds(l.allAssertions, l.Plan())
+	// The shop has only the routes and signals that the remaining bounds need.
+	return errors.Join(err, l.checkRules(), l.routeShop())
+}
+
+// checkRules checks what watches the run while it lasts.
+func (l *loader) checkRules() error {
 	var problems problem.List
 	plan := l.Plan()
-	for i, a := range l.Assertions {
-		problems.Add(fmt.Sprintf("assertions.%d", i), a.Validate(plan))
-	}
 	for i, rule := range l.Abort {
 		problems.Add(fmt.Sprintf("abort.%d", i), rule.Validate(plan))
 	}

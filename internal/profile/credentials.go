@@ -52,7 +52,7 @@ func isAddress(path []string) bool {
 
 func isCommand(path []string) bool {
 	block, key, _ := placeOf(path)
-	return block == "chaos" && slices.Contains([]string{"run", "undo", "check"}, key) || block == "target" && key == "command"
+	return (block == "chaos" || block == exploreKey) && slices.Contains([]string{"run", "undo", "check"}, key) || block == "target" && key == "command"
 }
 
 // placeOf returns a path's top-level block and its last key. Under headers, form and query, name is the user's word below that key.
@@ -62,7 +62,8 @@ func placeOf(path []string) (block, key, name string) {
 	}
 	for i := 1; i < len(path)-1; i++ {
 		holdsNames := path[i] == "headers" || path[i] == "form" || path[i] == "query" && path[0] == "workloads" && i > 1
-		isName := slices.Contains(namedBlocks, path[i-1]) && (i < 2 || !slices.Contains(namedBlocks, path[i-2])) || i == 1 && (path[0] == "workloads" || path[0] == "chaos")
+		isName := slices.Contains(namedBlocks, path[i-1]) && (i < 2 || !slices.Contains(namedBlocks, path[i-2])) || i == 1 && (path[0] == "workloads" || path[0] == "chaos") ||
+			i == 2 && path[0] == exploreKey
 		if holdsNames && !isName {
 			name = path[i+1]
 			if path[i] == "form" {

@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/envproxy"
@@ -41,10 +42,7 @@ type Options struct {
 }
 
 // loader fills in and checks a profile. Only its methods change one, so a profile is fixed once it is loaded.
-type loader struct {
-	*Profile
-	hasNaive bool
-}
+type loader struct{ *Profile }
 
 // Load reads the profile in a file, or else the built-in one of that name.
 // An error has a line for each problem, with its place and a remedy.
@@ -118,7 +116,7 @@ func decode(path string, text []byte, options Options) (*loader, error) {
 		return nil, err
 	}
 	document.SetPlaces(options.places)
-	l := &loader{Profile: &Profile{document: document, options: options}}
+	l := &loader{Profile: &Profile{document: document, options: options, surveys: &sync.Map{}}}
 	if err := l.applyOverrides(path); err != nil {
 		return nil, err
 	}
@@ -301,11 +299,20 @@ func LoadBounds(source string, set []string, plan results.Plan) (*Bounds, error)
 		return nil, err
 	}
 	b.document = document.With(assertionsKey, own)
-	var problems problem.List
-	for i, a := range b.Assertions {
-		problems.Add(fmt.Sprintf("%s.%d", assertionsKey, i), a.Validate(plan))
+	b.Assertions, _, err = allowedIn(document, vars, plan).checkBounds(b.Assertions, plan)
+	return b, own.Locate(err)
+}
+
+// allowedIn reads the explore block for the names of its faults, which bounds may use. A mistake in it is for Load to report.
+func allowedIn(document *yamldoc.Document, vars *yamldoc.Vars, plan results.Plan) *Explore {
+	var block struct {
+		Explore Explore `yaml:"explore"`
 	}
-	return b, own.Locate(problems.Err())
+	own := document.Only([]string{exploreKey})
+	_ = vars.Substitute(own)
+	_ = yamldoc.Decode(own, &block)
+	block.Explore.nameFaults(plan)
+	return &block.Explore
 }
 
 func boundOverride(setting string) (none yamldoc.Override, _ error) {

@@ -74,7 +74,7 @@ func (p *Profile) HasAssertionOn(name string) bool {
 
 // Warnings says where a valid profile may not do what its author meant.
 func (p *Profile) Warnings() []string {
-	warnings := slices.Concat(p.catalog.Warnings(), p.personaWarnings())
+	warnings := slices.Concat(p.catalog.Warnings(), p.personaWarnings(), p.exploreWarnings())
 	for _, w := range p.Workloads {
 		warnings = append(warnings, w.Warnings(p.catalog, p.Duration, p.Scale())...)
 	}

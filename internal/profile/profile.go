@@ -3,12 +3,13 @@
 package profile
 
 import (
-	"fmt"
+	"cmp"
 	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
@@ -46,6 +47,8 @@ type Profile struct {
 	Chaos      []fault.Step           `yaml:"chaos" doc:"The faults, and when they happen."`
 	Assertions []assertions.Assertion `yaml:"assertions" doc:"The bounds that decide the verdict."`
 	Abort      []live.Rule            `yaml:"abort" doc:"Limits past which the run stops and undoes everything."`
+	Explore    *Explore               `yaml:"explore" doc:"What the explore command may do. Other commands only check it."`
+	CommandDir string                 `yaml:"command_dir" path:"true" doc:"The folder in which commands run, and from which their programs' paths start. Default: the profile's."`
 
 	targetIsCache bool
 	document      *yamldoc.Document
@@ -60,6 +63,14 @@ type Profile struct {
 	// When the keys come from logs, keyless says that the logs had no ids, and unlisted counts the reads of ids beyond the limit.
 	keyless  bool
 	unlisted int64
+
+	hasNaive, exploring bool
+	// allAssertions are the bounds as they were written, and origins has the place in them of each of Assertions.
+	allAssertions []assertions.Assertion
+	origins       []int
+	// base is the profile that WithSchedule made this one from, and surveys keeps what the logs gave for its schedules.
+	base    *Profile
+	surveys *sync.Map
 }
 
 // Connections holds the keys that say how to reach a system.
@@ -108,8 +119,8 @@ func (p *Profile) TargetInputs() target.Inputs {
 	return inputs
 }
 
-// Dir is the folder that the profile's paths and commands start from.
-func (p *Profile) Dir() string { return p.document.Dir() }
+// Dir is the folder that the profile's commands start from.
+func (p *Profile) Dir() string { return cmp.Or(p.CommandDir, p.document.Dir()) }
 
 // Commands returns every command that the profile would run, by key.
 func (p *Profile) Commands() map[string]command.Line {
@@ -117,9 +128,9 @@ func (p *Profile) Commands() map[string]command.Line {
 	for key, line := range p.Target.Commands() {
 		all["target."+key] = line
 	}
-	for i, step := range p.Chaos {
+	for place, step := range p.usedSteps() {
 		for key, line := range step.Commands() {
-			all[fmt.Sprintf("chaos.%d.%s", i, key)] = line
+			all[place+"."+key] = line
 		}
 	}
 	return all
@@ -140,6 +151,7 @@ func Schema() ([]byte, error) {
 			reflect.TypeFor[WarmUp]():           {Patterns: []string{yamldoc.DurationPattern}},
 			reflect.TypeFor[target.Hit]():       {Words: strings.Split(preset.Tag.Get("enum"), ",")},
 			reflect.TypeFor[fault.Shard]():      {Patterns: []string{"[0-9]+"}, Words: []string{"busiest"}, Number: true},
+			reflect.TypeFor[AllowedFault]():     {Words: fault.Types()},
 			reflect.TypeFor[fault.Bandwidth]():  {Patterns: []string{yamldoc.NumberPattern + " *[kKM]B/s"}},
 		},
 	})

@@ -38,20 +38,38 @@ func (l *loader) completeShop() error {
 	if l.Keys == nil && !l.replays() {
 		l.Keys = &workloads.Keys{Count: 100_000, Format: "k${n}"}
 	}
-	for i := range l.Workloads {
-		if w := &l.Workloads[i]; w.Writes() && w.Absent {
-			w.Write = cmp.Or(w.Write, shopCreate)
-		} else if w.Writes() {
-			w.Write = cmp.Or(w.Write, shopWrite)
-		} else {
-			w.Read = cmp.Or(w.Read, shopRead)
-		}
+	problems.Add("", l.routeShop())
+	return problems.Err()
+}
+
+// routeShop gives a shop profile the routes and signals that its workloads and bounds use.
+func (l *loader) routeShop() error {
+	if l.Shop == nil {
+		return nil
 	}
-	if l.UsesRegion() {
-		problems.Add("shop", l.Shop.CheckRegion())
+	for i := range l.Workloads {
+		giveShopRoute(&l.Workloads[i])
 	}
 	l.Connections = l.ShopKeys(unstartedShop, "").Connections()
-	return problems.Err()
+	if l.UsesRegion() {
+		return problem.Under("shop", l.Shop.CheckRegion())
+	}
+	return nil
+}
+
+func giveShopRoute(w *workloads.Workload) {
+	if w.Writes() {
+		w.Write = cmp.Or(w.Write, usualShopWrite(*w))
+	} else {
+		w.Read = cmp.Or(w.Read, shopRead)
+	}
+}
+
+func usualShopWrite(w workloads.Workload) string {
+	if w.Absent {
+		return shopCreate
+	}
+	return shopWrite
 }
 
 // checkStalls refuses a stall on a product that the shop does not stock: the race would never happen, and the run would pass.

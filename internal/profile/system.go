@@ -173,11 +173,10 @@ func (p *Profile) Hosts() ([]Host, error) {
 	for _, name := range p.signalNames() {
 		add("signals." + name)(p.Signals[name].Hosts(p.Secrets().Env))
 	}
-	for i, step := range p.Chaos {
-		key := fmt.Sprintf("chaos.%d.", i)
-		add(key + "toxiproxy")(step.Hosts(p.Secrets().Env))
+	for key, step := range p.usedSteps() {
+		add(key + ".toxiproxy")(step.Hosts(p.Secrets().Env))
 		if step.Through != "" {
-			add(key + "through")(p.timedHosts(step.Through))
+			add(key + ".through")(p.timedHosts(step.Through))
 		}
 	}
 	return slices.Compact(hosts), problems.Err()
@@ -276,11 +275,14 @@ func (l *loader) resolveTarget() error {
 			w.Pattern = l.Target.Key
 		}
 	}
-	return l.refuseServiceKeys()
+	return l.checkDirectTarget()
 }
 
-// refuseServiceKeys refuses what means something only with an application in front of the cache.
-func (l *loader) refuseServiceKeys() error {
+// checkDirectTarget refuses, on a target that is a cache, what means something only with an application in front of it.
+func (l *loader) checkDirectTarget() error {
+	if !l.targetIsCache {
+		return nil
+	}
 	var problems problem.List
 	refuse := func(key string, given bool, why string) {
 		if given {

@@ -22,7 +22,7 @@ import (
 // Decode fills the struct that into points to, and returns problems for Locate.
 //
 // Keys are the fields' yaml tags. The tags required, enum and for restrict them,
-// path marks a file name, and a SetDefaults method runs before a value's keys are filled in.
+// optional lifts required from an inline struct's keys, path marks a file name, and a SetDefaults method runs before a value's keys are filled in.
 func Decode[T any](d *Document, into *T) error {
 	return d.decode(d.root, reflect.ValueOf(into).Elem(), nil)
 }
@@ -149,10 +149,12 @@ func (d *Document) decodeStruct(n *yaml.Node, v reflect.Value) error {
 func (d *Document) anchor(n *yaml.Node) {
 	if n.Kind == yaml.ScalarNode && n.Value != "" && !isNull(n) && !filepath.IsAbs(d.textOf(n)) {
 		n.Value, n.Tag = filepath.Join(d.dirOf(n), n.Value), "!!str"
-		if s := d.sources[n]; s.filled != "" {
+		s := d.sources[n]
+		s.anchored = true
+		if s.filled != "" {
 			s.filled = filepath.Join(d.dirOf(n), s.filled)
-			d.sources[n] = s
 		}
+		d.sources[n] = s
 	}
 	for _, item := range n.Content {
 		d.anchor(item)
@@ -305,6 +307,7 @@ func fieldsOf(t reflect.Type) []field {
 		case ",inline":
 			for _, inner := range fieldsOf(f.Type) {
 				inner.Index = append([]int{i}, inner.Index...)
+				inner.required = inner.required && !slices.Contains(tagList(f, "optional"), inner.key)
 				fields = append(fields, inner)
 			}
 		default:

@@ -20,6 +20,8 @@ type source struct {
 	variable, usedAt string
 	// filled is what to decode in place of the node's text, which then stays a reference when it is rendered.
 	filled string
+	// anchored is set if the node was a relative path, which has been made absolute.
+	anchored bool
 }
 
 func (d *Document) placeOf(n *yaml.Node) string {
