@@ -76,6 +76,7 @@ func Prepare(p *profile.Profile, env *run.Environment, stop *run.Stop) (*Prepare
 		return nil, p.Locate(err)
 	}
 	r.Warnings = slices.Concat(r.Warnings, r.Faults.Warnings(), r.Written.Warnings)
+	r.Plan.Lifetimes = r.statedLifetimes()
 	r.probeLayers()
 	r.failed = env.Exchanges.Failures(0)
 	env.Exchanges.ForgetFailures()
