@@ -83,9 +83,11 @@ type MeasuredRoute struct {
 type Lifetime struct {
 	// Typical is 0 unless copies were seen to expire. They did so between Shortest and Longest.
 	Typical, Shortest, Longest time.Duration
+	// Within is how far off those figures may be, since a key is read only so often.
+	Within time.Duration
 	// Expiries is how many were seen.
 	Expiries int
-	// LongerThan is how long copies were watched without a miss, if none expired.
+	// LongerThan is set if Typical is not: how long copies went without a miss, or an Age or an entry's TTL if that is more.
 	LongerThan time.Duration
 	// Stated is what the system or the profile says, and StatedBy where, as in "Cache-Control".
 	Stated   time.Duration
@@ -94,7 +96,7 @@ type Lifetime struct {
 
 // Best is the lifetime that was seen, or else the stated one if the trials do not contradict it, or else 0.
 func (l Lifetime) Best() time.Duration {
-	if l.Typical > 0 || l.Stated < l.LongerThan {
+	if l.Typical > 0 || l.Stated+l.Stated/4 < l.LongerThan {
 		return l.Typical
 	}
 	return l.Stated
@@ -105,7 +107,7 @@ func (l Lifetime) Best() time.Duration {
 func (r MeasuredRoute) Expiry() (from, to time.Duration, known bool) {
 	l := r.Lifetime
 	if l.Typical > 0 {
-		return l.Shortest, l.Longest + r.FillTime, true
+		return max(l.Shortest-l.Within, 0), l.Longest + l.Within + r.FillTime, true
 	}
 	// A stated lifetime may be jittered, or counted in whole seconds.
 	stated := l.Best()
@@ -122,9 +124,3 @@ type WriteDelay struct {
 	// AtLeast is set if the old value was still served when the trial ended.
 	AtLeast bool
 }
-
-// MeasuredRow is one line of what was measured, for a terminal or a page.
-type MeasuredRow struct{ Route, Label, Text string }
-
-// Rows words the figures, route by route.
-func (m Measured) Rows() []MeasuredRow { return nil }
