@@ -26,7 +26,7 @@ const (
 	probedRanks = 200
 	// probeLead comes before the first probe. quietLead shows how the database's counter moves by itself.
 	probeLead, quietLead = 200 * time.Millisecond, 1500 * time.Millisecond
-	crossWait = time.Second
+	crossWait            = time.Second
 	absentWatch          = 1500 * time.Millisecond
 
 	writeAt, minWriteTrial, usualWriteTrial = 1200 * time.Millisecond, 3 * time.Second, 5 * time.Second
@@ -59,20 +59,20 @@ type probePlanner struct {
 	taken, plans int
 }
 
-func newProbePlanner(p *profile.Profile) *probePlanner {
+func newProbePlanner(allowance *Allowance) *probePlanner {
+	p := allowance.Profile
 	planner, plan := &probePlanner{profile: p}, p.Plan()
-	for _, w := range p.Workloads {
-		effect := p.Target.Writes[w.Write].Effect
+	for _, w := range allowance.Writes {
 		known := slices.ContainsFunc(planner.writes, func(other workloads.Workload) bool { return other.Write == w.Write })
-		if w.Writes() && !w.Absent && effect != target.Create && effect != target.Delete && !known {
+		if !w.Absent && p.Target.Writes[w.Write].Does() == target.Update && !known {
 			planner.writes = append(planner.writes, w)
 		}
 	}
-	for _, name := range p.Target.ReadNames() {
+	for _, name := range allowance.Reads {
 		planner.addRoute(name)
 	}
 	slices.SortStableFunc(planner.routes, func(a, b probeRoute) int { return cmp.Compare(b.traffic, a.traffic) })
-	planner.shareRate(float64(p.Allowance().MaxRate))
+	planner.shareRate(allowance.MaxRate)
 	for _, name := range []string{metric.DBQPS.Name, metric.DBDemand.Name} {
 		signal, has := plan.Signal(name)
 		if has && signal.Kind == results.Counter && !signal.CountsHits && signal.Resolution <= time.Second {
@@ -109,7 +109,8 @@ func (pl *probePlanner) addRoute(name string) {
 		switch {
 		case w.AsksForAbsent():
 		case w.Type != workloads.HotKey:
-			route.anyKey = w.Type != workloads.Replay || p.LooksLikeID() != nil || route.anyKey
+			// A log whose paths show no ids leaves the profile with one key that stands for none.
+			route.anyKey = p.Keys != nil || p.Catalog().Len() > 1
 		case w.Key != "":
 			route.named = append(route.named, w.Key)
 		default:
@@ -300,7 +301,7 @@ func (p *probePlan) write(routes []int, length time.Duration) bool {
 	var written []string
 	shown := make([][]string, len(pl.routes))
 	for _, w := range pl.writes {
-		ids := slices.DeleteFunc(w.WrittenIDs(pl.profile.Catalog(), pl.profile.Seed), func(id string) bool { return slices.Contains(written, id) })
+		ids := slices.DeleteFunc(slices.Clone(w.Keys), func(id string) bool { return slices.Contains(written, id) })
 		ids = ids[max(len(ids)-keysPerRoute, 0):]
 		showing := slices.DeleteFunc(slices.Clone(routes), func(i int) bool {
 			name := pl.routes[i].name

@@ -117,7 +117,9 @@ func (s knownSeconds) MarshalJSON() ([]byte, error) {
 	return json.Marshal(roundedSeconds(time.Duration(s)))
 }
 
-func roundedSeconds(d time.Duration) float64 { return float64(d.Round(time.Microsecond).Microseconds()) / 1e6 }
+func roundedSeconds(d time.Duration) float64 {
+	return float64(d.Round(time.Microsecond).Microseconds()) / 1e6
+}
 
 // MarshalJSON writes true, false or null.
 func (k Known) MarshalJSON() ([]byte, error) {
