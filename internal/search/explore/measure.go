@@ -15,7 +15,7 @@ const (
 	measuringShare = 5
 	realMeasuring  = time.Minute
 	// firstWatch sees a lifetime of ten seconds, even one that is rounded up to the next second.
-	firstWatch, minWatch = 12 * time.Second, 2 * time.Second
+	firstWatch, minWatch = 13 * time.Second, 2 * time.Second
 	// In virtual time a long trial costs little, so it waits out a stated lifetime of up to maxSimulatedWatch.
 	simulatedWatch, maxSimulatedWatch = 100 * time.Second, 30 * time.Minute
 	maxMeasuredRoutes                 = 6
