@@ -1,0 +1,231 @@
+//go:build !race
+
+package drills_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"flag"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
+	"github.com/cachedrill/cachedrill/internal/fault"
+	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/report/diagnose"
+	"github.com/cachedrill/cachedrill/internal/run/runner"
+	"github.com/cachedrill/cachedrill/internal/search/explore"
+	"github.com/cachedrill/cachedrill/profiles/builtin"
+	"github.com/cachedrill/cachedrill/results"
+	"github.com/cachedrill/cachedrill/workloads"
+)
+
+var exploreAll = flag.Bool("explore", false, "explore every drill, and not only a few cheap ones")
+
+// cheapToExplore are the drills that are explored without the flag.
+var cheapToExplore = []string{"refill-race", "slow-reader", "read-your-writes"}
+
+// item is a workload, a chaos step or a bound, as the file has it.
+type item = map[string]any
+
+// unscheduled loads a drill without its schedule, by one rule for all:
+//
+//   - The reads that start at 0s stay. Later ones go.
+//   - Writes keep their keys and routes, and lose their times.
+//   - The chaos steps go. Every fault that the shop can simulate is allowed, by its type alone.
+//   - The rate may go up to the drill's own peak.
+//   - The bounds stay. One on a workload that went goes with it, and one during such a workload holds throughout.
+//     One that names a chaos step applies to every fault of that step's type.
+func unscheduled(t *testing.T, name string, naive bool) *profile.Profile {
+	t.Helper()
+	original, err := profile.Load(name, profile.Options{Naive: naive})
+	check(t, err)
+	text, err := builtin.YAML(name)
+	check(t, err)
+	var file struct {
+		Workloads, Assertions []item
+		Naive                 item `yaml:",omitempty"`
+		Explore               item
+		Rest                  item `yaml:",inline"`
+	}
+	check(t, yaml.Unmarshal(text, &file))
+
+	gone := map[any]bool{}
+	for _, w := range original.Workloads {
+		gone[w.Name] = !w.Writes() && w.At > 0
+	}
+	file.Workloads = slices.DeleteFunc(file.Workloads, func(w item) bool { return gone[w["name"]] })
+	for _, w := range file.Workloads {
+		if w["type"] == string(workloads.Write) {
+			delete(w, "at")
+			delete(w, "for")
+		}
+	}
+	maps.DeleteFunc(file.Naive, func(path string, _ any) bool { return !strings.HasPrefix(path, "shop.") })
+	delete(file.Rest, "chaos")
+
+	named := map[any]bool{}
+	file.Assertions = slices.DeleteFunc(file.Assertions, func(bound item) bool { return gone[bound["workload"]] })
+	for _, bound := range file.Assertions {
+		for _, scope := range []string{"during", "except", "after"} {
+			named[bound[scope]] = true
+			if gone[bound[scope]] {
+				delete(bound, scope)
+			}
+		}
+	}
+	var faults []item
+	for _, kind := range fault.Types() {
+		needs := fault.Step{Type: kind}.Needs()
+		if needs.Network || needs == (fault.Resources{}) || kind == "fail-origin" && !original.UsesEdge() {
+			continue // the shop has no proxy, runs no command and takes no purge; and only an edge has an origin
+		}
+		allowed := item{"type": kind}
+		for _, step := range original.Chaos {
+			if step.Type == kind && named[step.Name] {
+				allowed["name"] = step.Name
+			}
+		}
+		faults = append(faults, allowed)
+	}
+	file.Explore = item{"faults": faults, "max_rate": workloads.Rate(original.PeakRate()).String()}
+
+	text, err = yaml.Marshal(file)
+	check(t, err)
+	path := filepath.Join(t.TempDir(), "unscheduled.yaml")
+	check(t, os.WriteFile(path, text, 0o600))
+	p, err := profile.Load(path, profile.Options{Naive: naive})
+	check(t, err)
+	return p
+}
+
+// simulation makes an exploration's trials in memory.
+type simulation struct{}
+
+func (simulation) Try(ctx context.Context, p *profile.Profile) (*explore.Trial, error) {
+	var file bytes.Buffer
+	err := runner.Simulate(ctx, p, &file, runner.Watch{})
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	if err != nil {
+		return nil, explore.RefusedError{Err: err}
+	}
+	recording, err := results.Read(&file)
+	if err != nil {
+		return nil, err
+	}
+	judgement := assertions.Judge(recording, p.Assertions)
+	return &explore.Trial{Recording: recording, Judgement: judgement, Causes: diagnose.Explain(recording, judgement)}, nil
+}
+
+// exploreUntil explores with the default budget, and stops at the first finding that is wanted.
+func exploreUntil(t *testing.T, p *profile.Profile, wanted func(explore.Finding) bool) *explore.Report {
+	t.Helper()
+	errFound := errors.New("found")
+	report, err := explore.Run(t.Context(), p, simulation{}, explore.Options{
+		Budget: 10 * time.Minute, Simulated: true,
+		Save: func(r *explore.Report) error {
+			if slices.ContainsFunc(r.Findings, wanted) {
+				return errFound
+			}
+			return nil
+		},
+	})
+	if !errors.Is(err, errFound) {
+		check(t, err)
+	}
+	return report
+}
+
+// mustFailAgain saves a finding as a profile, and simulates that file.
+func mustFailAgain(t *testing.T, f explore.Finding) {
+	t.Helper()
+	dir := t.TempDir()
+	text, err := f.Profile.Standalone("A finding.", dir)
+	check(t, err)
+	path := filepath.Join(dir, "finding.yaml")
+	check(t, os.WriteFile(path, text, 0o600))
+	_, j := simulate(t, path, profile.Options{})
+	if !slices.ContainsFunc(j.Results, func(r assertions.Result) bool { return r.Verdict == assertions.Fail && r.Assertion.Metric == f.Metric }) {
+		t.Errorf("the finding of %q on %s does not fail again:\n%s", f.Aim, f.Metric, text)
+	}
+}
+
+// A drill's failure counts as found only with the drill's own metric and cause: with every fault allowed, some bound always breaks.
+func TestSweepExploreFindsTheNaiveFailures(t *testing.T) {
+	slow.Skip(t)
+	var explored, found atomic.Int64
+	t.Cleanup(func() {
+		t.Logf("found %d of %d", found.Load(), explored.Load())
+		if int(explored.Load()) == len(drills) && found.Load()*26 < explored.Load()*22 {
+			t.Error("that is under 22 in 26")
+		}
+	})
+	for _, d := range drills {
+		cheap := slices.Contains(cheapToExplore, d.name)
+		if !cheap && !*exploreAll {
+			continue
+		}
+		t.Run(d.name, func(t *testing.T) {
+			t.Parallel()
+			wanted := func(f explore.Finding) bool { return f.Metric == d.fails && slices.Contains(d.causes, string(f.Cause)) }
+			report := exploreUntil(t, unscheduled(t, d.name, true), wanted)
+			explored.Add(1)
+			switch i := slices.IndexFunc(report.Findings, wanted); {
+			case i >= 0:
+				found.Add(1)
+				t.Logf("found in trial %d, by %s", len(report.Trials), report.Findings[i].Aim)
+				mustFailAgain(t, report.Findings[i])
+			case cheap:
+				t.Errorf("not found in %d trials", len(report.Trials))
+				fallthrough
+			default:
+				logFindings(t, report)
+			}
+		})
+	}
+}
+
+func logFindings(t *testing.T, report *explore.Report) {
+	t.Helper()
+	t.Logf("%d trials, %d findings", len(report.Trials), len(report.Findings))
+	for _, f := range report.Findings {
+		var steps []string
+		for _, w := range f.Schedule.Workloads {
+			steps = append(steps, w.Name)
+		}
+		for _, s := range f.Schedule.Chaos {
+			steps = append(steps, s.Type)
+		}
+		t.Logf("%s (%s) by %s: %v, %d of %d", f.Metric, f.Cause, f.Aim, steps, f.Reproduced, f.Tries)
+	}
+}
+
+// A drill's defences are against its own failure, so other schedules do break it. docs/shop/defences.md says how.
+func TestSweepExploreFindsOnlyWhatIsRealInTheDefendedDrills(t *testing.T) {
+	slow.Skip(t)
+	for _, d := range drills {
+		if !*exploreAll {
+			break
+		}
+		t.Run(d.name, func(t *testing.T) {
+			t.Parallel()
+			report := exploreUntil(t, unscheduled(t, d.name, false), func(explore.Finding) bool { return false })
+			logFindings(t, report)
+			for _, f := range report.Findings {
+				mustFailAgain(t, f)
+			}
+		})
+	}
+}
