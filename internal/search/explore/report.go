@@ -11,7 +11,8 @@ import (
 // Report is what an exploration has learnt so far.
 type Report struct {
 	// Verdict is Fail with findings, Pass if all that the profile allows was tried and held, and otherwise Inconclusive.
-	Verdict assertions.Verdict
+	Verdict  assertions.Verdict
+	Measured Measured
 	// Findings are in order of severity.
 	Findings []Finding
 	Tried    []Tried
@@ -69,7 +70,7 @@ type Tried struct {
 	Verdict  assertions.Verdict
 	Findings []int
 	Trials   int
-	// Reason says why it is inconclusive.
+	// Reason says why it is inconclusive. With Pass, it counts the drawn schedules that were, and that Trials leaves out.
 	Reason string
 }
 
