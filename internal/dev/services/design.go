@@ -205,6 +205,8 @@ type Drill struct {
 	Pause bool
 	// Load warms the caches, and bounds the hit ratio and the queries.
 	Load bool
+	// Explores leaves out every schedule, and says only what may be done.
+	Explores bool
 	// checksID and countsEvictions are what a careful user adds.
 	checksID, countsEvictions bool
 	// writesAgain adds a write to another key, after any fault.
@@ -255,6 +257,11 @@ func (p Drill) Profile(d Design) string {
 		cached += ", id: {json: id}"
 	}
 	workloads, assertions, rest := p.extras(d)
+	writes := "at: 2s, " + p.writes
+	if p.Explores {
+		writes, rest = p.allowance(d, rest)
+		workloads = ""
+	}
 	origin, seenBy, inFront := "", "page", ""
 	if p.ShowsOrigin && d.Edge.TTL > 0 {
 		origin, seenBy, inFront = fmt.Sprintf("    origin: {path: \"/origin/${id}\", %s}\n", cached), "page, origin", ", in_front_of: origin"
@@ -270,24 +277,36 @@ target:
 keys: {count: %d, format: "k${n}"}
 workloads:
   - {name: visitors, type: zipf, read: page, rate: %d/s}
-  - {name: editor, type: write, at: 2s, %s}
+  - {name: editor, type: write, %s}
 %sassertions:
   - {metric: stale_window, max: %s}
   - {metric: error_ratio, max: 1%%}
-%s%s`, cached, inFront, fields+versioned, origin, seenBy, versioned, Keys, p.readRate, p.writes, workloads, p.Bound, assertions, rest)
+%s%s`, cached, inFront, fields+versioned, origin, seenBy, versioned, Keys, p.readRate, writes, workloads, p.Bound, assertions, rest)
+}
+
+const cacheBlock = "cache: {url: \"redis://cache.test\", disposable: true}\n"
+
+// allowance is the same whatever the bug. No service is built to keep its bounds on load through a fault, so those drills allow none.
+func (p Drill) allowance(d Design, signals string) (writes, rest string) {
+	switch {
+	case p.Load:
+		return "key: k20", signals + "explore: {max_rate: 400/s}\n"
+	case d.Shared.TTL > 0:
+		return "top: 12", cacheBlock + "explore: {faults: [flush, pause-shard], max_rate: 200/s}\n"
+	}
+	return "top: 12", "explore: {max_rate: 200/s}\n"
 }
 
 // extras are the lines that only some profiles have.
 func (p Drill) extras(d Design) (workloads, assertions, rest string) {
-	const cache = "cache: {url: \"redis://cache.test\", disposable: true}\n"
 	if p.writesAgain {
 		workloads = "  - {name: second, type: write, at: 4500ms, key: k30}\n"
 	}
 	switch {
 	case p.Flush && d.Shared.TTL > 0:
-		rest = cache + "chaos: [{name: wipe, type: flush, at: 2600ms}]\n"
+		rest = cacheBlock + "chaos: [{name: wipe, type: flush, at: 2600ms}]\n"
 	case p.Pause && d.Shared.TTL > 0:
-		rest = cache + "chaos: [{name: hang, type: pause-shard, shard: 0, at: 1500ms, for: 2s}]\n"
+		rest = cacheBlock + "chaos: [{name: hang, type: pause-shard, shard: 0, at: 1500ms, for: 2s}]\n"
 	case p.Load:
 		workloads += fmt.Sprintf("  - {name: sale, type: hot-key, read: page, key: k%d, rate: %d/s}\n", hotKey, p.readRate)
 		assertions = fmt.Sprintf("  - {metric: db_demand, max: %d/s, every: 1s}\n", MaxQueries)
