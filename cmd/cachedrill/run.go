@@ -55,15 +55,11 @@ the name of a built-in profile. The verdict goes to standard output, progress to
 			return c.runOnCluster(job, fleet.Launch{Source: args[0], Options: profile.chosen(c), Permissions: access.Permissions}, cluster)
 		}
 		s := c.newSession(*access)
-		if *metrics != "" {
-			server, err := export.Serve(*metrics)
-			if err != nil {
-				return fmt.Errorf("--metrics %s: %w", *metrics, err)
-			}
-			defer server.Close()
-			s.Metrics = &server.Metrics
-			s.view.Say("Serving metrics at " + server.URL)
+		stopServing, err := s.serveMetrics(*metrics)
+		if err != nil {
+			return err
 		}
+		defer stopServing()
 		return c.run(s, job)
 	}
 	return command
@@ -80,6 +76,20 @@ func (c *console) newSession(access connect.Access) session {
 	view := report.NewLive(c.err, isTerminal(os.Stderr), styleOf(os.Stderr))
 	r := &runner.Runner{Access: access, OwnProcess: true, Watch: runner.Watch{Say: view.Say, Progress: view.Update}}
 	return session{r, view, c.catchInterrupts(view.Say)}
+}
+
+// serveMetrics does nothing if the address is empty.
+func (s session) serveMetrics(address string) (stop func(), err error) {
+	if address == "" {
+		return func() {}, nil
+	}
+	server, err := export.Serve(address)
+	if err != nil {
+		return nil, fmt.Errorf("--metrics %s: %w", address, err)
+	}
+	s.Metrics = &server.Metrics
+	s.view.Say("Serving metrics at " + server.URL)
+	return func() { server.Close() }, nil
 }
 
 // run makes a run, prints its verdict, and ranks the reasons for an exit code.
@@ -194,7 +204,7 @@ Give it the run's environment variables, and its --allow and --allow-exec.
 
 Exit codes: 0 nothing is left; 2 bad usage; 4 something could not be undone.`,
 		Example: `  cachedrill undo cachedrill-runs/staging-20260301-120000 --allow staging.shop.example`,
-		Args:    oneArgument("the folder of one run or search"),
+		Args:    oneArgument("the folder of one run, search or exploration"),
 	}
 	undo := runner.Undo{Secrets: c.secrets}
 	addPermissionFlags(command, &undo.Permissions)

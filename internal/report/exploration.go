@@ -121,7 +121,7 @@ func (a Aim) Outcome() string {
 	trials := units.Counted(a.Trials, "trial")
 	switch a.Verdict {
 	case assertions.Pass:
-		return "held in " + trials
+		return join("; ", "held in "+trials, a.Reason)
 	case assertions.Fail:
 		return join(": ", "broke a bound", strings.Join(each(a.Findings, func(id int) string { return fmt.Sprint("finding ", id) }), ", "))
 	}

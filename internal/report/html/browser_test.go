@@ -132,11 +132,14 @@ func TestInABrowser(t *testing.T) {
 		{"phone", run, "dark", 360},
 		{"hour", hour, "light", 1200},
 		{"capacity", rendered(t, Capacity, search(hostile)), "light", 360},
+		{"exploration", rendered(t, Exploration, exploration(hostile)), "light", 360},
 		{"comparison", rendered(t, Comparison, comparison(hostile)), "dark", 1200},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			b.open(t, c.page, c.width, c.scheme)
-			b.want(t, "every chart drawn", allDrawn)
+			if c.name != "exploration" { // which has none
+				b.want(t, "every chart drawn", allDrawn)
+			}
 			b.want(t, "hostile names as text", `!window.pwned && !document.images.length && document.scripts.length === 2 &&
 				document.querySelector("h1").innerText.includes("<img src=") && !document.title.includes("\u202e")`)
 			b.want(t, "no sideways scrolling", `document.documentElement.scrollWidth <= innerWidth`)

@@ -91,6 +91,19 @@ func search(name string) Search {
 	return s
 }
 
+func exploration(name string) *report.Exploration {
+	return &report.Exploration{
+		Verdict: assertions.Fail, Profile: name, Command: []string{name}, Stopped: name, NotUndone: name, Measurements: []facts.Fact{{Subject: name, Text: name}},
+		Findings: []report.Finding{{
+			ID: 2, Severity: "stale data", Profile: "findings/2.yaml", Report: "trials/007/report.html", Reproduced: 4, Tries: 5,
+			Bound: name, Reason: name, Command: name, Steps: []string{name}, FoundBy: []string{name}, Explanation: &report.Cause{Summary: name, Defences: []string{"tombstones"}},
+		}},
+		Aims:     []report.Aim{{Name: name, Verdict: assertions.Fail, Findings: []int{2}}, {Name: name, Verdict: assertions.Pass, Trials: 3}},
+		NotTried: []report.NotTried{{Name: name, Reason: name, Key: "explore.faults"}},
+		Trials:   []report.ExploreTrial{{Number: 1, Aim: name, Reason: name}},
+	}
+}
+
 func comparison(name string) report.Comparison {
 	rows := []report.ComparisonRow{{Label: name, Change: name, Kept: assertions.Fail, After: report.Reading{Text: name, Verdict: assertions.Fail}}}
 	return report.Comparison{Before: incident(name, 50*second), After: incident(name, time.Minute), Margin: new(0.1), Bounds: rows, Figures: rows, Notes: []string{name}}

@@ -70,6 +70,20 @@ func TestCurveKeepsTheWorstTrialAtEachScale(t *testing.T) {
 	}
 }
 
+func TestExplorationTellsWhatWasFoundAndWhatWasNotTried(t *testing.T) {
+	rest := rendered(t, Exploration, exploration("sale"))
+	for _, want := range []string{
+		"1 finding in 1 trial", "Not undone", "Unfinished", "Stopped", `id="finding-2"`, "Likely cause:", "tombstones", "failed again in 4 of 5 runs",
+		`href="findings/2.yaml"`, `href="trials/007/report.html"`, "Measured", `href="#finding-2"`, "held in 3 trials", "Not tried", "explore.faults", "refused",
+	} {
+		var found bool
+		_, rest, found = strings.Cut(rest, want)
+		if !found {
+			t.Fatalf("%q is missing, or out of order", want)
+		}
+	}
+}
+
 func TestComparisonTellsRunsOfOneProfileApartByFolder(t *testing.T) {
 	c := comparison("sale")
 	c.Before.Dir, c.After.Dir = "runs/last-release", "runs/candidate"
