@@ -145,7 +145,7 @@ func (c *checkedFault) succeeds() (bool, error) {
 	return succeeded, err
 }
 
-func (c *checkedFault) arm() (undoAction, error) { return nil, c.checkBefore() }
+func (c *checkedFault) arm() (undoAction, error) { return nil, c.checkBefore() } //nolint:unparam // the step's own command is the undo
 
 // checkBefore makes sure that the check fails while there is no fault, and keeps what it printed.
 func (c *checkedFault) checkBefore() error {

@@ -99,7 +99,7 @@ func (h *Client) compileCaptures(captures map[string]target.Capture) ([]captureR
 	taken := h.config.Scope(h.inputs, false).Variables
 	for _, name := range slices.Sorted(maps.Keys(captures)) {
 		rule := captureRule{Capture: captures[name], name: name, index: slices.Index(h.captured, name)}
-		rule.namesToken = rule.Cookie != "" || secrets.NamesCredential(name) || tokenName.MatchString(name+" "+rule.Field.String())
+		rule.namesToken = rule.Cookie != "" || secrets.NamesCredential(name) || tokenName.MatchString(name+" "+rule.String())
 		clashes := func(other string) bool { return strings.EqualFold(other, name) }
 		switch {
 		case !captureName.MatchString(name):
