@@ -289,8 +289,9 @@ func (a Assertion) validateNames(plan results.Plan, problems *problem.List) {
 		reads = append(reads, r.Name)
 	}
 	for _, s := range plan.Steps {
-		steps = append(steps, s.Name)
+		steps = append(steps, results.RepeatedName(s.Name))
 	}
+	steps = slices.Compact(steps)
 	if a.Workload != "" && !slices.Contains(workloads, a.Workload) {
 		problems.Addf("workload", "there is no workload %s; %s", metric.Quote(a.Workload), problem.Suggest(a.Workload, workloads))
 	}
@@ -298,12 +299,12 @@ func (a Assertion) validateNames(plan results.Plan, problems *problem.List) {
 		problems.Addf("read", "there is no read route %s; %s", metric.Quote(a.Read), problem.Suggest(a.Read, reads))
 	}
 	check := func(key, name string, needsSpan bool) {
-		switch e, ok := plannedTimeline(plan)(name); {
-		case !ok:
+		switch episodes := plannedTimeline(plan)(name); {
+		case len(episodes) == 0:
 			problems.Addf(key, "there is no chaos step or workload %s; %s", metric.Quote(name), problem.Suggest(name, slices.Concat(steps, workloads)))
 		case slices.Contains(steps, name) && slices.Contains(workloads, name):
 			problems.Addf(key, "%s is both a chaos step and a workload; rename one", metric.Quote(name))
-		case needsSpan && length(e.span) <= 0:
+		case needsSpan && length(episodes[0].span) <= 0:
 			problems.Addf(key, `%s takes no time, so it has no span; give it "for", or use "after"`, metric.Quote(name))
 		}
 	}

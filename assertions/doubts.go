@@ -187,7 +187,7 @@ func (t *evaluation) clockDoubt() string {
 		}
 	}
 	for _, name := range slices.Concat([]string{t.After}, t.During, t.Except) {
-		if _, isStep := t.rec.Plan.Step(name); isStep && t.clockError > maxEventLag {
+		if len(t.rec.Plan.StepsOf(name)) > 0 && t.clockError > maxEventLag {
 			return fmt.Sprintf("%s, too much to place requests around chaos step %s", words, metric.Quote(name))
 		}
 	}

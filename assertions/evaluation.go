@@ -186,8 +186,11 @@ func (t *evaluation) splitsTick() bool {
 
 // activeIn reports whether the plan has a selected workload running at some time in span.
 func activeIn(selected metric.Selection, plan results.Plan, span results.Span) bool {
+	meets := func(own results.Span) bool {
+		return own.From < span.To && (own.To > span.From || own.From >= span.From)
+	}
 	for i, w := range plan.Workloads {
-		if selected.Has(i) && w.Span.From < span.To && (w.Span.To > span.From || w.Span.From >= span.From) {
+		if selected.Has(i) && (w.Times <= 1 && meets(w.Span) || w.Times > 1 && slices.ContainsFunc(w.Spans(), meets)) {
 			return true
 		}
 	}

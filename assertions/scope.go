@@ -21,16 +21,22 @@ type episode struct {
 	over time.Duration
 }
 
-// timeline finds an episode by name. A step that never began has none.
-type timeline func(name string) (episode, bool)
+// timeline finds the episodes of a name, one for each repetition, in order. A step that never began has none.
+type timeline func(name string) []episode
 
 func plannedTimeline(plan results.Plan) timeline {
-	return func(name string) (episode, bool) {
-		if step, ok := plan.Step(name); ok {
-			return episode{step.Span, max(step.Span.From, step.Span.To)}, true
+	return func(name string) (episodes []episode) {
+		for _, step := range plan.StepsOf(name) {
+			episodes = append(episodes, episode{step.Span, max(step.Span.From, step.Span.To)})
 		}
-		w, ok := find(plan.Workloads, func(w results.Workload) bool { return w.Name == name })
-		return episode{w.Span, w.Span.To}, ok
+		w, isWorkload := find(plan.Workloads, func(w results.Workload) bool { return w.Name == name })
+		if len(episodes) > 0 || !isWorkload {
+			return episodes
+		}
+		for _, span := range w.Spans() {
+			episodes = append(episodes, episode{span, span.To})
+		}
+		return episodes
 	}
 }
 
@@ -43,21 +49,29 @@ func plannedTimeline(plan results.Plan) timeline {
 // and "except" share out the run exactly, and nothing of a fault leaks into "except".
 func measuredTimeline(rec *results.Recording) timeline {
 	plan := rec.Plan
-	return func(name string) (episode, bool) {
-		e, ok := plannedTimeline(plan)(name)
-		if _, isStep := plan.Step(name); isStep {
-			var step results.Step
-			step, ok = recordedStep(rec, name)
-			e = episode{results.Span{From: step.Began, To: plan.Duration}, plan.Duration}
+	return func(name string) (episodes []episode) {
+		steps := plan.StepsOf(name)
+		if len(steps) == 0 {
+			episodes = plannedTimeline(plan)(name)
+		}
+		for _, planned := range steps {
+			step, began := recordedStep(rec, planned.Name)
+			if !began {
+				continue
+			}
+			e := episode{results.Span{From: step.Began, To: plan.Duration}, plan.Duration}
 			if step.Undone {
 				e.over = step.UndoneAt
 			}
 			if step.Recovered {
 				e.span.To = step.RecoveredAt
 			}
+			episodes = append(episodes, e)
 		}
-		e.span = results.Span{From: e.span.From.Truncate(plan.Tick), To: roundUp(e.span.To, plan.Tick)}
-		return e, ok
+		for i, e := range episodes {
+			episodes[i].span = results.Span{From: e.span.From.Truncate(plan.Tick), To: roundUp(e.span.To, plan.Tick)}
+		}
+		return episodes
 	}
 }
 
@@ -78,31 +92,56 @@ func (a Assertion) scopeIn(episodes timeline, end, tick time.Duration) scope {
 	if a.To != nil && *a.To < end {
 		whole.To = a.To.Truncate(tick)
 	}
-	if a.After != "" {
-		e, ok := episodes(a.After)
-		if !ok {
-			return nil
-		}
-		whole.From = max(whole.From, e.over+a.Within)
-	}
 	whole.From = roundUp(whole.From, tick)
-
-	pieces := []results.Span{whole}
-	if len(a.During) > 0 {
-		pieces = nil
-		for _, name := range a.During {
-			if e, ok := episodes(name); ok {
-				pieces = append(pieces, results.Span{From: max(e.span.From, whole.From), To: min(e.span.To, whole.To)})
+	selected := union([]results.Span{whole})
+	if a.After != "" {
+		// After a repetition is until the next begins.
+		var gaps []results.Span
+		for i, e := range episodes(a.After) {
+			if i > 0 {
+				gaps[i-1].To = e.span.From
+			}
+			gaps = append(gaps, results.Span{From: roundUp(e.over+a.Within, tick), To: end})
+		}
+		selected = selected.and(union(gaps))
+	}
+	spansOf := func(names []string) scope {
+		var spans []results.Span
+		for _, name := range names {
+			for _, e := range episodes(name) {
+				spans = append(spans, e.span)
 			}
 		}
+		return union(spans)
 	}
-	selected := union(pieces)
-	for _, name := range a.Except {
-		if e, ok := episodes(name); ok {
-			selected = selected.without(e.span)
+	if len(a.During) > 0 {
+		selected = selected.and(spansOf(a.During))
+	}
+	return selected.and(spansOf(a.Except).gapsIn(whole))
+}
+
+// and returns the times that are in both scopes.
+func (s scope) and(other scope) scope {
+	var both []results.Span
+	for len(s) > 0 && len(other) > 0 {
+		both = append(both, results.Span{From: max(s[0].From, other[0].From), To: min(s[0].To, other[0].To)})
+		if s[0].To < other[0].To {
+			s = s[1:]
+		} else {
+			other = other[1:]
 		}
 	}
-	return selected
+	return union(both)
+}
+
+// gapsIn returns the times of whole that are not in the scope.
+func (s scope) gapsIn(whole results.Span) scope {
+	var gaps []results.Span
+	for _, piece := range s {
+		gaps = append(gaps, results.Span{From: whole.From, To: min(piece.From, whole.To)})
+		whole.From = max(whole.From, piece.To)
+	}
+	return union(append(gaps, whole))
 }
 
 func union(spans []results.Span) scope {

@@ -16,6 +16,8 @@ type Step struct {
 	Type    string         `yaml:"type"`
 	At      time.Duration  `yaml:"at"`
 	For     *time.Duration `yaml:"for"`
+	Every   time.Duration  `yaml:"every"`
+	Times   int            `yaml:"times"`
 	Recover time.Duration  `yaml:"recover"`
 	Lag     time.Duration  `yaml:"lag"`
 	ShardOf string         `yaml:"shard_of"`
@@ -46,6 +48,9 @@ type Step struct {
 
 // Busiest is a value for a step's Shard. It picks the shard that gets the most requests just before the step.
 const Busiest = fault.Busiest
+
+// Each is a value for a step's Shard. Each repetition then takes the next shard.
+const Each = fault.Each
 
 // Network holds the keys of a network step.
 type Network struct {

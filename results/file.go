@@ -298,7 +298,9 @@ func inRun(times ...time.Duration) bool {
 
 func (p *Plan) plausible() bool {
 	return inRun(p.Duration) && p.Tick <= time.Hour && (p.Tick <= 0 || p.Tick >= time.Millisecond) && len(p.Rules) <= MostRules &&
-		!slices.ContainsFunc(p.Workloads, func(w Workload) bool { return !validTimes(w.Span.From, w.Span.To) }) &&
+		!slices.ContainsFunc(p.Workloads, func(w Workload) bool {
+			return !validTimes(w.Span.From, w.Span.To, w.Every) || w.Times < 0 || w.Times > maxRepetitions
+		}) &&
 		!slices.ContainsFunc(p.Steps, func(s PlannedStep) bool { return !validTimes(s.Span.From, s.Span.To, s.Recover, s.Lag) }) &&
 		!slices.ContainsFunc(p.Signals, func(s Signal) bool { return !validTimes(s.Resolution) })
 }

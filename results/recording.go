@@ -238,6 +238,9 @@ type Workload struct {
 	Absent     bool `json:"absent,omitempty"`
 	ClosedLoop bool `json:"closed_loop,omitempty"`
 	Span       Span `json:"span"`
+	// Times counts the repetitions of writes that have several, which start Every so long. Span covers them all.
+	Times int           `json:"times,omitempty"`
+	Every time.Duration `json:"every,omitempty"`
 	// Personas are those as whom the requests are sent.
 	Personas []string `json:"personas,omitempty"`
 	// VariedQuery names the query parameters that differ between two requests for one key.

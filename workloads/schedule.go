@@ -16,6 +16,9 @@ type schedule struct {
 	curve curve
 	// exactly is the number of requests after which the workload is done, or 0 if time ends it.
 	exactly int64
+	// times is the number of repetitions, which start every so long. The other fields cover them all.
+	times int64
+	every time.Duration
 }
 
 func (w Workload) schedule(catalog *Catalog, duration time.Duration, scale float64) schedule {
@@ -43,7 +46,7 @@ func (w Workload) schedule(catalog *Catalog, duration time.Duration, scale float
 			s.curve, s.to, s.exactly = whole, whole[len(whole)-1].to, length
 		}
 	}
-	return s
+	return s.repeated(w.Every, w.Repetitions(duration))
 }
 
 func (w Workload) curve(from, to time.Duration, scale float64) curve {
@@ -67,7 +70,7 @@ func (w Workload) scaleBy(scale float64) float64 {
 }
 
 // Span returns when the workload starts and ends. A scan at a rate ends when it
-// is done. Writes without a rate take no time unless they are given For.
+// is done. Writes without a rate take no time unless they are given For. The span covers all repetitions.
 func (w Workload) Span(catalog *Catalog, duration time.Duration, scale float64) (from, to time.Duration) {
 	s := w.schedule(catalog, duration, scale)
 	return s.from, s.to

@@ -32,6 +32,7 @@ func (w Workload) Validate(catalog *Catalog, duration time.Duration) error {
 	if len(w.Client) > maxIDLength || strings.ContainsFunc(w.Client, func(r rune) bool { return r < ' ' || r > '~' }) {
 		problems.Addf("client", "the name cannot be sent in a header; use up to %s printable ASCII characters", units.Count(maxIDLength))
 	}
+	problems.Add("", w.validateRepetition(duration))
 	_, queryErr := w.parameters()
 	problems.Add("query", queryErr)
 	if w.For < 0 {

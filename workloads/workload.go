@@ -43,6 +43,9 @@ type Workload struct {
 	At   time.Duration `yaml:"at" doc:"When it starts. Default 0s."`
 	For  time.Duration `yaml:"for" doc:"How long it lasts. Default: to the end of the run. Writes without a rate are spread over this time."`
 
+	Every time.Duration `yaml:"every" for:"write" doc:"Repeats the writes this long after each start. Default: no repetition."`
+	Times int           `yaml:"times" for:"write" doc:"With every, how often the writes happen in all. Default: as often as fits into the run."`
+
 	Rate        Rate     `yaml:"rate" doc:"Requests per /s, /m or /h, or max for a closed loop. Stages ramp from here. Default 0/s; a write without a rate writes each key once."`
 	Stages      []Stage  `yaml:"stages" doc:"Linear ramps, one after another. The last rate then holds."`
 	Arrivals    Arrivals `yaml:"arrivals" enum:"poisson,even" doc:"How requests are spaced. Default poisson."`

@@ -107,8 +107,9 @@ func (s schedule) spread() pacer {
 
 func (s schedule) spreadAt(index int64) time.Duration {
 	// In two parts, since length times index can overflow.
-	length, i, n := s.to-s.from, time.Duration(index), time.Duration(s.exactly)
-	return s.from + length/n*i + length%n*i/n
+	each := s.exactly / s.times
+	length, i, n := s.to-s.from-time.Duration(s.times-1)*s.every, time.Duration(index%each), time.Duration(each)
+	return s.from + time.Duration(index/each)*s.every + length/n*i + length%n*i/n
 }
 
 // spreadBefore counts the writes that are due before t.

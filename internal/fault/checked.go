@@ -30,7 +30,7 @@ func (s Step) validateChecked(k kind, length time.Duration) error {
 	switch {
 	case !s.delegated():
 		return problem.At("check", "it confirms a fault that your command or someone else injects; add run, or remove check")
-	case s.ShardOf != "" || s.picksBusiest():
+	case s.ShardOf != "" || s.picksBusiest() || s.rolls():
 		return problem.At("check", "with a check, cachedrill does not look at the cache, and so cannot find the shard; name the server in your commands, or remove check")
 	case k.effects&DelaysReplica != 0:
 		return k.validate(s, length)

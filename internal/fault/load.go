@@ -12,10 +12,23 @@ import (
 // also be shown to be on something that it uses. It comes before Run, and returns what takes the load's cells.
 func (p *Plan) FollowLoad() func([]results.Cell) {
 	p.underLoad = true
+	// A step's repetitions are kept together, by its index.
+	networks := map[int][]*network{}
+	for _, s := range p.steps {
+		if n, isNetwork := s.fault.(*network); isNetwork {
+			networks[s.index] = append(networks[s.index], n)
+		}
+	}
 	return func(cells []results.Cell) {
-		for _, s := range p.steps {
-			if n, isNetwork := s.fault.(*network); isNetwork {
-				n.load.add(cells, n.noticeable())
+		for _, repetitions := range networks {
+			for i := range cells {
+				// What one repetition does to the load is not the usual trouble that another must stand out from.
+				during := slices.IndexFunc(repetitions, func(n *network) bool { return n.load.covers(cells[i].At) })
+				for place, n := range repetitions {
+					if during < 0 || during == place {
+						n.load.add(cells[i:i+1], n.noticeable())
+					}
+				}
 			}
 		}
 	}
@@ -58,6 +71,12 @@ func (t *loadTally) setSpan(from, to time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.span = results.Span{From: from, To: to}
+}
+
+func (t *loadTally) covers(at time.Duration) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.span.From <= at && at < t.span.To
 }
 
 func (t *loadTally) add(cells []results.Cell, noticeable time.Duration) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
@@ -42,16 +43,25 @@ type preparedStep struct {
 }
 
 // Prepare resolves shards, checks privileges and refuses steps that would act on
-// one part at once. It changes nothing. Problems are keyed by step, as in "0.shard".
+// one part at once. It changes nothing. Steps that repeat must have passed through Unroll.
+// Problems are keyed by step, as in "0.shard", where all of a step's repetitions count as one.
 func Prepare(steps []Step, system control.System) (*Plan, error) {
 	if len(steps) > maxSteps {
-		return nil, problem.At("", "there are %d chaos steps; keep to %d", len(steps), maxSteps)
+		return nil, problem.At("", "there are %d chaos steps, with their repetitions; keep to %d", len(steps), maxSteps)
 	}
 	plan := &Plan{system: system}
 	var problems problem.List
-	for index, s := range steps {
+	index, refused := -1, false
+	for place, s := range steps {
+		if place == 0 || !s.repeats(steps[place-1]) {
+			index, refused = index+1, false
+		}
+		if refused {
+			continue
+		}
 		prepared, err := prepareStep(s, system)
 		if err != nil {
+			refused = true
 			problems.Add(strconv.Itoa(index), err)
 			continue
 		}
@@ -90,9 +100,10 @@ func prepareStep(s Step, system control.System) (preparedStep, error) {
 
 // Warnings says what preflight found that may keep a step from being confirmed.
 func (p *Plan) Warnings() (warnings []string) {
+	warned := map[int]bool{}
 	for _, s := range p.steps {
-		if doubtful, ok := s.fault.(doubtfulFault); ok && doubtful.warning() != "" {
-			warnings = append(warnings, doubtful.warning())
+		if doubtful, ok := s.fault.(doubtfulFault); ok && doubtful.warning() != "" && !warned[s.index] {
+			warnings, warned[s.index] = append(warnings, doubtful.warning()), true
 		}
 	}
 	return warnings
@@ -158,16 +169,48 @@ func (p *Plan) UseJournal(j Journal) { p.journal = j }
 func (p *Plan) UseWatchdog(w Watchdog) { p.watchdog = w }
 
 // Asked says what the step with this index in the profile will do, with its shard resolved.
-func (p *Plan) Asked(index int) string { return p.faultAt(index).asked() }
-
-// Scope says what the step with this index in the profile would touch.
-func (p *Plan) Scope(index int) control.Scope {
-	if scoped, ok := p.faultAt(index).(scopedFault); ok {
-		return scoped.scope()
+// If its repetitions differ, it names the first few.
+func (p *Plan) Asked(index int) string {
+	const shown = 3
+	var asked []string
+	for _, f := range p.faultsAt(index) {
+		if !slices.Contains(asked, f.asked()) {
+			asked = append(asked, f.asked())
+		}
 	}
-	return control.Scope{}
+	if len(asked) > shown {
+		asked = append(asked[:shown], "so on")
+	}
+	return strings.Join(asked, ", then ")
 }
 
-func (p *Plan) faultAt(index int) fault {
-	return p.steps[slices.IndexFunc(p.steps, func(s preparedStep) bool { return s.index == index })].fault
+// Scope says what the step with this index in the profile would touch.
+func (p *Plan) Scope(index int) control.Scope { return scopeOf(p.faultsAt(index)) }
+
+// scopeOf has all that any of the faults would touch.
+func scopeOf(faults []fault) (all control.Scope) {
+	join := func(known, more []string) []string {
+		return append(known, slices.DeleteFunc(slices.Clone(more), func(name string) bool { return slices.Contains(known, name) })...)
+	}
+	for _, f := range faults {
+		scoped, ok := f.(scopedFault)
+		if ok {
+			scope := scoped.scope()
+			all.Servers, all.Keys = join(all.Servers, scope.Servers), join(all.Keys, scope.Keys)
+		}
+	}
+	if len(faults) > 1 {
+		all.Keys = all.Keys[:min(len(all.Keys), shownKeys+shownGroups)]
+	}
+	return all
+}
+
+// faultsAt has a fault for each repetition of the step with this index in the profile.
+func (p *Plan) faultsAt(index int) (faults []fault) {
+	for _, s := range p.steps {
+		if s.index == index {
+			faults = append(faults, s.fault)
+		}
+	}
+	return faults
 }

@@ -32,11 +32,12 @@ const (
 func (p *Plan) Run(c clock.Clock, end time.Duration, stop clock.Event, record func(results.Step)) {
 	runs := make([]*stepRun, len(p.steps))
 	group := clock.NewGroup(c)
+	latest := map[int]*stepRun{}
 	for place, s := range p.steps {
 		r := &stepRun{
 			preparedStep: s, system: p.system, journal: p.journal, watchdog: p.watchdog, end: end, record: record, underLoad: p.underLoad,
 			poller:          poller{clock: c, stop: stop, every: s.probeEvery},
-			confirmFinished: c.NewEvent(), undoFinished: c.NewEvent(), released: c.NewEvent(),
+			confirmFinished: c.NewEvent(), undoFinished: c.NewEvent(), released: c.NewEvent(), over: c.NewEvent(), last: latest[s.index],
 			state: results.Step{Name: s.Name, Asked: s.fault.asked()},
 		}
 		for _, earlier := range s.follows {
@@ -45,7 +46,7 @@ func (p *Plan) Run(c clock.Clock, end time.Duration, stop clock.Event, record fu
 		for _, earlier := range s.stacksOn {
 			r.beneath, runs[earlier].above = append(r.beneath, runs[earlier]), append(runs[earlier].above, r)
 		}
-		runs[place] = r
+		runs[place], latest[s.index] = r, r
 	}
 	for _, r := range runs {
 		group.Go(r.run)
@@ -68,6 +69,9 @@ type stepRun struct {
 	search *useSearch
 	// earlier are the steps that must release its parts first.
 	earlier []*stepRun
+	// last is the repetition before this one, if there is one. over fires once it is settled whether this one has recovered.
+	last *stepRun
+	over clock.Event
 	// undo is set just before the injection.
 	undo Undo
 	// watchdogEndedAt is when the watchdog undid the fault, if it did.
@@ -88,6 +92,7 @@ func (r *stepRun) run() {
 		defer closing.close()
 	}
 	defer r.settleUse()
+	defer r.over.Fire()
 	defer r.released.Fire()
 	defer r.undoFinished.Fire()
 	defer r.confirmFinished.Fire()
@@ -153,6 +158,10 @@ func (r *stepRun) injectAndUndo() {
 
 // arm waits for the earlier steps and for its own lead time, and then arms the fault.
 func (r *stepRun) arm() (undoAction, error) {
+	delayed, err := r.awaitLastRepetition()
+	if err != nil {
+		return nil, err
+	}
 	for _, earlier := range r.earlier {
 		earlier.released.Wait(clock.Forever)
 		if earlier.stuck != "" {
@@ -171,7 +180,12 @@ func (r *stepRun) arm() (undoAction, error) {
 	}
 	r.awaitWatchdog()
 	deadline := max(r.At, r.clock.Now()+r.fault.leadTime()) + armGrace
-	return poll(&r.poller, deadline, 0, r.fault.arm)
+	own, err := poll(&r.poller, deadline, 0, r.fault.arm)
+	if delayed {
+		// The system made it late, and not the generator.
+		r.At = max(r.At, r.clock.Now())
+	}
+	return own, err
 }
 
 func (r *stepRun) saveUndo() error {

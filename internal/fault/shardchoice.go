@@ -21,15 +21,20 @@ type Shard int
 // Busiest is the shard that gets the most requests just before the step. It is far from any number that a slip could give.
 const Busiest = math.MinInt32
 
-// UnmarshalText reads a number, or busiest.
+// Each is the next shard in each repetition of the step.
+const Each = Busiest + 1
+
+// UnmarshalText reads a number, busiest or each.
 func (s *Shard) UnmarshalText(text []byte) error {
 	typed := strings.TrimSpace(string(text))
 	number, err := strconv.ParseInt(typed, 10, 16)
 	switch {
 	case strings.EqualFold(typed, "busiest"):
 		*s = Busiest
+	case strings.EqualFold(typed, "each"):
+		*s = Each
 	case err != nil:
-		return fmt.Errorf("%q names no shard; write a number from 0, or busiest", text)
+		return fmt.Errorf("%q names no shard; write a number from 0, or busiest, or each", text)
 	default:
 		*s = Shard(number)
 	}
@@ -38,8 +43,11 @@ func (s *Shard) UnmarshalText(text []byte) error {
 
 // MarshalText writes what UnmarshalText reads.
 func (s Shard) MarshalText() ([]byte, error) {
-	if s == Busiest {
+	switch s {
+	case Busiest:
 		return []byte("busiest"), nil
+	case Each:
+		return []byte("each"), nil
 	}
 	return []byte(strconv.Itoa(int(s))), nil
 }
@@ -133,17 +141,7 @@ func (c *shardChoice) parts() (all []string) {
 }
 
 // scope has every server that could be chosen.
-func (c *shardChoice) scope() (all control.Scope) {
-	for _, candidate := range c.candidates {
-		scoped, ok := candidate.(scopedFault)
-		if ok {
-			scope := scoped.scope()
-			all.Servers, all.Keys = append(all.Servers, scope.Servers...), append(all.Keys, scope.Keys...)
-		}
-	}
-	all.Keys = all.Keys[:min(len(all.Keys), shownKeys+shownGroups)]
-	return all
-}
+func (c *shardChoice) scope() control.Scope { return scopeOf(c.candidates) }
 
 func (c *shardChoice) requests(shards int) ([]int64, error) {
 	totals := make([]int64, shards)

@@ -18,7 +18,7 @@ func validateShard(s Step) error {
 		return problem.At("shard", "both shard and shard_of pick the shard; keep one")
 	case s.picksBusiest() && s.At < earliestChoice:
 		return problem.At("at", "the busiest shard is found by watching the load before the step; start at %s or later", units.Duration(earliestChoice))
-	case s.Shard != nil && *s.Shard < 0 && !s.picksBusiest():
+	case s.Shard != nil && *s.Shard < 0 && !s.picksBusiest() && !s.rolls():
 		return problem.At("shard", "there is no shard %d; shards are numbered from 0", *s.Shard)
 	default:
 		return nil

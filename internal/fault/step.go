@@ -21,10 +21,12 @@ type Step struct {
 	Type    string         `yaml:"type" required:"true" enum:"kill-shard,pause-shard,failover,expire,limit-memory,flush,purge,replica-lag,pause-replication,slow-database,deploy,cut-replicas,fail-origin,network,exec" doc:"The fault to inject."`
 	At      time.Duration  `yaml:"at" doc:"When the fault is injected. Default 0."`
 	For     *time.Duration `yaml:"for" doc:"How long until the fault is undone. Default: to the end of the run; for a fault that is over at once, such as flush, no time."`
+	Every   time.Duration  `yaml:"every" doc:"Repeats the step this long after each start, or later if the system has not yet recovered. Default: no repetition."`
+	Times   int            `yaml:"times" doc:"With every, how often the step happens in all. Default: as often as fits into the run; with shard: each, once for each shard."`
 	Recover time.Duration  `yaml:"recover" doc:"How long recovery may take after the undo. Default 30s."`
 	Lag     time.Duration  `yaml:"lag" for:"replica-lag" doc:"How far the replica falls behind the primary."`
 	ShardOf string         `yaml:"shard_of" for:"kill-shard,pause-shard,failover,limit-memory,flush,cut-replicas" doc:"Picks the shard that holds the key with this id."`
-	Shard   *Shard         `yaml:"shard" for:"kill-shard,pause-shard,failover,limit-memory,flush,cut-replicas" doc:"Picks a shard: its number, from 0 in order of hash slots or of cache.url, or busiest."`
+	Shard   *Shard         `yaml:"shard" for:"kill-shard,pause-shard,failover,limit-memory,flush,cut-replicas" doc:"Picks a shard: its number, from 0 in order of hash slots or of cache.url; busiest; or each, for the next shard in each repetition."`
 
 	BlocksCommits bool `yaml:"blocks_commits" for:"replica-lag,pause-replication" doc:"Allows the fault where commits on the primary would wait for the replica."`
 	Replica       *int `yaml:"replica" for:"replica-lag,pause-replication" doc:"Picks one of database.replica by its place in the list, from 0. Default: all; with run or observe, the first."`
@@ -76,6 +78,7 @@ func (s Step) Validate(duration time.Duration) error {
 			units.Duration(s.At+*s.For), units.Duration(duration))
 	default:
 		problems.Add("", s.validateKind(duration))
+		problems.Add("", s.validateRepetition(duration))
 	}
 	if s.Recover <= 0 {
 		problems.Addf("recover", "no recovery takes no time; give a time such as 30s")
@@ -102,9 +105,11 @@ func (s Step) validateKind(duration time.Duration) error {
 // Warnings says where a valid step may not do what its author meant.
 func (s Step) Warnings() []string { return s.checkWarnings() }
 
-// Planned describes the step for the plan of a run of the given duration.
+// Planned describes the step for the plan of a run of the given duration. The span of one that repeats covers all its repetitions.
 func (s Step) Planned(duration time.Duration) results.PlannedStep {
-	return results.PlannedStep{Name: s.Name, Type: s.Type, Span: s.span(duration), Recover: s.Recover, Lag: s.Lag, Evicts: s.kind().evicts}
+	repetitions := s.Repetitions(duration)
+	span := results.Span{From: s.At, To: repetitions[len(repetitions)-1].span(duration).To}
+	return results.PlannedStep{Name: s.Name, Type: s.Type, Span: span, Recover: s.Recover, Lag: s.Lag, Evicts: s.kind().evicts}
 }
 
 // span runs from injection to undo, in a run that stops at end.

@@ -27,6 +27,9 @@ func (s Step) Evicts() bool { return s.kind().evicts }
 
 // Filled returns a template with the keys that its type needs and it lacks. id is the key to act on.
 func (s Step) Filled(id string) Step {
+	if s.rolls() && s.Every == 0 {
+		s.Shard, s.ShardOf = nil, id
+	}
 	fill := s.kind().fill
 	if fill != nil && (!s.checked() || Has(s.Type, DelaysReplica)) {
 		fill(&s, id)
@@ -50,7 +53,10 @@ func (s Step) Exceeds(template Step) error {
 	if len(template.Commands()) == 0 {
 		want = s.chosenWithin(template)
 	}
-	want.Name, want.At, want.For = s.Name, s.At, s.For
+	if s.picksShard() && (template.rolls() || !template.picksShard() && template.Filled("any").picksShard()) {
+		want.Shard, want.ShardOf = s.Shard, s.ShardOf
+	}
+	want.Name, want.At, want.For, want.Every, want.Times = s.Name, s.At, s.For, s.Every, s.Times
 	want.Recover, s.Recover = cmp.Or(want.Recover, defaultRecover), cmp.Or(s.Recover, defaultRecover)
 	if template.For != nil && !s.Instant() && (s.For == nil || *s.For > *template.For) {
 		return fmt.Errorf("it lasts longer than the %s that %s allows", *template.For, template.Name)

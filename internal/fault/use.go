@@ -51,7 +51,8 @@ func (r *stepRun) searchForUse() *useSearch {
 		return nil
 	}
 	s := &useSearch{poller: poller{clock: r.clock, stop: r.stop, every: useEvery / 4}, fault: used, stepOver: r.clock.NewEvent(), done: r.clock.NewEvent()}
-	r.clock.Go(func() { s.run(r.At-useLead, r.end) })
+	from := r.At - useLead
+	r.clock.Go(func() { s.run(from, r.end) })
 	return s
 }
 

@@ -274,7 +274,15 @@ func (l *loader) checkTotals() error {
 			writes += int64(w.Expected(l.catalog, l.Duration, l.Scale(), 0, l.Duration))
 		}
 	}
+	var steps int
+	for _, step := range l.Chaos {
+		if step.Times > 0 || step.Shard == nil || *step.Shard != fault.Each {
+			steps += len(step.Repetitions(l.Duration))
+		}
+	}
 	switch peak := l.PeakRate(); {
+	case steps > maxItems:
+		return problem.At("chaos", "with their repetitions there are %s steps; use at most %s", units.Count(steps), units.Count(maxItems))
 	case peak > workloads.MaxRate:
 		return problem.At("workloads", "together, and at this --scale, they peak at %s; stay under %s", units.Rate(peak), units.Rate(workloads.MaxRate))
 	case connections > maxConnections:

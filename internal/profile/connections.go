@@ -17,6 +17,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/base/yamldoc"
 	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
@@ -126,6 +127,7 @@ func (p *Profile) undoCommandsYAML() (masked, whole string) {
 // UnmaskUndo takes a step's undo command as the journal has it, and puts its credentials back in.
 // p comes from ParseConnections. The error says what to give again.
 func (p *Profile) UnmaskUndo(step string, saved command.Line) (command.Line, error) {
+	step = results.RepeatedName(step)
 	at := slices.IndexFunc(p.undoCommands, func(c undoCommand) bool { return c.Name == step })
 	if at < 0 {
 		return saved, nil

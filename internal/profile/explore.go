@@ -129,13 +129,24 @@ func (p *Profile) CheckTemplate(step fault.Step) error {
 	case step.Observe:
 		return problem.At("observe", "explore must inject a fault at a time of its own choice; give the step run and undo, or remove it")
 	}
-	step = step.Filled(p.catalog.ID(1))
+	step.Every, step.Times = 0, 0
+	step = p.FillTemplate(step, p.catalog.ID(1))
 	step.At = time.Minute
 	err := step.Validate(maxDuration)
 	if err != nil {
 		return err
 	}
 	return p.checkStep(step)
+}
+
+// FillTemplate gives a step the keys that its type needs and it lacks. It acts on the key id or on its shard,
+// or on shard 0 if the keys' names in the cache are not known.
+func (p *Profile) FillTemplate(template fault.Step, id string) fault.Step {
+	step := template.Filled(id)
+	if template.ShardOf == "" && step.ShardOf != "" && p.Shop == nil && (p.Cache == nil || p.Cache.Key == "") {
+		step.ShardOf, step.Shard = "", new(fault.Shard(0))
+	}
+	return step
 }
 
 // withTemplates adds the allowed faults to a plan, so that a bound that names one can be checked.

@@ -31,6 +31,10 @@ func (p *Profile) Plan() results.Plan {
 			Absent: w.AsksForAbsent(), ClosedLoop: w.ClosedLoop(), Span: results.Span{From: from, To: to},
 			Personas: w.Personas, VariedQuery: w.VariedQuery(),
 		})
+		if times := w.Repetitions(p.Duration); times > 1 {
+			planned := &plan.Workloads[len(plan.Workloads)-1]
+			planned.Times, planned.Every = times, w.Every
+		}
 	}
 	p.planNoPages(&plan)
 	plan.Rules = p.plannedRules()
@@ -56,7 +60,9 @@ func (p *Profile) Plan() results.Plan {
 		plan.Signals = append(plan.Signals, signals.ShardShare)
 	}
 	for _, step := range p.Chaos {
-		plan.Steps = append(plan.Steps, step.Planned(p.Duration))
+		for _, repetition := range step.Repetitions(p.Duration) {
+			plan.Steps = append(plan.Steps, repetition.Planned(p.Duration))
+		}
 	}
 	plan.Tick = assertions.Tick(p.Assertions, plan)
 	return plan

@@ -150,7 +150,7 @@ func Schema() ([]byte, error) {
 			reflect.TypeFor[shop.Warm]():        {Words: []string{"steady", "none", "all"}},
 			reflect.TypeFor[WarmUp]():           {Patterns: []string{yamldoc.DurationPattern}},
 			reflect.TypeFor[target.Hit]():       {Words: strings.Split(preset.Tag.Get("enum"), ",")},
-			reflect.TypeFor[fault.Shard]():      {Patterns: []string{"[0-9]+"}, Words: []string{"busiest"}, Number: true},
+			reflect.TypeFor[fault.Shard]():      {Patterns: []string{"[0-9]+"}, Words: []string{"busiest", "each"}, Number: true},
 			reflect.TypeFor[AllowedFault]():     {Words: fault.Types()},
 			reflect.TypeFor[fault.Bandwidth]():  {Patterns: []string{yamldoc.NumberPattern + " *[kKM]B/s"}},
 		},

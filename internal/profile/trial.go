@@ -201,8 +201,7 @@ func (l *loader) fitJudges() error {
 // for a name in the bound, and says whether that is a step's. A bound that excepts a fault holds all the more without it.
 func fitBound(a assertions.Assertion, plan results.Plan, uses func(name string) (names []string, isStep bool)) (assertions.Assertion, bool) {
 	takesNoTime := func(name string) bool {
-		step, isStep := plan.Step(name)
-		return isStep && step.Span.To <= step.Span.From
+		return slices.ContainsFunc(plan.StepsOf(name), func(s results.PlannedStep) bool { return s.Span.To <= s.Span.From })
 	}
 	during, except := a.During, a.Except
 	a.During, a.Except = nil, nil
@@ -225,8 +224,7 @@ func fitBound(a assertions.Assertion, plan results.Plan, uses func(name string) 
 
 // inPlan reports whether a step or a workload has the name.
 func inPlan(plan results.Plan, name string) bool {
-	_, isStep := plan.Step(name)
-	return isStep || slices.ContainsFunc(plan.Workloads, func(w results.Workload) bool { return w.Name == name })
+	return len(plan.StepsOf(name)) > 0 || slices.ContainsFunc(plan.Workloads, func(w results.Workload) bool { return w.Name == name })
 }
 
 // inPlanOnly is a list of the name alone, or empty if the plan lacks it.

@@ -48,6 +48,8 @@ func (l *loader) checkEffects() error {
 		case !w.Writes():
 		case does != target.Update && (w.Rate != 0 || len(w.Stages) > 0):
 			problems.Addf(key+".rate", "a rate would %s the same keys again and again; remove it, and spread the writes with for", does)
+		case does != target.Update && w.Repetitions(l.Duration) > 1:
+			problems.Addf(key+".every", "it would %s the same keys again and again; remove every and times, and write a workload for each time", does)
 		case does == target.Create && !w.Absent:
 			if id, found := unprepared(w, target.Delete); found {
 				problems.Addf(key, "%q exists, so it cannot be created; name new ids and add absent: true, or delete it in an earlier workload", id)

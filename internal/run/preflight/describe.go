@@ -147,14 +147,19 @@ func describeTimeline(p *profile.Profile, plan *results.Plan, faults *fault.Plan
 	for i, w := range p.Workloads {
 		planned := plan.Workloads[i]
 		peak := workloads.PeakRate(p.Workloads[i:i+1], p.Catalog(), p.Duration, p.Scale())
-		entries = append(entries, entry{planned.Span, describeWorkload(w, planned.Route, peak)})
+		entries = append(entries, entry{planned.Span, describeWorkload(w, planned.Route, peak) + describeRepetition(planned.Times, w.Every)})
 	}
 	for i, step := range p.Chaos {
 		text := fmt.Sprintf("%s: FAULT %s (%s)", step.Name, step.Type, faults.Asked(i))
 		if command := step.Commands()["run"]; len(command) > 0 {
 			text += ", by running " + command.String()
 		}
-		entries = append(entries, entry{plan.Steps[i].Span, text})
+		planned := plan.StepsOf(step.Name)
+		span := results.Span{From: step.At, To: planned[len(planned)-1].Span.To}
+		if len(planned) > 1 && step.For != nil {
+			text += ", for " + units.Duration(*step.For)
+		}
+		entries = append(entries, entry{span, text + describeRepetition(len(planned), step.Every)})
 	}
 	slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.span.From, b.span.From) })
 
@@ -174,6 +179,13 @@ func describeTimeline(p *profile.Profile, plan *results.Plan, faults *fault.Plan
 		section.Add(when, e.text)
 	}
 	return section
+}
+
+func describeRepetition(times int, every time.Duration) string {
+	if times <= 1 {
+		return ""
+	}
+	return fmt.Sprintf(", %s times, every %s", units.Count(times), units.Duration(every))
 }
 
 func describeWorkload(w workloads.Workload, route string, peakRate float64) string {

@@ -58,12 +58,10 @@ func newPreparedRun(p *profile.Profile, env *run.Environment) *PreparedRun {
 func Prepare(p *profile.Profile, env *run.Environment, stop *run.Stop) (*PreparedRun, error) {
 	r := newPreparedRun(p, env)
 	r.Warnings = p.Warnings()
-	var err error
 	env.System.KeyID, env.System.LooksLikeID = p.Catalog().ID, p.LooksLikeID()
 	env.System.Pages = pagesOf(env, p.Catalog())
 	env.System.SetPreflight(true)
-	r.Faults, err = fault.Prepare(p.Chaos, env.System)
-	err = errors.Join(problem.Under("chaos", err), r.probeTarget(), r.probeSignals())
+	err := errors.Join(problem.Under("chaos", r.prepareFaults()), r.probeTarget(), r.probeSignals())
 	if err == nil {
 		r.Written = writes.Plan(p, env.WriteSystem(), env.Simulated)
 		r.Written.Remember(env.History)
@@ -81,6 +79,20 @@ func Prepare(p *profile.Profile, env *run.Environment, stop *run.Stop) (*Prepare
 	r.failed = env.Exchanges.Failures(0)
 	env.Exchanges.ForgetFailures()
 	return r, nil
+}
+
+// prepareFaults also puts the steps into the plan again, since only now is it known how many shards one rolls through.
+func (r *PreparedRun) prepareFaults() error {
+	steps, err := fault.Unroll(r.Profile.Chaos, r.Profile.Duration, r.Env.System)
+	if err != nil {
+		return err
+	}
+	r.Plan.Steps = nil
+	for _, step := range steps {
+		r.Plan.Steps = append(r.Plan.Steps, step.Planned(r.Profile.Duration))
+	}
+	r.Faults, err = fault.Prepare(steps, r.Env.System)
+	return err
 }
 
 // PrepareFollower is Prepare for a worker that only reads, and so probes only the target. digest is the leader's.

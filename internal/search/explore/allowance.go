@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"reflect"
 	"slices"
@@ -82,6 +83,7 @@ func (a *Allowance) takeWorkloads(own profile.Schedule) error {
 		case w.Writes():
 			w.Keys = w.WrittenIDs(a.Profile.Catalog(), own.Seed)
 			w.Key, w.Top, w.Sample, w.At, w.For, w.Rate, w.Stages = "", 0, 0, 0, 0, 0, nil
+			w.Every, w.Times = 0, 0
 			a.Writes = append(a.Writes, w)
 		default:
 			a.Traffic = append(a.Traffic, w)
@@ -131,7 +133,7 @@ func (a *Allowance) takeFaults(chaos []fault.Step) {
 		return fault.Has(step.Type, fault.PurgesCopies) && len(step.Run) == 0 && !canPurge
 	}
 	for _, step := range slices.Concat(chaos, a.Profile.AllowedFaults()) {
-		step.At = 0
+		step.At, step.Every, step.Times = 0, 0, 0
 		if !step.Observe && !cannotPurge(step) {
 			a.Faults = append(a.Faults, step)
 		}
@@ -283,13 +285,14 @@ func (a *Allowance) peak(s profile.Schedule) float64 {
 func isRateless(w workloads.Workload) bool { return w.Writes() && w.Rate == 0 && len(w.Stages) == 0 }
 
 // secondsWithWrites yields the start of each second in which writes without a rate are due, counted from each workload's start.
-func (a *Allowance) secondsWithWrites(s profile.Schedule) func(yield func(time.Duration) bool) {
+func (a *Allowance) secondsWithWrites(s profile.Schedule) iter.Seq[time.Duration] {
 	return func(yield func(time.Duration) bool) {
 		for _, w := range s.Workloads {
-			from, to := w.Span(a.Profile.Catalog(), s.Duration, 1)
-			for ; isRateless(w) && from <= to; from += time.Second {
-				if !yield(from) {
-					return
+			for i := 0; isRateless(w) && i < w.Repetitions(s.Duration); i++ {
+				for into := time.Duration(0); into <= w.For; into += time.Second {
+					if !yield(w.At + time.Duration(i)*w.Every + into) {
+						return
+					}
 				}
 			}
 		}
@@ -359,7 +362,7 @@ func roundRates(w *workloads.Workload) {
 // Place makes a step of a template. It acts on the key id, or on that key's shard, unless the template says otherwise.
 // It lasts for length, but no longer than the template allows, and as long as it takes to confirm.
 func (a *Allowance) Place(template fault.Step, id string, at, length time.Duration) fault.Step {
-	step := template.Filled(id)
+	step := a.Profile.FillTemplate(template, id)
 	step.At = at
 	if step.Instant() {
 		if step.For == nil && a.scopesABound(step.Name) {
