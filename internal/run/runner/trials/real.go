@@ -51,10 +51,6 @@ func (s *realSystem) Try(ctx context.Context, p *profile.Profile) (*explore.Tria
 	out := filepath.Join(s.dir, folder)
 	job := runner.Job{Profile: p, Out: out, Command: s.command(filepath.Join(out, saved.ProfileFile))}
 	result, err := s.runWhenReady(ctx, job)
-	if errors.As(err, new(runner.PreflightError)) && ctx.Err() == nil {
-		s.inDoubt = true // it may be the target that is broken, and not the trial
-		err = explore.RefusedError{Err: err}
-	}
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
@@ -100,6 +96,9 @@ func (s *realSystem) runWhenReady(ctx context.Context, job runner.Job) (*runner.
 		result, err := s.runner.Run(ctx, job)
 		served, isServed := errors.AsType[stillServedError](err)
 		switch {
+		case errors.As(err, new(runner.PreflightError)):
+			s.inDoubt = true // it may be the target that is broken, and not the trial
+			return nil, explore.RefusedError{Err: err}
 		case !isServed:
 			return result, err
 		case served.final:
