@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/cachedrill/cachedrill/assertions"
@@ -123,17 +124,9 @@ func (a Aim) Outcome() string {
 	case assertions.Pass:
 		return join("; ", "held in "+trials, a.Reason)
 	case assertions.Fail:
-		return join(": ", "broke a bound", strings.Join(each(a.Findings, func(id int) string { return fmt.Sprint("finding ", id) }), ", "))
+		return "led to " + strings.Join(each(a.Findings, func(id int) string { return fmt.Sprint("finding ", id) }), ", ")
 	}
 	return join(": ", "inconclusive after "+trials, a.Reason)
-}
-
-// Why gives the reason, and the key unless the reason names it.
-func (n NotTried) Why() string {
-	if strings.Contains(n.Reason, n.Key) {
-		return n.Reason
-	}
-	return n.Reason + "; see " + n.Key
 }
 
 // Repeats says how often the finding came again, and whether it is as small as it can be.
@@ -163,12 +156,7 @@ func (e *Exploration) Terminal(w io.Writer, style Style) error {
 	p := newPage(style)
 	p.sections(facts.Section{Title: "Measured", Facts: e.Measurements})
 	p.aims(e.Aims)
-	if len(e.NotTried) > 0 {
-		p.heading("Not tried, so nothing is known of these")
-	}
-	for _, n := range e.NotTried {
-		p.paragraph(" - ", p.plain, n.Name+": "+n.Why())
-	}
+	p.notTried(e.NotTried)
 	for _, f := range e.Findings {
 		p.finding(f)
 	}
@@ -197,6 +185,22 @@ func (p *page) aims(aims []Aim) {
 	}
 	for _, a := range aims {
 		p.paragraph(p.bullet(a.Verdict), p.plain, a.Name+": "+a.Outcome())
+	}
+}
+
+// notTried gives each reason once, since one missing key often keeps many failures from being tried.
+func (p *page) notTried(all []NotTried) {
+	if len(all) > 0 {
+		p.heading("Not tried, so nothing is known of these")
+	}
+	for _, first := range all {
+		differs := func(n NotTried) bool { return n.Reason != first.Reason || n.Key != first.Key }
+		alike := slices.DeleteFunc(slices.Clone(all), differs)
+		if alike[0] != first {
+			continue
+		}
+		p.phrases(" - ", each(alike, func(n NotTried) string { return n.Name })...)
+		p.paragraph("   ", p.faint, join(": ", first.Key, first.Reason))
 	}
 }
 

@@ -103,16 +103,17 @@ func (f *Folder) saveFinding(p *profile.Profile, finding report.Finding) error {
 // comment heads a finding's profile. Text from outside is sanitized, so that no line break in it can end the comment.
 func (f *Folder) comment(finding report.Finding) string {
 	const width = 110
-	lines := []string{
-		fmt.Sprintf("Found by exploring %s (%s).", f.Profile.Name, strings.Join(finding.FoundBy, "; ")), "",
-		fmt.Sprintf("It breaks %s: %s.", finding.Bound, finding.Reason),
+	var lines []string
+	add := func(indent, text string) {
+		wrapped := ansi.Wordwrap(report.Sanitize(text), width, "")
+		lines = append(lines, indent+strings.ReplaceAll(wrapped, "\n", "\n  "+indent))
 	}
+	add("", fmt.Sprintf("Found by exploring %s: %s.", f.Profile.Name, strings.Join(finding.FoundBy, "; ")))
+	add("", fmt.Sprintf("It breaks %s: %s.", finding.Bound, finding.Reason))
 	for _, line := range finding.CauseLines() {
-		lines = append(lines, "  "+line)
+		add("  ", line)
 	}
-	lines = append(lines, "Repeats: "+finding.Repeats()+".", "", "Keep it as a regression test. It exits with 1 until the failure is mended:")
-	for i, line := range lines {
-		lines[i] = ansi.Wordwrap(report.Sanitize(line), width, "")
-	}
-	return strings.Join(append(lines, "  "+report.Sanitize(finding.Command)), "\n")
+	add("", "Repeats: "+finding.Repeats()+".")
+	// The command is not wrapped, so that it can be copied.
+	return strings.Join(append(lines, "To run it, as a regression test that passes once the failure is mended:", "  "+report.Sanitize(finding.Command)), "\n")
 }
