@@ -2,7 +2,9 @@ package explore
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
@@ -101,7 +103,7 @@ func (a *aimer) place(template fault.Step, ids []string, at, length time.Duratio
 	if filled.QueryTime != template.QueryTime {
 		chosen.QueryTime = min(max(10*a.fillTime(), slowFill), 2*time.Second).Round(10 * time.Millisecond)
 	}
-	if filled.Key != template.Key && len(ids) > 1 {
+	if filled.Key != template.Key && len(ids) > 1 || a.purgesByKey(template) {
 		chosen.Keys = ids
 	}
 	chosen = a.Place(chosen, ids[0], at, length)
@@ -109,6 +111,21 @@ func (a *aimer) place(template fault.Step, ids []string, at, length time.Duratio
 		return filled // the user's own command leaves no choice
 	}
 	return chosen
+}
+
+// purgesByKey reports whether a step leaves open what it purges, and can spare the other keys.
+func (a *aimer) purgesByKey(s fault.Step) bool {
+	if !fault.Has(s.Type, fault.PurgesCopies) || s.Key != "" || len(s.Keys) > 0 || s.Top > 0 {
+		return false
+	}
+	return slices.ContainsFunc(a.p.Target.ReadNames(), func(name string) bool {
+		purge := a.p.Target.Reads[name].Purge
+		if purge == nil || s.Read != "" && s.Read != name {
+			return false
+		}
+		texts := slices.AppendSeq([]string{purge.Path, purge.Body}, maps.Values(purge.Headers))
+		return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, "${id}") })
+	})
 }
 
 // delayOf is how much longer a fault makes something take, if the step says.
