@@ -3,8 +3,6 @@
 package drills_test
 
 import (
-	"bytes"
-	"context"
 	"errors"
 	"flag"
 	"maps"
@@ -22,11 +20,9 @@ import (
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/profile"
-	"github.com/cachedrill/cachedrill/internal/report/diagnose"
-	"github.com/cachedrill/cachedrill/internal/run/runner"
+	"github.com/cachedrill/cachedrill/internal/run/runner/trials"
 	"github.com/cachedrill/cachedrill/internal/search/explore"
 	"github.com/cachedrill/cachedrill/profiles/builtin"
-	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
@@ -109,31 +105,11 @@ func unscheduled(t *testing.T, name string, naive bool) *profile.Profile {
 	return p
 }
 
-// simulation makes an exploration's trials in memory.
-type simulation struct{}
-
-func (simulation) Try(ctx context.Context, p *profile.Profile) (*explore.Trial, error) {
-	var file bytes.Buffer
-	err := runner.Simulate(ctx, p, &file, runner.Watch{})
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	if err != nil {
-		return nil, explore.RefusedError{Err: err}
-	}
-	recording, err := results.Read(&file)
-	if err != nil {
-		return nil, err
-	}
-	judgement := assertions.Judge(recording, p.Assertions)
-	return &explore.Trial{Recording: recording, Judgement: judgement, Causes: diagnose.Explain(recording, judgement)}, nil
-}
-
 // exploreUntil explores with the default budget, and stops at the first finding that is wanted.
 func exploreUntil(t *testing.T, p *profile.Profile, wanted func(explore.Finding) bool) *explore.Report {
 	t.Helper()
 	errFound := errors.New("found")
-	report, err := explore.Run(t.Context(), p, simulation{}, explore.Options{
+	report, err := explore.Run(t.Context(), p, new(trials.Simulation), explore.Options{
 		Budget: 10 * time.Minute, Simulated: true,
 		Save: func(r *explore.Report) error {
 			if slices.ContainsFunc(r.Findings, wanted) {
