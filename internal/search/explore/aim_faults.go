@@ -210,7 +210,7 @@ func (a *aimer) underLoad(s fault.Step) failure {
 		}
 	}
 	f.sketches = func() []*sketch {
-		begin := func() *sketch { return a.sketch().inject(s, a.popular(1), calm, faultLength).recover() }
+		begin := func() *sketch { return a.sketch().inject(s, a.hottest(), calm, faultLength).recover() }
 		if !a.needHeadroom().met {
 			return []*sketch{begin()}
 		}

@@ -35,6 +35,23 @@ func (a *aimer) popular(count int) (ids []string) {
 	return ids
 }
 
+// hottest is the key that the ordinary traffic reads most, as a list of one.
+func (a *aimer) hottest() []string {
+	// The first of many keys gets about a tenth of a zipf workload's reads.
+	ids, most := a.popular(1), a.usual/10
+	for _, w := range a.Traffic {
+		named := w.Keys
+		if len(named) == 0 {
+			named = []string{w.Key}
+		}
+		rate := workloads.PeakRate([]workloads.Workload{w}, a.catalog, a.p.Duration, 1) / float64(len(named))
+		if w.Type == workloads.HotKey && !w.Absent && rate > most {
+			ids, most = named[:1], rate
+		}
+	}
+	return ids
+}
+
 // rare returns keys that are unlikely to be cached. The very last are not, as measuring reads those.
 func (a *aimer) rare(count int) (ids []string) {
 	last := a.catalog.Len() - a.catalog.Len()/3
@@ -54,7 +71,7 @@ func (a *aimer) herds() []*sketch {
 			crowd.Stages = []workloads.Stage{{Rate: crowd.Rate, Over: time.Second}, {Rate: roundRate(a.burstOn(r))}}
 			return a.sketch().add(crowd).until(calm + after)
 		}
-		hot := a.popular(1)
+		hot := a.hottest()
 		for _, remover := range a.removers(2) {
 			sketches = append(sketches, burst(hot).inject(remover, hot, calm+time.Second, 0))
 		}
@@ -76,7 +93,7 @@ func (a *aimer) herds() []*sketch {
 
 func (a *aimer) hotKey() []*sketch {
 	return a.forRoutes(func(r routeShare) []*sketch {
-		return []*sketch{a.pressure(r.readsKeys("hot", a.popular(1), a.burstOn(r), calm))}
+		return []*sketch{a.pressure(r.readsKeys("hot", a.hottest(), a.burstOn(r), calm))}
 	})
 }
 

@@ -160,7 +160,7 @@ func TestAimsFollowTheMeasuredFigures(t *testing.T) {
 
 	race := aimNamed(t, aims, "a write inside a fill").Schedules[0]
 	fill, writes := named(race, "fill"), named(race, "write")
-	if fill.At <= race.Chaos[0].At || writes.At <= fill.At || writes.At > fill.At+20*time.Millisecond || writes.For < 80*time.Millisecond {
+	if fill.At <= race.Chaos[0].At || writes.At <= fill.At || writes.At > fill.At+20*time.Millisecond || writes.For != 80*time.Millisecond {
 		t.Errorf("keys expire at %v and are read at %v, and the writes begin at %v, for %v", race.Chaos[0].At, fill.At, writes.At, writes.For)
 	}
 	if len(writes.Keys) != maxAimedKeys || !slices.Equal(writes.Keys, race.Chaos[0].Keys) {

@@ -154,12 +154,17 @@ func (a *aimer) plainWrite(all writable) []*sketch {
 // writeInsideFill makes each key miss in every way that there is, and sweeps the writes over the time of the fill.
 func (a *aimer) writeInsideFill(all writable) (sketches []*sketch) {
 	w, fill := a.few(all), a.fillTime()
-	for _, span := range []time.Duration{2 * fill, max(4*fill, slowFill)} {
+	for _, span := range []time.Duration{fill, max(4*fill, slowFill)} {
 		for _, remover := range a.removers(2) {
-			sketches = append(sketches, a.sketch().inject(remover, w.ids, calm, 0).raceFill(w, calm, 0, span))
+			sketches = append(sketches, a.raceInWaves(w, span, func(k *sketch, at time.Duration) time.Duration {
+				k.inject(remover, w.ids, at, 0)
+				return at
+			}))
 		}
-		first := a.sketch().write(w, calm, 0)
-		sketches = append(sketches, first.raceFill(w, calm+a.writeTime(w), 0, span))
+		sketches = append(sketches, a.raceInWaves(w, span, func(k *sketch, at time.Duration) time.Duration {
+			k.write(w, at, 0)
+			return at + a.writeTime(w)
+		}))
 	}
 	from, to, known := a.m.Main().Expiry()
 	if known && to <= maxWait {
@@ -168,15 +173,34 @@ func (a *aimer) writeInsideFill(all writable) (sketches []*sketch) {
 		sketches = append(sketches, a.sketch().watch(w, 0).write(w, calm, 0).write(w, born+from, to-from+fill))
 	}
 	// A key that nobody has read yet needs nothing to remove it.
-	return append(sketches, a.sketch().raceFill(w, 0, 0, 2*fill))
+	return append(sketches, a.sketch().raceFill(w, 0, 0, fill).watchLate(w))
 }
 
-// raceFill reads keys that have just left the cache, and writes them while those reads last. Then it
-// leaves them alone until the bound has run out, since a later miss would store the new value over the old.
+// raceInWaves shares the sweep out over several rounds if there are too few keys to cover it in one.
+// remove makes the keys miss, and returns when they will.
+func (a *aimer) raceInWaves(w writable, span time.Duration, remove func(k *sketch, at time.Duration) time.Duration) *sketch {
+	const moments, maxLength = 4, 12 * time.Second
+	// A wave must not clear the copies of the last before they are past the bound.
+	gap := (a.writeTime(w) + span + a.staleBound*5/4 + 2*time.Second).Truncate(time.Second)
+	waves := max(min(moments/time.Duration(len(w.ids)), maxLength/gap), 1)
+	k := a.sketch()
+	for wave := range waves {
+		k.raceFill(w, remove(k, calm+wave*gap), wave*span/waves, span/waves)
+	}
+	return k.watchLate(w)
+}
+
+// raceFill reads keys that have just left the cache, and writes them while those reads last.
 func (k *sketch) raceFill(w writable, gone, after, span time.Duration) *sketch {
-	const toTakeEffect = 5 * time.Millisecond
+	const toTakeEffect = 2 * time.Millisecond
 	read := gone + toTakeEffect
-	return k.readOnce(w, read).write(w, read+after, span).watch(w, read+after+span+max(k.staleBound, time.Second))
+	return k.readOnce(w, read).write(w, read+after, span)
+}
+
+// watchLate leaves the keys alone until the bound on the last write has run out, since a miss before then would store the new value over the old.
+func (k *sketch) watchLate(w writable) *sketch {
+	last := k.workloads[len(k.workloads)-1]
+	return k.watch(w, last.At+last.For+max(k.staleBound, time.Second))
 }
 
 // writeInsideSlowFill uses a fault to hold the fill open, which turns a race of milliseconds into one that cannot be missed.
@@ -187,9 +211,9 @@ func (a *aimer) writeInsideSlowFill(slowing fault.Step) failure {
 		gone, span := time.Second+lead, max(a.delayOf(slowing), slowFill)*2/3
 		begin := func() *sketch { return a.sketch().inject(slowing, w.ids, time.Second, lead+span+calm) }
 		for _, remover := range a.removers(1) {
-			sketches = append(sketches, begin().inject(remover, w.ids, gone, 0).raceFill(w, gone, span/4, span))
+			sketches = append(sketches, begin().inject(remover, w.ids, gone, 0).raceFill(w, gone, span/4, span).watchLate(w))
 		}
-		return append(sketches, begin().write(w, gone, 0).raceFill(w, gone+a.writeTime(w)+span/2, span/4, span))
+		return append(sketches, begin().write(w, gone, 0).raceFill(w, gone+a.writeTime(w)+span/2, span/4, span).watchLate(w))
 	}
 	return failure{"a write inside a fill, during " + a.label(slowing), kinds(diagnose.RefillRace), staleness, []need{a.needWrites()}, a.forUpdates(sketches)}
 }
