@@ -65,7 +65,7 @@ func (p *Profile) AssertionOrigins() []int { return p.origins }
 func (p *Profile) loaded() *Profile { return cmp.Or(p.base, p) }
 
 // WithSchedule returns the checked profile that has this schedule in place of its own, a scale of 1, and no explore block.
-// It has the bounds and abort rules that can be judged in such a run, and the warm-up if there is a workload for it.
+// It has the bounds and abort rules that can be judged in such a run, and the warm-up that WarmUpFor gives.
 func (p *Profile) WithSchedule(s Schedule) (*Profile, error) {
 	base := p.loaded()
 	trial := *base
@@ -190,11 +190,26 @@ func (l *loader) fitJudges() error {
 	plan = l.Plan()
 	l.Abort = slices.DeleteFunc(slices.Clone(l.base.Abort), func(r live.Rule) bool { return r.Validate(plan) != nil })
 	changed := []string{assertionsKey, "abort"}
-	if l.checkWarmUp() != nil {
+	if l.base.WarmUpFor(l.Schedule()) == nil || l.checkWarmUp() != nil {
 		l.WarmUp, changed = nil, append(changed, "warm_up")
 	}
 	l.rewrite(changed...)
 	return err
+}
+
+// WarmUpFor returns the warm-up of a run of the schedule, or nil. A warm-up is there to fill the cache
+// with the ordinary traffic, so a schedule that begins with none of the profile's workloads has none.
+func (p *Profile) WarmUpFor(s Schedule) *Profile {
+	run := *p.loaded()
+	run.Seed, run.Duration, run.Workloads = s.Seed, s.Duration, s.Workloads
+	warm := run.WarmUpProfile()
+	isOrdinary := func(w workloads.Workload) bool {
+		return slices.ContainsFunc(p.loaded().Workloads, func(own workloads.Workload) bool { return own.Name == w.Name })
+	}
+	if warm == nil || !slices.ContainsFunc(warm.Workloads, isOrdinary) {
+		return nil
+	}
+	return warm
 }
 
 // fitBound returns the part of a bound that a run of the plan can judge, if there is one. uses lists what stands in the plan

@@ -54,15 +54,14 @@ const minFreeWrites = 20
 // NewAllowance reads what a profile allows, and refuses one that cannot be explored.
 func NewAllowance(p *profile.Profile) (*Allowance, error) {
 	a := &Allowance{Profile: p, Personas: p.Personas.Names(), MaxRate: p.PeakRate()}
-	if p.Explore != nil && p.Explore.MaxRate != nil {
-		a.MaxRate = float64(*p.Explore.MaxRate)
-	}
 	own := p.Schedule()
 	a.freeWrites = minFreeWrites
 	for from := range a.secondsWithWrites(own) {
 		a.freeWrites = max(a.freeWrites, a.expected(own, from, isRateless))
 	}
-	a.freeWrites = min(a.freeWrites, max(minFreeWrites, a.MaxRate))
+	if p.Explore != nil && p.Explore.MaxRate != nil {
+		a.MaxRate, a.freeWrites = float64(*p.Explore.MaxRate), minFreeWrites
+	}
 	err := a.takeWorkloads(own)
 	if err != nil {
 		return nil, p.Locate(err)
@@ -194,12 +193,11 @@ func (a *Allowance) checkWorkload(w workloads.Workload, s profile.Schedule) erro
 	case !slices.Contains(a.Reads, a.Profile.RouteOf(w)):
 		return fmt.Errorf("the profile's workloads and bounds do not use the read route %q", a.Profile.RouteOf(w))
 	case w.Type == workloads.Replay && !slices.ContainsFunc(a.Traffic, func(own workloads.Workload) bool { return sameReplay(w, own) }):
-		return errors.New("it is not a replay of the profile's, at that speed and for at most that long")
+		return errors.New("it is not a replay of the profile's, at that speed")
 	}
 	return nil
 }
 
-// sameReplay also holds w to the part of the log that the profile replays, since nothing is known of the rate in the rest.
 func sameReplay(w, own workloads.Workload) bool {
 	return own.Type == workloads.Replay && w.Speed == own.Speed && w.Pattern == own.Pattern && reflect.DeepEqual(w.Log, own.Log)
 }
@@ -272,8 +270,8 @@ func (a *Allowance) knowsRateOf(w workloads.Workload, duration time.Duration) bo
 func (a *Allowance) peak(s profile.Schedule) float64 {
 	catalog := a.Profile.Catalog()
 	peak := workloads.PeakRate(s.Workloads, catalog, s.Duration, 1)
-	run := profile.Profile{WarmUp: a.Profile.WarmUp, Duration: s.Duration, Workloads: s.Workloads}
-	if warm := run.WarmUpProfile(); warm != nil {
+	warm := a.Profile.WarmUpFor(s)
+	if warm != nil {
 		peak = max(peak, workloads.PeakRate(warm.Workloads, catalog, warm.Duration, 1))
 	}
 	for from := range a.secondsWithWrites(s) {
