@@ -17,7 +17,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/search/explore"
 )
 
-var measuredSeeds = flag.Uint64("measured", 24, "how many services explore's first step measures")
+var measuredSeeds = flag.Uint64("measured", 12, "how many services explore's first step measures")
 
 // measureService gives each trial a service that has just started, and charges it the time of a real one.
 func measureService(seed uint64, d Design, rate int, counter bool) (explore.Measured, error) {

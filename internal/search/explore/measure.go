@@ -17,7 +17,7 @@ const (
 	// firstWatch sees a lifetime of ten seconds, even one that is rounded up to the next second.
 	firstWatch, minWatch = 13 * time.Second, 2 * time.Second
 	// In virtual time a long trial costs little, so it waits out a stated lifetime of up to maxSimulatedWatch.
-	simulatedWatch, maxSimulatedWatch = 100 * time.Second, 30 * time.Minute
+	simulatedWatch, maxSimulatedWatch = 100 * time.Second, 5 * time.Minute
 	maxMeasuredRoutes                 = 6
 )
 
@@ -123,8 +123,10 @@ func (m *measurer) watchBriefly() error {
 	if len(routes) == 0 {
 		return nil
 	}
-	if len(m.probes.writes) > 0 {
-		available = max(available-minWriteTrial-m.overhead, available*2/3)
+	// In a tight budget the lifetime comes before the writes.
+	rest := available - minWriteTrial - m.overhead
+	if len(m.probes.writes) > 0 && rest > firstWatch/2 {
+		available = rest
 	}
 	plan := m.probes.newPlan()
 	plan.watch(routes, probesPerRoute, max(min(firstWatch, available-absentWatch-plan.Duration), minWatch))
@@ -209,7 +211,8 @@ func (m *measurer) watchLonger() error {
 		unseen := r.Cached == Yes && r.By != ByCounter && l.Typical == 0
 		return unseen && max(l.Best(), l.LongerThan)*5/4 < available && available > firstWatch
 	})
-	if len(routes) == 0 {
+	// Real time is too dear to spend on a lesser route alone.
+	if len(routes) == 0 || !m.simulated && routes[0] != 0 {
 		return nil
 	}
 	length := wanted(m.Routes[slices.MaxFunc(routes, func(a, b int) int { return cmp.Compare(wanted(m.Routes[a]), wanted(m.Routes[b])) })])

@@ -130,16 +130,17 @@ func (r rhythm) beyondChance() bool {
 	return share > r.chance && math.Exp(-n*surprise) < limit
 }
 
-// findRhythm returns the shortest lifetime that explains the fills. certain says that none of them is a read that was only
+// findRhythm returns the shortest lifetime that explains the fills. marked says that none of them is a read that was only
 // slow. Even then, fills that are frequent fit almost any lifetime, and must do so beyond chance.
-func findRhythm(keys []keyWatch, certain bool) (rhythm, bool) {
+func findRhythm(keys []keyWatch, marked bool) (rhythm, bool) {
 	const rare, step = 0.08, 1.04
 	var fills, reads int
 	var watched, period time.Duration
 	for _, key := range keys {
 		fills, reads, watched, period = fills+len(key.fills), reads+key.reads, max(watched, key.to-key.from), max(period, key.period)
 	}
-	certain = certain && float64(fills-len(keys)) < rare*float64(reads)
+	certain := marked && float64(fills-len(keys)) < rare*float64(reads)
+	quiet := medianOf(keys, keyWatch.quietest)
 	holds := func(r rhythm) bool { return r.fits() && (certain || r.beyondChance()) }
 	for lifetime := 2 * period; period > 0 && lifetime < watched; lifetime = time.Duration(step * float64(lifetime)) {
 		for _, tolerance := range []float64{0.4, 0.15, 0.03} {
@@ -149,7 +150,8 @@ func findRhythm(keys []keyWatch, certain bool) (rhythm, bool) {
 			}
 			// The first lifetime to fit is at the edge of the tolerance, and may have left out the longest lives.
 			centred := rhythmOf(keys, medianOf(r.lives, life.atMost), tolerance)
-			if holds(centred) {
+			// Two copies that expire in turn look like one that lives half as long, until one of them is seen to outlive that.
+			if holds(centred) && (!marked || quiet <= slices.Max(sortedBy(centred.lives, life.atMost))+period) {
 				return centred, true
 			}
 		}
@@ -178,19 +180,19 @@ func lifetimeOf(lives []life, certain bool) Lifetime {
 }
 
 // lifetimeOfCopies is for a key that has several. A read reaches each only now and then, so an expiry is noticed late, and no spread can be told.
-func lifetimeOfCopies(keys []keyWatch, copies int) Lifetime {
+// No copy lives less long than a key goes without a miss.
+func lifetimeOfCopies(keys []keyWatch, lives []life, copies int) Lifetime {
 	var gaps []time.Duration
 	for _, key := range keys {
 		for i := copies; i < len(key.fills); i++ {
 			gaps = append(gaps, key.fills[i].sent-key.fills[i-copies].ended)
 		}
 	}
-	if len(gaps) == 0 {
-		return Lifetime{}
-	}
 	late := time.Duration(copies) * medianOf(keys, func(k keyWatch) time.Duration { return k.period })
-	typical := max(median(gaps)-late*6/10, median(gaps)/2)
-	return Lifetime{Typical: typical, Shortest: typical, Longest: typical, Within: late * 6 / 10, Expiries: len(gaps)}
+	least := sortedBy(keys, keyWatch.quietest)[len(keys)*3/4]
+	most := max(min(median(gaps), medianOf(lives, life.atMost)+late), least)
+	typical := (least + most) / 2
+	return Lifetime{Typical: typical, Shortest: typical, Longest: typical, Within: max(most-typical, late/2), Expiries: len(gaps)}
 }
 
 func sortedBy[T any](items []T, of func(T) time.Duration) []time.Duration {

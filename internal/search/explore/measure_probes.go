@@ -367,7 +367,8 @@ func (p *probePlan) readsIn(recording *results.Recording) []probeReads {
 
 func (p *probeReads) add(due time.Duration, cell results.Cell) {
 	if cell.Due > 0 && cell.Sent == cell.Due && cell.Errors()+cell.Degraded+cell.NoValue == 0 {
-		p.reads = append(p.reads, probeRead{due + cell.Lag.Max, cell.Service.Max, cell.Hits == cell.Sent, cell.HitField > 0})
+		// A model's hit may take no time at all, and 0 would mean unknown.
+		p.reads = append(p.reads, probeRead{due + cell.Lag.Max, max(cell.Service.Max, time.Microsecond), cell.Hits == cell.Sent, cell.HitField > 0})
 		return
 	}
 	if cell.Due > 0 {

@@ -134,7 +134,7 @@ func (r *MeasuredRoute) learnLifetime(keys []keyWatch, certain bool) {
 	copies := median(fills)
 	r.Lifetime = lifetimeOf(found.lives, certain)
 	if copies > 1 {
-		r.Lifetime = lifetimeOfCopies(keys, copies)
+		r.Lifetime = lifetimeOfCopies(keys, found.lives, copies)
 	}
 	if certain {
 		r.Copies = copies
@@ -202,26 +202,35 @@ func (r *MeasuredRoute) cachesNotFound(probes []probeReads) Known {
 // learnLayers finds the routes whose caches a read of each one fills.
 func learnLayers(routes []MeasuredRoute, all []probeReads, plan results.Plan) {
 	for i := range routes {
-		front := &routes[i]
-		for _, behind := range routes {
-			var filled, tried int
-			for _, first := range readsFor(all, front.Name, forFront) {
-				for _, second := range readsFor(all, behind.Name, forBehind) {
-					if first.Key != second.Key || second.At-first.At != crossWait || len(first.reads) == 0 || len(second.reads) == 0 || !front.wasCold(first.reads[0]) {
-						continue
-					}
-					tried++
-					if behind.wasHit(second.reads[0]) {
-						filled++
-					}
-				}
-			}
-			stated := plan.ReadRoute(front.Name).InFrontOf == behind.Name
-			if (stated || tried > 1 && filled == tried) && !slices.Contains(front.InFrontOf, behind.Name) {
-				front.InFrontOf = append(front.InFrontOf, behind.Name)
+		r := &routes[i]
+		for _, other := range routes {
+			switch fills := r.fills(other, all); {
+			case slices.Contains(r.InFrontOf, other.Name):
+			case fills && other.fills(*r, all):
+				r.SharesWith = append(r.SharesWith, other.Name)
+			case fills || plan.ReadRoute(r.Name).InFrontOf == other.Name:
+				r.InFrontOf = append(r.InFrontOf, other.Name)
 			}
 		}
 	}
+}
+
+// fills reports whether every cold key that was read on this route then hit on the other.
+func (r *MeasuredRoute) fills(other MeasuredRoute, all []probeReads) bool {
+	filled := 0
+	for _, first := range readsFor(all, r.Name, forFront) {
+		for _, second := range readsFor(all, other.Name, forBehind) {
+			isPair := first.Key == second.Key && second.At-first.At == crossWait
+			switch {
+			case !isPair || len(first.reads) == 0 || len(second.reads) == 0 || !r.wasCold(first.reads[0]):
+			case !other.wasHit(second.reads[0]):
+				return false
+			default:
+				filled++
+			}
+		}
+	}
+	return filled > 1
 }
 
 // wasCold reports whether no cache had the key: the read missed, and took about as long as a fill.

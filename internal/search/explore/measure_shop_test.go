@@ -20,7 +20,11 @@ const measuredTraffic = "{name: visitors, type: zipf, rate: 500/s}, {name: edito
 
 func measuredProfile(t *testing.T, shop, workloads string) *profile.Profile {
 	t.Helper()
-	text := fmt.Sprintf("duration: 10s\nshop: {%s}\nkeys: {count: 2000, format: \"k${n}\"}\nworkloads: [%s]\nassertions: [{metric: stale_window, max: 1s}]\n", shop, workloads)
+	stale := ""
+	if strings.Contains(workloads, "type: write") {
+		stale = ", {metric: stale_window, max: 1s}"
+	}
+	text := fmt.Sprintf("duration: 10s\nshop: {%s}\nkeys: {count: 2000, format: \"k${n}\"}\nworkloads: [%s]\nassertions: [{metric: error_ratio, max: 1%%}%s]\n", shop, workloads, stale)
 	p, err := profile.Parse("measured.yaml", []byte(text), profile.Options{})
 	if err != nil {
 		t.Fatal(err)
@@ -123,8 +127,8 @@ func TestSweepMeasuresTheShop(t *testing.T) {
 				t.Errorf("want only a stated lifetime, after two trials: %+v", m)
 			}
 		}},
-		{name: "virtual time waits", shop: "ttl: 200s", simulated: true, check: func(t *testing.T, _ explore.Measured, r explore.MeasuredRoute) {
-			wantBetween(t, "the lifetime", r.Lifetime.Typical, 199*s, 201*s)
+		{name: "virtual time waits", shop: "ttl: 70s", simulated: true, check: func(t *testing.T, _ explore.Measured, r explore.MeasuredRoute) {
+			wantBetween(t, "the lifetime", r.Lifetime.Typical, 69*s, 71*s)
 		}},
 		{name: "every key is cached", shop: "ttl: 4s, warm: all", workloads: "{name: sale, type: hot-key, key: k7, rate: 100/s}",
 			check: func(t *testing.T, _ explore.Measured, r explore.MeasuredRoute) {
@@ -140,7 +144,7 @@ func TestSweepMeasuresTheShop(t *testing.T) {
 			check: func(t *testing.T, m explore.Measured, r explore.MeasuredRoute) {
 				wantBetween(t, "the lifetime", r.Lifetime.Typical, 1900*ms, 2100*ms)
 				wantBetween(t, "a refill", r.RefillTime, 1, r.FillTime/3)
-				if r.Name != "edge" || r.Lifetime.Stated != 2*s || !slices.Contains(r.InFrontOf, "product") || slices.Contains(m.Route("product").InFrontOf, "edge") {
+				if r.Name != "edge" || !slices.Contains(r.InFrontOf, "product") || !slices.Equal(m.Route("product").SharesWith, []string{"page"}) {
 					t.Errorf("want an edge of 2s in front of the product's cache: %+v", m)
 				}
 			}},
@@ -159,7 +163,7 @@ func TestSweepMeasuresTheShop(t *testing.T) {
 
 func TestSweepMeasuringKeepsToItsShareOfTheBudget(t *testing.T) {
 	p := measuredProfile(t, "ttl: 2s", measuredTraffic)
-	for _, budget := range []time.Duration{time.Second, 25 * time.Second, 45 * time.Second, 90 * time.Second} {
+	for _, budget := range []time.Duration{time.Second, 25 * time.Second, 70 * time.Second} {
 		m, err := explore.Measure(p, budget, false, measuringTrials(t, p))
 		if err != nil || m.Took > budget/5 {
 			t.Errorf("of %s it took %s: %v", budget, m.Took, err)

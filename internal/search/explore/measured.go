@@ -65,8 +65,8 @@ type MeasuredRoute struct {
 	// RefillTime is how long the miss at an expiry takes. It is well under FillTime if another cache answers it.
 	RefillTime time.Duration
 
-	// InFrontOf names the routes whose cache a read of this one fills.
-	InFrontOf []string
+	// InFrontOf names the routes whose cache a read of this one fills, and SharesWith those that also fill this one's.
+	InFrontOf, SharesWith []string
 	// Copies is how many misses it takes to cache a key wherever one request can land, as on servers with caches of their own.
 	Copies int
 	// CopiesDiffer is set if a key's old value was read again after its new one.

@@ -76,6 +76,9 @@ func (r MeasuredRoute) describeLayers() string {
 	if len(r.InFrontOf) > 0 {
 		parts = append(parts, "a miss goes through the cache of "+strings.Join(r.InFrontOf, " and "))
 	}
+	if len(r.SharesWith) > 0 {
+		parts = append(parts, "shares its cache with "+strings.Join(r.SharesWith, " and "))
+	}
 	if r.RefillTime > 0 && 3*r.RefillTime < r.FillTime {
 		parts = append(parts, fmt.Sprintf("an expired copy is refilled in %s, as from another cache", units.Duration(r.RefillTime)))
 	}
@@ -139,6 +142,7 @@ type measuredRouteJSON struct {
 	RefillTime     knownSeconds     `json:"refill_time,omitempty"`
 	HitTime        knownSeconds     `json:"hit_time"`
 	InFrontOf      []string         `json:"in_front_of,omitempty"`
+	SharesWith     []string         `json:"shares_with,omitempty"`
 	Copies         int              `json:"copies,omitempty"`
 	CopiesDiffer   bool             `json:"copies_differ,omitempty"`
 	Variants       []string         `json:"variants,omitempty"`
@@ -162,7 +166,7 @@ func (m Measured) MarshalJSON() ([]byte, error) {
 			Problem: r.Problem, Cached: r.Cached, By: r.By,
 			TTL: knownSeconds(l.Typical), Shortest: knownSeconds(l.Shortest), Longest: knownSeconds(l.Longest), LongerThan: knownSeconds(l.LongerThan), Stated: knownSeconds(l.Stated),
 			FillTime: knownSeconds(r.FillTime), RefillTime: knownSeconds(r.RefillTime), HitTime: knownSeconds(r.HitTime),
-			InFrontOf: r.InFrontOf, Copies: r.Copies, CopiesDiffer: r.CopiesDiffer, Variants: r.Variants, CachesNotFound: r.CachesNotFound,
+			InFrontOf: r.InFrontOf, SharesWith: r.SharesWith, Copies: r.Copies, CopiesDiffer: r.CopiesDiffer, Variants: r.Variants, CachesNotFound: r.CachesNotFound,
 		}
 		for _, w := range r.Writes {
 			route.Writes = append(route.Writes, writeDelayJSON{w.Write, roundedSeconds(w.WriteTime), roundedSeconds(w.Delay), w.AtLeast})
