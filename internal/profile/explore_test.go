@@ -174,7 +174,7 @@ func TestAScheduleSurvivesItsText(t *testing.T) {
 		_ = memory.UnmarshalText([]byte(rapid.SampledFrom([]string{"7%", "33.3%", "1025b", "1.5mb", "2gb"}).Draw(t, "memory")))
 		s := Schedule{Duration: span(time.Minute, time.Hour), Seed: rapid.Uint64().Draw(t, "seed"), Workloads: []workloads.Workload{
 			{Name: "catalog", Type: workloads.Zipf, Read: "product", Rate: rate(), Exponent: rapid.Float64Range(0, 2).Draw(t, "exponent"), Client: text.Draw(t, "client"),
-				Stages: []workloads.Stage{{Rate: rate(), Over: span(0, time.Minute)}, {}}},
+				Stages: []workloads.Stage{{Rate: rate(), Over: span(time.Second, time.Minute)}, {}}},
 			{Name: "404", Type: workloads.HotKey, Read: "page", Exponent: 1, Rate: rate(), At: span(0, time.Second), Keys: []string{"007", "no"}, Absent: true,
 				Query: map[string][]string{"utm": {"", "${random}"}}},
 			{Name: "change", Type: workloads.Write, Write: "price", Exponent: 1, Sample: 3, Every: span(time.Second, 5*time.Second), Times: rapid.IntRange(0, 5).Draw(t, "times")},

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/base/yamldoc"
+	"github.com/cachedrill/cachedrill/profiles/builtin"
 )
 
 // Standalone returns the profile as YAML that gives the same run from a file in dir, under a comment.
@@ -134,16 +135,25 @@ func (l *loader) saysTheSame(dir string, text []byte) bool {
 	return !other.hasNaive && anchored(*other.Profile).Equal(anchored(*l.Profile))
 }
 
-// credentialMasker masks what Resolved does, but for the reference shop's own logins, which say no more than a persona's name.
+// credentialMasker masks what Resolved does, but for the reference shop's made-up visitors, whom the built-in drills show to everyone.
 func (p *Profile) credentialMasker() yamldoc.Edit {
 	mask := p.masker(p.privateTexts())
 	return func(path, values []string) []string {
 		masked := mask(path, values)
 		for i, value := range values {
-			if p.Shop != nil && len(path) > 1 && path[0] == "personas" && (value == "user="+path[1] || value == "cart-of-"+path[1]) {
+			if p.Shop != nil && masked[i] != value && path[0] == "personas" && inBuiltinDrill(value) {
 				masked[i] = value
 			}
 		}
 		return masked
 	}
+}
+
+// inBuiltinDrill reports whether a built-in drill has the text as a whole value.
+func inBuiltinDrill(value string) bool {
+	whole := regexp.MustCompile(`(: |\[)"?` + regexp.QuoteMeta(value) + `"?[]}]`)
+	return slices.ContainsFunc(builtin.Names(), func(name string) bool {
+		text, _ := builtin.YAML(name) // it is among the names
+		return whole.Match(text)
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
@@ -368,12 +369,22 @@ func (a *Allowance) Place(template fault.Step, id string, at, length time.Durati
 		}
 		return step
 	}
+	if step.Lag > 0 && a.delaysInSeconds() && len(step.Run) == 0 {
+		step.Lag = (step.Lag + time.Second - 1).Truncate(time.Second)
+		length = max(length, step.Lag+3*time.Second)
+	}
 	longest := *cmp.Or(template.For, new(time.Hour))
 	step.For = new(min(max(length, time.Second/2), longest))
 	for *step.For < longest && step.Validate(units.MaxDuration) != nil {
 		*step.For = min(longest, (*step.For*5/4).Truncate(time.Second/2)+time.Second/2)
 	}
 	return step
+}
+
+// delaysInSeconds reports whether the database is MySQL or MariaDB, whose lag is set in whole seconds and takes two more to show.
+func (a *Allowance) delaysInSeconds() bool {
+	database, _ := a.Profile.DatabaseConfig() // loading has reported any mistake
+	return database != nil && (strings.HasPrefix(database.Primary, "mysql://") || strings.HasPrefix(database.Primary, "mariadb://"))
 }
 
 // scopesABound reports whether a bound needs the step to take some time.
@@ -392,7 +403,7 @@ func (a *Allowance) Everything() []profile.Schedule {
 	base.Workloads = append(slices.DeleteFunc(base.Workloads, func(w workloads.Workload) bool { return !w.Writes() }), a.Traffic...)
 	all := []profile.Schedule{base}
 	for _, template := range a.Faults {
-		s, step := base.Clone(), a.Place(template, a.Profile.Catalog().ID(1), at, at)
+		s, step := base.Clone(), a.Place(template, a.Profile.Catalog().ID(1), at, 30*time.Second+template.Lag)
 		s.Chaos, s.Duration = []fault.Step{step}, max(s.Duration, step.Planned(units.MaxDuration).Span.To+step.Confirm+at)
 		all = append(all, s)
 	}

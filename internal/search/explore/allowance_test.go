@@ -227,3 +227,14 @@ func TestAFittedScheduleSendsNoMoreThanMaxRate(t *testing.T) {
 		}
 	})
 }
+
+func TestALagFitsTheDatabase(t *testing.T) {
+	for scheme, want := range map[string]string{"postgres": "300ms for 1s", "mysql": "1s for 4s"} {
+		a, _ := guarded(t, fmt.Sprintf("database={primary: '%s://u@127.0.0.1:3/a', replica: '%[1]s://u@127.0.0.1:4/a'}", scheme))
+		step := a.Place(fault.Step{Name: "lag", Type: "replica-lag", Lag: 300 * time.Millisecond}, "k1", 0, time.Second)
+		got := fmt.Sprintf("%s for %s", step.Lag, *step.For)
+		if got != want {
+			t.Errorf("%s: got %s, want %s", scheme, got, want)
+		}
+	}
+}
