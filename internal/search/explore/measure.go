@@ -54,7 +54,7 @@ func Measure(p *profile.Profile, budget time.Duration, simulated bool, try func(
 			m.Routes[i].Problem = "its traffic names no key that exists"
 		}
 	}
-	for _, step := range []func() error{m.watchBriefly, m.watchWrites, m.countQueries, m.watchLonger} {
+	for _, step := range []func() error{m.watchBriefly, m.watchGently, m.watchWrites, m.countQueries, m.watchLonger} {
 		err = step()
 		if err != nil {
 			return m.Measured, err
@@ -133,6 +133,19 @@ func (m *measurer) watchBriefly() error {
 	plan.askForAbsent(routes)
 	plan.crossRoutes(routes, available)
 	return m.learnFrom(plan, routes)
+}
+
+// watchGently tries once more at a third of the rate, if the main route's reads failed and there is time.
+func (m *measurer) watchGently() error {
+	length := min(firstWatch, m.left()-probeLead)
+	if m.Trials == 0 || m.Main().Problem == "" || !m.probes.routes[0].hasKeys() || length < minWatch {
+		return nil
+	}
+	m.probes.slowDown()
+	m.Routes[0].Problem = ""
+	plan := m.probes.newPlan()
+	plan.watch([]int{0}, probesPerRoute, length)
+	return m.learnFrom(plan, []int{0})
 }
 
 func (m *measurer) learnFrom(plan *probePlan, routes []int) error {

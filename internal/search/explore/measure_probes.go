@@ -22,6 +22,8 @@ const (
 	probesPerRoute, minProbes = 8, 3
 	// maxProbeRate is one read in each tick of a run that lasts up to shortRun.
 	maxProbeRate, shortRun = 10.0, 2 * time.Minute
+	// leastProbeRate is for all probes together, if max_rate allows it.
+	leastProbeRate = 15.0
 	// probedRanks is how many of the least popular keys the probes choose from.
 	probedRanks = 200
 	// probeLead comes before the first probe. quietLead shows how the database's counter moves by itself.
@@ -72,7 +74,8 @@ func newProbePlanner(allowance *Allowance) *probePlanner {
 		planner.addRoute(name)
 	}
 	slices.SortStableFunc(planner.routes, func(a, b probeRoute) int { return cmp.Compare(b.traffic, a.traffic) })
-	planner.shareRate(allowance.MaxRate)
+	// Measuring is no stress test: a system that it overloaded would show nothing.
+	planner.shareRate(min(allowance.MaxRate, max(2*p.PeakRate(), leastProbeRate)))
 	for _, name := range []string{metric.DBQPS.Name, metric.DBDemand.Name} {
 		signal, has := plan.Signal(name)
 		if has && signal.Kind == results.Counter && !signal.CountsHits && signal.Resolution <= time.Second {
@@ -137,6 +140,12 @@ func (pl *probePlanner) shareRate(allowed float64) {
 	}
 	for i, route := range measured {
 		measured[i].rate = min(forProbes*allowed*share(route)/shares, probesPerRoute*maxProbeRate)
+	}
+}
+
+func (pl *probePlanner) slowDown() {
+	for i := range pl.routes {
+		pl.routes[i].rate /= 3
 	}
 }
 
@@ -250,14 +259,17 @@ func (p *probePlan) watch(routes []int, keys int, length time.Duration) {
 	p.Duration += length
 }
 
+// askForAbsent sends only a few reads, since some systems take an unknown id badly, as by ending the session.
 func (p *probePlan) askForAbsent(routes []int) {
+	const rateOfEach = 4
 	before := len(p.probes)
 	for _, i := range routes {
-		route := p.planner.routes[i]
-		n := min(max(int(route.rate/4), 1), minProbes)
-		if p.countsQueries {
-			n = 1
+		route, n := p.planner.routes[i], 1
+		// One slow read may be chance.
+		if p.planner.profile.Target.Reads[route.name].Hit == nil && !p.countsQueries {
+			n = 2
 		}
+		route.rate = min(route.rate, float64(n*rateOfEach))
 		p.poll(forAbsent, route, p.planner.absentIDs(n, p.Seed+uint64(p.planner.plans*maxMeasuredRoutes+i)), absentWatch)
 	}
 	if len(p.probes) > before {
