@@ -59,8 +59,20 @@ func checkProfile(t *testing.T, file, stack string) {
 		}
 	}
 	name := strings.TrimSuffix(filepath.Base(file), ".yaml")
-	if !strings.Contains(stack, "\tdrill "+name+" ") {
+	if name == "explore" {
+		checkGivesNoHint(t, p, stack)
+	} else if !strings.Contains(stack, "\tdrill "+name+" ") {
 		t.Error("stack.sh does not run it")
+	}
+}
+
+// checkGivesNoHint keeps a profile for explore from scheduling the failure that it is meant to find.
+func checkGivesNoHint(t *testing.T, p *profile.Profile, stack string) {
+	if !strings.Contains(stack, "\nSTACK_FINDS=") {
+		t.Error("stack.sh does not say what it must find")
+	}
+	if len(p.Chaos) > 0 {
+		t.Error("it schedules a fault")
 	}
 }
 

@@ -5,6 +5,7 @@
 #                   -> Toxiproxy :28302 (its API is :28303) -> PostgreSQL :28304
 
 STACK_URL=http://127.0.0.1:28300/items/recipes/1
+STACK_FINDS=refill-race
 DIRECTUS=$INSTALLED/directus
 # The "directus" command would first ask npm for updates.
 DIRECTUS_COMMAND=("$DIRECTUS/node/bin/node" --env-file .env "$DIRECTUS/node_modules/@directus/api/dist/cli/run.js")
@@ -44,6 +45,8 @@ stack_mend() {
 
 # The JSON column is printed with its types, so "4" differs from 4.
 stack_data() { postgres_sql 28304 --command 'SELECT id, title, minutes, facts::jsonb, md5(method) FROM recipes ORDER BY id'; }
+
+stack_settings() { toxics '' && valkey-cli -p 28301 ping; }
 
 stack_stop() { halt directus toxiproxy valkey primary; }
 

@@ -5,6 +5,7 @@
 #                                                    -> MariaDB :28104 -> its replica :28105
 
 STACK_URL=http://127.0.0.1:28100/wiki/Lighthouse_1
+STACK_FINDS="stale-refill stale-edge"
 MEDIAWIKI=/usr/share/mediawiki
 
 stack_install() {
@@ -36,6 +37,8 @@ stack_data() {
 		JOIN text ON content_address = CONCAT('tt:', old_id)
 		ORDER BY page_id"
 }
+
+stack_settings() { mariadb_sql replica --column-names --vertical --execute 'SHOW REPLICA STATUS' | grep -E 'SQL_Delay|_Running:'; }
 
 stack_stop() { halt varnish nginx php memcached replica primary; }
 
