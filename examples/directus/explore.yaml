@@ -13,14 +13,14 @@ target:
       seen_by: [recipe]
       restore_from: stored
 workloads:
-  - {name: cooks, type: zipf, read: recipe, rate: 8/s}
+  - {name: cooks, type: zipf, read: recipe, rate: 4/s}
   - {name: edits, type: write, keys: ["1", "2", "99", "100"]}
 explore:
-  max_rate: 40/s
+  max_rate: 16/s
   faults:
     - flush
-    - pause-shard
-    - {type: kill-shard, restarts_itself: true}
+    - {type: pause-shard, shard: 0}
+    - {type: kill-shard, shard: 0, restarts_itself: true}
     - {type: network, latency: 100ms, jitter: 50ms, toxiproxy: &api "http://127.0.0.1:28303", proxy: postgres,
        through: &db "postgres://drill:${env:DRILL_PASSWORD}@127.0.0.1:28302/app"}
     - {type: network, bandwidth: 200KB/s, toxiproxy: *api, proxy: postgres, through: *db}
