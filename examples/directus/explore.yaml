@@ -19,8 +19,8 @@ explore:
   max_rate: 16/s
   faults:
     - flush
-    - {type: pause-shard, shard: 0}
-    - {type: kill-shard, shard: 0, restarts_itself: true}
+    - pause-shard
+    - {type: kill-shard, restarts_itself: true}
     - {type: network, latency: 100ms, jitter: 50ms, toxiproxy: &api "http://127.0.0.1:28303", proxy: postgres,
        through: &db "postgres://drill:${env:DRILL_PASSWORD}@127.0.0.1:28302/app"}
     - {type: network, bandwidth: 200KB/s, toxiproxy: *api, proxy: postgres, through: *db}
