@@ -193,13 +193,16 @@ func (a *aimer) writeDuring(s fault.Step) failure {
 }
 
 // writeInFault ends the fault soon after the write, so that what is stale at the bound has outlived the fault.
+// A lag that is under the bound cannot break it by itself. It stays to the end, and so meets even a write that is slow.
 func (a *aimer) writeInFault(s fault.Step, w writable) *sketch {
 	const begins = time.Second
-	left := a.writeTime(w) + max(a.lag(), a.delayOf(s))
-	if fault.Has(s.Type, fault.DelaysReplica) {
-		left += time.Second // the undo lets the replica catch up at once
+	k, lead := a.sketch().watch(w, 0), max(a.timeToConfirm(s), calm-begins)
+	if fault.Has(s.Type, fault.DelaysReplica) && a.delayOf(s) < a.staleBound && s.For == nil {
+		k.write(w, begins+lead, 0)
+		return k.inject(s, w.ids, begins, k.end-begins-time.Second)
 	}
-	k := a.sketch().watch(w, 0).inject(s, w.ids, begins, max(a.timeToConfirm(s), calm-begins)+left)
+	left := a.timeToWrite(w) + max(a.lag(), a.delayOf(s))
+	k.inject(s, w.ids, begins, lead+left)
 	return k.write(w, max(k.faultEnd()-left, (begins+k.faultEnd())/2), 0)
 }
 
@@ -267,12 +270,12 @@ func (a *aimer) pairs() (failures []failure) {
 func (a *aimer) writeBetween(cause diagnose.Kind) func(first, second fault.Step) failure {
 	return func(first, second fault.Step) failure {
 		sketches := func(all writable) []*sketch {
-			w := a.few(all)
+			w := all.spread(1)
 			written := max(time.Second+a.timeToConfirm(first), calm)
-			exposed := written + a.writeTime(w) + a.lag()/2
+			exposed := written + a.timeToWrite(w) + a.lag()/4
 			k := a.sketch().watch(w, 0).write(w, written, 0)
 			// A node that takes over needs time to be found, and then the bound must run out before the other returns.
-			held := a.lag() / 2
+			held := a.lag()
 			if !second.Instant() {
 				held = faultLength + a.staleBound
 			}

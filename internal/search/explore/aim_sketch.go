@@ -23,6 +23,8 @@ const (
 	maxWait, shortWait = 2 * time.Minute, 15 * time.Second
 	// These stand in for figures that could not be measured.
 	guessedFill, guessedWrite = 50 * time.Millisecond, 20 * time.Millisecond
+	// guessedSlowWrite is for a system other than the shop, whose writes may be forms in an admin page.
+	guessedSlowWrite = 500 * time.Millisecond
 )
 
 // aimer has what the aims are fitted to.
@@ -169,7 +171,7 @@ func (a *aimer) sketch() *sketch { return &sketch{aimer: a} }
 
 // until makes the trial last at least so long.
 func (k *sketch) until(end time.Duration) *sketch {
-	k.end = max(k.end, (end + time.Second - 1).Truncate(time.Second))
+	k.end = max(k.end, wholeSeconds(end))
 	return k
 }
 

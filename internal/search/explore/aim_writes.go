@@ -44,9 +44,15 @@ func inTurn(lists [][]*sketch) (all []*sketch) {
 	return all
 }
 
-// few picks as many keys as there is room to read often, from all over the list: popular keys and rare ones fail differently.
+// few picks as many keys as there is room to read often, and as can be written at about one moment even if the writes queue.
 func (a *aimer) few(w writable) writable {
-	count := min(len(w.ids), maxAimedKeys, max(int(a.rateFor(0.5)/sparseReads), 1))
+	const oneMoment = 400 * time.Millisecond
+	return w.spread(max(min(maxAimedKeys, int(a.rateFor(0.5)/sparseReads), int(oneMoment/a.writeTime(w))), 1))
+}
+
+// spread picks keys from all over the list, since popular keys and rare ones fail differently.
+func (w writable) spread(count int) writable {
+	count = min(count, len(w.ids))
 	picked := writable{like: w.like}
 	for i := range count {
 		picked.ids = append(picked.ids, w.ids[i*(len(w.ids)-1)/max(count-1, 1)])
@@ -63,7 +69,16 @@ func (a *aimer) writeTime(w writable) time.Duration {
 			}
 		}
 	}
+	if longest == 0 && a.p.Shop == nil {
+		return guessedSlowWrite
+	}
 	return cmp.Or(longest, guessedWrite)
+}
+
+// timeToWrite is how long it may be until the keys are all written. Writes that come together may queue, and take longer under load than when they were measured.
+func (a *aimer) timeToWrite(w writable) time.Duration {
+	one := a.writeTime(w)
+	return one * time.Duration(1+min(len(w.ids), maxAimedKeys))
 }
 
 // showing lists the read routes that show a write, with their shares of the ordinary traffic on them.
@@ -129,7 +144,7 @@ func (w writable) writes(at, span time.Duration) workloads.Workload {
 
 // outlast leaves time for the cause to show too: a layer behind must be seen to heal while the one in front does not.
 func (k *sketch) outlast(w writable, lastWrite time.Duration) *sketch {
-	return k.until(lastWrite + k.writeTime(w) + max(k.staleBound+min(k.staleBound/2, calm)+time.Second, calm))
+	return k.until(lastWrite + k.timeToWrite(w) + max(k.staleBound+min(k.staleBound/2, calm)+time.Second, calm))
 }
 
 // plainWrite sends the writes together, since some services empty their whole cache on any write, and a later one would heal an earlier.
@@ -180,8 +195,7 @@ func (a *aimer) writeInsideFill(all writable) (sketches []*sketch) {
 // remove makes the keys miss, and returns when they will.
 func (a *aimer) raceInWaves(w writable, span time.Duration, remove func(k *sketch, at time.Duration) time.Duration) *sketch {
 	const moments, maxLength = 4, 12 * time.Second
-	// A wave must not clear the copies of the last before they are past the bound.
-	gap := (a.writeTime(w) + span + a.staleBound*5/4 + 2*time.Second).Truncate(time.Second)
+	gap := a.waveGap(w, span)
 	waves := max(min(moments/time.Duration(len(w.ids)), maxLength/gap), 1)
 	k := a.sketch()
 	for wave := range waves {
@@ -190,10 +204,15 @@ func (a *aimer) raceInWaves(w writable, span time.Duration, remove func(k *sketc
 	return k.watchLate(w)
 }
 
+// waveGap keeps a wave from clearing the copies of the one before until they are past the bound.
+func (a *aimer) waveGap(w writable, span time.Duration) time.Duration {
+	return wholeSeconds(span + a.timeToWrite(w) + a.staleBound*5/4 + time.Second)
+}
+
 // raceFill reads keys that have just left the cache, and writes them while those reads last.
 func (k *sketch) raceFill(w writable, gone, after, span time.Duration) *sketch {
-	const toTakeEffect = 2 * time.Millisecond
-	read := gone + toTakeEffect
+	// Removing a copy takes a few round trips.
+	read := gone + min(max(3*k.m.Main().HitTime, 2*time.Millisecond), 50*time.Millisecond)
 	return k.readOnce(w, read).write(w, read+after, span)
 }
 
@@ -204,16 +223,35 @@ func (k *sketch) watchLate(w writable) *sketch {
 }
 
 // writeInsideSlowFill uses a fault to hold the fill open, which turns a race of milliseconds into one that cannot be missed.
+// It needs no sweep, so it takes the keys one at a time: a narrow link slows only the large ones, and one key's write may clear another's copy.
 func (a *aimer) writeInsideSlowFill(slowing fault.Step) failure {
-	sketches := func(all writable) (sketches []*sketch) {
-		w := a.few(all)
-		lead := a.timeToConfirm(slowing)
-		gone, span := time.Second+lead, max(a.delayOf(slowing), slowFill)*2/3
-		begin := func() *sketch { return a.sketch().inject(slowing, w.ids, time.Second, lead+span+calm) }
-		for _, remover := range a.removers(1) {
-			sketches = append(sketches, begin().inject(remover, w.ids, gone, 0).raceFill(w, gone, span/4, span).watchLate(w))
+	const keys, unknownDelay = 4, 800 * time.Millisecond
+	span := max(cmp.Or(a.delayOf(slowing), unknownDelay), slowFill)
+	oneByOne := func(w writable, remove func(k *sketch, key writable, at time.Duration) time.Duration) *sketch {
+		k, at := a.sketch(), time.Second+a.timeToConfirm(slowing)
+		var written time.Duration
+		for _, id := range slices.Backward(w.ids) {
+			key := writable{w.like, []string{id}}
+			gone := remove(k, key, at)
+			written = gone + span*2/3
+			k.readOnce(key, gone+span/4).write(key, written, 0)
+			k.readOnce(key, written+a.timeToWrite(key)+a.staleBound)
+			at = wholeSeconds(gone) + a.waveGap(key, 0)
 		}
-		return append(sketches, begin().write(w, gone, 0).raceFill(w, gone+a.writeTime(w)+span/2, span/4, span).watchLate(w))
+		return k.inject(slowing, w.ids, time.Second, written+calm-time.Second)
+	}
+	sketches := func(all writable) (sketches []*sketch) {
+		w := all.spread(max(min(keys, int(2*shortWait/a.waveGap(all.spread(1), span))), 1))
+		for _, remover := range a.removers(1) {
+			sketches = append(sketches, oneByOne(w, func(k *sketch, key writable, at time.Duration) time.Duration {
+				k.inject(remover, key.ids, at, 0)
+				return at
+			}))
+		}
+		return append(sketches, oneByOne(w, func(k *sketch, key writable, at time.Duration) time.Duration {
+			k.write(key, at, 0)
+			return at + a.timeToWrite(key)
+		}))
 	}
 	return failure{"a write inside a fill, during " + a.label(slowing), kinds(diagnose.RefillRace), staleness, []need{a.needWrites()}, a.forUpdates(sketches)}
 }
