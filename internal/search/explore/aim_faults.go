@@ -10,7 +10,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/report/diagnose"
-	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
@@ -91,17 +90,11 @@ func (a *aimer) label(s fault.Step) string {
 
 // lag is well under the bound on staleness, so that only a cache which keeps the replica's old value can break that.
 func (a *aimer) lag() time.Duration {
-	step := max(a.lagStep(), 10*time.Millisecond)
-	return max(min(max(a.staleBound*3/8, 50*time.Millisecond), calm).Truncate(step), step)
-}
-
-// lagStep is the unit in which the database sets and times a replica's delay, or 0 if that is too fine to matter.
-func (a *aimer) lagStep() time.Duration {
-	config, _ := a.p.DatabaseConfig() // loading the profile has checked it
-	if config == nil || !strings.HasPrefix(config.Primary, "mysql") && !strings.HasPrefix(config.Primary, "mariadb") {
-		return 0
+	lag := min(max(a.staleBound*3/8, 50*time.Millisecond), calm).Truncate(10 * time.Millisecond)
+	if a.delaysInSeconds() {
+		return max(lag.Truncate(time.Second), time.Second)
 	}
-	return control.MySQL.DelayStep()
+	return lag
 }
 
 // place fits to the keys and to the system whatever the profile left open of a step.
@@ -148,8 +141,8 @@ func (a *aimer) delayOf(template fault.Step) time.Duration {
 // timeToConfirm is how long after its start a fault is surely in force. A replica needs as long as its lag to fall that far behind.
 func (a *aimer) timeToConfirm(template fault.Step) time.Duration {
 	wait := template.Confirm + a.delayOf(template) + 1500*time.Millisecond
-	if fault.Has(template.Type, holdsReplicaBack) {
-		wait += a.lagStep() * 3 / 2
+	if fault.Has(template.Type, holdsReplicaBack) && a.delaysInSeconds() {
+		wait += 1500 * time.Millisecond
 	}
 	return wait
 }
