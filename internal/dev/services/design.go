@@ -292,7 +292,7 @@ func (p Drill) allowance(d Design, signals string) (writes, rest string) {
 	case p.Load:
 		return "key: k20", signals + "explore: {max_rate: 400/s}\n"
 	case d.Shared.TTL > 0:
-		return "top: 12", cacheBlock + "explore: {faults: [flush, pause-shard], max_rate: 200/s}\n"
+		return "top: 12", cacheBlock + "explore: {faults: [flush, {type: pause-shard, shard: 0}], max_rate: 200/s}\n"
 	}
 	return "top: 12", "explore: {max_rate: 200/s}\n"
 }

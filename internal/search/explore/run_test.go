@@ -32,7 +32,7 @@ keys: {count: 100, format: "k${n}"}
 workloads:
   - {name: visitors, type: zipf, read: page, rate: 50/s}
   - {name: editor, type: write, top: 8}
-explore: {faults: [flush, pause-shard], max_rate: 1000/s}
+explore: {faults: [flush, {type: pause-shard, shard: 0}], max_rate: 1000/s}
 assertions:
   - {metric: latency, percentile: 99, max: 1s}
   - {metric: stale_window, max: 1s}
