@@ -8,6 +8,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/report/diagnose"
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
@@ -41,7 +42,7 @@ func (e *explorer) cutsOf(f *finding) []cut {
 	all := slices.Concat(e.toOneKey(f), dropCuts(f.Schedule, steps), e.timeCuts(f), dropCuts(f.Schedule, traffic))
 	for i, w := range f.Schedule.Workloads {
 		if slices.Contains(steps, w.Name) || slices.Contains(traffic, w.Name) {
-			all = append(all, e.workloadCuts(f.Schedule, i)...)
+			all = append(all, e.workloadCuts(f, i)...)
 		}
 	}
 	for i := range f.Schedule.Chaos {
@@ -111,12 +112,22 @@ func (e *explorer) namedKeys(s profile.Schedule, w workloads.Workload) []string 
 	return keysOf(w)
 }
 
+// expiryWait is how long the traffic must last to be sure of meeting an expiry, if that is all that can have emptied the cache.
+// A shorter run would fail only when a copy happens to be old enough.
+func (e *explorer) expiryWait(f *finding) time.Duration {
+	_, to, known := e.measured.Main().Expiry()
+	if !known || f.cause != diagnose.Herd && f.cause != diagnose.ManyKeys || len(f.Schedule.Chaos) > 0 {
+		return 0
+	}
+	return to
+}
+
 // timeCuts end the run sooner and begin its steps earlier. They leave the time that a mended system needs to pass.
 func (e *explorer) timeCuts(f *finding) (cuts []cut) {
 	s, edges := f.Schedule, e.edges(f.Schedule)
-	earliest := e.watchTime(s)
+	earliest := max(e.watchTime(s), e.expiryWait(f)+time.Second)
 	if len(edges) > 0 {
-		earliest += slices.Max(edges)
+		earliest = max(slices.Max(edges)+e.watchTime(s), edges[0]+earliest)
 	}
 	ends := []time.Duration{earliest, max(earliest, s.Duration/2)}
 	if f.Result >= 0 && f.Trial.Judgement.Results[f.Result].When != nil {
@@ -147,23 +158,31 @@ func (e *explorer) timeCuts(f *finding) (cuts []cut) {
 	return append(cuts, cut{name: "begin earlier", schedule: endedAt(earlier, s.Duration-by)})
 }
 
-func (e *explorer) workloadCuts(s profile.Schedule, i int) (cuts []cut) {
-	w := s.Workloads[i]
+func (e *explorer) workloadCuts(f *finding, i int) (cuts []cut) {
+	s, w := f.Schedule, f.Schedule.Workloads[i]
 	add := func(what string, smaller workloads.Workload) {
 		c := cut{name: w.Name + ": " + what, schedule: s.Clone()}
 		c.schedule.Workloads[i] = smaller
 		cuts = append(cuts, c)
 	}
+	if w.Every > 0 {
+		once, fewer := w, w
+		once.Every, once.Times, fewer.Times = 0, 0, w.Times/2
+		add("once", once)
+		if fewer.Times > 1 {
+			add("fewer times", fewer)
+		}
+	}
 	if keys := e.namedKeys(s, w); len(keys) > 1 && len(keys) <= 1000 && !e.isOrdinary(w) {
-		add("first keys", onKeys(w, keys[:len(keys)/2]...))
-		add("last keys", onKeys(w, keys[len(keys)/2:]...))
+		add(fmt.Sprint("first keys of ", len(keys)), onKeys(w, keys[:len(keys)/2]...))
+		add(fmt.Sprint("last keys of ", len(keys)), onKeys(w, keys[len(keys)/2:]...))
 	}
 	for _, part := range []float64{8, 2} {
 		if w.ClosedLoop() && float64(w.Connections) >= part || !w.ClosedLoop() && float64(topRate(w)) >= part*leastRate {
 			add(fmt.Sprint("rate over ", part), atRateTimes(w, 1/part))
 		}
 	}
-	if w.For >= 2*leastLength && len(w.Stages) == 0 && !e.isOrdinary(w) {
+	if w.For >= 2*max(leastLength, e.expiryWait(f)) && len(w.Stages) == 0 && !e.isOrdinary(w) {
 		shorter := w
 		shorter.For = (w.For / 2).Round(time.Millisecond)
 		add("shorter", shorter)
@@ -178,12 +197,18 @@ func faultCuts(s profile.Schedule, i int) (cuts []cut) {
 		change(&c.schedule.Chaos[i])
 		cuts = append(cuts, c)
 	}
+	if step.Every > 0 {
+		add("once", func(s *fault.Step) { s.Every, s.Times = 0, 0 })
+	}
+	if step.Times > 2 {
+		add("fewer times", func(s *fault.Step) { s.Times = (s.Times + 1) / 2 })
+	}
 	if step.Top > 1 {
 		add("fewer keys", func(s *fault.Step) { s.Top /= 2 })
 	}
 	if len(step.Keys) > 1 {
-		add("first keys", func(s *fault.Step) { s.Keys = s.Keys[:len(s.Keys)/2] })
-		add("last keys", func(s *fault.Step) { s.Keys = s.Keys[len(s.Keys)/2:] })
+		add(fmt.Sprint("first keys of ", len(step.Keys)), func(s *fault.Step) { s.Keys = s.Keys[:len(s.Keys)/2] })
+		add(fmt.Sprint("last keys of ", len(step.Keys)), func(s *fault.Step) { s.Keys = s.Keys[len(s.Keys)/2:] })
 	}
 	if step.For != nil && *step.For >= 2*leastLength {
 		add("shorter", func(s *fault.Step) { s.For = new((*s.For / 2).Round(time.Millisecond)) })

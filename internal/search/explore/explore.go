@@ -17,6 +17,7 @@ import (
 // System makes the trials.
 type System interface {
 	// Try makes an ordinary run of the profile. A RefusedError concerns this trial alone; any other error ends the exploration.
+	// A trial that was judged may come with such an error, and still counts.
 	Try(context.Context, *profile.Profile) (*Trial, error)
 }
 

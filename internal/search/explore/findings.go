@@ -115,11 +115,15 @@ func (e *explorer) show(f *finding, o *outcome, b breach) {
 }
 
 // explains reports whether a breach, in a schedule with the given kinds of step, is this failure again. It is if the cause
-// is the same. Without a cause to tell them apart, it is if the schedule has all that this failure needs: an error under
+// is the same, unless it took another fault to break another bound. Without a cause to tell them apart, it is if the schedule has all that this failure needs: an error under
 // a flush and a pause is the one that is known of the pause alone, but one under a flush alone is new.
 func (f *finding) explains(b breach, has []string) bool {
 	if b.cause != "" && b.cause == f.cause {
-		return true
+		return slices.ContainsFunc(f.broke, func(own breach) bool { return own.metric == b.metric }) || containsAll(f.needs, faultsAmong(has))
+	}
+	// A fault that breaks a bound on load by itself does so whatever else is added, and whatever cause that suggests.
+	if f.cause == "" && f.ofLoad() && b.metric == f.metric && len(faultsAmong(f.needs)) > 0 && len(has) > len(f.needs) {
+		return containsAll(has, f.needs)
 	}
 	// Without its cause, the ordinary traffic's slow replies must not stand for errors that only a fault brings.
 	akin := b.metric == f.metric || b.akin(f.breach) && len(f.needs) > 0 && b.severity() >= f.Severity
@@ -147,7 +151,10 @@ func (e *explorer) record(aim string, o *outcome, breaches []breach) (found []*f
 			continue
 		}
 		f := known[i]
-		if b.cause == f.cause && b.severity() < f.Severity && f.attempts == 0 && f.Aim != baselineName {
+		if f.isBetterShownBy(b, has) {
+			earlier := f.Aim
+			f.Aim, f.AlsoBy, f.shrinking, f.Shrunk = aim, slices.DeleteFunc(f.AlsoBy, func(name string) bool { return name == aim }), shrinking{}, false
+			f.alsoBy(earlier)
 			e.show(f, o, b)
 		}
 		f.alsoBy(aim)
@@ -155,6 +162,15 @@ func (e *explorer) record(aim string, o *outcome, breaches []breach) (found []*f
 	}
 	e.merge()
 	return found
+}
+
+// isBetterShownBy reports whether a breach of the same cause needs fewer faults, or does worse with the same.
+func (f *finding) isBetterShownBy(b breach, has []string) bool {
+	faults, own := faultsAmong(has), faultsAmong(f.needs)
+	if b.cause == "" || b.cause != f.cause || f.Aim == baselineName || !containsAll(own, faults) {
+		return false
+	}
+	return len(faults) < len(own) && b.severity() <= f.Severity || b.severity() < f.Severity && f.attempts == 0
 }
 
 func (f *finding) alsoBy(aims ...string) {
@@ -170,7 +186,11 @@ func (e *explorer) merge() {
 	for _, f := range slices.Backward(e.findings) {
 		for _, other := range e.findings {
 			// The ordinary traffic's own failure is never put down to an aim's.
-			if f != other && f.into == nil && other.into == nil && f.Aim != baselineName && other.explains(f.breach, f.needs) {
+			if f == other || f.into != nil || other.into != nil || f.Aim == baselineName {
+				continue
+			}
+			// Nor is a failure that needs few faults put down to one that needs more.
+			if other.explains(f.breach, f.needs) && len(faultsAmong(other.needs)) <= len(faultsAmong(f.needs)) {
 				f.into = other
 				other.alsoBy(f.Aim)
 				other.alsoBy(f.AlsoBy...)

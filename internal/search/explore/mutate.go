@@ -25,13 +25,13 @@ type draft struct {
 
 // mutations each change a draft a little, and report whether they found anything to change.
 var mutations = []func(*draft) bool{
-	(*draft).moveStep, (*draft).moveStep, (*draft).changeRate, (*draft).changeLength, (*draft).changeKey,
+	(*draft).moveStep, (*draft).moveStep, (*draft).changeRate, (*draft).changeLength, (*draft).changeKey, (*draft).repeatStep,
 	(*draft).addFault, (*draft).addFault, (*draft).addWorkload, (*draft).addWorkload, (*draft).addBurst, (*draft).addBurst, (*draft).dropStep,
 }
 
 func oneOf[T any](random *rand.Rand, list []T) T { return list[random.IntN(len(list))] }
 
-// mutated draws a schedule near the parent's. It reports false if the draw is not one that the profile allows.
+// mutated draws a schedule near the parent's. It reports false if the draw is not worth a trial.
 func (e *explorer) mutated(from *parent) (profile.Schedule, bool) {
 	d := &draft{explorer: e, Schedule: from.schedule.Clone(), from: from}
 	changed := false
@@ -46,7 +46,7 @@ func (e *explorer) mutated(from *parent) (profile.Schedule, bool) {
 	if !slices.Equal(edges, e.edges(from.schedule)) {
 		d.Duration = max(d.Duration, wholeSeconds(slices.Max(edges)+e.watchTime(d.Schedule)))
 	}
-	if d.Duration > 2*e.longestAim() {
+	if d.Duration > 2*e.longestAim() || e.foregone(d.Schedule) {
 		return d.Schedule, false
 	}
 	// Under max_rate the ordinary traffic makes room for a burst, unless a hit ratio would fall just for that. Then the burst is made smaller.
@@ -63,8 +63,10 @@ func (e *explorer) mutated(from *parent) (profile.Schedule, bool) {
 			}
 		}
 	}
-	_, err := e.admit(d.Schedule)
-	return d.Schedule, err == nil
+	return d.Schedule, !slices.ContainsFunc(d.Workloads, func(w workloads.Workload) bool {
+		own, is := e.ordinary(w)
+		return is && topRate(w) < topRate(own)/12 // it has made so much room that it is no longer there
+	})
 }
 
 func (e *explorer) longestAim() (longest time.Duration) {
@@ -208,6 +210,20 @@ func (e *explorer) writableIDs(w workloads.Workload) (ids []string) {
 		}
 	}
 	return ids
+}
+
+// repeatStep makes a fault flap, or a write come again.
+func (d *draft) repeatStep() bool {
+	gap, times := max(d.offset().Abs(), time.Millisecond), 2+d.random.IntN(3)
+	switch step, w := d.faultOrNil(), d.extra(workloads.Workload.Writes); {
+	case step != nil && step.Times == 0:
+		step.Every, step.Times = faultEnd(*step)-step.At+time.Second+gap, times
+	case w != nil && w.Times == 0:
+		w.Every, w.Times = w.For+gap, times
+	default:
+		return false
+	}
+	return true
 }
 
 // addFault and addWorkload take their steps from other trials: the aims have made one of every kind that the profile allows.

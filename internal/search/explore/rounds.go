@@ -18,6 +18,9 @@ const (
 	searchName   = "schedules drawn by seed"
 )
 
+// mostPromising is how many of the first aims are seen through before the others begin.
+const mostPromising = 6
+
 // aimRun is an aim, and what has come of it.
 type aimRun struct {
 	Aim
@@ -28,8 +31,8 @@ type aimRun struct {
 	// undecided has the schedules that neither held nor failed, and doubt says why the first of them did not.
 	undecided []profile.Schedule
 	doubt     string
-	// retried is set once those have had their second try.
-	retried bool
+	// retried counts the first of those, which are not to be tried again.
+	retried int
 	refusal error
 }
 
@@ -82,15 +85,19 @@ func (e *explorer) runAims() {
 			if round == 0 && !evenIfKnown {
 				percent = 15
 			}
-			for _, a := range e.aims {
+			for i, a := range e.aims {
 				if a.next <= round && a.next < len(a.Schedules) && !a.settled() && (evenIfKnown || !e.known(a.Causes)) {
 					e.runNext(a, e.phaseOf(a), e.Budget-e.reserved(percent))
+					// The most promising aims get their second try at once, as a short budget would never come back to them.
+					if round == 0 && i <= mostPromising {
+						e.retry(a, percent)
+					}
 				}
 			}
 		}
 	}
 	for _, a := range e.aims {
-		e.retry(a)
+		e.retry(a, 30)
 	}
 }
 
@@ -128,24 +135,41 @@ func (e *explorer) runNext(a *aimRun, phase Phase, limit time.Duration) {
 	}
 }
 
-// retry gives each inconclusive schedule another seed and more time, which is what most doubts lack.
-func (e *explorer) retry(a *aimRun) {
-	if a.retried || len(a.findings) > 0 || a.next < len(a.Schedules) {
-		return
-	}
-	for range len(a.undecided) {
-		s := a.undecided[0]
-		s.Seed, s.Duration = e.newSeed(), s.Duration+(s.Duration/2).Truncate(time.Second)
-		if _, err := e.admit(s); err != nil {
-			s.Duration = a.undecided[0].Duration
-		}
-		o, err := e.try(e.phaseOf(a), a.Name, s, e.Budget-e.reserved(30))
+// retry gives each inconclusive schedule one more try, with another seed and more time, which is what most doubts lack.
+func (e *explorer) retry(a *aimRun, percent time.Duration) {
+	for a.retried < len(a.undecided) && len(a.findings) == 0 {
+		s := e.stretched(a.undecided[a.retried])
+		s.Seed = e.newSeed()
+		o, err := e.try(e.phaseOf(a), a.Name, s, e.Budget-e.reserved(percent))
 		if err != nil {
 			return
 		}
-		a.undecided, a.retried = a.undecided[1:], true
+		a.undecided = slices.Delete(a.undecided, a.retried, a.retried+1)
+		left, retried := len(a.undecided), a.retried
 		e.weigh(a, o)
+		if len(a.undecided) > left && a.retried == retried {
+			a.undecided = slices.Insert(a.undecided[:left], 0, s)
+			a.retried++
+		}
 	}
+}
+
+// stretched makes the faults twice as long, and the run half as long again, as far as the profile allows.
+func (e *explorer) stretched(s profile.Schedule) profile.Schedule {
+	longer := s
+	longer.Duration += wholeSeconds(s.Duration / 2)
+	slower := longer.Clone()
+	for _, step := range slower.Chaos {
+		if step.For != nil && step.Every == 0 {
+			*step.For += min(*step.For, longer.Duration-s.Duration)
+		}
+	}
+	for _, candidate := range []profile.Schedule{slower, longer} {
+		if _, err := e.admit(candidate); err == nil {
+			return candidate
+		}
+	}
+	return s
 }
 
 // weigh books a trial of an aim or of the search: as held, as a finding, or as neither.
@@ -159,8 +183,8 @@ func (e *explorer) weigh(a *aimRun, o *outcome) {
 	case len(own) > 0:
 		a.findings = append(a.findings, own...)
 	case len(found) > 0:
-		a.doubt, a.retried = fmt.Sprintf("the ordinary traffic alone breaks the bound on %s", found[0].Metric), true
-		a.undecided = append(a.undecided, o.schedule)
+		a.doubt = fmt.Sprintf("the ordinary traffic alone breaks the bound on %s", found[0].Metric)
+		a.undecided, a.retried = slices.Insert(a.undecided, 0, o.schedule), a.retried+1
 	case o.Judgement.Verdict == assertions.Pass:
 		a.held++
 	case o.Judgement.Verdict == assertions.Fail:

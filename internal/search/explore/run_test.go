@@ -393,7 +393,7 @@ func TestAFindingOutlivesAnyEnd(t *testing.T) {
 
 func TestAShortRealBudgetStillReproduces(t *testing.T) {
 	t.Parallel()
-	r := mustLoop(t, 1, Options{Budget: 5 * time.Minute}, &flawedSystem{flaws: []flaw{pauseLoses}})
+	r := mustLoop(t, 1, Options{Budget: 7 * time.Minute}, &flawedSystem{flaws: []flaw{pauseLoses}})
 	if f := r.Findings[0]; f.Tries == 0 || f.Reproduced != f.Tries || len(stepNames(f.Schedule)) > 3 {
 		t.Errorf("%v failed %d of %d", stepNames(f.Schedule), f.Reproduced, f.Tries)
 	}

@@ -52,19 +52,23 @@ func (p *pool) nearest(bound int) (best *parent) {
 
 // search varies what came nearest to each bound in turn, and shrinks what that finds, until the budget ends.
 func (e *explorer) search() {
-	// Drafts cost nothing and refusals little, so both are counted, or a profile that allows nothing more would never end.
-	const patience, refusal = 400, 40
+	// Drafts and refusals take nothing of the budget, so they are counted, or a profile that allows nothing more would never end.
+	const patience, setback = 200, 40
 	for barren := 0; barren < patience && e.err == nil && len(e.pool.parents) > 0; barren++ {
-		from := e.chooseParent()
-		s, ok := e.mutated(from)
-		if !ok || e.foregone(s) {
+		from, limit := e.chooseParent(), e.Budget-e.reserved(30)
+		if e.spent+e.cost(from.schedule.Duration) > limit {
+			barren += setback
 			continue
 		}
-		known := len(e.findings)
-		o, err := e.try(Searching, searchName, s, e.Budget-e.reserved(30))
+		s, ok := e.mutated(from)
+		if !ok {
+			continue
+		}
+		known, rows := len(e.findings), len(e.rows)
+		o, err := e.try(Searching, searchName, s, limit)
 		if err != nil {
-			if errors.As(err, &RefusedError{}) && !errors.Is(err, errNoBound) {
-				barren += refusal
+			if errors.Is(err, ErrBudget) || len(e.rows) > rows {
+				barren += setback
 			}
 			continue
 		}

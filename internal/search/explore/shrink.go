@@ -51,6 +51,11 @@ func (e *explorer) refineOne(f *finding, limit time.Duration) {
 		each := e.cost(f.Schedule.Duration)
 		e.shrink(f, limit-min(max((limit-e.spent)/3, each), wantedTries*each))
 		if !e.reproduce(f, wantedTries, limit) || !f.Shrunk {
+			// With no budget to find out more, a schedule that did fail again is better than a smaller one that did not.
+			if f.first != nil && f.Tries > 0 && f.Reproduced == 0 && f.first.Reproduced > 0 && !f.done() {
+				f.unshrink()
+				f.attempts = flakyAttempts
+			}
 			return
 		}
 		switch {
@@ -192,6 +197,11 @@ func (f *finding) isAsGood(o *outcome, b breach, c cut) bool {
 	return usedShare(o.Judgement.Results[b.result]) >= min(margin, 0.95*usedShare(f.Trial.Judgement.Results[f.Result]))
 }
 
+func (f *finding) unshrink() {
+	f.first.AlsoBy = f.AlsoBy
+	f.Finding, f.breach, f.broke, f.needs = f.first.Finding, f.first.breach, f.first.broke, f.first.needs
+}
+
 // unshrinkIfRare goes back to the schedule as it was found, if that fails far more often than the shrunk one.
 func (e *explorer) unshrinkIfRare(f *finding, limit time.Duration) {
 	if f.first == nil || 2*f.Reproduced >= f.Tries || f.first.cause != f.cause {
@@ -199,8 +209,7 @@ func (e *explorer) unshrinkIfRare(f *finding, limit time.Duration) {
 	}
 	first := f.first
 	if e.reproduce(first, wantedTries, limit) && first.Reproduced >= f.Reproduced+2 {
-		first.AlsoBy = f.AlsoBy
-		f.Finding, f.breach, f.broke, f.needs = first.Finding, first.breach, first.broke, first.needs
+		f.unshrink()
 	}
 	f.harmful = f.harmful || first.harmful
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
@@ -41,9 +42,16 @@ func (e *explorer) ingredients(s profile.Schedule) (kinds []string) {
 	return slices.Compact(kinds)
 }
 
+const faultPrefix = "fault "
+
+// faultsAmong picks the faults from a list of ingredients.
+func faultsAmong(kinds []string) []string {
+	return slices.DeleteFunc(slices.Clone(kinds), func(kind string) bool { return !strings.HasPrefix(kind, faultPrefix) })
+}
+
 // faultKind tells faults apart by what they do, and not by when, where or for how long.
 func faultKind(step fault.Step) string {
-	return fmt.Sprint(step.Type, step.Proxy, step.Toxic, step.Latency > 0, step.Bandwidth, step.Run)
+	return fmt.Sprint(faultPrefix, step.Type, step.Proxy, step.Toxic, step.Latency > 0, step.Bandwidth, step.Run)
 }
 
 func topRate(w workloads.Workload) workloads.Rate {
@@ -92,11 +100,11 @@ func onKeys(w workloads.Workload, keys ...string) workloads.Workload {
 
 // faultEnd is when a step's last repetition is undone. One that lasts to the end of the run counts as over at once.
 func faultEnd(step fault.Step) time.Duration {
-	return step.At + *cmp.Or(step.For, new(time.Duration))
+	return step.At + time.Duration(max(step.Times-1, 0))*step.Every + *cmp.Or(step.For, new(time.Duration))
 }
 
 func workloadEnd(w workloads.Workload) time.Duration {
-	return w.At + w.For
+	return w.At + time.Duration(max(w.Times-1, 0))*w.Every + w.For
 }
 
 // edges lists the moments at which the steps begin and end, beyond the ordinary traffic.
