@@ -29,7 +29,10 @@ func TestMeasuresNginx(t *testing.T) {
 		time.Sleep(fill)
 		w.Header().Set("Cache-Control", "max-age=2")
 		n, _ := strconv.Atoi(strings.TrimPrefix(r.URL.Path, "/"))
-		if n > 100 {
+		switch {
+		case n > 100 && r.URL.RawQuery == "strict":
+			w.WriteHeader(http.StatusForbidden)
+		case n > 100:
 			w.WriteHeader(http.StatusNotFound)
 		}
 	}))
@@ -43,9 +46,9 @@ func TestMeasuresNginx(t *testing.T) {
 	}
 	defer func() { _ = nginx.Close() }()
 	p, err := profile.Parse("nginx.yaml", fmt.Appendf(nil, `duration: 5s
-target: {url: %q, reads: {page: {path: "/${id}", hit: nginx}}}
+target: {url: %q, reads: {page: {path: "/${id}", hit: nginx}, strict: {path: "/${id}?strict", hit: nginx}}}
 keys: {count: 100}
-workloads: [{name: visitors, type: zipf, rate: 50/s}]
+workloads: [{name: visitors, type: zipf, read: page, rate: 50/s}, {name: api, type: zipf, read: strict, rate: 10/s}]
 assertions: [{metric: error_ratio, max: 1%%}]
 `, nginx.URL()), profile.Options{})
 	if err != nil {
@@ -69,6 +72,9 @@ assertions: [{metric: error_ratio, max: 1%%}]
 	t.Logf("%q", m.Rows())
 	if err != nil || r.By != explore.ByHitField || r.Lifetime.Stated != 2*time.Second || r.CachesNotFound != explore.Yes || r.FillTime < fill/2 {
 		t.Fatalf("got %+v, %v", r, err)
+	}
+	if r.RefusesUnknownIDs || !m.Route("strict").RefusesUnknownIDs {
+		t.Errorf("only the route strict refuses unknown ids: %+v", m)
 	}
 	// nginx keeps a copy to the end of the second in which its time runs out.
 	wantBetween(t, "the lifetime", r.Lifetime.Best(), time.Second, 4*time.Second)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/metric"
@@ -347,10 +348,11 @@ type probeRead struct {
 type probeReads struct {
 	probe
 	reads []probeRead
-	// failed counts the other reads, and cause is that of one of them.
-	failed  int
-	cause   string
-	counter string
+	// failed counts the other reads, and cause is that of one of them. unexpected counts those that a client
+	// error, a redirect or a failed login ended, which no overload explains.
+	failed, unexpected int
+	cause              string
+	counter            string
 }
 
 // readsIn finds each probe's reads in the cells. A cell has no finer time than its tick, but the plan says when the read was due.
@@ -388,6 +390,9 @@ func (p *probeReads) add(due time.Duration, cell results.Cell) {
 	}
 	for cause := range cell.Causes {
 		p.cause = max(p.cause, cause)
+		if cell.Unexpected > 0 && !strings.HasPrefix(cause, "status 5") || strings.HasPrefix(cause, "login") {
+			p.unexpected++
+		}
 	}
 }
 

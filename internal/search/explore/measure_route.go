@@ -30,6 +30,9 @@ func (r *MeasuredRoute) learn(all []probeReads, recording *results.Recording, co
 		r.learnFromTimes(answered)
 	}
 	r.CachesNotFound = cmp.Or(r.CachesNotFound, r.cachesNotFound(answeredProbes(absent)))
+	for _, p := range absent {
+		r.RefusesUnknownIDs = r.RefusesUnknownIDs || len(answered) > 0 && p.unexpected > len(p.reads)
+	}
 	r.learnStated(recording)
 }
 

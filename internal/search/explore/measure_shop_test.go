@@ -175,8 +175,8 @@ func TestSweepMeasuringKeepsToItsShareOfTheBudget(t *testing.T) {
 }
 
 func TestSweepMeasuringSlowsDownForASystemThatFails(t *testing.T) {
-	// A dozen queries a second are all that this database can answer, and no read is a hit.
-	m := measureShop(t, "ttl: 1ms, retries: 0, database: {connections: 1, query_time: 80ms}", "{name: visitors, type: zipf, rate: 12/s}", false)
+	// Eight queries a second are all that this database can answer, and no read is a hit.
+	m := measureShop(t, "ttl: 1ms, retries: 0, database: {connections: 1, query_time: 125ms}", "{name: visitors, type: zipf, rate: 12/s}", false)
 	if r := m.Main(); m.Trials != 2 || r.Cached != explore.No || r.Problem != "" {
 		t.Errorf("got %+v", m)
 	}

@@ -77,6 +77,8 @@ type MeasuredRoute struct {
 	Writes []WriteDelay
 	// CachesNotFound says whether an id that does not exist is answered from a cache when it is asked for again.
 	CachesNotFound Known
+	// RefusesUnknownIDs is set if such an id got a status that the profile does not expect, such as 403 in place of 404.
+	RefusesUnknownIDs bool
 }
 
 // Lifetime is how long a copy lives, from the end of the read that filled it.

@@ -41,7 +41,9 @@ func (m Measured) Rows() (rows []MeasuredRow) {
 		for _, w := range r.Writes {
 			add("write", w.describe())
 		}
-		if r.Cached == Yes {
+		if r.RefusesUnknownIDs {
+			add("not found", "an id that does not exist gets a reply that the route does not expect")
+		} else if r.Cached == Yes {
 			add("not found", map[Known]string{Yes: "is cached", No: "is not cached", Unknown: "unknown"}[r.CachesNotFound])
 		}
 	}
