@@ -3,6 +3,7 @@
 package drills_test
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"maps"
@@ -20,16 +21,20 @@ import (
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/report/diagnose"
 	"github.com/cachedrill/cachedrill/internal/run/runner/trials"
 	"github.com/cachedrill/cachedrill/internal/search/explore"
 	"github.com/cachedrill/cachedrill/profiles/builtin"
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
-var exploreAll = flag.Bool("explore", false, "explore every drill, and not only a few cheap ones")
+var (
+	exploreAll    = flag.Bool("explore", false, "explore every drill, and not only a few cheap ones")
+	exploreBudget = flag.Duration("budget", 10*time.Minute, "the budget of each exploration")
+)
 
 // cheapToExplore are the drills that are explored without the flag.
-var cheapToExplore = []string{"refill-race", "slow-reader", "read-your-writes"}
+var cheapToExplore = []string{"refill-race", "read-your-writes", "cold-start"}
 
 // item is a workload, a chaos step or a bound, as the file has it.
 type item = map[string]any
@@ -105,12 +110,12 @@ func unscheduled(t *testing.T, name string, naive bool) *profile.Profile {
 	return p
 }
 
-// exploreUntil explores with the default budget, and stops at the first finding that is wanted.
+// exploreUntil stops at the first finding that is wanted.
 func exploreUntil(t *testing.T, p *profile.Profile, wanted func(explore.Finding) bool) *explore.Report {
 	t.Helper()
 	errFound := errors.New("found")
 	report, err := explore.Run(t.Context(), p, new(trials.Simulation), explore.Options{
-		Budget: 10 * time.Minute, Simulated: true,
+		Budget: *exploreBudget, Simulated: true,
 		Save: func(r *explore.Report) error {
 			if slices.ContainsFunc(r.Findings, wanted) {
 				return errFound
@@ -138,7 +143,17 @@ func mustFailAgain(t *testing.T, f explore.Finding) {
 	}
 }
 
-// A drill's failure counts as found only with the drill's own metric and cause: with every fault allowed, some bound always breaks.
+// isShownBy wants the drill's own cause, under the drill's own metric: with every fault allowed, some bound always breaks.
+func (d drill) isShownBy(f explore.Finding) bool {
+	for i, result := range f.Trial.Judgement.Results {
+		cause := cmp.Or(f.Trial.Causes[i], &diagnose.Cause{}).Kind
+		if result.Verdict == assertions.Fail && result.Assertion.Metric == d.fails && cause == f.Cause && slices.Contains(d.causes, string(cause)) {
+			return true
+		}
+	}
+	return false
+}
+
 func TestSweepExploreFindsTheNaiveFailures(t *testing.T) {
 	slow.Skip(t)
 	var explored, found atomic.Int64
@@ -155,10 +170,10 @@ func TestSweepExploreFindsTheNaiveFailures(t *testing.T) {
 		}
 		t.Run(d.name, func(t *testing.T) {
 			t.Parallel()
-			wanted := func(f explore.Finding) bool { return f.Metric == d.fails && slices.Contains(d.causes, string(f.Cause)) }
-			report := exploreUntil(t, unscheduled(t, d.name, true), wanted)
+			report := exploreUntil(t, unscheduled(t, d.name, true), d.isShownBy)
 			explored.Add(1)
-			switch i := slices.IndexFunc(report.Findings, wanted); {
+			i := slices.IndexFunc(report.Findings, d.isShownBy)
+			switch {
 			case i >= 0:
 				found.Add(1)
 				t.Logf("found in trial %d, by %s", len(report.Trials), report.Findings[i].Aim)
@@ -184,17 +199,19 @@ func logFindings(t *testing.T, report *explore.Report) {
 		for _, s := range f.Schedule.Chaos {
 			steps = append(steps, s.Type)
 		}
-		t.Logf("%s (%s) by %s: %v, %d of %d", f.Metric, f.Cause, f.Aim, steps, f.Reproduced, f.Tries)
+		t.Logf("%s (%s) by %s: %v", f.Metric, f.Cause, f.Aim, steps)
+		if f.Result >= 0 {
+			t.Log("    " + f.Trial.Judgement.Results[f.Result].Reason)
+		}
 	}
 }
 
 // A drill's defences are against its own failure, so other schedules do break it. docs/shop/defences.md says how.
-func TestSweepExploreFindsOnlyWhatIsRealInTheDefendedDrills(t *testing.T) {
-	slow.Skip(t)
+func TestSweepExploresFindingsOnDefendedDrillsFailAgain(t *testing.T) {
+	if !*exploreAll {
+		t.Skip("it takes many minutes; give -explore")
+	}
 	for _, d := range drills {
-		if !*exploreAll {
-			break
-		}
 		t.Run(d.name, func(t *testing.T) {
 			t.Parallel()
 			report := exploreUntil(t, unscheduled(t, d.name, false), func(explore.Finding) bool { return false })
