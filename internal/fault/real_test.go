@@ -77,6 +77,12 @@ func TestRealCluster(t *testing.T) {
 	// Shard 0 is the one that the URL names.
 	wantBystanders(t, system, []bool{false, false, true, false}, byKey, kill("a", 0, 0, 2*second), onShard(flush("d", 500*ms, 0), 3))
 	wantBystanders(t, system, make([]bool, 4), flush("all", 0, 0))
+
+	roll, err := fault.Unroll([]fault.Step{repeated(onShard(flush("roll", 0, 0), fault.Each), second, 2)}, time.Minute, system)
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantBystanders(t, system, []bool{false, false, true, true}, roll...)
 }
 
 func TestRealStandalone(t *testing.T) {

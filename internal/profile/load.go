@@ -10,7 +10,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
-	"sync"
+	"sync/atomic"
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/envproxy"
@@ -116,7 +116,7 @@ func decode(path string, text []byte, options Options) (*loader, error) {
 		return nil, err
 	}
 	document.SetPlaces(options.places)
-	l := &loader{Profile: &Profile{document: document, options: options, surveys: &sync.Map{}}}
+	l := &loader{Profile: &Profile{document: document, options: options, surveys: &atomic.Pointer[[]surveyed]{}}}
 	if err := l.applyOverrides(path); err != nil {
 		return nil, err
 	}

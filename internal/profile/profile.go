@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
@@ -70,7 +70,7 @@ type Profile struct {
 	origins       []int
 	// base is the profile that WithSchedule made this one from, and surveys keeps what the logs gave for its schedules.
 	base    *Profile
-	surveys *sync.Map
+	surveys *atomic.Pointer[[]surveyed]
 }
 
 // Connections holds the keys that say how to reach a system.

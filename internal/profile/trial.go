@@ -214,11 +214,15 @@ func inPlanOnly(plan results.Plan, name string) []string {
 
 // surveyed is what reading the replays' logs gave for one seed and timing.
 type surveyed struct {
+	asked    string
 	replays  map[string]workloads.Workload
 	catalog  *workloads.Catalog
 	keyless  bool
 	unlisted int64
 }
+
+// keptSurveys is how many are remembered. Each may hold as many keys as its log.
+const keptSurveys = 8
 
 // rereadLogs is readLogs for a schedule. What a log gives depends on the seed and the replay's timing, so it is read once for each.
 func (l *loader) rereadLogs() error {
@@ -229,9 +233,9 @@ func (l *loader) rereadLogs() error {
 		return nil
 	}
 	asked := fmt.Sprintf("%d %d %#v", l.Seed, l.Duration, slices.DeleteFunc(slices.Clone(l.Workloads), func(w workloads.Workload) bool { return !isReplay(w) }))
-	known, found := l.base.surveys.Load(asked)
-	s, _ := known.(surveyed)
-	if !found {
+	known := *cmp.Or(l.surveys.Load(), &[]surveyed{})
+	at := slices.IndexFunc(known, func(s surveyed) bool { return s.asked == asked })
+	if at < 0 {
 		if l.Keys == nil {
 			l.catalog = nil
 		}
@@ -239,12 +243,14 @@ func (l *loader) rereadLogs() error {
 		if err != nil {
 			return err
 		}
-		s = surveyed{map[string]workloads.Workload{}, l.catalog, l.keyless, l.unlisted}
+		s := surveyed{asked, map[string]workloads.Workload{}, l.catalog, l.keyless, l.unlisted}
 		for _, w := range l.Workloads {
 			s.replays[w.Name] = w
 		}
-		l.base.surveys.Store(asked, s)
+		known, at = append([]surveyed{s}, known[:min(len(known), keptSurveys-1)]...), 0
+		l.surveys.Store(&known)
 	}
+	s := known[at]
 	l.catalog, l.columns, l.keyless, l.unlisted = s.catalog, s.catalog, s.keyless, s.unlisted
 	for i, w := range l.Workloads {
 		if isReplay(w) {

@@ -125,7 +125,11 @@ func (e encoder) encode(v reflect.Value, path []string) *yaml.Node {
 	case v.Kind() == reflect.String && e.references[v.String()] != nil:
 		return e.clone(e.references[v.String()])
 	case v.Kind() == reflect.String:
-		return textNode(e.how.Text(path, v.String()))
+		n := textNode(e.how.Text(path, v.String()))
+		if n.Value != v.String() {
+			e.sources[n] = source{filled: v.String()}
+		}
+		return n
 	}
 	return &yaml.Node{Kind: yaml.ScalarNode, Value: fmt.Sprint(v.Interface())}
 }

@@ -187,6 +187,8 @@ func (a *Allowance) checkWorkload(w workloads.Workload, s profile.Schedule) erro
 		return err
 	case w.ClosedLoop():
 		return errors.New("a closed loop has no rate to keep under max_rate")
+	case w.Top+w.Sample > 0 && a.Profile.Keys == nil && !a.hasOwnLogs(s):
+		return errors.New("the keys come from the logs, and with other logs or another seed top and sample would be other keys")
 	case w.Writes():
 		return a.checkWrite(w, s.Seed)
 	case slices.ContainsFunc(w.Personas, func(name string) bool { return !slices.Contains(a.Personas, name) }):
@@ -197,6 +199,14 @@ func (a *Allowance) checkWorkload(w workloads.Workload, s profile.Schedule) erro
 		return errors.New("it is not a replay of the profile's, at that speed")
 	}
 	return nil
+}
+
+// hasOwnLogs reports whether the schedule reads the profile's logs just as the profile does.
+func (a *Allowance) hasOwnLogs(s profile.Schedule) bool {
+	replays := func(list []workloads.Workload) []workloads.Workload {
+		return slices.DeleteFunc(slices.Clone(list), func(w workloads.Workload) bool { return w.Type != workloads.Replay })
+	}
+	return s.Seed == a.Profile.Seed && slices.EqualFunc(replays(s.Workloads), replays(a.Traffic), sameReplay)
 }
 
 func sameReplay(w, own workloads.Workload) bool {

@@ -2,6 +2,8 @@ package explore
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -235,6 +237,44 @@ func TestALagFitsTheDatabase(t *testing.T) {
 		got := fmt.Sprintf("%s for %s", step.Lag, *step.For)
 		if got != want {
 			t.Errorf("%s: got %s, want %s", scheme, got, want)
+		}
+	}
+}
+
+func TestCheckHoldsAReplayToWhatIsKnownOfItsLog(t *testing.T) {
+	var log strings.Builder
+	for second := range 30 {
+		fmt.Fprintf(&log, "192.0.2.1 - - [01/Mar/2025:10:00:%02d +0000] \"GET /products/k%d HTTP/1.1\" 200 1 \"-\" \"-\"\n", second, second)
+	}
+	dir := t.TempDir()
+	err := os.WriteFile(filepath.Join(dir, "access.log"), []byte(log.String()), 0o600)
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := profile.Parse(filepath.Join(dir, "p.yaml"), []byte(`duration: 10s
+shop: {}
+workloads: [{name: log, type: replay, log: access.log}, {name: w, type: write, top: 1}]
+assertions: [{metric: error_ratio, max: 1%}]
+`), profile.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	a, err := NewAllowance(p)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for want, change := range map[string]func(*profile.Schedule){
+		"<nil>":                func(s *profile.Schedule) { s.Duration /= 2 },
+		"further into its log": func(s *profile.Schedule) { s.Duration *= 2 },
+		"at that speed":        func(s *profile.Schedule) { s.Workloads[0].Speed = 2 },
+		"would be other keys":  func(s *profile.Schedule) { s.Seed++ },
+		"peak at 2/s":          func(s *profile.Schedule) { s.Workloads[1] = s.Workloads[0] },
+	} {
+		s := p.Schedule()
+		change(&s)
+		got := fmt.Sprint(a.Check(s))
+		if !strings.Contains(got, want) {
+			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }
