@@ -138,9 +138,24 @@ func mustFailAgain(t *testing.T, f explore.Finding) {
 	path := filepath.Join(dir, "finding.yaml")
 	check(t, os.WriteFile(path, text, 0o600))
 	_, j := simulate(t, path, profile.Options{})
-	if !slices.ContainsFunc(j.Results, func(r assertions.Result) bool { return r.Verdict == assertions.Fail && r.Assertion.Metric == f.Metric }) {
+	if !breaks(j, f.Metric) {
 		t.Errorf("the finding of %q on %s does not fail again:\n%s", f.Aim, f.Metric, text)
 	}
+}
+
+func breaks(j assertions.Judgement, metric string) bool {
+	return slices.ContainsFunc(j.Results, func(r assertions.Result) bool { return r.Verdict == assertions.Fail && r.Assertion.Metric == metric })
+}
+
+// isCured reports whether the drill's defences keep a finding's schedule from breaking the drill's metric.
+// If not, the finding is of the same kind as the drill's, but harsher or by another way.
+func (d drill) isCured(t *testing.T, f explore.Finding) bool {
+	t.Helper()
+	defended, err := unscheduled(t, d.name, false).WithSchedule(f.Schedule)
+	check(t, err)
+	trial, err := new(trials.Simulation).Try(t.Context(), defended)
+	check(t, err)
+	return !breaks(trial.Judgement, d.fails)
 }
 
 // isShownBy wants the drill's own cause, under the drill's own metric: with every fault allowed, some bound always breaks.
@@ -156,9 +171,9 @@ func (d drill) isShownBy(f explore.Finding) bool {
 
 func TestSweepExploreFindsTheNaiveFailures(t *testing.T) {
 	slow.Skip(t)
-	var explored, found atomic.Int64
+	var explored, found, cured atomic.Int64
 	t.Cleanup(func() {
-		t.Logf("found %d of %d", found.Load(), explored.Load())
+		t.Logf("found %d of %d, and the defences cure %d of those", found.Load(), explored.Load(), cured.Load())
 		if int(explored.Load()) == len(drills) && found.Load()*26 < explored.Load()*22 {
 			t.Error("that is under 22 in 26")
 		}
@@ -178,6 +193,11 @@ func TestSweepExploreFindsTheNaiveFailures(t *testing.T) {
 				found.Add(1)
 				t.Logf("found in trial %d, by %s", len(report.Trials), report.Findings[i].Aim)
 				mustFailAgain(t, report.Findings[i])
+				if d.isCured(t, report.Findings[i]) {
+					cured.Add(1)
+				} else {
+					t.Log("the defences do not cure it")
+				}
 			case cheap:
 				t.Errorf("not found in %d trials", len(report.Trials))
 				fallthrough

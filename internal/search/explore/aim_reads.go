@@ -97,6 +97,13 @@ func (a *aimer) hotKey() []*sketch {
 	})
 }
 
+// needNotFound keeps a status that merely differs from 404 from being reported as an outage.
+func (a *aimer) needNotFound() need {
+	main := a.routes[0].name
+	reason := "the route " + main + " answers an unknown id with a status that would count as an error; add it to those that the route expects"
+	return need{!a.m.Route(main).RefusesUnknownIDs, reason, "target.reads." + main + ".expect"}
+}
+
 // guesses names its client, so that a rate limit may turn it away.
 func (a *aimer) guesses(r routeShare, name string) workloads.Workload {
 	w := r.reads(name, workloads.Enumeration, a.burstOn(r), calm)
@@ -107,6 +114,9 @@ func (a *aimer) guesses(r routeShare, name string) workloads.Workload {
 // unknownIDs asks for ids that never repeat, which no cache can remember, and for one again and again.
 func (a *aimer) unknownIDs() []*sketch {
 	return a.forRoutes(func(r routeShare) []*sketch {
+		if a.m.Route(r.name).RefusesUnknownIDs {
+			return nil
+		}
 		sketches := []*sketch{a.pressure(a.guesses(r, "guesses"))}
 		var first workloads.Request
 		stream := a.guesses(r, "guesses").Stream(workloads.Options{Catalog: a.catalog, Seed: a.p.Seed, Duration: time.Hour})
@@ -133,7 +143,7 @@ func (a *aimer) malformedIDs() []*sketch {
 				w.Malformed = append(w.Malformed, flaw)
 			}
 		}
-		if len(w.Malformed) == 0 {
+		if len(w.Malformed) == 0 || a.m.Route(r.name).RefusesUnknownIDs {
 			return nil
 		}
 		return []*sketch{a.pressure(w)}

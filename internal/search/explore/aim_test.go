@@ -182,6 +182,31 @@ func TestAimsFollowTheMeasuredFigures(t *testing.T) {
 	}
 }
 
+func TestAimsAllowForASlowAndStrictApplication(t *testing.T) {
+	t.Parallel()
+	slow := Measured{Routes: []MeasuredRoute{{Name: "product", RefusesUnknownIDs: true, Writes: []WriteDelay{{Write: "price", WriteTime: time.Second}}}}}
+	aims, untried := Aims(allowanceToAim(t, "explore.faults=[replica-lag, slow-database]"), slow)
+	writesOf := func(s profile.Schedule) []workloads.Workload {
+		return slices.DeleteFunc(slices.Clone(s.Workloads), func(w workloads.Workload) bool { return !w.Writes() })
+	}
+
+	lagged := aimNamed(t, aims, "a write during replica-lag").Schedules[0]
+	write := writesOf(lagged)[0]
+	if write.Key != "k1" || endOf(lagged.Chaos[0]) < write.At+4*time.Second {
+		t.Errorf("want one key written, well inside the lag: %+v, %+v", write, lagged.Chaos[0])
+	}
+
+	// Each key is written twice here, as nothing else can make it miss.
+	writes := writesOf(aimNamed(t, aims, "a write inside a fill, during slow-database").Schedules[0])
+	if len(writes) < 4 || writes[0].Key != "k30" || writes[2].At < writes[1].At+3*time.Second {
+		t.Errorf("want the keys one at a time, further apart than the bound: %+v", writes)
+	}
+
+	if !slices.ContainsFunc(untried, func(u NotTried) bool { return u.Name == "unknown ids" && u.Key == "target.reads.product.expect" }) {
+		t.Errorf("unknown ids would only find that the status is not 404: %+v", untried)
+	}
+}
+
 func TestAimsWaitForABoundThatStartsLate(t *testing.T) {
 	t.Parallel()
 	aims, _ := Aims(allowanceToAim(t, "explore.faults=[flush]", "assertions=[{metric: error_ratio, max: 1%, from: 12s}]"), Measured{})
