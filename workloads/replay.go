@@ -62,6 +62,9 @@ func (w Workload) NoPageShare() float64 {
 	return float64(w.survey.noPages) / float64(w.survey.reads)
 }
 
+// ReachesLogEnd reports whether a replay at its log's own timing has time for all of it.
+func (w Workload) ReachesLogEnd() bool { return w.timed() && w.survey.inTime == w.survey.reads }
+
 // Samples returns the few requests of a replay that are best for trying its route.
 func (w Workload) Samples() []Request {
 	for i := 0; w.survey != nil && i < len(w.survey.samples); i++ {

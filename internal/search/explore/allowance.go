@@ -271,9 +271,7 @@ func (a *Allowance) knowsRateOf(w workloads.Workload, duration time.Duration) bo
 		return min(cmp.Or(w.For, duration), duration-w.At)
 	}
 	return w.Rate != 0 || len(w.Stages) > 0 || slices.ContainsFunc(a.Traffic, func(own workloads.Workload) bool {
-		from, to := own.Span(a.Profile.Catalog(), a.Profile.Duration, 1)
-		room := length(own, a.Profile.Duration)
-		return sameReplay(w, own) && (length(w, duration) <= room || to-from < room)
+		return sameReplay(w, own) && (length(w, duration) <= length(own, a.Profile.Duration) || own.ReachesLogEnd())
 	})
 }
 

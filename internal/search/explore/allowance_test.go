@@ -268,7 +268,7 @@ assertions: [{metric: error_ratio, max: 1%}]
 		"further into its log": func(s *profile.Schedule) { s.Duration *= 2 },
 		"at that speed":        func(s *profile.Schedule) { s.Workloads[0].Speed = 2 },
 		"would be other keys":  func(s *profile.Schedule) { s.Seed++ },
-		"peak at 2/s":          func(s *profile.Schedule) { s.Workloads[1] = s.Workloads[0] },
+		"workloads peak":       func(s *profile.Schedule) { s.Workloads[1] = s.Workloads[0] },
 	} {
 		s := p.Schedule()
 		change(&s)
