@@ -27,7 +27,9 @@ import (
 )
 
 var (
-	explored      = flag.Uint64("explored", 8, "how many services to explore, from -first-seed; with 1 its trials are printed")
+	// A sound service takes every trial that it may have, and so costs several times as much as one with a bug.
+	exploreBuggy  = flag.Int("explore-buggy", 6, "how many services with a bug to explore, from -first-seed; with one in all its trials are printed")
+	exploreSound  = flag.Int("explore-sound", 1, "how many sound ones")
 	exploreTrials = flag.Int("explore-trials", 30, "the trials that each exploration may make, and as many random schedules")
 )
 
@@ -55,12 +57,24 @@ type exploration struct {
 	report        *explore.Report
 }
 
-func exploreService(ctx context.Context, seed uint64) (exploration, error) {
-	random := rand.New(rand.NewPCG(seed, 0))
-	x := exploration{generated: generated{seed: seed, drill: NewDrill(random)}}
-	x.design = NewDesign(random, x.drill)
-	x.drill.Explores = true
-	p, err := profile.Parse("service.yaml", []byte(x.drill.Profile(x.design)), profile.Options{Seed: &seed})
+// drawServices takes the seeds in order until it has enough of each kind.
+func drawServices(buggy, sound int) (all []generated) {
+	wanted := map[bool]int{false: buggy, true: sound}
+	for seed := *firstSeed; len(all) < buggy+sound; seed++ {
+		random := rand.New(rand.NewPCG(seed, 0))
+		g := generated{seed: seed, drill: NewDrill(random)}
+		g.design, g.drill.Explores = NewDesign(random, g.drill), true
+		if wanted[g.design.Bug == NoBug] > 0 {
+			wanted[g.design.Bug == NoBug]--
+			all = append(all, g)
+		}
+	}
+	return all
+}
+
+func exploreService(ctx context.Context, g generated) (exploration, error) {
+	x := exploration{generated: g}
+	p, err := profile.Parse("service.yaml", []byte(x.drill.Profile(x.design)), profile.Options{Seed: &g.seed})
 	if err != nil {
 		return x, err
 	}
@@ -78,14 +92,14 @@ func exploreService(ctx context.Context, seed uint64) (exploration, error) {
 	if errors.Is(err, found) {
 		x.aimed, err = len(x.report.Trials), nil
 	}
-	if *explored == 1 {
+	if *exploreBuggy+*exploreSound == 1 {
 		fmt.Printf("%+v\n%s%+v\n%+v\n%+v\n", x.design, x.drill.Profile(x.design), x.report.Trials, x.report.Tried, x.report.NotTried)
 		for _, f := range x.report.Findings {
 			fmt.Printf("%s, %s: %s\n%+v\n", f.Metric, f.Cause, f.Trial.Judgement.Results[f.Result].Reason, f.Schedule)
 		}
 	}
 	if err == nil && x.design.Bug != NoBug {
-		x.random, err = tryAtRandom(ctx, p, x.generated, random)
+		x.random, err = tryAtRandom(ctx, p, g, rand.New(rand.NewPCG(g.seed, 1)))
 	}
 	return x, err
 }
@@ -151,15 +165,17 @@ func randomSchedule(a *explore.Allowance, random *rand.Rand) profile.Schedule {
 
 func TestSweepExploreFindsThePlantedBugs(t *testing.T) {
 	slow.Skip(t)
-	all := make([]exploration, *explored)
+	services := drawServices(*exploreBuggy, *exploreSound)
+	all := make([]exploration, len(services))
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i := range all {
 		group.Go(func() (err error) {
-			all[i], err = exploreService(t.Context(), *firstSeed+uint64(i))
+			all[i], err = exploreService(t.Context(), services[i])
 			if err != nil {
 				return fmt.Errorf("seed %d: %w", all[i].seed, err)
 			}
+			t.Logf("seed %d, %s: %s; first failure at trial %d, and at random %d", all[i].seed, all[i].design.Bug, all[i].report.Verdict, all[i].aimed, all[i].random)
 			return nil
 		})
 	}

@@ -188,7 +188,7 @@ func triedAs(r *Report, name string) Tried {
 	return r.Tried[i]
 }
 
-func TestOnlyWhatWasAllTriedAndHeldPasses(t *testing.T) {
+func TestSweepOnlyWhatWasAllTriedAndHeldPasses(t *testing.T) {
 	t.Parallel()
 	onFlush := func(change func(*Trial) (*Trial, error)) func(*profile.Profile, *Trial) (*Trial, error) {
 		return func(p *profile.Profile, t *Trial) (*Trial, error) {
@@ -226,7 +226,7 @@ func TestOnlyWhatWasAllTriedAndHeldPasses(t *testing.T) {
 	}
 }
 
-func TestFindingsAreShrunkMergedAndOrdered(t *testing.T) {
+func TestSweepFindingsAreShrunkMergedAndOrdered(t *testing.T) {
 	t.Parallel()
 	herd := flaw{"latency", diagnose.Herd, func(p *profile.Profile) float64 { return hottestRate(p) / 15 }}
 	for seed := range uint64(3) {
@@ -253,7 +253,7 @@ func TestFindingsAreShrunkMergedAndOrdered(t *testing.T) {
 }
 
 // Whatever steps a failure needs, and however seldom it shows, those are what is left, and the saved seed fails.
-func TestShrinkingLeavesJustWhatIsNeeded(t *testing.T) {
+func TestSweepShrinkingLeavesJustWhatIsNeeded(t *testing.T) {
 	t.Parallel()
 	const cases = 20
 	least := 0
@@ -291,7 +291,7 @@ func TestShrinkingLeavesJustWhatIsNeeded(t *testing.T) {
 	}
 }
 
-func TestShrinkingKeepsTheCause(t *testing.T) {
+func TestSweepShrinkingKeepsTheCause(t *testing.T) {
 	t.Parallel()
 	anyWrite := flaw{"stale_window", diagnose.RefillRace, func(p *profile.Profile) float64 { return map[bool]float64{true: 2}[writesKey(p, "k3")] }}
 	r := mustLoop(t, 1, trialsOf(60), &flawedSystem{flaws: []flaw{anyWrite, pauseLoses}})
@@ -300,7 +300,7 @@ func TestShrinkingKeepsTheCause(t *testing.T) {
 	}
 }
 
-func TestFailuresWithoutACauseAreToldApartByWhatTheyNeed(t *testing.T) {
+func TestSweepFailuresWithoutACauseAreToldApartByWhatTheyNeed(t *testing.T) {
 	t.Parallel()
 	r := mustLoop(t, 1, trialsOf(80), &flawedSystem{flaws: []flaw{
 		breaksIf("error_ratio", "", func(p *profile.Profile) bool { return usesFault(p, "pause-shard") || usesFault(p, "flush") }),
@@ -314,7 +314,7 @@ func TestFailuresWithoutACauseAreToldApartByWhatTheyNeed(t *testing.T) {
 	}
 }
 
-func TestABoundThatOrdinaryTrafficBreaksHidesNothing(t *testing.T) {
+func TestSweepABoundThatOrdinaryTrafficBreaksHidesNothing(t *testing.T) {
 	t.Parallel()
 	always := breaksIf("latency", "", func(*profile.Profile) bool { return true })
 	r := mustLoop(t, 1, trialsOf(60), &flawedSystem{flaws: []flaw{always, pauseFails, pauseLoses}})
@@ -326,7 +326,7 @@ func TestABoundThatOrdinaryTrafficBreaksHidesNothing(t *testing.T) {
 	}
 }
 
-func TestTheSearchClimbsToWhatNoAimReaches(t *testing.T) {
+func TestSweepTheSearchClimbsToWhatNoAimReaches(t *testing.T) {
 	t.Parallel()
 	pair := flaw{"latency", diagnose.SustainedOverload, func(p *profile.Profile) float64 {
 		used := hottestRate(p) / 3000
@@ -345,7 +345,7 @@ func TestTheSearchClimbsToWhatNoAimReaches(t *testing.T) {
 	}
 }
 
-func TestOneSeedGivesOneExploration(t *testing.T) {
+func TestSweepOneSeedGivesOneExploration(t *testing.T) {
 	t.Parallel()
 	schedules := func(seed uint64) (all []profile.Schedule) {
 		system := &flawedSystem{flaws: []flaw{pauseLoses}}
@@ -362,7 +362,7 @@ func TestOneSeedGivesOneExploration(t *testing.T) {
 	}
 }
 
-func TestAFindingOutlivesAnyEnd(t *testing.T) {
+func TestSweepAFindingOutlivesAnyEnd(t *testing.T) {
 	t.Parallel()
 	lost := errors.New("a key was not put back")
 	for _, want := range []error{lost, context.Canceled, nil} {
@@ -391,7 +391,7 @@ func TestAFindingOutlivesAnyEnd(t *testing.T) {
 	}
 }
 
-func TestAShortRealBudgetStillReproduces(t *testing.T) {
+func TestSweepAShortRealBudgetStillReproduces(t *testing.T) {
 	t.Parallel()
 	r := mustLoop(t, 1, Options{Budget: 7 * time.Minute}, &flawedSystem{flaws: []flaw{pauseLoses}})
 	if f := r.Findings[0]; f.Tries == 0 || f.Reproduced != f.Tries || len(stepNames(f.Schedule)) > 3 {
@@ -399,7 +399,7 @@ func TestAShortRealBudgetStillReproduces(t *testing.T) {
 	}
 }
 
-func TestWhatTripsAnAbortRuleIsNotDoneAgainToARealSystem(t *testing.T) {
+func TestSweepWhatTripsAnAbortRuleIsNotDoneAgainToARealSystem(t *testing.T) {
 	t.Parallel()
 	for _, simulated := range []bool{false, true} {
 		aborts := 0
