@@ -257,10 +257,16 @@ func (p Drill) Profile(d Design) string {
 		cached += ", id: {json: id}"
 	}
 	workloads, assertions, rest := p.extras(d)
-	writes := "at: 2s, " + p.writes
-	if p.Explores {
-		writes, rest = p.allowance(d, rest)
-		workloads = ""
+	editor, stale := "  - {name: editor, type: write, at: 2s, "+p.writes+"}\n", fmt.Sprintf("  - {metric: stale_window, max: %s}\n", p.Bound)
+	switch {
+	// No service is built to keep its bounds on load through a fault or a stream of writes, so those drills allow neither.
+	case p.Explores && p.Load:
+		editor, stale, workloads, rest = "", "", "", rest+"explore: {max_rate: 400/s}\n"
+	case p.Explores:
+		editor, workloads, rest = "  - {name: editor, type: write, top: 12}\n", "", "explore: {max_rate: 200/s}\n"
+		if d.Shared.TTL > 0 {
+			rest = cacheBlock + "explore: {faults: [flush, pause-shard], max_rate: 200/s}\n"
+		}
 	}
 	origin, seenBy, inFront := "", "page", ""
 	if p.ShowsOrigin && d.Edge.TTL > 0 {
@@ -277,25 +283,12 @@ target:
 keys: {count: %d, format: "k${n}"}
 workloads:
   - {name: visitors, type: zipf, read: page, rate: %d/s}
-  - {name: editor, type: write, %s}
-%sassertions:
-  - {metric: stale_window, max: %s}
-  - {metric: error_ratio, max: 1%%}
-%s%s`, cached, inFront, fields+versioned, origin, seenBy, versioned, Keys, p.readRate, writes, workloads, p.Bound, assertions, rest)
+%s%sassertions:
+%s  - {metric: error_ratio, max: 1%%}
+%s%s`, cached, inFront, fields+versioned, origin, seenBy, versioned, Keys, p.readRate, editor, workloads, stale, assertions, rest)
 }
 
 const cacheBlock = "cache: {url: \"redis://cache.test\", disposable: true}\n"
-
-// allowance is the same whatever the bug. No service is built to keep its bounds on load through a fault, so those drills allow none.
-func (p Drill) allowance(d Design, signals string) (writes, rest string) {
-	switch {
-	case p.Load:
-		return "key: k20", signals + "explore: {max_rate: 400/s}\n"
-	case d.Shared.TTL > 0:
-		return "top: 12", cacheBlock + "explore: {faults: [flush, {type: pause-shard, shard: 0}], max_rate: 200/s}\n"
-	}
-	return "top: 12", "explore: {max_rate: 200/s}\n"
-}
 
 // extras are the lines that only some profiles have.
 func (p Drill) extras(d Design) (workloads, assertions, rest string) {

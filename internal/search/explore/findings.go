@@ -6,6 +6,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/metric"
+	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report/diagnose"
 )
 
@@ -83,6 +84,8 @@ type finding struct {
 	breach
 	// broke has every bound that its trial broke.
 	broke []breach
+	// everBroke has the bounds that were put down to this failure.
+	everBroke []int
 	// needs has the kinds of step in its schedule, beyond the ordinary traffic.
 	needs []string
 	// into is the finding that this one was merged into.
@@ -139,19 +142,22 @@ func (e *explorer) record(aim string, o *outcome, breaches []breach) (found []*f
 	has := e.ingredients(o.schedule)
 	for _, b := range breaches {
 		// A bound without a cause is put down to the failure that broke its kin in the same trial.
-		if b.cause == "" && slices.ContainsFunc(found, func(f *finding) bool { return f.Trial == o.Trial && f.akin(b) }) {
+		kin := slices.IndexFunc(found, func(f *finding) bool { return f.Trial == o.Trial && f.akin(b) })
+		if b.cause == "" && kin >= 0 {
+			found[kin].everBroke = append(found[kin].everBroke, b.bound)
 			continue
 		}
 		known := e.standing()
 		i := slices.IndexFunc(known, func(f *finding) bool { return f.explains(b, has) })
 		if i < 0 {
-			f := &finding{Finding: Finding{ID: len(e.findings) + 1, Aim: aim}}
+			f := &finding{Finding: Finding{ID: len(e.findings) + 1, Aim: aim}, everBroke: []int{b.bound}}
 			e.show(f, o, b)
 			e.findings, found = append(e.findings, f), append(found, f)
 			continue
 		}
 		f := known[i]
-		if f.isBetterShownBy(b, has) {
+		f.everBroke = append(f.everBroke, b.bound)
+		if f.isBetterShownBy(b, has, o.schedule) {
 			earlier := f.Aim
 			f.Aim, f.AlsoBy, f.shrinking, f.Shrunk = aim, slices.DeleteFunc(f.AlsoBy, func(name string) bool { return name == aim }), shrinking{}, false
 			f.alsoBy(earlier)
@@ -164,13 +170,16 @@ func (e *explorer) record(aim string, o *outcome, breaches []breach) (found []*f
 	return found
 }
 
-// isBetterShownBy reports whether a breach of the same cause needs fewer faults, or does worse with the same.
-func (f *finding) isBetterShownBy(b breach, has []string) bool {
+// isBetterShownBy reports whether a breach of the same cause needs fewer faults or, before any shrinking, does worse with the same or as much with fewer steps.
+func (f *finding) isBetterShownBy(b breach, has []string, s profile.Schedule) bool {
 	faults, own := faultsAmong(has), faultsAmong(f.needs)
 	if b.cause == "" || b.cause != f.cause || f.Aim == baselineName || !containsAll(own, faults) {
 		return false
 	}
-	return len(faults) < len(own) && b.severity() <= f.Severity || b.severity() < f.Severity && f.attempts == 0
+	if len(faults) < len(own) && b.severity() <= f.Severity {
+		return true
+	}
+	return f.attempts == 0 && cmp.Or(cmp.Compare(b.severity(), f.Severity), cmp.Compare(len(stepNames(s)), len(stepNames(f.Schedule)))) < 0
 }
 
 func (f *finding) alsoBy(aims ...string) {
@@ -191,7 +200,7 @@ func (e *explorer) merge() {
 			}
 			// Nor is a failure that needs few faults put down to one that needs more.
 			if other.explains(f.breach, f.needs) && len(faultsAmong(other.needs)) <= len(faultsAmong(f.needs)) {
-				f.into = other
+				f.into, other.everBroke = other, append(other.everBroke, f.everBroke...)
 				other.alsoBy(f.Aim)
 				other.alsoBy(f.AlsoBy...)
 			}

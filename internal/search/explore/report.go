@@ -48,7 +48,9 @@ type Finding struct {
 	// Metric is that of the broken bound, or "abort". Cause is empty if the recording shows none.
 	Metric string
 	Cause  diagnose.Kind
-	// Aim names what found it first. AlsoBy names the other aims that led to the same failure.
+	// AlsoBroke has the other bounds that the same failure broke, in any trial.
+	AlsoBroke []assertions.Assertion
+	// Aim names what found it. AlsoBy names the other aims that led to the same failure.
 	Aim    string
 	AlsoBy []string
 	// Schedule is the smallest that was seen to fail, with a seed that did, and Profile is made of it.

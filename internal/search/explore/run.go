@@ -69,10 +69,9 @@ type explorer struct {
 	err error
 
 	spent time.Duration
-	// made counts the trials that sent load, and overhead is what they took beyond their durations.
-	made     int
-	overhead time.Duration
-	rows     []TrialRow
+	// overheads has what each trial took beyond its duration, as for putting keys back.
+	overheads []time.Duration
+	rows      []TrialRow
 
 	measured Measured
 	// aims has the baseline first.
@@ -101,7 +100,12 @@ func (e *explorer) cost(duration time.Duration) time.Duration {
 	if e.Simulated {
 		return SimulatedTrial
 	}
-	return duration + e.overhead/time.Duration(max(e.made, 1))
+	// Trials differ, and one that overruns the budget is worse than one too few, so the worst of the last few counts.
+	var overhead time.Duration
+	for _, recent := range e.overheads[max(len(e.overheads)-3, 0):] {
+		overhead = max(overhead, recent)
+	}
+	return duration + overhead
 }
 
 // reserved is the part of the budget that is kept for findings that are yet to be shrunk: at most the given share.
@@ -185,7 +189,7 @@ func (e *explorer) try(phase Phase, aim string, s profile.Schedule, limit time.D
 		row.Reason = whyUndecided(trial.Judgement)
 	}
 	e.rows = append(e.rows, row)
-	e.made, e.spent, e.overhead = e.made+1, e.spent+row.Took, e.overhead+max(row.Took-s.Duration, 0)
+	e.spent, e.overheads = e.spent+row.Took, append(e.overheads, row.Took-s.Duration)
 	o := &outcome{Trial: trial, schedule: s, profile: p, bounds: p.AssertionOrigins()}
 	o.breaches = o.breachesIn(phase)
 	for i, result := range trial.Judgement.Results {

@@ -437,3 +437,20 @@ func TestNearnessRisesBeforeABoundBreaks(t *testing.T) {
 		}
 	}
 }
+
+func TestSweepOneCauseIsOneFindingWithItsSimplestSchedule(t *testing.T) {
+	t.Parallel()
+	crowded := func(p *profile.Profile) bool { return hottestRate(p) > 0 }
+	slow, failing := breaksIf("latency", diagnose.Herd, crowded), breaksIf("error_ratio", diagnose.Herd, crowded)
+	r := mustLoop(t, 1, trialsOf(12), &flawedSystem{flaws: []flaw{slow, failing}})
+	if f := r.Findings[0]; len(r.Findings) != 1 || f.Metric != "error_ratio" || len(f.AlsoBroke) != 1 || f.AlsoBroke[0].Metric != "latency" {
+		t.Errorf("two bounds of one cause gave %+v", r.Findings)
+	}
+
+	// Errors that take a fault are another failure, and must not stand in for the herd that takes none.
+	failing = breaksIf("error_ratio", diagnose.Herd, func(p *profile.Profile) bool { return usesFault(p, "pause-shard") })
+	r = mustLoop(t, 1, trialsOf(20), &flawedSystem{flaws: []flaw{slow, failing}})
+	if len(r.Findings) != 2 || r.Findings[1].Metric != "latency" || len(r.Findings[1].Schedule.Chaos) > 0 {
+		t.Errorf("a herd, and errors under a fault, gave %+v", r.Findings)
+	}
+}

@@ -15,6 +15,11 @@ func (e *explorer) report() *Report {
 	for _, f := range e.standing() {
 		copied := f.Finding
 		copied.AlsoBy = slices.Clone(f.AlsoBy)
+		for i, a := range e.profile.AllAssertions() {
+			if i != f.bound && slices.Contains(f.everBroke, i) {
+				copied.AlsoBroke = append(copied.AlsoBroke, a)
+			}
+		}
 		r.Findings = append(r.Findings, copied)
 	}
 
