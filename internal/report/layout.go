@@ -85,14 +85,14 @@ func (p *page) paragraphWithin(width int, lead string, style lipgloss.Style, tex
 	// A target can answer with a whole page; the saved files have all of it.
 	const maxLength = 600
 	indent := lipgloss.Width(lead)
-	for _, line := range wrap(ansi.Truncate(Sanitize(text), maxLength, "…"), max(width-indent, minTextWidth)) {
+	for _, line := range Wrap(ansi.Truncate(Sanitize(text), maxLength, "…"), max(width-indent, minTextWidth)) {
 		p.add(lead + style.Render(line))
 		lead = strings.Repeat(" ", indent)
 	}
 }
 
-// wrap breaks only at spaces where it can, so that names such as flash-sale stay whole.
-func wrap(text string, width int) []string {
+// Wrap breaks only at spaces where it can, so that names such as flash-sale stay whole.
+func Wrap(text string, width int) []string {
 	var lines []string
 	var line string
 	for i, word := range strings.Split(text, " ") {

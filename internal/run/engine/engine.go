@@ -222,6 +222,9 @@ func newRecorder(prepared *preflight.PreparedRun, out io.Writer, follows bool) *
 			if !follows {
 				view.Watch.Observe(view.Before)
 			}
+			if view.Restored != nil {
+				view.Watch.Observe(*view.Restored)
+			}
 		}
 	}
 	return recorder

@@ -20,6 +20,8 @@ import (
 type View struct {
 	// Before is what preflight read.
 	Before results.Observation
+	// Restored is set if Before is a copy of an earlier run's write. It is what the route shows once that copy has gone.
+	Restored *results.Observation
 	// Watch records its reads. The run sets it.
 	Watch *results.Watch
 

@@ -1,6 +1,7 @@
 package trials
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -85,8 +86,11 @@ func (c *oldCopies) admit(prepared *preflight.PreparedRun, now time.Time) (err e
 			}
 			at := keyOnRoute{key.ID, prepared.Plan.Reads[route].Name}
 			refusal := c.check(at, shownValue{string(view.Before.Text), view.Before.Absent}, now)
-			if err == nil {
-				err = refusal
+			err = cmp.Or(err, refusal)
+			if _, isOld := c.pending[at]; isOld {
+				// Or the restored value would be taken for somebody else's write, and the trial could not be judged.
+				clean := c.clean[at]
+				view.Restored = &results.Observation{Text: []byte(clean.text), Absent: clean.absent, Sent: view.Before.Sent, Ended: view.Before.Ended}
 			}
 		}
 	}

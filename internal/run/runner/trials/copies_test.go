@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/run/preflight"
+	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -46,5 +48,26 @@ func TestWaitsForAnEarlierTrialsValueToGo(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestATrialKnowsWhatAnOldCopyWillGiveWayTo(t *testing.T) {
+	copies, restored := newOldCopies(), time.Unix(0, 0)
+	admit := func(shown string) *results.Observation {
+		view := &writes.View{Before: results.Observation{Text: []byte(shown)}}
+		prepared := &preflight.PreparedRun{Written: &writes.Keys{All: []*writes.Key{{ID: "k", Views: []*writes.View{view}}}}}
+		prepared.Plan.Reads = []results.ReadRoute{{Name: "edge"}}
+		if err := copies.admit(prepared, restored.Add(plainPatience)); err != nil {
+			t.Fatal(err)
+		}
+		return view.Restored
+	}
+	admit("49")
+	copies.note(&results.Recording{Writes: []results.Write{{Key: "k"}}, End: &results.End{Restore: &results.Restore{StillServed: []string{"edge"}}}}, restored)
+	if got := admit("50"); got == nil || string(got.Text) != "49" {
+		t.Errorf("behind the old copy is %+v", got)
+	}
+	if got := admit("49"); got != nil {
+		t.Errorf("with the copy gone, there is still %+v", got)
 	}
 }

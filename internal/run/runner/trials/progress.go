@@ -13,7 +13,7 @@ import (
 )
 
 // Simulated trials pass faster than is worth showing or saving.
-const simulatedUpdate = 2 * time.Second
+const simulatedUpdate = 5 * time.Second
 
 // progress shows an exploration as it goes, and saves it.
 type progress struct {

@@ -12,8 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/charmbracelet/x/ansi"
-
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
@@ -105,8 +103,7 @@ func (f *Folder) comment(finding report.Finding) string {
 	const width = 110
 	var lines []string
 	add := func(indent, text string) {
-		wrapped := ansi.Wordwrap(report.Sanitize(text), width, "")
-		lines = append(lines, indent+strings.ReplaceAll(wrapped, "\n", "\n  "+indent))
+		lines = append(lines, indent+strings.Join(report.Wrap(report.Sanitize(text), width), "\n  "+indent))
 	}
 	add("", fmt.Sprintf("Found by exploring %s: %s.", f.Profile.Name, strings.Join(finding.FoundBy, "; ")))
 	add("", fmt.Sprintf("It breaks %s: %s.", finding.Bound, finding.Reason))
