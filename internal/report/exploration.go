@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -62,6 +63,8 @@ type Finding struct {
 	Bound      string        `json:"bound"`
 	Observed   *float64      `json:"observed"`
 	Reason     string        `json:"reason"`
+	// AlsoBroke has the other bounds that the same failure broke.
+	AlsoBroke []string `json:"also_broke,omitempty"`
 	// Explanation is the cause in words, and Unexplained what is known if there is none.
 	Explanation *Cause       `json:"explanation"`
 	Unexplained *Unexplained `json:"unexplained,omitempty"`
@@ -188,20 +191,29 @@ func (p *page) aims(aims []Aim) {
 	}
 }
 
-// notTried gives each reason once, since one missing key often keeps many failures from being tried.
+// notTried gives each remedy once, since one missing key often keeps many failures from being tried.
 func (p *page) notTried(all []NotTried) {
 	if len(all) > 0 {
 		p.heading("Not tried, so nothing is known of these")
 	}
 	for _, first := range all {
-		differs := func(n NotTried) bool { return n.Reason != first.Reason || n.Key != first.Key }
-		alike := slices.DeleteFunc(slices.Clone(all), differs)
+		alike := slices.DeleteFunc(slices.Clone(all), func(n NotTried) bool { return n.Key != first.Key || n.remedy() != first.remedy() })
 		if alike[0] != first {
 			continue
 		}
+		why := first.Reason
+		if slices.ContainsFunc(alike, func(n NotTried) bool { return n.Reason != why }) {
+			why = first.remedy()
+		}
 		p.phrases(" - ", each(alike, func(n NotTried) string { return n.Name })...)
-		p.paragraph("   ", p.faint, join(": ", first.Key, first.Reason))
+		p.paragraph("   ", p.faint, join(": ", first.Key, why))
 	}
+}
+
+// remedy is the part of the reason that says what to do, or all of it.
+func (n NotTried) remedy() string {
+	_, remedy, _ := strings.Cut(n.Reason, "; ")
+	return cmp.Or(remedy, n.Reason)
 }
 
 func (p *page) finding(f Finding) {
@@ -218,6 +230,9 @@ func (p *page) finding(f Finding) {
 	for _, step := range f.Steps {
 		p.paragraph(lead, p.plain, step)
 		lead = "   " + p.label("")
+	}
+	if len(f.AlsoBroke) > 0 {
+		p.phrases("   "+p.label("Also broke"), f.AlsoBroke...)
 	}
 	p.paragraph("   "+p.label("Repeats"), p.plain, f.Repeats())
 	p.verbatim("   "+p.label("Run it"), f.Command)

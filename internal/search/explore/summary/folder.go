@@ -110,6 +110,9 @@ func (f *Folder) comment(finding report.Finding) string {
 	for _, line := range finding.CauseLines() {
 		add("  ", line)
 	}
+	if len(finding.AlsoBroke) > 0 {
+		add("", "The same failure also broke "+strings.Join(finding.AlsoBroke, "; ")+".")
+	}
 	add("", "Repeats: "+finding.Repeats()+".")
 	// The command is not wrapped, so that it can be copied.
 	return strings.Join(append(lines, "To run it, as a regression test that passes once the failure is mended:", "  "+report.Sanitize(finding.Command)), "\n")

@@ -121,6 +121,9 @@ func (f *Folder) finding(found explore.Finding) report.Finding {
 	for _, name := range append([]string{found.Aim}, found.AlsoBy...) {
 		worded.FoundBy = append(worded.FoundBy, f.redact(name))
 	}
+	for _, bound := range found.AlsoBroke {
+		worded.AlsoBroke = append(worded.AlsoBroke, f.redact(bound.String()))
+	}
 	if trial.Folder != "" {
 		worded.Report = path.Join(trial.Folder, saved.HTMLFile)
 	}
@@ -146,16 +149,19 @@ func (f *Folder) steps(p *profile.Profile, run *report.View) (lines []string) {
 func describeWorkload(p *profile.Profile, w workloads.Workload) string {
 	from, to := w.Span(p.Catalog(), p.Duration, p.Scale())
 	when := fmt.Sprintf("from %s to %s", units.Moment(from), units.Moment(to))
+	if w.Writes() && w.Rate == 0 && w.For == 0 {
+		when = "at " + units.Moment(from)
+	}
+	if w.Every > 0 {
+		when += ", repeated every " + units.Duration(w.Every)
+	}
 	if w.Writes() {
 		keys := w.WrittenIDs(p.Catalog(), p.Seed)
-		if w.Rate == 0 && w.For == 0 {
-			when = "at " + units.Moment(from)
-		}
 		return fmt.Sprintf("write %s through %s, %s", nameKeys(keys), w.Write, when)
 	}
-	rate := "in a closed loop"
-	if !w.ClosedLoop() {
-		rate = "at up to " + units.Rate(workloads.PeakRate([]workloads.Workload{w}, p.Catalog(), p.Duration, p.Scale()))
+	rate := "at " + units.Rate(workloads.PeakRate([]workloads.Workload{w}, p.Catalog(), p.Duration, p.Scale()))
+	if len(w.Stages) > 0 {
+		rate = "at " + units.Rate(float64(w.Rate)) + " at first and " + rate + " at most"
 	}
 	what := cmp.Or(map[workloads.Type]string{
 		workloads.Enumeration: "unknown ids", workloads.Scan: "every key in turn", workloads.Replay: "the log's keys", workloads.Zipf: "keys by popularity",
