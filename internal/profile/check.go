@@ -236,6 +236,7 @@ func (l *loader) checkRules() error {
 		problems.Add(fmt.Sprintf("abort.%d", i), rule.Validate(plan))
 	}
 	problems.Add("warm_up", l.checkWarmUp())
+	problems.Add("rate_budget", checkRateLimit(l.RateBudget))
 	return problems.Err()
 }
 

@@ -103,9 +103,7 @@ func (l *loader) checkExplore() error {
 		return problem.At("explore.faults", "there are over %d; list types, and explore chooses their keys and shards", maxAllowedFaults)
 	}
 	var problems problem.List
-	if rate := l.Explore.MaxRate; rate != nil && !(*rate > 0 && *rate <= workloads.MaxRate) {
-		problems.Addf("explore.max_rate", "%s is out of range; write a rate above 0/s and up to %s", rate, units.Rate(workloads.MaxRate))
-	}
+	problems.Add("explore.max_rate", checkRateLimit(l.Explore.MaxRate))
 	plan := l.Plan()
 	l.Explore.nameFaults(plan)
 	steps := l.AllowedFaults()
@@ -119,6 +117,13 @@ func (l *loader) checkExplore() error {
 		problems.Add(key+".through", drivers.CheckFiles(l.expanded(step.Through)))
 	}
 	return problems.Err()
+}
+
+func checkRateLimit(rate *workloads.Rate) error {
+	if rate == nil || *rate > 0 && *rate <= workloads.MaxRate {
+		return nil
+	}
+	return fmt.Errorf("%s is out of range; write a rate above 0/s and up to %s", rate, units.Rate(workloads.MaxRate))
 }
 
 // CheckTemplate refuses a step without a time that explore could not inject into this system, whatever it chose for the rest.

@@ -257,3 +257,35 @@ naive: {target.url: "http://127.0.0.1:2"}
 		t.Errorf("got %+v from\n%s", configs, text)
 	}
 }
+
+func TestABoundThatIsClearOfTheFaultsStaysClear(t *testing.T) {
+	p := loadAmong(t, map[string]string{"p.yaml": `duration: 40s
+shop: {}
+workloads: [{name: catalog, type: zipf, rate: 100/s}]
+chaos: [{name: wipe, type: flush, at: 10s}]
+assertions:
+  - {metric: hit_ratio, min: 90%, to: 5s}
+  - {metric: hit_ratio, min: 90%, from: 18s}
+  - {metric: hit_ratio, min: 90%, after: wipe}
+  - {metric: hit_ratio, min: 90%, from: 5s, to: 15s}
+`}, Options{})
+	flush := func(name string, at time.Duration) fault.Step {
+		return fault.Step{Name: name, Type: "flush", At: at * time.Second}
+	}
+	for want, chaos := range map[string][]fault.Step{
+		"(to 5s) (from 18s) (after wipe) (from 5s, to 15s)":   {flush("wipe", 10)},
+		"(to 2s) (from 28s) (after wipe-2) (from 5s, to 15s)": {flush("wipe", 2), flush("wipe-2", 20)},
+		"(to 30s, after wipe) (from 5s, to 15s)":              {flush("wipe", 0), flush("other", 30), flush("last", 35)},
+	} {
+		s := p.Schedule()
+		s.Chaos = chaos
+		trial, _, _ := asFinding(t, p, s)
+		var scopes []string
+		for _, a := range trial.Assertions {
+			scopes = append(scopes, a.String()[strings.Index(a.String(), "("):])
+		}
+		if strings.Join(scopes, " ") != want {
+			t.Errorf("got %s, want %s", scopes, want)
+		}
+	}
+}

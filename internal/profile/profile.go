@@ -48,6 +48,7 @@ type Profile struct {
 	Assertions []assertions.Assertion `yaml:"assertions" doc:"The bounds that decide the verdict."`
 	Abort      []live.Rule            `yaml:"abort" doc:"Limits past which the run stops and undoes everything."`
 	Explore    *Explore               `yaml:"explore" doc:"What the explore command may do. Other commands only check it."`
+	RateBudget *workloads.Rate        `yaml:"rate_budget" doc:"Extra reads use fewer connections, down to 4, to keep themselves and the workloads under this rate. Default: no limit."`
 	CommandDir string                 `yaml:"command_dir" path:"true" doc:"The folder in which commands run, and from which their programs' paths start. Default: the profile's."`
 
 	targetIsCache bool

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
@@ -33,6 +34,9 @@ func (p *Profile) WithSchedule(s Schedule) (*Profile, error) {
 	trial := *base
 	trial.base, trial.exploring, trial.Explore, trial.Description = base, false, nil, ""
 	trial.options.Scale, trial.options.Naive = 1, false
+	if base.Explore != nil {
+		trial.RateBudget = cmp.Or(base.RateBudget, base.Explore.MaxRate)
+	}
 	l := &loader{Profile: &trial}
 	err := l.takeSchedule(s.Clone())
 	if err != nil {
@@ -59,7 +63,7 @@ func (l *loader) takeSchedule(s Schedule) error {
 	l.Duration, l.Seed, l.Workloads, l.Chaos = s.Duration, s.Seed, s.Workloads, s.Chaos
 	l.Assertions, l.Abort = l.base.allAssertions, nil
 	keys := []string{"duration", "seed", "workloads", "chaos"}
-	l.rewrite(append(keys, "name", "description", exploreKey)...)
+	l.rewrite(append(keys, "name", "description", "rate_budget", exploreKey)...)
 	var read Profile
 	err := yamldoc.Decode(l.document.Only(keys), &read)
 	l.Workloads, l.Chaos = read.Workloads, read.Chaos
@@ -142,7 +146,7 @@ func (l *loader) fitJudges() error {
 	}
 	l.Assertions, l.origins = nil, nil
 	for i, a := range l.base.allAssertions {
-		fitted, judged := fitBound(a, plan, uses)
+		fitted, judged := fitBound(l.keepApart(a), plan, uses)
 		if judged {
 			l.Assertions, l.origins = append(l.Assertions, fitted), append(l.origins, i)
 		}
@@ -157,6 +161,52 @@ func (l *loader) fitJudges() error {
 	}
 	l.rewrite(changed...)
 	return err
+}
+
+// keepApart keeps a trial's faults out of a scope that the user placed clear of the profile's own. With the first fault at 10s,
+// "to: 5s" means "before anything goes wrong", and a trial's flush at 1s would break it on any system.
+// Likewise "from" keeps its distance to the end of the last fault, and "after" ends where another fault begins.
+func (l *loader) keepApart(a assertions.Assertion) assertions.Assertion {
+	const grain = 10 * time.Millisecond
+	own, now := l.base.Chaos, l.Chaos
+	if len(own) > 0 && len(now) > 0 {
+		before, after := extent(own, l.base.Duration), extent(now, l.Duration)
+		if a.To != nil && *a.To <= before.From {
+			a.To = new(min(*a.To, after.From.Truncate(grain)))
+		}
+		if a.From > 0 && a.From >= before.To {
+			a.From = max(a.From, (a.From + after.To - before.To).Truncate(grain))
+		}
+	}
+	var last *fault.Step
+	for i, step := range now {
+		if l.base.isUseOf(step.Name, a.After) && (last == nil || step.At > last.At) {
+			last = &now[i]
+		}
+	}
+	if last == nil {
+		return a
+	}
+	at := slices.IndexFunc(own, func(s fault.Step) bool { return s.Name == a.After })
+	a.After = last.Name
+	if at >= 0 && slices.ContainsFunc(own, func(s fault.Step) bool { return s.At > own[at].At }) {
+		return a
+	}
+	for _, step := range now {
+		if step.At > last.At && (a.To == nil || step.At < *a.To) {
+			a.To = new(step.At.Truncate(grain))
+		}
+	}
+	return a
+}
+
+// extent runs from the first step's start to the last one's end.
+func extent(steps []fault.Step, duration time.Duration) results.Span {
+	all := results.Span{From: duration}
+	for _, step := range steps {
+		all = results.Span{From: min(all.From, step.At), To: max(all.To, step.Planned(duration).Span.To)}
+	}
+	return all
 }
 
 // WarmUpFor returns the warm-up of a run of the schedule, or nil. A warm-up is there to fill the cache

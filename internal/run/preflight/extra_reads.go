@@ -16,6 +16,8 @@ import (
 const (
 	// MaxConnections reads all miss one server of four, behind a balancer that picks at random, once in 10,000 times.
 	MaxConnections = 32
+	// fewestAffordable is what a round keeps under any rate_budget, so that it can still meet a second copy.
+	fewestAffordable = 4
 	// connectionBudget is shared among a run's writes, since a server that misses every write needs to be caught with only one.
 	connectionBudget = 1024
 )
@@ -56,11 +58,37 @@ func (r *PreparedRun) ExtraReads() ExtraReads {
 			plan.writes += int(math.Ceil(w.Expected(p.Catalog(), p.Duration, p.Scale(), 0, p.Duration)))
 		}
 	}
-	plan.Connections = min(1+(connectionBudget-1)/max(plan.writes, 1), MaxConnections)
+	plan.Connections = min(1+(connectionBudget-1)/max(plan.writes, 1), MaxConnections, r.affordableConnections(plan.Bounds))
 	if _, hasOneCopy := r.Env.Target.(target.Cache); hasOneCopy {
 		plan.Connections = 1
 	}
 	return plan
+}
+
+// affordableConnections is how many fit between the load's peak and the profile's rate_budget, in the second with the most writes.
+func (r *PreparedRun) affordableConnections(bounds [][]time.Duration) int {
+	p := r.Profile
+	if p.RateBudget == nil {
+		return MaxConnections
+	}
+	var most float64
+	for from := time.Duration(0); from < p.Duration; from += time.Second / 2 {
+		var reads float64
+		for _, w := range p.Workloads {
+			for route, read := range r.Plan.Reads {
+				if w.Writes() && len(bounds[route]) > 0 && slices.Contains(r.Plan.WriteRoute(w.Write).SeenBy, read.Name) {
+					// A write has a round before it, one for each bound, and perhaps a second try.
+					rounds := (2 + len(bounds[route])) * len(Variants(r.Env.Target, route))
+					reads += float64(rounds) * w.Expected(p.Catalog(), p.Duration, 1, from, from+time.Second)
+				}
+			}
+		}
+		most = max(most, reads)
+	}
+	if most == 0 {
+		return MaxConnections
+	}
+	return int(min(max((float64(*p.RateBudget)-p.PeakRate())/most, fewestAffordable), MaxConnections))
 }
 
 func (r *PreparedRun) describeExtraReads() facts.Section {
