@@ -85,7 +85,7 @@ func declaredCauses(t *testing.T) (causes []diagnose.Kind) {
 	return causes
 }
 
-func TestEveryCauseAndFaultIsAimedAtWithinTheAllowance(t *testing.T) {
+func TestSweepEveryCauseAndFaultIsAimedAtWithinTheAllowance(t *testing.T) {
 	t.Parallel()
 	unprovoked := map[diagnose.Kind]string{
 		diagnose.MissingKeys: "it is a mistake in the profile's keys, which the ordinary traffic shows by itself",
@@ -125,7 +125,7 @@ func TestEveryCauseAndFaultIsAimedAtWithinTheAllowance(t *testing.T) {
 	}
 }
 
-func TestAnAimThatLacksSomethingNamesTheKey(t *testing.T) {
+func TestSweepAnAimThatLacksSomethingNamesTheKey(t *testing.T) {
 	t.Parallel()
 	const onlyReads = "workloads=[{name: catalog, type: zipf, rate: 100/s}]"
 	const onlyErrors = "assertions=[{metric: error_ratio, max: 1%}]"
@@ -150,7 +150,7 @@ func TestAnAimThatLacksSomethingNamesTheKey(t *testing.T) {
 	}
 }
 
-func TestAimsFollowTheMeasuredFigures(t *testing.T) {
+func TestSweepAimsFollowTheMeasuredFigures(t *testing.T) {
 	t.Parallel()
 	allowance := allowanceToAim(t, "explore.faults=[expire, replica-lag]")
 	aims, _ := Aims(allowance, aimedFigures)
@@ -182,7 +182,7 @@ func TestAimsFollowTheMeasuredFigures(t *testing.T) {
 	}
 }
 
-func TestAimsAllowForASlowAndStrictApplication(t *testing.T) {
+func TestSweepAimsAllowForASlowAndStrictApplication(t *testing.T) {
 	t.Parallel()
 	slow := Measured{Routes: []MeasuredRoute{{Name: "product", RefusesUnknownIDs: true, Writes: []WriteDelay{{Write: "price", WriteTime: time.Second}}}}}
 	aims, untried := Aims(allowanceToAim(t, "explore.faults=[replica-lag, slow-database]"), slow)
@@ -207,7 +207,7 @@ func TestAimsAllowForASlowAndStrictApplication(t *testing.T) {
 	}
 }
 
-func TestAimsWaitForABoundThatStartsLate(t *testing.T) {
+func TestSweepAimsWaitForABoundThatStartsLate(t *testing.T) {
 	t.Parallel()
 	aims, _ := Aims(allowanceToAim(t, "explore.faults=[flush]", "assertions=[{metric: error_ratio, max: 1%, from: 12s}]"), Measured{})
 	for _, a := range aims {
