@@ -100,7 +100,7 @@ func (a *aimer) failures() []failure {
 		forFaults(a.Faults, a.underLoad),
 		[]failure{
 			{"a surge that ends", kinds(diagnose.SustainedOverload, diagnose.RisingLoad, diagnose.SmallCache), strain, []need{a.needHeadroom()}, a.surges},
-			{"a burst of writes", kinds(diagnose.InvalidatorLag, diagnose.ManyKeys), anything, writes, a.forUpdates(a.writeBurst)},
+			{"a burst of writes", kinds(diagnose.InvalidatorLag, diagnose.ManyKeys), anything, []need{a.needManyWrites()}, a.forUpdates(a.writeBurst)},
 			{"a scan", kinds(diagnose.Scan, diagnose.SmallCache), strain, nil, a.scans},
 			{"junk query parameters", kinds(diagnose.SplitKey), strain, []need{a.needHTTP()}, a.junkQueries},
 			{"malformed ids", kinds(diagnose.AbsentIDs), strain, []need{a.needNotFound()}, a.malformedIDs},

@@ -2,6 +2,7 @@ package explore
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -266,18 +267,26 @@ func (a *aimer) twoWrites(all writable) (sketches []*sketch) {
 	return sketches
 }
 
-// writeBurst is an import: many keys, or else the few again and again, as fast as is allowed.
+// minBurst is the fewest keys that make a burst. Writing one again and again would not do, as each write would clear what the last left stale.
+const minBurst = 10
+
+func (a *aimer) needManyWrites() need {
+	met := slices.ContainsFunc(a.updates, func(w writable) bool { return len(w.ids) >= minBurst })
+	return need{met, fmt.Sprintf("too few keys may be written; name %d or more in a workload of type write", minBurst), "workloads"}
+}
+
+// writeBurst is an import: many keys, each once, as fast as is allowed.
 func (a *aimer) writeBurst(all writable) []*sketch {
-	const length, maxWrites, maxAtOnce = 3 * time.Second, 1000, 16
-	rate := min(a.rateFor(0.5)/2, maxWrites/length.Seconds(), maxAtOnce/a.writeTime(all).Seconds())
-	w := writable{all.like, all.ids[:min(len(all.ids), max(int(rate*length.Seconds()), 1))]}
-	burst := w.writes(calm, length)
-	if float64(len(w.ids)) < rate*length.Seconds()/2 {
-		burst.Rate, burst.For, burst.Arrivals = roundRate(min(rate, float64(denseReads*len(w.ids)))), length, workloads.Even
+	const longest, maxWrites, maxAtOnce = 3 * time.Second, 1000, 16
+	if len(all.ids) < minBurst {
+		return nil
 	}
-	k := a.sketch().add(burst)
+	rate := min(a.rateFor(0.5)/2, maxAtOnce/a.writeTime(all).Seconds())
+	w := writable{all.like, all.ids[:min(len(all.ids), maxWrites, max(int(rate*longest.Seconds()), minBurst))]}
+	length := time.Duration(float64(len(w.ids)) / rate * float64(time.Second))
+	k := a.sketch().add(w.writes(calm, length))
 	for _, r := range a.showing(w) {
-		k.add(r.readsKeys("readers", a.few(w).ids, rate*r.share, 0))
+		k.add(r.readsKeys("readers", w.spread(maxAimedKeys).ids, rate*r.share, 0))
 	}
 	// A backlog is at its longest after the last write.
 	return []*sketch{k.outlast(w, calm+length+a.staleBound)}
