@@ -148,7 +148,7 @@ func randomSchedule(a *explore.Allowance, random *rand.Rand) profile.Schedule {
 			step := a.Place(pick(random, a.Faults...), key, at, length)
 			step.Name = name
 			s.Chaos = append(s.Chaos, step)
-		case kind == 1:
+		case kind == 1 || len(a.Writes) == 0:
 			read.Type = pick(random, workloads.HotKey, workloads.Scan, workloads.Enumeration)
 			if read.Type == workloads.HotKey {
 				read.Key = key

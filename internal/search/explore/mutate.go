@@ -38,6 +38,33 @@ func (e *explorer) mutated(from *parent) (profile.Schedule, bool) {
 	for range 1 + e.random.IntN(3) {
 		changed = oneOf(e.random, mutations)(d) || changed
 	}
+	return d.finished(changed)
+}
+
+// crowdNextKey is the ordinary traffic with a crowd on a popular key that has not had one. The aims take one key for all,
+// but keys differ: one page may be far slower to build than the rest, or be cached in another way.
+func (e *explorer) crowdNextKey() (profile.Schedule, bool) {
+	const popular = 8
+	first := e.pool.parents[0]
+	keys := slices.Clone(first.suspects)
+	for rank := range min(popular, e.profile.Catalog().Len()) {
+		keys = append(keys, e.profile.Catalog().ID(rank+1))
+	}
+	for _, p := range e.pool.parents {
+		for _, w := range p.schedule.Workloads {
+			keys = slices.DeleteFunc(keys, func(key string) bool { return w.Type == workloads.HotKey && w.Key == key && len(p.schedule.Chaos) == 0 })
+		}
+	}
+	if len(keys) == 0 {
+		return profile.Schedule{}, false
+	}
+	d := &draft{explorer: e, Schedule: profile.Schedule{Duration: first.schedule.Duration, Workloads: slices.Clone(e.allowance.Traffic)}, from: first}
+	return d.finished(d.burst(keys[0], time.Second, 0))
+}
+
+// finished gives a draft its seed and its length, and fits it under max_rate.
+func (d *draft) finished(changed bool) (profile.Schedule, bool) {
+	e, from := d.explorer, d.from
 	edges := e.edges(d.Schedule)
 	if !changed || len(edges) == 0 || len(d.Workloads)+len(d.Chaos) > max(maxDrawnSteps, len(from.schedule.Workloads)+len(from.schedule.Chaos)) {
 		return d.Schedule, false
@@ -260,15 +287,20 @@ func (d *draft) addWorkload() bool {
 	return true
 }
 
-// addBurst gives one key all the rate that the ordinary traffic leaves, or else half of max_rate: for a moment, or for most of the trial.
+// addBurst crowds one key: for a moment, or for most of the trial.
 func (d *draft) addBurst() bool {
-	like := oneOf(d.random, d.allowance.Traffic)
-	w := workloads.Workload{Name: d.unusedName("burst"), Type: workloads.HotKey, Read: like.Read, Personas: like.Personas, Client: like.Client, Key: d.key()}
-	w.SetDefaults()
-	w.At, w.For = d.moment(), oneOf(d.random, []time.Duration{time.Second, 3 * time.Second})
 	if d.random.IntN(2) == 0 {
-		w.At, w.For = time.Second, 0
+		return d.burst(d.key(), time.Second, 0)
 	}
+	return d.burst(d.key(), d.moment(), oneOf(d.random, []time.Duration{time.Second, 3 * time.Second}))
+}
+
+// burst gives a key all the rate that the rest leaves, or else half of max_rate.
+func (d *draft) burst(key string, at, length time.Duration) bool {
+	like := oneOf(d.random, d.allowance.Traffic)
+	w := workloads.Workload{Name: d.unusedName("burst"), Type: workloads.HotKey, Read: like.Read, Personas: like.Personas, Client: like.Client, Key: key}
+	w.SetDefaults()
+	w.At, w.For = at, length
 	room := max(d.allowance.MaxRate-workloads.PeakRate(d.Workloads, d.profile.Catalog(), d.Duration, 1), d.allowance.MaxRate/2)
 	if room < 1 {
 		return false

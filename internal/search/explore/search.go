@@ -60,7 +60,14 @@ func (e *explorer) search() {
 			barren += setback
 			continue
 		}
-		s, ok := e.mutated(from)
+		var s profile.Schedule
+		ok := false
+		if e.searched.trials%3 == 0 && barren <= 1 {
+			s, ok = e.crowdNextKey()
+		}
+		if !ok {
+			s, ok = e.mutated(from)
+		}
 		if !ok {
 			continue
 		}
