@@ -171,7 +171,7 @@ func TestInABrowser(t *testing.T) {
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.troubles) > 0 || b.pages != 6 {
-		t.Errorf("the browser asked for %d pages, want 6, and had these troubles: %q", b.pages, b.troubles)
+	if len(b.troubles) > 0 || b.pages != 7 {
+		t.Errorf("the browser asked for %d pages, want 7, and had these troubles: %q", b.pages, b.troubles)
 	}
 }
