@@ -223,7 +223,7 @@ func (k *sketch) watchLate(w writable) *sketch {
 	return k.watch(w, last.At+last.For+max(k.staleBound, time.Second))
 }
 
-// writeInsideSlowFill uses a fault to hold the fill open, which turns a race of milliseconds into one that cannot be missed.
+// writeInsideSlowFill uses a fault to hold the fill open, which turns a race of milliseconds into one that is hard to miss.
 // It needs no sweep, so it takes the keys one at a time: a narrow link slows only the large ones, and one key's write may clear another's copy.
 func (a *aimer) writeInsideSlowFill(slowing fault.Step) failure {
 	const keys, unknownDelay = 4, 800 * time.Millisecond
@@ -231,13 +231,16 @@ func (a *aimer) writeInsideSlowFill(slowing fault.Step) failure {
 	oneByOne := func(w writable, remove func(k *sketch, key writable, at time.Duration) time.Duration) *sketch {
 		k, at := a.sketch(), time.Second+a.timeToConfirm(slowing)
 		var written time.Duration
-		for _, id := range slices.Backward(w.ids) {
-			key := writable{w.like, []string{id}}
-			gone := remove(k, key, at)
-			written = gone + span*2/3
-			k.readOnce(key, gone+span/4).write(key, written, 0)
-			k.readOnce(key, written+a.timeToWrite(key)+a.staleBound)
-			at = wholeSeconds(gone) + a.waveGap(key, 0)
+		// Each key has two turns, since a read just before the write can still be the last to fill, and store the new value.
+		for _, offset := range []time.Duration{span * 2 / 3, span * 7 / 8} {
+			for _, id := range slices.Backward(w.ids) {
+				key := writable{w.like, []string{id}}
+				gone := remove(k, key, at)
+				written = gone + offset
+				k.readOnce(key, gone+span/4).write(key, written, 0)
+				k.readOnce(key, written+a.timeToWrite(key)+a.staleBound)
+				at = wholeSeconds(gone) + a.waveGap(key, 0)
+			}
 		}
 		return k.inject(slowing, w.ids, time.Second, written+calm-time.Second)
 	}
