@@ -28,7 +28,7 @@ import (
 
 var (
 	// A sound service takes every trial that it may have, and so costs several times as much as one with a bug.
-	exploreBuggy  = flag.Int("explore-buggy", 6, "how many services with a bug to explore, from -first-seed; with one in all its trials are printed")
+	exploreBuggy  = flag.Int("explore-buggy", 4, "how many services with a bug to explore, from -first-seed; with one in all its trials are printed")
 	exploreSound  = flag.Int("explore-sound", 1, "how many sound ones")
 	exploreTrials = flag.Int("explore-trials", 30, "the trials that each exploration may make, and as many random schedules")
 )

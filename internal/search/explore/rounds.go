@@ -34,6 +34,8 @@ type aimRun struct {
 	// retried counts the first of those, which are not to be tried again.
 	retried int
 	refusal error
+	// harmful is set if one of its trials tripped an abort rule on a real system.
+	harmful bool
 }
 
 func (e *explorer) plan(aims []Aim, untried []NotTried) {
@@ -86,18 +88,31 @@ func (e *explorer) runAims() {
 				percent = 15
 			}
 			for i, a := range e.aims {
-				if a.next <= round && a.next < len(a.Schedules) && !a.settled() && (evenIfKnown || !e.known(a.Causes)) {
+				if a.next <= round && a.next < len(a.Schedules) && !a.settled() && (evenIfKnown || len(a.findings) == 0 && !e.known(a.Causes)) {
 					e.runNext(a, e.phaseOf(a), e.Budget-e.reserved(percent))
 					// The most promising aims get their second try at once, as a short budget would never come back to them.
 					if round == 0 && i <= mostPromising {
 						e.retry(a, percent)
 					}
 				}
+				if round == 0 && i == mostPromising {
+					e.repeatRaces(e.aims[:i+1], e.Budget-e.reserved(percent))
+				}
 			}
 		}
 	}
 	for _, a := range e.aims {
 		e.retry(a, 30)
+	}
+}
+
+// repeatRaces gives the aims at a race their second schedule early, since on a real system one try at a race is a toss of a coin.
+func (e *explorer) repeatRaces(aims []*aimRun, limit time.Duration) {
+	race := []diagnose.Kind{diagnose.RefillRace}
+	for _, a := range aims {
+		if !e.Simulated && a.next == 1 && len(a.Schedules) > 1 && len(a.findings) == 0 && slices.Contains(a.Causes, race[0]) && !e.known(race) {
+			e.runNext(a, Aiming, limit)
+		}
 	}
 }
 
@@ -110,7 +125,7 @@ func (e *explorer) phaseOf(a *aimRun) Phase {
 
 // settled reports whether the aim has found what it was aimed at, or has tripped an abort rule on a real system.
 func (a *aimRun) settled() bool {
-	return slices.ContainsFunc(a.findings, func(f *finding) bool { return f.harmful || slices.Contains(a.Causes, f.standing().Cause) })
+	return a.harmful || slices.ContainsFunc(a.findings, func(f *finding) bool { return slices.Contains(a.Causes, f.standing().Cause) })
 }
 
 // known reports whether each of the causes has its finding.
@@ -137,7 +152,7 @@ func (e *explorer) runNext(a *aimRun, phase Phase, limit time.Duration) {
 
 // retry gives each inconclusive schedule one more try, with another seed and more time, which is what most doubts lack.
 func (e *explorer) retry(a *aimRun, percent time.Duration) {
-	for a.retried < len(a.undecided) && len(a.findings) == 0 {
+	for a.retried < len(a.undecided) && len(a.findings) == 0 && !a.harmful {
 		s := e.stretched(a.undecided[a.retried])
 		s.Seed = e.newSeed()
 		o, err := e.try(e.phaseOf(a), a.Name, s, e.Budget-e.reserved(percent))
@@ -176,6 +191,7 @@ func (e *explorer) stretched(s profile.Schedule) profile.Schedule {
 func (e *explorer) weigh(a *aimRun, o *outcome) {
 	defer e.save()
 	a.trials++
+	a.harmful = a.harmful || o.Judgement.Aborted != "" && !e.Simulated
 	found := e.record(a.Name, o, o.breaches)
 	e.pool.add(o, e.Simulated)
 	own := slices.DeleteFunc(slices.Clone(found), func(f *finding) bool { return f.Aim == baselineName && a.Name != baselineName })

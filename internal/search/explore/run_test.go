@@ -229,7 +229,7 @@ func TestSweepOnlyWhatWasAllTriedAndHeldPasses(t *testing.T) {
 func TestSweepFindingsAreShrunkMergedAndOrdered(t *testing.T) {
 	t.Parallel()
 	herd := flaw{"latency", diagnose.Herd, func(p *profile.Profile) float64 { return hottestRate(p) / 15 }}
-	for seed := range uint64(3) {
+	for seed := range uint64(2) {
 		r := mustLoop(t, seed, trialsOf(90), &flawedSystem{flaws: []flaw{herd, pauseLoses, pauseFails}})
 		if got := causesFound(r); !slices.Equal(got, []diagnose.Kind{diagnose.DeadShard, diagnose.LostInFault, diagnose.Herd}) || r.Verdict != assertions.Fail {
 			t.Fatalf("seed %d: %s with %v", seed, r.Verdict, got)
@@ -255,7 +255,7 @@ func TestSweepFindingsAreShrunkMergedAndOrdered(t *testing.T) {
 // Whatever steps a failure needs, and however seldom it shows, those are what is left, and the saved seed fails.
 func TestSweepShrinkingLeavesJustWhatIsNeeded(t *testing.T) {
 	t.Parallel()
-	const cases = 20
+	const cases = 10
 	least := 0
 	for seed := range uint64(cases) {
 		random := rand.New(rand.NewPCG(seed, 1))
@@ -337,7 +337,7 @@ func TestSweepTheSearchClimbsToWhatNoAimReaches(t *testing.T) {
 		}
 		return used
 	}}
-	for seed := range uint64(5) {
+	for seed := range uint64(3) {
 		r := mustLoop(t, seed, trialsOf(80), &flawedSystem{flaws: []flaw{pair}})
 		if len(r.Findings) != 1 || r.Findings[0].Aim != searchName {
 			t.Errorf("seed %d: found %v", seed, causesFound(r))

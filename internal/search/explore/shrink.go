@@ -51,8 +51,8 @@ func (e *explorer) refineOne(f *finding, limit time.Duration) {
 		each := e.cost(f.Schedule.Duration)
 		e.shrink(f, limit-min(max((limit-e.spent)/3, each), wantedTries*each))
 		if !e.reproduce(f, wantedTries, limit) || !f.Shrunk {
-			// With no budget to find out more, a schedule that did fail again is better than a smaller one that did not.
-			if f.first != nil && f.Tries > 0 && f.Reproduced == 0 && f.first.Reproduced > 0 && !f.done() {
+			// With no budget to find out more, the schedule as it was found is better than a smaller one that did not fail again.
+			if f.first != nil && f.Tries > 0 && f.Reproduced == 0 && f.first.Reproduced == f.first.Tries && !f.done() {
 				f.unshrink()
 				f.attempts = flakyAttempts
 			}
@@ -74,11 +74,13 @@ func (e *explorer) learnAttempts(f *finding, limit time.Duration) bool {
 	if f.attempts > 0 {
 		return true
 	}
-	if !e.reproduce(f, 1, limit) {
+	// With only a few trials to spend, they do more good on cuts.
+	const few = 6
+	if limit-e.spent >= few*e.cost(f.Schedule.Duration) && !e.reproduce(f, 1, limit) {
 		return false
 	}
 	f.attempts, f.kept = 1, map[string]int{}
-	if f.Reproduced == 0 {
+	if f.Reproduced < f.Tries {
 		f.attempts = flakyAttempts
 	}
 	return true
@@ -120,7 +122,9 @@ func (e *explorer) tryAgain(f *finding, phase Phase, s profile.Schedule, limit t
 		o.breaches = o.breachesIn(Baseline)
 	}
 	// With fewer steps the same failure may be given another cause, and with less traffic fewer reads hit: neither is a new finding.
-	e.record(f.Aim, o, slices.DeleteFunc(slices.Clone(o.breaches), func(b breach) bool { return b.akin(f.breach) || b.metric == metric.HitRatio.Name }))
+	e.record(f.Aim, o, slices.DeleteFunc(slices.Clone(o.breaches), func(b breach) bool {
+		return b.akin(f.breach) || b.cause != "" && b.cause == f.cause || b.metric == metric.HitRatio.Name
+	}))
 	if o.Judgement.Aborted != "" && !e.Simulated {
 		f.harmful = true
 	}
@@ -129,7 +133,8 @@ func (e *explorer) tryAgain(f *finding, phase Phase, s profile.Schedule, limit t
 		return b.bound == f.bound && (b.cause == f.cause || f.vaguerThan(b) && b.cause != "" || phase == Reproducing && b.vaguerThan(f.breach))
 	})
 	if i < 0 {
-		return o, nil, nil
+		// A run that was cut short says nothing against the finding.
+		return o, nil, e.err
 	}
 	return o, &o.breaches[i], nil
 }
