@@ -18,6 +18,7 @@ const (
 	firstWatch, minWatch = 13 * time.Second, 2 * time.Second
 	// In virtual time a long trial costs little, so it waits out a stated lifetime of up to maxSimulatedWatch.
 	simulatedWatch, maxSimulatedWatch = 100 * time.Second, 5 * time.Minute
+	minRouteRate                      = 0.5
 	maxMeasuredRoutes                 = 6
 )
 
@@ -50,6 +51,8 @@ func Measure(p *profile.Profile, budget time.Duration, simulated bool, try func(
 		switch {
 		case i >= maxMeasuredRoutes:
 			m.Routes[i].Problem = "only the busiest routes are measured"
+		case route.rate < minRouteRate:
+			m.Routes[i].Problem = "explore.max_rate leaves it too few reads"
 		case !route.hasKeys():
 			m.Routes[i].Problem = "its traffic names no key that exists"
 		}
@@ -138,7 +141,7 @@ func (m *measurer) watchBriefly() error {
 // watchGently tries once more at a third of the rate, if the main route's reads failed and there is time.
 func (m *measurer) watchGently() error {
 	length := min(firstWatch, m.left()-probeLead)
-	if m.Trials == 0 || m.Main().Problem == "" || !m.probes.routes[0].hasKeys() || length < minWatch {
+	if m.Trials == 0 || m.Main().Problem == "" || !m.probes.routes[0].hasKeys() || m.probes.routes[0].rate < 3*minRouteRate || length < minWatch {
 		return nil
 	}
 	m.probes.slowDown()

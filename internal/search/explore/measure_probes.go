@@ -32,7 +32,7 @@ const (
 	crossWait            = time.Second
 	absentWatch          = 1500 * time.Millisecond
 
-	writeAt, minWriteTrial, usualWriteTrial = 1200 * time.Millisecond, 3 * time.Second, 5 * time.Second
+	writeAt, minWriteTrial, usualWriteTrial = 700 * time.Millisecond, 3 * time.Second, 5 * time.Second
 )
 
 // probeRoute is a read route, and how its ordinary traffic asks for it.
@@ -91,7 +91,9 @@ func (pl *probePlanner) addRoute(name string) {
 	p := pl.profile
 	traffic := slices.DeleteFunc(slices.Clone(p.Workloads), func(w workloads.Workload) bool { return w.Read != name })
 	shows := slices.IndexFunc(pl.writes, func(w workloads.Workload) bool { return slices.Contains(p.Target.SeenBy(w.Write), name) })
-	route := probeRoute{name: name, traffic: workloads.PeakRate(traffic, p.Catalog(), p.Duration, p.Scale())}
+	// A nightly job or a crawler does not make its route the main one.
+	visitors := slices.DeleteFunc(slices.Clone(traffic), func(w workloads.Workload) bool { return w.Type == workloads.Scan || w.AsksForAbsent() })
+	route := probeRoute{name: name, traffic: workloads.PeakRate(visitors, p.Catalog(), p.Duration, p.Scale())}
 	switch {
 	case len(traffic) == 0 && (shows < 0 || p.OnlyReadsBack(name)):
 		return

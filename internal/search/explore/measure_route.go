@@ -172,7 +172,7 @@ func (r *MeasuredRoute) learnStated(recording *results.Recording) {
 		}
 	}
 	if l.Typical == 0 {
-		l.LongerThan = max(l.LongerThan, held)
+		l.LongerThan = max(l.LongerThan, (held - 1).Truncate(time.Second))
 	}
 }
 

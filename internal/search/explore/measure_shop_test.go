@@ -183,6 +183,10 @@ func TestSweepMeasuringSlowsDownForASystemThatFails(t *testing.T) {
 }
 
 func TestMeasuringSaysWhatItCouldNotLearn(t *testing.T) {
+	idle, err := explore.Measure(measuredProfile(t, "", "{name: visitors, type: zipf, rate: 2/m}"), time.Hour, false, nil)
+	if err != nil || !strings.Contains(idle.Main().Problem, "max_rate") {
+		t.Errorf("got %+v, %v", idle, err)
+	}
 	p := measuredProfile(t, "", measuredTraffic)
 	m, err := explore.Measure(p, time.Hour, false, func(profile.Schedule) (*explore.Trial, error) {
 		return nil, explore.RefusedError{Err: errors.New("no such page")}
