@@ -153,3 +153,14 @@ func TestSweepMeasuresWithoutAHitHeader(t *testing.T) {
 		}
 	}
 }
+
+func TestSweepMeasuresEachServersCopy(t *testing.T) {
+	for _, bug := range []Bug{OneServerMisses, NoBug} {
+		d := Design{Bug: bug, Servers: 3, Balancer: Random, Local: Layer{TTL: long, Invalidated: true}, HitHeader: true, QueryTime: 10 * time.Millisecond}
+		m, err := measureService(1, d, 20, false)
+		r := m.Main()
+		if err != nil || r.Copies != 3 || len(r.Writes) != 1 || r.CopiesDiffer != (bug != NoBug) || r.Writes[0].AtLeast != (bug != NoBug) {
+			t.Errorf("%s: %+v, %v", bug, r, err)
+		}
+	}
+}

@@ -109,8 +109,8 @@ func TestSweepMeasuresTheShop(t *testing.T) {
 			}
 		}},
 		{name: "local copies", shop: "defences: [versioned-fill, local-cache], local_cache: {ttl: 2s}", check: func(t *testing.T, _ explore.Measured, r explore.MeasuredRoute) {
-			if len(r.Writes) != 1 || !r.CopiesDiffer {
-				t.Fatalf("want copies that differ after a write: %+v", r)
+			if len(r.Writes) != 1 || r.Writes[0].AtLeast {
+				t.Fatalf("want a write that shows: %+v", r)
 			}
 			wantBetween(t, "the write's delay", r.Writes[0].Delay, s, 2*s)
 		}},
