@@ -81,7 +81,8 @@ func (a *aimer) herds() []*sketch {
 		}
 		sketches = append(sketches, a.sketch().add(r.readsKeys("crowd", a.rare(1), a.burstOn(r), calm)).until(calm+after))
 		// The copy's age is not known, but whatever it is, the copy expires within one lifetime.
-		switch _, lifetime, known := a.m.Route(r.name).Expiry(); {
+		_, lifetime, known := a.m.Route(r.name).Expiry()
+		switch {
 		case known && lifetime <= shortWait:
 			return slices.Insert(sketches, 0, burst(hot).until(lifetime+after))
 		case known && lifetime <= maxWait:
@@ -241,7 +242,8 @@ func (a *aimer) twoVisitors() []*sketch {
 		for _, remover := range a.removers(2) {
 			sketches = append(sketches, visit(a.sketch().inject(remover, ids, calm, 0), ids))
 		}
-		if _, lifetime, known := a.m.Route(r.name).Expiry(); known && lifetime <= maxWait {
+		_, lifetime, known := a.m.Route(r.name).Expiry()
+		if known && lifetime <= maxWait {
 			sketches = append(sketches, visit(a.sketch(), ids).until(2*calm+lifetime))
 		}
 		return sketches

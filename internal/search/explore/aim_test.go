@@ -166,7 +166,8 @@ func TestSweepAimsFollowTheMeasuredFigures(t *testing.T) {
 	if len(writes.Keys) != maxAimedKeys || !slices.Equal(writes.Keys, race.Chaos[0].Keys) {
 		t.Errorf("%v expire, and %v are written", race.Chaos[0].Keys, writes.Keys)
 	}
-	if readers := named(race, "readers"); readers.At < fill.At+writes.For+2*time.Second {
+	readers := named(race, "readers")
+	if readers.At < fill.At+writes.For+2*time.Second {
 		t.Errorf("readers at %v would fill the keys again before the bound has run out", readers.At)
 	}
 

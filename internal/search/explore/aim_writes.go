@@ -153,7 +153,8 @@ func (a *aimer) plainWrite(all writable) []*sketch {
 	w := a.few(all)
 	sketches := []*sketch{a.sketch().watch(w, 0).write(w, calm, 0)}
 	// A copy that only expires is stale for longest if it was filled just before the write. Half a lifetime on, every copy has another age.
-	if lifetime := a.m.Main().Lifetime.Best(); lifetime > a.staleBound/2 && lifetime <= shortWait {
+	lifetime := a.m.Main().Lifetime.Best()
+	if lifetime > a.staleBound/2 && lifetime <= shortWait {
 		sketches = append(sketches, a.sketch().watch(w, 0).write(w, calm+lifetime/2, 0))
 	}
 	// A mishap that strikes one write in many needs more writes.
