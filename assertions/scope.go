@@ -159,16 +159,6 @@ func union(spans []results.Span) scope {
 	return joined
 }
 
-func (s scope) without(hole results.Span) scope {
-	var rest []results.Span
-	for _, piece := range s {
-		rest = append(rest,
-			results.Span{From: piece.From, To: min(piece.To, hole.From)},
-			results.Span{From: max(piece.From, hole.To), To: piece.To})
-	}
-	return union(rest)
-}
-
 func (s scope) contains(at time.Duration) bool {
 	return slices.ContainsFunc(s, func(piece results.Span) bool { return piece.From <= at && at < piece.To })
 }

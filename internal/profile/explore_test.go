@@ -282,7 +282,8 @@ assertions:
 		trial, _, _ := asFinding(t, p, s)
 		var scopes []string
 		for _, a := range trial.Assertions {
-			scopes = append(scopes, a.String()[strings.Index(a.String(), "("):])
+			_, scope, _ := strings.Cut(a.String(), "(")
+			scopes = append(scopes, "("+scope)
 		}
 		if strings.Join(scopes, " ") != want {
 			t.Errorf("got %s, want %s", scopes, want)
