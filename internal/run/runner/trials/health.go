@@ -97,14 +97,14 @@ func (e unrecoveredError) Error() string {
 func (m *monitor) awaitRecovery(ctx context.Context, rest, patience time.Duration) error {
 	const minRest = time.Second
 	began := time.Now()
-	for tries := 0; ; tries++ {
+	for {
 		now, err := m.measure(ctx)
 		err = cmp.Or(ctx.Err(), err, now.against(m.baseline))
 		switch {
-		case err == nil && tries > 0:
+		case err == nil:
 			m.runner.Watch.Say("The target has recovered.")
 			return nil
-		case err == nil, ctx.Err() != nil:
+		case ctx.Err() != nil:
 			return err
 		case time.Since(began) >= patience:
 			return unrecoveredError{patience, err}
