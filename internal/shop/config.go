@@ -28,12 +28,17 @@ type Config struct {
 	Cache    CacheConfig    `yaml:"cache" doc:"The cache cluster."`
 	Database DatabaseConfig `yaml:"database" doc:"The primary and its read replica."`
 	Defences []string       `yaml:"defences" enum:"replica-reads,xfetch,refresh-ahead,jitter,stale-while-revalidate,negative-cache,versioned-fill,overwrite,fill-if-absent,fill-from-primary,delete-before-commit,double-delete,capped-fills,leases,single-flight,warming,bloom-filter,bypass-uncertain-filter,key-splitting,local-cache,scan-bypass,validate-ids,rate-limit,cache-timeout,circuit-breaker,cache-logins,at-least-version,key-per-version,versioned-listings,change-stream,replica-stream,rewind" doc:"The defences to switch on, in any order. Default none."`
-	Fills    FillCaps       `yaml:"capped_fills" doc:"The limits of the capped-fills defence, which are idle without it."`
-	Leases   LeaseConfig    `yaml:"leases" doc:"The times of the leases defence."`
-	Stale    StaleConfig    `yaml:"stale_while_revalidate" doc:"The window of the stale-while-revalidate defence."`
-	Ahead    AheadConfig    `yaml:"refresh_ahead" doc:"When the refresh-ahead defence refreshes."`
-	XFetch   XFetchConfig   `yaml:"xfetch" doc:"How early the xfetch defence refreshes."`
-	Warming  WarmingConfig  `yaml:"warming" doc:"The limits of the warming defence."`
+
+	Entries  map[string]EntryConfig `yaml:"entries" doc:"The cache entries that a read of a product looks up, by name. Default: one, named product."`
+	Workers  int                    `yaml:"workers" doc:"Requests that one app server handles at once; more wait, for at most the timeout. Default 0: no limit."`
+	PageTime QueryTime              `yaml:"page_time" doc:"An app server's own work on a page, beside its waits for the cache and the database: a time, or {median, p99}. Default 0s."`
+
+	Fills   FillCaps      `yaml:"capped_fills" doc:"The limits of the capped-fills defence, which are idle without it."`
+	Leases  LeaseConfig   `yaml:"leases" doc:"The times of the leases defence."`
+	Stale   StaleConfig   `yaml:"stale_while_revalidate" doc:"The window of the stale-while-revalidate defence."`
+	Ahead   AheadConfig   `yaml:"refresh_ahead" doc:"When the refresh-ahead defence refreshes."`
+	XFetch  XFetchConfig  `yaml:"xfetch" doc:"How early the xfetch defence refreshes."`
+	Warming WarmingConfig `yaml:"warming" doc:"The limits of the warming defence."`
 
 	RateLimit    RateLimit    `yaml:"rate_limit" doc:"What the rate-limit defence allows each client."`
 	IDs          IDRules      `yaml:"validate_ids" doc:"Which ids the validate-ids defence lets through."`
