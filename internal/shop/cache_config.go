@@ -21,6 +21,9 @@ const (
 
 	minShardRate, maxShardRate = 10, 10_000_000
 	maxCacheReplicaLag         = time.Minute
+
+	minShardMemory    = units.KB
+	minShardBandwidth = units.Bandwidth(1000)
 )
 
 // The eviction policies. All but ExactLRU are Valkey's.
@@ -52,6 +55,9 @@ type CacheConfig struct {
 	Policy       string        `yaml:"policy" enum:"allkeys-lru,allkeys-lfu,allkeys-random,volatile-lru,volatile-lfu,volatile-random,volatile-ttl,noeviction,exact-lru" doc:"What a full shard evicts: one of Valkey's policies, or exact-lru on the models. Default allkeys-lru."`
 	Samples      int           `yaml:"samples" doc:"Entries examined for each eviction, as in maxmemory-samples. Default 5."`
 	MaxOps       Throughput    `yaml:"max_ops" doc:"The most calls that each modelled shard serves, such as 100000/s; more wait in a queue. Default none."`
+
+	Memory    units.Bytes     `yaml:"memory" doc:"Each shard's memory for entries, such as 13gb, in place of max_entries. Default 0: unlimited."`
+	Bandwidth units.Bandwidth `yaml:"bandwidth" doc:"What each modelled shard can send, such as 1GB/s or 10Gbit/s; more waits in a queue. Default 0: unlimited."`
 }
 
 // SetDefaults describes the reference cache.
@@ -72,6 +78,14 @@ func (c *CacheConfig) validate() error {
 	if c.MaxEntries < 0 || c.MaxEntries > maxEntries || c.MaxEntries > 0 && c.MaxEntries < int64(c.Shards) {
 		problems.Addf("max_entries", "%d is out of range; write a number from %d (one for each shard) to %s, or 0 for no limit",
 			c.MaxEntries, c.Shards, units.Count(int64(maxEntries)))
+	}
+	if c.Memory != 0 && c.MaxEntries != 0 {
+		problems.Addf("memory", "max_entries already says how much the cache holds; remove one of the two")
+	} else if c.Memory != 0 && c.Memory < minShardMemory {
+		problems.Addf("memory", "%s holds next to nothing; write each shard's memory, from %s up, or 0 for no limit", c.Memory, minShardMemory)
+	}
+	if c.Bandwidth != 0 && c.Bandwidth < minShardBandwidth {
+		problems.Addf("bandwidth", "%s sends next to nothing; write each shard's bandwidth, from %s up, or 0 for no limit", c.Bandwidth, minShardBandwidth)
 	}
 	if !slices.Contains(Policies(), c.Policy) {
 		problems.Addf("policy", "there is no policy %q; %s", c.Policy, problem.Suggest(c.Policy, Policies()))

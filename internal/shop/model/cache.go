@@ -70,6 +70,24 @@ func (c *Cache) Get(key string) (found shop.Entry, err error) {
 	return found, err
 }
 
+// GetAll implements shop.Cache.
+func (c *Cache) GetAll(lookups []shop.Lookup) {
+	c.clock.Sleep(networkLeg)
+	for i := range lookups {
+		l := &lookups[i]
+		s, now := c.home(l.Key), c.clock.Now()
+		s.mu.Lock()
+		s.operations++
+		l.Found, l.Left, l.Err = shop.Entry{}, 0, errShardDown
+		if s.serving(now) && s.resumed == nil {
+			l.Found, l.Left = s.getWithTTL(l.Key, now)
+			l.Err = nil
+		}
+		s.mu.Unlock()
+	}
+	c.clock.Sleep(networkLeg)
+}
+
 // Set implements shop.Cache.
 func (c *Cache) Set(key string, e shop.Entry, ttl time.Duration) error {
 	s := c.home(key)
