@@ -11,7 +11,9 @@ import (
 )
 
 const (
-	maxConnections = 10_000
+	maxConnections      = 10_000
+	maxDatabaseReplicas = 64
+	maxCores            = 4096
 	// maxQueue bounds memory where abandoned queries are kept.
 	maxQueue = 1_000_000
 	// maxSpread is the greatest ratio of a query time's p99 to its median.
@@ -20,8 +22,10 @@ const (
 	normalP99 = 2.3263478740408408
 )
 
-// DatabaseConfig describes each of the two database servers.
+// DatabaseConfig describes the primary and each of its read replicas.
 type DatabaseConfig struct {
+	Replicas    int       `yaml:"replicas" doc:"Read replicas. A query goes to the live one that is running the fewest. Default 1."`
+	Cores       int       `yaml:"cores" doc:"Cores of each database server. More running queries than cores share them, and all slow down. Default 0: no query slows another."`
 	Connections int       `yaml:"connections" doc:"Connections to each database server, shared by all app servers. Default 20."`
 	QueryTime   QueryTime `yaml:"query_time" doc:"How long a query holds its connection: a time, or {median, p99}. Default 20ms."`
 	Overload    Overload  `yaml:"overload" doc:"What becomes of queries when every connection is busy."`
@@ -29,12 +33,36 @@ type DatabaseConfig struct {
 
 // SetDefaults describes a replica that answers 1,000 queries a second.
 func (c *DatabaseConfig) SetDefaults() {
-	*c = DatabaseConfig{Connections: 20, QueryTime: QueryTime{Median: 20 * time.Millisecond}}
+	*c = DatabaseConfig{Replicas: 1, Connections: 20, QueryTime: QueryTime{Median: 20 * time.Millisecond}}
 	c.Overload.SetDefaults()
+}
+
+// Parallel is how many queries one server runs at full speed.
+func (c *DatabaseConfig) Parallel() int {
+	if c.Cores == 0 {
+		return c.Connections
+	}
+	return min(c.Connections, c.Cores)
+}
+
+// Ceiling is the most queries a second that one server answers, if they take mean on average when it is idle.
+// It is infinite for queries that take no time.
+func (c *DatabaseConfig) Ceiling(mean time.Duration) float64 {
+	return float64(c.Parallel()) / mean.Seconds()
+}
+
+// Servers is how many database servers have the role.
+func (c *DatabaseConfig) Servers(role Role) int {
+	if role == Primary {
+		return 1
+	}
+	return max(c.Replicas, 1)
 }
 
 func (c *DatabaseConfig) validate() error {
 	var problems problem.List
+	problems.Add("replicas", between(c.Replicas, 1, maxDatabaseReplicas))
+	problems.Add("cores", between(c.Cores, 0, maxCores))
 	problems.Add("connections", between(c.Connections, 1, maxConnections))
 	problems.Add("query_time.p99", c.QueryTime.validateSpread())
 	problems.Add("overload.max_queue", between(c.Overload.MaxQueue, 0, maxQueue))
@@ -57,7 +85,7 @@ func (q *QueryTime) UnmarshalText(text []byte) error {
 	return err
 }
 
-// Mean is the average time, which sets the pool's ceiling: connections ÷ mean.
+// Mean is the average time, which sets a server's Ceiling.
 func (q QueryTime) Mean() time.Duration {
 	sigma := q.sigma()
 	return time.Duration(float64(q.Median) * math.Exp(sigma*sigma/2))

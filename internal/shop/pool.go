@@ -3,9 +3,7 @@ package shop
 import (
 	"cmp"
 	"errors"
-	"math"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
@@ -16,34 +14,71 @@ var (
 	ErrTimeout = errors.New("the database did not answer in time")
 	// ErrShed means that a query was refused because too many were waiting.
 	ErrShed = errors.New("the database's queue is full")
+	// ErrNoReplica means that a query's replica was lost while it ran, or that none is left.
+	ErrNoReplica = errors.New("the database replica is down")
 )
 
-// PoolCounters describes the queries to one database server.
+// PoolCounters describes the queries to the primary, or to all replicas together.
 type PoolCounters struct {
 	// Demand counts queries sent, queued or shed, and Queries those that got a connection.
 	Demand, Queries int64
-	// Each query of Demand ends as one of these three. Timeouts counts readers
-	// that gave up, whether or not their query ran.
-	InTime, Timeouts, Shed int64
+	// Each query of Demand ends as one of these four. Timeouts counts readers that gave
+	// up, whether or not their query ran, and Lost the queries that a lost replica failed.
+	InTime, Timeouts, Shed, Lost int64
 	// Waiting is the length of the queue now.
 	Waiting int64
+	// Connections and Cores are those of the live servers. Cores stays zero without database.cores.
+	Connections, Cores BusyTime
+	// Waited is the seconds that queries have spent in the queue, all added up.
+	Waited float64
 }
 
-// pool shares a fixed number of connections through one queue.
+// BusyTime adds up the seconds for which each unit of a resource was in use, and for which
+// it was there. Over any span, the rise of Busy ÷ the rise of Available is the share in use.
+type BusyTime struct{ Busy, Available float64 }
+
+func (b *BusyTime) add(busy, available int, seconds float64) {
+	b.Busy += float64(min(busy, available)) * seconds
+	b.Available += float64(available) * seconds
+}
+
+// pool shares the connections to one or more servers through one queue, as a balancer
+// does that picks the server with the fewest running queries.
 //
 // A query that has started runs to its end. Under overload the oldest query is
 // always about to time out, so by the default rules the database works flat out
 // on answers that nobody receives.
 type pool struct {
 	clock   clock.Clock
-	size    int
 	timeout time.Duration
 	rules   Overload
 
-	mu    sync.Mutex
-	busy  int
+	mu sync.Mutex
+	// size and cores are each server's.
+	size, cores int
+	// hosts are the servers. A pool that was never resized has one.
+	hosts []*host
 	queue deque
 	count PoolCounters
+	// counted is the moment up to which count has the busy times.
+	counted time.Duration
+}
+
+// host is one of a pool's servers.
+type host struct {
+	busy int
+	// A lost server fails its running queries, and a removed one answers them. Neither gets more.
+	lost, removed bool
+	// losses tells a query whether the server was lost while it ran, even if it is back by now.
+	losses int
+	cores  sharedCores
+}
+
+// newDatabasePool returns the connections to all the servers of a role.
+func newDatabasePool(c clock.Clock, config *Config, role Role) *pool {
+	p := &pool{clock: c, timeout: config.Timeout, rules: config.Database.Overload, counted: c.Now()}
+	p.resize(config.Database.Servers(role), config.Database.Connections, config.Database.Cores)
+	return p
 }
 
 // statement is a query on one product. Taking the id lets reads share one function.
@@ -57,6 +92,8 @@ type query struct {
 	id       string
 	late     lateAnswer
 	deadline time.Duration
+	// losses is its host's count when it started.
+	losses   int
 	answered clock.Event
 	// settled is set by the answer or the timeout, whichever comes first.
 	settled bool
@@ -66,9 +103,9 @@ type query struct {
 
 // run waits for a connection and the answer. late may be nil.
 func (p *pool) run(run statement, id string, late lateAnswer) (Product, error) {
-	q := p.submit(run, id, late)
-	if q == nil {
-		return Product{}, ErrShed
+	q, err := p.submit(run, id, late)
+	if err != nil {
+		return Product{}, err
 	}
 	if !q.answered.Wait(p.timeout) && p.abandon(q) {
 		return Product{}, ErrTimeout
@@ -76,24 +113,66 @@ func (p *pool) run(run statement, id string, late lateAnswer) (Product, error) {
 	return q.product, q.err
 }
 
-// submit returns nil if the queue is full.
-func (p *pool) submit(run statement, id string, late lateAnswer) *query {
+func (p *pool) submit(run statement, id string, late lateAnswer) (*query, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.hosts == nil {
+		p.addHost()
+	}
+	now, h := p.tally(), p.leastBusy()
 	p.count.Demand++
-	if p.queue.length >= cmp.Or(p.rules.MaxQueue, maxQueue) {
+	switch {
+	case h == nil:
+		p.count.Lost++
+		return nil, ErrNoReplica
+	case p.queue.length >= cmp.Or(p.rules.MaxQueue, maxQueue):
 		p.count.Shed++
-		return nil
+		return nil, ErrShed
 	}
-	q := &query{run: run, id: id, late: late, deadline: p.clock.Now() + p.timeout, answered: p.clock.NewEvent()}
-	if p.busy == p.size {
+	q := &query{run: run, id: id, late: late, deadline: now + p.timeout, answered: p.clock.NewEvent()}
+	if h.busy >= p.size {
 		p.queue.push(q)
-		return q
+	} else {
+		p.start(h, q)
 	}
-	p.busy++
+	return q, nil
+}
+
+func (p *pool) addHost() { p.hosts = append(p.hosts, &host{cores: sharedCores{clock: p.clock}}) }
+
+// leastBusy is nil if every server is lost.
+func (p *pool) leastBusy() (least *host) {
+	for _, h := range p.hosts {
+		if !h.lost && (least == nil || h.busy < least.busy) {
+			least = h
+		}
+	}
+	return least
+}
+
+func (p *pool) start(h *host, q *query) {
+	h.busy++
 	p.count.Queries++
-	p.clock.Go(func() { p.serve(q) })
-	return q
+	q.losses = h.losses
+	p.clock.Go(func() { p.serve(h, q) })
+}
+
+// tally brings the busy times up to now, which it returns. It comes before any change to what they count.
+func (p *pool) tally() time.Duration {
+	now := p.clock.Now()
+	if now == p.counted {
+		return now
+	}
+	seconds := (now - p.counted).Seconds()
+	p.counted = now
+	p.count.Waited += float64(p.queue.length) * seconds
+	for _, h := range p.hosts {
+		if !h.lost {
+			p.count.Connections.add(h.busy, p.size, seconds)
+			p.count.Cores.add(h.busy, p.cores, seconds)
+		}
+	}
+	return now
 }
 
 // abandon reports false if the answer came after all.
@@ -105,15 +184,18 @@ func (p *pool) abandon(q *query) bool {
 	}
 	q.settled = true
 	p.count.Timeouts++
+	p.tally()
 	p.dropAbandoned()
 	return true
 }
 
 // serve holds one connection until the queue is empty.
-func (p *pool) serve(q *query) {
-	for ; q != nil; q = p.next() {
+func (p *pool) serve(h *host, q *query) {
+	for ; q != nil; q = p.next(h) {
+		share := h.cores.begin()
 		q.product, q.err = q.run(q.id)
-		if p.deliver(q) {
+		h.cores.finish(share)
+		if p.deliver(h, q) {
 			q.answered.Fire()
 		} else if p.rules.LateFills && q.late != nil && q.err == nil {
 			q.late(q.id, q.product)
@@ -122,30 +204,96 @@ func (p *pool) serve(q *query) {
 }
 
 // deliver reports whether the reader is still there.
-func (p *pool) deliver(q *query) bool {
+func (p *pool) deliver(h *host, q *query) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	outcome := &p.count.InTime
+	if q.losses != h.losses {
+		q.product, q.err, outcome = Product{}, ErrNoReplica, &p.count.Lost
+	}
 	if q.settled {
 		return false
 	}
 	q.settled = true
-	p.count.InTime++
+	*outcome++
 	return true
 }
 
-func (p *pool) next() *query {
+// next gives a connection its next query, or frees it and returns nil.
+func (p *pool) next(h *host) *query {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.tally()
 	p.dropAbandoned()
-	if p.queue.length == 0 {
-		p.busy--
+	if p.queue.length == 0 || h.lost || h.removed || h.busy > p.size {
+		h.busy--
 		return nil
 	}
 	p.count.Queries++
+	q := p.pop()
+	q.losses = h.losses
+	return q
+}
+
+func (p *pool) pop() *query {
 	if p.rules.Queue == LIFO {
 		return p.queue.popNewest()
 	}
 	return p.queue.popOldest()
+}
+
+// resize takes effect at once for waiting queries. Running ones end on the connections that they have.
+func (p *pool) resize(servers, size, cores int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tally()
+	p.size, p.cores = size, cores
+	for len(p.hosts) < servers {
+		p.addHost()
+	}
+	for _, h := range p.hosts[servers:] {
+		h.removed = true
+	}
+	p.hosts = p.hosts[:servers]
+	for _, h := range p.hosts {
+		h.cores.resize(cores)
+	}
+	p.placeWaiting()
+}
+
+// setLost takes a server away, or brings it back. It does nothing to one that the pool does not have.
+func (p *pool) setLost(server int, lost bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if server >= len(p.hosts) {
+		return
+	}
+	p.tally()
+	h := p.hosts[server]
+	h.lost = lost
+	if lost {
+		h.losses++
+	}
+	p.placeWaiting()
+}
+
+// placeWaiting gives free connections to waiting queries, and fails them all if no server is left.
+func (p *pool) placeWaiting() {
+	p.dropAbandoned()
+	for p.queue.length > 0 {
+		h := p.leastBusy()
+		if h != nil && h.busy >= p.size {
+			return
+		}
+		q := p.pop()
+		if h != nil {
+			p.start(h, q)
+		} else if !q.settled {
+			q.settled, q.err = true, ErrNoReplica
+			p.count.Lost++
+			q.answered.Fire()
+		}
+	}
 }
 
 // dropAbandoned looks only at the oldest, since deadlines rise along the queue.
@@ -161,6 +309,7 @@ func (p *pool) dropAbandoned() {
 func (p *pool) counters() PoolCounters {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.tally()
 	count := p.count
 	count.Waiting = int64(p.queue.length)
 	return count
@@ -201,37 +350,3 @@ func (d *deque) take(i int) (q *query) {
 	d.length--
 	return q
 }
-
-// Pace is how long a Store's queries take. A fault may change it while they run.
-// A Store embeds it, and the shop that uses the Store seeds it.
-type Pace struct {
-	mean   atomic.Int64
-	sigma  float64
-	chance *random
-}
-
-// Follow sets the distribution. It comes before any query.
-func (p *Pace) Follow(q QueryTime) {
-	p.sigma = q.sigma()
-	p.SetQueryTime(q.Mean())
-	p.seedPace(0)
-}
-
-type paced interface{ seedPace(seed uint64) }
-
-func (p *Pace) seedPace(seed uint64) { p.chance = newRandom(seed, queryStream) }
-
-// NextQueryTime draws how long a query that starts now holds its connection.
-func (p *Pace) NextQueryTime() time.Duration {
-	if p.sigma == 0 {
-		return p.QueryTime()
-	}
-	return time.Duration(float64(p.QueryTime()) * math.Exp(p.sigma*(p.chance.normal()-p.sigma/2)))
-}
-
-// QueryTime is the mean. A fault's probes take exactly this long, so that chance
-// neither confirms a slowdown nor hides one.
-func (p *Pace) QueryTime() time.Duration { return time.Duration(p.mean.Load()) }
-
-// SetQueryTime stretches the distribution to a new mean, for queries that have not started.
-func (p *Pace) SetQueryTime(d time.Duration) { p.mean.Store(int64(d)) }

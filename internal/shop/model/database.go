@@ -53,6 +53,13 @@ func (d *Database) Read(from shop.Role, id string) (shop.Product, error) {
 	return product, nil
 }
 
+// ReadEntry implements shop.Store.
+func (d *Database) ReadEntry(from shop.Role, id string, takes shop.QueryTime) (shop.Product, error) {
+	product := d.Peek(from, id)
+	d.clock.Sleep(d.Draw(takes))
+	return product, nil
+}
+
 // Version implements shop.Store.
 func (d *Database) Version(from shop.Role, id string) (int64, error) {
 	product := d.Peek(from, id)

@@ -29,6 +29,9 @@ const (
 		WHERE id = (SELECT $1::text FROM pg_sleep($2)) AND NOT deleted RETURNING price, version, deleted`
 )
 
+// MaxConnections is what the shop may open to one of the local stack's servers. It leaves some of their 300 for probes and the outbox.
+const MaxConnections = 290
+
 // Store implements shop.Store and control.ShopDatabase.
 type Store struct {
 	shop.Pace
@@ -40,15 +43,15 @@ type Store struct {
 	close context.CancelFunc
 }
 
-// Open connects to a seeded database. It opens all of the replica's connections
-// now, so that the first burst of misses does not pay for them.
+// Open connects to a seeded database. One standby stands for every replica. It opens all of
+// their connections now, so that the first burst of misses does not pay for them.
 func Open(ctx context.Context, primaryDSN, replicaDSN string, config shop.DatabaseConfig) (*Store, error) {
 	s := &Store{replicaDSN: replicaDSN}
 	s.Follow(config.QueryTime)
 	s.open, s.close = context.WithCancel(context.Background())
-	err := s.connect(ctx, shop.Replica, replicaDSN, config.Connections, config.Connections)
+	err := s.connect(ctx, shop.Replica, replicaDSN, config.Servers(shop.Replica)*config.Connections)
 	if err == nil {
-		err = s.connect(ctx, shop.Primary, primaryDSN, config.Connections, min(config.Connections, 8))
+		err = s.connect(ctx, shop.Primary, primaryDSN, min(config.Connections, 8))
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -56,12 +59,13 @@ func Open(ctx context.Context, primaryDSN, replicaDSN string, config shop.Databa
 	return s, nil
 }
 
-func (s *Store) connect(ctx context.Context, role shop.Role, dsn string, limit, ready int) error {
+func (s *Store) connect(ctx context.Context, role shop.Role, dsn string, ready int) error {
 	config, err := pgxpool.ParseConfig(dsn)
 	if err != nil {
 		return fmt.Errorf("the address of the shop's %s: %w", role, err)
 	}
-	config.MaxConns, config.MinConns = int32(limit), int32(ready)
+	// The shop keeps to its own limit, which a step may raise.
+	config.MaxConns, config.MinConns = int32(max(ready, MaxConnections)), int32(ready)
 	// A ping would add a round trip, and a query that the shop did not count.
 	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
 	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
@@ -96,6 +100,11 @@ func (s *Store) Close() error {
 // Read implements shop.Store.
 func (s *Store) Read(from shop.Role, id string) (shop.Product, error) {
 	return scan(s.pools[from].QueryRow(s.open, readSQL, asText(id), s.NextQueryTime().Seconds()))
+}
+
+// ReadEntry implements shop.Store.
+func (s *Store) ReadEntry(from shop.Role, id string, takes shop.QueryTime) (shop.Product, error) {
+	return scan(s.pools[from].QueryRow(s.open, readSQL, asText(id), s.Draw(takes).Seconds()))
 }
 
 // Version implements shop.Store.
