@@ -13,8 +13,10 @@ import (
 // MaxCacheReplicas is the most replicas that a shard can have.
 const MaxCacheReplicas = 5
 
+// MaxShards is the most shards that the cache can have.
+const MaxShards = 512
+
 const (
-	maxShards = 512
 	// maxSamples is Valkey's own limit.
 	maxSamples = 64
 	maxEntries = 1_000_000_000_000
@@ -22,6 +24,7 @@ const (
 	minShardRate, maxShardRate = 10, 10_000_000
 	maxCacheReplicaLag         = time.Minute
 
+	maxCacheLatency   = 100 * time.Millisecond
 	minShardMemory    = units.KB
 	minShardBandwidth = units.Bandwidth(1000)
 )
@@ -58,6 +61,15 @@ type CacheConfig struct {
 
 	Memory    units.Bytes     `yaml:"memory" doc:"Each shard's memory for entries, such as 13gb, in place of max_entries. Default 0: unlimited."`
 	Bandwidth units.Bandwidth `yaml:"bandwidth" doc:"What each modelled shard can send, such as 1GB/s or 10Gbit/s; more waits in a queue. Default 0: unlimited."`
+	Latency   *time.Duration  `yaml:"latency" doc:"The round trip to a modelled shard, without any queueing. Default 1ms."`
+}
+
+// RoundTrip is Latency, or its default.
+func (c *CacheConfig) RoundTrip() time.Duration {
+	if c.Latency == nil {
+		return time.Millisecond
+	}
+	return *c.Latency
 }
 
 // SetDefaults describes the reference cache.
@@ -72,7 +84,7 @@ func (c *CacheConfig) ShardEntries(shard int) int64 {
 
 func (c *CacheConfig) validate() error {
 	var problems problem.List
-	problems.Add("shards", between(c.Shards, 1, maxShards))
+	problems.Add("shards", between(c.Shards, 1, MaxShards))
 	problems.Add("replicas", between(c.Replicas, 0, MaxCacheReplicas))
 	problems.Add("samples", between(c.Samples, 1, maxSamples))
 	if c.MaxEntries < 0 || c.MaxEntries > maxEntries || c.MaxEntries > 0 && c.MaxEntries < int64(c.Shards) {
@@ -86,6 +98,9 @@ func (c *CacheConfig) validate() error {
 	}
 	if c.Bandwidth != 0 && c.Bandwidth < minShardBandwidth {
 		problems.Addf("bandwidth", "%s sends next to nothing; write each shard's bandwidth, from %s up, or 0 for no limit", c.Bandwidth, minShardBandwidth)
+	}
+	if c.RoundTrip() < 0 || c.RoundTrip() > maxCacheLatency {
+		problems.Addf("latency", "%s is out of range; write a time up to %s", units.Duration(c.RoundTrip()), units.Duration(maxCacheLatency))
 	}
 	if !slices.Contains(Policies(), c.Policy) {
 		problems.Addf("policy", "there is no policy %q; %s", c.Policy, problem.Suggest(c.Policy, Policies()))
