@@ -85,7 +85,7 @@ type ShardCounters struct {
 	Evictions, RefusedWrites int64
 }
 
-// Role names one of the two database servers.
+// Role is the database's primary, or its replicas.
 type Role uint8
 
 // Fills read the replica; writes go to the primary.
@@ -110,6 +110,8 @@ type Store interface {
 	Stream
 	// Read returns the row as it was when the query began.
 	Read(from Role, id string) (Product, error)
+	// ReadEntry is Read, in a time drawn from takes in place of database.query_time.
+	ReadEntry(from Role, id string, takes QueryTime) (Product, error)
 	// Version is the version of that row. It reads only an index, so it is quick however slow a row's query is.
 	Version(from Role, id string) (int64, error)
 	// SetPrice commits on the primary and returns the new row. It creates nothing.
