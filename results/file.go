@@ -34,6 +34,9 @@ type record struct {
 	Failed     *FailedRequest `json:"failed_request,omitempty"`
 	HotKeys    *HotKeys       `json:"hot_keys,omitempty"`
 	Usage      *Usage         `json:"usage,omitempty"`
+	Readings   *Readings      `json:"readings,omitempty"`
+	Trace      Trace          `json:"trace,omitempty"`
+	EntryKind  *EntryKind     `json:"entry_kind,omitempty"`
 	Worker     *Worker        `json:"worker,omitempty"`
 	Warning    string         `json:"warning,omitempty"`
 	End        *End           `json:"end,omitempty"`
@@ -132,6 +135,13 @@ func (b *builder) add(next record) error {
 		r.HotKeys = append(r.HotKeys, *next.HotKeys)
 	case next.Usage != nil:
 		r.Usage = append(r.Usage, *next.Usage)
+	case next.Readings != nil:
+		r.Readings = append(r.Readings, *next.Readings)
+	case next.Trace != nil:
+		r.Traces = append(r.Traces, next.Trace)
+		return next.Trace.each(func(TracedRead) {})
+	case next.EntryKind != nil:
+		r.EntryKinds = append(r.EntryKinds, *next.EntryKind)
 	case next.Worker != nil:
 		upsert(&r.Workers, b.workers, next.Worker.Index, *next.Worker, replace)
 	case next.Warning != "":
@@ -272,6 +282,7 @@ var errImplausible = errors.New("it has a time or a count that no run can have; 
 func (r record) plausible() bool {
 	return ifSet(r.Plan, (*Plan).plausible) && ifSet(r.Cell, (*Cell).plausible) &&
 		ifSet(r.Round, (*Round).plausible) && ifSet(r.ExtraReads, (*ExtraReads).plausible) && ifSet(r.Failed, (*FailedRequest).plausible) &&
+		ifSet(r.Readings, (*Readings).plausible) && ifSet(r.EntryKind, (*EntryKind).plausible) &&
 		ifSet(r.Sample, func(s *Sample) bool { return inRun(s.At, s.Took) }) &&
 		ifSet(r.Step, func(s *Step) bool {
 			return inRun(s.Began, s.Lag, s.ConfirmedAt, s.UndoneAt, s.RecoveredAt, s.EndedEarlyAt)

@@ -47,6 +47,7 @@ func NewRecorder(out io.Writer, plan Plan, redact func(string) string) *Recorder
 	plan.Format = Format
 	r := &Recorder{plan: plan, redact: redact, out: out, tally: newTally(plan), spare: newTally(plan), extraReads: map[extraReadsID]*ExtraReads{}}
 	r.workers = newWorkerSet(&r.plan)
+	r.startTrace()
 	r.add(record{Plan: &plan})
 	return r
 }
@@ -216,6 +217,7 @@ type tally struct {
 	reads, misses keyCounter
 	failures      keyCounter
 	leaks         leakList
+	trace         traceBuffer
 	// latency and service are scratch space for draining.
 	latency, service Distribution
 }
@@ -252,6 +254,7 @@ func (t *tally) add(o *Outcome) {
 	}
 	if !w.writes {
 		t.reads.add(o.Key)
+		t.trace.add(o)
 		if o.HitField && !o.Hit {
 			t.misses.add(o.Key)
 		} else if o.Fate != Answered && o.Fate != Lost {
@@ -300,7 +303,7 @@ func (t *tally) drain(span Span, redact func(string) string) ([]record, Recent) 
 	if len(hot.Reads)+len(hot.Misses) > 0 {
 		records = append(records, record{HotKeys: &hot})
 	}
-	return append(records, t.leaks.drain(redact)...), recent
+	return append(t.trace.drain(records), t.leaks.drain(redact)...), recent
 }
 
 func (c *openCell) pack(workload int) Cell {

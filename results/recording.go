@@ -28,6 +28,12 @@ type Recording struct {
 	Looks     []Look
 	HotKeys   []HotKeys
 	Usage     []Usage
+	// Readings are in order of time.
+	Readings []Readings
+	// Traces have the first MaxTraced reads, if the plan is Traced.
+	Traces []Trace
+	// EntryKinds are what a real cache held after the load.
+	EntryKinds []EntryKind
 	// Rounds and ExtraReads are in order of time.
 	Rounds     []Round
 	ExtraReads []ExtraReads
@@ -154,6 +160,8 @@ type Plan struct {
 	// Strict is set if the run went after the evidence that a pass needs, such as a read of each key before its write.
 	// Only such a run is held to the rules that ask for it, so any other recording keeps the verdict that it had.
 	Strict bool `json:"strict,omitempty"`
+	// Traced is set if the run records single reads, for calibration.
+	Traced bool `json:"traced,omitempty"`
 	// SharedCookie names the read routes whose readers cannot do without the writer's Cookie.
 	SharedCookie []string `json:"shared_cookie,omitempty"`
 	// Defences are those that the reference shop has on.
