@@ -57,7 +57,7 @@ func newPreparedRun(p *profile.Profile, env *run.Environment) *PreparedRun {
 // Prepare probes every read route, signal and privilege, and reads the keys that will be written.
 func Prepare(p *profile.Profile, env *run.Environment, stop *run.Stop) (*PreparedRun, error) {
 	r := newPreparedRun(p, env)
-	r.Warnings = p.Warnings()
+	r.Warnings, r.Plan.Traced = p.Warnings(), !env.Simulated
 	env.System.KeyID, env.System.LooksLikeID = p.Catalog().ID, p.LooksLikeID()
 	env.System.Pages = pagesOf(env, p.Catalog())
 	env.System.SetPreflight(true)
