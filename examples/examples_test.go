@@ -59,10 +59,17 @@ func checkProfile(t *testing.T, file, stack string) {
 		}
 	}
 	name := strings.TrimSuffix(filepath.Base(file), ".yaml")
-	if name == "explore" {
+	switch name {
+	case "explore":
 		checkGivesNoHint(t, p, stack)
-	} else if !strings.Contains(stack, "\tdrill "+name+" ") {
-		t.Error("stack.sh does not run it")
+	case "capacity":
+		if !strings.Contains(stack, "\nSTACK_RUNS_OUT=") {
+			t.Error("stack.sh does not say what must run out")
+		}
+	default:
+		if !strings.Contains(stack, "\tdrill "+name+" ") {
+			t.Error("stack.sh does not run it")
+		}
 	}
 }
 

@@ -5,6 +5,8 @@
 #                   -> PostgreSQL :28202 -> its replica :28203
 
 STACK_URL=http://127.0.0.1:28200/bicycles/1/
+STACK_RUNS_OUT=servers
+STACK_CPU_BOUND=django
 
 stack_install() {
 	install_debian python3-{django,django-redis,psycopg2,rq} gunicorn postgresql-15
