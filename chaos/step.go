@@ -34,7 +34,8 @@ type Step struct {
 	Memory  Memory   `yaml:"memory"`
 	Policy  string   `yaml:"policy"`
 
-	QueryTime time.Duration `yaml:"query_time"`
+	QueryTime time.Duration     `yaml:"query_time"`
+	Set       map[string]string `yaml:"set"`
 	Network   `yaml:",inline"`
 
 	Run            command.Line  `yaml:"run"`

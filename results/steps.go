@@ -43,4 +43,6 @@ type PlannedStep struct {
 	Lag time.Duration `json:"lag,omitempty"`
 	// Evicts is set if the fault removes cache entries, and so can hide staleness.
 	Evicts bool `json:"evicts,omitempty"`
+	// Settings are the paths of the shop's settings that a set step changes, with spaces between them.
+	Settings string `json:"settings,omitempty"`
 }

@@ -52,6 +52,8 @@ func (s Step) kind() kind {
 	case s.isOneOff():
 		// There is no telling what it does, so it must not be able to hide staleness.
 		k.instant, k.evicts = true, true
+	case k.effects&ChangesSettings != 0:
+		k.instant, k.evicts = s.For == nil && len(s.Undo) == 0, s.Reshards()
 	case k.settles && s.checked() && len(s.Undo) == 0:
 		k.instant = true // its check would never fail again
 	}
@@ -173,6 +175,10 @@ const (
 	PurgesCopies
 	// StopsCacheReplica keeps a cache node's replica from applying anything.
 	StopsCacheReplica
+	// LosesReplica takes a database replica away, and leaves its queries to the others.
+	LosesReplica
+	// ChangesSettings gives the application other settings. Without for, they stay until a later step changes them.
+	ChangesSettings
 )
 
 // Has reports whether a type of fault has any of the effects. An unknown type has none.

@@ -10,7 +10,11 @@ import (
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
-const maxQueryTime = 10 * time.Second
+const (
+	maxQueryTime = 10 * time.Second
+	// databaseSpeed is the part that a change of query time holds.
+	databaseSpeed = "the database's speed"
+)
 
 var slowDatabaseKind = kind{
 	name:        "slow-database",
@@ -48,7 +52,7 @@ type slowDatabase struct {
 	baseline         time.Duration
 }
 
-func (d *slowDatabase) parts() []string         { return []string{"the database's speed"} }
+func (d *slowDatabase) parts() []string         { return []string{databaseSpeed} }
 func (d *slowDatabase) asked() string           { return queryText(d.queryTime) }
 func (d *slowDatabase) leadTime() time.Duration { return defaultLeadTime + d.usual }
 

@@ -6,19 +6,21 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/command"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/base/yamldoc"
 	"github.com/cachedrill/cachedrill/results"
 )
 
 // Step is an item of a profile's chaos list.
 type Step struct {
 	Name    string         `yaml:"name" required:"true" doc:"What assertions and reports call this step."`
-	Type    string         `yaml:"type" required:"true" enum:"kill-shard,pause-shard,failover,expire,limit-memory,flush,purge,replica-lag,pause-replication,slow-database,deploy,cut-replicas,fail-origin,network,exec" doc:"The fault to inject."`
+	Type    string         `yaml:"type" required:"true" enum:"kill-shard,pause-shard,failover,expire,limit-memory,flush,purge,replica-lag,pause-replication,slow-database,lose-replica,set,deploy,cut-replicas,fail-origin,network,exec" doc:"The fault to inject."`
 	At      time.Duration  `yaml:"at" doc:"When the fault is injected. Default 0."`
 	For     *time.Duration `yaml:"for" doc:"How long until the fault is undone. Default: to the end of the run; for a fault that is over at once, such as flush, no time."`
 	Every   time.Duration  `yaml:"every" doc:"Repeats the step this long after each start, or later if the system has not yet recovered. Default: no repetition."`
@@ -29,7 +31,7 @@ type Step struct {
 	Shard   *Shard         `yaml:"shard" for:"kill-shard,pause-shard,failover,limit-memory,flush,cut-replicas" doc:"Picks a shard: its number, from 0 in order of hash slots or of cache.url; busiest; or each, for the next shard in each repetition."`
 
 	BlocksCommits bool `yaml:"blocks_commits" for:"replica-lag,pause-replication" doc:"Allows the fault where commits on the primary would wait for the replica."`
-	Replica       *int `yaml:"replica" for:"replica-lag,pause-replication" doc:"Picks one of database.replica by its place in the list, from 0. Default: all; with run or observe, the first."`
+	Replica       *int `yaml:"replica" for:"replica-lag,pause-replication,lose-replica" doc:"Picks one of database.replica by its place in the list, or one of the shop's to lose, from 0. Default: all; with run, observe or lose-replica, the first."`
 
 	Key     string   `yaml:"key" for:"expire,purge" doc:"The id of the one key that expires or is purged."`
 	Keys    []string `yaml:"keys" for:"expire,purge" doc:"The ids of the keys that expire or are purged together."`
@@ -40,6 +42,7 @@ type Step struct {
 	Policy  string   `yaml:"policy" for:"limit-memory" enum:"noeviction,allkeys-lru,allkeys-lfu,allkeys-random,volatile-lru,volatile-lfu,volatile-random,volatile-ttl" doc:"The maxmemory-policy during the step, on Valkey only. Default: the server's own."`
 
 	QueryTime time.Duration `yaml:"query_time" for:"slow-database" doc:"How long each of the shop's queries takes."`
+	Set       yamldoc.Paths `yaml:"set" for:"set" doc:"The shop's new settings, by their paths in the shop block, such as {ttl: 5s, database.connections: 10}."`
 	Network   `yaml:",inline"`
 
 	Run            command.Line  `yaml:"run" doc:"A program and its arguments that inject the fault in cachedrill's place. Needs --allow-exec."`
@@ -55,7 +58,7 @@ type Step struct {
 // and copy any new key to chaos.Step.
 var kinds = []kind{
 	killShardKind, pauseShardKind, failoverKind, expireKind, limitMemoryKind, flushKind, purgeKind, replicaLagKind,
-	pauseReplicationKind, slowDatabaseKind, deployKind, cutReplicasKind, failOriginKind, networkKind, execKind,
+	pauseReplicationKind, slowDatabaseKind, loseReplicaKind, setKind, deployKind, cutReplicasKind, failOriginKind, networkKind, execKind,
 }
 
 // SetDefaults fills in what a profile may leave out.
@@ -109,7 +112,9 @@ func (s Step) Warnings() []string { return s.checkWarnings() }
 func (s Step) Planned(duration time.Duration) results.PlannedStep {
 	repetitions := s.Repetitions(duration)
 	span := results.Span{From: s.At, To: repetitions[len(repetitions)-1].span(duration).To}
-	return results.PlannedStep{Name: s.Name, Type: s.Type, Span: span, Recover: s.Recover, Lag: s.Lag, Evicts: s.kind().evicts}
+	return results.PlannedStep{
+		Name: s.Name, Type: s.Type, Span: span, Recover: s.Recover, Lag: s.Lag, Evicts: s.kind().evicts, Settings: strings.Join(s.settingPaths(), " "),
+	}
 }
 
 // span runs from injection to undo, in a run that stops at end.

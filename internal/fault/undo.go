@@ -118,7 +118,7 @@ func (u Undo) apply(system control.System) error {
 	case needs.Processes && !has.Processes:
 		return errors.New("the cache's servers belong to another process")
 	case needs.Shop && !has.Shop:
-		return errors.New("the reference shop belongs to another process")
+		return errOtherProcess
 	case needs.Database && !has.Database:
 		return errors.New("there is no connection to the database")
 	default:

@@ -47,6 +47,8 @@ var savedUndos = []struct {
 		"on d:6379, run CONFIG SET maxmemory 64 and CONFIG SET maxmemory-policy volatile-ttl"},
 	{`{"resume_replay":true}`, fault.Resources{Database: true}, "on the replica, run: SELECT pg_wal_replay_resume();"},
 	{`{"restore_query_time":0}`, fault.Resources{Shop: true}, "nothing to run: the slow queries" + endsWithShop},
+	{`{"return_replica":0}`, fault.Resources{Shop: true}, "nothing to run: the replicas" + endsWithShop},
+	{`{"revert_settings":"squeeze"}`, fault.Resources{Shop: true}, "nothing to run: the settings" + endsWithShop},
 	{`{"restore_origin":true}`, fault.Resources{Shop: true}, "nothing to run: the failing pages" + endsWithShop},
 	{`{"join_replicas":0}`, fault.Resources{Shop: true}, "nothing to run: the replicas" + endsWithShop},
 	{`{"remove_toxic":{"server":"http://127.0.0.1:8474","proxy":"cache","name":"ours"}}`, fault.Resources{},

@@ -91,6 +91,9 @@ func unscheduled(t *testing.T, name string, naive bool) *profile.Profile {
 		if needs.Network || needs == (fault.Resources{}) || kind == "fail-origin" && !original.UsesEdge() {
 			continue // the shop has no proxy, runs no command and takes no purge; and only an edge has an origin
 		}
+		if fault.Has(kind, fault.ChangesSettings|fault.LosesReplica) {
+			continue // only a profile can say what to set, and the drills have no replica to spare
+		}
 		allowed := item{"type": kind}
 		for _, step := range original.Chaos {
 			if step.Type == kind && named[step.Name] {

@@ -31,9 +31,10 @@ type System struct {
 	// Processes is set only for a cache that cachedrill started itself.
 	Processes Processes
 	Replica   Replica
-	// ShopDatabase, ShopRelease and ShopOrigin are set only for the reference shop.
+	// ShopDatabase, ShopRelease, ShopSettings and ShopOrigin are set only for the reference shop.
 	ShopDatabase ShopDatabase
 	ShopRelease  ShopRelease
+	ShopSettings ShopSettings
 	ShopOrigin   ShopOrigin
 	// ShopPreflight is set only for the reference shop. See SetPreflight.
 	ShopPreflight func(on bool)
@@ -79,6 +80,21 @@ type ShopRelease interface {
 	// NextKeys is a pattern for the names that the shop will use after Deploy.
 	NextKeys() string
 	Deploy()
+}
+
+// ShopSettings changes the reference shop while it serves. Settings go by their paths in a profile's shop block.
+type ShopSettings interface {
+	// CanChange refuses settings that this shop's stack cannot change.
+	CanChange(settings map[string]string) error
+	// Change lays settings over those in force, and Revert takes away the change of that name, if there is one.
+	Change(name string, settings map[string]string) error
+	Revert(name string) error
+	// Setting returns the value that the shop is working with, and the one that the changes in force ask for.
+	Setting(path string) (working, asked string)
+	// LoseReplica cuts the shop off from one of its database replicas, or lets it back.
+	LoseReplica(replica int, lost bool)
+	// LiveReplicas says of each database replica whether it gets queries.
+	LiveReplicas() []bool
 }
 
 // ShopOrigin controls the reference shop's pages, which stand behind its edge.
