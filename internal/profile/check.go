@@ -80,6 +80,7 @@ func (l *loader) checkParts() error {
 	problems.Add("", l.checkStalls())
 	problems.Add("cache", l.Cache.validate())
 	problems.Add("database", l.Database.validate())
+	problems.Add("calibration", l.Calibration.Validate(l.Shop != nil))
 	_, err := l.CacheConfig()
 	problems.Add("cache", err)
 	_, err = l.CacheKey()

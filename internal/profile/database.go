@@ -20,7 +20,7 @@ type databaseBlock struct {
 	// Behaviour is that of db_qps.
 	signals.Behaviour `yaml:",inline"`
 
-	Connections int           `yaml:"connections" doc:"For predictions: how many connections serve cache misses, over all app servers. Needs query_time."`
+	Connections int           `yaml:"connections" doc:"How many connections serve cache misses, over all app servers. For calibrate and, with query_time, for predictions."`
 	QueryTime   time.Duration `yaml:"query_time" doc:"For predictions: how long such a query holds its connection on average. Needs connections."`
 }
 
@@ -49,8 +49,6 @@ func (d *databaseBlock) validate() error {
 	case d.Connections == 0 && d.QueryTime == 0:
 	case d.Connections < 1:
 		return problem.At("connections", "the pool needs a size; write a number from 1 up, or remove query_time too")
-	case d.QueryTime == 0:
-		return problem.At("query_time", "the pool's rate needs the time of a query; add one above 0s, such as 20ms")
 	}
 	return nil
 }

@@ -15,8 +15,10 @@ import (
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/command"
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/base/yamldoc"
 	"github.com/cachedrill/cachedrill/internal/fault"
+	"github.com/cachedrill/cachedrill/internal/profile/calibration"
 	"github.com/cachedrill/cachedrill/internal/run/live"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/system/signals"
@@ -39,6 +41,8 @@ type Profile struct {
 	Shop        *shop.Config `yaml:"shop" doc:"Runs against the reference shop, in place of target, cache, database and signals."`
 	Connections `yaml:",inline"`
 	Keys        *workloads.Keys `yaml:"keys" doc:"The keys that exist, most popular first. With a replay, the default is the ids in its log."`
+
+	Calibration calibration.Values `yaml:"calibration" doc:"Where calibrate got each of the shop's values, and the range of each uncertain one, by key."`
 
 	Personas target.Personas `yaml:"personas" doc:"Kinds of visitor, each with its own headers and with what it may and may not see."`
 
@@ -148,6 +152,8 @@ func Schema() ([]byte, error) {
 			reflect.TypeFor[workloads.Rate]():   {Patterns: []string{yamldoc.RatePattern}, Words: []string{"max"}},
 			reflect.TypeFor[assertions.Limit](): {Patterns: []string{yamldoc.DurationPattern, yamldoc.RatioPattern, yamldoc.RatePattern}, Number: true},
 			reflect.TypeFor[shop.TTL]():         {Patterns: []string{yamldoc.DurationPattern}, Words: []string{"none"}},
+			reflect.TypeFor[units.Bytes]():      {Patterns: []string{yamldoc.NumberPattern + " *([kKmMgGtT][iI]?)?[bB]"}, Number: true},
+			reflect.TypeFor[units.Bandwidth]():  {Patterns: []string{yamldoc.NumberPattern + " *[a-zA-Z]+(/[sS]|[pP][sS])"}, Number: true},
 			reflect.TypeFor[shop.Warm]():        {Words: []string{"steady", "none", "all"}},
 			reflect.TypeFor[WarmUp]():           {Patterns: []string{yamldoc.DurationPattern}},
 			reflect.TypeFor[target.Hit]():       {Words: strings.Split(preset.Tag.Get("enum"), ",")},

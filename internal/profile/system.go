@@ -61,11 +61,11 @@ func (c *cacheBlock) validate() error {
 	return problems.Err()
 }
 
-// statedTTL is how long the profile says that an entry lives, or 0 if it does not or none expires.
+// statedTTL is how long the profile says that the entry with a written value lives, or 0 if it does not or none expires.
 func (p *Profile) statedTTL() time.Duration {
 	var ttl shop.TTL
 	if p.Shop != nil {
-		ttl = p.Shop.TTL
+		ttl = p.Shop.PageEntries()[0].TTL
 	} else if p.Cache != nil && p.Cache.TTL != nil {
 		ttl = *p.Cache.TTL
 	}

@@ -53,6 +53,8 @@ type Cache interface {
 	Get(key string) (Entry, error)
 	// GetWithTTL also says how long the entry has left.
 	GetWithTTL(key string) (Entry, time.Duration, error)
+	// GetAll is GetWithTTL for several keys, in one round trip.
+	GetAll(lookups []Lookup)
 	// GetFromReplica asks one of the shard's replicas, counted from 0. It may be behind.
 	GetFromReplica(key string, replica int) (Entry, error)
 	Set(key string, e Entry, ttl time.Duration) error
@@ -83,6 +85,13 @@ type ShardCounters struct {
 	Entries int64
 	// Evictions and RefusedWrites are what a full shard has cost.
 	Evictions, RefusedWrites int64
+	// Busy and LinkBusy are the time that a modelled primary has spent serving under max_ops, and sending under bandwidth.
+	Busy, LinkBusy time.Duration
+	// SentBytes is the values that hits have returned, and UsedBytes the memory that the entries take now.
+	SentBytes, UsedBytes int64
+	// ReplicaBusy and ReplicaSentBytes are Busy and SentBytes for each replica.
+	ReplicaBusy      [MaxCacheReplicas]time.Duration
+	ReplicaSentBytes [MaxCacheReplicas]int64
 }
 
 // Role is the database's primary, or its replicas.
@@ -149,7 +158,10 @@ type Stream interface {
 }
 
 // MaxProducts is the largest catalog that the shop stocks: start-up touches every product.
-const MaxProducts = 2_000_000
+const MaxProducts = 20_000_000
+
+// MaxLocalProducts is the largest catalog that real servers are stocked with.
+const MaxLocalProducts = 2_000_000
 
 // Catalog lists the products that exist. Rank 1 is the most popular.
 type Catalog interface {

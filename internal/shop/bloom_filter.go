@@ -83,13 +83,15 @@ func (f *idFilter) announce(id string) {
 }
 
 // bloomFilter answers a miss on an id that never existed without a query or a cache
-// entry, however seldom ids repeat. It is asked only after a miss, so a hit pays nothing.
+// entry, however seldom ids repeat. It is asked only after a miss, so a hit pays nothing,
+// and only for the first entry, since the page of an absent product reads no others.
 //
 // A filter cannot forget, so a deleted product still needs negative-cache.
 func bloomFilter(s *server) {
 	s.ruledOut = s.shop.filter.rulesOut
-	fill := s.fill
-	s.fill = func(m miss) (Answer, error) {
+	first := s.entries[0]
+	fill := first.fill
+	first.fill = func(m miss) (Answer, error) {
 		if s.ruledOut(m.id) {
 			return Answer{Source: Miss}, nil
 		}

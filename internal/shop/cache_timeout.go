@@ -28,13 +28,17 @@ func (t *CacheTimeout) validate() error {
 // cacheTimeout turns a cache that hangs into one that fails, so a reader goes on to the
 // database. Every reader of that shard still waits out the timeout: see circuitBreaker.
 // Invalidations keep their long wait, because giving one up leaves a stale entry.
-func cacheTimeout(s *server) {
-	lookup, put := s.lookup, s.put
-	s.lookup = func(key string) (Entry, error) {
-		return withTimeout(s.shop, func() (Entry, error) { return lookup(key) })
-	}
-	s.put = func(key string, e Entry, ttl time.Duration) (bool, error) {
-		return withTimeout(s.shop, func() (bool, error) { return put(key, e, ttl) })
+func cacheTimeout(e *entrySteps) {
+	lookup, put := e.lookup, e.put
+	e.aroundLookup(func(key string) Lookup {
+		got, err := withTimeout(e.shop, func() (Lookup, error) { return lookup(key), nil })
+		if err != nil {
+			return Lookup{Key: key, Err: err}
+		}
+		return got
+	})
+	e.put = func(key string, filled Entry, ttl time.Duration) (bool, error) {
+		return withTimeout(e.shop, func() (bool, error) { return put(key, filled, ttl) })
 	}
 }
 

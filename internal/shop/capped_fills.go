@@ -26,23 +26,12 @@ func (c *FillCaps) validate() error {
 // runs only a few fills at once. Other readers get what that server last saw of
 // the product, or else a degraded page, and send no query.
 //
-// The cap covers misses of every cause: one that covered only cache errors would
+// The cap covers misses of every entry and cause: one that covered only cache errors would
 // survive a dead shard and then collapse when the shard came back empty.
 func cappedFills(s *server) {
-	recent := newLastKnown(s.shop)
-	lookup := s.lookup
-	s.lookup = func(key string) (Entry, error) {
-		found, err := lookup(key)
-		if err == nil && found.Kind == Copy {
-			recent.remember(key, found.Product)
-		}
-		return found, err
-	}
-
-	caps := s.shop.config.Fills
+	recent, caps := newLastKnown(s.shop), s.shop.config.Fills
 	shared, outage := &semaphore{free: caps.PerServer}, &semaphore{free: caps.CacheDown}
-	fill := s.fill
-	s.fill = func(m miss) (Answer, error) {
+	capped := func(m miss, fill func(miss) (Answer, error)) (Answer, error) {
 		places := shared
 		if m.cacheDown && caps.CacheDown > 0 {
 			places = outage
@@ -55,7 +44,7 @@ func cappedFills(s *server) {
 			defer places.release()
 			answer, err := fill(m)
 			if err == nil {
-				recent.remember(m.key, answer.Product)
+				recent.remember(m.key, answer.Product, lastKnownLife)
 			}
 			return answer, err
 		}
@@ -63,6 +52,16 @@ func cappedFills(s *server) {
 			return Answer{product, LastKnown}, nil
 		}
 		return Answer{Source: Degraded}, nil
+	}
+	for _, e := range s.entries {
+		e.afterLookup(func(got Lookup) Lookup {
+			if got.Err == nil && got.Found.Kind == Copy {
+				recent.remember(got.Key, got.Found.Product, lastKnownLife)
+			}
+			return got
+		})
+		fill := e.fill
+		e.fill = func(m miss) (Answer, error) { return capped(m, fill) }
 	}
 }
 

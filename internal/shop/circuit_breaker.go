@@ -38,27 +38,31 @@ func (b *Breaker) validate() error {
 // It learns only from calls that have ended, so against a hang it needs cacheTimeout.
 // Invalidations are always tried.
 func circuitBreaker(s *server) {
-	circuits := make([]circuit, s.shop.config.Cache.Shards)
-	rules, clock, lookup := s.shop.config.Breaker, s.shop.clock, s.lookup
-	try := func(c *circuit, key string) (Entry, error) {
-		found, err := lookup(key)
-		c.record(err, clock.Now(), rules)
-		return found, err
-	}
-	s.lookup = func(key string) (Entry, error) {
-		shard, err := s.shop.cache.ShardOf(key)
-		if err != nil {
-			return Entry{}, err
+	// A step may add shards.
+	circuits := make([]circuit, MaxShards)
+	rules, clock := s.shop.config.Breaker, s.shop.clock
+	for _, e := range s.entries {
+		lookup := e.lookup
+		try := func(c *circuit, key string) Lookup {
+			got := lookup(key)
+			c.record(got.Err, clock.Now(), rules)
+			return got
 		}
-		c := &circuits[shard]
-		open, probe := c.state(clock.Now(), rules)
-		if !open {
-			return try(c, key)
-		}
-		if probe {
-			clock.Go(func() { _, _ = try(c, key) }) // No reader waits for a probe.
-		}
-		return Entry{}, errCircuitOpen
+		e.aroundLookup(func(key string) Lookup {
+			shard, err := s.shop.cache.ShardOf(key)
+			if err != nil {
+				return Lookup{Key: key, Err: err}
+			}
+			c := &circuits[shard]
+			open, probe := c.state(clock.Now(), rules)
+			if !open {
+				return try(c, key)
+			}
+			if probe {
+				clock.Go(func() { try(c, key) }) // No reader waits for a probe.
+			}
+			return Lookup{Key: key, Err: errCircuitOpen}
+		})
 	}
 }
 

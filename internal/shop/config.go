@@ -26,12 +26,14 @@ type Config struct {
 	Design   string         `yaml:"design" enum:"cache-aside,read-through,write-through,write-behind,refresh-ahead,full-copy" doc:"Where the cache sits. Default cache-aside."`
 	Warm     Warm           `yaml:"warm" doc:"What the cache holds at the start: steady (default), none, all, or {top, age}."`
 	Cache    CacheConfig    `yaml:"cache" doc:"The cache cluster."`
-	Database DatabaseConfig `yaml:"database" doc:"The primary and its read replica."`
+	Database DatabaseConfig `yaml:"database" doc:"The primary and its read replicas."`
 	Defences []string       `yaml:"defences" enum:"replica-reads,xfetch,refresh-ahead,jitter,stale-while-revalidate,negative-cache,versioned-fill,overwrite,fill-if-absent,fill-from-primary,delete-before-commit,double-delete,capped-fills,leases,single-flight,warming,bloom-filter,bypass-uncertain-filter,key-splitting,local-cache,scan-bypass,validate-ids,rate-limit,cache-timeout,circuit-breaker,cache-logins,at-least-version,key-per-version,versioned-listings,change-stream,replica-stream,rewind" doc:"The defences to switch on, in any order. Default none."`
 
 	Entries  map[string]EntryConfig `yaml:"entries" doc:"The cache entries that a read of a product looks up, by name. Default: one, named product."`
 	Workers  int                    `yaml:"workers" doc:"Requests that one app server handles at once; more wait, for at most the timeout. Default 0: no limit."`
 	PageTime QueryTime              `yaml:"page_time" doc:"An app server's own work on a page, beside its waits for the cache and the database: a time, or {median, p99}. Default 0s."`
+
+	NetworkTime time.Duration `yaml:"network_time" doc:"Time that each request spends outside the app servers, as in a proxy. It holds no worker. Default 0s."`
 
 	Fills   FillCaps      `yaml:"capped_fills" doc:"The limits of the capped-fills defence, which are idle without it."`
 	Leases  LeaseConfig   `yaml:"leases" doc:"The times of the leases defence."`
@@ -121,7 +123,7 @@ func (c *Config) Validate() error {
 	problems.Add("edge", c.Edge.validate())
 	problems.Add("leases", c.Leases.validate())
 	problems.Add("stale_while_revalidate.window", lasting(c.Stale.Window, 24*time.Hour))
-	problems.Add("refresh_ahead", c.Ahead.validate(c.TTL))
+	problems.Add("refresh_ahead", c.Ahead.validate(c.PageEntries()))
 	problems.Add("xfetch", c.XFetch.validate())
 	problems.Add("warming", c.Warming.validate())
 	problems.Add("", c.validateFilter())
@@ -139,16 +141,14 @@ func (c *Config) Validate() error {
 		}
 	}
 	problems.Add("warm", c.Warm.validate())
-	if c.TTL < TTL(time.Millisecond) {
-		problems.Addf("ttl", "%s is too short to cache anything; write at least 1ms, or none for no expiry", c.TTL)
-	}
+	problems.Add("ttl", c.TTL.validate())
+	problems.Add("entries", c.validateEntries())
+	problems.Add("", c.validateWorkers())
 	if c.Timeout <= 0 || c.Timeout > maxTimeout {
 		problems.Addf("timeout", "%s is out of range; write a time above 0s and up to %s",
 			units.Duration(c.Timeout), units.Duration(maxTimeout))
-	} else if usual := c.Database.QueryTime.Median; usual < 0 || usual >= c.Timeout {
-		problems.Addf("database.query_time", "no query of %s can be answered within the timeout of %s; shorten it, or raise shop.timeout",
-			units.Duration(usual), units.Duration(c.Timeout))
 	}
+	problems.Add("database.query_time", c.Database.QueryTime.validateWithin(c.Timeout))
 	problems.Add("", c.validateDesign())
 	problems.Add("", c.validateWritePath())
 	known := Defences()
@@ -184,6 +184,13 @@ func (t *TTL) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%w, or none for no expiry", err)
 	}
 	*t = TTL(d)
+	return nil
+}
+
+func (t TTL) validate() error {
+	if t < TTL(time.Millisecond) {
+		return fmt.Errorf("%s is too short to cache anything; write at least 1ms, or none for no expiry", t)
+	}
 	return nil
 }
 

@@ -15,30 +15,30 @@ var defences = []struct {
 	// This replaces the plain write, so nothing may wrap that before it.
 	{"delete-before-commit", deleteBeforeCommit},
 	{"double-delete", doubleDelete},
-	{"replica-reads", replicaReads},
+	{"replica-reads", eachEntry(replicaReads)},
 	// These two and stale-while-revalidate replace the plain lookup, so nothing may wrap it before them.
 	{"xfetch", xfetch},
-	{"refresh-ahead", refreshAhead},
+	{"refresh-ahead", eachEntry(refreshAhead)},
 	{"jitter", jitter},
 	// Outside jitter, so that the window has one length.
-	{"stale-while-revalidate", staleWhileRevalidate},
+	{"stale-while-revalidate", eachEntry(staleWhileRevalidate)},
 	{"negative-cache", negativeCache},
-	{"fill-from-primary", fillFromPrimary},
-	{"fill-if-absent", fillIfAbsent},
+	{"fill-from-primary", eachEntry(fillFromPrimary)},
+	{"fill-if-absent", eachEntry(fillIfAbsent)},
 	// Inside versioned-fill, which puts its comparison on both of its stores.
 	{"overwrite", overwrite},
 	{"versioned-fill", versionedFill},
 	// Outside all that choose how to call the cache, and inside all that can answer without it.
-	{"cache-timeout", cacheTimeout},
+	{"cache-timeout", eachEntry(cacheTimeout)},
 	{"circuit-breaker", circuitBreaker},
 	// Outside circuit-breaker, so that a replay does not count as a dead shard.
 	{rewindName, rewind},
 	// Outside versioned-fill, so that the cap covers its second query.
 	{"capped-fills", cappedFills},
 	// Outside capped-fills, so that waiting for a lease takes no permit.
-	{"leases", leases},
+	{"leases", eachEntry(leases)},
 	// Outside capped-fills, so that readers who share a fill take one permit.
-	{"single-flight", singleFlight},
+	{"single-flight", eachEntry(singleFlight)},
 	{"warming", warming},
 	{"cache-logins", cacheLogins},
 	// Outside every other fill, so that an id which is ruled out takes no permit or lease, and starts no fill.
@@ -57,6 +57,15 @@ var defences = []struct {
 	{"validate-ids", validateIDs},
 	// Outermost, so that a refused id counts against its client too.
 	{"rate-limit", rateLimit},
+}
+
+// eachEntry is for a defence that keeps nothing in common between the entries of a page.
+func eachEntry(wrap func(*entrySteps)) func(*server) {
+	return func(s *server) {
+		for _, e := range s.entries {
+			wrap(e)
+		}
+	}
 }
 
 // Defences returns the names of all defences.
@@ -86,9 +95,9 @@ var designs = []struct {
 }{
 	{cacheAside, func(*server) {}},
 	{writeBehindName, writeBehind},
-	{"read-through", readThrough},
+	{"read-through", eachEntry(readThrough)},
 	{"write-through", writeThrough},
-	{"refresh-ahead", refreshingReadThrough},
+	{"refresh-ahead", eachEntry(refreshingReadThrough)},
 	{fullCopyName, fullCopy},
 }
 

@@ -5,24 +5,37 @@ import (
 	"strings"
 )
 
-// Key is the name under which the running release caches a product.
-func (s *Shop) Key(id string) string {
-	if deploys := s.deploys.Load(); deploys > 0 {
-		return keyPrefix(deploys) + "{" + id + "}"
-	}
-	return CacheKey(id)
-}
+// Key is the name under which the running release caches a product's price.
+func (s *Shop) Key(id string) string { return s.entries[0].key(id) }
 
 // Deploy moves every server to a release with a new key format. The old entries stay, unread.
 func (s *Shop) Deploy() { s.deploys.Add(1) }
 
-// NextKeys is a pattern for the names that the next release will use.
-func (s *Shop) NextKeys() string { return keyPrefix(s.deploys.Load()+1) + "*" }
+// NextKeys is a pattern for the names that the next release will give the first entry.
+func (s *Shop) NextKeys() string { return s.entries[0].word + releaseAfter(s.deploys.Load()+1) + "*" }
 
-func keyPrefix(deploys int64) string { return "product:v" + strconv.FormatInt(deploys+1, 10) + ":" }
+// release is what the running release puts before the braces of each key.
+func (s *Shop) release() string { return releaseAfter(s.deploys.Load()) }
 
-// idIn is the reverse of Key.
-func idIn(key string) string {
-	_, tagged, _ := strings.Cut(key, "{")
-	return strings.TrimSuffix(tagged, "}")
+func releaseAfter(deploys int64) string {
+	if deploys == 0 {
+		return ""
+	}
+	return "v" + strconv.FormatInt(deploys+1, 10) + ":"
 }
+
+func (e *entry) key(id string) string { return e.word + e.shop.release() + "{" + id + e.suffix }
+
+func (e *entry) appendKey(text []byte, release, id string) []byte {
+	text = append(append(text, e.word...), release...)
+	return append(append(append(text, '{'), id...), e.suffix...)
+}
+
+// idIn is the reverse of key.
+func (e *entry) idIn(key string) string {
+	_, tagged, _ := strings.Cut(key, "{")
+	return strings.TrimSuffix(tagged, e.suffix)
+}
+
+// idIn is the reverse of Shop.Key.
+func idIn(key string) string { return (&entry{suffix: "}"}).idIn(key) }

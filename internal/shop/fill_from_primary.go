@@ -2,9 +2,9 @@ package shop
 
 // fillFromPrimary takes the lagging replica out of the race, and puts every miss on the
 // primary. A fill that queried before a commit can still land after its invalidation.
-func fillFromPrimary(s *server) {
-	fill := s.fill
-	s.fill = func(m miss) (Answer, error) {
+func fillFromPrimary(e *entrySteps) {
+	fill := e.fill
+	e.fill = func(m miss) (Answer, error) {
 		m.from = Primary
 		return fill(m)
 	}

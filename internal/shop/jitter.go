@@ -11,13 +11,15 @@ import (
 func jitter(s *server) {
 	// Servers that shared a sequence would give a batch the same lifetimes.
 	chance := newRandom(s.shop.seed+uint64(s.index)<<32, jitterStream)
-	lifetime := s.lifetime
-	s.lifetime = func(e Entry) time.Duration {
-		life := lifetime(e)
-		if life == clock.Forever {
-			return life
+	for _, e := range s.entries {
+		lifetime := e.lifetime
+		e.lifetime = func(filled Entry) time.Duration {
+			life := lifetime(filled)
+			if life == clock.Forever {
+				return life
+			}
+			spread := life / 10
+			return life - spread + time.Duration(chance.below(int64(2*spread)+1))
 		}
-		spread := life / 10
-		return life - spread + time.Duration(chance.below(int64(2*spread)+1))
 	}
 }

@@ -24,15 +24,18 @@ func (c *KeyPerVersion) SetDefaults() { *c = KeyPerVersion{PointerTTL: time.Seco
 // Readers learn the version from a pointer, which is cached briefly and refilled by a
 // query far cheaper than the product's. A write deletes the pointer, but nothing depends on that.
 // The price is a second cache call on every read, and that query for each product in each pointer_ttl.
+// Only the first of a page's entries has versions.
 func keyPerVersion(s *server) {
-	shop, lookup, fill, invalidate := s.shop, s.lookup, s.fill, s.invalidate
+	shop, first := s.shop, s.entries[0]
+	lookup, fill, invalidate := first.lookup, first.fill, s.invalidate
 	askVersion := func(id string) (Product, error) {
 		version, err := shop.store.Version(Replica, id)
 		return Product{Version: version}, err
 	}
 	// current is empty if neither the cache nor the database could say.
 	current := func(key string) (_ string, cacheErr error) {
-		pointer, err := lookup(pointerKey(key))
+		got := lookup(pointerKey(key))
+		pointer, err := got.Found, got.Err
 		if err != nil {
 			return "", err
 		}
@@ -49,15 +52,15 @@ func keyPerVersion(s *server) {
 		return versionedKey(key, pointer.Version), nil
 	}
 
-	s.lookup = func(key string) (Entry, error) {
+	first.aroundLookup(func(key string) Lookup {
 		own, err := current(key)
 		if own == "" {
-			return Entry{}, err
+			return Lookup{Key: key, Err: err}
 		}
-		return lookup(own)
-	}
+		return lookup(own).as(key)
+	})
 	// The version came from the replica before the row does, so the row is never older than its key.
-	s.fill = func(m miss) (Answer, error) {
+	first.fill = func(m miss) (Answer, error) {
 		if !m.cacheDown {
 			if own, _ := current(m.key); own != "" {
 				m.key = own
@@ -74,14 +77,6 @@ func pointerKey(key string) string { return "version:" + key }
 
 func versionedKey(key string, version int64) string {
 	return "v" + strconv.FormatInt(version, 10) + ":" + key
-}
-
-// preloadKey is where the cache holds a product at the start.
-func (c *Config) preloadKey(id string, product Product) string {
-	if slices.Contains(c.Defences, keyPerVersionName) {
-		return versionedKey(CacheKey(id), product.Version)
-	}
-	return CacheKey(id)
 }
 
 // validateVersionedKeys covers both defences that put a version into a key.

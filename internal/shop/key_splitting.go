@@ -38,27 +38,28 @@ func keySplitting(s *server) {
 	copies := min(config.Copies, s.shop.config.Servers)
 	hot := map[string]bool{}
 	for _, id := range config.Keys {
-		hot[id+"}"] = true
+		hot[id] = true
 	}
-	isHot := func(key string) bool { return hot[key[strings.IndexByte(key, '{')+1:]] }
 	numbered := func(key string, n int) string { return strings.TrimSuffix(key, "}") + "#" + strconv.Itoa(n) + "}" }
-	own := func(key string) string {
-		if isHot(key) {
-			return numbered(key, s.index%copies)
+	for _, e := range s.entries {
+		own := func(key string) string {
+			if hot[e.idIn(key)] {
+				return numbered(key, s.index%copies)
+			}
+			return key
 		}
-		return key
+		lookup, fill := e.lookup, e.fill
+		e.aroundLookup(func(key string) Lookup { return lookup(own(key)).as(key) })
+		e.fill = func(m miss) (Answer, error) {
+			m.key = own(m.key)
+			return fill(m)
+		}
 	}
-
-	lookup, fill, invalidate := s.lookup, s.fill, s.invalidate
-	s.lookup = func(key string) (Entry, error) { return lookup(own(key)) }
-	s.fill = func(m miss) (Answer, error) {
-		m.key = own(m.key)
-		return fill(m)
-	}
+	invalidate := s.invalidate
 	s.invalidate = func(key string, written Product) error {
 		// One dead shard must not leave the copies on the others stale.
 		err := invalidate(key, written)
-		for n := 0; n < copies && isHot(key); n++ {
+		for n := 0; n < copies && hot[idIn(key)]; n++ {
 			err = errors.Join(err, invalidate(numbered(key, n), written))
 		}
 		return err

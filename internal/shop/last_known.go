@@ -27,7 +27,6 @@ type lastKnown struct {
 	clock clock.Clock
 	// frozen is set while nothing may be remembered.
 	frozen *atomic.Bool
-	life   time.Duration
 	mu     sync.Mutex
 	copies []lastCopy
 }
@@ -40,7 +39,7 @@ type lastCopy struct {
 
 func newLastKnown(s *Shop) *lastKnown {
 	size := min(maxLastKnown, allLastKnown>>bits.Len(uint(s.config.Servers)))
-	return &lastKnown{clock: s.clock, frozen: &s.preflight, life: lastKnownLife, copies: make([]lastCopy, size)}
+	return &lastKnown{clock: s.clock, frozen: &s.preflight, copies: make([]lastCopy, size)}
 }
 
 // place returns where the key is or, if it is nowhere, the copy that it should replace.
@@ -59,11 +58,11 @@ func (l *lastKnown) place(key string) (place *lastCopy, hash uint64) {
 	return place, hash
 }
 
-func (l *lastKnown) remember(key string, product Product) {
+func (l *lastKnown) remember(key string, product Product, life time.Duration) {
 	if l.frozen.Load() {
 		return
 	}
-	expires := l.clock.Now() + l.life
+	expires := l.clock.Now() + life
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	place, hash := l.place(key)

@@ -57,29 +57,29 @@ func lasting(d, longest time.Duration) error {
 // the others ask again until the copy is there. A delete voids the token, so a reader
 // that queried before a write cannot store its answer after it. One that queries a
 // lagging replica after the write still can: that takes versioned-fill.
-func leases(s *server) {
-	s.put = s.shop.cache.Redeem
+func leases(e *entrySteps) {
+	e.put = e.shop.cache.Redeem
 	// A late answer has no token, so nothing could void it.
-	s.keepLate = nil
+	e.keepLate = nil
 	var polls sync.Map
-	fill := s.fill
-	s.fill = func(m miss) (Answer, error) {
+	fill := e.fill
+	e.fill = func(m miss) (Answer, error) {
 		if m.cacheDown {
 			return fill(m)
 		}
-		found, token, err := s.awaitLease(m, &polls)
+		found, token, err := e.server.awaitLease(m, &polls)
 		switch {
 		case errors.Is(err, ErrTimeout):
 			return Answer{}, err
 		case err != nil:
-			s.shop.cacheErrors.Add(1)
+			e.shop.cacheErrors.Add(1)
 			m.cacheDown = true
 			return fill(m)
 		case token == 0:
 			return Answer{found.Product, Miss}, nil
 		}
 		m.lease = token
-		return s.fillAsHolder(fill, m)
+		return e.server.fillAsHolder(fill, m)
 	}
 }
 

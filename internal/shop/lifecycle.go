@@ -11,7 +11,7 @@ func (s *Shop) Create(id string, price int64) (Product, error) {
 	if s.filter != nil {
 		s.filter.announce(id)
 	}
-	product, err := s.anyServer().write(edit{create, id, price})
+	product, err := s.write(edit{create, id, price})
 	if err == nil && !product.Exists() {
 		err = ErrExists
 	}
@@ -20,18 +20,20 @@ func (s *Shop) Create(id string, price int64) (Product, error) {
 
 // Delete removes a product and invalidates the cache. The result is Deleted, unless there was no such product.
 func (s *Shop) Delete(id string) (Product, error) {
-	return s.anyServer().write(edit{kind: remove, id: id})
+	return s.write(edit{kind: remove, id: id})
 }
 
 // errorsAsAbsent is a mistake, here to be seen failing: a reader whose query failed is told
 // that there is no such product. The error ratio of a dashboard that counts only 5xx stays flat.
 func errorsAsAbsent(s *server) {
-	fill := s.fill
-	s.fill = func(m miss) (Answer, error) {
-		answer, err := fill(m)
-		if err != nil {
-			return Answer{Source: Miss}, nil
+	for _, e := range s.entries {
+		fill := e.fill
+		e.fill = func(m miss) (Answer, error) {
+			answer, err := fill(m)
+			if err != nil {
+				return Answer{}, ErrAbsent
+			}
+			return answer, nil
 		}
-		return answer, nil
 	}
 }

@@ -50,11 +50,13 @@ type listingSource struct {
 // product's own key, so it leaves the listing as it is until that expires.
 func (s *Shop) ReadListed(id string) (Answer, error) {
 	ids := s.listingOf(id)
-	rows, source, err := s.anyServer().listing(ids)
-	if err != nil {
-		return s.counted(Answer{}, err)
-	}
-	return s.counted(Answer{rows[slices.Index(ids, id)], source}, nil)
+	return s.servePage(func(srv *server) (Answer, error) {
+		rows, source, err := srv.listing(ids)
+		if err != nil {
+			return Answer{}, err
+		}
+		return Answer{rows[slices.Index(ids, id)], source}, nil
+	})
 }
 
 func (s *server) listing(ids []string) ([]Product, Source, error) {

@@ -30,17 +30,28 @@ func (c *LocalCache) validate() error {
 // No invalidation reaches these copies, so the TTL is also how late a write shows.
 // Reading a copy must not renew it, or a hot key would never change.
 func localCache(s *server) {
-	copies := newLastKnown(s.shop)
-	copies.life = s.shop.config.LocalCache.TTL
-	lookup := s.lookup
-	s.lookup = func(key string) (Entry, error) {
-		if product, held := copies.recall(key); held {
-			return Entry{Kind: Copy, Product: product}, nil
+	copies, config := newLastKnown(s.shop), &s.shop.config
+	s.recall = copies.recall
+	for _, e := range s.entries {
+		e.afterLookup(func(got Lookup) Lookup {
+			if got.Err == nil && got.Found.Kind == Copy {
+				life := config.LocalCache.TTL
+				if len(config.Entries) > 0 {
+					// One setting serves all entries, and must not outlast the shortest-lived.
+					life = min(life, e.ttl())
+				}
+				copies.remember(got.Key, got.Found.Product, life)
+			}
+			return got
+		})
+		// A page that is looked up in one call asks s.recall itself.
+		lookup := e.lookup
+		e.lookup = func(key string) Lookup {
+			product, held := copies.recall(key)
+			if held {
+				return Lookup{Key: key, Found: Entry{Kind: Copy, Product: product}}
+			}
+			return lookup(key)
 		}
-		found, err := lookup(key)
-		if err == nil && found.Kind == Copy {
-			copies.remember(key, found.Product)
-		}
-		return found, err
 	}
 }

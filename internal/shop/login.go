@@ -40,7 +40,7 @@ const (
 
 // Login checks a password and applies the lockout. It fails if the attempt could not be recorded.
 func (s *Shop) Login(id, password string) (Admission, error) {
-	return s.anyServer().login(id, password == Password)
+	return handle(s, func(srv *server) (Admission, error) { return srv.login(id, password == Password) })
 }
 
 // recordLogin is the plain login: every attempt is a write.

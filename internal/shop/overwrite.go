@@ -7,14 +7,14 @@ import "time"
 // Two writers can still cross.
 func overwrite(s *server) {
 	writeThrough(s)
-	fillIfAbsent(s)
+	eachEntry(fillIfAbsent)(s)
 }
 
 // fillIfAbsent fills with SET NX. Alone it closes neither race, because a
 // delete leaves the key empty for whichever fill comes first.
-func fillIfAbsent(s *server) {
-	s.put = func(key string, e Entry, ttl time.Duration) (bool, error) {
+func fillIfAbsent(e *entrySteps) {
+	e.put = func(key string, filled Entry, ttl time.Duration) (bool, error) {
 		// A taken key says nothing about versions, so the reader is not told to query again.
-		return true, s.shop.cache.SetIfAbsent(key, e, ttl)
+		return true, e.shop.cache.SetIfAbsent(key, filled, ttl)
 	}
 }

@@ -83,7 +83,14 @@ func (o *Origin) render(id string, atLeast int64) (Answer, error) {
 	if o.failing.Load() {
 		return Answer{}, ErrNoPage
 	}
-	answer, err := o.shop.Read(id)
+	answer, err := o.shop.servePage(func(s *server) (Answer, error) {
+		answer, err := s.read(Request{ID: id})
+		wait := o.shop.config.Pages.RenderTime
+		if err == nil && answer.Source != Degraded && wait > 0 {
+			o.shop.clock.Sleep(wait)
+		}
+		return answer, err
+	})
 	switch {
 	case err != nil:
 	case answer.Source == Degraded:
@@ -91,9 +98,6 @@ func (o *Origin) render(id string, atLeast int64) (Answer, error) {
 	case answer.Version < atLeast:
 		answer.Source = Miss
 		answer.Product, err = o.shop.ReadPrimary(id)
-	}
-	if wait := o.shop.config.Pages.RenderTime; err == nil && wait > 0 {
-		o.shop.clock.Sleep(wait)
 	}
 	return answer, err
 }

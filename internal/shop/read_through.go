@@ -9,20 +9,20 @@ var errCacheGone = errors.New("the cache is down, and only it can load a product
 // and a dead shard fails its reads instead of passing them to the database.
 //
 // A write still commits and then deletes, so a load races it just as a fill does.
-func readThrough(s *server) {
-	loads, fill := &s.shop.loads, s.fill
-	s.fill = func(m miss) (Answer, error) {
+func readThrough(e *entrySteps) {
+	loads, fill := &e.shop.loads, e.fill
+	e.fill = func(m miss) (Answer, error) {
 		if m.cacheDown {
 			return Answer{}, errCacheGone
 		}
-		return loads.share(s.shop.clock, m, fill)
+		return loads.share(e.shop.clock, m, fill)
 	}
 }
 
 // refreshingReadThrough is the design refresh-ahead: a cache that loads its own misses also
 // reloads a copy that is read near its end, once for the whole shop. That keeps hot keys
 // from ever missing. It does nothing for freshness after a write.
-func refreshingReadThrough(s *server) {
-	readThrough(s)
-	refreshAhead(s)
+func refreshingReadThrough(e *entrySteps) {
+	readThrough(e)
+	refreshAhead(e)
 }

@@ -52,12 +52,7 @@ func (s *Shop) newRegion(on RegionBackends) *Shop {
 	config := s.config
 	config.LoseInvalidations = 0 // a broadcast is lost where it is sent
 	region := New(config, Backends{Clock: s.clock, Cache: on.Cache, Store: on.Store, Catalog: s.catalog}, s.seed+1)
-	read := region.reads[Primary]
-	region.reads[Primary] = func(id string) (Product, error) {
-		s.clock.Sleep(config.Region.Distance)
-		defer s.clock.Sleep(config.Region.Distance)
-		return read(id)
-	}
+	region.primaryDistance = config.Region.Distance
 	s.invalidators = append(s.invalidators, region.invalidators...)
 	return region
 }
@@ -74,7 +69,7 @@ func broadcast(s *server) {
 	s.invalidate = func(key string, written Product) error {
 		shop.clock.Go(func() {
 			shop.clock.Sleep(shop.config.Region.Distance)
-			if region.servers[s.index].invalidate(region.Key(idIn(key)), written) != nil {
+			if region.server(s.index).invalidate(region.Key(idIn(key)), written) != nil {
 				shop.lostInvalidations.Add(1)
 			}
 		})

@@ -8,16 +8,18 @@ import "sync/atomic"
 //
 // Anything but a hit is asked again of the primary, so that a replica which is
 // behind or dead costs the database nothing.
-func replicaReads(s *server) {
-	replicas := int64(s.shop.config.Cache.Replicas)
+func replicaReads(e *entrySteps) {
+	replicas := int64(e.shop.config.Cache.Replicas)
 	var turn atomic.Int64
-	lookup := s.lookup
-	s.lookup = func(key string) (Entry, error) {
-		if node := turn.Add(1) % (replicas + 1); node < replicas {
-			if found, err := s.shop.cache.GetFromReplica(key, int(node)); err == nil && found.Kind == Copy {
-				return found, nil
+	lookup := e.lookup
+	e.aroundLookup(func(key string) Lookup {
+		node := turn.Add(1) % (replicas + 1)
+		if node < replicas {
+			found, err := e.shop.cache.GetFromReplica(key, int(node))
+			if err == nil && found.Kind == Copy {
+				return Lookup{Key: key, Found: found}
 			}
 		}
 		return lookup(key)
-	}
+	})
 }

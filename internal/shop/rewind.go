@@ -30,19 +30,21 @@ func (c *RewindConfig) SetDefaults() { c.Window = 30 * time.Second }
 // retry. Repeating an invalidation is harmless, so it is enough to go back too far.
 // Until the replay is done the shard counts as still down, or the old values would show meanwhile.
 func rewind(s *server) {
-	shop, lookup := s.shop, s.lookup
+	shop := s.shop
 	if s.index == 0 {
 		shop.replayed = make([]atomic.Int64, shop.config.Cache.Shards)
 		shop.background = append(shop.background, shop.rewindAfterFailovers)
 	}
-	s.lookup = func(key string) (Entry, error) {
-		found, err := lookup(key)
-		// Afterwards, since this very call may have found the new primary.
-		if shard, _ := shop.cache.ShardOf(key); err == nil && shop.cache.Failovers(shard) != shop.replayed[shard].Load() {
-			return Entry{}, errRewinding
+	// Afterwards, since this very call may have found the new primary.
+	distrust := func(got Lookup) Lookup {
+		shard, _ := shop.cache.ShardOf(got.Key)
+		if got.Err == nil && shop.cache.Failovers(shard) != shop.replayed[shard].Load() {
+			return Lookup{Key: got.Key, Err: errRewinding}
 		}
-		return found, err
+		return got
 	}
+	// The other entries are never invalidated, so they have nothing to lose.
+	s.entries[0].afterLookup(distrust)
 }
 
 func (s *Shop) rewindAfterFailovers() {

@@ -17,7 +17,9 @@ func (c *ScanBypass) validate() error {
 }
 
 // Export serves a product to a batch job. Without scan-bypass that is a read like any other.
-func (s *Shop) Export(r Request) (Answer, error) { return s.counted(s.anyServer().export(r)) }
+func (s *Shop) Export(r Request) (Answer, error) {
+	return s.servePage(func(srv *server) (Answer, error) { return srv.export(r) })
+}
 
 // scanBypass answers batch jobs from the database's replica, and neither reads nor
 // fills the cache: what a job reads once would push out what shoppers read all day.
@@ -28,7 +30,13 @@ func scanBypass(s *server) {
 	config := s.shop.config
 	turns := &pool{clock: s.shop.clock, size: config.ScanBypass.PerServer, timeout: config.Timeout}
 	turns.rules.SetDefaults()
-	query := func(id string) (Product, error) { return s.shop.query(Replica, id, nil) }
+	query := func(id string) (Product, error) {
+		product, err := s.entries[0].query(Replica, id, nil)
+		for i := 1; i < len(s.entries) && err == nil && product.Exists(); i++ {
+			_, err = s.entries[i].query(Replica, id, nil)
+		}
+		return product, err
+	}
 	s.export = func(r Request) (Answer, error) {
 		if err := s.admit(r); err != nil {
 			return rejection(err)

@@ -13,29 +13,23 @@ var errOutdated = errors.New("the cache holds a newer version")
 type server struct {
 	shop  *Shop
 	index int
+	// entries has the steps for each of the page's entries. Writes concern only the first.
+	entries []*entrySteps
+	// looksUpApart is set if a defence keeps the lookups of a page from being one call.
+	looksUpApart bool
 
 	// admit comes before the cache. It refuses a read with an error, or with ErrAbsent answers "no such product".
 	admit func(Request) error
-	// lookup asks the cache.
-	lookup func(key string) (Entry, error)
-	// fill answers a read that the cache could not.
-	fill func(miss) (Answer, error)
-	// due says whether a hit on a copy with so long left should refresh it. It is nil if none does.
-	due func(left time.Duration) bool
+	// recall answers a lookup from the server's own memory. It is nil if the server keeps no copies.
+	recall func(key string) (Product, bool)
 	// ruledOut asks the filter, where there is one, whether an id cannot exist.
 	ruledOut func(id string) bool
-	// lifetime is how long a fill's entry should live; 0 leaves it out of the cache.
-	lifetime func(Entry) time.Duration
-	// put stores a fill's entry, and reports whether the cache took it.
-	put func(key string, e Entry, ttl time.Duration) (bool, error)
 	// write commits an edit and then invalidates. It returns the zero Product if nothing changed.
 	write func(edit) (Product, error)
 	// invalidate follows a commit.
 	invalidate func(key string, written Product) error
 	// successor is what a write leaves in the cache, and for how long. It is nil if a write leaves no copy.
 	successor func(written Product) (Entry, time.Duration)
-	// keepLate caches an answer whose reader has gone.
-	keepLate lateAnswer
 	// preview serves a writer, who has just written the given version.
 	preview func(r Request, written int64) (Answer, error)
 	// export serves a batch job.
@@ -44,6 +38,27 @@ type server struct {
 	locateListing func(first string) (listingSource, error)
 	// login is a handler of its own, beside the read path.
 	login func(id string, rightPassword bool) (Admission, error)
+}
+
+// entrySteps are how one server reads one of the page's entries.
+type entrySteps struct {
+	*entry
+	server *server
+
+	// lookup asks the cache. Defences change it through afterLookup and aroundLookup.
+	lookup func(key string) Lookup
+	// reviews are what lookup does after its call, for a reply that came with the rest of a page.
+	reviews []func(Lookup) Lookup
+	// fill answers a read that the cache could not.
+	fill func(miss) (Answer, error)
+	// due says whether a hit on a copy with so long left should refresh it. It is nil if none does.
+	due func(left time.Duration) bool
+	// lifetime is how long a fill's entry should live; 0 leaves it out of the cache.
+	lifetime func(Entry) time.Duration
+	// put stores a fill's entry, and reports whether the cache took it.
+	put func(key string, e Entry, ttl time.Duration) (bool, error)
+	// keepLate caches an answer whose reader has gone.
+	keepLate lateAnswer
 }
 
 // miss is a read that the cache did not answer.
@@ -58,71 +73,68 @@ type miss struct {
 	lease Token
 }
 
-func (s *server) read(r Request) (Answer, error) {
-	if err := s.admit(r); err != nil {
-		return rejection(err)
-	}
-	id, key := r.ID, s.shop.Key(r.ID)
-	for attempt, source := 0, Hit; ; attempt, source = attempt+1, Miss {
-		found, err := s.lookup(key)
-		if err != nil {
-			s.shop.cacheErrors.Add(1)
-		} else if found.Kind == Copy {
-			return Answer{found.Product, source}, nil
-		}
-		answer, err := s.fill(miss{id: id, key: key, found: found, cacheDown: err != nil, from: Replica})
-		if err == nil || attempt == s.shop.config.Retries {
-			return answer, err
-		}
-	}
-}
-
 // queryAndPut is the plain fill. The reader itself stores the answer, so one that
 // comes after the timeout fills nothing, unless the pool hands it to keepLate.
-func (s *server) queryAndPut(m miss) (Answer, error) {
-	late := s.keepLate
+func (e *entrySteps) queryAndPut(m miss) (Answer, error) {
+	late := e.keepLate
 	if m.cacheDown {
 		late = nil
 	}
-	product, err := s.shop.query(m.from, m.id, late)
+	product, err := e.query(m.from, m.id, late)
 	if err != nil {
 		return Answer{}, err
 	}
-	s.shop.holdUp(s.shop.config.SlowReader, &s.shop.readerHeld, m.id)
-	if !m.cacheDown && s.keep(m.key, product, m.lease) {
+	if e.index == 0 {
+		e.shop.holdUp(e.shop.config.SlowReader, &e.shop.readerHeld, m.id)
+	}
+	if !m.cacheDown && e.keep(m.key, product, m.lease) {
 		err = errOutdated
 	}
 	return Answer{product, Miss}, err
 }
 
 // keep caches the database's answer, and reports whether the cache knew of a newer one.
-func (s *server) keep(key string, product Product, lease Token) (outdated bool) {
-	entry := Entry{Copy, product, lease}
-	ttl := s.lifetime(entry)
+func (e *entrySteps) keep(key string, product Product, lease Token) (outdated bool) {
+	copied := Entry{Copy, product, lease}
+	ttl := e.lifetime(copied)
 	if ttl <= 0 {
 		return false
 	}
-	stored, err := s.put(key, entry, ttl)
+	stored, err := e.put(key, copied, ttl)
 	if err != nil {
-		s.shop.cacheErrors.Add(1)
+		e.shop.cacheErrors.Add(1)
 	}
 	return err == nil && !stored
 }
 
-func newServer(shop *Shop, index int) *server {
-	s := &server{shop: shop, index: index, lookup: shop.cache.Get}
-	s.admit = func(Request) error { return nil }
-	s.fill = s.queryAndPut
-	s.lifetime = func(e Entry) time.Duration {
-		if !e.Exists() {
+func newEntrySteps(s *server, of *entry) *entrySteps {
+	shop, e := s.shop, &entrySteps{entry: of, server: s}
+	e.lookup = func(key string) Lookup {
+		found, err := shop.cache.Get(key)
+		return Lookup{Key: key, Found: found, Err: err}
+	}
+	e.fill = e.queryAndPut
+	e.lifetime = func(filled Entry) time.Duration {
+		if !filled.Exists() {
 			return 0
 		}
-		return time.Duration(shop.config.TTL)
+		return e.ttl()
 	}
-	s.put = func(key string, e Entry, ttl time.Duration) (bool, error) { return true, shop.cache.Set(key, e, ttl) }
+	e.put = func(key string, filled Entry, ttl time.Duration) (bool, error) {
+		return true, shop.cache.Set(key, filled, ttl)
+	}
+	e.keepLate = func(id string, product Product) { shop.clock.Go(func() { e.keep(e.key(id), product, 0) }) }
+	return e
+}
+
+func newServer(shop *Shop, index int, defences []string) *server {
+	s := &server{shop: shop, index: index}
+	for _, of := range shop.entries {
+		s.entries = append(s.entries, newEntrySteps(s, of))
+	}
+	s.admit = func(Request) error { return nil }
 	s.write = s.commitAndInvalidate
 	s.invalidate = func(key string, _ Product) error { return shop.cache.Delete(key) }
-	s.keepLate = func(id string, product Product) { shop.clock.Go(func() { s.keep(shop.Key(id), product, 0) }) }
 	s.login = func(id string, rightPassword bool) (Admission, error) {
 		admission, _, err := shop.recordLogin(id, rightPassword)
 		return admission, err
@@ -131,7 +143,7 @@ func newServer(shop *Shop, index int) *server {
 	s.preview = func(r Request, _ int64) (Answer, error) { return s.read(r) }
 	s.locateListing = plainListing
 	s.follow(shop.config.Design)
-	s.defend(shop.config.Defences)
+	s.defend(defences)
 	if shop.config.Edge.Purge {
 		purgeAfterWrites(s)
 	}

@@ -2,13 +2,14 @@
 // database. It is ordinary blocking code over a clock, a Cache and a Store, so the
 // same lines run on real servers, on models, and in virtual time.
 //
-// server.go has the read path and write.go the write path. Each design or defence is
+// page.go and server.go have the read path, and write.go the write path. Each design or defence is
 // one file that wraps some of their steps.
 package shop
 
 import (
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 )
@@ -56,10 +57,14 @@ type Shop struct {
 	cache   Cache
 	store   Store
 	catalog Catalog
-	pools   [2]*pool     // by Role
-	reads   [2]statement // by Role
-	servers []*server
-	routing *random
+	pools   [2]*pool // by Role
+	entries []*entry
+	// servers is replaced as a whole when the defences change. Their workers, by index, stay.
+	servers atomic.Pointer[[]*server]
+	workers []workerPool
+	tuning  atomic.Pointer[tuning]
+
+	routing, pageTimes *random
 	// filter is nil without the bloom-filter defence.
 	filter  *idFilter
 	origin  Origin
@@ -73,7 +78,9 @@ type Shop struct {
 	readerHeld, writerHeld atomic.Bool
 
 	// region is nil unless there is a second one.
-	region          *Shop
+	region *Shop
+	// primaryDistance is how far away the database's primary is, if this is the second region.
+	primaryDistance time.Duration
 	listingVersions atomic.Int64
 
 	// backlog is nil unless the design is write-behind.
@@ -97,13 +104,20 @@ type Shop struct {
 func New(config Config, on Backends, seed uint64) *Shop {
 	s := &Shop{
 		config: config, seed: seed, clock: on.Clock, store: on.Store, catalog: on.Catalog,
-		routing: newRandom(seed, routingStream), closed: on.Clock.NewEvent(),
+		routing: newRandom(seed, routingStream), pageTimes: newRandom(seed, pageStream), closed: on.Clock.NewEvent(),
 	}
 	s.cache, s.origin.shop = preflightCache{on.Cache, &s.preflight}, s
 	for role := range s.pools {
-		s.pools[role] = &pool{clock: on.Clock, size: config.Database.Connections, timeout: config.Timeout, rules: config.Database.Overload}
-		s.reads[role] = func(id string) (Product, error) { return s.store.Read(Role(role), id) }
+		s.pools[role] = newDatabasePool(on.Clock, &config, Role(role))
 	}
+	for i, e := range config.PageEntries() {
+		s.entries = append(s.entries, newEntry(s, i, e))
+	}
+	s.workers = make([]workerPool, config.Servers)
+	for i := range s.workers {
+		s.workers[i].clock, s.workers[i].timeout = on.Clock, config.Timeout
+	}
+	s.retune(&config)
 	if store, ok := on.Store.(paced); ok {
 		store.seedPace(seed)
 	}
@@ -113,13 +127,35 @@ func New(config Config, on Backends, seed uint64) *Shop {
 	if on.Region != nil {
 		s.region = s.newRegion(*on.Region)
 	}
-	for i := range config.Servers {
-		s.servers = append(s.servers, newServer(s, i))
-	}
+	s.restartServers(config.Defences)
 	for _, task := range s.background {
 		s.clock.Go(task)
 	}
 	return s
+}
+
+// tuning is what a step can change while the shop runs, apart from its backends and defences.
+type tuning struct {
+	entries          []PageEntry
+	workers, retries int
+	pageTime         QueryTime
+}
+
+// retune is safe while the shop serves. The entries must have the names that they had at the start.
+func (s *Shop) retune(c *Config) {
+	for i := range s.workers {
+		s.workers[i].resize(c.Workers)
+	}
+	s.tuning.Store(&tuning{entries: c.PageEntries(), workers: c.Workers, retries: c.Retries, pageTime: c.PageTime})
+}
+
+// restartServers gives the app servers these defences, and empty memories. Requests under way end on the old ones.
+func (s *Shop) restartServers(defences []string) {
+	servers := make([]*server, s.config.Servers)
+	for i := range servers {
+		servers[i] = newServer(s, i, defences)
+	}
+	s.servers.Store(&servers)
 }
 
 // Close tells the background tasks to end.
@@ -134,8 +170,10 @@ func (s *Shop) Close() error {
 // Read serves a product's page to a client that gave no name.
 func (s *Shop) Read(id string) (Answer, error) { return s.Serve(Request{ID: id}) }
 
-// Serve serves a product's page. It fails if the read was not admitted or the database did not answer.
-func (s *Shop) Serve(r Request) (Answer, error) { return s.counted(s.anyServer().read(r)) }
+// Serve serves a product's page. It fails if the read got no worker or was not admitted, or if the database did not answer.
+func (s *Shop) Serve(r Request) (Answer, error) {
+	return s.servePage(func(srv *server) (Answer, error) { return srv.read(r) })
+}
 
 func (s *Shop) counted(answer Answer, err error) (Answer, error) {
 	if err != nil {
@@ -147,13 +185,11 @@ func (s *Shop) counted(answer Answer, err error) (Answer, error) {
 }
 
 // ReadPrimary returns the truth about a product, past the cache and the replica.
-func (s *Shop) ReadPrimary(id string) (Product, error) { return s.query(Primary, id, nil) }
+func (s *Shop) ReadPrimary(id string) (Product, error) { return s.entries[0].query(Primary, id, nil) }
 
-func (s *Shop) anyServer() *server { return s.servers[s.routing.below(int64(len(s.servers)))] }
+func (s *Shop) anyServer() *server { return s.server(int(s.routing.below(int64(s.config.Servers)))) }
 
-func (s *Shop) query(from Role, id string, late lateAnswer) (Product, error) {
-	return s.pools[from].run(s.reads[from], id, late)
-}
+func (s *Shop) server(index int) *server { return (*s.servers.Load())[index] }
 
 // Counters is what a shop has done since it started.
 type Counters struct {
@@ -165,6 +201,7 @@ type Counters struct {
 	LoginWrites       int64
 	OriginFetches     int64
 	Pools             [2]PoolCounters // by Role
+	Workers           WorkerCounters
 	Shards            []ShardCounters
 	Stream            StreamCounters
 }
@@ -178,6 +215,7 @@ func (s *Shop) Counters() Counters {
 		CacheTimeouts:     s.cacheTimeouts.Load(),
 		LoginWrites:       s.loginWrites.Load(),
 		OriginFetches:     s.origin.fetches.Load(),
+		Workers:           s.workerCounters(),
 		Shards:            s.cache.Counters(),
 		Stream:            s.streamCounters(),
 	}

@@ -9,10 +9,10 @@ import (
 // singleFlight lets the readers of a key on one server share one fill, so a hot
 // key's expiry costs a query for each server instead of one for each reader.
 // They share its failure too, and then its retry.
-func singleFlight(s *server) {
+func singleFlight(e *entrySteps) {
 	var own flights
-	fill := s.fill
-	s.fill = func(m miss) (Answer, error) { return own.share(s.shop.clock, m, fill) }
+	fill := e.fill
+	e.fill = func(m miss) (Answer, error) { return own.share(e.shop.clock, m, fill) }
 }
 
 // flights are the fills under way. The zero value has none.

@@ -15,9 +15,9 @@ type StaleConfig struct {
 // SetDefaults describes the reference shop.
 func (c *StaleConfig) SetDefaults() { c.Window = time.Minute }
 
-// staleWindow is how much longer than its TTL the cache keeps a product.
-func (c *Config) staleWindow() time.Duration {
-	if c.TTL == NoTTL || !slices.Contains(c.Defences, "stale-while-revalidate") {
+// staleWindow is how much longer than its TTL the cache keeps an entry.
+func (c *Config) staleWindow(ttl TTL) time.Duration {
+	if ttl == NoTTL || !slices.Contains(c.Defences, "stale-while-revalidate") {
 		return 0
 	}
 	return c.Stale.Window
@@ -26,15 +26,15 @@ func (c *Config) staleWindow() time.Duration {
 // staleWhileRevalidate keeps a copy past its TTL. A reader that finds it in that
 // window is served at once and starts a refresh, so nobody waits for a key in use.
 // A write still removes the copy: only age is forgiven.
-func staleWhileRevalidate(s *server) {
-	s.refreshInBackground()
-	window, lifetime, due := s.shop.config.staleWindow(), s.lifetime, s.due
-	s.lifetime = func(e Entry) time.Duration {
-		life := lifetime(e)
-		if !e.Exists() || life > clock.Forever-window {
+func staleWhileRevalidate(e *entrySteps) {
+	e.refreshInBackground()
+	window, lifetime, due := e.shop.config.Stale.Window, e.lifetime, e.due
+	e.lifetime = func(filled Entry) time.Duration {
+		life := lifetime(filled)
+		if !filled.Exists() || life > clock.Forever-window {
 			return life
 		}
 		return life + window
 	}
-	s.due = func(left time.Duration) bool { return left <= window || due(left-window) }
+	e.due = func(left time.Duration) bool { return left <= window || due(left-window) }
 }

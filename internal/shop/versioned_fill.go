@@ -17,7 +17,6 @@ const tombstoneLife = 60 * time.Second
 // itself, where a write stores that instead.
 func versionedFill(s *server) {
 	cache := s.shop.cache
-	s.put = cache.SetUnlessOlder
 	s.invalidate = func(key string, written Product) error {
 		entry, ttl := Entry{Kind: Tombstone, Product: Product{Version: written.Version}}, tombstoneLife
 		if s.successor != nil {
@@ -26,8 +25,13 @@ func versionedFill(s *server) {
 		_, err := cache.SetUnlessOlder(key, entry, ttl)
 		return err
 	}
-	fill := s.fill
-	s.fill = func(m miss) (Answer, error) {
+	eachEntry(fillUnlessOlder)(s)
+}
+
+func fillUnlessOlder(e *entrySteps) {
+	e.put = e.shop.cache.SetUnlessOlder
+	fill := e.fill
+	e.fill = func(m miss) (Answer, error) {
 		answer, err := fill(m)
 		if errors.Is(err, errOutdated) {
 			m.from = Primary

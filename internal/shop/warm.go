@@ -58,6 +58,9 @@ func (w *Warm) validate() error {
 type Preload struct {
 	Key   string
 	Entry Entry
+	// Rank is its product's, and Part its place in Config.PageEntries.
+	Rank int64
+	Part int
 	// TTL is the time that it has left.
 	TTL time.Duration
 	// Age is the time since it was stored, and clock.Forever if it has always been there.
@@ -84,33 +87,46 @@ func (s *Shop) Preloads(catalog Catalog, readRate func(rank int64) float64) iter
 		if warm.Mode == WarmNone {
 			return
 		}
-		random, stale := rand.New(rand.NewPCG(s.seed, warmStream)), s.config.staleWindow()
+		random, steps := rand.New(rand.NewPCG(s.seed, warmStream)), s.server(0).entries
+		versioned := s.config.uses(keyPerVersionName)
+		stale := make([]time.Duration, len(steps))
+		for i, e := range steps {
+			stale[i] = s.config.staleWindow(e.settings().TTL)
+		}
 		for rank := int64(1); rank <= count; rank++ {
-			entry := Entry{Kind: Copy, Product: Original(rank)}
-			life := s.servers[0].lifetime(entry) - stale
-			// An entry that would have expired before the start was refilled at once.
-			left := life - warm.Age%life
-			p := Preload{Entry: entry, Age: life - left}
+			p, id := Preload{Rank: rank, Entry: Entry{Kind: Copy, Product: Original(rank)}}, ""
 			if readRate != nil {
 				p.Rate = readRate(rank)
 			}
-			if warm.Mode == WarmSteady && rank > loaded {
-				presence, phase := random.Float64(), random.Float64()
-				if readRate != nil && presence >= shareCached(p.Rate, life) {
-					continue
-				}
-				left = time.Duration(phase * float64(life))
+			for i, e := range steps {
+				life := e.lifetime(p.Entry) - stale[i]
+				// An entry that would have expired before the start was refilled at once.
+				left := life - warm.Age%life
 				p.Age = life - left
-				if life == clock.Forever {
-					p.Age = life
+				if warm.Mode == WarmSteady && rank > loaded {
+					presence, phase := random.Float64(), random.Float64()
+					if readRate != nil && presence >= shareCached(p.Rate, life) {
+						continue
+					}
+					left = time.Duration(phase * float64(life))
+					p.Age = life - left
+					if life == clock.Forever {
+						p.Age = life
+					}
 				}
-			}
-			if life == clock.Forever {
-				left = life
-			}
-			p.Key, p.TTL = s.config.preloadKey(catalog.ID(rank), entry.Product), max(left+stale, time.Millisecond)
-			if !yield(p) {
-				return
+				if life == clock.Forever {
+					left = life
+				}
+				if id == "" {
+					id = catalog.ID(rank)
+				}
+				p.Part, p.Key, p.TTL = i, e.key(id), max(left+stale[i], time.Millisecond)
+				if versioned && i == 0 {
+					p.Key = versionedKey(p.Key, p.Entry.Version)
+				}
+				if !yield(p) {
+					return
+				}
 			}
 		}
 	}

@@ -37,10 +37,11 @@ func (c *WarmingConfig) validate() error {
 
 // warmer is the one warming job that all servers share.
 type warmer struct {
-	mu              sync.Mutex
-	lookups, misses int
-	running         bool
-	nextQuery       time.Duration
+	mu sync.Mutex
+	// samples are by entry.
+	samples   [MaxPageEntries]struct{ lookups, misses int }
+	running   bool
+	nextQuery time.Duration
 }
 
 // warming refills a cold cache without waiting for a reader to ask for each product.
@@ -48,52 +49,71 @@ type warmer struct {
 // popular down and loads those that are not cached, at a capped rate. It shortens the
 // cold spell; to limit what readers send meanwhile, add capped-fills.
 func warming(s *server) {
-	job, catalog := &s.shop.warmer, s.shop.catalog
-	top, lookup := min(s.shop.config.Warming.Top, catalog.Len()), s.lookup
-	s.lookup = func(key string) (Entry, error) {
-		found, err := lookup(key)
-		missing := false
-		if err == nil && found.Kind == Empty {
-			rank, stocked := catalog.Rank(idIn(key))
-			missing = stocked && rank <= top
+	job, catalog, config := &s.shop.warmer, s.shop.catalog, s.shop.config.Warming
+	top := min(config.Top, catalog.Len())
+	pass := time.Duration(float64(top) / float64(config.Rate) * float64(time.Second))
+	var entries []warmedEntry
+	for _, e := range s.entries {
+		// One that expires before a pass can end would keep the job running for ever.
+		if e.index > 0 && e.ttl() < pass {
+			continue
 		}
-		if job.shouldStart(missing) {
-			s.shop.clock.Go(func() { job.run(s, lookup, top) })
-		}
-		return found, err
+		entries = append(entries, warmedEntry{e, e.lookup})
+		e.afterLookup(func(got Lookup) Lookup {
+			missing := false
+			if got.Err == nil && got.Found.Kind == Empty {
+				rank, stocked := catalog.Rank(e.idIn(got.Key))
+				missing = stocked && rank <= top
+			}
+			if job.shouldStart(e.index, missing) {
+				s.shop.clock.Go(func() { job.run(s.shop, entries, top) })
+			}
+			return got
+		})
 	}
 }
 
-func (w *warmer) shouldStart(missing bool) bool {
+// warmedEntry has the lookup from inside the defence, so that the job's own do not count towards a cold cache.
+type warmedEntry struct {
+	steps  *entrySteps
+	lookup func(key string) Lookup
+}
+
+func (w *warmer) shouldStart(entry int, missing bool) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.running {
 		return false
 	}
-	w.lookups++
+	sample := &w.samples[entry]
+	sample.lookups++
 	if missing {
-		w.misses++
+		sample.misses++
 	}
-	w.running = w.misses == coldMisses
-	if w.running || w.lookups == coldSample {
-		w.lookups, w.misses = 0, 0
+	w.running = sample.misses == coldMisses
+	if w.running {
+		clear(w.samples[:])
+	} else if sample.lookups == coldSample {
+		sample.lookups, sample.misses = 0, 0
 	}
 	return w.running
 }
 
 // run makes one pass, on at most half of the pool's connections.
-func (w *warmer) run(s *server, lookup func(string) (Entry, error), top int64) {
+func (w *warmer) run(s *Shop, entries []warmedEntry, top int64) {
 	var taken atomic.Int64
-	workers := clock.NewGroup(s.shop.clock)
-	for range max(s.shop.config.Database.Connections/2, 1) {
+	workers := clock.NewGroup(s.clock)
+	for range max(s.config.Database.Connections/2, 1) {
 		workers.Go(func() {
 			for rank := taken.Add(1); rank <= top; rank = taken.Add(1) {
-				id := s.shop.catalog.ID(rank)
-				key := s.shop.Key(id)
-				if found, err := lookup(key); err == nil && found.Kind != Copy {
-					w.awaitTurn(s.shop.clock, s.shop.config.Warming.Rate)
-					// A product that fails to load is left to its next reader.
-					_, _ = s.fill(miss{id: id, key: key, found: found, from: Replica})
+				id := s.catalog.ID(rank)
+				for _, e := range entries {
+					got := e.lookup(e.steps.key(id))
+					if got.Err == nil && got.Found.Kind != Copy {
+						w.awaitTurn(s.clock, s.config.Warming.Rate)
+						// An entry that fails to load is left to its next reader.
+						_, _ = e.steps.fill(miss{id: id, key: got.Key, found: got.Found, from: Replica})
+					}
 				}
 			}
 		})

@@ -28,7 +28,11 @@ type edit struct {
 // SetPrice commits a price, invalidates the cache, and returns the new row, or
 // the zero Product if there is none. A write that timed out may still commit.
 func (s *Shop) SetPrice(id string, price int64) (Product, error) {
-	return s.anyServer().write(edit{reprice, id, price})
+	return s.write(edit{reprice, id, price})
+}
+
+func (s *Shop) write(e edit) (Product, error) {
+	return handle(s, func(srv *server) (Product, error) { return srv.write(e) })
 }
 
 // commitAndInvalidate is the plain write. It invalidates only if the commit made a new version.

@@ -69,7 +69,7 @@ func writeBehind(s *server) {
 	}
 	b := shop.backlog
 	// A fill has the database's row, which must not replace a newer price.
-	s.put = func(key string, e Entry, ttl time.Duration) (bool, error) {
+	s.entries[0].put = func(key string, e Entry, ttl time.Duration) (bool, error) {
 		_, err := shop.cache.SetUnlessOlder(key, e, ttl)
 		return true, err
 	}
@@ -225,7 +225,7 @@ func (b *backlog) flush(id string) error {
 	}
 	var err error
 	if row.Exists() {
-		err = shop.cache.Set(shop.Key(id), Entry{Kind: Copy, Product: row}, time.Duration(shop.config.TTL))
+		err = shop.cache.Set(shop.Key(id), Entry{Kind: Copy, Product: row}, shop.entries[0].ttl())
 	} else {
 		err = shop.cache.Delete(shop.Key(id))
 	}

@@ -14,7 +14,7 @@ func writeThrough(s *server) {
 			// A delete leaves a mark too, or a conditional fill would find the key free.
 			return entry, tombstoneLife
 		}
-		return entry, s.lifetime(entry)
+		return entry, s.entries[0].lifetime(entry)
 	}
 	s.invalidate = func(key string, written Product) error {
 		entry, ttl := s.successor(written)

@@ -31,23 +31,25 @@ func (c *XFetchConfig) validate() error {
 // The hotter the key and the slower the fill, the sooner some reader draws the
 // refresh, so there is no threshold to tune (Vattani, Chierichetti and Lowenstein, 2015).
 func xfetch(s *server) {
-	s.refreshInBackground()
 	clock, beta := s.shop.clock, s.shop.config.XFetch.Beta
-	// All products cost the same query, so the server's last fill stands for each key's own.
-	var fillTime atomic.Int64
-	fillTime.Store(int64(s.shop.config.Database.QueryTime.Median))
-	fill := s.fill
-	s.fill = func(m miss) (Answer, error) {
-		began := clock.Now()
-		answer, err := fill(m)
-		if err == nil {
-			fillTime.Store(int64(clock.Now() - began))
+	chance := newRandom(s.shop.seed+uint64(s.index)<<32, xfetchStream)
+	for _, e := range s.entries {
+		e.refreshInBackground()
+		// An entry costs the same query for all products, so the server's last fill of it stands for each key's own.
+		var fillTime atomic.Int64
+		fillTime.Store(int64(e.settings().QueryTime.Median))
+		fill, due := e.fill, e.due
+		e.fill = func(m miss) (Answer, error) {
+			began := clock.Now()
+			answer, err := fill(m)
+			if err == nil {
+				fillTime.Store(int64(clock.Now() - began))
+			}
+			return answer, err
 		}
-		return answer, err
-	}
-	chance, due := newRandom(s.shop.seed+uint64(s.index)<<32, xfetchStream), s.due
-	s.due = func(left time.Duration) bool {
-		return float64(left) <= float64(fillTime.Load())*beta*chance.exponential() || due(left)
+		e.due = func(left time.Duration) bool {
+			return float64(left) <= float64(fillTime.Load())*beta*chance.exponential() || due(left)
+		}
 	}
 }
 

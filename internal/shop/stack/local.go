@@ -95,11 +95,12 @@ const (
 	minVoters = 3
 	// minShardEntries is where a server's buffers, which share its maxmemory, start to outweigh its entries.
 	minShardEntries = 250
+
+	useModels = "or use --stack embedded or simulate"
 )
 
 // checkLocalCache refuses what only the models can do.
 func checkLocalCache(config shop.CacheConfig) error {
-	const useModels = "or use --stack embedded or simulate"
 	var usual shop.CacheConfig
 	usual.SetDefaults()
 	var problems problem.List
@@ -108,6 +109,15 @@ func checkLocalCache(config shop.CacheConfig) error {
 	}
 	if config.MaxOps != 0 {
 		problems.Addf("max_ops", "a real server's ceiling comes from the machine and cannot be set; remove this key, %s", useModels)
+	}
+	if config.Bandwidth != 0 {
+		problems.Addf("bandwidth", "a real server's bandwidth comes from the machine and cannot be set; remove this key, %s", useModels)
+	}
+	if config.Latency != nil {
+		problems.Addf("latency", "a real server's round trip cannot be set; remove this key, %s", useModels)
+	}
+	if config.Memory != 0 && config.Memory < minLocalMemory {
+		problems.Addf("memory", "a real server's buffers would crowd out its entries; write at least %s, %s", minLocalMemory, useModels)
 	}
 	if config.ReplicaLag != usual.ReplicaLag {
 		problems.Addf("replica_lag", "a real replica's lag cannot be set; remove this key, %s", useModels)

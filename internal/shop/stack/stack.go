@@ -93,7 +93,8 @@ func Start(ctx context.Context, kind Kind, o Options) (*Stack, error) {
 		return nil, err
 	}
 	if kind == Local {
-		if err := problem.Under("shop.cache", checkLocalCache(o.Shop.Cache)); err != nil {
+		err := errors.Join(problem.Under("shop.cache", checkLocalCache(o.Shop.Cache)), checkLocalSize(o))
+		if err != nil {
 			return nil, err
 		}
 	}

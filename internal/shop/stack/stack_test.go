@@ -140,10 +140,11 @@ func TestCancelledOrBadStarts(t *testing.T) {
 		kind Kind
 		Options
 	}{
-		`did you mean "local"`:       {"locl", options(t, 10)},
-		"at most 2,000,000 products": {Local, options(t, 1e9)},
-		"cannot listen":              {Local, taken},
-		"shop.servers":               {Embedded, unset},
+		`did you mean "local"`:        {"locl", options(t, 10)},
+		"at most 2,000,000 products":  {Local, options(t, 3e6)},
+		"at most 20,000,000 products": {Embedded, options(t, 1e9)},
+		"cannot listen":               {Local, taken},
+		"shop.servers":                {Embedded, unset},
 	} {
 		if _, err := Start(t.Context(), c.kind, c.Options); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)

@@ -41,12 +41,12 @@ func (t *Traffic) catalog() catalog {
 	}
 	lawful := t.Zipf.Quality == Good || t.Zipf.Quality == Rough
 	// Numbers far beyond the fitted catalog mean that most of those between do not exist.
-	if (lawful || t.Sampling > 1) && c.number(min(2*max(t.Zipf.catalog, float64(t.Keys)), shop.MaxProducts)) {
+	if (lawful || t.Sampling > 1) && c.number(min(2*max(t.Zipf.catalog, float64(t.Keys)), shop.MaxLocalProducts)) {
 		return c
 	}
 	if t.Sampling > 1 || len(t.ranked) == 0 {
 		// A file of the sampled keys would have too small a working set.
-		c.count, c.prefix, c.suffix, c.width, c.invented = int64(min(max(t.Zipf.catalog, float64(len(c.ids)), 1), shop.MaxProducts)), "k", "", 0, true
+		c.count, c.prefix, c.suffix, c.width, c.invented = int64(min(max(t.Zipf.catalog, float64(len(c.ids)), 1), shop.MaxLocalProducts)), "k", "", 0, true
 		if c.route == "${id}" {
 			c.route = ""
 		}

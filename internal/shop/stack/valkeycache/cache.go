@@ -44,10 +44,13 @@ type Cache struct {
 	clock  *clock.Real
 	shards []*shard
 
-	// Configure sets these. limits has each shard's maxmemory, and is nil without max_entries.
+	// Configure sets these. limits has each shard's maxmemory, and is nil for an unlimited cache.
 	settings  [][2]string
 	limits    []int64
 	countsUse bool
+	sizes     sizes
+	// skipsTTL spares GetAll a script for each key, where the shop would not read Lookup.Left.
+	skipsTTL bool
 
 	polls     sync.WaitGroup
 	stopPolls context.CancelFunc
@@ -99,6 +102,22 @@ func (c *Cache) Close() error {
 // Get implements shop.Cache.
 func (c *Cache) Get(key string) (shop.Entry, error) { return entryIn(c.get(key)) }
 
+// GetAll implements shop.Cache. The client joins calls that are made together into one write for each server.
+func (c *Cache) GetAll(lookups []shop.Lookup) {
+	get := func(l *shop.Lookup) {
+		if c.skipsTTL {
+			l.Found, l.Err = c.Get(l.Key)
+		} else {
+			l.Found, l.Left, l.Err = c.GetWithTTL(l.Key)
+		}
+	}
+	var all sync.WaitGroup
+	for i := range lookups {
+		all.Go(func() { get(&lookups[i]) })
+	}
+	all.Wait()
+}
+
 func (c *Cache) get(key string) (valkey.ValkeyMessage, error) {
 	return c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
 		return n.Do(ctx, n.B().Get().Key(key).Build())
@@ -123,7 +142,7 @@ func entryIn(reply valkey.ValkeyMessage, err error) (shop.Entry, error) {
 // Set implements shop.Cache.
 func (c *Cache) Set(key string, e shop.Entry, ttl time.Duration) error {
 	_, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
-		return n.Do(ctx, set(n, key, e, ttl))
+		return n.Do(ctx, setText(n, key, c.sizes.encode(key, e), ttl))
 	})
 	return err
 }
@@ -131,7 +150,7 @@ func (c *Cache) Set(key string, e shop.Entry, ttl time.Duration) error {
 // SetIfAbsent implements shop.Cache.
 func (c *Cache) SetIfAbsent(key string, e shop.Entry, ttl time.Duration) error {
 	_, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
-		command := n.B().Set().Key(key).Value(encode(e)).Nx()
+		command := n.B().Set().Key(key).Value(c.sizes.encode(key, e)).Nx()
 		if ms := milliseconds(ttl); ms > 0 {
 			return n.Do(ctx, command.PxMilliseconds(ms).Build())
 		}
@@ -143,7 +162,7 @@ func (c *Cache) SetIfAbsent(key string, e shop.Entry, ttl time.Duration) error {
 // SetUnlessOlder implements shop.Cache.
 func (c *Cache) SetUnlessOlder(key string, e shop.Entry, ttl time.Duration) (bool, error) {
 	reply, err := c.call(key, func(ctx context.Context, n valkey.Client) valkey.ValkeyResult {
-		return c.script.Exec(ctx, n, []string{key}, []string{encode(e), strconv.FormatInt(milliseconds(ttl), 10)})
+		return c.script.Exec(ctx, n, []string{key}, []string{c.sizes.encode(key, e), strconv.FormatInt(milliseconds(ttl), 10)})
 	})
 	if err != nil {
 		return false, err
@@ -183,10 +202,6 @@ func (c *Cache) call(key string, r request) (valkey.ValkeyMessage, error) {
 		s.downUntil.Store(int64(c.clock.Now() + redialPause))
 	}
 	return reply, err
-}
-
-func set(n valkey.Client, key string, e shop.Entry, ttl time.Duration) valkey.Completed {
-	return setText(n, key, encode(e), ttl)
 }
 
 func setText(n valkey.Client, key, text string, ttl time.Duration) valkey.Completed {

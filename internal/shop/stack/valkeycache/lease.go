@@ -66,7 +66,7 @@ func (c *Cache) Lease(key string, life, spare time.Duration) (shop.Entry, shop.T
 
 // Redeem implements shop.Cache.
 func (c *Cache) Redeem(key string, e shop.Entry, ttl time.Duration) (bool, error) {
-	reply, err := c.onLease(redeem, key, encode(e), decimal(milliseconds(ttl)), decimal(int64(e.Lease)))
+	reply, err := c.onLease(redeem, key, c.sizes.encode(key, e), decimal(milliseconds(ttl)), decimal(int64(e.Lease)))
 	if err != nil {
 		return false, err
 	}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/shop/model"
 )
@@ -51,7 +52,7 @@ func (c *Cache) Load(ctx context.Context, residents iter.Seq2[int, model.Residen
 func (c *Cache) load(ctx context.Context, server valkey.Client, batch []model.Resident) error {
 	var sets, dumps, restores []valkey.Completed
 	for _, r := range batch {
-		sets = append(sets, set(server, r.Key, r.Entry, r.TTL))
+		sets = append(sets, setText(server, r.Key, c.sizes.encode(r.Key, r.Entry), r.TTL))
 	}
 	if _, err := sendAll(ctx, server, sets); err != nil || c.limits == nil {
 		return err
@@ -92,8 +93,8 @@ func sendAll(ctx context.Context, server valkey.Client, batch []valkey.Completed
 	return replies, nil
 }
 
-// maxMeasured is how many entries a shard is filled with to size it. More are estimated from those.
-const maxMeasured = 50_000
+// A shard is filled with at most so many entries and bytes to size it. More are estimated from those.
+const maxMeasured, maxMeasuredBytes = 50_000, int64(64 * units.MB)
 
 // Size is what max_entries came to on real servers.
 type Size struct {
@@ -112,7 +113,10 @@ func (c *Cache) Configure(ctx context.Context, config shop.Config, catalog shop.
 	cache := config.Cache
 	c.settings = [][2]string{{"maxmemory-policy", cache.Policy}, {"maxmemory-samples", strconv.Itoa(cache.Samples)}}
 	c.countsUse = strings.HasSuffix(cache.Policy, "-lfu")
-	if cache.MaxEntries != 0 {
+	entries := config.PageEntries()
+	c.sizes, c.skipsTTL = sizesOf(entries), !config.Refreshes()
+	limited := cache.MaxEntries != 0 || cache.Memory != 0
+	if limited {
 		// These would grow during the run, at the entries' expense.
 		c.settings = append(c.settings, [2]string{"latency-tracking", "no"}, [2]string{"repl-backlog-size", "16384"}, [2]string{"slowlog-max-len", "0"})
 	}
@@ -121,34 +125,44 @@ func (c *Cache) Configure(ctx context.Context, config shop.Config, catalog shop.
 			return Size{}, err
 		}
 	}
-	if cache.MaxEntries == 0 {
+	if !limited {
 		return Size{}, nil
 	}
 	c.limits = make([]int64, len(c.shards))
-	sizes := make([]Size, len(c.shards))
+	shardSizes := make([]Size, len(c.shards))
 	all, ctx := errgroup.WithContext(ctx)
 	for index := range c.shards {
 		all.Go(func() (err error) {
-			f := &filler{server: c.shards[index].primary(), shard: index, shards: len(c.shards), catalog: catalog, ttl: time.Hour}
-			if config.TTL == shop.NoTTL {
-				f.ttl = clock.Forever
+			f := &filler{server: c.shards[index].primary(), shard: index, shards: len(c.shards), catalog: catalog, entries: entries, sizes: c.sizes}
+			if cache.Memory != 0 {
+				return c.limitBytes(ctx, f, cache.Memory)
 			}
-			sizes[index], err = c.limit(ctx, f, cache.ShardEntries(index))
+			shardSizes[index], err = c.limit(ctx, f, cache.ShardEntries(index))
 			return err
 		})
 	}
 	if err := all.Wait(); err != nil {
 		return Size{}, fmt.Errorf("sizing the cache: %w", err)
 	}
-	total := Size{EntryBytes: sizes[0].EntryBytes, Estimated: sizes[0].Estimated}
-	for _, size := range sizes {
+	total := Size{EntryBytes: shardSizes[0].EntryBytes, Estimated: shardSizes[0].Estimated}
+	for _, size := range shardSizes {
 		total.Entries += size.Entries
 	}
 	return total, nil
 }
 
+// limitBytes gives the entries this much, on top of what the empty server uses.
+func (c *Cache) limitBytes(ctx context.Context, f *filler, memory units.Bytes) error {
+	empty, err := f.fillTo(ctx, 0)
+	if err != nil {
+		return err
+	}
+	c.limits[f.shard] = empty + int64(memory)
+	return c.Reconfigure(ctx, f.shard)
+}
+
 func (c *Cache) limit(ctx context.Context, f *filler, entries int64) (Size, error) {
-	measured := min(entries, maxMeasured)
+	measured := min(entries, maxMeasured, max(maxMeasuredBytes/f.meanBytes(), loadBatch))
 	// Resetting frees the latency histograms of earlier commands, which would pass for room.
 	if _, err := sendAll(ctx, f.server, []valkey.Completed{f.server.B().ConfigResetstat().Build()}); err != nil {
 		return Size{}, err
@@ -196,13 +210,15 @@ func (c *Cache) Reconfigure(ctx context.Context, index int) error {
 	return nil
 }
 
-// filler writes a shard's products, most popular first, and made-up ones when those run out.
+// filler writes a shard's part of each product's entries, most popular first, and made-up ones when those run out.
 type filler struct {
 	server        valkey.Client
 	shard, shards int
 	catalog       shop.Catalog
-	ttl           time.Duration
-	rank, written int64
+	entries       []shop.PageEntry
+	sizes         sizes
+	// tried counts the keys of all shards, and written those of this one.
+	tried, written int64
 }
 
 // fillTo returns the memory that counts towards maxmemory, once count entries have been written.
@@ -210,8 +226,9 @@ func (f *filler) fillTo(ctx context.Context, count int64) (int64, error) {
 	for f.written < count {
 		var batch []valkey.Completed
 		for len(batch) < loadBatch && f.written < count {
-			if key := f.nextKey(); model.ShardOf(key, f.shards) == f.shard {
-				batch = append(batch, set(f.server, key, shop.Entry{Kind: shop.Copy, Product: shop.Original(f.rank)}, f.ttl))
+			key, copied, ttl := f.next()
+			if model.ShardOf(key, f.shards) == f.shard {
+				batch = append(batch, setText(f.server, key, f.sizes.encode(key, copied), ttl))
 				f.written++
 			}
 		}
@@ -223,10 +240,24 @@ func (f *filler) fillTo(ctx context.Context, count int64) (int64, error) {
 	return state.number("used_memory:") - state.number("mem_not_counted_for_evict:"), err
 }
 
-func (f *filler) nextKey() string {
-	f.rank++
-	if f.rank <= f.catalog.Len() {
-		return shop.CacheKey(f.catalog.ID(f.rank))
+func (f *filler) next() (key string, copied shop.Entry, ttl time.Duration) {
+	parts := int64(len(f.entries))
+	rank, entry := f.tried/parts+1, f.entries[f.tried%parts]
+	f.tried++
+	id := fmt.Sprint("-", rank)
+	if rank <= f.catalog.Len() {
+		id = f.catalog.ID(rank)
 	}
-	return shop.CacheKey(fmt.Sprint("-", f.rank))
+	ttl = time.Hour
+	if entry.TTL == shop.NoTTL {
+		ttl = clock.Forever
+	}
+	return entry.Key(id), shop.Entry{Kind: shop.Copy, Product: shop.Original(rank)}, ttl
+}
+
+func (f *filler) meanBytes() (total int64) {
+	for _, e := range f.entries {
+		total += e.StoredBytes()
+	}
+	return total / int64(len(f.entries))
 }

@@ -32,6 +32,7 @@ type shard struct {
 	downUntil  atomic.Int64
 
 	operations, entries, evictions, refused, failovers atomic.Int64
+	sentBytes, usedBytes                               atomic.Int64
 	replicaReads                                       [shop.MaxCacheReplicas]atomic.Int64
 }
 
@@ -93,6 +94,7 @@ func (c *Cache) Counters() []shop.ShardCounters {
 		all[i] = shop.ShardCounters{
 			Operations: s.operations.Load(), Entries: s.entries.Load(),
 			Evictions: s.evictions.Load(), RefusedWrites: s.refused.Load(),
+			SentBytes: s.sentBytes.Load(), UsedBytes: s.usedBytes.Load(),
 		}
 		for replica := range s.replicaReads {
 			all[i].ReplicaReads[replica] = s.replicaReads[replica].Load()
@@ -104,7 +106,7 @@ func (c *Cache) Counters() []shop.ShardCounters {
 
 // pollStats asks in the background, so that a shard which hangs cannot hold up the shop's metrics.
 func (s *shard) pollStats(ctx context.Context) {
-	evicted := make([]int64, len(s.servers))
+	evicted, sent := make([]int64, len(s.servers)), make([]int64, len(s.servers))
 	ticker := time.NewTicker(pollEvery)
 	defer ticker.Stop()
 	for {
@@ -114,24 +116,32 @@ func (s *shard) pollStats(ctx context.Context) {
 		case <-ticker.C:
 		}
 		asked := s.primaryIndex.Load()
-		state, err := readInfo(ctx, s.servers[asked], "stats", "keyspace", "replication")
+		state, err := readInfo(ctx, s.servers[asked], "stats", "keyspace", "memory", "replication")
 		switch {
 		case err != nil && !isDown(err):
 		case err != nil || !strings.Contains(string(state), "role:master"):
 			s.entries.Store(0)
+			s.usedBytes.Store(0)
 			// A failover must be noticed even if nobody calls the shard.
 			s.primaryIndex.CompareAndSwap(asked, (asked+1)%int32(len(s.servers)))
 		default:
 			s.servedBy(asked)
-			total := state.number("evicted_keys:")
-			if total < evicted[asked] {
-				evicted[asked] = 0 // it restarted
-			}
-			s.evictions.Add(total - evicted[asked])
+			s.evictions.Add(growth(&evicted[asked], state.number("evicted_keys:")))
+			s.sentBytes.Add(growth(&sent[asked], state.number("total_net_output_bytes:")))
+			s.usedBytes.Store(state.number("used_memory:"))
 			s.entries.Store(state.number("db0:keys="))
-			evicted[asked] = total
 		}
 	}
+}
+
+// growth is how far a server's counter has risen since it was last read.
+func growth(last *int64, now int64) int64 {
+	before := *last
+	*last = now
+	if now < before {
+		return now // it restarted
+	}
+	return now - before
 }
 
 // info is a reply to INFO.

@@ -116,7 +116,7 @@ const contentType = "application/json"
 // reply appends its JSON by hand: the shop shares its cores with the load generator.
 func reply(ctx *fasthttp.RequestCtx, id string, product shop.Product, err error, ending string) {
 	switch {
-	case errors.Is(err, shop.ErrTimeout), errors.Is(err, shop.ErrShed):
+	case errors.Is(err, shop.ErrTimeout), errors.Is(err, shop.ErrShed), errors.Is(err, shop.ErrBusy):
 		fail(ctx, fasthttp.StatusServiceUnavailable, err.Error())
 	case err != nil && StatusOf(err) != fasthttp.StatusServiceUnavailable:
 		fail(ctx, StatusOf(err), err.Error())
