@@ -295,7 +295,7 @@ func (l *loader) checkTotals() error {
 		return problem.At("workloads", "together they send %s writes, and each is remembered; lower their rates or shorten the run, to at most %s",
 			units.Count(writes), units.Count(maxWrites))
 	case l.Shop != nil:
-		return problem.Under("keys", shop.CheckCatalog(l.catalog))
+		return errors.Join(problem.Under("keys", shop.CheckCatalog(l.catalog)), l.checkShopSteps())
 	}
 	return nil
 }

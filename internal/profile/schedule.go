@@ -26,7 +26,7 @@ func (s Schedule) Clone() Schedule {
 	}
 	for i := range s.Chaos {
 		step := &s.Chaos[i]
-		step.Keys = slices.Clone(step.Keys)
+		step.Keys, step.Set = slices.Clone(step.Keys), maps.Clone(step.Set)
 		if step.For != nil {
 			step.For = new(*step.For)
 		}

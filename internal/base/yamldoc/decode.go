@@ -52,6 +52,8 @@ func (d *Document) decode(n *yaml.Node, v reflect.Value, enum []string) error {
 		return blameReference(n, fromText.UnmarshalText([]byte(d.textOf(n))))
 	case v.Kind() == reflect.Struct && len(fieldsOf(v.Type())) > 0:
 		return d.decodeStruct(n, v)
+	case v.Type() == reflect.TypeFor[Paths]():
+		return d.decodePaths(n, v)
 	case v.Kind() == reflect.Map:
 		return d.decodeMap(n, v)
 	case v.Kind() == reflect.Slice && !takesText:

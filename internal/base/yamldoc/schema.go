@@ -116,6 +116,8 @@ func (d schemaBuilder) value(t reflect.Type, enum []string) *node {
 		return d.define(t, func() *node { return d.text(t) })
 	case hasKeys(t):
 		return d.define(t, func() *node { return d.mapping(t) })
+	case t == reflect.TypeFor[Paths]():
+		return &node{Type: []string{"object"}}
 	case t.Kind() == reflect.Map:
 		return &node{Type: []string{"object", "null"}, Others: d.stated(d.value(t.Elem(), nil))}
 	case t.Kind() == reflect.Slice:
