@@ -129,6 +129,7 @@ func (p *phase) run() (end results.End, repaired []results.Damage) {
 	// Send the load, and wait until each write has been observed and each fault undone.
 	end.At = p.dispatcher.Send(p.role.skipUntil)
 	loadEnded.Fire()
+	p.sampleEntries()
 	p.extraReads.wait()
 	besideLoad.Wait()
 	p.extraReads.readBeforeRestore(sideRate)

@@ -16,7 +16,11 @@ func (p *phase) sampleEntries() {
 	if !plan.Traced || env.Simulated || plan.Workers > 1 || len(plan.Steps) > 0 || plan.Duration < minSampledRun || p.stop.Fired() {
 		return
 	}
-	for _, kind := range control.SampleKinds(env.System) {
+	isID := func(text string) bool {
+		_, listed := p.prepared.Profile.Catalog().Rank(text)
+		return listed
+	}
+	for _, kind := range control.SampleKinds(env.System.Cache, isID) {
 		p.recorder.EntryKind(kind)
 	}
 }

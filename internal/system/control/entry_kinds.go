@@ -25,12 +25,12 @@ type CacheSizes interface {
 
 // SampleKinds groups some of the cache's entries by the shape of their names, the commonest first.
 // It reads names, expiry times and sizes, and no value. It returns nothing if the cache will not list its keys.
-func SampleKinds(system System) []results.EntryKind {
-	cache, named := system.Cache.(CacheKeys)
+func SampleKinds(whole Cache, isID func(text string) bool) []results.EntryKind {
+	cache, named := whole.(CacheKeys)
 	if !named {
 		return nil
 	}
-	count, err := system.Cache.Shards()
+	count, err := whole.Shards()
 	if err != nil {
 		return nil
 	}
@@ -49,7 +49,7 @@ func SampleKinds(system System) []results.EntryKind {
 	groups := map[results.EntryKind]*kindGroup{}
 	for i, key := range keys {
 		var kind results.EntryKind
-		kind.Shape, kind.Keyed = keyname.Kind(key, system.LooksLikeID)
+		kind.Shape, kind.Keyed = keyname.Kind(key, isID)
 		if ends[i] > now {
 			groups[kind] = cmp.Or(groups[kind], &kindGroup{kind: kind})
 			groups[kind].add(key, ends[i], now)
@@ -60,7 +60,7 @@ func SampleKinds(system System) []results.EntryKind {
 	})
 	var kinds []results.EntryKind
 	for _, group := range sorted[:min(len(sorted), maxKinds)] {
-		kinds = append(kinds, group.describe(system.Cache))
+		kinds = append(kinds, group.describe(whole))
 	}
 	return kinds
 }
