@@ -102,7 +102,9 @@ func newStation(visits []visit, judgeHits, judgeMisses bool) *station {
 }
 
 // crowd is the number in flight, itself included, that the given share of the visits did not exceed.
-func (s *station) crowd(share float64) int { return quantile(slices.Sorted(slices.Values(s.crowds)), share) + 1 }
+func (s *station) crowd(share float64) int {
+	return quantile(slices.Sorted(slices.Values(s.crowds)), share) + 1
+}
 
 // usualOf looks at the fifth of the hits or misses that found the fewest others there.
 func (s *station) usualOf(miss bool) usual {
