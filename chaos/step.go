@@ -36,6 +36,7 @@ type Step struct {
 
 	QueryTime time.Duration     `yaml:"query_time"`
 	Set       map[string]string `yaml:"set"`
+	RollBack  bool              `yaml:"roll_back"`
 	Network   `yaml:",inline"`
 
 	Run            command.Line  `yaml:"run"`

@@ -15,15 +15,23 @@ var deployKind = kind{
 	instant:     true,
 	evicts:      true,
 	withoutShop: "use exec with your own deploy command, or flush",
+	undo:        savedAs[rollBack]("roll_back_to"),
 	validate: func(s Step, _ time.Duration) error {
 		if s.delegated() {
 			return problem.At("type", "only cachedrill can deploy the reference shop; remove run and observe, or use exec")
+		}
+		if s.RollBack && s.For == nil {
+			return problem.At("for", "the step does not say when to roll back; give a time such as for: 30s")
 		}
 		return nil
 	},
 	prepare: func(s Step, system control.System) (fault, error) {
 		cache, shards, err := capableShards[control.CacheKeys](s, system)
-		return &deploy{release: system.ShopRelease, cache: cache, shards: shards}, err
+		d := &deploy{release: system.ShopRelease, cache: cache, shards: shards}
+		if s.RollBack {
+			return &rolledBackDeploy{deploy: d}, err
+		}
+		return d, err
 	},
 }
 
@@ -70,4 +78,48 @@ func (d *deploy) inUse() (bool, error) {
 		return false, fmt.Errorf("cannot scan for %q: %w", d.pattern, err)
 	}
 	return len(keys) > 0, nil
+}
+
+// rolledBackDeploy returns to the old keys. Those that have not expired are warm, and know nothing of the writes in between.
+type rolledBackDeploy struct {
+	*deploy
+	before int64
+}
+
+func (d *rolledBackDeploy) asked() string { return d.deploy.asked() + ", and then the old one" }
+
+func (d *rolledBackDeploy) arm() (undoAction, error) {
+	d.before = d.release.Release()
+	_, err := d.deploy.arm()
+	return rollBack{d.before}, err
+}
+
+func (d *rolledBackDeploy) inForce(time.Duration) error {
+	if d.release.Release() == d.before {
+		return gone("the old release is running")
+	}
+	return nil
+}
+
+func (d *rolledBackDeploy) recovered() error {
+	if d.release.Release() != d.before {
+		return errors.New("the new release is still running")
+	}
+	return nil
+}
+
+// rollBack undoes a deploy.
+type rollBack struct {
+	Release int64 `json:"roll_back_to"`
+}
+
+func (rollBack) needs() Resources { return Resources{Shop: true} }
+
+func (u rollBack) apply(system control.System) error {
+	system.ShopRelease.RollBack(u.Release)
+	return nil
+}
+
+func (rollBack) byHand() string {
+	return "nothing to run: the releases belong to the reference shop, which ends with cachedrill"
 }

@@ -52,6 +52,8 @@ func (s Step) kind() kind {
 	case s.isOneOff():
 		// There is no telling what it does, so it must not be able to hide staleness.
 		k.instant, k.evicts = true, true
+	case s.RollBack:
+		k.instant = false
 	case k.effects&ChangesSettings != 0:
 		k.instant, k.evicts = s.For == nil && len(s.Undo) == 0, s.Reshards()
 	case k.settles && s.checked() && len(s.Undo) == 0:

@@ -43,6 +43,7 @@ type Step struct {
 
 	QueryTime time.Duration `yaml:"query_time" for:"slow-database" doc:"How long each of the shop's queries takes."`
 	Set       yamldoc.Paths `yaml:"set" for:"set" doc:"The shop's new settings, by their paths in the shop block, such as {ttl: 5s, database.connections: 10}."`
+	RollBack  bool          `yaml:"roll_back" for:"deploy" doc:"Returns to the earlier release and its keys when for is over."`
 	Network   `yaml:",inline"`
 
 	Run            command.Line  `yaml:"run" doc:"A program and its arguments that inject the fault in cachedrill's place. Needs --allow-exec."`

@@ -49,6 +49,7 @@ var savedUndos = []struct {
 	{`{"restore_query_time":0}`, fault.Resources{Shop: true}, "nothing to run: the slow queries" + endsWithShop},
 	{`{"return_replica":0}`, fault.Resources{Shop: true}, "nothing to run: the replicas" + endsWithShop},
 	{`{"revert_settings":"squeeze"}`, fault.Resources{Shop: true}, "nothing to run: the settings" + endsWithShop},
+	{`{"roll_back_to":0}`, fault.Resources{Shop: true}, "nothing to run: the releases" + endsWithShop},
 	{`{"restore_origin":true}`, fault.Resources{Shop: true}, "nothing to run: the failing pages" + endsWithShop},
 	{`{"join_replicas":0}`, fault.Resources{Shop: true}, "nothing to run: the replicas" + endsWithShop},
 	{`{"remove_toxic":{"server":"http://127.0.0.1:8474","proxy":"cache","name":"ours"}}`, fault.Resources{},

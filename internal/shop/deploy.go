@@ -9,10 +9,18 @@ import (
 func (s *Shop) Key(id string) string { return s.entries[0].key(id) }
 
 // Deploy moves every server to a release with a new key format. The old entries stay, unread.
-func (s *Shop) Deploy() { s.deploys.Add(1) }
+func (s *Shop) Deploy() { s.deploys.Store(s.latestDeploy.Add(1)) }
+
+// Release numbers the running release.
+func (s *Shop) Release() int64 { return s.deploys.Load() }
+
+// RollBack moves every server back to an earlier release, and to the entries that it left.
+func (s *Shop) RollBack(release int64) { s.deploys.Store(release) }
 
 // NextKeys is a pattern for the names that the next release will give the first entry.
-func (s *Shop) NextKeys() string { return s.entries[0].word + releaseAfter(s.deploys.Load()+1) + "*" }
+func (s *Shop) NextKeys() string {
+	return s.entries[0].word + releaseAfter(s.latestDeploy.Load()+1) + "*"
+}
 
 // release is what the running release puts before the braces of each key.
 func (s *Shop) release() string { return releaseAfter(s.deploys.Load()) }

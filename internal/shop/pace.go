@@ -24,10 +24,12 @@ func (p *Pace) Follow(q QueryTime) {
 type paced interface {
 	seedPace(seed uint64)
 	setUsual(QueryTime)
+	usualTime() QueryTime
 }
 
 func (p *Pace) seedPace(seed uint64) { p.chance = newRandom(seed, queryStream) }
 func (p *Pace) setUsual(q QueryTime) { p.usual.Store(&q) }
+func (p *Pace) usualTime() QueryTime { return *p.usual.Load() }
 
 // NextQueryTime draws the time of a query that has no distribution of its own.
 func (p *Pace) NextQueryTime() time.Duration { return p.Draw(*p.usual.Load()) }

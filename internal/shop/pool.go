@@ -56,7 +56,7 @@ type pool struct {
 	mu sync.Mutex
 	// size and cores are each server's.
 	size, cores int
-	// hosts are the servers. A pool that was never resized has one.
+	// hosts are the servers. A pool that follows no DatabaseConfig has one.
 	hosts []*host
 	queue deque
 	count PoolCounters
@@ -77,7 +77,7 @@ type host struct {
 // newDatabasePool returns the connections to all the servers of a role.
 func newDatabasePool(c clock.Clock, config *Config, role Role) *pool {
 	p := &pool{clock: c, timeout: config.Timeout, rules: config.Database.Overload, counted: c.Now()}
-	p.resize(config.Database.Servers(role), config.Database.Connections, config.Database.Cores)
+	p.follow(config.Database, role)
 	return p
 }
 
@@ -242,12 +242,14 @@ func (p *pool) pop() *query {
 	return p.queue.popOldest()
 }
 
-// resize takes effect at once for waiting queries. Running ones end on the connections that they have.
-func (p *pool) resize(servers, size, cores int) {
+// follow takes effect at once for waiting queries. Running ones end on the connections that they have.
+func (p *pool) follow(config DatabaseConfig, role Role) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.tally()
-	p.size, p.cores = size, cores
+	p.size, p.cores = config.Connections, config.Cores
+	p.rules.Queue, p.rules.MaxQueue = config.Overload.Queue, config.Overload.MaxQueue
+	servers := config.Servers(role)
 	for len(p.hosts) < servers {
 		p.addHost()
 	}
@@ -256,9 +258,26 @@ func (p *pool) resize(servers, size, cores int) {
 	}
 	p.hosts = p.hosts[:servers]
 	for _, h := range p.hosts {
-		h.cores.resize(cores)
+		h.cores.resize(p.cores)
 	}
 	p.placeWaiting()
+}
+
+// describe is the reverse of follow.
+func (p *pool) describe(into *DatabaseConfig) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	into.Replicas, into.Connections, into.Cores, into.Overload = len(p.hosts), p.size, p.cores, p.rules
+}
+
+func (p *pool) live() []bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	live := make([]bool, len(p.hosts))
+	for i, h := range p.hosts {
+		live[i] = !h.lost
+	}
+	return live
 }
 
 // setLost takes a server away, or brings it back. It does nothing to one that the pool does not have.

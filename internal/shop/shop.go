@@ -63,13 +63,15 @@ type Shop struct {
 	servers atomic.Pointer[[]*server]
 	workers []workerPool
 	tuning  atomic.Pointer[tuning]
+	changes changes
 
 	routing, pageTimes *random
 	// filter is nil without the bloom-filter defence.
-	filter  *idFilter
-	origin  Origin
-	warmer  warmer
-	deploys atomic.Int64
+	filter *idFilter
+	origin Origin
+	warmer warmer
+	// deploys numbers the running release, and latestDeploy the newest, which may have been rolled back.
+	deploys, latestDeploy atomic.Int64
 	// preflight is set while no read may leave a copy.
 	preflight atomic.Bool
 	// loads are those of a cache that loads its own misses.
@@ -156,6 +158,7 @@ func (s *Shop) restartServers(defences []string) {
 		servers[i] = newServer(s, i, defences)
 	}
 	s.servers.Store(&servers)
+	s.changes.defences = defences
 }
 
 // Close tells the background tasks to end.

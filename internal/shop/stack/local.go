@@ -34,7 +34,7 @@ func (s *Stack) startLocal(ctx context.Context, o Options) (*shop.Shop, error) {
 	if err := s.region.warm(ctx, o, running); err != nil {
 		return running, err
 	}
-	s.System.ShopRelease, s.System.ShopPreflight = running, running.SetPreflight
+	s.System.ShopRelease, s.System.ShopSettings, s.System.ShopPreflight = running, running, running.SetPreflight
 	return running, cache.Load(ctx, model.Residents(o.Shop.Cache, o.Seed, running.Preloads(o.Catalog, o.ReadRate)))
 }
 

@@ -80,6 +80,9 @@ type ShopRelease interface {
 	// NextKeys is a pattern for the names that the shop will use after Deploy.
 	NextKeys() string
 	Deploy()
+	// Release numbers the running release, and RollBack returns to an earlier one and its keys.
+	Release() int64
+	RollBack(release int64)
 }
 
 // ShopSettings changes the reference shop while it serves. Settings go by their paths in a profile's shop block.

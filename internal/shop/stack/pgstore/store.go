@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/shop"
 )
 
@@ -29,8 +30,8 @@ const (
 		WHERE id = (SELECT $1::text FROM pg_sleep($2)) AND NOT deleted RETURNING price, version, deleted`
 )
 
-// MaxConnections is what the shop may open to one of the local stack's servers. It leaves some of their 300 for probes and the outbox.
-const MaxConnections = 290
+// maxConnections is what the shop may open to one of the local stack's servers. It leaves some of their 300 for probes and the outbox.
+const maxConnections = 290
 
 // Store implements shop.Store and control.ShopDatabase.
 type Store struct {
@@ -47,6 +48,9 @@ type Store struct {
 // their connections now, so that the first burst of misses does not pay for them.
 func Open(ctx context.Context, primaryDSN, replicaDSN string, config shop.DatabaseConfig) (*Store, error) {
 	s := &Store{replicaDSN: replicaDSN}
+	if err := s.CheckConnections(config); err != nil {
+		return nil, problem.Under("shop.database", err)
+	}
 	s.Follow(config.QueryTime)
 	s.open, s.close = context.WithCancel(context.Background())
 	err := s.connect(ctx, shop.Replica, replicaDSN, config.Servers(shop.Replica)*config.Connections)
@@ -59,13 +63,23 @@ func Open(ctx context.Context, primaryDSN, replicaDSN string, config shop.Databa
 	return s, nil
 }
 
+// CheckConnections refuses more connections than the standby takes.
+func (*Store) CheckConnections(config shop.DatabaseConfig) error {
+	all := config.Servers(shop.Replica) * config.Connections
+	if all > maxConnections {
+		return problem.At("connections", "one local standby stands for all replicas, and takes %d connections, not %d; "+
+			"lower replicas × connections, or use --stack embedded or simulate", maxConnections, all)
+	}
+	return nil
+}
+
 func (s *Store) connect(ctx context.Context, role shop.Role, dsn string, ready int) error {
 	config, err := pgxpool.ParseConfig(dsn)
 	if err != nil {
 		return fmt.Errorf("the address of the shop's %s: %w", role, err)
 	}
 	// The shop keeps to its own limit, which a step may raise.
-	config.MaxConns, config.MinConns = int32(max(ready, MaxConnections)), int32(ready)
+	config.MaxConns, config.MinConns = maxConnections, int32(ready)
 	// A ping would add a round trip, and a query that the shop did not count.
 	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
 	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
