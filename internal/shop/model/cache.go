@@ -3,15 +3,13 @@ package model
 
 import (
 	"maps"
-	"math/rand/v2"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/shop"
 )
-
-// networkLeg is the time to or from a cache server.
-const networkLeg = 500 * time.Microsecond
 
 // The warm start, and each shard's evictions, have random streams of their own.
 const (
@@ -22,322 +20,259 @@ const (
 // Cache is a sharded cache. It is a shop.Cache, a control.Processes, and a control.Cache
 // that offers every optional control.
 type Cache struct {
-	clock  clock.Clock
-	shards []shard
+	clock      clock.Clock
+	table      table
+	cluster    atomic.Pointer[cluster]
+	resharding sync.Mutex
+	// leg is the time to or from a server.
+	leg time.Duration
 	// service is the time that a shard spends on a call, and 0 without max_ops.
 	service time.Duration
-	config  shop.CacheConfig
-	seed    uint64
+	// nanosPerByte is 0 without a bandwidth.
+	nanosPerByte float64
+	config       shop.CacheConfig
+	seed         uint64
 }
 
 // NewCache returns an empty cache.
 func NewCache(c clock.Clock, config shop.CacheConfig) *Cache {
-	cache := &Cache{clock: c, config: config, shards: make([]shard, config.Shards)}
+	cache := &Cache{clock: c, config: config, table: table{items: make([]item, 1)}, leg: config.RoundTrip() / 2}
 	if config.MaxOps > 0 {
 		cache.service = time.Duration(float64(time.Second) / float64(config.MaxOps))
 	}
-	for i := range cache.shards {
-		s := &cache.shards[i]
-		s.servers = make([]server, 1+config.Replicas)
-		s.memory = memory{
-			keyspace: newKeyspace(config.Policy == shop.ExactLRU),
-			maxBytes: config.ShardEntries(i) * entryBytes, policy: policyNamed(config.Policy), samples: config.Samples,
-		}
-		if config.Replicas > 0 {
-			s.backlog.lag = config.ReplicaLag
-		}
+	if config.Bandwidth > 0 {
+		cache.nanosPerByte = float64(time.Second) / float64(config.Bandwidth)
 	}
-	return cache.Seeded(0)
+	shards := make([]*shard, config.Shards)
+	for i := range shards {
+		shards[i] = cache.newShard(i, len(shards))
+	}
+	cache.cluster.Store(&cluster{all: shards, serving: shards})
+	return cache
 }
 
 // Seeded sets the seed of a cache that is not yet in use, and returns the cache.
 func (c *Cache) Seeded(seed uint64) *Cache {
 	c.seed = seed
-	for i := range c.shards {
-		c.shards[i].random = rand.New(rand.NewPCG(seed, firstShardStream+uint64(i)))
+	for i, s := range c.shards() {
+		s.random = c.shardRandom(i)
+	}
+	return c
+}
+
+// Stocking tells a cache that is not yet in use what it will hold, and returns the cache. Without that, it takes
+// every entry to be small. The catalog only makes it quicker, and may be nil.
+func (c *Cache) Stocking(entries []shop.PageEntry, catalog shop.Catalog) *Cache {
+	for _, e := range entries {
+		p := part{KeyForm: e.KeyForm(), family: e.Name + ":", stored: e.StoredBytes(), sent: e.SentBytes()}
+		if c.config.MaxEntries != 0 {
+			p.stored = shop.SmallEntryBytes // such a cache counts its entries, whatever their sizes
+		}
+		c.table.parts = append(c.table.parts, p)
+	}
+	if catalog != nil {
+		c.table.stock(catalog, c.config.Policy == shop.ExactLRU)
 	}
 	return c
 }
 
 // Get implements shop.Cache.
-func (c *Cache) Get(key string) (found shop.Entry, err error) {
-	s := c.home(key)
-	now, err := c.arrive(s)
-	if err == nil {
-		found = s.get(key, now)
-	}
-	c.leave(s)
+func (c *Cache) Get(key string) (shop.Entry, error) {
+	found, _, err := c.GetWithTTL(key)
 	return found, err
 }
 
-// GetAll implements shop.Cache.
-func (c *Cache) GetAll(lookups []shop.Lookup) {
-	c.clock.Sleep(networkLeg)
-	for i := range lookups {
-		l := &lookups[i]
-		s, now := c.home(l.Key), c.clock.Now()
-		s.mu.Lock()
-		s.operations++
-		l.Found, l.Left, l.Err = shop.Entry{}, 0, errShardDown
-		if s.serving(now) && s.resumed == nil {
-			l.Found, l.Left = s.getWithTTL(l.Key, now)
-			l.Err = nil
-		}
-		s.mu.Unlock()
-	}
-	c.clock.Sleep(networkLeg)
+// GetWithTTL implements shop.Cache.
+func (c *Cache) GetWithTTL(key string) (shop.Entry, time.Duration, error) {
+	one := [1]shop.Lookup{{Key: key}}
+	c.GetAll(one[:])
+	return one[0].Found, one[0].Left, one[0].Err
 }
 
 // Set implements shop.Cache.
 func (c *Cache) Set(key string, e shop.Entry, ttl time.Duration) error {
-	s := c.home(key)
-	now, err := c.arrive(s)
-	if err == nil {
-		err = s.set(key, e, now, ttl)
-	}
-	c.leave(s)
-	return err
+	return c.change(key, func(s *shard, n name, now time.Duration) error { return s.set(n, e, now, ttl) })
 }
 
 // SetIfAbsent implements shop.Cache.
 func (c *Cache) SetIfAbsent(key string, e shop.Entry, ttl time.Duration) error {
-	s := c.home(key)
-	now, err := c.arrive(s)
-	if err == nil && s.get(key, now).Kind == shop.Empty {
-		err = s.set(key, e, now, ttl)
-	}
-	c.leave(s)
-	return err
+	return c.change(key, func(s *shard, n name, now time.Duration) error {
+		if s.get(n, now).Kind != shop.Empty {
+			return nil
+		}
+		return s.set(n, e, now, ttl)
+	})
 }
 
 // SetUnlessOlder implements shop.Cache.
 func (c *Cache) SetUnlessOlder(key string, e shop.Entry, ttl time.Duration) (stored bool, err error) {
-	s := c.home(key)
-	now, err := c.arrive(s)
-	if err == nil && !e.OlderThan(s.get(key, now)) {
-		err = s.set(key, e, now, ttl)
-		stored = err == nil
-	}
-	c.leave(s)
-	return stored, err
+	err = c.change(key, func(s *shard, n name, now time.Duration) error {
+		if e.OlderThan(s.get(n, now)) {
+			return nil
+		}
+		stored = true
+		return s.set(n, e, now, ttl)
+	})
+	return stored && err == nil, err
 }
 
 // Delete implements shop.Cache.
 func (c *Cache) Delete(key string) error {
-	s := c.home(key)
-	now, err := c.arrive(s)
-	if err == nil {
-		s.delete(key, now)
-		s.delete(shop.LeaseKey(key), now)
-	}
-	c.leave(s)
-	return err
+	return c.change(key, func(s *shard, n name, now time.Duration) error {
+		s.delete(n, now)
+		s.delete(leaseOn(key), now)
+		return nil
+	})
 }
 
-// Counters implements shop.Cache.
+// Counters implements shop.Cache. A shard that Reshard has left without slots keeps its element.
 func (c *Cache) Counters() []shop.ShardCounters {
-	all := make([]shop.ShardCounters, len(c.shards))
-	for i := range c.shards {
-		s := &c.shards[i]
+	shards := c.cluster.Load().all
+	all := make([]shop.ShardCounters, len(shards))
+	for i, s := range shards {
 		s.mu.Lock()
-		all[i] = shop.ShardCounters{Operations: s.operations, ReplicaReads: s.replicaReads, Evictions: s.evicted, RefusedWrites: s.refused}
-		if now := c.clock.Now(); s.serving(now) {
-			all[i].Entries = s.entries(now)
-		}
+		all[i] = s.counters(c.clock.Now())
 		s.mu.Unlock()
 	}
 	return all
 }
 
-// GetWithTTL implements shop.Cache.
-func (c *Cache) GetWithTTL(key string) (found shop.Entry, left time.Duration, err error) {
-	s := c.home(key)
-	now, err := c.arrive(s)
-	if err == nil {
-		found, left = s.getWithTTL(key, now)
+func (s *shard) counters(now time.Duration) shop.ShardCounters {
+	counters := shop.ShardCounters{
+		Operations: s.operations, ReplicaReads: s.replicaReads, Evictions: s.evicted, RefusedWrites: s.refused,
+		Busy: s.load.calls.busy(now), LinkBusy: s.load.replies.busy(now), SentBytes: s.load.sentBytes,
 	}
-	c.leave(s)
-	return found, left, err
+	for i := range s.replicaLoads {
+		counters.ReplicaBusy[i], counters.ReplicaSentBytes[i] = s.replicaLoads[i].calls.busy(now), s.replicaLoads[i].sentBytes
+	}
+	if s.serving(now) {
+		counters.Entries = s.entries(now)
+		counters.UsedBytes = s.usedBytes
+	}
+	return counters
 }
 
 // Lease implements shop.Cache. A lease is an entry of its own, with the token for a version,
 // so it expires, takes memory and is lost like any other.
-func (c *Cache) Lease(key string, life, spare time.Duration) (_ shop.Entry, token shop.Token, err error) {
-	s := c.home(key)
-	now, err := c.arrive(s)
-	defer c.leave(s)
+func (c *Cache) Lease(key string, life, spare time.Duration) (found shop.Entry, token shop.Token, err error) {
+	err = c.call(key, func(s *shard, n name, now time.Duration) (shop.Entry, error) {
+		held, left := s.getWithTTL(n, now)
+		if held.Kind == shop.Copy && left > spare {
+			found = held
+			return found, nil
+		}
+		lease := leaseOn(key)
+		if s.leaseHolder(lease, now) != 0 {
+			return shop.Entry{}, nil
+		}
+		s.tokens++
+		token = s.tokens
+		return shop.Entry{}, s.set(lease, shop.Entry{Kind: shop.Tombstone, Product: shop.Product{Version: int64(token)}}, now, life)
+	})
 	if err != nil {
 		return shop.Entry{}, 0, err
 	}
-	if found, left := s.getWithTTL(key, now); found.Kind == shop.Copy && left > spare {
-		return found, 0, nil
-	}
-	if s.leaseHolder(key, now) != 0 {
-		return shop.Entry{}, 0, nil
-	}
-	s.tokens++
-	lease := shop.Entry{Kind: shop.Tombstone, Product: shop.Product{Version: int64(s.tokens)}}
-	if err := s.set(shop.LeaseKey(key), lease, now, life); err != nil {
-		return shop.Entry{}, 0, err
-	}
-	return shop.Entry{}, s.tokens, nil
+	return found, token, nil
 }
 
 // Redeem implements shop.Cache.
 func (c *Cache) Redeem(key string, e shop.Entry, ttl time.Duration) (stored bool, err error) {
-	s := c.home(key)
-	now, err := c.arrive(s)
-	if err == nil && e.Lease != 0 && s.leaseHolder(key, now) == e.Lease && !e.OlderThan(s.get(key, now)) {
-		s.delete(shop.LeaseKey(key), now)
-		err = s.set(key, e, now, ttl)
-		stored = err == nil
-	}
-	c.leave(s)
-	return stored, err
+	err = c.change(key, func(s *shard, n name, now time.Duration) error {
+		lease := leaseOn(key)
+		if e.Lease == 0 || s.leaseHolder(lease, now) != e.Lease || e.OlderThan(s.get(n, now)) {
+			return nil
+		}
+		s.delete(lease, now)
+		stored = true
+		return s.set(n, e, now, ttl)
+	})
+	return stored && err == nil, err
 }
 
 // Release implements shop.Cache.
 func (c *Cache) Release(key string, token shop.Token) error {
-	s := c.home(key)
-	now, err := c.arrive(s)
-	if err == nil && s.leaseHolder(key, now) == token {
-		s.delete(shop.LeaseKey(key), now)
-	}
-	c.leave(s)
-	return err
-}
-
-// GetFromReplica implements shop.Cache. The primary does not see the read, so it does not keep the entry from eviction.
-func (c *Cache) GetFromReplica(key string, replica int) (shop.Entry, error) {
-	if replica < 0 || replica >= c.config.Replicas {
-		return shop.Entry{}, errNoReplicas
-	}
-	s := c.home(key)
-	c.clock.Sleep(networkLeg)
-	s.mu.Lock()
-	defer c.leave(s)
-	s.operations++
-	s.replicaReads[replica]++
-	s.serving(c.clock.Now()) // an election may be due
-	server := &s.servers[(s.primary+1+replica)%len(s.servers)]
-	if server.down {
-		return shop.Entry{}, errReplicaDown
-	}
-	if c.service > 0 {
-		if err := s.queue(c.clock, &server.busyUntil, c.service, callTimeout); err != nil {
-			return shop.Entry{}, err
+	return c.change(key, func(s *shard, _ name, now time.Duration) error {
+		if lease := leaseOn(key); s.leaseHolder(lease, now) == token {
+			s.delete(lease, now)
 		}
-	}
-	return s.replicated(key, c.clock.Now()), nil
+		return nil
+	})
 }
 
 // GetListing implements shop.ListingCache.
 func (c *Cache) GetListing(key string) (rows []shop.Product, err error) {
-	s := c.home(key)
-	now, err := c.arrive(s)
-	if err == nil && s.get(key, now).Kind != shop.Empty {
-		rows = s.listings[key]
+	err = c.call(key, func(s *shard, n name, now time.Duration) (shop.Entry, error) {
+		found := s.get(n, now)
+		if found.Kind != shop.Empty {
+			rows = s.listings[key]
+		}
+		return found, nil
+	})
+	if err != nil {
+		return nil, err
 	}
-	c.leave(s)
-	return rows, err
+	return rows, nil
 }
 
 // SetListing implements shop.ListingCache. The rows are kept beside an ordinary entry, and count as gone once it is.
 func (c *Cache) SetListing(key string, rows []shop.Product, ttl time.Duration) error {
-	s := c.home(key)
-	now, err := c.arrive(s)
-	if err == nil {
-		err = s.set(key, shop.Entry{Kind: shop.Copy}, now, ttl)
-	}
-	if err == nil {
-		if s.listings == nil {
-			s.listings = map[string][]shop.Product{}
+	return c.change(key, func(s *shard, n name, now time.Duration) error {
+		err := s.set(n, shop.Entry{Kind: shop.Copy}, now, ttl)
+		if err != nil {
+			return err
 		}
 		s.listings[key] = rows
-		if len(s.listings) > 2*s.count() {
-			maps.DeleteFunc(s.listings, func(key string, _ []shop.Product) bool { return s.peek(key, now) == 0 })
+		if len(s.listings) > 2*len(s.byKey) {
+			maps.DeleteFunc(s.listings, func(key string, _ []shop.Product) bool { return s.peek(c.table.nameOf(key), now) == 0 })
 		}
-	}
-	c.leave(s)
-	return err
+		return nil
+	})
 }
 
 // Count implements shop.Counting. The counter is kept in the entry's price, as it has no other number to spare.
 func (c *Cache) Count(key string, step int64) error {
-	s := c.home(key)
-	now, err := c.arrive(s)
-	if err == nil {
-		err = s.set(key, shop.Entry{Kind: shop.Copy, Product: shop.Product{Price: s.get(key, now).Price + step}}, now, clock.Forever)
-	}
-	c.leave(s)
-	return err
+	return c.change(key, func(s *shard, n name, now time.Duration) error {
+		return s.set(n, shop.Entry{Kind: shop.Copy, Product: shop.Product{Price: s.get(n, now).Price + step}}, now, clock.Forever)
+	})
 }
 
 // TakeCount implements shop.Counting.
 func (c *Cache) TakeCount(key string) (count int64, err error) {
-	s := c.home(key)
-	now, err := c.arrive(s)
-	if err == nil {
-		count = s.get(key, now).Price
-		s.delete(key, now)
+	err = c.change(key, func(s *shard, n name, now time.Duration) error {
+		count = s.get(n, now).Price
+		s.delete(n, now)
+		return nil
+	})
+	if err != nil {
+		return 0, err
 	}
-	c.leave(s)
-	return count, err
+	return count, nil
 }
 
 // Peek returns an entry and the time that it has left, which is negative if it never
 // expires. It takes no time, and does not count as a use.
 func (c *Cache) Peek(key string) (shop.Entry, time.Duration, error) {
-	s, now := c.home(key), c.clock.Now()
-	s.mu.Lock()
+	n := c.table.nameOf(key)
+	s, now := c.lockHome(n), c.clock.Now()
 	defer s.mu.Unlock()
 	if !s.serving(now) || s.resumed != nil {
 		return shop.Entry{}, 0, errShardDown
 	}
-	held := s.peek(key, now)
-	if held == 0 {
+	switch held := s.record(s.peek(n, now)); {
+	case held.entry.Kind == shop.Empty:
 		return shop.Entry{}, 0, nil
+	case held.expires == clock.Forever:
+		return held.entry, -1, nil
+	default:
+		return held.entry, held.expires - now, nil
 	}
-	it := &s.items[held]
-	if it.expires == clock.Forever {
-		return it.entry(), -1, nil
-	}
-	return it.entry(), it.expires - now, nil
 }
 
 // Failovers implements shop.Cache.
 func (c *Cache) Failovers(index int) int64 {
-	s := &c.shards[index]
+	s := c.cluster.Load().all[index]
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.serving(c.clock.Now()) // an election may be due
 	return s.failovers
-}
-
-func (c *Cache) home(key string) *shard { return &c.shards[ShardOf(key, len(c.shards))] }
-
-// arrive takes one of the shop's calls to its shard, and returns with the shard locked even
-// if it fails. The call takes effect between its two network legs. A caller therefore
-// acts on an answer that is already out of date, which is what lets refills race.
-func (c *Cache) arrive(s *shard) (now time.Duration, err error) {
-	c.clock.Sleep(networkLeg)
-	s.mu.Lock()
-	s.operations++
-	timeout := callTimeout
-	if s.resumed != nil {
-		timeout, err = s.awaitResume(c.clock, timeout)
-	}
-	if c.service > 0 && err == nil {
-		err = s.awaitTurn(c.clock, c.service, timeout)
-	}
-	now = c.clock.Now()
-	if s.down && !s.serving(now) {
-		err = errShardDown
-	}
-	return now, err
-}
-
-func (c *Cache) leave(s *shard) {
-	s.mu.Unlock()
-	c.clock.Sleep(networkLeg)
 }

@@ -3,7 +3,6 @@ package model
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -21,23 +20,25 @@ const (
 	markerLife   = time.Minute
 )
 
+func markerName(marker string) name { return name{key: markerPrefix + marker, part: noPart} }
+
 // Shards implements control.Cache.
-func (c *Cache) Shards() (int, error) { return len(c.shards), nil }
+func (c *Cache) Shards() (int, error) { return len(c.shards()), nil }
 
 // ShardOf implements control.Cache.
-func (c *Cache) ShardOf(key string) (int, error) { return ShardOf(key, len(c.shards)), nil }
+func (c *Cache) ShardOf(key string) (int, error) { return ShardOf(key, len(c.shards())), nil }
 
 // Plant implements control.Cache.
 func (c *Cache) Plant(index int, marker string) error {
 	return c.control(index, func(s *shard, now time.Duration) error {
-		return s.set(markerPrefix+marker, shop.Entry{Kind: shop.Copy}, now, markerLife)
+		return s.set(markerName(marker), shop.Entry{Kind: shop.Copy}, now, markerLife)
 	})
 }
 
 // Planted implements control.Cache.
 func (c *Cache) Planted(index int, marker string) (found bool, err error) {
 	err = c.control(index, func(s *shard, now time.Duration) error {
-		found = s.get(markerPrefix+marker, now).Kind != shop.Empty
+		found = s.get(markerName(marker), now).Kind != shop.Empty
 		return nil
 	})
 	return found, err
@@ -97,35 +98,40 @@ func (c *Cache) controlWithin(timeout time.Duration, index int, effect func(s *s
 	if err != nil {
 		return err
 	}
-	c.clock.Sleep(networkLeg)
+	c.clock.Sleep(c.leg)
 	s.mu.Lock()
-	_, err = s.awaitResume(c.clock, timeout)
+	if resumed := s.resumed; resumed != nil {
+		s.mu.Unlock()
+		if !resumed.Wait(timeout) {
+			err = errShardSlow
+		}
+		s.mu.Lock()
+	}
 	now := c.clock.Now()
 	if !s.serving(now) {
 		err = errShardDown
 	} else if err == nil {
 		err = effect(s, now)
 	}
-	c.leave(s)
+	s.mu.Unlock()
+	c.clock.Sleep(c.leg)
 	return err
 }
 
 func (c *Cache) shard(index int) (*shard, error) {
-	if index < 0 || index >= len(c.shards) {
-		return nil, fmt.Errorf("the cache has no shard %d; use 0 to %d", index, len(c.shards)-1)
+	shards := c.shards()
+	if index < 0 || index >= len(shards) {
+		return nil, fmt.Errorf("the cache has no shard %d; use 0 to %d", index, len(shards)-1)
 	}
-	return &c.shards[index], nil
+	return shards[index], nil
 }
 
 // InUse implements control.CacheUse. All that a modelled shard holds, markers apart, is the shop's.
 func (c *Cache) InUse(index int, _ string) (used bool, err error) {
 	err = c.atOnce(index, func(s *shard) {
 		used = s.operations > 0
-		for key := range s.byKey {
-			used = used || !strings.HasPrefix(key, markerPrefix)
-			if used {
-				break
-			}
+		for n := 0; !used && n < s.count(); n++ {
+			used = !strings.HasPrefix(s.name(s.nth(n)).key, markerPrefix)
 		}
 	})
 	return used, err
@@ -166,7 +172,7 @@ func (c *Cache) Stalls(index int, wait time.Duration) (bool, error) {
 // Expiries implements control.CacheKeys.
 func (c *Cache) Expiries(keys []string) ([]time.Duration, time.Duration, error) {
 	ends := make([]time.Duration, len(keys))
-	err := c.onKeys(keys, func(_ *shard, place int, held item) { ends[place] = held.expires })
+	err := c.onKeys(keys, func(s *shard, place int, held ref) { ends[place] = s.item(held).expires })
 	return ends, c.clock.Now(), err
 }
 
@@ -175,30 +181,30 @@ func (*Cache) CanExpire(string, bool) error { return nil }
 
 // Expire implements control.CacheKeys.
 func (c *Cache) Expire(keys []string) (count int64, err error) {
-	err = c.onKeys(keys, func(s *shard, place int, _ item) {
-		s.delete(keys[place], c.clock.Now())
+	err = c.onKeys(keys, func(s *shard, _ int, held ref) {
+		s.delete(s.name(held), c.clock.Now())
 		count++
 	})
 	return count, err
 }
 
 // onKeys acts on the keys that are cached, on all their shards in one instant.
-func (c *Cache) onKeys(keys []string, effect func(s *shard, place int, held item)) (err error) {
-	c.clock.Sleep(networkLeg)
+func (c *Cache) onKeys(keys []string, effect func(s *shard, place int, held ref)) (err error) {
+	c.clock.Sleep(c.leg)
 	now := c.clock.Now()
 	for place, key := range keys {
-		s := c.home(key)
-		s.mu.Lock()
+		n := c.table.nameOf(key)
+		s := c.lockHome(n)
 		serving := s.serving(now) && s.resumed == nil
-		held := s.peek(key, now)
+		held := s.peek(n, now)
 		if !serving {
 			err = errShardDown
 		} else if held != 0 {
-			effect(s, place, s.items[held])
+			effect(s, place, held)
 		}
 		s.mu.Unlock()
 	}
-	c.clock.Sleep(networkLeg)
+	c.clock.Sleep(c.leg)
 	return err
 }
 
@@ -208,14 +214,18 @@ func (c *Cache) Matching(shards []int, pattern string, limit int) ([]string, boo
 	for _, index := range shards {
 		err := c.control(index, func(s *shard, now time.Duration) error {
 			s.dropExpired(now)
-			keys = slices.AppendSeq(keys, maps.Keys(s.byKey))
+			for n := range s.count() {
+				key := s.key(s.nth(n))
+				if !strings.HasPrefix(key, markerPrefix) && keyname.Matches(pattern, key) {
+					keys = append(keys, key)
+				}
+			}
 			return nil
 		})
 		if err != nil {
 			return nil, false, err
 		}
 	}
-	keys = slices.DeleteFunc(keys, func(key string) bool { return strings.HasPrefix(key, markerPrefix) || !keyname.Matches(pattern, key) })
 	slices.Sort(keys)
 	return keys[:min(len(keys), limit)], len(keys) <= limit, nil
 }
@@ -255,9 +265,10 @@ func (c *Cache) Node(address string) (node control.Node, err error) {
 }
 
 func (s *shard) describe(index, server int, now time.Duration) control.Node {
+	s.dropExpired(now)
 	return control.Node{
 		Address: address(index, server), RunID: strconv.Itoa(s.servers[server].restarts), Replica: server != s.primary,
-		MaxMemory: s.maxBytes, UsedMemory: s.entries(now) * entryBytes, Policy: s.policy.name,
+		MaxMemory: s.maxBytes, UsedMemory: s.usedBytes, Policy: s.policy.name,
 		Evicted: s.evicted, Refused: s.refused,
 	}
 }
@@ -365,7 +376,7 @@ func (c *Cache) CutReplicas(index int, cut bool) error {
 		if !cut {
 			b.withheld = nil
 		} else if b.withheld == nil {
-			b.withheld = map[string]bool{}
+			b.withheld = map[name]bool{}
 		}
 	})
 }

@@ -22,13 +22,15 @@ func limited(policy string, shards int, entries int64) (config shop.CacheConfig)
 
 // memoryOf is a lone shard, to be called without the network.
 func memoryOf(config shop.CacheConfig, seed uint64) *memory {
-	return &NewCache(clock.NewVirtual(), config).Seeded(seed).shards[0].memory
+	return &NewCache(clock.NewVirtual(), config).Seeded(seed).shards()[0].memory
 }
+
+func named(key string) name { return name{key: key, part: noPart} }
 
 func (m *memory) fill(t *testing.T, prefix string, count int, now, ttl time.Duration) {
 	t.Helper()
 	for i := range count {
-		must(t, m.set(fmt.Sprint(prefix, i), entry, now, ttl))
+		must(t, m.set(named(fmt.Sprint(prefix, i)), entry, now, ttl))
 	}
 }
 
@@ -81,14 +83,14 @@ func TestAFullShardWithNothingToEvictRefusesWrites(t *testing.T) {
 		shop.VolatileRandom: clock.Forever, shop.VolatileTTL: clock.Forever,
 	} {
 		m := memoryOf(limited(policy, 1, 2), 1)
-		must(t, m.set("absent", shop.Entry{Kind: shop.Copy}, 0, ttl))
-		must(t, m.set("tombstone", shop.Entry{Kind: shop.Tombstone}, 0, ttl))
-		if !errors.Is(m.set("new", entry, 0, ttl), errFull) || !errors.Is(m.set("absent", entry, 0, ttl), errFull) || m.refused != 2 || m.evicted != 0 {
+		must(t, m.set(named("absent"), shop.Entry{Kind: shop.Copy}, 0, ttl))
+		must(t, m.set(named("tombstone"), shop.Entry{Kind: shop.Tombstone}, 0, ttl))
+		if !errors.Is(m.set(named("new"), entry, 0, ttl), errFull) || !errors.Is(m.set(named("absent"), entry, 0, ttl), errFull) || m.refused != 2 || m.evicted != 0 {
 			t.Errorf("%s refused %d writes and evicted %d entries", policy, m.refused, m.evicted)
 		}
-		m.delete("absent", 0)
-		must(t, m.set("brief", entry, 0, time.Second))
-		must(t, m.set("after its expiry", entry, time.Second, ttl))
+		m.delete(named("absent"), 0)
+		must(t, m.set(named("brief"), entry, 0, time.Second))
+		must(t, m.set(named("after its expiry"), entry, time.Second, ttl))
 	}
 }
 
@@ -99,7 +101,7 @@ func survivors(t *testing.T, samples int, newerAt time.Duration) int {
 	m := memoryOf(config, 1)
 	m.fill(t, "older", 500, 0, time.Hour)
 	m.fill(t, "newer", 500, newerAt, time.Hour)
-	m.limit(750*entryBytes, m.policy, newerAt)
+	m.limit(750*shop.SmallEntryBytes, m.policy, newerAt)
 	return m.held("newer")
 }
 
@@ -114,11 +116,11 @@ func TestLRUSeesOnlyItsSamplesAndWholeSeconds(t *testing.T) {
 func TestLFUCountsLogarithmicallyAndDecays(t *testing.T) {
 	for reads, want := range map[int]int{0: 5, 100: 10, 1000: 18, 100_000: 142, 1_000_000: 255} {
 		m := memoryOf(limited(shop.AllKeysLFU, 1, 0), 1)
-		must(t, m.set("k", entry, 0, time.Hour))
+		must(t, m.set(named("k"), entry, 0, time.Hour))
 		for range reads {
-			m.get("k", 0)
+			m.get(named("k"), 0)
 		}
-		got := m.items[1].frequency
+		got := m.item(1).frequency
 		if slack := min(want-5, want/4); int(got) < want-slack || int(got) > want+slack {
 			t.Errorf("%d reads count as %d, want about %d", reads, got, want)
 		}
@@ -148,15 +150,15 @@ func TestExactLRUAgreesWithAList(t *testing.T) {
 			switch rapid.SampledFrom([]string{"set", "set", "get", "delete"}).Draw(r, "call") {
 			case "set":
 				ttl := rapid.SampledFrom([]time.Duration{2, 7, 30, clock.Forever}).Draw(r, "ttl")
-				must(t, m.set(key, entry, now, ttl))
+				must(t, m.set(named(key), entry, now, ttl))
 				oldestFirst = append(oldestFirst[max(len(oldestFirst)-size+1, 0):], row{key, expiry(now, ttl)})
 			case "get":
-				if found := m.get(key, now) == entry; found != (held != nil) {
+				if found := m.get(named(key), now) == entry; found != (held != nil) {
 					r.Fatalf("found %s: %v, with %v", key, found, held)
 				}
 				oldestFirst = append(oldestFirst, held...)
 			default:
-				m.delete(key, now)
+				m.delete(named(key), now)
 			}
 			if got := m.entries(now); got != int64(len(oldestFirst)) || len(m.expiring)+len(m.lasting) != len(oldestFirst) {
 				r.Fatalf("%d entries, want %v", got, oldestFirst)
@@ -167,11 +169,11 @@ func TestExactLRUAgreesWithAList(t *testing.T) {
 
 func TestOneSeedEvictsTheSameEntries(t *testing.T) {
 	for _, policy := range []string{shop.AllKeysLRU, shop.AllKeysLFU, shop.VolatileRandom, shop.VolatileTTL} {
-		left := func(seed uint64) []item {
+		left := func(seed uint64) []extra {
 			m := memoryOf(limited(policy, 1, 100), seed)
 			m.fill(t, "k", 300, 0, time.Hour)
 			m.fill(t, "k", 200, time.Second, time.Hour)
-			return m.items
+			return m.extras
 		}
 		if first := left(1); !slices.Equal(first, left(1)) || slices.Equal(first, left(2)) {
 			t.Errorf("%s does not follow the seed", policy)

@@ -1,97 +1,218 @@
 package model
 
 import (
-	"container/heap"
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/shop"
 )
 
-// ref is an item's place in keyspace.items, which it keeps for life. 0 is no item.
+// ref is an item's place in the table or, counting on from the table's end, in keyspace.extras.
+// An item keeps it for life. 0 is no item.
 type ref int32
 
-// item fills one 64-byte line of the processor's cache, which is why the shop.Entry is taken apart.
+// item is what eviction and expiry know of an entry. A large shop has tens of millions,
+// so it is small, and has no pointer for the garbage collector to follow.
 type item struct {
-	key     string
-	product shop.Product
 	expires time.Duration
 	// used is when it was last read or written.
 	used time.Duration
 	// listed is its place in keyspace.expiring or keyspace.lasting.
 	listed int32
-	// older and newer are its neighbours in order of use, if the keyspace keeps that.
-	older, newer ref
-	kind         shop.EntryKind
-	frequency    frequency
+	// slot is set only in the table. It is read without a lock, so nothing may assign a whole item there.
+	slot      uint16
+	content   content
+	frequency frequency
 }
-
-func (it *item) entry() shop.Entry { return shop.Entry{Kind: it.kind, Product: it.product} }
 
 func (it *item) volatile() bool { return it.expires != clock.Forever }
 
-// keyspace holds a server's items so that they can be found by key, at random, by
-// expiry and by age. Nothing depends on the order of its map.
+// content says where an item's entry is.
+type content uint8
+
+const (
+	vacant content = iota
+	// original is a copy of the product as it was before any write, which follows from its rank.
+	original
+	// spelledOut is any other entry. It is in keyspace.edited, or in the extra.
+	spelledOut
+)
+
+// link has an item's neighbours in order of use.
+type link struct{ older, newer ref }
+
+// extra is an item whose key has no place in the table.
+type extra struct {
+	item
+	link
+	name  name
+	entry shop.Entry
+}
+
+// record is all there is to an entry, apart from any keyspace. The zero record is no entry.
+type record struct {
+	entry         shop.Entry
+	expires, used time.Duration
+	frequency     frequency
+}
+
+// keyspace holds a server's items so that they can be found by name, at random, by
+// expiry and by age. Nothing depends on the order of its maps.
 type keyspace struct {
-	byKey map[string]ref
-	// items[0] closes the ring of older and newer: its newer is the oldest item.
-	items []item
-	free  []ref
-	// expiring is a heap of the items that have a TTL, soonest first; lasting has the others.
+	table *table
+	// edited has the entries in the table that are not originals.
+	edited map[ref]shop.Entry
+	extras []extra
+	byKey  map[string]ref
+	free   []ref
+	// expiring lists the items that have a TTL, and lasting the others.
 	expiring, lasting []ref
-	// ordered keeps the ring, which costs every hit two more lines of memory.
-	ordered bool
+	deadlines         deadlines
+	// ring closes the ring of links: its newer is the oldest item.
+	ring link
+	// ordered keeps the ring, which costs every hit three more fetches from memory.
+	ordered   bool
+	usedBytes int64
 }
 
-func newKeyspace(ordered bool) keyspace {
-	return keyspace{byKey: map[string]ref{}, items: make([]item, 1), ordered: ordered}
+func newKeyspace(t *table, ordered bool) keyspace {
+	return keyspace{table: t, edited: map[ref]shop.Entry{}, byKey: map[string]ref{}, ordered: ordered}
 }
 
-func (k *keyspace) count() int { return len(k.byKey) }
+// clear gives the table's places back.
+func (k *keyspace) clear() {
+	for n := range k.count() {
+		k.item(k.nth(n)).content = vacant
+	}
+	*k = newKeyspace(k.table, k.ordered)
+}
 
-// add stores an item whose key is not held.
-func (k *keyspace) add(it item) {
-	r := ref(len(k.items))
-	if last := len(k.free) - 1; last >= 0 {
-		r, k.free = k.free[last], k.free[:last]
-		k.items[r] = it
-	} else {
-		k.items = append(k.items, it)
+func (k *keyspace) count() int { return len(k.expiring) + len(k.lasting) }
+
+func (k *keyspace) inTable(r ref) bool { return int(r) < len(k.table.items) }
+
+func (k *keyspace) extra(r ref) *extra { return &k.extras[int(r)-len(k.table.items)] }
+
+func (k *keyspace) item(r ref) *item {
+	if k.inTable(r) {
+		return &k.table.items[r]
 	}
-	k.byKey[it.key] = r
-	if !it.volatile() {
-		k.items[r].listed, k.lasting = int32(len(k.lasting)), append(k.lasting, r)
-	} else {
-		k.items[r].listed, k.expiring = int32(len(k.expiring)), append(k.expiring, r)
-		heap.Fix(byExpiry{k}, len(k.expiring)-1)
+	return &k.extra(r).item
+}
+
+// find returns the item that is held under a name, even if it has expired.
+func (k *keyspace) find(n name) ref {
+	switch {
+	case n.place == 0:
+		return k.byKey[n.key]
+	case k.table.items[n.place].content == vacant:
+		return 0
 	}
+	return n.place
+}
+
+func (k *keyspace) name(r ref) name {
+	if k.inTable(r) {
+		return k.table.nameAt(k.table.locate(r))
+	}
+	return k.extra(r).name
+}
+
+func (k *keyspace) entry(r ref) shop.Entry {
+	switch {
+	case !k.inTable(r):
+		return k.extra(r).entry
+	case k.table.items[r].content == spelledOut:
+		return k.edited[r]
+	}
+	return k.table.original(r)
+}
+
+func (t *table) original(place ref) shop.Entry {
+	rank, _ := t.locate(place)
+	return shop.Entry{Kind: shop.Copy, Product: shop.Original(rank)}
+}
+
+func (k *keyspace) record(r ref) record {
+	if r == 0 {
+		return record{}
+	}
+	it := k.item(r)
+	return record{k.entry(r), it.expires, it.used, it.frequency}
+}
+
+// add stores a record under a name that is not held.
+func (k *keyspace) add(n name, added record) ref {
+	added.entry.Lease = 0
+	r, content := n.place, spelledOut
+	switch {
+	case r == 0:
+		r = k.addExtra(n, added.entry)
+	case added.entry == k.table.original(r):
+		content = original
+	default:
+		k.edited[r] = added.entry
+	}
+	it := k.item(r)
+	it.content, it.expires, it.used, it.frequency = content, added.expires, added.used, added.frequency
+	list := k.listOf(it)
+	it.listed, *list = int32(len(*list)), append(*list, r)
+	k.deadlines.note(r, it.expires)
 	if k.ordered {
 		k.link(r)
 	}
+	stored, _ := k.table.sizeOf(n, added.entry)
+	k.usedBytes += stored
+	return r
+}
+
+func (k *keyspace) addExtra(n name, e shop.Entry) ref {
+	r := ref(len(k.table.items) + len(k.extras))
+	if last := len(k.free) - 1; last >= 0 {
+		r, k.free = k.free[last], k.free[:last]
+	} else {
+		k.extras = append(k.extras, extra{})
+	}
+	*k.extra(r), k.byKey[n.key] = extra{name: n, entry: e}, r
+	return r
+}
+
+func (k *keyspace) listOf(it *item) *[]ref {
+	if it.volatile() {
+		return &k.expiring
+	}
+	return &k.lasting
+}
+
+// bytes is the memory that an item takes, and 0 for no item.
+func (k *keyspace) bytes(r ref) int64 {
+	if r == 0 {
+		return 0
+	}
+	stored, _ := k.table.sizeOf(k.name(r), k.entry(r))
+	return stored
 }
 
 func (k *keyspace) remove(r ref) {
-	it := &k.items[r]
-	if !it.volatile() {
-		last := len(k.lasting) - 1
-		moved := k.lasting[last]
-		k.lasting[it.listed], k.items[moved].listed = moved, it.listed
-		k.lasting = k.lasting[:last]
-	} else {
-		heap.Remove(byExpiry{k}, int(it.listed))
-	}
+	k.usedBytes -= k.bytes(r)
+	it := k.item(r)
+	list := k.listOf(it)
+	last := len(*list) - 1
+	moved := (*list)[last]
+	(*list)[it.listed], k.item(moved).listed = moved, it.listed
+	*list = (*list)[:last]
 	if k.ordered {
 		k.unlink(r)
 	}
-	delete(k.byKey, it.key)
-	*it, k.free = item{}, append(k.free, r)
-}
-
-// dropExpired stands for Valkey's background expiry, which leaves few dead keys in memory.
-func (k *keyspace) dropExpired(now time.Duration) {
-	for len(k.expiring) > 0 && k.items[k.expiring[0]].expires <= now {
-		k.remove(k.expiring[0])
+	if !k.inTable(r) {
+		delete(k.byKey, k.extra(r).name.key)
+		*k.extra(r), k.free = extra{}, append(k.free, r)
+	} else if it.content == spelledOut {
+		delete(k.edited, r)
 	}
+	it.content = vacant
 }
 
 // nth numbers the items from 0, those with a TTL first.
@@ -102,38 +223,46 @@ func (k *keyspace) nth(n int) ref {
 	return k.lasting[n-len(k.expiring)]
 }
 
+// refs lists the items in a slice of its own, so the caller may remove them as it goes.
+func (k *keyspace) refs() []ref { return slices.Concat(k.expiring, k.lasting) }
+
+// key spells out an item's name.
+func (k *keyspace) key(r ref) string { return k.table.keyOf(k.name(r)) }
+
+func (k *keyspace) neighbours(r ref) *link {
+	switch {
+	case r == 0:
+		return &k.ring
+	case k.inTable(r):
+		return &k.table.links[r]
+	}
+	return &k.extra(r).link
+}
+
 // link makes r the newest item.
 func (k *keyspace) link(r ref) {
-	newest := k.items[0].older
-	k.items[r].older, k.items[r].newer = newest, 0
-	k.items[newest].newer, k.items[0].older = r, r
+	newest := k.ring.older
+	*k.neighbours(r) = link{older: newest}
+	k.neighbours(newest).newer, k.ring.older = r, r
 }
 
 func (k *keyspace) unlink(r ref) {
-	older, newer := k.items[r].older, k.items[r].newer
-	k.items[older].newer, k.items[newer].older = newer, older
+	was := *k.neighbours(r)
+	k.neighbours(was.older).newer, k.neighbours(was.newer).older = was.newer, was.older
 }
 
-func (k *keyspace) oldest() ref { return k.items[0].newer }
+func (k *keyspace) oldest() ref { return k.ring.newer }
 
-// byExpiry is keyspace.expiring as a heap.Interface.
-type byExpiry struct{ *keyspace }
-
-func (h byExpiry) Len() int { return len(h.expiring) }
-
-func (h byExpiry) Less(i, j int) bool {
-	return h.items[h.expiring[i]].expires < h.items[h.expiring[j]].expires
-}
-
-func (h byExpiry) Swap(i, j int) {
-	h.expiring[i], h.expiring[j] = h.expiring[j], h.expiring[i]
-	h.items[h.expiring[i]].listed, h.items[h.expiring[j]].listed = int32(i), int32(j)
-}
-
-// Push does nothing: add appends for itself, since passing a ref as any would allocate.
-func (byExpiry) Push(any) {}
-
-func (h byExpiry) Pop() any {
-	h.expiring = h.expiring[:len(h.expiring)-1]
-	return nil
+// reorder mends the ring after items were added out of their order of use. Of two
+// that were used together, the one with the lower ref is the more popular, and counts as newer.
+func (k *keyspace) reorder() {
+	if !k.ordered {
+		return
+	}
+	all := k.refs()
+	slices.SortFunc(all, func(a, b ref) int { return cmp.Or(cmp.Compare(k.item(a).used, k.item(b).used), cmp.Compare(b, a)) })
+	k.ring = link{}
+	for _, r := range all {
+		k.link(r)
+	}
 }

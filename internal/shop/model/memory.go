@@ -11,9 +11,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/shop"
 )
 
-// entryBytes turns entries into memory, for limit-memory. Every entry has this size, and an empty server none.
-const entryBytes = 128
-
 var errFull = errors.New("the cache shard is full, and its policy allows no eviction")
 
 // memory is a shard's data, within its limit.
@@ -33,47 +30,48 @@ type memory struct {
 }
 
 func (m *memory) empty() {
-	m.keyspace, m.pool, m.backlog.changes = newKeyspace(m.ordered), nil, nil
+	m.clear()
+	m.pool, m.backlog.changes = nil, nil
 }
 
 // peek finds a living item without using it.
-func (m *memory) peek(key string, now time.Duration) ref {
-	if r := m.byKey[key]; r != 0 && now < m.items[r].expires {
-		return r
+func (m *memory) peek(n name, now time.Duration) ref {
+	r := m.find(n)
+	if r == 0 || now >= m.item(r).expires {
+		return 0
 	}
-	return 0
+	return r
 }
 
-func (m *memory) get(key string, now time.Duration) shop.Entry {
-	r := m.peek(key, now)
-	if r == 0 {
-		return shop.Entry{}
-	}
-	m.use(r, now)
-	return m.items[r].entry()
+func (m *memory) get(n name, now time.Duration) shop.Entry {
+	found, _ := m.getWithTTL(n, now)
+	return found
 }
 
-func (m *memory) getWithTTL(key string, now time.Duration) (shop.Entry, time.Duration) {
-	r := m.peek(key, now)
+func (m *memory) getWithTTL(n name, now time.Duration) (shop.Entry, time.Duration) {
+	r := m.peek(n, now)
 	if r == 0 {
 		return shop.Entry{}, 0
 	}
 	m.use(r, now)
-	it := &m.items[r]
+	it := m.item(r)
 	if !it.volatile() {
-		return it.entry(), clock.Forever
+		return m.entry(r), clock.Forever
 	}
-	return it.entry(), it.expires - now
+	return m.entry(r), it.expires - now
 }
 
-// leaseHolder is the token of the lease on the key, or 0.
-func (m *memory) leaseHolder(key string, now time.Duration) shop.Token {
-	return shop.Token(m.get(shop.LeaseKey(key), now).Version)
+// leaseOn names the lease on a key.
+func leaseOn(key string) name { return name{key: shop.LeaseKey(key), part: noPart} }
+
+// leaseHolder is the token of a lease, or 0.
+func (m *memory) leaseHolder(lease name, now time.Duration) shop.Token {
+	return shop.Token(m.get(lease, now).Version)
 }
 
 // use notes the time even without a limit, since limit-memory may bring one.
 func (m *memory) use(r ref, now time.Duration) {
-	it := &m.items[r]
+	it := m.item(r)
 	if m.policy.criterion == byFrequency {
 		it.frequency = it.frequency.decayed(it.used, now)
 		if m.random.Float64() < it.frequency.chanceToGrow() {
@@ -88,61 +86,70 @@ func (m *memory) use(r ref, now time.Duration) {
 }
 
 // set makes room first. Like Valkey, a shard that is full and cannot evict refuses even to overwrite.
-func (m *memory) set(key string, e shop.Entry, now, ttl time.Duration) error {
+func (m *memory) set(n name, e shop.Entry, now, ttl time.Duration) error {
 	m.dropExpired(now)
-	fresh := item{key: key, kind: e.Kind, product: e.Product, expires: expiry(now, ttl), used: now, frequency: lfuInitial}
-	held := m.byKey[key]
-	if held == 0 {
-		m.evictDownTo(m.capacity()-1, now)
-	}
-	if int64(m.count()) >= m.capacity() && m.evictable() == 0 {
+	if !m.makeRoom(n, e, now) {
 		m.refused++
 		return errFull
 	}
-	m.backlog.note(now, key, &m.items[held])
+	fresh, held := record{entry: e, expires: expiry(now, ttl), used: now, frequency: lfuInitial}, m.find(n)
+	m.backlog.note(now, n, m.record(held))
 	if held != 0 {
 		m.use(held, now)
-		fresh.frequency = m.items[held].frequency
+		fresh.frequency = m.item(held).frequency
 		m.remove(held)
 	}
-	m.add(fresh)
+	m.add(n, fresh)
 	return nil
 }
 
-func (m *memory) delete(key string, now time.Duration) {
+// makeRoom evicts until the entry fits in place of what its name holds, and reports whether it may be stored.
+func (m *memory) makeRoom(n name, e shop.Entry, now time.Duration) bool {
+	if m.maxBytes == 0 {
+		return true
+	}
+	needed, _ := m.table.sizeOf(n, e)
+	if needed > m.maxBytes {
+		return false
+	}
+	for m.evictable() > 0 {
+		if m.usedBytes-m.bytes(m.find(n))+needed <= m.maxBytes {
+			return true
+		}
+		m.evict(now)
+	}
+	return m.usedBytes+needed <= m.maxBytes
+}
+
+func (m *memory) delete(n name, now time.Duration) {
 	m.dropExpired(now)
-	if r := m.byKey[key]; r != 0 {
+	if r := m.find(n); r != 0 {
 		m.discard(r, now)
 	}
 }
 
 func (m *memory) discard(r ref, now time.Duration) {
-	m.backlog.note(now, m.items[r].key, &m.items[r])
+	m.backlog.note(now, m.name(r), m.record(r))
 	m.remove(r)
 }
 
-func (m *memory) capacity() int64 {
-	if m.maxBytes == 0 {
-		return math.MaxInt64
-	}
-	return m.maxBytes / entryBytes
+func (m *memory) evict(now time.Duration) {
+	m.discard(m.victim(now), now)
+	m.evicted++
 }
 
-// evictDownTo stops early if the policy allows no more.
-func (m *memory) evictDownTo(count int64, now time.Duration) {
-	for int64(m.count()) > count && m.evictable() > 0 {
-		m.discard(m.victim(now), now)
-		m.evicted++
-	}
-}
+func (m *memory) overfull() bool { return m.maxBytes != 0 && m.usedBytes > m.maxBytes }
 
+// limit evicts what no longer fits, as far as the policy allows.
 func (m *memory) limit(maxBytes int64, p policy, now time.Duration) {
 	if p != m.policy {
 		m.pool = nil
 	}
 	m.maxBytes, m.policy = maxBytes, p
 	m.dropExpired(now)
-	m.evictDownTo(m.capacity(), now)
+	for m.overfull() && m.evictable() > 0 {
+		m.evict(now)
+	}
 }
 
 func (m *memory) entries(now time.Duration) int64 {
@@ -235,7 +242,7 @@ func (f frequency) chanceToGrow() float64 {
 // candidate is an entry in the eviction pool. As in Valkey, it keeps the score that it
 // had when it was sampled, and goes by name: it may since have been read, or replaced.
 type candidate struct {
-	key   string
+	name  name
 	score int64
 }
 
@@ -261,14 +268,14 @@ func (m *memory) victim(now time.Duration) ref {
 	}
 	for {
 		for range max(m.samples, 1) {
-			it := &m.items[m.sample()]
-			m.consider(candidate{it.key, m.score(it, now)})
+			r := m.sample()
+			m.consider(candidate{m.name(r), m.score(m.item(r), now)})
 		}
 		for len(m.pool) > 0 {
 			best := len(m.pool) - 1
-			r := m.byKey[m.pool[best].key]
+			r := m.find(m.pool[best].name)
 			m.pool = m.pool[:best]
-			if r != 0 && (!m.policy.volatile || m.items[r].volatile()) {
+			if r != 0 && (!m.policy.volatile || m.item(r).volatile()) {
 				return r
 			}
 		}

@@ -52,7 +52,7 @@ func TestExpiredEntriesAreFreed(t *testing.T) {
 		for i := range 20_000 {
 			must(t, cache.Set(fmt.Sprint(i), entry, time.Second))
 		}
-		if held := len(cache.shards[0].items); held > 1100 {
+		if held := len(cache.shards()[0].extras); held > 1100 {
 			t.Errorf("%d entries are in memory, with 1,000 alive", held)
 		}
 		if alive, _ := cache.Entries(0); alive != 999 {

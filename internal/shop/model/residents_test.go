@@ -25,7 +25,7 @@ func hitRatios(t *testing.T, cache shop.CacheConfig, ttl shop.TTL, moments ...ti
 	config.SetDefaults()
 	config.Cache, config.TTL = cache, ttl
 	v := clock.NewVirtual()
-	c := NewCache(v, cache).Seeded(1)
+	c := NewCache(v, cache).Seeded(1).Stocking(config.PageEntries(), catalog)
 	keys, weights, total := make([]string, products), make([]float64, products), 0.0
 	for i := range keys {
 		total += 1 / float64(i+1)
@@ -42,10 +42,11 @@ func hitRatios(t *testing.T, cache shop.CacheConfig, ttl shop.TTL, moments ...ti
 		var hits, reads float64
 		for now := moments[i-1]; now < moments[i]; now, reads = now+time.Second/rate, reads+1 {
 			rank, _ := slices.BinarySearch(weights, random.Float64()*total)
-			if s := c.home(keys[rank]); s.get(keys[rank], now) != (shop.Entry{}) {
+			n := c.table.nameAt(int64(rank+1), 0)
+			if s := c.shards()[ShardOf(keys[rank], cache.Shards)]; s.get(n, now) != (shop.Entry{}) {
 				hits++
 			} else {
-				_ = s.set(keys[rank], entry, now, time.Duration(ttl)) // noeviction refuses
+				_ = s.set(n, entry, now, time.Duration(ttl)) // noeviction refuses
 			}
 		}
 		ratios = append(ratios, 100*hits/reads)

@@ -33,8 +33,9 @@ type shard struct {
 	tokens shop.Token
 	// replicaReads are among the operations.
 	replicaReads [shop.MaxCacheReplicas]int64
-	// busyUntil is when the calls that are queued under max_ops will all have been served.
-	busyUntil time.Duration
+	// load is the primary's, and replicaLoads are by a replica's number, whichever servers those are.
+	load         load
+	replicaLoads [shop.MaxCacheReplicas]load
 	memory
 
 	servers   []server
@@ -44,44 +45,34 @@ type shard struct {
 	election time.Duration
 }
 
-// awaitResume lets go of mu while the shard is paused. It returns what is left of the timeout.
-func (s *shard) awaitResume(c clock.Clock, timeout time.Duration) (time.Duration, error) {
-	resumed := s.resumed
-	if resumed == nil {
-		return timeout, nil
-	}
-	s.mu.Unlock()
-	start := c.Now()
-	inTime := resumed.Wait(timeout)
-	s.mu.Lock()
-	if !inTime {
-		return 0, errShardSlow
-	}
-	return timeout - (c.Now() - start), nil
+// load is what a server has been asked to do.
+type load struct {
+	// calls queue under max_ops, and their replies under bandwidth.
+	calls, replies queue
+	sentBytes      int64
 }
 
-// awaitTurn lets go of mu until the calls ahead, and then this one, have had their
-// service time. A call that cannot be served in time waits in vain, and delays nobody.
-func (s *shard) awaitTurn(c clock.Clock, service, timeout time.Duration) error {
-	if !s.serving(c.Now()) {
-		return errShardDown
-	}
-	return s.queue(c, &s.busyUntil, service, timeout)
+// queue serves its work in order of arrival, so the time at which each piece ends is known when it arrives.
+type queue struct {
+	// idleAt is when all that was accepted will have been served, and accepted is how long that takes in all.
+	idleAt, accepted time.Duration
 }
 
-func (s *shard) queue(c clock.Clock, busyUntil *time.Duration, service, timeout time.Duration) (err error) {
-	now := c.Now()
-	wait := max(*busyUntil-now, 0) + service
-	if wait > timeout {
-		wait, err = timeout, errShardSlow
-	} else {
-		*busyUntil = now + wait
+// join returns when the work will be done. Work that cannot be done by the deadline waits in vain, and delays nobody.
+func (q *queue) join(now, work, deadline time.Duration) (done time.Duration, err error) {
+	done = max(q.idleAt, now) + work
+	if done > deadline {
+		return deadline, errShardSlow
 	}
-	s.mu.Unlock()
-	c.Sleep(wait)
-	s.mu.Lock()
-	return err
+	q.idleAt, q.accepted = done, q.accepted+work
+	return done, nil
 }
+
+// busy is the time spent serving so far.
+func (q *queue) busy(now time.Duration) time.Duration { return q.accepted - max(q.idleAt-now, 0) }
+
+// drop forgets the work that is still queued, as the death of the server does.
+func (q *queue) drop(now time.Duration) { *q = queue{now, q.busy(now)} }
 
 // backlog is what the replicas have yet to receive. They hold no data of their own:
 // a replica is its primary with these changes taken back.
@@ -90,61 +81,65 @@ type backlog struct {
 	lag     time.Duration
 	changes []change
 	// withheld is not nil while the replicas are cut off. It has the keys that have changed since.
-	withheld map[string]bool
+	withheld map[name]bool
 }
 
 type change struct {
-	at  time.Duration
-	key string
-	// before is shop.Empty if the key was not held.
-	before item
+	at     time.Duration
+	name   name
+	before record
 }
 
-func (b *backlog) note(now time.Duration, key string, before *item) {
+func (b *backlog) note(now time.Duration, n name, before record) {
 	if b.withheld != nil {
 		// Only a key's first change says what the replicas hold.
-		if !b.withheld[key] {
-			b.withheld[key], b.changes = true, append(b.changes, change{now, key, *before})
+		if !b.withheld[n] {
+			b.withheld[n], b.changes = true, append(b.changes, change{now, n, before})
 		}
 	} else if b.lag > 0 {
 		b.deliver(now)
-		b.changes = append(b.changes, change{now, key, *before})
+		b.changes = append(b.changes, change{now, n, before})
 	}
 }
 
 func (b *backlog) deliver(now time.Duration) {
-	for b.withheld == nil && len(b.changes) > 0 && b.changes[0].at+b.lag <= now {
-		b.changes = b.changes[1:]
+	arrived := 0
+	for b.withheld == nil && arrived < len(b.changes) && b.changes[arrived].at+b.lag <= now {
+		arrived++
+	}
+	// Moving the few that are left, as a rule, saves allocating for the next.
+	const few = 64
+	if len(b.changes) <= few {
+		b.changes = slices.Delete(b.changes, 0, arrived)
+	} else {
+		b.changes = b.changes[arrived:]
 	}
 }
 
 // replicated is the key's entry before any change that is still on its way to the replicas.
-func (m *memory) replicated(key string, now time.Duration) shop.Entry {
+func (m *memory) replicated(n name, now time.Duration) shop.Entry {
 	m.backlog.deliver(now)
 	for _, c := range m.backlog.changes {
-		if c.key != key {
+		if c.name != n {
 			continue
 		}
 		if c.before.expires <= now {
 			return shop.Entry{}
 		}
-		return c.before.entry()
+		return c.before.entry
 	}
-	if r := m.peek(key, now); r != 0 {
-		return m.items[r].entry()
-	}
-	return shop.Entry{}
+	return m.record(m.peek(n, now)).entry
 }
 
 // loseUnreplicated takes back the changes that no replica has yet, as the death of the primary does.
 func (m *memory) loseUnreplicated(now time.Duration) {
 	m.backlog.deliver(now)
 	for _, c := range slices.Backward(m.backlog.changes) {
-		if r := m.byKey[c.key]; r != 0 {
+		if r := m.find(c.name); r != 0 {
 			m.remove(r)
 		}
-		if c.before.kind != shop.Empty {
-			m.add(c.before)
+		if c.before.entry.Kind != shop.Empty {
+			m.add(c.name, c.before)
 		}
 	}
 	m.backlog.changes = nil
@@ -155,8 +150,6 @@ func (m *memory) loseUnreplicated(now time.Duration) {
 type server struct {
 	down     bool
 	restarts int
-	// busyUntil is when its queued reads will all have been served, while it is a replica.
-	busyUntil time.Duration
 }
 
 // successor is the replica that would take over, or -1.
@@ -173,8 +166,9 @@ func (s *shard) successor() int {
 func (s *shard) promote(replica int, now time.Duration) {
 	s.primary, s.down, s.pool = replica, false, nil
 	s.failovers++
-	for i := 1; i < len(s.items); i++ {
-		s.items[i].used, s.items[i].frequency = now, lfuInitial
+	for n := range s.count() {
+		it := s.item(s.nth(n))
+		it.used, it.frequency = now, lfuInitial
 	}
 }
 
@@ -194,7 +188,9 @@ func (s *shard) kill(now, failoverTime time.Duration) {
 	if !s.serving(now) {
 		return
 	}
-	s.down, s.servers[s.primary].down, s.busyUntil = true, true, now
+	s.down, s.servers[s.primary].down = true, true
+	s.load.calls.drop(now)
+	s.load.replies.drop(now)
 	if s.successor() < 0 {
 		s.election = clock.Forever
 		s.empty()

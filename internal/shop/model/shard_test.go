@@ -19,7 +19,7 @@ func TestMaxOpsQueuesOneShardsCallsUntilTheyTimeOut(t *testing.T) {
 		for place := range time.Duration(1500) {
 			calls.Go(func() {
 				_, err := cache.Get(hot)
-				if want := 2*networkLeg + min((place+1)*time.Millisecond, callTimeout); v.Now() != want || errors.Is(err, errShardSlow) != (place >= 1000) {
+				if want := config.RoundTrip() + min((place+1)*time.Millisecond, callTimeout); v.Now() != want || errors.Is(err, errShardSlow) != (place >= 1000) {
 					t.Errorf("call %d ended at %v with %v, want %v", place, v.Now(), err, want)
 				}
 			})

@@ -23,12 +23,18 @@ func slot(key string) int {
 			key = tag
 		}
 	}
-	var crc uint16
-	for i := range len(key) {
-		crc = crc<<8 ^ crcTable[byte(crc>>8)^key[i]]
+	return int(checksum(0, key) % slots)
+}
+
+// checksum goes on from that of the text before.
+func checksum(crc uint16, text string) uint16 {
+	for i := range len(text) {
+		crc = crc<<8 ^ crcTable[byte(crc>>8)^text[i]]
 	}
-	return int(crc % slots)
+	return crc
 }
 
 // ShardOf places a key in a cluster whose shard i starts at slot i*16384/shards.
-func ShardOf(key string, shards int) int { return ((slot(key)+1)*shards - 1) / slots }
+func ShardOf(key string, shards int) int { return shardOfSlot(slot(key), shards) }
+
+func shardOfSlot(slot, shards int) int { return ((slot+1)*shards - 1) / slots }

@@ -36,7 +36,7 @@ func Model(c clock.Clock, o Options) (*Modelled, error) {
 }
 
 func assemble(c clock.Clock, o Options) *Modelled {
-	cache := model.NewCache(c, o.Shop.Cache).Seeded(o.Seed)
+	cache := model.NewCache(c, o.Shop.Cache).Seeded(o.Seed).Stocking(o.Shop.PageEntries(), o.Catalog)
 	database := model.NewDatabase(c, o.Shop.Database, o.Catalog)
 	region, warmRegion := modelRegion(c, o, database)
 	s := shop.New(o.Shop, shop.Backends{Clock: c, Cache: cache, Store: database, Catalog: o.Catalog, Region: region}, o.Seed)
