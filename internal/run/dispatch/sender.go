@@ -104,10 +104,10 @@ func (s *sender) read(c *call, now time.Duration) {
 	c.request.Via = target.PastBrowsers
 	s.finishRead(c, key)
 	s.checkKey(c)
+	c.leaveOutOwnTime()
 	if s.OnMiss != nil && c.missedPlainly() {
 		s.OnMiss(s.Plan.Reads[c.request.Route].Name, c.request.ID, c.outcome.Ended-now)
 	}
-	c.leaveOutOwnTime()
 	s.Recorder.Request(&c.outcome)
 }
 
