@@ -102,6 +102,9 @@ func (w Workload) Stream(options Options) *Stream {
 	} else {
 		stream.pace, stream.pick = w.pacer(s, arrivals, options.Share), w.picker(options)
 	}
+	if w.Arrivals == Bursts {
+		stream.pace = inBursts(stream.pace, s.from)
+	}
 	switch {
 	case s.from >= options.Duration:
 		stream.left = 0

@@ -2,6 +2,7 @@ package workloads
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,8 +39,11 @@ func (w Workload) Validate(catalog *Catalog, duration time.Duration) error {
 	if w.For < 0 {
 		problems.Addf("for", "%s is negative; write a time from 0s up", w.For)
 	}
-	if known := []Arrivals{Poisson, Even}; w.Arrivals != "" && w.Arrivals != Poisson && w.Arrivals != Even {
+	switch known := []Arrivals{Poisson, Even, Bursts}; {
+	case w.Arrivals != "" && !slices.Contains(known, w.Arrivals):
 		problems.Addf("arrivals", "%q is not a kind of arrivals; %s", w.Arrivals, problem.Suggest(w.Arrivals, known))
+	case w.Arrivals == Bursts && w.Writes():
+		problems.Addf("arrivals", "only reads come in bursts; write poisson or even")
 	}
 	switch {
 	case w.timed():

@@ -48,7 +48,7 @@ type Workload struct {
 
 	Rate        Rate     `yaml:"rate" doc:"Requests per /s, /m or /h, or max for a closed loop. Stages ramp from here. Default 0/s; a write without a rate writes each key once."`
 	Stages      []Stage  `yaml:"stages" doc:"Linear ramps, one after another. The last rate then holds."`
-	Arrivals    Arrivals `yaml:"arrivals" enum:"poisson,even" doc:"How requests are spaced. Default poisson."`
+	Arrivals    Arrivals `yaml:"arrivals" enum:"poisson,even,bursts" doc:"How requests are spaced. Default poisson."`
 	Connections int      `yaml:"connections" for:"zipf,hot-key,enumeration,scan,replay" doc:"How many requests a closed loop keeps in flight. Only with rate: max."`
 
 	Read  string `yaml:"read" for:"zipf,hot-key,enumeration,scan,replay" doc:"The read route. May be left out if there is only one."`
