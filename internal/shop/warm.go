@@ -56,6 +56,7 @@ func (w *Warm) validate() error {
 
 // Preload is an entry that the cache holds at the start.
 type Preload struct {
+	// Key may be empty in UnnamedPreloads.
 	Key   string
 	Entry Entry
 	// Rank is its product's, and Part its place in Config.PageEntries.
@@ -72,6 +73,21 @@ type Preload struct {
 // Preloads lists the cache's starting contents, most popular first. readRate gives
 // a product's steady reads a second; if it is nil, all are read constantly.
 func (s *Shop) Preloads(catalog Catalog, readRate func(rank int64) float64) iter.Seq[Preload] {
+	return func(yield func(Preload) bool) {
+		for p := range s.UnnamedPreloads(catalog, readRate) {
+			if p.Key == "" {
+				p.Key = s.entries[p.Part].key(catalog.ID(p.Rank))
+			}
+			if !yield(p) {
+				return
+			}
+		}
+	}
+}
+
+// UnnamedPreloads is Preloads without the keys that follow from a rank and a part. The model
+// needs none of those, and spelling them out would double a large shop's start-up.
+func (s *Shop) UnnamedPreloads(catalog Catalog, readRate func(rank int64) float64) iter.Seq[Preload] {
 	return func(yield func(Preload) bool) {
 		warm, count := s.config.Warm, catalog.Len()
 		if s.config.Design == fullCopyName {
@@ -94,7 +110,7 @@ func (s *Shop) Preloads(catalog Catalog, readRate func(rank int64) float64) iter
 			stale[i] = s.config.staleWindow(e.settings().TTL)
 		}
 		for rank := int64(1); rank <= count; rank++ {
-			p, id := Preload{Rank: rank, Entry: Entry{Kind: Copy, Product: Original(rank)}}, ""
+			p := Preload{Rank: rank, Entry: Entry{Kind: Copy, Product: Original(rank)}}
 			if readRate != nil {
 				p.Rate = readRate(rank)
 			}
@@ -117,12 +133,9 @@ func (s *Shop) Preloads(catalog Catalog, readRate func(rank int64) float64) iter
 				if life == clock.Forever {
 					left = life
 				}
-				if id == "" {
-					id = catalog.ID(rank)
-				}
-				p.Part, p.Key, p.TTL = i, e.key(id), max(left+stale[i], time.Millisecond)
+				p.Part, p.Key, p.TTL = i, "", max(left+stale[i], time.Millisecond)
 				if versioned && i == 0 {
-					p.Key = versionedKey(p.Key, p.Entry.Version)
+					p.Key = versionedKey(e.key(catalog.ID(rank)), p.Entry.Version)
 				}
 				if !yield(p) {
 					return

@@ -34,8 +34,8 @@ func SimulationMemory(p *profile.Profile) MemoryEstimate {
 	return MemoryEstimate{healthy, healthy + units.Bytes(waiting)*readerMemory}
 }
 
-// checkMemory refuses a simulation that would not fit even if all went well. Available is 0 if it is not known.
-func checkMemory(p *profile.Profile, available units.Bytes) error {
+// CheckMemory refuses a simulation that would not fit even if all went well. Available is 0 if it is not known.
+func CheckMemory(p *profile.Profile, available units.Bytes) error {
 	needed := SimulationMemory(p).Healthy
 	if available == 0 || needed <= available {
 		return nil

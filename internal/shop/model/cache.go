@@ -3,6 +3,7 @@ package model
 
 import (
 	"maps"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -64,7 +65,7 @@ func (c *Cache) Seeded(seed uint64) *Cache {
 // every entry to be small. The catalog only makes it quicker, and may be nil.
 func (c *Cache) Stocking(entries []shop.PageEntry, catalog shop.Catalog) *Cache {
 	for _, e := range entries {
-		p := part{KeyForm: e.KeyForm(), family: e.Name + ":", stored: e.StoredBytes(), sent: e.SentBytes()}
+		p := part{KeyForm: e.KeyForm(), family: strings.TrimSuffix(e.KeyForm().Prefix, "{"), stored: e.StoredBytes(), sent: e.SentBytes()}
 		if c.config.MaxEntries != 0 {
 			p.stored = shop.SmallEntryBytes // such a cache counts its entries, whatever their sizes
 		}

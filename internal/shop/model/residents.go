@@ -26,11 +26,17 @@ type Resident struct {
 	Frequency uint8
 }
 
-// Residents picks, for each shard of a real cache, the preloads that Load would leave in a model of it.
-// The most popular come first, in case a real server fills early.
+// Residents is ResidentsOf for a shop of small entries.
 func Residents(config shop.CacheConfig, seed uint64, preloads iter.Seq[shop.Preload]) iter.Seq2[int, Resident] {
+	return ResidentsOf(&shop.Config{Cache: config}, seed, preloads)
+}
+
+// ResidentsOf picks, for each shard of a real cache, the preloads that Load would leave in a model of it.
+// The most popular come first, in case a real server fills early.
+func ResidentsOf(of *shop.Config, seed uint64, preloads iter.Seq[shop.Preload]) iter.Seq2[int, Resident] {
 	return func(yield func(int, Resident) bool) {
-		if config.MaxEntries == 0 {
+		config := of.Cache
+		if config.MaxEntries == 0 && config.Memory == 0 {
 			for p := range preloads {
 				if !yield(ShardOf(p.Key, config.Shards), Resident{Preload: p, Frequency: lfuInitial}) {
 					return
@@ -38,7 +44,7 @@ func Residents(config shop.CacheConfig, seed uint64, preloads iter.Seq[shop.Prel
 			}
 			return
 		}
-		all, model := slices.Collect(preloads), NewCache(clock.NewVirtual(), config).Seeded(seed)
+		all, model := slices.Collect(preloads), NewCache(clock.NewVirtual(), config).Seeded(seed).Stocking(of.PageEntries(), nil)
 		model.Load(slices.Values(all))
 		for _, p := range all {
 			index := ShardOf(p.Key, config.Shards)

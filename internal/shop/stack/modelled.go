@@ -41,7 +41,7 @@ func assemble(c clock.Clock, o Options) *Modelled {
 	region, warmRegion := modelRegion(c, o, database)
 	s := shop.New(o.Shop, shop.Backends{Clock: c, Cache: cache, Store: database, Catalog: o.Catalog, Region: region}, o.Seed)
 	warmRegion(s)
-	cache.Load(s.Preloads(o.Catalog, o.ReadRate))
+	cache.Load(s.UnnamedPreloads(o.Catalog, o.ReadRate))
 	modelled := &Modelled{Shop: s, Layers: modelledLayers(cache, database), System: control.System{Cache: cache, CacheKey: cacheKey, Processes: cache, Replica: database, ShopDatabase: database, ShopOrigin: s.Origin(), ShopRelease: s}}
 	modelled.System.ShopPreflight = s.SetPreflight
 	if o.Shop.Cache.Replicas > 0 {
