@@ -2,29 +2,19 @@ package httptarget
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
-	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
 
-const (
-	maxSteps     = 20
-	maxCaptures  = 50
-	maxCaptured  = 1 << 20
-	maxRedirects = 10
-)
-
-const causeNoCapture = "nothing to capture"
+const maxSteps = 20
 
 // step is a request that prepares others.
 type step struct {
@@ -33,17 +23,6 @@ type step struct {
 	captures []captureRule
 	// detours has a route to each of the target's other origins, for a redirect.
 	detours []*route
-}
-
-// captureRule takes a value from a reply.
-type captureRule struct {
-	target.Capture
-	name string
-	// index is the name's among all that the client captures.
-	index int
-	find  target.Finder
-	// namesToken is set if its name or its place says that it is a credential.
-	namesToken bool
 }
 
 // newSteps compiles a login's steps, or those before the given call.
@@ -86,67 +65,6 @@ func (h *Client) newStep(key string, call target.Call, prepared *target.Call, as
 	s := &step{role: as, route: r}
 	h.steps = append(h.steps, s)
 	return s, err
-}
-
-var captureName = regexp.MustCompile(`^[A-Za-z_][\w-]*$`)
-
-func (h *Client) compileCaptures(captures map[string]target.Capture) ([]captureRule, error) {
-	if len(captures) > maxCaptures {
-		return nil, problem.At("", "%d values are over the limit; capture at most %d", len(captures), maxCaptures)
-	}
-	var problems problem.List
-	var rules []captureRule
-	taken := h.config.Scope(h.inputs, false).Variables
-	for _, name := range slices.Sorted(maps.Keys(captures)) {
-		rule := captureRule{Capture: captures[name], name: name, index: slices.Index(h.captured, name)}
-		rule.namesToken = rule.Cookie != "" || secrets.NamesCredential(name) || tokenName.MatchString(name+" "+rule.String())
-		clashes := func(other string) bool { return strings.EqualFold(other, name) }
-		switch {
-		case !captureName.MatchString(name):
-			problems.Addf(name, "this cannot stand in ${…}; use letters, digits, _ and -, and begin with a letter")
-		case slices.ContainsFunc(taken, clashes) || slices.ContainsFunc(h.captured[:rule.index], clashes):
-			problems.Addf(name, "${%s} already means something else; choose another name", name)
-		case rule.Cookie != "" && rule.Field != (target.Field{}):
-			problems.Addf(name, "it must say where to look, in one way; give either a cookie or a place in the reply")
-		case rule.Cookie == "":
-			var err error
-			rule.find, err = rule.Finder()
-			problems.Add(name, err)
-		}
-		rules = append(rules, rule)
-	}
-	return rules, problems.Err()
-}
-
-// compileDetours needs every route compiled, and valid. A detour has none of the step's own headers, which were meant for its host.
-func (h *Client) compileDetours() {
-	routes := slices.Clone(h.routes)
-	for _, s := range h.steps {
-		for _, o := range h.origins {
-			if o == s.route.origin {
-				continue
-			}
-			known := routes[slices.IndexFunc(routes, func(r *route) bool { return r.origin == o })].call
-			call := target.Call{URL: known.URL, TLS: known.TLS, HTTP2: known.HTTP2, Path: "/", Expect: s.route.expected, OK: s.route.call.OK}
-			if detour, err := h.newRoute(s.route.key, call, s.role); err == nil {
-				s.detours = append(s.detours, detour)
-			}
-		}
-	}
-}
-
-// follows reports whether the reply is a redirect that the step goes after.
-func (s *step) follows(m *target.Message) bool {
-	return locationOf(m) != "" && !slices.Contains(s.route.expected, m.Status)
-}
-
-// locationOf is empty unless the reply is a redirect.
-func locationOf(m *target.Message) string {
-	all := m.Headers.PeekAll("Location")
-	if target.ClassOf(m.Status) != target.Redirected || len(all) == 0 {
-		return ""
-	}
-	return string(all[0])
 }
 
 // errand is one try at a request in a session, with the steps that it takes.
@@ -226,82 +144,6 @@ func (e *errand) judge(r *route, m *target.Message, sent *rendered, a *attempt, 
 // with such a page and status 200, and only a new login can tell whether that is the reason.
 func (e *errand) suspectLapse() { e.lapsed = len(e.login.account.steps) > 0 }
 
-func (e *errand) capture(s *step, request *target.Request, m *target.Message, reply *target.Reply) {
-	for _, rule := range s.captures {
-		value, found := rule.take(m, e)
-		if found && len(value) <= maxCaptured {
-			value = strings.Clone(value)
-			e.captured[rule.index] = append([]byte{}, value...)
-			e.data = slices.DeleteFunc(e.data, func(i int) bool { return i == rule.index })
-			if !s.logsIn && rule.isData(value, request) {
-				e.data = append(e.data, rule.index)
-			} else if isSecretValue(rule.name, value) {
-				e.client.secrets.keep(value)
-			}
-			continue
-		}
-		if e.mistake == nil {
-			e.mistake = problem.At(s.route.key+".capture."+rule.name, "%s", rule.explain(m, e, found))
-		}
-	}
-	if e.mistake != nil {
-		refuse(reply, target.Refused, causeNoCapture)
-	}
-}
-
-// wordsAndNumbers matches a slug, a status or a date.
-var wordsAndNumbers = regexp.MustCompile(`^(([A-Z]?[a-z]{1,15}|[A-Z]{1,15}|\d+)([-_.:/]+|$))+$`)
-
-// isData tells a field that a write sends back from a token. As a secret, the key's id would be
-// masked in every report, and an original could not be saved for restoring.
-func (c *captureRule) isData(value string, request *target.Request) bool {
-	return value == string(request.ID) || !c.namesToken && wordsAndNumbers.MatchString(value)
-}
-
-// isSecretValue leaves out a number, such as a revision, and a short word. Masking those would garble every report.
-func isSecretValue(name, value string) bool {
-	const shortest, longest = 8, 8 << 10
-	isNumber := strings.Trim(value, "0123456789.,") == ""
-	isProse := strings.ContainsAny(value, " \n")
-	return value != "" && len(value) <= longest && (secrets.NamesCredential(name) || len(value) >= shortest && !isNumber && !isProse)
-}
-
-func (c *captureRule) take(m *target.Message, e *errand) (value string, found bool) {
-	if c.Cookie == "" {
-		return c.find(m)
-	}
-	for _, cookie := range e.login.jar.Cookies(e.at) {
-		if cookie.Name != c.Cookie {
-			continue
-		}
-		// Pages decode such a cookie before they put it in a header.
-		plain, err := url.PathUnescape(cookie.Value)
-		if err != nil {
-			return cookie.Value, true
-		}
-		return plain, true
-	}
-	return "", false
-}
-
-func (c *captureRule) explain(m *target.Message, e *errand, found bool) string {
-	switch {
-	case found:
-		return fmt.Sprintf("the value has over %d MiB; capture a smaller part", maxCaptured>>20)
-	case c.Cookie == "":
-		raw := target.Raw{Status: m.Status, Header: copyHeaders(m), Body: m.Body}
-		return fmt.Sprintf("the reply from %s has nothing at %s; %s", e.at.Path, &c.Field, raw.Suggest(&c.Field))
-	}
-	var names []string
-	for _, cookie := range e.login.jar.Cookies(e.at) {
-		names = append(names, cookie.Name)
-	}
-	if len(names) == 0 {
-		return fmt.Sprintf("the session has no cookie after %s; capture it in a step whose reply sets it", e.at.Path)
-	}
-	return fmt.Sprintf("the session has no cookie %q after %s; %s", c.Cookie, e.at.Path, problem.Suggest(c.Cookie, names))
-}
-
 // take sends a step and follows its redirects. If it fails, reply says how and e.mistake why.
 func (e *errand) take(s *step, request target.Request, reply *target.Reply) (_ target.Raw, ok bool) {
 	r := s.route
@@ -333,39 +175,6 @@ func (e *errand) take(s *step, request target.Request, reply *target.Reply) (_ t
 			}
 		}
 	}
-}
-
-// routeToNext follows a redirect only to an address that the profile names, since those are the ones that were allowed.
-func (e *errand) routeToNext(s *step, from *route, redirects int) (*route, error) {
-	const stay = "list the redirect's status under expect to stop there"
-	switch {
-	case e.next == nil || e.next.Scheme != "http" && e.next.Scheme != "https":
-		return nil, errors.New("it is redirected to something that is no HTTP address; " + stay)
-	case redirects == maxRedirects:
-		return nil, fmt.Errorf("it is still redirected after %d times, last to %s; check the path, or %s", maxRedirects, e.next.Path, stay)
-	}
-	to := endpointOf(e.next)
-	// Behind a proxy that ends TLS, a service names its own Host with https.
-	if to == endpointOf(e.at) || strings.EqualFold(e.next.Host, e.at.Host) && endpointOf(e.at) != from.endpoint() && !from.origin.secure {
-		return from, nil
-	}
-	for _, r := range append([]*route{s.route}, s.detours...) {
-		if r.endpoint() == to {
-			return r, nil
-		}
-	}
-	return nil, fmt.Errorf("it is redirected to %s, which no url in the profile names; give that as the url of a step, or %s", to, stay)
-}
-
-func (r *route) endpoint() endpoint {
-	e := r.origin.endpoint
-	e.host = strings.ToLower(e.host)
-	return e
-}
-
-func endpointOf(u *url.URL) endpoint {
-	port, _ := portOf(u) // no origin has the port 0
-	return endpoint{secure: u.Scheme == "https", host: strings.ToLower(u.Hostname()), port: port}
 }
 
 func (s *step) failure(reply *target.Reply) error {
