@@ -31,8 +31,8 @@ type staleEvidence struct {
 	late occurrences
 	// longestHealed is the longest window that ended with nothing else to end it.
 	longestHealed time.Duration
-	// cookies is by route.
-	cookies map[string]cookieEvidence
+	// usedCache has the routes that share the writer's Cookie, and whether a reader was served a copy soon after a write.
+	usedCache map[string]bool
 }
 
 type keyRoute struct{ key, route string }
@@ -66,7 +66,7 @@ func (c cutShort) String() string {
 }
 
 func newStaleEvidence(rec *results.Recording) *staleEvidence {
-	e := &staleEvidence{rounds: map[keyRoute][]*results.Round{}, cookies: map[string]cookieEvidence{}}
+	e := &staleEvidence{rounds: map[keyRoute][]*results.Round{}, usedCache: map[string]bool{}}
 	for i := range rec.Rounds {
 		round := &rec.Rounds[i]
 		id := keyRoute{round.Key, round.Route}
@@ -240,21 +240,23 @@ func (s *staleEvaluation) settleEvidence() (lack string, stuck bool) {
 // missedFault describes a fault that was to be met by writes, if none of them came before it ended. A write that is due
 // at 4s, within a lag from 1s to 7s, tests no lag if its form took so long to fetch that it was stored at 12s.
 func (s *staleEvaluation) missedFault() string {
+	var byDue []*results.Write
+	for i := range s.rec.Writes {
+		w := &s.rec.Writes[i]
+		if len(s.rec.Plan.Steps) > 0 && s.selected.Has(w.Workload) && s.scope.contains(w.Due) {
+			byDue = append(byDue, w)
+		}
+	}
+	slices.SortStableFunc(byDue, func(a, b *results.Write) int { return cmp.Compare(a.Due, b.Due) })
 	for _, planned := range s.rec.Plan.Steps {
 		step, _ := recordedStep(s.rec, planned.Name)
 		ended := max(planned.Span.To, step.UndoneAt)
-		var missed *results.Write
-		met := false
-		for i := range s.rec.Writes {
-			w := &s.rec.Writes[i]
-			if w.Due < planned.Span.From || w.Due > planned.Span.To-maxEventLag || !s.selected.Has(w.Workload) || !s.scope.contains(w.Due) {
-				continue
-			}
-			// Another fault may itself hold up the reply. A replica's lag does not, so that write was still in a queue.
-			met = met || w.Sent <= ended && (planned.Lag == 0 || w.Ended <= ended)
-			missed = w
-		}
-		if missed != nil && !met {
+		during := byDue[sort.Search(len(byDue), func(i int) bool { return byDue[i].Due >= planned.Span.From }):]
+		during = during[:sort.Search(len(during), func(i int) bool { return during[i].Due > planned.Span.To-maxEventLag })]
+		// Another fault may itself hold up the reply. A replica's lag does not, so that write was still in a queue.
+		met := slices.ContainsFunc(during, func(w *results.Write) bool { return w.Sent <= ended && (planned.Lag == 0 || w.Ended <= ended) })
+		if len(during) > 0 && !met {
+			missed := during[len(during)-1]
 			return fmt.Sprintf(`the write of %s was due at %s, during chaos step %s, but took until %s, when that was over; lengthen the step's "for", or lower the load`,
 				metric.Quote(missed.Key), units.Moment(missed.Due), metric.Quote(planned.Name), units.Moment(missed.Ended))
 		}

@@ -94,7 +94,8 @@ func (r *PreparedRun) separateClients() {
 			})
 			if !apart {
 				r.Plan.SharedCookie = append(r.Plan.SharedCookie, name)
-				r.Warnf("the readers of %s send the writer's Cookie, and need it; if it is a login, the service may hide stale copies from them, so give each a session", name)
+				r.Warnf("the readers of %s send the writer's Cookie, and need it; a service may hide stale copies from its writer, so stale_window passes only if they get a hit after a write. "+
+					"If it is a login, give the write a session that logs in; if it only lets clients in, repeat it under the route's headers", name)
 				break
 			}
 		}

@@ -242,8 +242,13 @@ func (e *errand) tellSecrets(at *url.URL) {
 func (h *Client) KeepCookiesApart(read *target.Request, write int) bool {
 	r := h.reads[read.Route]
 	reader, writer := &r.heads[read.Persona], &h.writes[write].heads[read.Persona]
-	if !reader.cookie.shared || !writer.cookie.shared || reader.account != nil || writer.account != nil || r.variesByCookie.Load() {
+	// A session without a login still sends the typed cookie as who it is.
+	logsIn := func(a *account) bool { return a != nil && len(a.steps) > 0 }
+	if !reader.cookie.shared || !writer.cookie.shared || logsIn(reader.account) || logsIn(writer.account) || r.variesByCookie.Load() {
 		return true
+	}
+	if reader.account != nil {
+		return false // its jar would take in the cookies of a read without the typed one
 	}
 	vary := func(varies bool) {
 		r.variesByCookie.Store(varies)

@@ -86,3 +86,32 @@ func TestABodyTypedAsAFormIsSentAsOne(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyALoginOrACookieOfItsOwnSetsARouteApartBehindAGate(t *testing.T) {
+	logsIn := target.Session{Login: []target.Step{{Path: "/login"}}}
+	for name, c := range map[string]struct {
+		read, write target.Call
+		apart       bool
+	}{
+		"nothing":                     {},
+		"the route's own cookie":      {read: target.Call{Headers: map[string]string{"Cookie": "gate=1"}}, apart: true},
+		"a writer that logs in":       {write: target.Call{Session: "editor"}, apart: true},
+		"a writer that keeps cookies": {write: target.Call{Session: "jar"}},
+		"a writer that fetches forms": {write: target.Call{Before: []target.Step{{Path: "/form"}}}},
+		"a reader that keeps cookies": {read: target.Call{Session: "jar"}},
+	} {
+		config := writableConfig("http://shop.test")
+		config.Headers, config.Sessions = map[string]string{"Cookie": "gate=1"}, map[string]target.Session{"editor": logsIn, "jar": {}}
+		c.read.Path, c.write.Path, c.write.Body = "/", "/", "${value}"
+		config.Reads = map[string]target.Read{"page": {Call: c.read, Value: &target.Field{JSON: "price"}}}
+		config.Writes = map[string]target.Write{"price": {Call: c.write}}
+		client := must(NewInProcess(config, target.Inputs{}, func(ctx *fasthttp.RequestCtx) {
+			if len(ctx.Request.Header.Cookie("gate")) > 0 {
+				ctx.SetBodyString(`{"price": 5}`)
+			}
+		}))
+		if client.KeepCookiesApart(&target.Request{ID: []byte("1")}, 0) != c.apart {
+			t.Errorf("%s: want apart %t", name, c.apart)
+		}
+	}
+}
