@@ -31,7 +31,7 @@ type Reply struct {
 	Resent bool
 	// Setup is the time that went into logins, before requests and a try that met a lapsed login. It is no latency.
 	Setup time.Duration
-	// Parsing is the time that reading a page took after it had come. It is the generator's, and so no latency either.
+	// Parsing is the time that making sense of the reply took after it had come. It is the generator's, and so no latency either.
 	Parsing time.Duration
 	results.Marks
 	// Value is valid if HasValue is set. Its memory is reused by the next request.

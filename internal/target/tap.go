@@ -14,6 +14,10 @@ type Tap interface {
 type Transcript struct {
 	// Route is the key in the target block that describes the request, such as reads.page.
 	Route string
+	// Key is the id that the request is about, if any.
+	Key string
+	// Private has the values that its session took from replies, which are to be masked whatever they look like.
+	Private []string
 	// Origin is the scheme, host and port that the request went to.
 	Origin string
 	Sent   Preview

@@ -26,8 +26,9 @@ const (
 )
 
 func (m *masker) failedRequest(t target.Transcript) results.FailedRequest {
+	m.private = t.Private
 	return results.FailedRequest{
-		Route: t.Route, Cause: oneLine(m.known(t.Cause)), Method: oneLine(t.Sent.Method), URL: oneLine(m.address(t.Origin + t.Sent.Path)),
+		Route: t.Route, Cause: oneLine(m.redact(t.Cause)), Method: oneLine(t.Sent.Method), URL: oneLine(m.address(t.Origin + t.Sent.Path)),
 		Status: t.Got.Status, Outcome: oneLine(m.outcome(t)), Reply: oneLine(m.startOfReply(t)),
 	}
 }

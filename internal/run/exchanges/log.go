@@ -64,13 +64,14 @@ func (l *Log) Show(t target.Transcript) {
 	defer l.mu.Unlock()
 	if t.Cause != "" && l.lacks(t.Route, t.Cause) {
 		l.failed = append(l.failed, &failure{t.Route, t.Cause, time.Now(), sync.OnceValue(func() results.FailedRequest {
-			return newMasker(l.redact, t).failedRequest(t)
+			whole := withPrivate(t)
+			return newMasker(l.redact, whole).failedRequest(whole)
 		})})
 	}
 	switch {
 	case !l.traces:
 	case len(l.traced) < maxTraced:
-		l.traced = append(l.traced, cutForTrace(t))
+		l.traced = append(l.traced, cutForTrace(withPrivate(t)))
 	default:
 		l.untraced++
 	}

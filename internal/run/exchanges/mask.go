@@ -2,6 +2,7 @@ package exchanges
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -15,6 +16,8 @@ type masker struct {
 	redact func(string) string
 	// carried has the credentials that the requests and replies carry, since a body may echo them.
 	carried secrets.Registry
+	// private has those of the transcript that is being worded.
+	private []string
 }
 
 func newMasker(redact func(string) string, transcripts ...target.Transcript) *masker {
@@ -24,7 +27,17 @@ func newMasker(redact func(string) string, transcripts ...target.Transcript) *ma
 			m.carried.Add(secret)
 		}
 	}
+	isKey := map[string]bool{}
 	for _, t := range transcripts {
+		isKey[t.Key] = true
+	}
+	for _, t := range transcripts {
+		// A word or a number is masked only where it is known to be private, since elsewhere it is likely something else.
+		for _, value := range t.Private {
+			if secrets.MayBeToken(value) && !isKey[value] {
+				m.carried.Add(value)
+			}
+		}
 		note(secrets.InText(t.Sent.Path))
 		note(secrets.InText(string(t.Sent.Body)))
 		for line := range strings.Lines(t.Sent.Headers) {
@@ -39,8 +52,18 @@ func newMasker(redact func(string) string, transcripts ...target.Transcript) *ma
 	return m
 }
 
+// withPrivate completes a transcript's private values with those of the reply's hidden inputs. The key's id is none.
+func withPrivate(t target.Transcript) target.Transcript {
+	all := slices.Concat(t.Private, secrets.HiddenValues(string(t.Got.Body)))
+	slices.Sort(all)
+	t.Private = slices.DeleteFunc(slices.Compact(all), func(value string) bool { return value == t.Key })
+	return t
+}
+
 // known masks the secrets that are known by their value.
-func (m *masker) known(text string) string { return m.carried.Redact(m.redact(text)) }
+func (m *masker) known(text string) string {
+	return secrets.MaskWords(m.carried.Redact(m.redact(text)), m.private)
+}
 
 // address leaves words that look random, as many ids do.
 func (m *masker) address(text string) string { return secrets.InText(m.known(text)).Masked() }
@@ -48,23 +71,12 @@ func (m *masker) address(text string) string { return secrets.InText(m.known(tex
 var (
 	longWord    = regexp.MustCompile(`[\w+-]{20,}`)
 	letterRun   = regexp.MustCompile(`[A-Za-z0-9]{8,}`)
-	fieldTag    = regexp.MustCompile(`(?i)<(?:input|meta)\b[^>]*`)
-	fieldName   = regexp.MustCompile(`(?i)\b(?:name|id|type)\s*=\s*["']?([^\s"'>]+)`)
-	fieldValue  = regexp.MustCompile(`(?i)\b((?:value|content)\s*=\s*)(?:"[^"]*"?|'[^']*'?|\S+)`)
 	cookieValue = regexp.MustCompile(`=[^;]+`)
 )
 
 // text masks a body, or a header that has no rule of its own.
 func (m *masker) text(text string) string {
-	text = fieldTag.ReplaceAllStringFunc(m.address(text), func(tag string) string {
-		for _, name := range fieldName.FindAllStringSubmatch(tag, -1) {
-			if secrets.NamesCredential(name[1]) || strings.Contains(strings.ToLower(name[1]), "nonce") {
-				return fieldValue.ReplaceAllString(tag, `$1"`+secrets.Mask+`"`)
-			}
-		}
-		return tag
-	})
-	return longWord.ReplaceAllStringFunc(text, func(word string) string {
+	return longWord.ReplaceAllStringFunc(m.address(secrets.MaskFields(text)), func(word string) string {
 		for _, run := range letterRun.FindAllString(word, -1) {
 			// The name of an exception is long and of mixed case too, but has no digits.
 			if strings.ContainsFunc(run, unicode.IsDigit) && strings.ContainsFunc(run, unicode.IsLetter) {

@@ -40,6 +40,7 @@ func (l *Log) WriteTrace(w io.Writer) error {
 }
 
 func (m *masker) trace(t target.Transcript) string {
+	m.private = t.Private
 	var out strings.Builder
 	add := func(sign, text string) {
 		for line := range strings.Lines(text) {

@@ -129,8 +129,8 @@ func (k *Key) restoringRequests() (requests []*target.Request) {
 	return slices.DeleteFunc(requests, func(r *target.Request) bool { return r == nil })
 }
 
-// tokenTag matches the tags in which a page carries a token of the session. Only its words are compared, so they are not needed.
-var tokenTag = regexp.MustCompile(`(?i)<(input|meta)\s[^<>]*(csrf|xsrf|token|nonce)[^<>]*>`)
+// tokenTag matches the tags in which a page may carry a token of the session. Only its words are compared, so they are not needed.
+var tokenTag = regexp.MustCompile(`(?i)<(input|meta)\s[^<>]*(csrf|xsrf|token|nonce|hidden)[^<>]*>`)
 
 // maskReply hides the profile's secrets, and leaves JSON as JSON. The record's own
 // fields stay, whatever their names: a repair could not do without them.

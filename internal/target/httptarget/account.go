@@ -196,6 +196,9 @@ func (v *visitor) try(r *route, request *target.Request, reply *target.Reply, fi
 			e.tentative = tentative
 			prepared := e.prepare(r, request, reply)
 			setup = now() - began
+			if len(r.before) > 0 || r.editor != nil {
+				l.private.Store(new(e.privateValues()))
+			}
 			if prepared != nil {
 				finish(e, prepared)
 			}
@@ -226,7 +229,7 @@ func (v *visitor) try(r *route, request *target.Request, reply *target.Reply, fi
 		return
 	}
 	// A server that fails may have acted all the same.
-	again := reply.Unsent || reply.Class() == target.Unauthorised || !request.Write && !request.Purge
+	again := !first.mayHaveActed && (reply.Unsent || reply.Class() == target.Unauthorised || !request.Write && !request.Purge)
 	next := l
 	err = nil
 	if v.current.Load() != l || !v.doubted(kind, request.Restores) && v.confirmsLapse(r, l, request) {

@@ -125,14 +125,28 @@ func (c *captureRule) explain(m *target.Message, e *errand, found bool) string {
 		return fmt.Sprintf("the value has over %d MiB; capture a smaller part", maxCaptured>>20)
 	case c.Cookie == "":
 		raw := target.Raw{Status: m.Status, Header: copyHeaders(m), Body: m.Body}
-		return fmt.Sprintf("the reply from %s has nothing at %s; %s", e.at.Path, &c.Field, raw.Suggest(&c.Field))
+		return fmt.Sprintf("the reply from %s has nothing at %s; %s", e.shownPath(e.at), &c.Field, raw.Suggest(&c.Field))
 	}
 	var names []string
 	for _, cookie := range e.login.jar.Cookies(e.at) {
 		names = append(names, cookie.Name)
 	}
 	if len(names) == 0 {
-		return fmt.Sprintf("the session has no cookie after %s; capture it in a step whose reply sets it", e.at.Path)
+		return fmt.Sprintf("the session has no cookie after %s; capture it in a step whose reply sets it", e.shownPath(e.at))
 	}
-	return fmt.Sprintf("the session has no cookie %q after %s; %s", c.Cookie, e.at.Path, problem.Suggest(c.Cookie, names))
+	return fmt.Sprintf("the session has no cookie %q after %s; %s", c.Cookie, e.shownPath(e.at), problem.Suggest(c.Cookie, names))
 }
+
+// privateValues lists what the errand has taken from replies. However short or plain, any of it may be a token.
+func (e *errand) privateValues() []string {
+	values := slices.Clone(e.hidden)
+	for _, value := range e.captured {
+		if len(value) > 0 {
+			values = append(values, string(value))
+		}
+	}
+	return values
+}
+
+// shownPath is an address's path for a message.
+func (e *errand) shownPath(at *url.URL) string { return secrets.MaskWords(at.Path, e.privateValues()) }

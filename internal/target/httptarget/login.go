@@ -14,10 +14,9 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/target"
-	"github.com/cachedrill/cachedrill/results"
 )
 
-// login is what one run of an account's steps gave. Only its jar and its flags change afterwards.
+// login is what one run of an account's steps gave. Only its jar and its atomic fields change afterwards.
 type login struct {
 	account  *account
 	jar      *cookiejar.Jar
@@ -27,6 +26,8 @@ type login struct {
 	made  time.Duration
 	// confirmed is set once it is known to have lapsed, and renewing while another is being fetched.
 	confirmed, renewing atomic.Bool
+	// private has the values that its latest prepared request took from pages. Any later reply may repeat them.
+	private atomic.Pointer[[]string]
 }
 
 // loginPage is an address that a login visited before it was logged in.
@@ -34,6 +35,8 @@ type loginPage struct {
 	*url.URL
 	// hasForm is set if the password was asked for there, or sent there.
 	hasForm bool
+	// shownBy is the step that was asked for the password there, if its route can fetch the page again.
+	shownBy *step
 }
 
 func (p loginPage) isNamedSo() bool { return loginWord.MatchString(p.RequestURI()) }
@@ -81,9 +84,13 @@ func (v *visitor) logIn() (*login, loginFailure) {
 		}
 		switch {
 		case i < submit:
-			l.pages = append(l.pages, loginPage{URL: asked}, loginPage{e.at, passwordInput.Match(raw.Body)})
+			reached := loginPage{URL: e.at, hasForm: passwordInput.Match(raw.Body)}
+			if reached.hasForm && isSafe(s.route.method) && e.at.Host == asked.Host {
+				reached.shownBy = s
+			}
+			l.pages = append(l.pages, loginPage{URL: asked}, reached)
 		case i == submit:
-			l.pages = append(l.pages, loginPage{asked, true})
+			l.pages = append(l.pages, loginPage{URL: asked, hasForm: true})
 			if err := e.checkSubmitted(s, asked, raw); err != nil {
 				return nil, loginFailure{err: err, refused: true}
 			}
@@ -127,11 +134,7 @@ func (e *errand) checkSubmitted(s *step, asked *url.URL, raw target.Raw) error {
 	l.pages = slices.DeleteFunc(l.pages, func(page loginPage) bool { return isLanding(page) && !page.isNamedSo() })
 
 	asksAgain := s.isAskedFor(raw.Body)
-	saysLapsed := false
-	if l.account.lapsed != nil {
-		saysLapsed, _ = l.account.lapsed(raw.Message())
-	}
-	if s.route.ok != nil || isSafe(s.route.method) || !sentBack && !asksAgain && !saysLapsed {
+	if s.route.ok != nil || isSafe(s.route.method) || !sentBack && !asksAgain && !l.account.saysLapsed(raw.Message()) {
 		return nil
 	}
 	return problem.At(s.route.key, "the login was not accepted, since the reply asks for it again; check the user and the password, or say with ok how to tell a success")
@@ -170,51 +173,4 @@ func isSamePage(page, other *url.URL) bool {
 		}
 	}
 	return true
-}
-
-// hasLapsed reports whether the reply is one to a client that is not logged in. next is where it redirects to, if anywhere.
-func (l *login) hasLapsed(r *route, m *target.Message, next *url.URL, reply *target.Reply) bool {
-	switch {
-	case len(l.account.steps) == 0, r.showsPrivateText(reply):
-		return false
-	case r.ok != nil && reply.Fate == results.Answered && okHolds(r, m):
-		return false // the route's own test says that it was carried out
-	case target.ClassOf(m.Status) == target.Unauthorised && reply.Fate != results.Answered:
-		return true
-	case next != nil && l.asksAt(next, r) && (next.RequestURI() != "/" || !slices.Contains(r.expected, m.Status)):
-		// A login may take its token from the home page, where a write that expects a redirect may well end.
-		return true
-	case reply.NoValue && isSafe(r.method) && l.account.isAskedFor(m.Body):
-		return true
-	case l.account.lapsed == nil:
-		return false
-	}
-	lapsed, _ := l.account.lapsed(m)
-	return lapsed
-}
-
-// asksAt is stricter after a request that changes something. A login may begin at an ordinary page, such as /admin,
-// and a write that leads there has been carried out: sending it again would do it twice.
-func (l *login) asksAt(address *url.URL, after *route) bool {
-	return slices.ContainsFunc(l.pages, func(page loginPage) bool {
-		return isSamePage(page.URL, address) && (isSafe(after.method) || page.hasForm || page.isNamedSo())
-	})
-}
-
-func okHolds(r *route, m *target.Message) bool {
-	holds, _ := r.ok(m)
-	return holds
-}
-
-// showsPrivateText reports whether the reply leaks a text, which a second try must not make unseen.
-func (r *route) showsPrivateText(reply *target.Reply) bool {
-	if r.searcher == nil {
-		return false
-	}
-	for i, rule := range r.searcher.rules {
-		if rule.Test == nil && reply.Search.Broken.Has(i) {
-			return true
-		}
-	}
-	return false
 }

@@ -204,7 +204,7 @@ func TestAWriteIsSentAgainOnlyIfItWasNotActedOn(t *testing.T) {
 		"sent to the home page":    {status: 302, location: "/", sent: 1, class: target.Redirected},
 		"sent to where it began":   {status: 302, location: "/admin", sent: 1, class: target.Redirected},
 		"sent to a token's page":   {status: 302, location: "/whoami", sent: 1, class: target.Redirected},
-		"sent to a password form":  {status: 302, location: "/door", sent: 2, class: target.Redirected},
+		"sent to a password form":  {status: 302, location: "/door", sent: 1, class: target.Redirected},
 		"forbidden":                {status: 403, sent: 2, class: target.Redirected},
 		"lapsed":                   {status: 200, body: "log in first", sent: 2, class: target.Redirected},
 		"lapsed in a server error": {status: 500, body: "log in first", sent: 1, class: target.ServerError},

@@ -50,7 +50,7 @@ func (e *errand) routeToNext(s *step, from *route, redirects int) (*route, error
 	case e.next == nil || e.next.Scheme != "http" && e.next.Scheme != "https":
 		return nil, errors.New("it is redirected to something that is no HTTP address; " + stay)
 	case redirects == maxRedirects:
-		return nil, fmt.Errorf("it is still redirected after %d times, last to %s; check the path, or %s", maxRedirects, e.next.Path, stay)
+		return nil, fmt.Errorf("it is still redirected after %d times, last to %s; check the path, or %s", maxRedirects, e.shownPath(e.next), stay)
 	}
 	to := endpointOf(e.next)
 	// Behind a proxy that ends TLS, a service names its own Host with https.

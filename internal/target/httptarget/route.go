@@ -69,6 +69,8 @@ type route struct {
 	isTruth bool
 
 	variesByEncoding, variesByCookie, hadContent atomic.Bool
+	// succeededOtherwise is set once a request that changes something was answered without leading to a page of the login.
+	succeededOtherwise atomic.Bool
 }
 
 // role is what a request is for.

@@ -2,7 +2,9 @@ package httptarget
 
 import (
 	"bytes"
+	"cmp"
 	"net/http"
+	"slices"
 
 	"github.com/valyala/fasthttp"
 
@@ -41,7 +43,7 @@ func failureOf(reply *target.Reply) string {
 // show copies a request for the tap. m is nil if no whole reply came.
 func (r *route) show(sent *rendered, m *target.Message, a *attempt, reply *target.Reply) {
 	t := target.Transcript{
-		Route: r.key, Origin: r.origin.String(), Cause: failureOf(reply), Problem: reply.Problem(),
+		Route: r.key, Key: string(a.request.ID), Origin: r.origin.String(), Cause: failureOf(reply), Problem: reply.Problem(),
 		Leaked: reply.OtherKey != "" || reply.Search.Broken.Any(),
 	}
 	t.Sent.Method, t.Sent.Path, t.Sent.Headers = sent.head()
@@ -55,6 +57,7 @@ func (r *route) show(sent *rendered, m *target.Message, a *attempt, reply *targe
 	}
 	if a.errand != nil {
 		a.errand.tellSecrets(r.urlOf(sent.request))
+		t.Private = slices.Concat(a.errand.privateValues(), *cmp.Or(a.errand.login.private.Load(), new([]string)))
 	}
 	if a.tentative && reply.Class() == target.Unauthorised && !r.inputs.Tap.WantsAll() {
 		a.held = new(t)

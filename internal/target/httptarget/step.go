@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -77,9 +78,14 @@ type errand struct {
 	data []int
 	// tentative is set if a lapse may yet be made good.
 	tentative bool
+	// hidden has the hidden values of the form that is being edited.
+	hidden []string
 
 	// The rest is about the latest reply. lapsed says that it was one to a client that is not logged in.
 	lapsed, gotCookie bool
+	// sign is what it said by itself, and mayHaveActed that its request may have been carried out although the login has lapsed.
+	sign         lapseSign
+	mayHaveActed bool
 	// redirected is set if a step's reply is not from the step's own address.
 	redirected bool
 	// at is what was asked for, and next where a redirect leads.
@@ -93,13 +99,16 @@ type errand struct {
 
 // send is Client.send in the errand's session. s is nil unless the request is a step.
 func (e *errand) send(r *route, s *step, request *target.Request, reply *target.Reply, raw *capture) {
-	e.lapsed, e.next, e.held = false, nil, nil
+	e.lapsed, e.sign, e.next, e.held = false, noLapse, nil, nil
 	if missing := slices.IndexFunc(r.captured, func(i int) bool { return e.captured[i] == nil }); missing >= 0 {
 		e.mistake = r.uncaptured(missing, reply)
 		return
 	}
 	a := attempt{request: request, errand: e, step: s, tentative: e.tentative}
 	e.client.send(r, &a, reply, raw)
+	if e.sign == ledToLogin {
+		e.settleRedirect(r, s, request, reply)
+	}
 	switch {
 	case !e.tentative:
 	case e.lapsed:
@@ -124,7 +133,13 @@ func (e *errand) judge(r *route, m *target.Message, sent *rendered, a *attempt, 
 	if location := locationOf(m); location != "" {
 		e.next, _ = e.at.Parse(location) // an address that cannot be read leads nowhere
 	}
-	e.lapsed = (a.step == nil || !a.step.logsIn) && e.login.hasLapsed(r, m, e.next, reply)
+	if a.step == nil || !a.step.logsIn {
+		e.sign = e.login.signOfLapse(r, m, e.next, !a.repeatable(), reply)
+	}
+	e.lapsed = e.sign == turnedAway
+	if e.sign == noLapse && reply.Fate == results.Answered && !a.repeatable() {
+		r.succeededOtherwise.Store(true)
+	}
 	switch {
 	case e.lapsed && reply.Class() != target.Unauthorised && reply.Class() != target.ServerError:
 		refuse(reply, target.Unauthorised, causeLapsed)
@@ -220,6 +235,9 @@ func (e *errand) prepare(r *route, request *target.Request, reply *target.Reply)
 		e.leaveUnsent("edit: ", reply)
 		return nil
 	}
+	if r.editor.Form != "" {
+		e.hidden = secrets.HiddenValues(string(fetched.Body))
+	}
 	edited := *request
 	if len(r.call.Form) > 0 || r.call.Body != "" || request.Body != nil {
 		var own rendered
@@ -241,7 +259,7 @@ func (e *errand) noteRedirect(lack error) error {
 		return lack
 	}
 	p := problem.All(lack)[0]
-	return problem.At(p.Key, "%s. That page is %s, after a redirect; if it is a login, give the write a session whose user may edit", p.Message, e.at.Path)
+	return problem.At(p.Key, "%s. That page is %s, after a redirect; if it is a login, give the write a session whose user may edit", p.Message, e.shownPath(e.at))
 }
 
 // prepareWrite does all that goes before a write, and returns what would then be sent. If that is nil, reply says why.
