@@ -31,9 +31,15 @@ type DatabaseReading struct {
 
 	// The rest is known only of the reference shop. Pool is the most connections that it may open.
 	Pool int `json:"pool,omitempty"`
-	// CoreTime is the work that its Cores have done.
-	Cores    int     `json:"cores,omitempty"`
-	CoreTime float64 `json:"core_time,omitempty"`
+	// Connections and Cores are of the servers that are up. The shop's replicas share one queue, and so one reading.
+	Connections BusyTime `json:"connections,omitzero"`
+	Cores       BusyTime `json:"cores,omitzero"`
+}
+
+// BusyTime adds up the seconds for which each unit of a resource was in use, and for which it was there.
+type BusyTime struct {
+	Busy      float64 `json:"busy"`
+	Available float64 `json:"available"`
 }
 
 // CacheReading is one cache server's use, by all of its clients.
@@ -70,7 +76,8 @@ func (r *Readings) plausible() bool {
 	invalid := func(totals ...float64) bool { return !(slices.Min(totals) >= 0 && slices.Max(totals) <= most) }
 	return inRun(r.At) &&
 		!slices.ContainsFunc(r.Databases, func(d DatabaseReading) bool {
-			return invalid(d.Queries, d.QueryTime, d.CoreTime) || !validCounts(int64(d.Open), int64(d.Active), int64(d.Pool), int64(d.Cores))
+			return invalid(d.Queries, d.QueryTime, d.Connections.Busy, d.Connections.Available, d.Cores.Busy, d.Cores.Available) ||
+				!validCounts(int64(d.Open), int64(d.Active), int64(d.Pool))
 		}) &&
 		!slices.ContainsFunc(r.Caches, func(c CacheReading) bool {
 			return invalid(c.Busy, float64(c.Threads), c.Commands, c.Hits, c.Misses, c.BytesOut, c.Bandwidth, c.Evictions)

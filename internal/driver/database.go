@@ -7,6 +7,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/system/layers"
+	"github.com/cachedrill/cachedrill/results"
 )
 
 // Database is a kind of database server. Only Open makes a lookup or a connection. It may also be an SQLReader.
@@ -51,6 +52,12 @@ type DatabaseClient interface {
 type QueryCounter interface {
 	// Queries returns running totals, under any names that keep apart those which can be reset separately.
 	Queries() (map[string]float64, error)
+}
+
+// UseReader can tell how busy the application keeps each server.
+type UseReader interface {
+	// Use leaves out a server that does not answer. It needs no grant, and says more with those of db_qps.
+	Use() []results.DatabaseReading
 }
 
 // ServerFinder is a QueryCounter that can tell whether it reaches every server.

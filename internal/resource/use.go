@@ -1,17 +1,21 @@
 package resource
 
 import (
+	"slices"
 	"time"
 
 	"github.com/cachedrill/cachedrill/results"
 )
 
+// peakLength is how long a use must last to count as a peak. A real pool is only sampled, so one reading says little.
+const peakLength = 3 * time.Second
+
 // Use is how much of a resource's busiest part a run used, from 0 to 1.
 type Use struct {
 	Resource Resource `json:"resource"`
-	// Part names the busiest shard or replica. It is empty for the servers.
+	// Part names the shard or the database server that had the peak. It is empty for the servers.
 	Part string `json:"part,omitempty"`
-	// Mean is over the whole load, and Peak over its busiest few seconds.
+	// Mean is over the whole load, and Peak over its busiest three seconds.
 	Mean float64 `json:"mean"`
 	Peak float64 `json:"peak"`
 	// Series has a point for each pair of readings.
@@ -24,35 +28,247 @@ type Point struct {
 	Share float64
 }
 
-// Summary is what Name needs of one run.
-type Summary struct {
-	// Uses leaves out a resource whose size is not known.
-	Uses []Use `json:"uses,omitempty"`
+// Share is the use of one part over some span, from 0 to 1.
+type Share struct {
+	Part string  `json:"part,omitempty"`
+	Used float64 `json:"used"`
 }
 
-// Summarize reads a run's use of each resource from its recording.
-func Summarize(rec *results.Recording) Summary { return Summary{} }
-
-// Trial is one run of a search that passed or failed.
-type Trial struct {
-	Scale  float64
-	Failed bool
-	Summary
+// Activity is what the cache and the database did over some span. Rates are per second, and times are seconds.
+type Activity struct {
+	// Shares has the busiest part of each resource whose size is known.
+	Shares map[Resource]Share `json:"shares,omitempty"`
+	// Pool is the most connections that the busiest database server was seen to have, unless its size is stated.
+	Pool int `json:"pool,omitempty"`
+	// Queries is of all database servers. Running is how many ran at once on average.
+	Queries float64 `json:"queries,omitempty"`
+	Running float64 `json:"running,omitempty"`
+	// CacheCores and CacheBytes are the most processor time and bytes of any one cache server.
+	CacheCores float64 `json:"cache_cores,omitempty"`
+	CacheBytes float64 `json:"cache_bytes,omitempty"`
+	// CacheMisses and Evictions are of all cache servers.
+	CacheMisses float64 `json:"cache_misses,omitempty"`
+	Evictions   float64 `json:"evictions,omitempty"`
 }
 
-// Finding is the resource that ran out first, and why that is thought.
-type Finding struct {
-	Resource Resource `json:"resource"`
-	Part     string   `json:"part,omitempty"`
-	// Memory is set if the database ran out because a full cache evicted entries.
-	Memory   bool       `json:"memory,omitempty"`
-	Evidence []Evidence `json:"evidence,omitempty"`
+// queryTime is the mean, by Little's law, or 0 if it is not known.
+func (a Activity) queryTime() float64 {
+	if a.Queries == 0 {
+		return 0
+	}
+	return a.Running / a.Queries
 }
 
-// Evidence is one figure that speaks for a finding.
-type Evidence struct{}
+// offer keeps the share if it is the resource's greatest, and reports whether it is.
+func (a *Activity) offer(r Resource, part string, busy, available float64) bool {
+	if available <= 0 {
+		return false
+	}
+	used := min(busy/available, 1)
+	if best, known := a.Shares[r]; known && used <= best.Used {
+		return false
+	}
+	if a.Shares == nil {
+		a.Shares = map[Resource]Share{}
+	}
+	a.Shares[r] = Share{part, used}
+	return true
+}
 
-func (Evidence) String() string { return "" }
+// meters has a recording's readings, with what only the whole run shows.
+type meters struct {
+	readings []results.Readings
+	// pools has the most connections that each database server had.
+	pools map[string]int
+}
 
-// Name finds the resource that ran out at the lowest scale that failed.
-func Name(trials []Trial) Finding { return Finding{} }
+func newMeters(rec *results.Recording) meters {
+	m := meters{readings: rec.Readings, pools: map[string]int{}}
+	for _, r := range rec.Readings {
+		for _, d := range r.Databases {
+			m.pools[d.Name] = max(m.pools[d.Name], d.Open)
+		}
+	}
+	return m
+}
+
+// During is the system's activity in a span of a run. It is empty if the recording has no readings of then.
+func During(rec *results.Recording, span results.Span) Activity { return newMeters(rec).during(span) }
+
+// during takes the intervals between readings whose middle is in the span.
+func (m meters) during(span results.Span) Activity {
+	first, end := len(m.readings), 0
+	for i := 1; i < len(m.readings); i++ {
+		middle := (m.readings[i-1].At + m.readings[i].At) / 2
+		if span.From <= middle && middle < span.To {
+			first, end = min(first, i-1), i+1
+		}
+	}
+	return m.over(m.readings[min(first, end):end])
+}
+
+func (m meters) over(readings []results.Readings) (a Activity) {
+	var databases totals[databaseTotal]
+	var caches totals[cacheTotal]
+	var workers results.BusyTime
+	for i := 1; i < len(readings); i++ {
+		before, after := &readings[i-1], &readings[i]
+		seconds := (after.At - before.At).Seconds()
+		if seconds <= 0 {
+			continue
+		}
+		eachPair(before.Databases, after.Databases, func(d *results.DatabaseReading) string { return d.Name },
+			func(from, to *results.DatabaseReading) { databases.of(to.Name).add(from, to, seconds) })
+		eachPair(before.Caches, after.Caches, func(c *results.CacheReading) string { return c.Name },
+			func(from, to *results.CacheReading) { caches.of(to.Name).add(from, to, seconds) })
+		if before.Servers != nil && after.Servers != nil && after.Servers.Busy >= before.Servers.Busy {
+			workers.Busy += after.Servers.Busy - before.Servers.Busy
+			workers.Available += float64(before.Servers.Workers+after.Servers.Workers) / 2 * seconds
+		}
+	}
+	for _, name := range databases.names {
+		databases.of(name).report(&a, name, m.pools[name])
+	}
+	for _, name := range caches.names {
+		caches.of(name).report(&a, name)
+	}
+	a.offer(Servers, "", workers.Busy, workers.Available)
+	return a
+}
+
+// eachPair visits the parts that are in both readings.
+func eachPair[Reading any](before, after []Reading, name func(*Reading) string, visit func(from, to *Reading)) {
+	for i := range after {
+		same := i
+		if i >= len(before) || name(&before[i]) != name(&after[i]) {
+			same = slices.IndexFunc(before, func(r Reading) bool { return name(&r) == name(&after[i]) })
+		}
+		if same >= 0 {
+			visit(&before[same], &after[i])
+		}
+	}
+}
+
+// totals keeps the order in which parts came, so that a tie has one outcome.
+type totals[Total any] struct {
+	names  []string
+	byName map[string]*Total
+}
+
+func (t *totals[Total]) of(name string) *Total {
+	if t.byName == nil {
+		t.byName = map[string]*Total{}
+	}
+	if t.byName[name] == nil {
+		t.names, t.byName[name] = append(t.names, name), new(Total)
+	}
+	return t.byName[name]
+}
+
+type databaseTotal struct {
+	seconds, queries, queryTime float64
+	// active is the sampled connections, each weighted by its interval.
+	active             float64
+	connections, cores results.BusyTime
+}
+
+// add leaves out an interval in which a total fell, as after a restart.
+func (t *databaseTotal) add(from, to *results.DatabaseReading, seconds float64) {
+	if to.Queries < from.Queries || to.QueryTime < from.QueryTime {
+		return
+	}
+	t.seconds += seconds
+	t.queries += to.Queries - from.Queries
+	t.active += float64(to.Active) * seconds
+	// A total of 0 beside counted queries is one that could not be read.
+	if from.QueryTime > 0 || from.Queries == 0 {
+		t.queryTime += to.QueryTime - from.QueryTime
+	}
+	t.connections.Busy += max(to.Connections.Busy-from.Connections.Busy, 0)
+	t.connections.Available += to.Connections.Available - from.Connections.Available
+	t.cores.Busy += max(to.Cores.Busy-from.Cores.Busy, 0)
+	t.cores.Available += to.Cores.Available - from.Cores.Available
+}
+
+func (t *databaseTotal) report(a *Activity, name string, pool int) {
+	if t.seconds == 0 {
+		return
+	}
+	a.Queries += t.queries / t.seconds
+	if t.queryTime > 0 {
+		a.Running += t.queryTime / t.seconds
+	} else {
+		a.Running += t.active / t.seconds
+	}
+	if t.connections.Available > 0 {
+		a.offer(Database, name, t.connections.Busy, t.connections.Available)
+		a.offer(Database, name, t.cores.Busy, t.cores.Available)
+		return
+	}
+	// The total is exact, but only the samples see a connection that waits within a transaction.
+	if a.offer(Database, name, max(t.queryTime, t.active), float64(pool)*t.seconds) {
+		a.Pool = pool
+	}
+}
+
+type cacheTotal struct {
+	seconds, misses, evictions float64
+	processor, link            results.BusyTime
+}
+
+func (t *cacheTotal) add(from, to *results.CacheReading, seconds float64) {
+	if to.Commands < from.Commands || to.Busy < from.Busy {
+		return
+	}
+	t.seconds += seconds
+	t.misses += max(to.Misses-from.Misses, 0)
+	t.evictions += max(to.Evictions-from.Evictions, 0)
+	t.processor.Busy += to.Busy - from.Busy
+	t.processor.Available += float64(to.Threads) * seconds
+	t.link.Busy += max(to.BytesOut-from.BytesOut, 0)
+	t.link.Available += to.Bandwidth * seconds
+}
+
+func (t *cacheTotal) report(a *Activity, name string) {
+	if t.seconds == 0 {
+		return
+	}
+	a.offer(Cache, name, t.processor.Busy, t.processor.Available)
+	a.offer(Network, name, t.link.Busy, t.link.Available)
+	a.CacheCores, a.CacheBytes = max(a.CacheCores, t.processor.Busy/t.seconds), max(a.CacheBytes, t.link.Busy/t.seconds)
+	a.CacheMisses += t.misses / t.seconds
+	a.Evictions += t.evictions / t.seconds
+}
+
+// uses leaves out a resource whose size is not known.
+func (m meters) uses() (uses []Use) {
+	whole, found := m.over(m.readings), map[Resource]*Use{}
+	for _, r := range All() {
+		if share, known := whole.Shares[r]; known {
+			found[r] = &Use{Resource: r, Part: share.Part, Mean: share.Used, Peak: share.Used}
+		}
+	}
+	for start, i := 0, 1; i < len(m.readings); i++ {
+		at := m.readings[i].At
+		// Readings come a little early or late, which must not make a window an interval longer.
+		longEnough := func(from int) bool { return at-m.readings[from].At >= peakLength-peakLength/10 }
+		for longEnough(start + 1) {
+			start++
+		}
+		last, window := m.over(m.readings[i-1:i+1]), m.over(m.readings[start:i+1])
+		for r, use := range found {
+			if share, known := last.Shares[r]; known {
+				use.Series = append(use.Series, Point{at, share.Used})
+			}
+			if share := window.Shares[r]; longEnough(start) && share.Used > use.Peak {
+				use.Part, use.Peak = share.Part, share.Used
+			}
+		}
+	}
+	for _, r := range All() {
+		if found[r] != nil {
+			uses = append(uses, *found[r])
+		}
+	}
+	return uses
+}

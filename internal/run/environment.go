@@ -15,6 +15,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/system/signals"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/internal/traffic/predict"
+	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
@@ -26,8 +27,10 @@ type Environment struct {
 	TargetConfig *target.Config
 	// Signals has a source for each signal in the profile's plan.
 	Signals map[string]signals.Source
-	System  control.System
-	Layers  layers.Sources
+	// Readings asks the system's parts about their own use. It is nil if the profile reaches none.
+	Readings func() results.Readings
+	System   control.System
+	Layers   layers.Sources
 	// Description says what is under load, without secrets.
 	Description string
 	// Ephemeral says that the system ends with this process, so that nothing in it needs putting back.

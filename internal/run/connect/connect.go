@@ -221,6 +221,11 @@ func (c *Connector) openSignals() error {
 		systems.Primary, systems.Replica = database.Primary, database.Replica
 		systems.SQL, _ = drivers.Database(*database).(driver.SQLReader)
 	}
+	if c.profile.Shop == nil {
+		cache, _ := c.Env.System.Cache.(driver.StatsReader)
+		servers, _ := c.Env.System.Replica.(driver.UseReader)
+		c.Env.Readings = signals.NewReadings(cache, servers)
+	}
 	c.Env.Signals[signals.ShardShare.Name] = signals.NewShardShare(systems) // unless the profile has its own
 	return c.openDeclaredSignals(systems)
 }

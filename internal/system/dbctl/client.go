@@ -52,6 +52,7 @@ var (
 	_ control.ReplicaSet  = (*Client)(nil)
 	_ driver.QueryCounter = (*Client)(nil)
 	_ driver.ServerFinder = (*Client)(nil)
+	_ driver.UseReader    = (*Client)(nil)
 	_ driver.RowReader    = (*Client)(nil)
 )
 

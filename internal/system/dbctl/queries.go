@@ -16,6 +16,10 @@ type Counter interface {
 	Count() (map[string]float64, error)
 	// IsReplica comes after a Count that succeeded.
 	IsReplica() bool
+	// QueryTime is the seconds that the queries of the last Count took in all, or 0 if the server does not say.
+	QueryTime() float64
+	// Connections counts the application's, and those of them that are in a query or a transaction.
+	Connections() (open, active int, err error)
 }
 
 // queryCounter counts the queries on every server that the profile names.
@@ -36,13 +40,15 @@ type countedServer struct {
 	session *Session
 	// onlyReads is set for a primary that has a replica. A cache spares it no write, and the run's own go there.
 	onlyReads bool
+	// counts says whether Count has worked for Use, and is nil until that is tried.
+	counts *bool
 }
 
 func (c *Client) newQueryCounter(replicas []*Session, idle int) *queryCounter {
 	q := &queryCounter{idleReplicas: idle}
 	add := func(server *Session, onlyReads bool) {
 		own := c.spare(server)
-		q.servers = append(q.servers, countedServer{c.dialect.NewCounter(own, onlyReads), own, onlyReads})
+		q.servers = append(q.servers, countedServer{Counter: c.dialect.NewCounter(own, onlyReads), session: own, onlyReads: onlyReads})
 	}
 	for _, replica := range replicas {
 		add(replica, false)

@@ -104,6 +104,8 @@ type counter struct {
 	inFlight int64
 	// total is the application's, and never falls, which would pass for a reset.
 	total int64
+	// timed says whether the server times statements for this user to see, and is nil until that is known.
+	timed *bool
 }
 
 func (dialect) NewCounter(on *dbctl.Session, onlyReads bool) dbctl.Counter {

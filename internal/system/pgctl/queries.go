@@ -35,6 +35,9 @@ type statements struct {
 
 	// view is empty until the extension has been found and checked.
 	view, filter string
+	// timeColumn has a statement's milliseconds, and seconds is their sum over the last Count.
+	timeColumn string
+	seconds    float64
 	// counts says, for each statement in the last sample, whether it counts.
 	counts map[string]bool
 }
@@ -66,22 +69,39 @@ func (s *statements) Count() (map[string]float64, error) {
 		}
 	}
 	calls := make(map[string]float64, len(rows))
+	s.seconds = 0
 	for _, row := range rows {
 		if s.counts[row.identity] {
 			calls[row.identity] += row.calls
+			s.seconds += row.seconds
 		}
 	}
 	return calls, nil
 }
 
+func (s *statements) QueryTime() float64 { return s.seconds }
+
+// connectionsSQL works for any user. One who may not see a session's state still sees whether it holds a snapshot or has written.
+const connectionsSQL = `SELECT count(*), count(*) FILTER (WHERE coalesce(state <> 'idle', backend_xmin IS NOT NULL OR backend_xid IS NOT NULL))
+	FROM ` + applicationSessions + ` AND datname = current_database()`
+
+func (s *statements) Connections() (open, active int, err error) {
+	var all, busy string
+	err = s.session.Row(connectionsSQL, &all, &busy)
+	open, _ = strconv.Atoi(all) // both are 0 if the statement failed
+	active, _ = strconv.Atoi(busy)
+	return open, active, err
+}
+
 // locate finds the extension, and refuses every set-up in which it would count nothing.
 func (s *statements) locate() error {
-	var schema, version, track, queryIDs, nested string
+	var schema, version, track, queryIDs, nested, execTime string
 	err := s.session.Row(`SELECT extnamespace::regnamespace, extversion,
 		current_setting('pg_stat_statements.track', true), current_setting('compute_query_id', true),
-		EXISTS (SELECT FROM pg_proc WHERE proname = 'pg_stat_statements' AND 'toplevel' = ANY (proargnames))
+		EXISTS (SELECT FROM pg_proc WHERE proname = 'pg_stat_statements' AND 'toplevel' = ANY (proargnames)),
+		EXISTS (SELECT FROM pg_proc WHERE proname = 'pg_stat_statements' AND 'total_exec_time' = ANY (proargnames))
 		FROM (SELECT) AS one LEFT JOIN pg_extension ON extname = 'pg_stat_statements'`,
-		&schema, &version, &track, &queryIDs, &nested)
+		&schema, &version, &track, &queryIDs, &nested, &execTime)
 	switch {
 	case err != nil:
 		return err
@@ -99,13 +119,17 @@ func (s *statements) locate() error {
 	if nested == yes {
 		s.filter += " AND toplevel"
 	}
+	s.timeColumn = "total_time" // its name before PostgreSQL 13
+	if execTime == yes {
+		s.timeColumn = "total_exec_time"
+	}
 	return nil
 }
 
 type statementRow struct {
-	identity string
-	calls    float64
-	counts   bool
+	identity       string
+	calls, seconds float64
+	counts         bool
 }
 
 // notARead matches the start of a write, or of what a client sends around one. Comments may come first.
@@ -113,8 +137,8 @@ var notARead = regexp.MustCompile(`(?is)^(?:\s|--[^\n]*\n|/\*(?:[^*]|\*+[^*/])*\
 	`(?:insert|update|delete|merge|begin|start|commit|end|rollback|savepoint|release|set|reset|discard|deallocate)\b`)
 
 func (s *statements) read(texts bool) ([]statementRow, error) {
-	table, err := s.session.Query(fmt.Sprintf("SELECT userid, queryid, calls, strpos(query, '%s') > 0, left(query, 1000) FROM %s(%t) WHERE %s",
-		control.QueryMark, s.view, texts, s.filter))
+	table, err := s.session.Query(fmt.Sprintf("SELECT userid, queryid, calls, strpos(query, '%s') > 0, left(query, 1000), %s FROM %s(%t) WHERE %s",
+		control.QueryMark, s.timeColumn, s.view, texts, s.filter))
 	if err != nil {
 		return nil, fmt.Errorf("reading pg_stat_statements: %w", err)
 	}
@@ -127,8 +151,9 @@ func (s *statements) read(texts bool) ([]statementRow, error) {
 		if err != nil {
 			return nil, fmt.Errorf("reading pg_stat_statements: %w", err)
 		}
+		milliseconds, _ := strconv.ParseFloat(row[5], 64) // no verdict needs it
 		leftOut := row[3] == yes || s.onlyReads && notARead.MatchString(row[4])
-		parsed[i] = statementRow{identity: row[0] + "/" + row[1], calls: calls, counts: !leftOut}
+		parsed[i] = statementRow{identity: row[0] + "/" + row[1], calls: calls, seconds: milliseconds / 1000, counts: !leftOut}
 	}
 	return parsed, nil
 }
