@@ -62,6 +62,8 @@ type Assumptions struct {
 	Notes, Missing []string
 	// Cached reports whether a read route's requests reach the cache.
 	Cached func(route string) bool
+	// Limits gives the scale at which each resource runs out, lowest first, while healthy and during the profile's own losses.
+	Limits func() []predict.Limit
 }
 
 // OnClose has Close call release, before those that were added earlier.

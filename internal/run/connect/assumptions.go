@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,9 +32,11 @@ func Assumptions(p *profile.Profile, system control.System) run.Assumptions {
 		return read.Browser == nil && (p.Shop == nil || read.Hit != nil)
 	}
 	var figures []string
-	switch a.TTL {
-	case 0:
-	case clock.Forever:
+	switch {
+	case a.TTL == 0:
+	case len(a.Entries) > 1:
+		figures = append(figures, fmt.Sprintf("%d entries a page, each with its own TTL", len(a.Entries)))
+	case a.TTL == clock.Forever:
 		figures = append(figures, "no TTL")
 	default:
 		figures = append(figures, "a TTL of "+units.Duration(a.TTL))
@@ -41,40 +44,86 @@ func Assumptions(p *profile.Profile, system control.System) run.Assumptions {
 	if a.AbsentTTL > 0 {
 		figures = append(figures, "absent keys cached for "+units.Duration(a.AbsentTTL))
 	}
-	if a.MaxEntries > 0 {
+	switch {
+	case a.ShardMemory > 0:
+		figures = append(figures, fmt.Sprintf("%s on each shard, evicted by exact LRU", units.Bytes(a.ShardMemory)))
+	case a.MaxEntries > 0:
 		figures = append(figures, fmt.Sprintf("room for %s entries, evicted by exact LRU", units.Count(a.MaxEntries)))
-	} else {
+	default:
 		figures = append(figures, "no eviction")
 	}
-	if a.Ceiling > 0 {
+	switch {
+	case a.Ceiling == 0:
+	case len(a.Entries) > 1:
+		figures = append(figures, fmt.Sprintf("a pool that runs %s queries at once", units.Number(a.Ceiling*a.QueryTime.Seconds())))
+	default:
 		figures = append(figures, "a pool that answers "+units.Rate(a.Ceiling))
 	}
 	a.Notes = slices.Concat(figures, a.Notes, []string{"one query for each miss or cache error"})
+	a.Limits = newForecast(p, a).limits
 	return a
 }
 
 func assumeShop(config *shop.Config) run.Assumptions {
-	a := run.Assumptions{System: predict.System{
-		TTL: time.Duration(config.TTL), MaxEntries: config.Cache.MaxEntries, Shards: config.Cache.Shards,
-		ShardOf: func(id string) int { return model.ShardOf(shop.CacheKey(id), config.Cache.Shards) },
-		Ceiling: poolRate(config.Database.Connections, config.Database.QueryTime.Mean()),
-	}}
-	if slices.Contains(config.Defences, "negative-cache") {
-		a.AbsentTTL = shop.AbsentLife
+	cache, database := config.Cache, config.Database
+	a := run.Assumptions{System: predict.System{MaxEntries: cache.MaxEntries, ShardMemory: int64(cache.Memory), Shards: cache.Shards}}
+	for _, entry := range config.PageEntries() {
+		a.Entries = append(a.Entries, predict.Entry{
+			TTL: time.Duration(entry.TTL), QueryTime: entry.QueryTime.Mean(), Sent: entry.SentBytes(), Stored: entry.StoredBytes(),
+			ShardOf: func(id string) int { return model.ShardOf(entry.Key(id), cache.Shards) },
+		})
+		a.QueryTime = max(a.QueryTime, entry.QueryTime.Mean())
 	}
-	if policy := config.Cache.Policy; a.MaxEntries > 0 && !strings.HasSuffix(policy, "-lru") {
-		a.Notes = append(a.Notes, fmt.Sprintf("not your %s, which only simulate models", policy))
+	a.TTL, a.ShardOf = a.Entries[0].TTL, a.Entries[0].ShardOf
+	a.Hardware = predict.Hardware{
+		MaxOps: float64(cache.MaxOps), Bandwidth: float64(cache.Bandwidth), RoundTrip: cache.RoundTrip(), Replicas: database.Servers(shop.Replica),
+		Servers: config.Servers, Workers: config.Servers * config.Workers, PageTime: config.PageTime.Mean(),
 	}
-	if config.Cache.Replicas > 0 {
+	a.Ceiling = poolRate(a.Replicas*database.Parallel(), a.QueryTime)
+	uncounted := assumeDefences(&a.System, config)
+	if a.MaxEntries+a.ShardMemory > 0 && !strings.HasSuffix(cache.Policy, "-lru") {
+		a.Notes = append(a.Notes, fmt.Sprintf("not your %s, which only simulate models", cache.Policy))
+	}
+	if cache.Replicas > 0 {
 		a.Notes = append(a.Notes, "a lost shard as it is until its failover")
 	}
-	if config.Cache.MaxOps != 0 {
-		a.Notes = append(a.Notes, "no shard slowed by max_ops")
-	}
 	if slices.ContainsFunc(config.Defences, func(name string) bool { return name != "negative-cache" }) {
-		a.Notes = append(a.Notes, "no defence that limits fills")
+		a.Notes = append(a.Notes, "no defence that limits fills, except in the limits")
+	}
+	if len(uncounted) > 0 {
+		a.Notes = append(a.Notes, "limits without "+strings.Join(uncounted, ", "))
 	}
 	return a
+}
+
+// assumeDefences returns those that the arithmetic has no term for.
+func assumeDefences(system *predict.System, config *shop.Config) (uncounted []string) {
+	for _, name := range config.Defences {
+		switch name {
+		case "negative-cache":
+			system.AbsentTTL = shop.AbsentLife
+		case "single-flight":
+			system.Fillers, system.FillersIfLost = cmp.Or(system.Fillers, config.Servers), config.Servers
+		case "leases":
+			system.Fillers = 1
+		case "local-cache":
+			system.LocalTTL = config.LocalCache.TTL
+		case "replica-reads":
+			system.ReadReplicas = config.Cache.Replicas
+		case "key-splitting":
+			system.Copies = map[string]int{}
+			for _, id := range config.KeySplitting.Keys {
+				system.Copies[id] = min(config.KeySplitting.Copies, config.Servers)
+			}
+		case "jitter": // it hardly changes the mean lifetime
+		default:
+			uncounted = append(uncounted, name)
+		}
+	}
+	if config.Design == "read-through" {
+		system.Fillers = 1
+	}
+	return uncounted
 }
 
 func poolRate(connections int, queryTime time.Duration) float64 {
@@ -97,7 +146,7 @@ func assumeDescribed(p *profile.Profile, system control.System) run.Assumptions 
 	}
 	placeKeys(&a, p, system)
 	if database != nil {
-		a.Ceiling = poolRate(database.Connections, database.QueryTime)
+		a.Ceiling, a.QueryTime = poolRate(database.Connections, database.QueryTime), database.QueryTime
 	}
 	if a.Ceiling == 0 {
 		a.Missing = append(a.Missing, "database.connections and database.query_time for the pool's rate")

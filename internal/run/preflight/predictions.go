@@ -30,8 +30,9 @@ func describePredictions(p *profile.Profile, a run.Assumptions) facts.Section {
 		}
 	}
 	loads := predict.Loads(counted, p.Catalog(), p.Duration, p.Scale())
+	limits := a.Limits()
 	switch {
-	case len(loads) == 0:
+	case len(loads) == 0 && len(limits) == 0:
 		section.Add("none", "they need a zipf workload that reads through the cache at a stated rate")
 		return section
 	case a.TTL == 0 && a.Shards < 2:
@@ -44,13 +45,14 @@ func describePredictions(p *profile.Profile, a run.Assumptions) facts.Section {
 		system.TTL = cmp.Or(system.TTL, clock.Forever)
 		prediction := predict.Predict(load, p.Catalog(), system)
 		if a.TTL != 0 {
-			section.Add("  steady", describeSteady(prediction, a.Ceiling))
+			section.Add("  steady", describeSteady(prediction, a.System))
 			section.Add("  cold", describeCold(prediction.Cold, a.Ceiling))
 		}
 		for _, shard := range shardsToShow(prediction.Shards) {
 			section.Add(fmt.Sprintf("  shard %d", shard), describeShard(prediction.Shards[shard], load, a.System))
 		}
 	}
+	describeLimits(&section, limits)
 	if len(routes) > 1 {
 		a.Notes = append(a.Notes, fmt.Sprintf("that the reads of all %d routes reach this cache", len(routes)))
 	}
@@ -62,6 +64,45 @@ func describePredictions(p *profile.Profile, a run.Assumptions) facts.Section {
 		section.Add("for more", "add "+strings.Join(a.Missing, "; "))
 	}
 	return section
+}
+
+// describeLimits has a line for the healthy system, and one for each loss that brings a limit nearer.
+func describeLimits(section *facts.Section, limits []predict.Limit) {
+	var losses []string
+	byLoss := map[string][]string{}
+	for _, limit := range limits {
+		loss, what := describeLoss(limit.Loss), string(limit.Resource)
+		if limit.Part != "" {
+			what += " (" + limit.Part + ")"
+		}
+		if byLoss[loss] == nil && !limit.Loss.Healthy() {
+			losses = append(losses, loss)
+		}
+		byLoss[loss] = append(byLoss[loss], what+" at "+units.Number(limit.Scale))
+	}
+	if len(limits) > 0 {
+		section.Add("limits", "the --scale at which each resource runs out")
+	}
+	if healthy := byLoss[""]; healthy != nil {
+		section.Add("  healthy", strings.Join(healthy, ", "))
+	}
+	for _, loss := range losses {
+		section.Add("  with", loss+": "+strings.Join(byLoss[loss], ", "))
+	}
+}
+
+func describeLoss(loss predict.Loss) string {
+	var parts []string
+	for _, shard := range loss.Shards {
+		parts = append(parts, fmt.Sprintf("shard %d lost", shard))
+	}
+	if loss.Replicas > 0 {
+		parts = append(parts, units.Counted(loss.Replicas, "database replica")+" lost")
+	}
+	if loss.Cold {
+		parts = append(parts, "a cold cache")
+	}
+	return strings.Join(parts, " and ")
 }
 
 // shardsToShow lists all shards of a small cluster, and the busiest few and the quietest of a large one.
@@ -81,8 +122,12 @@ func shardsToShow(shards []predict.Shard) []int {
 	return append(order[:busiest], order[len(order)-1])
 }
 
-func describeSteady(p predict.Prediction, poolRate float64) string {
-	text := fmt.Sprintf("hit ratio %s, database %s, %s entries", units.Percent(p.HitRatio), describeDemand(p.Queries, poolRate), units.Count(int64(p.Entries+0.5)))
+func describeSteady(p predict.Prediction, system predict.System) string {
+	hits := units.Percent(p.HitRatio)
+	if len(system.Entries) > 1 {
+		hits += " of lookups"
+	}
+	text := fmt.Sprintf("hit ratio %s, database %s, %s entries", hits, describeDemand(p.Queries, p.Work, system.Ceiling), units.Count(int64(p.Entries+0.5)))
 	if p.Evicts {
 		text += ", evicting"
 	}
@@ -103,20 +148,20 @@ func describeCold(c predict.Cold, poolRate float64) string {
 }
 
 func describeShard(s predict.Shard, load predict.Load, system predict.System) string {
-	lost := describeDemand(s.QueriesIfLost, system.Ceiling)
+	lost := describeDemand(s.QueriesIfLost, s.WorkIfLost, system.Ceiling)
 	if system.TTL == 0 {
 		lost = "at least " + lost
 	}
-	return fmt.Sprintf("%s, %s; if lost, database %s", units.Percent(min(1, s.Reads/load.Rate())), units.Rate(s.Reads), lost)
+	return fmt.Sprintf("%s, %s; if lost, database %s", units.Percent(min(1, s.Reads/load.Rate()/float64(max(len(system.Entries), 1)))), units.Rate(s.Reads), lost)
 }
 
-// describeDemand compares a rate of queries with what the pool can answer, if that is known.
-func describeDemand(rate, poolRate float64) string {
+// describeDemand compares a rate of queries with what the pool can answer, if that is known. work is the rate in the queries that poolRate counts.
+func describeDemand(rate, work, poolRate float64) string {
 	switch {
 	case poolRate == 0:
 		return units.Rate(rate)
-	case rate > poolRate:
-		return fmt.Sprintf("%s (%s times the pool)", units.Rate(rate), units.Number(rate/poolRate))
+	case work > poolRate:
+		return fmt.Sprintf("%s (%s times the pool)", units.Rate(rate), units.Number(work/poolRate))
 	}
-	return fmt.Sprintf("%s (%s of the pool)", units.Rate(rate), units.Percent(rate/poolRate))
+	return fmt.Sprintf("%s (%s of the pool)", units.Rate(rate), units.Percent(work/poolRate))
 }

@@ -3,6 +3,7 @@ package predict
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/cachedrill/cachedrill/workloads"
@@ -28,49 +29,69 @@ func Covers(w workloads.Workload) bool {
 // Loads returns the traffic when the first zipf workload starts and, if it
 // differs, at the peak. It returns nothing if no zipf workload has a rate.
 func Loads(list []workloads.Workload, catalog *workloads.Catalog, duration time.Duration, scale float64) []Load {
-	var timed []timedWorkload
-	start := duration
-	for _, w := range list {
-		if Covers(w) {
-			from, to := w.Span(catalog, duration, scale)
-			timed = append(timed, timedWorkload{w, from, to})
-			if w.Type == workloads.Zipf && firstRate(w) > 0 {
-				start = min(start, from)
-			}
+	timed, start := newSchedule(list, catalog, duration, scale), duration
+	for _, w := range timed {
+		if w.Type == workloads.Zipf && firstRate(w.Workload) > 0 {
+			start = min(start, w.from)
 		}
 	}
 	if start == duration {
 		return nil
 	}
-	freeze := func(rate func(timedWorkload) workloads.Rate) (load Load) {
-		for _, w := range timed {
-			if r := rate(w) * workloads.Rate(scale); r > 0 {
-				w.At, w.For, w.Stages, w.Rate = 0, 0, nil, r
-				load = append(load, w.Workload)
-			}
-		}
-		return load
-	}
-	opening := freeze(func(w timedWorkload) workloads.Rate {
+	opening := timed.freeze(scale, func(w timedWorkload) workloads.Rate {
 		// A catalog that ramps up from nothing stands for the traffic that it ramps to.
 		if w.Type == workloads.Zipf && w.from == start {
 			return firstRate(w.Workload)
 		}
 		return w.rateAt(start)
 	})
-	peak := opening
-	for _, w := range timed {
-		for _, at := range w.corners() {
-			// The margin keeps rounding from making a second load of the same one.
-			if load := freeze(func(w timedWorkload) workloads.Rate { return w.rateAt(at) }); load.Rate() > peak.Rate()*(1+1e-6) {
-				peak = load
-			}
-		}
-	}
+	peak := timed.peak(opening, scale, 0, duration)
 	if peak.Rate() == opening.Rate() {
 		return []Load{opening}
 	}
 	return []Load{opening, peak}
+}
+
+// Peak returns the highest traffic between two moments of a run, at scale 1. It is empty if there is none.
+func Peak(list []workloads.Workload, catalog *workloads.Catalog, duration, from, to time.Duration) Load {
+	return newSchedule(list, catalog, duration, 1).peak(nil, 1, from, to)
+}
+
+// schedule is the workloads that predictions cover.
+type schedule []timedWorkload
+
+func newSchedule(list []workloads.Workload, catalog *workloads.Catalog, duration time.Duration, scale float64) (timed schedule) {
+	for _, w := range list {
+		if Covers(w) {
+			from, to := w.Span(catalog, duration, scale)
+			timed = append(timed, timedWorkload{w, from, to})
+		}
+	}
+	return timed
+}
+
+func (s schedule) freeze(scale float64, rate func(timedWorkload) workloads.Rate) (load Load) {
+	for _, w := range s {
+		if r := rate(w) * workloads.Rate(scale); r > 0 {
+			w.At, w.For, w.Stages, w.Rate = 0, 0, nil, r
+			load = append(load, w.Workload)
+		}
+	}
+	return load
+}
+
+// peak returns best unless there is more traffic at some moment between from and to.
+func (s schedule) peak(best Load, scale float64, from, to time.Duration) Load {
+	for _, w := range s {
+		for _, corner := range w.corners() {
+			load := s.freeze(scale, func(w timedWorkload) workloads.Rate { return w.rateAt(min(max(corner, from), to-1)) })
+			// The margin keeps rounding from making a second load of the same one.
+			if load.Rate() > best.Rate()*(1+1e-6) {
+				best = load
+			}
+		}
+	}
+	return best
 }
 
 func firstRate(w workloads.Workload) workloads.Rate {
@@ -121,51 +142,91 @@ const (
 // group is a number of keys on one shard, each read rate times a second.
 type group struct {
 	keys, rate float64
-	absent     bool
+	*kind
 }
 
 // traffic is what one shard is asked for.
 type traffic struct {
 	groups []group
-	// uniqueAbsent is the rate of ids that do not exist and never repeat.
-	uniqueAbsent float64
+	// novel has the total rate of ids that do not exist and never repeat, for each entry.
+	novel []group
 }
 
 // spread divides a load among the shards, in few enough groups to sum over many times.
 func spread(load Load, catalog *workloads.Catalog, system System) []traffic {
-	shards := make([]traffic, system.Shards)
 	rateOf, hot, novel := sources(load, catalog)
-	isHot := map[int64]bool{}
-	for _, id := range slices.Sorted(maps.Keys(hot)) {
+	ids := slices.AppendSeq(slices.Collect(maps.Keys(hot)), maps.Keys(system.Copies))
+	slices.Sort(ids)
+	ids, isHot := slices.Compact(ids), map[int64]bool{}
+	for _, id := range ids {
 		rank, exists := catalog.Rank(id)
-		g := group{keys: 1, rate: hot[id], absent: !exists}
 		if exists {
-			g.rate, isHot[rank] = g.rate+rateOf(rank), true
+			hot[id], isHot[rank] = hot[id]+rateOf(rank), true
 		}
-		shard := &shards[system.ShardOf(id)]
-		shard.groups = append(shard.groups, g)
 	}
-
-	hashed := min(catalog.Len(), head)
-	shares, runs := make([]float64, len(shards)), make([]run, len(shards))
-	for rank := int64(1); rank <= hashed; rank++ {
-		shard := system.ShardOf(catalog.ID(rank))
-		shares[shard] += 1 / float64(hashed)
+	popular := make([]popularKey, min(catalog.Len(), head))
+	for i := range popular {
+		rank := int64(i + 1)
+		popular[i].id = catalog.ID(rank)
 		if !isHot[rank] {
-			runs[shard].add(1, rateOf(rank))
+			popular[i].rate = rateOf(rank)
 		}
 	}
-
-	// The rest fall on the shards as the head did, which also holds if a hash tag pins them all to one.
 	tail := tailOf(catalog, rateOf, slices.Sorted(maps.Keys(isHot)))
-	for i := range shards {
-		shards[i].groups = append(shards[i].groups, runs[i].groups...)
-		for _, g := range tail {
-			shards[i].groups = append(shards[i].groups, group{keys: g.keys * shares[i], rate: g.rate})
+
+	shards := make([]traffic, system.Shards)
+	for place, entry := range system.Entries {
+		existing, absent := system.kindOf(entry), system.absentKind(place)
+		for _, id := range ids {
+			g := group{keys: 1, rate: hot[id] / float64(max(system.Copies[id], 1)), kind: existing}
+			if _, exists := catalog.Rank(id); !exists {
+				g.kind = absent
+			}
+			for _, name := range copiesOf(id, system.Copies[id]) {
+				shards[entry.ShardOf(name)].add(g.kind, 1, g)
+			}
 		}
-		shards[i].uniqueAbsent = novel * shares[i]
+		shares, runs := make([]float64, len(shards)), make([]run, len(shards))
+		for _, key := range popular {
+			shard := entry.ShardOf(key.id)
+			shares[shard] += 1 / float64(len(popular))
+			runs[shard].add(1, key.rate)
+		}
+		// The rest fall on the shards as the head did, which also holds if a hash tag pins them all to one.
+		for i := range shards {
+			shards[i].add(existing, 1, runs[i].groups...)
+			shards[i].add(existing, shares[i], tail...)
+			if novel*shares[i] > 0 {
+				shards[i].novel = append(shards[i].novel, group{rate: novel * shares[i], kind: absent})
+			}
+		}
 	}
 	return shards
+}
+
+// popularKey has a rate of 0 if it is counted among the hot keys.
+type popularKey struct {
+	id   string
+	rate float64
+}
+
+// add takes a share of each group's keys.
+func (t *traffic) add(k *kind, share float64, groups ...group) {
+	for _, g := range groups {
+		if g.rate*share > 0 {
+			t.groups = append(t.groups, group{keys: g.keys * share, rate: g.rate, kind: k})
+		}
+	}
+}
+
+func copiesOf(id string, copies int) (names []string) {
+	if copies == 0 {
+		return []string{id}
+	}
+	for n := range copies {
+		names = append(names, id+"#"+strconv.Itoa(n))
+	}
+	return names
 }
 
 // sources splits a load into the catalog's rate by rank, the hot keys' by id, and that of novel ids.
