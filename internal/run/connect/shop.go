@@ -96,6 +96,7 @@ func Simulated(virtual *clock.Virtual, p *profile.Profile) (*run.Environment, er
 	c.useShop(p.Connections, simulatedInFlight)
 	env := c.Env
 	env.System, env.Layers, env.Description, env.Simulated = shop.System, shop.Layers, "the reference shop's models", true
+	env.Readings = shop.Shop.Readings
 	env.Target, err = shop.Target(virtual, env.TargetConfig, c.inputs)
 	if err != nil {
 		return nil, p.Locate(problem.Under("target", err))

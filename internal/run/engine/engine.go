@@ -118,6 +118,7 @@ func (p *phase) run() (end results.End, repaired []results.Damage) {
 		for _, signal := range prepared.Plan.Signals {
 			background.Go(newSampler(prepared, signal, p.clock, p.stop, p.monitor.recordSample).run)
 		}
+		background.Go(func() { p.recordReadings(finished) })
 		besideLoad.Go(func() { prepared.Faults.Run(p.clock, prepared.Plan.Duration, p.stop.Event(), p.monitor.recordStep) })
 		if p.role.workers != nil {
 			waitForWorkers = forwardStop(p.clock, p.stop, p.role.workers)
