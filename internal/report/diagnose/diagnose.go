@@ -33,6 +33,8 @@ const (
 	SmallCache        Kind = "small-cache"
 	SustainedOverload Kind = "sustained-overload"
 	FalseAbsent       Kind = "false-absent"
+	ChangedSetting    Kind = "changed-setting"
+	LostReplica       Kind = "lost-replica"
 	SplitKey          Kind = "split-key"
 	WrongPersona      Kind = "wrong-persona"
 	LostWrite         Kind = "lost-write"
@@ -46,6 +48,8 @@ const (
 	InvalidatorLag    Kind = "invalidator-lag"
 	Failover          Kind = "failover"
 	SaturatedShard    Kind = "saturated-shard"
+	SaturatedLink     Kind = "saturated-link"
+	OutOfWorkers      Kind = "out-of-workers"
 	RisingLoad        Kind = "rising-load"
 	MissingKeys       Kind = "missing-keys"
 	StaleServer       Kind = "stale-server"
@@ -77,7 +81,7 @@ type Cause struct {
 
 // missRules explain reads that the cache did not answer, or not in time. Where two fit, the earlier
 // is the root cause: a dead shard also makes a herd, and a scan also makes evictions.
-var missRules = []func(*breach) *Cause{absentIDs, slowCache, saturatedShard, deadShard, scan, smallCache, herd, timedHerd, coldCache, risingLoad, manyKeys}
+var missRules = []func(*breach) *Cause{absentIDs, slowCache, outOfLinkOrWorkers, saturatedShard, outOfProcessor, deadShard, scan, smallCache, herd, timedHerd, coldCache, changedSetting, lostReplica, risingLoad, manyKeys}
 
 // Explain returns a cause for each of the judgement's results, in their order. It is
 // nil where the bound was not broken, or the recording does not show why.
@@ -140,12 +144,12 @@ func explainLoad(b *breach) *Cause {
 		return cause
 	}
 	if b.neverHealthy() {
-		if cause := firstCause(b.withoutBaseline(), absentIDs, scan, smallCache, herd, coldStart); cause != nil {
+		if cause := firstCause(b.withoutBaseline(), absentIDs, outOfLinkOrWorkers, scan, smallCache, herd, coldStart); cause != nil {
 			return cause
 		}
 	}
 	if !b.symptomRose() {
-		return nil
+		return firstCause(b.withoutBaseline(), outOfLinkOrWorkers, outOfProcessor)
 	}
 	if cause := firstCause(b, missRules...); cause != nil {
 		return cause
@@ -249,6 +253,12 @@ const (
 	ShardSaturated
 	HitsQueued
 	ShardShareRose
+	ProcessorUse
+	LinkSaturated
+	LinkUse
+	WorkersAllBusy
+	WorkerUse
+	DatabaseHadRoom
 	LoadRose
 	ReadsRose
 	HitsHeld
@@ -258,6 +268,8 @@ const (
 	StillFailing
 	StillQueueing
 	FaultAlone
+	SettingWasChanged
+	ReplicaWasLost
 	ReadsSurged
 
 	// Wrong replies.

@@ -7,7 +7,7 @@ import (
 )
 
 // byDepth orders the causes that several bounds can share. Of two that fit one event, the earlier explains the later.
-var byDepth = []Kind{MissingKeys, FalseAbsent, SplitKey, SaturatedShard, AbsentIDs, SlowCache, DeadShard, Scan, SmallCache, Herd, ColdCache, RisingLoad, ManyKeys, HotShard}
+var byDepth = []Kind{MissingKeys, FalseAbsent, SplitKey, SaturatedLink, SaturatedShard, OutOfWorkers, AbsentIDs, SlowCache, DeadShard, Scan, SmallCache, Herd, ColdCache, RisingLoad, ManyKeys, HotShard}
 
 // shareCauses gives the bounds that one event broke the same cause. Each bound sees the event through its
 // own metric, and one may see too little: ten slow reads break a p99, and are too few to name a herd.
@@ -37,10 +37,11 @@ func shareCauses(breaches []*breach, causes []*Cause) {
 // followsFrom reports whether the cause of another breach accounts for this one too. explained says that this one has a cause of its own.
 func (b *breach) followsFrom(other *breach, cause *Cause, explained bool) bool {
 	near := func(w seconds, second int) bool { return w.from-1 <= second && second <= w.to }
-	during := near(other.window, b.peak) || (!explained || cause.Kind == SaturatedShard) && near(secondsOf(cause.acted), b.peak)
+	onShard := cause.Kind == SaturatedShard || cause.Kind == SaturatedLink
+	during := near(other.window, b.peak) || (!explained || onShard || cause.Kind == OutOfWorkers) && near(secondsOf(cause.acted), b.peak)
 	switch {
 	case b.metric == metric.ShardShare:
-		return cause.Kind == SaturatedShard && (during || near(b.window, other.peak))
+		return onShard && (during || near(b.window, other.peak))
 	case cause.Kind == HotShard, cause.Kind == MissingKeys, cause.Kind == FalseAbsent, b.metric == metric.FalseAbsent, b.mostlyRejected():
 		return false // these are told by counts of their own, which each bound has seen for itself
 	case !during && !b.sameKeyMissed(cause):

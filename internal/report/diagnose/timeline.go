@@ -244,6 +244,8 @@ func (t *timeline) faults(effects fault.Effect) []Fault {
 		switch {
 		case f.has(fault.RemovesEntriesOnce):
 			f.Acted.To = max(step.ConfirmedAt, step.Began+1)
+		case planned.Settings != "" && planned.Span.From == planned.Span.To && !planned.Evicts:
+			f.Acted.To = t.settingsEnd(step)
 		case step.EndedEarlyAt != 0:
 			f.Acted.To = max(step.EndedEarlyAt, step.Began+1)
 		case step.Undone:
