@@ -228,7 +228,7 @@ func TestAHerdOnOneEntry(t *testing.T) {
 
 func TestRefreshersKeepAShortLivedEntry(t *testing.T) {
 	for _, defences := range [][]string{nil, {"refresh-ahead"}, {"xfetch"}, {"stale-while-revalidate"}, {"refresh-ahead", "cache-timeout"}, {"refresh-ahead", "local-cache"}} {
-		config := retail(shop.WarmAll, defences...)
+		config := retail(shop.WarmAll, append(defences, "single-flight")...)
 		config.Servers, config.XFetch.Beta = 1, 20
 		w := newWorld(t, config, 10, 1)
 		w.run(func() { w.traffic(30, 21*time.Second, only("k7")) })
@@ -237,7 +237,7 @@ func TestRefreshersKeepAShortLivedEntry(t *testing.T) {
 			t.Errorf("under %v, %d pages missed", defences, misses)
 		}
 		// The stock's lifetime sets the pace, and the other entries are left alone.
-		within(t, fmt.Sprint("queries under ", defences), w.replica().Demand, 4, 8)
+		within(t, fmt.Sprint("queries under ", defences), w.replica().Demand, 4, 6)
 	}
 }
 
@@ -395,7 +395,7 @@ func TestAPageThatHitsAllocatesOnlyItsKeys(t *testing.T) {
 		w := newWorld(t, config, 10, 1)
 		w.run(func() {
 			allocations := testing.AllocsPerRun(1000, func() { _, _ = w.Read("k7") })
-			within(t, name+": allocations", allocations, 0, 2)
+			within(t, name+": allocations", allocations, 0, 1)
 		})
 	}
 }

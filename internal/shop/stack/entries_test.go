@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/shop"
-	"github.com/cachedrill/cachedrill/internal/shop/model"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
