@@ -43,7 +43,7 @@ func assemble(c clock.Clock, o Options) *Modelled {
 	warmRegion(s)
 	cache.Load(s.UnnamedPreloads(o.Catalog, o.ReadRate))
 	modelled := &Modelled{Shop: s, Layers: modelledLayers(cache, database), System: control.System{Cache: cache, CacheKey: cacheKey, Processes: cache, Replica: database, ShopDatabase: database, ShopOrigin: s.Origin(), ShopRelease: s}}
-	modelled.System.ShopPreflight = s.SetPreflight
+	modelled.System.ShopSettings, modelled.System.ShopPreflight = s, s.SetPreflight
 	if o.Shop.Cache.Replicas > 0 {
 		modelled.System.ShopReplicas = cache
 	}
