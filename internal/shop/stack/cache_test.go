@@ -31,7 +31,7 @@ func cacheOn(t *testing.T, kind Kind, o Options) (backends, int64) {
 	t.Cleanup(func() { must(t, s.Close()) })
 	cache, err := s.startCache(t.Context(), o)
 	must(t, err)
-	must(t, cache.Load(t.Context(), model.Residents(o.Shop.Cache, o.Seed, preloads)))
+	must(t, cache.Load(t.Context(), model.ResidentsOf(&o.Shop, o.Seed, preloads)))
 	return backends{shop.Backends{Cache: cache}, s.System}, s.CacheSize.Entries
 }
 

@@ -35,7 +35,7 @@ func (s *Stack) startLocal(ctx context.Context, o Options) (*shop.Shop, error) {
 		return running, err
 	}
 	s.System.ShopRelease, s.System.ShopSettings, s.System.ShopPreflight = running, running, running.SetPreflight
-	return running, cache.Load(ctx, model.Residents(o.Shop.Cache, o.Seed, running.Preloads(o.Catalog, o.ReadRate)))
+	return running, cache.Load(ctx, model.ResidentsOf(&o.Shop, o.Seed, running.Preloads(o.Catalog, o.ReadRate)))
 }
 
 func (s *Stack) startServers(ctx context.Context, o Options) (cache *valkeycache.Cache, store *pgstore.Store, err error) {
@@ -224,9 +224,9 @@ func modelRegion(c clock.Clock, o Options, home *model.Database) (*shop.RegionBa
 	if !o.Region {
 		return nil, func(*shop.Shop) {}
 	}
-	cache := model.NewCache(c, o.Shop.Cache).Seeded(o.Seed)
+	cache := model.NewCache(c, o.Shop.Cache).Seeded(o.Seed).Stocking(o.Shop.PageEntries(), o.Catalog)
 	backends := &shop.RegionBackends{Cache: cache, Store: home.Distant(o.Shop.Database, o.Shop.Region.ReplicaLag)}
-	return backends, func(s *shop.Shop) { cache.Load(s.Region().Preloads(o.Catalog, o.ReadRate)) }
+	return backends, func(s *shop.Shop) { cache.Load(s.Region().UnnamedPreloads(o.Catalog, o.ReadRate)) }
 }
 
 // localRegion is the second region's real servers. No fault reaches them.
@@ -267,5 +267,5 @@ func (r localRegion) warm(ctx context.Context, o Options, s *shop.Shop) error {
 	if r.cache == nil {
 		return nil
 	}
-	return r.cache.Load(ctx, model.Residents(o.Shop.Cache, o.Seed, s.Region().Preloads(o.Catalog, o.ReadRate)))
+	return r.cache.Load(ctx, model.ResidentsOf(&o.Shop, o.Seed, s.Region().Preloads(o.Catalog, o.ReadRate)))
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/shop/stack/web"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/system/layers"
+	"github.com/cachedrill/cachedrill/results"
 )
 
 // Kind says what the shop runs on.
@@ -70,6 +71,8 @@ type Stack struct {
 	System control.System
 	// Layers is set only on the embedded stack. The local one's servers are probed like any others.
 	Layers layers.Sources
+	// Readings is the shop's account of its use of each resource.
+	Readings func() results.Readings
 	// EdgeURL takes the place of URL for pages that are to come through the edge.
 	EdgeURL string
 	// These are set only on the local stack.
@@ -122,6 +125,7 @@ func Start(ctx context.Context, kind Kind, o Options) (*Stack, error) {
 	if err != nil {
 		return nil, errors.Join(err, listener.Close(), s.Close())
 	}
+	s.Readings = running.Readings
 	s.onClose(web.Serve(handler, listener).Close)
 	return s, nil
 }
