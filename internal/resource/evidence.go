@@ -44,12 +44,12 @@ type Evidence struct {
 // String is one phrase, without a capital or a full stop.
 func (e Evidence) String() string {
 	seconds := func(s float64) string { return units.Duration(time.Duration(s * float64(time.Second))) }
-	at := " at scale " + units.Number(e.Scale)
+	at, share := " at scale "+units.Number(e.Scale), fmt.Sprintf("%.0f%%", 100*e.Value)
 	switch e.Kind {
 	case InUse:
-		return fmt.Sprintf("%s %s busy%s", subject(e.Resource, e.Part), units.Percent(e.Value), at)
+		return fmt.Sprintf("%s %s busy%s", subject(e.Resource, e.Part), share, at)
 	case PoolBusy:
-		return fmt.Sprintf("the pool to the database's %s, of %s, was %s busy%s", e.Part, units.Counted(int(e.Base), "connection"), units.Percent(e.Value), at)
+		return fmt.Sprintf("the pool to the database's %s, of %s, was %s busy%s", e.Part, units.Counted(int(e.Base), "connection"), share, at)
 	case HitTime, MissTime, QueryTime:
 		what := map[Kind]string{HitTime: "hits", MissTime: "misses", QueryTime: "queries"}[e.Kind]
 		return fmt.Sprintf("%s took %s%s, against %s at best", what, seconds(e.Value), at, seconds(e.Base))

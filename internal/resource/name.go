@@ -58,8 +58,9 @@ func Name(trials []Trial) Finding {
 	}
 	for _, rule := range []func(Trial) Finding{s.exhausted, queueing} {
 		for _, t := range failed {
-			if finding := rule(t); finding.Resource != Unknown {
-				return withMemory(finding, t)
+			finding := rule(t)
+			if finding.Resource != Unknown {
+				return s.withMemory(finding, t)
 			}
 		}
 	}
@@ -130,7 +131,8 @@ func queueing(t Trial) Finding {
 func byUse(r Resource, t Trial) Finding {
 	evidence := []Evidence{useOf(r, t)}
 	for _, other := range All() {
-		if _, known := t.Worst.Shares[other]; known && other != r {
+		_, known := t.Worst.Shares[other]
+		if known && other != r {
 			evidence = append(evidence, useOf(other, t))
 		}
 	}
@@ -151,7 +153,8 @@ func (s search) inferred(t Trial) Finding {
 	hits := Evidence{Kind: HitTime, Scale: t.Scale, Value: w.Hit, Base: s.best.Hit}
 	misses := Evidence{Kind: MissTime, Scale: t.Scale, Value: w.Miss, Base: s.best.Miss}
 	found := func(r Resource, evidence ...Evidence) Finding {
-		return Finding{Resource: r, Part: w.Shares[r].Part, Evidence: slices.DeleteFunc(evidence, func(e Evidence) bool { return e.Kind == "" || e.Value == 0 && e.Resource == Unknown })}
+		unmeasured := func(e Evidence) bool { return e.Value == 0 && e.Resource == Unknown }
+		return Finding{Resource: r, Part: w.Shares[r].Part, Evidence: slices.DeleteFunc(evidence, unmeasured)}
 	}
 	onlyMisses := s.missesSlowed(t) && w.Hit > 0 && !s.hitsSlowed(t)
 	plateau, flat := s.plateau(t)
@@ -168,7 +171,8 @@ func (s search) inferred(t Trial) Finding {
 	case onlyMisses && t.Proxied, s.hitsSlowed(t) && cacheIdle(w):
 		evidence := []Evidence{hits, misses}
 		for _, r := range []Resource{Database, Cache} {
-			if _, known := w.Shares[r]; known {
+			_, known := w.Shares[r]
+			if known {
 				evidence = append(evidence, useOf(r, t))
 			}
 		}
@@ -215,12 +219,26 @@ func cacheIdle(w Period) bool {
 	return known && w.CacheCores < strained && w.CacheBytes < fastLink
 }
 
-// withMemory notes when evictions account for most of what the database is asked.
-func withMemory(f Finding, t Trial) Finding {
-	fills := cmp.Or(t.Worst.CacheMisses, t.Worst.Queries)
-	if f.Resource == Database && fills > 0 && t.Worst.Evictions >= min(fills, cmp.Or(t.Worst.Queries, fills))/2 {
-		f.Memory = true
-		f.Evidence = slices.Insert(f.Evidence, 1, Evidence{Kind: Evictions, Scale: t.Scale, Value: t.Worst.Evictions, Base: fills})
+// withMemory notes when evictions account for most of what the database is asked. A query that
+// times out fills nothing and so evicts nothing, so the highest trial that passed is asked too.
+func (s search) withMemory(f Finding, failed Trial) Finding {
+	if f.Resource != Database {
+		return f
+	}
+	asked := []Trial{failed}
+	for _, t := range s.trials {
+		if !t.Failed && t.Scale <= failed.Scale {
+			asked = []Trial{t, failed}
+		}
+	}
+	for _, t := range asked {
+		// One miss may cost several queries, and several misses may share one.
+		fills := least(t.Worst.CacheMisses, t.Worst.Queries)
+		if fills > 0 && t.Worst.Evictions >= fills/2 {
+			f.Memory = true
+			f.Evidence = slices.Insert(f.Evidence, 1, Evidence{Kind: Evictions, Scale: t.Scale, Value: t.Worst.Evictions, Base: fills})
+			break
+		}
 	}
 	return f
 }

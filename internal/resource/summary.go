@@ -96,8 +96,8 @@ func Summarize(rec *results.Recording) Summary {
 // readsBySecond leaves out the seconds that no reading covers, as at the end of a run that was stopped.
 func readsBySecond(rec *results.Recording) (seconds [][]*results.Cell) {
 	end := rec.Plan.Duration
-	if n := len(rec.Readings); n > 1 {
-		end = min(end, rec.Readings[n-1].At.Round(time.Second))
+	if len(rec.Readings) > 1 {
+		end = min(end, rec.Readings[len(rec.Readings)-1].At.Round(time.Second))
 	}
 	for i := range rec.Cells {
 		cell := &rec.Cells[i]

@@ -65,7 +65,8 @@ func (a *Activity) offer(r Resource, part string, busy, available float64) bool 
 		return false
 	}
 	used := min(busy/available, 1)
-	if best, known := a.Shares[r]; known && used <= best.Used {
+	best, known := a.Shares[r]
+	if known && used <= best.Used {
 		return false
 	}
 	if a.Shares == nil {
@@ -244,7 +245,8 @@ func (t *cacheTotal) report(a *Activity, name string) {
 func (m meters) uses() (uses []Use) {
 	whole, found := m.over(m.readings), map[Resource]*Use{}
 	for _, r := range All() {
-		if share, known := whole.Shares[r]; known {
+		share, known := whole.Shares[r]
+		if known {
 			found[r] = &Use{Resource: r, Part: share.Part, Mean: share.Used, Peak: share.Used}
 		}
 	}
@@ -257,10 +259,12 @@ func (m meters) uses() (uses []Use) {
 		}
 		last, window := m.over(m.readings[i-1:i+1]), m.over(m.readings[start:i+1])
 		for r, use := range found {
-			if share, known := last.Shares[r]; known {
+			share, known := last.Shares[r]
+			if known {
 				use.Series = append(use.Series, Point{at, share.Used})
 			}
-			if share := window.Shares[r]; longEnough(start) && share.Used > use.Peak {
+			share = window.Shares[r]
+			if longEnough(start) && share.Used > use.Peak {
 				use.Part, use.Peak = share.Part, share.Used
 			}
 		}

@@ -56,10 +56,12 @@ func ranOut(b *breach, among ...resource.Resource) *Cause {
 		cause.Defences = []string{"more shards, or faster ones", localCopies, replicaReads}
 	}
 	var spare, load Finding
-	if database, known := activity.Shares[resource.Database]; known && database.Used < resource.Saturated {
+	database, known := activity.Shares[resource.Database]
+	if known && database.Used < resource.Saturated {
 		spare = Finding{Claim: DatabaseHadRoom, Percent: percent(database.Used)}
 	}
-	if reads := b.count(anyRead, due); start.compared() && start.rose(reads) {
+	reads := b.count(anyRead, due)
+	if start.compared() && start.rose(reads) {
 		load = start.change(ReadRate, reads)
 	}
 	cause.Evidence = evidence(use, spare, load)

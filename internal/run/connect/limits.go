@@ -85,7 +85,8 @@ func (f *forecast) losses() (all []timedLoss) {
 	for _, step := range p.Chaos {
 		span := step.Planned(p.Duration).Span
 		span.To = max(span.To, span.From+time.Second)
-		if loss := f.lossOf(step, span); !loss.Healthy() {
+		loss := f.lossOf(step, span)
+		if !loss.Healthy() {
 			single = append(single, timedLoss{loss, span})
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/machine"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/profile"
@@ -47,6 +48,7 @@ func (c *Connector) startShop(ctx context.Context, access Access) error {
 	env.OnClose(shop.Close)
 	shop.System.Commands, shop.System.Env, shop.System.Toxiproxy = env.System.Commands, env.System.Env, env.System.Toxiproxy
 	env.System, env.Layers, env.ShopURL = shop.System, shop.Layers, shop.URL
+	env.Readings = shop.Readings
 	env.Description = fmt.Sprintf("the reference shop (%s stack)", access.Stack)
 	c.findLayers()
 	c.useShop(c.profile.ShopKeys(shop.URL, shop.EdgeURL).Connections(), shopInFlight)
@@ -83,6 +85,7 @@ func Simulable(p *profile.Profile) error {
 	if requests := p.ExpectedRequests(); requests > maxSimulated {
 		problems.Addf("duration", "%s requests would take days to simulate; shorten the run, or scale the rates and the shop down together", units.Count(int64(requests)))
 	}
+	problems.Add("", CheckMemory(p, machine.Memory()))
 	return p.Locate(problems.Err())
 }
 

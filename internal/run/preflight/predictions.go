@@ -83,8 +83,8 @@ func describeLimits(section *facts.Section, limits []predict.Limit) {
 	if len(limits) > 0 {
 		section.Add("limits", "the --scale at which each resource runs out")
 	}
-	if healthy := byLoss[""]; healthy != nil {
-		section.Add("  healthy", strings.Join(healthy, ", "))
+	if byLoss[""] != nil {
+		section.Add("  healthy", strings.Join(byLoss[""], ", "))
 	}
 	for _, loss := range losses {
 		section.Add("  with", loss+": "+strings.Join(byLoss[loss], ", "))

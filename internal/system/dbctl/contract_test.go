@@ -39,6 +39,7 @@ func TestContract(t *testing.T) {
 			t.Run("logins", c.logins)
 			t.Run("roles", c.roles)
 			t.Run("queries", c.queries)
+			t.Run("readings", c.readings)
 			t.Run("values", c.values)
 			t.Run("signals", c.signals)
 			t.Run("reply timer", c.replyTimer)

@@ -80,7 +80,8 @@ func (c *cacheUse) read() (readings []results.CacheReading) {
 func cacheReading(address string, fields map[string]string) results.CacheReading {
 	number := func(names ...string) float64 {
 		for _, name := range names {
-			if text, there := infoField(fields, name); there {
+			text, there := infoField(fields, name)
+			if there {
 				n, _ := strconv.ParseFloat(text, 64) // a field in another form counts nothing
 				return n
 			}
