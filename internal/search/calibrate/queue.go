@@ -20,6 +20,8 @@ type visit struct {
 	timed bool
 	// shared is set for a miss that only waited for another read's fill.
 	shared bool
+	// read is its place in the list that it was made from.
+	read int
 }
 
 func (v visit) took() float64 { return v.end - v.arrive }
@@ -49,9 +51,12 @@ type queue struct {
 	waited, seconds int
 }
 
+// minGain is the least that counts as evidence.
+const minGain = 25
+
 // shown reports whether chance, or a few stalls of the machine, cannot account for the gain.
 func (q queue) shown() bool {
-	const minGain, minGainEach, minSeconds = 25, 0.1, 4
+	const minGainEach, minSeconds = 0.1, 4
 	return q.gain >= minGain && q.gain >= minGainEach*float64(q.waited) && q.seconds >= minSeconds
 }
 
@@ -73,6 +78,8 @@ type station struct {
 	hit, miss usual
 	// judgeHits and judgeMisses say whose times a queue has to explain.
 	judgeHits, judgeMisses bool
+	// unsure is set if a slow visit may be a miss or a hit that waited.
+	unsure bool
 	// crowds has how many others each visit found there.
 	crowds []int
 	// wait and slowdown are set by suppose, for each visit. slowdown is that of its last moment.
@@ -145,24 +152,38 @@ func (s *station) suppose(q queue) queue {
 		s.takeTurns(q)
 	}
 	q.gain, q.waited, q.seconds = 0, 0, 0
-	lastSecond := math.Inf(-1)
+	lastSecond, onHits := math.Inf(-1), 0.0
 	for i, v := range s.visits {
-		u, judged := s.hit, s.judgeHits
-		if v.miss {
-			u, judged = s.miss, s.judgeMisses
-		}
-		if s.wait[i] <= 0 || !v.timed || !judged {
+		if s.wait[i] <= 0 || !v.timed || v.miss && !s.judgeMisses || !v.miss && !s.judgeHits {
 			continue
 		}
 		// Slicing squeezes times together, which must not count as explaining them.
-		gain := u.surprise(v.took()) - u.surprise(v.took()-s.wait[i]) - math.Log(s.slowdown[i])
+		gain := s.surprise(v, 0) - s.surprise(v, s.wait[i]) - math.Log(s.slowdown[i])
 		q.gain += gain
 		q.waited++
+		if !v.miss {
+			onHits += gain
+		}
 		if second := math.Floor(v.arrive); gain > 1 && second > lastSecond {
 			q.seconds, lastSecond = q.seconds+1, second
 		}
 	}
+	// A queue that would hold up hits which were not held up is the misses' alone.
+	if onHits < -minGain && !s.unsure {
+		q.gain = min(q.gain, onHits)
+	}
 	return q
+}
+
+func (s *station) surprise(v visit, wait float64) float64 {
+	switch own := v.took() - wait; {
+	case s.unsure:
+		return min(s.hit.surprise(own), s.miss.surprise(own)+1)
+	case v.miss:
+		return s.miss.surprise(own)
+	default:
+		return s.hit.surprise(own)
+	}
 }
 
 // takeTurns starts each visit once fewer than q.places of those before it are still there.

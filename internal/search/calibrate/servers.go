@@ -1,0 +1,81 @@
+package calibrate
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/profile/calibration"
+	"github.com/cachedrill/cachedrill/internal/resource"
+)
+
+// unseenFactor is how many times its proven size the range of a limit reaches, if no run showed any.
+const unseenFactor = 4
+
+// sawLimit reports whether any resource is known to run out within sight.
+func (m *model) sawLimit() bool {
+	_, rate := m.firstLimit()
+	return !math.IsInf(rate, 1)
+}
+
+// firstLimit is the resource that runs out first, and the rate at which it does.
+func (m *model) firstLimit() (first resource.Resource, rate float64) {
+	rate = math.Inf(1)
+	for _, r := range resource.All() {
+		limit, known := m.limits[r]
+		if known && limit < rate {
+			first, rate = r, limit
+		}
+	}
+	return first, rate
+}
+
+// setServers gives the model one server, whose workers run out at the rate at which the real servers do.
+func (m *model) setServers(p pool) {
+	t := &m.timing
+	eachFill := p.extra / m.fillsEachMiss
+	limit, q := math.Inf(1), queue{}
+	if t.workers.places > 0 {
+		limit, q = m.limit(t.workers.places, t.hit.mean-t.workers.outside, eachFill), t.workers
+	}
+	if t.loop.places > 0 && t.loop.places/(t.hit.mean-t.loop.outside) < limit {
+		limit, q = t.loop.places/(t.hit.mean-t.loop.outside), t.loop
+	}
+	m.set("servers", "1", calibration.Assumed, "all the app servers as one")
+	hits := fmt.Sprintf("%s hits took %s, waits aside", units.Count(t.hit.count), spoken(t.hit.mean))
+	if limit <= 0 || math.IsInf(limit, 1) {
+		m.floors[resource.Servers] = m.limit(float64(t.crowd), t.hit.mean, eachFill)
+		unseen := fmt.Sprintf("no limit showed with %d reads in flight", t.crowd)
+		if m.sawLimit() {
+			m.set("workers", "0", calibration.Assumed, unseen).Worst = strconv.Itoa(t.crowd)
+		} else {
+			m.set("workers", strconv.Itoa(t.crowd), calibration.Assumed, "the least that it can be: "+unseen).Best = strconv.Itoa(unseenFactor * t.crowd)
+		}
+		page := t.hit.mean - m.cacheTime
+		m.setTime("page_time", page, ratio(t.hit.deviation, page), 0.05, calibration.Measured, hits)
+		return
+	}
+	m.limits[resource.Servers] = limit
+
+	// Workers come whole, so the page's time makes up the difference.
+	const maxWorkers = 100_000
+	fills := m.fills(limit)
+	waiting := m.cacheTime + fills*(m.queryTime+m.cacheTime)
+	workers := math.Round(limit * (t.hit.mean - q.outside + fills*eachFill))
+	workers = min(max(workers, math.Ceil(limit*waiting), 1), maxWorkers)
+	page := max(workers/limit-waiting, 0)
+
+	source := fmt.Sprintf("%s had to wait once so many were in flight", units.Counted(q.waited, "read"))
+	switch {
+	case q.discipline == sliced:
+		source = fmt.Sprintf("%s slowed each other as if they shared %s cores", units.Counted(q.waited, "read"), units.Number(q.places))
+	case q.discipline == frontOnly:
+		source = fmt.Sprintf("as many as serve %s, since %s waited for a processor that is free during queries", units.Rate(limit), units.Counted(q.waited, "hit"))
+	}
+	m.set("workers", strconv.Itoa(int(workers)), calibration.Inferred, source)
+	m.setTime("page_time", page, ratio(t.hit.deviation, page), t.serverDoubt, calibration.Inferred, hits)
+	if outside := t.hit.mean - m.cacheTime - page; outside > t.hit.mean/50 {
+		m.set("network_time", written(outside), calibration.Inferred, "the part of a hit's time that holds up no other read")
+	}
+}
