@@ -43,6 +43,10 @@ func Calibrate(ctx context.Context, dirs []string) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	return fromRuns(ctx, runs)
+}
+
+func fromRuns(ctx context.Context, runs []*run) (*Result, error) {
 	first := runs[0]
 	plain := first.traffic
 	plain.WarmUp, plain.Assertions = nil, nil

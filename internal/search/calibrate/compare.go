@@ -141,7 +141,7 @@ func queriesEachFill(all []comparison) float64 {
 	var actual, modelled float64
 	for _, c := range all {
 		if c.actual.queries > 0 {
-			actual, modelled = real+c.actual.queries, modelled+c.modelled.queries
+			actual, modelled = actual+c.actual.queries, modelled+c.modelled.queries
 		}
 	}
 	return ratio(actual, modelled)
