@@ -6,6 +6,7 @@
 
 STACK_URL=http://127.0.0.1:28200/bicycles/1/
 STACK_RUNS_OUT=servers
+STACK_TRAFFIC=(/bicycles/%d/ 200 1)
 STACK_CPU_BOUND=django
 
 stack_install() {

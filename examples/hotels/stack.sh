@@ -6,6 +6,7 @@
 
 STACK_URL=http://127.0.0.1:28600/hotels/1
 STACK_RUNS_OUT=database
+STACK_TRAFFIC=(/hotels/%d 2000 1)
 
 stack_install() {
 	install_debian ruby-{sinatra,sequel,pg,redis} puma postgresql-15

@@ -6,6 +6,7 @@
 
 STACK_URL=http://127.0.0.1:28500/stations/1/departures
 STACK_RUNS_OUT=database
+STACK_TRAFFIC=(/stations/%d/departures 3000 0.9)
 
 stack_install() {
 	install_debian python3-{flask,psycopg,psycopg-pool,redis} gunicorn postgresql-15
