@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -21,10 +22,10 @@ import (
 )
 
 const capacityExitHelp = `Exit codes:
-  0         the limit was found, or --max passed; with --need, that scale passed
-  1         no scale passed, or the limit is below --need
+  0         the scale of --need passed, by default the profile's own load; with --need 0, a limit was found
+  1         the limit is below --need, or no scale passed
   2         bad usage, profile or preflight: no trial was made
-  3         inconclusive: the answer is only "at least", and the limit was not seen
+  3         inconclusive: the answer is only "at least", and that is below --need
   4         a fault or a write could not be undone
   130, 143  interrupted: faults undone, finished trials saved`
 
@@ -33,8 +34,11 @@ func newCapacityCommand(c *console) *cobra.Command {
 		Use:   "capacity PROFILE",
 		Short: "Find the largest --scale at which every assertion passes",
 		Long: `Run a profile at rising scales until a bound breaks, close in on the limit and repeat it.
-Print the headroom, the bound that gives first and every trial. Each trial is a whole run, with
-its faults and writes.
+Print the headroom, the resource that runs out, the bound that gives first and every trial. Each
+trial is a run of the profile, with its faults and writes.
+
+With --simulate, also print the range of the answer, the limit with a shard or a database replica
+lost and from a cold cache, the load at which the system still recovers, and a ranked table of fixes.
 
 ` + capacityExitHelp,
 		Example: `  cachedrill capacity flash-sale --simulate
@@ -54,7 +58,7 @@ its faults and writes.
 }
 
 func (c *console) search(source string, flags *capacityFlags, settings capacity.Settings) error {
-	search := trials.Search{Source: source, Options: flags.profile.chosen(c), Vary: flags.vary, Settings: settings, Rest: flags.rest, Recovery: flags.recovery}
+	search := trials.Search{Source: source, Options: flags.profile.chosen(c), Vary: flags.vary, Settings: settings, Budget: flags.budget, Rest: flags.rest, Recovery: flags.recovery}
 	if flags.command.Flags().Changed("stack") {
 		search.ExtraArgs = []string{"--stack", string(flags.access.Stack)}
 	}
@@ -102,6 +106,8 @@ const (
 	// minSearchScale leaves room to descend and to probe above the smallest --scale.
 	minSearchScale = 1e-4
 	maxRepeats     = 10
+	// defaultBudget takes two cores under four minutes.
+	defaultBudget = "170M"
 )
 
 type capacityFlags struct {
@@ -110,6 +116,8 @@ type capacityFlags struct {
 	access         *connect.Access
 	settings       capacity.Settings
 	precision, out string
+	budgetText     string
+	budget         float64
 	vary           []string
 	simulate       bool
 	rest, recovery time.Duration
@@ -122,7 +130,8 @@ func addCapacityFlags(command *cobra.Command) *capacityFlags {
 	flags.BoolVar(&f.simulate, "simulate", false, "search in virtual time, against the reference shop")
 	flags.Float64Var(&f.settings.Max, "max", 0, "never go past the scale `X`; required in real time (default with --simulate: 32)")
 	flags.Float64Var(&f.settings.Start, "start", 0, "begin at the scale `X` (default 1, or in real time a quarter of --max if that is less)")
-	flags.Float64Var(&f.settings.Need, "need", 0, "exit 1 if the limit is below the scale `X`")
+	flags.Float64Var(&f.settings.Need, "need", 1, "exit 1 if the limit is below the scale `X`; 0 only asks for the limit")
+	flags.StringVar(&f.budgetText, "budget", defaultBudget, "with --simulate, try losses and fixes until `N` requests are simulated in all; 0, the default with --vary, tries none")
 	flags.StringVar(&f.precision, "precision", "5%", "stop once a failure is within this `PERCENT` of a pass")
 	flags.IntVar(&f.settings.Repeats, "repeats", 2, "the answer must pass `N` more times")
 	flags.StringArrayVar(&f.vary, "vary", nil, "search once for each value, as `PATH=A,B,C`; repeat it for every combination")
@@ -137,7 +146,7 @@ func (f *capacityFlags) resolve() (s capacity.Settings, err error) {
 	given := f.command.Flags().Changed
 	s = f.settings
 	for name, scale := range map[string]float64{"max": s.Max, "start": s.Start, "need": s.Need} {
-		if given(name) && !(scale >= minSearchScale && scale <= runner.MaxScale) {
+		if given(name) && (name != "need" || scale != 0) && !(scale >= minSearchScale && scale <= runner.MaxScale) {
 			return s, fmt.Errorf("--%s %v is out of range; give a scale from 0.0001 to 1000000", name, scale)
 		}
 	}
@@ -152,6 +161,10 @@ func (f *capacityFlags) resolve() (s capacity.Settings, err error) {
 	if !given("start") {
 		s.Start = start
 	}
+	f.budget, err = f.resolveBudget()
+	if err != nil {
+		return s, err
+	}
 	parse := units.ParseNumber
 	if strings.HasSuffix(f.precision, "%") {
 		parse = units.ParseRatio
@@ -162,7 +175,7 @@ func (f *capacityFlags) resolve() (s capacity.Settings, err error) {
 		return s, errors.New("--scale is what capacity looks for; use --start for the first one and --max for the highest")
 	case s.Max == 0:
 		return s, errors.New("a search raises the load until something breaks, so it needs a ceiling; add --max with the highest scale that you may send, or --simulate")
-	case max(s.Start, s.Need) > s.Max:
+	case s.Start > s.Max, given("need") && s.Need > s.Max:
 		return s, fmt.Errorf("--start and --need cannot be above --max %v; lower them, or raise it", s.Max)
 	case err != nil || s.Precision < 0.01 || s.Precision > 0.5:
 		return s, fmt.Errorf("--precision %s is out of range; give a percentage from 1%% to 50%%", f.precision)
@@ -174,4 +187,20 @@ func (f *capacityFlags) resolve() (s capacity.Settings, err error) {
 		return s, errors.New("--stack is for real time, and --simulate runs on models; leave one out")
 	}
 	return s, nil
+}
+
+func (f *capacityFlags) resolveBudget() (float64, error) {
+	given := f.command.Flags().Changed("budget")
+	switch {
+	case given && !f.simulate:
+		return 0, errors.New("--budget is for the losses and fixes that only a simulated search tries; add --simulate, or leave it out")
+	case !given && (!f.simulate || len(f.vary) > 0):
+		return 0, nil
+	}
+	number := strings.NewReplacer("k", "e3", "m", "e6", "g", "e9").Replace(strings.ToLower(f.budgetText))
+	budget, err := strconv.ParseFloat(number, 64)
+	if err != nil || !(budget >= 0 && budget <= 1e12) {
+		return 0, fmt.Errorf("--budget %s is not a number of requests; give one up to 1000G, such as 500M, or 0", f.budgetText)
+	}
+	return budget, nil
 }

@@ -143,6 +143,9 @@ func TestInABrowser(t *testing.T) {
 			b.want(t, "hostile names as text", `!window.pwned && !document.images.length && document.scripts.length === 2 &&
 				document.querySelector("h1").innerText.includes("<img src=") && !document.title.includes("\u202e")`)
 			b.want(t, "no sideways scrolling", `document.documentElement.scrollWidth <= innerWidth`)
+			if c.name == "capacity" {
+				b.want(t, "every cell on the screen", `[...document.querySelectorAll("td")].every(td => td.getBoundingClientRect().right <= innerWidth)`)
+			}
 			b.want(t, "a "+c.scheme+" page", fmt.Sprint(`(getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] < 128) === `, c.scheme == "dark"))
 		})
 	}
@@ -161,6 +164,15 @@ func TestInABrowser(t *testing.T) {
 			chromedp.MouseEvent(input.DispatchMouseEventTypeMouseReleased, at[1], at[2], chromedp.ButtonLeft, chromedp.ClickCount(1)))
 		b.want(t, "all charts zoomed", `charts.every(u => Math.abs(u.scales.x.min - 20.5) < 0.5 && Math.abs(u.scales.x.max - 30) < 0.5)`)
 		b.want(t, "the zoom reset", `document.getElementById("reset").click(); charts.every(u => u.scales.x.min === 0 && u.scales.x.max === 60)`)
+	})
+
+	t.Run("zoom by touch", func(t *testing.T) {
+		b.want(t, "all charts zoomed", `{
+			const over = charts[0].over, box = over.getBoundingClientRect();
+			for (const [type, share] of [["pointerdown", 0.25], ["pointermove", 0.4], ["pointerup", 0.5]]) {
+				over.dispatchEvent(new PointerEvent(type, {pointerType: "touch", clientX: box.x + box.width * share}));
+			}
+			charts.every(u => u.scales.x.min > 14 && u.scales.x.max < 31) }`)
 	})
 
 	t.Run("without scripts", func(t *testing.T) {

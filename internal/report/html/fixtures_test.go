@@ -11,6 +11,7 @@ import (
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/facts"
 	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/resource"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -81,10 +82,12 @@ func search(name string) Search {
 	s := Search{Title: name, Headline: name, Stopped: name, Verdict: assertions.Pass, Command: []string{name}}
 	for n, variant := range []string{name, "other"} {
 		v := Variant{Name: variant, Facts: []facts.Fact{{Subject: name, Text: name}}}
+		v.Tables = []Table{{Title: "Fixes", Note: name, Rows: [][]string{{"Fix", "Buys"}, {name, name}}}}
 		for repeat, scale := range []float64{1, 2 + float64(n), 1} {
-			v.Trials = append(v.Trials, Trial{Scale: scale, Verdict: assertions.Pass, Detail: name, Report: "trials/1/report.html", Bounds: []report.TrialBound{
-				{Bound: name, Unit: assertions.PerSecond, Observed: new(scale*100 - float64(repeat)), Max: new(250.0)},
-			}})
+			v.Trials = append(v.Trials, Trial{Scale: scale, Verdict: assertions.Pass, Detail: name, Report: "trials/1/report.html", P99: new(scale / 10), P50: new(scale / 100),
+				Uses: []resource.Use{{Resource: resource.Database, Peak: scale / 4}}, Bounds: []report.TrialBound{
+					{Bound: name, Unit: assertions.PerSecond, Observed: new(scale*100 - float64(repeat)), Max: new(250.0)},
+				}})
 		}
 		s.Variants = append(s.Variants, v)
 	}

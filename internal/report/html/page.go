@@ -26,8 +26,10 @@ type page struct {
 	// Word stands in for the verdict's own word, if it is set.
 	Word      string
 	Simulated bool
-	Plot      plot
-	Body      any
+	// Search is the path of the page of the search that a run is a trial of.
+	Search string
+	Plot   plot
+	Body   any
 }
 
 var templates = sync.OnceValue(func() *template.Template {

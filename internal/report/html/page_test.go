@@ -70,6 +70,16 @@ func TestCurveKeepsTheWorstTrialAtEachScale(t *testing.T) {
 	}
 }
 
+func TestASearchPlotsLatencyAndEachMeasuredResource(t *testing.T) {
+	page := rendered(t, Capacity, search("pool"))
+	p := plotIn(t, page)
+	_, latency := p.find(t, "Latency of all requests", "p99, pool")
+	_, use := p.find(t, "Use of the database", "other")
+	if !slices.Equal(latency.Values, values{0.1, 0.2, 0}) || !slices.Equal(use.Values, values{0.25, 0, 0.75}) || strings.Contains(page, "Use of the cache") {
+		t.Errorf("latency is %v, and the database's use %v", latency.Values, use.Values)
+	}
+}
+
 func TestExplorationTellsWhatWasFoundAndWhatWasNotTried(t *testing.T) {
 	rest := rendered(t, Exploration, exploration("sale"))
 	for _, want := range []string{

@@ -25,7 +25,10 @@ type runBody struct {
 }
 
 // Report writes a run's report.html. The same recording and bounds give the same bytes.
-func Report(w io.Writer, v *report.View) error {
+func Report(w io.Writer, v *report.View) error { return TrialReport(w, v, "") }
+
+// TrialReport is Report with a link to the page of the search that made the run.
+func TrialReport(w io.Writer, v *report.View, search string) error {
 	rec, setting := v.Recording, v.Setting
 	g := newGrid(v)
 	p := g.plot()
@@ -34,7 +37,7 @@ func Report(w io.Writer, v *report.View) error {
 		setting += rec.Plan.Started.UTC().Format(" · 2006-01-02 15:04:05 UTC")
 	}
 	return page{
-		Kind: "run", Title: v.Title, Headline: v.Tally, Setting: setting,
+		Kind: "run", Title: v.Title, Headline: v.Tally, Setting: setting, Search: search,
 		Verdict: v.Judgement.Verdict, Simulated: rec.Plan.Simulated, Plot: p,
 		Body: runBody{
 			View: v, Doubts: shortened(v.Judgement.Doubts), Notes: shortened(v.Judgement.Notes),

@@ -141,6 +141,10 @@ func ReadRecording(dir string) (*results.Recording, error) {
 // Write renders a run's reports into its folder.
 func Write(v *report.View) error {
 	page := func(w io.Writer) error { return html.Report(w, v) }
+	trials := filepath.Dir(v.Dir)
+	if filepath.Base(trials) == TrialsDir && isSearch(filepath.Dir(trials)) {
+		page = func(w io.Writer) error { return html.TrialReport(w, v, "../../"+HTMLFile) }
+	}
 	return errors.Join(Render(v.Dir, SummaryFile, v.Summary), Render(v.Dir, JUnitFile, v.JUnit), Render(v.Dir, HTMLFile, page), Render(v.Dir, MarkdownFile, v.Markdown))
 }
 

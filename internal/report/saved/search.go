@@ -42,13 +42,16 @@ func CreateSearch(path, name string, now time.Time, ownFiles ...string) (dir str
 	return claim.Path, os.Mkdir(filepath.Join(claim.Path, TrialsDir), 0o755)
 }
 
-// Trials lists the folders of a search's trials. It is empty for any other folder.
-func Trials(dir string) (dirs []string) {
-	exists := func(file string) bool {
+func isSearch(dir string) bool {
+	return slices.ContainsFunc(searchFiles, func(file string) bool {
 		_, err := os.Stat(filepath.Join(dir, file))
 		return err == nil
-	}
-	if !slices.ContainsFunc(searchFiles, exists) {
+	})
+}
+
+// Trials lists the folders of a search's trials. It is empty for any other folder.
+func Trials(dir string) (dirs []string) {
+	if !isSearch(dir) {
 		return nil
 	}
 	entries, _ := os.ReadDir(filepath.Join(dir, TrialsDir)) // whatever could be read

@@ -61,8 +61,6 @@ type Job struct {
 	Out string
 	// Remote, if set, stands in for Record: workers elsewhere make the run, and it downloads their recording.
 	Remote func(context.Context, *saved.Folder, Watch) (Outcome, error)
-	// OnlyWhole has a run that was cut short end in an error, and leave no folder. It is for simulations.
-	OnlyWhole bool
 	// Quiet leaves out the run's announcement, warnings and progress.
 	Quiet bool
 	// Admit, if set, sees the run after preflight, and may still refuse it.
@@ -224,17 +222,10 @@ func (r *Runner) recordInFolder(ctx context.Context, job Job, folder *saved.Fold
 			release()
 		}, err
 	})
-	switch unsaved := cmp.Or(outcome.SaveErr, context.Cause(ctx)); {
-	case err != nil:
-		return outcome, err
-	case job.OnlyWhole && (outcome.SaveErr != nil || errors.Is(unsaved, errDiskFull)):
-		return outcome, fmt.Errorf("%w; %s", unsaved, noRoomRemedy)
-	case job.OnlyWhole:
-		return outcome, ctx.Err()
-	case r.Simulated:
+	if err == nil && r.Simulated {
 		r.say(fmt.Sprintf("The simulation took %s.", units.Duration(time.Since(began))))
 	}
-	return outcome, nil
+	return outcome, err
 }
 
 // SaveProfile saves the profile as it is run, with its secrets masked.

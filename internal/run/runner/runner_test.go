@@ -116,19 +116,14 @@ func TestTrialsGiveEachWarningOnce(t *testing.T) {
 	}
 }
 
-func TestARunThatIsCutShortIsSavedUnlessOnlyAWholeOneCounts(t *testing.T) {
-	for _, onlyWhole := range []bool{false, true} {
-		ctx, cancel := context.WithCancel(t.Context())
-		r := Runner{Simulated: true, Watch: Watch{Progress: func(live.Progress) { cancel() }}}
-		out := filepath.Join(t.TempDir(), "run")
-		result, err := r.Run(ctx, Job{Profile: parse(t, smallShop), Out: out, OnlyWhole: onlyWhole})
-		files, absent := os.ReadDir(out)
-		if onlyWhole && (!errors.Is(err, context.Canceled) || absent == nil) {
-			t.Errorf("got %v, and a folder with %v", err, files)
-		}
-		if !onlyWhole && (err != nil || result.SaveErr != nil || result.Report.End.Stopped != "interrupted" || len(files) != 6) {
-			t.Errorf("got %v, %+v and a folder with %v", err, result, files)
-		}
+func TestARunThatIsCutShortIsSaved(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	r := Runner{Simulated: true, Watch: Watch{Progress: func(live.Progress) { cancel() }}}
+	out := filepath.Join(t.TempDir(), "run")
+	result, err := r.Run(ctx, Job{Profile: parse(t, smallShop), Out: out})
+	files, _ := os.ReadDir(out)
+	if err != nil || result.SaveErr != nil || result.Report.End.Stopped != "interrupted" || len(files) != 6 {
+		t.Errorf("got %v, %+v and a folder with %v", err, result, files)
 	}
 }
 

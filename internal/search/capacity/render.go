@@ -1,8 +1,9 @@
 package capacity
 
 import (
+	"cmp"
 	"fmt"
-	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -11,8 +12,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/facts"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/report"
-	"github.com/cachedrill/cachedrill/internal/report/html"
-	"github.com/cachedrill/cachedrill/internal/report/saved"
 )
 
 // Sections puts the search into words: the answer, and then the trials behind it.
@@ -25,14 +24,15 @@ func (r *Report) Sections(dir Folder) []facts.Section {
 		head.Add("Stopped", r.Stopped)
 	}
 	if only := r.Variants[0]; len(only.Set) == 0 {
-		head.Facts = append(head.Facts, r.facts(only.Answer)...)
+		head.Facts = append(head.Facts, r.facts(only)...)
 		head.Add("Saved in", string(dir))
-		return []facts.Section{head, trialTable("Trials", only.Trials)}
+		return append([]facts.Section{head, only.trialTable("Trials")}, only.planSections()...)
 	}
 	head.Add("Saved in", string(dir))
 	sections := []facts.Section{head}
 	for _, v := range r.Variants {
-		sections = append(sections, facts.Section{Title: "With " + v.name(), Facts: r.facts(v.Answer)}, trialTable("Trials with "+v.name(), v.Trials))
+		sections = append(sections, facts.Section{Title: "With " + v.name(), Facts: r.facts(v)}, v.trialTable("Trials with "+v.name()))
+		sections = append(sections, v.planSections()...)
 	}
 	// Last, where it is still on the screen.
 	return append(sections, r.sideBySide())
@@ -52,16 +52,23 @@ func (a Answer) headroom() (scale, peak string) {
 	return scaleText(a.Scale), units.Rate(a.PeakRate)
 }
 
-func (r *Report) facts(a Answer) []facts.Fact {
+func (r *Report) facts(v Variant) []facts.Fact {
+	a := v.Answer
 	headroom, peak := a.headroom()
 	if peak != "" {
 		headroom += " times the profile's load, a peak of " + peak
 	}
 	all := facts.Section{Facts: []facts.Fact{{Subject: "Headroom", Text: headroom}, {Subject: "Because", Text: a.Reason}}}
-	if need := r.Settings.Need; need > 0 {
+	if a.Scale > 0 && v.PlannedPeak > 0 {
+		all.Add("Planned peak", units.Rate(v.PlannedPeak)+": "+a.spare())
+	}
+	need := r.Settings.Need
+	if need > 0 {
 		met := map[assertions.Verdict]string{assertions.Pass: "met", assertions.Fail: "NOT MET", assertions.Inconclusive: "not shown"}
 		all.Add("Needed", "scale "+scaleText(need)+": "+met[a.Verdict])
 	}
+	all.Facts = append(all.Facts, a.rangeFacts()...)
+	all.Facts = append(all.Facts, a.resourceFacts()...)
 	if a.FailsAt != nil {
 		subject, text := "Gives first", a.GivesFirst
 		if a.AtLeast {
@@ -75,10 +82,65 @@ func (r *Report) facts(a Answer) []facts.Fact {
 			all.Add("Also broken", b.String())
 		}
 	}
+	all.Facts = append(all.Facts, a.recoveryFacts()...)
 	for _, warning := range a.Warnings {
 		all.Add("Warning", warning)
 	}
 	return all.Facts
+}
+
+// spare sets the answer beside scale 1.
+func (a Answer) spare() string {
+	switch {
+	case a.Scale >= 1 && a.AtLeast:
+		return "at least " + wholePercent(a.Scale-1) + " to spare"
+	case a.Scale >= 1:
+		return wholePercent(a.Scale-1) + " to spare"
+	case a.FailsAt != nil && *a.FailsAt <= 1:
+		return "only " + wholePercent(a.Scale) + " of it is carried"
+	}
+	return "at least " + wholePercent(a.Scale) + " of it is carried"
+}
+
+func wholePercent(share float64) string {
+	if share < 0.01 {
+		return units.Percent(share)
+	}
+	return units.Count(int64(share*100+1e-6)) + "%"
+}
+
+func (a Answer) resourceFacts() []facts.Fact {
+	var all facts.Section
+	switch {
+	case a.FailsAt == nil:
+	case a.Resource == nil:
+		all.Add("Runs out", "not known: no resource that was measured was used up")
+	default:
+		all.Add("Runs out", a.resourceText())
+	}
+	for _, evidence := range a.Evidence {
+		all.Add("Evidence", evidence.String())
+	}
+	var uses []string
+	for _, use := range a.passed.Resources.Uses {
+		uses = append(uses, string(use.Resource)+" "+wholePercent(use.Peak))
+	}
+	if len(uses) > 0 {
+		all.Add("In use", strings.Join(uses, ", ")+", at scale "+scaleText(a.Scale))
+	}
+	return all.Facts
+}
+
+func (a Answer) resourceText() string {
+	switch {
+	case a.Resource == nil:
+		return ""
+	case a.Evicting:
+		return string(*a.Resource) + ", since a full cache evicts"
+	case a.Part != "":
+		return string(*a.Resource) + " (" + a.Part + ")"
+	}
+	return string(*a.Resource)
 }
 
 func (r *Report) sideBySide() facts.Section {
@@ -87,7 +149,7 @@ func (r *Report) sideBySide() facts.Section {
 		path, _, _ := strings.Cut(setting, "=")
 		heading = append(heading, path)
 	}
-	rows := [][]string{append(heading, "Scale", "Peak", "Gives first")}
+	rows := [][]string{append(heading, "Scale", "Peak", "Runs out", "Gives first")}
 	for _, v := range r.Variants {
 		var row []string
 		for _, setting := range v.Set {
@@ -99,7 +161,7 @@ func (r *Report) sideBySide() facts.Section {
 		if v.AtLeast {
 			limit = map[Outcome]string{atMax: "nothing up to --max", inconclusive: "unknown: inconclusive", unfinished: "unknown: unfinished"}[v.Outcome]
 		}
-		rows = append(rows, append(row, scale, peak, limit))
+		rows = append(rows, append(row, scale, peak, v.resourceText(), limit))
 	}
 	if r.Simulated {
 		return table("Side by side (SIMULATED)", rows)
@@ -107,12 +169,19 @@ func (r *Report) sideBySide() facts.Section {
 	return table("Side by side", rows)
 }
 
-func trialTable(title string, trials []Trial) facts.Section {
+func (v Variant) trialTable(title string) facts.Section {
 	rows := [][]string{{"Step", "Scale", "Peak", "Seed", "Verdict", "Tightest bound"}}
-	for _, t := range trials {
-		rows = append(rows, []string{string(t.Purpose), scaleText(t.Scale), units.Rate(t.PeakRate), strconv.FormatUint(t.Seed, 10), t.word(), t.detail()})
+	for _, t := range v.Trials {
+		rows = append(rows, []string{t.step(), scaleText(t.Scale), units.Rate(t.PeakRate), strconv.FormatUint(t.Seed, 10), t.word(), v.detail(t)})
 	}
 	return table(title, rows)
+}
+
+func (t Trial) step() string {
+	if t.Shortened > 0 {
+		return fmt.Sprintf("%s (%ss)", t.Purpose, units.Number(t.Shortened))
+	}
+	return string(t.Purpose)
 }
 
 func (t Trial) word() string {
@@ -122,16 +191,24 @@ func (t Trial) word() string {
 	return string(t.Verdict)
 }
 
-func (t Trial) detail() string {
-	if b, ok := t.tightest(); ok && !t.Aborted && t.Verdict != assertions.Inconclusive {
-		return b.String()
+// detail is the bound that says most about a trial: the nearest to its limit in a pass, and in a failure the one that gave first.
+func (a Answer) detail(t Trial) string {
+	held, broken := t.with(assertions.Pass), a.brokenIn(t)
+	switch {
+	case t.Aborted:
+	case t.Verdict == assertions.Pass && len(held) > 0:
+		return slices.MaxFunc(held, func(x, y report.TrialBound) int { return cmp.Compare(usedShare(x), usedShare(y)) }).String()
+	case t.Verdict == assertions.Fail && len(broken) > 0:
+		return broken[0].String()
 	}
 	return t.Reason
 }
 
-// String is the trial as a line of progress.
-func (t Trial) String() string {
-	return fmt.Sprintf("scale %s (%s), %s: %s", scaleText(t.Scale), units.Rate(t.PeakRate), t.word(), t.detail())
+// Latest is the variant's last trial as a line of progress.
+func (v Variant) Latest() string {
+	t := v.Trials[len(v.Trials)-1]
+	name := strings.Join(append([]string{fmt.Sprint("Trial ", len(v.Trials))}, v.Set...), ", ")
+	return fmt.Sprintf("%s: scale %s (%s), %s: %s", name, scaleText(t.Scale), units.Rate(t.PeakRate), t.word(), v.detail(t))
 }
 
 // table numbers the rows below the heading. All columns but the last are
@@ -159,33 +236,4 @@ func table(title string, rows [][]string) facts.Section {
 		section.Add(subject, row[last])
 	}
 	return section
-}
-
-func (r *Report) writeHTML(w io.Writer) error {
-	s := html.Search{
-		Title: r.title(), Headline: "headroom: " + r.asFactor(),
-		Stopped: r.Stopped, Verdict: r.Verdict, Simulated: r.Simulated, Command: r.Command,
-	}
-	if len(r.Variants) > 1 {
-		s.Headline = "least " + s.Headline
-	}
-	for _, v := range r.Variants {
-		variant := html.Variant{Name: v.name(), Headroom: v.asFactor(), Facts: r.facts(v.Answer)}
-		for _, t := range v.Trials {
-			variant.Trials = append(variant.Trials, html.Trial{
-				Scale: t.Scale, Seed: t.Seed, Verdict: t.Verdict, Purpose: string(t.Purpose),
-				Peak: units.Rate(t.PeakRate), Detail: t.detail(), Report: t.Dir + "/" + saved.HTMLFile, Bounds: t.Bounds,
-			})
-		}
-		s.Variants = append(s.Variants, variant)
-	}
-	return html.Capacity(w, s)
-}
-
-func (a Answer) asFactor() string {
-	scale, peak := a.headroom()
-	if peak == "" {
-		return scale
-	}
-	return scale + "×"
 }

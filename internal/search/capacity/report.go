@@ -30,6 +30,9 @@ type Report struct {
 	Settings  Settings `json:"search"`
 	// Answer is that of the variant with the least scale, with the worst verdict of any.
 	Answer
+	// Budget is the work that a simulated search may take before its plan is cut short, and Work what it took.
+	Budget float64 `json:"budget,omitempty"`
+	Work   float64 `json:"work,omitempty"`
 	// Stopped says why the search ended early.
 	Stopped  string    `json:"stopped,omitempty"`
 	Variants []Variant `json:"variants"`
@@ -39,15 +42,22 @@ type Report struct {
 type Variant struct {
 	// Set has the overrides, as PATH=YAML.
 	Set []string `json:"set"`
+	// PlannedPeak is the profile's own, at scale 1.
+	PlannedPeak float64 `json:"planned_peak"`
+	// Predicted is the scale at which arithmetic has a resource run out, if it knows one.
+	Predicted float64 `json:"predicted,omitempty"`
 	Answer
 	Trials []Trial `json:"trials"`
+	// Curve has the trials that were made only for the charts.
+	Curve []Trial `json:"curve,omitempty"`
 }
 
 func (v Variant) name() string { return strings.Join(v.Set, " ") }
 
 // AddVariant adds a variant that has no trials yet.
-func (r *Report) AddVariant(set []string) {
-	r.Variants = append(r.Variants, Variant{Set: set, Answer: r.Settings.answer(nil), Trials: []Trial{}})
+func (r *Report) AddVariant(v Variant) {
+	v.Answer, v.Trials = r.Settings.answer(nil), []Trial{}
+	r.Variants = append(r.Variants, v)
 	r.sumUp()
 }
 
@@ -55,8 +65,20 @@ func (r *Report) AddVariant(set []string) {
 func (r *Report) Add(variant int, trial Trial) {
 	v := &r.Variants[variant]
 	v.Trials = append(v.Trials, trial)
-	v.Answer = r.Settings.answer(v.Trials)
+	v.Answer = r.Settings.Guided(v.Predicted).answer(v.Trials)
+	if r.Simulated {
+		r.Work += trial.Work
+		v.Range = v.span()
+	}
 	r.sumUp()
+}
+
+// Searches has the settings of each variant's search.
+func (r *Report) Searches() (all []Settings) {
+	for _, v := range r.Variants {
+		all = append(all, r.Settings.Guided(v.Predicted))
+	}
+	return all
 }
 
 // Empty reports whether no trial has been made.

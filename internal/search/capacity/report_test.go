@@ -34,7 +34,7 @@ func TestVariants(t *testing.T) {
 
 func TestCSVHoldsNoFormula(t *testing.T) {
 	r := &Report{Settings: plain}
-	r.AddVariant([]string{"=a=1"})
+	r.AddVariant(Variant{Set: []string{"=a=1"}})
 	r.Add(0, Trial{Scale: 1, Verdict: pass, Bounds: []report.TrialBound{{Metric: "@sum", Bound: " +1,\"x\"\n", Observed: new(-2.5)}}})
 	var text bytes.Buffer
 	if err := r.writeCSV(&text); err != nil {

@@ -16,8 +16,8 @@ import (
 // what would follow a pass and what would follow a failure. Only the trials
 // that a lone worker would have made are kept, in its order.
 type Search struct {
-	Settings Settings
-	Variants int
+	// Variants has the settings of each.
+	Variants []Settings
 	// Workers is how many trials may run at once. With 1, none is made in vain.
 	Workers int
 	// RunTrial makes a trial. An error ends the search; a trial that comes with it is still kept.
@@ -25,6 +25,8 @@ type Search struct {
 	// Keep is given each trial that counts, and Discard each step that was tried in vain.
 	Keep    func(variant int, trial Trial) error
 	Discard func(Step)
+	// Made, if set, has each variant's earlier trials, from which it goes on.
+	Made [][]Trial
 }
 
 type attempt struct {
@@ -45,8 +47,11 @@ type scheduler struct {
 // Run returns once no trial is running. If ctx ends, no further one is started.
 func (s Search) Run(ctx context.Context) error {
 	r := &scheduler{
-		Search: s, kept: make([][]Trial, s.Variants), ended: make(chan attempt),
+		Search: s, kept: make([][]Trial, len(s.Variants)), ended: make(chan attempt),
 		running: map[Step]context.CancelFunc{}, dropped: map[Step]bool{}, finished: map[Step]attempt{},
+	}
+	for variant, trials := range s.Made {
+		r.kept[variant] = slices.Clone(trials)
 	}
 	var err error
 	for {
@@ -81,9 +86,9 @@ func (r *scheduler) wanted() (steps []Step) {
 	}
 	// Many futures share their steps, so the search for new ones needs an end.
 	const futuresPerWorker = 8
-	for i := 0; i < len(queue) && i < r.Variants+futuresPerWorker*r.Workers && len(steps) < r.Workers; i++ {
+	for i := 0; i < len(queue) && i < len(r.Variants)+futuresPerWorker*r.Workers && len(steps) < r.Workers; i++ {
 		f := queue[i]
-		step, _, more := r.Settings.next(f.trials)
+		step, _, more := r.Variants[f.variant].next(f.trials)
 		step.Variant = f.variant
 		suppose := func(t Trial) { queue = append(queue, future{f.variant, append(slices.Clip(f.trials), t)}) }
 		switch done, known := r.finished[step]; {
@@ -136,7 +141,7 @@ func (r *scheduler) collect(done attempt) {
 func (r *scheduler) advance() error {
 	for variant := range r.kept {
 		for {
-			step, purpose, more := r.Settings.next(r.kept[variant])
+			step, purpose, more := r.Variants[variant].next(r.kept[variant])
 			step.Variant = variant
 			done, known := r.finished[step]
 			if !more || !known {

@@ -6,14 +6,12 @@ package capacity
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strconv"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/internal/report"
 )
 
 const (
@@ -43,6 +41,23 @@ type Settings struct {
 	// Noisy lets one failure well below the limit be set aside, if its scale then
 	// passes twice. A real system has hiccups; a model's failure is always its own.
 	Noisy bool `json:"-"`
+	// Guess, unless 0, is where arithmetic puts the limit. The search tries it early, and leaves it in steps that start small.
+	Guess float64 `json:"-"`
+
+	// once has each scale tried a single time, and floor replaces the lowest scale that is worth a trial.
+	once  bool
+	floor float64
+	// allowance, unless 0, is the most work that all the trials may take, each as cost foresees it.
+	allowance float64
+	cost      cost
+}
+
+// Guided returns the settings for a system that arithmetic says runs out at a scale, or 0 if it cannot say.
+func (s Settings) Guided(limit float64) Settings {
+	// A queue grows long just before its resource runs out, so the bounds break a little earlier.
+	const margin = 0.98
+	s.Guess = min(roundDown(limit*margin), s.Max)
+	return s
 }
 
 // Purpose says why a trial was made.
@@ -54,6 +69,7 @@ const (
 	narrow  Purpose = "narrow"
 	retry   Purpose = "retry"
 	confirm Purpose = "confirm"
+	guess   Purpose = "predict"
 )
 
 // Step names a trial. Its result may depend on nothing else.
@@ -70,6 +86,8 @@ type level struct {
 	scale                          float64
 	passes, failures, inconclusive int
 	aborted                        bool
+	// use is that of the busiest resource in the first pass.
+	use float64
 }
 
 func (l level) exists() bool { return l.scale > 0 }
@@ -85,7 +103,7 @@ func levelsOf(trials []Trial) map[float64]level {
 		l.scale, l.aborted = t.Scale, l.aborted || t.Aborted
 		switch t.Verdict {
 		case assertions.Pass:
-			l.passes++
+			l.passes, l.use = l.passes+1, cmp.Or(l.use, t.busiest().Peak)
 		case assertions.Fail:
 			l.failures++
 		default:
@@ -149,7 +167,8 @@ func (s Settings) next(trials []Trial) (step Step, purpose Purpose, more bool) {
 	levels := levelsOf(trials)
 	step.Scale, purpose = s.choose(levels)
 	step.Repeat = levels[step.Scale].trials()
-	return step, purpose, step.Scale > 0 && len(trials) < maxTrials
+	affordable := s.allowance == 0 || workOf(trials)+s.cost.at(step.Scale) <= s.allowance
+	return step, purpose, step.Scale > 0 && len(trials) < maxTrials && affordable
 }
 
 // choose returns 0 if nothing is left to try.
@@ -157,30 +176,75 @@ func (s Settings) choose(levels map[float64]level) (float64, Purpose) {
 	p := s.position(levels)
 	best, ceiling := p.best.scale, p.ceiling().scale
 	edge := min(roundDown(best*(1+s.Precision)), s.Max)
+	floor := cmp.Or(s.floor, s.Start/maxDescent)
+	// A scale that both passed and failed is at the limit, which is better than any arithmetic.
+	s.Guess = cmp.Or(lowestMixed(levels, p.failed), s.Guess)
 	switch {
 	case len(levels) == 0:
 		return s.Start, climb
 	case p.undecided.exists() && p.undecided.inconclusive < maxInconclusive:
 		return p.undecided.scale, retry
-	case !p.best.exists() && ceiling > s.Start/maxDescent:
-		return max(roundDown(ceiling/2), s.Start/maxDescent), descend
+	case s.Guess >= floor && s.Guess > best && (ceiling == 0 || s.Guess < ceiling) && !s.converged(p):
+		return s.Guess, guess
+	case !p.best.exists() && ceiling > floor:
+		return max(roundDown(ceiling/2), s.stepDown(ceiling), floor), descend
 	case !p.best.exists():
 		return 0, ""
 	case ceiling == 0 && best < s.Max:
-		return min(roundDown(best*s.Growth), s.Max), climb
+		return min(s.stepUp(p.best), s.Max), climb
 	case !s.converged(p):
-		return min(between(best, ceiling), roundDown(best*s.Growth)), narrow
+		return max(min(between(best, ceiling), s.stepUp(p.best)), s.stepDown(ceiling)), narrow
 	case best < s.Need && s.Need < ceiling:
 		return s.Need, narrow
 	case p.undecided.exists() && !s.near(p.best, p.failed) && edge > ceiling && !levels[edge].exists():
 		// Evidence is often missing right at a limit, and plain just past it.
 		return edge, narrow
+	case s.once:
 	case p.best.passes <= s.Repeats:
 		return best, confirm
 	case s.near(p.best, p.failed) && !p.failed.failureConfirmed() && p.failed.trials() < trialsToConfirm:
 		return p.failed.scale, confirm
 	}
 	return 0, ""
+}
+
+// lowestMixed is the lowest scale, from a failure up, that has a pass as well. It is 0 if none has.
+func lowestMixed(levels map[float64]level, failed level) float64 {
+	for _, scale := range slices.Sorted(maps.Keys(levels)) {
+		if failed.exists() && scale >= failed.scale && levels[scale].passes > 0 && levels[scale].failures > 0 {
+			return scale
+		}
+	}
+	return 0
+}
+
+// stride is the factor by which to move on from a scale that is a factor of away from the guess. With a
+// precision of 5% the strides are 1.05, 1.16 and 1.55: a good guess costs two trials, and a bad one few more.
+func (s Settings) stride(away float64) float64 { return away * away * (1 + s.Precision) }
+
+// stepUp is the highest scale to try after a pass.
+func (s Settings) stepUp(passed level) float64 {
+	factor := s.Growth
+	if s.Guess > 0 && passed.scale >= s.Guess {
+		factor = s.stride(passed.scale / s.Guess)
+		if passed.use > 0 {
+			factor = max(factor, 0.95/passed.use) // with that much left over, the guess was too low
+		}
+	}
+	return roundDown(passed.scale * min(factor, s.Growth))
+}
+
+// stepDown is the lowest scale to try after a failure at or below the guess, and otherwise 0.
+func (s Settings) stepDown(failed float64) float64 {
+	if failed > s.Guess {
+		return 0
+	}
+	exact := failed / s.stride(s.Guess/failed)
+	short := roundDown(exact + lastDigit(exact)*0.999)
+	if short < failed {
+		return short
+	}
+	return exact
 }
 
 // between is the geometric mean, in three digits if they can tell it from both ends.
@@ -197,121 +261,9 @@ func roundDown(x float64) float64 {
 	if x <= 0 {
 		return 0
 	}
-	unit := math.Pow(10, math.Floor(math.Log10(x))-2)
+	unit := lastDigit(x)
 	short, _ := strconv.ParseFloat(strconv.FormatFloat(math.Floor(x/unit+1e-9)*unit, 'g', 3, 64), 64) // it was just written
 	return short
 }
 
-// Outcome says what kind of answer a search reached.
-type Outcome string
-
-const (
-	// found: the scale passes, and one within the precision above it fails.
-	found Outcome = "found"
-	// atMax: the highest scale allowed passes.
-	atMax Outcome = "at_max"
-	// inconclusive: evidence was missing just above the scale.
-	inconclusive Outcome = "inconclusive"
-	// none: even the lowest scale that was tried fails.
-	none Outcome = "none"
-	// unfinished: the search is under way, or was stopped.
-	unfinished Outcome = "unfinished"
-)
-
-// Answer is what one variant's trials show.
-type Answer struct {
-	// Scale is the largest that passed below every failure, or 0 if none did.
-	Scale    float64            `json:"scale"`
-	PeakRate float64            `json:"peak_rate"`
-	Outcome  Outcome            `json:"outcome"`
-	Verdict  assertions.Verdict `json:"verdict"`
-	// AtLeast is set if the target's limit may be any amount higher.
-	AtLeast bool `json:"at_least"`
-	// Confirmed is set if the pass was repeated, and so was the failure above it, if there is one.
-	Confirmed bool `json:"confirmed"`
-	// FailsAt is the lowest scale that failed.
-	FailsAt *float64 `json:"fails_at"`
-	// GivesFirst is the bound that broke there, or the abort rule that stopped the trial.
-	GivesFirst string   `json:"gives_first"`
-	Reason     string   `json:"reason"`
-	Warnings   []string `json:"warnings"`
-
-	// broken has all the bounds that broke at FailsAt, GivesFirst first.
-	broken []report.TrialBound
-}
-
-func (s Settings) answer(trials []Trial) Answer {
-	levels := levelsOf(trials)
-	p := s.position(levels)
-	passed := firstAt(trials, p.best, assertions.Pass)
-	a := Answer{Scale: p.best.scale, PeakRate: passed.PeakRate, Warnings: []string{}}
-	switch more, _ := s.choose(levels); {
-	case more > 0 && len(trials) >= maxTrials:
-		a.Outcome, a.Reason = unfinished, fmt.Sprintf("%d trials did not agree on a limit", maxTrials)
-	case more > 0:
-		a.Outcome, a.Reason = unfinished, "the search did not finish"
-	case s.near(p.best, p.failed):
-		a.Outcome, a.Confirmed = found, p.failed.failureConfirmed()
-		a.Reason = fmt.Sprintf("scale %s passed %s, and %s failed %s", scaleText(a.Scale), outOf(p.best.passes, p.best), scaleText(p.failed.scale), outOf(p.failed.failures, p.failed))
-	case p.undecided.exists():
-		a.Outcome = inconclusive
-		a.Reason = fmt.Sprintf("scale %s was inconclusive, which says nothing of the target's limit: %s", scaleText(p.undecided.scale), firstAt(trials, p.undecided, assertions.Inconclusive).Reason)
-	case p.best.exists():
-		a.Outcome, a.Confirmed = atMax, true
-		a.Reason = fmt.Sprintf("the --max of %s passed %s; raise it to find the limit", scaleText(a.Scale), outOf(p.best.passes, p.best))
-	default:
-		a.Outcome = none
-		a.Reason = fmt.Sprintf("every scale tried failed, down to %s; a bound that load does not affect, or a hit ratio that needs more load, fails like this", scaleText(p.failed.scale))
-	}
-	a.AtLeast, a.Verdict = a.Outcome != found && a.Outcome != none, s.verdict(a.Outcome, p)
-	if p.failed.exists() {
-		a.nameBroken(firstAt(trials, p.failed, assertions.Fail), passed)
-	}
-	if p.fluke.exists() {
-		a.Warnings = append(a.Warnings, fmt.Sprintf("scale %s failed once and then passed twice, so that failure was set aside", scaleText(p.fluke.scale)))
-	}
-	if a.Outcome == found && !a.Confirmed {
-		a.Warnings = append(a.Warnings, "the failure did not repeat, so chance plays a part at this scale and the limit may be higher")
-	}
-	return a
-}
-
-func (s Settings) verdict(outcome Outcome, p position) assertions.Verdict {
-	switch {
-	case outcome == unfinished:
-		return assertions.Inconclusive
-	case outcome == none, p.failed.exists() && p.failed.scale <= s.Need:
-		return assertions.Fail
-	case p.best.scale < s.Need, outcome == inconclusive && s.Need == 0:
-		return assertions.Inconclusive
-	}
-	return assertions.Pass
-}
-
-// nameBroken names what broke. An overload breaks many bounds at once; the one that
-// gave first is the one that had least margin left in the trial that passed.
-func (a *Answer) nameBroken(failed, passed Trial) {
-	used := map[string]float64{}
-	for _, b := range passed.Bounds {
-		used[b.Bound] = usedShare(b)
-	}
-	a.broken = failed.with(assertions.Fail)
-	slices.SortStableFunc(a.broken, func(x, y report.TrialBound) int { return cmp.Compare(used[y.Bound], used[x.Bound]) })
-	a.FailsAt, a.GivesFirst = &failed.Scale, failed.Reason
-	if len(a.broken) > 0 {
-		a.GivesFirst = a.broken[0].Bound
-	}
-}
-
-func firstAt(trials []Trial, l level, verdict assertions.Verdict) Trial {
-	for _, t := range trials {
-		if t.Scale == l.scale && t.Verdict == verdict {
-			return t
-		}
-	}
-	return Trial{}
-}
-
-func outOf(n int, l level) string { return fmt.Sprintf("%d of %d", n, l.trials()) }
-
-func scaleText(scale float64) string { return strconv.FormatFloat(scale, 'f', -1, 64) }
+func lastDigit(x float64) float64 { return math.Pow(10, math.Floor(math.Log10(x))-2) }

@@ -47,11 +47,11 @@ func erratic(seed uint64) target {
 func searchWith(t rapid.TB, settings Settings, variants, workers int, verdict target) *Report {
 	r := &Report{Settings: settings}
 	for range variants {
-		r.AddVariant(nil)
+		r.AddVariant(Variant{Predicted: settings.Guess})
 	}
 	var running, unaccounted atomic.Int64
 	err := Search{
-		Settings: settings, Variants: variants, Workers: workers,
+		Variants: r.Searches(), Workers: workers,
 		RunTrial: func(ctx context.Context, s Step) (*Trial, error) {
 			defer running.Add(-1)
 			unaccounted.Add(1)
@@ -91,6 +91,7 @@ func drawSettings(t *rapid.T) Settings {
 	return Settings{
 		Start: start, Max: start * rapid.Float64Range(1, 100).Draw(t, "range"),
 		Growth: rapid.SampledFrom([]float64{1.5, 2}).Draw(t, "growth"), Precision: rapid.Float64Range(0.01, 0.5).Draw(t, "precision"),
+		Guess:   start * rapid.SampledFrom([]float64{0, 0, 0.01, 0.3, 1, 1.7, 40, 1000}).Draw(t, "guess"),
 		Repeats: rapid.IntRange(1, 3).Draw(t, "repeats"), Noisy: rapid.Bool().Draw(t, "noisy"),
 	}
 }
@@ -110,6 +111,18 @@ func TestFindsASharpLimit(t *testing.T) {
 			t.Fatalf("%+v", v)
 		}
 	})
+}
+
+func TestAGoodGuessIsBracketedAtOnce(t *testing.T) {
+	for _, limit := range []float64{0.2, 0.97, 3, 7.77} {
+		guided := plain
+		guided.Guess = limit
+		near, blind := search(t, guided, limitAt(limit)), search(t, plain, limitAt(limit))
+		// The planned load, the guess, a failure just above it, and three repeats.
+		if len(near.Trials) > 6 || len(blind.Trials) <= len(near.Trials) || near.Outcome != found || near.Scale < limit/1.05 {
+			t.Errorf("at %v, %d trials without a guess, and with one %+v", limit, len(blind.Trials), near)
+		}
+	}
 }
 
 func TestNeedIsDecidedExactly(t *testing.T) {
@@ -139,6 +152,7 @@ func TestNoisyLimit(t *testing.T) {
 func TestErraticTarget(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := drawSettings(t)
+		s.Guess = 0 // as against a real target
 		v := search(t, s, erratic(rapid.Uint64().Draw(t, "seed")))
 		allowed, failuresBelow := s.Start, 0
 		for _, trial := range v.Trials {
@@ -196,7 +210,7 @@ func TestOneVariantUsesEveryWorker(t *testing.T) {
 	var started atomic.Int64
 	all := make(chan struct{})
 	err := Search{
-		Settings: plain, Variants: 1, Workers: workers,
+		Variants: []Settings{plain}, Workers: workers,
 		RunTrial: func(_ context.Context, s Step) (*Trial, error) {
 			if started.Add(1) == workers {
 				close(all)
@@ -268,10 +282,10 @@ func TestAbortIsNeverRepeatedOrExceeded(t *testing.T) {
 func TestErrorEndsEveryVariantAndKeepsItsTrial(t *testing.T) {
 	left := errors.New("a fault is still in force")
 	r := &Report{Settings: plain}
-	r.AddVariant(nil)
-	r.AddVariant(nil)
+	r.AddVariant(Variant{})
+	r.AddVariant(Variant{})
 	err := Search{
-		Settings: plain, Variants: 2, Workers: 1,
+		Variants: r.Searches(), Workers: 1,
 		RunTrial: func(_ context.Context, s Step) (*Trial, error) {
 			if s.Scale > 1 {
 				return &Trial{Scale: s.Scale, Verdict: unknown}, left

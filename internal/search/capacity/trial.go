@@ -2,6 +2,7 @@ package capacity
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
+	"github.com/cachedrill/cachedrill/internal/resource"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -25,14 +27,25 @@ type Trial struct {
 	Aborted bool `json:"aborted"`
 	// Reason says why the trial did not pass.
 	Reason string `json:"reason"`
-	// Dir is the run's folder, from the search's own and with forward slashes.
+	// Dir is the run's folder, from the search's own and with forward slashes. The plan's trials have none.
 	Dir    string              `json:"dir"`
 	Bounds []report.TrialBound `json:"assertions"`
+	// P50 and P99 are the latency of all the trial's requests, or nil if the request at that rank got no reply.
+	P50       *float64         `json:"p50"`
+	P99       *float64         `json:"p99"`
+	Resources resource.Summary `json:"resources"`
+	// CutShort is set if a simulated trial was stopped once it could no longer pass.
+	CutShort bool `json:"cut_short,omitempty"`
+	// Shortened, unless 0, is how long the trial lasted in place of the profile's duration.
+	Shortened float64 `json:"shortened,omitempty"`
+	// Work is what a simulated trial took of the budget.
+	Work float64 `json:"work,omitempty"`
 }
 
 // NewTrial sums up a judged run.
 func NewTrial(step Step, peakRate float64, rec *results.Recording, judgement assertions.Judgement) *Trial {
 	t := &Trial{Scale: step.Scale, PeakRate: peakRate, Seed: rec.Plan.Seed, Verdict: judgement.Verdict, Dir: step.Dir()}
+	t.P50, t.P99, t.Resources = latencyOf(rec, 50), latencyOf(rec, 99), resource.Summarize(rec)
 	for _, r := range judgement.Results {
 		t.Bounds = append(t.Bounds, report.TrialBound{
 			Metric: r.Assertion.Metric, Bound: r.Assertion.String(), Verdict: r.Verdict, Observed: r.Observed, AtLeast: r.AtLeast,
@@ -51,6 +64,24 @@ func NewTrial(step Step, peakRate float64, rec *results.Recording, judgement ass
 	return t
 }
 
+func latencyOf(rec *results.Recording, percentile float64) *float64 {
+	seconds := metric.Latency.Select(rec.Plan, metric.Filter{}).Latency(rec.Cells, percentile)
+	if math.IsNaN(seconds) || math.IsInf(seconds, 0) {
+		return nil
+	}
+	return &seconds
+}
+
+// busiest is the use of the resource that the trial came closest to using up.
+func (t Trial) busiest() (most resource.Use) {
+	for _, use := range t.Resources.Uses {
+		if use.Peak > most.Peak {
+			most = use
+		}
+	}
+	return most
+}
+
 // targetAborted reports whether an abort rule stopped the run for what the target did.
 // A generator that fell behind sends in bursts, which is no evidence of the target's limit.
 func targetAborted(rec *results.Recording) bool {
@@ -66,15 +97,6 @@ func valueOf(limit *assertions.Limit) *float64 {
 
 func (t Trial) with(verdict assertions.Verdict) []report.TrialBound {
 	return slices.DeleteFunc(slices.Clone(t.Bounds), func(b report.TrialBound) bool { return b.Verdict != verdict })
-}
-
-// tightest is the bound that says most about a trial: of those with its verdict, the nearest to its limit or furthest past it.
-func (t Trial) tightest() (report.TrialBound, bool) {
-	alike := t.with(t.Verdict)
-	if len(alike) == 0 {
-		return report.TrialBound{}, false
-	}
-	return slices.MaxFunc(alike, func(x, y report.TrialBound) int { return cmp.Compare(usedShare(x), usedShare(y)) }), true
 }
 
 const maxProbeDuration = 3 * time.Second

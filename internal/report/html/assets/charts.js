@@ -158,6 +158,18 @@
     charts.forEach(u => u.setScale("x", { ...range }));
   }
 
+  // uPlot follows only a mouse.
+  function zoomByTouch(u) {
+    let began;
+    const at = e => Math.max(0, Math.min(u.over.clientWidth, e.clientX - u.over.getBoundingClientRect().left));
+    const select = (e, done) => u.setSelect({ left: Math.min(began, at(e)), width: Math.abs(at(e) - began), top: 0, height: u.over.clientHeight }, done);
+    const onTouch = (type, act) => u.over.addEventListener(type, e => e.pointerType === "touch" && act(e));
+    onTouch("pointerdown", e => (began = at(e)));
+    onTouch("pointermove", e => select(e, false));
+    onTouch("pointerup", e => select(e, true));
+    onTouch("pointercancel", () => u.setSelect({ width: 0, height: 0 }, false));
+  }
+
   function draw(chart, figure) {
     const caption = figure.firstElementChild, holder = document.createElement("div");
     caption.replaceChildren(caption.firstElementChild, ...legend(chart));
@@ -194,11 +206,13 @@
           tip.hidden = idx === null || idx === undefined || left < 0;
           if (tip.hidden) return;
           tip.textContent = describe(chart, idx);
-          tip.style.left = (left > u.over.clientWidth / 2 ? left - tip.offsetWidth - 12 : left + 12) + "px";
+          const beside = left > u.over.clientWidth / 2 ? left - tip.offsetWidth - 12 : left + 12;
+          tip.style.left = Math.max(-u.over.offsetLeft, Math.min(beside, u.over.clientWidth - tip.offsetWidth)) + "px";
         }],
       },
     }, [xs, ...chart.lines.map(line => (chart.log ? line.values.map(n => (n === null ? n : Math.max(n, 1e-6))) : line.values))], holder);
     u.over.append(tip);
+    zoomByTouch(u);
     u.root.setAttribute("role", "img");
     u.root.setAttribute("aria-label", chart.title + ": " + chart.lines.map(line => line.name).join("; "));
     return u;

@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -29,6 +27,8 @@ type Search struct {
 	Options  profile.Options
 	Vary     []string
 	Settings capacity.Settings
+	// Budget is the simulated work within which the plan is made. With 0 there is none.
+	Budget float64
 	// ExtraArgs end the command that repeats a trial.
 	ExtraArgs []string
 	// Rest is the pause between real trials, and Recovery how long the target may take to recover from one.
@@ -38,10 +38,12 @@ type Search struct {
 	Name string
 	// text is the profile as it was at the start, so that an edit cannot change a search midway.
 	text []byte
-	// variants has the overrides of each variant, and seeds its first seed.
+	// variants has the overrides of each variant, and profiles each as it is at the first scale.
 	variants [][]string
-	seeds    []uint64
-	runner   *runner.Runner
+	profiles []*profile.Profile
+	// trialMemory is the most that one simulated trial may take.
+	trialMemory units.Bytes
+	runner      *runner.Runner
 }
 
 // Load loads every variant at both ends of the search, so that a mistake in the last does not wait for hours.
@@ -63,7 +65,7 @@ func (s *Search) Load(check func(*profile.Profile) error) (err error) {
 		if err != nil {
 			return err
 		}
-		s.Name, s.seeds = p.Name, append(s.seeds, p.Seed)
+		s.Name, s.profiles = p.Name, append(s.profiles, p)
 	}
 	return nil
 }
@@ -76,73 +78,64 @@ func (s *Search) loadVariant(variant int, check func(*profile.Profile) error) (*
 	if err := cmp.Or(capacity.Check(p), check(p)); err != nil {
 		return nil, err
 	}
-	if _, _, err := s.parse(variant, s.Settings.Max, s.Options.Seed); err != nil {
+	highest, _, err := s.parse(variant, s.Settings.Max, s.Options.Seed)
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("the profile cannot run at --max %v; lower that", s.Settings.Max), err)
+	}
+	if highest.Shop != nil {
+		s.trialMemory = max(s.trialMemory, connect.SimulationMemory(highest).Overloaded)
 	}
 	return p, nil
 }
 
-func (s *Search) parse(variant int, scale float64, seed *uint64) (*profile.Profile, profile.Options, error) {
+func (s *Search) parse(variant int, scale float64, seed *uint64, more ...string) (*profile.Profile, profile.Options, error) {
 	options := s.Options
-	options.Set, options.Scale, options.Seed = slices.Concat(options.Set, s.variants[variant]), scale, seed
+	options.Set, options.Scale, options.Seed = slices.Concat(options.Set, s.variants[variant], more), scale, seed
 	p, err := profile.Parse(s.Source, s.text, options)
 	return p, options, err
 }
 
 // job is a step's run, with a seed that far past the variant's own.
-func (s *Search) job(step capacity.Step, seedsUsed int, folder capacity.Folder) (runner.Job, error) {
-	p, options, err := s.parse(step.Variant, step.Scale, new(s.seeds[step.Variant]+uint64(seedsUsed)))
+func (s *Search) job(step capacity.Step, seedsUsed int, folder capacity.Folder, more ...string) (runner.Job, error) {
+	p, options, err := s.parse(step.Variant, step.Scale, new(s.profiles[step.Variant].Seed+uint64(seedsUsed)), more...)
 	command := runner.Command("run", s.Source, options, s.runner.Access.Permissions)
 	if s.runner.Simulated {
 		command = runner.Command("simulate", s.Source, options, connect.Permissions{})
 	}
-	return runner.Job{Profile: p, Command: append(command, s.ExtraArgs...), Out: folder.Of(step), OnlyWhole: s.runner.Simulated}, err
+	return runner.Job{Profile: p, Command: append(command, s.ExtraArgs...), Out: folder.Of(step)}, err
 }
 
 // Run makes the trials, and saves the report in folder after each. Even with an error, it has the trials that were finished.
 func (s *Search) Run(ctx context.Context, r *runner.Runner, folder capacity.Folder, command []string) (*capacity.Report, error) {
 	s.runner = r
-	found := &capacity.Report{Profile: s.Name, Simulated: s.runner.Simulated, Naive: s.Options.Naive, Command: command, Settings: s.Settings}
-	for _, set := range s.variants {
-		found.AddVariant(runner.MaskArgs(set, s.Options.Secrets))
+	found := &capacity.Report{Profile: s.Name, Simulated: s.runner.Simulated, Naive: s.Options.Naive, Command: command, Settings: s.Settings, Budget: s.Budget}
+	for i, p := range s.profiles {
+		v := capacity.Variant{Set: runner.MaskArgs(s.variants[i], s.Options.Secrets), PlannedPeak: capacity.PlannedPeak(p)}
+		if s.runner.Simulated { // a real target is approached from below, whatever arithmetic says
+			v.Predicted = firstLimit(p).Scale
+		}
+		found.AddVariant(v)
 	}
 	s.runner.Access.History = &writes.History{}
 	search := capacity.Search{
-		Settings: s.Settings, Variants: len(s.variants), Workers: 1,
+		Variants: found.Searches(), Workers: 1,
 		RunTrial: (&realTrials{Search: s, folder: folder, say: s.runner.Watch.Say}).try,
 		Keep: func(variant int, trial capacity.Trial) error {
 			found.Add(variant, trial)
-			v := found.Variants[variant]
-			s.runner.Watch.Say(fmt.Sprintf("%s: %s", strings.Join(append([]string{fmt.Sprint("Trial ", len(v.Trials))}, v.Set...), ", "), trial))
+			s.runner.Watch.Say(found.Variants[variant].Latest())
 			return folder.Save(found)
 		},
 		// A real trial is never made in vain, and its folder may hold a journal.
 		Discard: func(capacity.Step) {},
 	}
-	if s.runner.Simulated {
-		search.Workers = runtime.GOMAXPROCS(0)
-		search.RunTrial = func(ctx context.Context, step capacity.Step) (*capacity.Trial, error) {
-			return s.simulate(ctx, step, folder)
-		}
-		search.Discard = func(step capacity.Step) { _ = os.RemoveAll(folder.Of(step)) } // at worst it takes up room
-	}
-	if err := folder.Save(found); err != nil {
+	err := folder.Save(found)
+	switch {
+	case err != nil:
 		return found, err
+	case s.runner.Simulated:
+		return found, (&simulatedTrials{Search: s, found: found, folder: folder}).run(ctx, search)
 	}
 	return found, search.Run(ctx)
-}
-
-// simulate has a runner for each trial, since several go at once. They show nothing.
-func (s *Search) simulate(ctx context.Context, step capacity.Step, folder capacity.Folder) (*capacity.Trial, error) {
-	job, err := s.job(step, step.Repeat, folder)
-	if err != nil {
-		return nil, err
-	}
-	result, err := (&runner.Runner{Simulated: true, OwnProcess: s.runner.OwnProcess}).Run(ctx, job)
-	if err != nil {
-		return nil, cmp.Or(ctx.Err(), err)
-	}
-	return trialOf(step, job, result), result.SaveErr
 }
 
 func trialOf(step capacity.Step, job runner.Job, result *runner.Result) *capacity.Trial {
@@ -202,7 +195,7 @@ func (r *realTrials) awaitReady(ctx context.Context, p *profile.Profile, variant
 	if err != nil {
 		return err
 	}
-	low, _, err := r.parse(variant, r.Settings.Start/4, &r.seeds[variant])
+	low, _, err := r.parse(variant, r.Settings.Start/4, &r.profiles[variant].Seed)
 	if err != nil {
 		return err
 	}

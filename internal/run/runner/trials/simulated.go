@@ -58,17 +58,18 @@ func (s *Simulation) Try(ctx context.Context, p *profile.Profile) (*explore.Tria
 		return trial, nil
 	}
 	trial.Folder, s.saved = folder, append(s.saved, folder)
-	return trial, saveRun(job, text.Bytes(), trial)
+	return trial, saveRun(job, text.Bytes(), report.Run{Recording: rec, Judgement: judgement})
 }
 
 // saveRun gives a trial that was recorded in memory the folder of an ordinary run.
-func saveRun(job runner.Job, recording []byte, trial *explore.Trial) error {
+func saveRun(job runner.Job, recording []byte, judged report.Run) error {
 	folder, err := saved.Create(job.Out, job.Profile.Name, time.Now())
 	if err != nil {
 		return err
 	}
 	_, err = folder.Recording.Write(recording)
-	view := report.NewView(report.Run{Recording: trial.Recording, Judgement: trial.Judgement, Dir: folder.Path})
+	judged.Dir = folder.Path
+	view := report.NewView(judged)
 	return errors.Join(err, folder.Recording.Close(), runner.SaveProfile(job.Profile, folder), saved.Write(view))
 }
 
