@@ -44,6 +44,8 @@ type Request struct {
 	Connection int
 	// Variant indexes the route's Variants. 0 is what the load asks for.
 	Variant int
+	// Admitted says that the run has already counted the request under its rate cap, so that a Pacer sends it at once.
+	Admitted bool
 	// Via matters only on a read route that has browsers.
 	Via Via
 	// Condition is a header line with which a browser asks whether its copy is still right.
