@@ -13,11 +13,32 @@ import (
 func changedSetting(b *breach) *Cause {
 	f, found := b.troubledBy(fault.ChangesSettings)
 	if !found {
+		f, found = b.lifetimeCut()
+	}
+	if !found {
 		return nil
 	}
 	planned, _ := b.Plan.Step(f.Name)
 	summary := Finding{Claim: SettingWasChanged, Fault: f, Name: strings.ReplaceAll(planned.Settings, " ", ", ")}
 	return b.blame(ChangedSetting, summary, "roll the change out to a few servers first", capFills)
+}
+
+// lifetimeCut finds a change of a lifetime after which the share of misses at least doubled, with no other
+// fault since. Such trouble need not rise at once, because the entries in the cache first live out the old lifetime.
+func (b *breach) lifetimeCut() (Fault, bool) {
+	misses, reads := b.count(ordinary, b.missed), b.count(ordinary, due)
+	for _, f := range b.faults(anyEffect) {
+		began := secondOf(f.Acted.From)
+		if began > b.peak {
+			continue
+		}
+		planned, _ := b.Plan.Step(f.Name)
+		ofLifetime := slices.ContainsFunc(strings.Fields(planned.Settings), func(path string) bool { return strings.HasSuffix(path, "ttl") })
+		before := seconds{max(began-5, 0), began}
+		expected := reads(b.peak) * misses.sum(before) / max(reads.sum(before), 1)
+		return f, ofLifetime && began > 0 && secondOf(f.Acted.To) >= b.peak && beyondChance(misses(b.peak), 2*expected)
+	}
+	return Fault{}, false
 }
 
 // lostReplica: the trouble came when the database lost a replica.
