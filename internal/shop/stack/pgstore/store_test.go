@@ -46,4 +46,20 @@ func TestQueriesTakeTheTimesDrawn(t *testing.T) {
 	if longest < 2*config.QueryTime.Mean() {
 		t.Errorf("the longest query, of %v, does not tell a distribution from its mean", longest)
 	}
+
+	own, start := shop.QueryTime{Median: 150 * time.Millisecond}, time.Now()
+	row, err := store.ReadEntry(shop.Replica, "k1", own)
+	must(err)
+	if took := time.Since(start); row != shop.Original(1) || took < own.Median-time.Microsecond {
+		t.Errorf("an entry's query of %v read %+v in %v", own, row, took)
+	}
+}
+
+func TestAllReplicasMustFitOnOneStandby(t *testing.T) {
+	for replicas, fits := range map[int]bool{2: true, 3: false} {
+		err := new(Store).CheckConnections(shop.DatabaseConfig{Replicas: replicas, Connections: 100})
+		if (err == nil) != fits {
+			t.Errorf("%d replicas of 100 connections: %v", replicas, err)
+		}
+	}
 }
