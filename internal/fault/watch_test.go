@@ -106,8 +106,8 @@ func TestFaultThatEndsEarlyIsFoundAndItsTwinIsNot(t *testing.T) {
 			_ = m.cache.Limit(control.MemoryLimit{Address: "shard-0/server-0", Policy: "allkeys-random"})
 		}},
 		"receives writes again": {onShard(step("x", "cut-replicas", at, length), 0), func(m *models) { _ = m.cache.CutReplicas(0, false) }},
-		"a query takes 1ms": {
-			with(step("x", "slow-database", at, length), func(s *fault.Step) { s.QueryTime = 200 * ms }), func(m *models) { m.database.SetQueryTime(ms) },
+		"a query takes 50ms": {
+			with(step("x", "slow-database", at, length), func(s *fault.Step) { s.QueryTime = 200 * ms }), func(m *models) { m.database.SetQueryTime(50 * ms) },
 		},
 	} {
 		t.Run(how, func(t *testing.T) {
