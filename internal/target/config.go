@@ -51,6 +51,7 @@ type Read struct {
 	Value    *Field `yaml:"value" doc:"Where the reply has the value that writes change."`
 	ID       *Field `yaml:"id" doc:"Where the reply says which key it is for. A reply for another key is a leak and an error."`
 	Hit      *Hit   `yaml:"hit" doc:"How to tell that the cache answered: a test, or the name of a preset."`
+	ValueHit *Test  `yaml:"value_hit" doc:"For a page made of several entries: how to tell that the cache had the one with the value, though the page is no hit. It helps to name the cause of staleness."`
 	Degraded *Test  `yaml:"degraded" doc:"How to tell a fallback page from a full answer."`
 	// InFrontOf changes no request.
 	InFrontOf string   `yaml:"in_front_of" doc:"The read route that this one caches, as an edge does its origin, or database if it caches none. It helps to name the cause of staleness."`

@@ -106,9 +106,9 @@ type Tester func(m *Message) (answer, found bool)
 
 // Extractor extracts what a route asks for. A part that it does not ask for is nil.
 type Extractor struct {
-	value, version, id Finder
-	Hit, degraded      Tester
-	NeedsBody          bool
+	value, version, id      Finder
+	Hit, degraded, valueHit Tester
+	NeedsBody               bool
 	// nullPath is the value's, if it is in a JSON body. nullIsValue is set once preflight has read a null there; until then a null is a reply without its content.
 	nullPath    string
 	nullIsValue *atomic.Bool
@@ -137,7 +137,7 @@ func NewExtractor(read Read) (Extractor, error) {
 	}
 	r.value, r.version = field("value", read.Value), field("version", read.Version)
 	r.id = field("id", read.ID)
-	r.degraded = test("degraded", read.Degraded)
+	r.degraded, r.valueHit = test("degraded", read.Degraded), test("value_hit", read.ValueHit)
 	switch {
 	case read.Hit == nil:
 	case read.Hit.Preset == "":
@@ -154,6 +154,9 @@ func NewExtractor(read Read) (Extractor, error) {
 func (r *Extractor) Extract(m *Message, request *Request, reply *Reply) {
 	if r.Hit != nil {
 		reply.Hit, reply.HitField = r.Hit(m)
+	}
+	if r.valueHit != nil && !reply.Hit {
+		reply.ValueHit, _ = r.valueHit(m)
 	}
 	if r.degraded != nil {
 		reply.Degraded, reply.DegradedField = r.degraded(m)

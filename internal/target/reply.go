@@ -34,6 +34,8 @@ type Reply struct {
 	// Parsing is the time that making sense of the reply took after it had come. It is the generator's, and so no latency either.
 	Parsing time.Duration
 	results.Marks
+	// ValueHit is set if the value came from the cache, although another part of the page did not.
+	ValueHit bool
 	// Value is valid if HasValue is set. Its memory is reused by the next request.
 	Value    []byte
 	HasValue bool
@@ -52,6 +54,12 @@ func (r *Reply) Reset() {
 	if cap(r.Value) > maxKeptValue {
 		r.Value = nil
 	}
+}
+
+// ValueSource says whether the value is known to have come from the cache, or known not to have.
+func (r *Reply) ValueSource() (hit, miss bool) {
+	hit = r.Hit || r.ValueHit
+	return hit, r.HitField && !hit
 }
 
 // Problem describes a reply that was not the expected one.

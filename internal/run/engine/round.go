@@ -233,7 +233,8 @@ func (r *roundRun) ask(bit uint64, own bool, variant int, first bool) bool {
 	if !shown {
 		return false
 	}
-	answer := results.Answer{Variant: preflight.Variants(x.target, r.route)[variant], Value: valueOf(&reply), Hit: hit, Miss: miss}
+	answer := results.Answer{Variant: preflight.Variants(x.target, r.route)[variant], Value: valueOf(&reply)}
+	answer.Hit, answer.Miss = reply.ValueSource()
 	r.answered |= 1 << variant
 	if r.state.written > 0 && !showsWrite(answer.Value, r.state.latest) {
 		r.stale |= bit

@@ -38,7 +38,8 @@ type View struct {
 // Observe records what a read showed of the key, and reports whether it showed anything.
 // For a value that it has just seen, it neither parses nor allocates.
 func (k *Key) Observe(route int, reply *target.Reply, sent, ended time.Duration) (results.Observation, bool) {
-	seen := results.Observation{Sent: sent, Ended: ended, Hit: reply.Hit, Miss: reply.HitField && !reply.Hit}
+	seen := results.Observation{Sent: sent, Ended: ended}
+	seen.Hit, seen.Miss = reply.ValueSource()
 	switch {
 	case k.ComesAndGoes && reply.NotFound():
 		seen.Absent = true
