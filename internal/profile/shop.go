@@ -179,19 +179,23 @@ func shopReads(config *shop.Config, edgeURL string) map[string]target.Read {
 	if config.Edge.VersionedURLs {
 		atEdge.Path, link = "/p/${id}/link", &target.Field{JSON: "href"}
 	}
+	var priceHit *target.Test
+	if len(config.Entries) > 1 {
+		priceHit = &target.Test{Field: target.Field{Header: "X-Price-Cache"}, Equals: new("HIT")}
+	}
 	return map[string]target.Read{
-		shopRead:  {Call: product, Value: price, Hit: hit, Degraded: degraded},
+		shopRead:  {Call: product, Value: price, Hit: hit, ValueHit: priceHit, Degraded: degraded},
 		"primary": {Call: versioned(shopAdminPath), Value: price},
 		"scan":    {Call: target.Call{Path: "/export/products/${id}"}, Hit: hit, Degraded: degraded},
-		"preview": {Call: versioned("/preview/${id}?at_least=${version}"), Value: price, Hit: hit, Degraded: degraded},
-		"page":    {Call: versioned("/p/${id}"), Value: price, Hit: hit},
+		"preview": {Call: versioned("/preview/${id}?at_least=${version}"), Value: price, Hit: hit, ValueHit: priceHit, Degraded: degraded},
+		"page":    {Call: versioned("/p/${id}"), Value: price, Hit: hit, ValueHit: priceHit},
 		"edge":    {Call: atEdge, Follow: link, InFrontOf: "page", Value: price, Hit: nginx},
 		"browser": {Call: atEdge, Follow: link, InFrontOf: "edge", Browser: &target.Browser{Count: 200}, Value: price, Hit: nginx},
 		// This is for a client whose own request earns it an error page.
 		"edge-or-error": {Call: target.Call{URL: edgeURL, Path: atEdge.Path, Expect: []int{200, 400}}, Follow: link, Hit: nginx},
 		// These two show a product from another cache entry than its own.
 		"listing": {Call: versioned("/listings/products/${id}"), InFrontOf: "database", Value: price, Hit: hit},
-		"region":  {Call: versioned("/region/products/${id}"), InFrontOf: "database", Value: price, Hit: hit, Degraded: degraded},
+		"region":  {Call: versioned("/region/products/${id}"), InFrontOf: "database", Value: price, Hit: hit, ValueHit: priceHit, Degraded: degraded},
 		// A locked account's answer counts as degraded, so that an assertion can demand it or forbid it.
 		"login":          {Call: login(shop.Password, 200, 423), Hit: hit, Degraded: isTrue("locked")},
 		"wrong-password": {Call: login("a guess", 401, 423)},
@@ -341,6 +345,7 @@ func printRoute(out *strings.Builder, name string, r target.Read, effect target.
 	} else if r.Hit != nil {
 		test("hit", &r.Hit.Test)
 	}
+	test("value_hit", r.ValueHit)
 	test("degraded", r.Degraded)
 }
 

@@ -18,10 +18,10 @@ func atLeastVersion(s *server) {
 			if got.Err != nil {
 				s.shop.cacheErrors.Add(1)
 			} else if got.Found.Kind == Copy && got.Found.Version >= written {
-				return Answer{got.Found.Product, Hit}, retries, nil
+				return Answer{Product: got.Found.Product, Source: Hit}, retries, nil
 			}
 			product, err := e.query(Primary, id, nil)
-			return Answer{product, Miss}, retries, err
+			return Answer{Product: product, Source: Miss}, retries, err
 		})
 	}
 }

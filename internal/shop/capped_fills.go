@@ -49,7 +49,7 @@ func cappedFills(s *server) {
 			return answer, err
 		}
 		if known {
-			return Answer{product, LastKnown}, nil
+			return Answer{Product: product, Source: LastKnown}, nil
 		}
 		return Answer{Source: Degraded}, nil
 	}

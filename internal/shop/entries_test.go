@@ -120,6 +120,9 @@ func TestAPageIsOneRoundTripAndThenItsMissesInTurn(t *testing.T) {
 	took := func(what string, source shop.Source, want time.Duration) {
 		o := w.expect("k7", source)
 		within(t, what, o.done-o.sent, want, want)
+		if o.PriceCached != strings.Contains(what, "stock") {
+			t.Errorf("%s was %+v", what, o.Answer)
+		}
 	}
 	w.run(func() {
 		// Each miss costs its query, and a round trip to store the answer.

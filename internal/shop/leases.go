@@ -76,7 +76,7 @@ func leases(e *entrySteps) {
 			m.cacheDown = true
 			return fill(m)
 		case token == 0:
-			return Answer{found.Product, Miss}, nil
+			return Answer{Product: found.Product, Source: Miss}, nil
 		}
 		m.lease = token
 		return e.server.fillAsHolder(fill, m)

@@ -55,7 +55,7 @@ func (s *Shop) ReadListed(id string) (Answer, error) {
 		if err != nil {
 			return Answer{}, err
 		}
-		return Answer{rows[slices.Index(ids, id)], source}, nil
+		return Answer{Product: rows[slices.Index(ids, id)], Source: source}, nil
 	})
 }
 

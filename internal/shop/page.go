@@ -51,7 +51,10 @@ func (a Answer) joinedBy(part Source) Answer {
 	switch {
 	case part == Degraded:
 		return Answer{Source: Degraded}
-	case part == LastKnown, a.Source == Hit:
+	case part == Hit:
+	case a.Source == Hit:
+		a.Source, a.PriceCached = part, true
+	case part == LastKnown:
 		a.Source = part
 	}
 	return a
@@ -63,7 +66,7 @@ func (e *entrySteps) resolve(id string, got Lookup, retries int) (Answer, int, e
 		if got.Err != nil {
 			e.shop.cacheErrors.Add(1)
 		} else if got.Found.Kind == Copy {
-			return Answer{got.Found.Product, source}, retries, nil
+			return Answer{Product: got.Found.Product, Source: source}, retries, nil
 		}
 		answer, err := e.fill(miss{id: id, key: got.Key, found: got.Found, cacheDown: got.Err != nil, from: Replica})
 		if err == nil || retries == 0 || errors.Is(err, ErrAbsent) {

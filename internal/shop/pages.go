@@ -96,7 +96,7 @@ func (o *Origin) render(id string, atLeast int64) (Answer, error) {
 	case answer.Source == Degraded:
 		err = ErrNoPage
 	case answer.Version < atLeast:
-		answer.Source = Miss
+		answer.Source, answer.PriceCached = Miss, false
 		answer.Product, err = o.shop.ReadPrimary(id)
 	}
 	return answer, err

@@ -90,7 +90,7 @@ func (e *entrySteps) queryAndPut(m miss) (Answer, error) {
 	if !m.cacheDown && e.keep(m.key, product, m.lease) {
 		err = errOutdated
 	}
-	return Answer{product, Miss}, err
+	return Answer{Product: product, Source: Miss}, err
 }
 
 // keep caches the database's answer, and reports whether the cache knew of a newer one.

@@ -36,6 +36,8 @@ func (s Source) String() string { return [Sources]string{"MISS", "HIT", "LAST-KN
 type Answer struct {
 	Product
 	Source Source
+	// PriceCached is set if the entry with the price was a hit, and another of the page's was not.
+	PriceCached bool
 }
 
 // Backends is what a shop runs on.

@@ -152,6 +152,7 @@ func (d *direct) Do(request *target.Request, reply *target.Reply) {
 		}
 		answer, err = serve(shop.Request{ID: id, Client: string(request.Client)})
 		reply.Hit, reply.HitField = answer.Source == shop.Hit, true
+		reply.ValueHit = answer.PriceCached
 		reply.Degraded = answer.Source == shop.Degraded
 		reply.DegradedField = reply.Degraded || answer.Exists()
 	}

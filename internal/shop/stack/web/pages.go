@@ -48,7 +48,7 @@ func (r *routes) page(ctx *fasthttp.RequestCtx, path []byte) {
 		return
 	}
 	answer, err := origin.Page(id, version)
-	ctx.Response.Header.Set("X-Cache", answer.Source.String())
+	markSource(ctx, answer)
 	switch theme := string(ctx.Request.Header.Peek("X-Theme")); {
 	case err != nil:
 		refuse(StatusOf(err), "the page cannot be rendered")

@@ -82,13 +82,20 @@ func (r *routes) serve(ctx *fasthttp.RequestCtx) {
 
 func read(ctx *fasthttp.RequestCtx, id string, serve func(shop.Request) (shop.Answer, error)) {
 	answer, err := serve(shop.Request{ID: id, Client: string(ctx.Request.Header.Peek("X-Client"))})
-	ctx.Response.Header.Set("X-Cache", answer.Source.String())
+	markSource(ctx, answer)
 	if answer.Source == shop.Degraded {
 		ctx.SetContentType(contentType)
 		ctx.Response.SwapBody(append(begin(ctx, id), `,"degraded":true}`...))
 		return
 	}
 	reply(ctx, id, answer.Product, err, `,"degraded":false}`)
+}
+
+func markSource(ctx *fasthttp.RequestCtx, answer shop.Answer) {
+	ctx.Response.Header.Set("X-Cache", answer.Source.String())
+	if answer.PriceCached {
+		ctx.Response.Header.Set("X-Price-Cache", shop.Hit.String())
+	}
 }
 
 func (r *routes) delete(ctx *fasthttp.RequestCtx, id string) {
