@@ -13,22 +13,33 @@ func (a *alarm) before(b *alarm) bool {
 	return a.at < b.at || a.at == b.at && a.order < b.order
 }
 
-// maxLaneSleep keeps a long sleep from holding a lane that many short ones could use.
-const maxLaneSleep = time.Millisecond
+const (
+	// maxLaneSleep keeps a long sleep from holding a lane that many short ones could use.
+	maxLaneSleep = 2 * time.Millisecond
+	// laneWidth is how much the lengths of one lane's sleeps may differ.
+	laneWidth = 1 << 16 * time.Nanosecond
+	// maxOvertaken is how many alarms a new one may pass in its lane. Beyond that a heap is quicker.
+	maxOvertaken = 32
+	// maxNearSleep tells work from timeouts.
+	maxNearSleep = 100 * time.Millisecond
+)
 
 // alarmQueue gives alarms in order of time, and then of pushing.
 //
-// Nearly all sleeps have one of a few short lengths, such as a network leg. Alarms
-// of one length fall due in the order in which they were set, so they queue in a
-// lane at constant cost. Only the rest pay for the heap.
+// Nearly all sleeps have about one of a few short lengths, such as a round trip. Such
+// alarms fall due in about the order in which they were set, so they queue in a lane at
+// constant cost. Only the rest pay for a heap. Timeouts have a heap to themselves, because
+// they stay in it long after their waits have ended, and would slow all the others.
 type alarmQueue struct {
-	lanes  [3]alarmLane
-	heap   alarmHeap
-	pushed uint64
+	// lanes[0] is kept for the shortest sleeps, among which is the start of every task.
+	lanes     [3]alarmLane
+	near, far alarmHeap
+	pushed    uint64
 }
 
-// alarmLane is a ring whose size is a power of two.
+// alarmLane is a sorted ring whose size is a power of two.
 type alarmLane struct {
+	// length is its sleeps', rounded down to laneWidth.
 	length      time.Duration
 	ring        []alarm
 	head, count int
@@ -37,28 +48,42 @@ type alarmLane struct {
 func (q *alarmQueue) push(now, length time.Duration, sleeper *coroutine) {
 	q.pushed++
 	added := alarm{now + length, q.pushed, sleeper, sleeper.wakes}
-	var free *alarmLane
+	switch lane := q.laneFor(length); {
+	case lane != nil && (lane.count <= maxOvertaken || lane.nth(lane.count-1-maxOvertaken).at <= added.at):
+		lane.push(added)
+	case length <= maxNearSleep:
+		q.near.push(added)
+	default:
+		q.far.push(added)
+	}
+}
+
+func (q *alarmQueue) laneFor(length time.Duration) (free *alarmLane) {
+	if length > maxLaneSleep {
+		return nil
+	}
+	length -= length % laneWidth
 	for i := range q.lanes {
 		switch lane := &q.lanes[i]; {
 		case lane.length == length:
-			lane.push(added)
-			return
-		case lane.count == 0:
+			return lane
+		case lane.count == 0 && i > 0:
 			free = lane
 		}
 	}
-	if free == nil || length > maxLaneSleep {
-		q.heap.push(added)
-		return
+	if free != nil {
+		free.length = length
 	}
-	free.length = length
-	free.push(added)
+	return free
 }
 
-// first returns the next alarm, or nil, and its lane, which is nil for the heap.
+// first returns the next alarm, or nil, and its lane, which is nil for a heap.
 func (q *alarmQueue) first() (first *alarm, from *alarmLane) {
-	if len(q.heap) > 0 {
-		first = &q.heap[0]
+	if len(q.near) > 0 {
+		first = &q.near[0]
+	}
+	if len(q.far) > 0 && (first == nil || q.far[0].before(first)) {
+		first = &q.far[0]
 	}
 	for i := range q.lanes {
 		if lane := &q.lanes[i]; lane.count > 0 && (first == nil || lane.ring[lane.head].before(first)) {
@@ -73,12 +98,16 @@ func (q *alarmQueue) pop() (alarm, bool) {
 	switch {
 	case first == nil:
 		return alarm{}, false
-	case lane == nil:
-		return q.heap.pop(), true
+	case lane != nil:
+		lane.head, lane.count = (lane.head+1)&(len(lane.ring)-1), lane.count-1
+		return *first, true
+	case len(q.near) > 0 && first == &q.near[0]:
+		return q.near.pop(), true
 	}
-	lane.head, lane.count = (lane.head+1)&(len(lane.ring)-1), lane.count-1
-	return *first, true
+	return q.far.pop(), true
 }
+
+func (l *alarmLane) nth(n int) *alarm { return &l.ring[(l.head+n)&(len(l.ring)-1)] }
 
 func (l *alarmLane) push(added alarm) {
 	if l.count == len(l.ring) {
@@ -86,7 +115,11 @@ func (l *alarmLane) push(added alarm) {
 		copy(grown[copy(grown, l.ring[l.head:]):], l.ring[:l.head])
 		l.ring, l.head = grown, 0
 	}
-	l.ring[(l.head+l.count)&(len(l.ring)-1)] = added
+	n := l.count
+	for ; n > 0 && added.at < l.nth(n-1).at; n-- {
+		*l.nth(n) = *l.nth(n - 1)
+	}
+	*l.nth(n) = added
 	l.count++
 }
 

@@ -138,11 +138,16 @@ func (e *realEvent) Wait(timeout time.Duration) bool {
 	}
 }
 
-func isReal(c Clock) bool {
+// source is the clock whose time c tells.
+func source(c Clock) Clock {
 	if inner, ok := c.(shifted); ok {
-		return isReal(inner.Clock)
+		return source(inner.Clock)
 	}
-	_, ok := c.(*Real)
+	return c
+}
+
+func isReal(c Clock) bool {
+	_, ok := source(c).(*Real)
 	return ok
 }
 

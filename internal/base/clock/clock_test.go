@@ -3,6 +3,7 @@ package clock
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -88,6 +89,61 @@ func TestRealPacerNeverWakesEarly(t *testing.T) {
 		pacer.Sleep(d)
 		if c.Now()-before < d {
 			t.Errorf("asked for %v, slept %v", d, c.Now()-before)
+		}
+	}
+}
+
+// Sleeps of these lengths go through each lane and both heaps, and overtake each other there.
+func TestEveryKindOfSleepEndsInOrder(t *testing.T) {
+	type wake struct {
+		at    time.Duration
+		order int
+	}
+	lengths := []time.Duration{0, time.Microsecond, 500 * time.Microsecond, time.Millisecond, 1500 * time.Microsecond, 10 * time.Millisecond, time.Second}
+	v, random := NewVirtual(), rand.New(rand.NewPCG(1, 1))
+	var last wake
+	var begun, ended int
+	err := v.Run(func() {
+		tasks := NewGroup(v)
+		for task := range 300 {
+			sleep := v.Sleep
+			if task%100 == 0 {
+				sleep = NewPacer(From(v, time.Hour)).Sleep
+			}
+			tasks.Go(func() {
+				for range 20 {
+					length := lengths[random.IntN(len(lengths))] + time.Duration(random.IntN(4))*10*time.Microsecond
+					begun++
+					want := wake{v.Now() + length, begun}
+					sleep(length)
+					if v.Now() != want.at || want.at < last.at || want.at == last.at && want.order < last.order {
+						t.Errorf("%+v ended at %v, after %+v", want, v.Now(), last)
+					}
+					last = want
+					ended++
+				}
+			})
+		}
+		tasks.Wait()
+	})
+	if err != nil || ended != 6000 {
+		t.Errorf("%d sleeps ended, and the run with %v", ended, err)
+	}
+}
+
+func TestAPacerOutlivesNeitherMainNorADeadlock(t *testing.T) {
+	for mainSleeps, want := range map[time.Duration]error{time.Second: nil, Forever: ErrDeadlock} {
+		v, unwound := NewVirtual(), false
+		err := v.Run(func() {
+			v.Go(func() {
+				defer func() { unwound = true }()
+				NewPacer(v).Sleep(Forever)
+				t.Error("a sleep without end has ended")
+			})
+			v.Sleep(mainSleeps)
+		})
+		if !errors.Is(err, want) || !unwound {
+			t.Errorf("got %v, want %v; unwound: %v", err, want, unwound)
 		}
 	}
 }

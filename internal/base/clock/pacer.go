@@ -16,16 +16,21 @@ const minPause = 80 * time.Microsecond
 
 // NewPacer returns a pacer on c.
 func NewPacer(c Clock) Pacer {
-	if isReal(c) {
+	switch c := source(c).(type) {
+	case *Real:
 		return newRealPacer()
+	case *Virtual:
+		return plainPacer(c.sleepAsHost)
+	default:
+		return plainPacer(c.Sleep)
 	}
-	return plainPacer{c}
 }
 
-type plainPacer struct{ Clock }
+type plainPacer func(time.Duration)
 
-func (p plainPacer) Breathe() { p.Sleep(0) }
-func (plainPacer) Close()     {}
+func (p plainPacer) Sleep(d time.Duration) { p(d) }
+func (p plainPacer) Breathe()              { p(0) }
+func (plainPacer) Close()                  {}
 
 // runtimePacer is the real pacer where the system offers no finer timer.
 type runtimePacer struct{}

@@ -18,8 +18,10 @@ type Virtual struct {
 	running *coroutine
 	idle    []*coroutine
 	all     []*coroutine
-	// abandoning is set once Run's main task has returned.
-	abandoning bool
+	// hosting is set while a task runs the others, in sleepAsHost.
+	hosting bool
+	// finished is set once Run's main task has returned, and abandoning while the others are unwound.
+	finished, abandoning bool
 }
 
 // coroutine runs one task after another: creating one costs far more than a switch.
@@ -42,24 +44,32 @@ func NewVirtual() *Virtual { return &Virtual{} }
 // are still waiting then are abandoned.
 func (v *Virtual) Run(main func()) error {
 	defer v.abandonTasks()
-	finished := false
 	v.Go(func() {
 		main()
-		finished = true
+		v.finished = true
 	})
-	for !finished {
-		next, ok := v.alarms.pop()
-		if !ok {
+	for !v.finished {
+		if !v.advance() {
 			return ErrDeadlock
 		}
-		if next.wakes != next.sleeper.wakes {
-			continue
-		}
-		v.now, v.running = next.at, next.sleeper
-		v.running.wakes++
 		v.running.resume()
 	}
 	return nil
+}
+
+// advance moves on to the next task that is due, without resuming it. It reports false if none ever will be.
+func (v *Virtual) advance() bool {
+	for {
+		next, ok := v.alarms.pop()
+		if !ok {
+			return false
+		}
+		if next.wakes == next.sleeper.wakes {
+			v.now, v.running = next.at, next.sleeper
+			v.running.wakes++
+			return true
+		}
+	}
 }
 
 func (v *Virtual) abandonTasks() {
@@ -77,13 +87,50 @@ func (v *Virtual) Now() time.Duration { return v.now }
 
 // Sleep implements Clock.
 func (v *Virtual) Sleep(d time.Duration) {
-	// If nothing else happens meanwhile, there is no need to leave the task.
-	if next, _ := v.alarms.first(); next != nil && d >= 0 && d < next.at-v.now && !v.abandoning {
-		v.now += d
+	if !v.skip(d) {
+		v.wake(v.running, d)
+		v.park()
+	}
+}
+
+// skip lets the time pass if nothing else happens meanwhile, since there is then no need to leave the task.
+func (v *Virtual) skip(d time.Duration) bool {
+	next, _ := v.alarms.first()
+	if next == nil || d < 0 || d >= next.at-v.now || v.abandoning {
+		return false
+	}
+	v.now += d
+	return true
+}
+
+// sleepAsHost is Sleep for a task that wakes before every request. It takes Run's place until it is
+// due itself, which saves the switches to Run and back. The order of the tasks is the same.
+func (v *Virtual) sleepAsHost(d time.Duration) {
+	if v.hosting || v.abandoning {
+		v.Sleep(d)
+		return
+	}
+	if v.skip(d) {
 		return
 	}
 	v.wake(v.running, d)
-	v.park()
+	if !v.host() {
+		v.park()
+	}
+}
+
+// host runs other tasks, and reports whether it stopped because the caller is due.
+func (v *Virtual) host() bool {
+	self := v.running
+	v.hosting = true
+	defer func() { v.hosting, v.running = false, self }()
+	for !v.finished && v.advance() {
+		if v.running == self {
+			return true
+		}
+		v.running.resume()
+	}
+	return false
 }
 
 // Go implements Clock.

@@ -183,7 +183,7 @@ func TestBandwidthQueuesRepliesUntilTheyTimeOut(t *testing.T) {
 				}
 			})
 		}
-		v.Sleep(config.RoundTrip()/2 + 300*time.Millisecond)
+		v.Sleep(300*time.Millisecond)
 		if got := cache.Counters()[0].LinkBusy; got != 300*time.Millisecond {
 			t.Errorf("after 300ms the link has been busy for %v", got)
 		}
@@ -218,7 +218,7 @@ func TestAPageTakesOneRoundTripAndEachKeyHasItsOwnFate(t *testing.T) {
 			v.Sleep(100 * time.Millisecond)
 			cache.Resume(0)
 		})
-		expect("with a pause that ends", 101500*time.Microsecond, nil)
+		expect("with a pause that ends", 102*time.Millisecond, nil)
 		must(t, cache.Kill(0))
 		expect("with a shard dead", 3*time.Millisecond, errShardDown)
 	}))

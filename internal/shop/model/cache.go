@@ -74,6 +74,11 @@ func (c *Cache) Stocking(entries []shop.PageEntry, catalog shop.Catalog) *Cache 
 	if catalog != nil {
 		c.table.stock(catalog, c.config.Policy == shop.ExactLRU)
 	}
+	for _, s := range c.shards() {
+		// Growing by steps would leave five times as much garbage. A thirty-second more covers the luck of hashing.
+		even := len(c.table.items) / c.config.Shards
+		s.expiring = make([]ref, 0, even+even/32)
+	}
 	return c
 }
 

@@ -12,21 +12,18 @@ var errPaused = errors.New("the cache shard is paused")
 
 // trip is one round trip of the shop's, with a call to one shard or to several at once.
 //
-// A call takes effect between the two network legs. The caller therefore acts on an answer that is already
-// out of date, which is what lets refills race. Any queueing is added to the way back: a shard serves its
-// calls in order of arrival, so each sees the same as if it had waited first, and its task sleeps only twice.
+// A call takes effect as it is made, and its task then sleeps once, for the queueing and for both network
+// legs. Every call is equally early, and a shard serves them in order of arrival, so each sees what it
+// would have seen after its wait. The caller acts on an answer that is out of date, which is what lets refills race.
 type trip struct {
 	*Cache
 	// deadline is when the shop's client gives up, and done when the last reply has left its shard.
 	deadline, done time.Duration
 }
 
-func (c *Cache) depart() trip {
-	c.clock.Sleep(c.leg)
-	return trip{Cache: c, deadline: c.clock.Now() + callTimeout}
-}
+func (c *Cache) depart() trip { return trip{Cache: c, deadline: c.clock.Now() + callTimeout} }
 
-func (t *trip) comeBack() { t.clock.Sleep(max(t.done-t.clock.Now(), 0) + t.leg) }
+func (t *trip) comeBack() { t.clock.Sleep(max(t.done-t.clock.Now(), 0) + 2*t.leg) }
 
 // awaitResume takes a locked shard, and returns the one that has the name once that is not paused, locked even if it fails.
 func (t *trip) awaitResume(s *shard, n name) (*shard, error) {

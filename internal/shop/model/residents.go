@@ -26,11 +26,6 @@ type Resident struct {
 	Frequency uint8
 }
 
-// Residents is ResidentsOf for a shop of small entries.
-func Residents(config shop.CacheConfig, seed uint64, preloads iter.Seq[shop.Preload]) iter.Seq2[int, Resident] {
-	return ResidentsOf(&shop.Config{Cache: config}, seed, preloads)
-}
-
 // ResidentsOf picks, for each shard of a real cache, the preloads that Load would leave in a model of it.
 // The most popular come first, in case a real server fills early.
 func ResidentsOf(of *shop.Config, seed uint64, preloads iter.Seq[shop.Preload]) iter.Seq2[int, Resident] {

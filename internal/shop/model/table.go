@@ -3,6 +3,7 @@ package model
 import (
 	"strings"
 
+	"github.com/cachedrill/cachedrill/internal/base/machine"
 	"github.com/cachedrill/cachedrill/internal/shop"
 )
 
@@ -44,6 +45,7 @@ type table struct {
 // stock gives the table its places. It hashes each key to its slot, once and for all.
 func (t *table) stock(catalog shop.Catalog, ordered bool) {
 	t.catalog, t.items = catalog, make([]item, 1+catalog.Len()*int64(len(t.parts)))
+	machine.UseHugePages(t.items)
 	if ordered {
 		t.links = make([]link, len(t.items))
 	}
