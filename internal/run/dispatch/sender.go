@@ -26,6 +26,7 @@ func (c *call) load(l *Lane) {
 	c.lane = l
 	c.request.Route, c.request.Write, c.request.Absent = l.Template.Route, l.Template.Write, l.Template.Absent
 	c.request.Client, c.request.Malformed = l.Template.Client, l.Template.Malformed
+	c.request.Admitted = true // the load never waits for a rate cap
 	CopyRequest(&c.request, &l.next)
 	c.request.Persona = 0
 	if len(l.Personas) > 0 {

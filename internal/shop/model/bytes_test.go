@@ -183,7 +183,7 @@ func TestBandwidthQueuesRepliesUntilTheyTimeOut(t *testing.T) {
 				}
 			})
 		}
-		v.Sleep(300*time.Millisecond)
+		v.Sleep(300 * time.Millisecond)
 		if got := cache.Counters()[0].LinkBusy; got != 300*time.Millisecond {
 			t.Errorf("after 300ms the link has been busy for %v", got)
 		}
