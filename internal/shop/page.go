@@ -26,7 +26,6 @@ func (s *server) readWith(r Request, resolveFirst resolver) (Answer, error) {
 		return concluded(answer, err)
 	}
 	p := pageReads.Get().(*pageRead)
-	defer pageReads.Put(p)
 	lookups := s.lookUpAll(r.ID, p)
 	answer, retries, err := resolveFirst(s.entries[0], r.ID, lookups[0], retries)
 	// Neither a product that does not exist nor a degraded page has a use for the other entries.
@@ -35,6 +34,8 @@ func (s *server) readWith(r Request, resolveFirst resolver) (Answer, error) {
 		part, retries, err = s.entries[i].resolve(r.ID, lookups[i], retries)
 		answer = answer.joinedBy(part.Source)
 	}
+	// Not deferred: a simulation that ends unwinds this task while the tasks of its lookups may still refer to p.
+	pageReads.Put(p)
 	return concluded(answer, err)
 }
 
