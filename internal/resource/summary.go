@@ -33,6 +33,7 @@ type Summary struct {
 
 // Period is what the readers and the system saw in some seconds of a run.
 type Period struct {
+	Span results.Span `json:"-"`
 	// Reads is a rate. Missed is the share of them that were no hits, and 1 if replies do not say.
 	Reads  float64 `json:"reads"`
 	Missed float64 `json:"missed"`
@@ -86,7 +87,7 @@ func Summarize(rec *results.Recording) Summary {
 	from, to := worstSeconds(trouble, shortest)
 	span := results.Span{From: time.Duration(from) * time.Second, To: time.Duration(to) * time.Second}
 	reads := sumReads(slices.Concat(seconds[from:to]...))
-	s.Worst = Period{Reads: float64(reads.asked()) / float64(to-from), Missed: reads.missed(), Waits: reads.waits(), Activity: m.during(span)}
+	s.Worst = Period{Span: span, Reads: float64(reads.asked()) / float64(to-from), Missed: reads.missed(), Waits: reads.waits(), Activity: m.during(span)}
 	s.Faulted = slices.ContainsFunc(rec.Steps, func(step results.Step) bool {
 		return step.Began < span.To && (!step.Undone || step.UndoneAt > span.From)
 	})

@@ -97,6 +97,10 @@ assertions: [{metric: latency, percentile: 99, max: 400ms}, {metric: error_ratio
 				}
 				exact = append(exact, resource.Trial{Scale: scale, Failed: failed, Summary: summary})
 				asReal(rec)
+				cause = diagnose.Explain(rec, judgement)[0]
+				if failed && (cause != nil && cause.Kind == diagnose.OutOfWorkers) != (test.want == resource.Servers) {
+					t.Errorf("as a real system, the cause is %+v", cause)
+				}
 				inferred = append(inferred, resource.Trial{Scale: scale, Failed: failed, Summary: resource.Summarize(rec)})
 			}
 			if got := resource.Name(exact); got.Resource != test.want || got.Memory != test.memory {

@@ -81,7 +81,7 @@ type Cause struct {
 
 // missRules explain reads that the cache did not answer, or not in time. Where two fit, the earlier
 // is the root cause: a dead shard also makes a herd, and a scan also makes evictions.
-var missRules = []func(*breach) *Cause{absentIDs, slowCache, outOfLinkOrWorkers, saturatedShard, outOfProcessor, deadShard, scan, smallCache, herd, timedHerd, coldCache, changedSetting, lostReplica, risingLoad, manyKeys}
+var missRules = []func(*breach) *Cause{absentIDs, slowCache, outOfLinkOrWorkers, saturatedShard, outOfProcessor, deadShard, scan, smallCache, herd, timedHerd, coldCache, changedSetting, lostReplica, serversQueued, risingLoad, manyKeys}
 
 // Explain returns a cause for each of the judgement's results, in their order. It is
 // nil where the bound was not broken, or the recording does not show why.
@@ -149,7 +149,7 @@ func explainLoad(b *breach) *Cause {
 		}
 	}
 	if !b.symptomRose() {
-		return firstCause(b.withoutBaseline(), outOfLinkOrWorkers, outOfProcessor)
+		return firstCause(b.withoutBaseline(), outOfLinkOrWorkers, outOfProcessor, serversQueued)
 	}
 	if cause := firstCause(b, missRules...); cause != nil {
 		return cause
@@ -258,7 +258,10 @@ const (
 	LinkUse
 	WorkersAllBusy
 	WorkerUse
+	ServersQueued
+	HitsSlowed
 	DatabaseHadRoom
+	CacheHadRoom
 	LoadRose
 	ReadsRose
 	HitsHeld

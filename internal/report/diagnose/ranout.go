@@ -2,10 +2,13 @@ package diagnose
 
 import (
 	"slices"
+	"time"
 
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/resource"
 )
+
+var moreWorkers = []string{"more servers, or more workers on each", "less work for each page", "shed the load that cannot be served"}
 
 // outOfLinkOrWorkers goes before the rules that infer from the replies, to which reads that a full queue refused look like misses.
 func outOfLinkOrWorkers(b *breach) *Cause { return ranOut(b, resource.Network, resource.Servers) }
@@ -15,8 +18,7 @@ func outOfProcessor(b *breach) *Cause { return ranOut(b, resource.Cache) }
 
 // ranOut: with no fault, the system's own readings show one of these resources used up when the trouble began.
 func ranOut(b *breach, among ...resource.Resource) *Cause {
-	if len(b.Readings) == 0 || b.metric.Source != metric.Requests ||
-		b.metric != metric.Latency && b.count(anyRead, failed).sum(b.window) < min(minExcess, mainShare*b.symptom.sum(b.window)) {
+	if len(b.Readings) == 0 || !b.readsWaited() {
 		return nil
 	}
 	start := b.atStart()
@@ -50,7 +52,7 @@ func ranOut(b *breach, among ...resource.Resource) *Cause {
 		cause.Defences = []string{"smaller entries, or compress them", "more shards, or faster links", localCopies, replicaReads}
 	case resource.Servers:
 		cause.Kind, cause.Summary.Claim, use.Claim = OutOfWorkers, WorkersAllBusy, WorkerUse
-		cause.Defences = []string{"more servers, or more workers on each", "less work for each page", "shed the load that cannot be served"}
+		cause.Defences = moreWorkers
 	default:
 		cause.Kind, cause.Summary.Claim, use.Claim = SaturatedShard, ShardSaturated, ProcessorUse
 		cause.Defences = []string{"more shards, or faster ones", localCopies, replicaReads}
@@ -66,6 +68,39 @@ func ranOut(b *breach, among ...resource.Resource) *Cause {
 	}
 	cause.Evidence = evidence(use, spare, load)
 	return cause
+}
+
+// readsWaited reports whether the bound was broken by reads that were slow or failed, as a queue makes them.
+func (b *breach) readsWaited() bool {
+	return b.metric == metric.Latency ||
+		b.metric.Source == metric.Requests && b.count(anyRead, failed).sum(b.window) >= min(minExcess, mainShare*b.symptom.sum(b.window))
+}
+
+// serversQueued: a real system does not say how busy its workers are, but hits were slow while its cache and its database had room.
+func serversQueued(b *breach) *Cause {
+	if len(b.Readings) == 0 || !b.readsWaited() {
+		return nil
+	}
+	run := resource.Summarize(b.Recording)
+	worst := run.Worst
+	if run.Exact || run.Proxied || !overlap(worst.Span, seconds{b.peak, b.peak + 1}.span()) ||
+		resource.Name([]resource.Trial{{Scale: 1, Failed: true, Summary: run}}).Resource != resource.Servers {
+		return nil
+	}
+	duration := func(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
+	var spare Finding
+	database, known := worst.Shares[resource.Database]
+	if known {
+		spare = Finding{Claim: DatabaseHadRoom, Percent: percent(database.Used)}
+	}
+	return &Cause{
+		Kind:    OutOfWorkers,
+		Summary: Finding{Claim: ServersQueued},
+		Evidence: evidence(Finding{Claim: HitsSlowed, Span: worst.Span, Length: duration(worst.Hit), Usual: duration(run.Best.Hit)},
+			spare, Finding{Claim: CacheHadRoom, Percent: percent(worst.Shares[resource.Cache].Used)}),
+		Defences: moreWorkers,
+		acted:    worst.Span,
+	}
 }
 
 // missesTiedUpWorkers reports whether a greater share of the replies were misses than before, each of which holds its worker for longer.
