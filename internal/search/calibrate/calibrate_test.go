@@ -74,7 +74,7 @@ func firstLimit(t *testing.T, p *profile.Profile) predict.Limit {
 	return limits[0]
 }
 
-// gentleRuns makes a plain run and one in bursts, at a share of the shop's limit. They keep nothing that the servers said.
+// gentleRuns makes a plain run and one in bursts, at a share of the shop's limit.
 func gentleRuns(t *testing.T, shop string, share float64, seed uint64) []*run {
 	t.Helper()
 	scale := share * firstLimit(t, load(t, shop, profile.Options{})).Scale
@@ -84,9 +84,6 @@ func gentleRuns(t *testing.T, shop string, share float64, seed uint64) []*run {
 	})
 	if err != nil {
 		t.Fatal(err)
-	}
-	for _, r := range runs {
-		r.rec.Readings = nil
 	}
 	return runs
 }
@@ -128,25 +125,32 @@ func TestSweepKnownShopsGiveTheirLimits(t *testing.T) {
 	}
 	for _, c := range []struct {
 		name, shop string
-		change     func(*run)
-		want       string
+		// counted keeps what the cache and the database said of themselves.
+		counted bool
+		change  func(*run)
+		want    string
 	}{
-		{"pool", poolBound, nil, "ttl: 3"},
-		{"workers", workerBound, nil, "network_time"},
-		{"one worker", "{ttl: 5s, servers: 1, workers: 1, page_time: {median: 2ms, p99: 5ms}, database: {query_time: 4ms}}", nil, "workers: 1 "},
+		{"pool", poolBound, false, nil, "ttl: 3"},
+		{"workers", workerBound, false, nil, "network_time"},
+		{"one worker", "{ttl: 5s, servers: 1, workers: 1, page_time: {median: 2ms, p99: 5ms}, database: {query_time: 4ms}}", false, nil, "workers: 1 "},
 		{"cores", "{ttl: 3s, servers: 1, database: {connections: 40, cores: 2, query_time: {median: 12ms, p99: 30ms}}}",
-			func(r *run) { r.stated["database.connections"] = "40" }, "cores: 2 "},
+			false, func(r *run) { r.stated["database.connections"] = "40" }, "cores: 2 "},
 		{"entries", "{servers: 1, database: {connections: 4}, entries: {product: {ttl: 60s, query_time: 15ms}, stock: {ttl: 2s, query_time: 10ms}, reviews: {ttl: 15s, query_time: 30ms}}}",
-			sampleEntries, "page-views:"},
-		{"pool without a hit field", poolBound, unlabel, "connections"},
-		{"workers without a hit field", workerBound, unlabel, "workers"},
-		{"pages that all hit", "{ttl: none, servers: 1, workers: 4, page_time: {median: 12ms, p99: 25ms}}", unlabel, "ttl: none"},
+			false, sampleEntries, "page-views:"},
+		{"entries counted", "{servers: 1, database: {connections: 4}, entries: {product: {ttl: 60s, query_time: 15ms}, stock: {ttl: 2s, query_time: 10ms}, reviews: {ttl: 15s, query_time: 30ms}}}",
+			true, sampleEntries, "page-views:"},
+		{"pool without a hit field", poolBound, false, unlabel, "connections"},
+		{"workers without a hit field", workerBound, true, unlabel, "workers"},
+		{"pages that all hit", "{ttl: none, servers: 1, workers: 4, page_time: {median: 12ms, p99: 25ms}}", true, unlabel, "ttl: none"},
 	} {
 		for seed := range uint64(*seeds) {
 			t.Run(fmt.Sprint(c.name, " ", seed), func(t *testing.T) {
 				t.Parallel()
 				runs := gentleRuns(t, c.shop, 0.45, seed+1)
 				for _, r := range runs {
+					if !c.counted {
+						r.rec.Readings = nil
+					}
 					if c.change != nil {
 						c.change(r)
 					}
@@ -165,7 +169,7 @@ func TestSweepKnownShopsGiveTheirLimits(t *testing.T) {
 
 func TestSweepRunsThatAreTooGentleSaySo(t *testing.T) {
 	t.Parallel()
-	const roomy = "{ttl: 3s, database: {connections: 200, query_time: {median: 20ms, p99: 60ms}}}"
+	const roomy = "{ttl: 100ms, database: {connections: 200, query_time: {median: 20ms, p99: 60ms}}}"
 	runs, err := openRuns([]string{record(t, load(t, roomy, profile.Options{}), nil)})
 	if err != nil {
 		t.Fatal(err)

@@ -80,7 +80,7 @@ func newModel(runs []*run, d demand) (*model, error) {
 		return nil, errors.New("almost no read was a hit, so the servers' time cannot be told from the database's; check hit: on the read route, and add a warm_up")
 	}
 	m.missShare = float64(miss.count) / float64(miss.count+hit.count)
-	m.timing = measureTiming(runs, m.said.queryTime > 0 && m.said.queryTime < 0.4*m.missShare*(miss.mean-hit.mean))
+	m.timing = measureTiming(runs, ratio(m.said.queryTime, m.missShare))
 
 	m.findEntries()
 	m.demand.room = m.cacheRoom() / int64(len(m.entries))

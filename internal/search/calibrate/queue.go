@@ -60,16 +60,6 @@ func (q queue) shown() bool {
 	return q.gain >= minGain && q.gain >= minGainEach*float64(q.waited) && q.seconds >= minSeconds
 }
 
-// usual is the time that a kind of read takes alone, and how much that varies.
-type usual struct{ time, spread float64 }
-
-// surprise is the negative logarithm of a Cauchy density, with a cap so that a stall counts no more than any slow read.
-func (u usual) surprise(took float64) float64 {
-	const maxSpreads = 12
-	off := min(math.Abs(took-u.time)/u.spread, maxSpreads)
-	return math.Log1p(off * off)
-}
-
 // station has the visits to one place where reads may queue, in order of arrival.
 type station struct {
 	visits []visit
@@ -128,20 +118,7 @@ func (s *station) usualOf(miss bool) usual {
 			times = append(times, v.took())
 		}
 	}
-	slices.Sort(times)
-	const minSpread, microsecond = 0.12, 1e-6
-	u := usual{time: quantile(times, 0.5)}
-	u.spread = max((quantile(times, 0.75)-quantile(times, 0.25))/2, minSpread*u.time, microsecond)
-	// Move to the least surprising time. From anywhere else, a wait that never was could pass for an improvement.
-	for range 10 {
-		var sum, weights float64
-		for _, took := range times {
-			off := (took - u.time) / u.spread
-			sum, weights = sum+took/(1+off*off), weights+1/(1+off*off)
-		}
-		u.time = ratio(sum, weights)
-	}
-	return u
+	return newUsual(times)
 }
 
 // suppose works out each visit's wait at the queue, and scores it.

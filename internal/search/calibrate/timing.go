@@ -44,8 +44,8 @@ type timing struct {
 }
 
 // measureTiming looks first for queues in the app servers, where hits wait too, and then for one that only misses meet.
-// ownWork says that most of a miss's time is the app's own, so that its time, too, tells of the servers.
-func measureTiming(runs []*run, ownWork bool) timing {
+// inDatabase is the database's own time for each miss, or 0 if it is not known.
+func measureTiming(runs []*run, inDatabase float64) timing {
 	limit := maxVisits / len(runs)
 	visits := visitsOf(runs, limit)
 	var t timing
@@ -54,6 +54,8 @@ func measureTiming(runs []*run, ownWork bool) timing {
 	const mostOutside = 0.9
 	front := newStation(visits, true, false)
 	outside := outsideRange{0, mostOutside * front.hit.time}
+	// If most of a miss's time is the app's own work, then that time, too, tells of the servers.
+	ownWork := inDatabase > 0 && inDatabase < 0.4*(front.miss.time-front.hit.time)
 	findWorkers := func(visits []visit) (*station, []queue) {
 		s := newStation(visits, true, ownWork)
 		return s, s.survey(outside, inTurn, sliced)
@@ -82,7 +84,8 @@ func measureTiming(runs []*run, ownWork bool) timing {
 	t.misses = newStation(slices.DeleteFunc(visits, func(v visit) bool { return !v.miss || v.shared }), false, true)
 	t.missCrowd = t.misses.crowd(often)
 	before := min(front.hit.time, t.misses.miss.time)
-	t.poolOutside = outsideRange{before, before + 0.8*(t.misses.miss.time-before)}
+	// A connection is held at least while the database works.
+	t.poolOutside = outsideRange{before, before + max(min(0.8*(t.misses.miss.time-before), t.misses.miss.mean-before-inDatabase), 0)}
 	t.pools = t.misses.survey(t.poolOutside, inTurn, sliced)
 	return t
 }
