@@ -1,6 +1,8 @@
 package calibrate
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/cachedrill/cachedrill/results"
@@ -40,7 +42,7 @@ func (g growth) add(server string, total float64) {
 type counters struct {
 	caches, databases                   []string
 	hits, misses, sent, busy, evictions growth
-	queries, queryTime                  growth
+	queries, queryTime, running         growth
 	open                                map[string]int
 	entries                             int64
 	shards                              int
@@ -50,7 +52,7 @@ type counters struct {
 func countersOf(r *run) counters {
 	c := counters{
 		hits: growth{}, misses: growth{}, sent: growth{}, busy: growth{}, evictions: growth{}, queries: growth{}, queryTime: growth{},
-		open: map[string]int{}, span: results.Span{From: r.span},
+		running: growth{}, open: map[string]int{}, span: results.Span{From: r.span},
 	}
 	for _, readings := range r.rec.Readings {
 		// The first second has the connecting, and the database's counters lag.
@@ -65,6 +67,8 @@ func countersOf(r *run) counters {
 			}
 			c.queries.add(db.Name, db.Queries)
 			c.queryTime.add(db.Name, db.QueryTime)
+			c.running[db.Name] = cmp.Or(c.running[db.Name], &rise{})
+			c.running[db.Name].sum += float64(db.Active)
 			c.open[db.Name] = max(c.open[db.Name], db.Open)
 		}
 	}
@@ -121,10 +125,10 @@ func reportedBy(runs []*run) (s reported) {
 				s.shardUse, s.shardRate = use, (c.hits[name].sum+2*c.misses[name].sum)/c.busy[name].sum
 			}
 		}
-		if len(c.databases) > 0 {
+		s.countDatabases(c)
+		if slices.ContainsFunc(c.databases, func(name string) bool { return c.queries[name].last > 0 }) {
 			databaseReads += reads
 			s.queries, s.queryTime = s.queries+c.queries.sum(c.databases), s.queryTime+c.queryTime.sum(c.databases)
-			s.countDatabases(c)
 		}
 	}
 	s.hasCache, s.hasDatabase, s.entrySize = cacheReads > 0, databaseReads > 0, ratio(sent, hits)
@@ -134,11 +138,19 @@ func reportedBy(runs []*run) (s reported) {
 }
 
 func (s *reported) countDatabases(c counters) {
+	// A server that counts no queries still says how many were running.
+	work := c.queries
+	if work.sum(c.databases) == 0 {
+		work = c.running
+	}
 	databases, open := 0, 0
 	for _, name := range c.databases {
-		if c.queries[name].sum > c.queries.sum(c.databases)/float64(len(c.databases))/2 {
+		if work[name].sum >= work.sum(c.databases)/float64(len(c.databases))/2 {
 			databases, open = databases+1, open+c.open[name]
 		}
+	}
+	if work.sum(c.databases) == 0 {
+		databases = min(databases, 1)
 	}
 	s.databases, s.open = max(s.databases, databases), max(s.open, open)
 }

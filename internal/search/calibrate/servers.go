@@ -48,7 +48,7 @@ func (m *model) setServers(p pool) {
 		m.floors[resource.Servers] = m.limit(float64(t.crowd), t.hit.mean, eachFill)
 		unseen := fmt.Sprintf("no limit showed with %d reads in flight", t.crowd)
 		if m.sawLimit() {
-			m.set("workers", "0", calibration.Assumed, unseen).Worst = strconv.Itoa(t.crowd)
+			m.set("workers", "0", calibration.Assumed, "unlimited: "+unseen).Worst = strconv.Itoa(t.crowd)
 		} else {
 			m.set("workers", strconv.Itoa(t.crowd), calibration.Assumed, "the least that it can be: "+unseen).Best = strconv.Itoa(unseenFactor * t.crowd)
 		}

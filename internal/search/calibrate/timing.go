@@ -63,7 +63,8 @@ func measureTiming(runs []*run, inDatabase float64) timing {
 	whole, workers := findWorkers(visits)
 	loops := front.survey(outside, frontOnly)
 	// Either kind of queue explains a part of the other's waits, so the better goes first and the other gets what is left.
-	if best(loops).gain > best(workers).gain {
+	// Where there are few misses they are hard to tell apart, and workers are the more cautious guess.
+	if best(loops).gain > 1.1*best(workers).gain {
 		whole, workers = findWorkers(front.without(best(loops)))
 		visits = whole.without(best(workers))
 	} else {
@@ -170,37 +171,49 @@ func guessMisses(r *run, said reported) {
 }
 
 // slowFrom is the time that best splits sorted times into hits and misses, or infinite if they are all of one kind.
-// It uses Otsu's method on their logarithms, within the share of misses that the servers' counters allow.
 func slowFrom(sorted []float64, said reported) float64 {
-	const rare = 0.002
-	least, most, counted := rare, 0.98, false
-	switch {
-	case said.hasCache && said.lookups > 0.5:
+	const rare, common = 0.002, 0.98
+	if said.hasCache && said.lookups > 0.5 {
 		// A page may miss one of its entries, or all of them.
-		least, most, counted = 0.9*said.cacheMisses/max(said.lookups, 1), min(1.1*said.cacheMisses, most), true
-	case said.hasDatabase:
-		most = min(1.1*said.queries, most)
+		slow, _ := split(sorted, max(0.9*said.cacheMisses/max(said.lookups, 1), rare), min(1.1*said.cacheMisses, common))
+		return slow
 	}
+	most := common
+	if said.hasDatabase {
+		most = min(1.1*said.queries, common)
+	}
+	slow, distinct := split(sorted, rare, most)
+	switch {
+	case distinct:
+	case most < common:
+		slow, _ = split(sorted, max(0.9*said.queries, rare), most)
+	default:
+		slow = math.Inf(1)
+	}
+	return slow
+}
+
+// split finds by Otsu's method, on the logarithms, the time that between least and most of the sorted times exceed.
+// It reports whether they really are of two kinds.
+func split(sorted []float64, least, most float64) (slow float64, distinct bool) {
 	logs := make([]float64, len(sorted))
 	var sum, squares float64
 	for i, took := range sorted {
 		logs[i] = math.Log(max(took, 1e-6))
 		sum, squares = sum+logs[i], squares+logs[i]*logs[i]
 	}
-	n := float64(len(logs))
-	slow, below, bestBetween := math.Inf(1), 0.0, 0.0
-	if !counted {
-		// Cutting a single bell in two explains 64% of its variance.
-		bestBetween = 0.75 * (squares/n - sum*sum/n/n)
-	}
-	for i := 1; i < len(logs) && most >= rare; i++ {
+	n, below, widest := float64(len(logs)), 0.0, 0.0
+	slow = math.Inf(1)
+	for i := 1; i < len(logs); i++ {
 		below += logs[i-1]
 		share := 1 - float64(i)/n
 		gap := (sum-below)/(n-float64(i)) - below/float64(i)
 		between := share * (1 - share) * gap * gap
-		if share >= least && share <= most && between > bestBetween && (counted || gap > math.Log(1.5)) {
-			slow, bestBetween = (sorted[i-1]+sorted[i])/2, between
+		if share >= least && share <= most && between > widest {
+			slow, widest = (sorted[i-1]+sorted[i])/2, between
+			// Cutting a single bell in two explains 64% of its variance.
+			distinct = between > 0.75*(squares/n-sum*sum/n/n) && gap > math.Log(1.5)
 		}
 	}
-	return slow
+	return slow, distinct
 }
