@@ -1,6 +1,7 @@
 package results
 
 import (
+	"math"
 	"slices"
 	"time"
 )
@@ -73,7 +74,10 @@ type ServersReading struct {
 
 func (r *Readings) plausible() bool {
 	const most = 1e24
-	invalid := func(totals ...float64) bool { return !(slices.Min(totals) >= 0 && slices.Max(totals) <= most) }
+	invalid := func(totals ...float64) bool {
+		least := slices.Min(totals)
+		return math.IsNaN(least) || least < 0 || slices.Max(totals) > most
+	}
 	return inRun(r.At) &&
 		!slices.ContainsFunc(r.Databases, func(d DatabaseReading) bool {
 			return invalid(d.Queries, d.QueryTime, d.Connections.Busy, d.Connections.Available, d.Cores.Busy, d.Cores.Available) ||
