@@ -9,6 +9,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/run/exchanges"
+	"github.com/cachedrill/cachedrill/internal/run/ratecap"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/system/layers"
@@ -41,6 +42,8 @@ type Environment struct {
 	Simulated bool
 	// Today is the wall-clock time at the start, or zero in a simulation.
 	Today time.Time
+	// RateCap, if set, admits each request that is no part of the load.
+	RateCap *ratecap.Cap
 	// Share is this worker's part of the load.
 	Share workloads.Share
 	// Say, if set, is told of each slow step.
@@ -88,6 +91,9 @@ func (e *Environment) Close() error {
 // WriteSystem is what written keys are read and restored through.
 func (e *Environment) WriteSystem() writes.System {
 	system := writes.System{Clock: e.Clock, Target: e.Target, Say: e.Say, Today: e.Today, Ephemeral: e.Ephemeral}
+	if _, paces := e.Target.(target.Pacer); !paces {
+		system.RateCap = e.RateCap
+	}
 	if e.TargetConfig != nil {
 		system.MaxInFlight = e.TargetConfig.MaxInFlight
 	}

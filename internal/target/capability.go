@@ -110,3 +110,9 @@ type Separator interface {
 	// without the cookie, that becomes one of the route's variants. It reports false if the two remain one client.
 	KeepCookiesApart(read *Request, write int) bool
 }
+
+// Pacer is a Target that sends requests of its own, such as logins, and so has to keep to a run's rate cap itself.
+type Pacer interface {
+	// Pace has wait called before each request that is not Admitted. It comes before the first request.
+	Pace(wait func())
+}

@@ -34,7 +34,7 @@ func measureService(seed uint64, d Design, rate int, counter bool) (explore.Meas
 		return explore.Measured{}, err
 	}
 	random := rand.New(rand.NewPCG(seed, 1))
-	return explore.Measure(p, 10*time.Minute, false, func(s profile.Schedule) (*explore.Trial, error) {
+	return allowance.Measure(10*time.Minute, false, func(s profile.Schedule) (*explore.Trial, error) {
 		trial, err := p.WithSchedule(s)
 		err = errors.Join(err, allowance.Check(s))
 		if err != nil {

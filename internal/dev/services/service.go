@@ -315,8 +315,7 @@ func (s *Service) judge(written row, lost bool) {
 	// While the shared cache is paused its copies reach nobody, and a late invalidation may come before they do again.
 	case slices.Contains(byDesign, s.Bug) && (s.Bug != InvalidatesLate || !s.paused):
 		s.Truth.Broken = "by design"
-	// Another key's write may empty the layer in the same instant, so that no visitor can get the old value.
-	case s.Bug == LosesSome && !s.PurgesAll && !s.paused:
+	case s.Bug == LosesSome && !s.paused:
 		if lost {
 			s.Truth.Broken = fmt.Sprintf("the invalidation of k%d was lost at %s", written.key, written.committed-s.Truth.From)
 		}

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/valyala/fasthttp"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cachedrill/cachedrill/assertions"
@@ -110,9 +111,13 @@ func drillService(seed uint64, random *rand.Rand, d Design, drill Drill) (report
 
 // record drills the service through the real HTTP client.
 func record(p *profile.Profile, virtual *clock.Virtual, service *Service) (*results.Recording, error) {
+	return recordThrough(p, virtual, service, service.Handle)
+}
+
+func recordThrough(p *profile.Profile, virtual *clock.Virtual, service *Service, handle fasthttp.RequestHandler) (*results.Recording, error) {
 	inputs := p.TargetInputs()
 	inputs.Clock = virtual
-	client, err := httptarget.NewInProcess(p.Target, inputs, service.Handle)
+	client, err := httptarget.NewInProcess(p.Target, inputs, handle)
 	if err != nil {
 		return nil, err
 	}

@@ -100,6 +100,8 @@ func (p *phase) run() (end results.End, repaired []results.Damage) {
 	loadEnded, finished := p.clock.NewEvent(), p.clock.NewEvent()
 	background, besideLoad := clock.NewGroup(p.clock), clock.NewGroup(p.clock)
 
+	endLoad := prepared.Env.RateCap.BeginLoad(prepared.CappedLoad())
+
 	// During the lead-in, start all that goes on beside the load.
 	background.Go(func() { p.dispatcher.DetectStalls(finished) })
 	if p.role.follows {
@@ -129,6 +131,7 @@ func (p *phase) run() (end results.End, repaired []results.Damage) {
 
 	// Send the load, and wait until each write has been observed and each fault undone.
 	end.At = p.dispatcher.Send(p.role.skipUntil)
+	endLoad()
 	loadEnded.Fire()
 	p.sampleEntries()
 	p.extraReads.wait()
@@ -146,6 +149,7 @@ func (p *phase) run() (end results.End, repaired []results.Damage) {
 			client.FreeFiles()
 		}
 		written.Audit(p.clock, p.recorder, p.stop.Event())
+		end.StaleRestores = p.extraReads.restoreAlone()
 		repaired = restoreKeys(written, p.recorder, &end)
 		p.extraReads.timeRestore(written, &end)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/forms"
 	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/preflight"
+	"github.com/cachedrill/cachedrill/internal/run/ratecap"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
@@ -50,6 +51,7 @@ type extraReader struct {
 	// evictions are the planned starts of the faults that remove entries, in order.
 	evictions   []time.Duration
 	connections *connections
+	rateCap     *ratecap.Cap
 	pending     *clock.Group
 
 	priming, closing, rounds, followed atomic.Int64
@@ -60,6 +62,9 @@ type extraReader struct {
 	views  []viewState
 	// missesOnly counts each route's misses until its first hit, and is -1 from then on.
 	missesOnly []int
+	// lastWritten is the key whose write last began or ended, and lastWrittenUntil when the bounds on the writes so far run out.
+	lastWritten      *writes.Key
+	lastWrittenUntil time.Duration
 }
 
 // keyState is what the reader knows of a key's planned writes.
@@ -67,6 +72,8 @@ type keyState struct {
 	// planned is when the last write that was read ahead is due, and primed the last that gets a round. They need isPlanned.
 	planned, primed time.Duration
 	isPlanned       bool
+	// hadCompany is set once another key was written within a bound of one of its writes.
+	hadCompany bool
 }
 
 // showsWrite allows for a route that rounds or formats what was written.
@@ -92,6 +99,7 @@ func newExtraReader(prepared *preflight.PreparedRun, c clock.Clock, stop *run.St
 	x := &extraReader{
 		ExtraReads: prepared.ExtraReads(), clock: c, stop: stop, plan: &prepared.Plan, recorder: recorder, target: prepared.Env.Target,
 		keys: prepared.Written.All, connections: newConnections(c, prepared.Env.TargetConfig.MaxInFlight), pending: clock.NewGroup(c),
+		rateCap: prepared.Env.RateCap,
 	}
 	if slices.ContainsFunc(x.Bounds, func(bounds []time.Duration) bool { return len(bounds) > 0 }) {
 		x.states, x.views = make([]keyState, len(x.keys)), make([]viewState, len(x.keys)*len(x.Bounds))
@@ -220,6 +228,7 @@ func (x *extraReader) noteWrite(key *writes.Key, w results.Write) {
 	routes := x.routesOf(w.Workload)
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	x.noteCompany(key, routes)
 	for _, route := range routes {
 		view := x.view(key, route)
 		view.written, view.latest = w.Number, w.Value
@@ -231,8 +240,11 @@ func (x *extraReader) follow(key *writes.Key, w results.Write) {
 	if w.Outcome == results.Refused {
 		return
 	}
-	number, ended := w.Number, w.Ended
-	for _, route := range x.routesOf(w.Workload) {
+	number, ended, routes := w.Number, w.Ended, x.routesOf(w.Workload)
+	x.mu.Lock()
+	x.noteCompany(key, routes)
+	x.mu.Unlock()
+	for _, route := range routes {
 		longest := slices.Max(x.Bounds[route])
 		for _, at := range x.evictions {
 			if ended <= at && at <= ended+longest+results.Grace(longest) {

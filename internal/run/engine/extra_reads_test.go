@@ -137,6 +137,16 @@ func TestSweepExtraReadsFindWhatTheLoadDoesNot(t *testing.T) {
 			farm{hears: hearsIf(func(_ int, key string, _ int) bool { return key == "k8" }), purgesAll: true},
 			assertions.Fail, `just as "k8" was written`,
 		},
+		{
+			"another key's write purges it within the bound", "keys: [k7, k8], for: 1s", farm{hears: hearsAfter(0), purgesAll: true},
+			farm{hears: hearsIf(func(_ int, key string, _ int) bool { return key == "k8" }), purgesAll: true},
+			assertions.Inconclusive, `"k7" on "product" was still stale`,
+		},
+		{
+			"the purge for a write in the same moment clears it", "top: 5", farm{hears: hearsAfter(300 * ms), purgesAll: true},
+			farm{hears: func(_ int, key string, _ int) (time.Duration, bool) { return 300 * ms, key != "k4" }, purgesAll: true},
+			assertions.Inconclusive, `"k4" on "product" was still stale`,
+		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			if got := c.sound.drill(t, c.writes).Results[0]; got.Verdict != assertions.Pass {

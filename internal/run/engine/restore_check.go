@@ -23,7 +23,7 @@ const (
 // serving them. The canary's write may then have hidden the truth: in a service that empties its whole cache 3s after
 // any write, a canary at -0.5s clears the copies of a write at 2s within half a second.
 func (x *extraReader) timeRestore(written *writes.Keys, end *results.End) {
-	if end.Restore == nil || len(end.Restore.StillServed) == 0 || len(end.Unrestored) > 0 || x.followed.Load() > 0 {
+	if end.Restore == nil || len(end.Restore.StillServed) == 0 || len(end.Unrestored) > 0 || x.followed.Load() > 0 || len(end.StaleRestores) > 0 {
 		return
 	}
 	// A single key has no canary, and a write that is left in place is rightly still served.

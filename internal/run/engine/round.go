@@ -162,9 +162,24 @@ func (r *roundRun) send() {
 	helpers.Wait()
 }
 
+// admit waits for room under the run's rate cap before a read is timed. Only a round's first read is worth waiting for.
+func (r *roundRun) admit(first bool) bool {
+	if first || r.reader.rateCap == nil {
+		r.reader.rateCap.Wait()
+		return true
+	}
+	r.mu.Lock()
+	unasked := r.unasked
+	r.mu.Unlock()
+	return unasked != 0 && r.reader.rateCap.Spare(len(preflight.Variants(r.reader.target, r.route)))
+}
+
 // askNext reads the key in each variant on one more connection. It reports false if the round is over.
 func (r *roundRun) askNext(first bool) bool {
 	x := r.reader
+	if !r.admit(first) {
+		return false
+	}
 	x.connections.enter()
 	defer x.connections.leave()
 	// A round that comes before a write or a fault is of no use after it. Any other is better late than never.
@@ -184,6 +199,9 @@ func (r *roundRun) askNext(first bool) bool {
 	}
 	// The first reply may be the one that tells of a second variant.
 	for variant := 0; variant < len(preflight.Variants(x.target, r.route)); variant++ {
+		if first && variant > 0 {
+			x.rateCap.Wait()
+		}
 		if !r.ask(bit, own, variant, first) {
 			return false // a target that fails is not pressed
 		}
@@ -191,19 +209,26 @@ func (r *roundRun) askNext(first bool) bool {
 	return true
 }
 
-// ask sends one read, and reports whether it returned a value. Unless the connection is its own, the client uses a spare one.
-func (r *roundRun) ask(bit uint64, own bool, variant int, first bool) bool {
-	x, number := r.reader, bits.TrailingZeros64(bit)
-	request := r.key.Request(r.route)
+// readersRequest asks for a key as the workloads do, on the connection of that number.
+func (x *extraReader) readersRequest(key *writes.Key, route, number, variant int) *target.Request {
+	request := key.Request(route)
 	request.Connection, request.Variant = number+1, variant
 	// A cache may keep a copy for each persona, or none for one who is logged in.
-	readers := slices.DeleteFunc(slices.Clone(x.Personas[r.route]), func(persona int) bool { return !r.key.ShownTo(persona) })
+	readers := slices.DeleteFunc(slices.Clone(x.Personas[route]), func(persona int) bool { return !key.ShownTo(persona) })
 	if len(readers) > 0 {
 		request.Persona = readers[number%len(readers)]
 	}
-	if r.key.ComesAndGoes {
+	if key.ComesAndGoes {
 		request.AllowAbsence()
 	}
+	return request
+}
+
+// ask sends one read, and reports whether it returned a value. Unless the connection is its own, the client uses a spare one.
+func (r *roundRun) ask(bit uint64, own bool, variant int, first bool) bool {
+	x, number := r.reader, bits.TrailingZeros64(bit)
+	request := x.readersRequest(r.key, r.route, number, variant)
+	request.Admitted = true
 	count := &x.closing
 	if r.purpose == results.BeforeWrite {
 		count = &x.priming

@@ -61,6 +61,7 @@ func Prepare(p *profile.Profile, env *run.Environment, stop *run.Stop) (*Prepare
 	env.System.KeyID, env.System.LooksLikeID = p.Catalog().ID, p.LooksLikeID()
 	env.System.Pages = pagesOf(env, p.Catalog())
 	env.System.SetPreflight(true)
+	r.capRate()
 	err := errors.Join(problem.Under("chaos", r.prepareFaults()), r.probeTarget(), r.probeSignals())
 	if err == nil {
 		r.Written = writes.Plan(p, env.WriteSystem(), env.Simulated)

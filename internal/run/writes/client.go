@@ -179,6 +179,7 @@ func (c *setupClient) awaitSlot() {
 		paused = c.pausedUntil > turn && !c.noRetry
 		c.mu.Unlock()
 	}
+	c.system.RateCap.Wait()
 }
 
 // isTransient reports whether a failure is of a kind that goes away by itself.

@@ -20,6 +20,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/run/ratecap"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -41,6 +42,8 @@ type System struct {
 	Ephemeral bool
 	// MaxInFlight, if set, is the most requests that the target may have at once.
 	MaxInFlight int
+	// RateCap is set if the run has one, and the target does not keep to it by itself.
+	RateCap *ratecap.Cap
 }
 
 // Keys is every key that a run may write. The set is fixed before the load

@@ -99,7 +99,7 @@ func (a *aimer) failures() []failure {
 		forFaults(others, a.writeDuring),
 		forFaults(a.Faults, a.underLoad),
 		[]failure{
-			{"a surge that ends", kinds(diagnose.SustainedOverload, diagnose.RisingLoad, diagnose.SmallCache), strain, []need{a.needHeadroom()}, a.surges},
+			{"a surge that ends", kinds(diagnose.SustainedOverload, diagnose.RisingLoad, diagnose.SmallCache, diagnose.SaturatedLink, diagnose.OutOfWorkers), strain, []need{a.needHeadroom()}, a.surges},
 			{"a burst of writes", kinds(diagnose.InvalidatorLag, diagnose.ManyKeys), anything, []need{a.needManyWrites()}, a.forUpdates(a.writeBurst)},
 			{"a scan", kinds(diagnose.Scan, diagnose.SmallCache), strain, nil, a.scans},
 			{"junk query parameters", kinds(diagnose.SplitKey), strain, []need{a.needHTTP()}, a.junkQueries},

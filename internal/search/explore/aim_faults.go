@@ -32,6 +32,8 @@ var effectCauses = []struct {
 	{fault.ReplacesNode, kinds(diagnose.DeadShard, diagnose.ColdCache), kinds(diagnose.Failover, diagnose.LostWrite)},
 	{fault.StallsCache | fault.DegradesNetwork, kinds(diagnose.SlowCache), nil},
 	{fault.DelaysReplica | fault.StopsReplica, nil, kinds(diagnose.ReplicaLag, diagnose.RefillRace, diagnose.StaleRefill, diagnose.OwnWrite)},
+	{fault.LosesReplica, kinds(diagnose.LostReplica), nil},
+	{fault.ChangesSettings, kinds(diagnose.ChangedSetting), nil},
 	{fault.MayOverload, kinds(diagnose.FalseAbsent), nil},
 }
 

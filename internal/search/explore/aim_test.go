@@ -29,7 +29,8 @@ workloads:
   - {name: launch, type: write, write: create, key: k1001, absent: true}
 explore:
   max_rate: 500/s
-  faults: [kill-shard, pause-shard, failover, expire, limit-memory, flush, replica-lag, pause-replication, slow-database, deploy, cut-replicas, fail-origin]
+  faults: [kill-shard, pause-shard, failover, expire, limit-memory, flush, replica-lag, pause-replication, slow-database, deploy, cut-replicas, fail-origin, lose-replica,
+    {type: set, set: {ttl: 1s}}]
 assertions:
   - {metric: stale_window, max: 2s}
   - {metric: missed_own_writes, max: 0}

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"iter"
-	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -16,6 +14,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/ratecap"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/workloads"
 )
@@ -36,7 +35,9 @@ type Allowance struct {
 	Lacking []LackingFault
 	MaxRate float64
 
-	// freeWrites is how many writes without a rate may fall into one second before they count toward MaxRate.
+	// capped is set if the profile states MaxRate, which then holds for every request. Otherwise it is the workloads' own peak,
+	// and freeWrites is how many writes without a rate may fall into one second before they count toward it.
+	capped     bool
 	freeWrites float64
 }
 
@@ -52,16 +53,17 @@ type LackingFault struct {
 // A profile's peak leaves out writes without a rate, so its traffic alone may use all of it. These few must still fit.
 const minFreeWrites = 20
 
+// leastRoom and mostRoom are the shares of a stated MaxRate that are kept free in a trial which sends more than its workloads.
+const leastRoom, mostRoom = 0.1, 0.5
+
 // NewAllowance reads what a profile allows, and refuses one that cannot be explored.
 func NewAllowance(p *profile.Profile) (*Allowance, error) {
 	a := &Allowance{Profile: p, Personas: p.Personas.Names(), MaxRate: p.PeakRate()}
 	own := p.Schedule()
-	a.freeWrites = minFreeWrites
-	for from := range a.secondsWithWrites(own) {
-		a.freeWrites = max(a.freeWrites, a.expected(own, from, isRateless))
-	}
+	bursts := slices.DeleteFunc(slices.Clone(own.Workloads), func(w workloads.Workload) bool { return !ratecap.IsBurst(w) })
+	a.freeWrites = max(minFreeWrites, ratecap.AmidBursts(bursts, p.Catalog(), own.Duration))
 	if p.Explore != nil && p.Explore.MaxRate != nil {
-		a.MaxRate, a.freeWrites = float64(*p.Explore.MaxRate), minFreeWrites
+		a.MaxRate, a.capped = float64(*p.Explore.MaxRate), true
 	}
 	err := a.takeWorkloads(own)
 	if err != nil {
@@ -127,7 +129,7 @@ func (a *Allowance) takeReads() {
 }
 
 func (a *Allowance) takeFaults(chaos []fault.Step) {
-	const noPurge = "no read route has a purge request"
+	const noPurge, failover = "no read route has a purge request", "failover"
 	canPurge := slices.ContainsFunc(a.Profile.Target.ReadNames(), func(name string) bool { return a.Profile.Target.Reads[name].Purge != nil })
 	cannotPurge := func(step fault.Step) bool {
 		return fault.Has(step.Type, fault.PurgesCopies) && len(step.Run) == 0 && !canPurge
@@ -149,6 +151,9 @@ func (a *Allowance) takeFaults(chaos []fault.Step) {
 			lacking.Reason, lacking.Key = noPurge, "target.reads.NAME.purge"
 		case len(problems) > 0:
 			lacking.Reason = problems[0].Message
+		case name == failover && a.Profile.Shop == nil && a.Profile.Cache.Sentinel == nil:
+			// A url does not tell a single server from one node of a cluster.
+			lacking.Reason = "a single server cannot fail over; list it if cache.url names a cluster with replicas, or add cache.sentinel"
 		default:
 			lacking.Reason, lacking.Possible = name+" is not among the faults that may be used", true
 		}
@@ -260,7 +265,7 @@ func (a *Allowance) checkRate(s profile.Schedule) error {
 	}
 	peak := a.peak(s)
 	if peak > a.MaxRate*(1+roundingError) {
-		return fmt.Errorf("the workloads peak at %s, and max_rate is %s", units.Rate(peak), units.Rate(a.MaxRate))
+		return fmt.Errorf("the workloads peak at %s with the room that extra reads and logins need, and max_rate is %s", units.Rate(peak), units.Rate(a.MaxRate))
 	}
 	return nil
 }
@@ -275,45 +280,40 @@ func (a *Allowance) knowsRateOf(w workloads.Workload, duration time.Duration) bo
 	})
 }
 
-// peak is the schedule's highest rate, in its warm-up too.
+// peak is the schedule's highest rate, in its warm-up too, with the room that the run's own requests need beside it.
 func (a *Allowance) peak(s profile.Schedule) float64 {
 	catalog := a.Profile.Catalog()
-	peak := workloads.PeakRate(s.Workloads, catalog, s.Duration, 1)
+	var peak float64
 	warm := a.Profile.WarmUpFor(s)
 	if warm != nil {
-		peak = max(peak, workloads.PeakRate(warm.Workloads, catalog, warm.Duration, 1))
+		peak = workloads.PeakRate(warm.Workloads, catalog, warm.Duration, 1)
 	}
-	for from := range a.secondsWithWrites(s) {
-		peak = max(peak, a.expected(s, from, func(workloads.Workload) bool { return true })-a.freeWrites)
+	if a.capped {
+		return max(peak, ratecap.Load(s.Workloads, catalog, s.Duration)) + a.roomFor(s)
 	}
-	return peak
+	return max(peak, workloads.PeakRate(s.Workloads, catalog, s.Duration, 1), ratecap.AmidBursts(s.Workloads, catalog, s.Duration)-a.freeWrites)
 }
 
-func isRateless(w workloads.Workload) bool { return w.Writes() && w.Rate == 0 && len(w.Stages) == 0 }
-
-// secondsWithWrites yields the start of each second in which writes without a rate are due, counted from each workload's start.
-func (a *Allowance) secondsWithWrites(s profile.Schedule) iter.Seq[time.Duration] {
-	return func(yield func(time.Duration) bool) {
-		for _, w := range s.Workloads {
-			for i := 0; isRateless(w) && i < w.Repetitions(s.Duration); i++ {
-				for into := time.Duration(0); into <= w.For; into += time.Second {
-					if !yield(w.At + time.Duration(i)*w.Every + into) {
-						return
-					}
-				}
-			}
-		}
+// roomFor is what the workloads must leave of a stated MaxRate, for extra reads, logins and purges. The run keeps those within what is left.
+func (a *Allowance) roomFor(s profile.Schedule) float64 {
+	// A write takes about so many: its form, two reads of its source, and three rounds on two routes in two variants.
+	const requestsPerWrite = 15
+	writers := slices.DeleteFunc(slices.Clone(s.Workloads), func(w workloads.Workload) bool { return !w.Writes() })
+	purges := slices.ContainsFunc(s.Chaos, func(step fault.Step) bool { return fault.Has(step.Type, fault.PurgesCopies|fault.FailsOrigin) })
+	switch {
+	case !a.capped:
+		return 0
+	case purges:
+		return a.MaxRate * mostRoom
+	case len(writers) == 0 && len(a.Profile.Target.Sessions) == 0:
+		return 0
 	}
+	return min(max(requestsPerWrite*ratecap.Load(writers, a.Profile.Catalog(), s.Duration), a.MaxRate*leastRoom), a.MaxRate*mostRoom)
 }
 
-// expected counts the requests of some workloads in the second that begins at from.
-func (a *Allowance) expected(s profile.Schedule, from time.Duration, counts func(workloads.Workload) bool) (requests float64) {
-	for _, w := range s.Workloads {
-		if counts(w) {
-			requests += w.Expected(a.Profile.Catalog(), s.Duration, 1, from, from+time.Second)
-		}
-	}
-	return requests
+// sureRate is what reads may take beside a few writes.
+func (a *Allowance) sureRate() float64 {
+	return a.MaxRate - a.roomFor(profile.Schedule{Duration: time.Second, Workloads: a.Writes})
 }
 
 // Fit slows a schedule's reads down until it is under MaxRate: first the ordinary traffic, to a tenth at most, and then all of them.
@@ -353,11 +353,11 @@ func (a *Allowance) slowDown(s profile.Schedule, least float64, slows func(workl
 	return scaled(low)
 }
 
-// roundRates rounds down to figures that a person would write, where that leaves a rate.
+// roundRates rounds those of a workload's rates that are at least 1/s. A slower one could be rounded up, past what fits.
 func roundRates(w *workloads.Workload) {
 	round := func(rate *workloads.Rate) {
 		if *rate >= 1 {
-			*rate = workloads.Rate(math.Floor(float64(*rate)))
+			*rate = roundRate(float64(*rate))
 		}
 	}
 	round(&w.Rate)
@@ -409,11 +409,12 @@ func (a *Allowance) Everything() []profile.Schedule {
 	base := a.Profile.Schedule()
 	base.Chaos = nil
 	base.Workloads = append(slices.DeleteFunc(base.Workloads, func(w workloads.Workload) bool { return !w.Writes() }), a.Traffic...)
+	base = a.Fit(base)
 	all := []profile.Schedule{base}
 	for _, template := range a.Faults {
 		s, step := base.Clone(), a.Place(template, a.Profile.Catalog().ID(1), at, 30*time.Second+template.Lag)
 		s.Chaos, s.Duration = []fault.Step{step}, max(s.Duration, step.Planned(units.MaxDuration).Span.To+step.Confirm+at)
-		all = append(all, s)
+		all = append(all, a.Fit(s))
 	}
 	return all
 }

@@ -70,7 +70,8 @@ func TestCheckAllowsOnlyWhatTheProfileDoes(t *testing.T) {
 	const second, step = "}, {name: b, type: zipf, read: list, ", "chaos=[{name: s, at: 2s, type: "
 	for change, want := range map[string]string{
 		"seed=1":                                   "",
-		write + "keys: [k1, k3], rate: 200/s}]":    "",
+		write + "keys: [k1, k3], rate: 100/s}]":    "",
+		write + "keys: [k1, k3], rate: 101/s}]":    "peak at 201/s",
 		write + "key: k9, personas: [anna]}]":      "",
 		write + "key: k1, read_back: list}]":       "",
 		write + "key: k4}]":                        `writes "k4"`,
@@ -98,9 +99,10 @@ func TestCheckAllowsOnlyWhatTheProfileDoes(t *testing.T) {
 		hot + "rate: 1/s, stages: [{rate: 200/s, over: 60s}]" + second + "rate: 100/s, at: 1s, for: 40s}]": "peak at 237/s",
 		// These take turns in the run, but the warm-up sends both at once.
 		hot + "rate: 150/s, for: 1s" + second + "stages: [{rate: 0/s, over: 2s}, {rate: 150/s, over: 1s}]}]": "peak at 300/s",
-		write + "top: 3, every: 100ms" + second + "rate: 190/s}]":                                            "",
-		write + "top: 3, every: 10ms}]":                                                                      "peak at 280/s",
-		write + "top: 3, rate: 20/s, for: 1s, every: 9s" + second + "rate: 190/s, at: 18s}]":                 "peak at 210/s",
+		write + "top: 3, every: 100ms" + second + "rate: 70/s}]":                                             "",
+		write + "top: 3, every: 100ms" + second + "rate: 71/s}]":                                             "peak at 201/s",
+		write + "top: 3, every: 10ms}]":                                                                      "peak at 400/s",
+		write + "top: 3, rate: 20/s, for: 1s, every: 9s" + second + "rate: 190/s, at: 18s}]":                 "peak at 310/s",
 
 		step + "pause-shard, shard: each, for: 1s, every: 3s}]":        "",
 		step + "pause-replication, for: 3s}]":                          "not under explore.faults",
@@ -154,8 +156,12 @@ func TestWhatAProfileAllowsByDefault(t *testing.T) {
 			possible = append(possible, lacking.Type)
 		}
 	}
-	if len(a.Lacking) != len(fault.Types()) || fmt.Sprint(possible) != "[pause-shard failover expire limit-memory flush replica-lag pause-replication]" {
+	if len(a.Lacking) != len(fault.Types()) || fmt.Sprint(possible) != "[pause-shard expire limit-memory flush replica-lag pause-replication]" {
 		t.Errorf("got %+v", a.Lacking)
+	}
+	a, err = guarded(t, "explore=null", "chaos=null", "cache.sentinel={primary: main}")
+	if err != nil || !slices.ContainsFunc(a.Lacking, func(l LackingFault) bool { return l.Type == "failover" && l.Possible }) {
+		t.Errorf("under Sentinel: got %+v, %v", a, err)
 	}
 	a, err = guarded(t, "explore.max_rate=40/s")
 	if err != nil || a.Traffic[0].Rate != 40 {
@@ -177,7 +183,7 @@ func TestProfilesThatCannotBeExplored(t *testing.T) {
 }
 
 func TestEveryPlacedFaultIsValidAndAllowed(t *testing.T) {
-	onShop := slices.DeleteFunc(fault.Types(), func(name string) bool { return name == "exec" || name == "network" })
+	onShop := slices.DeleteFunc(fault.Types(), func(name string) bool { return name == "exec" || name == "network" || name == "set" })
 	shop, err := profile.Load("refill-race", profile.Options{Set: []string{"explore={faults: [" + strings.Join(onShop, ", ") + "]}"}})
 	if err != nil {
 		t.Fatal(err)

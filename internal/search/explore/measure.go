@@ -37,12 +37,8 @@ type measurer struct {
 //
 // The first reads unpopular keys at a steady pace, to see them filled and expire. The second writes a few keys
 // while it reads them. Only if a lifetime or a cache is still in doubt does a longer one follow.
-func Measure(p *profile.Profile, budget time.Duration, simulated bool, try func(profile.Schedule) (*Trial, error)) (Measured, error) {
-	allowance, err := NewAllowance(p)
-	if err != nil {
-		return Measured{}, err
-	}
-	m := &measurer{probes: newProbePlanner(allowance), try: try, simulated: simulated, limit: budget / measuringShare}
+func (a *Allowance) Measure(budget time.Duration, simulated bool, try func(profile.Schedule) (*Trial, error)) (Measured, error) {
+	m := &measurer{probes: newProbePlanner(a), try: try, simulated: simulated, limit: budget / measuringShare}
 	if !simulated {
 		m.limit, m.overhead = min(m.limit, realMeasuring), time.Second/2
 	}
@@ -58,7 +54,7 @@ func Measure(p *profile.Profile, budget time.Duration, simulated bool, try func(
 		}
 	}
 	for _, step := range []func() error{m.watchBriefly, m.watchGently, m.watchWrites, m.countQueries, m.watchLonger} {
-		err = step()
+		err := step()
 		if err != nil {
 			return m.Measured, err
 		}

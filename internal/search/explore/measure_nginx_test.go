@@ -55,7 +55,7 @@ assertions: [{metric: error_ratio, max: 1%%}]
 		t.Fatal(err)
 	}
 
-	m, err := explore.Measure(p, 45*time.Second, false, func(s profile.Schedule) (*explore.Trial, error) {
+	m, err := allowanceOf(t, p).Measure(45*time.Second, false, func(s profile.Schedule) (*explore.Trial, error) {
 		scheduled, err := p.WithSchedule(s)
 		if err != nil {
 			return nil, err

@@ -76,7 +76,7 @@ func newProbePlanner(allowance *Allowance) *probePlanner {
 	}
 	slices.SortStableFunc(planner.routes, func(a, b probeRoute) int { return cmp.Compare(b.traffic, a.traffic) })
 	// Measuring is no stress test: a system that it overloaded would show nothing.
-	planner.shareRate(min(allowance.MaxRate, max(2*p.PeakRate(), leastProbeRate)))
+	planner.shareRate(min(allowance.sureRate(), max(2*p.PeakRate(), leastProbeRate)))
 	for _, name := range []string{metric.DBQPS.Name, metric.DBDemand.Name} {
 		signal, has := plan.Signal(name)
 		if has && signal.Kind == results.Counter && !signal.CountsHits && signal.Resolution <= time.Second {

@@ -32,13 +32,19 @@ func measuredProfile(t *testing.T, shop, workloads string) *profile.Profile {
 	return p
 }
 
-// measuringTrials simulates each schedule, which the allowance must permit. A trial takes as long as its load, as a real one would.
-func measuringTrials(t *testing.T, p *profile.Profile) func(profile.Schedule) (*explore.Trial, error) {
+func allowanceOf(t *testing.T, p *profile.Profile) *explore.Allowance {
 	t.Helper()
 	allowance, err := explore.NewAllowance(p)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return allowance
+}
+
+// measuringTrials simulates each schedule, which the allowance must permit. A trial takes as long as its load, as a real one would.
+func measuringTrials(t *testing.T, p *profile.Profile) func(profile.Schedule) (*explore.Trial, error) {
+	t.Helper()
+	allowance := allowanceOf(t, p)
 	return func(s profile.Schedule) (*explore.Trial, error) {
 		scheduled, err := p.WithSchedule(s)
 		err = errors.Join(err, allowance.Check(s))
@@ -56,7 +62,7 @@ func measuringTrials(t *testing.T, p *profile.Profile) func(profile.Schedule) (*
 func measureShop(t *testing.T, shop, workloads string, simulated bool) explore.Measured {
 	t.Helper()
 	p := measuredProfile(t, shop, workloads)
-	m, err := explore.Measure(p, 10*time.Minute, simulated, measuringTrials(t, p))
+	m, err := allowanceOf(t, p).Measure(10*time.Minute, simulated, measuringTrials(t, p))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -164,7 +170,7 @@ func TestSweepMeasuresTheShop(t *testing.T) {
 func TestSweepMeasuringKeepsToItsShareOfTheBudget(t *testing.T) {
 	p := measuredProfile(t, "ttl: 2s", measuredTraffic)
 	for _, budget := range []time.Duration{time.Second, 25 * time.Second, 70 * time.Second} {
-		m, err := explore.Measure(p, budget, false, measuringTrials(t, p))
+		m, err := allowanceOf(t, p).Measure(budget, false, measuringTrials(t, p))
 		if err != nil || m.Took > budget/5 {
 			t.Errorf("of %s it took %s: %v", budget, m.Took, err)
 		}
@@ -183,12 +189,12 @@ func TestSweepMeasuringSlowsDownForASystemThatFails(t *testing.T) {
 }
 
 func TestMeasuringSaysWhatItCouldNotLearn(t *testing.T) {
-	idle, err := explore.Measure(measuredProfile(t, "", "{name: visitors, type: zipf, rate: 2/m}"), time.Hour, false, nil)
+	idle, err := allowanceOf(t, measuredProfile(t, "", "{name: visitors, type: zipf, rate: 2/m}")).Measure(time.Hour, false, nil)
 	if err != nil || !strings.Contains(idle.Main().Problem, "max_rate") {
 		t.Errorf("got %+v, %v", idle, err)
 	}
 	p := measuredProfile(t, "", measuredTraffic)
-	m, err := explore.Measure(p, time.Hour, false, func(profile.Schedule) (*explore.Trial, error) {
+	m, err := allowanceOf(t, p).Measure(time.Hour, false, func(profile.Schedule) (*explore.Trial, error) {
 		return nil, explore.RefusedError{Err: errors.New("no such page")}
 	})
 	if err != nil || !strings.Contains(fmt.Sprint(m.Rows()), "no such page") {
@@ -198,7 +204,7 @@ func TestMeasuringSaysWhatItCouldNotLearn(t *testing.T) {
 	if err != nil || !strings.HasPrefix(string(text), `{"route":"product","ttl":null,"fill_time":null,`) {
 		t.Errorf("got %s, %v", text, err)
 	}
-	_, err = explore.Measure(p, time.Hour, false, func(profile.Schedule) (*explore.Trial, error) { return nil, explore.ErrBudget })
+	_, err = allowanceOf(t, p).Measure(time.Hour, false, func(profile.Schedule) (*explore.Trial, error) { return nil, explore.ErrBudget })
 	if !errors.Is(err, explore.ErrBudget) {
 		t.Errorf("got %v", err)
 	}

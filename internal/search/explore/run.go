@@ -214,7 +214,7 @@ func whyUndecided(j assertions.Judgement) string {
 
 func (e *explorer) measure() {
 	const name = "measuring the system"
-	measured, err := Measure(e.profile, e.Budget, e.Simulated, func(s profile.Schedule) (*Trial, error) {
+	measured, err := e.allowance.Measure(e.Budget, e.Simulated, func(s profile.Schedule) (*Trial, error) {
 		o, err := e.try(Measuring, name, s, e.Budget/3)
 		if err != nil {
 			return nil, err

@@ -73,6 +73,8 @@ type Client struct {
 	typedCookies map[string]*typedCookie
 	agents       agents
 	secrets      secretKeeper
+	// pace is nil unless the run has a rate cap.
+	pace func()
 }
 
 // New compiles the routes. It makes no lookup or connection, and runs no command.
@@ -291,8 +293,14 @@ func (h *Client) do(request *target.Request, reply *target.Reply, raw *capture) 
 	h.send(r, &attempt{request: request}, reply, raw)
 }
 
+// Pace implements target.Pacer.
+func (h *Client) Pace(wait func()) { h.pace = wait }
+
 // send has the whole timeout for this one request.
 func (h *Client) send(r *route, a *attempt, reply *target.Reply, raw *capture) {
+	if h.pace != nil && !a.request.Admitted {
+		h.pace()
+	}
 	reply.Reset()
 	now := time.Now()
 	a.began, a.deadline, a.memory = now, now.Add(h.config.Timeout), h.memory
