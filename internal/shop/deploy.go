@@ -34,9 +34,16 @@ func releaseAfter(deploys int64) string {
 
 func (e *entry) key(id string) string { return e.word + e.shop.release() + "{" + id + e.suffix }
 
-func (e *entry) appendKey(text []byte, release, id string) []byte {
-	text = append(append(text, e.word...), release...)
-	return append(append(append(text, '{'), id...), e.suffix...)
+func (e *entry) keyLength(release, id string) int {
+	return len(e.word) + len(release) + len("{") + len(id) + len(e.suffix)
+}
+
+func (e *entry) writeKey(to *strings.Builder, release, id string) {
+	to.WriteString(e.word)
+	to.WriteString(release)
+	to.WriteByte('{')
+	to.WriteString(id)
+	to.WriteString(e.suffix)
 }
 
 // idIn is the reverse of key.

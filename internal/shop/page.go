@@ -2,6 +2,7 @@ package shop
 
 import (
 	"errors"
+	"strings"
 	"sync"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
@@ -79,11 +80,7 @@ func (e *entrySteps) resolve(id string, got Lookup, retries int) (Answer, int, e
 }
 
 // pageRead is the memory that the lookups of one page need. It is reused, so that a page allocates only its keys' text.
-type pageRead struct {
-	text         []byte
-	ends         [MaxPageEntries]int
-	lookups, ask []Lookup
-}
+type pageRead struct{ lookups, ask []Lookup }
 
 var pageReads = sync.Pool{New: func() any { return new(pageRead) }}
 
@@ -106,16 +103,17 @@ func (s *server) lookUpAll(id string, p *pageRead) []Lookup {
 
 // name makes a lookup for each entry. Their keys are parts of one string.
 func (p *pageRead) name(s *Shop, id string) []Lookup {
-	release := s.release()
-	p.text, p.lookups = p.text[:0], p.lookups[:0]
-	for i, e := range s.entries {
-		p.text = e.appendKey(p.text, release, id)
-		p.ends[i] = len(p.text)
+	release, length := s.release(), 0
+	for _, e := range s.entries {
+		length += e.keyLength(release, id)
 	}
-	keys, start := string(p.text), 0
-	for _, end := range p.ends[:len(s.entries)] {
-		p.lookups = append(p.lookups, Lookup{Key: keys[start:end]})
-		start = end
+	var keys strings.Builder
+	keys.Grow(length)
+	p.lookups = p.lookups[:0]
+	for _, e := range s.entries {
+		start := keys.Len()
+		e.writeKey(&keys, release, id)
+		p.lookups = append(p.lookups, Lookup{Key: keys.String()[start:]})
 	}
 	return p.lookups
 }
