@@ -154,6 +154,7 @@ func (s *server) lookUpUnrecalled(lookups []Lookup, p *pageRead) {
 
 func (e *entrySteps) review(got *Lookup) {
 	for _, see := range e.reviews {
+		clock.CatchUp(e.shop.clock)
 		*got = see(*got)
 	}
 }
@@ -161,13 +162,22 @@ func (e *entrySteps) review(got *Lookup) {
 // afterLookup passes each of the cache's replies through see, whether it came alone or with the rest of a page.
 func (e *entrySteps) afterLookup(see func(Lookup) Lookup) {
 	lookup := e.lookup
-	e.lookup = func(key string) Lookup { return see(lookup(key)) }
+	e.lookup = func(key string) Lookup {
+		got := lookup(key)
+		// After a hit the task may be ahead of the others, and a defence must not learn of it early.
+		clock.CatchUp(e.shop.clock)
+		return see(got)
+	}
 	e.reviews = append(e.reviews, see)
 }
 
 // aroundLookup is for a defence that must act before the call, or make it in its own way.
 func (e *entrySteps) aroundLookup(lookup func(key string) Lookup) {
-	e.lookup, e.server.looksUpApart = lookup, true
+	e.server.looksUpApart = true
+	e.lookup = func(key string) Lookup {
+		clock.AllowAhead(e.shop.clock, false) // the defence sees the reply
+		return lookup(key)
+	}
 }
 
 // as is the reply under the key that the caller asked for, in place of the one that a defence chose.

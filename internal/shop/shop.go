@@ -119,7 +119,8 @@ func New(config Config, on Backends, seed uint64) *Shop {
 	}
 	s.workers = make([]workerPool, config.Servers)
 	for i := range s.workers {
-		s.workers[i].clock, s.workers[i].timeout = on.Clock, config.Timeout
+		w := &s.workers[i]
+		w.clock, w.timeout, w.releaser = on.Clock, config.Timeout, w.release
 	}
 	s.retune(&config)
 	if store, ok := on.Store.(paced); ok {

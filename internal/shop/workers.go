@@ -52,7 +52,7 @@ func handle[T any](s *Shop, request func(*server) (T, error)) (none T, _ error) 
 	if !w.take() {
 		return none, ErrBusy
 	}
-	defer w.release()
+	defer clock.InTurn(s.clock, w.releaser)
 	return request(srv)
 }
 
@@ -62,7 +62,7 @@ func (s *Shop) servePage(read func(*server) (Answer, error)) (Answer, error) {
 		answer, err := read(srv)
 		work := s.tuning.Load().pageTime
 		if err == nil && work.Median > 0 {
-			s.clock.Sleep(s.pageTimes.draw(work))
+			clock.SleepAhead(s.clock, s.pageTimes.draw(work))
 		}
 		return answer, err
 	}))
@@ -92,6 +92,8 @@ type WorkerCounters struct {
 type workerPool struct {
 	clock   clock.Clock
 	timeout time.Duration
+	// releaser is release, made into a value once so that no page allocates one.
+	releaser func()
 
 	mu sync.Mutex
 	// queue is oldest first. An event that has fired has been given a worker.

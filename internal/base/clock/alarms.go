@@ -7,6 +7,8 @@ type alarm struct {
 	order   uint64
 	sleeper *coroutine
 	wakes   uint64
+	// call takes the place of a sleeper.
+	call func()
 }
 
 func (a *alarm) before(b *alarm) bool {
@@ -45,9 +47,9 @@ type alarmLane struct {
 	head, count int
 }
 
-func (q *alarmQueue) push(now, length time.Duration, sleeper *coroutine) {
+func (q *alarmQueue) push(length time.Duration, added alarm) {
 	q.pushed++
-	added := alarm{now + length, q.pushed, sleeper, sleeper.wakes}
+	added.order = q.pushed
 	switch lane := q.laneFor(length); {
 	case lane != nil && (lane.count <= maxOvertaken || lane.nth(lane.count-1-maxOvertaken).at <= added.at):
 		lane.push(added)

@@ -13,7 +13,9 @@ var ErrDeadlock = errors.New("every task in virtual time is waiting for ever")
 // and then of scheduling, so a program has exactly one history. Nothing outside
 // Run's own tasks may use it while Run is active.
 type Virtual struct {
-	now     time.Duration
+	now time.Duration
+	// lead is how far the running task is ahead of now. No task parks with one.
+	lead    time.Duration
 	alarms  alarmQueue
 	running *coroutine
 	idle    []*coroutine
@@ -32,6 +34,8 @@ type coroutine struct {
 	yield  func(struct{}) bool
 	// wakes counts resumptions, which tells a live alarm from an outdated one.
 	wakes uint64
+	// mayLead is set by AllowAhead.
+	mayLead bool
 }
 
 // abandoned unwinds a task that is still waiting when Run ends.
@@ -64,7 +68,10 @@ func (v *Virtual) advance() bool {
 		if !ok {
 			return false
 		}
-		if next.wakes == next.sleeper.wakes {
+		if next.call != nil {
+			v.now = next.at
+			next.call()
+		} else if next.wakes == next.sleeper.wakes {
 			v.now, v.running = next.at, next.sleeper
 			v.running.wakes++
 			return true
@@ -83,10 +90,11 @@ func (v *Virtual) abandonTasks() {
 }
 
 // Now implements Clock.
-func (v *Virtual) Now() time.Duration { return v.now }
+func (v *Virtual) Now() time.Duration { return v.now + v.lead }
 
 // Sleep implements Clock.
 func (v *Virtual) Sleep(d time.Duration) {
+	v.catchUp()
 	if !v.skip(d) {
 		v.wake(v.running, d)
 		v.park()
@@ -106,6 +114,7 @@ func (v *Virtual) skip(d time.Duration) bool {
 // sleepAsHost is Sleep for a task that wakes before every request. It takes Run's place until it is
 // due itself, which saves the switches to Run and back. The order of the tasks is the same.
 func (v *Virtual) sleepAsHost(d time.Duration) {
+	v.catchUp()
 	if v.hosting || v.abandoning {
 		v.Sleep(d)
 		return
@@ -159,7 +168,7 @@ func (v *Virtual) newCoroutine() *coroutine {
 		c.yield = yield
 		for {
 			c.task()
-			c.task = nil
+			c.task, c.mayLead, v.lead = nil, false, 0
 			v.idle = append(v.idle, c)
 			if !yield(struct{}{}) {
 				return
@@ -171,8 +180,9 @@ func (v *Virtual) newCoroutine() *coroutine {
 }
 
 func (v *Virtual) wake(c *coroutine, after time.Duration) {
-	if after < Forever-v.now {
-		v.alarms.push(v.now, max(after, 0), c)
+	if after < Forever-v.Now() {
+		after = v.lead + max(after, 0)
+		v.alarms.push(after, alarm{at: v.now + after, sleeper: c, wakes: c.wakes})
 	}
 }
 
@@ -208,6 +218,9 @@ func (e *virtualEvent) Fire() {
 func (e *virtualEvent) Fired() bool { return e.fired }
 
 func (e *virtualEvent) Wait(timeout time.Duration) bool {
+	if timeout > 0 {
+		e.clock.catchUp()
+	}
 	if e.fired || timeout <= 0 {
 		return e.fired
 	}

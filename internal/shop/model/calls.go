@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/shop"
 )
 
@@ -21,9 +22,15 @@ type trip struct {
 	deadline, done time.Duration
 }
 
-func (c *Cache) depart() trip { return trip{Cache: c, deadline: c.clock.Now() + callTimeout} }
+func (c *Cache) depart() trip {
+	clock.CatchUp(c.clock)
+	return trip{Cache: c, deadline: c.clock.Now() + callTimeout}
+}
 
-func (t *trip) comeBack() { t.clock.Sleep(max(t.done-t.clock.Now(), 0) + 2*t.leg) }
+// left is the time until the last reply is back.
+func (t *trip) left() time.Duration { return max(t.done-t.clock.Now(), 0) + 2*t.leg }
+
+func (t *trip) comeBack() { t.clock.Sleep(t.left()) }
 
 // awaitResume takes a locked shard, and returns the one that has the name once that is not paused, locked even if it fails.
 func (t *trip) awaitResume(s *shard, n name) (*shard, error) {
@@ -99,7 +106,7 @@ func (c *Cache) change(key string, effect func(s *shard, n name, now time.Durati
 
 // GetAll implements shop.Cache. It returns with the slowest shard's reply.
 func (c *Cache) GetAll(lookups []shop.Lookup) {
-	t, paused := c.depart(), false
+	t, paused, hit := c.depart(), false, true
 	var names namer
 	for i := range lookups {
 		l := &lookups[i]
@@ -113,6 +120,11 @@ func (c *Cache) GetAll(lookups []shop.Lookup) {
 			l.Err, paused = errPaused, true
 		}
 		s.mu.Unlock()
+		hit = hit && l.Found.Kind == shop.Copy
+	}
+	if hit {
+		clock.SleepAhead(c.clock, t.left())
+		return
 	}
 	for i := 0; paused && i < len(lookups); i++ {
 		if errors.Is(lookups[i].Err, errPaused) {

@@ -132,6 +132,7 @@ func (m *Modelled) Metrics(c clock.Clock) func() (io.Reader, error) {
 }
 
 func (d *direct) Do(request *target.Request, reply *target.Reply) {
+	clock.CatchUp(d.clock) // a closed loop's task may be ahead from its last request
 	if !d.plain(request) {
 		d.http.Do(request, reply)
 		return
@@ -150,7 +151,10 @@ func (d *direct) Do(request *target.Request, reply *target.Reply) {
 		if request.Route == d.scan {
 			serve = d.shop.Export
 		}
+		// The load's reads of keys that the run never writes are only counted, so their order does not matter.
+		clock.AllowAhead(d.clock, request.Via == target.AnyBrowser)
 		answer, err = serve(shop.Request{ID: id, Client: string(request.Client)})
+		clock.AllowAhead(d.clock, false)
 		reply.Hit, reply.HitField = answer.Source == shop.Hit, true
 		reply.ValueHit = answer.PriceCached
 		reply.Degraded = answer.Source == shop.Degraded
