@@ -14,3 +14,10 @@ type Lookup struct {
 
 // KeyForm is how the first release names one of the page's entries: a product's id goes between the two.
 type KeyForm struct{ Prefix, Suffix string }
+
+// PageCache is a Cache that can find a page's entries without their keys, which a hit has no other use for.
+type PageCache interface {
+	// GetPage is GetAll for the first release's keys of each entry, in order, and leaves Key alone.
+	// It reports false, and does nothing, for a product that it does not know.
+	GetPage(id string, lookups []Lookup) bool
+}

@@ -2,6 +2,7 @@ package shop
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 
@@ -79,43 +80,50 @@ func (e *entrySteps) resolve(id string, got Lookup, retries int) (Answer, int, e
 	}
 }
 
-// pageRead is the memory that the lookups of one page need. It is reused, so that a page allocates only its keys' text.
+// pageRead is the memory that the lookups of one page need. It is reused, so that a page allocates at most its keys' text.
 type pageRead struct{ lookups, ask []Lookup }
 
 var pageReads = sync.Pool{New: func() any { return new(pageRead) }}
 
 // lookUpAll takes one round trip, whatever the defences.
 func (s *server) lookUpAll(id string, p *pageRead) []Lookup {
-	lookups := p.name(s.shop, id)
+	p.lookups = slices.Grow(p.lookups[:0], len(s.entries))[:len(s.entries)]
+	lookups, release := p.lookups, s.shop.release()
+	clear(lookups)
 	switch {
 	case s.looksUpApart:
-		s.lookUpApart(lookups)
+		s.lookUpApart(s.shop.name(lookups, release, id))
+		return lookups
 	case s.recall != nil:
-		s.lookUpUnrecalled(lookups, p)
-	default:
-		s.shop.cache.GetAll(lookups)
-		for i, e := range s.entries {
-			e.review(&lookups[i])
-		}
+		s.lookUpUnrecalled(s.shop.name(lookups, release, id), p)
+		return lookups
+	case release != "" || s.shop.pages == nil || !s.shop.pages.GetPage(id, lookups):
+		s.shop.cache.GetAll(s.shop.name(lookups, release, id))
+	case s.reviewsLookups || slices.ContainsFunc(lookups, Lookup.missed):
+		s.shop.name(lookups, release, id)
+	}
+	for i := 0; s.reviewsLookups && i < len(lookups); i++ {
+		s.entries[i].review(&lookups[i])
 	}
 	return lookups
 }
 
-// name makes a lookup for each entry. Their keys are parts of one string.
-func (p *pageRead) name(s *Shop, id string) []Lookup {
-	release, length := s.release(), 0
+func (l Lookup) missed() bool { return l.Found.Kind != Copy }
+
+// name gives each entry's lookup its key, and returns the lookups. The keys are parts of one string.
+func (s *Shop) name(lookups []Lookup, release, id string) []Lookup {
+	length := 0
 	for _, e := range s.entries {
 		length += e.keyLength(release, id)
 	}
 	var keys strings.Builder
 	keys.Grow(length)
-	p.lookups = p.lookups[:0]
-	for _, e := range s.entries {
+	for i, e := range s.entries {
 		start := keys.Len()
 		e.writeKey(&keys, release, id)
-		p.lookups = append(p.lookups, Lookup{Key: keys.String()[start:]})
+		lookups[i].Key = keys.String()[start:]
 	}
-	return p.lookups
+	return lookups
 }
 
 // lookUpApart gives each lookup a task, for the defences that decide where each goes, or how long to wait for it.
@@ -168,7 +176,7 @@ func (e *entrySteps) afterLookup(see func(Lookup) Lookup) {
 		clock.CatchUp(e.shop.clock)
 		return see(got)
 	}
-	e.reviews = append(e.reviews, see)
+	e.reviews, e.server.reviewsLookups = append(e.reviews, see), true
 }
 
 // aroundLookup is for a defence that must act before the call, or make it in its own way.

@@ -17,6 +17,8 @@ type server struct {
 	entries []*entrySteps
 	// looksUpApart is set if a defence keeps the lookups of a page from being one call.
 	looksUpApart bool
+	// reviewsLookups is set if a defence sees the cache's replies.
+	reviewsLookups bool
 
 	// admit comes before the cache. It refuses a read with an error, or with ErrAbsent answers "no such product".
 	admit func(Request) error

@@ -68,6 +68,8 @@ type Shop struct {
 	changes changes
 
 	routing, pageTimes *random
+	// pages is the cache, if that can do without keys.
+	pages PageCache
 	// filter is nil without the bloom-filter defence.
 	filter *idFilter
 	origin Origin
@@ -111,6 +113,7 @@ func New(config Config, on Backends, seed uint64) *Shop {
 		routing: newRandom(seed, routingStream), pageTimes: newRandom(seed, pageStream), closed: on.Clock.NewEvent(),
 	}
 	s.cache, s.origin.shop = preflightCache{on.Cache, &s.preflight}, s
+	s.pages, _ = on.Cache.(PageCache)
 	for role := range s.pools {
 		s.pools[role] = newDatabasePool(on.Clock, &config, Role(role))
 	}

@@ -147,3 +147,33 @@ func TestAPacerOutlivesNeitherMainNorADeadlock(t *testing.T) {
 		}
 	}
 }
+
+func TestATaskThatRunsAheadActsAtItsOwnTime(t *testing.T) {
+	const ms = time.Millisecond
+	for allowed, first := range map[bool]string{true: "slept at 3ms", false: "other at 1ms"} {
+		v := NewVirtual()
+		var log []string
+		note := func(what string) func() { return func() { log = append(log, fmt.Sprint(what, " at ", v.Now())) } }
+		err := v.Run(func() {
+			done := v.NewEvent()
+			v.Go(func() {
+				AllowAhead(v, allowed)
+				SleepAhead(v, 3*ms)
+				note("slept")()
+				InTurn(v, note("called"))
+				v.Go(note("started"))
+				SleepAhead(v, ms)
+				v.Sleep(ms)
+				SleepAhead(v, ms)
+				done.Fire()
+			})
+			v.Sleep(ms)
+			note("other")()
+			done.Wait(Forever)
+			note("woken")()
+		})
+		if want := []string{"called at 3ms", "started at 3ms", "woken at 6ms"}; err != nil || log[0] != first || !slices.Equal(log[2:], want) {
+			t.Errorf("allowed: %v; got %q, %v", allowed, log, err)
+		}
+	}
+}

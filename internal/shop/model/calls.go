@@ -104,13 +104,25 @@ func (c *Cache) change(key string, effect func(s *shard, n name, now time.Durati
 	return c.call(key, func(s *shard, n name, now time.Duration) (shop.Entry, error) { return shop.Entry{}, effect(s, n, now) })
 }
 
-// GetAll implements shop.Cache. It returns with the slowest shard's reply.
+// GetAll implements shop.Cache.
 func (c *Cache) GetAll(lookups []shop.Lookup) {
+	c.getAll(lookups, func(i int) name { return c.table.nameOf(lookups[i].Key) })
+}
+
+// GetPage implements shop.PageCache.
+func (c *Cache) GetPage(id string, lookups []shop.Lookup) bool {
+	rank := c.table.rankOf(id)
+	if rank != 0 {
+		c.getAll(lookups, func(part int) name { return c.table.nameAt(rank, part) })
+	}
+	return rank != 0
+}
+
+// getAll returns with the slowest shard's reply.
+func (c *Cache) getAll(lookups []shop.Lookup, nameOf func(lookup int) name) {
 	t, paused, hit := c.depart(), false, true
-	var names namer
 	for i := range lookups {
-		l := &lookups[i]
-		n := names.nameOf(&c.table, l.Key)
+		l, n := &lookups[i], nameOf(i)
 		s := c.lockHome(n)
 		s.operations++
 		l.Found, l.Left, l.Err = shop.Entry{}, 0, nil
@@ -128,14 +140,13 @@ func (c *Cache) GetAll(lookups []shop.Lookup) {
 	}
 	for i := 0; paused && i < len(lookups); i++ {
 		if errors.Is(lookups[i].Err, errPaused) {
-			t.lookUpOnceResumed(&lookups[i])
+			t.lookUpOnceResumed(nameOf(i), &lookups[i])
 		}
 	}
 	t.comeBack()
 }
 
-func (t *trip) lookUpOnceResumed(l *shop.Lookup) {
-	n := t.table.nameOf(l.Key)
+func (t *trip) lookUpOnceResumed(n name, l *shop.Lookup) {
 	s, err := t.awaitResume(t.lockHome(n), n)
 	defer s.mu.Unlock()
 	l.Err = err

@@ -2,14 +2,21 @@ package model
 
 import "time"
 
-// lookAhead is how far a keyspace sorts out its expiries. Sorting them all would be most of a large shop's start-up.
-const lookAhead = 30 * time.Second
+const (
+	// A keyspace lists the expiries of the next lookAhead by span, and sorts only those of the span that
+	// has begun. Sorting them all would be most of a large shop's start-up, and much of each fill.
+	span      = 250 * time.Millisecond
+	spans     = 120
+	lookAhead = spans * span
+)
 
-// deadlines knows of the items that expire before its horizon. The zero value has yet to look for them.
+// deadlines knows of the items that expire soon. An item that is removed or replaced
+// leaves its deadline behind. The zero value has yet to look for any.
 type deadlines struct {
-	horizon time.Duration
-	// soonest is a binary heap. An item that is removed or replaced leaves its deadline behind.
-	soonest []deadline
+	// soonest is a binary heap of those before sortedUntil, and later has the spans from then on.
+	soonest     []deadline
+	sortedUntil time.Duration
+	later       [][]ref
 }
 
 type deadline struct {
@@ -20,15 +27,16 @@ type deadline struct {
 // dropExpired stands for Valkey's background expiry, which leaves few dead keys in memory.
 func (k *keyspace) dropExpired(now time.Duration) {
 	d := &k.deadlines
-	if now >= d.horizon {
-		d.horizon, d.soonest = now+lookAhead, d.soonest[:0]
-		for _, r := range k.expiring {
-			if at := k.item(r).expires; at < d.horizon {
-				d.soonest = append(d.soonest, deadline{at, r})
-			}
+	for now >= d.sortedUntil {
+		if len(d.later) == 0 {
+			k.findDeadlines(now)
 		}
-		for i := len(d.soonest)/2 - 1; i >= 0; i-- {
-			d.sink(i)
+		begun := d.later[0]
+		d.later[0], d.later, d.sortedUntil = nil, d.later[1:], d.sortedUntil+span
+		for _, r := range begun {
+			if it := k.item(r); it.content != vacant && it.expires < d.sortedUntil {
+				d.note(r, it.expires)
+			}
 		}
 	}
 	for len(d.soonest) > 0 && d.soonest[0].at <= now {
@@ -39,8 +47,18 @@ func (k *keyspace) dropExpired(now time.Duration) {
 	}
 }
 
+func (k *keyspace) findDeadlines(now time.Duration) {
+	k.deadlines = deadlines{soonest: k.deadlines.soonest[:0], sortedUntil: now, later: make([][]ref, spans)}
+	for _, r := range k.expiring {
+		k.deadlines.note(r, k.item(r).expires)
+	}
+}
+
 func (d *deadlines) note(r ref, at time.Duration) {
-	if at >= d.horizon {
+	if at >= d.sortedUntil {
+		if i := (at - d.sortedUntil) / span; i < time.Duration(len(d.later)) {
+			d.later[i] = append(d.later[i], r)
+		}
 		return
 	}
 	i := len(d.soonest)

@@ -73,43 +73,30 @@ func (t *table) locate(place ref) (rank int64, part int) {
 	return int64((place-1)/parts) + 1, int((place - 1) % parts)
 }
 
-func (t *table) nameOf(key string) name { return new(namer).nameOf(t, key) }
-
-// namer names one key after another. It is quickest on a page's keys in their order, which have one id.
-type namer struct {
-	id   string
-	rank int64
-	// next is the part to try first.
-	next int
-}
-
-func (n *namer) nameOf(t *table, key string) name {
-	for range t.parts {
-		i := n.next
-		n.next++
-		if n.next == len(t.parts) {
-			n.next = 0
-		}
+func (t *table) nameOf(key string) name {
+	for i := range t.parts {
 		id, begins := strings.CutPrefix(key, t.parts[i].Prefix)
 		if !begins {
 			continue
 		}
 		id, ends := strings.CutSuffix(id, t.parts[i].Suffix)
-		if !ends || t.catalog == nil {
-			break
-		}
-		if id != n.id {
-			rank, exists := t.catalog.Rank(id)
-			if !exists {
-				break
-			}
-			n.id, n.rank = id, rank
-		}
-		if n.rank != 0 {
-			return t.nameAt(n.rank, i)
+		if rank := t.rankOf(id); ends && rank != 0 {
+			return t.nameAt(rank, i)
 		}
 	}
 	return name{key: key, part: t.partOf(key)}
+}
+
+// rankOf is 0 for a product that has no places.
+func (t *table) rankOf(id string) int64 {
+	if t.catalog == nil {
+		return 0
+	}
+	rank, exists := t.catalog.Rank(id)
+	if !exists {
+		return 0
+	}
+	return rank
 }
 
 // partOf also knows the keys of later releases, of split copies, and of versions, which begin as in "v3:product:".
