@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/search/calibrate"
 )
@@ -49,7 +50,11 @@ Exit codes:
 			return err
 		}
 		_ = report.Sections(c.out, result.Sections(), styleOf(os.Stdout)) // the exit code and the file still tell
-		fmt.Fprintf(c.err, "\nWrote %s. Search it with: cachedrill capacity %[1]s --simulate\n", *out)
+		if result.Verdict == assertions.Fail {
+			fmt.Fprintf(c.err, "\nWrote %s all the same, to be looked into.\n", *out)
+		} else {
+			fmt.Fprintf(c.err, "\nWrote %s. Search it with: cachedrill capacity %[1]s --simulate\n", *out)
+		}
 		return exitFor(result.Verdict)
 	}
 	return command

@@ -95,10 +95,14 @@ func (r *Result) judge() {
 		m.note("The database counts %s queries for each of the model's, which stands for all that a fill does. Its queries are shown times that.", units.Number(r.eachFill))
 	}
 	for _, c := range r.comparisons {
+		var unlike []string
 		for _, row := range c.rows(r.eachFill) {
 			if !row.fits {
-				m.misfit("In %s, %s: %s, and %s in the model.", c.run.dir, row.name, row.actual, row.modelled)
+				unlike = append(unlike, row.name)
 			}
+		}
+		if len(unlike) > 0 {
+			m.misfit("%s differs from the model in: %s.", c.run.dir, strings.Join(unlike, "; "))
 		}
 	}
 	switch {

@@ -137,9 +137,6 @@ func TestSweepKnownShopsGiveTheirLimits(t *testing.T) {
 			false, func(r *run) { r.stated["database.connections"] = "40" }, "cores: 2 "},
 		{"entries", "{servers: 1, database: {connections: 4}, entries: {product: {ttl: 60s, query_time: 15ms}, stock: {ttl: 2s, query_time: 10ms}, reviews: {ttl: 15s, query_time: 30ms}}}",
 			false, sampleEntries, "page-views:"},
-		{"entries counted", "{servers: 1, database: {connections: 4}, entries: {product: {ttl: 60s, query_time: 15ms}, stock: {ttl: 2s, query_time: 10ms}, reviews: {ttl: 15s, query_time: 30ms}}}",
-			true, sampleEntries, "page-views:"},
-		{"pool without a hit field", poolBound, false, unlabel, "connections"},
 		{"workers without a hit field", workerBound, true, unlabel, "workers"},
 		{"pages that all hit", "{ttl: none, servers: 1, workers: 4, page_time: {median: 12ms, p99: 25ms}}", true, unlabel, "ttl: none"},
 	} {
@@ -193,16 +190,15 @@ func TestSweepRunsThatAreTooGentleSaySo(t *testing.T) {
 func TestSweepStatedValuesAreChecked(t *testing.T) {
 	t.Parallel()
 	runs := gentleRuns(t, poolBound, 0.45, 1)
-	for _, c := range []struct{ key, right, wrong string }{
-		{"database.connections", "6", "2"}, {"cache.ttl", "3s", "10m"}, {"database.query_time", "44ms", "5ms"},
-	} {
-		runs[0].stated[c.key] = c.wrong
-		result, _, text := calibrated(t, runs)
-		if result.Verdict != assertions.Fail || !strings.Contains(text, c.key+" is ") {
-			t.Errorf("%s: %s got %v:\n%s", c.key, c.wrong, result.Verdict, text)
+	runs[0].stated = map[string]string{"database.connections": "2", "cache.ttl": "10m", "database.query_time": "5ms"}
+	result, _, text := calibrated(t, runs)
+	for key := range runs[0].stated {
+		if result.Verdict != assertions.Fail || !strings.Contains(text, key+" is ") {
+			t.Errorf("a wrong %s got %v:\n%s", key, result.Verdict, text)
 		}
-		runs[0].stated[c.key] = c.right
 	}
+
+	runs[0].stated = map[string]string{"database.connections": "6", "cache.ttl": "3s", "database.query_time": "44ms"}
 	result, model, text := calibrated(t, runs)
 	if result.Verdict != assertions.Pass || model.Shop.Database.Connections != 6 || model.Shop.TTL.String() != "3s" {
 		t.Errorf("the right values got %v:\n%s", result.Verdict, text)

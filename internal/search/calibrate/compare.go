@@ -63,12 +63,17 @@ type comparison struct {
 	run              *run
 	start            start
 	actual, modelled figures
+	// sliced is set if the real servers share cores among their reads, where the model's take turns.
+	sliced bool
 }
 
-// missesAlike allows for chance, and for a tenth and a half more or fewer misses.
+// missesAlike allows for chance, and for twice the difference where the misses were told by their time.
 func (c comparison) missesAlike() bool {
-	misses := 1 - c.actual.hitRatio
-	return math.Abs(c.actual.hitRatio-c.modelled.hitRatio) <= max(0.15*misses, 0.005)+3*math.Sqrt(misses/float64(len(c.run.reads)))
+	misses, allowed := 1-c.actual.hitRatio, 0.15
+	if c.run.guessed {
+		allowed *= 2
+	}
+	return math.Abs(c.actual.hitRatio-c.modelled.hitRatio) <= max(allowed*misses, 0.005)+3*math.Sqrt(misses/float64(len(c.run.reads)))
 }
 
 // compare simulates the run from each start in turn, until one gives its hit ratio. Otherwise it returns the closest.
@@ -90,7 +95,7 @@ func (m *model) compare(ctx context.Context, r *run) (closest comparison, _ erro
 		if err != nil {
 			return closest, err
 		}
-		c := comparison{r, s, actual, modelled}
+		c := comparison{r, s, actual, modelled, m.timing.workers.discipline == sliced}
 		if c.missesAlike() {
 			return c, nil
 		}
@@ -166,7 +171,11 @@ func (c comparison) rows(eachFill float64) []row {
 		rows = append(rows, row{"queries", units.Rate(actual.queries), units.Rate(modelled.queries * eachFill), near(actual.queries+few, modelled.queries*eachFill+few, 1.3)})
 	}
 	// A difference matters by what it adds to a page, so a quick hit may be off by a little of a miss's time.
-	slack := 0.001 + 0.1*actual.miss.mean
+	slack, factor := 0.001+0.1*actual.miss.mean, 1.35
+	if c.sliced {
+		// At the same rate, sharing a core slows a long read more than taking turns does, and a short one less.
+		factor = 1.75
+	}
 	for _, kind := range []struct {
 		name             string
 		actual, modelled times
@@ -176,7 +185,7 @@ func (c comparison) rows(eachFill float64) []row {
 			continue
 		}
 		rows = append(rows,
-			row{kind.name + ", mean", spoken(kind.actual.mean), spoken(kind.modelled.mean), near(kind.actual.mean+slack, kind.modelled.mean+slack, 1.35)},
+			row{kind.name + ", mean", spoken(kind.actual.mean), spoken(kind.modelled.mean), near(kind.actual.mean+slack, kind.modelled.mean+slack, factor)},
 			row{kind.name + ", p95", spoken(kind.actual.p95), spoken(kind.modelled.p95), near(kind.actual.p95+3*slack, kind.modelled.p95+3*slack, 2)})
 	}
 	return rows

@@ -17,6 +17,8 @@ import (
 type setting struct {
 	calibration.Value
 	text string
+	// shown, if set, is said in place of a value and a range that would mislead.
+	shown string
 }
 
 // model gathers the shop's settings from what the runs show. Its times are in seconds.
@@ -51,8 +53,22 @@ func (m *model) misfit(format string, args ...any) {
 
 // set adds a key below shop, and returns it for a range to be added.
 func (m *model) set(key, text string, basis calibration.Basis, source string) *setting {
-	m.settings = append(m.settings, setting{calibration.Value{Key: "shop." + key, Basis: basis, Source: source}, text})
+	m.settings = append(m.settings, setting{Value: calibration.Value{Key: "shop." + key, Basis: basis, Source: source}, text: text})
 	return &m.settings[len(m.settings)-1]
+}
+
+// setUnseen sets a number of places that the runs only prove to be at least so many. Beside a limit that is known, it
+// is left out of the way, at unlimited. Otherwise it stays at what is proven, so that the model's answer is a floor.
+func (m *model) setUnseen(key string, least, unlimited int, source string) {
+	s := m.set(key, strconv.Itoa(least), calibration.Assumed, source)
+	s.shown = "at least " + s.text
+	if m.sawLimit() {
+		s.text, s.Worst = strconv.Itoa(unlimited), s.text
+		s.Source += ", so the model has none"
+		return
+	}
+	const bestFactor = 4
+	s.Best = strconv.Itoa(min(bestFactor*least, maxConnections))
 }
 
 // stating returns a run whose profile has the key, or else the first.

@@ -89,18 +89,11 @@ func (m *model) choosePool() pool {
 	case seen.places > 0 && claimed > 1.25*seen.places:
 		return pool{queue: seen, connections: claimed, basis: basis, source: source}
 	case stated > 0 && (seen.places > 1.25*stated || seen.places == 0 && q.gain < -2*minGain):
-		m.misfit("database.connections is %.0f in the profile, but %d misses were served at once. The model goes by the runs.", stated, max(int(stated)+1, min(t.missCrowd, sizeOr(seen, t.missCrowd))))
+		m.misfit("database.connections is %.0f in the profile, but more misses than that were served at once. The model goes by the runs.", stated)
 	case seen.places == 0 && (stated > 0 || m.said.open > t.missCrowd):
 		return pool{queue: queue{places: claimed}, basis: basis, source: source + "; too few misses waited to confirm it"}
 	}
 	return pool{queue: seen, basis: calibration.Inferred, source: queueing(seen) + " once so many were in flight"}
-}
-
-func sizeOr(q queue, otherwise int) int {
-	if q.places > 0 {
-		return int(math.Round(q.places))
-	}
-	return otherwise
 }
 
 // sizePool gives the model's pool the real one's rate. The shop holds a connection for all of a
@@ -128,18 +121,14 @@ func (m *model) replicas() int {
 }
 
 func (m *model) setDatabase(p pool) {
-	each := func(n float64) string {
-		return strconv.Itoa(int(min(math.Ceil(n/float64(m.replicas())), maxConnections)))
-	}
+	share := func(n float64) int { return int(min(math.Ceil(n/float64(m.replicas())), maxConnections)) }
+	each := func(n float64) string { return strconv.Itoa(share(n)) }
 	if m.replicas() > 1 {
 		m.set("database.replicas", strconv.Itoa(m.replicas()), calibration.Measured, "the servers that shared the queries")
 	}
-	unseen := fmt.Sprintf("no limit showed with %d misses in flight", m.timing.missCrowd)
 	switch {
-	case p.places == 0 && !m.sawLimit():
-		m.set("database.connections", each(p.size), calibration.Assumed, "the least that it can be: "+unseen).Best = each(unseenFactor * p.size)
 	case p.places == 0:
-		m.set("database.connections", strconv.Itoa(maxConnections), calibration.Assumed, unseen).Worst = each(p.size)
+		m.setUnseen("database.connections", share(p.size), maxConnections, fmt.Sprintf("no limit showed with %d in use", m.timing.missCrowd))
 	case p.connections > 0:
 		const maxCores = 4096
 		m.set("database.connections", each(max(p.connections, p.size)), p.basis, p.source)
@@ -150,7 +139,8 @@ func (m *model) setDatabase(p pool) {
 		}
 	case p.size != p.places:
 		m.set("database.connections", each(p.size), calibration.Inferred,
-			fmt.Sprintf("stands for %s, each held for %s of a miss's %s: %s", units.Number(p.places), spoken(p.hold), spoken(p.extra), p.source))
+			fmt.Sprintf("%s. A miss holds one for %s, and in the model for %s, so the model needs %s for the same rate",
+				p.source, spoken(p.hold), spoken(m.queryTime*m.fillsEachMiss), units.Number(p.size))).shown = units.Number(p.places)
 	default:
 		m.set("database.connections", each(p.size), p.basis, p.source)
 	}

@@ -243,7 +243,7 @@ func nextSize(d discipline, places float64) float64 {
 		return places + max(1, math.Floor(places/20))
 	case d == sliced && places < 2:
 		// A thread that sometimes waits for the network counts as a little less than one.
-		return places + 0.25
+		return places + 0.125*math.Floor(2*places-1)
 	}
 	return places + max(1, math.Floor(places/4))
 }

@@ -10,9 +10,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/resource"
 )
 
-// unseenFactor is how many times its proven size the range of a limit reaches, if no run showed any.
-const unseenFactor = 4
-
 // sawLimit reports whether any resource is known to run out within sight.
 func (m *model) sawLimit() bool {
 	_, rate := m.firstLimit()
@@ -46,12 +43,7 @@ func (m *model) setServers(p pool) {
 	hits := fmt.Sprintf("%s hits took %s, waits aside", units.Count(t.hit.count), spoken(t.hit.mean))
 	if limit <= 0 || math.IsInf(limit, 1) {
 		m.floors[resource.Servers] = m.limit(float64(t.crowd), t.hit.mean, eachFill)
-		unseen := fmt.Sprintf("no limit showed with %d reads in flight", t.crowd)
-		if m.sawLimit() {
-			m.set("workers", "0", calibration.Assumed, "unlimited: "+unseen).Worst = strconv.Itoa(t.crowd)
-		} else {
-			m.set("workers", strconv.Itoa(t.crowd), calibration.Assumed, "the least that it can be: "+unseen).Best = strconv.Itoa(unseenFactor * t.crowd)
-		}
+		m.setUnseen("workers", t.crowd, 0, "no limit showed with "+units.Counted(t.crowd, "read")+" in flight")
 		page := t.hit.mean - m.cacheTime
 		m.setTime("page_time", page, ratio(t.hit.deviation, page), 0.05, calibration.Measured, hits)
 		return
@@ -69,9 +61,10 @@ func (m *model) setServers(p pool) {
 	source := fmt.Sprintf("%s had to wait once so many were in flight", units.Counted(q.waited, "read"))
 	switch {
 	case q.discipline == sliced:
-		source = fmt.Sprintf("%s slowed each other as if they shared %s cores", units.Counted(q.waited, "read"), units.Number(q.places))
+		source = fmt.Sprintf("%s slowed each other once over %s were in flight, as threads on too few cores do", units.Counted(q.waited, "read"), units.Number(q.places))
 	case q.discipline == frontOnly:
-		source = fmt.Sprintf("as many as serve %s, since %s waited for a processor that is free during queries", units.Rate(limit), units.Counted(q.waited, "hit"))
+		source = fmt.Sprintf("the servers' processors bear %s, as %s that waited for one show, and the model needs %.0f workers for that rate",
+			units.Rate(limit), units.Counted(q.waited, "hit"), workers)
 	}
 	m.set("workers", strconv.Itoa(int(workers)), calibration.Inferred, source)
 	m.setTime("page_time", page, ratio(t.hit.deviation, page), t.serverDoubt, calibration.Inferred, hits)
