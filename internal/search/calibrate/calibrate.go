@@ -124,7 +124,7 @@ func (r *Result) judge() {
 
 // findUnseen asks whether a limit that no run showed could come before the one that is known.
 func (r *Result) findUnseen() {
-	const margin, farthestTrusted = 0.85, 6
+	const margin = 0.85
 	m := r.model
 	crowds := map[resource.Resource]string{
 		resource.Database: fmt.Sprintf("The database served %d misses at once without a wait", m.timing.missCrowd),
@@ -140,7 +140,7 @@ func (r *Result) findUnseen() {
 	case len(r.unseen) > 0:
 	case math.IsInf(r.Limit, 1):
 		r.unseen = []string{"No read had to wait for another."}
-	case r.Limit > farthestTrusted*m.busiest:
+	case !m.sawLimit():
 		r.unseen = []string{fmt.Sprintf("The first limit is %s times the busiest run's rate, and another may well come before it.", units.Number(r.Limit/m.busiest))}
 	}
 }

@@ -64,7 +64,7 @@ func (m *model) setUnseen(key string, least, unlimited int, source string) {
 	s.shown = "at least " + s.text
 	if m.sawLimit() {
 		s.text, s.Worst = strconv.Itoa(unlimited), s.text
-		s.Source += ", so the model has none"
+		s.Source += ", so the model has no limit"
 		return
 	}
 	const bestFactor = 4

@@ -10,10 +10,13 @@ import (
 	"github.com/cachedrill/cachedrill/internal/resource"
 )
 
-// sawLimit reports whether any resource is known to run out within sight.
+// farthestTrusted is how many times the busiest run's rate a limit may be, and still be taken for the first.
+const farthestTrusted = 6
+
+// sawLimit reports whether any resource is known to run out within that.
 func (m *model) sawLimit() bool {
 	_, rate := m.firstLimit()
-	return !math.IsInf(rate, 1)
+	return rate <= farthestTrusted*m.busiest
 }
 
 // firstLimit is the resource that runs out first, and the rate at which it does.
