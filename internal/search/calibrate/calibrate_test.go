@@ -209,6 +209,21 @@ func TestSweepStatedValuesAreChecked(t *testing.T) {
 	}
 }
 
+func TestSweepHitsThatTheGeneratorHeldUpStillCount(t *testing.T) {
+	t.Parallel()
+	for _, every := range []int{1, 4} {
+		runs := gentleRuns(t, poolBound, 0.2, 1)[:1]
+		hits, misses := runs[0].counts()
+		for i := 0; i < len(runs[0].reads); i += every {
+			runs[0].reads[i].Disturbed = runs[0].reads[i].Hit
+		}
+		result, _, text := calibrated(t, runs)
+		if result.model.missShare != misses/(hits+misses) || strings.Contains(text, "stood still") != (every == 1) {
+			t.Errorf("with one hit in %d held up, %.3g of the reads are taken for misses:\n%s", every, result.model.missShare, text)
+		}
+	}
+}
+
 func TestSweepASystemThatChangedDoesNotFit(t *testing.T) {
 	t.Parallel()
 	runs := gentleRuns(t, poolBound, 0.45, 1)

@@ -26,14 +26,7 @@ type figures struct {
 func figuresOf(r *run) figures {
 	visits := visitsOf([]*run{r}, len(r.reads))
 	f := figures{rate: r.rate(), queries: queryRate(r.rec, metric.DBQPS.Name, r.span), hit: timesOf(visits, false), miss: timesOf(visits, true)}
-	var hits, misses float64
-	for _, read := range r.reads {
-		if read.Hit {
-			hits++
-		} else if read.Miss {
-			misses++
-		}
-	}
+	hits, misses := r.counts()
 	f.hitRatio = ratio(hits, hits+misses)
 	return f
 }

@@ -86,16 +86,23 @@ func newModel(runs []*run, d demand) (*model, error) {
 		if r.guessed {
 			guessMisses(r, reportedBy([]*run{r}))
 		}
+		if r.keepDisturbed() {
+			m.note("In %s the generator often stood still, so its times are too long. A machine that is less busy gives a better model.", r.dir)
+		}
 	}
 	if slices.ContainsFunc(runs, func(r *run) bool { return r.guessed }) {
 		m.note("The replies do not say which were hits, so the slow ones were taken for misses. With hit: on the read route, the model is surer.")
 	}
-	visits := visitsOf(runs, math.MaxInt)
-	hit, miss := timesOf(visits, false), timesOf(visits, true)
-	if hit.count < minReads/2 {
+	var hits, misses float64
+	for _, r := range runs {
+		ownHits, ownMisses := r.counts()
+		hits, misses = hits+ownHits, misses+ownMisses
+	}
+	const minHits = 30
+	if hits < minHits {
 		return nil, errors.New("almost no read was a hit, so the servers' time cannot be told from the database's; check hit: on the read route, and add a warm_up")
 	}
-	m.missShare = float64(miss.count) / float64(miss.count+hit.count)
+	m.missShare = misses / (hits + misses)
 	m.timing = measureTiming(runs, ratio(m.said.queryTime, m.missShare))
 
 	m.findEntries()

@@ -46,6 +46,35 @@ type run struct {
 
 func (r *run) rate() float64 { return float64(len(r.reads)) / r.span.Seconds() }
 
+func (r *run) counts() (hits, misses float64) {
+	for _, read := range r.reads {
+		if read.Hit {
+			hits++
+		} else if read.Miss {
+			misses++
+		}
+	}
+	return hits, misses
+}
+
+// keepDisturbed takes the reads that the generator held up for sound ones if they are common, since the rest would be no fair sample.
+func (r *run) keepDisturbed() (common bool) {
+	hits, _ := r.counts()
+	disturbed := 0.0
+	for _, read := range r.reads {
+		if read.Hit && read.Disturbed {
+			disturbed++
+		}
+	}
+	if disturbed <= hits/3 {
+		return false
+	}
+	for i := range r.reads {
+		r.reads[i].Disturbed = false
+	}
+	return true
+}
+
 // openRuns refuses the runs that cannot be used, each with its reason.
 func openRuns(dirs []string) ([]*run, error) {
 	if len(dirs) > MaxRuns {
