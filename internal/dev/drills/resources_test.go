@@ -12,7 +12,9 @@ import (
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/diagnose"
+	"github.com/cachedrill/cachedrill/internal/report/html"
 	"github.com/cachedrill/cachedrill/internal/resource"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/results"
@@ -87,6 +89,11 @@ assertions: [{metric: latency, percentile: 99, max: 400ms}, {metric: error_ratio
 				cause := diagnose.Explain(rec, judgement)[0]
 				if failed && test.cause != "" && (cause == nil || cause.Kind != test.cause) {
 					t.Errorf("the cause is %+v, want %s", cause, test.cause)
+				}
+				var page bytes.Buffer
+				check(t, html.Report(&page, report.NewView(report.Run{Recording: rec, Judgement: judgement})))
+				if !bytes.Contains(page.Bytes(), []byte(`"name":"`+string(test.want)+`"`)) {
+					t.Errorf("the page has no line for %s", test.want)
 				}
 				summary := resource.Summarize(rec)
 				for _, use := range summary.Uses {

@@ -47,6 +47,7 @@ func chartsOf(run *report.View, g grid) []*chart {
 			c.addBound(b.Result)
 		}
 	}
+	t.resources()
 	return t.charts
 }
 
