@@ -1,6 +1,6 @@
 # Every bicycle is in the cache, so the pages cost only Django's own time. How many can it render?
 name: bicycles
-duration: 15s
+duration: 30s
 warm_up: 3s
 target:
   url: http://127.0.0.1:28200

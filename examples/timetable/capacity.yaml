@@ -1,6 +1,6 @@
 # The morning peak. How much more would the departure boards bear?
 name: timetable
-duration: 25s
+duration: 30s
 warm_up: 10s
 target:
   url: http://127.0.0.1:28500
@@ -10,7 +10,7 @@ keys: {count: 3000}
 cache: {url: "redis://127.0.0.1:28501", key: "board:${id}"}
 database: {primary: "postgres://drill:${env:DRILL_PASSWORD}@127.0.0.1:28502/app"}
 workloads:
-  - {name: visitors, type: zipf, exponent: 0.9, rate: 200/s}
+  - {name: visitors, type: zipf, exponent: 0.9, rate: 280/s}
 assertions:
   - {metric: latency, percentile: 99, max: 500ms}
   - {metric: error_ratio, max: 1%}
