@@ -26,10 +26,10 @@ func hitRatios(t *testing.T, cache shop.CacheConfig, ttl shop.TTL, moments ...ti
 	config.Cache, config.TTL = cache, ttl
 	v := clock.NewVirtual()
 	c := NewCache(v, cache).Seeded(1).Stocking(config.PageEntries(), catalog)
-	keys, weights, total := make([]string, products), make([]float64, products), 0.0
-	for i := range keys {
+	weights, total := make([]float64, products), 0.0
+	for i := range weights {
 		total += 1 / float64(i+1)
-		keys[i], weights[i] = shop.CacheKey(catalog.ID(int64(i+1))), total
+		weights[i] = total
 	}
 	c.Load(shop.New(config, shop.Backends{Clock: v, Cache: c}, 1).Preloads(catalog, func(rank int64) float64 { return rate / total / float64(rank) }))
 	for i, shard := range c.Counters() {
@@ -43,10 +43,10 @@ func hitRatios(t *testing.T, cache shop.CacheConfig, ttl shop.TTL, moments ...ti
 		for now := moments[i-1]; now < moments[i]; now, reads = now+time.Second/rate, reads+1 {
 			rank, _ := slices.BinarySearch(weights, random.Float64()*total)
 			n := c.table.nameAt(int64(rank+1), 0)
-			if s := c.shards()[ShardOf(keys[rank], cache.Shards)]; s.get(n, now) != (shop.Entry{}) {
+			if s := c.shards()[shardOfSlot(c.table.slotOf(n), cache.Shards)]; s.get(n, now) != (shop.Entry{}) {
 				hits++
 			} else {
-				_ = s.set(n, entry, now, time.Duration(ttl)) // noeviction refuses
+				_ = s.set(n, c.table.original(n.place), now, time.Duration(ttl)) // noeviction refuses
 			}
 		}
 		ratios = append(ratios, 100*hits/reads)
