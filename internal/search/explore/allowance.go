@@ -56,6 +56,9 @@ const minFreeWrites = 20
 // leastRoom and mostRoom are the shares of a stated MaxRate that are kept free in a trial which sends more than its workloads.
 const leastRoom, mostRoom = 0.1, 0.5
 
+// requestsPerWrite is about what a write takes: its form, two reads of its source, and three rounds on two routes in two variants.
+const requestsPerWrite = 15
+
 // NewAllowance reads what a profile allows, and refuses one that cannot be explored.
 func NewAllowance(p *profile.Profile) (*Allowance, error) {
 	a := &Allowance{Profile: p, Personas: p.Personas.Names(), MaxRate: p.PeakRate()}
@@ -296,8 +299,6 @@ func (a *Allowance) peak(s profile.Schedule) float64 {
 
 // roomFor is what the workloads must leave of a stated MaxRate, for extra reads, logins and purges. The run keeps those within what is left.
 func (a *Allowance) roomFor(s profile.Schedule) float64 {
-	// A write takes about so many: its form, two reads of its source, and three rounds on two routes in two variants.
-	const requestsPerWrite = 15
 	writers := slices.DeleteFunc(slices.Clone(s.Workloads), func(w workloads.Workload) bool { return !w.Writes() })
 	purges := slices.ContainsFunc(s.Chaos, func(step fault.Step) bool { return fault.Has(step.Type, fault.PurgesCopies|fault.FailsOrigin) })
 	switch {
