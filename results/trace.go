@@ -43,7 +43,8 @@ func (t Trace) each(visit func(TracedRead)) error {
 			return errors.New("a trace is cut short")
 		}
 		sent += step
-		if most := maxRunTime.Microseconds(); sent < -most || sent > most || took>>tracedFlagBits > uint64(most) {
+		most := maxRunTime.Microseconds()
+		if sent < -most || sent > most || took>>tracedFlagBits > uint64(most) {
 			return errImplausible
 		}
 		visit(TracedRead{

@@ -176,7 +176,8 @@ func TestSweepRunsThatAreTooGentleSaySo(t *testing.T) {
 	if result.Verdict != assertions.Inconclusive || result.Resource != resource.Unknown || !strings.Contains(text, "TOO GENTLE") || !strings.Contains(text, inBurst) {
 		t.Errorf("got %v:\n%s", result.Verdict, text)
 	}
-	if got, truth := firstLimit(t, model).Scale, firstLimit(t, load(t, roomy, profile.Options{})).Scale; got < 1 || got > truth {
+	got, truth := firstLimit(t, model).Scale, firstLimit(t, load(t, roomy, profile.Options{})).Scale
+	if got < 1 || got > truth {
 		t.Errorf("the model bears %.3g times the run, which the shop bears %.3g times", got, truth)
 	}
 
@@ -280,7 +281,8 @@ func TestSweepUnusableRunsAreRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, model, text := calibrated(t, runs)
-	if last := runs[0].reads[len(runs[0].reads)-1]; last.Sent+last.Took > 4*time.Second || len(model.Chaos) > 0 || !strings.Contains(text, "its first 4s, since the fault late") {
+	last := runs[0].reads[len(runs[0].reads)-1]
+	if last.Sent+last.Took > 4*time.Second || len(model.Chaos) > 0 || !strings.Contains(text, "its first 4s, since the fault late") {
 		t.Errorf("the run with a late fault was used up to %s:\n%s", last.Sent, text)
 	}
 }

@@ -111,7 +111,8 @@ func sampledKinds(runs []*run) (kinds []results.EntryKind) {
 func entryOf(kind results.EntryKind) entry {
 	e := entry{name: kind.Shape, ttl: forever, size: min(units.Bytes(kind.Size), 16*units.MB)}
 	e.ttlValue = calibration.Value{Basis: calibration.Measured, Source: fmt.Sprintf("%s of %s sampled entries never expire", units.Count(kind.Lasting), units.Count(kind.Sampled))}
-	if expiring := kind.Sampled - kind.Lasting; expiring > kind.Lasting {
+	expiring := kind.Sampled - kind.Lasting
+	if expiring > kind.Lasting {
 		// The times left are spread over the lifetime, so the longest of n falls short of it by an nth.
 		e.ttl = kind.Longest.Seconds() * (1 + 1/float64(expiring))
 		e.ttlValue.Source = "the longest time left of " + units.Count(expiring) + " sampled entries"
@@ -143,7 +144,8 @@ func (m *model) findEntries() {
 			m.entries = slices.Insert(m.entries, 0, entry{})
 		}
 		// The reads tell it more exactly than a sample does, unless the two agree.
-		if first := &m.entries[0]; !near(first.ttl, seen.ttl, 1.03) {
+		first := &m.entries[0]
+		if !near(first.ttl, seen.ttl, 1.03) {
 			first.ttl = seen.ttl
 			first.ttlValue = calibration.Value{Basis: calibration.Measured, Source: "the age at which " + units.Count(seen.misses) + " reads of a cached key missed"}
 		}

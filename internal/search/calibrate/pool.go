@@ -54,7 +54,8 @@ func (m *model) findPool() pool {
 		p.hold = min(math.Sqrt(inDatabase*p.extra), p.extra)
 		p.doubt = max(p.doubt, min(p.extra/p.hold-1, 0.5))
 	}
-	if measured := p.hold / m.fillsEachMiss; stated > 0 && !near(stated, measured, 1.5) && !near(stated, p.extra, 1.5) {
+	measured := p.hold / m.fillsEachMiss
+	if stated > 0 && !near(stated, measured, 1.5) && !near(stated, p.extra, 1.5) {
 		m.misfit("database.query_time is %s in the profile, but the runs show %s. The model goes by the runs.", spoken(stated), spoken(measured))
 	}
 	if p.shown() && inDatabase > 0 && inDatabase < p.hold/4 {

@@ -141,7 +141,8 @@ func (s *station) suppose(q queue) queue {
 		if !v.miss {
 			onHits += gain
 		}
-		if second := math.Floor(v.arrive); gain > 1 && second > lastSecond {
+		second := math.Floor(v.arrive)
+		if gain > 1 && second > lastSecond {
 			q.seconds, lastSecond = q.seconds+1, second
 		}
 	}
@@ -194,7 +195,8 @@ func (s *station) slice(q queue) {
 	for _, leaving := range s.byEnd {
 		end := s.visits[leaving].end
 		for ; next < len(s.visits) && s.visits[next].arrive+q.outside < end; next++ {
-			if v := s.visits[next]; v.arrive+q.outside < v.end {
+			v := s.visits[next]
+			if v.arrive+q.outside < v.end {
 				advance(v.arrive + q.outside)
 				s.wait[next] = lost
 				present++

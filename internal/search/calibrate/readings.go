@@ -114,7 +114,8 @@ func reportedBy(runs []*run) (s reported) {
 		if c.evictions.sum(c.caches) > 0 {
 			s.held = max(s.held, c.entries)
 		}
-		if lookups := c.hits.sum(c.caches) + c.misses.sum(c.caches); lookups > 0 {
+		lookups := c.hits.sum(c.caches) + c.misses.sum(c.caches)
+		if lookups > 0 {
 			cacheReads, hits, sent = cacheReads+reads, hits+c.hits.sum(c.caches), sent+c.sent.sum(c.caches)
 			s.lookups, s.cacheMisses = s.lookups+lookups, s.cacheMisses+c.misses.sum(c.caches)
 		}

@@ -71,7 +71,8 @@ func (m *model) setServers(p pool) {
 	}
 	m.set("workers", strconv.Itoa(int(workers)), calibration.Inferred, source)
 	m.setTime("page_time", page, ratio(t.hit.deviation, page), t.serverDoubt, calibration.Inferred, hits)
-	if outside := t.hit.mean - m.cacheTime - page; outside > t.hit.mean/50 {
+	outside := t.hit.mean - m.cacheTime - page
+	if outside > t.hit.mean/50 {
 		m.set("network_time", written(outside), calibration.Inferred, "the part of a hit's time that holds up no other read")
 	}
 }
