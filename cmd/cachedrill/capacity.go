@@ -106,8 +106,10 @@ const (
 	// minSearchScale leaves room to descend and to probe above the smallest --scale.
 	minSearchScale = 1e-4
 	maxRepeats     = 10
+	// shortTrial is the requests that one core simulates in a quarter of a minute.
+	shortTrial = 6e6
 	// defaultBudget takes two cores under four minutes.
-	defaultBudget = "170M"
+	defaultBudget = "180M"
 )
 
 type capacityFlags struct {
@@ -157,6 +159,7 @@ func (f *capacityFlags) resolve() (s capacity.Settings, err error) {
 			s.Max = max(defaultSimulatedMax, s.Start, s.Need)
 		}
 		start, s.Growth, s.Noisy = min(1, s.Max), simulatedGrowth, false
+		s.ShortTrial = shortTrial
 	}
 	if !given("start") {
 		s.Start = start

@@ -15,11 +15,10 @@ import (
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
-// losses has the cases in which something goes at the peak, in place of the profile's own faults. limit is the variant's own.
-func losses(p *profile.Profile, limit float64) []*question {
+// losses has the cases in which something goes at the peak, in place of the profile's own faults. isShort is set if the search's trials were shortened.
+func losses(p *profile.Profile, isShort bool) []*question {
 	at, name := peakBegins(p), "loss"
 	// Under a large steady load the trials are short here too, and end soon after a failover would.
-	isShort := costOf(p).length(limit) < p.Duration
 	brief := at + max(10*time.Second, 3*p.Shop.Cache.FailoverTime)
 	for slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return w.Name == name }) {
 		name += "-2"

@@ -46,7 +46,7 @@ type Case struct {
 	FailsAt  *float64 `json:"fails_at"`
 	// Predicted is the limit by arithmetic, if that knows one.
 	Predicted float64 `json:"predicted,omitempty"`
-	// Gain is a fix's limit over the limit without it, less 1. It is 0 if a trial showed that it buys nothing.
+	// Gain is a fix's limit over the limit without it, less 1. It is 0 if the fix failed just above that limit.
 	Gain       *float64           `json:"gain,omitempty"`
 	Resource   *resource.Resource `json:"resource"`
 	GivesFirst string             `json:"gives_first,omitempty"`
@@ -55,6 +55,9 @@ type Case struct {
 	Shortened bool `json:"shortened,omitempty"`
 	// Note says what the figure means, or why there is none.
 	Note string `json:"note,omitempty"`
+
+	// under is the gain that a fix was shown not to reach.
+	under float64
 }
 
 // span is from the answer's scale to the failure above it, between which its limit lies.

@@ -76,6 +76,8 @@ func (c Case) gain() string {
 		return "a pass"
 	case c.Gain == nil:
 		return "unknown"
+	case c.under > 0:
+		return "under " + wholePercent(c.under+0.0099)
 	case *c.Gain < 0.01:
 		return "nothing"
 	case c.Basis == arithmetic:

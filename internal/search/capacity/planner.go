@@ -19,8 +19,10 @@ import (
 // cases is a further variant, searched from arithmetic and without repeats while the budget lasts.
 type Planner struct {
 	// Budget is the work of the whole command, the search itself included.
-	Budget  float64
+	Budget float64
+	// Workers and Busy are as in Search.
 	Workers int
+	Busy    func() int
 	// Given has the overrides that the user gave every variant.
 	Given []string
 	// Load returns a variant's profile with further overrides, and Limit what runs out first in it by arithmetic.
@@ -57,6 +59,8 @@ type question struct {
 	name  string
 	// set has the overrides, and shown the same without secrets.
 	set, shown []string
+	// notBefore puts it behind its topic in the order of worth.
+	notBefore topic
 	// skip says why it cannot be tried.
 	skip string
 	// anchored is set if the case differs only in sizes. Arithmetic is then trusted for how much the limit changes, and not for where it is.
@@ -83,7 +87,7 @@ func (pl Planner) Run(ctx context.Context, r *Report) error {
 		}
 		questions = append(questions, asked...)
 	}
-	slices.SortStableFunc(questions, func(a, b *question) int { return cmp.Compare(a.topic, b.topic) })
+	slices.SortStableFunc(questions, func(a, b *question) int { return cmp.Compare(max(a.topic, a.notBefore), max(b.topic, b.notBefore)) })
 	r.takeAnswers(questions)
 	for ctx.Err() == nil {
 		round := admit(questions, pl.Budget-r.Work)
@@ -91,7 +95,7 @@ func (pl Planner) Run(ctx context.Context, r *Report) error {
 			break
 		}
 		search := Search{
-			Workers: pl.Workers, Discard: func(Step) {},
+			Workers: pl.Workers, Busy: pl.Busy, Discard: func(Step) {},
 			RunTrial: func(ctx context.Context, step Step) (*Trial, error) {
 				q := round[step.Variant]
 				step.Variant = q.variant
@@ -159,7 +163,7 @@ func (pl Planner) ask(r *Report, variant int) (questions []*question, err error)
 	if err != nil {
 		return nil, err
 	}
-	all := slices.Concat(losses(p, v.Scale), calibrationEnds(p, slices.Concat(pl.Given, v.Set)), seeds(v, p.Seed), curve(v))
+	all := slices.Concat(losses(p, r.Settings.costOf(p).length(v.Scale) < p.Duration), calibrationEnds(p, slices.Concat(pl.Given, v.Set)), seeds(v, p.Seed), curve(v))
 	if v.FailsAt != nil {
 		all = append(all, fixes(p, v.Answer)...)
 	}
@@ -193,7 +197,10 @@ func (pl Planner) aim(q *question, main Settings, v Variant) {
 		// Arithmetic knows only the load at which a flush overloads nothing. A system recovers from more than that.
 		q.start = 2 * pl.Limit(q.profile).Scale
 	}
-	s := Settings{Max: main.Max, Growth: main.Growth, Precision: main.Precision, once: true, cost: costOf(q.profile)}.Guided(q.predicted.Scale)
+	if q.topic == aboutLoss && v.Predicted > 0 && q.predicted.Scale == v.Predicted {
+		q.anchored, q.notBefore = true, aboutRecovery // it is not what limits the shop
+	}
+	s := Settings{Max: main.Max, Growth: main.Growth, Precision: main.Precision, once: true, cost: main.costOf(q.profile)}.Guided(q.predicted.Scale)
 	if q.anchored && v.Predicted > 0 && v.Outcome == found {
 		q.predicted.Scale *= v.Scale / v.Predicted
 		s.Guess = min(roundDown(q.predicted.Scale), s.Max)
@@ -208,9 +215,14 @@ func (pl Planner) aim(q *question, main Settings, v Variant) {
 	case q.topic.isFix():
 		// A fix that fails just above the first failure buys nothing that a search could tell from chance.
 		s.floor = min(roundDown(*v.FailsAt*(1+s.Precision)), s.Max)
-		if s.Start <= s.floor {
-			s.Start, s.Guess = s.floor, 0
+		if s.Guess >= *v.FailsAt {
+			s.floor = min(s.floor, s.Guess) // unless arithmetic expects that much
+			break
 		}
+		if s.Guess > 0 {
+			q.notBefore = aboutOtherFix
+		}
+		s.Start, s.Guess = s.floor, 0
 	default:
 		s.floor = roundDown(min(s.Start, main.Start) / maxDescent)
 	}
@@ -290,6 +302,9 @@ func (q *question) answer(v Variant) Case {
 	case !q.topic.isFix():
 	case c.Basis == simulated && c.Scale == 0:
 		c.Gain = new(0.0)
+		if v.Scale > 0 {
+			c.under = *a.FailsAt/v.Scale - 1
+		}
 		isOld := slices.ContainsFunc(v.broken, func(b report.TrialBound) bool { return b.Bound == a.GivesFirst })
 		if len(a.broken) > 0 && !isOld && a.Resource == nil {
 			c.Note = "breaks " + a.broken[0].Metric // as a longer lifetime does to a bound on staleness

@@ -139,6 +139,9 @@ const csvFile = "capacity.csv"
 
 // Dir is where the step's run is saved, from the search's folder and with forward slashes.
 func (s Step) Dir() string {
+	if s.Whole {
+		return fmt.Sprintf("%s/variant-%d-scale-%s-whole", saved.TrialsDir, s.Variant+1, scaleText(s.Scale))
+	}
 	return fmt.Sprintf("%s/variant-%d-scale-%s-run-%d", saved.TrialsDir, s.Variant+1, scaleText(s.Scale), s.Repeat+1)
 }
 

@@ -20,6 +20,8 @@ type Search struct {
 	Variants []Settings
 	// Workers is how many trials may run at once. With 1, none is made in vain.
 	Workers int
+	// Busy, if set, says how many of the workers have other work just now.
+	Busy func() int
 	// RunTrial makes a trial. An error ends the search; a trial that comes with it is still kept.
 	RunTrial func(context.Context, Step) (*Trial, error)
 	// Keep is given each trial that counts, and Discard each step that was tried in vain.
@@ -86,7 +88,11 @@ func (r *scheduler) wanted() (steps []Step) {
 	}
 	// Many futures share their steps, so the search for new ones needs an end.
 	const futuresPerWorker = 8
-	for i := 0; i < len(queue) && i < len(r.Variants)+futuresPerWorker*r.Workers && len(steps) < r.Workers; i++ {
+	workers := r.Workers
+	if r.Busy != nil {
+		workers = max(1, workers-r.Busy())
+	}
+	for i := 0; i < len(queue) && i < len(r.Variants)+futuresPerWorker*workers && len(steps) < workers; i++ {
 		f := queue[i]
 		step, _, more := r.Variants[f.variant].next(f.trials)
 		step.Variant = f.variant

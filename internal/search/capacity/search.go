@@ -41,6 +41,8 @@ type Settings struct {
 	// Noisy lets one failure well below the limit be set aside, if its scale then
 	// passes twice. A real system has hiccups; a model's failure is always its own.
 	Noisy bool `json:"-"`
+	// ShortTrial, unless 0, is the number of requests to which a trial of a steady profile is shortened, if it has over twice as many.
+	ShortTrial float64 `json:"-"`
 	// Guess, unless 0, is where arithmetic puts the limit. The search tries it early, and leaves it in steps that start small.
 	Guess float64 `json:"-"`
 
@@ -79,13 +81,15 @@ type Step struct {
 	Scale   float64
 	// Repeat counts the variant's earlier trials at this scale.
 	Repeat int
+	// Whole marks the trial in full of an answer that rests on short ones.
+	Whole bool
 }
 
 // level is what the trials at one scale came to. The zero value stands for no such scale.
 type level struct {
 	scale                          float64
 	passes, failures, inconclusive int
-	aborted                        bool
+	aborted, lengthened            bool
 	// use is that of the busiest resource in the first pass.
 	use float64
 }
@@ -93,8 +97,11 @@ type level struct {
 func (l level) exists() bool { return l.scale > 0 }
 func (l level) trials() int  { return l.passes + l.failures + l.inconclusive }
 
-// failureConfirmed takes one abort as enough, since repeating it would hurt the target again.
-func (l level) failureConfirmed() bool { return l.aborted || l.failures >= failuresToConfirm }
+// failureConfirmed takes one abort as enough, since repeating it would hurt the target again. So is
+// a failure that a short trial had already announced, by using a resource up.
+func (l level) failureConfirmed() bool {
+	return l.aborted || l.lengthened || l.failures >= failuresToConfirm
+}
 
 func levelsOf(trials []Trial) map[float64]level {
 	levels := map[float64]level{}
@@ -105,7 +112,7 @@ func levelsOf(trials []Trial) map[float64]level {
 		case assertions.Pass:
 			l.passes, l.use = l.passes+1, cmp.Or(l.use, t.busiest().Peak)
 		case assertions.Fail:
-			l.failures++
+			l.failures, l.lengthened = l.failures+1, l.lengthened || t.Lengthened
 		default:
 			l.inconclusive++
 		}

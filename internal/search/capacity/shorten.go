@@ -14,9 +14,6 @@ import (
 // trials. They can miss a slowly growing queue, or a rare event such as a hot key's expiry. So a short pass with a resource
 // used up is made again in full, and so is the answer.
 
-// shortTrial is the number of requests that a trial is shortened to, if it has over twice as many.
-const shortTrial = 6e6
-
 // isSteady reports whether each second of a run is like any other.
 func isSteady(p *profile.Profile) bool {
 	changes := func(w workloads.Workload) bool {
@@ -41,17 +38,18 @@ func shortest(p *profile.Profile) time.Duration {
 }
 
 // TrialLength is how long a simulated trial of the profile lasts at first.
-func TrialLength(p *profile.Profile) time.Duration { return costOf(p).length(p.Scale()) }
+func (s Settings) TrialLength(p *profile.Profile) time.Duration { return s.costOf(p).length(p.Scale()) }
 
 // Saturated reports whether a resource was used up, so that a queue may have been growing when the trial ended.
 func (t Trial) Saturated() bool { return t.busiest().Peak >= 0.995 }
 
-// WholeTrial is the step that tries a variant's answer in full. It is false if that is not needed.
+// WholeTrial is the step that tries a variant's answer in full. It is false if that is not needed. Before the search
+// ends, it is true only if a resource has so little left that the highest pass is likely to be the answer.
 func (r *Report) WholeTrial(variant int) (Step, bool) {
 	v := r.Variants[variant]
 	isWhole := func(t Trial) bool { return t.Scale == v.Scale && t.Shortened == 0 }
-	step := Step{Variant: variant, Scale: v.Scale, Repeat: levelsOf(v.Trials)[v.Scale].trials()}
-	return step, v.Scale > 0 && v.Outcome != unfinished && !slices.ContainsFunc(v.Trials, isWhole)
+	nearLimit := v.Outcome != unfinished || v.passed.busiest().Peak*(1+r.Settings.Precision) >= 1
+	return Step{Variant: variant, Scale: v.Scale, Whole: true}, v.Scale > 0 && nearLimit && !slices.ContainsFunc(v.Trials, isWhole)
 }
 
 // AddWhole adds that trial. Unless it passed, the search is open again, and the plan that was built on its answer is gone.

@@ -38,6 +38,8 @@ type Trial struct {
 	CutShort bool `json:"cut_short,omitempty"`
 	// Shortened, unless 0, is how long the trial lasted in place of the profile's duration.
 	Shortened float64 `json:"shortened,omitempty"`
+	// Lengthened is set if it was made again in full, because a short pass had used a resource up.
+	Lengthened bool `json:"lengthened,omitempty"`
 	// Work is what a simulated trial took of the budget.
 	Work float64 `json:"work,omitempty"`
 }

@@ -10,7 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/machine"
@@ -52,12 +52,74 @@ type simulatedTrials struct {
 	slots chan struct{}
 	// onlyWhole is set once short trials have misled the search.
 	onlyWhole bool
+	// wholeTrials has each variant's latest, or nil, and busy counts those that are running.
+	wholeTrials []*wholeTrial
+	busy        atomic.Int32
 }
+
+// wholeTrial is the trial in full of an answer that rests on short ones. It is by far the longest, so it runs beside the others.
+type wholeTrial struct {
+	step   capacity.Step
+	cancel context.CancelFunc
+	ended  chan struct{}
+	trial  *capacity.Trial
+	err    error
+}
+
+// followAnswer keeps the whole trial of a variant at the scale that is now likely to be its answer.
+func (s *simulatedTrials) followAnswer(ctx context.Context, variant int) {
+	step, wanted := s.found.WholeTrial(variant)
+	if wanted && s.wholeTrials[variant] != nil && s.wholeTrials[variant].step == step {
+		return
+	}
+	s.dropWhole(variant)
+	if !wanted {
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	w := &wholeTrial{step: step, cancel: cancel, ended: make(chan struct{})}
+	s.wholeTrials[variant] = w
+	s.busy.Add(1)
+	go func() {
+		defer close(w.ended)
+		defer s.busy.Add(-1)
+		w.trial, w.err = s.try(ctx, step, 0, nil, false, true)
+	}()
+}
+
+func (s *simulatedTrials) dropWhole(variant int) {
+	w := s.wholeTrials[variant]
+	if w != nil {
+		w.cancel()
+		<-w.ended
+		s.discard(w.step)
+		s.wholeTrials[variant] = nil
+	}
+}
+
+func (s *simulatedTrials) discard(step capacity.Step) {
+	_ = os.RemoveAll(s.folder.Of(step)) // at worst it takes up room
+}
+
+func (s *simulatedTrials) busyWorkers() int { return int(s.busy.Load()) }
 
 func (s *simulatedTrials) run(ctx context.Context, search capacity.Search) error {
 	search.Workers = s.simulationsAtOnce()
-	s.slots = make(chan struct{}, search.Workers)
-	search.Discard = func(step capacity.Step) { _ = os.RemoveAll(s.folder.Of(step)) } // at worst it takes up room
+	s.slots, s.wholeTrials = make(chan struct{}, search.Workers), make([]*wholeTrial, len(s.variants))
+	defer func() {
+		for variant := range s.wholeTrials {
+			s.dropWhole(variant)
+		}
+	}()
+	keep := search.Keep
+	search.Discard, search.Busy = s.discard, s.busyWorkers
+	search.Keep = func(variant int, trial capacity.Trial) error {
+		err := keep(variant, trial)
+		if search.Workers > 1 && !s.onlyWhole {
+			s.followAnswer(ctx, variant)
+		}
+		return err
+	}
 	search.RunTrial = func(ctx context.Context, step capacity.Step) (*capacity.Trial, error) {
 		// The verdict rests on the scale that is needed, so that one is always tried in full.
 		return s.try(ctx, step, step.Repeat, nil, !s.onlyWhole && step.Scale != s.Settings.Need, true)
@@ -68,7 +130,7 @@ func (s *simulatedTrials) run(ctx context.Context, search capacity.Search) error
 			return err
 		}
 		stands, err := s.finish(ctx)
-		if err != nil || stands || s.onlyWhole {
+		if err != nil || stands {
 			return err
 		}
 		s.onlyWhole, search.Made = true, nil
@@ -80,35 +142,33 @@ func (s *simulatedTrials) run(ctx context.Context, search capacity.Search) error
 
 // finish makes the plan. Meanwhile it tries in full each answer that rests on short trials, and reports whether all passed.
 func (s *simulatedTrials) finish(ctx context.Context) (stands bool, err error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	trials, errs := make([]*capacity.Trial, len(s.variants)), make([]error, len(s.variants))
 	budget := s.Budget
-	var running sync.WaitGroup
 	for variant, p := range s.profiles {
-		step, needed := s.found.WholeTrial(variant)
-		if needed {
-			budget -= p.ExpectedRequests() * step.Scale / p.Scale()
-			s.runner.Watch.Say(fmt.Sprintf("Trying scale %v for the profile's whole duration.", step.Scale))
-			running.Go(func() { trials[variant], errs[variant] = s.try(ctx, step, step.Repeat, nil, false, true) })
+		s.followAnswer(ctx, variant)
+		if s.wholeTrials[variant] != nil {
+			scale := s.wholeTrials[variant].step.Scale
+			budget -= p.ExpectedRequests() * scale / p.Scale()
+			s.runner.Watch.Say(fmt.Sprintf("Trying scale %v for the profile's whole duration.", scale))
 		}
 	}
 	if s.Budget > 0 {
 		err = s.plan(ctx, budget)
 	}
-	if err != nil {
-		cancel()
-	}
-	running.Wait()
 	stands = true
-	for variant, trial := range trials {
-		if trial != nil {
-			s.found.AddWhole(variant, *trial)
+	for variant, w := range s.wholeTrials {
+		if w == nil || err != nil {
+			continue
+		}
+		<-w.ended
+		w.cancel()
+		s.wholeTrials[variant], err = nil, w.err
+		if w.trial != nil {
+			s.found.AddWhole(variant, *w.trial)
 			s.runner.Watch.Say(s.found.Variants[variant].Latest())
-			stands = stands && trial.Verdict == assertions.Pass
+			stands = stands && w.trial.Verdict == assertions.Pass
 		}
 	}
-	return stands, errors.Join(cmp.Or(err, cmp.Or(errs...)), s.folder.Save(s.found))
+	return stands, errors.Join(err, s.folder.Save(s.found))
 }
 
 // try makes a trial of a variant with further overrides.
@@ -126,7 +186,7 @@ func (s *simulatedTrials) try(ctx context.Context, step capacity.Step, seedsUsed
 	if !save {
 		whole.Out = ""
 	}
-	length := capacity.TrialLength(whole.Profile)
+	length := s.Settings.TrialLength(whole.Profile)
 	if !mayShorten || length == whole.Profile.Duration {
 		return simulateTrial(ctx, step, whole)
 	}
@@ -146,7 +206,7 @@ func (s *simulatedTrials) try(ctx context.Context, step capacity.Step, seedsUsed
 	_ = os.RemoveAll(short.Out) // if it stays, saving the next one says so
 	trial, err := simulateTrial(ctx, step, whole)
 	if trial != nil {
-		trial.Work += first.Work
+		trial.Work, trial.Lengthened = trial.Work+first.Work, true
 	}
 	return trial, err
 }
@@ -204,7 +264,7 @@ func simulateRun(ctx context.Context, job runner.Job, stopEarly bool) (judged re
 // plan adds the range, the losses and the fixes to a search that has ended. Their trials are not saved.
 func (s *simulatedTrials) plan(ctx context.Context, budget float64) error {
 	return capacity.Planner{
-		Budget: budget, Workers: cap(s.slots), Given: s.Options.Set, Limit: firstLimit,
+		Budget: budget, Workers: cap(s.slots), Busy: s.busyWorkers, Given: s.Options.Set, Limit: firstLimit,
 		Load: func(variant int, set []string) (*profile.Profile, error) {
 			p, _, err := s.parse(variant, s.Settings.Start, s.Options.Seed, set...)
 			if err == nil {

@@ -3,13 +3,20 @@
 package trials
 
 import (
+	"cmp"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/runner"
+	"github.com/cachedrill/cachedrill/internal/search/capacity"
 )
 
 // From 1s to 2s, a tenth of the reads go to a database that cannot answer most of them in time.
@@ -43,5 +50,54 @@ func TestSweepATrialStopsOnlyOnceItCannotPass(t *testing.T) {
 		if judged.Judgement.Verdict != want || isCutShort(judged.Recording) != (want == assertions.Fail) || want == assertions.Fail && end.At > 6*time.Second {
 			t.Errorf("%s: %s, and ended as %+v", bound, judged.Judgement.Verdict, end)
 		}
+	}
+}
+
+// searchWithShortTrials shortens any trial of over 4,000 requests.
+func searchWithShortTrials(t *testing.T, text string, budget float64) capacity.Variant {
+	dir := t.TempDir()
+	s := Search{
+		Source: filepath.Join(dir, "p.yaml"), Options: profile.Options{Secrets: &secrets.Registry{}}, Budget: budget,
+		Settings: capacity.Settings{Start: 1, Max: 32, Growth: 2, Precision: 0.1, Repeats: 1, Need: 1, ShortTrial: 2000},
+	}
+	err := cmp.Or(os.WriteFile(s.Source, []byte(text), 0o644), s.Load(connect.Simulable))
+	if err != nil {
+		t.Fatal(err)
+	}
+	folder, err := capacity.CreateFolder(filepath.Join(dir, "out"), "p", time.Time{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	found, err := s.Run(t.Context(), &runner.Runner{Simulated: true, Watch: runner.Watch{Say: func(string) {}}}, folder, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	v := found.Variants[0]
+	isShort := func(trial capacity.Trial) bool { return trial.Shortened > 0 }
+	passedWhole := func(trial capacity.Trial) bool {
+		return trial.Scale == v.Scale && trial.Verdict == assertions.Pass && !isShort(trial)
+	}
+	if !slices.ContainsFunc(v.Trials, isShort) || !slices.ContainsFunc(v.Trials, passedWhole) {
+		t.Errorf("want short trials, and a whole one that passed at the answer: %+v", v)
+	}
+	return v
+}
+
+func TestSweepShortTrialsFindASteadyLimit(t *testing.T) {
+	v := searchWithShortTrials(t, `{duration: 30s, keys: {count: 50}, shop: {ttl: none, cache: {shards: 1, max_ops: 400/s}},
+		workloads: [{name: reads, type: zipf, rate: 50/s, arrivals: even}], assertions: [{metric: latency, percentile: 99, max: 1s}]}`, 40_000)
+	if v.PeakRate < 370 || v.PeakRate > 415 || len(v.Losses) == 0 || !v.Losses[0].Shortened {
+		t.Errorf("%+v", v)
+	}
+}
+
+// The one key expires once in the run, and its readers then all query the database. No short trial lasts until then.
+func TestSweepAWholeTrialCorrectsShortOnes(t *testing.T) {
+	v := searchWithShortTrials(t, `{duration: 20s, keys: {count: 1},
+		shop: {ttl: 19s, cache: {shards: 1, max_ops: 400/s}, database: {connections: 1, query_time: 50ms}},
+		workloads: [{name: reads, type: zipf, rate: 50/s, arrivals: even}], assertions: [{metric: latency, percentile: 100, max: 400ms}]}`, 0)
+	misled := slices.ContainsFunc(v.Trials, func(trial capacity.Trial) bool { return trial.Verdict == assertions.Pass && trial.PeakRate > 300 })
+	if !misled || v.PeakRate > 200 {
+		t.Errorf("%+v", v)
 	}
 }
