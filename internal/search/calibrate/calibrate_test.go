@@ -85,6 +85,11 @@ func gentleRuns(t *testing.T, shop string, share float64, seed uint64) []*run {
 	if err != nil {
 		t.Fatal(err)
 	}
+	for _, r := range runs {
+		for i := range r.reads {
+			r.reads[i].Disturbed = false
+		}
+	}
 	return runs
 }
 

@@ -131,6 +131,9 @@ func (m *model) simulate(ctx context.Context, r *run, s start) (figures, error) 
 		return figures{}, err
 	}
 	reads := slices.DeleteFunc(tracedReads(rec), func(read results.TracedRead) bool { return read.Sent > r.span })
+	for i := range reads {
+		reads[i].Disturbed = false // nothing holds up a simulated generator
+	}
 	return figuresOf(&run{rec: rec, span: r.span, reads: reads}), nil
 }
 
