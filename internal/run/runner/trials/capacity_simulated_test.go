@@ -85,7 +85,7 @@ func searchWithShortTrials(t *testing.T, text string, budget float64) capacity.V
 
 func TestSweepShortTrialsFindASteadyLimit(t *testing.T) {
 	v := searchWithShortTrials(t, `{duration: 30s, keys: {count: 50}, shop: {ttl: none, cache: {shards: 1, max_ops: 400/s}},
-		workloads: [{name: reads, type: zipf, rate: 50/s, arrivals: even}], assertions: [{metric: latency, percentile: 99, max: 1s}]}`, 40_000)
+		workloads: [{name: reads, type: zipf, rate: 50/s, arrivals: even}], assertions: [{metric: latency, percentile: 99, max: 500ms}]}`, 60_000)
 	isShort := func(c capacity.Case) bool { return c.Shortened && c.Trials > 0 }
 	if v.PeakRate < 370 || v.PeakRate > 415 || !slices.ContainsFunc(v.Losses, isShort) {
 		t.Errorf("%+v", v)
