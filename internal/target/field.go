@@ -75,6 +75,9 @@ type Message struct {
 	notAPage error
 }
 
+// Plain returns the uncompressed body.
+func (m *Message) Plain() []byte { return m.Body }
+
 func (m *Message) page() (*page.Page, error) {
 	if m.parsed == nil && m.notAPage == nil {
 		if m.Clock != nil {

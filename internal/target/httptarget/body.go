@@ -102,10 +102,36 @@ func (b *body) read(from io.Reader, length int64, keep bool) error {
 	}
 }
 
+// borrow takes a whole body where it lies. The caller leaves it there until release.
+func (b *body) borrow(text []byte) { b.text, b.size = text, len(text) }
+
+// write is read for a body that is handed over in pieces.
+func (b *body) write(piece []byte, length int64, keep bool) error {
+	b.size += len(piece)
+	if length > maxBody || b.size > maxBody {
+		return fasthttp.ErrBodyTooLarge
+	}
+	if !keep || b.dropped {
+		return nil
+	}
+	if b.text == nil {
+		b.text = b.own
+	}
+	for cap(b.text) < b.size {
+		if !b.grow(max(int(length), b.size)) {
+			b.dropped = true
+			b.dropText()
+			return nil
+		}
+	}
+	b.text = append(b.text, piece...)
+	return nil
+}
+
 // grow makes the buffer one byte larger than the body is expected to be, so that the read which finds its end needs no more.
 func (b *body) grow(expected int) bool {
 	if cap(b.text) < ownBytes && expected < ownBytes {
-		b.own = make([]byte, 0, min(4*cap(b.text), ownBytes))
+		b.own = make([]byte, 0, min(max(4*cap(b.text), expected+1), ownBytes))
 		b.text = append(b.own, b.text...)
 		return true
 	}

@@ -24,6 +24,15 @@ func (r *route) wantsBody(status int, a *attempt, raw *capture) bool {
 		(r.extractor.NeedsBody || r.ok != nil) && r.expects(status, a.request) || r.showsBody(status, a.request)
 }
 
+// conclude fills in the reply from a message whose body is still in content, as it came. If raw is set, m.Body is then the plain body.
+func (r *route) conclude(m *target.Message, content *body, encoding []byte, sent *rendered, a *attempt, reply *target.Reply, raw *capture) {
+	var decoding error
+	m.Body, decoding = content.uncompressed(encoding, a.deadline)
+	r.noteVariants(m, isCompressed(encoding))
+	r.judge(m, decoding, sent, a, reply)
+	r.noteEmptiness(content.size, a.request, reply)
+}
+
 // judge fills in the reply from a whole message. decoding is the error from uncompressing its body.
 func (r *route) judge(m *target.Message, decoding error, sent *rendered, a *attempt, reply *target.Reply) {
 	request := a.request

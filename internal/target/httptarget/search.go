@@ -7,8 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/valyala/fasthttp"
-
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -102,21 +100,6 @@ func (r *route) search(m *target.Message, decoding error, sent *rendered, reques
 	atRisk := r.searcher.remember(r.addressOf(sent), risked, v.private)
 	if reply.Fate == results.Answered && decoding == nil {
 		found.Tested = atRisk.And(v.bound)
-	}
-}
-
-func (s *searcher) searchHeaders(m *target.Message, found *results.RuleSet) {
-	switch headers := m.Headers.(type) {
-	case *fasthttp.ResponseHeader:
-		for _, value := range headers.All() {
-			s.searchHeader(value, found)
-		}
-	case headerMap:
-		for _, values := range headers {
-			for _, value := range values {
-				s.searchHeader([]byte(value), found)
-			}
-		}
 	}
 }
 

@@ -1,0 +1,23 @@
+package httptarget
+
+import (
+	"github.com/valyala/fasthttp"
+
+	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/results"
+)
+
+func (s *searcher) searchHeaders(m *target.Message, found *results.RuleSet) {
+	switch headers := m.Headers.(type) {
+	case *fasthttp.ResponseHeader:
+		for _, value := range headers.All() {
+			s.searchHeader(value, found)
+		}
+	case headerMap:
+		for _, values := range headers {
+			for _, value := range values {
+				s.searchHeader([]byte(value), found)
+			}
+		}
+	}
+}
