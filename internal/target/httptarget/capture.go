@@ -124,7 +124,7 @@ func (c *captureRule) explain(m *target.Message, e *errand, found bool) string {
 	case found:
 		return fmt.Sprintf("the value has over %d MiB; capture a smaller part", maxCaptured>>20)
 	case c.Cookie == "":
-		raw := target.Raw{Status: m.Status, Header: copyHeaders(m), Body: m.Body}
+		raw := target.Raw{Status: m.Status, Header: copyHeaders(m), Body: m.Plain()}
 		return fmt.Sprintf("the reply from %s has nothing at %s; %s", e.shownPath(e.at), &c.Field, raw.Suggest(&c.Field))
 	}
 	var names []string

@@ -49,9 +49,9 @@ func (Driver) Open(config *target.Config, options driver.TargetOptions) (target.
 	return h, strings.Join(h.distinct((*origin).describe), ", "), nil
 }
 
-// Client is a target.Target that speaks HTTP/1.1 or HTTP/2. In steady state an HTTP/1.1 request
+// Client is a target.Target that speaks HTTP/1.1 or HTTP/2. In steady state a request
 // allocates nothing: it borrows a connection, appends to a pre-rendered request, and
-// lets fasthttp parse the reply. Library clients are slower, and retry silently.
+// reads the reply where it lies. Library clients are slower, and retry silently.
 type Client struct {
 	config        *target.Config
 	inputs        target.Inputs

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/valyala/fasthttp"
 	"golang.org/x/net/publicsuffix"
 
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
@@ -113,16 +112,16 @@ func (c *cookieHeader) appendWith(out []byte, variables [][]byte, held []*http.C
 
 // renew takes the new value that a reply gives to a typed login. It allocates only if there is one.
 func (c *cookieHeader) renew(r *route, m *target.Message, sent *rendered, reply *target.Reply) {
-	if c.typed == nil || reply.Fate != results.Answered {
+	if c.typed == nil || reply.Fate != results.Answered || setsForAnother(m, reply) {
 		return
 	}
-	eachSetCookie(m, func(line []byte) {
+	for _, line := range m.Headers.PeekAll("Set-Cookie") {
 		pair, _, _ := bytes.Cut(line, []byte(";"))
 		name, _, _ := bytes.Cut(pair, []byte("="))
 		for _, typed := range c.typed {
 			old := typed.pair.Load()
 			// A reply to a request with an earlier value would put the cookie back.
-			if !typed.isLogin || !bytes.Equal(name, typed.name) || bytes.Equal(pair, *old) || !bytes.Contains(sent.request, *old) || setsForAnother(m, reply) {
+			if !typed.isLogin || !bytes.Equal(name, typed.name) || bytes.Equal(pair, *old) || !bytes.Contains(sent.request, *old) {
 				continue
 			}
 			cookie, err := http.ParseSetCookie(string(line))
@@ -131,20 +130,6 @@ func (c *cookieHeader) renew(r *route, m *target.Message, sent *rendered, reply 
 				typed.pair.CompareAndSwap(old, new(bytes.Clone(pair)))
 			}
 		}
-	})
-}
-
-// eachSetCookie is needed because fasthttp joins the lines of this header.
-func eachSetCookie(m *target.Message, use func(line []byte)) {
-	headers, parsed := m.Headers.(*fasthttp.ResponseHeader)
-	if !parsed {
-		for _, line := range m.Headers.PeekAll("Set-Cookie") {
-			use(line)
-		}
-		return
-	}
-	for _, line := range headers.Cookies() {
-		use(line)
 	}
 }
 
@@ -180,24 +165,25 @@ func (r *route) urlOf(request []byte) *url.URL {
 
 // keepCookies puts those that a reply sets in the errand's jar.
 func (e *errand) keepCookies(m *target.Message, at *url.URL, reply *target.Reply) {
-	eachSetCookie(m, func(line []byte) {
+	forAnother := setsForAnother(m, reply)
+	for _, line := range m.Headers.PeekAll("Set-Cookie") {
 		cookie, err := http.ParseSetCookie(string(line))
 		if err != nil {
-			return
+			continue
 		}
 		if isLoginCookie(cookie.Name, cookie.Value) {
 			e.client.secrets.keep(cookie.Value)
 		}
 		held := e.login.jar.Cookies(at)
 		isNew := !slices.ContainsFunc(held, func(other *http.Cookie) bool { return other.Name == cookie.Name })
-		if setsForAnother(m, reply) || isNew && len(held) >= maxCookies {
-			return
+		if forAnother || isNew && len(held) >= maxCookies {
+			continue
 		}
 		// An origin that is reached past the proxy which ends its TLS marks its cookies as secure all the same.
 		cookie.Secure = cookie.Secure && at.Scheme == "https"
 		e.login.jar.SetCookies(at, []*http.Cookie{cookie})
 		e.gotCookie = true
-	})
+	}
 }
 
 // secretKeeper tells the secrets of what replies hand out.

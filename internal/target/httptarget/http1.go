@@ -41,10 +41,27 @@ type connection struct {
 	outgrown []*bufio.Reader
 
 	rendered
-	reader   *bufio.Reader
+	reader *bufio.Reader
+	// peeker is the stream, if that is one.
+	peeker peeker
+	// arrived is as much of the reply as came at first.
+	arrived []byte
+	body    body
+	current target.Message
+	// isWhole says which of the two has read the reply.
+	isWhole  bool
+	whole    wholeReply
 	response fasthttp.Response
-	body     body
-	current  target.Message
+}
+
+// peeker is a socket that shows the start of a reply in a buffer of its own, which is larger than the reader's.
+type peeker interface {
+	// peek waits for the reply. What it returns is still to be read, unless skip is called.
+	peek(budget *memoryBudget) ([]byte, error)
+	// skip passes over those bytes, which stay valid until endTurn.
+	skip()
+	// endTurn gives the buffer back, and reports whether any of it was left unread.
+	endTurn() (hadMore bool)
 }
 
 func (r *route) overHTTP1(a *attempt, reply *target.Reply, raw *capture) {
@@ -52,25 +69,43 @@ func (r *route) overHTTP1(a *attempt, reply *target.Reply, raw *capture) {
 	if c == nil {
 		return
 	}
-	c.body.budget = a.memory
-	err := c.readHeaders(r.methodOf(a.request) == http.MethodHead)
-	if err == nil {
-		err = c.readBody(r.wantsBody(c.response.StatusCode(), a, raw))
-	}
+	encoding, err := r.receive(c, a, raw)
 	if err != nil {
-		c.body.release()
+		c.letGo()
 		c.close()
 		fail(reply, err, a.deadline)
 		return
 	}
-	m, err := c.message(a.deadline)
-	r.noteVariants(m, isCompressed(c.response.Header.ContentEncoding()))
-	r.judge(m, err, &c.rendered, a, reply)
-	r.noteEmptiness(c.body.size, a.request, reply)
+	r.conclude(&c.current, &c.body, encoding, &c.rendered, a, reply, raw)
 	if raw != nil {
 		raw.Raw = c.raw()
 	}
 	r.origin.release(c, a.began)
+}
+
+// receive reads the reply that has begun into c.current and c.body, where it stays until the connection is released.
+func (r *route) receive(c *connection, a *attempt, raw *capture) (encoding []byte, err error) {
+	c.body.budget = a.memory
+	headOnly := r.methodOf(a.request) == http.MethodHead
+	c.isWhole = c.whole.read(c.arrived, headOnly)
+	if !c.isWhole {
+		// A request that waits for the rest must not keep the socket's buffer alive.
+		c.arrived = nil
+		c.whole.forget()
+		err = c.readHeaders(headOnly)
+		if err == nil {
+			err = c.readBody(r.wantsBody(c.response.StatusCode(), a, raw))
+		}
+		c.current.Status, c.current.Headers = c.response.StatusCode(), &c.response.Header
+		return c.response.Header.ContentEncoding(), err
+	}
+	c.skipArrived()
+	c.current.Status, c.current.Headers = c.whole.status, &c.whole
+	if !r.wantsBody(c.whole.status, a, raw) {
+		return c.whole.encoding, c.body.write(c.whole.body, -1, false)
+	}
+	c.body.borrow(c.whole.body)
+	return c.whole.encoding, nil
 }
 
 // send returns the connection on which the reply has begun. If there is none, it has filled in the reply.
@@ -85,9 +120,9 @@ func (r *route) send(a *attempt, reply *target.Reply) *connection {
 		}
 		r.renderAttempt(&c.rendered, a)
 		if c.replies == 0 && o.handler == nil {
-			err = o.sendFirst(c, a.deadline)
+			err = o.sendFirst(c, a)
 		} else {
-			err = c.send(a.deadline)
+			err = c.send(a)
 		}
 		if err == nil {
 			c.replies++
@@ -114,21 +149,36 @@ func (r *route) send(a *attempt, reply *target.Reply) *connection {
 	}
 }
 
-// send writes c.request and waits for the first byte of the reply.
-func (c *connection) send(deadline time.Time) error {
-	if err := c.stream.SetDeadline(deadline); err != nil {
-		return err
+// send writes c.request and waits for the first bytes of the reply.
+func (c *connection) send(a *attempt) error {
+	err := c.stream.SetDeadline(a.deadline)
+	if err == nil {
+		_, err = c.stream.Write(c.request)
 	}
-	if _, err := c.stream.Write(c.request); err != nil {
-		return err
+	switch {
+	case err != nil:
+	case c.peeker != nil:
+		c.arrived, err = c.peeker.peek(a.memory)
+	default:
+		_, err = c.reader.Peek(1)
+		c.arrived, _ = c.reader.Peek(c.reader.Buffered())
 	}
-	_, err := c.reader.Peek(1)
 	return err
+}
+
+func (c *connection) skipArrived() {
+	if c.peeker != nil {
+		c.peeker.skip()
+	} else {
+		_, _ = c.reader.Discard(len(c.arrived)) // they are in its buffer
+	}
+	c.arrived = nil
 }
 
 // readHeaders reads them into c.response.
 func (c *connection) readHeaders(headOnly bool) error {
 	c.response.SkipBody, c.response.StreamBody = headOnly, true
+	c.response.Header.SetNoDefaultContentType(true)
 	err := c.response.Read(c.reader)
 	for err != nil && c.reader.Size() < maxHeaderBytes && isSmallBuffer(err) {
 		size := ownBytes
@@ -199,31 +249,33 @@ func isSmallBuffer(err error) bool {
 	return errors.As(err, &small)
 }
 
-// message returns the reply, which is valid until the connection is released.
-func (c *connection) message(deadline time.Time) (_ *target.Message, err error) {
-	c.current = target.Message{Status: c.response.StatusCode(), Headers: &c.response.Header}
-	c.current.Body, err = c.body.uncompressed(c.response.Header.ContentEncoding(), deadline)
-	return &c.current, err
-}
-
 // raw copies the reply.
 func (c *connection) raw() target.Raw {
-	raw := target.Raw{Status: c.response.StatusCode(), Proto: string(c.response.Header.Protocol()), Header: http.Header{}}
-	c.response.Header.SetNoDefaultContentType(true)
-	for name, value := range c.response.Header.All() {
-		raw.Header.Add(string(name), string(value))
+	raw := target.Raw{Status: c.current.Status, Proto: "HTTP/1.1", Header: copyHeaders(&c.current)}
+	if !c.isWhole {
+		raw.Proto = string(c.response.Header.Protocol())
 	}
 	raw.Body = append(raw.Body, c.current.Body...)
 	return raw
 }
 
-// reusable reports whether the next request can follow, and lets go of the reply's body.
-func (c *connection) reusable() bool {
+// letGo gives back the reply's memory, and reports whether the socket had read beyond the reply.
+func (c *connection) letGo() (hadMore bool) {
 	c.current = target.Message{}
-	c.response.ResetBody()
 	c.body.release()
+	c.whole.forget()
+	return c.peeker != nil && c.peeker.endTurn()
+}
+
+// reusable reports whether the next request can follow, and lets go of the reply.
+func (c *connection) reusable() bool {
 	// Bytes beyond the reply would be taken for the answer to the next request.
-	reusable := !c.response.ConnectionClose() && !holdsBytes(c.reader) && !slices.ContainsFunc(c.outgrown, holdsBytes)
+	reusable := !c.letGo() && !holdsBytes(c.reader) && !slices.ContainsFunc(c.outgrown, holdsBytes)
+	if c.isWhole {
+		return reusable
+	}
+	c.response.ResetBody()
+	reusable = reusable && !c.response.ConnectionClose()
 	if last := len(c.outgrown) - 1; c.reader.Size() == maxHeaderBytes {
 		c.reader, c.outgrown, c.response.Header = c.outgrown[last], c.outgrown[:last], fasthttp.ResponseHeader{}
 	}

@@ -33,7 +33,7 @@ func (l *login) signOfLapse(r *route, m *target.Message, next *url.URL, changes 
 		return noLapse // the route's own test says that it was carried out
 	case target.ClassOf(m.Status) == target.Unauthorised && reply.Fate != results.Answered:
 		return turnedAway
-	case reply.NoValue && !changes && isSafe(r.method) && l.account.isAskedFor(m.Body):
+	case reply.NoValue && !changes && isSafe(r.method) && l.account.isAskedFor(m.Plain()):
 		return turnedAway
 	case l.account.saysLapsed(m):
 		return turnedAway

@@ -249,6 +249,7 @@ func (o *origin) dial(p *pool, deadline time.Time) (*connection, error) {
 		_ = socket.Close()
 		return nil, err
 	}
+	c.peeker, _ = c.stream.(peeker)
 	c.reader = bufio.NewReaderSize(c.stream, initialHeaderBytes)
 	return c, nil
 }

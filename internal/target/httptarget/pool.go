@@ -108,7 +108,7 @@ func (o *origin) keep(c *connection) (surplus *connection) {
 
 // sendFirst sends a new connection's first request. A server with a thread for each connection, such as Apache with 25 workers,
 // leaves that waiting while our idle numbered connections hold its threads. So those are then closed, and no longer kept.
-func (o *origin) sendFirst(c *connection, deadline time.Time) error {
+func (o *origin) sendFirst(c *connection, a *attempt) error {
 	starved := time.AfterFunc(o.starvedAfter, func() {
 		o.mu.Lock()
 		idle := c.pool.server.removeIdle(func(other *connection) bool { return other.pool.id.numbered() })
@@ -117,7 +117,7 @@ func (o *origin) sendFirst(c *connection, deadline time.Time) error {
 		closeAll(idle)
 	})
 	defer starved.Stop()
-	return c.send(deadline)
+	return c.send(a)
 }
 
 func (o *origin) spares() (count int) {

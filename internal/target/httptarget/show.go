@@ -3,10 +3,9 @@ package httptarget
 import (
 	"bytes"
 	"cmp"
+	"iter"
 	"net/http"
 	"slices"
-
-	"github.com/valyala/fasthttp"
 
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/target"
@@ -49,7 +48,7 @@ func (r *route) show(sent *rendered, m *target.Message, a *attempt, reply *targe
 	t.Sent.Method, t.Sent.Path, t.Sent.Headers = sent.head()
 	t.Sent.Body = startOf(sent.body)
 	if m != nil {
-		t.Got = target.Raw{Status: m.Status, Header: copyHeaders(m), Body: startOf(m.Body)}
+		t.Got = target.Raw{Status: m.Status, Header: copyHeaders(m), Body: startOf(m.Plain())}
 	}
 	// Such a reply may hand out a token that no capture has found, and that so is no known secret.
 	if a.step != nil && (a.step.logsIn || t.Cause != "" && len(a.step.captures) > 0) {
@@ -82,11 +81,15 @@ func (r *route) showUnanswered(a *attempt, reply *target.Reply) {
 
 func startOf(body []byte) []byte { return bytes.Clone(body[:min(len(body), target.MaxTranscriptBody)]) }
 
+// headerLister is the headers of any reply.
+type headerLister interface {
+	All() iter.Seq2[[]byte, []byte]
+}
+
 func copyHeaders(m *target.Message) http.Header {
 	copied := http.Header{}
 	switch headers := m.Headers.(type) {
-	case *fasthttp.ResponseHeader:
-		headers.SetNoDefaultContentType(true)
+	case headerLister:
 		for name, value := range headers.All() {
 			copied.Add(string(name), string(value))
 		}
