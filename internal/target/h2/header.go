@@ -23,6 +23,13 @@ type span struct{ name, value, end int32 }
 
 func (h *Header) reset() { h.text, h.fields = h.text[:0], h.fields[:0] }
 
+// shrink lets go of unusually large fields.
+func (h *Header) shrink() {
+	if cap(h.text) > keptBytes || cap(h.fields) > keptBytes/fieldOverhead {
+		*h = Header{}
+	}
+}
+
 func (h *Header) add(name, value []byte) {
 	start := len(h.text)
 	h.text = append(append(h.text, name...), value...)

@@ -23,11 +23,5 @@ func (s *searcher) searchHeaders(m *target.Message, found *results.RuleSet) {
 		for _, value := range headers.All() {
 			s.searchHeader(value, found)
 		}
-	case headerMap:
-		for _, values := range headers {
-			for _, value := range values {
-				s.searchHeader([]byte(value), found)
-			}
-		}
 	}
 }

@@ -1,11 +1,16 @@
 package httptarget
 
 import (
+	"bytes"
 	"compress/gzip"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
+	"path"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -136,9 +141,108 @@ func TestGoAwayEveryHundredRequestsIsNoError(t *testing.T) {
 	}
 }
 
-func TestNginxEndingItsHTTP2ConnectionsIsNoError(t *testing.T) {
-	url := startNginx(t, `server { listen 127.0.0.1:%d http2; keepalive_requests 100; http2_max_concurrent_streams 16; return 200 ok; }`)
+// writeMany sends writes of the given size at once, each to a key of its own, and returns how many were answered.
+func writeMany(t *testing.T, url string, tasks, each, bodyBytes int) (answered int64) {
+	config := writableConfig(url)
+	config.HTTP2, config.Timeout = true, 20*time.Second
+	client, body := open(t, config), bytes.Repeat([]byte("x"), bodyBytes)
+	var group sync.WaitGroup
+	var count atomic.Int64
+	for task := range tasks {
+		group.Go(func() {
+			for i := range each {
+				var reply target.Reply
+				client.Do(&target.Request{Write: true, ID: fmt.Appendf(nil, "k%d-%d", task, i), Value: []byte("1"), Body: body}, &reply)
+				if reply.Fate == results.Answered {
+					count.Add(1)
+				}
+			}
+		})
+	}
+	group.Wait()
+	return count.Load()
+}
+
+// tally is an application that counts how often each path reaches it with a whole body.
+type tally struct {
+	mu   sync.Mutex
+	seen map[string]int
+}
+
+func (c *tally) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
+	if size, _ := io.Copy(io.Discard, r.Body); size == r.ContentLength {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.seen[r.URL.Path]++
+	}
+}
+
+func (c *tally) checkEachOnce(t *testing.T, answered, want int64) {
+	t.Helper()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if answered != want || int64(len(c.seen)) != want || slices.Max(slices.Collect(maps.Values(c.seen))) > 1 {
+		t.Errorf("%d of %d writes were answered, and the application saw %v", answered, want, c.seen)
+	}
+	clear(c.seen)
+}
+
+func TestNginxEndingItsHTTP2ConnectionsIsNoErrorAndRepeatsNoWrite(t *testing.T) {
+	application := &tally{seen: map[string]int{}}
+	origin, _ := serve(t, application.ServeHTTP)
+	url := startNginx(t, `server { listen 127.0.0.1:%d http2; keepalive_requests 100; http2_max_concurrent_streams 16;
+		proxy_request_buffering off; location / { if ($request_method = GET) { return 200 ok; } proxy_pass `+origin+`; } }`)
 	allAnswered(t, openHTTP2(t, url), 50, 60)
+	application.checkEachOnce(t, writeMany(t, url, 20, 15, 10), 300)
+	application.checkEachOnce(t, writeMany(t, url, 4, 1, 500_000), 4)
+}
+
+func TestGosServerEndingItsConnectionsRepeatsNoWrite(t *testing.T) {
+	application := &tally{seen: map[string]int{}}
+	var requests atomic.Int64
+	url := serveBoth(t, "127.0.0.1:0", &http.Server{
+		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: 8, MaxReceiveBufferPerStream: 20_000, MaxDecoderHeaderTableSize: 1},
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if requests.Add(1)%40 == 0 {
+				w.Header().Set("Connection", "close") // which sends a GOAWAY
+			}
+			application.ServeHTTP(w, r)
+		}),
+	})
+	application.checkEachOnce(t, writeMany(t, url, 20, 15, 10), 300)
+	application.checkEachOnce(t, writeMany(t, url, 4, 1, 500_000), 4)
+}
+
+func TestAWriteIsNotSentAgainAfterItsConnectionEnds(t *testing.T) {
+	var offers atomic.Int64
+	url := serveFrames(t, func(framer *http2.Framer, stream uint32) bool {
+		offers.Add(1)
+		return stream == 1 && framer.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, BlockFragment: []byte{0x88}, EndStream: true, EndHeaders: true}) == nil
+	})
+	if answered := writeMany(t, url, 1, 2, 10); answered != 1 || offers.Load() != 2 {
+		t.Errorf("%d of 2 writes were answered, after %d offers", answered, offers.Load())
+	}
+}
+
+func TestHTTP2RepliesKeepToTheLimits(t *testing.T) {
+	client := openHTTP2(t, serveBoth(t, "127.0.0.1:0", &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch path.Base(r.URL.Path) {
+		case "beyond-the-window":
+			_, _ = w.Write(paddedProduct(5 << 20))
+		case "large-body":
+			w.Header().Set("Content-Length", strconv.Itoa(maxBody+1))
+		case "large-headers":
+			w.Header().Set("Padding", strings.Repeat("x", maxHeaderBytes))
+		case "short":
+			w.Header().Set("Content-Length", "100")
+			_, _ = io.WriteString(w, productJSON)
+		}
+	})}))
+	for id, want := range map[string]string{"beyond-the-window": "", "large-body": tooLarge, "large-headers": tooLarge, "short": "malformed reply"} {
+		if reply := get(client, id); reply.Cause != want || reply.HasValue != (want == "") || client.memory.free.Load() != sharedBytes {
+			t.Errorf("%s: %+v, and %d bytes free", id, reply, client.memory.free.Load())
+		}
+	}
 }
 
 func TestOnlyStreamsThatWereNeverProcessedAreOfferedAgain(t *testing.T) {

@@ -93,8 +93,6 @@ func copyHeaders(m *target.Message) http.Header {
 		for name, value := range headers.All() {
 			copied.Add(string(name), string(value))
 		}
-	case headerMap:
-		copied = http.Header(headers).Clone()
 	}
 	return copied
 }
