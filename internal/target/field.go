@@ -64,10 +64,16 @@ func (f *Field) bodyPath() string {
 type Message struct {
 	Status  int
 	Headers HeaderReader
-	Body    []byte
+	// Body is nil while Packed is set, so ask Plain for that of a reply under load.
+	Body []byte
+	// Packed is set for a compressed body that is known, and so is unpacked only if a new question is asked of it.
+	Packed interface{ Unpack() []byte }
 	// Clock, if set, times the parsing of a page, and Parsing is how long that took.
 	Clock   interface{ Now() time.Duration }
 	Parsing time.Duration
+
+	// memo is nil unless the body has come before.
+	memo *Memo
 
 	checked, isJSON bool
 	// parsed or notAPage is set once a selector has needed the body.
@@ -76,7 +82,12 @@ type Message struct {
 }
 
 // Plain returns the uncompressed body.
-func (m *Message) Plain() []byte { return m.Body }
+func (m *Message) Plain() []byte {
+	if m.Packed != nil {
+		m.Body, m.Packed = m.Packed.Unpack(), nil
+	}
+	return m.Body
+}
 
 func (m *Message) page() (*page.Page, error) {
 	if m.parsed == nil && m.notAPage == nil {
@@ -84,7 +95,7 @@ func (m *Message) page() (*page.Page, error) {
 			defer func(began time.Duration) { m.Parsing = m.Clock.Now() - began }(m.Clock.Now())
 		}
 		contentType, _ := m.header("Content-Type")
-		m.parsed, m.notAPage = page.Parse(m.Body, contentType)
+		m.parsed, m.notAPage = page.Parse(m.Plain(), contentType)
 	}
 	return m.parsed, m.notAPage
 }
@@ -112,20 +123,29 @@ type Extractor struct {
 	value, version, id      Finder
 	Hit, degraded, valueHit Tester
 	NeedsBody               bool
-	// nullPath is the value's, if it is in a JSON body. nullIsValue is set once preflight has read a null there; until then a null is a reply without its content.
-	nullPath    string
+	// null finds a null at the value, if that is in a JSON body. nullIsValue is set once preflight has read one there; until then a null is a reply without its content.
+	null        Finder
 	nullIsValue *atomic.Bool
+	source      *bodySource
 }
 
 // NewExtractor compiles the route's value, version, id, hit and degraded.
 func NewExtractor(read Read) (Extractor, error) {
 	var problems problem.List
-	r := Extractor{nullPath: read.Value.bodyPath(), nullIsValue: new(atomic.Bool)}
+	r := Extractor{nullIsValue: new(atomic.Bool), source: newBodySource()}
+	if path := read.Value.bodyPath(); path != "" {
+		r.null = remembered(func(m *Message) (string, bool) { return "", gjson.Get(m.json(), path).Raw == "null" })
+	}
+	r.source.parses = read.OK != nil && read.OK.CSS != ""
+	note := func(f *Field) {
+		r.NeedsBody = r.NeedsBody || f.Header == ""
+		r.source.parses = r.source.parses || f.CSS != ""
+	}
 	field := func(key string, f *Field) Finder {
 		if f == nil {
 			return nil
 		}
-		r.NeedsBody = r.NeedsBody || f.Header == ""
+		note(f)
 		find, err := f.Finder()
 		problems.Add(key, err)
 		return find
@@ -134,7 +154,8 @@ func NewExtractor(read Read) (Extractor, error) {
 		if t == nil {
 			return nil
 		}
-		ask, err := t.tester(field(key, &t.Field))
+		note(&t.Field)
+		ask, err := t.Tester()
 		problems.Add(key, err)
 		return ask
 	}
@@ -170,8 +191,10 @@ func (r *Extractor) Extract(m *Message, request *Request, reply *Reply) {
 	if r.value != nil {
 		var text string
 		text, reply.HasValue = r.value(m)
-		if !reply.HasValue && r.nullIsValue.Load() && gjson.Get(m.json(), r.nullPath).Raw == "null" {
-			text, reply.HasValue = "null", true
+		if !reply.HasValue && r.nullIsValue.Load() {
+			if _, isNull := r.null(m); isNull {
+				text, reply.HasValue = "null", true
+			}
 		}
 		reply.Value = append(reply.Value, text...)
 		// A 304 has no body, and any other status is expected only because the route lists it.
@@ -199,7 +222,7 @@ type NullAccepter interface {
 }
 
 // AcceptNull has a JSON null count as a value.
-func (r *Extractor) AcceptNull() { r.nullIsValue.Store(r.nullPath != "") }
+func (r *Extractor) AcceptNull() { r.nullIsValue.Store(r.null != nil) }
 
 // HasValue reports whether the route looks for a value.
 func (r *Extractor) HasValue() bool { return r.value != nil }
@@ -240,10 +263,13 @@ func (f Field) Validate() error {
 // Finder compiles the field.
 func (f Field) Finder() (Finder, error) {
 	p, err := f.compile()
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case f.Header != "":
+		return p.find, nil
 	}
-	return p.find, nil
+	return remembered(p.find), nil
 }
 
 // place is a compiled Field.
@@ -252,6 +278,8 @@ type place struct {
 	selector page.Selector
 	path     string
 	pattern  *regexp.Regexp
+	// shortcut is nil unless the pattern has one.
+	shortcut *shortcut
 	number   *numberFormat
 }
 
@@ -273,6 +301,9 @@ func (f Field) compile() (*place, error) {
 	if f.Regex != "" {
 		p.pattern, err = compileGroup(f.Regex)
 		problems.Add("regex", err)
+		if err == nil && f.Header == "" {
+			p.shortcut = newShortcut(p.pattern)
+		}
 	}
 	p.number, err = f.numberFormat()
 	problems.Add("", err)
@@ -297,7 +328,7 @@ func (p *place) findText(m *Message) (text string, isJSONNumber, found bool) {
 	case p.JSON != "":
 		text, found = m.json(), true
 	default:
-		text, found = view(m.Body), true
+		text, found = view(m.Plain()), true
 	}
 	if found && p.JSON != "" {
 		field := gjson.Get(text, p.path)
@@ -307,10 +338,17 @@ func (p *place) findText(m *Message) (text string, isJSONNumber, found bool) {
 		}
 	}
 	if found && p.pattern != nil {
-		from, to, matches := findGroup(p.pattern, text)
+		from, to, matches := groupOf(p.match(text), text)
 		return text[from:to], false, matches
 	}
 	return text, isJSONNumber, found
+}
+
+func (p *place) match(text string) []int {
+	if p.shortcut == nil || len(text) < minSkippedText {
+		return p.pattern.FindStringSubmatchIndex(text)
+	}
+	return p.shortcut.match(p.pattern, text)
 }
 
 func (p *place) findInPage(m *Message) (string, bool) {
@@ -347,7 +385,10 @@ func compileGroup(expression string) (*regexp.Regexp, error) {
 
 // findGroup returns where the first match has its group, less the spaces around that.
 func findGroup(pattern *regexp.Regexp, text string) (from, to int, found bool) {
-	match := pattern.FindStringSubmatchIndex(text)
+	return groupOf(pattern.FindStringSubmatchIndex(text), text)
+}
+
+func groupOf(match []int, text string) (from, to int, found bool) {
 	if match == nil || match[2] < 0 {
 		return 0, 0, false
 	}
@@ -358,8 +399,11 @@ func findGroup(pattern *regexp.Regexp, text string) (from, to int, found bool) {
 
 // Tester compiles the test.
 func (t Test) Tester() (Tester, error) {
-	find, findErr := t.Finder()
-	ask, err := t.tester(find)
+	p, findErr := t.compile()
+	ask, err := t.tester(p.find)
+	if err == nil && t.Header == "" {
+		ask = rememberedTest(ask)
+	}
 	return ask, errors.Join(findErr, err)
 }
 

@@ -11,7 +11,7 @@ import (
 // its field, and so would find a price in a reply that is cut short, or in the script of an error page.
 func (m *Message) json() string {
 	if !m.checked {
-		m.checked, m.isJSON = true, isWholeJSON(m.Body)
+		m.checked, m.isJSON = true, isWholeJSON(m.Plain())
 	}
 	if !m.isJSON {
 		return ""

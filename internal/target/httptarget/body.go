@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/cachedrill/cachedrill/internal/target"
 )
 
 const (
@@ -16,6 +18,8 @@ const (
 	sharedBytes = 256 << 20
 	// maxPooledBody is the most that is pooled, and that may be uncompressed on every core at once.
 	maxPooledBody = 4 << 20
+	// The table of known bodies has ample room for 100,000 pages, and takes 3 MB beside what was read from them.
+	knownBodies, knownBodyBytes = 1 << 18, 16 << 20
 )
 
 var errNoMemory = errors.New("too many large replies came at once; lower max_in_flight or the rate")
@@ -25,11 +29,14 @@ type memoryBudget struct {
 	free atomic.Int64
 	// A slot in unpacking allows maxPooledBody uncompressed bytes, and one in unpackingLarge maxBody.
 	unpacking, unpackingLarge chan struct{}
+	// bodies has what was read from earlier replies.
+	bodies *target.BodyTable
 }
 
 func newMemoryBudget() *memoryBudget {
 	r := &memoryBudget{unpacking: make(chan struct{}, 2*runtime.GOMAXPROCS(0)), unpackingLarge: make(chan struct{}, 1)}
 	r.free.Store(sharedBytes)
+	r.bodies = target.NewBodyTable(knownBodies, knownBodyBytes)
 	return r
 }
 
@@ -43,6 +50,9 @@ type body struct {
 	size int
 	// dropped is set if the body was wanted, and the budget had no memory for it.
 	dropped bool
+	memo    target.Memo
+	// encoding is set for Unpack.
+	encoding []byte
 
 	own      []byte
 	large    *[]byte
@@ -160,6 +170,7 @@ func (b *body) dropText() {
 
 func (b *body) release() {
 	b.releaseUnpacked()
+	b.encoding = nil
 	if b.large != nil && cap(*b.large) <= maxPooledBody {
 		largeBuffers.Put(b.large)
 	}

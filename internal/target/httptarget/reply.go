@@ -26,10 +26,22 @@ func (r *route) wantsBody(status int, a *attempt, raw *capture) bool {
 
 // conclude fills in the reply from a message whose body is still in content, as it came. If raw is set, m.Body is then the plain body.
 func (r *route) conclude(m *target.Message, content *body, encoding []byte, sent *rendered, a *attempt, reply *target.Reply, raw *capture) {
+	if !isCompressed(encoding) {
+		encoding = nil
+	}
+	// Whoever asks for a copy of the reply, or captures from it, needs the body itself.
+	isKnown := raw == nil && a.step == nil && r.extractor.Recall(a.memory.bodies, m, content.text, encoding, &content.memo)
 	var decoding error
-	m.Body, decoding = content.uncompressed(encoding, a.deadline)
-	r.noteVariants(m, isCompressed(encoding))
+	if isKnown && encoding != nil {
+		content.encoding, m.Packed = encoding, content
+	} else {
+		m.Body, decoding = content.uncompressed(encoding, a.deadline)
+	}
+	r.noteVariants(m, encoding != nil)
 	r.judge(m, decoding, sent, a, reply)
+	if decoding == nil {
+		m.Remember()
+	}
 	r.noteEmptiness(content.size, a.request, reply)
 }
 

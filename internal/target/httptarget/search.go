@@ -20,6 +20,8 @@ var addressTable = crc64.MakeTable(crc64.ECMA)
 // searcher holds every reply against the personas' rules.
 type searcher struct {
 	rules []target.Rule
+	// inBody finds each rule's text, if it has one.
+	inBody []target.Finder
 	// viewers is indexed by Request.Persona.
 	viewers []viewer
 
@@ -49,6 +51,9 @@ func newSearcher(personas target.Personas, env func(string) (string, error)) *se
 		return nil
 	}
 	s := &searcher{rules: rules, addresses: make([]shownAt, maxAddresses)}
+	for _, r := range rules {
+		s.inBody = append(s.inBody, target.BodyContains(r.Text))
+	}
 	for _, name := range append([]string{""}, personas.Names()...) {
 		v := viewer{name: name}
 		for i, r := range rules {
@@ -82,7 +87,7 @@ func (r *route) search(m *target.Message, decoding error, sent *rendered, reques
 			found.Matched.Set(i, holds)
 			present.Set(i, has)
 			offending.Set(i, has && !holds)
-		} else if found.InHeader.Has(i) || bytes.Contains(m.Body, rule.Text) {
+		} else if _, inBody := r.searcher.inBody[i](m); inBody || found.InHeader.Has(i) {
 			found.Matched.Set(i, true)
 			offending.Set(i, true)
 		}

@@ -31,7 +31,7 @@ func isRawDeflate(encoding, packed []byte) bool {
 	return !hasHeader && bytes.EqualFold(encoding, []byte("deflate"))
 }
 
-// uncompressed is valid until release. It waits for its turn no longer than the request may take.
+// uncompressed is valid until release. It waits for its turn no longer than the deadline, if there is one.
 func (b *body) uncompressed(encoding []byte, deadline time.Time) (plain []byte, err error) {
 	switch {
 	case b.dropped:
@@ -54,7 +54,7 @@ func (b *body) uncompressed(encoding []byte, deadline time.Time) (plain []byte, 
 		if room.slots != nil && !b.acquireSlot(room.slots, deadline) {
 			return nil, errNoMemory
 		}
-		plain, err = b.unpack(encoding, room.bytes)
+		plain, err = b.unpackUpTo(encoding, room.bytes)
 		if !errors.Is(err, fasthttp.ErrBodyTooLarge) {
 			break
 		}
@@ -63,7 +63,14 @@ func (b *body) uncompressed(encoding []byte, deadline time.Time) (plain []byte, 
 	return plain, err
 }
 
-func (b *body) unpack(encoding []byte, limit int) ([]byte, error) {
+// Unpack is uncompressed for a known body whose judging has begun. It cannot fail: the same bytes
+// were unpacked before, and it waits for its turn as long as it takes, which is while others are judged.
+func (b *body) Unpack() []byte {
+	plain, _ := b.uncompressed(b.encoding, time.Time{})
+	return plain
+}
+
+func (b *body) unpackUpTo(encoding []byte, limit int) ([]byte, error) {
 	if isGzip(encoding) || isRawDeflate(encoding, b.text) {
 		b.inflater = inflaters.Get().(*inflater)
 		return b.inflater.inflate(b.text, isGzip(encoding), limit)
@@ -79,9 +86,13 @@ func (b *body) acquireSlot(slots chan struct{}, deadline time.Time) bool {
 	select {
 	case slots <- struct{}{}:
 	default:
+		var late <-chan time.Time
+		if !deadline.IsZero() {
+			late = time.After(time.Until(deadline))
+		}
 		select {
 		case slots <- struct{}{}:
-		case <-time.After(time.Until(deadline)):
+		case <-late:
 			return false
 		}
 	}
