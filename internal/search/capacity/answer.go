@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/resource"
 )
@@ -55,6 +56,8 @@ type Answer struct {
 
 	// broken has all the bounds that broke at FailsAt, GivesFirst first.
 	broken []report.TrialBound
+	// usedUp is set if Resource was seen to run out, and was not only named by a bound.
+	usedUp bool
 	// passed is the first trial that passed at Scale.
 	passed Trial
 }
@@ -140,8 +143,11 @@ func (a *Answer) nameResource(trials []Trial) {
 	}
 	finding := resource.Name(decided)
 	a.Part, a.Evidence, a.Evicting = finding.Part, finding.Evidence, finding.Memory
-	if finding.Resource != resource.Unknown {
-		a.Resource = &finding.Resource
+	switch {
+	case finding.Resource != resource.Unknown:
+		a.Resource, a.usedUp = &finding.Resource, true
+	case len(a.broken) > 0 && (a.broken[0].Metric == metric.DBDemand.Name || a.broken[0].Metric == metric.DBQPS.Name):
+		a.Resource = new(resource.Database) // such a bound is the user's own word on what the database bears
 	}
 }
 

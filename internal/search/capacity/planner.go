@@ -191,6 +191,8 @@ func (pl Planner) ask(r *Report, variant int) (questions []*question, err error)
 // aim works out where a case's search starts and ends.
 func (pl Planner) aim(q *question, main Settings, v Variant) {
 	switch {
+	case q.anchored && v.FailsAt != nil && !v.usedUp:
+		// Arithmetic knows only when a resource is used up, and a bound broke before that.
 	case q.anchored, q.topic == aboutLoss:
 		q.predicted = pl.Limit(q.profile)
 	case q.topic == aboutRecovery:

@@ -135,6 +135,8 @@ func (a Answer) resourceText() string {
 	switch {
 	case a.Resource == nil:
 		return ""
+	case !a.usedUp:
+		return string(*a.Resource) + ", by the profile's bound on it"
 	case a.Evicting:
 		return string(*a.Resource) + ", since a full cache evicts"
 	case a.Part != "":

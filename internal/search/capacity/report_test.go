@@ -98,3 +98,13 @@ func TestSearchesOfOneSecondGetAFolderEach(t *testing.T) {
 		t.Error(first, second, err)
 	}
 }
+
+func TestABoundOnTheDatabaseNamesIt(t *testing.T) {
+	for name, want := range map[string]string{"db_demand": "database, by the profile's bound on it", "latency": ""} {
+		failed := Trial{Scale: 1, Verdict: fail, Bounds: []report.TrialBound{{Metric: name, Verdict: fail}}}
+		got := plain.answer([]Trial{failed}).resourceText()
+		if got != want {
+			t.Errorf("%s names %q", name, got)
+		}
+	}
+}
