@@ -9,8 +9,6 @@ import (
 
 const (
 	heartbeat = time.Millisecond
-	// A simulated generator is never short of a processor, and each beat is an event to simulate.
-	simulatedHeartbeat = 10 * time.Millisecond
 	// timerNoise is how late a timer may fire on an idle machine.
 	timerNoise = time.Millisecond
 	// longStall is above ordinary scheduling noise.
@@ -24,9 +22,10 @@ const (
 // before a reply is, since only that can have kept the reply waiting. On a busy machine all of
 // them together would excuse most of a reply that really was slow.
 type stallDetector struct {
-	clock    clock.Clock
-	interval time.Duration
-	lastBeat atomic.Int64
+	clock clock.Clock
+	// A simulated generator never stands still, and a request that runs ahead of the clock must not look as if it had.
+	simulated bool
+	lastBeat  atomic.Int64
 	// state changes only after a stall, and before lastBeat does.
 	state atomic.Pointer[stallState]
 }
@@ -39,10 +38,7 @@ type stallState struct {
 }
 
 func newStallDetector(c clock.Clock, simulated bool) *stallDetector {
-	d := &stallDetector{clock: c, interval: heartbeat}
-	if simulated {
-		d.interval = simulatedHeartbeat
-	}
+	d := &stallDetector{clock: c, simulated: simulated}
 	now := c.Now()
 	d.lastBeat.Store(int64(now))
 	d.state.Store(&stallState{from: now, to: now})
@@ -50,10 +46,13 @@ func newStallDetector(c clock.Clock, simulated bool) *stallDetector {
 }
 
 func (d *stallDetector) run(finished clock.Event) {
+	if d.simulated {
+		return
+	}
 	pacer := clock.NewPacer(d.clock)
 	defer pacer.Close()
 	for !finished.Fired() {
-		pacer.Sleep(d.interval)
+		pacer.Sleep(heartbeat)
 		now := d.clock.Now()
 		state := d.stateAt(now)
 		if state.to == now {
@@ -65,10 +64,13 @@ func (d *stallDetector) run(finished clock.Event) {
 
 // stateAt includes a stall that the heartbeat has not yet woken up to notice.
 func (d *stallDetector) stateAt(now time.Duration) stallState {
+	if d.simulated {
+		return stallState{}
+	}
 	lastBeat := time.Duration(d.lastBeat.Load())
 	state := *d.state.Load()
 	lastBeat = max(lastBeat, state.to)
-	switch overdue := now - lastBeat - d.interval; {
+	switch overdue := now - lastBeat - heartbeat; {
 	case overdue > longStall:
 		return stallState{state.long + overdue, now, now}
 	case overdue <= timerNoise:

@@ -81,3 +81,11 @@ func TestALoginAndTheParsingOfAPageAreNoLatency(t *testing.T) {
 		t.Errorf("it ended at %v, with a stall of %v", o.Ended, o.Stalled)
 	}
 }
+
+func TestOnlyARealGeneratorStandsStill(t *testing.T) {
+	for simulated, want := range map[bool]time.Duration{true: 0, false: time.Second - heartbeat} {
+		if got := newStallDetector(clock.NewVirtual(), simulated).total(time.Second); got != want {
+			t.Errorf("simulated: %v; a second without a beat counts as a stall of %v, want %v", simulated, got, want)
+		}
+	}
+}
