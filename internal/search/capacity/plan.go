@@ -19,6 +19,8 @@ type Plan struct {
 	Recovery *Case `json:"recovery,omitempty"`
 	// Fixes has the one that buys most first.
 	Fixes []Case `json:"fixes,omitempty"`
+
+	firstSeedLimit float64
 }
 
 // Basis says what a case's figure rests on.
@@ -46,7 +48,7 @@ type Case struct {
 	FailsAt  *float64 `json:"fails_at"`
 	// Predicted is the limit by arithmetic, if that knows one.
 	Predicted float64 `json:"predicted,omitempty"`
-	// Gain is a fix's limit over the limit without it, less 1. It is 0 if the fix failed just above that limit.
+	// Gain is a fix's limit over the same seed's limit without it, less 1. It is 0 if the fix failed just above that limit.
 	Gain       *float64           `json:"gain,omitempty"`
 	Resource   *resource.Resource `json:"resource"`
 	GivesFirst string             `json:"gives_first,omitempty"`

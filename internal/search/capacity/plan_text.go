@@ -72,7 +72,7 @@ func (c Case) limit() string {
 
 func (c Case) gain() string {
 	switch {
-	case c.Gain == nil && c.Scale > 0:
+	case c.Gain == nil && c.Scale > 0 && c.Basis == simulated:
 		return "a pass"
 	case c.Gain == nil:
 		return "unknown"
@@ -134,9 +134,16 @@ func (a Answer) planTables() (tables []html.Table) {
 		for _, c := range a.Fixes {
 			rows = append(rows, []string{c.Name, c.gain(), c.limit(), c.peak(), c.runsOut(), c.basis()})
 		}
-		tables = append(tables, html.Table{Title: "Fixes", Rows: rows, Note: "Each is alone, with the profile's own faults." + moreBudget(a.Fixes)})
+		tables = append(tables, html.Table{Title: "Fixes", Rows: rows, Note: "Each is alone, with the profile's own faults." + a.baselineNote() + moreBudget(a.Fixes)})
 	}
 	return tables
+}
+
+func (a Answer) baselineNote() string {
+	if a.firstSeedLimit <= a.Scale {
+		return ""
+	}
+	return " Gains are over scale " + scaleText(a.firstSeedLimit) + ", the limit with the same seed."
 }
 
 func (c Case) carriesPlan() string {

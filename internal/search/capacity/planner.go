@@ -87,7 +87,7 @@ func (pl Planner) Run(ctx context.Context, r *Report) error {
 		}
 		questions = append(questions, asked...)
 	}
-	slices.SortStableFunc(questions, func(a, b *question) int { return cmp.Compare(max(a.topic, a.notBefore), max(b.topic, b.notBefore)) })
+	slices.SortStableFunc(questions, func(a, b *question) int { return cmp.Compare(a.turn(), b.turn()) })
 	r.takeAnswers(questions)
 	for ctx.Err() == nil {
 		round := admit(questions, pl.Budget-r.Work)
@@ -122,6 +122,14 @@ func (pl Planner) Run(ctx context.Context, r *Report) error {
 		}
 	}
 	return nil
+}
+
+// turn is its place in the order of worth. The first seed comes early, since the fixes are measured against it.
+func (q *question) turn() topic {
+	if q.topic == aboutSeed && q.seed == 0 {
+		return aboutCalibration
+	}
+	return max(q.topic, q.notBefore)
 }
 
 // wants is the scale of the next trial, whatever it costs, or 0 if the search is over.
@@ -300,19 +308,24 @@ func (q *question) answer(v Variant) Case {
 			c.Resource = &q.predicted.Resource
 		}
 	}
+	// A fix is tried with the first seed, whose own limit may be above the answer, which is that of the worst seed.
+	without := v.Scale
+	if c.Basis != arithmetic {
+		without = max(without, v.firstSeedLimit)
+	}
 	switch {
 	case !q.topic.isFix():
-	case c.Basis == simulated && c.Scale == 0:
+	case c.Basis == simulated && c.FailsAt != nil && c.Scale <= without*(1+q.settings.Precision):
 		c.Gain = new(0.0)
-		if v.Scale > 0 {
-			c.under = *a.FailsAt/v.Scale - 1
+		if without > 0 {
+			c.under = max(*c.FailsAt/without-1, q.settings.Precision)
 		}
 		isOld := slices.ContainsFunc(v.broken, func(b report.TrialBound) bool { return b.Bound == a.GivesFirst })
 		if len(a.broken) > 0 && !isOld && a.Resource == nil {
 			c.Note = "breaks " + a.broken[0].Metric // as a longer lifetime does to a bound on staleness
 		}
-	case c.Scale > 0 && v.Scale > 0:
-		c.Gain = new(c.Scale/v.Scale - 1)
+	case c.Scale > without && without > 0, c.Basis == arithmetic && without > 0:
+		c.Gain = new(c.Scale/without - 1)
 	}
 	return c
 }
@@ -331,6 +344,10 @@ func (r *Report) takeAnswers(questions []*question) {
 	for i := range r.Variants {
 		v := &r.Variants[i]
 		v.Plan, v.Curve = Plan{}, nil
+		first := slices.IndexFunc(questions, func(q *question) bool { return q.variant == i && q.topic == aboutSeed && q.seed == 0 })
+		if first >= 0 {
+			v.firstSeedLimit = questions[first].answer(*v).Scale
+		}
 		for _, q := range questions {
 			if q.variant == i {
 				v.take(q)
