@@ -89,12 +89,30 @@ func (m *model) choosePool() pool {
 		return pool{queue: q, basis: calibration.Measured, source: source + "; " + queueing(q) + " for one"}
 	case seen.places > 0 && claimed > 1.25*seen.places:
 		return pool{queue: seen, connections: claimed, basis: basis, source: source}
+	case claimed == float64(m.said.open) && m.outgrewPool():
+		return pool{queue: q, basis: calibration.Measured, source: fmt.Sprintf("%s; no more were opened with %d misses in flight", source, t.missCrowd)}
 	case stated > 0 && (seen.places > 1.25*stated || seen.places == 0 && q.gain < -2*minGain):
 		m.misfit("database.connections is %.0f in the profile, but more misses than that were served at once. The model goes by the runs.", stated)
 	case seen.places == 0 && (stated > 0 || m.said.open > t.missCrowd):
 		return pool{queue: queue{places: claimed}, basis: basis, source: source + "; too few misses waited to confirm it"}
 	}
 	return pool{queue: seen, basis: calibration.Inferred, source: queueing(seen) + " once so many were in flight"}
+}
+
+// outgrewPool reports whether more misses wanted a connection at once than the database ever had open. That shows a
+// full pool even where the waits do not, as when each miss queues several times and is served out of turn.
+func (m *model) outgrewPool() bool {
+	t := &m.timing
+	shareInDatabase := min(ratio(ratio(m.said.queryTime, m.missShare), t.miss.mean-t.hit.mean), 1)
+	return m.said.steadyPool() && float64(t.missCrowd)*shareInDatabase > 1.25*float64(m.said.open)
+}
+
+// provenPool is the most connections that the runs show to exist. A miss in flight may only be waiting for one.
+func (m *model) provenPool() int {
+	if m.said.steadyPool() {
+		return m.said.open
+	}
+	return max(m.timing.missCrowd, m.said.open)
 }
 
 // sizePool gives the model's pool the real one's rate. The shop holds a connection for all of a
@@ -104,7 +122,7 @@ func (m *model) sizePool(p *pool) {
 	wanted := p.extra - m.fillsEachMiss*m.cacheTime
 	if p.places == 0 {
 		m.queryTime = wanted / m.fillsEachMiss
-		p.size = math.Ceil(float64(max(m.timing.missCrowd, m.said.open)) * max(wanted/p.hold, 1))
+		p.size = math.Ceil(float64(m.provenPool()) * max(wanted/p.hold, 1))
 		m.floors[resource.Database] = m.limit(p.size, 0, m.queryTime)
 		return
 	}
@@ -129,7 +147,7 @@ func (m *model) setDatabase(p pool) {
 	}
 	switch {
 	case p.places == 0:
-		m.setUnseen("database.connections", share(p.size), maxConnections, fmt.Sprintf("no limit showed with %d in use", m.timing.missCrowd))
+		m.setUnseen("database.connections", share(p.size), maxConnections, fmt.Sprintf("no limit showed with %d in use", m.provenPool()))
 	case p.connections > 0:
 		const maxCores = 4096
 		m.set("database.connections", each(max(p.connections, p.size)), p.basis, p.source)

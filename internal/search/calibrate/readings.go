@@ -22,6 +22,8 @@ type reported struct {
 	held int64
 	// open sums the connections to the database servers that took a fair part of the queries, and databases counts those.
 	shards, databases, open int
+	// kept is the most connections that stayed open all through a run.
+	kept int
 }
 
 // growth adds up how much running totals rose, for each server. One that restarts loses only that interval.
@@ -43,7 +45,7 @@ type counters struct {
 	caches, databases                   []string
 	hits, misses, sent, busy, evictions growth
 	queries, queryTime, running         growth
-	open                                map[string]int
+	open, kept                          map[string]int
 	entries                             int64
 	shards                              int
 	span                                results.Span
@@ -52,7 +54,7 @@ type counters struct {
 func countersOf(r *run) counters {
 	c := counters{
 		hits: growth{}, misses: growth{}, sent: growth{}, busy: growth{}, evictions: growth{}, queries: growth{}, queryTime: growth{},
-		running: growth{}, open: map[string]int{}, span: results.Span{From: r.span},
+		running: growth{}, open: map[string]int{}, kept: map[string]int{}, span: results.Span{From: r.span},
 	}
 	for _, readings := range r.rec.Readings {
 		// The first second has the connecting, and the database's counters lag.
@@ -63,13 +65,13 @@ func countersOf(r *run) counters {
 		c.addCaches(readings.Caches)
 		for _, db := range readings.Databases {
 			if c.queries[db.Name] == nil {
-				c.databases = append(c.databases, db.Name)
+				c.databases, c.kept[db.Name] = append(c.databases, db.Name), db.Open
 			}
 			c.queries.add(db.Name, db.Queries)
 			c.queryTime.add(db.Name, db.QueryTime)
 			c.running[db.Name] = cmp.Or(c.running[db.Name], &rise{})
 			c.running[db.Name].sum += float64(db.Active)
-			c.open[db.Name] = max(c.open[db.Name], db.Open)
+			c.open[db.Name], c.kept[db.Name] = max(c.open[db.Name], db.Open), min(c.kept[db.Name], db.Open)
 		}
 	}
 	return c
@@ -144,17 +146,21 @@ func (s *reported) countDatabases(c counters) {
 	if work.sum(c.databases) == 0 {
 		work = c.running
 	}
-	databases, open := 0, 0
+	databases, open, kept := 0, 0, 0
 	for _, name := range c.databases {
 		if work[name].sum >= work.sum(c.databases)/float64(len(c.databases))/2 {
-			databases, open = databases+1, open+c.open[name]
+			databases, open, kept = databases+1, open+c.open[name], kept+c.kept[name]
 		}
 	}
 	if work.sum(c.databases) == 0 {
 		databases = min(databases, 1)
 	}
-	s.databases, s.open = max(s.databases, databases), max(s.open, open)
+	s.databases, s.open, s.kept = max(s.databases, databases), max(s.open, open), max(s.kept, kept)
 }
+
+// steadyPool reports whether the connections stayed at their highest number for a whole run. Those of an app that
+// connects for each request do not, and their number says nothing of a limit.
+func (s *reported) steadyPool() bool { return s.open > 0 && s.kept == s.open }
 
 // queryRate is the mean of a recording's db_qps up to a moment, or 0 if it has none.
 func queryRate(rec *results.Recording, name string, until time.Duration) float64 {
