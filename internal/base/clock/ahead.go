@@ -29,6 +29,14 @@ func SleepAhead(c Clock, d time.Duration) {
 	c.Sleep(d)
 }
 
+// Lead is how far the calling task is ahead.
+func Lead(c Clock) time.Duration {
+	if v, virtual := source(c).(*Virtual); virtual {
+		return v.lead
+	}
+	return 0
+}
+
 // CatchUp sleeps for as long as the calling task is ahead.
 func CatchUp(c Clock) {
 	if v, virtual := source(c).(*Virtual); virtual {

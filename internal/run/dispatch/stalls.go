@@ -9,6 +9,8 @@ import (
 
 const (
 	heartbeat = time.Millisecond
+	// A simulated generator is never short of a processor, and each beat is an event to simulate.
+	simulatedHeartbeat = 10 * time.Millisecond
 	// timerNoise is how late a timer may fire on an idle machine.
 	timerNoise = time.Millisecond
 	// longStall is above ordinary scheduling noise.
@@ -22,10 +24,9 @@ const (
 // before a reply is, since only that can have kept the reply waiting. On a busy machine all of
 // them together would excuse most of a reply that really was slow.
 type stallDetector struct {
-	clock clock.Clock
-	// A simulated generator never stands still, and a request that runs ahead of the clock must not look as if it had.
-	simulated bool
-	lastBeat  atomic.Int64
+	clock    clock.Clock
+	interval time.Duration
+	lastBeat atomic.Int64
 	// state changes only after a stall, and before lastBeat does.
 	state atomic.Pointer[stallState]
 }
@@ -38,7 +39,10 @@ type stallState struct {
 }
 
 func newStallDetector(c clock.Clock, simulated bool) *stallDetector {
-	d := &stallDetector{clock: c, simulated: simulated}
+	d := &stallDetector{clock: c, interval: heartbeat}
+	if simulated {
+		d.interval = simulatedHeartbeat
+	}
 	now := c.Now()
 	d.lastBeat.Store(int64(now))
 	d.state.Store(&stallState{from: now, to: now})
@@ -46,13 +50,10 @@ func newStallDetector(c clock.Clock, simulated bool) *stallDetector {
 }
 
 func (d *stallDetector) run(finished clock.Event) {
-	if d.simulated {
-		return
-	}
 	pacer := clock.NewPacer(d.clock)
 	defer pacer.Close()
 	for !finished.Fired() {
-		pacer.Sleep(heartbeat)
+		pacer.Sleep(d.interval)
 		now := d.clock.Now()
 		state := d.stateAt(now)
 		if state.to == now {
@@ -64,13 +65,11 @@ func (d *stallDetector) run(finished clock.Event) {
 
 // stateAt includes a stall that the heartbeat has not yet woken up to notice.
 func (d *stallDetector) stateAt(now time.Duration) stallState {
-	if d.simulated {
-		return stallState{}
-	}
+	now -= clock.Lead(d.clock) // the heartbeat is not late for a request that has run ahead
 	lastBeat := time.Duration(d.lastBeat.Load())
 	state := *d.state.Load()
 	lastBeat = max(lastBeat, state.to)
-	switch overdue := now - lastBeat - heartbeat; {
+	switch overdue := now - lastBeat - d.interval; {
 	case overdue > longStall:
 		return stallState{state.long + overdue, now, now}
 	case overdue <= timerNoise:

@@ -82,10 +82,19 @@ func TestALoginAndTheParsingOfAPageAreNoLatency(t *testing.T) {
 	}
 }
 
-func TestOnlyARealGeneratorStandsStill(t *testing.T) {
-	for simulated, want := range map[bool]time.Duration{true: 0, false: time.Second - heartbeat} {
-		if got := newStallDetector(clock.NewVirtual(), simulated).total(time.Second); got != want {
-			t.Errorf("simulated: %v; a second without a beat counts as a stall of %v, want %v", simulated, got, want)
+func TestRunningAheadIsNoStall(t *testing.T) {
+	const took = 45 * time.Millisecond
+	for ahead, want := range map[bool]time.Duration{true: 0, false: took - simulatedHeartbeat} {
+		v := clock.NewVirtual()
+		detector := newStallDetector(v, true) // its heartbeat never comes
+		var got time.Duration
+		err := v.Run(func() {
+			clock.AllowAhead(v, ahead)
+			clock.SleepAhead(v, took)
+			got = detector.total(v.Now()) + detector.lastShort(0, v.Now())
+		})
+		if err != nil || got != want {
+			t.Errorf("ahead: %v; the stalls took %v, want %v (%v)", ahead, got, want, err)
 		}
 	}
 }
