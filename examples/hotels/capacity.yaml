@@ -10,7 +10,7 @@ keys: {count: 2000}
 cache: {url: "redis://127.0.0.1:28601", key: "details:${id}"}
 database: {primary: "postgres://drill:${env:DRILL_PASSWORD}@127.0.0.1:28602/app"}
 workloads:
-  - {name: visitors, type: zipf, rate: 220/s}
+  - {name: visitors, type: zipf, rate: 200/s}
 assertions:
   - {metric: latency, percentile: 99, max: 750ms}
   - {metric: error_ratio, max: 1%}

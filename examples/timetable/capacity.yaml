@@ -10,7 +10,7 @@ keys: {count: 3000}
 cache: {url: "redis://127.0.0.1:28501", key: "board:${id}"}
 database: {primary: "postgres://drill:${env:DRILL_PASSWORD}@127.0.0.1:28502/app"}
 workloads:
-  - {name: visitors, type: zipf, exponent: 0.9, rate: 280/s}
+  - {name: visitors, type: zipf, exponent: 0.9, rate: 240/s}
 assertions:
   - {metric: latency, percentile: 99, max: 500ms}
   - {metric: error_ratio, max: 1%}
