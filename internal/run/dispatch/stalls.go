@@ -65,6 +65,7 @@ func (d *stallDetector) run(finished clock.Event) {
 
 // stateAt includes a stall that the heartbeat has not yet woken up to notice.
 func (d *stallDetector) stateAt(now time.Duration) stallState {
+	now -= clock.Lead(d.clock) // the heartbeat is not late for a request that has run ahead
 	lastBeat := time.Duration(d.lastBeat.Load())
 	state := *d.state.Load()
 	lastBeat = max(lastBeat, state.to)

@@ -81,3 +81,20 @@ func TestALoginAndTheParsingOfAPageAreNoLatency(t *testing.T) {
 		t.Errorf("it ended at %v, with a stall of %v", o.Ended, o.Stalled)
 	}
 }
+
+func TestRunningAheadIsNoStall(t *testing.T) {
+	const took = 45 * time.Millisecond
+	for ahead, want := range map[bool]time.Duration{true: 0, false: took - simulatedHeartbeat} {
+		v := clock.NewVirtual()
+		detector := newStallDetector(v, true) // its heartbeat never comes
+		var got time.Duration
+		err := v.Run(func() {
+			clock.AllowAhead(v, ahead)
+			clock.SleepAhead(v, took)
+			got = detector.total(v.Now()) + detector.lastShort(0, v.Now())
+		})
+		if err != nil || got != want {
+			t.Errorf("ahead: %v; the stalls took %v, want %v (%v)", ahead, got, want, err)
+		}
+	}
+}
