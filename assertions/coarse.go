@@ -36,7 +36,7 @@ func (s series) bracket(interval, whole scope, resolution time.Duration) (b brac
 	for _, piece := range interval {
 		around := whole.pieceAround(piece)
 		before, after := s.lastBy(piece.From), s.firstFrom(piece.To)
-		if before < 0 && piece.From == 0 && earliest(s.good[0]) < 0 {
+		if before < 0 && piece.From == 0 && earliest(s.good.Item(0)) < 0 {
 			before = 0 // begun before the load, and slow to answer
 		}
 		b.gap = cmp.Or(b.gap, s.gapAround(piece, before, after, resolution))
@@ -65,7 +65,7 @@ func (b bracket) without(own overhead) bracket {
 // lastBy returns the index of the last sample that is wholly before a moment, or -1.
 func (s series) lastBy(at time.Duration) int {
 	i := s.good.FirstFrom(at+1) - 1
-	for i >= 0 && latest(s.good[i]) > at {
+	for i >= 0 && latest(s.good.Item(i)) > at {
 		i--
 	}
 	return i
@@ -74,7 +74,7 @@ func (s series) lastBy(at time.Duration) int {
 // firstFrom returns the index of the first sample that is wholly after a moment, or their number.
 func (s series) firstFrom(at time.Duration) int {
 	i := s.good.FirstFrom(at)
-	for i < len(s.good) && earliest(s.good[i]) < at {
+	for i < s.good.Len() && earliest(s.good.Item(i)) < at {
 		i++
 	}
 	return i
@@ -82,18 +82,18 @@ func (s series) firstFrom(at time.Duration) int {
 
 // addRise adds the rise from sample i to sample j, if both exist and are in order.
 func (s series) addRise(sum *metric.Increase, i, j int) {
-	if 0 <= i && i < j && j < len(s.good) {
-		sum.Add(s.good[i], s.good[j])
+	if 0 <= i && i < j && j < s.good.Len() {
+		sum.Add(s.good.Item(i), s.good.Item(j))
 	}
 }
 
 // gapAround says what is missing between the samples that enclose a span, or is empty.
 func (s series) gapAround(span results.Span, before, after int, resolution time.Duration) string {
 	if before >= 0 {
-		span.From = min(span.From, s.good[before].At)
+		span.From = min(span.From, s.good.Item(before).At)
 	}
-	if after < len(s.good) {
-		span.To = max(span.To, s.good[after].At)
+	if after < s.good.Len() {
+		span.To = max(span.To, s.good.Item(after).At)
 	} else {
 		span.To = math.MaxInt64
 	}
@@ -102,11 +102,11 @@ func (s series) gapAround(span results.Span, before, after int, resolution time.
 		return failure
 	case before < 0:
 		return because("there is no sample before "+units.Moment(span.From), s.firstProblem())
-	case after == len(s.good):
-		return "there are no samples after " + units.Moment(s.good[len(s.good)-1].At)
+	case after == s.good.Len():
+		return "there are no samples after " + units.Moment(s.good.Last().At)
 	}
 	for i := before; i < after; i++ {
-		if silence := (results.Span{From: s.good[i].At, To: s.good[i+1].At}); length(silence) > max(2*resolution, 2*time.Second) {
+		if silence := (results.Span{From: s.good.Item(i).At, To: s.good.Item(i + 1).At}); length(silence) > max(2*resolution, 2*time.Second) {
 			return noSample(silence)
 		}
 	}
@@ -217,26 +217,32 @@ func (t *evaluation) describeRange(f finding, gap, least, most string) finding {
 // A sample of a smoothed gauge is about all the time that it took. Each one that
 // overlaps the interval must keep the bound, and only one inside the scope can fail.
 func (t *evaluation) judgeCoarseGauge(s series, interval scope, resolution time.Duration) finding {
-	var inside, straddling []results.Sample
 	var gap string
-	for _, piece := range interval {
-		around := t.scope.pieceAround(piece)
+	overlapping := make([]metric.Series, len(interval))
+	for i, piece := range interval {
 		gap = cmp.Or(gap, s.gapAround(piece, max(s.good.FirstFrom(piece.From+1)-1, s.beganBy(piece.From)), s.good.FirstFrom(piece.To), resolution))
-		for _, sample := range s.good[min(s.lastBy(piece.From)+1, s.firstFrom(piece.From)):s.firstFrom(piece.To)] {
-			if earliest(sample) >= around.From && latest(sample) <= around.To {
-				inside = append(inside, sample)
-			} else {
-				straddling = append(straddling, sample)
-			}
-		}
+		overlapping[i].List = s.good.Slice(min(s.lastBy(piece.From)+1, s.firstFrom(piece.From)), s.firstFrom(piece.To))
 	}
-	if len(inside)+len(straddling) == 0 {
+	if !slices.ContainsFunc(overlapping, func(samples metric.Series) bool { return samples.Len() > 0 }) {
 		gap = cmp.Or(gap, noSample(interval.extent()))
 	}
-	if f := t.judgeLevels(inside, interval, "no samples"); f.verdict == Fail {
+	// each yields the samples that lie wholly inside the scope, or else those that straddle its edge.
+	each := func(inside bool, yield func(*results.Sample) bool) bool {
+		for i, piece := range interval {
+			around := t.scope.pieceAround(piece)
+			for sample := range overlapping[i].All() {
+				if inside == (earliest(*sample) >= around.From && latest(*sample) <= around.To) && !yield(sample) {
+					return false
+				}
+			}
+		}
+		return true
+	}
+	f := t.judgeLevels(func(yield func(*results.Sample) bool) { each(true, yield) }, interval, "no samples")
+	if f.verdict == Fail {
 		return f
 	}
-	f := t.judgeLevels(slices.Concat(inside, straddling), interval, gap)
+	f = t.judgeLevels(func(yield func(*results.Sample) bool) { _ = each(true, yield) && each(false, yield) }, interval, gap)
 	if f.verdict == Fail {
 		f.verdict, f.reason = Inconclusive, f.reason+", but that sample also covers time outside the scope"
 	}
@@ -245,7 +251,7 @@ func (t *evaluation) judgeCoarseGauge(s series, interval scope, resolution time.
 
 // beganBy returns 0 if the first sample reaches back to a moment, and otherwise -1.
 func (s series) beganBy(at time.Duration) int {
-	if earliest(s.good[0]) <= at {
+	if earliest(s.good.Item(0)) <= at {
 		return 0
 	}
 	return -1

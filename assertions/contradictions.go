@@ -20,7 +20,7 @@ const maxImbalance = 100
 // doubtCounter keeps a counter that may not count the load from passing a max.
 func (t *evaluation) doubtCounter(s series) {
 	signal, counts := t.def.Signal, metric.CountsQueries(t.Metric)
-	first, last := s.good[0], s.good[len(s.good)-1]
+	first, last := s.good.Item(0), s.good.Last()
 	// A ratio whose second counter stands still has no figure at all, and a cache may well have no hits.
 	share := signal.Kind == results.Ratio && t.rec.Plan.Strict && t.Metric != metric.HitRatio.Name && first.Of != last.Of
 	if signal.Kind != results.Counter && !share {
@@ -32,7 +32,7 @@ func (t *evaluation) doubtCounter(s series) {
 		t.note("the counter behind %s never moved; check that it counts what the load causes", t.Metric)
 	}
 	if !t.rec.Plan.Strict {
-		if misses := reportedMisses(t.rec); still && counts && misses > 0 {
+		if misses := t.load.byWorkload().reportedMisses; still && counts && misses > 0 {
 			t.doubt(fmt.Sprintf("the counter never moved, though %s of the replies said that they missed the cache", units.Count(misses)), source)
 		}
 		return
@@ -46,21 +46,11 @@ func (t *evaluation) doubtCounter(s series) {
 	case signal.Uncounted != "":
 		t.doubt(signal.Uncounted, source)
 	case signal.MayStandStill:
-	case still && (!counts || !cachesAnsweredAll(t.rec)):
+	case still && (!counts || !t.cachesAnsweredAll()):
 		t.doubt("the counter never moved, and a wrong one would keep any max; "+remedy, source)
 	case counts && !still:
 		t.doubtFewQueries(s, remedy)
 	}
-}
-
-// reportedMisses counts the replies for existing keys that said they were neither hits nor degraded.
-func reportedMisses(rec *results.Recording) (misses int64) {
-	for _, cell := range rec.Cells {
-		if w, planned := workloadOf(rec, &cell); planned && !w.Absent {
-			misses += max(0, cell.HitField-cell.Hits-cell.Degraded)
-		}
-	}
-	return misses
 }
 
 func workloadOf(rec *results.Recording, cell *results.Cell) (w results.Workload, planned bool) {
@@ -72,18 +62,16 @@ func workloadOf(rec *results.Recording, cell *results.Cell) (w results.Workload,
 
 // cachesAnsweredAll reports whether the replies bear out a query counter that stood still:
 // every read was a hit, or went on to another cache.
-func cachesAnsweredAll(rec *results.Recording) bool {
-	read := false
-	for i := range rec.Cells {
-		cell := &rec.Cells[i]
-		w, planned := workloadOf(rec, cell)
-		if !planned || w.Writes {
+func (t *evaluation) cachesAnsweredAll() bool {
+	read, whole := false, t.load.byWorkload()
+	for i, w := range t.rec.Plan.Workloads {
+		if w.Writes {
 			continue
 		}
-		if cell.Hits < metric.Answered(cell.Counts) && !hasCacheBehind(&rec.Plan, w.Route) {
+		if whole.notOnlyHits[i] && !hasCacheBehind(&t.rec.Plan, w.Route) {
 			return false
 		}
-		read = read || metric.Answered(cell.Counts) > 0
+		read = read || metric.Answered(whole.totals[i].Counts) > 0
 	}
 	return read
 }
@@ -101,7 +89,7 @@ func hasCacheBehind(plan *results.Plan, name string) bool {
 // doubtFewQueries doubts a counter that rose by under one for a hundred misses, unless the misses can have shared their fills.
 func (t *evaluation) doubtFewQueries(s series, remedy string) {
 	const margin = 4 // requests do not arrive evenly
-	m := t.missesInScope()
+	m := remembered(t.load.misses, t.scope.key(), t.missesInScope)
 	if m.count < maxImbalance {
 		return
 	}
@@ -112,7 +100,7 @@ func (t *evaluation) doubtFewQueries(s series, remedy string) {
 	}
 	var rise metric.Increase
 	for _, piece := range union(around) {
-		s.addRise(&rise, max(s.lastBy(piece.From), 0), min(s.firstFrom(piece.To), len(s.good)-1))
+		s.addRise(&rise, max(s.lastBy(piece.From), 0), min(s.firstFrom(piece.To), s.good.Len()-1))
 	}
 	if rise.Measured > 0 && rise.Value*maxImbalance < float64(m.count) && rise.Value*margin < max(m.fills, 1) {
 		t.doubt(fmt.Sprintf(`the sources disagree: %s replies said that they missed the cache, and the counter rose by only %s; `+
@@ -137,14 +125,9 @@ type databaseMisses struct {
 // them. If none took over 5ms, then 200 misses need some 40 fills.
 func (t *evaluation) missesInScope() (m databaseMisses) {
 	plan := &t.rec.Plan
-	everHit := map[int]bool{}
-	for i := range t.rec.Cells {
-		if cell := &t.rec.Cells[i]; cell.Hits > 0 {
-			everHit[cell.Workload] = true
-		}
-	}
+	totals := t.load.byWorkload().totals
 	fills, most := make([]float64, len(plan.Workloads)), int64(0)
-	for cell := range t.scope.cellsIn(t.rec) {
+	for cell := range t.load.unmerged(t.scope) {
 		w, planned := workloadOf(t.rec, cell)
 		count := cell.HitField - cell.Hits - cell.Degraded - cell.NoValue - cell.Gone - cell.FalseAbsent
 		if !planned || count <= 0 || w.Absent || hasCacheBehind(plan, w.Route) {
@@ -155,7 +138,7 @@ func (t *evaluation) missesInScope() (m databaseMisses) {
 			most, m.route = count, w.Route
 		}
 		// A hot key's old copy may be served at once, and not as a hit, all through one refresh.
-		if w.Type != "hot-key" || !everHit[cell.Workload] {
+		if w.Type != "hot-key" || totals[cell.Workload].Hits == 0 {
 			waiting := float64(cell.Due) * cell.Latency.Max.Seconds() / plan.Tick.Seconds()
 			fills[cell.Workload] += float64(count) / (1 + waiting)
 			m.fills = max(m.fills, fills[cell.Workload]) // workloads may share keys
@@ -170,8 +153,11 @@ func (t *evaluation) doubtHits() {
 		return
 	}
 	for _, signal := range t.rec.Plan.Signals {
-		samples, _ := metric.Split(t.rec.Samples[signal.Name])
-		if !metric.CountsQueries(signal.Name) || signal.Kind != results.Counter || signal.CountsHits || len(samples) < 2 {
+		if !metric.CountsQueries(signal.Name) || signal.Kind != results.Counter || signal.CountsHits {
+			continue
+		}
+		samples := t.samplesOf(signal.Name).good
+		if samples.Len() < 2 {
 			continue
 		}
 		hits, queries, contradicted := t.queriesForHits(samples, max(time.Second, t.rec.Plan.Tick, 2*signal.Resolution))
@@ -190,9 +176,8 @@ func (t *evaluation) everMissed() bool {
 	for i, w := range t.rec.Plan.Workloads {
 		judged[w.Route] = judged[w.Route] || t.selected.Has(i)
 	}
-	for i := range t.rec.Cells {
-		cell := &t.rec.Cells[i]
-		if w, _ := workloadOf(t.rec, cell); judged[w.Route] && cell.HitField > cell.Hits+cell.Degraded+cell.NoValue {
+	for i, w := range t.rec.Plan.Workloads {
+		if judged[w.Route] && t.load.byWorkload().toldMiss[i] {
 			return true
 		}
 	}
@@ -206,7 +191,7 @@ func (t *evaluation) queriesForHits(samples metric.Series, width time.Duration) 
 	background := backgroundRate(samples, loadEnd(t.rec), width)
 	var belied int64
 	for interval := range t.scope.intervals(width) {
-		span, all := interval.extent(), interval.total(t.rec)
+		span, all := interval.extent(), t.load.total(interval)
 		others := all.Sent - all.Hits
 		for _, extra := range extraReadsIn(t.rec, span) {
 			others += extra.Sent - extra.Hits
@@ -223,8 +208,8 @@ func (t *evaluation) queriesForHits(samples metric.Series, width time.Duration) 
 
 // backgroundRate is a counter's rate without the load. If it was not sampled after the load, its lowest rate has to do.
 func backgroundRate(samples metric.Series, end, width time.Duration) float64 {
-	if idle := samples.Idle(end); len(idle) >= 2 {
-		return metric.Between(results.Counter, idle[0], idle[len(idle)-1])
+	if idle := samples.Idle(end); idle.Len() >= 2 {
+		return metric.Between(results.Counter, idle.Item(0), idle.Last())
 	}
 	lowest := math.Inf(1)
 	for interval := range (scope{{To: end}}).intervals(width) {

@@ -62,18 +62,20 @@ func generatorDoubt(rec *results.Recording, s scope, c results.Counts) string {
 // sent 300ms late fails in an outage that began at 10s, and "except: [outage]" must not count that.
 func (t *evaluation) displaced(interval scope) (count int64) {
 	for cell := range t.cells(interval) {
+		if cell.Lag.Max <= ordinaryLag {
+			continue
+		}
 		room := cell.Lag.Max
 		for _, step := range t.rec.Steps {
 			if step.Began >= cell.At && !t.scope.contains(step.Began) {
 				room = min(room, max(step.Began-cell.At-t.rec.Plan.Tick, ordinaryLag))
 			}
 		}
-		count += t.displacedByClocks(cell)
 		if room < cell.Lag.Max {
 			count += cell.Lag.Over(room)
 		}
 	}
-	return count
+	return count + t.displacedByClocks(interval)
 }
 
 // A dropped request counts against latency and the error and hit ratios. It
@@ -89,7 +91,7 @@ func dropDoubt(c results.Counts) string {
 // workloads alone, so that a large one cannot hide the loss of a small one. It also checks all
 // together, since all of them are the load under which the bound was to hold.
 func (t *evaluation) scopeDoubts() []string {
-	all, selected := t.scope.total(t.rec), t.total(t.scope)
+	all, selected := t.load.total(t.scope), t.total(t.scope)
 	doubts := []string{generatorDoubt(t.rec, t.scope, selected), generatorDoubt(t.rec, t.scope, all), t.clockDoubt()}
 	if !t.def.CountsDrops {
 		doubts = append(doubts, dropDoubt(selected), dropDoubt(all))
@@ -130,40 +132,32 @@ func workerDoubts(rec *results.Recording) []string {
 	return doubts
 }
 
-// withAbsentLoad is the recording with the reads that absent workers owed counted as lost by the
-// generator, or nil if none was absent. Shares are equal, so the others' reads say how many those were.
-func withAbsentLoad(rec *results.Recording) *results.Recording {
-	absences := rec.Absences()
-	if len(absences) == 0 {
-		return nil
-	}
-	withAbsent := *rec
-	withAbsent.Cells = slices.Clone(rec.Cells)
-	for i := range withAbsent.Cells {
-		cell, absent := &withAbsent.Cells[i], int64(0)
-		for _, span := range absences {
-			if span.From < cell.At+rec.Plan.Tick && cell.At < span.To {
-				absent++
-			}
-		}
-		if w := cell.Workload; absent > 0 && w >= 0 && w < len(rec.Plan.Workloads) && !rec.Plan.Workloads[w].Writes {
-			present := max(int64(rec.Plan.Workers)-absent, 1)
-			owed := (cell.Due*absent + present - 1) / present
-			cell.Due, cell.Lost = cell.Due+owed, cell.Lost+owed
+// withAbsentReads is a cell with the reads that absent workers owed counted as lost by the
+// generator. Shares are equal, so the others' reads say how many those were.
+func withAbsentReads(plan *results.Plan, absences []results.Span, cell results.Cell) results.Cell {
+	var absent int64
+	for _, span := range absences {
+		if span.From < cell.At+plan.Tick && cell.At < span.To {
+			absent++
 		}
 	}
-	return &withAbsent
+	if w := cell.Workload; absent > 0 && w >= 0 && w < len(plan.Workloads) && !plan.Workloads[w].Writes {
+		present := max(int64(plan.Workers)-absent, 1)
+		owed := (cell.Due*absent + present - 1) / present
+		cell.Due, cell.Lost = cell.Due+owed, cell.Lost+owed
+	}
+	return cell
 }
 
 // allowForAbsence keeps a missing worker from failing the target. It judges once with the missing
 // reads counted as lost, and only the breaches that survive that will fail. If one of two workers
 // died and the other saw 4% errors, max: 3% is inconclusive, since the whole may have had 2%.
-func (t *evaluation) allowForAbsence(withAbsent *results.Recording) {
+func (t *evaluation) allowForAbsence(withAbsent *mergedLoad) {
 	if withAbsent == nil || t.def.Source == metric.Writes {
 		return
 	}
 	best := *t
-	best.rec, best.verdicts, best.breaches = withAbsent, map[Verdict]int{}, map[results.Span]bool{}
+	best.load, best.verdicts, best.breaches = withAbsent.of(t.selected), map[Verdict]int{}, map[results.Span]bool{}
 	rulesFor(t.def).judge(&best)
 	// A counter is taken to rise in step with the load. How far any other signal falls with it is unknown.
 	unscaled, absences := t.def.Source == metric.Samples && (t.def.Signal.Kind != results.Counter || t.def.Signal.Resolution > 0), t.rec.Absences()
@@ -194,23 +188,33 @@ func (t *evaluation) clockDoubt() string {
 	return ""
 }
 
-// displacedByClocks estimates how many of a cell's requests the clocks' error may have put into a fault that the scope leaves out.
-func (t *evaluation) displacedByClocks(cell *results.Cell) int64 {
+// displacedByClocks estimates how many of an interval's requests the clocks' error may have put into a fault that the scope leaves out.
+func (t *evaluation) displacedByClocks(interval scope) (count int64) {
 	if t.clockError == 0 {
 		return 0
 	}
 	tick := t.rec.Plan.Tick
-	var overlap time.Duration
+	var edges []results.Span
 	for _, step := range t.rec.Steps {
-		if room := step.Began - cell.At - tick; room >= 0 && !t.scope.contains(step.Began) {
-			overlap = max(overlap, t.clockError-room)
-		}
-		if room := cell.At - step.RecoveredAt; step.Recovered && room >= 0 && !t.scope.contains(step.RecoveredAt-1) {
-			overlap = max(overlap, t.clockError-room)
-		}
+		edges = append(edges, results.Span{From: step.Began - tick - t.clockError, To: step.Began}, results.Span{From: step.RecoveredAt, To: step.RecoveredAt + t.clockError})
 	}
-	// Twice the mean, since arrivals bunch.
-	return int64(math.Ceil(float64(cell.Sent) * min(1, 2*float64(overlap)/float64(tick))))
+	for cell := range t.load.unmerged(interval.and(union(edges))) {
+		if !t.selected.Has(cell.Workload) {
+			continue
+		}
+		var overlap time.Duration
+		for _, step := range t.rec.Steps {
+			if room := step.Began - cell.At - tick; room >= 0 && !t.scope.contains(step.Began) {
+				overlap = max(overlap, t.clockError-room)
+			}
+			if room := cell.At - step.RecoveredAt; step.Recovered && room >= 0 && !t.scope.contains(step.RecoveredAt-1) {
+				overlap = max(overlap, t.clockError-room)
+			}
+		}
+		// Twice the mean, since arrivals bunch.
+		count += int64(math.Ceil(float64(cell.Sent) * min(1, 2*float64(overlap)/float64(tick))))
+	}
+	return count
 }
 
 // earliestLastRead is the earliest that the last read of a value can have been sent, given the clocks' error.

@@ -34,6 +34,8 @@ type evaluation struct {
 	Assertion
 	def      *metric.Metric
 	rec      *results.Recording
+	load     load
+	signals  signalSamples
 	scope    scope
 	selected metric.Selection
 	// clockError is the most by which a follower's times can be off.
@@ -133,16 +135,8 @@ func (t *evaluation) intervalSummary() string {
 	return "held in all " + units.Counted(all, "interval")
 }
 
-// cells yields the selected workloads' cells.
-func (t *evaluation) cells(s scope) iter.Seq[*results.Cell] {
-	return func(yield func(*results.Cell) bool) {
-		for cell := range s.cellsIn(t.rec) {
-			if t.selected.Has(cell.Workload) && !yield(cell) {
-				return
-			}
-		}
-	}
-}
+// cells yields the selected workloads' cells, with those of like workloads merged.
+func (t *evaluation) cells(s scope) iter.Seq[*results.Cell] { return t.load.merged(t.load.selected, s) }
 
 func (t *evaluation) total(s scope) (sum results.Counts) {
 	for cell := range t.cells(s) {

@@ -130,9 +130,9 @@ func Judge(rec *results.Recording, list []Assertion) Judgement {
 		rec = &results.Recording{}
 	}
 	j := Judgement{Verdict: Pass, Doubts: runDoubts(rec), Notes: slices.Clone(rec.Warnings)}
-	withAbsent := withAbsentLoad(rec)
+	shared := newJudging(rec, list)
 	for _, a := range list {
-		result, notes := judgeOne(rec, withAbsent, a, j.Doubts)
+		result, notes := shared.judgeOne(a, j.Doubts)
 		j.Results = append(j.Results, result)
 		if result.Verdict.outranks(j.Verdict) {
 			j.Verdict = result.Verdict
@@ -148,7 +148,7 @@ func Judge(rec *results.Recording, list []Assertion) Judgement {
 		j.Notes = append(j.Notes, note)
 	}
 	whole := scope{{To: rec.Plan.Duration}}
-	all := whole.total(rec)
+	all := load{mergedLoad: shared.load}.total(whole)
 	if all.NoValue > 0 {
 		j.Notes = append(j.Notes, units.Count(all.NoValue)+" of the replies had an expected status but not the route's value; if those are error pages, the figures miss them")
 	}
@@ -167,13 +167,53 @@ func Judge(rec *results.Recording, list []Assertion) Judgement {
 	if rec.Plan.Strict && metric.TargetAborted(rec) {
 		j.Verdict, j.Aborted = Fail, cmp.Or(rec.End.Stopped, "aborted")
 	}
+	if err := rec.CellList().Err(); err != nil {
+		return unreadable(list, err)
+	}
 	if len(j.Doubts) > 0 && j.Verdict == Pass {
 		j.Verdict = Inconclusive
 	}
 	return j
 }
 
-func judgeOne(rec, withAbsent *results.Recording, a Assertion, runDoubts []string) (Result, []string) {
+// unreadable is the verdict on a streamed recording that lost its file.
+func unreadable(list []Assertion, err error) Judgement {
+	j := Judgement{Verdict: Inconclusive, Doubts: []string{err.Error() + "; judge the saved run again"}}
+	for _, a := range list {
+		j.Results = append(j.Results, Result{Assertion: a, Verdict: Inconclusive, Unit: a.unit(), Reason: j.Doubts[0], RunInDoubt: true})
+	}
+	return j
+}
+
+// judging is what the assertions on one recording share.
+type judging struct {
+	rec *results.Recording
+	// withAbsent is nil unless a worker was absent.
+	load, withAbsent *mergedLoad
+	backlogs         backlogs
+	signals          signalSamples
+	end              time.Duration
+}
+
+func newJudging(rec *results.Recording, list []Assertion) *judging {
+	var selections []metric.Selection
+	for _, a := range list {
+		m, err := metric.Resolve(rec.Plan, a.Metric, a.filter())
+		if err == nil {
+			selections = append(selections, m.Select(rec.Plan, a.filter()))
+		}
+	}
+	j := &judging{rec: rec, load: mergeLoad(rec, nil, selections), signals: signalSamples{}, end: loadEnd(rec)}
+	j.backlogs = newBacklogs(&rec.Plan, j.load.all)
+	absences := rec.Absences()
+	if len(absences) > 0 {
+		j.withAbsent = mergeLoad(rec, absences, selections)
+	}
+	return j
+}
+
+func (j *judging) judgeOne(a Assertion, runDoubts []string) (Result, []string) {
+	rec := j.rec
 	unjudged := Result{Assertion: a, Verdict: Inconclusive, Unit: a.unit()}
 	if problems := problem.All(a.Validate(rec.Plan)); len(problems) > 0 {
 		unjudged.Reason = "it does not fit this run: " + problems[0].Message
@@ -196,11 +236,13 @@ func judgeOne(rec, withAbsent *results.Recording, a Assertion, runDoubts []strin
 		verdicts:   map[Verdict]int{},
 		rec:        rec,
 		clockError: rec.ClockUncertainty(),
-		backlogs:   newBacklogs(rec),
+		backlogs:   j.backlogs,
+		signals:    j.signals,
 		selected:   m.Select(rec.Plan, a.filter()),
-		scope:      a.scopeIn(measuredTimeline(rec), loadEnd(rec), grain),
+		scope:      a.scopeIn(measuredTimeline(rec), j.end, grain),
 	}
-	result := t.judge(withAbsent, runDoubts)
+	t.load = j.load.of(t.selected)
+	result := t.judge(j.withAbsent, runDoubts)
 	if result.Verdict == Inconclusive && len(runDoubts) == 0 {
 		rest := t.withoutLatestTicks()
 		if rest != nil && rest.judge(nil, nil).Verdict == Pass {
@@ -214,7 +256,7 @@ func judgeOne(rec, withAbsent *results.Recording, a Assertion, runDoubts []strin
 }
 
 // judge applies the metric's rules, and then the doubts that keep any bound from passing.
-func (t *evaluation) judge(withAbsent *results.Recording, runDoubts []string) Result {
+func (t *evaluation) judge(withAbsent *mergedLoad, runDoubts []string) Result {
 	if len(t.scope) > 0 {
 		t.allowForAbsence(withAbsent)
 		rulesFor(t.def).judge(t)
@@ -237,9 +279,9 @@ func (t *evaluation) judge(withAbsent *results.Recording, runDoubts []string) Re
 func loadEnd(rec *results.Recording) time.Duration {
 	end := metric.LoadEnd(rec)
 	if rec.End == nil {
-		for _, samples := range rec.Samples {
-			if n := len(samples); n > 0 {
-				end = max(end, samples[n-1].At)
+		for _, samples := range rec.SampleLists() {
+			if n := samples.Len(); n > 0 {
+				end = max(end, samples.Item(n-1).At)
 			}
 		}
 		for _, w := range rec.Writes {

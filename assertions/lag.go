@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/paged"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
@@ -16,7 +17,7 @@ import (
 // It is empty unless the plan is strict.
 type backlogs struct {
 	tick  time.Duration
-	ticks []tickBacklog
+	ticks paged.List[tickBacklog]
 }
 
 type tickBacklog struct {
@@ -24,30 +25,39 @@ type tickBacklog struct {
 	metric.Backlog
 }
 
-func newBacklogs(rec *results.Recording) backlogs {
-	b := backlogs{tick: rec.Plan.Tick}
-	if !rec.Plan.Strict {
-		return b
+var backlogCodec = &paged.Codec[tickBacklog]{
+	Time: func(t *tickBacklog) time.Duration { return t.at },
+	Fields: func(c *paged.Coder, t *tickBacklog) {
+		paged.Int(c, &t.at)
+		paged.Int(c, &t.ClearAt)
+	},
+}
+
+func newBacklogs(plan *results.Plan, cells metric.Cells) backlogs {
+	if !plan.Strict || cells.Len() == 0 {
+		return backlogs{tick: plan.Tick}
 	}
-	var backlog metric.Backlog
-	for i := range rec.Cells {
-		cell := &rec.Cells[i]
-		backlog.Add(&rec.Plan, cell)
-		if i+1 == len(rec.Cells) || rec.Cells[i+1].At != cell.At {
-			b.ticks = append(b.ticks, tickBacklog{cell.At, backlog})
+	ticks := paged.NewBuilder(paged.StoreOf(cells), backlogCodec)
+	current := tickBacklog{at: cells.Item(0).At}
+	for cell := range cells.All() {
+		if cell.At != current.at {
+			ticks.Add(&current)
+			current.at = cell.At
 		}
+		current.Add(plan, cell)
 	}
-	return b
+	ticks.Add(&current)
+	return backlogs{plan.Tick, ticks.List()}
 }
 
 // at is the most load, in time, that was due before a moment and that the target may still have
 // had to serve then only because the generator sent it late.
 func (b backlogs) at(moment time.Duration) time.Duration {
-	next, _ := slices.BinarySearchFunc(b.ticks, moment+1, func(t tickBacklog, at time.Duration) int { return cmp.Compare(t.at, at) })
+	next := b.ticks.FirstFrom(moment + 1)
 	if next == 0 {
 		return 0
 	}
-	last := b.ticks[next-1]
+	last := b.ticks.Item(next - 1)
 	return last.At(max(moment, last.at+b.tick))
 }
 
@@ -56,7 +66,7 @@ func (b backlogs) bunched(moment time.Duration) bool { return b.at(moment) > met
 
 // bunchedIn is bunched for any moment of a span.
 func (b backlogs) bunchedIn(span results.Span) bool {
-	for at := span.From; at < span.To && len(b.ticks) > 0; at += b.tick {
+	for at := span.From; at < span.To && b.ticks.Len() > 0; at += b.tick {
 		if b.bunched(at) {
 			return true
 		}
@@ -67,8 +77,11 @@ func (b backlogs) bunchedIn(span results.Span) bool {
 // behindBacklog counts an interval's requests whose service took over bound, but perhaps only in a queue that the generator left.
 func (t *evaluation) behindBacklog(interval scope, bound time.Duration) (count int64) {
 	for cell := range t.cells(interval) {
+		if cell.Service.Max <= bound {
+			continue
+		}
 		backlog := t.backlogs.at(cell.At)
-		if backlog > 0 && cell.Service.Max > bound {
+		if backlog > 0 {
 			count += cell.Service.Over(bound) - cell.Service.Over(bound+backlog)
 		}
 	}
@@ -90,21 +103,29 @@ func lateness(cell *results.Cell) time.Duration {
 // the scope. They are chosen by its lateness alone, and never by how the target did in them.
 func (t *evaluation) latestTicks() scope {
 	type lateTick struct{ at, by time.Duration }
+	tick := t.rec.Plan.Tick
 	var late []lateTick
-	for cell := range t.scope.cellsIn(t.rec) {
+	most := int(t.scope.length() / 100 / tick)
+	keepLatest := func() {
+		slices.SortStableFunc(late, func(a, b lateTick) int { return cmp.Compare(b.by, a.by) })
+		late = late[:min(len(late), most)]
+	}
+	for cell := range t.load.unmerged(t.scope) {
 		by, last := lateness(cell), len(late)-1
 		switch {
 		case by <= ordinaryLag:
 		case last >= 0 && late[last].at == cell.At:
 			late[last].by = max(late[last].by, by)
 		default:
+			if len(late) > 2*most {
+				keepLatest()
+			}
 			late = append(late, lateTick{cell.At, by})
 		}
 	}
-	slices.SortStableFunc(late, func(a, b lateTick) int { return cmp.Compare(b.by, a.by) })
-	tick := t.rec.Plan.Tick
+	keepLatest()
 	var spans []results.Span
-	for _, l := range late[:min(len(late), int(t.scope.length()/100/tick))] {
+	for _, l := range late {
 		spans = append(spans, results.Span{From: l.at, To: l.at + tick})
 	}
 	return union(spans)
@@ -115,14 +136,12 @@ func (t *evaluation) withoutLatestTicks() *evaluation {
 	if !t.rec.Plan.Strict || t.def.Source != metric.Requests {
 		return nil
 	}
-	late := t.latestTicks()
+	late := remembered(t.load.latestTicks, t.scope.key(), t.latestTicks)
 	if len(late) == 0 {
 		return nil
 	}
-	rest := *t.rec
-	rest.Cells = slices.DeleteFunc(slices.Clone(rest.Cells), func(c results.Cell) bool { return late.contains(c.At) })
 	return &evaluation{
-		Assertion: t.Assertion, def: t.def, rec: &rest, scope: t.scope, selected: t.selected,
+		Assertion: t.Assertion, def: t.def, rec: t.rec, load: t.load.without(late), signals: t.signals, scope: t.scope, selected: t.selected,
 		clockError: t.clockError, backlogs: t.backlogs, verdicts: map[Verdict]int{}, discarded: late,
 	}
 }

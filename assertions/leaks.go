@@ -125,7 +125,7 @@ func (t *evaluation) untestedRule() string {
 		return untestedKeys(t.rec)
 	}
 	inScope, tested := rulesInScope(t.Assertion, plan), t.total(t.scope).Privacy.Tested
-	confirmed := t.wholeRun().total(t.rec).Privacy.Confirmed
+	confirmed := t.load.total(t.wholeRun()).Privacy.Confirmed
 	// One route need not show all that a persona has, so a part of the load has to test only one rule of each.
 	covered := map[string]bool{}
 	for i, rule := range plan.Rules {
@@ -159,7 +159,10 @@ func untestedKeys(rec *results.Recording) string {
 	if len(keys) == 0 && !slices.ContainsFunc(rec.Plan.Reads, func(r results.ReadRoute) bool { return r.ID }) {
 		return `no write was acknowledged, so no reply could have been told from another key's; give the read route "id"`
 	}
-	for _, hot := range rec.HotKeys {
+	for hot := range rec.HotKeyList().All() {
+		if len(keys) >= 2 {
+			break
+		}
 		for _, read := range hot.Reads {
 			keys[read.Key] = true
 		}

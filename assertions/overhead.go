@@ -17,6 +17,7 @@ import (
 // reads that do not say whether they missed, it is inconclusive. With 40 extra hits, it fails.
 type overhead struct {
 	rec    *results.Recording
+	load   load
 	signal results.Signal
 	// cost is the fewest queries that an extra read was seen to cause if it was no hit, or 0 if the run does not show that.
 	cost float64
@@ -28,8 +29,8 @@ const maxCost = 20
 // amount is a number that is known only to lie in a range.
 type amount struct{ least, most float64 }
 
-func newOverhead(rec *results.Recording, signal results.Signal, samples metric.Series) overhead {
-	o := overhead{rec: rec, signal: signal}
+func newOverhead(rec *results.Recording, sent load, signal results.Signal, samples metric.Series) overhead {
+	o := overhead{rec: rec, load: sent, signal: signal}
 	if metric.CountsQueries(signal.Name) && len(rec.ExtraReads) > 0 {
 		o.cost = o.measureCost(samples)
 	}
@@ -50,10 +51,14 @@ func (s *stretch) add(other stretch) {
 // stretches sets each burst of extra reads apart from the calm time, which has none.
 func (o overhead) stretches(samples metric.Series) (calm stretch, bursts []stretch) {
 	inBurst, end := false, loadEnd(o.rec)
-	for i := 1; i < len(samples) && samples[i-1].At < end; i++ {
-		span := results.Span{From: samples[i-1].At, To: samples[i].At}
+	for i := 1; i < samples.Len(); i++ {
+		before, after := samples.Item(i-1), samples.Item(i)
+		if before.At >= end {
+			break
+		}
+		span := results.Span{From: before.At, To: after.At}
 		n := o.count([]results.Span{span})
-		step := stretch{samples[i].Value - samples[i-1].Value, length(span).Seconds(), n.workload, n.writes, n.misses + n.unmarked + n.stored}
+		step := stretch{after.Value - before.Value, length(span).Seconds(), n.workload, n.writes, n.misses + n.unmarked + n.stored}
 		switch {
 		case step.extra+n.atEdge == 0:
 			calm.add(step)
@@ -118,7 +123,7 @@ func (o overhead) count(spans []results.Span) (n requestCounts) {
 	for _, span := range spans {
 		// Samples are taken just after the edges of ticks.
 		ticks := results.Span{From: span.From.Round(plan.Tick), To: span.To.Round(plan.Tick)}
-		for cell := range (scope{ticks}).cellsIn(o.rec) {
+		for cell := range o.load.merged(o.load.all, scope{ticks}) {
 			n.allWorkload += float64(cell.Sent)
 			if w, _ := workloadOf(o.rec, cell); w.Writes {
 				n.writes += float64(cell.Sent)

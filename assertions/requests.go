@@ -130,9 +130,10 @@ type fraction struct{ count, of float64 }
 func (fr fraction) plus(n int64) float64 { return (fr.count + float64(n)) / fr.of }
 
 func (t *evaluation) fraction(interval scope) (sum fraction) {
-	for _, piece := range interval {
-		count, of := t.selected.Fraction(metric.CellsIn(t.rec.Cells, piece), length(piece))
-		sum = fraction{sum.count + count, sum.of + of}
+	took := interval.length()
+	for _, piece := range t.load.kept(interval) {
+		count, of := t.selected.Fraction(metric.CellsIn(t.load.selected, piece), took)
+		sum, took = fraction{sum.count + count, sum.of + of}, 0
 	}
 	return sum
 }
@@ -179,7 +180,7 @@ func (t *evaluation) judgeAllowingForLost(f finding, interval scope, c results.C
 
 // judgeOrdinary is for any ratio or rate without rules of its own.
 func judgeOrdinary(t *evaluation) {
-	if !t.selected.Reported(t.rec.Cells) {
+	if !t.selected.Reported(metric.CellsOf(t.load.byWorkload().totals)) {
 		t.doubt("no reply ever carried the field that " + t.Metric + " counts")
 		return
 	}
@@ -279,10 +280,9 @@ func (t *evaluation) routesWithoutField() map[string]bool {
 	for _, route := range t.rec.Plan.Reads {
 		without[route.Name] = true
 	}
-	for i := range t.rec.Cells {
-		cell, workloads := &t.rec.Cells[i], t.rec.Plan.Workloads
-		if t.def.Reported(cell.Counts) > 0 && cell.Workload >= 0 && cell.Workload < len(workloads) {
-			without[workloads[cell.Workload].Route] = false
+	for _, total := range t.load.byWorkload().totals {
+		if t.def.Reported(total.Counts) > 0 {
+			without[t.rec.Plan.Workloads[total.Workload].Route] = false
 		}
 	}
 	return without
@@ -334,13 +334,25 @@ func (t *evaluation) needsFlag() bool { return t.rec.Plan.Strict && !t.FlagOptio
 
 // perhapsDegraded counts the replies that may be fallbacks on silent routes, and names one such route.
 func (t *evaluation) perhapsDegraded(interval scope, silent map[string]bool) (count int64, name string) {
-	for cell := range t.cells(interval) {
-		route, valueless := t.rec.Plan.ReadRoute(t.rec.Plan.Workloads[cell.Workload].Route), cell.NoValue
-		if !route.Value || t.needsFlag() {
-			valueless = metric.Answered(cell.Counts)
+	inDoubt := func(cell *results.Cell) int64 {
+		route := t.rec.Plan.ReadRoute(t.rec.Plan.Workloads[cell.Workload].Route)
+		switch {
+		case !route.Degraded || !silent[route.Name]:
+			return 0
+		case !route.Value || t.needsFlag():
+			return metric.Answered(cell.Counts)
 		}
-		if route.Degraded && silent[route.Name] && valueless > 0 {
-			count, name = count+valueless, route.Name
+		return cell.NoValue
+	}
+	var lastTick results.Span
+	for cell := range t.cells(interval) {
+		if n := inDoubt(cell); n > 0 {
+			count, lastTick = count+n, results.Span{From: cell.At, To: cell.At + 1}
+		}
+	}
+	for cell := range t.load.unmerged(scope{lastTick}) {
+		if t.selected.Has(cell.Workload) && inDoubt(cell) > 0 {
+			name = t.rec.Plan.Workloads[cell.Workload].Route
 		}
 	}
 	return count, name

@@ -2,8 +2,10 @@ package assertions
 
 import (
 	"cmp"
+	"fmt"
 	"iter"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/metric"
@@ -160,7 +162,8 @@ func union(spans []results.Span) scope {
 }
 
 func (s scope) contains(at time.Duration) bool {
-	return slices.ContainsFunc(s, func(piece results.Span) bool { return piece.From <= at && at < piece.To })
+	next := sort.Search(len(s), func(i int) bool { return at < s[i].To })
+	return next < len(s) && s[next].From <= at
 }
 
 // pieceAround returns the piece of the scope in which a part of it starts.
@@ -208,12 +211,11 @@ func (s scope) intervals(width time.Duration) iter.Seq[scope] {
 }
 
 // cellsIn yields the cells whose tick starts within the scope.
-func (s scope) cellsIn(rec *results.Recording) iter.Seq[*results.Cell] {
+func (s scope) cellsIn(cells metric.Cells) iter.Seq[*results.Cell] {
 	return func(yield func(*results.Cell) bool) {
 		for _, piece := range s {
-			cells := metric.CellsIn(rec.Cells, piece)
-			for i := range cells {
-				if !yield(&cells[i]) {
+			for cell := range metric.CellsIn(cells, piece).All() {
+				if !yield(cell) {
 					return
 				}
 			}
@@ -221,13 +223,8 @@ func (s scope) cellsIn(rec *results.Recording) iter.Seq[*results.Cell] {
 	}
 }
 
-// total adds up all workloads within the scope.
-func (s scope) total(rec *results.Recording) (sum results.Counts) {
-	for cell := range s.cellsIn(rec) {
-		sum.Add(cell.Counts)
-	}
-	return sum
-}
+// key is the same for equal scopes.
+func (s scope) key() string { return fmt.Sprint([]results.Span(s)) }
 
 func find[T any](items []T, matches func(T) bool) (found T, ok bool) {
 	if i := slices.IndexFunc(items, matches); i >= 0 {

@@ -3,10 +3,12 @@ package assertions
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"math"
-	"slices"
+	"sync"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/paged"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/metric"
@@ -37,9 +39,8 @@ func validateSignal(a Assertion, plan results.Plan, problems *problem.List) {
 // of calm and one of ten times the truth. A gauge that breaks the bound has
 // still broken it.
 func judgeSignal(t *evaluation) {
-	good, failed := metric.Split(t.rec.Samples[t.Metric])
-	s, signal := series{good, failed}, t.def.Signal
-	if len(s.good) == 0 {
+	s, signal := t.samplesOf(t.Metric), t.def.Signal
+	if s.good.Len() == 0 {
 		t.doubt(because("no samples of "+t.Metric, s.firstProblem()), "source: "+signal.Source)
 		return
 	}
@@ -51,12 +52,12 @@ func judgeSignal(t *evaluation) {
 		}
 	}
 	t.doubtCounter(s)
-	own := newOverhead(t.rec, signal, s.good)
+	own := newOverhead(t.rec, t.load, signal, s.good)
 	if signal.Resolution > 0 {
 		t.judgeCoarse(s, signal, own)
 		return
 	}
-	stalls, inScope := t.stalls(), s.near(t.scope, t.rec.Plan.Duration)
+	stalls, inScope := t.stalls(), sync.OnceValue(func() series { return s.near(t.scope, t.rec.Plan.Duration) })
 	for interval := range t.scope.intervals(t.width()) {
 		judge := func(s series) finding {
 			switch signal.Kind {
@@ -71,7 +72,7 @@ func judgeSignal(t *evaluation) {
 		f := judge(s)
 		// The sample nearest an edge may lie just inside a fault that the scope leaves out.
 		if f.verdict == Fail {
-			if strict := judge(inScope); strict.value != nil && t.holds(*strict.value) {
+			if strict := judge(inScope()); strict.value != nil && t.holds(*strict.value) {
 				f.verdict, f.reason = Inconclusive, f.reason+", but only with a sample from just outside the scope"
 			}
 		}
@@ -83,28 +84,37 @@ func judgeSignal(t *evaluation) {
 // A gauge's samples are the figure itself, so each one must keep the bound.
 func (t *evaluation) judgeGauge(s series, interval scope) finding {
 	var gap string
-	var samples []results.Sample
 	for _, piece := range interval {
-		gap, samples = cmp.Or(gap, s.gapIn(piece)), append(samples, s.good.Within(piece)...)
+		gap = cmp.Or(gap, s.gapIn(piece))
 	}
-	return t.judgeLevels(samples, interval, gap)
+	return t.judgeLevels(func(yield func(*results.Sample) bool) {
+		for _, piece := range interval {
+			for sample := range s.good.Within(piece).All() {
+				if !yield(sample) {
+					return
+				}
+			}
+		}
+	}, interval, gap)
 }
 
 // judgeLevels judges a gauge by its worst sample. If there are no samples, gap must say why.
-func (t *evaluation) judgeLevels(samples []results.Sample, interval scope, gap string) finding {
+func (t *evaluation) judgeLevels(samples iter.Seq[*results.Sample], interval scope, gap string) finding {
 	f := finding{verdict: Inconclusive, when: interval.extent()}
 	// A sample that is taken while the generator catches up decides only if no other breaks the bound.
-	if calm := slices.DeleteFunc(slices.Clone(samples), func(s results.Sample) bool { return t.backlogs.bunched(s.At) }); t.anyBreaks(calm) {
-		samples = calm
-	}
-	for _, sample := range samples {
+	onlyCalm, count := t.breaksWhileCalm(samples), 0
+	for sample := range samples {
+		if onlyCalm && t.backlogs.bunched(sample.At) {
+			continue
+		}
+		count++
 		if t.Metric == metric.HitRatio.Name && (sample.Value < 0 || sample.Value > 1) {
 			gap = fmt.Sprintf("the gauge read %s, and a ratio must run from 0 to 1", units.Number(sample.Value))
 		} else if f.value == nil || t.excess(sample.Value) > t.excess(*f.value) {
 			f.value, f.when = new(sample.Value), results.Span{From: sample.At, To: sample.At}
 		}
 	}
-	f.evidence = []string{"the worst of " + units.Counted(len(samples), "sample")}
+	f.evidence = []string{"the worst of " + units.Counted(count, "sample")}
 	switch {
 	case f.value != nil && !t.holds(*f.value) && t.backlogs.bunched(f.when.From):
 		f.reason = t.figure(f) + ", but the generator had just sent a backlog of load"
@@ -121,8 +131,13 @@ func (t *evaluation) judgeLevels(samples []results.Sample, interval scope, gap s
 	return f
 }
 
-func (t *evaluation) anyBreaks(samples []results.Sample) bool {
-	return slices.ContainsFunc(samples, func(s results.Sample) bool { return !t.holds(s.Value) })
+func (t *evaluation) breaksWhileCalm(samples iter.Seq[*results.Sample]) bool {
+	for sample := range samples {
+		if !t.holds(sample.Value) && !t.backlogs.bunched(sample.At) {
+			return true
+		}
+	}
+	return false
 }
 
 // undividable says why the rise of two counters makes no ratio, or is empty.
@@ -244,32 +259,26 @@ func (t *evaluation) judgeRate(rise increase, interval scope, stalls stalls, own
 
 // lostTime is the generator's losses as a part of the given time: 5% of requests lost in 2s make 100ms without load.
 func (t *evaluation) lostTime(interval scope, of time.Duration) time.Duration {
-	c := interval.total(t.rec)
+	c := t.load.total(interval)
 	return time.Duration(float64(of) * float64(c.Lost) / float64(max(c.Due, c.Lost, 1)))
 }
 
 // stalls tells how far behind the generator was at any moment.
 type stalls struct {
-	rec     *results.Recording
-	longest time.Duration
-	queued  backlogs
+	load   load
+	queued backlogs
 	// clockError is the error of the workers' clocks, which moves load as a stall does.
 	clockError time.Duration
 }
 
 func (t *evaluation) stalls() stalls {
-	rec := t.rec
-	s := stalls{rec: rec, queued: t.backlogs, clockError: rec.ClockUncertainty()}
-	for i := range rec.Cells {
-		s.longest = max(s.longest, rec.Cells[i].Lag.Max)
-	}
-	return s
+	return stalls{load: t.load, queued: t.backlogs, clockError: t.clockError}
 }
 
 // backlog is the most load, in time, that was due before a moment and sent after it.
 func (s stalls) backlog(at time.Duration) (most time.Duration) {
-	tick := s.rec.Plan.Tick
-	for cell := range (scope{{From: at - s.longest - tick, To: at}}).cellsIn(s.rec) {
+	tick := s.queued.tick
+	for cell := range s.load.merged(s.load.all, scope{{From: at - s.load.longestLag - tick, To: at}}) {
 		if cell.At+tick+cell.Lag.Max > at {
 			most = max(most, min(cell.Lag.Max, at-cell.At))
 		}
@@ -280,20 +289,30 @@ func (s stalls) backlog(at time.Duration) (most time.Duration) {
 // series is a signal's samples, with the failed ones set apart. Both are in order of time.
 type series struct{ good, failed metric.Series }
 
+// signalSamples has the series of each signal that was asked for, by name.
+type signalSamples map[string]series
+
+func (t *evaluation) samplesOf(signal string) series {
+	return remembered(t.signals, signal, func() series {
+		good, failed := metric.Split(t.rec, signal)
+		return series{good, failed}
+	})
+}
+
 // near keeps the samples in the scope, at its very edges, and after the end of the run.
 func (s series) near(whole scope, end time.Duration) series {
-	s.good = slices.DeleteFunc(slices.Clone(s.good), func(sample results.Sample) bool {
+	s.good.List = paged.Filter(s.good.List, func(sample *results.Sample) bool {
 		at := min(max(sample.At, 0), end)
-		return !whole.contains(at-minTick) && !whole.contains(at+minTick) && !whole.contains(at)
+		return whole.contains(at-minTick) || whole.contains(at+minTick) || whole.contains(at)
 	})
 	return s
 }
 
 func (s series) firstProblem() string {
-	if len(s.failed) == 0 {
+	if s.failed.Len() == 0 {
 		return ""
 	}
-	return s.failed[0].Problem
+	return s.failed.Item(0).Problem
 }
 
 // edgeTolerance is how far from an edge of span a sample may lie and still stand for it:
@@ -310,21 +329,21 @@ func (s series) gapIn(span results.Span) string {
 		return failure
 	}
 	previous, inside := span.From, s.good.Within(span)
-	for _, sample := range inside {
+	for sample := range inside.All() {
 		if sample.At-previous > 2*edgeTolerance(span) {
 			return noSample(results.Span{From: previous, To: sample.At})
 		}
 		previous = sample.At
 	}
-	if len(inside) == 0 || span.To-previous > 2*edgeTolerance(span) {
+	if inside.Len() == 0 || span.To-previous > 2*edgeTolerance(span) {
 		return noSample(results.Span{From: previous, To: span.To})
 	}
 	return ""
 }
 
 func (s series) failureIn(span results.Span) string {
-	if failed := s.failed.Within(span); len(failed) > 0 {
-		return because("the sample at "+units.Moment(failed[0].At)+" failed", failed[0].Problem)
+	if failed := s.failed.Within(span); failed.Len() > 0 {
+		return because("the sample at "+units.Moment(failed.Item(0).At)+" failed", failed.Item(0).Problem)
 	}
 	return ""
 }
@@ -346,19 +365,19 @@ func (s series) increase(interval, whole scope) increase {
 		around := whole.pieceAround(piece)
 		usable := s.good.Within(results.Span{From: around.From - edgeTolerance(piece), To: around.To + edgeTolerance(piece) + 1})
 		gap := s.gapIn(piece)
-		if len(usable) < 2 {
+		if usable.Len() < 2 {
 			sum.gap = cmp.Or(sum.gap, gap, "there are too few samples "+between(piece))
 			continue
 		}
 		i, j := usable.Nearest(piece.From), usable.Nearest(piece.To)
 		switch {
 		case i < j:
-		case j+1 < len(usable) && (i == 0 || usable[i].At <= piece.From):
+		case j+1 < usable.Len() && (i == 0 || usable.Item(i).At <= piece.From):
 			j++
 		default:
 			i--
 		}
-		first, last := usable[i], usable[j]
+		first, last := usable.Item(i), usable.Item(j)
 		if (first.At-piece.From).Abs() > edgeTolerance(piece) || (last.At-piece.To).Abs() > edgeTolerance(piece) || first.At >= last.At {
 			gap = cmp.Or(gap, "there are no samples near both ends of the time "+between(piece))
 		}

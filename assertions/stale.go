@@ -212,7 +212,7 @@ func (s *staleEvaluation) summaryLine() string {
 
 // noValueHint points at the usual cause of a key that was read but not observed.
 func (s *staleEvaluation) noValueHint() string {
-	if n := s.wholeRun().total(s.rec).NoValue; n > 0 {
+	if n := s.load.total(s.wholeRun()).NoValue; n > 0 {
 		return fmt.Sprintf(`%s had no value in the reply; check the path under "value"`, units.Counted(n, "read"))
 	}
 	return ""

@@ -139,7 +139,7 @@ func perform(ctx context.Context, verb string, source Profile, o Options) (*Resu
 		}
 	}
 	say, silence := oneAtATime(o.Log, known)
-	r := runner.Runner{Access: connect.Access{Permissions: permissions, Stack: stack.Embedded}, Watch: runner.Watch{Say: say}, Simulated: verb == "simulate"}
+	r := runner.Runner{Access: connect.Access{Permissions: permissions, Stack: stack.Embedded}, Watch: runner.Watch{Say: say}, Simulated: verb == "simulate", WholeRecording: true}
 	done, err := r.Run(ctx, job)
 	silence()
 	keep = keep || err == nil && done.NotUndone != nil

@@ -180,7 +180,7 @@ type Marks struct {
 	NoValue                 bool
 }
 
-// add counts one request. A new counter needs a line here, in Counts.Add and in Cell.plausible.
+// add counts one request. A new counter needs a line here, in Counts.Add, in Cell.plausible and in codeCounts.
 func (c *openCell) add(o *Outcome) {
 	n := &c.counts
 	n.Due++

@@ -11,6 +11,8 @@ import (
 	"io"
 	"slices"
 	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/paged"
 )
 
 // maxLine is far above the largest record, a plan or an end that lists every written key.
@@ -47,11 +49,17 @@ type record struct {
 }
 
 // Read reads a recording file. A last line that is cut short, as after a kill, is left out.
-func Read(r io.Reader) (*Recording, error) {
+func Read(r io.Reader) (*Recording, error) { return read(r, nil) }
+
+// Stream is Read in memory that does not grow with the length of the run. It moves what is recorded tick by tick to a
+// nameless file in os.TempDir, which goes when the recording does. If there is no room for that, it stays in memory.
+func Stream(r io.Reader) (*Recording, error) { return read(r, &paged.Store{}) }
+
+func read(r io.Reader, store *paged.Store) (*Recording, error) {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, maxLine)
 	lines.Split(wholeLines)
-	var b builder
+	b := builder{lists: newListBuilder(store)}
 	var sum checksum
 	for number := 1; lines.Scan(); number++ {
 		var next record
@@ -72,7 +80,11 @@ func Read(r io.Reader) (*Recording, error) {
 	if b.recording == nil {
 		return nil, errors.New("the recording is empty")
 	}
-	return b.finish(), nil
+	recording := b.finish()
+	if err := recording.CellList().Err(); err != nil {
+		return nil, err
+	}
+	return recording, nil
 }
 
 func wholeLines(data []byte, _ bool) (advance int, line []byte, err error) {
@@ -90,7 +102,7 @@ type cellID struct {
 // builder merges records into a Recording. Its maps hold indexes into the recording's lists.
 type builder struct {
 	recording  *Recording
-	cells      map[cellID]int
+	lists      *listBuilder
 	steps      map[string]int
 	writes     map[int]int
 	sightings  map[sightingID]int
@@ -109,9 +121,9 @@ func (b *builder) add(next record) error {
 	r := b.recording
 	switch {
 	case next.Cell != nil:
-		return b.addCell(*next.Cell)
+		return b.addCell(next.Cell)
 	case next.Sample != nil:
-		r.Samples[next.Sample.Signal] = append(r.Samples[next.Sample.Signal], *next.Sample)
+		b.lists.addSample(next.Sample)
 	case next.Step != nil:
 		upsert(&r.Steps, b.steps, next.Step.Name, *next.Step, replace)
 	case next.Write != nil:
@@ -132,11 +144,11 @@ func (b *builder) add(next record) error {
 	case next.Failed != nil:
 		(*failedList)(&r.FailedRequests).add(*next.Failed)
 	case next.HotKeys != nil:
-		r.HotKeys = append(r.HotKeys, *next.HotKeys)
+		b.lists.hotKeys.Add(next.HotKeys)
 	case next.Usage != nil:
-		r.Usage = append(r.Usage, *next.Usage)
+		b.lists.usage.Add(next.Usage)
 	case next.Readings != nil:
-		r.Readings = append(r.Readings, *next.Readings)
+		b.lists.readings.Add(next.Readings)
 	case next.Trace != nil:
 		r.Traces = append(r.Traces, next.Trace)
 		return next.Trace.each(func(TracedRead) {})
@@ -167,7 +179,7 @@ func (b *builder) begin(plan *Plan) error {
 	}
 	*b = builder{
 		recording:  &Recording{Plan: *plan, Samples: map[string][]Sample{}},
-		cells:      map[cellID]int{},
+		lists:      b.lists,
 		steps:      map[string]int{},
 		writes:     map[int]int{},
 		sightings:  map[sightingID]int{},
@@ -185,26 +197,23 @@ func (b *builder) checkWorkload(index int) error {
 	return nil
 }
 
-func (b *builder) addCell(cell Cell) error {
+func (b *builder) addCell(cell *Cell) error {
 	ignore := func(int, int64) {}
 	err := errors.Join(b.checkWorkload(cell.Workload), cell.Latency.each(ignore), cell.Service.each(ignore), cell.Lag.each(ignore))
 	if err != nil {
 		return err
 	}
-	upsert(&b.recording.Cells, b.cells, cellID{cell.At, cell.Workload}, cell, (*Cell).merge)
+	b.lists.cells.Add(cell)
 	return nil
 }
 
 func (b *builder) finish() *Recording {
 	r := b.recording
-	slices.SortFunc(r.Cells, compareCells)
+	b.lists.finish(r)
 	slices.SortFunc(r.Writes, func(x, y Write) int { return x.Number - y.Number })
 	slices.SortStableFunc(r.Looks, func(x, y Look) int { return cmp.Compare(x.At, y.At) })
 	slices.SortStableFunc(r.Rounds, func(x, y Round) int { return cmp.Compare(x.Sent, y.Sent) })
 	slices.SortStableFunc(r.ExtraReads, func(x, y ExtraReads) int { return cmp.Compare(x.At, y.At) })
-	for _, samples := range r.Samples {
-		slices.SortStableFunc(samples, func(x, y Sample) int { return cmp.Compare(x.At, y.At) })
-	}
 	if r.Plan.Workers > 0 {
 		r.mergeWorkers()
 	}

@@ -13,7 +13,8 @@ import (
 // Format is the version of the recording's file format.
 const Format = 1
 
-// Recording is a whole run, as read back from its file.
+// Recording is a whole run, as read back from its file. Stream leaves Cells, Samples, HotKeys, Usage
+// and Readings empty, so code that may be given its recording reads them through CellList and the like.
 type Recording struct {
 	Plan Plan
 	// Cells are in order of time, and then of workload.
@@ -49,6 +50,9 @@ type Recording struct {
 	Workers []Worker
 	// End is nil if the process was killed.
 	End *End
+
+	// streamed stands in for the lists that Stream leaves empty.
+	streamed *lists
 }
 
 // HotKeys holds the most read and most missed keys among the reads that ended in Span.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/base/paged"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
@@ -132,10 +132,10 @@ func writeOutput(flag, path string, write func(io.Writer) error) error {
 	if saved.IsRunFile(path) {
 		return fmt.Errorf("%s %s: this is one of a run's own files; choose another name", flag, path)
 	}
-	var text bytes.Buffer
+	var text paged.Store
 	err := errors.Join(write(&text), os.MkdirAll(filepath.Dir(path), 0o755))
 	if err == nil {
-		err = saved.Replace(path, text.Bytes())
+		err = saved.ReplaceFrom(path, text.Reader())
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w; name a file that can be written", flag, err)

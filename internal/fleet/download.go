@@ -75,7 +75,7 @@ func (d *download) endWithoutLeader(spec *Spec, why string) error {
 		_, err := recordWorkers(d.folder.Recording, spec, p, workers).Flush(0)
 		return cmp.Or(d.err, err)
 	}
-	recording, err := saved.ReadRecording(d.folder.Path)
+	recording, err := saved.StreamRecording(d.folder.Path)
 	if err != nil || recording.End != nil {
 		return cmp.Or(d.err, err)
 	}

@@ -22,19 +22,22 @@ func DrainTime(backlog time.Duration) time.Duration { return drainTimes * backlo
 // Reads that are sent up to 200ms late leave a queue at most 200ms longer than the schedule would
 // have, since no reply is then more than 200ms later. A second on, 100ms of that may be left.
 // The zero value has seen no lag.
-type Backlog struct{ clearAt time.Duration }
+type Backlog struct {
+	// ClearAt is when the last of it will have been worked off.
+	ClearAt time.Duration
+}
 
 // Add takes in a cell. Writes are left out: they are few, and their lag is mostly the wait for the journal.
 func (b *Backlog) Add(plan *results.Plan, cell *results.Cell) {
 	w := cell.Workload
 	if cell.Lag.Max > 0 && w >= 0 && w < len(plan.Workloads) && !plan.Workloads[w].Writes {
-		b.clearAt = max(b.clearAt, cell.At+plan.Tick+DrainTime(cell.Lag.Max))
+		b.ClearAt = max(b.ClearAt, cell.At+plan.Tick+DrainTime(cell.Lag.Max))
 	}
 }
 
 // At is what is left for the requests due in the tick that ends at the given time. The cells up to then must have been added.
 func (b Backlog) At(tickEnd time.Duration) time.Duration {
-	return max(b.clearAt-max(tickEnd, 0), 0) / drainTimes
+	return max(b.ClearAt-max(tickEnd, 0), 0) / drainTimes
 }
 
 // FromBunching is how many requests bunched load may have added to the metric's count, and how many it may have taken from it.

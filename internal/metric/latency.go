@@ -27,13 +27,13 @@ func Percentile(durations *results.Distribution, noReply int64, p float64) (time
 
 // Latency is the p-th percentile in seconds, among all selected requests that were due.
 // It is NaN if none was, and +Inf if it falls on one without a reply.
-func (s Selection) Latency(cells []results.Cell, p float64) float64 {
+func (s Selection) Latency(cells Cells, p float64) float64 {
 	var durations results.Distribution
 	var due int64
-	for i := range cells {
-		if s.Has(cells[i].Workload) {
-			due += cells[i].Due
-			durations.Add(cells[i].Latency)
+	for cell := range cells.All() {
+		if s.Has(cell.Workload) {
+			due += cell.Due
+			durations.Add(cell.Latency)
 		}
 	}
 	d, answered := Percentile(&durations, due-durations.Count(), p)

@@ -70,19 +70,19 @@ func TestRatiosRatesAndLatency(t *testing.T) {
 	var quick results.Distribution
 	quick.Record(time.Millisecond, 90)
 	cells := []results.Cell{{Counts: results.Counts{Due: 100, Sent: 95, Timeouts: 5, Dropped: 3, Lost: 2}, Latency: quick.Histogram()}}
-	if got := ErrorRatio.Select(plan, Filter{}).Value(cells, time.Second); got != 0.08 {
+	if got := ErrorRatio.Select(plan, Filter{}).Value(CellsOf(cells), time.Second); got != 0.08 {
 		t.Errorf("error_ratio is %v", got)
 	}
 	rate := *ErrorRatio
 	rate.Units = []Unit{PerSecond}
-	if got := rate.Select(plan, Filter{}).Value(cells, 2*time.Second); got != 4 {
+	if got := rate.Select(plan, Filter{}).Value(CellsOf(cells), 2*time.Second); got != 4 {
 		t.Errorf("errors per second are %v", got)
 	}
-	if hits := HitRatio.Select(plan, Filter{}); hits.Reported(cells) || !math.IsNaN(hits.Value(nil, time.Second)) {
+	if hits := HitRatio.Select(plan, Filter{}); hits.Reported(CellsOf(cells)) || !math.IsNaN(hits.Value(Cells{}, time.Second)) {
 		t.Error("hit_ratio has a figure without evidence")
 	}
 	latency := Latency.Select(plan, Filter{})
-	if p90, p91 := latency.Latency(cells, 90), latency.Latency(cells, 91); p90 != 0.001 || !math.IsInf(p91, 1) {
+	if p90, p91 := latency.Latency(CellsOf(cells), 90), latency.Latency(CellsOf(cells), 91); p90 != 0.001 || !math.IsInf(p91, 1) {
 		t.Errorf("p90 is %v and p91 is %v", p90, p91)
 	}
 }
@@ -96,11 +96,12 @@ func TestAShareIsTheBusiestNodesOverTheWholeInterval(t *testing.T) {
 }
 
 func TestBadReadingsGiveNoFigure(t *testing.T) {
-	good, failed := Split([]results.Sample{{Value: 9}, {Value: math.NaN()}, {Problem: "status 503"}, {At: time.Second, Value: 4}})
-	if len(good) != 2 || len(failed) != 2 {
+	samples := []results.Sample{{Value: 9}, {Value: math.NaN()}, {Problem: "status 503"}, {At: time.Second, Value: 4}}
+	good, failed := Split(&results.Recording{Samples: map[string][]results.Sample{"load": samples}}, "load")
+	if good.Len() != 2 || failed.Len() != 2 {
 		t.Fatalf("good: %v, failed: %v", good, failed)
 	}
-	if got := Between(results.Counter, good[0], good[1]); !math.IsNaN(got) {
+	if got := Between(results.Counter, good.Item(0), good.Item(1)); !math.IsNaN(got) {
 		t.Errorf("a counter that went backwards has the rate %v", got)
 	}
 	if _, _, ok := good.Edges(results.Span{From: time.Second, To: 2 * time.Second}); ok {

@@ -1,7 +1,6 @@
 package metric
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -49,14 +48,24 @@ func (s Selection) Has(workload int) bool {
 	return workload >= 0 && workload < len(s.selected) && s.selected[workload]
 }
 
+// Key is the same for selections of the same workloads.
+func (s Selection) Key() string {
+	key := make([]byte, len(s.selected))
+	for i, selected := range s.selected {
+		if selected {
+			key[i] = 1
+		}
+	}
+	return string(key)
+}
+
 // Any reports whether any workload counts.
 func (s Selection) Any() bool { return slices.Contains(s.selected, true) }
 
 // Fraction is the metric's numerator and denominator over the cells, which took the given time.
 // The denominator of a rate is in seconds.
-func (s Selection) Fraction(cells []results.Cell, took time.Duration) (count, of float64) {
-	for i := range cells {
-		cell := &cells[i]
+func (s Selection) Fraction(cells Cells, took time.Duration) (count, of float64) {
+	for cell := range cells.All() {
 		if !s.Has(cell.Workload) {
 			continue
 		}
@@ -74,7 +83,7 @@ func (s Selection) Fraction(cells []results.Cell, took time.Duration) (count, of
 }
 
 // Value is the metric's ratio or rate over the cells, or NaN if there is nothing to divide by.
-func (s Selection) Value(cells []results.Cell, took time.Duration) float64 {
+func (s Selection) Value(cells Cells, took time.Duration) float64 {
 	count, of := s.Fraction(cells, took)
 	if of <= 0 {
 		return math.NaN()
@@ -84,26 +93,16 @@ func (s Selection) Value(cells []results.Cell, took time.Duration) float64 {
 
 // Reported is false if the metric needs a field that no reply carried. Ask it of the whole run:
 // a misspelt hit header gives no figure, but a second in which all reads timed out has 0% hits.
-func (s Selection) Reported(cells []results.Cell) bool {
-	return s.metric.Reported == nil ||
-		slices.ContainsFunc(cells, func(c results.Cell) bool { return s.Has(c.Workload) && s.metric.Reported(c.Counts) > 0 })
-}
-
-// CellsIn returns the cells whose tick starts within span. They must be in order of time.
-func CellsIn(cells []results.Cell, span results.Span) []results.Cell {
-	firstFrom := func(at time.Duration) int {
-		i, _ := slices.BinarySearchFunc(cells, at, func(c results.Cell, at time.Duration) int { return cmp.Compare(c.At, at) })
-		return i
+func (s Selection) Reported(cells Cells) bool {
+	if s.metric.Reported == nil {
+		return true
 	}
-	return cells[firstFrom(span.From):firstFrom(max(span.From, span.To))]
-}
-
-// Total adds up the cells of all workloads.
-func Total(cells []results.Cell) (sum results.Counts) {
-	for i := range cells {
-		sum.Add(cells[i].Counts)
+	for cell := range cells.All() {
+		if s.Has(cell.Workload) && s.metric.Reported(cell.Counts) > 0 {
+			return true
+		}
 	}
-	return sum
+	return false
 }
 
 // Answered counts the requests that got an expected reply.
@@ -118,7 +117,7 @@ func GeneratorFellBehind(c results.Counts) bool { return (c.Lost+c.Late)*100 > c
 
 // TargetAborted reports whether an abort rule stopped the run for what the target did.
 func TargetAborted(rec *results.Recording) bool {
-	return rec.End != nil && rec.End.PastLimit && !GeneratorFellBehind(Total(rec.Cells))
+	return rec.End != nil && rec.End.PastLimit && !GeneratorFellBehind(Total(rec.CellList()))
 }
 
 // LoadEnd is when the load stopped, or the end of the last tick if the process was killed.
@@ -126,8 +125,6 @@ func LoadEnd(rec *results.Recording) (end time.Duration) {
 	if rec.End != nil {
 		end = rec.End.At
 	}
-	if n := len(rec.Cells); n > 0 {
-		end = max(end, rec.Cells[n-1].At+rec.Plan.Tick)
-	}
+	end = max(end, LastTickEnd(rec))
 	return min(end, rec.Plan.Duration)
 }

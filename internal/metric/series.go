@@ -7,54 +7,61 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/paged"
 	"github.com/cachedrill/cachedrill/results"
 )
 
 // Series is some of a signal's samples, in order of time.
-type Series []results.Sample
+type Series struct{ results.List[results.Sample] }
 
-// Split sets the failed samples apart. A reading that is not a number has failed.
-func Split(samples []results.Sample) (good, failed Series) {
-	for _, sample := range samples {
-		if sum := sample.Value + sample.Of; sample.Problem == "" && (math.IsNaN(sum) || math.IsInf(sum, 0)) {
-			sample.Problem = "the reading is not a number"
-		}
-		if sample.Problem == "" {
-			good = append(good, sample)
-		} else {
-			failed = append(failed, sample)
+// Split sets a signal's failed samples apart. A reading that is not a number has failed.
+func Split(rec *results.Recording, signal string) (good, failed Series) {
+	samples := rec.SampleLists()[signal]
+	problems := paged.Like(samples)
+	for sample := range samples.All() {
+		if hasFailed(sample) {
+			worded := *sample
+			worded.Problem = cmp.Or(sample.Problem, "the reading is not a number")
+			problems.Add(&worded)
 		}
 	}
-	return good, failed
+	failed = Series{problems.List()}
+	if failed.Len() > 0 {
+		samples = paged.Filter(samples, func(s *results.Sample) bool { return !hasFailed(s) })
+	}
+	return Series{samples}, failed
 }
 
-// FirstFrom returns the index of the first sample at or after a moment, or their number.
-func (s Series) FirstFrom(at time.Duration) int {
-	i, _ := slices.BinarySearchFunc(s, at, func(s results.Sample, at time.Duration) int { return cmp.Compare(s.At, at) })
-	return i
+func hasFailed(s *results.Sample) bool {
+	sum := s.Value + s.Of
+	return s.Problem != "" || math.IsNaN(sum) || math.IsInf(sum, 0)
 }
+
+// Last is the latest sample. There must be one.
+func (s Series) Last() results.Sample { return s.Item(s.Len() - 1) }
 
 // Within returns the samples in span.
-func (s Series) Within(span results.Span) Series {
-	return s[s.FirstFrom(span.From):s.FirstFrom(max(span.From, span.To))]
-}
+func (s Series) Within(span results.Span) Series { return Series{s.Between(span.From, span.To)} }
 
 // SettleTime is how long after the load's end its last requests are taken to keep the system busy.
 const SettleTime = 250 * time.Millisecond
 
-// Idle returns the samples that were taken once the load, which ended at end, had drained.
+// IsIdle reports whether a sample was taken once the load, which ended at end, had drained.
+func IsIdle(s results.Sample, end time.Duration) bool { return s.At-s.Took/2 >= end+SettleTime }
+
+// Idle returns the samples from the first that IsIdle.
 func (s Series) Idle(end time.Duration) Series {
 	i := s.FirstFrom(end)
-	for i < len(s) && s[i].At-s[i].Took/2 < end+SettleTime {
+	for i < s.Len() && !IsIdle(s.Item(i), end) {
 		i++
 	}
-	return s[i:]
+	return Series{s.Slice(i, s.Len())}
 }
 
 // Nearest returns the index of the sample nearest to a moment. There must be one.
 func (s Series) Nearest(at time.Duration) int {
 	i := s.FirstFrom(at)
-	if i == len(s) || i > 0 && at-s[i-1].At < s[i].At-at {
+	if i == s.Len() || i > 0 && at-s.Item(i-1).At < s.Item(i).At-at {
 		return i - 1
 	}
 	return i
@@ -63,10 +70,10 @@ func (s Series) Nearest(at time.Duration) int {
 // Edges returns the samples nearest the edges of span. It is false unless they are
 // two, and each is within half the span's length of its edge.
 func (s Series) Edges(span results.Span) (first, last results.Sample, ok bool) {
-	if len(s) == 0 {
+	if s.Len() == 0 {
 		return first, last, false
 	}
-	first, last = s[s.Nearest(span.From)], s[s.Nearest(span.To)]
+	first, last = s.Item(s.Nearest(span.From)), s.Item(s.Nearest(span.To))
 	return first, last, first.At < last.At && max((first.At-span.From).Abs(), (last.At-span.To).Abs()) <= (span.To-span.From)/2
 }
 
@@ -74,12 +81,12 @@ func (s Series) Edges(span results.Span) (first, last results.Sample, ok bool) {
 // It spreads a spike over the time around it, so it serves for causes and never for a verdict.
 func (s Series) At(at time.Duration) results.Sample {
 	i := s.FirstFrom(at)
-	if i == 0 || i == len(s) {
-		edge := s[max(i-1, 0)]
+	if i == 0 || i == s.Len() {
+		edge := s.Item(max(i-1, 0))
 		edge.At = at
 		return edge
 	}
-	a, b := s[i-1], s[i]
+	a, b := s.Item(i-1), s.Item(i)
 	mix := func(from, to float64) float64 { return from + float64(at-a.At)/float64(b.At-a.At)*(to-from) }
 	mixed := results.Sample{At: at, Value: mix(a.Value, b.Value), Of: mix(a.Of, b.Of), Parts: maps.Clone(b.Parts)}
 	for name, total := range b.Parts {

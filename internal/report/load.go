@@ -35,7 +35,7 @@ func sumLoad(rec *results.Recording, elapsed time.Duration) *load {
 	plan := rec.Plan
 	l := &load{byWorkload: make([]workloadLoad, len(plan.Workloads))}
 	busyUntil := make([]time.Duration, len(plan.Workloads))
-	for _, cell := range rec.Cells {
+	for cell := range rec.CellList().All() {
 		l.Add(cell.Counts)
 		l.byWorkload[cell.Workload].Add(cell.Counts)
 		busyUntil[cell.Workload] = cell.At + plan.Tick
@@ -75,7 +75,7 @@ func absentReads(rec *results.Recording) []int64 {
 		return nil
 	}
 	unsent := make([]float64, len(plan.Workloads))
-	for _, cell := range rec.Cells {
+	for cell := range rec.CellList().All() {
 		if w := plan.Workloads[cell.Workload]; w.Writes || w.ClosedLoop {
 			continue
 		}
@@ -231,7 +231,7 @@ type worker struct {
 // measureWorkers returns the workers, if the run had any, and the usage of all its processes together.
 func measureWorkers(rec *results.Recording) (workers []worker, total usage) {
 	used, peaks := map[int]usage{}, map[int]uint64{}
-	for _, sample := range rec.Usage {
+	for sample := range rec.UsageList().All() {
 		peaks[sample.Worker] = max(peaks[sample.Worker], sample.Memory)
 		if sample.At > 0 {
 			used[sample.Worker] = usage{true, sample.CPU, sample.CPU.Seconds() / sample.At.Seconds(), peaks[sample.Worker]}

@@ -22,11 +22,11 @@ func TestTheBusiestShardCountsAndARestartDoesNot(t *testing.T) {
 			{Name: "a", Threads: 1, Busy: 0.1 * float64(second)}, {Name: "b", Threads: 1, Busy: busy},
 		}})
 	}
-	uses := Summarize(rec).Uses
+	uses, series := Summarize(rec).Uses, NewMeters(rec).Series()
 	if len(uses) != 1 {
 		t.Fatalf("got %+v, want only the cache, since no other size is known", uses)
 	}
-	if u := uses[0]; u.Part != "b" || u.Peak != 1 || math.Abs(u.Mean-3.0/9) > 1e-9 || len(u.Series) != 10 || u.Series[2] != (Point{3 * time.Second, 1}) {
+	if u := uses[0]; u.Part != "b" || u.Peak != 1 || math.Abs(u.Mean-3.0/9) > 1e-9 || series[u.Resource].Len() != 10 || series[u.Resource].Item(2) != (Point{3 * time.Second, 1}) {
 		t.Errorf("got %+v", u)
 	}
 }

@@ -65,18 +65,18 @@ func least(a, b float64) float64 {
 
 // Summarize reads a run's use of each resource from its recording.
 func Summarize(rec *results.Recording) Summary {
-	m := newMeters(rec)
+	m := NewMeters(rec)
 	s := Summary{Uses: m.uses()}
-	s.Exact = len(rec.Readings) > 0 && slices.ContainsFunc(rec.Readings[0].Databases, func(d results.DatabaseReading) bool { return d.Pool > 0 })
+	s.Exact = m.readings.Len() > 0 && slices.ContainsFunc(m.readings.Item(0).Databases, func(d results.DatabaseReading) bool { return d.Pool > 0 })
 	s.Proxied = slices.ContainsFunc(rec.Plan.Workloads, func(w results.Workload) bool { return !w.Writes && rec.Plan.ReadRoute(w.Route).Proxy })
 
-	seconds := readsBySecond(rec)
-	if len(seconds) == 0 {
+	cells, seconds := coveredCells(rec)
+	if seconds == 0 {
 		return s
 	}
-	trouble := make([]float64, len(seconds))
-	for i, cells := range seconds {
-		reads := sumReads(cells)
+	trouble := make([]float64, seconds)
+	for i := range trouble {
+		reads := sumReads(&rec.Plan, cells.Between(time.Duration(i)*time.Second, time.Duration(i+1)*time.Second))
 		trouble[i] = reads.trouble()
 		s.Best.keepBest(reads.waits())
 	}
@@ -86,32 +86,29 @@ func Summarize(rec *results.Recording) Summary {
 	}
 	from, to := worstSeconds(trouble, shortest)
 	span := results.Span{From: time.Duration(from) * time.Second, To: time.Duration(to) * time.Second}
-	reads := sumReads(slices.Concat(seconds[from:to]...))
-	s.Worst = Period{Span: span, Reads: float64(reads.asked()) / float64(to-from), Missed: reads.missed(), Waits: reads.waits(), Activity: m.during(span)}
+	reads := sumReads(&rec.Plan, metric.CellsIn(cells, span))
+	s.Worst = Period{Span: span, Reads: float64(reads.asked()) / float64(to-from), Missed: reads.missed(), Waits: reads.waits(), Activity: m.During(span)}
 	s.Faulted = slices.ContainsFunc(rec.Steps, func(step results.Step) bool {
 		return step.Began < span.To && (!step.Undone || step.UndoneAt > span.From)
 	})
 	return s
 }
 
-// readsBySecond leaves out the seconds that no reading covers, as at the end of a run that was stopped.
-func readsBySecond(rec *results.Recording) (seconds [][]*results.Cell) {
-	end := rec.Plan.Duration
-	if len(rec.Readings) > 1 {
-		end = min(end, rec.Readings[len(rec.Readings)-1].At.Round(time.Second))
+// coveredCells leaves out the time that no reading covers, as at the end of a run that was stopped.
+// It also counts the seconds up to the last read.
+func coveredCells(rec *results.Recording) (cells metric.Cells, seconds int) {
+	end, readings := rec.Plan.Duration, rec.ReadingList()
+	if readings.Len() > 1 {
+		end = min(end, readings.Item(readings.Len()-1).At.Round(time.Second))
 	}
-	for i := range rec.Cells {
-		cell := &rec.Cells[i]
-		if cell.At < 0 || cell.At >= end || rec.Plan.Workloads[cell.Workload].Writes {
-			continue
+	cells = rec.CellList().Between(0, end)
+	for i := cells.Len() - 1; i >= 0 && seconds == 0; i-- {
+		cell := cells.Item(i)
+		if !rec.Plan.Workloads[cell.Workload].Writes {
+			seconds = int(cell.At/time.Second) + 1
 		}
-		second := int(cell.At / time.Second)
-		for second >= len(seconds) {
-			seconds = append(seconds, nil)
-		}
-		seconds[second] = append(seconds[second], cell)
 	}
-	return seconds
+	return cells, seconds
 }
 
 // worstSeconds grows from the worst second for as long as its neighbours are half as bad, or it is too short.
@@ -145,9 +142,12 @@ type reads struct {
 	waited float64
 }
 
-func sumReads(cells []*results.Cell) *reads {
+func sumReads(plan *results.Plan, cells metric.Cells) *reads {
 	r := &reads{}
-	for _, cell := range cells {
+	for cell := range cells.All() {
+		if plan.Workloads[cell.Workload].Writes {
+			continue
+		}
 		r.Add(cell.Counts)
 		r.service.Add(cell.Service)
 		cell.Service.Each(func(least, _ time.Duration, count int64) { r.waited += least.Seconds() * float64(count) })

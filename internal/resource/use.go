@@ -1,9 +1,11 @@
 package resource
 
 import (
+	"iter"
 	"slices"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/paged"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -18,8 +20,6 @@ type Use struct {
 	// Mean is over the whole load, and Peak over its busiest three seconds.
 	Mean float64 `json:"mean"`
 	Peak float64 `json:"peak"`
-	// Series has a point for each pair of readings.
-	Series []Point `json:"-"`
 }
 
 // Point is the use of the part that was busiest in the interval which ends At.
@@ -76,16 +76,17 @@ func (a *Activity) offer(r Resource, part string, busy, available float64) bool 
 	return true
 }
 
-// meters has a recording's readings, with what only the whole run shows.
-type meters struct {
-	readings []results.Readings
+// Meters has a recording's readings, with what only the whole run shows.
+type Meters struct {
+	readings results.List[results.Readings]
 	// pools has the most connections that each database server had.
 	pools map[string]int
 }
 
-func newMeters(rec *results.Recording) meters {
-	m := meters{readings: rec.Readings, pools: map[string]int{}}
-	for _, r := range rec.Readings {
+// NewMeters reads a recording's readings once.
+func NewMeters(rec *results.Recording) Meters {
+	m := Meters{readings: rec.ReadingList(), pools: map[string]int{}}
+	for r := range m.readings.All() {
 		for _, d := range r.Databases {
 			m.pools[d.Name] = max(m.pools[d.Name], d.Open)
 		}
@@ -93,27 +94,27 @@ func newMeters(rec *results.Recording) meters {
 	return m
 }
 
-// During is the system's activity in a span of a run. It is empty if the recording has no readings of then.
-func During(rec *results.Recording, span results.Span) Activity { return newMeters(rec).during(span) }
-
-// during takes the intervals between readings whose middle is in the span.
-func (m meters) during(span results.Span) Activity {
-	first, end := len(m.readings), 0
-	for i := 1; i < len(m.readings); i++ {
-		middle := (m.readings[i-1].At + m.readings[i].At) / 2
-		if span.From <= middle && middle < span.To {
-			first, end = min(first, i-1), i+1
+// During is the system's activity in the intervals between readings whose middle is in a span. It is empty if there is none.
+func (m Meters) During(span results.Span) Activity {
+	endOfFirstFrom := func(at time.Duration) int {
+		i := max(m.readings.FirstFrom(at), 1)
+		for i < m.readings.Len() && (m.readings.Item(i-1).At+m.readings.Item(i).At)/2 < at {
+			i++
 		}
+		return min(i, m.readings.Len())
 	}
-	return m.over(m.readings[min(first, end):end])
+	first, end := endOfFirstFrom(span.From), endOfFirstFrom(span.To)
+	if first >= end {
+		return Activity{}
+	}
+	return m.over(m.readings.Slice(first-1, end))
 }
 
-func (m meters) over(readings []results.Readings) (a Activity) {
+func (m Meters) over(readings results.List[results.Readings]) (a Activity) {
 	var databases totals[databaseTotal]
 	var caches totals[cacheTotal]
 	var workers results.BusyTime
-	for i := 1; i < len(readings); i++ {
-		before, after := &readings[i-1], &readings[i]
+	for before, after := range pairs(readings) {
 		seconds := (after.At - before.At).Seconds()
 		if seconds <= 0 {
 			continue
@@ -135,6 +136,20 @@ func (m meters) over(readings []results.Readings) (a Activity) {
 	}
 	a.offer(Servers, "", workers.Busy, workers.Available)
 	return a
+}
+
+// pairs yields each reading with the next.
+func pairs(readings results.List[results.Readings]) iter.Seq2[*results.Readings, *results.Readings] {
+	return func(yield func(_, _ *results.Readings) bool) {
+		var before results.Readings
+		begun := false
+		for after := range readings.All() {
+			if begun && !yield(&before, after) {
+				return
+			}
+			before, begun = *after, true
+		}
+	}
 }
 
 // eachPair visits the parts that are in both readings.
@@ -242,7 +257,7 @@ func (t *cacheTotal) report(a *Activity, name string) {
 }
 
 // uses leaves out a resource whose size is not known.
-func (m meters) uses() (uses []Use) {
+func (m Meters) uses() (uses []Use) {
 	whole, found := m.over(m.readings), map[Resource]*Use{}
 	for _, r := range All() {
 		share, known := whole.Shares[r]
@@ -250,20 +265,16 @@ func (m meters) uses() (uses []Use) {
 			found[r] = &Use{Resource: r, Part: share.Part, Mean: share.Used, Peak: share.Used}
 		}
 	}
-	for start, i := 0, 1; i < len(m.readings); i++ {
-		at := m.readings[i].At
+	for start, i := 0, 1; i < m.readings.Len(); i++ {
+		at := m.readings.Item(i).At
 		// Readings come a little early or late, which must not make a window an interval longer.
-		longEnough := func(from int) bool { return at-m.readings[from].At >= peakLength-peakLength/10 }
+		longEnough := func(from int) bool { return at-m.readings.Item(from).At >= peakLength-peakLength/10 }
 		for longEnough(start + 1) {
 			start++
 		}
-		last, window := m.over(m.readings[i-1:i+1]), m.over(m.readings[start:i+1])
+		window := m.over(m.readings.Slice(start, i+1))
 		for r, use := range found {
-			share, known := last.Shares[r]
-			if known {
-				use.Series = append(use.Series, Point{at, share.Used})
-			}
-			share = window.Shares[r]
+			share := window.Shares[r]
 			if longEnough(start) && share.Used > use.Peak {
 				use.Part, use.Peak = share.Part, share.Used
 			}
@@ -275,4 +286,32 @@ func (m meters) uses() (uses []Use) {
 		}
 	}
 	return uses
+}
+
+var pointCodec = &paged.Codec[Point]{
+	Time: func(p *Point) time.Duration { return p.At },
+	Fields: func(c *paged.Coder, p *Point) {
+		paged.Int(c, &p.At)
+		c.Floats(&p.Share)
+	},
+}
+
+// Series has a point for each pair of readings, for each resource whose size is known.
+func (m Meters) Series() map[Resource]results.List[Point] {
+	points := map[Resource]*paged.Builder[Point]{}
+	for r := range m.over(m.readings).Shares {
+		points[r] = paged.NewBuilder(paged.StoreOf(m.readings), pointCodec)
+	}
+	for i := 1; i < m.readings.Len(); i++ {
+		for r, share := range m.over(m.readings.Slice(i-1, i+1)).Shares {
+			if points[r] != nil {
+				points[r].Add(&Point{m.readings.Item(i).At, share.Used})
+			}
+		}
+	}
+	series := map[Resource]results.List[Point]{}
+	for r, list := range points {
+		series[r] = list.List()
+	}
+	return series
 }

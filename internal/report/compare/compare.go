@@ -326,7 +326,7 @@ func (p pair) easierTest() (rows []report.ComparisonRow) {
 
 // scheduled leaves out closed loops, whose number of requests is the target's doing.
 func scheduled(rec *results.Recording) (requests int64) {
-	for _, cell := range rec.Cells {
+	for cell := range rec.CellList().All() {
 		if !rec.Plan.Workloads[cell.Workload].ClosedLoop {
 			requests += cell.Due
 		}
@@ -366,7 +366,7 @@ func listed(all []string) string {
 
 func due(rec *results.Recording) map[string]int64 {
 	byName := map[string]int64{}
-	for _, cell := range rec.Cells {
+	for cell := range rec.CellList().All() {
 		byName[rec.Plan.Workloads[cell.Workload].Name] += cell.Due
 	}
 	return byName

@@ -73,7 +73,7 @@ func maxDuration(result assertions.Result) time.Duration {
 func (b *breach) findWindow() bool {
 	var judged []int
 	broken := secondsOf(*b.result.When)
-	for second := max(broken.from, 0); second < min(broken.to, len(b.cells)); second++ {
+	for second := max(broken.from, 0); second < min(broken.to, b.length); second++ {
 		if b.inScope(seconds{second, second + 1}.span()) {
 			judged = append(judged, second)
 		}
@@ -99,7 +99,7 @@ func (b *breach) findHealthy() {
 	reads, misses := b.count(anyRead, due), b.count(anyRead, b.missed)
 	share := func(second int) float64 { return misses(second) / reads(second) }
 	var busy []int
-	for second := range min(len(b.cells), secondOf(b.Plan.Duration)) {
+	for second := range min(b.length, secondOf(b.Plan.Duration)) {
 		if reads(second) > reads(b.peak)/20 && second != b.peak {
 			busy = append(busy, second)
 		}
@@ -163,7 +163,7 @@ func (b *breach) share(n float64) float64 {
 // lostHits counts, by the second, the misses of ordinary reads beyond their workload's healthy share.
 // If 2% usually miss, then 50 misses in 1,000 reads are 30 lost hits, and 40 in 2,000 are none.
 func (b *breach) lostHits() series {
-	expected := make([]float64, len(b.cells))
+	expected := make([]float64, b.length)
 	pooled := b.usual(b.count(ordinary, b.missed)) / max(b.usual(b.count(ordinary, due)), 1)
 	for _, w := range b.Plan.Workloads {
 		if !ordinary(w) || !b.counted(w) {
@@ -237,14 +237,14 @@ func (b *breach) withoutBaseline() *breach {
 // generatorFellBehind reports whether the load came in bursts of the generator's own making.
 func (b *breach) generatorFellBehind() bool {
 	// At a low rate one read is over the tolerated share, but it takes several to make a burst.
-	const tolerated, noBurst, maxLag = 0.01, 2, 250 * time.Millisecond
+	const tolerated, noBurst = 0.01, 2
 	around := seconds{b.window.from - 1, b.window.to}
 	for _, absent := range b.Absences() {
 		if secondOf(absent.From) < around.to && around.from <= secondOf(absent.To) {
 			return true
 		}
 	}
-	lostOrLate := b.count(anyRead, func(c *results.Cell) int64 { return c.Lost + max(c.Late, c.Lag.Over(maxLag)) })
+	lostOrLate := b.count(anyRead, func(c *results.Cell) int64 { return c.Lost + c.Late })
 	return lostOrLate.sum(around) > max(tolerated*b.count(anyRead, due).sum(around), noBurst)
 }
 

@@ -43,12 +43,15 @@ func coldCache(b *breach) *Cause {
 func coldStart(b *breach) *Cause {
 	const clearGain = 0.2
 	var first results.Counts
-	for i := 0; i < len(b.Cells) && first.Due < 3*minExcess; i++ {
-		if cell := &b.Cells[i]; b.reportsHits[cell.Workload] && ordinary(b.Plan.Workloads[cell.Workload]) {
+	for cell := range b.CellList().All() {
+		if first.Due >= 3*minExcess {
+			break
+		}
+		if b.reportsHits[cell.Workload] && ordinary(b.Plan.Workloads[cell.Workload]) {
 			first.Add(cell.Counts)
 		}
 	}
-	last := seconds{len(b.cells) - 2, len(b.cells)}
+	last := seconds{b.length - 2, b.length}
 	early := float64(first.Hits) / float64(max(first.Due, 1))
 	late := b.count(ordinary, hits).sum(last) / max(b.count(ordinary, due).sum(last), 1)
 	if first.HitField == 0 || early > 0.5 || late < early+clearGain ||

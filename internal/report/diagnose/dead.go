@@ -18,7 +18,7 @@ func deadShard(b *breach) *Cause {
 		cause.Summary, cause.acted = Finding{Claim: NodeDown, Fault: f}, f.Acted
 	case erring:
 		end := b.peak + 1
-		for end < len(b.cells) && beyondChance(errors(end), b.usual(errors)) {
+		for end < b.length && beyondChance(errors(end), b.usual(errors)) {
 			end++
 		}
 		cause.Summary, cause.acted = Finding{Claim: CacheCallsFailed}, seconds{b.onset(errors), end}.span()

@@ -133,7 +133,7 @@ func explain(run *timeline, result assertions.Result) (*Cause, *breach) {
 
 func explainLoad(b *breach) *Cause {
 	if b.metric == metric.ErrorRatio {
-		if cause := wrongKey(b.timeline, mainShare*b.symptom.sum(seconds{0, len(b.cells)})); cause != nil {
+		if cause := wrongKey(b.timeline, mainShare*b.symptom.sum(seconds{0, b.length})); cause != nil {
 			return cause
 		}
 	}

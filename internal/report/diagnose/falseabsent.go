@@ -14,7 +14,7 @@ func falseAbsent(whole *breach) *Cause {
 		return nil
 	}
 	reads := b.count(b.selects, due)
-	for second := range b.cells {
+	for second := range b.length {
 		if reads(second) > 0 && denied(second) == 0 {
 			b.healthy = append(b.healthy, second)
 		}

@@ -97,9 +97,9 @@ func (b *breach) missesAreReal() bool {
 
 // neverServed reports whether the key missed about as often as it was read. Then nothing caches it, and it never left a cache.
 func (b *breach) neverServed(key string) bool {
-	whole := seconds{0, len(b.cells) + b.endsWithin() + 1}
-	said := b.keyCounts(whole, func(h results.HotKeys) []results.KeyCount { return h.Misses })[key]
-	return said >= 0.98*b.keyCounts(whole, readKeys)[key] && b.keyCounts(seconds{0, 1}, readKeys)[key] > 0
+	whole := seconds{0, b.length + b.endsWithin() + 1}
+	said := b.keyCount(whole, func(h results.HotKeys) []results.KeyCount { return h.Misses }, key)
+	return said >= 0.98*b.keyCount(whole, readKeys, key) && b.keyCount(seconds{0, 1}, readKeys, key) > 0
 }
 
 // mostMissed returns the key with the most misses in the window, and its share of the excess among all workloads.
@@ -110,7 +110,7 @@ func (b *breach) mostMissed() (key string, count, share float64) {
 	for later := 0; later <= lag; later++ {
 		ended := seconds{b.window.from, b.window.to + later}
 		k, n := commonest(b.keyCounts(ended, missedKeys))
-		usual := b.usual(func(second int) float64 { return b.keyCounts(seconds{second, second + 1}, missedKeys)[k] })
+		usual := b.usual(func(second int) float64 { return b.keyCount(seconds{second, second + 1}, missedKeys, k) })
 		// Reads that time out were due well before they ended.
 		due := *b
 		due.window.to = max(b.window.to, ended.to-b.timeout())
@@ -129,10 +129,8 @@ func (b *breach) mostMissed() (key string, count, share float64) {
 // endsWithin is how many seconds after the window its reads may have ended.
 func (b *breach) endsWithin() int {
 	longest := b.timeout()
-	for second := max(b.window.from, 0); second < min(b.window.to, len(b.cells)); second++ {
-		for i := range b.cells[second] {
-			longest = max(longest, secondOf(b.cells[second][i].Latency.Max))
-		}
+	for cell := range b.cellsIn(b.window).All() {
+		longest = max(longest, secondOf(cell.Latency.Max))
 	}
 	return longest + 1
 }
@@ -151,8 +149,8 @@ func (b *breach) timeout() int {
 	for timeouts(first-1) > 0 {
 		first--
 	}
-	for _, hot := range b.HotKeys {
-		if at := secondOf((hot.Span.From + hot.Span.To) / 2); at >= first && len(hot.Failures) > 0 {
+	for hot := range b.HotKeyList().All() {
+		if at := endedIn(hot); at >= first && len(hot.Failures) > 0 {
 			return at - first
 		}
 	}

@@ -38,7 +38,7 @@ func invalidatorLag(c *staleCase) *Cause {
 
 // lagNearLastStale is the signal's peak within a second or so of the last stale read.
 func (c *staleCase) lagNearLastStale() (lag, at time.Duration, sampled bool) {
-	for _, s := range c.Samples[invalidatorLagSignal] {
+	for s := range c.SampleLists()[invalidatorLagSignal].All() {
 		if s.Problem == "" && (s.At-c.LastStale).Abs() <= time.Second+s.Took {
 			if value := time.Duration(s.Value * float64(time.Second)); !sampled || value > lag {
 				lag, at, sampled = value, s.At, true

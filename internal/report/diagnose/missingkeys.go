@@ -14,7 +14,7 @@ func missingKeys(b *breach) *Cause {
 	if denied.sum(b.window) < max(mainShare*b.shortfall(), 1) {
 		return nil
 	}
-	whole := seconds{0, len(b.cells)}
+	whole := seconds{0, b.length}
 	var all, reads float64
 	for _, w := range b.Plan.Workloads {
 		own, asked := b.count(only(w), counterOf(metric.FalseAbsent)), b.count(only(w), due)
@@ -76,7 +76,7 @@ func steadyShare(part, all series, w seconds) bool {
 // wasFound reports whether the key was read clearly more often than it failed, in the seconds that count both.
 func (t *timeline) wasFound(key string) bool {
 	var reads, failures float64
-	for _, hot := range t.HotKeys {
+	for hot := range t.HotKeyList().All() {
 		read, failed := countOf(hot.Reads, key), countOf(hot.Failures, key)
 		if read > 0 && failed > 0 {
 			reads, failures = reads+read, failures+failed

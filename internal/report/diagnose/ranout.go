@@ -18,7 +18,7 @@ func outOfProcessor(b *breach) *Cause { return ranOut(b, resource.Cache) }
 
 // ranOut: with no fault, the system's own readings show one of these resources used up when the trouble began.
 func ranOut(b *breach, among ...resource.Resource) *Cause {
-	if len(b.Readings) == 0 || !b.readsWaited() {
+	if b.ReadingList().Len() == 0 || !b.readsWaited() {
 		return nil
 	}
 	start := b.atStart()
@@ -26,8 +26,9 @@ func ranOut(b *breach, among ...resource.Resource) *Cause {
 	if b.disturbed(seconds{began - 1, b.peak + 1}, 0) {
 		return nil
 	}
+	meters := resource.NewMeters(b.Recording)
 	during := func(second int) resource.Activity {
-		return resource.During(b.Recording, seconds{second, second + 1}.span())
+		return meters.During(seconds{second, second + 1}.span())
 	}
 	// The trouble may have begun late in its first second.
 	full := began
@@ -78,7 +79,7 @@ func (b *breach) readsWaited() bool {
 
 // serversQueued: a real system does not say how busy its workers are, but hits were slow while its cache and its database had room.
 func serversQueued(b *breach) *Cause {
-	if len(b.Readings) == 0 || !b.readsWaited() {
+	if b.ReadingList().Len() == 0 || !b.readsWaited() {
 		return nil
 	}
 	run := resource.Summarize(b.Recording)

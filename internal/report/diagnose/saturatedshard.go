@@ -19,7 +19,7 @@ func saturatedShard(b *breach) *Cause {
 		return nil
 	}
 	end := b.peak + 1
-	for end < len(b.cells) && busiest(end) >= (share+usual)/2 {
+	for end < b.length && busiest(end) >= (share+usual)/2 {
 		end++
 	}
 	cause := &Cause{

@@ -59,8 +59,8 @@ func (b *breach) slowLimit() time.Duration {
 
 func (t *timeline) serviceIn(chosen ...int) (service results.Distribution) {
 	for _, second := range chosen {
-		for i := range t.cells[second] {
-			service.Add(t.cells[second][i].Service)
+		for cell := range t.cellsIn(seconds{second, second + 1}).All() {
+			service.Add(cell.Service)
 		}
 	}
 	return service

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -24,7 +25,7 @@ func splitKey(b *breach) *Cause {
 		reads := b.count(chosen, due).sum(w)
 		return b.count(chosen, reportedMisses).sum(w) / max(reads, 1), reads >= minExcess
 	}
-	whole := seconds{0, len(b.cells)}
+	whole := seconds{0, b.length}
 	split, splitKnown := missRatio(varied, whole)
 	usual, usualKnown := missRatio(plain, whole)
 	misses := b.count(varied, reportedMisses)
@@ -53,14 +54,14 @@ func splitKey(b *breach) *Cause {
 // that miss only because their keys are rare have none.
 func (b *breach) commonestRepeatedMiss() (key string, inSeconds int) {
 	const several = 3
-	counts := map[string]float64{}
-	for second := range b.cells {
+	counts := map[string]int64{}
+	for second := range b.length {
 		for key, n := range b.keyCounts(seconds{second, second + 1}, func(h results.HotKeys) []results.KeyCount { return h.Misses }) {
 			if n >= several {
 				counts[key]++
 			}
 		}
 	}
-	key, n := commonest(counts)
+	key, n := commonest(maps.All(counts))
 	return key, int(n)
 }

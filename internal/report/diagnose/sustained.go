@@ -89,7 +89,7 @@ func (b *breach) explainStart(period seconds) *Cause {
 	start.counted = anyRead
 	start.healthy = slices.DeleteFunc(slices.Clone(b.healthy), func(second int) bool { return second >= period.from && second < period.to })
 	for _, second := range []int{period.from, period.from - 1, period.from + 1} {
-		if second < 0 || second >= len(b.cells) {
+		if second < 0 || second >= b.length {
 			continue
 		}
 		start.window, start.peak = seconds{second, second + 1}, second

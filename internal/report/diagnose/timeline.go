@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
 	"strings"
@@ -51,15 +52,21 @@ func (f series) mean(w seconds) float64 { return f.sum(w) / max(w.count(), 1) }
 
 func overlap(a, b results.Span) bool { return a.From < b.To && b.From < a.To }
 
+// maxLag is how long after it was due a request counts as late here.
+const maxLag = 250 * time.Millisecond
+
 // timeline is a recording by the second.
 type timeline struct {
 	*results.Recording
-	// cells are indexed by second.
-	cells [][]results.Cell
+	// length counts the seconds up to the last in which a request was due.
+	length int
+	// byWorkload follows Plan.Workloads, and has a cell for each second.
+	byWorkload []metric.Cells
 	// reportsHits says, by workload, whether its route ever told a hit from a miss.
 	reportsHits []bool
 
 	// These are worked out when they are first needed.
+	hotKeysOf   func() []indexes
 	keys        func() map[string]*keyHistory
 	knownFates  map[routeAndBound][]fate
 	wrongValues func() []assertions.WrongValue
@@ -69,20 +76,24 @@ func newTimeline(rec *results.Recording) *timeline {
 	t := &timeline{Recording: rec, knownFates: map[routeAndBound][]fate{}}
 	t.keys = sync.OnceValue(func() map[string]*keyHistory { return indexKeys(rec) })
 	t.wrongValues = sync.OnceValue(func() []assertions.WrongValue { return assertions.WrongValues(rec) })
-	routes := map[string]bool{}
-	for start, i := 0, 0; i < len(rec.Cells); i++ {
-		cell := &rec.Cells[i]
-		if cell.At < 0 || cell.At >= rec.Plan.Duration {
-			continue
-		}
-		for secondOf(cell.At) >= len(t.cells) {
-			t.cells, start = append(t.cells, nil), i
-		}
-		t.cells[len(t.cells)-1] = rec.Cells[start : i+1]
+	t.hotKeysOf = sync.OnceValue(t.indexHotKeys)
+	var groupings []metric.Grouping
+	for i := range rec.Plan.Workloads {
+		groupings = append(groupings, func(workload int) (int, bool) { return 0, workload == i })
+	}
+	routes, merger := map[string]bool{}, metric.NewMerger(rec.CellList(), groupings)
+	var part results.Cell
+	for cell := range metric.CellsIn(rec.CellList(), results.Span{To: rec.Plan.Duration}).All() {
 		if cell.HitField > 0 {
 			routes[rec.Plan.Workloads[cell.Workload].Route] = true
 		}
+		part = *cell
+		part.At, t.length = cell.At.Truncate(time.Second), secondOf(cell.At)+1
+		// These two are settled tick by tick, so that one tick cannot offset another in the sum.
+		part.HitField, part.Late = max(cell.HitField, cell.Hits+cell.NoValue), max(cell.Late, cell.Lag.Over(maxLag))
+		merger.Add(&part)
 	}
+	t.byWorkload = merger.Lists()
 	for _, w := range rec.Plan.Workloads {
 		t.reportsHits = append(t.reportsHits, !w.Writes && routes[w.Route])
 	}
@@ -101,15 +112,22 @@ func ordinary(w results.Workload) bool { return anyRead(w) && !absent(w) && !sca
 
 // count sums a figure over the chosen workloads' cells.
 func (t *timeline) count(chosen filter, of func(*results.Cell) int64) series {
-	sums := make([]float64, len(t.cells))
-	for second, cells := range t.cells {
-		for i := range cells {
-			if chosen(t.Plan.Workloads[cells[i].Workload]) {
-				sums[second] += float64(of(&cells[i]))
-			}
+	sums := make([]float64, t.length)
+	for i, w := range t.Plan.Workloads {
+		if !chosen(w) {
+			continue
+		}
+		for cell := range t.byWorkload[i].All() {
+			sums[secondOf(cell.At)] += float64(of(cell))
 		}
 	}
 	return seriesOf(sums)
+}
+
+// cellsIn returns all workloads' cells, tick by tick.
+func (t *timeline) cellsIn(w seconds) metric.Cells {
+	span := w.span()
+	return t.CellList().Between(max(span.From, 0), min(span.To, t.Plan.Duration))
 }
 
 // seriesOf is 0 before and after the run.
@@ -130,7 +148,7 @@ func due(c *results.Cell) int64  { return c.Due - c.Lost }
 func hits(c *results.Cell) int64 { return c.Hits }
 
 // reportedMisses counts the replies that called themselves a miss.
-func reportedMisses(c *results.Cell) int64 { return max(c.HitField-c.Hits-c.NoValue, 0) }
+func reportedMisses(c *results.Cell) int64 { return c.HitField - c.Hits - c.NoValue }
 
 func answered(c *results.Cell) int64 { return c.Sent - c.Errors() }
 
@@ -163,8 +181,8 @@ func slowerThan(limit time.Duration) func(*results.Cell) int64 {
 // signal returns a counter's rate, a ratio or a gauge's level, or nil if it was not sampled.
 func (t *timeline) signal(name string) series {
 	signal, planned := t.Plan.Signal(name)
-	samples, _ := metric.Split(t.Samples[name])
-	if !planned || len(samples) < 2 {
+	samples, _ := metric.Split(t.Recording, name)
+	if !planned || samples.Len() < 2 {
 		return nil
 	}
 	return func(second int) float64 {
@@ -192,21 +210,54 @@ func missedKeys(h results.HotKeys) []results.KeyCount {
 	return slices.Concat(h.Misses, h.Failures)
 }
 
-// keyCounts are lower bounds, among the reads that ended in w.
-func (t *timeline) keyCounts(w seconds, list func(results.HotKeys) []results.KeyCount) map[string]float64 {
-	counts := map[string]float64{}
-	for _, hot := range t.HotKeys {
-		if middle := secondOf((hot.Span.From + hot.Span.To) / 2); w.from <= middle && middle < w.to {
-			for _, k := range list(hot) {
-				counts[k.Key] += float64(k.Count)
-			}
+// endedIn is the second in which most of the reads ended.
+func endedIn(hot *results.HotKeys) int { return secondOf((hot.Span.From + hot.Span.To) / 2) }
+
+// indexes run from first up to, but not including, end.
+type indexes struct{ first, end int32 }
+
+// indexHotKeys says by second where its hot keys are in the recording, since those of many workers are in no order.
+// Those from before the load go with its first second, and those from after it with its last.
+func (t *timeline) indexHotKeys() []indexes {
+	bySecond, next := make([]indexes, t.length+1), int32(0)
+	for hot := range t.HotKeyList().All() {
+		at := &bySecond[min(max(endedIn(hot), 0), t.length)]
+		if at.end == 0 {
+			at.first = next
 		}
+		next++
+		at.end = next
 	}
-	return counts
+	return bySecond
 }
 
-func commonest(counts map[string]float64) (key string, count float64) {
-	for k, n := range counts {
+// keyCounts are lower bounds, among the reads that ended in w.
+func (t *timeline) keyCounts(w seconds, list func(results.HotKeys) []results.KeyCount) iter.Seq2[string, int64] {
+	around, bySecond := indexes{first: math.MaxInt32}, t.hotKeysOf()
+	for second := min(max(w.from, 0), t.length); second <= min(max(w.to-1, 0), t.length); second++ {
+		if at := bySecond[second]; at.end > 0 {
+			around = indexes{min(around.first, at.first), max(around.end, at.end)}
+		}
+	}
+	return metric.KeyTotals(t.HotKeyList().Slice(int(min(around.first, around.end)), int(around.end)), func(hot results.HotKeys) []results.KeyCount {
+		if second := endedIn(&hot); second < w.from || second >= w.to {
+			return nil
+		}
+		return list(hot)
+	})
+}
+
+// keyCount is keyCounts for one key.
+func (t *timeline) keyCount(w seconds, list func(results.HotKeys) []results.KeyCount, key string) float64 {
+	_, count := commonest(t.keyCounts(w, func(hot results.HotKeys) []results.KeyCount {
+		return slices.DeleteFunc(slices.Clone(list(hot)), func(k results.KeyCount) bool { return k.Key != key })
+	}))
+	return count
+}
+
+func commonest(counts iter.Seq2[string, int64]) (key string, count float64) {
+	for k, whole := range counts {
+		n := float64(whole)
 		if cmp.Or(cmp.Compare(n, count), cmp.Compare(key, k)) > 0 {
 			key, count = k, n
 		}

@@ -33,10 +33,10 @@ func CheckInterval(rec *results.Recording, width time.Duration) error {
 }
 
 // intervals yields each span of the load with the cells that were due in it. The last may be shorter.
-func intervals(rec *results.Recording, width time.Duration) iter.Seq2[results.Span, []results.Cell] {
-	return func(yield func(results.Span, []results.Cell) bool) {
+func intervals(rec *results.Recording, width time.Duration) iter.Seq2[results.Span, metric.Cells] {
+	return func(yield func(results.Span, metric.Cells) bool) {
 		for from, end := time.Duration(0), metric.LoadEnd(rec); from < end; from += width {
-			if !yield(results.Span{From: from, To: min(from+width, end)}, metric.CellsIn(rec.Cells, results.Span{From: from, To: from + width})) {
+			if !yield(results.Span{From: from, To: min(from+width, end)}, metric.CellsIn(rec.CellList(), results.Span{From: from, To: from + width})) {
 				return
 			}
 		}
@@ -53,7 +53,7 @@ func CSV(w io.Writer, rec *results.Recording, width time.Duration) error {
 	}))
 	selections := make([]metric.Selection, len(columns))
 	for i, m := range columns {
-		if all := m.Select(rec.Plan, metric.Filter{}); all.Reported(rec.Cells) {
+		if all := m.Select(rec.Plan, metric.Filter{}); all.Reported(rec.CellList()) {
 			selections[i] = all
 		}
 	}
@@ -65,7 +65,7 @@ func CSV(w io.Writer, rec *results.Recording, width time.Duration) error {
 	readings := map[string]metric.Series{}
 	for _, signal := range rec.Plan.Signals {
 		header = append(header, "signal:"+signal.Name)
-		readings[signal.Name], _ = metric.Split(rec.Samples[signal.Name])
+		readings[signal.Name], _ = metric.Split(rec, signal.Name)
 	}
 	for _, m := range columns[len(fixed):] {
 		header = append(header, m.Name)
@@ -83,14 +83,14 @@ func CSV(w io.Writer, rec *results.Recording, width time.Duration) error {
 		_ = out.Write(row) // out.Error has it
 	}
 	out.Flush()
-	return out.Error()
+	return errors.Join(out.Error(), rec.CellList().Err())
 }
 
-func requestFields(rec *results.Recording, span results.Span, cells []results.Cell, selections []metric.Selection) []string {
+func requestFields(rec *results.Recording, span results.Span, cells metric.Cells, selections []metric.Selection) []string {
 	var latency results.Distribution
 	var lag time.Duration
 	all, took, sent := metric.Total(cells), span.To-span.From, make([]int64, len(rec.Plan.Workloads))
-	for _, cell := range cells {
+	for cell := range cells.All() {
 		latency.Add(cell.Latency)
 		lag, sent[cell.Workload] = max(lag, cell.Lag.Max), sent[cell.Workload]+cell.Sent
 	}
@@ -130,10 +130,10 @@ func faultsIn(rec *results.Recording, span results.Span) string {
 func signalFigure(signal results.Signal, samples metric.Series, span results.Span) float64 {
 	if signal.Kind == results.Gauge {
 		within, sum := samples.Within(span), 0.0
-		for _, sample := range within {
+		for sample := range within.All() {
 			sum += sample.Value
 		}
-		return sum / float64(len(within))
+		return sum / float64(within.Len())
 	}
 	first, last, ok := samples.Edges(span)
 	if !ok || signal.Resolution > span.To-span.From {
@@ -171,7 +171,7 @@ func HdrLog(w io.Writer, rec *results.Recording, width time.Duration) error {
 		log.OutputComment("Latency in nanoseconds, from when a request was due. One without a reply is given as an hour."),
 		log.OutputStartTime(started), log.OutputBaseTime(started), log.OutputLegend())
 	var longest time.Duration
-	for _, cell := range rec.Cells {
+	for cell := range rec.CellList().All() {
 		longest = max(longest, cell.Latency.Max)
 	}
 	// One digit more than the recording has, so that its buckets stay apart.
@@ -183,7 +183,7 @@ func HdrLog(w io.Writer, rec *results.Recording, width time.Duration) error {
 	}
 	for span, cells := range intervals(rec, width) {
 		h.Reset()
-		for _, cell := range cells {
+		for cell := range cells.All() {
 			cell.Latency.Each(func(_, most time.Duration, n int64) { record(min(most, longest), n) })
 			record(noReply, metric.Unanswered(cell.Counts))
 		}
@@ -193,5 +193,5 @@ func HdrLog(w io.Writer, rec *results.Recording, width time.Duration) error {
 			break
 		}
 	}
-	return err
+	return errors.Join(err, rec.CellList().Err())
 }

@@ -2,7 +2,6 @@ package html
 
 import (
 	"math"
-	"sort"
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/resource"
@@ -11,14 +10,18 @@ import (
 
 // resources draws the use of each resource's busiest part. A reading stands for all the time since the one before it.
 func (t *timeline) resources() {
-	for _, use := range resource.Summarize(t.rec).Uses {
-		t.add(t.chart("Resources in use", assertions.Ratio), string(use.Resource), false, func(span results.Span) (float64, bool) {
-			middle := (span.From + span.To) / 2
-			next := sort.Search(len(use.Series), func(i int) bool { return use.Series[i].At > middle })
-			if next == len(use.Series) {
+	series := resource.NewMeters(t.rec).Series()
+	for _, r := range resource.All() {
+		points, known := series[r]
+		if !known {
+			continue
+		}
+		t.add(t.chart("Resources in use", assertions.Ratio), string(r), false, func(span results.Span) (float64, bool) {
+			next := points.FirstFrom((span.From+span.To)/2 + 1)
+			if next == points.Len() {
 				return math.NaN(), false
 			}
-			return use.Series[next].Share, false
+			return points.Item(next).Share, false
 		})
 	}
 }

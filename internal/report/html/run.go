@@ -10,6 +10,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -77,18 +78,12 @@ type hotKey struct {
 
 func hottest(rec *results.Recording, of func(results.HotKeys) []results.KeyCount) []hotKey {
 	const maxKeys = 10
-	totals := map[string]int64{}
-	for _, hot := range rec.HotKeys {
-		for _, key := range of(hot) {
-			totals[key.Key] += key.Count
-		}
-	}
 	var keys []hotKey
-	for key, count := range totals {
-		keys = append(keys, hotKey{KeyCount: results.KeyCount{Key: key, Count: count}})
+	for key, count := range metric.KeyTotals(rec.HotKeyList(), of) {
+		next := hotKey{KeyCount: results.KeyCount{Key: key, Count: count}}
+		place, _ := slices.BinarySearchFunc(keys, next, func(a, b hotKey) int { return cmp.Or(cmp.Compare(b.Count, a.Count), strings.Compare(a.Key, b.Key)) })
+		keys = slices.Insert(keys, place, next)[:min(len(keys)+1, maxKeys)]
 	}
-	slices.SortFunc(keys, func(a, b hotKey) int { return cmp.Or(cmp.Compare(b.Count, a.Count), strings.Compare(a.Key, b.Key)) })
-	keys = keys[:min(len(keys), maxKeys)]
 	for i := range keys {
 		keys[i].Width = max(1, 100*keys[i].Count/max(1, keys[0].Count))
 	}

@@ -100,7 +100,7 @@ func (t *timeline) load() {
 func (t *timeline) rate(count func(results.Counts) int64, workload string) sampler {
 	return func(span results.Span) (float64, bool) {
 		var n int64
-		for _, cell := range metric.CellsIn(t.rec.Cells, span) {
+		for cell := range metric.CellsIn(t.rec.CellList(), span).All() {
 			if workload == "" || workload == t.rec.Plan.Workloads[cell.Workload].Name {
 				n += count(cell.Counts)
 			}
@@ -120,12 +120,12 @@ func (t *timeline) draw(a assertions.Assertion, unit assertions.Unit) *chart {
 		return t.signal(m, a, unit)
 	}
 	selection, name := m.Select(t.rec.Plan, filter), m.Line
-	var measure func(cells []results.Cell, took time.Duration) float64
+	var measure func(cells metric.Cells, took time.Duration) float64
 	switch {
 	case m == metric.Latency && a.Percentile > 0 && a.Percentile <= 100:
 		name = fmt.Sprint("p", a.Percentile)
-		measure = func(cells []results.Cell, _ time.Duration) float64 { return selection.Latency(cells, a.Percentile) }
-	case slices.Contains(metric.Ordinary(), m) && selection.Reported(t.rec.Cells):
+		measure = func(cells metric.Cells, _ time.Duration) float64 { return selection.Latency(cells, a.Percentile) }
+	case slices.Contains(metric.Ordinary(), m) && selection.Reported(t.rec.CellList()):
 		measure = selection.Value
 	default:
 		return nil
@@ -134,7 +134,7 @@ func (t *timeline) draw(a assertions.Assertion, unit assertions.Unit) *chart {
 		name += ", " + strings.TrimSpace(a.Workload+" "+a.Read)
 	}
 	return t.add(t.chart(m.Chart, assertions.Unit(m.Units[0])), name, m.LowIsBad, func(span results.Span) (float64, bool) {
-		return measure(metric.CellsIn(t.rec.Cells, span), span.To-span.From), false
+		return measure(metric.CellsIn(t.rec.CellList(), span), span.To-span.From), false
 	})
 }
 
@@ -160,18 +160,18 @@ func (t *timeline) signal(m *metric.Metric, a assertions.Assertion, unit asserti
 
 // sampled measures a signal. A gauge's figure is its worst reading in the interval.
 func (t *timeline) sampled(signal results.Signal, lowIsBad bool) sampler {
-	good, failed := metric.Split(t.rec.Samples[signal.Name])
+	good, failed := metric.Split(t.rec, signal.Name)
 	return func(span results.Span) (float64, bool) {
-		if inside := good.Within(span); signal.Kind == results.Gauge && len(inside) > 0 {
+		if inside := good.Within(span); signal.Kind == results.Gauge && inside.Len() > 0 {
 			worst := noValues(1)
-			for _, sample := range inside {
+			for sample := range inside.All() {
 				worst.keepWorst(0, sample.Value, lowIsBad)
 			}
 			return worst[0], false
 		}
 		first, last, ok := edges(good, signal.Resolution, span)
 		switch {
-		case !ok || len(failed.Within(span)) > 0:
+		case !ok || failed.Within(span).Len() > 0:
 			return 0, true
 		case signal.Kind == results.Gauge:
 			return first.Value, signal.Resolution == 0
@@ -189,10 +189,11 @@ func edges(samples metric.Series, resolution time.Duration, span results.Span) (
 		return samples.Edges(span)
 	}
 	i := samples.FirstFrom(span.From + half)
-	if i == 0 || i == len(samples) {
+	if i == 0 || i == samples.Len() {
 		return first, last, false
 	}
-	return samples[i-1], samples[i], samples[i].At-samples[i-1].At <= 2*resolution
+	first, last = samples.Item(i-1), samples.Item(i)
+	return first, last, last.At-first.At <= 2*resolution
 }
 
 func (c *chart) addBound(result assertions.Result) {

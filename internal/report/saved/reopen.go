@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/system/control"
@@ -27,7 +28,7 @@ func Reopen(dir string) (report.Run, error) {
 	if info, err := os.Stat(filepath.Join(dir, RecordingFile)); err == nil && info.Size() == 0 {
 		return report.Run{}, fmt.Errorf("the run in %s did not get past its preflight or warm-up, so there is nothing to judge", dir)
 	}
-	recording, err := ReadRecording(dir)
+	recording, err := StreamRecording(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s holds no run; name the folder that has %s, which for a capacity search is one of its trials", dir, RecordingFile)
 	}
@@ -104,11 +105,9 @@ func takeFiller(pending *journal.Pending) []results.Step {
 }
 
 func lastRecordedAt(rec *results.Recording) (last time.Duration) {
-	if n := len(rec.Cells); n > 0 {
-		last = rec.Cells[n-1].At + rec.Plan.Tick
-	}
-	for _, samples := range rec.Samples {
-		last = max(last, samples[len(samples)-1].At)
+	last = metric.LastTickEnd(rec)
+	for _, samples := range rec.SampleLists() {
+		last = max(last, samples.Item(samples.Len()-1).At)
 	}
 	for _, write := range rec.Writes {
 		last = max(last, write.Due+1)

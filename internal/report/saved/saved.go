@@ -124,14 +124,21 @@ func (f *Folder) WriteProfile(text []byte) error {
 	return unwritable(f.Path, os.WriteFile(filepath.Join(f.Path, ProfileFile), text, 0o644))
 }
 
-// ReadRecording reads the recording of the run in dir.
-func ReadRecording(dir string) (*results.Recording, error) {
+// ReadRecording reads the whole recording of the run in dir into memory.
+func ReadRecording(dir string) (*results.Recording, error) { return openRecording(dir, results.Read) }
+
+// StreamRecording is ReadRecording for a run of any length. See results.Stream.
+func StreamRecording(dir string) (*results.Recording, error) {
+	return openRecording(dir, results.Stream)
+}
+
+func openRecording(dir string, read func(io.Reader) (*results.Recording, error)) (*results.Recording, error) {
 	file, err := os.Open(filepath.Join(dir, RecordingFile))
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	recording, err := results.Read(file)
+	recording, err := read(file)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file.Name(), err)
 	}
@@ -145,7 +152,8 @@ func Write(v *report.View) error {
 	if filepath.Base(trials) == TrialsDir && isSearch(filepath.Dir(trials)) {
 		page = func(w io.Writer) error { return html.TrialReport(w, v, "../../"+HTMLFile) }
 	}
-	return errors.Join(Render(v.Dir, SummaryFile, v.Summary), Render(v.Dir, JUnitFile, v.JUnit), Render(v.Dir, HTMLFile, page), Render(v.Dir, MarkdownFile, v.Markdown))
+	return errors.Join(Render(v.Dir, SummaryFile, v.Summary), Render(v.Dir, JUnitFile, v.JUnit), Render(v.Dir, HTMLFile, page), Render(v.Dir, MarkdownFile, v.Markdown),
+		v.Recording.CellList().Err())
 }
 
 // Render replaces a file in dir with what write writes, unless that fails.
@@ -210,17 +218,20 @@ func (r *Reserve) Release() {
 
 // Replace writes a file so that a full disk, a kill or a second writer leaves the old
 // content or the new, never a part. What is no plain file, such as a pipe or a link, is written through.
-func Replace(path string, content []byte) error {
+func Replace(path string, content []byte) error { return ReplaceFrom(path, bytes.NewReader(content)) }
+
+// ReplaceFrom is Replace for content of any size.
+func ReplaceFrom(path string, content io.Reader) error {
 	mode := fs.FileMode(0o644)
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return os.WriteFile(path, content, mode)
+		return writeThrough(path, content, mode)
 	} else if err == nil {
 		mode = info.Mode().Perm()
 	}
 	draft, err := os.OpenFile(filepath.Join(filepath.Dir(path), ".draft-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err == nil {
 		defer os.Remove(draft.Name())
-		_, err = draft.Write(content)
+		_, err = io.Copy(draft, content)
 		err = cmp.Or(err, draft.Close())
 		if err == nil {
 			err = os.Rename(draft.Name(), path)
@@ -231,4 +242,13 @@ func Replace(path string, content []byte) error {
 		return &fs.PathError{Op: "write", Path: path, Err: cmp.Or(errors.Unwrap(err), err)}
 	}
 	return nil
+}
+
+func writeThrough(path string, content io.Reader, mode fs.FileMode) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return cmp.Or(err, file.Close())
 }

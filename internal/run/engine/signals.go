@@ -119,7 +119,9 @@ func (s *sampler) takeSamples() (samples []results.Sample) {
 			s.first = sample.Value
 		}
 		s.last, s.taken = sample.Value, s.taken+1
-		s.idle += len(metric.Series{sample}.Idle(s.end))
+		if metric.IsIdle(sample, s.end) {
+			s.idle++
+		}
 	}
 	return samples
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -27,7 +28,7 @@ func TestOnlyASuspectCounterIsReadAfterTheLoad(t *testing.T) {
 	const end = 4 * time.Second
 	for rate, want := range map[float64]int{10: 0, 200: 2} {
 		virtual := clock.NewVirtual()
-		var samples metric.Series
+		var samples []results.Sample
 		s := &sampler{
 			clock: virtual, stop: run.NewStop(virtual), source: steadyCounter{virtual, rate}, period: time.Second / 4, end: end, suspect: 400,
 			record: func(sample results.Sample) { samples = append(samples, sample) },
@@ -35,7 +36,8 @@ func TestOnlyASuspectCounterIsReadAfterTheLoad(t *testing.T) {
 		if err := virtual.Run(s.run); err != nil {
 			t.Fatal(err)
 		}
-		if idle := samples.Idle(end); len(idle) != want || want == 0 && virtual.Now() != end {
+		idle := slices.DeleteFunc(samples, func(s results.Sample) bool { return !metric.IsIdle(s, end) })
+		if len(idle) != want || want == 0 && virtual.Now() != end {
 			t.Errorf("at %v/s: got %v by %s, want %d samples", rate, idle, virtual.Now(), want)
 		}
 	}

@@ -117,11 +117,12 @@ func (m *Meter) measure(name string, percentile float64, filter metric.Filter) f
 			offered = append(offered, results.Cell{Workload: i, Counts: w.Counts, Latency: w.Service})
 		}
 	}
-	f, total := figure{Value: math.NaN()}, metric.Total(offered)
+	cells := metric.CellsOf(offered)
+	f, total := figure{Value: math.NaN()}, metric.Total(cells)
 	switch {
 	case m.recent.Waiting:
 	case def == metric.Latency:
-		f.Value = selected.Latency(offered, percentile)
+		f.Value = selected.Latency(cells, percentile)
 		f.Least, f.Most = f.Value, f.Value
 		bunched, _ := metric.ErrorRatio.FromBunching(m.plan, total)
 		if f.Value < math.Inf(1) {
@@ -131,7 +132,7 @@ func (m *Meter) measure(name string, percentile float64, filter metric.Filter) f
 			f.Least = 0
 		}
 	case def.Count != nil:
-		count, of := selected.Fraction(offered, m.recent.Span.To-m.recent.Span.From)
+		count, of := selected.Fraction(cells, m.recent.Span.To-m.recent.Span.From)
 		added, taken := def.FromBunching(m.plan, total)
 		f.Value, f.Least, f.Most = count/of, (count-float64(added))/of, (count+float64(taken))/of
 	}

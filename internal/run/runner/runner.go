@@ -39,6 +39,8 @@ type Runner struct {
 	// OwnProcess says that this program is the cachedrill command. Only then
 	// can it be started again as a watchdog, and its garbage collector be tuned.
 	OwnProcess bool
+	// WholeRecording has a result's recording read into memory, for programs that use its Cells. Otherwise it is streamed.
+	WholeRecording bool
 	// Metrics, if set, follows each run.
 	Metrics *export.Metrics
 
@@ -283,11 +285,15 @@ func (r *Runner) announce(prepared *preflight.PreparedRun) {
 // judgeAndSave judges the recording in dir, and writes the reports beside it.
 func (r *Runner) judgeAndSave(p *profile.Profile, dir string) (*report.View, error) {
 	if r.OwnProcess {
-		// The whole recording comes into memory now. By default it would take twice its size, on top of what the load left.
+		// The history of the written keys comes into memory now. By default it would take twice its size, on top of what the load left.
 		debug.FreeOSMemory()
 		defer debug.SetGCPercent(debug.SetGCPercent(30))
 	}
-	recording, err := saved.ReadRecording(dir)
+	read := saved.StreamRecording
+	if r.WholeRecording {
+		read = saved.ReadRecording
+	}
+	recording, err := read(dir)
 	if err != nil {
 		return nil, err
 	}

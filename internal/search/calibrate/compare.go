@@ -1,13 +1,13 @@
 package calibrate
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"math"
 	"slices"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/paged"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/profile"
@@ -117,7 +117,7 @@ func (m *model) simulate(ctx context.Context, r *run, s start) (figures, error) 
 			stop()
 		}
 	}}}
-	var text bytes.Buffer
+	var text paged.Store
 	outcome, err := simulator.Record(within, runner.Job{Profile: p, Admit: func(prepared *preflight.PreparedRun) error {
 		prepared.Plan.Traced = true
 		return nil
@@ -126,7 +126,7 @@ func (m *model) simulate(ctx context.Context, r *run, s start) (figures, error) 
 	if err != nil {
 		return figures{}, err
 	}
-	rec, err := results.Read(&text)
+	rec, err := results.Stream(text.Reader())
 	if err != nil {
 		return figures{}, err
 	}

@@ -56,7 +56,7 @@ func countersOf(r *run) counters {
 		hits: growth{}, misses: growth{}, sent: growth{}, busy: growth{}, evictions: growth{}, queries: growth{}, queryTime: growth{},
 		running: growth{}, open: map[string]int{}, kept: map[string]int{}, span: results.Span{From: r.span},
 	}
-	for _, readings := range r.rec.Readings {
+	for readings := range r.rec.ReadingList().All() {
 		// The first second has the connecting, and the database's counters lag.
 		if readings.At < time.Second/2 || readings.At > r.span {
 			continue
@@ -166,9 +166,9 @@ func (s *reported) steadyPool() bool { return s.open > 0 && s.kept == s.open }
 func queryRate(rec *results.Recording, name string, until time.Duration) float64 {
 	signal, _ := rec.Plan.Signal(name)
 	var read []results.Sample
-	for _, sample := range rec.Samples[name] {
+	for sample := range rec.SampleLists()[name].All() {
 		if sample.Problem == "" && sample.At >= 0 && sample.At <= until {
-			read = append(read, sample)
+			read = append(read, *sample)
 		}
 	}
 	if signal.Kind != results.Counter || len(read) < 2 {

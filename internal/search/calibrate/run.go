@@ -162,7 +162,7 @@ func tracedReads(rec *results.Recording) (reads []results.TracedRead) {
 
 func (r *run) checkGentle() error {
 	var n results.Counts
-	for _, cell := range r.rec.Cells {
+	for cell := range r.rec.CellList().All() {
 		if cell.At+r.rec.Plan.Tick <= r.span && !r.rec.Plan.Workloads[cell.Workload].Writes {
 			n.Add(cell.Counts)
 		}

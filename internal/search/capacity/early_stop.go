@@ -1,13 +1,14 @@
 package capacity
 
 import (
-	"bytes"
 	"cmp"
+	"io"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/base/paged"
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run/live"
@@ -30,10 +31,10 @@ type EarlyStop struct {
 }
 
 // Failed takes in the trial's next second. recorded is its recording so far.
-func (e *EarlyStop) Failed(second live.Second, recorded []byte) bool {
+func (e *EarlyStop) Failed(second live.Second, recorded io.Reader) bool {
 	// Reading a cell back costs as much as simulating ten requests.
 	const requestsPerCell = 40
-	e.cells, e.requests = e.cells+int64(len(second.Cells)), e.requests+metric.Total(second.Cells).Due
+	e.cells, e.requests = e.cells+int64(len(second.Cells)), e.requests+metric.Total(metric.CellsOf(second.Cells)).Due
 	for _, a := range e.Profile.Assertions {
 		if e.looksBroken(a, second) {
 			e.suspectUntil = max(e.suspectUntil, second.At+2*a.Every+3*time.Second)
@@ -43,7 +44,7 @@ func (e *EarlyStop) Failed(second live.Second, recorded []byte) bool {
 		return false
 	}
 	e.requests = 0
-	rec, err := results.Read(bytes.NewReader(recorded))
+	rec, err := results.Stream(recorded)
 	if err != nil {
 		return false // the trial goes on, and reading it at its end reports this
 	}
@@ -69,9 +70,9 @@ func (e *EarlyStop) looksBroken(a assertions.Assertion, second live.Second) bool
 	case m.Source == metric.Samples:
 		value = second.Signals[a.Metric]
 	case m == metric.Latency:
-		value = selected.Latency(second.Cells, a.Percentile)
+		value = selected.Latency(metric.CellsOf(second.Cells), a.Percentile)
 	case m.Count != nil:
-		value = selected.Value(second.Cells, time.Second)
+		value = selected.Value(metric.CellsOf(second.Cells), time.Second)
 	}
 	return a.Max != nil && value > a.Max.Value || a.Min != nil && value < a.Min.Value
 }
@@ -96,14 +97,17 @@ func (e *EarlyStop) isFinal(r assertions.Result, rec *results.Recording, now tim
 	case m != metric.Latency && (m.Count == nil || r.Unit != assertions.Ratio):
 		return false
 	}
-	var cells []results.Cell
+	kept := paged.Like(rec.CellList())
 	for _, piece := range seen {
-		cells = append(cells, metric.CellsIn(rec.Cells, piece)...)
+		for cell := range metric.CellsIn(rec.CellList(), piece).All() {
+			kept.Add(cell)
+		}
 	}
+	cells := kept.List()
 	most := e.mostRequests(selected, whole)
 	if m == metric.Latency {
 		var slow int64
-		for _, cell := range cells {
+		for cell := range cells.All() {
 			if selected.Has(cell.Workload) {
 				slow += cell.Latency.Over(time.Duration(a.Max.Value*float64(time.Second))) + metric.Unanswered(cell.Counts)
 			}

@@ -67,7 +67,7 @@ func NewTrial(step Step, peakRate float64, rec *results.Recording, judgement ass
 }
 
 func latencyOf(rec *results.Recording, percentile float64) *float64 {
-	seconds := metric.Latency.Select(rec.Plan, metric.Filter{}).Latency(rec.Cells, percentile)
+	seconds := metric.Latency.Select(rec.Plan, metric.Filter{}).Latency(rec.CellList(), percentile)
 	if math.IsNaN(seconds) || math.IsInf(seconds, 0) {
 		return nil
 	}
@@ -87,7 +87,7 @@ func (t Trial) busiest() (most resource.Use) {
 // targetAborted reports whether an abort rule stopped the run for what the target did.
 // A generator that fell behind sends in bursts, which is no evidence of the target's limit.
 func targetAborted(rec *results.Recording) bool {
-	return rec.End != nil && rec.End.PastLimit && !metric.GeneratorFellBehind(metric.Total(rec.Cells))
+	return rec.End != nil && rec.End.PastLimit && !metric.GeneratorFellBehind(metric.Total(rec.CellList()))
 }
 
 func valueOf(limit *assertions.Limit) *float64 {

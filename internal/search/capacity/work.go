@@ -45,7 +45,7 @@ func startCost(p *profile.Profile) float64 {
 func Work(p *profile.Profile, rec *results.Recording) float64 {
 	const slow, slowCost = 100 * time.Millisecond, 3
 	var work int64
-	for _, cell := range rec.Cells {
+	for cell := range rec.CellList().All() {
 		work += cell.Due + slowCost*(cell.Latency.Over(slow)+metric.Unanswered(cell.Counts))
 	}
 	return float64(int64(startCost(p)) + work)

@@ -21,9 +21,9 @@ type queryCount struct {
 func newQueryCount(recording *results.Recording, name string) (c queryCount, usable bool) {
 	signal, _ := recording.Plan.Signal(name)
 	c.delay = signal.Resolution
-	for _, s := range recording.Samples[name] {
+	for s := range recording.SampleLists()[name].All() {
 		if s.Problem == "" && s.At >= 0 && (len(c.samples) == 0 || s.At-c.samples[len(c.samples)-1].At >= c.delay) {
-			c.samples = append(c.samples, s)
+			c.samples = append(c.samples, *s)
 		}
 	}
 	quiet := slices.IndexFunc(c.samples, func(s results.Sample) bool { return s.At >= quietLead }) - 1

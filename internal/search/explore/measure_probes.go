@@ -360,12 +360,12 @@ type probeReads struct {
 // readsIn finds each probe's reads in the cells. A cell has no finer time than its tick, but the plan says when the read was due.
 func (p *probePlan) readsIn(recording *results.Recording) []probeReads {
 	cells := map[string]map[time.Duration]results.Cell{}
-	for _, cell := range recording.Cells {
+	for cell := range recording.CellList().All() {
 		name := recording.Plan.Workloads[cell.Workload].Name
 		if cells[name] == nil {
 			cells[name] = map[time.Duration]results.Cell{}
 		}
-		cells[name][cell.At] = cell
+		cells[name][cell.At] = *cell
 	}
 	var all []probeReads
 	for _, probe := range p.probes {

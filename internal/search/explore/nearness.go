@@ -55,7 +55,7 @@ func strainOf(rec *results.Recording) float64 {
 	if rec == nil {
 		return 0
 	}
-	all := metric.Total(rec.Cells)
+	all := metric.Total(rec.CellList())
 	var failedWrites, heldUp float64
 	var quickest, slowest time.Duration
 	for i, w := range rec.Writes {
@@ -84,7 +84,7 @@ func suspects(t *Trial) (keys []string) {
 		return keys
 	}
 	var worst results.KeyCount
-	for _, hot := range t.Recording.HotKeys {
+	for hot := range t.Recording.HotKeyList().All() {
 		for _, missed := range hot.Misses {
 			if missed.Count > worst.Count {
 				worst = missed

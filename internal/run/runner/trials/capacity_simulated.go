@@ -1,11 +1,11 @@
 package trials
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"slices"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/machine"
+	"github.com/cachedrill/cachedrill/internal/base/paged"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
@@ -238,15 +239,15 @@ func isCutShort(rec *results.Recording) bool {
 }
 
 // simulateRun has a runner of its own, since several go at once.
-func simulateRun(ctx context.Context, job runner.Job, stopEarly bool) (judged report.Run, recording []byte, err error) {
+func simulateRun(ctx context.Context, job runner.Job, stopEarly bool) (judged report.Run, recording io.Reader, err error) {
 	runCtx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	var text bytes.Buffer
+	var text paged.Store
 	outcome, err := (&runner.Runner{Simulated: true}).Record(runCtx, job, &text, func(prepared *preflight.PreparedRun, options *engine.Options) (func(), error) {
 		early := capacity.EarlyStop{Profile: job.Profile, Plan: prepared.Plan}
 		// The stop comes from within virtual time, so it comes at the same moment in every run.
 		options.EachSecond = func(second live.Second) {
-			if stopEarly && runCtx.Err() == nil && early.Failed(second, text.Bytes()) {
+			if stopEarly && runCtx.Err() == nil && early.Failed(second, text.Reader()) {
 				stop(errCannotPass)
 			}
 		}
@@ -256,9 +257,9 @@ func simulateRun(ctx context.Context, job runner.Job, stopEarly bool) (judged re
 	if err != nil {
 		return judged, nil, err
 	}
-	judged.Recording, err = results.Read(bytes.NewReader(text.Bytes()))
+	judged.Recording, err = results.Stream(text.Reader())
 	judged.Judgement = assertions.Judge(judged.Recording, job.Profile.Assertions)
-	return judged, text.Bytes(), err
+	return judged, text.Reader(), err
 }
 
 // plan adds the range, the losses and the fixes to a search that has ended. Their trials are not saved.

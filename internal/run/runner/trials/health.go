@@ -24,10 +24,10 @@ type health struct {
 	p90 time.Duration
 }
 
-func healthOf(cells []results.Cell) health {
+func healthOf(cells metric.Cells) health {
 	all := metric.Total(cells)
 	var service results.Distribution
-	for _, cell := range cells {
+	for cell := range cells.All() {
 		service.Add(cell.Service)
 	}
 	return health{
@@ -80,7 +80,7 @@ func (m *monitor) measure(ctx context.Context) (health, error) {
 	case recording.End.Stopped != "":
 		return health{}, fmt.Errorf("a probe at %s was %s", units.Rate(m.probe.PeakRate()), recording.End.Stopped)
 	}
-	return healthOf(recording.Cells), nil
+	return healthOf(recording.CellList()), nil
 }
 
 // unrecoveredError says how the target was still worse off when the wait for it ran out.

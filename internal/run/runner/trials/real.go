@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"path"
 	"path/filepath"
 	"slices"
@@ -146,7 +147,7 @@ func endedHealthy(rec *results.Recording, baseline health) bool {
 	if rec.End == nil || rec.End.Stopped != "" || len(rec.Steps) > 0 {
 		return false
 	}
-	lastSecond := slices.DeleteFunc(slices.Clone(rec.Cells), func(cell results.Cell) bool { return cell.At < rec.End.At-time.Second })
+	lastSecond := rec.CellList().Between(rec.End.At-time.Second, math.MaxInt64)
 	return healthOf(lastSecond).against(baseline) == nil
 }
 

@@ -1,16 +1,17 @@
 package trials
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/base/paged"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/diagnose"
@@ -39,7 +40,7 @@ func (s *Simulation) Try(ctx context.Context, p *profile.Profile) (*explore.Tria
 		job.Out = filepath.Join(s.dir, folder)
 		job.Command = s.command(filepath.Join(job.Out, saved.ProfileFile))
 	}
-	var text bytes.Buffer
+	var text paged.Store
 	outcome, err := (&runner.Runner{Simulated: true}).Record(ctx, job, &text, nil)
 	if errors.As(err, new(runner.PreflightError)) {
 		err = explore.RefusedError{Err: err}
@@ -47,7 +48,7 @@ func (s *Simulation) Try(ctx context.Context, p *profile.Profile) (*explore.Tria
 	if err := cmp.Or(ctx.Err(), err, outcome.SaveErr); err != nil {
 		return nil, err
 	}
-	rec, err := results.Read(bytes.NewReader(text.Bytes()))
+	rec, err := results.Stream(text.Reader())
 	if err != nil {
 		return nil, err
 	}
@@ -58,16 +59,16 @@ func (s *Simulation) Try(ctx context.Context, p *profile.Profile) (*explore.Tria
 		return trial, nil
 	}
 	trial.Folder, s.saved = folder, append(s.saved, folder)
-	return trial, saveRun(job, text.Bytes(), report.Run{Recording: rec, Judgement: judgement})
+	return trial, saveRun(job, text.Reader(), report.Run{Recording: rec, Judgement: judgement})
 }
 
-// saveRun gives a trial that was recorded in memory the folder of an ordinary run.
-func saveRun(job runner.Job, recording []byte, judged report.Run) error {
+// saveRun gives a trial that was recorded without a folder that of an ordinary run.
+func saveRun(job runner.Job, recording io.Reader, judged report.Run) error {
 	folder, err := saved.Create(job.Out, job.Profile.Name, time.Now())
 	if err != nil {
 		return err
 	}
-	_, err = folder.Recording.Write(recording)
+	_, err = io.Copy(folder.Recording, recording)
 	judged.Dir = folder.Path
 	view := report.NewView(judged)
 	return errors.Join(err, folder.Recording.Close(), runner.SaveProfile(job.Profile, folder), saved.Write(view))
