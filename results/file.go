@@ -56,10 +56,14 @@ func Read(r io.Reader) (*Recording, error) { return read(r, nil) }
 func Stream(r io.Reader) (*Recording, error) { return read(r, &paged.Store{}) }
 
 func read(r io.Reader, store *paged.Store) (*Recording, error) {
+	history, err := newHistoryBuilder(r)
+	if err != nil {
+		return nil, err
+	}
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, maxLine)
 	lines.Split(wholeLines)
-	b := builder{lists: newListBuilder(store)}
+	b := builder{lists: newListBuilder(store), history: history}
 	var sum checksum
 	for number := 1; lines.Scan(); number++ {
 		var next record
@@ -104,8 +108,7 @@ type builder struct {
 	recording  *Recording
 	lists      *listBuilder
 	steps      map[string]int
-	writes     map[int]int
-	sightings  map[sightingID]int
+	history    *historyBuilder
 	leaks      map[leakID]int
 	workers    map[int]int
 	extraReads map[extraReadsID]int
@@ -127,16 +130,12 @@ func (b *builder) add(next record) error {
 	case next.Step != nil:
 		upsert(&r.Steps, b.steps, next.Step.Name, *next.Step, replace)
 	case next.Write != nil:
-		upsert(&r.Writes, b.writes, next.Write.Number, *next.Write, replace)
+		b.history.add(r, next)
 		return b.checkWorkload(next.Write.Workload)
-	case next.Sighting != nil:
-		upsert(&r.Sightings, b.sightings, next.Sighting.id(), *next.Sighting, (*Sighting).merge)
-	case next.Audit != nil:
-		r.Audits = append(r.Audits, *next.Audit)
+	case next.Sighting != nil, next.Round != nil, next.Audit != nil:
+		b.history.add(r, next)
 	case next.Look != nil:
 		r.Looks = append(r.Looks, *next.Look)
-	case next.Round != nil:
-		r.Rounds = append(r.Rounds, *next.Round)
 	case next.ExtraReads != nil:
 		upsert(&r.ExtraReads, b.extraReads, extraReadsID{next.ExtraReads.At, next.ExtraReads.Route}, *next.ExtraReads, (*ExtraReads).merge)
 	case next.Leak != nil:
@@ -181,8 +180,7 @@ func (b *builder) begin(plan *Plan) error {
 		recording:  &Recording{Plan: *plan, Samples: map[string][]Sample{}},
 		lists:      b.lists,
 		steps:      map[string]int{},
-		writes:     map[int]int{},
-		sightings:  map[sightingID]int{},
+		history:    b.history,
 		leaks:      map[leakID]int{},
 		workers:    map[int]int{},
 		extraReads: map[extraReadsID]int{},

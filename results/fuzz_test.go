@@ -54,7 +54,7 @@ func TestAbsurdFiguresAreRefused(t *testing.T) {
 func TestALongValueIsNotKeptWhole(t *testing.T) {
 	watch, text := newTeam(t, 1).all[0].Watch("k", "page"), strings.Repeat("x", 1000)
 	watch.Observe(Observation{Text: []byte(text)})
-	if seen := watch.seen[0]; len(seen.spelling) > maxValueLength || seen.Value != NewValue(text) {
+	if seen := watch.seen[0]; len(seen.spelling) > maxValueLength || seen.value() != NewValue(text) {
 		t.Errorf("it is kept as %+v", seen)
 	}
 }

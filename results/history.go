@@ -1,7 +1,6 @@
 package results
 
 import (
-	"math"
 	"math/big"
 	"regexp"
 	"strings"
@@ -170,6 +169,9 @@ func NewValue(text string) Value {
 		// None of it is kept: a secret that was cut in two could no longer be masked.
 		return Value{Text: string(digest.Append(nil, text))}
 	}
+	if isPlainInteger(text) {
+		return Value{Text: text}
+	}
 	if decimalNumber.MatchString(text) {
 		if number, ok := new(big.Rat).SetString(text); ok {
 			places, _ := number.FloatPrec()
@@ -179,141 +181,9 @@ func NewValue(text string) Value {
 	return Value{Text: strings.ToValidUTF8(text, "\uFFFD")}
 }
 
-// valuesPerFlush caps the distinct values kept for a key and route between two
-// flushes. Only a field that changes by itself, such as a timestamp, exceeds it.
-const valuesPerFlush = 2048
-
-// Observation is one read that returned a value for a written key.
-type Observation struct {
-	Text        []byte
-	Absent      bool
-	Version     Version
-	Sent, Ended time.Duration
-	// Hit or Miss is set if the reply said so.
-	Hit, Miss bool
-}
-
-// Watch collects the reads of one written key on one read route.
-type Watch struct {
-	recorder   *Recorder
-	key, route string
-	seen       []*seenValue
-	// lastSent and lastEnded are of the observation that was sent last.
-	lastSent, lastEnded time.Duration
-	// last is the value of that observation.
-	last    *seenValue
-	latest  latestWrite
-	changed bool
-}
-
-// seenValue remembers the spelling that came from the target, so that the usual
-// read, which repeats it, is matched without parsing or allocating.
-type seenValue struct {
-	Sighting
-	spelling string
-	outdated outdating
-	changed  bool
-}
-
-// watchList has the watches that changed since the last flush.
-type watchList []*Watch
-
-// Watch returns a new watch of key on the named read route.
-func (r *Recorder) Watch(key, route string) *Watch {
-	return &Watch{recorder: r, key: key, route: route, lastSent: math.MinInt64}
-}
-
-// SeenAfter reports whether any observation was sent after the given moment.
-func (w *Watch) SeenAfter(moment time.Duration) bool {
-	w.recorder.watchMu.Lock()
-	defer w.recorder.watchMu.Unlock()
-	return w.lastSent > moment
-}
-
-// NoteWrite takes in a write to the key when it is sent, and again when it ends.
-func (w *Watch) NoteWrite(write Write) {
-	w.recorder.watchMu.Lock()
-	defer w.recorder.watchMu.Unlock()
-	w.latest.note(write)
-	for _, s := range w.seen {
-		s.outdated.note(write)
-	}
-}
-
-// Observe records a read.
-func (w *Watch) Observe(o Observation) {
-	if len(o.Text) > maxValueLength {
-		o.Text = []byte(NewValue(string(o.Text)).Text) // or thousands would be kept whole
-	}
-	w.recorder.watchMu.Lock()
-	defer w.recorder.watchMu.Unlock()
-	if !w.changed {
-		w.changed = true
-		w.recorder.watched = append(w.recorder.watched, w)
-	}
-	own, read := w.find(o), Sighting{FirstSent: o.Sent, FirstEnd: o.Ended, LastSent: o.Sent, Count: 1}
-	if o.Sent > w.lastSent {
-		if w.last != nil && w.last.id() != own.id() {
-			read.Resumed = o.Sent
-		}
-		w.lastSent, w.lastEnded, w.last = o.Sent, o.Ended, own
-	}
-	if o.Hit {
-		read.Hits = 1
-	} else if o.Miss {
-		read.Misses, read.LastMissSent, read.LastMissEnd = 1, o.Sent, o.Ended
-	}
-	read.Timings = own.outdated.time(o)
-	own.merge(read)
-	own.changed = true
-	if own.Replaced == 0 && own.LastSent < w.lastSent {
-		own.Replaced = w.lastEnded // a slow read, overtaken by one with another value
-	}
-	for _, other := range w.seen {
-		if other != own && other.Replaced == 0 && other.LastSent < o.Sent {
-			other.Replaced, other.changed = o.Ended, true
-		}
-	}
-}
-
-func (w *Watch) find(o Observation) *seenValue {
-	for i := len(w.seen) - 1; i >= 0; i-- {
-		s := w.seen[i]
-		if s.Overflow || s.spelling == string(o.Text) && s.Version == o.Version && s.Value.Absent == o.Absent {
-			return s
-		}
-	}
-	s := &seenValue{Sighting: Sighting{Key: w.key, Route: w.route, FirstSent: o.Sent, FirstEnd: o.Ended, LastSent: o.Sent}}
-	if len(w.seen) >= valuesPerFlush {
-		s.Overflow = true
-	} else {
-		s.spelling, s.Version = string(o.Text), o.Version
-		s.Value = NewValue(s.spelling)
-		s.Value.Absent = o.Absent
-		s.outdated = w.latest.outdates(s.Value)
-	}
-	w.seen = append(w.seen, s)
-	return s
-}
-
-// drain returns what changed. Only values that nothing has replaced yet stay in memory.
-func (l *watchList) drain() []Sighting {
-	var changed []Sighting
-	for _, w := range *l {
-		var current []*seenValue
-		for _, s := range w.seen {
-			if s.changed {
-				changed = append(changed, s.Sighting)
-			}
-			if s.Replaced == 0 && !s.Overflow {
-				s.Count, s.Hits, s.Misses, s.Timings, s.changed = 0, 0, 0, Timings{}, false
-				current = append(current, s)
-			}
-		}
-		w.seen, w.changed = current, false
-	}
-	*l = (*l)[:0]
-	return changed
+// isPlainInteger reports whether text is a whole number that is already in its one spelling, as most values are.
+func isPlainInteger(text string) bool {
+	return text != "" && text[0] != '0' && !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' })
 }
 
 // Readout is one read that was sent to check on a write. It is in no Cell and no Sighting.

@@ -146,28 +146,10 @@ func (r *Recorder) Flush(now time.Duration) (Recent, error) {
 	requests, recent := r.spare.drain(Span{r.flushed, now}, r.redact)
 	r.flushed = now
 
-	// Sightings are taken before writes, so that the file never has one without the write that caused it.
 	if r.plan.Workers > 0 {
 		requests = append(append(requests, r.workers.drain(now, &recent)...), record{Flushed: &now})
 	}
-	r.watchMu.Lock()
-	sightings := r.watched.drain()
-	r.watchMu.Unlock()
-	r.pendingMu.Lock()
-	records := r.pending
-	r.pending = nil
-	clear(r.extraReads)
-	r.pendingMu.Unlock()
-
-	for i := range sightings {
-		sightings[i].Value.Text = r.redact(sightings[i].Value.Text)
-		if r.plan.Workers > 0 {
-			sightings[i].LeaderLastSent = max(sightings[i].LastSent, 0)
-		} else {
-			sightings[i].FirstSent = 0
-		}
-		records = append(records, record{Sighting: &sightings[i]})
-	}
+	records := r.drainHistory(&recent)
 	r.write(r.keepFirstFailures(append(records, requests...), &recent))
 	return recent, r.err
 }
