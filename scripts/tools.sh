@@ -27,6 +27,7 @@ tool_table() {
 		prometheus     debian  prometheus                  prometheus
 		wrk            conda   wrk                         wrk
 		wrk            debian  wrk                         wrk
+		h2load         debian  nghttp2-client              h2load
 		k6             conda   k6                          k6
 		vegeta         go      github.com/tsenart/vegeta/v12@v12.13.0 vegeta
 		bombardier     go      github.com/codesenberg/bombardier@v1.2.6 bombardier

@@ -5,13 +5,12 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"slices"
 	"time"
-
-	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
 const connections = 64
@@ -24,31 +23,24 @@ type bench struct {
 
 	ctx context.Context
 	dir string
-	// url is nginx's.
+	// url is that of an nginx with the small JSON reply.
 	url string
 }
 
 func (b *bench) prepare(ctx context.Context) (release func(), err error) {
-	nginx, err := servers.StartNginx(ctx, func(port int) string {
-		return fmt.Sprintf(`
-			server {
-				access_log off;
-				keepalive_requests 100000000;
-				listen 127.0.0.1:%d backlog=4096;
-				default_type application/json;
-				add_header X-Cache HIT;
-				location / { return 200 '{"id":"k7","price":4900,"version":7,"degraded":false}'; }
-			}`, port)
-	})
-	if err != nil {
-		return nil, err
-	}
+	b.ctx = ctx
 	b.dir, err = os.MkdirTemp("", "cachedrill-bench-")
 	if err != nil {
-		_ = nginx.Close()
 		return nil, err
 	}
-	b.ctx, b.url = ctx, nginx.URL()
+	if err := errors.Join(writeBodies(b.dir), writeCertificate(b.dir)); err != nil {
+		return nil, errors.Join(err, os.RemoveAll(b.dir))
+	}
+	nginx, url, err := b.serve(smallJSON)
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(b.dir))
+	}
+	b.url = url
 	return func() { _, _ = nginx.Close(), os.RemoveAll(b.dir) }, nil
 }
 
@@ -71,6 +63,7 @@ func output(command *exec.Cmd) ([]byte, error) {
 
 // spread words the median of some figures, with the least and the greatest.
 func spread(format string, figures []float64) string {
-	sorted := slices.Sorted(slices.Values(figures))
-	return fmt.Sprintf(format+" ("+format+" to "+format+")", sorted[len(sorted)/2], sorted[0], sorted[len(sorted)-1])
+	return fmt.Sprintf(format+" ("+format+" to "+format+")", median(figures), slices.Min(figures), slices.Max(figures))
 }
+
+func median(figures []float64) float64 { return slices.Sorted(slices.Values(figures))[len(figures)/2] }

@@ -74,7 +74,7 @@ func (b *bench) drill(profile string) (*drilled, error) {
 // drillHits is drill for a run in which every reply must be a hit with a value.
 func (b *bench) drillHits(profile string) (*drilled, error) {
 	d, err := b.drill(profile)
-	if err == nil && (d.Hits != d.Sent || d.NoValue > 0 || d.Sent == 0) {
+	if err == nil && (d.Hits != d.Sent || d.NoValue > 0 || d.Timeouts+d.Failed+d.Unexpected > 0 || d.Sent == 0) {
 		err = fmt.Errorf("not every reply was a hit with a value: %+v", d.Counts)
 	}
 	return d, err

@@ -12,20 +12,22 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/shirou/gopsutil/v3/cpu"
 )
 
-// A measure prints one part of the table.
+// A measure prints one figure, or a few that belong together.
 type measure struct {
 	name string
 	take func(*bench) error
 }
 
+// measures are those beside the rows of the table.
 var measures = []measure{
-	{"closed", (*bench).closedLoop},
+	{"peers", (*bench).otherGenerators},
 	{"open", (*bench).highestOpenRate},
 	{"lag", (*bench).sendLag},
 	{"idle", (*bench).idle},
@@ -39,8 +41,15 @@ func main() {
 	flag.StringVar(&b.binary, "cachedrill", "cachedrill", "the `program` to measure")
 	flag.IntVar(&b.rounds, "rounds", 7, "how many interleaved rounds each ratio takes")
 	flag.DurationVar(&b.each, "each", 3*time.Second, "how long a client runs in a round, in whole seconds")
+	inflate := flag.Bool("inflate", false, "be the loop that only inflates pages; the row \"differ\" starts this")
 	flag.Parse()
-	if err := b.run(flag.Args()); err != nil {
+	var err error
+	if *inflate {
+		err = inflateFor(b.each)
+	} else {
+		err = b.run(flag.Args())
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -50,14 +59,9 @@ func (b *bench) run(chosen []string) error {
 	if b.rounds < 1 || b.each < time.Second {
 		return errors.New("give at least one round of one second")
 	}
-	var names []string
-	for _, m := range measures {
-		names = append(names, m.name)
-	}
-	for _, name := range chosen {
-		if !slices.Contains(names, name) {
-			return fmt.Errorf("there is no measure %q; choose from %v", name, names)
-		}
+	wanted, err := choose(chosen)
+	if err != nil {
+		return err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -66,15 +70,40 @@ func (b *bench) run(chosen []string) error {
 		return err
 	}
 	defer release()
-	for _, m := range measures {
-		if len(chosen) > 0 && !slices.Contains(chosen, m.name) {
-			continue
-		}
+	for _, m := range wanted {
 		if err := b.take(m); err != nil {
 			return fmt.Errorf("%s: %w", m.name, err)
 		}
 	}
 	return nil
+}
+
+// choose returns the named measures, or all if none is named. The name "table" stands for every row.
+func choose(chosen []string) ([]measure, error) {
+	var all []measure
+	for _, r := range rows {
+		all = append(all, measure{r.name, r.take})
+	}
+	all = append(all, measures...)
+	if len(chosen) == 0 {
+		return all, nil
+	}
+	names := make([]string, len(all))
+	for i, m := range all {
+		names[i] = m.name
+	}
+	var wanted []measure
+	for _, name := range chosen {
+		switch at := slices.Index(names, name); {
+		case at >= 0:
+			wanted = append(wanted, all[at])
+		case name == "table":
+			wanted = append(wanted, all[:len(rows)]...)
+		default:
+			return nil, fmt.Errorf("there is no measure %q; choose from table, %s", name, strings.Join(names, ", "))
+		}
+	}
+	return wanted, nil
 }
 
 // take also says how much time a virtual machine's host withheld, since that shows up as send lag.

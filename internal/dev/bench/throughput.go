@@ -10,9 +10,9 @@ import (
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
-// closedLoop runs cachedrill straight after each peer, since the machine's speed drifts within a round.
-func (b *bench) closedLoop() error {
-	fmt.Printf("HTTP, closed loop, %d connections\n", connections)
+// otherGenerators runs cachedrill straight after each peer, since the machine's speed drifts within a round.
+func (b *bench) otherGenerators() error {
+	fmt.Printf("Small JSON against other generators, %d in flight\n", connections)
 	installed, err := b.installedPeers()
 	if err != nil {
 		return err
@@ -21,7 +21,7 @@ func (b *bench) closedLoop() error {
 	all := make([]comparison, len(installed))
 	for range b.rounds {
 		for i, p := range installed {
-			theirs, err := b.rateOf(p)
+			theirs, err := b.speedOf(p, b.url)
 			if err != nil {
 				return err
 			}
@@ -29,7 +29,7 @@ func (b *bench) closedLoop() error {
 			if err != nil {
 				return err
 			}
-			all[i].add(ours.rate(), theirs)
+			all[i].add(ours.rate(), theirs.rate)
 		}
 	}
 	for i, p := range installed {
@@ -43,13 +43,13 @@ func (b *bench) highestOpenRate() error {
 	fmt.Printf("HTTP, highest open-loop rate with 99.9%% sent within %s, against wrk's closed loop\n", promptly)
 	var c comparison
 	for range b.rounds {
-		theirs, err := b.rateOf(wrk)
+		theirs, err := b.speedOf(wrk, b.url)
 		if err != nil {
 			return err
 		}
 		var held float64
 		for tenths := 10.0; tenths > 0 && held == 0; tenths-- {
-			rate := theirs * tenths / 10
+			rate := theirs.rate * tenths / 10
 			d, err := b.drill(httpProfile(b.url, b.each, fmt.Sprintf("rate: %.0f/s", rate)))
 			if err != nil {
 				return err
@@ -58,7 +58,7 @@ func (b *bench) highestOpenRate() error {
 				held = rate
 			}
 		}
-		c.add(held, theirs)
+		c.add(held, theirs.rate)
 	}
 	c.print(wrk.name)
 	return nil
