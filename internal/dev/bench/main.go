@@ -33,6 +33,7 @@ var measures = []measure{
 	{"idle", (*bench).idle},
 	{"valkey", (*bench).valkey},
 	{"memory", (*bench).memory},
+	{"length", (*bench).length},
 	{"frozen", (*bench).frozen},
 }
 
