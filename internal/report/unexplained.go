@@ -73,9 +73,9 @@ func (u *Unexplained) brief(told map[string]bool) []string {
 // unexplained has what is known of each broken bound that has no cause, and gives those bounds their lines in briefs.
 func (r Run) unexplained(causes []*diagnose.Cause, briefs [][]string) []*Unexplained {
 	all, told := make([]*Unexplained, len(causes)), map[string]bool{}
-	for i, result := range r.Judgement.Results {
+	for i, narrowed := range diagnose.Narrow(r.Recording, r.Judgement, causes) {
 		if causes[i] == nil {
-			all[i] = wordUnexplained(diagnose.Narrow(r.Recording, result))
+			all[i] = wordUnexplained(narrowed)
 			briefs[i] = all[i].brief(told)
 		}
 	}

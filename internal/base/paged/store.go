@@ -55,7 +55,7 @@ func (s *Store) add(text []byte) (offset int64) {
 
 func (s *Store) spill() {
 	if s.file == nil {
-		s.file = namelessFile()
+		s.file = NamelessFile()
 	}
 	if s.file == nil {
 		s.noRoom = true
@@ -73,8 +73,8 @@ func (s *Store) spill() {
 	s.file, s.inFile, s.held, s.noRoom = nil, 0, all, true
 }
 
-// namelessFile returns nil if there is no temporary folder to write to.
-func namelessFile() *os.File {
+// NamelessFile is a temporary file that goes when it is closed. It is nil if there is no temporary folder to write to.
+func NamelessFile() *os.File {
 	flags := os.O_RDWR | os.O_CREATE | os.O_EXCL
 	if runtime.GOOS == "windows" {
 		const deleteOnClose = 0x04000000 // an open file cannot be removed there

@@ -217,7 +217,11 @@ func (r Run) container() container {
 			"--index", "$(JOB_COMPLETION_INDEX)", "--listen", "$(POD_IP)",
 			"--leader", r.host(0), "--deputy", r.host(1), "--out", mountRoot + outVolume,
 		},
-		Env:   []variable{fromField("JOB_COMPLETION_INDEX", "metadata.annotations['"+indexKey+"']"), fromField("POD_IP", "status.podIP")},
+		Env: []variable{
+			fromField("JOB_COMPLETION_INDEX", "metadata.annotations['"+indexKey+"']"), fromField("POD_IP", "status.podIP"),
+			// The root is read-only, and what has no room in a temporary file stays in memory.
+			{Name: "TMPDIR", Value: mountRoot + outVolume},
+		},
 		Ports: []containerPort{{"workers", r.Port}},
 		// No CPU limit: throttling would make requests late.
 		Resources:                resources{map[string]string{"cpu": r.CPU, "memory": r.Memory}, map[string]string{"memory": r.Memory}},

@@ -147,11 +147,12 @@ type container struct {
 
 type variable struct {
 	Name      string `json:"name"`
+	Value     string `json:"value,omitempty"`
 	ValueFrom struct {
 		FieldRef struct {
 			FieldPath string `json:"fieldPath"`
 		} `json:"fieldRef"`
-	} `json:"valueFrom"`
+	} `json:"valueFrom,omitzero"`
 }
 
 type containerPort struct {

@@ -1,6 +1,8 @@
 package diagnose
 
 import (
+	"sync"
+
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/results"
@@ -26,13 +28,20 @@ type Setting struct {
 	Shows Finding
 }
 
-// Narrow says how far the recording narrows down the cause of a bound for which Explain has none.
-// It is nil if the bound was not broken, or there is nothing to add to the verdict.
-func Narrow(rec *results.Recording, result assertions.Result) *Unexplained {
-	if result.Verdict != assertions.Fail || result.When == nil {
-		return nil
+// Narrow says how far the recording narrows down the cause of each bound for which Explain gave none.
+// An entry is nil if the bound was not broken, or there is nothing to add to the verdict.
+func Narrow(rec *results.Recording, judgement assertions.Judgement, causes []*Cause) []*Unexplained {
+	all, run := make([]*Unexplained, len(causes)), sync.OnceValue(func() *timeline { return newTimeline(rec) })
+	for i, result := range judgement.Results {
+		if causes[i] == nil && result.Verdict == assertions.Fail && result.When != nil {
+			all[i] = narrow(run(), result)
+		}
 	}
-	u, run := &Unexplained{}, newTimeline(rec)
+	return all
+}
+
+func narrow(run *timeline, result assertions.Result) *Unexplained {
+	u := &Unexplained{}
 	switch m := metric.Named(result.Assertion.Metric); {
 	case m == metric.Leaks && len(result.Leaks) > 0:
 		u.Seen = evidence(Finding{Claim: LeaksAlsoMissed})
