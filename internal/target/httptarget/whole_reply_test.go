@@ -27,7 +27,8 @@ func checkWholeReply(t rapid.TB, text string, headOnly bool) (accepted bool) {
 		}
 		return false
 	}
-	c := connection{reader: bufio.NewReaderSize(strings.NewReader(text), initialHeaderBytes), body: body{budget: newMemoryBudget()}}
+	c := connection{reader: bufio.NewReaderSize(strings.NewReader(text), initialHeaderBytes), body: body{budget: &memoryBudget{}}}
+	c.body.budget.free.Store(sharedBytes)
 	err := c.readHeaders(headOnly)
 	if err == nil {
 		err = c.readBody(true)
