@@ -31,6 +31,8 @@ const (
 	readBytes     = 64 << 10
 	// closeWithin is how long a server has to take the last frames of a connection.
 	closeWithin = time.Second
+	// pingWithin is how long it has to answer the PING that follows a timeout.
+	pingWithin = time.Second
 
 	// These are the protocol's own.
 	frameHeaderBytes = 9
@@ -82,6 +84,9 @@ type Conn struct {
 	// alarm rings at alarmAt, which is no later than any stream's deadline, or zero.
 	alarm   *time.Timer
 	alarmAt time.Time
+	// awaitsPing is set from a PING until its answer, which is due at pingDue. No other is sent before then.
+	awaitsPing bool
+	pingDue    time.Time
 }
 
 // Open greets the server, and returns once that has stated its stream limit. After an error the caller closes the socket.
@@ -182,7 +187,7 @@ func (c *Conn) ringBy(deadline time.Time) {
 func (c *Conn) expire() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	now, waiting := time.Now(), len(c.queued)
+	now, waiting := time.Now(), len(c.queued)+len(c.open)
 	c.alarmAt = time.Time{}
 	c.queued = slices.DeleteFunc(c.queued, func(s *Stream) bool {
 		if now.Before(s.deadline) {
@@ -192,16 +197,30 @@ func (c *Conn) expire() {
 		s.finish(os.ErrDeadlineExceeded, true)
 		return true
 	})
-	// A request that could not even be written shows that the server has stopped reading.
-	if len(c.queued) < waiting {
-		c.drain()
-	}
 	for _, s := range c.open {
 		if now.Before(s.deadline) {
 			c.ringBy(s.deadline)
 		} else {
 			c.cancel(s, http2.ErrCodeCancel, os.ErrDeadlineExceeded)
 		}
+	}
+	c.checkAlive(now, len(c.queued)+len(c.open) < waiting)
+}
+
+// checkAlive tells a slow request from a dead connection, which would otherwise
+// take requests for as long as TCP goes on trying, even after the server is back.
+func (c *Conn) checkAlive(now time.Time, timedOut bool) {
+	switch {
+	case c.draining, now.Before(c.pingDue):
+	case c.awaitsPing:
+		c.drain()
+	case timedOut:
+		c.awaitsPing, c.pingDue = true, now.Add(pingWithin)
+		_ = c.framer.WritePing(false, [8]byte{})
+		c.wakeWriter()
+	}
+	if c.awaitsPing && !c.draining {
+		c.ringBy(c.pingDue)
 	}
 }
 

@@ -336,12 +336,13 @@ func TestEachStreamIsCancelledAtItsOwnDeadline(t *testing.T) {
 		early.is("waiting")
 		time.Sleep(1)
 		early.is("failed", "timeout")
+		_ = p.WritePing(true, [8]byte{})
 		next := p.get()
 		time.Sleep(timeout - time.Second - 1)
 		late.is("waiting")
 		time.Sleep(1)
 		late.is("failed", "timeout")
-		p.hears("HEADERS 1 end", "HEADERS 3 end", "RST_STREAM 3 CANCEL", "HEADERS 5 end", "RST_STREAM 1 CANCEL")
+		p.hears("HEADERS 1 end", "HEADERS 3 end", "RST_STREAM 3 CANCEL", "PING", "HEADERS 5 end", "RST_STREAM 1 CANCEL", "PING")
 
 		// The reply that comes too late puts an entry into the table, which the next one names.
 		p.headers(1, true, ":status=200", "x-cache=HIT")
@@ -351,6 +352,23 @@ func TestEachStreamIsCancelledAtItsOwnDeadline(t *testing.T) {
 			t.Error(got, late.Status)
 		}
 	})
+}
+
+func TestAConnectionThatAnswersNoPingAfterATimeoutIsGivenUp(t *testing.T) {
+	for _, alive := range []bool{true, false} {
+		script(t, func(p *peer) {
+			p.get()
+			time.Sleep(timeout)
+			p.hears("HEADERS 1 end", "RST_STREAM 1 CANCEL", "PING")
+			begun := p.get()
+			if alive {
+				_ = p.WritePing(true, [8]byte{})
+			}
+			time.Sleep(pingWithin)
+			begun.is("waiting")
+			p.get().is(map[bool]string{true: "waiting", false: "untouched"}[alive])
+		})
+	}
 }
 
 func TestAServerThatStopsReadingIsGivenUp(t *testing.T) {
@@ -364,7 +382,7 @@ func TestAServerThatStopsReadingIsGivenUp(t *testing.T) {
 		time.Sleep(timeout)
 		stuck.is("failed", "timeout")
 		behind.is("untouched", "timeout")
-		time.Sleep(2 * closeWithin)
+		time.Sleep(pingWithin + 2*closeWithin)
 		if p.WritePing(false, [8]byte{}) == nil || p.conn.Limit() > 0 || framed > 2*batchBytes {
 			t.Errorf("%d bytes were framed, and the limit is %d", framed, p.conn.Limit())
 		}

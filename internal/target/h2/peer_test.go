@@ -102,7 +102,7 @@ func (p *peer) describe(frame http2.Frame) string {
 	case *http2.SettingsFrame:
 		return "SETTINGS" + flag(f.IsAck(), "ack")
 	case *http2.PingFrame:
-		return "PING " + string(f.Data[:]) + flag(f.IsAck(), "ack")
+		return "PING" + flag(f.IsAck(), string(f.Data[:])+" ack")
 	case *http2.HeadersFrame:
 		p.blocks[f.StreamID] = bytes.Clone(f.HeaderBlockFragment())
 		return fmt.Sprint("HEADERS ", f.StreamID, flag(f.StreamEnded(), "end"))

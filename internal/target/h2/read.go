@@ -231,7 +231,9 @@ func (r *reader) readControl(head http2.FrameHeader) error {
 			r.wakeWriter()
 		}
 	case *http2.PingFrame:
-		if !frame.IsAck() {
+		if frame.IsAck() {
+			r.awaitsPing = false
+		} else {
 			_ = r.framer.WritePing(true, frame.Data)
 			r.wakeWriter()
 		}
