@@ -389,7 +389,7 @@ func TestAServerThatStopsReadingIsGivenUp(t *testing.T) {
 	}, http2.Setting{ID: http2.SettingInitialWindowSize, Val: 1 << 30})
 }
 
-func TestAnswersToAServerThatDoesNotReadAreBounded(t *testing.T) {
+func TestSweepPingsFromAServerThatDoesNotRead(t *testing.T) {
 	script(t, func(p *peer) {
 		defer p.stopReading()()
 		waiting := p.get()

@@ -25,7 +25,7 @@ func checkDecoding(t interface{ Fatalf(string, ...any) }, ours *block, theirs []
 	}
 }
 
-func TestTheDecoderReadsWhatTheLibraryEncodes(t *testing.T) {
+func TestSweepTheDecoderOverWhatTheLibraryEncodes(t *testing.T) {
 	names := rapid.SampledFrom([]string{"age", "date", "x-cache", "x-a", strings.Repeat("n", 300)})
 	values := rapid.Custom(func(t *rapid.T) string {
 		return strings.Repeat(rapid.SampledFrom([]string{"a", "b", "{~"}).Draw(t, "text"), rapid.SampledFrom([]int{0, 1, 3, 127, 128, 700, 1900, 4100}).Draw(t, "times"))
