@@ -57,17 +57,18 @@ func (r *Extractor) Recall(table *BodyTable, m *Message, body, encoding []byte, 
 	}
 	contentType, _ := m.header("Content-Type")
 	key := keyOf(source.seeds, body, encoding, contentType)
-	at := table.find(key)
+	at, isNew := table.find(key)
 	// Most replies only read the count, so that the cores need not pass it between them.
 	count := source.newInARow.Load()
-	if at == nil {
-		if count < maxNewBodies {
-			source.newInARow.Add(1)
-		}
-		return false
-	}
-	if count != 0 {
+	switch {
+	case isNew && count < maxNewBodies:
+		source.newInARow.Add(1)
+	case !isNew && count != 0:
 		source.newInARow.Store(0)
+	}
+	// A page takes so long to parse that it is kept at first sight, unless the route's pages do not seem to repeat.
+	if isNew && (!source.parses || count >= maxNewBodies) {
+		return false
 	}
 	*memo = Memo{table: table, key: key, at: at, learned: memo.learned[:0]}
 	if entry := at.Load(); entry != nil && entry.key == key {

@@ -13,7 +13,7 @@ const (
 	entryOverhead = 48
 )
 
-// BodyTable has what was read from the bodies that came more than once. It takes no lock, and does not keep the bodies.
+// BodyTable has what was read from earlier bodies. It takes no lock, and does not keep the bodies.
 // Which of them it knows is a matter of chance, and changes only how long a reply takes to read.
 type BodyTable struct {
 	// sets makes them when they are first needed, which for small replies is never.
@@ -29,7 +29,7 @@ func NewBodyTable(bodies int, maxBytes int64) *BodyTable {
 	return &BodyTable{maxBytes: maxBytes, sets: sync.OnceValue(func() []bodySet { return make([]bodySet, max(bodies/bodyWays, 1)) })}
 }
 
-// bodySet gives a body a tag when it first comes, and an entry only when it comes again. So pages that never repeat take no memory.
+// bodySet gives a body a tag when it first comes, and as a rule an entry only when it comes again. So pages that never repeat take no memory.
 // A tag is a hint: two requests may race to fill one way, and only the key in the entry says whose that is.
 type bodySet struct {
 	tags    [bodyWays]atomic.Uint32
@@ -60,19 +60,19 @@ func keyOf(seeds [2]maphash.Seed, body, encoding []byte, contentType string) bod
 	return bodyKey{maphash.Comparable(seeds[0], all), maphash.Comparable(seeds[1], all)}
 }
 
-// find returns the place of a body's entry, which may be empty or another's. If the body is new, it notes it and returns nil.
-func (t *BodyTable) find(key bodyKey) *atomic.Pointer[bodyEntry] {
+// find returns the place of a body's entry, which may be empty or another's. A new body is given a place.
+func (t *BodyTable) find(key bodyKey) (at *atomic.Pointer[bodyEntry], isNew bool) {
 	sets := t.sets()
 	set, tag := &sets[key[0]%uint64(len(sets))], uint32(key[1])|1
 	for way := range set.tags {
 		if set.tags[way].Load() == tag {
-			return &set.entries[way]
+			return &set.entries[way], false
 		}
 	}
 	way := set.leastUseful(t.turn.Add(1))
 	t.put(&set.entries[way], nil)
 	set.tags[way].Store(tag)
-	return nil
+	return &set.entries[way], true
 }
 
 // leastUseful prefers a way that was never used, and then one whose body came only once.

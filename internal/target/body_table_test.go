@@ -50,6 +50,21 @@ func TestABodyIsReadOnlyTwice(t *testing.T) {
 	}
 }
 
+func TestAPageIsParsedOnlyOnceWhilePagesRepeat(t *testing.T) {
+	r := newBodyReader(1<<14, 1<<20)
+	r.extractor.source.parses = true
+	for range 10 {
+		r.read(t, "popular")
+	}
+	parsed := r.afresh.Load()
+	for nonce := range 4 * maxNewBodies {
+		r.read(t, fmt.Sprint(nonce))
+	}
+	if kept := r.table.held.Load() / entryOverhead; parsed != 1 || kept > 2*maxNewBodies {
+		t.Errorf("a page was parsed %d times, and about %d that came once are kept", parsed, kept)
+	}
+}
+
 func TestBodiesThatNeverRepeatTakeNoRoomAndAreSeldomLookedUp(t *testing.T) {
 	const nonces = 8000
 	r := newBodyReader(64, 1<<20)

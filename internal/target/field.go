@@ -72,7 +72,7 @@ type Message struct {
 	Clock   interface{ Now() time.Duration }
 	Parsing time.Duration
 
-	// memo is nil unless the body has come before.
+	// memo is nil unless the body is in the table, or is to go there.
 	memo *Memo
 
 	checked, isJSON bool

@@ -1,13 +1,12 @@
 package target
 
 import (
-	"encoding/binary"
 	"fmt"
-	"math/bits"
 	"regexp"
 	"regexp/syntax"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 )
@@ -21,46 +20,45 @@ const minSkippedText = 256
 // In (?i)(\d+) items, the literal is " item" and only digits can come before it. So a match begins within the digits in front of
 // some " item", and the expression need be tried only there.
 type shortcut struct {
-	// literal is ASCII, with caseBit set in each byte.
-	literal []byte
+	literal *literalFinder
 	// before has every byte that a match can have in front of the literal.
 	before byteSet
 	// near passes over one byte, which \b and ^ need to see, and then finds the first match that begins in a run of such bytes or at its end.
 	near *regexp.Regexp
 }
 
-// caseBit makes a letter small. It also makes some other bytes alike, which only gives more places to try.
-const caseBit = 0x20
-
 // newShortcut returns nil if the expression has no such literal, or needs none.
 func newShortcut(pattern *regexp.Regexp) *shortcut {
-	const enough = 3
+	// A literal of enough bytes is seldom there by chance, and a long one is found sooner here than by package regexp.
+	const enough, long = 3, 8
 	tree, err := syntax.Parse(pattern.String(), syntax.Perl)
-	if prefix, _ := pattern.LiteralPrefix(); err != nil || len(prefix) >= enough {
+	if err != nil {
 		return nil
 	}
 	var s shortcut
 	var passed, beforeRun byteSet
-	var run []byte
+	var run, longest []byte
 	for _, part := range sequenceOf(tree) {
 		if !isPlainASCII(part) {
 			passed.addAllOf(part)
 			run, beforeRun = nil, passed
 			// After something like .*, a longer literal says little of where the match begins.
-			if len(s.literal) >= enough && !slices.Contains(passed[' ':'~'], false) {
+			if len(longest) >= enough && !slices.Contains(passed[' ':'~'], false) {
 				break
 			}
 			continue
 		}
 		passed.addAllOf(part)
-		run = append(run, byte(part.Rune[0])|caseBit)
-		if len(run) > len(s.literal) {
-			s.literal, s.before = run, beforeRun
+		run = append(run, byte(part.Rune[0]))
+		if len(run) > len(longest) {
+			longest, s.before = run, beforeRun
 		}
 	}
-	if len(s.literal) == 0 {
+	prefix, _ := pattern.LiteralPrefix()
+	if len(longest) == 0 || len(prefix) >= enough && len(longest) < long {
 		return nil
 	}
+	s.literal = newLiteralFinder(longest)
 	s.near, err = regexp.Compile(`\A(?s:.)` + s.before.class() + `*?(?:` + pattern.String() + `)`)
 	if err != nil {
 		return nil // as when a \Q has no \E
@@ -147,12 +145,16 @@ func (s *byteSet) class() string {
 	return "[" + string(members) + "]"
 }
 
+var textReaders = sync.Pool{New: func() any { return new(strings.Reader) }}
+
 // match returns what pattern.FindStringSubmatchIndex would, apart from where the whole match begins.
 func (s *shortcut) match(pattern *regexp.Regexp, text string) []int {
-	var rest strings.Reader
+	// A reader shows how far a try has read.
+	rest := textReaders.Get().(*strings.Reader)
+	defer textReaders.Put(rest)
 	// Tries that each read far would take quadratic time. Once they have read as much as the text has, one pass does the job.
 	budget := len(text)
-	for at := s.nextLiteral(text, 0); at >= 0; at = s.nextLiteral(text, at+1) {
+	for at := s.literal.next(text, 0); at >= 0; at = s.literal.next(text, at+1) {
 		from := at - 1
 		for from >= 0 && s.before[text[from]] {
 			from--
@@ -161,7 +163,7 @@ func (s *shortcut) match(pattern *regexp.Regexp, text string) []int {
 			return pattern.FindStringSubmatchIndex(text)
 		}
 		rest.Reset(text[from:])
-		match := s.near.FindReaderSubmatchIndex(&rest)
+		match := s.near.FindReaderSubmatchIndex(rest)
 		for i := range match {
 			if match[i] >= 0 {
 				match[i] += from
@@ -173,37 +175,4 @@ func (s *shortcut) match(pattern *regexp.Regexp, text string) []int {
 		budget -= len(text) - from - rest.Len()
 	}
 	return nil
-}
-
-// nextLiteral returns the first place from there on that has the literal, or -1. It looks for its two ends at eight places at once.
-func (s *shortcut) nextLiteral(text string, from int) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	last := len(s.literal) - 1
-	heads, tails := ones*uint64(s.literal[0]), ones*uint64(s.literal[last])
-	for ; from+last+8 <= len(text); from += 8 {
-		differ := (wordAt(text, from) | ones*caseBit ^ heads) | (wordAt(text, from+last) | ones*caseBit ^ tails)
-		// This sets the high bit of every byte that is zero, and of few others.
-		for zeros := (differ - ones) &^ differ & highs; zeros != 0; zeros &= zeros - 1 {
-			if at := from + bits.TrailingZeros64(zeros)/8; s.isAt(text, at) {
-				return at
-			}
-		}
-	}
-	for ; from+last < len(text); from++ {
-		if s.isAt(text, from) {
-			return from
-		}
-	}
-	return -1
-}
-
-func wordAt(text string, at int) uint64 { return binary.LittleEndian.Uint64([]byte(text[at : at+8])) }
-
-func (s *shortcut) isAt(text string, at int) bool {
-	for i, b := range s.literal {
-		if text[at+i]|caseBit != b {
-			return false
-		}
-	}
-	return true
 }

@@ -44,9 +44,23 @@ func TestSweepShortcutsAgainstPackageRegexp(t *testing.T) {
 	}
 }
 
+func TestALiteralIsFoundWhereverItStands(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 2000 {
+		literal := "a" + anyOf(random, 16, "a", "B", "c")
+		text := anyOf(random, 20, "A", "b", "c", literal[1:]) + anyOf(random, 2, strings.ToUpper(literal)) + anyOf(random, 6, "a", "b")
+		got, want := newLiteralFinder([]byte(literal)).next(text, 0), strings.Index(strings.ToLower(text), strings.ToLower(literal))
+		if got != want {
+			t.Fatalf("%q in %q: %d, want %d", literal, text, got, want)
+		}
+	}
+}
+
 func TestAShortcutGoesByTheMostTellingLiteral(t *testing.T) {
 	for expression, want := range map[string]string{
 		`(?i)<SPAN class="price">(\d+)`: `="price">`,
+		`class="price">(\d+)`:           `class="price">`,
+		`<h1>(\d+)`:                     "",
 		`(\d+) items`:                   " items",
 		`\bTotal: (\d+)`:                "total: ",
 		`(?i)<h1>(.*)</header>`:         "<h1>",
@@ -55,7 +69,7 @@ func TestAShortcutGoesByTheMostTellingLiteral(t *testing.T) {
 	} {
 		var got string
 		if s := newShortcut(regexp.MustCompile(expression)); s != nil {
-			got = string(s.literal)
+			got = string(s.literal.text)
 		}
 		if got != want {
 			t.Errorf("%s goes by %q, want %q", expression, got, want)

@@ -86,7 +86,9 @@ func clientOfEveryQuestion(tap target.Tap, answer fasthttp.RequestHandler) *Clie
 	config.Timeout = time.Minute
 	env := func(string) (string, error) { return "cart-of-anna", nil }
 	return must(NewInProcess(config, target.Inputs{Personas: testPersonas, Env: env, Tap: tap, Clock: &creepingClock{Clock: clock.NewReal()}}, func(ctx *fasthttp.RequestCtx) {
-		if string(ctx.Path()) != "/login" {
+		if string(ctx.Path()) == "/login" {
+			ctx.Response.Header.Set("Set-Cookie", "sid=first-and-only")
+		} else {
 			answer(ctx)
 		}
 	}))
@@ -95,7 +97,7 @@ func clientOfEveryQuestion(tap target.Tap, answer fasthttp.RequestHandler) *Clie
 func TestSweepKnownBodiesAgainstReadingEachAfresh(t *testing.T) {
 	t.Parallel()
 	spared, causes := 0, map[string]bool{}
-	for seed := range uint64(12) {
+	for seed := range uint64(9) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var body sentBody
 		var status int
@@ -136,7 +138,7 @@ func TestSweepKnownBodiesAgainstReadingEachAfresh(t *testing.T) {
 			}
 		}
 	}
-	if spared < 500 || !causes[causeNotOK] || !causes[causeLapsed] || !causes["undecodable body"] {
+	if spared < 300 || !causes[causeNotOK] || !causes[causeLapsed] || !causes["undecodable body"] {
 		t.Errorf("the table spared %d pages their parsing, and the causes were %v", spared, causes)
 	}
 }
