@@ -3,6 +3,7 @@ package units
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 )
 
@@ -51,11 +52,16 @@ var bandwidthUnits = map[string]float64{
 	"kbps": 1e3 / 8, "mbps": 1e6 / 8, "gbps": 1e9 / 8,
 }
 
+// caseSaysOtherwise matches the units whose usual meaning is eight times more or less than that of their lower case.
+var caseSaysOtherwise = regexp.MustCompile(`([KMGT]i?b\s*/\s*s|Bps)\s*$`)
+
 // UnmarshalText reads 1GB/s or 10Gbit/s. Case does not matter, so bits must be spelt out.
 func (b *Bandwidth) UnmarshalText(text []byte) error {
 	n, unit, err := numberAndUnit(string(text))
 	size, known := bandwidthUnits[unit]
 	switch {
+	case err == nil && caseSaysOtherwise.Match(text):
+		return fmt.Errorf("%s could be bits or bytes; write bits as in 10Gbit/s, or bytes as in 10GB/s", text)
 	case err != nil || !known && (unit != "" || n != 0):
 		return fmt.Errorf("%q is not a bandwidth; write bytes a second, such as 100MB/s, or bits, such as 10Gbit/s", text)
 	case n < 0 || n*size > float64(maxBytes):

@@ -32,7 +32,7 @@ func TestBandwidths(t *testing.T) {
 			t.Errorf("%q read as %g (%v), and as %g once written; want %g", text, got, err, again, want)
 		}
 	}
-	for _, text := range []string{"1GB", "1000", "/s", "-1GB/s", "1e30GB/s", "1GB/m"} {
+	for _, text := range []string{"1GB", "1000", "/s", "-1GB/s", "1e30GB/s", "1GB/m", "10Gb/s", "100 Mb/s", "100MBps"} {
 		if new(Bandwidth).UnmarshalText([]byte(text)) == nil {
 			t.Errorf("%q was accepted", text)
 		}
