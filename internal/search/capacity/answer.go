@@ -88,7 +88,7 @@ func (s Settings) answer(trials []Trial) Answer {
 	a.AtLeast, a.Verdict = a.Outcome != found && a.Outcome != none, s.verdict(a.Outcome, p)
 	if p.failed.exists() {
 		a.nameBroken(firstAt(trials, p.failed, assertions.Fail))
-		a.nameResource(trials)
+		a.nameResource(trials, p.failed.scale)
 	}
 	if a.Outcome == atMax && s.Max < s.Need {
 		a.Warnings = append(a.Warnings, fmt.Sprintf("--max is below 1, so the profile's own load was not tried; raise it, or give --need %s", scaleText(s.Max)))
@@ -134,10 +134,11 @@ func (a Answer) brokenIn(failed Trial) []report.TrialBound {
 	return broken
 }
 
-func (a *Answer) nameResource(trials []Trial) {
+// nameResource passes over a failure below failsAt, which the search has set aside.
+func (a *Answer) nameResource(trials []Trial, failsAt float64) {
 	var decided []resource.Trial
 	for _, t := range trials {
-		if t.Verdict != assertions.Inconclusive {
+		if t.Verdict == assertions.Pass || t.Verdict == assertions.Fail && t.Scale >= failsAt {
 			decided = append(decided, resource.Trial{Scale: t.Scale, Failed: t.Verdict == assertions.Fail, Summary: t.Resources})
 		}
 	}
