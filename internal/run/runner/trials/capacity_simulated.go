@@ -50,8 +50,6 @@ type simulatedTrials struct {
 
 	// slots holds a token for each simulation that is running.
 	slots chan struct{}
-	// onlyWhole is set once short trials have misled the search.
-	onlyWhole bool
 	// wholeTrials has each variant's latest, or nil, and busy counts those that are running.
 	wholeTrials []*wholeTrial
 	busy        atomic.Int32
@@ -115,14 +113,14 @@ func (s *simulatedTrials) run(ctx context.Context, search capacity.Search) error
 	search.Discard, search.Busy = s.discard, s.busyWorkers
 	search.Keep = func(variant int, trial capacity.Trial) error {
 		err := keep(variant, trial)
-		if search.Workers > 1 && !s.onlyWhole {
+		if search.Workers > 1 && s.Settings.ShortTrial > 0 {
 			s.followAnswer(ctx, variant)
 		}
 		return err
 	}
 	search.RunTrial = func(ctx context.Context, step capacity.Step) (*capacity.Trial, error) {
 		// The verdict rests on the scale that is needed, so that one is always tried in full.
-		return s.try(ctx, step, step.Repeat, nil, !s.onlyWhole && step.Scale != s.Settings.Need, true)
+		return s.try(ctx, step, step.Repeat, nil, step.Scale != s.Settings.Need, true)
 	}
 	for {
 		err := search.Run(ctx)
@@ -133,7 +131,8 @@ func (s *simulatedTrials) run(ctx context.Context, search capacity.Search) error
 		if err != nil || stands {
 			return err
 		}
-		s.onlyWhole, search.Made = true, nil
+		// Short trials have misled the search. In the plan they would make every fix seem to buy the difference.
+		s.Settings.ShortTrial, s.found.Settings.ShortTrial, search.Made = 0, 0, nil
 		for _, v := range s.found.Variants {
 			search.Made = append(search.Made, v.Trials)
 		}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -96,9 +97,13 @@ func TestSweepShortTrialsFindASteadyLimit(t *testing.T) {
 func TestSweepAWholeTrialCorrectsShortOnes(t *testing.T) {
 	v := searchWithShortTrials(t, `{duration: 20s, keys: {count: 1},
 		shop: {ttl: 19s, cache: {shards: 1, max_ops: 400/s}, database: {connections: 1, query_time: 50ms}},
-		workloads: [{name: reads, type: zipf, rate: 50/s, arrivals: even}], assertions: [{metric: latency, percentile: 100, max: 400ms}]}`, 0)
+		workloads: [{name: reads, type: zipf, rate: 50/s, arrivals: even}], assertions: [{metric: latency, percentile: 100, max: 400ms}]}`, 1e6)
 	misled := slices.ContainsFunc(v.Trials, func(trial capacity.Trial) bool { return trial.Verdict == assertions.Pass && trial.PeakRate > 300 })
 	if !misled || v.PeakRate > 200 {
 		t.Errorf("%+v", v)
+	}
+	shard := v.Fixes[slices.IndexFunc(v.Fixes, func(c capacity.Case) bool { return strings.HasPrefix(c.Name, "a shard") })]
+	if shard.Trials == 0 || shard.Shortened || shard.PeakRate > 200 {
+		t.Errorf("a second shard does nothing for one key, and got %+v", shard)
 	}
 }
