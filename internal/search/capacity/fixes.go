@@ -116,7 +116,7 @@ func defencesFor(p *profile.Profile) []defence {
 	}
 	slices.Sort(hot)
 	// Capped fills answer with a degraded page what they turn away, which must not pass for capacity.
-	fullAnswers := boundsOverride(withCeiling(p.Assertions, metric.DegradedRatio))
+	fullAnswers := boundsOverride(withCeiling(p.Assertions, metric.DegradedRatio, allBegun(p.Assertions)))
 	return []defence{
 		{name: "single-flight", applies: true, relieves: database},
 		{name: "stale-while-revalidate", applies: expires, relieves: database},

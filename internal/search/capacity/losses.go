@@ -9,22 +9,24 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/units"
-	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
 )
 
 // losses has the cases in which something goes at the peak, in place of the profile's own faults. isShort is set if the search's trials were shortened.
 func losses(p *profile.Profile, isShort bool) []*question {
-	at, name := peakBegins(p), "loss"
+	peak, name := firstPeak(p), "loss"
+	// It leaves a second before, to find the busiest shard in, and a third of the run after.
+	at := max(time.Second, min(peak.From, (p.Duration*2/3).Truncate(time.Second)))
 	// Under a large steady load the trials are short here too, and end soon after a failover would.
 	brief := at + max(10*time.Second, 3*p.Shop.Cache.FailoverTime)
 	for slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool { return w.Name == name }) {
 		name += "-2"
 	}
 	chaos := func(step string) string { return fmt.Sprintf("chaos=[{name: %s, type: %s, at: %s}]", name, step, at) }
-	bounds := boundsInALoss(p)
+	bounds := boundsInALoss(p, peak, at)
 	shard := &question{topic: aboutLoss, name: "the busiest shard lost", set: []string{chaos("kill-shard, shard: busiest"), boundsOverride(bounds)}}
 	replica := &question{topic: aboutLoss, name: "a database replica lost", set: []string{chaos("lose-replica"), boundsOverride(bounds)}}
 	cold := &question{topic: aboutLoss, name: "a cold cache", set: []string{chaos("flush"), boundsOverride(bounds)}}
@@ -55,8 +57,8 @@ func losses(p *profile.Profile, isShort bool) []*question {
 	return all
 }
 
-// peakBegins is when the load first comes near its peak. It leaves a second before, to find the busiest shard in, and a third of the run after.
-func peakBegins(p *profile.Profile) time.Duration {
+// firstPeak is the interval in which the load first comes near its peak: if it can be, one in which all bounds have begun.
+func firstPeak(p *profile.Profile) results.Span {
 	const parts = 200
 	width := max(time.Second, (p.Duration / parts).Truncate(time.Second))
 	var rates []float64
@@ -68,8 +70,28 @@ func peakBegins(p *profile.Profile) time.Duration {
 		rates = append(rates, requests)
 	}
 	peak := slices.Max(rates)
-	first := time.Duration(slices.IndexFunc(rates, func(rate float64) bool { return rate >= 0.98*peak })) * width
-	return max(time.Second, min(first, (p.Duration*2/3).Truncate(time.Second)))
+	isPeak := func(rate float64) bool { return rate >= 0.98*peak }
+	first, begun := slices.IndexFunc(rates, isPeak), min(int((allBegun(p.Assertions)+width-1)/width), len(rates))
+	later := slices.IndexFunc(rates[begun:], isPeak)
+	if later >= 0 {
+		first = begun + later
+	}
+	return results.Span{From: time.Duration(first) * width, To: time.Duration(first+1) * width}
+}
+
+// allBegun is the latest start of a bound on the service, such as one that waits for a cold cache to fill.
+func allBegun(bounds []assertions.Assertion) (from time.Duration) {
+	for _, a := range bounds {
+		if isOnService(a) {
+			from = max(from, a.From)
+		}
+	}
+	return from
+}
+
+// isOnService reports whether a bound says that users are still served. A hit ratio falls with a shard at any load.
+func isOnService(a assertions.Assertion) bool {
+	return a.Min == nil && slices.Contains([]string{metric.Latency.Name, metric.ErrorRatio.Name, metric.DegradedRatio.Name, metric.DBDemand.Name, metric.DBQPS.Name}, a.Metric)
 }
 
 // recoveryWindow is the last part of a run that has had time to recover from a trigger. A short run is made longer if all its load goes on to the end.
@@ -88,29 +110,33 @@ func recoveryWindow(p *profile.Profile, trigger time.Duration, isShort bool) (fr
 	return (trigger + (duration-trigger)*4/5).Truncate(time.Second), duration
 }
 
-// boundsInALoss has the profile's bounds that say whether users are still served, each for the whole run. A hit ratio falls
-// with a shard at any load, and a bound that the profile keeps clear of its own faults was not meant for one.
-func boundsInALoss(p *profile.Profile) (bounds []assertions.Assertion) {
-	isStep := func(name string) bool {
-		return slices.ContainsFunc(p.Chaos, func(step fault.Step) bool { return step.Name == name })
+// boundsInALoss has the profile's bounds on the service, each from the loss or earlier to the end of the run.
+// One that the profile keeps clear of its own faults, or of its peak, was not meant for a loss at the peak.
+func boundsInALoss(p *profile.Profile, peak results.Span, at time.Duration) (bounds []assertions.Assertion) {
+	// A scope's other names are those of chaos steps.
+	stepOrPeak := func(name string) bool {
+		return !slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool {
+			from, to := w.Span(p.Catalog(), p.Duration, 1)
+			return w.Name == name && (to <= peak.From || from >= peak.To)
+		})
 	}
-	ofService := []string{metric.Latency.Name, metric.ErrorRatio.Name, metric.DegradedRatio.Name, metric.DBDemand.Name, metric.DBQPS.Name}
 	for _, a := range p.Assertions {
-		clearOfFaults := a.After != "" || slices.ContainsFunc(a.Except, isStep) || a.To != nil && *a.To < p.Duration
-		if slices.Contains(ofService, a.Metric) && a.Min == nil && !clearOfFaults {
-			a.From, a.To, a.During, a.Except = 0, nil, nil, nil
+		keptClear := a.After != "" || a.To != nil && *a.To < p.Duration ||
+			slices.ContainsFunc(a.Except, stepOrPeak) || len(a.During) > 0 && !slices.ContainsFunc(a.During, stepOrPeak)
+		if isOnService(a) && !keptClear {
+			a.From, a.To, a.During, a.Except = min(a.From, at), nil, nil, nil
 			bounds = append(bounds, a)
 		}
 	}
-	return withCeiling(bounds, metric.ErrorRatio)
+	return withCeiling(bounds, metric.ErrorRatio, min(allBegun(p.Assertions), at))
 }
 
 // withCeiling adds a bound of 1% on a ratio of all requests that has none.
-func withCeiling(bounds []assertions.Assertion, m *metric.Metric) []assertions.Assertion {
+func withCeiling(bounds []assertions.Assertion, m *metric.Metric, from time.Duration) []assertions.Assertion {
 	if slices.ContainsFunc(bounds, func(a assertions.Assertion) bool { return a.Metric == m.Name }) {
 		return bounds
 	}
-	return append(slices.Clip(bounds), assertions.Assertion{Metric: m.Name, Max: &assertions.Limit{Value: 0.01, Unit: assertions.Ratio}})
+	return append(slices.Clip(bounds), assertions.Assertion{Metric: m.Name, From: from, Max: &assertions.Limit{Value: 0.01, Unit: assertions.Ratio}})
 }
 
 // boundsOverride replaces a profile's assertions.

@@ -1,8 +1,11 @@
 package capacity
 
 import (
+	"slices"
 	"testing"
+	"time"
 
+	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/resource"
 )
@@ -47,4 +50,28 @@ func parsed(t *testing.T, text string, set ...string) *profile.Profile {
 		t.Fatal(err)
 	}
 	return p
+}
+
+func TestALossIsJudgedByTheBoundsThatHoldAtThePeak(t *testing.T) {
+	const sale = "workloads=[{name: calm, type: zipf, rate: 100/s, for: 12s}, {name: sale, type: zipf, rate: 500/s, at: 12s}]"
+	for _, c := range []struct {
+		scope, load string
+		at, from    time.Duration
+		kept        bool
+	}{
+		{"every: 1s", "seed=1", time.Second, 0, true},
+		{"from: 10s", "shop.warm=none", 10 * time.Second, 10 * time.Second, true},
+		{"from: 25s", "shop.warm=none", 20 * time.Second, 20 * time.Second, true},
+		{"during: [sale]", sale, 12 * time.Second, 0, true},
+		{"except: [calm]", sale, 12 * time.Second, 0, true},
+		{"during: [calm]", sale, 12 * time.Second, 0, false},
+		{"except: [sale]", sale, 12 * time.Second, 0, false},
+	} {
+		set := []string{c.load, "assertions=[{metric: latency, percentile: 99, max: 50ms, " + c.scope + "}]"}
+		lost := parsed(t, steadyShop, append(set, losses(parsed(t, steadyShop, set...), false)[0].set...)...)
+		wrongStart := func(a assertions.Assertion) bool { return a.From != c.from }
+		if lost.Chaos[0].Planned(lost.Duration).Span.From != c.at || lost.HasAssertionOn("latency") != c.kept || slices.ContainsFunc(lost.Assertions, wrongStart) {
+			t.Errorf("with %s, %+v is judged by %v", c.scope, lost.Chaos[0], lost.Assertions)
+		}
+	}
 }
