@@ -71,6 +71,9 @@ func (e Evidence) String() string {
 func subject(r Resource, part string) string {
 	switch r {
 	case Database:
+		if part == "" {
+			return "the database was"
+		}
 		return "the database's " + part + " was"
 	case Cache:
 		return "the processor of " + part + " was"

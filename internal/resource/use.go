@@ -13,7 +13,7 @@ const peakLength = 3 * time.Second
 // Use is how much of a resource's busiest part a run used, from 0 to 1.
 type Use struct {
 	Resource Resource `json:"resource"`
-	// Part names the shard or the database server that had the peak. It is empty for the servers.
+	// Part names the shard or the database server that had the peak. It is empty for a resource as a whole.
 	Part string `json:"part,omitempty"`
 	// Mean is over the whole load, and Peak over its busiest three seconds.
 	Mean float64 `json:"mean"`
@@ -202,6 +202,9 @@ func (t *databaseTotal) report(a *Activity, name string, pool int) {
 		a.Running += t.active / t.seconds
 	}
 	if t.connections.Available > 0 {
+		if name == "replica" {
+			name = "" // the shop's one reading of all that answer its reads, which may be a single server
+		}
 		a.offer(Database, name, t.connections.Busy, t.connections.Available)
 		a.offer(Database, name, t.cores.Busy, t.cores.Available)
 		return
