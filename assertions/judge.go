@@ -164,6 +164,9 @@ func Judge(rec *results.Recording, list []Assertion) Judgement {
 		j.Notes = append(j.Notes, "outside the assertions' scopes, "+doubt)
 	}
 	j.Doubts = append(j.Doubts, strayDoubts(rec, list)...)
+	if rec.Plan.Doubt != "" {
+		j.Doubts = append(j.Doubts, rec.Plan.Doubt)
+	}
 	if rec.Plan.Strict && metric.TargetAborted(rec) {
 		j.Verdict, j.Aborted = Fail, cmp.Or(rec.End.Stopped, "aborted")
 	}

@@ -162,6 +162,8 @@ type Plan struct {
 	Strict bool `json:"strict,omitempty"`
 	// Traced is set if the run records single reads, for calibration.
 	Traced bool `json:"traced,omitempty"`
+	// Doubt says why the run cannot pass even if every bound holds, as when its model does not fit the real system.
+	Doubt string `json:"doubt,omitempty"`
 	// SharedCookie names the read routes whose readers cannot do without the writer's Cookie.
 	SharedCookie []string `json:"shared_cookie,omitempty"`
 	// Defences are those that the reference shop has on.

@@ -25,7 +25,7 @@ const capacityExitHelp = `Exit codes:
   0         the scale of --need passed, by default the profile's own load; with --need 0, a limit was found
   1         the limit is below --need, or no scale passed
   2         bad usage, profile or preflight: no trial was made
-  3         inconclusive: the answer is only "at least", and that is below --need
+  3         inconclusive: the answer is only "at least", and that is below --need; or calibrate doubted the model
   4         a fault or a write could not be undone
   130, 143  interrupted: faults undone, finished trials saved`
 

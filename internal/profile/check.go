@@ -81,6 +81,7 @@ func (l *loader) checkParts() error {
 	problems.Add("cache", l.Cache.validate())
 	problems.Add("database", l.Database.validate())
 	problems.Add("calibration", l.Calibration.Validate(l.Shop != nil))
+	problems.Add("calibration_fit", l.CalibrationFit.Validate())
 	_, err := l.CacheConfig()
 	problems.Add("cache", err)
 	_, err = l.CacheKey()

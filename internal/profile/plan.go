@@ -23,6 +23,7 @@ import (
 func (p *Profile) Plan() results.Plan {
 	plan := results.Plan{
 		Format: results.Format, Profile: p.Name, Seed: p.Seed, Scale: p.Scale(), Naive: p.options.Naive, Duration: p.Duration,
+		Doubt: p.CalibrationFit.Doubt(),
 	}
 	for _, w := range p.Workloads {
 		from, to := w.Span(p.catalog, p.Duration, p.Scale())

@@ -42,7 +42,8 @@ type Profile struct {
 	Connections `yaml:",inline"`
 	Keys        *workloads.Keys `yaml:"keys" doc:"The keys that exist, most popular first. With a replay, the default is the ids in its log."`
 
-	Calibration calibration.Values `yaml:"calibration" doc:"Where calibrate got each of the shop's values, and the range of each uncertain one, by key."`
+	Calibration    calibration.Values `yaml:"calibration" doc:"Where calibrate got each of the shop's values, and the range of each uncertain one, by key."`
+	CalibrationFit calibration.Fit    `yaml:"calibration_fit" enum:"fits,too-gentle,does-not-fit" doc:"What calibrate concluded of the model. With too-gentle or does-not-fit, no run of it passes."`
 
 	Personas target.Personas `yaml:"personas" doc:"Kinds of visitor, each with its own headers and with what it may and may not see."`
 

@@ -3,6 +3,7 @@
 package calibration
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -61,4 +62,35 @@ func (v Values) overrides(end func(Value) string) (set []string) {
 		}
 	}
 	return set
+}
+
+// Fit is what calibrate concluded of a model. The zero value is a profile that it did not write.
+type Fit string
+
+// The conclusions.
+const (
+	// Fits is a model that behaves as the runs did, and has the limit that they showed.
+	Fits Fit = "fits"
+	// TooGentle is one whose runs showed no limit.
+	TooGentle Fit = "too-gentle"
+	// DoesNotFit is one that behaves otherwise than the runs did.
+	DoesNotFit Fit = "does-not-fit"
+)
+
+// Validate refuses any other word, which would lift the doubt.
+func (f Fit) Validate() error {
+	known := []Fit{Fits, TooGentle, DoesNotFit}
+	if f != "" && !slices.Contains(known, f) {
+		return problem.At("", "there is no conclusion %q; %s", f, problem.Suggest(f, known))
+	}
+	return nil
+}
+
+// Doubt says why a pass of the model says nothing of the real system. It is empty if there is no such reason.
+func (f Fit) Doubt() string {
+	const remedy = "; calibrate again, or correct the model and remove calibration_fit"
+	return map[Fit]string{
+		TooGentle:  "the model's runs were TOO GENTLE to show the real system's limit" + remedy,
+		DoesNotFit: "the model DOES NOT FIT the runs that it was calibrated on" + remedy,
+	}[f]
 }

@@ -15,8 +15,8 @@ import (
 
 // Search is a capacity search, as far as it has come.
 type Search struct {
-	Title, Headline, Stopped string
-	Verdict                  assertions.Verdict
+	Title, Headline, Stopped, Doubt string
+	Verdict                         assertions.Verdict
 	// Word stands in for the verdict's own, if it is set.
 	Word      string
 	Simulated bool

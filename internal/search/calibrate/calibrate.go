@@ -37,6 +37,10 @@ type Result struct {
 	unseen []string
 }
 
+var fitOf = map[assertions.Verdict]calibration.Fit{
+	assertions.Pass: calibration.Fits, assertions.Inconclusive: calibration.TooGentle, assertions.Fail: calibration.DoesNotFit,
+}
+
 // Calibrate makes a model from the runs in the folders. It takes its traffic and bounds from the first.
 func Calibrate(ctx context.Context, dirs []string) (*Result, error) {
 	runs, err := openRuns(dirs)
@@ -68,7 +72,7 @@ func fromRuns(ctx context.Context, runs []*run) (*Result, error) {
 		result.comparisons = append(result.comparisons, c)
 	}
 	result.judge()
-	result.Profile, err = m.profileYAML(result.traffic(), result.headline())
+	result.Profile, err = m.profileYAML(result.traffic(), result.headline(), fitOf[result.Verdict])
 	if err != nil {
 		return nil, err
 	}

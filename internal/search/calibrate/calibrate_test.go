@@ -236,8 +236,8 @@ func TestSweepASystemThatChangedDoesNotFit(t *testing.T) {
 	for i := range runs[0].reads {
 		runs[0].reads[i].Took *= 3
 	}
-	result, _, text := calibrated(t, runs)
-	if result.Verdict != assertions.Fail || !strings.Contains(text, "DOES NOT FIT") || !strings.Contains(string(result.Profile), "DOES NOT FIT") {
+	result, model, text := calibrated(t, runs)
+	if result.Verdict != assertions.Fail || !strings.Contains(text, "DOES NOT FIT") || !strings.Contains(model.Plan().Doubt, "DOES NOT FIT") {
 		t.Errorf("got %v:\n%s", result.Verdict, text)
 	}
 }

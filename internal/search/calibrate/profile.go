@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/profile/calibration"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
 )
 
@@ -49,7 +50,7 @@ func writeBlock(out *strings.Builder, settings []setting, depth int) {
 }
 
 // profileYAML is the whole profile. Its comment has only calibration's own words.
-func (m *model) profileYAML(t traffic, comment string) ([]byte, error) {
+func (m *model) profileYAML(t traffic, comment string, fit calibration.Fit) ([]byte, error) {
 	head, err := t.yaml("name", "seed", "duration")
 	if err != nil {
 		return nil, err
@@ -59,7 +60,7 @@ func (m *model) profileYAML(t traffic, comment string) ([]byte, error) {
 		return nil, err
 	}
 	var out bytes.Buffer
-	fmt.Fprintf(&out, "# Written by cachedrill calibrate. %s\n%s\n%s\n%s\n", comment, head, m.shopYAML(), load)
+	fmt.Fprintf(&out, "# Written by cachedrill calibrate. %s\n%scalibration_fit: %s\n\n%s\n%s\n", comment, head, fit, m.shopYAML(), load)
 	out.WriteString("# If you change a value above, remove its range here.\ncalibration:\n")
 	for _, s := range m.settings {
 		fmt.Fprintf(&out, "  - key: %s\n    basis: %s\n    source: %q\n", s.Key, s.Basis, s.Source)

@@ -12,7 +12,7 @@ import (
 func (r *Report) writeHTML(w io.Writer) error {
 	s := html.Search{
 		Title: r.title(), Headline: "headroom: " + r.asFactor(),
-		Stopped: r.Stopped, Verdict: r.Verdict, Simulated: r.Simulated, Command: r.Command,
+		Stopped: r.Stopped, Doubt: r.Doubt, Verdict: r.Verdict, Simulated: r.Simulated, Command: r.Command,
 	}
 	if len(r.Variants) > 1 {
 		s.Headline = "least " + s.Headline

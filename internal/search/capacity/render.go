@@ -17,6 +17,9 @@ import (
 // Sections puts the search into words: the answer, and then the trials behind it.
 func (r *Report) Sections(dir Folder) []facts.Section {
 	head := facts.Section{Title: r.title()}
+	if r.Doubt != "" {
+		head.Add("Doubt", r.Doubt)
+	}
 	if r.Simulated {
 		head.Add("Simulated", report.SimulatedNotice)
 	}

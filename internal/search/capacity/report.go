@@ -33,6 +33,8 @@ type Report struct {
 	// Budget is the work that a simulated search may take before its plan is cut short, and Work what it took.
 	Budget float64 `json:"budget,omitempty"`
 	Work   float64 `json:"work,omitempty"`
+	// Doubt says why the model's answer may not be the real system's. The scale that is needed then cannot be met.
+	Doubt string `json:"doubt,omitempty"`
 	// Stopped says why the search ended early.
 	Stopped  string    `json:"stopped,omitempty"`
 	Variants []Variant `json:"variants"`
@@ -66,6 +68,9 @@ func (r *Report) Add(variant int, trial Trial) {
 	v := &r.Variants[variant]
 	v.Trials = append(v.Trials, trial)
 	v.Answer = r.Settings.Guided(v.Predicted).answer(v.Trials)
+	if v.Verdict == assertions.Pass && r.Doubt != "" && r.Settings.Need > 0 {
+		v.Verdict = assertions.Inconclusive
+	}
 	if r.Simulated {
 		r.Work += trial.Work
 		v.Range = v.span()

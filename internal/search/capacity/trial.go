@@ -54,12 +54,17 @@ func NewTrial(step Step, peakRate float64, rec *results.Recording, judgement ass
 			Min: valueOf(r.Assertion.Min), Max: valueOf(r.Assertion.Max), Unit: r.Unit, Reason: r.Reason,
 		})
 	}
+	// A doubt about the model is one about the search's answer. It must not keep the search from finding that.
+	doubts := slices.DeleteFunc(slices.Clone(judgement.Doubts), func(doubt string) bool { return doubt == rec.Plan.Doubt })
+	if t.Verdict == assertions.Inconclusive && rec.Plan.Doubt != "" && len(doubts)+len(t.with(assertions.Inconclusive)) == 0 {
+		t.Verdict = assertions.Pass
+	}
 	switch alike := t.with(t.Verdict); {
 	case targetAborted(rec):
 		t.Verdict, t.Aborted, t.Reason = assertions.Fail, true, rec.End.Stopped
 	case t.Verdict == assertions.Pass:
-	case t.Verdict == assertions.Inconclusive && len(judgement.Doubts) > 0:
-		t.Reason = judgement.Doubts[0]
+	case t.Verdict == assertions.Inconclusive && len(doubts) > 0:
+		t.Reason = doubts[0]
 	case len(alike) > 0:
 		t.Reason = alike[0].Bound + ": " + alike[0].Reason
 	}

@@ -114,6 +114,7 @@ func (s *Search) Run(ctx context.Context, r *runner.Runner, folder capacity.Fold
 		if s.runner.Simulated { // a real target is approached from below, whatever arithmetic says
 			v.Predicted = firstLimit(p).Scale
 		}
+		found.Doubt = cmp.Or(found.Doubt, p.CalibrationFit.Doubt())
 		found.AddVariant(v)
 	}
 	s.runner.Access.History = &writes.History{}
