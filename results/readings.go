@@ -15,7 +15,7 @@ type Readings struct {
 	At        time.Duration     `json:"at"`
 	Databases []DatabaseReading `json:"databases,omitempty"`
 	Caches    []CacheReading    `json:"caches,omitempty"`
-	// Servers is known only of the reference shop, if it limits its workers.
+	// Servers is known only of the reference shop, if it limits its workers or its cores.
 	Servers *ServersReading `json:"servers,omitempty"`
 }
 
@@ -70,6 +70,9 @@ type ServersReading struct {
 	Workers int `json:"workers"`
 	// Busy is the time for which workers held a request, waits for the cache and the database included.
 	Busy float64 `json:"busy,omitempty"`
+	// Cores is 0 if they have no limit, as Workers is. CoresBusy is the time for which they worked on pages.
+	Cores     int     `json:"cores,omitempty"`
+	CoresBusy float64 `json:"cores_busy,omitempty"`
 }
 
 func (r *Readings) plausible() bool {
@@ -86,7 +89,7 @@ func (r *Readings) plausible() bool {
 		!slices.ContainsFunc(r.Caches, func(c CacheReading) bool {
 			return invalid(c.Busy, float64(c.Threads), c.Commands, c.Hits, c.Misses, c.BytesOut, c.Bandwidth, c.Evictions)
 		}) &&
-		(r.Servers == nil || !invalid(float64(r.Servers.Workers), r.Servers.Busy))
+		(r.Servers == nil || !invalid(float64(r.Servers.Workers), r.Servers.Busy, float64(r.Servers.Cores), r.Servers.CoresBusy))
 }
 
 // Readings records the system's use. It drops figures that no server can have, which would make the recording unreadable.

@@ -1,6 +1,7 @@
 package resource
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -80,5 +81,5 @@ func subject(r Resource, part string) string {
 	case Network:
 		return "the link of " + part + " was"
 	}
-	return "the servers' workers were"
+	return "the servers' " + cmp.Or(part, "workers") + " were"
 }

@@ -10,6 +10,9 @@ import (
 // peakLength is how long a use must last to count as a peak. A real pool is only sampled, so one reading says little.
 const peakLength = 3 * time.Second
 
+// Cores is the part of the servers that is not their workers.
+const Cores = "cores"
+
 // Use is how much of a resource's busiest part a run used, from 0 to 1.
 type Use struct {
 	Resource Resource `json:"resource"`
@@ -111,7 +114,7 @@ func (m meters) during(span results.Span) Activity {
 func (m meters) over(readings []results.Readings) (a Activity) {
 	var databases totals[databaseTotal]
 	var caches totals[cacheTotal]
-	var workers results.BusyTime
+	var workers, cores results.BusyTime
 	for i := 1; i < len(readings); i++ {
 		before, after := &readings[i-1], &readings[i]
 		seconds := (after.At - before.At).Seconds()
@@ -125,6 +128,8 @@ func (m meters) over(readings []results.Readings) (a Activity) {
 		if before.Servers != nil && after.Servers != nil && after.Servers.Busy >= before.Servers.Busy {
 			workers.Busy += after.Servers.Busy - before.Servers.Busy
 			workers.Available += float64(before.Servers.Workers+after.Servers.Workers) / 2 * seconds
+			cores.Busy += max(after.Servers.CoresBusy-before.Servers.CoresBusy, 0)
+			cores.Available += float64(after.Servers.Cores) * seconds
 		}
 	}
 	for _, name := range databases.names {
@@ -133,7 +138,10 @@ func (m meters) over(readings []results.Readings) (a Activity) {
 	for _, name := range caches.names {
 		caches.of(name).report(&a, name)
 	}
-	a.offer(Servers, "", workers.Busy, workers.Available)
+	a.offer(Servers, Cores, cores.Busy, cores.Available)
+	if a.Shares[Servers].Used < Saturated { // a wait for a core ties up a worker too
+		a.offer(Servers, "", workers.Busy, workers.Available)
+	}
 	return a
 }
 

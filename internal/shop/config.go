@@ -31,6 +31,7 @@ type Config struct {
 
 	Entries  map[string]EntryConfig `yaml:"entries" doc:"The cache entries that a read of a product looks up, by name. Default: one, named product."`
 	Workers  int                    `yaml:"workers" doc:"Requests that one app server handles at once; more wait, for at most the timeout. Default 0: no limit."`
+	Cores    int                    `yaml:"cores" doc:"Pages on which one app server can spend page_time at once; more wait, for at most the timeout. Default 0: no limit."`
 	PageTime QueryTime              `yaml:"page_time" doc:"An app server's own work on a page, beside its waits for the cache and the database: a time, or {median, p99}. Default 0s."`
 
 	NetworkTime time.Duration `yaml:"network_time" doc:"Time that each request spends outside the app servers, as in a proxy. It holds no worker. Default 0s."`

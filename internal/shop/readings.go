@@ -19,8 +19,10 @@ func (s *Shop) Readings() (r results.Readings) {
 	for i, shard := range c.Shards {
 		r.Caches = s.config.Cache.appendReadings(r.Caches, "shard-"+strconv.Itoa(i), shard)
 	}
-	if c.Workers.Limit > 0 {
-		r.Servers = &results.ServersReading{Workers: int(c.Workers.Limit), Busy: c.Workers.Busy.Seconds()}
+	if c.Workers.Limit+c.Cores.Limit > 0 {
+		r.Servers = &results.ServersReading{
+			Workers: int(c.Workers.Limit), Busy: c.Workers.Busy.Seconds(), Cores: int(c.Cores.Limit), CoresBusy: c.Cores.Busy.Seconds(),
+		}
 	}
 	return r
 }

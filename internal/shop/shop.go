@@ -61,11 +61,11 @@ type Shop struct {
 	catalog Catalog
 	pools   [2]*pool // by Role
 	entries []*entry
-	// servers is replaced as a whole when the defences change. Their workers, by index, stay.
-	servers atomic.Pointer[[]*server]
-	workers []workerPool
-	tuning  atomic.Pointer[tuning]
-	changes changes
+	// servers is replaced as a whole when the defences change. Their workers and cores, by index, stay.
+	servers        atomic.Pointer[[]*server]
+	workers, cores []workerPool
+	tuning         atomic.Pointer[tuning]
+	changes        changes
 
 	routing, pageTimes *random
 	// pages is the cache, if that can do without keys.
@@ -120,11 +120,7 @@ func New(config Config, on Backends, seed uint64) *Shop {
 	for i, e := range config.PageEntries() {
 		s.entries = append(s.entries, newEntry(s, i, e))
 	}
-	s.workers = make([]workerPool, config.Servers)
-	for i := range s.workers {
-		w := &s.workers[i]
-		w.clock, w.timeout, w.releaser = on.Clock, config.Timeout, w.release
-	}
+	s.workers, s.cores = newWorkerPools(on.Clock, &config, config.Workers), newWorkerPools(on.Clock, &config, config.Cores)
 	s.retune(&config)
 	if store, ok := on.Store.(paced); ok {
 		store.seedPace(seed)
@@ -210,7 +206,7 @@ type Counters struct {
 	LoginWrites       int64
 	OriginFetches     int64
 	Pools             [2]PoolCounters // by Role
-	Workers           WorkerCounters
+	Workers, Cores    WorkerCounters
 	Shards            []ShardCounters
 	Stream            StreamCounters
 }
@@ -224,7 +220,8 @@ func (s *Shop) Counters() Counters {
 		CacheTimeouts:     s.cacheTimeouts.Load(),
 		LoginWrites:       s.loginWrites.Load(),
 		OriginFetches:     s.origin.fetches.Load(),
-		Workers:           s.workerCounters(),
+		Workers:           countWorkers(s.workers),
+		Cores:             countWorkers(s.cores),
 		Shards:            s.cache.Counters(),
 		Stream:            s.streamCounters(),
 	}

@@ -20,12 +20,13 @@ const (
 	pageStream uint64 = 0x70616765
 )
 
-// ErrBusy means that an app server had no worker for a request in time, or no room in its queue.
+// ErrBusy means that an app server had no worker or core for a request in time, or no room in its queue.
 var ErrBusy = errors.New("the app server has no free worker")
 
 func (c *Config) validateWorkers() error {
 	var problems problem.List
 	problems.Add("workers", between(c.Workers, 0, maxWorkers))
+	problems.Add("cores", between(c.Cores, 0, maxCores))
 	problems.Add("page_time.p99", c.PageTime.validateSpread())
 	problems.Add("page_time", upToTimeout(c.PageTime.Median))
 	problems.Add("network_time", upToTimeout(c.NetworkTime))
@@ -61,10 +62,19 @@ func (s *Shop) servePage(read func(*server) (Answer, error)) (Answer, error) {
 	return s.counted(handle(s, func(srv *server) (Answer, error) {
 		answer, err := read(srv)
 		work := s.tuning.Load().pageTime
-		if err == nil && work.Median > 0 {
-			clock.SleepAhead(s.clock, s.pageTimes.draw(work))
+		if err != nil || work.Median == 0 {
+			return answer, err
 		}
-		return answer, err
+		if s.config.Cores > 0 {
+			clock.CatchUp(s.clock)
+			cores := &s.cores[srv.index]
+			if !cores.take() {
+				return Answer{}, ErrBusy
+			}
+			defer clock.InTurn(s.clock, cores.releaser)
+		}
+		clock.SleepAhead(s.clock, s.pageTimes.draw(work))
+		return answer, nil
 	}))
 }
 
@@ -76,7 +86,7 @@ func (d *random) draw(q QueryTime) time.Duration {
 	return time.Duration(float64(q.Median) * math.Exp(sigma*d.normal()))
 }
 
-// WorkerCounters describes the workers of all app servers together. Nothing is counted while they have no limit.
+// WorkerCounters describes the workers, or the cores, of all app servers together. Nothing is counted while they have no limit.
 type WorkerCounters struct {
 	// Limit is how many there are now, or 0 for no limit.
 	Limit int64
@@ -88,7 +98,7 @@ type WorkerCounters struct {
 	Waited, Timeouts, Shed int64
 }
 
-// workerPool is one app server's workers. A request runs on its own task, so a worker is only a permit.
+// workerPool is one app server's workers, or its cores. A request runs on its own task, so a worker is only a permit.
 type workerPool struct {
 	clock   clock.Clock
 	timeout time.Duration
@@ -101,6 +111,16 @@ type workerPool struct {
 	count WorkerCounters
 	// counted is the moment up to which count.Busy is complete.
 	counted time.Duration
+}
+
+// newWorkerPools has one for each server.
+func newWorkerPools(c clock.Clock, config *Config, size int) []workerPool {
+	pools := make([]workerPool, config.Servers)
+	for i := range pools {
+		w := &pools[i]
+		w.clock, w.timeout, w.releaser, w.count.Limit = c, config.Timeout, w.release, int64(size)
+	}
+	return pools
 }
 
 // take reports whether the request got a worker.
@@ -178,9 +198,9 @@ func (w *workerPool) tally() {
 	w.counted = now
 }
 
-func (s *Shop) workerCounters() (all WorkerCounters) {
-	for i := range s.workers {
-		w := &s.workers[i]
+func countWorkers(pools []workerPool) (all WorkerCounters) {
+	for i := range pools {
+		w := &pools[i]
 		w.mu.Lock()
 		w.tally()
 		all.Limit += w.count.Limit

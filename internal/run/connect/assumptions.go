@@ -77,7 +77,7 @@ func assumeShop(config *shop.Config) run.Assumptions {
 	a.TTL, a.ShardOf = a.Entries[0].TTL, a.Entries[0].ShardOf
 	a.Hardware = predict.Hardware{
 		MaxOps: float64(cache.MaxOps), Bandwidth: float64(cache.Bandwidth), RoundTrip: cache.RoundTrip(), Replicas: database.Servers(shop.Replica),
-		Servers: config.Servers, Workers: config.Servers * config.Workers, PageTime: config.PageTime.Mean(),
+		Servers: config.Servers, Workers: config.Servers * config.Workers, Cores: config.Servers * config.Cores, PageTime: config.PageTime.Mean(),
 	}
 	a.Ceiling = poolRate(a.Replicas*database.Parallel(), a.QueryTime)
 	uncounted := assumeDefences(&a.System, config)

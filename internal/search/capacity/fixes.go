@@ -48,6 +48,11 @@ func fixes(p *profile.Profile, a Answer) (questions []*question) {
 	}
 	if c.Workers > 0 && ranOut(resource.Servers) {
 		resize(true, "more workers", "workers", c.Workers, 2*c.Workers)
+	}
+	if c.Cores > 0 && ranOut(resource.Servers) {
+		resize(true, "more cores on each server", "cores", c.Cores, 2*c.Cores)
+	}
+	if c.Workers+c.Cores > 0 && ranOut(resource.Servers) {
 		resize(true, "more servers", "servers", c.Servers, c.Servers+(c.Servers+3)/4)
 	}
 	switch {

@@ -19,8 +19,8 @@ type Hardware struct {
 	ReadReplicas int
 	// Replicas is how many database servers share the Ceiling.
 	Replicas int
-	// Workers is that of all the app Servers together.
-	Servers, Workers int
+	// Workers and Cores are those of all the app Servers together.
+	Servers, Workers, Cores int
 	// PageTime is a server's own work on a page, and RoundTrip a call to the cache.
 	PageTime, RoundTrip time.Duration
 	// Fillers is how many queries for one key can run at once, or 0 for one for each reader.
@@ -46,7 +46,7 @@ func (l Loss) Healthy() bool { return len(l.Shards) == 0 && l.Replicas == 0 && !
 // Limit is the scale at which a resource runs out.
 type Limit struct {
 	Resource resource.Resource
-	// Part names the shard that runs out first, for the cache and the network.
+	// Part names the shard that runs out first, for the cache and the network, or the servers' cores.
 	Part  string
 	Scale float64
 	Loss  Loss
@@ -135,7 +135,7 @@ func SortLimits(limits []Limit) {
 }
 
 func (s System) limits(r resource.Resource) bool {
-	sizes := map[resource.Resource]float64{resource.Database: s.Ceiling, resource.Cache: s.MaxOps, resource.Network: s.Bandwidth, resource.Servers: float64(s.Workers)}
+	sizes := map[resource.Resource]float64{resource.Database: s.Ceiling, resource.Cache: s.MaxOps, resource.Network: s.Bandwidth, resource.Servers: float64(s.Workers + s.Cores)}
 	return sizes[r] > 0
 }
 
@@ -156,7 +156,12 @@ func (t *Traffic) Use(scale float64, loss Loss) map[resource.Resource]resource.S
 	}
 	replicas := max(system.Replicas, 1)
 	offer(resource.Database, "", work, system.Ceiling*float64(max(replicas-loss.Replicas, 0))/float64(replicas))
-	offer(resource.Servers, "", t.pages*scale*(system.PageTime+system.RoundTrip).Seconds()+waiting, float64(system.Workers))
+	if system.Workers > 0 {
+		offer(resource.Servers, "", t.pages*scale*(system.PageTime+system.RoundTrip).Seconds()+waiting, float64(system.Workers))
+	}
+	if system.Cores > 0 {
+		offer(resource.Servers, resource.Cores, t.pages*scale*system.PageTime.Seconds(), float64(system.Cores))
+	}
 	return shares
 }
 
