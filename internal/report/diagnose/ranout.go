@@ -8,7 +8,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/resource"
 )
 
-var moreWorkers = []string{"more servers, or more workers on each", "less work for each page", "shed the load that cannot be served"}
+var moreWorkers = []string{"more servers, or more workers or cores on each", "less work for each page", "shed the load that cannot be served"}
 
 // outOfLinkOrWorkers goes before the rules that infer from the replies, to which reads that a full queue refused look like misses.
 func outOfLinkOrWorkers(b *breach) *Cause { return ranOut(b, resource.Network, resource.Servers) }
