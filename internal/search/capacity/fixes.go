@@ -43,6 +43,10 @@ func fixes(p *profile.Profile, a Answer) (questions []*question) {
 	case !onDatabase:
 	case c.Database.Parallel() < c.Database.Connections:
 		resize(true, "more database cores", "database.cores", c.Database.Cores, 2*c.Database.Cores)
+	case c.Database.Cores == c.Database.Connections: // either alone would buy nothing
+		twice := 2 * c.Database.Cores
+		add(true, fmt.Sprintf("more database cores and connections (%d to %d)", c.Database.Cores, twice),
+			fmt.Sprint("shop.database.cores=", twice), fmt.Sprint("shop.database.connections=", twice))
 	default:
 		resize(true, "more connections", "database.connections", c.Database.Connections, 2*c.Database.Connections)
 	}

@@ -2,6 +2,7 @@ package capacity
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -72,6 +73,19 @@ func TestALossIsJudgedByTheBoundsThatHoldAtThePeak(t *testing.T) {
 		wrongStart := func(a assertions.Assertion) bool { return a.From != c.from }
 		if lost.Chaos[0].Planned(lost.Duration).Span.From != c.at || lost.HasAssertionOn("latency") != c.kept || slices.ContainsFunc(lost.Assertions, wrongStart) {
 			t.Errorf("with %s, %+v is judged by %v", c.scope, lost.Chaos[0], lost.Assertions)
+		}
+	}
+}
+
+func TestOneFixDoublesWhatADatabaseRunsAtOnce(t *testing.T) {
+	for _, cores := range []string{"0", "4", "8", "32"} {
+		set := []string{"shop.database={connections: 8, cores: " + cores + "}"}
+		p := parsed(t, steadyShop, set...)
+		doubles := func(q *question) bool {
+			return strings.HasPrefix(q.name, "more ") && parsed(t, steadyShop, append(set, q.set...)...).Shop.Database.Parallel() == 2*p.Shop.Database.Parallel()
+		}
+		if !slices.ContainsFunc(fixes(p, Answer{}), doubles) {
+			t.Errorf("none does with 8 connections and %s cores", cores)
 		}
 	}
 }
