@@ -71,6 +71,9 @@ func (r *Report) facts(v Variant) []facts.Fact {
 		all.Add("Needed", "scale "+scaleText(need)+": "+met[a.Verdict])
 	}
 	all.Facts = append(all.Facts, a.rangeFacts()...)
+	if r.Calibrated && a.Scale > 0 {
+		all.Add("Calibrated", "so this is an upper estimate; with under 50% to spare, confirm it with a search of the real system")
+	}
 	all.Facts = append(all.Facts, a.resourceFacts()...)
 	if a.FailsAt != nil {
 		subject, text := "Gives first", a.GivesFirst

@@ -35,6 +35,8 @@ type Report struct {
 	Work   float64 `json:"work,omitempty"`
 	// Doubt says why the model's answer may not be the real system's. The scale that is needed then cannot be met.
 	Doubt string `json:"doubt,omitempty"`
+	// Calibrated is set if the profile is a model that calibrate wrote.
+	Calibrated bool `json:"calibrated,omitempty"`
 	// Stopped says why the search ended early.
 	Stopped  string    `json:"stopped,omitempty"`
 	Variants []Variant `json:"variants"`
