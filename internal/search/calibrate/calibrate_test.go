@@ -291,3 +291,16 @@ func TestSweepUnusableRunsAreRefused(t *testing.T) {
 		t.Errorf("the run with a late fault was used up to %s:\n%s", last.Sent, text)
 	}
 }
+
+func TestAnEventLoopKeepsItsLimitHoweverManyReadsMiss(t *testing.T) {
+	m := &model{limits: map[resource.Resource]float64{}, missShare: 0.3, fillsEachMiss: 1, queryTime: 0.04, cacheTime: 0.0002}
+	m.timing.hit.mean, m.timing.loop = 0.003, queue{discipline: frontOnly, places: 1, outside: 0.001}
+	m.setServers(pool{extra: 0.04})
+	for _, ttl := range []string{"1s", "none"} {
+		set := []string{strings.Replace(m.shopYAML(), ":\n", "=\n", 1), "shop.ttl=" + ttl, "shop.database.connections=200"}
+		got := firstLimit(t, load(t, "{}", profile.Options{Set: set}))
+		if got.Resource != resource.Servers || !near(got.Scale, 5, 1.01) {
+			t.Errorf("with a lifetime of %s, pages of 2ms run out of %s at %.3g times 100/s", ttl, got.Resource, got.Scale)
+		}
+	}
+}

@@ -31,7 +31,7 @@ func (m *model) firstLimit() (first resource.Resource, rate float64) {
 	return first, rate
 }
 
-// setServers gives the model one server, whose workers run out at the rate at which the real servers do.
+// setServers gives the model one server, whose workers or cores run out at the rate at which the real servers do.
 func (m *model) setServers(p pool) {
 	t := &m.timing
 	eachFill := p.extra / m.fillsEachMiss
@@ -53,26 +53,41 @@ func (m *model) setServers(p pool) {
 	}
 	m.limits[resource.Servers] = limit
 
-	// Workers come whole, so the page's time makes up the difference.
-	const maxWorkers = 100_000
-	fills := m.fills(limit)
-	waiting := m.cacheTime + fills*(m.queryTime+m.cacheTime)
-	workers := math.Round(limit * (t.hit.mean - q.outside + fills*eachFill))
-	workers = min(max(workers, math.Ceil(limit*waiting), 1), maxWorkers)
-	page := max(workers/limit-waiting, 0)
-
-	source := fmt.Sprintf("%s had to wait once so many were in flight", units.Counted(q.waited, "read"))
-	switch {
-	case q.discipline == sliced:
-		source = fmt.Sprintf("%s slowed each other once over %s were in flight, as threads on too few cores do", units.Counted(q.waited, "read"), units.Number(q.places))
-	case q.discipline == frontOnly:
-		source = fmt.Sprintf("the servers' processors bear %s, as %s that waited for one show, and the model needs %.0f workers for that rate",
-			units.Rate(limit), units.Counted(q.waited, "hit"), workers)
+	var page float64
+	if q.discipline == frontOnly {
+		page = m.setCores(q, limit)
+	} else {
+		page = m.setWorkers(q, limit, eachFill)
 	}
-	m.set("workers", strconv.Itoa(int(workers)), calibration.Inferred, source)
 	m.setTime("page_time", page, ratio(t.hit.deviation, page), t.serverDoubt, calibration.Inferred, hits)
 	outside := t.hit.mean - m.cacheTime - page
 	if outside > t.hit.mean/50 {
 		m.set("network_time", written(outside), calibration.Inferred, "the part of a hit's time that holds up no other read")
 	}
+}
+
+// setCores is for servers that are free while a query runs, and so have one limit however many reads miss.
+// It returns the page's time, which makes up for whole cores.
+func (m *model) setCores(q queue, limit float64) (page float64) {
+	const maxCores = 4096
+	cores := min(max(math.Round(q.places), 1), maxCores)
+	m.set("cores", strconv.Itoa(int(cores)), calibration.Inferred,
+		fmt.Sprintf("the servers' processors bear %s, as %s that waited for one show", units.Rate(limit), units.Counted(q.waited, "hit")))
+	return cores / limit
+}
+
+// setWorkers returns the page's time, which makes up for whole workers.
+func (m *model) setWorkers(q queue, limit, eachFill float64) (page float64) {
+	const maxWorkers = 100_000
+	fills := m.fills(limit)
+	waiting := m.cacheTime + fills*(m.queryTime+m.cacheTime)
+	workers := math.Round(limit * (m.timing.hit.mean - q.outside + fills*eachFill))
+	workers = min(max(workers, math.Ceil(limit*waiting), 1), maxWorkers)
+
+	source := fmt.Sprintf("%s had to wait once so many were in flight", units.Counted(q.waited, "read"))
+	if q.discipline == sliced {
+		source = fmt.Sprintf("%s slowed each other once over %s were in flight, as threads on too few cores do", units.Counted(q.waited, "read"), units.Number(q.places))
+	}
+	m.set("workers", strconv.Itoa(int(workers)), calibration.Inferred, source)
+	return max(workers/limit-waiting, 0)
 }
