@@ -18,11 +18,6 @@ import (
 // It contacts nothing, and returns nothing if the profile does not say enough.
 func Limits(p *profile.Profile) []predict.Limit { return Assumptions(p, control.System{}).Limits() }
 
-// BusiestShard is the shard of a shop that gets the most lookups at the peak.
-func BusiestShard(p *profile.Profile) int {
-	return newForecast(p, Assumptions(p, control.System{})).during(results.Span{To: p.Duration}).BusiestShard()
-}
-
 // forecast finds a profile's limits. Spans with the same peak share the work of dividing it among the shards.
 type forecast struct {
 	profile *profile.Profile
