@@ -1,6 +1,7 @@
 package resource
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -71,11 +72,14 @@ func (e Evidence) String() string {
 func subject(r Resource, part string) string {
 	switch r {
 	case Database:
+		if part == "" {
+			return "the database was"
+		}
 		return "the database's " + part + " was"
 	case Cache:
 		return "the processor of " + part + " was"
 	case Network:
 		return "the link of " + part + " was"
 	}
-	return "the servers' workers were"
+	return "the servers' " + cmp.Or(part, "workers") + " were"
 }

@@ -12,10 +12,13 @@ import (
 // peakLength is how long a use must last to count as a peak. A real pool is only sampled, so one reading says little.
 const peakLength = 3 * time.Second
 
+// Cores is the part of the servers that is not their workers.
+const Cores = "cores"
+
 // Use is how much of a resource's busiest part a run used, from 0 to 1.
 type Use struct {
 	Resource Resource `json:"resource"`
-	// Part names the shard or the database server that had the peak. It is empty for the servers.
+	// Part names the shard or the database server that had the peak. It is empty for a resource as a whole.
 	Part string `json:"part,omitempty"`
 	// Mean is over the whole load, and Peak over its busiest three seconds.
 	Mean float64 `json:"mean"`
@@ -113,7 +116,7 @@ func (m Meters) During(span results.Span) Activity {
 func (m Meters) over(readings results.List[results.Readings]) (a Activity) {
 	var databases totals[databaseTotal]
 	var caches totals[cacheTotal]
-	var workers results.BusyTime
+	var workers, cores results.BusyTime
 	for before, after := range pairs(readings) {
 		seconds := (after.At - before.At).Seconds()
 		if seconds <= 0 {
@@ -126,6 +129,8 @@ func (m Meters) over(readings results.List[results.Readings]) (a Activity) {
 		if before.Servers != nil && after.Servers != nil && after.Servers.Busy >= before.Servers.Busy {
 			workers.Busy += after.Servers.Busy - before.Servers.Busy
 			workers.Available += float64(before.Servers.Workers+after.Servers.Workers) / 2 * seconds
+			cores.Busy += max(after.Servers.CoresBusy-before.Servers.CoresBusy, 0)
+			cores.Available += float64(after.Servers.Cores) * seconds
 		}
 	}
 	for _, name := range databases.names {
@@ -134,7 +139,10 @@ func (m Meters) over(readings results.List[results.Readings]) (a Activity) {
 	for _, name := range caches.names {
 		caches.of(name).report(&a, name)
 	}
-	a.offer(Servers, "", workers.Busy, workers.Available)
+	a.offer(Servers, Cores, cores.Busy, cores.Available)
+	if a.Shares[Servers].Used < Saturated { // a wait for a core ties up a worker too
+		a.offer(Servers, "", workers.Busy, workers.Available)
+	}
 	return a
 }
 
@@ -217,6 +225,9 @@ func (t *databaseTotal) report(a *Activity, name string, pool int) {
 		a.Running += t.active / t.seconds
 	}
 	if t.connections.Available > 0 {
+		if name == "replica" {
+			name = "" // the shop's one reading of all that answer its reads, which may be a single server
+		}
 		a.offer(Database, name, t.connections.Busy, t.connections.Available)
 		a.offer(Database, name, t.cores.Busy, t.cores.Available)
 		return

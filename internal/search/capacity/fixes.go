@@ -43,11 +43,20 @@ func fixes(p *profile.Profile, a Answer) (questions []*question) {
 	case !onDatabase:
 	case c.Database.Parallel() < c.Database.Connections:
 		resize(true, "more database cores", "database.cores", c.Database.Cores, 2*c.Database.Cores)
+	case c.Database.Cores == c.Database.Connections: // either alone would buy nothing
+		twice := 2 * c.Database.Cores
+		add(true, fmt.Sprintf("more database cores and connections (%d to %d)", c.Database.Cores, twice),
+			fmt.Sprint("shop.database.cores=", twice), fmt.Sprint("shop.database.connections=", twice))
 	default:
 		resize(true, "more connections", "database.connections", c.Database.Connections, 2*c.Database.Connections)
 	}
 	if c.Workers > 0 && ranOut(resource.Servers) {
 		resize(true, "more workers", "workers", c.Workers, 2*c.Workers)
+	}
+	if c.Cores > 0 && ranOut(resource.Servers) {
+		resize(true, "more cores on each server", "cores", c.Cores, 2*c.Cores)
+	}
+	if c.Workers+c.Cores > 0 && ranOut(resource.Servers) {
 		resize(true, "more servers", "servers", c.Servers, c.Servers+(c.Servers+3)/4)
 	}
 	switch {
@@ -116,7 +125,7 @@ func defencesFor(p *profile.Profile) []defence {
 	}
 	slices.Sort(hot)
 	// Capped fills answer with a degraded page what they turn away, which must not pass for capacity.
-	fullAnswers := boundsOverride(withCeiling(p.Assertions, metric.DegradedRatio))
+	fullAnswers := boundsOverride(withCeiling(p.Assertions, metric.DegradedRatio, allBegun(p.Assertions)))
 	return []defence{
 		{name: "single-flight", applies: true, relieves: database},
 		{name: "stale-while-revalidate", applies: expires, relieves: database},

@@ -17,6 +17,9 @@ import (
 // Sections puts the search into words: the answer, and then the trials behind it.
 func (r *Report) Sections(dir Folder) []facts.Section {
 	head := facts.Section{Title: r.title()}
+	if r.Doubt != "" {
+		head.Add("Doubt", r.Doubt)
+	}
 	if r.Simulated {
 		head.Add("Simulated", report.SimulatedNotice)
 	}
@@ -68,6 +71,9 @@ func (r *Report) facts(v Variant) []facts.Fact {
 		all.Add("Needed", "scale "+scaleText(need)+": "+met[a.Verdict])
 	}
 	all.Facts = append(all.Facts, a.rangeFacts()...)
+	if r.Calibrated && a.Scale > 0 {
+		all.Add("Calibrated", "so this is an upper estimate; with under 50% to spare, confirm it with a search of the real system")
+	}
 	all.Facts = append(all.Facts, a.resourceFacts()...)
 	if a.FailsAt != nil {
 		subject, text := "Gives first", a.GivesFirst

@@ -114,6 +114,8 @@ func (s *Search) Run(ctx context.Context, r *runner.Runner, folder capacity.Fold
 		if s.runner.Simulated { // a real target is approached from below, whatever arithmetic says
 			v.Predicted = firstLimit(p).Scale
 		}
+		found.Doubt = cmp.Or(found.Doubt, p.CalibrationFit.Doubt())
+		found.Calibrated = found.Calibrated || len(p.Calibration) > 0
 		found.AddVariant(v)
 	}
 	s.runner.Access.History = &writes.History{}
