@@ -85,8 +85,8 @@ type ShardCounters struct {
 	Entries int64
 	// Evictions and RefusedWrites are what a full shard has cost.
 	Evictions, RefusedWrites int64
-	// Busy and LinkBusy are the time that a modelled primary has spent serving under max_ops, and sending under bandwidth.
-	Busy, LinkBusy time.Duration
+	// Busy is the time that a modelled primary has spent serving under max_ops.
+	Busy time.Duration
 	// SentBytes is the values that hits have returned, and UsedBytes the memory that the entries take now.
 	SentBytes, UsedBytes int64
 	// ReplicaBusy and ReplicaSentBytes are Busy and SentBytes for each replica.

@@ -79,7 +79,7 @@ func TestReplicasAnswerAtTheirCeiling(t *testing.T) {
 		{onDatabase(2, 16, 4, spread), 8 / spread.Mean().Seconds(), 1},
 	} {
 		database, w := c.config.Database, newWorld(t, c.config, 1, 1)
-		near(t, "the formula", float64(database.Replicas)*database.Ceiling(database.QueryTime.Mean()), c.ceiling, 1e-9)
+		near(t, "the formula", float64(database.Replicas*database.Parallel())/database.QueryTime.Mean().Seconds(), c.ceiling, 1e-9)
 		w.run(func() {
 			w.saturate(60, 8*time.Second)
 			near(t, "queries a second", w.queryRate(8*time.Second), c.ceiling, 0.03)

@@ -45,12 +45,6 @@ func (c *DatabaseConfig) Parallel() int {
 	return min(c.Connections, c.Cores)
 }
 
-// Ceiling is the most queries a second that one server answers, if they take mean on average when it is idle.
-// It is infinite for queries that take no time.
-func (c *DatabaseConfig) Ceiling(mean time.Duration) float64 {
-	return float64(c.Parallel()) / mean.Seconds()
-}
-
 // Servers is how many database servers have the role.
 func (c *DatabaseConfig) Servers(role Role) int {
 	if role == Primary {

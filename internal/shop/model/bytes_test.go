@@ -183,13 +183,9 @@ func TestBandwidthQueuesRepliesUntilTheyTimeOut(t *testing.T) {
 				}
 			})
 		}
-		v.Sleep(300 * time.Millisecond)
-		if got := cache.Counters()[0].LinkBusy; got != 300*time.Millisecond {
-			t.Errorf("after 300ms the link has been busy for %v", got)
-		}
 		calls.Wait()
 	}))
-	if got := cache.Counters()[0]; got.LinkBusy != time.Second || got.SentBytes != 100*4096 || got.Busy != 0 {
+	if got := cache.Counters()[0]; got.SentBytes != 100*4096 || got.Busy != 0 {
 		t.Errorf("counted %+v", got)
 	}
 }

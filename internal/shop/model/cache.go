@@ -146,7 +146,7 @@ func (c *Cache) Counters() []shop.ShardCounters {
 func (s *shard) counters(now time.Duration) shop.ShardCounters {
 	counters := shop.ShardCounters{
 		Operations: s.operations, ReplicaReads: s.replicaReads, Evictions: s.evicted, RefusedWrites: s.refused,
-		Busy: s.load.calls.busy(now), LinkBusy: s.load.replies.busy(now), SentBytes: s.load.sentBytes,
+		Busy: s.load.calls.busy(now), SentBytes: s.load.sentBytes,
 	}
 	for i := range s.replicaLoads {
 		counters.ReplicaBusy[i], counters.ReplicaSentBytes[i] = s.replicaLoads[i].calls.busy(now), s.replicaLoads[i].sentBytes
