@@ -67,8 +67,9 @@ func (d *decoder) decode(coded []byte) (*block, error) {
 	b := &d.block
 	b.status, b.size, b.err, d.position = 0, 0, nil, 0
 	b.header.reset()
-	for ok := true; len(coded) > 0; {
+	for len(coded) > 0 {
 		var f field
+		var ok bool
 		switch kind := coded[0]; {
 		case kind&indexed != 0:
 			f, coded, ok = d.readEntry(coded, 7)
