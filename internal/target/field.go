@@ -192,7 +192,8 @@ func (r *Extractor) Extract(m *Message, request *Request, reply *Reply) {
 		var text string
 		text, reply.HasValue = r.value(m)
 		if !reply.HasValue && r.nullIsValue.Load() {
-			if _, isNull := r.null(m); isNull {
+			_, isNull := r.null(m)
+			if isNull {
 				text, reply.HasValue = "null", true
 			}
 		}

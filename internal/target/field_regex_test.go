@@ -47,7 +47,7 @@ func TestSweepShortcutsAgainstPackageRegexp(t *testing.T) {
 func TestALiteralIsFoundWhereverItStands(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	for range 2000 {
-		literal := "a" + anyOf(random, 16, "a", "B", "c")
+		literal := "a" + anyOf(random, 24, "a", "B", "c")
 		text := anyOf(random, 20, "A", "b", "c", literal[1:]) + anyOf(random, 2, strings.ToUpper(literal)) + anyOf(random, 6, "a", "b")
 		got, want := newLiteralFinder([]byte(literal)).next(text, 0), strings.Index(strings.ToLower(text), strings.ToLower(literal))
 		if got != want {
