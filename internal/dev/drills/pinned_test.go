@@ -54,7 +54,7 @@ func TestSweepPinnedOutputs(t *testing.T) {
 
 // outputs has the verdict and the summary in full, and a hash of the recording and of each other report.
 func outputs(t *testing.T, p *profile.Profile, file []byte) []byte {
-	recording, err := results.Read(bytes.NewReader(file))
+	recording, err := results.Stream(bytes.NewReader(file))
 	check(t, err)
 	view := report.NewView(report.Run{Recording: recording, Judgement: assertions.Judge(recording, p.Assertions)})
 	var out, summary, markdown, junit, page bytes.Buffer

@@ -49,7 +49,7 @@ func newBreach(run *timeline, result assertions.Result) *breach {
 		b.counted = func(w results.Workload) bool {
 			return b.selects(w) && anyRead(w) && (!w.Absent || a.Workload == w.Name)
 		}
-		b.symptom = b.count(b.counted, func(c *results.Cell) int64 { return b.missed(c) + rejected(c) })
+		b.symptom = b.count(b.counted, counter{"missed or rejected", func(c *results.Cell) int64 { return b.missed.of(c) + rejected.of(c) }})
 	case m == metric.Latency:
 		b.symptom = b.count(b.selects, slowerThan(maxDuration(result)))
 	case m.Count != nil && !m.LowIsBad:
@@ -244,7 +244,7 @@ func (b *breach) generatorFellBehind() bool {
 			return true
 		}
 	}
-	lostOrLate := b.count(anyRead, func(c *results.Cell) int64 { return c.Lost + c.Late })
+	lostOrLate := b.count(anyRead, counter{"lost or late", func(c *results.Cell) int64 { return c.Lost + c.Late }})
 	return lostOrLate.sum(around) > max(tolerated*b.count(anyRead, due).sum(around), noBurst)
 }
 

@@ -90,7 +90,7 @@ func (b *breach) wholeBurst() *breach {
 // queries rose, or reads waited in vain while others were served.
 func (b *breach) missesAreReal() bool {
 	load, _ := b.database()
-	unanswered := b.count(ordinary, func(c *results.Cell) int64 { return c.Timeouts + c.Dropped })
+	unanswered := b.count(ordinary, counter{"unanswered", func(c *results.Cell) int64 { return c.Timeouts + c.Dropped }})
 	return b.excess(b.count(ordinary, reportedMisses)) >= 1 || load != nil && b.excess(load) >= 1 ||
 		b.rose(unanswered) && b.count(ordinary, answered).sum(seconds{b.peak, b.peak + 1}) >= minExcess
 }
@@ -138,7 +138,7 @@ func (b *breach) endsWithin() int {
 // timeout is how many seconds the window's reads waited before they timed out, or 0 if none did.
 // The plan does not say, so it runs from when the first such read was due until keys were counted as failing.
 func (b *breach) timeout() int {
-	timeouts := b.count(anyRead, func(c *results.Cell) int64 { return c.Timeouts })
+	timeouts := b.count(anyRead, counter{"timeouts", func(c *results.Cell) int64 { return c.Timeouts }})
 	first := b.window.from
 	for first < b.window.to && timeouts(first) == 0 {
 		first++

@@ -5,7 +5,6 @@ import (
 	"iter"
 	"math"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -62,6 +61,9 @@ type timeline struct {
 	length int
 	// byWorkload follows Plan.Workloads, and has a cell for each second.
 	byWorkload []metric.Cells
+	// missed is set once reportsHits is known, and sums has what count worked out lately.
+	missed counter
+	sums   map[sumID][]float64
 	// reportsHits says, by workload, whether its route ever told a hit from a miss.
 	reportsHits []bool
 
@@ -97,6 +99,7 @@ func newTimeline(rec *results.Recording) *timeline {
 	for _, w := range rec.Plan.Workloads {
 		t.reportsHits = append(t.reportsHits, !w.Writes && routes[w.Route])
 	}
+	t.missed, t.sums = missedGiven(t.reportsHits), map[sumID][]float64{}
 	return t
 }
 
@@ -109,20 +112,6 @@ func scanning(w results.Workload) bool { return w.Type == "scan" }
 
 // ordinary workloads read keys that exist, and that a cache may be expected to hold.
 func ordinary(w results.Workload) bool { return anyRead(w) && !absent(w) && !scanning(w) }
-
-// count sums a figure over the chosen workloads' cells.
-func (t *timeline) count(chosen filter, of func(*results.Cell) int64) series {
-	sums := make([]float64, t.length)
-	for i, w := range t.Plan.Workloads {
-		if !chosen(w) {
-			continue
-		}
-		for cell := range t.byWorkload[i].All() {
-			sums[secondOf(cell.At)] += float64(of(cell))
-		}
-	}
-	return seriesOf(sums)
-}
 
 // cellsIn returns all workloads' cells, tick by tick.
 func (t *timeline) cellsIn(w seconds) metric.Cells {
@@ -138,44 +127,6 @@ func seriesOf(sums []float64) series {
 		}
 		return sums[second]
 	}
-}
-
-func counterOf(m *metric.Metric) func(*results.Cell) int64 {
-	return func(c *results.Cell) int64 { return m.Count(c.Counts) }
-}
-
-func due(c *results.Cell) int64  { return c.Due - c.Lost }
-func hits(c *results.Cell) int64 { return c.Hits }
-
-// reportedMisses counts the replies that called themselves a miss.
-func reportedMisses(c *results.Cell) int64 { return c.HitField - c.Hits - c.NoValue }
-
-func answered(c *results.Cell) int64 { return c.Sent - c.Errors() }
-
-// rejected counts the 4xx replies, as from a rate limit, a lapsed login or a key that is not there. No cache could have spared them.
-func rejected(c *results.Cell) (n int64) {
-	for cause, count := range c.Causes {
-		if strings.HasPrefix(cause, "status 4") && cause != "status 408" {
-			n += count
-		}
-	}
-	return n
-}
-
-func failed(c *results.Cell) int64 { return metric.ErrorRatio.Count(c.Counts) - rejected(c) }
-
-// missed counts the reads that the cache did not answer. Those that failed are
-// among them, since under overload a miss ends as a timeout.
-func (t *timeline) missed(c *results.Cell) int64 {
-	if !t.reportsHits[c.Workload] {
-		return failed(c)
-	}
-	return due(c) - c.Hits - rejected(c)
-}
-
-// slowerThan counts the requests that the target took longer than limit to answer, or never did.
-func slowerThan(limit time.Duration) func(*results.Cell) int64 {
-	return func(c *results.Cell) int64 { return c.Service.Over(limit) + metric.Unanswered(c.Counts) }
 }
 
 // signal returns a counter's rate, a ratio or a gauge's level, or nil if it was not sampled.
