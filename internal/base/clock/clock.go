@@ -6,6 +6,7 @@ package clock
 
 import (
 	"math"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -149,6 +150,15 @@ func source(c Clock) Clock {
 func isReal(c Clock) bool {
 	_, ok := source(c).(*Real)
 	return ok
+}
+
+// Yield lets the tasks that are ready run first, and reports whether time may have passed. In virtual time it does nothing.
+func Yield(c Clock) bool {
+	yields := isReal(c)
+	if yields {
+		runtime.Gosched()
+	}
+	return yields
 }
 
 // NewThrottle limits setup and cleanup requests to perSecond on c. A throttle forgives missed

@@ -15,6 +15,8 @@ const (
 	pauseAfterFailure = 10 * time.Millisecond
 	// minRoundTrip is about a round trip over loopback.
 	minRoundTrip = 100 * time.Microsecond
+	// minYielding is how many connections it takes for replies to come in together.
+	minYielding = 16
 )
 
 // startClosedLoop gives each connection a task that sends as soon as it has a reply.
@@ -36,6 +38,10 @@ func startClosedLoop(s *sender, l *Lane, tasks *clock.Group) {
 				c.outcome.Due = now
 				s.read(c, now)
 				now = c.outcome.Ended
+				// Reading all replies that have come, and then sending all requests, keeps each part's code in the processor's cache.
+				if l.Connections >= minYielding && clock.Yield(s.Clock) {
+					now = s.Clock.Now()
+				}
 				// A reply from a server's own memory takes no virtual time, so the loop would never reach its end.
 				if s.Simulated && now == c.outcome.Due {
 					s.Clock.Sleep(minRoundTrip)
