@@ -88,8 +88,8 @@ type headerLister interface {
 
 func copyHeaders(m *target.Message) http.Header {
 	copied := http.Header{}
-	switch headers := m.Headers.(type) {
-	case headerLister:
+	headers, lists := m.Headers.(headerLister)
+	if lists {
 		for name, value := range headers.All() {
 			copied.Add(string(name), string(value))
 		}
