@@ -51,14 +51,15 @@ type layerProber struct {
 type probeState struct {
 	mu sync.Mutex
 	// writes are the most recent, in order of sending.
-	writes []results.Write
-	// last is indexed by read route.
+	writes []writes.Summary
+	// last has the read routes that have shown the key.
 	last []lastValue
 }
 
 // lastValue is what a route last showed. A read of that value which was sent before quietUntil needs no probe.
 type lastValue struct {
 	text                []byte
+	route               int32
 	absent              bool
 	quietUntil, backoff time.Duration
 }
@@ -90,10 +91,10 @@ func (p *layerProber) noteWrite(key *writes.Key, w results.Write) {
 	s := &p.keys[key.Index]
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if i := slices.IndexFunc(s.writes, func(old results.Write) bool { return old.Number == w.Number }); i >= 0 {
-		s.writes[i] = w
+	if i := slices.IndexFunc(s.writes, func(old writes.Summary) bool { return old.Number == w.Number }); i >= 0 {
+		s.writes[i] = writes.Summarize(&w)
 	} else if w.Ended == 0 {
-		s.writes = append(s.writes[max(len(s.writes)+1-maxRecentWrites, 0):], w)
+		s.writes = append(s.writes[max(len(s.writes)+1-maxRecentWrites, 0):], writes.Summarize(&w))
 	}
 	for i := range s.last {
 		s.last[i].reconsider()
@@ -114,10 +115,11 @@ func (p *layerProber) probeIfStale(key *writes.Key, route int, seen results.Obse
 	bound, s := p.bounds[route], &p.keys[key.Index]
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.last == nil {
-		s.last = make([]lastValue, len(p.bounds))
+	at := slices.IndexFunc(s.last, func(v lastValue) bool { return int(v.route) == route })
+	if at < 0 {
+		at, s.last = len(s.last), append(s.last, lastValue{route: int32(route)})
 	}
-	last := &s.last[route]
+	last := &s.last[at]
 	if last.absent != seen.Absent || !bytes.Equal(last.text, seen.Text) {
 		last.text, last.absent = append(last.text[:0], seen.Text...), seen.Absent
 		last.reconsider()
@@ -142,16 +144,16 @@ func (p *layerProber) probeIfStale(key *writes.Key, route int, seen results.Obse
 }
 
 // staleSince returns when a value went stale on a route, or clock.Forever, and the values that were written after it.
-func (p *layerProber) staleSince(recent []results.Write, route int, value results.Value) (since time.Duration, newer []results.Value) {
+func (p *layerProber) staleSince(recent []writes.Summary, route int, value results.Value) (since time.Duration, newer []results.Value) {
 	var own *results.Write
-	for i := range recent {
-		if w := &recent[i]; w.Value == value && w.Outcome != results.Refused {
-			own = w
+	for _, summary := range recent {
+		if w := summary.Write(); w.Value == value && w.Outcome != results.Refused {
+			own = new(w)
 		}
 	}
 	since = clock.Forever
-	for i := range recent {
-		w := &recent[i]
+	for _, summary := range recent {
+		w := summary.Write()
 		if w.Outcome == results.Refused || !p.shows(route, w.Workload) || own != nil && !w.NewerThan(own) {
 			continue
 		}

@@ -12,7 +12,7 @@ func FuzzJournal(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		pending, err := parse([]byte(text))
+		pending, _, err := parse(strings.NewReader(text))
 		if err != nil {
 			return
 		}
@@ -36,7 +36,7 @@ const (
 
 func TestNoRecordIsPassedOver(t *testing.T) {
 	for _, line := range []string{faultLine + keyLine, faultLine[:len(faultLine)-1] + "," + keyLine[1:], "{}", "null"} {
-		if _, err := parse([]byte(headerLine + line + "\n")); !strings.Contains(fmt.Sprint(err), "line 2 is not one record") {
+		if _, _, err := parse(strings.NewReader(headerLine + line + "\n")); !strings.Contains(fmt.Sprint(err), "line 2 is not one record") {
 			t.Errorf("%s: %v", line, err)
 		}
 	}

@@ -66,3 +66,24 @@ func TestAJournalThatIsNotUnderstoodIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAReplyStaysOnDiskUntilItIsNeededAndGoesWithItsKey(t *testing.T) {
+	dir, page := t.TempDir(), strings.Repeat("<p>€\n", 20_000)
+	j, err := Create(dir, Header{})
+	must(t, err)
+	must(t, j.Changing([]Key{{KeyID: KeyID{"k1", "price"}, Reply: "gone"}, {KeyID: KeyID{"k2", "price"}, Reply: page}, {KeyID: KeyID{"k3", "price"}}}))
+	j.Restored(KeyID{"k1", "price"}, false)
+	must(t, j.Close(), Forget(dir))
+
+	j, pending, err := Open(dir)
+	must(t, err)
+	if len(pending.Keys) != 2 || pending.Keys[0].Reply != "" || j.ReplyOf(pending.Keys[1]) != nil || pending.Restored != 1 {
+		t.Fatalf("got %+v", pending)
+	}
+	reply, err := j.ReplyOf(pending.Keys[0]).Read()
+	must(t, err, j.Close())
+	text, err := os.ReadFile(filepath.Join(dir, File))
+	if err != nil || string(reply) != page || strings.Contains(string(text), "gone") {
+		t.Errorf("got a reply of %d bytes, a journal of %d, and %v", len(reply), len(text), err)
+	}
+}

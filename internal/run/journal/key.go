@@ -1,7 +1,9 @@
 package journal
 
 import (
+	"encoding/json"
 	"fmt"
+	"os"
 
 	"github.com/cachedrill/cachedrill/internal/base/digest"
 	"github.com/cachedrill/cachedrill/results"
@@ -40,12 +42,45 @@ type Key struct {
 	// Before has what the other routes that show the key's writes showed before the run.
 	Before []Shown `json:"before,omitempty"`
 	// Reply is the whole reply that held the original, with its credentials masked.
+	// A journal that is read leaves it on disk: see ReplyOf.
 	Reply string `json:"reply,omitempty"`
 	// Noise is how many words of a Reply that is no JSON change from one read to the next.
 	Noise int `json:"noise,omitempty"`
 
 	// Notes are what was recorded of the key afterwards, in order.
 	Notes []Note `json:"-"`
+	// replyIn is the line that has Reply, if there is one.
+	replyIn place
+}
+
+// place is where a line lies in the file.
+type place struct{ at, size int64 }
+
+// Reply is a key's whole reply, which stays in the journal until it is needed.
+type Reply struct {
+	file *os.File
+	place
+}
+
+// ReplyOf returns the reply of a key that Open has listed, or nil if it has none. It can be read until Close.
+func (j *Journal) ReplyOf(key Key) *Reply {
+	if key.replyIn.size == 0 {
+		return nil
+	}
+	return &Reply{j.file, key.replyIn}
+}
+
+// Read reads the reply from the file.
+func (r *Reply) Read() ([]byte, error) {
+	line := make([]byte, r.size)
+	if _, err := r.file.ReadAt(line, r.at); err != nil {
+		return nil, err
+	}
+	var found struct{ Key struct{ Reply string } }
+	if err := json.Unmarshal(line, &found); err != nil {
+		return nil, err
+	}
+	return []byte(found.Key.Reply), nil
 }
 
 // Shown is a value that a read route showed.

@@ -1,12 +1,15 @@
 package journal
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,6 +28,9 @@ type Pending struct {
 	// Restored counts the keys that were put back, and ByOthers names those that keep someone else's value.
 	Restored int
 	ByOthers []string
+
+	// hasForgettable is set if a key's lines in the file may be needed no longer.
+	hasForgettable bool
 }
 
 // Empty reports whether there is nothing to undo.
@@ -63,69 +69,100 @@ func readLocked(file *os.File) (*Pending, error) {
 	if err := lock(file); err != nil {
 		return nil, err
 	}
-	text, err := io.ReadAll(file)
+	pending, whole, err := parse(file)
 	if err != nil {
 		return nil, err
 	}
-	whole := wholeLines(text)
-	pending, err := parse(whole)
-	if err == nil && len(whole) < len(text) {
-		err = file.Truncate(int64(len(whole)))
+	info, err := file.Stat()
+	if err == nil && whole < info.Size() {
+		err = file.Truncate(whole)
 	}
 	return pending, err
 }
 
 // wholeLines drops a last line that is cut short. It was never synced, so the change that it announces was never made.
-func wholeLines(text []byte) []byte { return text[:bytes.LastIndexByte(text, '\n')+1] }
+// The file is never held whole, since its replies can add up to gigabytes.
+func wholeLines(file io.Reader) *bufio.Scanner {
+	lines := bufio.NewScanner(file)
+	lines.Buffer(make([]byte, 64<<10), math.MaxInt)
+	lines.Split(func(data []byte, _ bool) (advance int, line []byte, err error) {
+		end := bytes.IndexByte(data, '\n') + 1
+		if end == 0 {
+			return 0, nil, nil
+		}
+		return end, data[:end], nil
+	})
+	return lines
+}
 
-func parse(text []byte) (*Pending, error) {
+// parse also returns the length of the whole lines.
+func parse(file io.Reader) (_ *Pending, length int64, _ error) {
 	var p Pending
-	// places indexes p.Keys, and closed has the last record of each key that needs nothing more.
+	// keys is nil where a key has been restored.
+	var keys []*Key
+	// places indexes keys, and closed has the last record of each key that needs nothing more.
 	places, closed := map[KeyID]int{}, map[KeyID]*restored{}
-	number := 0
-	for line := range bytes.Lines(text) {
-		number++
+	lines := wholeLines(file)
+	for number := 1; lines.Scan(); number++ {
+		line := lines.Bytes()
+		here := place{length, int64(len(line))}
+		length += here.size
 		var next record
 		// An undo of a kind that this version does not know must not pass for done.
 		decoder := json.NewDecoder(bytes.NewReader(line))
 		decoder.DisallowUnknownFields()
 		switch err := decoder.Decode(&next); {
 		case next.Header != nil && next.Header.Format > Format:
-			return nil, fmt.Errorf("it has format %d and this cachedrill reads up to %d; upgrade cachedrill", next.Header.Format, Format)
+			return nil, 0, fmt.Errorf("it has format %d and this cachedrill reads up to %d; upgrade cachedrill", next.Header.Format, Format)
 		case err != nil:
-			return nil, fmt.Errorf("line %d: %w; use the cachedrill that made the run, or undo by hand what the file lists", number, err)
+			return nil, 0, fmt.Errorf("line %d: %w; use the cachedrill that made the run, or undo by hand what the file lists", number, err)
 		case next.kinds() != 1, len(bytes.TrimSpace(line[decoder.InputOffset():])) > 0:
-			return nil, fmt.Errorf("line %d is not one record; mend it, or undo by hand what the file lists", number)
+			return nil, 0, fmt.Errorf("line %d is not one record; mend it, or undo by hand what the file lists", number)
 		case (next.Header != nil) != (number == 1), next.Key != nil && len(next.Key.Cells) != len(p.Header.Columns):
-			return nil, fmt.Errorf("line %d does not belong in this journal; undo by hand what the file lists", number)
+			return nil, 0, fmt.Errorf("line %d does not belong in this journal; undo by hand what the file lists", number)
 		case next.Header != nil:
 			p.Header = *next.Header
 		case next.Fault != nil:
 			p.Faults = append(p.Faults, *next.Fault)
 		case next.Key != nil:
-			place, listed := places[next.Key.KeyID]
+			if next.Key.Reply != "" {
+				next.Key.Reply, next.Key.replyIn = "", here
+			}
+			at, listed := places[next.Key.KeyID]
 			if !listed {
-				place, p.Keys = len(p.Keys), append(p.Keys, Key{})
+				at, keys = len(keys), append(keys, nil)
 			}
-			if closed[next.Key.KeyID] == nil {
-				next.Key.Notes = p.Keys[place].Notes
+			if keys[at] != nil {
+				next.Key.Notes = keys[at].Notes
 			}
-			p.Keys[place], places[next.Key.KeyID] = *next.Key, place
+			keys[at], places[next.Key.KeyID] = next.Key, at
 			delete(closed, next.Key.KeyID)
 		case next.Note != nil:
-			if place, listed := places[next.Note.KeyID]; listed {
-				p.Keys[place].Notes = append(p.Keys[place].Notes, *next.Note)
+			if at, listed := places[next.Note.KeyID]; listed && keys[at] != nil {
+				keys[at].Notes = append(keys[at].Notes, *next.Note)
+			} else {
+				p.hasForgettable = true
 			}
 		case next.Restored != nil:
 			closed[next.Restored.KeyID] = next.Restored
+			if at, listed := places[next.Restored.KeyID]; listed {
+				keys[at], p.hasForgettable = nil, true
+			}
 		default:
 			p.Undone = append(p.Undone, next.Undone)
 			p.Faults = slices.DeleteFunc(p.Faults, func(f Fault) bool { return f.Step == next.Undone })
 		}
 	}
-	p.Keys = slices.DeleteFunc(p.Keys, func(k Key) bool { return closed[k.KeyID] != nil })
+	if err := lines.Err(); err != nil {
+		return nil, 0, err
+	}
+	keys = slices.DeleteFunc(keys, func(k *Key) bool { return k == nil })
+	p.Keys = slices.Grow(p.Keys, len(keys))
+	for _, key := range keys {
+		p.Keys = append(p.Keys, *key)
+	}
 	p.count(closed)
-	return &p, nil
+	return &p, length, nil
 }
 
 // count takes a key once, however many routes restore it.
@@ -171,11 +208,7 @@ func Peek(dir string) (*Pending, error) {
 	if err := lockShared(file); err != nil {
 		return nil, fmt.Errorf("%s: %w", file.Name(), err)
 	}
-	text, err := io.ReadAll(file)
-	if err != nil {
-		return nil, err
-	}
-	pending, err := parse(wholeLines(text))
+	pending, _, err := parse(file)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file.Name(), err)
 	}
@@ -190,26 +223,12 @@ func Forget(dir string) error {
 		return err
 	}
 	defer j.Close()
-	path := filepath.Join(dir, File)
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return err
+	if !pending.hasForgettable {
+		return nil
 	}
 	needed := map[KeyID]bool{}
 	for _, key := range pending.Keys {
 		needed[key.KeyID] = true
-	}
-	var kept []byte
-	for line := range bytes.Lines(text) {
-		var next struct{ Key, Note, Restored *KeyID }
-		_ = json.Unmarshal(line, &next) // Open has read every line
-		if next.Key != nil && !needed[*next.Key] || next.Note != nil && !needed[*next.Note] {
-			continue
-		}
-		kept = append(kept, line...)
-	}
-	if len(kept) == len(text) {
-		return nil
 	}
 	// A crash must leave one whole journal or the other.
 	draft, err := os.CreateTemp(dir, File+".*")
@@ -217,9 +236,16 @@ func Forget(dir string) error {
 		return err
 	}
 	defer os.Remove(draft.Name())
-	_, err = draft.Write(kept)
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+	lines, kept := wholeLines(io.NewSectionReader(j.file, 0, math.MaxInt64)), bufio.NewWriter(draft)
+	for lines.Scan() {
+		var next struct{ Key, Note *KeyID }
+		_ = json.Unmarshal(lines.Bytes(), &next) // Open has read every line
+		if id := cmp.Or(next.Key, next.Note); id == nil || needed[*id] {
+			_, _ = kept.Write(lines.Bytes()) // Flush has the error
+		}
+	}
+	if err := errors.Join(lines.Err(), kept.Flush(), draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), path)
+	return os.Rename(draft.Name(), filepath.Join(dir, File))
 }

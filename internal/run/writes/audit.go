@@ -28,12 +28,12 @@ type audit struct {
 	route  int
 	settle time.Duration
 	// latest is the newest acknowledged write, or nil if there is none to wait for.
-	latest *results.Write
-	answer keptAnswer
+	latest *acknowledgedWrite
 	// forLoss is set if lost_writes needs it. Otherwise it waits only while the key has a value that is known to be older.
 	forLoss bool
 	done    bool
-	record  results.Audit
+	// record is nil before the first read, and after the last.
+	record *results.Audit
 }
 
 // audits lists the changed keys, if an assertion needs them read from the source of truth. For stale_window
@@ -54,17 +54,14 @@ func (ks *Keys) audits() []*audit {
 			if write.Truth() == "" || !u.changed {
 				continue
 			}
-			a := find(audits[first:], func(a *audit) bool { return a.record.Route == write.Truth() })
+			a := find(audits[first:], func(a *audit) bool { return a.route == ks.readRoute(write.Truth()) })
 			if a == nil {
-				a = &audit{key: key, route: ks.readRoute(write.Truth()), forLoss: forLoss, record: results.Audit{Key: key.ID, Route: write.Truth()}}
+				a = &audit{key: key, route: ks.readRoute(write.Truth()), forLoss: forLoss}
 				audits = append(audits, a)
 			}
 			// A source that is the only route to show the write may be the stale one, so waiting for it proves nothing.
 			if forLoss || !slices.Equal(write.seenBy, []int{a.route}) {
-				a.settle = max(a.settle, write.Settle)
-				if supersedes(u.latest, a.latest) {
-					a.latest, a.answer = u.latest, u.latestAnswer
-				}
+				a.settle, a.latest = max(a.settle, write.Settle), later(a.latest, u.latest)
 			}
 		}
 	}
@@ -103,6 +100,9 @@ func (ks *Keys) Audit(run clock.Clock, recorder *results.Recorder, stop clock.Ev
 }
 
 func (r *auditor) readOnce(a *audit) {
+	if a.record == nil {
+		a.record = &results.Audit{Key: a.key.ID, Route: a.key.keys.readNames[a.route]}
+	}
 	last := r.run.Now() >= r.began+a.settle
 	read := func(route int) (seen results.Readout) {
 		for attempt := range readAttempts {
@@ -138,13 +138,14 @@ func (r *auditor) readOnce(a *audit) {
 		r.unanswered.Add(1)
 	}
 	a.record.Stored = stored
-	arrived := a.latest == nil || showsValue(stored, a.latest.Value)
+	arrived := a.latest == nil || showsValue(stored, a.latest.Write().Value)
 	a.done = last || !stored.Hit && arrived || !a.forLoss && (stored.Hit || !stored.Original && !a.key.wrote(stored.Value))
 	if a.done {
 		if !arrived {
-			a.record.Reply = a.key.keys.describeKept(a.answer)
+			a.record.Reply = a.key.keys.describeKept(a.latest.answer)
 		}
-		r.recorder.Audit(a.record)
+		r.recorder.Audit(*a.record)
+		a.record = nil
 	}
 }
 
@@ -160,5 +161,5 @@ func (k *Key) raisesQuestions() bool {
 	defer k.mu.Unlock()
 	return len(k.writes) > 0 && !k.writes[len(k.writes)-1].seen ||
 		slices.ContainsFunc(k.uses, func(u *routeUse) bool { return u.uncertain }) ||
-		slices.ContainsFunc(k.Views, func(v *View) bool { return v != nil && v.other != nil && !v.shown.Load() })
+		slices.ContainsFunc(k.Views, func(v *View) bool { return v != nil && v.hadOther && !v.shown.Load() })
 }

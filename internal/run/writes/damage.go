@@ -56,7 +56,7 @@ func (k *Key) compare(o *original, before document, r reading, routes []*route) 
 	}
 	ignore := k.ignoreList(&c.original)
 	if !isJSON(before.body) || !isJSON(r.body) {
-		c.changes = compareText(before, document{r.body, r.text}, o.noise, ignore)
+		c.changes = compareText(before, document{r.body, r.text}, int(o.noise), ignore)
 		return c
 	}
 	c.changes = slices.DeleteFunc(compareJSON(nil, "", gjson.ParseBytes(before.body), gjson.ParseBytes(r.body), 0), func(one change) bool {
@@ -152,10 +152,14 @@ func (r *route) canaryLeftAlone(one change) bool {
 // It returns those that are reason to write nothing more.
 func (k *Key) compareAfterWrite(o *original, via *route, r reading) (damaged []string) {
 	k.mu.Lock()
-	before := o.recent
-	isPair := before.body != nil && !r.absent && via.Does() == target.Update && !slices.Contains(o.comparedRoutes, via.name) && k.keys.now()-o.recentAt <= maxPairGap
+	recent := o.recent
+	isPair := !r.absent && via.Does() == target.Update && !slices.Contains(o.comparedRoutes, via.name) && k.keys.now()-o.recentAt <= maxPairGap
 	k.mu.Unlock()
 	if !isPair {
+		return nil
+	}
+	before := recent.loaded()
+	if before.body == nil {
 		return nil
 	}
 	c, changed := k.compare(o, before, r, []*route{via}), map[string]string{}
@@ -194,7 +198,10 @@ func (o *original) noteCompared(note journal.Compared) {
 			changed[path] = fingerprint
 		}
 	}
-	o.changed, o.damaged = changed, o.damaged || note.Damaged
+	if len(changed) > 0 {
+		o.changed = changed
+	}
+	o.damaged = o.damaged || note.Damaged
 	if note.Route != "" {
 		o.comparedRoutes = append(slices.Clone(o.comparedRoutes), note.Route)
 	}
@@ -205,13 +212,13 @@ var systemField = regexp.MustCompile(`[a-z](Id|At)$|(?i:(^|[._-])(id|uuid|at|rev
 
 // damage returns the fields that are not back although the value is, and marks those that must be the run's doing.
 // repairing has the ones that a repair has been sent for.
-func (k *Key) damage(o *original, r reading, repairing []change) (damage []change) {
-	if o.reply.body == nil || r.absent {
+func (k *Key) damage(o *original, kept document, r reading, repairing []change) (damage []change) {
+	if kept.body == nil || r.absent {
 		return nil
 	}
 	updates, recreated := o.usedRoutesThat(target.Update), k.mayHaveLanded(o, isAbsent)
 	uncompared := len(repairing) > 0 || slices.ContainsFunc(updates, func(via *route) bool { return !slices.Contains(o.comparedRoutes, via.name) })
-	c, repaired := k.compare(o, o.reply, r, o.usedRoutes), covering(repairing)
+	c, repaired := k.compare(o, kept, r, o.usedRoutes), covering(repairing)
 	for _, one := range c.changes {
 		noted := o.changed[one.path]
 		switch {
@@ -324,7 +331,8 @@ func (k *Key) bodyOf(o *original, via *route, v value) body {
 	if via.Edit != nil {
 		valueIn = cmp.Or(gjson.Escape(via.Edit.Field), via.Edit.Target())
 	}
-	b.findRoots(fieldsOf(o.reply.body), k.keys.profile.Target.Reads[k.keys.nameOf(o.documentCheck())].Value, o.reply.value, valueIn)
+	kept := o.reply.loaded()
+	b.findRoots(fieldsOf(kept.body), k.keys.profile.Target.Reads[k.keys.nameOf(o.documentCheck())].Value, kept.value, valueIn)
 	return b
 }
 

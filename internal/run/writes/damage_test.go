@@ -361,3 +361,31 @@ func TestTheCanaryLeavesABooleanItsOneValue(t *testing.T) {
 		t.Errorf("got %+v", d.writes)
 	}
 }
+
+func TestAKeyWhoseKeptReplyIsLostIsLeftForUndoToRepair(t *testing.T) {
+	s := newStore(kettles(4))
+	d := newDrill(t, s, oneWrite, "target.writes.price.method=PUT")
+	s.intercept = func(c *call) bool {
+		if c.isWrite() {
+			d.must(d.keys.LoseReplies())
+		}
+		return false
+	}
+	d.play(func() {
+		d.run()
+		if left := d.end.Unrestored; len(left) != 1 || !strings.Contains(left[0].Problem, "could not be read") {
+			t.Errorf("got %+v", d.end)
+		}
+		d.undo()
+	}).wantContent("k1", kettle)
+}
+
+func TestAKeyWhoseKeptReplyIsLostBeforehandIsNotWritten(t *testing.T) {
+	s := newStore(kettles(4))
+	d := newDrill(t, s, oneWrite)
+	s.later(2*time.Second, func() { d.must(d.keys.LoseReplies()) })
+	d.play(d.run)
+	if len(s.writesSent()) > 0 || !strings.Contains(d.end.Stopped, "cannot be read") {
+		t.Errorf("stopped for %q after %q", d.end.Stopped, s.writesSent())
+	}
+}

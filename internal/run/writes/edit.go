@@ -38,10 +38,12 @@ func (k *Key) rehearse(c *setupClient, via *route) (held *value, err error) {
 	case k == via.keys[0]:
 		via.rehearsal = rehearsal
 	}
+	// Copies, since a part of the page would keep all of it in memory.
+	text := strings.Clone(rehearsal.Held)
 	if rehearsal.HeldJSON != "" {
-		return &value{rehearsal.Held, rehearsal.HeldJSON}, nil
+		return &value{text, strings.Clone(rehearsal.HeldJSON)}, nil
 	}
-	return new(quoted(rehearsal.Held)), nil
+	return new(quoted(text)), nil
 }
 
 // rehearsalError blames the key that the target's client has named, which may be that of a login.

@@ -2,10 +2,10 @@ package writes
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +21,8 @@ const (
 	rereadAfter = 5 * time.Second
 	// throttlingBackoff is how long the guard sends nothing beside a load that has met a rate limit.
 	throttlingBackoff = time.Minute
+	// maxRereads is how many further replies of one key may go to the scratch file, which never shrinks.
+	maxRereads = 2
 )
 
 // followUps are the pauses before the reads after a write, which go on until one shows it.
@@ -34,14 +36,12 @@ type guard struct {
 	run    clock.Clock
 	stop   func(reason string)
 	ended  clock.Event
-	tasks  *clock.Group
+	// schedules go through the workloads ahead of their writes. The reads queue, so that a burst of writes brings no burst of them.
+	schedules *clock.Group
+	reads     *clock.Agenda
 	// lead is how long before a write its read is queued, and unread counts the writes that went without one.
 	lead   time.Duration
 	unread atomic.Int64
-
-	mu      sync.Mutex
-	queue   []func()
-	readers int
 }
 
 // Guard watches over the writes of a load that is timed by run, and calls stop if one does damage.
@@ -59,24 +59,27 @@ func (ks *Keys) Guard(run clock.Clock, streams func(workloads.Workload) *workloa
 		}
 	}
 	rate = min(max(rate, 4*burst), maxRate)
-	g := &guard{keys: ks, client: ks.newClient(), run: run, stop: stop, ended: run.NewEvent(), tasks: clock.NewGroup(run)}
+	g := &guard{keys: ks, client: ks.newClient(), run: run, stop: stop, ended: run.NewEvent(), schedules: clock.NewGroup(run)}
+	g.reads = clock.NewAgenda(run, g.ended, g.client.inFlight)
 	g.client.noRetry, g.client.rate, g.client.maxRate = true, float64(rate), float64(rate)
 	g.lead = readAhead + time.Duration(burst)*time.Second/time.Duration(rate)
 	ks.guard = g
 	for _, w := range p.Workloads {
 		if w.Writes() {
-			g.tasks.Go(func() { g.readAheadOf(streams(w), ks.route(w.Write)) })
+			g.schedules.Go(func() { g.readAheadOf(streams(w), ks.route(w.Write)) })
 		}
 	}
 	return func() {
 		g.ended.Fire()
-		g.tasks.Wait()
+		g.schedules.Wait()
+		g.reads.Wait()
 	}
 }
 
 // readAheadOf goes through a second copy of a workload's schedule, and queues a read shortly before each write.
 func (g *guard) readAheadOf(stream *workloads.Stream, via *route) {
-	readAgainAt := map[*Key]time.Duration{}
+	defer stream.Close()
+	readAgainAt, forgetAt := map[*Key]time.Duration{}, rereadAfter
 	var next workloads.Request
 	for stream.Next(&next) {
 		k, due := g.keys.Find(next.ID), next.Due
@@ -84,11 +87,15 @@ func (g *guard) readAheadOf(stream *workloads.Stream, via *route) {
 		if u.original == nil || due < readAgainAt[k] {
 			continue
 		}
+		if due >= forgetAt {
+			maps.DeleteFunc(readAgainAt, func(_ *Key, at time.Duration) bool { return at <= due })
+			forgetAt = due + rereadAfter
+		}
 		readAgainAt[k] = due + rereadAfter
 		if !clock.Until(g.run, due-g.lead, g.ended) {
 			return
 		}
-		g.add(func() { g.readBefore(k, u, due) })
+		g.reads.At(g.run.Now(), func() { g.readBefore(k, u, due) })
 	}
 }
 
@@ -122,7 +129,7 @@ func (o *original) guardedChecks() (checks []*check) {
 	if o.hasSource {
 		checks = append(checks, o.checks[0])
 	}
-	if whole := o.documentCheck(); o.reply.body != nil && !slices.Contains(checks, whole) {
+	if whole := o.documentCheck(); o.reply != nil && !slices.Contains(checks, whole) {
 		checks = append(checks, whole)
 	}
 	return checks
@@ -131,7 +138,7 @@ func (o *original) guardedChecks() (checks []*check) {
 // readBeforeWrite brings the original up to date, and reports whether its reads were answered.
 func (k *Key) readBeforeWrite(c *setupClient, o *original) (answered bool, err error) {
 	k.mu.Lock()
-	checks, keptBody := o.guardedChecks(), o.reply.body
+	checks, kept := o.guardedChecks(), o.reply
 	k.mu.Unlock()
 	answered = true
 	for _, check := range checks {
@@ -140,10 +147,10 @@ func (k *Key) readBeforeWrite(c *setupClient, o *original) (answered bool, err e
 		answered = answered && holds != holdsUnknown
 		byOthers := holds == holdsOther && isSource && k.isOthersValue(o, check)
 		if holds == holdsOther && isSource && !byOthers {
-			k.block("key holds a value that is not explained") // a further write would hide it
+			k.block(valueUnexplained) // a further write would hide it
 		}
-		if keptBody != nil && check == o.documentCheck() && holds != holdsUnknown && !r.absent && r.cached == "" && len(r.body) <= maxReply {
-			k.noteRecent(o, r, keptBody, holds == holdsOriginal || byOthers)
+		if kept != nil && check == o.documentCheck() && holds != holdsUnknown && !r.absent && r.cached == "" && len(r.body) <= maxReply {
+			k.noteRecent(o, r, kept, holds == holdsOriginal || byOthers)
 		}
 		if byOthers {
 			err = k.adopt(o, check, r)
@@ -153,22 +160,40 @@ func (k *Key) readBeforeWrite(c *setupClient, o *original) (answered bool, err e
 }
 
 // noteRecent keeps a reply as the first of a pair. Until the key is written, it also replaces the one that is kept for a repair.
-func (k *Key) noteRecent(o *original, r reading, keptBody []byte, isOriginal bool) {
-	keep := func() {}
-	if bytes.Equal(r.body, keptBody) {
-		r.body = keptBody
-	} else if isOriginal {
-		keep = k.keepReply(o, r)
+func (k *Key) noteRecent(o *original, r reading, kept *keptReply, isOriginal bool) {
+	k.mu.Lock()
+	replaces, mayFile := isOriginal && len(o.usedRoutes) == 0, o.rereads < maxRereads
+	mayPair := slices.ContainsFunc(o.routes, func(via *route) bool {
+		return via.Does() == target.Update && !slices.Contains(o.comparedRoutes, via.name)
+	})
+	k.mu.Unlock()
+
+	recent, filed := &keptReply{value: r.text}, false
+	switch same := bytes.Equal(r.body, kept.loaded().body); {
+	case same && r.text == kept.value:
+		recent, replaces = kept, false
+	case same:
+		recent.body, replaces = kept.body, false
+	case replaces:
+		recent, filed = k.keys.keepReply(r), true
+	case mayPair && mayFile && r.body != nil:
+		recent.body, filed = k.keys.replies.keep(r.body), true
+	case mayPair:
+		recent.body = heldBytes(r.body)
 	}
+
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	o.recent, o.recentAt = document{r.body, r.text}, k.keys.now()
-	if len(o.usedRoutes) == 0 {
-		keep()
+	o.recent, o.recentAt = recent, k.keys.now()
+	if filed && mayFile {
+		o.rereads++
+	}
+	if replaces && len(o.usedRoutes) == 0 {
+		o.reply = recent
 	}
 }
 
-func (k *Key) block(why string) {
+func (k *Key) block(why blockage) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.blockedBy = why
@@ -192,7 +217,7 @@ func (g *guard) afterWrite(w *Write, answered answer, reply *target.Reply) {
 }
 
 func (g *guard) followUp(k *Key, u *routeUse, pauses []time.Duration) {
-	read := func() {
+	g.reads.At(g.run.Now()+pauses[0], func() {
 		if g.isBackingOff() {
 			return
 		}
@@ -202,11 +227,6 @@ func (g *guard) followUp(k *Key, u *routeUse, pauses []time.Duration) {
 		}
 		if !shown && len(pauses) > 1 {
 			g.followUp(k, u, pauses[1:])
-		}
-	}
-	g.tasks.Go(func() {
-		if !g.ended.Wait(pauses[0]) {
-			g.add(read)
 		}
 	})
 }
@@ -237,39 +257,11 @@ func (k *Key) readAfterWrite(c *setupClient, u *routeUse) (shown bool, damaged [
 func (k *Key) isLatest(u *routeUse, r reading) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return r.absent || r.text != u.original.recent.value
+	return r.absent || r.text != cmp.Or(u.original.recent, &keptReply{}).value
 }
 
 func damageReason(k *Key, via *route, fields []string) string {
 	return fmt.Sprintf("a write to %s through the route %s also changed %s", k.ID, via.name, listFields(fields))
-}
-
-// add queues a read. A burst of writes then brings no burst of reads.
-func (g *guard) add(read func()) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.queue = append(g.queue, read)
-	if g.readers < g.client.inFlight {
-		g.readers++
-		g.tasks.Go(func() {
-			for read := g.take(); read != nil; read = g.take() {
-				read()
-			}
-		})
-	}
-}
-
-// take returns nil to a reader that is no longer needed.
-func (g *guard) take() func() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if len(g.queue) == 0 || g.ended.Fired() {
-		g.readers--
-		return nil
-	}
-	read := g.queue[0]
-	g.queue = g.queue[1:]
-	return read
 }
 
 // canary returns the key that the route writes and restores before the load, or nil. A route that changes only one key needs none:
@@ -371,7 +363,7 @@ func (k *Key) resetAfterCanary(c *setupClient, u *routeUse) {
 	k.presence.known = true
 	u.begun, u.changed, u.uncertain, u.latest, u.ready, u.reserved = false, false, false, nil, nil, 0
 	o := u.original
-	o.usedRoutes, o.comparedRoutes, o.changed, o.recent = nil, nil, nil, document{}
+	o.usedRoutes, o.comparedRoutes, o.changed, o.recent = nil, nil, nil, nil
 	if u.values.bounded {
 		u.values.used = 0 // a boolean has no other value to give
 	}
@@ -384,7 +376,7 @@ func (k *Key) resetAfterCanary(c *setupClient, u *routeUse) {
 		}
 		if r := k.readWithRetry(c, route); r.problem == "" {
 			v.setBefore(r)
-			k.before = append(k.before, r.recorded())
+			k.noteBefore(r.recorded())
 		}
 	}
 	_, _ = k.readBeforeWrite(c, o) // for a write at the very start; nothing is in the journal that could fail

@@ -43,7 +43,7 @@ func (k *Key) retireWrites() {
 	for _, w := range k.writes {
 		k.earlierValues = withValue(k.earlierValues, w.value)
 	}
-	k.writes, k.drawn, k.blockedBy = nil, nil, ""
+	k.writes, k.drawn, k.blockedBy = nil, nil, notBlocked
 }
 
 func withValue(values map[results.Value]bool, v results.Value) map[results.Value]bool {

@@ -2,6 +2,7 @@ package writes
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -36,7 +37,15 @@ func (k *Key) save(o *original, notes ...journal.Note) error {
 	for i := range notes {
 		notes[i].KeyID = journal.KeyID{ID: k.ID, Route: o.usedRoutes[0].name}
 	}
+	reply := o.reply
 	k.mu.Unlock()
+	if len(entries) > 0 && reply != nil {
+		masked, err := reply.masked.Read()
+		if err != nil {
+			return fmt.Errorf("the reply that was kept for restoring %q cannot be read: %w", k.ID, err)
+		}
+		entries[0].Reply = string(masked)
+	}
 	if err := k.keys.journal.Changing(entries, notes...); err != nil {
 		return err
 	}
@@ -59,21 +68,18 @@ func (ks *Keys) redacted(v results.Value) results.Value {
 	return v
 }
 
-// entry is the original as the journal has it, for one of the routes that restore it.
+// entry is the original as the journal has it, for one of the routes that restore it, and without its reply.
 func (k *Key) entry(o *original, via *route) journal.Key {
 	ks := k.keys
 	entry := journal.Key{
 		KeyID: journal.KeyID{ID: k.ID, Route: via.name}, Original: o.text, JSON: o.json, Absent: o.absent, ByOthers: o.byOthers,
-		Private: ks.targetIsCache() || o.isComposite(), Persona: k.owner.Persona, Cells: k.cells(), Noise: o.noise,
+		Private: ks.targetIsCache() || o.isComposite(), Persona: k.owner.Persona, Cells: k.cells(), Noise: int(o.noise),
 	}
 	if entry.JSON == entry.Original && forms.Number(o.text) != nil {
 		entry.JSON = "" // a number goes out as one anyway
 	}
 	if !utf8.ValidString(o.text) {
 		entry.Bytes, entry.JSON = []byte(o.text), ""
-	}
-	if via == o.usedRoutes[0] {
-		entry.Reply = o.maskedReply
 	}
 	for _, c := range o.checks {
 		isSource := o.isSource(c)
@@ -171,7 +177,7 @@ func Resume(p *profile.Profile, system System, j *journal.Journal, pending *jour
 	for i, entry := range pending.Keys {
 		k := ks.byID[entry.ID]
 		if k == nil {
-			k = ks.add(entry.ID, profile.Owner{Persona: entry.Persona})
+			k = ks.add(entry.ID, &profile.Owner{Persona: entry.Persona})
 			// The journal stands in for the key file, and its place there for the key's rank.
 			k.rank, k.absent = int64(i+1), entry.Absent
 		}
@@ -207,7 +213,7 @@ func (ks *Keys) KeepAsIs() { ks.keepAsIs = true }
 
 func (k *Key) resumeOriginal(entry journal.Key, via *route, format1 bool) *original {
 	ks, config := k.keys, k.keys.profile.Target
-	o := &original{value: value{entry.Original, entry.JSON}, absent: entry.Absent, byOthers: entry.ByOthers, noise: entry.Noise, unconditional: format1, inJournal: true, pending: true}
+	o := &original{value: value{entry.Original, entry.JSON}, absent: entry.Absent, byOthers: entry.ByOthers, noise: int32(entry.Noise), outcome: notEnded, unconditional: format1, inJournal: true, pending: true}
 	if entry.Bytes != nil {
 		o.text = string(entry.Bytes)
 	}
@@ -240,8 +246,8 @@ func (k *Key) resumeOriginal(entry journal.Key, via *route, format1 bool) *origi
 			o.checkOn(route).before = &shown.Value
 		}
 	}
-	if whole := o.documentCheck(); entry.Reply != "" && whole != nil {
-		o.reply, o.maskedReply = document{[]byte(entry.Reply), cmp.Or(whole.before, &results.Value{Text: o.text}).Text}, entry.Reply
+	if body, whole := ks.journal.ReplyOf(entry), o.documentCheck(); body != nil && whole != nil {
+		o.reply = &keptReply{value: cmp.Or(whole.before, &results.Value{Text: o.text}).Text, body: body, masked: body}
 	}
 	return o
 }

@@ -74,15 +74,15 @@ type Keys struct {
 	// secretColumns names the key file's columns that are credentials.
 	secretColumns func() []string
 	guard         *guard
-	// plan has what each key may hold, as PlannedValues gives it to followers.
-	plan []keyValues
+	// plan has what each key may hold, and is indexed as All is.
+	plan []keyPlan
+	// readBacks names the routes that follow a use's writes and can be read beforehand. Only preflight needs it.
+	readBacks map[*routeUse][]string
 	// strays is nil if no written value could be told under another key.
 	strays *strayFinder
 	// load is nil until BeginLoad.
-	load *load
-	// keptBytes counts the replies that are kept.
-	keptMu    sync.Mutex
-	keptBytes int
+	load    *load
+	replies *replyStore
 }
 
 // route is a write route, and what has been learnt of it.
@@ -124,14 +124,16 @@ type Key struct {
 	Views []*View
 	// ComesAndGoes is set if the run creates or deletes the key, so that "not found" is one of its values.
 	ComesAndGoes bool
+	// absent is set if the key did not exist before the run.
+	absent bool
+	// blockedBy says why the key takes no more writes, if it does not. mu guards it.
+	blockedBy blockage
 
 	keys *Keys
 	// rank is the key's place in the catalog, and so its row of cells.
 	rank int64
-	// absent is set if the key did not exist before the run.
-	absent bool
 	// owner is the persona that checks and restores the key, and persona its number in a target.Request.
-	owner   profile.Owner
+	owner   *profile.Owner
 	persona int
 	uses    []*routeUse
 	// originals has what must be put back, in that order. There is one for each source that the key's routes name.
@@ -148,10 +150,8 @@ type Key struct {
 	// drawn has every value chosen for it, if it has several routes. earlierValues has those of its canary and of the command's earlier runs.
 	drawn, earlierValues map[results.Value]bool
 	presence             presence
-	// previous fires when the latest write has ended, on a key whose writes may not overlap.
+	// previous fires when the latest write has ended, on a key whose writes may not overlap. It is nil from then on.
 	previous clock.Event
-	// blockedBy says why the key takes no more writes, if it does not.
-	blockedBy string
 }
 
 // routeUse is the pair of a key and one write route that changes it.
@@ -159,28 +159,31 @@ type routeUse struct {
 	route *route
 	// original is nil if the route leaves its writes in place.
 	original *original
-	// readBacks names the routes that follow its writes and can be read beforehand.
-	readBacks []string
 
 	values sequence
-	// ready has the values that are in the journal and have not been sent yet. reserved counts all that were put there.
+	// ready has the values that are in the journal and have not been sent yet. reserved counts all that were put there, up to maxReserved.
 	ready    []value
-	reserved int
+	reserved int32
 
 	// The key's mu guards the rest. changed is set once a write may have landed.
 	changed, uncertain bool
 	// followed is set once the guard has planned its read after a write. Its next read before a write clears it.
 	followed bool
-	// latest is the newest acknowledged write, and latestAnswer its reply.
-	latest       *results.Write
-	latestAnswer keptAnswer
 	// begun is set once the load has sent a write.
 	begun bool
+	// latest is the newest acknowledged write.
+	latest *acknowledgedWrite
+}
+
+type acknowledgedWrite struct {
+	Summary
+	answer keptAnswer
 }
 
 // Plan lists the keys that a profile writes. With seeded, the values follow from the profile's seed.
 func Plan(p *profile.Profile, system System, seeded bool) *Keys {
 	ks := newKeys(p, system)
+	ks.readBacks = map[*routeUse][]string{}
 	ks.CountsLeaks = p.HasAssertionOn(metric.Leaks.Name)
 	// Values must differ between real runs, or an entry left by the last run would pass for fresh.
 	ks.random = rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
@@ -193,10 +196,11 @@ func Plan(p *profile.Profile, system System, seeded bool) *Keys {
 		}
 		via, ranks := ks.route(w.Write), w.WrittenRanks(p.Catalog(), p.Seed)
 		readsBack := w.ReadBack != "" && !p.OnlyReadsBack(w.ReadBack)
+		owner := &p.OwnersOf(w)[0]
 		for i, id := range w.WrittenIDs(p.Catalog(), p.Seed) {
 			k := ks.byID[id]
 			if k == nil {
-				k = ks.add(id, p.OwnersOf(w)[0])
+				k = ks.add(id, owner)
 				k.absent, k.presence = w.Absent, presence{known: !w.Absent, since: beforeLoad, until: clock.Forever}
 				if !w.Absent {
 					k.rank = ranks[i]
@@ -208,7 +212,7 @@ func Plan(p *profile.Profile, system System, seeded bool) *Keys {
 				k.uses, via.keys = append(k.uses, u), append(via.keys, k)
 			}
 			if readsBack {
-				u.readBacks = append(u.readBacks, w.ReadBack)
+				ks.readBacks[u] = append(ks.readBacks[u], w.ReadBack)
 			}
 			k.ComesAndGoes = k.ComesAndGoes || via.Does() != target.Update
 			for _, route := range via.seenBy {
@@ -220,7 +224,7 @@ func Plan(p *profile.Profile, system System, seeded bool) *Keys {
 }
 
 func newKeys(p *profile.Profile, system System) *Keys {
-	ks := &Keys{system: system, profile: p, byID: map[string]*Key{}, readNames: p.Target.ReadNames(), history: &History{}, secretColumns: sync.OnceValue(p.SecretColumns)}
+	ks := &Keys{system: system, profile: p, byID: map[string]*Key{}, readNames: p.Target.ReadNames(), history: &History{}, replies: &replyStore{}, secretColumns: sync.OnceValue(p.SecretColumns)}
 	for index, name := range p.Target.WriteNames() {
 		write := p.Target.Writes[name]
 		r := &route{Write: write, index: index, name: name, fromDatabase: write.FromDatabase()}
@@ -232,7 +236,7 @@ func newKeys(p *profile.Profile, system System) *Keys {
 	return ks
 }
 
-func (ks *Keys) add(id string, owner profile.Owner) *Key {
+func (ks *Keys) add(id string, owner *profile.Owner) *Key {
 	k := &Key{ID: id, Index: len(ks.All), Views: make([]*View, len(ks.readNames)), keys: ks, owner: owner, persona: ks.profile.Personas.Number(owner.Persona)}
 	ks.byID[id], ks.All = k, append(ks.All, k)
 	return k

@@ -25,14 +25,16 @@ type View struct {
 	// Watch records its reads. The run sets it.
 	Watch *results.Watch
 
-	// originals are those that this route can prove restored.
-	originals []*original
+	// proves is set if the route can prove an original restored.
+	proves bool
 	// wasNull is set if the route showed no value before the run, so that a reply without one is the original.
 	wasNull bool
+	// hadOther is set once other has had a text.
+	hadOther bool
 	// shown is set once traffic has seen a write here, and later reads have nothing to add.
 	shown atomic.Bool
 	// other is the last value that traffic saw here and that was no write. The key's mu guards it.
-	other []byte
+	other string
 }
 
 // Observe records what a read showed of the key, and reports whether it showed anything.
@@ -52,7 +54,7 @@ func (k *Key) Observe(route int, reply *target.Reply, sent, ended time.Duration)
 	}
 	if v := k.Views[route]; v != nil {
 		v.Watch.Observe(seen)
-		if len(v.originals) > 0 && !v.shown.Load() && (seen.Absent != v.Before.Absent || !bytes.Equal(seen.Text, v.Before.Text)) {
+		if v.proves && !v.shown.Load() && (seen.Absent != v.Before.Absent || !bytes.Equal(seen.Text, v.Before.Text)) {
 			k.noteTraffic(route, seen)
 		}
 	}
@@ -63,13 +65,13 @@ func (k *Key) noteTraffic(route int, seen results.Observation) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	v := k.Views[route]
-	if !seen.Absent && bytes.Equal(seen.Text, v.other) {
+	if !seen.Absent && string(seen.Text) == v.other {
 		return
 	}
-	v.other = append(v.other[:0], seen.Text...)
-	for _, o := range v.originals {
+	v.other, v.hadOther = string(seen.Text), v.hadOther || len(seen.Text) > 0
+	for _, o := range k.originals {
 		c := o.checkOn(route)
-		if k.markSeen(o, c, reading{value: value{text: string(seen.Text)}, absent: seen.Absent}) && c.shown {
+		if c != nil && k.markSeen(o, c, reading{value: value{text: v.other}, absent: seen.Absent}) && c.shown {
 			v.shown.Store(true)
 		}
 	}
@@ -235,7 +237,7 @@ func (k *Key) adopt(o *original, c *check, r reading) error {
 			other.before = nil
 		}
 	} else {
-		k.blockedBy = "key changed by someone else" // a further write could not be taken back
+		k.blockedBy = changedByOthers // a further write could not be taken back
 	}
 	listed := o.inJournal
 	o.inJournal = false

@@ -13,48 +13,50 @@ import (
 type original struct {
 	// value is the snapshot of the entry if the target is a cache.
 	value
-	absent bool
-	// byOthers is set once a value that someone else wrote has taken the first one's place.
-	byOthers bool
-	// leaveAsIs is set while that value is the key's latest, so that no restore may be sent.
-	leaveAsIs bool
 	// routes restore it: the key's update routes, and the opposite of one that creates or deletes it.
 	routes []*route
 	// usedRoutes has those of them that are needed to take back a write of this run. No other is sent, or journalled.
 	usedRoutes []*route
 	// checks are the reads that can prove the restore. With hasSource, the first shows what is stored.
-	checks    []*check
-	hasSource bool
-	// unconditional is set for a journal of format 1. That lacks the written values, so none can be told from another's.
-	unconditional bool
+	checks []*check
 
-	// reply is the whole reply of documentCheck. Its body is nil if there is nothing to damage.
-	reply document
-	// maskedReply is that body as the journal may have it.
-	maskedReply string
-	// noise is how many words of a reply that is no JSON differ between two reads.
-	noise int
+	// reply is the whole reply of documentCheck, or nil if there is nothing to damage.
+	reply *keptReply
 	// recent is the latest reply from before a write, if that did not come from a cache, and recentAt its time.
-	recent   document
+	recent   *keptReply
 	recentAt time.Duration
 	// comparedRoutes names the routes for which the replies just before and just after a write were compared,
 	// and changed has a fingerprint of each field that differed.
 	comparedRoutes []string
 	changed        map[string]string
-	// backToBack is set if those two reads were a canary's, and so close together that no other writer is likely between them.
-	backToBack bool
-	// damaged is set if an earlier process found damage, and may have repaired it.
-	damaged bool
 	// unexplained is a value that the key held after an earlier restore.
 	unexplained *results.Value
 	// converted, if set, is what to send so that the store will show the original.
 	converted *value
+	// outcome says how the last restore ended. It is replaced, and never changed.
+	outcome *outcome
 
+	// The small fields come last, where they need no padding.
+
+	// noise is how many words of a reply that is no JSON differ between two reads.
+	noise int32
+	// rereads counts the replies that were kept after the first, up to maxRereads.
+	rereads           uint8
+	absent, hasSource bool
+	// byOthers is set once a value that someone else wrote has taken the first one's place.
+	byOthers bool
+	// leaveAsIs is set while that value is the key's latest, so that no restore may be sent.
+	leaveAsIs bool
+	// unconditional is set for a journal of format 1. That lacks the written values, so none can be told from another's.
+	unconditional bool
+	// backToBack is set if the two reads that were compared were a canary's, and so close together that no other writer is likely between them.
+	backToBack bool
+	// damaged is set if an earlier process found damage, and may have repaired it.
+	damaged bool
 	// inJournal is set while the journal has it as pending.
 	inJournal bool
-	// pending is set from its first write until a restore ends, and outcome says how the last one did.
+	// pending is set from its first write until a restore ends.
 	pending bool
-	outcome outcome
 }
 
 // check is one route on which a key is read back.
@@ -83,12 +85,6 @@ func (o *original) checkOn(route int) *check {
 
 func (o *original) usedRoutesThat(effect target.Effect) []*route {
 	return slices.DeleteFunc(slices.Clone(o.usedRoutes), func(r *route) bool { return r.Does() != effect })
-}
-
-// keepReply is slow for a large reply, so it is called without the key's mu, and its result with it.
-func (k *Key) keepReply(o *original, r reading) (keep func()) {
-	masked := k.keys.maskReply(r.body)
-	return func() { o.reply, o.maskedReply = document{r.body, r.text}, masked }
 }
 
 // maxDelay is how long a write may take to land and to be shown.

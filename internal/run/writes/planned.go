@@ -32,6 +32,44 @@ type keyValues struct {
 	Null []int `json:"n,omitempty"`
 }
 
+// keyPlan is a key's keyValues in less room, sorted by fingerprint. Of equal ones the last counts.
+type keyPlan struct {
+	values  []ownValue
+	partial bool
+}
+
+// ownValue is a value that a key may hold, and when that is due. It is heldBefore for one from before the load.
+type ownValue struct {
+	fingerprint uint64
+	due         time.Duration
+}
+
+const heldBefore = -clock.Forever
+
+func newKeyPlan(v keyValues) keyPlan {
+	p := keyPlan{values: make([]ownValue, 0, len(v.Written)+len(v.Before)), partial: v.Partial}
+	for n, fingerprint := range v.Written {
+		p.values = append(p.values, ownValue{fingerprint, v.Due[n]})
+	}
+	for _, fingerprint := range v.Before {
+		p.values = append(p.values, ownValue{fingerprint, heldBefore})
+	}
+	slices.SortStableFunc(p.values, func(a, b ownValue) int { return cmp.Compare(a.fingerprint, b.fingerprint) })
+	return p
+}
+
+func (p keyPlan) spelledOut() keyValues {
+	v := keyValues{Partial: p.partial}
+	for _, own := range p.values {
+		if own.due == heldBefore {
+			v.Before = append(v.Before, own.fingerprint)
+		} else {
+			v.Written, v.Due = append(v.Written, own.fingerprint), append(v.Due, own.due)
+		}
+	}
+	return v
+}
+
 // plannedValue is one fingerprint, and the first few keys to which it is written, in order of time.
 type plannedValue struct {
 	writes []plannedWrite
@@ -42,11 +80,6 @@ type plannedValue struct {
 type plannedWrite struct {
 	key *Key
 	due time.Duration
-}
-
-type ownValue struct {
-	key         int
-	fingerprint uint64
 }
 
 // planValues comes after each route of each key has its sequence.
@@ -83,11 +116,7 @@ func (ks *Keys) planValues() {
 		for v := range k.earlierValues {
 			all[i].Before = append(all[i].Before, forms.Fingerprint(v.Text))
 		}
-		for route := range k.Views {
-			if k.wasNull(route) {
-				all[i].Null = append(all[i].Null, route)
-			}
-		}
+		all[i].Null = k.nullRoutes()
 		slices.Sort(all[i].Before)
 		all[i].Before = slices.Compact(all[i].Before)
 		for _, u := range k.uses {
@@ -99,6 +128,15 @@ func (ks *Keys) planValues() {
 		}
 	}
 	ks.usePlan(all)
+}
+
+func (k *Key) nullRoutes() (routes []int) {
+	for route := range k.Views {
+		if k.wasNull(route) {
+			routes = append(routes, route)
+		}
+	}
+	return routes
 }
 
 // planWrites draws from a copy of the sequence, and passes over what draw will.
@@ -116,17 +154,17 @@ func (k *Key) planWrites(into *keyValues, values sequence, due []time.Duration) 
 
 func (ks *Keys) usePlan(all []keyValues) {
 	const maxWrites = 3
-	ks.plan = all
-	f := &strayFinder{keys: all, planned: map[uint64]*plannedValue{}, own: map[ownValue]time.Duration{}, routes: make([]strayRoute, len(ks.readNames))}
+	ks.plan = make([]keyPlan, len(all))
+	f := &strayFinder{keys: ks.plan, planned: map[uint64]*plannedValue{}, routes: make([]strayRoute, len(ks.readNames))}
 	for i, values := range all {
 		k := ks.All[i]
+		ks.plan[i] = newKeyPlan(values)
 		for route := range k.Views {
 			if slices.Contains(values.Null, route) {
 				k.acceptNull(route)
 			}
 		}
 		for n, fingerprint := range values.Written {
-			f.own[ownValue{i, fingerprint}] = values.Due[n]
 			// Each persona's own data is under one id, and whose was read cannot be told.
 			if fingerprint == 0 || k.owner.PerPersona {
 				continue
@@ -140,13 +178,6 @@ func (ks *Keys) usePlan(all []keyValues) {
 			}
 		}
 	}
-	for i, values := range all {
-		for _, fingerprint := range values.Before {
-			if f.planned[fingerprint] != nil {
-				f.own[ownValue{i, fingerprint}] = -clock.Forever
-			}
-		}
-	}
 	if len(f.planned) > 0 {
 		f.last, ks.strays = make([]atomic.Uint64, lastSlots), f
 	}
@@ -154,10 +185,15 @@ func (ks *Keys) usePlan(all []keyValues) {
 
 // PlannedValues is what a follower needs to know a written value under another key, and a null.
 func (ks *Keys) PlannedValues() string {
-	if ks.strays == nil && !slices.ContainsFunc(ks.plan, func(v keyValues) bool { return len(v.Null) > 0 }) {
+	all := make([]keyValues, len(ks.plan))
+	for i, p := range ks.plan {
+		all[i] = p.spelledOut()
+		all[i].Null = ks.All[i].nullRoutes()
+	}
+	if ks.strays == nil && !slices.ContainsFunc(all, func(v keyValues) bool { return len(v.Null) > 0 }) {
 		return ""
 	}
-	text, _ := json.Marshal(ks.plan) // plain data
+	text, _ := json.Marshal(all) // plain data
 	return string(text)
 }
 

@@ -17,13 +17,8 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-const (
-	// beforeLoad is the time of every preflight observation.
-	beforeLoad = -time.Nanosecond
-	// maxReply bounds one reply that is kept for restoring, and maxKept all of them together.
-	maxReply = 8 << 20
-	maxKept  = 1 << 30
-)
+// beforeLoad is the time of every preflight observation.
+const beforeLoad = -time.Nanosecond
 
 // ReadOriginals reads each key on the routes that will show its writes, and from its source of truth. It writes nothing.
 func (ks *Keys) ReadOriginals(stop clock.Event) error {
@@ -38,7 +33,7 @@ func (ks *Keys) ReadOriginals(stop clock.Event) error {
 		}
 	}
 	var failure atomic.Pointer[error]
-	shown := make([][]reading, len(ks.All))
+	shown := make([][]shownValue, len(ks.All))
 	c.each(len(ks.All), func(i int) {
 		if failure.Load() != nil || stop.Fired() {
 			return
@@ -57,9 +52,11 @@ func (ks *Keys) ReadOriginals(stop clock.Event) error {
 		return nil
 	}
 	// One key after another, so that a seed gives the same values however the reads interleaved.
+	numberForms := map[numberForm]*numberForm{}
 	for i, k := range ks.All {
-		k.chooseValues(shown[i])
+		k.chooseValues(shown[i], numberForms)
 	}
+	ks.readBacks = nil
 	ks.planValues()
 	ks.history.record(ks)
 	if !ks.system.Ephemeral {
@@ -79,8 +76,15 @@ func (ks *Keys) readTypical(c *setupClient, r *route) value {
 	return popular.read(c, ks.readRoute(names[at])).value
 }
 
+// shownValue is what a view showed in preflight, without the reply.
+type shownValue struct {
+	value
+	// step is as in a reading.
+	step *big.Rat
+}
+
 // readOriginals returns what the key's views show.
-func (k *Key) readOriginals(c *setupClient) (shown []reading, err error) {
+func (k *Key) readOriginals(c *setupClient) (shown []shownValue, err error) {
 	earlier := k.keys.history.inherit(k)
 	readings := map[int]reading{}
 	for _, route := range k.routesToRead() {
@@ -92,10 +96,10 @@ func (k *Key) readOriginals(c *setupClient) (shown []reading, err error) {
 		if err := k.checkReading(route, r); err != nil {
 			return nil, err
 		}
-		k.before = append(k.before, r.recorded())
+		k.noteBefore(r.recorded())
 		if route != database && k.Views[route] != nil {
 			k.Views[route].setBefore(r)
-			shown = append(shown, r)
+			shown = append(shown, shownValue{r.value, r.step})
 		}
 	}
 	sources := map[string]*original{}
@@ -108,7 +112,7 @@ func (k *Key) readOriginals(c *setupClient) (shown []reading, err error) {
 			}
 		}
 		if held != nil {
-			k.before = append(k.before, held.recorded())
+			k.noteBefore(held.recorded())
 		}
 		restoreVia := k.restoreRoute(u)
 		if restoreVia == nil {
@@ -148,11 +152,17 @@ func (k *Key) readOriginals(c *setupClient) (shown []reading, err error) {
 	return shown, nil
 }
 
+func (k *Key) noteBefore(v results.Value) {
+	if !slices.Contains(k.before, v) {
+		k.before = append(k.before, v)
+	}
+}
+
 // routesToRead lists the key's views and sources, and the routes that will check on its writes.
 func (k *Key) routesToRead() (routes []int) {
 	for route, name := range k.keys.readNames {
 		used := slices.ContainsFunc(k.uses, func(u *routeUse) bool {
-			return u.route.RestoreFrom == name || u.route.StoredIn == name || slices.Contains(u.readBacks, name)
+			return u.route.RestoreFrom == name || u.route.StoredIn == name || slices.Contains(k.keys.readBacks[u], name)
 		})
 		if used || k.Views[route] != nil {
 			routes = append(routes, route)
@@ -168,7 +178,7 @@ func (k *Key) routesToRead() (routes []int) {
 // held is what an edit would replace. That is the original in the very form in which it must go back, such as 1,200 for 1200.
 func (k *Key) newOriginal(via *route, readings map[int]reading, held *value) (*original, error) {
 	ks := k.keys
-	o := &original{absent: k.absent, noise: via.noise, recentAt: ks.now(), hasSource: via.fromDatabase || via.Truth() != ""}
+	o := &original{absent: k.absent, noise: int32(via.noise), outcome: notEnded, recentAt: ks.now(), hasSource: via.fromDatabase || via.Truth() != ""}
 	source := ks.readRoute(cmp.Or(via.RestoreFrom, via.StoredIn))
 	switch {
 	case via.fromDatabase:
@@ -211,13 +221,14 @@ func (k *Key) newOriginal(via *route, readings map[int]reading, held *value) (*o
 	for _, route := range routes {
 		k.addCheck(o, route, readings[route])
 	}
+	var replySize int
 	if c := o.documentCheck(); c != nil && !ks.system.Ephemeral && !ks.targetIsCache() && !k.absent {
-		k.keepReply(o, readings[c.route])()
+		o.reply, replySize = ks.keepReply(readings[c.route]), len(readings[c.route].body)
 		if readings[c.route].cached == "" {
 			o.recent = o.reply
 		}
 	}
-	return o, cmp.Or(k.checkColumn(o, via, readings), k.checkKeepable(o, via))
+	return o, cmp.Or(k.checkColumn(o, via, readings), k.checkKeepable(o, via, replySize))
 }
 
 func (k *Key) addCheck(o *original, route int, r reading) {
@@ -234,7 +245,7 @@ func (k *Key) addCheck(o *original, route int, r reading) {
 		o.json = r.json
 	}
 	if route != database && k.Views[route] != nil {
-		k.Views[route].originals = append(k.Views[route].originals, o)
+		k.Views[route].proves = true
 	}
 }
 
@@ -252,13 +263,13 @@ func (k *Key) preferEarlierOriginals(earlier *Key) {
 	for i, o := range k.originals {
 		if k.earlierValues[o.recorded()] {
 			first := earlier.originals[i]
-			o.value, o.reply, o.maskedReply = first.value, first.reply, first.maskedReply
+			o.value, o.reply = first.value, first.reply
 		}
 	}
 }
 
-// chooseValues gives each of the key's routes its values.
-func (k *Key) chooseValues(shown []reading) {
+// chooseValues gives each of the key's routes its values. known has the forms that other keys use.
+func (k *Key) chooseValues(shown []shownValue, known map[numberForm]*numberForm) {
 	for _, u := range k.uses {
 		sample := u.route.typical
 		switch {
@@ -268,8 +279,8 @@ func (k *Key) chooseValues(shown []reading) {
 		case len(shown) > 0:
 			sample = shown[0].value
 		}
-		same := k.absent || !slices.ContainsFunc(shown, func(r reading) bool { return r.recorded() != sample.recorded() })
-		switch printed := slices.IndexFunc(shown, func(r reading) bool { return r.step != nil && forms.Number(r.text) != nil }); {
+		same := k.absent || !slices.ContainsFunc(shown, func(r shownValue) bool { return r.recorded() != sample.recorded() })
+		switch printed := slices.IndexFunc(shown, func(r shownValue) bool { return r.step != nil && forms.Number(r.text) != nil }); {
 		case sample == null, sample.text == "" && u.route.Edit != nil:
 			sample, same = u.route.sampleForBlank(), false
 		case printed >= 0 && !oneNumber.MatchString(sample.text):
@@ -284,11 +295,13 @@ func (k *Key) chooseValues(shown []reading) {
 				u.values.coarsen(stepIn(sample, r))
 			}
 		}
+		form := cmp.Or(known[*u.values.numberForm], u.values.numberForm)
+		known[*form], u.values.numberForm = form, form
 	}
 }
 
 // stepIn returns a reading's step in the unit of the sample, which may be in cents where the reading is in euros.
-func stepIn(sample value, r reading) *big.Rat {
+func stepIn(sample value, r shownValue) *big.Rat {
 	form, _ := forms.Shows(r.text, sample.text)
 	return new(big.Rat).Mul(r.step, forms.PowerOfTen(form.Power))
 }

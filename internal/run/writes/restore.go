@@ -36,6 +36,9 @@ type outcome struct {
 	unproven bool
 }
 
+// Nearly all originals have one of these outcomes, and share it.
+var notEnded, verified = &outcome{}, &outcome{ended: true}
+
 // Restore puts back every key that a write may have changed, and reads it back.
 func (ks *Keys) Restore() Report {
 	c := ks.newClient()
@@ -57,7 +60,7 @@ func (ks *Keys) Restore() Report {
 // or after a write that got no answer, a restore waits and purges, and its time says nothing of the service's.
 func (k *Key) CanRestoreAlone() bool {
 	unsure := slices.ContainsFunc(k.uses, func(u *routeUse) bool { return u.uncertain || u.original == nil || !u.original.hasSource })
-	return !k.keys.system.Ephemeral && !k.ComesAndGoes && !unsure && slices.ContainsFunc(k.originals, func(o *original) bool { return o.pending })
+	return !k.keys.system.Ephemeral && !k.ComesAndGoes && !unsure && k.pendingOriginal(nil) != nil
 }
 
 // RestoreAlone puts this key back ahead of Restore, which reports on it too. It returns false unless its own original was read back.
@@ -68,22 +71,23 @@ func (k *Key) RestoreAlone() bool {
 
 // restoreQueue has what is left to do for one key. Its restores go one after another.
 type restoreQueue struct {
-	restores []*restore
-	next     time.Duration
+	key *Key
+	// current is nil until the key's turn has come, and once it is done.
+	current *restore
+	next    time.Duration
+}
+
+// pendingOriginal returns the first of the key's originals that awaits its restore, apart from the given one, or nil.
+func (k *Key) pendingOriginal(except *original) *original {
+	return find(k.originals, func(o *original) bool { return o.pending && o != except })
 }
 
 // restore works in rounds, so that a key which is being waited for holds up no other.
 func (ks *Keys) restore(c *setupClient, keys []*Key) {
 	var open []*restoreQueue
 	for _, k := range keys {
-		q := &restoreQueue{}
-		for _, o := range k.originals {
-			if o.pending {
-				q.restores = append(q.restores, newRestore(k, o))
-			}
-		}
-		if len(q.restores) > 0 {
-			open = append(open, q)
+		if k.pendingOriginal(nil) != nil {
+			open = append(open, &restoreQueue{key: k})
 		}
 	}
 	total := len(open)
@@ -107,20 +111,22 @@ func (ks *Keys) restore(c *setupClient, keys []*Key) {
 				ended.Add(1)
 			}
 		})
-		open = slices.DeleteFunc(open, func(q *restoreQueue) bool { return len(q.restores) == 0 })
+		open = slices.DeleteFunc(open, func(q *restoreQueue) bool { return q.key.pendingOriginal(nil) == nil })
 	}
 }
 
 // advance reports whether the key is done.
 func (q *restoreQueue) advance(c *setupClient, lastRound bool) bool {
-	for len(q.restores) > 0 {
-		r := q.restores[0]
+	for o := q.key.pendingOriginal(nil); o != nil; o = q.key.pendingOriginal(nil) {
+		if q.current == nil {
+			q.current = newRestore(q.key, o)
+		}
 		// A key's later restores need not wait for the very end.
-		q.next = r.step(c, lastRound || len(q.restores) > 1)
-		if r.original.pending {
+		q.next = q.current.step(c, lastRound || q.key.pendingOriginal(o) != nil)
+		if o.pending {
 			return false
 		}
-		q.restores = q.restores[1:]
+		q.current = nil
 	}
 	return true
 }

@@ -39,6 +39,8 @@ type restore struct {
 	seenAtSend int
 	// repair has the damaged fields that go with each send.
 	repair []change
+	// keptErr is set if the kept reply could not be read back, so that damage may have gone unseen.
+	keptErr error
 
 	lastSent, nextSend, deadline, pause time.Duration
 	// The client gives up on a target that fails every request. These are for one that fails only this key's.
@@ -103,6 +105,8 @@ func (r *restore) step(c *setupClient, lastRound bool) (next time.Duration) {
 	case r.isDone(s) && s.at < settledAt:
 	case r.isDone(s) && anyUnanswered && !lastRound:
 		return clock.Forever
+	case r.isDone(s) && r.keptErr != nil:
+		r.fail(s)
 	case r.isDone(s):
 		r.succeed()
 	case s.reading.transient && !unreadable:
@@ -123,7 +127,8 @@ func (r *restore) mayDamageUnseen() bool {
 	if !r.mayHaveLanded || o.anyShown() && !o.damaged {
 		return false
 	}
-	return o.reply.body != nil && (!isJSON(o.reply.body) || len(fieldsOf(o.reply.body)) > 1)
+	body := o.reply.loaded().body
+	return o.reply != nil && (!isJSON(body) || len(fieldsOf(body)) > 1)
 }
 
 func (r *restore) isDone(s keyState) bool {
@@ -189,13 +194,14 @@ func (r *restore) readState(c *setupClient) keyState {
 	case s.holds == holdsOther, s.holds == holdsWritten:
 		o.leaveAsIs = false
 	}
-	if document := o.documentCheck(); o.reply.body != nil && (s.holds == holdsOriginal || o.leaveAsIs && s.holds == holdsOther) {
+	if document := o.documentCheck(); o.reply != nil && (s.holds == holdsOriginal || o.leaveAsIs && s.holds == holdsOther) {
 		i := slices.IndexFunc(states, func(one keyState) bool { return one.check == document })
 		if i < 0 {
 			i, states = len(states), append(states, read(document))
 		}
 		if states[i].holds == s.holds && !k.keys.keepAsIs {
-			s.damage = k.damage(o, states[i].reading, r.repair)
+			kept, err := o.reply.document()
+			s.damage, r.keptErr = k.damage(o, kept, states[i].reading, r.repair), err
 		}
 	}
 	return s
@@ -400,8 +406,11 @@ func (r *restore) request(c *setupClient, via *route, repair []change) (reply ta
 
 func (r *restore) succeed() {
 	k, o := r.key, r.original
-	o.outcome = outcome{ended: true, repaired: pathsOf(r.repair)}
-	o.outcome.unproven = !o.anyShown() && slices.ContainsFunc(k.writes, func(w sentWrite) bool { return w.original == o && w.answer == acknowledged })
+	unproven := !o.anyShown() && slices.ContainsFunc(k.writes, func(w sentWrite) bool { return w.original == o && w.answer == acknowledged })
+	o.outcome = verified
+	if unproven || len(r.repair) > 0 {
+		o.outcome = &outcome{ended: true, repaired: pathsOf(r.repair), unproven: unproven}
+	}
 	o.pending, o.inJournal = false, false
 	if k.keys.journal != nil {
 		for _, via := range o.usedRoutes {
@@ -421,6 +430,8 @@ func (r *restore) fail(s keyState) {
 	case len(s.damage) > 0:
 		why = fmt.Sprintf("its value is back, but the write also changed %s, and that could not be repaired; if the system does that itself, list it under the route's ignore, and accept it this once with undo --keep", listFields(pathsOf(s.damage)))
 		r.noteDamage(slices.Concat(r.repair, s.damage))
+	case r.keptErr != nil && r.isDone(s):
+		why = "its value is back, but its other fields were not checked, since the reply that was kept could not be read: " + r.keptErr.Error()
 	case s.holds == holdsUnknown:
 		why = fmt.Sprintf("it could not be read back on the route %s: %s", route, s.reading.problem)
 	case s.holds == holdsOther:
@@ -434,7 +445,7 @@ func (r *restore) fail(s keyState) {
 	if r.lastAnswer != "" && (len(s.damage) == 0 || len(r.repair) > 0) {
 		why += "; the restore got " + r.lastAnswer
 	}
-	o.pending, o.outcome = false, outcome{ended: true, left: why, needsReply: len(s.damage) > 0}
+	o.pending, o.outcome = false, &outcome{ended: true, left: why, needsReply: len(s.damage) > 0}
 }
 
 // noteDamage puts the damaged fields in the journal, so that a later undo checks them too.

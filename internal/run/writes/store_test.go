@@ -216,6 +216,8 @@ type drill struct {
 	today time.Time
 	// withoutJournal saves thousands of keys their syncs.
 	withoutJournal bool
+	// keys are those of the run that is under way.
+	keys *writes.Keys
 	// keep is the flag of undo.
 	keep bool
 	// killAt is the number of the request at which the process dies, counted from its start, or 0.
@@ -298,6 +300,7 @@ func (d *drill) run() {
 		if err != nil {
 			return
 		}
+		d.keys = prepared.Written
 		reach, _, err := d.profile.ConnectionsYAML()
 		d.must(err)
 		j, err := journal.Create(d.dir, journal.Header{Reach: reach, Columns: d.profile.Catalog().Columns()})

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"regexp"
 	"slices"
+	"sort"
 	"sync/atomic"
 	"time"
 
@@ -31,11 +32,9 @@ const (
 // Nothing here changes during the load but through atomics, so a read needs no lock.
 type strayFinder struct {
 	// keys is indexed as Keys.All is.
-	keys    []keyValues
+	keys    []keyPlan
 	planned map[uint64]*plannedValue
-	// own has each written key's own values, and when they are due.
-	own    map[ownValue]time.Duration
-	routes []strayRoute
+	routes  []strayRoute
 	// last remembers what keys showed. Two that share a slot push each other out, and may be asked about again.
 	last []atomic.Uint64
 
@@ -145,8 +144,20 @@ func (f *strayFinder) mayHold(key *Key, fingerprint uint64) bool {
 	if key == nil {
 		return false
 	}
-	_, own := f.own[ownValue{key.Index, fingerprint}]
-	return own || f.keys[key.Index].Partial
+	_, own := f.dueOf(key, fingerprint)
+	return own || f.keys[key.Index].partial
+}
+
+// dueOf says whether a value is the key's own, and from when. One from before the load counts only if it is written to some key.
+func (f *strayFinder) dueOf(key *Key, fingerprint uint64) (due time.Duration, own bool) {
+	values := f.keys[key.Index].values
+	at := sort.Search(len(values), func(i int) bool { return values[i].fingerprint > fingerprint }) - 1
+	for ; at >= 0 && values[at].fingerprint == fingerprint; at-- {
+		if values[at].due != heldBefore || f.planned[fingerprint] != nil {
+			return values[at].due, true
+		}
+	}
+	return 0, false
 }
 
 // startAsking lets one read at a time ask. Any other is passed over, and the key's next read may ask.
@@ -212,9 +223,10 @@ type suspicion struct {
 // showedPlainly reports whether the key's previous value on the route was no computed one: it was what is stored, or the writer's too.
 func (s *suspicion) showedPlainly(writer *Key) bool {
 	f := s.key.keys.strays
-	plain := slices.Concat(f.keys[writer.Index].Before, f.keys[writer.Index].Written, []uint64{forms.Fingerprint(s.stored.text)})
+	writers := f.keys[writer.Index].spelledOut()
+	plain := slices.Concat(writers.Before, writers.Written, []uint64{forms.Fingerprint(s.stored.text)})
 	if written := s.key.keys.Find(s.request.ID); written != nil {
-		own := f.keys[written.Index]
+		own := f.keys[written.Index].spelledOut()
 		plain = append(plain, own.Written...)
 		if len(own.Before) == 1 { // every route showed the same
 			plain = append(plain, own.Before...)
@@ -268,7 +280,7 @@ func hasField(body []byte, text string) bool {
 // the value was in fact written, and the route does not make other numbers of what is stored, as by adding tax.
 func (ks *Keys) showsWrite(w plannedWrite, like *target.Request) (reading, bool) {
 	r := w.key.readLike(like)
-	due, own := ks.strays.own[ownValue{w.key.Index, forms.Fingerprint(r.text)}]
+	due, own := ks.strays.dueOf(w.key, forms.Fingerprint(r.text))
 	return r, own && due >= w.due && r.problem == "" && !r.absent
 }
 

@@ -108,7 +108,7 @@ func (ks *Keys) warnOfRisks() {
 				ks.Warnings = append(ks.Warnings, fmt.Sprintf("no route shows the value that %q has in the column %s, and it will be restored to that; "+
 					"if the key file is out of date, stop now, and name an uncached route as stored_in to have this checked", r.keys[outdated].ID, r.RestoreColumn))
 			}
-		case r.Does() == target.Delete && isJSON(o.reply.body):
+		case r.Does() == target.Delete && isJSON(o.reply.loaded().body):
 			if unsent := k.fieldsNotSent(o, k.restoreRoute(k.use(r.index))); len(unsent) > 0 {
 				ks.Warnings = append(ks.Warnings, fmt.Sprintf("the route %s would create %q again without %s; what it does not take in a repair is lost",
 					ks.profile.Target.Opposite(r.Write), k.ID, listFields(unsent)))
@@ -120,7 +120,7 @@ func (ks *Keys) warnOfRisks() {
 // fieldsNotSent lists the fields of the kept reply that the route's body lacks, apart from those that a store makes itself.
 func (k *Key) fieldsNotSent(o *original, via *route) (paths []string) {
 	b := k.bodyOf(o, via, o.value)
-	for _, f := range fieldsOf(o.reply.body) {
+	for _, f := range fieldsOf(o.reply.loaded().body) {
 		_, sent := b.pathOf(change{path: f.path})
 		if !sent && f.text != o.text && f.text != k.ID && f.text != "null" && f.text != "" && !systemField.MatchString(f.path) && !isIgnored(f.path, k.ignoreList(o)) {
 			paths = append(paths, f.path)
@@ -130,20 +130,17 @@ func (k *Key) fieldsNotSent(o *original, via *route) (paths []string) {
 }
 
 // checkKeepable refuses an original that the journal may not, or could not, hold.
-func (k *Key) checkKeepable(o *original, via *route) error {
+func (k *Key) checkKeepable(o *original, via *route, replySize int) error {
 	ks, profileKey := k.keys, "target.writes."+via.name
 	if ks.targetIsCache() {
 		profileKey = "target"
 	}
-	ks.keptMu.Lock()
-	ks.keptBytes += len(o.reply.body) + len(o.text)
-	kept := ks.keptBytes
-	ks.keptMu.Unlock()
-	switch size := max(len(o.reply.body), len(o.text)); {
+	switch size := max(replySize, len(o.text)); {
 	case size > maxReply:
 		return problem.At(profileKey, "%q will be written, and its %s bytes are over the 8 MiB that can be kept for restoring; write another key, or restore from a smaller reply", k.ID, units.Count(size))
-	case kept > maxKept:
-		return problem.At(profileKey, "the replies that are kept for restoring add up to over 1 GiB; write fewer keys, or restore from a smaller reply")
+	case !ks.replies.hold(len(o.text)):
+		return problem.At(profileKey, "what is kept for restoring takes over 1 GiB of memory; "+
+			"write fewer keys, restore from a smaller reply, or set TMPDIR to a folder with room for the replies")
 	case ks.profile.Secrets().Redact(o.text) != o.text:
 		return problem.At(profileKey, "the value of %q holds a secret, so it cannot be saved for restoring; write another key, or extract another field", k.ID)
 	}
@@ -159,7 +156,7 @@ func (ks *Keys) checkRepairable() error {
 	for _, r := range ks.routesInUse() {
 		k := r.keys[0]
 		o := k.use(r.index).original
-		if o == nil || r.Does() != target.Update || r.Edit != nil || r.RestoreFrom == "" || !bytes.HasPrefix(bytes.TrimSpace(o.reply.body), []byte("<")) {
+		if o == nil || r.Does() != target.Update || r.Edit != nil || r.RestoreFrom == "" || !bytes.HasPrefix(bytes.TrimSpace(o.reply.loaded().body), []byte("<")) {
 			continue
 		}
 		const mark = "0918273645"

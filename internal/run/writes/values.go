@@ -49,6 +49,11 @@ func (v value) into(request *target.Request) {
 // sequence hands out one key's values, and repeats none. It starts anywhere in its range, and goes round that once.
 type sequence struct {
 	first, size, start, used int64
+	*numberForm
+}
+
+// numberForm says how a sequence writes its numbers. Keys whose values look alike share one.
+type numberForm struct {
 	// step, if set, multiplies each number.
 	step int64
 	// bounded is set if the profile stated the range. Otherwise the values go on above it.
@@ -70,7 +75,7 @@ var oneNumber = regexp.MustCompile(`^(\D{0,20})(\d{1,40})(?:([.,])(\d{1,8}))?(\D
 // form, the values are plain whole numbers: only of those is it safe to guess that every route will show them as they are.
 func newSequence(config target.Values, sample value, sameOnAllRoutes bool, random *rand.Rand) sequence {
 	lowest, highest, stated := config.Range()
-	s := sequence{first: lowest, size: highest - lowest + 1, bounded: stated}
+	s := sequence{first: lowest, size: highest - lowest + 1, numberForm: &numberForm{bounded: stated}}
 	text := sample.text
 	if !sample.isString() && strings.ContainsAny(text, "eE") {
 		text = sample.recorded().Text
@@ -86,7 +91,7 @@ func newSequence(config target.Values, sample value, sameOnAllRoutes bool, rando
 		}
 		s.prefix, s.suffix, _ = strings.Cut(cmp.Or(config.Format, target.NumberMark), target.NumberMark)
 	case sample.isBoolean():
-		s = sequence{size: 1, bounded: true, only: strconv.FormatBool(sample.json == "false")}
+		s = sequence{size: 1, numberForm: &numberForm{bounded: true, only: strconv.FormatBool(sample.json == "false")}}
 	case parts != nil && (sameOnAllRoutes || strings.Trim(parts[1], "-")+parts[5] == ""):
 		s.like(parts[1:], sample.isString(), sameOnAllRoutes)
 	default:

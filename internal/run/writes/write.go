@@ -45,6 +45,22 @@ const (
 	unsent
 )
 
+// blockage is why a key takes no more writes.
+type blockage uint8
+
+const (
+	notBlocked blockage = iota
+	writeUnanswered
+	changedByOthers
+	valueUnexplained
+)
+
+var blockageTexts = [...]string{
+	writeUnanswered:  "key's earlier write unanswered",
+	changedByOthers:  "key changed by someone else",
+	valueUnexplained: "key holds a value that is not explained",
+}
+
 // Write is one write on its way.
 type Write struct {
 	// Value is what it puts in.
@@ -76,14 +92,21 @@ func (k *Key) AwaitTurn(route int) (end func()) {
 	if previous != nil {
 		previous.Wait(clock.Forever)
 	}
-	return done.Fire
+	return func() {
+		done.Fire()
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if k.previous == done {
+			k.previous = nil
+		}
+	}
 }
 
 // Blocked says why the key takes no more writes. It is empty if writes are allowed.
 func (k *Key) Blocked() string {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.blockedBy
+	return blockageTexts[k.blockedBy]
 }
 
 // Begin gives a write request its value. It returns once the journal has what is needed to take the write back, should the run be killed.
@@ -131,6 +154,9 @@ func (k *Key) nextValue(u *routeUse) (value, error) {
 		}
 		next := u.ready[0]
 		u.ready = u.ready[1:]
+		if len(u.ready) == 0 {
+			u.ready = nil // or it would keep the spent values alive
+		}
 		// Someone else may have written this very value since it was reserved.
 		if u.route.Does() == target.Delete || !k.isOriginal(next.recorded()) {
 			return next, nil
@@ -148,7 +174,7 @@ func (k *Key) isOriginal(v results.Value) bool {
 func (k *Key) reserve(u *routeUse) error {
 	count := 1
 	if u.route.Does() == target.Update && k.keys.journal != nil {
-		count = min(max(u.reserved, 1), maxReserved)
+		count = int(max(u.reserved, 1))
 	}
 	var drawn []value
 	var note journal.Note
@@ -166,7 +192,7 @@ func (k *Key) reserve(u *routeUse) error {
 	if err := k.save(u.original, note); err != nil {
 		return err
 	}
-	u.ready, u.reserved = drawn, u.reserved+len(drawn)
+	u.ready, u.reserved = drawn, min(u.reserved+int32(len(drawn)), maxReserved)
 	return nil
 }
 
@@ -229,10 +255,10 @@ func (w *Write) End(record *results.Write, reply *target.Reply) {
 	sent.answer, sent.ended = answered, k.keys.now()
 	u.changed, u.uncertain = u.changed || record.Outcome != results.Refused, u.uncertain || answered == unanswered
 	if answered == unanswered && !k.overlaps(u) {
-		k.blockedBy = "key's earlier write unanswered" // it could land after the next one
+		k.blockedBy = writeUnanswered // it could land after the next one
 	}
-	if answered == acknowledged && supersedes(record, u.latest) {
-		u.latest, u.latestAnswer = new(*record), w.answer
+	if answered == acknowledged {
+		u.latest = later(u.latest, &acknowledgedWrite{Summarize(record), w.answer})
 	}
 	switch does := u.route.Does(); {
 	case does == target.Create && answered == acknowledged:
@@ -254,12 +280,16 @@ func (w *Write) End(record *results.Write, reply *target.Reply) {
 	}
 }
 
-// supersedes picks the write that the audit waits for. Of two that nothing puts in order, that is the one sent later.
-func supersedes(w, other *results.Write) bool {
-	if w == nil || other == nil {
-		return w != nil
+// later picks the write that the audit waits for. Of two that nothing puts in order, that is the one sent later. Either may be nil.
+func later(a, b *acknowledgedWrite) *acknowledgedWrite {
+	if a == nil || b == nil {
+		return cmp.Or(a, b)
 	}
-	return w.NewerThan(other) || !other.NewerThan(w) && w.Number > other.Number
+	x, y := a.Write(), b.Write()
+	if y.NewerThan(&x) || !x.NewerThan(&y) && y.Number > x.Number {
+		return b
+	}
+	return a
 }
 
 // presence is what the run knows of a key that it creates or deletes. The key is known to exist from
