@@ -33,6 +33,8 @@ const (
 	maxLastRoundsSeconds = 20
 	// maxFailedRounds in a row end the rounds before the restore, which would otherwise wait for each key's timeout.
 	maxFailedRounds = 32
+	// maxRounds may be under way at once. That is far more than can have a read in flight, so only a backlog meets it.
+	maxRounds = 4 * maxInFlight
 )
 
 // extraReader decides when the written keys are read beside the load, so that a stale copy would be there and would be seen:
@@ -52,14 +54,17 @@ type extraReader struct {
 	evictions   []time.Duration
 	connections *connections
 	rateCap     *ratecap.Cap
-	pending     *clock.Group
+	// schedules go through the workloads ahead of their writes, and agenda has the rounds that are to come.
+	schedules *clock.Group
+	agenda    *clock.Agenda
 
 	priming, closing, rounds, followed atomic.Int64
 
 	mu sync.Mutex
-	// states is indexed as keys is, and views by key and then by route. Both are empty if no route has a bound.
+	// states is indexed as keys is, and is empty if no route has a bound.
 	states []keyState
-	views  []viewState
+	// views is indexed by route and then as keys is. It is nil for a route until that has a round or a write.
+	views [][]viewState
 	// missesOnly counts each route's misses until its first hit, and is -1 from then on.
 	missesOnly []int
 	// lastWritten is the key whose write last began or ended, and lastWrittenUntil when the bounds on the writes so far run out.
@@ -98,13 +103,13 @@ type viewState struct {
 func newExtraReader(prepared *preflight.PreparedRun, c clock.Clock, stop *run.Stop, recorder *results.Recorder) *extraReader {
 	x := &extraReader{
 		ExtraReads: prepared.ExtraReads(), clock: c, stop: stop, plan: &prepared.Plan, recorder: recorder, target: prepared.Env.Target,
-		keys: prepared.Written.All, connections: newConnections(c, prepared.Env.TargetConfig.MaxInFlight), pending: clock.NewGroup(c),
-		rateCap: prepared.Env.RateCap,
+		keys: prepared.Written.All, connections: newConnections(c, prepared.Env.TargetConfig.MaxInFlight),
+		rateCap: prepared.Env.RateCap, schedules: clock.NewGroup(c), agenda: clock.NewAgenda(c, stop.Event(), maxRounds),
 	}
 	if slices.ContainsFunc(x.Bounds, func(bounds []time.Duration) bool { return len(bounds) > 0 }) {
-		x.states, x.views = make([]keyState, len(x.keys)), make([]viewState, len(x.keys)*len(x.Bounds))
+		x.states = make([]keyState, len(x.keys))
 	}
-	x.missesOnly = make([]int, len(x.Bounds))
+	x.views, x.missesOnly = make([][]viewState, len(x.Bounds)), make([]int, len(x.Bounds))
 	for _, step := range x.plan.Steps {
 		if step.Evicts {
 			x.evictions = append(x.evictions, step.Span.From)
@@ -116,13 +121,19 @@ func newExtraReader(prepared *preflight.PreparedRun, c clock.Clock, stop *run.St
 
 // view needs mu.
 func (x *extraReader) view(key *writes.Key, route int) *viewState {
-	return &x.views[key.Index*len(x.Bounds)+route]
+	if x.views[route] == nil {
+		x.views[route] = make([]viewState, len(x.keys))
+	}
+	return &x.views[route][key.Index]
 }
 
 func (x *extraReader) viewOf(key *writes.Key, route int) viewState {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	return *x.view(key, route)
+	if x.views[route] == nil {
+		return viewState{}
+	}
+	return x.views[route][key.Index]
 }
 
 // routesOf lists the read routes that show a workload's writes and have a bound.
@@ -153,7 +164,7 @@ func (x *extraReader) start(prepared *preflight.PreparedRun) {
 		if w.For == 0 && w.Rate == 0 && len(w.Stages) == 0 {
 			atOnce = len(w.WrittenRanks(p.Catalog(), p.Seed))
 		}
-		x.pending.Go(func() { x.readAheadOf(prepared.Stream(w, workloads.Share{}), prepared.Written, x.routesOf(i), atOnce) })
+		x.schedules.Go(func() { x.readAheadOf(prepared.Stream(w, workloads.Share{}), prepared.Written, x.routesOf(i), atOnce) })
 	}
 }
 
@@ -173,7 +184,7 @@ func (x *extraReader) readAheadOf(stream *workloads.Stream, written *writes.Keys
 			continue
 		}
 		for _, route := range routes {
-			x.pending.Go(func() { x.readBefore(results.BeforeWrite, key, route, after, due, early) })
+			x.planBefore(results.BeforeWrite, key, route, after, due, early)
 		}
 	}
 }
@@ -199,22 +210,26 @@ func (x *extraReader) planWrite(key *writes.Key, due time.Duration) (after time.
 	return after, wanted
 }
 
-// readBefore reads a key between two moments that may clear its copies. The first try leaves room for a generator that
+// planBefore has a key read between two moments that may clear its copies. The first try leaves room for a generator that
 // runs late. The second, if the key's latest write was not yet on every copy, gives the service all the time there is.
-func (x *extraReader) readBefore(purpose results.Purpose, key *writes.Key, route int, after, due, early time.Duration) {
+func (x *extraReader) planBefore(purpose results.Purpose, key *writes.Key, route int, after, due, early time.Duration) {
 	first := max(due-x.lead(route)-early, (after+due)/2)
-	if !x.until(first) {
-		return
-	}
 	r := round{purpose: purpose, key: key, route: route, until: due - lastChance/5}
-	if x.isSettled(key, route) {
-		r.trafficSince = new(max(first-x.lead(route), after))
-	}
-	x.read(r)
-	if x.clock.Now() < due-lastChance && x.until(due-lastChance) && !x.isSettled(key, route) {
-		r.trafficSince = nil
-		x.read(r)
-	}
+	x.agenda.At(first, func() {
+		firstTry := r
+		if x.isSettled(key, route) {
+			firstTry.trafficSince = new(max(first-x.lead(route), after))
+		}
+		x.read(firstTry)
+		if x.clock.Now() >= due-lastChance {
+			return
+		}
+		x.agenda.At(due-lastChance, func() {
+			if !x.isSettled(key, route) {
+				x.read(r)
+			}
+		})
+	})
 }
 
 // isSettled reports whether a round has found the latest write on every copy, or there was no write.
@@ -248,34 +263,49 @@ func (x *extraReader) follow(key *writes.Key, w results.Write) {
 		longest := slices.Max(x.Bounds[route])
 		for _, at := range x.evictions {
 			if ended <= at && at <= ended+longest+results.Grace(longest) {
-				x.pending.Go(func() { x.readBeforeFault(key, route, number, ended, at) })
+				x.agenda.At(max(at-x.lead(route), (ended+at)/2), func() { x.readBeforeFault(key, route, number, ended, at) })
 			}
 		}
 		for _, bound := range x.Bounds[route] {
-			x.pending.Go(func() { x.readAtBound(key, route, number, ended, bound) })
+			x.agenda.At(ended+bound+pastBound, func() { x.readAtBound(key, route, number, ended, bound) })
 		}
 	}
 }
 
 func (x *extraReader) readBeforeFault(key *writes.Key, route, number int, ended, at time.Duration) {
-	if x.until(max(at-x.lead(route), (ended+at)/2)) && x.viewOf(key, route).written == number && !x.isSettled(key, route) {
-		x.readBefore(results.BeforeFault, key, route, ended, at, 0)
+	if x.viewOf(key, route).written == number && !x.isSettled(key, route) {
+		x.planBefore(results.BeforeFault, key, route, ended, at, 0)
 	}
 }
 
 // readAtBound reads a key when the bound on one of its writes has run out.
 func (x *extraReader) readAtBound(key *writes.Key, route, number int, ended, bound time.Duration) {
-	expires := ended + bound
-	if !x.until(expires+pastBound) || !x.claim(key, route, number, bound) {
+	if !x.claim(key, route, number, bound) {
 		return
 	}
+	expires := ended + bound
 	r := round{purpose: results.AtBound, key: key, route: route, until: expires + results.Grace(bound)/2, trafficSince: &expires}
-	found := x.read(r)
-	// During an outage, try a few times more. The round before the restore is the last try.
-	for pause := 50 * time.Millisecond; found.failed && pause < time.Second && x.until(x.clock.Now()+pause) && x.connections.spare() > 0; pause *= 4 {
-		r.until = x.clock.Now() + results.Grace(bound)/2
-		found = x.read(r)
+	var try func(pause time.Duration)
+	try = func(pause time.Duration) {
+		found := x.read(r)
+		// During an outage, try a few times more. The round before the restore is the last try.
+		if !found.failed || pause >= time.Second {
+			x.followIfStale(key, route, number, ended, found)
+			return
+		}
+		x.agenda.At(x.clock.Now()+pause, func() {
+			if x.connections.spare() <= 0 {
+				x.followIfStale(key, route, number, ended, found)
+				return
+			}
+			r.until = x.clock.Now() + results.Grace(bound)/2
+			try(4 * pause)
+		})
 	}
+	try(50 * time.Millisecond)
+}
+
+func (x *extraReader) followIfStale(key *writes.Key, route, number int, ended time.Duration, found findings) {
 	if found.stale != 0 && x.viewOf(key, route).written == number && x.followed.Add(1) <= maxFollowed {
 		x.readWhileStale(key, route, number, ended, found.stale)
 	}
@@ -316,16 +346,20 @@ func (x *extraReader) readWhileStale(key *writes.Key, route, number int, ended t
 }
 
 // wait returns once the rounds that follow writes have ended.
-func (x *extraReader) wait() { x.pending.Wait() }
+func (x *extraReader) wait() {
+	x.schedules.Wait()
+	x.agenda.Wait()
+}
 
 // readBeforeRestore reads each written key once more, for an old value that has come back or that a hurried round missed.
 // Last it reads the browsers' copies, so that another visitor's fresh read does not look as if a stale copy had been replaced.
 func (x *extraReader) readBeforeRestore(rate int) {
 	var taken, failedInARow atomic.Int64
 	throttle, readers := clock.NewThrottle(x.clock, max(rate, len(x.keys)/maxLastRoundsSeconds)), clock.NewGroup(x.clock)
-	for range min(gentleInFlight/2, len(x.views)) {
+	views := len(x.states) * len(x.Bounds)
+	for range min(gentleInFlight/2, views) {
 		readers.Go(func() {
-			for i := int(taken.Add(1)) - 1; i < len(x.views) && !x.stop.Fired() && failedInARow.Load() < maxFailedRounds; i = int(taken.Add(1)) - 1 {
+			for i := int(taken.Add(1)) - 1; i < views && !x.stop.Fired() && failedInARow.Load() < maxFailedRounds; i = int(taken.Add(1)) - 1 {
 				key, route := x.keys[i/len(x.Bounds)], i%len(x.Bounds)
 				if x.viewOf(key, route).written == 0 {
 					continue
