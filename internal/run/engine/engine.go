@@ -52,8 +52,8 @@ func Run(prepared *preflight.PreparedRun, out io.Writer, stop *run.Stop, options
 	if err := saveUndos(prepared, options.Journal, options.Watchdog); err != nil {
 		stop.Fire(err.Error())
 	}
-	canaries := &canaryTimer{prepared: prepared, stop: stop}
-	prepared.Written.OnCanary = canaries.time
+	canaries := &changeTimer{prepared: prepared, stop: stop}
+	prepared.Written.OnCanary = canaries.timeCanary
 	if reason := prepared.Written.WriteCanaries(stop.Event()); reason != "" {
 		stop.Fire(reason)
 	}
@@ -151,7 +151,9 @@ func (p *phase) run() (end results.End, repaired []results.Damage) {
 		written.Audit(p.clock, p.recorder, p.stop.Event())
 		end.StaleRestores = p.extraReads.restoreAlone()
 		repaired = restoreKeys(written, p.recorder, &end)
-		p.extraReads.timeRestore(written, &end)
+		restore := &changeTimer{prepared: prepared, stop: p.stop}
+		restore.timeRestore(p.extraReads, &end)
+		end.StaleRestores = append(end.StaleRestores, restore.stale...)
 	}
 	end.PrimingReads, end.ClosingReads = p.extraReads.priming.Load(), p.extraReads.closing.Load()
 	finished.Fire()
