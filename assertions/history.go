@@ -49,9 +49,14 @@ func writtenKeys(rec *results.Recording) []writtenKey {
 	for i, w := range rec.Plan.Workloads {
 		routes[i] = metric.SeenBy(rec.Plan, w)
 	}
-	var keys []writtenKey
 	uncertainty, all := rec.ClockUncertainty(), auditsOf(rec)
 	index := map[string]int{}
+	for i := range rec.Writes {
+		if _, known := index[rec.Writes[i].Key]; !known {
+			index[rec.Writes[i].Key] = len(index)
+		}
+	}
+	keys := make([]writtenKey, len(index))
 	writes := make([]write, len(rec.Writes))
 	for i := range rec.Writes {
 		w := &rec.Writes[i]
@@ -59,11 +64,8 @@ func writtenKeys(rec *results.Recording) []writtenKey {
 		if w.Workload >= 0 && w.Workload < len(routes) {
 			writes[i].seenBy = routes[w.Workload]
 		}
-		at, ok := index[w.Key]
-		if !ok {
-			at, index[w.Key] = len(keys), len(keys)
-			keys = append(keys, writtenKey{name: w.Key, clockError: uncertainty, audits: all})
-		}
+		at := index[w.Key]
+		keys[at].name, keys[at].clockError, keys[at].audits = w.Key, uncertainty, all
 		keys[at].writes = append(keys[at].writes, &writes[i])
 		if w.Original != nil {
 			keys[at].originals = append(keys[at].originals, *w.Original)

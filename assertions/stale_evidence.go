@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sort"
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
@@ -22,7 +23,8 @@ const (
 // staleEvidence asks of each write, on each route, whether the run could have seen it break the bound.
 // Only a strict run has the rounds that this takes.
 type staleEvidence struct {
-	rounds map[keyRoute][]*results.Round
+	// rounds are in order of key, route and time.
+	rounds []*results.Round
 	// tested has, for each write that was seen fresh on every copy, how long it was left alone.
 	tested []time.Duration
 	// cutShort has the writes whose copies something else may have cleared before that.
@@ -66,25 +68,43 @@ func (c cutShort) String() string {
 }
 
 func newStaleEvidence(rec *results.Recording) *staleEvidence {
-	e := &staleEvidence{rounds: map[keyRoute][]*results.Round{}, usedCache: map[string]bool{}}
-	for i := range rec.Rounds {
-		round := &rec.Rounds[i]
-		id := keyRoute{round.Key, round.Route}
-		e.rounds[id] = append(e.rounds[id], round)
+	e := &staleEvidence{rounds: make([]*results.Round, len(rec.Rounds)), usedCache: map[string]bool{}}
+	order := make([]int, len(rec.Rounds))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(i, j int) int {
+		return cmp.Or(compareRound(&rec.Rounds[i], rec.Rounds[j].Key, rec.Rounds[j].Route), i-j)
+	})
+	for at, i := range order {
+		e.rounds[at] = &rec.Rounds[i]
 	}
 	return e
 }
 
+func compareRound(r *results.Round, key, route string) int {
+	if r.Key != key {
+		return strings.Compare(r.Key, key)
+	}
+	return strings.Compare(r.Route, route)
+}
+
+// roundsOf returns the key's rounds on the route.
+func (e *staleEvidence) roundsOf(h history) []*results.Round {
+	rounds := e.rounds[sort.Search(len(e.rounds), func(i int) bool { return compareRound(e.rounds[i], h.key, h.route) >= 0 }):]
+	return rounds[:sort.Search(len(rounds), func(i int) bool { return compareRound(rounds[i], h.key, h.route) > 0 })]
+}
+
 // roundsAfter returns the key's rounds on the route that began after a moment.
 func (e *staleEvidence) roundsAfter(h history, moment time.Duration) []*results.Round {
-	rounds := e.rounds[keyRoute{h.key, h.route}]
+	rounds := e.roundsOf(h)
 	return rounds[sort.Search(len(rounds), func(i int) bool { return rounds[i].Sent > moment }):]
 }
 
 // endsStale reports whether the last round returned a value that was last read at lastSent.
 // Fresh replies from other servers or variants then say nothing of that copy.
 func (e *staleEvidence) endsStale(h history, lastSent time.Duration) bool {
-	rounds := e.rounds[keyRoute{h.key, h.route}]
+	rounds := e.roundsOf(h)
 	if len(rounds) == 0 {
 		return false
 	}

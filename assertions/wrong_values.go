@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sort"
+	"sync"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/forms"
@@ -251,25 +252,22 @@ func readValues(rec *results.Recording, keys []writtenKey) {
 		key, route  string
 		fingerprint uint64
 	}
-	firstWrite, seen := map[uint64]*write{}, map[sighted]bool{}
-	for _, key := range keys {
-		for _, w := range key.writes {
-			fingerprint := forms.Fingerprint(w.Value.Text)
-			if first := firstWrite[fingerprint]; fingerprint != 0 && w.Outcome != results.Refused && (first == nil || w.Sent < first.Sent) {
-				firstWrite[fingerprint] = w
-			}
-		}
-		for _, s := range key.sightings {
-			if s.FirstEnd >= 0 {
+	// Only an odd value needs these tables, and most runs have none.
+	firstWrites := sync.OnceValue(func() map[uint64]*write { return firstWritesOf(keys) })
+	seen := sync.OnceValue(func() map[sighted]bool {
+		seen := map[sighted]bool{}
+		for i := range rec.Sightings {
+			if s := &rec.Sightings[i]; s.FirstEnd >= 0 {
 				seen[sighted{s.Key, s.Route, forms.Fingerprint(s.Value.Text)}] = true
 			}
 		}
-	}
+		return seen
+	})
 	// A route that adds tax can come upon another key's value by chance. It does not if that key shows the value there too.
 	elsewhere := func(s *results.Sighting, faithful bool) string {
 		fingerprint := forms.Fingerprint(s.Value.Text)
-		w := firstWrite[fingerprint]
-		if w == nil || w.Key == s.Key || w.Sent > s.FirstEnd+keys[0].clockError || !faithful && !seen[sighted{w.Key, s.Route, fingerprint}] {
+		w := firstWrites()[fingerprint]
+		if w == nil || w.Key == s.Key || w.Sent > s.FirstEnd+keys[0].clockError || !faithful && !seen()[sighted{w.Key, s.Route, fingerprint}] {
 			return ""
 		}
 		if _, same := forms.Shows(s.Value.Text, w.Value.Text); !same {
@@ -284,6 +282,20 @@ func readValues(rec *results.Recording, keys []writtenKey) {
 		r.respellReadouts(rec.Plan)
 		key.findUnstored(rec.Plan)
 	}
+}
+
+// firstWritesOf has the earliest write of each value that was not refused, by fingerprint.
+func firstWritesOf(keys []writtenKey) map[uint64]*write {
+	firsts := map[uint64]*write{}
+	for _, key := range keys {
+		for _, w := range key.writes {
+			fingerprint := forms.Fingerprint(w.Value.Text)
+			if first := firsts[fingerprint]; fingerprint != 0 && w.Outcome != results.Refused && (first == nil || w.Sent < first.Sent) {
+				firsts[fingerprint] = w
+			}
+		}
+	}
+	return firsts
 }
 
 // respellReadouts works on copies, since judging leaves the recording as it is.

@@ -36,11 +36,8 @@ func (t *timeline) fates(route string, bound time.Duration) []fate {
 		key   string
 		value results.Value
 	}
-	// A value that nobody wrote is the original, which is older than any write.
-	sent := map[keyValue]time.Duration{}
-	for _, w := range t.Writes {
-		sent[keyValue{w.Key, w.Value}] = w.Sent
-	}
+	// sent has the writes of the keys that are looked at. A value that nobody wrote is the original, which is older than any write.
+	sent, listed := map[keyValue]time.Duration{}, map[string]bool{}
 	var all []fate
 	var h keyHistory
 	var last string
@@ -49,6 +46,12 @@ func (t *timeline) fates(route string, bound time.Duration) []fate {
 		w := t.Writes[i]
 		if w.Key != last {
 			h, last = t.history(w.Key, route), w.Key
+		}
+		if !listed[w.Key] {
+			listed[w.Key] = true
+			for _, own := range h.writes {
+				sent[keyValue{own.Key, own.Value}] = own.Sent
+			}
 		}
 		if w.Outcome != results.Acknowledged || len(h.sightings) == 0 {
 			continue

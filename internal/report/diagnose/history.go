@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sort"
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/forms"
@@ -16,47 +17,67 @@ type keyHistory struct {
 	audits    []results.Audit
 	sightings []results.Sighting
 	rounds    []results.Round
-	// respelt is set once the values that were read are spelt as they were written.
-	respelt bool
 }
 
-func indexKeys(rec *results.Recording) map[string]*keyHistory {
-	keys := map[string]*keyHistory{}
-	of := func(key string) *keyHistory {
-		if keys[key] == nil {
-			keys[key] = &keyHistory{}
-		}
-		return keys[key]
+// keyIndex finds a key's records. They are copied only for the few keys that are looked into.
+type keyIndex struct {
+	writes    byKey[results.Write]
+	audits    byKey[results.Audit]
+	sightings byKey[results.Sighting]
+	rounds    byKey[results.Round]
+	// respelt has those keys, with the values that were read spelt as they were written.
+	respelt map[string]*keyHistory
+}
+
+func indexKeys(rec *results.Recording) *keyIndex {
+	return &keyIndex{
+		writes:    sortByKey(rec.Writes, func(w *results.Write) string { return w.Key }),
+		audits:    sortByKey(rec.Audits, func(a *results.Audit) string { return a.Key }),
+		sightings: sortByKey(rec.Sightings, func(s *results.Sighting) string { return s.Key }),
+		rounds:    sortByKey(rec.Rounds, func(r *results.Round) string { return r.Key }),
+		respelt:   map[string]*keyHistory{},
 	}
-	for _, w := range rec.Writes {
-		of(w.Key).writes = append(of(w.Key).writes, w)
+}
+
+// byKey is a list of records, and their places in order of key.
+type byKey[T any] struct {
+	records []T
+	keyOf   func(*T) string
+	order   []int
+}
+
+func sortByKey[T any](records []T, keyOf func(*T) string) byKey[T] {
+	order := make([]int, len(records))
+	for i := range order {
+		order[i] = i
 	}
-	for _, a := range rec.Audits {
-		of(a.Key).audits = append(of(a.Key).audits, a)
+	slices.SortFunc(order, func(i, j int) int { return cmp.Or(strings.Compare(keyOf(&records[i]), keyOf(&records[j])), i-j) })
+	return byKey[T]{records, keyOf, order}
+}
+
+// of returns a copy of the key's records, in their own order.
+func (b byKey[T]) of(key string) (records []T) {
+	keyAt := func(i int) string { return b.keyOf(&b.records[b.order[i]]) }
+	for i := sort.Search(len(b.order), func(i int) bool { return keyAt(i) >= key }); i < len(b.order) && keyAt(i) == key; i++ {
+		records = append(records, b.records[b.order[i]])
 	}
-	for _, s := range rec.Sightings {
-		of(s.Key).sightings = append(of(s.Key).sightings, s)
-	}
-	for _, r := range rec.Rounds {
-		of(r.Key).rounds = append(of(r.Key).rounds, r)
-	}
-	return keys
+	return records
 }
 
 // history has the key's sightings and rounds on one route only.
 func (t *timeline) history(key, route string) keyHistory {
-	all := cmp.Or(t.keys()[key], &keyHistory{})
-	if !all.respelt {
-		t.respell(all)
+	index := t.keys()
+	if index.respelt[key] == nil {
+		index.respelt[key] = &keyHistory{index.writes.of(key), index.audits.of(key), index.sightings.of(key), index.rounds.of(key)}
+		t.respell(index.respelt[key])
 	}
-	h := *all
+	h := *index.respelt[key]
 	h.sightings = slices.DeleteFunc(slices.Clone(h.sightings), func(s results.Sighting) bool { return s.Route != route })
 	h.rounds = slices.DeleteFunc(slices.Clone(h.rounds), func(r results.Round) bool { return r.Route != route })
 	return h
 }
 
 func (t *timeline) respell(h *keyHistory) {
-	h.respelt = true
 	for i := range h.sightings {
 		s := &h.sightings[i]
 		s.Value = t.asWritten(s.Value, h.writes, s.FirstEnd)

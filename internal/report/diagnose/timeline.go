@@ -69,14 +69,14 @@ type timeline struct {
 
 	// These are worked out when they are first needed.
 	hotKeysOf   func() []indexes
-	keys        func() map[string]*keyHistory
+	keys        func() *keyIndex
 	knownFates  map[routeAndBound][]fate
 	wrongValues func() []assertions.WrongValue
 }
 
 func newTimeline(rec *results.Recording) *timeline {
 	t := &timeline{Recording: rec, knownFates: map[routeAndBound][]fate{}}
-	t.keys = sync.OnceValue(func() map[string]*keyHistory { return indexKeys(rec) })
+	t.keys = sync.OnceValue(func() *keyIndex { return indexKeys(rec) })
 	t.wrongValues = sync.OnceValue(func() []assertions.WrongValue { return assertions.WrongValues(rec) })
 	t.hotKeysOf = sync.OnceValue(t.indexHotKeys)
 	var groupings []metric.Grouping
