@@ -9,6 +9,8 @@ import (
 	"errors"
 	"os"
 	"sync"
+
+	"github.com/cachedrill/cachedrill/internal/base/paged"
 )
 
 // The first heldFreely bytes of replies stay in memory, so that most runs need no file.
@@ -97,19 +99,9 @@ func (s *replyStore) create() {
 	if err == nil {
 		s.seal, err = cipher.NewGCM(block)
 	}
-	if err != nil {
-		return
+	if err == nil {
+		s.file = paged.NamelessFile()
 	}
-	file, err := os.CreateTemp("", "cachedrill-replies-")
-	if err != nil {
-		return
-	}
-	// Where an open file cannot be removed, it would be left behind.
-	if os.Remove(file.Name()) != nil {
-		_, _ = file.Close(), os.Remove(file.Name())
-		return
-	}
-	s.file = file
 }
 
 type filedBytes struct {
