@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
 )
 
 // The shop's pool is large, so the reads show no queue, and only the count of connections can tell of one.
@@ -22,6 +23,11 @@ func TestSweepAPoolThatDoesNotGrowIsFull(t *testing.T) {
 		{"one for each request", []int{2, 5, 0}, false},
 	} {
 		runs, err := openRuns([]string{dir})
+		if err != nil {
+			t.Fatal(err)
+		}
+		// A streamed recording cannot be changed.
+		runs[0].rec, err = saved.ReadRecording(dir)
 		if err != nil {
 			t.Fatal(err)
 		}

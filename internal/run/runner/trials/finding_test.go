@@ -1,12 +1,13 @@
 package trials
 
 import (
+	"encoding/json"
 	"path/filepath"
-	"reflect"
 	"testing"
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/profile"
+	"github.com/cachedrill/cachedrill/results"
 )
 
 func TestSweepAFindingsTextGivesItsTrialsRecording(t *testing.T) {
@@ -36,8 +37,31 @@ func TestSweepAFindingsTextGivesItsTrialsRecording(t *testing.T) {
 			t.Fatal(err)
 		}
 		again, err := new(Simulation).Try(t.Context(), finding)
-		if err != nil || !reflect.DeepEqual(first.Recording, again.Recording) {
+		if err != nil || contentOf(t, first.Recording) != contentOf(t, again.Recording) {
 			t.Errorf("%s gives another recording (%v) as\n%s", name, err, text)
 		}
 	}
+}
+
+// contentOf is all that a streamed recording holds, as text.
+func contentOf(t *testing.T, rec *results.Recording) string {
+	t.Helper()
+	whole := *rec
+	whole.Cells, whole.HotKeys, whole.Usage, whole.Readings = copied(rec.CellList()), copied(rec.HotKeyList()), copied(rec.UsageList()), copied(rec.ReadingList())
+	whole.Samples = map[string][]results.Sample{}
+	for signal, samples := range rec.SampleLists() {
+		whole.Samples[signal] = copied(samples)
+	}
+	text, err := json.Marshal(whole)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func copied[T any](list results.List[T]) (items []T) {
+	for item := range list.All() {
+		items = append(items, *item)
+	}
+	return items
 }
