@@ -151,7 +151,7 @@ func TestSweepKnownShopsGiveTheirLimits(t *testing.T) {
 				runs := gentleRuns(t, c.shop, 0.45, seed+1)
 				for _, r := range runs {
 					if !c.counted {
-						r.rec.Readings = nil
+						readWhole(t, r).Readings = nil
 					}
 					if c.change != nil {
 						c.change(r)
@@ -176,7 +176,7 @@ func TestSweepRunsThatAreTooGentleSaySo(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	runs[0].rec.Readings = nil
+	readWhole(t, runs[0]).Readings = nil
 	result, model, text := calibrated(t, runs)
 	if result.Verdict != assertions.Inconclusive || result.Resource != resource.Unknown || !strings.Contains(text, "TOO GENTLE") || !strings.Contains(text, inBurst) {
 		t.Errorf("got %v:\n%s", result.Verdict, text)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/results"
 )
 
 // The shop's pool is large, so the reads show no queue, and only the count of connections can tell of one.
@@ -26,12 +27,7 @@ func TestSweepAPoolThatDoesNotGrowIsFull(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		// A streamed recording cannot be changed.
-		runs[0].rec, err = saved.ReadRecording(dir)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for i, readings := range runs[0].rec.Readings {
+		for i, readings := range readWhole(t, runs[0]).Readings {
 			for j := range readings.Databases {
 				readings.Databases[j].Open = c.open[i%len(c.open)]
 			}
@@ -41,4 +37,15 @@ func TestSweepAPoolThatDoesNotGrowIsFull(t *testing.T) {
 			t.Errorf("%s:\n%s", c.name, text)
 		}
 	}
+}
+
+// readWhole gives a run a recording that a test can change, which a streamed one is not.
+func readWhole(t *testing.T, r *run) *results.Recording {
+	t.Helper()
+	rec, err := saved.ReadRecording(r.dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.rec = rec
+	return rec
 }
