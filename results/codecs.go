@@ -91,7 +91,8 @@ var readingsCodec = &paged.Codec[Readings]{
 		})
 		paged.Optional(c, &r.Servers, func(c *paged.Coder, s *ServersReading) {
 			paged.Int(c, &s.Workers)
-			c.Floats(&s.Busy)
+			paged.Int(c, &s.Cores)
+			c.Floats(&s.Busy, &s.CoresBusy)
 		})
 	},
 }
