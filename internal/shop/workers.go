@@ -40,42 +40,70 @@ func upToTimeout(d time.Duration) error {
 	return nil
 }
 
-// handle runs a request on an app server that is drawn at random, once that has a worker for it.
-func handle[T any](s *Shop, request func(*server) (T, error)) (none T, _ error) {
-	srv := s.anyServer()
+// reachServer draws an app server at random, and waits for a worker there. The server is nil if none came free.
+// The caller must call release in its turn, unless that is nil because workers have no limit.
+func (s *Shop) reachServer() (srv *server, release func()) {
+	srv = s.anyServer()
 	if s.config.NetworkTime > 0 {
 		s.clock.Sleep(s.config.NetworkTime)
 	}
 	if s.tuning.Load().workers == 0 {
-		return request(srv)
+		return srv, nil
 	}
 	w := &s.workers[srv.index]
 	if !w.take() {
+		return nil, nil
+	}
+	return srv, w.releaser
+}
+
+// handle runs a request on an app server, once that has a worker for it.
+func handle[T any](s *Shop, request func(*server) (T, error)) (none T, _ error) {
+	srv, release := s.reachServer()
+	if srv == nil {
 		return none, ErrBusy
 	}
-	defer clock.InTurn(s.clock, w.releaser)
+	if release != nil {
+		defer clock.InTurn(s.clock, release)
+	}
 	return request(srv)
 }
 
 // servePage is handle for a product's page, on which the server also spends its own time.
+//
+// It does not call handle, to keep the stack shallow. Under overload tens of thousands of readers wait below this
+// call, each on a stack of 4 KB, and a few hundred bytes more would double them all. scripts/bench-simulator shows that.
 func (s *Shop) servePage(read func(*server) (Answer, error)) (Answer, error) {
-	return s.counted(handle(s, func(srv *server) (Answer, error) {
-		answer, err := read(srv)
-		work := s.tuning.Load().pageTime
-		if err != nil || work.Median == 0 {
-			return answer, err
+	srv, release := s.reachServer()
+	if srv == nil {
+		return s.counted(Answer{}, ErrBusy)
+	}
+	if release != nil {
+		defer clock.InTurn(s.clock, release)
+	}
+	answer, err := read(srv)
+	if err == nil {
+		err = s.spendPageTime(srv)
+	}
+	return s.counted(answer, err)
+}
+
+// spendPageTime first waits for one of the server's cores, if those have a limit.
+func (s *Shop) spendPageTime(srv *server) error {
+	work := s.tuning.Load().pageTime
+	if work.Median == 0 {
+		return nil
+	}
+	if s.config.Cores > 0 {
+		clock.CatchUp(s.clock)
+		cores := &s.cores[srv.index]
+		if !cores.take() {
+			return ErrBusy
 		}
-		if s.config.Cores > 0 {
-			clock.CatchUp(s.clock)
-			cores := &s.cores[srv.index]
-			if !cores.take() {
-				return Answer{}, ErrBusy
-			}
-			defer clock.InTurn(s.clock, cores.releaser)
-		}
-		clock.SleepAhead(s.clock, s.pageTimes.draw(work))
-		return answer, nil
-	}))
+		defer clock.InTurn(s.clock, cores.releaser)
+	}
+	clock.SleepAhead(s.clock, s.pageTimes.draw(work))
+	return nil
 }
 
 func (d *random) draw(q QueryTime) time.Duration {

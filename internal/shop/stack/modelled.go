@@ -147,13 +147,14 @@ func (d *direct) Do(request *target.Request, reply *target.Reply) {
 	case request.Route == d.primary:
 		answer.Product, err = d.shop.ReadPrimary(id)
 	default:
-		serve := d.shop.Serve
-		if request.Route == d.scan {
-			serve = d.shop.Export
-		}
 		// The load's reads of keys that the run never writes are only counted, so their order does not matter.
 		clock.AllowAhead(d.clock, request.Via == target.AnyBrowser)
-		answer, err = serve(shop.Request{ID: id, Client: string(request.Client)})
+		read := shop.Request{ID: id, Client: string(request.Client)}
+		if request.Route == d.scan {
+			answer, err = d.shop.Export(read)
+		} else {
+			answer, err = d.shop.Serve(read)
+		}
 		clock.AllowAhead(d.clock, false)
 		reply.Hit, reply.HitField = answer.Source == shop.Hit, true
 		reply.ValueHit = answer.PriceCached
