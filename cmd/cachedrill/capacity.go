@@ -108,8 +108,8 @@ const (
 	maxRepeats     = 10
 	// shortTrial is the requests that one core simulates in a quarter of a minute.
 	shortTrial = 6e6
-	// defaultBudget takes two cores under four minutes.
-	defaultBudget = "180M"
+	// defaultBudget takes two cores about four minutes on a large shop.
+	defaultBudget = "110M"
 )
 
 type capacityFlags struct {
