@@ -32,6 +32,21 @@ type page struct {
 	Body   any
 }
 
+// document is what all kinds of page share. Kind names the template, which reads Body.
+type document[Body any] struct {
+	Kind, Title, Headline, Setting string
+	Verdict                        assertions.Verdict
+	// Word stands in for the verdict's own word, if it is set.
+	Word      string
+	Simulated bool
+	// Search is the path of the page of the search that a run is a trial of.
+	Search string
+	Plot   plot
+	Body   Body
+}
+
+func (d document[Body]) write(w io.Writer) error { return templates().ExecuteTemplate(w, d.Kind, d) }
+
 var templates = sync.OnceValue(func() *template.Template {
 	style := asset("uplot/uPlot.min.css") + asset("page.css")
 	script := "/*\n" + asset("uplot/LICENSE") + "*/\n" + asset("uplot/uPlot.iife.min.js") + asset("charts.js")

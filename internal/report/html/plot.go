@@ -14,15 +14,23 @@ import (
 )
 
 // plot is the data of a page's charts, as charts.js reads it. They share one
-// x axis: seconds in points of Step up to End, or else the Scales of a search.
+// x axis: seconds in points of Step up to End, the Scales of a search, or a series of Runs.
 type plot struct {
 	Step   float64   `json:"step,omitempty"`
 	End    float64   `json:"end,omitempty"`
 	Scales []float64 `json:"scales,omitempty"`
-	Faults []fault   `json:"faults,omitempty"`
-	Charts []*chart  `json:"charts"`
+	// Runs names each point, oldest first. The first is at x = 0, the next at 1.
+	Runs   []runLabel `json:"runs,omitempty"`
+	Faults []fault    `json:"faults,omitempty"`
+	Charts []*chart   `json:"charts"`
 	// Note says what a point stands for.
 	Note string `json:"-"`
+}
+
+// runLabel has a short name for the axis, and what else a tooltip says of the run.
+type runLabel struct {
+	Name   string `json:"name"`
+	Detail string `json:"detail,omitempty"`
 }
 
 type chart struct {
@@ -33,6 +41,11 @@ type chart struct {
 	Limits []limit         `json:"limits,omitempty"`
 	// Breaches are where broken bounds were at their worst.
 	Breaches []breach `json:"breaches,omitempty"`
+	Bands    []band   `json:"bands,omitempty"`
+	Moments  []moment `json:"moments,omitempty"`
+	// Note is a sentence under the title, and Verdict a badge beside it. Either may be empty.
+	Note    string             `json:"-"`
+	Verdict assertions.Verdict `json:"-"`
 
 	// latest names the line that was last drawn or found, so that addBound knows which line a bound is for.
 	latest string
@@ -64,6 +77,22 @@ type breach struct {
 	X     float64 `json:"x"`
 	Y     float64 `json:"y"`
 	Label string  `json:"label,omitempty"`
+}
+
+// band shades the values from Low to High between two places on the x axis, as for a figure's noise.
+type band struct {
+	From float64 `json:"from"`
+	To   float64 `json:"to"`
+	Low  float64 `json:"low"`
+	High float64 `json:"high"`
+}
+
+// moment flags a part of the x axis. If it has an ID, a link to "#ID" leads there.
+type moment struct {
+	ID    string  `json:"id,omitempty"`
+	Label string  `json:"label"`
+	From  float64 `json:"from"`
+	To    float64 `json:"to"`
 }
 
 // fault was in force from From to To, and recovering from then to Recovered.

@@ -80,6 +80,17 @@ func (t *timeline) add(c *chart, name string, lowIsBad bool, measure sampler) *c
 	return c
 }
 
+// compareWith draws a series from outside the run on a metric's chart, even if that is full.
+func (t *timeline) compareWith(m *metric.Metric, name string, measure sampler) {
+	c := t.chart(m.Chart, assertions.Unit(m.Units[0]))
+	if c == nil {
+		return
+	}
+	l := t.trace(name, t.elapsed, m.LowIsBad, measure)
+	l.Style = len(c.Lines)
+	c.Lines = append(c.Lines, l)
+}
+
 const loadChart = "Load"
 
 func (t *timeline) load() {
