@@ -72,6 +72,8 @@ type Options struct {
 	// cachedrill in os.UserCacheDir, which is removed unless something is left to undo. As with the command,
 	// a run is refused while another in the same parent folder has left changes behind.
 	Out string
+	// Labels are saved with the run, such as the commit that it tested.
+	Labels results.Labels
 	// Log, if set, is given each warning and step, one at a time, and nothing after the run has returned.
 	Log func(line string)
 }
@@ -120,12 +122,15 @@ func perform(ctx context.Context, verb string, source Profile, o Options) (*Resu
 		}
 		return errors.New(known.Redact(err.Error()))
 	}
+	if err := o.Labels.Validate(); err != nil {
+		return nil, err
+	}
 	permissions := connect.Permissions{Hosts: o.Allow, Exec: o.AllowExec}
 	p, options, err := source.load(o, known)
 	if err != nil {
 		return nil, masked(err)
 	}
-	job := runner.Job{Profile: p, Command: runner.Command(verb, source.name, options, permissions), Out: o.Out}
+	job := runner.Job{Profile: p, Command: runner.Command(verb, source.name, options, permissions), Labels: o.Labels, Out: o.Out}
 	keep := o.Out != ""
 	if !keep {
 		job.Out, err = temporaryFolder(p)

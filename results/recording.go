@@ -153,6 +153,8 @@ type Plan struct {
 	Profile string `json:"profile"`
 	// Target describes what was under load, without secrets.
 	Target string `json:"target"`
+	// Labels are the user's, without secrets.
+	Labels Labels `json:"labels,omitempty"`
 	// Command repeats the run.
 	Command   []string      `json:"command,omitempty"`
 	Seed      uint64        `json:"seed"`

@@ -84,7 +84,7 @@ func (f *clusterFlags) check(kind stack.Kind) error {
 // runOnCluster is run with --workers: this process only launches the pods, follows them and judges.
 func (c *console) runOnCluster(job runner.Job, launch fleet.Launch, flags *clusterFlags) error {
 	launch.Workers, launch.StartTimeout = flags.workers, flags.startTimeout
-	launch.Command, launch.Build = job.Command, buildVersion()
+	launch.Command, launch.Labels, launch.Build = job.Command, job.Labels, buildVersion()
 	deployment, err := fleet.Plan(job.Profile, launch, flags.settings)
 	if err != nil {
 		return err

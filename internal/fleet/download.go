@@ -14,6 +14,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/report/saved"
 	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
+	"github.com/cachedrill/cachedrill/internal/run/runner"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -100,6 +101,7 @@ func recordNoLoad(out io.Writer, spec *Spec, p *profile.Profile, why string, wor
 func recordWorkers(out io.Writer, spec *Spec, p *profile.Profile, workers []results.Worker) *results.Recorder {
 	plan := p.Plan()
 	plan.Target, plan.Workers, plan.Command, plan.Started = "the profile's target", spec.Workers, spec.Command, time.Now().UTC()
+	plan.Labels = runner.MaskLabels(spec.Labels, p.Secrets())
 	recorder := results.NewRecorder(out, plan, p.Secrets().Redact)
 	for _, worker := range workers {
 		recorder.Worker(worker)

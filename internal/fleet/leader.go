@@ -97,7 +97,7 @@ func (l *leader) record(running context.Context) (finalStatus, error) {
 	r := runner.Runner{Access: l.access(), Watch: runner.Watch{Say: l.status.say, Progress: l.status.show}}
 	r.Access.Stack, r.Access.Listen = stack.Embedded, l.shopAddress()
 	gathered := false
-	job := runner.Job{Profile: p, Command: l.Spec.Command}
+	job := runner.Job{Profile: p, Command: l.Spec.Command, Labels: l.Spec.Labels}
 	outcome, err := r.Record(running, job, recording, func(prepared *preflight.PreparedRun, options *engine.Options) (func(), error) {
 		gathered = l.gather(running, prepared)
 		if !gathered {

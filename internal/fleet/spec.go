@@ -56,7 +56,8 @@ type Spec struct {
 	Env         map[string]string   `json:"env,omitempty"`
 	Permissions connect.Permissions `json:"permissions"`
 	// Command repeats the run, and goes into the recording.
-	Command []string `json:"command,omitempty"`
+	Command []string       `json:"command,omitempty"`
+	Labels  results.Labels `json:"labels,omitempty"`
 	// Workers send load. Pods is one more if a lone worker needs a standby.
 	Workers int `json:"workers"`
 	Pods    int `json:"pods"`
@@ -119,6 +120,7 @@ type Launch struct {
 	// StartTimeout is two minutes if it is zero.
 	StartTimeout time.Duration
 	Command      []string
+	Labels       results.Labels
 	// Build is this cachedrill's version.
 	Build string
 }
@@ -133,7 +135,7 @@ func newSpec(p *profile.Profile, launch Launch) (*Spec, error) {
 	s := &Spec{
 		Versions: ownVersions(launch.Build), Source: launch.Source, Dir: p.Dir(), Portable: portable,
 		Naive: options.Naive, Scale: options.Scale,
-		Env: p.Environment(), Permissions: launch.Permissions, Command: launch.Command,
+		Env: p.Environment(), Permissions: launch.Permissions, Command: launch.Command, Labels: launch.Labels,
 		Workers: launch.Workers, Pods: launch.Workers, Secret: rand.Text() + rand.Text(), loaded: p,
 		Timing: Timing{Start: 2 * time.Minute, Beat: 250 * time.Millisecond, Silence: 8 * time.Second, Abandon: 20 * time.Second, Barrier: 1500 * time.Millisecond},
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
+	"github.com/cachedrill/cachedrill/results"
 )
 
 // MaxScale is the largest factor by which a profile's rates can be multiplied.
@@ -55,6 +56,15 @@ func MaskArgs(args []string, known *secrets.Registry) []string {
 			arg = strings.TrimSuffix(arg, setting) + profile.MaskSetting(setting)
 		}
 		masked[i] = known.Redact(arg)
+	}
+	return masked
+}
+
+// MaskLabels takes out the secrets that are known, and those that a label's key or shape gives away.
+func MaskLabels(labels results.Labels, known *secrets.Registry) results.Labels {
+	masked := results.Labels{}
+	for key, value := range labels {
+		masked[known.Redact(key)] = known.Redact(secrets.InField(key, value).Masked())
 	}
 	return masked
 }

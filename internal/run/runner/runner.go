@@ -59,6 +59,8 @@ type Job struct {
 	Profile *profile.Profile
 	// Command repeats the run, and goes into the recording. See MaskArgs.
 	Command []string
+	// Labels go into the recording, with their secrets masked.
+	Labels results.Labels
 	// Out is the run's folder. The default is a new one in cachedrill-runs.
 	Out string
 	// Remote, if set, stands in for Record: workers elsewhere make the run, and it downloads their recording.
@@ -181,7 +183,7 @@ func (r *Runner) Record(ctx context.Context, job Job, out io.Writer, protect Pro
 			r.announce(prepared)
 			options.Progress, options.Failed = r.Watch.Progress, r.sayFailed()
 		}
-		prepared.Plan.Command = job.Command
+		prepared.Plan.Command, prepared.Plan.Labels = job.Command, MaskLabels(job.Labels, job.Profile.Secrets())
 		if r.Metrics != nil {
 			options.EachSecond = r.Metrics.Follow(prepared.Plan)
 		}
