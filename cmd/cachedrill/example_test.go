@@ -14,6 +14,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/dev/testapp"
+	"github.com/cachedrill/cachedrill/internal/dev/testservers"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
@@ -26,7 +27,7 @@ func TestExample(t *testing.T) {
 // adsSite is the test application and what stands around it. Only one script uses it.
 var adsSite struct {
 	app        *testapp.App
-	prometheus *servers.Prometheus
+	prometheus *testservers.Prometheus
 }
 
 // ads starts the test application on real servers, sets $ORIGIN, $API_KEY, $CACHE_URL, $PRIMARY_DSN
@@ -43,7 +44,7 @@ func cmdAds(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Check(err)
 	ts.Defer(app.Close)
 	ts.Check(database.WaitForReplay(ctx))
-	prometheus, err := servers.StartPrometheus(ctx, servers.PrometheusOptions{Targets: []string{app.Addr()}, Every: 250 * time.Millisecond})
+	prometheus, err := testservers.StartPrometheus(ctx, testservers.PrometheusOptions{Targets: []string{app.Addr()}, Every: 250 * time.Millisecond})
 	ts.Check(err)
 	ts.Defer(func() { prometheus.Close() })
 	adsSite.app, adsSite.prometheus = app, prometheus

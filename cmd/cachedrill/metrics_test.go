@@ -10,7 +10,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/cachedrill/cachedrill/internal/shop/servers"
+	"github.com/cachedrill/cachedrill/internal/dev/testservers"
 )
 
 // metered is a service with two metrics pages, on which what it is asked for can be seen.
@@ -44,7 +44,7 @@ func (m *metered) page(second bool) http.Handler {
 // metered [prometheus] starts the service and sets $URL and $SECOND, and $PROMETHEUS if asked.
 func cmdMetered(ts *testscript.TestScript, _ bool, args []string) {
 	var m metered
-	options := servers.PrometheusOptions{Every: time.Second}
+	options := testservers.PrometheusOptions{Every: time.Second}
 	for _, name := range []string{"URL", "SECOND"} {
 		server := httptest.NewServer(m.page(name == "SECOND"))
 		ts.Defer(server.Close)
@@ -52,7 +52,7 @@ func cmdMetered(ts *testscript.TestScript, _ bool, args []string) {
 		options.Targets = append(options.Targets, server.Listener.Addr().String())
 	}
 	if len(args) > 0 {
-		server, err := servers.StartPrometheus(context.Background(), options)
+		server, err := testservers.StartPrometheus(context.Background(), options)
 		ts.Check(err)
 		ts.Defer(func() { server.Close() })
 		ts.Setenv("PROMETHEUS", server.URL())

@@ -6,13 +6,13 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/cachedrill/cachedrill/internal/shop/servers"
+	"github.com/cachedrill/cachedrill/internal/dev/testservers"
 )
 
 // toxiproxy URL starts a Toxiproxy whose proxy "app" leads to the URL's server. It
 // sets $TOXIPROXY to the API, and $PROXIED to the same URL through the proxy.
 func cmdToxiproxy(ts *testscript.TestScript, _ bool, args []string) {
-	server, err := servers.StartToxiproxy(context.Background())
+	server, err := testservers.StartToxiproxy(context.Background())
 	ts.Check(err)
 	ts.Defer(func() { server.Close() })
 	u, err := url.Parse(args[0])

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
+	"github.com/cachedrill/cachedrill/internal/dev/testservers"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
@@ -35,14 +36,14 @@ func removal(t *testing.T, server, proxy, name string) fault.Undo {
 
 // proxied is a server behind a real Toxiproxy, which has a toxic of someone else's.
 type proxied struct {
-	api             *servers.Toxiproxy
+	api             *testservers.Toxiproxy
 	direct, through string
 	system          control.System
 }
 
 func behindToxiproxy(t *testing.T, direct string) *proxied {
 	t.Helper()
-	api, err := servers.StartToxiproxy(t.Context())
+	api, err := testservers.StartToxiproxy(t.Context())
 	keep(t, api, err)
 	u, err := url.Parse(direct)
 	if err != nil {
@@ -160,7 +161,7 @@ func TestRealToxicIsRemovedThoughItsClientHasLeft(t *testing.T) {
 	t.Parallel()
 	server, err := servers.StartValkey(t.Context())
 	keep(t, server, err)
-	api, err := servers.StartToxiproxy(t.Context())
+	api, err := testservers.StartToxiproxy(t.Context())
 	keep(t, api, err)
 	listen, err := api.AddProxy(t.Context(), "app", server.Addr())
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
+	"github.com/cachedrill/cachedrill/internal/dev/testservers"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
@@ -17,7 +18,7 @@ func valkeyTarget(url, more string) string {
 }
 
 // behind is a proxy, as far as a profile needs it.
-func behind(scheme string, proxy *servers.CacheProxy) server {
+func behind(scheme string, proxy *testservers.CacheProxy) server {
 	return server{url: scheme + proxy.Addr()}
 }
 
@@ -34,7 +35,7 @@ func TestValkeyBehindTwemproxy(t *testing.T) {
 	slow.Skip(t)
 	t.Parallel()
 	a, b := startValkey(t), startValkey(t)
-	proxy, err := servers.StartTwemproxy(t.Context(), []string{"redis: true"}, a.address, b.address)
+	proxy, err := testservers.StartTwemproxy(t.Context(), []string{"redis: true"}, a.address, b.address)
 	keep(t, proxy, err)
 	front := behind("redis://", proxy)
 	a.store(t, "product:1")
@@ -66,7 +67,7 @@ func TestTwemproxyWithAPassword(t *testing.T) {
 	t.Parallel()
 	s, err := servers.StartValkey(t.Context(), "--requirepass", "s3cret")
 	keep(t, s, err)
-	proxy, err := servers.StartTwemproxy(t.Context(), []string{"redis: true", "redis_auth: s3cret"}, s.Addr())
+	proxy, err := testservers.StartTwemproxy(t.Context(), []string{"redis: true", "redis_auth: s3cret"}, s.Addr())
 	keep(t, proxy, err)
 	d, err := tryOpen(t, valkeyTarget("redis://default:s3cret@"+proxy.Addr(), ""), "ttl: 1m", "")
 	must(t, err)
@@ -81,9 +82,9 @@ func TestValkeyBehindHAProxy(t *testing.T) {
 	slow.Skip(t)
 	t.Parallel()
 	a, b := startValkey(t), startValkey(t)
-	toOne, err := servers.StartHAProxy(t.Context(), a.address)
+	toOne, err := testservers.StartHAProxy(t.Context(), a.address)
 	keep(t, toOne, err)
-	toBoth, err := servers.StartHAProxy(t.Context(), a.address, b.address)
+	toBoth, err := testservers.StartHAProxy(t.Context(), a.address, b.address)
 	keep(t, toBoth, err)
 	one, both := behind("redis://", toOne), behind("redis://", toBoth)
 
@@ -108,11 +109,11 @@ func TestMemcachedBehindAProxy(t *testing.T) {
 	t.Parallel()
 	a, _ := startMemcached(t)
 	b, _ := startMemcached(t)
-	sharding, err := servers.StartTwemproxy(t.Context(), nil, a.address, b.address)
+	sharding, err := testservers.StartTwemproxy(t.Context(), nil, a.address, b.address)
 	keep(t, sharding, err)
-	balancing, err := servers.StartHAProxy(t.Context(), a.address, b.address)
+	balancing, err := testservers.StartHAProxy(t.Context(), a.address, b.address)
 	keep(t, balancing, err)
-	for _, proxy := range []*servers.CacheProxy{sharding, balancing} {
+	for _, proxy := range []*testservers.CacheProxy{sharding, balancing} {
 		_, err := tryOpen(t, httpTarget, cacheAt(behind("memcached://", proxy)), "")
 		wantError(t, err, "p.yaml:5", listServers)
 	}

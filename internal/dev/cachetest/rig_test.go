@@ -13,6 +13,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/dev/testservers"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run"
@@ -72,8 +73,8 @@ func startValkey(t *testing.T) server {
 	}
 }
 
-func startMemcached(t *testing.T, args ...string) (server, *servers.Memcached) {
-	process, err := servers.StartMemcached(t.Context(), args...)
+func startMemcached(t *testing.T, args ...string) (server, *testservers.Memcached) {
+	process, err := testservers.StartMemcached(t.Context(), args...)
 	keep(t, process, err)
 	client := memcache.New(process.Addr())
 	client.Timeout = 10 * time.Second

@@ -34,7 +34,7 @@ type ValkeyOptions struct {
 
 // ValkeyCluster is a control.Processes, which acts on the nodes that began as primaries.
 type ValkeyCluster struct {
-	workspace *workspace
+	workspace *Workspace
 	program   string
 	options   ValkeyOptions
 	// nodes has the primaries, and then a replica for each in turn.
@@ -47,7 +47,7 @@ type node struct {
 	port, busPort int
 
 	mu      sync.Mutex
-	process *process
+	process *Process
 }
 
 // StartValkeyCluster returns once every shard serves its slots.
@@ -59,13 +59,13 @@ func StartValkeyCluster(ctx context.Context, options ValkeyOptions) (*ValkeyClus
 	if err != nil {
 		return nil, err
 	}
-	version, err := w.run(ctx, program, "--version")
+	version, err := w.Run(ctx, program, "--version")
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("starting the Valkey cluster: %w", err), w.close())
+		return nil, errors.Join(fmt.Errorf("starting the Valkey cluster: %w", err), w.Close())
 	}
 	c := &ValkeyCluster{workspace: w, program: program, options: options, shardIDs: !strings.Contains(version, " v=7.0.")}
 	count := options.Shards * (1 + options.Replicas)
-	err = w.onFreePorts(2*count, func(ports []int) error {
+	err = w.OnFreePorts(2*count, func(ports []int) error {
 		if err := w.haltAll(); err != nil {
 			return err
 		}
@@ -76,7 +76,7 @@ func StartValkeyCluster(ctx context.Context, options ValkeyOptions) (*ValkeyClus
 		return c.launchAll(ctx)
 	})
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("starting the Valkey cluster: %w", err), w.close())
+		return nil, errors.Join(fmt.Errorf("starting the Valkey cluster: %w", err), w.Close())
 	}
 	return c, nil
 }
@@ -88,12 +88,12 @@ func (c *ValkeyCluster) launchAll(ctx context.Context) error {
 		}
 	}
 	for _, n := range c.nodes {
-		if err := n.process.awaitLog(ctx, "Cluster state changed: ok"); err != nil {
+		if err := n.process.AwaitLog(ctx, "Cluster state changed: ok"); err != nil {
 			return err
 		}
 	}
 	for _, n := range c.nodes[c.options.Shards:] {
-		if err := n.process.awaitLog(ctx, valkeySynced); err != nil {
+		if err := n.process.AwaitLog(ctx, valkeySynced); err != nil {
 			return err
 		}
 	}
@@ -110,11 +110,11 @@ func (c *ValkeyCluster) launch(ctx context.Context, shard int) error {
 	}
 	// After a failover, only the node's own file has the roles.
 	if n.process == nil || c.options.Replicas == 0 {
-		if err := os.WriteFile(filepath.Join(c.workspace.dir, name+".conf"), c.nodeTable(shard), 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(c.workspace.Dir, name+".conf"), c.nodeTable(shard), 0o600); err != nil {
 			return err
 		}
 	}
-	p, err := c.workspace.start(name, c.program, append(args,
+	p, err := c.workspace.Start(name, c.program, append(args,
 		"--cluster-enabled", "yes",
 		"--cluster-config-file", name+".conf",
 		"--cluster-port", strconv.Itoa(n.busPort),
@@ -125,8 +125,8 @@ func (c *ValkeyCluster) launch(ctx context.Context, shard int) error {
 	if err != nil {
 		return err
 	}
-	if err := p.awaitLog(ctx, valkeyReady); err != nil {
-		return errors.Join(err, p.end(syscall.SIGKILL))
+	if err := p.AwaitLog(ctx, valkeyReady); err != nil {
+		return errors.Join(err, p.End(syscall.SIGKILL))
 	}
 	n.process = p
 	return nil
@@ -146,7 +146,7 @@ func (c *ValkeyCluster) nodeTable(self int) []byte {
 		if place == self {
 			flags = "myself," + flags
 		}
-		endpoint := fmt.Sprintf("%s@%d", address(n.port), n.busPort)
+		endpoint := fmt.Sprintf("%s@%d", Address(n.port), n.busPort)
 		if c.shardIDs {
 			// Without one the node is missing from CLUSTER SHARDS, where clients look for it.
 			endpoint += ",,shard-id=" + c.nodes[shard].id()
@@ -163,7 +163,7 @@ func (n *node) id() string { return strings.Repeat(fmt.Sprintf("%04x%04x", n.por
 func (c *ValkeyCluster) Addrs() []string {
 	addrs := make([]string, len(c.nodes))
 	for shard, n := range c.nodes {
-		addrs[shard] = address(n.port)
+		addrs[shard] = Address(n.port)
 	}
 	return addrs
 }
@@ -186,15 +186,15 @@ func (c *ValkeyCluster) Kill(shard int) error {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if !n.process.alive() {
+	if !n.process.Alive() {
 		return nil
 	}
-	if err := n.process.end(syscall.SIGKILL); err != nil {
+	if err := n.process.End(syscall.SIGKILL); err != nil {
 		return err
 	}
-	exists, err := psprocess.PidExists(int32(n.process.pid))
+	exists, err := psprocess.PidExists(int32(n.process.PID))
 	if exists {
-		return fmt.Errorf("shard %d (process %d) is still there after SIGKILL", shard, n.process.pid)
+		return fmt.Errorf("shard %d (process %d) is still there after SIGKILL", shard, n.process.PID)
 	}
 	return err
 }
@@ -209,16 +209,16 @@ func (c *ValkeyCluster) Restart(shard int) error {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.process.alive() {
+	if n.process.Alive() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	if err := c.launch(ctx, shard); err != nil {
-		return fmt.Errorf("restarting shard %d on %s: %w", shard, address(n.port), err)
+		return fmt.Errorf("restarting shard %d on %s: %w", shard, Address(n.port), err)
 	}
 	return nil
 }
 
 // Close ends the servers and removes their folder. It is safe to repeat.
-func (c *ValkeyCluster) Close() error { return c.workspace.close() }
+func (c *ValkeyCluster) Close() error { return c.workspace.Close() }

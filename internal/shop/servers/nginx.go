@@ -33,7 +33,7 @@ scgi_temp_path scgi.tmp;
 
 // Nginx is a web server with one worker.
 type Nginx struct {
-	workspace *workspace
+	workspace *Workspace
 	port      int
 }
 
@@ -52,27 +52,27 @@ func StartNginx(ctx context.Context, httpBlock func(port int) string) (*Nginx, e
 		return nil, err
 	}
 	n := &Nginx{workspace: w}
-	err = w.onFreePorts(1, func(ports []int) error {
+	err = w.OnFreePorts(1, func(ports []int) error {
 		n.port = ports[0]
-		config := filepath.Join(w.dir, "nginx.conf")
+		config := filepath.Join(w.Dir, "nginx.conf")
 		if err := os.WriteFile(config, fmt.Appendf(nil, nginxConfig, nginxUser(), httpBlock(n.port)), 0o600); err != nil {
 			return err
 		}
-		p, err := w.start("nginx", program, "-p", w.dir, "-c", config, "-e", "stderr")
+		p, err := w.Start("nginx", program, "-p", w.Dir, "-c", config, "-e", "stderr")
 		if err != nil {
 			return err
 		}
-		return p.awaitLog(ctx, "start worker process ")
+		return p.AwaitLog(ctx, "start worker process ")
 	})
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("starting nginx: %w", err), w.close())
+		return nil, errors.Join(fmt.Errorf("starting nginx: %w", err), w.Close())
 	}
 	return n, nil
 }
 
 func findNginx() (string, error) {
 	// Debian keeps it off the PATH of ordinary users.
-	for _, path := range append(find("nginx"), "/usr/sbin/nginx") {
+	for _, path := range append(Find("nginx"), "/usr/sbin/nginx") {
 		if executable(path) {
 			return path, nil
 		}
@@ -92,10 +92,10 @@ func nginxUser() string {
 }
 
 // URL reaches the server over plain HTTP.
-func (n *Nginx) URL() string { return "http://" + address(n.port) }
+func (n *Nginx) URL() string { return "http://" + Address(n.port) }
 
 // Dir is the server's folder, which holds access.log and error.log.
-func (n *Nginx) Dir() string { return n.workspace.dir }
+func (n *Nginx) Dir() string { return n.workspace.Dir }
 
 // Close ends the server and removes its folder. It is safe to repeat.
-func (n *Nginx) Close() error { return n.workspace.close() }
+func (n *Nginx) Close() error { return n.workspace.Close() }

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -20,7 +19,7 @@ import (
 
 // postgresSettings trade durability, which a temporary folder does not need, for speed.
 var postgresSettings = []string{
-	"listen_addresses=" + loopback,
+	"listen_addresses=" + Loopback,
 	"unix_socket_directories=",
 	"shared_preload_libraries=pg_stat_statements",
 	"max_connections=300",
@@ -34,7 +33,7 @@ type Postgres struct {
 	// PrimaryDSN and ReplicaDSN are URLs that log in as a superuser.
 	PrimaryDSN, ReplicaDSN string
 
-	workspace *workspace
+	workspace *Workspace
 	programs  string
 	// password keeps the machine's other users from becoming a superuser, who can run commands.
 	password string
@@ -55,7 +54,7 @@ func StartPostgres(ctx context.Context) (*Postgres, error) {
 	p := &Postgres{workspace: w, password: rand.Text(), restarts: map[string]func(context.Context) error{}}
 	for _, stage := range []func(context.Context) error{p.choosePrograms, p.startPrimary, p.startReplica, p.WaitForReplay} {
 		if err := stage(ctx); err != nil {
-			return nil, errors.Join(fmt.Errorf("starting PostgreSQL: %w", err), w.close())
+			return nil, errors.Join(fmt.Errorf("starting PostgreSQL: %w", err), w.Close())
 		}
 	}
 	return p, nil
@@ -65,7 +64,7 @@ func StartPostgres(ctx context.Context) (*Postgres, error) {
 func (p *Postgres) choosePrograms(ctx context.Context) error {
 	var refusals []string
 	for _, folder := range postgresFolders() {
-		_, err := p.workspace.run(ctx, filepath.Join(folder, "postgres"), "--version")
+		_, err := p.workspace.Run(ctx, filepath.Join(folder, "postgres"), "--version")
 		if err == nil || ctx.Err() != nil {
 			p.programs = folder
 			return err
@@ -85,12 +84,12 @@ func (p *Postgres) choosePrograms(ctx context.Context) error {
 }
 
 func (p *Postgres) run(ctx context.Context, program string, args ...string) error {
-	_, err := p.workspace.run(ctx, filepath.Join(p.programs, program), args...)
+	_, err := p.workspace.Run(ctx, filepath.Join(p.programs, program), args...)
 	return err
 }
 
 func (p *Postgres) startPrimary(ctx context.Context) error {
-	if err := p.workspace.writeSecret("password", p.password); err != nil {
+	if err := p.workspace.WriteSecret("password", p.password); err != nil {
 		return err
 	}
 	err := p.run(ctx, "initdb", "--pgdata=primary", "--username=postgres", "--pwfile=password",
@@ -132,7 +131,7 @@ func (p *Postgres) AddStandby(ctx context.Context, name string, settings ...stri
 
 func (p *Postgres) startStandby(ctx context.Context, folder string, settings ...string) (dsn string, err error) {
 	// The password goes through a file, because anyone can read a command line.
-	if err := p.workspace.writeSecret("pgpass", "*:*:*:*:"+p.password); err != nil {
+	if err := p.workspace.WriteSecret("pgpass", "*:*:*:*:"+p.password); err != nil {
 		return "", err
 	}
 	source := strings.Replace(p.PrimaryDSN, ":"+p.password, "", 1) + "&passfile=pgpass"
@@ -142,28 +141,28 @@ func (p *Postgres) startStandby(ctx context.Context, folder string, settings ...
 		return "", err
 	}
 	// The replica looks for that file in its own folder.
-	if err := p.workspace.writeSecret(filepath.Join(folder, "pgpass"), "*:*:*:*:"+p.password); err != nil {
+	if err := p.workspace.WriteSecret(filepath.Join(folder, "pgpass"), "*:*:*:*:"+p.password); err != nil {
 		return "", err
 	}
 	return p.serve(ctx, folder, settings...)
 }
 
 func (p *Postgres) serve(ctx context.Context, folder string, settings ...string) (dsn string, err error) {
-	err = p.workspace.onFreePorts(1, func(ports []int) error {
+	err = p.workspace.OnFreePorts(1, func(ports []int) error {
 		args := []string{"-D", folder, "-p", strconv.Itoa(ports[0])}
 		for _, setting := range slices.Concat(postgresSettings, settings) {
 			args = append(args, "-c", setting)
 		}
-		var server *process
+		var server *Process
 		start := func(ctx context.Context) (err error) {
-			server, err = p.workspace.start(folder, filepath.Join(p.programs, "postgres"), args...)
+			server, err = p.workspace.Start(folder, filepath.Join(p.programs, "postgres"), args...)
 			if err != nil {
 				return err
 			}
-			return server.awaitLog(ctx, "database system is ready to accept")
+			return server.AwaitLog(ctx, "database system is ready to accept")
 		}
-		dsn = fmt.Sprintf("postgres://postgres:%s@%s/postgres?sslmode=disable", p.password, address(ports[0]))
-		p.restarts[dsn] = func(ctx context.Context) error { return errors.Join(server.end(syscall.SIGINT), start(ctx)) }
+		dsn = fmt.Sprintf("postgres://postgres:%s@%s/postgres?sslmode=disable", p.password, Address(ports[0]))
+		p.restarts[dsn] = func(ctx context.Context) error { return errors.Join(server.End(syscall.SIGINT), start(ctx)) }
 		return start(ctx)
 	})
 	return dsn, err
@@ -190,7 +189,7 @@ func (p *Postgres) WaitForReplay(ctx context.Context) error {
 	if err := primary.QueryRow(ctx, "SELECT "+control.QueryMark+" pg_current_wal_flush_lsn()::text").Scan(&position); err != nil {
 		return err
 	}
-	err = poll(ctx, func() (applied bool, err error) {
+	err = Poll(ctx, func() (applied bool, err error) {
 		err = replica.QueryRow(ctx, "SELECT "+control.QueryMark+" pg_last_wal_replay_lsn() >= $1::pg_lsn", position).Scan(&applied)
 		return applied, err
 	})
@@ -201,18 +200,4 @@ func (p *Postgres) WaitForReplay(ctx context.Context) error {
 }
 
 // Close ends the servers and removes their folder. It is safe to repeat.
-func (p *Postgres) Close() error { return p.workspace.close() }
-
-// writeSecret writes a file that only the workspace's owner can read.
-func (w *workspace) writeSecret(name, line string) error {
-	// The owner is another user, so follow no link of theirs out of the folder.
-	root, err := os.OpenRoot(w.dir)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = root.Close() }()
-	if err := root.WriteFile(name, []byte(line+"\n"), 0o600); err != nil || w.owner == nil {
-		return err
-	}
-	return root.Chown(name, w.owner.uid, w.owner.gid)
-}
+func (p *Postgres) Close() error { return p.workspace.Close() }

@@ -14,25 +14,25 @@ import (
 	"time"
 )
 
-// process is a child, in a process group of its own.
-type process struct {
+// Process is a child, in a process group of its own.
+type Process struct {
 	name string
-	pid  int
+	PID  int
 	log  string
 	// exited is closed once the child is reaped; err is valid from then on.
 	exited chan struct{}
 	err    error
 }
 
-// start runs a program in the workspace, with its output in the named log.
-func (w *workspace) start(logName, program string, args ...string) (*process, error) {
+// Start runs a program in the workspace, with its output in the named log.
+func (w *Workspace) Start(logName, program string, args ...string) (*Process, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.closed {
 		return nil, errors.New("the servers were already shut down")
 	}
-	p := &process{name: filepath.Base(program), exited: make(chan struct{})}
-	log, err := os.CreateTemp(w.dir, logName+"-*.log")
+	p := &Process{name: filepath.Base(program), exited: make(chan struct{})}
+	log, err := os.CreateTemp(w.Dir, logName+"-*.log")
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func (w *workspace) start(logName, program string, args ...string) (*process, er
 	p.log = log.Name()
 
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = w.dir, childEnvironment(), log, log
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = w.Dir, childEnvironment(), log, log
 	cmd.SysProcAttr = ownGroup(w.owner)
 	dieWithParent(cmd.SysProcAttr, w.halt)
 	started := make(chan error)
@@ -55,7 +55,7 @@ func (w *workspace) start(logName, program string, args ...string) (*process, er
 		}
 		p.err = cmd.Wait()
 		w.mu.Lock()
-		w.running = slices.DeleteFunc(w.running, func(other *process) bool { return other == p })
+		w.running = slices.DeleteFunc(w.running, func(other *Process) bool { return other == p })
 		w.reportGroups()
 		w.mu.Unlock()
 		close(p.exited)
@@ -63,35 +63,36 @@ func (w *workspace) start(logName, program string, args ...string) (*process, er
 	if err := <-started; err != nil {
 		return nil, err
 	}
-	p.pid = cmd.Process.Pid
+	p.PID = cmd.Process.Pid
 	w.running = append(w.running, p)
 	w.reportGroups()
 	return p, nil
 }
 
-// run runs a program to its end, and returns what it printed.
-func (w *workspace) run(ctx context.Context, program string, args ...string) (string, error) {
-	p, err := w.start(filepath.Base(program), program, args...)
+// Run runs a program to its end, and returns what it printed.
+func (w *Workspace) Run(ctx context.Context, program string, args ...string) (string, error) {
+	p, err := w.Start(filepath.Base(program), program, args...)
 	if err != nil {
 		return "", err
 	}
-	if err := poll(ctx, func() (bool, error) { return !p.alive(), nil }); err != nil {
-		return "", errors.Join(fmt.Errorf("waiting for %s: %w", p.name, err), p.end(w.halt))
+	if err := Poll(ctx, func() (bool, error) { return !p.Alive(), nil }); err != nil {
+		return "", errors.Join(fmt.Errorf("waiting for %s: %w", p.name, err), p.End(w.halt))
 	}
 	if p.err != nil {
-		return "", p.failure()
+		return "", p.Failure()
 	}
-	return p.output(), nil
+	return p.Output(), nil
 }
 
 // childEnvironment keeps the user's own PostgreSQL settings away from our
-// servers, and their logs in the English that awaitLog looks for.
+// servers, and their logs in the English that AwaitLog looks for.
 func childEnvironment() []string {
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "PG") })
 	return append(env, "LC_ALL=C")
 }
 
-func (p *process) alive() bool {
+// Alive reports whether the process is still running.
+func (p *Process) Alive() bool {
 	select {
 	case <-p.exited:
 		return false
@@ -100,26 +101,27 @@ func (p *process) alive() bool {
 	}
 }
 
-func (p *process) output() string {
+// Output is what the process has printed so far.
+func (p *Process) Output() string {
 	text, _ := os.ReadFile(p.log) // a log that cannot be read says nothing
 	return string(text)
 }
 
-// awaitLog waits for the process to print ready. Connecting would prove less:
+// AwaitLog waits for the process to print ready. Connecting would prove less:
 // after a lost race, a stranger answers on the port.
-func (p *process) awaitLog(ctx context.Context, ready string) error {
-	return poll(ctx, func() (bool, error) {
-		if !p.alive() {
-			return false, p.failure()
+func (p *Process) AwaitLog(ctx context.Context, ready string) error {
+	return Poll(ctx, func() (bool, error) {
+		if !p.Alive() {
+			return false, p.Failure()
 		}
-		return strings.Contains(p.output(), ready), nil
+		return strings.Contains(p.Output(), ready), nil
 	})
 }
 
-// failure explains why the process exited.
-func (p *process) failure() error {
+// Failure explains why the process exited.
+func (p *Process) Failure() error {
 	const linesShown = 6
-	output := strings.TrimSpace(p.output())
+	output := strings.TrimSpace(p.Output())
 	if strings.Contains(strings.ToLower(output), "address already in use") {
 		return fmt.Errorf("%s: %w", p.name, errPortTaken)
 	}
@@ -131,14 +133,14 @@ func (p *process) failure() error {
 	return fmt.Errorf("%s stopped (%s):\n%s", p.name, status, strings.Join(lines[max(0, len(lines)-linesShown):], "\n"))
 }
 
-// end signals the process's group and waits for it, resorting to SIGKILL. The signal is
+// End signals the process's group and waits for it, resorting to SIGKILL. The signal is
 // repeated, since initdb heeds it only between steps, and may have just begun another.
-func (p *process) end(first syscall.Signal) error {
+func (p *Process) End(first syscall.Signal) error {
 	const patience, again = 10 * time.Second, 200 * time.Millisecond
 	for _, signal := range []syscall.Signal{first, syscall.SIGKILL} {
 		for range patience / again {
-			if p.alive() {
-				signalGroup(p.pid, signal)
+			if p.Alive() {
+				signalGroup(p.PID, signal)
 			}
 			select {
 			case <-p.exited:
@@ -147,5 +149,5 @@ func (p *process) end(first syscall.Signal) error {
 			}
 		}
 	}
-	return fmt.Errorf("%s (process %d) survived SIGKILL", p.name, p.pid)
+	return fmt.Errorf("%s (process %d) survived SIGKILL", p.name, p.PID)
 }

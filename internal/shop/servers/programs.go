@@ -20,13 +20,14 @@ var foldersOffPath = []string{
 	"/opt/homebrew/bin",
 	"/opt/homebrew/opt/postgresql*/bin",
 	"/usr/local/bin",
+	"/usr/sbin",
 	"/usr/local/opt/postgresql*/bin",
 	"/home/linuxbrew/.linuxbrew/bin",
 	"/home/linuxbrew/.linuxbrew/opt/postgresql*/bin",
 }
 
-// find lists every copy of a program: those on PATH, then others, newest first.
-func find(program string) []string {
+// Find lists every copy of a program: those on PATH, then others, newest first.
+func Find(program string) []string {
 	folders := filepath.SplitList(os.Getenv("PATH"))
 	for _, pattern := range foldersOffPath {
 		matches, _ := filepath.Glob(pattern) // fails only on a malformed pattern
@@ -54,7 +55,7 @@ func executable(path string) bool {
 }
 
 func findValkey() (string, error) {
-	if found := append(find("valkey-server"), find("redis-server")...); len(found) > 0 {
+	if found := append(Find("valkey-server"), Find("redis-server")...); len(found) > 0 {
 		return found[0], nil
 	}
 	return "", errors.New("neither valkey-server nor redis-server is installed; " + installHint("valkey", "redis-server", "valkey-server"))
@@ -64,7 +65,7 @@ func findValkey() (string, error) {
 // Links are followed, because a folder on PATH may hold only some of them.
 func postgresFolders() []string {
 	var folders []string
-	for _, path := range find("postgres") {
+	for _, path := range Find("postgres") {
 		resolved, err := filepath.EvalSymlinks(path)
 		if err != nil {
 			continue

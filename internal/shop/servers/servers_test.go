@@ -48,12 +48,12 @@ func ask(address string, words ...string) (string, error) {
 }
 
 // pids lists the workspace's processes and their children.
-func pids(w *workspace) []int {
+func pids(w *Workspace) []int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	all := []int{w.cleaner.Process.Pid}
 	for _, p := range w.running {
-		all = append(all, p.pid)
+		all = append(all, p.PID)
 	}
 	everyone, _ := psprocess.Processes()
 	for _, p := range everyone {
@@ -78,30 +78,30 @@ func leftovers(dir string, pids []int) (left []string) {
 	return left
 }
 
-func wantCleanClose(t *testing.T, w *workspace) {
+func wantCleanClose(t *testing.T, w *Workspace) {
 	t.Helper()
 	running := pids(w)
-	if before := leftovers(w.dir, running); len(before) < 3 {
+	if before := leftovers(w.Dir, running); len(before) < 3 {
 		t.Fatalf("before closing, found only %v", before)
 	}
 	for _, p := range w.running {
-		if group, _ := syscall.Getpgid(p.pid); group != p.pid {
+		if group, _ := syscall.Getpgid(p.PID); group != p.PID {
 			t.Errorf("%s would get the terminal's Ctrl-C", p.name)
 		}
 	}
-	check(t, w.close())
-	if left := leftovers(w.dir, running); left != nil {
+	check(t, w.Close())
+	if left := leftovers(w.Dir, running); left != nil {
 		t.Errorf("left behind: %v", left)
 	}
 }
 
 // loseFirstRace hands out a port that is taken, once.
 func loseFirstRace(t *testing.T) {
-	rival, err := net.Listen("tcp", address(0))
+	rival, err := net.Listen("tcp", Address(0))
 	keep(t, rival, err)
-	t.Cleanup(func() { pickPorts = (*workspace).freePorts })
-	pickPorts = func(w *workspace, count int) ([]int, error) {
-		pickPorts = (*workspace).freePorts
+	t.Cleanup(func() { pickPorts = (*Workspace).freePorts })
+	pickPorts = func(w *Workspace, count int) ([]int, error) {
+		pickPorts = (*Workspace).freePorts
 		ports, err := w.freePorts(count)
 		if err == nil {
 			ports[max(0, count-2)] = rival.Addr().(*net.TCPAddr).Port
@@ -112,10 +112,10 @@ func loseFirstRace(t *testing.T) {
 
 func TestAPortWithoutItsServerStaysReserved(t *testing.T) {
 	slow.Skip(t)
-	open := func() *workspace {
+	open := func() *Workspace {
 		w, err := newWorkspace("ports", nil, syscall.SIGKILL)
 		check(t, err)
-		t.Cleanup(func() { check(t, w.close()) })
+		t.Cleanup(func() { check(t, w.Close()) })
 		return w
 	}
 	first, second := open(), open()
@@ -124,7 +124,7 @@ func TestAPortWithoutItsServerStaysReserved(t *testing.T) {
 	if second.reserve(ports[0]) == nil {
 		t.Error("two workspaces got one port")
 	}
-	check(t, first.close())
+	check(t, first.Close())
 	check(t, second.reserve(ports[0]))
 }
 
@@ -168,7 +168,7 @@ func TestCluster(t *testing.T) {
 	}
 	check(t, c.Restart(1))
 	check(t, c.Restart(1))
-	check(t, poll(t.Context(), func() (bool, error) {
+	check(t, Poll(t.Context(), func() (bool, error) {
 		value, err := ask(addrs[1], "GET", "{k7}")
 		if err == nil {
 			return false, fmt.Errorf("the shard came back with %q", value)
@@ -273,8 +273,8 @@ func TestKilledParentLeavesNothing(t *testing.T) {
 		keep(t, v, err)
 		p, err := StartPostgres(t.Context())
 		keep(t, p, err)
-		for _, w := range []*workspace{v.workspace, p.workspace} {
-			fmt.Printf("%q %s\n", w.dir, strings.Trim(fmt.Sprint(pids(w)), "[]"))
+		for _, w := range []*Workspace{v.workspace, p.workspace} {
+			fmt.Printf("%q %s\n", w.Dir, strings.Trim(fmt.Sprint(pids(w)), "[]"))
 		}
 		time.Sleep(time.Minute)
 		return
@@ -304,7 +304,7 @@ func TestKilledParentLeavesNothing(t *testing.T) {
 		t.Fatal("the servers did not start")
 	}
 	for dir, running := range started {
-		if poll(t.Context(), func() (bool, error) { return leftovers(dir, running) == nil, nil }) != nil {
+		if Poll(t.Context(), func() (bool, error) { return leftovers(dir, running) == nil, nil }) != nil {
 			t.Errorf("left behind: %v", leftovers(dir, running))
 		}
 	}

@@ -25,24 +25,24 @@ func StartSupervisedValkey(ctx context.Context, extraArgs ...string) (*Supervise
 	if err != nil {
 		return nil, err
 	}
-	held, pid := filepath.Join(w.dir, "held"), filepath.Join(w.dir, "pid")
+	held, pid := filepath.Join(w.Dir, "held"), filepath.Join(w.Dir, "pid")
 	v := &SupervisedValkey{
 		Valkey: Valkey{workspace: w},
 		Kill:   []string{"/bin/sh", "-c", `touch "$1" && kill -9 "$(cat "$2")" && rm "$2"`, "kill", held, pid},
 		Start:  []string{"rm", "-f", held},
 	}
-	err = w.onFreePorts(1, func(ports []int) error {
+	err = w.OnFreePorts(1, func(ports []int) error {
 		if err := w.haltAll(); err != nil {
 			return err
 		}
 		v.port = ports[0]
 		args := slices.Concat([]string{"-c", supervisorScript, "supervisor", program}, valkeyArgs(v.port), []string{"--pidfile", pid}, extraArgs)
-		p, err := w.start("valkey", "/bin/sh", args...)
+		p, err := w.Start("valkey", "/bin/sh", args...)
 		if err != nil {
 			return err
 		}
-		return poll(ctx, func() (bool, error) {
-			output := p.output()
+		return Poll(ctx, func() (bool, error) {
+			output := p.Output()
 			if strings.Contains(output, "Address already in use") {
 				return false, errPortTaken
 			}
@@ -50,7 +50,7 @@ func StartSupervisedValkey(ctx context.Context, extraArgs ...string) (*Supervise
 		})
 	})
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("starting Valkey: %w", err), w.close())
+		return nil, errors.Join(fmt.Errorf("starting Valkey: %w", err), w.Close())
 	}
 	return v, nil
 }

@@ -26,7 +26,7 @@ var quickReplication = []string{"--repl-diskless-sync-delay", "0", "--repl-diskl
 
 // Valkey is a standalone server.
 type Valkey struct {
-	workspace *workspace
+	workspace *Workspace
 	port      int
 }
 
@@ -37,30 +37,30 @@ func StartValkey(ctx context.Context, extraArgs ...string) (*Valkey, error) {
 		return nil, err
 	}
 	v := &Valkey{workspace: w}
-	err = w.onFreePorts(1, func(ports []int) error {
+	err = w.OnFreePorts(1, func(ports []int) error {
 		v.port = ports[0]
-		p, err := w.start("valkey", program, append(valkeyArgs(v.port), extraArgs...)...)
+		p, err := w.Start("valkey", program, append(valkeyArgs(v.port), extraArgs...)...)
 		if err != nil {
 			return err
 		}
-		return p.awaitLog(ctx, valkeyReady)
+		return p.AwaitLog(ctx, valkeyReady)
 	})
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("starting Valkey: %w", err), w.close())
+		return nil, errors.Join(fmt.Errorf("starting Valkey: %w", err), w.Close())
 	}
 	return v, nil
 }
 
 // Addr is the server's host and port.
-func (v *Valkey) Addr() string { return address(v.port) }
+func (v *Valkey) Addr() string { return Address(v.port) }
 
 // URL reaches the server, without credentials.
 func (v *Valkey) URL() string { return "redis://" + v.Addr() }
 
 // Close ends the server and removes its folder. It is safe to repeat.
-func (v *Valkey) Close() error { return v.workspace.close() }
+func (v *Valkey) Close() error { return v.workspace.Close() }
 
-func valkeyWorkspace() (w *workspace, program string, err error) {
+func valkeyWorkspace() (w *Workspace, program string, err error) {
 	if err := supported(); err != nil {
 		return nil, "", err
 	}
@@ -73,7 +73,7 @@ func valkeyWorkspace() (w *workspace, program string, err error) {
 }
 
 func valkeyArgs(port int) []string {
-	return []string{"--bind", loopback, "--port", strconv.Itoa(port), "--save", "", "--appendonly", "no"}
+	return []string{"--bind", Loopback, "--port", strconv.Itoa(port), "--save", "", "--appendonly", "no"}
 }
 
 // ValkeyName is the only name in a certificate from WriteValkeyCertificate.

@@ -1,4 +1,4 @@
-// Package servers starts real caches, databases and proxies on loopback, and
+// Package servers starts the real caches, databases and proxies of the shop on loopback, and
 // leaves neither a process nor a file behind.
 package servers
 
@@ -31,9 +31,9 @@ for group in $groups; do kill "-$2" "-$group"; done
 [ -z "$groups" ] || sleep 1
 rm -rf -- "$1"`
 
-// workspace is a temporary folder and the processes that run in it.
-type workspace struct {
-	dir   string
+// Workspace is a temporary folder and the processes that run in it.
+type Workspace struct {
+	Dir   string
 	owner *account
 	// halt is the signal that ends one of its servers at once.
 	halt    syscall.Signal
@@ -41,7 +41,7 @@ type workspace struct {
 
 	mu        sync.Mutex
 	toCleaner io.WriteCloser
-	running   []*process
+	running   []*Process
 	reserved  []io.Closer
 	closed    bool
 }
@@ -52,12 +52,20 @@ type account struct {
 	uid, gid int
 }
 
-func newWorkspace(kind string, owner *account, halt syscall.Signal) (*workspace, error) {
+// NewWorkspace is for servers that run as the current user, and may be killed outright.
+func NewWorkspace(kind string) (*Workspace, error) {
+	if err := supported(); err != nil {
+		return nil, err
+	}
+	return newWorkspace(kind, nil, syscall.SIGKILL)
+}
+
+func newWorkspace(kind string, owner *account, halt syscall.Signal) (*Workspace, error) {
 	dir, err := tempDir("cachedrill-"+kind+"-", owner)
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a folder for %s: %w; set TMPDIR to a writable folder", kind, err)
 	}
-	w := &workspace{dir: dir, owner: owner, halt: halt}
+	w := &Workspace{Dir: dir, owner: owner, halt: halt}
 	w.cleaner = exec.Command("/bin/sh", "-c", cleanupScript, "cachedrill-janitor", dir, fmt.Sprint(int(halt)))
 	w.cleaner.SysProcAttr = ownGroup(nil)
 	w.toCleaner, err = w.cleaner.StdinPipe()
@@ -71,26 +79,27 @@ func newWorkspace(kind string, owner *account, halt syscall.Signal) (*workspace,
 }
 
 // reportGroups needs w.mu.
-func (w *workspace) reportGroups() {
+func (w *Workspace) reportGroups() {
 	line := ""
 	for _, p := range w.running {
-		line += fmt.Sprintf("%d ", p.pid)
+		line += fmt.Sprintf("%d ", p.PID)
 	}
 	_, _ = io.WriteString(w.toCleaner, line+"\n") // close does the same work without it
 }
 
-func (w *workspace) haltAll() error {
+func (w *Workspace) haltAll() error {
 	w.mu.Lock()
 	running := slices.Clone(w.running)
 	w.mu.Unlock()
 	var errs []error
 	for _, p := range slices.Backward(running) {
-		errs = append(errs, p.end(w.halt))
+		errs = append(errs, p.End(w.halt))
 	}
 	return errors.Join(errs...)
 }
 
-func (w *workspace) close() error {
+// Close ends the processes and removes the folder. It is safe to repeat.
+func (w *Workspace) Close() error {
 	w.mu.Lock()
 	already, reserved := w.closed, w.reserved
 	w.closed = true
@@ -98,7 +107,7 @@ func (w *workspace) close() error {
 	if already {
 		return nil
 	}
-	err := errors.Join(w.haltAll(), os.RemoveAll(w.dir))
+	err := errors.Join(w.haltAll(), os.RemoveAll(w.Dir))
 	for _, port := range reserved {
 		_ = port.Close()
 	}
@@ -107,8 +116,8 @@ func (w *workspace) close() error {
 	return err
 }
 
-// poll calls done until it reports true or an error, for at most startLimit.
-func poll(ctx context.Context, done func() (bool, error)) error {
+// Poll calls done until it reports true or an error, for at most startLimit.
+func Poll(ctx context.Context, done func() (bool, error)) error {
 	ctx, cancel := context.WithTimeout(ctx, startLimit)
 	defer cancel()
 	for {
@@ -123,18 +132,20 @@ func poll(ctx context.Context, done func() (bool, error)) error {
 	}
 }
 
-const loopback = "127.0.0.1"
+// Loopback is the only address that a server listens on.
+const Loopback = "127.0.0.1"
 
 var errPortTaken = errors.New("another program took its port")
 
 // pickPorts is replaced by tests that lose the race for a port.
-var pickPorts = (*workspace).freePorts
+var pickPorts = (*Workspace).freePorts
 
-func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
+// Address is a port on loopback.
+func Address(port int) string { return net.JoinHostPort(Loopback, strconv.Itoa(port)) }
 
 // freePorts picks below the range that kernels give to outgoing connections,
 // one of which could otherwise take a dead shard's port before it restarts.
-func (w *workspace) freePorts(count int) ([]int, error) {
+func (w *Workspace) freePorts(count int) ([]int, error) {
 	const lowest, choices, tries = 20000, 12000, 2000
 	var ports []int
 	var last error
@@ -149,17 +160,17 @@ func (w *workspace) freePorts(count int) ([]int, error) {
 			return ports, nil
 		}
 	}
-	return nil, fmt.Errorf("no free port on %s: %w", loopback, last)
+	return nil, fmt.Errorf("no free port on %s: %w", Loopback, last)
 }
 
 // reserve holds the UDP port of the same number until the workspace closes. That is how
 // any cachedrill on the machine knows to leave a port alone while its server is dead.
-func (w *workspace) reserve(port int) error {
-	reservation, err := net.ListenPacket("udp", address(port))
+func (w *Workspace) reserve(port int) error {
+	reservation, err := net.ListenPacket("udp", Address(port))
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", address(port))
+	listener, err := net.Listen("tcp", Address(port))
 	if err != nil {
 		return errors.Join(err, reservation.Close())
 	}
@@ -169,8 +180,8 @@ func (w *workspace) reserve(port int) error {
 	return listener.Close()
 }
 
-// onFreePorts calls start, and again with other ports if it loses a race for one.
-func (w *workspace) onFreePorts(count int, start func(ports []int) error) error {
+// OnFreePorts calls start, and again with other ports if it loses a race for one.
+func (w *Workspace) OnFreePorts(count int, start func(ports []int) error) error {
 	const attempts = 5
 	for attempt := 1; ; attempt++ {
 		ports, err := pickPorts(w, count)
@@ -182,4 +193,18 @@ func (w *workspace) onFreePorts(count int, start func(ports []int) error) error 
 			return err
 		}
 	}
+}
+
+// WriteSecret writes a file that only the workspace's owner can read.
+func (w *Workspace) WriteSecret(name, line string) error {
+	// The owner is another user, so follow no link of theirs out of the folder.
+	root, err := os.OpenRoot(w.Dir)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = root.Close() }()
+	if err := root.WriteFile(name, []byte(line+"\n"), 0o600); err != nil || w.owner == nil {
+		return err
+	}
+	return root.Chown(name, w.owner.uid, w.owner.gid)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 	_ "github.com/jackc/pgx/v5/stdlib"
 
+	"github.com/cachedrill/cachedrill/internal/dev/testservers"
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/driver/drivers"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
@@ -52,7 +53,7 @@ func startPostgres(t *testing.T) *cluster {
 }
 
 func startMySQL(t *testing.T, engine control.Engine) *cluster {
-	m, err := servers.PrepareMySQL(t.Context(), engine)
+	m, err := testservers.PrepareMySQL(t.Context(), engine)
 	check(t, err)
 	t.Cleanup(func() { m.Close() })
 	var settings []string

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
-	"github.com/cachedrill/cachedrill/internal/shop/servers"
+	"github.com/cachedrill/cachedrill/internal/dev/testservers"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -166,7 +166,7 @@ func TestRealPrometheus(t *testing.T) {
 	began := time.Now()
 	now := func() time.Duration { return time.Since(began) }
 	var targets []*httptest.Server
-	options := servers.PrometheusOptions{Every: time.Second}
+	options := testservers.PrometheusOptions{Every: time.Second}
 	for range 2 {
 		target := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			fmt.Fprintf(w, "seconds_total %f\nlevel 3\nbroken NaN\n", now().Seconds())
@@ -174,7 +174,7 @@ func TestRealPrometheus(t *testing.T) {
 		defer target.Close()
 		targets, options.Targets = append(targets, target), append(options.Targets, target.Listener.Addr().String())
 	}
-	server, err := servers.StartPrometheus(t.Context(), options)
+	server, err := testservers.StartPrometheus(t.Context(), options)
 	check(t, err)
 	defer server.Close()
 	through := func(config Config) Source {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
+	"github.com/cachedrill/cachedrill/internal/dev/testservers"
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/memcachedctl"
@@ -21,7 +22,7 @@ func TestReadingsOfRealCaches(t *testing.T) {
 	valkey, err := servers.StartValkey(t.Context())
 	check(t, err)
 	defer valkey.Close()
-	memcached, err := servers.StartMemcached(t.Context(), "-t", "2")
+	memcached, err := testservers.StartMemcached(t.Context(), "-t", "2")
 	check(t, err)
 	defer memcached.Close()
 

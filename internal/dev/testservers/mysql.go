@@ -1,4 +1,4 @@
-package servers
+package testservers
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 )
 
@@ -27,7 +28,7 @@ var mysqlSettings = []string{
 // MySQL is a number of MySQL or MariaDB servers. Each starts by itself, as a copy of one empty data folder.
 type MySQL struct {
 	engine    control.Engine
-	workspace *workspace
+	workspace *servers.Workspace
 	program   string
 	// password keeps the machine's other users from becoming root there.
 	password string
@@ -37,29 +38,26 @@ type MySQL struct {
 
 // PrepareMySQL starts no server yet.
 func PrepareMySQL(ctx context.Context, engine control.Engine) (*MySQL, error) {
-	if err := supported(); err != nil {
-		return nil, err
-	}
-	w, err := newWorkspace("mysql", nil, syscall.SIGKILL)
+	w, err := servers.NewWorkspace("mysql")
 	if err != nil {
 		return nil, err
 	}
 	m := &MySQL{engine: engine, workspace: w, password: rand.Text(), restarts: map[string]func(context.Context) error{}}
 	if err := m.initialize(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("starting %s: %w", engine, err), w.close())
+		return nil, errors.Join(fmt.Errorf("starting %s: %w", engine, err), w.Close())
 	}
 	return m, nil
 }
 
 func (m *MySQL) initialize(ctx context.Context) error {
 	// MariaDB installs a mysqld too.
-	for _, program := range slices.Concat(find("mariadbd"), find("mysqld")) {
+	for _, program := range slices.Concat(servers.Find("mariadbd"), servers.Find("mysqld")) {
 		// mysqld looks for its plugins beside the path that it was started by, so that must not be a link.
 		program, err := filepath.EvalSymlinks(program)
 		if err != nil {
 			continue
 		}
-		version, err := m.workspace.run(ctx, program, "--no-defaults", "--version")
+		version, err := m.workspace.Run(ctx, program, "--no-defaults", "--version")
 		if err == nil && strings.Contains(version, "MariaDB") == (m.engine == control.MariaDB) {
 			m.program = program
 			break
@@ -68,21 +66,21 @@ func (m *MySQL) initialize(ctx context.Context) error {
 	if m.program == "" {
 		return fmt.Errorf("it is not installed; run `. scripts/tools.sh && need_tools %s`", m.engine)
 	}
-	err := m.workspace.writeSecret("init.sql", "SET sql_log_bin = 0;\n"+
-		"CREATE USER IF NOT EXISTS admin@'"+loopback+"' IDENTIFIED BY '"+m.password+"';\n"+
-		"GRANT ALL ON *.* TO admin@'"+loopback+"' WITH GRANT OPTION;\n"+
-		"DROP USER IF EXISTS root@localhost, root@'"+loopback+"', root@'::1';")
+	err := m.workspace.WriteSecret("init.sql", "SET sql_log_bin = 0;\n"+
+		"CREATE USER IF NOT EXISTS admin@'"+servers.Loopback+"' IDENTIFIED BY '"+m.password+"';\n"+
+		"GRANT ALL ON *.* TO admin@'"+servers.Loopback+"' WITH GRANT OPTION;\n"+
+		"DROP USER IF EXISTS root@localhost, root@'"+servers.Loopback+"', root@'::1';")
 	if err != nil {
 		return err
 	}
-	empty := m.workspace.dir + "/empty"
+	empty := m.workspace.Dir + "/empty"
 	if m.engine == control.MySQL {
-		if _, err := m.workspace.run(ctx, m.program, m.arguments(empty, "--initialize-insecure")...); err != nil {
+		if _, err := m.workspace.Run(ctx, m.program, m.arguments(empty, "--initialize-insecure")...); err != nil {
 			return err
 		}
 		return os.Remove(empty + "/auto.cnf") // it holds the server's UUID
 	}
-	_, err = m.workspace.run(ctx, "mariadb-install-db",
+	_, err = m.workspace.Run(ctx, "mariadb-install-db",
 		append([]string{"--no-defaults", "--datadir=" + empty, "--skip-test-db", "--skip-name-resolve"}, mysqlSettings...)...)
 	return err
 }
@@ -97,23 +95,23 @@ func (m *MySQL) arguments(folder string, more ...string) []string {
 
 // Start adds a server with a binary log, and returns a URL that logs in with every privilege.
 func (m *MySQL) Start(ctx context.Context, serverID int, settings ...string) (dsn string, err error) {
-	folder := fmt.Sprintf("%s/%d", m.workspace.dir, len(m.restarts))
-	if err := os.CopyFS(folder, os.DirFS(m.workspace.dir+"/empty")); err != nil {
+	folder := fmt.Sprintf("%s/%d", m.workspace.Dir, len(m.restarts))
+	if err := os.CopyFS(folder, os.DirFS(m.workspace.Dir+"/empty")); err != nil {
 		return "", err
 	}
-	err = m.workspace.onFreePorts(1, func(ports []int) error {
-		arguments := m.arguments(folder, fmt.Sprint("--server-id=", serverID), fmt.Sprint("--port=", ports[0]), "--bind-address="+loopback,
-			"--skip-name-resolve", "--socket=socket", "--log-bin=bin", "--relay-log=relay", "--init-file="+m.workspace.dir+"/init.sql")
-		var server *process
+	err = m.workspace.OnFreePorts(1, func(ports []int) error {
+		arguments := m.arguments(folder, fmt.Sprint("--server-id=", serverID), fmt.Sprint("--port=", ports[0]), "--bind-address="+servers.Loopback,
+			"--skip-name-resolve", "--socket=socket", "--log-bin=bin", "--relay-log=relay", "--init-file="+m.workspace.Dir+"/init.sql")
+		var server *servers.Process
 		start := func(ctx context.Context) (err error) {
-			server, err = m.workspace.start("mysql", m.program, append(arguments, settings...)...)
+			server, err = m.workspace.Start("mysql", m.program, append(arguments, settings...)...)
 			if err != nil {
 				return err
 			}
-			return server.awaitLog(ctx, "ready for connections")
+			return server.AwaitLog(ctx, "ready for connections")
 		}
-		dsn = fmt.Sprintf("mysql://admin:%s@%s/", m.password, address(ports[0]))
-		m.restarts[dsn] = func(ctx context.Context) error { return errors.Join(server.end(syscall.SIGTERM), start(ctx)) }
+		dsn = fmt.Sprintf("mysql://admin:%s@%s/", m.password, servers.Address(ports[0]))
+		m.restarts[dsn] = func(ctx context.Context) error { return errors.Join(server.End(syscall.SIGTERM), start(ctx)) }
 		return start(ctx)
 	})
 	return dsn, err
@@ -126,10 +124,10 @@ func (m *MySQL) Restart(ctx context.Context, dsn string) error { return m.restar
 func (m *MySQL) Follow(ctx context.Context, replica, primary, channel string) error {
 	_, port, _ := net.SplitHostPort(hostIn(primary))
 	change := fmt.Sprintf("CHANGE MASTER '%s' TO MASTER_HOST = '%s', MASTER_PORT = %s, MASTER_USER = 'admin', MASTER_PASSWORD = '%s'",
-		channel, loopback, port, m.password)
+		channel, servers.Loopback, port, m.password)
 	if m.engine == control.MySQL {
 		change = fmt.Sprintf("CHANGE REPLICATION SOURCE TO SOURCE_HOST = '%s', SOURCE_PORT = %s, SOURCE_USER = 'admin', SOURCE_PASSWORD = '%s', "+
-			"SOURCE_SSL = 1 FOR CHANNEL '%s'", loopback, port, m.password, channel)
+			"SOURCE_SSL = 1 FOR CHANNEL '%s'", servers.Loopback, port, m.password, channel)
 	}
 	config := mysql.NewConfig()
 	config.User, config.Passwd, config.Addr, config.MultiStatements = "admin", m.password, hostIn(replica), true
@@ -146,4 +144,4 @@ func (m *MySQL) Follow(ctx context.Context, replica, primary, channel string) er
 func hostIn(dsn string) string { return strings.Trim(dsn[strings.LastIndex(dsn, "@"):], "@/") }
 
 // Close ends the servers and removes their folder. It is safe to repeat.
-func (m *MySQL) Close() error { return m.workspace.close() }
+func (m *MySQL) Close() error { return m.workspace.Close() }

@@ -1,4 +1,4 @@
-package servers
+package testservers
 
 import (
 	"context"
@@ -9,51 +9,48 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"syscall"
+
+	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
 // Toxiproxy is a Toxiproxy server, at first without proxies.
 type Toxiproxy struct {
 	// URL is that of its API.
 	URL       string
-	workspace *workspace
+	workspace *servers.Workspace
 }
 
 // StartToxiproxy starts a server on loopback.
 func StartToxiproxy(ctx context.Context) (*Toxiproxy, error) {
-	programs := find("toxiproxy-server")
-	if len(programs) == 0 {
-		return nil, errors.New("toxiproxy-server is not installed; install it with `. scripts/tools.sh; need_tools toxiproxy`")
-	}
-	w, err := newWorkspace("toxiproxy", nil, syscall.SIGKILL)
+	w, program, err := workspaceFor("toxiproxy-server", "toxiproxy")
 	if err != nil {
 		return nil, err
 	}
 	t := &Toxiproxy{workspace: w}
-	err = w.onFreePorts(1, func(ports []int) error {
-		t.URL = "http://" + address(ports[0])
-		p, err := w.start("toxiproxy", programs[0], "-host", loopback, "-port", strconv.Itoa(ports[0]))
+	err = w.OnFreePorts(1, func(ports []int) error {
+		t.URL = "http://" + servers.Address(ports[0])
+		p, err := w.Start("toxiproxy", program, "-host", servers.Loopback, "-port", strconv.Itoa(ports[0]))
 		if err != nil {
 			return err
 		}
 		// It logs that it is starting before it listens, and lives on if it cannot.
-		return poll(ctx, func() (bool, error) {
-			if !p.alive() || strings.Contains(p.output(), "finished with error") {
-				return false, p.failure()
+		return servers.Poll(ctx, func() (bool, error) {
+			if !p.Alive() || strings.Contains(p.Output(), "finished with error") {
+				return false, p.Failure()
 			}
 			_, err := t.Call(ctx, http.MethodGet, "/version", "")
 			return err == nil, nil
 		})
 	})
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("starting Toxiproxy: %w", err), w.close())
+		return nil, errors.Join(fmt.Errorf("starting Toxiproxy: %w", err), w.Close())
 	}
 	return t, nil
 }
 
 // AddProxy puts a proxy in front of upstream, and returns the address where it listens.
 func (t *Toxiproxy) AddProxy(ctx context.Context, name, upstream string) (string, error) {
-	reply, err := t.Call(ctx, http.MethodPost, "/proxies", fmt.Sprintf(`{"name": %q, "listen": %q, "upstream": %q}`, name, address(0), upstream))
+	reply, err := t.Call(ctx, http.MethodPost, "/proxies", fmt.Sprintf(`{"name": %q, "listen": %q, "upstream": %q}`, name, servers.Address(0), upstream))
 	if err != nil {
 		return "", err
 	}
@@ -81,4 +78,4 @@ func (t *Toxiproxy) Call(ctx context.Context, method, path, body string) ([]byte
 }
 
 // Close stops the server and removes its files.
-func (t *Toxiproxy) Close() error { return t.workspace.close() }
+func (t *Toxiproxy) Close() error { return t.workspace.Close() }

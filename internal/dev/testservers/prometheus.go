@@ -1,4 +1,4 @@
-package servers
+package testservers
 
 import (
 	"cmp"
@@ -10,8 +10,9 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
+
+	"github.com/cachedrill/cachedrill/internal/shop/servers"
 )
 
 // PrometheusOptions says what a Prometheus server scrapes.
@@ -24,27 +25,20 @@ type PrometheusOptions struct {
 
 // Prometheus is a server that scrapes a fixed list of targets.
 type Prometheus struct {
-	workspace *workspace
+	workspace *servers.Workspace
 	port      int
 }
 
 // StartPrometheus returns once every target has been scraped. That takes over
 // five seconds, since the server hands targets to its scrapers no sooner.
 func StartPrometheus(ctx context.Context, options PrometheusOptions) (*Prometheus, error) {
-	if err := supported(); err != nil {
-		return nil, err
-	}
-	programs := find("prometheus")
-	if len(programs) == 0 {
-		return nil, errors.New("prometheus is not installed; " + installHint("prometheus", "prometheus", "prometheus"))
-	}
-	w, err := newWorkspace("prometheus", nil, syscall.SIGKILL)
+	w, program, err := workspaceFor("prometheus", "prometheus")
 	if err != nil {
 		return nil, err
 	}
 	p := &Prometheus{workspace: w}
-	if err := p.start(ctx, programs[0], options); err != nil {
-		return nil, errors.Join(fmt.Errorf("starting Prometheus: %w", err), w.close())
+	if err := p.start(ctx, program, options); err != nil {
+		return nil, errors.Join(fmt.Errorf("starting Prometheus: %w", err), w.Close())
 	}
 	return p, nil
 }
@@ -53,24 +47,24 @@ func (p *Prometheus) start(ctx context.Context, program string, options Promethe
 	targets, _ := json.Marshal(options.Targets) // strings always encode
 	config := fmt.Appendf(nil, "scrape_configs: [{job_name: app, scrape_interval: %dms, static_configs: [{targets: %s}]}]\n",
 		cmp.Or(options.Every, time.Second).Milliseconds(), targets)
-	if err := os.WriteFile(filepath.Join(p.workspace.dir, "prometheus.yml"), config, 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(p.workspace.Dir, "prometheus.yml"), config, 0o600); err != nil {
 		return err
 	}
-	err := p.workspace.onFreePorts(1, func(ports []int) error {
+	err := p.workspace.OnFreePorts(1, func(ports []int) error {
 		p.port = ports[0]
-		server, err := p.workspace.start("prometheus", program,
-			"--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address="+address(p.port))
+		server, err := p.workspace.Start("prometheus", program,
+			"--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address="+servers.Address(p.port))
 		if err != nil {
 			return err
 		}
-		return server.awaitLog(ctx, "Server is ready to receive web requests")
+		return server.AwaitLog(ctx, "Server is ready to receive web requests")
 	})
 	if err != nil {
 		return err
 	}
 	var up int
-	err = poll(ctx, func() (_ bool, err error) {
-		time.Sleep(10 * pollEvery)
+	err = servers.Poll(ctx, func() (_ bool, err error) {
+		time.Sleep(100 * time.Millisecond)
 		up, err = p.targetsUp(ctx)
 		return up == len(options.Targets), err
 	})
@@ -97,7 +91,7 @@ func (p *Prometheus) targetsUp(ctx context.Context) (int, error) {
 }
 
 // URL is the server's address, without a path.
-func (p *Prometheus) URL() string { return "http://" + address(p.port) }
+func (p *Prometheus) URL() string { return "http://" + servers.Address(p.port) }
 
 // Close ends the server and removes its folder. It is safe to repeat.
-func (p *Prometheus) Close() error { return p.workspace.close() }
+func (p *Prometheus) Close() error { return p.workspace.Close() }
