@@ -169,7 +169,7 @@ func (r *Running) Track(pid int, ended bool) {
 	case ended:
 		delete(r.pids, pid)
 	case r.killed:
-		killWithChildren(pid)
+		KillWithChildren(pid)
 	case r.pids == nil:
 		r.pids = map[int]bool{pid: true}
 	default:
@@ -183,6 +183,6 @@ func (r *Running) Kill() {
 	defer r.mu.Unlock()
 	r.killed = true
 	for pid := range r.pids {
-		killWithChildren(pid)
+		KillWithChildren(pid)
 	}
 }

@@ -9,8 +9,8 @@ import (
 
 func isolate(*exec.Cmd) {}
 
-// killWithChildren cannot reach the children here.
-func killWithChildren(pid int) {
+// KillWithChildren cannot reach the children here.
+func KillWithChildren(pid int) {
 	if process, err := os.FindProcess(pid); err == nil {
 		_ = process.Kill() // it may just have ended
 	}

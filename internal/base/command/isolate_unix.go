@@ -15,4 +15,5 @@ func isolate(cmd *exec.Cmd) {
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 }
 
-func killWithChildren(pid int) { _ = syscall.Kill(-pid, syscall.SIGKILL) } // it may just have ended
+// KillWithChildren ends the process group of a command that this package started.
+func KillWithChildren(pid int) { _ = syscall.Kill(-pid, syscall.SIGKILL) } // it may just have ended

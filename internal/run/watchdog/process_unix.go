@@ -9,5 +9,3 @@ import (
 
 // detach takes the watchdog out of the run's process group and terminal, which are often killed as one.
 func detach(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} }
-
-func killGroup(pid int) { _ = syscall.Kill(-pid, syscall.SIGKILL) }

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cachedrill/cachedrill/internal/base/command"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
@@ -294,7 +295,7 @@ func (w *Watcher) receive(m message, handler Handler) {
 		delete(w.commands, m.Command)
 	case m.Command > 1 && w.ending != nil:
 		// The run was suspended between Await and this command, which may be the very undo that is running here.
-		killGroup(m.Command)
+		command.KillWithChildren(m.Command)
 	case m.Command > 1:
 		w.commands[m.Command] = true
 	case m.Fault != nil:
@@ -373,7 +374,7 @@ func (w *Watcher) notify(n notice) {
 
 func (w *Watcher) killCommands() {
 	for pid := range w.commands {
-		killGroup(pid)
+		command.KillWithChildren(pid)
 	}
 	clear(w.commands)
 }
