@@ -154,7 +154,7 @@ type Protect func(*preflight.PreparedRun, *engine.Options) (release func(), err 
 // With many workers it happens on the leader, and the rest of Run on the user's machine.
 // protect may be nil if the run changes nothing. An error means that no load was sent.
 func (r *Runner) Record(ctx context.Context, job Job, out io.Writer, protect Protect) (Outcome, error) {
-	defer r.limitGarbage(job.Profile)()
+	defer r.limitGarbage(garbagePercent(job.Profile))()
 	return r.onClock(ctx, func(virtual *clock.Virtual, stop *run.Stop) (Outcome, error) {
 		prepared, err := r.prepare(ctx, job.Profile, virtual, stop)
 		if err != nil {
@@ -290,9 +290,8 @@ func (r *Runner) judgeAndSave(p *profile.Profile, dir string) (*report.View, err
 	if r.OwnProcess {
 		// The history of the written keys comes into memory now. By default it would take twice its size, on top of what the load left.
 		debug.FreeOSMemory()
-		defer debug.SetGCPercent(debug.SetGCPercent(30))
 	}
-	defer r.limitGarbage(p)()
+	defer r.limitGarbage(min(garbagePercent(p), judgingGarbage))()
 	read := saved.StreamRecording
 	if r.WholeRecording {
 		read = saved.ReadRecording
