@@ -6,13 +6,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cachedrill/cachedrill/internal/base/hashslot"
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
-	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
 )
 
 func TestOnlyThisRunsFillerIsRemoved(t *testing.T) {
@@ -101,7 +101,7 @@ workloads: [{name: all, type: scan, rate: 3000/s}]
 		}
 		// One entry is caught halfway to another shard.
 		moving = strings.Fields(strings.Trim(from("KEYS", "p:*"), "[]"))[0]
-		slot = fmt.Sprint(valkeyctl.SlotOf(moving))
+		slot = fmt.Sprint(hashslot.Of(moving))
 		host, port, _ := strings.Cut(cluster.Addrs()[1], ":")
 		replies := to("CLUSTER", "SETSLOT", slot, "IMPORTING", from("CLUSTER", "MYID")) +
 			from("CLUSTER", "SETSLOT", slot, "MIGRATING", to("CLUSTER", "MYID")) + from("MIGRATE", host, port, moving, "0", "5000")

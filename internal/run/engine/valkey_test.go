@@ -11,6 +11,7 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
+	"github.com/cachedrill/cachedrill/internal/base/hashslot"
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run"
@@ -18,7 +19,6 @@ import (
 	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
-	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -203,7 +203,7 @@ func testMovingSlots(t *testing.T, cluster *servers.ValkeyCluster) {
 	from, to := valkeyAt(t, cluster.Addrs()[0], ""), valkeyAt(t, cluster.Addrs()[1], "")
 	host, port, _ := strings.Cut(cluster.Addrs()[1], ":")
 	move := func(key string, finish bool) {
-		slot, owner := fmt.Sprint(valkeyctl.SlotOf(key)), to("CLUSTER", "MYID")
+		slot, owner := fmt.Sprint(hashslot.Of(key)), to("CLUSTER", "MYID")
 		replies := from("SET", key, "v") + to("CLUSTER", "SETSLOT", slot, "IMPORTING", from("CLUSTER", "MYID")) +
 			from("CLUSTER", "SETSLOT", slot, "MIGRATING", owner) + from("MIGRATE", host, port, key, "0", "5000")
 		if finish {

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/hashslot"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/workloads"
@@ -52,8 +53,8 @@ func TestTheTableNamesAndPlacesKeysAsAClusterDoes(t *testing.T) {
 			for part := range page {
 				key := pageKey(part, catalog.ID(rank))
 				n := table.nameOf(key)
-				if (n.place != 0) != (rank <= 20) || int(n.part) != part || table.keyOf(n) != key || table.slotOf(n) != slot(key) {
-					t.Errorf("%s is named %+v, spelled %s, and in slot %d; want slot %d", key, n, table.keyOf(n), table.slotOf(n), slot(key))
+				if (n.place != 0) != (rank <= 20) || int(n.part) != part || table.keyOf(n) != key || table.slotOf(n) != hashslot.Of(key) {
+					t.Errorf("%s is named %+v, spelled %s, and in slot %d; want slot %d", key, n, table.keyOf(n), table.slotOf(n), hashslot.Of(key))
 				}
 			}
 		}

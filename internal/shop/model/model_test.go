@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/hashslot"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/workloads"
@@ -22,7 +23,7 @@ func must(t *testing.T, err error) {
 
 func TestSlots(t *testing.T) {
 	for key, want := range map[string]int{"123456789": 0x31C3, "product:{k7}": 4452, "product:{k30003}": 5231, "": 0} {
-		if got := slot(key); got != want {
+		if got := hashslot.Of(key); got != want {
 			t.Errorf("%q is in slot %d, want %d", key, got, want)
 		}
 	}

@@ -3,6 +3,7 @@ package model
 import (
 	"strings"
 
+	"github.com/cachedrill/cachedrill/internal/base/hashslot"
 	"github.com/cachedrill/cachedrill/internal/base/machine"
 	"github.com/cachedrill/cachedrill/internal/shop"
 )
@@ -52,12 +53,12 @@ func (t *table) stock(catalog shop.Catalog, ordered bool) {
 	for rank := int64(1); rank <= catalog.Len(); rank++ {
 		id := catalog.ID(rank)
 		// The id begins each of its keys' hash tags, unless a brace in it ends the tag early.
-		crc, endsTag := checksum(0, id), strings.Contains(id, "}")
+		crc, endsTag := hashslot.Checksum(0, id), strings.Contains(id, "}")
 		for i := range t.parts {
 			p, it := &t.parts[i], &t.items[t.nameAt(rank, i).place]
-			it.slot = checksum(crc, strings.TrimSuffix(p.Suffix, "}")) % slots
+			it.slot = hashslot.Checksum(crc, strings.TrimSuffix(p.Suffix, "}")) % hashslot.Count
 			if endsTag {
-				it.slot = uint16(slot(p.Prefix + id + p.Suffix))
+				it.slot = uint16(hashslot.Of(p.Prefix + id + p.Suffix))
 			}
 		}
 	}
@@ -121,7 +122,7 @@ func (t *table) keyOf(n name) string {
 
 func (t *table) slotOf(n name) int {
 	if n.place == 0 {
-		return slot(n.key)
+		return hashslot.Of(n.key)
 	}
 	return int(t.items[n.place].slot)
 }

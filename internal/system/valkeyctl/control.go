@@ -8,6 +8,7 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
+	"github.com/cachedrill/cachedrill/internal/base/hashslot"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/driver"
 )
@@ -112,7 +113,7 @@ func (c *Control) ShardOf(key string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return owner(shards, SlotOf(key))
+	return owner(shards, hashslot.Of(key))
 }
 
 func owner(shards []shard, slot int) (int, error) {

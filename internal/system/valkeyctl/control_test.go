@@ -11,6 +11,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 	"pgregory.net/rapid"
 
+	"github.com/cachedrill/cachedrill/internal/base/hashslot"
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
@@ -96,9 +97,9 @@ func TestURLs(t *testing.T) {
 func TestEverySlotHasATag(t *testing.T) {
 	tagged := map[int]bool{}
 	for n := range 110_000 {
-		tagged[SlotOf(fmt.Sprint(n))] = true
+		tagged[hashslot.Of(fmt.Sprint(n))] = true
 	}
-	if len(tagged) != HashSlots {
+	if len(tagged) != hashslot.Count {
 		t.Errorf("only %d slots have one", len(tagged))
 	}
 }
@@ -175,8 +176,8 @@ func TestCluster(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		key := rapid.StringOf(rapid.RuneFrom([]rune("{}ak7é"))).Draw(t, "key")
 		slot, err := node("CLUSTER", "KEYSLOT", key).AsInt64()
-		if shard, _ := c.ShardOf(key); err != nil || SlotOf(key) != int(slot) || shard != int(slot)/4096 {
-			t.Fatalf("slot %d on shard %d; the server says slot %d, %v", SlotOf(key), shard, slot, err)
+		if shard, _ := c.ShardOf(key); err != nil || hashslot.Of(key) != int(slot) || shard != int(slot)/4096 {
+			t.Fatalf("slot %d on shard %d; the server says slot %d, %v", hashslot.Of(key), shard, slot, err)
 		}
 	})
 	for shard, address := range addrs {

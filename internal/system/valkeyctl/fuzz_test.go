@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/valkey-io/valkey-go"
+
+	"github.com/cachedrill/cachedrill/internal/base/hashslot"
 )
 
 func FuzzURL(f *testing.F) {
@@ -35,7 +37,7 @@ func FuzzSlots(f *testing.F) {
 		check(t, reply.CacheUnmarshalView(appendMessage(make([]byte, expiry), spelt)))
 		shards, _ := parseSlots(reply, "127.0.0.1:6379")
 		for _, s := range shards {
-			if s.primary().address == "" || slices.ContainsFunc(s.ranges, func(r slotRange) bool { return r.first < 0 || r.last >= HashSlots }) {
+			if s.primary().address == "" || slices.ContainsFunc(s.ranges, func(r slotRange) bool { return r.first < 0 || r.last >= hashslot.Count }) {
 				t.Errorf("it has the shard %+v", s)
 			}
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/base/hashslot"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/system/layers"
@@ -109,7 +110,7 @@ func (c *Control) clocksAhead(keys []string) (map[string]time.Duration, error) {
 	}
 	ahead := map[string]time.Duration{}
 	for _, s := range shards {
-		if !slices.ContainsFunc(keys, func(key string) bool { return s.holds(SlotOf(key)) }) {
+		if !slices.ContainsFunc(keys, func(key string) bool { return s.holds(hashslot.Of(key)) }) {
 			continue
 		}
 		address := s.primary().address
@@ -235,7 +236,7 @@ func (c *Control) onKeys(keys []string, command keyCommand) ([]valkey.ValkeyMess
 	}
 	places := make([][]int, len(shards))
 	for place, key := range keys {
-		index, err := owner(shards, SlotOf(key))
+		index, err := owner(shards, hashslot.Of(key))
 		if err != nil {
 			return nil, err
 		}

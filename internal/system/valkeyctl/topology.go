@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/valkey-io/valkey-go"
+
+	"github.com/cachedrill/cachedrill/internal/base/hashslot"
 )
 
 // shard is a primary, its replicas and the slots that they serve.
@@ -26,7 +27,7 @@ type member struct{ id, address string }
 
 type slotRange struct{ first, last int }
 
-var everySlot = []slotRange{{0, HashSlots - 1}}
+var everySlot = []slotRange{{0, hashslot.Count - 1}}
 
 func (s shard) primary() member { return s.members[0] }
 
@@ -203,32 +204,12 @@ func (c *Control) discover(address string) ([]shard, error) {
 	return alone, nil
 }
 
-// HashSlots is how many slots a cluster has.
-const HashSlots = 16384
-
-// SlotOf is the cluster's hash of a key: CRC-16/XMODEM of its tag, or of all of it.
-func SlotOf(key string) int {
-	if _, rest, opened := strings.Cut(key, "{"); opened {
-		if tag, _, closed := strings.Cut(rest, "}"); closed && tag != "" {
-			key = tag
-		}
-	}
-	var crc uint16
-	for i := range len(key) {
-		crc ^= uint16(key[i]) << 8
-		for range 8 {
-			crc = crc<<1 ^ 0x1021*(crc>>15)
-		}
-	}
-	return int(crc) % HashSlots
-}
-
 // slotTags has a hash tag for each slot. Every slot has one below 110,000.
 var slotTags = sync.OnceValue(func() []string {
-	table := make([]string, HashSlots)
-	for n, missing := 0, HashSlots; missing > 0; n++ {
+	table := make([]string, hashslot.Count)
+	for n, missing := 0, hashslot.Count; missing > 0; n++ {
 		tag := strconv.Itoa(n)
-		if slot := SlotOf(tag); table[slot] == "" {
+		if slot := hashslot.Of(tag); table[slot] == "" {
 			table[slot] = tag
 			missing--
 		}
@@ -267,7 +248,7 @@ func parseSlotRange(entry valkey.ValkeyMessage, asked string) (shard, error) {
 	}
 	first, firstErr := fields[0].AsInt64()
 	last, lastErr := fields[1].AsInt64()
-	if errors.Join(firstErr, lastErr) != nil || first < 0 || last < first || last >= HashSlots {
+	if errors.Join(firstErr, lastErr) != nil || first < 0 || last < first || last >= hashslot.Count {
 		return shard{}, errors.New("a slot is out of range")
 	}
 	s := shard{ranges: []slotRange{{int(first), int(last)}}, clustered: true}
@@ -297,12 +278,12 @@ func (c *Control) Placement() (count int, shardOf func(key string) int, err erro
 	if err != nil {
 		return 0, nil, err
 	}
-	owners := make([]int, HashSlots)
+	owners := make([]int, hashslot.Count)
 	for slot := range owners {
 		owners[slot], err = owner(shards, slot)
 		if err != nil {
 			return 0, nil, err
 		}
 	}
-	return len(shards), func(key string) int { return owners[SlotOf(key)] }, nil
+	return len(shards), func(key string) int { return owners[hashslot.Of(key)] }, nil
 }

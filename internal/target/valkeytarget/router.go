@@ -11,6 +11,7 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
+	"github.com/cachedrill/cachedrill/internal/base/hashslot"
 	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
 )
 
@@ -27,7 +28,7 @@ type router struct {
 	timeout   time.Duration
 	clustered bool
 	// owners indexes nodes. A slot that nobody serves goes to its last owner, or the first node, to be refused there.
-	owners [valkeyctl.HashSlots]atomic.Int32
+	owners [hashslot.Count]atomic.Int32
 	// nodes is replaced under mu, and only grows.
 	nodes atomic.Pointer[[]*node]
 	mu    sync.Mutex
@@ -93,7 +94,7 @@ func (r *router) watchLayout(running context.Context) {
 	}
 }
 
-func (r *router) ownerOf(key string) int { return int(r.owners[valkeyctl.SlotOf(key)].Load()) }
+func (r *router) ownerOf(key string) int { return int(r.owners[hashslot.Of(key)].Load()) }
 
 func (r *router) node(index int) *node { return (*r.nodes.Load())[index] }
 
@@ -112,7 +113,7 @@ func (r *router) at(address string) *node {
 }
 
 func (r *router) moved(key string, to *node) {
-	r.owners[valkeyctl.SlotOf(key)].Store(int32(to.index))
+	r.owners[hashslot.Of(key)].Store(int32(to.index))
 	r.refreshSoon("")
 }
 
