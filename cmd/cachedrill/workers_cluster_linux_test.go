@@ -47,7 +47,7 @@ func TestSweepFullRateOnKubernetes(t *testing.T) {
 	scenario("leader-killed", nil, func(t *testing.T, n *testcluster.Namespace) { killedLeader(t, n, true) })
 	scenario("leader-killed-early", nil, func(t *testing.T, n *testcluster.Namespace) { killedLeader(t, n, false) })
 	scenario("leader-evicted", nil, evictedLeader)
-	scenario("deputy-killed-too", nil, killedLeaderAndDeputy)
+	scenario("standby-killed-too", nil, killedLeaderAndStandby)
 	scenario("launcher-killed", nil, killedLauncher)
 	scenario("interrupted", nil, interruptedLauncher)
 	scenario("no-image", map[int]testcluster.Trouble{2: {NoImage: true}}, podNeverStarts)
@@ -159,7 +159,7 @@ func killedLeader(t *testing.T, namespace *testcluster.Namespace, onceRecorded b
 	wantField(t, summary, "verdict", "inconclusive")
 	wantField(t, summary, "left_behind", "false")
 	if strings.Contains(l.output.String(), "Pod 1 failed") {
-		t.Error("the deputy is said to have failed")
+		t.Error("the standby is said to have failed")
 	}
 	s.wantUnchanged()
 	l.start("undo", "out").exits(0)
@@ -177,7 +177,7 @@ func evictedLeader(t *testing.T, namespace *testcluster.Namespace) {
 	s.wantUnchanged()
 }
 
-func killedLeaderAndDeputy(t *testing.T, namespace *testcluster.Namespace) {
+func killedLeaderAndStandby(t *testing.T, namespace *testcluster.Namespace) {
 	s := startStaging(t, 0)
 	l := newLaunch(t, s.env).runIn(namespace, endless...)
 	s.awaitChanges(true)

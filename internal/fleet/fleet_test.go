@@ -24,7 +24,7 @@ func TestRuns(t *testing.T) {
 		"Ctrl-C":               ctrlC,
 		"an evicted pod":       evictedPod,
 		"a lost leader":        lostLeader,
-		"a lost deputy":        lostDeputy,
+		"a lost standby":       lostStandby,
 		"a lost follower":      lostFollower,
 		"a lost launcher":      lostLauncher,
 		"a missing worker":     missingWorker,
@@ -81,7 +81,7 @@ func ctrlC(t *testing.T) {
 	r.wantPutBack()
 	r.awaitEnd(pods...)
 	if len(pods) != 2 || exists(filepath.Join(pods[1].files, "undid")) {
-		t.Error("a lone worker should have a deputy, with nothing to do")
+		t.Error("a lone worker should have a standby, with nothing to do")
 	}
 }
 
@@ -106,18 +106,18 @@ func lostLeader(t *testing.T) {
 	r.relays[1].cut()
 	recording := r.saved(polled)
 	if recording.End != nil || len(recording.Cells) == 0 || !exists(filepath.Join(pods[1].files, "undid")) {
-		t.Errorf("want a recording that breaks off, and an undo by the deputy; got %d cells and the end %+v", len(recording.Cells), recording.End)
+		t.Errorf("want a recording that breaks off, and an undo by the standby; got %d cells and the end %+v", len(recording.Cells), recording.End)
 	}
 	wantWords(t, recording.Workers[0].Problem, "it was lost")
 	r.wantInconclusive(recording)
 	r.wantPutBack()
 	r.awaitEnd(pods...)
 	if pods[1].err != nil {
-		t.Errorf("the deputy did its job, and failed with: %v", pods[1].err)
+		t.Errorf("the standby did its job, and failed with: %v", pods[1].err)
 	}
 }
 
-func lostDeputy(t *testing.T) {
+func lostStandby(t *testing.T) {
 	r, pods, polled := newFaultRig(t, 1)
 	r.relays[1].cut()
 	wantWords(t, r.saved(polled).End.Stopped, errNoStandby.Error())

@@ -32,7 +32,7 @@ func FuzzMessages(f *testing.F) {
 		var part journalPart
 		if d := (&standby{node: n}); json.Unmarshal([]byte(text), &part) == nil {
 			if _, err := d.take(part); err == nil && d.size != int64(len(part.Lines)) {
-				t.Errorf("the deputy took %d of %d bytes", d.size, len(part.Lines))
+				t.Errorf("the standby took %d of %d bytes", d.size, len(part.Lines))
 			}
 		}
 	})

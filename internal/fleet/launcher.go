@@ -295,11 +295,11 @@ func (l *launcher) withoutLeader(ctx context.Context, failure error) (outcome ru
 			l.files.adoptStandbyJournal()
 			outcome.Left = response.Final.Left
 			if response.Final.Refusal != "" {
-				outcome.Unknown = errors.New("the deputy could not undo: " + response.Final.Refusal)
+				outcome.Unknown = errors.New("the standby could not undo: " + response.Final.Refusal)
 			}
 		case err != nil && lostForGood(&l.leader, failure) && lostForGood(&l.standby, err):
-			outcome.Left = pendingIn(l.files.folder.Path, "neither the leader nor its deputy can be reached")
-			outcome.Unknown = fmt.Errorf("neither the leader nor its deputy can be reached, so it is not known what was put back: %w; "+
+			outcome.Left = pendingIn(l.files.folder.Path, "neither the leader nor its standby can be reached")
+			outcome.Unknown = fmt.Errorf("neither the leader nor its standby can be reached, so it is not known what was put back: %w; "+
 				"the saved journal may lack the run's last seconds, so check the faults and writes that were due then", err)
 		default:
 			return runner.Outcome{}, false

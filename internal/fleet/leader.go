@@ -157,7 +157,7 @@ func (l *leader) protect(prepared *preflight.PreparedRun, options *engine.Option
 		return func() {}, nil
 	}
 	if !l.Spec.Standby {
-		return nil, errors.New("the run would change the system, and has no deputy to undo it")
+		return nil, errors.New("the run would change the system, and has no standby to undo it")
 	}
 	j, err := journal.Create(l.dir, journal.Header{Reach: l.Spec.Connections, Dir: l.Spec.Dir, Columns: prepared.Profile.Catalog().Columns()})
 	if err != nil {

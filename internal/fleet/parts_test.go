@@ -49,7 +49,7 @@ func TestTheTrueOffsetIsWithinTheUncertainty(t *testing.T) {
 	})
 }
 
-func TestNoFaultIsKeptOnceTheDeputyHasTakenOver(t *testing.T) {
+func TestNoFaultIsKeptOnceTheStandbyHasTakenOver(t *testing.T) {
 	r := newRig(t, 2, readsOnly+changing, "duration=60s")
 	r.spec.Timing.Silence = time.Hour
 	at := func(index int) *node {
@@ -74,7 +74,7 @@ func TestNoFaultIsKeptOnceTheDeputyHasTakenOver(t *testing.T) {
 
 	r.must(j.Pending("first", fault.FillerUndo(control.Filler{})))
 	if left := pendingIn(d.dir, ""); len(left.Faults) != 1 || d.takeOver() {
-		t.Fatalf("the deputy should stand by with one fault, and has %v", left)
+		t.Fatalf("the standby should stand by with one fault, and has %v", left)
 	}
 	r.await("the lease to end", func() bool {
 		d.mu.Lock()

@@ -19,7 +19,7 @@ import (
 )
 
 // standby keeps a copy of the leader's journal, and is to a run on many pods what the watchdog is to one process.
-// Messages, flags and JSON call it the deputy.
+// Its flag and its JSON field say "deputy", and cannot change: a pod of another version must start, to say that it is one.
 type standby struct {
 	*node
 
@@ -56,7 +56,7 @@ func runStandby(ctx context.Context, n *node) error {
 	s.until(s.takeOver)
 	var end finalStatus
 	if s.size > 0 {
-		status.say("The leader is gone, so its deputy puts everything back.")
+		status.say("The leader is gone, so its standby puts everything back.")
 		end.Left, err = s.undo(f.connectionsYAML(), status.say)
 		if err != nil {
 			end = finalStatus{Refusal: n.forUser(err), Left: pendingIn(n.dir, n.forUser(err))}
@@ -76,11 +76,11 @@ func (s *standby) take(part journalPart) (none struct{}, err error) {
 	s.leader = cmp.Or(s.leader, part.Leader)
 	switch {
 	case s.closed:
-		return none, errors.New("the deputy has taken over")
+		return none, errors.New("the standby has taken over")
 	case s.leader != part.Leader:
-		return none, errors.New("the deputy serves another leader")
+		return none, errors.New("the standby serves another leader")
 	case part.From < 0, part.From > s.size:
-		return none, errors.New("the deputy lacks an earlier part")
+		return none, errors.New("the standby lacks an earlier part")
 	}
 	fresh := part.Lines[min(s.size-part.From, int64(len(part.Lines))):]
 	if err := appendDurably(filepath.Join(s.dir, journal.File), fresh); err != nil {
@@ -122,7 +122,7 @@ type journalPart struct {
 	Lines  []byte `json:"lines,omitempty"`
 }
 
-var errNoStandby = errors.New("the deputy, pod 1, no longer takes a copy of the undo journal")
+var errNoStandby = errors.New("the standby, pod 1, no longer takes a copy of the undo journal")
 
 // mirror copies the leader's journal to the standby, and holds the lease under which the leader may change things.
 //

@@ -61,7 +61,7 @@ func TestArgumentsNameWhatThePodHas(t *testing.T) {
 		t.Errorf("--spec names a file that holds %q", got)
 	}
 	if value("--leader") != "drill-0."+service.Metadata.Name || value("--deputy") != "drill-1."+template.Spec.Subdomain {
-		t.Errorf("the leader is %s and the deputy %s", value("--leader"), value("--deputy"))
+		t.Errorf("the leader is %s and the standby %s", value("--leader"), value("--deputy"))
 	}
 	for key, want := range service.Spec.Selector {
 		if template.Metadata.Labels[key] != want {
