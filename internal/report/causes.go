@@ -28,7 +28,7 @@ func wordCause(c *diagnose.Cause) *Cause {
 	}
 	worded := &Cause{c.Kind, wordFinding(c.Summary), each(c.Evidence, wordFinding), c.Defences}
 	if c.Sustained {
-		worded.Summary += "; the overload then sustained itself"
+		worded.Summary += sustainedItself
 	}
 	if c.Trigger.Claim != diagnose.NoClaim {
 		worded.Evidence = slices.Insert(worded.Evidence, 0, triggerLabel+wordFinding(c.Trigger))
@@ -36,7 +36,10 @@ func wordCause(c *diagnose.Cause) *Cause {
 	return worded
 }
 
-const triggerLabel = "the trigger: "
+const (
+	triggerLabel    = "the trigger: "
+	sustainedItself = "; the overload then sustained itself"
+)
 
 // lines tells a cause in full. Nil has no lines.
 func (c *Cause) lines() []string {
@@ -49,32 +52,6 @@ func (c *Cause) lines() []string {
 	}
 	return lines
 }
-
-// briefCauses has the lines for each bound's cause, leaving out what a bound above it has said.
-func briefCauses(causes []*diagnose.Cause) [][]string {
-	var told []*diagnose.Cause
-	return each(causes, func(c *diagnose.Cause) []string {
-		if c == nil {
-			return nil
-		}
-		if slices.ContainsFunc(told, func(t *diagnose.Cause) bool { return t.Summary == c.Summary && t.Sustained == c.Sustained }) {
-			return []string{"Likely cause: " + asAbove(c)}
-		}
-		untold := *c
-		untold.Evidence = slices.DeleteFunc(slices.Clone(c.Evidence), func(f diagnose.Finding) bool {
-			return slices.ContainsFunc(told, func(t *diagnose.Cause) bool { return slices.Contains(t.Evidence, f) })
-		})
-		brief := wordCause(&untold)
-		brief.Summary += " (" + string(c.Kind) + ")"
-		if i := slices.IndexFunc(told, func(t *diagnose.Cause) bool { return t.Summary == c.Trigger }); i >= 0 {
-			brief.Evidence[0] = triggerLabel + asAbove(told[i])
-		}
-		told = append(told, c)
-		return brief.lines()
-	})
-}
-
-func asAbove(c *diagnose.Cause) string { return string(c.Kind) + ", as above" }
 
 // wordFinding fills in the phrase of a finding's claim. Braces in a key or a value stay as they are.
 func wordFinding(f diagnose.Finding) string {
@@ -100,7 +77,11 @@ func wordFinding(f diagnose.Finding) string {
 	).Replace(claimPhrases[f.Claim])
 }
 
+// wordFault gives only the name of a fault without a type.
 func wordFault(f diagnose.Fault) string {
+	if f.Type == "" {
+		return fmt.Sprintf("step %q", f.Name)
+	}
 	when := between(f.Acted)
 	if f.Acted.To-f.Acted.From < 200*time.Millisecond {
 		when = "at " + units.Moment(f.Acted.From)
@@ -172,6 +153,10 @@ var claimPhrases = [diagnose.Claims]string{
 	diagnose.ReadsRose:       "reads rose from {base rate} to {rate} at {at}, when the trouble began, and were {count}/s by {until}",
 	diagnose.HitsHeld:        "at {at} the earlier workloads had {percent} hits, against {base percent} when healthy",
 
+	diagnose.KeyWritten:          "the write of {key} at {written}",
+	diagnose.KeyWrittenWithFault: "the write of {key} at {written}, and {fault}",
+	diagnose.WorkloadRan:         `workload "{name}" ({other}) {span}`,
+
 	diagnose.OverloadOutlived:  "the overload outlived its trigger: reads fail before they can refill the cache, so the misses go on",
 	diagnose.StillFailing:      "{span}, with the trigger over, {percent} of reads still failed",
 	diagnose.StillQueueing:     "{span}, with the trigger over, {percent} of reads still failed; the database was asked for {rate} and ran {base rate}",
@@ -232,7 +217,7 @@ var claimPhrases = [diagnose.Claims]string{
 	diagnose.HealedElsewhere:         "{route} had the new value by {at}",
 	diagnose.OldValueRefilled:        "a refill race: a read fetched the old value and cached it after the write's invalidation",
 	diagnose.MissReturnedOld:         "{key} was written at {written}; a miss on {route} returned the old value at {at}, and hits then did until {until}",
-	diagnose.StoredAfterWrite:        "by the TTL that it had left, the entry was stored at {at}, after the write at {written}",
+	diagnose.StoredAfterWrite:        "by the TTL that it had left, the entry was stored at {at}, after the write",
 	diagnose.SlowFill:                "that read was slow: it took {span}",
 	diagnose.FilledFromReplica:       "the replica was behind, in {fault}",
 	diagnose.ReplicaLagged:           "reads were stale for as long as the database replica lagged",

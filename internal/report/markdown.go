@@ -86,7 +86,7 @@ func (m *markdown) table(heading, alignment string, rows []string) {
 func boundRow(b Bound) string {
 	var why []string
 	if b.Verdict != assertions.Pass {
-		why = slices.Concat([]string{b.Why()}, b.Details, b.briefCause)
+		why = slices.Concat([]string{b.Why()}, b.Details, b.Cause.lines())
 	}
 	return tableRow(markdownVerdict(b.Verdict), plainText(b.Name), b.Worst, b.Time, plainLines(why))
 }

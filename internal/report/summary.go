@@ -38,6 +38,7 @@ type summary struct {
 	Writes     writesSummary      `json:"writes"`
 	Restore    restoreSummary     `json:"restore"`
 	Chaos      []stepSummary      `json:"chaos"`
+	Findings   []findingSummary   `json:"findings"`
 	Assertions []resultSummary    `json:"assertions"`
 	Doubts     []string           `json:"doubts"`
 	Warnings   []string           `json:"warnings"`
@@ -239,6 +240,7 @@ func (v *View) Summary(w io.Writer) error {
 		},
 		Restore:    summarizeRestore(v.End),
 		Chaos:      each(v.Steps, summarizeStep),
+		Findings:   each(v.Findings, v.summarizeFinding),
 		Assertions: each(v.Bounds, summarizeBound),
 		Doubts:     neverNull(v.Judgement.Doubts),
 		Warnings:   neverNull(v.Judgement.Notes),
@@ -297,15 +299,18 @@ func summarizeStep(s Step) stepSummary {
 }
 
 func summarizeBound(b Bound) resultSummary {
-	s := resultSummary{
+	return resultSummary{
 		Metric: b.Assertion.Metric, Bound: b.Name, Verdict: b.Verdict,
-		Observed: b.Observed, AtLeast: b.AtLeast, Unit: b.Unit, Reason: b.Reason, Evidence: neverNull(b.Evidence),
+		Observed: b.Observed, AtLeast: b.AtLeast, Unit: b.Unit, When: summarizeSpan(b.When), Reason: b.Reason, Evidence: neverNull(b.Evidence),
 		Cause: b.Cause, Unexplained: b.Unexplained, Windows: each(b.StaleWindows, summarizeWindow), Leaks: each(b.Leaks, summarizeLeak),
 	}
-	if b.When != nil {
-		s.When = &spanSummary{b.When.From.Seconds(), b.When.To.Seconds()}
+}
+
+func summarizeSpan(span *results.Span) *spanSummary {
+	if span == nil {
+		return nil
 	}
-	return s
+	return &spanSummary{span.From.Seconds(), span.To.Seconds()}
 }
 
 func summarizeWindow(w StaleWindow) windowSummary {

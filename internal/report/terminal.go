@@ -89,7 +89,7 @@ func (p *page) bounds(bounds []Bound) {
 		style, sign, word := p.mark(b.Verdict)
 		r := row{
 			lead: " " + style.Render(sign+" "+word) + "  ", strong: b.Verdict != assertions.Pass,
-			subject: b.Name, figures: []string{padLeft(b.Worst, width), b.Time}, cause: b.briefCause,
+			subject: b.Name, figures: []string{padLeft(b.Worst, width), b.Time}, cause: b.Cause.lines(),
 		}
 		if b.Verdict != assertions.Pass && !b.RunInDoubt {
 			r.details = b.Details

@@ -48,6 +48,8 @@ type View struct {
 	Title, Setting, Tally string
 	// End is the recording's last record, or a stand-in if the run was killed. Its At is how long the load ran.
 	End results.End
+	// Findings tell each cause once, with all the bounds that it broke.
+	Findings []RunFinding
 	// Bounds and Steps are in the profile's order.
 	Bounds []Bound
 	Steps  []Step
@@ -65,7 +67,10 @@ type View struct {
 func NewView(run Run) *View {
 	rec := run.Recording
 	v := &View{Run: run, Title: Title(rec.Plan.Profile, rec.Plan.Naive, rec.Plan.Simulated), End: run.end(), Steps: run.steps()}
-	v.Setting, v.Tally, v.Bounds = v.setting(), v.tally(), run.bounds()
+	causes := diagnose.Explain(rec, run.Judgement)
+	narrowed := diagnose.Narrow(rec, run.Judgement, causes)
+	v.Setting, v.Tally, v.Bounds = v.setting(), v.tally(), run.bounds(causes, narrowed)
+	v.Findings = run.findings(v.Bounds, causes, narrowed)
 	v.load, v.writes = sumLoad(rec, v.End.At), countWrites(rec)
 	v.workers, v.usage = measureWorkers(rec)
 	if run.Undoable && run.Dir != "" && v.NotUndone() {
@@ -154,8 +159,8 @@ type Bound struct {
 	Cause *Cause
 	// Unexplained is set if the bound was broken, has no Cause, and something is known all the same.
 	Unexplained *Unexplained
-	// briefCause is its lines, without what the bounds above have said.
-	briefCause []string
+	// Finding is the Number of the finding that tells of it, or 0 if it was not broken.
+	Finding int
 }
 
 // StaleWindow is a stale window with the probes of the cache and the database that were made during it.
@@ -164,15 +169,12 @@ type StaleWindow struct {
 	probes []results.Look
 }
 
-func (r Run) bounds() []Bound {
-	causes := diagnose.Explain(r.Recording, r.Judgement)
-	briefs := briefCauses(causes)
-	unexplained := r.unexplained(causes, briefs)
+func (r Run) bounds(causes []*diagnose.Cause, narrowed []*diagnose.Unexplained) []Bound {
 	bounds := make([]Bound, len(r.Judgement.Results))
 	for i, result := range r.Judgement.Results {
 		b := Bound{
 			Result: result, Name: result.Assertion.String(), Time: timeSpan(result.When), Details: result.Evidence,
-			Worst: Figure(result.Unit, result.Observed, result.AtLeast), Cause: wordCause(causes[i]), briefCause: briefs[i], Unexplained: unexplained[i],
+			Worst: Figure(result.Unit, result.Observed, result.AtLeast), Cause: wordCause(causes[i]), Unexplained: wordUnexplained(narrowed[i]),
 			StaleWindows: each(result.Windows, func(w assertions.StaleWindow) StaleWindow {
 				return StaleWindow{w, r.Recording.LooksAt(w.Key, w.Route, w.Stale)}
 			}),

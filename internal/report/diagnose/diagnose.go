@@ -70,6 +70,8 @@ type Cause struct {
 	Sustained bool
 	// Trigger is what began a SustainedOverload.
 	Trigger Finding
+	// SetOff is the chaos step, write or workload that brought it on, if the recording shows one.
+	SetOff Finding
 	// Evidence is up to three findings that bear the summary out.
 	Evidence []Finding
 	// Defences name the usual remedies, the most direct first, less those that are known to be on.
@@ -98,7 +100,7 @@ func Explain(rec *results.Recording, judgement assertions.Judgement) []*Cause {
 		}
 		causes[i], breaches[i] = explain(run, result)
 		if causes[i] != nil {
-			causes[i].Defences = run.stillOff(causes[i].Defences)
+			causes[i].Defences, causes[i].SetOff = run.stillOff(causes[i].Defences), run.setOff(causes[i])
 		}
 	}
 	shareCauses(breaches, causes)
@@ -265,6 +267,11 @@ const (
 	LoadRose
 	ReadsRose
 	HitsHeld
+
+	// Triggers.
+	KeyWritten
+	KeyWrittenWithFault
+	WorkloadRan
 
 	// Overload.
 	OverloadOutlived

@@ -32,7 +32,7 @@ func refillRace(c *staleCase) *Cause {
 		entry = Finding{Claim: EntryWasReplaced, At: first, Until: expiry}
 	}
 	if at, stored := c.storedAfterWrite(); stored && (miss.Claim != NoClaim || at <= c.Known+c.bound) {
-		entry = Finding{Claim: StoredAfterWrite, At: at, Written: c.Written}
+		entry = Finding{Claim: StoredAfterWrite, At: at}
 	}
 	// If only misses return the old value, no cache has kept it. One that comes back long after the write is another node's copy.
 	soonBack := c.cameBack() && !c.missedOld() && !c.cameBackAfterFault() && c.old.Resumed <= c.Known+c.bound

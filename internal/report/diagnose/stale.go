@@ -28,6 +28,7 @@ func staleness(run *timeline, result assertions.Result) *Cause {
 		c := newStaleCase(run, window, bound)
 		c.windows = result.Windows
 		if cause := c.explain(); cause != nil {
+			cause.SetOff, cause.acted = Finding{Claim: KeyWritten, Key: c.Key, Written: c.Known}, results.Span{From: c.Known, To: c.LastStale}
 			return cause
 		}
 	}
