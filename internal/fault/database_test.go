@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/dev/faulttest"
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/fault"
@@ -19,41 +19,19 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// savedUndo is a journal of one step, as JSON.
-type savedUndo struct{ text []byte }
-
-func (s *savedUndo) Done(string) {}
-
-func (s *savedUndo) Pending(_ string, u fault.Undo) (err error) {
-	s.text, err = json.Marshal(u)
-	return err
-}
-
 // undoMidway runs the step and, once it is confirmed, does what another process
 // would: it applies the saved undo twice, each time on a fresh system.
 func undoMidway(t *testing.T, system control.System, s fault.Step, fresh func() control.System, inForce func() bool) (undo fault.Undo) {
 	t.Helper()
-	saved := &savedUndo{}
-	plan, err := fault.Prepare([]fault.Step{s}, system)
-	if err != nil {
-		t.Fatal(err)
-	}
-	plan.UseJournal(saved)
-	var last results.Step
-	wall := clock.NewReal()
-	stop := wall.NewEvent()
-	plan.Run(wall, time.Minute, stop, func(state results.Step) {
-		last = state
-		if !state.Confirmed || stop.Fired() {
-			return
-		}
-		defer stop.Fire()
-		if err := json.Unmarshal(saved.text, &undo); err != nil || !inForce() || strings.Contains(string(saved.text), "s3cret") {
-			t.Errorf("saved %s, %v; in force: %v", saved.text, err, inForce())
+	last := faulttest.Run(t, system, s, func(saved fault.Undo) {
+		undo = saved
+		text, err := json.Marshal(undo)
+		if err != nil || !inForce() || strings.Contains(string(text), "s3cret") {
+			t.Errorf("saved %s, %v; in force: %v", text, err, inForce())
 		}
 		for range 2 {
 			if err := undo.Apply(fresh()); err != nil || inForce() {
-				t.Errorf("applying %s: %v; in force: %v", saved.text, err, inForce())
+				t.Errorf("applying %s: %v; in force: %v", text, err, inForce())
 			}
 		}
 	})

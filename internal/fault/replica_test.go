@@ -17,6 +17,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/command"
+	"github.com/cachedrill/cachedrill/internal/dev/faulttest"
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/fault"
@@ -144,37 +145,6 @@ func replicaSteps() []fault.Step {
 	return []fault.Step{lag("lag", 300*ms, 0, 30*second), pauseReplica("pause", 0, 30*second)}
 }
 
-// interrupt runs a step until it is confirmed, then calls midway with the saved undo and stops the run.
-func interrupt(t *testing.T, system control.System, s fault.Step, midway func(fault.Undo)) (last results.Step) {
-	t.Helper()
-	saved := &savedUndo{}
-	plan, err := fault.Prepare([]fault.Step{s}, system)
-	succeed(t, err)
-	plan.UseJournal(saved)
-	wall := clock.NewReal()
-	stop := wall.NewEvent()
-	// The step waits for midway, which runs here so that it can fail the test.
-	confirmed := make(chan struct{})
-	go func() {
-		defer close(confirmed)
-		plan.Run(wall, time.Minute, stop, func(state results.Step) {
-			last = state
-			if state.Confirmed && !stop.Fired() {
-				confirmed <- struct{}{}
-				stop.Wait(clock.Forever)
-			}
-		})
-	}()
-	defer stop.Fire()
-	for range confirmed {
-		var undo fault.Undo
-		succeed(t, json.Unmarshal(saved.text, &undo))
-		midway(undo)
-		stop.Fire()
-	}
-	return last
-}
-
 func TestRealReplicaSet(t *testing.T) {
 	slow.Skip(t)
 	t.Parallel()
@@ -200,7 +170,7 @@ func TestRealReplicaSet(t *testing.T) {
 func (r replicaSet) cutConnection(t *testing.T) {
 	for _, s := range replicaSteps() {
 		b := newBalancer(t, r.ours, r.other)
-		wantClean(t, interrupt(t, r.connect(t, b.address), s, func(fault.Undo) {
+		wantClean(t, faulttest.Run(t, r.connect(t, b.address), s, func(fault.Undo) {
 			if !faulted(t, r.ours) || faulted(t, r.other) {
 				t.Errorf("%s is not on the first replica alone", s.Type)
 			}
@@ -218,7 +188,7 @@ func (r replicaSet) anotherProcess(t *testing.T) {
 	defer ask(t, r.other, "SELECT pg_wal_replay_resume()")
 	for i, hosts := range []string{newBalancer(t, r.other, r.other, r.ours).address, hostOf(r.other) + "," + hostOf(r.ours)} {
 		s := replicaSteps()[i]
-		wantClean(t, interrupt(t, r.connect(t, hostOf(r.ours)), s, func(undo fault.Undo) {
+		wantClean(t, faulttest.Run(t, r.connect(t, hostOf(r.ours)), s, func(undo fault.Undo) {
 			succeed(t, undo.Apply(r.connect(t, hosts)))
 			if faulted(t, r.ours) || !faulted(t, r.other) {
 				t.Errorf("the undo of %s went to the wrong replica", s.Type)
@@ -247,7 +217,7 @@ func (r replicaSet) anotherProcess(t *testing.T) {
 func (r replicaSet) outOfReach(t *testing.T) {
 	b := newBalancer(t, r.ours)
 	var saved fault.Undo
-	got := interrupt(t, r.connect(t, b.address), replicaSteps()[0], func(undo fault.Undo) {
+	got := faulttest.Run(t, r.connect(t, b.address), replicaSteps()[0], func(undo fault.Undo) {
 		saved = undo
 		b.reroute(r.other)
 	})
@@ -264,7 +234,7 @@ func (r replicaSet) outOfReach(t *testing.T) {
 
 func (r replicaSet) restart(t *testing.T) {
 	b := newBalancer(t, r.other, r.ours)
-	got := interrupt(t, r.connect(t, hostOf(r.ours)), replicaSteps()[0], func(undo fault.Undo) {
+	got := faulttest.Run(t, r.connect(t, hostOf(r.ours)), replicaSteps()[0], func(undo fault.Undo) {
 		succeed(t, r.Restart(t.Context(), r.ours))
 		if !faulted(t, r.ours) {
 			t.Error("the delay did not survive the restart")
@@ -290,7 +260,7 @@ func (r replicaSet) replacement(t *testing.T) {
 	b.reroute(r.other, fresh)
 	wantRefusal(t, system.Replica.CanPause(), "database.replica no longer leads to")
 	runReal(t, system, redeploy)
-	wantClean(t, interrupt(t, system, replicaSteps()[0], func(fault.Undo) {
+	wantClean(t, faulttest.Run(t, system, replicaSteps()[0], func(fault.Undo) {
 		if !faulted(t, fresh) || faulted(t, r.other) {
 			t.Error("the fault is not on the new replica alone")
 		}

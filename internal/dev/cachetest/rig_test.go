@@ -1,7 +1,6 @@
 package cachetest
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +11,7 @@ import (
 	"github.com/bradfitz/gomemcache/memcache"
 	"github.com/valkey-io/valkey-go"
 
-	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/dev/faulttest"
 	"github.com/cachedrill/cachedrill/internal/dev/testservers"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/profile"
@@ -166,37 +165,12 @@ func refusal(t *testing.T, cache, step string) error {
 	return err
 }
 
-type savedUndo struct{ text []byte }
-
-func (*savedUndo) Done(string) {}
-
-func (s *savedUndo) Pending(_ string, u fault.Undo) (err error) {
-	s.text, err = json.Marshal(u)
-	return err
-}
-
 // runStep carries out one step. If midway is given, it is called once the fault is
 // confirmed, with the undo as another process would read it, and the step then ends.
-func runStep(t *testing.T, cache, step string, midway func(fault.Undo)) (last results.Step) {
+func runStep(t *testing.T, cache, step string, midway func(fault.Undo)) results.Step {
 	t.Helper()
-	d, saved := open(t, cache, step), &savedUndo{}
-	plan, err := fault.Prepare(d.profile.Chaos, d.System)
-	must(t, err)
-	plan.UseJournal(saved)
-	c := clock.NewReal()
-	stop := c.NewEvent()
-	plan.Run(c, time.Minute, stop, func(s results.Step) {
-		last = s
-		if s.Confirmed && midway != nil && !stop.Fired() {
-			var undo fault.Undo
-			if saved.text != nil && json.Unmarshal(saved.text, &undo) != nil {
-				t.Errorf("the undo %s cannot be read back", saved.text)
-			}
-			midway(undo)
-			stop.Fire()
-		}
-	})
-	return last
+	d := open(t, cache, step)
+	return faulttest.Run(t, d.System, d.profile.Chaos[0], midway)
 }
 
 func wantClean(t *testing.T, s results.Step) {

@@ -1,7 +1,6 @@
 package dbctl_test
 
 import (
-	"encoding/json"
 	"errors"
 	"net"
 	"net/url"
@@ -10,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cachedrill/cachedrill/internal/base/clock"
+	"github.com/cachedrill/cachedrill/internal/dev/faulttest"
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/driver/drivers"
@@ -273,16 +272,6 @@ func (c *cluster) use(t *testing.T) {
 	}
 }
 
-// savedUndo is a journal of one step, as JSON.
-type savedUndo struct{ text []byte }
-
-func (s *savedUndo) Done(string) {}
-
-func (s *savedUndo) Pending(_ string, u fault.Undo) (err error) {
-	s.text, err = json.Marshal(u)
-	return err
-}
-
 func step(faultType string) fault.Step {
 	s := fault.Step{Name: "x", Type: faultType, For: new(30 * time.Second), Recover: 30 * time.Second}
 	if faultType == "replica-lag" {
@@ -294,29 +283,7 @@ func step(faultType string) fault.Step {
 // interrupt runs a step until it is confirmed, calls midway with the undo as the journal has it, and stops the run.
 func (c *cluster) interrupt(t *testing.T, s fault.Step, midway func(fault.Undo)) (last results.Step) {
 	t.Helper()
-	saved := &savedUndo{}
-	plan, err := fault.Prepare([]fault.Step{s}, control.System{Replica: open(t, c.config())})
-	check(t, err)
-	plan.UseJournal(saved)
-	wall := clock.NewReal()
-	stop, confirmed := wall.NewEvent(), make(chan struct{})
-	go func() {
-		defer close(confirmed)
-		plan.Run(wall, time.Minute, stop, func(state results.Step) {
-			last = state
-			if state.Confirmed && !stop.Fired() {
-				confirmed <- struct{}{}
-				stop.Wait(clock.Forever)
-			}
-		})
-	}()
-	defer stop.Fire()
-	for range confirmed {
-		var undo fault.Undo
-		check(t, json.Unmarshal(saved.text, &undo))
-		midway(undo)
-		stop.Fire()
-	}
+	last = faulttest.Run(t, control.System{Replica: open(t, c.config())}, s, midway)
 	if !last.Confirmed || !last.Undone {
 		t.Fatalf("got %+v", last)
 	}

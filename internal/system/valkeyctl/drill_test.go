@@ -15,6 +15,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/command"
 	"github.com/cachedrill/cachedrill/internal/base/tlsconfig"
+	"github.com/cachedrill/cachedrill/internal/dev/faulttest"
 	"github.com/cachedrill/cachedrill/internal/driver"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
@@ -117,20 +118,11 @@ func idle(s fault.Step) fault.Step {
 	return s
 }
 
-type savedUndo struct{ text []byte }
-
-func (*savedUndo) Done(string) {}
-
-func (s *savedUndo) Pending(_ string, u fault.Undo) (err error) {
-	s.text, err = json.Marshal(u)
-	return err
-}
-
 // run carries out a step. If midway is given, it is called once the fault
 // is confirmed, with the undo as another process would read it, and ends the run.
 func (d *drill) run(s fault.Step, midway func(fault.Undo)) (last results.Step) {
 	d.Helper()
-	system, saved := d.system(), &savedUndo{}
+	system, saved := d.system(), &faulttest.Journal{}
 	plan, err := fault.Prepare([]fault.Step{s}, system)
 	check(d.T, err)
 	plan.UseJournal(saved)
@@ -150,8 +142,8 @@ func (d *drill) run(s fault.Step, midway func(fault.Undo)) (last results.Step) {
 	defer stop.Fire()
 	if midway != nil && confirmed.Wait(20*time.Second) {
 		var undo fault.Undo
-		if err := json.Unmarshal(saved.text, &undo); err != nil || strings.Contains(string(saved.text), "s3cret") || undo.ByHand() == "" {
-			d.Errorf("saved %s, %v", saved.text, err)
+		if err := json.Unmarshal(saved.Text, &undo); err != nil || strings.Contains(string(saved.Text), "s3cret") || undo.ByHand() == "" {
+			d.Errorf("saved %s, %v", saved.Text, err)
 		}
 		midway(undo)
 	}
