@@ -191,6 +191,8 @@ type Plan struct {
 	Steps     []PlannedStep `json:"steps,omitempty"`
 	// Rules say what the personas may and may not see.
 	Rules []Rule `json:"rules,omitempty"`
+	// Incident is what the run reproduces, if the profile says.
+	Incident *Incident `json:"incident,omitempty"`
 }
 
 // Signal finds a signal by name.

@@ -40,6 +40,9 @@ func (p *Profile) Plan() results.Plan {
 	p.planNoPages(&plan)
 	plan.Rules = p.plannedRules()
 	plan.CacheTTL = p.statedTTL()
+	if p.base == nil { // a search's trial has another schedule than the incident
+		plan.Incident, _ = p.Incident.Read() // it was checked at loading
+	}
 	for _, name := range p.Target.ReadNames() {
 		read := p.Target.Reads[name]
 		plan.Reads = append(plan.Reads, results.ReadRoute{Name: name, Value: read.Value != nil, Hit: read.Hit != nil || read.Browser != nil, Degraded: read.Degraded != nil,

@@ -19,6 +19,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/yamldoc"
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/profile/calibration"
+	"github.com/cachedrill/cachedrill/internal/profile/incident"
 	"github.com/cachedrill/cachedrill/internal/run/live"
 	"github.com/cachedrill/cachedrill/internal/shop"
 	"github.com/cachedrill/cachedrill/internal/system/signals"
@@ -44,6 +45,8 @@ type Profile struct {
 
 	Calibration    calibration.Values `yaml:"calibration" doc:"Where calibrate got each of the shop's values, and the range of each uncertain one, by key."`
 	CalibrationFit calibration.Fit    `yaml:"calibration_fit" enum:"fits,too-gentle,does-not-fit" doc:"What calibrate concluded of the model. With too-gentle or does-not-fit, no run of it passes."`
+
+	Incident *incident.Block `yaml:"incident" doc:"An incident's own figures, as fit takes them from a dashboard. Reports draw them over the run's, and no verdict uses them."`
 
 	Personas target.Personas `yaml:"personas" doc:"Kinds of visitor, each with its own headers and with what it may and may not see."`
 
