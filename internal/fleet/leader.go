@@ -17,6 +17,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/report/saved"
+	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/run/preflight"
@@ -159,7 +160,9 @@ func (l *leader) protect(prepared *preflight.PreparedRun, options *engine.Option
 	if !l.Spec.Standby {
 		return nil, errors.New("the run would change the system, and has no standby to undo it")
 	}
-	j, err := journal.Create(l.dir, journal.Header{Reach: l.Spec.Connections, Dir: l.Spec.Dir, Columns: prepared.Profile.Catalog().Columns()})
+	j, err := journal.Create(l.dir, journal.Header{
+		Reach: l.Spec.Connections, Dir: l.Spec.Dir, Columns: prepared.Profile.Catalog().Columns(), Target: connect.TargetDigest(prepared.Profile),
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,8 @@ package connect
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -25,14 +27,7 @@ func ChangedParts(p *profile.Profile) (parts []Part) {
 			parts = append(parts, part)
 		}
 	}
-	server := func(address string) string {
-		address, _ = template.Expand(address, p.Secrets().Env)
-		host, port, err := drivers.Server(address)
-		if err != nil {
-			return address
-		}
-		return serverIdentity(host, port)
-	}
+	server := func(address string) string { return serverAt(p, address) }
 	for _, w := range p.Workloads {
 		if write := p.Target.Writes[w.Write]; !p.Ephemeral() && w.Writes() && write.Restores() {
 			add("keys through the route "+w.Write, "keys", server(cmp.Or(write.URL, p.Target.URL)), write.Path)
@@ -60,6 +55,23 @@ func ChangedParts(p *profile.Profile) (parts []Part) {
 		}
 	}
 	return parts
+}
+
+// TargetDigest tells one target from another, without giving away an address that is a secret. The shop has none.
+func TargetDigest(p *profile.Profile) string {
+	if p.Ephemeral() {
+		return ""
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(serverAt(p, p.Target.URL))))
+}
+
+func serverAt(p *profile.Profile, address string) string {
+	address, _ = template.Expand(address, p.Secrets().Env)
+	host, port, err := drivers.Server(address)
+	if err != nil {
+		return address
+	}
+	return serverIdentity(host, port)
 }
 
 func serverIdentity(host, port string) string {

@@ -34,6 +34,8 @@ type Header struct {
 	Dir string `json:"dir"`
 	// Columns names the key file's columns.
 	Columns []string `json:"columns,omitempty"`
+	// Target is a digest of the target's host and port, which Reach may leave to an environment variable.
+	Target string `json:"target,omitempty"`
 }
 
 // Fault is a chaos step that may be in force.
@@ -76,13 +78,7 @@ func Create(dir string, header Header) (*Journal, error) {
 	}
 	j := &Journal{file: file}
 	header.Format = Format
-	// A run that starts beside this one may hold the lock for a moment, in Peek.
-	err = lock(file)
-	for attempt := 0; err != nil && attempt < 100; attempt++ {
-		time.Sleep(10 * time.Millisecond)
-		err = lock(file)
-	}
-	if err := errors.Join(err, j.save(record{Header: &header})); err != nil {
+	if err := errors.Join(Hold(file), j.save(record{Header: &header})); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	// The file's name must survive a crash too. Not every system can sync a folder.
@@ -90,6 +86,27 @@ func Create(dir string, header Header) (*Journal, error) {
 		_, _ = folder.Sync(), folder.Close()
 	}
 	return j, nil
+}
+
+// Hold locks one of a run's files until it is closed, or the process ends.
+func Hold(file *os.File) error {
+	// Another process may have the lock for a moment, in Peek or Held.
+	err := lock(file)
+	for attempt := 0; err != nil && attempt < 100; attempt++ {
+		time.Sleep(10 * time.Millisecond)
+		err = lock(file)
+	}
+	return err
+}
+
+// Held reports whether a living process holds the file.
+func Held(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return lockShared(file) != nil
 }
 
 // Pending implements fault.Journal.

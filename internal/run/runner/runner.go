@@ -22,6 +22,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/engine"
+	"github.com/cachedrill/cachedrill/internal/run/journal"
 	"github.com/cachedrill/cachedrill/internal/run/live"
 	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/results"
@@ -111,8 +112,10 @@ func (r *Runner) Run(ctx context.Context, job Job) (_ *Result, err error) {
 		}
 	}()
 
+	// This tells "undo" that the run is alive when its journal cannot: in preflight, and while workers keep the journal.
+	err = journal.Hold(folder.Recording)
 	var held locks
-	if job.Remote == nil {
+	if err == nil && job.Remote == nil {
 		held, err = lockSystem(p)
 	}
 	defer held.release()

@@ -65,15 +65,17 @@ type Undo struct {
 	Keep bool
 	// connections, if set, stand in for the journal's, in which typed credentials are masked.
 	connections string
+	// sameTarget refuses a run whose target is not the one that the environment now names.
+	sameTarget bool
 }
 
 // Run tells out what it does. It is safe to repeat.
 func (u Undo) Run(out io.Writer) error {
 	say := func(line string) { fmt.Fprintln(out, line) }
-	j, pending, err := journal.Open(u.Dir)
+	j, pending, err := openEnded(u.Dir)
 	switch _, notRun := os.Stat(filepath.Join(u.Dir, saved.RecordingFile)); {
 	case errors.Is(err, fs.ErrNotExist) && notRun != nil:
-		return fmt.Errorf("%s holds no run; name the folder that has %s", u.Dir, journal.File)
+		return fmt.Errorf("%s holds no run; name the folder that has %s, or add --all for a folder of runs", u.Dir, journal.File)
 	case errors.Is(err, fs.ErrNotExist):
 		say("Nothing to undo: the run changed nothing that lasts.")
 		return nil
@@ -97,6 +99,9 @@ func (u Undo) Run(out io.Writer) error {
 	}
 	connections := cmp.Or(u.connections, pending.Header.Reach)
 	p, err := profile.ParseConnections(dir, connections, pending, profile.Options{Set: u.Set, Secrets: u.Secrets})
+	if err == nil && u.sameTarget && pending.Header.Target != "" && pending.Header.Target != connect.TargetDigest(p) {
+		err = fmt.Errorf("its target had another address than it has now, so it may be another system; if it is the same, run: %s", undoCommand(u.Dir))
+	}
 	if err != nil {
 		return NotUndoneError{errors.Join(err, errors.New("nothing was undone"))}
 	}
@@ -113,6 +118,76 @@ func (u Undo) Run(out io.Writer) error {
 	return NotUndoneError{errors.Join(left, err)}
 }
 
+// All undoes each run in the folder Dir that has ended with changes left, the latest first, and goes on past
+// one that fails. A run that is still going is left alone, and is an error.
+func (u Undo) All(out io.Writer) error {
+	runs, err := runsIn(u.Dir)
+	if err != nil {
+		return fmt.Errorf("%w; name the folder that holds the runs' folders", err)
+	}
+	// The user did not pick these runs, and one set of variables has to serve them all.
+	u.sameTarget = true
+	var problems []error
+	for _, dir := range runs {
+		pending, err := journal.Peek(dir)
+		if !isAlive(dir) && (errors.Is(err, fs.ErrNotExist) || err == nil && pending.Empty()) {
+			continue
+		}
+		fmt.Fprintf(out, "The run in %s:\n", dir)
+		u.Dir = dir
+		if err := u.AfterWatchdog(out, out); err != nil {
+			problems = append(problems, fmt.Errorf("the run in %s: %w", dir, err))
+		}
+	}
+	if len(problems) == 0 {
+		fmt.Fprintln(out, "No run has anything left to undo.")
+	}
+	return errors.Join(problems...)
+}
+
+// AfterWatchdog is Run, once a watchdog that is at work has finished. It tells progress that it waits.
+func (u Undo) AfterWatchdog(out, progress io.Writer) error {
+	AwaitWatchdog(u.Dir, progress)
+	err := u.Run(out)
+	if state, _ := lastRunState(u.Dir); state == runKilled && errors.Is(err, journal.ErrInUse) {
+		// The run had only just died, and its watchdog took the journal in between.
+		AwaitWatchdog(u.Dir, progress)
+		return u.Run(out)
+	}
+	return err
+}
+
+// openEnded takes over the journal of a run that is no longer alive.
+func openEnded(dir string) (*journal.Journal, *journal.Pending, error) {
+	if isAlive(dir) {
+		return nil, nil, fmt.Errorf("%s: %w", dir, journal.ErrInUse)
+	}
+	return journal.Open(dir)
+}
+
+func isAlive(dir string) bool { return journal.Held(filepath.Join(dir, saved.RecordingFile)) }
+
+// runsIn lists the folders that may hold a run: parent, those in it, and the trials of searches. The latest comes first.
+func runsIn(parent string) ([]string, error) {
+	entries, err := os.ReadDir(parent)
+	dirs := append(saved.Trials(parent), parent)
+	for _, entry := range entries {
+		dir := filepath.Join(parent, entry.Name())
+		// A disk's own lost+found is closed to the user, and holds no run.
+		if info, err := os.Stat(dir); err == nil && info.IsDir() && entry.Name() != "lost+found" {
+			dirs = append(append(dirs, saved.Trials(dir)...), dir)
+		}
+	}
+	began := map[string]time.Time{}
+	for _, dir := range dirs {
+		if info, err := os.Stat(filepath.Join(dir, saved.ProfileFile)); err == nil {
+			began[dir] = info.ModTime()
+		}
+	}
+	slices.SortStableFunc(dirs, func(a, b string) int { return began[b].Compare(began[a]) })
+	return dirs, err
+}
+
 // forgetOriginals drops from a closed journal what has been restored.
 func forgetOriginals(dir string) {
 	_ = journal.Forget(dir) // a run may have no journal, and one that cannot be rewritten still only its owner can read
@@ -123,7 +198,7 @@ func forgetOriginals(dir string) {
 func RunToUndo(dir string) string {
 	for _, trial := range saved.Trials(dir) {
 		dir = trial
-		j, pending, err := journal.Open(trial)
+		j, pending, err := openEnded(trial)
 		if err == nil {
 			_ = j.Close() // it was only read
 		}

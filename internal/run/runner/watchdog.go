@@ -38,7 +38,7 @@ func (r *Runner) protect(prepared *preflight.PreparedRun, options *engine.Option
 	if err != nil {
 		return nil, err
 	}
-	header := journal.Header{Reach: masked, Dir: p.Dir(), Columns: p.Catalog().Columns()}
+	header := journal.Header{Reach: masked, Dir: p.Dir(), Columns: p.Catalog().Columns(), Target: connect.TargetDigest(p)}
 	j, err := journal.Create(dir, header)
 	if err != nil {
 		return nil, fmt.Errorf("%w; %s", err, noRoomRemedy)
