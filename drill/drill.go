@@ -169,7 +169,7 @@ func perform(ctx context.Context, verb string, source Profile, o Options) (*Resu
 		view = report.NewView(report.Run{Recording: view.Recording, Judgement: view.Judgement, AfterKill: view.AfterKill})
 	}
 	var text strings.Builder
-	_ = view.Terminal(&text, report.Style{}) // a Builder takes everything
+	_ = view.Terminal(&text, report.Style{Details: true}) // a Builder takes everything
 	return &Result{Judgement: view.Judgement, Recording: view.Recording, Text: known.Redact(text.String())}, err
 }
 

@@ -25,6 +25,7 @@ type console struct {
 	secrets  *secrets.Registry
 	out, err io.Writer
 	writers  []*nonBlockingWriter
+	details  bool
 }
 
 func isTerminal(file *os.File) bool {
@@ -37,6 +38,12 @@ func styleOf(file *os.File) report.Style {
 	}
 	width, _, _ := term.GetSize(int(file.Fd())) // 0 stands for the default
 	return report.Style{Color: os.Getenv("NO_COLOR") == "", Width: width}
+}
+
+func (c *console) verdictStyle() report.Style {
+	style := styleOf(os.Stdout)
+	style.Details = c.details
+	return style
 }
 
 // interrupt turns Ctrl-C, SIGTERM and a closed terminal into an orderly stop.

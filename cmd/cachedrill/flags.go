@@ -103,16 +103,21 @@ func addPermissionFlags(command *cobra.Command, permissions *connect.Permissions
 	command.Flags().BoolVar(&permissions.Exec, "allow-exec", false, "allow the profile to run its commands")
 }
 
-var outFlag = regexp.MustCompile(`^--out(=|$)`)
+// addDetailsFlag is for each command that prints a run's verdict.
+func (c *console) addDetailsFlag(command *cobra.Command) {
+	command.Flags().BoolVar(&c.details, "details", false, "print the whole verdict, and not only what fits on one screen")
+}
 
-// repeatCommand is this command line without --out, which cannot be used twice.
+var onceFlag = regexp.MustCompile(`^--(out|label)(=|$)`)
+
+// repeatCommand is this command line without --out, which cannot be used twice, and without --label, since a repeat may test another build.
 func (c *console) repeatCommand() []string {
 	command := []string{"cachedrill"}
 	for i := 0; i < len(c.args); i++ {
-		switch outFlag.FindString(c.args[i]) {
+		switch onceFlag.FindString(c.args[i]) {
 		case "":
 			command = append(command, c.args[i])
-		case "--out":
+		case "--out", "--label":
 			i++
 		}
 	}

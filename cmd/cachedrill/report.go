@@ -36,7 +36,7 @@ Given other assertions, by --set or in PROFILE, it saves the new verdict as a ru
 leaves DIR as it is.
 
 Exit codes: 0 pass; 1 fail; 2 bad usage or profile; 3 inconclusive; 4 the run left something behind.`,
-		Example: `  cachedrill report results
+		Example: `  cachedrill report results --details
   cachedrill report results --profile stricter.yaml --out stricter
   cachedrill report results --set assertions.stale_window.max=500ms
   cachedrill report results --csv run.csv --hdr run.hlog --interval 5s`,
@@ -49,6 +49,7 @@ Exit codes: 0 pass; 1 fail; 2 bad usage or profile; 3 inconclusive; 4 the run le
 	flags.StringVar(&f.csv, "csv", "", "write the figures of each interval to `FILE`")
 	flags.StringVar(&f.hdr, "hdr", "", "write latency to `FILE` as an HdrHistogram interval log")
 	flags.DurationVar(&f.interval, "interval", time.Second, "the `WIDTH` of an interval in --csv and --hdr")
+	c.addDetailsFlag(command)
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		switch {
 		case len(args) == 2 && f.profile == "":
@@ -84,12 +85,10 @@ func (c *console) report(dir string, f reportFlags) error {
 	if err := f.export(run.Recording); err != nil {
 		return err
 	}
-	if changed || f.out != "" || saved.JudgedOtherwise(dir, bounds.Assertions) {
-		profile, err := bounds.Within(own)
-		if err == nil {
-			run.Dir, err = saved.Copy(dir, f.out, run.Recording.Plan.Profile, profile)
-		}
-		if err != nil {
+	// An edit of the folder's own profile gives other bounds too.
+	changed = changed || saved.JudgedOtherwise(dir, own.Assertions)
+	if changed || f.out != "" {
+		if err := runner.SaveCopy(&run, f.out, own, bounds, changed); err != nil {
 			return err
 		}
 	}
@@ -98,7 +97,7 @@ func (c *console) report(dir string, f reportFlags) error {
 	if err = saved.Write(view); err != nil {
 		code, err = cmp.Or(code, exitInconclusive), fmt.Errorf("the reports could not be saved: %w; name a writable folder with --out", err)
 	}
-	_ = view.Terminal(c.out, styleOf(os.Stdout)) // the exit code and the files still tell
+	_ = view.Terminal(c.out, c.verdictStyle()) // the exit code and the files still tell
 	if view.NotUndone() {
 		return errors.Join(err, runner.UndoAdvice(dir), exitNotUndone)
 	}

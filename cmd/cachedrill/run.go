@@ -37,6 +37,8 @@ the name of a built-in profile. The verdict goes to standard output, progress to
 	}
 	profile, access := addProfileFlags(command), addAccessFlags(command)
 	out := command.Flags().String("out", "", "save the run in `DIR` (default cachedrill-runs/NAME-TIME)")
+	labels := addLabelFlag(command)
+	c.addDetailsFlag(command)
 	metrics := command.Flags().String("metrics", "", "serve Prometheus metrics at `[HOST:]PORT` during the run; without a host, on loopback")
 	cluster := addClusterFlags(command)
 	command.RunE = func(_ *cobra.Command, args []string) error {
@@ -50,7 +52,7 @@ the name of a built-in profile. The verdict goes to standard output, progress to
 		if err := profile.checkStack(p); err != nil {
 			return err
 		}
-		job := runner.Job{Profile: p, Command: c.repeatCommand(), Out: *out}
+		job := runner.Job{Profile: p, Command: c.repeatCommand(), Labels: labels, Out: *out}
 		if cluster.wanted() {
 			return c.runOnCluster(job, fleet.Launch{Source: args[0], Options: profile.chosen(c), Permissions: access.Permissions}, cluster)
 		}
@@ -102,7 +104,7 @@ func (c *console) run(s session, job runner.Job) error {
 	code := exitInconclusive
 	if result.Report != nil {
 		code = exitFor(result.Report.Judgement.Verdict)
-		_ = result.Report.Terminal(c.out, styleOf(os.Stdout)) // the exit code and the files still tell
+		_ = result.Report.Terminal(c.out, c.verdictStyle()) // the exit code and the files still tell
 	}
 	if result.SaveErr != nil {
 		code = cmp.Or(code, exitInconclusive) // a run whose evidence could not be saved is no pass
@@ -125,6 +127,8 @@ assertions as run, on models of the cache and the database. One seed gives one r
 	}
 	profile := addProfileFlags(command)
 	out := command.Flags().String("out", "", "save the run in `DIR` (default cachedrill-runs/NAME-TIME)")
+	labels := addLabelFlag(command)
+	c.addDetailsFlag(command)
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		p, err := profile.load(c, args[0])
 		if err == nil {
@@ -143,7 +147,7 @@ assertions as run, on models of the cache and the database. One seed gives one r
 				s.view.Update(progress)
 			}
 		}
-		return c.run(s, runner.Job{Profile: p, Command: c.repeatCommand(), Out: *out})
+		return c.run(s, runner.Job{Profile: p, Command: c.repeatCommand(), Labels: labels, Out: *out})
 	}
 	return command
 }
@@ -190,31 +194,6 @@ Exit codes: 0 ready to run; 2 not.`,
 			return errors.Join(err, errors.New("a route gave no expected reply, so its fields could not be checked; try again when the target is healthy"))
 		}
 		return err
-	}
-	return command
-}
-
-func newUndoCommand(c *console) *cobra.Command {
-	command := &cobra.Command{
-		Use:   "undo DIR",
-		Short: "Undo what a killed run left behind",
-		Long: `Undo the faults and restore the keys that the run saved in DIR did not put back, and read
-them back. It is safe to repeat.
-Give it the run's environment variables, and its --allow and --allow-exec.
-
-Exit codes: 0 nothing is left; 2 bad usage; 4 something could not be undone.`,
-		Example: `  cachedrill undo cachedrill-runs/staging-20260301-120000 --allow staging.shop.example`,
-		Args:    oneArgument("the folder of one run, search or exploration"),
-	}
-	undo := runner.Undo{Secrets: c.secrets}
-	addPermissionFlags(command, &undo.Permissions)
-	command.Flags().StringArrayVar(&undo.Set, "set", nil, "override a key of target, personas, cache or database, as `PATH=YAML`")
-	command.Flags().BoolVar(&undo.Keep, "keep", false, "accept each key as it is, unless it holds a value that the run wrote")
-	command.RunE = func(_ *cobra.Command, args []string) error {
-		undo.Dir = runner.RunToUndo(args[0])
-		runner.AwaitWatchdog(undo.Dir, c.err)
-		c.catchInterrupts(func(string) { fmt.Fprintln(c.err, "Still putting everything back.") })
-		return undo.Run(c.out)
 	}
 	return command
 }

@@ -37,6 +37,7 @@ func wordCause(c *diagnose.Cause) *Cause {
 }
 
 const (
+	likelyCause     = "Likely cause: "
 	triggerLabel    = "the trigger: "
 	sustainedItself = "; the overload then sustained itself"
 )
@@ -46,9 +47,9 @@ func (c *Cause) lines() []string {
 	if c == nil {
 		return nil
 	}
-	lines := append([]string{"Likely cause: " + c.Summary}, c.Evidence...)
+	lines := append([]string{causeHeading(c.Summary, c.Kind)}, c.Evidence...)
 	if len(c.Defences) > 0 {
-		lines = append(lines, "Defences: "+strings.Join(c.Defences, "; "))
+		lines = append(lines, "Fix: "+strings.Join(c.Defences, "; "))
 	}
 	return lines
 }
@@ -99,7 +100,7 @@ var claimPhrases = [diagnose.Claims]string{
 	diagnose.MissRate:          "misses: {change}",
 	diagnose.MissOrFailureRate: "missed or failed reads: {change}",
 	diagnose.OtherMissRate:     "misses of other reads: {change}",
-	diagnose.VariedMissRate:    "their misses: {change}",
+	diagnose.VariedMissRate:    "misses of reads with a varying query: {change}",
 	diagnose.SlowRate:          "reads slower than {length}: {change}",
 	diagnose.NotFoundRate:      `"not found" for keys that exist: {change}`,
 	diagnose.SignalRate:        "{name}: {change}",
@@ -122,7 +123,7 @@ var claimPhrases = [diagnose.Claims]string{
 	diagnose.KeysLeftTogether:  "many keys left the cache at once, as when entries that were filled together expire together",
 	diagnose.KeysExpired:       "many keys expired at once, after {fault}",
 	diagnose.KeysWritten:       "many keys left the cache at once, after {count} writes that may have invalidated them",
-	diagnose.MissesSpread:      "they are spread over many keys: the most missed has about {percent} of them",
+	diagnose.MissesSpread:      "the misses are spread over many keys: the most missed has about {percent} of them",
 	diagnose.ScanMisses:        "a scan reads keys that the cache does not hold, one after another",
 	diagnose.ScanEvicted:       "a scan filled the cache with keys that are read once, and pushed out the popular ones",
 	diagnose.ScanWithinReads:   "extra reads went through keys that the cache does not hold, about once each, as a scan or a crawler does",
@@ -153,8 +154,14 @@ var claimPhrases = [diagnose.Claims]string{
 	diagnose.ReadsRose:       "reads rose from {base rate} to {rate} at {at}, when the trouble began, and were {count}/s by {until}",
 	diagnose.HitsHeld:        "at {at} the earlier workloads had {percent} hits, against {base percent} when healthy",
 
-	diagnose.KeyWritten:          "the write of {key} at {written}",
-	diagnose.KeyWrittenWithFault: "the write of {key} at {written}, and {fault}",
+	diagnose.OriginWasDown:    "the origin was down in {fault}, and its errors reached the visitors",
+	diagnose.FailureRate:      "failed reads: {change}",
+	diagnose.ErrorsWereCached: "{count} of the {of} replies of 4xx were another visitor's error page, from the cache",
+
+	diagnose.KeyWritten:          "a write to {key} at {written}",
+	diagnose.KeyWrittenWithFault: "a write to {key} at {written} and {fault}",
+	diagnose.KeyLeft:             "{key} expired or was removed, at about {at}",
+	diagnose.EntriesLeft:         "entries expired or were removed, from about {at}",
 	diagnose.WorkloadRan:         `workload "{name}" ({other}) {span}`,
 
 	diagnose.OverloadOutlived:  "the overload outlived its trigger: reads fail before they can refill the cache, so the misses go on",

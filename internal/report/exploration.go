@@ -146,12 +146,7 @@ func (f Finding) Repeats() string {
 
 // CauseLines tells the cause with its evidence and defences, or what is known if there is none.
 func (f Finding) CauseLines() []string {
-	lines := f.Explanation.lines()
-	if lines == nil {
-		return f.Unexplained.Lines()
-	}
-	lines[0] += " (" + string(f.Explanation.Kind) + ")"
-	return lines
+	return append(f.Explanation.lines(), f.Unexplained.Lines()...)
 }
 
 // Terminal writes the exploration for a person to read. The findings come last, where they are still on the screen.
@@ -161,7 +156,7 @@ func (e *Exploration) Terminal(w io.Writer, style Style) error {
 	p.aims(e.Aims)
 	p.notTried(e.NotTried)
 	for _, f := range e.Findings {
-		p.finding(f)
+		p.exploreFinding(f)
 	}
 	if len(p.lines) > 0 {
 		p.gap()
@@ -216,24 +211,21 @@ func (n NotTried) remedy() string {
 	return cmp.Or(remedy, n.Reason)
 }
 
-func (p *page) finding(f Finding) {
+func (p *page) exploreFinding(f Finding) {
 	p.heading(fmt.Sprintf("Finding %d, %s: %s", f.ID, f.Severity, join(": ", f.Bound, f.Worst)))
-	p.paragraph(p.bullet(assertions.Fail), p.plain, f.Reason)
-	for i, line := range f.CauseLines() {
-		if i == 0 {
-			p.paragraph(" → ", p.strong, line)
-		} else {
-			p.paragraph("   ", p.plain, line)
-		}
+	told := RunFinding{Cause: noCause}
+	if c := f.Explanation; c != nil {
+		told = RunFinding{Kind: c.Kind, Cause: c.Summary, Evidence: c.Evidence, Fix: c.Defences}
+	} else if u := f.Unexplained; u != nil {
+		told.Evidence, told.Next = u.evidence(), each(u.Settle, setting.String)
 	}
-	lead := "   " + p.label("Steps")
-	for _, step := range f.Steps {
-		p.paragraph(lead, p.plain, step)
-		lead = "   " + p.label("")
-	}
-	if len(f.AlsoBroke) > 0 {
-		p.phrases("   "+p.label("Also broke"), f.AlsoBroke...)
-	}
-	p.paragraph("   "+p.label("Repeats"), p.plain, f.Repeats())
-	p.verbatim("   "+p.label("Run it"), f.Command)
+	p.paragraph(" ", p.strong, told.Heading())
+	p.fact("Steps", f.Steps...)
+	p.fact("Effect", f.Reason)
+	p.fact("And broke", f.AlsoBroke...)
+	p.fact("Evidence", told.Evidence...)
+	p.fact("Fix", told.Fix...)
+	p.fact("Next", told.Next...)
+	p.fact("Repeats", f.Repeats())
+	p.verbatim(p.factLabel("Run it"), f.Command)
 }

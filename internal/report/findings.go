@@ -18,7 +18,7 @@ type RunFinding struct {
 	// Kind is empty if the recording shows no cause. Cause then says so.
 	Kind  diagnose.Kind
 	Cause string
-	// Trigger is the chaos step, write or workload that set it off, and Effect what came of it. Either may be empty.
+	// Trigger is the chaos step, write, workload or expiry that set it off, and Effect what came of it. Either may be empty.
 	Trigger, Effect string
 	// Bounds is empty if what broke was an abort rule.
 	Bounds []Bound
@@ -31,17 +31,14 @@ type RunFinding struct {
 	Time string
 }
 
-// Heading is the cause with a capital, and with the name under which the docs list it.
+// Heading is the cause as a title, with the name under which the docs list it.
 func (f RunFinding) Heading() string { return causeHeading(f.Cause, f.Kind) }
 
 func causeHeading(cause string, kind diagnose.Kind) string {
-	if cause != "" && 'a' <= cause[0] && cause[0] <= 'z' {
-		cause = strings.ToUpper(cause[:1]) + cause[1:]
-	}
 	if kind == "" {
-		return cause
+		return strings.ToUpper(cause[:1]) + cause[1:] // these are the report's own words, in ASCII
 	}
-	return cause + " (" + string(kind) + ")"
+	return likelyCause + cause + " (" + string(kind) + ")"
 }
 
 // diagnosis is what is known of one broken bound. It has a cause, or what was narrowed down, or neither.
@@ -109,25 +106,29 @@ func groupByCause(broken []diagnosis) (groups [][]diagnosis) {
 }
 
 // sameEvent holds for one cause, and for an overload and what began it.
-// Bounds without a cause go together if the same kind of thing was seen at the same time.
+// Bounds without a cause go together if the same kind of thing was seen, at one time or by one metric.
 func (d diagnosis) sameEvent(other diagnosis) bool {
-	if d.cause != nil || other.cause != nil {
-		return d.cause != nil && other.cause != nil && root(d.cause) == root(other.cause)
+	if d.cause != nil && other.cause != nil {
+		// An error that is taken for absence and an outdated filter have one summary, and differ in their triggers.
+		return root(d.cause) == root(other.cause) && (d.cause.Kind != diagnose.FalseAbsent || d.cause.SetOff == other.cause.SetOff)
 	}
-	a, b := d.bound.When, other.bound.When
-	return d.narrowed != nil && other.narrowed != nil && d.narrowed.Seen[0].Claim == other.narrowed.Seen[0].Claim &&
-		d.narrowed.Seen[0].Key == other.narrowed.Seen[0].Key && a.From <= b.To && b.From <= a.To
+	if d.narrowed == nil || other.narrowed == nil {
+		return false
+	}
+	a, b, seen, seenToo := d.bound, other.bound, d.narrowed.Seen[0], other.narrowed.Seen[0]
+	together := a.Assertion.Metric == b.Assertion.Metric || a.When.From <= b.When.To && b.When.From <= a.When.To
+	return together && seen.Claim == seenToo.Claim && seen.Key == seenToo.Key
 }
 
 func root(c *diagnose.Cause) diagnose.Finding { return cmp.Or(c.Trigger, c.Summary) }
 
-// moment covers the cause's work and the bounds' worst values. The scope of a bound that is judged
+// moment covers the trigger, the cause's work and the bounds' worst values. The scope of a bound that is judged
 // as a whole, such as the entire run, counts only if nothing narrower is known.
 func moment(group []diagnosis) *results.Span {
 	var spans, scopes []results.Span
 	for _, d := range group {
 		if d.cause != nil {
-			spans = append(spans, d.cause.Acted())
+			spans = append(spans, d.cause.Acted(), d.cause.SetOff.Fault.Acted, d.cause.Trigger.Fault.Acted)
 			for _, f := range d.cause.Evidence {
 				if isEffect(f) {
 					spans = append(spans, f.Span)
@@ -159,7 +160,7 @@ func moment(group []diagnosis) *results.Span {
 // isEffect holds for the findings that say how much worse things were, and not why.
 func isEffect(f diagnose.Finding) bool {
 	return isAftermath(f) || slices.Contains([]diagnose.Claim{
-		diagnose.MissRate, diagnose.MissOrFailureRate, diagnose.OtherMissRate, diagnose.VariedMissRate, diagnose.SlowRate, diagnose.NotFoundRate,
+		diagnose.MissRate, diagnose.MissOrFailureRate, diagnose.OtherMissRate, diagnose.VariedMissRate, diagnose.SlowRate, diagnose.FailureRate, diagnose.NotFoundRate,
 	}, f.Claim)
 }
 
@@ -274,7 +275,7 @@ func appendNew[T comparable](list []T, more ...T) []T {
 type findingSummary struct {
 	// Kind is left out if the recording shows no cause.
 	Kind    diagnose.Kind `json:"kind,omitempty"`
-	Cause   string        `json:"cause"`
+	Cause   string        `json:"summary"`
 	Trigger string        `json:"trigger,omitempty"`
 	Effect  string        `json:"effect,omitempty"`
 	// Assertions index the summary's own.

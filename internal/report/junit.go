@@ -4,6 +4,7 @@ import (
 	"encoding/xml"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -27,9 +28,19 @@ type junitTotals struct {
 
 type junitSuite struct {
 	junitTotals
-	Timestamp string      `xml:"timestamp,attr,omitempty"`
-	Cases     []junitCase `xml:"testcase"`
-	Output    string      `xml:"system-out,omitempty"`
+	Timestamp string           `xml:"timestamp,attr,omitempty"`
+	Labels    *junitProperties `xml:"properties"`
+	Cases     []junitCase      `xml:"testcase"`
+	Output    string           `xml:"system-out,omitempty"`
+}
+
+type junitProperties struct {
+	Property []junitProperty `xml:"property"`
+}
+
+type junitProperty struct {
+	Name  string `xml:"name,attr"`
+	Value string `xml:"value,attr"`
 }
 
 type junitCase struct {
@@ -59,6 +70,11 @@ func (v *View) JUnit(w io.Writer) error {
 	}
 	if !plan.Started.IsZero() {
 		suite.Timestamp = plan.Started.UTC().Format("2006-01-02T15:04:05")
+	}
+	if len(plan.Labels) > 0 {
+		suite.Labels = &junitProperties{each(slices.Sorted(maps.Keys(plan.Labels)), func(key string) junitProperty {
+			return junitProperty{"label." + Sanitize(key), Sanitize(plan.Labels[key])}
+		})}
 	}
 	seen := map[string]int{}
 	cases := each(v.Bounds, boundCase)

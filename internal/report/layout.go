@@ -16,6 +16,8 @@ type Style struct {
 	Color bool
 	// Width is in columns. 0 stands for 100.
 	Width int
+	// Details asks for the whole of a run's verdict, and not only what fits on one screen.
+	Details bool
 }
 
 func (s Style) width() int {
@@ -59,6 +61,8 @@ type page struct {
 	palette
 	width int
 	lines []string
+	// clipped is set if a row was cut short to keep it on one line.
+	clipped bool
 }
 
 // minTextWidth is the least width that wrapped text gets, however narrow the terminal.
@@ -72,6 +76,24 @@ func (p *page) write(w io.Writer) error {
 }
 
 func (p *page) add(line string) { p.lines = append(p.lines, strings.TrimRight(line, " ")) }
+
+// height counts a line that is too wide, such as a long path, as often as the terminal will wrap it.
+func (p *page) height() (n int) {
+	for _, line := range p.lines {
+		n += 1 + max(lipgloss.Width(line)-1, 0)/p.width
+	}
+	return n
+}
+
+// items adds a paragraph for each item that is not empty, with the lead before the first.
+func (p *page) items(lead, bullet string, items []string) {
+	for _, item := range items {
+		if item != "" {
+			p.paragraph(lead+bullet, p.plain, item)
+			lead = strings.Repeat(" ", lipgloss.Width(lead))
+		}
+	}
+}
 
 // gap starts a section.
 func (p *page) gap() { p.add("") }
@@ -136,46 +158,57 @@ func (p *page) verbatim(lead, text string) {
 
 // row is a table's line: a subject on the left, figures on the right and details below.
 type row struct {
-	lead    string
-	strong  bool
-	subject string
-	figures []string
+	lead          string
+	strong, faint bool
+	subject       string
+	figures       []string
+	// oneLine cuts the subject short where it would otherwise be wrapped.
+	oneLine bool
 	// reason has a line to itself, while details share lines where they fit.
 	reason  string
 	details []string
-	// cause is set off below the details, with its first line in bold.
-	cause []string
 }
 
-// table starts all figures in one column, wrapping subjects that reach into it.
-// Where that would leave the subjects too narrow a column, the figures go below them.
+const gutter = "  "
+
+// table is a section of rows under a heading.
 func (p *page) table(detailIndent int, heading row, rows []row) {
-	const gutter, minSubject = "  ", 40
 	if len(rows) == 0 {
 		return
 	}
 	p.gap()
-	rows = append([]row{heading}, rows...)
+	heading.faint = true
+	p.rows(detailIndent, append([]row{heading}, rows...))
+}
+
+// rows starts all figures in one column, wrapping subjects that reach into it.
+// Where that would leave the subjects too narrow a column, the figures go below them.
+func (p *page) rows(detailIndent int, rows []row) {
+	const minSubject = 40
 	var left, right int
 	for _, r := range rows {
 		left = max(left, lipgloss.Width(r.lead+Sanitize(r.subject)))
 		right = max(right, lipgloss.Width(strings.Join(r.figures, gutter)))
 	}
 	column := min(left, p.width-right-len(gutter))
+	inColumns := column >= min(left, minSubject)
 	indent := strings.Repeat(" ", detailIndent)
-	for n, r := range rows {
+	for _, r := range rows {
 		style := p.plain
-		if n == 0 {
+		if r.faint {
 			style = p.faint
 		} else if r.strong {
 			style = p.strong
 		}
-		if first := len(p.lines); column >= min(left, minSubject) {
+		switch first := len(p.lines); {
+		case r.oneLine && (!inColumns || lipgloss.Width(r.lead+Sanitize(r.subject)) > column):
+			p.squeeze(r)
+		case inColumns:
 			p.paragraphWithin(column, r.lead, style, r.subject)
-			p.lines[first] = padRight(p.lines[first], column+len(gutter)) + style.Render(strings.TrimRight(strings.Join(r.figures, gutter), " "))
-		} else {
+			p.lines[first] = strings.TrimRight(padRight(p.lines[first], column+len(gutter))+style.Render(strings.TrimRight(strings.Join(r.figures, gutter), " ")), " ")
+		default:
 			p.paragraph(r.lead, style, r.subject)
-			if n > 0 {
+			if !r.faint && len(r.figures) > 0 {
 				p.phrases(indent, each(r.figures, strings.TrimSpace)...)
 			}
 		}
@@ -185,14 +218,18 @@ func (p *page) table(detailIndent int, heading row, rows []row) {
 		if join("", r.details...) != "" {
 			p.phrases(indent, r.details...)
 		}
-		for i, line := range r.cause {
-			if i == 0 {
-				p.paragraph(indent+"→ ", p.strong, line)
-			} else {
-				p.paragraph(indent+"  ", p.plain, line)
-			}
-		}
 	}
+}
+
+// squeeze keeps a row on one line. It gives up the columns first, then all figures but the first, and then the subject's end.
+func (p *page) squeeze(r row) {
+	subject, figures := Sanitize(r.subject), each(r.figures, strings.TrimSpace)
+	line := r.lead + subject + gutter + join(gutter, figures...)
+	if lipgloss.Width(line) > p.width {
+		room := max(p.width-lipgloss.Width(r.lead+gutter+figures[0]), minTextWidth)
+		line, p.clipped = r.lead+ansi.Truncate(subject, room, "…")+gutter+figures[0], true
+	}
+	p.add(line)
 }
 
 // widest is the width of a column with the given heading.

@@ -36,8 +36,15 @@ func (v *View) Markdown(w io.Writer) error {
 		m.list("To try again", []string{plainText(v.RetryCommand)})
 	}
 	m.list("Doubts", each(v.Judgement.Doubts, plainText))
+	for _, f := range v.Findings {
+		m.finding(f)
+	}
+	if len(v.Findings) > 0 && len(v.Bounds) > 0 {
+		m.block("### Bounds")
+	}
 	m.table("| Verdict | Bound | Worst | When | Why |", "|---|---|--:|---|---|", each(v.Bounds, boundRow))
 	m.table("| Chaos | When | Outcome | Details |", "|---|---|---|---|", each(v.Steps, stepRow))
+	m.list("Against the incident", each(v.Incident, func(l IncidentLine) string { return plainText(l.String()) }))
 	m.list("Load", each(loadLines(v), plainText))
 	m.list("Failed requests", each(v.FailedRequests(), plainText))
 	m.list("Warnings", each(v.Judgement.Notes, plainText))
@@ -83,10 +90,34 @@ func (m *markdown) table(heading, alignment string, rows []string) {
 	}
 }
 
+func (m *markdown) finding(f RunFinding) {
+	var lines []string
+	fact := func(label string, items ...string) {
+		switch {
+		case len(items) > 1:
+			lines = append(lines, "- **"+label+":**")
+			lines = append(lines, each(items, func(item string) string { return "  - " + plainText(item) })...)
+		case len(items) == 1 && items[0] != "":
+			lines = append(lines, "- **"+label+":** "+plainText(items[0]))
+		}
+	}
+	fact("Trigger", f.Trigger)
+	fact("Effect", f.Effect)
+	fact("Broke", each(f.Bounds, func(b Bound) string { return b.Name + ": " + b.Worst + prefixed(" at ", b.Time) })...)
+	fact("Evidence", f.Evidence...)
+	fact("Fix", f.Fix...)
+	fact("Next", f.Next...)
+	m.block(fmt.Sprintf("### %d. %s", f.Number, plainText(f.Heading())))
+	m.block(lines...)
+}
+
 func boundRow(b Bound) string {
 	var why []string
-	if b.Verdict != assertions.Pass {
-		why = slices.Concat([]string{b.Why()}, b.Details, b.Cause.lines())
+	switch b.Verdict {
+	case assertions.Fail:
+		why = append([]string{fmt.Sprint("see finding ", b.Finding)}, b.Details...)
+	case assertions.Inconclusive:
+		why = append([]string{b.Why()}, b.Details...)
 	}
 	return tableRow(markdownVerdict(b.Verdict), plainText(b.Name), b.Worst, b.Time, plainLines(why))
 }

@@ -53,7 +53,7 @@ func TestMarkdownShowsOutsideTextAsItIs(t *testing.T) {
 
 func TestMarkdownFitsAStepSummary(t *testing.T) {
 	run := failing()
-	run.Judgement.Results[0].Reason = strings.Repeat("|", 5000)
+	run.Judgement.Results[0].Evidence = []string{strings.Repeat("|", 5000)}
 	run.Judgement.Results = slices.Repeat(run.Judgement.Results[:1], 1000)
 	if text := render(t, (*View).Markdown, run); len(text) > 1<<20 || !strings.Contains(text, "The rest is in summary.json") {
 		t.Errorf("%d bytes, ending in %q", len(text), text[len(text)-100:])

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
+	"github.com/cachedrill/cachedrill/internal/report/figures"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -19,6 +20,7 @@ type summary struct {
 	Verdict    assertions.Verdict `json:"verdict"`
 	Target     string             `json:"target"`
 	Command    []string           `json:"command"`
+	Labels     results.Labels     `json:"labels,omitempty"`
 	Seed       uint64             `json:"seed"`
 	Scale      float64            `json:"scale"`
 	Naive      bool               `json:"naive"`
@@ -40,10 +42,12 @@ type summary struct {
 	Chaos      []stepSummary      `json:"chaos"`
 	Findings   []findingSummary   `json:"findings"`
 	Assertions []resultSummary    `json:"assertions"`
+	Figures    []figures.Figure   `json:"figures"`
 	Doubts     []string           `json:"doubts"`
 	Warnings   []string           `json:"warnings"`
 
 	FailedRequests []failedRequestSummary `json:"failed_requests,omitempty"`
+	Incident       []incidentSummary      `json:"incident,omitempty"`
 }
 
 type loadSummary struct {
@@ -219,7 +223,7 @@ func (v *View) Summary(w io.Writer) error {
 	plan, l, writes := v.Recording.Plan, v.load, v.writes.byOutcome
 	return WriteJSON(w, summary{
 		Format: summaryFormat, Profile: plan.Profile, Verdict: v.Judgement.Verdict,
-		Target: plan.Target, Command: neverNull(plan.Command), Seed: plan.Seed, Scale: plan.Scale,
+		Target: plan.Target, Command: neverNull(plan.Command), Labels: plan.Labels, Seed: plan.Seed, Scale: plan.Scale,
 		Naive: plan.Naive, Simulated: plan.Simulated, Started: plan.Started,
 		Duration: plan.Duration.Seconds(), Elapsed: v.End.At.Seconds(), Stopped: v.End.Stopped, Aborted: v.Judgement.Aborted != "",
 		LeftBehind: v.NotUndone(),
@@ -242,10 +246,12 @@ func (v *View) Summary(w io.Writer) error {
 		Chaos:      each(v.Steps, summarizeStep),
 		Findings:   each(v.Findings, v.summarizeFinding),
 		Assertions: each(v.Bounds, summarizeBound),
+		Figures:    figures.Of(v.Recording, v.Judgement),
 		Doubts:     neverNull(v.Judgement.Doubts),
 		Warnings:   neverNull(v.Judgement.Notes),
 
 		FailedRequests: each(v.Recording.FailedRequests, summarizeFailedRequest),
+		Incident:       each(v.Incident, IncidentLine.summary),
 	})
 }
 

@@ -3,41 +3,18 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"io"
+	"slices"
 	"strings"
 
 	"github.com/charmbracelet/lipgloss"
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/results"
 )
 
 // The terminal shows this many items of a list that can grow; summary.json has them all.
 const maxListed = 5
-
-// Terminal writes the verdict and its evidence for a person to read.
-func (v *View) Terminal(w io.Writer, style Style) error {
-	p := newPage(style)
-	p.headline(v)
-	p.bounds(v.Bounds)
-	p.chaos(v.Steps)
-	p.figures(v)
-	p.list("Failed", v.FailedRequests())
-	p.list("Warning", v.Judgement.Notes)
-	if v.Dir != "" {
-		p.verbatim(p.label("Saved in"), v.Dir)
-	}
-	lead := p.label("Restore")
-	for _, line := range v.restoreLines() {
-		p.paragraph(lead, p.plain, line)
-		lead = p.label("")
-	}
-	p.leftovers(v.Leftovers(maxListed))
-	if v.RetryCommand != "" {
-		p.verbatim(" "+p.strong.Render("to try again:")+" ", v.RetryCommand)
-	}
-	return p.write(w)
-}
 
 // Sign tells verdicts apart where colour cannot.
 func Sign(verdict assertions.Verdict) string {
@@ -83,26 +60,16 @@ func (p *page) headline(v *View) {
 	}
 }
 
-func (p *page) bounds(bounds []Bound) {
-	width := widest("Worst", bounds, func(b Bound) string { return b.Worst })
-	rows := each(bounds, func(b Bound) row {
-		style, sign, word := p.mark(b.Verdict)
-		r := row{
-			lead: " " + style.Render(sign+" "+word) + "  ", strong: b.Verdict != assertions.Pass,
-			subject: b.Name, figures: []string{padLeft(b.Worst, width), b.Time}, cause: b.Cause.lines(),
+// chaos shows the steps in a table, and returns those that it left out because they went as planned.
+func (p *verdictPage) chaos(all []Step) (asPlanned []Step) {
+	var steps []Step
+	for _, s := range all {
+		if p.hides(p.routine && s.Verdict == assertions.Pass && s.Problem == "") {
+			asPlanned = append(asPlanned, s)
+		} else {
+			steps = append(steps, s)
 		}
-		if b.Verdict != assertions.Pass && !b.RunInDoubt {
-			r.details = b.Details
-			if !b.OnlyFigure { // or else the row says it all
-				r.reason = b.Reason
-			}
-		}
-		return r
-	})
-	p.table(len(" x pass  "), row{subject: "Bounds", figures: []string{padLeft("Worst", width), "When"}}, rows)
-}
-
-func (p *page) chaos(steps []Step) {
+	}
 	width := widest("When", steps, func(s Step) string { return s.Time })
 	rows := each(steps, func(s Step) row {
 		r := row{
@@ -115,30 +82,58 @@ func (p *page) chaos(steps []Step) {
 		return r
 	})
 	p.table(len(" x   "), row{subject: "Chaos", figures: []string{padRight("When", width), "Outcome"}}, rows)
+	return asPlanned
+}
+
+func (p *page) plannedSteps(steps []Step) {
+	if len(steps) == 0 {
+		return
+	}
+	named := each(steps[:min(len(steps), maxListed)], func(s Step) string { return s.Name + " " + s.Time })
+	named = append(named, ifAny(len(steps)-len(named), "more"))
+	p.paragraph(p.label("Chaos"), p.plain, "confirmed and recovered: "+join(", ", named...))
 }
 
 // figures describes the load and the generator.
-func (p *page) figures(v *View) {
+func (p *verdictPage) figures(v *View) {
 	l := v.load
-	p.gap()
 	p.requests(l)
-	if v.writes.any() || v.End.ClosingReads > 0 {
+	if commonest, others := l.failures(maxListed); len(commonest) > 0 && !p.hides(p.counts && v.explained()) {
+		p.phrases(p.label("Causes"), append(each(commonest, failure.String), ifAny(others, "× other causes"))...)
+	}
+	allAcknowledged := v.writes.byOutcome[results.Acknowledged] == len(v.Recording.Writes)
+	if (v.writes.any() || v.End.ClosingReads > 0) && !p.hides(p.routine && allAcknowledged) {
 		p.phrases(p.label("Writes"), v.writes.outcomesAndChecks(), sideReads(v.End))
 	}
 	switch lag, _ := l.lag.at(100); {
-	case l.Sent == 0:
+	case l.Sent == 0, p.hides(p.counts):
 	case v.Recording.Plan.Simulated && lag == 0:
 		p.timing("Latency", &l.latency, "each request was sent when it was due")
 	default:
 		p.timing("Latency", &l.latency, "from when a request was due")
-		p.timing("Service", &l.service, "from when it was sent")
-		p.timing("Send lag", &l.lag, "the generator's own delay")
+		if !p.hides(p.routine) {
+			p.timing("Service", &l.service, "from when it was sent")
+			p.timing("Send lag", &l.lag, "the generator's own delay")
+		}
 	}
-	if v.usage.measured {
+	if v.usage.measured && !p.hides(p.routine) {
 		p.paragraph(p.label("Generator"), p.plain, v.usage.coreShare()+" · "+megabytes(v.usage.peakMemory)+" of memory at peak")
 	}
 	if workers := v.workerFacts(); workers != nil {
 		p.phrases(p.label("Workers"), workers...)
+	}
+}
+
+// explained reports whether the run failed, and has a cause for all that is wrong with it.
+// If not, the requests that failed may be the best clue.
+func (v *View) explained() bool {
+	return len(v.Findings) > 0 && len(v.Judgement.Doubts) == 0 && v.count(assertions.Inconclusive) == 0 &&
+		!slices.ContainsFunc(v.Findings, func(f RunFinding) bool { return f.Kind == "" })
+}
+
+func (p *verdictPage) failures(v *View) {
+	if failed := v.FailedRequests(); len(failed) > 0 && !p.hides(p.counts && v.explained()) {
+		p.list("Failed", failed)
 	}
 }
 
@@ -153,9 +148,6 @@ func (p *page) requests(l *load) {
 	for _, line := range l.closedLoops("is a closed loop: it reached") {
 		p.paragraph(p.label(""), p.plain, line)
 	}
-	if commonest, others := l.failures(maxListed); len(commonest) > 0 {
-		p.phrases(p.label("Causes"), append(each(commonest, failure.String), ifAny(others, "× other causes"))...)
-	}
 }
 
 func (p *page) timing(label string, t *timing, meaning string) {
@@ -169,13 +161,13 @@ func (p *page) timing(label string, t *timing, meaning string) {
 	p.add(line)
 }
 
-func (p *page) label(text string) string {
-	return padRight(p.faint.Render(text), len("Generator  "))
-}
+const labelWidth = len("Generator  ")
+
+func (p *page) label(text string) string { return padRight(p.faint.Render(text), labelWidth) }
 
 // list shows items that deserve attention, each under the same label.
 func (p *page) list(label string, items []string) {
-	lead := padRight(p.doubtful.Render(label), lipgloss.Width(p.label("")))
+	lead := padRight(p.doubtful.Render(label), labelWidth)
 	for _, item := range items[:min(len(items), maxListed)] {
 		p.paragraph(lead, p.plain, item)
 	}

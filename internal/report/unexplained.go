@@ -47,13 +47,14 @@ func (u *Unexplained) Lines() []string {
 	if u == nil {
 		return nil
 	}
-	lines := append([]string{causeHeading(noCause, "")}, u.Seen...)
-	for _, r := range u.RuledOut {
-		lines = append(lines, "Ruled out: "+r.Because)
-	}
-	lines = slices.Compact(lines) // one finding may rule out several kinds
+	lines := append([]string{causeHeading(noCause, "")}, u.evidence()...)
 	for _, s := range u.Settle {
 		lines = append(lines, "To settle it, "+s.String())
 	}
 	return lines
+}
+
+func (u *Unexplained) evidence() []string {
+	against := each(u.RuledOut, func(r rival) string { return ruledOut + r.Because })
+	return slices.Concat(u.Seen, slices.Compact(against)) // one finding may rule out several kinds
 }

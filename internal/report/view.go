@@ -53,6 +53,8 @@ type View struct {
 	// Bounds and Steps are in the profile's order.
 	Bounds []Bound
 	Steps  []Step
+	// Incident has the figures of the incident that the run reproduces, if it was given one.
+	Incident []IncidentLine
 	// RetryCommand is empty unless something is left that undo could reach.
 	RetryCommand string
 
@@ -72,6 +74,7 @@ func NewView(run Run) *View {
 	v.Setting, v.Tally, v.Bounds = v.setting(), v.tally(), run.bounds(causes, narrowed)
 	v.Findings = run.findings(v.Bounds, causes, narrowed)
 	v.load, v.writes = sumLoad(rec, v.End.At), countWrites(rec)
+	v.Incident = incidentLines(rec)
 	v.workers, v.usage = measureWorkers(rec)
 	if run.Undoable && run.Dir != "" && v.NotUndone() {
 		v.RetryCommand = UndoCommand(run.Dir, rec.Plan.Command)
@@ -115,7 +118,7 @@ func (v *View) setting() string {
 	if plan.Scale != 1 && plan.Scale != 0 {
 		setting += fmt.Sprint(" · scale ", plan.Scale)
 	}
-	return setting
+	return join(" · ", setting, plan.Labels.String())
 }
 
 func (v *View) tally() string {

@@ -55,13 +55,16 @@ assertions: [{metric: hit_ratio, min: 90%, every: 1s}, {metric: hit_ratio, min: 
 				t.Fatal(err)
 			}
 		}
-		for out, times := range map[*bytes.Buffer]int{&terminal: 1, &markdown: 1, &junit: 2, &page: 2} {
-			if strings.Count(out.String(), "Defences:") != times {
+		for out, times := range map[*bytes.Buffer]int{&terminal: 1, &markdown: 1, &junit: 2} {
+			if strings.Count(out.String(), "Likely cause:") != times {
 				t.Errorf("want the cause %d times in:\n%s", times, out)
 			}
 		}
-		if strings.Count(summary.String(), `"kind": "`+string(want)+`"`) != 2 {
-			t.Errorf("summary.json lacks %s under each bound", want)
+		if !strings.Contains(page.String(), "Likely cause:") {
+			t.Errorf("the page lacks the cause of %s", rest)
+		}
+		if strings.Count(summary.String(), `"kind": "`+string(want)+`"`) != 3 {
+			t.Errorf("summary.json lacks %s in its finding, or under each bound", want)
 		}
 	}
 }

@@ -270,12 +270,6 @@ func (b *breach) trigger(trouble series, effects fault.Effect) (Fault, bool) {
 	return Fault{}, false
 }
 
-// originFailed reports whether reads failed while the origin behind an edge was made to.
-func (b *breach) originFailed() bool {
-	return b.rose(b.count(ordinary, failed)) &&
-		slices.ContainsFunc(b.faults(fault.FailsOrigin), func(f Fault) bool { return overlap(f.Acted, b.window.span()) })
-}
-
 // mostlyRejected reports whether what broke the bound is replies of 4xx, which say nothing of the cache.
 func (b *breach) mostlyRejected() bool {
 	return (b.metric == metric.ErrorRatio || b.metric == metric.HitRatio) &&

@@ -59,6 +59,7 @@ const (
 	StaleRefill       Kind = "stale-refill"
 	WrongKey          Kind = "wrong-key"
 	WrongValue        Kind = "wrong-value"
+	OriginDown        Kind = "origin-down"
 )
 
 // Cause is why a bound was probably broken.
@@ -70,7 +71,7 @@ type Cause struct {
 	Sustained bool
 	// Trigger is what began a SustainedOverload.
 	Trigger Finding
-	// SetOff is the chaos step, write or workload that brought it on, if the recording shows one.
+	// SetOff is the chaos step, write, workload or expiry that brought it on, if the recording shows one.
 	SetOff Finding
 	// Evidence is up to three findings that bear the summary out.
 	Evidence []Finding
@@ -104,6 +105,7 @@ func Explain(rec *results.Recording, judgement assertions.Judgement) []*Cause {
 		}
 	}
 	shareCauses(breaches, causes)
+	shareSymptoms(run, judgement.Results, breaches, causes)
 	return causes
 }
 
@@ -128,7 +130,7 @@ func explain(run *timeline, result assertions.Result) (*Cause, *breach) {
 	case b.metric == metric.ShardShare:
 		return hotShard(b), b
 	case b.originFailed():
-		return nil, nil // the errors are the fault itself, and would pass for misses
+		return originDown(b), nil // the errors are the fault itself, and would pass for misses
 	}
 	return explainLoad(b), b
 }
@@ -268,10 +270,17 @@ const (
 	ReadsRose
 	HitsHeld
 
+	// Errors that a cache in front passed on, or kept.
+	OriginWasDown
+	FailureRate
+	ErrorsWereCached
+
 	// Triggers.
 	KeyWritten
 	KeyWrittenWithFault
 	WorkloadRan
+	KeyLeft
+	EntriesLeft
 
 	// Overload.
 	OverloadOutlived

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"slices"
 
+	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/metric"
 )
 
@@ -62,4 +63,39 @@ func (b *breach) sameKeyMissed(cause *Cause) bool {
 	}
 	key, count := commonest(b.keyCounts(seconds{b.window.from, b.window.to + 1}, missedKeys))
 	return key == cause.Summary.Key && count >= mainShare*b.excess(b.count(anyRead, b.missed))
+}
+
+// shareSymptoms gives the cause of a leak or of staleness to a bound that measures the same trouble in another way.
+func shareSymptoms(run *timeline, all []assertions.Result, breaches []*breach, causes []*Cause) {
+	for i, result := range all {
+		for j, other := range all {
+			switch cause := causes[j]; {
+			case cause == nil || i == j || result.Verdict != assertions.Fail:
+			case cause.Kind == InvalidatorLag && result.Assertion.Metric == invalidatorLagSignal:
+				causes[i] = cause
+			case causes[i] == nil && breaches[i] != nil && breaches[i].metric == metric.ErrorRatio && breaches[i].mostlyRejected():
+				causes[i] = cachedErrors(run, cause, other.Leaks)
+			}
+		}
+	}
+}
+
+// cachedErrors adds to the cause of some leaks, if most of the run's replies of 4xx were such leaks from the cache.
+func cachedErrors(run *timeline, cause *Cause, leaks []assertions.Leak) *Cause {
+	// One reply may break several rules, so of the leaks between two visitors only the commonest counts.
+	type pair struct{ route, viewer, owner string }
+	byPair := map[pair]int64{}
+	var cached int64
+	for _, leak := range leaks {
+		if id := (pair{leak.Route, leak.Viewer, leak.Owner}); leak.Status >= 400 && leak.Hits > byPair[id] {
+			cached, byPair[id] = cached+leak.Hits-byPair[id], leak.Hits
+		}
+	}
+	turnedAway := run.count(anyRead, rejected).sum(seconds{0, run.length})
+	if cause.Kind != WrongPersona || cached == 0 || float64(cached) < mainShare*turnedAway {
+		return nil
+	}
+	shared := *cause
+	shared.Evidence = evidence(append(slices.Clone(cause.Evidence), Finding{Claim: ErrorsWereCached, Count: cached, Of: int64(turnedAway)})...)
+	return &shared
 }

@@ -11,7 +11,7 @@ import (
 // Acted is when the cause itself was at work. It is zero if that is not known.
 func (c *Cause) Acted() results.Span { return c.acted }
 
-// setOff finds what in the profile's schedule set a cause off. It claims nothing if the trouble came by itself, as an expiry does.
+// setOff finds what set a cause off. It claims nothing if there is no telling, or the trouble was there all along.
 func (t *timeline) setOff(c *Cause) Finding {
 	step := c.namedFault()
 	switch {
@@ -26,7 +26,9 @@ func (t *timeline) setOff(c *Cause) Finding {
 	}
 	switch c.Kind {
 	case AbsentIDs:
-		return t.soleWorkload(func(w results.Workload) bool { return absent(w) && overlap(w.Span, c.acted) })
+		return t.soleWorkload(func(w results.Workload) bool {
+			return absent(w) && overlap(w.Span, c.acted) && (w.Type == "enumeration") == (c.Summary.Claim == AbsentIDsPass)
+		})
 	case Scan:
 		return t.soleWorkload(func(w results.Workload) bool { return scanning(w) && overlap(w.Span, c.acted) })
 	case SplitKey:
@@ -35,12 +37,17 @@ func (t *timeline) setOff(c *Cause) Finding {
 		return t.soleWorkload(func(w results.Workload) bool {
 			return anyRead(w) && w.Span.From > 0 && justBefore(w.Span.From, c.acted)
 		})
+	case HotShard:
+		return t.soleWorkload(func(w results.Workload) bool { return w.Type == "hot-key" })
+	case ManyKeys:
+		return Finding{Claim: EntriesLeft, At: c.acted.From}
 	case Herd:
 		for _, f := range t.faults(fault.RemovesEntriesOnce | fault.ExpiresEntries) {
 			if justBefore(f.Acted.From, c.acted) {
 				return Finding{Claim: FaultAlone, Fault: f}
 			}
 		}
+		return Finding{Claim: KeyLeft, Key: c.Summary.Key, At: c.acted.From}
 	}
 	return Finding{}
 }

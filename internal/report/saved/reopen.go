@@ -32,7 +32,23 @@ func Reopen(dir string) (report.Run, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s holds no run; name the folder that has %s, which for a capacity search is one of its trials", dir, RecordingFile)
 	}
+	if err == nil {
+		err = errors.Join(readCommand(dir, &recording.Plan), readIncident(dir, recording))
+	}
 	return report.Run{Recording: recording, Dir: dir}, err
+}
+
+// readCommand gives the plan the command that was saved beside its recording, if there is one.
+func readCommand(dir string, plan *results.Plan) error {
+	path := filepath.Join(dir, CommandFile)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err == nil && json.Unmarshal(text, &plan.Command) != nil {
+		return fmt.Errorf("%s: this is not a list of a command's words; remove the file", path)
+	}
+	return err
 }
 
 // Settle completes a killed run from its journal, with what was changed after the recording broke off and
@@ -129,9 +145,9 @@ func JudgedOtherwise(dir string, bounds []assertions.Assertion) bool {
 	return !slices.EqualFunc(summary.Assertions, bounds, func(r result, a assertions.Assertion) bool { return r.Bound == a.String() })
 }
 
-// Copy makes a run of its own from the recording in dir and a profile, in a folder that Create claims.
-func Copy(dir, path, name string, profile []byte) (string, error) {
-	folder, err := Create(path, name, time.Now())
+// Copy makes a run of its own from the recording in dir, the plan's command and a profile, in a folder that Create claims.
+func Copy(dir, path string, plan results.Plan, profile []byte) (string, error) {
+	folder, err := Create(path, plan.Profile, time.Now())
 	if err != nil {
 		return "", err
 	}
@@ -139,6 +155,9 @@ func Copy(dir, path, name string, profile []byte) (string, error) {
 	if err == nil {
 		defer source.Close()
 		_, err = io.Copy(folder.Recording, source)
+	}
+	if err == nil {
+		err = Render(folder.Path, CommandFile, func(w io.Writer) error { return report.WriteJSON(w, plan.Command) })
 	}
 	// A journal with work left stays in one place, so that nothing is undone twice.
 	if pending, unread := journal.Peek(dir); err == nil && unread == nil && pending.Empty() {

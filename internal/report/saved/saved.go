@@ -29,10 +29,12 @@ const (
 	JUnitFile     = "junit.xml"
 	HTMLFile      = "report.html"
 	MarkdownFile  = "summary.md"
+	// CommandFile is in a copy of a run, whose bounds may not be those of the command in its recording.
+	CommandFile = "command.json"
 )
 
 // runFiles are all that a run may have in its folder.
-var runFiles = []string{RecordingFile, journal.File, ProfileFile, SummaryFile, JUnitFile, HTMLFile, MarkdownFile}
+var runFiles = []string{RecordingFile, journal.File, ProfileFile, SummaryFile, JUnitFile, HTMLFile, MarkdownFile, CommandFile, IncidentFile}
 
 const defaultParent = "cachedrill-runs"
 
@@ -107,7 +109,7 @@ func claimOnce(path string) (*Folder, error) {
 // Discard removes the files of a run that never began, and the folder if it was made for the run and is empty.
 func (f *Folder) Discard() {
 	_ = f.Recording.Close()
-	for _, name := range []string{RecordingFile, ProfileFile, journal.File} {
+	for _, name := range []string{RecordingFile, ProfileFile, CommandFile, journal.File} {
 		_ = os.Remove(filepath.Join(f.Path, name))
 	}
 	if f.given {
@@ -153,7 +155,7 @@ func Write(v *report.View) error {
 		page = func(w io.Writer) error { return html.TrialReport(w, v, "../../"+HTMLFile) }
 	}
 	return errors.Join(Render(v.Dir, SummaryFile, v.Summary), Render(v.Dir, JUnitFile, v.JUnit), Render(v.Dir, HTMLFile, page), Render(v.Dir, MarkdownFile, v.Markdown),
-		v.Recording.CellList().Err())
+		writeIncident(v.Dir, v.Recording.Plan.Incident), v.Recording.CellList().Err())
 }
 
 // Render replaces a file in dir with what write writes, unless that fails.
