@@ -4,6 +4,8 @@ import (
 	"hash/maphash"
 	"sync"
 	"sync/atomic"
+
+	"github.com/cachedrill/cachedrill/internal/base/nocopy"
 )
 
 const (
@@ -56,7 +58,7 @@ type bodyKey [2]uint64
 // keyOf takes in the two headers that change what the bytes mean: the encoding, and the type with its character set.
 func keyOf(seeds [2]maphash.Seed, body, encoding []byte, contentType string) bodyKey {
 	// Comparable hashes a string in one pass, and so is several times quicker than maphash.Bytes.
-	all := struct{ body, encoding, contentType string }{view(body), view(encoding), contentType}
+	all := struct{ body, encoding, contentType string }{nocopy.String(body), nocopy.String(encoding), contentType}
 	return bodyKey{maphash.Comparable(seeds[0], all), maphash.Comparable(seeds[1], all)}
 }
 

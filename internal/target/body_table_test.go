@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/cachedrill/cachedrill/internal/base/nocopy"
 )
 
 // bodyReader takes the first word of each body through a table, and counts how often it had to look.
@@ -21,7 +23,7 @@ func newBodyReader(bodies int, maxBytes int64) *bodyReader {
 	r := &bodyReader{table: NewBodyTable(bodies, maxBytes), extractor: Extractor{source: newBodySource()}}
 	r.find = remembered(func(m *Message) (string, bool) {
 		r.afresh.Add(1)
-		word, _, found := strings.Cut(view(m.Plain()), " ")
+		word, _, found := strings.Cut(nocopy.String(m.Plain()), " ")
 		return word, found
 	})
 	return r

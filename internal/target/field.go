@@ -10,11 +10,11 @@ import (
 	"sync/atomic"
 	"time"
 	"unicode"
-	"unsafe"
 
 	"github.com/tidwall/gjson"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/cachedrill/cachedrill/internal/base/nocopy"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/target/page"
 	"github.com/cachedrill/cachedrill/results"
@@ -106,7 +106,7 @@ func (m *Message) header(name string) (string, bool) {
 	if len(all) == 0 || len(all[len(all)-1]) == 0 {
 		return "", false
 	}
-	return view(all[len(all)-1]), true
+	return nocopy.String(all[len(all)-1]), true
 }
 
 // HeaderReader gives every value of a named header. They are valid only as long as the Message.
@@ -203,7 +203,7 @@ func (r *Extractor) Extract(m *Message, request *Request, reply *Reply) {
 	}
 	// A service may well read a malformed id, such as 12abc, as that of a key.
 	if r.id != nil && len(request.ID) > 0 && !request.Malformed && ClassOf(m.Status) == OK {
-		r.identify(m, view(request.ID), reply)
+		r.identify(m, nocopy.String(request.ID), reply)
 	}
 	if r.version != nil {
 		if text, found := r.version(m); found {
@@ -251,9 +251,6 @@ func tidyKey(id string) string {
 	}
 	return strings.ReplaceAll(id, "_", " ")
 }
-
-// view is data as a string, without the copy that would cost an allocation for every reply.
-func view(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
 
 // Validate checks that the field says where to look.
 func (f Field) Validate() error {
@@ -329,7 +326,7 @@ func (p *place) findText(m *Message) (text string, isJSONNumber, found bool) {
 	case p.JSON != "":
 		text, found = m.json(), true
 	default:
-		text, found = view(m.Plain()), true
+		text, found = nocopy.String(m.Plain()), true
 	}
 	if found && p.JSON != "" {
 		field := gjson.Get(text, p.path)

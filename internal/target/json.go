@@ -5,6 +5,8 @@ import (
 	"regexp"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/cachedrill/cachedrill/internal/base/nocopy"
 )
 
 // json returns the body if it is a whole JSON document, and else nothing. A search by path stops at
@@ -16,7 +18,7 @@ func (m *Message) json() string {
 	if !m.isJSON {
 		return ""
 	}
-	return view(m.Body)
+	return nocopy.String(m.Body)
 }
 
 // beforeJSON matches what services put in front of a document: a byte order mark, a guard against its use as a script, or a callback.

@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 	"golang.org/x/net/http2/hpack"
+
+	"github.com/cachedrill/cachedrill/internal/base/nocopy"
 )
 
 const (
@@ -241,5 +243,5 @@ func (f field) isValid() bool {
 			return false
 		}
 	}
-	return len(f.name) > 0 && httpguts.ValidHeaderFieldValue(view(f.value))
+	return len(f.name) > 0 && httpguts.ValidHeaderFieldValue(nocopy.String(f.value))
 }

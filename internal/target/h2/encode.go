@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"net/http"
 	"strings"
+
+	"github.com/cachedrill/cachedrill/internal/base/nocopy"
 )
 
 // Entries of the static table (RFC 7541, appendix A), and the bit that stands for a whole entry.
@@ -71,7 +73,7 @@ func cutField(headers []byte) (name, value, rest []byte) {
 func hostIn(headers []byte) []byte {
 	for len(headers) > 0 {
 		name, value, rest := cutField(headers)
-		if len(name) == len("host") && strings.EqualFold(view(name), "host") {
+		if len(name) == len("host") && strings.EqualFold(nocopy.String(name), "host") {
 			return value
 		}
 		headers = rest

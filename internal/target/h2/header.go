@@ -3,7 +3,8 @@ package h2
 import (
 	"iter"
 	"strings"
-	"unsafe"
+
+	"github.com/cachedrill/cachedrill/internal/base/nocopy"
 )
 
 // fieldOverhead is what HTTP/2 adds for each field when it counts the size of headers.
@@ -43,7 +44,7 @@ func (h *Header) Size() int { return len(h.text) + fieldOverhead*len(h.fields) }
 func (h *Header) PeekAll(name string) [][]byte {
 	h.found = h.found[:0]
 	for _, f := range h.fields {
-		if int(f.value-f.name) == len(name) && strings.EqualFold(view(h.text[f.name:f.value]), name) {
+		if int(f.value-f.name) == len(name) && strings.EqualFold(nocopy.String(h.text[f.name:f.value]), name) {
 			h.found = append(h.found, h.text[f.value:f.end:f.end])
 		}
 	}
@@ -60,6 +61,3 @@ func (h *Header) All() iter.Seq2[[]byte, []byte] {
 		}
 	}
 }
-
-// view is a string that is valid only while the bytes stay as they are.
-func view(text []byte) string { return unsafe.String(unsafe.SliceData(text), len(text)) }

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/cachedrill/cachedrill/internal/base/nocopy"
 )
 
 // keptBytes is the most that a stream keeps of each of its buffers for the next request.
@@ -130,7 +132,7 @@ func contentLength(h *Header) (int64, error) {
 	length := int64(-1)
 	for _, list := range h.PeekAll("content-length") {
 		for digits := range bytes.SplitSeq(list, []byte(",")) {
-			stated, err := strconv.ParseUint(view(trimBlanks(digits)), 10, 63)
+			stated, err := strconv.ParseUint(nocopy.String(trimBlanks(digits)), 10, 63)
 			if err != nil || length >= 0 && int64(stated) != length {
 				return 0, errBadLength
 			}

@@ -6,9 +6,10 @@ import (
 	"math/bits"
 	"net/http"
 	"strings"
-	"unsafe"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/cachedrill/cachedrill/internal/base/nocopy"
 )
 
 // maxWholeFields keeps a connection's list of them small.
@@ -87,7 +88,7 @@ func (w *wholeReply) read(text []byte, headOnly bool) bool {
 			return false
 		}
 		w.fields, at = append(w.fields, f), next
-		known, value := knownFieldOf(view(text[f.name:f.nameEnd])), text[f.value:f.valueEnd]
+		known, value := knownFieldOf(nocopy.String(text[f.name:f.nameEnd])), text[f.value:f.valueEnd]
 		switch known {
 		case 0:
 			continue
@@ -98,7 +99,7 @@ func (w *wholeReply) read(text []byte, headOnly bool) bool {
 		case encodingField:
 			w.encoding = value
 		case connectionField:
-			ok = len(value) == len("keep-alive") && sameName(view(value), "keep-alive")
+			ok = len(value) == len("keep-alive") && sameName(nocopy.String(value), "keep-alive")
 		case trailerField:
 			ok = false
 		}
@@ -242,7 +243,7 @@ func joinChunks(text []byte) []byte {
 func (w *wholeReply) PeekAll(name string) [][]byte {
 	w.found = w.found[:0]
 	for _, f := range w.fields {
-		if int(f.nameEnd-f.name) == len(name) && sameName(view(w.text[f.name:f.nameEnd]), name) {
+		if int(f.nameEnd-f.name) == len(name) && sameName(nocopy.String(w.text[f.name:f.nameEnd]), name) {
 			w.found = append(w.found, w.text[f.value:f.valueEnd:f.valueEnd])
 		}
 	}
@@ -265,6 +266,3 @@ func (w *wholeReply) forget() {
 	w.text, w.encoding, w.body = nil, nil, nil
 	clear(w.found[:cap(w.found)])
 }
-
-// view is a string that is valid only while the bytes stay as they are.
-func view(text []byte) string { return unsafe.String(unsafe.SliceData(text), len(text)) }
