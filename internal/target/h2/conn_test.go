@@ -44,7 +44,7 @@ func TestRequestsAreTranslated(t *testing.T) {
 	script(t, func(p *peer) {
 		long := strings.Repeat("c", 2*maxFrameBytes)
 		c := newCall(t, "GET", 0)
-		c.SetRequest([]byte("PURGE //a?b=c HTTP/1.1\r\nCookie: "+long+"\r\nhOST: shop.test:81\r\nProxy-Connection: x\r\nX-Empty: \r\nX-Of:  a: b\t\r\n\r\n"), []byte("hi"), true)
+		c.SetRequest([]byte("PURGE //a?b=c HTTP/1.1\r\nCookie: "+long+"\r\nhOST: shop.test:81\r\nProxy-Connection: x\r\nTE: gzip\r\nTE: trailers\r\nX-Empty: \r\nX-Of:  a: b\t\r\n\r\n"), []byte("hi"), true)
 		p.start(c)
 		p.hears("HEADERS 1", "CONTINUATION 1", "CONTINUATION 1", "DATA 1 2 end")
 		fields, err := hpack.NewDecoder(tableBytes, nil).DecodeFull(p.blocks[1])
@@ -52,7 +52,7 @@ func TestRequestsAreTranslated(t *testing.T) {
 		for _, f := range fields {
 			got = append(got, f.Name+"="+f.Value)
 		}
-		if !slices.Equal(got, []string{":method=PURGE", ":scheme=https", ":authority=shop.test:81", ":path=//a?b=c", "cookie=" + long, "x-empty=", "x-of=a: b"}) {
+		if !slices.Equal(got, []string{":method=PURGE", ":scheme=https", ":authority=shop.test:81", ":path=//a?b=c", "cookie=" + long, "te=trailers", "x-empty=", "x-of=a: b"}) {
 			t.Errorf("%.40q, %v", got, err)
 		}
 	})
@@ -110,6 +110,8 @@ func TestAMalformedReplyFailsOnlyItsStream(t *testing.T) {
 		"two statuses":     {only(":status=200", ":status=200"), errBadField},
 		"request's field":  {only(":status=200", ":path=/"), errBadField},
 		"capital":          {only(":status=200", "Age=1"), errBadField},
+		"chunks":           {only(":status=200", "transfer-encoding=chunked"), errBadField},
+		"HTTP/1.1's field": {only(":status=200", "connection=keep-alive"), nil},
 		"line break":       {only(":status=200", "a=b\r\nc: d"), errBadField},
 		"only interim":     {only(":status=100"), errBadOrder},
 		"body first":       {func(p *peer) { p.data(1, false, "a") }, errBadOrder},
@@ -132,6 +134,19 @@ func TestAMalformedReplyFailsOnlyItsStream(t *testing.T) {
 			second.is("200 fine")
 			if got := first.outcome(); got == "waiting" || !errors.Is(first.err, c.want) || first.Untouched {
 				t.Errorf("%s: %s", name, got)
+			}
+		})
+	}
+}
+
+func TestA304HasNoContentWhateverIsSent(t *testing.T) {
+	for status, want := range map[string]string{"200": "200 old", "204": "204 ", "304": "304 "} {
+		script(t, func(p *peer) {
+			c := p.get()
+			p.headers(1, false, ":status="+status)
+			p.data(1, true, "old")
+			if got := c.outcome(); got != want {
+				t.Errorf("got %q, want %q", got, want)
 			}
 		})
 	}

@@ -243,5 +243,6 @@ func (f field) isValid() bool {
 			return false
 		}
 	}
-	return len(f.name) > 0 && httpguts.ValidHeaderFieldValue(nocopy.String(f.value))
+	// With a Transfer-Encoding there is no telling what the body's bytes mean, and browsers refuse the reply.
+	return len(f.name) > 0 && string(f.name) != "transfer-encoding" && httpguts.ValidHeaderFieldValue(nocopy.String(f.value))
 }

@@ -94,6 +94,10 @@ func appendField(out, name, value []byte) []byte {
 	switch string(lower) {
 	case "", "host", "connection", "proxy-connection", "keep-alive", "transfer-encoding", "upgrade":
 		return out[:start]
+	case "te":
+		if string(value) != "trailers" {
+			return out[:start]
+		}
 	}
 	return appendString(out, value)
 }

@@ -146,6 +146,8 @@ func (s *Stream) takeData(data []byte) error {
 	switch {
 	case s.Status == 0:
 		return errBadOrder
+	case s.Status == http.StatusNoContent, s.Status == http.StatusNotModified:
+		return nil // these have no content, so no value may be read from what a server sends all the same
 	case s.awaited >= int64(len(data)):
 		s.awaited -= int64(len(data))
 	case s.awaited >= 0:
