@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/net/publicsuffix"
 
@@ -98,11 +97,7 @@ func (c *cookieHeader) appendWith(out []byte, variables [][]byte, held []*http.C
 		return slices.ContainsFunc(held, func(cookie *http.Cookie) bool { return strings.HasPrefix(pair, cookie.Name+"=") })
 	})
 	for _, cookie := range held {
-		quote := ""
-		if cookie.Quoted {
-			quote = `"`
-		}
-		pairs = append(pairs, cookie.Name+"="+quote+cookie.Value+quote)
+		pairs = append(pairs, pairOf(cookie))
 	}
 	if len(pairs) == 0 {
 		return out
@@ -121,13 +116,13 @@ func (c *cookieHeader) renew(r *route, m *target.Message, sent *rendered, reply 
 		for _, typed := range c.typed {
 			old := typed.pair.Load()
 			// A reply to a request with an earlier value would put the cookie back.
-			if !typed.isLogin || !bytes.Equal(name, typed.name) || bytes.Equal(pair, *old) || !bytes.Contains(sent.request, *old) {
+			if !typed.isLogin || !bytes.Equal(bytes.TrimSpace(name), typed.name) || bytes.Equal(pair, *old) || !bytes.Contains(sent.request, *old) {
 				continue
 			}
-			cookie, err := http.ParseSetCookie(string(line))
-			if err == nil && cookie.Value != "" && cookie.MaxAge >= 0 && (cookie.Expires.IsZero() || cookie.Expires.After(time.Now())) {
+			cookie := parseSetCookie(string(line))
+			if cookie != nil && cookie.Name != "" && cookie.Value != "" && !isRemoval(cookie) {
 				r.client.secrets.keep(cookie.Value)
-				typed.pair.CompareAndSwap(old, new(bytes.Clone(pair)))
+				typed.pair.CompareAndSwap(old, new([]byte(pairOf(cookie))))
 			}
 		}
 	}
@@ -167,8 +162,8 @@ func (r *route) urlOf(request []byte) *url.URL {
 func (e *errand) keepCookies(m *target.Message, at *url.URL, reply *target.Reply) {
 	forAnother := setsForAnother(m, reply)
 	for _, line := range m.Headers.PeekAll("Set-Cookie") {
-		cookie, err := http.ParseSetCookie(string(line))
-		if err != nil {
+		cookie := parseSetCookie(string(line))
+		if cookie == nil {
 			continue
 		}
 		if isLoginCookie(cookie.Name, cookie.Value) {
@@ -182,8 +177,16 @@ func (e *errand) keepCookies(m *target.Message, at *url.URL, reply *target.Reply
 		// An origin that is reached past the proxy which ends its TLS marks its cookies as secure all the same.
 		cookie.Secure = cookie.Secure && at.Scheme == "https"
 		e.login.jar.SetCookies(at, []*http.Cookie{cookie})
-		e.gotCookie = true
+		e.gotCookie = e.gotCookie || e.holds(cookie, *at)
 	}
+}
+
+// holds is false for a cookie that a reply has removed, or that the jar has refused as another domain's.
+func (e *errand) holds(cookie *http.Cookie, at url.URL) bool {
+	if strings.HasPrefix(cookie.Path, "/") {
+		at.Path = cookie.Path
+	}
+	return slices.ContainsFunc(e.login.jar.Cookies(&at), func(held *http.Cookie) bool { return held.Name == cookie.Name })
 }
 
 // secretKeeper tells the secrets of what replies hand out.

@@ -155,9 +155,9 @@ func (e *editor) submitForm(next *target.Request, path string, fetched target.Ra
 	at := e.addressOf(next, path)
 	action := at
 	if form.Action != "" {
-		action, err = at.Parse(form.Base)
+		action, err = resolveLink(at, form.Base)
 		if err == nil {
-			action, err = action.Parse(form.Action)
+			action, err = resolveLink(action, form.Action)
 		}
 	}
 	// Only the path is used, so a scheme that a proxy has hidden from the service does no harm.
@@ -170,10 +170,10 @@ func (e *editor) submitForm(next *target.Request, path string, fetched target.Ra
 		action.RawQuery, body = string(body), []byte{}
 	} else {
 		next.Condition += contentType + ": " + kind + "\r\n"
-		e.addHeader(next, "Origin", at.Scheme+"://"+at.Host)
+		e.addHeader(next, "Origin", at.Scheme+"://"+withoutDefaultPort(at))
 	}
 	e.addHeader(next, "Referer", at.String())
-	next.Path, next.Query, next.Body = escapeStrays(action.RequestURI()), nil, body
+	next.Path, next.Query, next.Body = []byte(action.RequestURI()), nil, body
 	return held, nil
 }
 
@@ -261,16 +261,4 @@ func sentFields(edit *target.Request) (names []string) {
 		add(name)
 	}
 	return names
-}
-
-// escapeStrays escapes what a page may have in the query of a link, and a request line may not.
-func escapeStrays(path string) (escaped []byte) {
-	for i := range len(path) {
-		if path[i] <= ' ' || path[i] > '~' {
-			escaped = append(escaped, url.PathEscape(path[i:i+1])...)
-		} else {
-			escaped = append(escaped, path[i])
-		}
-	}
-	return escaped
 }

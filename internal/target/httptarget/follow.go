@@ -1,7 +1,6 @@
 package httptarget
 
 import (
-	"bytes"
 	"net/http"
 	"net/url"
 
@@ -80,7 +79,7 @@ func (h *Client) follow(request *target.Request, reply *target.Reply, send func(
 // resolve returns the path and query that a reply links to. It is nil unless the link is relative,
 // so that a reply cannot send the load, with its headers, to another host.
 func (h *Client) resolve(asked *target.Request, reply *target.Reply) []byte {
-	link, err := url.Parse(string(reply.Value))
+	link, err := parseLink(string(reply.Value))
 	if err != nil || len(reply.Value) == 0 || link.Scheme != "" || link.Host != "" {
 		return nil
 	}
@@ -91,9 +90,5 @@ func (h *Client) resolve(asked *target.Request, reply *target.Reply) []byte {
 	if err != nil {
 		return nil
 	}
-	path := []byte(base.ResolveReference(link).RequestURI())
-	if bytes.ContainsFunc(path, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return nil
-	}
-	return path
+	return []byte(base.ResolveReference(link).RequestURI())
 }

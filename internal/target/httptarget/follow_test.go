@@ -28,8 +28,8 @@ func following(method, href string) (*Client, error) {
 
 func TestFollowReadsOnlyRelativeLinks(t *testing.T) {
 	for href, want := range map[string]string{
-		"v3": "/shop/p/k7/v3", "/files/k7.jpg?v=3#top": "/files/k7.jpg?v=3", "a b": "/shop/p/k7/a%20b",
-		"": "", "http://127.0.0.1/v3": "", "//127.0.0.1/v3": "", "v3?a b": "", "v3\r\nX: y": "",
+		"v3": "/shop/p/k7/v3", "/files/k7.jpg?v=3#top": "/files/k7.jpg?v=3", "a b": "/shop/p/k7/a%20b", "v3?a é": "/shop/p/k7/v3?a%20%C3%A9",
+		"": "", "http://127.0.0.1/v3": "", "//127.0.0.1/v3": "", `\\127.0.0.1\v3`: "", "v3\r\nX: y": "",
 	} {
 		client, err := following("", href)
 		if err != nil {

@@ -92,7 +92,7 @@ func (e *errand) isLoggedIn(pages []loginPage, request *target.Request) bool {
 	fetch := *pages[at].shownBy
 	fetch.captures = nil
 	probe := &errand{client: e.client, login: e.login, captured: e.captured}
-	raw, _ := probe.take(&fetch, target.Request{Path: escapeStrays(pages[at].RequestURI()), AsWriter: hasWritersAgent(request)}, &target.Reply{})
+	raw, _ := probe.take(&fetch, target.Request{Path: []byte(pages[at].RequestURI()), AsWriter: hasWritersAgent(request)}, &target.Reply{})
 	return target.ClassOf(raw.Status) == target.OK && !passwordInput.Match(raw.Body)
 }
 

@@ -1,8 +1,10 @@
 package httptarget
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -22,7 +24,9 @@ func (h *Client) compileDetours() {
 			}
 			known := routes[slices.IndexFunc(routes, func(r *route) bool { return r.origin == o })].call
 			call := target.Call{URL: known.URL, TLS: known.TLS, HTTP2: known.HTTP2, Path: "/", Expect: s.route.expected, OK: s.route.call.OK}
-			if detour, err := h.newRoute(s.route.key, call, s.role); err == nil {
+			call.Headers = withoutHeaders(nil, contentType) // a body brings its own
+			detour, err := h.newRoute(s.route.key, call, s.role)
+			if err == nil {
 				s.detours = append(s.detours, detour)
 			}
 		}
@@ -32,6 +36,24 @@ func (h *Client) compileDetours() {
 // follows reports whether the reply is a redirect that the step goes after.
 func (s *step) follows(m *target.Message) bool {
 	return locationOf(m) != "" && !slices.Contains(s.route.expected, m.Status)
+}
+
+// keepsMethod reports whether a change is to be sent again at a redirect's address (RFC 9110, section 15.4). A browser would also
+// repeat a PUT or a DELETE after a 302. But many services answer a success so, and their list of all items would then get the DELETE.
+func keepsMethod(status int, method string) bool {
+	return status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect || status == http.StatusMovedPermanently && method != http.MethodPost
+}
+
+// dropContentHeaders is for a request whose body a redirect has taken away. It reuses the head's memory.
+func dropContentHeaders(head []byte) []byte {
+	kept := head[:0]
+	for line := range bytes.Lines(head) {
+		name, _, _ := bytes.Cut(line, []byte(":"))
+		if !slices.Contains([]string{"content-type", "content-encoding", "content-language", "content-location"}, strings.ToLower(string(name))) {
+			kept = append(kept, line...)
+		}
+	}
+	return kept
 }
 
 // locationOf is empty unless the reply is a redirect.
@@ -54,7 +76,7 @@ func (e *errand) routeToNext(s *step, from *route, redirects int) (*route, error
 	}
 	to := endpointOf(e.next)
 	// Behind a proxy that ends TLS, a service names its own Host with https.
-	if to == endpointOf(e.at) || strings.EqualFold(e.next.Host, e.at.Host) && endpointOf(e.at) != from.endpoint() && !from.origin.secure {
+	if to == endpointOf(e.at) || strings.EqualFold(withoutDefaultPort(e.next), withoutDefaultPort(e.at)) && endpointOf(e.at) != from.endpoint() && !from.origin.secure {
 		return from, nil
 	}
 	for _, r := range append([]*route{s.route}, s.detours...) {
@@ -69,6 +91,10 @@ func (r *route) endpoint() endpoint {
 	e := r.origin.endpoint
 	e.host = strings.ToLower(e.host)
 	return e
+}
+
+func withoutDefaultPort(u *url.URL) string {
+	return strings.TrimSuffix(u.Host, ":"+defaultPorts[u.Scheme])
 }
 
 func endpointOf(u *url.URL) endpoint {

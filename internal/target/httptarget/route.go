@@ -283,6 +283,9 @@ func (r *route) renderAttempt(into *rendered, a *attempt) {
 	}
 	out = r.appendHead(out, a, variables)
 	if logged && request.Method == "" {
+		if a.step != nil && a.step.route.hasBody {
+			out = dropContentHeaders(out)
+		}
 		out = append(out, "\r\n"...)
 		into.request, into.body = out, into.body[:0]
 		return

@@ -131,7 +131,7 @@ func (e *errand) judge(r *route, m *target.Message, sent *rendered, a *attempt, 
 	e.at, e.next = r.urlOf(sent.request), nil
 	e.keepCookies(m, e.at, reply)
 	if location := locationOf(m); location != "" {
-		e.next, _ = e.at.Parse(location) // an address that cannot be read leads nowhere
+		e.next, _ = resolveLink(e.at, location) // an address that cannot be read leads nowhere
 	}
 	if a.step == nil || !a.step.logsIn {
 		e.sign = e.login.signOfLapse(r, m, e.next, !a.repeatable(), reply)
@@ -181,9 +181,9 @@ func (e *errand) take(s *step, request target.Request, reply *target.Reply) (_ t
 			refuse(reply, target.Refused, "redirect not followed")
 			return raw.Raw, false
 		}
-		request.Path, request.Query = []byte(strings.ReplaceAll(e.next.RequestURI(), " ", "%20")), nil
+		request.Path, request.Query, request.Head = []byte(e.next.RequestURI()), nil, method == http.MethodHead
 		request.Method, request.Body, request.Condition = "", nil, ""
-		if (raw.Status == http.StatusTemporaryRedirect || raw.Status == http.StatusPermanentRedirect) && !isSafe(method) {
+		if !isSafe(method) && keepsMethod(raw.Status, method) {
 			request.Method, request.Body = method, append([]byte{}, e.sentBody...)
 			if r != s.route && e.sentType != "" {
 				request.Condition = contentType + ": " + e.sentType + "\r\n"
