@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"mime/multipart"
 	"net/http"
+	"net/textproto"
 	"net/url"
 	"regexp"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/net/html"
 	"golang.org/x/net/html/atom"
 	"golang.org/x/net/html/charset"
+	"golang.org/x/text/unicode/bidi"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 )
@@ -71,6 +73,8 @@ func markForms(text []byte) (marked []byte) {
 		case tag == atom.Template:
 			templates = max(templates-1, 0)
 		case templates > 0:
+		case tag == atom.Option && starts:
+			raw = quotedAttribute.ReplaceAllFunc(raw, keepReturns)
 		case tag == atom.Form && !starts:
 			current = 0
 		case starts && (tag == atom.Form || isControl(tag)):
@@ -106,21 +110,35 @@ func belongsTo(control, form *html.Node) bool {
 	return valueOf(control, ownerMark) == valueOf(form, ownerMark)
 }
 
-// isDisabled is also true within a disabled fieldset, apart from its legend, and within a list of suggestions.
+// isDisabled is also true within a disabled fieldset, apart from its first legend, and within a list of suggestions.
 func isDisabled(control *html.Node) bool {
 	for n := control; n.Parent != nil; n = n.Parent {
-		if n.Parent.DataAtom == atom.Datalist || n.Parent.DataAtom == atom.Fieldset && has(n.Parent, "disabled") && n.DataAtom != atom.Legend {
+		if n.Parent.DataAtom == atom.Datalist || n.Parent.DataAtom == atom.Fieldset && has(n.Parent, "disabled") && !isFirstLegend(n) {
 			return true
 		}
 	}
 	return has(control, "disabled")
 }
 
+func isFirstLegend(n *html.Node) bool {
+	for child := range n.Parent.ChildNodes() {
+		if child.DataAtom == atom.Legend {
+			return child == n
+		}
+	}
+	return false
+}
+
+// inputTypes are those of the standard. An input of any other, such as type=textarea, holds text.
+var inputTypes = strings.Fields("hidden text search tel url email password date month week time datetime-local number range color checkbox radio file submit image reset button")
+
 func typeOf(control *html.Node) string {
 	stated := strings.ToLower(valueOf(control, "type"))
 	switch {
+	case control.DataAtom == atom.Input && slices.Contains(inputTypes, stated):
+		return stated
 	case control.DataAtom == atom.Input:
-		return cmp.Or(stated, "text")
+		return "text"
 	case control.DataAtom != atom.Button:
 		return control.Data
 	case stated == "button", stated == "reset":
@@ -199,8 +217,9 @@ func (p *Page) newForm(form *html.Node, controls []*html.Node, button *Selector,
 		f.Method = http.MethodPost
 	}
 	for n := range p.elements() {
-		if n.DataAtom == atom.Base && f.Base == "" {
+		if n.DataAtom == atom.Base && has(n, "href") {
 			f.Base = strings.TrimSpace(valueOf(n, "href"))
+			break
 		}
 	}
 	for _, n := range controls {
@@ -212,8 +231,13 @@ func (p *Page) newForm(form *html.Node, controls []*html.Node, button *Selector,
 }
 
 func charsetOf(form *html.Node, ofPage string) string {
-	for _, label := range append(strings.Fields(valueOf(form, "accept-charset")), ofPage) {
-		if _, name := charset.Lookup(label); name != "" && !strings.HasPrefix(name, "utf-16") {
+	// Browsers take commas between the names too, as HTML 4 did.
+	for _, label := range append(strings.Fields(strings.ReplaceAll(valueOf(form, "accept-charset"), ",", " ")), ofPage) {
+		switch _, name := charset.Lookup(label); name {
+		case "":
+		case "utf-16le", "utf-16be", "replacement":
+			return "utf-8"
+		default:
 			return name
 		}
 	}
@@ -226,8 +250,11 @@ func (f *Form) add(n *html.Node) {
 	add := func(name, value string) { f.Entries = append(f.Entries, Entry{name, value, kind}) }
 	switch {
 	case kind == "image":
-		add(strings.TrimPrefix(name+".x", "."), "0")
-		add(strings.TrimPrefix(name+".y", "."), "0")
+		if name != "" {
+			name += "."
+		}
+		add(name+"x", "0")
+		add(name+"y", "0")
 	case name == "", kind == "button", kind == "reset":
 	case kind == "checkbox", kind == "radio":
 		if !has(n, "checked") {
@@ -252,9 +279,32 @@ func (f *Form) add(n *html.Node) {
 	default:
 		add(name, valueOf(n, "value"))
 	}
-	if direction := valueOf(n, "dirname"); direction != "" && name != "" {
-		add(direction, cmp.Or(strings.TrimSuffix(valueOf(n, "dir"), "auto"), "ltr"))
+	if valueOf(n, "dirname") != "" && name != "" && n.DataAtom != atom.Button && slices.Contains(directedTypes, kind) {
+		add(valueOf(n, "dirname"), directionOf(n))
 	}
+}
+
+// directedTypes are the fields that can send the direction of their text.
+var directedTypes = strings.Fields("textarea hidden text search tel url email password submit")
+
+// directionOf is that of the nearest element that states one. With dir=auto, the first letter decides.
+func directionOf(n *html.Node) string {
+	switch stated := strings.ToLower(valueOf(n, "dir")); {
+	case stated == "ltr", stated == "rtl":
+		return stated
+	case stated == "auto":
+		for _, r := range valueOf(n, "value") + rawText(n) {
+			switch letter, _ := bidi.LookupRune(r); {
+			case letter.Class() == bidi.L:
+				return "ltr"
+			case letter.Class() == bidi.R, letter.Class() == bidi.AL:
+				return "rtl"
+			}
+		}
+	case n.Parent != nil && typeOf(n) != "tel":
+		return directionOf(n.Parent)
+	}
+	return "ltr"
 }
 
 // Set gives a name these values, where it stands or else at the end.
@@ -284,12 +334,8 @@ func (f *Form) Encode(method string) (body []byte, contentType string) {
 	case method != http.MethodGet && f.encoding == "multipart/form-data":
 		parts := multipart.NewWriter(&out)
 		for _, e := range f.Entries {
-			// Writing to memory cannot fail.
-			if e.Type == "file" {
-				_, _ = parts.CreateFormFile(encode(e.Name), "")
-			} else {
-				_ = parts.WriteField(encode(e.Name), encode(e.Value))
-			}
+			part, _ := parts.CreatePart(partHeader(encode(e.Name), e.Type == "file")) // writing to memory cannot fail
+			_, _ = part.Write([]byte(encode(e.Value)))
 		}
 		_ = parts.Close()
 		return out.Bytes(), parts.FormDataContentType()
@@ -303,6 +349,17 @@ func (f *Form) Encode(method string) (body []byte, contentType string) {
 		out.WriteString("&" + url.QueryEscape(encode(e.Name)) + "=" + url.QueryEscape(encode(e.Value)))
 	}
 	return bytes.TrimPrefix(out.Bytes(), []byte("&")), "application/x-www-form-urlencoded"
+}
+
+// partName escapes as browsers do. Package multipart would double a backslash, which not every server undoes.
+var partName = strings.NewReplacer(`"`, "%22", "\r", "%0D", "\n", "%0A")
+
+func partHeader(name string, isFile bool) textproto.MIMEHeader {
+	disposition := `form-data; name="` + partName.Replace(name) + `"`
+	if isFile {
+		return textproto.MIMEHeader{"Content-Disposition": {disposition + `; filename=""`}, "Content-Type": {"application/octet-stream"}}
+	}
+	return textproto.MIMEHeader{"Content-Disposition": {disposition}}
 }
 
 // Field is what a form shows under one name.

@@ -34,6 +34,10 @@ func TestAFormSendsWhatABrowserWould(t *testing.T) {
 		`<input type=image name=go><input type=file name=f value=x><input type=hidden name=_charset_>`:                          "go.x=0&go.y=0&f=&_charset_=UTF-8",
 		`<input name=other form=g></form><input name=outside form=f><input name=stray><form id=g>`:                              "outside=",
 		"<textarea name=t>\n\n&lt;b> \r\n2\n</textarea><input type=hidden name=h value='1\r\n2'>":                               "t=%0A%3Cb%3E+%0D%0A2%0A&h=1%0D%0A2",
+		`<input type=textarea name=t value=kept><input type=select name=s value=too><select name=z size=1px><option>x</select>`: "t=kept&s=too&z=x",
+		`<fieldset disabled><legend><input name=l></legend><legend><input name=m></legend></fieldset><input type=image name=.>`: "l=&..x=0&..y=0",
+		`<p dir=RTL><input name=t dirname=d><input type=tel name=u dirname=e><input type=number name=v dirname=f></p>`:          "t=&d=rtl&u=&e=ltr&v=",
+		`<input name=t dir=auto dirname=d value="1 &#1488;"><input name=u dir=auto dirname=e value=b>`:                          "t=1+%D7%90&d=rtl&u=b&e=ltr",
 		"<textarea name=t>\r\nx</textarea><input\r\nname=u\r\n>":                                                                "t=x&u=",
 	} {
 		body, _ := formOf(t, `<form id=f><input name=a>`+fields+`</form>`, "text/html; charset=utf-8").Encode("POST")
@@ -55,7 +59,9 @@ func TestABadlyNestedFormKeepsItsFields(t *testing.T) {
 }
 
 func TestAFormIsSentInItsCharacterSet(t *testing.T) {
-	for attribute, want := range map[string]string{"": "a=%E9%26%231078%3B", "accept-charset=UTF-8": "a=%C3%A9%D0%B6"} {
+	for attribute, want := range map[string]string{
+		"": "a=%E9%26%231078%3B", "accept-charset=UTF-8": "a=%C3%A9%D0%B6", "accept-charset=utf-8,latin1": "a=%C3%A9%D0%B6", "accept-charset=utf-16": "a=%C3%A9%D0%B6",
+	} {
 		body, _ := formOf(t, "<form "+attribute+"><input name=a value='\xe9&#1078;'></form>", "text/html; charset=iso-8859-1").Encode("POST")
 		if string(body) != want {
 			t.Errorf("got %s, want %s", body, want)
@@ -64,7 +70,7 @@ func TestAFormIsSentInItsCharacterSet(t *testing.T) {
 }
 
 func TestTheButtonMayChooseAddressMethodAndEncoding(t *testing.T) {
-	form := formOf(t, `<base href=/b/><form action=x><input name=a value=1><input type=file name=f>
+	form := formOf(t, `<base href=/b/><form action=x><input name=a value=1><input type=file name=f><input name='App\Item"'>
 		<button formaction=y formmethod=post formenctype=multipart/form-data>Save</button></form>`, "")
 	if form.Method != http.MethodPost || form.Action != "y" || form.Base != "/b/" {
 		t.Errorf("got %+v", form)
@@ -76,7 +82,7 @@ func TestTheButtonMayChooseAddressMethodAndEncoding(t *testing.T) {
 		content, _ := io.ReadAll(part)
 		got += part.Header.Get("Content-Disposition") + ":" + string(content) + "\n"
 	}
-	if want := "form-data; name=\"a\":1\nform-data; name=\"f\"; filename=\"\":\n"; got != want {
+	if want := "form-data; name=\"a\":1\nform-data; name=\"f\"; filename=\"\":\nform-data; name=\"App\\Item%22\":\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"regexp"
 	"runtime"
 	"strings"
 	"unicode/utf8"
@@ -287,6 +288,9 @@ func (w *textWriter) writeText(n *html.Node) {
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
+// severalRows matches a size above 1, with which a select has no choice of its own.
+var severalRows = regexp.MustCompile(`^\s*\+?0*([2-9]|1\d)`)
+
 // chosenOptions returns the values that a select would send.
 func chosenOptions(list *html.Node) (values []string) {
 	var chosen []*html.Node
@@ -305,11 +309,11 @@ func chosenOptions(list *html.Node) (values []string) {
 			chosen = append(chosen, n)
 		}
 	}
-	switch size := strings.TrimLeft(valueOf(list, "size"), "0 "); {
+	switch {
 	case has(list, "multiple"):
 	case len(chosen) > 0:
 		chosen = chosen[len(chosen)-1:]
-	case first != nil && (size == "" || size == "1"):
+	case first != nil && !severalRows.MatchString(valueOf(list, "size")):
 		chosen = append(chosen, first)
 	}
 	for _, option := range chosen {
