@@ -34,9 +34,10 @@ type conn struct {
 	replies *bufio.Reader
 	// versionSize is the length of the reply to "version".
 	versionSize int
-	// identity and started say which server answers. Only identify sets them.
+	// identity and started say which server answers, and serial how many connections it has had. Only identify sets them.
 	identity control.CacheIdentity
 	started  time.Time
+	serial   int64
 }
 
 // refusal is a server's error reply.

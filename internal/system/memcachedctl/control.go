@@ -65,17 +65,25 @@ func (c *Control) Close() error {
 	return nil
 }
 
+var errBalancer = errors.New("it leads each connection to one of several servers; list the servers behind it in cache.url")
+
 // Reach implements driver.CacheClient. A balancer shows itself by leading new connections to different servers.
 func (c *Control) Reach() error {
+	var serial int64
 	for range driver.BalancerProbes {
 		conn, err := c.connect()
 		if err == nil {
 			err = c.admit(conn)
 			conn.close()
 		}
+		// Containers that start together have the same pid and the same second, but each counts its own connections.
+		if err == nil && serial > 0 && conn.serial <= serial {
+			err = errBalancer
+		}
 		if err != nil {
 			return problem.At("url", "cannot use the cache at %v", c.explain(err))
 		}
+		serial = conn.serial
 	}
 	return nil
 }
@@ -107,7 +115,7 @@ func (c *conn) identify() error {
 	}
 	settings, err := c.stats("stats settings")
 	c.identity = control.CacheIdentity{RunID: stats.runID(), Port: settings["tcpport"], Seen: time.Now()}
-	c.started = time.Now().Add(-stats.uptime())
+	c.started, c.serial = time.Now().Add(-stats.uptime()), stats.number("total_connections")
 	return err
 }
 
@@ -236,11 +244,16 @@ func (c *Control) Plant(_ int, name string) error {
 	c.mu.Unlock()
 	return c.act(func(conn *conn) error {
 		return c.footprint.record(conn, func(added map[string]int64) error {
-			_, err := conn.do(fmt.Sprintf("ms %s 1%s T%d%s1", token, flag, markerSeconds, endLine))
-			if err == nil {
-				added["cmd_set"]++
+			reply, err := conn.do(fmt.Sprintf("ms %s 1%s T%d%s1", token, flag, markerSeconds, endLine))
+			if err != nil {
+				return err
 			}
-			return err
+			added["cmd_set"]++
+			// A marker that was never stored would pass for one that a flush has removed.
+			if reply != "HD" && reply != "OK" {
+				return refusal("the marker was not stored: " + reply)
+			}
+			return nil
 		})
 	})
 }

@@ -66,7 +66,7 @@ func (c *Control) describe(through route, keys []string) ([]fields, error) {
 }
 
 // timeLeft is negative for an entry that never ends. Some versions put a minus before the seconds,
-// so there an entry in its last second looks like one without an end.
+// so there an entry in its last second looks like one without an end, until findLastSeconds has asked again.
 func (f fields) timeLeft() time.Duration {
 	seconds := f.number("exp")
 	if seconds == -1 {
@@ -78,6 +78,9 @@ func (f fields) timeLeft() time.Duration {
 // Expiries implements control.CacheKeys. The ends are right to a second.
 func (c *Control) Expiries(keys []string) (ends []time.Duration, now time.Duration, err error) {
 	entries, err := c.describe(c.act, keys)
+	if err == nil {
+		err = c.findLastSeconds(keys, entries)
+	}
 	now = time.Duration(time.Now().UnixNano())
 	ends = make([]time.Duration, len(entries))
 	for i, entry := range entries {
@@ -90,6 +93,35 @@ func (c *Control) Expiries(keys []string) (ends []time.Duration, now time.Durati
 		}
 	}
 	return ends, now, err
+}
+
+// findLastSeconds reads the TTL of each entry that seems to have none with mg, which has no such doubt.
+func (c *Control) findLastSeconds(keys []string, entries []fields) error {
+	var doubted []int
+	for i, entry := range entries {
+		if entry.timeLeft() < 0 {
+			doubted = append(doubted, i)
+		}
+	}
+	for batch := range slices.Chunk(doubted, batchSize) {
+		var commands []string
+		for _, i := range batch {
+			commands = append(commands, quietGet(keys[i]))
+		}
+		err := c.act(func(conn *conn) error {
+			return c.footprint.record(conn, func(added map[string]int64) error {
+				lines, err := conn.pipeline(commands)
+				for n := 0; n < len(lines) && err == nil; n++ {
+					entries[batch[n]], err = conn.settleGet(keys[batch[n]], lines[n], added)
+				}
+				return err
+			})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Versions implements control.CacheVersions with each entry's CAS number.
@@ -129,11 +161,14 @@ func (c *Control) delete(keys []string) (removed int64, err error) {
 			return c.footprint.record(conn, func(added map[string]int64) error {
 				lines, err := conn.pipeline(batch)
 				for _, line := range lines {
-					if line == "NF" {
+					switch line {
+					case "NF":
 						added["delete_misses"]++
-					} else {
+					case "HD", "OK": // the second with -o meta_response_old
 						added["delete_hits"]++
 						removed++
+					default:
+						return errNotMemcached
 					}
 				}
 				return err
@@ -164,30 +199,63 @@ func (c *Control) Peek(key string) (content layers.Content, err error) {
 	return content, err
 }
 
-// peek reads with the flag u, which leaves the entry's rank for eviction as it is.
-func (c *conn) peek(key string, added map[string]int64) (layers.Content, error) {
-	get, _ := metaCommand("mg", key) // describe has sent the key
-	line, err := c.do(get + " u t c v")
-	if err != nil {
-		return layers.Content{}, err
-	}
+// quietGet has the flag u, which leaves the entry's rank for eviction as it is. describe must have sent the key.
+func quietGet(key string) string {
+	get, _ := metaCommand("mg", key)
+	return get + " u t c"
+}
+
+// settleGet follows the whole reply to a quietGet, of which line is the first. It returns the entry's TTL as describe would, or nil.
+func (c *conn) settleGet(key, line string, added map[string]int64) (entry fields, err error) {
 	added["cmd_get"]++
 	if line == "EN" {
 		added["get_misses"]++
-		return layers.Content{}, nil
+		return nil, nil
 	}
 	added["get_hits"]++
-	var size, seconds, cas int64
-	_, err = fmt.Sscanf(line, "VA %d t%d c%d", &size, &seconds, &cas)
-	if err != nil || size < 0 || size > maxPeekedBytes {
-		return layers.Content{}, errNotMemcached
+	flags := fields{}
+	for word := range strings.FieldsSeq(line) {
+		flags[word[:1]] = word[1:]
 	}
-	value := make([]byte, size+int64(len(endLine)))
-	_, err = io.ReadFull(c.replies, value)
-	if err == nil && slices.Contains(strings.Fields(line), "W") {
+	if flags["t"] == "" {
+		return nil, errNotMemcached
+	}
+	_, won := flags["W"]
+	if won {
 		// The first reader of an entry that is marked stale is told to refill it. Marking it again leaves that to the application.
 		mark, _ := metaCommand("md", key)
-		_, err = c.do(fmt.Sprintf("%s I C%d", mark, cas))
+		_, err = c.do(mark + " I C" + flags["c"])
 	}
-	return layers.Content{Found: true, Texts: []string{string(value[:size])}, TTL: time.Duration(seconds) * time.Second}, err
+	return fields{"exp": flags["t"]}, err
+}
+
+func (c *conn) peek(key string, added map[string]int64) (layers.Content, error) {
+	line, err := c.do(quietGet(key) + " v")
+	var value []byte
+	if err == nil && line != "EN" {
+		value, err = c.value(line)
+	}
+	if err != nil {
+		return layers.Content{}, err
+	}
+	entry, err := c.settleGet(key, line, added)
+	if entry == nil {
+		return layers.Content{}, err
+	}
+	return layers.Content{Found: true, Texts: []string{string(value)}, TTL: entry.timeLeft()}, err
+}
+
+// value reads the data that a line announces.
+func (c *conn) value(line string) ([]byte, error) {
+	var size int
+	_, err := fmt.Sscanf(line, "VA %d", &size)
+	if err != nil || size < 0 || size > maxPeekedBytes {
+		return nil, errNotMemcached
+	}
+	value := make([]byte, size+len(endLine))
+	_, err = io.ReadFull(c.replies, value)
+	if err == nil && string(value[size:]) != endLine {
+		err = errNotMemcached
+	}
+	return value[:size], err
 }
