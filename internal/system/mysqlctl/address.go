@@ -42,7 +42,7 @@ func parse(dsn string) (*address, error) {
 	if err != nil || u.Scheme != "mysql" && u.Scheme != "mariadb" || u.Opaque != "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
 		return nil, errMalformed
 	}
-	given, err := url.ParseQuery(u.RawQuery)
+	given, err := url.ParseQuery(strings.ReplaceAll(u.RawQuery, "+", "%2B")) // only in a web form is it a space
 	if err != nil {
 		return nil, errMalformed
 	}
@@ -50,11 +50,19 @@ func parse(dsn string) (*address, error) {
 		if !slices.Contains(options, name) {
 			return nil, fmt.Errorf("the DSN has the unknown option %q; %s", name, problem.Suggest(name, options))
 		}
+		value := given.Get(name)
+		if len(given[name]) > 1 {
+			return nil, fmt.Errorf("the DSN has the option %s twice; keep one", name)
+		}
+		// MySQL's own clients take a path in parentheses, in place of percent-encoding.
+		if strings.HasPrefix(value, "(") && strings.HasSuffix(value, ")") {
+			given.Set(name, value[1:len(value)-1])
+		}
 	}
 	a := &address{config: mysql.NewConfig(), host: u.Hostname(), port: cmp.Or(u.Port(), "3306"), socket: given.Get("socket")}
-	_, err = strconv.ParseUint(a.port, 10, 16)
+	port, err := strconv.ParseUint(a.port, 10, 16)
 	switch {
-	case err != nil || a.host == "" && a.socket == "":
+	case err != nil || port == 0 || a.host == "" && a.socket == "":
 		return nil, errMalformed
 	case strings.Contains(a.host, ","):
 		return nil, errors.New("the DSN has several hosts; give one, and list each replica under database.replica")

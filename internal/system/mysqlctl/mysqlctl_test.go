@@ -29,23 +29,45 @@ func TestHosts(t *testing.T) {
 		t.Errorf("got %q, %v", got, err)
 	}
 	for dsn, want := range map[string]string{
-		"mysql://u:s3cr%zz@h/db":                    "malformed",
-		"mysql://u:12/s3cret@h":                     "malformed",
-		"mysql://u:12?s3cret@h":                     "malformed",
-		"mysql://u:s3cret@tcp(h:3306)/db":           "malformed",
-		"mysql://u:s3cret@h:99999":                  "malformed",
-		"postgres://u:s3cret@h":                     "for every server",
-		"mysql://h/db":                              "no user",
-		"mysql://u:s3cret@a,b/db":                   "several hosts",
-		"mysql://u:s3cret@h/?sslmode=require":       "ssl-mode",
-		"mysql://u:s3cret@h/?ssl-mode=require":      "REQUIRED",
-		"mysql://u:s3cret@h/?ssl-mode=verify_ca":    "add ssl-ca",
-		"mysql://u:s3cret@h/?ssl-ca=" + t.TempDir(): "ssl-ca: ",
+		"mysql://u:s3cr%zz@h/db":                                  "malformed",
+		"mysql://u:12/s3cret@h":                                   "malformed",
+		"mysql://u:12?s3cret@h":                                   "malformed",
+		"mysql://u:s3cret@tcp(h:3306)/db":                         "malformed",
+		"mysql://u:s3cret@h:99999":                                "malformed",
+		"postgres://u:s3cret@h":                                   "for every server",
+		"mysql://u:s3cret@h/?ssl-mode=DISABLED&ssl-mode=REQUIRED": "twice",
+		"mysql://h/db":                                            "no user",
+		"mysql://u:s3cret@a,b/db":                                 "several hosts",
+		"mysql://u:s3cret@h/?sslmode=require":                     "ssl-mode",
+		"mysql://u:s3cret@h/?ssl-mode=require":                    "REQUIRED",
+		"mysql://u:s3cret@h/?ssl-mode=verify_ca":                  "add ssl-ca",
+		"mysql://u:s3cret@h/?ssl-ca=" + t.TempDir():               "ssl-ca: ",
 		"": "empty",
 	} {
 		_, err := Driver{}.Hosts(driver.DatabaseConfig{Replica: "mysql://u@h", OtherReplicas: []string{dsn}})
 		if err == nil || !strings.HasPrefix(err.Error(), "replica.1: ") || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cr") {
 			t.Errorf("%s: got %v, want %q", dsn, err, want)
+		}
+	}
+}
+
+func TestAPathIsWrittenAsForMySQLsOwnClients(t *testing.T) {
+	for _, path := range []string{"/run/a+b.sock", "(/run/a+b.sock)", "%2Frun%2Fa%2Bb.sock"} {
+		got, _, err := Driver{}.Server("mysql://u@localhost/db?socket=" + path)
+		if got != "/run/a+b.sock" {
+			t.Errorf("%s: got %q, %v", path, got, err)
+		}
+	}
+}
+
+func TestOnlyASelectIsRun(t *testing.T) {
+	for query, want := range map[string]bool{
+		"(select 1)": true, "/**/ SELECT 1": true, "--\nSELECT 1": true, "# a\n-- b\n/* c */WITH t AS (SELECT 1) SELECT 2": true,
+		"-- select it\nDROP TABLE t": false, "# select\nDROP TABLE t": false, "--\nCREATE TABLE t\nSELECT 1": false,
+		"/* a */ CREATE TABLE t /* b */ SELECT 1": false, "/*! CREATE TABLE t */ SELECT 1": false, "/*M! CREATE TABLE t */ SELECT 1": false,
+	} {
+		if isSelect(query) != want {
+			t.Errorf("%q: want %t", query, want)
 		}
 	}
 }

@@ -19,15 +19,21 @@ import (
 const (
 	valueTimeout = 2 * time.Second
 	maxValue     = 1 << 20
-	// comment leaves out /*! and /*M!, whose contents the server runs.
-	comment = `--\s[^\n]*|#[^\n]*|/\*(?:[^!M]|M[^!]).*?\*/`
+	// comment leaves out /*! and /*M!, whose contents the server runs. Two dashes begin one only before a blank or a control character.
+	comment = `--(?:\n|$|[\x00-\x20\x7f][^\n]*)|#[^\n]*|/\*(?:M?|(?:[^!M]|M[^!]).*?)\*/`
 )
 
 var (
-	isSelect = regexp.MustCompile(`(?is)^(?:[\s(]|` + comment + `)*(?:select|with)\b`)
+	anyComment   = regexp.MustCompile(`(?s)` + comment)
+	beginsSelect = regexp.MustCompile(`(?i)^[\s(]*(?:select|with)\b`)
 	// keyOrText matches $1, and each kind of text within which a $1 is not the key.
 	keyOrText = regexp.MustCompile(`(?s)\$1\b|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` + "`[^`]*`|" + comment)
 )
+
+// isSelect removes the comments first. One expression for both would also find the word within a comment.
+func isSelect(query string) bool {
+	return beginsSelect.MatchString(anyComment.ReplaceAllString(query, " "))
+}
 
 // Value sends the id apart from the query, once for each $1.
 func (c *conn) Value(ctx context.Context, query, id string) (layers.Content, error) {
@@ -76,7 +82,7 @@ func (c *conn) readOnly(ctx context.Context, queries []string, arguments []any, 
 // selectRows prepares the query first, so that one which the server never starts is not taken off db_qps.
 func (c *conn) selectRows(ctx context.Context, query string, arguments []any) (driver.Rows, error) {
 	// A read-only transaction does not stop every statement: one that changes a table's definition ends it first.
-	if !isSelect.MatchString(query) {
+	if !isSelect(query) {
 		return nil, errors.New("only a SELECT can be run; start the query with SELECT or WITH")
 	}
 	prepared, err := c.sql.PrepareContext(ctx, query)
