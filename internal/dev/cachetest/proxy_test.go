@@ -6,6 +6,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
 	"github.com/cachedrill/cachedrill/internal/dev/testservers"
+	"github.com/cachedrill/cachedrill/internal/driver/drivers"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
@@ -72,6 +73,18 @@ func TestTwemproxyWithAPassword(t *testing.T) {
 	d, err := tryOpen(t, valkeyTarget("redis://default:s3cret@"+proxy.Addr(), ""), "ttl: 1m", "")
 	must(t, err)
 	wantRead(t, d, "1", false)
+	for login, works := range map[string]bool{":s3cret@": true, "default:s3cret@": true, ":wrong@": false} {
+		dial, _, err := drivers.ReplyTimer("redis://"+login+proxy.Addr(), nil)
+		must(t, err)
+		timed, err := dial(t.Context())
+		if err == nil {
+			_, err = timed.Fetch(t.Context(), 0)
+			timed.Close()
+		}
+		if (err == nil) != works {
+			t.Errorf("timing a reply with %s gave %v", login, err)
+		}
+	}
 	for _, login := range []string{"", ":wrong@"} {
 		_, err = tryOpen(t, valkeyTarget("redis://"+login+proxy.Addr(), ""), "ttl: 1m", "")
 		wantError(t, err, "p.yaml:2", "check the user and password in target.url")

@@ -166,11 +166,15 @@ func (Driver) Dialer(address string, trust *tls.Config) (driver.Dialer, []string
 			return nil, err
 		}
 		c := &timedConn{rawConn{socket, bufio.NewReader(socket)}}
-		if password, given := u.User.Password(); given {
-			if _, err := c.call(ctx, "AUTH", cmp.Or(u.User.Username(), "default"), password); err != nil {
-				c.Close()
-				return nil, err
-			}
+		defer context.AfterFunc(ctx, c.Close)()
+		password, _ := u.User.Password()
+		err = c.raw.logIn(server{user: u.User.Username(), password: password})
+		if refusedRaw(err) {
+			err = errors.New("the server refused AUTH; check the user and password in the URL") // its own words may quote them
+		}
+		if err != nil {
+			c.Close()
+			return nil, err
 		}
 		return c, nil
 	}, []string{u.Hostname()}, nil
