@@ -54,6 +54,8 @@ type Answer struct {
 	// Plan is the rest of a simulated answer.
 	Plan
 
+	// searched is the verdict of the trials alone, before any allowance for a model's error.
+	searched assertions.Verdict
 	// broken has all the bounds that broke at FailsAt, GivesFirst first.
 	broken []report.TrialBound
 	// usedUp is set if Resource was seen to run out, and was not only named by a bound.
@@ -86,6 +88,7 @@ func (s Settings) answer(trials []Trial) Answer {
 		a.Reason = fmt.Sprintf("every scale tried failed, down to %s; a bound that load does not affect, or a hit ratio that needs more load, fails like this", scaleText(p.failed.scale))
 	}
 	a.AtLeast, a.Verdict = a.Outcome != found && a.Outcome != none, s.verdict(a.Outcome, p)
+	a.searched = a.Verdict
 	if p.failed.exists() {
 		a.nameBroken(firstAt(trials, p.failed, assertions.Fail))
 		a.nameResource(trials, p.failed.scale)

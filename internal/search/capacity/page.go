@@ -28,7 +28,7 @@ func (r *Report) writeHTML(w io.Writer) error {
 	}
 	for _, v := range r.Variants {
 		s.Variants = append(s.Variants, html.Variant{
-			Name: v.name(), Headroom: v.asFactor(), Facts: r.facts(v), Tables: v.planTables(), Trials: v.onPage(v.Trials), Curve: v.onPage(v.Curve),
+			Name: v.name(), Headroom: v.asFactor(), Facts: r.facts(v), Tables: v.planTables(r.margin()), Trials: v.onPage(v.Trials), Curve: v.onPage(v.Curve),
 		})
 	}
 	return html.Capacity(w, s)

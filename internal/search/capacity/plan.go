@@ -9,7 +9,7 @@ import (
 
 // Plan is what a simulated search says beyond the limit itself.
 type Plan struct {
-	// Range runs from the lowest limit to the highest, over Seeds and Calibration.
+	// Range runs from the lowest limit to the highest, over Seeds, Calibration and a calibrated model's error.
 	Range *[2]float64 `json:"range,omitempty"`
 	Seeds []Case      `json:"seeds,omitempty"`
 	// Calibration has the worst and the best case of what calibration left unknown.

@@ -30,7 +30,7 @@ func (a Answer) rangeFacts() []facts.Fact {
 		for _, c := range a.Calibration {
 			ends = append(ends, c.Name+" "+c.limit()+map[Basis]string{arithmetic: " by arithmetic only", partial: ", unfinished"}[c.Basis])
 		}
-		all.Add("Range", fmt.Sprintf("%s with what calibration left unknown (%s)", text(*a.Range), strings.Join(ends, "; ")))
+		all.Add("Range", fmt.Sprintf("%s with what calibration left unknown (%s)", text(widen(bySeed, a.Calibration)), strings.Join(ends, "; ")))
 	}
 	return all.Facts
 }
@@ -121,11 +121,11 @@ func (c Case) basis() string {
 	return strings.TrimSuffix(text+"; "+c.Note, "; ")
 }
 
-func (a Answer) planTables() (tables []html.Table) {
+func (a Answer) planTables(margin float64) (tables []html.Table) {
 	if len(a.Losses) > 0 {
 		rows := [][]string{{"At the peak", "Scale", "Peak", "Carries the plan", "Runs out", "From"}}
 		for _, c := range a.Losses {
-			rows = append(rows, []string{c.Name, c.limit(), c.peak(), c.carriesPlan(), c.runsOut(), c.basis()})
+			rows = append(rows, []string{c.Name, c.limit(), c.peak(), c.carriesPlan(margin), c.runsOut(), c.basis()})
 		}
 		tables = append(tables, html.Table{Title: "Losses", Rows: rows, Note: "Each is in place of the profile's own faults." + moreBudget(a.Losses)})
 	}
@@ -146,15 +146,16 @@ func (a Answer) baselineNote() string {
 	return " Gains are over scale " + scaleText(a.firstSeedLimit) + ", the limit with the same seed."
 }
 
-func (c Case) carriesPlan() string {
+// carriesPlan says yes only from a scale of margin.
+func (c Case) carriesPlan(margin float64) string {
 	switch {
 	case c.Basis == notTried:
 		return ""
-	case c.Basis == arithmetic && c.Scale >= 1:
+	case c.Basis == arithmetic && c.Scale >= margin:
 		return "likely"
-	case c.Basis == arithmetic:
+	case c.Basis == arithmetic && c.Scale < 1:
 		return "unlikely"
-	case c.Scale >= 1:
+	case c.Scale >= margin:
 		return "yes"
 	case *cmp.Or(c.FailsAt, new(2.0)) <= 1:
 		return "NO"
@@ -169,8 +170,8 @@ func moreBudget(cases []Case) string {
 	return ""
 }
 
-func (v Variant) planSections() (sections []facts.Section) {
-	for _, t := range v.planTables() {
+func (v Variant) planSections(margin float64) (sections []facts.Section) {
+	for _, t := range v.planTables(margin) {
 		title := t.Title
 		if len(v.Set) > 0 {
 			title += " with " + v.name()

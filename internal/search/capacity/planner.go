@@ -354,7 +354,7 @@ func (r *Report) takeAnswers(questions []*question) {
 			}
 		}
 		rankFixes(v.Fixes)
-		v.Range = new(widen(widen(*v.span(), v.Seeds), v.Calibration))
+		r.conclude(v)
 	}
 	r.sumUp()
 }

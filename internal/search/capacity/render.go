@@ -29,13 +29,13 @@ func (r *Report) Sections(dir Folder) []facts.Section {
 	if only := r.Variants[0]; len(only.Set) == 0 {
 		head.Facts = append(head.Facts, r.facts(only)...)
 		head.Add("Saved in", string(dir))
-		return append([]facts.Section{head, only.trialTable("Trials")}, only.planSections()...)
+		return append([]facts.Section{head, only.trialTable("Trials")}, only.planSections(r.margin())...)
 	}
 	head.Add("Saved in", string(dir))
 	sections := []facts.Section{head}
 	for _, v := range r.Variants {
 		sections = append(sections, facts.Section{Title: "With " + v.name(), Facts: r.facts(v)}, v.trialTable("Trials with "+v.name()))
-		sections = append(sections, v.planSections()...)
+		sections = append(sections, v.planSections(r.margin())...)
 	}
 	// Last, where it is still on the screen.
 	return append(sections, r.sideBySide())
@@ -63,7 +63,11 @@ func (r *Report) facts(v Variant) []facts.Fact {
 	}
 	all := facts.Section{Facts: []facts.Fact{{Subject: "Headroom", Text: headroom}, {Subject: "Because", Text: a.Reason}}}
 	if a.Scale > 0 && v.PlannedPeak > 0 {
-		all.Add("Planned peak", units.Rate(v.PlannedPeak)+": "+a.spare())
+		spare := a.spare()
+		if r.Calibrated {
+			spare += " in the model"
+		}
+		all.Add("Planned peak", units.Rate(v.PlannedPeak)+": "+spare)
 	}
 	need := r.Settings.Need
 	if need > 0 {
@@ -71,9 +75,7 @@ func (r *Report) facts(v Variant) []facts.Fact {
 		all.Add("Needed", "scale "+scaleText(need)+": "+met[a.Verdict])
 	}
 	all.Facts = append(all.Facts, a.rangeFacts()...)
-	if r.Calibrated && a.Scale > 0 {
-		all.Add("Calibrated", "so this is an upper estimate; with under 50% to spare, confirm it with a search of the real system")
-	}
+	all.Facts = append(all.Facts, r.modelFacts(v)...)
 	all.Facts = append(all.Facts, a.resourceFacts()...)
 	if a.FailsAt != nil {
 		subject, text := "Gives first", a.GivesFirst

@@ -70,12 +70,11 @@ func (r *Report) Add(variant int, trial Trial) {
 	v := &r.Variants[variant]
 	v.Trials = append(v.Trials, trial)
 	v.Answer = r.Settings.Guided(v.Predicted).answer(v.Trials)
-	if v.Verdict == assertions.Pass && r.Doubt != "" && r.Settings.Need > 0 {
-		v.Verdict = assertions.Inconclusive
-	}
 	if r.Simulated {
 		r.Work += trial.Work
-		v.Range = v.span()
+	}
+	if r.Simulated || r.Calibrated {
+		r.conclude(v)
 	}
 	r.sumUp()
 }

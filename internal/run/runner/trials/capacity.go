@@ -115,7 +115,7 @@ func (s *Search) Run(ctx context.Context, r *runner.Runner, folder capacity.Fold
 			v.Predicted = firstLimit(p).Scale
 		}
 		found.Doubt = cmp.Or(found.Doubt, p.CalibrationFit.Doubt())
-		found.Calibrated = found.Calibrated || len(p.Calibration) > 0
+		found.Calibrated = found.Calibrated || len(p.Calibration) > 0 || p.CalibrationFit != ""
 		found.AddVariant(v)
 	}
 	s.runner.Access.History = &writes.History{}
