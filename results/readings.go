@@ -15,7 +15,7 @@ type Readings struct {
 	At        time.Duration     `json:"at"`
 	Databases []DatabaseReading `json:"databases,omitempty"`
 	Caches    []CacheReading    `json:"caches,omitempty"`
-	// Servers is known only of the reference shop, if it limits its workers or its cores.
+	// Servers is known of the reference shop, if it limits its workers or its cores. Of a target on this machine only the cores are.
 	Servers *ServersReading `json:"servers,omitempty"`
 }
 

@@ -29,6 +29,9 @@ const (
 	BytesSent Kind = "bytes_sent"
 	// NotRead is a resource that gave no readings.
 	NotRead Kind = "not_read"
+	// RuledOut is a resource that had room while reads were slow. NotRuledOut stands for all that cannot be seen from outside.
+	RuledOut    Kind = "ruled_out"
+	NotRuledOut Kind = "not_ruled_out"
 )
 
 // Evidence is one figure from the worst seconds of the trial at Scale.
@@ -60,6 +63,13 @@ func (e Evidence) String() string {
 		return fmt.Sprintf("the cache is full, and evicted %s for %s of misses%s, so memory is what to buy", units.Rate(e.Value), units.Rate(e.Base), at)
 	case BytesSent:
 		return fmt.Sprintf("a cache server sent %s%s, which may be all that its link carries", units.Bandwidth(e.Value), at)
+	case RuledOut:
+		if e.Resource == Cache {
+			return "the cache's processors had room, and are ruled out"
+		}
+		return "the database server had room, and is ruled out"
+	case NotRuledOut:
+		return "not ruled out are the app servers, a slow link, a connection pooler and any other service that pages wait for"
 	case NotRead:
 		if e.Resource == Cache {
 			return "the cache gave no readings; cache.url would show its use"

@@ -18,7 +18,7 @@ const (
 const (
 	// maxOverload is how far above the lowest failure a trial still shows what runs out first.
 	maxOverload = 2.0
-	// fastLink is the bytes a second, 400 Mbit/s, from which a cache server's link cannot be ruled out.
+	// fastLink is the bytes a second, 400 Mbit/s, from which a cache server's link is a suspect.
 	fastLink = 50e6
 )
 
@@ -64,7 +64,7 @@ func Name(trials []Trial) Finding {
 			}
 		}
 	}
-	return Finding{Evidence: doubts(failed[0])}
+	return Finding{Evidence: append(doubts(failed[0]), s.ruledOut(failed[0])...)}
 }
 
 // search is the trials in order of scale, and what the system does at its ease.
@@ -147,13 +147,19 @@ func useOf(r Resource, t Trial) Evidence {
 	return Evidence{Kind: InUse, Scale: t.Scale, Resource: r, Part: share.Part, Value: share.Used}
 }
 
+// readTimes sets a trial's hits and misses beside the best of any.
+func (s search) readTimes(t Trial) (hits, misses Evidence) {
+	return Evidence{Kind: HitTime, Scale: t.Scale, Value: t.Worst.Hit, Base: s.best.Hit},
+		Evidence{Kind: MissTime, Scale: t.Scale, Value: t.Worst.Miss, Base: s.best.Miss}
+}
+
+func unmeasured(e Evidence) bool { return e.Value == 0 && e.Resource == Unknown }
+
 // inferred is for a real system, which states neither its pool nor its workers.
 func (s search) inferred(t Trial) Finding {
 	w := t.Worst
-	hits := Evidence{Kind: HitTime, Scale: t.Scale, Value: w.Hit, Base: s.best.Hit}
-	misses := Evidence{Kind: MissTime, Scale: t.Scale, Value: w.Miss, Base: s.best.Miss}
+	hits, misses := s.readTimes(t)
 	found := func(r Resource, evidence ...Evidence) Finding {
-		unmeasured := func(e Evidence) bool { return e.Value == 0 && e.Resource == Unknown }
 		return Finding{Resource: r, Part: w.Shares[r].Part, Evidence: slices.DeleteFunc(evidence, unmeasured)}
 	}
 	onlyMisses := s.missesSlowed(t) && w.Hit > 0 && !s.hitsSlowed(t)
@@ -167,9 +173,9 @@ func (s search) inferred(t Trial) Finding {
 		return found(Database, Evidence{Kind: QueryTime, Scale: t.Scale, Value: w.queryTime(), Base: s.queryTime}, misses, hits)
 	case onlyMisses && flat && !t.Proxied && !databaseUnused(t):
 		return found(Database, plateau, misses, hits)
-	case t.Faulted || !s.databaseIdle(t):
-	case onlyMisses && t.Proxied, s.hitsSlowed(t) && cacheIdle(w):
-		evidence := []Evidence{hits, misses}
+	case w.Shares[Servers].Used >= pinned && s.hitsSlowed(t):
+		// Slow hits alone are no evidence: workers that wait for a slow link or a pooler hold them up just the same.
+		evidence := []Evidence{useOf(Servers, t), hits, misses}
 		for _, r := range []Resource{Database, Cache} {
 			_, known := w.Shares[r]
 			if known {
@@ -216,7 +222,7 @@ func databaseUnused(t Trial) bool {
 // cacheIdle goes by cores, since a few connections can fill one of memcached's threads and leave the others idle.
 func cacheIdle(w Period) bool {
 	_, known := w.Shares[Cache]
-	return known && w.CacheCores < strained && w.CacheBytes < fastLink
+	return known && w.CacheCores < strained
 }
 
 // withMemory notes when evictions account for most of what the database is asked. A query that
@@ -241,6 +247,22 @@ func (s search) withMemory(f Finding, failed Trial) Finding {
 		}
 	}
 	return f
+}
+
+// ruledOut says where a real system's slow reads did not wait, and so what is left to look at.
+func (s search) ruledOut(t Trial) []Evidence {
+	if t.Exact || t.Faulted || !s.hitsSlowed(t) && !s.missesSlowed(t) {
+		return nil
+	}
+	hits, misses := s.readTimes(t)
+	evidence := slices.DeleteFunc([]Evidence{hits, misses}, unmeasured)
+	if s.databaseIdle(t) {
+		evidence = append(evidence, Evidence{Kind: RuledOut, Resource: Database})
+	}
+	if cacheIdle(t.Worst) {
+		evidence = append(evidence, Evidence{Kind: RuledOut, Resource: Cache})
+	}
+	return append(evidence, Evidence{Kind: NotRuledOut})
 }
 
 // doubts says what a trial showed that names no resource, and what was not measured.

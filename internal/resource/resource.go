@@ -14,7 +14,7 @@ const (
 	Cache Resource = "cache"
 	// Network is a cache server's bandwidth.
 	Network Resource = "network"
-	// Servers is the app servers' workers.
+	// Servers is the app servers' workers or cores.
 	Servers Resource = "servers"
 )
 

@@ -24,7 +24,9 @@ import (
 func asReal(rec *results.Recording) {
 	for i := range rec.Readings {
 		r := &rec.Readings[i]
-		r.Servers = nil
+		if r.Servers != nil {
+			r.Servers.Workers, r.Servers.Busy = 0, 0
+		}
 		for j := range r.Databases {
 			d := &r.Databases[j]
 			d.Pool, d.Connections, d.Cores = 0, results.BusyTime{}, results.BusyTime{}
@@ -62,8 +64,10 @@ assertions: [{metric: latency, percentile: 99, max: 400ms}, {metric: error_ratio
 		{"operations", "{cache: {shards: 2, max_ops: 300/s}}", resource.Cache, resource.Cache, false, diagnose.SaturatedShard},
 		{"operations on replicas", "{cache: {shards: 1, replicas: 1, max_ops: 300/s}, defences: [replica-reads]}", resource.Cache, resource.Cache, false, diagnose.SaturatedShard},
 		{"bandwidth", "{entries: {product: {size: 4kb}, photo: {size: 400kb}}, cache: {shards: 2, bandwidth: 100MB/s}}", resource.Network, resource.Unknown, false, diagnose.SaturatedLink},
-		{"workers", "{servers: 1, workers: 10, page_time: 20ms}", resource.Servers, resource.Servers, false, diagnose.OutOfWorkers},
-		{"workers that also wait for queries", "{ttl: 2s, servers: 1, workers: 16, page_time: 20ms}", resource.Servers, resource.Servers, false, diagnose.OutOfWorkers},
+		{"a slow link", "{servers: 1, entries: {product: {size: 4kb}}, cache: {shards: 1, bandwidth: 2MB/s}, timeout: 5s}", resource.Network, resource.Unknown, false, ""},
+		{"workers", "{servers: 1, workers: 10, page_time: 20ms}", resource.Servers, resource.Unknown, false, diagnose.OutOfWorkers},
+		{"the servers' cores", "{servers: 1, cores: 4, page_time: 8ms}", resource.Servers, resource.Servers, false, diagnose.OutOfWorkers},
+		{"workers that also wait for queries", "{ttl: 2s, servers: 1, workers: 16, page_time: 20ms}", resource.Servers, resource.Unknown, false, diagnose.OutOfWorkers},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
@@ -105,7 +109,7 @@ assertions: [{metric: latency, percentile: 99, max: 400ms}, {metric: error_ratio
 				exact = append(exact, resource.Trial{Scale: scale, Failed: failed, Summary: summary})
 				asReal(rec)
 				cause = diagnose.Explain(rec, judgement)[0]
-				if failed && (cause != nil && cause.Kind == diagnose.OutOfWorkers) != (test.want == resource.Servers) {
+				if failed && (cause != nil && cause.Kind == diagnose.OutOfWorkers) != (test.inferred == resource.Servers) {
 					t.Errorf("as a real system, the cause is %+v", cause)
 				}
 				inferred = append(inferred, resource.Trial{Scale: scale, Failed: failed, Summary: resource.Summarize(rec)})

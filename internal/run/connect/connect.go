@@ -224,7 +224,7 @@ func (c *Connector) openSignals() error {
 	if c.profile.Shop == nil {
 		cache, _ := c.Env.System.Cache.(driver.StatsReader)
 		servers, _ := c.Env.System.Replica.(driver.UseReader)
-		c.Env.Readings = signals.NewReadings(cache, servers)
+		c.Env.Readings = withLocalServers(signals.NewReadings(cache, servers), c.Env.TargetConfig.URL)
 	}
 	c.Env.Signals[signals.ShardShare.Name] = signals.NewShardShare(systems) // unless the profile has its own
 	return c.openDeclaredSignals(systems)
