@@ -9,6 +9,9 @@ import (
 	"io/fs"
 	"os"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Kind is what a file is for, and what that allows.
@@ -83,7 +86,7 @@ func (k Kind) Open(path string) (*os.File, fs.FileInfo, error) {
 	return file, info, cannotOpen(path, err)
 }
 
-// Read returns the whole of a file.
+// Read returns the whole of a text file, as UTF-8 and without a byte order mark.
 func (k Kind) Read(path string) ([]byte, fs.FileInfo, error) {
 	file, info, err := k.Open(path)
 	if err != nil {
@@ -94,6 +97,9 @@ func (k Kind) Read(path string) ([]byte, fs.FileInfo, error) {
 	text, err := io.ReadAll(io.LimitReader(file, k.Limit+1))
 	if int64(len(text)) > k.Limit {
 		return nil, nil, k.tooLarge(path)
+	}
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	}
 	return text, info, cannotOpen(path, err)
 }

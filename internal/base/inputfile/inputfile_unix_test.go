@@ -43,6 +43,20 @@ func TestWhatIsWithinTheLimitIsReadWhole(t *testing.T) {
 	}
 }
 
+func TestTextIsReadAsWindowsSavesIt(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "token")
+	for _, saved := range []string{"aé", "\ufeffaé", "\xff\xfea\x00\xe9\x00"} {
+		err := os.WriteFile(path, []byte(saved), 0o600)
+		if err != nil {
+			t.Fatal(err)
+		}
+		text, _, err := small.Read(path)
+		if err != nil || string(text) != "aé" {
+			t.Errorf("%q gave %q: %v", saved, text, err)
+		}
+	}
+}
+
 func TestWhatWouldHangOrFillMemoryIsRefused(t *testing.T) {
 	for path, want := range map[string]string{
 		fileOf(t, 1025): "is over 1 KiB; trim it", pipeOf(t, 1025): "is over 1 KiB; trim it", pipeOf(t, 0): "nothing writes to",

@@ -4,6 +4,7 @@ package yamldoc
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -60,6 +61,9 @@ func parseNode(name string, text []byte) (*yaml.Node, error) {
 	if len(text) > MaxSize {
 		return nil, fmt.Errorf("%s: the file is over %d MiB; keep long lists of keys in a file of their own", name, MaxSize>>20)
 	}
+	if json.Valid(text) {
+		text = jsonEscape.ReplaceAllFunc(text, joinSurrogates)
+	}
 	root := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var next yaml.Node
@@ -76,6 +80,19 @@ func parseNode(name string, text []byte) (*yaml.Node, error) {
 			root = next.Content[0]
 		}
 	}
+}
+
+// jsonEscape matches an escaped backslash too, so that the text after one is not taken for an escape.
+var jsonEscape = regexp.MustCompile(`\\\\|(?i:\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})`)
+
+// joinSurrogates rewrites the pair of escapes by which JSON spells an emoji, and which YAML refuses.
+func joinSurrogates(escape []byte) []byte {
+	var text string
+	err := json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &text)
+	if err != nil {
+		return escape
+	}
+	return fmt.Appendf(nil, `\U%08X`, []rune(text)[0])
 }
 
 const noBreakSpace = "\u00a0"

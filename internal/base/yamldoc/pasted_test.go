@@ -29,3 +29,16 @@ func TestPastedTextIsRefusedWithItsCause(t *testing.T) {
 		}
 	}
 }
+
+func TestJSONMayEscapeAnEmoji(t *testing.T) {
+	var into struct {
+		Name string `yaml:"name"`
+	}
+	document, err := Parse("p.json", []byte(`{"name": "\ud83d\uDED2 \\ud83d\\uded2"}`))
+	if err == nil {
+		err = Decode(document, &into)
+	}
+	if err != nil || into.Name != `🛒 \ud83d\uded2` {
+		t.Errorf("got %q, %v", into.Name, err)
+	}
+}
