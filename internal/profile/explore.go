@@ -26,7 +26,7 @@ const (
 // Explore says what the explore command may do beyond the profile's own schedule.
 type Explore struct {
 	Faults  []AllowedFault  `yaml:"faults" doc:"The faults that explore may use beside those under chaos: types, or whole steps without at. Default: none."`
-	MaxRate *workloads.Rate `yaml:"max_rate" doc:"The highest rate that a trial's workloads may reach together. Default: the profile's peak."`
+	MaxRate *workloads.Rate `yaml:"max_rate" doc:"The most that a trial may send in all, with its extra reads, logins and restores. Default: the profile's peak."`
 }
 
 // AllowedFault is a step without a time. What it leaves open, such as the shard, explore chooses.

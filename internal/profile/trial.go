@@ -34,9 +34,7 @@ func (p *Profile) WithSchedule(s Schedule) (*Profile, error) {
 	trial := *base
 	trial.base, trial.exploring, trial.Explore, trial.Description = base, false, nil, ""
 	trial.options.Scale, trial.options.Naive = 1, false
-	if base.Explore != nil {
-		trial.RateBudget = cmp.Or(base.RateBudget, base.Explore.MaxRate)
-	}
+	trial.RateBudget = cmp.Or(base.RateBudget, new(workloads.Rate(base.MaxRate())))
 	l := &loader{Profile: &trial}
 	err := l.takeSchedule(s.Clone())
 	if err != nil {
@@ -61,9 +59,9 @@ func (l *loader) takeSchedule(s Schedule) error {
 		}
 	}
 	l.Duration, l.Seed, l.Workloads, l.Chaos = s.Duration, s.Seed, s.Workloads, s.Chaos
-	l.Assertions, l.Abort = l.base.allAssertions, nil
+	l.Assertions, l.Abort, l.Incident = l.base.allAssertions, nil, nil
 	keys := []string{"duration", "seed", "workloads", "chaos"}
-	l.rewrite(append(keys, "name", "description", "rate_budget", exploreKey)...)
+	l.rewrite(append(keys, "name", "description", "rate_budget", "incident", exploreKey)...)
 	var read Profile
 	err := yamldoc.Decode(l.document.Only(keys), &read)
 	l.Workloads, l.Chaos = read.Workloads, read.Chaos

@@ -26,7 +26,12 @@ func TestSweepATrialSendsNoMoreThanMaxRate(t *testing.T) {
 			"  reads:", "  sessions: {editor: {login: [{path: /stored/k9, capture: {who: {json: id}}}]}}\n  reads:",
 			"method: PUT,", "session: editor, before: [{path: /stored/k8}], method: PUT,",
 		).Replace(Drill{Bound: time.Second, readRate: 100, writes: "top: 3"}.Profile(d))
-		p, err := profile.Parse("service.yaml", []byte(text+"explore: {max_rate: 60/s}\n"), profile.Options{})
+		if bug == NoBug {
+			text += "explore: {max_rate: 60/s}\n"
+		} else {
+			text = strings.Replace(text, "rate: 100/s", "rate: 60/s", 1) // the profile's own peak is the default
+		}
+		p, err := profile.Parse("service.yaml", []byte(text), profile.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -18,6 +18,8 @@ type Aim struct {
 	Causes []diagnose.Kind
 	// Schedules are in order of promise. The allowance has accepted each.
 	Schedules []profile.Schedule
+	// blind says why the schedules may hold on a system that has the failure. The aim can then fail, but not hold.
+	blind string
 }
 
 // Aims returns what can be tried on the system, in order of promise, and what the profile gives no means to try.
@@ -29,7 +31,11 @@ func Aims(allowance *Allowance, m Measured) (aims []Aim, untried []NotTried) {
 			untried = append(untried, NotTried{Name: f.name, Reason: lack.reason, Key: lack.key})
 			continue
 		}
-		aims = append(aims, Aim{Name: f.name, Causes: f.causes, Schedules: schedules})
+		aim := Aim{Name: f.name, Causes: f.causes, Schedules: schedules}
+		if f.name == herdAim {
+			aim.blind = a.whyNoHerdShows()
+		}
+		aims = append(aims, aim)
 	}
 	return aims, append(untried, a.otherFaults()...)
 }
@@ -82,7 +88,7 @@ func (a *aimer) failures() []failure {
 	return slices.Concat(
 		[]failure{
 			{"a write", plainWriteCauses, badWrites, writes, a.forUpdates(a.plainWrite)},
-			{"a burst of reads as a copy expires", kinds(diagnose.Herd), strain, nil, a.herds},
+			{herdAim, kinds(diagnose.Herd), strain, nil, a.herds},
 		},
 		forFaults(lagging, a.writeDuring),
 		forFaults(a.slowingFaults(), a.writeInsideSlowFill),

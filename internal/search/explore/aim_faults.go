@@ -203,10 +203,8 @@ func (a *aimer) writeInFault(s fault.Step, w writable) *sketch {
 
 // writeBeforeFault sweeps the writes up to the fault's start: they are acknowledged, and perhaps not yet stored or passed on.
 func (a *aimer) writeBeforeFault(s fault.Step, w writable) *sketch {
-	if a.capped {
-		// All the rounds of these writes fall into one second, and those that come after the fault are no evidence.
-		w = w.spread(max(int(a.MaxRate*mostRoom*2/3/requestsPerWrite), 1))
-	}
+	// All the rounds of these writes fall into one second, and those that come after the fault are no evidence.
+	w = w.spread(max(int(a.MaxRate*mostRoom*2/3/requestsPerWrite), 1))
 	span := max(2*a.writeTime(w), slowFill)
 	k := a.sketch().watch(w, 0).write(w, calm, span).inject(s, w.ids, calm+span, faultLength)
 	return k.outlast(w, k.faultEnd())

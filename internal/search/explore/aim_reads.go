@@ -61,6 +61,18 @@ func (a *aimer) rare(count int) (ids []string) {
 	return ids
 }
 
+const herdAim = "a burst of reads as a copy expires"
+
+// whyNoHerdShows is empty if a burst on the main route is known to meet a miss: its copy can be made to go or be waited for, or a rare key has none.
+func (a *aimer) whyNoHerdShows() string {
+	main := a.m.Route(a.routes[0].name)
+	_, lifetime, known := main.Expiry()
+	if known && lifetime <= maxWait || len(a.removers(1))+len(a.updates) > 0 || main.FillTime > 0 {
+		return ""
+	}
+	return "no read was seen to miss, and no copy expires soon enough to wait for; add expire or flush to explore.faults, or name a key in a write workload"
+}
+
 // herds hold a burst on one key while its copy goes: by its own expiry, by a fault, or by a write. The last begins on a key without a copy.
 func (a *aimer) herds() []*sketch {
 	return a.forRoutes(func(r routeShare) (sketches []*sketch) {

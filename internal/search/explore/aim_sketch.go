@@ -60,7 +60,7 @@ type writable struct {
 func newAimer(allowance *Allowance, m Measured) *aimer {
 	p := allowance.Profile
 	a := &aimer{Allowance: allowance, p: p, m: m, bounds: p.AllAssertions(), catalog: p.Catalog()}
-	a.usual = workloads.PeakRate(a.Traffic, a.catalog, p.Duration, 1)
+	a.usual = workloads.PeakRate(p.WithLinks(a.Traffic), a.catalog, p.Duration, 1)
 	for _, w := range a.Writes {
 		a.addWritable(w)
 	}

@@ -151,6 +151,32 @@ func TestSweepAnAimThatLacksSomethingNamesTheKey(t *testing.T) {
 	}
 }
 
+func TestSweepABurstThatMeetsNoMissDoesNotHold(t *testing.T) {
+	t.Parallel()
+	const onlyReads, onlyErrors = "workloads=[{name: catalog, type: zipf, rate: 100/s}]", "assertions=[{metric: error_ratio, max: 1%}]"
+	seen := func(r MeasuredRoute) Measured {
+		r.Name = aimedFigures.Main().Name
+		return Measured{Routes: []MeasuredRoute{r}}
+	}
+	for name, c := range map[string]struct {
+		faults   string
+		measured Measured
+		holds    bool
+	}{
+		"every key is cached for long": {"[]", seen(MeasuredRoute{Lifetime: Lifetime{Stated: time.Hour}}), false},
+		"a fault removes the copy":     {"[expire]", Measured{}, true},
+		"the copy expires soon":        {"[]", seen(MeasuredRoute{Lifetime: Lifetime{Stated: 5 * time.Second}}), true},
+		"rare keys miss":               {"[]", seen(MeasuredRoute{FillTime: 20 * time.Millisecond}), true},
+	} {
+		aims, _ := Aims(allowanceToAim(t, onlyReads, onlyErrors, "explore.faults="+c.faults), c.measured)
+		aim, report := aimNamed(t, aims, herdAim), &Report{}
+		all := len(aim.Schedules)
+		if (&explorer{}).reportAim(report, &aimRun{Aim: aim, next: all, trials: all, held: all}) != c.holds {
+			t.Errorf("%s: %+v", name, report.Tried)
+		}
+	}
+}
+
 func TestSweepAimsFollowTheMeasuredFigures(t *testing.T) {
 	t.Parallel()
 	allowance := allowanceToAim(t, "explore.faults=[expire, replica-lag]")

@@ -33,12 +33,8 @@ type Allowance struct {
 	Faults []fault.Step
 	// Lacking has each type of fault that is not among Faults.
 	Lacking []LackingFault
+	// MaxRate holds for every request of a trial.
 	MaxRate float64
-
-	// capped is set if the profile states MaxRate, which then holds for every request. Otherwise it is the workloads' own peak,
-	// and freeWrites is how many writes without a rate may fall into one second before they count toward it.
-	capped     bool
-	freeWrites float64
 }
 
 // LackingFault is a type of fault that may not be used.
@@ -50,10 +46,7 @@ type LackingFault struct {
 	Possible bool
 }
 
-// A profile's peak leaves out writes without a rate, so its traffic alone may use all of it. These few must still fit.
-const minFreeWrites = 20
-
-// leastRoom and mostRoom are the shares of a stated MaxRate that are kept free in a trial which sends more than its workloads.
+// leastRoom and mostRoom are the shares of MaxRate that are kept free in a trial which sends more than its workloads.
 const leastRoom, mostRoom = 0.1, 0.5
 
 // requestsPerWrite is about what a write takes: its form, two reads of its source, and three rounds on two routes in two variants.
@@ -61,13 +54,8 @@ const requestsPerWrite = 15
 
 // NewAllowance reads what a profile allows, and refuses one that cannot be explored.
 func NewAllowance(p *profile.Profile) (*Allowance, error) {
-	a := &Allowance{Profile: p, Personas: p.Personas.Names(), MaxRate: p.PeakRate()}
+	a := &Allowance{Profile: p, Personas: p.Personas.Names(), MaxRate: p.MaxRate()}
 	own := p.Schedule()
-	bursts := slices.DeleteFunc(slices.Clone(own.Workloads), func(w workloads.Workload) bool { return !ratecap.IsBurst(w) })
-	a.freeWrites = max(minFreeWrites, ratecap.AmidBursts(bursts, p.Catalog(), own.Duration))
-	if p.Explore != nil && p.Explore.MaxRate != nil {
-		a.MaxRate, a.capped = float64(*p.Explore.MaxRate), true
-	}
 	err := a.takeWorkloads(own)
 	if err != nil {
 		return nil, p.Locate(err)
@@ -106,7 +94,7 @@ func (a *Allowance) takeWorkloads(own profile.Schedule) error {
 	traffic := a.Fit(profile.Schedule{Duration: own.Duration, Workloads: a.Traffic})
 	a.Traffic = traffic.Workloads
 	if a.checkRate(traffic) != nil {
-		return problem.At("explore.max_rate", "the replayed log alone passes it; raise it, or lower the replay's speed")
+		return problem.At("explore.max_rate", "the replayed log leaves no room under %s; give a higher rate here, or lower the replay's speed", units.Rate(a.MaxRate))
 	}
 	return nil
 }
@@ -289,21 +277,16 @@ func (a *Allowance) peak(s profile.Schedule) float64 {
 	var peak float64
 	warm := a.Profile.WarmUpFor(s)
 	if warm != nil {
-		peak = workloads.PeakRate(warm.Workloads, catalog, warm.Duration, 1)
+		peak = workloads.PeakRate(a.Profile.WithLinks(warm.Workloads), catalog, warm.Duration, 1)
 	}
-	if a.capped {
-		return max(peak, ratecap.Load(s.Workloads, catalog, s.Duration)) + a.roomFor(s)
-	}
-	return max(peak, workloads.PeakRate(s.Workloads, catalog, s.Duration, 1), ratecap.AmidBursts(s.Workloads, catalog, s.Duration)-a.freeWrites)
+	return max(peak, ratecap.Load(a.Profile.WithLinks(s.Workloads), catalog, s.Duration)) + a.roomFor(s)
 }
 
-// roomFor is what the workloads must leave of a stated MaxRate, for extra reads, logins and purges. The run keeps those within what is left.
+// roomFor is what the workloads must leave of MaxRate, for extra reads, logins and purges. The run keeps those within what is left.
 func (a *Allowance) roomFor(s profile.Schedule) float64 {
 	writers := slices.DeleteFunc(slices.Clone(s.Workloads), func(w workloads.Workload) bool { return !w.Writes() })
 	purges := slices.ContainsFunc(s.Chaos, func(step fault.Step) bool { return fault.Has(step.Type, fault.PurgesCopies|fault.FailsOrigin) })
 	switch {
-	case !a.capped:
-		return 0
 	case purges:
 		return a.MaxRate * mostRoom
 	case len(writers) == 0 && len(a.Profile.Target.Sessions) == 0:
@@ -314,7 +297,11 @@ func (a *Allowance) roomFor(s profile.Schedule) float64 {
 
 // sureRate is what reads may take beside a few writes.
 func (a *Allowance) sureRate() float64 {
-	return a.MaxRate - a.roomFor(profile.Schedule{Duration: time.Second, Workloads: a.Writes})
+	rate := a.MaxRate - a.roomFor(profile.Schedule{Duration: time.Second, Workloads: a.Writes})
+	if slices.ContainsFunc(a.Reads, a.Profile.FollowsLink) {
+		return rate / 2
+	}
+	return rate
 }
 
 // Fit slows a schedule's reads down until it is under MaxRate: first the ordinary traffic, to a tenth at most, and then all of them.

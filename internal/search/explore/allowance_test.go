@@ -147,8 +147,8 @@ func TestWhatAProfileAllowsByDefault(t *testing.T) {
 		t.Fatalf("got %+v, %v", a, err)
 	}
 	err = a.Check(a.Profile.Schedule())
-	if err != nil {
-		t.Errorf("the profile's own schedule is refused: %v", err)
+	if !strings.Contains(fmt.Sprint(err), "max_rate is 100/s") {
+		t.Errorf("500 writes at once, on top of the profile's peak: %v", err)
 	}
 	var possible []string
 	for _, lacking := range a.Lacking {
@@ -166,6 +166,19 @@ func TestWhatAProfileAllowsByDefault(t *testing.T) {
 	a, err = guarded(t, "explore.max_rate=40/s")
 	if err != nil || a.Traffic[0].Rate != 40 {
 		t.Errorf("got %+v, %v", a, err)
+	}
+}
+
+func TestAReadThatFollowsALinkCountsTwice(t *testing.T) {
+	for set, want := range map[string]string{"explore.max_rate=120/s": "60 of 120", "explore.max_rate=null": "100 of 200"} {
+		a, err := guarded(t, "target.reads.page.follow={json: link}", set)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := fmt.Sprint(float64(a.Traffic[0].Rate), " of ", a.MaxRate)
+		if got != want {
+			t.Errorf("%s: the traffic is %s", set, got)
+		}
 	}
 }
 
@@ -260,6 +273,7 @@ func TestCheckHoldsAReplayToWhatIsKnownOfItsLog(t *testing.T) {
 	p, err := profile.Parse(filepath.Join(dir, "p.yaml"), []byte(`duration: 10s
 shop: {}
 workloads: [{name: log, type: replay, log: access.log}, {name: w, type: write, top: 1}]
+explore: {max_rate: 4/s}
 assertions: [{metric: error_ratio, max: 1%}]
 `), profile.Options{})
 	if err != nil {
@@ -274,7 +288,7 @@ assertions: [{metric: error_ratio, max: 1%}]
 		"further into its log": func(s *profile.Schedule) { s.Duration *= 2 },
 		"at that speed":        func(s *profile.Schedule) { s.Workloads[0].Speed = 2 },
 		"would be other keys":  func(s *profile.Schedule) { s.Seed++ },
-		"workloads peak":       func(s *profile.Schedule) { s.Workloads[1] = s.Workloads[0] },
+		"workloads peak":       func(s *profile.Schedule) { s.Workloads = slices.Repeat(s.Workloads[:1], 5) },
 	} {
 		s := p.Schedule()
 		change(&s)

@@ -81,6 +81,8 @@ func (e *explorer) reportAim(r *Report, a *aimRun) (held bool) {
 		tried.Reason = "one of its schedules was refused: " + a.refusal.Error()
 	case a.next < len(a.Schedules):
 		tried.Reason = fmt.Sprintf("%d of its %d schedules held, and %s", a.held, len(a.Schedules), cmp.Or(e.stoppedWords(), "no budget was left for the rest"))
+	case a.blind != "":
+		tried.Reason = a.blind
 	default:
 		tried.Verdict = assertions.Pass
 	}
