@@ -135,8 +135,11 @@ func (u Undo) All(out io.Writer) error {
 		}
 		fmt.Fprintf(out, "The run in %s:\n", dir)
 		u.Dir = dir
-		if err := u.AfterWatchdog(out, out); err != nil {
-			problems = append(problems, fmt.Errorf("the run in %s: %w", dir, err))
+		switch err := u.AfterWatchdog(out, out); {
+		case errors.Is(err, journal.ErrInUse):
+			problems = append(problems, err)
+		case err != nil: // also a journal that cannot be read, or a missing permission
+			problems = append(problems, NotUndoneError{fmt.Errorf("the run in %s: %w", dir, err)})
 		}
 	}
 	if len(problems) == 0 {
@@ -147,11 +150,11 @@ func (u Undo) All(out io.Writer) error {
 
 // AfterWatchdog is Run, once a watchdog that is at work has finished. It tells progress that it waits.
 func (u Undo) AfterWatchdog(out, progress io.Writer) error {
-	AwaitWatchdog(u.Dir, progress)
+	awaitWatchdog(u.Dir, progress)
 	err := u.Run(out)
 	if state, _ := lastRunState(u.Dir); state == runKilled && errors.Is(err, journal.ErrInUse) {
 		// The run had only just died, and its watchdog took the journal in between.
-		AwaitWatchdog(u.Dir, progress)
+		awaitWatchdog(u.Dir, progress)
 		return u.Run(out)
 	}
 	return err
@@ -209,8 +212,8 @@ func RunToUndo(dir string) string {
 	return dir
 }
 
-// AwaitWatchdog lets a watchdog that is at work finish. A CI job that went on without it would end, and take it along.
-func AwaitWatchdog(dir string, out io.Writer) {
+// awaitWatchdog lets a watchdog that is at work finish. A CI job that went on without it would end, and take it along.
+func awaitWatchdog(dir string, out io.Writer) {
 	if state, _ := lastRunState(dir); state != runKilled {
 		return
 	}
