@@ -37,6 +37,10 @@ tool_table() {
 		etcd           conda   etcd                        etcd
 		kubernetes     conda   kubernetes-server           kube-apiserver kube-controller-manager
 		kubectl        conda   kubernetes-client           kubectl
+		shellcheck     conda   shellcheck                  shellcheck
+		shellcheck     debian  shellcheck                  shellcheck
+		actionlint     conda   actionlint                  actionlint
+		actionlint     go      github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 actionlint
 		golangci-lint  conda   golangci-lint=2.12.2        golangci-lint
 		golangci-lint  go      github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 golangci-lint
 	TABLE

@@ -51,7 +51,6 @@ var scriptCommands = map[string]func(ts *testscript.TestScript, negated bool, ar
 	"await":     cmdAwait,
 	"cache":     cmdCache,
 	"ceiling":   cmdCeiling,
-	"cijobs":    cmdCIJobs,
 	"cluster":   cmdCluster,
 	"deploy":    cmdDeploy,
 	"ends":      cmdEnds,

@@ -113,6 +113,10 @@ func writeArchive(path, name, version, platform string) error {
 	if err != nil {
 		return err
 	}
+	job, err := os.ReadFile("ci/job.sh")
+	if err != nil {
+		return err
+	}
 	var archive bytes.Buffer
 	compressed := gzip.NewWriter(&archive)
 	packed := tar.NewWriter(compressed)
@@ -123,7 +127,8 @@ func writeArchive(path, name, version, platform string) error {
 		_, err := packed.Write(content)
 		return err
 	}
-	err = errors.Join(add("cachedrill", 0o755, binary), add("LICENSE", 0o644, licence), add("NOTICES", 0o644, others), packed.Close(), compressed.Close())
+	err = errors.Join(add("cachedrill", 0o755, binary), add("job.sh", 0o755, job), add("LICENSE", 0o644, licence), add("NOTICES", 0o644, others),
+		packed.Close(), compressed.Close())
 	if err != nil {
 		return err
 	}

@@ -68,7 +68,13 @@ func TestSweepArchive(t *testing.T) {
 			t.Errorf("NOTICES lacks %q", notice)
 		}
 	}
-	runsFlashSale(t, binary, version)
+	// The rest uses the binary as a CI job installs it.
+	job := t.TempDir()
+	run(t, checkout, []string{"CACHEDRILL_VERSION=" + version, "CACHEDRILL_SOURCE=" + dir}, "ci/install.sh", job)
+	if !slices.Equal(read(t, job, "job.sh"), read(t, checkout, "ci", "job.sh")) {
+		t.Error("the archive has another job.sh")
+	}
+	runsFlashSale(t, filepath.Join(job, "cachedrill"), version)
 }
 
 func TestSweepGoInstall(t *testing.T) {
