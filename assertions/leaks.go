@@ -264,6 +264,12 @@ func describeLeak(l results.Leak, plan results.Plan) string {
 	case rule.Kind == results.NeverSees:
 		what = "a forbidden text"
 	}
+	switch {
+	case l.Seen != "" && rule.Pattern:
+		what += fmt.Sprintf(" (%s)", metric.Quote(l.Seen))
+	case l.Seen != "":
+		what += fmt.Sprintf(" (%s, not %s)", metric.Quote(l.Seen), metric.Quote(rule.Quote))
+	}
 	if l.InHeaders == l.Count {
 		what += " in a header"
 	}

@@ -300,7 +300,7 @@ func (r record) plausible() bool {
 				validTimes(s.FirstSent, s.FirstEnd, s.LastSent, s.LeaderLastSent, s.Replaced, s.Resumed, s.LastMissSent, s.LastMissEnd)
 		}) &&
 		ifSet(r.Leak, func(l *Leak) bool {
-			return validCounts(l.Count, l.Hits, l.Misses, l.InHeaders) && validTimes(l.First, l.Last)
+			return validCounts(l.Count, l.Shared, l.Count-l.Shared, l.Hits, l.Misses, l.InHeaders) && validTimes(l.First, l.Last)
 		}) &&
 		ifSet(r.HotKeys, func(h *HotKeys) bool { return inRun(h.Span.From, h.Span.To) }) &&
 		ifSet(r.Worker, func(w *Worker) bool { return validTimes(w.Uncertainty, w.StartedLate, w.Reached) }) &&

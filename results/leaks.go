@@ -1,6 +1,7 @@
 package results
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
@@ -27,14 +28,17 @@ const (
 	NeverSees RuleKind = "never_sees"
 )
 
-// Rule is one thing that a persona may or may not be shown. It names the place
-// in the profile, and never the text.
+// Rule is one thing that a persona may or may not be shown.
 type Rule struct {
 	Persona string   `json:"persona"`
 	Kind    RuleKind `json:"kind"`
 	Index   int      `json:"index"`
 	// Field is where a MustSee rule looks, as in "json: currency".
 	Field string `json:"field,omitempty"`
+	// Quote is what a MustSee rule expects, or what a NeverSees rule forbids. It is empty if it may be private or secret.
+	Quote string `json:"quote,omitempty"`
+	// Pattern is set if a MustSee rule's Quote is a regular expression.
+	Pattern bool `json:"pattern,omitempty"`
 	// SentBy names the other personas that have a NeverSees rule's text in their headers.
 	SentBy []string `json:"sent_by,omitempty"`
 }
@@ -131,12 +135,17 @@ type Search struct {
 	Matched, InHeader RuleSet
 	// Broken has the rules that forbid the viewer this reply.
 	Broken RuleSet
+	// Wrong is nil unless a MustSee rule was broken.
+	Wrong *WrongValues
 	// Confirmed and Tested are as in Privacy.
 	Confirmed, Tested RuleSet
 	// KeyChecked is set if the reply could have given itself away as another key's, and Stray if it did.
 	KeyChecked bool
 	Stray      *Stray
 }
+
+// WrongValues has what a reply showed in place of what MustSee rules expect, by index into Plan.Rules.
+type WrongValues map[int]string
 
 // Stray is how a reply was known to be another key's.
 type Stray struct {
@@ -152,7 +161,7 @@ func (s *Search) Include(earlier Search) {
 	if !s.Done || earlier.Broken.Any() && !s.Broken.Any() {
 		*s, other = earlier, *s
 	}
-	s.Unreadable = s.Unreadable || other.Unreadable
+	s.Unreadable, s.Wrong = s.Unreadable || other.Unreadable, cmp.Or(s.Wrong, other.Wrong)
 	s.Matched, s.InHeader, s.Broken = s.Matched.Or(other.Matched), s.InHeader.Or(other.InHeader), s.Broken.Or(other.Broken)
 	s.Confirmed, s.Tested = s.Confirmed.Or(other.Confirmed), s.Tested.Or(other.Tested)
 }
@@ -201,6 +210,9 @@ type Leak struct {
 	// Owner is the persona whose reply it seems to have been, if that is known.
 	Owner string `json:"owner,omitempty"`
 	Count int64  `json:"count"`
+	// Shared is the part of Count that broke another rule too, and belongs to that Leak.
+	// So Count less Shared, over all of a run's leaks, counts each reply once.
+	Shared int64 `json:"shared,omitempty"`
 	// Hits and Misses count the replies that said which they were.
 	Hits      int64 `json:"hits,omitempty"`
 	Misses    int64 `json:"misses,omitempty"`
@@ -210,6 +222,8 @@ type Leak struct {
 	Last   time.Duration `json:"last"`
 	Key    string        `json:"key"`
 	Status int           `json:"status"`
+	// Seen is what the first one showed in place of a MustSee rule's Quote. It is empty if it may be private or secret.
+	Seen string `json:"seen,omitempty"`
 	// Stray is the first one's too, and is set only if Rule is AnotherKey.
 	Stray Stray `json:"stray,omitzero"`
 }
@@ -223,10 +237,11 @@ func (l *Leak) id() leakID { return leakID{l.Workload, l.Rule, l.Viewer, l.Owner
 
 func (l *Leak) merge(part Leak) {
 	if part.First < l.First || part.First == l.First && part.Key != "" && part.Key < l.Key {
-		l.First, l.Key, l.Status, l.Stray = part.First, part.Key, part.Status, part.Stray
+		l.First, l.Key, l.Status, l.Seen, l.Stray = part.First, part.Key, part.Status, part.Seen, part.Stray
 	}
 	l.Last = max(l.Last, part.Last)
 	l.Count += part.Count
+	l.Shared += part.Shared
 	l.Hits += part.Hits
 	l.Misses += part.Misses
 	l.InHeaders += part.InHeaders
@@ -241,12 +256,29 @@ type leakList struct {
 
 func (list *leakList) add(o *Outcome) {
 	s := o.Search
+	gravest := list.gravest(s.Broken)
 	for rule := range s.Broken.all() {
-		list.count(o, Leak{Rule: rule, Owner: list.owner(rule, s), InHeaders: oneIf(s.InHeader.Has(rule))})
+		leak := Leak{Rule: rule, Owner: list.owner(rule, s), Shared: oneIf(rule != gravest), InHeaders: oneIf(s.InHeader.Has(rule))}
+		if s.Wrong != nil && list.rules[rule].Quote != "" {
+			leak.Seen = (*s.Wrong)[rule]
+		}
+		list.count(o, leak)
 	}
 	if s.Stray != nil {
-		list.count(o, Leak{Rule: AnotherKey, Stray: *s.Stray})
+		list.count(o, Leak{Rule: AnotherKey, Shared: oneIf(s.Broken.Any()), Stray: *s.Stray})
 	}
+}
+
+// gravest is the rule to which a reply that broke several belongs: the first about a private text, or else the first.
+func (list *leakList) gravest(broken RuleSet) int {
+	first := MostRules
+	for rule := range broken.all() {
+		if list.rules[rule].Kind == Private {
+			return rule
+		}
+		first = min(first, rule)
+	}
+	return first
 }
 
 // count adds one reply to its kind of leak.
@@ -290,6 +322,9 @@ func (list *leakList) drain(redact func(string) string) []record {
 	var records []record
 	for _, leak := range list.leaks {
 		leak.Key, leak.Stray = redact(leak.Key), Stray{redact(leak.Stray.Of), redact(leak.Stray.Value)}
+		if redact(leak.Seen) != leak.Seen {
+			leak.Seen = "" // the rest of a value with a private text in it is likely private too
+		}
 		records = append(records, record{Leak: &leak})
 	}
 	list.leaks = list.leaks[:0]

@@ -48,3 +48,33 @@ func TestLeaksMergeAcrossFlushesAndStayBounded(t *testing.T) {
 		t.Errorf("the cell has %+v", got)
 	}
 }
+
+func TestAReplyThatBreaksTwoRulesBelongsToOneLeak(t *testing.T) {
+	plan := Plan{Duration: time.Minute, Tick: time.Second, Workloads: []Workload{{Name: "visitors"}}, Rules: []Rule{
+		{Persona: "ben", Kind: MustSee, Quote: "EUR"}, {Persona: "cleo", Kind: Private},
+		{Persona: "ben", Kind: MustSee, Quote: "guest"}, {Persona: "ben", Kind: MustSee},
+	}}
+	var file bytes.Buffer
+	recorder := NewRecorder(&file, plan, strings.NewReplacer("hidden", "*").Replace)
+	for _, broken := range []RuleSet{{0b1111}, {0b0001}} {
+		wrong := &WrongValues{0: "USD", 2: "a hidden name", 3: "unquoted"}
+		recorder.Request(&Outcome{Key: []byte("k"), Search: &Search{Done: true, Viewer: "ben", Broken: broken, Wrong: wrong}})
+	}
+	err := recorder.Finish(10, End{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	rec, err := Read(&file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, leak := range rec.Leaks {
+		own, seen := []int64{1, 1, 0, 0}[leak.Rule], []string{"USD", "", "", ""}[leak.Rule]
+		if leak.Count-leak.Shared != own || leak.Seen != seen {
+			t.Errorf("%+v: want %d replies of its own, and %q seen", leak, own, seen)
+		}
+	}
+	if len(rec.Leaks) != 4 {
+		t.Errorf("%d kinds of leak", len(rec.Leaks))
+	}
+}

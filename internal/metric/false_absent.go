@@ -22,6 +22,7 @@ var FalseAbsent = &Metric{
 		}
 		return c.Due - c.Gone
 	},
+	Chart: "Keys that exist, and were not found", Line: "false_absent",
 	NotLive: "false_absent is judged only after the run; move this to assertions, or watch error_ratio", NeedsApplication: true,
 }
 

@@ -8,5 +8,6 @@ var Leaks = &Metric{
 	Selects: allRequests,
 	Count:   func(c results.Counts) int64 { return c.Privacy.Leaks },
 	Of:      func(_ results.Workload, c results.Counts) int64 { return c.Privacy.Searched },
+	Chart:   "Leaks", Line: "leaked replies",
 	NotLive: "leaks is judged only after the run; move this to assertions", NeedsApplication: true,
 }

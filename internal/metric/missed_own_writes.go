@@ -8,5 +8,6 @@ var MissedOwnWrites = &Metric{
 	Selects: func(_ results.Plan, f Filter, w results.Workload) bool {
 		return w.ReadBack != "" && (f.Read == "" || f.Read == w.ReadBack)
 	},
+	Chart: "Writes that the writer missed", Line: "missed so far",
 	NotLive: "missed_own_writes is counted only after the run; move this to assertions", NeedsApplication: true,
 }

@@ -13,6 +13,7 @@ var StaleWindow = &Metric{
 	Selects: func(plan results.Plan, f Filter, w results.Workload) bool {
 		return slices.ContainsFunc(SeenBy(plan, w), func(route string) bool { return f.Read == "" || f.Read == route })
 	},
+	Chart: "Stale data", Line: "age of the stale value",
 	NotLive: "a stale window is known only after the run; move this to assertions",
 }
 

@@ -197,6 +197,9 @@ func (p *Profile) plannedRules() []results.Rule {
 	rules := p.Personas.Rules(p.Secrets().Env)
 	for i := range rules {
 		rules[i].Field = p.Secrets().Redact(rules[i].Field)
+		if p.Secrets().Redact(rules[i].Quote) != rules[i].Quote {
+			rules[i].Quote = ""
+		}
 	}
 	return rules
 }

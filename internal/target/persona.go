@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/base/template"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -76,6 +77,8 @@ type Rule struct {
 	results.Rule
 	Text []byte
 	Test Tester
+	// Find gives the field that Test looks at.
+	Find Finder
 }
 
 func (r Rule) key() string { return strings.TrimPrefix(r.String(), "personas.") }
@@ -85,6 +88,12 @@ func (p Personas) Rules(env func(string) (string, error)) []results.Rule {
 	rules, _ := p.Compile(env) // Validate has accepted them
 	var planned []results.Rule
 	for _, r := range rules {
+		holdsPrivate := slices.ContainsFunc(rules, func(other Rule) bool {
+			return other.Kind == results.Private && strings.Contains(strings.ToLower(r.Quote), strings.ToLower(string(other.Text)))
+		})
+		if holdsPrivate {
+			r.Quote = ""
+		}
 		planned = append(planned, r.Rule)
 	}
 	return planned
@@ -122,6 +131,9 @@ func (p Personas) Compile(env func(string) (string, error)) ([]Rule, error) {
 }
 
 func textRule(planned results.Rule, text string, env func(string) (string, error)) (Rule, error) {
+	if planned.Kind == results.NeverSees && MayShow(text) {
+		planned.Quote = text
+	}
 	text, err := template.Expand(text, env)
 	switch {
 	case err != nil:
@@ -134,6 +146,7 @@ func textRule(planned results.Rule, text string, env func(string) (string, error
 }
 
 func testRule(planned results.Rule, test Test, env func(string) (string, error)) (Rule, error) {
+	planned.Quote, planned.Pattern = test.quote(), test.Equals == nil
 	var envErr error
 	if test.Equals != nil {
 		var text string
@@ -141,7 +154,28 @@ func testRule(planned results.Rule, test Test, env func(string) (string, error))
 		test.Equals = &text
 	}
 	ask, err := test.Tester()
-	return Rule{Rule: planned, Test: ask}, errors.Join(problem.Under("equals", envErr), err)
+	find, _ := test.Finder() // Tester has the same complaints
+	return Rule{Rule: planned, Test: ask, Find: find}, errors.Join(problem.Under("equals", envErr), err)
+}
+
+// quote is what the test expects, or empty if a report may not show that.
+func (t Test) quote() string {
+	expected := t.Matches
+	if t.Equals != nil {
+		expected = *t.Equals
+	}
+	namesCredential := slices.ContainsFunc([]string{t.Header, t.CSS, t.Attr, t.JSON, t.Regex}, secrets.NamesCredential)
+	if namesCredential || strings.Contains(strings.ToLower(t.Header), "cookie") || !MayShow(expected) {
+		return ""
+	}
+	return expected
+}
+
+// MayShow reports whether a report may quote a rule's text, or a value that broke the rule. It may not if that
+// is long, comes from the environment, or looks like a token or an email address: a leak can be a real user's.
+func MayShow(text string) bool {
+	const maxLength = 80
+	return len(text) <= maxLength && !strings.Contains(text, "${") && !strings.Contains(text, "@") && secrets.MaskTokens(text) == text
 }
 
 // sends reports whether text is in one of the persona's headers.

@@ -2,9 +2,11 @@ package httptarget
 
 import (
 	"bytes"
+	"cmp"
 	"hash/crc64"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/cachedrill/cachedrill/internal/target"
@@ -93,6 +95,9 @@ func (r *route) search(m *target.Message, decoding error, sent *rendered, reques
 		}
 	}
 	found.Broken = offending.And(v.bound)
+	if found.Broken.Any() {
+		found.Wrong = r.searcher.wrongValues(m, found.Broken)
+	}
 	found.Confirmed = offending.And(v.private).Or(present.And(v.bound))
 	if m.Status == http.StatusNotModified || r.methodOf(request) == http.MethodHead && !offending.Any() {
 		return
@@ -106,6 +111,23 @@ func (r *route) search(m *target.Message, decoding error, sent *rendered, reques
 	if reply.Fate == results.Answered && decoding == nil {
 		found.Tested = atRisk.And(v.bound)
 	}
+}
+
+// wrongValues has what the reply showed for each broken must_see rule, if a report may quote that.
+func (s *searcher) wrongValues(m *target.Message, broken results.RuleSet) *results.WrongValues {
+	var wrong *results.WrongValues
+	for i := range s.rules {
+		rule := &s.rules[i]
+		if !broken.Has(i) || rule.Find == nil || rule.Quote == "" {
+			continue
+		}
+		text, _ := rule.Find(m)
+		if target.MayShow(text) {
+			wrong = cmp.Or(wrong, &results.WrongValues{})
+			(*wrong)[i] = strings.Clone(text)
+		}
+	}
+	return wrong
 }
 
 func (s *searcher) searchHeader(value []byte, found *results.RuleSet) {
