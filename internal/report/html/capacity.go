@@ -74,7 +74,10 @@ func Capacity(w io.Writer, s Search) error {
 	// What broke comes first.
 	slices.SortStableFunc(p.Charts, func(a, b *chart) int { return min(len(b.Breaches), 1) - min(len(a.Breaches), 1) })
 	p.Charts = append(loadCharts(s.Variants, p.Scales), p.Charts...)
-	return page{Kind: "capacity", Title: s.Title, Headline: s.Headline, Verdict: s.Verdict, Word: s.Word, Simulated: s.Simulated, Plot: p, Body: s}.write(w)
+	return document[Search]{
+		Kind: "capacity", Title: s.Title, Headline: s.Headline, Verdict: s.Verdict, Word: s.Word,
+		Simulated: s.Simulated, Plot: p, Body: s,
+	}.write(w)
 }
 
 // loadCharts draws latency, and then the use of each resource that was measured.
@@ -154,6 +157,6 @@ func (p *plot) addReading(style int, variant string, scale float64, r report.Tri
 	lowIsBad := r.Min != nil && (r.Max == nil || *r.Observed < *r.Min)
 	c.Lines[len(c.Lines)-1].Values.keepWorst(slices.Index(p.Scales, scale), *r.Observed, lowIsBad)
 	if r.Verdict == assertions.Fail {
-		c.Breaches = append(c.Breaches, breach{X: scale, Y: *r.Observed})
+		c.Breaches = append(c.Breaches, breach{X: scale, Y: *r.Observed, Line: c.Lines[len(c.Lines)-1].Name})
 	}
 }

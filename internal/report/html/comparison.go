@@ -44,7 +44,7 @@ func Comparison(w io.Writer, c report.Comparison) error {
 func (p *plot) overlay(run string, style int, charts []*chart) {
 	for _, from := range charts {
 		for n, l := range from.Lines {
-			limits := slices.DeleteFunc(slices.Clone(from.Limits), func(b limit) bool { return b.line != l.Name })
+			limits := slices.DeleteFunc(slices.Clone(from.Limits), func(b limit) bool { return b.Line != l.Name })
 			paired := from.Title == loadChart || from.Title == metric.DBQPS.Chart // what was asked for, and what was done
 			if usual := n == 0 || n == 1 && paired; !usual && len(limits) == 0 {
 				continue

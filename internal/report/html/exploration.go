@@ -8,5 +8,8 @@ import (
 
 // Exploration writes an exploration's report.html.
 func Exploration(w io.Writer, e *report.Exploration) error {
-	return page{Kind: "exploration", Title: e.Title(), Headline: e.Headline(), Setting: e.Setting, Verdict: e.Verdict, Simulated: e.Simulated, Body: e}.write(w)
+	return document[*report.Exploration]{
+		Kind: "exploration", Title: e.Title(), Headline: e.Headline(), Setting: e.Setting,
+		Verdict: e.Verdict, Simulated: e.Simulated, Body: e,
+	}.write(w)
 }

@@ -71,7 +71,7 @@ func incident(name string, length time.Duration) *report.View {
 		Assertion: assertions.Assertion{Metric: "stale_window", Max: &assertions.Limit{Value: 1, Unit: assertions.Seconds}},
 		Verdict:   assertions.Fail, Reason: name, Evidence: []string{name},
 		Windows: []assertions.StaleWindow{{
-			Key: name, Route: name, Stale: results.Value{Text: name}, EvictedBy: name, AtLeast: true,
+			Key: name, Route: "product", Stale: results.Value{Text: name}, EvictedBy: name, AtLeast: true,
 			Written: 10 * second, Known: 10 * second, FirstFresh: 12 * second, LastStale: 18 * second, Age: 8 * second,
 		}},
 	})

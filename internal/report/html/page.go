@@ -48,8 +48,9 @@ type document[Body any] struct {
 func (d document[Body]) write(w io.Writer) error { return templates().ExecuteTemplate(w, d.Kind, d) }
 
 var templates = sync.OnceValue(func() *template.Template {
-	style := asset("uplot/uPlot.min.css") + asset("page.css")
-	script := "/*\n" + asset("uplot/LICENSE") + "*/\n" + asset("uplot/uPlot.iife.min.js") + asset("charts.js")
+	style := asset("uplot/uPlot.min.css", "style/base.css", "style/tables.css", "style/charts.css", "style/run.css")
+	script := "/*\n" + asset("uplot/LICENSE") + "*/\n\"use strict\";\n" +
+		asset("uplot/uPlot.iife.min.js", "script/plot.js", "script/marks.js", "script/chart.js", "script/controls.js", "script/copy.js")
 	// Only these very bytes may run, so even text that slipped past escaping could do nothing.
 	policy := "default-src 'none'; base-uri 'none'; form-action 'none'; style-src " + digest(style) + "; script-src " + digest(script)
 	return template.Must(template.New("").Funcs(template.FuncMap{
@@ -59,15 +60,20 @@ var templates = sync.OnceValue(func() *template.Template {
 		"text":            report.Sanitize,
 		"shell":           func(words []string) string { return command.Line(words).String() },
 		"count":           units.Count[int64],
+		"join":            strings.Join,
 		"sign":            report.Sign,
 		"simulatedNotice": func() string { return report.SimulatedNotice },
 	}).ParseFS(assets, "assets/*.tmpl"))
 })
 
-// asset has the line ends that a browser hashes, whatever the checkout's are.
-func asset(name string) string {
-	text, _ := assets.ReadFile("assets/" + name) // embedded
-	return strings.ReplaceAll(string(text), "\r\n", "\n")
+// asset joins files, with the line ends that a browser hashes, whatever the checkout's are.
+func asset(names ...string) string {
+	var all []byte
+	for _, name := range names {
+		text, _ := assets.ReadFile("assets/" + name) // embedded
+		all = append(all, text...)
+	}
+	return strings.ReplaceAll(string(all), "\r\n", "\n")
 }
 
 func digest(text string) string {

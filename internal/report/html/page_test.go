@@ -39,8 +39,8 @@ func TestPageTellsTheStory(t *testing.T) {
 	page := rendered(t, Report, incident("sale", time.Minute))
 	rest := page
 	for _, want := range []string{
-		"✗ fail", "Simulated.", "Not undone", "db_demand ≤ 500/s", "900/s", `id="charts"`,
-		"stale for at least 8s", "10s</b> write", "11s</b> bound", "12s</b> first fresh read", "18s</b> last stale read",
+		"✗ fail", "Simulated.", "Not undone", `id="charts"`, `id="finding-1"`, `id="bounds"`, "db_demand ≤ 500/s", "900/s",
+		"stale for at least 8s",
 		"p99.9", "no reply", "<code>sale</code>", "<td>10</td>", "<code>k1</code>", "cachedrill run sale --set &#39;a=b c&#39;", "Leon Sorokin",
 	} {
 		var found bool

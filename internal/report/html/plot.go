@@ -8,12 +8,11 @@ import (
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// plot is the data of a page's charts, as charts.js reads it. They share one
+// plot is the data of a page's charts, as the script reads it. They share one
 // x axis: seconds in points of Step up to End, the Scales of a search, or a series of Runs.
 type plot struct {
 	Step   float64   `json:"step,omitempty"`
@@ -25,6 +24,19 @@ type plot struct {
 	Charts []*chart   `json:"charts"`
 	// Note says what a point stands for.
 	Note string `json:"-"`
+	// Overview leads to a run's findings, where the screen has no room for them beside the charts.
+	Overview []link `json:"-"`
+}
+
+// within moves a time from before or after the load to the nearer end of the timeline.
+func (p plot) within(at time.Duration) float64 { return min(max(at.Seconds(), 0), p.End) }
+
+func duration(seconds float64) time.Duration {
+	return time.Duration(math.Round(seconds * float64(time.Second)))
+}
+
+func timeSpan(from, to time.Duration) string {
+	return report.TimeSpan(&results.Span{From: from, To: to})
 }
 
 // runLabel has a short name for the axis, and what else a tooltip says of the run.
@@ -49,6 +61,24 @@ type chart struct {
 
 	// latest names the line that was last drawn or found, so that addBound knows which line a bound is for.
 	latest string
+	// findings has the numbers of those that broke a bound on this chart.
+	findings []int
+}
+
+const (
+	endlessGlyph = "▲"
+	holeGlyph    = "○"
+)
+
+// Glyphs explains the signs that the chart has in place of values.
+func (c *chart) Glyphs() (glyphs []string) {
+	if slices.ContainsFunc(c.Lines, func(l line) bool { return len(l.Endless) > 0 }) {
+		glyphs = append(glyphs, endlessGlyph+" no reply")
+	}
+	if slices.ContainsFunc(c.Lines, func(l line) bool { return len(l.Holes) > 0 }) {
+		glyphs = append(glyphs, holeGlyph+" samples missing")
+	}
+	return glyphs
 }
 
 type line struct {
@@ -62,6 +92,9 @@ type line struct {
 	Holes []int `json:"holes,omitempty"`
 }
 
+// Class names the line's colour and dash in the style sheet.
+func (l line) Class() string { return fmt.Sprint("line", l.Style%maxLines) }
+
 // limit is one side of a bound. Without Spans it crosses the whole chart.
 type limit struct {
 	Label   string             `json:"label"`
@@ -69,14 +102,15 @@ type limit struct {
 	Floor   bool               `json:"floor,omitempty"`
 	Spans   [][2]float64       `json:"spans,omitempty"`
 	Verdict assertions.Verdict `json:"verdict,omitempty"`
-
-	line string
+	// Line names the line that it bounds, and is hidden with. So does a breach's.
+	Line string `json:"line,omitempty"`
 }
 
 type breach struct {
 	X     float64 `json:"x"`
 	Y     float64 `json:"y"`
 	Label string  `json:"label,omitempty"`
+	Line  string  `json:"line,omitempty"`
 }
 
 // band shades the values from Low to High between two places on the x axis, as for a figure's noise.
@@ -114,6 +148,8 @@ func noValues(n int) values {
 	return v
 }
 
+func isFinite(v float64) bool { return !math.IsNaN(v) && !math.IsInf(v, 0) }
+
 // keepWorst puts value at i, unless a worse one is there.
 func (v values) keepWorst(i int, value float64, lowIsBad bool) {
 	if math.IsNaN(v[i]) || lowIsBad && value < v[i] || !lowIsBad && value > v[i] {
@@ -128,93 +164,11 @@ func (v values) MarshalJSON() ([]byte, error) {
 		if i > 0 {
 			text = append(text, ',')
 		}
-		if math.IsNaN(value) || math.IsInf(value, 0) {
+		if !isFinite(value) {
 			text = append(text, "null"...)
 		} else {
 			text = strconv.AppendFloat(text, value, 'g', 6, 64)
 		}
 	}
 	return append(text, ']'), nil
-}
-
-// maxPoints gives each second of an hour a point.
-const maxPoints = 3600
-
-// grid cuts time into the intervals in which figures are measured, and gathers those into points.
-type grid struct {
-	width, end time.Duration
-	perPoint   int
-}
-
-// newGrid measures by the second, or as finely as the finest bound does.
-func newGrid(runs ...*report.View) grid {
-	const maxIntervals = 200_000
-	var end time.Duration
-	for _, run := range runs {
-		end = max(end, run.End.At)
-	}
-	width, tick := time.Second, time.Duration(1)
-	if end < 10*time.Second {
-		width = time.Second / 2
-	}
-	for _, run := range runs {
-		tick = commonMultiple(tick, max(run.Recording.Plan.Tick, 1))
-		for _, result := range run.Judgement.Results {
-			if every := result.Assertion.Every; every > 0 {
-				width = min(width, every)
-			}
-		}
-	}
-	width = max(width, end/maxIntervals)
-	g := grid{width: (width + tick - 1).Truncate(tick), end: end}
-	g.perPoint = (g.intervals() + maxPoints - 1) / maxPoints
-	return g
-}
-
-func commonMultiple(a, b time.Duration) time.Duration {
-	divisor := a
-	for rest := b; rest != 0; {
-		divisor, rest = rest, divisor%rest
-	}
-	return max(a/divisor*b, a, b)
-}
-
-func (g grid) intervals() int { return max(1, int(g.end/g.width)) }
-func (g grid) points() int    { return (g.intervals() + g.perPoint - 1) / g.perPoint }
-
-func (g grid) plot() plot {
-	step := g.width * time.Duration(g.perPoint)
-	p := plot{Step: step.Seconds(), End: g.end.Seconds(), Note: "Each step is " + units.Duration(step) + "."}
-	if g.perPoint > 1 {
-		p.Note = fmt.Sprintf("Each step is the worst %s in %s.", units.Duration(g.width), units.Duration(step))
-	}
-	return p
-}
-
-// sampler measures one interval. The value is NaN if there was nothing to measure and +Inf
-// if the request at a percentile got no reply. Missing is set if a reading should be there and is not.
-type sampler func(results.Span) (value float64, missing bool)
-
-// trace measures every interval up to until, in order; a remainder joins the last one.
-// A point keeps its worst interval, and says if one was missing, so that no spike or gap vanishes.
-func (g grid) trace(name string, until time.Duration, lowIsBad bool, measure sampler) line {
-	l := line{Name: report.Sanitize(name), Values: noValues(g.points())}
-	count := max(1, int(until/g.width))
-	for i := 0; i < count && until > 0; i++ {
-		span := results.Span{From: time.Duration(i) * g.width, To: time.Duration(i+1) * g.width}
-		if i == count-1 {
-			span.To = until
-		}
-		value, missing := measure(span)
-		switch point := i / g.perPoint; {
-		case missing:
-			l.Holes = append(l.Holes, point)
-		case math.IsInf(value, 1):
-			l.Endless = append(l.Endless, point)
-		case !math.IsNaN(value):
-			l.Values.keepWorst(point, value, lowIsBad)
-		}
-	}
-	l.Holes, l.Endless = slices.Compact(l.Holes), slices.Compact(l.Endless)
-	return l
 }

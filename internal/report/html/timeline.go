@@ -1,7 +1,6 @@
 package html
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,25 +33,26 @@ func chartsOf(run *report.View, g grid) []*chart {
 	}
 	t.load()
 	// These come first, in the order of cause and effect. Drawing a metric twice adds nothing.
-	for _, m := range append([]*metric.Metric{metric.HitRatio, metric.DBDemand, metric.DBQPS, metric.Latency}, metric.Ordinary()...) {
-		if m == metric.Latency {
-			t.draw(assertions.Assertion{Metric: m.Name, Percentile: 99}, "")
-			t.draw(assertions.Assertion{Metric: m.Name, Percentile: 50}, "")
-		} else {
-			t.draw(assertions.Assertion{Metric: m.Name}, "")
-		}
+	leading := []*metric.Metric{metric.HitRatio, metric.DBDemand, metric.DBQPS, metric.Latency}
+	for _, m := range slices.Concat(leading, metric.Ordinary()) {
+		t.drawUnbounded(m)
 	}
 	for _, b := range run.Bounds {
-		if c := t.draw(b.Assertion, b.Unit); c != nil {
-			c.addBound(b.Result)
+		c := t.draw(b)
+		if c != nil {
+			c.addBound(b, t.elapsed)
 		}
+	}
+	for _, m := range metric.All {
+		t.drawUnbounded(m)
 	}
 	t.resources()
 	return t.charts
 }
 
 func (t *timeline) chart(title string, unit assertions.Unit) *chart {
-	if i := slices.IndexFunc(t.charts, func(c *chart) bool { return c.Title == title }); i >= 0 {
+	i := slices.IndexFunc(t.charts, func(c *chart) bool { return c.Title == title })
+	if i >= 0 {
 		return t.charts[i]
 	}
 	if len(t.charts) == maxCharts {
@@ -78,17 +78,6 @@ func (t *timeline) add(c *chart, name string, lowIsBad bool, measure sampler) *c
 	l.Style = len(c.Lines)
 	c.Lines = append(c.Lines, l)
 	return c
-}
-
-// compareWith draws a series from outside the run on a metric's chart, even if that is full.
-func (t *timeline) compareWith(m *metric.Metric, name string, measure sampler) {
-	c := t.chart(m.Chart, assertions.Unit(m.Units[0]))
-	if c == nil {
-		return
-	}
-	l := t.trace(name, t.elapsed, m.LowIsBad, measure)
-	l.Style = len(c.Lines)
-	c.Lines = append(c.Lines, l)
 }
 
 const loadChart = "Load"
@@ -120,118 +109,66 @@ func (t *timeline) rate(count func(results.Counts) int64, workload string) sampl
 	}
 }
 
-// draw adds the figure that an assertion is about, and returns its chart, or nil if the run has no such figure.
-func (t *timeline) draw(a assertions.Assertion, unit assertions.Unit) *chart {
+// drawUnbounded draws a metric for the whole load. A count of rare trouble, such as leaks, is left out if there was none.
+func (t *timeline) drawUnbounded(m *metric.Metric) {
+	percentiles := []float64{0}
+	switch {
+	case m == metric.Latency:
+		percentiles = []float64{99, 50}
+	case m.Count != nil && m.NotLive != "":
+		count, _ := m.Select(t.rec.Plan, metric.Filter{}).Fraction(t.rec.CellList(), t.elapsed)
+		if count == 0 {
+			return
+		}
+	}
+	for _, p := range percentiles {
+		t.draw(report.Bound{Result: assertions.Result{Assertion: assertions.Assertion{Metric: m.Name, Percentile: p}}})
+	}
+}
+
+// draw adds the figure that a bound is about, and returns its chart, or nil if the run has no such figure.
+func (t *timeline) draw(b report.Bound) *chart {
+	a := b.Assertion
 	filter := metric.Filter{Workload: a.Workload, Read: a.Read}
 	m, err := metric.Resolve(t.rec.Plan, a.Metric, filter)
-	if err != nil {
-		return nil
-	}
-	if m.Source == metric.Samples && filter == (metric.Filter{}) {
-		return t.signal(m, a, unit)
-	}
-	selection, name := m.Select(t.rec.Plan, filter), m.Line
-	var measure func(cells metric.Cells, took time.Duration) float64
 	switch {
-	case m == metric.Latency && a.Percentile > 0 && a.Percentile <= 100:
-		name = fmt.Sprint("p", a.Percentile)
-		measure = func(cells metric.Cells, _ time.Duration) float64 { return selection.Latency(cells, a.Percentile) }
-	case slices.Contains(metric.Ordinary(), m) && selection.Reported(t.rec.CellList()):
-		measure = selection.Value
-	default:
+	case err != nil:
 		return nil
+	case m.Source == metric.Requests:
+		return t.requests(m, filter, b)
+	case m.Source == metric.Writes:
+		return t.writes(m, b)
+	case filter != metric.Filter{}:
+		return nil
+	}
+	return t.signal(m, a, b.Unit)
+}
+
+func (t *timeline) requests(m *metric.Metric, filter metric.Filter, b report.Bound) *chart {
+	selection, percentile := m.Select(t.rec.Plan, filter), b.Assertion.Percentile
+	title, name, unit := m.Chart, m.Line, assertions.Unit(m.Units[0])
+	if b.Unit != unit && slices.Contains(m.Units, metric.Unit(b.Unit)) {
+		title, unit = fmt.Sprintf("%s, as a %s", title, b.Unit), b.Unit
+	}
+	measure := selection.Value
+	switch {
+	case m == metric.Latency && percentile > 0 && percentile <= 100:
+		name = fmt.Sprint("p", percentile)
+		measure = func(cells metric.Cells, _ time.Duration) float64 { return selection.Latency(cells, percentile) }
+	case m.Count == nil || !selection.Reported(t.rec.CellList()):
+		return nil
+	case unit == assertions.Number:
+		measure = func(cells metric.Cells, took time.Duration) float64 {
+			count, _ := selection.Fraction(cells, took)
+			return count
+		}
 	}
 	if filter != (metric.Filter{}) {
-		name += ", " + strings.TrimSpace(a.Workload+" "+a.Read)
+		name += ", " + strings.TrimSpace(filter.Workload+" "+filter.Read)
 	}
-	return t.add(t.chart(m.Chart, assertions.Unit(m.Units[0])), name, m.LowIsBad, func(span results.Span) (float64, bool) {
+	return t.add(t.chart(title, unit), name, m.LowIsBad, func(span results.Span) (float64, bool) {
 		return measure(metric.CellsIn(t.rec.CellList(), span), span.To-span.From), false
 	})
-}
-
-func (t *timeline) signal(m *metric.Metric, a assertions.Assertion, unit assertions.Unit) *chart {
-	title, name := "Signal "+report.Sanitize(m.Name), m.Name
-	if m.Chart != "" {
-		title, name, unit = m.Chart, m.Line, assertions.Unit(m.Units[0])
-	}
-	if metric.Named(m.Name).Source != metric.Samples {
-		name = m.Name + " signal" // the replies' own figure may be on the same chart
-	}
-	c := t.chart(title, cmp.Or(unit, assertions.Number))
-	// A point that stands for many readings shows the highest, so a min needs a line with the lowest.
-	if many := t.perPoint > 1 || m.Signal.Kind == results.Gauge; many && a.Min != nil && !m.LowIsBad {
-		t.add(c, name+", lowest", true, t.sampled(m.Signal, true))
-		if a.Max == nil {
-			return c
-		}
-	}
-	lowIsBad := a.Max == nil && (a.Min != nil || m.LowIsBad)
-	return t.add(c, name, lowIsBad, t.sampled(m.Signal, lowIsBad))
-}
-
-// sampled measures a signal. A gauge's figure is its worst reading in the interval.
-func (t *timeline) sampled(signal results.Signal, lowIsBad bool) sampler {
-	good, failed := metric.Split(t.rec, signal.Name)
-	return func(span results.Span) (float64, bool) {
-		if inside := good.Within(span); signal.Kind == results.Gauge && inside.Len() > 0 {
-			worst := noValues(1)
-			for sample := range inside.All() {
-				worst.keepWorst(0, sample.Value, lowIsBad)
-			}
-			return worst[0], false
-		}
-		first, last, ok := edges(good, signal.Resolution, span)
-		switch {
-		case !ok || failed.Within(span).Len() > 0:
-			return 0, true
-		case signal.Kind == results.Gauge:
-			return first.Value, signal.Resolution == 0
-		case last.Value < first.Value || last.Of < first.Of:
-			return 0, true
-		}
-		return metric.Between(signal.Kind, first, last), false
-	}
-}
-
-// edges returns the samples nearest the edges of span. Those of a coarse source may enclose it instead.
-func edges(samples metric.Series, resolution time.Duration, span results.Span) (first, last results.Sample, ok bool) {
-	half := (span.To - span.From) / 2
-	if resolution <= half {
-		return samples.Edges(span)
-	}
-	i := samples.FirstFrom(span.From + half)
-	if i == 0 || i == samples.Len() {
-		return first, last, false
-	}
-	first, last = samples.Item(i-1), samples.Item(i)
-	return first, last, last.At-first.At <= 2*resolution
-}
-
-func (c *chart) addBound(result assertions.Result) {
-	var spans [][2]float64
-	for _, span := range result.Scope {
-		spans = append(spans, [2]float64{span.From.Seconds(), span.To.Seconds()})
-	}
-	a, subject := result.Assertion, ""
-	switch {
-	case a.Metric == metric.Latency.Name:
-		subject = fmt.Sprint("p", a.Percentile, " ")
-	case slices.ContainsFunc(metric.All, func(m *metric.Metric) bool { return m.Chart == c.Title && m.Name != a.Metric }):
-		subject = strings.TrimSuffix(a.Metric, "_ratio") + " "
-	}
-	overall := ""
-	if a.Every == 0 && a.After == "" {
-		overall = " overall" // single steps may cross such a bound without breaking it
-	}
-	if a.Max != nil && len(spans) > 0 {
-		c.Limits = append(c.Limits, limit{subject + "≤ " + a.Max.String() + overall, a.Max.Value, false, spans, result.Verdict, c.latest})
-	}
-	if a.Min != nil && len(spans) > 0 {
-		c.Limits = append(c.Limits, limit{subject + "≥ " + a.Min.String() + overall, a.Min.Value, true, spans, result.Verdict, c.latest})
-	}
-	if when := result.When; result.Verdict == assertions.Fail && overall == "" && when != nil && result.Observed != nil && !result.AtLeast {
-		c.Breaches = append(c.Breaches, breach{(when.From + when.To).Seconds() / 2, *result.Observed, result.Unit.Format(*result.Observed)})
-	}
 }
 
 // faultsOf runs a fault that was never undone, or never recovered from, to the end.
