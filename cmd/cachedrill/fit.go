@@ -16,29 +16,41 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
+	"github.com/cachedrill/cachedrill/internal/profile/incident"
 	"github.com/cachedrill/cachedrill/internal/traffic/fit"
 	"github.com/cachedrill/cachedrill/internal/traffic/logs"
 )
 
 func newFitCommand(c *console) *cobra.Command {
 	command := &cobra.Command{
-		Use:   "fit LOG...",
-		Short: "Describe logged traffic, and write a profile that imitates it",
+		Use:   "fit [LOG...]",
+		Short: "Describe the traffic in a log or on a dashboard, and write a profile that imitates it",
 		Long: `Report a log's rate over time, its keys and their Zipf exponent, surges, scans, 404s and the
 hit ratio at each cache size. Then write a profile that imitates it, with a key file beside
-it unless the ids are numbered. Nothing is sent, and no file is overwritten.`,
+it unless the ids are numbered. No load is sent, and no file is overwritten.
+
+Without a log, --load takes the load's shape from a dashboard. --hit-ratio, --db-qps, --latency and
+the like add the incident's own lines, which reports draw over the run's. A SOURCE is a Grafana CSV
+export, a saved reply of Prometheus's query_range, or with --prometheus a query.`,
 		Example: `  cachedrill fit access.log
   cachedrill fit 'logs/*.gz' --pattern '/products/${id}' --from 10m --to 25m --out incident.yaml
-  cachedrill fit access.log --json`,
+  cachedrill fit access.log --json
+  cachedrill fit --load requests.csv --hit-ratio hits.csv --window 1m
+  cachedrill fit --prometheus http://localhost:9090 --load 'sum(rate(http_requests_total[1m]))' \
+    --from 2026-03-01T14:00:00Z --to 2026-03-01T15:00:00Z --compress 6`,
 	}
-	flags := addLogFlags(command)
+	flags, boardFlags := addLogFlags(command), addDashboardFlags(command)
 	out := command.Flags().String("out", "", "write the profile to `FILE` (default fitted.yaml, or fitted-N.yaml if that exists)")
 	asJSON := command.Flags().Bool("json", false, "print the description as JSON")
 	command.RunE = func(_ *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return errors.New(`fit takes one or more logs; see "cachedrill fit --help"`)
+		board, err := boardFlags.config(c.secrets)
+		if err != nil {
+			return err
 		}
-		config, err := flags.config(args)
+		if len(args)+len(board.Sources) == 0 {
+			return errors.New(`fit takes one or more logs, or a dashboard's --load; see "cachedrill fit --help"`)
+		}
+		config, err := flags.config(args, len(args) == 0 || board.Sources[incident.Load.Name] != "")
 		if err != nil {
 			return err
 		}
@@ -46,7 +58,7 @@ it unless the ids are numbered. Nothing is sent, and no file is overwritten.`,
 		if err != nil {
 			return err
 		}
-		traffic, err := fit.Describe(config)
+		traffic, err := fit.Fit(config, board)
 		if err != nil {
 			return err
 		}
@@ -91,7 +103,7 @@ func fittedPath(out string) (string, error) {
 	return out, nil
 }
 
-func (c *console) writeFitted(traffic *fit.Traffic, path string) error {
+func (c *console) writeFitted(traffic *fit.Fitted, path string) error {
 	written := path
 	profile, keys := traffic.Profile(filepath.Base(keyFileBeside(path)))
 	if keys != nil {
@@ -106,7 +118,11 @@ func (c *console) writeFitted(traffic *fit.Traffic, path string) error {
 		}
 		return err
 	}
-	fmt.Fprintf(c.err, "\nWrote %s. Try it with: cachedrill simulate %s\n", written, path)
+	next := "Try it with: cachedrill simulate "
+	if !traffic.Runs() {
+		next = "Draw it over a run with: cachedrill report RUN --incident "
+	}
+	fmt.Fprintf(c.err, "\nWrote %s. %s%s\n", written, next, path)
 	return nil
 }
 
@@ -120,11 +136,12 @@ func createFitted(path string, content []byte) error {
 // logFlags say how to read logs, as a replay workload's keys do.
 type logFlags struct {
 	logs.Config
-	fields []string
+	command *cobra.Command
+	fields  []string
 }
 
 func addLogFlags(command *cobra.Command) *logFlags {
-	f, flags := &logFlags{}, command.Flags()
+	f, flags := &logFlags{command: command}, command.Flags()
 	flags.StringVar(&f.Format, "format", "auto", "the logs' `FORMAT`: combined, haproxy, w3c, cloudfront, alb, json, har, monitor, twitter, urls or keys; auto recognises it")
 	flags.StringVar(&f.Pattern, "pattern", "", "find the key by this `PATTERN`: '/products/${id}', or a regular expression with one group")
 	flags.StringArrayVar(&f.fields, "field", nil, "where JSON lines keep time, time_format, method, path, query, status or host, as `NAME=KEY`; repeat it for each")
@@ -138,8 +155,17 @@ func addLogFlags(command *cobra.Command) *logFlags {
 	return f
 }
 
-func (f *logFlags) config(files []string) (logs.Config, error) {
+// config leaves --from and --to unchecked if they are the dashboard's.
+func (f *logFlags) config(files []string, cutsDashboard bool) (logs.Config, error) {
 	f.Log = files
+	if len(files) == 0 {
+		for _, flag := range strings.Fields("format pattern field reorder include exclude host status") {
+			if f.command.Flags().Changed(flag) {
+				return f.Config, fmt.Errorf("--%s is for a log; name one, or leave the flag out", flag)
+			}
+		}
+		return f.Config, nil
+	}
 	fields := map[string]*string{
 		"time": &f.Fields.Time, "time_format": &f.Fields.TimeFormat, "method": &f.Fields.Method,
 		"path": &f.Fields.Path, "query": &f.Fields.Query, "status": &f.Fields.Status, "host": &f.Fields.Host,
@@ -156,7 +182,11 @@ func (f *logFlags) config(files []string) (logs.Config, error) {
 	}
 	singular := map[string]string{"fields": "field", "hosts": "host", "statuses": "status"}
 	var problems []error
-	for _, p := range problem.All(f.Validate()) {
+	own := f.Config
+	if cutsDashboard {
+		own.From, own.To = "", ""
+	}
+	for _, p := range problem.All(own.Validate()) {
 		key, _, _ := strings.Cut(p.Key, ".")
 		problems = append(problems, fmt.Errorf("--%s: %s", cmp.Or(singular[key], key), p.Message))
 	}

@@ -36,6 +36,7 @@ var (
 	Token       = Kind{"A token file", 64 << 10, false, "give the token alone"}
 	Keys        = Kind{"A key file", 2 << 30, true, "keep the most popular keys and the columns that you use"}
 	ReplayedLog = Kind{"A log for a replay", 1 << 40, false, "split it, and name the parts with a glob"}
+	Dashboard   = Kind{"A dashboard's export", 32 << 20, true, "export the sum of the series, for the time around the incident"}
 	FittedLog   = Kind{"A log for fit", 1 << 40, true, "split it, and name the parts with a glob"}
 )
 

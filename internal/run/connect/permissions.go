@@ -57,7 +57,7 @@ func (a Permissions) check(p *profile.Profile, hosts []profile.Host, commands ma
 	for _, host := range hosts {
 		// A target that is the cache too is refused once.
 		repeated := host.Key == "cache" && p.TargetIsCache() && slices.Contains(hosts, profile.Host{Name: host.Name, Key: "target"})
-		if !repeated && !a.allows(host.Name) {
+		if !repeated && !a.Allows(host.Name) {
 			problems.Addf(p.KeyOf(host), "%s is outside loopback; if you may send load and faults there, add --allow %[1]s", host.Name)
 		}
 	}
@@ -77,7 +77,8 @@ func IsLoopback(host string) bool {
 	return host == "localhost" || err == nil && address.Unmap().IsLoopback()
 }
 
-func (a Permissions) allows(host string) bool {
+// Allows reports whether a host may be contacted.
+func (a Permissions) Allows(host string) bool {
 	return IsLoopback(host) || slices.ContainsFunc(a.Hosts, func(allowed string) bool { return bareHost(allowed) == bareHost(host) })
 }
 

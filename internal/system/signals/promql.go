@@ -7,7 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -197,20 +200,29 @@ func newPoint(at model.Time, value model.SampleValue) point {
 
 // ask evaluates a query at a moment, or at the server's present for 0.
 func (api promAPI) ask(query string, at time.Duration) (model.ValueType, json.RawMessage, error) {
-	address := api.url.JoinPath("/api/v1/query")
-	form := address.Query()
-	form.Set("query", query)
+	form := url.Values{"query": {query}}
 	// Without this, VictoriaMetrics evaluates a query about the present 30s earlier. Prometheus ignores it.
 	form.Set("nocache", "1")
 	if at != 0 {
 		form.Set("time", strconv.FormatFloat(at.Seconds(), 'f', 3, 64))
 	}
-	address.Path, address.RawQuery = "/"+strings.TrimPrefix(address.Path, "/"), form.Encode()
+	return api.call("query", form)
+}
+
+func (api promAPI) call(method string, form url.Values) (model.ValueType, json.RawMessage, error) {
+	address := api.url.JoinPath("/api/v1", method)
+	all := address.Query()
+	maps.Copy(all, form)
+	address.Path, address.RawQuery = "/"+strings.TrimPrefix(address.Path, "/"), all.Encode()
 	response, err := api.get(context.Background(), address)
 	if err != nil {
 		return 0, nil, fmt.Errorf("the Prometheus server: %w", err)
 	}
 	defer response.Body.Close()
+	return readAnswer(http.MaxBytesReader(nil, response.Body, maxAnswerBytes), response.StatusCode)
+}
+
+func readAnswer(body io.Reader, status int) (model.ValueType, json.RawMessage, error) {
 	var answer struct {
 		Status, Error string
 		Warnings      []string
@@ -220,12 +232,12 @@ func (api promAPI) ask(query string, at time.Duration) (model.ValueType, json.Ra
 			Result     json.RawMessage
 		}
 	}
-	err = json.NewDecoder(http.MaxBytesReader(nil, response.Body, maxAnswerBytes)).Decode(&answer)
+	err := json.NewDecoder(body).Decode(&answer)
 	switch {
 	case answer.Error != "":
 		err = fmt.Errorf("the Prometheus server refused the query: %.300q", answer.Error)
-	case response.StatusCode != http.StatusOK:
-		err = fmt.Errorf("the Prometheus server answered with status %d", response.StatusCode)
+	case status != http.StatusOK:
+		err = fmt.Errorf("the Prometheus server answered with status %d", status)
 	case errors.As(err, new(*http.MaxBytesError)):
 		err = errors.New("the answer is over 16 MiB; select fewer series")
 	case err != nil:
@@ -274,13 +286,9 @@ func (api promAPI) number(query string, at time.Duration) (point, error) {
 // raw returns the samples that the server holds for a selector, by series. Unlike
 // an instant query, it neither repeats an old value nor hides when one was scraped.
 func (api promAPI) raw(selector string, from, to time.Duration) (map[string][]point, error) {
-	_, result, err := api.ask(fmt.Sprintf("%s[%dms]", selector, max(1, (to-from).Milliseconds())), to)
+	matrix, err := matrixOf(api.ask(fmt.Sprintf("%s[%dms]", selector, max(1, (to-from).Milliseconds())), to))
 	if err != nil {
 		return nil, err
-	}
-	var matrix []model.SampleStream
-	if err := json.Unmarshal(result, &matrix); err != nil {
-		return nil, fmt.Errorf("the answer is not that of a Prometheus server: %w", err)
 	}
 	all := map[string][]point{}
 	for _, series := range matrix {

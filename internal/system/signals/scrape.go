@@ -330,7 +330,7 @@ func (e endpoint) get(ctx context.Context, address *url.URL) (*http.Response, er
 	case !errors.As(err, &failure):
 		return nil, err
 	case failure.Timeout():
-		return nil, fmt.Errorf("no answer within %s", readTimeout)
+		return nil, fmt.Errorf("no answer within %s", e.client.Timeout)
 	}
 	return nil, failure.Err
 }

@@ -1,4 +1,4 @@
-// Package fit describes logged traffic, and writes a profile that imitates it.
+// Package fit describes the traffic in a log or on a dashboard, and writes a profile that imitates it.
 package fit
 
 import (

@@ -50,9 +50,13 @@ func (t *Traffic) Profile(keyFile string) (profile, keys []byte) {
 	d.surges()
 	d.absent()
 	d.scans()
+	d.exampleBounds()
+	return []byte(d.String()), keys
+}
+
+func (d *draft) exampleBounds() {
 	d.line("\n# Without bounds a run checks only that its load was delivered. For example:")
 	d.line("# assertions:\n#   - {metric: error_ratio, max: 0.1%%}\n#   - {metric: latency, percentile: 99, max: 100ms}")
-	return []byte(d.String()), keys
 }
 
 func (d *draft) target() {

@@ -43,14 +43,17 @@ func (p *page) reads() {
 	}
 	p.row("Reads", "%s in %s from %s", units.Count(p.Requests), p.timeline.length, p.began.UTC().Format("2006-01-02 15:04:05 MST"))
 	p.row("Rate", "%s on average, %s in the busiest %s", units.Rate(float64(p.Requests)/p.Duration), units.Rate(slices.Max(p.Rates)), p.timeline.width)
-	if len(p.Rates) < 2 {
-		return
+	if len(p.Rates) > 1 {
+		p.chart(p.Rates, p.timeline.length)
 	}
+}
+
+func (p *page) chart(rates []float64, length time.Duration) {
 	// A column shows its busiest interval, so that a short spike is not averaged away.
 	columns := make([]float64, chartWidth)
 	for i := range columns {
-		from := i * len(p.Rates) / chartWidth
-		columns[i] = slices.Max(p.Rates[from:max(from+1, (i+1)*len(p.Rates)/chartWidth)])
+		from := i * len(rates) / chartWidth
+		columns[i] = slices.Max(rates[from:max(from+1, (i+1)*len(rates)/chartWidth)])
 	}
 	peak, blocks := slices.Max(columns), []rune(" ▁▂▃▄▅▆▇█")
 	label := units.Rate(peak)
@@ -62,7 +65,7 @@ func (p *page) reads() {
 		fmt.Fprintf(p, "%10s │%s\n", label, strings.TrimRight(string(bars), " "))
 		label = ""
 	}
-	p.row("", " 0s%*s\n", chartWidth-2, p.timeline.length)
+	p.row("", " 0s%*s\n", chartWidth-2, length)
 }
 
 func (p *page) keys() {
