@@ -23,6 +23,7 @@ import (
 
 type reportFlags struct {
 	profile, out, csv, hdr string
+	incident               string
 	set                    []string
 	interval               time.Duration
 }
@@ -46,6 +47,7 @@ Exit codes: 0 pass; 1 fail; 2 bad usage or profile; 3 inconclusive; 4 the run le
 	flags.StringVar(&f.profile, "profile", "", "judge against the assertions in `FILE`, which needs no other key; the same as giving PROFILE")
 	flags.StringArrayVar(&f.set, "set", nil, "override a key of the assertions, as `PATH=YAML`: assertions.0.max=2s")
 	flags.StringVar(&f.out, "out", "", "save the verdict, with a copy of the recording, in `DIR` (default for new bounds: cachedrill-runs/NAME-TIME)")
+	flags.StringVar(&f.incident, "incident", "", "draw the incident in `FILE`, as fit writes it, over the run from now on; the verdict stays")
 	flags.StringVar(&f.csv, "csv", "", "write the figures of each interval to `FILE`")
 	flags.StringVar(&f.hdr, "hdr", "", "write latency to `FILE` as an HdrHistogram interval log")
 	flags.DurationVar(&f.interval, "interval", time.Second, "the `WIDTH` of an interval in --csv and --hdr")
@@ -69,6 +71,12 @@ func (c *console) report(dir string, f reportFlags) error {
 	run, own, err := runner.Reopen(dir)
 	if err != nil {
 		return err
+	}
+	if f.incident != "" {
+		run.Recording.Plan.Incident, err = profile.LoadIncident(f.incident)
+		if err != nil {
+			return err
+		}
 	}
 	bounds, changed := own, f.profile != "" || len(f.set) > 0
 	if changed {

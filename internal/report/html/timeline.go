@@ -31,6 +31,7 @@ func chartsOf(run *report.View, g grid) []*chart {
 	if t.elapsed <= 0 {
 		return nil
 	}
+	t.incident(run)
 	t.load()
 	// These come first, in the order of cause and effect. Drawing a metric twice adds nothing.
 	leading := []*metric.Metric{metric.HitRatio, metric.DBDemand, metric.DBQPS, metric.Latency}
