@@ -14,8 +14,6 @@ import (
 	"time"
 
 	"github.com/prometheus/common/model"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/cachedrill/cachedrill/internal/base/inputfile"
 	"github.com/cachedrill/cachedrill/internal/base/units"
@@ -113,10 +111,6 @@ func tooMuch(file string) error {
 }
 
 func (r *reader) parse(file string, text []byte) ([]*series, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w; save the file as CSV UTF-8", file, err)
-	}
 	if trimmed := bytes.TrimSpace(text); bytes.HasPrefix(trimmed, []byte("{")) || bytes.HasPrefix(trimmed, []byte("[")) {
 		matrix, err := signals.ReadPast(trimmed)
 		if err != nil {
