@@ -1,8 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -17,58 +17,96 @@ import (
 	"github.com/cachedrill/cachedrill/internal/run/runner"
 )
 
-const comparisonFile = "compare.html"
-
 func newCompareCommand(c *console) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "compare BEFORE AFTER",
 		Short: "Set two saved runs side by side",
-		Long: `Show each bound and the overall figures of two saved runs. With --margin, also judge whether
-the second is worse than the first. Without it, the comparison is only shown.
+		Long: `Show how two saved runs differ: their labels and profiles, each bound and the overall figures.
+With --expect-fixed, also judge whether the second mends what the first broke, and list the costs.
+With --margin, judge whether the second is worse. Without either, the comparison is only shown.
 
-Exit codes: 0 shown, or no regression; 1 a regression; 2 bad usage; 3 evidence is missing to rule one out.`,
-		Example: `  cachedrill compare incident fixed --html fixed.html
-  cachedrill compare last-release results --margin 10%`,
+Exit codes: 0 shown, fixed, or no regression; 1 not fixed, or a regression; 2 bad usage; 3 evidence is missing.`,
+		Example: `  cachedrill compare incident fixed --expect-fixed --html fixed.html
+  cachedrill compare last-release results --margin 10% --json`,
+		Args: arguments(2, 2, "the folders of two runs, the earlier first"),
 	}
-	marginText := command.Flags().String("margin", "", "fail if a figure is worse by more than `PERCENT`, or a bound that held is broken")
-	page := command.Flags().String("html", "", "write the comparison as a page to `FILE`")
-	out := command.Flags().String("out", "", "write the comparison as a page to "+comparisonFile+" in `DIR`")
-	command.RunE = func(_ *cobra.Command, args []string) (err error) {
-		if len(args) != 2 {
-			return errors.New(`compare takes the folders of two runs, the earlier first; see "cachedrill compare --help"`)
-		}
-		var margin compare.Margin
-		if command.Flags().Changed("margin") {
-			margin, err = parseMargin(*marginText)
-			if err != nil {
-				return err
-			}
-		}
-		before, _, errBefore := runner.Reopen(args[0])
-		after, _, errAfter := runner.Reopen(args[1])
+	var question compare.Question
+	flags := command.Flags()
+	flags.Var(marginFlag{&question.Margin}, "margin", "fail if a figure is worse by more than `PERCENT`, or a bound that held is broken")
+	flags.BoolVar(&question.ExpectFixed, "expect-fixed", false, "pass only if what was broken now holds under the same test, and nothing else is broken")
+	outputs := addOutputFlags(command)
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		before, errBefore := reopenToCompare(args[0])
+		after, errAfter := reopenToCompare(args[1])
 		if err := errors.Join(errBefore, errAfter); err != nil {
 			return err
 		}
-		comparison := compare.Compare(before, after, margin)
-		render := func(w io.Writer) error { return html.Comparison(w, comparison) }
-		err = writeOutput("--html", *page, render)
-		if err == nil && *out != "" {
-			err = writeOutput("--out", filepath.Join(*out, comparisonFile), render)
-		}
+		comparison := compare.Compare(before, after, question)
+		err := outputs.write(c, renderers{
+			terminal: func(w io.Writer) error { return report.TerminalComparison(w, comparison, styleOf(os.Stdout)) },
+			page:     func(w io.Writer) error { return html.Comparison(w, comparison) },
+			json:     comparison.JSON,
+		})
 		if err != nil {
 			return err
 		}
-		_ = report.TerminalComparison(c.out, comparison, styleOf(os.Stdout)) // the exit code still tells
 		return exitFor(comparison.Verdict())
 	}
 	return command
 }
 
-func parseMargin(text string) (compare.Margin, error) {
+func reopenToCompare(dir string) (compare.Run, error) {
+	run, bounds, err := runner.Reopen(dir)
+	if err != nil {
+		return compare.Run{}, err
+	}
+	return compare.Run{Run: run, Profile: bounds.Values()}, nil
+}
+
+// marginFlag is the value of --margin.
+type marginFlag struct{ margin *compare.Margin }
+
+func (marginFlag) String() string { return "" }
+func (marginFlag) Type() string   { return "percent" }
+
+func (f marginFlag) Set(text string) error {
 	digits, isPercent := strings.CutSuffix(strings.TrimSpace(text), "%")
 	percent, err := units.ParseNumber(digits)
 	if !isPercent || err != nil || percent < 0 || percent > 10_000 {
-		return compare.Margin{}, fmt.Errorf("--margin %q is not a percentage from 0%% to 10000%%; write one such as 10%%", text)
+		return errors.New("give a percentage from 0% to 10000%, such as 10%")
 	}
-	return compare.Margin{Stated: true, Share: percent / 100}, nil
+	*f.margin = compare.Margin{Stated: true, Share: percent / 100}
+	return nil
+}
+
+// outputFlags say where compare and trend put their answer. name is the command's, and that of its files.
+type outputFlags struct {
+	name, page, out string
+	json            bool
+}
+
+type renderers struct{ terminal, page, json func(io.Writer) error }
+
+func addOutputFlags(command *cobra.Command) *outputFlags {
+	f := &outputFlags{name: command.Name()}
+	command.Flags().StringVar(&f.page, "html", "", "write a page to `FILE`")
+	command.Flags().StringVar(&f.out, "out", "", "write "+f.name+".html and "+f.name+".json in `DIR`")
+	command.Flags().BoolVar(&f.json, "json", false, "print JSON in place of the text")
+	return f
+}
+
+func (f *outputFlags) write(c *console, render renderers) error {
+	err := writeOutput("--html", f.page, render.page)
+	if err == nil && f.out != "" {
+		base := filepath.Join(f.out, f.name)
+		err = cmp.Or(writeOutput("--out", base+".html", render.page), writeOutput("--out", base+".json", render.json))
+	}
+	switch {
+	case err != nil:
+		return err
+	case f.json:
+		return render.json(c.out)
+	}
+	_ = render.terminal(c.out) // the exit code still tells
+	return nil
 }

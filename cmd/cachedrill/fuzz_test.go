@@ -44,7 +44,7 @@ func FuzzEditedRecording(f *testing.F) {
 		run := report.Run{Recording: recording, Judgement: assertions.Judge(recording, bounds.Assertions)}
 		view := report.NewView(run)
 		if err := errors.Join(view.Summary(io.Discard), view.JUnit(io.Discard), view.Markdown(io.Discard),
-			html.Report(io.Discard, view), html.Comparison(io.Discard, compare.Compare(run, run, compare.Margin{Stated: true}))); err != nil {
+			html.Report(io.Discard, view), html.Comparison(io.Discard, compare.Compare(compare.Run{Run: run}, compare.Run{Run: run}, compare.Question{Margin: compare.Margin{Stated: true}, ExpectFixed: true}))); err != nil {
 			t.Error(err)
 		}
 	})

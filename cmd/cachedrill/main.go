@@ -69,7 +69,7 @@ query rates against your bounds. Missing evidence never passes.
 	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(newRunCommand(c), newSimulateCommand(c), newCheckCommand(c), newUndoCommand(c), newWatchdogCommand(c), newListCommand(c), newShowCommand(c), newShopCommand(c))
 	root.AddCommand(newCapacityCommand(c), newCalibrateCommand(c), newExploreCommand(c), newFitCommand(c), newInitCommand(c), newSchemaCommand(c))
-	root.AddCommand(newReportCommand(c), newCompareCommand(c), newWorkerCommand(c))
+	root.AddCommand(newReportCommand(c), newCompareCommand(c), newTrendCommand(c), newWorkerCommand(c))
 	return root
 }
 

@@ -61,7 +61,7 @@ func (v Values) Differing(other Values) (paths []string) {
 	return paths
 }
 
-var filePath = regexp.MustCompile(`^(keys\.file|workloads\..*\.logs?|command_dir|chaos\..*\.(run|undo))$`)
+var filePath = regexp.MustCompile(`^(keys\.file|workloads\..*\.log|command_dir|chaos\..*\.(run|undo))$`)
 
 func sameValue(path, a, b string) bool {
 	if a == b {
@@ -88,6 +88,7 @@ var (
 	testPath = regexp.MustCompile(`^(duration|warm_up|keys|personas|workloads|chaos)(\.|$)`)
 	// A route's path and the addresses are left out: a fix may well be deployed beside the fault.
 	measuringPath = regexp.MustCompile(`^signals\.|^target\.(timeout|max_in_flight)$|^target\.(reads|writes)\.[^.]+\.(expect|hit|value|degraded|id|ok|seen_by)(\.|$)`)
+	signalAddress = regexp.MustCompile(`^signals\.[^.]+\.(scrape|prometheus|headers|tls)(\.|$)`)
 )
 
 // ShapesTest reports whether the value at a path says what is done to the system. The others
@@ -95,6 +96,6 @@ var (
 func ShapesTest(path string) bool { return testPath.MatchString(path) }
 
 // ShapesFigures reports whether the value at a path says what counts as an error, a hit or a query.
-func (v Values) ShapesFigures(path string) bool {
-	return measuringPath.MatchString(path) && !strings.Contains(v[path], "://") && !strings.Contains(path, ".headers.")
+func ShapesFigures(path string) bool {
+	return measuringPath.MatchString(path) && !signalAddress.MatchString(path)
 }

@@ -1,71 +1,72 @@
-// Package compare sets two judged runs side by side, and finds what got worse. It is pure.
+// Package compare sets two judged runs side by side, and finds what got worse and whether a fix worked. It is pure.
 package compare
 
 import (
-	"fmt"
-	"math"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
-	"github.com/cachedrill/cachedrill/internal/base/units"
-	"github.com/cachedrill/cachedrill/internal/metric"
+	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/report"
-	"github.com/cachedrill/cachedrill/results"
+	"github.com/cachedrill/cachedrill/internal/report/figures"
 )
 
-// Compare matches the runs' bounds and overall figures, and holds each to the margin.
-func Compare(before, after report.Run, margin Margin) report.Comparison {
-	c := report.Comparison{Before: report.NewView(before), After: report.NewView(after), Notes: differences(before, after)}
-	if margin.Stated {
-		c.Margin = &margin.Share
+// Run is a judged run with its saved profile.
+type Run struct {
+	report.Run
+	Profile profile.Values
+}
+
+// Question is what a comparison is asked. The zero value only shows the runs.
+type Question struct {
+	Margin Margin
+	// ExpectFixed asks whether the run after mends what the run before broke.
+	ExpectFixed bool
+}
+
+// Margin is how much worse a figure may get. The zero value finds no regression.
+type Margin struct {
+	Stated bool
+	// Share is of the figure before: 0.1 for 10%.
+	Share float64
+}
+
+// slight is the share by which a figure or a load may change without being pointed out.
+const slight = 0.02
+
+// Compare matches the runs' bounds and overall figures, and answers the question.
+func Compare(before, after Run, question Question) report.Comparison {
+	p := pair{before, after, question}
+	c := report.Comparison{
+		Before: report.NewView(before.Run), After: report.NewView(after.Run), ExpectFixed: question.ExpectFixed,
+		Labels: p.labels(), Profile: differing(before.Profile.Differing(after.Profile), before.Profile, after.Profile),
+		Notes: p.notes(), Figures: append(p.figures(), p.easierTest()...),
 	}
-	p := pair{before, after, margin}
-	c.Bounds, c.Figures = p.bounds(), append(p.figures(), p.easierTest()...)
+	if question.Margin.Stated {
+		c.Margin = &question.Margin.Share
+	}
+	if question.ExpectFixed {
+		c.Bounds, c.Doubts = p.fixedBounds(), p.doubtsAboutFix()
+	} else {
+		c.Bounds = p.bounds()
+	}
 	return c
 }
 
 type pair struct {
-	before, after report.Run
-	margin        Margin
-}
-
-// subject is what an assertion bounds, and from which sides, whatever its limits.
-func subject(a assertions.Assertion) string {
-	if a.Min != nil {
-		a.Min = &assertions.Limit{}
-	}
-	if a.Max != nil {
-		a.Max = &assertions.Limit{}
-	}
-	a.During, a.Except = slices.Sorted(slices.Values(a.During)), slices.Sorted(slices.Values(a.Except))
-	return a.String()
+	before, after Run
+	Question
 }
 
 // bounds are in the order of the run before, and then come those that only the run after has.
 func (p pair) bounds() (rows []report.ComparisonRow) {
-	earlier, unmatched := p.before.Judgement.Results, slices.Clone(p.after.Judgement.Results)
-	partners := make([]*assertions.Result, len(earlier))
 	// Of two bounds on one subject, each goes with its own limit if it can.
-	for _, key := range []func(assertions.Assertion) string{assertions.Assertion.String, subject} {
-		keys := make([]string, len(unmatched))
-		for i, r := range unmatched {
-			keys[i] = key(r.Assertion)
-		}
-		for i, r := range earlier {
-			if at := slices.Index(keys, key(r.Assertion)); partners[i] == nil && at >= 0 {
-				partners[i] = new(unmatched[at])
-				unmatched, keys = slices.Delete(unmatched, at, at+1), slices.Delete(keys, at, at+1)
-			}
-		}
-	}
-	for i, r := range earlier {
+	partners, unmatched := p.match(figures.SameBound, figures.SameSubject)
+	for i, r := range p.before.Judgement.Results {
 		rows = append(rows, p.bound(r, partners[i]))
 	}
 	for _, r := range unmatched {
-		row := report.ComparisonRow{Label: r.Assertion.String(), Before: report.Reading{Text: notBounded}, After: reading(r, r.Verdict), Change: "new"}
-		if p.margin.Stated && r.Verdict != assertions.Pass {
+		row := newBound(r)
+		if p.Margin.Stated && r.Verdict != assertions.Pass {
 			row.Kept = assertions.Inconclusive
 		}
 		rows = append(rows, row)
@@ -73,124 +74,135 @@ func (p pair) bounds() (rows []report.ComparisonRow) {
 	return rows
 }
 
+// match finds for each bound of the run before one of the run after, or nil, by the first rule that gives any.
+func (p pair) match(rules ...func(a, b assertions.Assertion) bool) (partners []*assertions.Result, unmatched []assertions.Result) {
+	earlier := p.before.Judgement.Results
+	partners, unmatched = make([]*assertions.Result, len(earlier)), slices.Clone(p.after.Judgement.Results)
+	for _, same := range rules {
+		for i, r := range earlier {
+			at := slices.IndexFunc(unmatched, func(other assertions.Result) bool { return same(r.Assertion, other.Assertion) })
+			if partners[i] == nil && at >= 0 {
+				partners[i] = new(unmatched[at])
+				unmatched = slices.Delete(unmatched, at, at+1)
+			}
+		}
+	}
+	return partners, unmatched
+}
+
 const notBounded = "not bounded"
 
+func newBound(r assertions.Result) report.ComparisonRow {
+	return report.ComparisonRow{
+		Label: r.Assertion.String(), Metric: r.Assertion.Metric, Unit: r.Unit,
+		Before: report.Reading{Text: notBounded}, After: reading(r, r.Verdict), Change: "new",
+	}
+}
+
 func (p pair) bound(before assertions.Result, after *assertions.Result) report.ComparisonRow {
-	row := report.ComparisonRow{Label: before.Assertion.String(), Before: reading(before, before.Verdict)}
 	if after == nil {
+		row := boundRow(before, assertions.Result{})
 		row.After, row.Change = report.Reading{Text: notBounded}, "missing after"
-		if p.margin.Stated {
+		if p.Margin.Stated {
 			row.Kept = assertions.Inconclusive
 		}
 		return row
 	}
-	row.After, row.Change = reading(*after, after.Verdict), change(before, *after)
-	if now := after.Assertion.String(); now != row.Label {
-		row.Label += ", then " + now
+	row := boundRow(before, *after)
+	if !figures.SameBound(before.Assertion, after.Assertion) {
+		row.Label += ", then " + after.Assertion.String()
 	}
 	verdict := p.kept(before, *after)
 	switch {
 	case before.Verdict == assertions.Pass && after.Verdict == assertions.Fail:
-		verdict, row.Change = assertions.Fail, joined(row.Change, "now broken")
-	case before.Verdict == assertions.Fail && after.Verdict == assertions.Pass:
-		row.Change = joined(row.Change, "now held")
+		verdict = assertions.Fail
 	case verdict == assertions.Pass && after.Verdict != assertions.Pass && after.Verdict != before.Verdict:
 		verdict = assertions.Inconclusive
 	}
 	return p.marked(row, verdict)
 }
 
+func boundRow(before, after assertions.Result) report.ComparisonRow {
+	row := figureRow(before.Assertion.String(), before, after)
+	row.Before.Verdict, row.After.Verdict = before.Verdict, after.Verdict
+	row.Repeats = slices.ContainsFunc(figures.All(), func(f figures.Overall) bool { return figures.SameSubject(f.Assertion, before.Assertion) })
+	switch {
+	case before.Verdict == assertions.Pass && after.Verdict == assertions.Fail:
+		row.Change, row.Direction, row.Repeats = joined(row.Change, "now broken"), report.Worse, false
+	case before.Verdict == assertions.Fail && after.Verdict == assertions.Pass:
+		row.Change = joined(row.Change, "now held")
+	}
+	return row
+}
+
+func figureRow(label string, before, after assertions.Result) report.ComparisonRow {
+	return report.ComparisonRow{
+		Label: label, Metric: before.Assertion.Metric, Unit: before.Unit,
+		Before: reading(before, ""), After: reading(after, ""), Change: change(before, after), Direction: direction(before, after),
+	}
+}
+
+// marked gives a row its verdict against the margin.
 func (p pair) marked(row report.ComparisonRow, verdict assertions.Verdict) report.ComparisonRow {
 	switch {
-	case !p.margin.Stated:
+	case !p.Margin.Stated:
 	case verdict == assertions.Fail:
-		row.Kept, row.Change = verdict, joined(row.Change, "REGRESSED")
+		row.Kept, row.Change, row.Direction, row.Repeats = verdict, joined(row.Change, "REGRESSED"), report.Worse, false
 	case verdict == assertions.Inconclusive:
 		row.Kept, row.Change = verdict, joined(row.Change, "cannot tell")
 	}
 	return row
 }
 
-// figure is a metric over the whole run. It is measured by judging a made-up bound, so that figures
-// and verdicts cannot disagree. The bound's limit matters only in saying which direction is worse.
-type figure struct {
-	label string
-	assertions.Assertion
-}
-
-func overallFigures() []figure {
-	limits := map[metric.Unit]float64{metric.Ratio: 0.5, metric.Seconds: 1e-6, metric.PerSecond: 1}
-	var figures []figure
-	add := func(m *metric.Metric, label string, a assertions.Assertion) {
-		limit := &assertions.Limit{Value: limits[m.Units[0]], Unit: assertions.Unit(m.Units[0])}
-		a.Metric, a.Max = m.Name, limit
-		if m.LowIsBad {
-			a.Min, a.Max = limit, nil
-		}
-		figures = append(figures, figure{label, a})
-	}
-	// The hit ratio comes first, wherever the table has it.
-	others := slices.DeleteFunc(metric.Ordinary(), func(m *metric.Metric) bool { return m == metric.HitRatio })
-	for _, m := range append([]*metric.Metric{metric.HitRatio}, others...) {
-		add(m, strings.ReplaceAll(m.Name, "_", " "), assertions.Assertion{})
-	}
-	for _, p := range []float64{50, 90, 99, 99.9} {
-		add(metric.Latency, fmt.Sprint("latency p", p), assertions.Assertion{Percentile: p})
-	}
-	for _, m := range []*metric.Metric{metric.DBQPS, metric.DBDemand} {
-		add(m, m.Name+", mean", assertions.Assertion{})
-		add(m, m.Name+", worst second", assertions.Assertion{Every: time.Second})
-	}
-	add(metric.StaleWindow, "stale window", assertions.Assertion{})
-	return figures
-}
-
 func (p pair) figures() (rows []report.ComparisonRow) {
-	for _, f := range overallFigures() {
-		before, after := judge(p.before, f.Assertion), judge(p.after, f.Assertion)
-		row := report.ComparisonRow{Label: f.label, Before: reading(before, ""), After: reading(after, ""), Change: change(before, after)}
+	before, after := figures.Measure(p.before.Recording), figures.Measure(p.after.Recording)
+	for i, f := range figures.All() {
+		row := figureRow(f.Name, before[i], after[i])
 		switch {
-		case before.Observed == nil && after.Observed == nil:
+		case before[i].Observed == nil && after[i].Observed == nil:
 		case f.Validate(p.before.Recording.Plan) != nil:
 			row.Change = "new" // the run before did not set out to measure it
 			rows = append(rows, row)
 		default:
-			rows = append(rows, p.marked(row, p.kept(before, after)))
+			rows = append(rows, p.marked(row, p.kept(before[i], after[i])))
 		}
 	}
 	return rows
 }
 
-func judge(run report.Run, a assertions.Assertion) assertions.Result {
-	return assertions.Judge(run.Recording, []assertions.Assertion{a}).Results[0]
+func (p pair) judgeAfter(a assertions.Assertion) assertions.Result {
+	return assertions.Judge(p.after.Recording, []assertions.Assertion{a}).Results[0]
 }
 
 func reading(r assertions.Result, verdict assertions.Verdict) report.Reading {
-	return report.Reading{Verdict: verdict, Text: report.Figure(r.Unit, r.Observed, r.AtLeast)}
+	return report.Reading{Verdict: verdict, Value: r.Observed, AtLeast: r.AtLeast, Text: report.Figure(r.Unit, r.Observed, r.AtLeast)}
 }
 
-// Margin is how much worse a figure may get. The zero value only shows, and finds no regression.
-type Margin struct {
-	Stated bool
-	// Share is of the figure before: 0.1 for 10%.
-	Share float64
+// measuredAlike reports whether there are two figures, of which at least one is exact.
+func measuredAlike(before, after assertions.Result) bool {
+	return before.Observed != nil && after.Observed != nil && before.Unit == after.Unit && (!before.AtLeast || !after.AtLeast)
 }
 
-// floor is the change that is too small to count, however large a share it is.
-func floor(r assertions.Result) float64 {
-	switch {
-	case r.Assertion.Metric == metric.StaleWindow.Name:
-		return 0.1
-	case r.Unit == assertions.Seconds:
-		return 0.002
-	case r.Unit == assertions.Ratio && r.Assertion.Min != nil:
-		return 0.01
-	case r.Unit == assertions.Ratio:
-		return 0.001
-	case r.Unit == assertions.PerSecond:
-		return 5
+// moved also asks that the sign of the step is known. From "at least 5s" to 8s it is not.
+func moved(before, after assertions.Result) bool {
+	return measuredAlike(before, after) && (!before.AtLeast || *after.Observed < *before.Observed) && (!after.AtLeast || *after.Observed > *before.Observed)
+}
+
+func twoSided(a assertions.Assertion) bool { return a.Min != nil && a.Max != nil }
+
+func direction(before, after assertions.Result) report.Direction {
+	if !moved(before, after) || twoSided(before.Assertion) {
+		return ""
 	}
-	return 0
+	f := figures.From(before)
+	step, least := f.Cost(*after.Observed)-f.Cost(f.Value), f.Allowance(f.Value, slight)
+	switch {
+	case step > least:
+		return report.Worse
+	case step < -least:
+		return report.Better
+	}
+	return ""
 }
 
 // kept says whether a figure stayed within the margin. It turns the figure before into a bound
@@ -199,20 +211,16 @@ func floor(r assertions.Result) float64 {
 func (p pair) kept(before, after assertions.Result) assertions.Verdict {
 	a := before.Assertion
 	switch {
-	case !p.margin.Stated:
+	case !p.Margin.Stated:
 		return assertions.Pass
-	case len(p.before.Judgement.Doubts) > 0:
-		return assertions.Inconclusive // a run that was in doubt is no baseline
-	case before.Observed == nil || after.Observed == nil, before.AtLeast && after.AtLeast, before.Unit != after.Unit:
+	case len(p.before.Judgement.Doubts) > 0: // a run that was in doubt is no baseline
 		return assertions.Inconclusive
-	case before.AtLeast, a.Min != nil && a.Max != nil:
+	case !measuredAlike(before, after):
+		return assertions.Inconclusive
+	case before.AtLeast, twoSided(a):
 		return p.passIfComplete() // nothing is worse than a figure without a limit, and a min with a max has no worse side
 	}
-	base := math.Abs(*before.Observed)
-	if a.Min != nil && before.Unit == assertions.Ratio {
-		base = math.Abs(1 - base) // from 99% to 90% is ten times the misses, not a tenth fewer hits
-	}
-	allowance := max(p.margin.Share*base, floor(before))
+	allowance := figures.From(before).Allowance(*before.Observed, p.Margin.Share)
 	if a.Min != nil {
 		a.Min = &assertions.Limit{Value: *before.Observed - allowance, Unit: before.Unit}
 	} else {
@@ -221,7 +229,7 @@ func (p pair) kept(before, after assertions.Result) assertions.Verdict {
 	if a.Validate(p.after.Recording.Plan) != nil {
 		return p.passIfComplete() // the limit lies beyond what the figure can be
 	}
-	return judge(p.after, a).Verdict
+	return p.judgeAfter(a).Verdict
 }
 
 // passIfComplete is for a figure that cannot have got worse.
@@ -237,25 +245,14 @@ func change(before, after assertions.Result) string {
 	switch {
 	case before.Observed != nil && after.Observed == nil:
 		return "missing after"
-	case before.Observed == nil || before.AtLeast || after.AtLeast || before.Unit != after.Unit:
+	case !moved(before, after):
 		return ""
 	}
-	from, to := *before.Observed, *after.Observed
-	sign, size := "+", math.Abs(to-from)
-	if to < from {
-		sign = "-"
+	step := report.Change(before.Unit, *before.Observed, *after.Observed)
+	if (before.AtLeast || after.AtLeast) && *after.Observed != 0 {
+		return step + " or more"
 	}
-	switch {
-	case before.Unit.Format(from) == before.Unit.Format(to):
-		return "same"
-	case before.Unit == assertions.Ratio:
-		return sign + units.Number(size*100) + " points"
-	case from <= 0:
-		return sign + before.Unit.Format(size)
-	case to >= 3*from:
-		return "×" + units.Number(to/from)
-	}
-	return sign + units.Percent(size/from)
+	return step
 }
 
 func joined(first, second string) string {
@@ -263,111 +260,4 @@ func joined(first, second string) string {
 		return second
 	}
 	return first + ", " + second
-}
-
-// differences says what, other than the system under test, could explain a change.
-func differences(before, after report.Run) (notes []string) {
-	a, b := before.Recording.Plan, after.Recording.Plan
-	differ := func(what, was, is string) {
-		if was != is {
-			notes = append(notes, fmt.Sprintf("the runs differ in %s: %s before, %s after", what, was, is))
-		}
-	}
-	differ("kind", kind(a), kind(b))
-	differ("target", a.Target, b.Target)
-	differ("seed", fmt.Sprint(a.Seed), fmt.Sprint(b.Seed))
-	differ("scale", fmt.Sprint(a.Scale), fmt.Sprint(b.Scale))
-	differ("duration", units.Duration(a.Duration), units.Duration(b.Duration))
-	differ("workloads", workloads(a), workloads(b))
-	differ("chaos", steps(a), steps(b))
-	dueBefore, dueAfter := due(before.Recording), due(after.Recording)
-	for _, w := range a.Workloads {
-		was, is := dueBefore[w.Name], dueAfter[w.Name]
-		if is > 0 && beyondChance(was, is) {
-			differ("the load of "+w.Name, units.Count(was)+" requests", units.Count(is))
-		}
-	}
-	for _, doubt := range before.Judgement.Doubts {
-		notes = append(notes, "before, "+doubt)
-	}
-	for _, doubt := range after.Judgement.Doubts {
-		notes = append(notes, "after, "+doubt)
-	}
-	return notes
-}
-
-// beyondChance allows random arrivals four standard deviations, or 2%.
-func beyondChance(was, is int64) bool {
-	return math.Abs(float64(was-is)) > max(4*math.Sqrt(float64(was+is)), 0.02*float64(was))
-}
-
-// easierTest has a row for each way in which the second run was an easier test than the first,
-// such as fewer faults. Its figures may then hold although the system got worse.
-func (p pair) easierTest() (rows []report.ComparisonRow) {
-	if !p.margin.Stated {
-		return nil
-	}
-	spared := func(label, was, is string) {
-		row := report.ComparisonRow{Label: label, Before: report.Reading{Text: was}, After: report.Reading{Text: is}, Change: "not the same test"}
-		rows = append(rows, p.marked(row, assertions.Inconclusive))
-	}
-	a, b := p.before.Recording, p.after.Recording
-	if a.Plan.Simulated != b.Plan.Simulated {
-		spared("kind of run", kind(a.Plan), kind(b.Plan))
-	}
-	if was, is := scheduled(a), scheduled(b); float64(is)*(1+p.margin.Share) < float64(was) && beyondChance(was, is) {
-		spared("requests planned", units.Count(was), units.Count(is))
-	}
-	if was, is := len(a.Plan.Steps), len(b.Plan.Steps); is < was {
-		spared("chaos steps", units.Count(was), units.Count(is))
-	}
-	return rows
-}
-
-// scheduled leaves out closed loops, whose number of requests is the target's doing.
-func scheduled(rec *results.Recording) (requests int64) {
-	for cell := range rec.CellList().All() {
-		if !rec.Plan.Workloads[cell.Workload].ClosedLoop {
-			requests += cell.Due
-		}
-	}
-	return requests
-}
-
-func kind(plan results.Plan) string {
-	if plan.Simulated {
-		return "simulated"
-	}
-	return "real"
-}
-
-func workloads(plan results.Plan) string {
-	var all []string
-	for _, w := range plan.Workloads {
-		all = append(all, fmt.Sprintf("%s (%s from %s)", w.Name, w.Type, units.Moment(w.Span.From)))
-	}
-	return listed(all)
-}
-
-func steps(plan results.Plan) string {
-	var all []string
-	for _, s := range plan.Steps {
-		all = append(all, fmt.Sprintf("%s (%s, %s to %s)", s.Name, s.Type, units.Moment(s.Span.From), units.Moment(s.Span.To)))
-	}
-	return listed(all)
-}
-
-func listed(all []string) string {
-	if len(all) == 0 {
-		return "none"
-	}
-	return strings.Join(all, " and ")
-}
-
-func due(rec *results.Recording) map[string]int64 {
-	byName := map[string]int64{}
-	for cell := range rec.CellList().All() {
-		byName[rec.Plan.Workloads[cell.Workload].Name] += cell.Due
-	}
-	return byName
 }

@@ -28,12 +28,12 @@ func Comparison(w io.Writer, c report.Comparison) error {
 	p.overlay("after", 0, chartsOf(after, g))
 	p.Faults = faultsOf(after)
 	p.Note += " Faults are those of the run after."
-	whole := page{
+	whole := document[comparisonBody]{
 		Kind: "comparison", Title: before.Title + " → " + after.Title, Headline: c.Headline(), Verdict: c.Verdict(), Plot: p,
 		Simulated: before.Recording.Plan.Simulated && after.Recording.Plan.Simulated,
 		Body:      comparisonBody{c, []side{{before, "Before", filepath.Base(before.Dir)}, {after, "After", filepath.Base(after.Dir)}}},
 	}
-	if c.Margin == nil {
+	if !c.Judged() {
 		// Nothing was asked of the comparison, so it has no verdict of its own.
 		whole.Verdict, whole.Word = after.Judgement.Verdict, "after: "+string(after.Judgement.Verdict)
 	}
