@@ -211,7 +211,7 @@ func killedLauncher(t *testing.T, namespace *testcluster.Namespace) {
 
 func interruptedLauncher(t *testing.T, namespace *testcluster.Namespace) {
 	s := startStaging(t, 0)
-	// This key file is too large for a ConfigMap.
+	// This key file is too large for a Secret.
 	l, large := newLaunch(t, s.env), skuFile(strings.Repeat("x", 8000))
 	l.write("skus.csv", large)
 	noError(t, os.WriteFile(filepath.Join(namespace.Claim("keys"), "skus.csv"), large, 0o644))

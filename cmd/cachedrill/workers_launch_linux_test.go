@@ -122,12 +122,12 @@ func (l *launch) wantSecretKept(namespace *testcluster.Namespace, objects map[st
 		kind, _, _ := strings.Cut(name, "/")
 		kinds[kind]++
 		if kind != "secrets" {
-			places[name] = object.Raw + decodedValues(object.Get("binaryData"))
-		} else if !strings.Contains(decodedValues(object.Get("data")), stagingSecret) {
+			places[name] = object.Raw
+		} else if !strings.HasSuffix(name, "-files") && !strings.Contains(decodedValues(object.Get("data")), stagingSecret) {
 			l.t.Errorf("%s lacks the secret", name)
 		}
 	}
-	if want := map[string]int{"jobs": 1, "pods": 3, "secrets": 1, "configmaps": 1, "services": 1}; !maps.Equal(kinds, want) {
+	if want := map[string]int{"jobs": 1, "pods": 3, "secrets": 2, "services": 1}; !maps.Equal(kinds, want) {
 		l.t.Errorf("the run had %v, want %v", kinds, want)
 	}
 	for _, pod := range namespace.Pods() {

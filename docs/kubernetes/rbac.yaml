@@ -17,7 +17,7 @@ rules:
     verbs: [create, delete]
   # These belong to the Job, and Kubernetes removes them with it.
   - apiGroups: [""]
-    resources: [secrets, configmaps, services]
+    resources: [secrets, services]
     verbs: [create]
   # To find the pods, and to say why one does not start.
   - apiGroups: [""]

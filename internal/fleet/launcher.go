@@ -47,7 +47,7 @@ func Plan(p *profile.Profile, launch Launch, settings kube.Settings) (*Deploymen
 	if err != nil {
 		return nil, err
 	}
-	spec.Set = files.Set
+	spec.Set, spec.Sizes = files.Set, files.Sizes
 	run := kube.Run{Name: kube.NewName(p.Name), Settings: settings, Pods: spec.Pods, Port: Port, Files: files, Grace: timeToUndo(p)}
 	run.Deadline = spec.Timing.Start + p.Duration + run.Grace + deadlineSlack
 	if warmUp := p.WarmUpProfile(); warmUp != nil {
@@ -86,9 +86,9 @@ func (d *Deployment) Warnings() (warnings []string) {
 		warnings = append(warnings, strings.Join(commands, ", ")+": commands run in the pods, without this machine's files or logins; the image must have their programs")
 	}
 	if len(d.Files.OnVolume) > 0 {
-		warnings = append(warnings, fmt.Sprintf("the pods read %s from the volume %s; keep it the same as here", strings.Join(d.Files.OnVolume, ", "), d.Claim))
+		warnings = append(warnings, fmt.Sprintf("the pods read %s from the volume %s; keep it the same as here, since only the sizes are compared", strings.Join(d.Files.OnVolume, ", "), d.Claim))
 	} else if d.Claim != "" {
-		warnings = append(warnings, "every file fits in the ConfigMap, so none is read from --volume")
+		warnings = append(warnings, "every file fits in a Secret, so none is read from --volume")
 	}
 	return warnings
 }

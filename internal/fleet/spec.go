@@ -20,6 +20,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/clock"
 	"github.com/cachedrill/cachedrill/internal/base/inputfile"
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
+	"github.com/cachedrill/cachedrill/internal/fleet/kube"
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/journal"
@@ -52,6 +53,8 @@ type Spec struct {
 	Set   []string `json:"set,omitempty"`
 	Naive bool     `json:"naive,omitempty"`
 	Scale float64  `json:"scale,omitempty"`
+	// Sizes has those of the files that the pods read from the user's volume.
+	Sizes map[string]int64 `json:"sizes,omitempty"`
 	// Env has the variables that the profile refers to.
 	Env         map[string]string   `json:"env,omitempty"`
 	Permissions connect.Permissions `json:"permissions"`
@@ -176,6 +179,10 @@ func (s *Spec) load(files string, known *secrets.Registry) (*profile.Profile, er
 		if err := os.Setenv(name, value); err != nil {
 			return nil, err
 		}
+	}
+	err := kube.CheckVolume(files, s.Sizes)
+	if err != nil {
+		return nil, err
 	}
 	return s.Parse(s.pathIn(files), profile.Options{Naive: s.Naive, Set: s.Set, Scale: s.Scale, Secrets: known})
 }

@@ -87,7 +87,7 @@ func (p *Pod) valueOf(variable gjson.Result, earlier map[string]string) (string,
 	case !source.Exists():
 		return expand(variable.Get("value").Str, earlier), nil
 	case secret.Exists():
-		entries, err := p.entries("secrets", secret.Get("name").Str)
+		entries, err := p.entries(secret.Get("name").Str)
 		value, found := entries[secret.Get("key").Str]
 		if err == nil && !found {
 			err = fmt.Errorf("the Secret has no key %s", secret.Get("key"))
@@ -105,20 +105,14 @@ func (p *Pod) valueOf(variable gjson.Result, earlier map[string]string) (string,
 	return "", fmt.Errorf("the stand-in for the kubelet cannot supply %s", source.Raw)
 }
 
-// entries reads a Secret or a ConfigMap.
-func (p *Pod) entries(resource, name string) (map[string][]byte, error) {
-	found, err := p.namespace.cluster.call(http.MethodGet, p.namespace.path(resource+"/"+name), nil)
+// entries reads a Secret.
+func (p *Pod) entries(name string) (map[string][]byte, error) {
+	found, err := p.namespace.cluster.call(http.MethodGet, p.namespace.path("secrets/"+name), nil)
 	if err != nil {
 		return nil, err
 	}
-	entries, encoded := map[string][]byte{}, "data"
-	if resource == "configmaps" {
-		encoded = "binaryData"
-		for key, value := range found.Get("data").Map() {
-			entries[key] = []byte(value.Str)
-		}
-	}
-	for key, value := range found.Get(encoded).Map() {
+	entries := map[string][]byte{}
+	for key, value := range found.Get("data").Map() {
 		entries[key], err = base64.StdEncoding.DecodeString(value.Str)
 		if err != nil {
 			return nil, err
@@ -137,9 +131,7 @@ func (p *Pod) volume(name string, group int) (folder string, readOnly bool, err 
 	case volume.Get("emptyDir").Exists():
 		return folder, false, os.Chmod(folder, 0o777)
 	case volume.Get("secret").Exists():
-		return folder, true, p.project(folder, "secrets", volume.Get("secret.secretName").Str, volume.Get("secret"), group)
-	case volume.Get("configMap").Exists():
-		return folder, true, p.project(folder, "configmaps", volume.Get("configMap.name").Str, volume.Get("configMap"), group)
+		return folder, true, p.project(folder, volume.Get("secret.secretName").Str, volume.Get("secret"), group)
 	case claim.Exists():
 		_, err := p.namespace.cluster.call(http.MethodGet, p.namespace.path("persistentvolumeclaims/"+claim.Get("claimName").Str), nil)
 		return p.namespace.claimFolder(claim.Get("claimName").Str), claim.Get("readOnly").Bool(), err
@@ -148,8 +140,8 @@ func (p *Pod) volume(name string, group int) (folder string, readOnly bool, err 
 }
 
 // project lays files out as the kubelet does: each name is a link into ..data.
-func (p *Pod) project(folder, resource, name string, source gjson.Result, group int) error {
-	entries, err := p.entries(resource, name)
+func (p *Pod) project(folder, name string, source gjson.Result, group int) error {
+	entries, err := p.entries(name)
 	if err != nil {
 		return err
 	}

@@ -158,7 +158,7 @@ func (p *Pod) live() {
 	<-ended
 }
 
-// awaitContainer tries until the image and every Secret, ConfigMap and claim are there, or the pod is deleted.
+// awaitContainer tries until the image and every Secret and claim are there, or the pod is deleted.
 func (p *Pod) awaitContainer() (*os.Process, bool) {
 	for said := ""; ; {
 		var err error

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -16,7 +17,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 )
 
-// objectLimit is what the values of one ConfigMap or Secret may add up to.
+// objectLimit is what the values of one Secret may add up to.
 const objectLimit = 1 << 20
 
 // Files are those that a profile names, packed for the pods.
@@ -25,7 +26,9 @@ type Files struct {
 	Set []string
 	// OnVolume are the paths that the volume must hold.
 	OnVolume []string
-	// plain go in the ConfigMap and private in the Secret, by their names there.
+	// Sizes has the bytes of each of those, by its place in a pod.
+	Sizes map[string]int64
+	// plain has the key files and logs, and private what goes beside the spec, by their names in the two Secrets.
 	plain, private map[string][]byte
 }
 
@@ -38,7 +41,7 @@ type file struct {
 	place string
 }
 
-// Pack reads the files that a decoded profile names. Key files and logs go in the ConfigMap, smallest first.
+// Pack reads the files that a decoded profile names. Key files and logs go in a Secret of their own, smallest first.
 // Those left over are refused, unless there is a volume: its root then stands for dir, the profile's folder.
 // Problems are keyed from the top of the profile.
 func Pack(profile any, dir string, hasVolume bool) (Files, error) {
@@ -63,7 +66,7 @@ func Pack(profile any, dir string, hasVolume bool) (Files, error) {
 		return Files{}, problems.Err()
 	}
 	slices.SortStableFunc(all, func(a, b *file) int { return cmp.Compare(a.size, b.size) })
-	files := Files{plain: map[string][]byte{}, private: map[string][]byte{}}
+	files := Files{Sizes: map[string]int64{}, plain: map[string][]byte{}, private: map[string][]byte{}}
 	for i, f := range all {
 		if err := files.add(f, i, dir, hasVolume); err != nil {
 			return Files{}, problem.Under(f.key, err)
@@ -111,15 +114,28 @@ func (files *Files) add(f *file, serial int, dir string, hasVolume bool) (err er
 		f.place = name
 		files.plain[name], err = os.ReadFile(f.source)
 	case !hasVolume:
-		return fmt.Errorf("%s (%.1f MiB) does not fit in a ConfigMap, which holds 1 MiB in all; copy it to a PersistentVolumeClaim as %s, and add --volume CLAIM",
+		return fmt.Errorf("%s (%.1f MiB) does not fit in the Secret for key files and logs, which holds 1 MiB in all; copy it to a PersistentVolumeClaim as %s, and add --volume CLAIM",
 			f.source, float64(f.size)/(1<<20), onVolume(f.source, dir))
 	case slices.Contains(files.OnVolume, onVolume(f.source, dir)):
 		return fmt.Errorf("two files would be %s on the volume; move %s into the profile's folder, or rename it", onVolume(f.source, dir), f.source)
 	default:
 		f.place = path.Join("..", claimVolume, onVolume(f.source, dir))
 		files.OnVolume = append(files.OnVolume, onVolume(f.source, dir))
+		files.Sizes[f.place] = f.size
 	}
 	return err
+}
+
+// CheckVolume refuses, in a pod, a copy on the volume that is not as long as the file which the profile was checked with.
+// dir stands for the profile's folder.
+func CheckVolume(dir string, sizes map[string]int64) error {
+	for _, place := range slices.Sorted(maps.Keys(sizes)) {
+		info, err := os.Stat(filepath.Join(dir, place))
+		if err == nil && info.Size() != sizes[place] { // loading the profile reports a missing one, with its key
+			return fmt.Errorf("%s has %d bytes on the volume, and %d where the run was started; copy it to the volume again", path.Base(place), info.Size(), sizes[place])
+		}
+	}
+	return nil
 }
 
 // onVolume is a file's path from the profile's folder, or its bare name if it lies elsewhere.

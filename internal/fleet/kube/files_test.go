@@ -46,7 +46,7 @@ assertions: [{metric: error_ratio, max: 1%}]`)
 	}
 	files, err := Pack(here, here.Dir(), true)
 	if err != nil || !slices.Equal(files.OnVolume, []string{"logs/b.log"}) || len(files.plain) != 2 || len(files.private) != 1 {
-		t.Fatalf("%v: %v on the volume, %d in the ConfigMap, %d in the Secret", err, files.OnVolume, len(files.plain), len(files.private))
+		t.Fatalf("%v: %v on the volume, %d plain, %d private", err, files.OnVolume, len(files.plain), len(files.private))
 	}
 	for volume, contents := range map[string]map[string][]byte{filesVolume: files.plain, secretVolume: files.private, claimVolume: {"logs/b.log": []byte(large)}} {
 		for name, content := range contents {
@@ -59,6 +59,15 @@ assertions: [{metric: error_ratio, max: 1%}]`)
 	}
 	if there.Catalog().ID(2) != "shoe" || len(there.Workloads[0].Log.Log) != 2 || filepath.Dir(there.Target.Token.File) != filepath.Join(pod, secretVolume) {
 		t.Errorf("the pod has the key %q, the logs %v and the token %s", there.Catalog().ID(2), there.Workloads[0].Log.Log, there.Target.Token.File)
+	}
+	err = CheckVolume(filepath.Join(pod, filesVolume), files.Sizes)
+	if err != nil {
+		t.Error(err)
+	}
+	write(t, filepath.Join(pod, claimVolume, "logs", "b.log"), large[len(line):])
+	err = CheckVolume(filepath.Join(pod, filesVolume), files.Sizes)
+	if err == nil || !strings.Contains(err.Error(), "b.log has") {
+		t.Errorf("with an older copy on the volume: %v", err)
 	}
 }
 

@@ -130,11 +130,11 @@ func (j *Job) createOwned(ctx context.Context, r Run, reply []byte) error {
 	}
 	j.cluster.namespace = created.Metadata.Namespace
 	owners := []owner{{created.APIVersion, created.Kind, j.name, created.Metadata.UID}}
-	// The Secret is last, so that no pod starts unless all is there.
+	// The Secret with the spec is last, so that no pod starts unless all is there.
 	if _, err := j.create(ctx, "Service", r.service(owners), "name"); err != nil {
 		return err
 	}
-	if _, err := j.create(ctx, "ConfigMap", r.configMap(owners), "name"); err != nil {
+	if _, err := j.create(ctx, "Secret", r.filesSecret(owners), "name"); err != nil {
 		return err
 	}
 	_, err := j.create(ctx, "Secret", r.secret(owners), "name")

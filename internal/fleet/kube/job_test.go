@@ -24,8 +24,8 @@ case "$*$input" in
   *proxy*) name=proxy ;;
   */pods\?*) name=pods ;;
   */events\?*) name=events ;;
+  *'"kind":"Secret"'*'"name":"drill-files"'*) name=files ;;
   *'"kind":"Secret"'*) name=secret ;;
-  *'"kind":"ConfigMap"'*) name=configmap ;;
   *'"kind":"Service"'*) name=service ;;
   *) name=job ;;
 esac
@@ -81,7 +81,7 @@ func podList(statuses ...string) string {
 func TestTheJobOwnsAllAndSecretsStayOffCommandLines(t *testing.T) {
 	f := newFake(t)
 	job := f.started()
-	for _, kind := range []string{"secret", "configmap", "service"} {
+	for _, kind := range []string{"secret", "files", "service"} {
 		if uid := gjson.Get(f.get(kind+".input"), "metadata.ownerReferences.0.uid").Str; uid != "u-1" {
 			t.Errorf("the %s is owned by %q", kind, uid)
 		}

@@ -30,7 +30,7 @@ type Settings struct {
 	Context, Namespace string
 	// CPU and Memory are what each pod requests, as Kubernetes quantities.
 	CPU, Memory string
-	// Claim names a PersistentVolumeClaim that holds the files too large for a ConfigMap.
+	// Claim names a PersistentVolumeClaim that holds the files too large for a Secret.
 	Claim        string
 	PullSecrets  []string
 	NodeSelector map[string]string
@@ -180,7 +180,7 @@ func (r Run) pod() podSpec {
 		RestartPolicy: "Never", Subdomain: r.Name, TerminationGracePeriodSeconds: seconds(r.Grace), NodeSelector: r.NodeSelector,
 		Volumes: []volume{
 			{Name: secretVolume, Secret: &secretSource{r.Name}},
-			{Name: filesVolume, ConfigMap: &named{r.Name}},
+			{Name: filesVolume, Secret: &secretSource{r.filesName()}},
 			{Name: outVolume, EmptyDir: &struct{}{}},
 		},
 	}
@@ -246,8 +246,13 @@ func (r Run) secret(owners []owner) secret {
 	return secret{object: r.object("v1", "Secret", owners), Immutable: true, Data: data}
 }
 
-func (r Run) configMap(owners []owner) configMap {
-	return configMap{object: r.object("v1", "ConfigMap", owners), Immutable: true, BinaryData: r.Files.plain}
+func (r Run) filesName() string { return r.Name + "-files" }
+
+// filesSecret has the key files and logs. They may hold tokens, and many more people may read a ConfigMap than a Secret.
+func (r Run) filesSecret(owners []owner) secret {
+	files := secret{object: r.object("v1", "Secret", owners), Immutable: true, Data: r.Files.plain}
+	files.Metadata.Name = r.filesName()
+	return files
 }
 
 func (r Run) service(owners []owner) service {
@@ -258,15 +263,15 @@ func (r Run) service(owners []owner) service {
 
 // Manifests returns the run's objects as YAML, with the Secret's values masked and each file's size in place of its contents.
 func (r Run) Manifests() ([]byte, error) {
-	hidden, files := r.secret(nil), r.configMap(nil)
-	hidden.StringData, files.Data = map[string]string{}, map[string]string{}
+	hidden, files := r.secret(nil), r.filesSecret(nil)
+	hidden.StringData, files.StringData = map[string]string{}, map[string]string{}
 	for name := range hidden.Data {
 		hidden.StringData[name] = secrets.Mask
 	}
-	for name, content := range files.BinaryData {
-		files.Data[name] = fmt.Sprintf("[%s bytes]", units.Count(int64(len(content))))
+	for name, content := range files.Data {
+		files.StringData[name] = fmt.Sprintf("[%s bytes]", units.Count(int64(len(content))))
 	}
-	hidden.Data, files.BinaryData = nil, nil
+	hidden.Data, files.Data = nil, nil
 
 	out := bytes.NewBufferString("# A run creates the Job first, and names it as the owner of the other three.\n")
 	encoder := yaml.NewEncoder(out)

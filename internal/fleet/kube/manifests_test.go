@@ -85,7 +85,7 @@ func TestPrintedManifestsHoldNoContents(t *testing.T) {
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); decoder.Decode(&manifest) == nil; {
 		kinds = append(kinds, manifest.Kind)
 	}
-	if got := strings.Join(kinds, " "); got != "Job Secret ConfigMap Service" || !bytes.Contains(text, []byte(`spot: "no"`)) {
+	if got := strings.Join(kinds, " "); got != "Job Secret Secret Service" || !bytes.Contains(text, []byte(`spot: "no"`)) {
 		t.Errorf("the manifests are %s:\n%s", got, text)
 	}
 }

@@ -32,13 +32,6 @@ type secret struct {
 	StringData map[string]string `json:"stringData,omitempty"`
 }
 
-type configMap struct {
-	object
-	Immutable  bool              `json:"immutable"`
-	Data       map[string]string `json:"data,omitempty"`
-	BinaryData map[string][]byte `json:"binaryData,omitempty"`
-}
-
 type service struct {
 	object
 	Spec serviceSpec `json:"spec"`
@@ -180,11 +173,10 @@ type mount struct {
 }
 
 type volume struct {
-	Name      string        `json:"name"`
-	Secret    *secretSource `json:"secret,omitempty"`
-	ConfigMap *named        `json:"configMap,omitempty"`
-	Claim     *claimSource  `json:"persistentVolumeClaim,omitempty"`
-	EmptyDir  *struct{}     `json:"emptyDir,omitempty"`
+	Name     string        `json:"name"`
+	Secret   *secretSource `json:"secret,omitempty"`
+	Claim    *claimSource  `json:"persistentVolumeClaim,omitempty"`
+	EmptyDir *struct{}     `json:"emptyDir,omitempty"`
 }
 
 type secretSource struct {

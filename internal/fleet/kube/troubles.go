@@ -97,7 +97,7 @@ func (j *Job) warnings(ctx context.Context) map[string]cause {
 	_ = j.list(ctx, "events", url.Values{"fieldSelector": {"type=Warning"}}, &events) // they only explain
 	last := map[string]cause{}
 	for _, event := range events {
-		// A quick kubelet looks for the Secret and the ConfigMap a moment before they are created.
+		// A quick kubelet looks for the Secrets a moment before they are created.
 		if !strings.Contains(event.Message, strconv.Quote(j.name)+" not found") {
 			last[event.InvolvedObject.Name] = event.cause
 		}
