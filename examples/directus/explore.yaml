@@ -16,7 +16,7 @@ workloads:
   - {name: cooks, type: zipf, read: recipe, rate: 4/s}
   - {name: edits, type: write, keys: ["1", "2", "99", "100"]}
 explore:
-  max_rate: 16/s
+  max_rate: 32/s # half of it is kept for the extra reads of a trial that writes
   faults:
     - flush
     - pause-shard

@@ -9,7 +9,7 @@ workloads:
   - {name: visitors, type: zipf, read: edge, rate: 15/s}
   - {name: behind-varnish, type: zipf, read: origin, rate: 1/s}
   - {name: edits, type: write, top: 5}
-explore: {faults: [flush, purge, replica-lag, pause-replication]}
+explore: {faults: [flush, purge, replica-lag, pause-replication], max_rate: 32/s}
 assertions:
   - {metric: stale_window, max: 8s}
   - {metric: error_ratio, max: 1%}
