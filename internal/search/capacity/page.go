@@ -14,6 +14,9 @@ func (r *Report) writeHTML(w io.Writer) error {
 		Title: r.title(), Headline: "headroom: " + r.asFactor(),
 		Stopped: r.Stopped, Doubt: r.Doubt, Verdict: r.Verdict, Simulated: r.Simulated, Command: r.Command,
 	}
+	if r.restsOnCopies(r.Answer) {
+		s.Headline = "headroom: not known beyond 1×"
+	}
 	if len(r.Variants) > 1 {
 		s.Headline = "least " + s.Headline
 	}

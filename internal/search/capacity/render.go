@@ -69,12 +69,17 @@ func (r *Report) facts(v Variant) []facts.Fact {
 		}
 		all.Add("Planned peak", units.Rate(v.PlannedPeak)+": "+spare)
 	}
+	if r.restsOnCopies(a) {
+		all.Facts = v.copiesFacts()
+	}
 	need := r.Settings.Need
 	if need > 0 {
 		met := map[assertions.Verdict]string{assertions.Pass: "met", assertions.Fail: "NOT MET", assertions.Inconclusive: "not shown"}
 		all.Add("Needed", "scale "+scaleText(need)+": "+met[a.Verdict])
 	}
-	all.Facts = append(all.Facts, a.rangeFacts()...)
+	if r.Simulated {
+		all.Facts = append(all.Facts, a.rangeFacts()...)
+	}
 	all.Facts = append(all.Facts, r.modelFacts(v)...)
 	all.Facts = append(all.Facts, a.resourceFacts()...)
 	if a.FailsAt != nil {

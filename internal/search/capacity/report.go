@@ -37,6 +37,8 @@ type Report struct {
 	Doubt string `json:"doubt,omitempty"`
 	// Calibrated is set if the profile is a model that calibrate wrote.
 	Calibrated bool `json:"calibrated,omitempty"`
+	// Copies is set if a scale above 1 sends a log's reads several times each. Those hit, so such a pass says little.
+	Copies bool `json:"copies,omitempty"`
 	// Stopped says why the search ended early.
 	Stopped  string    `json:"stopped,omitempty"`
 	Variants []Variant `json:"variants"`
@@ -73,9 +75,7 @@ func (r *Report) Add(variant int, trial Trial) {
 	if r.Simulated {
 		r.Work += trial.Work
 	}
-	if r.Simulated || r.Calibrated {
-		r.conclude(v)
-	}
+	r.conclude(v)
 	r.sumUp()
 }
 

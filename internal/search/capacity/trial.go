@@ -110,6 +110,13 @@ const maxProbeDuration = 3 * time.Second
 
 func isScalable(w workloads.Workload) bool { return !w.Writes() && !w.ClosedLoop() }
 
+// SendsCopies reports whether a scale above 1 repeats the reads of a log, in place of drawing more.
+func SendsCopies(p *profile.Profile) bool {
+	return slices.ContainsFunc(p.Workloads, func(w workloads.Workload) bool {
+		return w.Type == workloads.Replay && isScalable(w) && w.Rate == 0 && len(w.Stages) == 0
+	})
+}
+
 // Check refuses a profile that has no capacity to find.
 func Check(p *profile.Profile) error {
 	var problems problem.List

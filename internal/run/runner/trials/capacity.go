@@ -116,6 +116,7 @@ func (s *Search) Run(ctx context.Context, r *runner.Runner, folder capacity.Fold
 		}
 		found.Doubt = cmp.Or(found.Doubt, p.CalibrationFit.Doubt())
 		found.Calibrated = found.Calibrated || len(p.Calibration) > 0 || p.CalibrationFit != ""
+		found.Copies = found.Copies || capacity.SendsCopies(p)
 		found.AddVariant(v)
 	}
 	s.runner.Access.History = &writes.History{}

@@ -45,6 +45,18 @@ func TestACalibratedModelPassesOnlyBeyondItsError(t *testing.T) {
 	}
 }
 
+func TestCopiesOfALogShowNoHeadroom(t *testing.T) {
+	for need, want := range map[float64]assertions.Verdict{1: pass, 2: unknown} {
+		r := &Report{Settings: Settings{Start: 4, Max: 4, Growth: 2, Precision: 0.05, Need: need}, Copies: true}
+		r.AddVariant(Variant{PlannedPeak: 100})
+		r.Add(0, Trial{Scale: 4, Verdict: pass})
+		words := fmt.Sprint(r.facts(r.Variants[0]))
+		if r.Verdict != want || *r.Range != [2]float64{1, 4} || strings.Contains(words, "to spare") {
+			t.Errorf("needing %v: %s, with %s", need, r.Verdict, words)
+		}
+	}
+}
+
 func TestALossWithinTheErrorDoesNotCarryThePlan(t *testing.T) {
 	for scale, want := range map[float64]string{0.8: "NO", 1.2: "not shown", 1.6: "yes"} {
 		got := Case{Basis: simulated, Scale: scale, FailsAt: new(scale + 0.05)}.carriesPlan(modelError)

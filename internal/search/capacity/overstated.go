@@ -20,22 +20,40 @@ func (r *Report) margin() float64 {
 	return 1
 }
 
-// conclude gives a model's variant its range and its verdict. A calibrated model stands
-// for a real system, so it meets the need only if the whole range does.
+// conclude gives a variant its range and its verdict. Where the trials may overstate the limit, the need is met only below the doubt.
 func (r *Report) conclude(v *Variant) {
-	v.Range, v.Verdict = new(widen(widen(*v.span(), v.Seeds), v.Calibration)), v.searched
-	if !r.Calibrated {
+	v.Verdict = v.searched
+	if !r.Simulated && !r.Calibrated && !r.Copies {
 		return
 	}
-	v.Range[0] = min(v.Range[0], roundDown(v.Scale/modelError))
-	if v.Verdict == assertions.Pass && r.Settings.Need > 0 && (r.Doubt != "" || v.Range[0] < r.Settings.Need) {
+	v.Range = new(widen(widen(*v.span(), v.Seeds), v.Calibration))
+	shown := v.Scale
+	if r.Calibrated {
+		shown = min(v.Range[0], roundDown(v.Scale/modelError))
+	}
+	if r.Copies {
+		shown = min(shown, 1)
+	}
+	v.Range[0] = min(v.Range[0], shown)
+	if v.Verdict == assertions.Pass && r.Settings.Need > 0 && (r.Doubt != "" || shown < r.Settings.Need) {
 		v.Verdict = assertions.Inconclusive
+	}
+}
+
+func (r *Report) restsOnCopies(a Answer) bool { return r.Copies && a.Scale > 1 }
+
+// copiesFacts stands in for the headroom, when that was found with copies of a log's reads.
+func (v Variant) copiesFacts() []facts.Fact {
+	return []facts.Fact{
+		{Subject: "Headroom", Text: "not known beyond the log's own load: a higher scale sends copies of the same reads, which hit where more visitors would miss"},
+		{Subject: "With copies", Text: v.Reason},
+		{Subject: "Next", Text: "search the profile that cachedrill fit writes from this log, which scales without copies"},
 	}
 }
 
 // modelFacts says what a calibrated model's answer means for the real system, and how to settle what it leaves open.
 func (r *Report) modelFacts(v Variant) []facts.Fact {
-	if !r.Calibrated || v.Scale == 0 {
+	if !r.Calibrated || v.Scale == 0 || r.restsOnCopies(v.Answer) {
 		return nil
 	}
 	var all facts.Section
