@@ -11,13 +11,30 @@ import (
 var (
 	fieldTag   = regexp.MustCompile(`(?i)<(?:input|meta)\b(?:=\s*"[^"]*"|=\s*'[^']*'|[^>])*`)
 	fieldName  = regexp.MustCompile(`(?i)\b(?:name|id|type)\s*=\s*\\?["']?([^\s"'>\\]+)`)
-	fieldValue = regexp.MustCompile(`(?i)\b((?:value|content)\s*=\s*)(\\".*?\\"|"[^"]*"?|'[^']*'?|\S+)`)
 	hiddenWord = regexp.MustCompile(`(?i)\bhidden\b`)
+	// anyAttribute matches each in turn, so that a value= within the quotes of another is not taken for the field's.
+	anyAttribute = regexp.MustCompile(`([^\s=]+\s*=\s*)(\\".*?\\"|"[^"]*"?|'[^']*'?|\S+)`)
+	namesValue   = regexp.MustCompile(`(?i)(?:value|content)\s*=`)
 )
+
+// replaceValues puts another text in place of each value that the tag has, quotes included.
+func replaceValues(tag string, replace func(quoted string) string) string {
+	return anyAttribute.ReplaceAllStringFunc(tag, func(attribute string) string {
+		parts := anyAttribute.FindStringSubmatch(attribute)
+		if !namesValue.MatchString(parts[1]) {
+			return attribute
+		}
+		return parts[1] + replace(parts[2])
+	})
+}
+
+func maskValues(tag string) string {
+	return replaceValues(tag, func(string) string { return `"` + Mask + `"` })
+}
 
 // hidesValue reports whether a tag is a hidden input, or is named like a credential.
 func hidesValue(tag string) bool {
-	return hiddenWord.MatchString(fieldValue.ReplaceAllString(tag, "")) || slices.ContainsFunc(fieldName.FindAllStringSubmatch(tag, -1), func(name []string) bool {
+	return hiddenWord.MatchString(maskValues(tag)) || slices.ContainsFunc(fieldName.FindAllStringSubmatch(tag, -1), func(name []string) bool {
 		return NamesCredential(name[1]) || strings.Contains(strings.ToLower(name[1]), "nonce")
 	})
 }
@@ -28,7 +45,7 @@ func MaskFields(page string) string {
 		if !hidesValue(tag) {
 			return tag
 		}
-		return fieldValue.ReplaceAllString(tag, `$1"`+Mask+`"`)
+		return maskValues(tag)
 	})
 }
 
@@ -38,12 +55,13 @@ func HiddenValues(page string) (values []string) {
 		if !hidesValue(tag) {
 			continue
 		}
-		for _, match := range fieldValue.FindAllStringSubmatch(tag, -1) {
-			value := html.UnescapeString(strings.Trim(strings.TrimSuffix(match[2], "/"), `\"'`))
+		replaceValues(tag, func(quoted string) string {
+			value := html.UnescapeString(strings.Trim(strings.TrimSuffix(quoted, "/"), `\"'`))
 			if value != "" && value != Mask {
 				values = append(values, strings.Clone(value))
 			}
-		}
+			return quoted
+		})
 	}
 	return values
 }

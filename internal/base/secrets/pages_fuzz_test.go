@@ -31,6 +31,7 @@ func FuzzHiddenFields(f *testing.F) {
 	f.Add("a > b", "x y", uint8(0))
 	f.Add(`value='`, `\`, uint8(1))
 	f.Add("a", "/", uint8(2))
+	f.Add("value=", "", uint8(0))
 	f.Fuzz(func(t *testing.T, other, start string, style uint8) {
 		quote := []string{`"`, `'`, ""}[style%3]
 		if strings.Contains(other+start, pageToken) || strings.Contains(other+start, quote) && quote != "" || quote == "" && strings.ContainsAny(other+start, "\"'=<>`") {
