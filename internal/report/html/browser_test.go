@@ -1,189 +1,189 @@
 package html
 
 import (
-	"context"
 	"fmt"
-	"net/url"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/cdp"
-	"github.com/chromedp/cdproto/emulation"
-	"github.com/chromedp/cdproto/input"
-	"github.com/chromedp/cdproto/log"
-	"github.com/chromedp/cdproto/network"
-	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
-
-	"github.com/cachedrill/cachedrill/internal/dev/slow"
+	"github.com/chromedp/chromedp/kb"
 )
 
-// browser is a tab that notes every console message, exception and request for anything but a page.
-type browser struct {
-	ctx      context.Context
-	mu       sync.Mutex
-	troubles []string
-	pages    int
-}
-
-func newBrowser(t *testing.T) *browser {
-	slow.Skip(t)
-	path, err := exec.LookPath("chromium")
-	if err != nil {
-		t.Fatal("chromium is not on PATH; run scripts/test, or install it, as in: apt-get install chromium")
+func TestInABrowser(t *testing.T) {
+	b, run := newBrowser(t), rendered(t, Report, incident("sale", time.Minute))
+	for _, page := range []struct{ name, html string }{
+		{"run", rendered(t, Report, incident(hostile, time.Minute))},
+		{"hour", rendered(t, Report, incident(hostile, time.Hour))},
+		{"interrupted", rendered(t, Report, interrupted(hostile))},
+		{"leaks", rendered(t, Report, leaky(hostile))},
+		{"capacity", rendered(t, Capacity, search(hostile))},
+		{"exploration", rendered(t, Exploration, exploration(hostile))},
+		{"comparison", rendered(t, Comparison, comparison(hostile))},
+	} {
+		t.Run(page.name, func(t *testing.T) { b.testScreens(t, page.html) })
 	}
-	options := []chromedp.ExecAllocatorOption{chromedp.ExecPath(path), chromedp.Headless, chromedp.DisableGPU, chromedp.NoFirstRun, chromedp.Flag("no-sandbox", os.Geteuid() == 0)}
-	for _, flag := range []string{"disable-quic", "disable-background-networking", "disable-component-update", "disable-sync", "disable-dev-shm-usage"} {
-		options = append(options, chromedp.Flag(flag, true))
-	}
-	ctx, stop := context.WithTimeout(context.Background(), 3*time.Minute)
-	t.Cleanup(stop)
-	ctx, stop = chromedp.NewExecAllocator(ctx, options...)
-	t.Cleanup(stop)
-	b := &browser{}
-	b.ctx, stop = chromedp.NewContext(ctx, chromedp.WithListener(b.note))
-	t.Cleanup(stop)
-	return b
-}
+	t.Run("mouse", func(t *testing.T) { b.testMouse(t, run) })
+	t.Run("legend", func(t *testing.T) { b.testLegend(t, run) })
+	t.Run("keyboard", func(t *testing.T) { b.testKeyboard(t, run) })
+	t.Run("touch", func(t *testing.T) { b.testTouch(t, run) })
+	t.Run("without scripts", func(t *testing.T) { b.testWithoutScripts(t, run) })
 
-func (b *browser) note(event any) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	switch e := event.(type) {
-	case *runtime.EventConsoleAPICalled:
-		b.troubles = append(b.troubles, fmt.Sprint("console.", e.Type))
-	case *runtime.EventExceptionThrown:
-		b.troubles = append(b.troubles, e.ExceptionDetails.Text+" "+e.ExceptionDetails.Exception.Description)
-	case *log.EventEntryAdded:
-		b.troubles = append(b.troubles, e.Entry.Text)
-	case *network.EventRequestWillBeSent:
-		if strings.HasPrefix(e.Request.URL, "file:") && strings.HasSuffix(e.Request.URL, "/report.html") {
-			b.pages++
-		} else {
-			b.troubles = append(b.troubles, "request for "+e.Request.URL)
-		}
+	if len(b.troubles) > 0 {
+		t.Errorf("the browser had these troubles: %q", b.troubles)
 	}
 }
 
-func (b *browser) do(t *testing.T, steps ...chromedp.Action[chromedp.Void]) {
-	t.Helper()
-	if err := chromedp.Do(b.ctx, steps...); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func send[P any](command cdp.Command[P, cdp.Empty], params P) chromedp.Action[chromedp.Void] {
-	return chromedp.Func(func(ctx context.Context, tab *chromedp.Target) error {
-		_, err := cdp.Call(ctx, tab, command, params)
-		return err
-	})
-}
-
-func (b *browser) open(t *testing.T, page string, width int64, scheme string) {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "report.html")
-	if err := os.WriteFile(path, []byte(page), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	b.do(t, chromedp.EmulateViewport(width, 900),
-		send(emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}}),
-		chromedp.Navigate((&url.URL{Scheme: "file", Path: filepath.ToSlash(path)}).String()))
-}
-
-// want waits for an expression to be true.
-func (b *browser) want(t *testing.T, what, expression string) {
-	t.Helper()
-	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(20 * time.Millisecond) {
-		ok, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool](expression))
-		if ok {
-			return
-		}
-		if err != nil || time.Now().After(deadline) {
-			t.Errorf("want %s (%v)", what, err)
-			return
-		}
-	}
-}
-
-// On each chart the first or the last line must have left pixels of its own colour.
-const allDrawn = `charts.length > 0 && charts.length === document.querySelectorAll("figure").length && charts.every(u => {
-	const last = u.series.at(-1).stroke().match(/\w\w/g).map(h => parseInt(h, 16)), first = u.series[1].stroke().match(/\w\w/g).map(h => parseInt(h, 16));
-	const pixels = u.ctx.getImageData(u.bbox.left, u.bbox.top, u.bbox.width, u.bbox.height).data;
-	let n = 0;
-	for (let i = 0; i < pixels.length; i += 4) n += [first, last].some(c => Math.abs(c[0] - pixels[i]) + Math.abs(c[1] - pixels[i+1]) + Math.abs(c[2] - pixels[i+2]) < 20);
-	return n > 30;
+// On each chart some line must have left pixels of its own colour.
+const allDrawn = `charts.length === all("#charts figure").length && charts.every(({u}) => {
+	const colours = u.series.slice(1).map(line => line.stroke().match(/\w\w/g).map(hex => parseInt(hex, 16)));
+	const copy = new OffscreenCanvas(u.ctx.canvas.width, u.ctx.canvas.height).getContext("2d");
+	copy.drawImage(u.ctx.canvas, 0, 0);
+	const pixels = copy.getImageData(u.bbox.left, u.bbox.top, u.bbox.width + 1, u.bbox.height + 2).data;
+	const isLine = i => colours.some(colour => colour.every((part, n) => Math.abs(part - pixels[i + n]) < 8));
+	let found = 0;
+	for (let i = 0; i < pixels.length && found < 10; i += 4) found += isLine(i);
+	return found === 10 && u.width === u.root.parentNode.clientWidth;
 })`
 
-func TestInABrowser(t *testing.T) {
-	b, run := newBrowser(t), rendered(t, Report, incident(hostile, time.Minute))
-	hour := rendered(t, Report, incident(hostile, time.Hour))
-	if len(hour) > 1e6 {
-		t.Errorf("the page of an hour has %d bytes", len(hour))
+const (
+	allSketched = `all(".sketch").length === all("#charts figure").length && !all("canvas").some(c => c.checkVisibility()) &&
+		all(".sketch").every(s => s.checkVisibility() && [...s.querySelectorAll("path")].some(p => p.getTotalLength() > 0))`
+	fitsTheScreen = `document.documentElement.scrollWidth <= innerWidth &&
+		all("td").every(cell => cell.getBoundingClientRect().right <= innerWidth)`
+	isDark = `getComputedStyle(document.body).color.match(/\d+/)[0] > 128`
+)
+
+func (b *browser) testScreens(t *testing.T, page string) {
+	if len(page) > 1e6 {
+		t.Errorf("the page has %d bytes", len(page))
 	}
-	for _, c := range []struct {
-		name, page, scheme string
-		width              int64
-	}{
-		{"phone", run, "dark", 360},
-		{"hour", hour, "light", 1200},
-		{"capacity", rendered(t, Capacity, search(hostile)), "light", 360},
-		{"exploration", rendered(t, Exploration, exploration(hostile)), "light", 360},
-		{"comparison", rendered(t, Comparison, comparison(hostile)), "dark", 1200},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			b.open(t, c.page, c.width, c.scheme)
-			if c.name != "exploration" { // which has none
-				b.want(t, "every chart drawn", allDrawn)
-			}
-			b.want(t, "hostile names as text", `!window.pwned && !document.images.length && document.scripts.length === 2 &&
-				document.querySelector("h1").innerText.includes("<img src=") && !document.title.includes("\u202e")`)
-			b.want(t, "no sideways scrolling", `document.documentElement.scrollWidth <= innerWidth`)
-			if c.name == "capacity" {
-				b.want(t, "every cell on the screen", `[...document.querySelectorAll("td")].every(td => td.getBoundingClientRect().right <= innerWidth)`)
-			}
-			b.want(t, "a "+c.scheme+" page", fmt.Sprint(`(getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] < 128) === `, c.scheme == "dark"))
-		})
+	b.open(t, page, screen{})
+	b.want(t, "hostile names as text", `!window.pwned && !document.images.length && document.scripts.length === 2 &&
+		one("h1").innerText.includes("<img src=")`)
+	b.want(t, "no text turned round, but in a command to be copied", `all("title, p, h1, h3, td, dt, dd, li, summary, figure")
+		.every(element => !element.textContent.includes("\u202e"))`)
+	b.want(t, "every link within the page to lead somewhere", `all("a[href^='#']").every(a => one(a.hash))`)
+	for _, s := range []screen{{}, {dark: true}, {narrow: true, dark: true}, {narrow: true}} {
+		b.use(t, s)
+		b.want(t, fmt.Sprintf("the colours of %+v", s), fmt.Sprintf("(%s) === %t", isDark, s.dark))
+		b.want(t, fmt.Sprintf("every chart on %+v", s), allDrawn)
+		b.want(t, fmt.Sprintf("all within %+v", s), fitsTheScreen)
 	}
+	b.use(t, screen{dark: true, print: true})
+	b.want(t, "still charts on paper", allSketched)
+	b.want(t, "dark ink, and nothing folded away", `!(`+isDark+`) && all("details > :last-child").every(d => d.checkVisibility())`)
 
-	t.Run("one cursor and one zoom", func(t *testing.T) {
-		b.open(t, run, 1200, "light")
-		at, err := chromedp.Run(b.ctx, chromedp.Evaluate[[]float64](`charts[0].over.scrollIntoView({block: "center"});
-			{ const box = charts[0].over.getBoundingClientRect(); [box.x + box.width * 20.5 / 60, box.x + box.width / 2, box.y + 40] }`))
-		if err != nil {
-			t.Fatal(err)
-		}
-		b.do(t, chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, at[0], at[2]))
-		b.want(t, "figures at the cursor on another chart", `charts[2].root.innerText.includes("db_demand): 900/s")`)
-		b.do(t, chromedp.MouseEvent(input.DispatchMouseEventTypeMousePressed, at[0], at[2], chromedp.ButtonLeft, chromedp.ClickCount(1)),
-			chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, at[1], at[2], chromedp.ButtonLeft),
-			chromedp.MouseEvent(input.DispatchMouseEventTypeMouseReleased, at[1], at[2], chromedp.ButtonLeft, chromedp.ClickCount(1)))
-		b.want(t, "all charts zoomed", `charts.every(u => Math.abs(u.scales.x.min - 20.5) < 0.5 && Math.abs(u.scales.x.max - 30) < 0.5)`)
-		b.want(t, "the zoom reset", `document.getElementById("reset").click(); charts.every(u => u.scales.x.min === 0 && u.scales.x.max === 60)`)
-	})
+	b.open(t, page, screen{narrow: true, noScripts: true})
+	b.want(t, "still charts without scripts", `!one("canvas") && `+allSketched)
+	b.want(t, "no button that does nothing", `!all("button:enabled").some(button => button.checkVisibility())`)
+	b.want(t, "all within the screen without scripts", fitsTheScreen)
+}
 
-	t.Run("zoom by touch", func(t *testing.T) {
-		b.want(t, "all charts zoomed", `{
-			const over = charts[0].over, box = over.getBoundingClientRect();
-			for (const [type, share] of [["pointerdown", 0.25], ["pointermove", 0.4], ["pointerup", 0.5]]) {
-				over.dispatchEvent(new PointerEvent(type, {pointerType: "touch", clientX: box.x + box.width * share}));
-			}
-			charts.every(u => u.scales.x.min > 14 && u.scales.x.max < 31) }`)
-	})
+// One finding of incident is the stale write, from 10s to 18s.
+const (
+	staleLink   = `all(".finding").find(f => f.innerText.includes("stale_window")).querySelector("a")`
+	staleMoment = `near(view.moment?.from, 10) && near(view.moment.to, 18) && zoomedTo(6, 22) &&
+		onScreen(titled("Stale data").holder) && document.activeElement === titled("Stale data").holder`
+)
 
-	t.Run("without scripts", func(t *testing.T) {
-		b.do(t, send(emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: true}))
-		b.open(t, run, 360, "light")
-		b.want(t, "the verdict and the tables", `!document.querySelector("canvas") && ["✗ FAIL", "900/s", "last stale read", "p99.9", "need JavaScript"].every(s => document.body.innerText.includes(s))`)
-	})
+func tipOf(title string) string { return fmt.Sprintf("titled(%q).tip.innerText", title) }
 
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if len(b.troubles) > 0 || b.pages != 7 {
-		t.Errorf("the browser asked for %d pages, want 7, and had these troubles: %q", b.pages, b.troubles)
+func (b *browser) testMouse(t *testing.T, page string) {
+	b.open(t, page, screen{})
+	b.want(t, "the timeline and a finding on the first screen", `onScreen(one("figcaption")) && onScreen(one(".finding .heading"))`)
+	for at, want := range map[float64]string{18.5: "", 19.5: "fault: sale", 21.5: "fault: sale", 22.5: "recovering", 23.5: "recovering", 24.5: ""} {
+		b.hover(t, b.at(t, "Load", at))
+		b.want(t, fmt.Sprintf("%q at %vs", want, at), fmt.Sprintf(`%s.startsWith("%ds") && (%[1]s.match(/fault: sale|recovering/)?.[0] ?? "") === %[3]q`,
+			tipOf("Database"), int(at), want))
 	}
+	b.want(t, "a sliver of a fault left out", `{
+		const fault = faults[0], before = {...fault};
+		Object.assign(fault, {to: 22.003, recovered: 22.004});
+		const named = faultsAt(22, 22.5);
+		Object.assign(fault, before);
+		named.length === 0 }`)
+	b.want(t, "the table's word for no time", `formatValue("seconds", 9.99e-7) === "0s" && formatValue("seconds", 0.0021) === "2.1ms"`)
+
+	b.drag(t, b.at(t, "Load", 20.6), b.at(t, "Load", 24))
+	b.want(t, "all charts zoomed", `zoomedTo(20.6, 24)`)
+	b.hover(t, b.at(t, "Load", 20.9))
+	b.want(t, "the second under the pointer", tipOf("Database")+`.startsWith("20s – 21s") && `+tipOf("Database")+`.includes("900/s")`)
+	b.want(t, "an axis that fits a step which is partly in view", `titled("Database").u.scales.y.max > 900`)
+	b.use(t, screen{dark: true})
+	b.want(t, "the zoom kept in the dark", isDark+` && zoomedTo(20.6, 24) && `+allDrawn)
+	b.centreOf(t, "charts.at(-1).holder")
+	b.want(t, "the reset button in sight", `scrollY > 300 && onScreen(one("#reset"))`)
+	b.click(t, `one("#reset")`)
+	b.want(t, "the zoom reset", `zoomedTo(0, 60) && one("#reset").disabled`)
+
+	b.drag(t, b.at(t, "Load", 5), b.at(t, "Load", 20.3))
+	b.want(t, "an axis that fits the last step", `zoomedTo(5, 20.3) && titled("Latency").u.scales.y.max > 0.5`)
+	b.click(t, `one("#reset")`)
+	b.drag(t, b.at(t, "Load", 45), b.at(t, "Load", 55))
+	b.want(t, "an axis without the marks that are out of view", `zoomedTo(45, 55) && titled("Database").u.scales.y.max < 20`)
+
+	for range 2 { // the second click changes no address
+		b.click(t, `one("#reset")`)
+		b.want(t, "the zoom reset", `zoomedTo(0, 60)`)
+		b.click(t, staleLink)
+		b.want(t, "the finding's moment", staleMoment)
+	}
+}
+
+func (b *browser) testLegend(t *testing.T, page string) {
+	b.open(t, page, screen{})
+	const p99 = `titled("Latency").figure.querySelector("button")`
+	b.click(t, p99)
+	b.want(t, "the line hidden", `!titled("Latency").u.series[1].show && `+p99+`.ariaPressed === "false"`)
+	b.click(t, `titled("Database").figure.querySelector("button")`)
+	b.want(t, "the axis rescaled", `titled("Database").u.scales.y.max <= 1`)
+	b.click(t, `titled("Database").figure.querySelector("button")`)
+	b.want(t, "the line back", `titled("Database").u.scales.y.max > 900 && `+allDrawn)
+}
+
+func (b *browser) testKeyboard(t *testing.T, page string) {
+	b.open(t, page, screen{})
+	b.tabTo(t, `titled("Database").holder`)
+	b.do(t, chromedp.KeyEvent(kb.Home+kb.PageDown+kb.ArrowRight+kb.ArrowRight+kb.ArrowLeft))
+	b.want(t, "a chart's values", `document.activeElement.ariaValueText === "4s – 5s; demand (db_demand): 13/s" && onScreen(titled("Database").tip)`)
+	b.do(t, chromedp.KeyEvent("+"+kb.End))
+	b.want(t, "a zoom that follows the cursor", `zoomedTo(30, 60) && `+tipOf("Database")+`.startsWith("59s")`)
+	b.do(t, chromedp.KeyEvent(kb.Escape))
+	b.want(t, "the zoom reset", `zoomedTo(0, 60)`)
+
+	b.tabTo(t, staleLink)
+	b.do(t, chromedp.KeyEvent(kb.Enter))
+	b.want(t, "the finding's moment", staleMoment)
+
+	evaluate[bool](t, b, `navigator.clipboard.writeText = async text => { window.copied = text }; true`)
+	b.tabTo(t, `all(".command button").at(-1)`)
+	b.do(t, chromedp.KeyEvent(kb.Enter))
+	b.want(t, "the command copied", `window.copied === "cachedrill run sale --set 'a=b c'" && document.activeElement.innerText === "Copied"`)
+}
+
+func (b *browser) testTouch(t *testing.T, page string) {
+	b.open(t, page, screen{narrow: true})
+	for _, at := range []float64{2.5, 20.5, 58.5} {
+		b.touch(t, b.at(t, "Database", at))
+		b.want(t, "the tapped second, within the screen",
+			fmt.Sprintf(`%s.startsWith("%ds") && onScreen(titled("Database").tip) && %s`, tipOf("Database"), int(at), fitsTheScreen))
+	}
+	b.touch(t, b.centreOf(t, staleLink))
+	b.want(t, "the finding's moment", staleMoment)
+	b.touch(t, b.centreOf(t, `one("#reset")`))
+	b.want(t, "the zoom reset", `zoomedTo(0, 60)`)
+	// The drag comes last, since the browser takes a tap right after one as the end of a fling.
+	b.touch(t, b.at(t, "Database", 15), b.at(t, "Database", 25), b.at(t, "Database", 30))
+	b.want(t, "all charts zoomed", `zoomedTo(15, 30)`)
+}
+
+func (b *browser) testWithoutScripts(t *testing.T, page string) {
+	b.open(t, page, screen{narrow: true, noScripts: true})
+	b.want(t, "the verdict and the tables", `["✗ FAIL", "900/s", "first fresh read", "p99.9"].every(s => document.body.innerText.includes(s))`)
+	b.touch(t, b.centreOf(t, staleLink))
+	b.want(t, "the finding's moment, shaded on its chart", `{
+		const figure = one(":target")?.closest("figure");
+		!!figure && figure.innerText.includes("Stale data") && onScreen(figure) && getComputedStyle(figure.querySelector(".moment")).opacity > 0 }`)
 }

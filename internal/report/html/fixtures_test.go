@@ -70,6 +70,7 @@ func incident(name string, length time.Duration) *report.View {
 	judgement.Results = append(judgement.Results, assertions.Result{
 		Assertion: assertions.Assertion{Metric: "stale_window", Max: &assertions.Limit{Value: 1, Unit: assertions.Seconds}},
 		Verdict:   assertions.Fail, Reason: name, Evidence: []string{name},
+		Unit: assertions.Seconds, Observed: new(8.0), When: &results.Span{From: 10 * second, To: 18 * second}, Scope: []results.Span{{To: length}},
 		Windows: []assertions.StaleWindow{{
 			Key: name, Route: "product", Stale: results.Value{Text: name}, EvictedBy: name, AtLeast: true,
 			Written: 10 * second, Known: 10 * second, FirstFresh: 12 * second, LastStale: 18 * second, Age: 8 * second,
@@ -141,4 +142,33 @@ func (p plot) find(t *testing.T, title, name string) (*chart, line) {
 	}
 	t.Fatalf("there is no line %q on a chart %q", name, title)
 	return nil, line{}
+}
+
+// interrupted was stopped while its fault was in force.
+func interrupted(name string) *report.View {
+	rec := incident(name, 21*second).Recording
+	rec.Plan.Duration, rec.End.Stopped = time.Minute, "interrupted"
+	rec.Steps[0].Undone, rec.Steps[0].Recovered = false, false
+	return judged(rec, assertions.Assertion{Metric: "db_demand", Max: &assertions.Limit{Value: 500, Unit: assertions.PerSecond}, Every: second})
+}
+
+func judged(rec *results.Recording, bounds ...assertions.Assertion) *report.View {
+	return report.NewView(report.Run{Recording: rec, Judgement: assertions.Judge(rec, bounds)})
+}
+
+// leaky has 100 leaked replies, of which 30 broke two rules.
+func leaky(name string) *report.View {
+	rec := incident(name, 15*second).Recording
+	rec.Steps, rec.Plan.Steps = nil, nil
+	rec.Plan.Workloads[0].Personas = []string{"anna", name}
+	rec.Plan.Rules = []results.Rule{
+		{Persona: "anna", Kind: results.Private}, {Persona: name, Kind: results.MustSee, Field: "json: currency", Quote: "EUR"},
+	}
+	rec.Cells[3].Privacy = results.Privacy{Searched: 1000, Leaks: 100}
+	rec.Leaks = []results.Leak{
+		{Rule: 0, Viewer: name, Owner: "anna", Count: 55, First: 3 * second, Last: 3900 * time.Millisecond, Key: name},
+		{Rule: 1, Viewer: name, Count: 70, Shared: 30, First: 3 * second, Last: 3 * second, Key: "k1", Seen: "USD"},
+		{Rule: results.AnotherKey, Count: 5, First: 3 * second, Last: 3 * second, Key: "k1", Stray: results.Stray{Of: name}},
+	}
+	return judged(rec, assertions.Assertion{Metric: "leaks", Max: &assertions.Limit{Unit: assertions.Number}})
 }

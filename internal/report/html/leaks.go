@@ -49,7 +49,7 @@ func leaksOf(rec *results.Recording) *leakTable {
 		row.Shared += leak.Shared
 		row.last = max(row.last, leak.Last)
 	}
-	slices.SortStableFunc(table.Rows, func(a, b *leakRow) int { return cmp.Compare(b.Replies+b.Shared, a.Replies+a.Shared) })
+	slices.SortStableFunc(table.Rows, func(a, b *leakRow) int { return cmp.Compare(b.Replies, a.Replies) })
 	table.Rows, table.Rest = table.Rows[:min(len(table.Rows), maxRows)], table.Total
 	for _, row := range table.Rows {
 		table.Rest -= row.Replies

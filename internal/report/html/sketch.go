@@ -20,6 +20,8 @@ type sketch struct {
 	Labels  []label
 
 	x, y scale
+	// levels has the places of the bounds' labels.
+	levels []label
 }
 
 // share is a part of a picture's width or height, from its left or top. So a picture fits any screen.
@@ -185,7 +187,7 @@ func (s *sketch) shade(class string, from, to float64, top, bottom share) {
 
 // write puts a label to the right of x, or to its left near the end of the axis.
 func (s *sketch) write(class, text string, x float64, y share, dy int) {
-	l := label{Class: class, Text: fmt.Sprintf("%.24s", text), Anchor: "start", X: s.x.at(x), Y: y, DX: 4, DY: dy}
+	l := label{Class: class, Text: fmt.Sprintf("%.32s", text), Anchor: "start", X: s.x.at(x), Y: y, DX: 4, DY: dy}
 	if l.X > 0.7 {
 		l.Anchor, l.DX = "end", -4
 	}
@@ -233,6 +235,14 @@ func (s *sketch) drawLimit(l limit) {
 	if l.Floor {
 		dy = 13
 	}
+	// A label moves away from its level until it is clear of those of other bounds.
+	at := s.x.at(spans[0][0])
+	for _, other := range s.levels {
+		if math.Abs(float64(other.X-at)) < 0.3 && math.Abs(100*float64(other.Y-y)+float64(other.DY-dy)) < 12 {
+			dy += int(math.Copysign(13, float64(dy)))
+		}
+	}
+	s.levels = append(s.levels, label{X: at, Y: y, DY: dy})
 	s.write(string(l.Verdict), text, spans[0][0], y, dy)
 }
 
