@@ -148,7 +148,7 @@ var claimPhrases = [diagnose.Claims]string{
 	diagnose.WorkerUse:       "the app servers were {percent} busy at {at}",
 	diagnose.DatabaseHadRoom: "the database was then {percent} busy",
 	diagnose.CacheHadRoom:    "the cache's processor was {percent} busy",
-	diagnose.ServersQueued:   "hits waited while the cache and the database had room, as when the app servers run out of workers",
+	diagnose.ServersQueued:   "hits waited while the app servers' cores were busy",
 	diagnose.HitsSlowed:      "{span} a hit took {length}, against {usual} at best",
 	diagnose.LoadRose:        "the load rose past what the system can serve within the bound",
 	diagnose.ReadsRose:       "reads rose from {base rate} to {rate} at {at}, when the trouble began, and were {count}/s by {until}",

@@ -19,9 +19,11 @@ type cuts struct {
 	routine bool
 	// counts are those behind each bound that has a cause, and the failed requests if every failure has one.
 	counts bool
+	// clues are the same for bounds without a cause or a verdict. The reason why one is inconclusive stays.
+	clues bool
 	// evidence and fixes are how many of each a finding shows.
 	evidence, fixes int
-	// passes puts the bounds that held on one line.
+	// passes puts the bounds that held on one line, and leaves out the steps that went as planned.
 	passes bool
 }
 
@@ -34,9 +36,10 @@ var (
 		{routine: true, counts: true, evidence: 3, fixes: 3},
 		{routine: true, counts: true, evidence: 2, fixes: 3},
 		{routine: true, counts: true, evidence: 2, fixes: 2},
-		{routine: true, counts: true, evidence: 1, fixes: 2},
-		{routine: true, counts: true, evidence: 1, fixes: 1},
-		{routine: true, counts: true, evidence: 1, fixes: 1, passes: true},
+		{routine: true, counts: true, clues: true, evidence: 2, fixes: 2},
+		{routine: true, counts: true, clues: true, evidence: 1, fixes: 2},
+		{routine: true, counts: true, clues: true, evidence: 1, fixes: 1},
+		{routine: true, counts: true, clues: true, evidence: 1, fixes: 1, passes: true},
 	}
 )
 
@@ -74,7 +77,9 @@ func (v *View) screen(style Style, c cuts) *verdictPage {
 	asPlanned := p.chaos(v.Steps)
 	p.gap()
 	p.items(p.label("Incident"), "", each(v.Incident, IncidentLine.String))
-	p.plannedSteps(asPlanned)
+	if !p.passes {
+		p.plannedSteps(asPlanned)
+	}
 	p.figures(v)
 	p.failures(v)
 	p.list("Warning", v.Judgement.Notes)
@@ -168,15 +173,20 @@ func (p *verdictPage) boundRows(bounds []Bound) []row {
 		switch {
 		case b.Verdict == assertions.Pass:
 			r.oneLine = !p.details
-		case b.Verdict == assertions.Fail:
-			if !p.hides(p.counts && b.Cause != nil && len(b.Details) > 0) {
-				r.details = b.Details
-			}
+			return r
+		case b.Verdict == assertions.Fail: // its finding has the reason
 		case b.RunInDoubt: // the doubt is above
 			r.strong = true
+			return r
 		default:
-			r.strong, r.reason, r.details = true, b.Reason, b.Details
+			r.strong, r.reason = true, b.Reason
+		}
+		if len(b.Details) > 0 && !p.hidesCounts(b.Cause != nil) {
+			r.details = b.Details
 		}
 		return r
 	})
 }
+
+// hidesCounts keeps counts for longer where no cause explains them.
+func (p *verdictPage) hidesCounts(explained bool) bool { return p.hides(p.clues || p.counts && explained) }

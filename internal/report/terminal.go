@@ -98,7 +98,7 @@ func (p *page) plannedSteps(steps []Step) {
 func (p *verdictPage) figures(v *View) {
 	l := v.load
 	p.requests(l)
-	if commonest, others := l.failures(maxListed); len(commonest) > 0 && !p.hides(p.counts && v.explained()) {
+	if commonest, others := l.failures(maxListed); len(commonest) > 0 && !p.hidesCounts(v.explained()) {
 		p.phrases(p.label("Causes"), append(each(commonest, failure.String), ifAny(others, "× other causes"))...)
 	}
 	allAcknowledged := v.writes.byOutcome[results.Acknowledged] == len(v.Recording.Writes)
@@ -132,7 +132,7 @@ func (v *View) explained() bool {
 }
 
 func (p *verdictPage) failures(v *View) {
-	if failed := v.FailedRequests(); len(failed) > 0 && !p.hides(p.counts && v.explained()) {
+	if failed := v.FailedRequests(); len(failed) > 0 && !p.hidesCounts(v.explained()) {
 		p.list("Failed", failed)
 	}
 }

@@ -77,7 +77,7 @@ func (b *breach) readsWaited() bool {
 		b.metric.Source == metric.Requests && b.count(anyRead, failed).sum(b.window) >= min(minExcess, mainShare*b.symptom.sum(b.window))
 }
 
-// serversQueued: a real system does not say how busy its workers are, but hits were slow while its cache and its database had room.
+// serversQueued: a real system does not say how busy its workers are, but hits were slow while its servers' cores were nearly full.
 func serversQueued(b *breach) *Cause {
 	if b.ReadingList().Len() == 0 || !b.readsWaited() {
 		return nil
@@ -89,16 +89,18 @@ func serversQueued(b *breach) *Cause {
 		return nil
 	}
 	duration := func(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
-	var spare Finding
-	database, known := worst.Shares[resource.Database]
-	if known {
-		spare = Finding{Claim: DatabaseHadRoom, Percent: percent(database.Used)}
+	spare := func(claim Claim, r resource.Resource) Finding {
+		share, known := worst.Shares[r]
+		if !known || share.Used >= resource.Saturated {
+			return Finding{}
+		}
+		return Finding{Claim: claim, Percent: percent(share.Used)}
 	}
 	return &Cause{
 		Kind:    OutOfWorkers,
 		Summary: Finding{Claim: ServersQueued},
 		Evidence: evidence(Finding{Claim: HitsSlowed, Span: worst.Span, Length: duration(worst.Hit), Usual: duration(run.Best.Hit)},
-			spare, Finding{Claim: CacheHadRoom, Percent: percent(worst.Shares[resource.Cache].Used)}),
+			spare(DatabaseHadRoom, resource.Database), spare(CacheHadRoom, resource.Cache)),
 		Defences: moreWorkers,
 		acted:    worst.Span,
 	}
