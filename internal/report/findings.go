@@ -65,7 +65,7 @@ func (r Run) findings(bounds []Bound, causes []*diagnose.Cause, narrowed []*diag
 	for i, group := range groups {
 		f := wordGroup(group)
 		f.Number, f.When = i+1, moment(group)
-		f.Time = timeSpan(f.When)
+		f.Time = TimeSpan(f.When)
 		for _, d := range group {
 			d.bound.Finding = f.Number
 			f.Bounds = append(f.Bounds, *d.bound)
@@ -75,7 +75,7 @@ func (r Run) findings(bounds []Bound, causes []*diagnose.Cause, narrowed []*diag
 	if aborted := r.Judgement.Aborted; aborted != "" {
 		at := r.end().At
 		when := &results.Span{From: at, To: at}
-		all = append(all, RunFinding{Number: len(all) + 1, Cause: "an abort rule stopped the run", Effect: aborted, When: when, Time: timeSpan(when)})
+		all = append(all, RunFinding{Number: len(all) + 1, Cause: "an abort rule stopped the run", Effect: aborted, When: when, Time: TimeSpan(when)})
 	}
 	return all
 }

@@ -148,7 +148,7 @@ func TestLongListsAreCutButSavedWhole(t *testing.T) {
 		run.Recording.Cells[0].Causes[fmt.Sprint("status ", i)] = 2
 		run.Recording.End.Unrestored = append(run.Recording.End.Unrestored, results.Unrestored{Key: fmt.Sprint("k", i)})
 	}
-	text := render(t, terminal(Style{}), run)
+	text := render(t, terminal(Style{Details: true}), run)
 	for _, want := range []string{"and 995 more", "1,990 ×", "995 more keys not restored"} {
 		if !strings.Contains(text, want) || strings.Count(text, "\n") > 60 {
 			t.Errorf("want a short report with %q, got\n%s", want, text)

@@ -19,7 +19,7 @@ type cuts struct {
 	routine bool
 	// counts are those behind each bound that has a cause, and the failed requests if every failure has one.
 	counts bool
-	// clues are the same for bounds without a cause or a verdict. The reason why one is inconclusive stays.
+	// clues are the same for bounds without a cause or a verdict, and what the layers held. The reason why a bound is inconclusive stays.
 	clues bool
 	// evidence and fixes are how many of each a finding shows.
 	evidence, fixes int
@@ -83,13 +83,13 @@ func (v *View) screen(style Style, c cuts) *verdictPage {
 	p.figures(v)
 	p.failures(v)
 	p.list("Warning", v.Judgement.Notes)
-	p.items(p.label("Restore"), "", v.restoreLines())
 	if v.Dir != "" {
 		p.verbatim(p.label("Saved in"), v.Dir)
 	}
 	if p.hid || p.clipped {
 		p.paragraph(p.label("More"), p.plain, `--details shows the rest; so does "cachedrill report DIR --details"`)
 	}
+	p.items(p.label("Restore"), "", v.restoreLines())
 	p.leftovers(v.Leftovers(maxListed))
 	if v.RetryCommand != "" {
 		p.verbatim(" "+p.strong.Render("to try again:")+" ", v.RetryCommand)
@@ -183,10 +183,14 @@ func (p *verdictPage) boundRows(bounds []Bound) []row {
 		}
 		if len(b.Details) > 0 && !p.hidesCounts(b.Cause != nil) {
 			r.details = b.Details
+		} else if !p.clues {
+			r.details = []string{b.layers}
 		}
 		return r
 	})
 }
 
 // hidesCounts keeps counts for longer where no cause explains them.
-func (p *verdictPage) hidesCounts(explained bool) bool { return p.hides(p.clues || p.counts && explained) }
+func (p *verdictPage) hidesCounts(explained bool) bool {
+	return p.hides(p.clues || p.counts && explained)
+}

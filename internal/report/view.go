@@ -164,6 +164,9 @@ type Bound struct {
 	Unexplained *Unexplained
 	// Finding is the Number of the finding that tells of it, or 0 if it was not broken.
 	Finding int
+
+	// layers is the one of the Details that says what the layers held, if any does.
+	layers string
 }
 
 // StaleWindow is a stale window with the probes of the cache and the database that were made during it.
@@ -176,7 +179,7 @@ func (r Run) bounds(causes []*diagnose.Cause, narrowed []*diagnose.Unexplained) 
 	bounds := make([]Bound, len(r.Judgement.Results))
 	for i, result := range r.Judgement.Results {
 		b := Bound{
-			Result: result, Name: result.Assertion.String(), Time: timeSpan(result.When), Details: result.Evidence,
+			Result: result, Name: result.Assertion.String(), Time: TimeSpan(result.When), Details: result.Evidence,
 			Worst: Figure(result.Unit, result.Observed, result.AtLeast), Cause: wordCause(causes[i]), Unexplained: wordUnexplained(narrowed[i]),
 			StaleWindows: each(result.Windows, func(w assertions.StaleWindow) StaleWindow {
 				return StaleWindow{w, r.Recording.LooksAt(w.Key, w.Route, w.Stale)}
@@ -184,7 +187,8 @@ func (r Run) bounds(causes []*diagnose.Cause, narrowed []*diagnose.Unexplained) 
 		}
 		probed := slices.IndexFunc(b.StaleWindows, func(w StaleWindow) bool { return len(w.probes) > 0 })
 		if probed >= 0 && b.Verdict == assertions.Fail {
-			b.Details = append(slices.Clone(b.Evidence), b.StaleWindows[probed].Layers()[0])
+			b.layers = wordProbe(b.StaleWindows[probed].probes[0])
+			b.Details = append(slices.Clone(b.Evidence), b.layers)
 		}
 		bounds[i] = b
 	}
@@ -199,12 +203,10 @@ func (b Bound) Why() string {
 	return b.Reason
 }
 
-// Layers says what the cache, the replica and the primary held, in a line for each probe.
-func (w StaleWindow) Layers() []string {
-	return each(w.probes, func(p results.Look) string {
-		return fmt.Sprintf("layers of %q at %s: ", p.Key, units.Moment(p.At)) +
-			join("; ", layerWords("cache", p.Cache), layerWords("replica", p.Replica), layerWords("primary", p.Primary))
-	})
+// wordProbe says what the cache, the replica and the primary held.
+func wordProbe(p results.Look) string {
+	return fmt.Sprintf("layers of %q at %s: ", p.Key, units.Moment(p.At)) +
+		join("; ", LayerWords("cache", p.Cache), LayerWords("replica", p.Replica), LayerWords("primary", p.Primary))
 }
 
 var holdingWords = map[results.Holding]string{
@@ -212,7 +214,8 @@ var holdingWords = map[results.Holding]string{
 	results.HoldsOther: "has neither value", results.HoldsNothing: "has nothing", "": "could not be read",
 }
 
-func layerWords(name string, layer results.Layer) string {
+// LayerWords says what the named layer held: "cache has the OLD value, with no TTL".
+func LayerWords(name string, layer results.Layer) string {
 	if layer == (results.Layer{}) {
 		return ""
 	}
@@ -271,13 +274,13 @@ func (s Step) nameAndType() string { return s.Name + " (" + s.Type + ")" }
 func (s Step) time(planned results.Span) string {
 	switch {
 	case !s.started:
-		return timeSpan(&planned)
+		return TimeSpan(&planned)
 	case !s.Undone, s.undoneLater:
 		return "from " + units.Moment(s.Began)
 	case planned.From == planned.To:
 		return units.Moment(s.Began)
 	}
-	return timeSpan(&results.Span{From: s.Began, To: cmp.Or(s.EndedEarlyAt, s.UndoneAt)})
+	return TimeSpan(&results.Span{From: s.Began, To: cmp.Or(s.EndedEarlyAt, s.UndoneAt)})
 }
 
 func (s Step) outcome() string {
@@ -325,7 +328,8 @@ func Figure(unit assertions.Unit, observed *float64, atLeast bool) string {
 	return unit.Format(*observed)
 }
 
-func timeSpan(span *results.Span) string {
+// TimeSpan writes a span as the verdict does: "7.03–13s". It is empty for nil.
+func TimeSpan(span *results.Span) string {
 	switch {
 	case span == nil:
 		return ""

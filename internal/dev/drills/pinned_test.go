@@ -57,6 +57,7 @@ func outputs(t *testing.T, p *profile.Profile, file []byte) []byte {
 	recording, err := results.Stream(bytes.NewReader(file))
 	check(t, err)
 	view := report.NewView(report.Run{Recording: recording, Judgement: assertions.Judge(recording, p.Assertions)})
+	wantOneScreen(t, view)
 	var out, summary, markdown, junit, page bytes.Buffer
 	check(t, view.Markdown(&markdown))
 	check(t, view.JUnit(&junit))
@@ -67,6 +68,16 @@ func outputs(t *testing.T, p *profile.Profile, file []byte) []byte {
 	check(t, view.Summary(&summary))
 	check(t, json.Compact(&out, summary.Bytes()))
 	return append(out.Bytes(), '\n')
+}
+
+func wantOneScreen(t *testing.T, view *report.View) {
+	for _, width := range []int{0, 80} {
+		var text bytes.Buffer
+		check(t, view.Terminal(&text, report.Style{Width: width}))
+		if lines := bytes.Count(text.Bytes(), []byte("\n")); lines > 40 {
+			t.Errorf("at a width of %d the verdict takes %d lines:\n%s", width, lines, &text)
+		}
+	}
 }
 
 func check(t *testing.T, err error) {
