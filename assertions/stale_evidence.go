@@ -33,7 +33,7 @@ type staleEvidence struct {
 	late occurrences
 	// longestHealed is the longest window that ended with nothing else to end it.
 	longestHealed time.Duration
-	// usedCache has the routes that share the writer's Cookie, and whether a reader was served a copy soon after a write.
+	// usedCache has the routes that share the writer's credentials, and whether a reader was served a copy soon after a write.
 	usedCache map[string]bool
 }
 
@@ -147,7 +147,7 @@ func (s *staleEvaluation) weighWrites(h history, values []orderedValue) {
 			continue
 		}
 		lastStale := lastOld[sort.Search(len(values), func(i int) bool { return values[i].staleFrom() > w.known })]
-		s.weighCookie(h, w, lastStale > w.known)
+		s.weighSharedClient(h, w, lastStale > w.known)
 		next, inBurst := clearing{at: never}, false
 		if i+1 < len(h.writes) {
 			next.at = h.writes[i+1].Sent

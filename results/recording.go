@@ -170,7 +170,7 @@ type Plan struct {
 	Traced bool `json:"traced,omitempty"`
 	// Doubt says why the run cannot pass even if every bound holds, as when its model does not fit the real system.
 	Doubt string `json:"doubt,omitempty"`
-	// SharedCookie names the read routes whose readers cannot do without the writer's Cookie.
+	// SharedCookie names the read routes whose readers a service could take for the writer, by a cookie or another credential.
 	SharedCookie []string `json:"shared_cookie,omitempty"`
 	// Defences are those that the reference shop has on.
 	Defences []string `json:"defences,omitempty"`

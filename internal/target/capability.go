@@ -106,10 +106,22 @@ type Preparer interface {
 type Separator interface {
 	// KeepAgentsApart forbids sending any write but a restore with the readers' User-Agent.
 	KeepAgentsApart()
-	// KeepCookiesApart looks whether a read shares the target's Cookie with a write route. If the read shows the same value
-	// without the cookie, that becomes one of the route's variants. It reports false if the two remain one client.
-	KeepCookiesApart(read *Request, write int) bool
+	// SetApart tries a read without the credentials that it has from the whole target. Doing without those that it
+	// can spare becomes one of the route's variants. It returns what the read and the write still have in common.
+	SetApart(read, write *Request) Likeness
 }
+
+// Likeness is how surely a service can take a reader for the writer.
+type Likeness uint8
+
+const (
+	// Apart is for two clients.
+	Apart Likeness = iota
+	// SameKey is for two that share what the service may ask of all its clients, such as an API key.
+	SameKey
+	// SameLogin is for two that share a cookie, or a header that changes what they are shown.
+	SameLogin
+)
 
 // Pacer is a Target that sends requests of its own, such as logins, and so has to keep to a run's rate cap itself.
 type Pacer interface {

@@ -29,6 +29,11 @@ func (r Raw) CacheHeader() string {
 	if age, _ := strconv.Atoi(r.Header.Get("Age")); age > 0 {
 		return "Age: " + strconv.Itoa(age)
 	}
+	return r.HitHeader()
+}
+
+// HitHeader returns the header of a hit preset that calls the reply a hit, if there is one.
+func (r Raw) HitHeader() string {
 	for _, name := range presetNames() {
 		for _, value := range r.Header.Values(presets[name].header) {
 			// Squid and others follow the word with their own name.

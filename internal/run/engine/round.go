@@ -238,7 +238,7 @@ func (r *roundRun) ask(bit uint64, own bool, variant int, first bool) bool {
 	}
 	var reply target.Reply
 	sent := x.clock.Now()
-	x.target.Do(request, &reply)
+	cached := x.send(request, &reply)
 	ended := x.clock.Now()
 	shown, hit, miss := x.observe(r.key, r.route, &reply, sent, ended), reply.Hit, reply.HitField && !reply.Hit
 	count.Add(1)
@@ -260,6 +260,7 @@ func (r *roundRun) ask(bit uint64, own bool, variant int, first bool) bool {
 	}
 	answer := results.Answer{Variant: preflight.Variants(x.target, r.route)[variant], Value: valueOf(&reply)}
 	answer.Hit, answer.Miss = reply.ValueSource()
+	answer.Hit = answer.Hit || cached
 	r.answered |= 1 << variant
 	if r.state.written > 0 && !showsWrite(answer.Value, r.state.latest) {
 		r.stale |= bit
@@ -269,6 +270,18 @@ func (r *roundRun) ask(bit uint64, own bool, variant int, first bool) bool {
 	}
 	r.tally(answer, bit, ended-sent)
 	return true
+}
+
+// send reports whether the reply's standard headers say that it came from a cache. It looks only
+// where the verdict needs a hit and the route has no test for one.
+func (x *extraReader) send(request *target.Request, reply *target.Reply) (cached bool) {
+	route := x.plan.Reads[request.Route]
+	inspector, inspects := x.target.(target.Inspector)
+	if inspects && !route.Hit && request.Via == target.PastBrowsers && slices.Contains(x.plan.SharedCookie, route.Name) {
+		return inspector.Inspect(request, reply).CacheHeader() != ""
+	}
+	x.target.Do(request, reply)
+	return false
 }
 
 // tally adds a read to the answer that is like it.

@@ -88,18 +88,50 @@ func (r *PreparedRun) separateClients() {
 			if !w.Writes() || write.RestoreFrom == name && !r.isRead(name) || !slices.Contains(config.SeenBy(w.Write), name) || r.Profile.OnlyReadsBack(name) {
 				continue
 			}
-			apart := slices.ContainsFunc(r.probeRequests(name, r.readersOf(name)[0]), func(read target.Request) bool {
-				read.Route = route
-				return separator.KeepCookiesApart(&read, slices.Index(config.WriteNames(), w.Write))
-			})
-			if !apart {
+			if r.mayPassForWriter(separator, route, w) {
 				r.Plan.SharedCookie = append(r.Plan.SharedCookie, name)
-				r.Warnf("the readers of %s send the writer's Cookie, and need it; a service may hide stale copies from its writer, so stale_window passes only if they get a hit after a write. "+
-					"If it is a login, give the write a session that logs in; if it only lets clients in, repeat it under the route's headers", name)
 				break
 			}
 		}
 	}
+}
+
+// mayPassForWriter reports whether a route's readers must show that they still use the cache after the workload's writes.
+// Those of an API that lets nobody in without its key cannot be told from the writer, and need not if there is no sign of a cache.
+func (r *PreparedRun) mayPassForWriter(separator target.Separator, route int, w workloads.Workload) bool {
+	config := r.Profile.Target
+	name, owner := config.ReadNames()[route], r.Profile.OwnersOf(w)[0]
+	if owner.PerPersona {
+		return false // only the writer is to see its writes
+	}
+	write := target.Request{Write: true, Route: slices.Index(config.WriteNames(), w.Write), Persona: r.Profile.Personas.Number(owner.Persona)}
+	likeness := target.SameLogin
+	var read target.Request
+	for _, persona := range r.readersOf(name) {
+		for _, read = range r.probeRequests(name, persona) {
+			read.Route = route
+			found := separator.SetApart(&read, &write)
+			likeness = min(likeness, found)
+			// Another key may tell more than one whose value is 0.
+			if found != target.SameLogin {
+				break
+			}
+		}
+	}
+	mayBeCached := config.Writes[w.Write].Truth() != name
+	return likeness == target.SameLogin || likeness == target.SameKey && mayBeCached && (config.Reads[name].Hit != nil || r.showsHits(&read))
+}
+
+// showsHits reports whether a standard header marks a repeated read as a hit. An Age alone is left out, since a new copy's is 0.
+func (r *PreparedRun) showsHits(read *target.Request) bool {
+	const reads = 4
+	inspector, inspects := r.Env.Target.(target.Inspector)
+	for i := 0; inspects && i < reads; i++ {
+		if inspector.Inspect(read, &target.Reply{}).HitHeader() != "" {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *PreparedRun) isRead(route string) bool {

@@ -115,21 +115,12 @@ func (h *Client) sendAsWriter(r *route, a *attempt, reply *target.Reply, raw *ca
 	case forbidden() && !search.found.Load():
 		search.failed.Add(1)
 		// In a session, the login is the likelier reason.
-		if last < readers && a.errand == nil {
-			h.warnOfAgents("a write got 403 with every User-Agent that differs from the readers', and with theirs a service may hide stale copies; " +
+		if last < readers && a.errand == nil && h.inputs.Warn != nil && !agents.warned.Swap(true) {
+			h.inputs.Warn("warning: a write got 403 with every User-Agent that differs from the readers', and with theirs a service may hide stale copies; " +
 				"if a firewall is the reason, name one that it lets in under the write's headers")
 		}
 	case reply.Fate == results.Answered && !sendsPassword:
 		search.found.Store(true)
 		agents.chosen.Store(max(agents.chosen.Load(), int32(a.agent)))
-		if a.agent == readers && a.request.Write {
-			h.warnOfAgents("the target lets in only the readers' User-Agent, so the writer has it too; a service may then show readers what it shows only the writer")
-		}
-	}
-}
-
-func (h *Client) warnOfAgents(text string) {
-	if h.inputs.Warn != nil && !h.agents.warned.Swap(true) {
-		h.inputs.Warn("warning: " + text)
 	}
 }

@@ -31,8 +31,6 @@ type cookieHeader struct {
 	line template.Template
 	// typed is the line's cookies, if it is the same for every request and one of them is a login.
 	typed []*typedCookie
-	// shared is set if it is the whole target's.
-	shared bool
 }
 
 // typedCookie is a cookie in the profile. All who send it share its renewals, as a server may end the old value with the new.
@@ -225,35 +223,4 @@ func (e *errand) tellSecrets(at *url.URL) {
 			e.client.secrets.keepNow(string(value))
 		}
 	}
-}
-
-// KeepCookiesApart implements target.Separator.
-func (h *Client) KeepCookiesApart(read *target.Request, write int) bool {
-	r := h.reads[read.Route]
-	reader, writer := &r.heads[read.Persona], &h.writes[write].heads[read.Persona]
-	// A session without a login still sends the typed cookie as who it is.
-	logsIn := func(a *account) bool { return a != nil && len(a.steps) > 0 }
-	if !reader.cookie.shared || !writer.cookie.shared || logsIn(reader.account) || logsIn(writer.account) || r.variesByCookie.Load() {
-		return true
-	}
-	if reader.account != nil {
-		return false // its jar would take in the cookies of a read without the typed one
-	}
-	vary := func(varies bool) {
-		r.variesByCookie.Store(varies)
-		if r.link > 0 {
-			h.reads[r.link].variesByCookie.Store(varies)
-		}
-	}
-	var with, without target.Reply
-	h.Do(read, &with)
-	vary(true)
-	anonymous := *read
-	anonymous.Variant = 1
-	anonymous.Also = http.StatusUnauthorized // a refusal is an answer here, and no failure to show
-	h.Do(&anonymous, &without)
-	// Everyone's cart is empty at first, so a zero does not show that the data is shared.
-	same := with.HasValue && without.HasValue && bytes.Equal(with.Value, without.Value) && len(bytes.Trim(with.Value, "0.,[]{} ")) > 0
-	vary(same)
-	return same
 }

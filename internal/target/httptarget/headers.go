@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"net/http"
+	"slices"
 
 	"github.com/cachedrill/cachedrill/internal/base/template"
 	"github.com/cachedrill/cachedrill/internal/target"
@@ -26,6 +28,10 @@ type head struct {
 	// asWriter has one for each User-Agent that the writer may try.
 	asWriter []template.Template
 	cookie   cookieHeader
+	// credentials names the headers that say who the client is, and that neither the route nor the persona has chosen.
+	credentials []string
+	// agent is the User-Agent of asReader, and ownAgent the one that stands for the writer too, if the profile has one.
+	agent, ownAgent string
 	// account is nil unless the request keeps cookies.
 	account *account
 	// choosesEncoding is set if the profile leaves Accept-Encoding to cachedrill.
@@ -42,6 +48,7 @@ func (h *Client) compileHeads(r *route, defaults target.Headers, scope template.
 			return base.With("sessions."+session+".headers", h.config.Sessions[session].Headers).With(r.key+".headers", r.call.Headers).With("headers", persona.Headers)
 		}
 		compiled, err := h.compileHead(layOver(nil), layOver(defaults), h.writerAgentsOf(as), scope, r.origin.http2)
+		compiled.credentials = inheritedCredentials(target.Headers{}.With("", r.call.Headers).With("", persona.Headers), layOver(defaults))
 		compiled.account = h.accounts[session]
 		if compiled.account == nil && as.keepsCookies {
 			compiled.account = h.newAccount("", target.Session{})
@@ -67,8 +74,7 @@ func (h *Client) compileHead(own, all target.Headers, writerAgents []string, sco
 	}
 	asReader, err := compile(others)
 	cookieLine, cookieErr := cookie.Compile(scope, http2)
-	compiled := head{asReader: asReader, cookie: h.newCookieHeader(cookieLine, scope)}
-	compiled.cookie.shared = !own.Names("Cookie") && all.Value("Cookie") != ""
+	compiled := head{asReader: asReader, cookie: h.newCookieHeader(cookieLine, scope), agent: all.Value(userAgent), ownAgent: own.Value(userAgent)}
 	if own.Names(userAgent) {
 		writerAgents = []string{own.Value(userAgent)}
 	}
@@ -96,15 +102,19 @@ func (r *route) appendHead(out []byte, a *attempt, variables [][]byte) []byte {
 	} else {
 		out = h.asReader.Append(out, variables)
 	}
-	encoding, anonymous := request.Variant, false
-	if encoding > 0 && r.variesByCookie.Load() {
-		encoding, anonymous = request.Variant/2, request.Variant%2 == 1 && h.cookie.shared
-	}
-	switch {
-	case a.errand != nil:
+	if a.errand != nil {
 		out = h.cookie.appendWith(out, variables, a.errand.login.jar.Cookies(r.urlOf(out)))
-	case !anonymous:
+	} else {
 		out = h.cookie.append(out, variables)
+	}
+	encoding := request.Variant
+	if encoding > 0 && len(r.optionalCredentials()) > 0 {
+		encoding = request.Variant / 2
+		for _, name := range r.optionalCredentials() {
+			if request.Variant%2 == 1 && a.errand == nil && slices.Contains(h.credentials, name) {
+				out = removeHeader(out, name)
+			}
+		}
 	}
 	if h.choosesEncoding && !request.Write && encoding == 0 {
 		out = append(out, askForGzip+"\r\n"...)
@@ -121,13 +131,18 @@ func (h *Client) Variants(route int) []string {
 	case r.variesByEncoding.Load(), r.link > 0 && h.reads[r.link].variesByEncoding.Load():
 		variants = encodingVariants
 	}
-	if !r.variesByCookie.Load() {
+	optional := r.optionalCredentials()
+	if len(optional) == 0 {
 		return variants
 	}
 	// A variant keeps its number if another encoding turns up later.
 	var both []string
+	var without string
+	for _, name := range optional {
+		without += " and no " + http.CanonicalHeaderKey(name)
+	}
 	for _, variant := range variants {
-		both = append(both, variant, variant+" and no Cookie")
+		both = append(both, variant, variant+without)
 	}
 	return both
 }

@@ -51,7 +51,7 @@ func TestAWriterWhomAFirewallRefusesStillDiffersFromTheReaders(t *testing.T) {
 		"no cachedrill":   {func(a string) bool { return !strings.Contains(a, "cachedrill") }, true, strings.Repeat("Drill/1 (2);", 3), 0},
 		"in any case":     {func(a string) bool { return strings.EqualFold(a, "Drill/1") }, true, strings.Repeat("DRILL/1;", 3), 0},
 		"the very text":   {func(a string) bool { return a == "Drill/1" }, true, "Drill/1;", 1},
-		"no stale bounds": {func(a string) bool { return a == "Drill/1" }, false, strings.Repeat("Drill/1;", 3), 1},
+		"no stale bounds": {func(a string) bool { return a == "Drill/1" }, false, strings.Repeat("Drill/1;", 3), 0},
 		"nobody":          {func(string) bool { return false }, true, "", 1},
 	} {
 		config := writableConfig("http://shop.test")

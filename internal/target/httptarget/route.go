@@ -68,7 +68,9 @@ type route struct {
 	// isTruth is set for a read route that gives originals, or shows whether a write was stored.
 	isTruth bool
 
-	variesByEncoding, variesByCookie, hadContent atomic.Bool
+	variesByEncoding, hadContent atomic.Bool
+	// optional is set in preflight, and read through optionalCredentials.
+	optional atomic.Pointer[[]string]
 	// succeededOtherwise is set once a request that changes something was answered without leading to a page of the login.
 	succeededOtherwise atomic.Bool
 }

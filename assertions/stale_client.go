@@ -8,10 +8,10 @@ import (
 	"github.com/cachedrill/cachedrill/results"
 )
 
-// weighCookie is for a route whose readers have the writer's Cookie. A service may send that client past its cache, always or
+// weighSharedClient is for a route whose readers have the writer's credentials. A service may send that client past its cache, always or
 // after each write, and it then sees no stale copy. So it notes whether the readers got a copy between a write and its deadline.
 // wasStale is set if one of them read an older value after the write.
-func (s *staleEvaluation) weighCookie(h history, w *write, wasStale bool) {
+func (s *staleEvaluation) weighSharedClient(h history, w *write, wasStale bool) {
 	if !slices.Contains(s.rec.Plan.SharedCookie, h.route) {
 		return
 	}
@@ -36,8 +36,8 @@ func (s *staleEvaluation) ledPastCache() string {
 	for _, route := range s.rec.Plan.SharedCookie {
 		used, weighed := s.evidence.usedCache[route]
 		if weighed && !used {
-			return fmt.Sprintf(`the readers of %s send the writer's Cookie and showed no hit after a write, so the service may have hidden its stale copies from them; `+
-				`give the route "hit", or the write a "session" that logs in, or, if the cookie is no login, repeat it under the route's "headers"`, metric.Quote(route))
+			return fmt.Sprintf(`the readers of %s look like the writer and showed no hit after a write, so the service may have hidden its stale copies from them; `+
+				`give the route "hit", or another client's "headers" or "session", or, if all clients send those headers, repeat them under the route's "headers"`, metric.Quote(route))
 		}
 	}
 	return ""
