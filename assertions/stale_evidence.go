@@ -245,7 +245,7 @@ func (s *staleEvaluation) settleEvidence() (lack string, stuck bool) {
 		return fmt.Sprintf(`%s was still stale %s after the one write before the load, whose late purge may have cleared the load's copies; write a single "key"`,
 			keyOnRoute(restore.Key, restore.Route), units.Duration(restore.Age)), true
 	case restore.Key != "":
-		return fmt.Sprintf(`%s was still stale %s after its restore, so another write may have cleared the copies during the load; write a single "key"`,
+		return fmt.Sprintf(`%s was still stale %s after its restore, or a write just before that, so another write may have cleared the copies during the load; write a single "key"`,
 			keyOnRoute(restore.Key, restore.Route), units.Duration(restore.Age)), true
 	case 100*e.late.count > total:
 		return e.late.String(), false

@@ -119,7 +119,7 @@ type Restore struct {
 	Reads int64 `json:"reads,omitempty"`
 }
 
-// StaleRestore is a key for which a route still served the load's write, at least Age after the restore.
+// StaleRestore is a key for which a route still served a written value, at least Age after the restore or a write that followed the load.
 type StaleRestore struct {
 	Key   string        `json:"key"`
 	Route string        `json:"route"`

@@ -249,3 +249,25 @@ func TestAnEarlierWritesPurgeHidesNoLateInvalidation(t *testing.T) {
 		}
 	}
 }
+
+// Such a service is one in 300 of the others, and another key's write hides its lost invalidation from every reader.
+func TestSweepAPurgeOfEverythingHidesNoLostInvalidation(t *testing.T) {
+	slow.Skip(t)
+	counts := map[assertions.Verdict]int{}
+	for seed, tried := *firstSeed, uint64(0); tried < *seeds/25; seed++ {
+		random := rand.New(rand.NewPCG(seed, 0))
+		d := NewDesign(random, NewDrill(random))
+		if d.Bug != LosesSome || !d.PurgesAll {
+			continue
+		}
+		tried++
+		got, err := try(seed)
+		if err != nil || got.truth.Broken != "" && got.verdict == assertions.Pass {
+			t.Errorf("seed %d passed, though %s (%v)", seed, got.truth.Broken, err)
+		}
+		if got.truth.Broken != "" {
+			counts[got.verdict]++
+		}
+	}
+	t.Log(counts)
+}

@@ -149,7 +149,7 @@ func (p *phase) run() (end results.End, repaired []results.Damage) {
 			client.FreeFiles()
 		}
 		written.Audit(p.clock, p.recorder, p.stop.Event())
-		end.StaleRestores = p.extraReads.restoreAlone()
+		end.StaleRestores = p.extraReads.testAlone()
 		repaired = restoreKeys(written, p.recorder, &end)
 		restore := &changeTimer{prepared: prepared, stop: p.stop}
 		restore.timeRestore(p.extraReads, &end)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
+	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -143,6 +144,11 @@ func TestSweepExtraReadsFindWhatTheLoadDoesNot(t *testing.T) {
 			assertions.Inconclusive, `"k7" on "product" was still stale`,
 		},
 		{
+			"the restores happen to be heard of", "keys: [k7, k8], for: 1s", farm{hears: hearsAfter(0), purgesAll: true},
+			farm{hears: hearsIf(func(_ int, key string, n int) bool { return key == "k7" && n != 1 || key == "k8" && n != 7 }), purgesAll: true},
+			assertions.Inconclusive, `"k8" on "product" was still stale`,
+		},
+		{
 			"the purge for a write in the same moment clears it", "top: 5", farm{hears: hearsAfter(300 * ms), purgesAll: true},
 			farm{hears: func(_ int, key string, _ int) (time.Duration, bool) { return 300 * ms, key != "k4" }, purgesAll: true},
 			assertions.Inconclusive, `"k4" on "product" was still stale`,
@@ -193,5 +199,16 @@ func TestReadsThatComeLongAfterTheBoundAreNoEvidence(t *testing.T) {
 	o := (&farm{hears: hearsAfter(0), readTime: 50 * time.Millisecond}).drill(t, "top: 200, for: 1s", "target.max_in_flight=2")
 	if got := o.Results[0]; got.Verdict != assertions.Inconclusive || !strings.Contains(got.Reason, "was not read") {
 		t.Errorf("%s: %s", got.Verdict, got.Reason)
+	}
+}
+
+func TestACacheThatKeepsOtherKeysGetsNoFurtherWrites(t *testing.T) {
+	for purgesAll, want := range map[bool]int{false: 4, true: 4 + preflight.LoneChanges - 1} {
+		f := farm{hears: hearsAfter(0), purgesAll: purgesAll}
+		o := f.drill(t, "keys: [k7, k8], for: 1s")
+		// The canary, the load's write and the restore of each make four.
+		if f.writes["k8"] != want || f.writes["k7"] != 2 || o.End.Restored != 2 || o.Results[0].Verdict != assertions.Pass {
+			t.Errorf("purges all %t: writes %v, and %+v", purgesAll, f.writes, o.End)
+		}
 	}
 }

@@ -10,12 +10,16 @@ import (
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/facts"
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/target"
 )
 
 const (
 	// MaxConnections reads all miss one server of four, behind a balancer that picks at random, once in 10,000 times.
 	MaxConnections = 32
+	// LoneChanges is how many are wanted of a service that may empty its whole cache on any write. One
+	// that loses every second invalidation gets through them once in 65,000 times.
+	LoneChanges = 16
 	// fewestAffordable is what a round keeps under any rate_budget, so that it can still meet a second copy.
 	fewestAffordable = 4
 	// connectionBudget is shared among a run's writes, since a server that misses every write needs to be caught with only one.
@@ -110,6 +114,10 @@ func (r *PreparedRun) describeExtraReads() facts.Section {
 		rounds := plan.writes*(1+len(bounds)) + keys
 		section.Add(r.Plan.Reads[route].Name, fmt.Sprintf("about %s, counted apart from the load: each written key before a write, when its stale bound runs out and before the restore, %s",
 			units.Count(rounds*plan.Connections*len(variants)), how))
+	}
+	_, isCache := r.Env.Target.(target.Cache)
+	if len(r.Written.All) > 1 && r.Profile.HasAssertionOn(metric.StaleWindow.Name) && !isCache && !r.Env.Ephemeral {
+		section.Add("writes", fmt.Sprintf("up to %d more to one key after the load, if keys were written within a bound of each other and a write may have emptied the whole cache", LoneChanges))
 	}
 	return section
 }

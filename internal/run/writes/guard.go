@@ -204,7 +204,7 @@ func (g *guard) afterWrite(w *Write, answered answer, reply *target.Reply) {
 		g.client.adapt(true, reply, 0)
 	}
 	k, u := w.key, w.use
-	if u.original == nil || answered == refused || answered == unsent {
+	if u.original == nil || answered == refused || answered == unsent || g.ended.Fired() {
 		return
 	}
 	k.mu.Lock()

@@ -56,19 +56,6 @@ func (ks *Keys) Restore() Report {
 	return report
 }
 
-// CanRestoreAlone reports whether the key awaits a restore that a source of truth can confirm at once. Without one,
-// or after a write that got no answer, a restore waits and purges, and its time says nothing of the service's.
-func (k *Key) CanRestoreAlone() bool {
-	unsure := slices.ContainsFunc(k.uses, func(u *routeUse) bool { return u.uncertain || u.original == nil || !u.original.hasSource })
-	return !k.keys.system.Ephemeral && !k.ComesAndGoes && !unsure && k.pendingOriginal(nil) != nil
-}
-
-// RestoreAlone puts this key back ahead of Restore, which reports on it too. It returns false unless its own original was read back.
-func (k *Key) RestoreAlone() bool {
-	k.keys.restore(k.keys.newClient(), []*Key{k})
-	return !slices.ContainsFunc(k.originals, func(o *original) bool { return o.outcome.left != "" || o.byOthers })
-}
-
 // restoreQueue has what is left to do for one key. Its restores go one after another.
 type restoreQueue struct {
 	key *Key
