@@ -50,7 +50,8 @@ type setupClient struct {
 	// noRetry is set for the guard's reads during the load. They are sent once, and an outage never ends them for good.
 	noRetry bool
 
-	sent atomic.Int64
+	// sent counts the requests, and lastTook is how long the latest took once it had its turn.
+	sent, lastTook atomic.Int64
 
 	mu            sync.Mutex
 	rate, maxRate float64
@@ -152,6 +153,7 @@ func (c *setupClient) sendOnce(request *target.Request, reply *target.Reply) tar
 
 func (c *setupClient) exchange(request *target.Request, reply *target.Reply) (raw target.Raw) {
 	c.awaitSlot()
+	defer c.noteTook(c.system.Clock.Now())
 	inspector, inspects := c.system.Target.(target.Inspector)
 	cache, snapshots := c.system.Target.(target.Cache)
 	switch {
@@ -163,6 +165,10 @@ func (c *setupClient) exchange(request *target.Request, reply *target.Reply) (ra
 		c.system.Target.Do(request, reply)
 	}
 	return raw
+}
+
+func (c *setupClient) noteTook(sent time.Duration) {
+	c.lastTook.Store(int64(c.system.Clock.Now() - sent))
 }
 
 func (c *setupClient) awaitSlot() {
@@ -317,6 +323,7 @@ func (k *Key) readRow(c *setupClient) reading {
 		return reading{problem: last, transient: true}
 	}
 	c.awaitSlot()
+	defer c.noteTook(c.system.Clock.Now())
 	r, reply := k.queryRow(), target.Reply{}
 	if r.transient {
 		reply = target.Reply{Fate: results.Failed, Cause: r.problem}

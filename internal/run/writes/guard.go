@@ -80,22 +80,32 @@ func (ks *Keys) Guard(run clock.Clock, streams func(workloads.Workload) *workloa
 func (g *guard) readAheadOf(stream *workloads.Stream, via *route) {
 	defer stream.Close()
 	readAgainAt, forgetAt := map[*Key]time.Duration{}, rereadAfter
+	var budget lastReadBudget
 	var next workloads.Request
 	for stream.Next(&next) {
 		k, due := g.keys.Find(next.ID), next.Due
 		u := k.use(via.index)
-		if u.original == nil || due < readAgainAt[k] {
+		if u.original == nil {
 			continue
+		}
+		early, last := due >= readAgainAt[k], u.original.hasSource && budget.take(due)
+		if !early && !last {
+			continue
+		}
+		if !clock.Until(g.run, due-g.lead, g.ended) {
+			return
 		}
 		if due >= forgetAt {
 			maps.DeleteFunc(readAgainAt, func(_ *Key, at time.Duration) bool { return at <= due })
 			forgetAt = due + rereadAfter
 		}
-		readAgainAt[k] = due + rereadAfter
-		if !clock.Until(g.run, due-g.lead, g.ended) {
-			return
+		if early {
+			readAgainAt[k] = due + rereadAfter
+			g.reads.At(g.run.Now(), func() { g.readBefore(k, u, due) })
 		}
-		g.reads.At(g.run.Now(), func() { g.readBefore(k, u, due) })
+		if last {
+			g.planLastRead(k, u, due, early)
+		}
 	}
 }
 
@@ -138,25 +148,36 @@ func (o *original) guardedChecks() (checks []*check) {
 // readBeforeWrite brings the original up to date, and reports whether its reads were answered.
 func (k *Key) readBeforeWrite(c *setupClient, o *original) (answered bool, err error) {
 	k.mu.Lock()
-	checks, kept := o.guardedChecks(), o.reply
+	checks := o.guardedChecks()
 	k.mu.Unlock()
 	answered = true
 	for _, check := range checks {
 		r := k.read(c, check.route)
 		holds, isSource := k.classify(o, check, r), o.isSource(check)
 		answered = answered && holds != holdsUnknown
-		byOthers := holds == holdsOther && isSource && k.isOthersValue(o, check)
+		// Without a source, a route that may be cached is the only witness.
+		byOthers := holds == holdsOther && (isSource || !o.hasSource) && k.isOthersValue(o, check)
 		if holds == holdsOther && isSource && !byOthers {
 			k.block(valueUnexplained) // a further write would hide it
 		}
-		if kept != nil && check == o.documentCheck() && holds != holdsUnknown && !r.absent && r.cached == "" && len(r.body) <= maxReply {
-			k.noteRecent(o, r, kept, holds == holdsOriginal || byOthers)
+		if holds != holdsUnknown {
+			k.noteWholeReply(o, check, r, holds == holdsOriginal || byOthers)
 		}
 		if byOthers {
 			err = k.adopt(o, check, r)
 		}
 	}
 	return answered, err
+}
+
+// noteWholeReply passes a reading on to noteRecent if it is one that damage can be told by.
+func (k *Key) noteWholeReply(o *original, c *check, r reading, isOriginal bool) {
+	k.mu.Lock()
+	kept := o.reply
+	k.mu.Unlock()
+	if kept != nil && c == o.documentCheck() && !r.absent && r.cached == "" && len(r.body) <= maxReply {
+		k.noteRecent(o, r, kept, isOriginal)
+	}
 }
 
 // noteRecent keeps a reply as the first of a pair. Until the key is written, it also replaces the one that is kept for a repair.

@@ -208,14 +208,14 @@ func (w *scenario) startSecondWriter() {
 // acceptable lists what a field may end as. That is the second writer's last value, unless a write of the
 // run came so close to it that no read could have told: then the one before will do too, and so on.
 func (w *scenario) acceptable(id, field string, theirs []revision) (values []string) {
-	blind := w.lag + 400*time.Millisecond
+	blind := w.lag + 50*time.Millisecond
 	if w.does[appliesLate] {
 		blind += 5 * time.Second
 	}
 	for _, r := range slices.Backward(theirs) {
 		values = append(values, r.document[field])
-		// A key that is written again soon is not read in between, and one that is replaced loses every field.
-		unread := w.rewrites || w.troubled || w.replaces && field == "stock"
+		// Between two writes only the value is looked at, and a key that is replaced loses every field.
+		unread := w.troubled || (w.rewrites || w.replaces) && field == "stock"
 		overwritten := slices.ContainsFunc(w.ours[id], func(at time.Duration) bool {
 			return (at-r.at).Abs() <= blind || at > r.at && unread
 		})

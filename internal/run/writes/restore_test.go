@@ -572,18 +572,16 @@ func TestALoadThatMeetsARateLimitHasItToItself(t *testing.T) {
 	}
 }
 
-func TestAColumnThatIsOutOfDateIsRefusedOrWarnedOf(t *testing.T) {
-	for _, c := range []struct{ price, storedIn, refusal, warning string }{
-		{"4900", "stored", "", ""}, {"5100", "stored", "bring the key file up to date", ""},
-		{"4900", "null", "", ""}, {"5100", "null", "", "if the key file is out of date"},
-	} {
-		documents := kettles(4)
-		documents["k1"]["price"] = c.price
-		d := newDrill(t, newStore(documents), oneWrite, append(withColumn(t), "target.writes.price.stored_in="+c.storedIn)...)
-		d.play(d.run)
-		refusal, warnings := fmt.Sprint(d.refusal), strings.Join(d.warnings, "\n")
-		if (d.refusal == nil) != (c.refusal == "") || !strings.Contains(refusal, c.refusal) || (warnings == "") != (c.warning == "") || !strings.Contains(warnings, c.warning) {
-			t.Errorf("%+v: got %v and %q", c, d.refusal, warnings)
+func TestAColumnThatIsOutOfDateIsRefused(t *testing.T) {
+	for _, storedIn := range []string{"stored", "null"} {
+		for price, outdated := range map[string]bool{"4900": false, "49.00": false, "5100": true} {
+			documents := kettles(4)
+			documents["k1"]["price"] = price
+			d := newDrill(t, newStore(documents), oneWrite, append(withColumn(t), "target.writes.price.stored_in="+storedIn)...)
+			d.play(d.run)
+			if strings.Contains(fmt.Sprint(d.refusal), "bring the key file up to date") != outdated || (len(d.store.writesSent()) == 0) != outdated {
+				t.Errorf("%s, stored in %s: got %v after %q", price, storedIn, d.refusal, d.store.writesSent())
+			}
 		}
 	}
 }

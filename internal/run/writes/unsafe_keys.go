@@ -74,15 +74,26 @@ func (k *Key) checkReading(route int, r reading) error {
 	return nil
 }
 
-// checkColumn refuses a column that is out of date, since restoring it would overwrite what is stored.
-// Only a source of truth can tell: any other route may be showing an old copy, or another form.
+// checkColumn refuses a column that may be out of date, since restoring it would overwrite what is stored.
+// A source of truth decides. Without one, some route must show the column's value.
 func (k *Key) checkColumn(o *original, via *route, readings map[int]reading) error {
-	if via.RestoreColumn == "" || !o.hasSource {
+	if via.RestoreColumn == "" {
 		return nil
 	}
-	if stored := readings[o.checks[0].route]; stored.cached == "" && o.contradicts(stored.text) {
-		return problem.At("target.writes."+via.name+".restore_column", "%q has %q in that column, but the route %s shows %q, which a restore would overwrite; "+
-			"bring the key file up to date, or use restore_from: %[3]s", k.ID, o.text, via.StoredIn, k.keys.forReport(stored.recorded().Text))
+	profileKey, first := "target.writes."+via.name+".restore_column", readings[o.checks[0].route]
+	shown := k.keys.forReport(first.recorded().Text)
+	// A cache may still have what an earlier run of this command wrote, and that run has checked the column.
+	agrees := func(c *check) bool {
+		r := readings[c.route]
+		return !o.contradicts(r.text) || k.earlierValues[r.recorded()]
+	}
+	switch {
+	case o.hasSource && first.cached == "" && o.contradicts(first.text):
+		return problem.At(profileKey, "%q has %q in that column, but the route %s shows %q, which a restore would overwrite; "+
+			"bring the key file up to date, or use restore_from: %[3]s", k.ID, o.text, via.StoredIn, shown)
+	case !k.keys.system.Ephemeral && !slices.ContainsFunc(o.checks, agrees):
+		return problem.At(profileKey, "%q has %q in that column, which no route shows: %s has %q, and a restore could overwrite a newer value; "+
+			"bring the key file up to date, or name an uncached route that shows what is stored as stored_in", k.ID, o.text, k.keys.nameOf(o.checks[0]), shown)
 	}
 	return nil
 }
@@ -97,22 +108,13 @@ func (ks *Keys) warnOfRisks() {
 	for _, r := range ks.routesInUse() {
 		k := r.keys[0]
 		o := k.use(r.index).original
-		switch {
-		case o == nil || o.absent:
-		case r.RestoreColumn != "" && !o.hasSource:
-			outdated := slices.IndexFunc(r.keys, func(k *Key) bool {
-				o := k.use(r.index).original
-				return !slices.ContainsFunc(o.checks, func(c *check) bool { return c.before == nil || !o.contradicts(c.before.Text) })
-			})
-			if outdated >= 0 {
-				ks.Warnings = append(ks.Warnings, fmt.Sprintf("no route shows the value that %q has in the column %s, and it will be restored to that; "+
-					"if the key file is out of date, stop now, and name an uncached route as stored_in to have this checked", r.keys[outdated].ID, r.RestoreColumn))
-			}
-		case r.Does() == target.Delete && isJSON(o.reply.loaded().body):
-			if unsent := k.fieldsNotSent(o, k.restoreRoute(k.use(r.index))); len(unsent) > 0 {
-				ks.Warnings = append(ks.Warnings, fmt.Sprintf("the route %s would create %q again without %s; what it does not take in a repair is lost",
-					ks.profile.Target.Opposite(r.Write), k.ID, listFields(unsent)))
-			}
+		if o == nil || o.absent || r.Does() != target.Delete || !isJSON(o.reply.loaded().body) {
+			continue
+		}
+		unsent := k.fieldsNotSent(o, k.restoreRoute(k.use(r.index)))
+		if len(unsent) > 0 {
+			ks.Warnings = append(ks.Warnings, fmt.Sprintf("the route %s would create %q again without %s; what it does not take in a repair stays only in the journal, with exit code 4",
+				ks.profile.Target.Opposite(r.Write), k.ID, listFields(unsent)))
 		}
 	}
 }
