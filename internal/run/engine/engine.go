@@ -168,7 +168,9 @@ func newPhase(prepared *preflight.PreparedRun, name Phase, role role, out io.Wri
 	lanes := newLanes(prepared)
 	zero := role.begin(name, env.Clock, recorder)
 	c := clock.From(env.Clock, zero)
-	countRead := recorder.ExtraRead
+	monitor := newMonitor(c, stop, plan, recorder, live.NewAbortRules(prepared.Profile.Abort))
+	monitor.exchanges = env.Exchanges
+	countRead := monitor.recordExtraRead
 	if role.follows {
 		countRead = nil
 	}
@@ -180,7 +182,7 @@ func newPhase(prepared *preflight.PreparedRun, name Phase, role role, out io.Wri
 
 	extraReads := newExtraReader(prepared, c, stop, recorder)
 	layers := newLayerProber(c, stop, plan, recorder, env.Layers, extraReads.Bounds, len(prepared.Written.All))
-	extraReads.observe = layers.observe
+	extraReads.observe, extraReads.count = layers.observe, monitor.recordExtraRead
 	noteWrite := func(key *writes.Key, w results.Write) {
 		layers.noteWrite(key, w)
 		for _, view := range key.Views {
@@ -206,8 +208,6 @@ func newPhase(prepared *preflight.PreparedRun, name Phase, role role, out io.Wri
 			extraReads.follow(key, w)
 		},
 	}, lanes, max(env.Share.Part(config.MaxInFlight), 1))
-	monitor := newMonitor(c, stop, plan, recorder, live.NewAbortRules(prepared.Profile.Abort))
-	monitor.exchanges = env.Exchanges
 	return &phase{
 		prepared: prepared, role: role, clock: c, stop: stop, recorder: recorder,
 		dispatcher: dispatcher, extraReads: extraReads, layers: layers, monitor: monitor,

@@ -50,6 +50,8 @@ type extraReader struct {
 	keys     []*writes.Key
 	// observe records what a read showed of a key, and reports whether it showed anything.
 	observe func(key *writes.Key, route int, reply *target.Reply, sent, ended time.Duration) bool
+	// count is told of each read, so that its queries are not taken for the load's.
+	count func(route string, read results.Observation)
 	// evictions are the planned starts of the faults that remove entries, in order.
 	evictions   []time.Duration
 	connections *connections

@@ -139,6 +139,11 @@ func (m *monitor) recordSample(sample results.Sample) {
 	m.meter.Sample(sample)
 }
 
+func (m *monitor) recordExtraRead(route string, read results.Observation) {
+	m.recorder.ExtraRead(route, read)
+	m.meter.ExtraRead(read)
+}
+
 func (m *monitor) recordStep(step results.Step) {
 	m.recorder.Step(step)
 	m.mu.Lock()

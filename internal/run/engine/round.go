@@ -243,7 +243,7 @@ func (r *roundRun) ask(bit uint64, own bool, variant int, first bool) bool {
 	shown, hit, miss := x.observe(r.key, r.route, &reply, sent, ended), reply.Hit, reply.HitField && !reply.Hit
 	count.Add(1)
 	x.noteMark(r.route, hit, miss)
-	x.recorder.ExtraRead(r.record.Route, results.Observation{Sent: sent, Hit: hit, Miss: miss})
+	x.count(r.record.Route, results.Observation{Sent: sent, Hit: hit, Miss: miss})
 	if reply.Class() == target.Throttled {
 		x.connections.throttle()
 	}

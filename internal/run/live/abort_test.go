@@ -65,3 +65,33 @@ func TestASignalThatCannotBeReadHasNoValue(t *testing.T) {
 		}
 	}
 }
+
+func TestTheRunsOwnReadsAreNotHeldAgainstTheTarget(t *testing.T) {
+	for name, c := range map[string]struct {
+		// Each read that misses costs three queries.
+		loadMisses, extraMisses, extraSeconds int
+		stops, pastLimit                      bool
+	}{
+		"a round of extra reads": {10, 64, 1, false, false},
+		"rounds without end":     {10, 64, 20, true, false},
+		"the load's misses":      {200, 64, 1, true, true},
+	} {
+		meter := NewMeter(&results.Plan{Signals: []results.Signal{{Name: metric.DBQPS.Name, Kind: results.Counter}}})
+		rules := NewAbortRules([]Rule{{Metric: metric.DBQPS.Name, Max: &assertions.Limit{Value: 100, Unit: assertions.PerSecond}, For: time.Second}})
+		meter.Sample(results.Sample{Signal: metric.DBQPS.Name})
+		reason, pastLimit, queries := "", false, 0
+		for second := 1; second <= 10 && reason == ""; second++ {
+			queries += 3 * c.loadMisses
+			for i := 0; i < c.extraMisses && second <= c.extraSeconds; i++ {
+				meter.ExtraRead(results.Observation{Miss: true})
+				queries += 3
+			}
+			meter.Sample(results.Sample{Signal: metric.DBQPS.Name, At: time.Duration(second) * time.Second, Value: float64(queries)})
+			meter.Advance(results.Recent{ByWorkload: []results.RecentWorkload{{Counts: results.Counts{Sent: 500, Hits: int64(500 - c.loadMisses)}}}})
+			reason, pastLimit = rules.Check(meter)
+		}
+		if (reason != "") != c.stops || pastLimit != c.pastLimit {
+			t.Errorf("%s: %q, past the limit %t", name, reason, pastLimit)
+		}
+	}
+}

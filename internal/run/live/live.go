@@ -23,6 +23,8 @@ type Meter struct {
 	recent  results.Recent
 	signals map[string]*signalState
 	backlog metric.Backlog
+	// extraMisses counts the run's own reads that may have reached the database: in this second, the last, and the one before.
+	extraMisses [3]int64
 }
 
 type signalState struct {
@@ -36,7 +38,7 @@ type signalState struct {
 type figure struct {
 	Value float64
 	Known bool
-	// Least and Most are what Value may have been without the load that the generator bunched up.
+	// Least and Most are what Value may have been without the load that the generator bunched up, or added.
 	Least, Most float64
 	// Problem says why a signal cannot be read.
 	Problem string
@@ -66,11 +68,20 @@ func (m *Meter) Sample(sample results.Sample) {
 	}
 }
 
+// ExtraRead takes in a read that is no part of the load.
+func (m *Meter) ExtraRead(read results.Observation) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !read.Hit {
+		m.extraMisses[0]++
+	}
+}
+
 // Advance ends a second. A signal without a new sample keeps its figure.
 func (m *Meter) Advance(recent results.Recent) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.recent = recent
+	m.recent, m.extraMisses = recent, [3]int64{0, m.extraMisses[0], m.extraMisses[1]}
 	for i := range recent.Cells {
 		m.backlog.Add(m.plan, &recent.Cells[i])
 	}
@@ -107,7 +118,11 @@ func (m *Meter) measure(name string, percentile float64, filter metric.Filter) f
 	case err != nil:
 		return figure{}
 	case def.Source == metric.Samples:
-		return m.signals[name].allowingFor(m.backlog.At(m.recent.Span.From))
+		f := m.signals[name].allowingFor(m.backlog.At(m.recent.Span.From))
+		if metric.CountsQueries(name) {
+			f.Least -= m.extraQueries(f.Value)
+		}
+		return f
 	}
 	var offered []results.Cell
 	selected := def.Select(*m.plan, filter)
@@ -138,6 +153,21 @@ func (m *Meter) measure(name string, percentile float64, filter metric.Filter) f
 	}
 	f.Known = !math.IsNaN(f.Value)
 	return f
+}
+
+// extraQueries is how many of the latest second's queries the run's own reads may have caused: their share of all that missed.
+// A counter is sampled a little behind the requests, so those of the second before count too. It needs mu.
+func (m *Meter) extraQueries(queries float64) float64 {
+	const maxQueriesEach = 20
+	extra := float64(m.extraMisses[1] + m.extraMisses[2])
+	if extra == 0 {
+		return 0
+	}
+	missed := extra
+	for _, w := range m.recent.ByWorkload {
+		missed += float64(w.Sent - w.Hits)
+	}
+	return extra * min(max(queries/missed, 1), maxQueriesEach)
 }
 
 // allowingFor returns the signal's figure for a second into or out of which a backlog may have moved load.
@@ -219,7 +249,7 @@ func (r Rule) Validate(plan results.Plan) error {
 type AbortRules struct {
 	rules []Rule
 	// broken and unreadable are for how long each rule has been so, without a break.
-	// blamed is the part of broken that the generator's own lag cannot explain.
+	// blamed is the part of broken that the generator's own lag and reads cannot explain.
 	broken, blamed, unreadable []time.Duration
 }
 
@@ -259,7 +289,7 @@ func (g *AbortRules) Check(m *Meter) (reason string, pastLimit bool) {
 				return reason, true
 			}
 			if g.broken[i] >= rule.For+maxExcused {
-				return reason + ", while the generator was catching up on its own lag", false
+				return reason + ", while the generator was catching up on its own lag or adding reads of its own", false
 			}
 		}
 	}
