@@ -42,7 +42,7 @@ type removeFiller struct {
 func (removeFiller) needs() Resources { return Resources{Target: true} }
 
 func (u removeFiller) apply(system control.System) error {
-	return system.Filler.RemoveFiller(u.Filler.Mark)
+	return system.Filler.RemoveFiller(u.Filler)
 }
 
 func (u removeFiller) byHand() string {

@@ -50,14 +50,14 @@ type Cache interface {
 
 // Filler is a Target that adds an entry after each miss if Config.Fill is set, and can remove those entries again.
 type Filler interface {
-	// CheckRemoval returns why RemoveFiller would be refused, with a remedy. It changes nothing.
+	// CheckRemoval returns why their removal would be refused, with a remedy. It changes nothing.
 	CheckRemoval() error
 	// Mark begins the value of each entry that this run fills, and no other value.
 	Mark() string
 	// UseMark has the fills carry the mark of another worker, which will remove them. It comes before the load.
 	UseMark(mark string)
-	// RemoveFiller succeeds only once it has read that no entry with the mark is left.
-	RemoveFiller(mark string) error
+	// Survey returns ids by which the servers can be known again, and whether any would evict keys to make room.
+	Survey() (ids []string, evicts bool)
 }
 
 // Batcher is a Target whose servers take many reads in one round trip.

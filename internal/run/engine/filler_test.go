@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/hashslot"
 	"github.com/cachedrill/cachedrill/internal/dev/slow"
@@ -49,6 +50,18 @@ workloads: [{name: all, type: scan, rate: 25000/s}]
 		}
 	}
 
+	testFillerOnAnotherServer(t, text)
+
+	otherCache := "cache.url=" + strings.Replace(server.URL(), "127.0.0.1", "localhost", 1) + "/2"
+	do("CONFIG", "SET", "maxmemory", "100mb")
+	for policy, refused := range map[string]bool{"allkeys-lru": true, "noeviction": false} {
+		do("CONFIG", "SET", "maxmemory-policy", policy)
+		if err := preflightValkey(t, text, otherCache); (err != nil) != refused || refused && !strings.Contains(err.Error(), "on a server that evicts") {
+			t.Errorf("under %s, with another cache.url: %v", policy, err)
+		}
+	}
+	do("CONFIG", "SET", "maxmemory", "0")
+
 	for i, denied := range []string{"-scan", "-getrange", "-eval", "-del"} {
 		user := fmt.Sprint("user", i)
 		do("ACL", "SETUSER", user, "on", ">open-sesame", "~*", "+@all", denied)
@@ -58,6 +71,35 @@ workloads: [{name: all, type: scan, rate: 25000/s}]
 		}
 		if err := preflightValkey(t, text, url, "target.fill=false"); err != nil {
 			t.Errorf("with %s and no fills: %v", denied, err)
+		}
+	}
+}
+
+// A server that has no filler is no sign of its removal, unless it is the one that was filled or has started since.
+func testFillerOnAnotherServer(t *testing.T, text string) {
+	p, err := profile.Parse("p.yaml", []byte(text), profile.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	env, err := connect.Open(t.Context(), p, connect.Access{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer env.Close()
+	prepared, err := preflight.Prepare(p, env, run.NewStop(env.Clock))
+	if err != nil {
+		t.Fatal(err)
+	}
+	beforeItsStart, afterItsStart, another := time.Now().Add(-time.Hour), time.Now().Add(time.Hour), []string{"another"}
+	for name, c := range map[string]struct {
+		servers []string
+		seen    time.Time
+		removed bool
+	}{"the same": {prepared.Filled.Servers, afterItsStart, true}, "restarted": {another, beforeItsStart, true}, "another": {another, afterItsStart, false}} {
+		filler := prepared.Filled
+		filler.Servers, filler.Seen = c.servers, c.seen
+		if err := env.System.Filler.RemoveFiller(filler); (err == nil) != c.removed || len(c.servers) == 0 {
+			t.Errorf("%s server, known by %q: %v", name, c.servers, err)
 		}
 	}
 }

@@ -30,7 +30,7 @@ func saveUndos(prepared *preflight.PreparedRun, j *journal.Journal, watchdog fau
 	if prepared.Filler == nil {
 		return nil
 	}
-	return j.Pending(control.FillStep, fillerUndo(prepared))
+	return j.Pending(control.FillStep, fault.FillerUndo(prepared.Filled))
 }
 
 // outlastsRun reports whether a fault would still be in force once this process has ended.
@@ -79,18 +79,13 @@ func restoreKeys(written *writes.Keys, recorder *results.Recorder, end *results.
 	return done.Repaired
 }
 
-func fillerUndo(prepared *preflight.PreparedRun) fault.Undo {
-	config := prepared.Env.TargetConfig
-	return fault.FillerUndo(control.Filler{Mark: prepared.Filler.Mark(), Key: config.Key, MaxTTL: config.MaxTTL()})
-}
-
 // removeFiller comes after every worker's last read. It returns what is left, as for a fault that was not undone.
 func removeFiller(prepared *preflight.PreparedRun, j *journal.Journal) []results.Step {
 	const maxAttempts = 3
 	if prepared.Filler == nil {
 		return nil
 	}
-	undo := fillerUndo(prepared)
+	undo := fault.FillerUndo(prepared.Filled)
 	var err error
 	for attempt := range maxAttempts {
 		prepared.Env.Clock.Sleep(time.Duration(attempt) * time.Second)

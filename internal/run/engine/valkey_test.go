@@ -50,9 +50,9 @@ type beforeRemoval struct {
 	check func()
 }
 
-func (b beforeRemoval) RemoveFiller(mark string) error {
+func (b beforeRemoval) RemoveFiller(filler control.Filler) error {
 	b.check()
-	return b.FillerRemover.RemoveFiller(mark)
+	return b.FillerRemover.RemoveFiller(filler)
 }
 
 // driveValkeyWith also calls filled, after the load and before its filler is removed.

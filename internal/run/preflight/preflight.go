@@ -15,6 +15,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/profile"
 	"github.com/cachedrill/cachedrill/internal/run"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 	"github.com/cachedrill/cachedrill/workloads"
@@ -34,6 +35,8 @@ type PreparedRun struct {
 	Written *writes.Keys
 	// Filler is the target if the run fills it, and otherwise nil.
 	Filler target.Filler
+	// Filled describes what it will add.
+	Filled control.Filler
 	// LayerProbes say what each layer held of some written keys. They are timed by Env.Clock.
 	LayerProbes []results.Look
 

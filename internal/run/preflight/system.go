@@ -1,8 +1,10 @@
 package preflight
 
 import (
+	"errors"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/problem"
@@ -10,6 +12,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/fault"
 	"github.com/cachedrill/cachedrill/internal/metric"
 	"github.com/cachedrill/cachedrill/internal/run/writes"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/system/signals"
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -19,10 +22,18 @@ func (r *PreparedRun) probeTarget() error {
 	if err := r.probeRoutes(); err != nil || r.Filler == nil {
 		return err
 	}
+	config := r.Env.TargetConfig
+	servers, evicts := r.Filler.Survey()
+	r.Filled = control.Filler{Mark: r.Filler.Mark(), Key: config.Key, MaxTTL: config.MaxTTL(), Servers: servers, Seen: time.Now()}
 	err := r.Filler.CheckRemoval()
+	switch {
+	case err != nil:
 	// The faults' connection is the target's unless the profile names another cache.
-	if err == nil && slices.Equal(r.Profile.Cache.URLs, []string{r.Profile.Target.URL}) {
+	case slices.Equal(r.Profile.Cache.URLs, []string{r.Profile.Target.URL}):
 		err = fault.CheckFill(r.Env.System)
+	case evicts && !r.Profile.Cache.Disposable:
+		err = errors.New("on a server that evicts, filling could lose more than cache entries, and with another cache.url the target's keys are not looked at; " +
+			"remove cache.url, or, if everything on these servers may go, add disposable: true to cache")
 	}
 	return problem.Under("target.fill", err)
 }

@@ -197,10 +197,13 @@ type Filler struct {
 	// Key is the target's key, and MaxTTL the longest that such an entry lives. They are for people.
 	Key    string        `json:"key"`
 	MaxTTL time.Duration `json:"max_ttl"`
+	// Servers has the ids that the servers gave at Seen, so that finding nothing on another server is not taken for a removal.
+	Servers []string  `json:"servers,omitempty"`
+	Seen    time.Time `json:"seen,omitzero"`
 }
 
 // FillerRemover is a target that can take its fills back.
 type FillerRemover interface {
 	// RemoveFiller succeeds only once it has read that no entry with the mark is left.
-	RemoveFiller(mark string) error
+	RemoveFiller(Filler) error
 }

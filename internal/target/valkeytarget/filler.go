@@ -12,6 +12,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/cachedrill/cachedrill/internal/base/units"
+	"github.com/cachedrill/cachedrill/internal/system/control"
 	"github.com/cachedrill/cachedrill/internal/system/valkeyctl"
 )
 
@@ -60,17 +61,22 @@ func (t *Target) CheckRemoval() error {
 	return nil
 }
 
-// RemoveFiller implements target.Filler. It sweeps every primary until a sweep finds nothing.
+// RemoveFiller implements control.FillerRemover. It sweeps every primary until a sweep finds nothing.
 // The first sweep never counts as that one, since fills may still have been on their way.
-func (t *Target) RemoveFiller(mark string) error {
+func (t *Target) RemoveFiller(filler control.Filler) error {
+	mark := filler.Mark
 	if len(mark) != markSize || !strings.HasPrefix(mark, markPrefix) {
 		return fmt.Errorf("%q is not the mark of a run, and could match the application's entries; mend the journal", mark)
 	}
+	var reached bool
 	for sweeps := 1; ; sweeps++ {
-		found, err := t.sweepPrimaries(mark)
+		found, recognised, err := t.sweepPrimaries(filler)
+		reached = reached || recognised || found > 0
 		switch {
 		case err != nil:
 			return err
+		case !reached:
+			return fmt.Errorf("%s now leads to another server than the one that was filled; point target.url at that one", t.router.layout.Address())
 		case found == 0 && sweeps > 1:
 			return nil
 		case sweeps == maxSweeps:
@@ -80,8 +86,8 @@ func (t *Target) RemoveFiller(mark string) error {
 	}
 }
 
-// sweepPrimaries goes on with the other servers when one fails.
-func (t *Target) sweepPrimaries(mark string) (found int64, err error) {
+// sweepPrimaries goes on with the other servers when one fails. One server that is recognised vouches for its cluster.
+func (t *Target) sweepPrimaries(filler control.Filler) (found int64, recognised bool, err error) {
 	if t.router.clustered {
 		_ = t.router.layout.Refresh("") // if no node answers, the sweeps say so
 	}
@@ -89,8 +95,10 @@ func (t *Target) sweepPrimaries(mark string) (found int64, err error) {
 	var sweeping sync.WaitGroup
 	for _, primary := range t.router.layout.Primaries() {
 		sweeping.Go(func() {
-			s, failure := t.newSweep(primary.Address, mark)
+			s, failure := t.newSweep(primary.Address, filler.Mark)
+			var wasFilled bool
 			if failure == nil {
+				wasFilled = s.info().mayHaveHad(filler)
 				failure = s.run(t.keyPattern())
 				s.client.Close()
 			}
@@ -99,11 +107,11 @@ func (t *Target) sweepPrimaries(mark string) (found int64, err error) {
 			if failure != nil {
 				err = errors.Join(err, t.router.layout.Explain(primary.Address, failure))
 			}
-			found += s.found
+			found, recognised = found+s.found, recognised || wasFilled
 		})
 	}
 	sweeping.Wait()
-	return found, err
+	return found, recognised, err
 }
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`)
