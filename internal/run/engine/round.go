@@ -236,6 +236,9 @@ func (r *roundRun) ask(bit uint64, own bool, variant int, first bool) bool {
 			request.Via = target.WatchedBrowser // so that a browser has a copy too
 		}
 	}
+	if x.FollowsLink[r.route] {
+		x.rateCap.Wait() // for the second of its two requests
+	}
 	var reply target.Reply
 	sent := x.clock.Now()
 	cached := x.send(request, &reply)

@@ -34,6 +34,8 @@ type ExtraReads struct {
 	Connections int
 	// Personas has, for each read route, those as whom the workloads read it. 0 is none.
 	Personas [][]int
+	// FollowsLink is set for each read route on which a read takes two requests.
+	FollowsLink []bool
 
 	writes int
 }
@@ -55,6 +57,7 @@ func (r *PreparedRun) ExtraReads() ExtraReads {
 		}
 		slices.Sort(personas)
 		plan.Personas = append(plan.Personas, slices.Compact(personas))
+		plan.FollowsLink = append(plan.FollowsLink, p.FollowsLink(route.Name))
 		plan.Bounds = append(plan.Bounds, assertions.StaleBounds(p.Assertions, route.Name))
 	}
 	for _, w := range p.Workloads {

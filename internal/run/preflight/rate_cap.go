@@ -21,5 +21,5 @@ func (r *PreparedRun) CappedLoad() float64 {
 		return 0
 	}
 	p := r.Profile
-	return p.Scale() * ratecap.Load(p.Workloads, p.Catalog(), p.Duration)
+	return p.Scale() * ratecap.Load(p.WithLinks(p.Workloads), p.Catalog(), p.Duration)
 }

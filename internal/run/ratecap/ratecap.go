@@ -96,16 +96,16 @@ func (c *Cap) admit(requests int, optional bool) bool {
 func Load(all []workloads.Workload, catalog *workloads.Catalog, duration time.Duration) float64 {
 	readBacks := slices.DeleteFunc(slices.Clone(all), func(w workloads.Workload) bool { return w.ReadBack == "" })
 	all = slices.Concat(all, readBacks)
-	return max(workloads.PeakRate(all, catalog, duration, 1), AmidBursts(all, catalog, duration))
+	return max(workloads.PeakRate(all, catalog, duration, 1), amidBursts(all, catalog, duration))
 }
 
-// IsBurst reports whether a workload writes without a rate. A peak rate leaves such writes out.
-func IsBurst(w workloads.Workload) bool { return w.Writes() && w.Rate == 0 && len(w.Stages) == 0 }
+// isBurst reports whether a workload writes without a rate. A peak rate leaves such writes out.
+func isBurst(w workloads.Workload) bool { return w.Writes() && w.Rate == 0 && len(w.Stages) == 0 }
 
-// AmidBursts is the most requests that the workloads are expected to send in a second in which writes without a rate are due.
-func AmidBursts(all []workloads.Workload, catalog *workloads.Catalog, duration time.Duration) (most float64) {
+// amidBursts is the most requests that the workloads are expected to send in a second in which writes without a rate are due.
+func amidBursts(all []workloads.Workload, catalog *workloads.Catalog, duration time.Duration) (most float64) {
 	for _, burst := range all {
-		for i := 0; IsBurst(burst) && i < burst.Repetitions(duration); i++ {
+		for i := 0; isBurst(burst) && i < burst.Repetitions(duration); i++ {
 			for into := time.Duration(0); into <= burst.For; into += time.Second {
 				from, requests := burst.At+time.Duration(i)*burst.Every+into, 0.0
 				for _, w := range all {
