@@ -24,7 +24,7 @@ import (
 func newFitCommand(c *console) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "fit [LOG...]",
-		Short: "Describe the traffic in a log or on a dashboard, and write a profile that imitates it",
+		Short: "Describe a log's or a dashboard's traffic, and write a profile that imitates it",
 		Long: `Report a log's rate over time, its keys and their Zipf exponent, surges, scans, 404s and the
 hit ratio at each cache size. Then write a profile that imitates it, with a key file beside
 it unless the ids are numbered. No load is sent, and no file is overwritten.

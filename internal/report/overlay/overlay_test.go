@@ -52,7 +52,7 @@ func TestTheRunIsMeasuredAsTheDashboardWas(t *testing.T) {
 	for name, c := range map[string]struct {
 		window          int
 		scale, compress float64
-	}{"as it was": {2, 1, 1}, "smoothed": {30, 1, 1}, "scaled": {2, 0.1, 1}, "compressed": {10, 1, 5}, "both": {10, 3, 10}} {
+	}{"as it was": {2, 1, 1}, "smoothed": {20, 1, 1}, "scaled": {2, 0.1, 1}, "compressed": {10, 1, 5}, "both": {10, 3, 10}} {
 		in := results.Incident{Compress: c.compress, Lines: []results.IncidentLine{dashboardOf("load", spike, c.window), dashboardOf("db_qps", spike, c.window)}}
 		rate := func(at float64) float64 { return c.scale * spike(at*c.compress+1e-9) }
 		rec := runOf(rate, time.Duration(float64(time.Minute)/c.compress), in)
@@ -78,6 +78,7 @@ func TestGrades(t *testing.T) {
 		"no spike":                {spike, flat(100), time.Minute, Far},
 		"stopped before the peak": {spike, spike, 15 * time.Second, Unknown},
 		"calm in both":            {flat(100), flat(110), time.Minute, Steady},
+		"noisy, and calm in both": {func(at float64) float64 { return 100 + 20*math.Sin(math.Floor(at/2)*2) }, flat(100), time.Minute, Steady},
 		"calm at another level":   {flat(100), flat(200), time.Minute, Far},
 		"a spike only in the run": {flat(100), spike, time.Minute, Far},
 	} {

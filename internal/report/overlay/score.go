@@ -81,9 +81,10 @@ func score(points []Point, figure *metric.Metric) Score {
 	}
 	s.Gap, s.Closeness = gap.value(), Far
 	// Noise cannot be reproduced, so a figure that showed nothing else is compared by its level.
-	noise := usualNoise(level.value(), figure.Units[0])
+	usual := usualNoise(level.value(), figure.Units[0])
+	noise := min(max(usual, 4*jitter(both)), 3*usual)
 	if widestMove <= noise {
-		if s.Gap <= noise && widestGap <= 3*noise {
+		if s.Gap <= usual && widestGap <= max(3*usual, 1.5*noise) {
 			s.Closeness = Steady
 		}
 		return s
@@ -105,6 +106,20 @@ func usualNoise(level float64, unit metric.Unit) float64 {
 		return min(max(2*share*min(level, 1-level), leastForRatio), mostForRatio)
 	}
 	return share * level
+}
+
+// jitter is the median move of the incident from one point to the next, which a spike does not change. Few points cannot show it.
+func jitter(points []Point) float64 {
+	const enough = 20
+	if len(points) < enough {
+		return 0
+	}
+	moves := make([]float64, len(points)-1)
+	for i := range moves {
+		moves[i] = math.Abs(points[i+1].Incident - points[i].Incident)
+	}
+	slices.Sort(moves)
+	return moves[len(moves)/2]
 }
 
 func worst(points []Point, lowIsBad bool, of func(Point) float64) Point {

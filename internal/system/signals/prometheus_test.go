@@ -217,6 +217,12 @@ func TestRealPrometheus(t *testing.T) {
 	if off := sample.Value/2 - sample.At.Seconds(); off < -0.5 || off > 0.5 {
 		t.Errorf("%+v is misplaced by %vs", sample, off)
 	}
+	for query, want := range map[string]int{"seconds_total": 2, "sum(level)": 1} {
+		past, err := Config{Prometheus: server.URL()}.Past(nil, query, began, time.Now().Add(time.Second), time.Second)
+		if err != nil || len(past) != want || len(past[0].Values) == 0 {
+			t.Errorf("the past of %s: %v and %v", query, past, err)
+		}
+	}
 	level.(Archive).Samples(now)
 	targets[1].Close()
 	closed := now()

@@ -25,7 +25,7 @@ func (r *reader) isCounter(f *figure) (bool, error) {
 	for _, s := range f.series {
 		if !strings.Contains(s.query, "rate(") && keepsRising(s.points) {
 			return false, s.errorf(0, "%s keeps rising, as a counter does; if it is one, add --unit %s=%s, and if it is a rate, --unit %[2]s=/s",
-				metric.Quote(s.name), f.metric.Name, counterUnit)
+				quoted(s.name), f.metric.Name, counterUnit)
 		}
 	}
 	return false, nil

@@ -96,6 +96,7 @@ func TestEveryFormOfAnExportGivesTheSameLoad(t *testing.T) {
 		"seconds":         rows("", "s", ",", raw...),
 		"newest first":    "Time,reads\n" + strings.Join(newestFirst, ""),
 		"title and total": rows("Requests\n\nTime,reads\n", time.DateTime, ",", raw...) + "\nTotal,5550.5\n",
+		"remarks":         panel("reads,note", "950.5,", "1200,paged", "2500,", "900,over"),
 		"saved reply":     reply("", raw...),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -129,7 +130,7 @@ func TestWhatIsAmbiguousIsRefusedAndTheRemedyWorks(t *testing.T) {
 		{"hit_ratio", panel("hits", "0.95%", "0.5%", "0.9%"), "shows 0.95 as 0.95%", unitOf("hit_ratio", "percent"), []float64{0.0095, 0.005, 0.009}},
 		{"load", februaryFirst, "panel.csv:2: 01/02/2026 may begin with the day or the month", Config{Dates: dayFirst}, []float64{5, 9, 7}},
 		{"load", rows("Time;reads\n", "ms", ";", "1,200", "2,500", "900"), "could be 1200 or 1.2", Config{Decimal: "point"}, []float64{1200, 2500, 900}},
-		{"load", panel("a,b", "1,10", "3,30", "2,20"), `2 series: "a", "b"`, seriesOf("load", "*"), []float64{11, 33, 22}},
+		{"load", panel("a,b", "1,10", "3,30", "2,20"), "2 series: 'a', 'b'", seriesOf("load", "*"), []float64{11, 33, 22}},
 		{"load", panel("a,total", "1,10", "3,30", "2,20"), "--series load=NAME", seriesOf("load", "Total"), []float64{10, 30, 20}},
 		{"latency", panel("p50,p99", "1 ms,9 ms", "2 ms,1.5 s", "1 ms,800 µs"), "cannot be added up", seriesOf("latency", "p99"), []float64{0.009, 1.5, 0.0008}},
 		{"load", panel("reads", "1000", "1150", "1600", "1750"), "keeps rising, as a counter does", unitOf("load", "counter"), []float64{10, 30, 10}},
@@ -203,6 +204,9 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		if _, err := readOne(t, "load", text, Config{}); err == nil || !strings.Contains(err.Error(), message) {
 			t.Errorf("got %v, want %q", err, message)
 		}
+	}
+	if _, err := readOne(t, "load", panel("a", "1.23 Mil", "1.24 Mil", "1.26 Mil"), unitOf("load", "counter")); err == nil || !strings.Contains(err.Error(), "too rounded") {
+		t.Errorf("got %v", err)
 	}
 	in, err := readOne(t, "load", hourless, Config{Zone: "Europe/Berlin"})
 	if err != nil {

@@ -43,13 +43,16 @@ func (r *reader) figure(m *metric.Metric) (*figure, error) {
 		}
 	}
 	if !slices.ContainsFunc(f.series, func(s *series) bool { return len(s.points) >= minPoints }) {
-		return nil, chosen[0].errorf(0, "%s has under %d values; give a longer time, or a shorter step", metric.Quote(chosen[0].name), minPoints)
+		return nil, chosen[0].errorf(0, "%s has under %d values; give a longer time, or a shorter step", quoted(chosen[0].name), minPoints)
 	}
 	f.counter, err = r.isCounter(f)
 	if err != nil {
 		return nil, err
 	}
 	for _, s := range f.series {
+		if f.counter && s.rounded.text != "" {
+			return nil, s.errorf(s.rounded.line, "%s is too rounded to show how fast a counter rose; %s", metric.Quote(s.rounded.text), exportRaw)
+		}
 		if f.counter {
 			s.points = scrapesOf(s.points)
 		}
@@ -61,7 +64,7 @@ func (r *reader) figure(m *metric.Metric) (*figure, error) {
 	if m == metric.Latency {
 		f.percentile = cmp.Or(r.Percentile, percentileOf(f.series[0].name), percentileOf(f.series[0].query))
 		if f.percentile == 0 {
-			return nil, fmt.Errorf("%s does not say which percentile it is; add one, as in --percentile 99. A mean cannot be compared", metric.Quote(f.series[0].name))
+			return nil, fmt.Errorf("%s does not say which percentile it is; add one, as in --percentile 99. A mean cannot be compared", quoted(f.series[0].name))
 		}
 	}
 	return f, r.findWindow(f)

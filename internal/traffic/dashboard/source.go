@@ -38,6 +38,8 @@ type series struct {
 
 	// points are in order of time, and leave out the gaps.
 	points []point
+	// rounded is a cell such as 1.23 Mil, if there is one.
+	rounded cell
 }
 
 type cell struct {
@@ -159,6 +161,9 @@ func (r *reader) fromMatrix(file, query string, matrix []model.SampleStream) ([]
 	var all []*series
 	for _, stream := range matrix {
 		s := &series{name: stream.Metric.String(), file: file, mark: '.'}
+		if len(stream.Metric) == 0 {
+			s.name = cmp.Or(query, "its series")
+		}
 		s.query = cmp.Or(query, s.name)
 		if len(stream.Histograms) > 0 {
 			return nil, s.errorf(0, "it gives histograms; put histogram_quantile() or histogram_count() around it")
@@ -191,7 +196,7 @@ func (r *reader) choose(all []*series, m *metric.Metric) ([]*series, error) {
 	adds := m.Units[0] == metric.PerSecond
 	switch {
 	case len(chosen) == 0:
-		return nil, fmt.Errorf("no series is called %s; there are %s. Name one, where * stands for any text", metric.Quote(pattern), names(all))
+		return nil, fmt.Errorf("no series is called %s; there are %s. Name one, where * stands for any text", quoted(pattern), names(all))
 	case len(chosen) == 1, adds && strings.Contains(pattern, "*"):
 		return chosen, nil
 	case adds:
@@ -200,11 +205,17 @@ func (r *reader) choose(all []*series, m *metric.Metric) ([]*series, error) {
 	return nil, fmt.Errorf("there are %d series, which cannot be added up: %s; choose one with --series %s=NAME, where * stands for any text", len(chosen), names(chosen), m.Name)
 }
 
+// quoted leaves the quotes in a series' labels as they are, so that the name can be pasted into a shell.
+func quoted(name string) string {
+	escaped := metric.Quote(name)
+	return "'" + strings.ReplaceAll(escaped[1:len(escaped)-1], `\"`, `"`) + "'"
+}
+
 func names(all []*series) string {
 	const maxListed = 8
 	var listed []string
 	for _, s := range all[:min(len(all), maxListed)] {
-		listed = append(listed, metric.Quote(s.name))
+		listed = append(listed, quoted(s.name))
 	}
 	if len(all) > maxListed {
 		listed = append(listed, "and more")

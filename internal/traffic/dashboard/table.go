@@ -65,6 +65,13 @@ func (r *reader) readTable(file string, text []byte) ([]*series, error) {
 			w.series.likelyMark = '.'
 		}
 	}
+	// A column of remarks is no series. If there is nothing else, the error for its first cell says more.
+	numeric := slices.DeleteFunc(slices.Clone(t.series), func(s *series) bool {
+		return !slices.ContainsFunc(s.cells, func(c cell) bool { return printedValue.MatchString(plainSpaces(strings.TrimPrefix(c.text, "-"))) })
+	})
+	if len(numeric) > 0 {
+		return numeric, nil
+	}
 	return t.series, nil
 }
 

@@ -92,13 +92,16 @@ func (r *reader) readings(s *series, m *metric.Metric) ([]reading, error) {
 		case parts[3] != "" && (!known || own.kind != m.Units[0]):
 			return nil, s.errorf(c.line, "%s is not in a unit of %s; check that this is the right panel, or %s and add --unit", metric.Quote(c.text), m.Name, exportRaw)
 		}
+		if parts[2] != "" {
+			s.rounded = c
+		}
 		all = append(all, reading{c, number * multipliers[parts[2]], own})
 	}
 	slices.SortStableFunc(all, func(a, b reading) int { return a.at.Compare(b.at) })
 	for i := 1; i < len(all); i++ {
 		if a, b := all[i-1], all[i]; a.at.Equal(b.at) && (a.number != b.number || a.unit != b.unit) {
 			return nil, s.errorf(b.line, "%s has two values for one time, as when a spreadsheet has dropped the seconds or the clocks were put back; %s, and leave it as it is",
-				metric.Quote(s.name), exportRaw)
+				quoted(s.name), exportRaw)
 		}
 	}
 	return slices.CompactFunc(all, func(a, b reading) bool { return a.at.Equal(b.at) }), nil

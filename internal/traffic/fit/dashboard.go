@@ -193,7 +193,7 @@ func (d *draft) riseQuestion(load loadShape) {
 		key = d.keys.ids[0]
 	}
 	d.line("  # QUESTION: where did the reads above the usual %s go? Here they are spread like the others.", units.Rate(load.usual))
-	d.line("  # If they went to one key, write type: hot-key and key: %q, without an exponent. For a crawler, write type: scan.", key)
+	d.line("  # For one key, write type: hot-key and key: %q. For a crawler, write type: scan and repeat: true. Neither has an exponent.", key)
 }
 
 // Text describes the log and the dashboard for a terminal.
