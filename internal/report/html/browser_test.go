@@ -19,6 +19,7 @@ func TestInABrowser(t *testing.T) {
 		{"capacity", rendered(t, Capacity, search(hostile))},
 		{"exploration", rendered(t, Exploration, exploration(hostile))},
 		{"comparison", rendered(t, Comparison, comparison(hostile))},
+		{"trend", rendered(t, Trend, manyRuns(hostile))},
 	} {
 		t.Run(page.name, func(t *testing.T) { b.testScreens(t, page.html) })
 	}
@@ -26,6 +27,7 @@ func TestInABrowser(t *testing.T) {
 	t.Run("legend", func(t *testing.T) { b.testLegend(t, run) })
 	t.Run("keyboard", func(t *testing.T) { b.testKeyboard(t, run) })
 	t.Run("touch", func(t *testing.T) { b.testTouch(t, run) })
+	t.Run("shift", func(t *testing.T) { b.testShift(t, rendered(t, Trend, manyRuns("sale"))) })
 	t.Run("without scripts", func(t *testing.T) { b.testWithoutScripts(t, run) })
 
 	b.mu.Lock()
@@ -177,6 +179,13 @@ func (b *browser) testTouch(t *testing.T, page string) {
 	// The drag comes last, since the browser takes a tap right after one as the end of a fling.
 	b.touch(t, b.at(t, "Database", 15), b.at(t, "Database", 25), b.at(t, "Database", 30))
 	b.want(t, "all charts zoomed", `zoomedTo(15, 30)`)
+}
+
+func (b *browser) testShift(t *testing.T, page string) {
+	b.open(t, page, screen{})
+	b.click(t, `one("a[href^='#shift']")`)
+	b.want(t, "the run at which the figure shifted", `!!view.moment && onScreen(one(".active .tip")) &&
+		one(".active .tip").innerText.startsWith(plot.runs[view.moment.from].name)`)
 }
 
 func (b *browser) testWithoutScripts(t *testing.T, page string) {

@@ -19,19 +19,6 @@ import (
 //go:embed assets
 var assets embed.FS
 
-// page is what all kinds of page share. Body goes to the template of its kind.
-type page struct {
-	Kind, Title, Headline, Setting string
-	Verdict                        assertions.Verdict
-	// Word stands in for the verdict's own word, if it is set.
-	Word      string
-	Simulated bool
-	// Search is the path of the page of the search that a run is a trial of.
-	Search string
-	Plot   plot
-	Body   any
-}
-
 // document is what all kinds of page share. Kind names the template, which reads Body.
 type document[Body any] struct {
 	Kind, Title, Headline, Setting string
@@ -80,5 +67,3 @@ func digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 }
-
-func (p page) write(w io.Writer) error { return templates().ExecuteTemplate(w, p.Kind, p) }

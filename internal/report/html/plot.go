@@ -93,7 +93,10 @@ type line struct {
 }
 
 // Class names the line's colour and dash in the style sheet.
-func (l line) Class() string { return fmt.Sprint("line", l.Style%maxLines) }
+// Past the sixth style the two are paired anew, so that a search's many variants all differ.
+func (l line) Class() string {
+	return fmt.Sprintf("line%d dash%d", l.Style%maxLines, (l.Style+l.Style/maxLines)%maxLines)
+}
 
 // limit is one side of a bound. Without Spans it crosses the whole chart.
 type limit struct {

@@ -34,8 +34,8 @@ func chartsOf(run *report.View, g grid) []*chart {
 	t.incident(run)
 	t.load()
 	// These come first, in the order of cause and effect. Drawing a metric twice adds nothing.
-	leading := []*metric.Metric{metric.HitRatio, metric.DBDemand, metric.DBQPS, metric.Latency}
-	for _, m := range slices.Concat(leading, metric.Ordinary()) {
+	leading := append([]*metric.Metric{metric.HitRatio, metric.DBDemand, metric.DBQPS, metric.Latency}, metric.Ordinary()...)
+	for _, m := range leading {
 		t.drawUnbounded(m)
 	}
 	for _, b := range run.Bounds {
@@ -45,7 +45,9 @@ func chartsOf(run *report.View, g grid) []*chart {
 		}
 	}
 	for _, m := range metric.All {
-		t.drawUnbounded(m)
+		if !slices.Contains(leading, m) {
+			t.drawUnbounded(m)
+		}
 	}
 	t.resources()
 	return t.charts

@@ -1,6 +1,6 @@
 // One chart: its axes, lines and tooltip. uPlot draws it, and controls.js moves it.
 
-// The same as .line0 to .line5 in charts.css.
+// The same as .dash1 to .dash5 in charts.css.
 const dashes = [[], [6, 3], [2, 2], [9, 3, 2, 3], [1, 4], [12, 4]];
 
 function element(className, parent) {
@@ -57,7 +57,7 @@ function series(line) {
   return {
     stroke,
     width: line.look ? 1.5 : 2,
-    dash: dashes[line.look % 6].map(n => n * uPlot.pxRatio),
+    dash: dashes[(line.look + Math.floor(line.look / 6)) % 6].map(n => n * uPlot.pxRatio),
     paths: u => linePath(u, line),
     points: { show: !axis.stepped && axis.xs.length <= 100, size: 6, stroke, fill: stroke },
   };
@@ -103,8 +103,8 @@ class Chart {
     for (const part of ["selection", "cursor", "tip"]) this[part] = element(part, this.u.over);
 
     // To a screen reader a chart is a slider, whose value is the tooltip.
-    Object.assign(this.holder, { tabIndex: 0, role: "slider", ariaLabel: data.title, ariaValueMax: axis.xs.length - 1 });
-    this.holder.ariaValueNow = 0;
+    Object.assign(this.holder, { tabIndex: 0, role: "slider", ariaLabel: data.title });
+    Object.assign(this.holder, { ariaValueNow: 0, ariaValueMax: axis.xs.length - 1 });
     this.showCursor();
   }
 

@@ -1,4 +1,4 @@
-// The buttons that copy a command. A page that came over plain HTTP has no clipboard, so there the text is only selected.
+// The buttons that copy a command. Over plain HTTP a page has no clipboard, so there the text is only selected.
 for (const button of document.querySelectorAll(".command button")) {
   const text = button.previousElementSibling;
   button.hidden = false;

@@ -8,14 +8,16 @@ class Pen {
   static use(u, draw) {
     u.ctx.save();
     u.ctx.scale(uPlot.pxRatio, uPlot.pxRatio);
-    Object.assign(u.ctx, { font: "600 11px " + fontFamily, textAlign: "left", textBaseline: "middle", lineJoin: "round" });
+    u.ctx.font = "600 11px " + fontFamily;
+    Object.assign(u.ctx, { textAlign: "left", textBaseline: "middle", lineJoin: "round" });
     draw(new Pen(u));
     u.ctx.restore();
   }
 
   constructor(u) {
     const { left, top, width, height } = u.bbox;
-    [this.left, this.top, this.right, this.bottom] = [left, top, left + width, top + height].map(n => n / uPlot.pxRatio);
+    const edges = [left, top, left + width, top + height];
+    [this.left, this.top, this.right, this.bottom] = edges.map(n => n / uPlot.pxRatio);
     Object.assign(this, { u, ctx: u.ctx, labels: [] });
   }
 

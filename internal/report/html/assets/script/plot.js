@@ -3,8 +3,8 @@ const plot = JSON.parse(document.getElementById("plot").textContent);
 const faults = plot.faults ?? [];
 
 function formatNumber(n, digits = 3) {
-  const precision = Math.abs(n) >= 10 ** (digits - 1) ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits };
-  return n.toLocaleString("en-US", precision);
+  const isLarge = Math.abs(n) >= 10 ** (digits - 1);
+  return n.toLocaleString("en-US", isLarge ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits });
 }
 
 // As in the tables, less than a microsecond is no time at all.
@@ -25,7 +25,8 @@ function formatValue(unit, n) {
 function formatTime(at) {
   const seconds = +at.toFixed(2);
   if (plot.end <= 300) return seconds + "s";
-  const parts = [[Math.floor(seconds / 3600), "h"], [Math.floor(seconds / 60) % 60, "m"], [+(seconds % 60).toFixed(2), "s"]];
+  const minutes = Math.floor(seconds / 60);
+  const parts = [[Math.floor(minutes / 60), "h"], [minutes % 60, "m"], [+(seconds % 60).toFixed(2), "s"]];
   return parts.filter(([n]) => n).flat().join("") || "0s";
 }
 
