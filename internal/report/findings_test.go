@@ -87,7 +87,7 @@ func TestTheShortFormHidesNothingAboutSafety(t *testing.T) {
 	v := NewView(run)
 	wanted := slices.Concat(run.Judgement.Doubts, run.Judgement.Notes, v.restoreLines(), []string{
 		"NOT put back", "NOT UNDONE", "no samples", "not confirmed", "the replica kept up", "never began", "1 uncertain", "lost by the generator",
-		"stale_window ≤ 1s", "db_demand ≤ 1,000/s", "6 other bounds", "--details",
+		"stale_window ≤ 1s", "db_demand ≤ 1,000/s", "6 bounds held", "--details",
 	})
 	for _, left := range v.Leftovers(maxListed) {
 		wanted = append(wanted, left.What, left.ByHand)
@@ -108,6 +108,16 @@ func TestABoundThatHeldTakesOneLine(t *testing.T) {
 		table, _, _ = strings.Cut(table, "\n\n")
 		if lines := strings.Count(table, "\n") + 1; lines != len(passing().Judgement.Results) {
 			t.Errorf("at %d columns:\n%s", width, table)
+		}
+	}
+}
+
+func TestGapsAreClosedOnlyIfThatMakesThePageFit(t *testing.T) {
+	for over, want := range map[int]string{-1: "a,,b,,c", 1: "a,,b,c", 2: "a,b,c", 3: "a,,b,,c"} {
+		p := &page{lines: []string{"a", "", "b", "", "c"}}
+		p.closeGaps(over)
+		if got := strings.Join(p.lines, ","); got != want {
+			t.Errorf("%d lines too many: got %s, want %s", over, got, want)
 		}
 	}
 }

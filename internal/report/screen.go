@@ -55,7 +55,21 @@ func (v *View) Terminal(w io.Writer, style Style) error {
 			break
 		}
 	}
+	p.closeGaps(p.height() - screenLines)
 	return p.write(w)
+}
+
+// closeGaps removes the last n empty lines. If there are fewer it leaves them all, since the page will not fit anyway.
+func (p *page) closeGaps(n int) {
+	kept := slices.Clone(p.lines)
+	for i := len(kept) - 1; i >= 0 && n > 0; i-- {
+		if kept[i] == "" {
+			kept, n = slices.Delete(kept, i, i+1), n-1
+		}
+	}
+	if n == 0 {
+		p.lines = kept
+	}
 }
 
 // verdictPage is a run's verdict on a page.
@@ -144,7 +158,7 @@ func (p *verdictPage) otherBounds(v *View) {
 	}
 	rows := p.boundRows(shown)
 	if fold {
-		rows = append(rows, row{lead: p.verdictLead(assertions.Pass), subject: fmt.Sprint(held, " other bounds")})
+		rows = append(rows, row{lead: p.verdictLead(assertions.Pass), subject: fmt.Sprint(held, " bounds held")})
 	}
 	if len(rows) == 0 {
 		return
