@@ -88,15 +88,24 @@ func (p Personas) Rules(env func(string) (string, error)) []results.Rule {
 	rules, _ := p.Compile(env) // Validate has accepted them
 	var planned []results.Rule
 	for _, r := range rules {
-		holdsPrivate := slices.ContainsFunc(rules, func(other Rule) bool {
-			return other.Kind == results.Private && strings.Contains(strings.ToLower(r.Quote), strings.ToLower(string(other.Text)))
-		})
-		if holdsPrivate {
+		if GivesAway(rules, r.Quote) {
 			r.Quote = ""
 		}
 		planned = append(planned, r.Rule)
 	}
 	return planned
+}
+
+// GivesAway reports whether text holds a private text, or is a telling part of one, as a first name is of a full one.
+func GivesAway(rules []Rule, text string) bool {
+	lower := bytes.ToLower([]byte(text))
+	return len(text) >= minPrivateLength && slices.ContainsFunc(rules, func(r Rule) bool {
+		if r.Kind != results.Private {
+			return false
+		}
+		private := bytes.ToLower(r.Text)
+		return bytes.Contains(lower, private) || bytes.Contains(private, lower)
+	})
 }
 
 // Compile returns the same rules with their texts and tests.

@@ -272,6 +272,9 @@ func (s *staleWrite) drawVariants(route string) {
 			probes[answer.Variant].add(s.kindOf(route, answer.Value), s.place(round.Sent), answer.Count)
 		}
 	}
+	if len(variants) == 1 && probes[variants[0]].old == 0 {
+		return // the route's own lane has said it all
+	}
 	for _, variant := range variants[:min(len(variants), maxVariants)] {
 		s.Lanes = append(s.Lanes, probes[variant].lane("↳ "+cmp.Or(variant, "extra reads"), "read"))
 	}

@@ -17,9 +17,14 @@ func TestAWrongValueIsQuotedUnlessItMayBePrivate(t *testing.T) {
 		{"user", "guest", "a8F3kQ92mZx71LpB04nTc5Vw", "guest", ""},
 		{"user", "guest", strings.Repeat("long ", 20), "guest", ""},
 		{"user", "${env:NAME}", "other", "", ""},
+		{"user", "guest", "cleo", "guest", ""},
+		{"user", "Dear Cleo Doe", "nobody", "", "nobody"},
 		{"password", "hunter", "other", "", ""},
 	} {
-		personas := target.Personas{"ben": {MustSee: []target.Test{{Field: target.Field{JSON: c.field}, Equals: &c.expected}}}}
+		personas := target.Personas{
+			"ben":  {MustSee: []target.Test{{Field: target.Field{JSON: c.field}, Equals: &c.expected}}},
+			"cleo": {Private: []string{"Cleo Doe"}},
+		}
 		reply := &target.Message{Body: fmt.Appendf(nil, "{%q: %q}", c.field, c.seen)}
 		seen := ""
 		wrong := newSearcher(personas, env).wrongValues(reply, results.RuleSet{1})
