@@ -344,7 +344,7 @@ func (f TrendFigure) sparkline() string {
 	}
 	// The scale is that of the levels, so an odd night reaches the top without flattening the rest.
 	room := max(2*f.Early.Noise, 0.02*math.Abs(low), math.SmallestNonzeroFloat32)
-	low, high = low-room, max(high+room, low+7*room)
+	low, high = low-room, max(high+room, low+4.5*room)
 	var line strings.Builder
 	for _, median := range medians {
 		if median == nil {
