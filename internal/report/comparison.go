@@ -169,7 +169,7 @@ func (c Comparison) fixHeadline() string {
 	case c.Verdict() == assertions.Inconclusive:
 		return "evidence is missing to prove the fix"
 	}
-	mended, costs := units.Counted(len(wereBroken), "broken bound"), "no figure is worse"
+	mended, costs := units.Counted(len(wereBroken), "broken bound"), "at no notable cost"
 	if len(wereBroken) == 0 {
 		mended = "a broken abort rule"
 	}
