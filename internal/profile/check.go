@@ -241,6 +241,7 @@ func (l *loader) checkRules() error {
 	}
 	problems.Add("warm_up", l.checkWarmUp())
 	problems.Add("rate_budget", checkRateLimit(l.RateBudget))
+	problems.Add("rate_cap", l.checkRateCap())
 	return problems.Err()
 }
 

@@ -163,7 +163,7 @@ func TestATrialHasTheBoundsThatItCanJudge(t *testing.T) {
 }
 
 func TestAScheduleSurvivesItsText(t *testing.T) {
-	p := loadAmong(t, map[string]string{"p.yaml": explorable}, Options{})
+	p := loadAmong(t, map[string]string{"p.yaml": explorable}, Options{Set: []string{"explore.max_rate=50000/s"}})
 	rapid.Check(t, func(t *rapid.T) {
 		span := func(least, most time.Duration) time.Duration {
 			return time.Duration(rapid.Int64Range(int64(least), int64(most)).Draw(t, "time"))

@@ -57,6 +57,7 @@ type Profile struct {
 	Abort      []live.Rule            `yaml:"abort" doc:"Limits past which the run stops and undoes everything."`
 	Explore    *Explore               `yaml:"explore" doc:"What the explore command may do. Other commands only check it."`
 	RateBudget *workloads.Rate        `yaml:"rate_budget" doc:"Extra reads use fewer connections, down to 4, to keep themselves and the workloads under this rate. Default: no limit."`
+	Cap        *workloads.Rate        `yaml:"rate_cap" doc:"Extra reads, logins and restores wait for what the workloads leave of this rate. explore writes it into a finding. Default: no limit."`
 	CommandDir string                 `yaml:"command_dir" path:"true" doc:"The folder in which commands run, and from which their programs' paths start. Default: the profile's."`
 
 	targetIsCache bool

@@ -34,7 +34,8 @@ func (p *Profile) WithSchedule(s Schedule) (*Profile, error) {
 	trial := *base
 	trial.base, trial.exploring, trial.Explore, trial.Description = base, false, nil, ""
 	trial.options.Scale, trial.options.Naive = 1, false
-	trial.RateBudget = cmp.Or(base.RateBudget, new(workloads.Rate(base.MaxRate())))
+	trial.Cap = new(workloads.Rate(base.MaxRate()))
+	trial.RateBudget = cmp.Or(base.RateBudget, trial.Cap)
 	l := &loader{Profile: &trial}
 	err := l.takeSchedule(s.Clone())
 	if err != nil {
@@ -61,7 +62,7 @@ func (l *loader) takeSchedule(s Schedule) error {
 	l.Duration, l.Seed, l.Workloads, l.Chaos = s.Duration, s.Seed, s.Workloads, s.Chaos
 	l.Assertions, l.Abort, l.Incident = l.base.allAssertions, nil, nil
 	keys := []string{"duration", "seed", "workloads", "chaos"}
-	l.rewrite(append(keys, "name", "description", "rate_budget", "incident", exploreKey)...)
+	l.rewrite(append(keys, "name", "description", "rate_budget", "rate_cap", "incident", exploreKey)...)
 	var read Profile
 	err := yamldoc.Decode(l.document.Only(keys), &read)
 	l.Workloads, l.Chaos = read.Workloads, read.Chaos
