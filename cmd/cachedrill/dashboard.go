@@ -44,7 +44,7 @@ func addDashboardFlags(command *cobra.Command) *dashboardFlags {
 	}
 	flags.StringArrayVar(&f.series, "series", nil, "choose a source's series, as `FIGURE=NAME`; * stands for any text, and rates that match are added up")
 	flags.StringArrayVar(&f.units, "unit", nil, "what bare numbers are, as `FIGURE=UNIT`: latency=ms, hit_ratio=fraction, load=/m, load=counter")
-	flags.DurationVar(&f.Window, "window", 0, "the `TIME` over which the panels took their rates, where a source does not say (default: its step)")
+	flags.DurationVar(&f.Window, "window", 0, "the `TIME` over which the panels took their rates, where a source does not say")
 	flags.Float64Var(&f.Percentile, "percentile", 0, "the percentile `P` that --latency has, where its name does not say")
 	flags.Float64Var(&f.Compress, "compress", 1, "run the incident `N` times as fast, at the same rates")
 	flags.StringVar(&f.Zone, "zone", "", "the `ZONE` of a dashboard's times that name none, such as Europe/Berlin")

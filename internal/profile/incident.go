@@ -36,7 +36,7 @@ func LoadIncident(source string) (*results.Incident, error) {
 }
 
 func noIncident(source string, cause error) error {
-	const remedy = `make such a file from a dashboard's export, as in "cachedrill fit --hit-ratio FILE"`
+	const remedy = `make such a file from a dashboard's export, as in "cachedrill fit --hit-ratio FILE --window 1m"`
 	if cause != nil {
 		return fmt.Errorf("%w\n--incident takes a profile with an incident key; %s", cause, remedy)
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -106,7 +107,19 @@ func Read(config Config) (*Incident, error) {
 	if in.Duration/in.Compress < minPoints {
 		return nil, fmt.Errorf("%s would take under %ds in a run; choose a longer time, or a smaller --compress", seconds(in.Duration), minPoints)
 	}
-	return in, incident.Check(in.Recorded())
+	return in, cmp.Or(in.checkWindows(), incident.Check(in.Recorded()))
+}
+
+// checkWindows asks for a window where a wrong one would shift a line against the load. If all
+// lines and the load are alike in not saying theirs, they shift together.
+func (in *Incident) checkWindows() error {
+	unknown := slices.IndexFunc(in.Lines, func(l Line) bool { return !l.WindowKnown })
+	if unknown < 0 || in.Load() != nil && !slices.ContainsFunc(in.Lines, func(l Line) bool { return l.WindowKnown }) {
+		return nil
+	}
+	line := in.Lines[unknown]
+	return fmt.Errorf("%s: it does not say how long a time each value is about, and so cannot be lined up; add the range of its rate(), as in --window 1m, or --window %s if it is not smoothed",
+		Flag(line.Metric), seconds(line.Step))
 }
 
 // Recorded returns the incident as a profile and a recording hold it.

@@ -58,6 +58,9 @@ func reply(labels string, values ...string) string {
 
 func readOne(t *testing.T, figure, text string, config Config) (*Incident, error) {
 	config.Sources = map[string]string{figure: saved(t, "panel.csv", text)}
+	if figure != "load" {
+		config.Window = 15 * time.Second
+	}
 	return Read(config)
 }
 
@@ -225,6 +228,10 @@ func TestSourcesAreLinedUpByTheirWindowsAndZones(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	config.Zone = "America/New_York"
+	if _, err := Read(config); err == nil || !strings.Contains(err.Error(), "--hit-ratio: it does not say how long") {
+		t.Errorf("got %v", err)
+	}
+	config.Window = 15 * time.Second
 	in, err := Read(config)
 	if err != nil {
 		t.Fatal(err)
@@ -286,7 +293,7 @@ func fuzzSource(f *testing.F, seeds ...string) {
 			t.Fatal(err)
 		}
 		name := incident.Figures[int(choice)%len(incident.Figures)].Name
-		config := Config{Sources: map[string]string{name: path}, Series: map[string]string{name: "*"}}
+		config := Config{Sources: map[string]string{name: path}, Series: map[string]string{name: "*"}, Window: time.Minute}
 		if choice > 127 {
 			config.Units = map[string]string{name: counterUnit}
 		}
