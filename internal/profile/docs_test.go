@@ -17,7 +17,7 @@ import (
 var (
 	codeBlock    = regexp.MustCompile("(?s)```(\\w*)[^\n]*\n(.*?)```")
 	profileKey   = regexp.MustCompile(`(?m)^\W*(duration|target|shop|keys|cache|database|signals|personas|workloads|chaos|assertions|abort|warm_up|naive)"?:|- \{(name|metric):`)
-	ciWorkflow   = regexp.MustCompile(`(?m)^jobs:|^ +script:`)
+	ciWorkflow   = regexp.MustCompile(`(?m)^(jobs|cachedrill):|^  - project:`)
 	wholeProfile = regexp.MustCompile(`(?m)^duration:`)
 	includes     = regexp.MustCompile(`(?m)^include:`)
 	envReference = regexp.MustCompile(`\$\{env:(\w+)\}`)
