@@ -37,6 +37,8 @@ tool_table() {
 		etcd           conda   etcd                        etcd
 		kubernetes     conda   kubernetes-server           kube-apiserver kube-controller-manager
 		kubectl        conda   kubernetes-client           kubectl
+		curl           conda   curl                        curl
+		curl           debian  curl                        curl
 		shellcheck     conda   shellcheck                  shellcheck
 		shellcheck     debian  shellcheck                  shellcheck
 		actionlint     conda   actionlint                  actionlint

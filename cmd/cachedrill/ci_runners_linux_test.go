@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -178,6 +179,9 @@ func startOnGitHub(j *ciJob, home string) {
 	must(j.t, strictly(j.t, "action.yml").Decode(&action))
 	checkout, err := filepath.Abs("../..")
 	must(j.t, err)
+	if signal.Ignored(syscall.SIGINT) { // as in a background job; a shell cannot trap what it inherits as ignored
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGINT)
+	}
 	temp := j.t.TempDir()
 	j.env = append(j.env, "GITHUB_ACTIONS=true", "GITHUB_SHA=c0ffee", "GITHUB_RUN_ID=41", "GITHUB_RUN_ATTEMPT=2", "GITHUB_REPOSITORY=shop/web",
 		"GITHUB_WORKSPACE="+j.workspace, "GITHUB_ACTION_PATH="+checkout, "RUNNER_TEMP="+temp, "HOME="+home,
