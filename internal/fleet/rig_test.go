@@ -80,7 +80,8 @@ func newRig(t *testing.T, workers int, text string, set ...string) *rig {
 	options := profile.Options{Set: set}
 	r.profile, err = profile.Load(source, options)
 	r.must(err)
-	r.spec, err = newSpec(r.profile, Launch{Source: source, Options: options, Workers: workers, Permissions: connect.Permissions{Exec: true}, Build: "v1"})
+	r.spec, err = newSpec(r.profile, Launch{Source: source, Options: options, Workers: workers, Permissions: connect.Permissions{Exec: true}, Build: "v1",
+		Labels: results.Labels{"commit": "4f2a91c", "password": "hunter2hunter2"}})
 	r.must(err)
 	r.spec.Timing = Timing{Start: patience, Beat: 50 * time.Millisecond, Silence: 2 * time.Second, Abandon: 3 * time.Second, Barrier: 600 * time.Millisecond}
 	r.folder, err = saved.Create(filepath.Join(r.root, "run"), "", time.Now())
@@ -253,6 +254,9 @@ func (r *rig) saved(polled func() (runner.Outcome, error)) *results.Recording {
 	}
 	recording, err := saved.ReadRecording(r.folder.Path)
 	r.must(err)
+	if labels := recording.Plan.Labels.String(); labels != "commit=4f2a91c, password=[secret]" {
+		r.Errorf("the labels are %q", labels)
+	}
 	return recording
 }
 
