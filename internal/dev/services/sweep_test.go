@@ -250,24 +250,22 @@ func TestAnEarlierWritesPurgeHidesNoLateInvalidation(t *testing.T) {
 	}
 }
 
-// Such a service is one in 300 of the others, and another key's write hides its lost invalidation from every reader.
+// In such a service another key's write hides a lost invalidation from every reader. Few seeds draw one, so they are picked out.
 func TestSweepAPurgeOfEverythingHidesNoLostInvalidation(t *testing.T) {
 	slow.Skip(t)
-	counts := map[assertions.Verdict]int{}
-	for seed, tried := *firstSeed, uint64(0); tried < *seeds/25; seed++ {
+	// Every restore of this one happens to be invalidated.
+	picked := []uint64{123668}
+	for seed := *firstSeed; uint64(len(picked)) <= *seeds/50; seed++ {
 		random := rand.New(rand.NewPCG(seed, 0))
 		d := NewDesign(random, NewDrill(random))
-		if d.Bug != LosesSome || !d.PurgesAll {
-			continue
-		}
-		tried++
-		got, err := try(seed)
-		if err != nil || got.truth.Broken != "" && got.verdict == assertions.Pass {
-			t.Errorf("seed %d passed, though %s (%v)", seed, got.truth.Broken, err)
-		}
-		if got.truth.Broken != "" {
-			counts[got.verdict]++
+		if d.Bug == LosesSome && d.PurgesAll {
+			picked = append(picked, seed)
 		}
 	}
-	t.Log(counts)
+	for _, seed := range picked {
+		got, err := try(seed)
+		if err != nil || !got.design.PurgesAll || got.truth.Broken != "" && got.verdict == assertions.Pass {
+			t.Errorf("seed %d is %s, and the truth is %q (%v)", seed, got.verdict, got.truth.Broken, err)
+		}
+	}
 }

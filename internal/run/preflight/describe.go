@@ -78,7 +78,7 @@ func describeWrites(written *writes.Keys) facts.Section {
 			section.Add(d.Route, "reads the restore back on "+strings.Join(d.ReadBack, ", "))
 		}
 		if len(d.Guarded) > 0 {
-			section.Add(d.Route, "also reads each key on "+strings.Join(d.Guarded, " and ")+" just before and after a write, at most every 5s")
+			section.Add(d.Route, "also reads each key on "+strings.Join(d.Guarded, " and ")+" just before and after a write")
 		}
 		if d.Canary != "" {
 			section.Add(d.Route, fmt.Sprintf("one extra write: %q is written and restored before the load, to find any damage on one key", d.Canary))
