@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/charmbracelet/x/ansi"
+
 	"github.com/cachedrill/cachedrill/assertions"
 	"github.com/cachedrill/cachedrill/internal/base/units"
 	"github.com/cachedrill/cachedrill/results"
@@ -36,10 +38,11 @@ type Difference struct {
 	After  *string `json:"after"`
 }
 
-// Values words the difference: "2s → 5s".
+// Values words the difference: "2s → 5s". A long value, such as an incident's figures, is whole only in JSON.
 func (d Difference) Values() string {
-	absent := new("(not set)")
-	return *cmp.Or(d.Before, absent) + " → " + *cmp.Or(d.After, absent)
+	const maxShown = 160
+	shown := func(value *string) string { return ansi.Truncate(*cmp.Or(value, new("(not set)")), maxShown, "…") }
+	return shown(d.Before) + " → " + shown(d.After)
 }
 
 // Direction is the way in which a figure moved. It is empty for one that hardly did.

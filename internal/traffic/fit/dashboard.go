@@ -75,17 +75,16 @@ type loadShape struct {
 	rates []float64
 	// usual is the rate in calm times, or 0 if the load never rose well above it.
 	usual float64
+	// risen is the rate above which the load is a rise, and not the day's own drift.
+	risen float64
 }
-
-// riseFactor is how far above the usual rate a load must be to count as a rise.
-const riseFactor = 1.3
 
 func shapeOf(load *dashboard.Line) loadShape {
 	s := loadShape{Line: load, rates: dashboard.Bridged(withNaN(load.Values), len(load.Values))}
 	// An incident may fill most of the time that was chosen, so the median would be a part of it.
 	calm := slices.Sorted(slices.Values(s.rates))[len(s.rates)/5]
-	if slices.Max(s.rates) > 1.5*calm {
-		s.usual = calm
+	if peak := slices.Max(s.rates); peak > 1.5*calm {
+		s.usual, s.risen = calm, max(1.3*calm, calm+0.15*(peak-calm))
 	}
 	return s
 }
@@ -126,7 +125,7 @@ func (f *Fitted) shapedProfile(keyFile string) (profile, keys []byte) {
 	rise := t.timeline.series()
 	for i, perSecond := range load.rates {
 		found := (1 - t.NotFound.Share) * width.Seconds()
-		if load.usual > 0 && perSecond > riseFactor*load.usual {
+		if load.usual > 0 && perSecond > load.risen {
 			rise[i] = (perSecond - load.usual) * found
 		}
 		t.steady[i], t.absent[i] = perSecond*found-rise[i], perSecond*t.NotFound.Share*width.Seconds()
