@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -88,7 +89,7 @@ func (p Personas) Rules(env func(string) (string, error)) []results.Rule {
 	rules, _ := p.Compile(env) // Validate has accepted them
 	var planned []results.Rule
 	for _, r := range rules {
-		if GivesAway(rules, r.Quote) {
+		if givesAway(rules, r.Quote) {
 			r.Quote = ""
 		}
 		planned = append(planned, r.Rule)
@@ -96,8 +97,8 @@ func (p Personas) Rules(env func(string) (string, error)) []results.Rule {
 	return planned
 }
 
-// GivesAway reports whether text holds a private text, or is a telling part of one, as a first name is of a full one.
-func GivesAway(rules []Rule, text string) bool {
+// givesAway reports whether text holds a private text, or is a telling part of one, as a first name is of a full one.
+func givesAway(rules []Rule, text string) bool {
 	lower := bytes.ToLower([]byte(text))
 	return len(text) >= minPrivateLength && slices.ContainsFunc(rules, func(r Rule) bool {
 		if r.Kind != results.Private {
@@ -140,7 +141,7 @@ func (p Personas) Compile(env func(string) (string, error)) ([]Rule, error) {
 }
 
 func textRule(planned results.Rule, text string, env func(string) (string, error)) (Rule, error) {
-	if planned.Kind == results.NeverSees && MayShow(text) {
+	if planned.Kind == results.NeverSees && mayQuote(text) {
 		planned.Quote = text
 	}
 	text, err := template.Expand(text, env)
@@ -174,15 +175,24 @@ func (t Test) quote() string {
 		expected = *t.Equals
 	}
 	namesCredential := slices.ContainsFunc([]string{t.Header, t.CSS, t.Attr, t.JSON, t.Regex}, secrets.NamesCredential)
-	if namesCredential || strings.Contains(strings.ToLower(t.Header), "cookie") || !MayShow(expected) {
+	if namesCredential || strings.Contains(strings.ToLower(t.Header), "cookie") || !mayQuote(expected) {
 		return ""
 	}
 	return expected
 }
 
-// MayShow reports whether a report may quote a rule's text, or a value that broke the rule. It may not if that
-// is long, comes from the environment, or looks like a token or an email address: a leak can be a real user's.
-func MayShow(text string) bool {
+// MayQuoteSeen reports whether a report may quote a value that broke a rule. A leaked page can be a real user's, and
+// a name or a balance looks like any other text. So it must be a currency's or a language's code, or what a rule expects.
+func MayQuoteSeen(rules []Rule, text string) bool {
+	expected := slices.ContainsFunc(rules, func(r Rule) bool { return r.Quote == text && !r.Pattern })
+	return (expected || localeCode.MatchString(text)) && !givesAway(rules, text)
+}
+
+var localeCode = regexp.MustCompile(`^(?:[A-Z]{2,3}|[a-z]{2}(?:[-_][A-Za-z]{2})?|\p{Sc})$`)
+
+// mayQuote reports whether a report may quote a rule's text. It may not if that
+// is long, comes from the environment, or looks like a token or an email address.
+func mayQuote(text string) bool {
 	const maxLength = 80
 	return len(text) <= maxLength && !strings.Contains(text, "${") && !strings.Contains(text, "@") && secrets.MaskTokens(text) == text
 }

@@ -122,7 +122,7 @@ func (s *searcher) wrongValues(m *target.Message, broken results.RuleSet) *resul
 			continue
 		}
 		text, _ := rule.Find(m)
-		if target.MayShow(text) && !target.GivesAway(s.rules, text) {
+		if text != "" && target.MayQuoteSeen(s.rules, text) {
 			wrong = cmp.Or(wrong, &results.WrongValues{})
 			(*wrong)[i] = strings.Clone(text)
 		}

@@ -18,12 +18,16 @@ func TestAWrongValueIsQuotedUnlessItMayBePrivate(t *testing.T) {
 		{"user", "guest", strings.Repeat("long ", 20), "guest", ""},
 		{"user", "${env:NAME}", "other", "", ""},
 		{"user", "guest", "cleo", "guest", ""},
-		{"user", "Dear Cleo Doe", "nobody", "", "nobody"},
+		{"user", "Dear Cleo Doe", "member", "", "member"},
+		{"user", "guest", "member", "guest", "member"},
+		{"user", "guest", "Jo Bloggs", "guest", ""},
+		{"balance", "0", "1520", "0", ""},
+		{"language", "de-DE", "en_GB", "de-DE", "en_GB"},
 		{"password", "hunter", "other", "", ""},
 	} {
 		personas := target.Personas{
 			"ben":  {MustSee: []target.Test{{Field: target.Field{JSON: c.field}, Equals: &c.expected}}},
-			"cleo": {Private: []string{"Cleo Doe"}},
+			"cleo": {Private: []string{"Cleo Doe"}, MustSee: []target.Test{{Field: target.Field{JSON: "plan"}, Equals: new("member")}}},
 		}
 		reply := &target.Message{Body: fmt.Appendf(nil, "{%q: %q}", c.field, c.seen)}
 		seen := ""
