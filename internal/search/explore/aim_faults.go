@@ -33,6 +33,7 @@ var effectCauses = []struct {
 	{fault.StallsCache | fault.DegradesNetwork, kinds(diagnose.SlowCache), nil},
 	{fault.DelaysReplica | fault.StopsReplica, nil, kinds(diagnose.ReplicaLag, diagnose.RefillRace, diagnose.StaleRefill, diagnose.OwnWrite)},
 	{fault.LosesReplica, kinds(diagnose.LostReplica), nil},
+	{fault.FailsOrigin, kinds(diagnose.OriginDown), nil},
 	{fault.ChangesSettings, kinds(diagnose.ChangedSetting), nil},
 	{fault.MayOverload, kinds(diagnose.FalseAbsent), nil},
 }

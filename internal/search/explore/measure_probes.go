@@ -58,6 +58,8 @@ type probePlanner struct {
 	writes []workloads.Workload
 	// counter names the signal that counts the database's queries, if there is one.
 	counter string
+	// sureRate is the most that a trial's workloads may send, and probeRate what the probes take of that.
+	sureRate, probeRate float64
 	// taken counts the keys that probes have used, and so have left in the caches.
 	taken, plans int
 }
@@ -76,7 +78,9 @@ func newProbePlanner(allowance *Allowance) *probePlanner {
 	}
 	slices.SortStableFunc(planner.routes, func(a, b probeRoute) int { return cmp.Compare(b.traffic, a.traffic) })
 	// Measuring is no stress test: a system that it overloaded would show nothing.
-	planner.shareRate(min(allowance.sureRate(), max(2*p.PeakRate(), leastProbeRate)))
+	planner.sureRate = allowance.sureRate()
+	planner.probeRate = min(planner.sureRate, max(2*p.PeakRate(), leastProbeRate))
+	planner.shareRate(planner.probeRate)
 	for _, name := range []string{metric.DBQPS.Name, metric.DBDemand.Name} {
 		signal, has := plan.Signal(name)
 		if has && signal.Kind == results.Counter && !signal.CountsHits && signal.Resolution <= time.Second {
@@ -332,8 +336,12 @@ func (p *probePlan) write(routes []int, length time.Duration) bool {
 			shown[i] = append(shown[i], ids...)
 		}
 	}
+	// The writes fall into one second, and count toward max_rate beside the probes.
+	share := min(max(pl.sureRate-float64(len(written)), 0.1)/pl.probeRate, 1)
 	for i, ids := range shown {
-		p.poll(forWrite, pl.routes[i], ids, length-p.Duration)
+		route := pl.routes[i]
+		route.rate *= share
+		p.poll(forWrite, route, ids, length-p.Duration)
 	}
 	p.Duration = length
 	return len(written) > 0
