@@ -93,6 +93,9 @@ func (t *aloneTest) restore(key *writes.Key) bool {
 
 func (t *aloneTest) write(key *writes.Key) bool {
 	return t.time(key, func(held [][]byte) ([][]byte, bool) {
+		if !hasAny(held) {
+			return nil, false // no route would tell this write from the last
+		}
 		value, seenBy := key.WriteAlone(t.stop.Event())
 		replaced := make([][]byte, len(held))
 		t.mu.Lock()
@@ -131,8 +134,13 @@ func (t *aloneTest) time(key *writes.Key, change func(held [][]byte) (replaced [
 		}
 	}
 	t.changes++
-	t.keepsOthers = t.keepsOthers || bystander != nil && t.hitsEverywhere(bystander)
+	// Only a change that was seen to arrive has had its purge.
+	t.keepsOthers = t.keepsOthers || bystander != nil && hasAny(replaced) && t.hitsEverywhere(bystander)
 	return true
+}
+
+func hasAny(values [][]byte) bool {
+	return slices.ContainsFunc(values, func(value []byte) bool { return value != nil })
 }
 
 // primeBystander has the caches take another written key, and returns that. It is nil if there is nothing more to learn from one.
