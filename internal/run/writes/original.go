@@ -79,6 +79,17 @@ func (o *original) documentCheck() *check {
 // isSource reports whether the check shows what is stored.
 func (o *original) isSource(c *check) bool { return o.hasSource && c == o.checks[0] }
 
+// disputedBy returns a route by which the original is that of another field, or nil. If the source gives a cost of 30,
+// while a page had 49 and then showed the written price, which the source never did, restoring would set the price to 30.
+func (k *Key) disputedBy(o *original) *check {
+	if !o.hasSource || o.checks[0].shown || o.checks[0].verbatim || k.ComesAndGoes {
+		return nil
+	}
+	return find(o.checks[1:], func(c *check) bool {
+		return c.verbatim && c.before != nil && !k.earlierValues[*c.before] && o.contradicts(c.before.Text)
+	})
+}
+
 func (o *original) checkOn(route int) *check {
 	return find(o.checks, func(c *check) bool { return c.route == route })
 }

@@ -108,7 +108,7 @@ func (r *restore) step(c *setupClient, lastRound bool) (next time.Duration) {
 	case r.isDone(s):
 		r.succeed()
 	case s.reading.transient && !unreadable:
-	case s.reading.transient && r.sends == 0:
+	case s.reading.transient && r.sends == 0 && k.disputedBy(o) == nil:
 		r.send(c, s)
 		r.fail(s)
 	case s.reading.transient, s.at >= max(r.deadline, settledAt):
@@ -256,6 +256,9 @@ func (r *restore) planSend(s keyState) bool {
 			r.deadline = now
 		}
 		return false
+	case r.sends == 0 && k.disputedBy(o) != nil:
+		r.deadline = min(r.deadline, now+k.maxDelay(o)) // a source that is only behind may yet show the write
+		return false
 	case s.reading.transient && now-r.failedReads.since < sendBlindAfter:
 		return false
 	case r.sends > 0 && s.holds == holdsWritten && k.countSeen(o) > r.seenAtSend:
@@ -369,7 +372,10 @@ func (r *restore) fail(s keyState) {
 		held = "nothing"
 	}
 	var why string
-	switch {
+	switch other := k.disputedBy(o); {
+	case other != nil && r.sends == 0:
+		why = fmt.Sprintf("no restore was sent, since %s never showed the write and may hold another field; the route %s did show it, and had %q before; "+
+			"put the key right by hand and run undo --keep, and make both name the same field", k.keys.nameOf(o.checks[0]), k.keys.nameOf(other), k.keys.forReport(other.before.Text))
 	case len(s.damage) > 0:
 		why = fmt.Sprintf("its value is back, but the write also changed %s, and that could not be repaired; if the system does that itself, list it under the route's ignore, and accept it this once with undo --keep", listFields(pathsOf(s.damage)))
 		r.noteDamage(slices.Concat(r.repair, s.damage))
