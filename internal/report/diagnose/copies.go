@@ -3,6 +3,7 @@ package diagnose
 import (
 	"math/bits"
 	"slices"
+	"strings"
 
 	"github.com/cachedrill/cachedrill/results"
 )
@@ -117,7 +118,7 @@ func staleVariant(c *staleCase) *Cause {
 		Evidence: evidence(
 			Finding{Claim: VariantsDiffered, At: r.round.Sent, Key: c.Key, Count: int64(r.stale), Name: r.staleVariant, Of: int64(r.fresh), Behind: r.freshVariant},
 			c.onlyHitsEvidence()),
-		Defences: []string{"purge every variant of a page, as by a tag or a ban", "keep one copy, and compress it on the way out"},
+		Defences: []string{"purge every variant of a page, as by a tag or a ban", r.variantDefence()},
 	}
 }
 
@@ -137,4 +138,13 @@ func staleServer(c *staleCase) *Cause {
 		Evidence: evidence(detail, c.onlyHitsEvidence()),
 		Defences: []string{"send each invalidation to every server", "one cache that all servers share", "a TTL within the bound for each server's own copies"},
 	}
+}
+
+// variantDefence depends on whether the variants differ in a credential, which a variant's name tells by what it lacks.
+func (r comparison) variantDefence() string {
+	const lacks = " and no "
+	if strings.Contains(r.staleVariant, lacks) != strings.Contains(r.freshVariant, lacks) {
+		return "invalidate the copies of visitors too, and not only those of clients with credentials"
+	}
+	return "keep one copy, and compress it on the way out"
 }
