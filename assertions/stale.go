@@ -186,7 +186,7 @@ func describeEnding(w StaleWindow) string {
 }
 
 func describeWindow(w StaleWindow) []string {
-	fresh := "never read"
+	fresh := "no read returned it"
 	if w.FirstFresh != 0 {
 		fresh = "first fresh read at " + units.Moment(w.FirstFresh)
 	}
