@@ -142,8 +142,10 @@ func staleServer(c *staleCase) *Cause {
 
 // variantDefence depends on whether the variants differ in a credential, which a variant's name tells by what it lacks.
 func (r comparison) variantDefence() string {
-	const lacks = " and no "
-	if strings.Contains(r.staleVariant, lacks) != strings.Contains(r.freshVariant, lacks) {
+	lacksCredential := func(variant string) bool {
+		return strings.Contains(variant, "no Authorization") || strings.Contains(variant, "no Cookie")
+	}
+	if lacksCredential(r.staleVariant) && !lacksCredential(r.freshVariant) {
 		return "invalidate the copies of visitors too, and not only those of clients with credentials"
 	}
 	return "keep one copy, and compress it on the way out"
