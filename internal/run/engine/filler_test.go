@@ -90,15 +90,15 @@ func testFillerOnAnotherServer(t *testing.T, text string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	beforeItsStart, afterItsStart, another := time.Now().Add(-time.Hour), time.Now().Add(time.Hour), []string{"another"}
+	beforeItsStart, afterItsStart, another := time.Now().Add(-time.Hour), time.Now().Add(time.Hour), "another"
 	for name, c := range map[string]struct {
-		servers []string
+		servers string
 		seen    time.Time
 		removed bool
 	}{"the same": {prepared.Filled.Servers, afterItsStart, true}, "restarted": {another, beforeItsStart, true}, "another": {another, afterItsStart, false}} {
 		filler := prepared.Filled
 		filler.Servers, filler.Seen = c.servers, c.seen
-		if err := env.System.Filler.RemoveFiller(filler); (err == nil) != c.removed || len(c.servers) == 0 {
+		if err := env.System.Filler.RemoveFiller(filler); (err == nil) != c.removed || c.servers == "" {
 			t.Errorf("%s server, known by %q: %v", name, c.servers, err)
 		}
 	}

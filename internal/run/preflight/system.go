@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cachedrill/cachedrill/assertions"
@@ -24,7 +25,7 @@ func (r *PreparedRun) probeTarget() error {
 	}
 	config := r.Env.TargetConfig
 	servers, evicts := r.Filler.Survey()
-	r.Filled = control.Filler{Mark: r.Filler.Mark(), Key: config.Key, MaxTTL: config.MaxTTL(), Servers: servers, Seen: time.Now()}
+	r.Filled = control.Filler{Mark: r.Filler.Mark(), Key: config.Key, MaxTTL: config.MaxTTL(), Servers: strings.Join(servers, " "), Seen: time.Now()}
 	err := r.Filler.CheckRemoval()
 	switch {
 	case err != nil:

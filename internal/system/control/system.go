@@ -198,7 +198,8 @@ type Filler struct {
 	Key    string        `json:"key"`
 	MaxTTL time.Duration `json:"max_ttl"`
 	// Servers has the ids that the servers gave at Seen, so that finding nothing on another server is not taken for a removal.
-	Servers []string  `json:"servers,omitempty"`
+	// Spaces part them, since an undo must be comparable.
+	Servers string    `json:"servers,omitempty"`
 	Seen    time.Time `json:"seen,omitzero"`
 }
 

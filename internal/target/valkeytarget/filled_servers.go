@@ -32,7 +32,7 @@ func (i serverInfo) mayHaveHad(filler control.Filler) bool {
 	// Uptime is in whole seconds.
 	uptime, _ := strconv.Atoi(i["uptime_in_seconds"])
 	restarted := time.Duration(uptime)*time.Second <= time.Since(filler.Seen)+time.Second
-	return len(filler.Servers) == 0 || restarted || slices.ContainsFunc(i.ids(), func(id string) bool { return slices.Contains(filler.Servers, id) })
+	return filler.Servers == "" || restarted || slices.ContainsFunc(i.ids(), func(id string) bool { return strings.Contains(filler.Servers, id) })
 }
 
 // Survey implements target.Filler. A server that does not answer is for the run to find.
