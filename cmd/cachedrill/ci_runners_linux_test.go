@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -94,7 +95,7 @@ func (j *ciJob) start(shell, script string, env ...string) *exec.Cmd {
 	defer log.Close()
 	j.logs = append(j.logs, log.Name())
 	step := exec.Command(shell, "-e", filepath.Join(dir, "step"))
-	step.Dir, step.Env, step.Stdout, step.Stderr = j.workspace, append(env, j.env...), log, log
+	step.Dir, step.Env, step.Stdout, step.Stderr = j.workspace, slices.Concat(env, j.env), log, log
 	step.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	must(j.t, step.Start())
 	j.t.Cleanup(func() {

@@ -165,26 +165,26 @@ func (r *reader) bareUnit(s *series, m *metric.Metric, all []reading) (u unit, a
 		}
 	}
 	top := slices.MaxFunc(bare, func(a, b reading) int { return cmp.Compare(a.number, b.number) })
-	ask := func(doubt string) (unit, string, error) {
-		return unit{}, "", s.errorf(top.line, "%s %s; add --unit %s= with %s", metric.Quote(top.text), doubt, m.Name, unitFlags[kind])
+	ask := func(doubt string) error {
+		return s.errorf(top.line, "%s %s; add --unit %s= with %s", metric.Quote(top.text), doubt, m.Name, unitFlags[kind])
 	}
 	switch {
 	case slices.ContainsFunc(all, func(v reading) bool { return v.unit.kind != "" }):
-		return ask("has no unit, unlike other values")
+		return unit{}, "", ask("has no unit, unlike other values")
 	case kind == metric.PerSecond && strings.Contains(s.query, "increase("):
-		return ask("is an increase, and so no rate per second")
+		return unit{}, "", ask("is an increase, and so no rate per second")
 	case kind == metric.PerSecond && strings.Contains(s.query, "rate(") && !strings.Contains(s.query, "*"):
 		return unit{kind, 1}, "", nil
 	case kind == metric.PerSecond:
 		return unit{kind, 1}, "per second", nil
 	case kind == metric.Seconds:
-		return ask("may be seconds or milliseconds")
+		return unit{}, "", ask("may be seconds or milliseconds")
 	case top.number > 2:
 		return namedUnits["percent"], "percentages", nil
 	case m == metric.HitRatio && top.number > 0.1 && top.number <= overshoot:
 		return namedUnits["fraction"], "fractions of 1", nil
 	}
-	return ask("may be a fraction of 1 or a percentage")
+	return unit{}, "", ask("may be a fraction of 1 or a percentage")
 }
 
 // overshoot is how far above 1 a ratio of two estimated rates may come out.
