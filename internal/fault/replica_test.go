@@ -161,6 +161,7 @@ func TestRealReplicaSet(t *testing.T) {
 	t.Run("an undo from another process", r.anotherProcess)
 	t.Run("a replica that is out of reach", r.outOfReach)
 	t.Run("a read-only postgresql.auto.conf", r.readOnlySettings)
+	t.Run("an edit that is not loaded", r.pendingEdit)
 	t.Run("remote_apply", r.remoteApply)
 	t.Run("a restart", r.restart)
 	t.Run("a replacement", r.replacement)
@@ -285,6 +286,20 @@ func (r replicaSet) readOnlySettings(t *testing.T) {
 	wantRefusal(t, undo.Apply(system), "the replica refused ALTER SYSTEM")
 	succeed(t, os.Chmod(file, 0o600))
 	succeed(t, undo.Apply(system))
+}
+
+func (r replicaSet) pendingEdit(t *testing.T) {
+	replica, err := pgctl.Open(driver.DatabaseConfig{Primary: r.PrimaryDSN, Replica: r.ours})
+	keep(t, replica, err)
+	succeed(t, replica.CanDelay())
+	for _, name := range []string{"config_file", "hba_file"} {
+		// The server knows a file's time only to the second.
+		file, later := ask(t, r.ours, "SHOW "+name), time.Now().Add(2*second)
+		succeed(t, os.Chtimes(file, later, later))
+		wantRefusal(t, replica.CanDelay(), file+" was edited after the replica last loaded it")
+		succeed(t, os.Chtimes(file, later, later.Add(-time.Hour)))
+	}
+	succeed(t, replica.CanDelay())
 }
 
 func (r replicaSet) remoteApply(t *testing.T) {

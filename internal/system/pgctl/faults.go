@@ -44,9 +44,26 @@ func (r replica) CanDelay() error {
 	case alter != yes || reload != yes:
 		return fmt.Errorf("user %s may not change the replica's settings; on the primary, run: "+
 			"GRANT ALTER SYSTEM ON PARAMETER recovery_min_apply_delay TO %[1]s; GRANT EXECUTE ON FUNCTION pg_reload_conf() TO %[1]s", role(r.Replica))
+	case superuser == yes:
+		return r.refusePendingEdits()
 	default:
 		return nil
 	}
+}
+
+// refusePendingEdits keeps the fault's reload from putting someone's unfinished edit in force, which no undo would take back.
+// PostgreSQL shows its files only to a superuser.
+func (r replica) refusePendingEdits() error {
+	var edited string
+	err := r.Replica.Row(`SELECT min(file) FROM (
+		SELECT setting FROM pg_settings WHERE name IN ('config_file', 'hba_file', 'ident_file')
+		UNION SELECT sourcefile FROM pg_file_settings UNION SELECT sourcefile FROM pg_settings) AS files (file)
+		WHERE (pg_stat_file(file, true)).modification > pg_conf_load_time()`, &edited)
+	if err != nil || edited == "" {
+		return err
+	}
+	return fmt.Errorf("%s was edited after the replica last loaded it, and the fault would put that edit in force; "+
+		"finish it or take it back, and then run SELECT pg_reload_conf() on the replica", edited)
 }
 
 // Delay reads recovery_min_apply_delay, and whether ALTER SYSTEM set it.
