@@ -25,8 +25,8 @@ func TestSweepOnlyStaleIfErrorHidesAFailingOrigin(t *testing.T) {
 	slow.Skip(t)
 	for _, set := range []string{"shop.edge.stale_if_error=false", `shop.pages.cache_control="max-age=1, s-maxage=1, stale-if-error=1"`} {
 		recording, j := simulate(t, "edge-stale", profile.Options{Set: []string{set}})
-		if cause := diagnose.Explain(recording, j)[1]; cause != nil {
-			t.Errorf("%s: the origin's errors were put down to %s", set, cause.Kind)
+		if cause := diagnose.Explain(recording, j)[1]; cause == nil || cause.Kind != diagnose.OriginDown {
+			t.Errorf("%s: the origin's errors were put down to %+v", set, cause)
 		}
 		if stale, outage := j.Results[0], j.Results[1]; stale.Verdict != assertions.Pass || outage.Verdict != assertions.Fail {
 			t.Errorf("%s: %s; %s", set, stale.Reason, outage.Reason)
