@@ -52,6 +52,8 @@ type connection struct {
 	isWhole  bool
 	whole    wholeReply
 	response fasthttp.Response
+	// encoding lists those of response.
+	encoding []byte
 }
 
 // peeker is a socket that shows the start of a reply in a buffer of its own, which is larger than the reader's.
@@ -97,7 +99,7 @@ func (r *route) receive(c *connection, a *attempt, raw *capture) (encoding []byt
 			err = c.readBody(r.wantsBody(c.response.StatusCode(), a, raw))
 		}
 		c.current.Status, c.current.Headers = c.response.StatusCode(), &c.response.Header
-		return c.response.Header.ContentEncoding(), err
+		return c.encoding, err
 	}
 	c.skipArrived()
 	c.current.Status, c.current.Headers = c.whole.status, &c.whole
@@ -173,67 +175,6 @@ func (c *connection) skipArrived() {
 		_, _ = c.reader.Discard(len(c.arrived)) // they are in its buffer
 	}
 	c.arrived = nil
-}
-
-// readHeaders reads them into c.response.
-func (c *connection) readHeaders(headOnly bool) error {
-	c.response.SkipBody, c.response.StreamBody = headOnly, true
-	c.response.Header.SetNoDefaultContentType(true)
-	err := c.response.Read(c.reader)
-	for err != nil && c.reader.Size() < maxHeaderBytes && isSmallBuffer(err) {
-		size := ownBytes
-		if c.reader.Size() == ownBytes {
-			size = maxHeaderBytes
-			if !c.body.charge(2 * size) { // as read, and as parsed
-				return errNoMemory
-			}
-		}
-		// Nothing was consumed, so a larger reader on top of this one sees the same reply.
-		c.outgrown, c.reader = append(c.outgrown, c.reader), bufio.NewReaderSize(c.reader, size)
-		err = c.response.Read(c.reader)
-	}
-	if err != nil && dropRepeatedLengths(c.reader) {
-		err = c.response.Read(c.reader)
-	}
-	if err == nil && c.reader.Size() > initialHeaderBytes && c.response.Header.Len() > maxHeaders {
-		return fasthttp.ErrBodyTooLarge
-	}
-	return err
-}
-
-// dropRepeatedLengths mends, in the reader's buffer, headers that state one Content-Length several times, as
-// some proxies do. Browsers accept that, and fasthttp does not. Lengths that differ stay an error.
-func dropRepeatedLengths(reader *bufio.Reader) (mended bool) {
-	unread, _ := reader.Peek(reader.Buffered())
-	if !bytes.HasPrefix(unread, []byte("HTTP/")) {
-		return false
-	}
-	var first []byte
-	for line := range bytes.Lines(unread) {
-		name, list, isHeader := bytes.Cut(bytes.TrimRight(line, "\r\n"), []byte(":"))
-		if len(name) == 0 {
-			break
-		}
-		if !isHeader || !bytes.EqualFold(name, []byte("Content-Length")) {
-			continue
-		}
-		repeated := first != nil
-		for length := range bytes.SplitSeq(list, []byte(",")) {
-			if first == nil {
-				first = bytes.TrimSpace(length)
-			} else if !bytes.Equal(first, bytes.TrimSpace(length)) {
-				return false
-			}
-		}
-		if repeated {
-			copy(name, "X-Same-Length-")
-			mended = true
-		}
-		for i := bytes.IndexByte(list, ','); i >= 0 && i < len(list); i++ {
-			list[i], mended = ' ', true
-		}
-	}
-	return mended
 }
 
 func (c *connection) readBody(keep bool) error {

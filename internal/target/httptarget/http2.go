@@ -69,8 +69,12 @@ func (r *route) overHTTP2(a *attempt, reply *target.Reply, raw *capture) {
 		return
 	}
 	var encoding []byte
-	if all := s.Header.PeekAll("Content-Encoding"); len(all) > 0 {
-		encoding = all[0]
+	for i, line := range s.Header.PeekAll("Content-Encoding") {
+		if i == 0 {
+			encoding = line // it has no room to append to, so a second line makes a copy
+		} else {
+			encoding = appendEncoding(encoding, line)
+		}
 	}
 	m := &s.current
 	*m = target.Message{Status: s.Status, Headers: &s.Header}

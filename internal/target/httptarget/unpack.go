@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"sync"
@@ -16,6 +17,19 @@ import (
 
 // maxQuickBody is the most that is unpacked without waiting for a slot.
 const maxQuickBody = 256 << 10
+
+// maxEncodings bounds the work for a body that was compressed again and again.
+const maxEncodings = 4
+
+var errTooManyEncodings = fmt.Errorf("it is compressed over %d times", maxEncodings)
+
+// appendEncoding joins the lines of a Content-Encoding into one list.
+func appendEncoding(list, line []byte) []byte {
+	if len(list) > 0 {
+		list = append(list, ',')
+	}
+	return append(list, line...)
+}
 
 func isCompressed(encoding []byte) bool {
 	return len(encoding) > 0 && !bytes.EqualFold(encoding, []byte("identity"))
@@ -70,16 +84,46 @@ func (b *body) Unpack() []byte {
 	return plain
 }
 
-func (b *body) unpackUpTo(encoding []byte, limit int) ([]byte, error) {
-	if isGzip(encoding) || isRawDeflate(encoding, b.text) {
-		b.inflater = inflaters.Get().(*inflater)
-		return b.inflater.inflate(b.text, isGzip(encoding), limit)
+// unpackUpTo undoes the encodings from the last to the first (RFC 9110, section 8.4). A proxy may compress what was compressed already.
+func (b *body) unpackUpTo(encodings []byte, limit int) (text []byte, err error) {
+	text = b.text
+	for undone := 0; len(encodings) > 0; {
+		comma := bytes.LastIndexByte(encodings, ',')
+		last := bytes.TrimSpace(encodings[comma+1:])
+		encodings = encodings[:max(comma, 0)]
+		switch {
+		case !isCompressed(last):
+			continue
+		case undone == maxEncodings:
+			return nil, errTooManyEncodings
+		case undone > 0:
+			text = bytes.Clone(text) // the inflater is about to write over it
+		}
+		text, err = b.unpackOnce(text, last, limit)
+		if err != nil {
+			return nil, err
+		}
+		undone++
+	}
+	return text, nil
+}
+
+func (b *body) unpackOnce(text, encoding []byte, limit int) ([]byte, error) {
+	if isGzip(encoding) || isRawDeflate(encoding, text) {
+		if b.inflater == nil {
+			b.inflater = inflaters.Get().(*inflater)
+		}
+		return b.inflater.inflate(text, isGzip(encoding), limit)
 	}
 	packed := fasthttp.AcquireResponse()
 	defer fasthttp.ReleaseResponse(packed)
 	packed.Header.SetContentEncodingBytes(encoding)
-	packed.SetBodyRaw(b.text)
-	return packed.BodyUncompressedWithLimit(limit)
+	packed.SetBodyRaw(text)
+	plain, err := packed.BodyUncompressedWithLimit(limit)
+	if errors.Is(err, fasthttp.ErrContentEncodingUnsupported) {
+		err = fmt.Errorf("its Content-Encoding %.40q is none of gzip, deflate, br and zstd", encoding)
+	}
+	return plain, err
 }
 
 func (b *body) acquireSlot(slots chan struct{}, deadline time.Time) bool {
