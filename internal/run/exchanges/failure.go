@@ -12,6 +12,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/secrets"
 	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/internal/target/page"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -100,11 +101,11 @@ func isText(body []byte) bool {
 
 // wordsOf returns a page's title and the text that a browser would show. It skips to where the page says that
 // its content begins, since the menus would fill all that is shown.
-func wordsOf(page string) string {
+func wordsOf(markup string) string {
 	var words strings.Builder
 	afterTitle, content := 0, 0
-	tokens, hidden := html.NewTokenizer(strings.NewReader(page)), false
-	for kind := tokens.Next(); kind != html.ErrorToken; kind = tokens.Next() {
+	tokens, hidden := html.NewTokenizer(strings.NewReader(markup)), false
+	for kind := page.NextToken(tokens); kind != html.ErrorToken; kind = page.NextToken(tokens) {
 		token := tokens.Token()
 		switch {
 		case afterTitle == 0 && kind == html.EndTagToken && token.Data == "title":

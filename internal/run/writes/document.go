@@ -15,6 +15,7 @@ import (
 
 	"github.com/cachedrill/cachedrill/internal/base/digest"
 	"github.com/cachedrill/cachedrill/internal/target"
+	"github.com/cachedrill/cachedrill/internal/target/page"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -130,7 +131,7 @@ func wordsOutside(body []byte, ignore []string, skipped *regexp.Regexp) (words [
 	hides := func(a html.Attribute) bool {
 		return (a.Key == "class" || a.Key == "role") && skipped.MatchString(a.Val)
 	}
-	for kind := tokens.Next(); kind != html.ErrorToken; kind = tokens.Next() {
+	for kind := page.NextToken(tokens); kind != html.ErrorToken; kind = page.NextToken(tokens) {
 		switch token := tokens.Token(); {
 		case depth > 0 && kind == html.StartTagToken && token.Data == hiddenIn:
 			depth++

@@ -59,7 +59,7 @@ func markForms(text []byte) (marked []byte) {
 	tokens := html.NewTokenizer(bytes.NewReader(text))
 	var forms, current, templates int
 	for inTextarea := false; ; {
-		kind := tokens.Next()
+		kind := NextToken(tokens)
 		raw := bytes.Clone(tokens.Raw()) // TagName changes it
 		name, _ := tokens.TagName()
 		tag, starts := atom.Lookup(name), kind == html.StartTagToken || kind == html.SelfClosingTagToken
@@ -143,6 +143,8 @@ func typeOf(control *html.Node) string {
 		return control.Data
 	case stated == "button", stated == "reset":
 		return stated
+	case stated != "submit" && (has(control, "command") || has(control, "commandfor")):
+		return "button" // it opens a dialog or a menu
 	}
 	return "submit"
 }
@@ -188,7 +190,7 @@ var notSaving = regexp.MustCompile(`(?i)delete|remove|destroy|trash|discard|canc
 func pressedButton(controls []*html.Node, button *Selector) (*html.Node, error) {
 	for _, n := range controls {
 		switch {
-		case !isSubmit(n):
+		case !isSubmit(n), strings.EqualFold(valueOf(n, "formmethod"), "dialog"): // that one only closes its dialog
 		case button != nil && button.group.Match(n):
 			return n, nil
 		case button == nil && !notSaving.MatchString(valueOf(n, "name")+" "+valueOf(n, "value")+" "+valueOf(n, "formaction")+" "+rawText(n)):
@@ -274,6 +276,8 @@ func (f *Form) add(n *html.Node) {
 		add(name, rawText(n))
 	case kind == "file":
 		add(name, "")
+	case kind == "submit" && n.DataAtom == atom.Input && !has(n, "value"):
+		add(name, "Submit") // browsers send the label that they show, and a service may take an empty one for no press
 	case kind == "hidden" && strings.EqualFold(name, "_charset_"):
 		add(name, strings.ToUpper(f.charset))
 	default:

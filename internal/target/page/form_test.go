@@ -1,6 +1,7 @@
 package page
 
 import (
+	"errors"
 	"io"
 	"mime"
 	"mime/multipart"
@@ -39,6 +40,8 @@ func TestAFormSendsWhatABrowserWould(t *testing.T) {
 		`<p dir=RTL><input name=t dirname=d><input type=tel name=u dirname=e><input type=number name=v dirname=f></p>`:          "t=&d=rtl&u=&e=ltr&v=",
 		`<input name=t dir=auto dirname=d value="1 &#1488;"><input name=u dir=auto dirname=e value=b>`:                          "t=1+%D7%90&d=rtl&u=b&e=ltr",
 		"<textarea name=t>\r\nx</textarea><input\r\nname=u\r\n>":                                                                "t=x&u=",
+		`<svg><title/><style /><path d=""/></svg><input name=t value=kept><textarea name=u /><b></textarea>`:                    "t=kept&u=%3Cb%3E",
+		`<button commandfor=d command=show-modal></button><button formmethod=dialog></button><input type=submit name=save>`:     "save=Submit",
 	} {
 		body, _ := formOf(t, `<form id=f><input name=a>`+fields+`</form>`, "text/html; charset=utf-8").Encode("POST")
 		if string(body) != "a=&"+want {
@@ -54,6 +57,16 @@ func TestABadlyNestedFormKeepsItsFields(t *testing.T) {
 	} {
 		if body, _ := formOf(t, page, "").Encode("POST"); string(body) != "a=&b=" {
 			t.Errorf("%s: got %s", page, body)
+		}
+	}
+}
+
+func TestAnIconsEmptyTitleDoesNotCutAPageShort(t *testing.T) {
+	const start = `<html><body><svg><title/></svg><p>12`
+	for text, want := range map[string]error{start + `99</p></body></html><!-- cached -->`: nil, start: ErrCutShort} {
+		_, err := Parse([]byte(text), "")
+		if !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", text, err, want)
 		}
 	}
 }

@@ -88,6 +88,18 @@ func parse(text []byte) (*Page, error) {
 	return p, nil
 }
 
+// emptyInSVG matches the tags that an inline icon may close at once, as in <title/>.
+var emptyInSVG = regexp.MustCompile(`(?i)^<(?:title|style|script)[\s/]`)
+
+// NextToken is tokens.Next for a whole page. The tokenizer knows no SVG, and would take all that follows a <title/> for the title's text.
+func NextToken(tokens *html.Tokenizer) html.TokenType {
+	kind := tokens.Next()
+	if kind == html.SelfClosingTagToken && emptyInSVG.Match(tokens.Raw()) {
+		tokens.NextIsNotRawText()
+	}
+	return kind
+}
+
 // checkEnd tells a whole page from one that is cut short, which a parser would quietly complete: 12 is then all that is left of 1299.
 // A page without </body> or </html> is whole if it has closed all that must be closed, and leaves out optional tags elsewhere too.
 func checkEnd(text []byte) (whole, endsInText bool) {
@@ -98,7 +110,7 @@ func checkEnd(text []byte) (whole, endsInText bool) {
 	}
 	tokens, open, spellsOut := html.NewTokenizer(bytes.NewReader(text)), 0, false
 	for {
-		kind := tokens.Next()
+		kind := NextToken(tokens)
 		if kind == html.ErrorToken {
 			return open <= 0 && !spellsOut && len(tokens.Raw()) == 0, endsInText
 		}
