@@ -26,6 +26,7 @@ func (c *cluster) ofMySQL(t *testing.T) {
 	t.Run("a pause outlasts a delay", c.pauseOutlastsDelay)
 	t.Run("a kill between STOP and START", c.killMidway)
 	t.Run("a relay log that is the only copy", c.onlyCopy)
+	t.Run("a paused relay log that is the only copy", c.onlyCopyInAPause)
 	t.Run("semi-sync", c.semiSync)
 	t.Run("several sources", c.severalSources)
 }
@@ -139,6 +140,33 @@ func (c *cluster) onlyCopy(t *testing.T) {
 	check(t, undo(c.config().Primary))
 	c.commit(t)
 	if rows := ask(t, c.replicas[0], "SELECT count(*) FROM stock WHERE n = 3"); rows != "1" {
+		t.Errorf("the replica has the commit %s times", rows)
+	}
+}
+
+// onlyCopyInAPause loses the primary during a pause, and stops the receiver as a failover would.
+func (c *cluster) onlyCopyInAPause(t *testing.T) {
+	replica, receiver := open(t, c.config()), control.Threads{Receiver: true}
+	check(t, replica.SetPaused(true))
+	ask(t, c.primary, "INSERT INTO stock VALUES (4)")
+	check(t, replica.CanMeasure())
+	ask(t, c.replicas[0], c.on(0).ThreadsSQL("STOP", receiver))
+	received := func() string { return c.status(t, 0, "")["Read_Source_Log_Pos"] }
+	before := received()
+	orphan := afterAKill(t, with(c.config(), func(config *driver.DatabaseConfig) { config.Primary = nowhere(t, config.Primary) })).Replica
+	orphan.(control.ReplicaServer).Pin(replica.(control.ReplicaServer).Identity())
+	err := orphan.SetPaused(false)
+	if received() != before {
+		t.Errorf("the relay log ended at %s, and now at %s", before, received())
+	}
+	if c.engine == control.MariaDB {
+		wantError(t, err, "discards the replica's relay log")
+		err = replica.SetPaused(false)
+	}
+	check(t, err)
+	ask(t, c.replicas[0], c.on(0).ThreadsSQL("START", receiver))
+	c.commit(t)
+	if rows := ask(t, c.replicas[0], "SELECT count(*) FROM stock WHERE n = 4"); rows != "1" {
 		t.Errorf("the replica has the commit %s times", rows)
 	}
 }

@@ -72,7 +72,7 @@ func (r *replica) SetDelay(delay control.Delay) error {
 	id := r.Identity()
 	stop := id.StoppedForDelay()
 	if stop.Receiver || !c.running.Receiver {
-		err = r.checkRefetch(c)
+		err = r.checkRefetch(c, "changing the delay", "try again once it has applied them")
 	}
 	if err == nil {
 		r.toRestart.Receiver = r.toRestart.Receiver || stop.Receiver && c.running.Receiver
@@ -113,6 +113,13 @@ func (r *replica) start(c channel, threads control.Threads) error {
 	if stopped(c) == (control.Threads{}) {
 		return nil
 	}
+	if c.startsAfresh && c.running == (control.Threads{}) {
+		err := r.checkRefetch(c, "starting a thread while both are stopped",
+			"try again once the primary has them, or apply them by hand after CHANGE MASTER TO MASTER_USE_GTID = no with the replica's RELAY_LOG_FILE and RELAY_LOG_POS")
+		if err != nil {
+			return err
+		}
+	}
 	if stopped(c).Receiver && r.Identity().Engine == control.MariaDB {
 		footprintOn(r.Primary.Identity()).selects.Add(selectsOnConnect)
 	}
@@ -129,14 +136,13 @@ func (r *replica) start(c channel, threads control.Threads) error {
 	return err
 }
 
-// checkRefetch comes before a change with both threads stopped, which discards the relay log. The replica then
+// checkRefetch comes before an action that discards the relay log. The replica then
 // asks the primary again for what it had not applied. If the primary is gone or has purged that, it would be lost.
-func (r *replica) checkRefetch(c channel) error {
+func (r *replica) checkRefetch(c channel, action, remedy string) error {
 	if c.applied.reaches(c.received) {
 		return nil
 	}
-	const risk = "changing the delay discards the replica's relay log, which holds commits that it has not applied"
-	const remedy = "try again once it has applied them"
+	risk := action + " discards the replica's relay log, which holds commits that it has not applied"
 	follows, err := c.follows(r.Primary)
 	var logs dbctl.Table
 	if err == nil {

@@ -81,6 +81,8 @@ type channel struct {
 	gtids             map[string]int64
 	// stopsItself is set by START REPLICA UNTIL, which a restart of the threads would cancel.
 	stopsItself bool
+	// startsAfresh is set if MariaDB follows by GTID. It then discards the relay log when a thread is started while both stand still.
+	startsAfresh bool
 }
 
 // newSpelling turns MariaDB's names for the columns into MySQL's.
@@ -108,6 +110,7 @@ func readChannels(replica *dbctl.Session) (channels []channel, err error) {
 			applied:       position{status["Relay_Source_Log_File"], number(status["Exec_Source_Log_Pos"])},
 			gtids:         lastGTIDs(status["Executed_Gtid_Set"]),
 			stopsItself:   status["Until_Condition"] != "None",
+			startsAfresh:  cmp.Or(status["Using_Gtid"], "No") != "No",
 		})
 	}
 	return channels, err
