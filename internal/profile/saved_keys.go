@@ -87,7 +87,8 @@ func fileNames(list string) []string {
 var (
 	testPath = regexp.MustCompile(`^(duration|warm_up|keys|personas|workloads|chaos)(\.|$)`)
 	// A route's path and the addresses are left out: a fix may well be deployed beside the fault.
-	measuringPath = regexp.MustCompile(`^signals\.|^target\.(timeout|max_in_flight)$|^target\.(reads|writes)\.[^.]+\.(expect|hit|value|degraded|id|ok|seen_by)(\.|$)`)
+	measuringPath = regexp.MustCompile(`^signals\.|^(rate_budget|rate_cap|target\.timeout|target\.max_in_flight)$|` +
+		`^target\.(reads|writes)\.[^.]+\.(expect|hit|value|version|degraded|id|ok|browser|seen_by|stored_in|restore_from|settle|per_persona)(\.|$)`)
 	signalAddress = regexp.MustCompile(`^signals\.[^.]+\.(scrape|prometheus|headers|tls)(\.|$)`)
 )
 
@@ -95,7 +96,7 @@ var (
 // describe the system itself, how to reach it, or what is asked of it.
 func ShapesTest(path string) bool { return testPath.MatchString(path) }
 
-// ShapesFigures reports whether the value at a path says what counts as an error, a hit or a query.
+// ShapesFigures reports whether the value at a path says what counts as an error, a hit, a query or a lost write, or which copies are read.
 func ShapesFigures(path string) bool {
 	return measuringPath.MatchString(path) && !signalAddress.MatchString(path)
 }
