@@ -127,6 +127,14 @@ func (w Workload) replayWarnings(planned schedule, duration time.Duration) (warn
 	return warnings
 }
 
+// Logged is when a replay's first and last reads were logged. Both are zero unless it is of a log with times.
+func (w Workload) Logged() (from, to time.Time) {
+	if !w.timed() {
+		return from, to
+	}
+	return w.survey.began, w.survey.began.Add(w.survey.length)
+}
+
 // end is when time runs out for the workload.
 func (w Workload) end(duration time.Duration) time.Duration {
 	if w.For > 0 && w.For < duration-w.At {

@@ -2,6 +2,7 @@ package profile
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/problem"
 	"github.com/cachedrill/cachedrill/internal/base/yamldoc"
@@ -33,6 +34,27 @@ func LoadIncident(source string) (*results.Incident, error) {
 	}
 	read, err := only.Incident.Read()
 	return read, own.Locate(problem.Under(incidentKey, err))
+}
+
+// checkIncident refuses to replay the incident's own log at another pace than its lines, which would then
+// be compared with the wrong moments. A log of another time is only a source of load, at any speed.
+func (p *Profile) checkIncident() error {
+	in, err := p.Incident.Read()
+	if in == nil || err != nil || in.Began.IsZero() {
+		return err
+	}
+	var length time.Duration
+	for _, line := range in.Lines {
+		length = max(length, line.First+line.Step*time.Duration(len(line.Values)))
+	}
+	for _, w := range p.Workloads {
+		from, to := w.Logged()
+		if w.Speed != in.Compress && to.After(in.Began) && from.Before(in.Began.Add(length)) {
+			return problem.At("compress", "the lines run at %v times the incident's pace, and the workload %q replays its log at speed %v; make the two the same",
+				in.Compress, w.Name, w.Speed)
+		}
+	}
+	return nil
 }
 
 func noIncident(source string, cause error) error {
