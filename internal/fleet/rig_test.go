@@ -13,6 +13,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -38,6 +39,7 @@ const (
     price: {method: PUT, path: "/items/${id}", body: '${value}', seen_by: [item], restore_from: item}
 keys: {count: 20, format: "k${n}"}
 duration: 1s
+incident: {lines: [{metric: load, first: 250ms, step: 250ms, values: 60/s 60/s 60/s}]}
 assertions:
   - {metric: error_ratio, max: 50%}
 workloads:
@@ -256,6 +258,9 @@ func (r *rig) saved(polled func() (runner.Outcome, error)) *results.Recording {
 	r.must(err)
 	if labels := recording.Plan.Labels.String(); labels != "commit=4f2a91c, password=[secret]" {
 		r.Errorf("the labels are %q", labels)
+	}
+	if in := recording.Plan.Incident; r.profile.Incident != nil && !reflect.DeepEqual(in, r.profile.Plan().Incident) {
+		r.Errorf("the incident is %+v", in)
 	}
 	return recording
 }
