@@ -32,6 +32,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/run/connect"
 	"github.com/cachedrill/cachedrill/internal/run/runner"
+	"github.com/cachedrill/cachedrill/internal/run/runner/trials"
 	"github.com/cachedrill/cachedrill/internal/shop/stack"
 	"github.com/cachedrill/cachedrill/profiles/builtin"
 	"github.com/cachedrill/cachedrill/results"
@@ -145,6 +146,9 @@ func perform(ctx context.Context, verb string, source Profile, o Options) (*Resu
 	}
 	say, silence := oneAtATime(o.Log, known)
 	r := runner.Runner{Access: connect.Access{Permissions: permissions, Stack: stack.Embedded}, Watch: runner.Watch{Say: say}, Simulated: verb == "simulate", WholeRecording: true}
+	if r.Simulated {
+		job.Doubt = trials.ModelDoubt(ctx, p, say)
+	}
 	done, err := r.Run(ctx, job)
 	silence()
 	keep = keep || err == nil && done.NotUndone != nil

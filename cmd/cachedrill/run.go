@@ -18,6 +18,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/run/exchanges"
 	"github.com/cachedrill/cachedrill/internal/run/live"
 	"github.com/cachedrill/cachedrill/internal/run/runner"
+	"github.com/cachedrill/cachedrill/internal/run/runner/trials"
 )
 
 func newRunCommand(c *console) *cobra.Command {
@@ -147,7 +148,8 @@ assertions as run, on models of the cache and the database. One seed gives one r
 				s.view.Update(progress)
 			}
 		}
-		return c.run(s, runner.Job{Profile: p, Command: c.repeatCommand(), Labels: labels, Out: *out})
+		doubt := trials.ModelDoubt(s.interrupt.context, p, s.Watch.Say)
+		return c.run(s, runner.Job{Profile: p, Command: c.repeatCommand(), Labels: labels, Doubt: doubt, Out: *out})
 	}
 	return command
 }

@@ -103,6 +103,16 @@ func (p *Profile) Ephemeral() bool { return p.Shop != nil }
 // Scale is the factor on every read rate.
 func (p *Profile) Scale() float64 { return p.options.Scale }
 
+// ScaledBy returns the profile with its scale multiplied.
+func (p *Profile) ScaledBy(factor float64) *Profile {
+	scaled := *p
+	scaled.options.Scale *= factor
+	return &scaled
+}
+
+// Calibrated reports whether the shop is a model that calibrate wrote, and so stands for a real system.
+func (p *Profile) Calibrated() bool { return len(p.Calibration) > 0 || p.CalibrationFit != "" }
+
 // ExpectedRequests is the mean number of requests in the whole run, closed loops aside.
 func (p *Profile) ExpectedRequests() (requests float64) {
 	for _, w := range p.Workloads {

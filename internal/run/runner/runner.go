@@ -62,6 +62,8 @@ type Job struct {
 	Command []string
 	// Labels go into the recording, with their secrets masked.
 	Labels results.Labels
+	// Doubt, if set, keeps the run from passing, and says why.
+	Doubt string
 	// Out is the run's folder. The default is a new one in cachedrill-runs.
 	Out string
 	// Remote, if set, stands in for Record: workers elsewhere make the run, and it downloads their recording.
@@ -187,6 +189,7 @@ func (r *Runner) Record(ctx context.Context, job Job, out io.Writer, protect Pro
 			options.Progress, options.Failed = r.Watch.Progress, r.sayFailed()
 		}
 		prepared.Plan.Command, prepared.Plan.Labels = job.Command, MaskLabels(job.Labels, job.Profile.Secrets())
+		prepared.Plan.Doubt = cmp.Or(prepared.Plan.Doubt, job.Doubt)
 		if r.Metrics != nil {
 			options.EachSecond = r.Metrics.Follow(prepared.Plan)
 		}

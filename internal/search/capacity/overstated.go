@@ -8,14 +8,14 @@ import (
 	"github.com/cachedrill/cachedrill/internal/base/units"
 )
 
-// modelError is the factor by which a calibrated model's limit may be above the real one. The worst
+// ModelError is the factor by which a calibrated model's limit may be above the real one. The worst
 // that was measured is 1.35, but of only three services: see docs/project/testing.md.
-const modelError = 1.5
+const ModelError = 1.5
 
 // margin is how many times a load the answer must be, to show that the real system carries that load.
 func (r *Report) margin() float64 {
 	if r.Calibrated {
-		return modelError
+		return ModelError
 	}
 	return 1
 }
@@ -29,7 +29,7 @@ func (r *Report) conclude(v *Variant) {
 	v.Range = new(widen(widen(*v.span(), v.Seeds), v.Calibration))
 	shown := v.Scale
 	if r.Calibrated {
-		shown = min(v.Range[0], roundDown(v.Scale/modelError))
+		shown = min(v.Range[0], roundDown(v.Scale/ModelError))
 	}
 	if r.Copies {
 		shown = min(shown, 1)
@@ -62,13 +62,13 @@ func (r *Report) modelFacts(v Variant) []facts.Fact {
 		limit = "at least " + scaleText(v.Range[0])
 	}
 	if r.Doubt == "" {
-		all.Add("Real limit", fmt.Sprintf("%s, since a calibrated model's may be %s too high", limit, wholePercent(modelError-1)))
+		all.Add("Real limit", fmt.Sprintf("%s, since a calibrated model's may be %s too high", limit, wholePercent(ModelError-1)))
 	}
 	need := r.Settings.Need
 	switch {
 	case v.searched != assertions.Pass || v.Verdict == assertions.Pass:
-	case v.Outcome == atMax && r.Doubt == "" && v.Scale < need*modelError:
-		all.Add("Next", "raise --max to "+units.Number(need*modelError)+" or more")
+	case v.Outcome == atMax && r.Doubt == "" && v.Scale < need*ModelError:
+		all.Add("Next", "raise --max to "+units.Number(need*ModelError)+" or more")
 	default:
 		all.Add("Next", fmt.Sprintf("search the real system, with a profile whose peak is %s: cachedrill capacity PROFILE --max %[2]s --need %[2]s",
 			units.Rate(v.PlannedPeak), scaleText(need)))

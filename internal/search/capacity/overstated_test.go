@@ -59,7 +59,7 @@ func TestCopiesOfALogShowNoHeadroom(t *testing.T) {
 
 func TestALossWithinTheErrorDoesNotCarryThePlan(t *testing.T) {
 	for scale, want := range map[float64]string{0.8: "NO", 1.2: "not shown", 1.6: "yes"} {
-		got := Case{Basis: simulated, Scale: scale, FailsAt: new(scale + 0.05)}.carriesPlan(modelError)
+		got := Case{Basis: simulated, Scale: scale, FailsAt: new(scale + 0.05)}.carriesPlan(ModelError)
 		if got != want {
 			t.Errorf("at %v: %s", scale, got)
 		}

@@ -115,7 +115,7 @@ func (s *Search) Run(ctx context.Context, r *runner.Runner, folder capacity.Fold
 			v.Predicted = firstLimit(p).Scale
 		}
 		found.Doubt = cmp.Or(found.Doubt, p.CalibrationFit.Doubt())
-		found.Calibrated = found.Calibrated || len(p.Calibration) > 0 || p.CalibrationFit != ""
+		found.Calibrated = found.Calibrated || p.Calibrated()
 		found.Copies = found.Copies || capacity.SendsCopies(p)
 		found.AddVariant(v)
 	}
