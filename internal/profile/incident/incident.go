@@ -71,8 +71,10 @@ func (b *Block) Read() (*results.Incident, error) {
 	}
 	var problems problem.List
 	read := &results.Incident{Compress: b.Compress}
-	if b.Began != "" && read.Began.UnmarshalText([]byte(b.Began)) != nil {
-		problems.Addf("began", "%q is not a time with a zone; write one such as 2026-03-01T14:05:00Z", b.Began)
+	if b.Began != "" {
+		var err error
+		read.Began, err = readMoment(b.Began)
+		problems.Add("began", err)
 	}
 	for i, line := range b.Lines {
 		values, err := readValues(line.Values, Figure(line.Metric).Units[0])
@@ -82,6 +84,19 @@ func (b *Block) Read() (*results.Incident, error) {
 		})
 	}
 	return read, cmp.Or(problems.Err(), Check(read))
+}
+
+// readMoment takes RFC 3339, and what date and SQL print in its place: a space for the T, and a zone such as +0100 or UTC.
+func readMoment(text string) (time.Time, error) {
+	for _, clock := range []string{"T15:04:05", " 15:04:05"} {
+		for _, zone := range []string{"Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " UTC"} {
+			at, err := time.Parse(time.DateOnly+clock+zone, text)
+			if err == nil {
+				return at.UTC(), nil
+			}
+		}
+	}
+	return time.Time{}, fmt.Errorf("%q is not a time with a zone; write one such as 2026-03-01T14:05:00Z", text)
 }
 
 func readValues(text string, unit metric.Unit) ([]*float64, error) {

@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cachedrill/cachedrill/internal/base/yamldoc"
 	"github.com/cachedrill/cachedrill/results"
@@ -40,6 +41,16 @@ func TestWhatIsWrittenIsReadBack(t *testing.T) {
 	again, err := read(YAML(first))
 	if err != nil || !reflect.DeepEqual(first, again) || *first.Lines[0].Values[0] != 0.99999 || *first.Lines[2].Values[1] != 1 {
 		t.Errorf("got %v from\n%s", err, YAML(first))
+	}
+}
+
+func TestBeganAsPeopleWriteIt(t *testing.T) {
+	want := time.Date(2026, 3, 14, 12, 0, 0, 0, time.UTC)
+	for _, began := range []string{" 12:00:00Z", "T13:00:00+0100", " 17:30:00+05:30", " 07:00:00.000-05", " 13:00:00 +0100", " 12:00:00 UTC"} {
+		in, err := read(strings.Replace(sample, "T12:00:00Z", began, 1))
+		if err != nil || !in.Began.Equal(want) {
+			t.Errorf("%q: got %+v, %v", began, in, err)
+		}
 	}
 }
 
