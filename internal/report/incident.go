@@ -64,11 +64,11 @@ func (l IncidentLine) detail() string {
 	case l.Obstacle == overlay.NotMeasured && l.Metric.NoSignal != "":
 		return "the run did not measure it; " + l.Metric.NoSignal
 	case l.Obstacle == overlay.NoReply:
-		return word + then + " then, no reply at " + units.Moment(l.RunWorst.At) + " now"
+		return word + then + " in the incident, no reply at " + units.Moment(l.RunWorst.At) + " here"
 	case l.Obstacle != "":
 		return "the run has figures for too little of the incident, which had its " + word + "of " + then
 	}
-	return word + then + " then, " + l.Unit().Format(l.RunWorst.Run) + " at " + units.Moment(l.RunWorst.At) + " now"
+	return word + then + " in the incident, " + l.Unit().Format(l.RunWorst.Run) + " at " + units.Moment(l.RunWorst.At) + " here"
 }
 
 // incidentSummary has times in seconds of the run, and null where there is no figure.
