@@ -11,7 +11,10 @@ func refillRace(c *staleCase) *Cause {
 	}
 	var miss, entry Finding
 	kept := c.old.Hits > 0 && float64(c.LastStale-c.old.LastMissEnd) >= (1-mainShare)*float64(c.Age)/2
-	if c.missedOld() && kept {
+	// Many HTTP caches are never purged. A fill that began before the write and ended before its
+	// acknowledgement looks the same on those, where it is an ordinary expiry that fell on the write.
+	chance := c.route().Proxy && c.old.LastMissSent < c.Written && c.old.LastMissEnd <= c.Known
+	if c.missedOld() && kept && !chance {
 		miss = Finding{Claim: MissReturnedOld, Key: c.Key, Written: c.Known, Route: c.Route, At: c.old.LastMissEnd, Until: c.LastStale}
 	}
 	// Where some copies ended up fresh, the slow read may have been the fill of one of those.

@@ -168,7 +168,9 @@ func stalePlots() []plot {
 
 		{name: "a miss of the old value, then hits", reads: refilled, want: diagnose.RefillRace},
 		{name: "the same outlasts the lag", reads: refilled, fault: "replica-lag", lag: 0.3, want: diagnose.RefillRace, says: "replica was behind"},
+		{name: "the same at a proxy", a: results.ReadRoute{Proxy: true}, reads: refilled, want: diagnose.RefillRace},
 		{name: "the same beside a slow invalidator", reads: refilled, backlog: 9, want: diagnose.RefillRace},
+		{name: "a proxy's copy expires just before the write", a: results.ReadRoute{Proxy: true}, reads: []served{oldHits(0, 1.7), {value: "old", from: 1.7, how: "miss", took: 0.295}, oldHits(2, 12)}},
 		{name: "a slow reader", reads: append([]served{{value: "old", from: 1.5, how: "miss", took: 3.4}}, back...), want: diagnose.RefillRace, says: "slow"},
 		{name: "fresh and then stale, with no hit field", reads: []served{{value: "new", from: 2.01, to: 2.3}, {value: "old", from: 2.3, to: 12}}, want: diagnose.RefillRace},
 		{name: "somebody else's read refilled it", reads: stuck, ttl: 60, looks: []results.Look{entryAt(3, 62.05)}, want: diagnose.RefillRace, says: "stored at 2.05s"},

@@ -147,7 +147,7 @@ func (u *Unexplained) narrowStaleness(c *staleCase) {
 		source = c.onlyHitsEvidence()
 		u.ruleOut(Finding{Claim: NoMissWasStale}, RefillRace, ReplicaLag)
 	case c.missedOld():
-		source = Finding{Claim: MissesWereStale, At: c.old.LastMissSent}
+		source = Finding{Claim: MissesWereStale, At: max(c.old.LastMissSent, c.Written)}
 	default:
 		source = Finding{Claim: RepliesUnmarked, Route: c.Route}
 		u.settle(route+".hit", WouldShowRefill)
