@@ -33,6 +33,7 @@ var (
 	Profile     = Kind{"A profile", MaxProfile, true, "keep long lists of keys in a file of their own"}
 	Certificate = Kind{"A certificate", 4 << 20, false, "leave in it only the certificates or the key that are needed"}
 	Settings    = Kind{"A file of settings", 4 << 20, false, "leave in it only the entries that are needed"}
+	Summary     = Kind{"A run's summary", 64 << 20, false, `"cachedrill report" writes it again`}
 	Token       = Kind{"A token file", 64 << 10, false, "give the token alone"}
 	Keys        = Kind{"A key file", 2 << 30, true, "keep the most popular keys and the columns that you use"}
 	ReplayedLog = Kind{"A log for a replay", 1 << 40, false, "split it, and name the parts with a glob"}

@@ -80,7 +80,7 @@ func (r *run) read() error {
 	if err == nil {
 		r.written = info.ModTime()
 	}
-	text, _, err := inputfile.Settings.Read(filepath.Join(r.dir, saved.SummaryFile))
+	text, _, err := inputfile.Summary.Read(filepath.Join(r.dir, saved.SummaryFile))
 	if !exists(r.dir, saved.SummaryFile) {
 		return errUnfinished
 	}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +16,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/report"
 	"github.com/cachedrill/cachedrill/internal/report/compare"
 	"github.com/cachedrill/cachedrill/internal/report/figures"
+	"github.com/cachedrill/cachedrill/internal/report/saved"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -133,5 +136,22 @@ func TestACopyIsNoFurtherEvidence(t *testing.T) {
 	})
 	if len(s.runs) != 2 || s.skipped[0].Kind != report.SkipCopy {
 		t.Errorf("%d runs, and skipped %+v", len(s.runs), s.skipped)
+	}
+}
+
+// The points of a long incident take several megabytes.
+func TestALongSummaryIsNoDamage(t *testing.T) {
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		saved.ProfileFile: "workloads: [{name: reads}]",
+		saved.SummaryFile: `{"verdict": "pass", "duration": 1, "figures": []}` + strings.Repeat(" ", 4<<20),
+	} {
+		err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600)
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	if r := readRun(dir); r.skip != nil {
+		t.Error(r.skip)
 	}
 }
