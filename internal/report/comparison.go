@@ -212,12 +212,9 @@ func (c Comparison) JSON(w io.Writer) error {
 		Figures     []ComparisonRow     `json:"figures"`
 	}{
 		1, orNull(c.Verdict(), c.Judged()), c.Headline(), c.Margin, c.ExpectFixed, run(c.Before), run(c.After),
-		orEmpty(c.Labels), orEmpty(c.Profile), orEmpty(c.Doubts), orEmpty(c.OtherNotes()), orEmpty(c.Costs()), orEmpty(c.Bounds), orEmpty(c.Figures),
+		neverNull(c.Labels), neverNull(c.Profile), neverNull(c.Doubts), neverNull(c.OtherNotes()), neverNull(c.Costs()), neverNull(c.Bounds), neverNull(c.Figures),
 	})
 }
-
-// orEmpty spares readers of JSON a special case for an empty list.
-func orEmpty[T any](list []T) []T { return append([]T{}, list...) }
 
 // TerminalComparison writes a comparison for a person to read.
 func TerminalComparison(w io.Writer, c Comparison, style Style) error {

@@ -352,4 +352,4 @@ func seconds(d time.Duration, known bool) *float64 { return orNull(d.Seconds(), 
 func valueText(v results.Value) *string { return orNull(v.Text, !v.Absent) }
 
 // neverNull spares readers a special case for an empty list.
-func neverNull(list []string) []string { return append([]string{}, list...) }
+func neverNull[T any](list []T) []T { return append([]T{}, list...) }

@@ -275,14 +275,14 @@ func (t Trend) Story(f TrendFigure) []string {
 
 // JSON writes the trend for programs.
 func (t Trend) JSON(w io.Writer) error {
-	t.Figures, t.Skipped = orEmpty(t.Figures), orEmpty(t.Skipped)
+	t.Figures, t.Skipped = neverNull(t.Figures), neverNull(t.Skipped)
 	return WriteJSON(w, struct {
 		Format   int                 `json:"format"`
 		Verdict  *assertions.Verdict `json:"verdict"`
 		Headline string              `json:"headline"`
 		Doubts   []string            `json:"doubts"`
 		Trend
-	}{1, orNull(t.Verdict(), t.Margin != nil), t.Headline(), orEmpty(t.Doubts()), t})
+	}{1, orNull(t.Verdict(), t.Margin != nil), t.Headline(), neverNull(t.Doubts()), t})
 }
 
 // Terminal writes the trend for a person to read.
