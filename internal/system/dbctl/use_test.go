@@ -20,6 +20,9 @@ func (c *cluster) readings(t *testing.T) {
 		u.User = url.UserPassword("ungranted", password)
 		watchers = append(watchers, u.String())
 	}
+	if c.engine == control.MySQL {
+		c.commit(t, "GRANT SELECT ON performance_schema.* TO 'drill'@'%'")
+	}
 	var users []driver.UseReader
 	for _, dsn := range watchers {
 		users = append(users, open(t, driver.DatabaseConfig{Primary: dsn}).(driver.UseReader))
