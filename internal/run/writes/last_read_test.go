@@ -34,3 +34,26 @@ func TestSomeoneElsesValueSurvivesAWriteThatFollowsItClosely(t *testing.T) {
 		}
 	}
 }
+
+// The store turns every price that it is sent into a string, so a number of someone else's could not be put back.
+func TestSomeoneElsesValueOfAnotherTypeIsNotWrittenOver(t *testing.T) {
+	for _, theirs := range []string{`88000`, `"88000"`} {
+		documents := kettles(4)
+		documents["k1"]["price"] = `"4900"`
+		s := newStore(documents)
+		s.intercept = func(c *call) bool {
+			if c.isWrite() {
+				c.fields["price"] = asString(c.fields["price"])
+			}
+			return false
+		}
+		d := newDrill(t, s, "workloads: [{name: change, type: write, write: price, key: k1, at: 1s, rate: 2/s, arrivals: even}]\n")
+		d.play(func() {
+			s.later(2300*time.Millisecond, func() { s.save("k1", s.now("k1").with("price", theirs)) })
+			d.run()
+		})
+		if got := s.now("k1")["price"]; got != theirs || len(d.pending()) > 0 {
+			t.Errorf("%s ended as %s, with %v pending after %q", theirs, got, d.pending(), s.writesSent())
+		}
+	}
+}

@@ -228,7 +228,9 @@ func (k *Key) adopt(o *original, c *check, r reading) error {
 	o.byOthers, o.leaveAsIs = true, true
 	// Only the source has the value in the form that a restore sends.
 	usable := o.isSource(c) && c.before == nil && (!r.absent || k.keys.targetIsCache()) && !r.otherType && !o.absent && k.keys.profile.Secrets().Redact(r.text) == r.text
-	if usable {
+	// A restore that changes a type is found by the reply that was kept, which cannot speak for a value of another type.
+	retyped := o.json != "" && r.json != "" && o.isString() != r.isString()
+	if usable && !retyped {
 		o.value, o.converted = r.value, nil
 		if k.keys.targetIsCache() {
 			o.value = value{text: string(r.body)}
