@@ -19,6 +19,7 @@ import (
 	"github.com/cachedrill/cachedrill/internal/run/preflight"
 	"github.com/cachedrill/cachedrill/internal/shop/servers"
 	"github.com/cachedrill/cachedrill/internal/system/control"
+	"github.com/cachedrill/cachedrill/internal/target"
 	"github.com/cachedrill/cachedrill/results"
 )
 
@@ -266,5 +267,52 @@ workloads: [{name: log, type: replay, log: "`+log+`"}]
 `, func() {})
 	if replay := counts[0]; replay.Due != 3 || replay.HitField != 3 || replay.Hits != 1 {
 		t.Errorf("%+v", replay)
+	}
+}
+
+// A writer alternates between values that last and values that expire, each of which says which it is.
+func TestAnEntrysSnapshotHasItsOwnExpiry(t *testing.T) {
+	slow.Skip(t)
+	t.Parallel()
+	server, err := servers.StartValkey(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	p, err := profile.Parse("p.yaml", []byte(`{duration: 1s, target: {url: "`+server.URL()+`", key: "p:${id}"}, keys: {count: 1}, workloads: [{name: r, type: zipf, rate: 1/s}]}`), profile.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	env, err := connect.Open(t.Context(), p, connect.Access{Say: func(string) {}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer env.Close()
+	do := valkeyAt(t, server.Addr(), "")
+	do("SET", "p:1", "lasting")
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		for n := range 200 {
+			do("SET", "p:1", fmt.Sprint("brief", n), "EX", "1000")
+			do("SET", "p:1", fmt.Sprint("lasting", n))
+		}
+	}()
+	snapshot := func() string {
+		return env.Target.(target.Cache).Snapshot(&target.Request{ID: []byte("1")}, &target.Reply{})
+	}
+	for writing := true; writing; {
+		select {
+		case <-written:
+			writing = false
+		default:
+		}
+		got := snapshot()
+		if got != "" && strings.Contains(got, "brief") != strings.Contains(got, "PXAT") {
+			t.Errorf("the entry was never %s", got)
+		}
+	}
+	if got := snapshot(); got != `"lasting199"` {
+		t.Errorf("at rest it is %q", got)
 	}
 }

@@ -297,8 +297,30 @@ const (
 )
 
 // Snapshot implements target.Cache. It keeps the moment of expiry, so that a restored entry does not live longer.
+//
+// The value and the expiry take a command each, and a write between them would pair the old value with the new expiry.
+// So the value is read again afterwards. A transaction or a script would need more grants.
 func (t *Target) Snapshot(request *target.Request, reply *target.Reply) string {
+	const tries = 10
 	value := t.doOne(get, request, reply).whole
+	for range tries {
+		snapshot := t.withExpiry(value, request, reply)
+		if snapshot == "" || snapshot == noEntry {
+			return snapshot
+		}
+		before := value
+		*reply = target.Reply{}
+		value = t.doOne(get, request, reply).whole
+		if reply.Hit && value == before {
+			return snapshot
+		}
+	}
+	*reply = target.Reply{Fate: results.Failed, Cause: "the entry keeps changing"}
+	return ""
+}
+
+// withExpiry is the snapshot of a value that reply brought. It is empty if the expiry could not be read, and reply then says why.
+func (t *Target) withExpiry(value string, request *target.Request, reply *target.Reply) string {
 	if !reply.Hit {
 		return noEntry
 	}
